@@ -1,0 +1,91 @@
+"""The command line: finds the command, and turns errors into messages and exit codes.
+
+Each command is a module of `commands` with `add_arguments(parser)` and `main(arguments) -> int`.
+Only the chosen one is imported, so `--help` answers at once.
+"""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+COMMANDS = {
+    "init": "look at the recordings and write a commented study config",
+    "plan": "show what was read, the splits, thresholds and the runs to do; writes nothing",
+    "run": "run the whole study, or what is missing of it",
+    "verdict": "the verdict; exits 0 for pass, 3 for provisional, 4 for fail",
+    "report": "write STUDY/report.html",
+    "ui": "the MLflow UI, on loopback",
+    "rescore": "score the frozen models on a later campaign",
+    "verify": "derive every stored metric again from the stored predictions",
+    "replay": "train one run again from its record, and compare",
+    "import": "take in runs made elsewhere",
+    "export": "write the model to ship",
+    "predict": "use an exported model on recordings",
+    "conformal": "prediction sets under the multi-user strategies",
+    "score": "score activity records, or a sensor-language system's answers",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    name = _top_parser().parse_args(words[:1]).command
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return _run(name, words[1:])
+    except KeyboardInterrupt:
+        print("interrupted. What finished is stored; the same command goes on from there.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="trueshift",
+        description="What a sensor classifier is worth on another device, another person and years later.",
+        epilog="Try `trueshift run example=watch`, or `trueshift COMMAND --help`.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        from importlib.metadata import version
+
+        print(f"trueshift {version('trueshift')}")
+        parser.exit()
+
+
+def _run(name: str, words: list[str]) -> int:
+    command = importlib.import_module(f".commands.{name.replace('import', 'import_')}", __package__)
+    parser = argparse.ArgumentParser(prog=f"trueshift {name}", description=COMMANDS[name], allow_abbrev=False)
+    command.add_arguments(parser)
+    # Flags may stand between the overrides, which argparse allows only where there are no subcommands.
+    arguments = parser.parse_args(words) if name == "score" else parser.parse_intermixed_args(words)
+
+    from ..analysis.errors import AnalysisError
+    from ..trainers.errors import InputError
+    from .errors import ConfigError, RunsLost
+
+    try:
+        return command.main(arguments)
+    except (ConfigError, InputError, AnalysisError, RunsLost) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1 if isinstance(error, RunsLost) else 2
+    except (
+        PermissionError,
+        FileNotFoundError,
+        IsADirectoryError,
+        NotADirectoryError,
+        FileExistsError,
+    ) as error:
+        print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)
+        return 2

@@ -1,0 +1,9 @@
+"""The errors of this room."""
+
+
+class ConfigError(ValueError):
+    """The config or the command line cannot be used. The message names the value and the remedy."""
+
+
+class RunsLost(RuntimeError):
+    """The machine lost work that the study needs. What finished is stored, and the same command resumes."""

@@ -1,0 +1,1 @@
+"""Arrays in, model and predictions out. Importing this package does not import torch."""

@@ -1,0 +1,1 @@
+"""From recordings to windows and splits."""

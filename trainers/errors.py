@@ -1,0 +1,9 @@
+"""The errors of this room."""
+
+
+class InputError(ValueError):
+    """The user's data, settings or code cannot be used. The message names the value and the remedy."""
+
+
+class UserCodeError(InputError):
+    """The user's own model or feature function failed. The message holds their traceback."""
