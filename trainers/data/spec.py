@@ -3,17 +3,50 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+ALL_CAMPAIGNS = "*"
 
 
 @dataclass(frozen=True)
 class DataSpec:
-    path: Path | None = None
+    path: Path | None = None  # a file, a folder, a zip, a glob or a pattern such as {subject}/{label}.csv
+    manifest: Path | None = None  # a table with a row per file: `file`, then its groups and label
     channels: tuple[str, ...] = ()
     columns: Mapping[str, str] = field(default_factory=dict)  # role (time, label, subject, ...) -> column
+    constants: Mapping[str, str] = field(default_factory=dict)  # role -> value, where nothing else gives one
+
     label_map: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # campaign -> old -> new
+    intervals: Path | None = None  # a table of labelled intervals: recording, start, end, label
+    interval_origin: Literal["auto", "clock", "recording"] = "auto"  # what their times are counted from
+    background: str | None = None  # the label of samples that have none
+    primary_device: str | None = None  # the annotated device, whose labels the others take
+    propagation_reach: float = 2.0  # seconds
+
+    time_unit: Literal["auto", "s", "ms", "us", "ns", "days"] = "auto"
+    time_format: str | None = None  # as for strptime
+    day_first: bool | None = None
+    row_rate: float | None = None  # Hz: time the rows by counting them, and read no time column
+    align_rate: float | None = None  # Hz: the one clock of an export's sensors
+
+    separator: str | None = None
+    decimal: Literal["auto", ".", ","] = "auto"
+    encoding: str | None = None
+    header_row: int | None = None  # counted from 1; 0 for a file without a header
+    sheet: str | None = None
 
     def label_rules(self, campaigns: Collection[str]) -> dict[str, Any]:
         """What decides the labels of these campaigns, for the config hash. It holds no path."""
-        maps = {campaign: dict(names) for campaign, names in self.label_map.items() if campaign in campaigns}
-        return {"label_map": maps} if maps else {}
+        defaults = DataSpec()
+        settings = ("interval_origin", "background", "primary_device", "propagation_reach")
+        rules = {key: getattr(self, key) for key in settings if getattr(self, key) != getattr(defaults, key)}
+        wanted = {ALL_CAMPAIGNS, *campaigns}
+        maps = {campaign: dict(names) for campaign, names in self.label_map.items() if campaign in wanted}
+        given = {
+            "label_map": maps,
+            "label_column": self.columns.get("label"),
+            "walk_column": self.columns.get("walk"),
+            "constant_label": self.constants.get("label"),
+            "intervals": self.intervals is not None,
+        }
+        return rules | {key: value for key, value in given.items() if value}
