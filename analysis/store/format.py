@@ -1,0 +1,85 @@
+"""Where each fact stands in MLflow, and how it is spelt. docs/store.md describes the same."""
+
+import json
+import re
+from typing import Any
+
+VERSION = 1
+VERSION_TAG = "trueshift.format"  # on the experiment
+
+DATABASE = "mlflow.db"
+ARTIFACTS = "artifacts"
+POINTER = "tracking.json"  # stands in the folder instead of the store, where that is on a server
+REPORT = "report.html"
+
+# Every MLflow run of ours has a kind. Only FINISHED runs count: that status is written last.
+KIND = "trueshift.kind"
+TRAINING = "training"
+DECLARATION = "declaration"
+NUMBER = "trueshift.number"  # orders the documents of one kind
+
+DOCUMENT = "document.json"  # the content of a run that is no training, such as a declaration
+RECORD = "record.json"
+WEIGHTS = {True: "weights.safetensors", False: "estimator.skops"}  # by whether the model is a network
+CHECKPOINT = "checkpoint.safetensors"
+
+HELDOUT = "heldout"
+SELECTION = "selection"
+RANDOM = "random"
+CROSS_TIME = "cross_time"
+
+# A training's tags, under these plain names so that they read well as columns in the MLflow UI.
+TEXT_TAGS = ("run_key", "config_hash", "stage", "role", "outcome", "data", "split", "engine", "device")
+WHOLE_TAGS = ("repeat", "attempt", "seed")  # tags, because a metric is a float and would round a seed
+RUN_METRICS = (
+    "epochs",
+    "best_epoch",
+    "prepare_seconds",
+    "train_seconds",
+    "score_seconds",
+    "overlap",
+    "measured_overlap",
+)
+CURVES = ("train_loss", "stopping_loss", "stopping_accuracy", "lr")
+
+SCORING_TAG = (
+    "trueshift.scoring."  # + key; written after the scoring's file and metrics, and holds its summary
+)
+_LONGEST_PARAM = 6000
+
+
+def scoring_file(key: str) -> str:
+    return f"scorings/{key}.npz"
+
+
+def metric_name(key: str, measure: str) -> str:
+    """Held-out measures go by their bare names."""
+    return measure if key == HELDOUT else f"{key}/{measure}"
+
+
+def campaign_key(campaign: str, digest: str) -> str:
+    """Legal in a tag, a metric and a file name. The digest tells apart what the spelling loses."""
+    return f"later-{re.sub(r'[^A-Za-z0-9]+', '-', campaign).strip('-')[:40]}-{digest[:10]}"
+
+
+def encode_name(name: str) -> str:
+    """MLflow refuses most punctuation in keys, and anything that looks like a relative path."""
+    return re.sub(r"[^\w\-. ]|^\.|_(?=x[0-9a-f]+_)", lambda match: f"_x{ord(match[0]):x}_", name)
+
+
+def decode_name(name: str) -> str:
+    return re.sub(r"_x([0-9a-f]+)_", lambda match: chr(int(match[1], 16)), name)
+
+
+def encode_value(value: Any) -> str:
+    """JSON, except that text stands bare unless it could be taken for something else, as `7` could."""
+    bare = isinstance(value, str) and decode_value(value) == value
+    text = value if bare else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    return text if len(text) <= _LONGEST_PARAM else f"{text[:200]}… (whole in {RECORD})"
+
+
+def decode_value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -1,0 +1,99 @@
+"""A scoring: one run on one data set, with the predictions that its confusion matrix was counted from."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import StoreError
+from ..measures import measures
+from .declaration import Groups
+from .documents import from_json, to_json
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredData:
+    """What the scored windows are."""
+
+    scored_on: str  # heldout, selection or a campaign
+    trained: tuple[str, ...]
+    present: tuple[str, ...]
+    unknown: tuple[str, ...] = ()
+    coverage: float = 1.0  # the share of the labelled samples that the windows cover
+    recordings: Groups = field(
+        default_factory=dict
+    )  # a table, by column: the groups of each scored recording
+    group_classes: Mapping[str, Groups] = field(default_factory=dict)  # axis -> group -> its present classes
+    tolerated: Groups | None = None
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """`arrays` has, for each window: `truth` (an index into trained + unknown), `predicted` (into trained;
+    -1 if the run left no weights) and `recording` (a row of `about.recordings`). It may hold more, such as
+    `probabilities`."""
+
+    about: ScoredData
+    counts: NDArray[np.int64]  # [trained + unknown, trained]
+    arrays: Mapping[str, NDArray[Any]]
+
+    @classmethod
+    def count(cls, about: ScoredData, arrays: Mapping[str, NDArray[Any]]) -> "Scoring":
+        return cls(about, count_confusion(about, arrays["truth"], arrays["predicted"]), arrays)
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        rows = pd.Index([*self.about.trained, *self.about.unknown], name="true")
+        return pd.DataFrame(self.counts, index=rows, columns=pd.Index(self.about.trained, name="predicted"))
+
+    def measures(self) -> dict[str, float]:
+        """Those that exist, from the stored matrix."""
+        found = self._measures(self.counts, self.about.present, self.about.tolerated)
+        return {name: value for name, value in found.items() if value is not None}
+
+    def group_scores(self) -> dict[str, dict[str, float]]:
+        """`precision_present` of each held-out group alone, on each axis with several."""
+        scores: dict[str, dict[str, float]] = {}
+        for axis, groups in self.about.group_classes.items():
+            for group, present in groups.items():
+                mine = (np.array(self.about.recordings[axis]) == group)[self.arrays["recording"]]
+                counts = count_confusion(
+                    self.about, self.arrays["truth"][mine], self.arrays["predicted"][mine]
+                )
+                scores.setdefault(axis, {})[group] = self._measures(counts, present)["precision_present"]
+        return scores
+
+    def _measures(
+        self, counts: NDArray[np.int64], present: tuple[str, ...], tolerated: Groups | None = None
+    ) -> dict[str, Any]:
+        code = {name: index for index, name in enumerate(self.about.trained)}
+        near = tolerated and {code[a]: [code[b] for b in tolerated.get(a, ()) if b in code] for a in code}
+        return measures(counts, [code[name] for name in present], near or None)
+
+    def to_bytes(self) -> bytes:
+        buffer, about = io.BytesIO(), np.frombuffer(to_json(self.about), dtype=np.uint8)
+        np.savez_compressed(buffer, allow_pickle=False, about=about, confusion=self.counts, **self.arrays)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Scoring":
+        try:
+            with np.load(io.BytesIO(data), allow_pickle=False) as file:
+                arrays = dict(file)
+            about, counts = arrays.pop("about").tobytes(), arrays.pop("confusion")
+        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+            raise StoreError(f"A stored scoring is damaged: {error}") from error
+        return cls(from_json(ScoredData, about), counts, arrays)
+
+
+def count_confusion(about: ScoredData, truth: NDArray[Any], predicted: NDArray[Any]) -> NDArray[np.int64]:
+    rows, columns = len(about.trained) + len(about.unknown), len(about.trained)
+    counted = (predicted >= 0) & (truth >= 0)
+    cells = truth[counted].astype(np.int64) * columns + predicted[counted]
+    return np.bincount(cells, minlength=rows * columns).reshape(rows, columns)

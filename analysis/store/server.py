@@ -1,0 +1,77 @@
+"""Reads a study on a tracking server, through MLflow's client."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..errors import StoreError
+from .client import mlflow_client, without_credentials
+from .format import VERSION_TAG
+from .source import StoredRun, choose_experiment
+
+
+class ServerSource:
+    def __init__(self, uri: str, experiment: str | None = None) -> None:
+        self.place = without_credentials(uri)
+        if not uri.startswith(("http://", "https://")):
+            raise StoreError(f"{self.place} is neither a study's folder nor an http(s) tracking server.")
+        self.uri, self.client = uri, mlflow_client(uri)
+        with self._reaching():
+            found = {item.name: item for item in _paged(self.client.search_experiments)}
+        versions = {name: item.tags.get(VERSION_TAG) for name, item in found.items()}
+        self.name = choose_experiment(self.place, versions, experiment)
+        self.experiment_id = str(found[self.name].experiment_id)
+
+    def revision(self) -> None:
+        return None
+
+    def runs(self) -> list[StoredRun]:
+        order = ["attributes.start_time ASC"]
+        with self._reaching():
+            found = list(_paged(self.client.search_runs, experiment_ids=[self.experiment_id], order_by=order))
+        return [
+            StoredRun(
+                run.info.run_id,
+                run.info.status,
+                run.info.start_time,
+                run.data.tags,
+                run.data.params,
+                {key: value for key, value in run.data.metrics.items() if not math.isnan(value)},
+            )
+            for run in found
+        ]
+
+    def artifact(self, run_id: str, name: str) -> bytes | None:
+        with self._reaching(), tempfile.TemporaryDirectory() as scratch:
+            listed = self.client.list_artifacts(run_id, name.rpartition("/")[0] or None)
+            if name not in {item.path for item in listed}:
+                return None
+            return Path(self.client.download_artifacts(run_id, name, scratch)).read_bytes()
+
+    def history(self, run_id: str, metric: str) -> dict[int, float]:
+        with self._reaching():
+            points = self.client.get_metric_history(run_id, metric)
+        return {point.step: point.value for point in sorted(points, key=lambda point: point.timestamp)}
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            yield
+        except (MlflowException, OSError) as error:
+            cause = without_credentials(str(error))[:300]
+            raise StoreError(f"The tracking server {self.place} cannot be read: {cause}") from error
+
+
+def _paged(search: Callable[..., Any], **arguments: Any) -> Iterator[Any]:
+    """The client stops at 1,000 results unless it is asked for each next page."""
+    token = None
+    while True:
+        page = search(**arguments, max_results=1000, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return

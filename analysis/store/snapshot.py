@@ -1,0 +1,127 @@
+"""The store at one moment: its whole runs, its declarations, and the table of scorings."""
+
+import json
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from ..errors import StoreError
+from ..measures import MEASURES
+from . import format as fmt
+from .declaration import Declaration
+from .documents import from_json
+from .record import RunRecord
+from .scoring import Scoring
+from .source import Source, StoredRun
+
+T = TypeVar("T")
+
+# The columns of `Study.runs` that are not hyperparameters.
+COLUMNS = (
+    *("run_id", "run_key", "config_hash", "stage", "trained_under", "scored_on", "role", "repeat", "attempt"),
+    *("seed", "outcome", *MEASURES, "segment_f1", "classes", "windows", "coverage", *fmt.RUN_METRICS),
+    *("engine", "device", "data", "split", "scoring"),
+)
+_SCORES = (*MEASURES, "segment_f1")
+_NUMBERS = (*_SCORES, "coverage", *fmt.RUN_METRICS)
+_WHOLE = ("repeat", "attempt", "seed", "classes", "windows", "epochs", "best_epoch")
+
+
+class Snapshot:
+    def __init__(self, source: Source, documents: dict[str, Any] | None = None) -> None:
+        """`documents` caches by run id across snapshots: a finished document never changes."""
+        self.source, self.stored = source, source.runs()
+        self._documents = {} if documents is None else documents
+
+    @cached_property
+    def trainings(self) -> dict[str, StoredRun]:
+        """The finished ones, by run key. A key counts once: by its first run, unless that was pruned."""
+        first: dict[str, StoredRun] = {}
+        for run in self.stored:
+            if run.status == "FINISHED" and run.tags.get(fmt.KIND) == fmt.TRAINING and "run_key" in run.tags:
+                known = first.get(run.tags["run_key"])
+                if known is None or known.tags.get("outcome") == "pruned":
+                    first[run.tags["run_key"]] = run
+        return first
+
+    def document_runs(self, kind: str) -> list[StoredRun]:
+        found = [run for run in self.stored if run.status == "FINISHED" and run.tags.get(fmt.KIND) == kind]
+        return sorted(found, key=lambda run: int(run.tags[fmt.NUMBER]))
+
+    def documents(self, kind: str, schema: type[T]) -> dict[int, T]:
+        """By their number, oldest first."""
+        for run in (runs := self.document_runs(kind)):
+            if run.run_id not in self._documents:
+                self._documents[run.run_id] = from_json(schema, self.artifact(run.run_id, fmt.DOCUMENT))
+        return {int(run.tags[fmt.NUMBER]): self._documents[run.run_id] for run in runs}
+
+    @cached_property
+    def declarations(self) -> dict[int, Declaration]:
+        return self.documents(fmt.DECLARATION, Declaration)
+
+    @property
+    def declaration(self) -> Declaration | None:
+        return next(reversed(self.declarations.values()), None)
+
+    def artifact(self, run_id: str, name: str) -> bytes:
+        data = self.source.artifact(run_id, name)
+        if data is None:
+            raise StoreError(
+                f"Run {run_id} has no {name}. Was the study copied without its {fmt.ARTIFACTS} folder?"
+            )
+        return data
+
+    def record(self, run_id: str) -> RunRecord:
+        return from_json(RunRecord, self.artifact(run_id, fmt.RECORD))
+
+    def scoring(self, run_id: str, key: str) -> Scoring:
+        return Scoring.from_bytes(self.artifact(run_id, fmt.scoring_file(key)))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each scoring. Of two versions of one campaign, the declared one stands."""
+        declared = {campaign.key for campaign in self.declaration.campaigns} if self.declaration else set()
+        runs = list(self.trainings.values())
+        scorings = [(n, row) for n, run in enumerate(runs) for row in _scoring_rows(run, declared)]
+        table = pd.DataFrame([row for _, row in scorings], columns=pd.Index(COLUMNS), dtype=object)
+        table = table.astype(dict.fromkeys(_NUMBERS, float)).astype(dict.fromkeys(_WHOLE, "Int64"))
+        values = _hyperparameters(runs).iloc[[n for n, _ in scorings]].reset_index(drop=True)
+        return pd.concat([table.infer_objects(), values], axis=1)
+
+
+def scoring_summaries(run: StoredRun) -> dict[str, dict[str, Any]]:
+    """The run's whole scorings, by key."""
+    return {
+        name.removeprefix(fmt.SCORING_TAG): json.loads(value)
+        for name, value in run.tags.items()
+        if name.startswith(fmt.SCORING_TAG)
+    }
+
+
+def _scoring_rows(run: StoredRun, declared: set[str]) -> Iterator[dict[str, Any]]:
+    tags, metrics = run.tags, run.metrics
+    shared: dict[str, Any] = {name: tags.get(name) for name in fmt.TEXT_TAGS}
+    shared |= {name: int(tags[name]) for name in fmt.WHOLE_TAGS if name in tags}
+    shared |= {name: metrics.get(name) for name in fmt.RUN_METRICS}
+    shared |= {"run_id": run.run_id, "trained_under": tags.get("stage")}
+    summaries = scoring_summaries(run) or {fmt.HELDOUT: {"scored_on": fmt.HELDOUT}}  # a pruned run has none
+    ranked = sorted(
+        summaries, key=lambda key: (key in declared, key != fmt.HELDOUT, key.startswith("later-"))
+    )
+    for key in {summaries[key]["scored_on"]: key for key in ranked}.values():
+        row = shared | summaries[key] | {name: metrics.get(fmt.metric_name(key, name)) for name in _SCORES}
+        yield row | {"scoring": key} | ({"stage": fmt.CROSS_TIME} if key.startswith("later-") else {})
+
+
+def _hyperparameters(runs: list[StoredRun]) -> pd.DataFrame:
+    """A row for each run. Whole numbers stay whole where some model families lack the key."""
+    decode, columns = cache(fmt.decode_value), {}
+    for name in sorted({name for run in runs for name in run.params}):
+        values = [decode(run.params[name]) if name in run.params else None for run in runs]
+        kinds = set(map(type, values))
+        columns[fmt.decode_name(name)] = pd.Series(
+            values, dtype="Int64" if kinds == {int, type(None)} else None
+        )
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(runs)))
