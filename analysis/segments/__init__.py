@@ -1,0 +1,22 @@
+"""Activity records: decoding them from windows, and scoring them against a reference.
+
+The figure is in `timeline`, apart, so that scoring does not import matplotlib.
+"""
+
+from .decoding import Decoder, decode, tune_decoder
+from .matching import ERRORS, SegmentCounts, count_segments
+from .records import COLUMNS, records_from_labels
+from .scoring import SegmentScores, score_segments
+
+__all__ = [
+    "COLUMNS",
+    "ERRORS",
+    "Decoder",
+    "SegmentCounts",
+    "SegmentScores",
+    "count_segments",
+    "decode",
+    "records_from_labels",
+    "score_segments",
+    "tune_decoder",
+]

@@ -1,0 +1,54 @@
+"""Reference and predicted records on a time axis, coloured by what became of them."""
+
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from .records import RECORDING
+
+# Okabe and Ito's palette, which readers with colour blindness can tell apart.
+_COLOURS = {
+    "matched": "#d4d4d4",
+    "missed": "#0072b2",
+    "false": "#d55e00",
+    "fragmented": "#e69f00",
+    "merged": "#009e73",
+    "shifted": "#56b4e9",
+    "wrong_class": "#cc79a7",
+}
+
+
+@matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9})
+def timeline(records: pd.DataFrame, most: int = 12) -> Figure:
+    """Draws `SegmentScores.records`: the `most` recordings with the most errors, worst first."""
+    groups = [rows for _, rows in records.groupby(RECORDING)]
+    shown = sorted(groups, key=lambda rows: -(rows["outcome"] != "matched").sum())[:most]
+    figure = Figure(figsize=(13, 1.4 + 0.6 * len(shown)), layout="constrained")
+    axes = figure.subplots()
+    # Clock times would put recordings days apart, so each then counts from its own first record.
+    clock = bool(shown) and min(rows["start"].min() for rows in shown) > 1e8
+    names = []
+    for lane, rows in enumerate(shown):
+        start = rows["start"] - (rows["start"].min() if clock else 0)
+        top = lane - 0.38 * (rows["side"] == "reference")
+        colours = [_COLOURS[outcome] for outcome in rows["outcome"]]
+        width = rows["end"] - rows["start"]
+        axes.barh(top, width, 0.36, start, align="edge", color=colours, edgecolor="white", linewidth=0.3)
+        names += zip(start, width, top, rows["label"], strict=True)
+    axes.set_yticks(range(len(shown)), ["\n".join(rows.iloc[0][RECORDING]) for rows in shown])
+    axes.invert_yaxis()
+    axes.set_xlabel("seconds from the recording's first record" if clock else "seconds")
+    axes.spines[["top", "right"]].set_visible(False)
+    letter = (axes.get_xlim()[1] - axes.get_xlim()[0]) / 200
+    for start, width, top, label in names:
+        if (room := int(width / letter)) >= min(5, len(label)):
+            text = label if len(label) <= room else f"{label[: room - 1]}…"
+            axes.text(start + width / 2, top + 0.2, text, ha="center", va="center", fontsize=6)
+    part = (
+        f": the {len(shown)} of {len(groups)} recordings with the most errors" if len(groups) > most else ""
+    )
+    axes.set_title(f"Reference above, prediction below{part}", loc="left")
+    handles = [Patch(color=colour, label=name.replace("_", " ")) for name, colour in _COLOURS.items()]
+    figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False)
+    return figure
