@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from . import transfer
 from .errors import AnalysisError
+from .matched import binding_measure, declared_rows
 from .store import format as fmt
 from .store.declaration import Declaration
 from .store.record import RunRecord
@@ -75,6 +77,21 @@ class Study:
         """A row for each epoch. It also works for a run that is still training."""
         curves = {name: pd.Series(self.source.history(run_id, name), dtype=float) for name in fmt.CURVES}
         return pd.DataFrame(curves).sort_index().rename_axis("epoch")
+
+    def optimism_gaps(self) -> pd.DataFrame:
+        """A row for each structural stage: the median of random − stage over matched configurations."""
+        return transfer.optimism_gaps(*self._declared())
+
+    def rank_transfer(self) -> pd.DataFrame:
+        """Spearman's ρ between each two stages, over all configurations and over two subsets."""
+        return transfer.rank_transfer(*self._declared())
+
+    def _declared(self) -> tuple[pd.DataFrame, str, list[str]]:
+        """The rows on the latest declaration's data and splits, its measure and its stages."""
+        snapshot = self.snapshot()
+        declaration = snapshot.declaration
+        stages = [stage.name for stage in declaration.stages] if declaration else []
+        return declared_rows(snapshot.table, declaration), binding_measure(declaration), stages
 
     def _rows(self, run_id: str) -> pd.DataFrame:
         """The start of an id is enough, if only one run has it."""

@@ -1,0 +1,162 @@
+"""Tests and intervals that compare scores. What cannot be estimated is NaN, and comes with its reason."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from .errors import AnalysisError
+from .intervals import DRAWS, SEED, percentile_interval
+
+FEWEST = 3  # pairs or configurations
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class PairedDifference:
+    pairs: int
+    median: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    share_positive: float = math.nan
+    p: float = math.nan  # Wilcoxon's signed-rank test, two-sided
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Correlation:
+    n: int
+    rho: float = math.nan
+    p: float = math.nan
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Superiority:
+    """The probability that a run of A beats a run of B; a tie counts half."""
+
+    n_a: int
+    n_b: int
+    probability: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    winner: str | None = None  # "a" or "b", once the interval leaves out 0.5
+    reason: str | None = None
+
+
+def paired_difference(a: ArrayLike, b: ArrayLike) -> PairedDifference:
+    """The median of a − b [pairs]. A pair that lacks either score is left out."""
+    first, second = _whole_pairs(a, b)
+    # Without the rounding, 0.9 − 0.8 and 0.8 − 0.7 would not tie, and 0.1 + 0.2 would beat 0.3.
+    differences, n = np.round(first - second, 12), len(first)
+    if n < FEWEST:
+        return PairedDifference(n, reason=_too_few(n, "matched pair"))
+    if not differences.any():
+        return PairedDifference(n, reason="not estimable: every pair scores the same on both sides")
+    if np.ptp(first) == np.ptp(second) == 0:
+        return PairedDifference(n, reason="not estimable: the scores are constant")
+    from scipy import stats
+
+    test: Any = stats.wilcoxon(differences)
+    median, positive = float(np.median(differences)), float((differences > 0).mean())
+    return PairedDifference(n, median, *median_interval(differences), positive, float(test.pvalue))
+
+
+def median_interval(values: ArrayLike) -> tuple[float, float]:
+    """The percentile bootstrap of a median, at a cost that does not grow with the number of values.
+
+    A resample is the sorted values at n uniform positions, so its median needs only the middle one or two
+    of those positions, which are Beta distributed.
+    """
+    ordered = np.sort(np.asarray(values, dtype=np.float64))
+    n, generator = len(ordered), np.random.default_rng(SEED)
+    middle = (n + 1) // 2
+    lower = generator.beta(middle, n + 1 - middle, DRAWS)
+    upper = lower if n % 2 else lower + (1 - lower) * generator.beta(1, n - middle, DRAWS)
+    places = np.minimum((np.stack([lower, upper]) * n).astype(np.int64), n - 1)
+    return percentile_interval(ordered[places].mean(axis=0)) or (math.nan, math.nan)
+
+
+def spearman(a: ArrayLike, b: ArrayLike, unit: str = "configuration") -> Correlation:
+    return _correlation("spearmanr", a, b, unit)
+
+
+def kendall(a: ArrayLike, b: ArrayLike, unit: str = "feature set") -> Correlation:
+    """`rho` holds Kendall's τ-b."""
+    return _correlation("kendalltau", a, b, unit)
+
+
+def superiority(a: ArrayLike, b: ArrayLike) -> Superiority:
+    """Compares the scores of two independent ensembles. Both are resampled for the interval."""
+    first, second = _numbers(a), _numbers(b)
+    if np.isnan(first).any() or np.isnan(second).any():
+        raise AnalysisError("An ensemble's scores must all be numbers. A diverged run scores 0.")
+    sizes = len(first), len(second)
+    if min(sizes) < FEWEST:
+        return Superiority(*sizes, reason=_too_few(min(sizes), "run"))
+    if np.ptp(first) == np.ptp(second) == 0:
+        return Superiority(*sizes, reason="not estimable: the scores are constant")
+    wins, generator = (np.sign(first[:, None] - second[None, :]) + 1) / 2, np.random.default_rng(SEED)
+    left, right = (generator.multinomial(n, np.full(n, 1 / n), DRAWS) / n for n in sizes)
+    low, high = percentile_interval(((left @ wins) * right).sum(axis=1).round(12)) or (math.nan, math.nan)
+    winner = "a" if low > 0.5 else "b" if high < 0.5 else None
+    return Superiority(*sizes, float(wins.mean()), low, high, winner)
+
+
+def holm(p: ArrayLike) -> NDArray[np.float64]:
+    """Holm's adjusted p-values. A NaN stays one, and is no test."""
+    values = _numbers(p)
+    order = np.argsort(values)[: int((~np.isnan(values)).sum())]
+    adjusted = np.full(len(values), math.nan)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(values[order] * np.arange(len(order), 0, -1)))
+    return adjusted
+
+
+def tested_frame(rows: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
+    """The rows of tests that carry one claim: after `columns` come Holm's p, its decision and `reason`."""
+    frame = pd.DataFrame(rows, columns=pd.Index([*columns, "reason"]))
+    adjusted = holm(frame["p"].to_numpy(dtype=float))
+    decisions = pd.array([None if math.isnan(p) else bool(p < ALPHA) for p in adjusted], dtype="boolean")
+    frame.insert(len(columns), "p_holm", adjusted)
+    frame.insert(len(columns) + 1, "significant", pd.Series(decisions))
+    frame["reason"] = pd.Series([row["reason"] for row in rows], dtype=object)
+    return frame
+
+
+def _correlation(method: str, a: ArrayLike, b: ArrayLike, unit: str) -> Correlation:
+    first, second = _whole_pairs(a, b)
+    if (n := len(first)) < FEWEST:
+        return Correlation(n, reason=_too_few(n, unit))
+    if np.ptp(first) == 0 or np.ptp(second) == 0:
+        return Correlation(n, reason="not estimable: one side is constant")
+    from scipy import stats
+
+    test = getattr(stats, method)(first, second)
+    # SciPy's approximation gives p = 0 for any perfect order, though chance alone makes one in 2 of n! cases.
+    return Correlation(n, float(test.statistic), max(float(test.pvalue), 2 * math.exp(-math.lgamma(n + 1))))
+
+
+def _whole_pairs(a: ArrayLike, b: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    first, second = _numbers(a), _numbers(b)
+    if len(first) != len(second):
+        raise AnalysisError(
+            f"Paired scores must be equally many, but these are {len(first)} and {len(second)}."
+        )
+    whole = ~(np.isnan(first) | np.isnan(second))
+    return first[whole], second[whole]
+
+
+def _numbers(values: ArrayLike) -> NDArray[np.float64]:
+    array = np.asarray(values, dtype=np.float64)
+    if array.ndim != 1 or np.isinf(array).any():
+        raise AnalysisError(
+            f"Scores must be one row of finite numbers, but these have the shape {array.shape}."
+        )
+    return array
+
+
+def _too_few(n: int, unit: str) -> str:
+    return f"not estimable: {n} {unit}{'s' * (n != 1)}, and it takes {FEWEST}"
