@@ -8,10 +8,20 @@ import numpy as np
 import torch
 
 from .classifier import Classifier, FrozenNetwork, predict
+from .configuration import require
 from .device import Feed, numerics
 from .fitting import Fit, fit_network
+from .fused.choice import Choice, choose, engine_maker
+from .fused.ensemble import EngineError, fit_together
+from .fused.kernel import why_no_kernel
+from .fused.stamp import Stamping, written_by
 from .models.building import running
 from .task import Listener, Member, Outcome, Result, Task
+from .wording import listed
+
+# `fused` is the compiled kernel, or `batched` where that cannot run: on CUDA, or if it was not built.
+# `mixed` is the record of a run that had to change engines on its way. It is replayed by the plain one.
+ENGINES = ("auto", "plain", "fused", "batched", "mixed")
 
 
 def train_bundle(
@@ -21,20 +31,78 @@ def train_bundle(
     listener: Listener | None = None,
     engine: str = "plain",
 ) -> Iterator[tuple[Member, Result]]:
-    """Yields each member's result as it finishes."""
+    """Yields each member's result as it finishes. `Result.engine` is the engine that really trained it."""
+    require(engine in ENGINES, "engine", f'"{engine}"', f"one of {listed(ENGINES)}")
     listener = listener or Listener()
     if not task.configuration.model.is_network:
         yield from ((m, _train_estimator(task, m)) for m in members if listener.started(m.key))
         return
     began = time.perf_counter()
-    configuration = task.configuration
-    feed = Feed(task.values, configuration.window.length, task.normalisation, torch.device(device))
-    prepare = (time.perf_counter() - began) / len(members)
-    for member in members:
-        if listener.started(member.key):
-            with numerics(configuration.train.precision), running(configuration.model):
-                fit = fit_network(task, feed, member, listener)
+    feed = Feed(task.values, task.configuration.window.length, task.normalisation, torch.device(device))
+    groups = _by_engine(members, engine)
+    choices = [(_choice(task, feed, len(group), wanted, listener), group) for wanted, group in groups.items()]
+    prepare = (time.perf_counter() - began) / max(1, len(members))
+    for choice, group in choices:
+        for member, fit in _fit_group(task, feed, group, choice, listener):
             yield member, _network_result(task, fit, feed.device, prepare)
+
+
+def expects_same_bits(engine: str, device: str) -> bool:
+    """Whether a run that `engine` trained, trained again alone, should end with the very same weights.
+
+    That presumes the same kind of CPU, libraries and number of threads. Otherwise, expect closeness.
+    """
+    if torch.device(device).type != "cpu":
+        return False
+    return engine == "plain" or (engine == "fused" and why_no_kernel() is None)
+
+
+def _by_engine(members: Sequence[Member], engine: str) -> dict[str, list[Member]]:
+    """Under `auto`, a member with a checkpoint goes on in the engine that wrote it, to end the same."""
+    groups: dict[str, list[Member]] = {}
+    for member in members:
+        wanted = written_by(member.checkpoint) if engine == "auto" and member.checkpoint else engine
+        groups.setdefault(wanted, []).append(member)
+    return groups
+
+
+def _choice(task: Task, feed: Feed, members: int, wanted: str, listener: Listener) -> Choice:
+    choice = Choice() if wanted in ("plain", "mixed") else choose(task, feed.device, members, wanted)
+    if choice.note:
+        listener.note(choice.note)
+    return choice
+
+
+def _fit_group(
+    task: Task, feed: Feed, members: Sequence[Member], choice: Choice, listener: Listener
+) -> Iterator[tuple[Member, Fit]]:
+    waiting, interrupted = iter(members), []
+    if choice.engine != "plain":
+        engines = {member.key: _recorded(member, choice.engine) for member in members}
+        maker, stamping = engine_maker(choice.engine, task, feed), Stamping(listener, engines)
+        try:
+            for member, fit in fit_together(task, maker, choice.places, waiting, stamping):
+                yield member, replace(fit, engine=engines[member.key])
+        except EngineError as error:
+            listener.note(f"The {choice.engine} engine failed ({error}). Its runs go on in plain PyTorch.")
+            interrupted = error.interrupted
+    given = {member.key: member for member in members}
+    for member, seconds in interrupted:
+        fit = _fit_plain(task, feed, member, "mixed" if member.checkpoint else "plain", listener)
+        yield given[member.key], replace(fit, seconds=fit.seconds + seconds)
+    for member in waiting:
+        if listener.started(member.key):
+            yield member, _fit_plain(task, feed, member, _recorded(member, "plain"), listener)
+
+
+def _recorded(member: Member, engine: str) -> str:
+    return engine if member.checkpoint is None or written_by(member.checkpoint) == engine else "mixed"
+
+
+def _fit_plain(task: Task, feed: Feed, member: Member, recorded: str, listener: Listener) -> Fit:
+    with numerics(task.configuration.train.precision), running(task.configuration.model):
+        fit = fit_network(task, feed, member, Stamping(listener, {member.key: recorded}))
+    return replace(fit, engine=recorded)
 
 
 def _network_result(task: Task, fit: Fit, device: torch.device, prepare: float) -> Result:

@@ -1,0 +1,1 @@
+"""Faster ways to train the built-in LSTM: a compiled kernel for the CPU, and batched weights in PyTorch."""

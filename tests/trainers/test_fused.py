@@ -1,0 +1,417 @@
+"""The fused engines against nn.LSTM, and the independence of their members."""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from scipy import stats
+from torch.nn.functional import cross_entropy
+
+from trueshift.trainers.bundle import expects_same_bits, train_bundle
+from trueshift.trainers.checkpoint import Checkpoint
+from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
+from trueshift.trainers.data.windows import Windows
+from trueshift.trainers.device import Feed, numerics
+from trueshift.trainers.errors import InputError
+from trueshift.trainers.fused import choice, kernel, stack
+from trueshift.trainers.fused.batched import BatchedEngine
+from trueshift.trainers.fused.compiled import CompiledEngine
+from trueshift.trainers.fused.engine import Turn
+from trueshift.trainers.fused.state import Shape, fresh_state
+from trueshift.trainers.models.building import build_network
+from trueshift.trainers.task import Listener, Member, Task
+
+CPU = torch.device("cpu")
+NO_KERNEL = kernel.why_no_kernel()
+needs_kernel = pytest.mark.skipif(NO_KERNEL is not None, reason=str(NO_KERNEL))
+engines = pytest.mark.parametrize("engine", [pytest.param("fused", marks=needs_kernel), "batched"])
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
+def unchecked():
+    """As in a new process, and leaves no verdict on a sabotaged engine behind."""
+    choice._examine.cache_clear()
+    yield
+    choice._examine.cache_clear()
+
+
+def make_task(hidden=8, layers=1, dropout=0.0, length=6, channels=3, windows=70, name="lstm", **train):
+    """Three classes of unequal size, told apart by a noisy offset."""
+    random, count = np.random.default_rng(1), windows + 40 + 200
+    labels = random.choice(3, count, p=[0.5, 0.3, 0.2])
+    offsets = np.cos(np.outer(2 * np.arange(3), 1 + np.arange(channels)))
+    values = 5 + offsets[np.repeat(labels, length)] + 2 * random.standard_normal((count * length, channels))
+    every = Windows(np.arange(count) * length, labels)
+    training, stopping, heldout = (every[p] for p in np.split(np.arange(count), [windows, windows + 40]))
+    configuration = Configuration(
+        window=WindowSpec(length, length),
+        model=ModelSpec(name, {"hidden": hidden, "layers": layers, "dropout": dropout}),
+        train=TrainSpec(**{"batch_size": 16, "max_epochs": 3} | train),
+    )
+    scored = {"heldout": heldout.starts, "stopping": stopping.starts}
+    return Task(configuration, values.astype(np.float32), 3, training, stopping, scored, True)
+
+
+class Recorder(Listener):
+    def __init__(self, skip=(), prune=None):
+        self.skip, self.prune = skip, prune or {}
+        self.events, self.notes = [], []
+        self.epochs, self.checkpoints = defaultdict(list), defaultdict(list)
+
+    def started(self, key):
+        self.events.append(("started", key))
+        return key not in self.skip
+
+    def epoch(self, key, epoch):
+        self.epochs[key].append(epoch)
+        return self.prune.get(key) != epoch.number
+
+    def wants_checkpoint(self, key):
+        return True
+
+    def checkpoint(self, key, state):
+        self.checkpoints[key].append(state)
+
+    def note(self, text):
+        self.notes.append(text)
+
+
+def members(*seeds):
+    return [Member(str(seed), seed) for seed in seeds]
+
+
+def train(task, bundle, engine, heard=None):
+    heard, results = heard or Recorder(), {}
+    for member, result in train_bundle(task, bundle, "cpu", heard, engine):
+        assert member in bundle and member.key not in results
+        heard.events.append(("finished", member.key))
+        results[member.key] = result
+    return results, heard
+
+
+def assert_close(result, expected):
+    weights, wanted = safetensors.torch.load(result.weights), safetensors.torch.load(expected.weights)
+    torch.testing.assert_close(weights, wanted, rtol=0, atol=1e-4)
+    assert (result.epochs, result.best_epoch) == (expected.epochs, expected.best_epoch)
+    assert result.initial_weights == expected.initial_weights
+
+
+def bare_engine(name, task):
+    if name == "batched":
+        return BatchedEngine(
+            task, Feed(task.values, task.configuration.window.length, task.normalisation, CPU)
+        )
+    if NO_KERNEL or name not in kernel.instruction_sets():
+        pytest.skip(NO_KERNEL or f"this CPU has no {name}")
+    return CompiledEngine(task, kernel.load_kernel(name))
+
+
+@pytest.mark.parametrize("name", ["baseline", "avx2", "avx512", "batched"])
+@pytest.mark.parametrize(
+    ("hidden", "layers", "length", "channels", "windows", "gain"),
+    [
+        (1, 1, 1, 1, 1, 1),
+        (32, 1, 50, 3, 32, 1),
+        (7, 2, 5, 19, 33, 1),
+        (48, 3, 4, 2, 70, 1),
+        (20, 4, 3, 6, 5, 1),
+        (16, 2, 400, 3, 9, 1),  # the gradient vanishes long before the window's start
+        (16, 1, 2, 3, 24, 300),  # saturated gates
+    ],
+)
+def test_outputs_and_gradients_are_those_of_nn_lstm(name, hidden, layers, length, channels, windows, gain):
+    task = make_task(
+        hidden,
+        layers,
+        0.0,
+        length,
+        channels,
+        windows,
+        batch_size=128,
+        optimiser="sgd",
+        class_weights="balanced",
+    )
+    shape, feed = Shape.of(task), Feed(task.values, length, task.normalisation, CPU)
+    networks = [build_network(task.configuration, channels, 3, seed).double() for seed in (1, 2)]
+    for network in networks:
+        network.cell.weight_ih_l0.data *= gain
+    # At a rate of 0 the weights stay, and SGD's first momentum is the gradient.
+    turns = [Turn(fresh_state(shape, n.state_dict()), 0.0, np.arange(windows), 0) for n in networks]
+    with numerics("float32"):
+        results = bare_engine(name, task).epoch(turns)
+    for network, trained in zip(networks, results, strict=True):
+        logits = network(feed(torch.tensor(task.train.starts)).double())
+        loss = cross_entropy(
+            logits, torch.tensor(task.train.labels), torch.tensor(task.class_weights).double()
+        )
+        loss.backward()
+        assert trained.loss == pytest.approx(loss.item(), rel=1e-5)
+        outputs = network(feed(torch.tensor(task.stopping.starts)).double())
+        torch.testing.assert_close(trained.logits, outputs.float(), rtol=0, atol=1e-6 * gain**0.5)
+        gradients = shape.named(trained.state.first)
+        assert list(gradients) == [part for part, _ in network.named_parameters()]
+        for part, parameter in network.named_parameters():
+            assert (gradients[part] - parameter.grad).norm() <= 1e-5 * gain**0.5 * parameter.grad.norm(), part
+
+
+@engines
+def test_a_long_memory_keeps_its_gradient_to_the_first_sample(engine):
+    task = make_task(8, length=300, windows=4, optimiser="sgd", normalisation="none")
+    task.values[:, 0] = np.arange(len(task.values)) % 300 == 0  # this channel speaks at time 0 alone
+    network = build_network(task.configuration, 3, 3, 1)
+    network.cell.bias_hh_l0.data[:16] = torch.tensor([-6.0] * 8 + [6.0] * 8)
+    shape, feed = Shape.of(task), Feed(task.values, 300, task.normalisation, CPU)
+    bare = CompiledEngine(task) if engine == "fused" else BatchedEngine(task, feed)
+    with numerics("float32"):
+        (trained,) = bare.epoch([Turn(fresh_state(shape, network.state_dict()), 0.0, np.arange(4), 0)])
+    cross_entropy(network(feed(torch.tensor(task.train.starts))), torch.tensor(task.train.labels)).backward()
+    expected = network.cell.weight_ih_l0.grad[:, 0]
+    assert (
+        shape.named(trained.state.first)["cell.weight_ih_l0"][:, 0] - expected
+    ).norm() < 1e-3 * expected.norm()
+
+
+OPTIONS = [
+    {},
+    {"layers": 3, "dropout": 0.3, "windows": 65},
+    {"dropout": 0.5, "batch_size": 50, "class_weights": "balanced"},
+    {"weight_decay": 0.05, "clip": 0.05, "normalisation": "minmax"},
+    {"optimiser": "adamw", "weight_decay": 0.5},
+    {"optimiser": "sgd", "lr": 0.2, "weight_decay": 0.01, "clip": 0.1},
+    {"optimiser": "sgd", "lr": 0.2, "momentum": 0.0, "clip": 100.0},
+]
+
+
+@engines
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_the_first_epochs_are_those_of_the_plain_trainer(engine, options):
+    task, bundle = make_task(**options), members(1, 2, 2**63 + 5)
+    (plain, plain_heard), (fused, heard) = train(task, bundle, "plain"), train(task, bundle, engine)
+    assert not heard.notes
+    for key, expected in plain.items():
+        assert fused[key].engine == engine
+        assert_close(fused[key], expected)
+        for got, wanted in zip(heard.epochs[key], plain_heard.epochs[key], strict=True):
+            assert vars(got) == pytest.approx(vars(wanted), rel=1e-4)
+        got, wanted = (Checkpoint.from_bytes(h.checkpoints[key][-1]).optimiser for h in (heard, plain_heard))
+        torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-5)
+
+
+@engines
+def test_each_member_keeps_its_own_schedule_and_stop_and_leaves_its_place(engine, monkeypatch):
+    monkeypatch.setattr(choice, "_CPU_PLACES", 3)
+    task = make_task(lr=0.03, max_epochs=30, patience=3, schedule="plateau", plateau_patience=1, dropout=0.1)
+    bundle = members(*range(8))
+    (plain, plain_heard), (fused, heard) = train(task, bundle, "plain"), train(task, bundle, engine)
+    assert len({result.epochs for result in fused.values()}) > 2
+    for key, expected in plain.items():
+        assert_close(fused[key], expected)
+        rates = [epoch.lr for epoch in heard.epochs[key]]
+        assert rates == [epoch.lr for epoch in plain_heard.epochs[key]] and rates[-1] < rates[0]
+    training = np.cumsum([1 if event == "started" else -1 for event, _ in heard.events])
+    places = 3 if engine == "batched" else 1
+    assert training.max() == places
+    # Up to the last start, every place that fell free was filled again before anyone else trained on.
+    peaks = [
+        a
+        for (a, b), (event, _) in zip(pairwise(training), heard.events, strict=False)
+        if b < a and event == "started"
+    ]
+    assert set(peaks[:-1]) == {places}
+
+
+@engines
+def test_skipped_members_do_not_train_and_pruned_ones_stop(engine):
+    results, heard = train(make_task(), members(1, 2, 3), engine, Recorder(skip={"1"}, prune={"2": 1}))
+    assert {key: (r.outcome, r.epochs) for key, r in results.items()} == {"2": ("pruned", 1), "3": ("ok", 3)}
+    assert "1" not in heard.epochs
+
+
+@engines
+def test_a_member_does_not_depend_on_its_neighbours(engine):
+    task = make_task(layers=2, dropout=0.2, clip=0.1)
+    together = train(task, members(1, 2, 3), engine)[0]
+    assert train(task, members(4, 2, 5), engine)[0]["2"].weights == together["2"].weights
+    assert len({result.weights for result in together.values()}) == 3
+    alone = train(task, members(2), together["2"].engine)[0]["2"]  # a replay
+    assert_close(alone, together["2"])
+    if expects_same_bits(engine, "cpu"):
+        assert alone.weights == together["2"].weights
+
+
+def test_the_same_bits_are_expected_only_where_they_are_assured():
+    assert expects_same_bits("plain", "cpu")
+    assert expects_same_bits("fused", "cpu") == (NO_KERNEL is None)
+    for engine, device in [("batched", "cpu"), ("mixed", "cpu"), ("plain", "cuda:0"), ("batched", "cuda")]:
+        assert not expects_same_bits(engine, device)
+
+
+@engines
+@pytest.mark.parametrize("part", ["cell.weight_hh_l0", "cell.bias_ih_l1", "head.bias"])
+def test_a_nan_stays_with_its_member(engine, part, monkeypatch):
+    monkeypatch.setattr(choice, "_CPU_PLACES", 2)
+    task = make_task(hidden=5, layers=2, clip=1.0)
+    clean, heard = train(task, members(1, 2, 3, 4), engine)
+    state = Checkpoint.from_bytes(heard.checkpoints["1"][0])
+    state.weights[part].view(-1)[0] = torch.nan
+    results = train(task, [Member("1", 1, state.to_bytes()), *members(2, 3, 4)], engine)[0]
+    assert (results["1"].outcome, results["1"].epochs, results["1"].best_epoch) == ("diverged", 2, 1)
+    assert all(value.isfinite().all() for value in safetensors.torch.load(results["1"].weights).values())
+    assert results["2"].weights == clean["2"].weights  # its neighbour
+    assert results["3"].weights == clean["3"].weights  # the heir to its place
+
+
+@engines
+def test_a_run_that_diverges_at_once_leaves_no_weights(engine):
+    result = train(make_task(optimiser="sgd", lr=1e30, weight_decay=1.0), members(1), engine)[0]["1"]
+    assert (result.outcome, result.weights, result.engine) == ("diverged", None, engine)
+
+
+@pytest.mark.parametrize("engine", [pytest.param("fused", marks=needs_kernel), "batched", "plain"])
+@pytest.mark.parametrize("options", [OPTIONS[1], OPTIONS[5], OPTIONS[6]], ids=str)
+def test_a_resumed_run_goes_on_in_its_engine_to_the_same_end(engine, options):
+    task = make_task(max_epochs=4, **options)
+    whole, heard = train(task, members(1), engine)
+    resumed, heard_again = train(task, [Member("1", 1, heard.checkpoints["1"][1])], "auto")
+    assert resumed["1"].engine == engine
+    assert resumed["1"].weights == whole["1"].weights
+    assert heard_again.epochs["1"] == heard.epochs["1"][2:]
+
+
+@pytest.mark.parametrize(("first", "second"), [("plain", "batched"), ("batched", "plain")])
+def test_a_run_that_changes_engines_is_recorded_as_mixed(first, second):
+    task = make_task(max_epochs=4)
+    whole, heard = train(task, members(1), first)
+    changed, heard = train(task, [Member("1", 1, heard.checkpoints["1"][0])], second)
+    again = train(task, [Member("1", 1, heard.checkpoints["1"][0])], "auto")[0]
+    for results in (changed, again):
+        assert results["1"].engine == "mixed"
+        assert_close(results["1"], whole["1"])
+
+
+@engines
+def test_the_scores_of_two_ensembles_agree(engine):
+    task = make_task(lr=0.05, max_epochs=8, patience=2, dropout=0.2)
+    truth = np.random.default_rng(1).choice(3, 310, p=[0.5, 0.3, 0.2])[110:]
+
+    def scores(seeds, engine):
+        results = train(task, members(*seeds), engine)[0].values()
+        return [np.mean(result.predictions["heldout"].predicted == truth) for result in results]
+
+    plain, fused = scores(range(30), "plain"), scores(range(100, 130), engine)
+    assert np.median(plain) > 0.6  # the commonest class has 0.5
+    assert stats.ks_2samp(plain, fused, method="asymp").pvalue > 0.05
+    assert abs(np.mean(plain) - np.mean(fused)) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"), [({"name": "gru"}, "not gru"), ({"precision": "bfloat16"}, "bfloat16")]
+)
+def test_what_cannot_be_fused_trains_plain_and_says_so(options, reason):
+    results, heard = train(make_task(max_epochs=1, **options), members(1), "fused")
+    assert results["1"].engine == "plain" and reason in heard.notes[0]
+
+
+def test_an_unknown_engine_is_refused():
+    with pytest.raises(InputError, match=r'"fast".*auto'):
+        train(make_task(), members(1), "fast")
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "sgd"])
+def test_a_wrong_gradient_is_caught_on_first_use(optimiser, monkeypatch, unchecked):
+    right = stack.backward
+    monkeypatch.setattr(stack, "backward", lambda *arguments: 1.05 * right(*arguments))
+    task = make_task(optimiser=optimiser)
+    results, heard = train(task, members(1, 2), "batched")
+    assert "gradients differ" in heard.notes[0]
+    assert results["1"].engine == "plain"
+    assert results["1"].weights == train(task, members(1), "plain")[0]["1"].weights
+
+
+def test_an_exception_on_first_use_means_plain(monkeypatch, unchecked):
+    monkeypatch.setattr(stack, "backward", lambda *_: 1 / 0)
+    results, heard = train(make_task(), members(1, 2), "batched")
+    assert {result.engine for result in results.values()} == {"plain"}
+    assert "division by zero" in heard.notes[0]
+
+
+def test_the_check_is_made_once_for_a_shape(unchecked):
+    for lr in (0.01, 0.02):
+        train(make_task(lr=lr, weight_decay=lr, max_epochs=1), members(1, 2), "batched")
+    assert choice._examine.cache_info().misses == 1
+
+
+@needs_kernel
+@pytest.mark.parametrize(("speed", "engine"), [(0.9, "plain"), (1.1, "fused")])
+def test_auto_takes_the_faster(speed, engine, monkeypatch):
+    monkeypatch.setattr(choice, "_examine", lambda *_: (None, speed))
+    results, heard = train(make_task(max_epochs=1), members(1), "auto")
+    assert results["1"].engine == engine
+    assert any("slower" in note for note in heard.notes) == (engine == "plain")
+
+
+def test_the_bundle_is_sized_to_the_memory(monkeypatch):
+    task = make_task()
+    one = stack.member_bytes(Shape.of(task))
+    monkeypatch.setattr(choice, "_CPU_BYTES", 3 * one - 1)
+    assert choice.choose(task, CPU, 59, "batched") == choice.Choice("batched", 2)
+    monkeypatch.setattr(choice, "_CPU_BYTES", one - 1)
+    chosen = choice.choose(task, CPU, 59, "batched")
+    assert chosen.engine == "plain" and "memory" in chosen.note
+
+
+def test_a_failure_in_the_middle_loses_no_run_and_repeats_no_epoch(monkeypatch):
+    monkeypatch.setattr(choice, "_CPU_PLACES", 2)
+    task = make_task()
+    whole = train(task, members(1, 2, 3), "batched")[0]
+    right = BatchedEngine.epoch
+
+    def failing(self, turns):
+        results = right(self, turns)
+        if turns[0].state.steps:
+            raise torch.OutOfMemoryError("no memory left")
+        return results
+
+    monkeypatch.setattr(BatchedEngine, "epoch", failing)
+    results, heard = train(task, members(1, 2, 3), "batched")
+    assert {key: result.engine for key, result in results.items()} == {
+        "1": "mixed",
+        "2": "mixed",
+        "3": "plain",
+    }
+    assert "no memory left" in heard.notes[0]
+    for key, expected in whole.items():
+        assert_close(results[key], expected)
+        assert [epoch.number for epoch in heard.epochs[key]] == [1, 2, 3]
+        assert heard.events.count(("started", key)) == 1
+
+
+@needs_kernel
+def test_a_kernel_from_other_sources_is_not_used(monkeypatch):
+    monkeypatch.setattr(kernel, "_source_digest", lambda: 0)
+    monkeypatch.setattr(kernel, "_library", kernel._library.__wrapped__)
+    results, heard = train(make_task(), members(1), "fused")
+    assert results["1"].engine == "batched" and "other sources" in heard.notes[0]
+    results, heard = train(make_task(), members(1), "auto")
+    assert results["1"].engine == "plain" and "install trueshift again" in heard.notes[0]
+    assert not expects_same_bits("fused", "cpu")
+
+
+@needs_kernel
+def test_the_kernel_is_never_given_a_window_outside_the_samples():
+    task = make_task()
+    outside = Windows(task.stopping.starts + len(task.values), task.stopping.labels)
+    with pytest.raises(IndexError, match="outside"):
+        CompiledEngine(replace(task, stopping=outside))

@@ -1,0 +1,92 @@
+"""Chooses the engine for a bundle: checked against the plain trainer, sized to the memory, and timed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+
+import torch
+
+from ..device import Feed, numerics
+from ..fitting import fit_network
+from ..task import Member, Task
+from .batched import BatchedEngine
+from .compiled import CompiledEngine
+from .engine import Engine
+from .ensemble import fit_together
+from .kernel import why_no_kernel
+from .probe import Observation, Probe, disagreement
+from .stack import member_bytes
+from .state import Shape
+
+_CPU_PLACES = 16  # more would fall out of the cache
+_CPU_BYTES = 512 << 20  # every core has a worker, and each may take this much
+_CUDA_SHARE = 0.7  # of the free memory; scoring a finished member needs some of the rest
+
+
+@dataclass(frozen=True)
+class Choice:
+    engine: str = "plain"  # or "fused", the compiled kernel; or "batched"
+    places: int = 1
+    note: str | None = None
+
+
+def engine_maker(name: str, task: Task, feed: Feed) -> Callable[[], Engine]:
+    return partial(CompiledEngine, task) if name == "fused" else partial(BatchedEngine, task, feed)
+
+
+def choose(task: Task, device: torch.device, members: int, wanted: str) -> Choice:
+    """`auto` takes the faster. `fused` and `batched` are taken at any speed, but never unchecked."""
+    model = task.configuration.model
+    if model.code is not None or model.name != "lstm":
+        return Choice() if wanted == "auto" else _plain(f"only the built-in lstm is fused, not {model.name}")
+    if task.configuration.train.precision == "bfloat16":
+        return _plain("the fused engines do not compute in bfloat16")
+    if device.type not in ("cpu", "cuda"):
+        return _plain(f"there is no fused engine for {device.type}")
+    missing = why_no_kernel() if device.type == "cpu" and wanted != "batched" else None
+    name = "fused" if device.type == "cpu" and wanted != "batched" and not missing else "batched"
+    places = 1 if name == "fused" else min(members, _room(Shape.of(task), device))
+    if not places:
+        return _plain(missing, "one member's batched step would not fit in the memory")
+    if name == "batched" and places == 1 and wanted == "auto":  # nothing to batch
+        return _plain(missing) if missing else Choice()
+    doubt, speed = _examine(name, Probe.of(task, device), device, places, torch.get_num_threads())
+    if doubt:
+        return _plain(missing, f"the {name} engine failed its check on {device}: {doubt}")
+    if wanted == "auto" and speed <= 1:
+        return _plain(missing, f"the {name} engine is slower for this shape on {device}")
+    return Choice(name, places, missing and f"Training with batched weights in PyTorch: {missing}.")
+
+
+def _plain(*reasons: str | None) -> Choice:
+    return Choice(
+        note=f"Training one run at a time in plain PyTorch: {', and '.join(filter(None, reasons))}."
+    )
+
+
+def _room(shape: Shape, device: torch.device) -> int:
+    if device.type == "cpu":
+        return min(_CPU_PLACES, _CPU_BYTES // member_bytes(shape))
+    torch.cuda.empty_cache()
+    return int(_CUDA_SHARE * torch.cuda.mem_get_info(device)[0]) // member_bytes(shape)
+
+
+@cache
+def _examine(
+    name: str, probe: Probe, device: torch.device, places: int, _threads: int
+) -> tuple[str | None, float]:
+    """Any doubt about the engine, and how many times faster it is than the plain trainer."""
+    members = [Member(str(seed), seed) for seed in range(places)]
+    watched = members[-1]  # the last, whose place a wrong stride would miss
+    plain, fused = Observation(watched.key, device), Observation(watched.key, device)
+    try:
+        task = probe.task()
+        feed = Feed(task.values, probe.shape.length, task.normalisation, device)
+        with numerics(probe.spec.precision):
+            fit_network(task, feed, watched, plain)
+        list(fit_together(task, engine_maker(name, task, feed), places, members, fused))
+        if doubt := disagreement(task, watched.seed, plain, fused):
+            return doubt, 0.0
+        return None, places * plain.seconds / max(fused.seconds, 1e-9)
+    except Exception as error:
+        return str(error).partition("\n")[0] or type(error).__name__, 0.0
