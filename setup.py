@@ -1,4 +1,4 @@
-"""Builds the LSTM kernel. It is optional: without GCC or Clang the package installs and trains in PyTorch."""
+"""Builds the CPU kernel. It is optional: without GCC or Clang the package installs and trains in PyTorch."""
 
 import hashlib
 from pathlib import Path

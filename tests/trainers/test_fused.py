@@ -1,4 +1,4 @@
-"""The fused engines against nn.LSTM, and the independence of their members."""
+"""The fused engines against nn.LSTM and nn.GRU, and the independence of their members."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -118,6 +118,7 @@ def bare_engine(name, task):
     return CompiledEngine(task, kernel.load_kernel(name))
 
 
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
 @pytest.mark.parametrize("name", ["baseline", "avx2", "avx512", "batched"])
 @pytest.mark.parametrize(
     ("hidden", "layers", "length", "channels", "windows", "gain"),
@@ -131,18 +132,11 @@ def bare_engine(name, task):
         (16, 1, 2, 3, 24, 300),  # saturated gates
     ],
 )
-def test_outputs_and_gradients_are_those_of_nn_lstm(name, hidden, layers, length, channels, windows, gain):
-    task = make_task(
-        hidden,
-        layers,
-        0.0,
-        length,
-        channels,
-        windows,
-        batch_size=128,
-        optimiser="sgd",
-        class_weights="balanced",
-    )
+def test_outputs_and_gradients_are_those_of_torch(
+    name, cell, hidden, layers, length, channels, windows, gain
+):
+    sizes = (hidden, layers, 0.0, length, channels, windows)
+    task = make_task(*sizes, cell, batch_size=128, optimiser="sgd", class_weights="balanced")
     shape, feed = Shape.of(task), Feed(task.values, length, task.normalisation, CPU)
     networks = [build_network(task.configuration, channels, 3, seed).double() for seed in (1, 2)]
     for network in networks:
@@ -191,6 +185,7 @@ OPTIONS = [
     {"optimiser": "adamw", "weight_decay": 0.5},
     {"optimiser": "sgd", "lr": 0.2, "weight_decay": 0.01, "clip": 0.1},
     {"optimiser": "sgd", "lr": 0.2, "momentum": 0.0, "clip": 100.0},
+    {"name": "gru", "layers": 2, "dropout": 0.2, "clip": 0.1},
 ]
 
 
@@ -301,8 +296,7 @@ def test_a_run_that_changes_engines_is_recorded_as_mixed(first, second):
         assert_close(results["1"], whole["1"])
 
 
-@engines
-def test_the_scores_of_two_ensembles_agree(engine):
+def test_the_scores_of_ensembles_agree():
     task = make_task(lr=0.05, max_epochs=8, patience=2, dropout=0.2)
     truth = np.random.default_rng(1).choice(3, 310, p=[0.5, 0.3, 0.2])[110:]
 
@@ -310,14 +304,15 @@ def test_the_scores_of_two_ensembles_agree(engine):
         results = train(task, members(*seeds), engine)[0].values()
         return [np.mean(result.predictions["heldout"].predicted == truth) for result in results]
 
-    plain, fused = scores(range(30), "plain"), scores(range(100, 130), engine)
+    plain = scores(range(30), "plain")
     assert np.median(plain) > 0.6  # the commonest class has 0.5
-    assert stats.ks_2samp(plain, fused, method="asymp").pvalue > 0.05
-    assert abs(np.mean(plain) - np.mean(fused)) < 0.02
+    for fused in (scores(range(100, 130), "fused"), scores(range(200, 230), "batched")):
+        assert stats.ks_2samp(plain, fused, method="asymp").pvalue > 0.05
+        assert abs(np.mean(plain) - np.mean(fused)) < 0.02
 
 
 @pytest.mark.parametrize(
-    ("options", "reason"), [({"name": "gru"}, "not gru"), ({"precision": "bfloat16"}, "bfloat16")]
+    ("options", "reason"), [({"name": "mlp"}, "not mlp"), ({"precision": "bfloat16"}, "bfloat16")]
 )
 def test_what_cannot_be_fused_trains_plain_and_says_so(options, reason):
     results, heard = train(make_task(max_epochs=1, **options), members(1), "fused")

@@ -1,1 +1,1 @@
-"""Faster ways to train the built-in LSTM: a compiled kernel for the CPU, and batched weights in PyTorch."""
+"""Faster ways to train the built-in LSTM and GRU: a compiled CPU kernel, and batched weights in PyTorch."""

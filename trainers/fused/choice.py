@@ -16,7 +16,7 @@ from .ensemble import fit_together
 from .kernel import why_no_kernel
 from .probe import Observation, Probe, disagreement
 from .stack import member_bytes
-from .state import Shape
+from .state import GATES, Shape
 
 _CPU_PLACES = 16  # more would fall out of the cache
 _CPU_BYTES = 512 << 20  # every core has a worker, and each may take this much
@@ -37,8 +37,12 @@ def engine_maker(name: str, task: Task, feed: Feed) -> Callable[[], Engine]:
 def choose(task: Task, device: torch.device, members: int, wanted: str) -> Choice:
     """`auto` takes the faster. `fused` and `batched` are taken at any speed, but never unchecked."""
     model = task.configuration.model
-    if model.code is not None or model.name != "lstm":
-        return Choice() if wanted == "auto" else _plain(f"only the built-in lstm is fused, not {model.name}")
+    if model.code is not None or model.name not in GATES:
+        return (
+            Choice()
+            if wanted == "auto"
+            else _plain(f"only the built-in lstm and gru are fused, not {model.name}")
+        )
     if task.configuration.train.precision == "bfloat16":
         return _plain("the fused engines do not compute in bfloat16")
     if device.type not in ("cpu", "cuda"):

@@ -26,7 +26,7 @@ class CompiledEngine:
         self.arrays = [
             np.ascontiguousarray(a, np.float32) for a in (task.values, *task.normalisation, weights)
         ]
-        sizes = (shape.channels, shape.hidden, shape.layers, shape.classes, shape.length)
+        sizes = (shape.gates, shape.channels, shape.hidden, shape.layers, shape.classes, shape.length)
         self.problem = Problem(*sizes, *(array.ctypes.data for array in self.arrays))
         self.workspace = np.zeros(self.kernel.workspace(self.problem) + 16, np.float32)
         self.problem.workspace = (self.workspace.ctypes.data + 63) // 64 * 64

@@ -1,8 +1,9 @@
-/* What Python hands to the LSTM kernel. kernel.py mirrors these structures field by field. */
+/* What Python hands to the kernel. kernel.py mirrors these structures field by field. */
 #pragma once
 #include <stdint.h>
 
 typedef struct {
+    int64_t gates; /* 4 for an LSTM, 3 for a GRU */
     int64_t channels, hidden, layers, classes, length;
     const float *values;         /* [samples, channels] */
     const float *centre, *scale; /* [channels] */

@@ -1,4 +1,4 @@
-"""Loads the compiled LSTM kernel. The structures mirror kernel.h."""
+"""Loads the compiled kernel. The structures mirror kernel.h."""
 
 import ctypes
 import hashlib
@@ -25,7 +25,7 @@ def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
 
 class Problem(ctypes.Structure):
     _fields_ = (
-        *_fields(c_int64, "channels hidden layers classes length"),
+        *_fields(c_int64, "gates channels hidden layers classes length"),
         *_fields(c_void_p, "values centre scale class_weights workspace"),
     )
 
@@ -81,14 +81,14 @@ def _function(name: str, result: Any, *arguments: Any) -> Any:
 def _library() -> ctypes.CDLL:
     spec = importlib.util.find_spec(f"{__package__}._kernel")
     if spec is None or spec.origin is None:
-        raise KernelUnavailableError(f"the LSTM kernel was not compiled ({_REMEDY})")
+        raise KernelUnavailableError(f"the CPU kernel was not compiled ({_REMEDY})")
     try:
         library = ctypes.CDLL(spec.origin)
         built_from = ctypes.CFUNCTYPE(c_int64)(("source_digest", library))()
     except (OSError, AttributeError) as error:
-        raise KernelUnavailableError(f"the LSTM kernel does not load: {error} ({_REMEDY})") from error
+        raise KernelUnavailableError(f"the CPU kernel does not load: {error} ({_REMEDY})") from error
     if built_from != _source_digest():
-        raise KernelUnavailableError(f"the LSTM kernel was compiled from other sources ({_REMEDY})")
+        raise KernelUnavailableError(f"the CPU kernel was compiled from other sources ({_REMEDY})")
     return library
 
 

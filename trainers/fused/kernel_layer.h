@@ -1,20 +1,23 @@
-/* One LSTM layer at one time step, forward and backward, for up to ROWS windows.
+/* One recurrent layer at one time step, forward and backward, for up to ROWS windows.
 
    The lanes of a vector are hidden units. A *block* is LANES units with their four gates side by side,
    so that one tile of the product holds all that a cell needs. A row of the layer's input is
    [its own last output | the layer below, or the sample | 1], which makes the two weight matrices and
-   the biases one matrix. Units that only pad a block have zero weights, and stay zero. */
+   the biases one matrix. Units that only pad a block have zero weights, and stay zero.
+
+   A GRU fits the same frame. Its candidate takes two of the four columns, one for the part from below and
+   one for the recurrent part, which the reset gate scales. Its "cell" is a copy of its output. */
 #include <string.h>
 
-#include "kernel_vectors.h"
+#include "kernel_cells.h"
 
 enum {
     ROWS = 32,         /* windows that go through time together, whatever the batch size */
     BLOCK = 4 * LANES, /* gate columns of a block */
-    KEPT = 5,          /* vectors on the tape for each cell: i, f, g, o, c */
 };
 
 typedef struct {
+    int64_t gates;         /* 4 for an LSTM, 3 for a GRU */
     int64_t hidden, units; /* without and with padding */
     int64_t inputs;        /* what it reads from below, without padding */
     int64_t depth, stride; /* of an input row: the columns in use, and the distance to the next */
@@ -33,41 +36,49 @@ typedef struct {
 INLINE int64_t gate_stride(const Layer *l) { return 4 * l->units + 16; }
 INLINE float *input_at(const Layer *l, int64_t time) { return l->input + time * ROWS * l->stride; }
 INLINE float *tape_at(const Layer *l, int64_t time) { return l->tape + time * ROWS * KEPT * l->units; }
-INLINE int64_t gate_column(int64_t gate, int64_t unit) {
-    return unit / LANES * BLOCK + gate * LANES + unit % LANES;
+INLINE int64_t weight_index(const Layer *l, int64_t gate, int64_t unit) {
+    return unit / LANES * l->stride * BLOCK + gate * LANES + unit % LANES;
 }
-INLINE int64_t forward_index(const Layer *l, int64_t column) {
-    return column / BLOCK * l->stride * BLOCK + column % BLOCK;
-}
-INLINE int64_t layer_parameters(const Layer *l) { return 4 * l->hidden * (l->inputs + l->hidden + 2); }
+INLINE int64_t recurrent_gate(const Layer *l, int64_t gate) { return gate + (l->gates == 3 && gate == 2); }
+INLINE int64_t layer_parameters(const Layer *l) { return l->gates * l->hidden * (l->inputs + l->hidden + 2); }
 
-/* `weights` are as nn.LSTM orders them: weight_ih, weight_hh, bias_ih, bias_hh. */
-static void pack(const Layer *l, const float *weights, int training) {
-    const int64_t H = l->hidden, I = l->inputs, U = l->units;
-    const float *recurrent = weights + 4 * H * I, *bias = recurrent + 4 * H * H;
-    for (int64_t gate = 0, row = 0; gate < 4; gate++)
+/* `weights` are as PyTorch orders them: weight_ih, weight_hh, bias_ih, bias_hh. */
+static void pack(const Layer *l, const float *weights) {
+    const int64_t H = l->hidden, I = l->inputs, rows = l->gates * H, one = (l->depth - 1) * BLOCK;
+    const float *recurrent = weights + rows * I, *bias = recurrent + rows * H;
+    for (int64_t row = 0, gate = 0; gate < l->gates; gate++)
         for (int64_t unit = 0; unit < H; unit++, row++) {
-            const int64_t column = gate_column(gate, unit);
-            float *to = l->forward + forward_index(l, column);
-            for (int64_t k = 0; k < H; k++) to[k * BLOCK] = recurrent[row * H + k];
-            for (int64_t k = 0; k < I; k++) to[(U + k) * BLOCK] = weights[row * I + k];
-            to[(l->depth - 1) * BLOCK] = bias[row] + bias[4 * H + row];
-            for (int64_t first = 0; training && first < l->returned; first += 2 * LANES)
-                for (int64_t k = 0; k < 2 * LANES && first + k < l->returned; k++)
-                    l->backward[first * 4 * U + column * 2 * LANES + k] = to[(first + k) * BLOCK];
+            float *below = l->forward + weight_index(l, gate, unit);
+            float *own = l->forward + weight_index(l, recurrent_gate(l, gate), unit);
+            for (int64_t k = 0; k < H; k++) own[k * BLOCK] = recurrent[row * H + k];
+            for (int64_t k = 0; k < I; k++) below[(l->units + k) * BLOCK] = weights[row * I + k];
+            own[one] = 0, below[one] = bias[row], own[one] += bias[rows + row];
         }
-    if (training) memset(l->gradient, 0, sizeof(float) * 4 * U * l->stride);
+}
+
+static void prepare_backward(const Layer *l) {
+    const int64_t columns = 4 * l->units;
+    for (int64_t first = 0; first < l->returned; first += 2 * LANES) {
+        const int64_t count = l->returned - first < 2 * LANES ? LANES : 2 * LANES;
+        for (int64_t column = 0; column < columns; column++) {
+            const float *from = l->forward + (column / BLOCK * l->stride + first) * BLOCK + column % BLOCK;
+            float *to = l->backward + first * columns + column * 2 * LANES;
+            for (int64_t k = 0; k < count; k++) to[k] = from[k * BLOCK];
+        }
+    }
+    memset(l->gradient, 0, sizeof(float) * columns * l->stride);
 }
 
 static void unpack(const Layer *l, float *gradient) {
-    const int64_t H = l->hidden, I = l->inputs;
-    float *recurrent = gradient + 4 * H * I, *bias = recurrent + 4 * H * H;
-    for (int64_t gate = 0, row = 0; gate < 4; gate++)
+    const int64_t H = l->hidden, I = l->inputs, rows = l->gates * H, one = (l->depth - 1) * BLOCK;
+    float *recurrent = gradient + rows * I, *bias = recurrent + rows * H;
+    for (int64_t row = 0, gate = 0; gate < l->gates; gate++)
         for (int64_t unit = 0; unit < H; unit++, row++) {
-            const float *from = l->gradient + forward_index(l, gate_column(gate, unit));
-            for (int64_t k = 0; k < H; k++) recurrent[row * H + k] = from[k * BLOCK];
-            for (int64_t k = 0; k < I; k++) gradient[row * I + k] = from[(l->units + k) * BLOCK];
-            bias[row] = bias[4 * H + row] = from[(l->depth - 1) * BLOCK];
+            const float *below = l->gradient + weight_index(l, gate, unit);
+            const float *own = l->gradient + weight_index(l, recurrent_gate(l, gate), unit);
+            for (int64_t k = 0; k < H; k++) recurrent[row * H + k] = own[k * BLOCK];
+            for (int64_t k = 0; k < I; k++) gradient[row * I + k] = below[(l->units + k) * BLOCK];
+            bias[row] = below[one], bias[rows + row] = own[one];
         }
 }
 
@@ -84,16 +95,10 @@ static void step_forward(const Layer *l, int64_t rows, int64_t now, int64_t next
         for (int64_t row = 0; row < rows; row += TILE)
             product(TILE, 4, depth, input + row * stride, stride, 1, l->forward + 4 * unit * stride, BLOCK,
                     gates[row], (char *)(new + row * KEPT), pace);
-        /* Two short loops rather than a long one: the processor overlaps more of their rounds. */
-        for (int64_t row = 0; row < rows; row++) {
-            vec i = sigmoid(gates[row][0]), f = sigmoid(gates[row][1]);
-            vec g = hyperbolic(gates[row][2]), o = sigmoid(gates[row][3]);
-            vec *kept = new + row * KEPT;
-            kept[0] = i, kept[1] = f, kept[2] = g, kept[3] = o;
-            kept[4] = f * old[row * KEPT + 4] + i * g;
-        }
-        for (int64_t row = 0; row < rows; row++)
-            AT(output + row * stride + unit) = new[row * KEPT + 3] * hyperbolic(new[row * KEPT + 4]);
+        if (l->gates == 4)
+            lstm_forward(rows, gates, old, new, output + unit, stride);
+        else
+            gru_forward(rows, gates, old, new, output + unit, stride);
     }
 }
 
@@ -102,22 +107,17 @@ static int through_cells(const Layer *l, int64_t rows, int64_t time) {
     const int64_t stride = l->stride, wide = gate_stride(l);
     const float *d_input = l->d_input;
     float *d_gates = l->d_gates;
+    const int lstm = l->gates == 4;
     bits seen = {0};
     for (int64_t unit = 0; unit < l->units; unit += LANES) {
         const vec *old = (vec *)(tape_at(l, time) + unit * ROWS * KEPT);
         const vec *kept = (vec *)(tape_at(l, time + 1) + unit * ROWS * KEPT);
         vec *d_cell = (vec *)(l->d_cell + unit * ROWS);
         for (int64_t row = 0; row < rows; row++, old += KEPT, kept += KEPT) {
-            vec i = kept[0], f = kept[1], g = kept[2], o = kept[3], squashed = hyperbolic(kept[4]);
-            vec dh = AT(d_input + row * stride + unit);
-            vec dc = d_cell[row] + dh * o * (1.f - squashed * squashed);
-            vec *to = (vec *)(d_gates + row * wide + 4 * unit);
-            to[0] = dc * g * (i * (1.f - i));
-            to[1] = dc * old[4] * (f * (1.f - f));
-            to[2] = dc * i * (1.f - g * g);
-            to[3] = dh * squashed * (o * (1.f - o));
-            d_cell[row] = dc * f;
-            seen |= (bits)dh | (bits)dc;
+            vec dh = AT(d_input + row * stride + unit), *to = (vec *)(d_gates + row * wide + 4 * unit);
+            seen |= (bits)dh | (bits)d_cell[row];
+            d_cell[row] = lstm ? lstm_backward(dh, d_cell[row], old, kept, to)
+                               : gru_backward(dh, d_cell[row], old, kept, to);
         }
     }
     uint32_t any = 0;

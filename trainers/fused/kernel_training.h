@@ -25,7 +25,7 @@ static int64_t lay_out(const Problem *p, Layer *layers) {
     int64_t used = 0;
     for (int64_t index = 0; index < p->layers; index++) {
         Layer *l = layers + index;
-        l->hidden = p->hidden, l->units = units;
+        l->gates = p->gates, l->hidden = p->hidden, l->units = units;
         l->inputs = index ? p->hidden : p->channels;
         l->depth = units + (index ? units : p->channels) + 1;
         l->stride = rounded(l->depth, 16);
@@ -146,8 +146,10 @@ double EXPORTED(pass)(const Problem *p, const Batch *b, const float *weights, fl
     Layer layers[p->layers];
     lay_out(p, layers);
     int64_t head = 0;
-    for (Layer *l = layers; l < layers + p->layers; head += layer_parameters(l++))
-        pack(l, weights + head, training);
+    for (Layer *l = layers; l < layers + p->layers; head += layer_parameters(l++)) {
+        pack(l, weights + head);
+        if (training) prepare_backward(l);
+    }
     float *d_head = training ? gradient + head : 0;
     if (training) memset(d_head, 0, sizeof(float) * p->classes * (p->hidden + 1));
 

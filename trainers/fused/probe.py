@@ -45,7 +45,9 @@ class Probe:
     def task(self) -> Task:
         """Two steps to an epoch."""
         shape, random = self.shape, np.random.default_rng(0)
-        model = ModelSpec("lstm", {"hidden": shape.hidden, "layers": shape.layers, "dropout": shape.dropout})
+        model = ModelSpec(
+            shape.cell, {"hidden": shape.hidden, "layers": shape.layers, "dropout": shape.dropout}
+        )
         configuration = Configuration(window=WindowSpec(shape.length, 1), model=model, train=self.spec)
         starts = np.arange(2 * shape.batch)
         values = random.standard_normal((len(starts) + shape.length, shape.channels), dtype=np.float32)
@@ -99,5 +101,5 @@ def disagreement(task: Task, seed: int, plain: Observation, fused: Observation) 
     for (name, limit), expected, got in zip(limits.items(), measured(plain), measured(fused), strict=True):
         error, size = (got - expected).norm().item(), expected.norm().item()
         if not error <= rough * limit * size:
-            return f"its {name} differ from those of nn.LSTM by {error:.2g} in {size:.2g}"
+            return f"its {name} differ from those of the plain trainer by {error:.2g} in {size:.2g}"
     return None

@@ -9,17 +9,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .cells import Tape, gru_backward, gru_forward, lstm_backward, lstm_forward
 from .state import Shape
-
-
-@dataclass(frozen=True)
-class Tape:
-    """What one layer's backward pass needs. `cells` and `outputs` begin with the zero state."""
-
-    inputs: Tensor
-    gates: Tensor
-    cells: Tensor
-    outputs: Tensor
 
 
 @dataclass(frozen=True)
@@ -33,10 +24,11 @@ def forward(
 ) -> tuple[Tensor, Tensor, list[Tape]]:
     """The logits [members, batch, classes], the head's input, and each layer's tape."""
     weights, tapes, inputs = shape.named(flat), [], windows
+    layer_forward = lstm_forward if shape.cell == "lstm" else gru_forward
     for layer in range(shape.layers):
         if layer and dropout is not None:
             inputs = inputs * dropout.between[:, layer - 1]
-        tapes.append(_layer_forward(inputs, *_of_layer(weights, layer)))
+        tapes.append(layer_forward(inputs, *_of_layer(weights, layer)))
         inputs = tapes[-1].outputs[:, 1:]
     last = inputs[:, -1] if dropout is None else inputs[:, -1] * dropout.last
     return torch.baddbmm(weights["head.bias"][:, None], last, weights["head.weight"].mT), last, tapes
@@ -47,16 +39,17 @@ def backward(
 ) -> Tensor:
     """The gradient [members, parameters]. It uses the tapes up."""
     weights = shape.named(flat)
+    layer_backward = lstm_backward if shape.cell == "lstm" else gru_backward
     parts = [d_logits.mT @ last, d_logits.sum(dim=1)]
     d_last = d_logits @ weights["head.weight"]
     d_outputs = torch.zeros_like(tapes[-1].outputs[:, 1:])
     d_outputs[:, -1] = d_last if dropout is None else d_last * dropout.last
     for layer in reversed(range(shape.layers)):
         tape, (weight_ih, weight_hh, _, _) = tapes.pop(), _of_layer(weights, layer)
-        d_gates = _layer_backward(tape, weight_hh, d_outputs).flatten(1, 2)
-        d_bias = d_gates.sum(dim=1)
-        d_weights = [d_gates.mT @ read.flatten(1, 2) for read in (tape.inputs, tape.outputs[:, :-1])]
-        parts = [*d_weights, d_bias, d_bias, *parts]
+        d_gates, d_recurrent = (part.flatten(1, 2) for part in layer_backward(tape, weight_hh, d_outputs))
+        d_weight_ih = d_gates.mT @ tape.inputs.flatten(1, 2)
+        d_weight_hh = d_recurrent.mT @ tape.outputs[:, :-1].flatten(1, 2)
+        parts = [d_weight_ih, d_weight_hh, d_gates.sum(dim=1), d_recurrent.sum(dim=1), *parts]
         if layer:
             d_outputs = (d_gates @ weight_ih).view(tape.inputs.shape)
             if dropout is not None:
@@ -68,55 +61,3 @@ def _of_layer(weights: dict[str, Tensor], layer: int) -> list[Tensor]:
     """Copies: within the flat vector, a member's matrices are not aligned as the fast products need."""
     names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
     return [weights[f"cell.{name}_l{layer}"].contiguous() for name in names]
-
-
-def _layer_forward(inputs: Tensor, weight_ih: Tensor, weight_hh: Tensor, *biases: Tensor) -> Tape:
-    members, length, batch, _ = inputs.shape
-    hidden, bias = weight_hh.shape[2], biases[0] + biases[1]
-    gates = torch.baddbmm(bias[:, None], inputs.flatten(1, 2), weight_ih.mT).unflatten(1, (length, batch))
-    cells, outputs = (inputs.new_zeros(members, length + 1, batch, hidden) for _ in range(2))
-    i, f, g, o = (gate.unbind(1) for gate in gates.chunk(4, dim=3))
-    c, h, recurrent = cells.unbind(1), outputs.unbind(1), weight_hh.mT
-    input_and_forget = gates[..., : 2 * hidden].unbind(1)
-    for t, now in enumerate(gates.unbind(1)):
-        now.baddbmm_(h[t], recurrent)
-        input_and_forget[t].sigmoid_()
-        torch.mul(f[t], c[t], out=c[t + 1]).addcmul_(i[t], g[t].tanh_())
-        torch.mul(o[t].sigmoid_(), c[t + 1].tanh(), out=h[t + 1])
-    return Tape(inputs, gates, cells, outputs)
-
-
-def _layer_backward(tape: Tape, weight_hh: Tensor, d_outputs: Tensor) -> Tensor:
-    """The gradient of the gates, in the place of the gates."""
-    forget, through = (part.unbind(1) for part in _to_slopes(tape))
-    hidden, length = weight_hh.shape[2], len(forget)
-    d_gates, d_hidden = tape.gates.unbind(1), d_outputs.unbind(1)
-    of_cell = tape.gates.unflatten(3, (4, hidden))[..., :3, :].unbind(1)
-    of_output = tape.gates[..., 3 * hidden :].unbind(1)
-    d_cell = torch.zeros_like(d_hidden[0])
-    for t in reversed(range(length)):
-        if t + 1 < length:
-            d_hidden[t].baddbmm_(d_gates[t + 1], weight_hh)
-            d_cell.mul_(forget[t + 1])
-        d_cell.addcmul_(d_hidden[t], through[t])
-        of_cell[t].mul_(d_cell[:, :, None])
-        of_output[t].mul_(d_hidden[t])
-    return tape.gates
-
-
-def _to_slopes(tape: Tape) -> tuple[Tensor, Tensor]:
-    """Does for all times at once what needs no gradient, which leaves five operations to a time step.
-
-    Each gate is replaced by the slope of the cell (for the output gate: of the output) in its
-    pre-activation. Returns the cell's slope in the cell before, and the output's slope in the cell.
-    """
-    i, f, g, o = tape.gates.chunk(4, dim=3)
-    outputs, forget = tape.outputs[:, 1:], f.clone()
-    through = tape.cells[:, 1:].tanh()
-    torch.addcmul(o, outputs, through, value=-1, out=through)  # o (1 - tanh² c)
-    torch.addcmul(outputs, outputs, o, value=-1, out=o)  # tanh c · o (1 - o)
-    f.addcmul_(forget, forget, value=-1).mul_(tape.cells[:, :-1])  # c before · f (1 - f)
-    added = i * g
-    torch.addcmul(i, added, g, value=-1, out=g)  # i (1 - g²)
-    torch.addcmul(added, added, i, value=-1, out=i)  # g · i (1 - i)
-    return forget, through

@@ -73,9 +73,9 @@ class Stack:
 
 def member_bytes(shape: Shape) -> int:
     """An upper estimate of the memory that one more member in a stack takes."""
-    # A layer keeps 4 gates, the cell and the output; with dropout also the factors and its own input.
+    # A layer keeps 6 or 7 numbers to a unit; with dropout also the factors and its own input.
     # The layer being worked on needs 5 more, and the rest is room for the allocator.
-    per_step = shape.hidden * ((8 if shape.dropout else 6) * shape.layers + 8) + 3 * shape.channels
+    per_step = shape.hidden * ((9 if shape.dropout else 7) * shape.layers + 8) + 3 * shape.channels
     return 4 * ((shape.length + 1) * shape.batch * per_step + 10 * shape.parameters)
 
 

@@ -10,6 +10,8 @@ from ..configuration import TrainSpec
 from ..progress import Progress
 from ..task import Task
 
+GATES = {"lstm": 4, "gru": 3}
+
 
 @dataclass(frozen=True)
 class State:
@@ -23,6 +25,7 @@ class State:
 
 @dataclass(frozen=True)
 class Shape:
+    cell: str  # lstm or gru
     channels: int
     hidden: int
     layers: int
@@ -35,6 +38,7 @@ class Shape:
     def of(cls, task: Task) -> "Shape":
         configuration, model = task.configuration, task.configuration.model.params
         return cls(
+            cell=configuration.model.name,
             channels=task.values.shape[1],
             hidden=model["hidden"],
             layers=model["layers"],
@@ -45,8 +49,12 @@ class Shape:
         )
 
     @property
+    def gates(self) -> int:
+        return GATES[self.cell]
+
+    @property
     def parts(self) -> dict[str, torch.Size]:
-        gates, parts = 4 * self.hidden, {}
+        gates, parts = self.gates * self.hidden, {}
         for layer in range(self.layers):
             parts[f"cell.weight_ih_l{layer}"] = (gates, self.hidden if layer else self.channels)
             parts[f"cell.weight_hh_l{layer}"] = (gates, self.hidden)

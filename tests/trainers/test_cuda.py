@@ -1,0 +1,148 @@
+"""The batched engine on a GPU. Plain unittest, so that `python benchmarks/gpu.py` needs no pytest.
+
+The same checks also run on the CPU, with a traced step in the place of the CUDA graph.
+"""
+
+import unittest
+from unittest.mock import patch
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from trueshift.trainers.bundle import train_bundle
+from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
+from trueshift.trainers.data.windows import Windows
+from trueshift.trainers.device import Feed
+from trueshift.trainers.fused import batched, choice
+from trueshift.trainers.fused.stack import Stack, member_bytes
+from trueshift.trainers.fused.state import Shape
+from trueshift.trainers.task import Listener, Member, Task
+
+
+def make_task(cell="lstm", hidden=8, layers=1, dropout=0.0, length=3, **train):
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=100)
+    values = np.repeat(labels, length)[:, None] + random.standard_normal((100 * length, 3))
+    every = Windows(np.arange(100) * length, labels)
+    configuration = Configuration(
+        window=WindowSpec(length, length),
+        model=ModelSpec(cell, {"hidden": hidden, "layers": layers, "dropout": dropout}),
+        train=TrainSpec(**{"batch_size": 32, "max_epochs": 3} | train),
+    )
+    training, stopping = every[np.arange(60)], every[np.arange(60, 100)]
+    return Task(configuration, values.astype(np.float32), 3, training, stopping, {"heldout": every.starts})
+
+
+def members(*seeds):
+    return [Member(str(seed), seed) for seed in seeds]
+
+
+class Recorder(Listener):
+    def __init__(self):
+        self.notes, self.first_checkpoint = [], {}
+
+    def wants_checkpoint(self, key):
+        return key not in self.first_checkpoint
+
+    def checkpoint(self, key, state):
+        self.first_checkpoint[key] = state
+
+    def note(self, text):
+        self.notes.append(text)
+
+
+class Checks:
+    device: str
+
+    def train(self, task, bundle, engine="batched"):
+        heard = Recorder()
+        results = {m.key: result for m, result in train_bundle(task, bundle, self.device, heard, engine)}
+        assert not heard.notes, heard.notes
+        assert {result.engine for result in results.values()} == {engine}
+        return results, heard.first_checkpoint
+
+    def assert_close(self, result, expected):
+        got, wanted = (safetensors.torch.load(r.weights) for r in (result, expected))
+        torch.testing.assert_close(got, wanted, rtol=0, atol=5e-4)
+
+    def test_the_first_steps_are_those_of_the_plain_trainer(self):
+        for task in (
+            make_task(clip=0.1, class_weights="balanced", weight_decay=0.01),
+            make_task(layers=2, optimiser="sgd", lr=0.3),
+            make_task("gru", optimiser="adamw", weight_decay=0.1),
+        ):
+            plain, fused = (self.train(task, members(1, 2), engine)[0] for engine in ("plain", "batched"))
+            for key in plain:
+                self.assert_close(fused[key], plain[key])
+
+    def test_members_at_different_epochs_share_a_step_and_hand_on_their_places(self):
+        task = make_task(layers=2, dropout=0.3)
+        whole, checkpoints = self.train(task, members(1, 2, 3))
+        with patch.object(choice, "_room", return_value=2):
+            results, _ = self.train(task, [Member("1", 1, checkpoints["1"]), *members(2, 3)])
+        for key in whole:
+            self.assert_close(results[key], whole[key])
+
+    def test_a_nan_stays_with_its_member(self):
+        task = make_task(clip=0.1, class_weights="balanced", weight_decay=0.01)
+        clean, checkpoints = self.train(task, members(1, 2))
+        state = safetensors.torch.load(checkpoints["1"])
+        state["weights.cell.weight_hh_l0"][0, 0] = torch.nan
+        results, _ = self.train(task, [Member("1", 1, safetensors.torch.save(state)), *members(2)])
+        assert results["1"].outcome == "diverged"
+        self.assert_close(results["2"], clean["2"])
+
+
+def stack_of(task, device, size):
+    feed = Feed(task.values, task.configuration.window.length, task.normalisation, torch.device(device))
+    return Stack(Shape.of(task), task.configuration.train, feed, size)
+
+
+@unittest.skipUnless(torch.cuda.is_available(), "there is no GPU")
+class TestOnCuda(Checks, unittest.TestCase):
+    device = "cuda"
+
+    def test_the_step_is_captured_within_its_estimate_of_memory(self):
+        task = make_task(hidden=128, layers=2, dropout=0.1, length=200)
+        torch.cuda.empty_cache()
+        before = torch.cuda.memory_reserved()
+        stack = stack_of(task, "cuda", 16)
+        assert len(stack.graphs) == 2
+        assert torch.cuda.memory_reserved() - before < 16 * member_bytes(stack.shape) / choice._CUDA_SHARE
+
+
+class Traced:
+    """Like a CUDA graph, it repeats the recorded operations and none of the Python around them.
+
+    Tracing also refuses to read a value back, as a capture does.
+    """
+
+    def __init__(self, function):
+        self.replay = make_fx(lambda: function())()
+
+
+class TracedStack(Stack):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.graphs = [Traced(self._train), Traced(self._predict)]
+
+
+class TestTracedOnCpu(Checks, unittest.TestCase):
+    device = "cpu"
+
+    def train(self, task, bundle, engine="batched"):
+        # Tracing is slow, and the first-use check would double it.
+        with (
+            patch.object(batched, "Stack", TracedStack),
+            patch.object(choice, "_examine", return_value=(None, 2)),
+        ):
+            return super().train(task, bundle, engine)
+
+    def test_the_step_makes_every_tensor_on_its_own_device(self):
+        for cell in ("lstm", "gru"):
+            stack = stack_of(make_task(cell, layers=2, dropout=0.1, clip=1.0), "meta", 2)
+            stack.train()  # a tensor from the CPU, or a value read back, raises here
+            stack.predict()
+            assert stack.logits.shape == (2, 32, 3)
