@@ -1,0 +1,30 @@
+"""Answers about sensor data: whether their claims hold against the signal.
+
+The figure is in `frontier`, apart, so that scoring does not import matplotlib.
+"""
+
+from .answer import Answer, Claim, parse_answer
+from .checking import Rules
+from .endpoint import Endpoint
+from .estimators import Signal, estimate_facts
+from .extraction import Vocabulary, extract_claims
+from .judge import Judgement, Rating, judge_answers
+from .scoring import AnswerScores, SystemScore, score_answers
+
+__all__ = [
+    "Answer",
+    "AnswerScores",
+    "Claim",
+    "Endpoint",
+    "Judgement",
+    "Rating",
+    "Rules",
+    "Signal",
+    "SystemScore",
+    "Vocabulary",
+    "estimate_facts",
+    "extract_claims",
+    "judge_answers",
+    "parse_answer",
+    "score_answers",
+]

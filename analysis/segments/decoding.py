@@ -60,7 +60,7 @@ def tune_decoder(
     both = pd.concat([track.sequences, reference.loc[:, RECORDING]])
     recordings = both.groupby(RECORDING).ngroup().to_numpy()
     start, end = reference["start"].to_numpy(), reference["end"].to_numpy()
-    labels = pd.Index(classes).get_indexer(reference["label"])
+    labels = pd.Index(classes).get_indexer(reference["label"].to_numpy())
     truth = Spans(recordings[len(track.sequences) :], labels, start, end)
     short, typical = np.quantile(end - start, [0.1, 0.5])
     wide = sorted({float(f"{value:.3g}") for value in (0, short / 2, short, typical / 4, typical / 2)})

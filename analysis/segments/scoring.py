@@ -60,7 +60,7 @@ def score_segments(
     records = match_records(predicted, reference)
     lengths = None if lengths is None else _checked_lengths(lengths, records)
     _check_subjects(predicted, reference)
-    hours = None if lengths is None else lengths.groupby("subject")["seconds"].sum() / 3600
+    hours = None if lengths is None else (lengths["seconds"] / 3600).groupby(lengths["subject"]).sum()
     sums = _subject_sums(records, hours)
     classes = [
         {"label": label, **_measures(_subject_sums(rows, hours))} for label, rows in records.groupby("label")
@@ -69,7 +69,7 @@ def score_segments(
     return SegmentScores(
         **_measures(sums),
         errors={
-            kind: {count: int((side & (records["outcome"] == kind)).sum()) for count, side in sides.items()}
+            kind: {count: list(records.loc[side, "outcome"]).count(kind) for count, side in sides.items()}
             for kind in ERRORS
         },
         notes=_notes(predicted, reference, lengths),

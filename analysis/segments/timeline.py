@@ -27,7 +27,7 @@ def timeline(records: pd.DataFrame, most: int = 12) -> Figure:
     figure = Figure(figsize=(13, 1.4 + 0.6 * len(shown)), layout="constrained")
     axes = figure.subplots()
     # Clock times would put recordings days apart, so each then counts from its own first record.
-    clock = bool(shown) and min(rows["start"].min() for rows in shown) > 1e8
+    clock = bool(shown) and min(records["start"]) > 1e8
     names = []
     for lane, rows in enumerate(shown):
         start = rows["start"] - (rows["start"].min() if clock else 0)

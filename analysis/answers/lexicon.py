@@ -1,0 +1,120 @@
+"""The English that the extractor knows: units, activities, and words that mean the same."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Unit:
+    dimension: str
+    size: float = 1.0
+    measures: str | None = None  # what a number in this unit is about, unless the text says more
+
+
+UNITS = {
+    spelling: unit
+    for spellings, unit in {
+        "ms millisecond milliseconds": Unit("time", 0.001, "duration"),
+        "s sec secs second seconds": Unit("time", 1, "duration"),
+        "min mins minute minutes": Unit("time", 60, "duration"),
+        "h hr hrs hour hours": Unit("time", 3600, "duration"),
+        "m meter meters metre metres": Unit("length", 1, "distance"),
+        "km kilometer kilometers kilometre kilometres": Unit("length", 1000, "distance"),
+        "mi mile miles": Unit("length", 1609.344, "distance"),
+        "m/s mps": Unit("speed", 1, "speed"),
+        "km/h kmh kph": Unit("speed", 1 / 3.6, "speed"),
+        "mph": Unit("speed", 0.44704, "speed"),
+        "g": Unit("acceleration", 9.80665),
+        "m/s² m/s2 m/s^2 ms2": Unit("acceleration"),
+        "hz": Unit("frequency"),
+        "bpm": Unit("bpm", 1, "hr"),
+        "spm": Unit("spm", 1, "cadence"),
+        "kcal calorie calories": Unit("kcal", 1, "calorie"),
+        "°c celsius": Unit("celsius", 1, "temperature"),
+        "°f fahrenheit": Unit("fahrenheit", 1, "temperature"),
+        "% percent pct": Unit("percent"),
+    }.items()
+    for spelling in spellings.split()
+}
+# 22 could be seconds or minutes, so a fact of these kinds must name its unit.
+NEEDS_UNIT = ("time", "length", "speed")
+STATISTICS = frozenset({"max", "min", "std", "median"})
+
+ACTIVITIES = {
+    "walking": "walk|walks|walked|walking",
+    "running": "run|runs|ran|running",
+    "jogging": "jog|jogs|jogged|jogging",
+    "cycling": "cycled|cycling|biked|biking|bike ride",
+    "swimming": "swim|swims|swam|swimming",
+    "sitting": "sit|sits|sat|sitting|seated",
+    "standing": "stand|stands|stood|standing",
+    "lying": "lie|lies|lay|lying|laying",
+    "sleeping": "sleep|sleeps|slept|sleeping|asleep|nap|napped|napping",
+    "still": "(?:was|were|is|are|be|been|stayed|remained|kept|not) still(?! \\w+ing)|stationary|motionless",
+    "walking upstairs": "(?:walk\\w* )?up ?(?:the )?stairs|climb\\w* (?:the )?stairs",
+    "walking downstairs": "(?:walk\\w* )?down ?(?:the )?stairs|descend\\w* (?:the )?stairs",
+}
+
+_PHRASES = {
+    r"beats (?:per |a |/)min(?:ute)?": "bpm",
+    r"steps ?(?:per |a |/)min(?:ute)?": "spm",
+    r"(?:km|kilomet(?:er|re)s) (?:per|an) hour": "km/h",
+    r"miles (?:per|an) hour": "mph",
+    r"met(?:er|re)s per second": "m/s",
+    r"degrees (?=celsius|fahrenheit)": "",
+    r"half an hour": "30 min",
+    r"(?:an|one) hour and a half": "90 min",
+    r"(?<=for )(?:about )?an? (?=hour|minute)": "1 ",
+    r"\bonce\b(?= ?[.,;]|$)": "1 times",
+    r"\btwice\b": "2 times",
+    r"\bno (?=steps\b)": "0 ",
+    r"’": "'",
+    r"−": "-",
+}
+_ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_NUMBERS: dict[str, int] = dict(
+    zip(f"{_ONES} sixteen seventeen eighteen nineteen".split(), range(20), strict=True)
+)
+_NUMBERS |= dict(zip(_TENS.split(), range(20, 100, 10), strict=True))
+_SPELLED = re.compile(rf"\b(?:(?:{_TENS.replace(' ', '|')})[ -])?(?:{'|'.join(_NUMBERS)})\b")
+_SYNONYMS = {
+    word: words.split()[0]
+    for words in (
+        "max maximum peak peaked peaking highest top",
+        "min minimum lowest",
+        "mean average averaged averaging avg",
+        "hr pulse heartrate",
+        "bout bouts times episode episodes",
+        "temperature temp",
+        "duration time",
+    )
+    for word in words.split()
+}
+_FILLERS = {"mean", "total", "count", "number", "num", "n", "of"}
+
+
+def plain_text(text: str) -> str:
+    """Lower case, with numbers as digits and units as single words."""
+    text = text.casefold()
+    for phrase, short in _PHRASES.items():
+        text = re.sub(phrase, short, text)
+    return _SPELLED.sub(lambda found: str(sum(_NUMBERS[word] for word in re.split("[ -]", found[0]))), text)
+
+
+def class_name(name: object) -> str:
+    """One spelling for `WALKING_UPSTAIRS` and `walking upstairs`."""
+    return " ".join(str(name).casefold().replace("_", " ").split())
+
+
+def activity_of(name: str) -> str:
+    """The activity that a class name spells, such as `lying` for `LAYING`; else the name itself."""
+    name = class_name(name)
+    return next((known for known, forms in ACTIVITIES.items() if re.fullmatch(forms, name)), name)
+
+
+def key_words(text: str) -> frozenset[str]:
+    """The words that say which quantity is meant, in one form each."""
+    text = class_name(text).replace("heart rate", "hr").replace("standard deviation", "std")
+    words = (_SYNONYMS.get(word) or activity_of(word) for word in re.findall(r"[^\W_]+", text))
+    return frozenset(word.removesuffix("s") or word for word in words if word not in _FILLERS)

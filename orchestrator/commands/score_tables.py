@@ -1,0 +1,91 @@
+"""The small tables that `score` reads, by the names of their columns."""
+
+import argparse
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...trainers.arrays import FloatArray
+from ...trainers.data.reading.journal import Journal
+from ...trainers.data.reading.names import SYNONYMS, TIME_UNITS, plain
+from ...trainers.data.reading.numbers import NumberReader
+from ...trainers.data.reading.sheet import Column
+from ...trainers.data.reading.sidetables import read_side_table
+from ...trainers.data.reading.times import epoch_unit, in_seconds, is_numeric, seconds, stated_unit
+from ...trainers.data.reading.words import words
+from ...trainers.data.spec import DataSpec
+from ...trainers.errors import InputError
+
+_LONG_UNITS = {"min": 60, "minutes": 60, "h": 3600, "hours": 3600}
+_TIMES = {
+    role: tuple(f"{name}_{unit}".rstrip("_") for name in names for unit in ("", *TIME_UNITS, *_LONG_UNITS))
+    for role, names in {
+        "start": ("start", "start_time", "begin", "onset"),
+        "end": ("end", "end_time", "stop", "offset"),
+        "seconds": ("seconds", "length", "duration"),
+    }.items()
+}
+_NAMES = {
+    **SYNONYMS,
+    **_TIMES,
+    "class": ("class", "child", "label"),
+    "a": ("a", "system_a"),
+    "b": ("b", "system_b"),
+}
+
+
+class TableReader:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        settings = ("decimal", "encoding", "time_unit", "time_format", "day_first")
+        self.spec = DataSpec(**{name: getattr(arguments, name) for name in settings})
+        self.journal = Journal()
+
+    def read(
+        self, path: Path, key: str, needed: tuple[str, ...], optional: tuple[str, ...] = ()
+    ) -> pd.DataFrame:
+        """Times as seconds, all else as text. An optional column that is wholly empty is left out."""
+        header, cells = read_side_table(path, key, self.spec, self.journal)
+        columns = {}
+        for role in (*needed, *optional):
+            places = (header.find(name) for name in _NAMES.get(role, (role,)))
+            if (place := next((place for place in places if place is not None), None)) is not None:
+                columns[role] = cells[place]
+            elif role in needed:
+                raise InputError(
+                    f'{path.name} has no column "{role}". '
+                    f"It needs {', '.join(needed)}, and has {header.describe()}."
+                )
+        times = [column for role, column in columns.items() if role in _TIMES]
+        numbers = NumberReader(times, self.spec.decimal, self.journal)
+        table = {}
+        for role, column in columns.items():
+            values = pd.Series(self._seconds(column, numbers) if role in _TIMES else words(column))
+            empty = values.isna().to_numpy()
+            if role in optional and empty.all():
+                continue
+            if empty.any():
+                raise InputError(
+                    f"{column.place}, row {column.rows[empty.argmax()]} has no value. Fill it in."
+                )
+            table[role] = values if role in _TIMES else values.astype("str")
+        return pd.DataFrame(table)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed or skipped, without the config keys, which this command does not have."""
+        counts = (f"{what.capitalize()}: {count}." for what, count in self.journal.counts.items())
+        return (*(re.sub(r" \(data\.\w+\)", "", note) for note in self.journal.notes), *counts)
+
+    def _seconds(self, column: Column, numbers: NumberReader) -> FloatArray:
+        """Records are too sparse to tell a unit from their spacing, so small numbers are seconds."""
+        if not len(column.cells):
+            return np.zeros(0)
+        if self.spec.time_format or not is_numeric(column):
+            return seconds(column, self.spec, numbers, self.journal)
+        values = numbers.read(column)
+        if size := _LONG_UNITS.get(plain(column.name).rpartition("_")[2]):
+            return values * size
+        unit = stated_unit(column) or (None if self.spec.time_unit == "auto" else self.spec.time_unit)
+        return in_seconds(values, unit or epoch_unit(np.fmax.reduce(values, initial=0)) or "s")
