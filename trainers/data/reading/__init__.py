@@ -1,45 +1,109 @@
-"""Recordings as people keep them, read into one table."""
+"""Recordings as people keep them, read into one table. docs/data.md has the rules."""
 
+import math
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
-import numpy as np
 import pandas as pd
 
 from ...errors import InputError
-from ...wording import listed
+from .. import limits
 from ..spec import DataSpec
 from ..table import ROLES, Table
+from .files import forget_archives
+from .finding import find_sources
+from .formats import frame_sheet
+from .joining import join
+from .journal import Journal
+from .labelling import WALK, final_labels
+from .parts import Part, read_part, read_parts
+from .roles import check_role_keys
+from .words import without_unused
+
+__all__ = ["read_table"]
 
 
 def read_table(
     spec: DataSpec, axes: Sequence[str] = (), frame: pd.DataFrame | None = None, *, labelled: bool = True
 ) -> Table:
-    source = "the DataFrame"
-    if frame is None:
-        if spec.path is None or not spec.path.is_file():
-            raise InputError(f"data.path names {spec.path}, which is no file.")
-        source = spec.path.name
-        parquet = spec.path.suffix == ".parquet"
-        frame = pd.read_parquet(spec.path) if parquet else pd.read_csv(spec.path, dtype=str, na_filter=False)
-    frame = frame.rename(columns=lambda name: str(name).strip().lower()).reset_index(drop=True)
-    names = {"time": "timestamp" if "timestamp" in frame else "time", **spec.columns}
-    found = {role: names.get(role, role).lower() for role in ("time", "label", *ROLES, *axes)}
-    channels = [c for p in spec.channels for c in frame if fnmatchcase(c, p.lower())]
-    needed = [found[role] for role in [*axes, *spec.columns, *["label"] * labelled] if role in found]
-    absent = [p for p in spec.channels if not any(fnmatchcase(c, p.lower()) for c in frame)]
-    if absent := absent + [name for name in needed if name not in frame]:
-        raise InputError(f"{source} has no column {listed(absent)}; it has {listed(frame.columns)}.")
-    texts = {
-        r: frame[c].astype("str").astype("category") for r, c in found.items() if c in frame and r != "time"
-    }
-    label = texts.pop("label", pd.Series([None] * len(frame), dtype="str"))
-    texts.setdefault("recording", pd.Series([source] * len(frame), dtype="category"))
-    time = None
-    if found["time"] in frame:
-        column = frame[found["time"]]
-        dated = column.dtype.kind == "M"
-        time = column.dt.as_unit("ns").astype("int64") / 1e9 if dated else pd.to_numeric(column)
-    values = frame[channels].apply(pd.to_numeric).to_numpy(np.float32)
-    seconds = None if time is None else np.asarray(time, dtype=np.float64)
-    return Table(source, tuple(channels), values, seconds, pd.Categorical(label), pd.DataFrame(texts))
+    """Reads `frame`, or else the files of `spec`. `axes` are groups that must exist."""
+    groups = list(dict.fromkeys([*ROLES, *axes]))
+    roles = ["label", *groups]
+    if spec.primary_device and WALK not in roles:
+        roles.append(WALK)
+    _check_settings(spec, axes)
+    journal = Journal()
+    source, parts = _read(spec, roles, frame, journal)
+    _check_roles(source, parts, spec, axes, roles, labelled)
+    rows = join(parts, spec, roles, journal)
+    del parts
+    label = final_labels(rows, spec, journal)
+    if labelled and not len(label.categories):
+        raise InputError(f"No sample of {source} has a label. Check data.columns.label and data.label_map.")
+    limits.check_classes(source, len(label.categories))
+    columns = {role: rows.groups[role] for role in groups if role in rows.groups}
+    columns["recording"] = without_unused(rows.recording)
+    counts = dict(journal.counts)
+    return Table(
+        source, rows.channels, rows.values, rows.time, label, pd.DataFrame(columns), counts, journal.notes
+    )
+
+
+def _read(
+    spec: DataSpec, roles: Sequence[str], frame: pd.DataFrame | None, journal: Journal
+) -> tuple[str, list[Part]]:
+    if frame is not None:
+        source = "the DataFrame"
+        parts = [read_part(frame_sheet(frame, source), {}, spec, roles, journal)] if len(frame) else []
+    else:
+        try:
+            source, sources = find_sources(spec, journal)
+            parts = list(read_parts(sources, spec, roles, journal))
+        finally:
+            forget_archives()
+    if not parts:
+        raise InputError(f"{source} has no rows of data. Export it again, or point data.path elsewhere.")
+    return source, parts
+
+
+def _check_settings(spec: DataSpec, axes: Sequence[str]) -> None:
+    if not spec.channels:
+        raise InputError(
+            "data.channels is not set. Name the sensor columns, as in data.channels=[acc_x,acc_y,acc_z], "
+            "or let `trueshift init` suggest them."
+        )
+    for key in ("row_rate", "align_rate", "propagation_reach"):
+        value = getattr(spec, key)
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"data.{key} is {value}. Give a number above 0.")
+    if spec.header_row is not None and spec.header_row < 0:
+        raise InputError(f"data.header_row is {spec.header_row}. Count rows from 1, or give 0 for no header.")
+    for axis in {"label", "time"}.intersection(axes):
+        raise InputError(f'protocol.axes names "{axis}", which is not a group. Name columns such as subject.')
+    check_role_keys(spec, [*ROLES, WALK, *axes])
+
+
+def _check_roles(
+    source: str,
+    parts: Sequence[Part],
+    spec: DataSpec,
+    axes: Sequence[str],
+    roles: Sequence[str],
+    labelled: bool,
+) -> None:
+    has = f"{source} has {parts[0].columns}"
+    present = {role for part in parts for role in part.texts}
+    filled = {role for part in parts for role, values in part.texts.items() if len(values.categories)}
+    for role in roles:
+        elsewhere = role == "label" and spec.intervals is not None
+        if labelled and spec.columns.get(role) and role not in present and not elsewhere:
+            raise InputError(f'data.columns.{role} names "{spec.columns[role]}", but {has}.')
+        if role in axes and role != "recording" and role not in filled:
+            raise InputError(
+                f'protocol.axes names "{role}", but no row has one; {has}. '
+                f"Name its column in data.columns.{role}, or put {{{role}}} in data.path."
+            )
+    if labelled and "label" not in present and spec.intervals is None:
+        raise InputError(
+            f"There is no label: {has}. Name its column in data.columns.label, put {{label}} in data.path, "
+            "or give a table in data.intervals."
+        )

@@ -1,0 +1,132 @@
+"""Puts sensors that have their own clocks on one clock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+
+from ...arrays import FloatArray, IntArray
+from .. import limits
+
+Span = tuple[float, float]
+
+_EDGE = 1e-6  # seconds; a tick this close to a sample counts as on it
+
+
+@dataclass(frozen=True)
+class Sensor:
+    time: FloatArray  # [n] seconds, sorted
+    values: FloatArray  # [n, channels], none missing
+
+    @property
+    def max_gap(self) -> float:
+        steps = np.diff(self.time)
+        return max(0.25, 2.5 * float(np.median(steps[steps > 0]))) if (steps > 0).any() else 0.25
+
+    @property
+    def rate(self) -> float:
+        """From the mean spacing outside gaps: for a phone that delivers in bursts, the median misleads."""
+        steps = np.diff(self.time)
+        steps = steps[steps <= self.max_gap]
+        return len(steps) / float(steps.sum()) if steps.sum() > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class Aligned:
+    time: FloatArray
+    values: FloatArray
+    segment: IntArray  # for each row, how many pauses lie before it
+    left_out: int  # samples at times when another sensor had none
+
+
+def usual_rate(rate: float) -> float:
+    """49.2 Hz is 50 Hz, so that a phone's exports all get the same clock."""
+    for usual in (10.0, 20.0, 25.0, 50.0, 100.0, 200.0, 400.0, 500.0, 1000.0):
+        if abs(rate - usual) <= 0.05 * usual:
+            return usual
+    return float(round(rate)) if rate >= 10 else float(f"{rate:.2g}")
+
+
+def align(name: str, sensors: Sequence[Sensor], rate: float, pauses: Sequence[float] = ()) -> Aligned:
+    """Ticks at `rate` wherever every sensor was running. Nothing is interpolated across a pause or a gap."""
+    runs = [_runs(sensor, pauses) for sensor in sensors]
+    spans = reduce(
+        _shared, ([(s.time[a], s.time[b - 1]) for a, b in r] for s, r in zip(sensors, runs, strict=True))
+    )
+    channels = sum(sensor.values.shape[1] for sensor in sensors)
+    limits.check_size(name, int(sum(end - start for start, end in spans) * rate), channels)
+    ticks = [start + np.arange(int((end - start + _EDGE) * rate) + 1) / rate for start, end in spans]
+    time = np.concatenate([np.empty(0), *ticks])
+    segments = np.searchsorted(pauses, [start for start, _ in spans], side="right")
+    values = np.hstack([_sampled(s, r, time, rate) for s, r in zip(sensors, runs, strict=True)])
+    used = sum(
+        int(np.searchsorted(sensor.time, end + 1 / rate) - np.searchsorted(sensor.time, start - 1 / rate))
+        for sensor in sensors
+        for start, end in _merged(spans, 2 / rate)
+    )
+    left_out = sum(len(sensor.time) for sensor in sensors) - used
+    return Aligned(time, values, np.repeat(segments, [len(piece) for piece in ticks]), left_out)
+
+
+def _runs(sensor: Sensor, pauses: Sequence[float]) -> list[tuple[int, int]]:
+    segment = np.searchsorted(pauses, sensor.time, side="right")
+    breaks = np.flatnonzero((np.diff(sensor.time) > sensor.max_gap) | (np.diff(segment) != 0)) + 1
+    edges = [0, *breaks.tolist(), len(sensor.time)]
+    return list(pairwise(edges))
+
+
+def _shared(first: Sequence[Span], second: Sequence[Span]) -> list[Span]:
+    spans, i, j = [], 0, 0
+    while i < len(first) and j < len(second):
+        start, end = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])
+        if start <= end:
+            spans.append((start, end))
+        i, j = (i + 1, j) if first[i][1] < second[j][1] else (i, j + 1)
+    return spans
+
+
+def _merged(spans: Sequence[Span], reach: float) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in spans:
+        if merged and start - merged[-1][1] <= reach:
+            start = merged.pop()[0]
+        merged.append((start, end))
+    return merged
+
+
+def _sampled(sensor: Sensor, runs: Sequence[tuple[int, int]], ticks: FloatArray, rate: float) -> FloatArray:
+    result = np.full((len(ticks), sensor.values.shape[1]), np.nan)
+    own_rate = sensor.rate
+    for start, stop in runs:
+        time, values = sensor.time[start:stop], sensor.values[start:stop]
+        low, high = np.searchsorted(ticks, [time[0] - _EDGE, time[-1] + 2 * _EDGE])
+        if low < high:
+            if own_rate > 1.1 * rate:
+                time, values = _low_passed(time, values, own_rate, 0.4 * rate)
+            result[low:high] = _interpolated(ticks[low:high], time, values)
+    return result
+
+
+def _low_passed(
+    time: FloatArray, values: FloatArray, rate: float, cutoff: float
+) -> tuple[FloatArray, FloatArray]:
+    """Without it, what is faster than the new clock would fold into a slow false signal."""
+    from scipy.signal import butter, sosfiltfilt
+
+    even = np.linspace(time[0], time[-1], round((time[-1] - time[0]) * rate) + 1)
+    sections = butter(8, cutoff, fs=rate, output="sos")
+    padding = min(len(even) - 1, int(10 * rate / cutoff))
+    return even, sosfiltfilt(sections, _interpolated(even, time, values), axis=0, padlen=padding)
+
+
+def _interpolated(ticks: FloatArray, time: FloatArray, values: FloatArray) -> FloatArray:
+    return np.column_stack([np.interp(ticks, time, channel) for channel in values.T])
+
+
+def nearest_rows(time: FloatArray, known: FloatArray) -> IntArray:
+    """For each time, the index of the nearest in the sorted `known`; the earlier on a tie."""
+    after = np.minimum(np.searchsorted(known, time), len(known) - 1)
+    before = np.maximum(after - 1, 0)
+    return np.where(np.abs(time - known[before]) <= np.abs(known[after] - time), before, after)

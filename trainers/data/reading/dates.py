@@ -1,0 +1,165 @@
+"""Dates and times of day as seconds since 1970. A time without a zone counts as UTC, on every machine."""
+
+import datetime
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ...arrays import FloatArray
+from ...errors import InputError
+from ..spec import DataSpec
+from .journal import Ambiguous, Journal
+from .numbers import MISSING
+from .sheet import Column, compute, matching
+from .words import distinct
+
+_MOMENT = (
+    r"(?i)^(?P<date>.*?)[\sT,_]*(?:(?P<hours>\d{1,2}):(?P<minutes>\d\d)(?::(?P<seconds>\d\d))?"
+    r"(?:[.,:](?P<fraction>\d+))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>.*))?$"
+)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\.?")
+_ZONE = re.compile(r"(?:z|utc|gmt)? ?(?:([-+])(\d\d?):?(\d\d)?)?", re.IGNORECASE)
+_NAMED_MONTH = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d")
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]* ", re.IGNORECASE)
+
+
+def from_timestamps(cells: pa.ChunkedArray) -> FloatArray:
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("s"))
+    elif pa.types.is_time(cells.type):
+        cells = cells.cast(pa.time64("ns"))
+    ticks = cells.cast(pa.int64())
+    if cells.type.unit == "ns":  # to whole microseconds, which is all that float64 holds of a date
+        ticks = compute.divide(ticks, 1000)
+    return ticks.cast(pa.float64(), safe=False).to_numpy() / {"s": 1, "ms": 1e3}.get(cells.type.unit, 1e6)
+
+
+def from_text(column: Column, spec: DataSpec, journal: Journal, date: Column | None = None) -> FloatArray:
+    cells = column.cells.cast(pa.string())
+    if not spec.time_format and (iso := _from_iso(cells)) is not None:
+        return iso
+    cells = compute.utf8_trim_whitespace(compute.utf8_normalize(cells, "NFKC"))
+    missing = matching(cells, MISSING) | cells.is_null().to_numpy()
+    cells = compute.if_else(missing, None, cells)
+    if spec.time_format:
+        result = _from_format(cells, spec.time_format)
+    else:
+        result = _from_spelling(replace(column, cells=cells), spec, journal, date)
+    wrong = np.isnan(result) & ~missing
+    if wrong.any():
+        raise InputError(
+            f"{column.quote(int(wrong.argmax()))} cannot be read as a time. Correct it, or set "
+            'data.time_format to its spelling, such as "%d.%m.%Y %H:%M:%S.%f", or data.columns.time to '
+            "another column."
+        )
+    return result
+
+
+def _from_iso(cells: pa.ChunkedArray) -> FloatArray | None:
+    for zone in (None, "UTC"):
+        try:
+            cells[:1].cast(pa.timestamp("ns", zone))  # a failing cast is slow on a whole column
+            return from_timestamps(cells.cast(pa.timestamp("ns", zone)))
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _from_format(cells: pa.ChunkedArray, spelling: str) -> FloatArray:
+    try:
+        moments = pd.to_datetime(cells.to_pandas(), format=spelling, utc=True, errors="coerce")
+    except (ValueError, re.error) as error:
+        raise InputError(f'data.time_format is "{spelling}", which is no strptime format: {error}') from None
+    return from_timestamps(pa.chunked_array([pa.array(moments)]))
+
+
+def _from_spelling(column: Column, spec: DataSpec, journal: Journal, date: Column | None) -> FloatArray:
+    """Few dates and zones are distinct, so only they are read one by one."""
+    pieces = compute.extract_regex(column.cells, _MOMENT)
+
+    def piece(name: str, read: Callable[[str], float]) -> FloatArray:
+        return _each(compute.struct_field(pieces, name), read)
+
+    hours, minutes = piece("hours", lambda text: int(text or 0)), piece("minutes", _sixtieths)
+    whole = piece("seconds", lambda text: _sixtieths(text) if text else -1)
+    fraction = piece("fraction", lambda text: round(float(f"0.{text}") * 1e6) if text else -1)
+    half = piece("half", lambda text: {"a": 0, "p": 12, "": -1}[text.lower()])
+    hours = np.where(half >= 0, hours % 12 + half, hours)
+    stopwatch = (whole < 0) & (fraction >= 0)  # 12:34.5 is minutes and seconds
+    clock = np.where(stopwatch, hours * 60 + minutes, hours * 3600 + minutes * 60 + np.maximum(whole, 0))
+
+    dates = compute.struct_field(pieces, "date")
+    if date is not None and not matching(dates, ".+").any():
+        journal.note(f'took the day of "{column.name}" from "{date.name}".', column.file)
+        days = from_text(date, spec, journal)
+    else:
+        day_first = _day_first(replace(column, cells=dates), spec, journal)
+        days = _each(dates, lambda text: _midnight(text, day_first))
+    return ((days + clock - piece("zone", _offset)) * 1e6 + np.maximum(fraction, 0)) / 1e6
+
+
+def _each(cells: pa.ChunkedArray, read: Callable[[str], float]) -> FloatArray:
+    codes, texts = distinct(cells)
+    return np.array([*map(read, texts.to_pylist()), np.nan])[codes]
+
+
+def _sixtieths(text: str) -> float:
+    return int(text or 0) if int(text or 0) <= 60 else np.nan
+
+
+def _day_first(dates: Column, spec: DataSpec, journal: Journal) -> bool:
+    if spec.day_first is not None:
+        return spec.day_first
+    found = [m for text in distinct(dates.cells)[1].to_pylist() if (m := _YEAR_LAST.fullmatch(text))]
+    unlike = [match for match in found if int(match[1]) != int(match[3])]
+    if not unlike:
+        return True
+    day_first = any(int(match[1]) > 12 for match in unlike)
+    if not day_first and not any(int(match[3]) > 12 for match in unlike):
+        if unlike[0][2] != ".":  # nobody writes the month first with dots
+            raise Ambiguous(
+                f'{dates.place}: "{unlike[0][0]}" may have the day or the month first. '
+                "Set data.day_first to true or false.",
+                "day_first",
+                True,
+            )
+        day_first = True
+    journal.note(f"read dates with the {'day' if day_first else 'month'} first (data.day_first).", dates.file)
+    return day_first
+
+
+def _midnight(text: str, day_first: bool) -> float:
+    if not text:
+        return 0.0
+    try:
+        return _date(text, day_first).replace(tzinfo=datetime.UTC).timestamp()
+    except ValueError:
+        return np.nan
+
+
+def _date(text: str, day_first: bool) -> datetime.datetime:
+    if match := _YEAR_FIRST.fullmatch(text):
+        return datetime.datetime(int(match[1]), int(match[2]), int(match[3]))
+    if match := _YEAR_LAST.fullmatch(text):
+        day, month = (match[1], match[3]) if day_first else (match[3], match[1])
+        year = "%Y" if len(match[4]) == 4 else "%y"
+        return datetime.datetime.strptime(f"{day} {month} {match[4]}", f"%d %m {year}")
+    spaced = _WEEKDAY.sub("", re.sub(r"[-\s,./]+", " ", text)).removesuffix(" at")
+    for spelling in _NAMED_MONTH:
+        try:
+            return datetime.datetime.strptime(spaced, spelling)
+        except ValueError:
+            continue
+    raise ValueError(text)
+
+
+def _offset(zone: str) -> float:
+    match = _ZONE.fullmatch(zone)
+    if match is None:
+        return np.nan
+    return (-1 if match[1] == "-" else 1) * (int(match[2] or 0) * 3600 + int(match[3] or 0) * 60)

@@ -1,0 +1,180 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from ...arrays import IntArray
+from ...errors import InputError
+from ..spec import DataSpec
+from .encodings import count_lines, find_encoding
+from .files import File
+from .journal import Journal
+from .layout import FIRST_ROWS, Layout, Row, data_columns, find_layout, header_of, is_blank
+from .sheet import Column, Sheet
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
+_BATCH_CELLS = 500_000
+
+Cells = tuple[dict[int, pa.ChunkedArray], range | IntArray]
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    encoding: str
+    separator: str
+    skipped: int  # lines above the data
+    fields: int
+
+
+def open_delimited(file: File, spec: DataSpec, journal: Journal) -> Sheet | None:
+    """None for an empty file."""
+    encoding = find_encoding(file, spec.encoding, journal)
+    with _text(file, encoding) as stream:
+        lines = list(islice(stream, FIRST_ROWS + (spec.header_row or 0)))
+    readings = [_reading(lines, mark, spec) for mark in _separators(lines, spec)]
+    separator, rows, ends, layout = max(readings, key=lambda reading: _merit(reading[0], reading[3]))
+    if layout is None:
+        return None
+    header = header_of(file.name, rows, layout, spec, journal)
+    fields = max(len(layout.names), len(rows[-1]))
+    dialect = _Dialect(encoding, separator, ends[layout.start - 1] if layout.start else 0, fields)
+    # Arrow knows neither runs of spaces nor a space before a quote.
+    regular = encoding == "utf-8-sig" and separator != " " and not any(f'{separator} "' in x for x in lines)
+    size = count_lines(file) - dialect.skipped if regular else 0
+
+    def read(wanted: Collection[int]) -> dict[int, Column]:
+        indices = sorted({0, *wanted})  # the first column tells a row of totals
+        cells = _read_regular(file, dialect, indices, size, len(layout.names)) if regular else None
+        cells = cells or _read_any(file, dialect, indices, layout, journal)
+        return data_columns(header, *cells, journal)
+
+    return Sheet(header, read, size)
+
+
+@contextmanager
+def _text(file: File, encoding: str) -> Iterator[TextIO]:
+    try:
+        with io.TextIOWrapper(file.open(), encoding, newline="") as stream:
+            yield stream
+    except UnicodeError:
+        raise InputError(
+            f"{file.name} is not {encoding} text. Save it as UTF-8, or set data.encoding."
+        ) from None
+    except csv.Error as error:
+        raise InputError(f"{file.name} cannot be read as a table: {error}.") from None
+
+
+def _separators(lines: Sequence[str], spec: DataSpec) -> Sequence[str]:
+    if spec.separator is not None:
+        separator = _SPELLED.get(spec.separator, spec.separator)
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+            raise InputError(f'data.separator is "{separator}". Give one character, "tab" or "space".')
+        return [separator]
+    if lines and (declared := re.fullmatch(r'"?sep=([^"\r\n])"?\s*', lines[0])):
+        return [declared[1]]
+    return [mark for mark in _SEPARATORS if any(mark in line for line in lines)] or [","]
+
+
+def _reading(
+    lines: Sequence[str], separator: str, spec: DataSpec
+) -> tuple[str, list[Row], list[int], Layout | None]:
+    """The first rows under this separator, the line on which each ends, and their layout."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows: list[Row] = []
+    ends: list[int] = []
+    try:
+        for row in reader:
+            rows.append(row)
+            ends.append(reader.line_num)
+    except csv.Error:  # a field too long to be one: this is the wrong separator, or reading will say where
+        pass
+    return separator, rows, ends, find_layout(rows, spec.header_row)
+
+
+def _merit(separator: str, layout: Layout | None) -> tuple[float, ...]:
+    """Decimal commas split a row too, but not the header, and into fewer whole numbers."""
+    if layout is None:
+        return ()
+    several = layout.width > 1
+    named = layout.header is not None and len(layout.names) >= layout.width
+    return several and named, several, separator != " ", layout.numeric > 0, layout.numeric / layout.width
+
+
+def _read_regular(
+    file: File, dialect: _Dialect, indices: Sequence[int], size: int, named: int
+) -> Cells | None:
+    """The fast way. None unless every line gave exactly one whole row."""
+    names = [str(index) for index in range(dialect.fields)]
+    unnamed = names[named:]
+    arrow: Any = pyarrow.csv
+    try:
+        with file.open() as stream:
+            table = arrow.read_csv(
+                stream,
+                arrow.ReadOptions(column_names=names, skip_rows=dialect.skipped, use_threads=False),
+                arrow.ParseOptions(
+                    delimiter=dialect.separator, newlines_in_values=True, ignore_empty_lines=False
+                ),
+                arrow.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    include_columns=[*(names[index] for index in indices), *unnamed],
+                ),
+            )
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != size or any(table[name].unique().to_pylist() != [""] for name in unnamed):
+        return None
+    first = dialect.skipped + 1
+    return {index: table[names[index]] for index in indices}, range(first, first + size)
+
+
+def _read_any(
+    file: File, dialect: _Dialect, indices: Sequence[int], layout: Layout, journal: Journal
+) -> Cells:
+    chunks: dict[int, list[pa.Array]] = {index: [] for index in indices}
+    lines = [np.empty(0, np.int64)]
+    rows = _rows(file, dialect, layout, journal)
+    while batch := list(islice(rows, _BATCH_CELLS // dialect.fields + 1)):
+        lines.append(np.array([line for line, _ in batch]))
+        for index in indices:
+            chunks[index].append(pa.array([row[index] for _, row in batch], pa.string()))
+    cells = {index: pa.chunked_array(pieces, pa.string()) for index, pieces in chunks.items()}
+    return cells, np.concatenate(lines)
+
+
+def _rows(file: File, dialect: _Dialect, layout: Layout, journal: Journal) -> Iterator[tuple[int, Row]]:
+    named = len(layout.names)
+    with _text(file, dialect.encoding) as stream:
+        below = islice(stream, dialect.skipped, None)
+        reader = csv.reader(below, delimiter=dialect.separator, skipinitialspace=True, strict=True)
+        line = dialect.skipped + 1
+        try:
+            for row in reader:
+                if len(row) > named and "".join(row[named:]).strip():
+                    raise InputError(
+                        f"{file.name}, row {line} has {len(row)} fields, but there are {named} columns. "
+                        f'Put quotes around values that hold a "{dialect.separator}".'
+                    )
+                if len(row) < layout.width and not is_blank(row):
+                    if row[0].startswith("#"):
+                        journal.count("comment rows skipped")
+                        line = dialect.skipped + reader.line_num + 1
+                        continue
+                    journal.count("short rows filled with missing values")
+                yield line, row + [""] * (named - len(row))
+                line = dialect.skipped + reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"{file.name}, row {line}: {error}. Close the quote that opens there, or remove it."
+            ) from None

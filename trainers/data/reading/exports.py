@@ -1,0 +1,213 @@
+"""Folders with a file per sensor, as phyphox and Sensor Logger export them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+import numpy as np
+import pyarrow as pa
+
+from ...arrays import FloatArray
+from ...errors import InputError
+from ...wording import listed
+from ..spec import DataSpec
+from ..table import ROLES
+from .alignment import Sensor, align, nearest_rows, usual_rate
+from .files import File
+from .formats import open_sheets
+from .journal import Journal
+from .names import Header, plain
+from .numbers import NumberReader
+from .roles import find_roles
+from .sheet import Column, Sheet
+from .sidetables import read_whole
+from .times import seconds
+from .words import words
+
+ELAPSED = "seconds_elapsed"  # the app's own clock, from which people read off their intervals
+
+_SENSOR = re.compile(
+    r"(watch|wrist|total|linear)?_?(acc|accel|accelerometer|acceleration|gyr|gyro|gyroscope|mag|magnetometer"
+    r"|gravity|barometer|pressure|orientation|location|light|proximity|compass|motion)_?(uncalibrated)?"
+)
+_NOT_SENSORS = ("metadata", "annotation", "tags", "studymetadata")
+
+
+def export_folders(files: Sequence[File]) -> dict[str, tuple[File, ...]]:
+    """The folders that are exports, with their tables and those of their `meta` folder."""
+    tables: dict[str, list[File]] = defaultdict(list)
+    for file in files:
+        if file.is_table:
+            tables[file.name.rpartition("/")[0]].append(file)
+    exports = {}
+    for folder, held in tables.items():
+        meta = [f for f in tables.get(f"{folder}/meta".lstrip("/"), []) if _stem(f) in ("time", "device")]
+        stems = [_stem(file) for file in held]
+        sensors = [file for file in held if _SENSOR.fullmatch(_stem(file))]
+        if meta or (sensors and "metadata" in stems):
+            exports[folder] = (*held, *meta)
+        elif len(sensors) > 1:
+            exports[folder] = tuple(sensors)
+    return exports
+
+
+def _stem(file: File) -> str:
+    return plain(PurePosixPath(file.name.removesuffix(".gz")).stem)
+
+
+def _is_meta(file: File) -> bool:
+    return PurePosixPath(file.name).parent.name == "meta" and _stem(file) in ("time", "device")
+
+
+@dataclass(frozen=True)
+class SensorFile:
+    sheet: Sheet
+    roles: dict[str, int]
+    channels: dict[str, int]  # accelerometer_x -> its column
+
+
+def sensor_files(files: Sequence[File], spec: DataSpec, journal: Journal) -> list[SensorFile]:
+    sensors = []
+    for file in files:
+        if _stem(file) == "annotation" and file.size:
+            journal.note("is not read: give labelled stretches in data.intervals.", file.name)
+        if _is_meta(file) or _stem(file) in _NOT_SENSORS:
+            continue
+        sheets = open_sheets(file, spec, journal)
+        if not sheets:
+            journal.count("empty files skipped")
+            continue
+        header = sheets[0].header
+        roles = find_roles(header, ("time", "label", *ROLES), spec, Journal())
+        if "time" not in roles:
+            journal.note("passed over, since it has no time column.", file.name)
+            continue
+        others = [i for i, name in enumerate(header.names) if i not in roles.values() and name != ELAPSED]
+        sensors.append(SensorFile(sheets[0], roles, _channel_names(_stem(file), header, others)))
+    return sensors
+
+
+def _channel_names(sensor: str, header: Header, columns: Sequence[int]) -> dict[str, int]:
+    """phyphox writes `X` on iOS and `Acceleration x` on Android: both are `accelerometer_x`."""
+    names = [header.names[index] for index in columns]
+    short = [re.sub(r".*_([xyzw])$", r"\1", name) for name in names]
+    return {
+        f"{sensor}_{axis if short.count(axis) == 1 else name}": index
+        for index, name, axis in zip(columns, names, short, strict=True)
+    }
+
+
+def open_export(name: str, files: Sequence[File], spec: DataSpec, journal: Journal) -> Sheet:
+    """One sheet for all the sensors. Only those whose channels are read decide its clock."""
+    sensors = sensor_files(files, spec, journal)
+    channels = [channel for sensor in sensors for channel in sensor.channels]
+    carried = sorted({role for sensor in sensors for role in sensor.roles} - {"time"})
+    written = [spec.columns.get(role) or role for role in carried]
+    header = Header(name, [spec.columns.get("time") or "time", ELAPSED, *written, *channels])
+    first_channel = 2 + len(carried)
+
+    def read(wanted: Collection[int]) -> dict[int, Column]:
+        chosen = {header.written[index] for index in wanted if index >= first_channel}
+        used = [replace(s, channels={c: i for c, i in s.channels.items() if c in chosen}) for s in sensors]
+        cells = _aligned(name, [sensor for sensor in used if sensor.channels], files, spec, journal)
+        absent = pa.nulls(len(cells["time"]), pa.string())
+        keys = ["time", ELAPSED, *carried, *channels]
+        rows = range(1, len(absent) + 1)
+        return {
+            i: Column(name, keys[i], pa.chunked_array([cells.get(keys[i], absent)]), rows) for i in wanted
+        }
+
+    return Sheet(header, read, defaults=_metadata(files, spec))
+
+
+def _aligned(
+    name: str, used: Sequence[SensorFile], files: Sequence[File], spec: DataSpec, journal: Journal
+) -> dict[str, pa.Array]:
+    readings = [_read_sensor(file, spec, journal) for file in used]
+    sensors = [sensor for sensor, _, _ in readings]
+    fastest = usual_rate(max(sensor.rate for sensor in sensors))
+    rate = spec.align_rate or fastest or 1.0
+    starts, offsets = _starts(files, spec)
+    aligned = align(name, sensors, rate, starts[1:])
+    if not len(aligned.time):
+        raise InputError(
+            f"{name}: {listed(file.sheet.name for file in used)} never ran at the same time. "
+            "Leave one of them out of data.channels."
+        )
+    journal.note(f"sensors aligned to one clock at {rate:g} Hz (data.align_rate).", name)
+    journal.count("sensor samples left out while another sensor had none", aligned.left_out)
+    journal.count("pauses in exports", len(np.unique(aligned.segment)) - 1)
+    microseconds = np.round((aligned.time + np.asarray(offsets)[aligned.segment]) * 1e6).astype(np.int64)
+    channels = [channel for file in used for channel in file.channels]
+    cells = dict(zip(channels, map(pa.array, aligned.values.T), strict=True))
+    for sensor, texts, _ in readings:
+        for role, values in texts.items():
+            cells.setdefault(role, values.take(nearest_rows(aligned.time, sensor.time)))
+    elapsed = aligned.time - readings[0][2]
+    return cells | {"time": pa.array(microseconds, pa.timestamp("us")), ELAPSED: pa.array(elapsed)}
+
+
+def _read_sensor(
+    file: SensorFile, spec: DataSpec, journal: Journal
+) -> tuple[Sensor, dict[str, pa.Array], float]:
+    """The sensor, its label and group cells, and the time at which the app's own clock showed zero."""
+    elapsed = file.sheet.header.find(ELAPSED)
+    numeric = [file.roles["time"], *file.channels.values(), *([] if elapsed is None else [elapsed])]
+    columns = file.sheet.read({*numeric, *file.roles.values()})
+    numbers = NumberReader([columns[index] for index in numeric], spec.decimal, journal)
+    time = seconds(columns[file.roles["time"]], spec, numbers, journal)
+    values = np.column_stack([numbers.read(columns[index]) for index in file.channels.values()])
+    whole = np.flatnonzero(np.isfinite(values).all(axis=1) & ~np.isnan(time))
+    if not len(whole):
+        raise InputError(f"{file.sheet.name} has no samples. Leave its channels out of data.channels.")
+    journal.count("sensor samples with a missing value left out", len(time) - len(whole))
+    order = whole[np.argsort(time[whole], kind="stable")]
+    sensor = Sensor(time[order], values[order])
+    texts = {role: words(columns[index]) for role, index in file.roles.items() if role != "time"}
+    steps = np.diff(time[whole])
+    restarts = (steps < -sensor.max_gap).any() and (steps > 0).any()
+    if restarts or any(len(texts[role].categories) > 1 for role in ROLES if role in texts):
+        raise InputError(
+            f"{file.sheet.name} holds more than one recording, so it cannot be aligned with the other sensors. "
+            "Give each recording a folder of its own."
+        )
+    if elapsed is None:
+        zero = 0.0 if sensor.time[0] < 1e8 else float(sensor.time[0])
+    else:
+        zero = float(sensor.time[0] - numbers.read(columns[elapsed])[order[0]])
+    return (
+        sensor,
+        {role: pa.array(cells[order].astype(object), from_pandas=True) for role, cells in texts.items()},
+        zero,
+    )
+
+
+def _starts(files: Sequence[File], spec: DataSpec) -> tuple[list[float], FloatArray]:
+    """phyphox stops its clock in a pause. When each stretch starts on that clock, and what makes it a date."""
+    file = next((file for file in files if _is_meta(file) and _stem(file) == "time"), None)
+    table = file and read_whole(file, spec, Journal())
+    if not table:
+        return [0.0], np.zeros(1)
+    header, columns = table
+    event, experiment, system = (header.find(name) for name in ("event", "experiment time", "system time"))
+    if event is None or experiment is None or system is None:
+        raise InputError(
+            f"{header.file} lacks the columns event, experiment time and system time. Export again."
+        )
+    numbers = NumberReader([columns[experiment], columns[system]], "auto", Journal())
+    started = np.asarray(words(columns[event]) == "START")
+    starts, dates = numbers.read(columns[experiment])[started], numbers.read(columns[system])[started]
+    return (starts.tolist(), dates - starts) if started.any() else ([0.0], np.zeros(1))
+
+
+def _metadata(files: Sequence[File], spec: DataSpec) -> dict[str, str]:
+    for file in files:
+        if _stem(file) in ("metadata", "device") and (table := read_whole(file, spec, Journal())):
+            header, columns = table
+            cells = {header.names[index]: column.cells.to_pylist() for index, column in columns.items()}
+            properties = dict(zip(cells.get("property", []), cells.get("value", []), strict=False))
+            if model := properties.get("deviceModel") or next(iter(cells.get("device_name", [])), ""):
+                return {"device": str(model).strip()}
+    return {}

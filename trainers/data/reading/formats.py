@@ -1,0 +1,165 @@
+"""Opens a file of any known format, or a DataFrame, as sheets."""
+
+import datetime
+import io
+import re
+import warnings
+from collections.abc import Collection, Sequence
+from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ...errors import InputError
+from ...wording import listed
+from ..spec import DataSpec
+from .delimited import open_delimited
+from .files import File
+from .journal import Journal
+from .layout import FIRST_ROWS, Row, data_columns, find_layout, header_of
+from .names import Header, plain
+from .sheet import Column, Sheet
+from .words import spelled
+
+ALL_SHEETS = "*"
+
+
+def open_sheets(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
+    """Empty for an empty file; several for a workbook. The content decides the format, not the name."""
+    with file.open() as stream:
+        magic = stream.read(4)
+    if magic == b"PAR1" or (magic and file.suffix in (".parquet", ".pq")):
+        return [_parquet(file)]
+    if magic == b"PK\x03\x04":
+        return _workbook(file, spec, journal)
+    if magic in (b"\xd0\xcf\x11\xe0", b"\x89HDF", b"\x93NUM", b"MATL", b"%PDF", b"SQLi", b"ARRO"):
+        raise InputError(f"{file.name} is not CSV, TSV, Parquet or xlsx. Save it as one of those.")
+    sheet = open_delimited(file, spec, journal)
+    return [] if sheet is None else [sheet]
+
+
+def frame_sheet(frame: pd.DataFrame, name: str) -> Sheet:
+    if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex) and frame.index.name is None:
+        frame = frame.rename_axis("time")
+    if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
+        frame = frame.reset_index(levels)
+    header = Header(name, [" ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame.columns])
+
+    def read(wanted: Collection[int]) -> dict[int, Column]:
+        return {index: _column(header, index, _arrow(frame.iloc[:, index]), 0) for index in wanted}
+
+    return Sheet(header, read, len(frame))
+
+
+def _arrow(series: pd.Series) -> pa.ChunkedArray:
+    try:
+        cells = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # numbers and text in one column
+        cells = None
+    if cells is None or isinstance(cells.type, pa.BaseExtensionType):
+        cells = pa.array([None if pd.isna(value) else spelled(value) for value in series], pa.string())
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def _column(header: Header, index: int, cells: pa.ChunkedArray, first: int) -> Column:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_null(cells.type) or pa.types.is_string_view(cells.type):
+        cells = cells.cast(pa.string())
+    rows = range(first, first + len(cells))
+    return Column(header.file, header.written[index], cells, rows, header.units[index])
+
+
+class _ParquetColumns(dict[int, Column]):
+    """Reads a column when it is used, so that a large file never stands in memory twice."""
+
+    def __init__(self, name: str, parquet: pq.ParquetFile, header: Header) -> None:
+        self._name, self._parquet, self._header = name, parquet, header
+
+    def __missing__(self, index: int) -> Column:
+        try:
+            cells = self._parquet.read([self._parquet.schema_arrow.names[index]], use_threads=False).column(0)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{self._name} is damaged ({error}). Copy or export it again.") from None
+        return _column(self._header, index, cells, 1)
+
+
+def _parquet(file: File) -> Sheet:
+    try:
+        parquet = pq.ParquetFile(file.seekable())
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"{file.name} is not a whole Parquet file ({error}). Copy or export it again."
+        ) from None
+    names = [
+        "time" if field.name == "__index_level_0__" and pa.types.is_temporal(field.type) else field.name
+        for field in parquet.schema_arrow
+    ]
+    header = Header(file.name, names)
+    return Sheet(header, lambda _: _ParquetColumns(file.name, parquet, header), parquet.metadata.num_rows)
+
+
+def _workbook(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
+    from openpyxl import load_workbook
+
+    try:
+        with file.open() as stream, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
+            book = load_workbook(io.BytesIO(stream.read()), read_only=True, data_only=True)
+            pages = {page.title: _page_rows(page, spec) for page in _chosen(file, book.worksheets, spec)}
+    except (BadZipFile, KeyError, ParseError, OSError) as error:
+        raise InputError(f"{file.name} is not a whole xlsx file ({error}). Save it as xlsx or CSV.") from None
+    pages = {title: rows for title, rows in pages.items() if any(map(any, rows))}
+    sheets = [
+        _page(file.name if len(pages) == 1 else f"{file.name}/{title}", rows, spec, journal)
+        for title, rows in pages.items()
+    ]
+    return [sheet for sheet in sheets if sheet is not None]
+
+
+def _chosen(file: File, pages: Sequence[Any], spec: DataSpec) -> Sequence[Any]:
+    if spec.sheet in (None, ALL_SHEETS):
+        return pages
+    chosen = [page for page in pages if plain(page.title) == plain(spec.sheet or "")]
+    if not chosen:
+        titles = listed(page.title for page in pages)
+        raise InputError(f'data.sheet names "{spec.sheet}", but {file.name} has {titles}.')
+    return chosen
+
+
+def _page_rows(page: Any, spec: DataSpec) -> list[Row]:
+    page.reset_dimensions()  # some programs write wrong ones, which would cut the table short
+    return [[_cell_text(cell, spec.decimal) for cell in row] for row in page.iter_rows()]
+
+
+def _cell_text(cell: Any, decimal: str) -> str:
+    value = cell.value
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return spelled(value)
+    if re.fullmatch("00+", cell.number_format or ""):  # 7, shown as 007
+        return spelled(value).zfill(len(cell.number_format))
+    return spelled(value).replace(".", ",") if decimal == "," else spelled(value)
+
+
+def _page(name: str, rows: Sequence[Row], spec: DataSpec, journal: Journal) -> Sheet | None:
+    width = max(map(len, rows))
+    first = [[*row, *[""] * (width - len(row))] for row in rows[: FIRST_ROWS + (spec.header_row or 0)]]
+    layout = find_layout(first, spec.header_row)
+    if layout is None:
+        return None
+    header = header_of(name, first, layout, spec, journal)
+    body = rows[layout.start :]
+
+    def read(wanted: Collection[int]) -> dict[int, Column]:
+        cells = {
+            index: pa.chunked_array([[row[index] if index < len(row) else "" for row in body]], pa.string())
+            for index in {0, *wanted}
+        }
+        return data_columns(header, cells, range(layout.start + 1, len(rows) + 1), journal)
+
+    return Sheet(header, read, len(body))

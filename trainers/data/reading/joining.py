@@ -1,0 +1,219 @@
+"""The parts as one set of rows."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import BoolArray, FloatArray, IntArray
+from ...errors import InputError
+from ...wording import listed
+from ..spec import DataSpec
+from .journal import Journal
+from .parts import Part
+from .words import combined, joined, recoded, repeated, rows_by_key, without_unused
+
+_SAME_RECORDING = ("subject", "campaign", "site")
+_CONTINUES_WITHIN = 60.0  # seconds between one file's end and the next one's start
+
+
+@dataclass(frozen=True)
+class Rows:
+    channels: tuple[str, ...]
+    values: FloatArray
+    time: FloatArray | None
+    elapsed: FloatArray | None
+    label: pd.Categorical
+    groups: Mapping[str, pd.Categorical]  # `recording` has the names that the user wrote
+    recording: pd.Categorical  # with reused names told apart
+    file: pd.Categorical
+
+    def recordings(self) -> list[IntArray]:
+        """The rows of each recording on each device."""
+        return rows_by_key(combined([self.recording, *self.groups.values()], len(self.values)))
+
+
+def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: Journal) -> Rows:
+    channels = _shared_channels(parts, journal)
+    present = [r for r in roles if r != "label" and any(_has(part, r) for part in parts)]
+    for role in roles:
+        if role not in present and role != "label" and any(role in part.texts for part in parts):
+            journal.note(f"The {role} column is empty, and was ignored.")
+    groups = {role: _group(parts, role) for role in dict.fromkeys(["recording", *present])}
+    unlabelled = [part for part in parts if not _has(part, "label")]
+    for part in unlabelled if len(unlabelled) < len(parts) else ():
+        journal.note("has no labels of its own.", part.name)
+    time = None if spec.row_rate else _time(parts)
+    rows = Rows(
+        channels,
+        _stacked([_in_order(part, channels) for part in parts]),
+        time,
+        _elapsed(parts),
+        joined([part.texts.get("label", repeated("", len(part.values))) for part in parts]),
+        groups,
+        _told_apart(parts, groups, time, journal),
+        joined([repeated(part.name, len(part.values)) for part in parts]),
+    )
+    rows = _with_groups(rows, journal)
+    return _counted(rows, spec.row_rate, journal) if spec.row_rate else rows
+
+
+def _has(part: Part, role: str) -> bool:
+    return role in part.texts and len(part.texts[role].categories) > 0
+
+
+def _stacked(arrays: Sequence[FloatArray]) -> FloatArray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _shared_channels(parts: Sequence[Part], journal: Journal) -> tuple[str, ...]:
+    first = parts[0]
+    units: dict[str, set[str]] = defaultdict(set)
+    for part in parts:
+        if differing := sorted(set(part.channels) ^ set(first.channels)):
+            raise InputError(
+                f"Only one of {first.name} and {part.name} has {listed(differing)}. "
+                "In data.channels, name the channels that every file has."
+            )
+        for channel, unit in zip(part.channels, part.units, strict=True):
+            units[channel] |= {unit} - {""}
+    for channel, found in units.items():
+        if len(found) > 1:
+            journal.note(f"The headers give {channel} in {listed(sorted(found))}; nothing was converted.")
+    return first.channels
+
+
+def _in_order(part: Part, channels: tuple[str, ...]) -> FloatArray:
+    if part.channels == channels:
+        return part.values
+    return np.ascontiguousarray(part.values[:, [part.channels.index(name) for name in channels]])
+
+
+def _group(parts: Sequence[Part], role: str) -> pd.Categorical:
+    lacking = [part for part in parts if not _has(part, role)]
+    if lacking and role != "recording":
+        raise InputError(
+            f"Other files have a {role}, but not {listed((part.name for part in lacking), most=4)}. Add the "
+            f'column, set data.constants.{role} for these files, or ignore it with data.columns.{role}="".'
+        )
+    return joined([p.texts[role] if _has(p, role) else repeated(p.name, len(p.values)) for p in parts])
+
+
+def _time(parts: Sequence[Part]) -> FloatArray | None:
+    times = [part.time for part in parts if part.time is not None]
+    lacking = [part for part in parts if part.time is None]
+    if times and lacking:
+        raise InputError(
+            f"Other files have a time column, but {lacking[0].name} has only {lacking[0].columns}. "
+            "Give it the same name in all files, or set data.row_rate to time the rows by counting them."
+        )
+    return _stacked(times) if times else None
+
+
+def _elapsed(parts: Sequence[Part]) -> FloatArray | None:
+    if all(part.elapsed is None for part in parts):
+        return None
+    return _stacked([np.full(len(p.values), np.nan) if p.elapsed is None else p.elapsed for p in parts])
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """What one file holds of one recording on one device."""
+
+    file: str
+    rows: IntArray
+    owner: tuple[str, ...]  # subject, campaign, site and the path's label
+    stream: tuple[str, ...]  # all its groups
+    start: float
+    end: float
+
+
+def _told_apart(
+    parts: Sequence[Part], groups: Mapping[str, pd.Categorical], time: FloatArray | None, journal: Journal
+) -> pd.Categorical:
+    """Files share a recording only where they are its devices, or follow on from each other."""
+    recording = groups["recording"]
+    files_by_name: dict[str, int] = defaultdict(int)
+    for part in parts:
+        for name in part.texts["recording"].categories if _has(part, "recording") else ():
+            files_by_name[name] += 1
+    if max(files_by_name.values(), default=0) < 2:
+        return recording
+    codes, names = recording.codes.astype(np.int32), list(recording.categories)
+    for name, pieces in _pieces(parts, groups, time).items():
+        if files_by_name[name] < 2:
+            continue
+        by_owner: dict[tuple[str, ...], list[_Piece]] = defaultdict(list)
+        for piece in pieces:
+            by_owner[piece.owner].append(piece)
+        for owner, owned in by_owner.items():
+            whole = _is_one_recording(owned)
+            for piece in owned if len(by_owner) > 1 or not whole else ():
+                codes[piece.rows] = len(names)
+                names.append("/".join([*filter(None, owner if whole else [piece.file]), name]))
+    if len(names) > len(recording.categories):
+        journal.note(f'Files reuse recording names, so they were lengthened, as in "{names[-1]}".')
+    return recoded(codes, names)
+
+
+def _pieces(
+    parts: Sequence[Part], groups: Mapping[str, pd.Categorical], time: FloatArray | None
+) -> dict[str, list[_Piece]]:
+    pieces: dict[str, list[_Piece]] = defaultdict(list)
+    key, first = combined(list(groups.values()), len(groups["recording"])), 0
+    for part in parts:
+        for local in rows_by_key(key[first : first + len(part.values)]):
+            rows = local + first
+            values = {role: str(group[rows[0]]) for role, group in groups.items()}
+            owner = (*(values.get(role, "") for role in _SAME_RECORDING), part.given.get("label", ""))
+            span = (
+                (np.nan, np.nan) if time is None else (np.fmin.reduce(time[rows]), np.fmax.reduce(time[rows]))
+            )
+            pieces[values["recording"]].append(_Piece(part.name, rows, owner, tuple(values.values()), *span))
+        first += len(part.values)
+    return pieces
+
+
+def _is_one_recording(pieces: Sequence[_Piece]) -> bool:
+    ordered = sorted(pieces, key=lambda piece: (piece.stream, piece.start))
+    return all(
+        a.stream != b.stream or 0 <= b.start - a.end <= _CONTINUES_WITHIN for a, b in pairwise(ordered)
+    )
+
+
+def _with_groups(rows: Rows, journal: Journal) -> Rows:
+    """A row of an unknown subject may be a held-out subject's, so it can stand on neither side."""
+    keep: BoolArray = np.ones(len(rows.values), bool)
+    for role, values in rows.groups.items():
+        missing = (values.codes < 0) & keep
+        if 2 * missing.sum() > len(keep):
+            raise InputError(
+                f"The {role} is empty in {missing.sum():,} of {len(keep):,} rows, first in "
+                f"{rows.file[int(missing.argmax())]}. Fill it in on every row, set data.constants.{role}, or "
+                f'ignore the column with data.columns.{role}="".'
+            )
+        journal.count(f"rows without a {role} dropped", missing.sum())
+        keep &= ~missing
+    if keep.all():
+        return rows
+    return Rows(
+        rows.channels,
+        rows.values[keep],
+        None if rows.time is None else rows.time[keep],
+        None if rows.elapsed is None else rows.elapsed[keep],
+        rows.label[keep],
+        {role: without_unused(values[keep]) for role, values in rows.groups.items()},
+        rows.recording[keep],
+        rows.file[keep],
+    )
+
+
+def _counted(rows: Rows, rate: float, journal: Journal) -> Rows:
+    time = np.empty(len(rows.values))
+    for members in rows.recordings():
+        time[members] = np.arange(len(members)) / rate
+    journal.note(f"Rows were timed by counting them at {rate:g} Hz (data.row_rate), so gaps cannot be seen.")
+    return replace(rows, time=time, elapsed=None)

@@ -1,0 +1,162 @@
+"""Where the header and the data are, among the first rows of a text file or a worksheet."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ...arrays import IntArray
+from ...errors import InputError
+from ..spec import DataSpec
+from .journal import Journal
+from .names import SYNONYMS, Header, is_unit, split_unit
+from .sheet import Column, as_mask, compute, matching
+
+Row = Sequence[str]
+
+FIRST_ROWS = 300
+_NUMERIC = re.compile(r"[-+−(]?[.,]?\d[\d\s.,:/'+\-)TZeE]*")  # a number, a date or a time
+_NO_VALUE = {"", "nan", "na", "n/a", "null", "none", "-", "?"}
+_KNOWN_NAMES = {name for names in SYNONYMS.values() for name in names} | {"file", "path", "start", "end"}
+_TOTALS = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|average|mean", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]
+    header: int | None  # its index among the rows
+    start: int  # the index of the first row of data
+    width: int  # fields in a usual row of data, without empty ones at its end
+    numeric: int  # columns of numbers or dates
+
+
+def is_blank(row: Row) -> bool:
+    """Empty, or the fence that a table copied from a web page brings along."""
+    return not "".join(row).strip(" \t\0\x1a") or (row[0].startswith("```") and _width(row) == 1)
+
+
+def find_layout(rows: Sequence[Row], header_row: int | None = None) -> Layout | None:
+    """None where there is nothing but blank rows."""
+    filled = [index for index, row in enumerate(rows) if not is_blank(row)]
+    if not filled:
+        return None
+    sample = [rows[index] for index in filled[len(filled) // 2 :][-20:]]
+    width = max(Counter(map(_width, sample)).items(), key=lambda item: (item[1], item[0]))[0]
+    numeric = [c for c in range(width) if 2 * sum(_is_numeric(row, c) for row in sample) >= len(sample)]
+    if header_row is None:
+        header = _find_header(rows, filled, numeric, width)
+    else:
+        header = min(header_row, len(rows)) - 1 if header_row else None
+    if header is None:
+        data = (
+            index for index in filled if 2 * sum(_is_numeric(rows[index], c) for c in numeric) >= len(numeric)
+        )
+        names = tuple(f"column_{column + 1}" for column in range(max(map(_width, sample))))
+        return Layout(names, None, next(data, filled[0]), width, len(numeric))
+    has_units = header + 1 < len(rows) and _is_units(rows[header + 1], numeric)
+    return Layout(tuple(rows[header]), header, header + 1 + has_units, width, len(numeric))
+
+
+def _find_header(
+    rows: Sequence[Row], filled: Sequence[int], numeric: Sequence[int], width: int
+) -> int | None:
+    """The fullest row of names above the first row of numbers."""
+    candidates: list[int] = []
+    for index in filled:
+        row = rows[index]
+        numbers = sum(_is_numeric(row, column) for column in numeric)
+        if 2 * numbers > len(numeric):
+            if candidates:
+                break
+            if len(row) >= width > 2 and _known(row):  # most columns are numbered: 0, 1, 2, label
+                return index
+        elif candidates and _is_units(row, numeric) and not _known(row):
+            continue
+        elif 2 * sum(_is_name(row, column) for column in numeric) >= len(numeric):
+            candidates.append(index)
+
+    def merit(index: int) -> tuple[bool, int, int]:
+        row = rows[index]
+        names = len({cell.strip() for cell in row} - {""}) if numeric else min(_width(row), 2)
+        return len(row) >= width, names + 2 * _known(row), index if numeric else -index
+
+    return max(candidates, key=merit, default=None)
+
+
+def _width(row: Row) -> int:
+    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell.strip()), 0)
+
+
+def _is_numeric(row: Row, column: int) -> bool:
+    return column < len(row) and bool(_NUMERIC.fullmatch(row[column].strip()))
+
+
+def _is_name(row: Row, column: int) -> bool:
+    return column < len(row) and row[column].strip().lower() not in _NO_VALUE and not _is_numeric(row, column)
+
+
+def _known(row: Row) -> int:
+    return len({split_unit(cell)[0] for cell in row} & _KNOWN_NAMES)
+
+
+def _is_units(row: Row, numeric: Sequence[int]) -> bool:
+    cells = [row[column].strip() for column in numeric if column < len(row)]
+    units = [cell for cell in cells if cell and (is_unit(cell) or (cell[0] in "([" and cell[-1] in ")]"))]
+    return bool(units) and not any(_is_numeric(row, column) for column in numeric)
+
+
+def header_of(name: str, rows: Sequence[Row], layout: Layout, spec: DataSpec, journal: Journal) -> Header:
+    if layout.header is None:
+        journal.note("has no header, so its columns are column_1, column_2, ... (data.header_row).", name)
+    elif len(layout.names) < layout.width and layout.numeric:
+        raise InputError(
+            f"{name} has {len(layout.names)} names in row {layout.header + 1}, but {layout.width} fields in "
+            "the rows below. Name every column, or set data.header_row or data.separator."
+        )
+    above = sum(not is_blank(row) for row in rows[: layout.start]) - (layout.header is not None)
+    journal.count("title and unit rows skipped", above)
+    if above and spec.header_row is None and layout.header is not None:
+        journal.note(f"took row {layout.header + 1} as the header (data.header_row).", name)
+    return Header(name, layout.names)
+
+
+def data_columns(
+    header: Header, cells: dict[int, pa.ChunkedArray], rows: range | IntArray, journal: Journal
+) -> dict[int, Column]:
+    """The cells without empty rows, repeats of the header and a last row of totals."""
+    empty, repeats = np.ones(len(rows), bool), np.full(len(rows), len(cells) > 1)
+    for index, column in cells.items():
+        if empty.any():
+            empty &= matching(column, r"[\s\x00\x1a]*|```\w*")
+        if repeats.any():
+            repeats &= as_mask(compute.ends_with(compute.utf8_trim_whitespace(column), header.written[index]))
+    repeats &= ~empty
+    keep = ~(empty | repeats)
+    journal.count("empty rows skipped", empty.sum())
+    journal.count("repeats of the header skipped", repeats.sum())
+    last = len(keep) - 1 - int(keep[::-1].argmax()) if keep.any() else 0
+    if last and _is_totals(cells.values(), last):
+        journal.count("rows of totals skipped")
+        keep[last] = False
+    if not keep.all():
+        rows = np.asarray(rows)[keep]
+        cells = {index: column.filter(keep) for index, column in cells.items()}
+    return {
+        index: Column(
+            header.file, header.written[index] or header.names[index], column, rows, header.units[index]
+        )
+        for index, column in cells.items()
+    }
+
+
+def _is_totals(columns: Collection[pa.ChunkedArray], row: int) -> bool:
+    """The row's only word is `Total` or the like, and no row above has that word."""
+    cells = [(column, column[row].as_py()) for column in columns]
+    texts = [(column, text) for column, text in cells if _is_name([text], 0)]
+    if len(texts) != 1:
+        return False
+    column, text = texts[0]
+    return bool(_TOTALS.fullmatch(text.strip())) and as_mask(compute.equal(column, text)).sum() == 1

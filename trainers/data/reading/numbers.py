@@ -1,0 +1,112 @@
+"""Numbers, however they were written."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+from ...arrays import FloatArray
+from ...errors import InputError
+from .journal import Ambiguous, Journal
+from .sheet import Column, compute, matching
+
+MISSING = r"|[-+]?nan|na|n/a|n\.a\.|null|none|nat|<na>|-+|—|–|\?|\.|#[\pL/0!?]+"
+_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)"
+_SHOWS = {
+    ".": r"[-+]?(?:\d*\.\d+(?:e[-+]?\d+)?|\d{1,3}(?:,\d{3})+\.\d*|\d{1,3}(?:,\d{3}){2,})",
+    ",": r"[-+]?(?:\d*,\d+(?:e[-+]?\d+)?|\d{1,3}(?:\.\d{3})+,\d*|\d{1,3}(?:\.\d{3}){2,})",
+}
+_EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 shows nothing: the mark may stand between thousands
+_GROUPED = r"[-+]?[1-9]\d{0,2}(?:[%s]\d{3})+(?:[%s]\d*)?"
+
+
+class NumberReader:
+    """Reads the numeric columns of one file. They share a decimal mark, unless a column shows its own."""
+
+    def __init__(self, columns: Sequence[Column], decimal: str, journal: Journal) -> None:
+        self._decimal = decimal
+        self._journal = journal
+        texts = [column for column in columns if column.is_text]
+        # The first rows of the other columns settle nearly every case, at no cost on a large file.
+        self._file_marks: Callable[[], set[str]] = cache(
+            lambda: {mark for column in texts for mark in _marks(_tidied(column.cells[:2000]))}
+        )
+
+    def read(self, column: Column) -> FloatArray:
+        """As float64, with NaN where a value is missing."""
+        if column.is_text:
+            return self._from_text(column)
+        kind = column.cells.type
+        if pa.types.is_temporal(kind) or pa.types.is_nested(kind) or pa.types.is_binary(kind):
+            raise InputError(f"{column.place} holds {kind}, not numbers. Leave it out of data.channels.")
+        return column.cells.cast(pa.float64(), safe=False).to_numpy()
+
+    def _from_text(self, column: Column) -> FloatArray:
+        if self._decimal == "." or (self._decimal == "auto" and "," not in self._file_marks()):
+            try:
+                return _cast(column.cells)
+            except pa.ArrowInvalid:
+                pass
+        cells = _tidied(column.cells)
+        mark = self._mark(column, cells)
+        thousands = "." if mark == "," else ","
+        grouped = matching(cells, _GROUPED % (thousands, mark))
+        if grouped.any():
+            self._journal.note(f'read "{thousands}" as a mark between thousands.', column.file)
+            cells = compute.if_else(grouped, compute.replace_substring(cells, thousands, ""), cells)
+        missing = matching(cells, MISSING) | cells.is_null().to_numpy()
+        wrong = matching(cells, f".*[{thousands}].*")
+        if mark == ",":
+            self._journal.note("read with decimal commas.", column.file)
+            cells = compute.replace_substring(cells, ",", ".")
+        wrong = ~missing & (wrong | ~matching(cells, _NUMBER))
+        if wrong.any():
+            raise InputError(
+                f'{column.quote(int(wrong.argmax()))} is not a number with the decimal mark "{mark}" '
+                f"({wrong.sum():,} such cells). Correct or empty them, set data.decimal, or use another column."
+            )
+        return _cast(compute.if_else(missing, None, cells))
+
+    def _mark(self, column: Column, cells: pa.ChunkedArray) -> str:
+        if self._decimal != "auto":
+            return self._decimal
+        marks = _marks(cells) or self._file_marks()
+        if len(marks) == 1:
+            return next(iter(marks))
+        unsure = matching(cells, _EITHER) & matching(cells, ".*[.,].*" if marks else ".*,.*")
+        if unsure.any():
+            raise Ambiguous(
+                f"{column.quote(int(unsure.argmax()))} may have a decimal mark or a mark between thousands. "
+                'Set data.decimal to "," or ".".',
+                "decimal",
+                ",",
+            )
+        return "."
+
+
+def _marks(cells: pa.ChunkedArray) -> set[str]:
+    """The decimal marks that these cells prove."""
+    either = matching(cells, _EITHER)
+    return {mark for mark, pattern in _SHOWS.items() if (matching(cells, pattern) & ~either).any()}
+
+
+def _tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if matching(cells, r"[-+]?[\d.,]*(?:e[-+]?\d+)?").all():
+        return cells
+    cells = compute.utf8_trim(compute.utf8_normalize(cells, "NFKC"), " \t\r\n\0;")
+    for pattern, replacement in (
+        ("−", "-"),
+        (r"(\d)[ '’](\d{3})\b", r"\1\2"),
+        (r"(\d)[ '’](\d{3})\b", r"\1\2"),  # matches do not overlap, so millions take two passes
+        (r"^\(([\d.,]+)\)$", r"-\1"),
+        (r"^([\d.,]+)-$", r"-\1"),
+        ("(?i)^true$", "1"),
+        ("(?i)^false$", "0"),
+    ):
+        cells = compute.replace_substring_regex(cells, pattern, replacement)
+    return cells
+
+
+def _cast(cells: pa.ChunkedArray) -> FloatArray:
+    return np.asarray(compute.if_else(compute.equal(cells, ""), None, cells).cast(pa.float64()))
