@@ -1,12 +1,14 @@
 """Tests and intervals that compare scores. What cannot be estimated is NaN, and comes with its reason."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 from .errors import AnalysisError
 from .intervals import DRAWS, SEED, percentile_interval
@@ -58,11 +60,24 @@ def paired_difference(a: ArrayLike, b: ArrayLike) -> PairedDifference:
         return PairedDifference(n, reason="not estimable: every pair scores the same on both sides")
     if np.ptp(first) == np.ptp(second) == 0:
         return PairedDifference(n, reason="not estimable: the scores are constant")
-    from scipy import stats
-
-    test: Any = stats.wilcoxon(differences)
     median, positive = float(np.median(differences)), float((differences > 0).mean())
-    return PairedDifference(n, median, *median_interval(differences), positive, float(test.pvalue))
+    return PairedDifference(n, median, *median_interval(differences), positive, _signed_rank_p(differences))
+
+
+def _signed_rank_p(differences: NDArray[np.float64]) -> float:
+    """The p of `scipy.stats.wilcoxon`, which takes over a second for 13 pairs with a tie.
+
+    Zeros are dropped. It is exact up to 13 pairs, and up to 50 without ties or zeros.
+    """
+    moved = differences[differences != 0]
+    ranks = _ranks(np.abs(moved))
+    above = ranks[moved > 0].sum()
+    if len(differences) > 13 and (len(differences) > 50 or len(np.unique(ranks)) < len(differences)):
+        return math.erfc(abs(above - ranks.sum() / 2) / math.sqrt((ranks**2).sum() / 2))
+    chances = np.ones(1)  # of each doubled rank sum, since tied ranks end in a half
+    for rank in (2 * ranks).astype(int):
+        chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
+    return min(1.0, 2 * float(chances[: int(2 * min(above, ranks.sum() - above)) + 1].sum()))
 
 
 def median_interval(values: ArrayLike) -> tuple[float, float]:
@@ -81,12 +96,12 @@ def median_interval(values: ArrayLike) -> tuple[float, float]:
 
 
 def spearman(a: ArrayLike, b: ArrayLike, unit: str = "configuration") -> Correlation:
-    return _correlation("spearmanr", a, b, unit)
+    return _correlation(_rho, a, b, unit)
 
 
 def kendall(a: ArrayLike, b: ArrayLike, unit: str = "feature set") -> Correlation:
     """`rho` holds Kendall's τ-b."""
-    return _correlation("kendalltau", a, b, unit)
+    return _correlation(_tau, a, b, unit)
 
 
 def superiority(a: ArrayLike, b: ArrayLike) -> Superiority:
@@ -126,17 +141,34 @@ def tested_frame(rows: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame
     return frame
 
 
-def _correlation(method: str, a: ArrayLike, b: ArrayLike, unit: str) -> Correlation:
+def _correlation(
+    method: Callable[..., tuple[float, float]], a: ArrayLike, b: ArrayLike, unit: str
+) -> Correlation:
     first, second = _whole_pairs(a, b)
     if (n := len(first)) < FEWEST:
         return Correlation(n, reason=_too_few(n, unit))
     if np.ptp(first) == 0 or np.ptp(second) == 0:
         return Correlation(n, reason="not estimable: one side is constant")
+    statistic, p = method(first, second)
+    # The approximation gives p = 0 for any perfect order, though chance alone makes one in 2 of n! cases.
+    return Correlation(n, statistic, max(p, 2 * math.exp(-math.lgamma(n + 1))))
+
+
+def _rho(a: NDArray[np.float64], b: NDArray[np.float64]) -> tuple[float, float]:
+    """With Student's approximation. Importing `scipy.stats` would take longer than reading most studies."""
+    rho = float(np.corrcoef(_ranks(a), _ranks(b))[0, 1].round(15))
+    return rho, float(special.betainc((len(a) - 2) / 2, 0.5, 1 - rho**2))
+
+
+def _tau(a: NDArray[np.float64], b: NDArray[np.float64]) -> tuple[float, float]:
     from scipy import stats
 
-    test = getattr(stats, method)(first, second)
-    # SciPy's approximation gives p = 0 for any perfect order, though chance alone makes one in 2 of n! cases.
-    return Correlation(n, float(test.statistic), max(float(test.pvalue), 2 * math.exp(-math.lgamma(n + 1))))
+    test: Any = stats.kendalltau(a, b)
+    return float(test.statistic), float(test.pvalue)
+
+
+def _ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return pd.Series(values).rank().to_numpy()
 
 
 def _whole_pairs(a: ArrayLike, b: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

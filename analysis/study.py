@@ -7,9 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from . import transfer
-from .errors import AnalysisError
-from .matched import binding_measure, declared_rows
+from . import ageing, budget, compute, configurations, importance, rotation, transfer
+from .candidate import Candidate
+from .decomposition import Decomposition
+from .errors import AnalysisError, StoreError
+from .matched import FEATURES, binding_measure, comparable, declared_rows, hyperparameters
+from .statistics import Correlation, Superiority, superiority
 from .store import format as fmt
 from .store.declaration import Declaration
 from .store.record import RunRecord
@@ -17,6 +20,7 @@ from .store.scoring import Scoring
 from .store.snapshot import Snapshot
 from .store.source import Source, open_source
 from .verdict import Verdict, judge
+from .verification import Verification, verify
 
 
 class Study:
@@ -78,6 +82,10 @@ class Study:
         curves = {name: pd.Series(self.source.history(run_id, name), dtype=float) for name in fmt.CURVES}
         return pd.DataFrame(curves).sort_index().rename_axis("epoch")
 
+    def declared_runs(self) -> pd.DataFrame:
+        """Those of `runs` that are on the latest declaration's data, splits and campaigns."""
+        return self._declared()[0].copy()
+
     def optimism_gaps(self) -> pd.DataFrame:
         """A row for each structural stage: the median of random − stage over matched configurations."""
         return transfer.optimism_gaps(*self._declared())
@@ -85,6 +93,114 @@ class Study:
     def rank_transfer(self) -> pd.DataFrame:
         """Spearman's ρ between each two stages, over all configurations and over two subsets."""
         return transfer.rank_transfer(*self._declared())
+
+    def feature_set_transfer(self) -> pd.DataFrame:
+        """Kendall's τ between each two stages' rankings of the feature sets."""
+        return transfer.feature_set_transfer(*self._declared())
+
+    def scores(self) -> pd.DataFrame:
+        """A row for each configuration: the overlaps of its random split, and its score in each stage."""
+        return transfer.overlap_scores(*self._declared())
+
+    def configurations(self) -> pd.DataFrame:
+        """A row for each configuration, with the hyperparameters that were searched."""
+        rows, measure, _ = self._declared()
+        return hyperparameters(comparable(rows, measure))
+
+    def selection_regret(self) -> transfer.Regret:
+        """The candidate's held-out score less that of the winner of `random`, in the stage that selects."""
+        study = self.frozen()
+        declaration, (rows, measure, stages) = study._candidate().declaration, study._declared()
+        stage = declaration.stage(declaration.select_on or stages[-1]) or declaration.stages[-1]
+        if declaration.candidate is None:
+            return transfer.Regret(stage=stage.name, candidate=None, reason="not estimable: no candidate yet")
+        return transfer.selection_regret(
+            rows, stage.name, declaration.candidate, measure, bool(stage.selection)
+        )
+
+    def overlap_correlation(self) -> Correlation:
+        return transfer.overlap_correlation(*self._declared()[:2])
+
+    def effects(self, key: str | None = None, values: tuple[Any, Any] | None = None) -> pd.DataFrame:
+        """The paired difference between configurations that differ in one hyperparameter alone."""
+        return configurations.effects(*self._declared(), key=key, values=values)
+
+    def distributions(self, by: str = FEATURES) -> pd.DataFrame:
+        return configurations.distributions(*self._declared(), by=by)
+
+    def importance(self) -> pd.DataFrame:
+        """Each searched hyperparameter's share in the variance of each stage's scores."""
+        return importance.importance(*self._declared())
+
+    def compare_ensembles(self, a: str, b: str, stage: str) -> Superiority:
+        """The probability that a repeat of configuration `a` beats one of `b`. Both are config hashes."""
+        rows, measure, _ = self._declared()
+        rows = comparable(rows, measure)
+        repeats = rows.loc[(rows["stage"] == stage) & (rows["role"] == "repeat")]
+        known = list(repeats["config_hash"].unique())
+        if missing := [name for name in (a, b) if name not in known]:
+            raise AnalysisError(
+                f'"{missing[0]}" has no repeats in {stage}. These have: {", ".join(known) or "none"}.'
+            )
+        return superiority(*(repeats.loc[repeats["config_hash"] == name, measure] for name in (a, b)))
+
+    def compute(self) -> pd.DataFrame:
+        """Runs and device hours in each stage, and what 10, 30 and 59 repeats would cost."""
+        snapshot = self.snapshot()
+        return compute.compute(snapshot.table, snapshot.declaration and snapshot.declaration.candidate)
+
+    def descent(self) -> pd.DataFrame:
+        """The candidate in each stage and on each later campaign: quantiles over its ensembles."""
+        return self._candidate().descent()
+
+    def decomposition(self, run_id: str, campaign: str) -> Decomposition:
+        """One model's loss on a later campaign, in four terms."""
+        study = self.frozen()
+        declaration, rows = study._candidate().declaration, study._rows(run_id)
+        before, after = study.scoring(run_id), study.scoring(run_id, campaign)
+        keys = set(rows.loc[rows["scored_on"] == str(campaign), "scoring"])
+        declared = [later for old in study.snapshot().declarations.values() for later in old.campaigns]
+        all_rows = any(later.all_rows for later in declared if later.key in keys)
+        return ageing.decompose_scorings(before, after, declaration.tolerated, all_rows)
+
+    def ageing(self, most: int | None = None) -> pd.DataFrame:
+        """The mean decomposition of each ensemble on each later campaign, over its first `most` models."""
+        return ageing.decompose_ensembles(self._candidate(), most)
+
+    def ageing_trend(self) -> pd.DataFrame:
+        return ageing.ageing_trend(self.descent())
+
+    def ageing_by_stage(self, campaign: str | None = None) -> pd.DataFrame:
+        """How the models of each two stages differ on later campaigns, over matched configurations."""
+        study = self.frozen()
+        names = list(dict.fromkeys(later.campaign for later in study._candidate().declaration.campaigns))
+        if campaign is not None and str(campaign) not in names:
+            raise AnalysisError(
+                f'There is no later campaign "{campaign}", only: {", ".join(names) or "none"}.'
+            )
+        return ageing.ageing_by_stage(*study._declared(), names if campaign is None else [str(campaign)])
+
+    def rotation(self) -> pd.DataFrame:
+        """A row for each group that `protocol.rotate` held out, the worst of each axis first."""
+        return rotation.rotation(rotation.rotated_scores(self._candidate()))
+
+    def uncertainty_budget(self) -> pd.DataFrame:
+        candidate = self._candidate()
+        return budget.uncertainty_budget(candidate, ageing.decompose_ensembles(candidate))
+
+    def verify(self) -> Verification:
+        """Derives every stored metric again from the stored predictions."""
+        return verify(self.snapshot())
+
+    def frozen(self) -> "Study":
+        """The study as it is now, so that figures agree while it runs, and a server is read only once."""
+        return _Frozen(self.snapshot(), self.folder)
+
+    def _candidate(self) -> Candidate:
+        snapshot = self.snapshot()
+        if snapshot.declaration is None:
+            raise StoreError(f'The study "{self.name}" has declared nothing yet. `trueshift run` does.')
+        return Candidate(snapshot, snapshot.declaration)
 
     def _declared(self) -> tuple[pd.DataFrame, str, list[str]]:
         """The rows on the latest declaration's data and splits, its measure and its stages."""
@@ -101,3 +217,12 @@ class Study:
             many = f"{found} runs whose ids begin with" if found else "no finished run"
             raise AnalysisError(f'The study "{self.name}" has {many} "{run_id}". See `study.runs` or the UI.')
         return rows
+
+
+class _Frozen(Study):
+    def __init__(self, snapshot: Snapshot, folder: Path | None) -> None:
+        super().__init__(snapshot.source, folder)
+        self._snapshot = snapshot
+
+    def snapshot(self) -> Snapshot:
+        return self._snapshot

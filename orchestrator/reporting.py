@@ -4,11 +4,18 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..analysis import Study, side_by_side, write_csv
 from ..analysis.report import render
 from ..analysis.store import format as fmt
+from .errors import ConfigError
 
 if TYPE_CHECKING:
     from .tracking.writer import Writer
+
+_TABLES = (
+    *("descent", "optimism_gaps", "rank_transfer", "feature_set_transfer", "distributions", "effects"),
+    *("importance", "ageing", "ageing_trend", "ageing_by_stage", "rotation", "uncertainty_budget", "compute"),
+)
 
 
 def publish_report(writer: "Writer") -> Path:
@@ -20,6 +27,33 @@ def publish_report(writer: "Writer") -> Path:
     if declarations := study.snapshot().document_runs(fmt.DECLARATION):
         writer.put(declarations[-1].run_id, {fmt.REPORT: page.encode()})
     return study.folder / fmt.REPORT
+
+
+def write_report(study: Study, path: Path | None = None, beside: Study | None = None) -> Path:
+    """It leaves the store alone."""
+    path = (path or study.folder or Path()).absolute()
+    if path.is_dir():
+        path /= fmt.REPORT
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ConfigError(
+            f"The report is a web page, but {path} does not end in .html. A browser prints it to PDF."
+        )
+    page = render(study, beside)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_page(path, page)
+    return path
+
+
+def write_tables(study: Study, folder: Path, beside: Study | None = None) -> list[Path]:
+    tables = {"runs": study.runs, "verdict": study.verdict().to_frame()}
+    tables["configurations"] = study.configurations().join(study.scores(), lsuffix=" (setting)").reset_index()
+    tables |= {name: getattr(study, name)() for name in _TABLES}
+    if beside is not None:
+        tables["side_by_side"] = side_by_side(study, beside)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        write_csv(table, folder / f"{name}.csv")
+    return [folder.absolute() / f"{name}.csv" for name in tables]
 
 
 def write_page(path: Path, page: str) -> None:

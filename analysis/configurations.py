@@ -1,0 +1,112 @@
+"""What the choice of a feature set or of one hyperparameter does to the score."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+import pandas as pd
+
+from .errors import AnalysisError
+from .matched import BINDING, FEATURES, by_configuration, comparable, hyperparameters, matched_scores
+from .statistics import paired_difference, tested_frame
+from .transfer import DIFFERENCE
+
+QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
+_EFFECT = ["key", "a", "b", "stage", *DIFFERENCE]
+
+
+def distributions(
+    runs: pd.DataFrame, measure: str = BINDING, stages: list[str] | None = None, *, by: str = FEATURES
+) -> pd.DataFrame:
+    """A row for each value of `by` and each stage: quantiles over the configurations, and the best one."""
+    rows = comparable(runs, measure)
+    if by not in rows and by != FEATURES:
+        raise AnalysisError(f'The runs have no column "{by}" to group by.')
+    scores, found = matched_scores(rows, measure, stages), []
+    groups = by_configuration(rows, by, scores.index).map(str, na_action="ignore").fillna("not named")
+    overlaps = by_configuration(rows, "overlap", scores.index).astype(float)
+    for group, part in scores.groupby(groups):
+        for stage in scores.columns:
+            values: Any = part[stage].dropna()
+            if len(values):
+                quantiles = dict(zip(QUANTILES, values.quantile(list(QUANTILES.values())), strict=True))
+                best = {"best": values.max(), "best_config": values.idxmax()}
+                best["overlap"] = overlaps.loc[values.index].median()
+                found.append({"group": group, "stage": stage, "n": len(values), **quantiles, **best})
+    return pd.DataFrame(
+        found, columns=pd.Index(["group", "stage", "n", *QUANTILES, "best", "best_config", "overlap"])
+    )
+
+
+def effects(
+    runs: pd.DataFrame,
+    measure: str = BINDING,
+    stages: list[str] | None = None,
+    *,
+    key: str | None = None,
+    values: tuple[Any, Any] | None = None,
+) -> pd.DataFrame:
+    """The median of score(b) − score(a) between configurations that differ in nothing but `key`.
+
+    Without `values`, each number is set against the next, and each other value against the first.
+    Without a `key`, all that were searched are taken, and comparisons without any pair are left out.
+    """
+    rows = comparable(runs, measure)
+    scores, settings = matched_scores(rows, measure, stages), hyperparameters(rows)
+    if key is not None and key not in settings:
+        searched = ", ".join(map(str, settings.columns)) or "none"
+        raise AnalysisError(
+            f'"{key}" does not differ between these configurations. Those that do: {searched}.'
+        )
+    if values is not None and (key is None or not set(values) <= set(settings[key].dropna())):
+        raise AnalysisError(f"`values` is {values}, but must be two values that the runs have for `key`.")
+    found = []
+    for name in [key] if key else settings.columns:
+        taken = settings if key else _with_twins(settings, name)
+        for a, b in [values] if values else _comparisons(taken[name]):
+            before, after = _pairs(taken, scores, name, a, b)
+            tests = {stage: paired_difference(after[stage], before[stage]) for stage in scores.columns}
+            found += [
+                {"key": name, "a": a, "b": b, "stage": stage, **asdict(test)}
+                for stage, test in tests.items()
+                if test.pairs or key
+            ]
+    frame = tested_frame(found, _EFFECT)
+    # One column holds the values of many keys, and 16 must not turn into 16.0 beside a learning rate.
+    return frame.assign(**{side: pd.Series([row[side] for row in found], dtype=object) for side in "ab"})
+
+
+def _with_twins(settings: pd.DataFrame, key: str) -> pd.DataFrame:
+    """Values drawn from a range occur once each, and would make thousands of empty comparisons."""
+    counts = settings[key].map(settings[key].value_counts())
+    return settings if settings[key].nunique() <= 20 else settings.loc[counts.fillna(0) > 1]
+
+
+def _comparisons(column: Any) -> Iterator[tuple[Any, Any]]:
+    values = column.dropna().drop_duplicates().tolist()
+    if pd.api.types.is_numeric_dtype(column):
+        yield from pairwise(sorted(values))
+    else:
+        ordered = sorted(values, key=str)
+        yield from ((ordered[0], other) for other in ordered[1:])
+
+
+def _pairs(
+    settings: pd.DataFrame, scores: pd.DataFrame, key: str, a: Any, b: Any
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The scores [pair, stage] with either value."""
+    sides = [settings.loc[(settings[key] == value).fillna(False)] for value in (a, b)]
+    others = [name for name in settings if name != key and not _follows(name, key, sides)]
+    both = pd.concat(sides)
+    twins = both.groupby(others, dropna=False).ngroup() if others else pd.Series(0, index=both.index)
+    first, second = (scores.loc[side.index].groupby(twins.loc[side.index]).median() for side in sides)
+    return first.align(second, join="inner", axis=0)
+
+
+def _follows(name: Any, key: str, sides: list[pd.DataFrame]) -> bool:
+    """A key that exists for one value only, or that spells out a feature set, is no second difference."""
+    if any(side[name].count() == 0 for side in sides):
+        return True
+    spells_out = key == FEATURES and str(name).startswith("features.")
+    return spells_out and all(side[name].nunique() == 1 for side in sides)

@@ -1,0 +1,78 @@
+"""Puts the page together. A new section is a function here in `SECTIONS`, and a template of its name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+from markupsafe import Markup
+
+from ..errors import AnalysisError
+from ..study import Study
+from . import ageing, classes, judgement, record, search, uncertainty
+from .evidence import Evidence
+from .formats import FILTERS
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str  # its anchor, and its template's
+    title: str
+    # Gives the template's variables. It raises `AnalysisError` to say why there is no data.
+    gather: Callable[[Evidence], dict[str, Any]]
+
+
+BESIDE = Section("beside", "Two studies side by side", judgement.beside)
+SECTIONS = (
+    Section("descent", "The descent from stage to stage", judgement.descent),
+    Section("ensembles", "Every training of the candidate", judgement.ensembles),
+    Section("risk", "The three risk steps", judgement.risk),
+    Section("features", "Feature sets", search.features),
+    Section("gaps", "The optimism gap", search.gaps),
+    Section("ranks", "Rank transfer and selection regret", search.ranks),
+    Section("overlap", "Overlap", search.overlap),
+    Section("hyperparameters", "Hyperparameter importance and effects", search.hyperparameters),
+    Section("confusion", "Confusion matrices", classes.confusion),
+    Section("ageing", "Ageing", ageing.ageing),
+    Section("rotation", "Each group held out in turn", uncertainty.rotation),
+    Section("budget", "Uncertainty budget", uncertainty.budget),
+    Section("compute", "Compute", record.compute),
+    Section("provenance", "Provenance", record.provenance),
+    Section("regulation", "The EU AI Act", record.regulation),
+)
+
+
+def render(study: Study, beside: Study | None = None) -> str:
+    """The page for the study as it is now. `beside` adds a second study, such as another site."""
+    evidence = Evidence(study, beside)
+    shared = {"evidence": evidence, "verdict": evidence.verdict, "declaration": evidence.declaration}
+    sections = [
+        {"name": section.name, "title": section.title, **_filled(section, evidence, shared)}
+        for section in ((BESIDE, *SECTIONS) if beside else SECTIONS)
+    ]
+    return _template("page", sections=sections, **shared, **judgement.opening(evidence))
+
+
+def _filled(section: Section, evidence: Evidence, shared: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return {"body": Markup(_template(section.name, **shared, **section.gather(evidence))), "why": None}
+    except AnalysisError as error:
+        return {"body": None, "why": str(error)}
+
+
+def _template(name: str, /, **variables: Any) -> str:
+    return _environment().get_template(f"{name}.html.j2").render(variables)
+
+
+@cache
+def _environment() -> Environment:
+    loader = FunctionLoader(
+        lambda name: (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+    )
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(FILTERS)
+    return environment

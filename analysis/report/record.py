@@ -1,0 +1,51 @@
+"""The sections for the record: cost, provenance, and the figures that bear on the EU AI Act."""
+
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from ..errors import AnalysisError, StoreError
+from ..store import format as fmt
+from .evidence import Evidence
+
+
+def compute(evidence: Evidence) -> dict[str, Any]:
+    table = evidence.study.compute()
+    if not table["timed"].sum():
+        raise AnalysisError(
+            "These runs do not say how long they trained." if len(table) else "No run has finished."
+        )
+    return {"table": table}
+
+
+def provenance(evidence: Evidence) -> dict[str, Any]:
+    snapshot = evidence.study.snapshot()
+    trainings, environment = list(snapshot.trainings.values()), {}
+    with suppress(StoreError):  # the section on confusion matrices names missing files
+        environment = snapshot.record(trainings[-1].run_id).environment if trainings else {}
+    started = [
+        datetime.fromtimestamp(run.start_time / 1000, UTC)
+        for run in (snapshot.stored[0], snapshot.stored[-1])
+    ]
+    stored = [run for run in snapshot.stored if run.tags.get(fmt.KIND) == fmt.TRAINING]
+    return {
+        "number": next(reversed(snapshot.declarations)),
+        "started": [f"{moment:%Y-%m-%d %H:%M} UTC" for moment in started],
+        "trainings": len(trainings),
+        "unfinished": sum(run.tags.get("run_key") not in snapshot.trainings for run in stored),
+        "tallies": {
+            name: Counter(run.tags[name] for run in trainings if name in run.tags)
+            for name in ("role", "outcome", "engine", "device", "host")
+        },
+        "environment": environment,
+        "campaigns": {later.campaign: later.fingerprint for later in evidence.declaration.campaigns},
+    }
+
+
+def regulation(evidence: Evidence) -> dict[str, Any]:
+    stages = evidence.verdict.stages
+    return {
+        "structural": [stage for stage in stages if stage.campaign is None],
+        "later": [stage for stage in stages if stage.stage == fmt.CROSS_TIME],
+    }

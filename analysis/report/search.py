@@ -1,0 +1,100 @@
+"""The sections across configurations."""
+
+from typing import Any
+
+import pandas as pd
+
+from .. import plots
+from ..errors import AnalysisError
+from ..statistics import FEWEST
+from ..store.format import RANDOM
+from .evidence import Evidence
+
+_CHANGES = 14  # the largest effects that are drawn
+
+
+def features(evidence: Evidence) -> dict[str, Any]:
+    _several(evidence, "distribution")
+    table = evidence.study.distributions()
+    transfer = evidence.study.feature_set_transfer()
+    return {"plot": plots.distributions(table, evidence.measure), "table": table, "transfer": transfer}
+
+
+def gaps(evidence: Evidence) -> dict[str, Any]:
+    _with_random(evidence)
+    table = evidence.study.optimism_gaps()
+    if not table["pairs"].sum():
+        raise AnalysisError("No configuration is scored both on the random split and in a structural stage.")
+    return {"plot": plots.gaps(evidence.scores, table), "table": table}
+
+
+def ranks(evidence: Evidence) -> dict[str, Any]:
+    _several(evidence, "ranking")
+    regret = evidence.study.selection_regret()
+    settings = evidence.study.configurations()
+    winner = settings.astype(object).loc[regret.random_winner].dropna() if regret.random_winner else {}
+    return {
+        "plot": plots.rank_transfer(evidence.scores, evidence.declaration.candidate),
+        "table": evidence.study.rank_transfer(),
+        "regret": regret,
+        "winner": dict(winner),
+    }
+
+
+def overlap(evidence: Evidence) -> dict[str, Any]:
+    _with_random(evidence)
+    overlaps = evidence.scores["overlap"]
+    if not overlaps.count():
+        raise AnalysisError("These runs do not say how far their windows overlap.")
+    plot = plots.overlap(evidence.scores, evidence.measure) if overlaps.nunique() > 1 else None
+    return {"plot": plot, "test": evidence.study.overlap_correlation()}
+
+
+def hyperparameters(evidence: Evidence) -> dict[str, Any]:
+    _several(evidence, "comparison")
+    importance, effects = evidence.study.importance(), evidence.study.effects()
+    largest = _largest(effects.loc[effects["reason"].isna()])
+    return {
+        "fits": importance.drop_duplicates("stage"),
+        "importance": plots.importance(importance) if importance["importance"].count() else None,
+        "effects": plots.effects(largest) if len(largest) else None,
+        "table": largest.loc[largest["stage"].isin(largest["stage"].tail(1))],
+        "tests": int(effects["p"].count()),
+        "fewest": FEWEST,
+        "rivals": _rivals(evidence),
+    }
+
+
+def _largest(effects: Any) -> pd.DataFrame:
+    change = effects["key"].astype(str) + effects["a"].astype(str) + "→" + effects["b"].astype(str)
+    sizes = effects["median"].astype(float).abs().groupby(change).max()
+    return effects.loc[change.isin(sizes.nlargest(_CHANGES).index)]
+
+
+def _rivals(evidence: Evidence) -> list[dict[str, Any]]:
+    """The candidate against the five latest other configurations that have repeats."""
+    runs, candidate = evidence.study.declared_runs(), evidence.declaration.candidate
+    repeats = runs.loc[
+        (runs["role"] == "repeat") & runs[evidence.measure].notna() & (runs["scoring"] == "heldout")
+    ]
+    held = list(dict.fromkeys(zip(repeats["config_hash"], repeats["stage"], strict=True)))
+    others = [(other, stage) for other, stage in held if other != candidate and (candidate, stage) in held]
+    return [
+        {
+            "other": other,
+            "stage": stage,
+            "test": evidence.study.compare_ensembles(str(candidate), other, stage),
+        }
+        for other, stage in others[-5:]
+    ]
+
+
+def _several(evidence: Evidence, what: str) -> None:
+    if (count := len(evidence.scores)) < 2:
+        scored = "Only one configuration is" if count else "No configuration is"
+        raise AnalysisError(f"{scored} scored, and a {what} takes several. search.space names those to try.")
+
+
+def _with_random(evidence: Evidence) -> None:
+    if RANDOM not in evidence.scores or not evidence.scores[RANDOM].count():
+        raise AnalysisError("No run is scored on the random split.")
