@@ -162,7 +162,7 @@ def _data(suggestion: "Suggestion", folder: Path) -> Iterator[str]:
     elif suggestion.hertz:
         yield f"  # rate: {suggestion.hertz / 2:g}  # resample from about {suggestion.hertz:g} Hz"
     elif suggestion.table.time is None:
-        yield "  # There is no time column. If the rows are a signal, give its rate in Hz and a longer window."
+        yield "  # No time column. If the rows are a signal, give its rate in Hz and a longer window."
         yield "  # row_rate: 50"
 
 

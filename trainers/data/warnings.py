@@ -116,8 +116,8 @@ def _rates(table: Table) -> Iterator[str]:
     coarse = [d for d, steps in _steps(table).items() if (steps == 0).mean() > 0.8 and 1 <= steps.max() <= 60]
     if coarse:
         yield (
-            "Most timestamps repeat, as if a spreadsheet had cut off the fractions of a second. Use the original "
-            "file, or set data.row_rate to time the rows by counting them."
+            "Most timestamps repeat, as if a spreadsheet had cut off the fractions of a second. "
+            "Use the original file, or set data.row_rate to time the rows by counting them."
         )
 
 
@@ -169,12 +169,15 @@ def _spellings(table: Table) -> Iterator[str]:
         f'"{name}"' for name in table.label.categories if name.lower() in ("nan", "null", "n/a", "na", "#n/a")
     ]
     if blanks:
-        yield f'The label {listed(blanks)} counts as a class. If it means unlabelled, map it to "" in data.label_map.'
+        yield (
+            f"The label {listed(blanks)} counts as a class. "
+            'If it means unlabelled, map it to "" in data.label_map.'
+        )
     for axis in table.groups.columns.drop("recording"):
         for alike in _alike(table.groups[axis].cat.categories):
             yield (
-                f"The {axis} values {alike} differ only in case, spaces or punctuation. If they are one {axis}, "
-                "correct the data, or it can stand on both sides of a split."
+                f"The {axis} values {alike} differ only in case, spaces or punctuation. "
+                f"If they are one {axis}, correct the data, or it can stand on both sides of a split."
             )
 
 
@@ -201,6 +204,6 @@ def _copies(table: Table) -> Iterator[str]:
                 pairs.append(f"{recording.iloc[first]} = {recording.iloc[start]}")
     if pairs:
         yield (
-            f"Some recordings have the same values: {listed(pairs, most=4)}. Remove the copies, or a model may be "
-            "scored on what it was trained on."
+            f"Some recordings have the same values: {listed(pairs, most=4)}. "
+            "Remove the copies, or a model may be scored on what it was trained on."
         )

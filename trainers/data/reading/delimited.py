@@ -108,7 +108,8 @@ def _merit(separator: str, layout: Layout | None) -> tuple[float, ...]:
         return ()
     several = layout.width > 1
     named = layout.header is not None and len(layout.names) >= layout.width
-    return several and named, several, separator != " ", layout.numeric > 0, layout.numeric / layout.width
+    numbers = layout.numeric / layout.width if several else 0
+    return several and named and separator != " ", numbers > 0, several and named, several, numbers
 
 
 def _read_regular(

@@ -170,7 +170,7 @@ def _read_sensor(
     restarts = (steps < -sensor.max_gap).any() and (steps > 0).any()
     if restarts or any(len(texts[role].categories) > 1 for role in ROLES if role in texts):
         raise InputError(
-            f"{file.sheet.name} holds more than one recording, so it cannot be aligned with the other sensors. "
+            f"{file.sheet.name} holds more than one recording, so it cannot be aligned with the others. "
             "Give each recording a folder of its own."
         )
     if elapsed is None:
@@ -185,7 +185,7 @@ def _read_sensor(
 
 
 def _starts(files: Sequence[File], spec: DataSpec) -> tuple[list[float], FloatArray]:
-    """phyphox stops its clock in a pause. When each stretch starts on that clock, and what makes it a date."""
+    """phyphox stops its clock in a pause. Each stretch's start on that clock, and its offset to a date."""
     file = next((file for file in files if _is_meta(file) and _stem(file) == "time"), None)
     table = file and read_whole(file, spec, Journal())
     if not table:

@@ -46,7 +46,8 @@ def interval_labels(rows: Rows, path: Path, spec: DataSpec, journal: Journal) ->
     matched = [(members, intervals) for members, intervals in matched if intervals]
     if not matched:
         raise InputError(
-            f"No row of {path.name} matches the data on {listed(keys)}: it has {listed(map('/'.join, table), 4)}, "
+            f"No row of {path.name} matches the data on {listed(keys)}: "
+            f"it has {listed(map('/'.join, table), 4)}, "
             f"and the recordings are {listed(rows.groups['recording'].categories, 4)}."
         )
     clocks = {
@@ -158,9 +159,9 @@ def _origin(
     if not fitting:
         members, (interval, *_) = matched[0]
         raise InputError(
-            f"No interval of {name} holds a sample: row {interval.row} starts at {interval.start:.3f} s, and its "
-            f"recording at {np.fmin.reduce(clocks['clock'][members]):.3f} s. Check their units and time zones, "
-            "and data.interval_origin."
+            f"No interval of {name} holds a sample: row {interval.row} starts at {interval.start:.3f} s, "
+            f"and its recording at {np.fmin.reduce(clocks['clock'][members]):.3f} s. "
+            "Check their units and time zones, and data.interval_origin."
         )
     if len(fitting) > 1:
         raise Ambiguous(

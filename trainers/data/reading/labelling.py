@@ -111,5 +111,5 @@ def _refuse_simultaneous(rows: Rows, time: FloatArray, givers: IntArray) -> None
         if start < end:
             raise InputError(
                 f"The primary device's recordings {first} and {second} cover the same times, so either could "
-                f"label the other devices. Name the walk in data.columns.{WALK}, or as {{{WALK}}} in data.path."
+                "label the other devices. Name the walk in data.columns.walk, or as {walk} in data.path."
             )

@@ -127,12 +127,13 @@ def data_columns(
     header: Header, cells: dict[int, pa.ChunkedArray], rows: range | IntArray, journal: Journal
 ) -> dict[int, Column]:
     """The cells without empty rows, repeats of the header and a last row of totals."""
-    empty, repeats = np.ones(len(rows), bool), np.full(len(rows), len(cells) > 1)
+    worded = any(_is_name(header.written, index) for index in cells)  # a row may well equal the header 0, 1
+    empty, repeats = np.ones(len(rows), bool), np.full(len(rows), worded and len(cells) > 1)
     for index, column in cells.items():
         if empty.any():
             empty &= matching(column, r"[\s\x00\x1a]*|```\w*")
         if repeats.any():
-            repeats &= as_mask(compute.ends_with(compute.utf8_trim_whitespace(column), header.written[index]))
+            repeats &= as_mask(compute.equal(compute.utf8_trim(column, " \ufeff"), header.written[index]))
     repeats &= ~empty
     keep = ~(empty | repeats)
     journal.count("empty rows skipped", empty.sum())

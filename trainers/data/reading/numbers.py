@@ -64,7 +64,7 @@ class NumberReader:
         if wrong.any():
             raise InputError(
                 f'{column.quote(int(wrong.argmax()))} is not a number with the decimal mark "{mark}" '
-                f"({wrong.sum():,} such cells). Correct or empty them, set data.decimal, or use another column."
+                f"({wrong.sum():,} such cells). Correct or empty them, or set data.decimal."
             )
         return _cast(compute.if_else(missing, None, cells))
 

@@ -40,7 +40,13 @@ class Part:
 def sheets_of(source: Source, spec: DataSpec, journal: Journal) -> list[Sheet]:
     if source.is_export:
         return [open_export(source.name, source.files, spec, journal)]
-    return open_sheets(source.files[0], spec, journal)
+    try:
+        return open_sheets(source.files[0], spec, journal)
+    except InputError as error:
+        if source.named or source.files[0].suffix != ".txt":
+            raise
+        journal.note(f"Passed over, as it may be prose: {error}")
+        return []
 
 
 def read_parts(
@@ -64,7 +70,7 @@ def read_parts(
             parts = [read_part(sheet, source.given, spec, roles, journal, samples) for sheet in fitting]
         if not sheets or any(not len(part.values) for part in parts):
             journal.count("empty files skipped")
-            journal.note("has no rows.", source.name)
+            journal.note("has no rows of data.", source.name)
         samples += sum(len(part.values) for part in parts)
         yield from (part for part in parts if len(part.values))
     if strangers and not samples:

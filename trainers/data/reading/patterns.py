@@ -81,7 +81,9 @@ def matcher(pattern: str) -> Callable[[str], dict[str, str] | None]:
     def match(name: str) -> dict[str, str] | None:
         for candidate in (name, *folders_above(name)[:-1]):
             if found := _fits(expression, candidate):
-                return {key: spelled(found[f"g{index}"]) for index, key in enumerate(keys)}
+                return {
+                    key: spelled(found[f"g{index}"].removesuffix(".zip")) for index, key in enumerate(keys)
+                }
         return None
 
     return match

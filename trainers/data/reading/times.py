@@ -107,6 +107,6 @@ def _refuse_rounded(column: Column, known: FloatArray) -> None:
     if (np.abs(digits - np.round(digits)) < 1e-9).mean() > 0.5 or column.cells.type == pa.float32():
         raise InputError(
             f"{column.place} holds times such as {np.median(head):.5E}, rounded to a few digits as a "
-            "spreadsheet does. Use the original file, or set data.row_rate to the rate in Hz to time the rows "
-            "by counting them."
+            "spreadsheet does. Use the original file, or set data.row_rate to the rate in Hz to time "
+            "the rows by counting them."
         )

@@ -1,0 +1,133 @@
+import argparse
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from trueshift.orchestrator.commands import init
+from trueshift.orchestrator.errors import ConfigError
+from trueshift.orchestrator.path_guess import guess_pattern
+from trueshift.trainers.errors import InputError
+
+
+def run(*words):
+    parser = argparse.ArgumentParser()
+    init.add_arguments(parser)
+    arguments = parser.parse_intermixed_args([str(word) for word in words])
+    assert init.main(arguments) == 0
+    return yaml.safe_load(arguments.output.read_text(encoding="utf-8"))
+
+
+def walks():
+    rng, row = np.random.default_rng(0), np.arange(3600)
+    recording = row // 300
+    return pd.DataFrame(
+        {
+            "time": row % 300 / 50,
+            "recording": recording,
+            "subject": np.array(["007", "NA", "no"])[recording // 4],
+            "label": np.array(["sit", "walk"])[recording % 2],
+            "acc_x": rng.normal(0, 1 + recording % 2),
+            "acc_y": rng.normal(0, 1, len(row)),
+        }
+    )
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_it_keeps_the_sensors_and_says_what_it_left_out(tmp_path, capsys):
+    frame = walks()
+    extras = {
+        "pos_x": frame["time"],
+        "code": frame["recording"] % 2,
+        "k": frame.index,
+        "battery": 80,
+        "hr": np.nan,
+    }
+    frame.assign(**extras, note="fine").to_csv("007: #1.csv", index=False)
+    config = run("007: #1.csv", "-o", "configs/first.yaml")
+    assert config["data"] == {"path": "../007: #1.csv", "channels": ["acc_x", "acc_y"]}
+    assert config["window"] == {"length": 100, "step": 50}
+    assert config["protocol"] == {"axes": ["subject"], "repeats": 59}
+    assert '# holdout: {subject: ["no"]}' in (tmp_path / "configs/first.yaml").read_text()
+    left_out = [
+        line.partition("): ")[2] for line in capsys.readouterr().out.splitlines() if "left out" in line
+    ]
+    assert sorted(left_out) == sorted(extras)
+
+
+def test_a_table_of_features_gets_a_row_a_window():
+    features = pd.DataFrame(np.random.default_rng(0).normal(size=(3600, 20))).add_prefix("ap")
+    features.join(walks()[["subject", "label"]]).to_parquet("a.parquet")
+    config = run("a.parquet")
+    assert config["data"]["channels"] == ["ap*"]
+    assert (config["window"]["length"], config["model"]) == (1, {"name": "forest"})
+
+
+def test_devices_at_different_rates_get_the_slower_one():
+    frame = walks().assign(device=lambda f: np.where(f["recording"] % 4 < 2, "phone", "watch"))
+    frame.loc[frame["device"] == "watch", "time"] *= 2
+    frame.to_csv("a.csv", index=False)
+    config = run("a.csv")
+    assert (config["data"]["rate"], config["window"]["length"]) == (25, 50)
+
+
+def test_an_ambiguous_file_gets_a_flagged_guess_unless_settled(tmp_path):
+    walks().assign(time=lambda f: f.index % 300 * 20).to_csv("a.csv", index=False)
+    assert run("a.csv")["data"]["time_unit"] == "ms"
+    assert "CHECK" in (tmp_path / "study.yaml").read_text()
+    assert run("a.csv", "data.time_unit=us", "--force")["data"]["time_unit"] == "us"
+    assert "CHECK" not in (tmp_path / "study.yaml").read_text()
+
+
+def test_folders_get_a_pattern_and_a_manifest_is_recognised(tmp_path):
+    lines = ["file,subject,label"]
+    for (number, subject, label), frame in walks().groupby(["recording", "subject", "label"]):
+        (tmp_path / "walks" / subject).mkdir(parents=True, exist_ok=True)
+        frame[["time", "acc_x"]].to_csv(f"walks/{subject}/{label}_{number}.csv", index=False)
+        lines.append(f"walks/{subject}/{label}_{number}.csv,{subject},{label}")
+    assert run("walks")["data"]["path"] == "walks/{subject}/{label}_*.csv"
+    (tmp_path / "files.csv").write_text("\n".join(lines))
+    assert run("files.csv", "--force")["data"] == {"manifest": "files.csv", "channels": ["acc_x"]}
+
+
+@pytest.mark.parametrize(
+    ("names", "known", "pattern"),
+    [
+        ("s1/phone/walk_1.csv s2/watch/sit_down_1.csv", (), "{subject}/{device}/{label}_*.csv"),
+        ("walk/p01.zip/a.csv sit/p02.zip/a.csv", (), "{label}/{subject}.zip"),
+        ("s01_01_sp.csv s02_01_sw.csv", ("label",), "{subject}_*_{device}.csv"),
+        ("monday.csv tuesday.csv", ("label",), None),
+        ("train/1.csv test/2.csv", (), None),
+    ],
+)
+def test_guessing_a_pattern(names, known, pattern):
+    assert guess_pattern(names.split(), known) == pattern
+
+
+def test_it_never_overwrites_unasked(tmp_path):
+    walks().to_csv("a.csv", index=False)
+    (tmp_path / "study.yaml").write_text("mine")
+    with pytest.raises(ConfigError, match="--force"):
+        run("a.csv")
+    assert (tmp_path / "study.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["absent.csv"], "does not exist"),
+        (["a.csv"], "No column looks like a sensor"),
+        (["a.csv", "data.row_rat=5"], r"nearest is data\.row_rate"),
+        (["a.csv", "data.row_rate=fast"], "valid number"),
+    ],
+)
+def test_bad_input_writes_nothing(tmp_path, words, message):
+    (tmp_path / "a.csv").write_text("label,trial\nwalk,1\n")
+    with pytest.raises((ConfigError, InputError), match=message):
+        run(*words)
+    assert not (tmp_path / "study.yaml").exists()

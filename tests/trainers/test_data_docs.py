@@ -1,0 +1,52 @@
+"""Runs the examples of docs/data.md."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.reading.names import SYNONYMS
+from trueshift.trainers.data.spec import DataSpec
+
+PAGE = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
+BLOCKS = re.findall(r'^```(\w+)(?: title="(.+)")?\n((?s:.*?))^```$', PAGE, re.MULTILINE)
+CONFIGS = [text for kind, _, text in BLOCKS if kind == "yaml"]
+LABELS = [
+    ["walk", "walk", "sit"],
+    ["sit_down", "sit_down"],
+    ["sit", "sit"],
+    ["walk", "walk"],
+    ["other", "stairs", ""],
+    ["walking", "walking", ""],
+    ["walk", "walk", "walk"],
+]
+
+
+@pytest.mark.parametrize(
+    ("config", "labels"), list(zip(CONFIGS, LABELS, strict=True)), ids=range(len(LABELS))
+)
+def test_a_config_reads_the_files_on_the_page(tmp_path, config, labels):
+    for _, name, text in BLOCKS:
+        if name:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text, encoding="utf-8")
+    keys = yaml.safe_load(config)["data"]
+    keys |= {key: tmp_path / keys[key] for key in ("path", "manifest", "intervals") if key in keys}
+    assert list(read_table(DataSpec(**keys)).label.add_categories("").fillna("")) == labels
+
+
+def test_the_python_example():
+    (code,) = [text for kind, _, text in BLOCKS if kind == "python"]
+    names = {}
+    exec(code, names)
+    assert len(names["table"].values) == 2
+
+
+def test_every_setting_and_synonym_is_on_the_page():
+    assert [f.name for f in dataclasses.fields(DataSpec) if not re.search(rf"\b{f.name}[`:]", PAGE)] == []
+    assert [
+        name for role in SYNONYMS.keys() - {"time"} for name in SYNONYMS[role] if f"`{name}`" not in PAGE
+    ] == []

@@ -1,0 +1,231 @@
+"""Folders, patterns, manifests, zips, and where labels come from."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.spec import DataSpec
+from trueshift.trainers.errors import InputError
+
+HAPT = Path(__file__).parents[3] / "shared" / "data" / "hapt"
+ROWS = "time,x\n0,1\n0.1,2\n"
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, encoding="utf-8")
+
+
+def read(path=None, frame=None, **settings):
+    return read_table(DataSpec(path, channels=("x",), **settings), frame=frame)
+
+
+def labels(table):
+    return [None if pd.isna(name) else name for name in table.label]
+
+
+def recordings(table):
+    return list(table.groups["recording"].unique())
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_pattern_gives_the_groups(tmp_path, zipped):
+    root = tmp_path / "my [2] {walks}"
+    names = [
+        "007/phone/sit_down_1.csv",
+        "007/watch/sit_down_1.CSV",
+        "Jose\u0301/phone/walk_1.csv",
+        "stray.csv",
+    ]
+    write(root, dict.fromkeys([*names, "007/phone/._walk_2.csv", "README.txt"], ROWS))
+    if zipped:
+        root = Path(shutil.make_archive(str(tmp_path / "walks"), "zip", root))
+    table = read(root / "{subject}/{device}/{label}_{recording}.csv")
+    assert table.groups[::2].to_numpy().tolist() == [
+        ["007/sit_down/1", "phone", "007"],
+        ["007/sit_down/1", "watch", "007"],
+        ["José/walk/1", "phone", "José"],
+    ]
+    assert labels(table)[::2] == ["sit_down", "sit_down", "walk"]
+    assert table.counts == {"files that do not fit the pattern": 1}
+
+
+def test_a_folder_and_globs(tmp_path):
+    rows = "x,label\n1,a\n"
+    write(
+        tmp_path,
+        {"a.csv": rows, "b/c.tsv": "Label\tX\nb\t2\n", "b/d.csv": "", "people.csv": "name,age\nA,3\n"},
+    )
+    table = read(tmp_path)
+    assert (recordings(table), table.values.tolist()) == (["a.csv", "b/c.tsv"], [[1], [2]])
+    assert table.counts == {"empty files skipped": 1, "tables without the channels skipped": 1}
+    assert recordings(read(tmp_path / "*.csv")) == ["a.csv"]
+    assert recordings(read(tmp_path / "**/*.tsv")) == ["b/c.tsv"]
+
+
+def test_partitioned_parquet(tmp_path):
+    pd.DataFrame({"x": [1, 2], "label": "a", "subject": ["007", "a b"]}).to_parquet(
+        tmp_path, partition_cols=["subject"]
+    )
+    assert list(read(tmp_path).groups["subject"]) == ["007", "a b"]
+
+
+@pytest.mark.parametrize(
+    ("start", "expected"), [(0.2, ["r"]), (0, ["a.csv/r", "b.csv/r"]), (900, ["a.csv/r", "b.csv/r"])]
+)
+def test_files_share_a_recording_only_if_one_continues_the_other(tmp_path, start, expected):
+    rows = "time,x,label,recording\n{},1,a,r\n{},1,a,r\n"
+    write(tmp_path, {"a.csv": rows.format(0, 0.1), "b.csv": rows.format(start, start + 0.1)})
+    assert recordings(read(tmp_path)) == expected
+
+
+def test_a_manifest(tmp_path):
+    manifest = "File;Participant;Activity;side\nraw\\a.csv;007;walk;left\nraw/b.csv;NA;sit;right\n"
+    write(tmp_path, {"raw/a.csv": ROWS, "raw/b.csv": ROWS, "raw/unlisted.csv": ROWS, "list.csv": manifest})
+    table = read_table(DataSpec(manifest=tmp_path / "list.csv", channels=("x",)), ["side"])
+    assert table.groups[::2].to_numpy().tolist() == [
+        ["raw/a.csv", "007", "left"],
+        ["raw/b.csv", "NA", "right"],
+    ]
+    assert labels(table) == ["walk", "walk", "sit", "sit"]
+    for row, message in (
+        ("raw/c.csv", r'row 4: "raw/c\.csv" names no table'),
+        ("./raw/a.csv", "rows 2 and 4"),
+    ):
+        write(tmp_path, {"list.csv": f"{manifest}{row};1;sit;left\n"})
+        with pytest.raises(InputError, match=message):
+            read(manifest=tmp_path / "list.csv")
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "message"),
+    [
+        ({}, "walks.csv", "does not exist"),
+        ({}, "", "holds no CSV"),
+        ({"a.csv": ROWS}, "{subject}/{label}.csv", r"matches.*it has a\.csv"),
+        ({"a.csv": "y,label\n1,a\n"}, "", r'"x", but a\.csv has y and label'),
+        ({"a.csv": "x,label,subject\n1,a,s\n", "b.csv": "x,label\n1,a\n"}, "", r"subject, but not b\.csv"),
+        ({"a.csv": "x,label,time\n1,a,0\n", "b.csv": "x,label\n1,a\n"}, "", r"time column, but b\.csv"),
+        ({"a.zip": "cut short"}, "", r"a\.zip cannot be unpacked"),
+    ],
+)
+def test_bad_folders_get_a_message(tmp_path, files, path, message):
+    write(tmp_path, files)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / path)
+
+
+def test_a_label_is_renamed_once_by_its_own_campaign():
+    frame = pd.DataFrame({"x": 1, "campaign": [1, 1, 1, 2, 2, 2], "label": [*"abc", *"abc"]})
+    table = read(frame=frame, label_map={"*": {"a": "b", "c": ""}, "2": {"a": "z", "b": "a", "q": "a"}})
+    assert labels(table) == ["b", "b", None, "z", "a", None]
+    assert table.notes == ('data.label_map renames "q", which no sample has.',)
+
+
+def test_label_rules_omit_defaults_paths_and_other_campaigns():
+    assert DataSpec(Path("a"), channels=("x",)).label_rules(["1"]) == {}
+    spec = DataSpec(intervals=Path("b"), background="null", label_map={"*": {"a": "b"}, "2": {"a": "c"}})
+    assert spec.label_rules(["1"]) == {
+        "background": "null",
+        "intervals": True,
+        "label_map": {"*": {"a": "b"}},
+    }
+
+
+def with_intervals(tmp_path, start, intervals, **settings):
+    rows = "time,x\n" + "".join(f"{start + step / 2},1\n" for step in range(5))
+    write(tmp_path, {"r1.csv": rows, "r2.csv": rows, "labels.csv": "recording,start,end,label\n" + intervals})
+    return read(tmp_path, intervals=tmp_path / "labels.csv", **settings)
+
+
+@pytest.mark.parametrize(
+    ("start", "bounds"),
+    [
+        (0, "0.5,1.5"),
+        (1710453600, "0.5,1.5"),
+        (1710453600, "1710453600500,1710453601500"),
+        (1710453600, "2024-03-14T22:00:00.5,2024-03-14T22:00:01.5"),
+    ],
+)
+def test_an_interval_holds_its_start_and_not_its_end(tmp_path, start, bounds):
+    table = with_intervals(tmp_path, start, f"r1,{bounds},walk\nr9,{bounds},sit\n", background="rest")
+    assert labels(table) == ["rest", "walk", "walk", "rest", "rest", *[None] * 5]
+    assert table.counts["intervals that hold no sample"] == 1
+
+
+def test_intervals_that_fit_two_clocks_need_a_choice(tmp_path):
+    with pytest.raises(InputError, match=r"data\.interval_origin"):
+        with_intervals(tmp_path, 1, "r1,1,1.5,a\n")
+    assert labels(with_intervals(tmp_path, 1, "r1,1,1.5,a\n", interval_origin="clock")).index("a") == 0
+    assert labels(with_intervals(tmp_path, 1, "r1,1,1.5,a\n", interval_origin="recording")).index("a") == 2
+
+
+@pytest.mark.parametrize(
+    ("intervals", "message"),
+    [
+        ("r1,0,2,a\nr1,1,3,b\n", "rows 2 and 3.*overlap"),
+        ("r1,2,1,a\n", "row 2.*after its start"),
+        ("r7,0,1,a\n", "No row of labels"),
+        ("r1,500,900,a\n", "No interval of labels"),
+    ],
+)
+def test_bad_intervals_get_a_message(tmp_path, intervals, message):
+    with pytest.raises(InputError, match=message):
+        with_intervals(tmp_path, 0, intervals)
+
+
+@pytest.mark.skipif(not HAPT.exists(), reason="the public recordings are not beside the checkout")
+def test_intervals_reproduce_published_labels():
+    spec = {"path": HAPT / "hapt.parquet", "channels": ("acc_x",)}
+    published = read_table(DataSpec(**spec))
+    rebuilt = DataSpec(
+        **spec, columns={"label": ""}, intervals=HAPT / "segments.csv", background="background"
+    )
+    assert read_table(rebuilt).label.equals(published.label)
+
+
+def walk(device, times, label=None, **groups):
+    return pd.DataFrame({"x": 1, "time": times, "device": device, "label": label, **groups})
+
+
+def test_propagation_takes_the_nearest_label_within_reach():
+    frame = pd.concat(
+        [
+            walk("phone", [10, 11, 12, 13], ["a", None, "b", "b"], subject="s1"),
+            walk("watch", [7.9, 8, 10.4, 11.2, 11.6, 15, 15.1], subject="s1"),
+            walk("watch", [10], subject="s2"),
+            walk("ring", [10, 12], ["own", None], subject="s1"),
+        ]
+    )
+    table = read(frame=frame, primary_device="phone", label_map={"*": {"b": "c"}}, time_unit="s")
+    assert labels(table)[4:] == [None, "a", "a", None, "c", "c", None, None, "own", None]
+    assert table.counts == {"samples labelled from phone": 4, "samples with no label of phone in reach": 4}
+    with pytest.raises(InputError, match="phone, ring and watch"):
+        read(frame=frame, primary_device="iphone", time_unit="s")
+
+
+def test_walks_that_all_start_at_zero_must_be_named():
+    times = np.arange(3) / 10
+    frame = pd.concat(
+        walk(device, times, label if device == "phone" else None, recording=f"{device}{label}", lap=label)
+        for device in ("phone", "watch")
+        for label in "ab"
+    )
+    with pytest.raises(InputError, match=r"data\.columns\.walk"):
+        read(frame=frame, primary_device="phone")
+    assert labels(read(frame=frame, primary_device="phone", columns={"walk": "lap"})) == [*"aaabbbaaabbb"]
+    assert labels(read(frame=frame, primary_device="phone", columns={"recording": "lap"})) == [
+        *"aaabbbaaabbb"
+    ]
+
+
+def test_notes_beside_the_recordings_are_passed_over(tmp_path):
+    write(tmp_path, {"a.csv": "x,label\n1,a\n", "notes.txt": "walk,order\n1,2,3\n4,5,6\n"})
+    table = read(tmp_path)
+    assert recordings(table) == ["a.csv"]
+    assert "notes.txt has 2 names" in table.notes[0]
