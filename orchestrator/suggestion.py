@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..trainers.data.ordering import in_time_order, natural_key
 from ..trainers.data.reading import read_table
 from ..trainers.data.reading.journal import Ambiguous
-from ..trainers.data.reading.names import SYNONYMS, natural_order
+from ..trainers.data.reading.names import SYNONYMS
 from ..trainers.data.reading.survey import Survey, survey
 from ..trainers.data.spec import DataSpec
 from ..trainers.data.table import Table
@@ -81,7 +82,7 @@ def _read(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Table]:
 def _by_name(found: Survey, left_out: dict[str, list[str]]) -> tuple[str, ...]:
     if found.is_export:
         choices = ([name for name in found.numeric if re.fullmatch(p, name)] for p in _EXPORT_SENSORS)
-        kept, reason = sorted(next(filter(None, choices), []), key=natural_order), "other sensors"
+        kept, reason = sorted(next(filter(None, choices), []), key=natural_key), "other sensors"
     else:
         roles = {name for names in SYNONYMS.values() for name in names}
         counters = _COUNTERS.fullmatch if "column_2" not in found.numeric else lambda _: None
@@ -178,9 +179,12 @@ def _window_length(table: Table, hertz: float | None) -> int:
 def _groups(table: Table) -> dict[str, list[str]]:
     groups = table.groups
     if "campaign" in groups:
-        groups = groups.loc[groups["campaign"] == min(groups["campaign"].cat.categories, key=natural_order)]
+        try:
+            groups = groups.loc[groups["campaign"] == in_time_order(groups["campaign"].cat.categories)[0]]
+        except InputError:  # `plan` asks for their order
+            return {}
     values = {
-        axis: sorted(groups[axis].unique(), key=natural_order)
+        axis: sorted(groups[axis].unique(), key=natural_key)
         for axis in ("device", "subject")
         if axis in groups
     }

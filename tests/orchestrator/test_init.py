@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from trueshift.orchestrator.commands import init
+from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.errors import ConfigError
 from trueshift.orchestrator.path_guess import guess_pattern
 from trueshift.trainers.errors import InputError
@@ -16,6 +17,7 @@ def run(*words):
     init.add_arguments(parser)
     arguments = parser.parse_intermixed_args([str(word) for word in words])
     assert init.main(arguments) == 0
+    compose(arguments.output)  # refuses any key or value that a study would
     return yaml.safe_load(arguments.output.read_text(encoding="utf-8"))
 
 

@@ -53,7 +53,6 @@ def first_as(frame, column, value):
         (lambda f: first_as(f, "label", "NaN"), 'The label "NaN" counts as a class'),
         (lambda f: first_as(f, "device", "Phone"), '"Phone" and "phone" differ only'),
         (lambda f: f.assign(time=f["time"] // 1), "Most timestamps repeat"),
-        (lambda f: pd.concat([f, f[:200].assign(recording=99)]), "same values: 0 = 99"),
     ],
 )
 def test_each_trap_gets_one_warning(change, expected):

@@ -289,3 +289,10 @@ def test_numbered_columns_keep_a_row_that_equals_the_header(tmp_path):
     (tmp_path / "a.csv").write_text("0,1\n0,1\n10,11\n")
     table = read_table(DataSpec(tmp_path / "a.csv", channels=("0", "1"), header_row=1), labelled=False)
     assert table.values.tolist() == [[0, 1], [10, 11]]
+
+
+def test_what_pandas_writes(tmp_path):
+    assert read(tmp_path, timed("0 days 00:00:00.020000", "1 days 00:00:01")).time.tolist() == [0.02, 86401]
+    frame = pd.DataFrame({"x": [1, 2], "label": pd.cut([1, 2], [0, 1, 2]), "time": None})
+    table = read_table(DataSpec(channels=("x",)), frame=frame)
+    assert (list(table.label), table.time) == (["(0, 1]", "(1, 2]"], None)

@@ -32,7 +32,6 @@ def data_warnings(table: Table) -> list[str]:
             for name, reason in give_aways(table).items()
         ),
         *_spellings(table),
-        *_copies(table),
     ]
 
 
@@ -187,23 +186,3 @@ def _alike(names: Iterable[str]) -> list[str]:
         folded = unicodedata.normalize("NFKC", name).casefold()
         spellings[re.sub(r"[\s_]|(?<=[^\W\d])-|\.$", "", folded)].append(f'"{name}"')
     return [listed(found) for found in spellings.values() if len(found) > 1]
-
-
-def _copies(table: Table) -> Iterator[str]:
-    """A zip beside its unpacked folder, or `walk (copy).csv`."""
-    recording = table.groups["recording"]
-    edges = np.r_[0, np.flatnonzero(np.diff(recording.cat.codes.to_numpy())) + 1, len(recording)]
-    first_seen: dict[tuple[int, int], int] = {}
-    pairs = []
-    for run in np.flatnonzero(np.diff(edges) >= 20)[:50_000]:
-        start, stop = int(edges[run]), int(edges[run + 1])
-        block = table.values[start : stop : (stop - start) // 20]
-        if (block != block[0]).any():
-            first = first_seen.setdefault((stop - start, hash(block.tobytes())), start)
-            if recording.iloc[first] != recording.iloc[start]:
-                pairs.append(f"{recording.iloc[first]} = {recording.iloc[start]}")
-    if pairs:
-        yield (
-            f"Some recordings have the same values: {listed(pairs, most=4)}. "
-            "Remove the copies, or a model may be scored on what it was trained on."
-        )

@@ -59,7 +59,7 @@ def _arrow(series: pd.Series) -> pa.ChunkedArray:
         cells = pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # numbers and text in one column
         cells = None
-    if cells is None or isinstance(cells.type, pa.BaseExtensionType):
+    if cells is None or isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
         cells = pa.array([None if pd.isna(value) else spelled(value) for value in series], pa.string())
     return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
 

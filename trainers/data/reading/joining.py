@@ -47,6 +47,9 @@ def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: J
     for part in unlabelled if len(unlabelled) < len(parts) else ():
         journal.note("has no labels of its own.", part.name)
     time = None if spec.row_rate else _time(parts)
+    if time is not None and np.isnan(time).all():
+        journal.note("The time column is empty, and was ignored.")
+        time = None
     rows = Rows(
         channels,
         _stacked([_in_order(part, channels) for part in parts]),

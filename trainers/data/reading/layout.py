@@ -109,6 +109,8 @@ def _is_units(row: Row, numeric: Sequence[int]) -> bool:
 
 
 def header_of(name: str, rows: Sequence[Row], layout: Layout, spec: DataSpec, journal: Journal) -> Header:
+    if (spec.header_row or 0) > len(rows):
+        raise InputError(f"data.header_row is {spec.header_row}, but {name} has {len(rows)} rows.")
     if layout.header is None:
         journal.note("has no header, so its columns are column_1, column_2, ... (data.header_row).", name)
     elif len(layout.names) < layout.width and layout.numeric:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from ...errors import InputError
 from ...wording import listed
+from ..ordering import natural_key
 
 TIME_UNITS = {
     **dict.fromkeys(["s", "sec", "secs", "seconds"], "s"),
@@ -51,11 +52,6 @@ def split_unit(header: str) -> tuple[str, str]:
     if parts and is_unit(parts[2]):
         return plain(parts[1]), _folded(parts[2]).strip()
     return plain(header), ""
-
-
-def natural_order(name: str) -> list[str | int]:
-    """A sort key that puts `emg2` before `emg10`."""
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", name))]
 
 
 def _folded(text: str) -> str:
@@ -106,7 +102,7 @@ class Header:
             for index, name in enumerate(self.names)
             if index not in taken and fnmatchcase(name, pattern) and (self.written[index] or pattern != "*")
         }
-        found = {name: self.find(name) for name in sorted(matches, key=natural_order)}
+        found = {name: self.find(name) for name in sorted(matches, key=natural_key)}
         return {name: index for name, index in found.items() if index is not None}
 
     def describe(self) -> str:

@@ -1,7 +1,8 @@
 """Numbers, however they were written."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow as pa
 from ...arrays import FloatArray
 from ...errors import InputError
 from .journal import Ambiguous, Journal
-from .sheet import Column, compute, matching
+from .sheet import Column, as_mask, compute, matching
 
 MISSING = r"|[-+]?nan|na|n/a|n\.a\.|null|none|nat|<na>|-+|—|–|\?|\.|#[\pL/0!?]+"
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)"
@@ -27,11 +28,14 @@ class NumberReader:
     def __init__(self, columns: Sequence[Column], decimal: str, journal: Journal) -> None:
         self._decimal = decimal
         self._journal = journal
-        texts = [column for column in columns if column.is_text]
-        # The first rows of the other columns settle nearly every case, at no cost on a large file.
-        self._file_marks: Callable[[], set[str]] = cache(
-            lambda: {mark for column in texts for mark in _marks(_tidied(column.cells[:2000]))}
-        )
+        self._texts = [column for column in columns if column.is_text]
+
+    @cached_property
+    def _file_marks(self) -> set[str]:
+        """The first rows of the columns settle nearly every case, at no cost on a large file."""
+        rows = min(2000, 200_000 // (len(self._texts) + 1))
+        heads = [chunk.cast(pa.string()) for column in self._texts for chunk in column.cells[:rows].chunks]
+        return _marks(_tidied(pa.chunked_array([pa.concat_arrays(heads)]))) if heads else set()
 
     def read(self, column: Column) -> FloatArray:
         """As float64, with NaN where a value is missing."""
@@ -43,11 +47,14 @@ class NumberReader:
         return column.cells.cast(pa.float64(), safe=False).to_numpy()
 
     def _from_text(self, column: Column) -> FloatArray:
-        if self._decimal == "." or (self._decimal == "auto" and "," not in self._file_marks()):
-            try:
+        marks = self._file_marks if self._decimal == "auto" else {self._decimal}
+        with suppress(pa.ArrowInvalid):  # the quick ways, for a column of plain numbers
+            if "," not in marks:
                 return _cast(column.cells)
-            except pa.ArrowInvalid:
-                pass
+            if marks == {","} and not as_mask(compute.match_substring(column.cells, ".")).any():
+                values = _cast(compute.replace_substring(column.cells, ",", "."))
+                self._journal.note("read with decimal commas.", column.file)
+                return values
         cells = _tidied(column.cells)
         mark = self._mark(column, cells)
         thousands = "." if mark == "," else ","
@@ -71,7 +78,7 @@ class NumberReader:
     def _mark(self, column: Column, cells: pa.ChunkedArray) -> str:
         if self._decimal != "auto":
             return self._decimal
-        marks = _marks(cells) or self._file_marks()
+        marks = _marks(cells) or self._file_marks
         if len(marks) == 1:
             return next(iter(marks))
         unsure = matching(cells, _EITHER) & matching(cells, ".*[.,].*" if marks else ".*,.*")
