@@ -23,7 +23,7 @@ ALL_ROWS = (
     "This campaign has no rows of unseen groups, so all its rows were scored, those of known groups too. "
     "That can hide a loss, and boundary plus residual is then no bound on it."
 )
-_FIGURES = ("before", "after", "loss", *TERMS, "real_change_bound")
+_FIGURES = ("before", "after", "loss", *TERMS, "real_change_bound", "precision_neighbour")
 
 
 def decompose_scorings(

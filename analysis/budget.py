@@ -164,7 +164,7 @@ def _of_ageing(stage: str, ageing: pd.DataFrame) -> Iterator[Uncertainty]:
     bounded = rows.loc[rows["real_change_bound"].notna() & ~rows["all_rows"].astype(bool)]
     if len(bounded):
         worst = bounded.loc[bounded["real_change_bound"].idxmax()]
-        note = f"Boundary plus residual: the most that it took from the precision, in campaign {worst['campaign']}."
+        note = f"Boundary plus residual at its largest, in campaign {worst['campaign']}."
         if left_out := len(rows) - len(bounded):
             note += f" {left_out} of {len(rows)} campaigns give no bound."
         yield Uncertainty(source, stage, "bounded", note, high=max(0.0, worst["real_change_bound"]))

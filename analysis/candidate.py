@@ -14,7 +14,7 @@ from .store.declaration import Declaration
 from .store.snapshot import Snapshot
 from .store.source import StoredRun
 
-_BESIDE = ("precision_macro", "precision_neighbour", "recall_macro", "oops", "unknown_share")
+_BESIDE = ("precision_macro", "recall_macro", "oops", "unknown_share")
 _DESCENT = (
     *("stage", "trained_under", "campaign", "n", "q05", "median", "q95", "classes", "chance", "threshold"),
     *(*_BESIDE, "oops_ceiling", "all_rows", "overlap", "measured_overlap"),

@@ -8,7 +8,15 @@ from typing import Any
 import pandas as pd
 
 from .errors import AnalysisError
-from .matched import BINDING, FEATURES, by_configuration, comparable, hyperparameters, matched_scores
+from .matched import (
+    BINDING,
+    FEATURES,
+    by_configuration,
+    comparable,
+    feature_column,
+    hyperparameters,
+    matched_scores,
+)
 from .statistics import paired_difference, tested_frame
 from .transfer import DIFFERENCE
 
@@ -17,14 +25,18 @@ _EFFECT = ["key", "a", "b", "stage", *DIFFERENCE]
 
 
 def distributions(
-    runs: pd.DataFrame, measure: str = BINDING, stages: list[str] | None = None, *, by: str = FEATURES
+    runs: pd.DataFrame, measure: str = BINDING, stages: list[str] | None = None, *, by: str | None = None
 ) -> pd.DataFrame:
-    """A row for each value of `by` and each stage: quantiles over the configurations, and the best one."""
+    """A row for each feature set (or value of `by`) and stage: quantiles over the configurations."""
     rows = comparable(runs, measure)
-    if by not in rows and by != FEATURES:
+    if by is not None and by not in rows:
         raise AnalysisError(f'The runs have no column "{by}" to group by.')
     scores, found = matched_scores(rows, measure, stages), []
-    groups = by_configuration(rows, by, scores.index).map(str, na_action="ignore").fillna("not named")
+    groups = (
+        by_configuration(rows, by or feature_column(rows), scores.index)
+        .map(str, na_action="ignore")
+        .fillna("not named")
+    )
     overlaps = by_configuration(rows, "overlap", scores.index).astype(float)
     for group, part in scores.groupby(groups):
         for stage in scores.columns:
@@ -108,5 +120,5 @@ def _follows(name: Any, key: str, sides: list[pd.DataFrame]) -> bool:
     """A key that exists for one value only, or that spells out a feature set, is no second difference."""
     if any(side[name].count() == 0 for side in sides):
         return True
-    spells_out = key == FEATURES and str(name).startswith("features.")
+    spells_out = key in FEATURES and str(name).startswith("features.")
     return spells_out and all(side[name].nunique() == 1 for side in sides)

@@ -27,6 +27,7 @@ class Decomposition:
     boundary: float = math.nan  # more answers that fall on a neighbour
     residual: float = math.nan
     real_change_bound: float = math.nan  # boundary + residual
+    precision_neighbour: float = math.nan  # on the later campaign
     reason: str | None = None
     notes: tuple[str, ...] = ()
 
@@ -45,8 +46,10 @@ def decompose(
     first, second = pd.DataFrame(before), pd.DataFrame(after)
     if set(first.columns) != set(second.columns):
         raise AnalysisError("The two confusion matrices have different columns, so they are not one model's.")
-    ends = {"before": early["precision_macro"], "after": late["precision_macro"]}
+    ends: dict[str, Any] = {"before": early["precision_macro"], "after": late["precision_macro"]}
     loss = ends["before"] - ends["after"]
+    if tolerated is not None:
+        ends["precision_neighbour"] = late["precision_neighbour"]
     counts = second.to_numpy(dtype=float).sum(axis=1)
     earlier = first.reindex(index=second.index, columns=second.columns, fill_value=0)
     had = earlier.to_numpy(dtype=float).sum(axis=1)

@@ -14,7 +14,7 @@ from .store.declaration import Declaration
 from .store.snapshot import COLUMNS
 
 BINDING = "precision_present"
-FEATURES = "features.name"
+FEATURES = ("features.name", "features", "feature_set")  # the last two as imported tables name it
 NEGATIVE_CONTROL = "magnitude"
 
 
@@ -72,6 +72,10 @@ def hyperparameters(rows: pd.DataFrame) -> pd.DataFrame:
     for name in values.columns[values.dtypes == "object"]:
         values[name] = values[name].map(lambda v: fmt.encode_value(v) if isinstance(v, list | dict) else v)
     return values.loc[:, values.nunique(dropna=False) > 1]
+
+
+def feature_column(rows: pd.DataFrame) -> str:
+    return next((name for name in FEATURES if name in rows), FEATURES[0])
 
 
 def by_configuration(rows: pd.DataFrame, column: str, index: pd.Index) -> pd.Series:

@@ -42,7 +42,7 @@ def rotation(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def rotated_scores(candidate: Candidate) -> pd.DataFrame:
-    declared = set(getattr(candidate.declaration, "rotations", ()))
+    declared = set(candidate.declaration.rotations)
     found = [
         (run.tags["rotated_axis"], run.tags["rotated_group"], run.metrics[candidate.measure])
         for run in candidate.runs

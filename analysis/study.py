@@ -11,7 +11,7 @@ from . import ageing, budget, compute, configurations, importance, rotation, tra
 from .candidate import Candidate
 from .decomposition import Decomposition
 from .errors import AnalysisError, StoreError
-from .matched import FEATURES, binding_measure, comparable, declared_rows, hyperparameters
+from .matched import binding_measure, comparable, declared_rows, hyperparameters
 from .statistics import Correlation, Superiority, superiority
 from .store import format as fmt
 from .store.declaration import Declaration
@@ -125,7 +125,7 @@ class Study:
         """The paired difference between configurations that differ in one hyperparameter alone."""
         return configurations.effects(*self._declared(), key=key, values=values)
 
-    def distributions(self, by: str = FEATURES) -> pd.DataFrame:
+    def distributions(self, by: str | None = None) -> pd.DataFrame:
         return configurations.distributions(*self._declared(), by=by)
 
     def importance(self) -> pd.DataFrame:

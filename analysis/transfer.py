@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from .matched import BINDING, FEATURES, NEGATIVE_CONTROL, by_configuration, comparable, matched_scores
+from .matched import BINDING, NEGATIVE_CONTROL, by_configuration, comparable, feature_column, matched_scores
 from .statistics import Correlation, kendall, paired_difference, spearman, tested_frame
 from .store.format import RANDOM
 
@@ -59,7 +59,7 @@ def rank_transfer(
     """
     rows = comparable(runs, measure)
     scores = matched_scores(rows, measure, stages)
-    control = by_configuration(rows, FEATURES, scores.index) == NEGATIVE_CONTROL
+    control = by_configuration(rows, feature_column(rows), scores.index) == NEGATIVE_CONTROL
     subsets: dict[str, Any] = {"all": scores}
     if control.any():
         subsets["without_control"] = scores.loc[~control]
@@ -76,10 +76,10 @@ def rank_transfer(
 def feature_set_transfer(
     runs: pd.DataFrame, measure: str = BINDING, stages: list[str] | None = None
 ) -> pd.DataFrame:
-    """Kendall's τ between two stages' rankings of the feature sets, by their matched configurations' median."""
+    """Kendall's τ between two stages' rankings of the feature sets, by their matched medians."""
     rows = comparable(runs, measure)
     scores, found = matched_scores(rows, measure, stages), []
-    features = by_configuration(rows, FEATURES, scores.index)
+    features = by_configuration(rows, feature_column(rows), scores.index)
     for a, b in combinations(scores.columns, 2):
         medians: Any = scores[[a, b]].dropna().groupby(features).median()
         test = kendall(medians[a], medians[b])

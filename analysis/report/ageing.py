@@ -26,6 +26,8 @@ def ageing(evidence: Evidence) -> dict[str, Any]:
     terms, last = evidence.ageing, later["campaign"].iloc[-1]
     if len(terms) > 12:  # many campaigns: the strictest stage stands for the others
         terms = terms.loc[terms["trained_under"] == later["trained_under"].iloc[-1]]
+    # From the matrices, since the adjacency may have been declared after the runs were scored.
+    later = later.merge(evidence.ageing[["campaign", "trained_under", "precision_neighbour"]], how="left")
     judged = {(one.campaign, one.trained_under): one for one in evidence.verdict.stages}
     return {
         "trend_plot": plots.trend(steps, evidence.measure),

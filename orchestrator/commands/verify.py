@@ -36,9 +36,7 @@ def _print(found: "Verification") -> None:
         differing = len({one.run_id for one in found.differences})
         print(f"{differing} of {found.runs + found.not_verifiable} runs differ: {each}.")
     elif found.runs:
-        print(
-            f"Verified {found.runs} runs: each metric of their {found.scorings} scorings follows from its predictions."
-        )
+        print(f"Verified {found.runs} runs and {found.scorings} scorings: every metric derives as stored.")
     elif not found.not_verifiable:
         print("Nothing to verify: no run has finished.")
     if found.not_verifiable:

@@ -1,0 +1,91 @@
+"""`trueshift import`: applies the protocol to a table of runs made elsewhere."""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .output import add_json_flag, console, print_json
+
+if TYPE_CHECKING:
+    from ..import_table import ImportedRun
+
+_READING = ("decimal", "separator", "encoding", "header_row", "sheet")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "table",
+        type=Path,
+        metavar="TABLE",
+        help="a row for each run: stage, precision_macro, classes, and more",
+    )
+    add("study", type=Path, metavar="STUDY", help="a new folder, or a study that was imported earlier")
+    threshold = parser.add_mutually_exclusive_group()
+    threshold.add_argument("--k", type=float, help="the threshold, as a multiple of chance")
+    threshold.add_argument("--floor", type=float, help="the threshold, as a score")
+    add(
+        "--candidate",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="the configuration to judge, or its hash; by default the one with the most repeats",
+    )
+    add("--ignore", action="append", default=[], metavar="COLUMN", help="a column that is no hyperparameter")
+    add("--simulated", action="store_true", help="label the runs' data as simulated")
+    reading = parser.add_argument_group("reading the file (found from its content, unless given)")
+    reading.add_argument("--decimal", choices=(".", ","), default="auto", metavar="MARK")
+    reading.add_argument("--header-row", type=int, metavar="ROW")
+    for name in ("separator", "encoding", "sheet"):
+        reading.add_argument(f"--{name}")
+    add_json_flag(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from rich.progress import track
+
+    from ..importing import Choices, import_runs
+
+    runs, notes = _read(arguments)
+    for note in notes:
+        print(_with_flags(note), file=sys.stderr)
+    errors = console(stderr=True)
+    done = import_runs(
+        runs,
+        arguments.study,
+        arguments.table.name,
+        Choices(arguments.k, arguments.floor, arguments.candidate, arguments.simulated),
+        lambda new: track(new, "storing", console=errors, transient=True, disable=not errors.is_terminal),
+    )
+    verdict, keys = done.study.verdict(), list(dict.fromkeys(key for run in runs for key in run.values))
+    if arguments.json:
+        counts = {"runs": len(runs), "added": done.added, "hyperparameters": keys}
+        print_json({**counts, "verdict": verdict, "report": done.report})
+        return 0
+    print(f"Imported {done.added} runs; {len(runs) - done.added} were there already.")
+    print(f"Hyperparameters: {', '.join(keys) or 'none'}")
+    print(f"Candidate: {verdict.candidate}", *(f"{k}={v}" for k, v in verdict.candidate_values.items()))
+    print(f"Verdict: {verdict.status}")
+    for stage in verdict.stages:
+        print(f"  {stage.title}: {stage.status}, n = {stage.n}.", *stage.reasons)
+    print(*verdict.notes, f"Report: {done.report}", sep="\n")
+    return 0
+
+
+def _read(arguments: argparse.Namespace) -> tuple[list["ImportedRun"], list[str]]:
+    from ...trainers.data.spec import DataSpec
+    from ...trainers.errors import InputError
+    from ..import_table import read_runs
+
+    spec = DataSpec(arguments.table, **{name: getattr(arguments, name) for name in _READING})
+    try:
+        return read_runs(spec, arguments.ignore)
+    except InputError as error:
+        raise InputError(_with_flags(str(error))) from error
+
+
+def _with_flags(message: str) -> str:
+    """The reader names its remedies as keys of a config, and this command has none."""
+    return re.sub(rf"\bdata\.({'|'.join(_READING)})\b", lambda key: f"--{key[1].replace('_', '-')}", message)
