@@ -26,8 +26,9 @@ _COMPOUND = re.compile(rf"(?<![\w.,]){_TIME},? (?:and )?{_TIME}")
 _RANGE = re.compile(rf"between {_NUMBER}\D{{0,10}} and (?=\d)|(?<![\w.]){_NUMBER} ?(?:-|–|to|or) ?(?=\d)")
 _CLAUSE = re.compile(r"[.,](?!\d)|[;!?\n]|\b(?:and|but|then|while|with|before|after|whereas)\b")
 _NEGATION = re.compile(r"\b(?:not(?! only)|no|never|without|neither|nor|instead of|rather than)\b|n't\b")
+# A bound, a range or a change is not the value itself.
 _BOUND = re.compile(
-    r"\b(?:over|under|above|below|(?<!rather )than|least|most|up to|exceed\w*)\s*$|[<>≤≥]=?\s*$"
+    r"\b(?:over|under|above|below|(?<!rather )than|least|most|from|to|by|exceed\w*)\s*$|[<>≤≥]=?\s*$"
 )
 _HEDGE = re.compile(r"\b(?:may|might|could|perhaps|possibly|maybe|either|whether|if|should)\b")
 

@@ -24,6 +24,7 @@ def frontier(scores: AnswerScores) -> Figure:
             fill = colour if system.on_frontier else "white"
             axes.plot(x, y, _MARKERS[index % len(_MARKERS)], color=colour, markerfacecolor=fill, zorder=3)
         axes.set_xlabel(f"{axis.replace('_', ' ')} ({'more' if AXES[axis] > 0 else 'less'} is better)")
+        axes.locator_params(axis="x", nbins=4)
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set(ylabel="faithfulness", ylim=(-0.03, 1.03), xlim=(-0.03, 1.03))
     if shown:

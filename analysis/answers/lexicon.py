@@ -1,6 +1,7 @@
 """The English that the extractor knows: units, activities, and words that mean the same."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 
@@ -25,20 +26,20 @@ UNITS = {
         "km/h kmh kph": Unit("speed", 1 / 3.6, "speed"),
         "mph": Unit("speed", 0.44704, "speed"),
         "g": Unit("acceleration", 9.80665),
-        "m/s² m/s2 m/s^2 ms2": Unit("acceleration"),
+        "m/s2 m/s^2 ms2": Unit("acceleration"),
         "hz": Unit("frequency"),
         "bpm": Unit("bpm", 1, "hr"),
         "spm": Unit("spm", 1, "cadence"),
         "kcal calorie calories": Unit("kcal", 1, "calorie"),
-        "°c celsius": Unit("celsius", 1, "temperature"),
-        "°f fahrenheit": Unit("fahrenheit", 1, "temperature"),
+        "°c c celsius": Unit("celsius", 1, "temperature"),
+        "°f f fahrenheit": Unit("fahrenheit", 1, "temperature"),
         "% percent pct": Unit("percent"),
     }.items()
     for spelling in spellings.split()
 }
 # 22 could be seconds or minutes, so a fact of these kinds must name its unit.
 NEEDS_UNIT = ("time", "length", "speed")
-STATISTICS = frozenset({"max", "min", "std", "median"})
+STATISTICS = frozenset({"max", "min", "std", "median", "resting"})
 
 ACTIVITIES = {
     "walking": "walk|walks|walked|walking",
@@ -69,6 +70,8 @@ _PHRASES = {
     r"\btwice\b": "2 times",
     r"\bno (?=steps\b)": "0 ",
     r"’": "'",
+    r"[*`]": "",  # Markdown
+    r"(?m)^ *\d+[.)] ": "",  # the numbers of a list
     r"−": "-",
 }
 _ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
@@ -96,7 +99,7 @@ _FILLERS = {"mean", "total", "count", "number", "num", "n", "of"}
 
 def plain_text(text: str) -> str:
     """Lower case, with numbers as digits and units as single words."""
-    text = text.casefold()
+    text = _folded(text)
     for phrase, short in _PHRASES.items():
         text = re.sub(phrase, short, text)
     return _SPELLED.sub(lambda found: str(sum(_NUMBERS[word] for word in re.split("[ -]", found[0]))), text)
@@ -104,7 +107,11 @@ def plain_text(text: str) -> str:
 
 def class_name(name: object) -> str:
     """One spelling for `WALKING_UPSTAIRS` and `walking upstairs`."""
-    return " ".join(str(name).casefold().replace("_", " ").split())
+    return " ".join(_folded(str(name)).replace("_", " ").split()).removesuffix(".")
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def activity_of(name: str) -> str:

@@ -43,7 +43,7 @@ def timeline(records: pd.DataFrame, most: int = 12) -> Figure:
     letter = (axes.get_xlim()[1] - axes.get_xlim()[0]) / 200
     for start, width, top, label in names:
         if (room := int(width / letter)) >= min(5, len(label)):
-            text = label if len(label) <= room else f"{label[: room - 1]}…"
+            text = label if len(label) <= room else f"{label[: room // 2]}…{label[-((room - 1) // 2) :]}"
             axes.text(start + width / 2, top + 0.2, text, ha="center", va="center", fontsize=6)
     part = (
         f": the {len(shown)} of {len(groups)} recordings with the most errors" if len(groups) > most else ""

@@ -24,7 +24,7 @@ from ...trainers.wording import listed
 
 _GROUPS = {"name": "recording", "subject": "subject", "device": "device", "campaign": "campaign"}
 _KEYS = ("path", *_GROUPS, "start", "end")
-_BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff\x00\x1a]|```\w*)*")
+_BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff\x00\x1a]|```\w*|(?:#|//).*)*")
 
 
 def read_answers(
