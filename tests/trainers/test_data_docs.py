@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 import pytest
-import yaml
 
+from trueshift.orchestrator.config.composing import compose
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.reading.names import SYNONYMS
 from trueshift.trainers.data.spec import DataSpec
@@ -33,9 +33,9 @@ def test_a_config_reads_the_files_on_the_page(tmp_path, config, labels):
         if name:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text, encoding="utf-8")
-    keys = yaml.safe_load(config)["data"]
-    keys |= {key: tmp_path / keys[key] for key in ("path", "manifest", "intervals") if key in keys}
-    assert list(read_table(DataSpec(**keys)).label.add_categories("").fillna("")) == labels
+    (tmp_path / "study.yaml").write_text(config, encoding="utf-8")
+    table = read_table(compose(tmp_path / "study.yaml").data)
+    assert list(table.label.add_categories("").fillna("")) == labels
 
 
 def test_the_python_example():
