@@ -70,9 +70,10 @@ class BatchedEngine:
         return total / orders.shape[1]
 
     def _predict(self, stack: Stack) -> Tensor:
-        pieces = []
-        for starts in self.stopping.split(self.shape.batch):
+        shape = self.shape
+        logits = stack.logits.new_empty(stack.members, len(self.stopping), shape.classes)
+        for starts, piece in zip(self.stopping.split(shape.batch), logits.split(shape.batch, 1), strict=True):
             stack.starts[:, : len(starts)] = starts
             stack.predict()
-            pieces.append(stack.logits[:, : len(starts)].clone())
-        return torch.cat(pieces, dim=1)
+            piece.copy_(stack.logits[:, : len(starts)])
+        return logits

@@ -49,11 +49,11 @@ def choose(task: Task, device: torch.device, members: int, wanted: str) -> Choic
         return _plain(f"there is no fused engine for {device.type}")
     missing = why_no_kernel() if device.type == "cpu" and wanted != "batched" else None
     name = "fused" if device.type == "cpu" and wanted != "batched" and not missing else "batched"
+    if name == "batched" and members == 1 and wanted == "auto":  # nothing to batch
+        return _plain(missing) if missing else Choice()
     places = 1 if name == "fused" else min(members, _room(Shape.of(task), device))
     if not places:
         return _plain(missing, "one member's batched step would not fit in the memory")
-    if name == "batched" and places == 1 and wanted == "auto":  # nothing to batch
-        return _plain(missing) if missing else Choice()
     doubt, speed = _examine(name, Probe.of(task, device), device, places, torch.get_num_threads())
     if doubt:
         return _plain(missing, f"the {name} engine failed its check on {device}: {doubt}")
