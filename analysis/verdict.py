@@ -117,9 +117,12 @@ def _judge_campaign(
 ) -> StageVerdict:
     members = find_members(snapshot, declaration, later.trained_under, later.key)
     verdict = _judge_members(declaration, rule, members, later.trained_under, later.groups, later.recordings)
-    return replace(
-        verdict, stage=fmt.CROSS_TIME, campaign=later.campaign, notes=(*verdict.notes, *later.notes)
-    )
+    notes = [*verdict.notes, *later.notes]
+    if verdict.n < len(find_members(snapshot, declaration, later.trained_under, fmt.HELDOUT).runs):
+        notes.append(
+            "Some members are not scored on this campaign yet: `trueshift rescore` or `run` does that."
+        )
+    return replace(verdict, stage=fmt.CROSS_TIME, campaign=later.campaign, notes=tuple(notes))
 
 
 def _judge_members(

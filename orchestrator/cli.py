@@ -6,6 +6,7 @@ Only the chosen one is imported, so `--help` answers at once.
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -32,11 +33,17 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     name = _top_parser().parse_args(words[:1]).command
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(
+            stream, io.TextIOWrapper
+        ):  # a name that the locale cannot spell must not end the command
+            stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return _run(name, words[1:])
     except KeyboardInterrupt:
-        print("interrupted. What finished is stored; the same command goes on from there.", file=sys.stderr)
+        resumes = " What finished is stored; the same command goes on from there."
+        print("interrupted." + resumes * (name in ("run", "rescore", "conformal")), file=sys.stderr)
         return 130
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

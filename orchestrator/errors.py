@@ -7,3 +7,8 @@ class ConfigError(ValueError):
 
 class RunsLost(RuntimeError):
     """The machine lost work that the study needs. What finished is stored, and the same command resumes."""
+
+    def __init__(self, message: str, judged: bool = False) -> None:
+        """`judged`: the study went on to its end, so there is a verdict to show."""
+        super().__init__(message)
+        self.judged = judged

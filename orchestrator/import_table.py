@@ -32,8 +32,8 @@ _COUNTS = ("classes", "trained_classes", "repeat")
 _WORDS = {"role": ("screening", "repeat"), "outcome": ("ok", "collapsed", "diverged", "pruned")}
 # These differ from run to run, and as hyperparameters would leave no two runs of one configuration.
 _BOOKKEEPING = re.compile(
-    r"(run_?)?(id|key|name|no|number|uuid)|run|index|row|unnamed_\d+|(random_)?seed|status|notes?|comments?|host"
-    r"|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?|duration|runtime"
+    r"(run_?)?(id|key|name|no|number|uuid)|run|index|row|unnamed_\d+|index_level_\d+|(random_)?seed|status"
+    r"|notes?|comments?|remarks?|host|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?|duration|runtime"
 )
 
 
@@ -63,7 +63,11 @@ def read_runs(spec: DataSpec, ignore: Collection[str] = ()) -> tuple[list[Import
         raise InputError(f"{spec.path} is not a file. TABLE is a CSV, TSV, xlsx or Parquet file.")
     journal = Journal()
     sheets = open_sheets(single(spec.path), spec, journal)
-    runs = [run for sheet in sheets for run in _of_sheet(sheet, spec, ignore, journal)]
+    tables = [sheet for sheet in sheets if sheet.header.find("stage") is not None] or sheets
+    for sheet in sheets:
+        if sheet not in tables:
+            journal.note("skipped, since it has no column stage.", sheet.name)
+    runs = [run for sheet in tables for run in _of_sheet(sheet, spec, ignore, journal)]
     if not runs:
         raise InputError(f"{spec.path} has no row of a run.")
     runs = _keyed(_with_roles(runs), journal)
@@ -72,7 +76,8 @@ def read_runs(spec: DataSpec, ignore: Collection[str] = ()) -> tuple[list[Import
 
 def _of_sheet(sheet: Sheet, spec: DataSpec, ignore: Collection[str], journal: Journal) -> list[ImportedRun]:
     header = sheet.header
-    columns = sheet.read(range(len(header.names)))
+    read = sheet.read(range(len(header.names)))
+    columns = {at: read[at] for at in range(len(header.names))}  # Parquet gives each only when asked
     places = {name: header.find(name) for name in ("stage", *_SHARES, *_AMOUNTS, *_COUNTS, *_WORDS, *ignore)}
     missing = [name for name in ("stage", "classes", *ignore) if places[name] is None]
     if places["precision_macro"] is None and places["precision_present"] is None:
@@ -111,13 +116,15 @@ def _run(place: str, cells: dict[str, Any], values: dict[str, Any], remarks: dic
     figures = {name: cells[name] for name in (*_SHARES, *_AMOUNTS) if name in cells}
     if "precision_macro" in figures:  # it is never above the mean over the present classes
         figures.setdefault("precision_present", figures["precision_macro"])
-    length, step = values.get("window.length"), values.get("window.step")
+    length, step = (
+        {plain(key): v for key, v in values.items()}.get(f"window_{n}") for n in ("length", "step")
+    )
     if isinstance(length, int) and isinstance(step, int) and min(length, step) > 0:
         figures.setdefault("overlap", max(0.0, (length - step) / length))
+    if missing := [name for name in ("stage", "classes") if name not in cells]:
+        raise InputError(f"{place} has no {missing[0]}. Fill it in, or remove a row that is no run.")
     if "precision_present" not in figures and cells.get("outcome") != "pruned":
         raise InputError(f"{place} has no score. A bad training is a result: a run that diverged scores 0.")
-    if missing := [name for name in ("stage", "classes") if name not in cells]:
-        raise InputError(f"{place} has no {missing[0]}. Fill it in.")
     if not 2 <= cells["classes"] <= cells.get("trained_classes", math.inf):
         raise InputError(
             f"{place}: classes is {cells['classes']}, but must be from 2 up to the trained classes."

@@ -97,7 +97,18 @@ class ModelSpec:
     @property
     def is_network(self) -> bool:
         """Whether it is trained by epochs, and so needs a stopping set."""
-        return self.name in NETWORKS if self.code is None else not hasattr(self.code.load(), "fit")
+        if self.code is None:
+            return self.name in NETWORKS
+        maker = self.code.load()
+        bases = {(base.__module__.split(".")[0], base.__name__) for base in getattr(maker, "__mro__", ())}
+        network = ("torch", "Module") in bases
+        # Else a stranger's study could name any installed function, and its arguments, for us to call.
+        if not (self.code.sources or network or ("sklearn", "BaseEstimator") in bases):
+            raise InputError(
+                f"model._target_ is {self.code.target}, which is neither a torch.nn.Module nor a scikit-learn "
+                "estimator. Call it from a file beside the config."
+            )
+        return network or not hasattr(maker, "fit")
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,7 @@ class Declaration:
     candidate: str | None = None  # this and the rest: once the screening is done
     candidate_values: Mapping[str, Any] = field(default_factory=dict)
     ensembles: tuple[Ensemble, ...] = ()
+    rotations: tuple[str, ...] = ()  # the run keys of the candidate with each group held out in turn
 
     @property
     def structural(self) -> tuple[DeclaredStage, ...]:

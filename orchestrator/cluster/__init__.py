@@ -1,0 +1,1 @@
+"""Ray and Ray Tune: where the bundles run."""

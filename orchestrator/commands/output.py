@@ -24,7 +24,7 @@ def console(stderr: bool = False) -> Console:
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(plain(document), indent=2, ensure_ascii=False, allow_nan=False))
+    print(json.dumps(plain(document), indent=2, allow_nan=False))
 
 
 def plain(value: Any) -> Any:

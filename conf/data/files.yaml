@@ -1,0 +1,2 @@
+# Your own recordings: set data.path and data.channels.
+builtin: null

@@ -1,0 +1,2 @@
+# `gravity`, with roll, pitch and yaw.
+name: gravity+attitude

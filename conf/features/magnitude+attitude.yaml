@@ -1,0 +1,2 @@
+# `magnitude`, with roll, pitch and yaw.
+name: magnitude+attitude

@@ -1,0 +1,2 @@
+# The norm of the magnetic field: the negative control.
+name: magnitude

@@ -1,0 +1,2 @@
+# The channels as recorded.
+name: raw

@@ -1,0 +1,2 @@
+# `vector`, with roll, pitch and yaw.
+name: vector+attitude

@@ -1,0 +1,2 @@
+# The magnetic field in the device's frame.
+name: vector

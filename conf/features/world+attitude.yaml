@@ -1,0 +1,2 @@
+# `world`, with roll, pitch and yaw.
+name: world+attitude

@@ -1,0 +1,3 @@
+name: forest
+statistics: full
+trees: 100

@@ -1,0 +1,3 @@
+name: knn
+statistics: full
+neighbours: 3

@@ -1,0 +1,2 @@
+name: naive_bayes
+statistics: full

@@ -1,0 +1,3 @@
+name: svm
+statistics: full
+c: 1.0

@@ -1,0 +1,2 @@
+# Estimates the 5% quantile. At best provisional.
+repeats: 30

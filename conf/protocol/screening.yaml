@@ -1,0 +1,2 @@
+# Shows gross instability. At best provisional.
+repeats: 10

@@ -1,0 +1,2 @@
+# Every combination of search.space.
+method: grid

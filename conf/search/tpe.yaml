@@ -1,0 +1,2 @@
+# Optuna's tree-structured Parzen estimator, which learns from the selection scores.
+method: tpe

@@ -1,0 +1,93 @@
+"""Declares later campaigns: the rows that each stage's models are scored on, and the rule for them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..analysis import AnalysisError
+from ..analysis.store import format as fmt
+from ..analysis.store.declaration import Declaration, DeclaredCampaign, DeclaredStage
+from ..trainers.arrays import BoolArray
+from ..trainers.data.campaigns import unseen_recordings
+from ..trainers.data.ordering import in_time_order
+from ..trainers.data.samples import BLOCK, Samples
+from ..trainers.data.stages import groups_in
+from ..trainers.wording import listed
+from .config.sections import ProtocolSpec
+from .declaring import rule_for
+from .errors import ConfigError
+from .identity import digest
+
+
+def with_campaigns(
+    declaration: Declaration,
+    protocol: ProtocolSpec,
+    later: Mapping[str, Samples],
+    history: Sequence[Declaration],
+) -> Declaration:
+    """Campaigns of earlier declarations stay while the models' data and split do: a study does not pass
+    again because a campaign that it failed is no longer named."""
+    if reserved := [name for name in later if name in (fmt.HELDOUT, fmt.SELECTION)]:
+        raise ConfigError(
+            f'A campaign cannot be called "{reserved[0]}", which names another data set. Rename it.'
+        )
+    stages = {stage.split: stage for stage in declaration.stages}
+    found = {
+        (old.campaign, old.split): old
+        for before in history
+        if before.data == declaration.data
+        for old in before.campaigns
+        if old.split in stages
+    }
+    for name, samples in later.items():
+        found |= {(name, stage.split): _declared(name, samples, stage) for stage in declaration.stages}
+    order = in_time_order({name for name, _ in found}, protocol.campaign_order)
+    campaigns = [found[name, split] for name in order for split in stages if (name, split) in found]
+    return replace(
+        declaration, campaigns=tuple(_ruled(one, stages[one.split], protocol) for one in campaigns)
+    )
+
+
+def scored_recordings(samples: Samples, stage: DeclaredStage) -> tuple[BoolArray, bool]:
+    """Those of groups that the stage never saw; failing them all, which the second value tells."""
+    unseen = unseen_recordings(samples, stage.seen)
+    return (unseen, False) if samples.inventory(unseen) else (np.ones_like(unseen), True)
+
+
+def _declared(name: str, samples: Samples, stage: DeclaredStage) -> DeclaredCampaign:
+    recordings, all_rows = scored_recordings(samples, stage)
+    inventory, notes = samples.inventory(recordings), []
+    axes = {axis: () for axis in stage.held_out if axis in samples.recordings and axis != BLOCK}
+    if all_rows:
+        notes.append(
+            f"Campaign {name} has no rows known to be new on {listed(stage.held_out)}, so all its rows are "
+            "scored. Known groups flatter the score."
+        )
+    if absent := [label for label in stage.trained if label not in inventory]:
+        notes.append(f"Campaign {name} lacks {len(absent)} of the {len(stage.trained)} trained classes.")
+    return DeclaredCampaign(
+        campaign=name,
+        trained_under=stage.name,
+        split=stage.split,
+        key=fmt.campaign_key(name, digest(name, samples.fingerprint)),
+        fingerprint=samples.fingerprint,
+        present=tuple(label for label in stage.trained if label in inventory),
+        unknown=tuple(label for label in inventory if label not in stage.trained),
+        groups=groups_in(samples, recordings, axes),
+        recordings=int(recordings.sum()),
+        all_rows=all_rows,
+        notes=tuple(notes),
+    )
+
+
+def _ruled(campaign: DeclaredCampaign, stage: DeclaredStage, protocol: ProtocolSpec) -> DeclaredCampaign:
+    if stage.rule is None:
+        return campaign
+    try:
+        return replace(campaign, rule=rule_for(protocol, campaign.present, stage.trained), not_judged=None)
+    except AnalysisError as error:
+        unknown = f" It has untrained classes ({listed(campaign.unknown, 4)}): see data.label_map."
+        return replace(
+            campaign, rule=None, not_judged=f"not judged. {error}{unknown * bool(campaign.unknown)}"
+        )

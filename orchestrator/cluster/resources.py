@@ -1,0 +1,79 @@
+"""The cores and GPUs that a study may use, and each trial's share of them."""
+
+import math
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..config.places import ClusterSpec
+from ..errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Resources:
+    spec: ClusterSpec
+    cpus: int
+    gpus: int
+    node_cpus: int  # of the largest node
+
+    def __post_init__(self) -> None:
+        if self.spec.threads > self.node_cpus:
+            raise ConfigError(
+                f"cluster.threads is {self.spec.threads}, but a machine has only {self.node_cpus} cores."
+            )
+
+    def slots(self, network: bool = True) -> int:
+        """How many trials run at once."""
+        if network and self.gpus:
+            return self.gpus * self.spec.trials_per_gpu
+        return max(1, self.cpus // self.spec.threads)
+
+    def share(self, network: bool, alone: bool) -> dict[str, float]:
+        """`alone` gives a trial a whole device, after it ran out of memory."""
+        if not (network and self.gpus):
+            return {"CPU": self.node_cpus if alone else self.spec.threads}
+        # Ray counts in ten-thousandths. Rounded down, exactly `trials_per_gpu` shares fit on a card.
+        gpu = 1.0 if alone else math.floor(10_000 / self.spec.trials_per_gpu) / 10_000
+        cpu = self.spec.threads if self.cpus >= self.slots() * self.spec.threads else 0
+        return {"CPU": cpu, "GPU": gpu}
+
+
+def limited(spec: ClusterSpec, cpus: int, gpus: int, node_cpus: int, place: str) -> Resources:
+    """Ray would wait for ever for what is not there, so asking for more is refused."""
+    for key, asked, there in (("cpus", spec.cpus, cpus), ("gpus", spec.gpus, gpus)):
+        if asked is not None and asked > there:
+            raise ConfigError(
+                f"cluster.{key} is {asked}, but {place} has {there} to use. Lower it, or leave it out."
+            )
+    cpus = spec.cpus or cpus
+    return Resources(spec, cpus, gpus if spec.gpus is None else spec.gpus, min(cpus, node_cpus))
+
+
+def local_resources(spec: ClusterSpec) -> Resources:
+    cpus = allowed_cpus()
+    return limited(spec, cpus, 0 if spec.gpus == 0 else visible_gpus(), cpus, "this machine")
+
+
+def allowed_cpus(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The least of the process's affinity, its cgroups' quotas and its Slurm allocation."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
+    limits += [int(slurm)] if slurm.isdecimal() else []
+    own = Path()
+    with suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().splitlines()[-1].rpartition(":")[2].lstrip("/"))
+    quotas = [[cgroups / group / "cpu.max"] for group in (own, *own.parents)]
+    for files in (*quotas, [cgroups / "cpu/cpu.cfs_quota_us", cgroups / "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            quota, period = map(int, " ".join(file.read_text() for file in files).split())
+            limits += [max(1, quota // period)] if quota > 0 else []
+    return min(limits)
+
+
+def visible_gpus() -> int:
+    if not any(Path("/dev", name).exists() for name in ("nvidiactl", "kfd", "dxg")) and os.name != "nt":
+        return 0  # without a driver there is no need to wait for torch's import
+    import torch
+
+    return torch.cuda.device_count()  # it honours CUDA_VISIBLE_DEVICES

@@ -1,0 +1,36 @@
+"""Arguments that several commands share."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..config.config import Config
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "settings",
+        nargs="*",
+        metavar="CONFIG.yaml | key=value",
+        help="a config file, then overrides such as model=gru or 'search.space.model.hidden=[16,32]'",
+    )
+
+
+def add_study(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("study", metavar="STUDY", help="the study's folder")
+
+
+def add_code(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--code", type=Path, metavar="FOLDER", help="where your own model's source is, if it moved"
+    )
+
+
+def composed(arguments: argparse.Namespace) -> "Config":
+    from ..config.composing import compose
+
+    words = arguments.settings
+    if words and ("=" not in words[0] or words[0].endswith((".yaml", ".yml"))):
+        return compose(words[0], words[1:])
+    return compose(None, words)

@@ -1,0 +1,37 @@
+"""`trueshift replay`"""
+
+import argparse
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from .arguments import add_code, add_study
+from .output import add_json_flag, print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_study(parser)
+    parser.add_argument("run_id", metavar="RUN_ID", help="from the UI or `study.runs`; its start is enough")
+    parser.add_argument("--data", type=Path, metavar="PATH", help="the training recordings, if they moved")
+    add_code(parser)
+    add_json_flag(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from ...analysis import Study
+    from ..replay import CLOSE, replay
+
+    with redirect_stdout(sys.stderr):
+        found = replay(Study.open(arguments.study), arguments.run_id, arguments.data, arguments.code)
+    if arguments.json:
+        print_json(found)
+        return int(not found.agrees)
+    within = f" (precision within {CLOSE})" * (found.expected == "closeness")
+    print(f"Run {found.run_id}: expected {found.expected}{within}, because {found.reason}.")
+    for name, stored in found.stored.items():
+        print(f"  {name:<18} stored {stored:.6g}, replayed {found.replayed[name]:.6g}")
+    for name, same in (("weights", found.same_weights), ("predictions", found.same_predictions)):
+        if same is not None:
+            print(f"  {name:<18} {'identical' if same else 'different'}")
+    print("The replay agrees." if found.agrees else "The replay DIFFERS.")
+    return int(not found.agrees)

@@ -1,0 +1,30 @@
+"""`trueshift rescore`"""
+
+import argparse
+from pathlib import Path
+
+from .arguments import add_code, add_study
+from .output import add_json_flag
+from .run import closing
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_study(parser)
+    parser.add_argument("data", metavar="DATA", help="the later recordings: a file, a folder or a pattern")
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="data.* keys, where these files differ"
+    )
+    parser.add_argument(
+        "--campaign", metavar="NAME", help="its name (default: its column, else the file's name)"
+    )
+    add_code(parser)
+    add_json_flag(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from ..rescoring import rescore
+
+    def work() -> None:
+        rescore(arguments.study, arguments.data, arguments.campaign, arguments.overrides, arguments.code)
+
+    return closing(work, Path(arguments.study), arguments.json)

@@ -1,0 +1,96 @@
+"""The typed config of a study."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...trainers.configuration import Configuration
+from ...trainers.data.mine import MineSpec
+from ...trainers.data.spec import DataSpec
+from .conformal import ConformalSpec
+from .places import ClusterSpec, TrackingSpec
+from .schema import KEYS, build, convert
+from .sections import ProtocolSpec, SearchSpec
+from .space import Dimension
+from .text import Quoted
+from .training import OwnCode, make_configuration
+
+CODE_FOLDERS = "code_folders"  # in a stored config: where the user's own files were
+
+
+@dataclass(frozen=True)
+class Config:
+    study: Path
+    data: DataSpec
+    builtin: str | None
+    simulation: MineSpec
+    search: SearchSpec
+    protocol: ProtocolSpec
+    conformal: ConformalSpec
+    cluster: ClusterSpec
+    tracking: TrackingSpec
+    values: Mapping[str, Any] = field(repr=False)  # all of it, by dotted key
+    code: OwnCode = field(repr=False)
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], code_folders: Sequence[Path], name: str | None = None) -> "Config":
+        data = build(DataSpec, "data", values)
+        name = name or values.get("data.builtin") or (data.path.stem if data.path else "study")
+        return cls(
+            study=values.get("study") or Path.cwd() / "studies" / name,
+            data=data,
+            builtin=values.get("data.builtin"),
+            simulation=build(MineSpec, "data.simulation", values),
+            search=build(SearchSpec, "search", values),
+            protocol=build(ProtocolSpec, "protocol", values),
+            conformal=build(ConformalSpec, "conformal", values),
+            cluster=build(ClusterSpec, "cluster", values),
+            tracking=build(TrackingSpec, "tracking", values),
+            values=values,
+            code=OwnCode(tuple(dict.fromkeys(code_folders))),
+        )
+
+    @classmethod
+    def restore(
+        cls, stored: Mapping[str, Any], changes: Mapping[str, Any], code: Path | None = None
+    ) -> "Config":
+        """From a declaration, as far as reading data and judging need it. `changes` are typed values."""
+        known = {
+            key: raw for key, raw in stored.items() if key.startswith(("data.", "protocol.")) and key in KEYS
+        }
+        values = {key: convert(key, KEYS[key], _literal(raw), Path.cwd()) for key, raw in known.items()}
+        folders = [code] if code else [*map(Path, stored.get(CODE_FOLDERS, ())), Path.cwd()]
+        return cls.of({**values, **changes}, folders)
+
+    @property
+    def space(self) -> Mapping[str, Dimension]:
+        return self.search.space
+
+    def configuration(self, point: Mapping[str, Any] | None = None) -> Configuration:
+        """The training at this point of the search space."""
+        return make_configuration({**self.values, **(point or {})}, self.code)
+
+    def stored(self) -> dict[str, Any]:
+        """As a declaration keeps it: JSON's types, and nothing of where the study runs or lies."""
+        kept = {
+            key: value
+            for key, value in self.values.items()
+            if key.split(".")[0] not in ("study", "cluster", "tracking")
+        }
+        kept["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
+        if any(key.endswith("._target_") for key in (*self.space, *(key for key in kept if kept[key]))):
+            kept[CODE_FOLDERS] = self.code.folders
+        return _plain(dict(sorted(kept.items())))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, Path) else value
+
+
+def _literal(raw: Any) -> Any:
+    return Quoted(raw) if isinstance(raw, str) else raw

@@ -1,0 +1,82 @@
+"""Lays settings over one another by dotted key: Hydra's groups, then a file, then the overrides."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from ..errors import ConfigError
+from .schema import KEYS, is_mapping, is_null
+
+SPACE = "search.space"
+GROUP, FILE = 0, 1  # the ranks of layers; each override has a higher one than the last
+
+
+@dataclass(frozen=True)
+class Setting:
+    raw: Any
+    rank: int
+    folder: Path  # which its paths are relative to
+
+
+@dataclass
+class Layers:
+    settings: dict[str, Setting] = field(default_factory=dict)
+    searched_at: dict[str, int] = field(default_factory=dict)
+
+    def apply(self, key: str, raw: Any, rank: int, folder: Path) -> None:
+        for name, value in leaves(key, raw):
+            owner = mapping_of(name)
+            if owner is not None:
+                value = self._with_entry(owner, name.removeprefix(f"{owner}."), value)
+                if owner == SPACE:
+                    self.searched_at[name.removeprefix(f"{SPACE}.")] = rank
+            elif name == SPACE and isinstance(value, Mapping):
+                value = dict(_space_entries(value))
+                self.searched_at = dict.fromkeys(value, rank)
+            elif self.searched_at.get(name, rank) < rank:  # overriding a searched key pins it
+                self.unsearch(name)
+            self.settings[owner or name] = Setting(value, rank, folder)
+
+    def unsearch(self, key: str) -> None:
+        del self.searched_at[key]
+        self.settings[SPACE].raw.pop(key)
+
+    def raw(self, key: str) -> Any:
+        setting = self.settings.get(key)
+        return None if setting is None or is_null(setting.raw) else setting.raw
+
+    def _with_entry(self, owner: str, name: str, value: Any) -> dict[str, Any]:
+        entries = dict(self.raw(owner) or {})
+        if is_mapping(get_args(KEYS[owner])[1]) and not isinstance(value, Mapping) and "." in name:
+            name, _, inner = name.rpartition(".")
+            value = {**entries.get(name, {}), inner: value}
+        return entries | {name: value}
+
+
+def mapping_of(key: str) -> str | None:
+    """The mapping that this key names an entry of. All that follows it is one name, dots included."""
+    return next(
+        (known for known, kind in KEYS.items() if key.startswith(f"{known}.") and is_mapping(kind)), None
+    )
+
+
+def is_section(key: str) -> bool:
+    return not key or any(known.startswith(f"{key}.") for known in KEYS)
+
+
+def leaves(key: str, raw: Any) -> Iterator[tuple[str, Any]]:
+    if not is_section(key):
+        yield key, raw
+    elif isinstance(raw, Mapping):
+        for name, value in raw.items():
+            yield from leaves(f"{key}.{name}".lstrip("."), value)
+    elif not is_null(raw):
+        example = next(known for known in KEYS if known.startswith(f"{key}."))
+        raise ConfigError(f"{key} is {raw}, but it is a section. Set its keys, such as {example}.")
+
+
+def _space_entries(space: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """`model: {hidden: [...]}` is `model.hidden: [...]`."""
+    for key, entry in space.items():
+        yield from leaves(key, entry) if isinstance(entry, Mapping) else [(key, entry)]

@@ -1,0 +1,148 @@
+"""Every config key with its type, and the making of typed values from text."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from ...trainers.configuration import FAMILIES, SequenceRules, TrainSpec, WindowSpec
+from ...trainers.data.mine import MineSpec
+from ...trainers.data.spec import DataSpec
+from ...trainers.wording import listed, nearest
+from ..errors import ConfigError
+from .conformal import ConformalSpec
+from .places import ClusterSpec, TrackingSpec
+from .sections import FeatureKeys, ProtocolSpec, SearchSpec
+from .text import Quoted
+
+T = TypeVar("T")
+
+SECTIONS: tuple[tuple[str, type], ...] = (
+    ("data", DataSpec),
+    ("data", SequenceRules),
+    ("data.simulation", MineSpec),
+    ("features", FeatureKeys),
+    ("window", WindowSpec),
+    ("train", TrainSpec),
+    ("search", SearchSpec),
+    ("protocol", ProtocolSpec),
+    ("conformal", ConformalSpec),
+    ("cluster", ClusterSpec),
+    ("tracking", TrackingSpec),
+)
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def _keys(prefix: str, section: type) -> Iterator[tuple[str, Any]]:
+    for name, kind in get_type_hints(section).items():
+        nested = isinstance(kind, type) and is_dataclass(kind)
+        yield from _keys(f"{prefix}.{name}", kind) if nested else [(f"{prefix}.{name}", kind)]
+
+
+KEYS: dict[str, Any] = {
+    "study": Path | None,
+    "data.builtin": Literal["watch", "mine"] | None,
+    "model.name": str,
+    "model._target_": str | None,
+    "features._target_": str | None,
+    **{f"model.{key}": type(value) for params in FAMILIES.values() for key, value in params.items()},
+    **{key: kind for prefix, section in SECTIONS for key, kind in _keys(prefix, section)},
+}
+
+
+def build(section: type[T], prefix: str, values: Mapping[str, Any]) -> T:
+    """The section's dataclass, from typed values by dotted key. A key that is left out has its default."""
+    assert is_dataclass(section)
+    kinds, found = get_type_hints(section), {}
+    for name in (field.name for field in fields(section)):
+        if isinstance(kinds[name], type) and is_dataclass(kinds[name]):
+            found[name] = build(kinds[name], f"{prefix}.{name}", values)
+        elif f"{prefix}.{name}" in values:
+            found[name] = values[f"{prefix}.{name}"]
+    return section(**found)
+
+
+def unknown_key(key: str, prefix: str = "") -> ConfigError:
+    same_end = [known for known in KEYS if known.rpartition(".")[2] == key.rpartition(".")[2]]
+    return ConfigError(f"{prefix}{key} is not a config key. Did you mean {nearest(key, same_end or KEYS)}?")
+
+
+def required(kind: Any) -> Any:
+    """The type without its `| None`."""
+    if get_origin(kind) in (Union, UnionType):
+        return next(option for option in get_args(kind) if option is not NoneType)
+    return kind
+
+
+def is_mapping(kind: Any) -> bool:
+    return get_origin(required(kind)) is Mapping
+
+
+def is_null(raw: Any) -> bool:
+    return raw is None or (type(raw) is str and raw in ("", "~", "null"))
+
+
+def convert(key: str, kind: Any, raw: Any, folder: Path) -> Any:
+    """`raw` is a tree of text, or of values from Python or Hydra. Paths are taken from `folder`."""
+    if kind is Any:
+        return _by_its_look(key, raw)
+    if is_null(raw) and required(kind) is not kind:
+        return None
+    kind = required(kind)
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Mapping:
+        if not (is_null(raw) or isinstance(raw, Mapping)):
+            raise ConfigError(f"{key} is {_shown(raw)}, but must be a mapping, such as {{name: value}}.")
+        items = {} if is_null(raw) else raw
+        return {str(name): convert(f"{key}.{name}", parts[1], item, folder) for name, item in items.items()}
+    if origin is tuple:
+        items = [] if is_null(raw) else list(raw) if isinstance(raw, list | tuple) else [raw]
+        if parts[-1] is not Ellipsis and len(items) != len(parts):
+            raise ConfigError(f"{key} has {_shown(raw)}, where it needs a list of {len(parts)}.")
+        return tuple(convert(key, parts[0], item, folder) for item in items)
+    if raw is None or isinstance(raw, Mapping | list | tuple):
+        hint = f" To try several, use search.space.{key}." if isinstance(raw, list) else ""
+        raise ConfigError(f"{key} is {_shown(raw)}, but must be a single value.{hint}")
+    return _scalar(key, kind, str(raw), folder)
+
+
+def _scalar(key: str, kind: Any, text: str, folder: Path) -> Any:
+    if kind is str:
+        return str(text)
+    if kind is Path:
+        return folder / Path(text).expanduser()
+    if kind is bool and text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
+    if get_origin(kind) is Literal and text in get_args(kind):
+        return str(text)
+    if kind in (int, float) and re.fullmatch(r"\s*[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", text):
+        number = float(text.replace("_", ""))
+        if math.isfinite(number) and (kind is float or number.is_integer()):
+            return kind(number)
+    wanted = {bool: "true or false", int: "a whole number", float: "a number"}.get(kind)
+    raise ConfigError(f'{key} is "{text}", but must be {wanted or "one of " + listed(get_args(kind))}.')
+
+
+def _by_its_look(key: str, raw: Any) -> Any:
+    """For the arguments of a user's own code, which no schema types: as JSON reads them, else text."""
+    if isinstance(raw, Mapping):
+        return {str(name): _by_its_look(key, item) for name, item in raw.items()}
+    if isinstance(raw, list | tuple):
+        return [_by_its_look(key, item) for item in raw]
+    if isinstance(raw, Quoted):
+        return str(raw)
+    if not isinstance(raw, str | int | float | None):
+        raise ConfigError(f"{key} is {raw!r}, but a config holds only text, numbers, lists and mappings.")
+    if not isinstance(raw, str):
+        return raw
+    if re.fullmatch(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d{1,2})?", raw.lower()):
+        return json.loads(raw.lower())
+    return None if raw == "None" else raw
+
+
+def _shown(raw: Any) -> str:
+    return json.dumps(raw, ensure_ascii=False, default=str)

@@ -1,0 +1,101 @@
+"""Reads files and overrides as trees of text. The schema gives each value its type afterwards, so that
+`007`, `no`, `2014.10` and `${x}` stay what the user wrote."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import ConfigError
+
+
+class Quoted(str):
+    """Text that the user put in quotes: never null, a number or a truth value by its look."""
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise ConfigError(f"There is no config file {path}. Settings are written key=value.")
+    content = path.read_bytes()
+    try:
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    try:
+        tree = _tree(yaml.compose(text, yaml.BaseLoader), path)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ConfigError(
+            f"{path}{line}: {error.problem}. Indent with spaces, and quote odd values."
+        ) from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ConfigError(f"{path} is not a YAML config. For recordings, write data.path={path}.") from error
+    if not isinstance(tree, dict):
+        raise ConfigError(f"{path} is not a YAML config with keys. For recordings, write data.path={path}.")
+    return tree
+
+
+def _tree(node: yaml.Node | None, path: Path) -> Any:
+    if isinstance(node, yaml.ScalarNode):
+        return Quoted(node.value) if node.style else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_tree(item, path) for item in node.value]
+    merged: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, value in node.value if node else ():
+        if not isinstance(key, yaml.ScalarNode):
+            raise ConfigError(
+                f"{path}, line {key.start_mark.line + 1}: quote a value that begins with a brace."
+            )
+        if key.value in own:
+            raise ConfigError(
+                f'{path}, line {key.start_mark.line + 1}: "{key.value}" stands twice. Keep one.'
+            )
+        if key.value == "<<" and isinstance(value, yaml.MappingNode):
+            merged |= _tree(value, path)
+        else:
+            own[key.value] = _tree(value, path)
+    return merged | own
+
+
+def unquoted(text: str) -> str:
+    return Quoted(text[1:-1]) if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def parse_collection(key: str, text: str) -> Any:
+    """`[a, b]`, `{a: b}` or `a,b` from the command line. Only a comma or a bracket in a name needs quotes."""
+    text = text.strip()
+    if not text.startswith(("[", "{")):
+        return parse_collection(key, f"[{text}]") if "," in text else unquoted(text)
+    value, rest = _parse(text, ",]}")
+    if rest is None or rest.strip():
+        raise ConfigError(
+            f"{key} is {text}, whose brackets do not match. Write [a,b] or {{a:b}}, in shell quotes."
+        )
+    return value
+
+
+def _parse(text: str, ends: str) -> tuple[Any, str | None]:
+    """The first value and what follows it; None follows a collection that is not closed."""
+    text = text.lstrip()
+    if match := re.match(r"""'([^']*)'|"([^"]*)["]""", text):
+        return Quoted(match[1] or match[2] or ""), text[match.end() :]
+    if not text.startswith(("[", "{")):
+        end = next((n for n, letter in enumerate(text) if letter in ends), len(text))
+        return text[:end].strip(), text[end:]
+    mapping, close, items = text[0] == "{", "}" if text[0] == "{" else "]", []
+    rest: str | None = text[1:]
+    while rest is not None and not (rest := rest.lstrip()).startswith(close):
+        name = None
+        if mapping:
+            name, rest = _parse(rest, ":,]}")
+            if rest is None or not isinstance(name, str) or not rest.lstrip().startswith(":"):
+                return None, None
+            rest = rest.lstrip()[1:]
+        item, rest = _parse(rest, ",]}")
+        items.append((name, item))
+        if rest is None or not (rest := rest.lstrip()).startswith((",", close)):
+            return None, None
+        rest = rest.removeprefix(",")
+    return (dict(items) if mapping else [item for _, item in items]), rest and rest[1:]

@@ -1,0 +1,106 @@
+"""From config values, or from a run's record, to the configuration that a trainer takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...trainers.configuration import (
+    FAMILIES,
+    GEOMAGNETIC,
+    Configuration,
+    FeatureSpec,
+    ModelSpec,
+    SequenceRules,
+    TrainSpec,
+    WindowSpec,
+)
+from ...trainers.data.geomagnetic import settings_of
+from ...trainers.errors import InputError
+from ...trainers.usercode import UserCode
+from ...trainers.wording import listed
+from ..errors import ConfigError
+from .schema import KEYS, build
+
+_NOT_ARGUMENTS = ("name", "_target_", "_source_")
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    """Finds the user's files. Each is read once, so that editing it during a study changes nothing."""
+
+    folders: tuple[Path, ...]
+    found: dict[tuple[str, str | None], UserCode] = field(default_factory=dict)
+
+    def find(self, target: str, digest: str | None = None) -> UserCode:
+        """With a `digest`, only the very source that a run was trained with will do."""
+        if (target, digest) not in self.found:
+            self.found[target, digest] = self._search(target, digest)
+        return self.found[target, digest]
+
+    def _search(self, target: str, digest: str | None) -> UserCode:
+        versions, errors = [], []
+        for folder in self.folders:
+            try:
+                versions.append(UserCode.find(target, folder))
+            except InputError as error:
+                errors.append(error)
+        versions.sort(key=lambda code: not code.sources)  # a file beside the config wins over a package
+        if digest is None and not versions:
+            raise errors[0]
+        for code in versions:
+            if digest in (None, code.digest):
+                return code
+        state = "has changed since the run was trained" if versions else f"is not in {listed(self.folders)}"
+        raise ConfigError(f"The source of {target} {state}. Give --code the folder that holds it as it was.")
+
+
+def make_configuration(values: Mapping[str, Any], code: OwnCode) -> Configuration:
+    """`values` are a config's, or a record's hyperparameters."""
+    return Configuration(
+        build(SequenceRules, "data", values),
+        _features(_section("features", values), code),
+        build(WindowSpec, "window", values),
+        _model(_section("model", values), code),
+        build(TrainSpec, "train", values),
+    )
+
+
+def _section(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key.removeprefix(f"{name}."): value for key, value in values.items() if key.startswith(f"{name}.")
+    }
+
+
+def _own(keys: Mapping[str, Any], code: OwnCode) -> tuple[str, dict[str, Any], UserCode]:
+    target = keys["_target_"]
+    arguments = {key: value for key, value in keys.items() if key not in _NOT_ARGUMENTS}
+    return keys.get("name") or target.rpartition(".")[2], arguments, code.find(target, keys.get("_source_"))
+
+
+def _model(keys: Mapping[str, Any], code: OwnCode) -> ModelSpec:
+    name = keys.get("name", "")
+    if keys.get("_target_") and name not in FAMILIES:
+        return ModelSpec(*_own(keys, code))
+    return ModelSpec(name, {key: keys[key] for key in FAMILIES.get(name, ()) if key in keys})
+
+
+def _features(keys: Mapping[str, Any], code: OwnCode) -> FeatureSpec:
+    name, sets = keys.get("name"), keys.get("sets", {})
+    if name in sets or ("channels" in keys and not keys.get("_target_")):
+        return FeatureSpec(str(name), {"channels": list(sets.get(name) or keys.get("channels", ()))})
+    if name in GEOMAGNETIC:
+        return FeatureSpec(name, {key: keys[key] for key in settings_of(name) if keys.get(key) is not None})
+    if name == "raw":
+        return FeatureSpec()
+    if not keys.get("_target_"):
+        known = listed(["raw", *sets, *GEOMAGNETIC], 30)
+        raise ConfigError(
+            f'features.name is "{name}", but must be one of {known}, or have a features._target_.'
+        )
+    name, arguments, source = _own(keys, code)
+    if not source.sources:  # else a stranger's study could name any installed function, with its arguments
+        raise ConfigError(f"features._target_ is {source.target}, but must be in a file beside the config.")
+    return FeatureSpec(
+        name, {key: value for key, value in arguments.items() if f"features.{key}" not in KEYS}, source
+    )

@@ -1,0 +1,36 @@
+"""What makes two trainings, or two runs, the same. Stored studies resume by these: never change them."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..trainers.configuration import Configuration
+
+
+def digest(*parts: Any) -> str:
+    """Blind to the order of keys, and to `1` against `1.0`."""
+    return hashlib.sha256(json.dumps(_canonical(parts), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def config_hash(configuration: Configuration, channels: Sequence[str], label_rules: Mapping[str, Any]) -> str:
+    return digest(configuration.hyperparameters(), channels, label_rules)
+
+
+def run_key(
+    config_hash: str, data: str, split: str, role: str, repeat: int | None, attempt: int | None
+) -> str:
+    return digest(config_hash, data, split, role, repeat, attempt)
+
+
+def salted_seed(salt: int, run_key: str) -> int:
+    """For runs that no ensemble declares. The salt is the operating system's, drawn once for the study."""
+    return int(digest(salt, run_key), 16) >> 1
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _canonical(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

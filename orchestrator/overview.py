@@ -1,0 +1,187 @@
+"""What `trueshift plan` shows: what was read, how it is split, and what is left to do."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..analysis.risk import GUARDED, pass_probability
+from ..trainers.configuration import Configuration
+from ..trainers.data.campaigns import CAMPAIGN
+from ..trainers.data.features import prepare
+from ..trainers.data.ordering import naturally
+from ..trainers.data.stages import Groups
+from ..trainers.data.warnings import data_warnings
+from ..trainers.wording import listed
+from .bundles import prepare_stage
+from .cluster.resources import local_resources
+from .config.config import Config
+from .loading import load_table
+from .material import Material
+from .plan import Plan
+from .tracking.place import existing_study
+
+_SIZES = (GUARDED, 93, 124, 299)  # the least n at which 0, 1, 2 and 8 low members are borne
+_BAD_SHARES = (0.005, 0.01, 0.02, 0.05)
+_THIN = 0.5
+
+
+@dataclass(frozen=True)
+class Split:
+    stage: str
+    held_out: Groups
+    windows: Mapping[str, int]
+    overlap: float
+    measured_overlap: float
+    coverage: float
+    classes: int
+    threshold: float | None
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Sequences, windows and overlaps are those of the search's first configuration."""
+
+    study: Path
+    source: str
+    samples: int
+    training_samples: int
+    sequences: int
+    channels: tuple[str, ...]
+    classes: tuple[str, ...]
+    groups: Mapping[str, list[str]]
+    later_campaigns: list[str]
+    counts: Mapping[str, int]
+    window_length: int
+    window_step: int
+    stages: list[str]
+    splits: list[Split]
+    select_on: str
+    selection: Groups
+    not_run: Mapping[str, str]
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+    pass_chances: Mapping[int, Mapping[float, float]]
+    configurations: int
+    runs: int
+    screening_runs: int
+    repeat_runs: int
+    stored_runs: int
+    cost: str
+
+
+def overview(config: Config) -> Overview:
+    table = load_table(config)
+    material = Material.of(config, table)
+    plan = Plan.of(
+        config, material, existing_study(config.study, config.tracking.uri, config.tracking.experiment)
+    )
+    plan.check()
+    if config.cluster.name == "local":
+        local_resources(config.cluster)
+    design, declaration, first = material.design, plan.declaration, plan.samples_of_search()[0]
+    counts = Counter(table.counts) + Counter(material.sequences(first).counts)
+    for samples in material.later.values():
+        counts += Counter(prepare(samples, first).counts)
+    splits = list(_splits(plan, first))
+    screening, repeats = plan.screening_runs(), plan.repeat_runs()
+    not_run = {
+        f"cross_time {one.campaign}": one.not_judged for one in declaration.campaigns if one.not_judged
+    }
+    groups = {
+        str(axis): naturally(column.unique()) for axis, column in table.groups.items() if axis != "recording"
+    }
+    return Overview(
+        study=config.study,
+        source=table.source,
+        samples=len(table.values),
+        training_samples=len(material.samples),
+        sequences=len(material.sequences(first)),
+        channels=table.channels,
+        classes=material.samples.classes,
+        groups=groups
+        | {
+            axis: material.samples.groups(axis) for axis in design.axes if axis in material.samples.recordings
+        },
+        later_campaigns=list(material.later),
+        counts=dict(counts),
+        window_length=first.window.length,
+        window_step=first.window.step,
+        stages=[stage.name for stage in design.stages] + ["cross_time"] * bool(material.later),
+        splits=splits,
+        select_on=design.select_on,
+        selection=design.stage(design.select_on).selection,
+        not_run={**design.not_run, **(not_run if material.later else {"cross_time": "no later campaign"})},
+        warnings=(*data_warnings(table), *_warnings(plan, splits)),
+        notes=(*table.notes, *design.notes),
+        pass_chances={
+            n: {share: pass_probability(n, share) for share in _BAD_SHARES}
+            for n in sorted({config.protocol.repeats, *_SIZES})
+        },
+        configurations=len(plan.search.configurations),
+        runs=screening + repeats,
+        screening_runs=screening,
+        repeat_runs=repeats,
+        stored_runs=len(plan.search.stored),
+        cost=_cost(plan, first, screening + repeats),
+    )
+
+
+def _splits(plan: Plan, configuration: Configuration) -> Iterator[Split]:
+    for stage, declared in zip(plan.material.design.stages, plan.declaration.stages, strict=True):
+        sides = plan.material.partition(configuration, stage)
+        windows = {"train": len(sides.train), "stopping": len(sides.stopping)}
+        windows |= {name: len(data.windows) for name, data in sides.scored.items()}
+        overlaps = (configuration.window.overlap, sides.measured_overlap)
+        threshold = declared.rule.threshold if declared.rule else None
+        coverage = sides.scored["heldout"].coverage
+        yield Split(
+            stage.name, declared.held_out, windows, *overlaps, coverage, len(stage.present), threshold
+        )
+
+
+def _warnings(plan: Plan, splits: list[Split]) -> Iterator[str]:
+    for stage in plan.declaration.structural:
+        yield from (f"{stage.name}: {note}" for note in stage.notes)
+    for split in splits[1:]:
+        if split.coverage < _THIN:
+            yield f"{split.stage}: the windows cover only {split.coverage:.0%} of the held-out samples."
+    if unknown := sorted({name for later in plan.declaration.campaigns for name in later.unknown}):
+        yield f"Only later campaigns have the classes {listed(unknown)}. If they are renamed ones, see data.label_map."
+    protocol, trained = plan.config.protocol, plan.declaration.training_campaigns
+    guessed = plan.material.later and not (protocol.campaign_order or CAMPAIGN in protocol.holdout)
+    if guessed and not any(letter.isdigit() for letter in trained[0]):
+        yield f'Campaign "{trained[0]}" is taken as the first by its name. If it is not, set protocol.campaign_order.'
+    if protocol.repeats < GUARDED:
+        yield f"{protocol.repeats} repeats can be provisional at best; a pass takes {GUARDED}."
+    if any(one.train.stop_on == "heldout" for one in plan.samples_of_search()):
+        yield "train.stop_on=heldout lets the held-out data steer the training. Such a model cannot pass."
+
+
+def _cost(plan: Plan, configuration: Configuration, runs: int) -> str:
+    if not runs:
+        return "none"
+    if timed := [run.metrics["train_seconds"] for run in plan.search.runs()]:
+        each = sum(timed) / len(timed)
+        return f"about {_duration(each * runs)} of device time, at the {each:.3g} s of a stored run"
+    from ..trainers.preflight import seconds_per_epoch
+
+    each = seconds_per_epoch(
+        prepare_stage(plan.material, configuration, plan.material.design.stages[-1]).task
+    )
+    if each is None:
+        return "known once the first runs are stored"
+    return (
+        f"about {_duration(each * runs)} of one core for each epoch that the runs last, and they last up to "
+        f"{configuration.train.max_epochs} (the first configuration, timed here in plain PyTorch)"
+    )
+
+
+def _duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )

@@ -1,0 +1,84 @@
+"""A study from its config to its report: screen, select, repeat, age."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from ..analysis import Study
+from .ageing import Ageing, unscored
+from .cluster.resources import local_resources
+from .config.composing import compose
+from .config.config import Config
+from .declaring import declare
+from .dispatch import Dispatcher, last_line
+from .errors import RunsLost
+from .loading import load_table
+from .material import Material
+from .plan import Plan
+from .reporting import publish_report
+from .screening import Screening
+from .tracking.place import existing_study, writing
+from .tracking.writer import Writer
+
+
+def run_study(
+    config: str | PathLike[str] | Mapping[str, Any] | None = None,
+    overrides: Sequence[str] = (),
+    data: pd.DataFrame | None = None,
+) -> Study:
+    """Runs what the study's store lacks, writes its report, and opens it.
+
+    `config` is a YAML file or the same as a mapping, and each override is `key=value`. `data` stands in
+    for `data.path`. It raises `RunsLost` if the machine lost runs for good; calling it again goes on.
+    """
+    return conduct(compose(config, overrides), data)
+
+
+def conduct(config: Config, frame: pd.DataFrame | None = None) -> Study:
+    place = (config.study, config.tracking.uri, config.tracking.experiment)
+    material = Material.of(config, load_table(config, frame))
+    Plan.of(config, material, existing_study(*place)).check()
+    with driving(config) as (writer, dispatcher):
+        plan = _screen(config, material, writer, dispatcher)
+        if not dispatcher.lost:
+            _repeat_and_age(plan, writer, dispatcher)
+        publish_report(writer)
+    return writer.study
+
+
+@contextmanager
+def driving(config: Config) -> Iterator[tuple[Writer, Dispatcher]]:
+    """The study's writer and its cluster. A cluster that cannot be had is refused before the study is made."""
+    with ExitStack() as outer, ExitStack() as cluster:
+        dispatcher = Dispatcher(config.cluster, cluster)
+        _ = local_resources(config.cluster) if config.cluster.name == "local" else dispatcher.pool
+        writer = outer.enter_context(writing(config.study, config.tracking.uri, config.tracking.experiment))
+        yield writer, dispatcher
+    if dispatcher.lost:
+        cause = last_line(next(iter(dispatcher.lost.values())))
+        raise RunsLost(
+            f"{len(dispatcher.lost)} runs were lost ({cause}). The same command tries again.", judged=True
+        )
+
+
+def _screen(config: Config, material: Material, writer: Writer, dispatcher: Dispatcher) -> Plan:
+    plan = Plan.of(config, material, writer.study)
+    if not plan.screening_runs():
+        return plan
+    Screening(plan.search, writer, dispatcher, declare(writer, plan.declaration), plan.declaration.salt).run()
+    return Plan.of(config, material, writer.study)
+
+
+def _repeat_and_age(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
+    best = plan.search.best()
+    if best is None:
+        raise RunsLost("No configuration fitted into memory. Try a smaller model, window or batch.")
+    declaration = plan.with_candidate(best)
+    screened_out = set(dispatcher.too_large)
+    plan.repeats(declaration, declare(writer, declaration)).run(writer, dispatcher)
+    gaps = unscored(writer.study.snapshot(), declaration, plan.material.later)
+    Ageing(declaration, plan.material.later, writer).run(dispatcher, gaps, plan.search.configurations)
+    dispatcher.lost |= dict.fromkeys(dispatcher.too_large - screened_out, "Out of memory.")

@@ -1,0 +1,54 @@
+"""Progress on standard error: a bar in a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from .commands.output import console
+
+_LINE_SECONDS = 20
+
+
+def say(text: str) -> None:
+    console(stderr=True).print(text, soft_wrap=True)
+
+
+class Bar:
+    def __init__(self, progress: Progress, title: str) -> None:
+        self.progress, self.title = progress, title
+        self.task = progress.add_task(title, total=0, left="")
+        self.done = self.total = 0
+        self.began = self.logged = time.monotonic()
+
+    def change(self, done: int = 0, total: int = 0) -> None:
+        self.done, self.total, now = self.done + done, self.total + total, time.monotonic()
+        left = ""
+        if 0 < self.done < self.total:
+            left = (
+                f"{timedelta(seconds=round((now - self.began) / self.done * (self.total - self.done)))} left"
+            )
+        self.progress.update(self.task, completed=self.done, total=self.total, left=left)
+        if self.progress.disable and left and now - self.logged > _LINE_SECONDS:
+            self.logged = now
+            say(f"{self.title}: {self.done}/{self.total}, {left}")
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Bar]:
+    output = console(stderr=True)
+    name, left = TextColumn("{task.description:<10}"), TextColumn("{task.fields[left]}")
+    columns = (name, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), left)
+    live = output.is_terminal or output.is_jupyter
+    progress = Progress(
+        *columns, console=output, disable=not live, refresh_per_second=2, redirect_stdout=False
+    )
+    bar = Bar(progress, title)
+    if live:
+        with progress:
+            yield bar
+    else:
+        yield bar
+        say(f"{title}: {bar.done}/{bar.total} in {timedelta(seconds=round(time.monotonic() - bar.began))}")

@@ -1,0 +1,84 @@
+"""Scores a stored study's frozen models on recordings made since."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from ..analysis import Study
+from ..analysis.store.declaration import Declaration
+from ..trainers.data.campaigns import CAMPAIGN, by_campaign
+from ..trainers.data.copies import refuse_trained
+from ..trainers.data.features import prepare
+from ..trainers.data.samples import Samples
+from ..trainers.wording import listed
+from .ageing import Ageing, unscored
+from .campaigns import with_campaigns
+from .config.config import Config
+from .config.training import make_configuration
+from .declaring import declare
+from .errors import ConfigError
+from .loading import load_like
+from .phases import driving
+from .progress import say
+from .reporting import publish_report
+from .restoring import for_other_data, trained_declaration
+
+
+def rescore(
+    study: str | PathLike[str],
+    data: str | PathLike[str],
+    campaign: str | None = None,
+    overrides: Sequence[str] = (),
+    code: Path | None = None,
+) -> Study:
+    """`campaign` names recordings without a campaign column, or picks one campaign of those with it."""
+    opened = Study.open(study)
+    before = trained_declaration(opened)
+    if before.candidate is None:
+        raise ConfigError(f"{study} has no candidate yet. Finish it with `trueshift run` first.")
+    config = for_other_data(dict(before.config), Path(data), overrides, code, study=opened.folder)
+    later = _later_campaigns(config, before, campaign)
+    snapshot = opened.snapshot()
+    declaration = with_campaigns(before, config.protocol, later, list(snapshot.declarations.values()))
+    gaps = unscored(snapshot, declaration, later)
+    configurations = {
+        runs[0].tags["config_hash"]: make_configuration(
+            snapshot.record(runs[0].run_id).hyperparameters, config.code
+        )
+        for runs, _ in gaps
+    }
+    for configuration in list(configurations.values())[:1]:
+        for samples in later.values():
+            prepare(samples, configuration)
+    with driving(config) as (writer, dispatcher):
+        if writer.study.declaration != before:
+            raise ConfigError(f"{study} was changed by another driver meanwhile. Run the command again.")
+        declare(writer, declaration)
+        Ageing(declaration, later, writer).run(dispatcher, gaps, configurations)
+        dispatcher.lost |= dict.fromkeys(dispatcher.too_large, "Out of memory.")
+        publish_report(writer)
+    return writer.study
+
+
+def _later_campaigns(config: Config, declaration: Declaration, campaign: str | None) -> dict[str, Samples]:
+    assert config.data.path is not None
+    constants = {**config.data.constants, CAMPAIGN: campaign or config.data.path.stem}
+    config = replace(config, data=replace(config.data, constants=constants))
+    samples = Samples.of(load_like(config, declaration.channels))
+    names = samples.groups(CAMPAIGN)
+    if campaign is not None and campaign not in names:
+        raise ConfigError(
+            f'--campaign is "{campaign}", but {samples.source} has the campaigns {listed(names)}.'
+        )
+    names = names if campaign is None else [campaign]
+    if trained := [name for name in names if name in declaration.training_campaigns]:
+        if trained == names:
+            raise ConfigError(
+                f"The study trained on campaign {listed(names)}. Give it a later one, under its own name."
+            )
+        say(f"note: campaign {listed(trained)} was trained on, and is left out.")
+    later = by_campaign(samples, [name for name in names if name not in trained])
+    for one in later.values():
+        refuse_trained(one, declaration.recording_hashes)
+    return later

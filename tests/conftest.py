@@ -1,0 +1,39 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from trueshift.analysis.store.client import QUIET_MLFLOW
+
+os.environ.update(QUIET_MLFLOW)  # for tests that import MLflow before the product does
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """One real Ray for a module's studies, which would each start their own."""
+    from trueshift.orchestrator.cluster.session import ray_session
+    from trueshift.orchestrator.config.places import ClusterSpec
+
+    with ray_session(ClusterSpec()) as session:
+        yield session
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and gives its exit code, standard output and standard error."""
+    import signal
+
+    from trueshift.orchestrator.cli import main
+
+    def run(*words):
+        capsys.readouterr()
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
+            code = main([str(word) for word in words])
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+        return code, *capsys.readouterr()
+
+    return run

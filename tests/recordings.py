@@ -1,0 +1,50 @@
+"""Small made-up recordings, and a study config that trains on them in moments."""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+def shared(name):
+    path = SHARED / name / f"{name}.parquet"
+    if not path.exists():
+        pytest.skip(f"the public recordings {name} are not at hand")
+    return path
+
+
+def walks(subjects=3, devices=2, classes=3, takes=2, length=60, seed=0, learnable=True, **constants):
+    """At 10 Hz. Each class has its own level; or, if not `learnable`, each recording a chance one."""
+    random, frames = np.random.default_rng(seed), []
+    for subject, device, label, take in product(
+        range(subjects), range(devices), range(classes), range(takes)
+    ):
+        level = np.array([label, -label, label % 2]) * 2.0 if learnable else random.normal(0, 3, 3)
+        frame = pd.DataFrame(level + random.normal(0, 0.2, (length, 3)), columns=["x", "y", "z"])
+        groups = {"subject": f"s{subject + 1}", "device": f"d{device + 1}", "label": "abcdefghij"[label]}
+        name = "_".join([*groups.values(), str(take), *constants.values()])
+        frames.append(frame.assign(time=np.arange(length) / 10, recording=name, **groups, **constants))
+    return pd.concat(frames, ignore_index=True)
+
+
+def tiny(folder, frame=None, *more):
+    """Overrides for a study in `folder` on `frame`, which is written there as walks.parquet."""
+    path = Path(folder) / "walks.parquet"
+    if frame is not None or not path.exists():
+        (walks() if frame is None else frame).to_parquet(path)
+    return [
+        f"study={Path(folder) / 'study'}",
+        f"data.path={path}",
+        "data.channels=[x,y,z]",
+        "window.length=8",
+        "window.step=4",
+        "train.max_epochs=6",
+        "train.batch_size=32",
+        "train.lr=0.03",
+        "protocol.repeats=3",
+        *more,
+    ]

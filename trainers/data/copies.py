@@ -1,0 +1,75 @@
+"""Finds one recording under two names, by its content. A copy on the other side would be leakage."""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..arrays import FloatArray
+from ..errors import InputError
+from .samples import Samples
+from .stages import Stage
+
+_SHORTEST = 8  # samples; shorter or constant recordings can be equal by chance
+_STRETCH = 32  # samples
+_ONE_IN = 8  # stretches is compared, picked by content, so that a trimmed copy picks the same ones
+
+
+def content_hashes(samples: Samples) -> dict[str, str]:
+    """Each recording's name by the hash of its values. Refuses two that are the same."""
+    names: dict[str, int] = {}
+    for recording, span in enumerate(samples.spans()):
+        values = np.nan_to_num(samples.values[span] + np.float32(0))
+        if len(values) >= _SHORTEST and (values != values[0]).any():
+            first = names.setdefault(hashlib.sha256(values.tobytes()).hexdigest()[:16], recording)
+            if first != recording:
+                raise InputError(
+                    f"The recordings {samples.name(first)} and {samples.name(recording)} of {samples.source} "
+                    "are identical. Remove one: a copy would be scored on what was trained on."
+                )
+    table = samples.recordings["recording"].tolist()
+    return {digest: table[recording] for digest, recording in names.items()}
+
+
+def refuse_trained(later: Samples, trained: Mapping[str, str]) -> None:
+    for digest, name in content_hashes(later).items():
+        if digest in trained:
+            raise InputError(
+                f"The recording {name} of the later campaign in {later.source} is identical to "
+                f"{trained[digest]}, which the study trained on. Remove it."
+            )
+
+
+def refuse_excerpts(samples: Samples, stages: list[Stage]) -> None:
+    """Refuses a scored recording most of which also stands in a training one, or the other way round."""
+    marks = [_stretches(samples.values[span]) for span in samples.spans()]
+    sizes = np.array([len(mark) for mark in marks])
+    owner, hashes = np.repeat(np.arange(len(marks)), sizes), np.concatenate(marks)
+    for stage in stages:
+        other = stage.scored if stage.selecting is None else stage.scored | stage.selecting
+        for mine, theirs in ((other, stage.training), (stage.training, other)):
+            found = mine[owner] & np.isin(hashes, hashes[theirs[owner]])
+            counts = np.bincount(owner[found], minlength=len(marks))
+            for recording in np.flatnonzero((counts >= 4) & (2 * counts > sizes))[:1]:
+                source = owner[theirs[owner] & np.isin(hashes, marks[recording])][0]
+                raise InputError(
+                    f"Most of the recording {samples.name(recording)} of {samples.source} also stands in "
+                    f"{samples.name(source)}, on the other side of {stage.name}. Remove the copy."
+                )
+
+
+def _stretches(values: FloatArray) -> np.ndarray:
+    """Hashes of stretches that vary throughout and occur once, unlike a resting or a periodic signal."""
+    if len(values) < _STRETCH:
+        return np.zeros(0, dtype=np.uint64)
+    weights = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64) * 2 + 1
+    hashes = np.ascontiguousarray(values + np.float32(0)).view(np.uint32) @ weights
+    changes = np.concatenate([[0], np.cumsum(hashes[1:] != hashes[:-1])])
+    lively = changes[_STRETCH - 1 :] - changes[: 1 - _STRETCH] > _STRETCH // 2
+    for shift in (1, 2, 4, 8, 16):
+        hashes = (hashes ^ (hashes >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+        hashes = hashes[:-shift] * np.uint64(0xBF58476D1CE4E5B9) + hashes[shift:]
+    unique, counts = np.unique(
+        hashes[lively & ((hashes >> np.uint64(40)) % _ONE_IN == 0)], return_counts=True
+    )
+    return unique[counts == 1]

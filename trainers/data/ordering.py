@@ -1,0 +1,62 @@
+"""Names in the order that people mean: 2 before 10, and dates by date."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from ..errors import InputError
+from ..wording import listed
+
+_DATES = (
+    *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%Y %m", "%m %Y", "%d %m %y", "%m %d %y"),
+    *(
+        form.replace("M", month)
+        for form in ("M %Y", "%Y M", "%d M %Y", "M %d %Y", "%Y M %d", "M %y", "%d M %y", "M")
+        for month in ("%b", "%B")
+    ),
+)
+_SEASONS = {"spring": 1, "summer": 2, "autumn": 3, "fall": 3, "winter": 4}
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    return [int(part) if n % 2 else part.casefold() for n, part in enumerate(re.split(r"(\d+)", name))], name
+
+
+def naturally(names: Iterable[str]) -> list[str]:
+    return sorted(set(names), key=natural_key)
+
+
+def in_time_order(campaigns: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
+    """Those in the `declared` order come first, and as declared."""
+    names = naturally(campaigns)
+    first, rest = (
+        [name for name in declared if name in names],
+        [name for name in names if name not in declared],
+    )
+    orders = {tuple(order) for form in _DATES if (order := _by_date(rest, form))}
+    if len(orders) > 1 and not all(re.match(r"\d{4}\D", name) for name in rest):
+        raise InputError(
+            f"The campaigns {listed(rest)} sort differently with the day or the month first. "
+            "List them, oldest first, in protocol.campaign_order."
+        )
+    return first + (list(min(orders)) if orders else _by_period(rest) or rest)
+
+
+def _by_date(names: list[str], form: str) -> list[str] | None:
+    try:
+        return sorted(
+            names, key=lambda name: datetime.strptime(" ".join(re.findall(r"\d+|[^\W\d_]+", name)), form)
+        )
+    except ValueError:
+        return None
+
+
+def _by_period(names: list[str]) -> list[str] | None:
+    """`Q3 2025` and `spring 2026`: by the year first."""
+    keys = {}
+    for name in names:
+        match = re.fullmatch(r"(?:[qh](\d)|([a-z]+))[\W_]*(\d{4})", name.lower())
+        if match is None or not (match[1] or match[2] in _SEASONS):
+            return None
+        keys[name] = (match[3], int(match[1] or _SEASONS[match[2]]))
+    return sorted(names, key=keys.__getitem__)

@@ -1,0 +1,123 @@
+"""Samples into sequences: runs without a gap, at one rate."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import FloatArray, IntArray
+from ..configuration import SequenceRules
+from ..errors import InputError
+from .resampling import resample
+from .samples import Samples
+
+_SHORTEST_GAP = 0.25  # seconds; phones deliver in bursts, and a tighter rule would shred their recordings
+_GAP_IN_SPACINGS = 2.5
+_UNORDERED = 0.05  # with more steps back than this, rows are out of order, and not a clock that was reset
+
+
+@dataclass(frozen=True)
+class Sequences:
+    channels: tuple[str, ...]
+    values: FloatArray  # [M, channels]: the one array that all windows index
+    labels: IntArray  # [M] into the classes of the samples
+    time: FloatArray  # [M] seconds on the recording's clock; without a clock, the row of the table
+    bounds: IntArray  # sequence i is bounds[i]:bounds[i + 1]
+    recording: IntArray  # [sequences]
+    density: FloatArray  # [sequences] how many recorded samples each of its samples stands for
+    counts: Mapping[str, int]  # what was dropped or mended
+
+    def __len__(self) -> int:
+        return len(self.recording)
+
+    def containing(self, samples: IntArray) -> IntArray:
+        return np.searchsorted(self.bounds, samples, side="right") - 1
+
+
+def cut_sequences(
+    samples: Samples, rules: SequenceRules, timed: bool = True, periods: Sequence[tuple[int, float]] = ()
+) -> Sequences:
+    """With `timed` false, as for a table of features, each recording is one sequence of its complete rows."""
+    if samples.time is None and (rules.rate or rules.max_gap):
+        raise InputError(
+            f"data.{'rate' if rules.rate else 'max_gap'} needs a clock, but {samples.source} has no time column. "
+            "Name one in data.columns.time, or give the rate of the rows in data.row_rate."
+        )
+    counts: Counter[str] = Counter()
+    gaps = _max_gaps(samples, rules.max_gap) if timed and samples.time is not None else None
+    clock = samples.rows.astype(np.float64) if samples.time is None else samples.time
+    pieces, recordings, densities = [], [], []
+    for recording, span in enumerate(samples.spans()):
+        elapsed = None if gaps is None else samples.elapsed(span)
+        for run in _runs(samples, span, timed, elapsed, 0.0 if gaps is None else gaps[recording], counts):
+            if len(run) < rules.min_length:
+                counts.update({"sequences dropped as too short": 1, "samples in them": len(run)})
+                continue
+            index = span.start + run
+            piece = (samples.values[index], samples.labels[index], clock[index])
+            if rules.rate and elapsed is not None:
+                grid, values, nearest = resample(elapsed[run], piece[0], rules.rate, periods)
+                piece = (values, piece[1][nearest], grid - grid[0] + piece[2][0])
+            pieces.append(piece)
+            recordings.append(recording)
+            densities.append(len(run) / len(piece[1]))
+    if not pieces:
+        dropped = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)
+        raise InputError(
+            f"No sequence is left of {samples.source} ({dropped}). Check data.channels and data.min_length."
+        )
+    values, labels, time = (np.concatenate(part) for part in zip(*pieces, strict=True))
+    bounds = np.concatenate([[0], np.cumsum([len(piece[1]) for piece in pieces])])
+    counts["unlabelled samples"] = int((samples.labels < 0).sum())
+    return Sequences(
+        samples.channels, values, labels, time, bounds, np.array(recordings), np.array(densities), +counts
+    )
+
+
+def _runs(
+    samples: Samples,
+    span: slice,
+    timed: bool,
+    elapsed: FloatArray | None,
+    max_gap: float,
+    counts: Counter[str],
+) -> Iterator[IntArray]:
+    """The recording's sequences, as indices into it."""
+    complete = np.isfinite(samples.values[span]).all(axis=1)
+    counts["rows dropped for a missing value"] += int((~complete).sum())
+    if elapsed is None:
+        index = np.flatnonzero(complete)
+        cuts = np.flatnonzero(samples.jumps(span, complete)) + 1 if timed else []
+        yield from np.split(index, cuts) if len(index) else ()
+        return
+    counts["rows dropped for a missing time"] += int((complete & np.isnan(elapsed)).sum())
+    index = np.flatnonzero(complete & ~np.isnan(elapsed))
+    if not len(index):
+        return
+    steps = np.diff(elapsed[index])
+    resets = np.flatnonzero(steps < -max_gap) + 1
+    if len(resets) > _UNORDERED * len(steps):
+        resets = resets[:0]
+    counts["clock resets, each starting a sequence"] += len(resets)
+    counts["backward timestamps, sorted"] += int((steps < 0).sum()) - len(resets)
+    for stretch in np.split(index, resets):
+        stretch = stretch[np.argsort(elapsed[stretch], kind="stable")]
+        steps = np.diff(elapsed[stretch])
+        counts["repeated timestamps, kept"] += int((steps == 0).sum())
+        yield from np.split(stretch, np.flatnonzero(steps > max_gap + 1e-6) + 1)
+
+
+def _max_gaps(samples: Samples, declared: float | None) -> FloatArray:
+    """[recordings]: the declared gap, else one from the median spacing of each recording's device."""
+    gaps = np.full(len(samples.recordings), declared or _SHORTEST_GAP)
+    if declared is None:
+        spans = list(samples.spans())
+        devices = [samples.having("device", [device]) for device in samples.groups("device")]
+        for chosen in devices or [np.ones(len(spans), dtype=bool)]:
+            steps = np.concatenate(
+                [np.diff(np.sort(samples.elapsed(spans[r]))) for r in np.flatnonzero(chosen)]
+            )
+            if (steps > 0).any():
+                gaps[chosen] = max(_SHORTEST_GAP, _GAP_IN_SPACINGS * float(np.median(steps[steps > 0])))
+    return gaps
