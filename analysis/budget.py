@@ -13,7 +13,7 @@ from .candidate import Candidate
 from .errors import AnalysisError, StoreError
 from .intervals import bootstrap_interval
 from .measures import measures
-from .rotation import rotated_scores, rotation
+from .rotation import rotated_scores, rotation_spread
 from .store import format as fmt
 from .store.declaration import DeclaredStage
 from .store.scoring import Scoring
@@ -88,7 +88,7 @@ def recording_interval(
 
 def uncertainty_budget(candidate: Candidate, ageing: pd.DataFrame) -> pd.DataFrame:
     """`low` and `high` are scores around `centre`, except in a bounded row, where `high` is a loss."""
-    declaration, rotated = candidate.declaration, rotation(rotated_scores(candidate))
+    declaration, rotated = candidate.declaration, rotation_spread(rotated_scores(candidate))
     rows: list[Uncertainty] = []
     for stage in declaration.structural:
         rows += [_of_training(candidate, stage.name), *_of_scored_data(candidate, stage.name)]

@@ -18,7 +18,7 @@ def device_hours(runs: int, seconds: float) -> float:
     return runs * seconds / 3600
 
 
-def compute(runs: pd.DataFrame, candidate: str | None = None) -> pd.DataFrame:
+def compute_cost(runs: pd.DataFrame, candidate: str | None = None) -> pd.DataFrame:
     """A row for each stage. Every training counts once, pruned and superseded ones too: all were paid for.
 
     `seconds_each` is the mean of the candidate's repeats, else of its other runs, else of the whole stage.

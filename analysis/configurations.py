@@ -91,8 +91,8 @@ def effects(
 
 def _with_twins(settings: pd.DataFrame, key: str) -> pd.DataFrame:
     """Values drawn from a range occur once each, and would make thousands of empty comparisons."""
-    counts = settings[key].map(settings[key].value_counts())
-    return settings if settings[key].nunique() <= 20 else settings.loc[counts.fillna(0) > 1]
+    column: Any = settings[key]
+    return settings if column.nunique() <= 20 else settings.loc[column.duplicated(keep=False)]
 
 
 def _comparisons(column: Any) -> Iterator[tuple[Any, Any]]:

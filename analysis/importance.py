@@ -14,7 +14,9 @@ FEWEST = 8  # configurations
 _SHUFFLED_ROWS = 2000  # for each key, at least
 
 
-def importance(runs: pd.DataFrame, measure: str = BINDING, stages: list[str] | None = None) -> pd.DataFrame:
+def hyperparameter_importance(
+    runs: pd.DataFrame, measure: str = BINDING, stages: list[str] | None = None
+) -> pd.DataFrame:
     """A row for each stage and searched key. A stage's importances sum to 1.
 
     A random forest is fitted to the configurations' scores, and a key's importance is how far the forest's

@@ -27,8 +27,8 @@ def declared_rows(runs: pd.DataFrame, declaration: Declaration | None) -> pd.Dat
     """The rows on the declaration's data, splits and later campaigns. A store also keeps older ones."""
     if declaration is None:
         return runs.iloc[:0]
-    splits = {stage.name: stage.split for stage in declaration.stages}
-    keys = {fmt.HELDOUT, fmt.SELECTION, *(later.key for later in declaration.campaigns)}
+    splits: Any = {stage.name: stage.split for stage in declaration.stages}
+    keys = [fmt.HELDOUT, fmt.SELECTION, *(later.key for later in declaration.campaigns)]
     on_split = runs["trained_under"].map(splits).to_numpy(dtype=object) == runs["split"].to_numpy(
         dtype=object
     )
@@ -75,7 +75,8 @@ def hyperparameters(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def feature_column(rows: pd.DataFrame) -> str:
-    return next((name for name in FEATURES if name in rows), FEATURES[0])
+    spellings = {str(name).lower().replace(" ", "_"): str(name) for name in rows.columns}
+    return next((spellings[name] for name in FEATURES if name in spellings), FEATURES[0])
 
 
 def by_configuration(rows: pd.DataFrame, column: str, index: pd.Index) -> pd.Series:

@@ -21,7 +21,7 @@ _COLUMNS = (
 )
 
 
-def rotation(scores: pd.DataFrame) -> pd.DataFrame:
+def rotation_spread(scores: pd.DataFrame) -> pd.DataFrame:
     """From a row for each run (`axis`, `group`, `score`) to a row for each group, the worst of an axis first.
 
     `between_groups` is the standard deviation of the axis's group medians, and `between_trainings` the

@@ -130,7 +130,7 @@ class Study:
 
     def importance(self) -> pd.DataFrame:
         """Each searched hyperparameter's share in the variance of each stage's scores."""
-        return importance.importance(*self._declared())
+        return importance.hyperparameter_importance(*self._declared())
 
     def compare_ensembles(self, a: str, b: str, stage: str) -> Superiority:
         """The probability that a repeat of configuration `a` beats one of `b`. Both are config hashes."""
@@ -147,7 +147,7 @@ class Study:
     def compute(self) -> pd.DataFrame:
         """Runs and device hours in each stage, and what 10, 30 and 59 repeats would cost."""
         snapshot = self.snapshot()
-        return compute.compute(snapshot.table, snapshot.declaration and snapshot.declaration.candidate)
+        return compute.compute_cost(snapshot.table, snapshot.declaration and snapshot.declaration.candidate)
 
     def descent(self) -> pd.DataFrame:
         """The candidate in each stage and on each later campaign: quantiles over its ensembles."""
@@ -182,7 +182,7 @@ class Study:
 
     def rotation(self) -> pd.DataFrame:
         """A row for each group that `protocol.rotate` held out, the worst of each axis first."""
-        return rotation.rotation(rotation.rotated_scores(self._candidate()))
+        return rotation.rotation_spread(rotation.rotated_scores(self._candidate()))
 
     def uncertainty_budget(self) -> pd.DataFrame:
         candidate = self._candidate()

@@ -73,7 +73,7 @@ def _plan(
     for run in runs:
         if stored.get(run.run_key, run) != run:
             raise ConfigError(
-                f"{run.place} is in the study already, with other figures, and a stored run is never changed. "
+                f"{run.place} is stored already, with other figures, and a stored run is never changed. "
                 "Number further runs in a `repeat` column, or import a corrected table into a new study."
             )
     new = [run for run in runs if run.run_key not in stored]
@@ -153,7 +153,7 @@ def _candidate(configurations: dict[str, list[ImportedRun]], stage: str, wanted:
             for name in sorted(found or configurations, key=merit, reverse=True)[:4]
         )
         raise ConfigError(
-            f"--candidate {' '.join(wanted)} fits {len(found)} configurations, but must fit one. Give a hash, "
+            f"--candidate {' '.join(wanted)} fits {len(found)} configurations, not one. Give a hash, "
             f"or the flag once for each key=value. Among them: {examples}."
         )
     return max(found, key=merit)
@@ -175,9 +175,7 @@ def _stage(
     judged = members or [run for run in own if run.stage == name] or everyone[:1]
     notes = []
     if len(counts := sorted({run.classes for run in everyone})) > 1:
-        notes.append(
-            f"This stage's runs differ in their classes: from {counts[0]} to {counts[-1]}."
-        )
+        notes.append(f"This stage's runs differ in their classes: from {counts[0]} to {counts[-1]}.")
     numbers = {run.repeat for run in members if run.repeat is not None}
     if numbers and (absent := max(numbers) - min(min(numbers), 1) + 1 - len(numbers)):
         notes.append(f"The repeats' numbers skip {absent}. If bad runs were left out, this verdict flatters.")

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from ..analysis import Study, side_by_side, write_csv
 from ..analysis.report import render
 from ..analysis.store import format as fmt
@@ -46,7 +48,7 @@ def write_report(study: Study, path: Path | None = None, beside: Study | None = 
 
 def write_tables(study: Study, folder: Path, beside: Study | None = None) -> list[Path]:
     tables = {"runs": study.runs, "verdict": study.verdict().to_frame()}
-    tables["configurations"] = study.configurations().join(study.scores(), lsuffix=" (setting)").reset_index()
+    tables["configurations"] = pd.concat([study.configurations(), study.scores()], axis=1).reset_index()
     tables |= {name: getattr(study, name)() for name in _TABLES}
     if beside is not None:
         tables["side_by_side"] = side_by_side(study, beside)

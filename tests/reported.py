@@ -12,6 +12,7 @@ CLASSES = ("$x_{1$", "<script>alert(1)</script>", "=1+1", "_d", "Büro 走廊")
 FEATURES = ("magnitude", "$\\nosuch$ <b>", "=world")
 CAMPAIGNS = ("2", "10 <i>$a$")
 STAGES = ("cross_device", "cross_subject")
+ROTATED = {"<s>$1$": 0.3, "s2": 0.9}
 CANDIDATE, REPEATS = "c5", 5
 
 
@@ -45,12 +46,13 @@ def build(folder, classes=CLASSES, campaigns=CAMPAIGNS, repeats=REPEATS):
         candidate_values=values(5),
         tolerated={name: classes[max(0, n - 1) : n + 2] for n, name in enumerate(classes)},
         uncertainties={"<em>rust</em>": "=Steel doors were replaced."},
-        config={"window.length": 50, "data.path": "<marquee>"},
+        rotations=tuple(f"rotation {group} {n}" for group in ROTATED for n in range(2)),
+        config={"tracking.uri": "https://me:secret@localhost", "window.length": 50, "data.path": "<marquee>"},
     )
 
     def add(stage, n, repeat=None, **fields):
         quality = {"random": 0.99 - 0.01 * n, "cross_device": 0.6 + 0.06 * n}.get(stage, 0.5 + 0.07 * n)
-        seed = hash((n, repeat or -1, len(stage))) % 10_000
+        seed = 1000 * n + 10 * len(stage) + (0 if repeat is None else 10_000 * (repeat + 1))
         scorings = {"heldout": stores.scoring(quality, seed, classes)}
         for age, one in enumerate(one for one in later if one.trained_under == stage):
             aged = min(quality, 0.85) * (0.9 - 0.3 * age / len(campaigns))
@@ -66,6 +68,14 @@ def build(folder, classes=CLASSES, campaigns=CAMPAIGNS, repeats=REPEATS):
         for stage in STAGES:
             for repeat in range(repeats):
                 add(stage, 5, repeat)
+        for group, quality in {**ROTATED, "undeclared": 0.0}.items():
+            for n in range(2):
+                fields = {"run_key": f"rotation {group} {n}", "role": "rotation"}
+                run_id = stores.add_run(
+                    writer, stores.scoring(quality, n, classes), config=CANDIDATE, **fields
+                )
+                for tag, value in (("rotated_axis", "subject"), ("rotated_group", group)):
+                    writer.client.set_tag(run_id, tag, value)
         # None of these may enter a figure across configurations.
         add("cross_subject", 0, run_key="older data", data="older")
         add("cross_subject", 0, run_key="older split", split="older")

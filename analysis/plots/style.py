@@ -74,7 +74,7 @@ def finished(figure: Figure, legend: Iterable[tuple[str, Artist]] = ()) -> Figur
     return figure
 
 
-def key(colour: str, marker: str = "o", linestyle: str = "none", **style: Any) -> Artist:
+def key(colour: str, marker: str = "o", linestyle: Any = "none", **style: Any) -> Artist:
     return Line2D([], [], color=colour, marker=marker, linestyle=linestyle, **style)
 
 

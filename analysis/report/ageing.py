@@ -35,7 +35,7 @@ def ageing(evidence: Evidence) -> dict[str, Any]:
         "later": later.loc[later["trained_under"] != "random"] if len(later) > 12 else later,
         "judged": judged,
         "terms": terms,
-        "terms_plot": plots.decomposition(terms) if terms["reason"].isna().any() else None,
+        "terms_plot": plots.decomposition(terms) if len(terms.dropna(subset="residual")) else None,
         "all_rows": ALL_ROWS if later["all_rows"].any() else None,
         "last": last,
         "by_stage": evidence.study.ageing_by_stage(last),

@@ -69,7 +69,7 @@ def _template(name: str, /, **variables: Any) -> str:
 @cache
 def _environment() -> Environment:
     loader = FunctionLoader(
-        lambda name: (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+        lambda name: (files(__name__.rpartition(".")[0]) / "templates" / name).read_text(encoding="utf-8")
     )
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -11,7 +11,7 @@ from .evidence import Evidence
 
 
 def compute(evidence: Evidence) -> dict[str, Any]:
-    table = evidence.study.compute()
+    table: Any = evidence.study.compute()
     if not table["timed"].sum():
         raise AnalysisError(
             "These runs do not say how long they trained." if len(table) else "No run has finished."
@@ -23,7 +23,9 @@ def provenance(evidence: Evidence) -> dict[str, Any]:
     snapshot = evidence.study.snapshot()
     trainings, environment = list(snapshot.trainings.values()), {}
     with suppress(StoreError):  # the section on confusion matrices names missing files
-        environment = snapshot.record(trainings[-1].run_id).environment if trainings else {}
+        environment = (
+            snapshot.record(evidence.candidate.runs[-1].run_id).environment if evidence.candidate.runs else {}
+        )
     started = [
         datetime.fromtimestamp(run.start_time / 1000, UTC)
         for run in (snapshot.stored[0], snapshot.stored[-1])

@@ -22,7 +22,7 @@ def features(evidence: Evidence) -> dict[str, Any]:
 
 def gaps(evidence: Evidence) -> dict[str, Any]:
     _with_random(evidence)
-    table = evidence.study.optimism_gaps()
+    table: Any = evidence.study.optimism_gaps()
     if not table["pairs"].sum():
         raise AnalysisError("No configuration is scored both on the random split and in a structural stage.")
     return {"plot": plots.gaps(evidence.scores, table), "table": table}
@@ -52,7 +52,8 @@ def overlap(evidence: Evidence) -> dict[str, Any]:
 
 def hyperparameters(evidence: Evidence) -> dict[str, Any]:
     _several(evidence, "comparison")
-    importance, effects = evidence.study.importance(), evidence.study.effects()
+    importance: Any = evidence.study.importance()
+    effects: Any = evidence.study.effects()
     largest = _largest(effects.loc[effects["reason"].isna()])
     return {
         "fits": importance.drop_duplicates("stage"),

@@ -28,4 +28,4 @@ def rotation(evidence: Evidence) -> dict[str, Any]:
 
 def budget(evidence: Evidence) -> dict[str, Any]:
     table = uncertainty_budget(evidence.candidate, evidence.ageing)
-    return {"table": table, "plot": plots.budget(table) if (table["kind"] == "quantified").any() else None}
+    return {"table": table, "plot": plots.budget(table) if "quantified" in set(table["kind"]) else None}

@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from trueshift.analysis import AnalysisError, ageing_trend, decompose, measures
+
+BEFORE = np.array([[90, 5, 3, 2], [4, 88, 6, 2], [1, 7, 85, 7], [3, 3, 4, 90]])
+CHAIN = {0: [1], 1: [0, 2], 2: [1, 3], 3: [2]}
+PERFECT = 100 * np.eye(4, dtype=int)
+
+
+def terms(found):
+    return [found.inventory, found.composition, found.boundary, found.residual]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_terms_sum_to_the_apparent_loss(seed):
+    random = np.random.default_rng(seed)
+    before, after = random.integers(1, 50, size=(2, 4, 4))
+    after[random.permutation(4)[: seed % 3]] = 0
+    found = decompose(before, after, tolerated=CHAIN if seed % 2 else None)
+    loss = measures(before)["precision_macro"] - measures(after)["precision_macro"]
+    assert sum(terms(found)) == pytest.approx(loss, abs=1e-12)
+    assert found.real_change_bound == pytest.approx(found.boundary + found.residual)
+    assert seed % 2 or found.boundary == 0
+
+
+def test_no_change_gives_four_zeros():
+    assert terms(decompose(BEFORE, 3 * BEFORE, tolerated=CHAIN)) == pytest.approx([0] * 4, abs=1e-12)
+
+
+def test_absent_classes_and_other_counts_move_only_inventory_and_composition():
+    found = decompose(BEFORE, BEFORE * np.array([[1], [5], [0], [0]]), tolerated=CHAIN)
+    present = (90 / 110 + 440 / 445) / 2
+    assert terms(found) == pytest.approx([present / 2, found.before - present, 0, 0], abs=1e-12)
+
+
+def test_errors_on_neighbours_go_to_boundary_and_others_to_residual():
+    near, far = (PERFECT * 0.8 + 20 * np.eye(4)[order] for order in ([1, 0, 3, 2], [2, 3, 0, 1]))
+    assert terms(decompose(PERFECT, near, tolerated=CHAIN)) == pytest.approx([0, 0, 0.2, 0], abs=1e-12)
+    assert terms(decompose(PERFECT, far, tolerated=CHAIN)) == pytest.approx([0, 0, 0, 0.2], abs=1e-12)
+
+
+def test_frames_are_aligned_by_their_labels():
+    before, after = (pd.DataFrame(m, list("abcd"), list("abcd")) for m in (BEFORE, BEFORE.T + 9))
+    shuffled = after.loc[list("dbca"), list("cadb")]
+    assert terms(decompose(before, shuffled)) == pytest.approx(terms(decompose(BEFORE, BEFORE.T + 9)))
+    with pytest.raises(AnalysisError, match="not one model's"):
+        decompose(before, after.drop(columns="a"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (BEFORE * [[1], [1], [1], [0]], BEFORE),
+        (BEFORE, np.vstack([BEFORE, [1, 0, 0, 0]])),
+        (BEFORE, 0 * BEFORE),
+    ],
+    ids=["absent before", "never trained", "no answers"],
+)
+def test_not_estimable(before, after):
+    found = decompose(before, after)
+    assert found.reason.startswith("not estimable") and np.isnan(terms(found)).all()
+
+
+def test_the_trend_follows_the_given_order_and_shrugs_off_one_bad_campaign():
+    medians = [0.9, 0.88, 0.2, 0.84, 0.82, 0.8]
+    steps = pd.DataFrame({"trained_under": "cross_device", "campaign": list("918273"), "median": medians})
+    assert ageing_trend(steps)["slope"].iloc[0] == pytest.approx(-0.02)
+    assert np.isnan(ageing_trend(steps.head(2))["slope"].iloc[0])

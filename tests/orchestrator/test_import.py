@@ -1,0 +1,175 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+import stores
+
+from trueshift.analysis import Study
+from trueshift.orchestrator.cli import main
+from trueshift.orchestrator.import_table import read_runs
+from trueshift.orchestrator.tracking.place import writing
+from trueshift.trainers.data.spec import DataSpec
+
+HEADER = "stage,precision_macro,classes,repeat"
+
+
+def archive():
+    """Four configurations. The last is repeated 59 times, and all its repeats score the same."""
+    rows = [
+        {"stage": stage, "precision_macro": top - n / 50, "role": "screening", "lr": lr, "feature_set": name}
+        for n, (lr, name) in enumerate(
+            [(0.001, "magnitude"), (0.01, "magnitude"), (0.001, "007"), (0.01, "=$x$")]
+        )
+        for stage, top in (("random", 0.99), ("cross_subject", 0.5))
+    ]
+    rows += [rows[-1] | {"role": "repeat", "precision_macro": 0.25}] * 59
+    return pd.DataFrame(rows).assign(classes=95, run_id=[f"r{n}" for n in range(len(rows))])
+
+
+def run_import(table, study, *flags):
+    path = study.with_name("table.csv")
+    path.write_text(table if isinstance(table, str) else table.to_csv(index=False), encoding="utf-8")
+    return main(["import", str(path), str(study), *flags])
+
+
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("imported") / "archive"
+    assert run_import(archive(), folder, "--k", "10") == 0
+    return folder
+
+
+@pytest.fixture
+def copy(imported, tmp_path):
+    return shutil.copytree(imported, tmp_path / "copy")
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Drawing the page takes longer than all else here."""
+    monkeypatch.setattr("trueshift.orchestrator.reporting.render", lambda study: "")
+
+
+def test_runs_are_judged_as_they_stand_and_equal_scores_all_count(imported, capsys):
+    study = Study.open(imported)
+    verdict = study.verdict()
+    (stage,) = verdict.stages
+    assert (verdict.status, verdict.verifiable, stage.n, stage.threshold) == ("pass", False, 59, 10 / 95)
+    assert verdict.candidate_values == {"feature_set": "=$x$", "lr": 0.01}
+    assert study.optimism_gaps()["median"].tolist() == pytest.approx([0.49])
+    assert study.distributions()["group"].unique().tolist() == ["007", "=$x$", "magnitude"]
+    assert "imported, not verifiable" in (imported / "report.html").read_text(encoding="utf-8")
+    assert main(["verify", str(imported)]) == 0
+    assert capsys.readouterr().out == "67 imported runs are not verifiable: they have no predictions.\n"
+
+
+def test_a_second_import_adds_nothing_and_keeps_the_threshold(copy, capsys, no_report):
+    assert run_import(archive(), copy, "--json") == 0
+    assert json.loads(capsys.readouterr().out)["added"] == 0
+    assert len(Study.open(copy).snapshot().stored) == 68
+
+
+def test_a_raised_threshold_is_declared_and_said(copy, no_report):
+    assert run_import(archive(), copy, "--floor", "0.3") == 0
+    (stage,) = Study.open(copy).verdict().stages
+    assert stage.status == "fail" and any("changed after a verdict" in note for note in stage.notes)
+
+
+def test_bad_runs_stay_when_a_later_table_leaves_them_out(copy, no_report):
+    bad = archive().tail(4).assign(precision_macro=0.0, repeat=range(4))
+    assert run_import(bad, copy) == run_import(archive(), copy) == 0
+    (stage,) = Study.open(copy).verdict().stages
+    assert (stage.status, stage.n) == ("fail", 63)
+
+
+def test_a_named_candidate_without_repeats_cannot_pass(copy, no_report, capsys):
+    assert run_import(archive(), copy, "--candidate", "feature_set=magnitude") == 2
+    assert "fits 2 configurations" in capsys.readouterr().err
+    assert run_import(archive(), copy, "--candidate", "feature_set=magnitude", "--candidate", "lr=1e-3") == 0
+    verdict = Study.open(copy).verdict()
+    assert (verdict.status, verdict.candidate_values["lr"]) == ("provisional", 0.001)
+
+
+def test_oops_and_recall_guard_an_imported_stage(copy, no_report):
+    later = (
+        archive()
+        .tail(3)
+        .assign(stage="Cross-Time", classes=42, trained_classes=95, oops=0.3, recall_macro=0.2)
+    )
+    assert run_import(later.assign(precision_macro=0.9), copy) == 0
+    stage = Study.open(copy).verdict().stages[-1]
+    assert (stage.stage, stage.status, round(stage.oops_ceiling, 3)) == ("cross_time", "fail", 0.279)
+    assert stage.recall_threshold == 10 / 42
+
+
+def test_a_stored_run_is_never_changed(copy, capsys):
+    assert run_import(archive().assign(precision_macro=0.9), copy) == 2
+    assert "never changed" in capsys.readouterr().err
+
+
+def test_a_trained_study_is_refused(copy, capsys):
+    with writing(copy) as writer:
+        stores.declare(writer, stores.declaration())
+    assert run_import(archive(), copy) == 2
+    assert "--beside" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("stage,classes\ncross_a,5", "no column precision_macro"),
+        (HEADER, "no row of a run"),
+        (f"{HEADER}\ncross_a,85,5,", 'row 2: "85" must be a share'),
+        (f"{HEADER}\ncross_a,0.5,5,0\ncross_a,,5,1", "row 3 has no score"),
+        (f"{HEADER}\ncross_a,0.5,5,0\ncross_a,low,5,1", '"low" is not a number'),
+        (f"{HEADER}\nrandom 80/20,0.5,5,", "must be random or cross_"),
+        (f"{HEADER}\nrandom,0.5,5,", "random split alone"),
+        (f"{HEADER}\ncross_a,0.5,1,", "classes is 1"),
+        (f"{HEADER}\ncross_a,0.5,5,0\ncross_a,0.5,6,1", "differ in their number of classes"),
+        (f"{HEADER}\ncross_a,0.5,5,0\ncross_a,0.6,5,0", "both repeat 0"),
+        (f"{HEADER},recall_macro\ncross_a,0.9,5,0,0.1\ncross_a,0.9,5,1,", "row 3 has no recall_macro"),
+        (f"{HEADER},oops\ncross_a,0.9,5,0,0.4", "trained_classes"),
+    ],
+)
+def test_a_bad_table_leaves_no_study(tmp_path, capsys, table, message):
+    assert run_import(table, tmp_path / "study") == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "study").exists()
+
+
+def test_every_way_of_saving_gives_the_same_runs(tmp_path):
+    table = archive()
+    table.to_csv(tmp_path / "plain.csv")
+    table.to_parquet(tmp_path / "a.parquet")
+    table.to_csv(tmp_path / "german.csv", sep=";", decimal=",", index=False, encoding="utf-8-sig")
+    shown = table.assign(
+        precision_macro=table["precision_macro"].map("{:.0%}".format), lr=table["lr"].map("{:.0e}".format)
+    )
+    shown.rename(columns={"stage": "Stage"}).to_csv(
+        tmp_path / "a.tsv", sep="\t", index=False, encoding="utf-16"
+    )
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"Read me": ["From the cluster"]}).to_excel(book, sheet_name="notes", index=False)
+        table.to_excel(book, sheet_name="runs", index=False, startrow=2)
+        for (cell,) in book.sheets["runs"].iter_rows(min_col=5, max_col=5):
+            cell.data_type = "s"  # or `=$x$` would be saved as a formula
+
+    def read(path):
+        runs, _ = read_runs(DataSpec(path))
+        return [(run.run_key, run.values, round(run.figures["precision_present"], 9)) for run in runs]
+
+    expected = read(tmp_path / "plain.csv")
+    assert len(expected) == 67
+    assert {path.name: read(path) == expected for path in tmp_path.iterdir()} == dict.fromkeys(
+        ["plain.csv", "a.parquet", "german.csv", "a.tsv", "a.xlsx"], True
+    )
+
+
+def test_a_numbered_run_counts_once_and_ignored_columns_split_no_ensemble(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        f"{HEADER},loss\ncross_a,0.5,5,0,1.1\ncross_a,0.5,5,0,1.1\ncross_a,0.5,5,1,1.2"
+    )
+    runs, notes = read_runs(DataSpec(tmp_path / "a.csv"), ignore=["loss"])
+    assert [(run.role, run.repeat, run.values) for run in runs] == [("repeat", 0, {}), ("repeat", 1, {})]
+    assert any("counted once" in note for note in notes)

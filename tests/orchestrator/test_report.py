@@ -1,0 +1,285 @@
+"""The library, the report and `verify` on one real store."""
+
+import base64
+import csv
+import json
+import os
+import re
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+from html import escape
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import reported
+import stores
+
+from trueshift.analysis import AnalysisError, Study, plots, side_by_side
+from trueshift.analysis.report import render
+from trueshift.analysis.report.page import SECTIONS
+from trueshift.analysis.store.local import artifact_folder
+from trueshift.orchestrator.cli import main
+from trueshift.orchestrator.reporting import publish_report
+from trueshift.orchestrator.tracking.place import writing
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return reported.build(tmp_path_factory.mktemp("reported") / "walks <b>")
+
+
+@pytest.fixture(scope="module")
+def study(folder):
+    return Study.open(folder)
+
+
+@pytest.fixture
+def copy(folder, tmp_path):
+    return shutil.copytree(folder, tmp_path / "copy")
+
+
+@pytest.fixture(scope="module")
+def page(folder):
+    store = (folder / "mlflow.db").read_bytes(), sorted(folder.glob("artifacts/**/*"))
+    assert main(["report", str(folder), "--beside", str(folder), "--csv", str(folder.parent / "csv")]) == 0
+    assert store == ((folder / "mlflow.db").read_bytes(), sorted(folder.glob("artifacts/**/*")))
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def edit(folder, statement, *values):
+    with closing(sqlite3.connect(folder / "mlflow.db")) as connection, connection:
+        assert connection.execute(statement, values).rowcount
+
+
+def run_id(study, key="c0-cross_subject-None"):
+    return study.snapshot().trainings[key].run_id
+
+
+def test_only_the_declared_data_splits_and_roles_are_compared(study):
+    heldout = study.runs.query(
+        "scored_on == 'heldout' and run_key.str.startswith('c') and role != 'conformal'"
+    )
+    medians = heldout.pivot_table("precision_present", "config_hash", "stage", "median")
+    gaps = study.optimism_gaps().set_index("stage")
+    for stage in reported.STAGES:
+        assert gaps.loc[stage, "median"] == pytest.approx((medians["random"] - medians[stage]).median())
+    assert study.scores()["cross_subject"].to_dict() == medians["cross_subject"].to_dict()
+
+
+def test_other_runs_do_not_move_a_configurations_score(copy):
+    before = Study.open(copy).scores()
+    for key in ("older data", "older split", "conformal", "rotation s2 0", "rotation s2 1"):
+        edit(copy, "UPDATE latest_metrics SET value = 0 WHERE run_uuid = ?", run_id(Study.open(copy), key))
+    assert Study.open(copy).scores().equals(before)
+
+
+def test_figures_are_never_stale_unless_frozen(copy):
+    study = Study.open(copy)
+    frozen = study.frozen()
+    assert study.optimism_gaps()["pairs"].tolist() == [6, 6]
+    edit(copy, "UPDATE runs SET status = 'RUNNING' WHERE run_uuid = ?", run_id(study))
+    assert study.optimism_gaps()["pairs"].tolist() == [6, 5]
+    assert frozen.optimism_gaps()["pairs"].tolist() == [6, 6]
+
+
+def test_ageing_uses_the_declared_adjacency_and_says_where_all_rows_were_scored(study):
+    members = study.verdict().stages[1].run_ids
+    early, late = ([study.decomposition(one, name) for one in members] for name in reported.CAMPAIGNS)
+    assert study.scoring(members[0], "2").about.tolerated is None and early[0].boundary != 0
+    assert not early[0].notes and "known groups" in late[0].notes[0]
+    row = study.ageing().query("trained_under == 'cross_subject'").iloc[0]
+    assert row["boundary"] == pytest.approx(np.mean([one.boundary for one in early]))
+    assert row[["inventory", "composition", "boundary", "residual"]].sum() == pytest.approx(row["loss"])
+    assert study.ageing(most=2)["models"].max() == 2
+    assert list(study.descent()["campaign"].dropna().unique()) == list(reported.CAMPAIGNS)
+
+
+def test_ageing_is_compared_on_matched_configurations(study):
+    later = study.runs.query("scored_on == '2' and run_key.str.startswith('c') and role != 'conformal'")
+    medians = later.pivot_table("precision_present", "config_hash", "trained_under", "median")
+    first = study.ageing_by_stage("2").iloc[0]
+    assert (first["quantity"], first["stage_a"], first["stage_b"]) == ("score", "random", "cross_device")
+    assert first["median"] == pytest.approx((medians["random"] - medians["cross_device"]).median())
+
+
+def test_the_budget(study):
+    assert study.rotation()["group"].tolist() == list(reported.ROTATED)
+    budget = study.uncertainty_budget().fillna({"stage": "all"}).set_index(["stage", "source"])
+    assert budget["kind"]["cross_subject"].to_dict() == {
+        "training randomness": "quantified",
+        "class composition": "quantified",
+        "choice of scored recordings": "quantified",
+        "choice of held-out group": "quantified",
+        "real change over time": "bounded",
+    }
+    assert budget["low"]["cross_subject", "training randomness"] == study.verdict().stages[1].q05
+    assert budget["kind"]["cross_device", "choice of held-out group"] == "declared"
+    assert budget["note"]["cross_device", "coupling"] == "each subject has their own devices."
+    assert "<em>rust</em>" in budget.loc["all"].index
+
+
+def test_two_studies_and_two_ensembles(study):
+    both = side_by_side(study, study)
+    assert both["study"].unique().tolist() == ["walks <b> (1)", "walks <b> (2)"]
+    assert both["gap"].dropna().tolist() == 2 * study.optimism_gaps()["median"].tolist()
+    assert study.compare_ensembles("c5", "c5", "cross_subject").probability == 0.5
+    with pytest.raises(AnalysisError, match="These have: c5"):
+        study.compare_ensembles("c5", "c0", "cross_subject")
+
+
+def test_the_page_has_every_section_and_needs_nothing_else(page):
+    assert re.findall(r'<section id="(\w+)"', page) == ["verdict", "beside", *(one.name for one in SECTIONS)]
+    assert "no data" not in page and "simulated data" in page and "no legal assessment" in page
+    assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    words = re.sub(r'src="[^"]*"', "", page)
+    assert not re.search(r"\b(nan|None|NaN)\b|url\(|@import|secret", words)
+
+
+def test_names_stay_text_in_the_page_and_its_plots(page):
+    assert not re.search("<(script|marquee|em|i|u|s)>", page)
+    pictures = [base64.b64decode(data) for data in re.findall(r'base64,([^"]*)"', page)]
+    drawn = {node.text for picture in pictures for node in ElementTree.fromstring(picture).iter()}
+    assert {"$x_{1$", "=1+1", "_d", "Büro 走廊", *reported.FEATURES, *reported.CAMPAIGNS} <= drawn
+    assert all(escape(name) in page for name in (*reported.CLASSES, *reported.FEATURES))
+
+
+def test_names_stay_text_in_the_tables(page, folder):
+    cells = {
+        cell
+        for path in (folder.parent / "csv").iterdir()
+        for row in csv.reader(path.read_text(encoding="utf-8-sig").splitlines())
+        for cell in row
+    }
+    assert {"'=world", "'=Steel doors were replaced."} <= cells
+    assert not any(cell.startswith("=") for cell in cells)
+
+
+def test_a_matrix_of_95_classes_is_labelled_sparsely():
+    matrix = stores.scoring(0.7, classes=tuple(f"$ {n} \\" for n in range(95))).confusion
+    figure = plots.confusion(matrix)
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert len(figure.axes[0].get_xticklabels()) == 32
+
+
+def test_the_library_imports_little_and_the_plots_no_pyplot():
+    code = (
+        "import sys, trueshift.analysis\n"
+        "assert not {'matplotlib', 'scipy.stats', 'sklearn', 'mlflow'} & set(sys.modules)\n"
+        "import trueshift.analysis.report\n"
+        "assert not {'matplotlib.pyplot', 'torch', 'ray'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_study_without_runs_is_published_with_reasons(copy):
+    with writing(copy) as writer:
+        stores.declare(writer, replace(stores.declaration(), data="new", candidate=None, ensembles=()))
+        page = publish_report(writer).read_text(encoding="utf-8")
+        declaration = writer.study.snapshot().document_runs("declaration")[-1].run_id
+        assert "report.html" in [item.path for item in writer.client.list_artifacts(declaration)]
+    assert page.count('class="empty"') >= 11
+    assert "has not yet chosen a candidate" in page and "no later campaign" in page
+
+
+def test_the_report_names_missing_files(copy):
+    for path in copy.glob("artifacts/*/artifacts/scorings"):
+        shutil.rmtree(path)
+    assert "has no scorings/heldout.npz" in render(Study.open(copy))
+
+
+def test_a_report_is_not_written_over_another_kind_of_file(folder, capsys):
+    assert main(["report", str(folder), "--out", str(folder / "mlflow.db")]) == 2
+    assert "does not end in .html" in capsys.readouterr().err
+
+
+def test_an_untouched_study_verifies(folder, capsys):
+    assert main(["verify", str(folder), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["ok"] and found["runs"] == len(Study.open(folder).snapshot().trainings)
+
+
+def test_a_column_multiplied_by_four_fifths_is_caught_in_every_run(copy, capsys):
+    edit(copy, "UPDATE latest_metrics SET value = 0.8 * value WHERE key = 'precision_macro'")
+    assert main(["verify", str(copy)]) == 1
+    printed, runs = capsys.readouterr().out, Study.open(copy).runs.query("outcome != 'pruned'")["run_id"]
+    assert all(one in printed for one in runs) and printed.count("(×0.8)") == runs.nunique()
+
+
+@pytest.mark.parametrize(
+    ("statement", "what"),
+    [
+        ("UPDATE latest_metrics SET value = 0 WHERE key = 'later-0-cross_subject/oops'", "oops"),
+        ("DELETE FROM latest_metrics WHERE key = 'recall_macro'", "recall_macro"),
+        ("UPDATE latest_metrics SET value = 0 WHERE key = 'overlap'", "overlap"),
+        ("UPDATE tags SET value = replace(value, ': 5', ': 6') WHERE key LIKE '%scoring.heldout'", "classes"),
+        ("DELETE FROM tags WHERE key LIKE '%scoring.heldout'", "summary"),
+        ("UPDATE tags SET value = 'c5' WHERE key = 'config_hash'", "config_hash"),
+        ("UPDATE params SET value = '7' WHERE key = 'window.step'", "window.step"),
+        ("UPDATE tags SET value = 'c0-random-None' WHERE key = 'run_key'", "run key"),
+    ],
+)
+def test_an_edit_of_one_run_is_named(copy, study, statement, what):
+    edit(copy, f"{statement} AND run_uuid = ?", run_id(study))
+    differences = Study.open(copy).verify().differences
+    assert {one.run_id for one in differences} == {run_id(study)}
+    assert what in {one.what for one in differences}
+
+
+@pytest.mark.parametrize("damage", ["missing", "cut", "matrix", "out of range"])
+def test_a_damaged_scoring_is_named(copy, study, damage):
+    path, scoring = (
+        artifact_folder(copy, run_id(study)) / "scorings/heldout.npz",
+        study.scoring(run_id(study)),
+    )
+    strange = {**scoring.arrays, "predicted": scoring.arrays["predicted"] + 50}
+    path.unlink()
+    if damage != "missing":
+        damaged = {
+            "matrix": replace(scoring, counts=scoring.counts.T),
+            "out of range": replace(scoring, arrays=strange),
+        }
+        path.write_bytes(damaged[damage].to_bytes() if damage in damaged else scoring.to_bytes()[:300])
+    (difference,) = Study.open(copy).verify().differences
+    assert (difference.run_id, difference.scoring) == (run_id(study), "heldout")
+
+
+PROBE = """<iframe src="report.html" width="1000" height="800"></iframe><script>
+onload = () => { const page = frames[0].document, images = [...page.images];
+document.body.textContent = JSON.stringify({images: images.length, scripts: page.scripts.length,
+  broken: images.filter(image => !image.naturalWidth).length, heading: page.querySelector("h1").innerText,
+  spill: page.documentElement.scrollWidth - page.documentElement.clientWidth}); };</script>"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")
+def test_a_browser_shows_and_prints_the_page(page, tmp_path):
+    (tmp_path / "report.html").write_text(page, encoding="utf-8")
+    (tmp_path / "probe.html").write_text(PROBE, encoding="utf-8")
+    browser = [
+        "chromium",
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-sync",
+    ]
+    browser += ["--disable-background-networking", "--disable-component-update"]
+    browser += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
+    browser += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+
+    def visit(name, *flags):
+        command = [*browser, *flags, (tmp_path / name).as_uri()]
+        return subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
+
+    seen = json.loads(
+        re.search(r"<body>(\{.*\})", visit("probe.html", "--dump-dom", "--allow-file-access-from-files"))[1]
+    )
+    assert seen.pop("heading").startswith("walks &lt;b&gt;")
+    assert seen == {"images": page.count("<img "), "broken": 0, "scripts": 0, "spill": 0}
+    visit("report.html", f"--print-to-pdf={tmp_path / 'report.pdf'}")
+    assert 5 < len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) < 25
