@@ -1,16 +1,20 @@
 """Keeps the cluster fed with work, and retries what the machine loses."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..trainers.errors import InputError
 from .cluster.messages import Ended, Event, Failed, Note, ScoreJob, TrainJob
 from .cluster.pool import Pool, open_pool
 from .config.places import ClusterSpec
+from .errors import RunsLost
 from .progress import Bar, progress_bar, say
+
+_KILLED_FOR_MEMORY = re.compile(r"OutOfMemoryError|running low on memory")  # by Ray's own monitor
 
 
 class Work(Protocol):
@@ -56,6 +60,7 @@ class Dispatcher:
         self._waiting: deque[_Flight] = deque()
         self._flying: dict[int, _Flight] = {}
         self._losses: Counter[str] = Counter()
+        self._false_starts = 0  # in a row
         self._cancelled: set[str] = set()
         self._said: set[str] = set()
         self._bar: Bar | None = None
@@ -123,44 +128,77 @@ class Dispatcher:
                 raise InputError(event.message)
             flight.failure = event
         elif isinstance(event, Ended):
-            self._land(self._flying.pop(number), event.lost)
+            self._land(self._flying.pop(number), event)
         elif event.key not in self._cancelled:
             flight.begun.add(event.key)
             if (done := flight.work.handle(event, self.pool)) is not None:
                 flight.keys.remove(done)
                 bar.change(done=1)
 
-    def _land(self, flight: _Flight, lost: str | None) -> None:
+    def _land(self, flight: _Flight, ended: Ended) -> None:
+        self._false_starts = 0 if ended.taken else self._false_starts + 1
         self._drop_cancelled(flight)
         if not flight.keys:
             return
-        cause = (flight.failure.message if flight.failure else lost) or "The trial ended early."
-        memory = flight.failure.cause == "memory" if flight.failure else "OutOfMemoryError" in cause
-        again = replace(flight, begun=set(), failure=None)
-        if memory and not (flight.alone and len(flight.keys) == 1):
-            say(f"note: out of memory; trying {len(flight.keys)} runs again with fewer to a device.")
-            half = -(-len(flight.keys) // 2)
-            halves = [keys for keys in (flight.keys[half:], flight.keys[:half]) if keys]
-            self._waiting.extendleft(replace(again, keys=keys, alone=True, begun=set()) for keys in halves)
+        cause = (flight.failure.message if flight.failure else ended.lost) or "The trial ended early."
+        memory = flight.failure.cause == "memory" if flight.failure else _KILLED_FOR_MEMORY.search(cause)
+        if not ended.taken:
+            self._start_again(flight, cause)
+        elif memory:
+            self._make_room(flight)
+        else:
+            self._retry(flight, cause)
+
+    def _start_again(self, flight: _Flight, cause: str) -> None:
+        """Its worker was gone before it had the job, which is no fault of these runs."""
+        if self._false_starts > 2 * self.pool.slots + self.cluster.retries:
+            raise RunsLost(
+                f"Ray's workers do not start: {last_line(cause)} Is trueshift installed on every machine?"
+            )
+        self._waiting.appendleft(flight)
+
+    def _make_room(self, flight: _Flight) -> None:
+        keys = flight.keys
+        if flight.alone and len(keys) == 1:
+            say("note: a run does not fit into memory even alone. It is recorded as out_of_memory.")
+            self.too_large.add(keys[0])
+            self._give_up(flight, keys[0], "out_of_memory")
             return
+        say("note: out of memory; trying again with fewer runs to a device.")
+        half = -(-len(keys) // 2)
+        halves = [some for some in (keys[half:], keys[:half]) if some]
+        self._waiting.extendleft(_Flight(flight.work, some, alone=True) for some in halves)
+
+    def _retry(self, flight: _Flight, cause: str) -> None:
         # Members that never began are not to blame, unless none began.
         for key in [key for key in flight.keys if key in flight.begun] or flight.keys[:]:
             self._losses[key] += 1
-            if memory or self._losses[key] > self.cluster.retries:
-                self.too_large.add(key) if memory else self.lost.update({key: cause})
-                flight.work.give_up(key, "out_of_memory" if memory else "lost")
-                flight.keys.remove(key)
+            if self._losses[key] > self.cluster.retries:
+                self.lost[key] = cause
+                self._give_up(flight, key, "lost")
         if flight.keys:
             say(f"note: a trial was lost; trying again with the same seeds. {last_line(cause)}")
-            self._waiting.appendleft(again)
+            # The kernel kills for want of memory without a word, so the last try gets a device to itself.
+            last = max(self._losses[key] for key in flight.keys) >= max(2, self.cluster.retries)
+            self._waiting.appendleft(_Flight(flight.work, flight.keys, flight.alone or last))
+
+    def _give_up(self, flight: _Flight, key: str, outcome: str | None) -> None:
+        flight.work.give_up(key, outcome)
+        flight.keys.remove(key)
+        if self._bar is not None:
+            self._bar.change(total=-1)
 
     def _drop_cancelled(self, flight: _Flight) -> None:
         for key in [key for key in flight.keys if key in self._cancelled]:
-            flight.work.give_up(key, None)
-            flight.keys.remove(key)
-            if self._bar is not None:
-                self._bar.change(total=-1)
+            self._give_up(flight, key, None)
 
 
 def last_line(text: str) -> str:
+    """Of a traceback; Ray's account of a dead worker ends in a page of guesses instead."""
+    if re.search(r"ActorDiedError|ActorUnavailableError|actor died unexpectedly", text):
+        return (
+            "Its machine is gone."
+            if re.search(r"node (has died|was terminated)", text)
+            else "Its worker died."
+        )
     return text.strip().splitlines()[-1][:200]

@@ -11,9 +11,10 @@ from ..trainers.task import Epoch, Member
 from .bundles import Bundle, Prepared
 from .cluster.messages import Checkpointed, Epochs, Event, Finished, Started, TrainJob
 from .cluster.pool import Pool
-from .tracking.writer import Point, Writer
+from .tracking.change import Point
+from .tracking.writer import Writer
 
-_SHOWN_AFTER = 0.5  # seconds; a run that is over sooner is written in one go, at half the cost
+_SHOWN_AFTER = 0.5  # seconds; a run that is over sooner is written in one go
 
 OnFinished = Callable[[RunRecord, Mapping[str, Scoring], float], None]  # with the seconds of training
 
@@ -98,7 +99,8 @@ class Training:
         figures = {f"{part}_seconds": seconds for part, seconds in result.seconds.items()}
         figures |= {"epochs": result.epochs, "best_epoch": result.best_epoch}
         files = {} if result.weights is None else {fmt.WEIGHTS[self.network]: result.weights}
-        self.writer.finish(record, figures, scorings, files, _points(event.epochs), self.bundle.tags)
+        points = _points(event.epochs)
+        self.writer.finish(record, figures, scorings, files, points, self.bundle.tags, wait=False)
         self._done.add(event.key)
         if len(self._done) == len(self.records):
             self._prepared = None  # its arrays are large, and a search has thousands of bundles

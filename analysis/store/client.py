@@ -28,8 +28,13 @@ def mlflow_client(uri: str) -> "MlflowClient":
     quieten_mlflow()
     from mlflow import MlflowClient
 
+    if uri.startswith("http"):  # by default it would take four minutes to report a mistyped address
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
     return MlflowClient(uri)
 
 
 def without_credentials(text: str) -> str:
+    for name in ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"):
+        if len(secret := os.environ.get(name, "")) > 5:  # a shorter one would blot out chance words
+            text = text.replace(secret, "***")
     return re.sub(r"(?<=://)[^/\s]*@", "", text)

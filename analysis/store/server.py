@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ class ServerSource:
         if not uri.startswith(("http://", "https://")):
             raise StoreError(f"{self.place} is neither a study's folder nor an http(s) tracking server.")
         self.uri, self.client = uri, mlflow_client(uri)
-        with self._reaching():
-            found = {item.name: item for item in _paged(self.client.search_experiments)}
+        with self.reaching():
+            found = {item.name: item for item in paged(self.client.search_experiments)}
         versions = {name: item.tags.get(VERSION_TAG) for name, item in found.items()}
         self.name = choose_experiment(self.place, versions, experiment)
         self.experiment_id = str(found[self.name].experiment_id)
@@ -30,8 +30,8 @@ class ServerSource:
 
     def runs(self) -> list[StoredRun]:
         order = ["attributes.start_time ASC"]
-        with self._reaching():
-            found = list(_paged(self.client.search_runs, experiment_ids=[self.experiment_id], order_by=order))
+        with self.reaching():
+            found = list(paged(self.client.search_runs, experiment_ids=[self.experiment_id], order_by=order))
         return [
             StoredRun(
                 run.info.run_id,
@@ -45,29 +45,41 @@ class ServerSource:
         ]
 
     def artifact(self, run_id: str, name: str) -> bytes | None:
-        with self._reaching(), tempfile.TemporaryDirectory() as scratch:
+        with self.reaching(), tempfile.TemporaryDirectory() as scratch:
             listed = self.client.list_artifacts(run_id, name.rpartition("/")[0] or None)
             if name not in {item.path for item in listed}:
                 return None
             return Path(self.client.download_artifacts(run_id, name, scratch)).read_bytes()
 
     def history(self, run_id: str, metric: str) -> dict[int, float]:
-        with self._reaching():
+        with self.reaching():
             points = self.client.get_metric_history(run_id, metric)
         return {point.step: point.value for point in sorted(points, key=lambda point: point.timestamp)}
 
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        from mlflow.exceptions import MlflowException
-
-        try:
-            yield
-        except (MlflowException, OSError) as error:
-            cause = without_credentials(str(error))[:300]
-            raise StoreError(f"The tracking server {self.place} cannot be read: {cause}") from error
+    def reaching(self) -> AbstractContextManager[None]:
+        return reaching(self.place)
 
 
-def _paged(search: Callable[..., Any], **arguments: Any) -> Iterator[Any]:
+@contextmanager
+def reaching(uri: str, failure: str = "cannot be read") -> Iterator[None]:
+    """Turns whatever goes wrong with a request into one message, free of credentials."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except (MlflowException, OSError) as error:
+        cause = " ".join(without_credentials(str(error)).split())[:300]
+        if isinstance(error, MlflowException) and error.get_http_status_code() in (401, 403):
+            cause = (
+                "it does not let us in. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, "
+                "or MLFLOW_TRACKING_TOKEN."
+            )
+        elif "Connection refused" in str(error):
+            cause = "nothing listens there. Check the address, and that the server runs."
+        raise StoreError(f"The tracking server {without_credentials(uri)} {failure}: {cause}") from error
+
+
+def paged(search: Callable[..., Any], **arguments: Any) -> Iterator[Any]:
     """The client stops at 1,000 results unless it is asked for each next page."""
     token = None
     while True:

@@ -29,6 +29,9 @@ class Mailbox:
         await self.events.put((number, event))
         return key not in self.cancelled
 
+    async def end(self, number: int, event: Any, untaken: Any) -> None:
+        await self.events.put((number, event if self.jobs.pop(number, None) is None else untaken))
+
     async def receive(self, timeout: float) -> list[tuple[int, Any]]:
         try:
             async with asyncio.timeout(timeout):
@@ -42,6 +45,10 @@ class Mailbox:
 
     async def decide(self, key: str, go_on: bool) -> None:
         self.decisions[key].put_nowait(go_on)
+
+    async def forget(self, key: str) -> None:
+        """A decision that a lost worker never read must not answer the next one's question."""
+        self.decisions.pop(key, None)
 
     async def decision(self, key: str) -> bool:
         return await self.decisions[key].get()

@@ -76,6 +76,7 @@ class Ended:
     """A job's last event, whatever became of it. `lost` says why its worker is gone."""
 
     lost: str | None = None
+    taken: bool = True  # whether a worker ever had the job
 
 
 Event = Started | Epochs | Checkpointed | Finished | Scored | Note | Failed | Ended

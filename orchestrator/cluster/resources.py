@@ -2,8 +2,9 @@
 
 import math
 import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..config.places import ClusterSpec
@@ -11,17 +12,31 @@ from ..errors import ConfigError
 
 
 @dataclass(frozen=True)
+class Machine:
+    cpus: int
+    gpus: int
+
+    def fits(self, share: Mapping[str, float]) -> bool:
+        return self.cpus >= share["CPU"] and self.gpus >= share.get("GPU", 0)
+
+
+@dataclass(frozen=True)
 class Resources:
     spec: ClusterSpec
     cpus: int
     gpus: int
-    node_cpus: int  # of the largest node
+    machines: tuple[Machine, ...]
 
     def __post_init__(self) -> None:
         if self.spec.threads > self.node_cpus:
             raise ConfigError(
-                f"cluster.threads is {self.spec.threads}, but a machine has only {self.node_cpus} cores."
+                f"cluster.threads is {self.spec.threads}, but no machine has over {self.node_cpus} cores to use."
             )
+
+    @property
+    def node_cpus(self) -> int:
+        """Of the largest machine."""
+        return min(self.cpus, max((machine.cpus for machine in self.machines), default=0))
 
     def slots(self, network: bool = True) -> int:
         """How many trials run at once."""
@@ -35,24 +50,26 @@ class Resources:
             return {"CPU": self.node_cpus if alone else self.spec.threads}
         # Ray counts in ten-thousandths. Rounded down, exactly `trials_per_gpu` shares fit on a card.
         gpu = 1.0 if alone else math.floor(10_000 / self.spec.trials_per_gpu) / 10_000
-        cpu = self.spec.threads if self.cpus >= self.slots() * self.spec.threads else 0
-        return {"CPU": cpu, "GPU": gpu}
+        # A card must not idle for want of a core beside it.
+        per_gpu = self.spec.trials_per_gpu * self.spec.threads
+        enough = all(machine.cpus >= machine.gpus * per_gpu for machine in self.machines)
+        return {"CPU": self.spec.threads if enough else 0, "GPU": gpu}
 
 
-def limited(spec: ClusterSpec, cpus: int, gpus: int, node_cpus: int, place: str) -> Resources:
+def limited(spec: ClusterSpec, machines: Sequence[Machine], place: str) -> Resources:
     """Ray would wait for ever for what is not there, so asking for more is refused."""
+    cpus, gpus = sum(machine.cpus for machine in machines), sum(machine.gpus for machine in machines)
     for key, asked, there in (("cpus", spec.cpus, cpus), ("gpus", spec.gpus, gpus)):
         if asked is not None and asked > there:
             raise ConfigError(
                 f"cluster.{key} is {asked}, but {place} has {there} to use. Lower it, or leave it out."
             )
-    cpus = spec.cpus or cpus
-    return Resources(spec, cpus, gpus if spec.gpus is None else spec.gpus, min(cpus, node_cpus))
+    return Resources(spec, spec.cpus or cpus, gpus if spec.gpus is None else spec.gpus, tuple(machines))
 
 
 def local_resources(spec: ClusterSpec) -> Resources:
-    cpus = allowed_cpus()
-    return limited(spec, cpus, 0 if spec.gpus == 0 else visible_gpus(), cpus, "this machine")
+    whole = limited(spec, [Machine(allowed_cpus(), 0 if spec.gpus == 0 else visible_gpus())], "this machine")
+    return replace(whole, machines=(Machine(whole.cpus, whole.gpus),))
 
 
 def allowed_cpus(cgroups: Path = Path("/sys/fs/cgroup")) -> int:

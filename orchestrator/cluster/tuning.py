@@ -7,11 +7,15 @@ would be a second record beside the store, and after a kill they run finished tr
 import os
 import pickle
 import queue
+import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
+import ray
 from ray import tune
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from .messages import Ended
@@ -26,21 +30,26 @@ SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints a banner whatever the verbosity
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
+_IDLE_SECONDS = 120  # then an idle worker's cores and GPU go back to the cluster
 
 
 class Aborted(BaseException):
     """Leaves Tune's loop without its wait for busy trials, when the whole of Ray is about to end."""
 
 
+@lru_cache(maxsize=1)
+def _mailbox(name: str) -> Any:
+    return ray.get_actor(name)
+
+
 class Trial(tune.Trainable):
     def step(self) -> dict[str, Any]:
         if self.config["home"] is not None:
             os.environ["HOME"] = self.config["home"]
-        import ray
-
         from .worker import work
 
-        work(ray.get_actor(self.config["mailbox"]), self.config["job"], self.config["threads"])
+        config = self.config
+        work(_mailbox(config["mailbox"]), config["job"], config["threads"], config["version"])
         return {"done": True, "job": self.config["job"]}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -79,13 +88,56 @@ class Conveyor(Searcher):
     def end(self, trial_id: str, lost: str | None) -> None:
         # Through the mailbox, so that it comes after all that the trial sent.
         if trial_id in self.live:
-            self.mailbox.send.remote(self.live.pop(trial_id), pickle.dumps(Ended(lost)))
+            events = (pickle.dumps(Ended(lost, taken)) for taken in (True, False))
+            self.mailbox.end.remote(self.live.pop(trial_id), *events)
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher for a restore that never happens
 
     def save(self, checkpoint_path: str) -> None:
         return None
+
+
+class InOrder(FIFOScheduler):
+    """Starts the oldest trial first, and keeps idle workers for a while: a new one takes seconds to start.
+
+    Tune's own scheduler looks through every trial of the experiment at each step, and Tune ends a worker
+    the moment that no trial waits for it.
+    """
+
+    def __init__(self, slots: int) -> None:
+        super().__init__()
+        self.slots, self.pending = slots, []
+        self.kept: Any = None  # the share whose idle workers are kept
+        self.needed = 0.0
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self.pending.append(trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        self.pending = [trial for trial in self.pending if trial.status == trial.PENDING]
+        if self.pending:
+            # An idle worker must not stand in the way of a trial with another share.
+            shares = {trial.placement_group_factory for trial in self.pending}
+            self._keep(tune_controller, shares.pop() if len(shares) == 1 else None)
+            self.needed = time.monotonic()
+        elif time.monotonic() - self.needed > _IDLE_SECONDS:
+            self._keep(tune_controller, None)
+        return self.pending[0] if self.pending else None
+
+    def _keep(self, tune_controller: Any, share: Any) -> None:
+        # Tune has no public way to say this. Should it rename these, only the start-up time comes back.
+        cache = getattr(getattr(tune_controller, "_tune_controller", None), "_actor_cache", None)
+        if cache is None or hash(share) == hash(self.kept):
+            return
+        if self.kept is not None:
+            cache.decrease_max(self.kept, self.slots)
+        if share is not None:
+            cache.increase_max(share, self.slots)
+        self.kept = share
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
 
 
 class Watch(tune.Callback):
@@ -103,7 +155,7 @@ class Watch(tune.Callback):
         self.conveyor.end(trial.trial_id, str(cause))
 
 
-def run_tune(conveyor: Conveyor, storage: str) -> None:
+def run_tune(conveyor: Conveyor, slots: int, storage: str) -> None:
     def share(config: Mapping[str, Any]) -> tune.PlacementGroupFactory:
         return tune.PlacementGroupFactory([{kind: size for kind, size in config["share"].items() if size}])
 
@@ -111,6 +163,7 @@ def run_tune(conveyor: Conveyor, storage: str) -> None:
         tune.with_resources(Trial, share),
         tune_config=tune.TuneConfig(
             search_alg=conveyor,
+            scheduler=InOrder(slots),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,

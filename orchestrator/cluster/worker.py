@@ -1,6 +1,7 @@
 """What a trial does with its job. This runs on the workers, which see neither the store nor the files."""
 
 import pickle
+import re
 import time
 import traceback
 from collections import defaultdict
@@ -18,6 +19,10 @@ from ...trainers.task import Epoch, Listener
 from .messages import Checkpointed, Epochs, Event, Failed, Finished, Note, Scored, ScoreJob, Started, TrainJob
 
 _REPORT_SECONDS = 2.0  # curves grow at this pace; every write costs the driver some milliseconds
+_NO_MEMORY = re.compile(r"allocate memory|out of memory|bad_alloc|_STATUS_ALLOC_FAILED")
+_DEVICE_FAULT = re.compile(
+    r"CUDA error: (?!device-side assert)|CUDNN_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR)"
+)
 
 
 class Line:
@@ -38,6 +43,8 @@ class Reporter(Listener):
         self.saved: dict[str, float] = {}
 
     def started(self, key: str) -> bool:
+        if self.job.rungs:
+            ray.get(self.line.mailbox.forget.remote(key))
         self.reported[key] = self.saved[key] = time.monotonic()
         return self.line.send(Started(key), key)
 
@@ -66,24 +73,40 @@ class Reporter(Listener):
         return self.line.send(Epochs(key, tuple(self.unsent.pop(key)), at_rung), key)
 
 
-def work(mailbox: Any, number: int, threads: int) -> None:
+def work(mailbox: Any, number: int, threads: int, version: str) -> None:
     line = Line(mailbox, number)
-    job: Any = ray.get(ray.get(mailbox.take.remote(number))[0])
+    parcel: Any = ray.get(mailbox.take.remote(number))
     try:
+        if (own := describe_environment("cpu"))["versions"].get("trueshift", version) != version:
+            raise InputError(
+                f"The driver has trueshift {version}, but {own['host']} has {own['versions']['trueshift']}. "
+                "Install the same on every machine."
+            )
+        job: Any = ray.get(parcel[0])
         limit_threads(threads)
         # Ray leaves real GPUs visible to a trial that asked for none, so the share decides, not torch.
         device = "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
         if ray.get_gpu_ids() and device == "cpu":
             line.send(Note("Ray gave a trial a GPU that torch cannot use, so it trains on the CPU."))
         _train(line, job, device) if isinstance(job, TrainJob) else _score(line, job, device)
-    except InputError as error:
-        line.send(Failed("input", str(error)))
     except Exception as error:
-        memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)
-        line.send(Failed("memory", str(error)) if memory else Failed("other", traceback.format_exc()))
+        failure = _failure(error)
+        line.send(failure)
+        if failure.cause == "other":
+            raise  # so that Tune ends this worker: after a CUDA error, all its later trials would fail too
     finally:
         if torch.cuda.is_initialized():
             torch.cuda.empty_cache()
+
+
+def _failure(error: Exception) -> Failed:
+    """The machine's faults also surface in a user's model, where they would be blamed on the code."""
+    root = error.__cause__ or error
+    if isinstance(root, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(root)):
+        return Failed("memory", str(root) or "Out of memory.")
+    if isinstance(error, InputError) and not _DEVICE_FAULT.search(str(root)):
+        return Failed("input", str(error))
+    return Failed("other", traceback.format_exc())
 
 
 def _train(line: Line, job: TrainJob, device: str) -> None:

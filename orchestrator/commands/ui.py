@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from ..errors import ConfigError
 from .arguments import add_study
@@ -26,18 +27,15 @@ def main(arguments: argparse.Namespace) -> int:
     from ...analysis import Study
     from ...analysis.store.client import QUIET_MLFLOW
     from ...analysis.store.server import ServerSource
-    from ..tracking.lock import locked
-    from ..tracking.place import database_uri, moved, rehome
+    from ..tracking.database import database_uri
 
     study = Study.open(arguments.study)
     page = f"#/experiments/{study.source.experiment_id}/runs"  # the plain link opens an empty page
     if isinstance(study.source, ServerSource) or study.folder is None:
         print(f"The study is on a server: {getattr(study.source, 'place', '').rstrip('/')}/{page}")
         return 0
-    if moved(study.folder):
-        with locked(study.folder):
-            rehome(study.folder)
     port = _free_port(arguments.port)
+    _make_ready(study.folder)
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", database_uri(study.folder)]
     command += ["--host", _HOST, "--port", str(port), "--workers", "1"]
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
@@ -51,6 +49,20 @@ def main(arguments: argparse.Namespace) -> int:
             raise ConfigError(f"The MLflow server ended:\n{log.read()[-1500:].strip()}")
         finally:
             _end(server)
+
+
+def _make_ready(folder: Path) -> None:
+    """For a study that was moved, or made with an earlier MLflow."""
+    from ..tracking.database import moved, rehome
+    from ..tracking.lock import locked
+    from ..tracking.migration import migrate, outdated
+
+    if (old := outdated(folder)) or moved(folder):
+        with locked(folder):
+            if old:
+                backup = migrate(folder)
+                print(f"note: the store is upgraded to this MLflow. The old one is {backup}", file=sys.stderr)
+            rehome(folder)
 
 
 def _free_port(wanted: int | None) -> int:

@@ -1,25 +1,26 @@
 """Makes a study's store, or takes up the one that is there."""
 
+import errno
 import json
-import os
 import sqlite3
-import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import quote
 
-from ...analysis import StoreError, Study
+from ...analysis import Study
 from ...analysis.store import format as fmt
-from ...analysis.store.client import mlflow_client, without_credentials
-from ...analysis.store.local import artifact_folder
+from ...analysis.store.client import mlflow_client
+from ...analysis.store.server import reaching
 from ...analysis.store.source import read_pointer
-from ..errors import ConfigError
+from ..config.places import TrackingSpec
+from ..errors import ConfigError, RunsLost
+from .change import write_files
+from .database import EXPERIMENT_TAGS, database_uri, open_database
 from .lock import locked
+from .outbox import open_outbox
 from .writer import Writer
 
-# The second tag makes the MLflow UI open on the training runs, not on traces.
-_TAGS = {fmt.VERSION_TAG: str(fmt.VERSION), "mlflow.experimentKind": "custom_model_development"}
+__all__ = ["database_uri", "existing_study", "writing"]
 
 
 def existing_study(folder: Path, uri: str | None = None, experiment: str | None = None) -> Study | None:
@@ -41,80 +42,55 @@ def existing_study(folder: Path, uri: str | None = None, experiment: str | None 
 
 
 @contextmanager
-def writing(folder: Path, uri: str | None = None, experiment: str | None = None) -> Iterator[Writer]:
+def writing(
+    folder: Path,
+    uri: str | None = None,
+    experiment: str | None = None,
+    wait_seconds: float = TrackingSpec.wait_seconds,
+) -> Iterator[Writer]:
     """Holds the study's lock. Runs that are still open at either end are marked as KILLED."""
     folder = folder.absolute()
     existing_study(folder, uri, experiment)
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder):
-        name = experiment or folder.name
-        if uri is not None and not read_pointer(folder):
-            if not _on_server(uri, name):
-                mlflow_client(uri).create_experiment(name, tags=_TAGS)
-            replace_file(folder / fmt.POINTER, json.dumps({"uri": uri, "experiment": name}).encode())
-        pointer = read_pointer(folder)
-        if not pointer:
-            if not (folder / fmt.DATABASE).exists():
-                _create_database(folder, name)
-            rehome(folder)
-        with closing(Writer(Study.open(folder), pointer[0] if pointer else database_uri(folder))) as writer:
-            yield writer
+    with _stopping_clearly(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder):
+            name = experiment or folder.name
+            if uri is not None and not read_pointer(folder):
+                _point_at(folder, uri, name)
+            pointer = read_pointer(folder)
+            opening = open_outbox(folder, *pointer, wait_seconds) if pointer else open_database(folder, name)
+            with opening as store:
+                yield Writer(store)
 
 
-def database_uri(folder: Path) -> str:
-    return f"sqlite:///{quote(str(folder.absolute() / fmt.DATABASE), safe='/: ')}"
+@contextmanager
+def _stopping_clearly(folder: Path) -> Iterator[None]:
+    remedy = "What finished before is stored, and the same command goes on from there."
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise RunsLost(f"The disk is full at {error.filename or folder}. Make room. {remedy}") from error
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname == "SQLITE_FULL":
+            raise RunsLost(f"The disk is full at {folder}. Make room. {remedy}") from error
+        raise RunsLost(f"{folder / fmt.DATABASE} cannot be written: {error}. {remedy}") from error
 
 
-def replace_file(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(data)
-    partial.replace(path)
-
-
-def moved(folder: Path) -> bool:
-    """Whether MLflow's absolute paths to the artifacts lead somewhere else."""
-    database = f"{(folder.absolute() / fmt.DATABASE).as_uri()}?mode=rw"
-    with closing(sqlite3.connect(database, uri=True, timeout=60)) as connection:
-        query = "SELECT artifact_location FROM experiments WHERE experiment_id = ?"
-        (location,) = connection.execute(query, [Study.open(folder).source.experiment_id]).fetchone()
-    return location != (folder.absolute() / fmt.ARTIFACTS).as_uri()
-
-
-def rehome(folder: Path) -> None:
-    """Points a moved or copied study's paths at its own artifacts, for MLflow's UI and client."""
-    if not moved(folder):
-        return
-    folder, experiment = folder.absolute(), Study.open(folder).source.experiment_id
-    with closing(sqlite3.connect(folder / fmt.DATABASE, timeout=60)) as connection, connection:
-        runs = connection.execute(
-            "SELECT run_uuid FROM runs WHERE experiment_id = ?", [experiment]
-        ).fetchall()
-        homes = [(artifact_folder(folder, run_id).as_uri(), run_id) for (run_id,) in runs]
-        connection.executemany("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", homes)
-        connection.execute(
-            "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
-            [(folder / fmt.ARTIFACTS).as_uri(), experiment],
-        )
-
-
-def _create_database(folder: Path, name: str) -> None:
-    """Built aside and then moved in: a driver killed among MLflow's migrations leaves no half a store."""
-    with tempfile.TemporaryDirectory(prefix="trueshift-") as scratch:
-        client = mlflow_client(database_uri(Path(scratch)))
-        name = f"{name} study" if name == "Default" else name
-        client.create_experiment(name, (folder / fmt.ARTIFACTS).as_uri(), _TAGS)
-        replace_file(folder / fmt.DATABASE, (Path(scratch) / fmt.DATABASE).read_bytes())
+def _point_at(folder: Path, uri: str, name: str) -> None:
+    if not _on_server(uri, name):
+        with reaching(uri, "makes no experiment for us"):
+            mlflow_client(uri).create_experiment(name, tags=EXPERIMENT_TAGS)
+    write_files(folder, {fmt.POINTER: json.dumps({"uri": uri, "experiment": name}).encode()})
 
 
 def _on_server(uri: str, name: str) -> bool:
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default waits four minutes for a typo
     client = mlflow_client(uri)
-    from mlflow.exceptions import MlflowException
-
-    try:
-        return client.get_experiment_by_name(name) is not None
-    except MlflowException as error:
-        cause = without_credentials(str(error))[:300]
-        raise StoreError(
-            f"tracking.uri is {uri}, which does not answer as an MLflow server: {cause}"
-        ) from error
+    with reaching(uri):
+        found = client.get_experiment_by_name(name)
+    if found is not None and found.lifecycle_stage != "active":
+        raise ConfigError(
+            f'The experiment "{name}" at {uri} is deleted. Restore it, or set another tracking.experiment.'
+        )
+    return found is not None

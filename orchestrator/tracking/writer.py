@@ -3,75 +3,77 @@ and leaves no half one that counts."""
 
 import json
 import math
-import os
-import tempfile
-import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from ...analysis import Study
+import safetensors
+
 from ...analysis.store import format as fmt
 from ...analysis.store.client import mlflow_client
 from ...analysis.store.documents import to_json
-from ...analysis.store.local import LocalSource, artifact_folder
 from ...analysis.store.record import RunRecord
 from ...analysis.store.scoring import Scoring
+from .change import Change, Point, Store, now
 
-Point = tuple[str, float, int]  # metric, value, step
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 _LONGEST_TAG = 8000
-_BATCH = 100  # MLflow takes no more parameters or tags in one call, nor more than 1,000 things in all
 
 
 class Writer:
-    def __init__(self, study: Study, uri: str) -> None:
-        self.study, self.client = study, mlflow_client(uri)
-        stored = [run for run in study.snapshot().stored if fmt.KIND in run.tags and run.status != "FINISHED"]
+    def __init__(self, store: Store) -> None:
+        self.store, self.study = store, store.study
+        stored = [run for run in self.study.snapshot().stored if fmt.KIND in run.tags]
         # An unfinished run is taken up again under its own id, so that each run key stands once.
-        self._unfinished = {run.tags["run_key"]: run.run_id for run in stored if "run_key" in run.tags}
+        self._unfinished = {
+            run.tags["run_key"]: run.run_id
+            for run in stored
+            if "run_key" in run.tags and run.status != "FINISHED"
+        }
         self._open: dict[str, str] = {}
-        for run in stored:
-            if run.status == "RUNNING":
-                self._set_status(run.run_id, "KILLED")
+        self._checkpointed = set(self._unfinished)  # those that may have a checkpoint
 
-    def close(self) -> None:
-        for run_key in list(self._open):
-            self.abandon(run_key)
+    @cached_property
+    def client(self) -> "MlflowClient":
+        """MLflow's own client for this store."""
+        return mlflow_client(self.store.uri)
 
     def add_document(self, kind: str, document: Any, name: str, description: str = "") -> int:
         """Stores a declaration or its like as the next of its kind, and gives its number."""
         earlier = self.study.snapshot().document_runs(kind)
         number = int(earlier[-1].tags[fmt.NUMBER]) + 1 if earlier else 1
         tags = {fmt.KIND: kind, fmt.NUMBER: str(number), "mlflow.note.content": description[:_LONGEST_TAG]}
-        run_id = self._open[kind] = self._create(f"{name} {number}", tags)
-        self.put(run_id, {fmt.DOCUMENT: to_json(document)})
-        self._set_status(run_id, "FINISHED")
-        del self._open[kind]
+        run, files = self.store.new_run(kind), {fmt.DOCUMENT: to_json(document)}
+        created = Change(run, now(), f"{kind} {number}", f"{name} {number}")
+        self.store.apply(replace(created, files=files, tags=tags, status="FINISHED"))
+        self.study.snapshot()  # waits for a server: nothing trains before it is declared
         return number
 
     def start(self, record: RunRecord) -> str:
-        """Opens the run as RUNNING, unless it is open already. Gives its id."""
-        key = record.run_key
-        if key not in self._open:
-            if key in self._unfinished:
-                self._open[key] = self._unfinished.pop(key)
-                self.client.update_run(self._open[key], status="RUNNING")
-                self._log(self._open[key], tags=_tags(record))
-            else:
-                self._open[key] = self._create(_name(record), _tags(record))
-            self._log(self._open[key], params=record.hyperparameters)
-        return self._open[key]
+        """Opens the run as RUNNING, unless it is open already. Gives what `put` takes for its id."""
+        if record.run_key not in self._open:
+            self.store.apply(self._opening(record))
+        return self._open[record.run_key]
 
     def add_points(self, run_key: str, points: Sequence[Point]) -> None:
-        self._log(self._open[run_key], points)
+        self.store.apply(Change(self._open[run_key], now(), run_key, points=_finite(points)))
 
     def save_checkpoint(self, run_key: str, state: bytes) -> None:
-        self.put(self._open[run_key], {fmt.CHECKPOINT: state})
+        self._checkpointed.add(run_key)
+        self.store.apply(Change(self._open[run_key], now(), run_key, files={fmt.CHECKPOINT: state}))
 
     def checkpoint(self, run_key: str) -> bytes | None:
-        run_id = self._open.get(run_key) or self._unfinished.get(run_key)
-        return (run_id and self.study.source.artifact(run_id, fmt.CHECKPOINT)) or None
+        if run_key not in self._checkpointed:
+            return None
+        run_id = self.store.run_id(self._open.get(run_key) or self._unfinished[run_key])
+        state = self.study.source.artifact(run_id, fmt.CHECKPOINT)
+        try:
+            return state if state and safetensors.deserialize(state) else None
+        except safetensors.SafetensorError:
+            return None  # an upload that was cut short; the run begins again
 
     def finish(
         self,
@@ -81,95 +83,64 @@ class Writer:
         files: Mapping[str, bytes],
         points: Sequence[Point] = (),
         tags: Mapping[str, str] | None = None,
+        wait: bool = True,
     ) -> str:
-        """`figures` are the run's own metrics, and `scorings` go by their keys. Gives the run's id."""
+        """`figures` are the run's own metrics, and `scorings` go by their keys. Gives the run's id.
+
+        Unless it may `wait` for a server, it gives what only this writer's methods take for the id.
+        """
         key = record.run_key
-        fresh = key not in self._open and key not in self._unfinished
-        if fresh:  # it was over before it was shown as running, and so costs two writes fewer
-            self._open[key] = self._create(_name(record), _tags(record))
-        run_id = self.start(record)
-        scored, summaries = self._put_scorings(run_id, scorings, {**files, fmt.RECORD: to_json(record)})
+        opening = Change(self._open[key], now(), key) if key in self._open else self._opening(record)
+        scored = _scored(opening.run, scorings)
         figures = {**figures, "overlap": record.overlap, "measured_overlap": record.measured_overlap}
         own = [(name, value, 0) for name, value in figures.items() if value is not None]
-        tags = {**({} if fresh else _tags(record)), **summaries, **(tags or {})}
-        self._log(run_id, [*points, *own, *scored], record.hyperparameters if fresh else None, tags)
-        self._set_status(run_id, "FINISHED")
+        whole = replace(
+            opening,
+            files={**files, fmt.RECORD: to_json(record), **scored.files},
+            points=[*_finite([*points, *own]), *scored.points],
+            tags={**_tags(record), **scored.tags, **(tags or {})},
+            status="FINISHED",
+            drops=[fmt.CHECKPOINT] if key in self._checkpointed else [],
+        )
+        self.store.apply(whole)
         del self._open[key]
-        if folder := self._folder(run_id):
-            (folder / fmt.CHECKPOINT).unlink(missing_ok=True)
-        return run_id
+        self._checkpointed.discard(key)
+        return self.store.run_id(whole.run) if wait else whole.run
 
     def add_scorings(self, run_id: str, scorings: Mapping[str, Scoring]) -> None:
-        points, tags = self._put_scorings(run_id, scorings, {})
-        self._log(run_id, points, tags=tags)
+        self.store.apply(_scored(run_id, scorings))
 
     def abandon(self, run_key: str, status: str = "KILLED", tags: Mapping[str, str] | None = None) -> None:
         if run_key in self._open:
-            run_id = self._unfinished[run_key] = self._open.pop(run_key)
-            self._log(run_id, tags=tags)
-            self._set_status(run_id, status)
+            run = self._unfinished[run_key] = self._open.pop(run_key)
+            self.store.apply(Change(run, now(), run_key, tags=dict(tags or {}), status=status))
 
     def put(self, run_id: str, files: Mapping[str, bytes]) -> None:
         """Stores artifacts by name."""
-        if folder := self._folder(run_id):
-            _write_files(folder, files, durable=True)
-            return
-        with tempfile.TemporaryDirectory(prefix="trueshift-") as scratch:
-            _write_files(Path(scratch), files, durable=False)
-            self.client.log_artifacts(run_id, scratch)
+        self.store.apply(Change(run_id, now(), files=files))
 
-    def _put_scorings(
-        self, run_id: str, scorings: Mapping[str, Scoring], files: Mapping[str, bytes]
-    ) -> tuple[list[Point], dict[str, str]]:
-        self.put(
-            run_id, {**files, **{fmt.scoring_file(key): one.to_bytes() for key, one in scorings.items()}}
-        )
-        points = [
-            (fmt.metric_name(key, name), value, 0)
-            for key, scoring in scorings.items()
-            for name, value in scoring.measures().items()
-        ]
-        return points, {fmt.SCORING_TAG + key: _summary(scoring) for key, scoring in scorings.items()}
+    def _opening(self, record: RunRecord) -> Change:
+        key, known = record.run_key, self._unfinished.pop(record.run_key, None)
+        run = self._open[key] = known or self.store.new_run(key)
+        params = {fmt.encode_name(name): fmt.encode_value(v) for name, v in record.hyperparameters.items()}
+        name = None if known else _name(record)
+        return Change(run, now(), key, name, params=params, tags=_tags(record), status="RUNNING")
 
-    def _folder(self, run_id: str) -> Path | None:
-        source = self.study.source
-        return artifact_folder(source.database.parent, run_id) if isinstance(source, LocalSource) else None
 
-    def _create(self, name: str, tags: Mapping[str, str]) -> str:
-        return self.client.create_run(
-            self.study.source.experiment_id, tags=dict(tags), run_name=name
-        ).info.run_id
+def _scored(run: str, scorings: Mapping[str, Scoring]) -> Change:
+    points = [
+        (fmt.metric_name(key, name), value, 0)
+        for key, scoring in scorings.items()
+        for name, value in scoring.measures().items()
+    ]
+    files = {fmt.scoring_file(key): scoring.to_bytes() for key, scoring in scorings.items()}
+    tags = {fmt.SCORING_TAG + key: _summary(scoring) for key, scoring in scorings.items()}
+    return Change(run, now(), files=files, points=_finite(points), tags=tags)
 
-    def _set_status(self, run_id: str, status: str) -> None:
-        self.client.set_terminated(run_id, status)
 
-    def _log(
-        self,
-        run_id: str,
-        points: Sequence[Point] = (),
-        params: Mapping[str, Any] | None = None,
-        tags: Mapping[str, str] | None = None,
-    ) -> None:
-        """The tags go last, since a scoring counts from the moment that its tag is there."""
-        from mlflow.entities import Metric, Param, RunTag
-
-        now = int(time.time() * 1000)
-        # MLflow would store infinity as 1.8e308, a number like any other.
-        metrics = [
-            Metric(name, value if math.isfinite(value) else math.nan, now, step)
-            for name, value, step in points
-        ]
-        named = [
-            Param(fmt.encode_name(key), fmt.encode_value(value)) for key, value in (params or {}).items()
-        ]
-        tagged = [RunTag(key, value) for key, value in (tags or {}).items()]
-        if len(metrics) <= 8 * _BATCH and max(len(named), len(tagged)) <= _BATCH:
-            batches = [{"metrics": metrics, "params": named, "tags": tagged}]
-        else:
-            batches = [{"metrics": metrics}, {"params": named}, {"tags": tagged}]
-        for batch in batches:
-            if any(batch.values()):
-                self.client.log_batch(run_id, **batch, synchronous=True)
+def _finite(points: Sequence[Point]) -> list[Point]:
+    """MLflow would store infinity as 1.8e308, a number like any other."""
+    return [(name, float(v) if math.isfinite(v) else math.nan, int(step)) for name, v, step in points]
 
 
 def _name(record: RunRecord) -> str:
@@ -201,19 +172,3 @@ def _summary(scoring: Scoring) -> str:
     }
     whole = json.dumps(summary | ({"groups": groups} if groups else {}))
     return whole if len(whole) <= _LONGEST_TAG else json.dumps(summary)
-
-
-def _write_files(folder: Path, files: Mapping[str, bytes], durable: bool) -> None:
-    for name, data in files.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.partial")
-        try:
-            with partial.open("wb") as file:
-                file.write(data)
-                if durable:  # the database is about to say that this file exists
-                    file.flush()
-                    os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)

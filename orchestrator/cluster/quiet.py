@@ -1,0 +1,25 @@
+"""Left to itself, Ray contacts outside hosts. These settings stop it."""
+
+import site
+import tempfile
+from pathlib import Path
+
+QUIET_RAY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # Otherwise Ray finds its own address through a public DNS server's. Now it takes loopback, or the one given.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+_LONGEST_TEMP = 20  # characters; the names of Ray's sockets below it must fit in 107 bytes
+
+
+def make_scratch() -> Path:
+    temp = tempfile.gettempdir()
+    return Path(tempfile.mkdtemp(prefix="ts", dir=temp if len(temp) <= _LONGEST_TEMP else "/tmp"))
+
+
+def node_variables(scratch: Path, threads: int) -> dict[str, str]:
+    """Ray asks the cloud metadata addresses unless it finds this file in its home. No switch stops it."""
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
+    limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+    return {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase(), **limits}

@@ -1,0 +1,157 @@
+"""Writes into the study's own mlflow.db.
+
+MLflow makes the database, but the runs go into its tables directly. Its client would commit a run in six
+transactions, at ten times the cost; here it is one, so no kill or full disk can leave a part of it. These
+five tables have kept their columns through MLflow's migrations, and a test compares our rows with its own.
+"""
+
+import math
+import sqlite3
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+from ...analysis import Study
+from ...analysis.store import format as fmt
+from ...analysis.store.client import mlflow_client
+from ...analysis.store.local import artifact_folder
+from .change import Change, now, write_files
+
+# The second tag makes the MLflow UI open on the training runs, not on traces.
+EXPERIMENT_TAGS = {fmt.VERSION_TAG: str(fmt.VERSION), "mlflow.experimentKind": "custom_model_development"}
+
+_CREATE = (
+    "INSERT OR IGNORE INTO runs (run_uuid, name, start_time, artifact_uri, experiment_id, status, user_id, "
+    "lifecycle_stage, source_type, source_name, entry_point_name, source_version) "
+    "VALUES (?, ?, ?, ?, ?, 'RUNNING', 'unknown', 'active', 'UNKNOWN', '', '', '')"
+)
+_POINT = "(run_uuid, key, step, timestamp, value, is_nan) VALUES (?, ?, ?, ?, ?, ?)"
+_LATEST = (
+    f"INSERT INTO latest_metrics {_POINT} ON CONFLICT (key, run_uuid) DO UPDATE SET step = excluded.step, "
+    "timestamp = excluded.timestamp, value = excluded.value, is_nan = excluded.is_nan "
+    "WHERE excluded.step >= step"
+)
+_KILL = (
+    "UPDATE runs SET status = 'KILLED', end_time = ? WHERE status = 'RUNNING' AND experiment_id = ? "
+    "AND EXISTS (SELECT 1 FROM tags WHERE tags.run_uuid = runs.run_uuid AND key = ?)"
+)
+
+
+class Database:
+    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
+        self.folder, self.connection = folder, connection
+        self.study, self.uri = Study.open(folder), database_uri(folder)
+
+    def new_run(self, identity: str) -> str:
+        return uuid.uuid4().hex
+
+    def run_id(self, run: str) -> str:
+        return run
+
+    def apply(self, change: Change) -> None:
+        artifacts = artifact_folder(self.folder, change.run)
+        write_files(artifacts, change.files)
+        with self.connection:
+            self._write_rows(change, artifacts)
+        for name in change.drops:
+            (artifacts / name).unlink(missing_ok=True)
+
+    def kill_running(self) -> None:
+        with self.connection:
+            self.connection.execute(_KILL, [now(), self.study.source.experiment_id, fmt.KIND])
+
+    def _write_rows(self, change: Change, artifacts: Path) -> None:
+        run, tags, connection = change.run, dict(change.tags), self.connection
+        if change.name is not None:
+            tags["mlflow.runName"] = change.name
+            experiment = self.study.source.experiment_id
+            connection.execute(_CREATE, [run, change.name, change.time, artifacts.as_uri(), experiment])
+        points = [
+            (run, name, int(step), change.time, 0.0 if math.isnan(value) else value, math.isnan(value))
+            for name, value, step in change.points
+        ]
+        connection.executemany(f"INSERT OR IGNORE INTO metrics {_POINT}", points)
+        connection.executemany(_LATEST, points)
+        for table, values in (("params", change.params), ("tags", tags)):
+            rows = [(run, key, value) for key, value in values.items()]
+            connection.executemany(f"REPLACE INTO {table} (run_uuid, key, value) VALUES (?, ?, ?)", rows)
+        if change.status is not None:
+            ended = None if change.status == "RUNNING" else change.time
+            update = "UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?"
+            connection.execute(update, [change.status, ended, run])
+
+
+@contextmanager
+def open_database(folder: Path, name: str) -> Iterator[Database]:
+    """Creates it if there is none. The caller holds the folder's lock."""
+    if not (folder / fmt.DATABASE).exists():
+        _create(folder, f"{name} study" if name == "Default" else name)
+    rehome(folder)
+    with closing(connect(folder)) as connection:
+        database = Database(folder, connection)
+        database.kill_running()
+        try:
+            yield database
+        finally:
+            with suppress(sqlite3.OperationalError):  # as on a full disk; the next driver does it
+                connection.rollback()
+                connection.execute("PRAGMA busy_timeout = 3000")
+                database.kill_running()
+
+
+def database_uri(folder: Path) -> str:
+    return f"sqlite:///{quote(str(folder.absolute() / fmt.DATABASE), safe='/: ')}"
+
+
+def connect(folder: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{(folder.absolute() / fmt.DATABASE).as_uri()}?mode=rw", uri=True, timeout=60)
+
+
+def moved(folder: Path) -> bool:
+    """Whether MLflow's absolute paths to the artifacts lead somewhere else."""
+    with closing(connect(folder)) as connection:
+        query = "SELECT artifact_location FROM experiments WHERE experiment_id = ?"
+        (location,) = connection.execute(query, [Study.open(folder).source.experiment_id]).fetchone()
+    return location != (folder.absolute() / fmt.ARTIFACTS).as_uri()
+
+
+def rehome(folder: Path) -> None:
+    """Points a moved or copied study's paths at its own artifacts, for MLflow's UI and client."""
+    if not moved(folder):
+        return
+    folder, experiment = folder.absolute(), Study.open(folder).source.experiment_id
+    with closing(connect(folder)) as connection, connection:
+        runs = connection.execute("SELECT run_uuid FROM runs WHERE experiment_id = ?", [experiment])
+        homes = [(artifact_folder(folder, run_id).as_uri(), run_id) for (run_id,) in runs.fetchall()]
+        connection.executemany("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", homes)
+        connection.execute(
+            "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
+            [(folder / fmt.ARTIFACTS).as_uri(), experiment],
+        )
+
+
+def _create(folder: Path, name: str) -> None:
+    """Built aside and then moved in, so that a killed driver leaves no half a store."""
+    empty, experiment = _empty_store()
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.deserialize(empty)
+        with connection:
+            connection.execute(
+                "UPDATE experiments SET name = ?, artifact_location = ?, creation_time = ?, "
+                "last_update_time = ? WHERE experiment_id = ?",
+                [name, (folder / fmt.ARTIFACTS).as_uri(), now(), now(), experiment],
+            )
+        write_files(folder, {fmt.DATABASE: connection.serialize()})
+
+
+@cache
+def _empty_store() -> tuple[bytes, str]:
+    """With its one experiment's id. MLflow's migrations take seconds, so a process runs them once."""
+    with tempfile.TemporaryDirectory(prefix="trueshift-", ignore_cleanup_errors=True) as scratch:
+        client = mlflow_client(database_uri(Path(scratch)))
+        experiment = client.create_experiment("study", Path(scratch).as_uri(), EXPERIMENT_TAGS)
+        return (Path(scratch) / fmt.DATABASE).read_bytes(), experiment

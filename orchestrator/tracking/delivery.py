@@ -1,0 +1,116 @@
+"""Applies changes on a tracking server, such that one whose answer was lost can be sent again."""
+
+import errno
+import tempfile
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...analysis.store import format as fmt
+from ...analysis.store.server import paged
+from .change import Change, write_files
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_BATCH = 100  # MLflow takes no more parameters or tags in one call, nor more than 1,000 things in all
+
+
+def ticket(start_time: int, identity: str) -> str:
+    """Stands for a run until the server has given it an id, and is enough to find the run there."""
+    return f"{start_time}:{identity}"
+
+
+def is_ticket(run: str) -> bool:
+    return ":" in run
+
+
+class Delivery:
+    def __init__(self, client: "MlflowClient", experiment_id: str) -> None:
+        self.client, self.experiment_id = client, experiment_id
+        self.ids: dict[str, str] = {}  # by ticket
+        self.doubted: set[str] = set()  # tickets whose creation may have arrived unanswered
+
+    def send(self, change: Change) -> None:
+        run_id = self._resolve(change)
+        if run_id is None:
+            return  # somebody deleted the run
+        self._upload(run_id, dict(change.files))
+        self._log(run_id, change)
+        if change.status == "RUNNING" and change.name is None:
+            self.client.update_run(run_id, status="RUNNING")
+        elif change.status not in (None, "RUNNING"):
+            self.client.set_terminated(run_id, change.status, change.time)
+        self._upload(run_id, dict.fromkeys(change.drops, b""))  # the client cannot delete an artifact
+
+    def tidy(self) -> None:
+        """Deletes the empty twin of a creation that arrived late, and marks what is RUNNING as KILLED."""
+        for run in self.doubted & self.ids.keys():
+            for twin in set(self._find(run)) - {self.ids[run]}:
+                self.client.delete_run(twin)
+        for run in self._search("attributes.status = 'RUNNING'"):
+            if fmt.KIND in run.data.tags:
+                self.client.set_terminated(run.info.run_id, "KILLED")
+
+    def _resolve(self, change: Change) -> str | None:
+        run = change.run
+        if not is_ticket(run):
+            return run
+        if run not in self.ids and run in self.doubted and (found := self._find(run)):
+            self.ids[run] = found[0]
+        if run not in self.ids and change.name is not None:
+            first_try = run not in self.doubted
+            self.doubted.add(run)
+            tags = {key: value for key, value in change.tags.items() if not key.startswith(fmt.SCORING_TAG)}
+            made = self.client.create_run(self.experiment_id, int(run.partition(":")[0]), tags, change.name)
+            self.ids[run] = made.info.run_id
+            if first_try:
+                self.doubted.discard(run)
+        return self.ids.get(run)
+
+    def _find(self, run: str) -> list[str]:
+        start_time, _, identity = run.partition(":")
+        return [
+            found.info.run_id
+            for found in self._search(f"attributes.start_time = {int(start_time)}")
+            if identity in (found.data.tags.get("run_key"), found.data.tags.get(fmt.KIND))
+        ]
+
+    def _search(self, condition: str) -> list[Any]:
+        experiments = [self.experiment_id]
+        return list(paged(self.client.search_runs, experiment_ids=experiments, filter_string=condition))
+
+    def _upload(self, run_id: str, files: dict[str, bytes]) -> None:
+        if files:
+            with tempfile.TemporaryDirectory(prefix="trueshift-") as scratch:
+                write_files(Path(scratch), files, durable=False)
+                self.client.log_artifacts(run_id, scratch)
+
+    def _log(self, run_id: str, change: Change) -> None:
+        """The tags go last, since a scoring counts from the moment that its tag is there."""
+        from mlflow.entities import Metric, Param, RunTag
+
+        metrics = (Metric(name, value, change.time, step) for name, value, step in change.points)
+        params = (Param(*item) for item in change.params.items())
+        tags = (RunTag(*item) for item in change.tags.items())
+        while True:
+            some, named = list(islice(metrics, 8 * _BATCH)), list(islice(params, _BATCH))
+            tagged = [] if len(some) == 8 * _BATCH else list(islice(tags, _BATCH))
+            if not (some or named or tagged):
+                return
+            self.client.log_batch(run_id, some, named, tagged, synchronous=True)
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether the server is away or overloaded, as opposed to refusing the request."""
+    from mlflow.exceptions import MlflowException
+
+    if isinstance(error, MlflowException):
+        status = error.get_http_status_code()
+    elif isinstance(error, OSError):
+        status = getattr(getattr(error, "response", None), "status_code", 500)
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return False
+    else:
+        return error.__cause__ is not None and is_passing(error.__cause__)
+    return status >= 500 or status in (408, 429)

@@ -1,0 +1,209 @@
+"""Writes to a tracking server. Each change goes to the study's folder first, and a thread sends them in
+order. So training goes on while the server is away, and what a dead driver left is sent by the next."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ...analysis import StoreError, Study
+from ...analysis.store import format as fmt
+from ...analysis.store.client import without_credentials
+from ...analysis.store.server import ServerSource
+from ...analysis.store.source import StoredRun
+from ..environment import environment
+from ..errors import RunsLost
+from ..progress import say
+from .change import Change, now, write_files
+from .delivery import Delivery, is_passing, is_ticket, ticket
+from .lease import BEAT_SECONDS, Lease
+
+T = TypeVar("T")
+
+OUTBOX = "outbox"
+_PARTING_SECONDS = 4.0  # for the last changes, once the driver has been told to stop
+
+
+class Outbox:
+    def __init__(self, folder: Path, uri: str, experiment: str, patience: float) -> None:
+        self.folder, self.uri, self.patience = folder / OUTBOX, uri, patience
+        self._server = ServerSource(uri, experiment)
+        self.study = Study(_Delivered(self._server, self), folder)
+        self._delivery = Delivery(self._server.client, self._server.experiment_id)
+        self._lease = Lease(self._server.client, self._server.experiment_id, self._server.name)
+        self.written = self._sent = self._started = 0  # the first two count the folder's files
+        self.closed = False
+        self._failure: BaseException | None = None
+        self._wake, self._closing = threading.Event(), False
+        self._sender = threading.Thread(target=self._send_all, name="outbox", daemon=True)
+
+    def open(self) -> None:
+        with self._server.reaching():
+            self._lease.take()
+        threading.Thread(target=self._beat, name="lease", daemon=True).start()
+        self._take_up_leftovers()
+        self._sender.start()
+        self.drain()
+        self.patiently(self._delivery.tidy)
+
+    def close(self, seconds: float | None) -> None:
+        """Waits so long for the sender; with None, until all is sent."""
+        self._closing = True
+        self._wake.set()
+        try:
+            if self._sender.is_alive():
+                self._sender.join(seconds)
+        finally:
+            self.closed = True
+        if seconds is None:
+            self._check()
+        elif self._sent < self.written:
+            say(f"note: some results wait in {self.folder}. The same command sends them.")
+
+    def new_run(self, identity: str) -> str:
+        self._started = max(now(), self._started + 1)
+        return ticket(self._started, identity)
+
+    def apply(self, change: Change) -> None:
+        write_files(self.folder, {self._path(self.written).name: change.to_bytes()})
+        self.written += 1
+        self._wake.set()
+        self._check()
+
+    def run_id(self, run: str) -> str:
+        if is_ticket(run) and run not in self._delivery.ids:
+            self.drain()
+        return self._delivery.ids.get(run, run)
+
+    def drain(self) -> None:
+        while self._sent < self.written and not self.closed:
+            self._check()
+            time.sleep(0.01)
+
+    def patiently(self, request: Callable[[], T]) -> T:
+        began, pause = time.monotonic(), 0.25
+        while True:
+            try:
+                answer = request()
+            except Exception as error:
+                if self.closed or not is_passing(error):
+                    raise
+                if time.monotonic() - began > self.patience:
+                    raise RunsLost(
+                        f"The tracking server {self._server.place} has been away for over "
+                        f"{self.patience:g} s. Results wait in {self.folder}; the same command sends them."
+                    ) from None
+                if pause == 0.25:
+                    say(f"note: the tracking server is away. Results wait in {self.folder}.")
+                time.sleep(pause)
+                pause = min(2 * pause, BEAT_SECONDS)
+            else:
+                if pause > 0.25:
+                    say("note: the tracking server is back.")
+                return answer
+
+    def _path(self, number: int) -> Path:
+        return self.folder / f"{number:09d}.zip"
+
+    def _take_up_leftovers(self) -> None:
+        """Those are dropped whose run has been deleted or, by a driver in another folder, finished."""
+        paths = sorted(self.folder.glob("[0-9]*.zip"))
+        if not paths:
+            return
+        stored = self.patiently(self._server.runs)
+        ids = {run.run_id for run in stored}
+        whole = [run for run in stored if run.status == "FINISHED" and run.tags.get("outcome") != "pruned"]
+        keys = {run.tags["run_key"] for run in whole if "run_key" in run.tags}
+        keys |= {f"{run.tags[fmt.KIND]} {run.tags[fmt.NUMBER]}" for run in whole if fmt.NUMBER in run.tags}
+        for path in paths:
+            change = Change.read(path)
+            if change.key in keys or not (is_ticket(change.run) or change.run in ids):
+                path.unlink()
+            elif is_ticket(change.run):
+                self._delivery.doubted.add(change.run)
+        self._sent, self.written = int(paths[0].stem), int(paths[-1].stem) + 1
+
+    def _send_all(self) -> None:
+        try:
+            while not self.closed and not (self._closing and self._sent == self.written):
+                self._wake.clear()
+                if self._sent < self.written:
+                    self._send(self._path(self._sent))
+                    self._sent += 1
+                else:
+                    self._wake.wait(0.2)
+            if not self.closed:
+                self._as_driver(self._delivery.tidy)
+                self.patiently(self._lease.release)
+                with suppress(OSError):
+                    self.folder.rmdir()
+        except BaseException as error:
+            self._failure = error
+
+    def _send(self, path: Path) -> None:
+        if path.exists():
+            change = Change.read(path)
+            self._as_driver(lambda: self._delivery.send(change))
+            if not self.closed:  # by now the folder may be another driver's
+                path.unlink()
+
+    def _as_driver(self, write: Callable[[], None]) -> None:
+        self.patiently(lambda: (self._lease.renew(), write()))
+
+    def _beat(self) -> None:
+        while not self.closed:
+            with suppress(Exception):  # the sender meets the same at its next write, and reports it
+                self._lease.renew()
+            time.sleep(BEAT_SECONDS / 3)
+
+    def _check(self) -> None:
+        from mlflow.exceptions import MlflowException
+
+        error = self._failure
+        if isinstance(error, MlflowException) or hasattr(error, "response"):
+            raise StoreError(
+                f"The tracking server {self._server.place} refused a write: "
+                f"{without_credentials(str(error))[:300]} Results wait in {self.folder}."
+            ) from None
+        if error is not None:
+            raise error
+
+
+class _Delivered:
+    """The server as its driver reads it: with all that the driver has written, and waiting out a gap."""
+
+    def __init__(self, server: ServerSource, outbox: Outbox) -> None:
+        self.server, self.outbox = server, outbox
+        self.name, self.experiment_id, self.place = server.name, server.experiment_id, server.place
+
+    def revision(self) -> Hashable | None:
+        return None if self.outbox.closed else self.outbox.written  # nobody else writes meanwhile
+
+    def runs(self) -> list[StoredRun]:
+        return self._read(self.server.runs)
+
+    def artifact(self, run_id: str, name: str) -> bytes | None:
+        return self._read(self.server.artifact, run_id, name)
+
+    def history(self, run_id: str, metric: str) -> dict[int, float]:
+        return self._read(self.server.history, run_id, metric)
+
+    def _read(self, read: Callable[..., T], *arguments: Any) -> T:
+        self.outbox.drain()
+        return self.outbox.patiently(lambda: read(*arguments))
+
+
+@contextmanager
+def open_outbox(folder: Path, uri: str, experiment: str, patience: float) -> Iterator[Outbox]:
+    # MLflow's own retries would create a run again whose answer was lost.
+    with environment({"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}):
+        outbox = Outbox(folder, uri, experiment, patience)
+        try:
+            outbox.open()
+            yield outbox
+        except BaseException:
+            outbox.close(_PARTING_SECONDS)
+            raise
+        outbox.close(None)
