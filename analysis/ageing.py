@@ -107,7 +107,7 @@ def ageing_by_stage(
 
     found, held_out = [], on(fmt.HELDOUT)
     if campaigns is None:
-        campaigns = [name for name in scored if name not in (fmt.HELDOUT, fmt.SELECTION)]
+        campaigns = [name for name in scored if name not in (fmt.HELDOUT, fmt.SELECTION, fmt.DEVELOPMENT)]
     for campaign in campaigns:
         for quantity, table in (("score", on(campaign)), ("loss", held_out - on(campaign))):
             found += [

@@ -28,7 +28,7 @@ def declared_rows(runs: pd.DataFrame, declaration: Declaration | None) -> pd.Dat
     if declaration is None:
         return runs.iloc[:0]
     splits: Any = {stage.name: stage.split for stage in declaration.stages}
-    keys = [fmt.HELDOUT, fmt.SELECTION, *(later.key for later in declaration.campaigns)]
+    keys = [fmt.HELDOUT, fmt.SELECTION, fmt.DEVELOPMENT, *(later.key for later in declaration.campaigns)]
     on_split = runs["trained_under"].map(splits).to_numpy(dtype=object) == runs["split"].to_numpy(
         dtype=object
     )

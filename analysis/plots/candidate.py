@@ -28,7 +28,7 @@ def descent(steps: pd.DataFrame, measure: str = "precision") -> Figure:
             [x, x], [step["q05"], step["q95"]], color=colour, linewidth=9, alpha=0.3, solid_capstyle="butt"
         )
         axes.plot(x, step["median"], "o", color=colour, markersize=7)
-        axes.text(x, step["q95"] + 0.035, f"{step['median']:.3f}", ha="center", color=INK, fontweight="bold")
+        axes.text(x, step["q95"] + 0.045, f"{step['median']:.3f}", ha="center", color=INK, fontweight="bold")
         axes.plot([x - 0.35, x + 0.35], [step["threshold"]] * 2, color=THRESHOLD, linewidth=1.4)
         axes.plot([x - 0.35, x + 0.35], [step["chance"]] * 2, ":", color=MUTED, linewidth=1.4)
     axes.set_xticks(range(len(shown)), [_step_label(step) for step in shown])

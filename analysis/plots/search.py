@@ -29,7 +29,9 @@ def distributions(table: pd.DataFrame, measure: str = "precision") -> Figure:
         axes.plot([x - pitch * 0.4, x + pitch * 0.4], [row["median"]] * 2, color=colour, linewidth=2)
         axes.plot(x, row["best"], "D", color=colour, markersize=3.5)
     style.label_some(axes.xaxis, groups, 30, **style.slanted(groups))
-    axes.set(xlim=(-0.5, len(groups) - 0.5), ylim=(0, 1.03), ylabel=measure)
+    axes.set(xlim=(-0.5, len(groups) - 0.5), ylim=(-0.02, 1.03), ylabel=measure)
+    for x in range(1, len(groups), 2):
+        axes.axvspan(x - 0.5, x + 0.5, color="#f5f7f9", zorder=0)
     axes.grid(axis="x", visible=False)
     overlaps = table.get("overlap")
     legend = [(style.stage_label(stage, overlaps), key(colour, "s")) for stage, colour in colours.items()]
@@ -87,7 +89,7 @@ def overlap(scores: pd.DataFrame, measure: str = "precision") -> Figure:
         if 1 < known["overlap"].nunique() <= len(known) / 2:
             axes.plot(known.groupby("overlap")[stage].median(), color=colour, linewidth=1.4)
     axes.set(xlabel="overlap of consecutive windows", ylabel=measure)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.6g}%")
     return finished(figure, [(stage, key(colour)) for stage, colour in colours.items()])
 
 

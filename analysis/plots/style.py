@@ -65,7 +65,9 @@ def finished(figure: Figure, legend: Iterable[tuple[str, Artist]] = ()) -> Figur
     """Adds the legend, and keeps a `$` in users' names from being read as mathematics."""
     if entries := dict(legend):
         labels = [short(label, 46) for label in entries]
-        columns = max(1, min(len(labels), int(figure.get_figwidth() * 13.5 / (max(map(len, labels)) + 6))))
+        columns = max(
+            1, min(len(labels), int(figure.get_figwidth() * 13 / (np.mean([len(one) for one in labels]) + 9)))
+        )
         figure.legend(
             list(entries.values()), labels, loc="outside upper left", ncols=columns, frameon=False, fontsize=9
         )

@@ -18,7 +18,7 @@ def ageing(evidence: Evidence) -> dict[str, Any]:
     if not declaration.campaigns:
         reason = evidence.verdict.not_run.get(CROSS_TIME, "no later campaign").rstrip(".")
         raise AnalysisError(
-            f"Ageing is not measured: {reason}. trueshift rescore adds a campaign, without training."
+            f"Ageing is not measured: {reason}. A campaign can be added with trueshift rescore."
         )
     later = steps.loc[steps["campaign"].notna()]
     if later.empty:

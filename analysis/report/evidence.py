@@ -41,7 +41,7 @@ class Evidence:
         later = [stage for stage in self.verdict.stages if stage.campaign is not None]
         if len(later) > 8:
             worst = [
-                min((one for one in later if one.trained_under == stage), key=_standing)
+                min((one for one in later if one.trained_under == stage), key=standing)
                 for stage in dict.fromkeys(one.trained_under for one in later)
             ]
             ends = (later[0].campaign, later[-1].campaign)
@@ -49,5 +49,7 @@ class Evidence:
         return [stage for stage in self.verdict.stages if stage.campaign is None] + later
 
 
-def _standing(stage: StageVerdict) -> tuple[int, float]:
-    return ("fail", "provisional", "pass").index(stage.status), (stage.q05 or 0) - stage.threshold
+def standing(stage: StageVerdict) -> tuple[int, float]:
+    """Sorts the worst first: by status, and then by the margin of the figure that decided it."""
+    deciding = stage.q05_lower_bound if stage.status == "pass" else stage.q05
+    return ("fail", "provisional", "pass").index(stage.status), (deciding or 0) - stage.threshold

@@ -7,7 +7,7 @@ from .. import plots
 from ..errors import AnalysisError
 from ..sites import side_by_side, study_names
 from ..verdict import StageVerdict
-from .evidence import Evidence
+from .evidence import Evidence, standing
 
 
 def opening(evidence: Evidence) -> dict[str, Any]:
@@ -17,9 +17,9 @@ def opening(evidence: Evidence) -> dict[str, Any]:
         stage.title: [note for note in stage.notes if note not in stage.reasons] for stage in evidence.shown
     }
     return {
-        "weakest": min(deciding, key=_margin, default=None),
+        "weakest": min(deciding, key=standing, default=None),
         "tally": Counter(stage.status for stage in verdict.stages),
-        "reasons": _by_note({stage.title: list(stage.reasons) for stage in evidence.shown}),
+        "reasons": _by_note({stage.title: list(stage.reasons) for stage in [*deciding, *evidence.shown]}),
         "notes": _by_note(notes),
         "not_run": _by_note({stage: [reason] for stage, reason in verdict.not_run.items()}),
     }
@@ -64,10 +64,6 @@ def _why_no_run(evidence: Evidence) -> str:
     if evidence.declaration.candidate is None:
         return "The screening has not yet chosen a candidate."
     return "No repeat of the candidate has finished."
-
-
-def _margin(stage: StageVerdict) -> float:
-    return (stage.q05 or 0) - stage.threshold
 
 
 def _by_note(notes: dict[str, list[str]]) -> dict[str, list[str]]:

@@ -21,11 +21,9 @@ def compute(evidence: Evidence) -> dict[str, Any]:
 
 def provenance(evidence: Evidence) -> dict[str, Any]:
     snapshot = evidence.study.snapshot()
-    trainings, environment = list(snapshot.trainings.values()), {}
+    trainings, own, environment = list(snapshot.trainings.values()), evidence.candidate.runs, {}
     with suppress(StoreError):  # the section on confusion matrices names missing files
-        environment = (
-            snapshot.record(evidence.candidate.runs[-1].run_id).environment if evidence.candidate.runs else {}
-        )
+        environment = snapshot.record(own[-1].run_id).environment if own else {}
     started = [
         datetime.fromtimestamp(run.start_time / 1000, UTC)
         for run in (snapshot.stored[0], snapshot.stored[-1])

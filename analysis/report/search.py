@@ -98,4 +98,4 @@ def _several(evidence: Evidence, what: str) -> None:
 
 def _with_random(evidence: Evidence) -> None:
     if RANDOM not in evidence.scores or not evidence.scores[RANDOM].count():
-        raise AnalysisError("No run is scored on the random split.")
+        raise AnalysisError(f"No run of the random split has a score in {evidence.measure}.")

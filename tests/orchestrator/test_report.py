@@ -15,11 +15,12 @@ from html import escape
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 import reported
 import stores
 
-from trueshift.analysis import AnalysisError, Study, plots, side_by_side
+from trueshift.analysis import AnalysisError, Study, assess, plots, side_by_side
 from trueshift.analysis.report import render
 from trueshift.analysis.report.page import SECTIONS
 from trueshift.analysis.store.local import artifact_folder
@@ -164,6 +165,21 @@ def test_a_matrix_of_95_classes_is_labelled_sparsely():
     figure = plots.confusion(matrix)
     assert figure._repr_png_().startswith(b"\x89PNG")
     assert len(figure.axes[0].get_xticklabels()) == 32
+
+
+def test_plots_that_the_page_does_not_use():
+    scores = [0.7, 0.8, 0.9]
+    (axes,) = plots.ensemble(scores, assess(scores, classes=5), "$").axes
+    assert axes.collections[0].get_offsets()[:, 0].tolist() == scores
+    (axes,) = plots.curves(pd.DataFrame({"train_loss": [2, 1], "stopping_loss": [3, 2]})).axes
+    assert [list(line.get_ydata()) for line in axes.lines] == [[2, 1], [3, 2]]
+
+
+def test_importance_is_drawn():
+    table = pd.DataFrame({"stage": "cross_device", "key": ["$a", "b"], "importance": [0.25, 0.75]})
+    (axes,) = plots.importance(table).axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["b", "$a"]
+    assert [(bar.get_y() > 0, bar.get_width()) for bar in axes.patches] == [(True, 0.25), (False, 0.75)]
 
 
 def test_the_library_imports_little_and_the_plots_no_pyplot():
