@@ -1,6 +1,7 @@
 """What is shown with every verdict, and changes none."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,6 +40,12 @@ def of_study(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
             )
     judged = {later.campaign for later in declaration.campaigns}
     earlier = {later.campaign: None for old in snapshot.declarations.values() for later in old.campaigns}
+    now = {later.campaign: later.fingerprint for later in declaration.campaigns}
+    before = (later for old in snapshot.declarations.values() for later in old.campaigns)
+    if changed := {
+        later.campaign for later in before if now.get(later.campaign) not in (None, later.fingerprint)
+    }:
+        yield f"The later campaigns {', '.join(sorted(changed))} were scored before with other data or labels."
     if dropped := [name for name in earlier if name not in judged]:
         yield f"Earlier declarations were also scored on the later campaigns {', '.join(dropped)}; this one is not."
 
@@ -51,6 +58,11 @@ def of_members(members: Members, scores: Scores, held_out: Groups, recordings: i
             ")" if members.coverage is None else f"; windows cover {members.coverage:.0%} of the samples)"
         )
     yield f"Scope: this bounds training randomness on {scope}{counted}, and says nothing certain about others."
+    if tuned := replace(members, key=fmt.DEVELOPMENT).values("segment_f1"):
+        yield (
+            "The measure is the segment F1 of activity records. On the development data, where each member's "
+            f"decoder was tuned, its median is {np.median(tuned):.3f}; that figure judges nothing."
+        )
     outcomes = [run.tags.get("outcome") for run in members.runs]
     for outcome, what in (("collapsed", "collapsed to one class"), ("diverged", "diverged")):
         if count := outcomes.count(outcome):

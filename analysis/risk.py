@@ -126,44 +126,34 @@ def apply_rule(
 
 
 def _judge_whole(rule: Rule, figures: dict[str, float | None], n: int) -> tuple[Status, list[str]]:
-    def short(key: str, threshold: float) -> bool:
-        return (value := figures[key]) is not None and not value > threshold
+    def above(key: str, what: str, threshold: float) -> list[str]:
+        if (value := figures[key]) is None or value > threshold:
+            return []
+        return ["{}, {}, is not above the threshold {}.".format(what, *_apart(value, threshold))]
 
-    def over(key: str) -> bool:
-        return (value := figures[key]) is not None and not value < (rule.oops_ceiling or 0)
+    def below(key: str, what: str) -> list[str]:
+        if (value := figures[key]) is None or value < (ceiling := rule.oops_ceiling or 0):
+            return []
+        return ["{}, {}, is not below its ceiling {}.".format(what, *_apart(value, ceiling))]
 
-    reasons = []
-    if short("q05", rule.threshold):
-        reasons.append(
-            f"The 5% quantile, {figures['q05']:.3f}, is not above the threshold {rule.threshold:.3f}."
-        )
-    if over("oops_q95"):
-        reasons.append(
-            f"Too many answers fall on absent classes: the 95% quantile of oops, {figures['oops_q95']:.3f}, "
-            f"is not below its ceiling {rule.oops_ceiling:.3f}."
-        )
-    if reasons:
-        return "fail", reasons
+    failures = above("q05", "The 5% quantile", rule.threshold)
+    failures += below("oops_q95", "Too many answers fall on absent classes: the 95% quantile of oops")
+    if failures:
+        return "fail", failures
+    doubts = above("q05_lower_bound", "The lower bound of the 5% quantile", rule.threshold)
+    doubts += above("recall_lower_bound", "The lower bound of recall's 5% quantile", rule.recall_threshold)
+    doubts += below("oops_upper_bound", "The upper bound of oops")
     if figures["q05_lower_bound"] is None:
-        reasons.append(f"{n} repeats cannot bound the 5% quantile; that takes {GUARDED}.")
-    if short("q05_lower_bound", rule.threshold):
-        reasons.append(
-            f"The lower bound of the 5% quantile, {figures['q05_lower_bound']:.3f}, "
-            f"is not above the threshold {rule.threshold:.3f}."
-        )
-    if short("recall_lower_bound", rule.recall_threshold):
-        reasons.append(
-            f"The lower bound of recall's 5% quantile, {figures['recall_lower_bound']:.3f}, "
-            f"is not above {rule.recall_threshold:.3f}."
-        )
-    if over("oops_upper_bound"):
-        reasons.append(
-            f"The upper bound of oops, {figures['oops_upper_bound']:.3f}, "
-            f"is not below its ceiling {rule.oops_ceiling:.3f}."
-        )
+        doubts.append(f"{n} repeats cannot bound the 5% quantile; that takes {GUARDED}.")
     if rule.oops_ceiling is not None and figures["oops_q95"] is None:
-        reasons.append("Trained classes are absent, but there is no oops to hold against its ceiling.")
-    return ("provisional" if reasons else "pass"), reasons
+        doubts.append("Trained classes are absent, but there is no oops to hold against its ceiling.")
+    return ("provisional" if doubts else "pass"), doubts
+
+
+def _apart(value: float, limit: float) -> tuple[str, str]:
+    """With enough digits to show that they differ, where they do."""
+    digits = next((digits for digits in range(3, 8) if round(value, digits) != round(limit, digits)), 3)
+    return f"{value:.{digits}f}", f"{limit:.{digits}f}"
 
 
 def _judge_part(rule: Rule, scores: Scores, oops: Scores | None, planned: int) -> tuple[Status, list[str]]:

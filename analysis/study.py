@@ -12,6 +12,8 @@ from .candidate import Candidate
 from .decomposition import Decomposition
 from .errors import AnalysisError, StoreError
 from .matched import binding_measure, comparable, declared_rows, hyperparameters
+from .segments import SegmentScores
+from .segments.stored import segment_scores
 from .statistics import Correlation, Superiority, superiority
 from .store import format as fmt
 from .store.declaration import Declaration
@@ -76,6 +78,10 @@ class Study:
     def confusion(self, run_id: str, scored_on: str = fmt.HELDOUT) -> pd.DataFrame:
         """Rows are true classes, those never trained last; columns are the trained classes."""
         return self.scoring(run_id, scored_on).confusion
+
+    def segments(self, run_id: str, scored_on: str = fmt.HELDOUT) -> SegmentScores:
+        """The run's activity records and their measures, in a study judged by `segment_f1`."""
+        return segment_scores(self.scoring(run_id, scored_on))
 
     def curves(self, run_id: str) -> pd.DataFrame:
         """A row for each epoch. It also works for a run that is still training."""

@@ -1,14 +1,14 @@
 """CSV files in which users' text stays text when a spreadsheet opens them."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
+def write_csv(frame: pd.DataFrame, path: str | Path | TextIO) -> None:
     """Writes the columns, not the index. Text that a spreadsheet would run gets an apostrophe before it.
 
     Numbers are untouched, negative ones too. Spreadsheets need the byte-order mark to read UTF-8;

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ..analysis import StoreError
+from ..analysis.segments import Decoder
 from ..analysis.store import format as fmt
 from ..analysis.store.declaration import Declaration, DeclaredCampaign
 from ..analysis.store.scoring import Scoring
@@ -23,6 +24,7 @@ from .cluster.messages import Event, Scored, ScoreJob
 from .cluster.pool import Pool
 from .dispatch import Dispatcher
 from .material import Recent
+from .records import Track
 from .tracking.writer import Writer
 
 _RUNS_PER_JOB = 16
@@ -74,22 +76,36 @@ class Ageing:
 
     def job_data(
         self, configuration: Configuration, later: DeclaredCampaign, pool: Pool
-    ) -> tuple[tuple[object, IntArray], Callable[[Predictions], Scoring]]:
+    ) -> tuple[tuple[object, IntArray], Callable[[Predictions, StoredRun], Scoring]]:
         samples, stage = self.campaigns[later.campaign], self.declaration.stage(later.trained_under)
         assert stage is not None
         key = (later.campaign, preparation_key(configuration))
         sequences = self._sequences.get(key, lambda: prepare(samples, configuration))
         recordings = scored_recordings(samples, stage)[0]
         windows = cut_windows(sequences.bounds, sequences.labels, configuration.window)
-        windows = windows[
-            (windows.labels >= 0) & recordings[sequences.recording[sequences.containing(windows.starts)]]
-        ]
+        chosen = recordings[sequences.recording[sequences.containing(windows.starts)]]
+        windows = windows[chosen & ((windows.labels >= 0) | stage.decodes)]
         data = scored_windows(
             samples, sequences, windows, recordings, stage.trained, configuration.window.length
         )
-        score = scorer(
+        count = scorer(
             samples, data, later.campaign, stage.trained, stage.held_out, self.declaration.tolerated
         )
+        background = self.declaration.config.get("protocol.background")
+        track = (
+            Track.of(samples, sequences, data, configuration, stage.trained, background)
+            if stage.decodes
+            else None
+        )
+
+        def score(answer: Predictions, run: StoredRun) -> Scoring:
+            if track is None:
+                return count(answer)
+            frozen = self.writer.study.source.artifact(run.run_id, fmt.scoring_file(fmt.HELDOUT)) or b""
+            return track.decoded(
+                count(answer), answer, Decoder(**Scoring.from_bytes(frozen).about.decoder or {})
+            )
+
         return (pool.share(sequences.values), windows.starts), score
 
 
@@ -99,7 +115,7 @@ class _Scoring:
     configuration: Configuration
     runs: Mapping[str, StoredRun]
     lacking: tuple[DeclaredCampaign, ...]
-    scorers: dict[str, Callable[[Predictions], Scoring]] = field(default_factory=dict)
+    scorers: dict[str, Callable[[Predictions, StoredRun], Scoring]] = field(default_factory=dict)
 
     @property
     def keys(self) -> list[str]:
@@ -118,12 +134,16 @@ class _Scoring:
         weights = {
             key: stored_weights(self.ageing.writer.study.source, self.runs[key], self.network) for key in keys
         }
-        return ScoreJob(self.configuration, len(stage.trained), weights, data)
+        return ScoreJob(
+            self.configuration, len(stage.trained), weights, data, keep_probabilities=stage.decodes
+        )
 
     def handle(self, event: Event, pool: Pool) -> str | None:
         if not isinstance(event, Scored):
             return None
-        scorings = {key: self.scorers[key](answer) for key, answer in event.predictions.items()}
+        scorings = {
+            key: self.scorers[key](answer, self.runs[event.key]) for key, answer in event.predictions.items()
+        }
         self.ageing.writer.add_scorings(self.runs[event.key].run_id, scorings)
         return event.key
 

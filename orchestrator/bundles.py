@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..analysis.store.format import DEVELOPMENT
 from ..analysis.store.record import RunRecord
 from ..analysis.store.scoring import ScoredData, Scoring
 from ..trainers.configuration import Configuration
@@ -12,8 +13,10 @@ from ..trainers.data.partition import ScoredWindows
 from ..trainers.data.samples import BLOCK, Samples
 from ..trainers.data.stages import Groups, Stage, groups_in
 from ..trainers.task import Predictions, Task
+from .errors import ConfigError
 from .identity import run_key, salted_seed
 from .material import Material
+from .records import Track
 
 _MOST_GROUPS = 50  # on one axis, that each get a score of their own
 
@@ -80,16 +83,33 @@ def stage_bundle(
 def prepare_stage(material: Material, configuration: Configuration, stage: Stage) -> Prepared:
     sides = material.partition(configuration, stage)
     starts = {name: data.windows.starts for name, data in sides.scored.items()}
-    values = material.sequences(configuration).values
+    sequences = material.sequences(configuration)
     scorers = {
         name: scorer(material.samples, data, name, stage.trained, stage.held_out, material.tolerated)
         for name, data in sides.scored.items()
     }
-    return Prepared(
-        Task(configuration, values, len(stage.trained), sides.train, sides.stopping, starts),
-        sides.measured_overlap,
-        lambda predictions: {name: scorers[name](answer) for name, answer in predictions.items()},
-    )
+    tracks = {}
+    if stage.continuous:
+        if configuration.train.stop_on == "heldout":
+            raise ConfigError(
+                "The decoder of segment_f1 is tuned on the stopping set. Leave train.stop_on out."
+            )
+        given = (configuration, stage.trained, stage.background)
+        tracks = {
+            name: Track.of(material.samples, sequences, data, *given, whole=name != DEVELOPMENT)
+            for name, data in sides.scored.items()
+        }
+
+    def score(predictions: Mapping[str, Predictions]) -> dict[str, Scoring]:
+        scorings = {name: scorers[name](answer) for name, answer in predictions.items()}
+        if not tracks:
+            return scorings
+        decoder = tracks[DEVELOPMENT].tune(predictions[DEVELOPMENT], stage.background)
+        return {name: tracks[name].decoded(one, predictions[name], decoder) for name, one in scorings.items()}
+
+    sizes = (len(stage.trained), sides.train, sides.stopping, starts)
+    task = Task(configuration, sequences.values, *sizes, keep_probabilities=stage.continuous)
+    return Prepared(task, sides.measured_overlap, score)
 
 
 def scorer(

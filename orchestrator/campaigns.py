@@ -28,7 +28,7 @@ def with_campaigns(
 ) -> Declaration:
     """Campaigns of earlier declarations stay while the models' data and split do: a study does not pass
     again because a campaign that it failed is no longer named."""
-    if reserved := [name for name in later if name in (fmt.HELDOUT, fmt.SELECTION)]:
+    if reserved := [name for name in later if name in (fmt.HELDOUT, fmt.SELECTION, fmt.DEVELOPMENT)]:
         raise ConfigError(
             f'A campaign cannot be called "{reserved[0]}", which names another data set. Rename it.'
         )

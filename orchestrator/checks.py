@@ -20,7 +20,7 @@ def check_windows(material: Material, configurations: Iterable[Configuration]) -
         if partition_key(configuration) not in windows:
             windows.add(partition_key(configuration))
             for stage in material.design.stages:
-                material.partition(configuration, stage)
+                prepare_stage(material, configuration, stage)
 
 
 def check_models(material: Material, configurations: Iterable[Configuration]) -> None:

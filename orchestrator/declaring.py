@@ -45,7 +45,11 @@ def study_declaration(config: Config, material: Material, history: Sequence[Decl
 
 def rule_for(protocol: ProtocolSpec, present: Sequence[str], trained: Sequence[str]) -> Rule:
     limits = {"k": protocol.k, "floor": protocol.floor, "recall_floor": protocol.recall_floor}
-    return decision_rule(len(present), trained=len(trained), **limits)
+    if protocol.measure == "precision_present":
+        return decision_rule(len(present), trained=len(trained), **limits)
+    # Missed and false records both lower F1, so it needs neither the recall guard nor that of oops.
+    floor = protocol.floor or 0.0
+    return Rule(decision_rule(len(present)).classes, 0.0, floor, floor, measure=protocol.measure)
 
 
 def declare(writer: Writer, declaration: Declaration) -> int:

@@ -9,7 +9,7 @@ from ..trainers.data.reading import read_table
 from ..trainers.data.samples import BLOCK
 from ..trainers.data.table import Table
 from ..trainers.data.watch import watch_frame
-from ..trainers.errors import InputError
+from ..trainers.errors import MissingGroup
 from ..trainers.wording import listed
 from .config.config import Config
 from .errors import ConfigError
@@ -18,7 +18,7 @@ from .errors import ConfigError
 def load_table(config: Config, frame: pd.DataFrame | None = None, labelled: bool = True) -> Table:
     """`frame` stands in for `data.path`."""
     named = (*(config.protocol.axes or ()), *config.protocol.rotate)
-    axes = [axis for axis in dict.fromkeys(named) if axis not in ("recording", BLOCK)] if labelled else []
+    axes = [axis for axis in dict.fromkeys(named) if axis not in ("recording", BLOCK)]
     if frame is None and config.builtin is not None:
         simulated = config.builtin == "mine"
         table = read_table(
@@ -45,17 +45,14 @@ def load_like(
     config = config if config.data.channels else replace(config, data=replace(config.data, channels=channels))
     try:
         table = load_table(config, frame, labelled)
-    except InputError:
-        columns = {
-            role: name
-            for role, name in config.data.columns.items()
-            if role == "time" or labelled and role == "label"
-        }
-        bare = replace(config.protocol, axes=None, rotate=())
-        table = load_table(
-            replace(config, protocol=bare, data=replace(config.data, columns=columns)), frame, labelled
-        )
-        table = replace(table, notes=(*table.notes, "Some of the study's group columns are missing here."))
+    except MissingGroup as error:
+        if error.role == "label":
+            raise
+        columns = {role: name for role, name in config.data.columns.items() if role != error.role}
+        axes = tuple(axis for axis in config.protocol.axes or () if axis != error.role)
+        protocol = replace(config.protocol, axes=axes or None, rotate=())
+        fewer = replace(config, protocol=protocol, data=replace(config.data, columns=columns))
+        return load_like(fewer, channels, labelled, frame)
     if len(table.channels) != len(channels):
         raise ConfigError(
             f"data.channels gives {listed(table.channels)}, but the model needs {listed(channels)}."

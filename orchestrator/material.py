@@ -1,7 +1,7 @@
 """A study's data, read once and cut on demand for each configuration and stage."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from ..trainers.configuration import Configuration
@@ -15,7 +15,9 @@ from ..trainers.data.samples import Samples
 from ..trainers.data.sequences import Sequences
 from ..trainers.data.stages import Groups, Stage
 from ..trainers.data.table import Table
+from ..trainers.wording import listed
 from .config.config import Config
+from .errors import ConfigError
 from .identity import config_hash
 
 T = TypeVar("T")
@@ -56,6 +58,8 @@ class Material:
             refuse_trained(samples, hashes)
         design = design_stages(training, protocol.axes, holdout, protocol.select_on, protocol.seed)
         refuse_excerpts(design.samples, list(design.stages[1:]))
+        if protocol.measure == "segment_f1":
+            design = _continuous(design, protocol.background)
         rules = config.data.label_rules(training.groups(CAMPAIGN))
         return cls(design, later, neighbours(config, everything.classes), rules, hashes, table.simulated)
 
@@ -76,6 +80,15 @@ class Material:
             return partition(self.samples, self.sequences(configuration), stage, configuration)
 
         return self._partitions.get((partition_key(configuration), stage.split), make)
+
+
+def _continuous(design: Design, background: str | None) -> Design:
+    """The scattered windows of `random` make no records, so that stage stays as it is."""
+    classes, (random, *structural) = design.samples.classes, design.stages
+    if background is not None and background not in classes:
+        raise ConfigError(f'protocol.background is "{background}", but the classes are {listed(classes)}.')
+    stages = (replace(stage, continuous=True, background=background) for stage in structural)
+    return replace(design, stages=(random, *stages))
 
 
 def partition_key(configuration: Configuration) -> tuple[Any, ...]:

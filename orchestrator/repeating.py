@@ -37,7 +37,9 @@ def rotated_stages(protocol: ProtocolSpec, material: Material) -> Iterator[Stage
         stages = (
             structural_stage(samples, {axis: (group,)}, {}, protocol.seed) for group in samples.groups(axis)
         )
-        yield from (stage for stage in stages if len(stage.present) > 1)
+        yield from (
+            stage.scored_like(material.design.stages[-1]) for stage in stages if len(stage.present) > 1
+        )
 
 
 def rotation_bundles(

@@ -54,6 +54,7 @@ def replay(
     stage = material.design.stage(RANDOM)
     if record.stage != RANDOM:
         stage = structural_stage(material.samples, record.held_out, record.selection, stage.seed)
+        stage = stage.scored_like(material.design.stages[-1])
     prepared = prepare_stage(material, configuration, stage)
 
     device = "cuda" if record.environment.get("device") == "cuda" and visible_gpus() else "cpu"

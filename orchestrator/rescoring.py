@@ -10,6 +10,7 @@ from ..analysis.store.declaration import Declaration
 from ..trainers.data.campaigns import CAMPAIGN, by_campaign
 from ..trainers.data.copies import refuse_trained
 from ..trainers.data.features import prepare
+from ..trainers.data.reading.finding import split_pattern
 from ..trainers.data.samples import Samples
 from ..trainers.wording import listed
 from .ageing import Ageing, unscored
@@ -63,7 +64,7 @@ def rescore(
 
 def _later_campaigns(config: Config, declaration: Declaration, campaign: str | None) -> dict[str, Samples]:
     assert config.data.path is not None
-    constants = {**config.data.constants, CAMPAIGN: campaign or config.data.path.stem}
+    constants = {**config.data.constants, CAMPAIGN: campaign or split_pattern(config.data.path)[0].stem}
     config = replace(config, data=replace(config.data, constants=constants))
     samples = Samples.of(load_like(config, declaration.channels))
     names = samples.groups(CAMPAIGN)

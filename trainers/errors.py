@@ -7,3 +7,11 @@ class InputError(ValueError):
 
 class UserCodeError(InputError):
     """The user's own model or feature function failed. The message holds their traceback."""
+
+
+class MissingGroup(InputError):
+    """A group column that the settings name is not in the data."""
+
+    def __init__(self, message: str, role: str) -> None:
+        super().__init__(message)
+        self.role = role

@@ -44,7 +44,14 @@ def network_logits(network: nn.Module, feed: Feed, starts: Tensor, precision: st
     """[len(starts), classes], without dropout or gradients."""
     network.eval()
     with torch.no_grad(), autocast(precision, feed.device):
-        return torch.cat([network(feed(batch)).float() for batch in starts.split(feed.scoring_batch)])
+        size = feed.scoring_batch
+        first = network(feed(starts[:size]))
+        # One array: small pieces kept between large allocations fragment the heap, by gigabytes.
+        logits = torch.empty(len(starts), first.shape[1], device=first.device)
+        logits[:size] = first
+        for start in range(size, len(starts), size):
+            logits[start : start + size] = network(feed(starts[start : start + size]))
+    return logits
 
 
 def fit_network(task: Task, feed: Feed, member: Member, listener: Listener) -> Fit:

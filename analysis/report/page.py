@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from ..errors import AnalysisError
 from ..study import Study
-from . import ageing, classes, judgement, record, search, uncertainty
+from . import activity, ageing, classes, judgement, record, search, uncertainty
 from .evidence import Evidence
 from .formats import FILTERS
 
@@ -35,6 +35,7 @@ SECTIONS = (
     Section("overlap", "Overlap", search.overlap),
     Section("hyperparameters", "Hyperparameter importance and effects", search.hyperparameters),
     Section("confusion", "Confusion matrices", classes.confusion),
+    Section("activity", "Activity records", activity.activity),
     Section("ageing", "Ageing", ageing.ageing),
     Section("rotation", "Each group held out in turn", uncertainty.rotation),
     Section("budget", "Uncertainty budget", uncertainty.budget),

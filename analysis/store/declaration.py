@@ -23,6 +23,11 @@ class DeclaredStage:
     rule: Rule | None = None  # None for `random`, which gets no verdict
     notes: tuple[str, ...] = ()
 
+    @property
+    def decodes(self) -> bool:
+        """Whether its verdict binds activity records instead of windows."""
+        return self.rule is not None and self.rule.measure == "segment_f1"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble:

@@ -25,6 +25,7 @@ CHECKPOINT = "checkpoint.safetensors"
 
 HELDOUT = "heldout"
 SELECTION = "selection"
+DEVELOPMENT = "development"  # what the decoder of activity records is tuned on
 RANDOM = "random"
 CROSS_TIME = "cross_time"
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..errors import StoreError
 from ..measures import measures
+from ..segments.stored import segment_f1
 from .declaration import Groups
 from .documents import from_json, to_json
 
@@ -31,6 +32,7 @@ class ScoredData:
     )  # a table, by column: the groups of each scored recording
     group_classes: Mapping[str, Groups] = field(default_factory=dict)  # axis -> group -> its present classes
     tolerated: Groups | None = None
+    decoder: Mapping[str, Any] | None = None  # where the windows were decoded into activity records
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Scoring:
     def measures(self) -> dict[str, float]:
         """Those that exist, from the stored matrix."""
         found = self._measures(self.counts, self.about.present, self.about.tolerated)
+        if self.about.decoder is not None:
+            found["segment_f1"] = segment_f1(self)
         return {name: value for name, value in found.items() if value is not None}
 
     def group_scores(self) -> dict[str, dict[str, float]]:

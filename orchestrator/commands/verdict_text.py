@@ -54,7 +54,9 @@ def print_verdict(verdict: Verdict, searched: list[str]) -> None:
         )
     for stage in verdict.stages:
         n = str(stage.n) if stage.n == stage.planned else f"{stage.n}/{stage.planned}"
-        figures = map(number, (stage.median, stage.q05, stage.q05_lower_bound, stage.threshold, stage.chance))
+        figures = map(
+            number, (stage.median, stage.q05, stage.q05_lower_bound, stage.threshold, stage.chance or None)
+        )
         groups = Text(describe_groups(stage.held_out, 3))
         table.add_row(Text(stage.title), groups, n, *figures, Text(stage.status, _COLOURS[stage.status]))
     out.print()
@@ -86,12 +88,12 @@ def _across(study: Study) -> Iterator[str]:
     for gap in study.optimism_gaps().to_dict("records"):
         name = f"Optimism gap, random (overlap {span}) − {gap['stage']}"
         if math.isnan(gap["median"]):
-            yield f"{name}: not estimable ({gap['reason']})"
+            yield f"{name}: {gap['reason']}"
         else:
             yield f"{name}: {gap['median']:+.3f} [{number(gap['low'], '+.3f')}, {number(gap['high'], '+.3f')}], {gap['pairs']} pairs"
     for rank in study.rank_transfer().query("subset == 'all'").to_dict("records"):
         name = f"Rank correlation, {rank['stage_a']} with {rank['stage_b']}"
         if math.isnan(rank["rho"]):
-            yield f"{name}: not estimable ({rank['reason']})"
+            yield f"{name}: {rank['reason']}"
         else:
             yield f"{name}: ρ = {rank['rho']:+.2f} (p = {number(rank['p'], '.2g')}, {rank['n']} configurations)"

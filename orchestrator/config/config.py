@@ -7,6 +7,7 @@ from typing import Any
 
 from ...trainers.configuration import Configuration
 from ...trainers.data.mine import MineSpec
+from ...trainers.data.reading.finding import split_pattern
 from ...trainers.data.spec import DataSpec
 from .conformal import ConformalSpec
 from .places import ClusterSpec, TrackingSpec
@@ -36,7 +37,8 @@ class Config:
     @classmethod
     def of(cls, values: Mapping[str, Any], code_folders: Sequence[Path], name: str | None = None) -> "Config":
         data = build(DataSpec, "data", values)
-        name = name or values.get("data.builtin") or (data.path.stem if data.path else "study")
+        given = data.path or data.manifest
+        name = name or values.get("data.builtin") or (split_pattern(given)[0].stem if given else "study")
         return cls(
             study=values.get("study") or Path.cwd() / "studies" / name,
             data=data,

@@ -54,6 +54,8 @@ class ProtocolSpec:
     holdout: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     campaign_order: tuple[str, ...] = ()
     select_on: str | None = None
+    measure: Literal["precision_present", "segment_f1"] = "precision_present"
+    background: str | None = None  # the class that makes no activity record
     k: float | None = None
     floor: float | None = None
     recall_floor: float | None = None
@@ -71,6 +73,14 @@ class ProtocolSpec:
         )
         require(self.seed >= 0, "protocol.seed", self.seed, "at least 0")
         require(self.rotate_repeats > 1, "protocol.rotate_repeats", self.rotate_repeats, "2 or more")
+        if self.measure == "segment_f1" and (self.floor is None or self.k or self.recall_floor):
+            raise ConfigError(
+                "segment_f1 has no chance level. Declare protocol.floor, and neither k nor recall_floor."
+            )
+        if self.measure == "segment_f1":
+            require(0 < (self.floor or 0) < 1, "protocol.floor", self.floor, "between 0 and 1")
+        elif self.background is not None:
+            raise ConfigError("protocol.background has no effect without protocol.measure=segment_f1.")
         if self.axes is not None:
             shown = f"[{', '.join(self.axes)}]"
             require(

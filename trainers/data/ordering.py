@@ -9,12 +9,9 @@ from ..wording import listed
 
 _DATES = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%Y %m", "%m %Y", "%d %m %y", "%m %d %y"),
-    *(
-        form.replace("M", month)
-        for form in ("M %Y", "%Y M", "%d M %Y", "M %d %Y", "%Y M %d", "M %y", "%d M %y", "M")
-        for month in ("%b", "%B")
-    ),
+    *("%b %Y", "%Y %b", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %y", "%d %b %y", "%b"),
 )
+_MONTHS = "january february march april may june july august september october november december"
 _SEASONS = {"spring": 1, "summer": 2, "autumn": 3, "fall": 3, "winter": 4}
 
 
@@ -43,10 +40,12 @@ def in_time_order(campaigns: Iterable[str], declared: Sequence[str] = ()) -> lis
 
 
 def _by_date(names: list[str], form: str) -> list[str] | None:
+    def date(name: str) -> datetime:
+        words = re.findall(r"\d+|[^\W\d_]+", name.lower())
+        return datetime.strptime(" ".join(word[:3] if word in _MONTHS else word for word in words), form)
+
     try:
-        return sorted(
-            names, key=lambda name: datetime.strptime(" ".join(re.findall(r"\d+|[^\W\d_]+", name)), form)
-        )
+        return sorted(names, key=date)
     except ValueError:
         return None
 

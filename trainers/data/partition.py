@@ -9,6 +9,7 @@ from ..arrays import BoolArray, IntArray
 from ..configuration import Configuration, WindowSpec
 from ..errors import InputError
 from ..wording import listed
+from .continuous import development_windows
 from .samples import Samples
 from .sequences import Sequences
 from .stages import RANDOM, Stage
@@ -40,21 +41,26 @@ def partition(
     samples: Samples, sequences: Sequences, stage: Stage, configuration: Configuration
 ) -> Partition:
     spec = configuration.window
-    windows = labelled_windows(samples, sequences, spec)
+    every = every_window(samples, sequences, spec)
+    windows = every[every.labels >= 0]
     recording = sequences.recording[sequences.containing(windows.starts)]
     stops = configuration.model.is_network and configuration.train.stop_on == "stopping"
+    stops |= stage.continuous
     if stage.name == RANDOM:
         rank = np.random.default_rng(stage.seed).permutation(len(windows)) / len(windows)
         cut = _RANDOM_SHARE + stops * SHARE * (1 - _RANDOM_SHARE)
         heldout, train = windows[rank < _RANDOM_SHARE], windows[rank >= cut]
         stopping = windows[(rank >= _RANDOM_SHARE) & (rank < cut)]
     else:
-        heldout, train = windows[stage.scored[recording]], windows[stage.training[recording]]
+        train = windows[stage.training[recording]]
         stopping = train[np.zeros(len(train), dtype=bool)]
         if stops and len(train):
             train, stopping = cut_stopping(
                 train, recording[stage.training[recording]], spec.length, stage.seed
             )
+        if stage.continuous:
+            windows, recording = every, sequences.recording[sequences.containing(every.starts)]
+        heldout = windows[stage.scored[recording]]
     scored = {
         "heldout": scored_windows(samples, sequences, heldout, stage.scored, stage.trained, spec.length)
     }
@@ -69,6 +75,13 @@ def partition(
     learnt = covered(train.starts, spec.length, len(sequences.values))
     if stage.name != RANDOM:
         require_apart(stage.name, [train, stopping, *(data.windows for data in scored.values())], spec.length)
+    if stage.continuous:
+        tuning = development_windows(sequences, every, train, stopping, spec.length)
+        used = np.isin(
+            np.arange(len(stage.training)), sequences.recording[sequences.containing(tuning.starts)]
+        )
+        require_apart(stage.name, [train, tuning, *(data.windows for data in scored.values())], spec.length)
+        scored["development"] = scored_windows(samples, sequences, tuning, used, stage.trained, spec.length)
     overlap = float(share_inside(heldout.starts, spec.length, learnt).mean())
     train, stopping = (recoded(part, samples.classes, stage.trained) for part in (train, stopping))
     if configuration.model.is_network and not stops:
@@ -77,13 +90,18 @@ def partition(
 
 
 def labelled_windows(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Windows:
+    windows = every_window(samples, sequences, spec)
+    return windows[windows.labels >= 0]
+
+
+def every_window(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Windows:
     windows = cut_windows(sequences.bounds, sequences.labels, spec)
     if not len(windows):
         raise InputError(
             f"window.length is {spec.length}, but the longest sequence of {samples.source} has "
             f"{np.diff(sequences.bounds).max()} samples. Shorten the window, or check data.rate and data.max_gap."
         )
-    return windows[windows.labels >= 0]
+    return windows
 
 
 def scored_windows(

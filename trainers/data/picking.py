@@ -20,6 +20,9 @@ def pick_groups(
 
     `scored` and `training` [recordings] are where each side may come from.
     """
+    named = {name: place for place, name in enumerate(candidates)}
+    if axis == "recording":
+        candidates = _spread(samples, candidates)
     place = pd.Index(candidates, dtype=object).get_indexer(samples.recordings[axis])
 
     def holding(side: BoolArray) -> BoolArray:
@@ -40,4 +43,13 @@ def pick_groups(
         best = remaining.pop(0 if shared(remaining[:1])[0] == most else int(shared(remaining).argmax()))
         have, left = have | gives[best], left - takes[best]
         chosen.append(best)
-    return tuple(candidates[index] for index in sorted(chosen))
+    return tuple(sorted((candidates[index] for index in chosen), key=named.__getitem__))
+
+
+def _spread(samples: Samples, recordings: Sequence[str]) -> list[str]:
+    """Recordings are often named after their class, so going by name alone would empty the first class.
+    In this order every class gives its share."""
+    counts = pd.DataFrame(samples.class_counts).groupby(samples.recordings["recording"].to_numpy()).sum()
+    main = pd.Series(counts.loc[list(recordings)].to_numpy().argmax(axis=1))
+    turn = (main.groupby(main).cumcount() + 0.5) / main.map(main.value_counts())
+    return [recordings[index] for index in np.argsort(turn.to_numpy(), kind="stable")]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -29,11 +29,17 @@ class Stage:
     selecting: BoolArray | None  # None unless this stage selects on groups of its own
     trained: tuple[str, ...]
     present: tuple[str, ...]
+    continuous: bool = False  # it scores every window and has development data, to decode activity records
+    background: str | None = None
+
+    def scored_like(self, other: "Stage") -> "Stage":
+        return replace(self, continuous=other.continuous, background=other.background)
 
     @property
     def split(self) -> str:
         """With the data's fingerprint, it fixes every side."""
         definition = [self.name, list(self.held_out.items()), self.selection, self.seed]
+        definition += ["continuous", self.background] if self.continuous else []
         return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
 
 

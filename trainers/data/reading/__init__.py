@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ...errors import InputError
+from ...errors import InputError, MissingGroup
 from .. import limits
 from ..spec import DataSpec
 from ..table import ROLES, Table
@@ -96,11 +96,12 @@ def _check_roles(
     for role in roles:
         elsewhere = role == "label" and spec.intervals is not None
         if labelled and spec.columns.get(role) and role not in present and not elsewhere:
-            raise InputError(f'data.columns.{role} names "{spec.columns[role]}", but {has}.')
+            raise MissingGroup(f'data.columns.{role} names "{spec.columns[role]}", but {has}.', role)
         if role in axes and role != "recording" and role not in filled:
-            raise InputError(
+            raise MissingGroup(
                 f'protocol.axes names "{role}", but no row has one; {has}. '
-                f"Name its column in data.columns.{role}, or put {{{role}}} in data.path."
+                f"Name its column in data.columns.{role}, or put {{{role}}} in data.path.",
+                role,
             )
     if labelled and "label" not in present and spec.intervals is None:
         raise InputError(

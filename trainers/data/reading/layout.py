@@ -105,7 +105,8 @@ def _known(row: Row) -> int:
 def _is_units(row: Row, numeric: Sequence[int]) -> bool:
     cells = [row[column].strip() for column in numeric if column < len(row)]
     units = [cell for cell in cells if cell and (is_unit(cell) or (cell[0] in "([" and cell[-1] in ")]"))]
-    return bool(units) and not any(_is_numeric(row, column) for column in numeric)
+    dashes = "-" in cells and {cell.strip() for cell in row} <= {"", "-"}
+    return (bool(units) or dashes) and not any(_is_numeric(row, column) for column in numeric)
 
 
 def header_of(name: str, rows: Sequence[Row], layout: Layout, spec: DataSpec, journal: Journal) -> Header:

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: install demo test test-slow check bench
+
+install: $(READY)
+
+# torch goes first and by its exact version, so that pip takes a local build where there is one.
+$(READY): pyproject.toml constraints.txt $(wildcard setup.py trainers/fused/*.c trainers/fused/*.h)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet $$(grep '^torch==' constraints.txt)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/trueshift run example=watch
+
+test: $(READY)
+	$(BIN)/python -m pytest -q -m 'not slow'
+
+test-slow: $(READY)
+	$(BIN)/python -m pytest -q -m slow -rs
+
+check: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+
+bench: $(READY)
+	for name in training memory trials store; do $(BIN)/python benchmarks/$$name.py || exit 1; done

@@ -1,0 +1,39 @@
+"""`trueshift export`"""
+
+import argparse
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from .arguments import add_code, add_study
+from .output import add_json_flag, print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_study(parser)
+    parser.add_argument("out", type=Path, metavar="OUT", help="a new folder for the model")
+    parser.add_argument(
+        "--stage", help="the ensemble to take it from (default: that of the stage that selected)"
+    )
+    parser.add_argument(
+        "--allow-failed", "--force", action="store_true", help="export although the verdict is fail"
+    )
+    add_code(parser)
+    add_json_flag(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from ..exporting import export
+
+    with redirect_stdout(sys.stderr):
+        model = export(
+            arguments.study, arguments.out, arguments.stage, arguments.allow_failed, arguments.code
+        )
+    if arguments.json:
+        print_json(model)
+    else:
+        print(
+            f"Exported run {model.run_id} of {model.stage} to {arguments.out}. The verdict is {model.status}."
+        )
+        print(f"Model card: {arguments.out / 'MODEL_CARD.md'}")
+    return 0

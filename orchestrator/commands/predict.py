@@ -1,0 +1,41 @@
+"""`trueshift predict`"""
+
+import argparse
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from .arguments import add_code
+from .output import add_json_flag, print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a folder written by `trueshift export`")
+    parser.add_argument("data", metavar="DATA", help="recordings, with or without labels")
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="data.* keys, where these files differ"
+    )
+    parser.add_argument(
+        "-o", "--out", type=Path, metavar="FILE", help="a new CSV file (default: standard output)"
+    )
+    add_code(parser)
+    add_json_flag(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from ...analysis.tables import write_csv
+    from ..errors import ConfigError
+    from ..shipped import Model
+
+    if arguments.out is not None and arguments.out.exists():
+        raise ConfigError(f"{arguments.out} exists, and is not overwritten. Choose a new name.")
+    with redirect_stdout(sys.stderr):
+        model = Model(arguments.model, arguments.code)
+        answer = model.predict(arguments.data, overrides=arguments.overrides)
+    for what, count in answer.attrs["counts"].items():
+        print(f"note: {what}: {count:,}", file=sys.stderr)
+    if arguments.out is not None or not arguments.json:
+        write_csv(answer, arguments.out or sys.stdout)
+    if arguments.json:
+        print_json({"classes": model.description.classes, "predictions": answer})
+    return 0

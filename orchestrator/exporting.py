@@ -1,0 +1,117 @@
+"""Writes one member of an ensemble as a model to ship."""
+
+import shutil
+import tempfile
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+
+from ..analysis import Study, Verdict
+from ..analysis.members import find_members
+from ..analysis.store import format as fmt
+from ..analysis.store.client import quieten_mlflow
+from ..analysis.store.declaration import Declaration
+from ..analysis.store.documents import to_json
+from ..analysis.store.source import StoredRun
+from ..trainers.wording import listed
+from .ageing import stored_weights
+from .config.config import CODE_FOLDERS, Config
+from .config.training import make_configuration
+from .errors import ConfigError
+from .model_card import model_card
+from .restoring import trained_declaration
+from .shipped import DESCRIPTION, SOURCE, VERSION, Description
+
+_LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn", "safetensors", "skops")
+
+
+def export(
+    study: str | PathLike[str],
+    out: str | PathLike[str],
+    stage: str | None = None,
+    allow_failed: bool = False,
+    code: Path | None = None,
+) -> Description:
+    """Writes an MLflow model into the new folder `out`. The stage is by default the one that selected."""
+    opened, out = Study.open(study), Path(out).absolute()
+    declaration, verdict = trained_declaration(opened), opened.verdict()
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise ConfigError(f"{out} exists and is not an empty folder. Choose a new one.")
+    if verdict.status == "fail" and not allow_failed:
+        failed = listed(one.title for one in verdict.stages if one.status == "fail")
+        raise ConfigError(
+            f"The verdict is fail ({failed}). To export the model all the same, add --allow-failed."
+        )
+    run = _member(opened, declaration, stage or declaration.select_on or "")
+    record = opened.record(run.run_id)
+    reading = {
+        key: value
+        for key, value in declaration.config.items()
+        if key.startswith("data.") or key == CODE_FOLDERS
+    }
+    description = Description(
+        version=VERSION,
+        study=opened.name,
+        run_id=run.run_id,
+        stage=record.stage,
+        status=verdict.status,
+        hyperparameters=record.hyperparameters,
+        channels=record.channels,
+        classes=record.classes,
+        axes=tuple(declaration.config.get("protocol.axes") or ()),
+        config={
+            key: value
+            for key, value in reading.items()
+            if key not in ("data.path", "data.manifest", "data.intervals")
+        },
+    )
+    configuration = make_configuration(record.hyperparameters, Config.restore(reading, {}, code).code)
+    network = configuration.model.is_network
+    files = {
+        DESCRIPTION: to_json(description),
+        fmt.WEIGHTS[network]: stored_weights(opened.source, run, network) or b"",
+    }
+    for own in (configuration.model.code, configuration.features.code):
+        files |= {f"{SOURCE}/{name}": text.encode() for name, text in (own.sources if own else {}).items()}
+    _write(out, files, model_card(description, declaration, verdict), verdict)
+    return description
+
+
+def _member(study: Study, declaration: Declaration, stage: str) -> StoredRun:
+    """The first that did not diverge. The verdict bounds a training drawn blindly, not the best-looking one."""
+    names = [one.name for one in declaration.structural]
+    if stage not in names:
+        raise ConfigError(f'--stage is "{stage}", but the ensembles are those of {listed(names)}.')
+    members = find_members(study.snapshot(), declaration, stage, fmt.HELDOUT).runs
+    run = next((run for run in members if run.tags.get("outcome") != "diverged"), None)
+    if run is None:
+        raise ConfigError(
+            f"{stage} has no finished repeat with sound weights. Finish the study with `trueshift run`."
+        )
+    return run
+
+
+def _write(out: Path, files: dict[str, bytes], card: str, verdict: Verdict) -> None:
+    """Built aside and then moved in, so that there is never half a model."""
+    quieten_mlflow()
+    import mlflow.pyfunc
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
+        content, model = Path(scratch, "model"), Path(scratch, "made")
+        for name, data in files.items():
+            (content / name).parent.mkdir(parents=True, exist_ok=True)
+            (content / name).write_bytes(data)
+        # trueshift is not among the requirements: under that name an index would serve a stranger's package.
+        requirements = [f"{name}=={version(name).partition('+')[0]}" for name in _LIBRARIES]
+        mlflow.pyfunc.save_model(
+            str(model),
+            loader_module="trueshift.orchestrator.shipped",
+            data_path=str(content),
+            pip_requirements=requirements,
+            metadata={"verdict": verdict.status, "candidate": verdict.candidate},
+        )
+        (model / "MODEL_CARD.md").write_text(card, encoding="utf-8")
+        if out.exists():
+            out.rmdir()
+        shutil.move(model, out)

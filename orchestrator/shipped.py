@@ -1,0 +1,100 @@
+"""An exported model, and its use on recordings. MLflow loads it through `_load_pyfunc`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..analysis.store import format as fmt
+from ..analysis.store.documents import from_json
+from ..trainers.classifier import load_classifier
+from ..trainers.data.features import prepare
+from ..trainers.data.partition import every_window
+from ..trainers.data.samples import Samples
+from .config.config import Config
+from .config.training import make_configuration
+from .errors import ConfigError
+from .loading import load_like
+from .restoring import for_other_data
+
+VERSION = 1
+DESCRIPTION = "model.json"
+SOURCE = "source"  # the user's own files
+_CONTENT = "data/model"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    version: int
+    study: str
+    run_id: str
+    stage: str
+    status: str
+    hyperparameters: Mapping[str, Any]
+    channels: tuple[str, ...]
+    classes: tuple[str, ...]
+    axes: tuple[str, ...]
+    config: Mapping[str, Any]  # how the study read its recordings
+    conformal: Mapping[str, Any] | None = None  # the threshold of its prediction sets, and its origin
+
+
+class Model:
+    def __init__(self, folder: str | PathLike[str], code: str | PathLike[str] | None = None) -> None:
+        """A user's own source runs only from `code`, from where the study found it, or from the working
+        directory: never unasked from inside a model, which may be a stranger's."""
+        content = Path(folder) / _CONTENT
+        if not (content / DESCRIPTION).is_file():
+            raise ConfigError(f"{folder} is not an exported model. `trueshift export STUDY OUT` makes one.")
+        self.description = about = from_json(Description, (content / DESCRIPTION).read_bytes())
+        if about.version > VERSION:
+            raise ConfigError(
+                f"{folder} has format {about.version}; this trueshift reads up to {VERSION}. Upgrade it."
+            )
+        own = Config.restore(about.config, {}, None if code is None else Path(code)).code
+        try:
+            self.configuration = make_configuration(about.hyperparameters, own)
+        except ConfigError as error:
+            raise ConfigError(f"{error} If you trust this model, that is {content / SOURCE}.") from error
+        weights = (content / fmt.WEIGHTS[self.configuration.model.is_network]).read_bytes()
+        self.classifier = load_classifier(self.configuration, len(about.classes), weights)
+
+    def predict(
+        self, data: str | PathLike[str] | pd.DataFrame, params: object = None, overrides: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """A row for each window: its groups, its first and last time, the true label where the data have
+        one, the predicted class and each class's probability. `params` is MLflow's, and unused."""
+        about, window = self.description, self.configuration.window
+        frame, path = (data, Path()) if isinstance(data, pd.DataFrame) else (None, Path(data))
+        config = for_other_data({**about.config, "protocol.axes": about.axes or None}, path, overrides, None)
+        # A later file need not say which device carries the labels.
+        config = replace(config, data=replace(config.data, primary_device=None))
+        table = load_like(config, about.channels, labelled=False, frame=frame)
+        samples = Samples.of(table)
+        sequences = prepare(samples, self.configuration)
+        windows = every_window(samples, sequences, window)
+        probabilities = self.classifier.probabilities(sequences.values, windows.starts)
+
+        recording = sequences.recording[sequences.containing(windows.starts)]
+        answer = samples.recordings.iloc[recording].reset_index(drop=True)
+        answer["start"], answer["end"] = (
+            sequences.time[windows.starts],
+            sequences.time[windows.starts + window.length - 1],
+        )
+        if samples.classes:
+            answer["label"] = np.array([*samples.classes, None], dtype=object)[windows.labels]
+        answer["predicted"] = np.array(about.classes, dtype=object)[probabilities.argmax(axis=1)]
+        chances = pd.DataFrame(probabilities, columns=pd.Index([f"p({name})" for name in about.classes]))
+        answer = pd.concat([answer, chances], axis=1)
+        counts = {**table.counts, **sequences.counts, "unlabelled samples": 0}
+        counts["sequences shorter than a window"] = int((np.diff(sequences.bounds) < window.length).sum())
+        answer.attrs["counts"] = {what: count for what, count in counts.items() if count}
+        return answer
+
+
+def _load_pyfunc(path: str) -> Model:
+    """MLflow runs whatever a model names, so whoever loads one this way has trusted it already."""
+    return Model(Path(path).parents[1], Path(path) / SOURCE)

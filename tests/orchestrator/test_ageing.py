@@ -1,0 +1,76 @@
+"""The decomposition of ageing on the simulated mine, where the truth is known."""
+
+import pandas as pd
+import pytest
+from recordings import tiny, walks
+
+from trueshift.orchestrator import run_study
+from trueshift.trainers.data.mine import MineSpec, simulate_mine
+
+STILL = {"later_share": 1, "boundary_shift": 0, "change": 0, "phones": 2, "walkers": 2, "rate": 5}
+CAUSES = {
+    "none": {},
+    "removed": {"later_share": 0.5},
+    "shifted": {"boundary_shift": 9},
+    "changed": {"change": 0.6},
+}
+TERMS = ["inventory", "composition", "boundary", "residual"]
+
+
+@pytest.fixture(scope="module")
+def terms(cluster, tmp_path_factory):
+    """One training campaign, and a later one for each cause alone."""
+    frames = [simulate_mine(MineSpec(**STILL)).query("campaign == 'year0'")]
+    for number, (cause, settings) in enumerate(CAUSES.items()):
+        later = simulate_mine(MineSpec(**STILL | settings)).query("campaign == 'year3'")
+        frames.append(later.assign(campaign=cause, time=later["time"] + number * 1e7))
+    settings = ["example=mine", f"study={tmp_path_factory.mktemp('mine')}", "features=world", "model=forest"]
+    settings += [
+        "model.trees=30",
+        "window.length=8",
+        "window.step=2",
+        "protocol.axes=[device]",
+        "protocol.repeats=3",
+    ]
+    study = run_study(None, [*settings, "protocol.campaign_order=[year0]"], data=pd.concat(frames))
+    return study.ageing().query("trained_under == 'cross_device'").set_index("campaign")
+
+
+def test_no_change_gives_four_terms_near_zero(terms):
+    assert (terms.loc["none", TERMS].abs() < 0.03).all()
+
+
+def test_removed_classes_move_only_inventory_and_composition(terms):
+    assert terms.loc["removed", "inventory"] > 0.3
+    assert (terms.loc["removed", ["boundary", "residual"]].abs() < 0.03).all()
+
+
+def test_shifted_boundaries_go_mostly_to_boundary(terms):
+    assert terms.loc["shifted", "boundary"] > max(0.1, 3 * abs(terms.loc["shifted", "residual"]))
+
+
+def test_a_changed_field_shows_in_boundary_plus_residual(terms):
+    changed = terms.loc["changed"]
+    assert (
+        changed["boundary"] + changed["residual"] > 0.2
+        and abs(changed["inventory"]) + abs(changed["composition"]) < 0.03
+    )
+
+
+def test_run_judges_each_later_campaign_and_adding_one_trains_nothing(cluster, tmp_path):
+    first = run_study(None, tiny(tmp_path, walks(campaign="1"), "protocol.axes=[subject]")).runs
+    later = [
+        walks(seed=1, campaign="2", classes=4).query("label != 'a'"),
+        walks(seed=2, campaign="3").query("subject != 's1'"),
+        walks(seed=3, campaign="10", classes=1),
+    ]
+    study = run_study(
+        None, tiny(tmp_path, pd.concat([walks(campaign="1"), *later]), "protocol.axes=[subject]")
+    )
+    verdict = study.verdict()
+    assert set(study.runs["run_id"]) == set(first["run_id"])
+    _, second, third = verdict.stages
+    assert (second.campaign, second.classes, second.oops_ceiling) == ("2", 2, pytest.approx(1 / 6))
+    assert study.runs.query("scored_on == '2'")["unknown_share"].tolist() == pytest.approx([1 / 3] * 5)
+    assert third.oops_ceiling is None and any("Known groups flatter" in note for note in third.notes)
+    assert "two classes" in verdict.not_run["cross_time 10 (cross_subject)"]

@@ -1,0 +1,122 @@
+"""Users' own models and features. The files are those of docs/models.md."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from recordings import walks
+from tables import small, task_of
+
+from trueshift.analysis import Study
+from trueshift.orchestrator.config.composing import compose
+from trueshift.trainers.bundle import train_bundle
+from trueshift.trainers.classifier import load_classifier
+from trueshift.trainers.configuration import ModelSpec
+from trueshift.trainers.task import Member
+from trueshift.trainers.usercode import UserCode
+
+DOC = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
+SELF_SEEDING = """
+import torch
+from sklearn.tree import ExtraTreeClassifier
+from parts.layers import head
+
+torch.manual_seed(1)
+
+class Net(torch.nn.Module):
+    def __init__(self, channels, classes):
+        super().__init__()
+        torch.manual_seed(0)
+        self.head = head(channels, classes)
+
+    def forward(self, windows):
+        torch.manual_seed(0)
+        return self.head(windows.mean(1))
+
+class Tree(ExtraTreeClassifier):
+    pass
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "project"
+    folder.mkdir()
+    for name, text in re.findall(r"```\w+\n *# (\w+\.(?:py|yaml))\n(.*?)```", DOC, re.S):
+        (folder / name).write_text(text)
+    walks(length=120).to_csv(folder / "walks.csv", index=False)
+    return folder
+
+
+def own(tmp_path, name, layers="from torch.nn import Linear as head", **params):
+    (tmp_path / "parts").mkdir(exist_ok=True)
+    (tmp_path / "parts/layers.py").write_text(layers)
+    (tmp_path / "analysis.py").write_text(SELF_SEEDING)
+    return ModelSpec(name, params, UserCode.find(f"analysis.{name}", tmp_path))
+
+
+def test_the_documented_model_and_features_go_from_a_file_to_a_prediction(project, cluster, cli, tmp_path):
+    code, out, err = cli("run", project / "own.yaml", "protocol.repeats=3", "train.max_epochs=15", "--json")
+    assert code == 0, err
+    assert all(stage["median"] > 0.9 for stage in json.loads(out)["stages"])
+    study = shutil.move(project / "studies/own", tmp_path / "moved")
+    runs = Study.open(study).runs
+    assert set(runs["model.width"]) == {16, 64}
+    assert cli("export", study, tmp_path / "model")[0] == 0
+    assert cli("predict", tmp_path / "model", project / "walks.csv")[1].count("\n") > 36
+
+    with (project / "my_models.py").open("a") as file:
+        file.write("# changed\n")
+    assert (
+        json.loads(
+            cli("plan", project / "own.yaml", "protocol.repeats=3", "train.max_epochs=15", "--json")[1]
+        )["runs"]
+        == 12
+    )
+    for command in (
+        ["replay", study, runs["run_id"][0]],
+        ["predict", tmp_path / "model", project / "walks.csv"],
+    ):
+        code, _, err = cli(*command)
+        assert code == 2 and "has changed" in err
+        assert cli(*command, "--code", tmp_path / "model/data/model/source")[0] == 0
+
+
+@pytest.mark.parametrize(("name", "configurations"), [("families", 6), ("trees", 1)])
+def test_the_other_documented_configs_plan(project, cli, name, configurations):
+    code, out, err = cli("plan", project / f"{name}.yaml", "--json")
+    assert code == 0, err
+    assert json.loads(out)["configurations"] == configurations
+
+
+def test_choosing_a_built_in_model_sets_the_users_aside(project):
+    assert compose(project / "own.yaml", ["model=gru"]).configuration().model == ModelSpec("gru")
+
+
+def test_repeats_differ_even_where_the_model_seeds_itself(tmp_path):
+    members = [Member(str(seed), seed) for seed in range(6)]
+    for model in (
+        own(tmp_path, "Net"),
+        ModelSpec("lstm"),
+    ):  # the second runs after the first has seeded torch
+        task = task_of(walks(), small(model, max_epochs=1))[0]
+        assert len({result.initial_weights for _, result in train_bundle(task, members)}) == 6
+    task = task_of(walks(learnable=False), small(own(tmp_path, "Tree", random_state=0)))[0]
+    results = [result for _, result in train_bundle(task, members)]
+    assert len({result.predictions["heldout"].predicted.tobytes() for result in results}) > 1
+    frozen = load_classifier(task.configuration, 3, results[0].weights)
+    assert (
+        frozen.probabilities(task.values, task.scored["heldout"]).argmax(1)
+        == results[0].predictions["heldout"].predicted
+    ).all()
+
+
+def test_imported_files_are_part_of_the_source(tmp_path):
+    first, second = own(tmp_path, "Net"), own(tmp_path, "Net", "from torch.nn import Bilinear as head")
+    assert (
+        set(first.code.sources) == {"analysis.py", "parts/layers.py"}
+        and first.code.digest != second.code.digest
+    )
+    assert first.code.load() is not second.code.load()

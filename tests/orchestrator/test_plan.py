@@ -1,0 +1,132 @@
+"""What is decided, shown or refused before anything trains."""
+
+import json
+
+import pandas as pd
+import pytest
+from recordings import shared, tiny, walks
+
+from trueshift.orchestrator.config.composing import compose
+from trueshift.orchestrator.loading import load_table
+from trueshift.orchestrator.material import Material
+from trueshift.orchestrator.points import listed_configurations
+
+BROKEN = """
+from torch import nn
+
+class Raises(nn.Linear):
+    def __init__(self):
+        super().__init__(1, 1)
+
+    def forward(self, windows):
+        return 1 / 0
+
+class WrongShape(nn.Linear):
+    def __init__(self, channels, classes):
+        super().__init__(channels, classes)
+
+def short(samples):
+    return samples[1:]
+"""
+
+
+def test_plan_shows_the_study_and_writes_nothing(cli, tmp_path):
+    settings = tiny(tmp_path, pd.concat([walks(campaign="9"), walks(seed=1, campaign="10")]))
+    code, out, _ = cli("plan", *settings, "--json", "search.space.model.hidden=[4,8]")
+    plan = json.loads(out)
+    assert code == 0 and [path.name for path in tmp_path.iterdir()] == ["walks.parquet"]
+    assert (plan["samples"], plan["sequences"], plan["runs"]) == (4320, 36, 2 * 3 + 2 * 3)
+    assert (plan["channels"], plan["classes"]) == (["x", "y", "z"], ["a", "b", "c"])
+    assert plan["groups"] == {"device": ["d1", "d2"], "subject": ["s1", "s2", "s3"], "campaign": ["9", "10"]}
+    assert plan["stages"] == ["random", "cross_device", "cross_subject", "cross_time"]
+
+
+def test_plan_warns_of_a_class_on_one_side_and_keeps_names_as_text(cli, tmp_path):
+    frame = walks().replace({"label": {"c": "[bold]c"}}).query("not (device == 'd1' and label == '[bold]c')")
+    code, out, _ = cli("plan", *tiny(tmp_path, frame))
+    assert code == 0 and "Only the training side has the classes [bold]c" in out
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        (["train.lrr=1"], ["train.lrr", "train.lr?"]),
+        (["data.channels=[x,w]"], ['"w"']),
+        (["data.path=absent.csv"], ["absent.csv"]),
+        (["protocol.axes=[site]"], ["site"]),
+        (["protocol.holdout.subject=[s4]"], ['"s4"', "s1, s2 and s3"]),
+        (["protocol.holdout.subject=[s1,s2,s3]"], ["not all"]),
+        (["protocol.holdout.campaign=[1]"], ["no campaign column"]),
+        (["window.length=61"], ["61", "60 samples"]),
+        (["search.space.window.length=[8,61]"], ["61"]),
+        (["data.label_map.*={b:a,c:a}"], ['only the class "a"']),
+        (["protocol.k=5"], ["k is 5", "between 1 and 3"]),
+        (["protocol.select_on=random"], ["never selects"]),
+        (["protocol.repeats=150000"], ["limit is 200,000"]),
+        (["protocol.neighbours.order=[a,q]"], ["names q"]),
+        (["cluster.gpus=99"], ["cluster.gpus is 99"]),
+        (["model._target_=absent.Net"], ["no absent.py"]),
+        (["model._target_=os.getcwd"], ["neither a torch.nn.Module"]),
+        (["model._target_=broken.Raises"], ['File "broken.py", line 9', "return 1 / 0", "ZeroDivisionError"]),
+        (["model._target_=broken.WrongShape"], ["(4, 8, 3)", "(4, 3)"]),
+        (["features._target_=broken.short"], ["a row for each sample"]),
+    ],
+    ids=lambda value: value[0],
+)
+def test_bad_input_gets_one_message_and_no_study(cli, tmp_path, monkeypatch, settings, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "broken.py").write_text(BROKEN)
+    code, out, err = cli("run", *tiny(tmp_path), *settings)
+    assert (code, out) == (2, "") and err.startswith("error: ") and err.count("error: ") == 1
+    assert all(word in err for word in words), err
+    assert not (tmp_path / "study").exists()
+
+
+def searched(tmp_path, *settings):
+    config = compose(None, tiny(tmp_path, None, *settings))
+    found = listed_configurations(config, Material.of(config, load_table(config)))
+    return [configuration.hyperparameters() for _, configuration in found]
+
+
+def test_a_grid_over_families_has_each_configuration_once(tmp_path):
+    found = searched(tmp_path, "search.space={model.name:[lstm,forest],model.hidden:[4,8],model.trees:[5]}")
+    assert sorted((one["model.name"], one.get("model.hidden", 0)) for one in found) == [
+        ("forest", 0),
+        ("lstm", 4),
+        ("lstm", 8),
+    ]
+
+
+def test_a_condition_limits_a_key(tmp_path):
+    found = searched(
+        tmp_path, "search.space={model.layers:[1,2],model.dropout:{values:[0.1,0.2],when:{model.layers:2}}}"
+    )
+    assert [(one["model.layers"], one["model.dropout"]) for one in found] == [(1, 0), (2, 0.1), (2, 0.2)]
+
+
+def test_a_larger_budget_extends_a_random_search(tmp_path):
+    space = [
+        "search=random",
+        "search.space={train.lr:{low:1e-4,high:0.1,log:true},model.hidden:{low:4,high:6}}",
+    ]
+    few, many = (searched(tmp_path, *space, f"search.budget={budget}") for budget in (5, 60))
+    assert many[:5] == few != searched(tmp_path, *space, "search.budget=5", "search.seed=1")
+    assert {one["model.hidden"] for one in many} == {4, 5, 6}
+    assert 10 < sum(one["train.lr"] < 1e-3 for one in many) < 30  # a third, on a log scale
+    assert len(searched(tmp_path, "search=random", "search.space.model.hidden=[4,8]")) == 2
+
+
+def test_the_demo_reads_the_watch_recordings(cli, tmp_path):
+    plan = json.loads(cli("plan", "example=watch", f"study={tmp_path}", "--json")[1])
+    assert (plan["samples"], len(plan["classes"]), plan["runs"]) == (244_102, 7, 8 * 3 + 2 * 59)
+    assert (plan["stages"], plan["select_on"]) == (["random", "cross_subject", "cross_side"], "cross_subject")
+
+
+@pytest.mark.parametrize(
+    ("example", "data"), [("phones", "tyrex_phones"), ("corridors", "uji_mag"), ("emg", "emg_30days")]
+)
+def test_the_examples_on_public_recordings_plan(cli, tmp_path, example, data):
+    code, out, _ = cli(
+        "plan", f"example={example}", f"data.path={shared(data)}", f"study={tmp_path}", "--json"
+    )
+    assert code == 0 and json.loads(out)["configurations"] == 24

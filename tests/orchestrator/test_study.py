@@ -1,0 +1,193 @@
+"""Whole studies, on real Ray Tune and a real MLflow store."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from recordings import tiny, walks
+
+from trueshift.analysis import Study
+from trueshift.analysis.store.client import mlflow_client
+from trueshift.orchestrator import run_study
+from trueshift.orchestrator.tracking.place import database_uri
+
+SEARCH = "search.space.model.hidden=[8,16]"
+
+
+def recordings():
+    return walks(subjects=5, campaign="2025")
+
+
+@pytest.fixture(scope="module")
+def finished(cluster, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    run_study(
+        None,
+        tiny(
+            folder,
+            recordings(),
+            SEARCH,
+            "protocol.repeats=59",
+            "protocol.axes=[subject]",
+            "train.max_epochs=3",
+        ),
+    )
+    return folder
+
+
+@pytest.fixture
+def moved(finished, tmp_path):
+    """A copy of the finished study and its data, with the settings that made it."""
+    folder = shutil.copytree(finished, tmp_path / "José's copy (1)")
+    return folder, tiny(
+        folder, None, SEARCH, "protocol.repeats=59", "protocol.axes=[subject]", "train.max_epochs=3"
+    )
+
+
+def left(cli, *settings):
+    return json.loads(cli("plan", *settings, "--json")[1])["runs"]
+
+
+def test_a_learnable_study_passes(finished, cli):
+    code, out, _ = cli("verdict", finished / "study", "--json")
+    verdict = json.loads(out)
+    (stage,) = verdict["stages"]
+    assert (code, verdict["status"], stage["n"], stage["held_out"]) == (0, "pass", 59, {"subject": ["s1"]})
+    assert verdict["upper_bound"]["overlap"] == 0.5 < verdict["upper_bound"]["measured_overlap"]
+    assert "Verdict: PASS" in cli("verdict", finished / "study")[1]
+    assert cli("verify", finished / "study")[0] == 0 and (finished / "study/report.html").exists()
+
+
+def test_all_is_recorded_where_mlflow_finds_it(finished, tmp_path):
+    study = Study.open(finished / "study")
+    counts = study.runs.groupby(["role", "stage", "scored_on"]).size().to_dict()
+    assert counts == {
+        ("repeat", "cross_subject", "heldout"): 59,
+        ("repeat", "cross_subject", "selection"): 59,
+        ("screening", "cross_subject", "heldout"): 2,
+        ("screening", "cross_subject", "selection"): 2,
+        ("screening", "random", "heldout"): 2,
+    }
+    members = study.runs.query("role == 'repeat' and scored_on == 'heldout'").sort_values("repeat")
+    assert members["seed"].tolist() == list(study.declaration.ensembles[0].seeds)
+    assert len({study.record(run_id).initial_weights for run_id in members["run_id"]}) == 59
+    run_id, client = members["run_id"].iloc[0], mlflow_client(database_uri(finished / "study"))
+    record, run = study.record(run_id), client.get_run(run_id)
+    assert record.selection == {"subject": ("s2",)} and record.environment["versions"]["torch"]
+    assert (run.data.params["train.optimiser"], run.data.tags["stage"]) == ("adam", "cross_subject")
+    assert [point.step for point in client.get_metric_history(run_id, "train_loss")] == [1, 2, 3]
+    assert client.download_artifacts(run_id, "weights.safetensors", str(tmp_path))
+    assert {run.status for run in study.snapshot().stored} == {"FINISHED"}
+
+
+def test_the_same_command_trains_only_what_is_missing(moved, cli, cluster):
+    folder, settings = moved
+    study = Study.open(folder / "study")
+    before = study.runs
+    assert left(cli, *settings) == 0
+    gone = before.query("repeat == 5").iloc[0]
+    mlflow_client(database_uri(folder / "study")).delete_run(gone["run_id"])
+    assert (left(cli, *settings), cli("verdict", folder / "study")[0]) == (1, 3)
+    code, out, _ = cli("run", *settings, "--json")
+    new = study.runs.loc[~study.runs["run_id"].isin(before["run_id"])]
+    assert (code, json.loads(out)["status"]) == (0, "pass")
+    assert set(zip(new["run_key"], new["seed"], strict=True)) == {(gone["run_key"], gone["seed"])}
+
+
+def test_a_changed_model_data_file_or_split_reuses_nothing(moved, cli):
+    folder, settings = moved
+    assert left(cli, *settings, "search.space.model.hidden=[8,16,24]") == 2 + 59
+    assert left(cli, *settings, "model=gru") == 4 + 59
+    assert left(cli, *settings, "protocol.holdout.subject=[s3]") == 2 + 59  # `random` is as it was
+    assert left(cli, *settings, "protocol.floor=0.9") == 0
+    changed = recordings()
+    changed.loc[0, "x"] += 1e-3
+    changed.to_parquet(folder / "walks.parquet")
+    assert left(cli, *settings) == 4 + 59
+
+
+def test_replay_gives_the_same_bits(moved, cli):
+    folder, _ = moved
+    runs = Study.open(folder / "study").runs.query("scored_on == 'heldout'")
+    for run_id in runs.groupby(["stage", "role"])["run_id"].first():
+        code, out, _ = cli(
+            "replay", folder / "study", run_id[:12], "--data", folder / "walks.parquet", "--json"
+        )
+        assert (code, json.loads(out)["expected"], json.loads(out)["same_weights"]) == (0, "same bits", True)
+    first, second = (
+        folder / "study/artifacts" / name / "artifacts/weights.safetensors"
+        for name in (run_id, runs["run_id"].iloc[-1])
+    )
+    shutil.copyfile(second, first)
+    assert cli("replay", folder / "study", run_id)[0] == 1
+    walks(5, seed=1, campaign="2025").to_parquet(folder / "other.parquet")
+    assert cli("replay", folder / "study", run_id, "--data", folder / "other.parquet")[0] == 2
+
+
+def test_rescore_ages_the_frozen_models_without_their_data(moved, cli, cluster):
+    folder, settings = moved
+    study, later = folder / "study", folder / "2027 spring.csv"
+    (folder / "walks.parquet").rename(folder / "away")
+    drifted = walks(subjects=6, seed=3).replace({"label": {"a": "b", "b": "A"}})
+    drifted.to_csv(later, index=False, sep=";")
+    trainings = set(Study.open(study).runs["run_id"])
+
+    code, out, _ = cli("rescore", study, later, "--json", "data.label_map.2027 spring={A:a}")
+    aged = json.loads(out)["stages"][1]
+    assert (code, aged["stage"], aged["campaign"], aged["n"], aged["status"]) == (
+        0,
+        "cross_time",
+        "2027 spring",
+        59,
+        "fail",
+    )
+    assert aged["held_out"] == {"subject": ["s1", "s6"]} and aged["median"] == pytest.approx(1 / 3, abs=0.05)
+    assert set(Study.open(study).runs.query("stage == 'cross_time'")["run_id"]) == trainings
+    assert cli("verify", study)[0] == 0
+
+    (folder / "away").rename(folder / "walks.parquet")
+    assert json.loads(cli("run", *settings, "--json")[1])["status"] == "fail"  # the campaign is not forgotten
+    assert cli("verdict", study)[0] == 4
+    assert "--allow-failed" in cli("export", study, folder / "model")[2] and not (folder / "model").exists()
+    assert cli("export", study, folder / "model", "--allow-failed")[0] == 0
+    assert "Verdict: fail" in (folder / "model/MODEL_CARD.md").read_text()
+
+
+def test_the_training_data_are_no_later_campaign(moved, cli):
+    folder, _ = moved
+    assert "trained on campaign 2025" in cli("rescore", folder / "study", folder / "walks.parquet")[2]
+    recordings().drop(columns="campaign").to_parquet(folder / "renamed.parquet")
+    assert "identical" in cli("rescore", folder / "study", folder / "renamed.parquet")[2]
+
+
+def test_the_exported_model_reproduces_its_stored_predictions(finished, cli, tmp_path):
+    import mlflow.pyfunc
+
+    study, heldout = Study.open(finished / "study"), recordings().query("subject == 's1'")
+    code, out, _ = cli("export", finished / "study", tmp_path / "model", "--json")
+    assert code == 0 and study.record(json.loads(out)["run_id"]).repeat == 0
+    stored = study.scoring(json.loads(out)["run_id"])
+    expected = np.array(stored.about.trained)[stored.arrays["predicted"]].tolist()
+    heldout.drop(columns="label").to_csv(tmp_path / "new.csv", index=False)
+    assert cli("predict", tmp_path / "model", tmp_path / "new.csv", "-o", tmp_path / "out.csv")[0] == 0
+    assert pd.read_csv(tmp_path / "out.csv")["predicted"].tolist() == expected
+    assert (
+        mlflow.pyfunc.load_model(str(tmp_path / "model")).predict(heldout)["predicted"].tolist() == expected
+    )
+    assert cli("export", finished / "study", tmp_path / "model")[0] == 2
+
+
+def test_labels_that_only_the_recording_gives_away_fail_and_stop_early(cluster, tmp_path):
+    frame = walks(subjects=4, classes=4, length=80, learnable=False)
+    settings = ["model=knn", "window.step=1", "protocol.repeats=59"]
+    study = run_study(
+        {"data": {"channels": ["x", "y", "z"]}}, [*tiny(tmp_path, frame), *settings], data=frame
+    )
+    verdict = study.verdict()
+    assert verdict.upper_bound.precision > 0.9
+    assert [(stage.status, stage.median < 0.5, stage.n < 59) for stage in verdict.stages] == [
+        ("fail", True, True)
+    ] * 2
+    assert "RUNNING" not in {run.status for run in study.snapshot().stored}

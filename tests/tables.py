@@ -1,0 +1,29 @@
+"""From a frame to the trainers' inputs, without the orchestrator."""
+
+from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
+from trueshift.trainers.data.design import design_stages
+from trueshift.trainers.data.features import prepare
+from trueshift.trainers.data.partition import partition
+from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.samples import Samples
+from trueshift.trainers.data.spec import DataSpec
+from trueshift.trainers.task import Task
+
+
+def samples_of(frame, axes=(), channels=("x", "y", "z")):
+    return Samples.of(read_table(DataSpec(channels=tuple(channels)), axes, frame))
+
+
+def small(model="lstm", length=8, **train):
+    model = ModelSpec(model) if isinstance(model, str) else model
+    settings = TrainSpec(**{"lr": 0.03, "batch_size": 32, "max_epochs": 5, **train})
+    return Configuration(window=WindowSpec(length, 4), model=model, train=settings)
+
+
+def task_of(frame, configuration, stage=-1):
+    design = design_stages(samples_of(frame))
+    sequences = prepare(design.samples, configuration)
+    sides = partition(design.samples, sequences, design.stages[stage], configuration)
+    starts = {name: data.windows.starts for name, data in sides.scored.items()}
+    classes = len(design.stages[stage].trained)
+    return Task(configuration, sequences.values, classes, sides.train, sides.stopping, starts), sides

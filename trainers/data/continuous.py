@@ -1,0 +1,31 @@
+"""Stretches of continuous recordings, for decoding windows into activity records."""
+
+import numpy as np
+
+from ..arrays import BoolArray, IntArray
+from .sequences import Sequences
+from .windows import Windows, covered, share_inside
+
+
+def samples_of(sequences: Sequences, recordings: BoolArray) -> BoolArray:
+    return np.repeat(recordings[sequences.recording], np.diff(sequences.bounds))
+
+
+def development_windows(
+    sequences: Sequences, every: Windows, train: Windows, stopping: Windows, length: int
+) -> Windows:
+    """All windows of the stopping set's stretches, also those that mix labels. A sequence that gave
+    nothing to training counts whole."""
+    trained, stopped = (
+        np.isin(np.arange(len(sequences)), sequences.containing(w.starts)) for w in (train, stopping)
+    )
+    region = np.repeat(stopped & ~trained, np.diff(sequences.bounds))
+    region |= covered(stopping.starts, length, len(region))
+    return every[share_inside(every.starts, length, region) == 1]
+
+
+def stretches(sequences: Sequences, inside: BoolArray) -> IntArray:
+    """[samples]: a number that is the same only within one unbroken run of `inside` in one sequence."""
+    begins = np.diff(inside, prepend=False)
+    begins[sequences.bounds[:-1]] = True
+    return np.cumsum(begins)
