@@ -1,0 +1,63 @@
+"""What `trueshift conformal` declares before it trains, and the keys of the scorings for sets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..store.snapshot import Snapshot
+
+KIND = "conformal"  # of the declaration's MLflow run
+ROLE = "conformal"  # of its trainings
+
+# The test windows are the scoring `heldout`.
+CALIBRATION, USER_CALIBRATION = "calibration", "user_calibration"
+
+# Each strategy's training, which is its runs' stage, and the scoring that it calibrates on.
+STRATEGIES: Mapping[str, tuple[str, str]] = {
+    "mixed": ("mixed", CALIBRATION),
+    "user_dependent": ("user_dependent", CALIBRATION),
+    "user_independent": ("user_independent", CALIBRATION),
+    "user_calibrated": ("user_independent", USER_CALIBRATION),
+    "user_adaptive": ("user_adaptive", CALIBRATION),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredModel:
+    name: str  # its family, with the values that tell it from others of that family
+    config_hash: str
+    overlap: float
+    # training -> iteration -> a run key for each user, or the one of `mixed`
+    runs: Mapping[str, tuple[tuple[str, ...], ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConformalDeclaration:
+    config: Mapping[str, Any] = field(default_factory=dict)  # resolved, by dotted key
+    source: str
+    data: str  # fingerprint
+    simulated: bool = False
+    classes: tuple[str, ...]
+    axis: str  # the group column of the users
+    users: tuple[str, ...]
+    min_examples: int
+    left_out: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # user -> class -> examples
+    strategies: tuple[str, ...]
+    iterations: int
+    confidence: float
+    class_conditional: bool = False
+    seed: int
+    salt: int  # from the operating system; with a run key it gives the run's seed
+    models: tuple[DeclaredModel, ...]
+    notes: tuple[str, ...] = ()
+
+
+def conformal_declarations(snapshot: Snapshot) -> dict[int, ConformalDeclaration]:
+    """By their number, oldest first. The results are the latest one's."""
+    return snapshot.documents(KIND, ConformalDeclaration)
+
+
+def staged_key(part: str, of: str | None = None) -> str:
+    """A scoring in a staged study. `part` is `calibration`, `test` or `known`; `of` is a later campaign's
+    key, or the split of the stage that borrows the scoring."""
+    return f"sets-{part}" if of is None else f"sets-{part}-{of}"

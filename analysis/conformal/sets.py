@@ -1,0 +1,114 @@
+"""Split conformal prediction with the score 1 − p(class). Pure functions on arrays."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..errors import AnalysisError
+
+ALL_CLASSES = 1.0  # no score is above it
+
+
+@lru_cache(maxsize=64)
+def error_level(confidence: float) -> Fraction:
+    """α, exactly as the confidence is written. In floats, 100 × 0.55 lies above 55, and rounds up to 56."""
+    if not 0 < confidence < 1:
+        raise AnalysisError(f"The confidence is {confidence}, but must be between 0 and 1, such as 0.95.")
+    return 1 - Fraction(str(confidence))
+
+
+@lru_cache(maxsize=4096)
+def threshold_rank(n: int, confidence: float) -> int:
+    """ceil((n + 1)(1 − α)), which exceeds n where there are too few calibration scores.
+
+    >>> threshold_rank(19, 0.95), threshold_rank(18, 0.95)
+    (19, 19)
+    """
+    return math.ceil((int(n) + 1) * (1 - error_level(confidence)))
+
+
+def least_examples(confidence: float) -> int:
+    """With fewer calibration scores, every set holds all classes."""
+    return math.ceil(1 / error_level(confidence)) - 1
+
+
+def threshold(scores: ArrayLike, confidence: float) -> float:
+    """The calibration score of `threshold_rank`; `ALL_CLASSES` if there are too few."""
+    ordered = np.sort(np.asarray(scores, dtype=np.float64))
+    rank = threshold_rank(len(ordered), confidence)
+    return float(ordered[rank - 1]) if rank <= len(ordered) else ALL_CLASSES
+
+
+def class_scores(probabilities: ArrayLike) -> NDArray[np.float64]:
+    """[windows, classes]"""
+    values = np.asarray(probabilities, dtype=np.float64)
+    if values.ndim != 2 or not ((values >= 0) & (values <= 1 + 1e-6)).all():
+        raise AnalysisError(
+            "Probabilities are a row for each window, of numbers between 0 and 1. These are not."
+        )
+    return 1 - values
+
+
+def prediction_sets(probabilities: ArrayLike, threshold: ArrayLike) -> NDArray[np.bool_]:
+    """[windows, classes]: whether each class is in the set. `threshold` is one, or one for each class.
+
+    >>> prediction_sets([[0.75, 0.25, 0.0]], 0.75).tolist()
+    [[True, True, False]]
+    """
+    return class_scores(probabilities) <= np.asarray(threshold, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """For each class, the sorted scores that it is held against: all, or if class-conditional its own."""
+
+    scores: tuple[NDArray[np.float64], ...]
+
+    @classmethod
+    def of(cls, probabilities: ArrayLike, truth: ArrayLike, class_conditional: bool = False) -> "Calibration":
+        """`truth` [windows] indexes the columns. A class past them is untrained, and left out."""
+        own, codes = true_scores(probabilities, truth), np.asarray(truth)
+        classes = np.shape(probabilities)[1]
+        if class_conditional:
+            return cls(tuple(np.sort(own[codes == code]) for code in range(classes)))
+        return cls((np.sort(own[codes < classes]),) * classes)
+
+    def thresholds(self, confidence: float) -> NDArray[np.float64]:
+        """[classes]"""
+        return np.array([threshold(scores, confidence) for scores in self.scores])
+
+    def too_few(self, confidence: float) -> bool:
+        """Whether some class is in every set for want of calibration scores."""
+        return min(map(len, self.scores)) < least_examples(confidence)
+
+    def sets(self, probabilities: ArrayLike, confidence: float) -> NDArray[np.bool_]:
+        return prediction_sets(probabilities, self.thresholds(confidence))
+
+    def p_values(self, probabilities: ArrayLike) -> NDArray[np.float64]:
+        """[windows, classes]: (calibration scores at or above the class's own, plus 1) / (n + 1)."""
+        columns = [
+            (len(scores) - np.searchsorted(scores, column) + 1) / (len(scores) + 1)
+            for scores, column in zip(self.scores, class_scores(probabilities).T, strict=True)
+        ]
+        return np.stack(columns, axis=1)
+
+
+def true_scores(probabilities: ArrayLike, truth: ArrayLike) -> NDArray[np.float64]:
+    """[windows]: the score of each one's own class; infinite for a class that was never trained."""
+    scores = class_scores(probabilities)
+    codes: NDArray[Any] = np.asarray(truth)
+    if codes.shape != (len(scores),) or codes.dtype.kind not in "iu" or (codes < 0).any():
+        raise AnalysisError(
+            f"The truth must be a class's number, from 0, for each of the {len(scores)} windows."
+        )
+    return np.where(true_classes(codes, scores.shape[1]), scores, np.inf).min(axis=1)
+
+
+def true_classes(truth: NDArray[Any], classes: int) -> NDArray[np.bool_]:
+    """[windows, classes]: marks each window's own class."""
+    return truth[:, None] == np.arange(classes)

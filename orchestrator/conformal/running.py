@@ -1,0 +1,84 @@
+"""A conformal study from its config to its report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...analysis import Study
+from ...analysis.conformal.declaration import KIND, ConformalDeclaration, conformal_declarations
+from ...analysis.store.documents import to_json
+from ..config.composing import compose
+from ..config.config import Config
+from ..config.layers import leaves
+from ..config.text import read_file
+from ..errors import ConfigError
+from ..reporting import publish_report
+from ..tracking.place import existing_study
+from ..tracking.writer import Writer
+from ..training import Training
+from .cohort import Cohort
+from .planning import ConformalPlan
+
+_SCALING = "train.normalisation"
+
+Source = str | PathLike[str] | Mapping[str, Any] | None
+
+
+def run_conformal(
+    config: Source = None, overrides: Sequence[str] = (), data: pd.DataFrame | None = None
+) -> Study:
+    """Trains what the study's store lacks, writes its report, and opens it: see `Study.conformal`.
+
+    The arguments are those of `run_study`.
+    """
+    return conduct_conformal(compose_conformal(config, overrides), data)
+
+
+def compose_conformal(source: Source, overrides: Sequence[str]) -> Config:
+    """As `compose`, but scaling is min-max unless the file, an override or the example chooses."""
+    config, tree = compose(source, overrides), source or {}
+    tree = tree if isinstance(tree, Mapping) else read_file(Path(tree).expanduser())
+    chosen = _SCALING in dict(leaves("", tree)) or any(
+        text.lstrip("+ ").startswith("train") and "normalisation" in text for text in overrides
+    )
+    if chosen or config.values.get(_SCALING, "standard") != "standard":
+        return config
+    return replace(config, values={**config.values, _SCALING: "minmax"})
+
+
+def conduct_conformal(config: Config, frame: pd.DataFrame | None = None) -> Study:
+    from ..phases import driving  # which imports this package, for its stages
+
+    study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
+    if study and study.declaration and study.declaration.imported:
+        raise ConfigError(f"{config.study} holds imported runs. Choose another study folder to train in.")
+    plan = ConformalPlan.of(config, Cohort.read(config, config.conformal.user, frame))
+    plan.check()
+    with driving(config) as (writer, dispatcher):
+        number, declaration = _declare(writer, plan)
+        stored = writer.study.snapshot().trainings
+        missing = (
+            one for one in plan.bundles(number, declaration.salt) if one.records[0].run_key not in stored
+        )
+        dispatcher.run("conformal", (Training(bundle, writer) for bundle in missing))
+        dispatcher.lost |= dict.fromkeys(dispatcher.too_large, "Out of memory.")
+        publish_report(writer)
+    return writer.study
+
+
+def _declare(writer: Writer, plan: ConformalPlan) -> tuple[int, ConformalDeclaration]:
+    """The latest declaration is not stored a second time."""
+    known = conformal_declarations(writer.study.snapshot())
+    latest = known[max(known)] if known else None
+    declaration = plan.declaration(latest)
+    if latest is not None and to_json(latest) == to_json(declaration):
+        return max(known), declaration
+    description = (
+        f"{len(declaration.users)} users, {len(declaration.models)} models, "
+        f"{declaration.iterations} iterations, confidence {declaration.confidence}"
+    )
+    return writer.add_document(KIND, declaration, "conformal declaration", description), declaration
