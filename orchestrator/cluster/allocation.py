@@ -53,7 +53,7 @@ def nodes(head: str, spec: ClusterSpec, joined: Callable[[], int]) -> Iterator[N
 
 @contextmanager
 def requeueing(spec: SlurmSpec) -> Iterator[None]:
-    """Slurm's warning of the time limit stops the study as Ctrl-C would, and puts the job back in the queue."""
+    """Slurm's warning of the time limit stops the study as Ctrl-C would, and requeues the job."""
     warned = []
 
     def stop(*_: object) -> None:

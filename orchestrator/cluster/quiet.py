@@ -7,7 +7,7 @@ from pathlib import Path
 QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
-    # Otherwise Ray finds its own address through a public DNS server's. Now it takes loopback, or the one given.
+    # Ray takes loopback or the address given, and does not find its own by way of a public DNS server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
 _LONGEST_TEMP = 20  # characters; the names of Ray's sockets below it must fit in 107 bytes

@@ -30,7 +30,7 @@ class Resources:
     def __post_init__(self) -> None:
         if self.spec.threads > self.node_cpus:
             raise ConfigError(
-                f"cluster.threads is {self.spec.threads}, but no machine has over {self.node_cpus} cores to use."
+                f"cluster.threads is {self.spec.threads}, but a machine has only {self.node_cpus} cores."
             )
 
     @property

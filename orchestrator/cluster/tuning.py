@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -149,10 +150,10 @@ class Watch(tune.Callback):
             raise self.conveyor.stop
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        cause = "The worker died."
-        with suppress(Exception):
-            cause = trial.get_error() or cause
-        self.conveyor.end(trial.trial_id, str(cause))
+        cause = "Its worker died."
+        with suppress(OSError):  # `trial.get_error` looks in Tune's storage, where it arrives only later
+            cause = Path(trial.local_path, "error.txt").read_text(errors="replace")
+        self.conveyor.end(trial.trial_id, cause)
 
 
 def run_tune(conveyor: Conveyor, slots: int, storage: str) -> None:

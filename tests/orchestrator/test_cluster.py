@@ -1,0 +1,100 @@
+"""A running Ray cluster of real nodes with logical GPUs. Each has its own network, and one has no files."""
+
+import secrets
+import shutil
+import socket
+import sys
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+from drivers import NEAR, Process, Rig, two_machines, until
+
+from trueshift.analysis import Study
+from trueshift.orchestrator.cluster.quiet import QUIET_RAY, make_scratch
+
+ACCESS = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+START_HEAD = f"""
+import os, pathlib, sys, time
+from trueshift.orchestrator.cluster.quiet import node_variables
+os.environ.update(node_variables(pathlib.Path(sys.argv[1]), 1))
+import ray
+checks = {{"health_check_period_ms": 1000, "health_check_timeout_ms": 5000}}
+ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False, _node_ip_address="{NEAR}",
+         _temp_dir=sys.argv[1], _system_config=checks)
+print("head at", ray.get_runtime_context().gcs_address)
+while True:
+    print("nodes:", sum(node["Alive"] for node in ray.nodes()), flush=True)
+    time.sleep(1)
+"""
+
+
+@pytest.fixture
+def site(tmp_path):
+    with ExitStack() as stack:
+        rig = stack.enter_context(Rig(tmp_path, "cluster=ray", "cluster.trials_per_gpu=2"))
+        scratch = make_scratch()
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        near, far = stack.enter_context(two_machines(["mount", "-t", "tmpfs", "tmpfs", rig.work]))
+
+        def start(name, *command):
+            variables = QUIET_RAY | ACCESS | {"TMPDIR": str(scratch)}
+            return stack.enter_context(Process(command, rig.control / f"{name}.log", variables))
+
+        head = start("head", *near, sys.executable, "-c", START_HEAD, scratch)
+        head.until(lambda: "nodes:" in head.output)
+        address = head.output.partition("head at ")[2].split()[0]
+        rig.words.append(f"cluster.address={address}")
+
+        def add_node(name):
+            node = [sys.executable, "-m", "trueshift.orchestrator.cluster.node", address, "--gpus=1"]
+            return start(name, *{"near": near, "far": far}[name], *node)
+
+        yield rig, near, head, add_node
+
+
+@pytest.mark.slow
+def test_trials_are_placed_by_gpu_and_outlive_their_nodes(site):
+    rig, inside, head, add_node = site
+    nodes = {name: add_node(name) for name in ("near", "far")}
+    head.until(lambda: "nodes: 3" in head.output)
+    more = ["search.space.model.ballast=[1,2,3]", "cluster.wait_seconds=5"]
+    rig.hold(1)
+    driver = rig.start(*more, prefix=inside, env=ACCESS)
+    driver.until(lambda: len(rig.runs("RUNNING")) >= 4 and len(rig.epochs()) >= 4)
+    places = Counter((entry["node"], *entry["gpus"], entry["sees_data"]) for entry in rig.epochs())
+    assert sorted((sees_data, trials) for (_, _, sees_data), trials in places.items()) == [
+        (False, 2),
+        (True, 2),
+    ]
+
+    nodes["near"].end()
+    driver.until(lambda: "a trial was lost; trying again" in driver.output)
+    rig.hold(22)
+    driver.until(lambda: len(rig.epochs()) >= 22 and rig.runs("FINISHED"))
+    assert not any(entry["sees_data"] for entry in rig.epochs()[4:])
+
+    nodes["far"].end()
+    message = driver.ends_with(1)
+    assert "error: The cluster has had no machine with" in message
+    assert rig.runs("RUNNING") == []
+    finished = rig.finished()
+
+    rig.hold(None)
+    add_node("far")
+    until(lambda: head.output.endswith("nodes: 2\n"))
+    rig.start(*more, prefix=inside, env=ACCESS).ends_with(0)
+    rig.assert_whole(finished, planned=10)
+    study = Study.open(rig.study)
+    assert all(study.record(run.run_id).environment["gpus"] == ["0"] for run in rig.runs())
+
+
+def test_an_address_where_nothing_listens_is_refused_before_a_study_is_made(tmp_path, cli):
+    rig = Rig(tmp_path, "cluster=ray")
+    with socket.socket() as ours:  # bound and not listening, so it refuses
+        ours.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{ours.getsockname()[1]}"
+        code, _, message = cli("run", *rig.words, f"cluster.address={address}")
+    assert code == 2
+    assert f"cluster.address is {address}, but no Ray cluster there" in message
+    assert not rig.study.exists()

@@ -1,0 +1,59 @@
+"""What a study may use, and each trial's share."""
+
+import os
+
+import pytest
+
+from trueshift.orchestrator import ConfigError
+from trueshift.orchestrator.cluster.resources import Machine, allowed_cpus, limited
+from trueshift.orchestrator.config.places import ClusterSpec, TrackingSpec
+
+
+@pytest.mark.parametrize(
+    ("files", "slurm", "expected"),
+    [
+        ({}, {}, 16),
+        ({"cpu.max": "max 100000"}, {}, 16),
+        ({"cpu.max": "350000 100000"}, {}, 3),
+        ({"cpu.max": "50000 100000"}, {}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, {}, 16),
+        ({"cpu/cpu.cfs_quota_us": "400000\n", "cpu/cpu.cfs_period_us": "100000\n"}, {}, 4),
+        ({}, {"SLURM_CPUS_ON_NODE": "8"}, 8),
+        ({}, {"SLURM_CPUS_ON_NODE": "8", "SLURM_CPUS_PER_TASK": "2"}, 2),
+        ({}, {"SLURM_CPUS_ON_NODE": "64"}, 16),
+    ],
+)
+def test_the_cores_are_the_least_that_anything_allows(tmp_path, monkeypatch, files, slurm, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
+    for name in ("SLURM_CPUS_ON_NODE", "SLURM_CPUS_PER_TASK"):
+        monkeypatch.setenv(name, slurm.get(name, ""))
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert allowed_cpus(tmp_path) == expected
+
+
+def test_exactly_the_asked_number_of_trials_fits_on_a_gpu():
+    for trials in range(1, 65):
+        share = limited(ClusterSpec(trials_per_gpu=trials), [Machine(4, 1)], "here").share(True, False)
+        assert 10_000 // int(share["GPU"] * 10_000) == trials  # Ray truncates to ten-thousandths
+
+
+def test_a_gpu_does_not_wait_for_cores_that_are_on_another_machine():
+    resources = limited(ClusterSpec(name="ray", trials_per_gpu=2), [Machine(2, 4), Machine(64, 0)], "here")
+    assert (resources.slots(), resources.share(True, False)) == (8, {"CPU": 0, "GPU": 0.5})
+    assert resources.share(True, True)["GPU"] == 1
+    assert (resources.slots(network=False), resources.share(False, False)) == (66, {"CPU": 1})
+
+
+@pytest.mark.parametrize("asked", [{"gpus": 1}, {"cpus": 9}, {"threads": 5}])
+def test_asking_for_what_is_not_there_is_refused(asked):
+    with pytest.raises(ConfigError, match=f"cluster.{next(iter(asked))} is"):
+        limited(ClusterSpec(**asked), [Machine(4, 0), Machine(4, 0)], "here")
+
+
+@pytest.mark.parametrize("uri", ["http://me:hush@host", "http://me:hu/sh@host", "https://host/?token=hush"])
+def test_credentials_in_the_address_are_refused_and_not_repeated(uri):
+    with pytest.raises(ConfigError, match="MLFLOW_TRACKING_PASSWORD") as raised:
+        TrackingSpec(uri)
+    assert "hu" not in str(raised.value)

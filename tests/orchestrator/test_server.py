@@ -1,0 +1,232 @@
+"""A real `mlflow server` on PostgreSQL, with served artifacts, behind a gateway that wants a password."""
+
+import base64
+import http.client
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+import stores
+from drivers import Process, Rig, free_port, needs, until
+
+from trueshift.analysis import StoreError, Study
+from trueshift.orchestrator import ConfigError, RunsLost
+from trueshift.orchestrator.tracking import lease
+from trueshift.orchestrator.tracking.place import writing
+
+pytestmark = pytest.mark.slow
+
+USER, PASSWORD = "tester", "made-up-for-this-test"
+BASIC = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    pytest.importorskip("psycopg2")
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+    if programs is None:
+        pytest.skip("PostgreSQL is not installed; .ci/services installs it")
+    with tempfile.TemporaryDirectory() as folder:
+        user, port, data = [], free_port(), f"{folder}/data"
+        if os.geteuid() == 0:  # it refuses to run as root
+            needs("setpriv")
+            shutil.chown(folder, "postgres")
+            user = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
+        initdb = [*user, programs / "initdb", "-U", "mlflow", "-A", "trust", "-E", "UTF8", "--no-sync", data]
+        subprocess.run(initdb, check=True, capture_output=True, cwd=folder)
+        command = [
+            *user,
+            programs / "postgres",
+            "-D",
+            data,
+            "-h",
+            "127.0.0.1",
+            "-p",
+            port,
+            "-k",
+            folder,
+            "-F",
+        ]
+        with Process(command, f"{folder}/log", {"LC_ALL": "C"}) as server:
+            try:
+                server.until(lambda: "ready to accept connections" in server.output)
+                yield ["-h", "127.0.0.1", "-p", str(port), "-U", "mlflow"], port, programs
+            finally:
+                server.popen.send_signal(3)  # it then ends its own children
+                server.popen.wait()
+
+
+class Server:
+    def __init__(self, folder, database_port):
+        self.folder, self.port, self.process = folder, free_port(), None
+        self.database = f"postgresql+psycopg2://mlflow@127.0.0.1:{database_port}/postgres"
+        self.away, self.unanswered = False, []  # each of these paths is served once, but gets no answer
+        self.gateway = ThreadingHTTPServer(("127.0.0.1", 0), Gateway)
+        self.gateway.tracking = self
+        self.uri = f"http://127.0.0.1:{self.gateway.server_port}"
+        threading.Thread(target=self.gateway.serve_forever, daemon=True).start()
+
+    def start(self):
+        command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", self.database]
+        command += ["--artifacts-destination", self.folder / "artifacts", "--workers", 1]
+        command += ["--host", "127.0.0.1", "--port", self.port]
+        self.process = Process(command, self.folder / "log", {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
+        self.process.until(lambda: self.ask("GET", "/health"))
+
+    def ask(self, method, path, body=None, headers=None):
+        with suppress(OSError, http.client.HTTPException):
+            connection = http.client.HTTPConnection("127.0.0.1", self.port)
+            connection.request(method, path, body, headers or {})
+            with connection.getresponse() as answer:
+                return answer.status, answer.getheader("Content-Type", ""), answer.read()
+        return None
+
+
+class Gateway(BaseHTTPRequestHandler):
+    def relay(self):
+        server, body = self.server.tracking, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get("Authorization") != f"Basic {BASIC}":
+            answer = 401, "text/plain", b"Who is there?"
+        else:
+            headers = {"Content-Type": self.headers.get("Content-Type", "application/json")}
+            answer = None if server.away else server.ask(self.command, self.path, body, headers)
+        if answer and server.unanswered and server.unanswered[0] in self.path:
+            server.unanswered.pop(0)
+        elif answer:
+            self.send_response(answer[0])
+            self.send_header("Content-Type", answer[1])
+            self.send_header("Content-Length", str(len(answer[2])))
+            self.end_headers()
+            self.wfile.write(answer[2])
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def running(postgres, tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("server"), postgres[1])
+    try:
+        server.start()
+        yield server
+    finally:
+        server.process.end()
+        server.gateway.shutdown()
+
+
+@pytest.fixture
+def server(running, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", USER)
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", PASSWORD)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    running.away = False
+    return running
+
+
+def statuses(folder):
+    return [run.status for run in Study.open(folder).snapshot().stored]
+
+
+def test_a_write_whose_answer_is_lost_is_not_doubled(server, tmp_path):
+    with writing(tmp_path, server.uri, "unanswered") as writer:
+        server.unanswered += ["runs/create", "mlflow-artifacts", "runs/log-batch", "runs/update"]
+        run_id = stores.add_run(writer, stores.scoring(0.9))
+    assert server.unanswered == []
+    assert statuses(tmp_path) == ["FINISHED"]
+    assert len(writer.client.get_metric_history(run_id, "precision_present")) == 1
+    assert Study.open(tmp_path).confusion(run_id).to_numpy().sum() > 0
+    assert not (tmp_path / "outbox").exists()
+
+
+def test_results_that_waited_are_not_sent_if_another_folder_finished_them(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "_SILENT_SECONDS", 2)
+    with (
+        pytest.raises(RunsLost, match="Results wait in"),
+        writing(tmp_path / "a", server.uri, "two", 1) as writer,
+    ):
+        server.away = True
+        stores.add_run(writer, stores.scoring(0.9))
+    assert list((tmp_path / "a" / "outbox").iterdir())
+    server.away = False
+    with writing(tmp_path / "b", server.uri, "two") as writer:  # the first one's mark is still there
+        stores.add_run(writer, stores.scoring(0.5))
+    with writing(tmp_path / "a"):
+        assert statuses(tmp_path / "a") == ["FINISHED"]
+
+
+def test_a_second_driver_from_another_folder_is_refused(server, tmp_path):
+    with writing(tmp_path / "a", server.uri, "contested") as writer:
+        refusal = f'"contested" already has a driver: process {os.getpid()} on'
+        with pytest.raises(ConfigError, match=refusal), writing(tmp_path / "b", server.uri, "contested"):
+            pass
+        stores.add_run(writer, stores.scoring(0.9))
+    assert statuses(tmp_path / "b") == ["FINISHED"]
+
+
+def test_a_driver_that_was_replaced_while_cut_off_writes_no_more(server, tmp_path):
+    with pytest.raises(RunsLost, match="took over"), writing(tmp_path, server.uri, "replaced") as writer:
+        server.away = True
+        experiment = writer.study.source.experiment_id
+        time.sleep(2 * lease.BEAT_SECONDS)
+        claim = '{\\"id\\": \\"other\\", \\"driver\\": \\"process 1 on elsewhere\\"}'
+        body = f'{{"experiment_id": "{experiment}", "key": "{lease.TAG}", "value": "{claim}"}}'
+        path = "/api/2.0/mlflow/experiments/set-experiment-tag"
+        assert server.ask("POST", path, body, {"Content-Type": "application/json"})[0] == 200
+        server.away = False
+        stores.add_run(writer, stores.scoring(0.9))
+    assert statuses(tmp_path) == []
+
+
+def test_a_wrong_password_is_named_as_such_and_not_shown(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", "another-made-up-one")
+    with pytest.raises(StoreError, match="does not let us in") as raised, writing(tmp_path / "a", server.uri):
+        pass
+    assert "another-made-up-one" not in str(raised.value)
+    assert not (tmp_path / "a").exists()
+
+
+def test_a_study_outlives_its_server_and_its_driver(server, postgres, tmp_path, cli):
+    with Rig(tmp_path, "cluster.cpus=1", f"tracking.uri={server.uri}", "cluster.checkpoint_seconds=0") as rig:
+        rig.hold(15)
+        first = rig.start()
+        first.until(lambda: len(rig.epochs()) == 15 and len(rig.runs("RUNNING")) == 1)
+        server.process.end()
+        gone = time.monotonic()
+        rig.hold(26)  # two more runs finish
+        first.until(lambda: len(rig.epochs()) == 26 and "the tracking server is away" in first.output)
+        first.until(
+            lambda: sum(b'"FINISHED"' in path.read_bytes() for path in rig.study.glob("outbox/*.zip")) == 2
+        )
+        time.sleep(max(0, gone + 60 - time.monotonic()))
+        assert first.popen.poll() is None
+        first.popen.kill()
+        first.popen.wait()
+        until(lambda: not first.family())
+
+        server.start()
+        rig.hold(None)
+        rig.start().ends_with(0)
+        rig.assert_whole()
+        assert [rig.times_trained(run, 6) for run in rig.runs()] == [1] * 6
+    assert not (rig.study / "mlflow.db").exists()
+    assert len(list((server.folder / "artifacts").rglob("weights.safetensors"))) == 6
+    assert f"{server.uri}/#/experiments/" in cli("ui", rig.study)[1]
+
+    dump = subprocess.run(
+        [postgres[2] / "pg_dump", *postgres[0], "postgres"], capture_output=True, check=True
+    )
+    kept = [
+        path.read_bytes() for top in (tmp_path, server.folder) for path in top.rglob("*") if path.is_file()
+    ]
+    assert rig.runs()[0].tags["run_key"].encode() in dump.stdout
+    assert not any(secret.encode() in data for data in (dump.stdout, *kept) for secret in (PASSWORD, BASIC))
