@@ -30,7 +30,8 @@ def of_study(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
     if stage is not None and declaration.candidate is not None and among > 1:
         if stage.selection:
             yield (
-                f"The candidate was chosen among {among} configurations on {describe_groups(stage.selection)}, "
+                f"The candidate was chosen among {among} configurations "
+                f"on {describe_groups(stage.selection)}, "
                 "on which no structural stage trains or is judged."
             )
         else:
@@ -45,9 +46,14 @@ def of_study(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
     if changed := {
         later.campaign for later in before if now.get(later.campaign) not in (None, later.fingerprint)
     }:
-        yield f"The later campaigns {', '.join(sorted(changed))} were scored before with other data or labels."
+        yield (
+            f"The later campaigns {', '.join(sorted(changed))} were scored before with other data or labels."
+        )
     if dropped := [name for name in earlier if name not in judged]:
-        yield f"Earlier declarations were also scored on the later campaigns {', '.join(dropped)}; this one is not."
+        yield (
+            "Earlier declarations were also scored on the later "
+            f"campaigns {', '.join(dropped)}; this one is not."
+        )
 
 
 def of_members(members: Members, scores: Scores, held_out: Groups, recordings: int | None) -> Iterator[str]:
@@ -57,7 +63,9 @@ def of_members(members: Members, scores: Scores, held_out: Groups, recordings: i
         counted += (
             ")" if members.coverage is None else f"; windows cover {members.coverage:.0%} of the samples)"
         )
-    yield f"Scope: this bounds training randomness on {scope}{counted}, and says nothing certain about others."
+    yield (
+        f"Scope: this bounds training randomness on {scope}{counted}, and says nothing certain about others."
+    )
     if tuned := replace(members, key=fmt.DEVELOPMENT).values("segment_f1"):
         yield (
             "The measure is the segment F1 of activity records. On the development data, where each member's "
@@ -75,7 +83,10 @@ def of_members(members: Members, scores: Scores, held_out: Groups, recordings: i
             "far below the rest. The 5% quantile does not see a mode rarer than 5%."
         )
     if unknown := max(members.values("unknown_share") or [0]):
-        yield f"{unknown:.1%} of the windows have a class that was never trained; they count as false positives."
+        yield (
+            f"{unknown:.1%} of the windows have a class that was never trained; "
+            "they count as false positives."
+        )
     for axis, medians in members.group_medians.items():
         ordered = sorted(medians.items(), key=lambda item: item[1])
         each = ", ".join(f"{group} {score:.3f}" for group, score in ordered[:8])
@@ -84,7 +95,10 @@ def of_members(members: Members, scores: Scores, held_out: Groups, recordings: i
 
 def of_screening(score: float | None, scores: Sequence[float]) -> Iterator[str]:
     if score is not None and len(scores) > 1 and not min(scores) <= score <= max(scores):
-        yield f"The screening run scored {score:.3f}, outside its ensemble's {min(scores):.3f} to {max(scores):.3f}."
+        yield (
+            f"The screening run scored {score:.3f}, "
+            f"outside its ensemble's {min(scores):.3f} to {max(scores):.3f}."
+        )
 
 
 def of_history(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStage) -> Iterator[str]:
@@ -112,7 +126,10 @@ def of_history(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStag
         yield "This is the first time that this held-out data judges a candidate in this study."
     if changed := sorted({rule.threshold for rule in rules if rule is not None and rule != stage.rule}):
         before_now = ", ".join(f"{threshold:.3f}" for threshold in changed)
-        yield f"The threshold or its guards were changed after a verdict was seen; the threshold was {before_now}."
+        yield (
+            "The threshold or its guards were changed after a verdict was seen; "
+            f"the threshold was {before_now}."
+        )
     if splits:
         were = " and ".join(describe_groups(groups) for groups in splits)
         yield f"The held-out groups were changed after a verdict was seen; they were {were}."

@@ -163,7 +163,8 @@ def _judge_part(rule: Rule, scores: Scores, oops: Scores | None, planned: int) -
         return "provisional", ["No repeats are declared."]
     if (low := int((scores <= rule.threshold).sum())) >= enough:
         return "fail", [
-            f"Certain to fail after {n} of {planned} repeats: {low} are not above the threshold {rule.threshold:.3f}."
+            f"Certain to fail after {n} of {planned} repeats: "
+            f"{low} are not above the threshold {rule.threshold:.3f}."
         ]
     if oops is not None and (high := int((oops >= (rule.oops_ceiling or 0)).sum())) >= enough:
         return "fail", [

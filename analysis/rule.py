@@ -42,7 +42,8 @@ def decision_rule(
     for name, value in (("floor", floor), ("recall_floor", recall_floor)):
         if value is not None and not chance < value < 1:
             raise AnalysisError(
-                f"{name} is {value:g}, but with {classes} classes it must lie between chance ({chance:.3g}) and 1."
+                f"{name} is {value:g}, but with {classes} classes it "
+                f"must lie between chance ({chance:.3g}) and 1."
             )
     threshold = threshold if floor is None else floor
     recall = threshold if recall_floor is None else recall_floor

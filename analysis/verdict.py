@@ -176,7 +176,8 @@ def _unconfirmed(members: Members) -> list[str]:
             stored = run.metrics.get(fmt.metric_name(members.key, name), math.nan)
             if not math.isclose(stored, value, abs_tol=1e-9):
                 return [
-                    f"The stored {name} of run {run.run_id} is not that of its predictions: see `trueshift verify`."
+                    f"The stored {name} of run {run.run_id} is not that "
+                    "of its predictions: see `trueshift verify`."
                 ]
     return []
 

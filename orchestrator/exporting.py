@@ -78,7 +78,7 @@ def export(
 
 
 def _member(study: Study, declaration: Declaration, stage: str) -> StoredRun:
-    """The first that did not diverge. The verdict bounds a training drawn blindly, not the best-looking one."""
+    """The first that did not diverge. The verdict bounds a blind draw, not the best-looking training."""
     names = [one.name for one in declaration.structural]
     if stage not in names:
         raise ConfigError(f'--stage is "{stage}", but the ensembles are those of {listed(names)}.')

@@ -9,7 +9,9 @@ from ..analysis.store.declaration import Declaration
 from .shipped import Description
 
 _MEANING = {
-    "pass": "In every stage that was judged, at least 95% of trainings reach the threshold, with 95% confidence.",
+    "pass": (
+        "In every stage that was judged, at least 95% of trainings reach the threshold, with 95% confidence."
+    ),
     "provisional": "Nothing failed, but the evidence does not suffice for a pass.",
     "fail": "At least one stage failed. The model was exported on explicit request.",
 }
@@ -23,8 +25,10 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
     yield f"# Model card: {_text(model.study)}\n"
     yield f"**Verdict: {verdict.status}.** {_MEANING[verdict.status]}\n"
     yield (
-        f"This is run {model.run_id}, the first sound member of the {_text(model.stage)} ensemble. It was picked "
-        f"without looking at held-out scores. Data: {_text(declaration.source)}, fingerprint {declaration.data}.\n"
+        f"This is run {model.run_id}, the first sound member of the "
+        f"{_text(model.stage)} ensemble. It was picked "
+        f"without looking at held-out scores. Data: {_text(declaration.source)}, "
+        f"fingerprint {declaration.data}.\n"
     )
     rows = [
         (
@@ -48,7 +52,9 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
     yield from (f"- Not run, {_text(stage)}: {_text(reason)}" for stage, reason in verdict.not_run.items())
     yield from (f"- {_text(note)}" for note in verdict.notes)
     yield "\n## Input and output\n"
-    yield f"- Channels, in this order and in the units of the training data: {_text(', '.join(model.channels))}"
+    yield (
+        f"- Channels, in this order and in the units of the training data: {_text(', '.join(model.channels))}"
+    )
     yield f"- Classes: {_text(', '.join(model.classes))}"
     yield "- Resampling, features and normalisation are part of the model.\n"
     yield from _table(("setting", "value"), model.hyperparameters.items())

@@ -147,11 +147,17 @@ def _warnings(plan: Plan, splits: list[Split]) -> Iterator[str]:
         if split.coverage < _THIN:
             yield f"{split.stage}: the windows cover only {split.coverage:.0%} of the held-out samples."
     if unknown := sorted({name for later in plan.declaration.campaigns for name in later.unknown}):
-        yield f"Only later campaigns have the classes {listed(unknown)}. If they are renamed ones, see data.label_map."
+        yield (
+            f"Only later campaigns have the classes {listed(unknown)}. "
+            "If they are renamed ones, see data.label_map."
+        )
     protocol, trained = plan.config.protocol, plan.declaration.training_campaigns
     guessed = plan.material.later and not (protocol.campaign_order or CAMPAIGN in protocol.holdout)
     if guessed and not any(letter.isdigit() for letter in trained[0]):
-        yield f'Campaign "{trained[0]}" is taken as the first by its name. If it is not, set protocol.campaign_order.'
+        yield (
+            f'Campaign "{trained[0]}" is taken as the first by its name. '
+            "If it is not, set protocol.campaign_order."
+        )
     if protocol.repeats < GUARDED:
         yield f"{protocol.repeats} repeats can be provisional at best; a pass takes {GUARDED}."
     if any(one.train.stop_on == "heldout" for one in plan.samples_of_search()):

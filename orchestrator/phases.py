@@ -51,7 +51,7 @@ def conduct(config: Config, frame: pd.DataFrame | None = None) -> Study:
 
 @contextmanager
 def driving(config: Config) -> Iterator[tuple[Writer, Dispatcher]]:
-    """The study's writer and its cluster. A cluster that cannot be had is refused before the study is made."""
+    """The study's writer and cluster. A cluster that cannot be had is refused before the study is made."""
     with ExitStack() as outer, ExitStack() as cluster:
         dispatcher = Dispatcher(config.cluster, cluster)
         _ = local_resources(config.cluster) if config.cluster.name == "local" else dispatcher.pool

@@ -86,7 +86,8 @@ class Plan:
         ensembles = tuple(declare_ensemble(self.snapshot, chosen, stage) for stage in base.structural)
         rotations = rotation_bundles(self.config.protocol, self.material, candidate, 0, base.salt)
         notes = [
-            f"{one.stage} keeps its {len(one.run_keys)} finished repeats, although {base.repeats} are asked for."
+            f"{one.stage} keeps its {len(one.run_keys)} finished repeats, "
+            f"although {base.repeats} are asked for."
             for one in ensembles
             if len(one.run_keys) > base.repeats
         ]

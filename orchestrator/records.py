@@ -66,7 +66,7 @@ class Track:
         reference = records_from_labels(labels, time, recording, np.full(len(time), ""), stretch, background)
         steps = np.where(np.diff(stretch) == 0, np.diff(time), 0)
         seconds = np.bincount(recording[1:], steps, minlength=int(data.recordings.sum()))
-        return cls(windows, checked_records(reference, "reference"), seconds, trained)
+        return cls(windows, checked_records(reference, "reference"), seconds.astype(float), trained)
 
     def tune(self, answer: Predictions, background: str | None) -> Decoder:
         return tune_decoder(

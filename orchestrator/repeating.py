@@ -95,7 +95,8 @@ class Repeats:
                 rest := [key for key in ensemble.run_keys if key not in self.scores]
             ):
                 say(
-                    f"note: {record.stage} is certain to fail, and stops. protocol.stop_early=false finishes it."
+                    f"note: {record.stage} is certain to fail, and stops. "
+                    "protocol.stop_early=false finishes it."
                 )
                 dispatcher.cancel(rest)
 

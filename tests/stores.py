@@ -59,7 +59,7 @@ def declare(writer, declared):
 
 
 def add_run(writer, scorings, stage="cross_subject", config="c0", repeat=None, values=None, **fields):
-    """A screening run, or member `repeat` of `declaration`'s ensemble. `scorings` is one, or a dict by key."""
+    """A screening run, or member `repeat` of `declaration`'s ensemble. `scorings`: one, or a dict by key."""
     scorings = scorings if isinstance(scorings, dict) else {"heldout": scorings}
     record = RunRecord(
         run_key=f"{config}-{stage}-{repeat}",

@@ -105,7 +105,8 @@ class ModelSpec:
         # Else a stranger's study could name any installed function, and its arguments, for us to call.
         if not (self.code.sources or network or ("sklearn", "BaseEstimator") in bases):
             raise InputError(
-                f"model._target_ is {self.code.target}, which is neither a torch.nn.Module nor a scikit-learn "
+                f"model._target_ is {self.code.target}, "
+                "which is neither a torch.nn.Module nor a scikit-learn "
                 "estimator. Call it from a file beside the config."
             )
         return network or not hasattr(maker, "fit")

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ def numerics(precision: str) -> Iterator[None]:
 
     Also keeps cuDNN from rounding to TF32 unasked, which is its default.
     """
-    backends = (torch.backends.cuda.matmul, torch.backends.cudnn)
+    backends: tuple[Any, ...] = (torch.backends.cuda.matmul, torch.backends.cudnn)
     before = [backend.allow_tf32 for backend in backends]
     flushed = np.float32(1e-38) / np.float32(1e3) == 0
     torch.set_flush_denormal(True)

@@ -26,7 +26,7 @@ def record_arrays(
         side: np.column_stack(
             [
                 frame["recording"].astype(float),
-                classes.get_indexer(frame["label"]),
+                classes.get_indexer(frame["label"].tolist()),
                 frame["start"],
                 frame["end"],
             ]

@@ -45,7 +45,7 @@ class LocalSource:
                 "AND lifecycle_stage = 'active' ORDER BY start_time, rowid",
                 [self.experiment_id],
             )
-            runs = {row[0]: StoredRun(*row, {}, {}, {}) for row in found}
+            runs = {name: StoredRun(name, status, start, {}, {}, {}) for name, status, start in found}
             for field, query in {
                 "tags": "SELECT run_uuid, key, value FROM tags",
                 "params": "SELECT run_uuid, key, value FROM params",

@@ -13,7 +13,8 @@ def print_overview(plan: Overview) -> None:
     out = console()
     out.print(Text(f"Read {plan.source}", "bold"))
     out.print(
-        f"  {plan.samples:,} samples, of which {plan.training_samples:,} train, in {plan.sequences:,} sequences"
+        f"  {plan.samples:,} samples, of which {plan.training_samples:,} train, "
+        f"in {plan.sequences:,} sequences"
     )
     lists = {
         "channels": plan.channels,

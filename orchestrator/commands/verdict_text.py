@@ -90,10 +90,15 @@ def _across(study: Study) -> Iterator[str]:
         if math.isnan(gap["median"]):
             yield f"{name}: {gap['reason']}"
         else:
-            yield f"{name}: {gap['median']:+.3f} [{number(gap['low'], '+.3f')}, {number(gap['high'], '+.3f')}], {gap['pairs']} pairs"
+            yield (
+                f"{name}: {gap['median']:+.3f} [{number(gap['low'], '+.3f')}, "
+                f"{number(gap['high'], '+.3f')}], {gap['pairs']} pairs"
+            )
     for rank in study.rank_transfer().query("subset == 'all'").to_dict("records"):
         name = f"Rank correlation, {rank['stage_a']} with {rank['stage_b']}"
         if math.isnan(rank["rho"]):
             yield f"{name}: {rank['reason']}"
         else:
-            yield f"{name}: ρ = {rank['rho']:+.2f} (p = {number(rank['p'], '.2g')}, {rank['n']} configurations)"
+            yield (
+                f"{name}: ρ = {rank['rho']:+.2f} (p = {number(rank['p'], '.2g')}, {rank['n']} configurations)"
+            )

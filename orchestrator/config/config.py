@@ -40,7 +40,7 @@ class Config:
         given = data.path or data.manifest
         name = name or values.get("data.builtin") or (split_pattern(given)[0].stem if given else "study")
         return cls(
-            study=values.get("study") or Path.cwd() / "studies" / name,
+            study=values.get("study") or Path.cwd() / "studies" / str(name),
             data=data,
             builtin=values.get("data.builtin"),
             simulation=build(MineSpec, "data.simulation", values),

@@ -11,7 +11,10 @@ from trueshift.orchestrator.config.sections import SearchSpec
 from trueshift.orchestrator.pruning import Pruner
 from trueshift.orchestrator.tpe import Tpe
 
-SPACE = "search.space={train.lr:{low:1e-6,high:0.05,log:true},model.name:[lstm,gru],model.hidden:{low:4,high:9,when:{model.name:gru}}}"
+SPACE = (
+    "search.space={train.lr:{low:1e-6,high:0.05,log:true},model.name:[lstm,"
+    "gru],model.hidden:{low:4,high:9,when:{model.name:gru}}}"
+)
 
 
 def test_tpe_with_pruning_resumes_and_stays_matched(cluster, tmp_path, cli):

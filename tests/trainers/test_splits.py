@@ -95,6 +95,7 @@ def test_without_axes_recordings_are_held_out_and_then_blocks():
     made = design(walks(1, 1, takes=10))
     assert made.not_run == {"cross_device": "only one device", "cross_subject": "only one subject"}
     assert made.samples.class_counts[made.stage("cross_recording").scored].sum(axis=0).tolist() == [120] * 3
+    assert {name[-1] for name in made.stage("cross_recording").held_out["recording"]} == {"0", "5"}
     assert list(held_out(design(walks(1, 1, takes=1)))) == ["cross_block"]
 
 

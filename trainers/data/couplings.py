@@ -46,9 +46,14 @@ def _nested(samples: Samples, own: str) -> Iterator[str]:
             continue
         pairs = table[[own, other]].drop_duplicates()
         if len(pairs) == len(samples.groups(own)):
-            yield f"Coupling: each {own} belongs to one {other}, so a change of {own} can be one of {other} too."
+            yield (
+                f"Coupling: each {own} belongs to one {other}, "
+                f"so a change of {own} can be one of {other} too."
+            )
         elif len(pairs) == len(samples.groups(other)):
-            yield f"Coupling: each {own} has a {other} of its own, so a change of {own} is one of {other} too."
+            yield (
+                f"Coupling: each {own} has a {other} of its own, so a change of {own} is one of {other} too."
+            )
 
 
 def _simultaneous(samples: Samples, stage: Stage) -> float:

@@ -93,7 +93,10 @@ def _lay(
             stages.append(stage)
             earlier[axis] = own
             continue
-        reason = f"{axis} {listed(own)} and the others share {'only ' * len(stage.present)}{listed(stage.present)} of the classes"
+        reason = (
+            f"{axis} {listed(own)} and the others share "
+            f"{'only ' * len(stage.present)}{listed(stage.present)} of the classes"
+        )
         if axis in holdout:
             raise InputError(
                 f"protocol.holdout.{axis}: {reason}. A verdict needs two; hold out other groups."

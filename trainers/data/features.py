@@ -49,7 +49,8 @@ def with_features(sequences: Sequences, spec: FeatureSpec) -> Sequences:
         }
         if not found:
             raise InputError(
-                f'features.sets.{spec.name} names "{pattern}", but data.channels are {listed(sequences.channels)}.'
+                f'features.sets.{spec.name} names "{pattern}", '
+                f"but data.channels are {listed(sequences.channels)}."
             )
         chosen |= found
     values = np.ascontiguousarray(sequences.values[:, list(chosen)])

@@ -47,6 +47,7 @@ def geomagnetic(
         return values[:, _columns(key, params, channels)].astype(np.float64) * scale
 
     base, field = name.removesuffix("+attitude"), read("field")
+    features: dict[str, FloatArray]
     if base == "magnitude":
         features = {"magnitude": np.linalg.norm(field, axis=1)}
     elif base == "vector":

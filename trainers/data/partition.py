@@ -99,7 +99,8 @@ def every_window(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Wi
     if not len(windows):
         raise InputError(
             f"window.length is {spec.length}, but the longest sequence of {samples.source} has "
-            f"{np.diff(sequences.bounds).max()} samples. Shorten the window, or check data.rate and data.max_gap."
+            f"{np.diff(sequences.bounds).max()} samples. Shorten the window, "
+            "or check data.rate and data.max_gap."
         )
     return windows
 

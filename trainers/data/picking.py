@@ -1,12 +1,15 @@
 """Picks groups to set aside, where the user named none."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import BoolArray
 from .samples import Samples
+
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 def a_fifth(groups: int) -> int:
@@ -23,7 +26,7 @@ def pick_groups(
     named = {name: place for place, name in enumerate(candidates)}
     if axis == "recording":
         candidates = _spread(samples, candidates)
-    place = pd.Index(candidates, dtype=object).get_indexer(samples.recordings[axis])
+    place = pd.Index(candidates, dtype=object).get_indexer(samples.recordings[axis].tolist())
 
     def holding(side: BoolArray) -> BoolArray:
         """[candidates + 1, classes]; the last row is all other groups."""
@@ -38,7 +41,7 @@ def pick_groups(
     def shared(options: list[int]) -> np.ndarray:
         return ((have | gives[options]) & (left > takes[options])).sum(axis=1)
 
-    remaining, chosen = list(range(len(candidates))), []
+    remaining, chosen = list(range(len(candidates))), list[int]()
     for _ in range(min(count, len(candidates))):
         best = remaining.pop(0 if shared(remaining[:1])[0] == most else int(shared(remaining).argmax()))
         have, left = have | gives[best], left - takes[best]
@@ -47,9 +50,10 @@ def pick_groups(
 
 
 def _spread(samples: Samples, recordings: Sequence[str]) -> list[str]:
-    """Recordings are often named after their class, so going by name alone would empty the first class.
-    In this order every class gives its share."""
-    counts = pd.DataFrame(samples.class_counts).groupby(samples.recordings["recording"].to_numpy()).sum()
+    """Recordings are often named after their class and condition, so going by name would empty the first
+    class, or hold out one condition. In this order each class gives its share, from all along its names."""
+    counts: Any = pd.DataFrame(samples.class_counts).groupby(samples.recordings["recording"].to_numpy()).sum()
     main = pd.Series(counts.loc[list(recordings)].to_numpy().argmax(axis=1))
-    turn = (main.groupby(main).cumcount() + 0.5) / main.map(main.value_counts())
-    return [recordings[index] for index in np.argsort(turn.to_numpy(), kind="stable")]
+    scattered = main.groupby(main).cumcount() * _GOLDEN % 1
+    turn = (scattered.groupby(main).rank() - 0.5) / main.map(main.value_counts())
+    return [recordings[int(index)] for index in np.argsort(turn.to_numpy(), kind="stable")]

@@ -121,7 +121,9 @@ class Samples:
         for code in range(-1, len(self.classes)):
             places = np.flatnonzero(self.labels == code)
             block[places] = np.arange(len(places)) * _BLOCKS // max(1, len(places))
-        groups = {BLOCK: (tuple(str(n + 1) for n in range(_BLOCKS)), block)}
+        groups: dict[str, tuple[tuple[str, ...], IntArray]] = {
+            BLOCK: (tuple(str(n + 1) for n in range(_BLOCKS)), block)
+        }
         for axis, column in self.recordings.items():
             names, codes = _coded(pd.Categorical(column))
             groups[str(axis)] = (names, np.repeat(codes, np.diff(self.bounds)))

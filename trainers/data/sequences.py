@@ -41,7 +41,8 @@ def cut_sequences(
     """With `timed` false, as for a table of features, each recording is one sequence of its complete rows."""
     if samples.time is None and (rules.rate or rules.max_gap):
         raise InputError(
-            f"data.{'rate' if rules.rate else 'max_gap'} needs a clock, but {samples.source} has no time column. "
+            f"data.{'rate' if rules.rate else 'max_gap'} needs a clock, "
+            f"but {samples.source} has no time column. "
             "Name one in data.columns.time, or give the rate of the rows in data.row_rate."
         )
     counts: Counter[str] = Counter()
@@ -84,7 +85,7 @@ def _runs(
     counts: Counter[str],
 ) -> Iterator[IntArray]:
     """The recording's sequences, as indices into it."""
-    complete = np.isfinite(samples.values[span]).all(axis=1)
+    complete = np.asarray(np.isfinite(samples.values[span]).all(axis=1))
     counts["rows dropped for a missing value"] += int((~complete).sum())
     if elapsed is None:
         index = np.flatnonzero(complete)
