@@ -17,6 +17,7 @@ from ..trainers.wording import listed
 from .ageing import stored_weights
 from .config.config import CODE_FOLDERS, Config
 from .config.training import make_configuration
+from .conformal.staged import export_threshold
 from .errors import ConfigError
 from .model_card import model_card
 from .restoring import trained_declaration
@@ -31,8 +32,14 @@ def export(
     stage: str | None = None,
     allow_failed: bool = False,
     code: Path | None = None,
+    confidence: float | None = None,
 ) -> Description:
-    """Writes an MLflow model into the new folder `out`. The stage is by default the one that selected."""
+    """Writes an MLflow model into the new folder `out`. The stage is by default the one that selected.
+
+    With a `confidence`, the model carries the threshold of prediction sets at that level.
+    """
+    if confidence is not None and not 0 < confidence < 1:
+        raise ConfigError(f"--confidence is {confidence}, but must lie between 0 and 1, such as 0.95.")
     opened, out = Study.open(study), Path(out).absolute()
     declaration, verdict = trained_declaration(opened), opened.verdict()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -58,6 +65,7 @@ def export(
         hyperparameters=record.hyperparameters,
         channels=record.channels,
         classes=record.classes,
+        conformal=None if confidence is None else export_threshold(opened, run.run_id, confidence),
         axes=tuple(declaration.config.get("protocol.axes") or ()),
         config={
             key: value

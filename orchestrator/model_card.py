@@ -56,6 +56,11 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
         f"- Channels, in this order and in the units of the training data: {_text(', '.join(model.channels))}"
     )
     yield f"- Classes: {_text(', '.join(model.classes))}"
+    if (sets := model.conformal) is not None:
+        yield (
+            f"- Prediction sets at confidence {sets['confidence']}, calibrated on {sets['n']} windows: "
+            f"{_text(sets['calibrated_on'])}. The level holds only for data like those."
+        )
     yield "- Resampling, features and normalisation are part of the model.\n"
     yield from _table(("setting", "value"), model.hyperparameters.items())
     yield "## Use\n"

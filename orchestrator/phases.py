@@ -12,6 +12,7 @@ from .ageing import Ageing, unscored
 from .cluster.resources import local_resources
 from .config.composing import compose
 from .config.config import Config
+from .conformal.staged import score_stages
 from .declaring import declare
 from .dispatch import Dispatcher, last_line
 from .errors import RunsLost
@@ -81,4 +82,6 @@ def _repeat_and_age(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
     plan.repeats(declaration, declare(writer, declaration)).run(writer, dispatcher)
     gaps = unscored(writer.study.snapshot(), declaration, plan.material.later)
     Ageing(declaration, plan.material.later, writer).run(dispatcher, gaps, plan.search.configurations)
+    if plan.config.conformal.staged:
+        score_stages(plan, declaration, writer, dispatcher)
     dispatcher.lost |= dict.fromkeys(dispatcher.too_large - screened_out, "Out of memory.")

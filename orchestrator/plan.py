@@ -69,7 +69,7 @@ class Plan:
     def screening_runs(self) -> int:
         """With pruning it is an upper bound. A budget in hours counts as one more configuration."""
         search = self.search
-        further = int(search.room()) if math.isfinite(search.room()) else 1
+        further = int(min(search.room(), 1 if self.config.search.hours else math.inf))
         return sum(len(search.missing(name)) for name in search.configurations) + further * len(search.stages)
 
     def repeat_runs(self) -> int:

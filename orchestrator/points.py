@@ -17,6 +17,7 @@ from .material import Material
 
 DEFAULT_BUDGET = 20
 PATIENCE = 500  # draws in a row that bring nothing new, after which the space counts as exhausted
+_MOST_COUNTED = 5000
 
 Point = dict[str, Any]
 
@@ -39,6 +40,14 @@ def listed_configurations(config: Config, material: Material) -> Iterator[tuple[
             yield name, configuration
         if len(seen) >= budget(config) or (stale >= PATIENCE and not grid):
             return
+
+
+def space_size(config: Config, material: Material) -> float:
+    """How many configurations there are; infinite where they are too many to list."""
+    sizes = [len(dimension.values) or math.inf for dimension in config.space.values()]
+    if math.prod(sizes) > _MOST_COUNTED:
+        return math.inf
+    return len({material.config_hash(config.configuration(point)) for point in _grid(config)})
 
 
 def _grid(config: Config) -> list[Point]:

@@ -7,20 +7,22 @@ import numpy as np
 import pandas as pd
 
 from ..analysis import Study
+from ..analysis.conformal.declaration import ROLE as CONFORMAL
 from ..analysis.store import format as fmt
 from ..analysis.store.record import RunRecord
 from ..trainers.bundle import expects_same_bits, train_bundle
 from ..trainers.data.stages import RANDOM, structural_stage
 from ..trainers.environment import describe_environment, limit_threads
 from ..trainers.task import Member
-from .bundles import prepare_stage
+from .bundles import Prepared, prepare_stage
 from .cluster.resources import visible_gpus
 from .config.config import Config
 from .config.training import make_configuration
+from .conformal.replaying import prepare_recorded
 from .errors import ConfigError
 from .loading import load_table
 from .material import Material
-from .restoring import trained_declaration
+from .restoring import as_trained, require_trained, trained_declaration
 
 CLOSE = 0.05  # in precision_present; rounding differences grow over a training, as a new seed's would
 _NUMERICAL = ("torch", "numpy", "scipy", "scikit-learn", "trueshift")
@@ -46,16 +48,8 @@ def replay(
     if record.outcome == "pruned":
         raise ConfigError(f"Run {run_id} was pruned, so there is nothing to compare with.")
     scoring = study.scoring(run_id)
-    declaration = trained_declaration(study, record.declaration)
-    moved = {"data.path": data.absolute(), "data.builtin": None} if isinstance(data, Path) else {}
-    config = Config.restore(declaration.config, moved, code)
-    material = _material(config, record, data if isinstance(data, pd.DataFrame) else None, bool(moved))
-    configuration = make_configuration(record.hyperparameters, config.code)
-    stage = material.design.stage(RANDOM)
-    if record.stage != RANDOM:
-        stage = structural_stage(material.samples, record.held_out, record.selection, stage.seed)
-        stage = stage.scored_like(material.design.stages[-1])
-    prepared = prepare_stage(material, configuration, stage)
+    prepared = (prepare_recorded if record.role == CONFORMAL else _prepare)(study, record, data, code)
+    configuration = prepared.task.configuration
 
     device = "cuda" if record.environment.get("device") == "cuda" and visible_gpus() else "cpu"
     limit_threads(record.environment.get("threads", 1))
@@ -78,14 +72,19 @@ def replay(
     )
 
 
-def _material(config: Config, record: RunRecord, frame: pd.DataFrame | None, moved: bool) -> Material:
-    path = config.data.path
-    if frame is None and not moved and not config.builtin and not config.data.manifest:
-        literal = path is not None and not set("*?[{") & set(str(path))
-        if path is None or (literal and not path.exists()):
-            raise ConfigError(
-                f"The run's recordings are not at {path or 'any recorded path'}. Give them with --data."
-            )
+def _prepare(
+    study: Study, record: RunRecord, data: Path | pd.DataFrame | None, code: Path | None
+) -> Prepared:
+    config = as_trained(trained_declaration(study, record.declaration).config, data, code)
+    material = _material(config, record, data if isinstance(data, pd.DataFrame) else None)
+    stage = material.design.stage(RANDOM)
+    if record.stage != RANDOM:
+        stage = structural_stage(material.samples, record.held_out, record.selection, stage.seed)
+        stage = stage.scored_like(material.design.stages[-1])
+    return prepare_stage(material, make_configuration(record.hyperparameters, config.code), stage)
+
+
+def _material(config: Config, record: RunRecord, frame: pd.DataFrame | None) -> Material:
     # The adjacency plays no part here, and may name classes that only a later campaign has.
     protocol = replace(config.protocol, neighbours=type(config.protocol.neighbours)())
     table = load_table(config, frame)
@@ -93,10 +92,7 @@ def _material(config: Config, record: RunRecord, frame: pd.DataFrame | None, mov
         there = tuple(name for name in later if name in set(table.groups["campaign"]))
         protocol = replace(protocol, holdout={**protocol.holdout, "campaign": there})
     material = Material.of(replace(config, protocol=protocol), table)
-    if material.samples.fingerprint != record.data:
-        raise ConfigError(
-            f"{table.source} is not what the run was trained on: its content differs. Give --data."
-        )
+    require_trained(material.samples, record)
     return material
 
 

@@ -1,5 +1,6 @@
 """Where a search stands: the configurations that it has taken up, and what the store has of each."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,7 +14,7 @@ from .config.config import Config
 from .config.sections import MOST_RUNS
 from .identity import run_key
 from .material import Material
-from .points import Point, budget, listed_configurations
+from .points import Point, budget, listed_configurations, space_size
 from .tpe import stored_point
 
 SCREENING = "screening"
@@ -29,6 +30,7 @@ class Search:
     stored: Mapping[str, StoredRun]
     configurations: dict[str, Configuration] = field(default_factory=dict)
     points: dict[str, Point] = field(default_factory=dict)  # of TPE's stored configurations
+    size: float = math.inf  # of the space, where that is known
 
     @classmethod
     def of(cls, config: Config, material: Material, measure: str, snapshot: Snapshot | None) -> "Search":
@@ -36,12 +38,14 @@ class Search:
         begun = [run for run in (snapshot.stored if snapshot else ()) if run.tags.get("role") == SCREENING]
         if config.search.method == "tpe":
             search._take_up(begun)
+            search.size = space_size(config, material)
             return search
         keys = {run.tags["run_key"] for run in begun}
         for name, configuration in islice(listed_configurations(config, material), MOST_RUNS + 1):
             if config.search.hours and not any(search.key(name, stage) in keys for stage in search.stages):
-                break
+                return search
             search.configurations[name] = configuration
+        search.size = len(search.configurations)
         return search
 
     @property
@@ -89,11 +93,9 @@ class Search:
     def room(self, seconds: float | None = None) -> float:
         """How many more configurations it may take up, having trained for so long."""
         search = self.config.search
-        if search.method != "tpe" and not search.hours:
-            return 0
         if search.hours and (self.seconds() if seconds is None else seconds) >= search.hours * 3600:
             return 0
-        return max(0, budget(self.config) - len(self.configurations))
+        return max(0, min(budget(self.config), self.size) - len(self.configurations))
 
     def best(self) -> str | None:
         """Among those trained in every stage. Of equals, the first."""

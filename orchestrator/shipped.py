@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..analysis.conformal import prediction_sets
 from ..analysis.store import format as fmt
 from ..analysis.store.documents import from_json
 from ..trainers.classifier import load_classifier
@@ -87,6 +88,9 @@ class Model:
         if samples.classes:
             answer["label"] = np.array([*samples.classes, None], dtype=object)[windows.labels]
         answer["predicted"] = np.array(about.classes, dtype=object)[probabilities.argmax(axis=1)]
+        if about.conformal is not None:
+            sets = prediction_sets(probabilities, about.conformal["threshold"])
+            answer["set"] = [[about.classes[code] for code in np.flatnonzero(row)] for row in sets]
         chances = pd.DataFrame(probabilities, columns=pd.Index([f"p({name})" for name in about.classes]))
         answer = pd.concat([answer, chances], axis=1)
         counts = {**table.counts, **sequences.counts, "unlabelled samples": 0}

@@ -18,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-failed", "--force", action="store_true", help="export although the verdict is fail"
     )
+    parser.add_argument(
+        "--confidence", type=float, metavar="P", help="also give prediction sets at this level"
+    )
     add_code(parser)
     add_json_flag(parser)
 
@@ -27,7 +30,12 @@ def main(arguments: argparse.Namespace) -> int:
 
     with redirect_stdout(sys.stderr):
         model = export(
-            arguments.study, arguments.out, arguments.stage, arguments.allow_failed, arguments.code
+            arguments.study,
+            arguments.out,
+            arguments.stage,
+            arguments.allow_failed,
+            arguments.code,
+            arguments.confidence,
         )
     if arguments.json:
         print_json(model)

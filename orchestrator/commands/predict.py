@@ -1,6 +1,7 @@
 """`trueshift predict`"""
 
 import argparse
+import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -35,7 +36,12 @@ def main(arguments: argparse.Namespace) -> int:
     for what, count in answer.attrs["counts"].items():
         print(f"note: {what}: {count:,}", file=sys.stderr)
     if arguments.out is not None or not arguments.json:
-        write_csv(answer, arguments.out or sys.stdout)
+        spelt = (
+            {"set": [json.dumps(names, ensure_ascii=False) for names in answer["set"]]}
+            if "set" in answer
+            else {}
+        )
+        write_csv(answer.assign(**spelt), arguments.out or sys.stdout)
     if arguments.json:
         print_json({"classes": model.description.classes, "predictions": answer})
     return 0

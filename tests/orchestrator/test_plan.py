@@ -116,6 +116,11 @@ def test_a_larger_budget_extends_a_random_search(tmp_path):
     assert len(searched(tmp_path, "search=random", "search.space.model.hidden=[4,8]")) == 2
 
 
+def test_tpe_plans_no_more_than_its_space_holds(cli, tmp_path):
+    settings = tiny(tmp_path, None, "search=tpe", "search.space.model.hidden=[4,8]", "protocol.repeats=0")
+    assert json.loads(cli("plan", *settings, "--json")[1])["runs"] == 2 * 3
+
+
 def test_the_demo_reads_the_watch_recordings(cli, tmp_path):
     plan = json.loads(cli("plan", "example=watch", f"study={tmp_path}", "--json")[1])
     assert (plan["samples"], len(plan["classes"]), plan["runs"]) == (244_102, 7, 8 * 3 + 2 * 59)

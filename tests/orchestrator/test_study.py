@@ -179,6 +179,17 @@ def test_the_exported_model_reproduces_its_stored_predictions(finished, cli, tmp
     assert cli("export", finished / "study", tmp_path / "model")[0] == 2
 
 
+def test_an_exported_model_can_give_prediction_sets(moved, cli, cluster):
+    folder, settings = moved
+    export = ["export", folder / "study", folder / "model", "--confidence", "0.9"]
+    assert "conformal.staged=true" in cli(*export)[2]
+    assert cli("run", *settings, "conformal.staged=true")[0] == cli(*export)[0] == 0
+    assert cli("verdict", folder / "study")[0] == 0
+    recordings().query("subject == 's1'").to_parquet(folder / "new.parquet")
+    rows = json.loads(cli("predict", folder / "model", folder / "new.parquet", "--json")[1])["predictions"]
+    assert np.mean([row["set"] == [row["label"]] for row in rows]) > 0.8
+
+
 def test_labels_that_only_the_recording_gives_away_fail_and_stop_early(cluster, tmp_path):
     frame = walks(subjects=4, classes=4, length=80, learnable=False)
     settings = ["model=knn", "window.step=1", "protocol.repeats=59"]
