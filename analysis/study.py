@@ -9,6 +9,7 @@ import pandas as pd
 
 from . import ageing, budget, compute, configurations, importance, rotation, transfer
 from .candidate import Candidate
+from .conformal import ConformalResults, conformal_results, stage_sets
 from .decomposition import Decomposition
 from .errors import AnalysisError, StoreError
 from .matched import binding_measure, comparable, declared_rows, hyperparameters
@@ -193,6 +194,18 @@ class Study:
     def uncertainty_budget(self) -> pd.DataFrame:
         candidate = self._candidate()
         return budget.uncertainty_budget(candidate, ageing.decompose_ensembles(candidate))
+
+    def conformal(
+        self, confidence: float | None = None, class_conditional: bool | None = None
+    ) -> ConformalResults:
+        """Prediction sets under the multi-user strategies; as declared, or as the arguments say."""
+        return conformal_results(self.snapshot(), confidence, class_conditional)
+
+    def stage_sets(
+        self, confidence: float | None = None, class_conditional: bool | None = None
+    ) -> pd.DataFrame:
+        """Coverage and set size at each stage, with and without calibrating on the held-out group."""
+        return stage_sets(self.snapshot(), confidence, class_conditional)
 
     def verify(self) -> Verification:
         """Derives every stored metric again from the stored predictions."""

@@ -126,7 +126,7 @@ def _of_scoring(snapshot: Snapshot, run: StoredRun, key: str) -> Iterator[Findin
         return
     try:
         counted = Scoring.count(stored.about, stored.arrays)
-        derived, summary = counted.measures(), _summary(counted)
+        derived, summary = counted.measures(), counted.summary()
     except (ValueError, KeyError, IndexError) as error:
         yield "predictions", f"they cannot be counted ({error})", None
         return
@@ -137,16 +137,6 @@ def _of_scoring(snapshot: Snapshot, run: StoredRun, key: str) -> Iterator[Findin
         if not _same(value, derived.get(name)):
             yield name, value, derived.get(name)
     yield from _of_summary(run.tags.get(fmt.SCORING_TAG + key), summary)
-
-
-def _summary(scoring: Scoring) -> dict[str, Any]:
-    about = scoring.about
-    groups = {
-        axis: {group: round(score, 4) for group, score in scores.items()}
-        for axis, scores in scoring.group_scores().items()
-    }
-    summary = {"scored_on": about.scored_on, "classes": len(about.present), "coverage": about.coverage}
-    return summary | {"windows": int((scoring.arrays["truth"] >= 0).sum()), "groups": groups}
 
 
 def _of_summary(tag: str | None, derived: dict[str, Any]) -> Iterator[Finding]:

@@ -28,7 +28,7 @@ from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.config.config import Config
 from trueshift.orchestrator.loading import load_table
 from trueshift.orchestrator.material import Material
-from trueshift.orchestrator.phases import driving
+from trueshift.orchestrator.driving import driving
 from trueshift.orchestrator.tracking.place import database_uri
 from trueshift.orchestrator.training import Training
 

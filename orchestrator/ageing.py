@@ -1,13 +1,14 @@
 """Scores a declaration's frozen models on later campaigns. It needs no training data."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..analysis import StoreError
 from ..analysis.segments import Decoder
 from ..analysis.store import format as fmt
-from ..analysis.store.declaration import Declaration, DeclaredCampaign
+from ..analysis.store.declaration import Declaration, DeclaredCampaign, DeclaredStage
 from ..analysis.store.scoring import Scoring
 from ..analysis.store.snapshot import Snapshot
 from ..analysis.store.source import Source, StoredRun
@@ -25,13 +26,11 @@ from .cluster.pool import Pool
 from .dispatch import Dispatcher
 from .material import Recent
 from .records import Track
+from .stored_models import Part, StoredModels, in_jobs
 from .tracking.writer import Writer
 
-_RUNS_PER_JOB = 16
-
-Gap = tuple[
-    list[StoredRun], tuple[DeclaredCampaign, ...]
-]  # runs of one configuration and stage, and what they lack
+# Runs of one configuration and stage, and what they lack.
+Gap = tuple[list[StoredRun], tuple[DeclaredCampaign, ...]]
 
 
 def unscored(snapshot: Snapshot, declaration: Declaration, campaigns: Mapping[str, Samples]) -> list[Gap]:
@@ -63,22 +62,26 @@ class Ageing:
     def run(
         self, dispatcher: Dispatcher, gaps: list[Gap], configurations: Mapping[str, Configuration]
     ) -> None:
-        def work() -> Iterator[_Scoring]:
-            for runs, lacking in sorted(gaps, key=lambda gap: preparation_key(configuration_of(gap[0]))):
-                for start in range(0, len(runs), _RUNS_PER_JOB):
-                    some = {run.tags["run_key"]: run for run in runs[start : start + _RUNS_PER_JOB]}
-                    yield _Scoring(self, configuration_of(runs), some, lacking)
+        work = []
+        for runs, lacking in gaps:
+            configuration, stage = configurations[runs[0].tags["config_hash"]], self._stage(lacking[0])
+            cut = partial(self._parts, configuration, lacking)
+            work += [
+                StoredModels(self.writer, configuration, len(stage.trained), cut, stage.decodes, some)
+                for some in in_jobs(runs)
+            ]
+        dispatcher.run("ageing", sorted(work, key=lambda one: preparation_key(one.configuration)))
 
-        def configuration_of(runs: list[StoredRun]) -> Configuration:
-            return configurations[runs[0].tags["config_hash"]]
-
-        dispatcher.run("ageing", work())
-
-    def job_data(
-        self, configuration: Configuration, later: DeclaredCampaign, pool: Pool
-    ) -> tuple[tuple[object, IntArray], Callable[[Predictions, StoredRun], Scoring]]:
-        samples, stage = self.campaigns[later.campaign], self.declaration.stage(later.trained_under)
+    def _stage(self, later: DeclaredCampaign) -> DeclaredStage:
+        stage = self.declaration.stage(later.trained_under)
         assert stage is not None
+        return stage
+
+    def _parts(self, configuration: Configuration, campaigns: Sequence[DeclaredCampaign]) -> dict[str, Part]:
+        return {later.key: self._part(configuration, later) for later in campaigns}
+
+    def _part(self, configuration: Configuration, later: DeclaredCampaign) -> Part:
+        samples, stage = self.campaigns[later.campaign], self._stage(later)
         key = (later.campaign, preparation_key(configuration))
         sequences = self._sequences.get(key, lambda: prepare(samples, configuration))
         recordings = scored_recordings(samples, stage)[0]
@@ -106,59 +109,4 @@ class Ageing:
                 count(answer), answer, Decoder(**Scoring.from_bytes(frozen).about.decoder or {})
             )
 
-        return (pool.share(sequences.values), windows.starts), score
-
-
-@dataclass
-class _Scoring:
-    ageing: Ageing
-    configuration: Configuration
-    runs: Mapping[str, StoredRun]
-    lacking: tuple[DeclaredCampaign, ...]
-    scorers: dict[str, Callable[[Predictions, StoredRun], Scoring]] = field(default_factory=dict)
-
-    @property
-    def keys(self) -> list[str]:
-        return list(self.runs)
-
-    @property
-    def network(self) -> bool:
-        return self.configuration.model.is_network
-
-    def job(self, keys: list[str], pool: Pool) -> ScoreJob:
-        data = {}
-        for later in self.lacking:
-            data[later.key], self.scorers[later.key] = self.ageing.job_data(self.configuration, later, pool)
-        stage = self.ageing.declaration.stage(self.lacking[0].trained_under)
-        assert stage is not None
-        weights = {
-            key: stored_weights(self.ageing.writer.study.source, self.runs[key], self.network) for key in keys
-        }
-        return ScoreJob(
-            self.configuration, len(stage.trained), weights, data, keep_probabilities=stage.decodes
-        )
-
-    def handle(self, event: Event, pool: Pool) -> str | None:
-        if not isinstance(event, Scored):
-            return None
-        scorings = {
-            key: self.scorers[key](answer, self.runs[event.key]) for key, answer in event.predictions.items()
-        }
-        self.ageing.writer.add_scorings(self.runs[event.key].run_id, scorings)
-        return event.key
-
-    def tick(self) -> None:
-        return None
-
-    def give_up(self, key: str, outcome: str | None) -> None:
-        return None
-
-
-def stored_weights(source: Source, run: StoredRun, network: bool) -> bytes | None:
-    """None for a run that diverged before it had any."""
-    weights = source.artifact(run.run_id, fmt.WEIGHTS[network])
-    if weights is None and run.tags.get("outcome") != "diverged":
-        raise StoreError(
-            f"Run {run.run_id} has no weights. Was the study copied without its artifacts folder?"
-        )
-    return weights
+        return Part(sequences.values, windows.starts, score)

@@ -14,10 +14,10 @@ from ..analysis.store.declaration import Declaration
 from ..analysis.store.documents import to_json
 from ..analysis.store.source import StoredRun
 from ..trainers.wording import listed
-from .ageing import stored_weights
+from .stored_models import stored_weights
 from .config.config import CODE_FOLDERS, Config
 from .config.training import make_configuration
-from .conformal.staged import export_threshold
+from .conformal.threshold import export_threshold
 from .errors import ConfigError
 from .model_card import model_card
 from .restoring import trained_declaration

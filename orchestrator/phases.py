@@ -10,11 +10,12 @@ import pandas as pd
 from ..analysis import Study
 from .ageing import Ageing, unscored
 from .cluster.resources import local_resources
-from .config.composing import compose
+from .config.composing import Source, compose
 from .config.config import Config
 from .conformal.staged import score_stages
 from .declaring import declare
 from .dispatch import Dispatcher, last_line
+from .driving import driving
 from .errors import RunsLost
 from .loading import load_table
 from .material import Material
@@ -26,9 +27,7 @@ from .tracking.writer import Writer
 
 
 def run_study(
-    config: str | PathLike[str] | Mapping[str, Any] | None = None,
-    overrides: Sequence[str] = (),
-    data: pd.DataFrame | None = None,
+    config: Source = None, overrides: Sequence[str] = (), data: pd.DataFrame | None = None
 ) -> Study:
     """Runs what the study's store lacks, writes its report, and opens it.
 
@@ -48,21 +47,6 @@ def conduct(config: Config, frame: pd.DataFrame | None = None) -> Study:
             _repeat_and_age(plan, writer, dispatcher)
         publish_report(writer)
     return writer.study
-
-
-@contextmanager
-def driving(config: Config) -> Iterator[tuple[Writer, Dispatcher]]:
-    """The study's writer and cluster. A cluster that cannot be had is refused before the study is made."""
-    with ExitStack() as outer, ExitStack() as cluster:
-        dispatcher = Dispatcher(config.cluster, cluster)
-        _ = local_resources(config.cluster) if config.cluster.name == "local" else dispatcher.pool
-        writer = outer.enter_context(writing(config.study, config.tracking.uri, config.tracking.experiment))
-        yield writer, dispatcher
-    if dispatcher.lost:
-        cause = last_line(next(iter(dispatcher.lost.values())))
-        raise RunsLost(
-            f"{len(dispatcher.lost)} runs were lost ({cause}). The same command tries again.", judged=True
-        )
 
 
 def _screen(config: Config, material: Material, writer: Writer, dispatcher: Dispatcher) -> Plan:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ..analysis import Study, side_by_side, write_csv
+from ..analysis.conformal.declaration import KIND as CONFORMAL
 from ..analysis.report import render
+from ..analysis.report.conformal import has_stages, has_strategies
 from ..analysis.store import format as fmt
 from .errors import ConfigError
 
@@ -26,9 +28,15 @@ def publish_report(writer: "Writer") -> Path:
     assert study.folder is not None  # a writer holds a folder's lock
     page = render(study)
     write_page(study.folder / fmt.REPORT, page)
-    if declarations := study.snapshot().document_runs(fmt.DECLARATION):
-        writer.put(declarations[-1].run_id, {fmt.REPORT: page.encode()})
+    if run_id := report_run(study):
+        writer.put(run_id, {fmt.REPORT: page.encode()})
     return study.folder / fmt.REPORT
+
+
+def report_run(study: Study) -> str | None:
+    snapshot = study.snapshot()
+    declarations = snapshot.document_runs(fmt.DECLARATION) or snapshot.document_runs(CONFORMAL)
+    return declarations[-1].run_id if declarations else None
 
 
 def write_report(study: Study, path: Path | None = None, beside: Study | None = None) -> Path:
@@ -47,9 +55,15 @@ def write_report(study: Study, path: Path | None = None, beside: Study | None = 
 
 
 def write_tables(study: Study, folder: Path, beside: Study | None = None) -> list[Path]:
-    tables = {"runs": study.runs, "verdict": study.verdict().to_frame()}
-    tables["configurations"] = pd.concat([study.configurations(), study.scores()], axis=1).reset_index()
-    tables |= {name: getattr(study, name)() for name in _TABLES}
+    tables = {"runs": study.runs}
+    if has_strategies(study):
+        tables |= {f"conformal_{name}": table for name, table in study.conformal().tables().items()}
+    if study.declaration is not None or not has_strategies(study):
+        tables["verdict"] = study.verdict().to_frame()
+        tables["configurations"] = pd.concat([study.configurations(), study.scores()], axis=1).reset_index()
+        tables |= {name: getattr(study, name)() for name in _TABLES}
+    if has_stages(study):
+        tables["stage_sets"] = study.stage_sets()
     if beside is not None:
         tables["side_by_side"] = side_by_side(study, beside)
     folder.mkdir(parents=True, exist_ok=True)

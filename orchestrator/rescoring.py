@@ -20,7 +20,7 @@ from .config.training import make_configuration
 from .declaring import declare
 from .errors import ConfigError
 from .loading import load_like
-from .phases import driving
+from .driving import driving
 from .progress import say
 from .reporting import publish_report
 from .restoring import for_other_data, trained_declaration

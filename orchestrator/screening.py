@@ -26,13 +26,8 @@ class Screening:
     def __init__(
         self, search: Search, writer: Writer, dispatcher: Dispatcher, number: int, salt: int
     ) -> None:
-        self.search, self.writer, self.dispatcher, self.number, self.salt = (
-            search,
-            writer,
-            dispatcher,
-            number,
-            salt,
-        )
+        self.search, self.writer, self.dispatcher = search, writer, dispatcher
+        self.number, self.salt = number, salt
         self.scores = {
             name: search.score(name) for name in search.configurations if search.run(name, search.selecting)
         }

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from ..errors import AnalysisError
 from ..study import Study
-from . import activity, ageing, classes, judgement, record, search, uncertainty
+from . import activity, ageing, classes, conformal, judgement, record, search, uncertainty
 from .evidence import Evidence
 from .formats import FILTERS
 
@@ -22,6 +22,7 @@ class Section:
     title: str
     # Gives the template's variables. It raises `AnalysisError` to say why there is no data.
     gather: Callable[[Evidence], dict[str, Any]]
+    applies: Callable[[Study], bool] = lambda study: True
 
 
 BESIDE = Section("beside", "Two studies side by side", judgement.beside)
@@ -38,6 +39,8 @@ SECTIONS = (
     Section("activity", "Activity records", activity.activity),
     Section("ageing", "Ageing", ageing.ageing),
     Section("rotation", "Each group held out in turn", uncertainty.rotation),
+    Section("sets", "Prediction sets at each stage", conformal.stages, conformal.has_stages),
+    Section("conformal", conformal.TITLE, conformal.users, conformal.has_strategies),
     Section("budget", "Uncertainty budget", uncertainty.budget),
     Section("compute", "Compute", record.compute),
     Section("provenance", "Provenance", record.provenance),
@@ -47,11 +50,14 @@ SECTIONS = (
 
 def render(study: Study, beside: Study | None = None) -> str:
     """The page for the study as it is now. `beside` adds a second study, such as another site."""
+    if study.declaration is None and conformal.has_strategies(study):
+        return _template("conformal_page", **conformal.alone(study))
     evidence = Evidence(study, beside)
     shared = {"evidence": evidence, "verdict": evidence.verdict, "declaration": evidence.declaration}
     sections = [
         {"name": section.name, "title": section.title, **_filled(section, evidence, shared)}
         for section in ((BESIDE, *SECTIONS) if beside else SECTIONS)
+        if section.applies(evidence.study)
     ]
     return _template("page", sections=sections, **shared, **judgement.opening(evidence))
 

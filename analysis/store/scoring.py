@@ -27,9 +27,7 @@ class ScoredData:
     present: tuple[str, ...]
     unknown: tuple[str, ...] = ()
     coverage: float = 1.0  # the share of the labelled samples that the windows cover
-    recordings: Groups = field(
-        default_factory=dict
-    )  # a table, by column: the groups of each scored recording
+    recordings: Groups = field(default_factory=dict)  # by column: the groups of each scored recording
     group_classes: Mapping[str, Groups] = field(default_factory=dict)  # axis -> group -> its present classes
     tolerated: Groups | None = None
     decoder: Mapping[str, Any] | None = None  # where the windows were decoded into activity records
@@ -72,6 +70,16 @@ class Scoring:
                 )
                 scores.setdefault(axis, {})[group] = self._measures(counts, present)["precision_present"]
         return scores
+
+    def summary(self) -> dict[str, Any]:
+        """What its run's tag says of it."""
+        about = self.about
+        groups = {
+            axis: {group: round(score, 4) for group, score in scores.items()}
+            for axis, scores in self.group_scores().items()
+        }
+        summary = {"scored_on": about.scored_on, "classes": len(about.present), "coverage": about.coverage}
+        return summary | {"windows": int((self.arrays["truth"] >= 0).sum()), "groups": groups}
 
     def _measures(
         self, counts: NDArray[np.int64], present: tuple[str, ...], tolerated: Groups | None = None

@@ -4,4 +4,3 @@ max_epochs: 400
 patience: 10
 schedule: static
 optimiser: adam
-normalisation: standard

@@ -27,10 +27,10 @@ def add_code(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def composed(arguments: argparse.Namespace) -> "Config":
+def composed(arguments: argparse.Namespace, defaults: dict[str, str] | None = None) -> "Config":
     from ..config.composing import compose
 
     words = arguments.settings
     if words and ("=" not in words[0] or words[0].endswith((".yaml", ".yml"))):
-        return compose(words[0], words[1:])
-    return compose(None, words)
+        return compose(words[0], words[1:], defaults)
+    return compose(None, words, defaults)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import RunsLost
-from .arguments import add_config
+from .arguments import add_config, composed
 from .output import add_json_flag, print_json
 
 if TYPE_CHECKING:
@@ -21,11 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from ...analysis import AnalysisError, Study
-    from ..conformal.running import compose_conformal, conduct_conformal
+    from ..conformal.running import DEFAULTS, conduct_conformal
 
-    words = arguments.settings
-    has_file = bool(words) and ("=" not in words[0] or words[0].endswith((".yaml", ".yml")))
-    config = compose_conformal(words[0] if has_file else None, words[has_file:])
+    config = composed(arguments, DEFAULTS)
     try:
         with redirect_stdout(sys.stderr):  # whatever a library or the user's code prints
             study = conduct_conformal(config)

@@ -27,6 +27,8 @@ def main(arguments: argparse.Namespace) -> int:
     from ...analysis import Study
     from ...analysis.store.client import QUIET_MLFLOW
     from ...analysis.store.server import ServerSource
+    from ...analysis.store.format import REPORT
+    from ..reporting import report_run
     from ..tracking.database import database_uri
 
     study = Study.open(arguments.study)
@@ -43,7 +45,10 @@ def main(arguments: argparse.Namespace) -> int:
         server = subprocess.Popen(command, cwd=scratch, env=variables, stdout=log, stderr=log)
         try:
             if _comes_up(server, port):
-                print(f"MLflow UI: http://{_HOST}:{port}/{page}  (Ctrl-C ends it)", flush=True)
+                print(f"MLflow UI: http://{_HOST}:{port}/{page}  (Ctrl-C ends it)")
+                if run_id := report_run(study):
+                    print(f"Report:    http://{_HOST}:{port}/{page}/{run_id}/artifacts/{REPORT}")
+                sys.stdout.flush()
                 server.wait()
             log.seek(0)
             raise ConfigError(f"The MLflow server ended:\n{log.read()[-1500:].strip()}")

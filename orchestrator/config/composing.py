@@ -27,13 +27,17 @@ _NAMES = {
 
 _TRAINED = ("data.rate", "data.max_gap", "data.min_length")
 
+Source = str | PathLike[str] | Mapping[str, Any] | None
 Given = tuple[str, Any, int, Path]  # key, raw value, rank, folder
 
 
 def compose(
-    config: str | PathLike[str] | Mapping[str, Any] | None = None, overrides: Sequence[str] = ()
+    config: Source = None, overrides: Sequence[str] = (), defaults: Mapping[str, Any] | None = None
 ) -> Config:
-    """`config` is a YAML file or the same as a mapping; each override is `key=value` or `group=option`."""
+    """`config` is a YAML file or the same as a mapping; each override is `key=value` or `group=option`.
+
+    `defaults` are a command's own, for keys that nothing else sets.
+    """
     here = folder = Path.cwd()
     tree, stem = config or {}, None
     if not isinstance(tree, Mapping):
@@ -44,6 +48,7 @@ def compose(
     choices, given = _chosen_groups(given)
 
     layers = Layers()
+    layers.apply("", defaults or {}, GROUP, here)
     layers.apply("", _hydra(choices), GROUP, here)
     for key, raw, rank, base in given:
         layers.apply(key, raw, rank, base)

@@ -11,6 +11,7 @@ from ..bundles import Prepared
 from ..config.config import Config
 from ..config.training import make_configuration
 from ..errors import ConfigError
+from ..restoring import as_trained, require_trained
 from .cohort import Cohort, Split
 
 
@@ -21,19 +22,9 @@ def prepare_recorded(
     declaration = conformal_declarations(study.snapshot()).get(record.declaration)
     if declaration is None:
         raise ConfigError(f'The study "{study.name}" lacks its conformal declaration {record.declaration}.')
-    moved = {"data.path": data.absolute(), "data.builtin": None} if isinstance(data, Path) else {}
-    config = Config.restore(declaration.config, moved, code)
-    path = config.data.path
-    gone = path is None or not (set("*?[{") & set(str(path)) or path.exists())
-    if gone and data is None and not config.builtin and not config.data.manifest:
-        raise ConfigError(
-            f"The run's recordings are not at {path or 'any recorded path'}. Give them with --data."
-        )
+    config = as_trained(declaration.config, data, code)
     cohort = Cohort.read(config, declaration.axis, data if isinstance(data, pd.DataFrame) else None)
-    if cohort.samples.fingerprint != record.data:
-        raise ConfigError(
-            f"{cohort.samples.source} is not what the run was trained on: its content differs. Give --data."
-        )
+    require_trained(cohort.samples, record)
     (user,) = record.held_out.get(declaration.axis, (None,))
     split = Split(
         record.stage, declaration.axis, declaration.users, user, declaration.seed, record.repeat or 0

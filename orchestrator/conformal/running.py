@@ -11,10 +11,11 @@ import pandas as pd
 from ...analysis import Study
 from ...analysis.conformal.declaration import KIND, ConformalDeclaration, conformal_declarations
 from ...analysis.store.documents import to_json
-from ..config.composing import compose
+from ..config.composing import Source, compose
 from ..config.config import Config
 from ..config.layers import leaves
 from ..config.text import read_file
+from ..driving import driving
 from ..errors import ConfigError
 from ..reporting import publish_report
 from ..tracking.place import existing_study
@@ -23,9 +24,7 @@ from ..training import Training
 from .cohort import Cohort
 from .planning import ConformalPlan
 
-_SCALING = "train.normalisation"
-
-Source = str | PathLike[str] | Mapping[str, Any] | None
+DEFAULTS = {"train.normalisation": "minmax"}
 
 
 def run_conformal(
@@ -35,24 +34,10 @@ def run_conformal(
 
     The arguments are those of `run_study`.
     """
-    return conduct_conformal(compose_conformal(config, overrides), data)
-
-
-def compose_conformal(source: Source, overrides: Sequence[str]) -> Config:
-    """As `compose`, but scaling is min-max unless the file, an override or the example chooses."""
-    config, tree = compose(source, overrides), source or {}
-    tree = tree if isinstance(tree, Mapping) else read_file(Path(tree).expanduser())
-    chosen = _SCALING in dict(leaves("", tree)) or any(
-        text.lstrip("+ ").startswith("train") and "normalisation" in text for text in overrides
-    )
-    if chosen or config.values.get(_SCALING, "standard") != "standard":
-        return config
-    return replace(config, values={**config.values, _SCALING: "minmax"})
+    return conduct_conformal(compose(config, overrides, DEFAULTS), data)
 
 
 def conduct_conformal(config: Config, frame: pd.DataFrame | None = None) -> Study:
-    from ..phases import driving  # which imports this package, for its stages
-
     study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
     if study and study.declaration and study.declaration.imported:
         raise ConfigError(f"{config.study} holds imported runs. Choose another study folder to train in.")

@@ -26,7 +26,8 @@ from ...trainers.data.stages import Stage
 from ...trainers.data.strategies import Population
 from ...trainers.data.windows import Windows, cut_windows
 from ...trainers.task import Predictions
-from ..ageing import stored_weights
+from functools import partial
+from ..stored_models import Part, StoredModels, in_jobs
 from ..bundles import scorer
 from ..campaigns import scored_recordings
 from ..cluster.messages import Event, Scored, ScoreJob
@@ -37,63 +38,24 @@ from ..plan import Plan
 from ..progress import say
 from ..tracking.writer import Writer
 
-_RUNS_PER_JOB = 16
-
-
-@dataclass(frozen=True)
-class _Part:
-    values: FloatArray
-    starts: IntArray
-    score: Callable[[Predictions], Scoring]
-
 
 def score_stages(plan: Plan, declaration: Declaration, writer: Writer, dispatcher: Dispatcher) -> None:
     """Adds what the candidate's models lack. `analysis.conformal.stage_sets` reads it."""
     configuration = plan.search.configurations[declaration.candidate or ""]
-    candidate, cutter = (
-        Candidate(writer.study.snapshot(), declaration),
-        _Cutter(plan, declaration, configuration),
-    )
-    work = []
+    candidate = Candidate(writer.study.snapshot(), declaration)
+    cutter, work = _Cutter(plan, declaration, configuration), []
     for stage in plan.material.design.stages:
         parts, by_lack = dict(cutter.parts(stage)), {}
         for run in candidate.models(stage.name).runs:
             if lacking := tuple(key for key in parts if fmt.SCORING_TAG + key not in run.tags):
                 by_lack.setdefault(lacking, []).append(run)
         for lacking, runs in by_lack.items():
-            wanted = {key: parts[key] for key in lacking}
-            for start in range(0, len(runs), _RUNS_PER_JOB):
-                some = {run.tags["run_key"]: run for run in runs[start : start + _RUNS_PER_JOB]}
-                work.append(_Scoring(writer, configuration, len(stage.trained), some, wanted))
+            cut = partial(dict, {key: parts[key] for key in lacking})
+            work += [
+                StoredModels(writer, configuration, len(stage.trained), cut, True, some)
+                for some in in_jobs(runs)
+            ]
     dispatcher.run("sets", work)
-
-
-def export_threshold(study: Study, run_id: str, confidence: float) -> dict[str, Any]:
-    """The threshold of one stored model, for `prediction_sets`, with what it was calibrated on."""
-    record, snapshot = study.record(run_id), study.snapshot()
-    run = snapshot.trainings[record.run_key]
-    key = CALIBRATION if record.role == ROLE else staged_key("calibration")
-    if fmt.SCORING_TAG + key not in run.tags:
-        raise ConfigError(
-            f"Run {run.run_id} has no calibration scores. Repeat the study's `trueshift run` command with "
-            "conformal.staged=true, which scores the candidate's models and trains nothing."
-        )
-    scores = Answers.read(snapshot, run.run_id, key).calibration().scores[0]
-    if len(scores) < (least := least_examples(confidence)):
-        raise ConfigError(
-            f"Confidence {confidence} needs {least} calibration windows, but the model has {len(scores)}, "
-            "so every set would hold all classes. Lower the confidence, or hold out more data."
-        )
-    groups = f" ({describe_groups(record.held_out)})" if record.held_out else ""
-    where = f"the calibration part of {record.stage}"
-    return {
-        "threshold": threshold(scores, confidence),
-        "confidence": confidence,
-        "n": len(scores),
-        "calibrated_on": where
-        if record.role == ROLE
-        else f"half of the held-out data of {record.stage}{groups}",
-    }
 
 
 @dataclass
@@ -105,7 +67,7 @@ class _Cutter:
     configuration: Configuration
     _later: dict[str, Sequences] = field(default_factory=dict)
 
-    def parts(self, stage: Stage) -> Iterator[tuple[str, _Part]]:
+    def parts(self, stage: Stage) -> Iterator[tuple[str, Part]]:
         material, configuration = self.plan.material, self.configuration
         data = (material.samples, material.sequences(configuration))
         sides = material.partition(configuration, stage)
@@ -124,7 +86,7 @@ class _Cutter:
             yield staged_key("known"), self._part(*data, stopping, stage, "sets: known")
         yield from self._campaigns(stage)
 
-    def _campaigns(self, stage: Stage) -> Iterator[tuple[str, _Part]]:
+    def _campaigns(self, stage: Stage) -> Iterator[tuple[str, Part]]:
         declared, at_hand = self.declaration.stage(stage.name), self.plan.material.later
         assert declared is not None
         for later in self.declaration.campaigns:
@@ -154,7 +116,7 @@ class _Cutter:
         stage: Stage,
         key: str | None,
         name: str,
-    ) -> Iterator[tuple[str, _Part]]:
+    ) -> Iterator[tuple[str, Part]]:
         length, halves = self.configuration.window.length, ()
         if len(windows):
             everyone = Population.of(windows, length, [""], np.zeros(len(windows), int), len(samples.classes))
@@ -171,50 +133,14 @@ class _Cutter:
 
     def _part(
         self, samples: Samples, sequences: Sequences, windows: Windows, stage: Stage, name: str
-    ) -> _Part:
+    ) -> Part:
         recordings: BoolArray = np.isin(np.arange(len(samples.recordings)), _recordings(sequences, windows))
         data = scored_windows(
             samples, sequences, windows, recordings, stage.trained, self.configuration.window.length
         )
-        return _Part(sequences.values, windows.starts, scorer(samples, data, name, stage.trained, {}, None))
+        count = scorer(samples, data, name, stage.trained, {}, None)
+        return Part(sequences.values, windows.starts, lambda answer, _: count(answer))
 
 
 def _recordings(sequences: Sequences, windows: Windows) -> IntArray:
     return sequences.recording[sequences.containing(windows.starts)]
-
-
-@dataclass(frozen=True)
-class _Scoring:
-    writer: Writer
-    configuration: Configuration
-    classes: int
-    runs: Mapping[str, StoredRun]
-    parts: Mapping[str, _Part]
-
-    @property
-    def keys(self) -> list[str]:
-        return list(self.runs)
-
-    @property
-    def network(self) -> bool:
-        return self.configuration.model.is_network
-
-    def job(self, keys: list[str], pool: Pool) -> ScoreJob:
-        weights = {
-            key: stored_weights(self.writer.study.source, self.runs[key], self.network) for key in keys
-        }
-        data = {key: (pool.share(part.values), part.starts) for key, part in self.parts.items()}
-        return ScoreJob(self.configuration, self.classes, weights, data, keep_probabilities=True)
-
-    def handle(self, event: Event, pool: Pool) -> str | None:
-        if not isinstance(event, Scored):
-            return None
-        scorings = {key: self.parts[key].score(answer) for key, answer in event.predictions.items()}
-        self.writer.add_scorings(self.runs[event.key].run_id, scorings)
-        return event.key
-
-    def tick(self) -> None:
-        return None
-
-    def give_up(self, key: str, outcome: str | None) -> None:
-        return None

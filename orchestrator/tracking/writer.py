@@ -163,12 +163,7 @@ def _tags(record: RunRecord) -> dict[str, str]:
 
 
 def _summary(scoring: Scoring) -> str:
-    about = scoring.about
-    summary = {"scored_on": about.scored_on, "classes": len(about.present), "coverage": about.coverage}
-    summary["windows"] = int((scoring.arrays["truth"] >= 0).sum())
-    groups = {
-        axis: {group: round(score, 4) for group, score in scores.items()}
-        for axis, scores in scoring.group_scores().items()
-    }
+    summary = scoring.summary()
+    groups = summary.pop("groups")
     whole = json.dumps(summary | ({"groups": groups} if groups else {}))
     return whole if len(whole) <= _LONGEST_TAG else json.dumps(summary)
