@@ -26,9 +26,9 @@ from trueshift.orchestrator.bundles import Bundle, stage_bundle
 from trueshift.orchestrator.cluster.session import ray_session
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.config.config import Config
+from trueshift.orchestrator.driving import driving
 from trueshift.orchestrator.loading import load_table
 from trueshift.orchestrator.material import Material
-from trueshift.orchestrator.driving import driving
 from trueshift.orchestrator.tracking.place import database_uri
 from trueshift.orchestrator.training import Training
 

@@ -5,14 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..analysis import StoreError
 from ..analysis.segments import Decoder
 from ..analysis.store import format as fmt
 from ..analysis.store.declaration import Declaration, DeclaredCampaign, DeclaredStage
 from ..analysis.store.scoring import Scoring
 from ..analysis.store.snapshot import Snapshot
-from ..analysis.store.source import Source, StoredRun
-from ..trainers.arrays import IntArray
+from ..analysis.store.source import StoredRun
 from ..trainers.configuration import Configuration
 from ..trainers.data.features import preparation_key, prepare
 from ..trainers.data.partition import scored_windows
@@ -21,8 +19,6 @@ from ..trainers.data.windows import cut_windows
 from ..trainers.task import Predictions
 from .bundles import scorer
 from .campaigns import scored_recordings
-from .cluster.messages import Event, Scored, ScoreJob
-from .cluster.pool import Pool
 from .dispatch import Dispatcher
 from .material import Recent
 from .records import Track

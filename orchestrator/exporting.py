@@ -14,7 +14,6 @@ from ..analysis.store.declaration import Declaration
 from ..analysis.store.documents import to_json
 from ..analysis.store.source import StoredRun
 from ..trainers.wording import listed
-from .stored_models import stored_weights
 from .config.config import CODE_FOLDERS, Config
 from .config.training import make_configuration
 from .conformal.threshold import export_threshold
@@ -22,6 +21,7 @@ from .errors import ConfigError
 from .model_card import model_card
 from .restoring import trained_declaration
 from .shipped import DESCRIPTION, SOURCE, VERSION, Description
+from .stored_models import stored_weights
 
 _LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn", "safetensors", "skops")
 

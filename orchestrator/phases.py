@@ -1,20 +1,16 @@
 """A study from its config to its report: screen, select, repeat, age."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from os import PathLike
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
 from ..analysis import Study
 from .ageing import Ageing, unscored
-from .cluster.resources import local_resources
 from .config.composing import Source, compose
 from .config.config import Config
 from .conformal.staged import score_stages
 from .declaring import declare
-from .dispatch import Dispatcher, last_line
+from .dispatch import Dispatcher
 from .driving import driving
 from .errors import RunsLost
 from .loading import load_table
@@ -22,7 +18,7 @@ from .material import Material
 from .plan import Plan
 from .reporting import publish_report
 from .screening import Screening
-from .tracking.place import existing_study, writing
+from .tracking.place import existing_study
 from .tracking.writer import Writer
 
 

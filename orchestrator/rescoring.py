@@ -18,9 +18,9 @@ from .campaigns import with_campaigns
 from .config.config import Config
 from .config.training import make_configuration
 from .declaring import declare
+from .driving import driving
 from .errors import ConfigError
 from .loading import load_like
-from .driving import driving
 from .progress import say
 from .reporting import publish_report
 from .restoring import for_other_data, trained_declaration

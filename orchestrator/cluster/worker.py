@@ -20,9 +20,7 @@ from .messages import Checkpointed, Epochs, Event, Failed, Finished, Note, Score
 
 _REPORT_SECONDS = 2.0  # curves grow at this pace; every write costs the driver some milliseconds
 _NO_MEMORY = re.compile(r"allocate memory|out of memory|bad_alloc|_STATUS_ALLOC_FAILED")
-_DEVICE_FAULT = re.compile(
-    r"CUDA error: (?!device-side assert)|CUDNN_STATUS_(EXECUTION|INTERNAL)"
-)
+_DEVICE_FAULT = re.compile(r"CUDA error: (?!device-side assert)|CUDNN_STATUS_(EXECUTION|INTERNAL)")
 
 
 class Line:

@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from ...analysis import Study
     from ...analysis.store.client import QUIET_MLFLOW
-    from ...analysis.store.server import ServerSource
     from ...analysis.store.format import REPORT
+    from ...analysis.store.server import ServerSource
     from ..reporting import report_run
     from ..tracking.database import database_uri
 

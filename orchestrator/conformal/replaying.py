@@ -8,7 +8,6 @@ from ...analysis import Study
 from ...analysis.conformal.declaration import conformal_declarations
 from ...analysis.store.record import RunRecord
 from ..bundles import Prepared
-from ..config.config import Config
 from ..config.training import make_configuration
 from ..errors import ConfigError
 from ..restoring import as_trained, require_trained

@@ -1,10 +1,6 @@
 """A conformal study from its config to its report."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -13,8 +9,6 @@ from ...analysis.conformal.declaration import KIND, ConformalDeclaration, confor
 from ...analysis.store.documents import to_json
 from ..config.composing import Source, compose
 from ..config.config import Config
-from ..config.layers import leaves
-from ..config.text import read_file
 from ..driving import driving
 from ..errors import ConfigError
 from ..reporting import publish_report

@@ -1,22 +1,16 @@
 """Scores a staged study's stored models for prediction sets. It trains nothing and changes no scoring."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from ...analysis import Study
 from ...analysis.candidate import Candidate
-from ...analysis.caveats import describe_groups
-from ...analysis.conformal import least_examples, threshold
-from ...analysis.conformal.answers import Answers
-from ...analysis.conformal.declaration import CALIBRATION, ROLE, staged_key
+from ...analysis.conformal.declaration import staged_key
 from ...analysis.store import format as fmt
 from ...analysis.store.declaration import Declaration
-from ...analysis.store.scoring import Scoring
-from ...analysis.store.source import StoredRun
-from ...trainers.arrays import BoolArray, FloatArray, IntArray
+from ...trainers.arrays import BoolArray, IntArray
 from ...trainers.configuration import Configuration
 from ...trainers.data.features import prepare
 from ...trainers.data.partition import require_apart, scored_windows
@@ -25,17 +19,12 @@ from ...trainers.data.sequences import Sequences
 from ...trainers.data.stages import Stage
 from ...trainers.data.strategies import Population
 from ...trainers.data.windows import Windows, cut_windows
-from ...trainers.task import Predictions
-from functools import partial
-from ..stored_models import Part, StoredModels, in_jobs
 from ..bundles import scorer
 from ..campaigns import scored_recordings
-from ..cluster.messages import Event, Scored, ScoreJob
-from ..cluster.pool import Pool
 from ..dispatch import Dispatcher
-from ..errors import ConfigError
 from ..plan import Plan
 from ..progress import say
+from ..stored_models import Part, StoredModels, in_jobs
 from ..tracking.writer import Writer
 
 

@@ -37,5 +37,3 @@ def export_threshold(study: Study, run_id: str, confidence: float) -> dict[str, 
         if record.role == ROLE
         else f"half of the held-out data of {record.stage}{groups}",
     }
-
-

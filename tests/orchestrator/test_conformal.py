@@ -14,10 +14,10 @@ from trueshift.orchestrator.conformal import prepare_recorded, run_conformal
 from trueshift.orchestrator.conformal.running import DEFAULTS
 from trueshift.orchestrator.conformal.staged import score_stages
 from trueshift.orchestrator.conformal.threshold import export_threshold
+from trueshift.orchestrator.driving import driving
 from trueshift.orchestrator.errors import ConfigError
 from trueshift.orchestrator.loading import load_table
 from trueshift.orchestrator.material import Material
-from trueshift.orchestrator.driving import driving
 from trueshift.orchestrator.plan import Plan
 from trueshift.trainers.bundle import train_bundle
 from trueshift.trainers.task import Member

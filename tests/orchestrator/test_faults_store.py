@@ -108,7 +108,10 @@ def test_a_stop_at_any_line_leaves_a_whole_run_or_none(tmp_path, stopped):
         snapshot = Study.open(tmp_path).snapshot()
         (run,) = snapshot.stored
         assert (run.status, run.params) == ("FINISHED", {"a": "1"})
-        assert run.metrics["precision_present"] == snapshot.scoring(run.run_id, "heldout").measures()["precision_present"]
+        assert (
+            run.metrics["precision_present"]
+            == snapshot.scoring(run.run_id, "heldout").measures()["precision_present"]
+        )
     assert whole == sorted(whole)  # once whole, always whole
     assert set(whole) == {False, True}
 
