@@ -58,7 +58,7 @@ class Ageing:
     def run(
         self, dispatcher: Dispatcher, gaps: list[Gap], configurations: Mapping[str, Configuration]
     ) -> None:
-        work = []
+        work: list[StoredModels] = []
         for runs, lacking in gaps:
             configuration, stage = configurations[runs[0].tags["config_hash"]], self._stage(lacking[0])
             cut = partial(self._parts, configuration, lacking)
@@ -66,7 +66,8 @@ class Ageing:
                 StoredModels(self.writer, configuration, len(stage.trained), cut, stage.decodes, some)
                 for some in in_jobs(runs)
             ]
-        dispatcher.run("ageing", sorted(work, key=lambda one: preparation_key(one.configuration)))
+        work.sort(key=lambda one: preparation_key(one.configuration))
+        dispatcher.run("ageing", work)
 
     def _stage(self, later: DeclaredCampaign) -> DeclaredStage:
         stage = self.declaration.stage(later.trained_under)

@@ -29,7 +29,7 @@ def coverage_tests(iterations: pd.DataFrame) -> pd.DataFrame:
     frames = []
     for model, own in (({ALL_MODELS: iterations} if len(models) > 1 else {}) | models).items():
         coverage = {name: values.to_numpy() for name, values in own.groupby("strategy")["coverage"]}
-        few = own["iteration"].nunique() < 2
+        few = len(set(own["iteration"])) < 2
         tests = [
             {"model": model, "a": a, "b": b, **_welch(coverage[a], coverage[b], few)}
             for a, b in _PAIRS

@@ -90,7 +90,7 @@ def coverage(
 ) -> Figure:
     """A box for each strategy over the iterations, of one model or of all, with Holm's p as stars."""
     model = model or (
-        ALL_MODELS if iterations["model"].nunique() > 1 else next(iter(iterations["model"]), "")
+        ALL_MODELS if len(set(iterations["model"])) > 1 else next(iter(iterations["model"]), "")
     )
     own = iterations if model == ALL_MODELS else iterations.loc[iterations["model"] == model]
     style.records(own, f'there is no model "{model}"')
@@ -107,7 +107,7 @@ def coverage(
     for place, found in enumerate(values.values()):
         style.dots(axes, place + style.spread(len(found), 0.18), found, _BLUE)
     axes.axhline(confidence, color=style.THRESHOLD, linestyle="--", linewidth=1)
-    top = max(own["coverage"].max(), confidence)
+    top: float = max(confidence, *own["coverage"])
     step = 0.09 * max(top - min(own["coverage"].min(), confidence), 0.02)
     for test in tests.loc[(tests["model"] == model) & tests["p"].notna()].to_dict("records"):
         a, b = sorted((names.index(test["a"]), names.index(test["b"])))

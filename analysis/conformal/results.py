@@ -174,7 +174,7 @@ def _notes(
             f"(conformal.min_examples): {declaration.axis} {named}."
         )
     for strategy, few in each.groupby("strategy", sort=False)["too_few"]:
-        if few.any():
+        if any(few):
             effect = "for some class, which is then in every set"
             yield (
                 f"{strategy}: {few.sum():,} of {len(few):,} calibrations have fewer than the "

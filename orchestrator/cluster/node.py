@@ -34,7 +34,7 @@ def main() -> None:
         temp_dir=str(scratch),
         node_manager_port=0,
         dashboard_agent_listen_port=None,
-        include_log_monitor=False,
+        include_log_monitor=False,  # pyright: ignore[reportArgumentType]  # Ray annotates this flag as text
     )
     try:
         node = Node(parameters, head=False, shutdown_at_exit=False)

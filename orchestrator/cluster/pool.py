@@ -73,12 +73,13 @@ class Pool:
     def receive(self, timeout: float = 0.25) -> list[tuple[int, Event]]:
         """Events with their job's number, in the order in which each job sent them."""
         import ray
+        from ray.exceptions import RayError
 
         try:
             events: Any = ray.get(self.mailbox.receive.remote(timeout))
             if not events:
                 self._check_machines()
-        except ray.exceptions.RayError as error:
+        except RayError as error:
             raise RunsLost(
                 f"The Ray cluster is gone ({type(error).__name__}). Run the same command again."
             ) from error

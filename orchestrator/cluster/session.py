@@ -65,7 +65,7 @@ def _load_ray(stack: ExitStack) -> None:
     imported = "ray" in sys.modules
     import ray
     from ray._private import ray_constants
-    from ray._raylet import Config
+    from ray._raylet import Config  # pyright: ignore[reportAttributeAccessIssue]  # compiled, no stub
 
     if imported:
         stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)

@@ -116,7 +116,9 @@ def _train(line: Line, job: TrainJob, device: str) -> None:
 
 
 def _score(line: Line, job: ScoreJob, device: str) -> None:
-    data = {key: (ray.get(values), starts) for key, (values, starts) in job.data.items()}
+    data: dict[str, tuple[Any, Any]] = {
+        key: (ray.get(values), starts) for key, (values, starts) in job.data.items()
+    }
     for key, weights in job.weights.items():
         model = None if weights is None else load_classifier(job.configuration, job.classes, weights, device)
         line.send(

@@ -88,7 +88,7 @@ class Cohort:
                 labelled_windows(samples, sequences, configuration.window),
                 samples.groups(self.axis),
             )
-            of_recording = pd.Index(users, dtype=object).get_indexer(samples.recordings[self.axis])
+            of_recording = pd.Index(users, dtype=object).get_indexer(list(samples.recordings[self.axis]))
             user = of_recording[sequences.recording[sequences.containing(windows.starts)]]
             return Population.of(windows, configuration.window.length, users, user, len(samples.classes))
 

@@ -32,7 +32,11 @@ _SETTLE_SECONDS = 1.0  # MLflow has no compare-and-set: of two that claim togeth
 class Lease:
     def __init__(self, client: "MlflowClient", experiment_id: str, name: str) -> None:
         self.client, self.experiment_id, self.name = client, experiment_id, name
-        self.claim = {"id": secrets.token_hex(8), "driver": this_driver(), "machine": _machine()}
+        self.claim: dict[str, Any] = {
+            "id": secrets.token_hex(8),
+            "driver": this_driver(),
+            "machine": _machine(),
+        }
         self.claim |= {"pid": os.getpid(), "beat": 0}
         self._renewed, self._turn = 0.0, threading.Lock()
 
