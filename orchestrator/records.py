@@ -12,11 +12,10 @@ from ..analysis.segments.stored import record_arrays
 from ..analysis.store.scoring import Scoring
 from ..trainers.arrays import FloatArray
 from ..trainers.configuration import Configuration, SequenceRules
-from ..trainers.data.continuous import samples_of, stretches
+from ..trainers.data.continuous import samples_of, spanned, stretches
 from ..trainers.data.partition import ScoredWindows
 from ..trainers.data.samples import Samples
 from ..trainers.data.sequences import Sequences, cut_sequences
-from ..trainers.data.windows import covered
 from ..trainers.task import Predictions
 from .errors import ConfigError
 
@@ -47,7 +46,7 @@ class Track:
                 "protocol.measure=segment_f1 needs continuous recordings: a time column, and windows."
             )
         row, starts, length = np.cumsum(data.recordings) - 1, data.windows.starts, configuration.window.length
-        reached = covered(starts, length, len(sequences.values))
+        reached = spanned(sequences, starts, configuration.window)
         first, last = sequences.time[starts], sequences.time[starts + length - 1]
         windows = pd.DataFrame({"recording": row[data.recording].astype(str), "subject": ""})
         windows["sequence"] = sequences.containing(starts) if whole else stretches(sequences, reached)[starts]

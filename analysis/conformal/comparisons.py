@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import ttest_ind_from_stats
 
 from ..statistics import tested_frame
 
@@ -40,6 +39,8 @@ def coverage_tests(iterations: pd.DataFrame) -> pd.DataFrame:
 
 
 def _welch(a: Any, b: Any, few: bool) -> dict[str, Any]:
+    from scipy.stats import ttest_ind_from_stats  # slow to import
+
     found = {"difference": float(a.mean() - b.mean()), "p": np.nan, "reason": None}
     if few or min(len(a), len(b)) < 2:
         return found | {"reason": "not estimable: it takes two iterations"}

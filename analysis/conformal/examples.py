@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import betabinom, binom
+from scipy import special
 
 from .sets import error_level, least_examples, threshold_rank
 
@@ -23,7 +23,7 @@ def assurance(n: int, confidence: float) -> float:
 
     Its coverage follows Beta(rank, n + 1 − rank); tied scores only raise it.
     """
-    return float(binom.cdf(threshold_rank(n, confidence) - 1, n, tolerated_coverage(confidence)))
+    return float(special.bdtr(min(n, threshold_rank(n, confidence) - 1), n, tolerated_coverage(confidence)))
 
 
 def examples_needed(confidence: float) -> int:
@@ -50,6 +50,8 @@ def with_examples(
 
     All are sorted: the calibration scores, and the test windows' scores of their `own` and `every` class.
     """
+    from scipy.stats import betabinom  # slow to import
+
     rank, spare = threshold_rank(n, confidence), len(calibration) - n
     chance = betabinom.pmf(np.arange(spare + 1), spare, rank, n + 1 - rank)
     thresholds = calibration[rank - 1 : rank + spare]

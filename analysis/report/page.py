@@ -36,7 +36,7 @@ SECTIONS = (
     Section("overlap", "Overlap", search.overlap),
     Section("hyperparameters", "Hyperparameter importance and effects", search.hyperparameters),
     Section("confusion", "Confusion matrices", classes.confusion),
-    Section("activity", "Activity records", activity.activity),
+    Section("activity", "Activity records", activity.activity, activity.applies),
     Section("ageing", "Ageing", ageing.ageing),
     Section("rotation", "Each group held out in turn", uncertainty.rotation),
     Section("sets", "Prediction sets at each stage", conformal.stages, conformal.has_stages),

@@ -122,13 +122,11 @@ def _drop_other_models(layers: Layers) -> None:
     """Choosing a model drops what earlier layers set for another. A key without effect is refused."""
     for section in ("model", "features"):
         name, target = layers.settings[f"{section}.name"], layers.settings.get(f"{section}._target_")
-        if (
-            target and name.rank > target.rank and name.raw in options(section)
-        ):  # a built-in one, chosen later
-            for key, setting in list(layers.settings.items()):
-                own = key.startswith(f"{section}.") and (key not in KEYS or key.endswith("._target_"))
-                if own and setting.rank < name.rank:
-                    del layers.settings[key]
+        built_in_chosen_later = target and name.rank > target.rank and name.raw in options(section)
+        if built_in_chosen_later:
+            for key, rank, drop in layers.droppable(section):
+                if (key not in KEYS or key.endswith("._target_")) and rank < name.rank:
+                    drop(key)
         elif _has_own(layers, section) and name.rank == GROUP and f"{section}.name" not in layers.searched_at:
             del layers.settings[f"{section}.name"]
     name, own = layers.settings.get("model.name"), _has_own(layers, "model")
@@ -140,17 +138,14 @@ def _drop_other_models(layers: Layers) -> None:
     if not own and not set(names) <= set(FAMILIES):
         return  # the unknown name is the error to show
     usable = {f"model.{key}" for family in names for key in ("name", "_target_", *FAMILIES.get(family, ()))}
-    ranks = {key: setting.rank for key, setting in layers.settings.items()}
-    for ranked, drop in ((ranks, layers.settings.pop), (dict(layers.searched_at), layers.unsearch)):
-        for key, rank in ranked.items():
-            if not key.startswith("model.") or key not in KEYS or key in ("model.name", "model._target_"):
-                continue
-            if (rank == GROUP and own) or (
-                not own and key not in usable and name and rank < max(name.rank, FILE)
-            ):
-                drop(key)
-            elif not own and key not in usable:
-                raise ConfigError(f"{key} has no effect on model.name={listed(names)}. Remove it.")
+    for key, rank, drop in layers.droppable("model"):
+        if key not in KEYS or key in ("model.name", "model._target_"):
+            continue
+        unusable = not own and key not in usable
+        if (own and rank == GROUP) or (unusable and name and rank < max(name.rank, FILE)):
+            drop(key)
+        elif unusable:
+            raise ConfigError(f"{key} has no effect on model.name={listed(names)}. Remove it.")
 
 
 def _typed(layers: Layers) -> dict[str, Any]:

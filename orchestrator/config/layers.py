@@ -1,6 +1,6 @@
 """Lays settings over one another by dotted key: Hydra's groups, then a file, then the overrides."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
@@ -41,6 +41,13 @@ class Layers:
     def unsearch(self, key: str) -> None:
         del self.searched_at[key]
         self.settings[SPACE].raw.pop(key)
+
+    def droppable(self, section: str) -> list[tuple[str, int, Callable[[str], object]]]:
+        """The section's keys, set or searched, each with its rank and the function that removes it."""
+        found: list[tuple[str, int, Callable[[str], object]]] = []
+        found += [(key, setting.rank, self.settings.pop) for key, setting in self.settings.items()]
+        found += [(key, rank, self.unsearch) for key, rank in self.searched_at.items()]
+        return [entry for entry in found if entry[0].startswith(f"{section}.")]
 
     def raw(self, key: str) -> Any:
         setting = self.settings.get(key)

@@ -7,7 +7,15 @@ from recordings import tiny, walks
 from trueshift.orchestrator import run_study
 from trueshift.trainers.data.mine import MineSpec, simulate_mine
 
-STILL = {"later_share": 1, "boundary_shift": 0, "change": 0, "phones": 2, "walkers": 2, "rate": 5}
+STILL = {
+    "phone_bias": 0,
+    "later_share": 1,
+    "boundary_shift": 0,
+    "change": 0,
+    "phones": 2,
+    "walkers": 2,
+    "rate": 5,
+}
 CAUSES = {
     "none": {},
     "removed": {"later_share": 0.5},
@@ -24,7 +32,7 @@ def terms(cluster, tmp_path_factory):
     for number, (cause, settings) in enumerate(CAUSES.items()):
         later = simulate_mine(MineSpec(**STILL | settings)).query("campaign == 'year3'")
         frames.append(later.assign(campaign=cause, time=later["time"] + number * 1e7))
-    settings = ["example=mine", f"study={tmp_path_factory.mktemp('mine')}", "features=world", "model=forest"]
+    settings = ["example=mine", f"study={tmp_path_factory.mktemp('mine')}", "features=vector", "model=forest"]
     settings += [
         "model.trees=30",
         "window.length=8",

@@ -57,7 +57,10 @@ def own(tmp_path, name, layers="from torch.nn import Linear as head", **params):
     return ModelSpec(name, params, UserCode.find(f"analysis.{name}", tmp_path))
 
 
-def test_the_documented_model_and_features_go_from_a_file_to_a_prediction(project, cluster, cli, tmp_path):
+def test_the_documented_model_and_features_go_from_a_file_to_a_prediction(
+    project, cluster, cli, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(project)
     code, out, err = cli("run", project / "own.yaml", "protocol.repeats=3", "train.max_epochs=15", "--json")
     assert code == 0, err
     assert all(stage["median"] > 0.9 for stage in json.loads(out)["stages"])

@@ -30,7 +30,7 @@ def sessions(campaign, seed, noise=0.3):
 
 def test_the_verdict_binds_segment_f1_and_development_stands_apart(cluster, tmp_path, cli):
     frame = pd.concat([sessions("1", 0), sessions("2", 1).assign(x=0.0, y=0.0, z=lambda f: f["z"] + 5)])
-    study = run_study(None, tiny(tmp_path, frame, *RECORDS))
+    study = run_study(None, tiny(tmp_path, frame, *RECORDS, "model=naive_bayes", "window.label=majority"))
     now, later = study.verdict().stages
     assert (now.measure, now.threshold, now.status, now.median) == ("segment_f1", 0.6, "provisional", 1)
     assert (later.status, later.median) == ("fail", 0)

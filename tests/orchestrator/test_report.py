@@ -134,7 +134,10 @@ def test_two_studies_and_two_ensembles(study):
 
 
 def test_the_page_has_every_section_and_needs_nothing_else(page):
-    assert re.findall(r'<section id="(\w+)"', page) == ["verdict", "beside", *(one.name for one in SECTIONS)]
+    always = [
+        one.name for one in SECTIONS if one.name not in ("activity", "sets", "conformal")
+    ]  # those are opt-in
+    assert re.findall(r'<section id="(\w+)"', page) == ["verdict", "beside", *always]
     assert "no data" not in page and "simulated data" in page and "no legal assessment" in page
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     words = re.sub(r'src="[^"]*"', "", page)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..arrays import BoolArray, IntArray
+from ..configuration import WindowSpec
 from .sequences import Sequences
 from .windows import Windows, covered, share_inside
 
@@ -22,6 +23,13 @@ def development_windows(
     region = np.repeat(stopped & ~trained, np.diff(sequences.bounds))
     region |= covered(stopping.starts, length, len(region))
     return every[share_inside(every.starts, length, region) == 1]
+
+
+def spanned(sequences: Sequences, starts: IntArray, spec: WindowSpec) -> BoolArray:
+    """[samples]: those in the windows, and those that a step longer than the window skips between two."""
+    followed = (np.diff(starts) == spec.step) & (np.diff(sequences.containing(starts)) == 0)
+    size = len(sequences.values)
+    return covered(starts, spec.length, size) | covered(starts[:-1][followed], spec.step, size)
 
 
 def stretches(sequences: Sequences, inside: BoolArray) -> IntArray:
