@@ -70,12 +70,17 @@ def ageing_trend(descent: pd.DataFrame) -> pd.DataFrame:
     """A row for each stage, from a frame of `trained_under`, `campaign` and `median` in the order of time.
 
     `slope` is the Theil–Sen change from one campaign to the next; `rho` is Spearman's against their order.
+    Precision rises as classes go missing, so with a column `classes` only its commonest count is compared.
     """
     later, found = descent.loc[descent["campaign"].notna()], []
     order = {name: place for place, name in enumerate(later["campaign"].unique())}
     for stage, part in later.groupby("trained_under", sort=False):
+        noun = "later campaign"
+        if "classes" in part and len(set(part["classes"])) > 1:
+            count = max(part["classes"].mode())
+            part, noun = part.loc[part["classes"] == count], f"later {count}-class campaign"
         places, medians = np.array([order[name] for name in part["campaign"]]), part["median"].to_numpy()
-        test, (left, right) = spearman(places, medians, "later campaign"), np.triu_indices(len(places), 1)
+        test, (left, right) = spearman(places, medians, noun), np.triu_indices(len(places), 1)
         slopes = (medians[right] - medians[left]) / (places[right] - places[left])
         ends = {
             "first": medians[0],

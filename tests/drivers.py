@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -143,6 +144,8 @@ class Process:
                 stdout=file,
                 stderr=file,
                 start_new_session=True,
+                # Tests that run in a shell's background would hand down that Ctrl-C is ignored.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         self.pid = self.popen.pid
 

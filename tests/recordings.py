@@ -17,14 +17,16 @@ def shared(name):
     return path
 
 
-def walks(subjects=3, devices=2, classes=3, takes=2, length=60, seed=0, learnable=True, **constants):
+def walks(
+    subjects=3, devices=2, classes=3, takes=2, length=60, seed=0, learnable=True, noise=0.2, **constants
+):
     """At 10 Hz. Each class has its own level; or, if not `learnable`, each recording a chance one."""
     random, frames = np.random.default_rng(seed), []
     for subject, device, label, take in product(
         range(subjects), range(devices), range(classes), range(takes)
     ):
         level = np.array([label, -label, label % 2]) * 2.0 if learnable else random.normal(0, 3, 3)
-        frame = pd.DataFrame(level + random.normal(0, 0.2, (length, 3)), columns=["x", "y", "z"])
+        frame = pd.DataFrame(level + random.normal(0, noise, (length, 3)), columns=["x", "y", "z"])
         groups = {"subject": f"s{subject + 1}", "device": f"d{device + 1}", "label": "abcdefghij"[label]}
         name = "_".join([*groups.values(), str(take), *constants.values()])
         frames.append(frame.assign(time=np.arange(length) / 10, recording=name, **groups, **constants))

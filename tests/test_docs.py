@@ -83,7 +83,8 @@ def test_the_tutorial_runs(cli, tmp_path, monkeypatch):
         "label": {"a": "stairs", "b": "sitting"},
     }
     for seed, folder in enumerate(["walks", "later"]):
-        for name, rows in walks(length=100, seed=seed).replace(names).groupby("recording"):
+        frame = walks(length=300, seed=seed, noise=1)  # without noise, `init` takes x for the label
+        for name, rows in frame.replace(names).groupby("recording"):
             path = Path(
                 folder,
                 *rows.iloc[0][["subject", "device"]],

@@ -68,3 +68,12 @@ def test_the_trend_follows_the_given_order_and_shrugs_off_one_bad_campaign():
     steps = pd.DataFrame({"trained_under": "cross_device", "campaign": list("918273"), "median": medians})
     assert ageing_trend(steps)["slope"].iloc[0] == pytest.approx(-0.02)
     assert np.isnan(ageing_trend(steps.head(2))["slope"].iloc[0])
+
+
+def test_a_score_that_rises_as_classes_go_missing_is_no_trend():
+    steps = pd.DataFrame(
+        {"trained_under": "random", "campaign": list("1234"), "median": [0.3, 0.2, 0.1, 0.9]}
+    )
+    (alike,) = ageing_trend(steps.assign(classes=[8, 8, 8, 2])).to_dict("records")
+    assert (alike["n"], alike["last"], alike["slope"]) == (3, 0.1, pytest.approx(-0.1))
+    assert "8-class campaign" in ageing_trend(steps.assign(classes=[8, 5, 4, 2]))["reason"].iloc[0]
