@@ -62,7 +62,8 @@ class Soak:
         log = self.folder / "driver.log"
         with log.open("w") as file:
             command = [*RUN, str(self.folder / "soak.yaml"), f"study={self.study}"]
-            variables = os.environ | {"SOAK_MARK": str(self.folder), "SPT_NOENV": "1"}
+            mark = f"{self.folder}/{time.monotonic_ns()}"
+            variables = os.environ | {"SOAK_MARK": mark, "SPT_NOENV": "1"}
             driver = subprocess.Popen(
                 command, stdout=file, stderr=file, env=variables, preexec_fn=heed_ctrl_c
             )
@@ -74,7 +75,8 @@ class Soak:
         finally:
             driver.kill()
         assert code in (0, 130, -stop), f"exit {code}:\n{log.read_text()}"
-        self._await_no_process()
+        if code != -signal.SIGKILL:
+            await_no_process(mark, seconds=5)
         self.tally["journals left by a kill"] += (self.study / f"{fmt.DATABASE}-journal").exists()
         self._check(graceful=code >= 0)
         if code == 0:
@@ -94,17 +96,6 @@ class Soak:
         while moment == "in a write" and driver.poll() is None and not journal.exists():
             time.sleep(0.0002)
         return driver.poll() is None
-
-    def _await_no_process(self) -> None:
-        deadline = time.monotonic() + 120
-        while left := [process for process in psutil.process_iter() if self._is_ours(process)]:
-            assert time.monotonic() < deadline, f"left behind: {left}"
-            time.sleep(0.2)
-
-    def _is_ours(self, process: psutil.Process) -> bool:
-        with suppress(psutil.Error):
-            return process.environ().get("SOAK_MARK") == str(self.folder)
-        return False
 
     def _check(self, graceful: bool) -> None:
         if not (self.study / fmt.DATABASE).exists():
@@ -136,6 +127,18 @@ class Soak:
         self.finished = {}
 
 
+def await_no_process(mark: str, seconds: float) -> None:
+    def marked(process: psutil.Process) -> bool:
+        with suppress(psutil.Error):
+            return process.environ().get("SOAK_MARK", "").startswith(mark)
+        return False
+
+    deadline = time.monotonic() + seconds
+    while left := [process for process in psutil.process_iter() if marked(process)]:
+        assert time.monotonic() < deadline, f"left behind: {left}"
+        time.sleep(0.2)
+
+
 def heed_ctrl_c() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a job in a shell's background inherits that it is ignored
 
@@ -151,6 +154,7 @@ def main() -> None:
             soak.drive(MOMENTS[kills % len(MOMENTS)])
             print(f"{time.strftime('%H:%M:%S')} {dict(soak.tally)}", file=sys.stderr, flush=True)
         soak.drive(None)
+        await_no_process(folder, seconds=120)  # after SIGKILL, Ray's agents take a minute to notice
     print("Every check held.", *(f"{name}: {count}" for name, count in sorted(soak.tally.items())), sep="\n")
 
 

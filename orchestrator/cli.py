@@ -12,6 +12,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from .interrupts import stopping_on
+
 COMMANDS = {
     "init": "look at the recordings and write a commented study config",
     "plan": "show what was read, the splits, thresholds and the runs to do; writes nothing",
@@ -37,9 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A name that the locale cannot spell must not end the command.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return _run(name, words[1:])
+        with stopping_on(signal.SIGINT, signal.SIGTERM):
+            return _run(name, words[1:])
     except KeyboardInterrupt:
         resumes = " What finished is stored; the same command goes on from there."
         print("interrupted." + resumes * (name in ("run", "rescore", "conformal")), file=sys.stderr)

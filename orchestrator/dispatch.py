@@ -12,6 +12,7 @@ from .cluster.messages import Ended, Event, Failed, Note, ScoreJob, TrainJob
 from .cluster.pool import Pool, open_pool
 from .config.places import ClusterSpec
 from .errors import RunsLost
+from .interrupts import stop_if_asked
 from .progress import Bar, progress_bar, say
 
 _KILLED_FOR_MEMORY = re.compile(r"OutOfMemoryError|running low on memory")  # by Ray's own monitor
@@ -97,6 +98,7 @@ class Dispatcher:
         with progress_bar(title) as self._bar:
             self._bar.change(total=sum(len(flight.keys) for flight in self._waiting))
             while self.open_jobs:
+                stop_if_asked()
                 self._feed(pool)
                 for number, event in pool.receive() if self._flying else ():
                     self._handle(number, event, self._bar)

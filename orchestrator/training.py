@@ -80,8 +80,8 @@ class Training:
             self.writer.abandon(key, "FAILED", {"outcome": outcome})
 
     def _show(self, key: str) -> None:
-        self._unshown.pop(key, None)
-        self.writer.start(self.records[key])
+        now = time.monotonic()
+        self.writer.start(self.records[key], now - self._unshown.pop(key, now))
 
     def _finish(self, event: Finished) -> None:
         assert self._prepared is not None

@@ -23,17 +23,11 @@ def cluster():
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process, and gives its exit code, standard output and standard error."""
-    import signal
-
     from trueshift.orchestrator.cli import main
 
     def run(*words):
         capsys.readouterr()
-        handler = signal.getsignal(signal.SIGTERM)
-        try:
-            code = main([str(word) for word in words])
-        finally:
-            signal.signal(signal.SIGTERM, handler)
+        code = main([str(word) for word in words])
         return code, *capsys.readouterr()
 
     return run

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 
+from .. import interrupts
 from ..config.places import ClusterSpec, SlurmSpec
 from ..errors import ConfigError, RunsLost
 from ..progress import say
@@ -54,21 +55,13 @@ def nodes(head: str, spec: ClusterSpec, joined: Callable[[], int]) -> Iterator[N
 @contextmanager
 def requeueing(spec: SlurmSpec) -> Iterator[None]:
     """Slurm's warning of the time limit stops the study as Ctrl-C would, and requeues the job."""
-    warned = []
-
-    def stop(*_: object) -> None:
-        warned.append(True)
-        raise KeyboardInterrupt
-
-    before = signal.signal(signal.SIGUSR1, stop)
-    try:
-        yield
-    except KeyboardInterrupt:
-        if warned:
-            _requeue(spec)
-        raise
-    finally:
-        signal.signal(signal.SIGUSR1, before)
+    with interrupts.stopping_on(signal.SIGUSR1):
+        try:
+            yield
+        except KeyboardInterrupt:
+            if signal.SIGUSR1 in interrupts.received:
+                _requeue(spec)
+            raise
 
 
 def _requeue(spec: SlurmSpec) -> None:

@@ -13,7 +13,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+from .. import interrupts
 from ..config.places import ClusterSpec
 from ..environment import environment
 from ..errors import ConfigError
@@ -114,15 +116,16 @@ def _join(spec: ClusterSpec) -> Resources:
 
 
 def _init(**options: Any) -> str:
-    """Gives the head's address."""
+    """Gives the head's address. Interrupted halfway, Ray leaves its agents behind, or crashes at exit."""
     import ray
 
     handler = signal.getsignal(signal.SIGTERM)
-    try:
-        ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
-    finally:
-        if handler is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)  # Ray's own would leave our runs marked as running
+    with interrupts.deferred(), patch("ray._private.utils.set_sigterm_handler"):
+        try:
+            ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+        finally:
+            if handler is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, handler)  # Ray's own would leave our runs marked as running
     return str(ray.get_runtime_context().gcs_address)
 
 

@@ -14,6 +14,7 @@ from ..errors import ConfigError
 from .arguments import add_study
 
 _HOST, _PORT = "127.0.0.1", 5000
+_VIEW = "?workflowType=machine_learning"  # without it, the UI shows its menus for language models
 # With its background jobs the server takes five times the memory, and as much longer to start.
 _LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 
@@ -34,7 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
     study = Study.open(arguments.study)
     page = f"#/experiments/{study.source.experiment_id}/runs"  # the plain link opens an empty page
     if isinstance(study.source, ServerSource) or study.folder is None:
-        print(f"The study is on a server: {getattr(study.source, 'place', '').rstrip('/')}/{page}")
+        print(f"The study is on a server: {getattr(study.source, 'place', '').rstrip('/')}/{page}{_VIEW}")
         return 0
     port = _free_port(arguments.port)
     _make_ready(study.folder)
@@ -45,9 +46,9 @@ def main(arguments: argparse.Namespace) -> int:
         server = subprocess.Popen(command, cwd=scratch, env=variables, stdout=log, stderr=log)
         try:
             if _comes_up(server, port):
-                print(f"MLflow UI: http://{_HOST}:{port}/{page}  (Ctrl-C ends it)")
+                print(f"MLflow UI: http://{_HOST}:{port}/{page}{_VIEW}  (Ctrl-C ends it)")
                 if run_id := report_run(study):
-                    print(f"Report:    http://{_HOST}:{port}/{page}/{run_id}/artifacts/{REPORT}")
+                    print(f"Report:    http://{_HOST}:{port}/{page}/{run_id}/artifacts/{REPORT}{_VIEW}")
                 sys.stdout.flush()
                 server.wait()
             log.seek(0)

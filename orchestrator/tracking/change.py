@@ -29,6 +29,7 @@ class Change:
     tags: Mapping[str, str] = field(default_factory=dict)
     status: str | None = None
     drops: Sequence[str] = ()  # artifacts that are no longer needed afterwards
+    age: int = 0  # ms for which a run that is created had already been training
 
     def to_bytes(self) -> bytes:
         buffer = BytesIO()
@@ -51,8 +52,8 @@ class Store(Protocol):
     study: Study
     uri: str
 
-    def new_run(self, identity: str) -> str:
-        """What stands for a run that a change is about to create."""
+    def new_run(self, identity: str, age: int = 0) -> str:
+        """What stands for a run that a change is about to create, with that `age`."""
         ...
 
     def apply(self, change: Change) -> None:

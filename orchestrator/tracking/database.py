@@ -46,7 +46,7 @@ class Database:
         self.folder, self.connection = folder, connection
         self.study, self.uri = Study.open(folder), database_uri(folder)
 
-    def new_run(self, identity: str) -> str:
+    def new_run(self, identity: str, age: int = 0) -> str:
         return uuid.uuid4().hex
 
     def run_id(self, run: str) -> str:
@@ -69,7 +69,9 @@ class Database:
         if change.name is not None:
             tags["mlflow.runName"] = change.name
             experiment = self.study.source.experiment_id
-            connection.execute(_CREATE, [run, change.name, change.time, artifacts.as_uri(), experiment])
+            connection.execute(
+                _CREATE, [run, change.name, change.time - change.age, artifacts.as_uri(), experiment]
+            )
         points = [
             (run, name, int(step), change.time, 0.0 if math.isnan(value) else value, math.isnan(value))
             for name, value, step in change.points

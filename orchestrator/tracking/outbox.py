@@ -62,9 +62,9 @@ class Outbox:
         elif self._sent < self.written:
             say(f"note: some results wait in {self.folder}. The same command sends them.")
 
-    def new_run(self, identity: str) -> str:
+    def new_run(self, identity: str, age: int = 0) -> str:
         self._started = max(now(), self._started + 1)
-        return ticket(self._started, identity)
+        return ticket(self._started - age, identity)
 
     def apply(self, change: Change) -> None:
         write_files(self.folder, {self._path(self.written).name: change.to_bytes()})

@@ -52,10 +52,10 @@ class Writer:
         self.study.snapshot()  # waits for a server: nothing trains before it is declared
         return number
 
-    def start(self, record: RunRecord) -> str:
-        """Opens the run as RUNNING, unless it is open already. Gives what `put` takes for its id."""
+    def start(self, record: RunRecord, seconds: float = 0) -> str:
+        """Opens the run as RUNNING since `seconds`, unless it is open. Gives what `put` takes for its id."""
         if record.run_key not in self._open:
-            self.store.apply(self._opening(record))
+            self.store.apply(self._opening(record, seconds))
         return self._open[record.run_key]
 
     def add_points(self, run_key: str, points: Sequence[Point]) -> None:
@@ -90,7 +90,8 @@ class Writer:
         Unless it may `wait` for a server, it gives what only this writer's methods take for the id.
         """
         key = record.run_key
-        opening = Change(self._open[key], now(), key) if key in self._open else self._opening(record)
+        seconds = figures.get("train_seconds") or 0
+        opening = Change(self._open[key], now(), key) if key in self._open else self._opening(record, seconds)
         scored = _scored(opening.run, scorings)
         figures = {**figures, "overlap": record.overlap, "measured_overlap": record.measured_overlap}
         own = [(name, value, 0) for name, value in figures.items() if value is not None]
@@ -119,12 +120,13 @@ class Writer:
         """Stores artifacts by name."""
         self.store.apply(Change(run_id, now(), files=files))
 
-    def _opening(self, record: RunRecord) -> Change:
+    def _opening(self, record: RunRecord, seconds: float) -> Change:
         key, known = record.run_key, self._unfinished.pop(record.run_key, None)
-        run = self._open[key] = known or self.store.new_run(key)
+        age = round(1000 * seconds)
+        run = self._open[key] = known or self.store.new_run(key, age)
         params = {fmt.encode_name(name): fmt.encode_value(v) for name, v in record.hyperparameters.items()}
         name = None if known else _name(record)
-        return Change(run, now(), key, name, params=params, tags=_tags(record), status="RUNNING")
+        return Change(run, now(), key, name, params=params, tags=_tags(record), status="RUNNING", age=age)
 
 
 def _scored(run: str, scorings: Mapping[str, Scoring]) -> Change:

@@ -5,7 +5,9 @@ import shutil
 import signal
 import subprocess
 from collections import Counter
+from contextlib import suppress
 
+import psutil
 import pytest
 from drivers import Rig, namespace, until
 
@@ -72,6 +74,21 @@ def test_a_study_outlives_its_drivers_and_a_worker(tmp_path, cli):
             code, shown, _ = cli("replay", rig.study, resumed.run_id)
             assert code == 0
             assert "weights            identical" in shown
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_while_ray_starts_leaves_no_process(tmp_path, stop):
+    def agent_is_up():
+        with suppress(psutil.Error):
+            return any("agent" in " ".join(process.cmdline()[:3]).lower() for process in driver.family())
+
+    with Rig(tmp_path) as rig:
+        rig.hold(1)
+        driver = rig.start()
+        driver.until(agent_is_up)
+        driver.popen.send_signal(stop)
+        assert "Traceback" not in driver.ends_with(130, seconds=60)
+        until(lambda: not driver.family(), 20)  # left to themselves, Ray's agents stay for a minute
 
 
 def test_a_full_disk_stops_the_study_and_leaves_its_store(tmp_path):

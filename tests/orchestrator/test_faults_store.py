@@ -53,6 +53,12 @@ def test_our_rows_are_those_of_mlflows_client(tmp_path):
     assert ours == sorted(row for row in rows if theirs in row)
 
 
+def test_a_run_that_was_never_shown_as_running_has_its_duration(tmp_path):
+    with writing(tmp_path) as writer:
+        info = writer.client.get_run(writer.finish(record("k"), {"train_seconds": 0.4}, {}, {})).info
+    assert info.end_time - info.start_time == 400
+
+
 @contextmanager
 def stopping_at(line, stop):
     """Calls `stop` before the so-manieth line that the tracking package runs."""

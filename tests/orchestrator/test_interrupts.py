@@ -1,0 +1,28 @@
+import signal
+
+import pytest
+
+from trueshift.orchestrator.interrupts import deferred, stop_if_asked, stopping_on
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_signal_during_garbage_collection_is_not_lost():
+    class Garbage:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    with stopping_on(signal.SIGTERM):
+        Garbage()
+        with pytest.raises(KeyboardInterrupt):
+            stop_if_asked()
+    stop_if_asked()  # the next command starts afresh
+
+
+@pytest.mark.parametrize(("signals", "finished"), [(1, True), (2, False)])
+def test_a_deferred_step_ends_first_unless_asked_twice(signals, finished):
+    steps = []
+    with pytest.raises(KeyboardInterrupt), stopping_on(signal.SIGTERM), deferred():
+        for _ in range(signals):
+            signal.raise_signal(signal.SIGTERM)
+        steps.append("last")
+    assert bool(steps) == finished
