@@ -16,6 +16,7 @@ from trueshift.trainers.data.couplings import stage_notes
 from trueshift.trainers.data.design import design_stages
 from trueshift.trainers.data.features import prepare
 from trueshift.trainers.data.partition import partition
+from trueshift.trainers.data.stages import structural_stage
 from trueshift.trainers.errors import InputError
 
 
@@ -71,6 +72,14 @@ def test_the_stages_are_cumulative_and_select_on_groups_of_their_own():
     assert (set(selecting["subject"]), set(selecting["device"])) == ({"s3", "s4"}, {"d1"})
     assert made.stage("cross_device").selecting is None
     assert not design(walks(subjects=4, length=10)).stages[-1].selection
+
+
+def test_other_selection_groups_make_another_split():
+    samples = samples_of(walks(length=10))
+    stages = [
+        structural_stage(samples, {"subject": ("s1",)}, {"subject": (name,)}, 0) for name in ("s2", "s3")
+    ]
+    assert stages[0].split != stages[1].split
 
 
 def test_any_columns_can_be_the_axes():
