@@ -9,6 +9,7 @@ import pandas as pd
 
 from . import caveats
 from .errors import StoreError
+from .matched import binding_measure
 from .members import Members, find_members
 from .risk import Assessment, Status, apply_rule
 from .rule import Rule
@@ -201,6 +202,6 @@ def _screening_score(
 def _upper_bound(snapshot: Snapshot, declaration: Declaration) -> UpperBound | None:
     stage = declaration.stage(fmt.RANDOM)
     metrics = _screening_metrics(snapshot, declaration, stage) if stage else {}
-    if "precision_present" not in metrics:
-        return None
+    if "precision_present" not in metrics or binding_measure(declaration) == "segment_f1":
+        return None  # a precision of windows bounds no segment F1
     return UpperBound(metrics["precision_present"], metrics.get("overlap"), metrics.get("measured_overlap"))

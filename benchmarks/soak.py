@@ -59,7 +59,7 @@ class Soak:
 
     def drive(self, moment: str | None) -> None:
         """One driver, killed at such a moment; with None it is left to finish."""
-        log = self.folder / "driver.log"
+        log, began = self.folder / "driver.log", time.time()
         with log.open("w") as file:
             command = [*RUN, str(self.folder / "soak.yaml"), f"study={self.study}"]
             mark = f"{self.folder}/{time.monotonic_ns()}"
@@ -77,7 +77,8 @@ class Soak:
         assert code in (0, 130, -stop), f"exit {code}:\n{log.read_text()}"
         if code != -signal.SIGKILL:
             await_no_process(mark, seconds=5)
-        self.tally["journals left by a kill"] += (self.study / f"{fmt.DATABASE}-journal").exists()
+        journal = self.study / f"{fmt.DATABASE}-journal"
+        self.tally["journals left by a kill"] += journal.exists() and journal.stat().st_mtime > began
         self._check(graceful=code >= 0)
         if code == 0:
             self._check_whole()
@@ -89,7 +90,8 @@ class Soak:
         if moment == "in start-up":
             time.sleep(self.random.uniform(0, self.start_up))
             return driver.poll() is None
-        while driver.poll() is None and len(list(self.study.glob("*/*/*/record.json"))) <= len(self.finished):
+        before = set(self.study.glob("*/*/*/record.json"))  # with those that a kill left without their run
+        while driver.poll() is None and set(self.study.glob("*/*/*/record.json")) <= before:
             time.sleep(0.05)
         self.start_up = time.monotonic() - began
         time.sleep(self.random.uniform(0, 1))

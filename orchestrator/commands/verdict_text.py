@@ -10,6 +10,7 @@ from rich.text import Text
 
 from ...analysis import Study, Verdict
 from ...analysis.caveats import describe_groups
+from ...analysis.matched import binding_measure
 from .output import console
 
 _COLOURS = {"pass": "bold green", "provisional": "bold yellow", "fail": "bold red"}
@@ -82,6 +83,8 @@ def print_summary(study: Study) -> None:
 
 
 def _across(study: Study) -> Iterator[str]:
+    if binding_measure(study.declaration) == "segment_f1":
+        return  # the random split has none
     runs = study.runs
     overlaps = runs.loc[(runs["stage"] == "random") & (runs["role"] == "screening"), "overlap"].dropna()
     span = " to ".join(dict.fromkeys(f"{value:.0%}" for value in (overlaps.min(), overlaps.max())))

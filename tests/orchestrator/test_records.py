@@ -33,7 +33,7 @@ def test_the_verdict_binds_segment_f1_and_development_stands_apart(cluster, tmp_
     study = run_study(None, tiny(tmp_path, frame, *RECORDS, "model=naive_bayes", "window.label=majority"))
     now, later = study.verdict().stages
     assert (now.measure, now.threshold, now.status, now.median) == ("segment_f1", 0.6, "provisional", 1)
-    assert (later.status, later.median) == ("fail", 0)
+    assert (later.status, later.median, study.verdict().upper_bound) == ("fail", 0, None)
     assert set(study.runs.dropna(subset="segment_f1")["scored_on"]) == {"heldout", "development", "2"}
     assert study.scoring(now.run_ids[0], "development").about.recordings["subject"][0] != "s1"
     scores = study.segments(now.run_ids[0])
