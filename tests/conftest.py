@@ -1,4 +1,5 @@
 import os
+import random
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,14 @@ from trueshift.analysis.store.client import QUIET_MLFLOW
 os.environ.update(QUIET_MLFLOW)  # for tests that import MLflow before the product does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def seeded_studies():
+    """A study draws its seeds from the operating system, which would make a test of its scores a gamble."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("secrets.randbits", random.Random(0).getrandbits)
+        yield
 
 
 @pytest.fixture(scope="module")

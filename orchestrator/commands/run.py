@@ -58,11 +58,16 @@ def _submit(config: "Config", arguments: argparse.Namespace) -> int:
 def closing(work: Callable[[], object], folder: Path, as_json: bool) -> int:
     """Does the work, and ends with the verdict, also where runs were lost."""
     from ...analysis import Study
+    from .conformal_text import print_stage_sets
     from .verdict_text import print_summary
 
     def show() -> None:
         study = Study.open(folder)
-        print_json(study.verdict()) if as_json else print_summary(study)
+        if as_json:
+            print_json(study.verdict())
+        else:
+            print_stage_sets(study.stage_sets())
+            print_summary(study)
 
     try:
         with redirect_stdout(sys.stderr):  # whatever a library or the user's code prints

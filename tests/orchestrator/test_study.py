@@ -183,7 +183,8 @@ def test_an_exported_model_can_give_prediction_sets(moved, cli, cluster):
     folder, settings = moved
     export = ["export", folder / "study", folder / "model", "--confidence", "0.9"]
     assert "conformal.staged=true" in cli(*export)[2]
-    assert cli("run", *settings, "conformal.staged=true")[0] == cli(*export)[0] == 0
+    code, out, _ = cli("run", *settings, "conformal.staged=true")
+    assert code == cli(*export)[0] == 0 and "Prediction sets at 95%" in out
     assert cli("verdict", folder / "study")[0] == 0
     recordings().query("subject == 's1'").to_parquet(folder / "new.parquet")
     rows = json.loads(cli("predict", folder / "model", folder / "new.parquet", "--json")[1])["predictions"]
