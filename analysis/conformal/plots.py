@@ -107,8 +107,9 @@ def coverage(
     for place, found in enumerate(values.values()):
         style.dots(axes, place + style.spread(len(found), 0.18), found, _BLUE)
     axes.axhline(confidence, color=style.THRESHOLD, linestyle="--", linewidth=1)
-    top: float = max(confidence, *own["coverage"])
-    step = 0.09 * max(top - min(own["coverage"].min(), confidence), 0.02)
+    shown: list[float] = [confidence, *own["coverage"]]
+    top = max(shown)
+    step = 0.09 * max(top - min(shown), 0.02)
     for test in tests.loc[(tests["model"] == model) & tests["p"].notna()].to_dict("records"):
         a, b = sorted((names.index(test["a"]), names.index(test["b"])))
         height = top + step * (b - a) * 1.1
