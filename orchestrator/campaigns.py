@@ -11,6 +11,7 @@ from ..analysis.store.declaration import Declaration, DeclaredCampaign, Declared
 from ..trainers.arrays import BoolArray
 from ..trainers.data.campaigns import unseen_recordings
 from ..trainers.data.ordering import in_time_order
+from ..trainers.data.profile import Profile
 from ..trainers.data.samples import BLOCK, Samples
 from ..trainers.data.stages import groups_in
 from ..trainers.wording import listed
@@ -41,7 +42,8 @@ def with_campaigns(
         if old.split in stages
     }
     for name, samples in later.items():
-        found |= {(name, stage.split): _declared(name, samples, stage) for stage in declaration.stages}
+        unlike = _departures(name, samples, declaration)
+        found |= {(name, one.split): _declared(name, samples, one, unlike) for one in declaration.stages}
     order = in_time_order({name for name, _ in found}, protocol.campaign_order)
     campaigns = [found[name, split] for name in order for split in stages if (name, split) in found]
     return replace(
@@ -55,9 +57,18 @@ def scored_recordings(samples: Samples, stage: DeclaredStage) -> tuple[BoolArray
     return (unseen, False) if samples.inventory(unseen) else (np.ones_like(unseen), True)
 
 
-def _declared(name: str, samples: Samples, stage: DeclaredStage) -> DeclaredCampaign:
+def _departures(name: str, samples: Samples, declaration: Declaration) -> list[str]:
+    """What would pass for ageing, and is only another rate or unit."""
+    known, new = Profile(declaration.rates, declaration.sizes), Profile.of(samples)
+    config = declaration.config
+    as_recorded = not config.get("data.rate") and config.get("window.length") != 1
+    notes = (known.other_rate(new) if as_recorded else None, known.other_sizes(new))
+    return [f"Campaign {name}: {note}" for note in notes if note]
+
+
+def _declared(name: str, samples: Samples, stage: DeclaredStage, unlike: Sequence[str]) -> DeclaredCampaign:
     recordings, all_rows = scored_recordings(samples, stage)
-    inventory, notes = samples.inventory(recordings), []
+    inventory, notes = samples.inventory(recordings), list(unlike)
     axes = {axis: () for axis in stage.held_out if axis in samples.recordings and axis != BLOCK}
     if all_rows:
         notes.append(

@@ -23,12 +23,14 @@ from .tracking.writer import Writer
 
 def study_declaration(config: Config, material: Material, history: Sequence[Declaration]) -> Declaration:
     """All but the search, the later campaigns and the candidate."""
-    design, samples = material.design, material.samples
+    design, samples, profile = material.design, material.samples, material.profile
     return Declaration(
         config=config.stored(),
         source=samples.source,
         data=samples.fingerprint,
         channels=samples.channels,
+        rates=profile.rates,
+        sizes=profile.sizes,
         training_campaigns=tuple(samples.groups(CAMPAIGN)),
         recording_hashes=material.recording_hashes,
         simulated=material.simulated,

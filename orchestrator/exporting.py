@@ -13,6 +13,7 @@ from ..analysis.store.client import quieten_mlflow
 from ..analysis.store.declaration import Declaration
 from ..analysis.store.documents import to_json
 from ..analysis.store.source import StoredRun
+from ..trainers.data.profile import Profile
 from ..trainers.wording import listed
 from .config.config import CODE_FOLDERS, Config
 from .config.training import make_configuration
@@ -65,6 +66,7 @@ def export(
         hyperparameters=record.hyperparameters,
         channels=record.channels,
         classes=record.classes,
+        profile=Profile(declaration.rates, declaration.sizes),
         conformal=None if confidence is None else export_threshold(opened, run.run_id, confidence),
         axes=tuple(declaration.config.get("protocol.axes") or ()),
         config={

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from ..trainers.configuration import Configuration
@@ -11,6 +12,7 @@ from ..trainers.data.design import Design, design_stages
 from ..trainers.data.features import preparation_key, prepare
 from ..trainers.data.neighbours import tolerated_sets
 from ..trainers.data.partition import Partition, partition
+from ..trainers.data.profile import Profile
 from ..trainers.data.samples import Samples
 from ..trainers.data.sequences import Sequences
 from ..trainers.data.stages import Groups, Stage
@@ -66,6 +68,10 @@ class Material:
     @property
     def samples(self) -> Samples:
         return self.design.samples
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile.of(self.samples)
 
     def config_hash(self, configuration: Configuration) -> str:
         return config_hash(configuration, self.samples.channels, self.label_rules)

@@ -55,6 +55,8 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
     yield (
         f"- Channels, in this order and in the units of the training data: {_text(', '.join(model.channels))}"
     )
+    if model.profile.rates:
+        yield f"- The study's recordings had {model.profile.hertz}."
     yield f"- Classes: {_text(', '.join(model.classes))}"
     if (sets := model.conformal) is not None:
         yield (

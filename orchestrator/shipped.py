@@ -13,8 +13,10 @@ from ..analysis.conformal import prediction_sets
 from ..analysis.store import format as fmt
 from ..analysis.store.documents import from_json
 from ..trainers.classifier import load_classifier
+from ..trainers.configuration import Configuration
 from ..trainers.data.features import prepare
 from ..trainers.data.partition import every_window
+from ..trainers.data.profile import Profile
 from ..trainers.data.samples import Samples
 from .config.config import Config
 from .config.training import make_configuration
@@ -40,6 +42,7 @@ class Description:
     classes: tuple[str, ...]
     axes: tuple[str, ...]
     config: Mapping[str, Any]  # how the study read its recordings
+    profile: Profile  # of those recordings
     conformal: Mapping[str, Any] | None = None  # the threshold of its prediction sets, and its origin
 
 
@@ -75,7 +78,8 @@ class Model:
         config = replace(config, data=replace(config.data, primary_device=None))
         table = load_like(config, about.channels, labelled=False, frame=frame)
         samples = Samples.of(table)
-        sequences = prepare(samples, self.configuration)
+        configuration, notes = self._suited_to(samples)
+        sequences = prepare(samples, configuration)
         windows = every_window(samples, sequences, window)
         probabilities = self.classifier.probabilities(sequences.values, windows.starts)
 
@@ -96,7 +100,22 @@ class Model:
         counts = {**table.counts, **sequences.counts, "unlabelled samples": 0}
         counts["sequences shorter than a window"] = int((np.diff(sequences.bounds) < window.length).sum())
         answer.attrs["counts"] = {what: count for what, count in counts.items() if count}
+        answer.attrs["notes"] = [*table.notes, *notes]
         return answer
+
+    def _suited_to(self, samples: Samples) -> tuple[Configuration, list[str]]:
+        """A window has to span the time that it spanned in training, also if the study did not resample."""
+        own, known, new = self.configuration, self.description.profile, Profile.of(samples)
+        notes = [note] if (note := known.other_sizes(new)) else []
+        if own.rules.rate or own.window.length == 1 or not known.rates:
+            return own, notes
+        rate = known.rates[1]
+        if samples.time is None:
+            notes.append(f"With no time column, the rows are taken as {rate:g} Hz (data.row_rate).")
+        elif note := known.other_rate(new):
+            notes.append(f"{note} They are resampled to {rate:g} Hz.")
+            own = replace(own, rules=replace(own.rules, rate=rate))
+        return own, notes
 
 
 def _load_pyfunc(path: str) -> Model:

@@ -90,6 +90,8 @@ def _by_name(found: Survey, left_out: dict[str, list[str]]) -> tuple[str, ...]:
         reason = "named like a position, a time or a counter"
     if dropped := [name for name in found.numeric if name not in kept]:
         left_out[reason] = dropped
+    for name, file in found.lacking.items():
+        left_out.setdefault(f"not in {file}", []).append(name)
     return _some(kept, [*found.numeric, *found.text])
 
 

@@ -64,6 +64,8 @@ class Declaration:
     source: str = ""  # names the data
     data: str  # the fingerprint of the training campaigns
     channels: tuple[str, ...] = ()
+    rates: tuple[float, ...] = ()  # Hz: the least, median and greatest over the recordings
+    sizes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # likewise, each sensor's RMS
     training_campaigns: tuple[str, ...] = ()
     recording_hashes: Mapping[str, str] = field(
         default_factory=dict

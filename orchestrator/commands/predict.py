@@ -30,9 +30,13 @@ def main(arguments: argparse.Namespace) -> int:
 
     if arguments.out is not None and arguments.out.exists():
         raise ConfigError(f"{arguments.out} exists, and is not overwritten. Choose a new name.")
+    if arguments.out is not None and not arguments.out.parent.is_dir():
+        raise ConfigError(f"The folder {arguments.out.parent} does not exist. Create it, or choose another.")
     with redirect_stdout(sys.stderr):
         model = Model(arguments.model, arguments.code)
         answer = model.predict(arguments.data, overrides=arguments.overrides)
+    for note in answer.attrs["notes"]:
+        print(f"note: {note}", file=sys.stderr)
     for what, count in answer.attrs["counts"].items():
         print(f"note: {what}: {count:,}", file=sys.stderr)
     if arguments.out is not None or not arguments.json:

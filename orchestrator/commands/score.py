@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         reading = kind.add_argument_group("where a table is ambiguous")
         reading.add_argument("--decimal", choices=[".", ","], default="auto", metavar="MARK", help=". or ,")
         reading.add_argument("--encoding", help="such as cp1252")
-        reading.add_argument("--time-unit", choices=["s", "ms", "us", "ns"], default="auto")
+        reading.add_argument("--time-unit", choices=["s", "ms", "us", "ns", "min", "h"], default="auto")
         reading.add_argument("--time-format", metavar="FORMAT", help="as for strptime")
         reading.add_argument(
             "--day-first", action=argparse.BooleanOptionalAction, help="how to read 01/02/2026"

@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from ...analysis.segments import SegmentScores, score_segments
@@ -22,12 +23,19 @@ _TITLES = {
     "duration_error": "duration error (s)",
     "false_alarms_per_hour": "false alarms per hour",
 }
+_DATED = 1e8  # seconds; smaller times count from a recording's start, or from midnight
 
 
 def score(arguments: argparse.Namespace) -> None:
     reader, needed = TableReader(arguments), ("recording", "label", "start", "end")
     predicted = reader.read(arguments.predicted, "PREDICTED", needed, ("subject",))
     reference = reader.read(arguments.reference, "REFERENCE", needed, ("subject",))
+    latest = [np.max(table["start"].to_numpy()) for table in (predicted, reference) if len(table)]
+    if latest and min(latest) < _DATED <= max(latest):
+        raise ConfigError(
+            f"Only one of {arguments.predicted} and {arguments.reference} gives dates, so no record could "
+            "match. Put both on one clock."
+        )
     lengths = None
     if arguments.lengths:
         lengths = reader.read(arguments.lengths, "--lengths", ("recording", "seconds"), ("subject",))

@@ -4,23 +4,19 @@ import argparse
 import re
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from ...trainers.arrays import FloatArray
 from ...trainers.data.reading.journal import Journal
-from ...trainers.data.reading.names import SYNONYMS, TIME_UNITS, plain
+from ...trainers.data.reading.names import LONG_UNITS, SYNONYMS, TIME_UNITS
 from ...trainers.data.reading.numbers import NumberReader
-from ...trainers.data.reading.sheet import Column
 from ...trainers.data.reading.sidetables import read_side_table
-from ...trainers.data.reading.times import epoch_unit, in_seconds, is_numeric, seconds, stated_unit
+from ...trainers.data.reading.times import sparse_seconds
 from ...trainers.data.reading.words import words
 from ...trainers.data.spec import DataSpec
 from ...trainers.errors import InputError
 
-_LONG_UNITS = {"min": 60, "minutes": 60, "h": 3600, "hours": 3600}
 _TIMES = {
-    role: tuple(f"{name}_{unit}".rstrip("_") for name in names for unit in ("", *TIME_UNITS, *_LONG_UNITS))
+    role: tuple(f"{name}_{unit}".rstrip("_") for name in names for unit in ("", *TIME_UNITS, *LONG_UNITS))
     for role, names in {
         "start": ("start", "start_time", "begin", "onset"),
         "end": ("end", "end_time", "stop", "offset"),
@@ -59,9 +55,14 @@ class TableReader:
                 )
         times = [column for role, column in columns.items() if role in _TIMES]
         numbers = NumberReader(times, self.spec.decimal, self.journal)
+        day = header.find("date")
+        date = None if day is None or "seconds" in columns else cells[day]
         table = {}
         for role, column in columns.items():
-            values = pd.Series(self._seconds(column, numbers) if role in _TIMES else words(column))
+            if role in _TIMES:
+                values = pd.Series(sparse_seconds(column, self.spec, numbers, self.journal, date))
+            else:
+                values = pd.Series(words(column))
             empty = values.isna().to_numpy()
             if role in optional and empty.all():
                 continue
@@ -77,15 +78,3 @@ class TableReader:
         """What was assumed or skipped, without the config keys, which this command does not have."""
         counts = (f"{what.capitalize()}: {count}." for what, count in self.journal.counts.items())
         return (*(re.sub(r" \(data\.\w+\)", "", note) for note in self.journal.notes), *counts)
-
-    def _seconds(self, column: Column, numbers: NumberReader) -> FloatArray:
-        """Records are too sparse to tell a unit from their spacing, so small numbers are seconds."""
-        if not len(column.cells):
-            return np.zeros(0)
-        if self.spec.time_format or not is_numeric(column):
-            return seconds(column, self.spec, numbers, self.journal)
-        values = numbers.read(column)
-        if size := _LONG_UNITS.get(plain(column.name).rpartition("_")[2]):
-            return values * size
-        unit = stated_unit(column) or (None if self.spec.time_unit == "auto" else self.spec.time_unit)
-        return in_seconds(values, unit or epoch_unit(np.fmax.reduce(values, initial=0)) or "s")

@@ -69,7 +69,7 @@ def test_run_judges_each_later_campaign_and_adding_one_trains_nothing(cluster, t
     first = run_study(None, tiny(tmp_path, walks(campaign="1"), "protocol.axes=[subject]")).runs
     later = [
         walks(seed=1, campaign="2", classes=4).query("label != 'a'"),
-        walks(seed=2, campaign="3").query("subject != 's1'"),
+        walks(seed=2, campaign="3").query("subject != 's1'").eval("time = time / 2"),
         walks(seed=3, campaign="10", classes=1),
     ]
     study = run_study(
@@ -81,4 +81,5 @@ def test_run_judges_each_later_campaign_and_adding_one_trains_nothing(cluster, t
     assert (second.campaign, second.classes, second.oops_ceiling) == ("2", 2, pytest.approx(1 / 6))
     assert study.runs.query("scored_on == '2'")["unknown_share"].tolist() == pytest.approx([1 / 3] * 5)
     assert third.oops_ceiling is None and any("Known groups flatter" in note for note in third.notes)
+    assert [any("have 20 Hz" in note for note in one.notes) for one in (second, third)] == [False, True]
     assert "two classes" in verdict.not_run["cross_time 10 (cross_subject)"]

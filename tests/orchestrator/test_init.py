@@ -62,6 +62,20 @@ def test_it_keeps_the_sensors_and_says_what_it_left_out(tmp_path, capsys):
     assert sorted(left_out) == sorted(extras)
 
 
+def test_it_names_a_column_that_one_file_lacks(tmp_path, capsys):
+    (tmp_path / "all").mkdir()
+    for name, rows in walks().groupby("subject"):
+        rows.rename(columns={"acc_y": "ay"} if name == "no" else {}).to_csv(f"all/{name}.csv", index=False)
+    assert run("all")["data"]["channels"] == ["acc_x"]
+    assert "left out (not in no.csv): acc_y" in capsys.readouterr().out
+
+
+def test_a_semicolon_at_the_end_of_each_row_hides_no_channel():
+    frame = walks()
+    frame.assign(acc_y=frame["acc_y"].astype(str) + ";").to_csv("walks.txt", index=False)
+    assert run("walks.txt")["data"]["channels"] == ["acc_x", "acc_y"]
+
+
 def test_a_table_of_features_gets_a_row_a_window():
     features = pd.DataFrame(np.random.default_rng(0).normal(size=(3600, 20))).add_prefix("ap")
     features.join(walks()[["subject", "label"]]).to_parquet("a.parquet")

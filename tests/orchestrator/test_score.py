@@ -55,6 +55,24 @@ def test_segment_outputs(run):
     assert "<svg" in Path("t.svg").read_text(encoding="utf-8")
 
 
+def test_minutes_and_seconds_beside_plain_seconds(run):
+    Path("p.csv").write_text(HEADER + "7,s2,walk,00:32,01:00\n7,s2,walk,75:00,110:00\n")
+    Path("len.csv").write_text("recording,length\n007,60:00\n7,120:00\n")
+    scores = run("segments p.csv ref.csv --lengths len.csv --time-format %M:%S --json")
+    assert (scores["tp"], scores["start_error"]) == (1, 2)
+    assert scores["false_alarms_per_hour"] == pytest.approx(1 / 3)
+
+
+def test_the_same_time_on_another_day_is_no_match(run):
+    rows = (
+        "recording,label,date,start,end\n7,walk,2026-03-14,10:00:00,10:05:00\n7,walk,{},10:00:00,10:05:00\n"
+    )
+    Path("p.csv").write_text(rows.format("2026-03-15"))
+    Path("r.csv").write_text(rows.format("2026-03-16"))
+    scores = run("segments p.csv r.csv --json")
+    assert (scores["tp"], scores["fp"], scores["fn"]) == (1, 1, 1)
+
+
 def test_a_system_that_found_nothing_scores_zero(run):
     Path("p.csv").write_text(HEADER)
     scores = run("segments p.csv ref.csv --json")
@@ -68,6 +86,9 @@ def test_a_system_that_found_nothing_scores_zero(run):
         (HEADER + "7,s2,walk,1,3\n7,s2,walk,9,\n", "", "row 3 has no value"),
         ("recording,label,start\n7,walk,9\n", "", 'no column "end"'),
         (HEADER + '7,s2,walk,"1,200","1,300"\n', "", "--decimal"),
+        (HEADER + "7,s2,walk,00:30,01:00\n", "", '--time-format to "%M:%S" or "%H:%M"'),
+        (HEADER + "7,s2,walk,1.65843E+12,1.65844E+12\n", "", "rounded"),
+        (HEADER + "7,s2,walk,2026-03-14 10:00,2026-03-14 10:05\n", "", "gives dates"),
         (RECORDS, "--records ref.csv", "would overwrite"),
         (RECORDS, "--plot t.doc", ".png"),
     ],

@@ -11,6 +11,7 @@ from recordings import tiny, walks
 from trueshift.analysis import Study
 from trueshift.analysis.store.client import mlflow_client
 from trueshift.orchestrator import run_study
+from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.tracking.place import database_uri
 
 SEARCH = "search.space.model.hidden=[8,16]"
@@ -177,6 +178,20 @@ def test_the_exported_model_reproduces_its_stored_predictions(finished, cli, tmp
         mlflow.pyfunc.load_model(str(tmp_path / "model")).predict(heldout)["predicted"].tolist() == expected
     )
     assert cli("export", finished / "study", tmp_path / "model")[0] == 2
+
+
+def test_the_exported_model_minds_the_rate_and_the_units(finished, cli, tmp_path):
+    assert cli("export", finished / "study", tmp_path / "model")[0] == 0
+    assert "recordings had 10 Hz" in (tmp_path / "model/MODEL_CARD.md").read_text(encoding="utf-8")
+    model, new = Model(tmp_path / "model"), walks(subjects=1, devices=1, seed=9, length=600)
+    assert model.predict(new).attrs["notes"] == []
+    fast = model.predict(new.assign(time=new["time"] / 10))
+    assert "have 100 Hz" in fast.attrs["notes"][0]
+    assert (fast["end"] - fast["start"]).tolist() == pytest.approx([0.7] * len(fast))
+    new.assign(x=new["x"] * 9.8, y=new["y"] * 9.8, z=new["z"] * 9.8).to_csv(tmp_path / "g.csv", index=False)
+    assert "If the units differ" in cli("predict", tmp_path / "model", tmp_path / "g.csv")[2]
+    code, _, message = cli("predict", tmp_path / "model", tmp_path / "g.csv", "-o", tmp_path / "no/p.csv")
+    assert code == 2 and "does not exist" in message
 
 
 def test_an_exported_model_can_give_prediction_sets(moved, cli, cluster):

@@ -52,6 +52,7 @@ def first_as(frame, column, value):
         (lambda f: first_as(f, "label", "S it"), '"S it" and "sit" differ only'),
         (lambda f: first_as(f, "label", "NaN"), 'The label "NaN" counts as a class'),
         (lambda f: first_as(f, "device", "Phone"), '"Phone" and "phone" differ only'),
+        (lambda f: first_as(f.assign(subject="007"), "subject", "7.0"), '"007" and "7.0" differ only'),
         (lambda f: f.assign(time=f["time"] // 1), "Most timestamps repeat"),
     ],
 )

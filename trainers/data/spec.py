@@ -19,11 +19,12 @@ class DataSpec:
     label_map: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # campaign -> old -> new
     intervals: Path | None = None  # a table of labelled intervals: recording, start, end, label
     interval_origin: Literal["auto", "clock", "recording"] = "auto"  # what their times are counted from
+    interval_format: str | None = None  # as `time_format`, for their start and end
     background: str | None = None  # the label of samples that have none
     primary_device: str | None = None  # the annotated device, whose labels the others take
     propagation_reach: float = 2.0  # seconds
 
-    time_unit: Literal["auto", "s", "ms", "us", "ns", "days"] = "auto"
+    time_unit: Literal["auto", "s", "ms", "us", "ns", "min", "h", "days"] = "auto"
     time_format: str | None = None  # as for strptime
     day_first: bool | None = None
     row_rate: float | None = None  # Hz: time the rows by counting them, and read no time column

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -10,10 +10,10 @@ import pandas as pd
 
 from ..arrays import FloatArray, IntArray
 from ..wording import listed
+from .profile import RATE_RATIO, outside_gaps, sensors_of
 from .table import Table
 
 _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
-_RATE_RATIO = 1.2
 _NOT_A_SENSOR = re.compile(
     r"(.+_)?(pos|position|coords?|lat|latitude|lon|lng|longitude|easting|northing)(_?[xyz]|_\w+)?"
     r"|(.+_)?(id|idx|index|label|class|target)"
@@ -47,11 +47,8 @@ def _sample(table: Table) -> IntArray:
 
 
 def _scales(table: Table) -> Iterator[str]:
-    """The axes of a sensor are judged together, since holding a device otherwise moves gravity among them."""
     rows = _sample(table)
-    stems = [re.sub(r"[xyz]$|^[xyz](?=_)", "*", name) for name in table.channels]
-    uses = Counter(stems)
-    sensors = [stem if uses[stem] > 1 else name for name, stem in zip(table.channels, stems, strict=True)]
+    sensors = sensors_of(table.channels)
     squares = pd.DataFrame(table.values[rows].astype(np.float64) ** 2)
     for axis, ratio in _SCALE_RATIOS.items():
         if axis not in table.groups:
@@ -100,13 +97,13 @@ def _steps(table: Table) -> dict[str, FloatArray]:
     for device, members in pd.Series(steps[within]).groupby(devices[within]):
         own = members.dropna().to_numpy()
         if (own > 0).any():
-            result[str(device)] = own[own <= max(0.25, 2.5 * np.median(own[own > 0]))]
+            result[str(device)] = outside_gaps(own)
     return result
 
 
 def _rates(table: Table) -> Iterator[str]:
     rates = device_rates(table)
-    if rates and max(rates.values()) >= 2 and max(rates.values()) > _RATE_RATIO * min(rates.values()):
+    if rates and max(rates.values()) >= 2 and max(rates.values()) > RATE_RATIO * min(rates.values()):
         each = listed(f"{device} {rate:.3g} Hz" for device, rate in rates.items())
         yield (
             f"The devices recorded at different rates: {each}. Unless data.rate is set, a window covers "
@@ -161,8 +158,8 @@ def _recall_alone(values: FloatArray, distinct: FloatArray, labels: IntArray, cl
 def _spellings(table: Table) -> Iterator[str]:
     for alike in _alike(table.label.categories):
         yield (
-            f"The labels {alike} differ only in case, spaces or punctuation, and count as different classes. "
-            "If they are one, merge them with data.label_map."
+            f"The labels {alike} differ only in case, spaces, punctuation or zeros, and count as different "
+            "classes. If they are one, merge them with data.label_map."
         )
     blanks = [
         f'"{name}"' for name in table.label.categories if name.lower() in ("nan", "null", "n/a", "na", "#n/a")
@@ -175,7 +172,7 @@ def _spellings(table: Table) -> Iterator[str]:
     for axis in table.groups.columns.drop("recording"):
         for alike in _alike(table.groups[axis].cat.categories):
             yield (
-                f"The {axis} values {alike} differ only in case, spaces or punctuation. "
+                f"The {axis} values {alike} differ only in case, spaces, punctuation or zeros. "
                 f"If they are one {axis}, correct the data, or it can stand on both sides of a split."
             )
 
@@ -184,5 +181,6 @@ def _alike(names: Iterable[str]) -> list[str]:
     spellings = defaultdict(list)
     for name in names:
         folded = unicodedata.normalize("NFKC", name).casefold()
+        folded = re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", folded)  # spreadsheets and pandas rewrite numbers
         spellings[re.sub(r"[\s_]|(?<=[^\W\d])-|\.$", "", folded)].append(f'"{name}"')
     return [listed(found) for found in spellings.values() if len(found) > 1]

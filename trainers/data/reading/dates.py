@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ...arrays import FloatArray
+from ...arrays import BoolArray, FloatArray
 from ...errors import InputError
 from ..spec import DataSpec
 from .journal import Ambiguous, Journal
@@ -18,9 +18,11 @@ from .sheet import Column, compute, matching
 from .words import distinct
 
 _MOMENT = (
-    r"(?i)^(?P<date>.*?)[\sT,_]*(?:(?P<hours>\d{1,2}):(?P<minutes>\d\d)(?::(?P<seconds>\d\d))?"
-    r"(?:[.,:](?P<fraction>\d+))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>.*))?$"
+    r"(?i)^(?P<date>.*?)[\sT,_]*(?:(?P<hours>^\d{3}|\d{1,2}):(?P<minutes>\d\d)(?::(?P<seconds>\d\d))?"
+    r"(?:(?P<mark>[.,:])(?P<fraction>\d+))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>.*))?$"
 )
+_MINUTES, _HOURS = "%M:%S", "%H:%M"  # as formats they only settle what 12:34 means, so 75:00 is read too
+_STRPTIME_DAY = -2208988800  # 1900-01-01, on which a format without a date lands
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\.?")
 _ZONE = re.compile(r"(?:z|utc|gmt)? ?(?:([-+])(\d\d?):?(\d\d)?)?", re.IGNORECASE)
@@ -41,13 +43,16 @@ def from_timestamps(cells: pa.ChunkedArray) -> FloatArray:
 
 def from_text(column: Column, spec: DataSpec, journal: Journal, date: Column | None = None) -> FloatArray:
     cells = column.cells.cast(pa.string())
-    if not spec.time_format and (iso := _from_iso(cells)) is not None:
+    strict = None if spec.time_format in (_MINUTES, _HOURS) else spec.time_format
+    if not strict and (iso := _from_iso(cells)) is not None:
         return iso
     cells = compute.utf8_trim_whitespace(compute.utf8_normalize(cells, "NFKC"))
     missing = matching(cells, MISSING) | cells.is_null().to_numpy()
     cells = compute.if_else(missing, None, cells)
-    if spec.time_format:
-        result = _from_format(cells, spec.time_format)
+    if strict:
+        result = _from_format(cells, strict)
+        if not re.search("%[YydjbBmcxG]", strict):
+            result = np.round(result - _STRPTIME_DAY + days_of(date, column, spec, journal), 6)
     else:
         result = _from_spelling(replace(column, cells=cells), spec, journal, date)
     wrong = np.isnan(result) & ~missing
@@ -58,6 +63,16 @@ def from_text(column: Column, spec: DataSpec, journal: Journal, date: Column | N
             "another column."
         )
     return result
+
+
+def days_of(date: Column | None, clock: Column, spec: DataSpec, journal: Journal) -> FloatArray | float:
+    """What a column of dates adds to the times of day in `clock`."""
+    if date is None:
+        return 0.0
+    journal.note(f'took the day of "{clock.name}" from "{date.name}".', clock.file)
+    if pa.types.is_temporal(date.cells.type):
+        return from_timestamps(date.cells)
+    return from_text(date, replace(spec, time_format=None), journal)
 
 
 def _from_iso(cells: pa.ChunkedArray) -> FloatArray | None:
@@ -87,20 +102,46 @@ def _from_spelling(column: Column, spec: DataSpec, journal: Journal, date: Colum
 
     hours, minutes = piece("hours", lambda text: int(text or 0)), piece("minutes", _sixtieths)
     whole = piece("seconds", lambda text: _sixtieths(text) if text else -1)
-    fraction = piece("fraction", lambda text: round(float(f"0.{text}") * 1e6) if text else -1)
+    digits = piece("fraction", len)
+    # After a colon, 40 beside 120 is a count of milliseconds that nobody padded.
+    counted = bool((piece("mark", lambda text: text == ":") == 1).any() and np.nanmax(digits) == 3)
+    fraction = piece(
+        "fraction", lambda text: round(float(f"0.{text.zfill(3 * counted)}") * 1e6) if text else -1
+    )
     half = piece("half", lambda text: {"a": 0, "p": 12, "": -1}[text.lower()])
     hours = np.where(half >= 0, hours % 12 + half, hours)
+    dates = compute.struct_field(pieces, "date")
+    dated = matching(dates, ".+").any()
     stopwatch = (whole < 0) & (fraction >= 0)  # 12:34.5 is minutes and seconds
+    bare = matching(column.cells, r"\d+:\d\d")
+    if bare.any() and not dated and _counts_minutes(column, bare, bool(stopwatch.any()), date, spec):
+        stopwatch |= bare
     clock = np.where(stopwatch, hours * 60 + minutes, hours * 3600 + minutes * 60 + np.maximum(whole, 0))
 
-    dates = compute.struct_field(pieces, "date")
-    if date is not None and not matching(dates, ".+").any():
-        journal.note(f'took the day of "{column.name}" from "{date.name}".', column.file)
-        days = from_text(date, spec, journal)
+    if not dated:
+        days = days_of(date, column, spec, journal)
     else:
         day_first = _day_first(replace(column, cells=dates), spec, journal)
         days = _each(dates, lambda text: _midnight(text, day_first))
     return ((days + clock - piece("zone", _offset)) * 1e6 + np.maximum(fraction, 0)) / 1e6
+
+
+def _counts_minutes(
+    column: Column, bare: BoolArray, stopwatch: bool, date: Column | None, spec: DataSpec
+) -> bool:
+    """Whether the `bare` cells, such as 12:34, are minutes and seconds."""
+    if spec.time_format or stopwatch:
+        return spec.time_format != _HOURS
+    # Some programs leave out the seconds of the one sample in a minute that has none.
+    doubtful = bare & ~matching(column.cells, "0+:00")
+    if bare.mean() < 0.02 or not doubtful.any():
+        return False
+    raise Ambiguous(
+        f"{column.quote(int(doubtful.argmax()))} may be minutes and seconds, "
+        f'or hours and minutes. Set data.time_format to "{_MINUTES}" or "{_HOURS}".',
+        "time_format",
+        _MINUTES if date is None else _HOURS,
+    )
 
 
 def _each(cells: pa.ChunkedArray, read: Callable[[str], float]) -> FloatArray:

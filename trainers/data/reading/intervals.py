@@ -15,11 +15,11 @@ from ...wording import listed
 from ..spec import DataSpec
 from .joining import Rows
 from .journal import Ambiguous, Journal
-from .names import SYNONYMS, TIME_UNITS, Header
+from .names import LONG_UNITS, SYNONYMS, TIME_UNITS, Header
 from .numbers import NumberReader
 from .sheet import Column
 from .sidetables import read_side_table
-from .times import epoch_unit, in_seconds, is_numeric, seconds, stated_unit
+from .times import sparse_seconds
 from .words import recoded, spelled, words
 
 _BOUNDS = {
@@ -77,14 +77,16 @@ def _read(
         return None if index is None else columns[index]
 
     first, last = (
-        column(bound, *(f"{n}{u}" for n in names for u in ("", *TIME_UNITS)))
+        column(bound, *(f"{n}{u}" for n in names for u in ("", *TIME_UNITS, *LONG_UNITS)))
         for bound, names in _BOUNDS.items()
     )
     label = column("label")
     if first is None or last is None or label is None:
         raise InputError(f"{path.name} needs the columns start, end and label; it has {header.describe()}.")
     numbers = NumberReader([first, last], "auto", journal)
-    starts, ends = (_seconds(bound, spec, numbers, journal) for bound in (first, last))
+    dated = rows.time is not None and np.fmax.reduce(rows.time) > 1e8 and spec.interval_origin != "recording"
+    date = column("date") if dated else None
+    starts, ends = (_seconds(bound, date, spec, numbers, journal) for bound in (first, last))
     if (wrong := ~(starts <= ends)).any():
         raise InputError(
             f"{last.quote(int(wrong.argmax()))} is not a time at or after its start. Correct it."
@@ -106,12 +108,17 @@ def _find(header: Header, names: Sequence[str]) -> int | None:
     return next((index for name in names if name and (index := header.find(name)) is not None), None)
 
 
-def _seconds(column: Column, spec: DataSpec, numbers: NumberReader, journal: Journal) -> FloatArray:
-    """Intervals are too sparse to tell a unit from their spacing: small numbers are seconds."""
-    if not is_numeric(column):
-        return seconds(column, DataSpec(day_first=spec.day_first), numbers, journal)
-    values = numbers.read(column)
-    return in_seconds(values, stated_unit(column) or epoch_unit(np.fmax.reduce(values, initial=0)) or "s")
+def _seconds(
+    column: Column, date: Column | None, spec: DataSpec, numbers: NumberReader, journal: Journal
+) -> FloatArray:
+    own = DataSpec(day_first=spec.day_first, time_format=spec.interval_format)
+    try:
+        return sparse_seconds(column, own, numbers, journal, date)
+    except InputError as error:
+        error.args = (str(error).replace("data.time_format", "data.interval_format"),)
+        if isinstance(error, Ambiguous) and error.setting == "time_format":
+            error.setting = "interval_format"
+        raise
 
 
 def _of_recording(

@@ -16,6 +16,8 @@ TIME_UNITS = {
     **dict.fromkeys(["us", "μs", "usec", "micros", "microseconds"], "us"),
     **dict.fromkeys(["ns", "nanos", "nanoseconds"], "ns"),
 }
+# Not among the synonyms, since t_min is as likely a least temperature.
+LONG_UNITS = {"min": "min", "minutes": "min", "h": "h", "hours": "h"}
 _TIME_NAMES = ("timestamp", "time", "datetime", "epoch", "seconds_elapsed", "elapsed", "t")
 
 # In order of preference. Words with other common meanings (session, trial, id, y) are left out.
@@ -30,8 +32,8 @@ SYNONYMS = {
 }
 
 _UNIT = re.compile(
-    "|".join(TIME_UNITS)
-    + r"|[mμnk]?(g|t|v|a|m|n|w|hz|pa)|cm|hpa|m?bar|dbm?|deg|degrees|rad|dps|lu?x|bpm|gauss|units?|utc|min|h"
+    "|".join(TIME_UNITS | LONG_UNITS)
+    + r"|[mμnk]?(g|t|v|a|m|n|w|hz|pa)|cm|hpa|m?bar|dbm?|deg|degrees|rad|dps|lu?x|bpm|gauss|units?|utc"
     + r"|%|°[cf]?|[\w°]{1,4} ?/ ?(s|sec|h|min)(\^?2|/s)?|(hh|yyyy).*"
 )
 _BRACKETED_END = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]*)[)\]]\s*", re.DOTALL)

@@ -1,7 +1,7 @@
 """A first look at recordings whose channels are not known yet."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -28,6 +28,7 @@ class Survey:
     roles: dict[str, str]  # role -> column, or empty where the path or the manifest gives it
     numeric: tuple[str, ...]  # the other columns of numbers that all recordings have
     text: tuple[str, ...]
+    lacking: dict[str, str] = field(default_factory=dict)  # a column that some have -> a file without it
 
 
 def survey(spec: DataSpec) -> Survey:
@@ -40,11 +41,17 @@ def survey(spec: DataSpec) -> Survey:
         if not looks:
             raise InputError(f"{name} has no rows of data. Export it again, or name other files.")
         source, sheet, others = _typical(looks)
-        shared = {column for column in sheet.header.names if all(column in o.header.names for _, o in others)}
+        columns = dict.fromkeys(column for _, other in others for column in other.header.names)
+        lacking = {c: s.name for s, other in others for c in columns.keys() - set(other.header.names)}
+        shared = columns.keys() - lacking.keys()
         strangers = {s.name for s, _ in looks} - {s.name for s, _ in others}
         with unpacking(source.name):
             found = _described(source, sheet, shared, spec)
-        return replace(found, sources=tuple(s.name for s in sources if s.name not in strangers))
+        return replace(
+            found,
+            sources=tuple(s.name for s in sources if s.name not in strangers),
+            lacking={c: lacking[c] for c in columns if c in lacking and c not in found.roles.values()},
+        )
     finally:
         forget_archives()
 

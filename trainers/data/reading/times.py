@@ -6,14 +6,16 @@ import pyarrow as pa
 from ...arrays import FloatArray
 from ...errors import InputError
 from ..spec import DataSpec
-from .dates import from_text, from_timestamps
+from .dates import days_of, from_text, from_timestamps
 from .journal import Ambiguous, Journal
-from .names import TIME_UNITS, plain
+from .names import LONG_UNITS, TIME_UNITS, plain
 from .numbers import MISSING, NumberReader
 from .sheet import Column, matching
 
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _EPOCH_RANGE = (6e8, 4.2e9)  # seconds: the years 1989 to 2103
+_SECONDS_IN = {"min": 60, "h": 3600}
+_ROUNDED = r"\s*\d(?:[.,]\d{1,6})?e\+\d\d\s*"
 _SPREADSHEET_EPOCH = 25569  # 1970-01-01, as a spreadsheet counts days
 
 
@@ -22,8 +24,9 @@ def seconds(
 ) -> FloatArray:
     """`date` is a column that gives the day to times such as 10:15:02."""
     if pa.types.is_temporal(column.cells.type):
-        return from_timestamps(column.cells)
-    if spec.time_format or not is_numeric(column):
+        day = date if pa.types.is_time(column.cells.type) else None
+        return from_timestamps(column.cells) + days_of(day, column, spec, journal)
+    if _is_spelt(column, spec):
         return from_text(column, spec, journal, date)
     values = numbers.read(column)
     values = np.where(np.isfinite(values), values, np.nan)
@@ -31,8 +34,35 @@ def seconds(
     if not known.size:
         return values
     _refuse_rounded(column, known)
-    unit = spec.time_unit if spec.time_unit != "auto" else stated_unit(column)
-    return in_seconds(values, unit or _guessed_unit(column, known, journal))
+    unit = spec.time_unit if spec.time_unit != "auto" else _stated_unit(column)
+    return _in_seconds(values, unit or _guessed_unit(column, known, journal))
+
+
+def sparse_seconds(
+    column: Column, spec: DataSpec, numbers: NumberReader, journal: Journal, date: Column | None = None
+) -> FloatArray:
+    """Of intervals, which are too few to tell a unit from their spacing: small numbers are seconds."""
+    if not len(column.cells):
+        return np.zeros(0)
+    if _is_spelt(column, spec):
+        return seconds(column, spec, numbers, journal, date)
+    values = numbers.read(column)
+    largest = np.fmax.reduce(values, initial=0)
+    unit = _stated_unit(column) or (None if spec.time_unit == "auto" else spec.time_unit)
+    if not unit and 0 < largest < 1 and ".xlsx" in column.file.lower():
+        journal.note(f'read "{column.name}" as seconds, though it may be fractions of a day.', column.file)
+    result = _in_seconds(values, unit or _epoch_unit(largest) or "s")
+    if column.is_text and (rounded := matching(column.cells, _ROUNDED) & (result >= _EPOCH_RANGE[0])).any():
+        raise InputError(
+            f"{column.quote(int(rounded.argmax()))} is a time rounded to a few digits, as a spreadsheet "
+            "does. Use the original file."
+        )
+    return result
+
+
+def _is_spelt(column: Column, spec: DataSpec) -> bool:
+    """A format may be one of digits alone, such as %H%M%S."""
+    return not is_numeric(column) or bool(spec.time_format and ":" not in spec.time_format)
 
 
 def is_numeric(column: Column) -> bool:
@@ -43,28 +73,29 @@ def is_numeric(column: Column) -> bool:
     if not filled.any() and len(column.cells) > len(head):
         head = column.cells
         filled = ~matching(head, rf"\s*(?:{MISSING})\s*")
-    number = matching(head, r"\s*[-+−]?[\pN.,'\pZ]+(?:e[-+]?\d+)?\s*")
+    number = matching(head, r"\s*[-+−]?[\pN.,'\pZ]+(?:e[-+]?\d+)?[\s;]*")
     dotted_date = matching(head, r"\s*\d{1,4}\.\d\d?\.\d{1,4}\s*")
     return 2 * (number & ~dotted_date).sum() >= filled.sum()
 
 
-def stated_unit(column: Column) -> str | None:
+def _stated_unit(column: Column) -> str | None:
     """The unit in `Time (ms)` or `time_ms`."""
-    return TIME_UNITS.get(column.unit) or TIME_UNITS.get(plain(column.name).rpartition("_")[2])
+    units = TIME_UNITS | LONG_UNITS
+    return units.get(column.unit) or units.get(plain(column.name).rpartition("_")[2])
 
 
-def epoch_unit(typical: float) -> str | None:
+def _epoch_unit(typical: float) -> str | None:
     """The one unit in which this number is a date of our era."""
     low, high = _EPOCH_RANGE
     return next((unit for unit, scale in _PER_SECOND.items() if low <= typical / scale <= high), None)
 
 
-def in_seconds(values: FloatArray, unit: str) -> FloatArray:
+def _in_seconds(values: FloatArray, unit: str) -> FloatArray:
     if unit == "days":
         return np.round((values - _SPREADSHEET_EPOCH) * 86400, 6)
     if unit == "ns":  # to whole microseconds, which is all that float64 holds of a date
         return np.round(values / 1e3) / 1e6
-    return values / _PER_SECOND[unit]
+    return values * _SECONDS_IN[unit] if unit in _SECONDS_IN else values / _PER_SECOND[unit]
 
 
 def _guessed_unit(column: Column, known: FloatArray, journal: Journal) -> str:
@@ -74,7 +105,7 @@ def _guessed_unit(column: Column, known: FloatArray, journal: Journal) -> str:
         steps = np.diff(np.sort(head))
     step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
     typical = float(np.median(head))
-    unit = epoch_unit(typical)
+    unit = _epoch_unit(typical)
     # Android counts nanoseconds since it started, which can pass for a date with hours between samples.
     since_start = unit in ("s", "ms") and 1e6 <= step <= 1e9 and step % 3600 != 0
     if unit and not since_start:
