@@ -7,9 +7,10 @@ from .answer import Answer, Claim, parse_answer
 from .checking import Rules
 from .endpoint import Endpoint
 from .estimators import Signal, estimate_facts
-from .extraction import Vocabulary, extract_claims
+from .extraction import extract_claims
 from .judge import Judgement, Rating, judge_answers
 from .scoring import AnswerScores, SystemScore, score_answers
+from .vocabulary import Vocabulary
 
 __all__ = [
     "Answer",

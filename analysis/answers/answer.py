@@ -1,11 +1,14 @@
 """An answer and its claims, and how they are read from one JSON object."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import AnalysisError
+
+_DECIMAL = re.compile(r"(?!0\d)[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -77,8 +80,8 @@ def checked_facts(facts: Any) -> dict[str, Any]:
 
 
 def as_number(value: Any) -> float | None:
-    """A number, or text that spells one. True and False are categories, and so is a code such as 007."""
-    if isinstance(value, bool) or (isinstance(value, str) and value[:1] == "0" and value[1:2].isdigit()):
+    """A number, or text that spells one. True and False are categories, and so are codes: 007, 1_2."""
+    if isinstance(value, bool) or (isinstance(value, str) and not _DECIMAL.fullmatch(value.strip())):
         return None
     try:
         return float(value)

@@ -1,8 +1,9 @@
-"""The English that the extractor knows: units, activities, and words that mean the same."""
+"""The English that the extractor knows: units, activities, small words, and words that mean the same."""
 
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 
 
 @dataclass(frozen=True)
@@ -41,22 +42,47 @@ UNITS = {
 NEEDS_UNIT = ("time", "length", "speed")
 STATISTICS = frozenset({"max", "min", "std", "median", "resting"})
 
+_BEING = ("was", "were", "is", "are", "be", "been", "stayed", "remained", "kept", "not")
+_AFTER_BEING = "|".join([*(rf"(?<=\b{word} )" for word in _BEING), "(?<=wasn't )", "(?<=weren't )"])
 ACTIVITIES = {
     "walking": "walk|walks|walked|walking",
     "running": "run|runs|ran|running",
     "jogging": "jog|jogs|jogged|jogging",
-    "cycling": "cycled|cycling|biked|biking|bike ride",
+    "cycling": "cycled|cycling|biked|biking|bike ride|bike|(?:(?<=not )|(?<=n't )|(?<= or ))cycle",
     "swimming": "swim|swims|swam|swimming",
     "sitting": "sit|sits|sat|sitting|seated",
     "standing": "stand|stands|stood|standing",
     "lying": "lie|lies|lay|lying|laying",
-    "sleeping": "sleep|sleeps|slept|sleeping|asleep|nap|napped|napping",
-    "still": "(?:was|were|is|are|be|been|stayed|remained|kept|not) still(?! \\w+ing)|stationary|motionless",
+    "sleeping": "sleep|sleeps|slept|sleeping|asleep",
+    "napping": "nap|naps|napped|napping",
+    "still": f"(?:{_AFTER_BEING})still(?! \\w+ing)|stationary|motionless",
     "walking upstairs": "(?:walk\\w* )?up ?(?:the )?stairs|climb\\w* (?:the )?stairs",
     "walking downstairs": "(?:walk\\w* )?down ?(?:the )?stairs|descend\\w* (?:the )?stairs",
 }
+KINDS = {"napping": "sleeping"}
+PAST_FORMS = re.compile(r"(?!seated)\w+ed|ran|swam|sat|stood|lay|slept")
+
+CLAUSE_BREAK = re.compile(r",(?!\d)|\b(?:and|but|then|while|with|before|after|whereas)\b")
+NEGATION = re.compile(
+    r"\b(?:not(?! only| just)|cannot|no|none of|never|without|neither|nor|instead of|rather than)\b|n't\b"
+)
+HEDGE = re.compile(
+    r"\b(?:may|might|could|perhaps|possibly|maybe|either(?= +\S)|whether|if|should|unlikely)\b"
+)
+# As classes, these are too common in other senses to count wherever they stand.
+EVERYDAY_WORDS = frozenset(
+    word
+    for words in (
+        "yes true false none null other unknown all any some both off out the and not still",
+        "normal abnormal regular irregular typical average stable steady positive negative present absent",
+        "high medium moderate low light heavy deep mild severe good bad poor fair fine great excellent",
+        "easy hard fast slow short long small large left right top bottom front back down first last",
+    )
+    for word in words.split()
+)
 
 _PHRASES = {
+    r"[*`]": "",  # Markdown
     r"beats (?:per |a |/)min(?:ute)?": "bpm",
     r"steps ?(?:per |a |/)min(?:ute)?": "spm",
     r"(?:km|kilomet(?:er|re)s) (?:per|an) hour": "km/h",
@@ -70,17 +96,11 @@ _PHRASES = {
     r"\btwice\b": "2 times",
     r"\bno (?=steps\b)": "0 ",
     r"’": "'",
-    r"[*`]": "",  # Markdown
     r"(?m)^ *\d+[.)] ": "",  # the numbers of a list
     r"−": "-",
+    r"⁄": "/",
+    r"\?\s+(?=(?:yes|no)\b *(?:[.,;!\n]|$))": ": ",  # a question with its answer
 }
-_ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_NUMBERS: dict[str, int] = dict(
-    zip(f"{_ONES} sixteen seventeen eighteen nineteen".split(), range(20), strict=True)
-)
-_NUMBERS |= dict(zip(_TENS.split(), range(20, 100, 10), strict=True))
-_SPELLED = re.compile(rf"\b(?:(?:{_TENS.replace(' ', '|')})[ -])?(?:{'|'.join(_NUMBERS)})\b")
 _SYNONYMS = {
     word: words.split()[0]
     for words in (
@@ -98,11 +118,11 @@ _FILLERS = {"mean", "total", "count", "number", "num", "n", "of"}
 
 
 def plain_text(text: str) -> str:
-    """Lower case, with numbers as digits and units as single words."""
-    text = _folded(text)
+    """Lower case, with units as single words."""
+    text = _folded(re.sub(r"(?<=\d)(?=[¼½¾])", " ", text))  # folding would make 11/2 of 1½
     for phrase, short in _PHRASES.items():
         text = re.sub(phrase, short, text)
-    return _SPELLED.sub(lambda found: str(sum(_NUMBERS[word] for word in re.split("[ -]", found[0]))), text)
+    return text
 
 
 def class_name(name: object) -> str:
@@ -114,9 +134,12 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
+@lru_cache(maxsize=4096)
 def activity_of(name: str) -> str:
     """The activity that a class name spells, such as `lying` for `LAYING`; else the name itself."""
     name = class_name(name)
+    if name == "cycle":  # in a sentence it is mostly the noun
+        return "cycling"
     return next((known for known, forms in ACTIVITIES.items() if re.fullmatch(forms, name)), name)
 
 
