@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import AnalysisError
-from .answer import Answer, Claim, as_number
+from .answer import Answer, Claim
 from .estimators import COARSE_ACTIVITIES
-from .lexicon import class_name
+from .lexicon import KINDS
+from .values import class_key, listed_values, quantity, spelled_number
 
 
 @dataclass(frozen=True)
@@ -27,23 +28,24 @@ class Rules:
 
     @cached_property
     def _parents(self) -> dict[str, str]:
-        return {class_name(child): class_name(parent) for child, parent in self.taxonomy.items()}
+        links = ((class_key(child), class_key(parent)) for child, parent in self.taxonomy.items())
+        return KINDS | {child: parent for child, parent in links if child != parent}
 
     def check(self, claim: Claim, answer: Answer) -> bool | None:
         """None where the facts can neither confirm nor refute the claim."""
         fact = answer.facts.get(claim.name)
         if fact is None or claim.value is None:
             return None
-        true = as_number(fact)
+        true = quantity(fact)
         if true is None:
             parents = {**COARSE_ACTIVITIES, **self._parents} if answer.estimated else self._parents
-            holds = _same_class(claim.value, fact if isinstance(fact, list) else [fact], parents)
+            holds = _same_class(claim.value, listed_values(fact), parents)
         else:
             holds = self._close(claim, true)
         return None if holds is None else holds != claim.negated
 
     def _close(self, claim: Claim, true: float) -> bool | None:
-        claimed = as_number(claim.value)
+        claimed = spelled_number(claim.value)
         if claimed is None:
             return None
         tolerance = (
@@ -55,9 +57,11 @@ class Rules:
 
 def _same_class(claimed: Any, true: list[Any], parents: Mapping[str, str]) -> bool | None:
     """A broader claim than the fact is true. A narrower one may be, so it cannot be checked."""
-    name, facts = class_name(claimed), [class_name(fact) for fact in true]
+    name, facts = class_key(claimed), [class_key(fact) for fact in true]
     if any(name in _lineage(fact, parents) for fact in facts):
         return True
+    if (number := quantity(claimed)) is not None and number in map(spelled_number, true):
+        return None  # the number 1.1 does not say whether it was the code "1.1" or "1.10"
     return None if set(facts) & set(_lineage(name, parents)) else False
 
 

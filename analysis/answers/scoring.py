@@ -10,9 +10,11 @@ import pandas as pd
 
 from ..errors import AnalysisError
 from ..intervals import bootstrap_interval
-from .answer import Answer, Claim, as_number
+from .answer import Answer, Claim
 from .checking import Rules
-from .extraction import Vocabulary, extract_claims
+from .extraction import extract_claims
+from .values import spelled_number
+from .vocabulary import Vocabulary, classes_by_fact, vocabulary_of
 
 Interval = tuple[float, float] | None
 Extractor = Callable[[str, Vocabulary], Iterable[Claim]]
@@ -62,12 +64,12 @@ def score_answers(
     answers: Sequence[Answer], rules: Rules | None = None, extractor: Extractor = extract_claims
 ) -> AnswerScores:
     rules, by_system = rules or Rules(), answers_by_system(answers)
-    classes = _classes(answers, rules)
+    classes = classes_by_fact(answers)
     systems, rows = [], []
     for given in by_system.values():
         outcomes = []
         for answer in given:
-            claims = _claims(answer, classes, extractor)
+            claims = _claims(answer, classes, rules, extractor)
             outcomes.append([rules.check(claim, answer) for claim in claims])
             rows += [_row(answer, *checked) for checked in zip(claims, outcomes[-1], strict=True)]
         systems.append(_system_score(given, outcomes))
@@ -96,29 +98,12 @@ def answers_by_system(answers: Sequence[Answer]) -> dict[str, list[Answer]]:
     return grouped
 
 
-def _classes(answers: Sequence[Answer], rules: Rules) -> dict[str, str]:
-    """Each class name with the fact that has it most often. A class's relatives belong to its fact."""
-    seen = Counter(
-        (value, name)
-        for answer in answers
-        for name, fact in answer.facts.items()
-        for value in (fact if isinstance(fact, list) else [fact])
-        if isinstance(value, str) and as_number(value) is None
-    )
-    classes = dict(sorted(seen, key=lambda pair: (seen[pair], pair)))
-    links = rules.taxonomy.items()
-    while near := {
-        a: classes[b] for link in links for a, b in (link, link[::-1]) if b in classes and a not in classes
-    }:
-        classes |= near
-    return {name: "activity" for link in links for name in link} | classes
-
-
-def _claims(answer: Answer, classes: dict[str, str], extractor: Extractor) -> tuple[Claim, ...]:
+def _claims(
+    answer: Answer, classes: dict[str, set[str]], rules: Rules, extractor: Extractor
+) -> tuple[Claim, ...]:
     if answer.claims is not None:
         return answer.claims
-    quantities = tuple(name for name, fact in answer.facts.items() if as_number(fact) is not None)
-    return tuple(extractor(answer.text or "", Vocabulary(quantities, classes)))
+    return tuple(extractor(answer.text or "", vocabulary_of(answer, classes, rules.taxonomy)))
 
 
 def _row(answer: Answer, claim: Claim, holds: bool | None) -> tuple[Any, ...]:
@@ -235,6 +220,12 @@ def _notes(by_system: dict[str, list[Answer]], claims: pd.DataFrame) -> tuple[st
     if unchecked := Counter(claims.loc[claims["outcome"] == "unchecked", "name"]):
         names = ", ".join(f"{name} ×{count}" for name, count in unchecked.most_common(6))
         notes.append(f"Claims that the facts could not check, the most frequent first: {names}.")
+    failed = claims.loc[claims["outcome"] == "failed", ["name", "true"]].to_numpy()
+    if codes := {name for name, true in failed if isinstance(true, str) and spelled_number(true) is not None}:
+        notes.append(
+            f"Facts written as text are classes, and must match exactly: {', '.join(sorted(codes))}. "
+            "Write a quantity without quotes to give it a tolerance."
+        )
     if len(by_system) > 1 and _disjoint([{answer.id for answer in given} for given in by_system.values()]):
         notes.append("The systems share no id, so it is not known that they answered the same questions.")
     for system, given in by_system.items():

@@ -59,12 +59,47 @@ def system(name, values, **more):
         ("run", "gait", None),
         ({"value": "gait", "negated": True}, "run", False),
         ({"value": "walk", "negated": True}, "run", True),
+        ("walk", "WALKING", True),
+        ("gait", "running", True),
+        ({"value": "walk", "negated": True}, "walking", False),
+        ("not still", "still", False),
+        ("jog", "running", False),
+        ("sleep", "nap", True),
+        ("nap", "sleep", None),
+        ("101", "110", False),
+        (101, "110", False),
+        ({"value": "11", "tolerance": 0.5}, "12", False),
+        ({"value": "11", "negated": True}, "12", True),
+        ("12", "12", True),
+        (12.0, "12", True),
+        (11, [12, 13], False),
+        ("1_2", "1_3", False),
+        ("1_2", 12, None),
+        ("7", "007", False),
+        ("1.1", "1.10", False),
+        (1.1, "1.10", None),
+        ("1e2", "100", False),
+        ("Infinity", "Infinity", True),
+        (1200, "1,200", True),
+        (1190, "1,200", False),
+        ("1,190", 1200, True),
     ],
 )
 def test_checking(claimed, true, holds):
     rules = Rules(taxonomy={"run": "gait", "walk": "gait", "gait": "moving"})
     given = answer({"x": claimed}, {"x": true})
     assert rules.check(given.claims[0], given) is holds
+
+
+def test_a_quantity_written_as_text_is_pointed_out():
+    (note,) = score_answers([answer({"steps": 1190}, {"steps": "1200"})]).notes
+    assert "must match exactly: steps" in note
+
+
+def test_any_form_of_an_activity_holds_against_a_recording():
+    given = Answer("s", "1", {"activity": ["walking"]}, estimated=True)
+    held = [Rules().check(Claim("activity", name), given) for name in ("walk", "run", "Upstairs")]
+    assert held == [True, False, None]
 
 
 def test_means_are_over_answers_and_vagueness_is_not_faithful():
