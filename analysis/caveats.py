@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .members import Members, find_members
-from .risk import Scores, apply_rule, low_mode
+from .members import Members
+from .risk import Scores, low_mode
 from .store import format as fmt
-from .store.declaration import Declaration, DeclaredStage, Groups
-from .store.snapshot import Snapshot
+from .store.declaration import Declaration, Groups
 
 
 def describe_groups(groups: Groups, most: int = 8) -> str:
@@ -20,7 +19,7 @@ def describe_groups(groups: Groups, most: int = 8) -> str:
     )
 
 
-def of_study(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
+def of_study(declaration: Declaration) -> Iterator[str]:
     if declaration.simulated:
         yield "The data are simulated."
     if declaration.imported:
@@ -39,21 +38,6 @@ def of_study(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
                 f"The candidate was chosen among {among} configurations on the data that judge it "
                 f"({stage.name}), so its scores there lean high."
             )
-    judged = {later.campaign for later in declaration.campaigns}
-    earlier = {later.campaign: None for old in snapshot.declarations.values() for later in old.campaigns}
-    now = {later.campaign: later.fingerprint for later in declaration.campaigns}
-    before = (later for old in snapshot.declarations.values() for later in old.campaigns)
-    if changed := {
-        later.campaign for later in before if now.get(later.campaign) not in (None, later.fingerprint)
-    }:
-        yield (
-            f"The later campaigns {', '.join(sorted(changed))} were scored before with other data or labels."
-        )
-    if dropped := [name for name in earlier if name not in judged]:
-        yield (
-            "Earlier declarations were also scored on the later "
-            f"campaigns {', '.join(dropped)}; this one is not."
-        )
 
 
 def of_members(members: Members, scores: Scores, held_out: Groups, recordings: int | None) -> Iterator[str]:
@@ -99,48 +83,3 @@ def of_screening(score: float | None, scores: Sequence[float]) -> Iterator[str]:
             f"The screening run scored {score:.3f}, "
             f"outside its ensemble's {min(scores):.3f} to {max(scores):.3f}."
         )
-
-
-def of_history(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStage) -> Iterator[str]:
-    """An ensemble counts as seen once any member has finished, since `verdict` shows it from then on."""
-    attempts: dict[
-        str, tuple[Declaration, DeclaredStage, Members]
-    ] = {}  # by first run key: its last declaration
-    rules, splits = set(), []
-    for old in snapshot.declarations.values():
-        before, ensemble = old.stage(stage.name), old.ensemble(stage.name)
-        if before is None or ensemble is None:
-            continue
-        members = find_members(snapshot, old, stage.name, fmt.HELDOUT)
-        if members.runs and before.held_out == stage.held_out:
-            attempts[ensemble.run_keys[0]] = (old, before, members)
-            rules.add(before.rule)
-        elif members.runs and before.held_out not in splits:
-            splits.append(before.held_out)
-    current = declaration.ensemble(stage.name)
-    earlier = [attempt for key, attempt in attempts.items() if current is None or key != current.run_keys[0]]
-    if earlier:
-        each = "; ".join(_attempt(*attempt) for attempt in earlier)
-        yield f"This held-out data has judged a candidate {len(earlier) + 1} times. Earlier attempts: {each}."
-    elif attempts:
-        yield "This is the first time that this held-out data judges a candidate in this study."
-    if changed := sorted({rule.threshold for rule in rules if rule is not None and rule != stage.rule}):
-        before_now = ", ".join(f"{threshold:.3f}" for threshold in changed)
-        yield (
-            "The threshold or its guards were changed after a verdict was seen; "
-            f"the threshold was {before_now}."
-        )
-    if splits:
-        were = " and ".join(describe_groups(groups) for groups in splits)
-        yield f"The held-out groups were changed after a verdict was seen; they were {were}."
-
-
-def _attempt(declaration: Declaration, stage: DeclaredStage, members: Members) -> str:
-    assert stage.rule is not None
-    members = members.having(stage.rule.measure)
-    recall = members.values("recall_macro") if stage.rule.measure == "precision_present" else None
-    scores = members.values(stage.rule.measure) or []
-    judged = apply_rule(
-        stage.rule, scores, recall=recall, oops=members.values("oops"), planned=members.planned
-    )
-    return f"{declaration.candidate} with n = {members.planned}, {judged.status}"

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .risk import Assessment, apply_rule
+from .rule import Rule
 from .store import format as fmt
 from .store.declaration import Declaration
 from .store.scoring import Scoring
@@ -30,6 +32,12 @@ class Members:
         name = fmt.metric_name(self.key, measure)
         values = [run.metrics[name] for run in self.runs if name in run.metrics]
         return values if len(values) == len(self.runs) else None
+
+    def assess(self, rule: Rule) -> Assessment:
+        members = self.having(rule.measure)
+        recall = members.values("recall_macro") if rule.measure == "precision_present" else None
+        scores = members.values(rule.measure) or []
+        return apply_rule(rule, scores, recall=recall, oops=members.values("oops"), planned=self.planned)
 
     def derive(self, run: StoredRun) -> dict[str, float]:
         """The member's measures, counted afresh from its stored predictions."""

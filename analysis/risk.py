@@ -14,6 +14,7 @@ from .rule import Rule, decision_rule
 Status = Literal["pass", "provisional", "fail"]
 Scores = NDArray[np.float64]
 
+WORST_FIRST: tuple[Status, ...] = ("fail", "provisional", "pass")
 GUARDED = 59  # the fewest scores that bound a 5% quantile with 95% confidence
 
 
@@ -69,6 +70,10 @@ def assess(
         raise AnalysisError(
             "The ceiling of `oops` follows from the number of trained classes: pass `trained`."
         )
+    if recall_floor is not None and recall is None:
+        raise AnalysisError("`recall_floor` guards the members' recall: pass `recall`.")
+    if oops is not None and trained == classes and np.any(oops):
+        raise AnalysisError("`oops` is above 0, so classes were absent: `trained` must exceed `classes`.")
     if not np.size(scores) and planned is None:
         raise AnalysisError("There are no scores to assess.")
     rule = decision_rule(classes, trained=trained, k=k, floor=floor, recall_floor=recall_floor)

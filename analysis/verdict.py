@@ -1,23 +1,21 @@
 """The verdict on a study's latest declaration."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from . import caveats
+from . import caveats, history
 from .errors import StoreError
 from .matched import binding_measure
 from .members import Members, find_members
-from .risk import Assessment, Status, apply_rule
+from .risk import WORST_FIRST, Assessment, Status
 from .rule import Rule
 from .store import format as fmt
 from .store.declaration import Declaration, DeclaredCampaign, DeclaredStage, Groups
 from .store.snapshot import Snapshot
-
-_WORST_FIRST: tuple[Status, ...] = ("fail", "provisional", "pass")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,12 +85,12 @@ def judge(snapshot: Snapshot) -> Verdict:
         not_run.setdefault(fmt.CROSS_TIME, "no later campaign")
     statuses = {stage.status for stage in stages} or {"provisional"}
     return Verdict(
-        status=next(status for status in _WORST_FIRST if status in statuses),
+        status=next(status for status in WORST_FIRST if status in statuses),
         candidate=declaration.candidate,
         upper_bound=_upper_bound(snapshot, declaration),
         stages=tuple(stages),
         not_run=not_run,
-        notes=tuple(caveats.of_study(snapshot, declaration)),
+        notes=(*caveats.of_study(declaration), *history.of_campaigns(snapshot, declaration)),
         candidate_values=declaration.candidate_values,
         simulated=declaration.simulated,
         verifiable=not declaration.imported,
@@ -102,13 +100,16 @@ def judge(snapshot: Snapshot) -> Verdict:
 def _judge_stage(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStage) -> StageVerdict:
     assert stage.rule is not None
     members = find_members(snapshot, declaration, stage.name, fmt.HELDOUT)
-    verdict = _judge_members(declaration, stage.rule, members, stage.name, stage.held_out, stage.recordings)
+    doubts = (*stage.doubts, *history.topped_up(snapshot, declaration, stage))
+    verdict = _judge_members(
+        declaration, stage.rule, members, stage.name, stage.held_out, stage.recordings, doubts
+    )
     notes = [
         *stage.notes,
         *caveats.of_screening(
             _screening_score(snapshot, declaration, stage, stage.rule.measure), verdict.scores
         ),
-        *caveats.of_history(snapshot, declaration, stage),
+        *history.of_stage(snapshot, declaration, stage),
     ]
     return replace(verdict, notes=(*verdict.notes, *notes))
 
@@ -133,12 +134,11 @@ def _judge_members(
     stage: str,
     held_out: Groups,
     recordings: int | None,
+    known_doubts: Sequence[str] = (),
 ) -> StageVerdict:
     members = members.having(rule.measure)
     scores = members.values(rule.measure) or []
-    recall = members.values("recall_macro") if rule.measure == "precision_present" else None
-    assessment = apply_rule(rule, scores, recall=recall, oops=members.values("oops"), planned=members.planned)
-    doubts = []
+    assessment, doubts = members.assess(rule), list(known_doubts)
     if declaration.candidate is None:
         assessment = replace(assessment, reasons=("The screening has not yet chosen a candidate.",))
     if declaration.candidate_values.get("train.stop_on") == "heldout":
@@ -150,7 +150,7 @@ def _judge_members(
     if doubts and assessment.status != "fail":
         assessment = replace(assessment, status="provisional", reasons=(*assessment.reasons, *doubts))
     notes = [*assessment.reasons, *(doubt for doubt in doubts if doubt not in assessment.reasons)]
-    if scores and recall is None and rule.measure == "precision_present":
+    if scores and assessment.recall_threshold is None and rule.measure == "precision_present":
         notes.append("These runs have no recall_macro, so recall does not guard their precision.")
     return StageVerdict(
         **asdict(assessment),

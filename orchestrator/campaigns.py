@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..analysis import AnalysisError
+from ..analysis.rule import Rule
 from ..analysis.store import format as fmt
 from ..analysis.store.declaration import Declaration, DeclaredCampaign, DeclaredStage
 from ..trainers.arrays import BoolArray
@@ -27,34 +28,44 @@ def with_campaigns(
     later: Mapping[str, Samples],
     history: Sequence[Declaration],
 ) -> Declaration:
-    """Campaigns of earlier declarations stay while the models' data and split do: a study does not pass
-    again because a campaign that it failed is no longer named."""
+    """Campaigns of earlier declarations stay while the training data do: a study does not pass again
+    because a campaign that it failed is no longer named, or because its split was changed."""
     if reserved := [name for name in later if name in (fmt.HELDOUT, fmt.SELECTION, fmt.DEVELOPMENT)]:
         raise ConfigError(
             f'A campaign cannot be called "{reserved[0]}", which names another data set. Rename it.'
         )
     stages = {stage.split: stage for stage in declaration.stages}
-    found = {
-        (old.campaign, old.split): old
-        for before in history
-        if before.data == declaration.data
-        for old in before.campaigns
-        if old.split in stages
-    }
+    earlier = [old for before in history if before.data == declaration.data for old in before.campaigns]
+    latest = {old.campaign: old for old in earlier}
+    found = {(name, split): _awaited(old, stages[split]) for name, old in latest.items() for split in stages}
+    found |= {(old.campaign, old.split): old for old in earlier if old.split in stages}
     for name, samples in later.items():
         unlike = _departures(name, samples, declaration)
         found |= {(name, one.split): _declared(name, samples, one, unlike) for one in declaration.stages}
     order = in_time_order({name for name, _ in found}, protocol.campaign_order)
     campaigns = [found[name, split] for name in order for split in stages if (name, split) in found]
-    return replace(
-        declaration, campaigns=tuple(_ruled(one, stages[one.split], protocol) for one in campaigns)
-    )
+    rules = {(old.key, old.split): old.rule for old in earlier if old.rule}
+    ruled = (_ruled(one, stages[one.split], protocol, rules.get((one.key, one.split))) for one in campaigns)
+    return replace(declaration, campaigns=tuple(ruled))
 
 
 def scored_recordings(samples: Samples, stage: DeclaredStage) -> tuple[BoolArray, bool]:
     """Those of groups that the stage never saw; failing them all, which the second value tells."""
     unseen = unseen_recordings(samples, stage.seen)
     return (unseen, False) if samples.inventory(unseen) else (np.ones_like(unseen), True)
+
+
+def _awaited(old: DeclaredCampaign, stage: DeclaredStage) -> DeclaredCampaign:
+    """A campaign that is not at hand, under a new split. It has no scorings until it is declared anew."""
+    inventory = {*old.present, *old.unknown}
+    return DeclaredCampaign(
+        campaign=old.campaign,
+        trained_under=stage.name,
+        split=stage.split,
+        key=old.key,
+        fingerprint=old.fingerprint,
+        present=tuple(label for label in stage.trained if label in inventory),
+    )
 
 
 def _departures(name: str, samples: Samples, declaration: Declaration) -> list[str]:
@@ -92,12 +103,16 @@ def _declared(name: str, samples: Samples, stage: DeclaredStage, unlike: Sequenc
     )
 
 
-def _ruled(campaign: DeclaredCampaign, stage: DeclaredStage, protocol: ProtocolSpec) -> DeclaredCampaign:
+def _ruled(
+    campaign: DeclaredCampaign, stage: DeclaredStage, protocol: ProtocolSpec, earlier: Rule | None
+) -> DeclaredCampaign:
     if stage.rule is None:
         return campaign
     try:
         return replace(campaign, rule=rule_for(protocol, campaign.present, stage.trained), not_judged=None)
     except AnalysisError as error:
+        if earlier is not None:  # a threshold raised out of this campaign's reach must not excuse it
+            return replace(campaign, rule=earlier, not_judged=None)
         unknown = f" It has untrained classes ({listed(campaign.unknown, 4)}): see data.label_map."
         return replace(
             campaign, rule=None, not_judged=f"not judged. {error}{unknown * bool(campaign.unknown)}"

@@ -1,10 +1,17 @@
 """Finds what would fail in a worker, before anything is written or started."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+import numpy as np
+
+from ..analysis.caveats import describe_groups
 from ..trainers.configuration import Configuration
-from ..trainers.data.features import preparation_key
+from ..trainers.data.features import preparation_key, prepare
+from ..trainers.data.samples import Samples
+from ..trainers.data.stages import Stage
+from ..trainers.errors import InputError
 from .bundles import prepare_stage
+from .errors import ConfigError
 from .material import Material, partition_key
 
 _MOST_TRIED = 50
@@ -21,6 +28,26 @@ def check_windows(material: Material, configurations: Iterable[Configuration]) -
             windows.add(partition_key(configuration))
             for stage in material.design.stages:
                 prepare_stage(material, configuration, stage)
+
+
+def check_rotations(material: Material, stages: Iterable[Stage], configuration: Configuration) -> None:
+    for stage in stages:
+        try:
+            prepare_stage(material, configuration, stage)
+        except InputError as error:
+            raise ConfigError(
+                f"protocol.rotate cannot hold out {describe_groups(stage.held_out)}: {error}"
+            ) from error
+
+
+def check_campaigns(campaigns: Mapping[str, Samples], configuration: Configuration) -> None:
+    for name, samples in campaigns.items():
+        sequences = prepare(samples, configuration)
+        if (longest := max(np.diff(sequences.bounds))) < configuration.window.length:
+            raise ConfigError(
+                f"window.length is {configuration.window.length}, but the longest sequence of campaign "
+                f"{name} has {longest} samples. Check its times and gaps, or leave it out."
+            )
 
 
 def check_models(material: Material, configurations: Iterable[Configuration]) -> None:

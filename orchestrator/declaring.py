@@ -33,6 +33,7 @@ def study_declaration(config: Config, material: Material, history: Sequence[Decl
         sizes=profile.sizes,
         training_campaigns=tuple(samples.groups(CAMPAIGN)),
         recording_hashes=material.recording_hashes,
+        stretches=material.stretches,
         simulated=material.simulated,
         stages=tuple(_stages(config.protocol, material)),
         not_run=design.not_run,

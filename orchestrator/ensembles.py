@@ -30,7 +30,7 @@ def declare_ensemble(snapshot: Snapshot | None, declaration: Declaration, stage:
     attempt = 1 if before is None else before.attempt + 1
     taken = {run.tags.get("run_key") for run in snapshot.stored} if snapshot else set()
     while taken & set((fresh := _with_members(declaration, stage, attempt, ())).run_keys):
-        attempt += 1  # its declaration was deleted, and with it the seeds
+        attempt += 1  # its declaration was purged, and with it the seeds
     return fresh
 
 

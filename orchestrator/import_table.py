@@ -33,8 +33,10 @@ _WORDS = {"role": ("screening", "repeat"), "outcome": ("ok", "collapsed", "diver
 # These differ from run to run, and as hyperparameters would leave no two runs of one configuration.
 _BOOKKEEPING = re.compile(
     r"(run_?)?(id|key|name|no|number|uuid)|run|index|row|unnamed_\d+|index_level_\d+|(random_)?seed|status"
-    r"|notes?|comments?|remarks?|host|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?|duration|runtime"
+    r"|notes?|comments?|remarks?|host|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?"
+    r"|duration|runtime|(error|exception|failure)(_?(message|msg|type|reason))?|traceback|message|state"
 )
+_RUN_ID = re.compile(r"run_?(id|key|uuid)|uuid")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class ImportedRun:
     def config_hash(self) -> str:
         return _digest(self.values)
 
+    def remark(self, pattern: re.Pattern[str]) -> str | None:
+        return next((text for name, text in self.remarks.items() if pattern.fullmatch(plain(name))), None)
+
 
 def read_runs(spec: DataSpec, ignore: Collection[str] = ()) -> tuple[list[ImportedRun], list[str]]:
     """The runs in the file at `spec.path`, and notes on how it was read."""
@@ -70,7 +75,7 @@ def read_runs(spec: DataSpec, ignore: Collection[str] = ()) -> tuple[list[Import
     runs = [run for sheet in tables for run in _of_sheet(sheet, spec, ignore, journal)]
     if not runs:
         raise InputError(f"{spec.path} has no row of a run.")
-    runs = _keyed(_with_roles(runs), journal)
+    runs = _keyed(_with_roles(_each_once(runs, journal)), journal)
     return runs, [*journal.notes, *(f"{what}: {count}." for what, count in journal.counts.items())]
 
 
@@ -201,6 +206,20 @@ def _texts(column: Column) -> list[str | None]:
 
 def _simplest(number: float) -> int | float:
     return int(number) if float(number).is_integer() else float(number)
+
+
+def _each_once(runs: list[ImportedRun], journal: Journal) -> list[ImportedRun]:
+    """Two exports set end to end list some runs twice."""
+    first: dict[tuple[Any, ...], ImportedRun] = {}
+    for row, run in enumerate(runs):
+        known = first.setdefault((run.config_hash, run.stage, run.remark(_RUN_ID) or row), run)
+        if replace(known, repeat=run.repeat) != run:
+            raise InputError(
+                f"{run.place} and {known.place} are both the run {run.remark(_RUN_ID)} in {run.stage}, "
+                "but differ. Remove one, or give each run its own id."
+            )
+    journal.count("rows that repeat a run's id, counted once", len(runs) - len(first))
+    return list(first.values())
 
 
 def _with_roles(runs: list[ImportedRun]) -> list[ImportedRun]:

@@ -15,6 +15,7 @@ from ..analysis.store.declaration import Declaration, DeclaredStage, Ensemble
 from ..analysis.store.record import RunRecord
 from ..analysis.store.source import StoredRun
 from .errors import ConfigError
+from .import_doubts import doubts
 from .import_table import ImportedRun
 from .reporting import publish_report
 from .tracking.place import existing_study, writing
@@ -90,8 +91,8 @@ def _carried_over(choices: Choices, earlier: Declaration) -> Choices:
     return replace(choices, candidate=candidate, simulated=choices.simulated or earlier.simulated)
 
 
-def _declare(runs: list[ImportedRun], source: str, choices: Choices) -> Declaration:
-    runs = [run for run in runs if run.outcome != "pruned"]
+def _declare(everything: list[ImportedRun], source: str, choices: Choices) -> Declaration:
+    runs = [run for run in everything if run.outcome != "pruned"]
     names = sorted(dict.fromkeys(run.stage for run in runs), key=_stage_order)
     if not (structural := [name for name in names if name != fmt.RANDOM]):
         raise ConfigError(
@@ -107,6 +108,7 @@ def _declare(runs: list[ImportedRun], source: str, choices: Choices) -> Declarat
     members = {
         name: [run for run in own if run.stage == name and run.role == "repeat"] for name in structural
     }
+    stages = [_stage(name, members.get(name, []), own, runs, choices) for name in names]
     return Declaration(
         config={
             name: value
@@ -117,7 +119,9 @@ def _declare(runs: list[ImportedRun], source: str, choices: Choices) -> Declarat
         data=IMPORTED,
         simulated=choices.simulated,
         imported=True,
-        stages=tuple(_stage(name, members.get(name, []), own, runs, choices) for name in names),
+        stages=tuple(
+            replace(one, doubts=tuple(doubts(members.get(one.name, []), everything))) for one in stages
+        ),
         select_on=select_on[0],
         repeats=max(map(len, members.values())),
         configurations=tuple(configurations),
@@ -176,9 +180,8 @@ def _stage(
     notes = []
     if len(counts := sorted({run.classes for run in everyone})) > 1:
         notes.append(f"This stage's runs differ in their classes: from {counts[0]} to {counts[-1]}.")
-    numbers = {run.repeat for run in members if run.repeat is not None}
-    if numbers and (absent := max(numbers) - min(min(numbers), 1) + 1 - len(numbers)):
-        notes.append(f"The repeats' numbers skip {absent}. If bad runs were left out, this verdict flatters.")
+    if (lowest := min((run.repeat for run in members if run.repeat is not None), default=0)) > 1:
+        notes.append(f"The repeats start at number {lowest}. If bad ones were left out, this flatters.")
     return DeclaredStage(name=name, split=IMPORTED, rule=_rule(name, judged, choices), notes=tuple(notes))
 
 
@@ -255,6 +258,11 @@ def _from_store(run: StoredRun) -> ImportedRun:
         classes=json.loads(tags[fmt.SCORING_TAG + fmt.HELDOUT])["classes"],
         figures=run.metrics,
         values={fmt.decode_name(name): fmt.decode_value(text) for name, text in run.params.items()},
+        remarks={
+            fmt.decode_name(name.removeprefix("table.")): text
+            for name, text in tags.items()
+            if name.startswith("table.")
+        },
         run_key=tags["run_key"],
         place=f"the stored run {run.run_id}",
         **whole,

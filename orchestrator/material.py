@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ..trainers.configuration import Configuration
 from ..trainers.data.campaigns import CAMPAIGN, split_campaigns
-from ..trainers.data.copies import content_hashes, refuse_excerpts, refuse_trained
+from ..trainers.data.copies import Stretches, content_hashes, refuse_excerpts, refuse_trained
 from ..trainers.data.design import Design, design_stages
 from ..trainers.data.features import preparation_key, prepare
 from ..trainers.data.neighbours import tolerated_sets
@@ -46,6 +46,7 @@ class Material:
     tolerated: Groups | None
     label_rules: Mapping[str, Any]
     recording_hashes: Mapping[str, str]
+    stretches: str
     simulated: bool
     _sequences: Recent = field(default_factory=lambda: Recent(8))
     _partitions: Recent = field(default_factory=lambda: Recent(24))
@@ -55,15 +56,16 @@ class Material:
         protocol, everything = config.protocol, Samples.of(table)
         holdout = {axis: groups for axis, groups in protocol.holdout.items() if axis != CAMPAIGN}
         training, later = split_campaigns(everything, protocol.holdout.get(CAMPAIGN), protocol.campaign_order)
-        hashes = content_hashes(training)
+        hashes, stretches = content_hashes(training), Stretches.of(training)
         for samples in later.values():
-            refuse_trained(samples, hashes)
+            refuse_trained(samples, hashes, stretches)
         design = design_stages(training, protocol.axes, holdout, protocol.select_on, protocol.seed)
         refuse_excerpts(design.samples, list(design.stages[1:]))
         if protocol.measure == "segment_f1":
             design = _continuous(design, protocol.background)
         rules = config.data.label_rules(training.groups(CAMPAIGN))
-        return cls(design, later, neighbours(config, everything.classes), rules, hashes, table.simulated)
+        tolerated = neighbours(config, everything.classes)
+        return cls(design, later, tolerated, rules, hashes, stretches.to_text(), table.simulated)
 
     @property
     def samples(self) -> Samples:

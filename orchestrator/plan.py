@@ -8,9 +8,8 @@ from ..analysis import Study
 from ..analysis.store.declaration import Declaration
 from ..analysis.store.snapshot import Snapshot
 from ..trainers.configuration import Configuration
-from ..trainers.data.features import prepare
 from .campaigns import with_campaigns
-from .checks import check_models, check_windows
+from .checks import check_campaigns, check_models, check_rotations, check_windows
 from .config.config import Config
 from .config.sections import MOST_RUNS
 from .declaring import study_declaration
@@ -62,9 +61,9 @@ class Plan:
         configurations = self.samples_of_search()
         check_windows(self.material, configurations)
         check_models(self.material, configurations)
-        for configuration in configurations[:1]:
-            for samples in self.material.later.values():
-                prepare(samples, configuration)
+        for longest in sorted(configurations, key=lambda one: one.window.length)[-1:]:
+            check_campaigns(self.material.later, longest)
+            check_rotations(self.material, rotated_stages(self.config.protocol, self.material), longest)
 
     def screening_runs(self) -> int:
         """With pruning it is an upper bound. A budget in hours counts as one more configuration."""

@@ -8,13 +8,13 @@ from pathlib import Path
 from ..analysis import Study
 from ..analysis.store.declaration import Declaration
 from ..trainers.data.campaigns import CAMPAIGN, by_campaign
-from ..trainers.data.copies import refuse_trained
-from ..trainers.data.features import prepare
+from ..trainers.data.copies import Stretches, refuse_trained
 from ..trainers.data.reading.finding import split_pattern
 from ..trainers.data.samples import Samples
 from ..trainers.wording import listed
 from .ageing import Ageing, unscored
 from .campaigns import with_campaigns
+from .checks import check_campaigns
 from .config.config import Config
 from .config.training import make_configuration
 from .declaring import declare
@@ -32,14 +32,20 @@ def rescore(
     campaign: str | None = None,
     overrides: Sequence[str] = (),
     code: Path | None = None,
+    replacing: bool = False,
 ) -> Study:
-    """`campaign` names recordings without a campaign column, or picks one campaign of those with it."""
+    """`campaign` names recordings without a campaign column, or picks one campaign of those with it.
+
+    `replacing` lets them take the place of other recordings that were judged under the same name.
+    """
     opened = Study.open(study)
     before = trained_declaration(opened)
     if before.candidate is None:
         raise ConfigError(f"{study} has no candidate yet. Finish it with `trueshift run` first.")
     config = for_other_data(dict(before.config), Path(data), overrides, code, study=opened.folder)
     later = _later_campaigns(config, before, campaign)
+    if not replacing:
+        _refuse_taken_names(before, later)
     snapshot = opened.snapshot()
     declaration = with_campaigns(before, config.protocol, later, list(snapshot.declarations.values()))
     gaps = unscored(snapshot, declaration, later)
@@ -49,9 +55,8 @@ def rescore(
         )
         for runs, _ in gaps
     }
-    for configuration in list(configurations.values())[:1]:
-        for samples in later.values():
-            prepare(samples, configuration)
+    if before.candidate in configurations:
+        check_campaigns(later, configurations[before.candidate])
     with driving(config) as (writer, dispatcher):
         if writer.study.declaration != before:
             raise ConfigError(f"{study} was changed by another driver meanwhile. Run the command again.")
@@ -60,6 +65,17 @@ def rescore(
         dispatcher.lost |= dict.fromkeys(dispatcher.too_large, "Out of memory.")
         publish_report(writer)
     return writer.study
+
+
+def _refuse_taken_names(declaration: Declaration, later: dict[str, Samples]) -> None:
+    """2026/data.csv and 2027/data.csv have one name, and the second would hide the verdict on the first."""
+    for old in declaration.campaigns:
+        if old.rule and old.campaign in later and later[old.campaign].fingerprint != old.fingerprint:
+            raise ConfigError(
+                f'The study has a campaign "{old.campaign}" already, with other recordings or labels. '
+                "Give these their own name with --campaign or in their campaign column, or add --replace "
+                "if they correct it."
+            )
 
 
 def _later_campaigns(config: Config, declaration: Declaration, campaign: str | None) -> dict[str, Samples]:
@@ -81,5 +97,5 @@ def _later_campaigns(config: Config, declaration: Declaration, campaign: str | N
         say(f"note: campaign {listed(trained)} was trained on, and is left out.")
     later = by_campaign(samples, [name for name in names if name not in trained])
     for one in later.values():
-        refuse_trained(one, declaration.recording_hashes)
+        refuse_trained(one, declaration.recording_hashes, Stretches.from_text(declaration.stretches))
     return later

@@ -22,6 +22,7 @@ class DeclaredStage:
     recordings: int | None = None  # how many are scored
     rule: Rule | None = None  # None for `random`, which gets no verdict
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # each keeps it from passing
 
     @property
     def decodes(self) -> bool:
@@ -67,9 +68,8 @@ class Declaration:
     rates: tuple[float, ...] = ()  # Hz: the least, median and greatest over the recordings
     sizes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # likewise, each sensor's RMS
     training_campaigns: tuple[str, ...] = ()
-    recording_hashes: Mapping[str, str] = field(
-        default_factory=dict
-    )  # content -> a training recording's name
+    recording_hashes: Mapping[str, str] = field(default_factory=dict)  # content -> a recording's name
+    stretches: str = ""  # a sample of hashes of short stretches of those recordings, to find excerpts by
     simulated: bool = False
     imported: bool = False  # made elsewhere: there are no predictions to verify
     stages: tuple[DeclaredStage, ...]

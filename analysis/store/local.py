@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from ..errors import StoreError
-from .format import ARTIFACTS, VERSION_TAG
+from .format import ARTIFACTS, DECLARATION, KIND, VERSION_TAG
 from .source import StoredRun, choose_experiment
 
 _HEADER = 100  # bytes; they include a counter that every transaction raises
@@ -42,8 +42,9 @@ class LocalSource:
         with self._connected() as connection:
             found = connection.execute(
                 "SELECT run_uuid, status, start_time FROM runs WHERE experiment_id = ? "
-                "AND lifecycle_stage = 'active' ORDER BY start_time, rowid",
-                [self.experiment_id],
+                "AND (lifecycle_stage = 'active' OR EXISTS (SELECT 1 FROM tags t "
+                "WHERE t.run_uuid = runs.run_uuid AND t.key = ? AND t.value = ?)) ORDER BY start_time, rowid",
+                [self.experiment_id, KIND, DECLARATION],
             )
             runs = {name: StoredRun(name, status, start, {}, {}, {}) for name, status, start in found}
             for field, query in {

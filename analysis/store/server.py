@@ -4,12 +4,13 @@ import math
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..errors import StoreError
 from .client import mlflow_client, without_credentials
-from .format import VERSION_TAG
+from .format import DECLARATION, KIND, VERSION_TAG
 from .source import StoredRun, choose_experiment
 
 
@@ -29,9 +30,18 @@ class ServerSource:
         return None
 
     def runs(self) -> list[StoredRun]:
-        order = ["attributes.start_time ASC"]
+        from mlflow.entities import ViewType
+
+        search = partial(
+            paged,
+            self.client.search_runs,
+            experiment_ids=[self.experiment_id],
+            order_by=["attributes.start_time ASC"],
+        )
+        declarations = f"tags.`{KIND}` = '{DECLARATION}'"
         with self.reaching():
-            found = list(paged(self.client.search_runs, experiment_ids=[self.experiment_id], order_by=order))
+            found = [*search(), *search(filter_string=declarations, run_view_type=ViewType.DELETED_ONLY)]
+        found.sort(key=lambda run: run.info.start_time)
         return [
             StoredRun(
                 run.info.run_id,

@@ -15,7 +15,7 @@ from .format import DATABASE, POINTER, VERSION, VERSION_TAG
 
 @dataclass(frozen=True, slots=True)
 class StoredRun:
-    """An MLflow run that is not deleted, with the latest value of each metric."""
+    """An MLflow run, with the latest value of each metric."""
 
     run_id: str
     status: str
@@ -34,7 +34,8 @@ class Source(Protocol):
         ...
 
     def runs(self) -> list[StoredRun]:
-        """In the order of their start."""
+        """In the order of their start. Of the deleted ones only declarations, or one click in the UI
+        would take back a failed verdict."""
         ...
 
     def artifact(self, run_id: str, name: str) -> bytes | None: ...

@@ -69,7 +69,7 @@ def main(arguments: argparse.Namespace) -> int:
     print(f"Candidate: {verdict.candidate}", *(f"{k}={v}" for k, v in verdict.candidate_values.items()))
     print(f"Verdict: {verdict.status}")
     for stage in verdict.stages:
-        print(f"  {stage.title}: {stage.status}, n = {stage.n}.", *stage.reasons)
+        print(f"  {stage.title}: {stage.status}, n = {stage.n}.", *stage.notes, sep="\n    ")
     print(*verdict.notes, f"Report: {done.report}", sep="\n")
     return 0
 

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--campaign", metavar="NAME", help="its name (default: its column, else the file's name)"
     )
+    parser.add_argument("--replace", action="store_true", help="they correct a campaign of the same name")
     add_code(parser)
     add_json_flag(parser)
 
@@ -25,6 +26,13 @@ def main(arguments: argparse.Namespace) -> int:
     from ..rescoring import rescore
 
     def work() -> None:
-        rescore(arguments.study, arguments.data, arguments.campaign, arguments.overrides, arguments.code)
+        rescore(
+            arguments.study,
+            arguments.data,
+            arguments.campaign,
+            arguments.overrides,
+            arguments.code,
+            arguments.replace,
+        )
 
     return closing(work, Path(arguments.study), arguments.json)

@@ -116,6 +116,12 @@ def test_oops_guards_absent_classes(oops, status):
     assert assess([0.9] * 59, 4, oops=oops, trained=8).status == status
 
 
+@pytest.mark.parametrize("guard", [{"recall_floor": 0.95}, {"oops": [0.9] * 59, "trained": 8}])
+def test_a_guard_that_cannot_apply_is_not_ignored(guard):
+    with pytest.raises(AnalysisError, match=next(iter(guard))):
+        assess([0.9] * 59, 8, **guard)
+
+
 def test_a_part_never_passes_and_fails_only_when_certain():
     part = assess([0.9] * 59, 8, planned=299)
     assert (part.status, part.q05_lower_bound, part.p_mean) == ("provisional", None, None)

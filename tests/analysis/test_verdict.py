@@ -142,6 +142,15 @@ def test_stopping_on_held_out_data_does_not_pass(study):
     assert verdict.status == "provisional" and "stop_on" in verdict.stages[0].reasons[0]
 
 
+def test_deleting_a_declaration_takes_back_no_verdict(study):
+    (stage,) = declaration().structural
+    stricter = replace(declaration(), stages=(replace(stage, rule=decision_rule(4, floor=0.99)),))
+    assert redeclare(study, stricter).status == "fail"
+    latest = study.snapshot().document_runs(fmt.DECLARATION)[-1].run_id
+    sql(study, "UPDATE runs SET lifecycle_stage = 'deleted' WHERE run_uuid = ?", latest)
+    assert study.verdict().status == "fail"
+
+
 def test_an_unscored_campaign_does_not_pass(study):
     names = {
         "campaign": "2030",

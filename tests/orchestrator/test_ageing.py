@@ -83,3 +83,5 @@ def test_run_judges_each_later_campaign_and_adding_one_trains_nothing(cluster, t
     assert third.oops_ceiling is None and any("Known groups flatter" in note for note in third.notes)
     assert [any("have 20 Hz" in note for note in one.notes) for one in (second, third)] == [False, True]
     assert "two classes" in verdict.not_run["cross_time 10 (cross_subject)"]
+    raised = run_study(None, tiny(tmp_path, None, "protocol.axes=[subject]", "protocol.k=2.5")).verdict()
+    assert [one.threshold for one in raised.stages[:2]] == pytest.approx([2.5 / 3, second.threshold])

@@ -129,6 +129,7 @@ def test_a_trained_study_is_refused(copy, capsys):
         (f"{HEADER}\ncross_a,0.5,5,0\ncross_a,0.5,6,1", "differ in their number of classes"),
         (f"{HEADER}\ncross_a,0.5,5,0\ncross_a,0.6,5,0", "both repeat 0"),
         (f"{HEADER},recall_macro\ncross_a,0.9,5,0,0.1\ncross_a,0.9,5,1,", "row 3 has no recall_macro"),
+        (f"{HEADER},run_id\ncross_a,0.5,5,0,x\ncross_a,0.6,5,1,x", "both the run x"),
         (f"{HEADER},oops\ncross_a,0.9,5,0,0.4", "trained_classes"),
     ],
 )
@@ -173,3 +174,47 @@ def test_a_numbered_run_counts_once_and_ignored_columns_split_no_ensemble(tmp_pa
     runs, notes = read_runs(DataSpec(tmp_path / "a.csv"), ignore=["loss"])
     assert [(run.role, run.repeat, run.values) for run in runs] == [("repeat", 0, {}), ("repeat", 1, {})]
     assert any("counted once" in note for note in notes)
+
+
+def repeats(n, **columns):
+    scores = [0.8 + index / 1000 for index in range(n)]
+    return pd.DataFrame({"stage": "cross_a", "precision_macro": scores, "classes": 8, **columns})
+
+
+def judged(table, study):
+    assert run_import(table, study) == 0
+    return Study.open(study).verdict().stages[0]
+
+
+@pytest.mark.parametrize(
+    ("table", "status", "words"),
+    [
+        (repeats(59, repeat=range(0, 590, 10), seed=42), "pass", ""),
+        (pd.concat([repeats(30, run_id=range(30))] * 2), "provisional", "59"),
+        (pd.concat([repeats(30, seed=range(30))] * 2), "provisional", "30 repeats have the seed"),
+        (repeats(62, outcome=["ok"] * 59 + ["pruned"] * 3), "provisional", "3 repeats were pruned"),
+        (repeats(59, repeat=[*range(58), 60]), "provisional", "skip 2"),
+        (repeats(60, repeat=range(60), crash=[""] * 59 + ["NaN loss"]), "provisional", '"crash"'),
+        (repeats(59, stop_on="heldout"), "provisional", "stopped on the held-out"),
+    ],
+    ids=["whole", "listed twice", "same seeds", "pruned", "gaps", "set apart", "stopped"],
+)
+def test_only_a_whole_and_independent_ensemble_passes(tmp_path, no_report, table, status, words):
+    stage = judged(table, tmp_path / "study")
+    assert stage.status == status and words in " ".join(stage.reasons)
+
+
+def test_a_run_with_an_error_stays_in_its_ensemble(tmp_path, no_report):
+    crashed = repeats(5, error="loss is NaN").assign(precision_macro=0.0)
+    stage = judged(pd.concat([repeats(59), crashed]), tmp_path / "study")
+    assert (stage.status, stage.n) == ("fail", 64)
+
+
+def test_topping_up_an_ensemble_that_did_not_pass_gains_nothing(tmp_path, no_report):
+    table = repeats(93, repeat=range(93))
+    table.loc[0, "precision_macro"] = 0.05
+    assert judged(table, tmp_path / "whole").status == "pass"
+    assert judged(table[:59], tmp_path / "study").status == "provisional"
+    stage = judged(table[59:], tmp_path / "study")
+    assert (stage.status, stage.n) == ("provisional", 93) and "topped up" in stage.reasons[0]
+    assert not any("first time" in note for note in stage.notes)

@@ -82,6 +82,17 @@ def test_bad_input_gets_one_message_and_no_study(cli, tmp_path, monkeypatch, set
     assert not (tmp_path / "study").exists()
 
 
+def test_a_rotated_group_or_a_campaign_without_a_window_is_refused_before_training(cli, tmp_path):
+    short = walks().query("subject != 's3' or time < 0.5")
+    code, _, err = cli("run", *tiny(tmp_path, short, "protocol.axes=[device]", "protocol.rotate=[subject]"))
+    assert code == 2 and "cannot hold out subject s3" in err
+    code, _, err = cli(
+        "run", *tiny(tmp_path, pd.concat([walks(campaign="1"), walks(length=5, campaign="2")]))
+    )
+    assert code == 2 and "campaign 2 has 5 samples" in err
+    assert not (tmp_path / "study").exists()
+
+
 def searched(tmp_path, *settings):
     config = compose(None, tiny(tmp_path, None, *settings))
     found = listed_configurations(config, Material.of(config, load_table(config)))

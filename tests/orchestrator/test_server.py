@@ -19,6 +19,7 @@ from drivers import Process, Rig, free_port, needs, until
 
 from trueshift.analysis import StoreError, Study
 from trueshift.orchestrator import ConfigError, RunsLost
+from trueshift.orchestrator.reporting import publish_report
 from trueshift.orchestrator.tracking import lease
 from trueshift.orchestrator.tracking.place import writing
 
@@ -146,6 +147,17 @@ def test_a_write_whose_answer_is_lost_is_not_doubled(server, tmp_path):
     assert len(writer.client.get_metric_history(run_id, "precision_present")) == 1
     assert Study.open(tmp_path).confusion(run_id).to_numpy().sum() > 0
     assert not (tmp_path / "outbox").exists()
+
+
+def test_a_deleted_declaration_stands_and_a_deleted_training_does_not(server, tmp_path):
+    with writing(tmp_path, server.uri, "tidied") as writer:
+        stores.declare(writer, stores.declaration())
+        stores.add_run(writer, stores.scoring(0.9), repeat=0)
+    for run in Study.open(tmp_path).snapshot().stored:
+        writer.client.delete_run(run.run_id)
+    assert Study.open(tmp_path).verdict().stages[0].n == 0
+    with writing(tmp_path) as writer:
+        assert publish_report(writer).is_file()
 
 
 def test_results_that_waited_are_not_sent_if_another_folder_finished_them(server, tmp_path, monkeypatch):

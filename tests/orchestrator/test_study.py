@@ -156,11 +156,37 @@ def test_rescore_ages_the_frozen_models_without_their_data(moved, cli, cluster):
     assert "Verdict: fail" in (folder / "model/MODEL_CARD.md").read_text()
 
 
+@pytest.mark.slow
+def test_a_failed_campaign_is_not_shaken_off(moved, cli, cluster):
+    folder, settings = moved
+    study, later = folder / "study", folder / "data.csv"
+    walks(seed=3).replace({"label": {"a": "b", "b": "a"}}).to_csv(later, index=False)
+    cli("rescore", study, later)
+    assert cli("verdict", study)[0] == 4
+
+    walks(seed=4).to_csv(later, index=False)
+    code, _, message = cli("rescore", study, later)
+    assert code == 2 and "--replace" in message and cli("verdict", study)[0] == 4
+    assert cli("rescore", study, later, "--replace")[0] == cli("verdict", study)[0] == 0
+    assert any("other data or labels: fail" in note for note in Study.open(study).verdict().notes)
+
+    cli("run", *settings, "protocol.seed=1")
+    assert [(one.campaign, one.status) for one in Study.open(study).verdict().stages] == [
+        (None, "pass"),
+        ("data", "provisional"),
+    ]
+    assert cli("rescore", study, later)[0] == cli("verdict", study)[0] == 0
+
+
 def test_the_training_data_are_no_later_campaign(moved, cli):
     folder, _ = moved
     assert "trained on campaign 2025" in cli("rescore", folder / "study", folder / "walks.parquet")[2]
     recordings().drop(columns="campaign").to_parquet(folder / "renamed.parquet")
     assert "identical" in cli("rescore", folder / "study", folder / "renamed.parquet")[2]
+    recordings().drop(columns="campaign").query("time > 0").to_parquet(folder / "trimmed.parquet")
+    assert "also stands in" in cli("rescore", folder / "study", folder / "trimmed.parquet")[2]
+    walks(seed=1, length=5).to_parquet(folder / "short.parquet")
+    assert "has 5 samples" in cli("rescore", folder / "study", folder / "short.parquet")[2]
 
 
 def test_the_exported_model_reproduces_its_stored_predictions(finished, cli, tmp_path):

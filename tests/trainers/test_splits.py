@@ -11,7 +11,7 @@ from tables import samples_of, small, task_of
 
 from trueshift.trainers.configuration import WindowSpec
 from trueshift.trainers.data.campaigns import split_campaigns, unseen_recordings
-from trueshift.trainers.data.copies import content_hashes, refuse_excerpts
+from trueshift.trainers.data.copies import Stretches, content_hashes, refuse_excerpts, refuse_trained
 from trueshift.trainers.data.couplings import stage_notes
 from trueshift.trainers.data.design import design_stages
 from trueshift.trainers.data.features import prepare
@@ -160,6 +160,17 @@ def test_copies_are_found_by_content():
     made = design(pd.concat([frame, copy[37:-11]]))
     with pytest.raises(InputError, match=r"copy.*s2_d2_a_0"):
         refuse_excerpts(made.samples, list(made.stages[1:]))
+
+
+@pytest.mark.parametrize("length", [300, 6000], ids=["all stretches stored", "a sample stored"])
+def test_an_excerpt_is_no_later_campaign(length):
+    frame = walks(length=length)
+    stored = Stretches.from_text(Stretches.of(samples_of(frame)).to_text())
+    fresh = walks(length=length, seed=1)
+    refuse_trained(samples_of(fresh), {}, stored)
+    excerpt = frame.query("recording == 's2_d2_a_0'").assign(recording="copy")[1:]
+    with pytest.raises(InputError, match=r"copy.*also stands"):
+        refuse_trained(samples_of(pd.concat([fresh, excerpt])), {}, stored)
 
 
 def test_resting_signals_are_no_copies():

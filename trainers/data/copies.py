@@ -1,7 +1,9 @@
 """Finds one recording under two names, by its content. A copy on the other side would be leakage."""
 
+import base64
 import hashlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +15,28 @@ from .stages import Stage
 _SHORTEST = 8  # samples; shorter or constant recordings can be equal by chance
 _STRETCH = 32  # samples
 _ONE_IN = 8  # stretches is compared, picked by content, so that a trimmed copy picks the same ones
+_STORED = 8192  # stretches
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """Sorted hashes of the stretches of some recordings: all that are at most `limit`."""
+
+    hashes: np.ndarray
+    limit: int = 2**64 - 1
+
+    @classmethod
+    def of(cls, samples: Samples) -> "Stretches":
+        return cls(np.unique(np.concatenate([_stretches(samples.values[span]) for span in samples.spans()])))
+
+    def to_text(self) -> str:
+        """The smallest are a fair sample, which other recordings can be cut down to as well."""
+        return base64.b64encode(self.hashes[:_STORED].astype("<u8").tobytes()).decode()
+
+    @classmethod
+    def from_text(cls, text: str) -> "Stretches":
+        hashes = np.frombuffer(base64.b64decode(text), "<u8")
+        return cls(hashes, int(hashes[-1])) if len(hashes) == _STORED else cls(hashes)
 
 
 def content_hashes(samples: Samples) -> dict[str, str]:
@@ -31,13 +55,24 @@ def content_hashes(samples: Samples) -> dict[str, str]:
     return {digest: table[recording] for digest, recording in names.items()}
 
 
-def refuse_trained(later: Samples, trained: Mapping[str, str]) -> None:
+def refuse_trained(later: Samples, trained: Mapping[str, str], stretches: Stretches) -> None:
     for digest, name in content_hashes(later).items():
         if digest in trained:
             raise InputError(
                 f"The recording {name} of the later campaign in {later.source} is identical to "
                 f"{trained[digest]}, which the study trained on. Remove it."
             )
+    marks = [_stretches(later.values[span]) for span in later.spans()]
+    owner, hashes = np.repeat(np.arange(len(marks)), [len(mark) for mark in marks]), np.concatenate(marks)
+    sizes = np.bincount(owner[hashes <= np.uint64(stretches.limit)], minlength=len(marks))
+    counts = np.bincount(owner[np.isin(hashes, stretches.hashes)], minlength=len(marks))
+    # Of a large study's stretches few are stored, so the evidence is added up over the recordings.
+    copied = np.where(2 * counts > sizes, counts, 0)
+    if copied.sum() >= 4:
+        raise InputError(
+            f"Most of the recording {later.name(int(copied.argmax()))} of the later campaign in "
+            f"{later.source} also stands in the study's own recordings. Remove the copy."
+        )
 
 
 def refuse_excerpts(samples: Samples, stages: list[Stage]) -> None:

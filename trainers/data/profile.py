@@ -36,7 +36,7 @@ class Profile:
             if (steps > 0).sum() >= _FEWEST_STEPS:
                 rates.append(1 / outside_gaps(steps).mean())
         table = pd.DataFrame(squares, columns=pd.Index(samples.channels), dtype=float)
-        sums = table.T.groupby(np.array(sensors_of(samples.channels)), sort=False).sum()
+        sums = pd.DataFrame(table.T.groupby(np.array(sensors_of(samples.channels)), sort=False).sum())
         sizes = zip(sums.index, np.sqrt(np.asarray(sums)), strict=True)
         return cls(_range(rates), {str(sensor): _range(own) for sensor, own in sizes if own.any()})
 

@@ -1,0 +1,77 @@
+"""What earlier declarations of a study were judged to be, for the notes of today's verdict."""
+
+from collections.abc import Iterator
+
+from .caveats import describe_groups
+from .members import find_members
+from .risk import GUARDED, WORST_FIRST
+from .store import format as fmt
+from .store.declaration import Declaration, DeclaredStage
+from .store.snapshot import Snapshot
+
+
+def of_stage(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStage) -> Iterator[str]:
+    """An ensemble counts as seen once any member has finished, since `verdict` shows it from then on."""
+    attempts: dict[str, str] = {}  # by first run key
+    rules, splits = set(), []
+    for old in snapshot.declarations.values():
+        before, ensemble = old.stage(stage.name), old.ensemble(stage.name)
+        if before is None or before.rule is None or ensemble is None:
+            continue
+        members = find_members(snapshot, old, stage.name, fmt.HELDOUT)
+        if members.runs and before.held_out == stage.held_out:
+            status = members.assess(before.rule).status
+            attempts[ensemble.run_keys[0]] = f"{old.candidate} with n = {members.planned}, {status}"
+            rules.add(before.rule)
+        elif members.runs and before.held_out not in splits:
+            splits.append(before.held_out)
+    current = declaration.ensemble(stage.name)
+    earlier = [attempt for key, attempt in attempts.items() if current is None or key != current.run_keys[0]]
+    if earlier:
+        each = "; ".join(earlier)
+        yield f"This held-out data has judged a candidate {len(earlier) + 1} times. Earlier attempts: {each}."
+    elif attempts and not any(topped_up(snapshot, declaration, stage)):
+        yield "This is the first time that this held-out data judges a candidate in this study."
+    if changed := sorted({rule.threshold for rule in rules if rule is not None and rule != stage.rule}):
+        before_now = ", ".join(f"{threshold:.3f}" for threshold in changed)
+        yield (
+            "The threshold or its guards were changed after a verdict was seen; "
+            f"the threshold was {before_now}."
+        )
+    if splits:
+        were = " and ".join(describe_groups(groups) for groups in splits)
+        yield f"The held-out groups were changed after a verdict was seen; they were {were}."
+
+
+def topped_up(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStage) -> Iterator[str]:
+    """A doubt, if the ensemble grew from one that was large enough to pass and did not. Only imports can."""
+    current = declaration.ensemble(stage.name)
+    for old in snapshot.declarations.values() if declaration.imported else ():
+        before = old.ensemble(stage.name)
+        if not (current and before and stage.rule and set(before.run_keys) < set(current.run_keys)):
+            continue
+        status = find_members(snapshot, old, stage.name, fmt.HELDOUT).assess(stage.rule).status
+        if len(before.run_keys) >= GUARDED and status != "pass":
+            yield (
+                f"The ensemble was topped up after its first {len(before.run_keys)} members were {status}. "
+                "That raises false passes, so only a fresh ensemble can pass."
+            )
+            return
+
+
+def of_campaigns(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
+    """The later campaigns that today's declaration has replaced or lacks, each with its worst status."""
+    now = {later.campaign: later.fingerprint for later in declaration.campaigns}
+    statuses: dict[str, set[str]] = {}
+    for old in snapshot.declarations.values():
+        for later in old.campaigns:
+            if later.rule is not None and now.get(later.campaign) != later.fingerprint:
+                members = find_members(snapshot, old, later.trained_under, later.key)
+                if members.runs:
+                    statuses.setdefault(later.campaign, set()).add(members.assess(later.rule).status)
+    for name, found in statuses.items():
+        worst = next(status for status in WORST_FIRST if status in found)
+        if name in now:
+            yield f"The later campaign {name} was judged before with other data or labels: {worst}."
+        else:
+            yield f"The later campaign {name} judged only models of other training data: {worst}."
