@@ -46,8 +46,8 @@ class Material:
     tolerated: Groups | None
     label_rules: Mapping[str, Any]
     recording_hashes: Mapping[str, str]
-    stretches: str
     simulated: bool
+    stretches: str = ""
     _sequences: Recent = field(default_factory=lambda: Recent(8))
     _partitions: Recent = field(default_factory=lambda: Recent(24))
 
@@ -65,7 +65,7 @@ class Material:
             design = _continuous(design, protocol.background)
         rules = config.data.label_rules(training.groups(CAMPAIGN))
         tolerated = neighbours(config, everything.classes)
-        return cls(design, later, tolerated, rules, hashes, stretches.to_text(), table.simulated)
+        return cls(design, later, tolerated, rules, hashes, table.simulated, stretches.to_text())
 
     @property
     def samples(self) -> Samples:
