@@ -31,6 +31,7 @@ def read(columns, **settings):
         ({"time": ["2026-03-14 10:15", "2026-03-14 10:16"]}, None, [DAY + 36900, DAY + 36960]),
         ({"time": ["101500", "101501"]}, "%H%M%S", [36900, 36901]),
         ({"date": "14.03.2026", "time": ["10h15", "10h16"]}, "%Hh%M", [DAY + 36900, DAY + 36960]),
+        ({"date": 46095, "time": ["00:00:01"]}, None, [DAY + 1]),
         ({"date": datetime.date(2026, 3, 14), "time": [datetime.time(0, 0, 1)]}, None, [DAY + 1]),
     ],
 )

@@ -186,6 +186,8 @@ def _midnight(text: str, day_first: bool) -> float:
 def _date(text: str, day_first: bool) -> datetime.datetime:
     if match := re.fullmatch(r"(\d{1,4}) days?", text):  # a duration, as pandas writes it
         return datetime.datetime(1970, 1, 1) + datetime.timedelta(days=int(match[1]))
+    if re.fullmatch(r"[3-5]\d{4}", text):  # as a spreadsheet counts days, from 1982 to 2064
+        return datetime.datetime(1899, 12, 30) + datetime.timedelta(days=int(text))
     if match := _YEAR_FIRST.fullmatch(text):
         return datetime.datetime(int(match[1]), int(match[2]), int(match[3]))
     if match := _YEAR_LAST.fullmatch(text):
