@@ -83,7 +83,7 @@ class Ageing:
         sequences = self._sequences.get(key, lambda: prepare(samples, configuration))
         recordings = scored_recordings(samples, stage)[0]
         windows = cut_windows(sequences.bounds, sequences.labels, configuration.window)
-        chosen = recordings[sequences.recording[sequences.containing(windows.starts)]]
+        chosen = recordings[sequences.recording_at(windows.starts)]
         windows = windows[chosen & ((windows.labels >= 0) | stage.decodes)]
         data = scored_windows(
             samples, sequences, windows, recordings, stage.trained, configuration.window.length

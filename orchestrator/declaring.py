@@ -10,7 +10,6 @@ from ..analysis.caveats import describe_groups
 from ..analysis.rule import Rule, decision_rule
 from ..analysis.store import format as fmt
 from ..analysis.store.declaration import Declaration, DeclaredStage
-from ..analysis.store.documents import to_json
 from ..trainers.data.campaigns import CAMPAIGN
 from ..trainers.data.couplings import stage_notes
 from ..trainers.data.stages import Stage, groups_in
@@ -56,10 +55,7 @@ def rule_for(protocol: ProtocolSpec, present: Sequence[str], trained: Sequence[s
 
 
 def declare(writer: Writer, declaration: Declaration) -> int:
-    """Gives its number. The latest declaration is not stored a second time."""
-    known = writer.study.snapshot().declarations
-    if known and to_json(known[max(known)]) == to_json(declaration):
-        return max(known)
+    """Gives its number."""
     lines = [f"{stage.name}: {describe_groups(stage.held_out)}" for stage in declaration.structural]
     lines += [f"candidate: {declaration.candidate or 'not chosen yet'}", f"repeats: {declaration.repeats}"]
     # Indented, it is a code block to the UI's Markdown, so the users' names stay text.

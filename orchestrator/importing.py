@@ -52,9 +52,7 @@ def import_runs(
     _plan(existing_study(folder), runs, source, choices)  # a refusal comes before there is a folder
     with writing(folder) as writer:
         declaration, new = _plan(writer.study, runs, source, choices)
-        if declaration != writer.study.declaration:
-            writer.add_document(fmt.DECLARATION, declaration, "import", f"Imported from {source}.")
-        number = next(reversed(writer.study.snapshot().declarations))
+        number = writer.add_document(fmt.DECLARATION, declaration, "import", f"Imported from {source}.")
         for run in progress(new):
             _store(writer, run, number)
         return Imported(writer.study, len(new), publish_report(writer))

@@ -83,7 +83,7 @@ class Model:
         windows = every_window(samples, sequences, window)
         probabilities = self.classifier.probabilities(sequences.values, windows.starts)
 
-        recording = sequences.recording[sequences.containing(windows.starts)]
+        recording = sequences.recording_at(windows.starts)
         answer = samples.recordings.iloc[recording].reset_index(drop=True)
         answer["start"], answer["end"] = (
             sequences.time[windows.starts],

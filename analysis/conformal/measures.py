@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .sets import true_classes
+from .sets import covers, true_classes
 
 # With their titles.
 MEASURES = {
@@ -43,7 +43,7 @@ def answer_measures(truth: NDArray[Any], predicted: NDArray[Any], classes: int) 
 def set_measures(sets: NDArray[np.bool_], p_values: NDArray[Any], truth: NDArray[Any]) -> dict[str, float]:
     """`sets` and `p_values` are [windows, classes]. OF and OU count every wrong class, in the set or not."""
     own = true_classes(truth, sets.shape[1])
-    size, covered, wrong = sets.sum(axis=1), (sets & own).any(axis=1), np.where(own, 0, p_values)
+    size, covered, wrong = sets.sum(axis=1), covers(sets, truth), np.where(own, 0, p_values)
     excess = size - covered
     each = {
         "coverage": covered,

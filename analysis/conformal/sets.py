@@ -112,3 +112,8 @@ def true_scores(probabilities: ArrayLike, truth: ArrayLike) -> NDArray[np.float6
 def true_classes(truth: NDArray[Any], classes: int) -> NDArray[np.bool_]:
     """[windows, classes]: marks each window's own class."""
     return truth[:, None] == np.arange(classes)
+
+
+def covers(sets: NDArray[np.bool_], truth: NDArray[Any]) -> NDArray[np.bool_]:
+    """[windows]: whether each set holds its window's own class."""
+    return np.asarray((sets & true_classes(truth, sets.shape[1])).any(axis=1))

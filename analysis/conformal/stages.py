@@ -12,7 +12,7 @@ from ..store.snapshot import Snapshot
 from ..store.source import StoredRun
 from .answers import Answers
 from .declaration import staged_key
-from .sets import true_classes
+from .sets import covers
 
 DEFAULT_CONFIDENCE = 0.95
 _FIGURES = ("coverage", "coverage_low", "set_size", "calibration_windows", "too_few")
@@ -85,6 +85,6 @@ def _figures(
 ) -> tuple[float, float, int, bool]:
     calibration = calibrating.calibration(conditional)
     sets = calibration.sets(test.probabilities, confidence)
-    covered = (sets & true_classes(test.truth, sets.shape[1])).any(axis=1)
+    covered = covers(sets, test.truth)
     windows = int((calibrating.truth < sets.shape[1]).sum())
     return float(covered.mean()), float(sets.sum(axis=1).mean()), windows, calibration.too_few(confidence)

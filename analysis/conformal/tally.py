@@ -13,7 +13,7 @@ from .declaration import ConformalDeclaration
 from .examples import example_counts, with_examples
 from .measures import answer_measures, set_measures
 from .patterns import Patterns
-from .sets import class_scores, true_classes, true_scores
+from .sets import class_scores, covers, true_scores
 
 Row = dict[str, Any]
 
@@ -67,5 +67,5 @@ class Tally:
 
 
 def _summary(sets: NDArray[np.bool_], truth: NDArray[Any], prefix: str = "") -> Row:
-    covered = np.count_nonzero(sets & true_classes(truth, sets.shape[1]))
+    covered = np.count_nonzero(covers(sets, truth))
     return {f"{prefix}coverage": covered / len(sets), f"{prefix}set_size": np.count_nonzero(sets) / len(sets)}

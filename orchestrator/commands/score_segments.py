@@ -9,6 +9,7 @@ import pandas as pd
 from ...analysis.segments import SegmentScores, score_segments
 from ...analysis.segments.scoring import MEASURES
 from ...analysis.tables import write_csv
+from ...trainers.data.clocks import DATED
 from ..errors import ConfigError
 from .output import print_json
 from .score_output import estimate, print_notes, print_table
@@ -23,7 +24,6 @@ _TITLES = {
     "duration_error": "duration error (s)",
     "false_alarms_per_hour": "false alarms per hour",
 }
-_DATED = 1e8  # seconds; smaller times count from a recording's start, or from midnight
 
 
 def score(arguments: argparse.Namespace) -> None:
@@ -31,7 +31,7 @@ def score(arguments: argparse.Namespace) -> None:
     predicted = reader.read(arguments.predicted, "PREDICTED", needed, ("subject",))
     reference = reader.read(arguments.reference, "REFERENCE", needed, ("subject",))
     latest = [np.max(table["start"].to_numpy()) for table in (predicted, reference) if len(table)]
-    if latest and min(latest) < _DATED <= max(latest):
+    if latest and min(latest) < DATED <= max(latest):
         raise ConfigError(
             f"Only one of {arguments.predicted} and {arguments.reference} gives dates, so no record could "
             "match. Put both on one clock."

@@ -89,7 +89,7 @@ class Cohort:
                 samples.groups(self.axis),
             )
             of_recording = pd.Index(users, dtype=object).get_indexer(list(samples.recordings[self.axis]))
-            user = of_recording[sequences.recording[sequences.containing(windows.starts)]]
+            user = of_recording[sequences.recording_at(windows.starts)]
             return Population.of(windows, configuration.window.length, users, user, len(samples.classes))
 
         return self._populations.get((configuration.rules, configuration.window), make)
@@ -137,7 +137,7 @@ class Cohort:
         if not (configuration.model.is_network and len(windows)):
             return windows, windows[np.zeros(len(windows), dtype=bool)]
         sequences = self.material.sequences(configuration)
-        recording = sequences.recording[sequences.containing(windows.starts)]
+        recording = sequences.recording_at(windows.starts)
         if split.training != USER_ADAPTIVE:
             return cut_stopping(windows, recording, configuration.window.length, int(split.hash, 16))
         # All of the user's part must train: a stopping set of whole recordings could take it away.

@@ -6,7 +6,6 @@ import pandas as pd
 
 from ...analysis import Study
 from ...analysis.conformal.declaration import KIND, ConformalDeclaration, conformal_declarations
-from ...analysis.store.documents import to_json
 from ..config.composing import Source, compose
 from ..config.config import Config
 from ..driving import driving
@@ -50,12 +49,8 @@ def conduct_conformal(config: Config, frame: pd.DataFrame | None = None) -> Stud
 
 
 def _declare(writer: Writer, plan: ConformalPlan) -> tuple[int, ConformalDeclaration]:
-    """The latest declaration is not stored a second time."""
     known = conformal_declarations(writer.study.snapshot())
-    latest = known[max(known)] if known else None
-    declaration = plan.declaration(latest)
-    if latest is not None and to_json(latest) == to_json(declaration):
-        return max(known), declaration
+    declaration = plan.declaration(next(reversed(known.values()), None))
     description = (
         f"{len(declaration.users)} users, {len(declaration.models)} models, "
         f"{declaration.iterations} iterations, confidence {declaration.confidence}"

@@ -64,7 +64,7 @@ class _Cutter:
         yield from self._halves(*data, heldout, stage, None, "")
         if stage.name == fmt.RANDOM:
             for other in material.design.stages[1:]:
-                known = heldout[other.training[_recordings(data[1], heldout)]]
+                known = heldout[other.training[data[1].recording_at(heldout.starts)]]
                 # A stage can borrow only the scores of a model with its own classes.
                 if not self._stops(other) and len(known) and other.trained == stage.trained:
                     part = self._part(*data, known, stage, f"sets: known to {other.name}")
@@ -85,7 +85,9 @@ class _Cutter:
                     self._later[later.campaign] = prepare(samples, self.configuration)
                 sequences = self._later[later.campaign]
                 windows = self._windows(sequences)
-                windows = windows[scored_recordings(samples, declared)[0][_recordings(sequences, windows)]]
+                windows = windows[
+                    scored_recordings(samples, declared)[0][sequences.recording_at(windows.starts)]
+                ]
                 yield from self._halves(samples, sequences, windows, stage, later.key, f" {later.campaign}")
 
     def _stops(self, stage: Stage) -> bool:
@@ -123,13 +125,11 @@ class _Cutter:
     def _part(
         self, samples: Samples, sequences: Sequences, windows: Windows, stage: Stage, name: str
     ) -> Part:
-        recordings: BoolArray = np.isin(np.arange(len(samples.recordings)), _recordings(sequences, windows))
+        recordings: BoolArray = np.isin(
+            np.arange(len(samples.recordings)), sequences.recording_at(windows.starts)
+        )
         data = scored_windows(
             samples, sequences, windows, recordings, stage.trained, self.configuration.window.length
         )
         count = scorer(samples, data, name, stage.trained, {}, None)
         return Part(sequences.values, windows.starts, lambda answer, _: count(answer))
-
-
-def _recordings(sequences: Sequences, windows: Windows) -> IntArray:
-    return sequences.recording[sequences.containing(windows.starts)]

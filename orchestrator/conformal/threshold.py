@@ -6,7 +6,7 @@ from ...analysis import Study
 from ...analysis.caveats import describe_groups
 from ...analysis.conformal import least_examples, threshold
 from ...analysis.conformal.answers import Answers
-from ...analysis.conformal.declaration import CALIBRATION, ROLE, staged_key
+from ...analysis.conformal.declaration import staged_key
 from ...analysis.store import format as fmt
 from ..errors import ConfigError
 
@@ -15,7 +15,7 @@ def export_threshold(study: Study, run_id: str, confidence: float) -> dict[str, 
     """The threshold of one stored model, for `prediction_sets`, with what it was calibrated on."""
     record, snapshot = study.record(run_id), study.snapshot()
     run = snapshot.trainings[record.run_key]
-    key = CALIBRATION if record.role == ROLE else staged_key("calibration")
+    key = staged_key("calibration")
     if fmt.SCORING_TAG + key not in run.tags:
         raise ConfigError(
             f"Run {run.run_id} has no calibration scores. Repeat the study's `trueshift run` command with "
@@ -28,12 +28,9 @@ def export_threshold(study: Study, run_id: str, confidence: float) -> dict[str, 
             "so every set would hold all classes. Lower the confidence, or hold out more data."
         )
     groups = f" ({describe_groups(record.held_out)})" if record.held_out else ""
-    where = f"the calibration part of {record.stage}"
     return {
         "threshold": threshold(scores, confidence),
         "confidence": confidence,
         "n": len(scores),
-        "calibrated_on": where
-        if record.role == ROLE
-        else f"half of the held-out data of {record.stage}{groups}",
+        "calibrated_on": f"half of the held-out data of {record.stage}{groups}",
     }

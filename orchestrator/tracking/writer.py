@@ -42,9 +42,12 @@ class Writer:
         return mlflow_client(self.store.uri)
 
     def add_document(self, kind: str, document: Any, name: str, description: str = "") -> int:
-        """Stores a declaration or its like as the next of its kind, and gives its number."""
-        earlier = self.study.snapshot().document_runs(kind)
-        number = int(earlier[-1].tags[fmt.NUMBER]) + 1 if earlier else 1
+        """Stores a declaration or its like as the next of its kind, unless it equals the latest. Gives its
+        number."""
+        known = self.study.snapshot().documents(kind, type(document))
+        if known and to_json(known[max(known)]) == to_json(document):
+            return max(known)
+        number = max(known, default=0) + 1
         tags = {fmt.KIND: kind, fmt.NUMBER: str(number), "mlflow.note.content": description[:_LONGEST_TAG]}
         run, files = self.store.new_run(kind), {fmt.DOCUMENT: to_json(document)}
         created = Change(run, now(), f"{kind} {number}", f"{name} {number}")

@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import make_blobs
 from sklearn.svm import SVC
 
-from trueshift.trainers.models.estimators import PairwiseSVM
+from trueshift.trainers.models.svm import PairwiseSVM
 
 
 @pytest.mark.skipif("probability" not in SVC().get_params(), reason="scikit-learn has dropped the reference")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import FloatArray
+from ..arrays import FloatArray, IntArray
 from ..errors import InputError
 from .samples import Samples
 from .stages import Stage
@@ -27,7 +27,7 @@ class Stretches:
 
     @classmethod
     def of(cls, samples: Samples) -> "Stretches":
-        return cls(np.unique(np.concatenate([_stretches(samples.values[span]) for span in samples.spans()])))
+        return cls(np.unique(_marks(samples)[1]))
 
     def to_text(self) -> str:
         """The smallest are a fair sample, which other recordings can be cut down to as well."""
@@ -62,10 +62,9 @@ def refuse_trained(later: Samples, trained: Mapping[str, str], stretches: Stretc
                 f"The recording {name} of the later campaign in {later.source} is identical to "
                 f"{trained[digest]}, which the study trained on. Remove it."
             )
-    marks = [_stretches(later.values[span]) for span in later.spans()]
-    owner, hashes = np.repeat(np.arange(len(marks)), [len(mark) for mark in marks]), np.concatenate(marks)
-    sizes = np.bincount(owner[hashes <= np.uint64(stretches.limit)], minlength=len(marks))
-    counts = np.bincount(owner[np.isin(hashes, stretches.hashes)], minlength=len(marks))
+    (owner, hashes), recordings = _marks(later), len(later.recordings)
+    sizes = np.bincount(owner[hashes <= np.uint64(stretches.limit)], minlength=recordings)
+    counts = np.bincount(owner[np.isin(hashes, stretches.hashes)], minlength=recordings)
     # Of a large study's stretches few are stored, so the evidence is added up over the recordings.
     copied = np.where(2 * counts > sizes, counts, 0)
     if copied.sum() >= 4:
@@ -77,20 +76,25 @@ def refuse_trained(later: Samples, trained: Mapping[str, str], stretches: Stretc
 
 def refuse_excerpts(samples: Samples, stages: list[Stage]) -> None:
     """Refuses a scored recording most of which also stands in a training one, or the other way round."""
-    marks = [_stretches(samples.values[span]) for span in samples.spans()]
-    sizes = np.array([len(mark) for mark in marks])
-    owner, hashes = np.repeat(np.arange(len(marks)), sizes), np.concatenate(marks)
+    (owner, hashes), recordings = _marks(samples), len(samples.recordings)
+    sizes = np.bincount(owner, minlength=recordings)
     for stage in stages:
         other = stage.scored if stage.selecting is None else stage.scored | stage.selecting
         for mine, theirs in ((other, stage.training), (stage.training, other)):
             found = mine[owner] & np.isin(hashes, hashes[theirs[owner]])
-            counts = np.bincount(owner[found], minlength=len(marks))
+            counts = np.bincount(owner[found], minlength=recordings)
             for recording in np.flatnonzero((counts >= 4) & (2 * counts > sizes))[:1]:
-                source = owner[theirs[owner] & np.isin(hashes, marks[recording])][0]
+                source = owner[theirs[owner] & np.isin(hashes, hashes[owner == recording])][0]
                 raise InputError(
                     f"Most of the recording {samples.name(recording)} of {samples.source} also stands in "
                     f"{samples.name(source)}, on the other side of {stage.name}. Remove the copy."
                 )
+
+
+def _marks(samples: Samples) -> tuple[IntArray, np.ndarray]:
+    """The recording and the hash of each stretch."""
+    marks = [_stretches(samples.values[span]) for span in samples.spans()]
+    return np.repeat(np.arange(len(marks)), [len(mark) for mark in marks]), np.concatenate(marks)
 
 
 def _stretches(values: FloatArray) -> np.ndarray:

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ..wording import listed
+from .clocks import DATED
 from .samples import BLOCK, Samples
 from .stages import Stage, groups_in
-
-_EPOCH = 1e8  # seconds; smaller times count from a recording's start, and say nothing of simultaneity
 
 
 def stage_notes(samples: Samples, stage: Stage, earlier: Sequence[str]) -> Iterator[str]:
@@ -71,6 +70,6 @@ def _simultaneous(samples: Samples, stage: Stage) -> float:
     shared = []
     for one in np.flatnonzero(stage.scored):
         together = np.minimum(last, last[one]) - np.maximum(first, first[one]) > (last[one] - first[one]) / 2
-        same = together if first[one] > _EPOCH else name == name[one]
+        same = together if first[one] > DATED else name == name[one]
         shared.append((stage.training & (subject == subject[one]) & (device != device[one]) & same).any())
     return float(np.mean(shared))

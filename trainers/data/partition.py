@@ -43,7 +43,7 @@ def partition(
     spec = configuration.window
     every = every_window(samples, sequences, spec)
     windows = every[every.labels >= 0]
-    recording = sequences.recording[sequences.containing(windows.starts)]
+    recording = sequences.recording_at(windows.starts)
     stops = configuration.model.is_network and configuration.train.stop_on == "stopping"
     stops |= stage.continuous
     if stage.name == RANDOM:
@@ -59,7 +59,7 @@ def partition(
                 train, recording[stage.training[recording]], spec.length, stage.seed
             )
         if stage.continuous:
-            windows, recording = every, sequences.recording[sequences.containing(every.starts)]
+            windows, recording = every, sequences.recording_at(every.starts)
         heldout = windows[stage.scored[recording]]
     scored = {
         "heldout": scored_windows(samples, sequences, heldout, stage.scored, stage.trained, spec.length)
@@ -77,9 +77,7 @@ def partition(
         require_apart(stage.name, [train, stopping, *(data.windows for data in scored.values())], spec.length)
     if stage.continuous:
         tuning = development_windows(sequences, every, train, stopping, spec.length)
-        used = np.isin(
-            np.arange(len(stage.training)), sequences.recording[sequences.containing(tuning.starts)]
-        )
+        used = np.isin(np.arange(len(stage.training)), sequences.recording_at(tuning.starts))
         require_apart(stage.name, [train, tuning, *(data.windows for data in scored.values())], spec.length)
         scored["development"] = scored_windows(samples, sequences, tuning, used, stage.trained, spec.length)
     overlap = float(share_inside(heldout.starts, spec.length, learnt).mean())
@@ -120,7 +118,7 @@ def scored_windows(
     recorded = np.add.reduceat(reached, sequences.bounds[:-1], dtype=np.int64) @ sequences.density
     return ScoredWindows(
         recoded(windows, samples.classes, [*trained, *unknown]),
-        sequences.recording[sequences.containing(windows.starts)],
+        sequences.recording_at(windows.starts),
         recordings,
         tuple(name for name in trained if name in inventory),
         unknown,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..arrays import FloatArray
 from ..wording import listed
+from .clocks import outside_gaps
 from .samples import Samples
 
 RATE_RATIO = 1.2
@@ -70,10 +71,6 @@ def sensors_of(channels: Sequence[str]) -> list[str]:
     stems = [re.sub(r"[xyz]$|^[xyz](?=_)", "*", name) for name in channels]
     uses = Counter(stems)
     return [stem if uses[stem] > 1 else name for name, stem in zip(channels, stems, strict=True)]
-
-
-def outside_gaps(steps: FloatArray) -> FloatArray:
-    return steps[steps <= max(0.25, 2.5 * np.median(steps[steps > 0]))]
 
 
 def _range(values: Sequence[float] | FloatArray) -> tuple[float, ...]:

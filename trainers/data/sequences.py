@@ -9,11 +9,10 @@ import numpy as np
 from ..arrays import FloatArray, IntArray
 from ..configuration import SequenceRules
 from ..errors import InputError
+from .clocks import SHORTEST_GAP, usual_gap
 from .resampling import resample
 from .samples import Samples
 
-_SHORTEST_GAP = 0.25  # seconds; phones deliver in bursts, and a tighter rule would shred their recordings
-_GAP_IN_SPACINGS = 2.5
 _UNORDERED = 0.05  # with more steps back than this, rows are out of order, and not a clock that was reset
 
 
@@ -33,6 +32,9 @@ class Sequences:
 
     def containing(self, samples: IntArray) -> IntArray:
         return np.searchsorted(self.bounds, samples, side="right") - 1
+
+    def recording_at(self, samples: IntArray) -> IntArray:
+        return self.recording[self.containing(samples)]
 
 
 def cut_sequences(
@@ -111,7 +113,7 @@ def _runs(
 
 def _max_gaps(samples: Samples, declared: float | None) -> FloatArray:
     """[recordings]: the declared gap, else one from the median spacing of each recording's device."""
-    gaps = np.full(len(samples.recordings), declared or _SHORTEST_GAP)
+    gaps = np.full(len(samples.recordings), declared or SHORTEST_GAP)
     if declared is None:
         spans = list(samples.spans())
         devices = [samples.having("device", [device]) for device in samples.groups("device")]
@@ -119,6 +121,5 @@ def _max_gaps(samples: Samples, declared: float | None) -> FloatArray:
             steps = np.concatenate(
                 [np.diff(np.sort(samples.elapsed(spans[r]))) for r in np.flatnonzero(chosen)]
             )
-            if (steps > 0).any():
-                gaps[chosen] = max(_SHORTEST_GAP, _GAP_IN_SPACINGS * float(np.median(steps[steps > 0])))
+            gaps[chosen] = usual_gap(steps)
     return gaps

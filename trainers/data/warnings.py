@@ -10,7 +10,8 @@ import pandas as pd
 
 from ..arrays import FloatArray, IntArray
 from ..wording import listed
-from .profile import RATE_RATIO, outside_gaps, sensors_of
+from .clocks import outside_gaps
+from .profile import RATE_RATIO, sensors_of
 from .table import Table
 
 _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...arrays import FloatArray, IntArray
 from .. import limits
+from ..clocks import usual_gap
 
 Span = tuple[float, float]
 
@@ -23,7 +24,7 @@ class Sensor:
     @property
     def max_gap(self) -> float:
         steps = np.diff(self.time)
-        return max(0.25, 2.5 * float(np.median(steps[steps > 0]))) if (steps > 0).any() else 0.25
+        return usual_gap(steps)
 
     @property
     def rate(self) -> float:

@@ -102,9 +102,10 @@ def _from_spelling(column: Column, spec: DataSpec, journal: Journal, date: Colum
 
     hours, minutes = piece("hours", lambda text: int(text or 0)), piece("minutes", _sixtieths)
     whole = piece("seconds", lambda text: _sixtieths(text) if text else -1)
-    digits = piece("fraction", len)
     # After a colon, 40 beside 120 is a count of milliseconds that nobody padded.
-    counted = bool((piece("mark", lambda text: text == ":") == 1).any() and np.nanmax(digits) == 3)
+    counted = bool(
+        (piece("mark", lambda text: text == ":") == 1).any() and np.nanmax(piece("fraction", len)) == 3
+    )
     fraction = piece(
         "fraction", lambda text: round(float(f"0.{text.zfill(3 * counted)}") * 1e6) if text else -1
     )

@@ -12,6 +12,7 @@ import pyarrow as pa
 from ...arrays import FloatArray
 from ...errors import InputError
 from ...wording import listed
+from ..clocks import DATED
 from ..spec import DataSpec
 from ..table import ROLES
 from .alignment import Sensor, align, nearest_rows, usual_rate
@@ -174,7 +175,7 @@ def _read_sensor(
             "Give each recording a folder of its own."
         )
     if elapsed is None:
-        zero = 0.0 if sensor.time[0] < 1e8 else float(sensor.time[0])
+        zero = 0.0 if sensor.time[0] < DATED else float(sensor.time[0])
     else:
         zero = float(sensor.time[0] - numbers.read(columns[elapsed])[order[0]])
     return (

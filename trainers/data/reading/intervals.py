@@ -12,6 +12,7 @@ import pandas as pd
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError
 from ...wording import listed
+from ..clocks import DATED
 from ..spec import DataSpec
 from .joining import Rows
 from .journal import Ambiguous, Journal
@@ -84,7 +85,9 @@ def _read(
     if first is None or last is None or label is None:
         raise InputError(f"{path.name} needs the columns start, end and label; it has {header.describe()}.")
     numbers = NumberReader([first, last], "auto", journal)
-    dated = rows.time is not None and np.fmax.reduce(rows.time) > 1e8 and spec.interval_origin != "recording"
+    dated = (
+        rows.time is not None and np.fmax.reduce(rows.time) > DATED and spec.interval_origin != "recording"
+    )
     date = column("date") if dated else None
     starts, ends = (_seconds(bound, date, spec, numbers, journal) for bound in (first, last))
     if (wrong := ~(starts <= ends)).any():
@@ -97,7 +100,7 @@ def _read(
     for index, name in enumerate(words(label).tolist()):
         key = tuple(spelled(values[index]) for values in keys.values())
         table[key].append(_Interval(starts[index], ends[index], spelled(name), int(label.rows[index])))
-    if not keys and len(rows.recording.categories) > 1 and not (starts > 1e8).all():
+    if not keys and len(rows.recording.categories) > 1 and not (starts > DATED).all():
         raise InputError(
             f'{path.name} does not say which recording an interval is of. Add a column "recording".'
         )

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from ...arrays import FloatArray
 from ...errors import InputError
+from ..clocks import DATED
 from ..spec import DataSpec
 from .dates import days_of, from_text, from_timestamps
 from .journal import Ambiguous, Journal
@@ -131,7 +132,7 @@ def _guessed_unit(column: Column, known: FloatArray, journal: Journal) -> str:
 def _refuse_rounded(column: Column, known: FloatArray) -> None:
     """A spreadsheet saves 1658431234567 as 1.65843E+12, and a float32 keeps little more."""
     head = known[:100_000]
-    if len(head) < 2 or np.median(head) < 1e8 or (np.diff(head) == 0).mean() < 0.5:
+    if len(head) < 2 or np.median(head) < DATED or (np.diff(head) == 0).mean() < 0.5:
         return
     last_kept_digit = 10.0 ** (np.floor(np.log10(np.maximum(head, 1))) - 5)
     digits = head / last_kept_digit
