@@ -1,6 +1,7 @@
 """The verdict on a study's latest declaration."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
@@ -16,6 +17,9 @@ from .rule import Rule
 from .store import format as fmt
 from .store.declaration import Declaration, DeclaredCampaign, DeclaredStage, Groups
 from .store.snapshot import Snapshot
+
+# train.stop_on=heldout, as an imported table may spell it too.
+_STOPS_ON_HELD_OUT = re.compile(r"stop[\W_]+on\W*=\W*(held[\W_]*out|test)\W*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,10 +145,11 @@ def _judge_members(
     assessment, doubts = members.assess(rule), list(known_doubts)
     if declaration.candidate is None:
         assessment = replace(assessment, reasons=("The screening has not yet chosen a candidate.",))
-    if declaration.candidate_values.get("train.stop_on") == "heldout":
-        doubts.append(
-            "Training stopped on the held-out data (train.stop_on=heldout), which flatters its scores."
-        )
+    doubts += [
+        f"Training stopped on the held-out data ({name}={value}), which flatters its scores."
+        for name, value in declaration.candidate_values.items()
+        if _STOPS_ON_HELD_OUT.search(f"{name}={value}")
+    ]
     if assessment.status == "pass" and not declaration.imported:
         doubts += _unconfirmed(members)
     if doubts and assessment.status != "fail":

@@ -36,16 +36,17 @@ def with_campaigns(
         )
     stages = {stage.split: stage for stage in declaration.stages}
     earlier = [old for before in history if before.data == declaration.data for old in before.campaigns]
-    latest = {old.campaign: old for old in earlier}
-    found = {(name, split): _awaited(old, stages[split]) for name, old in latest.items() for split in stages}
-    found |= {(old.campaign, old.split): old for old in earlier if old.split in stages}
+    latest = {old.campaign: old.key for old in earlier}
+    current = [old for old in earlier if old.key == latest[old.campaign]]
+    found = {(name, split): _awaited(name, current, stages[split]) for name in latest for split in stages}
+    found |= {(old.campaign, old.split): old for old in current if old.split in stages}
     for name, samples in later.items():
         unlike = _departures(name, samples, declaration)
         found |= {(name, one.split): _declared(name, samples, one, unlike) for one in declaration.stages}
     order = in_time_order({name for name, _ in found}, protocol.campaign_order)
     campaigns = [found[name, split] for name in order for split in stages if (name, split) in found]
-    rules = {(old.key, old.split): old.rule for old in earlier if old.rule}
-    ruled = (_ruled(one, stages[one.split], protocol, rules.get((one.key, one.split))) for one in campaigns)
+    rules = {(old.key, old.present): old.rule for old in earlier if old.rule}
+    ruled = (_ruled(one, stages[one.split], protocol, rules.get((one.key, one.present))) for one in campaigns)
     return replace(declaration, campaigns=tuple(ruled))
 
 
@@ -55,15 +56,16 @@ def scored_recordings(samples: Samples, stage: DeclaredStage) -> tuple[BoolArray
     return (unseen, False) if samples.inventory(unseen) else (np.ones_like(unseen), True)
 
 
-def _awaited(old: DeclaredCampaign, stage: DeclaredStage) -> DeclaredCampaign:
+def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredStage) -> DeclaredCampaign:
     """A campaign that is not at hand, under a new split. It has no scorings until it is declared anew."""
-    inventory = {*old.present, *old.unknown}
+    own = [old for old in earlier if old.campaign == name]
+    inventory = {label for old in own for label in (*old.present, *old.unknown)}
     return DeclaredCampaign(
-        campaign=old.campaign,
+        campaign=name,
         trained_under=stage.name,
         split=stage.split,
-        key=old.key,
-        fingerprint=old.fingerprint,
+        key=own[0].key,
+        fingerprint=own[0].fingerprint,
         present=tuple(label for label in stage.trained if label in inventory),
     )
 

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator
 
-from ..trainers.data.reading.names import plain
 from .import_table import ImportedRun
 
 _SEED = re.compile(r"(random_)?seed")
@@ -30,10 +29,6 @@ def doubts(members: list[ImportedRun], runs: list[ImportedRun]) -> Iterator[str]
         )
     if copies := _copies(members):
         yield f"{copies} repeats have the seed and the scores of another, so they are no new trainings."
-    for name, value in first.values.items():
-        stops = plain(name).endswith("stop_on") and name != "train.stop_on"  # the verdict minds that one
-        if stops and plain(str(value)) in ("heldout", "held_out", "test"):
-            yield f"Training stopped on the held-out data ({name}={value}), which flatters its scores."
 
 
 def _absent(members: list[ImportedRun], runs: list[ImportedRun]) -> int:

@@ -196,8 +196,9 @@ def judged(table, study):
         (repeats(59, repeat=[*range(58), 60]), "provisional", "skip 2"),
         (repeats(60, repeat=range(60), crash=[""] * 59 + ["NaN loss"]), "provisional", '"crash"'),
         (repeats(59, stop_on="heldout"), "provisional", "stopped on the held-out"),
+        (repeats(59, **{"train.stop_on": "Held-out"}), "provisional", "stopped on the held-out"),
     ],
-    ids=["whole", "listed twice", "same seeds", "pruned", "gaps", "set apart", "stopped"],
+    ids=["whole", "listed twice", "same seeds", "pruned", "gaps", "set apart", "stopped", "spelt otherwise"],
 )
 def test_only_a_whole_and_independent_ensemble_passes(tmp_path, no_report, table, status, words):
     stage = judged(table, tmp_path / "study")

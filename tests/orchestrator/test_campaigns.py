@@ -1,0 +1,44 @@
+"""Which later campaigns a new declaration inherits, and under which rule."""
+
+import pandas as pd
+import pytest
+from recordings import tiny, walks
+
+from trueshift.orchestrator.campaigns import with_campaigns
+from trueshift.orchestrator.config.composing import compose
+from trueshift.orchestrator.declaring import study_declaration
+from trueshift.orchestrator.loading import load_table
+from trueshift.orchestrator.material import Material
+
+
+@pytest.fixture
+def declare(tmp_path):
+    """Declares once more, with these later recordings at hand. Gives the campaigns that have a rule."""
+    history = []
+
+    def declare(later, *settings):
+        config = compose(None, tiny(tmp_path, pd.concat([walks(campaign="1"), later]), *settings))
+        material = Material.of(config, load_table(config))
+        declared = study_declaration(config, material, history)
+        history.append(with_campaigns(declared, config.protocol, material.later, history))
+        return [one for one in history[-1].campaigns if one.rule]
+
+    return declare
+
+
+def test_a_new_split_with_an_unreachable_threshold_excuses_no_campaign(declare):
+    before = declare(walks(seed=1, campaign="2", classes=2))
+    after = declare(None, "protocol.seed=1", "protocol.k=2.5")
+    assert len(before) == 2 and [one.rule for one in after] == [one.rule for one in before]
+
+
+def test_a_campaign_that_only_one_stage_could_judge_is_still_awaited(declare):
+    later = walks(seed=1, campaign="2").query("subject != 's1' or label == 'a'")
+    assert [one.trained_under for one in declare(later)] == ["cross_device"]
+    assert "cross_device" in [one.trained_under for one in declare(None, "protocol.seed=1")]
+
+
+def test_going_back_to_an_old_split_revives_no_replaced_recordings(declare):
+    declare(walks(seed=1, campaign="2"))
+    replaced = declare(walks(seed=2, campaign="2"), "protocol.seed=1")
+    assert {one.key for one in declare(None)} == {replaced[0].key}
