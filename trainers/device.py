@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .arrays import FloatArray, IntArray
 
@@ -16,24 +16,44 @@ from .arrays import FloatArray, IntArray
 def numerics(precision: str) -> Iterator[None]:
     """Flushes denormals, into which the vanishing gradients of long windows fall at five times the cost.
 
-    Also keeps cuDNN from rounding to TF32 unasked, which is its default.
+    Also keeps the libraries from rounding unasked, as cuDNN does by default.
     """
-    backends: tuple[Any, ...] = (torch.backends.cuda.matmul, torch.backends.cudnn)
-    before = [backend.allow_tf32 for backend in backends]
     flushed = np.float32(1e-38) / np.float32(1e3) == 0
-    torch.set_flush_denormal(True)
-    for backend in backends:
-        backend.allow_tf32 = precision != "float32"
-    try:
+    settings = list(_switches(precision))
+    with ExitStack() as restoring:
+        restoring.callback(torch.set_flush_denormal, bool(flushed))
+        for backend, name, _ in reversed(settings):
+            with suppress(RuntimeError):  # the old switch cannot be read once someone has used the new
+                restoring.callback(setattr, backend, name, getattr(backend, name))
+        torch.set_flush_denormal(True)
+        for backend, name, value in settings:
+            setattr(backend, name, value)
         yield
-    finally:
-        torch.set_flush_denormal(bool(flushed))
-        for backend, allowed in zip(backends, before, strict=True):
-            backend.allow_tf32 = allowed
 
 
-def autocast(precision: str, device: torch.device) -> AbstractContextManager[object]:
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
+def _switches(precision: str) -> Iterator[tuple[Any, str, Any]]:
+    """PyTorch's old switches, then those that replace them from 2.9 on. It raises where they disagree."""
+    backends: Any = torch.backends
+    rough = precision != "float32"
+    yield from ((backend, "allow_tf32", rough) for backend in (backends.cuda.matmul, backends.cudnn))
+    if hasattr(backends, "fp32_precision"):
+        for backend in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn):
+            yield backend, "fp32_precision", "tf32" if rough else "ieee"
+        for backend in (backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn):
+            yield backend, "fp32_precision", "ieee"
+    if precision == "bfloat16" and backends.mkldnn.is_available():
+        # oneDNN is handed every LSTM, and raises on a CPU that has no instructions for bfloat16.
+        yield backends.mkldnn, "enabled", bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def autocast(precision: str, network: nn.Module, device: torch.device) -> AbstractContextManager[object]:
+    return torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16(precision, network, device))
+
+
+def in_bfloat16(precision: str, network: nn.Module, device: torch.device) -> bool:
+    """Under autocast, cuDNN's recurrent layers may take float16 instead, in which small gradients vanish."""
+    recurrent = (isinstance(part, nn.RNNBase) for part in network.modules())
+    return precision == "bfloat16" and not (device.type == "cuda" and any(recurrent))
 
 
 def tensor(array: FloatArray | IntArray, device: torch.device) -> Tensor:

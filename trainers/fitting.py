@@ -43,7 +43,7 @@ def make_optimiser(spec: TrainSpec, parameters: Iterable[Tensor]) -> torch.optim
 def network_logits(network: nn.Module, feed: Feed, starts: Tensor, precision: str) -> Tensor:
     """[len(starts), classes], without dropout or gradients."""
     network.eval()
-    with torch.no_grad(), autocast(precision, feed.device):
+    with torch.no_grad(), autocast(precision, network, feed.device):
         size = feed.scoring_batch
         first = network(feed(starts[:size]))
         # One array: small pieces kept between large allocations fragment the heap, by gigabytes.
@@ -80,7 +80,7 @@ def fit_network(task: Task, feed: Feed, member: Member, listener: Listener) -> F
         network.train()
         for batch in order.split(spec.batch_size):
             optimiser.zero_grad()
-            with autocast(spec.precision, device):
+            with autocast(spec.precision, network, device):
                 logits = network(feed(starts[batch]))
             loss = cross_entropy(logits.float(), labels[batch], weights)
             loss.backward()

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from tables import small, task_of
 from trueshift.trainers.bundle import train_bundle
 from trueshift.trainers.classifier import load_classifier
 from trueshift.trainers.configuration import FAMILIES, ModelSpec, TrainSpec
+from trueshift.trainers.device import in_bfloat16, numerics
 from trueshift.trainers.errors import InputError
 from trueshift.trainers.models.statistics import window_statistics
 from trueshift.trainers.progress import Progress
@@ -107,6 +109,29 @@ def test_each_setting_reaches_the_training(setting):
     )
     assert train(plain).weights != train(changed).weights
     assert plain.configuration.hyperparameters() != changed.configuration.hyperparameters()
+
+
+def test_an_lstm_trains_in_bfloat16_on_any_cpu():
+    result = train(task_of(walks(), small("lstm", max_epochs=1, precision="bfloat16"))[0])
+    assert result.weights is not None and torch.backends.mkldnn.enabled
+
+
+def test_recurrent_layers_stay_out_of_autocast_on_cuda():
+    recurrent, plain = torch.nn.Sequential(torch.nn.GRU(1, 1)), torch.nn.Linear(1, 1)
+    cases = [(recurrent, "cuda"), (recurrent, "cpu"), (plain, "cuda")]
+    assert [in_bfloat16("bfloat16", one, torch.device(on)) for one, on in cases] == [False, True, True]
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="this torch has one kind of switch")
+def test_float32_holds_whatever_switches_were_set_before(request):
+    backends = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul]
+    for backend in backends:
+        request.addfinalizer(partial(setattr, backend, "fp32_precision", backend.fp32_precision))
+        backend.fp32_precision = "tf32"
+    with numerics("float32"):
+        assert {backend.fp32_precision for backend in backends} == {"ieee"}
+        assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32
+    assert {backend.fp32_precision for backend in backends} == {"tf32"}
 
 
 def test_a_run_that_diverges_at_once_gives_no_answers():
