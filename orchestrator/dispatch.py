@@ -76,9 +76,10 @@ class Dispatcher:
     def open_jobs(self) -> int:
         return len(self._waiting) + len(self._flying)
 
-    def add(self, work: Work) -> None:
+    def add(self, work: Work, alone: bool = False) -> None:
+        """`alone`: on a device of its own."""
         if work.keys:
-            self._waiting.append(_Flight(work, work.keys))
+            self._waiting.append(_Flight(work, work.keys, alone))
             if self._bar is not None:
                 self._bar.change(total=len(work.keys))
 

@@ -12,6 +12,7 @@ from ..trainers.configuration import Configuration
 from ..trainers.data.stages import Stage, structural_stage
 from ..trainers.wording import listed
 from .bundles import Bundle, stage_bundle
+from .cluster.resources import Resources
 from .config.sections import ProtocolSpec
 from .dispatch import Dispatcher
 from .ensembles import REPEAT, certain_to_fail
@@ -22,7 +23,7 @@ from .tracking.writer import Writer
 from .training import Training
 
 ROTATION = "rotation"
-_BUNDLES_PER_CORE = 3  # so that no core idles for long at the end
+_BUNDLES_PER_SLOT = 3  # so that none idles for long at the end
 _LARGEST_BUNDLE = 64
 
 
@@ -101,17 +102,25 @@ class Repeats:
                 dispatcher.cancel(rest)
 
         if len(self):
-            dispatcher.run("repeats", [Training(one, writer, finished) for one in self._cut(dispatcher)])
+            resources = dispatcher.pool.resources
+            for bundle in self._cut(resources):
+                dispatcher.add(Training(bundle, writer, finished), alone=self._fill_a_gpu(resources))
+            dispatcher.run("repeats", [])
 
     def _stops(self, stage: str) -> bool:
         ensemble = self.declaration.ensemble(stage)
         assert ensemble is not None
         return self.protocol.stop_early and certain_to_fail(ensemble, self.rules[stage], self.scores)
 
-    def _cut(self, dispatcher: Dispatcher) -> Iterator[Bundle]:
-        """A GPU gains from large bundles, since it trains their members together."""
-        resources, network = dispatcher.pool.resources, self.bundles[0].configuration.model.is_network
-        parts = resources.slots(network) * (1 if network and resources.gpus else _BUNDLES_PER_CORE)
+    def _fill_a_gpu(self, resources: Resources) -> bool:
+        """Members that take their steps together gain from one large bundle to a card."""
+        candidate = self.bundles[0].configuration
+        batched = resources.spec.engine != "plain" and candidate.train.precision != "bfloat16"
+        return bool(resources.gpus) and batched and candidate.model.is_fusable
+
+    def _cut(self, resources: Resources) -> Iterator[Bundle]:
+        slots = resources.slots(self.bundles[0].configuration.model.is_network)
+        parts = resources.gpus if self._fill_a_gpu(resources) else slots * _BUNDLES_PER_SLOT
         size = min(_LARGEST_BUNDLE, math.ceil(len(self) / parts))
         for bundle in self.bundles:
             pieces = math.ceil(len(bundle.records) / size)

@@ -30,8 +30,12 @@ def train_bundle(
     device: str = "cpu",
     listener: Listener | None = None,
     engine: str = "plain",
+    share: float = 1.0,
 ) -> Iterator[tuple[Member, Result]]:
-    """Yields each member's result as it finishes. `Result.engine` is the engine that really trained it."""
+    """Yields each member's result as it finishes. `Result.engine` is the engine that really trained it.
+
+    `share` is the part of a GPU that the bundle may use.
+    """
     require(engine in ENGINES, "engine", f'"{engine}"', f"one of {listed(ENGINES)}")
     listener = listener or Listener()
     if not task.configuration.model.is_network:
@@ -40,7 +44,9 @@ def train_bundle(
     began = time.perf_counter()
     feed = Feed(task.values, task.configuration.window.length, task.normalisation, torch.device(device))
     groups = _by_engine(members, engine)
-    choices = [(_choice(task, feed, len(group), wanted, listener), group) for wanted, group in groups.items()]
+    choices = [
+        (_choice(task, feed, len(group), wanted, share, listener), group) for wanted, group in groups.items()
+    ]
     prepare = (time.perf_counter() - began) / max(1, len(members))
     for choice, group in choices:
         for member, fit in _fit_group(task, feed, group, choice, listener):
@@ -66,8 +72,8 @@ def _by_engine(members: Sequence[Member], engine: str) -> dict[str, list[Member]
     return groups
 
 
-def _choice(task: Task, feed: Feed, members: int, wanted: str, listener: Listener) -> Choice:
-    choice = Choice() if wanted in ("plain", "mixed") else choose(task, feed.device, members, wanted)
+def _choice(task: Task, feed: Feed, members: int, wanted: str, share: float, listener: Listener) -> Choice:
+    choice = Choice() if wanted in ("plain", "mixed") else choose(task, feed.device, members, wanted, share)
     if choice.note:
         listener.note(choice.note)
     return choice

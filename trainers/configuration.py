@@ -95,6 +95,11 @@ class ModelSpec:
                 require_positive("model", **{key: value})
 
     @property
+    def is_fusable(self) -> bool:
+        """Whether the fused engines can train it."""
+        return self.code is None and self.name in ("lstm", "gru")
+
+    @property
     def is_network(self) -> bool:
         """Whether it is trained by epochs, and so needs a stopping set."""
         if self.code is None:

@@ -41,10 +41,7 @@ class Pool:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         options = {"name": self.name, "num_cpus": 0, "scheduling_strategy": here, "max_concurrency": 100_000}
         self.mailbox: Any = ray.remote(Mailbox).options(**options).remote(capacity)
-        spec = self.resources.spec
-        capped = spec.name != "local" and (spec.cpus or spec.gpus)  # the cluster has more than we may use
-        self.slots = self.resources.slots() if capped else slots
-        self.conveyor = Conveyor(self.mailbox, self.slots if capped else 2 * slots)
+        self.slots, self.conveyor = slots, Conveyor(self.mailbox, 2 * slots)
         self._version = version("trueshift")
         self._shares: dict[int, dict[str, float]] = {}  # of the jobs that have not ended
         self._checked, self._stranded = time.monotonic(), None
@@ -67,6 +64,7 @@ class Pool:
         share = self._shares[self._jobs] = self._present(alone).share(network, alone)
         config = {"job": self._jobs, "mailbox": self.name, "home": self.session.home, "share": share}
         config |= {"threads": self.resources.spec.threads, "version": self._version}
+        config["portion"] = self.resources.portion(share)
         self.conveyor.waiting.put(config)
         return self._jobs
 

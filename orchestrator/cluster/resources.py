@@ -10,6 +10,8 @@ from pathlib import Path
 from ..config.places import ClusterSpec
 from ..errors import ConfigError
 
+_TRIALS_PER_GPU = 4
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -28,6 +30,10 @@ class Resources:
     machines: tuple[Machine, ...]
 
     def __post_init__(self) -> None:
+        if not self.node_cpus:
+            raise ConfigError(
+                "The cluster offers no cores. Start a worker first: its size is read only once."
+            )
         if self.spec.threads > self.node_cpus:
             raise ConfigError(
                 f"cluster.threads is {self.spec.threads}, but a machine has only {self.node_cpus} cores."
@@ -38,22 +44,33 @@ class Resources:
         """Of the largest machine."""
         return min(self.cpus, max((machine.cpus for machine in self.machines), default=0))
 
+    @property
+    def trials_per_gpu(self) -> int:
+        """One small network leaves most of a card idle, but each trial needs cores to drive it."""
+        cores = [one.cpus // one.gpus for one in self.machines if one.gpus] + [self.cpus // max(1, self.gpus)]
+        return self.spec.trials_per_gpu or max(1, min(_TRIALS_PER_GPU, min(cores) // self.spec.threads))
+
     def slots(self, network: bool = True) -> int:
         """How many trials run at once."""
         if network and self.gpus:
-            return self.gpus * self.spec.trials_per_gpu
+            return self.gpus * self.trials_per_gpu
         return max(1, self.cpus // self.spec.threads)
 
     def share(self, network: bool, alone: bool) -> dict[str, float]:
-        """`alone` gives a trial a whole device, after it ran out of memory."""
+        """`alone` gives a trial a whole device."""
         if not (network and self.gpus):
             return {"CPU": self.node_cpus if alone else self.spec.threads}
         # Ray counts in ten-thousandths. Rounded down, exactly `trials_per_gpu` shares fit on a card.
-        gpu = 1.0 if alone else math.floor(10_000 / self.spec.trials_per_gpu) / 10_000
+        gpu = 1.0 if alone else math.floor(10_000 / self.trials_per_gpu) / 10_000
         # A card must not idle for want of a core beside it.
-        per_gpu = self.spec.trials_per_gpu * self.spec.threads
+        per_gpu = self.trials_per_gpu * self.spec.threads
         enough = all(machine.cpus >= machine.gpus * per_gpu for machine in self.machines)
         return {"CPU": self.spec.threads if enough else 0, "GPU": gpu}
+
+    def portion(self, share: Mapping[str, float]) -> float:
+        """Of what `cluster.cpus` and `cluster.gpus` allow, which a joined Ray does not know."""
+        limits = {} if self.spec.name == "local" else {"CPU": self.spec.cpus, "GPU": self.spec.gpus}
+        return max((share.get(kind, 0) / limit for kind, limit in limits.items() if limit), default=0.0)
 
 
 def limited(spec: ClusterSpec, machines: Sequence[Machine], place: str) -> Resources:

@@ -49,8 +49,8 @@ class Trial(tune.Trainable):
             os.environ["HOME"] = self.config["home"]
         from .worker import work
 
-        config = self.config
-        work(_mailbox(config["mailbox"]), config["job"], config["threads"], config["version"])
+        config, gpu_share = self.config, self.config["share"].get("GPU", 0)
+        work(_mailbox(config["mailbox"]), config["job"], config["threads"], config["version"], gpu_share)
         return {"done": True, "job": self.config["job"]}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -61,25 +61,32 @@ class Trial(tune.Trainable):
 
 
 class Conveyor(Searcher):
-    """Suggests the jobs that the driver has queued, and tells it how each trial ended."""
+    """Suggests the jobs that the driver has queued, and tells it how each trial ended.
+
+    Each job has a `portion` of what the study may use, and those of the live ones add up to 1 at most.
+    """
 
     def __init__(self, mailbox: Any, most: int) -> None:
         super().__init__()
         self.mailbox, self.most = mailbox, most
         self.waiting: queue.Queue[dict[str, Any] | None] = queue.Queue()
-        self.live: dict[str, int] = {}
+        self.live: dict[str, dict[str, Any]] = {}
+        self.next: dict[str, Any] | None = None
         self.stop: BaseException | None = None
 
     def suggest(self, trial_id: str) -> Any:
         if len(self.live) >= self.most:
             return None
         try:
-            config = self.waiting.get(block=not self.live)  # told None while idle, Tune would sleep a second
+            # Told None while idle, Tune would sleep a second.
+            config = self.next = self.next or self.waiting.get(block=not self.live)
         except queue.Empty:
             return None
         if config is None:
             return Searcher.FINISHED
-        self.live[trial_id] = config["job"]
+        if self.live and sum(one["portion"] for one in (config, *self.live.values())) > 1 + 1e-9:
+            return None
+        self.live[trial_id], self.next = config, None
         return config
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -90,7 +97,7 @@ class Conveyor(Searcher):
         # Through the mailbox, so that it comes after all that the trial sent.
         if trial_id in self.live:
             events = (pickle.dumps(Ended(lost, taken)) for taken in (True, False))
-            self.mailbox.end.remote(self.live.pop(trial_id), *events)
+            self.mailbox.end.remote(self.live.pop(trial_id)["job"], *events)
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher for a restore that never happens

@@ -71,7 +71,7 @@ class Reporter(Listener):
         return self.line.send(Epochs(key, tuple(self.unsent.pop(key)), at_rung), key)
 
 
-def work(mailbox: Any, number: int, threads: int, version: str) -> None:
+def work(mailbox: Any, number: int, threads: int, version: str, gpu_share: float) -> None:
     line = Line(mailbox, number)
     parcel: Any = ray.get(mailbox.take.remote(number))
     try:
@@ -86,7 +86,7 @@ def work(mailbox: Any, number: int, threads: int, version: str) -> None:
         device = "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
         if ray.get_gpu_ids() and device == "cpu":
             line.send(Note("Ray gave a trial a GPU that torch cannot use, so it trains on the CPU."))
-        _train(line, job, device) if isinstance(job, TrainJob) else _score(line, job, device)
+        _train(line, job, device, gpu_share) if isinstance(job, TrainJob) else _score(line, job, device)
     except Exception as error:
         failure = _failure(error)
         line.send(failure)
@@ -107,11 +107,11 @@ def _failure(error: Exception) -> Failed:
     return Failed("other", traceback.format_exc())
 
 
-def _train(line: Line, job: TrainJob, device: str) -> None:
+def _train(line: Line, job: TrainJob, device: str, gpu_share: float) -> None:
     task, reporter = replace(job.task, values=ray.get(job.values)), Reporter(line, job)
     place = {"node": ray.get_runtime_context().get_node_id(), "gpus": [str(gpu) for gpu in ray.get_gpu_ids()]}
-    environment = describe_environment(device) | place
-    for member, result in train_bundle(task, job.members, device, reporter, job.engine):
+    environment = describe_environment(device) | place | {"gpu_share": gpu_share}
+    for member, result in train_bundle(task, job.members, device, reporter, job.engine, gpu_share):
         line.send(Finished(member.key, result, tuple(reporter.unsent.pop(member.key, ())), environment))
 
 

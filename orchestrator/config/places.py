@@ -40,7 +40,7 @@ class ClusterSpec:
     cpus: int | None = None  # None: all that are allowed
     gpus: int | None = None
     threads: int = 1
-    trials_per_gpu: int = 1
+    trials_per_gpu: int | None = None  # None: a few, as the cores allow
     engine: Literal["auto", "plain", "fused"] = "auto"
     retries: int = 3
     checkpoint_seconds: float = 300.0
@@ -52,7 +52,7 @@ class ClusterSpec:
         for key in ("gpus", "retries", "checkpoint_seconds", "wait_seconds"):
             require((getattr(self, key) or 0) >= 0, f"cluster.{key}", getattr(self, key), "at least 0")
         # More would not fit Ray's ten-thousandths evenly.
-        require(self.trials_per_gpu <= 64, "cluster.trials_per_gpu", self.trials_per_gpu, "at most 64")
+        require((self.trials_per_gpu or 1) <= 64, "cluster.trials_per_gpu", self.trials_per_gpu, "at most 64")
         if self.name != "ray" and self.address is not None:
             raise ConfigError(f"cluster.address has no effect on cluster={self.name}. Choose cluster=ray.")
 

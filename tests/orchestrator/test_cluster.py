@@ -8,7 +8,8 @@ from collections import Counter
 from contextlib import ExitStack
 
 import pytest
-from drivers import NEAR, Process, Rig, two_machines, until
+from drivers import NEAR, TRUESHIFT, Process, Rig, two_machines, until
+from recordings import tiny
 
 from trueshift.analysis import Study
 from trueshift.orchestrator.cluster.quiet import QUIET_RAY, make_scratch
@@ -87,6 +88,28 @@ def test_trials_are_placed_by_gpu_and_outlive_their_nodes(site):
     rig.assert_whole(finished, planned=10)
     study = Study.open(rig.study)
     assert all(study.record(run.run_id).environment["gpus"] == ["0"] for run in rig.runs())
+
+
+@pytest.mark.slow
+def test_an_ensemble_of_lstms_takes_a_whole_card_from_the_trials_that_shared_it(site, tmp_path):
+    rig, inside, head, add_node = site
+    add_node("near")
+    head.until(lambda: "nodes: 2" in head.output)
+    (folder := tmp_path / "lstm").mkdir()
+    cluster = [word for word in rig.words if word.startswith("cluster")]
+    settings = tiny(folder, None, *cluster, "protocol.axes=[subject]", "protocol.repeats=6", "cluster.gpus=1")
+    with Process(
+        [*inside, *TRUESHIFT, "run", *settings],
+        folder / "log",
+        ACCESS,
+    ) as driver:
+        driver.ends_with(0)
+    study = Study.open(folder / "study")
+    records = [study.record(run_id) for run_id in study.runs["run_id"].unique()]
+    assert {(one.role, one.environment["gpu_share"]) for one in records} == {
+        ("screening", 0.5),
+        ("repeat", 1),
+    }
 
 
 def test_an_address_where_nothing_listens_is_refused_before_a_study_is_made(tmp_path, cli):

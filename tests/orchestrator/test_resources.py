@@ -46,6 +46,33 @@ def test_a_gpu_does_not_wait_for_cores_that_are_on_another_machine():
     assert (resources.slots(network=False), resources.share(False, False)) == (66, {"CPU": 1})
 
 
+@pytest.mark.parametrize(("cores", "threads", "trials"), [(64, 1, 4), (6, 1, 3), (8, 2, 2), (1, 1, 1)])
+def test_trials_share_a_gpu_as_far_as_there_are_cores_to_drive_them(cores, threads, trials):
+    assert limited(ClusterSpec(threads=threads), [Machine(cores, 2)], "here").slots() == 2 * trials
+
+
+def test_limits_on_a_joined_cluster_count_resources_and_not_trials():
+    resources = limited(ClusterSpec(name="ray", cpus=32, gpus=1), [Machine(64, 8)], "here")
+    kinds = [(True, False), (True, True), (False, False), (False, True)]
+    assert [resources.portion(resources.share(*kind)) for kind in kinds] == [1 / 4, 1, 1 / 32, 1]
+
+
+def test_the_conveyor_holds_a_job_back_until_its_portion_is_free():
+    from trueshift.orchestrator.cluster.tuning import Conveyor
+
+    conveyor = Conveyor(None, 8)
+    for job, portion in enumerate([0.5, 0.5, 1]):
+        conveyor.waiting.put({"job": job, "portion": portion})
+    assert [(conveyor.suggest(name) or {}).get("job") for name in "abc"] == [0, 1, None]
+    conveyor.live.clear()
+    assert conveyor.suggest("d")["job"] == 2
+
+
+def test_a_cluster_without_a_worker_is_named_as_such():
+    with pytest.raises(ConfigError, match="Start a worker"):
+        limited(ClusterSpec(name="ray"), [Machine(0, 0)], "here")
+
+
 @pytest.mark.parametrize("asked", [{"gpus": 1}, {"cpus": 9}, {"threads": 5}])
 def test_asking_for_what_is_not_there_is_refused(asked):
     with pytest.raises(ConfigError, match=f"cluster.{next(iter(asked))} is"):

@@ -104,6 +104,11 @@ def stack_of(task, device, size):
 class TestOnCuda(Checks, unittest.TestCase):
     device = "cuda"
 
+    def test_the_lower_precisions_train(self):
+        self.train(make_task(precision="tf32"), members(1, 2))
+        results, _ = self.train(make_task(precision="bfloat16"), members(1), "plain")
+        assert results["1"].outcome == "ok"
+
     def test_the_step_is_captured_within_its_estimate_of_memory(self):
         task = make_task(hidden=128, layers=2, dropout=0.1, length=200)
         torch.cuda.empty_cache()

@@ -20,7 +20,7 @@ from trueshift.trainers.errors import InputError
 from trueshift.trainers.fused import choice, kernel, stack
 from trueshift.trainers.fused.batched import BatchedEngine
 from trueshift.trainers.fused.compiled import CompiledEngine
-from trueshift.trainers.fused.engine import Turn
+from trueshift.trainers.fused.engine import StoppingSet, Turn
 from trueshift.trainers.fused.state import Shape, fresh_state
 from trueshift.trainers.models.building import build_network
 from trueshift.trainers.task import Listener, Member, Task
@@ -142,10 +142,19 @@ def test_outputs_and_gradients_are_those_of_torch(
     for network in networks:
         network.cell.weight_ih_l0.data *= gain
     # At a rate of 0 the weights stay, and SGD's first momentum is the gradient.
-    turns = [Turn(fresh_state(shape, n.state_dict()), 0.0, np.arange(windows), 0) for n in networks]
+    turns = [Turn(fresh_state(shape, n.state_dict()), 0.0, lambda: np.arange(windows), 0) for n in networks]
+    engine, answers = bare_engine(name, task), []
+    measure = engine.stopping_set.measure
+
+    def keeping(pieces):
+        pieces = [piece.clone() for piece in pieces]
+        answers.extend(torch.cat(pieces, dim=1))
+        return measure(pieces)
+
+    engine.stopping_set.measure = keeping
     with numerics("float32"):
-        results = bare_engine(name, task).epoch(turns)
-    for network, trained in zip(networks, results, strict=True):
+        results = engine.epoch(turns)
+    for network, trained, answer in zip(networks, results, answers, strict=True):
         logits = network(feed(torch.tensor(task.train.starts)).double())
         loss = cross_entropy(
             logits, torch.tensor(task.train.labels), torch.tensor(task.class_weights).double()
@@ -153,7 +162,7 @@ def test_outputs_and_gradients_are_those_of_torch(
         loss.backward()
         assert trained.loss == pytest.approx(loss.item(), rel=1e-5)
         outputs = network(feed(torch.tensor(task.stopping.starts)).double())
-        torch.testing.assert_close(trained.logits, outputs.float(), rtol=0, atol=1e-6 * gain**0.5)
+        torch.testing.assert_close(answer, outputs.float(), rtol=0, atol=1e-6 * gain**0.5)
         gradients = shape.named(trained.state.first)
         assert list(gradients) == [part for part, _ in network.named_parameters()]
         for part, parameter in network.named_parameters():
@@ -169,7 +178,9 @@ def test_a_long_memory_keeps_its_gradient_to_the_first_sample(engine):
     shape, feed = Shape.of(task), Feed(task.values, 300, task.normalisation, CPU)
     bare = CompiledEngine(task) if engine == "fused" else BatchedEngine(task, feed)
     with numerics("float32"):
-        (trained,) = bare.epoch([Turn(fresh_state(shape, network.state_dict()), 0.0, np.arange(4), 0)])
+        (trained,) = bare.epoch(
+            [Turn(fresh_state(shape, network.state_dict()), 0.0, lambda: np.arange(4), 0)]
+        )
     cross_entropy(network(feed(torch.tensor(task.train.starts))), torch.tensor(task.train.labels)).backward()
     expected = network.cell.weight_ih_l0.grad[:, 0]
     assert (
@@ -357,9 +368,32 @@ def test_auto_takes_the_faster(speed, engine, monkeypatch):
     assert any("slower" in note for note in heard.notes) == (engine == "plain")
 
 
+def test_the_stopping_set_is_measured_in_pieces_as_it_would_be_whole():
+    task = make_task(class_weights="balanced")
+    labels = torch.tensor(task.stopping.labels).long()
+    logits = torch.randn(2, len(labels), 3, generator=torch.Generator().manual_seed(0))
+    for own, (loss, accuracy) in zip(logits, StoppingSet(task, CPU).measure(logits.split(7, 1)), strict=True):
+        assert loss == pytest.approx(cross_entropy(own, labels, torch.tensor(task.class_weights)).item())
+        assert accuracy == pytest.approx((own.argmax(dim=1) == labels).float().mean().item())
+
+
+def test_a_lack_of_memory_on_first_use_halves_the_places_and_is_not_remembered(monkeypatch, unchecked):
+    right = BatchedEngine.epoch
+
+    def crowded(self, turns):
+        if len(turns) > 2:
+            raise torch.OutOfMemoryError("no memory left")
+        return right(self, turns)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(BatchedEngine, "epoch", crowded)
+        assert choice.choose(make_task(), CPU, 4, "batched") == choice.Choice("batched", 2)
+    assert choice.choose(make_task(), CPU, 4, "batched") == choice.Choice("batched", 4)
+
+
 def test_the_bundle_is_sized_to_the_memory(monkeypatch):
     task = make_task()
-    one = stack.member_bytes(Shape.of(task))
+    one = stack.member_bytes(Shape.of(task)) + 8 * len(task.train)
     monkeypatch.setattr(choice, "_CPU_BYTES", 3 * one - 1)
     assert choice.choose(task, CPU, 59, "batched") == choice.Choice("batched", 2)
     monkeypatch.setattr(choice, "_CPU_BYTES", one - 1)

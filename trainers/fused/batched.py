@@ -1,6 +1,6 @@
 """The engine with batched weights: all its members take each step together, in PyTorch, on any device."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..device import Feed, tensor
 from ..task import Task
-from .engine import Trained, Turn, draw_dropout
+from .engine import StoppingSet, Trained, Turn, draw_dropout
 from .stack import Stack
 from .state import Shape, State
 
@@ -21,6 +21,7 @@ class BatchedEngine:
         self.labels = tensor(task.train.labels, feed.device).long()
         self.importance = tensor(weights[task.train.labels], feed.device)
         self.stopping = tensor(task.stopping.starts, feed.device).long()
+        self.stopping_set = StoppingSet(task, feed.device)
         self.stack: Stack | None = None
 
     def epoch(self, turns: Sequence[Turn]) -> list[Trained]:
@@ -32,13 +33,14 @@ class BatchedEngine:
         stack.second.copy_(torch.stack([turn.state.second for turn in filled]))
         stack.steps.copy_(torch.tensor([[turn.state.steps] for turn in filled]))
         stack.lr.copy_(torch.tensor([[turn.lr] for turn in filled], dtype=torch.float64))
-        losses, logits = self._train(stack, filled).tolist(), self._predict(stack).cpu()
+        losses = self._train(stack, filled).tolist()
+        measured = self.stopping_set.measure(self._predict(stack))
         vectors = (stack.weights, stack.first, stack.second)
         states = [
             State(*(vector[place].to("cpu", copy=True) for vector in vectors), steps=int(stack.steps[place]))
             for place in range(len(turns))
         ]
-        return [Trained(state, losses[place], logits[place]) for place, state in enumerate(states)]
+        return [Trained(state, losses[place], *measured[place]) for place, state in enumerate(states)]
 
     def _stack_for(self, members: int) -> Stack:
         """A smaller stack is made once half the places are empty."""
@@ -49,7 +51,7 @@ class BatchedEngine:
 
     def _train(self, stack: Stack, turns: Sequence[Turn]) -> Tensor:
         device = self.feed.device
-        orders = tensor(np.stack([turn.order for turn in turns], dtype=np.int32), device)
+        orders = torch.stack([tensor(turn.order(), device).int() for turn in turns])
         generators = [torch.Generator(device).manual_seed(turn.seed) for turn in turns]
         total = torch.zeros_like(stack.loss)
         for batch in orders.split(self.shape.batch, dim=1):
@@ -69,11 +71,8 @@ class BatchedEngine:
             total.add_(stack.loss, alpha=size)
         return total / orders.shape[1]
 
-    def _predict(self, stack: Stack) -> Tensor:
-        shape = self.shape
-        logits = stack.logits.new_empty(stack.members, len(self.stopping), shape.classes)
-        for starts, piece in zip(self.stopping.split(shape.batch), logits.split(shape.batch, 1), strict=True):
+    def _predict(self, stack: Stack) -> Iterator[Tensor]:
+        for starts in self.stopping.split(self.shape.batch):
             stack.starts[:, : len(starts)] = starts
             stack.predict()
-            piece.copy_(stack.logits[:, : len(starts)])
-        return logits
+            yield stack.logits[:, : len(starts)]

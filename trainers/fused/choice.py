@@ -16,7 +16,7 @@ from .ensemble import fit_together
 from .kernel import why_no_kernel
 from .probe import Observation, Probe, disagreement
 from .stack import member_bytes
-from .state import GATES, Shape
+from .state import Shape
 
 _CPU_PLACES = 16  # more would fall out of the cache
 _CPU_BYTES = 512 << 20  # every core has a worker, and each may take this much
@@ -34,10 +34,13 @@ def engine_maker(name: str, task: Task, feed: Feed) -> Callable[[], Engine]:
     return partial(CompiledEngine, task) if name == "fused" else partial(BatchedEngine, task, feed)
 
 
-def choose(task: Task, device: torch.device, members: int, wanted: str) -> Choice:
-    """`auto` takes the faster. `fused` and `batched` are taken at any speed, but never unchecked."""
+def choose(task: Task, device: torch.device, members: int, wanted: str, share: float = 1.0) -> Choice:
+    """`auto` takes the faster. `fused` and `batched` are taken at any speed, but never unchecked.
+
+    `share` is the part of a GPU that this bundle may use.
+    """
     model = task.configuration.model
-    if model.code is not None or model.name not in GATES:
+    if not model.is_fusable:
         return (
             Choice()
             if wanted == "auto"
@@ -51,10 +54,15 @@ def choose(task: Task, device: torch.device, members: int, wanted: str) -> Choic
     name = "fused" if device.type == "cpu" and wanted != "batched" and not missing else "batched"
     if name == "batched" and members == 1 and wanted == "auto":  # nothing to batch
         return _plain(missing) if missing else Choice()
-    places = 1 if name == "fused" else min(members, _room(Shape.of(task), device))
-    if not places:
-        return _plain(missing, "one member's batched step would not fit in the memory")
-    doubt, speed = _examine(name, Probe.of(task, device), device, places, torch.get_num_threads())
+    places = 1 if name == "fused" else min(members, _room(task, device, share))
+    while places:
+        try:
+            doubt, speed = _examine(name, Probe.of(task, device), device, places, torch.get_num_threads())
+            break
+        except MemoryError:
+            places //= 2
+    else:
+        return _plain(missing, f"one member's {name} step would not fit in the memory")
     if doubt:
         return _plain(missing, f"the {name} engine failed its check on {device}: {doubt}")
     if wanted == "auto" and speed <= 1:
@@ -68,18 +76,23 @@ def _plain(*reasons: str | None) -> Choice:
     )
 
 
-def _room(shape: Shape, device: torch.device) -> int:
+def _room(task: Task, device: torch.device, share: float) -> int:
+    each = member_bytes(Shape.of(task)) + 8 * len(task.train)  # with its order of the windows, twice
     if device.type == "cpu":
-        return min(_CPU_PLACES, _CPU_BYTES // member_bytes(shape))
+        return min(_CPU_PLACES, _CPU_BYTES // each)
     torch.cuda.empty_cache()
-    return int(_CUDA_SHARE * torch.cuda.mem_get_info(device)[0]) // member_bytes(shape)
+    free, total = torch.cuda.mem_get_info(device)
+    return int(_CUDA_SHARE * min(free, share * total)) // each
 
 
 @cache
 def _examine(
     name: str, probe: Probe, device: torch.device, places: int, _threads: int
 ) -> tuple[str | None, float]:
-    """Any doubt about the engine, and how many times faster it is than the plain trainer."""
+    """Any doubt about the engine, and how many times faster it is than the plain trainer.
+
+    A lack of memory may pass, so it is raised and not remembered.
+    """
     members = [Member(str(seed), seed) for seed in range(places)]
     watched = members[-1]  # the last, whose place a wrong stride would miss
     plain, fused = Observation(watched.key, device), Observation(watched.key, device)
@@ -93,4 +106,6 @@ def _examine(
             return doubt, 0.0
         return None, places * plain.seconds / max(fused.seconds, 1e-9)
     except Exception as error:
+        if isinstance(error.__cause__ or error, MemoryError | torch.OutOfMemoryError):
+            raise MemoryError from error
         return str(error).partition("\n")[0] or type(error).__name__, 0.0

@@ -3,15 +3,14 @@
 It takes one member at a time. A core is full with one, whose weights then stay in its cache.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import IntArray
 from ..task import Task
-from .engine import Trained, Turn, draw_dropout
+from .engine import StoppingSet, Trained, Turn, draw_dropout
 from .kernel import OPTIMISERS, Batch, Kernel, Optimiser, Problem, load_kernel
 from .state import Shape, State
 
@@ -31,6 +30,7 @@ class CompiledEngine:
         self.workspace = np.zeros(self.kernel.workspace(self.problem) + 16, np.float32)
         self.problem.workspace = (self.workspace.ctypes.data + 63) // 64 * 64
         self.gradient = torch.empty(shape.parameters)
+        self.stopping_set = StoppingSet(task, torch.device("cpu"))
 
     def epoch(self, turns: Sequence[Turn]) -> list[Trained]:
         return [self._epoch(turn) for turn in turns]
@@ -43,7 +43,7 @@ class CompiledEngine:
             *(turn.lr, spec.momentum, spec.weight_decay, spec.clip or 0),
             *(first.data_ptr(), second.data_ptr()),
         )
-        windows = self.task.train[turn.order]
+        windows = self.task.train[turn.order()]
         starts, labels = windows.starts.astype(np.int64), windows.labels.astype(np.int64)
         logits, generator = torch.empty(shape.batch, shape.classes), torch.Generator().manual_seed(turn.seed)
         total = 0.0
@@ -57,15 +57,17 @@ class CompiledEngine:
             optimiser.step += 1
             self.kernel.update(optimiser, weights.data_ptr(), self.gradient.data_ptr())
         state = State(weights, first, second, optimiser.step)
-        return Trained(state, total / len(starts), self._logits(weights, self.task.stopping.starts))
+        (measured,) = self.stopping_set.measure(self._predict(weights))
+        return Trained(state, total / len(starts), *measured)
 
-    def _logits(self, weights: Tensor, starts: IntArray) -> Tensor:
-        logits = torch.empty(len(starts), self.shape.classes)
+    def _predict(self, weights: Tensor) -> Iterator[Tensor]:
+        starts = self.task.stopping.starts
         for at in range(0, len(starts), 1024):  # in pieces, since Ctrl-C waits for the kernel
             piece = starts[at : at + 1024].astype(np.int64)
-            batch = Batch(len(piece), piece.ctypes.data, logits=logits[at:].data_ptr())
+            logits = torch.empty(1, len(piece), self.shape.classes)
+            batch = Batch(len(piece), piece.ctypes.data, logits=logits.data_ptr())
             self.kernel.run(self.problem, batch, weights.data_ptr(), None)
-        return logits
+            yield logits
 
 
 def _check_bounds(task: Task) -> None:

@@ -3,10 +3,8 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-
-import torch
-from torch.nn.functional import cross_entropy
 
 from ..checkpoint import Checkpoint, Weights
 from ..device import numerics
@@ -52,15 +50,14 @@ class _Run:
 
     def turn(self) -> Turn:
         seed, number = self.member.seed, self.progress.epochs + 1
-        order = epoch_order(seed, number, len(self.task.train), self.task.configuration.train.batch_size)
+        order = partial(
+            epoch_order, seed, number, len(self.task.train), self.task.configuration.train.batch_size
+        )
         return Turn(self.state, self.progress.lr, order, epoch_seed(seed, number))
 
     def advance(self, trained: Trained, listener: Listener) -> None:
         task, progress, key, lr = self.task, self.progress, self.member.key, self.progress.lr
-        labels = torch.tensor(task.stopping.labels).long()
-        weights = None if task.class_weights is None else torch.tensor(task.class_weights)
-        stopping_loss = cross_entropy(trained.logits, labels, weights).item()
-        accuracy = (trained.logits.argmax(dim=1) == labels).float().mean().item()
+        stopping_loss, accuracy = trained.stopping_loss, trained.stopping_accuracy
         self.state = trained.state
         if progress.advance(task.configuration.train, trained.loss, stopping_loss):
             self.best = Shape.of(task).named(self.state.weights)

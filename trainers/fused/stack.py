@@ -89,7 +89,8 @@ def _captured(device: torch.device, *functions: Callable[[], None]) -> list[torc
                 function()
         torch.cuda.current_stream().wait_stream(stream)
         graphs = [torch.cuda.CUDAGraph() for _ in functions]
-        for graph, function in zip(graphs, functions, strict=True):
-            with torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"):
-                function()
+        with torch.cuda.stream(stream):  # a capture that fails does not leave its stream by itself
+            for graph, function in zip(graphs, functions, strict=True):
+                with torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"):
+                    function()
     return graphs
