@@ -14,7 +14,10 @@ def digest(*parts: Any) -> str:
 
 
 def config_hash(configuration: Configuration, channels: Sequence[str], label_rules: Mapping[str, Any]) -> str:
-    return digest(configuration.hyperparameters(), channels, label_rules)
+    """To a user's own code `1` is not `1.0`: as a forest's `max_features`, they mean one feature and all."""
+    own = [spec.params for spec in (configuration.features, configuration.model) if spec.code]
+    exact = [json.dumps(arguments, sort_keys=True) for arguments in own]
+    return digest(configuration.hyperparameters(), channels, label_rules, *exact)
 
 
 def run_key(

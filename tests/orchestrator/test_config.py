@@ -153,6 +153,12 @@ def test_the_hash_ignores_what_does_not_define_the_training():
     assert hashed("model=forest", "train.lr=1") == hashed("model=forest")
 
 
+def test_one_feature_and_all_features_are_two_models():
+    forest = "model._target_=sklearn.ensemble.RandomForestClassifier"
+    one, every, again = (hashed(forest, f"model.max_features={text}") for text in ("1", "1.0", "1e0"))
+    assert one != every == again
+
+
 def test_the_hash_follows_all_that_defines_the_training():
     changes = ["data.rate=5", "data.max_gap=1", "data.min_length=9", "window.length=9", "window.step=9"]
     changes += [
