@@ -89,7 +89,16 @@ def test_biases_show(server):
 
 @pytest.mark.parametrize(
     ("judge", "model"),
-    [("gpt-4o", "o3-mini"), ("meta/Meta-Llama-3", "ft_llama2"), ("org/SmolLM2-135M", "smollm3"), ("x", None)],
+    [
+        ("gpt-4o", "o3-mini"),
+        ("meta/Meta-Llama-3", "ft_llama2"),
+        ("org/SmolLM2-135M", "smollm3"),
+        ("x", None),
+        ("deepseek-chat", "us.deepseek.r1-v1:0"),
+        ("command-r", "cohere.command-r-v1"),
+        ("phi-4", "microsoft.phi-3"),
+        ("glm-4", "chatglm3-6b"),
+    ],
 )
 def test_it_refuses_its_own_family(server, judge, model):
     with pytest.raises(AnalysisError, match="same model family"):
