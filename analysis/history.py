@@ -13,7 +13,7 @@ from .store.snapshot import Snapshot
 def of_stage(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStage) -> Iterator[str]:
     """An ensemble counts as seen once any member has finished, since `verdict` shows it from then on."""
     attempts: dict[str, str] = {}  # by first run key
-    rules, splits = set(), []
+    rules, splits = set(), {}
     for old in snapshot.declarations.values():
         before, ensemble = old.stage(stage.name), old.ensemble(stage.name)
         if before is None or before.rule is None or ensemble is None:
@@ -23,8 +23,8 @@ def of_stage(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStage)
             status = members.assess(before.rule).status
             attempts[ensemble.run_keys[0]] = f"{old.candidate} with n = {members.planned}, {status}"
             rules.add(before.rule)
-        elif members.runs and before.held_out not in splits:
-            splits.append(before.held_out)
+        elif members.runs:
+            splits.setdefault(describe_groups(before.held_out), set()).add(members.assess(before.rule).status)
     current = declaration.ensemble(stage.name)
     earlier = [attempt for key, attempt in attempts.items() if current is None or key != current.run_keys[0]]
     if earlier:
@@ -39,7 +39,7 @@ def of_stage(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStage)
             f"the threshold was {before_now}."
         )
     if splits:
-        were = " and ".join(describe_groups(groups) for groups in splits)
+        were = " and ".join(f"{groups} ({_worst(found)})" for groups, found in splits.items())
         yield f"The held-out groups were changed after a verdict was seen; they were {were}."
 
 
@@ -70,8 +70,25 @@ def of_campaigns(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
                 if members.runs:
                     statuses.setdefault(later.campaign, set()).add(members.assess(later.rule).status)
     for name, found in statuses.items():
-        worst = next(status for status in WORST_FIRST if status in found)
+        worst = _worst(found)
         if name in now:
             yield f"The later campaign {name} was judged before with other data or labels: {worst}."
         else:
             yield f"The later campaign {name} judged only models of other training data: {worst}."
+
+
+def of_dropped_stages(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
+    """Taking an axis out of `protocol.axes` must not hide what its stage showed."""
+    statuses: dict[str, set[str]] = {}
+    for old in snapshot.declarations.values():
+        for stage in old.structural:
+            if stage.rule is not None and declaration.stage(stage.name) is None:
+                members = find_members(snapshot, old, stage.name, fmt.HELDOUT)
+                if members.runs:
+                    statuses.setdefault(stage.name, set()).add(members.assess(stage.rule).status)
+    for name, found in statuses.items():
+        yield f"The stage {name} is no longer part of the study. It was judged before: {_worst(found)}."
+
+
+def _worst(statuses: set[str]) -> str:
+    return next(status for status in WORST_FIRST if status in statuses)

@@ -94,7 +94,11 @@ def judge(snapshot: Snapshot) -> Verdict:
         upper_bound=_upper_bound(snapshot, declaration),
         stages=tuple(stages),
         not_run=not_run,
-        notes=(*caveats.of_study(declaration), *history.of_campaigns(snapshot, declaration)),
+        notes=(
+            *caveats.of_study(declaration),
+            *history.of_dropped_stages(snapshot, declaration),
+            *history.of_campaigns(snapshot, declaration),
+        ),
         candidate_values=declaration.candidate_values,
         simulated=declaration.simulated,
         verifiable=not declaration.imported,

@@ -170,6 +170,16 @@ def test_a_changed_threshold_and_earlier_attempts_are_told(study):
     assert any("2 times" in note and "c0 with n = 59, fail" in note for note in notes)
 
 
+def test_a_failed_stage_that_was_dropped_or_given_other_groups_is_told(study):
+    redeclare(study, declaration(floor=0.99))
+    notes = redeclare(study, declaration(stages=("cross_device",))).notes
+    assert any("cross_subject is no longer" in note and "fail" in note for note in notes)
+    other = replace(declaration().structural[0], held_out={"subject": ("y",)})
+    verdict = redeclare(study, replace(declaration(), stages=(other,)))
+    assert any("they were subject x (fail)" in note for note in verdict.stages[0].notes)
+    assert not any("cross_subject is no longer" in note for note in verdict.notes)
+
+
 def test_reading_changes_nothing(study):
     def contents():
         return {path: path.read_bytes() for path in study.folder.rglob("*") if path.is_file()}
