@@ -1,6 +1,7 @@
 """A stored study, as an analyst reads it."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from .segments.stored import segment_scores
 from .statistics import Correlation, Superiority, superiority
 from .store import format as fmt
 from .store.declaration import Declaration
+from .store.folder import require_own, undelivered
 from .store.record import RunRecord
 from .store.scoring import Scoring
 from .store.snapshot import Snapshot
@@ -64,7 +66,10 @@ class Study:
         return self.snapshot().declaration
 
     def verdict(self) -> Verdict:
-        return judge(self.snapshot())
+        snapshot = self.snapshot()
+        require_own(self.folder, snapshot)
+        verdict = judge(snapshot)
+        return replace(verdict, notes=(*verdict.notes, *undelivered(self.folder)))
 
     def record(self, run_id: str) -> RunRecord:
         return self.snapshot().record(self._rows(run_id)["run_id"].iloc[0])

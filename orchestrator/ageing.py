@@ -59,11 +59,14 @@ class Ageing:
         self, dispatcher: Dispatcher, gaps: list[Gap], configurations: Mapping[str, Configuration]
     ) -> None:
         work: list[StoredModels] = []
+        snapshot = self.writer.study.snapshot()
         for runs, lacking in gaps:
             configuration, stage = configurations[runs[0].tags["config_hash"]], self._stage(lacking[0])
             cut = partial(self._parts, configuration, lacking)
             work += [
-                StoredModels(self.writer, configuration, len(stage.trained), cut, stage.decodes, some)
+                StoredModels(
+                    self.writer, snapshot, configuration, len(stage.trained), cut, stage.decodes, some
+                )
                 for some in in_jobs(runs)
             ]
         work.sort(key=lambda one: preparation_key(one.configuration))

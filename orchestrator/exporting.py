@@ -22,7 +22,6 @@ from .errors import ConfigError
 from .model_card import model_card
 from .restoring import trained_declaration
 from .shipped import DESCRIPTION, SOURCE, VERSION, Description
-from .stored_models import stored_weights
 
 _LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn", "safetensors", "skops")
 
@@ -63,6 +62,7 @@ def export(
         run_id=run.run_id,
         stage=record.stage,
         status=verdict.status,
+        weights=record.weights or "",
         hyperparameters=record.hyperparameters,
         channels=record.channels,
         classes=record.classes,
@@ -79,7 +79,7 @@ def export(
     network = configuration.model.is_network
     files = {
         DESCRIPTION: to_json(description),
-        fmt.WEIGHTS[network]: stored_weights(opened.source, run, network) or b"",
+        fmt.WEIGHTS[network]: opened.snapshot().weights(run.run_id) or b"",
     }
     for own in (configuration.model.code, configuration.features.code):
         files |= {f"{SOURCE}/{name}": text.encode() for name, text in (own.sources if own else {}).items()}

@@ -34,7 +34,8 @@ def run_study(
 
 
 def conduct(config: Config, frame: pd.DataFrame | None = None) -> Study:
-    place = (config.study, config.tracking.uri, config.tracking.experiment)
+    tracking = config.tracking
+    place = (config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
     material = Material.of(config, load_table(config, frame))
     Plan.of(config, material, existing_study(*place)).check()
     with driving(config) as (writer, dispatcher):

@@ -38,6 +38,8 @@ def rescore(
 
     `replacing` lets them take the place of other recordings that were judged under the same name.
     """
+    if str(study).startswith(("http://", "https://")):
+        raise ConfigError("rescore writes to the study, so give it the study's folder and no address.")
     opened = Study.open(study)
     before = trained_declaration(opened)
     if before.candidate is None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..analysis import Study
 from ..analysis.store.declaration import Declaration
+from ..analysis.store.folder import require_own
 from ..analysis.store.record import RunRecord
 from ..trainers.data.samples import Samples
 from .config.composing import typed_overrides
@@ -17,8 +18,10 @@ from .errors import ConfigError
 
 def trained_declaration(study: Study, number: int | None = None) -> Declaration:
     """The latest one, or that with this number."""
-    declarations = study.snapshot().declarations
-    declaration = study.declaration if number is None else declarations.get(number)
+    snapshot = study.snapshot()
+    if number is None:
+        require_own(study.folder, snapshot)
+    declaration = snapshot.declaration if number is None else snapshot.declarations.get(number)
     if declaration is None:
         raise ConfigError(f'The study "{study.name}" lacks its declaration. `trueshift run` makes one.')
     if declaration.imported:

@@ -37,6 +37,7 @@ class Description:
     run_id: str
     stage: str
     status: str
+    weights: str  # their SHA-256
     hyperparameters: Mapping[str, Any]
     channels: tuple[str, ...]
     classes: tuple[str, ...]
@@ -64,6 +65,10 @@ class Model:
         except ConfigError as error:
             raise ConfigError(f"{error} If you trust this model, that is {content / SOURCE}.") from error
         weights = (content / fmt.WEIGHTS[self.configuration.model.is_network]).read_bytes()
+        if fmt.file_hash(weights) != about.weights:
+            raise ConfigError(
+                f"The weights in {folder} are not those that its verdict is about. Export it again."
+            )
         self.classifier = load_classifier(self.configuration, len(about.classes), weights)
 
     def predict(

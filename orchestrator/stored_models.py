@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..analysis import StoreError
-from ..analysis.store import format as fmt
 from ..analysis.store.scoring import Scoring
-from ..analysis.store.source import Source, StoredRun
+from ..analysis.store.snapshot import Snapshot
+from ..analysis.store.source import StoredRun
 from ..trainers.arrays import FloatArray, IntArray
 from ..trainers.configuration import Configuration
 from ..trainers.task import Predictions
@@ -31,6 +30,7 @@ class StoredModels:
     """Runs of one configuration and stage. `cut` gives the parts by scoring key, once a device is near."""
 
     writer: Writer
+    snapshot: Snapshot
     configuration: Configuration
     classes: int
     cut: Callable[[], Mapping[str, Part]]
@@ -47,8 +47,8 @@ class StoredModels:
         return self.configuration.model.is_network
 
     def job(self, keys: list[str], pool: Pool) -> ScoreJob:
-        self._parts, source = self.cut(), self.writer.study.source
-        weights = {key: stored_weights(source, self.runs[key], self.network) for key in keys}
+        self._parts = self.cut()
+        weights = {key: self.snapshot.weights(self.runs[key].run_id) for key in keys}
         data = {key: (pool.share(part.values), part.starts) for key, part in self._parts.items()}
         return ScoreJob(self.configuration, self.classes, weights, data, self.keep_probabilities)
 
@@ -70,13 +70,3 @@ class StoredModels:
 def in_jobs(runs: Sequence[StoredRun]) -> Iterator[dict[str, StoredRun]]:
     for start in range(0, len(runs), _RUNS_PER_JOB):
         yield {run.tags["run_key"]: run for run in runs[start : start + _RUNS_PER_JOB]}
-
-
-def stored_weights(source: Source, run: StoredRun, network: bool) -> bytes | None:
-    """None for a run that diverged before it had any."""
-    weights = source.artifact(run.run_id, fmt.WEIGHTS[network])
-    if weights is None and run.tags.get("outcome") != "diverged":
-        raise StoreError(
-            f"Run {run.run_id} has no weights. Was the study copied without its artifacts folder?"
-        )
-    return weights

@@ -93,6 +93,7 @@ class Training:
             outcome=result.outcome,
             engine=result.engine,
             initial_weights=result.initial_weights or None,
+            weights=None if result.weights is None else fmt.file_hash(result.weights),
             environment=event.environment,
         )
         scorings = self._prepared.score(result.predictions) if result.predictions else {}

@@ -58,10 +58,9 @@ def declare(writer, declared):
     return writer.add_document(fmt.DECLARATION, declared, "study")
 
 
-def add_run(writer, scorings, stage="cross_subject", config="c0", repeat=None, values=None, **fields):
-    """A screening run, or member `repeat` of `declaration`'s ensemble. `scorings`: one, or a dict by key."""
-    scorings = scorings if isinstance(scorings, dict) else {"heldout": scorings}
-    record = RunRecord(
+def record(stage="cross_subject", config="c0", repeat=None, values=None):
+    """Of a screening run, or of member `repeat` of `declaration`'s ensemble."""
+    return RunRecord(
         run_key=f"{config}-{stage}-{repeat}",
         config_hash=config,
         stage=stage,
@@ -72,9 +71,15 @@ def add_run(writer, scorings, stage="cross_subject", config="c0", repeat=None, v
         split=stage,
         declaration=1,
         hyperparameters=values or {"model.name": "lstm", "model.hidden": 8},
-        classes=next(iter(scorings.values())).about.trained if scorings else (),
         overlap=0.8,
         measured_overlap=1.0 if stage == "random" else 0.0,
         outcome="ok",
     )
-    return writer.finish(replace(record, **fields), {"epochs": 3, "train_seconds": 1.5}, scorings, {})
+
+
+def add_run(writer, scorings, stage="cross_subject", config="c0", repeat=None, values=None, **fields):
+    """`scorings`: one, or a dict by key."""
+    scorings = scorings if isinstance(scorings, dict) else {"heldout": scorings}
+    fields = {"classes": next(iter(scorings.values())).about.trained if scorings else ()} | fields
+    whole = replace(record(stage, config, repeat, values), **fields)
+    return writer.finish(whole, {"epochs": 3, "train_seconds": 1.5}, scorings, {})

@@ -1,5 +1,6 @@
 """Where each fact stands in MLflow, and how it is spelt. docs/store.md describes the same."""
 
+import hashlib
 import json
 import re
 from typing import Any
@@ -10,6 +11,7 @@ VERSION_TAG = "trueshift.format"  # on the experiment
 DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"
 POINTER = "tracking.json"  # stands in the folder instead of the store, where that is on a server
+OUTBOX = "outbox"  # beside it: the writes that the server does not have yet
 REPORT = "report.html"
 
 # Every MLflow run of ours has a kind. Only FINISHED runs count: that status is written last.
@@ -17,6 +19,7 @@ KIND = "trueshift.kind"
 TRAINING = "training"
 DECLARATION = "declaration"
 NUMBER = "trueshift.number"  # orders the documents of one kind
+FOLDER = "trueshift.folder"  # on a server: the id of the study's folder that wrote a document
 
 DOCUMENT = "document.json"  # the content of a run that is no training, such as a declaration
 RECORD = "record.json"
@@ -51,6 +54,10 @@ _LONGEST_PARAM = 6000
 
 def scoring_file(key: str) -> str:
     return f"scorings/{key}.npz"
+
+
+def file_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def metric_name(key: str, measure: str) -> str:

@@ -29,4 +29,5 @@ class RunRecord:
     outcome: str | None = None  # this and the rest: once it has finished
     engine: str | None = None
     initial_weights: str | None = None
+    weights: str | None = None  # the SHA-256 of its file of weights, if it has one
     environment: Mapping[str, Any] = field(default_factory=dict)  # host, device, threads, library versions

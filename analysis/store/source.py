@@ -25,6 +25,15 @@ class StoredRun:
     metrics: dict[str, float]
 
 
+@dataclass(frozen=True)
+class Pointer:
+    """What a study's folder keeps instead of the store, where that is on a server."""
+
+    uri: str
+    experiment: str
+    id: str | None = None  # the folder's, with which it marks what it declares
+
+
 class Source(Protocol):
     name: str  # the experiment's
     experiment_id: str
@@ -60,17 +69,16 @@ def open_source(where: str | PathLike[str], experiment: str | None = None) -> tu
     if folder.name == DATABASE and folder.is_file():
         folder = folder.parent
     if pointer := read_pointer(folder):
-        return ServerSource(pointer[0], experiment or pointer[1]), folder
+        return ServerSource(pointer.uri, experiment or pointer.experiment), folder
     return LocalSource(folder / DATABASE, experiment), folder
 
 
-def read_pointer(folder: Path) -> tuple[str, str] | None:
-    """The tracking URI and the experiment's name, for a study that is stored on a server."""
+def read_pointer(folder: Path) -> Pointer | None:
     if not (folder / POINTER).is_file():
         return None
     try:
         pointer = json.loads((folder / POINTER).read_text(encoding="utf-8"))
-        return str(pointer["uri"]), str(pointer["experiment"])
+        return Pointer(str(pointer["uri"]).rstrip("/"), str(pointer["experiment"]), pointer.get("id"))
     except (ValueError, KeyError, TypeError) as error:
         raise StoreError(f'{folder / POINTER} must be JSON with "uri" and "experiment".') from error
 

@@ -31,7 +31,8 @@ def run_conformal(
 
 
 def conduct_conformal(config: Config, frame: pd.DataFrame | None = None) -> Study:
-    study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
+    tracking = config.tracking
+    study = existing_study(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
     if study and study.declaration and study.declaration.imported:
         raise ConfigError(f"{config.study} holds imported runs. Choose another study folder to train in.")
     plan = ConformalPlan.of(config, Cohort.read(config, config.conformal.user, frame))

@@ -41,7 +41,7 @@ def score_stages(plan: Plan, declaration: Declaration, writer: Writer, dispatche
         for lacking, runs in by_lack.items():
             cut = partial(dict, {key: parts[key] for key in lacking})
             work += [
-                StoredModels(writer, configuration, len(stage.trained), cut, True, some)
+                StoredModels(writer, candidate.snapshot, configuration, len(stage.trained), cut, True, some)
                 for some in in_jobs(runs)
             ]
     dispatcher.run("sets", work)

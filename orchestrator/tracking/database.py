@@ -35,6 +35,11 @@ _LATEST = (
     "timestamp = excluded.timestamp, value = excluded.value, is_nan = excluded.is_nan "
     "WHERE excluded.step >= step"
 )
+# A run that was tidied away in the UI while the driver had it in hand is restored.
+_STATUS = (
+    "UPDATE runs SET status = ?, end_time = ?, lifecycle_stage = 'active', deleted_time = NULL "
+    "WHERE run_uuid = ?"
+)
 _KILL = (
     "UPDATE runs SET status = 'KILLED', end_time = ? WHERE status = 'RUNNING' AND experiment_id = ? "
     "AND EXISTS (SELECT 1 FROM tags WHERE tags.run_uuid = runs.run_uuid AND key = ?)"
@@ -83,8 +88,7 @@ class Database:
             connection.executemany(f"REPLACE INTO {table} (run_uuid, key, value) VALUES (?, ?, ?)", rows)
         if change.status is not None:
             ended = None if change.status == "RUNNING" else change.time
-            update = "UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?"
-            connection.execute(update, [change.status, ended, run])
+            connection.execute(_STATUS, [change.status, ended, run])
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Applies changes on a tracking server, such that one whose answer was lost can be sent again."""
 
-import errno
 import tempfile
 from itertools import islice
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...analysis.store import format as fmt
 from ...analysis.store.server import paged
 from .change import Change, write_files
+from .patience import is_passing
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -32,9 +32,21 @@ class Delivery:
         self.doubted: set[str] = set()  # tickets whose creation may have arrived unanswered
 
     def send(self, change: Change) -> None:
+        """A run that was tidied away in the UI while the driver had it in hand is restored."""
+        from mlflow.exceptions import MlflowException
+
         run_id = self._resolve(change)
         if run_id is None:
-            return  # somebody deleted the run
+            return  # somebody deleted the run before this driver started
+        try:
+            self._write(run_id, change)
+        except MlflowException as error:
+            if is_passing(error) or self.client.get_run(run_id).info.lifecycle_stage == "active":
+                raise
+            self.client.restore_run(run_id)
+            self._write(run_id, change)
+
+    def _write(self, run_id: str, change: Change) -> None:
         self._upload(run_id, dict(change.files))
         self._log(run_id, change)
         if change.status == "RUNNING" and change.name is None:
@@ -99,18 +111,3 @@ class Delivery:
             if not (some or named or tagged):
                 return
             self.client.log_batch(run_id, some, named, tagged, synchronous=True)
-
-
-def is_passing(error: BaseException) -> bool:
-    """Whether the server is away or overloaded, as opposed to refusing the request."""
-    from mlflow.exceptions import MlflowException
-
-    if isinstance(error, MlflowException):
-        status = error.get_http_status_code()
-    elif isinstance(error, OSError):
-        status = getattr(getattr(error, "response", None), "status_code", 500)
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return False
-    else:
-        return error.__cause__ is not None and is_passing(error.__cause__)
-    return status >= 500 or status in (408, 429)

@@ -1,6 +1,7 @@
 """Writes to a tracking server. Each change goes to the study's folder first, and a thread sends them in
 order. So training goes on while the server is away, and what a dead driver left is sent by the next."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -14,50 +15,56 @@ from ...analysis.store.client import without_credentials
 from ...analysis.store.server import ServerSource
 from ...analysis.store.source import StoredRun
 from ..environment import environment
-from ..errors import RunsLost
 from ..progress import say
 from .change import Change, now, write_files
-from .delivery import Delivery, is_passing, is_ticket, ticket
+from .delivery import Delivery, is_ticket, ticket
 from .lease import BEAT_SECONDS, Lease
+from .patience import Patience
 
 T = TypeVar("T")
 
-OUTBOX = "outbox"
-_PARTING_SECONDS = 4.0  # for the last changes, once the driver has been told to stop
+# Once the driver has been told to stop: for the last changes, and then for leaving nothing RUNNING.
+_PARTING_SECONDS, _TIDYING_SECONDS = 2.5, 2.5
 
 
 class Outbox:
     def __init__(self, folder: Path, uri: str, experiment: str, patience: float) -> None:
-        self.folder, self.uri, self.patience = folder / OUTBOX, uri, patience
-        self._server = ServerSource(uri, experiment)
+        self.folder, self.uri, self.patiently = folder / fmt.OUTBOX, uri, Patience(folder, uri, patience)
+        self._server = self.patiently(lambda: ServerSource(uri, experiment))
         self.study = Study(_Delivered(self._server, self), folder)
         self._delivery = Delivery(self._server.client, self._server.experiment_id)
         self._lease = Lease(self._server.client, self._server.experiment_id, self._server.name)
         self.written = self._sent = self._started = 0  # the first two count the folder's files
-        self.closed = False
+        self._last_call = math.inf  # after it, no further change is sent
         self._failure: BaseException | None = None
         self._wake, self._closing = threading.Event(), False
         self._sender = threading.Thread(target=self._send_all, name="outbox", daemon=True)
 
+    @property
+    def closed(self) -> bool:
+        return self.patiently.over
+
     def open(self) -> None:
         with self._server.reaching():
-            self._lease.take()
+            self.patiently(self._lease.take)
         threading.Thread(target=self._beat, name="lease", daemon=True).start()
         self._take_up_leftovers()
         self._sender.start()
         self.drain()
         self.patiently(self._delivery.tidy)
 
-    def close(self, seconds: float | None) -> None:
-        """Waits so long for the sender; with None, until all is sent."""
+    def close(self, hurried: bool) -> None:
+        """Waits until all is sent, or if `hurried` for a few seconds."""
         self._closing = True
+        if hurried:
+            self._last_call = time.monotonic() + _PARTING_SECONDS
         self._wake.set()
         try:
             if self._sender.is_alive():
-                self._sender.join(seconds)
+                self._sender.join(_PARTING_SECONDS + _TIDYING_SECONDS if hurried else None)
         finally:
-            self.closed = True
-        if seconds is None:
+            self.patiently.over = True
+        if not hurried:
             self._check()
         elif self._sent < self.written:
             say(f"note: some results wait in {self.folder}. The same command sends them.")
@@ -81,28 +88,6 @@ class Outbox:
         while self._sent < self.written and not self.closed:
             self._check()
             time.sleep(0.01)
-
-    def patiently(self, request: Callable[[], T]) -> T:
-        began, pause = time.monotonic(), 0.25
-        while True:
-            try:
-                answer = request()
-            except Exception as error:
-                if self.closed or not is_passing(error):
-                    raise
-                if time.monotonic() - began > self.patience:
-                    raise RunsLost(
-                        f"The tracking server {self._server.place} has been away for over "
-                        f"{self.patience:g} s. Results wait in {self.folder}; the same command sends them."
-                    ) from None
-                if pause == 0.25:
-                    say(f"note: the tracking server is away. Results wait in {self.folder}.")
-                time.sleep(pause)
-                pause = min(2 * pause, BEAT_SECONDS)
-            else:
-                if pause > 0.25:
-                    say("note: the tracking server is back.")
-                return answer
 
     def _path(self, number: int) -> Path:
         return self.folder / f"{number:09d}.zip"
@@ -128,6 +113,8 @@ class Outbox:
     def _send_all(self) -> None:
         try:
             while not self.closed and not (self._closing and self._sent == self.written):
+                if time.monotonic() > self._last_call:
+                    break
                 self._wake.clear()
                 if self._sent < self.written:
                     self._send(self._path(self._sent))
@@ -165,7 +152,8 @@ class Outbox:
         if isinstance(error, MlflowException) or hasattr(error, "response"):
             raise StoreError(
                 f"The tracking server {self._server.place} refused a write: "
-                f"{without_credentials(str(error))[:300]} Results wait in {self.folder}."
+                f"{without_credentials(str(error))[:300]} Results wait in {self.folder}. If it always "
+                f"refuses this one, delete {self._path(self._sent).name}, and its run is trained again."
             ) from None
         if error is not None:
             raise error
@@ -204,6 +192,6 @@ def open_outbox(folder: Path, uri: str, experiment: str, patience: float) -> Ite
             outbox.open()
             yield outbox
         except BaseException:
-            outbox.close(_PARTING_SECONDS)
+            outbox.close(hurried=True)
             raise
-        outbox.close(None)
+        outbox.close(hurried=False)

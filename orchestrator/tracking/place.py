@@ -1,7 +1,7 @@
 """Makes a study's store, or takes up the one that is there."""
 
 import errno
-import json
+import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,35 +10,53 @@ from pathlib import Path
 from ...analysis import Study
 from ...analysis.store import format as fmt
 from ...analysis.store.client import mlflow_client
+from ...analysis.store.documents import to_json
 from ...analysis.store.server import reaching
-from ...analysis.store.source import read_pointer
+from ...analysis.store.source import Pointer, read_pointer
 from ..config.places import TrackingSpec
 from ..errors import ConfigError, RunsLost
 from .change import write_files
 from .database import EXPERIMENT_TAGS, database_uri, open_database
 from .lock import locked
 from .outbox import open_outbox
+from .patience import Patience
 from .writer import Writer
 
 __all__ = ["database_uri", "existing_study", "writing"]
 
 
-def existing_study(folder: Path, uri: str | None = None, experiment: str | None = None) -> Study | None:
-    """The study that `writing` would add to; None if it would make a new one. It changes nothing."""
+def existing_study(
+    folder: Path, uri: str | None = None, experiment: str | None = None, wait_seconds: float = 0
+) -> Study | None:
+    """The study that `writing` would add to; None if it would make a new one. It changes nothing.
+
+    It waits only for a server that the folder has reached before: a new address may be mistyped.
+    """
     if folder.exists() and not folder.is_dir():
         raise ConfigError(f"study is {folder}, which is a file. A study is a folder.")
     pointer, local = read_pointer(folder), (folder / fmt.DATABASE).exists()
-    if uri is not None and (local or (pointer and pointer != (uri, experiment or pointer[1]))):
-        kept = f'at {pointer[0]}, as "{pointer[1]}"' if pointer else f"in its own {fmt.DATABASE}"
+    elsewhere = pointer and (
+        pointer.uri != (uri or "").rstrip("/") or experiment not in (None, pointer.experiment)
+    )
+    if uri is not None and (local or elsewhere):
+        kept = f'at {pointer.uri}, as "{pointer.experiment}"' if pointer else f"in its own {fmt.DATABASE}"
         raise ConfigError(
             f"tracking.uri is {uri}, but {folder} is stored {kept}. Choose another study folder."
         )
+    if pointer and wait_seconds:
+        return Patience(folder, pointer.uri, wait_seconds)(lambda: Study.open(folder))
     if pointer or local:
         return Study.open(folder)
     name = experiment or folder.absolute().name
-    if uri is not None and _on_server(uri, name):
-        return Study(Study.open(uri, name).source, folder)
-    return None
+    if uri is None or not _on_server(uri, name):
+        return None
+    study = Study(Study.open(uri, name).source, folder)
+    if experiment is None and study.snapshot().stored:
+        raise ConfigError(
+            f'{uri} has a study "{name}" already, which was not made from {folder} and may be someone '
+            "else's. Set tracking.experiment: to that name to go on with it, or to a new one."
+        )
+    return study
 
 
 @contextmanager
@@ -50,17 +68,19 @@ def writing(
 ) -> Iterator[Writer]:
     """Holds the study's lock. Runs that are still open at either end are marked as KILLED."""
     folder = folder.absolute()
-    existing_study(folder, uri, experiment)
+    existing_study(folder, uri, experiment, wait_seconds)
     with _stopping_clearly(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder):
             name = experiment or folder.name
             if uri is not None and not read_pointer(folder):
                 _point_at(folder, uri, name)
-            pointer = read_pointer(folder)
-            opening = open_outbox(folder, *pointer, wait_seconds) if pointer else open_database(folder, name)
+            if pointer := read_pointer(folder):
+                opening = open_outbox(folder, pointer.uri, pointer.experiment, wait_seconds)
+            else:
+                opening = open_database(folder, name)
             with opening as store:
-                yield Writer(store)
+                yield Writer(store, pointer.id if pointer else None)
 
 
 @contextmanager
@@ -82,7 +102,7 @@ def _point_at(folder: Path, uri: str, name: str) -> None:
     if not _on_server(uri, name):
         with reaching(uri, "makes no experiment for us"):
             mlflow_client(uri).create_experiment(name, tags=EXPERIMENT_TAGS)
-    write_files(folder, {fmt.POINTER: json.dumps({"uri": uri, "experiment": name}).encode()})
+    write_files(folder, {fmt.POINTER: to_json(Pointer(uri, name, secrets.token_hex(8)))})
 
 
 def _on_server(uri: str, name: str) -> bool:

@@ -24,8 +24,9 @@ _LONGEST_TAG = 8000
 
 
 class Writer:
-    def __init__(self, store: Store) -> None:
-        self.store, self.study = store, store.study
+    def __init__(self, store: Store, folder_id: str | None = None) -> None:
+        """`folder_id` marks its documents, where several folders can write to the store."""
+        self.store, self.study, self.folder_id = store, store.study, folder_id
         stored = [run for run in self.study.snapshot().stored if fmt.KIND in run.tags]
         # An unfinished run is taken up again under its own id, so that each run key stands once.
         self._unfinished = {
@@ -44,11 +45,14 @@ class Writer:
     def add_document(self, kind: str, document: Any, name: str, description: str = "") -> int:
         """Stores a declaration or its like as the next of its kind, unless it equals the latest. Gives its
         number."""
-        known = self.study.snapshot().documents(kind, type(document))
-        if known and to_json(known[max(known)]) == to_json(document):
+        snapshot = self.study.snapshot()
+        known = snapshot.documents(kind, type(document))
+        own = known and snapshot.document_runs(kind)[-1].tags.get(fmt.FOLDER) == self.folder_id
+        if own and to_json(known[max(known)]) == to_json(document):
             return max(known)
         number = max(known, default=0) + 1
         tags = {fmt.KIND: kind, fmt.NUMBER: str(number), "mlflow.note.content": description[:_LONGEST_TAG]}
+        tags |= {fmt.FOLDER: self.folder_id} if self.folder_id else {}
         run, files = self.store.new_run(kind), {fmt.DOCUMENT: to_json(document)}
         created = Change(run, now(), f"{kind} {number}", f"{name} {number}")
         self.store.apply(replace(created, files=files, tags=tags, status="FINISHED"))

@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import json
 import os
 import shutil
 import subprocess
@@ -20,8 +21,8 @@ from drivers import Process, Rig, free_port, needs, until
 from trueshift.analysis import StoreError, Study
 from trueshift.orchestrator import ConfigError, RunsLost
 from trueshift.orchestrator.reporting import publish_report
-from trueshift.orchestrator.tracking import lease
-from trueshift.orchestrator.tracking.place import writing
+from trueshift.orchestrator.tracking import lease, outbox, patience
+from trueshift.orchestrator.tracking.place import existing_study, writing
 
 pytestmark = pytest.mark.slow
 
@@ -197,6 +198,78 @@ def test_a_driver_that_was_replaced_while_cut_off_writes_no_more(server, tmp_pat
         server.away = False
         stores.add_run(writer, stores.scoring(0.9))
     assert statuses(tmp_path) == []
+
+
+def test_a_folder_of_the_same_name_does_not_join_unasked(server, tmp_path, cli):
+    with writing(tmp_path / "a" / "namesake", server.uri) as writer:
+        stores.declare(writer, stores.declaration())
+    with (
+        pytest.raises(ConfigError, match=r"tracking\.experiment"),
+        writing(tmp_path / "b" / "namesake", server.uri),
+    ):
+        pass
+    assert not (tmp_path / "b").exists()
+    assert "no address" in cli("rescore", f"{server.uri}", tmp_path)[2]
+    assert existing_study(tmp_path / "a" / "namesake", f"{server.uri}/") is not None
+
+
+def test_a_folder_is_not_given_the_verdict_or_the_model_of_another(server, tmp_path, cli):
+    def declare(folder, candidate):
+        with writing(tmp_path / folder, server.uri, "shared") as writer:
+            stores.declare(writer, stores.declaration(candidate=candidate))
+
+    declare("a", "ours")
+    declare("b", "theirs")
+    for command, *more in (["verdict"], ["report"], ["export", tmp_path / "out"], ["rescore", tmp_path]):
+        code, _, message = cli(command, tmp_path / "a", *more)
+        assert code == 2 and "was not made from" in message
+    assert Study.open(tmp_path / "b").verdict().candidate == "theirs"
+    declare("a", "theirs")  # the very same document, now its own
+    assert Study.open(tmp_path / "a").verdict().candidate == "theirs"
+    (tmp_path / "b" / "tracking.json").write_text(json.dumps({"uri": server.uri, "experiment": "shared"}))
+    assert Study.open(tmp_path / "b").verdict().candidate == "theirs"
+
+
+@pytest.mark.parametrize("served", [True, False])
+def test_a_killed_run_that_is_tidied_away_meanwhile_keeps_its_result(server, tmp_path, served):
+    place = (tmp_path, server.uri, "revived") if served else (tmp_path,)
+    with writing(*place) as writer:
+        writer.start(stores.record())
+    with writing(*place) as writer:
+        writer.client.delete_run(writer.study.snapshot().stored[0].run_id)
+        stores.add_run(writer, stores.scoring(0.9))
+    assert statuses(tmp_path) == ["FINISHED"]
+
+
+def test_a_known_server_is_waited_for_at_the_start(server, tmp_path, monkeypatch):
+    with writing(tmp_path, server.uri, "late"):
+        pass
+    server.away = True
+    with pytest.raises(RunsLost, match=r"away or failing.*Connection"), writing(tmp_path, wait_seconds=0.1):
+        pass
+    monkeypatch.setattr(patience, "say", lambda _: setattr(server, "away", False))
+    with writing(tmp_path) as writer:
+        stores.add_run(writer, stores.scoring(0.9))
+    assert statuses(tmp_path) == ["FINISHED"]
+
+
+def test_an_interrupt_with_a_backlog_leaves_nothing_running_and_is_told(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "_PARTING_SECONDS", 0)
+    monkeypatch.setattr(outbox, "_TIDYING_SECONDS", 120)
+    with pytest.raises(KeyboardInterrupt), writing(tmp_path, server.uri, "backlog") as writer:
+        stores.declare(writer, stores.declaration())
+        writer.start(stores.record())
+        writer.study.snapshot()
+        server.away = True
+        for index in range(30):
+            writer.finish(stores.record(repeat=index), {}, {"heldout": stores.scoring(0.9)}, {}, wait=False)
+        server.away = False
+        raise KeyboardInterrupt
+    assert "RUNNING" not in statuses(tmp_path)
+    assert any("writes wait" in note for note in Study.open(tmp_path).verdict().notes)
+    with writing(tmp_path):
+        verdict = Study.open(tmp_path).verdict()
+    assert verdict.stages[0].n == 30 and not any("writes wait" in note for note in verdict.notes)
 
 
 def test_a_wrong_password_is_named_as_such_and_not_shown(server, tmp_path, monkeypatch):

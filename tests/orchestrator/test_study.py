@@ -206,6 +206,22 @@ def test_the_exported_model_reproduces_its_stored_predictions(finished, cli, tmp
     assert cli("export", finished / "study", tmp_path / "model")[0] == 2
 
 
+def test_weights_that_were_not_judged_are_not_used(moved, cli):
+    folder, _ = moved
+    run_id = json.loads(cli("export", folder / "study", folder / "model", "--json")[1])["run_id"]
+    stored = folder / "study/artifacts" / run_id / "artifacts/weights.safetensors"
+    for path in (stored, *(folder / "model").rglob("weights.safetensors")):
+        data = path.read_bytes()
+        path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+    code, _, message = cli("predict", folder / "model", folder / "walks.parquet")
+    assert code == 2 and "not those that its verdict is about" in message
+    code, _, message = cli("export", folder / "study", folder / "again")
+    assert code == 2 and "damaged or replaced" in message and not (folder / "again").exists()
+    stored.unlink()
+    code, out, _ = cli("verify", folder / "study")
+    assert code == 1 and f"weights of run {run_id} are missing" in out
+
+
 def test_the_exported_model_minds_the_rate_and_the_units(finished, cli, tmp_path):
     assert cli("export", finished / "study", tmp_path / "model")[0] == 0
     assert "recordings had 10 Hz" in (tmp_path / "model/MODEL_CARD.md").read_text(encoding="utf-8")

@@ -101,7 +101,8 @@ def _stretches(values: FloatArray) -> np.ndarray:
     """Hashes of stretches that vary throughout and occur once, unlike a resting or a periodic signal."""
     if len(values) < _STRETCH:
         return np.zeros(0, dtype=np.uint64)
-    weights = np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64) * 2 + 1
+    # These hashes are stored, and NumPy's generators may change from one version to the next.
+    weights = np.frombuffer(hashlib.shake_128(b"stretches").digest(8 * values.shape[1]), "<u8") | np.uint64(1)
     hashes = np.ascontiguousarray(values + np.float32(0)).view(np.uint32) @ weights
     changes = np.concatenate([[0], np.cumsum(hashes[1:] != hashes[:-1])])
     lively = changes[_STRETCH - 1 :] - changes[: 1 - _STRETCH] > _STRETCH // 2
