@@ -1,9 +1,7 @@
 """A user's own class or function, carried as source text so that any worker can load it."""
 
-import ast
 import hashlib
 import importlib
-import importlib.metadata
 import json
 import linecache
 import sys
@@ -11,15 +9,15 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import reduce
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
-from importlib.util import decode_source, find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from .errors import InputError, UserCodeError
+from .sources import beside, elsewhere, installed_version, roots
 
 _loaded: dict[tuple[str, str], Any] = {}
 _PRODUCT = str(Path(__file__).parent)
@@ -32,20 +30,18 @@ class UserCode:
 
     target: str
     sources: Mapping[str, str] = field(default_factory=dict)
-    installed: str = ""  # for a target in an installed package: its version, else its file's hash
+    digest: str = ""  # a hash of all its code, then each package under development that is part of it
 
     @classmethod
-    def find(cls, target: str, folder: Path) -> "UserCode":
-        sources: dict[str, str] = {}
-        _collect(target, folder, sources)
+    def find(cls, target: str, folder: Path, like: str | None = None) -> "UserCode":
+        """`like` is a stored digest. The packages that it names are hashed, wherever they now are."""
         if "." not in target:
             raise InputError(f'_target_ is "{target}", but must be file.Name, such as my_models.Net.')
-        return cls(target, sources) if sources else cls(target, installed=_installed(target, folder))
-
-    @cached_property
-    def digest(self) -> str:
-        text = json.dumps([self.sources, self.installed], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        sources, packages = beside(target, folder), None if like is None else like.split("+")[1:]
+        others = elsewhere(target, sources, packages)
+        version = "" if target.split(".")[0] in roots(sources | others) else installed_version(target, folder)
+        digest = hashlib.sha256(json.dumps([sources | others, version], sort_keys=True).encode()).hexdigest()
+        return cls(target, sources, "+".join([digest[:16], *(packages or sorted(roots(others)))]))
 
     def load(self) -> Any:
         key = (self.target, self.digest)
@@ -57,7 +53,7 @@ class UserCode:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Makes this version of the user's files importable, and shows a failure as their traceback."""
-        finder = _finders.setdefault(self.digest, _SourceFinder(self.sources))
+        finder = _finders.setdefault((self.digest, *self.sources), _SourceFinder(self.sources))
         try:
             with finder.active():
                 yield
@@ -81,7 +77,7 @@ class _SourceFinder(MetaPathFinder, Loader):
     def __init__(self, sources: Mapping[str, str]) -> None:
         self.sources = sources
         self.modules: dict[str, ModuleType] = {}
-        self.roots = {name.split("/")[0].removesuffix(".py") for name in sources}
+        self.roots = roots(sources)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -117,51 +113,7 @@ class _SourceFinder(MetaPathFinder, Loader):
         exec(compile(text, name, "exec"), module.__dict__)
 
 
-_finders: dict[str, _SourceFinder] = {}
-
-
-def _collect(dotted: str, folder: Path, sources: dict[str, str]) -> None:
-    """Adds the files under `folder` that importing `dotted` would run, and all that they import."""
-    parts = dotted.split(".")
-    for depth in range(1, len(parts) + 1):
-        stem = "/".join(parts[:depth])
-        for name in (f"{stem}/__init__.py", f"{stem}.py"):
-            if name not in sources and (folder / name).is_file():
-                sources[name] = decode_source((folder / name).read_bytes())
-                for imported in _imports(name, sources[name]):
-                    _collect(imported, folder, sources)
-
-
-def _imports(name: str, text: str) -> Iterator[str]:
-    try:
-        tree = ast.parse(text, name)
-    except SyntaxError as error:
-        raise UserCodeError("".join(traceback.format_exception_only(error)).strip()) from error
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            package = name.split("/")[: -node.level] if node.level else []
-            yield from (".".join(filter(None, [*package, node.module, alias.name])) for alias in node.names)
-
-
-def _installed(target: str, folder: Path) -> str:
-    root = target.split(".")[0]
-    spec = find_spec(root) if root else None
-    if spec is None:
-        raise InputError(
-            f'_target_ is "{target}", but there is no {root}.py in {folder}, and no installed package {root}.'
-        )
-    if "site-packages" in str(spec.origin):
-        names = importlib.metadata.packages_distributions().get(root)
-        if names:
-            return importlib.metadata.version(names[0])
-    # A package under development changes without a new version.
-    folders = spec.submodule_search_locations
-    files = (
-        [f for d in folders for f in sorted(Path(d).rglob("*.py"))] if folders else [Path(str(spec.origin))]
-    )
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files if file.is_file())).hexdigest()
+_finders: dict[tuple[str, ...], _SourceFinder] = {}
 
 
 def _locate(target: str) -> Any:

@@ -1,5 +1,7 @@
 """From config values, or from a run's record, to the configuration that a trainer takes."""
 
+import inspect
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,7 +44,7 @@ class OwnCode:
         versions, errors = [], []
         for folder in self.folders:
             try:
-                versions.append(UserCode.find(target, folder))
+                versions.append(UserCode.find(target, folder, digest))
             except InputError as error:
                 errors.append(error)
         versions.sort(key=lambda code: not code.sources)  # a file beside the config wins over a package
@@ -80,13 +82,15 @@ def _own(keys: Mapping[str, Any], code: OwnCode) -> tuple[str, dict[str, Any], U
 
 def _model(keys: Mapping[str, Any], code: OwnCode) -> ModelSpec:
     name = keys.get("name", "")
-    if keys.get("_target_") and name not in FAMILIES:
+    if "_source_" in keys or (keys.get("_target_") and name not in FAMILIES):
         return ModelSpec(*_own(keys, code))
     return ModelSpec(name, {key: keys[key] for key in FAMILIES.get(name, ()) if key in keys})
 
 
 def _features(keys: Mapping[str, Any], code: OwnCode) -> FeatureSpec:
     name, sets = keys.get("name"), keys.get("sets", {})
+    if "_source_" in keys:  # a record of the user's own function, whatever that is called
+        return _own_features(keys, code)
     if name in sets or ("channels" in keys and not keys.get("_target_")):
         return FeatureSpec(str(name), {"channels": list(sets.get(name) or keys.get("channels", ()))})
     if name in GEOMAGNETIC:
@@ -98,9 +102,16 @@ def _features(keys: Mapping[str, Any], code: OwnCode) -> FeatureSpec:
         raise ConfigError(
             f'features.name is "{name}", but must be one of {known}, or have a features._target_.'
         )
+    return _own_features(keys, code)
+
+
+def _own_features(keys: Mapping[str, Any], code: OwnCode) -> FeatureSpec:
+    """Keys that the built-in sets have too, such as `angles`, go to a function that names them."""
     name, arguments, source = _own(keys, code)
     if not source.sources:  # else a stranger's study could name any installed function, with its arguments
         raise ConfigError(f"features._target_ is {source.target}, but must be in a file beside the config.")
-    return FeatureSpec(
-        name, {key: value for key, value in arguments.items() if f"features.{key}" not in KEYS}, source
-    )
+    shared = {key: arguments.pop(key) for key in list(arguments) if f"features.{key}" in KEYS}
+    for key, value in shared.items():
+        if value and key in inspect.signature(source.load()).parameters:
+            arguments[key] = json.loads(json.dumps(value))  # lists, as a record gives them back
+    return FeatureSpec(name, arguments, source)

@@ -11,6 +11,7 @@ from tables import small, task_of
 
 from trueshift.analysis import Study
 from trueshift.orchestrator.config.composing import compose
+from trueshift.orchestrator.config.training import make_configuration
 from trueshift.trainers.bundle import train_bundle
 from trueshift.trainers.classifier import load_classifier
 from trueshift.trainers.configuration import ModelSpec
@@ -123,3 +124,44 @@ def test_imported_files_are_part_of_the_source(tmp_path):
         and first.code.digest != second.code.digest
     )
     assert first.code.load() is not second.code.load()
+
+
+@pytest.mark.parametrize(
+    "line", ["from mylab.parts import K", "import importlib; importlib.import_module('mylab.parts')"]
+)
+def test_a_package_under_development_is_part_of_the_source(tmp_path, monkeypatch, line):
+    def digest(place, value, like=None):
+        (tmp_path / place / "mylab").mkdir(parents=True)
+        (tmp_path / place / "mylab/parts.py").write_text("from helpers_of_mylab import K")
+        (tmp_path / place / "helpers_of_mylab.py").write_text(f"K = {value}")
+        with monkeypatch.context() as patch:
+            patch.syspath_prepend(tmp_path / place)
+            return [UserCode.find(target, tmp_path, like).digest for target in ("own.f", "mylab.parts.K")]
+
+    (tmp_path / "own.py").write_text(f"import json, numpy\n{line}")
+    first, edited = digest("first", 1), digest("edited", 2)
+    assert first[0] != edited[0] and first[1] != edited[1] and first[0].endswith("+helpers_of_mylab+mylab")
+    assert digest("site-packages", 1, like=first[0]) == first  # where the model is shipped, it is installed
+
+
+@pytest.mark.parametrize(
+    "setting", ["features._target_=clash.raw", "features._target_=clash.world", "model._target_=clash.cnn"]
+)
+def test_own_code_with_the_name_of_a_built_in_is_restored_as_itself(tmp_path, monkeypatch, setting):
+    (tmp_path / "clash.py").write_text("from torch.nn import Linear as cnn\nraw = world = lambda rows: rows")
+    monkeypatch.chdir(tmp_path)
+    config = compose(None, [setting])
+    trained = config.configuration()
+    assert make_configuration(trained.hyperparameters(), config.code) == trained
+    assert trained.features.code or trained.model.code
+    task_of(walks(), trained)
+
+
+def test_a_feature_function_gets_the_built_in_keys_that_it_names(tmp_path, monkeypatch):
+    (tmp_path / "turning.py").write_text("def turned(rows, angles='radians', gravity=()): return rows")
+    monkeypatch.chdir(tmp_path)
+    given = ["angles=degrees", "gravity=[x,y,z]", "rotation=ZXY", "_target_=turning.turned"]
+    config = compose(None, [f"features.{one}" for one in given])
+    trained = config.configuration()
+    assert trained.features.params == {"angles": "degrees", "gravity": ["x", "y", "z"]}
+    assert make_configuration(trained.hyperparameters(), config.code) == trained

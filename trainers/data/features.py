@@ -18,7 +18,8 @@ from .sequences import Sequences, cut_sequences
 def prepare(samples: Samples, configuration: Configuration) -> Sequences:
     """The sequences of this configuration, holding its features."""
     features = configuration.features
-    periods = angle_periods(features.params, samples.channels) if features.name in GEOMAGNETIC else ()
+    has_angles = features.code is None and features.name in GEOMAGNETIC
+    periods = angle_periods(features.params, samples.channels) if has_angles else ()
     sequences = cut_sequences(samples, configuration.rules, configuration.window.length > 1, periods)
     return with_features(sequences, features)
 

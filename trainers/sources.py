@@ -1,0 +1,92 @@
+"""Finds the files that a user's own code is made of, by following its imports."""
+
+import ast
+import importlib.metadata
+import sys
+import traceback
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from importlib.util import decode_source, find_spec
+from pathlib import Path
+
+from .errors import InputError, UserCodeError
+
+Texts = dict[str, str]  # by file name, as an import would spell it: `package/module.py`
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+def beside(target: str, folder: Path) -> Texts:
+    """The files under `folder` that importing `target` would run, and all there that they import."""
+    return _follow([target], lambda name: folder / name)
+
+
+def elsewhere(target: str, sources: Texts, packages: Collection[str] | None) -> Texts:
+    """What they import from these `packages`. Without any named, from those under development: they are on
+    the import path but not installed, and so change without a new version."""
+    own = roots(sources)
+
+    def locate(name: str) -> Path | None:
+        root, _, rest = name.partition("/")
+        root = root.removesuffix(".py")
+        spec = None if root in (*own, "trueshift", *sys.stdlib_module_names) else _spec(root)
+        if spec is None or not (_in_development(spec) if packages is None else root in packages):
+            return None
+        if not rest:
+            return Path(spec.origin) if spec.origin and spec.origin.endswith(name) else None
+        inside = (Path(folder, rest) for folder in spec.submodule_search_locations or ())
+        return next((path for path in inside if path.is_file()), None)
+
+    return _follow([target, *(one for item in sources.items() for one in _imports(*item))], locate)
+
+
+def roots(texts: Iterable[str]) -> set[str]:
+    return {name.split("/")[0].removesuffix(".py") for name in texts}
+
+
+def installed_version(target: str, folder: Path) -> str:
+    root = target.split(".")[0]
+    if _spec(root) is None:
+        raise InputError(
+            f'_target_ is "{target}", but there is no {root}.py in {folder}, and no installed package {root}.'
+        )
+    names = importlib.metadata.packages_distributions().get(root)
+    return importlib.metadata.version(names[0]) if names else ""
+
+
+def _spec(root: str) -> ModuleSpec | None:
+    with suppress(ValueError):  # no name, or `__main__`
+        return find_spec(root)
+
+
+def _in_development(spec: ModuleSpec) -> bool:
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return not any(_INSTALLED & set(Path(place).parts) for place in places)
+
+
+def _follow(imported: Iterable[str], locate: Callable[[str], Path | None]) -> Texts:
+    texts, waiting = {}, list(imported)
+    while waiting:
+        parts = waiting.pop().split(".")
+        for stem in ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1)):
+            for name in (f"{stem}/__init__.py", f"{stem}.py"):
+                if name not in texts and (path := locate(name)) and path.is_file():
+                    texts[name] = decode_source(path.read_bytes())
+                    waiting += _imports(name, texts[name])
+    return texts
+
+
+def _imports(name: str, text: str) -> Iterator[str]:
+    try:
+        tree = ast.parse(text, name)
+    except SyntaxError as error:
+        raise UserCodeError("".join(traceback.format_exception_only(error)).strip()) from error
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            package = name.split("/")[: -node.level] if node.level else []
+            yield from (".".join(filter(None, [*package, node.module, alias.name])) for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
+            literal = (one.value for one in node.args[:1] if isinstance(one, ast.Constant))
+            yield from (one for one in literal if isinstance(one, str) and not one.startswith("."))
