@@ -1,11 +1,13 @@
 """CSV files in which users' text stays text when a spreadsheet opens them."""
 
+import re
 from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?")  # such as the label -1, which runs nothing
 
 
 def write_csv(frame: pd.DataFrame, path: str | Path | TextIO) -> None:
@@ -23,6 +25,8 @@ def write_csv(frame: pd.DataFrame, path: str | Path | TextIO) -> None:
 
 
 def _as_text(value: Any) -> Any:
+    if isinstance(value, str) and _NEGATIVE.fullmatch(value):
+        return value
     if isinstance(value, str) and (value.startswith(_FORMULA_STARTS) or value.lstrip().startswith("=")):
         return f"'{value}"
     return value

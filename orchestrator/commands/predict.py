@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "overrides", nargs="*", metavar="key=value", help="data.* keys, where these files differ"
     )
     parser.add_argument(
-        "-o", "--out", type=Path, metavar="FILE", help="a new CSV file (default: standard output)"
+        "-o", "--out", type=Path, metavar="FILE", help="a new CSV or Parquet file (default: standard output)"
     )
     add_code(parser)
     add_json_flag(parser)
@@ -32,6 +32,9 @@ def main(arguments: argparse.Namespace) -> int:
         raise ConfigError(f"{arguments.out} exists, and is not overwritten. Choose a new name.")
     if arguments.out is not None and not arguments.out.parent.is_dir():
         raise ConfigError(f"The folder {arguments.out.parent} does not exist. Create it, or choose another.")
+    suffix = "" if arguments.out is None else arguments.out.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".json", ".tsv"):
+        raise ConfigError(f"--out is {arguments.out}, but predictions are written as .csv or .parquet.")
     with redirect_stdout(sys.stderr):
         model = Model(arguments.model, arguments.code)
         answer = model.predict(arguments.data, overrides=arguments.overrides)
@@ -39,7 +42,9 @@ def main(arguments: argparse.Namespace) -> int:
         print(f"note: {note}", file=sys.stderr)
     for what, count in answer.attrs["counts"].items():
         print(f"note: {what}: {count:,}", file=sys.stderr)
-    if arguments.out is not None or not arguments.json:
+    if suffix == ".parquet":
+        answer.to_parquet(arguments.out)
+    elif arguments.out is not None or not arguments.json:
         spelt = (
             {"set": [json.dumps(names, ensure_ascii=False) for names in answer["set"]]}
             if "set" in answer

@@ -12,7 +12,7 @@ def written(frame, tmp_path):
         return list(csv.reader(file))
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-a", "@x", "\tx", "\rx", " =1"])
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-a", "-1+1", "@x", "\tx", "\rx", " =1"])
 @pytest.mark.parametrize("dtype", ["str", "object", "category"])
 def test_formulas_stay_text(text, dtype, tmp_path):
     frame = pd.DataFrame({text: pd.Series([text, "plain"], dtype=dtype)})
@@ -24,3 +24,7 @@ def test_numbers_and_ordinary_text_are_untouched(tmp_path):
     frame = pd.DataFrame({"n": [-1.5, None], "mixed": [-2, "José"], "lines": ["a\r=1", None]})
     assert written(frame, tmp_path)[1:] == [["-1.5", "-2", "a\r=1"], ["", "José", ""]]
     assert list(pd.read_csv(tmp_path / "t.csv").columns) == ["n", "mixed", "lines"]
+
+
+def test_a_label_that_is_a_negative_number_still_joins(tmp_path):
+    assert written(pd.DataFrame({"label": ["-1", "1"]}), tmp_path)[1:] == [["-1"], ["1"]]

@@ -200,6 +200,11 @@ def test_the_exported_model_reproduces_its_stored_predictions(finished, cli, tmp
     heldout.drop(columns="label").to_csv(tmp_path / "new.csv", index=False)
     assert cli("predict", tmp_path / "model", tmp_path / "new.csv", "-o", tmp_path / "out.csv")[0] == 0
     assert pd.read_csv(tmp_path / "out.csv")["predicted"].tolist() == expected
+    codes = [
+        cli("predict", tmp_path / "model", tmp_path / "new.csv", "-o", tmp_path / name)[0]
+        for name in ("p.parquet", "p.xlsx")
+    ]
+    assert codes == [0, 2] and pd.read_parquet(tmp_path / "p.parquet")["predicted"].tolist() == expected
     assert (
         mlflow.pyfunc.load_model(str(tmp_path / "model")).predict(heldout)["predicted"].tolist() == expected
     )
