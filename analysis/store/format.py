@@ -19,7 +19,7 @@ KIND = "trueshift.kind"
 TRAINING = "training"
 DECLARATION = "declaration"
 NUMBER = "trueshift.number"  # orders the documents of one kind
-FOLDER = "trueshift.folder"  # on a server: the id of the study's folder that wrote a document
+FOLDER = "trueshift.folder"  # on a server: the id of the study's folder that made a declaration
 
 DOCUMENT = "document.json"  # the content of a run that is no training, such as a declaration
 RECORD = "record.json"

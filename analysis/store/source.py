@@ -32,6 +32,7 @@ class Pointer:
     uri: str
     experiment: str
     id: str | None = None  # the folder's, with which it marks what it declares
+    place: str | None = None  # where the folder was when it got its id
 
 
 class Source(Protocol):
@@ -78,7 +79,12 @@ def read_pointer(folder: Path) -> Pointer | None:
         return None
     try:
         pointer = json.loads((folder / POINTER).read_text(encoding="utf-8"))
-        return Pointer(str(pointer["uri"]).rstrip("/"), str(pointer["experiment"]), pointer.get("id"))
+        return Pointer(
+            str(pointer["uri"]).rstrip("/"),
+            str(pointer["experiment"]),
+            pointer.get("id"),
+            pointer.get("place"),
+        )
     except (ValueError, KeyError, TypeError) as error:
         raise StoreError(f'{folder / POINTER} must be JSON with "uri" and "experiment".') from error
 

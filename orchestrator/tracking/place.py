@@ -2,9 +2,12 @@
 
 import errno
 import secrets
+import socket
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ...analysis import Study
@@ -80,7 +83,7 @@ def writing(
             else:
                 opening = open_database(folder, name)
             with opening as store:
-                yield Writer(store, pointer.id if pointer else None)
+                yield Writer(store, partial(_folder_id, folder))
 
 
 @contextmanager
@@ -103,6 +106,15 @@ def _point_at(folder: Path, uri: str, name: str) -> None:
         with reaching(uri, "makes no experiment for us"):
             mlflow_client(uri).create_experiment(name, tags=EXPERIMENT_TAGS)
     write_files(folder, {fmt.POINTER: to_json(Pointer(uri, name, secrets.token_hex(8)))})
+
+
+def _folder_id(folder: Path) -> str | None:
+    """A copy must not declare in the original's name, so a folder takes a new id in each new place."""
+    pointer, place = read_pointer(folder), f"{socket.gethostname()}:{folder.resolve()}"
+    if pointer and pointer.place != place:
+        pointer = replace(pointer, id=secrets.token_hex(8), place=place)
+        write_files(folder, {fmt.POINTER: to_json(pointer)})
+    return pointer.id if pointer else None
 
 
 def _on_server(uri: str, name: str) -> bool:

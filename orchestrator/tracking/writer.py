@@ -3,7 +3,7 @@ and leaves no half one that counts."""
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -24,8 +24,8 @@ _LONGEST_TAG = 8000
 
 
 class Writer:
-    def __init__(self, store: Store, folder_id: str | None = None) -> None:
-        """`folder_id` marks its documents, where several folders can write to the store."""
+    def __init__(self, store: Store, folder_id: Callable[[], str | None]) -> None:
+        """`folder_id` marks its declarations, where several folders can write to the store."""
         self.store, self.study, self.folder_id = store, store.study, folder_id
         stored = [run for run in self.study.snapshot().stored if fmt.KIND in run.tags]
         # An unfinished run is taken up again under its own id, so that each run key stands once.
@@ -47,12 +47,13 @@ class Writer:
         number."""
         snapshot = self.study.snapshot()
         known = snapshot.documents(kind, type(document))
-        own = known and snapshot.document_runs(kind)[-1].tags.get(fmt.FOLDER) == self.folder_id
+        folder = self.folder_id() if kind == fmt.DECLARATION else None
+        own = known and snapshot.document_runs(kind)[-1].tags.get(fmt.FOLDER) == folder
         if own and to_json(known[max(known)]) == to_json(document):
             return max(known)
         number = max(known, default=0) + 1
         tags = {fmt.KIND: kind, fmt.NUMBER: str(number), "mlflow.note.content": description[:_LONGEST_TAG]}
-        tags |= {fmt.FOLDER: self.folder_id} if self.folder_id else {}
+        tags |= {fmt.FOLDER: folder} if folder else {}
         run, files = self.store.new_run(kind), {fmt.DOCUMENT: to_json(document)}
         created = Change(run, now(), f"{kind} {number}", f"{name} {number}")
         self.store.apply(replace(created, files=files, tags=tags, status="FINISHED"))

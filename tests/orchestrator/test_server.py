@@ -226,6 +226,10 @@ def test_a_folder_is_not_given_the_verdict_or_the_model_of_another(server, tmp_p
     assert Study.open(tmp_path / "b").verdict().candidate == "theirs"
     declare("a", "theirs")  # the very same document, now its own
     assert Study.open(tmp_path / "a").verdict().candidate == "theirs"
+    shutil.copytree(tmp_path / "a", tmp_path / "copy")
+    assert Study.open(tmp_path / "copy").verdict().candidate == "theirs"
+    declare("copy", "theirs")
+    assert "was not made from" in cli("verdict", tmp_path / "a")[2]
     (tmp_path / "b" / "tracking.json").write_text(json.dumps({"uri": server.uri, "experiment": "shared"}))
     assert Study.open(tmp_path / "b").verdict().candidate == "theirs"
 
