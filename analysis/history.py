@@ -74,7 +74,7 @@ def of_campaigns(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
         if name in now:
             yield f"The later campaign {name} was judged before with other data or labels: {worst}."
         else:
-            yield f"The later campaign {name} judged only models of other training data: {worst}."
+            yield f"The later campaign {name} is trained on now. The models that it judged before: {worst}."
 
 
 def of_dropped_stages(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:

@@ -28,18 +28,20 @@ def with_campaigns(
     later: Mapping[str, Samples],
     history: Sequence[Declaration],
 ) -> Declaration:
-    """Campaigns of earlier declarations stay while the training data do: a study does not pass again
-    because a campaign that it failed is no longer named, or because its split was changed."""
+    """Campaigns of earlier declarations stay until they are trained on: a study does not pass again
+    because a campaign that it failed is no longer named, or because its split or its data were changed."""
     if reserved := [name for name in later if name in (fmt.HELDOUT, fmt.SELECTION, fmt.DEVELOPMENT)]:
         raise ConfigError(
             f'A campaign cannot be called "{reserved[0]}", which names another data set. Rename it.'
         )
     stages = {stage.split: stage for stage in declaration.stages}
-    earlier = [old for before in history if before.data == declaration.data for old in before.campaigns]
+    trained = declaration.training_campaigns
+    earlier = [old for before in history for old in before.campaigns if old.campaign not in trained]
+    same = [old for before in history if before.data == declaration.data for old in before.campaigns]
     latest = {old.campaign: old.key for old in earlier}
     current = [old for old in earlier if old.key == latest[old.campaign]]
     found = {(name, split): _awaited(name, current, stages[split]) for name in latest for split in stages}
-    found |= {(old.campaign, old.split): old for old in current if old.split in stages}
+    found |= {(old.campaign, old.split): old for old in same if old in current and old.split in stages}
     for name, samples in later.items():
         unlike = _departures(name, samples, declaration)
         found |= {(name, one.split): _declared(name, samples, one, unlike) for one in declaration.stages}
@@ -57,7 +59,7 @@ def scored_recordings(samples: Samples, stage: DeclaredStage) -> tuple[BoolArray
 
 
 def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredStage) -> DeclaredCampaign:
-    """A campaign that is not at hand, under a new split. It has no scorings until it is declared anew."""
+    """A campaign that is not at hand, under a new split or data. It has no scorings until declared anew."""
     own = [old for old in earlier if old.campaign == name]
     inventory = {label for old in own for label in (*old.present, *old.unknown)}
     return DeclaredCampaign(
@@ -67,6 +69,7 @@ def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredStag
         key=own[0].key,
         fingerprint=own[0].fingerprint,
         present=tuple(label for label in stage.trained if label in inventory),
+        notes=(f"If campaign {name} has nothing to do with today's data, begin a new study folder.",),
     )
 
 

@@ -16,8 +16,8 @@ def declare(tmp_path):
     """Declares once more, with these later recordings at hand. Gives the campaigns that have a rule."""
     history = []
 
-    def declare(later, *settings):
-        config = compose(None, tiny(tmp_path, pd.concat([walks(campaign="1"), later]), *settings))
+    def declare(later, *settings, seed=0):
+        config = compose(None, tiny(tmp_path, pd.concat([walks(campaign="1", seed=seed), later]), *settings))
         material = Material.of(config, load_table(config))
         declared = study_declaration(config, material, history)
         history.append(with_campaigns(declared, config.protocol, material.later, history))
@@ -42,3 +42,11 @@ def test_going_back_to_an_old_split_revives_no_replaced_recordings(declare):
     declare(walks(seed=1, campaign="2"))
     replaced = declare(walks(seed=2, campaign="2"), "protocol.seed=1")
     assert {one.key for one in declare(None)} == {replaced[0].key}
+
+
+def test_other_training_data_excuse_no_campaign_until_it_is_trained_on(declare):
+    later = walks(seed=1, campaign="2")
+    before = declare(later)
+    assert [one.key for one in declare(None, seed=5)] == [one.key for one in before] != []
+    both = pd.concat([later, walks(seed=2, campaign="3")])
+    assert {one.campaign for one in declare(both, "protocol.holdout.campaign=[3]")} == {"3"}
