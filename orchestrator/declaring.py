@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ..analysis.store import format as fmt
 from ..analysis.store.declaration import Declaration, DeclaredStage
 from ..trainers.data.campaigns import CAMPAIGN
 from ..trainers.data.couplings import stage_notes
+from ..trainers.data.doubts import stage_doubts
 from ..trainers.data.stages import Stage, groups_in
 from .config.config import Config
 from .config.sections import ProtocolSpec
@@ -34,13 +36,13 @@ def study_declaration(config: Config, material: Material, history: Sequence[Decl
         recording_hashes=material.recording_hashes,
         stretches=material.stretches,
         simulated=material.simulated,
-        stages=tuple(_stages(config.protocol, material)),
+        stages=tuple(_stages(config, material)),
         not_run=design.not_run,
         tolerated=material.tolerated,
         select_on=design.select_on,
         repeats=config.protocol.repeats,
         salt=history[-1].salt if history else secrets.randbits(63),
-        notes=design.notes,
+        notes=(*design.notes, *material.give_aways),
         uncertainties=config.protocol.uncertainties,
     )
 
@@ -63,12 +65,15 @@ def declare(writer: Writer, declaration: Declaration) -> int:
     return writer.add_document(fmt.DECLARATION, declaration, "study declaration", description)
 
 
-def _stages(protocol: ProtocolSpec, material: Material) -> Iterator[DeclaredStage]:
+def _stages(config: Config, material: Material) -> Iterator[DeclaredStage]:
     random, *structural = material.design.stages
+    lengths = config.space.get("window.length")
+    of_rows = lengths.holds(1) if lengths else config.values.get("window.length") == 1
     yield DeclaredStage(name=random.name, split=random.split, trained=random.trained, present=random.present)
     for place, stage in enumerate(structural):
         earlier = [list(before.held_out)[-1] for before in structural[:place]]
-        yield _structural(protocol, material, stage, earlier)
+        doubts = tuple(stage_doubts(material.samples, stage, of_rows))
+        yield replace(_structural(config.protocol, material, stage, earlier), doubts=doubts)
 
 
 def _structural(

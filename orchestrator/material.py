@@ -17,6 +17,7 @@ from ..trainers.data.samples import Samples
 from ..trainers.data.sequences import Sequences
 from ..trainers.data.stages import Groups, Stage
 from ..trainers.data.table import Table
+from ..trainers.data.warnings import give_away_warnings
 from ..trainers.wording import listed
 from .config.config import Config
 from .errors import ConfigError
@@ -48,6 +49,7 @@ class Material:
     recording_hashes: Mapping[str, str]
     simulated: bool
     stretches: str = ""
+    give_aways: tuple[str, ...] = ()
     _sequences: Recent = field(default_factory=lambda: Recent(8))
     _partitions: Recent = field(default_factory=lambda: Recent(24))
 
@@ -65,7 +67,8 @@ class Material:
             design = _continuous(design, protocol.background)
         rules = config.data.label_rules(training.groups(CAMPAIGN))
         tolerated = neighbours(config, everything.classes)
-        return cls(design, later, tolerated, rules, hashes, table.simulated, stretches.to_text())
+        give_aways = tuple(give_away_warnings(table))
+        return cls(design, later, tolerated, rules, hashes, table.simulated, stretches.to_text(), give_aways)
 
     @property
     def samples(self) -> Samples:

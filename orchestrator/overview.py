@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from ..analysis.risk import GUARDED, pass_probability
@@ -46,6 +47,7 @@ class Overview:
     source: str
     samples: int
     training_samples: int
+    training_sequences: int
     sequences: int
     channels: tuple[str, ...]
     classes: tuple[str, ...]
@@ -80,9 +82,11 @@ def overview(config: Config) -> Overview:
     if config.cluster.name == "local":
         local_resources(config.cluster)
     design, declaration, first = material.design, plan.declaration, plan.samples_of_search()[0]
-    counts = Counter(table.counts) + Counter(material.sequences(first).counts)
-    for samples in material.later.values():
-        counts += Counter(prepare(samples, first).counts)
+    counts, sequences = Counter(table.counts), 0
+    for one in chain(
+        [material.sequences(first)], (prepare(later, first) for later in material.later.values())
+    ):
+        counts, sequences = counts + Counter(one.counts), sequences + len(one)
     splits = list(_splits(plan, first))
     screening, repeats = plan.screening_runs(), plan.repeat_runs()
     not_run = {
@@ -96,7 +100,8 @@ def overview(config: Config) -> Overview:
         source=table.source,
         samples=len(table.values),
         training_samples=len(material.samples),
-        sequences=len(material.sequences(first)),
+        sequences=sequences,
+        training_sequences=len(material.sequences(first)),
         channels=table.channels,
         classes=material.samples.classes,
         groups=groups
@@ -143,6 +148,7 @@ def _splits(plan: Plan, configuration: Configuration) -> Iterator[Split]:
 def _warnings(plan: Plan, splits: list[Split]) -> Iterator[str]:
     for stage in plan.declaration.structural:
         yield from (f"{stage.name}: {note}" for note in stage.notes)
+        yield from (f"{stage.name} cannot pass: {doubt}" for doubt in stage.doubts)
     for split in splits[1:]:
         if split.coverage < _THIN:
             yield f"{split.stage}: the windows cover only {split.coverage:.0%} of the held-out samples."

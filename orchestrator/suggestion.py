@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..trainers.data.clocks import usual_gap
+from ..trainers.data.clocks import all_as_recorded, usual_gap
 from ..trainers.data.ordering import in_time_order, natural_key
 from ..trainers.data.reading import read_table
 from ..trainers.data.reading.journal import Ambiguous
@@ -163,12 +163,12 @@ def _window_length(table: Table, hertz: float | None) -> int:
     if hertz is None or table.time is None:
         return 1
     key = table.groups.groupby(list(table.groups.columns), observed=True).ngroup().to_numpy()
-    order = np.lexsort((table.time, key))
+    order = all_as_recorded(table.time, key)
     time, label = table.time[order], table.label.codes[order]
     ends = (
         (np.diff(key[order]) != 0)
         | (np.diff(label) != 0)
-        | ~(np.diff(time) <= usual_gap(np.array([1 / hertz])))
+        | ~(np.abs(np.diff(time)) <= usual_gap(np.array([1 / hertz])))
     )
     first = np.r_[0, np.flatnonzero(ends) + 1]
     last = np.r_[first[1:], len(time)] - 1

@@ -14,7 +14,7 @@ def print_overview(plan: Overview) -> None:
     out.print(Text(f"Read {plan.source}", "bold"))
     out.print(
         f"  {plan.samples:,} samples, of which {plan.training_samples:,} train, "
-        f"in {plan.sequences:,} sequences"
+        f"in {plan.training_sequences:,} sequences"
     )
     lists = {
         "channels": plan.channels,

@@ -7,6 +7,7 @@ import pytest
 from recordings import shared, tiny, walks
 
 from trueshift.orchestrator.config.composing import compose
+from trueshift.orchestrator.declaring import study_declaration
 from trueshift.orchestrator.loading import load_table
 from trueshift.orchestrator.material import Material
 from trueshift.orchestrator.points import listed_configurations
@@ -35,7 +36,8 @@ def test_plan_shows_the_study_and_writes_nothing(cli, tmp_path):
     code, out, _ = cli("plan", *settings, "--json", "search.space.model.hidden=[4,8]")
     plan = json.loads(out)
     assert code == 0 and [path.name for path in tmp_path.iterdir()] == ["walks.parquet"]
-    assert (plan["samples"], plan["sequences"], plan["runs"]) == (4320, 36, 2 * 3 + 2 * 3)
+    assert (plan["samples"], plan["sequences"], plan["runs"]) == (4320, 72, 2 * 3 + 2 * 3)
+    assert (plan["training_samples"], plan["training_sequences"]) == (2160, 36)
     assert (plan["channels"], plan["classes"]) == (["x", "y", "z"], ["a", "b", "c"])
     assert plan["groups"] == {"device": ["d1", "d2"], "subject": ["s1", "s2", "s3"], "campaign": ["9", "10"]}
     assert plan["stages"] == ["random", "cross_device", "cross_subject", "cross_time"]
@@ -146,3 +148,12 @@ def test_the_examples_on_public_recordings_plan(cli, tmp_path, example, data):
         "plan", f"example={example}", f"data.path={shared(data)}", f"study={tmp_path}", "--json"
     )
     assert code == 0 and json.loads(out)["configurations"] == 24
+
+
+def test_doubts_and_give_aways_reach_the_declaration(tmp_path, cli):
+    frame = walks(devices=1, takes=4).replace({"subject": {"s2": "S1"}})
+    settings = tiny(tmp_path, frame, "protocol.holdout.subject=[s1]")
+    assert any("cannot pass" in one for one in json.loads(cli("plan", *settings, "--json")[1])["warnings"])
+    config = compose(None, settings)
+    declared = study_declaration(config, Material.of(config, load_table(config)), [])
+    assert declared.structural[0].doubts and any("gives the label away" in one for one in declared.notes)

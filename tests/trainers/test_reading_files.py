@@ -269,7 +269,7 @@ def test_bad_input_gets_a_message(tmp_path, text, settings, message):
 
 
 def test_an_axis_must_exist():
-    with pytest.raises(InputError, match=r'protocol\.axes names "side"'):
+    with pytest.raises(InputError, match=r'protocol\.axes or protocol\.rotate names "side"'):
         read_table(DataSpec(channels=("x",)), ["side"], pd.DataFrame({"x": [1], "label": "a"}))
 
 

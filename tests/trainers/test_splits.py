@@ -118,6 +118,11 @@ def test_couplings_are_declared():
         walks().assign(device=lambda f: f["device"] + f["subject"])
     )
     assert "same time" in notes(walks().assign(time=lambda f: f["time"] + 1.7e9))
+    namesakes = walks().assign(recording=lambda f: f["label"] + f["recording"].str[-1])
+    assert "If it is the same walk" in notes(namesakes)
+    assert (
+        notes(namesakes.query("device == 'd1' or time < 4")) == notes(walks().drop(columns="recording")) == ""
+    )
 
 
 def test_the_random_split_measures_its_overlap():

@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..wording import listed
 from .ordering import in_time_order
 from .samples import BLOCK, Samples
+from .spellings import folded
 from .stages import Groups
 
 CAMPAIGN = "campaign"
@@ -47,5 +48,7 @@ def unseen_recordings(later: Samples, seen: Groups) -> BoolArray:
     unseen = np.ones(len(later.recordings), dtype=bool)
     for axis, groups in seen.items():
         if axis not in ("recording", BLOCK):
-            unseen &= ~later.having(axis, groups) if axis in later.recordings else False
+            known = {folded(group) for group in groups}  # `S1` of a later year is the `s1` that trained
+            spelt = [group for group in later.groups(axis) if folded(group) in known]
+            unseen &= ~later.having(axis, spelt) if axis in later.recordings else False
     return unseen

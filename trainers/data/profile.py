@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..arrays import FloatArray
 from ..wording import listed
-from .clocks import outside_gaps
+from .clocks import clock_steps, outside_gaps
 from .samples import Samples
 
 RATE_RATIO = 1.2
@@ -33,7 +33,7 @@ class Profile:
             rows = samples.values[span][:: (span.stop - span.start) // _ROWS_A_RECORDING + 1]
             rows = rows[np.isfinite(rows).all(axis=1)].astype(np.float64)
             squares += [(rows**2).mean(axis=0)] if len(rows) else []
-            steps = np.zeros(0) if samples.time is None else np.diff(np.sort(samples.elapsed(span)))
+            steps = np.zeros(0) if samples.time is None else clock_steps(samples.elapsed(span))
             if (steps > 0).sum() >= _FEWEST_STEPS:
                 rates.append(1 / outside_gaps(steps).mean())
         table = pd.DataFrame(squares, columns=pd.Index(samples.channels), dtype=float)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import BoolArray, FloatArray, IntArray
+from .clocks import as_recorded
 from .ordering import naturally
 from .table import Table
 
@@ -87,8 +88,10 @@ class Samples:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the content alone: not of the file's name, place or format."""
-        header = [self.channels, self.classes, self.recordings.to_dict("list"), self.bounds.tolist()]
+        """Of the content and its groups. A lone recording's name may be just its file's, and is left out."""
+        lone = ["recording"] if len(self.groups("recording")) == 1 else []
+        groups = self.recordings.drop(columns=lone).to_dict("list")
+        header = [self.channels, self.classes, groups, self.bounds.tolist()]
         digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
         for span in self.spans():
             digest.update(np.nan_to_num(self.values[span] + np.float32(0), nan=np.inf).tobytes())
@@ -116,10 +119,11 @@ class Samples:
         return replace(taken, classes=classes, labels=labels, recordings=table, bounds=bounds)
 
     def in_blocks(self) -> "Samples":
-        """With the axis `block`: each class is cut into five contiguous parts."""
+        """With the axis `block`: each class is cut into five parts that are contiguous in time."""
         block = np.zeros(len(self), dtype=np.int32)
+        order = np.concatenate([span.start + self._in_time_order(span) for span in self.spans()])
         for code in range(-1, len(self.classes)):
-            places = np.flatnonzero(self.labels == code)
+            places = order[self.labels[order] == code]
             block[places] = np.arange(len(places)) * _BLOCKS // max(1, len(places))
         groups: dict[str, tuple[tuple[str, ...], IntArray]] = {
             BLOCK: (tuple(str(n + 1) for n in range(_BLOCKS)), block)
@@ -128,6 +132,9 @@ class Samples:
             names, codes = _coded(pd.Categorical(column))
             groups[str(axis)] = (names, np.repeat(codes, np.diff(self.bounds)))
         return self._grouped(groups)
+
+    def _in_time_order(self, span: slice) -> IntArray:
+        return np.arange(span.stop - span.start) if self.time is None else as_recorded(self.elapsed(span))
 
     def _grouped(self, groups: dict[str, tuple[tuple[str, ...], IntArray]]) -> "Samples":
         axes = sorted(groups, key=lambda axis: (axis == BLOCK, axis == "recording", axis))

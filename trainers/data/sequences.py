@@ -9,11 +9,9 @@ import numpy as np
 from ..arrays import FloatArray, IntArray
 from ..configuration import SequenceRules
 from ..errors import InputError
-from .clocks import SHORTEST_GAP, usual_gap
+from .clocks import SHORTEST_GAP, between_resets, clock_steps, usual_gap
 from .resampling import resample
 from .samples import Samples
-
-_UNORDERED = 0.05  # with more steps back than this, rows are out of order, and not a clock that was reset
 
 
 @dataclass(frozen=True)
@@ -98,14 +96,10 @@ def _runs(
     index = np.flatnonzero(complete & ~np.isnan(elapsed))
     if not len(index):
         return
-    steps = np.diff(elapsed[index])
-    resets = np.flatnonzero(steps < -max_gap) + 1
-    if len(resets) > _UNORDERED * len(steps):
-        resets = resets[:0]
-    counts["clock resets, each starting a sequence"] += len(resets)
-    counts["backward timestamps, sorted"] += int((steps < 0).sum()) - len(resets)
-    for stretch in np.split(index, resets):
-        stretch = stretch[np.argsort(elapsed[stretch], kind="stable")]
+    stretches = [index[rows] for rows in between_resets(elapsed[index], max_gap)]
+    counts["clock resets, each starting a sequence"] += len(stretches) - 1
+    counts["backward timestamps, sorted"] += int((np.diff(elapsed[index]) < 0).sum()) - (len(stretches) - 1)
+    for stretch in stretches:
         steps = np.diff(elapsed[stretch])
         counts["repeated timestamps, kept"] += int((steps == 0).sum())
         yield from np.split(stretch, np.flatnonzero(steps > max_gap + 1e-6) + 1)
@@ -118,8 +112,6 @@ def _max_gaps(samples: Samples, declared: float | None) -> FloatArray:
         spans = list(samples.spans())
         devices = [samples.having("device", [device]) for device in samples.groups("device")]
         for chosen in devices or [np.ones(len(spans), dtype=bool)]:
-            steps = np.concatenate(
-                [np.diff(np.sort(samples.elapsed(spans[r]))) for r in np.flatnonzero(chosen)]
-            )
+            steps = np.concatenate([clock_steps(samples.elapsed(spans[r])) for r in np.flatnonzero(chosen)])
             gaps[chosen] = usual_gap(steps)
     return gaps

@@ -1,8 +1,6 @@
 """What in a table would fool a user. All is judged on a sample, so it is as quick for any size."""
 
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -10,8 +8,9 @@ import pandas as pd
 
 from ..arrays import FloatArray, IntArray
 from ..wording import listed
-from .clocks import outside_gaps
+from .clocks import all_as_recorded, outside_gaps
 from .profile import RATE_RATIO, sensors_of
+from .spellings import alike
 from .table import Table
 
 _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
@@ -24,15 +23,14 @@ _NOT_A_SENSOR = re.compile(
 
 
 def data_warnings(table: Table) -> list[str]:
+    return [*_scales(table), *_rates(table), *give_away_warnings(table), *_spellings(table)]
+
+
+def give_away_warnings(table: Table) -> list[str]:
     return [
-        *_scales(table),
-        *_rates(table),
-        *(
-            f"The channel {name} gives the label away: {reason}. Unless a sensor measures it where the model "
-            "will be used, remove it from data.channels."
-            for name, reason in give_aways(table).items()
-        ),
-        *_spellings(table),
+        f"The channel {name} gives the label away: {reason}. Unless a sensor measures it where the model "
+        "will be used, remove it from data.channels."
+        for name, reason in give_aways(table).items()
     ]
 
 
@@ -91,12 +89,12 @@ def _steps(table: Table) -> dict[str, FloatArray]:
     rows = np.unique(np.minimum((starts[:, None] + np.arange(500)).ravel(), count - 1))
     groups = table.groups.iloc[rows]
     key = groups.groupby(list(groups.columns), observed=True).ngroup().to_numpy()
-    order = np.lexsort((table.time[rows], key))
+    order = all_as_recorded(table.time[rows], key)
     steps, within = np.diff(table.time[rows][order]), np.diff(key[order]) == 0
     devices = groups["device"].to_numpy()[order][1:] if "device" in groups else np.full(len(steps), "")
     result = {}
     for device, members in pd.Series(steps[within]).groupby(devices[within]):
-        own = members.dropna().to_numpy()
+        own = members.to_numpy()[members.to_numpy() >= 0]
         if (own > 0).any():
             result[str(device)] = outside_gaps(own)
     return result
@@ -157,9 +155,9 @@ def _recall_alone(values: FloatArray, distinct: FloatArray, labels: IntArray, cl
 
 
 def _spellings(table: Table) -> Iterator[str]:
-    for alike in _alike(table.label.categories):
+    for names in _alike(table.label.categories):
         yield (
-            f"The labels {alike} differ only in case, spaces, punctuation or zeros, and count as different "
+            f"The labels {names} differ only in case, spaces, punctuation or zeros, and count as different "
             "classes. If they are one, merge them with data.label_map."
         )
     blanks = [
@@ -171,17 +169,12 @@ def _spellings(table: Table) -> Iterator[str]:
             'If it means unlabelled, map it to "" in data.label_map.'
         )
     for axis in table.groups.columns.drop("recording"):
-        for alike in _alike(table.groups[axis].cat.categories):
+        for names in _alike(table.groups[axis].cat.categories):
             yield (
-                f"The {axis} values {alike} differ only in case, spaces, punctuation or zeros. "
+                f"The {axis} values {names} differ only in case, spaces, punctuation or zeros. "
                 f"If they are one {axis}, correct the data, or it can stand on both sides of a split."
             )
 
 
 def _alike(names: Iterable[str]) -> list[str]:
-    spellings = defaultdict(list)
-    for name in names:
-        folded = unicodedata.normalize("NFKC", name).casefold()
-        folded = re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", folded)  # spreadsheets and pandas rewrite numbers
-        spellings[re.sub(r"[\s_]|(?<=[^\W\d])-|\.$", "", folded)].append(f'"{name}"')
-    return [listed(found) for found in spellings.values() if len(found) > 1]
+    return [listed(f'"{name}"' for name in found) for found in alike(names)]

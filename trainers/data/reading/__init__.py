@@ -99,7 +99,7 @@ def _check_roles(
             raise MissingGroup(f'data.columns.{role} names "{spec.columns[role]}", but {has}.', role)
         if role in axes and role != "recording" and role not in filled:
             raise MissingGroup(
-                f'protocol.axes names "{role}", but no row has one; {has}. '
+                f'protocol.axes or protocol.rotate names "{role}", but no row has one; {has}. '
                 f"Name its column in data.columns.{role}, or put {{{role}}} in data.path.",
                 role,
             )
