@@ -60,12 +60,13 @@ def topped_up(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStage
 
 
 def of_campaigns(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
-    """The later campaigns that today's declaration has replaced or lacks, each with its worst status."""
-    now = {later.campaign: later.fingerprint for later in declaration.campaigns}
+    """Later campaigns that today's declaration has replaced or does not judge, with their worst status."""
+    now = {later.campaign for later in declaration.campaigns}
+    judged = {later.key for later in declaration.campaigns if later.rule is not None}
     statuses: dict[str, set[str]] = {}
     for old in snapshot.declarations.values():
         for later in old.campaigns:
-            if later.rule is not None and now.get(later.campaign) != later.fingerprint:
+            if later.rule is not None and later.key not in judged:
                 members = find_members(snapshot, old, later.trained_under, later.key)
                 if members.runs:
                     statuses.setdefault(later.campaign, set()).add(members.assess(later.rule).status)

@@ -11,6 +11,7 @@ from ..analysis.store import format as fmt
 from ..analysis.store.declaration import Declaration, DeclaredCampaign, DeclaredStage
 from ..trainers.arrays import BoolArray
 from ..trainers.data.campaigns import unseen_recordings
+from ..trainers.data.copies import Stretches
 from ..trainers.data.ordering import in_time_order
 from ..trainers.data.profile import Profile
 from ..trainers.data.samples import BLOCK, Samples
@@ -20,6 +21,8 @@ from .config.sections import ProtocolSpec
 from .declaring import rule_for
 from .errors import ConfigError
 from .identity import digest
+
+_MARKS = 32  # hashes of stretches, for each campaign
 
 
 def with_campaigns(
@@ -35,19 +38,25 @@ def with_campaigns(
             f'A campaign cannot be called "{reserved[0]}", which names another data set. Rename it.'
         )
     stages = {stage.split: stage for stage in declaration.stages}
-    trained = declaration.training_campaigns
-    earlier = [old for before in history for old in before.campaigns if old.campaign not in trained]
+    earlier = _not_trained_on(declaration, history)
     same = [old for before in history if before.data == declaration.data for old in before.campaigns]
     latest = {old.campaign: old.key for old in earlier}
     current = [old for old in earlier if old.key == latest[old.campaign]]
     found = {(name, split): _awaited(name, current, stages[split]) for name in latest for split in stages}
-    found |= {(old.campaign, old.split): old for old in same if old in current and old.split in stages}
+    found |= {
+        (old.campaign, old.split): old
+        for old in same
+        if old.key == latest[old.campaign] and old.split in stages
+    }
     for name, samples in later.items():
         unlike = _departures(name, samples, declaration)
-        found |= {(name, one.split): _declared(name, samples, one, unlike) for one in declaration.stages}
+        marks = Stretches.of(samples).to_text(_MARKS)
+        for stage in declaration.stages:
+            found[name, stage.split] = replace(_declared(name, samples, stage, unlike), stretches=marks)
     order = in_time_order({name for name, _ in found}, protocol.campaign_order)
     campaigns = [found[name, split] for name in order for split in stages if (name, split) in found]
     rules = {(old.key, old.present): old.rule for old in earlier if old.rule}
+    rules |= {(old.key, ()): old.rule for old in earlier if old.rule}  # renamed classes must not excuse it
     ruled = (_ruled(one, stages[one.split], protocol, rules.get((one.key, one.present))) for one in campaigns)
     return replace(declaration, campaigns=tuple(ruled))
 
@@ -58,18 +67,39 @@ def scored_recordings(samples: Samples, stage: DeclaredStage) -> tuple[BoolArray
     return (unseen, False) if samples.inventory(unseen) else (np.ones_like(unseen), True)
 
 
+def _not_trained_on(declaration: Declaration, history: Sequence[Declaration]) -> list[DeclaredCampaign]:
+    """By their content. Only recordings too short to tell by go by their campaign's name."""
+    training = Stretches.from_text(declaration.stretches)
+
+    def trained_on(old: DeclaredCampaign) -> bool:
+        held = training.hold(Stretches.from_text(old.stretches))
+        return old.campaign in declaration.training_campaigns if held is None else held
+
+    return [
+        old
+        for before in history
+        for old in before.campaigns
+        if before.data == declaration.data or not trained_on(old)
+    ]
+
+
 def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredStage) -> DeclaredCampaign:
     """A campaign that is not at hand, under a new split or data. It has no scorings until declared anew."""
     own = [old for old in earlier if old.campaign == name]
     inventory = {label for old in own for label in (*old.present, *old.unknown)}
+    present = tuple(label for label in stage.trained if label in inventory)
     return DeclaredCampaign(
         campaign=name,
         trained_under=stage.name,
         split=stage.split,
         key=own[0].key,
         fingerprint=own[0].fingerprint,
-        present=tuple(label for label in stage.trained if label in inventory),
-        notes=(f"If campaign {name} has nothing to do with today's data, begin a new study folder.",),
+        stretches=own[0].stretches,
+        present=present if len(present) > 1 else (),
+        unknown=tuple(sorted(inventory - set(present))),
+        notes=(
+            f"If campaign {name} can no longer be scored, or no longer applies, begin a new study folder.",
+        ),
     )
 
 

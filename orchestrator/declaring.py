@@ -72,7 +72,7 @@ def _stages(config: Config, material: Material) -> Iterator[DeclaredStage]:
     yield DeclaredStage(name=random.name, split=random.split, trained=random.trained, present=random.present)
     for place, stage in enumerate(structural):
         earlier = [list(before.held_out)[-1] for before in structural[:place]]
-        doubts = tuple(stage_doubts(material.samples, stage, of_rows))
+        doubts = tuple(stage_doubts(material.samples, stage, of_rows, counted=bool(config.data.row_rate)))
         yield replace(_structural(config.protocol, material, stage, earlier), doubts=doubts)
 
 

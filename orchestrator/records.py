@@ -12,6 +12,7 @@ from ..analysis.segments.stored import record_arrays
 from ..analysis.store.scoring import Scoring
 from ..trainers.arrays import FloatArray
 from ..trainers.configuration import Configuration, SequenceRules
+from ..trainers.data.clocks import require_one_clock
 from ..trainers.data.continuous import samples_of, spanned, stretches
 from ..trainers.data.partition import ScoredWindows
 from ..trainers.data.samples import Samples
@@ -45,6 +46,9 @@ class Track:
             raise ConfigError(
                 "protocol.measure=segment_f1 needs continuous recordings: a time column, and windows."
             )
+        for number, span in enumerate(samples.spans()):
+            if data.recordings[number]:
+                require_one_clock(samples.time[span], samples.name(number), "protocol.measure=segment_f1")
         row, starts, length = np.cumsum(data.recordings) - 1, data.windows.starts, configuration.window.length
         reached = spanned(sequences, starts, configuration.window)
         first, last = sequences.time[starts], sequences.time[starts + length - 1]

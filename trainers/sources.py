@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
-from importlib.util import decode_source, find_spec
+from importlib.util import decode_source, find_spec, resolve_name
 from pathlib import Path
 
 from .errors import InputError, UserCodeError
@@ -88,5 +88,8 @@ def _imports(name: str, text: str) -> Iterator[str]:
             package = name.split("/")[: -node.level] if node.level else []
             yield from (".".join(filter(None, [*package, node.module, alias.name])) for alias in node.names)
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
-            literal = (one.value for one in node.args[:1] if isinstance(one, ast.Constant))
-            yield from (one for one in literal if isinstance(one, str) and not one.startswith("."))
+            literal = [str(one.value) for one in node.args[:2] if isinstance(one, ast.Constant)]
+            if literal and isinstance(node.args[0], ast.Constant):
+                package = literal[1] if len(literal) > 1 else name.rpartition("/")[0].replace("/", ".")
+                with suppress(ImportError):
+                    yield resolve_name(literal[0], package)

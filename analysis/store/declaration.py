@@ -49,6 +49,7 @@ class DeclaredCampaign:
     split: str  # that stage's
     key: str  # of its scorings
     fingerprint: str
+    stretches: str = ""  # a few hashes of its content, by which to tell that a later declaration trains on it
     present: tuple[str, ...]
     unknown: tuple[str, ...] = ()
     groups: Groups = field(default_factory=dict)  # those scored, on the stage's held-out axes

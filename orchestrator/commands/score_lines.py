@@ -13,6 +13,7 @@ import numpy as np
 from ...analysis.answers import Answer, Signal, parse_answer
 from ...analysis.answers.answer import as_number, checked_facts
 from ...analysis.errors import AnalysisError
+from ...trainers.data.clocks import require_one_clock
 from ...trainers.data.reading import read_table
 from ...trainers.data.reading.encodings import find_encoding
 from ...trainers.data.reading.files import single
@@ -101,6 +102,7 @@ def _signal(table: Table, where: dict[str, Any]) -> Signal:
     for key, role in _GROUPS.items():
         if role in table.groups and len(names := table.groups.loc[chosen, role].unique()) > 1:
             raise InputError(f'{table.source} holds the {role}s {listed(names, 4)}. Choose one with "{key}".')
+    require_one_clock(table.time[chosen], table.source, "a reference to a recording")
     rows = np.flatnonzero(chosen)[np.argsort(table.time[chosen], kind="stable")]
     time = table.time[rows] - table.time[rows[0]]
     start, end = float(where.get("start", 0)), float(where.get("end", time[-1] + 1))

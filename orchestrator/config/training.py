@@ -54,7 +54,11 @@ class OwnCode:
             if digest in (None, code.digest):
                 return code
         state = "has changed since the run was trained" if versions else f"is not in {listed(self.folders)}"
-        raise ConfigError(f"The source of {target} {state}. Give --code the folder that holds it as it was.")
+        packages = (digest or "").split("+")[1:]
+        also = f" It also needs {listed(packages)}, as it was, on the import path." if packages else ""
+        raise ConfigError(
+            f"The source of {target} {state}. Give --code the folder that holds it as it was.{also}"
+        )
 
 
 def make_configuration(values: Mapping[str, Any], code: OwnCode) -> Configuration:

@@ -16,8 +16,13 @@ def declare(tmp_path):
     """Declares once more, with these later recordings at hand. Gives the campaigns that have a rule."""
     history = []
 
-    def declare(later, *settings, seed=0):
-        config = compose(None, tiny(tmp_path, pd.concat([walks(campaign="1", seed=seed), later]), *settings))
+    def declare(later, *settings, training=None):
+        config = compose(
+            None,
+            tiny(
+                tmp_path, pd.concat([walks(campaign="1") if training is None else training, later]), *settings
+            ),
+        )
         material = Material.of(config, load_table(config))
         declared = study_declaration(config, material, history)
         history.append(with_campaigns(declared, config.protocol, material.later, history))
@@ -47,6 +52,23 @@ def test_going_back_to_an_old_split_revives_no_replaced_recordings(declare):
 def test_other_training_data_excuse_no_campaign_until_it_is_trained_on(declare):
     later = walks(seed=1, campaign="2")
     before = declare(later)
-    assert [one.key for one in declare(None, seed=5)] == [one.key for one in before] != []
+    assert (
+        [one.key for one in declare(None, training=walks(campaign="1", seed=5))]
+        == [one.key for one in before]
+        != []
+    )
     both = pd.concat([later, walks(seed=2, campaign="3")])
     assert {one.campaign for one in declare(both, "protocol.holdout.campaign=[3]")} == {"3"}
+
+
+def test_renamed_classes_excuse_no_campaign(declare):
+    before, renamed = declare(walks(seed=1, campaign="2")), walks(campaign="1").replace({"a": "A", "b": "B"})
+    assert [one.rule for one in declare(None, training=renamed)] == [one.rule for one in before] != []
+    assert declare(None, training=walks(campaign="1", seed=5))[0].present == ("a", "b", "c")
+
+
+def test_a_campaign_is_known_to_be_trained_on_by_its_content_and_not_its_name(declare):
+    later = walks(seed=1, campaign="2")
+    declare(later)
+    assert {one.campaign for one in declare(None, training=walks(campaign="2"))} == {"2"}
+    assert declare(None, training=pd.concat([walks(campaign="1"), later]).drop(columns="campaign")) == []

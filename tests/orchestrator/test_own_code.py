@@ -132,7 +132,10 @@ def test_imported_files_are_part_of_the_source(tmp_path):
 def test_a_package_under_development_is_part_of_the_source(tmp_path, monkeypatch, line):
     def digest(place, value, like=None):
         (tmp_path / place / "mylab").mkdir(parents=True)
-        (tmp_path / place / "mylab/parts.py").write_text("from helpers_of_mylab import K")
+        (tmp_path / place / "mylab/parts.py").write_text(
+            "import importlib; importlib.import_module('.deep', __package__)"
+        )
+        (tmp_path / place / "mylab/deep.py").write_text("from helpers_of_mylab import K")
         (tmp_path / place / "helpers_of_mylab.py").write_text(f"K = {value}")
         with monkeypatch.context() as patch:
             patch.syspath_prepend(tmp_path / place)

@@ -38,6 +38,10 @@ def test_blocks_follow_the_rows_across_a_reset_of_the_clock():
 def test_blocks_of_shuffled_rows_without_a_clock_are_a_random_split():
     frame = one_recording().drop(columns="time")
     assert not doubts(frame) and "random split" in doubts(frame.sample(frac=1, random_state=0))
+    assert "random split" in doubts(frame.sample(frac=1, random_state=0).assign(time=5.0))
+    counted = design_stages(samples_of(frame.sample(frac=1, random_state=0).assign(time=np.arange(180) / 10)))
+    found = [list(stage_doubts(counted.samples, counted.stages[-1], False, one)) for one in (False, True)]
+    assert list(map(len, found)) == [0, 1]
 
 
 @pytest.mark.parametrize(("other", "doubted"), [("S1", True), ("s_1", True), ("s01", False), ("s11", False)])
@@ -62,6 +66,13 @@ def test_copied_rows_of_a_table_are_doubted_and_coarse_ones_are_not():
     copies = frame.query("subject == 's2'").sample(40, random_state=0).assign(subject="s1")
     assert "10% of the held-out rows" in doubts(pd.concat([frame, copies]), of_rows=True)
     assert not doubts(frame, of_rows=True) and not doubts(frame.round(), of_rows=True)
+
+
+@pytest.mark.parametrize("blank", [0.0, np.nan])
+def test_blank_rows_are_no_copies(blank):
+    frame = walks(devices=1).drop(columns="time")
+    frame.loc[::20, ["x", "y", "z"]] = blank
+    assert not doubts(frame, of_rows=True)
 
 
 def test_the_name_of_a_lone_recording_is_no_part_of_the_data():

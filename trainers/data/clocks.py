@@ -3,12 +3,14 @@
 import numpy as np
 
 from ..arrays import FloatArray, IntArray
+from ..errors import InputError
 
 DATED = 1e8  # seconds; smaller times count from a recording's start, or from midnight
 SHORTEST_GAP = 0.25  # seconds; phones deliver in bursts, and a tighter rule would shred their recordings
 _GAP_IN_SPACINGS = 2.5
-_UNORDERED = 0.05  # with more steps back than this, rows are out of order, and not a clock that was reset
+_UNORDERED = 0.05  # with more steps back than this, rows may be out of order, and not a clock reset
 _SHUFFLED = 0.25  # of the steps go back, so they tell nothing of the spacing
+_AGAIN = 1.25  # a clock that was merely corrected runs through less than this many times its range
 
 
 def usual_gap(steps: FloatArray) -> float:
@@ -22,9 +24,15 @@ def outside_gaps(steps: FloatArray) -> FloatArray:
 
 
 def between_resets(times: FloatArray, max_gap: float) -> list[IntArray]:
-    """The rows of each stretch on which the clock runs on, in the order of their times."""
-    resets = np.flatnonzero(np.diff(times) < -max_gap) + 1
-    stretches = np.split(np.arange(len(times)), [] if len(resets) > _UNORDERED * (len(times) - 1) else resets)
+    """The rows of each stretch on which the clock runs on, in the order of their times.
+
+    Rows that are out of order jump forward about as often as back. Short trials jump only back.
+    """
+    rows = _oldest_first(times)
+    steps = np.diff(times[rows])
+    resets = np.flatnonzero(steps < -max_gap) + 1
+    unordered = len(resets) > _UNORDERED * len(steps) and 4 * (steps > max_gap).sum() > len(resets)
+    stretches = np.split(rows, [] if unordered else resets)
     return [stretch[np.argsort(times[stretch], kind="stable")] for stretch in stretches]
 
 
@@ -33,10 +41,17 @@ def as_recorded(times: FloatArray) -> IntArray:
 
     Merely sorting them would interleave trials whose clocks each start at 0.
     """
-    known, missing = np.flatnonzero(~np.isnan(times)), np.flatnonzero(np.isnan(times))
-    steps = np.diff(times[known])
-    gap = np.inf if (steps < 0).sum() > _SHUFFLED * len(steps) else usual_gap(steps)
-    return np.concatenate([*(known[rows] for rows in between_resets(times[known], gap)), missing])
+    return np.concatenate([*_stretches(times), np.flatnonzero(np.isnan(times))])
+
+
+def require_one_clock(times: FloatArray, recording: str, needed_by: str) -> None:
+    """Where the clock runs through much of its range again, a time names no one sample."""
+    spans = np.array([times[rows[[0, -1]]] for rows in _stretches(times) if len(rows)]).reshape(-1, 2)
+    if len(spans) > 1 and np.diff(spans).sum() > _AGAIN * np.ptp(spans):
+        raise InputError(
+            f"The clock of the recording {recording} starts again, as where trials were joined, but "
+            f"{needed_by} goes by the time. Give each trial a name of its own, in data.columns.recording."
+        )
 
 
 def all_as_recorded(times: FloatArray, recordings: IntArray) -> IntArray:
@@ -50,3 +65,15 @@ def clock_steps(times: FloatArray) -> FloatArray:
     """From each of a recording's samples to the next, resets of the clock aside."""
     steps = np.diff(times[as_recorded(times)])
     return steps[steps >= 0]
+
+
+def _stretches(times: FloatArray) -> list[IntArray]:
+    known = np.flatnonzero(~np.isnan(times))
+    steps = np.diff(times[known][_oldest_first(times[known])])
+    gap = np.inf if (steps < 0).sum() > _SHUFFLED * len(steps) else usual_gap(steps)
+    return [known[rows] for rows in between_resets(times[known], gap)]
+
+
+def _oldest_first(times: FloatArray) -> IntArray:
+    steps, rows = np.diff(times), np.arange(len(times))
+    return rows[::-1] if (steps < 0).sum() > 3 * (steps > 0).sum() else rows

@@ -29,14 +29,19 @@ class Stretches:
     def of(cls, samples: Samples) -> "Stretches":
         return cls(np.unique(_marks(samples)[1]))
 
-    def to_text(self) -> str:
+    def to_text(self, most: int = _STORED) -> str:
         """The smallest are a fair sample, which other recordings can be cut down to as well."""
-        return base64.b64encode(self.hashes[:_STORED].astype("<u8").tobytes()).decode()
+        return base64.b64encode(self.hashes[:most].astype("<u8").tobytes()).decode()
 
     @classmethod
     def from_text(cls, text: str) -> "Stretches":
         hashes = np.frombuffer(base64.b64decode(text), "<u8")
         return cls(hashes, int(hashes[-1])) if len(hashes) == _STORED else cls(hashes)
+
+    def hold(self, other: "Stretches") -> bool | None:
+        """Whether most of the other's are among these. None if there is nothing to tell by."""
+        compared = other.hashes[other.hashes <= np.uint64(self.limit)]
+        return bool(np.isin(compared, self.hashes).mean() > 0.5) if len(compared) else None
 
 
 def content_hashes(samples: Samples) -> dict[str, str]:

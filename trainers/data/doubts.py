@@ -12,10 +12,10 @@ from .stages import Stage, groups_in
 _MOST_COPIED = 0.01  # of the scored rows
 
 
-def stage_doubts(samples: Samples, stage: Stage, of_rows: bool) -> Iterator[str]:
-    """`of_rows`: each row is a window, as in a table of features."""
+def stage_doubts(samples: Samples, stage: Stage, of_rows: bool, counted: bool = False) -> Iterator[str]:
+    """`of_rows`: each row is a window, as in a feature table. `counted`: the times only count the rows."""
     yield from _spelt_twice(samples, stage)
-    if BLOCK in stage.held_out and samples.time is None and _shuffled(samples):
+    if BLOCK in stage.held_out and (counted or _timeless(samples)) and _shuffled(samples):
         yield (
             "The rows have no time and their labels are in no order, so the blocks are a random split, which "
             "gets no verdict. Give the data a time column or their groups."
@@ -41,6 +41,10 @@ def _spelt_twice(samples: Samples, stage: Stage) -> Iterator[str]:
                 )
 
 
+def _timeless(samples: Samples) -> bool:
+    return samples.time is None or len(np.unique(samples.time)) < len(samples.groups(BLOCK))
+
+
 def _shuffled(samples: Samples) -> bool:
     """Whether the label changes from row to row at least half as often as it would by chance."""
     labelled = samples.labels >= 0
@@ -50,12 +54,14 @@ def _shuffled(samples: Samples) -> bool:
 
 
 def _copied_rows(samples: Samples, stage: Stage) -> float:
-    """Coarse features repeat by chance. So a row counts only if two of its values occur in no other row."""
-    sizes, labelled = np.diff(samples.bounds), samples.labels >= 0
+    """Coarse features repeat by chance. So a row counts only if two of its values occur in no other row,
+    and not if it stands under several labels, as a blank one does."""
+    sizes, labelled = np.diff(samples.bounds), (samples.labels >= 0) & np.isfinite(samples.values).all(axis=1)
     training, scored = (np.repeat(side, sizes) & labelled for side in (stage.training, stage.scored))
     rows = np.ascontiguousarray(samples.values).view(f"V{samples.values[0].nbytes}").ravel()
     _, first, kind = np.unique(rows, return_index=True, return_inverse=True)
-    copied = scored & np.isin(kind, kind[training])
+    blank = kind[labelled & (samples.labels != samples.labels[first][kind])]
+    copied = scored & np.isin(kind, kind[training]) & ~np.isin(kind, blank)
     if not copied.any():
         return 0.0
     alone = np.zeros(len(first), dtype=np.int64)

@@ -98,7 +98,9 @@ def _runs(
         return
     stretches = [index[rows] for rows in between_resets(elapsed[index], max_gap)]
     counts["clock resets, each starting a sequence"] += len(stretches) - 1
-    counts["backward timestamps, sorted"] += int((np.diff(elapsed[index]) < 0).sum()) - (len(stretches) - 1)
+    counts["backward timestamps, sorted"] += sum(
+        int((np.diff(elapsed[np.sort(stretch)]) < 0).sum()) for stretch in stretches
+    )
     for stretch in stretches:
         steps = np.diff(elapsed[stretch])
         counts["repeated timestamps, kept"] += int((steps == 0).sum())

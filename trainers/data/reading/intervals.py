@@ -12,7 +12,7 @@ import pandas as pd
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError
 from ...wording import listed
-from ..clocks import DATED
+from ..clocks import DATED, require_one_clock
 from ..spec import DataSpec
 from .joining import Rows
 from .journal import Ambiguous, Journal
@@ -51,6 +51,8 @@ def interval_labels(rows: Rows, path: Path, spec: DataSpec, journal: Journal) ->
             f"it has {listed(map('/'.join, table), 4)}, "
             f"and the recordings are {listed(rows.groups['recording'].categories, 4)}."
         )
+    for members, _ in matched:
+        require_one_clock(rows.time[members], str(rows.recording[members[0]]), "data.intervals")
     clocks = {
         "clock": rows.time,
         "recording": _since_start(rows, rows.time, [members for members, _ in matched]),

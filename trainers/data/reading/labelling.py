@@ -10,6 +10,7 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError
 from ...wording import listed
+from ..clocks import require_one_clock
 from ..spec import ALL_CAMPAIGNS, DataSpec
 from .alignment import nearest_rows
 from .intervals import interval_labels
@@ -86,6 +87,10 @@ def _propagated(rows: Rows, unannotated: BoolArray, spec: DataSpec, journal: Jou
         )
         if len(givers) and len(taking):
             _refuse_simultaneous(rows, time, givers)
+            for own in rows_by_key(rows.recording.codes[givers]):
+                require_one_clock(
+                    time[givers[own]], str(rows.recording[givers[own[0]]]), "data.primary_device"
+                )
             givers = givers[np.argsort(time[givers], kind="stable")]
             nearest = givers[nearest_rows(time[taking], time[givers])]
             near = np.abs(time[nearest] - time[taking]) <= spec.propagation_reach + 1e-6
