@@ -67,8 +67,9 @@ def declare(writer: Writer, declaration: Declaration) -> int:
 
 def _stages(config: Config, material: Material) -> Iterator[DeclaredStage]:
     random, *structural = material.design.stages
-    lengths = config.space.get("window.length")
-    of_rows = lengths.holds(1) if lengths else config.values.get("window.length") == 1
+    lengths, of_rows = config.space.get("window.length"), config.values.get("window.length") == 1
+    if lengths:  # where a conditional dimension does not apply, the config's own length does
+        of_rows = lengths.holds(1) or (of_rows and bool(lengths.when))
     yield DeclaredStage(name=random.name, split=random.split, trained=random.trained, present=random.present)
     for place, stage in enumerate(structural):
         earlier = [list(before.held_out)[-1] for before in structural[:place]]

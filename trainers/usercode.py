@@ -39,7 +39,10 @@ class UserCode:
             raise InputError(f'_target_ is "{target}", but must be file.Name, such as my_models.Net.')
         sources, packages = beside(target, folder), None if like is None else like.split("+")[1:]
         others = elsewhere(target, sources, packages)
-        version = "" if target.split(".")[0] in roots(sources | others) else installed_version(target, folder)
+        root = target.split(".")[0]
+        version = "" if root in roots(sources | others) else installed_version(target, folder)
+        if not (version or sources or others):  # put among the installed packages by hand, with no version
+            others = elsewhere(target, sources, [root])
         digest = hashlib.sha256(json.dumps([sources | others, version], sort_keys=True).encode()).hexdigest()
         return cls(target, sources, "+".join([digest[:16], *(packages or sorted(roots(others)))]))
 

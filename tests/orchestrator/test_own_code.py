@@ -168,3 +168,13 @@ def test_a_feature_function_gets_the_built_in_keys_that_it_names(tmp_path, monke
     trained = config.configuration()
     assert trained.features.params == {"angles": "degrees", "gravity": ["x", "y", "z"]}
     assert make_configuration(trained.hyperparameters(), config.code) == trained
+
+
+def test_a_target_among_the_installed_packages_without_a_version_is_hashed(tmp_path, monkeypatch):
+    (packages := tmp_path / "site-packages").mkdir()
+    monkeypatch.syspath_prepend(packages)
+    digests = []
+    for value in (1, 2):
+        (packages / "copied_in.py").write_text(f"K = {value}")
+        digests.append(UserCode.find("copied_in.K", tmp_path).digest)
+    assert digests[0] != digests[1] == UserCode.find("copied_in.K", tmp_path, digests[1]).digest

@@ -157,3 +157,16 @@ def test_doubts_and_give_aways_reach_the_declaration(tmp_path, cli):
     config = compose(None, settings)
     declared = study_declaration(config, Material.of(config, load_table(config)), [])
     assert declared.structural[0].doubts and any("gives the label away" in one for one in declared.notes)
+
+
+def test_copied_rows_are_sought_where_only_some_models_get_longer_windows(tmp_path):
+    frame = walks(devices=1).drop(columns="time")
+    copies = frame.query("subject == 's2'").sample(40, random_state=0).assign(subject="s1")
+    space = {
+        "model.name": ["forest", "lstm"],
+        "window.length": {"values": [8], "when": {"model.name": "lstm"}},
+    }
+    settings = tiny(tmp_path, pd.concat([frame, copies]))[:3]
+    config = compose({"window": {"length": 1}, "search": {"space": space}}, settings)
+    declared = study_declaration(config, Material.of(config, load_table(config)), [])
+    assert "exact copies" in declared.structural[0].doubts[0]
