@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .caveats import describe_groups
 from .members import find_members
-from .risk import GUARDED, WORST_FIRST
+from .risk import GUARDED, worst
 from .store import format as fmt
 from .store.declaration import Declaration, DeclaredStage
 from .store.snapshot import Snapshot
@@ -39,7 +39,7 @@ def of_stage(snapshot: Snapshot, declaration: Declaration, stage: DeclaredStage)
             f"the threshold was {before_now}."
         )
     if splits:
-        were = " and ".join(f"{groups} ({_worst(found)})" for groups, found in splits.items())
+        were = " and ".join(f"{groups} ({worst(found)})" for groups, found in splits.items())
         yield f"The held-out groups were changed after a verdict was seen; they were {were}."
 
 
@@ -71,11 +71,13 @@ def of_campaigns(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
                 if members.runs:
                     statuses.setdefault(later.campaign, set()).add(members.assess(later.rule).status)
     for name, found in statuses.items():
-        worst = _worst(found)
         if name in now:
-            yield f"The later campaign {name} was judged before with other data or labels: {worst}."
+            yield f"The later campaign {name} was judged before with other data or labels: {worst(found)}."
         else:
-            yield f"The later campaign {name} is trained on now. The models that it judged before: {worst}."
+            yield (
+                f"The later campaign {name} is trained on now. "
+                f"The models that it judged before: {worst(found)}."
+            )
 
 
 def of_dropped_stages(snapshot: Snapshot, declaration: Declaration) -> Iterator[str]:
@@ -88,8 +90,4 @@ def of_dropped_stages(snapshot: Snapshot, declaration: Declaration) -> Iterator[
                 if members.runs:
                     statuses.setdefault(stage.name, set()).add(members.assess(stage.rule).status)
     for name, found in statuses.items():
-        yield f"The stage {name} is no longer part of the study. It was judged before: {_worst(found)}."
-
-
-def _worst(statuses: set[str]) -> str:
-    return next(status for status in WORST_FIRST if status in statuses)
+        yield f"The stage {name} is no longer part of the study. It was judged before: {worst(found)}."

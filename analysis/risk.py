@@ -1,5 +1,6 @@
 """The risk of one training: tests, quantile bounds and the status of an ensemble's scores."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -176,6 +177,10 @@ def _judge_part(rule: Rule, scores: Scores, oops: Scores | None, planned: int) -
             f"Certain to fail after {n} of {planned} repeats: in {high}, oops is not below its ceiling."
         ]
     return "provisional", [f"{planned - n} of {planned} members are missing."]
+
+
+def worst(statuses: Collection[str]) -> Status:
+    return next(status for status in WORST_FIRST if status in statuses)
 
 
 def certain_failures(n: int) -> int:

@@ -12,7 +12,7 @@ from . import caveats, history
 from .errors import StoreError
 from .matched import binding_measure
 from .members import Members, find_members
-from .risk import WORST_FIRST, Assessment, Status
+from .risk import Assessment, Status, worst
 from .rule import Rule
 from .store import format as fmt
 from .store.declaration import Declaration, DeclaredCampaign, DeclaredStage, Groups
@@ -89,7 +89,7 @@ def judge(snapshot: Snapshot) -> Verdict:
         not_run.setdefault(fmt.CROSS_TIME, "no later campaign")
     statuses = {stage.status for stage in stages} or {"provisional"}
     return Verdict(
-        status=next(status for status in WORST_FIRST if status in statuses),
+        status=worst(statuses),
         candidate=declaration.candidate,
         upper_bound=_upper_bound(snapshot, declaration),
         stages=tuple(stages),

@@ -102,7 +102,7 @@ def _of_record(snapshot: Snapshot, run: StoredRun) -> Iterator[Finding]:
     """Tags and parameters decide what a run is matched with and whether it is a member."""
     try:
         record: RunRecord = snapshot.record(run.run_id)
-        snapshot.weights(run.run_id)
+        snapshot.weights(run.run_id, record)
     except AnalysisError as error:
         yield "file", str(error), None
         return

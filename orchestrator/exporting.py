@@ -79,7 +79,7 @@ def export(
     network = configuration.model.is_network
     files = {
         DESCRIPTION: to_json(description),
-        fmt.WEIGHTS[network]: opened.snapshot().weights(run.run_id) or b"",
+        fmt.WEIGHTS[network]: opened.snapshot().weights(run.run_id, record) or b"",
     }
     for own in (configuration.model.code, configuration.features.code):
         files |= {f"{SOURCE}/{name}": text.encode() for name, text in (own.sources if own else {}).items()}

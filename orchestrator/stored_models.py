@@ -48,7 +48,8 @@ class StoredModels:
 
     def job(self, keys: list[str], pool: Pool) -> ScoreJob:
         self._parts = self.cut()
-        weights = {key: self.snapshot.weights(self.runs[key].run_id) for key in keys}
+        ids = {key: self.runs[key].run_id for key in keys}
+        weights = {key: self.snapshot.weights(one, self.snapshot.record(one)) for key, one in ids.items()}
         data = {key: (pool.share(part.values), part.starts) for key, part in self._parts.items()}
         return ScoreJob(self.configuration, self.classes, weights, data, self.keep_probabilities)
 

@@ -38,3 +38,8 @@ def without_credentials(text: str) -> str:
         if len(secret := os.environ.get(name, "")) > 5:  # a shorter one would blot out chance words
             text = text.replace(secret, "***")
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def cause_of(error: BaseException) -> str:
+    """On one short line, and free of credentials."""
+    return " ".join(without_credentials(str(error)).split())[:300]

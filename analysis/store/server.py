@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import StoreError
-from .client import mlflow_client, without_credentials
+from .client import cause_of, mlflow_client, without_credentials
 from .format import DECLARATION, KIND, VERSION_TAG
 from .source import StoredRun, choose_experiment
 
@@ -78,7 +78,7 @@ def reaching(uri: str, failure: str = "cannot be read") -> Iterator[None]:
     try:
         yield
     except (MlflowException, OSError) as error:
-        cause = " ".join(without_credentials(str(error)).split())[:300]
+        cause = cause_of(error)
         if isinstance(error, MlflowException) and error.get_http_status_code() in (401, 403):
             cause = (
                 "it does not let us in. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, "

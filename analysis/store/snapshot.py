@@ -76,15 +76,14 @@ class Snapshot:
     def record(self, run_id: str) -> RunRecord:
         return from_json(RunRecord, self.artifact(run_id, fmt.RECORD))
 
-    def weights(self, run_id: str) -> bytes | None:
+    def weights(self, run_id: str, record: RunRecord) -> bytes | None:
         """Those that earned the run's scores. None if it has none, as after diverging at once."""
-        expected = self.record(run_id).weights
-        if expected is None:
+        if record.weights is None:
             return None
         found = next(
             filter(None, (self.source.artifact(run_id, name) for name in fmt.WEIGHTS.values())), None
         )
-        if found is None or fmt.file_hash(found) != expected:
+        if found is None or fmt.file_hash(found) != record.weights:
             raise StoreError(
                 f"The weights of run {run_id} are {'damaged or replaced' if found else 'missing'}. Restore "
                 f"them from a copy, or delete the run in MLflow, and `trueshift run` trains it again."

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...analysis.store import format as fmt
-from ...analysis.store.client import without_credentials
+from ...analysis.store.client import cause_of
 from ..errors import RunsLost
 from ..progress import say
 
@@ -32,7 +32,7 @@ class Patience:
             except Exception as error:
                 if self.over or not is_passing(error):
                     raise
-                cause = " ".join(without_credentials(str(error)).split())[:300]
+                cause = cause_of(error)
                 if time.monotonic() - began > self.seconds:
                     raise RunsLost(
                         f"The tracking server {self.uri} has been away or failing for over "

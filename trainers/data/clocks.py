@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import FloatArray, IntArray
 from ..errors import InputError
+from .ordering import rows_by_key
 
 DATED = 1e8  # seconds; smaller times count from a recording's start, or from midnight
 SHORTEST_GAP = 0.25  # seconds; phones deliver in bursts, and a tighter rule would shred their recordings
@@ -44,6 +45,11 @@ def as_recorded(times: FloatArray) -> IntArray:
     return np.concatenate([*_stretches(times), np.flatnonzero(np.isnan(times))])
 
 
+def all_as_recorded(times: FloatArray, recordings: IntArray) -> IntArray:
+    """The same for a table, by the number of each row's recording."""
+    return np.concatenate([rows[as_recorded(times[rows])] for rows in rows_by_key(recordings)])
+
+
 def require_one_clock(times: FloatArray, recording: str, needed_by: str) -> None:
     """Where the clock runs through much of its range again, a time names no one sample."""
     spans = np.array([times[rows[[0, -1]]] for rows in _stretches(times) if len(rows)]).reshape(-1, 2)
@@ -52,13 +58,6 @@ def require_one_clock(times: FloatArray, recording: str, needed_by: str) -> None
             f"The clock of the recording {recording} starts again, as where trials were joined, but "
             f"{needed_by} goes by the time. Give each trial a name of its own, in data.columns.recording."
         )
-
-
-def all_as_recorded(times: FloatArray, recordings: IntArray) -> IntArray:
-    """The same for a table, by the number of each row's recording."""
-    order = np.argsort(recordings, kind="stable")
-    each = np.split(order, np.flatnonzero(np.diff(recordings[order])) + 1)
-    return np.concatenate([rows[as_recorded(times[rows])] for rows in each])
 
 
 def clock_steps(times: FloatArray) -> FloatArray:

@@ -1,9 +1,12 @@
-"""Names in the order that people mean: 2 before 10, and dates by date."""
+"""Orders: names as people mean them (2 before 10, dates by date), and rows by their key."""
 
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+import numpy as np
+
+from ..arrays import IntArray
 from ..errors import InputError
 from ..wording import listed
 
@@ -59,3 +62,9 @@ def _by_period(names: list[str]) -> list[str] | None:
             return None
         keys[name] = (match[3], int(match[1] or _SEASONS[match[2]]))
     return sorted(names, key=keys.__getitem__)
+
+
+def rows_by_key(key: IntArray) -> list[IntArray]:
+    """The rows of each distinct key, in file order."""
+    order = np.argsort(key, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(key[order])) + 1) if len(key) else []

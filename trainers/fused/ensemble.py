@@ -57,11 +57,11 @@ class _Run:
 
     def advance(self, trained: Trained, listener: Listener) -> None:
         task, progress, key, lr = self.task, self.progress, self.member.key, self.progress.lr
-        stopping_loss, accuracy = trained.stopping_loss, trained.stopping_accuracy
         self.state = trained.state
-        if progress.advance(task.configuration.train, trained.loss, stopping_loss):
+        if progress.advance(task.configuration.train, trained.loss, trained.stopping_loss):
             self.best = Shape.of(task).named(self.state.weights)
-        go_on = listener.epoch(key, Epoch(progress.epochs, trained.loss, stopping_loss, accuracy, lr))
+        epoch = Epoch(progress.epochs, trained.loss, trained.stopping_loss, trained.stopping_accuracy, lr)
+        go_on = listener.epoch(key, epoch)
         progress.pruned = not go_on and not self.done
         if not self.done and listener.wants_checkpoint(key):
             listener.checkpoint(key, self.checkpoint())

@@ -11,10 +11,11 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError
 from ...wording import listed
+from ..ordering import rows_by_key
 from ..spec import DataSpec
 from .journal import Journal
 from .parts import Part
-from .words import combined, joined, recoded, repeated, rows_by_key, without_unused
+from .words import combined, joined, recoded, repeated, without_unused
 
 _SAME_RECORDING = ("subject", "campaign", "site")
 _CONTINUES_WITHIN = 60.0  # seconds between one file's end and the next one's start

@@ -11,12 +11,13 @@ from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError
 from ...wording import listed
 from ..clocks import require_one_clock
+from ..ordering import rows_by_key
 from ..spec import ALL_CAMPAIGNS, DataSpec
 from .alignment import nearest_rows
 from .intervals import interval_labels
 from .joining import Rows
 from .journal import Journal
-from .words import combined, recoded, replaced, rows_by_key, spelled, without_unused
+from .words import combined, recoded, replaced, spelled, without_unused
 
 WALK = "walk"  # the role that ties together what several devices recorded at once
 

@@ -91,9 +91,3 @@ def combined(columns: Sequence[pd.Categorical], rows: int) -> IntArray:
         key += 1
         size *= width
     return key
-
-
-def rows_by_key(key: IntArray) -> list[IntArray]:
-    """The rows of each distinct key, in file order."""
-    order = np.argsort(key, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(key[order])) + 1) if len(key) else []
