@@ -9,7 +9,8 @@ import pytest
 
 from trueshift.analysis import Study
 
-ARCHIVES = sorted((Path(__file__).parents[1] / "stored").glob("format*.tar.xz"))
+STORED = Path(__file__).parents[1] / "stored"
+ARCHIVES = sorted(STORED.glob("format*.tar.xz"))
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
@@ -42,3 +43,56 @@ def test_its_weights_still_load(folder, cli):
     assert cli("export", folder / "study", folder / "model", "--allow-failed")[0] == 0
     code, table, _ = cli("predict", folder / "model", folder / "walks.csv")
     assert code == 0 and table.count("\n") == 1 + 60 * 11
+
+
+@pytest.fixture
+def kinds(tmp_path, monkeypatch):
+    """Format 1: `svm` with a search and a rotation, `own` with a user's code, and `conformal`.
+
+    The first two have a later campaign and an exported model. Beside each stands what that release printed.
+    """
+    shutil.unpack_archive(STORED / "kinds1.tar.xz", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def assert_as_before(verdict, before):
+    """Every field that the release gave, but for the wording of notes."""
+    for name in ("status", "candidate", "candidate_values", "upper_bound", "not_run"):
+        assert verdict[name] == before[name]
+    for now, then in zip(verdict["stages"], before["stages"], strict=True):
+        for name in then.keys() - {"notes", "reasons"}:
+            assert now[name] == (pytest.approx(then[name]) if isinstance(then[name], float) else then[name])
+
+
+@pytest.mark.parametrize("name", ["svm", "own"])
+class TestEachKind:
+    def test_it_opens_verifies_and_reports(self, kinds, cli, name):
+        before = json.loads((kinds / f"{name}.verdict.json").read_text())
+        assert_as_before(json.loads(cli("verdict", name, "--json")[1]), before)
+        assert cli("verify", name)[0] == cli("report", name)[0] == 0
+        assert len(Study.open(name).rotation()) == {"svm": 5, "own": 0}[name]
+
+    def test_it_resumes_with_nothing_to_train(self, kinds, cli, name):
+        runs = set(Study.open(name).runs["run_id"])
+        code, out, _ = cli("run", f"{name}.yaml", "--json")
+        assert code == 0 and set(Study.open(name).runs["run_id"]) == runs
+        assert_as_before(json.loads(out), json.loads((kinds / f"{name}.verdict.json").read_text()))
+
+    def test_it_rescores_as_before(self, kinds, cli, name):
+        out = cli("rescore", name, "later.csv", "--campaign", "3", "--json")[1]
+        assert_as_before(json.loads(out), json.loads((kinds / f"{name}.rescored.json").read_text()))
+
+    def test_its_export_and_a_new_one_predict_as_before(self, kinds, cli, name):
+        assert cli("export", name, "again")[0] == 0
+        before = pd.read_csv(f"{name}.predictions.csv")
+        for number, model in enumerate([f"{name}.model", "again"]):
+            assert cli("predict", model, "later.csv", "-o", f"{number}.csv")[0] == 0
+            pd.testing.assert_frame_equal(pd.read_csv(f"{number}.csv"), before, atol=1e-5)
+
+
+def test_a_conformal_study_resumes_with_its_results(kinds, cli):
+    runs = set(Study.open("conformal").runs["run_id"])
+    now = json.loads(cli("conformal", "conformal.yaml", "--json")[1])
+    assert now["results"] == json.loads((kinds / "conformal.results.json").read_text())["results"]
+    assert set(Study.open("conformal").runs["run_id"]) == runs
