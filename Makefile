@@ -7,7 +7,7 @@ READY := .venv/.installed
 install: $(READY)
 
 # torch goes first and by its exact version, so that pip takes a local build where there is one.
-$(READY): pyproject.toml constraints.txt $(wildcard setup.py trainers/fused/*.c trainers/fused/*.h)
+$(READY): pyproject.toml constraints.txt $(wildcard setup.py trainers/engines/*.c trainers/engines/*.h)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet $$(grep '^torch==' constraints.txt)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 
-files = sorted(Path("trainers/fused").glob("kernel*.[ch]"))
+files = sorted(Path("trainers/engines").glob("kernel*.[ch]"))
 # The loader works this out again, and so notices a library left over from other sources.
 digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:15]
 
 setup(
     ext_modules=[
         Extension(
-            "trueshift.trainers.fused._kernel",  # a plain library for ctypes: it needs no Python headers
+            "trueshift.trainers.engines._kernel",  # a plain library for ctypes: it needs no Python headers
             sources=[file.as_posix() for file in files if file.suffix == ".c"],
             depends=[file.as_posix() for file in files if file.suffix == ".h"],
             define_macros=[("SOURCE_DIGEST", f"0x{digest}")],

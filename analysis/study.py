@@ -8,24 +8,62 @@ from typing import Any
 
 import pandas as pd
 
-from . import ageing, budget, compute, configurations, importance, rotation, transfer
-from .candidate import Candidate
 from .conformal import ConformalResults, conformal_results, stage_sets
-from .decomposition import Decomposition
 from .errors import AnalysisError, StoreError
-from .matched import binding_measure, comparable, declared_rows, hyperparameters
 from .segments import SegmentScores
-from .segments.stored import segment_scores
-from .statistics import Correlation, Superiority, superiority
+from .stats import (
+    Correlation,
+    Decomposition,
+    Regret,
+    Superiority,
+    ageing_by_stage,
+    ageing_trend,
+    comparable,
+    compute_cost,
+    distributions,
+    effects,
+    feature_set_transfer,
+    hyperparameter_importance,
+    hyperparameters,
+    optimism_gaps,
+    overlap_correlation,
+    overlap_scores,
+    rank_transfer,
+    rotation_spread,
+    selection_regret,
+    superiority,
+)
+from .store import (
+    Declaration,
+    Finding,
+    RunRecord,
+    Scoring,
+    Snapshot,
+    Source,
+    Verification,
+    open_source,
+    require_own,
+    segment_scores,
+    undelivered,
+    verify,
+)
 from .store import format as fmt
-from .store.declaration import Declaration
-from .store.folder import require_own, undelivered
-from .store.record import RunRecord
-from .store.scoring import Scoring
-from .store.snapshot import Snapshot
-from .store.source import Source, open_source
-from .verdict import Verdict, judge
-from .verification import Verification, verify
+from .tables import HELDOUT, RANDOM
+from .verdict import (
+    Candidate,
+    Verdict,
+    binding_measure,
+    declared_rows,
+    decompose_ensembles,
+    decompose_scorings,
+    judge,
+    rotated_scores,
+    uncertainty_budget,
+)
+
+_JUDGED = ("stage", "campaign", "trained_under", "status", "n", "classes", "chance", "threshold", "median")
+_FIGURES = (*_JUDGED, "q05", "q05_lower_bound", "factor")
+_ACROSS = ("pairs", "gap", "gap_low", "gap_high", "overlap", "rho")
 
 
 class Study:
@@ -69,23 +107,25 @@ class Study:
         snapshot = self.snapshot()
         require_own(self.folder, snapshot)
         verdict = judge(snapshot)
-        return replace(verdict, notes=(*verdict.notes, *undelivered(self.folder)))
+        waiting = tuple(undelivered(self.folder))
+        findings = (*verdict.findings, *(Finding("note", text) for text in waiting))
+        return replace(verdict, findings=findings, notes=(*verdict.notes, *waiting))
 
     def record(self, run_id: str) -> RunRecord:
         return self.snapshot().record(self._rows(run_id)["run_id"].iloc[0])
 
-    def scoring(self, run_id: str, scored_on: str = fmt.HELDOUT) -> Scoring:
+    def scoring(self, run_id: str, scored_on: str = HELDOUT) -> Scoring:
         rows = self._rows(run_id)
         keys = dict(zip(rows["scored_on"], rows["scoring"], strict=True))
         if str(scored_on) not in keys:
             raise AnalysisError(f'Run {run_id} was not scored on "{scored_on}", only on {", ".join(keys)}.')
         return self.snapshot().scoring(rows["run_id"].iloc[0], keys[str(scored_on)])
 
-    def confusion(self, run_id: str, scored_on: str = fmt.HELDOUT) -> pd.DataFrame:
+    def confusion(self, run_id: str, scored_on: str = HELDOUT) -> pd.DataFrame:
         """Rows are true classes, those never trained last; columns are the trained classes."""
         return self.scoring(run_id, scored_on).confusion
 
-    def segments(self, run_id: str, scored_on: str = fmt.HELDOUT) -> SegmentScores:
+    def segments(self, run_id: str, scored_on: str = HELDOUT) -> SegmentScores:
         """The run's activity records and their measures, in a study judged by `segment_f1`."""
         return segment_scores(self.scoring(run_id, scored_on))
 
@@ -100,49 +140,47 @@ class Study:
 
     def optimism_gaps(self) -> pd.DataFrame:
         """A row for each structural stage: the median of random − stage over matched configurations."""
-        return transfer.optimism_gaps(*self._declared())
+        return optimism_gaps(*self._declared())
 
     def rank_transfer(self) -> pd.DataFrame:
         """Spearman's ρ between each two stages, over all configurations and over two subsets."""
-        return transfer.rank_transfer(*self._declared())
+        return rank_transfer(*self._declared())
 
     def feature_set_transfer(self) -> pd.DataFrame:
         """Kendall's τ between each two stages' rankings of the feature sets."""
-        return transfer.feature_set_transfer(*self._declared())
+        return feature_set_transfer(*self._declared())
 
     def scores(self) -> pd.DataFrame:
         """A row for each configuration: the overlaps of its random split, and its score in each stage."""
-        return transfer.overlap_scores(*self._declared())
+        return overlap_scores(*self._declared())
 
     def configurations(self) -> pd.DataFrame:
         """A row for each configuration, with the hyperparameters that were searched."""
         rows, measure, _ = self._declared()
         return hyperparameters(comparable(rows, measure))
 
-    def selection_regret(self) -> transfer.Regret:
+    def selection_regret(self) -> Regret:
         """The candidate's held-out score less that of the winner of `random`, in the stage that selects."""
         study = self.frozen()
         declaration, (rows, measure, stages) = study._candidate().declaration, study._declared()
         stage = declaration.stage(declaration.select_on or stages[-1]) or declaration.stages[-1]
         if declaration.candidate is None:
-            return transfer.Regret(stage=stage.name, candidate=None, reason="not estimable: no candidate yet")
-        return transfer.selection_regret(
-            rows, stage.name, declaration.candidate, measure, bool(stage.selection)
-        )
+            return Regret(stage=stage.name, candidate=None, reason="not estimable: no candidate yet")
+        return selection_regret(rows, stage.name, declaration.candidate, measure, bool(stage.selection))
 
     def overlap_correlation(self) -> Correlation:
-        return transfer.overlap_correlation(*self._declared()[:2])
+        return overlap_correlation(*self._declared()[:2])
 
     def effects(self, key: str | None = None, values: tuple[Any, Any] | None = None) -> pd.DataFrame:
         """The paired difference between configurations that differ in one hyperparameter alone."""
-        return configurations.effects(*self._declared(), key=key, values=values)
+        return effects(*self._declared(), key=key, values=values)
 
     def distributions(self, by: str | None = None) -> pd.DataFrame:
-        return configurations.distributions(*self._declared(), by=by)
+        return distributions(*self._declared(), by=by)
 
     def importance(self) -> pd.DataFrame:
         """Each searched hyperparameter's share in the variance of each stage's scores."""
-        return importance.hyperparameter_importance(*self._declared())
+        return hyperparameter_importance(*self._declared())
 
     def compare_ensembles(self, a: str, b: str, stage: str) -> Superiority:
         """The probability that a repeat of configuration `a` beats one of `b`. Both are config hashes."""
@@ -159,7 +197,7 @@ class Study:
     def compute(self) -> pd.DataFrame:
         """Runs and device hours in each stage, and what 10, 30 and 59 repeats would cost."""
         snapshot = self.snapshot()
-        return compute.compute_cost(snapshot.table, snapshot.declaration and snapshot.declaration.candidate)
+        return compute_cost(snapshot.table, snapshot.declaration and snapshot.declaration.candidate)
 
     def descent(self) -> pd.DataFrame:
         """The candidate in each stage and on each later campaign: quantiles over its ensembles."""
@@ -173,14 +211,14 @@ class Study:
         keys = set(rows.loc[rows["scored_on"] == str(campaign), "scoring"])
         declared = [later for old in study.snapshot().declarations.values() for later in old.campaigns]
         all_rows = any(later.all_rows for later in declared if later.key in keys)
-        return ageing.decompose_scorings(before, after, declaration.tolerated, all_rows)
+        return decompose_scorings(before, after, declaration.tolerated, all_rows)
 
     def ageing(self, most: int | None = None) -> pd.DataFrame:
         """The mean decomposition of each ensemble on each later campaign, over its first `most` models."""
-        return ageing.decompose_ensembles(self._candidate(), most)
+        return decompose_ensembles(self._candidate(), most)
 
     def ageing_trend(self) -> pd.DataFrame:
-        return ageing.ageing_trend(self.descent())
+        return ageing_trend(self.descent())
 
     def ageing_by_stage(self, campaign: str | None = None) -> pd.DataFrame:
         """How the models of each two stages differ on later campaigns, over matched configurations."""
@@ -190,15 +228,15 @@ class Study:
             raise AnalysisError(
                 f'There is no later campaign "{campaign}", only: {", ".join(names) or "none"}.'
             )
-        return ageing.ageing_by_stage(*study._declared(), names if campaign is None else [str(campaign)])
+        return ageing_by_stage(*study._declared(), names if campaign is None else [str(campaign)])
 
     def rotation(self) -> pd.DataFrame:
         """A row for each group that `protocol.rotate` held out, the worst of each axis first."""
-        return rotation.rotation_spread(rotation.rotated_scores(self._candidate()))
+        return rotation_spread(rotated_scores(self._candidate()))
 
     def uncertainty_budget(self) -> pd.DataFrame:
         candidate = self._candidate()
-        return budget.uncertainty_budget(candidate, ageing.decompose_ensembles(candidate))
+        return uncertainty_budget(candidate, decompose_ensembles(candidate))
 
     def conformal(
         self, confidence: float | None = None, class_conditional: bool | None = None
@@ -250,3 +288,38 @@ class _Frozen(Study):
 
     def snapshot(self) -> Snapshot:
         return self._snapshot
+
+
+def side_by_side(*studies: Study) -> pd.DataFrame:
+    """A row for each study and judged ensemble: its verdict, its optimism gap, and ρ against `random`."""
+    if len(studies) < 2:
+        raise AnalysisError("It takes two studies or more to set them side by side.")
+    found = []
+    for name, study in zip(study_names(*studies), (study.frozen() for study in studies), strict=True):
+        across = _across(study)
+        for stage in study.verdict().stages:
+            figures = {column: getattr(stage, column) for column in _FIGURES}
+            found.append(
+                {"study": name, **figures, **({} if stage.campaign else across.get(stage.stage, {}))}
+            )
+    frame = pd.DataFrame(found, columns=pd.Index(["study", *_FIGURES, *_ACROSS]))
+    numbers = ("median", "q05", "q05_lower_bound", "factor", *_ACROSS)
+    return frame.astype(dict.fromkeys(numbers, float) | {"pairs": "Int64"})
+
+
+def study_names(*studies: Study) -> list[str]:
+    """Numbered where two share a name, as a study and its copy do."""
+    names = [study.name for study in studies]
+    return [f"{name} ({n})" if names.count(name) > 1 else name for n, name in enumerate(names, 1)]
+
+
+def _across(study: Study) -> dict[str, dict[str, Any]]:
+    ranks = study.rank_transfer().to_dict("records")
+    rho = {row["stage_b"]: row["rho"] for row in ranks if (row["stage_a"], row["subset"]) == (RANDOM, "all")}
+    sources = ("pairs", "median", "low", "high", "overlap")
+    return {
+        gap["stage"]: dict(
+            zip(_ACROSS, (*(gap[name] for name in sources), rho.get(gap["stage"])), strict=True)
+        )
+        for gap in study.optimism_gaps().to_dict("records")
+    }

@@ -1,4 +1,4 @@
-"""CSV files in which users' text stays text when a spreadsheet opens them."""
+"""The table of runs: its columns and the words in them. And CSV files in which users' text stays text."""
 
 import re
 from pathlib import Path
@@ -6,8 +6,33 @@ from typing import Any, TextIO
 
 import pandas as pd
 
+from .measures import MEASURES
+
+HELDOUT = "heldout"
+SELECTION = "selection"
+DEVELOPMENT = "development"  # what the decoder of activity records is tuned on
+SCREENING, REPEAT, ROTATION = "screening", "repeat", "rotation"  # a training's role
+RANDOM = "random"
+CROSS_TIME = "cross_time"
+RUN_METRICS = (
+    "epochs",
+    "best_epoch",
+    "prepare_seconds",
+    "train_seconds",
+    "score_seconds",
+    "overlap",
+    "measured_overlap",
+)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?")  # such as the label -1, which runs nothing
+
+
+# The columns of `Study.runs` that are not hyperparameters.
+COLUMNS = (
+    *("run_id", "run_key", "config_hash", "stage", "trained_under", "scored_on", "role", "repeat", "attempt"),
+    *("seed", "outcome", *MEASURES, "segment_f1", "classes", "windows", "coverage", *RUN_METRICS),
+    *("engine", "device", "data", "split", "scoring"),
+)
 
 
 def write_csv(frame: pd.DataFrame, path: str | Path | TextIO) -> None:
@@ -30,3 +55,10 @@ def _as_text(value: Any) -> Any:
     if isinstance(value, str) and (value.startswith(_FORMULA_STARTS) or value.lstrip().startswith("=")):
         return f"'{value}"
     return value
+
+
+def duration(seconds: float) -> str:
+    """In the unit that suits: `4.5 s`, `12.0 min` or `3.2 h`."""
+    if seconds < 90:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
-from trueshift.trainers.bundle import train_bundle
 from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
-from trueshift.trainers.data.windows import Windows, gather
+from trueshift.trainers.data.signals.windows import Windows, gather
+from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Listener, Member, Task
 
 CHANNELS, CLASSES, BATCH = 3, 8, 32

@@ -13,9 +13,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from trueshift.trainers.bundle import train_bundle
 from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
-from trueshift.trainers.data.windows import cut_windows
+from trueshift.trainers.data.signals.windows import cut_windows
+from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Member, Task
 
 SAMPLES, CHANNELS, CLASSES, LENGTH, SEQUENCE = 2_500_000, 3, 95, 700, 25_000

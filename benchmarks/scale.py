@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from trueshift.analysis import Study
-from trueshift.trainers.data.mine import MineSpec, simulate_mine
+from trueshift.trainers.data.examples.mine import MineSpec, simulate_mine
 
 TRUESHIFT = [sys.executable, "-c", "import sys, trueshift.orchestrator.cli as cli; sys.exit(cli.main())"]
 RUNS = 7003  # 2,295 configurations in three stages, and two ensembles of 59

@@ -26,7 +26,7 @@ import psutil
 
 from trueshift.analysis import Study
 from trueshift.analysis.store import format as fmt
-from trueshift.analysis.store.source import StoredRun
+from trueshift.analysis.store.runs import StoredRun
 
 RUN = [sys.executable, "-c", "import sys, trueshift.orchestrator.cli as cli; sys.exit(cli.main())", "run"]
 CONFIG = {

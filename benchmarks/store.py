@@ -64,10 +64,9 @@ def copied(row: dict[str, Any], n: int, generator: np.random.Generator) -> dict[
 
 def write_candidate(folder: Path) -> list[str]:
     """Gives the ids of its screening runs."""
-    from trueshift.analysis.rule import decision_rule
-    from trueshift.analysis.store.declaration import Declaration, DeclaredStage, Ensemble
+    from trueshift.analysis.stats.rule import decision_rule
+    from trueshift.analysis.store.declaration import Declaration, DeclaredFold, Ensemble, RunRecord
     from trueshift.analysis.store.format import DECLARATION
-    from trueshift.analysis.store.record import RunRecord
     from trueshift.analysis.store.scoring import ScoredData, Scoring
     from trueshift.orchestrator.tracking.place import writing
     from trueshift.trainers.configuration import Configuration
@@ -105,7 +104,7 @@ def write_candidate(folder: Path) -> list[str]:
     declaration = Declaration(
         data="data",
         simulated=True,
-        stages=tuple(DeclaredStage(name=s, split=s, rule=rule if s in structural else None) for s in STAGES),
+        stages=tuple(DeclaredFold(name=s, split=s, rule=rule if s in structural else None) for s in STAGES),
         repeats=REPEATS,
         candidate="candidate",
         ensembles=tuple(
@@ -127,8 +126,8 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def time_mlflow(folder: Path) -> dict[str, float]:
-    from trueshift.analysis.store.client import quieten_mlflow
-    from trueshift.orchestrator.tracking.place import database_uri
+    from trueshift.analysis.store.server import quieten_mlflow
+    from trueshift.orchestrator.tracking.database import database_uri
 
     quieten_mlflow()
     import mlflow

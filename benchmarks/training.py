@@ -17,10 +17,8 @@ from ensembles import (
     with_trueshift,
 )
 
-from trueshift.trainers.checkpoint import Checkpoint
-from trueshift.trainers.fused.kernel import instruction_sets, why_no_kernel
-from trueshift.trainers.fused.stamp import stamped
-from trueshift.trainers.progress import Progress
+from trueshift.trainers.engines.compiled import instruction_sets, why_no_kernel
+from trueshift.trainers.engines.progress import Checkpoint, Progress, stamped
 from trueshift.trainers.task import Member
 
 TUNED, USUAL = "flushed, fused Adam", "PyTorch's defaults"

@@ -21,16 +21,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trueshift.analysis.store.client import mlflow_client
-from trueshift.orchestrator.bundles import Bundle, stage_bundle
+from trueshift.analysis.store.server import mlflow_client
+from trueshift.orchestrator.cluster.jobs import Training
 from trueshift.orchestrator.cluster.session import ray_session
 from trueshift.orchestrator.config.composing import compose
-from trueshift.orchestrator.config.config import Config
-from trueshift.orchestrator.driving import driving
-from trueshift.orchestrator.loading import load_table
-from trueshift.orchestrator.material import Material
-from trueshift.orchestrator.tracking.place import database_uri
-from trueshift.orchestrator.training import Training
+from trueshift.orchestrator.config.config import StudyConfig
+from trueshift.orchestrator.study.driving import driving
+from trueshift.orchestrator.tracking.database import database_uri
+from trueshift.orchestrator.work.dataset import Dataset, load_table
+from trueshift.orchestrator.work.runs import Bundle, stage_bundle
 
 SETTINGS = ("data.channels=[x]", "window.length=4", "window.step=4", "protocol.axes=[subject]")
 NEAR_EMPTY = ("model=mlp", "model.hidden=2", "train.max_epochs=1", "train.batch_size=256")
@@ -54,15 +53,15 @@ class Clock:
         return wall, driver
 
 
-def bundles(folder: str, trials: int) -> tuple[Config, list[Bundle]]:
+def bundles(folder: str, trials: int) -> tuple[StudyConfig, list[Bundle]]:
     rows = np.arange(4 * 2 * 2 * 40)
     frame = pd.DataFrame({"time": rows % 40 / 10, "recording": rows // 40, "subject": rows // 160})
     frame = frame.assign(label=rows // 40 % 2, x=np.random.default_rng(0).normal(size=len(rows)))
     config = compose(None, [f"study={folder}", *SETTINGS, *NEAR_EMPTY])
-    material = Material.of(config, load_table(config, frame))
-    stage, configuration = material.design.stage("cross_subject"), config.configuration()
+    dataset = Dataset.of(config, load_table(config, frame))
+    stage, configuration = dataset.design.stage("cross_subject"), config.configuration()
     return config, [
-        stage_bundle(material, configuration, stage, "screening", 1, 0, {n: n}) for n in range(trials)
+        stage_bundle(dataset, configuration, stage, "screening", 1, 0, {n: n}) for n in range(trials)
     ]
 
 
@@ -83,7 +82,7 @@ def baseline(folder: str, trials: int) -> Clock:
         from ray.air.integrations.mlflow import MLflowLoggerCallback
 
         def trial(values: dict[str, Any], task: Any) -> None:
-            from trueshift.trainers.bundle import train_bundle
+            from trueshift.trainers.recipes.kinds import train_bundle
             from trueshift.trainers.task import Member
 
             ((_, result),) = train_bundle(task, [Member("run", values["seed"])])

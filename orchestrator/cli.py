@@ -12,7 +12,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from .interrupts import stopping_on
+from .process import stopping_on
 
 COMMANDS = {
     "init": "look at the recordings and write a commented study config",
@@ -79,8 +79,8 @@ def _run(name: str, words: list[str]) -> int:
     # Flags may stand between the overrides, which argparse allows only where there are no subcommands.
     arguments = parser.parse_args(words) if name == "score" else parser.parse_intermixed_args(words)
 
-    from ..analysis.errors import AnalysisError
-    from ..trainers.errors import InputError
+    from ..analysis import AnalysisError
+    from ..trainers import InputError
     from .errors import ConfigError, RunsLost
 
     try:

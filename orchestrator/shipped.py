@@ -11,18 +11,13 @@ import pandas as pd
 
 from ..analysis.conformal import prediction_sets
 from ..analysis.store import format as fmt
-from ..analysis.store.documents import from_json
-from ..trainers.classifier import load_classifier
-from ..trainers.configuration import Configuration
-from ..trainers.data.features import prepare
-from ..trainers.data.partition import every_window
-from ..trainers.data.profile import Profile
-from ..trainers.data.samples import Samples
-from .config.config import Config
-from .config.training import make_configuration
+from ..analysis.store import from_json
+from ..trainers import Configuration
+from ..trainers.data.signals import Profile, Samples, every_window, prepare
+from ..trainers.recipes import trainer_for
+from .config import StudyConfig, for_other_data, make_configuration
 from .errors import ConfigError
-from .loading import load_like
-from .restoring import for_other_data
+from .work import load_like
 
 VERSION = 1
 DESCRIPTION = "model.json"
@@ -59,17 +54,18 @@ class Model:
             raise ConfigError(
                 f"{folder} has format {about.version}; this trueshift reads up to {VERSION}. Upgrade it."
             )
-        own = Config.restore(about.config, {}, None if code is None else Path(code)).code
+        own = StudyConfig.restore(about.config, {}, None if code is None else Path(code)).code
         try:
             self.configuration = make_configuration(about.hyperparameters, own)
         except ConfigError as error:
             raise ConfigError(f"{error} If you trust this model, that is {content / SOURCE}.") from error
-        weights = (content / fmt.WEIGHTS[self.configuration.model.is_network]).read_bytes()
+        trainer = trainer_for(self.configuration)
+        weights = (content / fmt.WEIGHTS[trainer.file_format]).read_bytes()
         if fmt.file_hash(weights) != about.weights:
             raise ConfigError(
                 f"The weights in {folder} are not those that its verdict is about. Export it again."
             )
-        self.classifier = load_classifier(self.configuration, len(about.classes), weights)
+        self.classifier = trainer.load(weights, len(about.classes))
 
     def predict(
         self, data: str | PathLike[str] | pd.DataFrame, params: object = None, overrides: Sequence[str] = ()

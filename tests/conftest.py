@@ -4,7 +4,7 @@ import random
 import pytest
 from hypothesis import settings
 
-from trueshift.analysis.store.client import QUIET_MLFLOW
+from trueshift.analysis.store.server import QUIET_MLFLOW
 
 os.environ.update(QUIET_MLFLOW)  # for tests that import MLflow before the product does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -23,7 +23,7 @@ def seeded_studies():
 def cluster():
     """One real Ray for a module's studies, which would each start their own."""
     from trueshift.orchestrator.cluster.session import ray_session
-    from trueshift.orchestrator.config.places import ClusterSpec
+    from trueshift.orchestrator.config.sections import ClusterSpec
 
     with ray_session(ClusterSpec()) as session:
         yield session

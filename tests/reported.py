@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import stores
 
-from trueshift.analysis.rule import decision_rule
+from trueshift.analysis.stats.rule import decision_rule
 from trueshift.analysis.store.declaration import DeclaredCampaign
 from trueshift.orchestrator.tracking.place import writing
 

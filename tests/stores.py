@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from trueshift.analysis.rule import decision_rule
+from trueshift.analysis.stats.rule import decision_rule
 from trueshift.analysis.store import format as fmt
-from trueshift.analysis.store.declaration import Declaration, DeclaredStage, Ensemble
-from trueshift.analysis.store.record import RunRecord
+from trueshift.analysis.store.declaration import Declaration, DeclaredFold, Ensemble, RunRecord
 from trueshift.analysis.store.scoring import ScoredData, Scoring
 
 CLASSES = ("a", "b", "c", "d")
@@ -33,14 +32,14 @@ def declaration(n=59, classes=CLASSES, stages=("cross_subject",), candidate="c0"
     inventory = {"trained": classes, "present": classes, "recordings": 5}
     rule = decision_rule(len(classes), **threshold)
     structural = [
-        DeclaredStage(
+        DeclaredFold(
             name=name, split=name, held_out={name.removeprefix("cross_"): ("x",)}, rule=rule, **inventory
         )
         for name in stages
     ]
     return Declaration(
         data="data",
-        stages=(DeclaredStage(name="random", split="random", **inventory), *structural),
+        stages=(DeclaredFold(name="random", split="random", **inventory), *structural),
         select_on=stages[-1],
         repeats=n,
         candidate=candidate,

@@ -1,12 +1,12 @@
 """From a frame to the trainers' inputs, without the orchestrator."""
 
 from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
-from trueshift.trainers.data.design import design_stages
-from trueshift.trainers.data.features import prepare
-from trueshift.trainers.data.partition import partition
 from trueshift.trainers.data.reading import read_table
-from trueshift.trainers.data.samples import Samples
+from trueshift.trainers.data.signals.features import prepare
+from trueshift.trainers.data.signals.samples import Samples
 from trueshift.trainers.data.spec import DataSpec
+from trueshift.trainers.data.splits.design import design_stages
+from trueshift.trainers.data.splits.partition import partition
 from trueshift.trainers.task import Task
 
 

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .errors import InputError
+from .errors import listed, require, require_positive
 from .usercode import UserCode
-from .wording import listed
 
 NETWORKS: Mapping[str, Mapping[str, Any]] = {
     "lstm": {"hidden": 32, "layers": 1, "dropout": 0.0},
@@ -26,16 +25,6 @@ STATISTICS = ("full", "triaxial", "samples")
 GEOMAGNETIC = tuple(
     name + suffix for name in ("magnitude", "vector", "gravity", "world") for suffix in ("", "+attitude")
 )
-
-
-def require(holds: bool, key: str, value: object, rule: str) -> None:
-    if not holds:
-        raise InputError(f"{key} is {value}, but must be {rule}.")
-
-
-def require_positive(section: str, **values: float | None) -> None:
-    for key, value in values.items():
-        require(value is None or 0 < value < math.inf, f"{section}.{key}", value, "above 0")
 
 
 @dataclass(frozen=True)
@@ -61,6 +50,8 @@ class FeatureSpec:
 
 @dataclass(frozen=True)
 class WindowSpec:
+    """The `window` keys. Length and step are in samples."""
+
     length: int = 50
     step: int = 10
     label: Literal["pure", "last", "majority"] = "pure"
@@ -94,31 +85,11 @@ class ModelSpec:
             else:
                 require_positive("model", **{key: value})
 
-    @property
-    def is_fusable(self) -> bool:
-        """Whether the fused engines can train it."""
-        return self.code is None and self.name in ("lstm", "gru")
-
-    @property
-    def is_network(self) -> bool:
-        """Whether it is trained by epochs, and so needs a stopping set."""
-        if self.code is None:
-            return self.name in NETWORKS
-        maker = self.code.load()
-        bases = {(base.__module__.split(".")[0], base.__name__) for base in getattr(maker, "__mro__", ())}
-        network = ("torch", "Module") in bases
-        # Else a stranger's study could name any installed function, and its arguments, for us to call.
-        if not (self.code.sources or network or ("sklearn", "BaseEstimator") in bases):
-            raise InputError(
-                f"model._target_ is {self.code.target}, "
-                "which is neither a torch.nn.Module nor a scikit-learn "
-                "estimator. Call it from a file beside the config."
-            )
-        return network or not hasattr(maker, "fit")
-
 
 @dataclass(frozen=True)
 class TrainSpec:
+    """The `train` keys: how a model is fitted."""
+
     lr: float = 0.01
     batch_size: int = 128
     max_epochs: int = 400
@@ -146,6 +117,8 @@ class TrainSpec:
 
 @dataclass(frozen=True)
 class Configuration:
+    """One point of a search: all that defines a training, apart from its data, split and seed."""
+
     rules: SequenceRules = field(default_factory=SequenceRules)
     features: FeatureSpec = field(default_factory=FeatureSpec)
     window: WindowSpec = field(default_factory=WindowSpec)
@@ -156,31 +129,3 @@ class Configuration:
         if self.window.length == 1:  # a table of features: each row is a window, and time plays no part
             object.__setattr__(self, "rules", SequenceRules())
             object.__setattr__(self, "window", WindowSpec(1, 1))
-
-    def hyperparameters(self) -> dict[str, Any]:
-        """The values that bear on the training, by dotted key. Those without effect are left out."""
-        train = asdict(self.train)
-        if not self.model.is_network:
-            train = {key: train[key] for key in ("class_weights", "normalisation")}
-        if self.train.schedule == "static":
-            train = {key: value for key, value in train.items() if not key.startswith("plateau")}
-        if self.train.optimiser != "sgd":
-            train.pop("momentum", None)
-        sections = {
-            "data": asdict(self.rules),
-            "features": _named(self.features),
-            "window": asdict(self.window),
-            "model": _named(self.model),
-            "train": train,
-        }
-        return {
-            f"{section}.{key}": list(value) if isinstance(value, tuple) else value
-            for section, values in sections.items()
-            for key, value in values.items()
-            if value is not None or section in ("model", "features")
-        }
-
-
-def _named(spec: FeatureSpec | ModelSpec) -> dict[str, Any]:
-    code = {} if spec.code is None else {"_target_": spec.code.target, "_source_": spec.code.digest}
-    return {"name": spec.name, **spec.params, **code}

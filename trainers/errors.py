@@ -1,4 +1,8 @@
-"""The errors of this room."""
+"""The errors of this package, and the wording that their messages share."""
+
+import math
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 class InputError(ValueError):
@@ -15,3 +19,26 @@ class MissingGroup(InputError):
     def __init__(self, message: str, role: str) -> None:
         super().__init__(message)
         self.role = role
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """`a, b and c`; a long list ends with how many more there are."""
+    words = [str(name) for name in names]
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]])) or "none"
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name most like `name`."""
+    return next(iter(get_close_matches(name, list(known), n=1, cutoff=0)), None)
+
+
+def require(holds: bool, key: str, value: object, rule: str) -> None:
+    if not holds:
+        raise InputError(f"{key} is {value}, but must be {rule}.")
+
+
+def require_positive(section: str, **values: float | None) -> None:
+    for key, value in values.items():
+        require(value is None or 0 < value < math.inf, f"{section}.{key}", value, "above 0")

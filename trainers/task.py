@@ -3,19 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
-from .arrays import FloatArray, IntArray
+from .arrays import BoolArray, FloatArray, IntArray
 from .configuration import Configuration
-from .data.windows import Windows, covered
-from .normalisation import fit_normalisation
+from .data.signals import Windows, covered
+
+_CELLS = 1 << 22  # the array is large and shared, so it is read in pieces of this many numbers
+
 
 Outcome = Literal["ok", "collapsed", "diverged", "pruned"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     """One configuration on one split. All windows index `values`; labels index the trained classes."""
 
@@ -43,15 +45,21 @@ class Task:
 
 @dataclass(frozen=True)
 class Member:
-    """One training to do. With a checkpoint, it goes on from there."""
+    """One training of a bundle, with its own task: its split, normalisation and learning rate.
+
+    With a checkpoint, it goes on from there.
+    """
 
     key: str
     seed: int
+    task: Task
     checkpoint: bytes | None = None
 
 
 @dataclass(frozen=True)
 class Epoch:
+    """What one epoch of a training measured."""
+
     number: int  # from 1
     train_loss: float
     stopping_loss: float
@@ -61,15 +69,19 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Predictions:
+    """A model's answers on one set of windows."""
+
     predicted: IntArray  # [windows] trained class codes; -1 throughout if the run left no weights
     probabilities: FloatArray | None = None  # [windows, classes]
 
 
 @dataclass(frozen=True)
 class Result:
+    """A finished training: its outcome, its saved model and its answers."""
+
     outcome: Outcome
-    weights: bytes | None  # safetensors or skops; None if the run diverged before its first good epoch
-    predictions: Mapping[str, Predictions]
+    weights: bytes | None = None  # None if the run diverged before its first good epoch
+    predictions: Mapping[str, Predictions] = field(default_factory=dict)
     epochs: int = 0
     best_epoch: int = 0
     initial_weights: str = ""  # a hash
@@ -97,3 +109,54 @@ class Listener:
     def note(self, text: str) -> None:
         """Something that the user should know about how the bundle is trained."""
         return None
+
+
+def fit_normalisation(values: FloatArray, rows: BoolArray, kind: str) -> tuple[FloatArray, FloatArray]:
+    """Fitted on `values[rows]`. A constant channel gets the scale 1."""
+    channels = values.shape[1]
+    if kind == "none":
+        return np.zeros(channels, np.float32), np.ones(channels, np.float32)
+    chosen = np.flatnonzero(rows)
+    pieces = np.array_split(chosen, min(len(chosen), len(chosen) * channels // _CELLS + 1))
+    if kind == "minmax":
+        centre = np.min([values[piece].min(axis=0) for piece in pieces], axis=0)
+        scale = np.max([values[piece].max(axis=0) for piece in pieces], axis=0) - centre
+    else:
+        centre = np.sum([values[piece].sum(axis=0, dtype=np.float64) for piece in pieces], axis=0) / len(
+            chosen
+        )
+        squares = np.sum([np.square(values[piece] - centre).sum(axis=0) for piece in pieces], axis=0)
+        scale = np.sqrt(squares / len(chosen))
+    constant = scale <= 1e-7 * np.abs(centre)
+    return centre.astype(np.float32), np.where(constant, 1, scale).astype(np.float32)
+
+
+class Classifier(Protocol):
+    """A trained, frozen model with its normalisation."""
+
+    def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
+        """[windows, classes], for the windows of `values` [samples, channels] that begin at `starts`."""
+        ...
+
+    def to_bytes(self) -> bytes: ...
+
+
+def predict(
+    classifier: Classifier | None, values: FloatArray, starts: IntArray, keep_probabilities: bool = False
+) -> Predictions:
+    """Answers the windows that begin at `starts`. Without a classifier, as after an early divergence, none
+    gets an answer."""
+    if classifier is None:
+        return Predictions(np.full(len(starts), -1, dtype=np.int16))
+    probabilities = classifier.probabilities(values, starts)
+    return Predictions(
+        probabilities.argmax(axis=1).astype(np.int16), probabilities if keep_probabilities else None
+    )
+
+
+def epoch_seed(seed: int, epoch: int) -> int:
+    """Each epoch's randomness follows from the run's seed alone, so a checkpoint needs no generator state.
+
+    Epoch 0 is the initialisation. Torch's CPU generator reads 32 bits, so all 64 are mixed into them.
+    """
+    return int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])

@@ -19,7 +19,7 @@ from typing import Any
 from .errors import InputError, UserCodeError
 from .sources import beside, elsewhere, installed_version, roots
 
-_loaded: dict[tuple[str, str], Any] = {}
+_loaded: dict[tuple[str, str, Path], Any] = {}
 _PRODUCT = str(Path(__file__).parent)
 
 
@@ -31,6 +31,9 @@ class UserCode:
     target: str
     sources: Mapping[str, str] = field(default_factory=dict)
     digest: str = ""  # a hash of all its code, then each package under development that is part of it
+    folder: Path = (
+        Path()
+    )  # where the sources were found, so that tracebacks and debuggers show the real files
 
     @classmethod
     def find(cls, target: str, folder: Path, like: str | None = None) -> "UserCode":
@@ -44,19 +47,27 @@ class UserCode:
         if not (version or sources or others):  # put among the installed packages by hand, with no version
             others = elsewhere(target, sources, [root])
         digest = hashlib.sha256(json.dumps([sources | others, version], sort_keys=True).encode()).hexdigest()
-        return cls(target, sources, "+".join([digest[:16], *(packages or sorted(roots(others)))]))
+        return cls(target, sources, "+".join([digest[:16], *(packages or sorted(roots(others)))]), folder)
 
     def load(self) -> Any:
-        key = (self.target, self.digest)
+        """The class or function that the target names."""
+        key = (self.target, self.digest, self.folder)
         if key not in _loaded:
             with self.running():
                 _loaded[key] = _locate(self.target)
         return _loaded[key]
 
+    def derives_from(self, library: str, name: str) -> bool:
+        """Whether the target is a subclass of that library's class, which need not be imported to tell."""
+        bases = getattr(self.load(), "__mro__", ())
+        return (library, name) in {(base.__module__.split(".")[0], base.__name__) for base in bases}
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """Makes this version of the user's files importable, and shows a failure as their traceback."""
-        finder = _finders.setdefault((self.digest, *self.sources), _SourceFinder(self.sources))
+        finder = _finders.setdefault(
+            (self.digest, str(self.folder), *self.sources), _SourceFinder(self.sources, self.folder)
+        )
         try:
             with finder.active():
                 yield
@@ -66,7 +77,8 @@ class UserCode:
             if "OutOfMemory" in type(error).__name__ or "can't allocate memory" in str(error):
                 raise
             frames = traceback.extract_tb(error.__traceback__)
-            theirs = [frame for frame in frames if frame.filename in self.sources] or [
+            own = {str(self.folder / name) for name in self.sources}
+            theirs = [frame for frame in frames if frame.filename in own] or [
                 frame for frame in frames if not frame.filename.startswith(_PRODUCT)
             ][-3:]
             shown = "".join(traceback.format_list(theirs) + traceback.format_exception_only(error))
@@ -77,8 +89,8 @@ class _SourceFinder(MetaPathFinder, Loader):
     """Imports from texts. Its modules are visible only while it is active, so that two versions of one
     file never meet, and a user's `models.py` shadows nothing for the rest of the process."""
 
-    def __init__(self, sources: Mapping[str, str]) -> None:
-        self.sources = sources
+    def __init__(self, sources: Mapping[str, str], folder: Path) -> None:
+        self.sources, self.folder = sources, folder
         self.modules: dict[str, ModuleType] = {}
         self.roots = roots(sources)
 
@@ -111,7 +123,7 @@ class _SourceFinder(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         name = str(module.__spec__ and module.__spec__.origin)
         text = self.sources.get(name, "")
-        module.__file__ = name
+        name = module.__file__ = str(self.folder / name)
         linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
         exec(compile(text, name, "exec"), module.__dict__)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import AnalysisError
-from ..intervals import bootstrap_interval
+from ..stats import bootstrap_interval
 from .answer import Answer, Claim
 from .checking import Rules
 from .extraction import extract_claims

@@ -1,23 +1,32 @@
 """Conformal prediction sets, from arrays or from a study's stored probabilities. `conformal.plots` draws."""
 
-from .examples import assurance, examples_needed
-from .measures import MEASURES, answer_measures, set_measures
+from .declaration import (
+    CONFORMAL,
+    STRATEGIES,
+    ConformalDeclaration,
+    DeclaredModel,
+    conformal_declarations,
+    staged_key,
+)
+from .examples import ASSURANCE, assurance, examples_needed, tolerated_coverage
 from .results import ConformalResults, conformal_results
-from .sets import Calibration, least_examples, prediction_sets, threshold, threshold_rank
+from .sets import (
+    MEASURES,
+    SHARES,
+    Calibration,
+    answer_measures,
+    least_examples,
+    prediction_sets,
+    set_measures,
+    threshold,
+    threshold_rank,
+)
 from .stages import stage_sets
+from .tally import Answers
 
 __all__ = [
-    "MEASURES",
-    "Calibration",
-    "ConformalResults",
-    "answer_measures",
-    "assurance",
-    "conformal_results",
-    "examples_needed",
-    "least_examples",
-    "prediction_sets",
-    "set_measures",
-    "stage_sets",
-    "threshold",
-    "threshold_rank",
-]
+    "ASSURANCE", "CONFORMAL", "MEASURES", "SHARES", "STRATEGIES", "Answers", "Calibration",
+    "ConformalDeclaration", "ConformalResults", "DeclaredModel", "answer_measures", "assurance",
+    "conformal_declarations", "conformal_results", "examples_needed", "least_examples", "prediction_sets",
+    "set_measures", "stage_sets", "staged_key", "threshold", "threshold_rank", "tolerated_coverage",
+]  # fmt: skip

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..store.snapshot import Snapshot
+from ..store import Snapshot
 
-KIND = "conformal"  # of the declaration's MLflow run
-ROLE = "conformal"  # of its trainings
+CONFORMAL = "conformal"  # the kind of its declarations, and the role of its trainings
 
 # The test windows are the scoring `heldout`.
 CALIBRATION, USER_CALIBRATION = "calibration", "user_calibration"
@@ -54,7 +53,7 @@ class ConformalDeclaration:
 
 def conformal_declarations(snapshot: Snapshot) -> dict[int, ConformalDeclaration]:
     """By their number, oldest first. The results are the latest one's."""
-    return snapshot.documents(KIND, ConformalDeclaration)
+    return snapshot.documents(CONFORMAL, ConformalDeclaration)
 
 
 def staged_key(part: str, of: str | None = None) -> str:

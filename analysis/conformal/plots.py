@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from ..plots import style
-from .comparisons import ALL_MODELS
+from .results import ALL_MODELS
 
 _NUMBERED = 12  # classes; beyond that, shares do not fit in the cells
 _MOST_NODES, _MOST_SETS = 20, 18

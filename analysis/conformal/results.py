@@ -5,24 +5,31 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import pandas as pd
 
 from ..errors import AnalysisError
-from ..store import format as fmt
-from ..store.snapshot import Snapshot
-from ..store.source import Source
-from .answers import Answers
-from .comparisons import coverage_tests
+from ..stats import tested_frame
+from ..store import Snapshot, Source
+from ..tables import HELDOUT
 from .declaration import STRATEGIES, ConformalDeclaration, conformal_declarations
 from .examples import assurance, examples_needed
-from .measures import MEASURES
-from .patterns import Patterns
-from .sets import least_examples
-from .tally import Tally
+from .sets import MEASURES, least_examples
+from .tally import Answers, Patterns, Tally
 
 _PAIR = ["strategy", "model"]
 _CONDITIONAL = ["conditional_coverage", "conditional_set_size"]
 _EXAMPLES = ["model", "examples", "coverage", "set_size", "share_tolerated", "assurance"]
+ALL_MODELS = "all models"
+# The paper's three hypotheses, and whether adapting changes the coverage.
+_PAIRS = (
+    ("mixed", "user_dependent"),
+    ("user_dependent", "user_independent"),
+    ("user_independent", "user_calibrated"),
+    ("user_calibrated", "user_adaptive"),
+    ("mixed", "user_independent"),
+)
+_COLUMNS = ["model", "a", "b", "difference", "p"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,8 +112,8 @@ def _tallied(snapshot: Snapshot, declaration: ConformalDeclaration) -> tuple[Tal
             for iteration, keys in enumerate(iterations):
                 missing += (lacking := sum(key not in stored for key in keys))
                 for run in () if lacking else (stored[key] for key in keys):
-                    diverged += run.tags.get("outcome") == "diverged"
-                    test = Answers.read(snapshot, run.run_id, fmt.HELDOUT)
+                    diverged += run.outcome == "diverged"
+                    test = Answers.read(snapshot, run.run_id, HELDOUT)
                     for strategy in strategies:
                         calibrating = Answers.read(snapshot, run.run_id, STRATEGIES[strategy][1])
                         tally.add(strategy, model.name, iteration, calibrating, test)
@@ -189,3 +196,34 @@ def _notes(
             "alike: they count for less than their number, and the guarantee is only approximate."
         )
     yield from declaration.notes
+
+
+def coverage_tests(iterations: pd.DataFrame) -> pd.DataFrame:
+    """Welch's t-test over the iterations, for each model and, as in the paper, for all of them pooled.
+
+    `difference` is a − b, and `significant` is Holm's decision among one model's tests.
+    """
+    models: dict[Any, Any] = dict(list(iterations.groupby("model", sort=False)))
+    frames = []
+    for model, own in (({ALL_MODELS: iterations} if len(models) > 1 else {}) | models).items():
+        coverage = {name: values.to_numpy() for name, values in own.groupby("strategy")["coverage"]}
+        few = len(set(own["iteration"])) < 2
+        tests = [
+            {"model": model, "a": a, "b": b, **_welch(coverage[a], coverage[b], few)}
+            for a, b in _PAIRS
+            if a in coverage and b in coverage
+        ]
+        frames.append(tested_frame(tests, _COLUMNS))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _welch(a: Any, b: Any, few: bool) -> dict[str, Any]:
+    from scipy.stats import ttest_ind_from_stats  # slow to import
+
+    found = {"difference": float(a.mean() - b.mean()), "p": np.nan, "reason": None}
+    if few or min(len(a), len(b)) < 2:
+        return found | {"reason": "not estimable: it takes two iterations"}
+    if not (np.ptp(a) or np.ptp(b)):
+        return found | {"reason": "not estimable: the coverage never varies"}
+    test: Any = ttest_ind_from_stats(a.mean(), a.std(ddof=1), len(a), b.mean(), b.std(ddof=1), len(b), False)
+    return found | {"p": float(test.pvalue)}

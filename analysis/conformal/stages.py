@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..candidate import Candidate
-from ..store import format as fmt
-from ..store.snapshot import Snapshot
-from ..store.source import StoredRun
-from .answers import Answers
+from ..store import Snapshot, StoredRun
+from ..tables import CROSS_TIME, RANDOM
+from ..verdict import Candidate
 from .declaration import staged_key
 from .sets import covers
+from .tally import Answers
 
 DEFAULT_CONFIDENCE = 0.95
 _FIGURES = ("coverage", "coverage_low", "set_size", "calibration_windows", "too_few")
@@ -44,17 +43,17 @@ def _rows(candidate: Candidate, confidence: float, conditional: bool) -> Iterato
     places += [(declaration.stage(later.trained_under), later) for later in declaration.campaigns]
     for stage, later in places:
         test_key, own_key = (staged_key(part, later and later.key) for part in ("test", "calibration"))
-        runs = [run for run in candidate.models(stage.name).runs if _has(run, test_key, own_key)]
+        runs = [run for run in candidate.models(stage.name).runs if run.has(test_key, own_key)]
         if not runs:
             continue
         figures: dict[str, list[tuple[float, float, int, bool]]] = {"known": [], "heldout": []}
-        row = {"stage": fmt.CROSS_TIME if later else stage.name, "trained_under": stage.name}
+        row = {"stage": CROSS_TIME if later else stage.name, "trained_under": stage.name}
         row |= {"campaign": later and later.campaign, "confidence": confidence, "models": len(runs)}
         for run in runs:
             test, known = Answers.read(snapshot, run.run_id, test_key), _known(candidate, run, stage.split)
             own = Answers.read(snapshot, run.run_id, own_key)
             figures["heldout"].append(_figures(own, test, confidence, conditional))
-            row |= {"test_windows": len(test.truth), "overlap": run.metrics.get("overlap")}
+            row |= {"test_windows": len(test.truth), "overlap": run.figures.get("overlap")}
             if known is not None:
                 figures["known"].append(_figures(known[1], test, confidence, conditional))
                 row["known_from"] = known[0]
@@ -66,16 +65,12 @@ def _rows(candidate: Candidate, confidence: float, conditional: bool) -> Iterato
         yield row
 
 
-def _has(run: StoredRun, *keys: str) -> bool:
-    return all(fmt.SCORING_TAG + key in run.tags for key in keys)
-
-
 def _known(candidate: Candidate, run: StoredRun, split: str) -> tuple[str, Answers] | None:
     """A model without a stopping set has trained on all its known groups' windows, so it borrows scores."""
-    if _has(run, key := staged_key("known")):
+    if run.has(key := staged_key("known")):
         return "stopping set", Answers.read(candidate.snapshot, run.run_id, key)
-    for lender in candidate.models(fmt.RANDOM).runs:
-        if _has(lender, key := staged_key("known", split)):
+    for lender in candidate.models(RANDOM).runs:
+        if lender.has(key := staged_key("known", split)):
             return "random split’s model", Answers.read(candidate.snapshot, lender.run_id, key)
     return None
 

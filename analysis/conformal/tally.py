@@ -1,6 +1,6 @@
-"""Calibrates each stored run and tests it: the rows that the results are means of."""
+"""Counts the prediction sets of stored scorings: by class, by user, and by which classes occur together."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,14 +8,95 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .answers import Answers
+from ..errors import StoreError
+from ..store import Groups, Snapshot
 from .declaration import ConformalDeclaration
 from .examples import example_counts, with_examples
-from .measures import answer_measures, set_measures
-from .patterns import Patterns
-from .sets import class_scores, covers, true_scores
+from .sets import Calibration, answer_measures, class_scores, covers, set_measures, true_scores
 
 Row = dict[str, Any]
+
+
+@dataclass
+class Patterns:
+    """Counts over test windows. As in the paper, the columns of each matrix sum to 1, or to 0 if empty."""
+
+    classes: tuple[str, ...]
+    _sets: Counter[bytes] = field(default_factory=Counter, repr=False)
+    _answers: Counter[int] = field(default_factory=Counter, repr=False)
+
+    def add(self, sets: NDArray[np.bool_], truth: NDArray[Any], predicted: NDArray[Any]) -> None:
+        self._sets.update(map(bytes, np.packbits(sets, axis=1)))
+        self._answers.update(
+            (predicted.astype(np.int64) * len(self.classes) + truth)[predicted >= 0].tolist()
+        )
+
+    def pairs(self) -> pd.DataFrame:
+        """How many sets hold each two classes."""
+        members, counts = self._members()
+        return self._frame(_without_diagonal(members.T @ (members * counts[:, None])), "with", "class")
+
+    def co_occurrence(self) -> pd.DataFrame:
+        return self._frame(_by_column(self.pairs().to_numpy()), "with", "class")
+
+    def confusion(self, zero_diagonal: bool = False) -> pd.DataFrame:
+        """Rows are predicted classes, and columns true ones."""
+        counts = np.zeros((len(self.classes),) * 2)
+        counts.flat[list(self._answers)] = list(self._answers.values())
+        return self._frame(
+            _by_column(_without_diagonal(counts) if zero_diagonal else counts), "predicted", "true"
+        )
+
+    def multisets(self) -> pd.DataFrame:
+        """A row for each set that occurred, the commonest first."""
+        members, counts = self._members()
+        sets = [tuple(self.classes[code] for code in np.flatnonzero(row)) for row in members]
+        return pd.DataFrame({"set": sets, "windows": counts, "share": counts / counts.sum()})
+
+    def _members(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        found = self._sets.most_common()
+        packed = np.frombuffer(b"".join(bits for bits, _ in found), np.uint8).reshape(len(found), -1)
+        members = np.unpackbits(packed, axis=1, count=len(self.classes)).astype(np.int64)
+        return members, np.array([count for _, count in found])
+
+    def _frame(self, values: NDArray[Any], rows: str, columns: str) -> pd.DataFrame:
+        return pd.DataFrame(values, pd.Index(self.classes, name=rows), pd.Index(self.classes, name=columns))
+
+
+def _without_diagonal(counts: NDArray[Any]) -> NDArray[Any]:
+    return counts - np.diag(np.diag(counts))
+
+
+def _by_column(counts: NDArray[Any]) -> NDArray[np.float64]:
+    return counts / np.maximum(counts.sum(axis=0), 1)
+
+
+@dataclass(frozen=True)
+class Answers:
+    probabilities: NDArray[Any]  # [windows, trained classes]
+    truth: NDArray[Any]
+    predicted: NDArray[Any]
+    recording: NDArray[Any]  # a row of `recordings`
+    recordings: Groups
+
+    @classmethod
+    def read(cls, snapshot: Snapshot, run_id: str, key: str) -> "Answers":
+        """A run that diverged before it had weights gives every class 0, so that its sets hold them all."""
+        scoring = snapshot.scoring(run_id, key)
+        truth, predicted, recording = (scoring.arrays[name] for name in ("truth", "predicted", "recording"))
+        if "probabilities" not in scoring.arrays and (predicted >= 0).any():
+            raise StoreError(f"Run {run_id} has lost the probabilities of its scoring {key}.")
+        probabilities = scoring.arrays.get(
+            "probabilities", np.zeros((len(truth), len(scoring.about.trained)))
+        )
+        return cls(probabilities, truth, predicted, recording, scoring.about.recordings)
+
+    def calibration(self, class_conditional: bool = False) -> Calibration:
+        return Calibration.of(self.probabilities, self.truth, class_conditional)
+
+    def groups(self, axis: str) -> NDArray[Any]:
+        """[windows]"""
+        return np.array(self.recordings[axis], dtype=object)[self.recording]
 
 
 @dataclass

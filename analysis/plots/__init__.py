@@ -1,25 +1,20 @@
 """Every plot of the report. Each takes what a method of `Study` gives, and returns a matplotlib figure."""
 
-from .ageing import decomposition, trend
-from .candidate import budget, curves, descent, ensemble, ensembles, rotation, sites
-from .classes import confusion
+from .candidate import (
+    budget,
+    confusion,
+    curves,
+    decomposition,
+    descent,
+    ensemble,
+    ensembles,
+    rotation,
+    sites,
+    trend,
+)
 from .search import distributions, effects, gaps, importance, overlap, rank_transfer
 
 __all__ = [
-    "budget",
-    "confusion",
-    "curves",
-    "decomposition",
-    "descent",
-    "distributions",
-    "effects",
-    "ensemble",
-    "ensembles",
-    "gaps",
-    "importance",
-    "overlap",
-    "rank_transfer",
-    "rotation",
-    "sites",
-    "trend",
-]
+    "budget", "confusion", "curves", "decomposition", "descent", "distributions", "effects", "ensemble",
+    "ensembles", "gaps", "importance", "overlap", "rank_transfer", "rotation", "sites", "trend",
+]  # fmt: skip

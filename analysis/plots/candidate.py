@@ -3,15 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from ..errors import AnalysisError
-from ..risk import Assessment
-from ..store.format import CROSS_TIME
+from ..stats import TERMS, Assessment
+from ..tables import CROSS_TIME
 from ..verdict import StageVerdict
 from . import style
 from .style import INK, MUTED, SERIES, STATUS, THRESHOLD, finished, key
+
+_NUMBERED = 14  # classes; beyond that, counts do not fit in the cells
+
 
 _LEVELS = [("threshold", key(THRESHOLD, "", "-")), ("chance", key(MUTED, "", ":"))]
 
@@ -130,3 +136,83 @@ def curves(epochs: pd.DataFrame) -> Figure:
         axes.plot(epochs.index, epochs[name], color=colour)
     axes.set(xlabel="epoch", ylabel="loss")
     return finished(figure, [(name, key(colour, "", "-")) for name, colour in lines.items()])
+
+
+_TERM_COLOURS = dict(zip(TERMS, ("#aab4c0", "#7fb2dd", "#e0a23c", "#a8477f"), strict=True))
+
+
+def trend(steps: pd.DataFrame, measure: str = "precision") -> Figure:
+    """Takes `Study.descent()`: each stage's models on their held-out data and then on each campaign."""
+    later = steps.loc[steps["campaign"].notna()]
+    style.records(later, "no model is scored on a later campaign")
+    campaigns = list(later["campaign"].unique())
+    figure, (axes,) = style.canvas(3.5)
+    colours, legend = style.colours(steps["trained_under"]), []
+    for stage, colour in colours.items():
+        part = steps.loc[steps["trained_under"] == stage]
+        x = [0 if pd.isna(name) else campaigns.index(name) + 1 for name in part["campaign"]]
+        axes.fill_between(x, part["q05"], part["q95"], color=colour, alpha=0.18, linewidth=0)
+        axes.plot(x, part["median"], "o-", color=colour, markersize=4, linewidth=1.5)
+        axes.plot(x, part["threshold"], "_-", color=THRESHOLD, linewidth=1, markersize=10)
+        axes.plot(x, part["chance"], ":", color=MUTED, linewidth=1.2)
+        legend.append((style.stage_label(stage, part["overlap"]), key(colour, linestyle="-")))
+    labels = ["held-out", *campaigns]
+    style.label_some(axes.xaxis, labels, 30, **style.slanted(labels))
+    axes.set(xlim=(-0.4, len(campaigns) + 0.4), ylim=(0, 1.03), ylabel=measure)
+    return finished(
+        figure, [*legend, ("threshold", key(THRESHOLD, "", "-")), ("chance", key(MUTED, "", ":"))]
+    )
+
+
+def decomposition(ageing: pd.DataFrame, trained_under: str | None = None) -> Figure:
+    """Takes `Study.ageing()`, and stacks the four terms of one stage's models: by default, the last's."""
+    known = ageing.loc[ageing["reason"].isna()]
+    stage = trained_under or style.records(known, "no decomposition is estimable")[-1]["trained_under"]
+    part = ageing.loc[ageing["trained_under"] == stage]
+    labels = [row["campaign"] for row in style.records(part, f"no model was trained under {stage}")]
+    figure, (axes,) = style.canvas(3.3)
+    x, above, below = np.arange(len(part)), np.zeros(len(part)), np.zeros(len(part))
+    for term, colour in _TERM_COLOURS.items():
+        values = part[term].fillna(0).to_numpy()
+        axes.bar(x, values, 0.7, np.where(values < 0, below, above), color=colour)
+        above, below = above + values.clip(min=0), below + values.clip(max=0)
+    axes.use_sticky_edges = False
+    axes.plot(x, part["loss"], "D", color=INK, markersize=5)
+    axes.axhline(0, color=MUTED, linewidth=1)
+    style.label_some(axes.xaxis, labels, 30, **style.slanted(labels))
+    margin = max(0.6, (6 - len(part)) / 2)
+    axes.set(xlim=(-margin, len(part) - 1 + margin), ylabel="loss in precision_macro")
+    axes.set_xlabel(f"later campaign, for the models of {style.short(stage)}")
+    axes.grid(axis="x", visible=False)
+    legend = [(term, key(colour, "s", markersize=9)) for term, colour in _TERM_COLOURS.items()]
+    return finished(figure, [*legend, ("apparent loss", key(INK, "D", markersize=5))])
+
+
+def confusion(counts: pd.DataFrame) -> Figure:
+    """Takes `Study.confusion(...)`. Shade is the share of the true class; a row without windows is grey."""
+    counts = pd.DataFrame(counts)
+    style.records(counts, "the matrix is empty")
+    values, classes = counts.to_numpy(dtype=float), len(counts)
+    totals = values.sum(axis=1, keepdims=True)
+    shares = np.divide(values, totals, out=np.full_like(values, np.nan), where=totals > 0)
+    side = float(np.clip(2.9 + 0.2 * classes, 4, 7.4))
+    figure, (axes,) = style.canvas(side, width=side + 1.1)
+    axes.set_facecolor("#e4e6e9")
+    # A square-root scale, or errors of a few percent would not show.
+    image = axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none", aspect="auto")
+    size = 9 if classes <= _NUMBERED else 7.5
+    style.label_some(
+        axes.xaxis, list(counts.columns), 32, fontsize=size, **style.slanted(list(counts.columns), 40)
+    )
+    style.label_some(axes.yaxis, list(counts.index), 32, fontsize=size)
+    if classes <= _NUMBERED:
+        for row, column in np.argwhere(values):
+            colour = "white" if shares[row, column] > 0.35 else style.INK
+            count = f"{values[row, column]:.0f}"
+            axes.text(column, row, count, ha="center", va="center", fontsize=8, color=colour, in_layout=False)
+    axes.set(xlabel="predicted", ylabel="true")
+    axes.grid(False)
+    bar = figure.colorbar(image, shrink=0.7, ticks=[0, 0.05, 0.25, 0.5, 1], format=PercentFormatter(1))
+    bar.ax.tick_params(labelsize=8, length=0)
+    bar.ax.spines[:].set_visible(False)
+    return style.finished(figure)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from ..errors import AnalysisError
-from ..store.format import RANDOM
+from ..tables import RANDOM
 from . import style
 from .style import INK, MUTED, finished, key
 

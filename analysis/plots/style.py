@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from ..errors import AnalysisError
-from ..store.format import CROSS_TIME, RANDOM
+from ..tables import CROSS_TIME, RANDOM
 
 INK, MUTED, GRID = "#1d2733", "#66717f", "#e4e8ed"
 THRESHOLD = "#b3261e"

@@ -1,4 +1,4 @@
-"""The confusion matrices, with the classes that go wrong most: a matrix of 95 cannot be read cell by cell."""
+"""The sections on what the candidate gets wrong: confusion matrices, and activity records."""
 
 from typing import Any
 
@@ -7,11 +7,15 @@ import pandas as pd
 
 from .. import plots
 from ..errors import AnalysisError
-from ..store import format as fmt
-from ..store.scoring import Scoring
+from ..segments.timeline import timeline
+from ..store import Scoring, segment_scores
+from ..study import Study
+from ..tables import CROSS_TIME, DEVELOPMENT, HELDOUT
+from ..verdict import binding_measure
 from .evidence import Evidence
 
 _WEAKEST = 6
+_RECORDINGS_DRAWN = 8
 
 
 def confusion(evidence: Evidence) -> dict[str, Any]:
@@ -19,14 +23,14 @@ def confusion(evidence: Evidence) -> dict[str, Any]:
     if declaration.imported:
         raise AnalysisError("Imported runs bring scores, but no predictions to count.")
     models = {stage.name: evidence.candidate.median_model(stage.name) for stage in declaration.structural}
-    wanted = [(stage, run, fmt.HELDOUT) for stage, run in models.items() if run is not None]
+    wanted = [(stage, run, HELDOUT) for stage, run in models.items() if run is not None]
     if not wanted:
         raise AnalysisError("No run of the candidate has finished in a structural stage.")
     stage, run, _ = wanted[-1]
     wanted += [
-        (f"{fmt.CROSS_TIME} {later.campaign} ({stage})", run, later.key)
+        (f"{CROSS_TIME} {later.campaign} ({stage})", run, later.key)
         for later in declaration.campaigns
-        if later.trained_under == stage and fmt.SCORING_TAG + later.key in run.tags
+        if later.trained_under == stage and run.has(later.key)
     ][-1:]
     return {
         "matrices": [
@@ -63,3 +67,20 @@ def _weakest(scoring: Scoring) -> pd.DataFrame:
     )
     present = table.loc[table["name"].isin(scoring.about.present)]
     return present.loc[present[["precision", "recall"]].min(axis=1).nsmallest(_WEAKEST).index]
+
+
+def has_records(study: Study) -> bool:
+    return binding_measure(study.declaration) == "segment_f1"
+
+
+def activity(evidence: Evidence) -> dict[str, Any]:
+    """Of the median member of the last stage."""
+    stages = [stage for stage in evidence.verdict.stages if stage.campaign is None and stage.n]
+    if not stages:
+        raise AnalysisError("No ensemble has been trained yet.")
+    stage = stages[-1]
+    run_id = sorted(zip(stage.scores, stage.run_ids, strict=True))[(stage.n - 1) // 2][1]
+    scorings = {name: evidence.study.scoring(run_id, name) for name in (HELDOUT, DEVELOPMENT)}
+    scores = {name: segment_scores(scoring) for name, scoring in scorings.items()}
+    plot = timeline(scores[HELDOUT].records, _RECORDINGS_DRAWN)
+    return {"stage": stage, "scores": scores, "decoder": scorings[HELDOUT].about.decoder, "plot": plot}

@@ -2,14 +2,24 @@
 
 from typing import Any
 
-from ..conformal.declaration import conformal_declarations, staged_key
-from ..conformal.section import strategies
+import numpy as np
+
+from ..conformal import (
+    ASSURANCE,
+    MEASURES,
+    SHARES,
+    conformal_declarations,
+    least_examples,
+    plots,
+    staged_key,
+    tolerated_coverage,
+)
 from ..errors import AnalysisError
-from ..store import format as fmt
 from ..study import Study
 from .evidence import Evidence
 
 TITLE = "Prediction sets across users"
+_MOST_MODELS = 6  # that get a column of all measures
 
 
 def has_strategies(study: Study) -> bool:
@@ -17,8 +27,7 @@ def has_strategies(study: Study) -> bool:
 
 
 def has_stages(study: Study) -> bool:
-    tag = fmt.SCORING_TAG + staged_key("test")
-    return any(tag in run.tags for run in study.snapshot().trainings.values())
+    return any(run.has(staged_key("test")) for run in study.snapshot().trainings.values())
 
 
 def users(evidence: Evidence) -> dict[str, Any]:
@@ -42,3 +51,38 @@ def alone(study: Study) -> dict[str, Any]:
         return opening | strategies(study) | {"why": None}
     except AnalysisError as error:
         return opening | {"why": str(error)}
+
+
+def strategies(study: Study) -> dict[str, Any]:
+    found = study.conformal()
+    declaration, results = found.declaration, found.results
+    confidence, strategy = declaration.confidence, results["strategy"].iloc[0]
+    sizes = {str(name): np.mean(own) for name, own in results.groupby("model", sort=False)["set_size"]}
+    ranked = sorted(sizes, key=sizes.__getitem__)
+    best, shown = ranked[0], [name for name in sizes if name in ranked[:_MOST_MODELS]]
+    patterns, rows = found.patterns(strategy, best), results.loc[results["model"].isin(shown)]
+    return {
+        "found": found,
+        "declared": declaration,
+        "best": best,
+        "shown": shown,
+        "strategy": strategy,
+        "results": rows,
+        "measures": MEASURES,
+        "shares": SHARES,
+        "least": least_examples(confidence),
+        "tolerated": tolerated_coverage(confidence),
+        "assurance": ASSURANCE,
+        "tests": found.tests.loc[found.tests["model"].isin([best, *found.tests["model"].head(1)])],
+        "plots": {
+            "coverage": plots.coverage(found.iterations, found.tests, confidence),
+            "sizes": plots.set_sizes(rows),
+            "users": plots.coverage_by(found.by_user, best, confidence),
+            "classes": plots.coverage_by(found.by_class, best, confidence),
+            "co_occurrence": plots.matrix(patterns.co_occurrence()),
+            "graph": plots.graph(patterns.pairs()),
+            "zero_diagonal": plots.matrix(patterns.confusion(zero_diagonal=True)),
+            "confusion": plots.matrix(patterns.confusion()),
+            "multisets": plots.multisets(patterns.multisets()),
+        },
+    }

@@ -5,10 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..candidate import Candidate
-from ..store.declaration import Declaration
+from ..store import Declaration
 from ..study import Study
-from ..verdict import StageVerdict
+from ..verdict import Candidate, StageVerdict
 
 _SCORINGS_READ = 400  # for the decomposition, over all campaigns and stages
 

@@ -11,9 +11,8 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from ..caveats import describe_groups
-from ..store.client import without_credentials
-from ..store.format import encode_value
+from ..store import describe_groups, encode_value, without_credentials
+from ..tables import duration
 
 _FONTS = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif"
 
@@ -38,12 +37,6 @@ def _percent(share: float) -> str:
     return f"{share:.2%}" if 0.99 < share < 0.99995 or 0 < share < 0.01 else f"{share:.0%}"
 
 
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
-
-
 def _p(value: float) -> str:
     return "< 1e-99" if value < 1e-99 else f"{value:.1e}" if value < 0.001 else f"{value:.3f}"
 
@@ -65,7 +58,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "factor": _or_dash(lambda value: f"{value:.2f}×"),
     "whole": _or_dash(lambda value: f"{value:,.0f}"),
     "percent": _or_dash(_percent),
-    "duration": _or_dash(_duration),
+    "duration": _or_dash(duration),
     "p": _or_dash(_p),
     "known": lambda value: bool(pd.notna(value)),
     "rows": lambda frame: frame.to_dict("records"),

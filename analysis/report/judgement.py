@@ -1,13 +1,17 @@
-"""The opening, and the sections that show the candidate's ensembles."""
+"""The opening, and the sections on the candidate: its ensembles, their ageing and their uncertainty."""
 
 from collections import Counter, defaultdict
 from typing import Any
 
 from .. import plots
 from ..errors import AnalysisError
-from ..sites import side_by_side, study_names
-from ..verdict import StageVerdict
+from ..stats import ageing_trend
+from ..study import side_by_side, study_names
+from ..tables import CROSS_TIME
+from ..verdict import ALL_ROWS, StageVerdict, uncertainty_budget
 from .evidence import Evidence, standing
+
+_GROUPS = 24  # the worst of each axis are drawn
 
 
 def opening(evidence: Evidence) -> dict[str, Any]:
@@ -73,3 +77,57 @@ def _by_note(notes: dict[str, list[str]]) -> dict[str, list[str]]:
         for note in found:
             places[note].append(title)
     return places
+
+
+def rotation(evidence: Evidence) -> dict[str, Any]:
+    groups = evidence.study.rotation()
+    if groups.empty:
+        raise AnalysisError(
+            "No group was rotated, so the verdict holds for its held-out groups alone. "
+            "protocol.rotate holds out each device or subject in turn."
+        )
+    drawn = groups.groupby("axis", sort=False).head(_GROUPS)
+    return {
+        "plot": plots.rotation(drawn),
+        "worst": groups.loc[groups["worst"]],
+        "counts": groups["axis"].value_counts().to_dict(),
+        "left_out": len(groups) - len(drawn),
+    }
+
+
+def budget(evidence: Evidence) -> dict[str, Any]:
+    table = uncertainty_budget(evidence.candidate, evidence.ageing)
+    return {"table": table, "plot": plots.budget(table) if "quantified" in set(table["kind"]) else None}
+
+
+def ageing(evidence: Evidence) -> dict[str, Any]:
+    declaration, steps = evidence.declaration, evidence.descent
+    if declaration.imported:
+        raise AnalysisError(
+            "Imported runs bring no confusion matrices and no campaigns, so no loss is decomposed."
+        )
+    if not declaration.campaigns:
+        reason = evidence.verdict.not_run.get(CROSS_TIME, "no later campaign").rstrip(".")
+        raise AnalysisError(
+            f"Ageing is not measured: {reason}. A campaign can be added with trueshift rescore."
+        )
+    later = steps.loc[steps["campaign"].notna()]
+    if later.empty:
+        raise AnalysisError("No model of the candidate is scored on a later campaign yet.")
+    terms, last = evidence.ageing, later["campaign"].iloc[-1]
+    if len(terms) > 12:  # many campaigns: the strictest stage stands for the others
+        terms = terms.loc[terms["trained_under"] == later["trained_under"].iloc[-1]]
+    # From the matrices, since the adjacency may have been declared after the runs were scored.
+    later = later.merge(evidence.ageing[["campaign", "trained_under", "precision_neighbour"]], how="left")
+    judged = {(one.campaign, one.trained_under): one for one in evidence.verdict.stages}
+    return {
+        "trend_plot": plots.trend(steps, evidence.measure),
+        "trend": ageing_trend(steps),
+        "later": later.loc[later["trained_under"] != "random"] if len(later) > 12 else later,
+        "judged": judged,
+        "terms": terms,
+        "terms_plot": plots.decomposition(terms) if len(terms.dropna(subset="residual")) else None,
+        "all_rows": ALL_ROWS if later["all_rows"].any() else None,
+        "last": last,
+        "by_stage": evidence.study.ageing_by_stage(last),
+    }

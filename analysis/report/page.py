@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from ..errors import AnalysisError
 from ..study import Study
-from . import activity, ageing, classes, conformal, judgement, record, search, uncertainty
+from . import classes, conformal, judgement, record, search
 from .evidence import Evidence
 from .formats import FILTERS
 
@@ -36,12 +36,12 @@ SECTIONS = (
     Section("overlap", "Overlap", search.overlap),
     Section("hyperparameters", "Hyperparameter importance and effects", search.hyperparameters),
     Section("confusion", "Confusion matrices", classes.confusion),
-    Section("activity", "Activity records", activity.activity, activity.applies),
-    Section("ageing", "Ageing", ageing.ageing),
-    Section("rotation", "Each group held out in turn", uncertainty.rotation),
+    Section("activity", "Activity records", classes.activity, classes.has_records),
+    Section("ageing", "Ageing", judgement.ageing),
+    Section("rotation", "Each group held out in turn", judgement.rotation),
     Section("sets", "Prediction sets at each stage", conformal.stages, conformal.has_stages),
     Section("conformal", conformal.TITLE, conformal.users, conformal.has_strategies),
-    Section("budget", "Uncertainty budget", uncertainty.budget),
+    Section("budget", "Uncertainty budget", judgement.budget),
     Section("compute", "Compute", record.compute),
     Section("provenance", "Provenance", record.provenance),
     Section("regulation", "The EU AI Act", record.regulation),

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import AnalysisError, StoreError
 from ..store import format as fmt
+from ..tables import CROSS_TIME
 from .evidence import Evidence
 
 
@@ -28,14 +29,14 @@ def provenance(evidence: Evidence) -> dict[str, Any]:
         datetime.fromtimestamp(run.start_time / 1000, UTC)
         for run in (snapshot.stored[0], snapshot.stored[-1])
     ]
-    stored = [run for run in snapshot.stored if run.tags.get(fmt.KIND) == fmt.TRAINING]
+    stored = [run for run in snapshot.stored if run.kind == fmt.TRAINING]
     return {
         "number": next(reversed(snapshot.declarations)),
         "started": [f"{moment:%Y-%m-%d %H:%M} UTC" for moment in started],
         "trainings": len(trainings),
-        "unfinished": sum(run.tags.get("run_key") not in snapshot.trainings for run in stored),
+        "unfinished": sum(run.run_key not in snapshot.trainings for run in stored),
         "tallies": {
-            name: Counter(run.tags[name] for run in trainings if name in run.tags)
+            name: Counter(filter(None, (getattr(run, name) for run in trainings)))
             for name in ("role", "outcome", "engine", "device", "host")
         },
         "environment": environment,
@@ -47,5 +48,5 @@ def regulation(evidence: Evidence) -> dict[str, Any]:
     stages = evidence.verdict.stages
     return {
         "structural": [stage for stage in stages if stage.campaign is None],
-        "later": [stage for stage in stages if stage.stage == fmt.CROSS_TIME],
+        "later": [stage for stage in stages if stage.stage == CROSS_TIME],
     }

@@ -6,8 +6,8 @@ import pandas as pd
 
 from .. import plots
 from ..errors import AnalysisError
-from ..statistics import FEWEST
-from ..store.format import RANDOM
+from ..stats import FEWEST
+from ..tables import RANDOM
 from .evidence import Evidence
 
 _CHANGES = 14  # the largest effects that are drawn

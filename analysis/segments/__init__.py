@@ -5,18 +5,10 @@ The figure is in `timeline`, apart, so that scoring does not import matplotlib.
 
 from .decoding import Decoder, decode, tune_decoder
 from .matching import ERRORS, SegmentCounts, count_segments
-from .records import COLUMNS, records_from_labels
-from .scoring import SegmentScores, score_segments
+from .records import COLUMNS, checked_records, records_from_labels
+from .scoring import MEASURES, SegmentScores, score_segments
 
 __all__ = [
-    "COLUMNS",
-    "ERRORS",
-    "Decoder",
-    "SegmentCounts",
-    "SegmentScores",
-    "count_segments",
-    "decode",
-    "records_from_labels",
-    "score_segments",
-    "tune_decoder",
-]
+    "COLUMNS", "ERRORS", "MEASURES", "Decoder", "SegmentCounts", "SegmentScores", "checked_records",
+    "count_segments", "decode", "records_from_labels", "score_segments", "tune_decoder",
+]  # fmt: skip

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import AnalysisError
-from ..intervals import bootstrap_interval
+from ..stats import bootstrap_interval
 from .matching import ERRORS, match_records
 from .records import RECORDING, checked_records, overlapping
 

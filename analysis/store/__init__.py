@@ -1,1 +1,39 @@
 """The store's format, and the reading of it. Nothing here writes to a store."""
+
+from .declaration import (
+    Declaration,
+    DeclaredCampaign,
+    DeclaredFold,
+    Ensemble,
+    Groups,
+    RunRecord,
+    describe_groups,
+)
+from .findings import Finding
+from .format import REPORT, encode_value, from_json, to_json
+from .local import artifact_folder
+from .opening import open_source
+from .runs import StoredRun, imported_tags, record_tags, run_name, summary_tag
+from .scoring import ScoredData, Scoring, record_arrays, segment_scores
+from .server import (
+    QUIET_MLFLOW,
+    ServerSource,
+    cause_of,
+    mlflow_client,
+    paged,
+    quieten_mlflow,
+    reaching,
+    without_credentials,
+)
+from .snapshot import Snapshot, require_own, undelivered
+from .source import Pointer, Source, read_pointer
+from .verification import Verification, verify
+
+__all__ = [
+    "QUIET_MLFLOW", "REPORT", "Declaration", "DeclaredCampaign", "DeclaredFold", "Ensemble", "Finding",
+    "Groups", "Pointer", "RunRecord", "ScoredData", "Scoring", "ServerSource", "Snapshot", "Source",
+    "StoredRun", "Verification", "artifact_folder", "cause_of", "describe_groups", "encode_value",
+    "from_json", "imported_tags", "mlflow_client", "open_source", "paged", "quieten_mlflow", "reaching",
+    "read_pointer", "record_arrays", "record_tags", "require_own", "run_name", "segment_scores",
+    "summary_tag", "to_json", "undelivered", "verify", "without_credentials",
+]  # fmt: skip

@@ -1,17 +1,30 @@
-"""What a study declares before it trains. Declarations are only ever added; the latest one is judged."""
+"""What a study declares before it trains, and what each training records. Neither is ever changed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..rule import Rule
+from ..stats import Rule
+from . import format as fmt
+from .findings import Finding
 
 Groups = Mapping[str, tuple[str, ...]]  # axis -> groups
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeclaredStage:
-    name: str
+class Ensemble:
+    """The candidate's repeats on one fold. A fresh attempt shares no member with an earlier one."""
+
+    attempt: int = 1
+    run_keys: tuple[str, ...]
+    seeds: tuple[int | None, ...]  # None only for imported runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredFold:
+    """One split, with what must be reached on it and the trainings that are to show it."""
+
+    name: str  # of its stage
     split: str  # a hash of which rows stand on which side
     held_out: Groups = field(default_factory=dict)  # the axes that it really holds out
     selection: Groups = field(default_factory=dict)
@@ -21,23 +34,13 @@ class DeclaredStage:
     unknown: tuple[str, ...] = ()
     recordings: int | None = None  # how many are scored
     rule: Rule | None = None  # None for `random`, which gets no verdict
-    notes: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()  # each keeps it from passing
+    findings: tuple[Finding, ...] = ()
+    ensemble: Ensemble | None = None  # once there is a candidate
 
     @property
     def decodes(self) -> bool:
         """Whether its verdict binds activity records instead of windows."""
         return self.rule is not None and self.rule.measure == "segment_f1"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Ensemble:
-    """The candidate's repeats in one stage. A fresh attempt shares no member with an earlier one."""
-
-    stage: str
-    attempt: int = 1
-    run_keys: tuple[str, ...]
-    seeds: tuple[int | None, ...]  # None only for imported runs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,11 +60,14 @@ class DeclaredCampaign:
     all_rows: bool = False  # it has no rows of unseen groups, so known ones are scored
     rule: Rule | None = None
     not_judged: str | None = None  # why a structural stage has no rule here
-    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Declaration:
+    """What a study will train, and by which rule it will be judged."""
+
+    format: int = fmt.VERSION
     config: Mapping[str, Any] = field(default_factory=dict)  # resolved, by dotted key
     source: str = ""  # names the data
     data: str  # the fingerprint of the training campaigns
@@ -73,7 +79,8 @@ class Declaration:
     stretches: str = ""  # a sample of hashes of short stretches of those recordings, to find excerpts by
     simulated: bool = False
     imported: bool = False  # made elsewhere: there are no predictions to verify
-    stages: tuple[DeclaredStage, ...]
+    stages: tuple[DeclaredFold, ...]
+    rotations: tuple[DeclaredFold, ...] = ()  # each group held out in turn
     not_run: Mapping[str, str] = field(default_factory=dict)  # stage -> reason
     campaigns: tuple[DeclaredCampaign, ...] = ()  # in their order in time
     tolerated: Groups | None = None  # class -> its neighbours
@@ -81,19 +88,51 @@ class Declaration:
     repeats: int
     salt: int = 0  # from the operating system; with a run key it gives a screening run's seed
     configurations: tuple[str, ...] = ()  # the config hashes searched
-    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     uncertainties: Mapping[str, str] = field(default_factory=dict)  # the user's own, for the budget
     candidate: str | None = None  # this and the rest: once the screening is done
     candidate_values: Mapping[str, Any] = field(default_factory=dict)
-    ensembles: tuple[Ensemble, ...] = ()
-    rotations: tuple[str, ...] = ()  # the run keys of the candidate with each group held out in turn
 
     @property
-    def structural(self) -> tuple[DeclaredStage, ...]:
+    def structural(self) -> tuple[DeclaredFold, ...]:
         return tuple(stage for stage in self.stages if stage.rule is not None)
 
-    def stage(self, name: str) -> DeclaredStage | None:
+    def stage(self, name: str) -> DeclaredFold | None:
         return next((stage for stage in self.stages if stage.name == name), None)
 
-    def ensemble(self, stage: str) -> Ensemble | None:
-        return next((ensemble for ensemble in self.ensembles if ensemble.stage == stage), None)
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """A training's whole record. MLflow's tags and parameters repeat parts of it, for the UI and for
+    speed."""
+
+    run_key: str
+    config_hash: str
+    stage: str
+    role: str  # screening, repeat, rotation or conformal
+    repeat: int | None = None
+    attempt: int | None = None
+    seed: int | None = None
+    data: str  # fingerprint
+    split: str
+    declaration: int  # the number of the declaration that asked for it, which holds the study's config
+    hyperparameters: Mapping[str, Any]  # by dotted key
+    channels: tuple[str, ...] = ()  # as read, before the features
+    classes: tuple[str, ...] = ()  # trained, in the order of the model's outputs
+    held_out: Groups = field(default_factory=dict)
+    selection: Groups = field(default_factory=dict)
+    overlap: float | None = None
+    measured_overlap: float | None = None
+    outcome: str | None = None  # this and the rest: once it has finished
+    engine: str | None = None
+    initial_weights: str | None = None
+    weights: str | None = None  # the SHA-256 of its file of weights, if it has one
+    environment: Mapping[str, Any] = field(default_factory=dict)  # host, device, threads, library versions
+
+
+def describe_groups(groups: Groups, most: int = 8) -> str:
+    """`device iPhone5; subject s3, s4`"""
+    return "; ".join(
+        f"{axis} {', '.join(names[:most])}" + (f" and {len(names) - most} more" if len(names) > most else "")
+        for axis, names in groups.items()
+    )

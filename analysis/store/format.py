@@ -3,53 +3,41 @@
 import hashlib
 import json
 import re
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
 
-VERSION = 1
+from pydantic import TypeAdapter
+
+from ..errors import StoreError
+from ..tables import HELDOUT
+
+VERSION = 2
 VERSION_TAG = "trueshift.format"  # on the experiment
-
 DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"
 POINTER = "tracking.json"  # stands in the folder instead of the store, where that is on a server
 OUTBOX = "outbox"  # beside it: the writes that the server does not have yet
 REPORT = "report.html"
-
 # Every MLflow run of ours has a kind. Only FINISHED runs count: that status is written last.
 KIND = "trueshift.kind"
 TRAINING = "training"
 DECLARATION = "declaration"
 NUMBER = "trueshift.number"  # orders the documents of one kind
 FOLDER = "trueshift.folder"  # on a server: the id of the study's folder that made a declaration
-
 DOCUMENT = "document.json"  # the content of a run that is no training, such as a declaration
 RECORD = "record.json"
-WEIGHTS = {True: "weights.safetensors", False: "estimator.skops"}  # by whether the model is a network
+WEIGHTS = {"safetensors": "weights.safetensors", "skops": "estimator.skops"}  # by file format
 CHECKPOINT = "checkpoint.safetensors"
-
-HELDOUT = "heldout"
-SELECTION = "selection"
-DEVELOPMENT = "development"  # what the decoder of activity records is tuned on
-RANDOM = "random"
-CROSS_TIME = "cross_time"
-
 # A training's tags, under these plain names so that they read well as columns in the MLflow UI.
 TEXT_TAGS = ("run_key", "config_hash", "stage", "role", "outcome", "data", "split", "engine", "device")
 WHOLE_TAGS = ("repeat", "attempt", "seed")  # tags, because a metric is a float and would round a seed
-RUN_METRICS = (
-    "epochs",
-    "best_epoch",
-    "prepare_seconds",
-    "train_seconds",
-    "score_seconds",
-    "overlap",
-    "measured_overlap",
-)
 CURVES = ("train_loss", "stopping_loss", "stopping_accuracy", "lr")
-
 SCORING_TAG = (
     "trueshift.scoring."  # + key; written after the scoring's file and metrics, and holds its summary
 )
 _LONGEST_PARAM = 6000
+T = TypeVar("T")
 
 
 def scoring_file(key: str) -> str:
@@ -91,3 +79,21 @@ def decode_value(text: str) -> Any:
         return json.loads(text)
     except ValueError:
         return text
+
+
+def to_json(document: Any) -> bytes:
+    """One of the store's dataclasses as JSON."""
+    return _adapter(type(document)).dump_json(document, indent=1)
+
+
+def from_json(kind: type[T], data: bytes | str, upgrade: Callable[[Any], Any] = lambda tree: tree) -> T:
+    """The dataclass that `to_json` wrote. `upgrade` brings the tree of an older format up to date."""
+    try:
+        return _adapter(kind).validate_python(upgrade(json.loads(data)))
+    except ValueError as error:
+        raise StoreError(f"A stored {kind.__name__} is damaged: {error}") from error
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from ..errors import StoreError
 from .format import ARTIFACTS, DECLARATION, KIND, VERSION_TAG
-from .source import StoredRun, choose_experiment
+from .runs import StoredRun
+from .source import choose_experiment
 
 _HEADER = 100  # bytes; they include a counter that every transaction raises
 

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import StoreError
+from ..errors import AnalysisError, StoreError
 from ..measures import measures
-from ..segments.stored import segment_f1
+from ..segments import SegmentScores, count_segments, score_segments
 from .declaration import Groups
-from .documents import from_json, to_json
+from .format import from_json, to_json
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class Scoring:
         """Those that exist, from the stored matrix."""
         found = self._measures(self.counts, self.about.present, self.about.tolerated)
         if self.about.decoder is not None:
-            found["segment_f1"] = segment_f1(self)
+            found["segment_f1"] = _segment_f1(self)
         return {name: value for name, value in found.items() if value is not None}
 
     def group_scores(self) -> dict[str, dict[str, float]]:
@@ -109,3 +109,56 @@ def count_confusion(about: ScoredData, truth: NDArray[Any], predicted: NDArray[A
     counted = (predicted >= 0) & (truth >= 0)
     cells = truth[counted].astype(np.int64) * columns + predicted[counted]
     return np.bincount(cells, minlength=rows * columns).reshape(rows, columns)
+
+
+# Activity records, as a scoring stores them: a row of recording, class, start and end for each.
+_SIDES = ("predicted_records", "reference_records")
+
+
+def record_arrays(
+    about: ScoredData, predicted: pd.DataFrame, reference: pd.DataFrame, seconds: NDArray[Any]
+) -> Mapping[str, NDArray[Any]]:
+    """In both frames, `recording` is the number of a row of `about.recordings`."""
+    classes = pd.Index([*about.trained, *about.unknown], dtype=object)
+    return {"seconds": seconds} | {
+        side: np.column_stack(
+            [
+                frame["recording"].astype(float),
+                classes.get_indexer(frame["label"].tolist()),
+                frame["start"],
+                frame["end"],
+            ]
+        ).astype(np.float64)
+        for side, frame in zip(_SIDES, (predicted, reference), strict=True)
+    }
+
+
+def _segment_f1(scoring: Scoring) -> float:
+    return count_segments(*_frames(scoring)[:2]).micro_f1 or 0.0
+
+
+def segment_scores(scoring: Scoring) -> SegmentScores:
+    """The scoring's activity records, scored against their reference."""
+    if scoring.about.decoder is None:
+        raise AnalysisError(
+            "This scoring has no activity records. They come with protocol.measure=segment_f1."
+        )
+    return score_segments(*_frames(scoring))
+
+
+def _frames(scoring: Scoring) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The predicted and the reference records, and the recordings' lengths."""
+    about, table = scoring.about, scoring.about.recordings
+    others = [axis for axis in table if axis not in ("recording", "subject") and len(set(table[axis])) > 1]
+    names = [
+        " / ".join(groups) for groups in zip(*(table[axis] for axis in ["recording", *others]), strict=True)
+    ]
+    lengths = pd.DataFrame({"recording": names, "subject": table.get("subject", "all")})
+    classes = np.array([*about.trained, *about.unknown], dtype=object)
+    predicted, reference = (
+        lengths.iloc[rows[:, 0].astype(int)].assign(
+            label=classes[rows[:, 1].astype(int)], start=rows[:, 2], end=rows[:, 3]
+        )
+        for rows in (scoring.arrays[side] for side in _SIDES)
+    )
+    return predicted, reference, lengths.assign(seconds=scoring.arrays["seconds"]).query("seconds > 0")

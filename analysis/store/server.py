@@ -1,17 +1,30 @@
-"""Reads a study on a tracking server, through MLflow's client."""
+"""Reads a study on a tracking server, through MLflow's client with its calls to outside hosts off."""
 
+import logging
 import math
+import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import StoreError
-from .client import cause_of, mlflow_client, without_credentials
 from .format import DECLARATION, KIND, VERSION_TAG
-from .source import StoredRun, choose_experiment
+from .runs import StoredRun
+from .source import choose_experiment
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+QUIET_MLFLOW = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
 
 
 class ServerSource:
@@ -97,3 +110,32 @@ def paged(search: Callable[..., Any], **arguments: Any) -> Iterator[Any]:
         yield from page
         if not (token := page.token):
             return
+
+
+def quieten_mlflow() -> None:
+    os.environ.update(QUIET_MLFLOW)
+    import mlflow  # noqa: F401  (it sets up its loggers on import)
+
+    for name in ("mlflow", "alembic"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+
+
+def mlflow_client(uri: str) -> "MlflowClient":
+    quieten_mlflow()
+    from mlflow import MlflowClient
+
+    if uri.startswith("http"):  # by default it would take four minutes to report a mistyped address
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    return MlflowClient(uri)
+
+
+def without_credentials(text: str) -> str:
+    for name in ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"):
+        if len(secret := os.environ.get(name, "")) > 5:  # a shorter one would blot out chance words
+            text = text.replace(secret, "***")
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def cause_of(error: BaseException) -> str:
+    """On one short line, and free of credentials."""
+    return " ".join(without_credentials(str(error)).split())[:300]

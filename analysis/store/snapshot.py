@@ -1,35 +1,33 @@
 """The store at one moment: its whole runs, its declarations, and the table of scorings."""
 
-import json
 from collections.abc import Iterator
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from ..errors import StoreError
 from ..measures import MEASURES
+from ..tables import COLUMNS, CROSS_TIME, HELDOUT, RUN_METRICS
 from . import format as fmt
-from .declaration import Declaration
-from .documents import from_json
-from .record import RunRecord
+from .declaration import Declaration, RunRecord
+from .format import from_json
+from .runs import StoredRun
 from .scoring import Scoring
-from .source import Source, StoredRun
+from .source import Source, read_pointer
+from .upgrade import upgraded
 
 T = TypeVar("T")
-
-# The columns of `Study.runs` that are not hyperparameters.
-COLUMNS = (
-    *("run_id", "run_key", "config_hash", "stage", "trained_under", "scored_on", "role", "repeat", "attempt"),
-    *("seed", "outcome", *MEASURES, "segment_f1", "classes", "windows", "coverage", *fmt.RUN_METRICS),
-    *("engine", "device", "data", "split", "scoring"),
-)
 _SCORES = (*MEASURES, "segment_f1")
-_NUMBERS = (*_SCORES, "coverage", *fmt.RUN_METRICS)
 _WHOLE = ("repeat", "attempt", "seed", "classes", "windows", "epochs", "best_epoch")
+
+_NUMBERS = (*_SCORES, "coverage", *RUN_METRICS)
 
 
 class Snapshot:
+    """All of a store's runs as they stood at one moment. Files are read when they are asked for."""
+
     def __init__(self, source: Source, documents: dict[str, Any] | None = None) -> None:
         """`documents` caches by run id across snapshots: a finished document never changes."""
         self.source, self.stored = source, source.runs()
@@ -40,21 +38,24 @@ class Snapshot:
         """The finished ones, by run key. A key counts once: by its first run, unless that was pruned."""
         first: dict[str, StoredRun] = {}
         for run in self.stored:
-            if run.status == "FINISHED" and run.tags.get(fmt.KIND) == fmt.TRAINING and "run_key" in run.tags:
-                known = first.get(run.tags["run_key"])
-                if known is None or known.tags.get("outcome") == "pruned":
-                    first[run.tags["run_key"]] = run
+            if run.finished and run.kind == fmt.TRAINING and "run_key" in run.tags:
+                known = first.get(run.run_key)
+                if known is None or known.outcome == "pruned":
+                    first[run.run_key] = run
         return first
 
     def document_runs(self, kind: str) -> list[StoredRun]:
-        found = [run for run in self.stored if run.status == "FINISHED" and run.tags.get(fmt.KIND) == kind]
+        found = [run for run in self.stored if run.finished and run.kind == kind]
         return sorted(found, key=lambda run: int(run.tags[fmt.NUMBER]))
 
     def documents(self, kind: str, schema: type[T]) -> dict[int, T]:
         """By their number, oldest first."""
         for run in (runs := self.document_runs(kind)):
             if run.run_id not in self._documents:
-                self._documents[run.run_id] = from_json(schema, self.artifact(run.run_id, fmt.DOCUMENT))
+                data = self.artifact(run.run_id, fmt.DOCUMENT)
+                self._documents[run.run_id] = from_json(
+                    schema, data, upgraded if schema is Declaration else dict
+                )
         return {int(run.tags[fmt.NUMBER]): self._documents[run.run_id] for run in runs}
 
     @cached_property
@@ -105,28 +106,19 @@ class Snapshot:
         return pd.concat([table.infer_objects(), values], axis=1)
 
 
-def scoring_summaries(run: StoredRun) -> dict[str, dict[str, Any]]:
-    """The run's whole scorings, by key."""
-    return {
-        name.removeprefix(fmt.SCORING_TAG): json.loads(value)
-        for name, value in run.tags.items()
-        if name.startswith(fmt.SCORING_TAG)
-    }
-
-
 def _scoring_rows(run: StoredRun, declared: set[str]) -> Iterator[dict[str, Any]]:
     tags, metrics = run.tags, run.metrics
     shared: dict[str, Any] = {name: tags.get(name) for name in fmt.TEXT_TAGS}
     shared |= {name: int(tags[name]) for name in fmt.WHOLE_TAGS if name in tags}
-    shared |= {name: metrics.get(name) for name in fmt.RUN_METRICS}
+    shared |= {name: metrics.get(name) for name in RUN_METRICS}
     shared |= {"run_id": run.run_id, "trained_under": tags.get("stage")}
-    summaries = scoring_summaries(run) or {fmt.HELDOUT: {"scored_on": fmt.HELDOUT}}  # a pruned run has none
-    ranked = sorted(
-        summaries, key=lambda key: (key in declared, key != fmt.HELDOUT, key.startswith("later-"))
-    )
+    summaries = {key: run.summary(key) for key in run.scorings} or {
+        HELDOUT: {"scored_on": HELDOUT}
+    }  # a pruned run has none
+    ranked = sorted(summaries, key=lambda key: (key in declared, key != HELDOUT, key.startswith("later-")))
     for key in {summaries[key]["scored_on"]: key for key in ranked}.values():
         row = shared | summaries[key] | {name: metrics.get(fmt.metric_name(key, name)) for name in _SCORES}
-        yield row | {"scoring": key} | ({"stage": fmt.CROSS_TIME} if key.startswith("later-") else {})
+        yield row | {"scoring": key} | ({"stage": CROSS_TIME} if key.startswith("later-") else {})
 
 
 def _hyperparameters(runs: list[StoredRun]) -> pd.DataFrame:
@@ -139,3 +131,30 @@ def _hyperparameters(runs: list[StoredRun]) -> pd.DataFrame:
             values, dtype="Int64" if kinds == {int, type(None)} else None
         )
     return pd.DataFrame(columns, index=pd.RangeIndex(len(runs)))
+
+
+def require_own(folder: Path | None, snapshot: Snapshot) -> None:
+    """Two folders can point at one experiment. Neither may be given the other's verdict or models."""
+    pointer = folder and read_pointer(folder)
+    declarations = snapshot.document_runs(fmt.DECLARATION)
+    if (
+        folder
+        and pointer
+        and pointer.id
+        and declarations
+        and declarations[-1].tags.get(fmt.FOLDER) != pointer.id
+    ):
+        raise StoreError(
+            f'The latest declaration of "{pointer.experiment}" at {pointer.uri} was not made from {folder}, '
+            "and may be about other data or another model. `trueshift run` with this folder's config makes "
+            f'its own the latest. To follow whoever declared last, take "id" out of {folder / fmt.POINTER}.'
+        )
+
+
+def undelivered(folder: Path | None) -> Iterator[str]:
+    """A note, if results wait in the folder for a server."""
+    if folder and (count := len(list((folder / fmt.OUTBOX).glob("[0-9]*.zip")))):
+        yield (
+            f"{count} writes wait in the study's {fmt.OUTBOX} folder, and do not count until the server has "
+            "them. If no driver is running, the same command sends them."
+        )

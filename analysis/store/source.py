@@ -1,28 +1,14 @@
 """What a place that holds a store must offer, and how the place is found."""
 
 import json
-import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import unquote
 
 from ..errors import StoreError
-from .format import DATABASE, POINTER, VERSION, VERSION_TAG
-
-
-@dataclass(frozen=True, slots=True)
-class StoredRun:
-    """An MLflow run, with the latest value of each metric."""
-
-    run_id: str
-    status: str
-    start_time: int  # ms
-    tags: dict[str, str]
-    params: dict[str, str]
-    metrics: dict[str, float]
+from .format import POINTER, VERSION, VERSION_TAG
+from .runs import StoredRun
 
 
 @dataclass(frozen=True)
@@ -53,25 +39,6 @@ class Source(Protocol):
     def history(self, run_id: str, metric: str) -> dict[int, float]:
         """By step; the latest value of each."""
         ...
-
-
-def open_source(where: str | PathLike[str], experiment: str | None = None) -> tuple[Source, Path | None]:
-    """The store in a study's folder or at a tracking URI, and the folder if there is one."""
-    from .local import LocalSource
-    from .server import ServerSource
-
-    text = str(where)
-    if text.startswith("sqlite:///"):
-        database = Path(unquote(text.removeprefix("sqlite:///")))
-        return LocalSource(database, experiment), database.parent
-    if re.match(r"[a-z][a-z0-9+]+://", text):
-        return ServerSource(text, experiment), None
-    folder = Path(text).expanduser()
-    if folder.name == DATABASE and folder.is_file():
-        folder = folder.parent
-    if pointer := read_pointer(folder):
-        return ServerSource(pointer.uri, experiment or pointer.experiment), folder
-    return LocalSource(folder / DATABASE, experiment), folder
 
 
 def read_pointer(folder: Path) -> Pointer | None:

@@ -1,1 +1,10 @@
-"""Ray and Ray Tune: where the bundles run."""
+"""Where jobs run: on Ray Tune, or in this process. Importing this imports neither Ray nor torch."""
+
+from .dispatch import Dispatcher
+from .jobs import ScoringPart, StoredModels, Training, bundled, in_jobs
+from .resources import local_resources, visible_gpus
+
+__all__ = [
+    "Dispatcher", "ScoringPart", "StoredModels", "Training", "bundled", "in_jobs", "local_resources",
+    "visible_gpus",
+]  # fmt: skip

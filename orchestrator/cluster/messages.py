@@ -1,22 +1,21 @@
-"""What passes between the driver and its trials."""
+"""What passes between the driver and its workers, and the executor that carries it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-from ...trainers.arrays import IntArray
-from ...trainers.configuration import Configuration
-from ...trainers.task import Epoch, Member, Predictions, Result, Task
+from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions, Result
+from .resources import Resources
 
 
 @dataclass(frozen=True)
 class TrainJob:
-    task: Task  # without its samples
-    values: Any  # a reference to them in Ray's object store, which keeps one copy on each node
-    members: tuple[Member, ...]
+    members: tuple[Member, ...]  # their tasks lack the samples
+    values: Any  # those, as `Executor.share` gave them
     engine: str
     checkpoint_seconds: float
-    rungs: tuple[int, ...] = ()
+    rungs: tuple[int, ...] = ()  # the epochs at which its runs ask whether they may go on
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Started:
 class Epochs:
     key: str
     epochs: tuple[Epoch, ...]
-    at_rung: bool = False  # the trial waits for the driver's decision
+    at_rung: bool = False  # the worker waits for the driver's decision
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,51 @@ class Ended:
     """A job's last event, whatever became of it. `lost` says why its worker is gone."""
 
     lost: str | None = None
-    taken: bool = True  # whether a worker ever had the job
+
+    @property
+    def cause(self) -> str:
+        return last_line(self.lost or "The trial ended early.")
 
 
 Event = Started | Epochs | Checkpointed | Finished | Scored | Note | Failed | Ended
+
+
+Job = TrainJob | ScoreJob
+
+
+class Executor(Protocol):
+    """Runs jobs somewhere, and hands their events back."""
+
+    resources: Resources
+    depth: int  # how many open jobs keep it busy
+
+    def share(self, values: FloatArray) -> Any:
+        """What stands for a large array in a job. One array is sent once."""
+        ...
+
+    def submit(self, job: Job, gpu: bool, alone: bool = False) -> int:
+        """Gives the job's number. `gpu`: it can use one. `alone`: it gets a whole device."""
+        ...
+
+    def poll(self, handle: Callable[[int, Event], None]) -> None:
+        """Hands over what has happened, each job's events in their order. A job's last one is `Ended`."""
+        ...
+
+    def cancel(self, keys: Sequence[str]) -> None:
+        """These runs stop at their next word to the driver, or never start."""
+        ...
+
+    def decide(self, number: int, key: str, go_on: bool) -> None:
+        """Answers a run of that job which waits at a rung."""
+        ...
+
+
+def last_line(text: str) -> str:
+    """Of a traceback; Ray's account of a dead worker ends in a page of guesses instead."""
+    if re.search(r"ActorDiedError|ActorUnavailableError|actor died unexpectedly", text):
+        return (
+            "Its machine is gone."
+            if re.search(r"node (has died|was terminated)", text)
+            else "Its worker died."
+        )
+    return text.strip().splitlines()[-1][:200]

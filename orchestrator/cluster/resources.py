@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..config.places import ClusterSpec
+from ..config import ClusterSpec
 from ..errors import ConfigError
 
 _TRIALS_PER_GPU = 4
@@ -24,6 +24,8 @@ class Machine:
 
 @dataclass(frozen=True)
 class Resources:
+    """What a study may use, within its `cluster` keys."""
+
     spec: ClusterSpec
     cpus: int
     gpus: int
@@ -50,22 +52,24 @@ class Resources:
         cores = [one.cpus // one.gpus for one in self.machines if one.gpus] + [self.cpus // max(1, self.gpus)]
         return self.spec.trials_per_gpu or max(1, min(_TRIALS_PER_GPU, min(cores) // self.spec.threads))
 
-    def slots(self, network: bool = True) -> int:
-        """How many trials run at once."""
-        if network and self.gpus:
-            return self.gpus * self.trials_per_gpu
-        return max(1, self.cpus // self.spec.threads)
+    def slots(self, gpu: bool = True, alone: bool = False) -> int:
+        """How many jobs run at once. `gpu`: they can use one."""
+        if self.spec.name == "debug":
+            return 1
+        if gpu and self.gpus:
+            return self.gpus * (1 if alone else self.trials_per_gpu)
+        return max(1, self.cpus // (self.node_cpus if alone else self.spec.threads))
 
-    def share(self, network: bool, alone: bool) -> dict[str, float]:
+    def share(self, gpu: bool, alone: bool) -> dict[str, float]:
         """`alone` gives a trial a whole device."""
-        if not (network and self.gpus):
+        if not (gpu and self.gpus):
             return {"CPU": self.node_cpus if alone else self.spec.threads}
         # Ray counts in ten-thousandths. Rounded down, exactly `trials_per_gpu` shares fit on a card.
-        gpu = 1.0 if alone else math.floor(10_000 / self.trials_per_gpu) / 10_000
+        part = 1.0 if alone else math.floor(10_000 / self.trials_per_gpu) / 10_000
         # A card must not idle for want of a core beside it.
         per_gpu = self.trials_per_gpu * self.spec.threads
         enough = all(machine.cpus >= machine.gpus * per_gpu for machine in self.machines)
-        return {"CPU": self.spec.threads if enough else 0, "GPU": gpu}
+        return {"CPU": self.spec.threads if enough else 0, "GPU": part}
 
     def portion(self, share: Mapping[str, float]) -> float:
         """Of what `cluster.cpus` and `cluster.gpus` allow, which a joined Ray does not know."""
@@ -85,6 +89,7 @@ def limited(spec: ClusterSpec, machines: Sequence[Machine], place: str) -> Resou
 
 
 def local_resources(spec: ClusterSpec) -> Resources:
+    """Of this machine. It refuses `cluster` keys that ask for more."""
     whole = limited(spec, [Machine(allowed_cpus(), 0 if spec.gpus == 0 else visible_gpus())], "this machine")
     return replace(whole, machines=(Machine(whole.cpus, whole.gpus),))
 
@@ -106,6 +111,7 @@ def allowed_cpus(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def visible_gpus() -> int:
+    """How many GPUs torch can use here."""
     if not any(Path("/dev", name).exists() for name in ("nvidiactl", "kfd", "dxg")) and os.name != "nt":
         return 0  # without a driver there is no need to wait for torch's import
     import torch

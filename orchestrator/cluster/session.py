@@ -15,13 +15,12 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from .. import interrupts
-from ..config.places import ClusterSpec
-from ..environment import environment
+from ..config import ClusterSpec
 from ..errors import ConfigError
-from . import allocation
+from ..process import environment, signals_deferred
 from .quiet import QUIET_RAY, make_scratch, node_variables
 from .resources import Machine, Resources, limited, local_resources
+from .slurm import head_address, slurm_nodes
 
 _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only once
 
@@ -84,8 +83,8 @@ def _start(spec: ClusterSpec, scratch: Path) -> Resources:
 
 def _spread(spec: ClusterSpec, scratch: Path, stack: ExitStack) -> Resources:
     """The head offers nothing: every machine's share, this one's too, is what Slurm gives its task there."""
-    head = _start_head(spec, scratch, num_cpus=0, num_gpus=0, _node_ip_address=allocation.head_address())
-    stack.enter_context(allocation.nodes(head, spec, lambda: len(machines()) - 1))
+    head = _start_head(spec, scratch, num_cpus=0, num_gpus=0, _node_ip_address=head_address())
+    stack.enter_context(slurm_nodes(head, spec, lambda: len(machines()) - 1))
     return _cluster_resources(spec)
 
 
@@ -120,7 +119,7 @@ def _init(**options: Any) -> str:
     import ray
 
     handler = signal.getsignal(signal.SIGTERM)
-    with interrupts.deferred(), patch("ray._private.utils.set_sigterm_handler"):
+    with signals_deferred(), patch("ray._private.utils.set_sigterm_handler"):
         try:
             ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
         finally:

@@ -2,10 +2,8 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ..config.config import Config
+from ..config import StudyConfig, compose
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +25,13 @@ def add_code(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def composed(arguments: argparse.Namespace, defaults: dict[str, str] | None = None) -> "Config":
-    from ..config.composing import compose
+def composed(arguments: argparse.Namespace, defaults: dict[str, str] | None = None) -> StudyConfig:
 
     words = arguments.settings
     if words and ("=" not in words[0] or words[0].endswith((".yaml", ".yml"))):
         return compose(words[0], words[1:], defaults)
     return compose(None, words, defaults)
+
+
+def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document, and nothing else")

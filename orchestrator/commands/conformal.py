@@ -4,14 +4,18 @@ import argparse
 import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import pandas as pd
+from rich.text import Text
+
+from ...analysis import AnalysisError, Study
+from ...analysis.conformal import ASSURANCE, ConformalResults, least_examples, tolerated_coverage
+from ...analysis.store import REPORT
+from ..conformal import CONFORMAL_DEFAULTS, run_conformal_configured
+from ..console import console
 from ..errors import RunsLost
-from .arguments import add_config, composed
-from .output import add_json_flag, print_json
-
-if TYPE_CHECKING:
-    from ...analysis import Study
+from .arguments import add_config, add_json_flag, composed
+from .output import number, plain_table, print_json, print_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,13 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ...analysis import AnalysisError, Study
-    from ..conformal.running import DEFAULTS, conduct_conformal
 
-    config = composed(arguments, DEFAULTS)
+    config = composed(arguments, CONFORMAL_DEFAULTS)
     try:
         with redirect_stdout(sys.stderr):  # whatever a library or the user's code prints
-            study = conduct_conformal(config)
+            study = run_conformal_configured(config)
     except RunsLost as error:
         if error.judged:
             with suppress(AnalysisError):  # no iteration may be whole
@@ -36,9 +38,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _show(study: "Study", folder: Path, as_json: bool) -> None:
-    from ...analysis.store.format import REPORT
-    from .conformal_text import print_results
+def _show(study: Study, folder: Path, as_json: bool) -> None:
 
     found = study.conformal()
     if not as_json:
@@ -59,3 +59,54 @@ def _show(study: "Study", folder: Path, as_json: bool) -> None:
         | {name: getattr(found.declaration, name) for name in declared}
         | {"examples_needed": found.examples_needed, "notes": found.notes, "report": folder / REPORT}
     )
+
+
+def print_results(found: ConformalResults, report: Path) -> None:
+    declared, out = found.declaration, console()
+    confidence, each = declared.confidence, " for each class" * declared.class_conditional
+    out.print(
+        f"\nPrediction sets at {100 * confidence:g}%{each}{', on simulated data' * declared.simulated}. "
+        f"Users: {len(declared.users)}. Classes: {len(declared.classes)}. "
+        f"Iterations: {declared.iterations}.\n"
+    )
+    table = plain_table(
+        "strategy", "model", "accuracy", "coverage", "set size", "worst user", "worst class", left=2
+    )
+    for row in found.results.to_dict("records"):
+        table.add_row(
+            Text(row["strategy"]),
+            Text(row["model"]),
+            f"{row['accuracy']:.1%}",
+            Text(f"{row['coverage']:.1%}", "red" if round(row["coverage"], 3) < confidence else ""),
+            f"{row['set_size']:.2f}",
+            *(Text(f"{row[name]}: {row[f'{name}_coverage']:.1%}") for name in ("worst_user", "worst_class")),
+        )
+    out.print(table)
+    needs = (
+        f"A new user needs {least_examples(confidence)} labelled examples{each} for sets smaller than all "
+        f"classes, and {found.examples_needed} to be {ASSURANCE:.0%} sure of covering "
+        f"{100 * tolerated_coverage(confidence):g}%."
+    )
+    print_notes("Notes", [*found.notes, needs])
+    print(f"\nAll 14 measures and the plots: {report}")
+
+
+def print_stage_sets(stages: pd.DataFrame) -> None:
+    """Takes `Study.stage_sets()`, and prints nothing if that is empty."""
+    if stages.empty:
+        return
+    title = f"Prediction sets at {100 * stages['confidence'].iloc[0]:g}%: coverage (set size), calibrated on"
+    table = plain_table("stage", "known groups", "the held-out group")
+    for row in stages.to_dict("records"):
+        name = row["stage"] + f" (overlap {number(row['overlap'], '.0%')})" * (row["stage"] == "random")
+        if pd.notna(row["campaign"]):
+            name += f" {row['campaign']} ({row['trained_under']})"
+        cells = [
+            f"{row[f'{side}_coverage']:.1%} ({row[f'{side}_set_size']:.2f})"
+            + ", too few to calibrate" * bool(row[f"{side}_too_few"])
+            if pd.notna(row[f"{side}_coverage"])
+            else "–"
+            for side in ("known", "heldout")
+        ]
+        table.add_row(Text(name), *cells)
+    console().print(Text(f"\n{title}", "bold"), table)

@@ -5,8 +5,9 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from .arguments import add_code, add_study
-from .output import add_json_flag, print_json
+from ..shipping import export
+from .arguments import add_code, add_json_flag, add_study
+from .output import print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..exporting import export
 
     with redirect_stdout(sys.stderr):
         model = export(

@@ -4,12 +4,13 @@ import argparse
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from .output import add_json_flag, console, print_json
-
-if TYPE_CHECKING:
-    from ..import_table import ImportedRun
+from ...trainers import InputError
+from ...trainers.data import DataSpec
+from ..console import console
+from ..importing import Choices, ImportedRun, import_runs, read_runs
+from .arguments import add_json_flag
+from .output import print_json
 
 _READING = ("decimal", "separator", "encoding", "header_row", "sheet")
 
@@ -46,8 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from rich.progress import track
 
-    from ..importing import Choices, import_runs
-
     runs, notes = _read(arguments)
     for note in notes:
         print(_with_flags(note), file=sys.stderr)
@@ -74,10 +73,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _read(arguments: argparse.Namespace) -> tuple[list["ImportedRun"], list[str]]:
-    from ...trainers.data.spec import DataSpec
-    from ...trainers.errors import InputError
-    from ..import_table import read_runs
+def _read(arguments: argparse.Namespace) -> tuple[list[ImportedRun], list[str]]:
 
     spec = DataSpec(arguments.table, **{name: getattr(arguments, name) for name in _READING})
     try:

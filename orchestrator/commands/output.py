@@ -1,26 +1,18 @@
 """Standard output: for people, or one JSON document."""
 
-import argparse
 import dataclasses
 import json
 import math
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
+from rich import box
+from rich.table import Table
+from rich.text import Text
 
-
-def add_json_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON document, and nothing else")
-
-
-def console(stderr: bool = False) -> Console:
-    """Markup is off, so that a label such as `[bold]` stays text. Style with `rich.text.Text`."""
-    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
-        made.width = 110
-    return made
+from ..console import console
 
 
 def print_json(document: Any) -> None:
@@ -44,3 +36,43 @@ def plain(value: Any) -> Any:
     if type(value).__name__ == "NAType" or (isinstance(value, float) and not math.isfinite(value)):
         return None
     return value
+
+
+def plain_table(*headers: str, left: int = 1) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for place, header in enumerate(headers):
+        table.add_column(Text(header), justify="left" if place < left else "right", overflow="fold")
+    return table
+
+
+def number(value: float | None, form: str = ".3f") -> str:
+    return "–" if value is None or math.isnan(value) else format(value, form)
+
+
+def print_notes(title: str, notes: list[str]) -> None:
+    if notes:
+        console().print(Text(f"\n{title}", "bold"))
+        for note in notes:
+            width = max(40, console().width)
+            print(textwrap.fill(note, width, initial_indent="  - ", subsequent_indent="    "))
+
+
+def estimate(value: float | None, interval: tuple[float, float] | None = None, style: str = ".3f") -> str:
+    if value is None or value != value:
+        return "–"
+    return f"{value:{style}}" + (f" [{interval[0]:{style}}, {interval[1]:{style}}]" if interval else "")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    console().print(table)
+    print()
+
+
+def print_remarks(notes: Iterable[str]) -> None:
+    for note in notes:
+        console().print(f"note: {note}")

@@ -4,8 +4,14 @@ import argparse
 import sys
 from contextlib import redirect_stdout
 
-from .arguments import add_config, composed
-from .output import add_json_flag, print_json
+from rich.text import Text
+
+from ...analysis.store import describe_groups
+from ...trainers import listed
+from ..console import console
+from ..planning import Overview, overview
+from .arguments import add_config, add_json_flag, composed
+from .output import number, plain_table, print_json, print_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,10 +20,65 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..overview import overview
-    from .plan_text import print_overview
 
     with redirect_stdout(sys.stderr):
         found = overview(composed(arguments))
     print_json(found) if arguments.json else print_overview(found)
     return 0
+
+
+def print_overview(plan: Overview) -> None:
+    out = console()
+    out.print(Text(f"Read {plan.source}", "bold"))
+    out.print(
+        f"  {plan.samples:,} samples, of which {plan.training_samples:,} train, "
+        f"in {plan.training_sequences:,} sequences"
+    )
+    lists = {
+        "channels": plan.channels,
+        "classes": plan.classes,
+        **plan.groups,
+        "later campaigns": plan.later_campaigns,
+    }
+    for name, values in lists.items():
+        if values:
+            out.print(f"  {name} ({len(values)}): {listed(values)}")
+    for what, count in plan.counts.items():
+        out.print(f"  {what}: {count:,}")
+
+    cut = f"windows of {plan.window_length} samples, one every {plan.window_step}"
+    out.print(Text(f"\nStages, with {cut if plan.window_length > 1 else 'a window for each row'}\n", "bold"))
+    table = plain_table(
+        "stage", "held out", "train", "stop", "scored", "overlap", "classes", "threshold", left=2
+    )
+    for split in plan.splits:
+        windows = (f"{split.windows[side]:,}" for side in ("train", "stopping", "heldout"))
+        overlap = (
+            f"{split.overlap:.0%}, measured {split.measured_overlap:.0%}"
+            if split.threshold is None
+            else "none"
+        )
+        groups = Text(describe_groups(split.held_out, 4) or "a random fifth")
+        table.add_row(
+            Text(split.stage), groups, *windows, overlap, str(split.classes), number(split.threshold)
+        )
+    out.print(table)
+    chosen_on = describe_groups(plan.selection) or "its held-out data (it has no groups to spare)"
+    out.print(f"\nThe candidate is selected in {plan.select_on}, on {chosen_on}.")
+    print_notes("Not run", [f"{stage}: {reason}" for stage, reason in plan.not_run.items()])
+    print_notes("Warnings", list(plan.warnings))
+    print_notes("Notes", list(plan.notes))
+
+    out.print(
+        Text("\nThe chance of a pass, by the share of trainings that fall below the threshold\n", "bold")
+    )
+    shares = next(iter(plan.pass_chances.values()))
+    table = plain_table("repeats", *(f"{share:.1%}" for share in shares))
+    for n, chances in plan.pass_chances.items():
+        table.add_row(str(n), *(f"{chance:.0%}" for chance in chances.values()))
+    out.print(table)
+
+    out.print(Text(f"\nTo do in {plan.study}", "bold"), soft_wrap=True)
+    out.print(f"  {plan.runs:,} runs: {plan.screening_runs:,} to screen and {plan.repeat_runs:,} repeats")
+    out.print(f"  {plan.stored_runs:,} runs are stored already")
+    out.print(f"  cost: {plan.cost}")

@@ -6,8 +6,11 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from .arguments import add_code
-from .output import add_json_flag, print_json
+from ...analysis import write_csv
+from ..errors import ConfigError
+from ..shipped import Model
+from .arguments import add_code, add_json_flag
+from .output import print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,9 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ...analysis.tables import write_csv
-    from ..errors import ConfigError
-    from ..shipped import Model
 
     if arguments.out is not None and arguments.out.exists():
         raise ConfigError(f"{arguments.out} exists, and is not overwritten. Choose a new name.")

@@ -5,8 +5,10 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from .arguments import add_code, add_study
-from .output import add_json_flag, print_json
+from ...analysis import Study
+from ..study import CLOSE, replay
+from .arguments import add_code, add_json_flag, add_study
+from .output import print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ...analysis import Study
-    from ..replay import CLOSE, replay
 
     with redirect_stdout(sys.stderr):
         found = replay(Study.open(arguments.study), arguments.run_id, arguments.data, arguments.code)

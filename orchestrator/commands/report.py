@@ -3,7 +3,10 @@
 import argparse
 from pathlib import Path
 
-from .output import add_json_flag, print_json
+from ...analysis import Study
+from ..study import write_report, write_tables
+from .arguments import add_json_flag
+from .output import print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ...analysis import Study
-    from ..reporting import write_report, write_tables
 
     study = Study.open(arguments.study).frozen()
     beside = Study.open(arguments.beside).frozen() if arguments.beside else None

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from .arguments import add_code, add_study
-from .output import add_json_flag
+from ..study import rescore
+from .arguments import add_code, add_json_flag, add_study
 from .run import closing
 
 
@@ -23,7 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..rescoring import rescore
 
     def work() -> None:
         rescore(

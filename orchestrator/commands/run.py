@@ -5,14 +5,19 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from ...analysis import Study
+from ..cluster.slurm import inside_batch_job, requeueing, submit_job
+from ..config import StudyConfig
 from ..errors import RunsLost
-from .arguments import add_config, composed
-from .output import add_json_flag, print_json
-
-if TYPE_CHECKING:
-    from ..config.config import Config
+from ..planning import Outline, Plan
+from ..study import run_configured
+from ..tracking import existing_study
+from ..work import load_table
+from .arguments import add_config, add_json_flag, composed
+from .conformal import print_stage_sets
+from .output import print_json
+from .verdict import print_summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,31 +26,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ..cluster.allocation import requeueing
-    from ..cluster.batch import inside_batch_job
-    from ..phases import conduct
 
     config = composed(arguments)
     if config.cluster.name != "slurm":
-        return closing(lambda: conduct(config), config.study, arguments.json)
+        return closing(lambda: run_configured(config), config.study, arguments.json)
     if not inside_batch_job():
         return _submit(config, arguments)
     with requeueing(config.cluster.slurm):
-        return closing(lambda: conduct(config), config.study, arguments.json)
+        return closing(lambda: run_configured(config), config.study, arguments.json)
 
 
-def _submit(config: "Config", arguments: argparse.Namespace) -> int:
+def _submit(config: StudyConfig, arguments: argparse.Namespace) -> int:
     """Bad input is refused here, not after hours in the queue."""
-    from ..cluster.batch import submit
-    from ..loading import load_table
-    from ..material import Material
-    from ..plan import Plan
-    from ..tracking.place import existing_study
 
     with redirect_stdout(sys.stderr):
         study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
-        Plan.of(config, Material.of(config, load_table(config)), study).check()
-    submission = submit(config.cluster.slurm, config.study, arguments.settings)
+        Plan.of(Outline.of(config, load_table(config)), study).check()
+    submission = submit_job(config.cluster.slurm, config.study, arguments.settings)
     if arguments.json:
         print_json(submission)
     elif submission.job is None:
@@ -57,9 +54,6 @@ def _submit(config: "Config", arguments: argparse.Namespace) -> int:
 
 def closing(work: Callable[[], object], folder: Path, as_json: bool) -> int:
     """Does the work, and ends with the verdict, also where runs were lost."""
-    from ...analysis import Study
-    from .conformal_text import print_stage_sets
-    from .verdict_text import print_summary
 
     def show() -> None:
         study = Study.open(folder)

@@ -10,7 +10,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from ...analysis import Study
+from ...analysis.store import QUIET_MLFLOW, REPORT, ServerSource
 from ..errors import ConfigError
+from ..study import report_run
+from ..tracking import database_uri, locked, migrate, moved, outdated, rehome
 from .arguments import add_study
 
 _HOST, _PORT = "127.0.0.1", 5000
@@ -25,12 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ...analysis import Study
-    from ...analysis.store.client import QUIET_MLFLOW
-    from ...analysis.store.format import REPORT
-    from ...analysis.store.server import ServerSource
-    from ..reporting import report_run
-    from ..tracking.database import database_uri
 
     study = Study.open(arguments.study)
     page = f"#/experiments/{study.source.experiment_id}/runs"  # the plain link opens an empty page
@@ -59,9 +57,6 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _make_ready(folder: Path) -> None:
     """For a study that was moved, or made with an earlier MLflow."""
-    from ..tracking.database import moved, rehome
-    from ..tracking.lock import locked
-    from ..tracking.migration import migrate, outdated
 
     if (old := outdated(folder)) or moved(folder):
         with locked(folder):

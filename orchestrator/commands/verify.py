@@ -3,12 +3,10 @@
 import argparse
 from collections import Counter
 from itertools import groupby
-from typing import TYPE_CHECKING
 
-from .output import add_json_flag, plain, print_json
-
-if TYPE_CHECKING:
-    from ...analysis import Verification
+from ...analysis import Study, Verification
+from .arguments import add_json_flag
+from .output import plain, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from ...analysis import Study
 
     found = Study.open(arguments.study).verify()
     if arguments.json:
@@ -27,7 +24,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0 if found.ok else 1
 
 
-def _print(found: "Verification") -> None:
+def _print(found: Verification) -> None:
     for (run_id, name), differences in groupby(found.differences, lambda one: (one.run_id, one.run_name)):
         print(f"run {run_id} ({name})", *differences, sep="\n  ")
     if not found.ok:

@@ -1,1 +1,13 @@
 """Hydra's groups, a user's file and overrides, composed into one typed and checked config."""
+
+from .composing import ConfigSource, as_trained, compose, for_other_data
+from .config import CODE_FOLDERS, StudyConfig
+from .sections import MOST_RUNS, ClusterSpec, ProtocolSpec, SearchSpec, SlurmSpec, TrackingSpec
+from .space import Dimension
+from .training import make_configuration
+
+__all__ = [
+    "CODE_FOLDERS", "MOST_RUNS", "ClusterSpec", "ConfigSource", "Dimension", "ProtocolSpec", "SearchSpec",
+    "SlurmSpec", "StudyConfig", "TrackingSpec", "as_trained", "compose", "for_other_data",
+    "make_configuration",
+]  # fmt: skip

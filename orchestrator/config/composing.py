@@ -6,17 +6,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+import pandas as pd
+
 from ... import conf
-from ...trainers.configuration import FAMILIES
-from ...trainers.wording import listed
+from ...trainers import FAMILIES, listed
 from ..errors import ConfigError
-from .config import Config
+from .config import StudyConfig
 from .layers import FILE, GROUP, SPACE, Layers, is_section, leaves, mapping_of
 from .schema import KEYS, convert, is_mapping, required, unknown_key
 from .space import parse_space
 from .text import parse_collection, read_file, unquoted
 
-CONF = Path(conf.__file__).parent
 # The key in each group whose value also selects the group's file.
 _NAMES = {
     "model.name": "model",
@@ -24,16 +24,20 @@ _NAMES = {
     "cluster.name": "cluster",
     "search.method": "search",
 }
-
 _TRAINED = ("data.rate", "data.max_gap", "data.min_length")
 
-Source = str | PathLike[str] | Mapping[str, Any] | None
+
+CONF = Path(conf.__file__).parent
+
+
+ConfigSource = str | PathLike[str] | Mapping[str, Any] | None
+
 Given = tuple[str, Any, int, Path]  # key, raw value, rank, folder
 
 
 def compose(
-    config: Source = None, overrides: Sequence[str] = (), defaults: Mapping[str, Any] | None = None
-) -> Config:
+    config: ConfigSource = None, overrides: Sequence[str] = (), defaults: Mapping[str, Any] | None = None
+) -> StudyConfig:
     """`config` is a YAML file or the same as a mapping; each override is `key=value` or `group=option`.
 
     `defaults` are a command's own, for keys that nothing else sets.
@@ -54,7 +58,7 @@ def compose(
         layers.apply(key, raw, rank, base)
     _drop_other_models(layers)
     code = next((layers.settings[key].folder for key in _target_keys(layers)), folder)
-    return Config.of(_typed(layers), [code, folder], stem or choices.get("example"))
+    return StudyConfig.of(_typed(layers), [code, folder], stem or choices.get("example"))
 
 
 def options(group: str) -> list[str]:
@@ -186,3 +190,31 @@ def typed_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict
     if strangers := [key for key in layers.settings if key not in KEYS]:
         raise unknown_key(strangers[0])
     return {**values, **{key: convert(key, KEYS[key], one.raw, here) for key, one in layers.settings.items()}}
+
+
+def for_other_data(
+    stored: dict[str, Any], path: Path, overrides: Sequence[str], code: Path | None, **changes: Any
+) -> StudyConfig:
+    """Reads `path` as the study read its own recordings, but for the overrides."""
+    fresh = {
+        "data.path": path.absolute(),
+        "data.builtin": None,
+        "data.manifest": None,
+        "data.intervals": None,
+    }
+    fresh["data.channels"] = ()  # the trained ones, by name: a pattern might match others here
+    base = StudyConfig.restore(stored, fresh | changes, code)
+    return StudyConfig.of(typed_overrides(base.values, overrides), base.code.folders)
+
+
+def as_trained(stored: Mapping[str, Any], data: Path | pd.DataFrame | None, code: Path | None) -> StudyConfig:
+    """`data` and `code` say where the recordings and the user's source are, if they moved."""
+    moved = {"data.path": data.absolute(), "data.builtin": None} if isinstance(data, Path) else {}
+    config = StudyConfig.restore(stored, moved, code)
+    path = config.data.path
+    gone = path is None or not (set("*?[{") & set(str(path)) or path.exists())
+    if gone and data is None and not config.builtin and not config.data.manifest:
+        raise ConfigError(
+            f"The run's recordings are not at {path or 'any recorded path'}. Give them with --data."
+        )
+    return config

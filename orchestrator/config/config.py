@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...trainers.configuration import Configuration
-from ...trainers.data.mine import MineSpec
-from ...trainers.data.reading.finding import split_pattern
-from ...trainers.data.spec import DataSpec
-from .conformal import ConformalSpec
-from .places import ClusterSpec, TrackingSpec
+from ...trainers import Configuration
+from ...trainers.data import DataSpec
+from ...trainers.data.examples import MineSpec
+from ...trainers.data.reading import split_pattern
 from .schema import KEYS, build, convert
-from .sections import ProtocolSpec, SearchSpec
+from .sections import ClusterSpec, ConformalSpec, ProtocolSpec, SearchSpec, TrackingSpec
 from .space import Dimension
 from .text import Quoted
 from .training import OwnCode, make_configuration
@@ -21,7 +19,7 @@ CODE_FOLDERS = "code_folders"  # in a stored config: where the user's own files 
 
 
 @dataclass(frozen=True)
-class Config:
+class StudyConfig:
     study: Path
     data: DataSpec
     builtin: str | None
@@ -35,7 +33,9 @@ class Config:
     code: OwnCode = field(repr=False)
 
     @classmethod
-    def of(cls, values: Mapping[str, Any], code_folders: Sequence[Path], name: str | None = None) -> "Config":
+    def of(
+        cls, values: Mapping[str, Any], code_folders: Sequence[Path], name: str | None = None
+    ) -> "StudyConfig":
         data = build(DataSpec, "data", values)
         given = data.path or data.manifest
         name = name or values.get("data.builtin") or (split_pattern(given)[0].stem if given else "study")
@@ -56,7 +56,7 @@ class Config:
     @classmethod
     def restore(
         cls, stored: Mapping[str, Any], changes: Mapping[str, Any], code: Path | None = None
-    ) -> "Config":
+    ) -> "StudyConfig":
         """From a declaration, as far as reading data and judging need it. `changes` are typed values."""
         known = {
             key: raw for key, raw in stored.items() if key.startswith(("data.", "protocol.")) and key in KEYS

@@ -9,14 +9,11 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from ...trainers.configuration import FAMILIES, SequenceRules, TrainSpec, WindowSpec
-from ...trainers.data.mine import MineSpec
-from ...trainers.data.spec import DataSpec
-from ...trainers.wording import listed, nearest
+from ...trainers import FAMILIES, SequenceRules, TrainSpec, WindowSpec, listed, nearest
+from ...trainers.data import DataSpec
+from ...trainers.data.examples import MineSpec
 from ..errors import ConfigError
-from .conformal import ConformalSpec
-from .places import ClusterSpec, TrackingSpec
-from .sections import FeatureKeys, ProtocolSpec, SearchSpec
+from .sections import ClusterSpec, ConformalSpec, FeatureKeys, ProtocolSpec, SearchSpec, TrackingSpec
 from .text import Quoted
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...trainers.wording import listed
+from ...trainers import listed
 from ..errors import ConfigError
 from .schema import convert, required
 

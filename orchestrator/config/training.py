@@ -7,20 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...trainers.configuration import (
+from ...trainers import (
     FAMILIES,
     GEOMAGNETIC,
     Configuration,
     FeatureSpec,
+    InputError,
     ModelSpec,
     SequenceRules,
     TrainSpec,
+    UserCode,
     WindowSpec,
+    listed,
 )
-from ...trainers.data.geomagnetic import settings_of
-from ...trainers.errors import InputError
-from ...trainers.usercode import UserCode
-from ...trainers.wording import listed
+from ...trainers.data.signals import settings_of
 from ..errors import ConfigError
 from .schema import KEYS, build
 

@@ -1,6 +1,5 @@
-"""Prediction sets: the multi-user strategies, and the stages of a staged study."""
+"""Prediction sets under the multi-user strategies: a second user of the planner."""
 
-from .replaying import prepare_recorded
-from .running import run_conformal
+from .running import CONFORMAL_DEFAULTS, run_conformal, run_conformal_configured
 
-__all__ = ["prepare_recorded", "run_conformal"]
+__all__ = ["CONFORMAL_DEFAULTS", "run_conformal", "run_conformal_configured"]

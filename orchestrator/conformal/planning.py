@@ -1,47 +1,78 @@
 """The trainings that a conformal study asks for. Planning writes nothing."""
 
 import secrets
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from functools import cached_property
+from itertools import islice, product
 
-from ...analysis.conformal.declaration import ROLE, STRATEGIES, ConformalDeclaration, DeclaredModel
-from ...analysis.store.record import RunRecord
-from ...trainers.configuration import Configuration
-from ...trainers.data.strategies import MIXED, USER_DEPENDENT
-from ...trainers.wording import listed
-from ..bundles import Bundle
-from ..config.config import Config
-from ..config.sections import MOST_RUNS
+import pandas as pd
+
+from ...analysis.conformal import CONFORMAL, STRATEGIES, ConformalDeclaration, DeclaredModel
+from ...trainers import Configuration, listed
+from ...trainers.data.splits import (
+    CAMPAIGN,
+    MIXED,
+    USER_DEPENDENT,
+    UserFold,
+    group_fold,
+    shortfalls,
+    user_windows,
+)
+from ...trainers.recipes import trainer_for
+from ..config import MOST_RUNS, StudyConfig
 from ..errors import ConfigError
-from ..identity import run_key, salted_seed
-from ..points import listed_configurations
-from .cohort import Cohort, Split
-
-_MOST_TRIED = 50
+from ..planning import check_runs, guard_folds
+from ..search import Space
+from ..work import Dataset, PlannedRun, load_table, plan_runs, run_key
 
 
 @dataclass(frozen=True)
 class ConformalPlan:
-    config: Config
-    cohort: Cohort
+    config: StudyConfig
+    dataset: Dataset
     configurations: Mapping[str, Configuration]  # by config hash
     users: tuple[str, ...]
-    left_out: Mapping[str, Mapping[str, int]]
+    left_out: Mapping[str, Mapping[str, int]]  # user -> class -> examples
+    leaks: tuple[str, ...]
 
     @classmethod
-    def of(cls, config: Config, cohort: Cohort) -> "ConformalPlan":
+    def of(cls, config: StudyConfig, frame: pd.DataFrame | None) -> "ConformalPlan":
+        """A user who falls short under one configuration is left out of all, so that models compare."""
         if config.search.method == "tpe" or config.search.hours:
             raise ConfigError(
                 "`trueshift conformal` compares a fixed list of models, so it takes neither search=tpe nor "
                 "search.hours. Use search=grid, or search=random with search.budget."
             )
-        configurations = dict(islice(listed_configurations(config, cohort.material), MOST_RUNS + 1))
-        left_out = cohort.left_out(configurations.values(), config.conformal.min_examples)
-        users = tuple(user for user in cohort.samples.groups(cohort.axis) if user not in left_out)
-        return cls(config, cohort, configurations, users, left_out)
+        axis = config.conformal.user
+        dataset = Dataset.of(config, load_table(config, frame, axes=[axis]), by_campaign=axis != CAMPAIGN)
+        samples = dataset.samples
+        if not (everyone := samples.groups(axis)):
+            raise ConfigError(
+                f'conformal.user is "{axis}", but {samples.source} has no such column. '
+                f"Name the users' column in data.columns.{axis}, or set conformal.user."
+            )
+        found = guard_folds(
+            config, samples, [group_fold(samples, {axis: (user,)}, {}, 0) for user in everyone]
+        )
+        leaks = dict.fromkeys(finding.text for own in found for finding in own if finding.blocks)
+        configurations, short = dict(islice(Space(config, dataset), MOST_RUNS + 1)), defaultdict(dict)
+        for one in configurations.values():
+            cohort = user_windows(samples, dataset.sequences(one), axis, one.window)
+            for user, counts in shortfalls(cohort, samples.classes, config.conformal.min_examples).items():
+                short[user] |= {
+                    name: min(count, short[user].get(name, count)) for name, count in counts.items()
+                }
+        users = tuple(user for user in everyone if user not in short)
+        return cls(
+            config,
+            dataset,
+            configurations,
+            users,
+            {user: short[user] for user in everyone if user in short},
+            tuple(leaks),
+        )
 
     @property
     def strategies(self) -> tuple[str, ...]:
@@ -51,47 +82,48 @@ class ConformalPlan:
     def trainings(self) -> list[str]:
         return list(dict.fromkeys(STRATEGIES[name][0] for name in self.strategies))
 
-    def splits(self, training: str, iteration: int) -> list[Split]:
-        return [
-            Split(training, self.cohort.axis, self.users, user, self.config.conformal.seed, iteration)
+    @cached_property
+    def folds(self) -> list[list[UserFold]]:
+        """Of each iteration."""
+        spec, samples = self.config.conformal, self.dataset.samples
+        tested = [
+            (training, user)
+            for training in self.trainings
             for user in ([None] if training == MIXED else self.users)
+        ]
+        if (runs := len(tested) * len(self.configurations) * spec.iterations) > MOST_RUNS:
+            raise ConfigError(
+                f"The study asks for {runs:,} runs, but the limit is {MOST_RUNS:,}. Lower "
+                "conformal.iterations."
+            )
+        return [
+            [
+                UserFold.of(samples, training, spec.user, self.users, user, spec.seed, iteration)
+                for training, user in tested
+            ]
+            for iteration in range(spec.iterations)
         ]
 
     def check(self) -> None:
         """Refuses now what would otherwise fail in a worker."""
-        from ...trainers.preflight import try_model
-
         self._check_users()
-        first = [split for training in self.trainings for split in self.splits(training, 0)]
-        if (runs := len(first) * len(self.configurations) * self.config.conformal.iterations) > MOST_RUNS:
+        configurations = list(self.configurations.values())
+        if any(trainer_for(one).stops_on == "heldout" for one in configurations):
             raise ConfigError(
-                f"The study asks for {runs:,} runs, but the limit is {MOST_RUNS:,}. "
-                "Lower conformal.iterations."
+                "train.stop_on is heldout, which lets the test windows steer the training. Remove it."
             )
-        cut = set()
-        for place, configuration in enumerate(self.configurations.values()):
-            model = configuration.model
-            if model.is_network and configuration.train.stop_on == "heldout":
-                raise ConfigError(
-                    "train.stop_on is heldout, which lets the test windows steer the training. Remove it."
-                )
-            if (shape := (configuration.rules, configuration.window, model.is_network)) not in cut:
-                cut.add(shape)
-                for split in first:
-                    self.cohort.prepare(configuration, split)
-            if place < _MOST_TRIED and (model.code is not None or not model.is_network):
-                try_model(self.cohort.prepare(configuration, first[0]).task)
+        check_runs(self.dataset, configurations, self.folds[0])
 
     def declaration(self, earlier: ConformalDeclaration | None) -> ConformalDeclaration:
-        spec, samples, later = self.config.conformal, self.cohort.samples, self.cohort.material.later
+        spec, samples, later = self.config.conformal, self.dataset.samples, self.dataset.later
         unused = f"Later campaigns ({listed(later)}) are unused. protocol.holdout.campaign=[] adds them."
         return ConformalDeclaration(
             config=self.config.stored(),
             source=samples.source,
             data=samples.fingerprint,
-            simulated=self.cohort.material.simulated,
+            simulated=self.dataset.simulated,
             classes=samples.classes,
-            axis=self.cohort.axis,
+            axis=self.config.conformal.user,
             users=self.users,
             min_examples=spec.min_examples,
             left_out=self.left_out,
@@ -102,57 +134,41 @@ class ConformalPlan:
             seed=spec.seed,
             salt=earlier.salt if earlier else secrets.randbits(63),
             models=tuple(self._model(name, title) for name, title in _titles(self.configurations).items()),
-            notes=(unused,) if later else (),
+            notes=(*[unused] * bool(later), *self.leaks),
         )
 
-    def bundles(self, number: int, salt: int) -> Iterator[Bundle]:
+    def runs(self, number: int, salt: int) -> Iterator[PlannedRun]:
         """Iteration by iteration, so that an interrupted study already has whole ones to show."""
-        for iteration in range(self.config.conformal.iterations):
-            splits = [split for training in self.trainings for split in self.splits(training, iteration)]
-            for name, configuration in self.configurations.items():
-                for split in splits:
-                    record = self._record(name, split, number, salt)
-                    yield Bundle(configuration, (record,), partial(self.cohort.prepare, configuration, split))
-
-    def _key(self, name: str, split: Split) -> str:
-        return run_key(name, self.cohort.samples.fingerprint, split.hash, ROLE, split.iteration, None)
-
-    def _record(self, name: str, split: Split, number: int, salt: int) -> RunRecord:
-        samples, configuration, key = self.cohort.samples, self.configurations[name], self._key(name, split)
-        return RunRecord(
-            run_key=key,
-            config_hash=name,
-            stage=split.training,
-            role=ROLE,
-            repeat=split.iteration,
-            seed=salted_seed(salt, key),
-            data=samples.fingerprint,
-            split=split.hash,
-            declaration=number,
-            hyperparameters=configuration.hyperparameters(),
-            channels=samples.channels,
-            classes=samples.classes,
-            held_out={} if split.user is None else {split.axis: (split.user,)},
-            overlap=configuration.window.overlap,
-        )
+        for iteration, folds in enumerate(self.folds):
+            for configuration, fold in product(self.configurations.values(), folds):
+                yield from plan_runs(
+                    self.dataset, configuration, fold, CONFORMAL, number, salt, {iteration: None}
+                )
 
     def _model(self, name: str, title: str) -> DeclaredModel:
+        def key(fold: UserFold) -> str:
+            return run_key(
+                name, self.dataset.samples.fingerprint, fold.split, CONFORMAL, fold.iteration, None
+            )
+
         runs = {
             training: tuple(
-                tuple(self._key(name, split) for split in self.splits(training, iteration))
-                for iteration in range(self.config.conformal.iterations)
+                tuple(key(fold) for fold in folds if fold.name == training) for folds in self.folds
             )
             for training in self.trainings
         }
-        overlap = self.configurations[name].window.overlap
-        return DeclaredModel(name=title, config_hash=name, overlap=overlap, runs=runs)
+        return DeclaredModel(
+            name=title, config_hash=name, overlap=self.configurations[name].window.overlap, runs=runs
+        )
 
     def _check_users(self) -> None:
         if len(self.users) >= (1 if set(self.trainings) <= {MIXED, USER_DEPENDENT} else 2):
             return
         alone = " With one user, set conformal.strategies=[user_dependent]." * len(self.users)
         if not self.left_out:
-            raise ConfigError(f"{self.cohort.samples.source} has one {self.cohort.axis} only.{alone}")
+            raise ConfigError(
+                f"{self.dataset.samples.source} has one {self.config.conformal.user} only.{alone}"
+            )
         scarce = Counter(name for counts in self.left_out.values() for name in counts).most_common()
         raise ConfigError(
             f"conformal.min_examples={self.config.conformal.min_examples} leaves {len(self.users)} of "
@@ -163,7 +179,7 @@ class ConformalPlan:
 
 
 def _titles(configurations: Mapping[str, Configuration]) -> dict[str, str]:
-    values, titles = {name: one.hyperparameters() for name, one in configurations.items()}, {}
+    values, titles = {name: trainer_for(one).hyperparameters() for name, one in configurations.items()}, {}
     for family in dict.fromkeys(one.model.name for one in configurations.values()):
         kin = {name: own for name, own in values.items() if own["model.name"] == family}
         keys = dict.fromkeys(key for own in kin.values() for key in own)

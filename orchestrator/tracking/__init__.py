@@ -1,1 +1,12 @@
 """The writing of the store. Only a driver does it, and only one at a time."""
+
+from .change import MetricPoint
+from .database import database_uri, migrate, moved, outdated, rehome
+from .lease import locked
+from .place import existing_study, writing
+from .writer import Writer
+
+__all__ = [
+    "MetricPoint", "Writer", "database_uri", "existing_study", "locked", "migrate", "moved", "outdated",
+    "rehome", "writing",
+]  # fmt: skip

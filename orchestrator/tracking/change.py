@@ -12,7 +12,7 @@ from typing import Protocol
 
 from ...analysis import Study
 
-Point = tuple[str, float, int]  # metric, value, step
+MetricPoint = tuple[str, float, int]  # metric, value, step
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Change:
     key: str | None = None  # the run key, while the run is not finished
     name: str | None = None  # with a name, the run is created
     files: Mapping[str, bytes] = field(default_factory=dict)
-    points: Sequence[Point] = ()
+    points: Sequence[MetricPoint] = ()
     params: Mapping[str, str] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
     status: str | None = None

@@ -15,14 +15,10 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
-from ...analysis import Study
+from ...analysis import StoreError, Study
+from ...analysis.store import artifact_folder, mlflow_client, quieten_mlflow
 from ...analysis.store import format as fmt
-from ...analysis.store.client import mlflow_client
-from ...analysis.store.local import artifact_folder
 from .change import Change, now, write_files
-
-# The second tag makes the MLflow UI open on the training runs, not on traces.
-EXPERIMENT_TAGS = {fmt.VERSION_TAG: str(fmt.VERSION), "mlflow.experimentKind": "custom_model_development"}
 
 _CREATE = (
     "INSERT OR IGNORE INTO runs (run_uuid, name, start_time, artifact_uri, experiment_id, status, user_id, "
@@ -40,10 +36,15 @@ _STATUS = (
     "UPDATE runs SET status = ?, end_time = ?, lifecycle_stage = 'active', deleted_time = NULL "
     "WHERE run_uuid = ?"
 )
+_FORMAT = "UPDATE experiment_tags SET value = ?1 WHERE key = ?2 AND experiment_id = ?3 AND value != ?1"
 _KILL = (
     "UPDATE runs SET status = 'KILLED', end_time = ? WHERE status = 'RUNNING' AND experiment_id = ? "
     "AND EXISTS (SELECT 1 FROM tags WHERE tags.run_uuid = runs.run_uuid AND key = ?)"
 )
+
+
+# The second tag makes the MLflow UI open on the training runs, not on traces.
+EXPERIMENT_TAGS = {fmt.VERSION_TAG: str(fmt.VERSION), "mlflow.experimentKind": "custom_model_development"}
 
 
 class Database:
@@ -100,6 +101,10 @@ def open_database(folder: Path, name: str) -> Iterator[Database]:
     with closing(connect(folder)) as connection:
         database = Database(folder, connection)
         database.kill_running()
+        with connection:  # so that an earlier release refuses what this one is about to write
+            connection.execute(
+                _FORMAT, [str(fmt.VERSION), fmt.VERSION_TAG, database.study.source.experiment_id]
+            )
         try:
             yield database
         finally:
@@ -161,3 +166,39 @@ def _empty_store() -> tuple[bytes, str]:
         client = mlflow_client(database_uri(Path(scratch)))
         experiment = client.create_experiment("study", Path(scratch).as_uri(), EXPERIMENT_TAGS)
         return (Path(scratch) / fmt.DATABASE).read_bytes(), experiment
+
+
+def outdated(folder: Path) -> bool:
+    quieten_mlflow()
+    import mlflow
+    from alembic.script import ScriptDirectory
+
+    scripts = ScriptDirectory(str(Path(mlflow.__file__).parent / "store" / "db_migrations"))
+    revision = _revision(folder)
+    if revision not in {script.revision for script in scripts.walk_revisions()}:
+        raise StoreError(
+            f"{folder / fmt.DATABASE} was made by a newer MLflow than {mlflow.__version__}. "
+            "Upgrade MLflow to use its UI; the other commands work as it is."
+        )
+    return revision != scripts.get_current_head()
+
+
+def migrate(folder: Path) -> Path:
+    """Gives the backup's path. MLflow's migrations cannot be undone halfway, so they run on a copy."""
+    quieten_mlflow()
+    import mlflow.db
+
+    backup = folder / f"{fmt.DATABASE}.{_revision(folder)}.backup"
+    with tempfile.TemporaryDirectory(prefix="trueshift-") as scratch:
+        copy = Path(scratch) / fmt.DATABASE
+        with closing(connect(folder)) as source, closing(sqlite3.connect(copy)) as target:
+            source.backup(target)
+        write_files(folder, {backup.name: copy.read_bytes()})
+        mlflow.db.commands.main(["upgrade", database_uri(Path(scratch))], standalone_mode=False)
+        write_files(folder, {fmt.DATABASE: copy.read_bytes()})
+    return backup
+
+
+def _revision(folder: Path) -> str:
+    with closing(connect(folder)) as connection:
+        return connection.execute("SELECT version_num FROM alembic_version").fetchone()[0]

@@ -1,19 +1,26 @@
 """Applies changes on a tracking server, such that one whose answer was lost can be sent again."""
 
+import errno
 import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from ...analysis.store import cause_of, paged
 from ...analysis.store import format as fmt
-from ...analysis.store.server import paged
+from ..console import say
+from ..errors import RunsLost
 from .change import Change, write_files
-from .patience import is_passing
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _BATCH = 100  # MLflow takes no more parameters or tags in one call, nor more than 1,000 things in all
+T = TypeVar("T")
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 3.0
 
 
 def ticket(start_time: int, identity: str) -> str:
@@ -111,3 +118,50 @@ class Delivery:
             if not (some or named or tagged):
                 return
             self.client.log_batch(run_id, some, named, tagged, synchronous=True)
+
+
+@dataclass
+class Patience:
+    folder: Path  # the study's
+    uri: str
+    seconds: float
+    over: bool = False  # then it waits no more
+
+    def __call__(self, request: Callable[[], T]) -> T:
+        began, pause, outbox = time.monotonic(), _FIRST_PAUSE, self.folder / fmt.OUTBOX
+        while True:
+            try:
+                answer = request()
+            except Exception as error:
+                if self.over or not is_passing(error):
+                    raise
+                cause = cause_of(error)
+                if time.monotonic() - began > self.seconds:
+                    raise RunsLost(
+                        f"The tracking server {self.uri} has been away or failing for over "
+                        f"{self.seconds:g} s ({cause}). Results wait in {outbox}; "
+                        "the same command sends them."
+                    ) from None
+                if pause == _FIRST_PAUSE:
+                    say(f"note: the tracking server is away or failing ({cause}). Results wait in {outbox}.")
+                time.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE)
+            else:
+                if pause > _FIRST_PAUSE:
+                    say("note: the tracking server is back.")
+                return answer
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether the server is away or overloaded, as opposed to refusing the request."""
+    from mlflow.exceptions import MlflowException
+
+    if isinstance(error, MlflowException):
+        status = error.get_http_status_code()
+    elif isinstance(error, OSError):
+        status = getattr(getattr(error, "response", None), "status_code", 500)
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return False
+    else:
+        return error.__cause__ is not None and is_passing(error.__cause__)
+    return status >= 500 or status in (408, 429)

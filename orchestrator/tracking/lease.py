@@ -1,4 +1,4 @@
-"""One driver to an experiment on a tracking server, whichever folder or host it starts from.
+"""One driver to a study: by the operating system's lock on its folder, and on a server by a lease.
 
 The driver keeps rewriting a tag of the experiment. A newcomer that sees the tag change is refused; one that
 sees it stand still takes over. No two clocks are compared.
@@ -10,15 +10,17 @@ import secrets
 import socket
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import psutil
+from filelock import FileLock, Timeout
 
+from ..console import say
 from ..errors import ConfigError, RunsLost
-from ..progress import say
-from .lock import this_driver
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -27,6 +29,7 @@ TAG = "trueshift.driver"
 BEAT_SECONDS = 3.0
 _SILENT_SECONDS = 20.0
 _SETTLE_SECONDS = 1.0  # MLflow has no compare-and-set: of two that claim together, the later write wins
+LOCK, HOLDER = ".lock", ".driver"
 
 
 class Lease:
@@ -95,3 +98,25 @@ def _machine() -> str:
 
 def _known_dead(held: dict[str, Any]) -> bool:
     return held["machine"] == _machine() and not psutil.pid_exists(held["pid"])
+
+
+def this_driver() -> str:
+    return f"process {os.getpid()} on {socket.gethostname()}, since {datetime.now():%Y-%m-%d %H:%M:%S}"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(timeout=0.5)
+    except Timeout:
+        holder = "unknown"
+        with suppress(OSError):
+            holder = (folder / HOLDER).read_text(encoding="utf-8")
+        raise ConfigError(f"{folder} already has a driver: {holder}. Wait for it, or stop it.") from None
+    try:
+        (folder / HOLDER).write_text(this_driver(), encoding="utf-8")
+        yield
+    finally:
+        (folder / HOLDER).unlink(missing_ok=True)
+        lock.release()

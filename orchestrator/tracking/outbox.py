@@ -6,20 +6,18 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ...analysis import StoreError, Study
+from ...analysis.store import ServerSource, StoredRun, without_credentials
 from ...analysis.store import format as fmt
-from ...analysis.store.client import without_credentials
-from ...analysis.store.server import ServerSource
-from ...analysis.store.source import StoredRun
-from ..environment import environment
-from ..progress import say
+from ..console import say
+from ..process import environment
 from .change import Change, now, write_files
-from .delivery import Delivery, is_ticket, ticket
+from .delivery import Delivery, Patience, is_ticket, ticket
 from .lease import BEAT_SECONDS, Lease
-from .patience import Patience
 
 T = TypeVar("T")
 
@@ -47,6 +45,10 @@ class Outbox:
     def open(self) -> None:
         with self._server.reaching():
             self.patiently(self._lease.take)
+            mark = partial(self._server.client.set_experiment_tag, self._server.experiment_id)
+            self.patiently(
+                lambda: mark(fmt.VERSION_TAG, str(fmt.VERSION))
+            )  # an earlier release then refuses it
         threading.Thread(target=self._beat, name="lease", daemon=True).start()
         self._take_up_leftovers()
         self._sender.start()
@@ -99,8 +101,8 @@ class Outbox:
             return
         stored = self.patiently(self._server.runs)
         ids = {run.run_id for run in stored}
-        whole = [run for run in stored if run.status == "FINISHED" and run.tags.get("outcome") != "pruned"]
-        keys = {run.tags["run_key"] for run in whole if "run_key" in run.tags}
+        whole = [run for run in stored if run.finished and run.outcome != "pruned"]
+        keys = {run.run_key for run in whole if "run_key" in run.tags}
         keys |= {f"{run.tags[fmt.KIND]} {run.tags[fmt.NUMBER]}" for run in whole if fmt.NUMBER in run.tags}
         for path in paths:
             change = Change.read(path)

@@ -11,18 +11,15 @@ from functools import partial
 from pathlib import Path
 
 from ...analysis import Study
+from ...analysis.store import Pointer, mlflow_client, reaching, read_pointer, to_json
 from ...analysis.store import format as fmt
-from ...analysis.store.client import mlflow_client
-from ...analysis.store.documents import to_json
-from ...analysis.store.server import reaching
-from ...analysis.store.source import Pointer, read_pointer
-from ..config.places import TrackingSpec
+from ..config import TrackingSpec
 from ..errors import ConfigError, RunsLost
 from .change import write_files
 from .database import EXPERIMENT_TAGS, database_uri, open_database
-from .lock import locked
+from .delivery import Patience
+from .lease import locked
 from .outbox import open_outbox
-from .patience import Patience
 from .writer import Writer
 
 __all__ = ["database_uri", "existing_study", "writing"]

@@ -1,24 +1,16 @@
 """Writes runs into MLflow. A run is FINISHED only once all of it is there, so a kill loses no whole run
 and leaves no half one that counts."""
 
-import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import safetensors
 
+from ...analysis.store import RunRecord, Scoring, record_tags, run_name, summary_tag, to_json
 from ...analysis.store import format as fmt
-from ...analysis.store.client import mlflow_client
-from ...analysis.store.documents import to_json
-from ...analysis.store.record import RunRecord
-from ...analysis.store.scoring import Scoring
-from .change import Change, Point, Store, now
-
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
+from .change import Change, MetricPoint, Store, now
 
 _LONGEST_TAG = 8000
 
@@ -30,17 +22,10 @@ class Writer:
         stored = [run for run in self.study.snapshot().stored if fmt.KIND in run.tags]
         # An unfinished run is taken up again under its own id, so that each run key stands once.
         self._unfinished = {
-            run.tags["run_key"]: run.run_id
-            for run in stored
-            if "run_key" in run.tags and run.status != "FINISHED"
+            run.run_key: run.run_id for run in stored if "run_key" in run.tags and run.status != "FINISHED"
         }
         self._open: dict[str, str] = {}
         self._checkpointed = set(self._unfinished)  # those that may have a checkpoint
-
-    @cached_property
-    def client(self) -> "MlflowClient":
-        """MLflow's own client for this store."""
-        return mlflow_client(self.store.uri)
 
     def add_document(self, kind: str, document: Any, name: str, description: str = "") -> int:
         """Stores a declaration or its like as the next of its kind, unless it equals the latest. Gives its
@@ -66,7 +51,7 @@ class Writer:
             self.store.apply(self._opening(record, seconds))
         return self._open[record.run_key]
 
-    def add_points(self, run_key: str, points: Sequence[Point]) -> None:
+    def add_points(self, run_key: str, points: Sequence[MetricPoint]) -> None:
         self.store.apply(Change(self._open[run_key], now(), run_key, points=_finite(points)))
 
     def save_checkpoint(self, run_key: str, state: bytes) -> None:
@@ -89,7 +74,7 @@ class Writer:
         figures: Mapping[str, float | None],
         scorings: Mapping[str, Scoring],
         files: Mapping[str, bytes],
-        points: Sequence[Point] = (),
+        points: Sequence[MetricPoint] = (),
         tags: Mapping[str, str] | None = None,
         wait: bool = True,
     ) -> str:
@@ -107,7 +92,7 @@ class Writer:
             opening,
             files={**files, fmt.RECORD: to_json(record), **scored.files},
             points=[*_finite([*points, *own]), *scored.points],
-            tags={**_tags(record), **scored.tags, **(tags or {})},
+            tags={**record_tags(record), **scored.tags, **(tags or {})},
             status="FINISHED",
             drops=[fmt.CHECKPOINT] if key in self._checkpointed else [],
         )
@@ -133,8 +118,10 @@ class Writer:
         age = round(1000 * seconds)
         run = self._open[key] = known or self.store.new_run(key, age)
         params = {fmt.encode_name(name): fmt.encode_value(v) for name, v in record.hyperparameters.items()}
-        name = None if known else _name(record)
-        return Change(run, now(), key, name, params=params, tags=_tags(record), status="RUNNING", age=age)
+        name = None if known else run_name(record)
+        return Change(
+            run, now(), key, name, params=params, tags=record_tags(record), status="RUNNING", age=age
+        )
 
 
 def _scored(run: str, scorings: Mapping[str, Scoring]) -> Change:
@@ -144,36 +131,12 @@ def _scored(run: str, scorings: Mapping[str, Scoring]) -> Change:
         for name, value in scoring.measures().items()
     ]
     files = {fmt.scoring_file(key): scoring.to_bytes() for key, scoring in scorings.items()}
-    tags = {fmt.SCORING_TAG + key: _summary(scoring) for key, scoring in scorings.items()}
+    tags = {
+        name: text for key, one in scorings.items() for name, text in summary_tag(key, one.summary()).items()
+    }
     return Change(run, now(), files=files, points=_finite(points), tags=tags)
 
 
-def _finite(points: Sequence[Point]) -> list[Point]:
+def _finite(points: Sequence[MetricPoint]) -> list[MetricPoint]:
     """MLflow would store infinity as 1.8e308, a number like any other."""
     return [(name, float(v) if math.isfinite(v) else math.nan, int(step)) for name, v, step in points]
-
-
-def _name(record: RunRecord) -> str:
-    """Sorts an ensemble together: `cross_subject 3f2a9c1b repeat 007`."""
-    index = "" if record.repeat is None else f" {record.repeat:03d}"
-    return f"{record.stage} {record.config_hash[:8]} {record.role}{index}"[:250]
-
-
-def _tags(record: RunRecord) -> dict[str, str]:
-    tags = {name: getattr(record, name, None) for name in (*fmt.TEXT_TAGS, *fmt.WHOLE_TAGS)}
-    tags |= {name: record.environment.get(name) for name in ("host", "device")}
-    tags["held_out"] = (
-        "; ".join(f"{axis}: {', '.join(groups)}" for axis, groups in record.held_out.items()) or None
-    )
-    if record.role == "repeat":
-        tags["ensemble"] = f"{record.stage} {record.config_hash[:8]} attempt {record.attempt or 1}"
-    return {fmt.KIND: fmt.TRAINING} | {
-        name: str(value)[:1000] for name, value in tags.items() if value is not None
-    }
-
-
-def _summary(scoring: Scoring) -> str:
-    summary = scoring.summary()
-    groups = summary.pop("groups")
-    whole = json.dumps(summary | ({"groups": groups} if groups else {}))
-    return whole if len(whole) <= _LONGEST_TAG else json.dumps(summary)

@@ -10,9 +10,9 @@ from scipy.stats import ttest_ind
 
 from trueshift.analysis import AnalysisError, conformal
 from trueshift.analysis.conformal import Calibration, plots
-from trueshift.analysis.conformal.comparisons import coverage_tests
 from trueshift.analysis.conformal.examples import with_examples
-from trueshift.analysis.conformal.patterns import Patterns
+from trueshift.analysis.conformal.results import coverage_tests
+from trueshift.analysis.conformal.tally import Patterns
 
 
 def drawn(n, seed, classes=4):

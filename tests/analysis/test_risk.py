@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from trueshift.analysis import AnalysisError, assess, measures
-from trueshift.analysis.risk import bound_rank, certain_failures, low_mode, pass_probability
-from trueshift.analysis.rule import decision_rule
+from trueshift.analysis.stats.risk import bound_rank, certain_failures, low_mode, pass_probability
+from trueshift.analysis.stats.rule import decision_rule
 
 
 @pytest.mark.parametrize("module", ["measures", "risk"])

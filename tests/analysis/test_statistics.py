@@ -5,7 +5,7 @@ from scipy import stats
 
 from trueshift import analysis
 from trueshift.analysis import AnalysisError
-from trueshift.analysis.statistics import median_interval
+from trueshift.analysis.stats.tests import median_interval
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from stores import add_run, declaration, declare, scoring
 
 from trueshift.analysis import StoreError, Study
-from trueshift.analysis.rule import decision_rule
+from trueshift.analysis.stats.rule import decision_rule
 from trueshift.analysis.store import format as fmt
 from trueshift.analysis.store.declaration import DeclaredCampaign
 from trueshift.analysis.store.scoring import Scoring

@@ -5,7 +5,7 @@ import pytest
 from recordings import tiny, walks
 
 from trueshift.orchestrator import run_study
-from trueshift.trainers.data.mine import MineSpec, simulate_mine
+from trueshift.trainers.data.examples.mine import MineSpec, simulate_mine
 
 STILL = {
     "phone_bias": 0,

@@ -4,11 +4,10 @@ import pandas as pd
 import pytest
 from recordings import tiny, walks
 
-from trueshift.orchestrator.campaigns import with_campaigns
 from trueshift.orchestrator.config.composing import compose
-from trueshift.orchestrator.declaring import study_declaration
-from trueshift.orchestrator.loading import load_table
-from trueshift.orchestrator.material import Material
+from trueshift.orchestrator.planning.campaigns import with_campaigns
+from trueshift.orchestrator.planning.declaring import study_declaration
+from trueshift.orchestrator.work.dataset import Dataset, load_table
 
 
 @pytest.fixture
@@ -23,9 +22,9 @@ def declare(tmp_path):
                 tmp_path, pd.concat([walks(campaign="1") if training is None else training, later]), *settings
             ),
         )
-        material = Material.of(config, load_table(config))
-        declared = study_declaration(config, material, history)
-        history.append(with_campaigns(declared, config.protocol, material.later, history))
+        dataset = Dataset.of(config, load_table(config))
+        declared = study_declaration(config, dataset, history)
+        history.append(with_campaigns(declared, config.protocol, dataset.later, history))
         return [one for one in history[-1].campaigns if one.rule]
 
     return declare

@@ -6,8 +6,8 @@ import yaml
 
 from trueshift.orchestrator import ConfigError
 from trueshift.orchestrator.config.composing import CONF, compose, options
-from trueshift.orchestrator.config.config import Config
-from trueshift.orchestrator.identity import config_hash, run_key, salted_seed
+from trueshift.orchestrator.config.config import StudyConfig
+from trueshift.orchestrator.work.identity import config_hash, run_key, salted_seed
 from trueshift.trainers.configuration import FAMILIES, Configuration, TrainSpec
 from trueshift.trainers.errors import InputError
 
@@ -185,7 +185,7 @@ def test_a_stored_config_comes_back():
     config = compose(
         None, ["example=mine_full", "protocol.holdout.subject=[007]", "data.columns.time=", "data.path=a"]
     )
-    restored = Config.restore(config.stored(), {})
+    restored = StudyConfig.restore(config.stored(), {})
     assert (restored.data, restored.protocol, restored.simulation) == (
         config.data,
         config.protocol,

@@ -12,14 +12,13 @@ from trueshift.orchestrator import run_study
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.conformal import prepare_recorded, run_conformal
 from trueshift.orchestrator.conformal.running import DEFAULTS
-from trueshift.orchestrator.conformal.staged import score_stages
-from trueshift.orchestrator.conformal.threshold import export_threshold
-from trueshift.orchestrator.driving import driving
 from trueshift.orchestrator.errors import ConfigError
-from trueshift.orchestrator.loading import load_table
-from trueshift.orchestrator.material import Material
-from trueshift.orchestrator.plan import Plan
-from trueshift.trainers.bundle import train_bundle
+from trueshift.orchestrator.planning.plan import Plan
+from trueshift.orchestrator.shipping.exporting import export_threshold
+from trueshift.orchestrator.study.driving import driving
+from trueshift.orchestrator.study.sets import score_stages
+from trueshift.orchestrator.work.dataset import Dataset, load_table
+from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Member
 
 STRATEGIES = ["mixed", "user_dependent", "user_independent", "user_calibrated", "user_adaptive"]
@@ -218,7 +217,7 @@ def test_sets_at_every_stage_change_nothing_that_is_stored(cluster, tmp_path, mo
     assert study.stage_sets().empty
     with pytest.raises(ConfigError, match=r"conformal\.staged=true"):
         export_threshold(study, run_id, 0.9)
-    plan = Plan.of(config, Material.of(config, load_table(config)), study)
+    plan = Plan.of(config, Dataset.of(config, load_table(config)), study)
     with driving(config) as (writer, dispatcher):
         score_stages(plan, study.declaration, writer, dispatcher)
         revision = study.source.revision()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from stores import add_run, declaration, declare, scoring
 
-from trueshift.orchestrator.ensembles import certain_to_fail, declare_ensemble
+from trueshift.orchestrator.planning.declaring import certain_to_fail, declare_ensemble
 from trueshift.orchestrator.tracking.place import writing
 
 

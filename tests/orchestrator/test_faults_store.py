@@ -14,7 +14,7 @@ import stores
 from drivers import Process, namespace
 
 from trueshift.analysis import Study
-from trueshift.analysis.store.record import RunRecord
+from trueshift.analysis.store.declaration import RunRecord
 from trueshift.orchestrator.tracking import writer as writer_module
 from trueshift.orchestrator.tracking.change import Change
 from trueshift.orchestrator.tracking.delivery import Delivery, ticket

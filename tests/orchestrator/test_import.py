@@ -7,7 +7,7 @@ import stores
 
 from trueshift.analysis import Study
 from trueshift.orchestrator.cli import main
-from trueshift.orchestrator.import_table import read_runs
+from trueshift.orchestrator.importing.table import read_runs
 from trueshift.orchestrator.tracking.place import writing
 from trueshift.trainers.data.spec import DataSpec
 
@@ -147,7 +147,7 @@ def test_every_way_of_saving_gives_the_same_runs(tmp_path):
     shown = table.assign(
         precision_macro=table["precision_macro"].map("{:.0%}".format), lr=table["lr"].map("{:.0e}".format)
     )
-    shown.rename(columns={"stage": "Stage"}).to_csv(
+    shown.rename(columns={"stage": "Fold"}).to_csv(
         tmp_path / "a.tsv", sep="\t", index=False, encoding="utf-16"
     )
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:

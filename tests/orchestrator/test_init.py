@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import yaml
 
-from trueshift.orchestrator.commands import init
+from trueshift.orchestrator.commands.init import command as init
+from trueshift.orchestrator.commands.init.paths import guess_pattern
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.errors import ConfigError
-from trueshift.orchestrator.path_guess import guess_pattern
 from trueshift.trainers.errors import InputError
 
 

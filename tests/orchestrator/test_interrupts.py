@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from trueshift.orchestrator.interrupts import deferred, stop_if_asked, stopping_on
+from trueshift.orchestrator.process import deferred, stop_if_asked, stopping_on
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")

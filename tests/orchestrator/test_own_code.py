@@ -12,9 +12,9 @@ from tables import small, task_of
 from trueshift.analysis import Study
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.config.training import make_configuration
-from trueshift.trainers.bundle import train_bundle
-from trueshift.trainers.classifier import load_classifier
 from trueshift.trainers.configuration import ModelSpec
+from trueshift.trainers.models.frozen import load_classifier
+from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Member
 from trueshift.trainers.usercode import UserCode
 

@@ -7,10 +7,9 @@ import pytest
 from recordings import shared, tiny, walks
 
 from trueshift.orchestrator.config.composing import compose
-from trueshift.orchestrator.declaring import study_declaration
-from trueshift.orchestrator.loading import load_table
-from trueshift.orchestrator.material import Material
-from trueshift.orchestrator.points import listed_configurations
+from trueshift.orchestrator.planning.declaring import study_declaration
+from trueshift.orchestrator.search.points import listed_configurations
+from trueshift.orchestrator.work.dataset import Dataset, load_table
 
 BROKEN = """
 from torch import nn
@@ -97,7 +96,7 @@ def test_a_rotated_group_or_a_campaign_without_a_window_is_refused_before_traini
 
 def searched(tmp_path, *settings):
     config = compose(None, tiny(tmp_path, None, *settings))
-    found = listed_configurations(config, Material.of(config, load_table(config)))
+    found = listed_configurations(config, Dataset.of(config, load_table(config)))
     return [configuration.hyperparameters() for _, configuration in found]
 
 
@@ -155,7 +154,7 @@ def test_doubts_and_give_aways_reach_the_declaration(tmp_path, cli):
     settings = tiny(tmp_path, frame, "protocol.holdout.subject=[s1]")
     assert any("cannot pass" in one for one in json.loads(cli("plan", *settings, "--json")[1])["warnings"])
     config = compose(None, settings)
-    declared = study_declaration(config, Material.of(config, load_table(config)), [])
+    declared = study_declaration(config, Dataset.of(config, load_table(config)), [])
     assert declared.structural[0].doubts and any("gives the label away" in one for one in declared.notes)
 
 
@@ -168,5 +167,5 @@ def test_copied_rows_are_sought_where_only_some_models_get_longer_windows(tmp_pa
     }
     settings = tiny(tmp_path, pd.concat([frame, copies]))[:3]
     config = compose({"window": {"length": 1}, "search": {"space": space}}, settings)
-    declared = study_declaration(config, Material.of(config, load_table(config)), [])
+    declared = study_declaration(config, Dataset.of(config, load_table(config)), [])
     assert "exact copies" in declared.structural[0].doubts[0]

@@ -9,7 +9,7 @@ import pytest
 from drivers import TRUESHIFT, Process, Rig, namespace, needs
 
 from trueshift.analysis import Study
-from trueshift.analysis.store.client import QUIET_MLFLOW
+from trueshift.analysis.store.server import QUIET_MLFLOW
 
 OWN_HOST = "192.0.2.7"  # an address of the test's own namespace
 AFTER_IMPORTS = (

@@ -6,11 +6,10 @@ from recordings import tiny
 from tables import small
 
 from trueshift.orchestrator import run_study
-from trueshift.orchestrator.bundles import prepare_stage
 from trueshift.orchestrator.config.composing import compose
-from trueshift.orchestrator.loading import load_table
-from trueshift.orchestrator.material import Material
-from trueshift.trainers.bundle import train_bundle
+from trueshift.orchestrator.work.dataset import Dataset, load_table
+from trueshift.orchestrator.work.runs import prepare_stage
+from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Member
 
 RECORDS = ["protocol.measure=segment_f1", "protocol.background=rest", "protocol.floor=0.6", "window.step=2"]
@@ -45,8 +44,8 @@ def test_the_verdict_binds_segment_f1_and_development_stands_apart(cluster, tmp_
 def test_held_out_data_do_not_tune_the_decoder(tmp_path):
     def decoder(frame):
         config = compose(None, tiny(tmp_path, frame, *RECORDS))
-        material = Material.of(config, load_table(config))
-        prepared = prepare_stage(material, small("naive_bayes", length=2), material.design.stages[-1])
+        dataset = Dataset.of(config, load_table(config))
+        prepared = prepare_stage(dataset, small("naive_bayes", length=2), dataset.design.stages[-1])
         ((_, result),) = train_bundle(prepared.task, [Member("run", 0)])
         return prepared.score(result.predictions)["heldout"].about.decoder
 

@@ -25,7 +25,7 @@ from trueshift.analysis.report import render
 from trueshift.analysis.report.page import SECTIONS
 from trueshift.analysis.store.local import artifact_folder
 from trueshift.orchestrator.cli import main
-from trueshift.orchestrator.reporting import publish_report
+from trueshift.orchestrator.study.reporting import publish_report
 from trueshift.orchestrator.tracking.place import writing
 
 

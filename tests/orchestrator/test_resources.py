@@ -6,7 +6,7 @@ import pytest
 
 from trueshift.orchestrator import ConfigError
 from trueshift.orchestrator.cluster.resources import Machine, allowed_cpus, limited
-from trueshift.orchestrator.config.places import ClusterSpec, TrackingSpec
+from trueshift.orchestrator.config.sections import ClusterSpec, TrackingSpec
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,7 @@ from recordings import tiny, walks
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.config.sections import SearchSpec
-from trueshift.orchestrator.pruning import Pruner
-from trueshift.orchestrator.tpe import Tpe
+from trueshift.orchestrator.search.adaptive import Pruner, Tpe
 
 SPACE = (
     "search.space={train.lr:{low:1e-6,high:0.05,log:true},model.name:[lstm,"

@@ -20,8 +20,9 @@ from drivers import Process, Rig, free_port, needs, until
 
 from trueshift.analysis import StoreError, Study
 from trueshift.orchestrator import ConfigError, RunsLost
-from trueshift.orchestrator.reporting import publish_report
-from trueshift.orchestrator.tracking import lease, outbox, patience
+from trueshift.orchestrator.study.reporting import publish_report
+from trueshift.orchestrator.tracking import delivery as patience
+from trueshift.orchestrator.tracking import lease, outbox
 from trueshift.orchestrator.tracking.place import existing_study, writing
 
 pytestmark = pytest.mark.slow

@@ -14,8 +14,8 @@ import pytest
 from drivers import FAR, NEAR, Process, Rig, needs, two_machines, until
 
 from trueshift.orchestrator import ConfigError
-from trueshift.orchestrator.cluster.batch import batch_script
-from trueshift.orchestrator.config.places import SlurmSpec
+from trueshift.orchestrator.cluster.slurm.batch import batch_script
+from trueshift.orchestrator.config.sections import SlurmSpec
 
 AWKWARD = """it's 100% "José" $(touch x) #1"""
 CONFIG = """

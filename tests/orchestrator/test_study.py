@@ -9,10 +9,10 @@ import pytest
 from recordings import tiny, walks
 
 from trueshift.analysis import Study
-from trueshift.analysis.store.client import mlflow_client
+from trueshift.analysis.store.server import mlflow_client
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.shipped import Model
-from trueshift.orchestrator.tracking.place import database_uri
+from trueshift.orchestrator.tracking.database import database_uri
 
 SEARCH = "search.space.model.hidden=[8,16]"
 

@@ -7,12 +7,12 @@ from recordings import tiny, walks
 from tables import samples_of
 
 from trueshift.trainers.configuration import SequenceRules
+from trueshift.trainers.data.checks.channels import device_rates
 from trueshift.trainers.data.clocks import as_recorded, clock_steps, require_one_clock
-from trueshift.trainers.data.profile import Profile
 from trueshift.trainers.data.reading import read_table
-from trueshift.trainers.data.sequences import cut_sequences
+from trueshift.trainers.data.signals.profile import Profile
+from trueshift.trainers.data.signals.sequences import cut_sequences
 from trueshift.trainers.data.spec import DataSpec
-from trueshift.trainers.data.warnings import device_rates
 from trueshift.trainers.errors import InputError
 
 

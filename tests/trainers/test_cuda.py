@@ -11,13 +11,13 @@ import safetensors.torch
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from trueshift.trainers.bundle import train_bundle
 from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
-from trueshift.trainers.data.windows import Windows
-from trueshift.trainers.device import Feed
-from trueshift.trainers.fused import batched, choice
-from trueshift.trainers.fused.stack import Stack, member_bytes
-from trueshift.trainers.fused.state import Shape
+from trueshift.trainers.data.signals.windows import Windows
+from trueshift.trainers.engines import batched, choice
+from trueshift.trainers.engines.batched import Stack, member_bytes
+from trueshift.trainers.engines.state import Shape
+from trueshift.trainers.models.device import Feed
+from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Listener, Member, Task
 
 

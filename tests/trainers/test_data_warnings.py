@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from trueshift.trainers.data.checks.channels import data_warnings
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.spec import DataSpec
-from trueshift.trainers.data.warnings import data_warnings
 
 
 def honest():

@@ -6,10 +6,10 @@ import pytest
 from recordings import walks
 from tables import samples_of
 
-from trueshift.trainers.data.campaigns import unseen_recordings
-from trueshift.trainers.data.design import design_stages
-from trueshift.trainers.data.doubts import stage_doubts
-from trueshift.trainers.data.spellings import alike
+from trueshift.trainers.data.checks.sides import stage_doubts
+from trueshift.trainers.data.names import alike
+from trueshift.trainers.data.splits.campaigns import unseen_recordings
+from trueshift.trainers.data.splits.design import design_stages
 
 
 def doubts(frame, of_rows=False, **holdout):

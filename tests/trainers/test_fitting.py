@@ -7,13 +7,13 @@ import torch
 from recordings import walks
 from tables import small, task_of
 
-from trueshift.trainers.bundle import train_bundle
-from trueshift.trainers.classifier import load_classifier
 from trueshift.trainers.configuration import FAMILIES, ModelSpec, TrainSpec
-from trueshift.trainers.device import in_bfloat16, numerics
+from trueshift.trainers.engines.progress import Progress
 from trueshift.trainers.errors import InputError
+from trueshift.trainers.models.device import in_bfloat16, numerics
+from trueshift.trainers.models.frozen import load_classifier
 from trueshift.trainers.models.statistics import window_statistics
-from trueshift.trainers.progress import Progress
+from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Listener, Member
 
 

@@ -11,18 +11,21 @@ import torch
 from scipy import stats
 from torch.nn.functional import cross_entropy
 
-from trueshift.trainers.bundle import expects_same_bits, train_bundle
-from trueshift.trainers.checkpoint import Checkpoint
 from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
-from trueshift.trainers.data.windows import Windows
-from trueshift.trainers.device import Feed, numerics
+from trueshift.trainers.data.signals.windows import Windows
+from trueshift.trainers.engines import batched as stack
+from trueshift.trainers.engines import choice
+from trueshift.trainers.engines import compiled as kernel
+from trueshift.trainers.engines.batched import BatchedEngine
+from trueshift.trainers.engines.bundle import expects_same_bits
+from trueshift.trainers.engines.compiled import CompiledEngine
+from trueshift.trainers.engines.engine import StoppingSet, Turn
+from trueshift.trainers.engines.progress import Checkpoint
+from trueshift.trainers.engines.state import Shape, fresh_state
 from trueshift.trainers.errors import InputError
-from trueshift.trainers.fused import choice, kernel, stack
-from trueshift.trainers.fused.batched import BatchedEngine
-from trueshift.trainers.fused.compiled import CompiledEngine
-from trueshift.trainers.fused.engine import StoppingSet, Turn
-from trueshift.trainers.fused.state import Shape, fresh_state
-from trueshift.trainers.models.building import build_network
+from trueshift.trainers.models.device import Feed, numerics
+from trueshift.trainers.models.networks import build_network
+from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Listener, Member, Task
 
 CPU = torch.device("cpu")

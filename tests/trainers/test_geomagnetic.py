@@ -3,9 +3,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from trueshift.trainers.configuration import GEOMAGNETIC
-from trueshift.trainers.data.geomagnetic import geomagnetic
-from trueshift.trainers.data.mine import MineSpec, simulate_mine
-from trueshift.trainers.data.neighbours import tolerated_sets
+from trueshift.trainers.data.examples.mine import MineSpec, simulate_mine
+from trueshift.trainers.data.signals.geomagnetic import geomagnetic
+from trueshift.trainers.data.splits.campaigns import tolerated_sets
 from trueshift.trainers.errors import InputError
 
 CHANNELS = ["bx", "by", "bz", "gx", "gy", "gz", "roll", "pitch", "yaw"]

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from openpyxl import Workbook
 
-from trueshift.trainers.data import limits
+from trueshift.trainers.data import table as limits
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.spec import DataSpec
 from trueshift.trainers.errors import InputError

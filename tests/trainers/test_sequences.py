@@ -7,10 +7,9 @@ from recordings import walks
 from tables import samples_of
 
 from trueshift.trainers.configuration import SequenceRules, WindowSpec
-from trueshift.trainers.data.ordering import in_time_order
-from trueshift.trainers.data.resampling import resample
-from trueshift.trainers.data.sequences import cut_sequences
-from trueshift.trainers.data.windows import cut_windows
+from trueshift.trainers.data.names import in_time_order
+from trueshift.trainers.data.signals.sequences import cut_sequences, resample
+from trueshift.trainers.data.signals.windows import cut_windows
 from trueshift.trainers.errors import InputError
 
 

@@ -10,13 +10,13 @@ from recordings import walks
 from tables import samples_of, small, task_of
 
 from trueshift.trainers.configuration import WindowSpec
-from trueshift.trainers.data.campaigns import split_campaigns, unseen_recordings
-from trueshift.trainers.data.copies import Stretches, content_hashes, refuse_excerpts, refuse_trained
-from trueshift.trainers.data.couplings import stage_notes
-from trueshift.trainers.data.design import design_stages
-from trueshift.trainers.data.features import prepare
-from trueshift.trainers.data.partition import partition
-from trueshift.trainers.data.stages import structural_stage
+from trueshift.trainers.data.checks.copies import Stretches, content_hashes, refuse_excerpts, refuse_trained
+from trueshift.trainers.data.checks.sides import stage_notes
+from trueshift.trainers.data.signals.features import prepare
+from trueshift.trainers.data.splits.campaigns import split_campaigns, unseen_recordings
+from trueshift.trainers.data.splits.design import design_stages
+from trueshift.trainers.data.splits.folds import group_fold
+from trueshift.trainers.data.splits.partition import partition
 from trueshift.trainers.errors import InputError
 
 
@@ -76,9 +76,7 @@ def test_the_stages_are_cumulative_and_select_on_groups_of_their_own():
 
 def test_other_selection_groups_make_another_split():
     samples = samples_of(walks(length=10))
-    stages = [
-        structural_stage(samples, {"subject": ("s1",)}, {"subject": (name,)}, 0) for name in ("s2", "s3")
-    ]
+    stages = [group_fold(samples, {"subject": ("s1",)}, {"subject": (name,)}, 0) for name in ("s2", "s3")]
     assert stages[0].split != stages[1].split
 
 

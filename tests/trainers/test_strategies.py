@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trueshift.trainers.configuration import WindowSpec
-from trueshift.trainers.data.strategies import Population, deal, shortfalls
-from trueshift.trainers.data.windows import cut_windows
+from trueshift.trainers.data.signals.windows import cut_windows
+from trueshift.trainers.data.splits.strategies import UserWindows, deal, shortfalls
 
 USERS = ("ann", "bo", "cy")
 TRAININGS = ("mixed", "user_dependent", "user_independent", "user_adaptive")
@@ -21,7 +21,7 @@ def population(sizes, length=1, step=1, label="pure"):
     windows = cut_windows(bounds, labels, WindowSpec(length, step, label))
     windows = windows[windows.labels >= 0]
     user = np.searchsorted(bounds, windows.starts, side="right") - 1
-    return Population.of(windows, length, USERS, user, sizes.shape[1])
+    return UserWindows.of(windows, length, USERS, user, sizes.shape[1])
 
 
 def dealt(people, training, seed=(0, 0), users=USERS):

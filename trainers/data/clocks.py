@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..arrays import FloatArray, IntArray
+from ..arrays import FloatArray, IntArray, rows_by_key
 from ..errors import InputError
-from .ordering import rows_by_key
 
 DATED = 1e8  # seconds; smaller times count from a recording's start, or from midnight
 SHORTEST_GAP = 0.25  # seconds; phones deliver in bursts, and a tighter rule would shred their recordings

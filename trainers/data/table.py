@@ -1,13 +1,21 @@
-"""What every reader hands over: all the rows, as they were read."""
+"""What every reader hands over, and its limits: far above real use, they turn a mistake into a message."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pandas as pd
 
 from ..arrays import FloatArray
+from ..errors import InputError
 
 ROLES = ("recording", "device", "subject", "campaign", "site")
+MAX_FILES = 500_000
+MAX_BYTES = 100 * 10**9  # of all files, with zips unpacked
+MAX_SAMPLES = 250_000_000
+MAX_VALUES = 2_500_000_000  # samples × channels: 10 GB as float32
+MAX_CHANNELS = 10_000
+MAX_CLASSES = 5_000  # every scoring stores a confusion matrix
 
 
 @dataclass(frozen=True)
@@ -25,3 +33,33 @@ class Table:
     counts: Mapping[str, int] = field(default_factory=dict)  # what the reader skipped or mended, for `plan`
     notes: tuple[str, ...] = ()  # what the reader assumed, for `plan`
     simulated: bool = False
+
+
+def check_files(source: str, files: int, size: int) -> None:
+    remedy = "Point data.path at the recordings only."
+    _check(source, files, MAX_FILES, "files", remedy)
+    _check(source, size, MAX_BYTES, "bytes", remedy)
+
+
+def check_size(source: str, samples: int, channels: int) -> None:
+    _check(source, channels, MAX_CHANNELS, "channels", "Name fewer in data.channels.")
+    _check(source, samples, MAX_SAMPLES, "samples", "Use fewer recordings, or save them at a lower rate.")
+    remedy = "Use fewer recordings, or name fewer channels in data.channels."
+    _check(source, samples * channels, MAX_VALUES, "values (samples × channels)", remedy)
+
+
+def check_classes(source: str, classes: int) -> None:
+    remedy = "Check that data.columns.label names the classes, or merge some with data.label_map."
+    _check(source, classes, MAX_CLASSES, "classes", remedy)
+
+
+def _check(source: str, count: int, limit: int, what: str, remedy: str) -> None:
+    if count > limit:
+        raise InputError(f"{source} has at least {count:,} {what}; the limit is {limit:,}. {remedy}")
+
+
+class Concern(NamedTuple):
+    """What a check saw. Its code decides whether it blocks a pass: see `analysis.store.findings`."""
+
+    code: str
+    text: str

@@ -15,10 +15,8 @@ from sklearn.utils.validation import has_fit_parameter
 from ..arrays import FloatArray, IntArray
 from ..configuration import Configuration, ModelSpec
 from ..errors import InputError, UserCodeError
-from ..normalisation import fit_normalisation
-from ..progress import epoch_seed
-from ..task import Task
-from .building import running, seed_everything
+from ..task import Task, epoch_seed, fit_normalisation
+from .networks import running, seed_everything
 from .statistics import window_statistics
 from .svm import PairwiseSVM
 

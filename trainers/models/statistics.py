@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import FloatArray, IntArray
-from ..data.windows import gather
+from ..data.signals import gather
 from ..errors import InputError
 
 _CELLS = 1 << 21

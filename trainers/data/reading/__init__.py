@@ -6,20 +6,48 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ...errors import InputError, MissingGroup
-from .. import limits
+from .. import table as limits
 from ..spec import DataSpec
 from ..table import ROLES, Table
-from .files import forget_archives
-from .finding import find_sources
-from .formats import frame_sheet
+from .encodings import find_encoding
+from .files import forget_archives, single
+from .finding import find_sources, is_manifest, split_pattern
+from .formats import frame_sheet, open_sheets
 from .joining import join
-from .journal import Journal
+from .journal import Ambiguous, Journal
 from .labelling import WALK, final_labels
+from .names import LONG_UNITS, SYNONYMS, TIME_UNITS, plain
+from .numbers import NumberReader
 from .parts import Part, read_part, read_parts
 from .roles import check_role_keys
-from .words import without_unused
+from .sheet import Column, Sheet
+from .sidetables import read_side_table
+from .survey import Survey, survey
+from .times import sparse_seconds
+from .words import without_unused, words
 
-__all__ = ["read_table"]
+__all__ = [
+    "LONG_UNITS",
+    "SYNONYMS",
+    "TIME_UNITS",
+    "Ambiguous",
+    "Column",
+    "Journal",
+    "NumberReader",
+    "Sheet",
+    "Survey",
+    "find_encoding",
+    "is_manifest",
+    "open_sheets",
+    "plain",
+    "read_side_table",
+    "read_table",
+    "single",
+    "sparse_seconds",
+    "split_pattern",
+    "survey",
+    "words",
+]
 
 
 def read_table(

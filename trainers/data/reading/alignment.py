@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...arrays import FloatArray, IntArray
-from .. import limits
+from .. import table as limits
 from ..clocks import usual_gap
 
 Span = tuple[float, float]

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...arrays import FloatArray
-from ...errors import InputError
-from ...wording import listed
+from ...errors import InputError, listed
 from ..clocks import DATED
 from ..spec import DataSpec
 from ..table import ROLES

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...errors import InputError
-from ...wording import listed
-from .. import limits
+from ...errors import InputError, listed
+from .. import table as limits
 from ..spec import DataSpec
 from .exports import export_folders
 from .files import File, single, walk

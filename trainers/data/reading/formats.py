@@ -13,8 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...errors import InputError
-from ...wording import listed
+from ...errors import InputError, listed
 from ..spec import DataSpec
 from .delimited import open_delimited
 from .files import File

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import FloatArray, IntArray
-from ...errors import InputError
-from ...wording import listed
+from ...errors import InputError, listed
 from ..clocks import DATED, require_one_clock
 from ..spec import DataSpec
 from .joining import Rows

@@ -8,10 +8,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ...arrays import BoolArray, FloatArray, IntArray
-from ...errors import InputError
-from ...wording import listed
-from ..ordering import rows_by_key
+from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
+from ...errors import InputError, listed
 from ..spec import DataSpec
 from .journal import Journal
 from .parts import Part

@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from ...errors import InputError
-from ...wording import listed
+from ...errors import InputError, listed
 
 
 class Ambiguous(InputError):

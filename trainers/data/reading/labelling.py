@@ -7,11 +7,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ...arrays import BoolArray, FloatArray, IntArray
-from ...errors import InputError
-from ...wording import listed
+from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
+from ...errors import InputError, listed
 from ..clocks import require_one_clock
-from ..ordering import rows_by_key
 from ..spec import ALL_CAMPAIGNS, DataSpec
 from .alignment import nearest_rows
 from .intervals import interval_labels

@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
-from ...errors import InputError
-from ...wording import listed
-from ..ordering import natural_key
+from ...errors import InputError, listed
+from ..names import natural_key
 
 TIME_UNITS = {
     **dict.fromkeys(["s", "sec", "secs", "seconds"], "s"),

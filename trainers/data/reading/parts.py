@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import FloatArray
-from ...errors import InputError
-from ...wording import listed
-from .. import limits
+from ...errors import InputError, listed
+from .. import table as limits
 from ..spec import DataSpec
 from .exports import ELAPSED, open_export
 from .files import unpacking

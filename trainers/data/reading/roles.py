@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
-from ...errors import InputError
-from ...wording import listed
+from ...errors import InputError, listed
 from ..spec import DataSpec
 from .journal import Journal
 from .names import SYNONYMS, Header, plain

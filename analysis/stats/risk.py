@@ -1,0 +1,261 @@
+"""The risk of one training: tests, quantile bounds and the status of an ensemble's scores."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from ..errors import AnalysisError
+from .rule import Requirement, Rule, decision_rule
+
+Status = Literal["pass", "provisional", "fail"]
+Scores = NDArray[np.float64]
+
+WORST_FIRST: tuple[Status, ...] = ("fail", "provisional", "pass")
+GUARDED = 59  # the fewest scores that bound a 5% quantile with 95% confidence
+
+
+@dataclass(frozen=True)
+class Check:
+    """One requirement against an ensemble: the quantile on its bad side, and that quantile's 95% bound."""
+
+    requirement: Requirement
+    quantile: float | None = None
+    bound: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assessment:
+    """Tests and bounds are None unless the ensemble is whole. `reasons` says why it is not a pass."""
+
+    status: Status
+    n: int
+    planned: int
+    classes: int
+    measure: str
+    chance: float
+    threshold: float
+    median: float | None = None
+    mean: float | None = None
+    q05: float | None = None
+    q05_lower_bound: float | None = None
+    factor: float | None = None
+    p_mean: float | None = None
+    p_sign: float | None = None  # below n = 30 this is the test that counts
+    share_above_chance: float | None = None
+    share_lower_bound: float | None = None
+    recall_threshold: float | None = None
+    recall_lower_bound: float | None = None
+    oops_q95: float | None = None
+    oops_upper_bound: float | None = None
+    oops_ceiling: float | None = None
+    checks: tuple[Check, ...] = ()  # of every requirement, those above included
+    reasons: tuple[str, ...] = ()
+
+
+def assess(
+    scores: ArrayLike,
+    classes: int,
+    k: float | None = None,
+    *,
+    floor: float | None = None,
+    recall: ArrayLike | None = None,
+    recall_floor: float | None = None,
+    oops: ArrayLike | None = None,
+    trained: int | None = None,
+    planned: int | None = None,
+) -> Assessment:
+    """Judges the scores [n] of one ensemble over `classes` present classes.
+
+    `recall` and `oops` [n] add their guards; `oops` needs `trained`, the number of trained classes.
+    `planned` is the declared size: while members are missing, it cannot pass.
+
+    >>> assess([0.9] * 59, classes=8).status, assess([0.9] * 58, classes=8).status
+    ('pass', 'provisional')
+    """
+    if oops is not None and trained is None:
+        raise AnalysisError(
+            "The ceiling of `oops` follows from the number of trained classes: pass `trained`."
+        )
+    if recall_floor is not None and recall is None:
+        raise AnalysisError("`recall_floor` guards the members' recall: pass `recall`.")
+    if oops is not None and trained == classes and np.any(oops):
+        raise AnalysisError("`oops` is above 0, so classes were absent: `trained` must exceed `classes`.")
+    if not np.size(scores) and planned is None:
+        raise AnalysisError("There are no scores to assess.")
+    rule = decision_rule(classes, trained=trained, k=k, floor=floor, recall_floor=recall_floor)
+    return apply_rule(rule, {rule.measure: scores, "recall_macro": recall, "oops": oops}, planned)
+
+
+def apply_rule(
+    rule: Rule, measured: Mapping[str, ArrayLike | None], planned: int | None = None
+) -> Assessment:
+    """Judges an ensemble by its members' values [n] of each measure. `planned` is its declared size."""
+    scores = _checked("scores", measured[rule.measure])
+    n = len(scores)
+    planned = n if planned is None else planned
+    if planned < n:
+        raise AnalysisError(f"There are {n} scores, but only {planned} were planned.")
+    values = {
+        one: _checked(one.measure.removesuffix("_macro"), found, n)
+        for one in rule.requirements
+        if (found := measured.get(one.measure)) is not None
+    }
+    whole = n == planned > 0
+    checks = [_check(one, values.get(one), whole) for one in rule.requirements]
+    named = defaultdict(
+        lambda: Check(Requirement("", 0)), {one.requirement.measure: one for one in checks[::-1]}
+    )
+    figures: dict[str, Any] = {}
+    if (q05 := checks[0].quantile) is not None:
+        figures |= {"median": float(np.median(scores)), "mean": float(scores.mean()), "q05": q05}
+        figures["factor"] = q05 / rule.chance if rule.chance else None
+    if whole:
+        above = int((scores > rule.chance).sum())
+        figures |= {"p_mean": mean_test(scores, rule.chance), "p_sign": sign_test(scores, rule.chance)}
+        figures |= {"share_above_chance": above / n, "share_lower_bound": share_lower_bound(above, n)}
+    status, reasons = _judge_whole(checks, n) if whole else _judge_part(values, n, planned)
+    return Assessment(
+        status=status,
+        n=n,
+        planned=planned,
+        classes=rule.classes,
+        measure=rule.measure,
+        chance=rule.chance,
+        threshold=rule.threshold,
+        q05_lower_bound=checks[0].bound,
+        recall_threshold=None if measured.get("recall_macro") is None else rule.limit("recall_macro"),
+        recall_lower_bound=named["recall_macro"].bound,
+        oops_q95=named["oops"].quantile,
+        oops_upper_bound=named["oops"].bound,
+        oops_ceiling=rule.limit("oops"),
+        checks=tuple(checks),
+        reasons=tuple(reasons),
+        **figures,
+    )
+
+
+def _check(requirement: Requirement, values: Scores | None, whole: bool) -> Check:
+    if values is None or not len(values):
+        return Check(requirement)
+    bound = quantile_lower_bound(-values if requirement.ceiling else values) if whole else None
+    quantile = float(np.quantile(values, 0.95 if requirement.ceiling else 0.05))
+    return Check(requirement, quantile, None if bound is None else abs(bound))
+
+
+def _judge_whole(checks: list[Check], n: int) -> tuple[Status, list[str]]:
+    failures, doubts = [], []
+    for check in checks:
+        wanted = check.requirement
+        quantile = f"{'95' if wanted.ceiling else '5'}% quantile" + f" of {wanted.measure}" * (
+            check is not checks[0]
+        )
+        if check.quantile is None:
+            doubts += [f"There is no {wanted.measure} to hold against its limit."] * (not wanted.guard)
+        elif not (wanted.guard or wanted.met(check.quantile)):
+            failures.append(_missed(f"The {quantile}", check.quantile, wanted))
+        elif check.bound is not None and not wanted.met(check.bound):
+            side = "upper" if wanted.ceiling else "lower"
+            doubts.append(_missed(f"The {side} bound of the {quantile}", check.bound, wanted))
+    if checks[0].bound is None:
+        doubts.append(f"{n} repeats cannot bound the 5% quantile; that takes {GUARDED}.")
+    return ("fail", failures) if failures else ("provisional" if doubts else "pass", doubts)
+
+
+def _missed(what: str, value: float, wanted: Requirement) -> str:
+    """With enough digits to show that the two differ, where they do."""
+    digits = next((n for n in range(3, 8) if round(value, n) != round(wanted.limit, n)), 3)
+    side = "below its ceiling" if wanted.ceiling else "above the threshold"
+    return f"{what}, {value:.{digits}f}, is not {side} {wanted.limit:.{digits}f}."
+
+
+def _judge_part(values: Mapping[Requirement, Scores], n: int, planned: int) -> tuple[Status, list[str]]:
+    """Collapsed runs finish first, so a part says nothing of the quantile, unless failure is certain."""
+    if not planned:
+        return "provisional", ["No repeats are declared."]
+    for wanted, found in values.items():
+        if not wanted.guard and (bad := int((~wanted.met(found)).sum())) >= certain_failures(planned):
+            side = "below its ceiling" if wanted.ceiling else "above the threshold"
+            return "fail", [
+                f"Certain to fail after {n} of {planned} repeats: in {bad}, {wanted.measure} is not {side} "
+                f"{wanted.limit:.3f}."
+            ]
+    return "provisional", [f"{planned - n} of {planned} members are missing."]
+
+
+def worst(statuses: Collection[str]) -> Status:
+    return next(status for status in WORST_FIRST if status in statuses)
+
+
+def certain_failures(n: int) -> int:
+    """So many low members put the 5% quantile of n at or below the threshold, whatever the others score."""
+    return -(-(n - 1) // 20) + 1
+
+
+@cache
+def bound_rank(n: int, level: float = 0.05, confidence: float = 0.95) -> int | None:
+    """The largest r such that the r-th smallest of n scores lies below the quantile with that confidence."""
+    at_least = special.bdtrc(np.arange(n), n, level)  # P(Binomial ≥ r) for r = 1..n, falling
+    return int((at_least >= confidence).sum()) or None
+
+
+def quantile_lower_bound(scores: ArrayLike, level: float = 0.05, confidence: float = 0.95) -> float | None:
+    """It assumes nothing of the distribution. None where the scores are too few."""
+    ordered = np.sort(np.asarray(scores, dtype=np.float64))
+    rank = bound_rank(len(ordered), level, confidence)
+    return None if rank is None else float(ordered[rank - 1])
+
+
+def pass_probability(n: int, bad_share: float) -> float:
+    """The chance that n repeats pass, if this share of trainings falls below the threshold."""
+    rank = bound_rank(n)
+    return 0.0 if rank is None else float(special.bdtr(rank - 1, n, bad_share))
+
+
+def mean_test(scores: Scores, chance: float) -> float | None:
+    """One-sided t-test of the mean against chance. Equal scores give 0 above chance, else 1."""
+    if len(scores) < 2:
+        return None
+    if np.ptp(scores) == 0:
+        return 0.0 if scores[0] > chance else 1.0
+    t = (scores.mean() - chance) / (scores.std(ddof=1) / np.sqrt(len(scores)))
+    return float(special.stdtr(len(scores) - 1, -t))
+
+
+def sign_test(scores: Scores, chance: float) -> float:
+    """Exact and one-sided. A score at chance counts against, which errs on the safe side."""
+    above = int((scores > chance).sum())
+    return float(special.bdtrc(above - 1, len(scores), 0.5)) if above else 1.0
+
+
+def share_lower_bound(successes: int, n: int, confidence: float = 0.99) -> float:
+    """The lower end of the two-sided Clopper–Pearson interval."""
+    return float(special.betaincinv(successes, n - successes + 1, (1 - confidence) / 2)) if successes else 0.0
+
+
+def low_mode(scores: Scores) -> int:
+    """How many scores lie below a gap in the lower half that is wider than max(0.05, 3 × IQR)."""
+    if len(scores) < 4:
+        return 0
+    ordered = np.sort(scores)
+    lower, upper = np.quantile(ordered, [0.25, 0.75])
+    wide = np.flatnonzero(np.diff(ordered[: (len(ordered) + 1) // 2]) > max(0.05, 3 * (upper - lower)))
+    return int(wide[-1]) + 1 if wide.size else 0
+
+
+def _checked(name: str, values: ArrayLike | None, n: int | None = None) -> Scores:
+    array = np.asarray(values, dtype=np.float64)
+    if array.ndim != 1 or (n is not None and len(array) != n):
+        raise AnalysisError(
+            f"`{name}` must hold one number for each member, but has the shape {array.shape}."
+        )
+    if (bad := array[~((array >= 0) & (array <= 1))]).size:
+        raise AnalysisError(
+            f"`{name}` must lie between 0 and 1, but holds {bad[0]}. A diverged run scores 0."
+        )
+    return array

@@ -1,0 +1,220 @@
+"""Tests and intervals that compare scores. What cannot be estimated is NaN, and comes with its reason."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from ..errors import AnalysisError
+
+FEWEST = 3  # pairs or configurations
+ALPHA = 0.05
+DRAWS = 20_000
+SEED = 42
+_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class PairedDifference:
+    pairs: int
+    median: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    share_positive: float = math.nan
+    p: float = math.nan  # Wilcoxon's signed-rank test, two-sided
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Correlation:
+    n: int
+    rho: float = math.nan
+    p: float = math.nan
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Superiority:
+    """The probability that a run of A beats a run of B; a tie counts half."""
+
+    n_a: int
+    n_b: int
+    probability: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    winner: str | None = None  # "a" or "b", once the interval leaves out 0.5
+    reason: str | None = None
+
+
+def paired_difference(a: ArrayLike, b: ArrayLike) -> PairedDifference:
+    """The median of a − b [pairs]. A pair that lacks either score is left out."""
+    first, second = _whole_pairs(a, b)
+    # Without the rounding, 0.9 − 0.8 and 0.8 − 0.7 would not tie, and 0.1 + 0.2 would beat 0.3.
+    differences, n = np.round(first - second, 12), len(first)
+    if n < FEWEST:
+        return PairedDifference(n, reason=_too_few(n, "matched pair"))
+    if not differences.any():
+        return PairedDifference(n, reason="not estimable: every pair scores the same on both sides")
+    if np.ptp(first) == np.ptp(second) == 0:
+        return PairedDifference(n, reason="not estimable: the scores are constant")
+    median, positive = float(np.median(differences)), float((differences > 0).mean())
+    return PairedDifference(n, median, *median_interval(differences), positive, _signed_rank_p(differences))
+
+
+def _signed_rank_p(differences: NDArray[np.float64]) -> float:
+    """The p of `scipy.stats.wilcoxon`, which takes over a second for 13 pairs with a tie.
+
+    Zeros are dropped. It is exact up to 13 pairs, and up to 50 without ties or zeros.
+    """
+    moved = differences[differences != 0]
+    ranks = _ranks(np.abs(moved))
+    above = ranks[moved > 0].sum()
+    if len(differences) > 13 and (len(differences) > 50 or len(np.unique(ranks)) < len(differences)):
+        return math.erfc(abs(above - ranks.sum() / 2) / math.sqrt((ranks**2).sum() / 2))
+    chances = np.ones(1)  # of each doubled rank sum, since tied ranks end in a half
+    for rank in (2 * ranks).astype(int):
+        chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
+    return min(1.0, 2 * float(chances[: int(2 * min(above, ranks.sum() - above)) + 1].sum()))
+
+
+def median_interval(values: ArrayLike) -> tuple[float, float]:
+    """The percentile bootstrap of a median, at a cost that does not grow with the number of values.
+
+    A resample is the sorted values at n uniform positions, so its median needs only the middle one or two
+    of those positions, which are Beta distributed.
+    """
+    ordered = np.sort(np.asarray(values, dtype=np.float64))
+    n, generator = len(ordered), np.random.default_rng(SEED)
+    middle = (n + 1) // 2
+    lower = generator.beta(middle, n + 1 - middle, DRAWS)
+    upper = lower if n % 2 else lower + (1 - lower) * generator.beta(1, n - middle, DRAWS)
+    places = np.minimum((np.stack([lower, upper]) * n).astype(np.int64), n - 1)
+    return percentile_interval(ordered[places].mean(axis=0)) or (math.nan, math.nan)
+
+
+def spearman(a: ArrayLike, b: ArrayLike, unit: str = "configuration") -> Correlation:
+    return _correlation(_rho, a, b, unit)
+
+
+def kendall(a: ArrayLike, b: ArrayLike, unit: str = "feature set") -> Correlation:
+    """`rho` holds Kendall's τ-b."""
+    return _correlation(_tau, a, b, unit)
+
+
+def superiority(a: ArrayLike, b: ArrayLike) -> Superiority:
+    """Compares the scores of two independent ensembles. Both are resampled for the interval."""
+    first, second = _numbers(a), _numbers(b)
+    if np.isnan(first).any() or np.isnan(second).any():
+        raise AnalysisError("An ensemble's scores must all be numbers. A diverged run scores 0.")
+    sizes = len(first), len(second)
+    if min(sizes) < FEWEST:
+        return Superiority(*sizes, reason=_too_few(min(sizes), "run"))
+    if np.ptp(first) == np.ptp(second) == 0:
+        return Superiority(*sizes, reason="not estimable: the scores are constant")
+    wins, generator = (np.sign(first[:, None] - second[None, :]) + 1) / 2, np.random.default_rng(SEED)
+    left, right = (generator.multinomial(n, np.full(n, 1 / n), DRAWS) / n for n in sizes)
+    low, high = percentile_interval(((left @ wins) * right).sum(axis=1).round(12)) or (math.nan, math.nan)
+    winner = "a" if low > 0.5 else "b" if high < 0.5 else None
+    return Superiority(*sizes, float(wins.mean()), low, high, winner)
+
+
+def holm(p: ArrayLike) -> NDArray[np.float64]:
+    """Holm's adjusted p-values. A NaN stays one, and is no test."""
+    values = _numbers(p)
+    order = np.argsort(values)[: int((~np.isnan(values)).sum())]
+    adjusted = np.full(len(values), math.nan)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(values[order] * np.arange(len(order), 0, -1)))
+    return adjusted
+
+
+def tested_frame(rows: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
+    """The rows of tests that carry one claim: after `columns` come Holm's p, its decision and `reason`."""
+    frame = pd.DataFrame(rows, columns=pd.Index([*columns, "reason"]))
+    adjusted = holm(frame["p"].to_numpy(dtype=float))
+    decisions = pd.array([None if math.isnan(p) else bool(p < ALPHA) for p in adjusted], dtype="boolean")
+    frame.insert(len(columns), "p_holm", adjusted)
+    frame.insert(len(columns) + 1, "significant", pd.Series(decisions))
+    frame["reason"] = pd.Series([row["reason"] for row in rows], dtype=object)
+    return frame
+
+
+def _correlation(
+    method: Callable[..., tuple[float, float]], a: ArrayLike, b: ArrayLike, unit: str
+) -> Correlation:
+    first, second = _whole_pairs(a, b)
+    if (n := len(first)) < FEWEST:
+        return Correlation(n, reason=_too_few(n, unit))
+    if np.ptp(first) == 0 or np.ptp(second) == 0:
+        return Correlation(n, reason="not estimable: one side is constant")
+    statistic, p = method(first, second)
+    # The approximation gives p = 0 for any perfect order, though chance alone makes one in 2 of n! cases.
+    return Correlation(n, statistic, max(p, 2 * math.exp(-math.lgamma(n + 1))))
+
+
+def _rho(a: NDArray[np.float64], b: NDArray[np.float64]) -> tuple[float, float]:
+    """With Student's approximation. Importing `scipy.stats` would take longer than reading most studies."""
+    rho = float(np.corrcoef(_ranks(a), _ranks(b))[0, 1].round(15))
+    return rho, float(special.betainc((len(a) - 2) / 2, 0.5, 1 - rho**2))
+
+
+def _tau(a: NDArray[np.float64], b: NDArray[np.float64]) -> tuple[float, float]:
+    from scipy import stats
+
+    test: Any = stats.kendalltau(a, b)
+    return float(test.statistic), float(test.pvalue)
+
+
+def _ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return pd.Series(values).rank().to_numpy()
+
+
+def _whole_pairs(a: ArrayLike, b: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    first, second = _numbers(a), _numbers(b)
+    if len(first) != len(second):
+        raise AnalysisError(
+            f"Paired scores must be equally many, but these are {len(first)} and {len(second)}."
+        )
+    whole = ~(np.isnan(first) | np.isnan(second))
+    return first[whole], second[whole]
+
+
+def _numbers(values: ArrayLike) -> NDArray[np.float64]:
+    array = np.asarray(values, dtype=np.float64)
+    if array.ndim != 1 or np.isinf(array).any():
+        raise AnalysisError(
+            f"Scores must be one row of finite numbers, but these have the shape {array.shape}."
+        )
+    return array
+
+
+def _too_few(n: int, unit: str) -> str:
+    return f"not estimable: {n} {unit}{'s' * (n != 1)}, and it takes {FEWEST}"
+
+
+def bootstrap_interval(
+    units: int, statistic: Callable[[NDArray[np.int64]], NDArray[Any]]
+) -> tuple[float, float] | None:
+    """Resamples `units` things with replacement. `statistic` maps indices [draws, units] to [draws].
+
+    Draws on which the statistic is undefined (NaN) are left out. None where nothing is left, or where
+    there is only one unit to resample.
+    """
+    if units < 2:
+        return None
+    generator, rows = np.random.default_rng(SEED), max(1, _CELLS // units)
+    sizes = [min(rows, DRAWS - done) for done in range(0, DRAWS, rows)]
+    draws = np.concatenate([statistic(generator.integers(units, size=(size, units))) for size in sizes])
+    return percentile_interval(draws)
+
+
+def percentile_interval(draws: NDArray[Any]) -> tuple[float, float] | None:
+    draws = draws[~np.isnan(draws)]
+    if not draws.size:
+        return None
+    low, high = np.percentile(draws, [2.5, 97.5])
+    return float(low), float(high)

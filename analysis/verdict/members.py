@@ -1,0 +1,174 @@
+"""The candidate's runs: the members of each declared ensemble that the store has, and their descent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..stats import BINDING, Assessment, Rule, apply_rule
+from ..store import Declaration, DeclaredFold, Scoring, Snapshot, StoredRun
+from ..tables import CROSS_TIME, DEVELOPMENT, HELDOUT, SCREENING, SELECTION
+
+_BESIDE = ("precision_macro", "recall_macro", "oops", "unknown_share")
+_DESCENT = (
+    *("stage", "trained_under", "campaign", "n", "q05", "median", "q95", "classes", "chance", "threshold"),
+    *(*_BESIDE, "oops_ceiling", "all_rows", "overlap", "measured_overlap"),
+)
+
+
+@dataclass(frozen=True)
+class Members:
+    """Those of a declared ensemble that the store has, as scored on one data set."""
+
+    snapshot: Snapshot
+    key: str  # of the scoring
+    planned: int
+    runs: tuple[StoredRun, ...]  # in index order
+
+    def having(self, measure: str) -> "Members":
+        return replace(self, runs=tuple(run for run in self.runs if run.score(measure, self.key) is not None))
+
+    def values(self, measure: str) -> list[float] | None:
+        """None unless every member has the measure."""
+        values = [value for run in self.runs if (value := run.score(measure, self.key)) is not None]
+        return values if len(values) == len(self.runs) else None
+
+    def assess(self, rule: Rule) -> Assessment:
+        members = self.having(rule.measure)
+        return apply_rule(
+            rule, {one.measure: members.values(one.measure) for one in rule.requirements}, self.planned
+        )
+
+    def derive(self, run: StoredRun) -> dict[str, float]:
+        """The member's measures, counted afresh from its stored predictions."""
+        scoring = self.snapshot.scoring(run.run_id, self.key)
+        return Scoring.count(scoring.about, scoring.arrays).measures()
+
+    @cached_property
+    def summaries(self) -> list[dict[str, Any]]:
+        return [run.summary(self.key) for run in self.runs]
+
+    @property
+    def coverage(self) -> float | None:
+        return self.summaries[0].get("coverage") if self.runs else None
+
+    @property
+    def group_medians(self) -> dict[str, dict[str, float]]:
+        found = [summary["groups"] for summary in self.summaries if "groups" in summary]
+        return {
+            axis: {group: float(np.median([scores[axis][group] for scores in found])) for group in groups}
+            for axis, groups in (found[0] if found else {}).items()
+        }
+
+
+def find_members(
+    snapshot: Snapshot, fold: DeclaredFold | None, key: str = HELDOUT, planned: int = 0
+) -> Members:
+    """A member is a whole run with a declared run key and that member's declared seed.
+
+    `planned` stands for the ensemble's size until one is declared.
+    """
+    if fold is None or (ensemble := fold.ensemble) is None:
+        return Members(snapshot, key, planned, ())
+    runs = [
+        run
+        for run_key, seed in dict(zip(ensemble.run_keys, ensemble.seeds, strict=True)).items()
+        if (run := snapshot.trainings.get(run_key)) and run.has(key) and seed in (None, run.seed)
+    ]
+    return Members(snapshot, key, len(ensemble.run_keys), tuple(runs))
+
+
+class Candidate:
+    """The runs of the declaration's candidate, on its data."""
+
+    def __init__(self, snapshot: Snapshot, declaration: Declaration) -> None:
+        self.snapshot, self.declaration, self.measure = snapshot, declaration, binding_measure(declaration)
+        splits = {stage.name: stage.split for stage in declaration.stages}
+        self.runs = [
+            run
+            for run in snapshot.trainings.values()
+            if run.config_hash == declaration.candidate and run.data == declaration.data
+        ]
+        self._on_split = [run for run in self.runs if splits.get(run.stage) == run.split]
+
+    def models(self, stage: str, key: str = HELDOUT) -> Members:
+        """The ensemble as far as it is scored. A stage without one, as `random` is, has its other runs."""
+        if (fold := self.declaration.stage(stage)) and fold.ensemble:
+            return find_members(self.snapshot, fold, key).having(self.measure)
+        runs = tuple(
+            run
+            for run in self._on_split
+            if run.stage == stage and run.role in ("screening", "repeat") and run.has(key)
+        )
+        return Members(self.snapshot, key, len(runs), runs).having(self.measure)
+
+    def screening_run(self, stage: str) -> StoredRun | None:
+        return next((run for run in self._on_split if (run.stage, run.role) == (stage, SCREENING)), None)
+
+    def median_model(self, stage: str) -> StoredRun | None:
+        """A real run, where a figure needs one: the lower median on the held-out data."""
+        ordered = sorted(self.models(stage).runs, key=lambda run: run.figures[self.measure])
+        return ordered[(len(ordered) - 1) // 2] if ordered else None
+
+    def descent(self) -> pd.DataFrame:
+        """A row for each stage, then one for each later campaign and the stage that its models come from."""
+        frame = pd.DataFrame([row for row in self._steps() if row["n"]], columns=pd.Index(_DESCENT))
+        return frame.astype(dict.fromkeys((*_BESIDE, "threshold", "chance", "oops_ceiling"), float))
+
+    def _steps(self) -> Iterator[dict[str, Any]]:
+        for stage in self.declaration.stages:
+            step = self._step(self.models(stage.name), stage.rule, len(stage.present))
+            yield step | {"stage": stage.name, "trained_under": stage.name, "all_rows": False}
+        for later in self.declaration.campaigns:
+            step = self._step(self.models(later.trained_under, later.key), later.rule, len(later.present))
+            place = {
+                "stage": CROSS_TIME,
+                "trained_under": later.trained_under,
+                "campaign": later.campaign,
+            }
+            yield step | place | {"all_rows": later.all_rows}
+
+    def _step(self, models: Members, rule: Rule | None, classes: int) -> dict[str, Any]:
+        if not models.runs:
+            return {"n": 0}
+        q05, median, q95 = np.quantile(models.values(self.measure) or [], [0.05, 0.5, 0.95])
+        classes = rule.classes if rule else classes or models.summaries[0].get("classes", 0)
+        step = {"n": len(models.runs), "q05": q05, "median": median, "q95": q95, "classes": classes}
+        step |= {name: float(np.median(found)) for name in _BESIDE if (found := models.values(name))}
+        step |= {name: models.runs[0].figures.get(name, np.nan) for name in ("overlap", "measured_overlap")}
+        if rule is None:
+            return step | {
+                "chance": 1 / classes if classes and self.measure.startswith("precision") else None
+            }
+        return step | {"chance": rule.chance, "threshold": rule.threshold, "oops_ceiling": rule.limit("oops")}
+
+
+def rotated_scores(candidate: Candidate) -> pd.DataFrame:
+    """A row of `axis`, `group` and `score` for each of the candidate's rotated runs."""
+    found = [
+        (run.rotated_axis, run.rotated_group, run.score(candidate.measure))
+        for fold in candidate.declaration.rotations
+        for run in find_members(candidate.snapshot, fold).having(candidate.measure).runs
+    ]
+    return pd.DataFrame(found, columns=pd.Index(["axis", "group", "score"]))
+
+
+def binding_measure(declaration: Declaration | None) -> str:
+    """The measure that the declaration's verdict binds."""
+    rules = [stage.rule for stage in declaration.stages if stage.rule] if declaration else []
+    return rules[-1].measure if rules else BINDING
+
+
+def declared_rows(runs: pd.DataFrame, declaration: Declaration | None) -> pd.DataFrame:
+    """The rows on the declaration's data, splits and later campaigns. A store also keeps older ones."""
+    if declaration is None:
+        return runs.iloc[:0]
+    splits: Any = {stage.name: stage.split for stage in declaration.stages}
+    keys = [HELDOUT, SELECTION, DEVELOPMENT, *(later.key for later in declaration.campaigns)]
+    on_split = runs["trained_under"].map(splits).to_numpy(dtype=object) == runs["split"].to_numpy(
+        dtype=object
+    )
+    return runs.loc[(runs["data"] == declaration.data) & on_split & runs["scoring"].isin(keys)]

@@ -1,0 +1,2 @@
+# Trains in this process, one run at a time and without Ray, so that breakpoints work.
+name: debug

@@ -1,0 +1,187 @@
+"""Keeps the cluster fed with work, and retries what the machine loses."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Protocol
+
+from ...trainers import InputError
+from ..config import ClusterSpec
+from ..console import Bar, progress_bar, say
+from ..process import stop_if_asked
+from .in_process import InProcess
+from .messages import Ended, Event, Executor, Failed, Job, Note, last_line
+from .tune_executor import open_tune
+
+_KILLED_FOR_MEMORY = re.compile(r"OutOfMemoryError|running low on memory")  # by Ray's own monitor
+
+
+class Work(Protocol):
+    """Runs of one bundle, to train or to score."""
+
+    keys: list[str]
+    gpu: bool  # whether they can use one
+
+    def job(self, keys: list[str], executor: Executor) -> Job: ...
+
+    def handle(self, event: Event, decide: Callable[[str, bool], None]) -> str | None:
+        """Records the event. Gives the run's key if that run is done with it."""
+        ...
+
+    def tick(self) -> None:
+        """Called every moment while it is in the cluster."""
+
+    def give_up(self, key: str, outcome: str | None) -> None:
+        """The run will not finish: it is `lost`, `out_of_memory`, or with None no longer wanted."""
+
+
+@dataclass
+class _Flight:
+    work: Work
+    keys: list[str]  # not done yet
+    alone: bool = False
+    begun: set[str] = field(default_factory=set)
+    failure: Failed | None = None
+
+
+class Dispatcher:
+    """Its executor is started only when there is something to do, and then serves all phases."""
+
+    def __init__(self, cluster: ClusterSpec, stack: ExitStack) -> None:
+        self.cluster, self._stack = cluster, stack
+        self.lost: dict[str, str] = {}  # run key -> why
+        self.too_large: set[str] = set()
+        self._waiting: deque[_Flight] = deque()
+        self._flying: dict[int, _Flight] = {}
+        self._losses: Counter[str] = Counter()
+        self._cancelled: set[str] = set()
+        self._said: set[str] = set()
+        self._bar: Bar | None = None
+
+    @cached_property
+    def executor(self) -> Executor:
+        if self.cluster.name == "debug":
+            return InProcess(self.cluster)
+        return self._stack.enter_context(open_tune(self.cluster))
+
+    @property
+    def open_jobs(self) -> int:
+        return len(self._waiting) + len(self._flying)
+
+    def add(self, work: Work, alone: bool = False) -> None:
+        """`alone`: on a device of its own."""
+        if work.keys:
+            self._waiting.append(_Flight(work, work.keys[:], alone))
+            self._count(total=len(work.keys))
+
+    def cancel(self, keys: Iterable[str]) -> None:
+        keys = list(keys)
+        self._cancelled.update(keys)
+        self.executor.cancel(keys)
+
+    def run(self, title: str, work: Iterable[Work], refill: Callable[[], None] = lambda: None) -> None:
+        """Until all is done. `refill` may add more whenever a job has ended."""
+        for item in work:
+            self.add(item)
+        refill()
+        if not self._waiting:
+            return
+        executor = self.executor
+
+        def handle(number: int, event: Event) -> None:
+            self._handle(number, event)
+            if isinstance(event, Ended):
+                refill()
+                self._feed(executor)
+
+        # A live bar would draw over a debugger's prompt.
+        with progress_bar(title, live=self.cluster.name != "debug") as self._bar:
+            self._bar.change(total=sum(len(flight.keys) for flight in self._waiting))
+            while self.open_jobs:
+                stop_if_asked()
+                self._feed(executor)
+                if self._flying:
+                    executor.poll(handle)
+                for flight in self._flying.values():
+                    flight.work.tick()
+        self._bar = None
+
+    def _feed(self, executor: Executor) -> None:
+        while self._waiting and len(self._flying) < executor.depth:
+            flight = self._waiting.popleft()
+            self._drop_cancelled(flight)
+            if flight.keys:
+                job = flight.work.job(flight.keys, executor)
+                self._flying[executor.submit(job, flight.work.gpu, flight.alone)] = flight
+
+    def _handle(self, number: int, event: Event) -> None:
+        flight = self._flying.get(number)
+        if flight is None:
+            return  # the last word of a worker that was already given up
+        if isinstance(event, Note):
+            if event.text not in self._said:
+                self._said.add(event.text)
+                say(f"note: {event.text}")
+        elif isinstance(event, Failed):
+            if event.cause == "input":
+                raise InputError(event.message)
+            flight.failure = event
+        elif isinstance(event, Ended):
+            self._land(self._flying.pop(number), event)
+        elif event.key not in self._cancelled:
+            flight.begun.add(event.key)
+            if (done := flight.work.handle(event, partial(self.executor.decide, number))) is not None:
+                flight.keys.remove(done)
+                self._count(done=1)
+
+    def _land(self, flight: _Flight, ended: Ended) -> None:
+        self._drop_cancelled(flight)
+        if not flight.keys:
+            return
+        cause = (flight.failure.message if flight.failure else ended.lost) or "The trial ended early."
+        memory = flight.failure.cause == "memory" if flight.failure else _KILLED_FOR_MEMORY.search(cause)
+        if memory:
+            self._make_room(flight)
+        else:
+            self._retry(flight, cause)
+
+    def _make_room(self, flight: _Flight) -> None:
+        keys = flight.keys
+        if flight.alone and len(keys) == 1:
+            say("note: a run does not fit into memory even alone. It is recorded as out_of_memory.")
+            self.too_large.add(keys[0])
+            self._give_up(flight, keys[0], "out_of_memory")
+            return
+        say("note: out of memory; trying again with fewer runs to a device.")
+        half = -(-len(keys) // 2)
+        halves = [some for some in (keys[half:], keys[:half]) if some]
+        self._waiting.extendleft(_Flight(flight.work, some, alone=True) for some in halves)
+
+    def _retry(self, flight: _Flight, cause: str) -> None:
+        # Members that never began are not to blame, unless none began.
+        for key in [key for key in flight.keys if key in flight.begun] or flight.keys[:]:
+            self._losses[key] += 1
+            if self._losses[key] > self.cluster.retries:
+                self.lost[key] = last_line(cause)
+                self._give_up(flight, key, "lost")
+        if flight.keys:
+            say(f"note: a trial was lost; trying again with the same seeds. {last_line(cause)}")
+            # The kernel kills for want of memory without a word, so the last try gets a device to itself.
+            last = max(self._losses[key] for key in flight.keys) >= max(2, self.cluster.retries)
+            self._waiting.appendleft(_Flight(flight.work, flight.keys, flight.alone or last))
+
+    def _give_up(self, flight: _Flight, key: str, outcome: str | None) -> None:
+        flight.work.give_up(key, outcome)
+        flight.keys.remove(key)
+        self._count(total=-1)
+
+    def _count(self, done: int = 0, total: int = 0) -> None:
+        if self._bar is not None:
+            self._bar.change(done, total)
+
+    def _drop_cancelled(self, flight: _Flight) -> None:
+        for key in [key for key in flight.keys if key in self._cancelled]:
+            self._give_up(flight, key, None)

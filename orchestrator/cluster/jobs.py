@@ -1,0 +1,186 @@
+"""The two kinds of work, training a bundle and scoring stored models: their jobs, and what comes back."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
+from typing import Protocol
+
+from ...analysis.store import RunRecord, Scoring, Snapshot, StoredRun
+from ...analysis.store import format as fmt
+from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions
+from ...trainers.recipes import trainer_for
+from ..tracking import MetricPoint, Writer
+from ..work import PlannedRun, Prepared, prepare_fold
+from .dispatch import Work
+from .messages import Checkpointed, Epochs, Event, Executor, Finished, Scored, ScoreJob, Started, TrainJob
+from .resources import Resources
+
+_SHOWN_AFTER = 0.5  # seconds; a run that is over sooner is written in one go
+_RUNS_PER_JOB = 16
+_BUNDLES_PER_SLOT = 3  # so that none idles for long at the end
+_LARGEST_BUNDLE = 64
+
+
+OnFinished = Callable[[RunRecord, Mapping[str, Scoring], float], None]  # with the seconds of training
+
+
+class Pruning(Protocol):
+    rungs: tuple[int, ...]  # the epochs at which a run asks whether it may go on
+
+    def may_go_on(self, key: str, epoch: int, loss: float) -> bool: ...
+
+
+class Training(Work):
+    """A bundle: runs with one `Trainer.bundle_key`. It records each as it starts, goes on and finishes."""
+
+    def __init__(
+        self,
+        runs: Sequence[PlannedRun],
+        writer: Writer,
+        on_finished: OnFinished = lambda record, scorings, seconds: None,
+        pruner: Pruning | None = None,
+    ) -> None:
+        self.runs, self.trainer = (
+            {run.record.run_key: run for run in runs},
+            trainer_for(runs[0].configuration),
+        )
+        self.writer, self.on_finished, self.pruner = writer, on_finished, pruner
+        self.keys, self.gpu = list(self.runs), self.trainer.by_epochs
+        self._prepared: dict[str, Prepared] = {}  # by run key; large, so only while the run is open
+        self._unshown: dict[str, float] = {}
+
+    def job(self, keys: list[str], executor: Executor) -> TrainJob:
+        members, spec, values = [], executor.resources.spec, None
+        for _, alike in groupby(keys, lambda key: (self.runs[key].record.config_hash, self.runs[key].fold)):
+            own = list(alike)
+            run = self.runs[own[0]]
+            prepared = prepare_fold(run.dataset, run.configuration, run.fold)
+            self._prepared |= dict.fromkeys(own, prepared)
+            task, values = (
+                replace(prepared.task, values=prepared.task.values[:0]),
+                executor.share(prepared.task.values),
+            )
+            members += [
+                Member(key, self.runs[key].record.seed or 0, task, self.writer.checkpoint(key)) for key in own
+            ]
+        rungs = self.pruner.rungs if self.pruner else ()
+        return TrainJob(tuple(members), values, spec.engine, spec.checkpoint_seconds, rungs)
+
+    def handle(self, event: Event, decide: Callable[[str, bool], None]) -> str | None:
+        if isinstance(event, Started):
+            self._unshown[event.key] = time.monotonic()
+        elif isinstance(event, Epochs):
+            if event.at_rung and self.pruner:
+                last = event.epochs[-1]
+                decide(event.key, self.pruner.may_go_on(event.key, last.number, last.stopping_loss))
+            self._show(event.key)
+            self.writer.add_points(event.key, _points(event.epochs))
+        elif isinstance(event, Checkpointed):
+            self._show(event.key)
+            self.writer.save_checkpoint(event.key, event.state)
+        elif isinstance(event, Finished):
+            self._finish(event)
+            return event.key
+        return None
+
+    def tick(self) -> None:
+        for key, since in list(self._unshown.items()):
+            if time.monotonic() - since > _SHOWN_AFTER:
+                self._show(key)
+
+    def give_up(self, key: str, outcome: str | None) -> None:
+        self._unshown.pop(key, None)
+        if outcome is None:
+            self.writer.abandon(key)
+        else:
+            self._show(key)
+            self.writer.abandon(key, "FAILED", {"outcome": outcome})
+
+    def _show(self, key: str) -> None:
+        now = time.monotonic()
+        self.writer.start(self.runs[key].record, now - self._unshown.pop(key, now))
+
+    def _finish(self, event: Finished) -> None:
+        self._unshown.pop(event.key, None)
+        result, prepared = event.result, self._prepared.pop(event.key)
+        record = replace(
+            self.runs[event.key].record,
+            measured_overlap=prepared.measured_overlap,
+            outcome=result.outcome,
+            engine=result.engine,
+            initial_weights=result.initial_weights or None,
+            weights=None if result.weights is None else fmt.file_hash(result.weights),
+            environment=event.environment,
+        )
+        scorings = prepared.score(result.predictions) if result.predictions else {}
+        figures = {f"{part}_seconds": seconds for part, seconds in result.seconds.items()}
+        figures |= {"epochs": result.epochs, "best_epoch": result.best_epoch}
+        files = {} if result.weights is None else {fmt.WEIGHTS[self.trainer.file_format]: result.weights}
+        points = _points(event.epochs)
+        self.writer.finish(record, figures, scorings, files, points, wait=False)
+        self.on_finished(record, scorings, result.seconds["train"])
+
+
+def _points(epochs: Sequence[Epoch]) -> list[MetricPoint]:
+    return [(name, getattr(epoch, name), epoch.number) for epoch in epochs for name in fmt.CURVES]
+
+
+@dataclass(frozen=True)
+class ScoringPart:
+    """The windows of one scoring, and how a run's predictions on them are counted."""
+
+    values: FloatArray
+    starts: IntArray
+    score: Callable[[Predictions, StoredRun], Scoring]
+
+
+@dataclass
+class StoredModels(Work):
+    """Runs of one configuration and stage. `cut` gives the parts by scoring key, once a device is near."""
+
+    writer: Writer
+    snapshot: Snapshot
+    configuration: Configuration
+    classes: int
+    cut: Callable[[], Mapping[str, ScoringPart]]
+    keep_probabilities: bool
+    runs: Mapping[str, StoredRun]
+    _parts: Mapping[str, ScoringPart] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.keys, self.gpu = list(self.runs), trainer_for(self.configuration).by_epochs
+
+    def job(self, keys: list[str], executor: Executor) -> ScoreJob:
+        self._parts = self.cut()
+        ids = {key: self.runs[key].run_id for key in keys}
+        weights = {key: self.snapshot.weights(one, self.snapshot.record(one)) for key, one in ids.items()}
+        data = {key: (executor.share(part.values), part.starts) for key, part in self._parts.items()}
+        return ScoreJob(self.configuration, self.classes, weights, data, self.keep_probabilities)
+
+    def handle(self, event: Event, decide: Callable[[str, bool], None]) -> str | None:
+        if not isinstance(event, Scored):
+            return None
+        run = self.runs[event.key]
+        scorings = {key: self._parts[key].score(answer, run) for key, answer in event.predictions.items()}
+        self.writer.add_scorings(run.run_id, scorings)
+        return event.key
+
+
+def bundled(runs: Sequence[PlannedRun], resources: Resources) -> Iterator[tuple[list[PlannedRun], bool]]:
+    """Cuts the runs into bundles that keep every worker busy, each with whether it takes a whole device."""
+    for _, alike in groupby(runs, lambda run: trainer_for(run.configuration).bundle_key):
+        own = list(alike)
+        trainer = trainer_for(own[0].configuration)
+        alone = bool(resources.gpus) and resources.spec.engine != "plain" and trainer.fills_a_gpu()
+        parts = resources.gpus if alone else resources.slots(trainer.by_epochs) * _BUNDLES_PER_SLOT
+        pieces = max(min(parts, len(own)), math.ceil(len(own) / _LARGEST_BUNDLE))
+        for start, end in pairwise(len(own) * edge // pieces for edge in range(pieces + 1)):
+            yield own[start:end], alone
+
+
+def in_jobs(runs: Sequence[StoredRun]) -> Iterator[dict[str, StoredRun]]:
+    """The runs by key, as many at a time as one job scores."""
+    for start in range(0, len(runs), _RUNS_PER_JOB):
+        yield {run.run_key: run for run in runs[start : start + _RUNS_PER_JOB]}

@@ -1,0 +1,93 @@
+"""Writes the Slurm batch script that runs a study, and submits it."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...config import SlurmSpec
+from ...errors import ConfigError
+
+_INSIDE = "TRUESHIFT_BATCH_JOB"  # holds the job's id, so that a job started by that job does not inherit it
+_MAIN = "import sys; from trueshift.orchestrator.cli import main; sys.exit(main())"
+
+
+@dataclass(frozen=True)
+class Submission:
+    job: str | None  # None if the script was only written
+    script: Path
+    log: Path
+
+
+def inside_batch_job() -> bool:
+    return _INSIDE in os.environ and os.environ[_INSIDE] == os.environ.get("SLURM_JOB_ID")
+
+
+def submit_job(spec: SlurmSpec, study: Path, words: Sequence[str]) -> Submission:
+    """`words` follow `trueshift run` in the job."""
+    folder = study.absolute() / "slurm"
+    text, script = batch_script(spec, folder, words), folder / "job.sh"
+    if spec.submit:
+        _sbatch(text, "--test-only")  # a refused job leaves no folder behind
+    folder.mkdir(parents=True, exist_ok=True)
+    script.write_text(text, encoding="utf-8", errors="surrogateescape")
+    job = _sbatch(text, "--parsable").partition(";")[0] if spec.submit else None
+    return Submission(job, script, folder / f"{job or 'JOB'}.log")
+
+
+def batch_script(spec: SlurmSpec, folder: Path, words: Sequence[str]) -> str:
+    if "\\" in str(folder):
+        raise ConfigError(f"study is {folder.parent}, but Slurm writes no log to a path with a backslash.")
+    options = {
+        "job-name": f"trueshift-{folder.parent.name}",
+        "output": f"{str(folder).replace('%', '%%')}/%j.log",
+        "open-mode": "append",
+        "nodes": spec.nodes,
+        "ntasks-per-node": 1,
+        "cpus-per-task": spec.cpus_per_node,
+        "gres": spec.gpus_per_node and f"gpu:{spec.gpus_per_node}",
+        "mem": spec.memory,
+        "time": spec.time,
+        "partition": spec.partition,
+        "account": spec.account,
+        "signal": f"B:USR1@{spec.warning_seconds}",
+    }
+    given = [f"--{name}={_quoted(str(value))}" for name, value in options.items() if value]
+    given += ["--requeue"] + ["--exclusive"] * (spec.cpus_per_node is None)
+    for name, equals, value in (option.partition("=") for option in spec.options):
+        given.append(f"{name}{equals}{_quoted(value) if equals else ''}")
+    lines = [
+        "#!/bin/bash",
+        *(f"#SBATCH {option}" for option in given),
+        "set -e",
+        *spec.setup,
+        f"cd {shlex.quote(str(Path.cwd()))}",
+        f'export {_INSIDE}="$SLURM_JOB_ID"',
+        f"exec {shlex.join([sys.executable, '-P', '-c', _MAIN, 'run', *words])}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _quoted(value: str) -> str:
+    """For a #SBATCH line, which sbatch splits by rules of its own."""
+    if not value.isprintable():
+        raise ConfigError(f"{value!r} holds a line break or a control character, which Slurm cannot take.")
+    return value if re.fullmatch(r"[\w@%:,./+-]+", value) else '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
+
+
+def _sbatch(script: str, flag: str) -> str:
+    try:
+        done = subprocess.run(["sbatch", flag], input=os.fsencode(script), capture_output=True, check=False)
+    except FileNotFoundError:
+        raise ConfigError(
+            "cluster is slurm, but there is no sbatch here. Run this on a login node, "
+            "or only write the script with cluster.slurm.submit=false."
+        ) from None
+    if done.returncode:
+        reason = " ".join(done.stderr.decode(errors="replace").split())
+        raise ConfigError(f"Slurm refused the job; see the cluster.slurm keys. {reason}")
+    return done.stdout.decode().strip()

@@ -1,0 +1,170 @@
+"""The default executor: jobs go to Ray Tune's trials. Tune's loop runs in a thread beside the driver."""
+
+import logging
+import pickle
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+from cachetools import LRUCache
+
+from ...trainers import FloatArray
+from ..config import ClusterSpec
+from ..console import say
+from ..errors import RunsLost
+from ..process import environment
+from . import mailbox
+from .messages import Ended, Event, Job
+from .resources import Resources
+from .session import Session, machines, ray_session
+
+_CHECK_SECONDS = 3.0
+
+
+class TuneExecutor:
+    def __init__(self, session: Session) -> None:
+        import ray
+        from ray import cloudpickle
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        from .tuning import Hiring
+
+        self.session, self.resources = session, session.resources
+        slots = max(self.resources.slots(), self.resources.slots(gpu=False))
+        self.depth = 6 * slots  # more than have ended and wait in the mailbox, so that no worker idles
+        name = f"trueshift-{secrets.token_hex(8)}"
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        options = {"name": name, "num_cpus": 0, "scheduling_strategy": here, "max_concurrency": 100_000}
+        cloudpickle.register_pickle_by_value(mailbox)
+        self.mailbox: Any = ray.remote(mailbox.Mailbox).options(**options).remote(4 * slots)
+        self.hiring = Hiring()
+        self._worker = {"mailbox": name, "home": session.home, "version": version("trueshift")}
+        self._open: dict[int, tuple[dict[str, float], int]] = {}  # each job's share, and how many of it fit
+        self._shared: LRUCache[int, tuple[FloatArray, Any]] = LRUCache(32)
+        self._submitted = self._false_starts = 0
+        self._checked, self._stranded = time.monotonic(), None
+        self.crash: BaseException | None = None
+        self.thread = threading.Thread(target=self._tune, name="tune", daemon=True)
+        self.thread.start()
+
+    def share(self, values: FloatArray) -> Any:
+        import ray
+
+        if id(values) not in self._shared:
+            self._shared[id(values)] = (values, ray.put(values))
+        return self._shared[id(values)][1]
+
+    def submit(self, job: Job, gpu: bool, alone: bool = False) -> int:
+        import ray
+
+        self._submitted += 1
+        resources = self._present(alone)
+        share = resources.share(gpu, alone)
+        self._open[self._submitted] = (share, resources.slots(gpu, alone))
+        self.mailbox.post.remote(self._submitted, share, [ray.put(job)])
+        return self._submitted
+
+    def poll(self, handle: Callable[[int, Event], None]) -> None:
+        import ray
+        from ray.exceptions import RayError
+
+        self._hire()
+        try:
+            events: Any = ray.get(self.mailbox.receive.remote(0.25))
+            if not events:
+                self._check_machines()
+        except RayError as error:
+            raise RunsLost(
+                f"The Ray cluster is gone ({type(error).__name__}). Run the same command again."
+            ) from error
+        if not events and not self.thread.is_alive():
+            raise RunsLost(f"Ray Tune stopped: {self.crash!r}. Run the same command again.") from self.crash
+        for number, pickled in events:
+            event = pickle.loads(pickled)
+            self._false_starts = self._false_starts + 1 if number == mailbox.NO_JOB else 0
+            if self._false_starts > 2 * self.resources.slots() + self.resources.spec.retries:
+                raise RunsLost(
+                    f"Ray's workers do not start: {event.cause} Is trueshift installed on every machine?"
+                )
+            if isinstance(event, Ended):
+                self._open.pop(number, None)
+            handle(number, event)
+
+    def cancel(self, keys: Sequence[str]) -> None:
+        self.mailbox.cancel.remote(list(keys))
+
+    def decide(self, number: int, key: str, go_on: bool) -> None:
+        self.mailbox.decide.remote(number, key, go_on)
+
+    def close(self) -> None:
+        import ray
+
+        from .tuning import Aborted
+
+        self.hiring.stop = Aborted() if self.session.owned else RuntimeError("The study has ended.")
+        self.hiring.asked.put(None)
+        ray.kill(self.mailbox)
+        self.thread.join(timeout=20)
+
+    def _hire(self) -> None:
+        """A worker for each open job, as far as they fit."""
+        for (share, fit), jobs in Counter(
+            (tuple(share.items()), fit) for share, fit in self._open.values()
+        ).items():
+            own = {"share": dict(share), "portion": self.resources.portion(dict(share))}
+            self.hiring.hire(self._worker | own | {"threads": self.resources.spec.threads}, min(jobs, fit))
+
+    def _present(self, look: bool) -> Resources:
+        """A trial that wants a whole machine must not ask for one that has been lost since the start."""
+        if look and any(machine.cpus >= self.resources.spec.threads for machine in machines()):
+            return replace(self.resources, machines=tuple(machines()))
+        return self.resources
+
+    def _check_machines(self) -> None:
+        """Ray would wait for ever for a machine that fits."""
+        now, patience = time.monotonic(), self.resources.spec.wait_seconds
+        if now - self._checked < _CHECK_SECONDS:
+            return
+        self._checked, alive = now, machines()
+        unfit = [share for share, _ in self._open.values() if not any(one.fits(share) for one in alive)]
+        if not unfit:
+            self._stranded = None
+            return
+        needs = " and ".join(f"{size:g} {kind}" for kind, size in unfit[0].items() if size)
+        if self._stranded is None:
+            self._stranded = now
+            say(f"note: no machine is left with {needs} for a trial. Waiting {patience:g} s for one.")
+        if now - self._stranded >= patience:
+            raise RunsLost(
+                f"The cluster has had no machine with {needs} for {patience:g} s (cluster.wait_seconds). "
+                "What finished is stored; once it has one, the same command goes on."
+            )
+
+    def _tune(self) -> None:
+        from .tuning import run_tune
+
+        try:
+            run_tune(self.hiring, self.mailbox, str(self.session.scratch / "tune"))
+        except BaseException as error:
+            self.crash = error
+
+
+@contextmanager
+def open_tune(spec: ClusterSpec) -> Iterator[TuneExecutor]:
+    with ray_session(spec) as session:
+        from .tuning import SETTINGS
+
+        logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the driver reports lost trials itself
+        pending = {"TUNE_MAX_PENDING_TRIALS_PG": "100000"}
+        with environment(SETTINGS | pending):
+            executor = TuneExecutor(session)
+            try:
+                yield executor
+            finally:
+                executor.close()

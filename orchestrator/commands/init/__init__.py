@@ -1,0 +1,5 @@
+"""`trueshift init`"""
+
+from .command import add_arguments, main
+
+__all__ = ["add_arguments", "main"]

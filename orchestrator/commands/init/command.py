@@ -1,0 +1,249 @@
+"""`trueshift init DATA`: a commented study config for these recordings."""
+
+import argparse
+import dataclasses
+import json
+import os
+import re
+import shlex
+import sys
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args, get_type_hints
+
+from ....trainers import listed, nearest
+from ....trainers.data import DataSpec
+from ....trainers.data.reading import is_manifest, split_pattern
+from ...errors import ConfigError
+from .suggestion import Suggestion, suggest
+
+_NO_LABEL = (
+    "These recordings have no labels yet. Name their column in data.columns.label, put {label} in data.path, "
+    "or give a table of start, end and label in data.intervals."
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a file, a folder, a zip, a pattern or a manifest")
+    parser.add_argument("settings", nargs="*", metavar="data.KEY=VALUE", help="what init should not guess")
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path("study.yaml"), metavar="FILE", help="default: study.yaml"
+    )
+    parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    output: Path = arguments.output
+    if output.suffix.lower() not in (".yaml", ".yml"):
+        raise ConfigError(f"-o names {output}. Give a file that ends in .yaml.")
+    if output.exists() and not arguments.force:
+        raise ConfigError(f"{output} exists. Name another file with -o, or replace it with --force.")
+
+    suggestion = suggest(_spec(_absolute(arguments.data), arguments.settings))
+    text = "\n".join(_config(suggestion, output.absolute())) + "\n"
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with output.open("w" if arguments.force else "x", encoding="utf-8") as file:
+        file.write(text)
+    summary = "\n".join(_summary(suggestion, output))
+    print(summary.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
+    return 0
+
+
+def _absolute(path: str) -> Path:
+    return Path(path).expanduser().absolute()
+
+
+def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
+
+    values: dict[str, Any] = {"manifest" if is_manifest(data) else "path": data}
+    types = get_type_hints(DataSpec)
+    for setting in settings:
+        key, sign, text = setting.partition("=")
+        name, _, role = key.removeprefix("data.").partition(".")
+        if not sign or not key.startswith("data."):
+            raise ConfigError(
+                f'"{setting}" is not data.KEY=VALUE. Put quotes around a DATA that has a * in it.'
+            )
+        if name in ("columns", "constants") and role:
+            values.setdefault(name, {})[role] = text.strip("\"'")
+        elif name in types and not role and name not in ("columns", "constants", "label_map"):
+            values[name] = _parsed(key, text, types[name])
+        else:
+            known = [name for name in types if name not in ("columns", "constants", "label_map")]
+            like = nearest(key[5:], [*known, "columns.ROLE", "constants.ROLE"])
+            raise ConfigError(
+                f"init does not take {key}; the nearest is data.{like}. Set other keys in the file."
+            )
+    return DataSpec(**values)
+
+
+def _parsed(key: str, text: str, kind: Any) -> Any:
+    from pydantic import TypeAdapter, ValidationError
+
+    if Path in get_args(kind):
+        return _absolute(text)
+    if key == "data.channels":
+        return tuple(name.strip(" \"'") for name in re.sub(r"^\[(.*)\]$", r"\1", text).split(","))
+    try:
+        return TypeAdapter(kind).validate_python(text)
+    except ValidationError as error:
+        raise ConfigError(f'{key} is "{text}". {error.errors()[0]["msg"]}.') from None
+
+
+def _summary(suggestion: "Suggestion", output: Path) -> Iterator[str]:
+    yield _contents(suggestion)
+    yield f"channels: {listed(suggestion.table.channels)}"
+    for reason, names in suggestion.left_out.items():
+        yield f"left out ({reason}): {listed(names)}"
+    for key, doubt in suggestion.guesses.items():
+        yield f"check data.{key}, guessed as {_value(getattr(suggestion.spec, key), Path.cwd())}: {doubt}"
+    for warning in suggestion.warnings:
+        yield f"warning: {warning}"
+    if not len(suggestion.table.label.categories):
+        yield f"to do: {_NO_LABEL}"
+    yield f"Wrote {output}. Next: trueshift plan {shlex.quote(str(output))}"
+
+
+def _contents(suggestion: "Suggestion") -> str:
+    table = suggestion.table
+    groups = ", ".join(f"{role}s: {table.groups[role].nunique():,}" for role in table.groups.columns)
+    classes = len(table.label.categories)
+    return f"Read {table.source}. Samples: {len(table.values):,}, classes: {classes}, {groups}."
+
+
+def _config(suggestion: "Suggestion", output: Path) -> Iterator[str]:
+    yield from _comment(_contents(suggestion))
+    yield from _comment("`trueshift plan FILE` shows what this study would do; `trueshift run FILE` does it.")
+    for warning in suggestion.warnings:
+        yield from _comment(f"Warning: {warning}")
+    yield ""
+    yield "# The folder of the runs and the report. Paths are relative to this file."
+    yield f"study: {_quoted(f'studies/{_study_name(suggestion, output)}')}"
+    for section in (_data(suggestion, output.parent), _model(suggestion), _protocol(suggestion)):
+        yield ""
+        yield from section
+
+
+def _study_name(suggestion: "Suggestion", output: Path) -> str:
+    """Two configs in one folder never share a study."""
+
+    path = suggestion.spec.manifest or suggestion.spec.path
+    return output.stem if output.stem != "study" or path is None else split_pattern(path)[0].resolve().stem
+
+
+def _data(suggestion: "Suggestion", folder: Path) -> Iterator[str]:
+    spec, defaults = suggestion.spec, DataSpec()
+    yield "data:"
+    for key in (field.name for field in dataclasses.fields(spec)):
+        if key in suggestion.guesses:
+            yield from _comment(f"CHECK, this is a guess. {suggestion.guesses[key]}", "  ")
+        if key == "channels":
+            for reason, names in suggestion.left_out.items():
+                yield from _comment(f"Left out ({reason}): {listed(names, most=30)}.", "  ")
+        if getattr(spec, key) != getattr(defaults, key):
+            line = f"  {key}: {_value(getattr(spec, key), folder)}"
+            yield from [line] if key != "channels" else _wrapped(line)
+    if not spec.columns:
+        found = {role: column for role, column in suggestion.found.roles.items() if column}
+        if found and not suggestion.found.is_export:
+            yield "  # These columns were found by name; set others here."
+            yield f"  # columns: {_value(found, folder)}"
+    if not len(suggestion.table.label.categories):
+        yield from _comment(f"TO DO. {_NO_LABEL}", "  ")
+        yield '  # intervals: "intervals.csv"'
+    if suggestion.rate:
+        yield f"  rate: {suggestion.rate:g}  # resample to this many Hz, since the spacing varies"
+    elif suggestion.hertz:
+        yield f"  # rate: {suggestion.hertz / 2:g}  # resample from about {suggestion.hertz:g} Hz"
+    elif suggestion.table.time is None:
+        yield "  # No time column. If the rows are a signal, give its rate in Hz and a longer window."
+        yield "  # row_rate: 50"
+
+
+def _model(suggestion: "Suggestion") -> Iterator[str]:
+    length, hertz = suggestion.length, suggestion.hertz
+    yield "features: {name: raw}"
+    if length == 1 or hertz is None:
+        yield "window: {length: 1, step: 1}  # each row is one example"
+        yield "model: {name: forest}  # or mlp, naive_bayes, svm, knn"
+        space = "{model.name: [forest, knn]}"
+    else:
+        yield f"window: {{length: {length}, step: {length // 2}}}  # in samples: {length / hertz:.2g} s"
+        yield "# Or gru, cnn, mlp; or, without hidden and layers, naive_bayes, forest, svm, knn."
+        yield "model: {name: lstm, hidden: 32, layers: 1}"
+        yield "train: {lr: 0.01, batch_size: 128, max_epochs: 100, patience: 10}"
+        space = "{model.hidden: [16, 32], train.lr: [0.003, 0.01]}"
+    yield ""
+    yield "# Without a search, the configuration above is the candidate."
+    yield "# search:"
+    yield "#   method: grid  # or random, tpe"
+    yield f"#   space: {space}"
+
+
+def _protocol(suggestion: "Suggestion") -> Iterator[str]:
+    groups = suggestion.groups
+    yield "protocol:"
+    if groups:
+        yield "  # A stage for each axis holds out that axis and those before it."
+        yield f"  axes: [{', '.join(groups)}]"
+        for axis, names in groups.items():
+            yield from _comment(f"The {axis}s: {listed(names)}.", "  ")
+        yield "  # A fifth of each axis is held out, unless you choose:"
+        yield f"  # holdout: {_value({axis: names[-1:] for axis, names in groups.items()}, Path())}"
+    else:
+        yield "  # There are not two devices or subjects, so recordings, or blocks of them, are held out."
+    if suggestion.found.text:
+        yield from _comment(f"Any column can be an axis: {listed(suggestion.found.text)}.", "  ")
+    if "campaign" in suggestion.table.groups:
+        yield "  # The first campaign trains; the frozen models are scored on the later ones."
+    yield "  # The threshold is a floor on macro precision, or k times chance:"
+    yield "  # floor: 0.8"
+    yield "  repeats: 59  # the fewest that can bound the 5% quantile with 95% confidence"
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.wrap(printable, 108, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
+
+
+def _wrapped(line: str) -> Iterator[str]:
+    current, *items = re.split(r'(?<=",) (?=")', line)
+    for item in items:
+        if len(current) + len(item) > 106:
+            yield current
+            current = " " * 12
+        current += f" {item}"
+    yield current
+
+
+def _value(value: Any, folder: Path) -> str:
+    if isinstance(value, Path):
+        return _quoted(_relative(value, folder))
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_key(key)}: {_value(item, folder)}" for key, item in value.items()) + "}"
+    if isinstance(value, tuple | list):
+        return "[" + ", ".join(_value(item, folder) for item in value) + "]"
+    return _quoted(value) if isinstance(value, str) else json.dumps(value)
+
+
+def _key(key: str) -> str:
+    return (
+        key
+        if key in ("time", "label", "recording", "device", "subject", "campaign", "site")
+        else _quoted(key)
+    )
+
+
+def _quoted(text: str) -> str:
+    """YAML would read 007 as a number and `no` as false."""
+    escaped = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in escaped)
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """Through real folders, since `..` leads elsewhere from behind a link."""
+    try:
+        return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
+    except ValueError:  # on another drive
+        return path.as_posix()

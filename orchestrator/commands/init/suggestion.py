@@ -1,0 +1,191 @@
+"""A first study for recordings that nobody has described yet. Only `init` guesses."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ....trainers import InputError, listed
+from ....trainers.data import DataSpec, Table, all_as_recorded, in_time_order, natural_key, usual_gap
+from ....trainers.data.checks import device_rates, give_aways, is_bookkeeping, repeated_share, table_concerns
+from ....trainers.data.reading import SYNONYMS, Ambiguous, Survey, read_table, survey
+from .paths import guess_pattern
+
+_COUNTERS = re.compile(
+    r"column_1|unnamed_\d+|index_level_\d+|n|no|nr|row|sample|frame|counter|seq|sequence|packet|window"
+    r"|date|year|month|week|day|hour|minute|second|age|sex|gender|height|weight|version"
+)
+_EXPORT_SENSORS = (r"(acc|accel|accelerometer|gyr|gyro|gyroscope|mag|magnetometer)_[xyz]", r".*_[xyz]", r".*")
+_WINDOW_SECONDS = 2.0
+_LONGEST_WINDOW = 128
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    spec: DataSpec
+    table: Table
+    found: Survey
+    left_out: dict[str, list[str]]  # reason -> columns
+    guesses: dict[str, str]  # `data` key -> why it needs checking
+    rate: float | None  # to resample to
+    hertz: float | None  # after resampling; None for a table of features
+    length: int
+    groups: dict[str, list[str]]  # the values of each default axis that has two in the first campaign
+    warnings: list[str]
+
+
+def suggest(spec: DataSpec) -> Suggestion:
+    guesses: dict[str, str] = {}
+    found = survey(spec)
+    if spec.path and spec.path.exists() and not spec.manifest and len(found.sources) > 1:
+        known = {*found.roles, *spec.constants, *(["label"] if spec.intervals else [])}
+        if pattern := guess_pattern(found.sources, known):
+            spec = replace(spec, path=spec.path / pattern)
+            found = survey(spec)
+            guesses["path"] = f"The names in braces are guessed from paths such as {found.sources[0]}."
+    named = bool(spec.channels)
+    left_out: dict[str, list[str]] = {}
+    if not named:
+        spec = replace(spec, channels=_by_name(found, left_out))
+    spec, table = _read(spec, guesses)
+    if not named:
+        kept = _by_content(table, left_out)
+        if len(kept) < len(table.channels):
+            spec, table = _read(replace(spec, channels=kept), guesses)
+        spec = replace(spec, channels=_shortened(kept, found))
+    rate, hertz = _rates(table)
+    length = _window_length(table, hertz)
+    warnings = [concern.text for concern in table_concerns(table)]
+    return Suggestion(spec, table, found, left_out, guesses, rate, hertz, length, _groups(table), warnings)
+
+
+def _read(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Table]:
+    """Where a file is ambiguous, takes the likelier reading and flags it in the config."""
+    while True:
+        try:
+            return spec, read_table(spec, labelled=False)
+        except Ambiguous as doubt:
+            if doubt.setting in guesses:
+                raise
+            guesses[doubt.setting] = str(doubt)
+            spec = replace(spec, **{doubt.setting: doubt.likely})
+
+
+def _by_name(found: Survey, left_out: dict[str, list[str]]) -> tuple[str, ...]:
+    if found.is_export:
+        choices = ([name for name in found.numeric if re.fullmatch(p, name)] for p in _EXPORT_SENSORS)
+        kept, reason = sorted(next(filter(None, choices), []), key=natural_key), "other sensors"
+    else:
+        roles = {name for names in SYNONYMS.values() for name in names}
+        counters = _COUNTERS.fullmatch if "column_2" not in found.numeric else lambda _: None
+        kept = [n for n in found.numeric if not (is_bookkeeping(n) or counters(n) or n in roles)]
+        reason = "named like a position, a time or a counter"
+    if dropped := [name for name in found.numeric if name not in kept]:
+        left_out[reason] = dropped
+    for name, file in found.lacking.items():
+        left_out.setdefault(f"not in {file}", []).append(name)
+    return _some(kept, [*found.numeric, *found.text])
+
+
+def _some(kept: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
+    if not kept:
+        raise InputError(
+            f"No column looks like a sensor channel (the candidates: {listed(columns)}). "
+            "Name them: trueshift init DATA data.channels=[acc_x,acc_y,acc_z]."
+        )
+    return tuple(kept)
+
+
+def _by_content(table: Table, left_out: dict[str, list[str]]) -> tuple[str, ...]:
+    revealing = give_aways(table)
+    if len(revealing) == len(table.channels):  # an easy task, then; the warning still stands
+        revealing = {}
+    rows = np.arange(0, len(table.values) - 1, len(table.values) // 20_000 + 1)
+    recording = table.groups["recording"].cat.codes.to_numpy()
+    within = rows[recording[rows] == recording[rows + 1]]
+    families = Counter(map(_family, table.channels))
+    kept = []
+    for name, values in zip(table.channels, table.values.T, strict=True):
+        steps = values[within + 1] - values[within]
+        reason = None
+        if name in revealing:
+            reason = "gives the label away"
+        elif rows.size and np.isnan(values[rows]).mean() > 0.5:
+            reason = "mostly empty, and a row with a missing value is dropped"
+        elif len(steps) >= 20 and (steps == 1).mean() > 0.95:
+            reason = "counts the rows"
+        # One access point of hundreds may be silent for now, and still belongs with the others.
+        elif len(steps) >= 20 and not np.nan_to_num(steps).any() and families[_family(name)] < 3:
+            reason = "constant within each recording"
+        if reason:
+            left_out.setdefault(reason, []).append(name)
+        else:
+            kept.append(name)
+    return _some(kept, table.channels)
+
+
+def _family(name: str) -> str:
+    return re.sub(r"\d+$|(?<=_)[xyz]$", "*", name)
+
+
+def _shortened(kept: Sequence[str], found: Survey) -> tuple[str, ...]:
+    """`ap*` for ap001 to ap620, where it matches nothing else."""
+    columns = [*found.numeric, *found.text]
+    patterns = {}
+    for family in {_family(name) for name in kept if _family(name).endswith("*")}:
+        matches = {name for name in columns if name.startswith(family[:-1])}
+        if len(matches) > 12 and family != "*" and matches <= set(kept):
+            patterns |= dict.fromkeys(matches, family)
+    return tuple(dict.fromkeys(patterns.get(name, name) for name in kept))
+
+
+def _rates(table: Table) -> tuple[float | None, float | None]:
+    """Resamples only where the devices differ or deliver in bursts, since it removes fast signal."""
+    rates = device_rates(table).values()
+    if not rates or min(rates) < 1.5:
+        return None, None
+    slowest = float(f"{min(rates):.2g}")
+    uneven = max(rates) > 1.1 * min(rates) or 0.01 < repeated_share(table) < 0.8
+    return slowest if uneven else None, slowest
+
+
+def _window_length(table: Table, hertz: float | None) -> int:
+    """Two seconds, or less where that would leave a class with hardly a window."""
+    if hertz is None or table.time is None:
+        return 1
+    key = table.groups.groupby(list(table.groups.columns), observed=True).ngroup().to_numpy()
+    order = all_as_recorded(table.time, key)
+    time, label = table.time[order], table.label.codes[order]
+    ends = (
+        (np.diff(key[order]) != 0)
+        | (np.diff(label) != 0)
+        | ~(np.abs(np.diff(time)) <= usual_gap(np.array([1 / hertz])))
+    )
+    first = np.r_[0, np.flatnonzero(ends) + 1]
+    last = np.r_[first[1:], len(time)] - 1
+    samples = np.nan_to_num(time[last] - time[first]) * hertz + 1
+    classes = label[first]
+    # Weighted by length: the stretch that a usual sample of the class lies in.
+    usual = [
+        np.average(samples[classes == c], weights=samples[classes == c]) for c in np.unique(classes) if c >= 0
+    ]
+    room = min(usual, default=samples.max()) / 2
+    length = max(1, round(min(_WINDOW_SECONDS * hertz, _LONGEST_WINDOW, room)))
+    return length if length < 20 or length == _LONGEST_WINDOW else length // 5 * 5
+
+
+def _groups(table: Table) -> dict[str, list[str]]:
+    groups = table.groups
+    if "campaign" in groups:
+        try:
+            groups = groups.loc[groups["campaign"] == in_time_order(groups["campaign"].cat.categories)[0]]
+        except InputError:  # `plan` asks for their order
+            return {}
+    values = {
+        axis: sorted(groups[axis].unique(), key=natural_key)
+        for axis in ("device", "subject")
+        if axis in groups
+    }
+    return {axis: names for axis, names in values.items() if len(names) > 1}

@@ -1,0 +1,62 @@
+"""The terminal: notes and progress go to standard error, as a bar or, in a log, a line now and then."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+_LINE_SECONDS = 20
+
+
+def say(text: str) -> None:
+    """A line on standard error."""
+    console(stderr=True).print(text, soft_wrap=True)
+
+
+class Bar:
+    def __init__(self, progress: Progress, title: str) -> None:
+        self.progress, self.title = progress, title
+        self.task = progress.add_task(title, total=0, left="")
+        self.done = self.total = 0
+        self.began = self.logged = time.monotonic()
+
+    def change(self, done: int = 0, total: int = 0) -> None:
+        self.done, self.total, now = self.done + done, self.total + total, time.monotonic()
+        left = ""
+        if 0 < self.done < self.total:
+            left = (
+                f"{timedelta(seconds=round((now - self.began) / self.done * (self.total - self.done)))} left"
+            )
+        self.progress.update(self.task, completed=self.done, total=self.total, left=left)
+        if self.progress.disable and left and now - self.logged > _LINE_SECONDS:
+            self.logged = now
+            say(f"{self.title}: {self.done}/{self.total}, {left}")
+
+
+@contextmanager
+def progress_bar(title: str, live: bool = True) -> Iterator[Bar]:
+    output = console(stderr=True)
+    name, left = TextColumn("{task.description:<10}"), TextColumn("{task.fields[left]}")
+    columns = (name, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), left)
+    live = live and (output.is_terminal or output.is_jupyter)
+    progress = Progress(
+        *columns, console=output, disable=not live, refresh_per_second=2, redirect_stdout=False
+    )
+    bar = Bar(progress, title)
+    if live:
+        with progress:
+            yield bar
+    else:
+        yield bar
+        say(f"{title}: {bar.done}/{bar.total} in {timedelta(seconds=round(time.monotonic() - bar.began))}")
+
+
+def console(stderr: bool = False) -> Console:
+    """Markup is off, so that a label such as `[bold]` stays text. Style with `rich.text.Text`."""
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = 110
+    return made

@@ -1,0 +1,250 @@
+"""Reads a table of runs made elsewhere: a row for each run."""
+
+import hashlib
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...analysis import COLUMNS, MEASURES, RANDOM
+from ...trainers import InputError
+from ...trainers.data import DataSpec
+from ...trainers.data.reading import Column, Journal, NumberReader, Sheet, open_sheets, plain, single, words
+
+_SHARES = (*MEASURES, "overlap", "measured_overlap")
+_AMOUNTS = ("epochs", "best_epoch", "prepare_seconds", "train_seconds", "score_seconds")
+_COUNTS = ("classes", "trained_classes", "repeat")
+_WORDS = {"role": ("screening", "repeat"), "outcome": ("ok", "collapsed", "diverged", "pruned")}
+# These differ from run to run, and as hyperparameters would leave no two runs of one configuration.
+_BOOKKEEPING = re.compile(
+    r"(run_?)?(id|key|name|no|number|uuid)|run|index|row|unnamed_\d+|index_level_\d+|(random_)?seed|status"
+    r"|notes?|comments?|remarks?|host|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?"
+    r"|duration|runtime|(error|exception|failure)(_?(message|msg|type|reason))?|traceback|message|state"
+)
+_RUN_ID = re.compile(r"run_?(id|key|uuid)|uuid")
+
+
+@dataclass(frozen=True)
+class ImportedRun:
+    stage: str
+    role: str
+    repeat: int | None
+    outcome: str
+    classes: int
+    figures: Mapping[str, float]  # its metrics, by their names in the store
+    values: Mapping[str, Any]  # its hyperparameters
+    trained_classes: int | None = None
+    remarks: Mapping[str, str] = field(default_factory=dict, compare=False)  # ids, dates and the like
+    run_key: str = field(default="", compare=False)
+    place: str = field(default="", compare=False)
+
+    @property
+    def config_hash(self) -> str:
+        return _digest(self.values)
+
+    def remark(self, pattern: re.Pattern[str]) -> str | None:
+        return next((text for name, text in self.remarks.items() if pattern.fullmatch(plain(name))), None)
+
+
+def read_runs(spec: DataSpec, ignore: Collection[str] = ()) -> tuple[list[ImportedRun], list[str]]:
+    """The runs in the file at `spec.path`, and notes on how it was read."""
+    assert spec.path is not None
+    if not spec.path.is_file():
+        raise InputError(f"{spec.path} is not a file. TABLE is a CSV, TSV, xlsx or Parquet file.")
+    journal = Journal()
+    sheets = open_sheets(single(spec.path), spec, journal)
+    tables = [sheet for sheet in sheets if sheet.header.find("stage") is not None] or sheets
+    for sheet in sheets:
+        if sheet not in tables:
+            journal.note("skipped, since it has no column stage.", sheet.name)
+    runs = [run for sheet in tables for run in _of_sheet(sheet, spec, ignore, journal)]
+    if not runs:
+        raise InputError(f"{spec.path} has no row of a run.")
+    runs = _keyed(_with_roles(_each_once(runs, journal)), journal)
+    return runs, [*journal.notes, *(f"{what}: {count}." for what, count in journal.counts.items())]
+
+
+def _of_sheet(sheet: Sheet, spec: DataSpec, ignore: Collection[str], journal: Journal) -> list[ImportedRun]:
+    header = sheet.header
+    read = sheet.read(range(len(header.names)))
+    columns = {at: read[at] for at in range(len(header.names))}  # Parquet gives each only when asked
+    places = {name: header.find(name) for name in ("stage", *_SHARES, *_AMOUNTS, *_COUNTS, *_WORDS, *ignore)}
+    missing = [name for name in ("stage", "classes", *ignore) if places[name] is None]
+    if places["precision_macro"] is None and places["precision_present"] is None:
+        missing.append("precision_macro")
+    if missing:
+        raise InputError(
+            f"{sheet.name} has no column {', '.join(missing)}. Its columns: {header.describe()}."
+        )
+    known = {name: columns[at] for name, at in places.items() if at is not None and name not in ignore}
+    if not {"stage", "classes"} <= set(known) or not {"precision_macro", "precision_present"} & set(known):
+        raise InputError("--ignore cannot leave out stage, classes or the score.")
+    reader = NumberReader(list(columns.values()), spec.decimal, journal)
+    cells = {name: _known(name, column, reader) for name, column in known.items()}
+    settings, remarks = {}, {}
+    for at, column in columns.items():
+        name = header.written[at]
+        if any(column is taken for taken in known.values()):
+            continue
+        if at in places.values() or not name or _BOOKKEEPING.fullmatch(header.names[at]):
+            remarks[name or header.names[at]] = _texts(column)
+        else:
+            header.find(name)  # refuses two columns of one name
+            settings[f"table.{name}" if name in COLUMNS else name] = _setting(column, reader)
+    if kept := [name for name, texts in remarks.items() if any(texts)]:
+        journal.note(f"kept as tags, not as hyperparameters: {', '.join(kept)}.", sheet.name)
+    return [
+        _run(
+            f"{sheet.name}, row {row}",
+            *({k: v[n] for k, v in part.items() if v[n] is not None} for part in (cells, settings, remarks)),
+        )
+        for n, row in enumerate(known["stage"].rows)
+    ]
+
+
+def _run(place: str, cells: dict[str, Any], values: dict[str, Any], remarks: dict[str, str]) -> ImportedRun:
+    figures = {name: cells[name] for name in (*_SHARES, *_AMOUNTS) if name in cells}
+    if "precision_macro" in figures:  # it is never above the mean over the present classes
+        figures.setdefault("precision_present", figures["precision_macro"])
+    length, step = (
+        {plain(key): v for key, v in values.items()}.get(f"window_{n}") for n in ("length", "step")
+    )
+    if isinstance(length, int) and isinstance(step, int) and min(length, step) > 0:
+        figures.setdefault("overlap", max(0.0, (length - step) / length))
+    if missing := [name for name in ("stage", "classes") if name not in cells]:
+        raise InputError(f"{place} has no {missing[0]}. Fill it in, or remove a row that is no run.")
+    if "precision_present" not in figures and cells.get("outcome") != "pruned":
+        raise InputError(f"{place} has no score. A bad training is a result: a run that diverged scores 0.")
+    if not 2 <= cells["classes"] <= cells.get("trained_classes", math.inf):
+        raise InputError(
+            f"{place}: classes is {cells['classes']}, but must be from 2 up to the trained classes."
+        )
+    return ImportedRun(
+        stage=cells["stage"],
+        role=cells.get("role", ""),
+        repeat=cells.get("repeat"),
+        outcome=cells.get("outcome", "ok"),
+        classes=cells["classes"],
+        figures=figures,
+        values=values,
+        trained_classes=cells.get("trained_classes"),
+        remarks=remarks,
+        place=place,
+    )
+
+
+def _known(name: str, column: Column, reader: NumberReader) -> list[Any]:
+    if name == "stage" or name in _WORDS:
+        values: list[Any] = [text and plain(text) for text in _texts(column)]
+        pattern = "|".join(_WORDS.get(name, (RANDOM, "cross_.+")))
+        wrong = [value is not None and not re.fullmatch(pattern, value) for value in values]
+        rule = " or ".join(_WORDS.get(name, (RANDOM, "cross_<axis>, such as cross_subject")))
+    else:
+        numbers = _numbers(column, reader)
+        wrong = ~np.isnan(numbers) & ~((numbers >= 0) & (numbers <= (1 if name in _SHARES else 2**53)))
+        rule = "a share between 0 and 1" if name in _SHARES else "a number of 0 or more"
+        if name in (*_COUNTS, "epochs", "best_epoch"):
+            wrong, rule = wrong | (np.nan_to_num(numbers, posinf=0, neginf=0) % 1 != 0), "a whole number"
+        values = [
+            None if math.isnan(n) or bad else _simplest(n) for n, bad in zip(numbers, wrong, strict=True)
+        ]
+    if any(wrong):
+        raise InputError(f"{column.quote(list(wrong).index(True))} must be {rule}.")
+    return values
+
+
+def _numbers(column: Column, reader: NumberReader) -> Any:
+    """A spreadsheet saves a share that it shows as a percentage as `85.2%`."""
+    texts = _texts(column) if column.is_text else []
+    percent = np.array([text is not None and text.endswith("%") for text in texts])
+    if percent.any():
+        column = replace(column, cells=pa.chunked_array([[(text or "").rstrip("% ") for text in texts]]))
+        return np.where(percent, (reader.read(column) / 100).round(14), reader.read(column))
+    return reader.read(column)
+
+
+def _setting(column: Column, reader: NumberReader) -> list[Any]:
+    """Numbers as numbers, so that `1e-3` and `0.001` are one configuration. `007` stays text."""
+    if pa.types.is_nested(column.cells.type):
+        return json.loads(json.dumps(column.cells.to_pylist(), default=str))
+    texts = _texts(column)
+    distinct = {text.lower() for text in texts if text is not None}
+    if distinct <= {"true", "false"}:
+        return [text and text.lower() == "true" for text in texts]
+    if not any(re.match(r"0\d|\d{16,}$|true$|false$", text) for text in distinct):
+        with suppress(InputError):
+            numbers = reader.read(column)
+            if not np.isinf(numbers).any():  # a word such as `none` is a setting, though it reads as missing
+                words_kept = [
+                    text if text and text.isalpha() and text.lower() != "nan" else None for text in texts
+                ]
+                return [
+                    word if math.isnan(n) else _simplest(n)
+                    for n, word in zip(numbers, words_kept, strict=True)
+                ]
+    return texts
+
+
+def _texts(column: Column) -> list[str | None]:
+    return [text if isinstance(text, str) else None for text in words(column)]
+
+
+def _simplest(number: float) -> int | float:
+    return int(number) if float(number).is_integer() else float(number)
+
+
+def _each_once(runs: list[ImportedRun], journal: Journal) -> list[ImportedRun]:
+    """Two exports set end to end list some runs twice."""
+    first: dict[tuple[Any, ...], ImportedRun] = {}
+    for row, run in enumerate(runs):
+        known = first.setdefault((run.config_hash, run.stage, run.remark(_RUN_ID) or row), run)
+        if replace(known, repeat=run.repeat) != run:
+            raise InputError(
+                f"{run.place} and {known.place} are both the run {run.remark(_RUN_ID)} in {run.stage}, "
+                "but differ. Remove one, or give each run its own id."
+            )
+    journal.count("rows that repeat a run's id, counted once", len(runs) - len(first))
+    return list(first.values())
+
+
+def _with_roles(runs: list[ImportedRun]) -> list[ImportedRun]:
+    """A numbered run is a repeat. In a table that says nothing of it, so is one of several alike."""
+    silent = not any(run.role or run.repeat is not None for run in runs)
+    alike = Counter((run.config_hash, run.stage) for run in runs)
+
+    def role(run: ImportedRun) -> str:
+        repeated = alike[run.config_hash, run.stage] > 1 if silent else run.repeat is not None
+        return run.role or ("repeat" if repeated else "screening")
+
+    return [replace(run, role=role(run)) for run in runs]
+
+
+def _keyed(runs: list[ImportedRun], journal: Journal) -> list[ImportedRun]:
+    """No score enters a key: collapsed runs all score the same, and each of them counts."""
+    keyed: dict[str, ImportedRun] = {}
+    seen: Counter[tuple[Any, ...]] = Counter()
+    for run in runs:
+        identity = (run.config_hash, run.stage, run.role, run.repeat)
+        key = _digest([*identity, 0 if run.role == "repeat" and run.repeat is not None else seen[identity]])
+        seen[identity] += 1
+        if key not in keyed:
+            keyed[key] = replace(run, run_key=key)
+        elif keyed[key] == run:
+            journal.count("rows that repeat a numbered run, counted once")
+        else:
+            raise InputError(
+                f"{run.place} and {keyed[key].place} are both repeat {run.repeat} of one configuration in "
+                f"{run.stage}, but differ. Give each run its own number."
+            )
+    return list(keyed.values())
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,84 @@
+"""The model card of an exported model, in Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ...analysis import Verdict
+from ...analysis.store import Declaration, describe_groups
+from ..shipped import Description
+
+_MEANING = {
+    "pass": (
+        "In every stage that was judged, at least 95% of trainings reach the threshold, with 95% confidence."
+    ),
+    "provisional": "Nothing failed, but the evidence does not suffice for a pass.",
+    "fail": "At least one stage failed. The model was exported on explicit request.",
+}
+
+
+def model_card(model: Description, declaration: Declaration, verdict: Verdict) -> str:
+    return "\n".join(_lines(model, declaration, verdict)) + "\n"
+
+
+def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> Iterator[str]:
+    yield f"# Model card: {_text(model.study)}\n"
+    yield f"**Verdict: {verdict.status}.** {_MEANING[verdict.status]}\n"
+    yield (
+        f"This is run {model.run_id}, the first sound member of the "
+        f"{_text(model.stage)} ensemble. It was picked "
+        f"without looking at held-out scores. Data: {_text(declaration.source)}, "
+        f"fingerprint {declaration.data}.\n"
+    )
+    rows = [
+        (
+            one.title,
+            describe_groups(one.held_out),
+            one.n,
+            one.measure,
+            one.median,
+            one.q05,
+            one.q05_lower_bound,
+            one.threshold,
+            one.status,
+        )
+        for one in verdict.stages
+    ]
+    yield from _table(
+        ("stage", "held out", "n", "measure", "median", "q05", "lower bound", "threshold", "status"), rows
+    )
+    yield "## Limits\n"
+    yield from (f"- {_text(one.title)}: {_text(note)}" for one in verdict.stages for note in one.notes)
+    yield from (f"- Not run, {_text(stage)}: {_text(reason)}" for stage, reason in verdict.not_run.items())
+    yield from (f"- {_text(note)}" for note in verdict.notes)
+    yield "\n## Input and output\n"
+    yield (
+        f"- Channels, in this order and in the units of the training data: {_text(', '.join(model.channels))}"
+    )
+    if model.profile.rates:
+        yield f"- The study's recordings had {model.profile.hertz}."
+    yield f"- Classes: {_text(', '.join(model.classes))}"
+    if (sets := model.conformal) is not None:
+        yield (
+            f"- Prediction sets at confidence {sets['confidence']}, calibrated on {sets['n']} windows: "
+            f"{_text(sets['calibrated_on'])}. The level holds only for data like those."
+        )
+    yield "- Resampling, features and normalisation are part of the model.\n"
+    yield from _table(("setting", "value"), model.hyperparameters.items())
+    yield "## Use\n"
+    yield "With trueshift installed: `trueshift predict THIS_FOLDER DATA`, or `mlflow.pyfunc.load_model`."
+
+
+def _table(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> Iterator[str]:
+    for row in (header, None, *rows):
+        cells = ["---"] * len(header) if row is None else map(_cell, row)
+        yield f"| {' | '.join(cells)} |"
+    yield ""
+
+
+def _cell(value: object) -> str:
+    return "–" if value is None else f"{value:.4g}" if isinstance(value, float) else _text(str(value))
+
+
+def _text(text: str) -> str:
+    """Keeps a user's name from being read as Markdown or HTML."""
+    return re.sub(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.splitlines()))

@@ -1,0 +1,83 @@
+"""A study from its config to its report: screen, select, repeat, age."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from ...analysis import HELDOUT, REPEAT, Study
+from ...analysis.store import Declaration, RunRecord, Scoring
+from ..cluster import Dispatcher, Training, bundled
+from ..config import ConfigSource, StudyConfig, compose
+from ..console import say
+from ..errors import RunsLost
+from ..planning import Outline, Plan, declare
+from ..tracking import Writer, existing_study
+from ..work import load_table
+from .ageing import Ageing, unscored
+from .driving import driving
+from .reporting import publish_report
+from .screening import Screening
+from .sets import score_stages
+
+
+def run_study(
+    config: ConfigSource = None, overrides: Sequence[str] = (), data: pd.DataFrame | None = None
+) -> Study:
+    """Runs what the study's store lacks, writes its report, and opens it.
+
+    `config` is a YAML file or the same as a mapping, and each override is `key=value`. `data` stands in
+    for `data.path`. It raises `RunsLost` if the machine lost runs for good; calling it again goes on.
+    """
+    return run_configured(compose(config, overrides), data)
+
+
+def run_configured(config: StudyConfig, frame: pd.DataFrame | None = None) -> Study:
+    """`run_study`, for a config that is composed already."""
+    outline, tracking = Outline.of(config, load_table(config, frame)), config.tracking
+    Plan.of(
+        outline, existing_study(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
+    ).check()
+    with driving(config) as (writer, dispatcher):
+        plan = Plan.of(outline, writer.study)  # under the lock: another driver may have written meanwhile
+        if plan.screening_runs():
+            Screening(plan, writer, dispatcher).run()
+            plan = Plan.of(outline, writer.study)
+        if not dispatcher.lost:
+            _try_candidate(plan, writer, dispatcher)
+        publish_report(writer)
+    return writer.study
+
+
+def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
+    if (best := plan.search.best()) is None:
+        raise RunsLost("No configuration fitted into memory. Try a smaller model, window or batch.")
+    declaration, screened_out = plan.with_candidate(best), set(dispatcher.too_large)
+    _repeat(plan, declaration, writer, dispatcher)
+    later = plan.outline.dataset.later
+    gaps = unscored(writer.study.snapshot(), declaration, later)
+    Ageing(declaration, later, writer).run(dispatcher, gaps, plan.search.configurations)
+    if plan.outline.config.conformal.staged:
+        score_stages(plan, declaration, writer, dispatcher)
+    dispatcher.lost |= dict.fromkeys(dispatcher.too_large - screened_out, "Out of memory.")
+
+
+def _repeat(plan: Plan, declaration: Declaration, writer: Writer, dispatcher: Dispatcher) -> None:
+    runs = plan.repeats(declaration, declare(writer, declaration))
+    measured = {key: run.figures for key, run in plan.search.stored.items()}
+
+    def finished(record: RunRecord, scorings: Mapping[str, Scoring], seconds: float) -> None:
+        fold = declaration.stage(record.stage)
+        if record.role == REPEAT and fold and fold.ensemble:
+            measured[record.run_key] = scorings[HELDOUT].measures()
+            rest = [key for key in fold.ensemble.run_keys if key not in measured]
+            if rest and plan.stops(fold, measured):
+                say(
+                    f"note: {record.stage} is certain to fail, and stops. protocol.stop_early=false "
+                    "finishes it."
+                )
+                dispatcher.cancel(rest)
+
+    if runs:
+        for bundle, alone in bundled(runs, dispatcher.executor.resources):
+            dispatcher.add(Training(bundle, writer, finished), alone)
+        dispatcher.run("repeats", [])

@@ -1,0 +1,121 @@
+"""Trains one stored run again from its record, in this process, and compares."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...analysis import HELDOUT, Study
+from ...analysis.conformal import CONFORMAL, conformal_declarations
+from ...analysis.store import RunRecord
+from ...trainers import Member
+from ...trainers.data.splits import CAMPAIGN, RANDOM, UserFold, group_fold
+from ...trainers.recipes import Place, Trainer, train_bundle, trainer_for
+from ..cluster import visible_gpus
+from ..config import as_trained, make_configuration
+from ..errors import ConfigError
+from ..planning import design_study, trained_declaration
+from ..work import Dataset, Prepared, load_table, prepare_fold, require_trained
+
+CLOSE = 0.05  # in precision_present; rounding differences grow over a training, as a new seed's would
+_NUMERICAL = ("torch", "numpy", "scipy", "scikit-learn", "trueshift")
+
+
+@dataclass(frozen=True)
+class Replay:
+    """How a run trained again compares with its stored self."""
+
+    run_id: str
+    expected: str  # "same bits" or "closeness"
+    reason: str
+    agrees: bool
+    same_weights: bool | None  # None for estimators, whose files differ even when they do not
+    same_predictions: bool
+    stored: dict[str, float]
+    replayed: dict[str, float]
+
+
+def replay(
+    study: Study, run_id: str, data: Path | pd.DataFrame | None = None, code: Path | None = None
+) -> Replay:
+    """Trains the run again. `data` and `code` say where its recordings and source are, if they moved."""
+    from ...trainers.models import limited_threads
+
+    record = study.record(run_id)
+    run = study.snapshot().trainings[record.run_key]
+    if record.outcome == "pruned":
+        raise ConfigError(f"Run {run_id} was pruned, so there is nothing to compare with.")
+    scoring = study.scoring(run_id)
+    prepared = _prepare(study, record, data, code)
+    trainer = trainer_for(prepared.task.configuration)
+
+    device = "cuda" if record.environment.get("device") == "cuda" and visible_gpus() else "cpu"
+    with limited_threads(record.environment.get("threads", 1)):
+        member = Member(record.run_key, record.seed or 0, prepared.task)
+        ((_, result),) = train_bundle([member], Place(device, record.engine or "plain"))
+    again = prepared.score(result.predictions)[HELDOUT]
+
+    same_weights = None
+    if trainer.file_format == "safetensors":
+        same_weights = result.weights == study.snapshot().weights(run.run_id, record)
+    same = np.array_equal(again.arrays["predicted"], scoring.arrays["predicted"])
+    stored = {name: run.figures.get(name, np.nan) for name in ("precision_present", "recall_macro", "epochs")}
+    replayed = {name: (again.measures() | {"epochs": result.epochs})[name] for name in stored}
+    reason = _why_not_exact(record, trainer, device, result.engine)
+    agrees = same and same_weights is not False and stored == replayed
+    if reason is not None:
+        agrees = abs(stored["precision_present"] - replayed["precision_present"]) <= CLOSE
+    expected = "same bits" if reason is None else "closeness"
+    return Replay(
+        run.run_id, expected, reason or "the set-up is the same", agrees, same_weights, same, stored, replayed
+    )
+
+
+def _prepare(
+    study: Study, record: RunRecord, data: Path | pd.DataFrame | None, code: Path | None
+) -> Prepared:
+    conformal = (
+        conformal_declarations(study.snapshot()).get(record.declaration) if record.role == CONFORMAL else None
+    )
+    config = as_trained((conformal or trained_declaration(study, record.declaration)).config, data, code)
+    axis = conformal and conformal.axis
+    table = load_table(config, data if isinstance(data, pd.DataFrame) else None, axes=[axis] if axis else ())
+    protocol = config.protocol
+    if (later := protocol.holdout.get(CAMPAIGN)) and CAMPAIGN in table.groups:  # they need not be at hand
+        there = tuple(name for name in later if name in set(table.groups[CAMPAIGN]))
+        config = replace(config, protocol=replace(protocol, holdout={**protocol.holdout, CAMPAIGN: there}))
+    dataset = Dataset.of(config, table, by_campaign=axis != CAMPAIGN)
+    if conformal:
+        (user,) = record.held_out.get(conformal.axis, (None,))
+        require_trained(dataset.samples, record)
+        dealt = (conformal.axis, conformal.users, user, conformal.seed, record.repeat or 0)
+        fold = UserFold.of(dataset.samples, record.stage, *dealt)
+    else:
+        design = design_study(protocol, dataset.samples)
+        dataset, fold = replace(dataset, samples=design.samples), design.stages[0]
+        require_trained(dataset.samples, record)
+        if record.stage != RANDOM:
+            fold = group_fold(design.samples, record.held_out, record.selection, protocol.seed).scored_like(
+                design.stages[-1]
+            )
+    return prepare_fold(dataset, make_configuration(record.hyperparameters, config.code), fold)
+
+
+def _why_not_exact(record: RunRecord, trainer: Trainer, device: str, engine: str) -> str | None:
+    from ...trainers.models import describe_environment
+
+    then, now = record.environment, describe_environment(device)
+    for key in ("device", "processor"):
+        if then.get(key) != now[key]:
+            return f"it was trained on {then.get(key)}, and this is {now[key]}"
+    for name in _NUMERICAL:
+        if (version := then.get("versions", {}).get(name)) != now["versions"].get(name):
+            return f"it was trained with {name} {version}, and this is {now['versions'].get(name)}"
+    if engine != record.engine:
+        return f"its engine, {record.engine}, cannot be used here"
+    return (
+        None
+        if trainer.repeats_its_bits(engine, device)
+        else f"the {engine} engine on {device} does not repeat its bits"
+    )

@@ -1,0 +1,85 @@
+"""Writes the report into the study's folder, and into the store for the MLflow UI."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ...analysis import Study, side_by_side, write_csv
+from ...analysis.conformal import CONFORMAL
+from ...analysis.report import has_stages, has_strategies, render
+from ...analysis.store import format as fmt
+from ..errors import ConfigError
+
+if TYPE_CHECKING:
+    from ..tracking import Writer
+
+
+_TABLES = (
+    *("descent", "optimism_gaps", "rank_transfer", "feature_set_transfer", "distributions", "effects"),
+    *("importance", "ageing", "ageing_trend", "ageing_by_stage", "rotation", "uncertainty_budget", "compute"),
+)
+
+
+def publish_report(writer: "Writer") -> Path:
+    """In the MLflow UI it is an artifact of the latest declaration's run."""
+    study = writer.study
+    assert study.folder is not None  # a writer holds a folder's lock
+    page = render(study)
+    write_page(study.folder / fmt.REPORT, page)
+    if run_id := report_run(study):
+        writer.put(run_id, {fmt.REPORT: page.encode()})
+    return study.folder / fmt.REPORT
+
+
+def report_run(study: Study) -> str | None:
+    snapshot = study.snapshot()
+    declarations = snapshot.document_runs(fmt.DECLARATION) or snapshot.document_runs(CONFORMAL)
+    return declarations[-1].run_id if declarations else None
+
+
+def write_report(study: Study, path: Path | None = None, beside: Study | None = None) -> Path:
+    """It leaves the store alone."""
+    path = (path or study.folder or Path()).absolute()
+    if path.is_dir():
+        path /= fmt.REPORT
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ConfigError(
+            f"The report is a web page, but {path} does not end in .html. A browser prints it to PDF."
+        )
+    page = render(study, beside)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_page(path, page)
+    return path
+
+
+def write_tables(study: Study, folder: Path, beside: Study | None = None) -> list[Path]:
+    tables = {"runs": study.runs}
+    if has_strategies(study):
+        tables |= {f"conformal_{name}": table for name, table in study.conformal().tables().items()}
+    if study.declaration is not None or not has_strategies(study):
+        tables["verdict"] = study.verdict().to_frame()
+        tables["configurations"] = pd.concat([study.configurations(), study.scores()], axis=1).reset_index()
+        tables |= {name: getattr(study, name)() for name in _TABLES}
+    if has_stages(study):
+        tables["stage_sets"] = study.stage_sets()
+    if beside is not None:
+        tables["side_by_side"] = side_by_side(study, beside)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        write_csv(table, folder / f"{name}.csv")
+    return [folder.absolute() / f"{name}.csv" for name in tables]
+
+
+def write_page(path: Path, page: str) -> None:
+    """A reader never sees half a page, even where `report` and a driver write at the same moment."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(page.encode())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)

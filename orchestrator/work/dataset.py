@@ -1,0 +1,143 @@
+"""A study's data, read once and cut on demand for each configuration and stage."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+from cachetools import LRUCache
+
+from ...analysis.store import RunRecord
+from ...trainers import Configuration, MissingGroup, listed
+from ...trainers.data import ROLES, Table
+from ...trainers.data.checks import (
+    Stretches,
+    content_hashes,
+    refuse_trained,
+)
+from ...trainers.data.examples import simulate_mine, watch_frame
+from ...trainers.data.reading import read_table
+from ...trainers.data.signals import BLOCK, Samples, Sequences, preparation_key, prepare
+from ...trainers.data.splits import (
+    CAMPAIGN,
+    Fold,
+    Groups,
+    Partition,
+    partition,
+    split_campaigns,
+)
+from ...trainers.recipes import trainer_for
+from ..config import StudyConfig
+from ..errors import ConfigError
+from .identity import config_hash
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The training campaigns and the later ones. Sequences and windows are cut when they are asked for."""
+
+    samples: Samples
+    later: Mapping[str, Samples]
+    classes: tuple[str, ...]  # of all campaigns
+    label_rules: Mapping[str, Any]
+    recording_hashes: Mapping[str, str]
+    stretches: Stretches
+    simulated: bool
+    tolerated: Groups | None = None  # class -> its neighbours
+    # They are large, and a search comes back to them.
+    _sequences: LRUCache[Any, Sequences] = field(default_factory=lambda: LRUCache(8), init=False)
+    _partitions: LRUCache[Any, Partition] = field(default_factory=lambda: LRUCache(24), init=False)
+
+    @classmethod
+    def of(cls, config: StudyConfig, table: Table, by_campaign: bool = True) -> "Dataset":
+        """Refuses a recording that stands twice. Without `by_campaign`, every campaign trains."""
+        protocol, everything = config.protocol, Samples.of(table)
+        training, later = everything, {}
+        if by_campaign:
+            training, later = split_campaigns(
+                everything, protocol.holdout.get(CAMPAIGN), protocol.campaign_order
+            )
+        hashes, stretches = content_hashes(training), Stretches.of(training)
+        for samples in later.values():
+            refuse_trained(samples, hashes, stretches)
+        rules = config.data.label_rules(training.groups(CAMPAIGN))
+        return cls(training, later, everything.classes, rules, hashes, stretches, table.simulated)
+
+    def config_hash(self, configuration: Configuration) -> str:
+        return config_hash(configuration, self.samples.channels, self.label_rules)
+
+    def sequences(self, configuration: Configuration) -> Sequences:
+        if (key := preparation_key(configuration)) not in self._sequences:
+            self._sequences[key] = prepare(self.samples, configuration)
+        return self._sequences[key]
+
+    def partition(self, configuration: Configuration, fold: Fold) -> Partition:
+        if (key := (partition_key(configuration), fold.split)) not in self._partitions:
+            sequences, stops_on = self.sequences(configuration), trainer_for(configuration).stops_on
+            self._partitions[key] = partition(self.samples, sequences, fold, configuration.window, stops_on)
+        return self._partitions[key]
+
+
+def partition_key(configuration: Configuration) -> str:
+    """Configurations with the same key have the same windows on each side, whatever their features."""
+    return repr((configuration.rules, configuration.window, trainer_for(configuration).stops_on))
+
+
+def load_table(
+    config: StudyConfig, frame: pd.DataFrame | None = None, labelled: bool = True, axes: Sequence[str] = ()
+) -> Table:
+    """Reads the recordings that the config names. `frame` stands in for `data.path`; `axes` are further
+    groups."""
+    named = (
+        *(config.protocol.axes or ()),
+        *config.protocol.rotate,
+        *(axis for axis in axes if axis not in ROLES),
+    )
+    axes = [axis for axis in dict.fromkeys(named) if axis not in ("recording", BLOCK)]
+    if frame is None and config.builtin is not None:
+        simulated = config.builtin == "mine"
+        table = read_table(
+            config.data, axes, simulate_mine(config.simulation) if simulated else watch_frame()
+        )
+        source = "the simulated mine" if simulated else "the watch recordings"
+        return replace(table, source=source, simulated=simulated, notes=())
+    if frame is None and config.data.path is None and config.data.manifest is None:
+        raise ConfigError("data.path is not set. Name your recordings, or try `trueshift run example=watch`.")
+    if not config.data.channels:
+        raise ConfigError(
+            "data.channels is not set. List the sensor columns, or let `trueshift init DATA` guess."
+        )
+    return read_table(config.data, axes, frame, labelled=labelled)
+
+
+def load_like(
+    config: StudyConfig, channels: tuple[str, ...], labelled: bool = True, frame: pd.DataFrame | None = None
+) -> Table:
+    """Other recordings, with the channels that a model was trained on and in their order.
+
+    `data.channels` may be overridden with this file's own names for them. A group column may be lacking.
+    """
+    config = config if config.data.channels else replace(config, data=replace(config.data, channels=channels))
+    try:
+        table = load_table(config, frame, labelled)
+    except MissingGroup as error:
+        if error.role == "label":
+            raise
+        columns = {role: name for role, name in config.data.columns.items() if role != error.role}
+        axes = tuple(axis for axis in config.protocol.axes or () if axis != error.role)
+        protocol = replace(config.protocol, axes=axes or None, rotate=())
+        fewer = replace(config, protocol=protocol, data=replace(config.data, columns=columns))
+        return load_like(fewer, channels, labelled, frame)
+    if len(table.channels) != len(channels):
+        raise ConfigError(
+            f"data.channels gives {listed(table.channels)}, but the model needs {listed(channels)}."
+        )
+    return replace(table, channels=channels)
+
+
+def require_trained(samples: Samples, record: RunRecord) -> None:
+    """Refuses recordings other than those that the run was trained on."""
+    if samples.fingerprint != record.data:
+        raise ConfigError(
+            f"{samples.source} is not what the run was trained on: its content differs. Give --data."
+        )

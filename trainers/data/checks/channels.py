@@ -1,0 +1,187 @@
+"""What in a table would fool a user. All is judged on a sample, so it is as quick for any size."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import FloatArray, IntArray
+from ...errors import listed
+from ..clocks import all_as_recorded, outside_gaps
+from ..names import alike
+from ..signals import RATE_RATIO, sensors_of
+from ..table import Concern, Table
+
+_SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
+_NOT_A_SENSOR = re.compile(
+    r"(.+_)?(pos|position|coords?|lat|latitude|lon|lng|longitude|easting|northing)(_?[xyz]|_\w+)?"
+    r"|(.+_)?(id|idx|index|label|class|target)"
+    r"|(floor|building|room|space|zone|segment|trial|session|run|rep|repetition|set|fold|split|exercise)"
+    r"(_?(id|no|nr|num|number))?|userid|phoneid|relativeposition"
+)
+
+
+def table_concerns(table: Table) -> list[Concern]:
+    """Odd units, rates and spellings, and channels that give the label away."""
+    revealing = [
+        Concern(
+            "label_in_channel",
+            f"The channel {name} gives the label away: {reason}. Unless a sensor measures it where the model "
+            "will be used, remove it from data.channels.",
+        )
+        for name, reason in give_aways(table).items()
+    ]
+    return [*_scales(table), *_rates(table), *revealing, *_spellings(table)]
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a column's name is that of a position or a counter."""
+    return bool(_NOT_A_SENSOR.fullmatch(name))
+
+
+def _sample(table: Table) -> IntArray:
+    rows = len(table.values)
+    size = int(np.clip(2_000_000 // max(1, len(table.channels)), 2_000, 50_000))
+    return np.random.default_rng(0).choice(rows, min(rows, size), replace=False)
+
+
+def _scales(table: Table) -> Iterator[Concern]:
+    rows = _sample(table)
+    sensors = sensors_of(table.channels)
+    squares = pd.DataFrame(table.values[rows].astype(np.float64) ** 2)
+    for axis, ratio in _SCALE_RATIOS.items():
+        if axis not in table.groups:
+            continue
+        grouped = squares.groupby(table.groups[axis].iloc[rows].to_numpy())
+        means = pd.DataFrame(grouped.mean())[np.asarray(grouped.size()) >= 20]
+        sizes = pd.DataFrame(means.T.groupby(sensors, sort=False).sum()) ** 0.5
+        found = []
+        for sensor, size in sizes.iterrows():
+            size = size.loc[size > 0]
+            if len(size) > 1 and size.max() > ratio * size.min():
+                times = size.max() / size.min()
+                found.append(
+                    f"{sensor} is {times:.3g} times as large on {size.idxmax()} as on {size.idxmin()}"
+                )
+        if found:
+            yield Concern(
+                "other_units",
+                f"Scales differ by {axis}: {listed(found, most=4)}. If the units differ (g against m/s², "
+                "degrees against radians), convert them, or the study measures the units.",
+            )
+
+
+def device_rates(table: Table) -> dict[str, float]:
+    """Each device's samples a second, outside gaps. Without a device column, the key is empty."""
+    return {device: 1 / float(steps.mean()) for device, steps in _steps(table).items() if steps.sum() > 0}
+
+
+def repeated_share(table: Table) -> float:
+    """The share of steps in time that are zero, on the device that has most."""
+    return max((float((steps == 0).mean()) for steps in _steps(table).values()), default=0.0)
+
+
+def _steps(table: Table) -> dict[str, FloatArray]:
+    """Steps in time within recordings, from blocks of rows spread over the table."""
+    if table.time is None:
+        return {}
+    count = len(table.time)
+    starts = np.linspace(0, max(0, count - 500), 600).astype(np.int64)
+    rows = np.unique(np.minimum((starts[:, None] + np.arange(500)).ravel(), count - 1))
+    groups = table.groups.iloc[rows]
+    key = groups.groupby(list(groups.columns), observed=True).ngroup().to_numpy()
+    order = all_as_recorded(table.time[rows], key)
+    steps, within = np.diff(table.time[rows][order]), np.diff(key[order]) == 0
+    devices = groups["device"].to_numpy()[order][1:] if "device" in groups else np.full(len(steps), "")
+    result = {}
+    for device, members in pd.Series(steps[within]).groupby(devices[within]):
+        own = members.to_numpy()[members.to_numpy() >= 0]
+        if (own > 0).any():
+            result[str(device)] = outside_gaps(own)
+    return result
+
+
+def _rates(table: Table) -> Iterator[Concern]:
+    rates = device_rates(table)
+    if rates and max(rates.values()) >= 2 and max(rates.values()) > RATE_RATIO * min(rates.values()):
+        each = listed(f"{device} {rate:.3g} Hz" for device, rate in rates.items())
+        yield Concern(
+            "other_rate",
+            f"The devices recorded at different rates: {each}. Unless data.rate is set, a window covers "
+            "a different time on each.",
+        )
+    coarse = [d for d, steps in _steps(table).items() if (steps == 0).mean() > 0.8 and 1 <= steps.max() <= 60]
+    if coarse:
+        yield Concern(
+            "coarse_times",
+            "Most timestamps repeat, as if a spreadsheet had cut off the fractions of a second. "
+            "Use the original file, or set data.row_rate to time the rows by counting them.",
+        )
+
+
+def give_aways(table: Table) -> dict[str, str]:
+    """The channels that are the label in disguise, each with the reason."""
+    rows = _sample(table)
+    rows = rows[table.label.codes[rows] >= 0]
+    labels, classes = pd.factorize(table.label.codes[rows])
+    if len(classes) < 2 or len(rows) < 40:
+        return {}
+    found = {}
+    for name, values in zip(table.channels, table.values[rows].T, strict=True):
+        distinct = np.unique(values)
+        recall = _recall_alone(values, distinct, labels, len(classes))
+        skill = (recall - 1 / len(classes)) / (1 - 1 / len(classes))
+        if is_bookkeeping(name) and skill > 0.05:
+            found[name] = (
+                f"it is named like a position or a counter, and alone finds {recall:.0%} of the labels"
+            )
+        # One honest sensor often parts two classes, such as rest and running, but seldom more.
+        elif skill > 0.99 and (len(classes) > 2 or len(distinct) <= 8):
+            found[name] = f"alone it finds {recall:.0%} of the labels"
+    return found
+
+
+def _recall_alone(values: FloatArray, distinct: FloatArray, labels: IntArray, classes: int) -> float:
+    """Macro recall of the commonest class in each range of values, learnt on half the rows."""
+    bins = max(2 * classes, min(256, len(values) // 20))
+    edges = distinct if len(distinct) <= bins else np.sort(values)[:: max(1, len(values) // bins)]
+    place = np.searchsorted(edges, values)
+    half = len(values) // 2
+    pairs, counts = np.unique(place[:half] * classes + labels[:half], return_counts=True)
+    shares = counts / np.bincount(labels[:half], minlength=classes)[pairs % classes]
+    answer = np.full(len(edges) + 1, -1)
+    rising = pairs[np.argsort(shares, kind="stable")]
+    answer[rising // classes] = rising % classes
+    right = np.bincount(labels[half:], answer[place[half:]] == labels[half:], classes)
+    scored = np.bincount(labels[half:], minlength=classes)
+    return float((right[scored > 0] / scored[scored > 0]).mean())
+
+
+def _spellings(table: Table) -> Iterator[Concern]:
+    for names in _alike(table.label.categories):
+        yield Concern(
+            "label_spellings",
+            f"The labels {names} differ only in case, spaces, punctuation or zeros, and count as different "
+            "classes. If they are one, merge them with data.label_map.",
+        )
+    blanks = [
+        f'"{name}"' for name in table.label.categories if name.lower() in ("nan", "null", "n/a", "na", "#n/a")
+    ]
+    if blanks:
+        yield Concern(
+            "blank_label",
+            f"The label {listed(blanks)} counts as a class. "
+            'If it means unlabelled, map it to "" in data.label_map.',
+        )
+    for axis in table.groups.columns.drop("recording"):
+        for names in _alike(table.groups[axis].cat.categories):
+            yield Concern(
+                "group_spellings",
+                f"The {axis} values {names} differ only in case, spaces, punctuation or zeros. "
+                f"If they are one {axis}, correct the data, or it can stand on both sides of a split.",
+            )
+
+
+def _alike(names: Iterable[str]) -> list[str]:
+    return [listed(f'"{name}"' for name in found) for found in alike(names)]

@@ -1,0 +1,77 @@
+"""Names as people mean them: their order (2 before 10, dates by date), and one name typed in two ways."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from ..errors import InputError, listed
+
+_DATES = (
+    *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%Y %m", "%m %Y", "%d %m %y", "%m %d %y"),
+    *("%b %Y", "%Y %b", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %y", "%d %b %y", "%b"),
+)
+_MONTHS = "january february march april may june july august september october november december"
+_SEASONS = {"spring": 1, "summer": 2, "autumn": 3, "fall": 3, "winter": 4}
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    return [int(part) if n % 2 else part.casefold() for n, part in enumerate(re.split(r"(\d+)", name))], name
+
+
+def naturally(names: Iterable[str]) -> list[str]:
+    return sorted(set(names), key=natural_key)
+
+
+def in_time_order(campaigns: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
+    """Those in the `declared` order come first, and as declared."""
+    names = naturally(campaigns)
+    first, rest = (
+        [name for name in declared if name in names],
+        [name for name in names if name not in declared],
+    )
+    orders = {tuple(order) for form in _DATES if (order := _by_date(rest, form))}
+    if len(orders) > 1 and not all(re.match(r"\d{4}\D", name) for name in rest):
+        raise InputError(
+            f"The campaigns {listed(rest)} sort differently with the day or the month first. "
+            "List them, oldest first, in protocol.campaign_order."
+        )
+    return first + (list(min(orders)) if orders else _by_period(rest) or rest)
+
+
+def _by_date(names: list[str], form: str) -> list[str] | None:
+    def date(name: str) -> datetime:
+        words = re.findall(r"\d+|[^\W\d_]+", name.lower())
+        return datetime.strptime(" ".join(word[:3] if word in _MONTHS else word for word in words), form)
+
+    try:
+        return sorted(names, key=date)
+    except ValueError:
+        return None
+
+
+def _by_period(names: list[str]) -> list[str] | None:
+    """`Q3 2025` and `spring 2026`: by the year first."""
+    keys = {}
+    for name in names:
+        match = re.fullmatch(r"(?:[qh](\d)|([a-z]+))[\W_]*(\d{4})", name.lower())
+        if match is None or not (match[1] or match[2] in _SEASONS):
+            return None
+        keys[name] = (match[3], int(match[1] or _SEASONS[match[2]]))
+    return sorted(names, key=keys.__getitem__)
+
+
+def folded(name: str, zeros: bool = False) -> str:
+    """Without case, spaces and punctuation. With `zeros`, also without those that spreadsheets change."""
+    name = unicodedata.normalize("NFKC", name).casefold()
+    if zeros:
+        name = re.sub(r"^(\D*?)0*(\d+)(?:[.,]0+)?$", r"\1\2", name)
+    return re.sub(r"(?<!\d)[\s_]|[\s_](?!\d)|(?<=[^\W\d])-|\.$", "", name)
+
+
+def alike(names: Iterable[str], zeros: bool = True) -> list[list[str]]:
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[folded(name, zeros)].append(name)
+    return [found for found in spellings.values() if len(found) > 1]

@@ -1,0 +1,25 @@
+"""From a table's rows to samples, sequences, features and windows."""
+
+from .features import preparation_key, prepare
+from .geomagnetic import settings_of
+from .profile import RATE_RATIO, Profile, sensors_of
+from .samples import BLOCK, Samples
+from .sequences import Sequences, cut_sequences
+from .windows import (
+    Windows,
+    covered,
+    cut_windows,
+    development_windows,
+    every_window,
+    gather,
+    samples_of,
+    share_inside,
+    spanned,
+    stretches,
+)
+
+__all__ = [
+    "BLOCK", "RATE_RATIO", "Profile", "Samples", "Sequences", "Windows", "covered", "cut_sequences",
+    "cut_windows", "development_windows", "every_window", "gather", "preparation_key", "prepare",
+    "samples_of", "sensors_of", "settings_of", "share_inside", "spanned", "stretches",
+]  # fmt: skip

@@ -1,0 +1,80 @@
+"""From the recorded channels to those that a model sees."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from ...configuration import GEOMAGNETIC, Configuration, FeatureSpec
+from ...errors import InputError, UserCodeError, listed
+from .geomagnetic import angle_periods, geomagnetic
+from .samples import Samples
+from .sequences import Sequences, cut_sequences
+
+
+def prepare(samples: Samples, configuration: Configuration) -> Sequences:
+    """The sequences of this configuration, holding its features."""
+    features = configuration.features
+    has_angles = features.code is None and features.name in GEOMAGNETIC
+    periods = angle_periods(features.params, samples.channels) if has_angles else ()
+    sequences = cut_sequences(samples, configuration.rules, configuration.window.length > 1, periods)
+    return with_features(sequences, features)
+
+
+def preparation_key(configuration: Configuration) -> str:
+    """Configurations with the same key have the same sequences."""
+    features, code = configuration.features, configuration.features.code
+    own = (features.name, sorted(features.params.items()), code and (code.target, code.digest))
+    return repr((configuration.rules, own, configuration.window.length > 1))
+
+
+def with_features(sequences: Sequences, spec: FeatureSpec) -> Sequences:
+    if spec.code is not None:
+        return _own(sequences, spec)
+    if spec.name in GEOMAGNETIC:
+        columns = geomagnetic(spec.name, spec.params, sequences.values, sequences.channels)
+        values = np.stack([column.astype(np.float32) for column in columns.values()], axis=1)
+        return replace(sequences, channels=tuple(columns), values=values)
+    if "channels" not in spec.params:
+        return sequences
+    chosen: dict[int, str] = {}
+    for pattern in spec.params["channels"]:
+        wanted = pattern.strip().lower()
+        found = {
+            n: c
+            for n, c in enumerate(sequences.channels)
+            if c.lower() == wanted or fnmatchcase(c.lower(), wanted)
+        }
+        if not found:
+            raise InputError(
+                f'features.sets.{spec.name} names "{pattern}", '
+                f"but data.channels are {listed(sequences.channels)}."
+            )
+        chosen |= found
+    values = np.ascontiguousarray(sequences.values[:, list(chosen)])
+    return replace(sequences, channels=tuple(chosen.values()), values=values)
+
+
+def _own(sequences: Sequences, spec: FeatureSpec) -> Sequences:
+    """The function sees one sequence at a time, so that nothing held out can reach a training sample."""
+    assert spec.code is not None
+    function, target, pieces = spec.code.load(), spec.code.target, []
+    for start, end in pairwise(sequences.bounds):
+        frame = pd.DataFrame(sequences.values[start:end], columns=pd.Index(sequences.channels), copy=True)
+        with spec.code.running():
+            made = pd.DataFrame(function(frame, **spec.params)).astype(np.float32)
+        width = pieces[0].shape[1] if pieces else max(1, made.shape[1])
+        if made.shape != (end - start, width):
+            raise UserCodeError(
+                f"{target} returned the shape {made.shape} for {end - start} samples. "
+                "It must return a row for each sample, and always the same columns."
+            )
+        if not np.isfinite(made.to_numpy()).all():
+            raise UserCodeError(
+                f"{target} returned a missing or infinite value. Fill them in, as with fillna(0)."
+            )
+        pieces.append(made)
+    values = np.ascontiguousarray(np.concatenate([piece.to_numpy() for piece in pieces]))
+    return replace(sequences, channels=tuple(map(str, pieces[0].columns)), values=values)

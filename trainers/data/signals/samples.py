@@ -1,0 +1,167 @@
+"""The samples of a data set, gathered by recording. No row is dropped yet."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import BoolArray, FloatArray, IntArray
+from ..clocks import as_recorded
+from ..names import naturally
+from ..table import Table
+
+BLOCK = "block"
+_BLOCKS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """A recording, here, is all the rows that agree on every group column. Recordings stand in the order
+    of their names, whatever the order of the files; within one, the rows keep their order."""
+
+    source: str
+    channels: tuple[str, ...]
+    values: FloatArray  # [N, channels]
+    time: FloatArray | None  # [N] seconds
+    rows: IntArray  # [N] each sample's row in the table
+    classes: tuple[str, ...]
+    labels: IntArray  # [N] into `classes`; -1 where unlabelled
+    recordings: pd.DataFrame  # a row of text for each recording: its groups
+    bounds: IntArray  # recording r is the samples bounds[r]:bounds[r + 1]
+
+    @classmethod
+    def of(cls, table: Table) -> "Samples":
+        classes, labels = _coded(table.label)
+        groups = {str(name): _coded(pd.Categorical(column)) for name, column in table.groups.items()}
+        rows = np.arange(len(labels))
+        ungrouped = cls(
+            table.source,
+            table.channels,
+            table.values,
+            table.time,
+            rows,
+            classes,
+            labels,
+            pd.DataFrame(),
+            rows,
+        )
+        return ungrouped._grouped(groups)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def spans(self) -> Iterator[slice]:
+        return map(slice, self.bounds[:-1], self.bounds[1:])
+
+    def groups(self, axis: str) -> list[str]:
+        return naturally(self.recordings[axis]) if axis in self.recordings else []
+
+    def having(self, axis: str, groups: Collection[str]) -> BoolArray:
+        """[recordings]"""
+        return self.recordings[axis].isin(list(groups)).to_numpy()
+
+    def name(self, recording: int) -> str:
+        groups = self.recordings.iloc[recording]
+        others = ", ".join(f"{axis} {group}" for axis, group in groups.items() if axis != "recording")
+        return f"{groups['recording']} ({others})" if others else str(groups["recording"])
+
+    @cached_property
+    def class_counts(self) -> IntArray:
+        """[recordings, classes]: the labelled samples. Class inventories come from here, not from windows."""
+        width = len(self.classes) + 1
+        cells = np.repeat(np.arange(len(self.recordings)) * width, np.diff(self.bounds)) + self.labels + 1
+        return np.bincount(cells, minlength=len(self.recordings) * width).reshape(-1, width)[:, 1:]
+
+    def inventory(self, recordings: BoolArray) -> tuple[str, ...]:
+        return tuple(self.classes[code] for code in np.flatnonzero(self.class_counts[recordings].sum(axis=0)))
+
+    def elapsed(self, span: slice) -> FloatArray:
+        """Seconds since the recording's first time, to the microsecond, so that the clock's unit and origin
+        leave no trace."""
+        assert self.time is not None
+        time = self.time[span]
+        return np.round(time - time[np.isfinite(time).argmax()], 6) + 0.0
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the content and its groups. A lone recording's name may be just its file's, and is left out."""
+        lone = ["recording"] if len(self.groups("recording")) == 1 else []
+        groups = self.recordings.drop(columns=lone).to_dict("list")
+        header = [self.channels, self.classes, groups, self.bounds.tolist()]
+        digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+        for span in self.spans():
+            digest.update(np.nan_to_num(self.values[span] + np.float32(0), nan=np.inf).tobytes())
+            digest.update(self.labels[span].astype("<i4").tobytes())
+            if self.time is not None:
+                digest.update(np.nan_to_num(self.elapsed(span), nan=np.inf).tobytes())
+            else:
+                digest.update(self.jumps(span).tobytes())
+        return digest.hexdigest()[:16]
+
+    def jumps(self, span: slice, kept: BoolArray | None = None) -> BoolArray:
+        """Without a clock, rows follow one another unless further apart in the table than is usual."""
+        steps = np.diff(self.rows[span])
+        usual = np.median(steps) if len(steps) else 1
+        return (steps if kept is None else np.diff(self.rows[span][kept])) > usual
+
+    def only(self, recordings: BoolArray) -> "Samples":
+        if recordings.all():
+            return self
+        sizes = np.diff(self.bounds)
+        taken = self._taken(np.flatnonzero(np.repeat(recordings, sizes)))
+        classes, labels = _coded(pd.Categorical.from_codes(taken.labels, pd.Index(self.classes)))
+        table = self.recordings.loc[recordings].reset_index(drop=True)
+        bounds = np.concatenate([[0], np.cumsum(sizes[recordings])])
+        return replace(taken, classes=classes, labels=labels, recordings=table, bounds=bounds)
+
+    def in_blocks(self) -> "Samples":
+        """With the axis `block`: each class is cut into five parts that are contiguous in time."""
+        block = np.zeros(len(self), dtype=np.int32)
+        order = np.concatenate([span.start + self._in_time_order(span) for span in self.spans()])
+        for code in range(-1, len(self.classes)):
+            places = order[self.labels[order] == code]
+            block[places] = np.arange(len(places)) * _BLOCKS // max(1, len(places))
+        groups: dict[str, tuple[tuple[str, ...], IntArray]] = {
+            BLOCK: (tuple(str(n + 1) for n in range(_BLOCKS)), block)
+        }
+        for axis, column in self.recordings.items():
+            names, codes = _coded(pd.Categorical(column))
+            groups[str(axis)] = (names, np.repeat(codes, np.diff(self.bounds)))
+        return self._grouped(groups)
+
+    def _in_time_order(self, span: slice) -> IntArray:
+        return np.arange(span.stop - span.start) if self.time is None else as_recorded(self.elapsed(span))
+
+    def _grouped(self, groups: dict[str, tuple[tuple[str, ...], IntArray]]) -> "Samples":
+        axes = sorted(groups, key=lambda axis: (axis == BLOCK, axis == "recording", axis))
+        key = np.zeros(len(self), dtype=np.int64)
+        for axis in axes:
+            key = pd.factorize(key * len(groups[axis][0]) + groups[axis][1], sort=True)[0]
+        order = np.argsort(key, kind="stable")
+        bounds = np.concatenate([[0], np.cumsum(np.bincount(key))])
+        first = order[bounds[:-1]]
+        table = pd.DataFrame(
+            {axis: np.array(groups[axis][0], dtype=object)[groups[axis][1][first]] for axis in axes}
+        )
+        ordered = self if (np.diff(key) >= 0).all() else self._taken(order)
+        return replace(ordered, recordings=table, bounds=bounds)
+
+    def _taken(self, index: IntArray) -> "Samples":
+        time = None if self.time is None else self.time[index]
+        return replace(
+            self, values=self.values[index], time=time, rows=self.rows[index], labels=self.labels[index]
+        )
+
+
+def _coded(column: pd.Categorical) -> tuple[tuple[str, ...], IntArray]:
+    """The names that occur, in natural order, and each row's place among them."""
+    used = np.flatnonzero(
+        np.bincount(column.codes.astype(np.int64) + 1, minlength=len(column.categories) + 1)[1:]
+    )
+    names = tuple(naturally(str(column.categories[code]) for code in used))
+    places = np.append(pd.Index(names, dtype=object).get_indexer(column.categories.astype(object)), -1)
+    return names, places.astype(np.int32)[column.codes]

@@ -1,0 +1,166 @@
+"""Samples into sequences: runs without a gap, at one rate."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ...arrays import FloatArray, IntArray
+from ...configuration import SequenceRules
+from ...errors import InputError
+from ..clocks import SHORTEST_GAP, between_resets, clock_steps, usual_gap
+from .samples import Samples
+
+_PASSBAND = 0.4  # of the new rate: four fifths of its Nyquist frequency
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Unbroken runs of samples, one after the other in one array."""
+
+    channels: tuple[str, ...]
+    values: FloatArray  # [M, channels]: the one array that all windows index
+    labels: IntArray  # [M] into the classes of the samples
+    time: FloatArray  # [M] seconds on the recording's clock; without a clock, the row of the table
+    bounds: IntArray  # sequence i is bounds[i]:bounds[i + 1]
+    recording: IntArray  # [sequences]
+    density: FloatArray  # [sequences] how many recorded samples each of its samples stands for
+    counts: Mapping[str, int]  # what was dropped or mended
+
+    def __len__(self) -> int:
+        return len(self.recording)
+
+    def containing(self, samples: IntArray) -> IntArray:
+        return np.searchsorted(self.bounds, samples, side="right") - 1
+
+    def recording_at(self, samples: IntArray) -> IntArray:
+        return self.recording[self.containing(samples)]
+
+
+def cut_sequences(
+    samples: Samples, rules: SequenceRules, timed: bool = True, periods: Sequence[tuple[int, float]] = ()
+) -> Sequences:
+    """With `timed` false, as for a table of features, each recording is one sequence of its complete rows."""
+    if samples.time is None and (rules.rate or rules.max_gap):
+        raise InputError(
+            f"data.{'rate' if rules.rate else 'max_gap'} needs a clock, "
+            f"but {samples.source} has no time column. "
+            "Name one in data.columns.time, or give the rate of the rows in data.row_rate."
+        )
+    counts: Counter[str] = Counter()
+    gaps = _max_gaps(samples, rules.max_gap) if timed and samples.time is not None else None
+    clock = samples.rows.astype(np.float64) if samples.time is None else samples.time
+    pieces, recordings, densities = [], [], []
+    for recording, span in enumerate(samples.spans()):
+        elapsed = None if gaps is None else samples.elapsed(span)
+        for run in _runs(samples, span, timed, elapsed, 0.0 if gaps is None else gaps[recording], counts):
+            if len(run) < rules.min_length:
+                counts.update({"sequences dropped as too short": 1, "samples in them": len(run)})
+                continue
+            index = span.start + run
+            piece = (samples.values[index], samples.labels[index], clock[index])
+            if rules.rate and elapsed is not None:
+                grid, values, nearest = resample(elapsed[run], piece[0], rules.rate, periods)
+                piece = (values, piece[1][nearest], grid - grid[0] + piece[2][0])
+            pieces.append(piece)
+            recordings.append(recording)
+            densities.append(len(run) / len(piece[1]))
+    if not pieces:
+        dropped = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)
+        raise InputError(
+            f"No sequence is left of {samples.source} ({dropped}). Check data.channels and data.min_length."
+        )
+    values, labels, time = (np.concatenate(part) for part in zip(*pieces, strict=True))
+    bounds = np.concatenate([[0], np.cumsum([len(piece[1]) for piece in pieces])])
+    counts["unlabelled samples"] = int((samples.labels < 0).sum())
+    return Sequences(
+        samples.channels, values, labels, time, bounds, np.array(recordings), np.array(densities), +counts
+    )
+
+
+def _runs(
+    samples: Samples,
+    span: slice,
+    timed: bool,
+    elapsed: FloatArray | None,
+    max_gap: float,
+    counts: Counter[str],
+) -> Iterator[IntArray]:
+    """The recording's sequences, as indices into it."""
+    complete = np.asarray(np.isfinite(samples.values[span]).all(axis=1))
+    counts["rows dropped for a missing value"] += int((~complete).sum())
+    if elapsed is None:
+        index = np.flatnonzero(complete)
+        cuts = np.flatnonzero(samples.jumps(span, complete)) + 1 if timed else []
+        yield from np.split(index, cuts) if len(index) else ()
+        return
+    counts["rows dropped for a missing time"] += int((complete & np.isnan(elapsed)).sum())
+    index = np.flatnonzero(complete & ~np.isnan(elapsed))
+    if not len(index):
+        return
+    stretches = [index[rows] for rows in between_resets(elapsed[index], max_gap)]
+    counts["clock resets, each starting a sequence"] += len(stretches) - 1
+    counts["backward timestamps, sorted"] += sum(
+        int((np.diff(elapsed[np.sort(stretch)]) < 0).sum()) for stretch in stretches
+    )
+    for stretch in stretches:
+        steps = np.diff(elapsed[stretch])
+        counts["repeated timestamps, kept"] += int((steps == 0).sum())
+        yield from np.split(stretch, np.flatnonzero(steps > max_gap + 1e-6) + 1)
+
+
+def _max_gaps(samples: Samples, declared: float | None) -> FloatArray:
+    """[recordings]: the declared gap, else one from the median spacing of each recording's device."""
+    gaps = np.full(len(samples.recordings), declared or SHORTEST_GAP)
+    if declared is None:
+        spans = list(samples.spans())
+        devices = [samples.having("device", [device]) for device in samples.groups("device")]
+        for chosen in devices or [np.ones(len(spans), dtype=bool)]:
+            steps = np.concatenate([clock_steps(samples.elapsed(spans[r])) for r in np.flatnonzero(chosen)])
+            gaps[chosen] = usual_gap(steps)
+    return gaps
+
+
+def resample(
+    time: FloatArray, values: FloatArray, rate: float, periods: Sequence[tuple[int, float]] = ()
+) -> tuple[FloatArray, FloatArray, IntArray]:
+    """The new times, the values at them, and the nearest old sample to each.
+
+    Going down, what the new rate cannot hold is filtered out first, or it would return as slow waves that
+    were never there. `periods` names the channels that are angles, with their full turn.
+    """
+    duration = time[-1] - time[0]
+    grid = time[0] + np.arange(int(duration * rate + 1e-4) + 1) / rate
+    nearest = np.searchsorted((time[1:] + time[:-1]) / 2, grid)
+    if len(grid) == 1:
+        return grid, values[:1], nearest
+    signal = values.astype(np.float64)
+    for channel, period in periods:
+        signal[:, channel] = np.unwrap(signal[:, channel], period=period)
+    moments, first, counts = np.unique(time, return_index=True, return_counts=True)
+    signal = np.add.reduceat(signal, first) / counts[:, None]  # samples with one timestamp are averaged
+    native = (len(time) - 1) / duration
+    if native > 1.05 * rate:
+        from scipy.signal import sosfiltfilt
+
+        even = np.linspace(time[0], time[-1], len(time))
+        sections, padding = _low_pass(round(2 * _PASSBAND * rate / native, 6)), int(10 * native / rate)
+        signal = sosfiltfilt(sections, _at(even, moments, signal), axis=0, padlen=min(len(even) - 1, padding))
+        moments = even
+    signal = _at(grid, moments, signal)
+    for channel, period in periods:  # back to the turn in which the nearest old sample lies
+        signal[:, channel] += period * np.round((values[nearest, channel] - signal[:, channel]) / period)
+    return grid, signal.astype(np.float32), nearest
+
+
+@lru_cache(maxsize=256)
+def _low_pass(cutoff: float) -> FloatArray:
+    from scipy.signal import butter
+
+    return np.asarray(butter(8, cutoff, output="sos"))
+
+
+def _at(wanted: FloatArray, time: FloatArray, signal: FloatArray) -> FloatArray:
+    return np.stack([np.interp(wanted, time, channel) for channel in signal.T], axis=1)

@@ -1,0 +1,109 @@
+"""Windows: indices into one array of samples, never copies of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import BoolArray, FloatArray, IntArray
+from ...configuration import WindowSpec
+from ...errors import InputError
+from .samples import Samples
+from .sequences import Sequences
+
+
+@dataclass(frozen=True)
+class Windows:
+    starts: IntArray  # [n] index of each window's first sample, ascending
+    labels: IntArray  # [n] class codes; -1 where unlabelled
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, chosen: BoolArray | IntArray) -> "Windows":
+        return Windows(self.starts[chosen], self.labels[chosen])
+
+
+def cut_windows(bounds: IntArray, labels: IntArray, spec: WindowSpec) -> Windows:
+    """Every window of the sequences `bounds[i]:bounds[i + 1]`, labelled by the spec's rule or else -1."""
+    counts = np.maximum(0, (np.diff(bounds) - spec.length) // spec.step + 1)
+    within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    starts = np.repeat(bounds[:-1], counts) + within * spec.step
+    last = starts + spec.length - 1
+    chosen = labels[last]
+    if spec.label != "last" and len(starts):
+        changes = np.concatenate([[0], np.cumsum(labels[1:] != labels[:-1], dtype=np.int32)])
+        mixed = changes[starts] != changes[last]
+        chosen[mixed] = _majority(labels, starts[mixed], spec.length) if spec.label == "majority" else -1
+    return Windows(starts, chosen)
+
+
+def _majority(labels: IntArray, starts: IntArray, length: int) -> IntArray:
+    """The commonest label, being unlabelled included. A tie goes to the lower code."""
+    best, most = np.full(len(starts), -1), np.zeros(len(starts), dtype=np.int64)
+    for code in np.unique(labels):
+        places = np.flatnonzero(labels == code)
+        count = np.searchsorted(places, starts + length) - np.searchsorted(places, starts)
+        best[count > most] = code
+        most = np.maximum(most, count)
+    return best
+
+
+def covered(starts: IntArray, length: int, samples: int) -> BoolArray:
+    """[samples]: whether each sample lies in one of the windows. The starts are distinct."""
+    edges = np.zeros(samples + 1, dtype=np.int32)
+    edges[starts] += 1
+    edges[starts + length] -= 1
+    return np.cumsum(edges[:-1], dtype=np.int32) > 0
+
+
+def share_inside(starts: IntArray, length: int, inside: BoolArray) -> FloatArray:
+    """[windows]: the share of each window's samples that are marked `inside`."""
+    running = np.concatenate([[0], np.cumsum(inside, dtype=np.int32)])
+    return (running[starts + length] - running[starts]) / length
+
+
+def gather(values: FloatArray, starts: IntArray, length: int) -> FloatArray:
+    """[windows, length, channels]: a copy of a few windows."""
+    return values[starts[:, None] + np.arange(length)]
+
+
+def every_window(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Windows:
+    windows = cut_windows(sequences.bounds, sequences.labels, spec)
+    if not len(windows):
+        raise InputError(
+            f"window.length is {spec.length}, but the longest sequence of {samples.source} has "
+            f"{np.diff(sequences.bounds).max()} samples. Shorten the window, "
+            "or check data.rate and data.max_gap."
+        )
+    return windows
+
+
+def samples_of(sequences: Sequences, recordings: BoolArray) -> BoolArray:
+    return np.repeat(recordings[sequences.recording], np.diff(sequences.bounds))
+
+
+def development_windows(
+    sequences: Sequences, every: Windows, train: Windows, stopping: Windows, length: int
+) -> Windows:
+    """All windows of the stopping set's stretches, also those that mix labels. A sequence that gave
+    nothing to training counts whole."""
+    trained, stopped = (
+        np.isin(np.arange(len(sequences)), sequences.containing(w.starts)) for w in (train, stopping)
+    )
+    region = np.repeat(stopped & ~trained, np.diff(sequences.bounds))
+    region |= covered(stopping.starts, length, len(region))
+    return every[share_inside(every.starts, length, region) == 1]
+
+
+def spanned(sequences: Sequences, starts: IntArray, spec: WindowSpec) -> BoolArray:
+    """[samples]: those in the windows, and those that a step longer than the window skips between two."""
+    followed = (np.diff(starts) == spec.step) & (np.diff(sequences.containing(starts)) == 0)
+    size = len(sequences.values)
+    return covered(starts, spec.length, size) | covered(starts[:-1][followed], spec.step, size)
+
+
+def stretches(sequences: Sequences, inside: BoolArray) -> IntArray:
+    """[samples]: a number that is the same only within one unbroken run of `inside` in one sequence."""
+    begins = np.diff(inside, prepend=False)
+    begins[sequences.bounds[:-1]] = True
+    return np.cumsum(begins)

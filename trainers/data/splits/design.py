@@ -1,0 +1,216 @@
+"""Lays a study's stages over its training campaigns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import BoolArray
+from ...errors import InputError, listed
+from ..signals import BLOCK, Samples
+from .folds import RANDOM, Fold, Groups, group_fold, random_fold
+
+DEFAULT_AXES = ("device", "subject")
+_ENOUGH_TO_SELECT = 5
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class Design:
+    """A fold for each stage. `samples` are the training campaigns, in blocks if those are held out."""
+
+    samples: Samples
+    axes: tuple[str, ...]
+    stages: tuple[Fold, ...]  # `random` first
+    select_on: str
+    not_run: Mapping[str, str]
+    notes: tuple[str, ...] = ()
+
+    def stage(self, name: str) -> Fold:
+        return next(stage for stage in self.stages if stage.name == name)
+
+
+def design_stages(
+    samples: Samples,
+    axes: Sequence[str] | None = None,
+    holdout: Groups | None = None,
+    select_on: str | None = None,
+    seed: int = 0,
+) -> Design:
+    """Holds out the groups of `holdout`, or else a fifth, on each axis in turn."""
+    holdout = holdout or {}
+    if len(samples.classes) < 2:
+        has = f'only the class "{samples.classes[0]}"' if samples.classes else "no labelled sample"
+        raise InputError(
+            f"{samples.source} has {has} to train on. A study needs two: check data.columns.label."
+        )
+    notes: tuple[str, ...] = ()
+    chosen, not_run = tuple(axes or DEFAULT_AXES), {}
+    if axes is None and all(len(samples.groups(axis)) < 2 for axis in chosen):
+        not_run = _lay(samples, chosen, {axis: holdout[axis] for axis in chosen if axis in holdout}, seed)[1]
+        by_recording = "recording" in holdout or (
+            BLOCK not in holdout and _lay(samples, ["recording"], {}, seed)[0]
+        )
+        chosen = ("recording",) if by_recording else (BLOCK,)
+        what = "whole recordings" if by_recording else "contiguous blocks of each class"
+        notes = (f"The data have neither two devices nor two subjects, so {what} are held out instead.",)
+    if BLOCK in chosen and BLOCK not in samples.recordings:
+        samples = samples.in_blocks()
+    for axis in holdout:
+        if axis not in chosen:
+            raise InputError(
+                f"protocol.holdout.{axis} is set, but the axes are {listed(chosen)}. Add it to protocol.axes."
+            )
+    stages, missing = _lay(samples, chosen, holdout, seed)
+    if not stages:
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in missing.items())
+        raise InputError(
+            f"No structural stage can run on {samples.source} ({reasons}). Choose other protocol.axes."
+        )
+    names = [stage.name for stage in stages]
+    select_on = select_on or names[-1]
+    if select_on not in names:
+        never = " The random split never selects." if select_on == RANDOM else ""
+        raise InputError(f'protocol.select_on is "{select_on}", but must be one of {listed(names)}.{never}')
+    stages = _with_selection(samples, stages, stages[names.index(select_on)])
+    own = [list(stage.held_out)[-1] for stage in stages]
+    stages = [
+        replace(stage, dropped=tuple(axis for axis in own[:place] if axis not in stage.held_out))
+        for place, stage in enumerate(stages)
+    ]
+    return Design(samples, chosen, (random_fold(samples, seed), *stages), select_on, not_run | missing, notes)
+
+
+def _lay(
+    samples: Samples, axes: Sequence[str], holdout: Groups, seed: int
+) -> tuple[list[Fold], dict[str, str]]:
+    stages, not_run, earlier = [], {}, {}
+    for axis in axes:
+        groups = samples.groups(axis)
+        if axis in holdout:
+            own = _declared(samples, axis, holdout[axis])
+        elif len(groups) < 2:
+            not_run[f"cross_{axis}"] = f"only one {axis}" if groups else f"no {axis} column"
+            continue
+        else:
+            own = _pick(samples, axis, groups, earlier, a_fifth(len(groups)))
+        stage = _cumulative(samples, earlier, {axis: own}, seed)
+        if len(stage.present) > 1:
+            stages.append(stage)
+            earlier[axis] = own
+            continue
+        reason = (
+            f"{axis} {listed(own)} and the others share "
+            f"{'only ' * len(stage.present)}{listed(stage.present)} of the classes"
+        )
+        if axis in holdout:
+            raise InputError(
+                f"protocol.holdout.{axis}: {reason}. A verdict needs two; hold out other groups."
+            )
+        not_run[stage.name] = reason
+    return stages, not_run
+
+
+def _declared(samples: Samples, axis: str, named: Sequence[str]) -> tuple[str, ...]:
+    groups, key = samples.groups(axis), f"protocol.holdout.{axis}"
+    if not groups:
+        raise InputError(
+            f"{key} is set, but {samples.source} has no {axis} column. Name it in data.columns.{axis}."
+        )
+    if absent := [f'"{name}"' for name in named if name not in groups]:
+        raise InputError(
+            f"{key} names {listed(absent)}, but {samples.source} has {listed(groups)} to train on."
+        )
+    if not 0 < len(set(named)) < len(groups):
+        raise InputError(f"{key} must name some, and not all, of {listed(groups)}.")
+    return tuple(group for group in groups if group in named)
+
+
+def _pick(
+    samples: Samples, axis: str, candidates: Sequence[str], earlier: Groups, count: int
+) -> tuple[str, ...]:
+    """Among those with rows in the groups already held out, where there are any."""
+    everything = np.ones(len(samples.recordings), dtype=bool)
+    out = [samples.having(*item) for item in earlier.items()]
+    scored, training = np.all([everything, *out], axis=0), ~np.any([~everything, *out], axis=0)
+    reached = set(samples.recordings.loc[scored, axis])
+    if within := [group for group in candidates if group in reached]:
+        return pick_groups(samples, axis, within, count, scored, training)
+    return pick_groups(samples, axis, candidates, count, everything, everything)
+
+
+def _cumulative(samples: Samples, earlier: Groups, own: Groups, seed: int) -> Fold:
+    """It also holds out each earlier axis that leaves two classes on both sides."""
+    kept: dict[str, tuple[str, ...]] = {}
+    for axis, groups in earlier.items():
+        if len(group_fold(samples, {**kept, axis: groups, **own}, {}, seed).present) > 1:
+            kept[axis] = groups
+    return group_fold(samples, {**kept, **own}, {}, seed)
+
+
+def _with_selection(samples: Samples, stages: list[Fold], selecting: Fold) -> list[Fold]:
+    """Sets a further fifth aside, if the axis has enough groups and no stage loses a class by it."""
+    *earlier, (axis, held_out) = selecting.held_out.items()
+    groups = samples.groups(axis)
+    candidates = (
+        [group for group in groups if group not in held_out] if len(groups) >= _ENOUGH_TO_SELECT else []
+    )
+    while candidates:
+        chosen = _pick(samples, axis, candidates, dict(earlier), a_fifth(len(groups)))
+        tried = [group_fold(samples, stage.held_out, {axis: chosen}, stage.seed) for stage in stages]
+        whole = all(
+            (a.trained, a.present) == (b.trained, b.present) for a, b in zip(stages, tried, strict=True)
+        )
+        if whole and len(set(samples.inventory(samples.having(axis, chosen))) & set(selecting.trained)) > 1:
+            return tried
+        candidates = [group for group in candidates if group not in chosen]
+    return stages
+
+
+def a_fifth(groups: int) -> int:
+    return max(1, groups // 5)
+
+
+def pick_groups(
+    samples: Samples, axis: str, candidates: Sequence[str], count: int, scored: BoolArray, training: BoolArray
+) -> tuple[str, ...]:
+    """One at a time, each keeping the most classes on both sides; ties go by the order of `candidates`.
+
+    `scored` and `training` [recordings] are where each side may come from.
+    """
+    named = {name: place for place, name in enumerate(candidates)}
+    if axis == "recording":
+        candidates = _spread(samples, candidates)
+    place = pd.Index(candidates, dtype=object).get_indexer(samples.recordings[axis].tolist())
+
+    def holding(side: BoolArray) -> BoolArray:
+        """[candidates + 1, classes]; the last row is all other groups."""
+        table = np.zeros((len(candidates) + 1, len(samples.classes)), dtype=bool)
+        np.logical_or.at(table, place[side], samples.class_counts[side] > 0)
+        return table
+
+    gives, takes = holding(scored), holding(training)
+    have, left = np.zeros(len(samples.classes), dtype=bool), takes.sum(axis=0)
+    most = int((gives[:-1].any(axis=0) & (left > 0)).sum())
+
+    def shared(options: list[int]) -> np.ndarray:
+        return ((have | gives[options]) & (left > takes[options])).sum(axis=1)
+
+    remaining, chosen = list(range(len(candidates))), list[int]()
+    for _ in range(min(count, len(candidates))):
+        best = remaining.pop(0 if shared(remaining[:1])[0] == most else int(shared(remaining).argmax()))
+        have, left = have | gives[best], left - takes[best]
+        chosen.append(best)
+    return tuple(sorted((candidates[index] for index in chosen), key=named.__getitem__))
+
+
+def _spread(samples: Samples, recordings: Sequence[str]) -> list[str]:
+    """Recordings are often named after their class and condition, so going by name would empty the first
+    class, or hold out one condition. In this order each class gives its share, from all along its names."""
+    counts: Any = pd.DataFrame(samples.class_counts).groupby(samples.recordings["recording"].to_numpy()).sum()
+    main = pd.Series(counts.loc[list(recordings)].to_numpy().argmax(axis=1))
+    scattered = main.groupby(main).cumcount() * _GOLDEN % 1
+    turn = (scattered.groupby(main).rank() - 0.5) / main.map(main.value_counts())
+    return [recordings[int(index)] for index in np.argsort(turn.to_numpy(), kind="stable")]

@@ -1,0 +1,181 @@
+"""A fold: which recordings train, which stop the training, which are scored, and which select."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import ClassVar
+
+import numpy as np
+
+from ...arrays import BoolArray, IntArray
+from ...configuration import WindowSpec
+from ...errors import InputError
+from ..names import naturally
+from ..signals import Samples, Sequences, Windows, covered, development_windows, every_window, share_inside
+
+RANDOM = "random"
+_RANDOM_SHARE = 0.2
+SHARE = 0.15
+_LEAST_KEPT = 0.4  # of each class's windows stays in training
+
+Groups = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Sides:
+    """A fold's windows, with the samples' class codes. Each scored set comes with its recordings."""
+
+    train: Windows
+    stopping: Windows
+    scored: Mapping[str, tuple[Windows, BoolArray]]  # `heldout` first
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One split of the training campaigns, which keeps whole groups apart. Masks are over the recordings.
+
+    Every training of every kind of study is on a fold, and gets its windows through `partition`.
+    """
+
+    name: str  # of its stage
+    held_out: Groups  # in the order of the axes; the last is the stage's own
+    selection: Groups  # on the axis of whichever stage selects
+    seed: int  # of the random split and of the stopping set
+    training: BoolArray
+    scored: BoolArray
+    selecting: BoolArray | None  # None unless this stage selects on groups of its own
+    trained: tuple[str, ...]
+    present: tuple[str, ...]
+    continuous: bool = False  # it scores every window and has development data, to decode activity records
+    background: str | None = None
+    dropped: tuple[str, ...] = ()  # earlier axes that it cannot hold out too, for want of rows
+
+    shares_samples: ClassVar[bool] = False  # between its sides
+
+    @property
+    def split(self) -> str:
+        """With the data's fingerprint, it fixes every side. Stored runs are found by it."""
+        definition = [self.name, list(self.held_out.items()), self.selection, self.seed]
+        definition += ["continuous", self.background] if self.continuous else []
+        return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def keeps_probabilities(self) -> bool:
+        return self.continuous
+
+    def scored_like(self, other: "Fold") -> "Fold":
+        return replace(self, continuous=other.continuous, background=other.background)
+
+    def divide(self, samples: Samples, sequences: Sequences, spec: WindowSpec, stops: bool) -> Sides:
+        """`stops`: whether a stopping set is cut from the training side."""
+        every = every_window(samples, sequences, spec)
+        recording, labelled = sequences.recording_at(every.starts), every.labels >= 0
+        training = self.training[recording] & labelled
+        train, stopping = every[training], every[np.zeros(0, dtype=int)]
+        if stops and len(train):
+            train, stopping = cut_stopping(train, recording[training], spec.length, self.seed)
+        masks = {"heldout": self.scored} | ({} if self.selecting is None else {"selection": self.selecting})
+        scored = {
+            name: (every[mask[recording] & (labelled | self.continuous)], mask)
+            for name, mask in masks.items()
+        }
+        if self.continuous:
+            tuning = development_windows(sequences, every, train, stopping, spec.length)
+            used = np.isin(np.arange(len(self.training)), sequences.recording_at(tuning.starts))
+            scored["development"] = (tuning, used)
+        return Sides(train, stopping, scored)
+
+    def too_few(self, lacking: str, spec: WindowSpec) -> InputError:
+        """The refusal where a side is empty."""
+        mixed = ", or let windows mix labels with window.label=majority" if spec.label == "pure" else ""
+        return InputError(
+            f"window.length={spec.length} leaves {self.name} with {lacking}. Shorten it{mixed}."
+        )
+
+
+class _RandomFold(Fold):
+    shares_samples = True
+
+    def divide(self, samples: Samples, sequences: Sequences, spec: WindowSpec, stops: bool) -> Sides:
+        every = every_window(samples, sequences, spec)
+        windows = every[every.labels >= 0]
+        rank = np.random.default_rng(self.seed).permutation(len(windows)) / len(windows)
+        cut = _RANDOM_SHARE + stops * SHARE * (1 - _RANDOM_SHARE)
+        stopping = windows[(rank >= _RANDOM_SHARE) & (rank < cut)]
+        return Sides(
+            windows[rank >= cut], stopping, {"heldout": (windows[rank < _RANDOM_SHARE], self.scored)}
+        )
+
+
+def random_fold(samples: Samples, seed: int) -> Fold:
+    """The random split: both sides are all the recordings, and their windows are dealt."""
+    everything = np.ones(len(samples.recordings), dtype=bool)
+    return _RandomFold(RANDOM, {}, {}, seed, everything, everything, None, samples.classes, samples.classes)
+
+
+def group_fold(samples: Samples, held_out: Groups, selection: Groups, seed: int) -> Fold:
+    """It trains on rows held out on none of its axes, and scores rows held out on all."""
+    out = [samples.having(axis, groups) for axis, groups in held_out.items()]
+    aside = reduce(
+        np.logical_or, (samples.having(*item) for item in selection.items()), np.zeros_like(out[0])
+    )
+    training, scored = ~np.any(out, axis=0) & ~aside, np.all(out, axis=0) & ~aside
+    own, selecting = list(held_out)[-1], None
+    if own in selection:  # they stand in for this axis's held-out groups, on the earlier axes too if they can
+        selecting = np.all([aside, *out[:-1]], axis=0)
+        selecting = selecting if len(samples.inventory(selecting)) > 1 else aside
+    trained = samples.inventory(training)
+    present = tuple(name for name in samples.inventory(scored) if name in trained)
+    return Fold(f"cross_{own}", held_out, selection, seed, training, scored, selecting, trained, present)
+
+
+def groups_in(samples: Samples, recordings: BoolArray, axes: Groups) -> dict[str, tuple[str, ...]]:
+    """The groups that these recordings really have, on each of the axes."""
+    return {axis: tuple(naturally(samples.recordings.loc[recordings, axis])) for axis in axes}
+
+
+def cut_stopping(windows: Windows, recording: IntArray, length: int, seed: int) -> tuple[Windows, Windows]:
+    """Training and stopping windows that share no sample. `recording` is each window's."""
+    stopping = _whole_recordings(windows, recording, seed)
+    if stopping is not None:
+        return windows[~stopping], windows[stopping]
+    return _blocks(windows, length)
+
+
+def _whole_recordings(windows: Windows, recording: IntArray, seed: int) -> BoolArray | None:
+    """None where no choice of recordings keeps every class on both sides."""
+    recording, label = (
+        np.unique(recording, return_inverse=True)[1],
+        np.unique(windows.labels, return_inverse=True)[1],
+    )
+    counts = np.zeros((recording.max() + 1, label.max() + 1), dtype=np.int64)
+    np.add.at(counts, (recording, label), 1)
+    total = counts.sum(axis=0)
+    order = np.random.default_rng(seed).permutation(len(counts))
+    chosen, taken = np.zeros(len(counts), dtype=bool), np.zeros_like(total)
+    for code in np.argsort(total, kind="stable"):  # the rarest classes have the fewest recordings to offer
+        for candidate in order[counts[order, code] > 0]:
+            enough = taken[code] > 0 and taken[code] + counts[candidate, code] / 2 > SHARE * total[code]
+            if enough:
+                break
+            if not chosen[candidate] and (total - taken - counts[candidate] >= _LEAST_KEPT * total).all():
+                chosen[candidate], taken = True, taken + counts[candidate]
+    return chosen[recording] if taken.all() else None
+
+
+def _blocks(windows: Windows, length: int) -> tuple[Windows, Windows]:
+    """The end of each class. Windows that straddle a cut are dropped, and a class that would lose all its
+    training windows by that gives none to the stopping set."""
+    stopping = np.zeros(len(windows), dtype=bool)
+    for code in np.unique(windows.labels):
+        places = np.flatnonzero(windows.labels == code)
+        stopping[places[-int(np.ceil(SHARE * len(places))) :]] = True
+    while True:
+        taken = covered(windows.starts[stopping], length, int(windows.starts[-1]) + length)
+        training = share_inside(windows.starts, length, taken) == 0
+        starved = stopping & ~np.isin(windows.labels, windows.labels[training])
+        if not starved.any():
+            return windows[training], windows[stopping]
+        stopping &= ~starved

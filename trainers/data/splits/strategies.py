@@ -1,0 +1,192 @@
+"""The multi-user strategies: which windows train, which calibrate and which test."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import BoolArray, IntArray
+from ...configuration import WindowSpec
+from ...errors import InputError
+from ..signals import Samples, Sequences, Windows, every_window
+from .folds import Fold, Sides, cut_stopping
+
+# The trainings. `user_calibrated` needs none of its own: it is `user_independent`, calibrated on the user.
+MIXED, USER_DEPENDENT = "mixed", "user_dependent"
+USER_INDEPENDENT, USER_ADAPTIVE = "user_independent", "user_adaptive"
+
+_TRAINING_SHARE = 0.6
+_LEAST_BLOCKS = 5  # of each user and class, so that 60/20/20 gives each side one
+_BLOCK_EXAMPLES = 4  # each cut between two sides costs nearly one window's length
+
+
+@dataclass(frozen=True)
+class UserWindows:
+    """Labelled windows by user. A unit is what a split deals: one window, or a block of overlapping ones."""
+
+    windows: Windows
+    length: int
+    users: tuple[str, ...]
+    user: IntArray  # [windows] into `users`
+    unit: IntArray  # [windows]
+    examples: IntArray  # [users, classes]: how many windows there are that share no sample
+
+    @classmethod
+    def of(
+        cls, windows: Windows, length: int, users: Sequence[str], user: IntArray, classes: int
+    ) -> "UserWindows":
+        overlapping = bool((np.diff(windows.starts) < length).any())
+        cell = user.astype(np.int64) * classes + windows.labels
+        order, examples = np.argsort(cell, kind="stable"), np.bincount(cell, minlength=len(users) * classes)
+        unit, units = np.arange(len(windows)), 0
+        for code, members in enumerate(np.split(order, np.cumsum(examples)[:-1]) if overlapping else ()):
+            if len(members):
+                block, examples[code] = _blocks(windows.starts[members], length)
+                unit[members], units = units + block, units + block[-1] + 1
+        return cls(windows, length, tuple(users), user, unit, examples.reshape(len(users), classes))
+
+    def having(self, users: Sequence[str]) -> BoolArray:
+        return np.isin(self.user, [self.users.index(name) for name in users])
+
+    def divide(
+        self, part: BoolArray, share: float, random: np.random.Generator
+    ) -> tuple[BoolArray, BoolArray]:
+        """`share` of each class's units, and the rest. Where two windows of different sides would share a
+        sample, the earlier one is dropped."""
+        places = np.flatnonzero(part)
+        _, first, unit = np.unique(self.unit[places], return_index=True, return_inverse=True)
+        side = _stratified(self.windows.labels[places[first]], share, random)[unit]
+        starts = self.windows.starts[places]
+        turns = np.flatnonzero(side[1:] != side[:-1]) + 1
+        following = np.searchsorted(turns, np.arange(len(places)), side="right")
+        clear = np.append(starts[turns], np.inf)[following] >= starts + self.length
+        one, other = np.zeros_like(part), np.zeros_like(part)
+        one[places[side & clear]], other[places[~side & clear]] = True, True
+        return one, other
+
+
+def shortfalls(cohort: UserWindows, classes: Sequence[str], least: int) -> dict[str, Mapping[str, int]]:
+    """The users who lack `least` examples of some class, or have none at all, with those classes' counts."""
+    return {
+        user: {name: int(count) for name, count in zip(classes, row, strict=True) if count < max(least, 1)}
+        for user, row in zip(cohort.users, cohort.examples, strict=True)
+        if row.min() < least or not row.any()
+    }
+
+
+@lru_cache(maxsize=4)
+def user_windows(samples: Samples, sequences: Sequences, axis: str, spec: WindowSpec) -> UserWindows:
+    """The labelled windows by user, where `axis` tells users apart. Hundreds of folds share them."""
+    every, users = every_window(samples, sequences, spec), samples.groups(axis)
+    windows = every[every.labels >= 0]
+    of_recording = pd.Index(users, dtype=object).get_indexer(list(samples.recordings[axis]))
+    user = of_recording[sequences.recording_at(windows.starts)]
+    return UserWindows.of(windows, spec.length, users, user, len(samples.classes))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UserFold(Fold):
+    """One training of a multi-user strategy. It deals windows, and scores calibration sets too."""
+
+    axis: str
+    users: tuple[str, ...]  # all who take part
+    user: str | None  # the one tested; None in `mixed`
+    iteration: int
+
+    @classmethod
+    def of(
+        cls,
+        samples: Samples,
+        training: str,
+        axis: str,
+        users: Sequence[str],
+        user: str | None,
+        seed: int,
+        iteration: int,
+    ) -> "UserFold":
+        everybody, classes = samples.having(axis, users), samples.classes
+        held_out, scored = (
+            ({}, everybody) if user is None else ({axis: (user,)}, samples.having(axis, [user]))
+        )
+        sides = (training, held_out, {}, seed, everybody, scored, None, classes, classes)
+        return cls(*sides, axis=axis, users=tuple(users), user=user, iteration=iteration)
+
+    @property
+    def split(self) -> str:
+        definition = [self.name, self.axis, self.users, self.user, self.seed, self.iteration]
+        return hashlib.sha256(json.dumps(definition).encode()).hexdigest()[:16]
+
+    @property
+    def keeps_probabilities(self) -> bool:
+        return True
+
+    def divide(self, samples: Samples, sequences: Sequences, spec: WindowSpec, stops: bool) -> Sides:
+        cohort = user_windows(samples, sequences, self.axis, spec)
+        training, masks = self.deal(cohort)
+        train, stopping = cohort.windows[training], cohort.windows[np.zeros(0, dtype=int)]
+        if stops and len(train):
+            # All of an adapting user's part must train: a stopping set of whole recordings could take it.
+            own = cohort.having([self.user] if self.user and self.name == USER_ADAPTIVE else [])[training]
+            recording = sequences.recording_at(train.starts)
+            kept, stopping = cut_stopping(train[~own], recording[~own], spec.length, int(self.split, 16))
+            train = train[own | np.isin(train.starts, kept.starts)]
+        users = {
+            name: [cohort.users[code] for code in np.unique(cohort.user[mask])]
+            for name, mask in masks.items()
+        }
+        scored = {
+            name: (cohort.windows[mask], samples.having(self.axis, users[name]))
+            for name, mask in masks.items()
+        }
+        return Sides(train, stopping, scored)
+
+    def deal(self, cohort: UserWindows) -> tuple[BoolArray, dict[str, BoolArray]]:
+        """Masks of the training windows, and of each scored set. The same seed gives `user_independent` and
+        `user_adaptive` the same training windows of the others, and the same test half."""
+        name = int.from_bytes(hashlib.sha256((self.user or "").encode()).digest()[:8])
+        random, everybody = (
+            np.random.default_rng([self.seed, self.iteration, name]),
+            cohort.having(self.users),
+        )
+        own = everybody if self.user is None else cohort.having([self.user])
+        if self.name in (MIXED, USER_DEPENDENT):
+            train, rest = cohort.divide(own, _TRAINING_SHARE, random)
+            calibration, test = cohort.divide(rest, 0.5, random)
+            return train, {"heldout": test, "calibration": calibration}
+        half, test = cohort.divide(own, 0.5, random)
+        train, calibration = cohort.divide(everybody & ~own, _TRAINING_SHARE, random)
+        if self.name == USER_INDEPENDENT:
+            return train, {"heldout": test, "calibration": calibration, "user_calibration": half}
+        adaptation, calibration = cohort.divide(half, 0.5, random)
+        return train | adaptation, {"heldout": test, "calibration": calibration}
+
+    def too_few(self, lacking: str, spec: WindowSpec) -> InputError:
+        whose = "" if self.user is None else f" for {self.axis} {self.user}"
+        return InputError(
+            f"{self.name}{whose} has {lacking}. Raise conformal.min_examples, or shorten window.length."
+        )
+
+
+def _stratified(labels: IntArray, share: float, random: np.random.Generator) -> BoolArray:
+    """Each class's rounding is carried to the next, so that the whole is within one of its share too."""
+    counts, chosen = np.bincount(labels), np.zeros(len(labels), dtype=bool)
+    turn = random.permutation(len(counts))
+    quotas = np.diff(np.floor(np.cumsum(counts[turn]) * share + random.random()).astype(int), prepend=0)
+    for code, quota in zip(turn, quotas, strict=True):
+        chosen[random.permutation(np.flatnonzero(labels == code))[:quota]] = True
+    return chosen
+
+
+def _blocks(starts: IntArray, length: int) -> tuple[IntArray, int]:
+    """Each window's block, and the number of examples. A block begins with a window that ends before the
+    next block begins, so that it keeps that one whichever side its neighbour is dealt to."""
+    clear, anchors = np.searchsorted(starts, starts + length), [0]
+    while clear[anchors[-1]] < len(starts):
+        anchors.append(int(clear[anchors[-1]]))
+    blocks = min(len(anchors), max(_LEAST_BLOCKS, len(anchors) // _BLOCK_EXAMPLES))
+    example = np.searchsorted(anchors, np.arange(len(starts)), side="right") - 1
+    return example * blocks // len(anchors), len(anchors)

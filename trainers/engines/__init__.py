@@ -1,0 +1,6 @@
+"""The ways to train a network: plain PyTorch, a compiled CPU kernel, and batched weights."""
+
+from .bundle import expects_same_bits, fit_networks
+from .choice import steps_together
+
+__all__ = ["expects_same_bits", "fit_networks", "steps_together"]

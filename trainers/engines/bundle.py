@@ -1,0 +1,90 @@
+"""Takes a bundle's networks through the engine that suits them, and through plain PyTorch if that fails."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import torch
+
+from ..errors import listed, require
+from ..models import Feed, numerics, running
+from ..task import Listener, Member, Task
+from .choice import Choice, choose, engine_maker
+from .compiled import why_no_kernel
+from .engine import EngineError, fit_together
+from .plain import Fit, fit_network
+from .progress import Stamping, written_by
+
+# `fused` is the compiled kernel, or `batched` where that cannot run: on CUDA, or if it was not built.
+# `mixed` is the record of a run that had to change engines on its way. It is replayed by the plain one.
+ENGINES = ("auto", "plain", "fused", "batched", "mixed")
+
+
+def fit_networks(
+    members: Sequence[Member], device: torch.device, listener: Listener, engine: str, share: float
+) -> Iterator[tuple[Member, Fit]]:
+    """Yields each member as it finishes. `Fit.engine` is the engine that really trained it.
+
+    Under `auto`, a member with a checkpoint goes on in the engine that wrote it, to end the same.
+    """
+    require(engine in ENGINES, "engine", f'"{engine}"', f"one of {listed(ENGINES)}")
+    groups: dict[tuple[Task, str], list[Member]] = {}
+    for member in members:
+        wanted = written_by(member.checkpoint) if engine == "auto" and member.checkpoint else engine
+        groups.setdefault((member.task, wanted), []).append(member)
+    for (task, wanted), group in groups.items():
+        began = time.perf_counter()
+        feed = Feed(task.values, task.configuration.window.length, task.normalisation, device)
+        choice = _choice(task, feed, len(group), wanted, share, listener)
+        prepare = (time.perf_counter() - began) / len(group)
+        for member, fit in _fit_group(task, feed, group, choice, listener):
+            yield member, replace(fit, prepare_seconds=prepare)
+
+
+def expects_same_bits(engine: str, device: str) -> bool:
+    """Whether a run that `engine` trained, trained again alone, should end with the very same weights.
+
+    That presumes the same kind of CPU, libraries and number of threads. Otherwise, expect closeness.
+    """
+    if torch.device(device).type != "cpu":
+        return False
+    return engine == "plain" or (engine == "fused" and why_no_kernel() is None)
+
+
+def _choice(task: Task, feed: Feed, members: int, wanted: str, share: float, listener: Listener) -> Choice:
+    choice = Choice() if wanted in ("plain", "mixed") else choose(task, feed.device, members, wanted, share)
+    if choice.note:
+        listener.note(choice.note)
+    return choice
+
+
+def _fit_group(
+    task: Task, feed: Feed, members: Sequence[Member], choice: Choice, listener: Listener
+) -> Iterator[tuple[Member, Fit]]:
+    waiting, interrupted = iter(members), []
+    if choice.engine != "plain":
+        engines = {member.key: _recorded(member, choice.engine) for member in members}
+        maker, stamping = engine_maker(choice.engine, task, feed), Stamping(listener, engines)
+        try:
+            for member, fit in fit_together(maker, choice.places, waiting, stamping):
+                yield member, replace(fit, engine=engines[member.key])
+        except EngineError as error:
+            listener.note(f"The {choice.engine} engine failed ({error}). Its runs go on in plain PyTorch.")
+            interrupted = error.interrupted
+    given = {member.key: member for member in members}
+    for member, seconds in interrupted:
+        fit = _fit_plain(task, feed, member, "mixed" if member.checkpoint else "plain", listener)
+        yield given[member.key], replace(fit, seconds=fit.seconds + seconds)
+    for member in waiting:
+        if listener.started(member.key):
+            yield member, _fit_plain(task, feed, member, _recorded(member, "plain"), listener)
+
+
+def _recorded(member: Member, engine: str) -> str:
+    return engine if member.checkpoint is None or written_by(member.checkpoint) == engine else "mixed"
+
+
+def _fit_plain(task: Task, feed: Feed, member: Member, recorded: str, listener: Listener) -> Fit:
+    with numerics(task.configuration.train.precision), running(task.configuration.model):
+        fit = fit_network(member, feed, Stamping(listener, {member.key: recorded}))
+    return replace(fit, engine=recorded)

@@ -1,0 +1,212 @@
+"""What the fused engines have in common: they take some members through one epoch each."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from ..arrays import IntArray
+from ..configuration import Configuration, TrainSpec
+from ..models import Weights, build_network, numerics, tensor
+from ..task import Epoch, Listener, Member, Task, epoch_seed
+from .plain import Fit, weights_hash
+from .progress import Checkpoint, Progress, epoch_order
+from .state import GATES, Shape, State, checkpoint_of, fresh_state, restored_state
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One member's next epoch."""
+
+    state: State
+    lr: float
+    order: Callable[[], IntArray]  # indices into the training windows: large, so made when they are needed
+    seed: int  # of its dropout
+
+
+@dataclass(frozen=True)
+class Trained:
+    state: State
+    loss: float
+    stopping_loss: float
+    stopping_accuracy: float
+
+
+class StoppingSet:
+    """Counts logits piece by piece. All of them at once, for all members, could take gigabytes."""
+
+    def __init__(self, task: Task, device: torch.device) -> None:
+        self.labels = tensor(task.stopping.labels, device).long()
+        weights = torch.ones(task.classes) if task.class_weights is None else torch.tensor(task.class_weights)
+        self.importance = weights.to(device)[self.labels]
+
+    def measure(self, pieces: Iterable[Tensor]) -> list[tuple[float, float]]:
+        """Each member's loss and accuracy, from logits [members, some windows, classes] in their order."""
+        loss = right = torch.zeros((), dtype=torch.float64, device=self.labels.device)
+        end = 0
+        for logits in pieces:
+            members, size, _ = logits.shape
+            start, end = end, end + size
+            labels = self.labels[start:end].expand(members, size)
+            logs = logits.log_softmax(dim=2).gather(2, labels[..., None])[..., 0]
+            loss = loss - (logs * self.importance[start:end]).sum(dim=1, dtype=torch.float64)
+            right = right + (logits.argmax(dim=2) == labels).sum(dim=1)
+        loss = loss / self.importance.sum(dtype=torch.float64)
+        return list(zip(loss.tolist(), (right / end).tolist(), strict=True))
+
+
+# The `train` keys that every engine here honours at any value. Any other must have its default.
+_HONOURED = frozenset(
+    {"lr", "batch_size", "max_epochs", "patience", "plateau_patience", "plateau_factor", "momentum"}
+    | {"weight_decay", "clip", "stop_on"}
+)
+_CHOICES: Mapping[str, tuple[str, ...]] = {
+    "schedule": ("static", "plateau"),
+    "optimiser": ("adam", "adamw", "sgd"),
+    "class_weights": ("none", "balanced"),
+    "normalisation": ("standard", "minmax", "none"),
+    "precision": ("float32", "tf32"),
+}
+
+
+@dataclass(frozen=True)
+class Support:
+    """True where an engine can train a configuration; otherwise `reason` says what it cannot honour."""
+
+    reason: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.reason is None
+
+
+class Engine(ABC):
+    """Takes several members through an epoch faster than plain PyTorch would, one by one."""
+
+    name: ClassVar[str]
+    devices: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def support(cls, configuration: Configuration, device: str) -> Support:
+        """An engine lists what it honours, so that a setting that it has never heard of is declined."""
+        model, defaults = configuration.model, TrainSpec()
+        if model.code is not None or model.name not in GATES:
+            return Support(f"only the built-in lstm and gru are fused, not {model.name}")
+        for key, value in vars(configuration.train).items():
+            if key not in _HONOURED and value not in _CHOICES.get(key, (getattr(defaults, key),)):
+                return Support(f"the fused engines do not honour train.{key}={value}")
+        return Support(None if device in cls.devices else f"there is no {cls.name} engine for {device}")
+
+    @abstractmethod
+    def epoch(self, turns: Sequence[Turn]) -> list[Trained]:
+        """Leaves the states that it is given as they are, so that a failure loses nothing."""
+
+
+def draw_dropout(shape: Shape, windows: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """The factors between layers [layers - 1, length, windows, hidden] and before the head [windows, hidden].
+
+    They are drawn in the order of the plain network, so on the CPU they are the very same.
+    """
+    keep, device = 1 - shape.dropout, generator.device
+    between = torch.empty(shape.layers - 1, shape.length, windows, shape.hidden, device=device)
+    last = torch.empty(windows, shape.hidden, device=device)
+    for factors in (*between, last):
+        factors.bernoulli_(keep, generator=generator).div_(keep)
+    return between, last
+
+
+class EngineError(RuntimeError):
+    """An engine failed. `interrupted` are the members that had places, each as of its last whole epoch."""
+
+    def __init__(self, cause: Exception, interrupted: list[tuple[Member, float]]) -> None:
+        super().__init__(f"{type(cause).__name__}: {str(cause).partition(chr(10))[0]}")
+        self.interrupted = interrupted  # with the seconds that each has used
+
+
+@dataclass
+class _Run:
+    member: Member
+    state: State
+    progress: Progress
+    best: Weights
+    initial_weights: str
+    seconds: float
+
+    @classmethod
+    def of(cls, member: Member) -> "_Run":
+        task = member.task
+        began, shape = time.perf_counter(), Shape.of(task)
+        weights = build_network(task.configuration, shape.channels, shape.classes, member.seed).state_dict()
+        state, progress, best = fresh_state(shape, weights), Progress(task.configuration.train.lr), {}
+        if member.checkpoint is not None:
+            saved = Checkpoint.from_bytes(member.checkpoint)
+            state, progress, best = restored_state(shape, saved), saved.progress, saved.best
+        return cls(member, state, progress, best, weights_hash(weights), time.perf_counter() - began)
+
+    @property
+    def task(self) -> Task:
+        return self.member.task
+
+    @property
+    def done(self) -> bool:
+        return self.progress.done(self.task.configuration.train)
+
+    def turn(self) -> Turn:
+        seed, number = self.member.seed, self.progress.epochs + 1
+        order = partial(
+            epoch_order, seed, number, len(self.task.train), self.task.configuration.train.batch_size
+        )
+        return Turn(self.state, self.progress.lr, order, epoch_seed(seed, number))
+
+    def advance(self, trained: Trained, listener: Listener) -> None:
+        task, progress, key, lr = self.task, self.progress, self.member.key, self.progress.lr
+        self.state = trained.state
+        if progress.advance(task.configuration.train, trained.loss, trained.stopping_loss):
+            self.best = Shape.of(task).named(self.state.weights)
+        epoch = Epoch(progress.epochs, trained.loss, trained.stopping_loss, trained.stopping_accuracy, lr)
+        go_on = listener.epoch(key, epoch)
+        progress.pruned = not go_on and not self.done
+        if not self.done and listener.wants_checkpoint(key):
+            listener.checkpoint(key, self.checkpoint())
+
+    def checkpoint(self) -> bytes:
+        shape, spec = Shape.of(self.task), self.task.configuration.train
+        return checkpoint_of(shape, spec, self.state, self.progress, self.best).to_bytes()
+
+    def interrupted(self) -> tuple[Member, float]:
+        member = replace(self.member, checkpoint=self.checkpoint()) if self.progress.epochs else self.member
+        return member, self.seconds
+
+
+def fit_together(
+    make_engine: Callable[[], Engine], places: int, members: Iterable[Member], listener: Listener
+) -> Iterator[tuple[Member, Fit]]:
+    """Yields each member as it finishes. It takes from `members` only when a place is free.
+
+    Every member has as many steps in an epoch, so places change hands between epochs and none waits.
+    """
+    waiting = (_Run.of(member) for member in members if listener.started(member.key))
+    runs: list[_Run] = []
+    engine = None
+    while runs := [*runs, *islice(waiting, places - len(runs))]:
+        if not any(run.done for run in runs):
+            began = time.perf_counter()
+            try:
+                with numerics(runs[0].task.configuration.train.precision):
+                    engine = engine or make_engine()
+                    results = engine.epoch([run.turn() for run in runs])
+            except Exception as error:  # out of memory, a refused capture: whatever it is, no run is lost
+                raise EngineError(error, [run.interrupted() for run in runs]) from error
+            share = (time.perf_counter() - began) / len(runs)
+            for run, trained in zip(runs, results, strict=True):
+                run.seconds += share
+                run.advance(trained, listener)
+        for run in runs:
+            if run.done:
+                yield run.member, Fit(run.best, run.progress, run.initial_weights, run.seconds)
+        runs = [run for run in runs if not run.done]

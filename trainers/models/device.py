@@ -1,0 +1,129 @@
+"""Where a network computes: the numerical settings, the samples on its device, and the machine."""
+
+import platform
+import socket
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor, nn
+
+from ..arrays import FloatArray, IntArray
+
+_LIBRARIES = ("trueshift", "torch", "numpy", "scipy", "pandas", "scikit-learn", "skops", "ray", "mlflow")
+
+
+@contextmanager
+def numerics(precision: str) -> Iterator[None]:
+    """Flushes denormals, into which the vanishing gradients of long windows fall at five times the cost.
+
+    Also keeps the libraries from rounding unasked, as cuDNN does by default.
+    """
+    flushed = np.float32(1e-38) / np.float32(1e3) == 0
+    settings = list(_switches(precision))
+    with ExitStack() as restoring:
+        restoring.callback(torch.set_flush_denormal, bool(flushed))
+        for backend, name, _ in reversed(settings):
+            with suppress(RuntimeError):  # the old switch cannot be read once someone has used the new
+                restoring.callback(setattr, backend, name, getattr(backend, name))
+        torch.set_flush_denormal(True)
+        for backend, name, value in settings:
+            setattr(backend, name, value)
+        yield
+
+
+def _switches(precision: str) -> Iterator[tuple[Any, str, Any]]:
+    """PyTorch's old switches, then those that replace them from 2.9 on. It raises where they disagree."""
+    backends: Any = torch.backends
+    rough = precision != "float32"
+    yield from ((backend, "allow_tf32", rough) for backend in (backends.cuda.matmul, backends.cudnn))
+    if hasattr(backends, "fp32_precision"):
+        for backend in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn):
+            yield backend, "fp32_precision", "tf32" if rough else "ieee"
+        for backend in (backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn):
+            yield backend, "fp32_precision", "ieee"
+    if precision == "bfloat16" and backends.mkldnn.is_available():
+        # oneDNN is handed every LSTM, and raises on a CPU that has no instructions for bfloat16.
+        yield backends.mkldnn, "enabled", bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def autocast(precision: str, network: nn.Module, device: torch.device) -> AbstractContextManager[object]:
+    """The context of a forward pass at this `train.precision`.
+
+    Under autocast, cuDNN's recurrent layers may take float16 instead, in which small gradients vanish.
+    """
+    recurrent = device.type == "cuda" and any(isinstance(part, nn.RNNBase) for part in network.modules())
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16" and not recurrent)
+
+
+def tensor(array: FloatArray | IntArray, device: torch.device) -> Tensor:
+    """On the CPU it shares the array's memory, which may be read-only: never write to it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(np.ascontiguousarray(array)).to(device)
+
+
+class Feed:
+    """Hands out normalised batches of windows from the one array of samples."""
+
+    def __init__(
+        self,
+        values: FloatArray,
+        length: int,
+        normalisation: tuple[FloatArray, FloatArray],
+        device: torch.device,
+    ) -> None:
+        samples, channels = values.shape
+        self.device = device
+        self.centre, self.scale = (tensor(part, device) for part in normalisation)
+        shape = (max(0, samples - length + 1), length, channels)
+        self.windows = tensor(values, device).as_strided(shape, (channels, channels, 1))
+        self.scoring_batch = int(np.clip(32768 // length, 16, 1024))
+
+    def __call__(self, starts: Tensor) -> Tensor:
+        """[len(starts), length, channels]"""
+        return self.windows.index_select(0, starts).sub_(self.centre).div_(self.scale)
+
+
+@contextmanager
+def limited_threads(threads: int) -> Iterator[None]:
+    """Computes on so many threads. An exported OMP_NUM_THREADS would give every training all the cores."""
+    with ExitStack() as restoring:
+        if (before := torch.get_num_threads()) != threads:
+            restoring.callback(torch.set_num_threads, before)
+            restoring.enter_context(threadpool_limits(threads))
+            torch.set_num_threads(threads)
+        yield
+
+
+def describe_environment(device: str) -> dict[str, Any]:
+    """The host, processor, threads and library versions. The same ones give the same bits."""
+    described = {"host": socket.gethostname(), "device": device, "threads": torch.get_num_threads()}
+    return described | {"processor": _processor(device), "versions": _versions()}
+
+
+@cache
+def _processor(device: str) -> str:
+    if device != "cpu":
+        return torch.cuda.get_device_name()
+    name = platform.processor() or platform.machine()
+    with suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        name = next(line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return f"{name} ({torch.backends.cpu.get_cpu_capability()})"
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return versions

@@ -1,0 +1,108 @@
+"""Networks: trained by epochs in our own loop, by whichever engine suits."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..configuration import NETWORKS, ModelSpec
+from ..errors import UserCodeError
+from ..task import Classifier, Listener, Member, Result, Task
+from .trainer import Place, Trainer, few_windows
+
+_MOST_WORK = 1e9  # batch × length × units² × layers: about a second a step
+
+
+class NetworkTrainer(Trainer):
+    file_format = "safetensors"
+    by_epochs = True
+
+    @classmethod
+    def takes(cls, model: ModelSpec) -> bool:
+        if model.code is None:
+            return model.name in NETWORKS
+        # A function of the user's that makes a network has no `fit` either.
+        own = bool(model.code.sources) and not hasattr(model.code.load(), "fit")
+        return own or model.code.derives_from("torch", "Module")
+
+    def fit(
+        self, members: Sequence[Member], place: Place, listener: Listener
+    ) -> Iterator[tuple[Member, Classifier | None, Result]]:
+        import torch
+
+        from ..engines import fit_networks
+        from ..models import FrozenNetwork
+
+        device = torch.device(place.device)
+        for member, fit in fit_networks(members, device, listener, place.engine, place.share):
+            task, progress, network = member.task, fit.progress, None
+            if fit.best and not progress.pruned:
+                network = FrozenNetwork.of(
+                    task.configuration, task.classes, fit.best, task.normalisation, device
+                )
+            result = Result(
+                "pruned" if progress.pruned else "diverged" if progress.diverged else "ok",
+                epochs=progress.epochs,
+                best_epoch=progress.best_epoch,
+                initial_weights=fit.initial_weights,
+                engine=fit.engine,
+                seconds={"prepare": fit.prepare_seconds, "train": fit.seconds},
+            )
+            yield member, network, result
+
+    def load(self, data: bytes, classes: int, device: str = "cpu") -> Classifier:
+        from ..models import FrozenNetwork
+
+        return FrozenNetwork.from_bytes(self.configuration, classes, data, device)
+
+    def check(self, task: Task) -> None:
+        configuration, task = self.configuration, few_windows(task)
+        if configuration.model.code is None:
+            return
+        import torch
+
+        from ..models import Feed, build_network, running
+
+        feed = Feed(task.values, configuration.window.length, task.normalisation, torch.device("cpu"))
+        windows = feed(torch.from_numpy(task.train.starts[: 3 if task.classes != 3 else 4]))
+        with torch.random.fork_rng([]), running(configuration.model):
+            network = build_network(configuration, task.values.shape[1], task.classes, seed=0)
+            logits, wanted = network(windows), (len(windows), task.classes)
+            got = tuple(logits.shape) if isinstance(logits, torch.Tensor) else f"a {type(logits).__name__}"
+            if got != wanted:
+                raise UserCodeError(
+                    f"{configuration.model.name} returned {got} for windows of the shape "
+                    f"{tuple(windows.shape)} [batch, length, channels], but must return logits of the shape "
+                    f"{wanted} [batch, classes]."
+                )
+            logits.sum().backward()
+
+    def seconds_per_epoch(self, task: Task) -> float | None:
+        configuration, size = self.configuration, self.configuration.train.batch_size
+        sizes = (configuration.model.params.get(key, 1) for key in ("hidden", "hidden", "layers"))
+        if (
+            size * configuration.window.length * math.prod(n for n in sizes if isinstance(n, int))
+            > _MOST_WORK
+        ):
+            return None
+        from ..models import limited_threads
+
+        few = task.train[np.arange(min(len(task.train), 3 * size))]
+        short = replace(configuration, train=replace(configuration.train, max_epochs=1))
+        probe = Member("probe", 0, replace(task, configuration=short, train=few, stopping=few[np.arange(1)]))
+        with limited_threads(1):
+            seconds = min(
+                result.seconds["train"] for *_, result in self.fit([probe] * 2, Place(), Listener())
+            )
+        return seconds * len(task.train) / len(few)
+
+    def fills_a_gpu(self) -> bool:
+        from ..engines import steps_together
+
+        return steps_together(self.configuration, "cuda")
+
+    def repeats_its_bits(self, engine: str, device: str) -> bool:
+        from ..engines import expects_same_bits
+
+        return expects_same_bits(engine, device)
