@@ -58,11 +58,6 @@ def measures(
     }
 
 
-def neighbour_chance(present: Sequence[Hashable], tolerated: Mapping[Any, Collection[Any]]) -> float:
-    """What guessing among the present classes scores on `precision_neighbour`."""
-    return float(_tolerance(present, tolerated).mean())
-
-
 def _aligned(confusion: ArrayLike | pd.DataFrame) -> tuple[NDArray[np.float64], list[Any]]:
     classes = None
     if isinstance(confusion, pd.DataFrame):

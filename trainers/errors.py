@@ -35,10 +35,12 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 
 
 def require(holds: bool, key: str, value: object, rule: str) -> None:
+    """Refuses a setting unless it `holds`, saying what it must be."""
     if not holds:
         raise InputError(f"{key} is {value}, but must be {rule}.")
 
 
 def require_positive(section: str, **values: float | None) -> None:
+    """Refuses any of the section's settings that is not above 0. None passes."""
     for key, value in values.items():
         require(value is None or 0 < value < math.inf, f"{section}.{key}", value, "above 0")

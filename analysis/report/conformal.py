@@ -23,10 +23,12 @@ _MOST_MODELS = 6  # that get a column of all measures
 
 
 def has_strategies(study: Study) -> bool:
+    """Whether `trueshift conformal` has run on the study."""
     return bool(conformal_declarations(study.snapshot()))
 
 
 def has_stages(study: Study) -> bool:
+    """Whether the candidate was scored for prediction sets at each stage."""
     return any(run.has(staged_key("test")) for run in study.snapshot().trainings.values())
 
 

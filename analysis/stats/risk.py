@@ -189,6 +189,7 @@ def _judge_part(values: Mapping[Requirement, Scores], n: int, planned: int) -> t
 
 
 def worst(statuses: Collection[str]) -> Status:
+    """`fail` before `provisional` before `pass`."""
     return next(status for status in WORST_FIRST if status in statuses)
 
 

@@ -28,6 +28,8 @@ QUIET_MLFLOW = {
 
 
 class ServerSource:
+    """A `Source` on a tracking server. `experiment` is needed where it holds several studies."""
+
     def __init__(self, uri: str, experiment: str | None = None) -> None:
         self.place = without_credentials(uri)
         if not uri.startswith(("http://", "https://")):
@@ -113,6 +115,7 @@ def paged(search: Callable[..., Any], **arguments: Any) -> Iterator[Any]:
 
 
 def quieten_mlflow() -> None:
+    """Imports MLflow with its telemetry and its chatter switched off."""
     os.environ.update(QUIET_MLFLOW)
     import mlflow  # noqa: F401  (it sets up its loggers on import)
 
@@ -121,6 +124,7 @@ def quieten_mlflow() -> None:
 
 
 def mlflow_client(uri: str) -> "MlflowClient":
+    """MLflow's client for this tracking URI, kept from contacting other hosts."""
     quieten_mlflow()
     from mlflow import MlflowClient
 
@@ -130,6 +134,7 @@ def mlflow_client(uri: str) -> "MlflowClient":
 
 
 def without_credentials(text: str) -> str:
+    """The text, with the passwords and tokens of a tracking server blotted out."""
     for name in ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"):
         if len(secret := os.environ.get(name, "")) > 5:  # a shorter one would blot out chance words
             text = text.replace(secret, "***")

@@ -22,6 +22,8 @@ class Pointer:
 
 
 class Source(Protocol):
+    """A place that holds one study's store, open for reading."""
+
     name: str  # the experiment's
     experiment_id: str
 
@@ -42,6 +44,7 @@ class Source(Protocol):
 
 
 def read_pointer(folder: Path) -> Pointer | None:
+    """None for a folder that holds its own store, or none."""
     if not (folder / POINTER).is_file():
         return None
     try:

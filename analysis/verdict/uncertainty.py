@@ -135,6 +135,7 @@ def _of_ageing(stage: str, ageing: pd.DataFrame) -> Iterator[Uncertainty]:
 def decompose_scorings(
     before: Scoring, after: Scoring, tolerated: Groups | None, all_rows: bool
 ) -> Decomposition:
+    """`decompose`, for one model's stored scorings. `all_rows`: known groups were scored later too."""
     found = decompose(before.confusion, after.confusion, after.about.present, tolerated or None)
     return replace(found, notes=(ALL_ROWS,) if all_rows else ())
 

@@ -128,7 +128,7 @@ class TuneExecutor:
 
     def _check_machines(self) -> None:
         """Ray would wait for ever for a machine that fits."""
-        now, patience = time.monotonic(), self.resources.spec.wait_seconds
+        now, wait_seconds = time.monotonic(), self.resources.spec.wait_seconds
         if now - self._checked < _CHECK_SECONDS:
             return
         self._checked, alive = now, machines()
@@ -139,10 +139,10 @@ class TuneExecutor:
         needs = " and ".join(f"{size:g} {kind}" for kind, size in unfit[0].items() if size)
         if self._stranded is None:
             self._stranded = now
-            say(f"note: no machine is left with {needs} for a trial. Waiting {patience:g} s for one.")
-        if now - self._stranded >= patience:
+            say(f"note: no machine is left with {needs} for a trial. Waiting {wait_seconds:g} s for one.")
+        if now - self._stranded >= wait_seconds:
             raise RunsLost(
-                f"The cluster has had no machine with {needs} for {patience:g} s (cluster.wait_seconds). "
+                f"The cluster has had no machine with {needs} for {wait_seconds:g} s (cluster.wait_seconds). "
                 "What finished is stored; once it has one, the same command goes on."
             )
 

@@ -1,13 +1,13 @@
 """Standard output: for people, or one JSON document."""
 
-import dataclasses
 import json
 import math
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import pandas as pd
+from pydantic_core import to_jsonable_python
 from rich import box
 from rich.table import Table
 from rich.text import Text
@@ -21,21 +21,17 @@ def print_json(document: Any) -> None:
 
 def plain(value: Any) -> Any:
     """Dataclasses, frames and NumPy values as JSON's types. What does not exist is None, never NaN."""
-    if dataclasses.is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, Path):
-        return str(value)
-    if hasattr(value, "columns"):
-        return plain(value.to_dict("records"))
-    if hasattr(value, "tolist"):
-        return plain(value.tolist())
-    if type(value).__name__ == "NAType" or (isinstance(value, float) and not math.isfinite(value)):
-        return None
-    return value
+
+    def unknown(value: Any) -> Any:
+        return (
+            value.to_dict("records")
+            if isinstance(value, pd.DataFrame)
+            else None
+            if value is pd.NA
+            else value.tolist()
+        )
+
+    return to_jsonable_python(value, inf_nan_mode="null", fallback=unknown)
 
 
 def plain_table(*headers: str, left: int = 1) -> Table:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from ...trainers import Configuration
 from ...trainers.data import DataSpec
 from ...trainers.data.examples import MineSpec
@@ -20,6 +22,8 @@ CODE_FOLDERS = "code_folders"  # in a stored config: where the user's own files 
 
 @dataclass(frozen=True)
 class StudyConfig:
+    """All the settings of a study, typed and checked. `configuration` gives one training's."""
+
     study: Path
     data: DataSpec
     builtin: str | None
@@ -83,15 +87,7 @@ class StudyConfig:
         kept["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
         if any(key.endswith("._target_") for key in (*self.space, *(key for key in kept if kept[key]))):
             kept[CODE_FOLDERS] = self.code.folders
-        return _plain(dict(sorted(kept.items())))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return str(value) if isinstance(value, Path) else value
+        return to_jsonable_python(dict(sorted(kept.items())))
 
 
 def _literal(raw: Any) -> Any:

@@ -1,13 +1,16 @@
 """Every config key with its type, and the making of typed values from text."""
 
 import json
-import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
+from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from ...trainers import FAMILIES, SequenceRules, TrainSpec, WindowSpec, listed, nearest
 from ...trainers.data import DataSpec
@@ -31,7 +34,6 @@ SECTIONS: tuple[tuple[str, type], ...] = (
     ("cluster", ClusterSpec),
     ("tracking", TrackingSpec),
 )
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def _keys(prefix: str, section: type) -> Iterator[tuple[str, Any]]:
@@ -108,20 +110,26 @@ def convert(key: str, kind: Any, raw: Any, folder: Path) -> Any:
 
 
 def _scalar(key: str, kind: Any, text: str, folder: Path) -> Any:
-    if kind is str:
-        return str(text)
     if kind is Path:
         return folder / Path(text).expanduser()
-    if kind is bool and text.lower() in _TRUTHS:
-        return _TRUTHS[text.lower()]
-    if get_origin(kind) is Literal and text in get_args(kind):
-        return str(text)
-    if kind in (int, float) and re.fullmatch(r"\s*[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", text):
-        number = float(text.replace("_", ""))
-        if math.isfinite(number) and (kind is float or number.is_integer()):
-            return kind(number)
-    wanted = {bool: "true or false", int: "a whole number", float: "a number"}.get(kind)
-    raise ConfigError(f'{key} is "{text}", but must be {wanted or "one of " + listed(get_args(kind))}.')
+    try:  # by way of a decimal, `1e3` is a whole number too
+        return _adapter(kind).validate_python(
+            _adapter(Decimal).validate_python(text) if kind is int else text
+        )
+    except ValidationError:
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}.get(kind)
+        raise ConfigError(
+            f'{key} is "{text}", but must be {wanted or "one of " + listed(get_args(kind))}.'
+        ) from None
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    # Without its limit, `1e999999999` would be written out in memory.
+    bounded: Any = (
+        Annotated[Decimal, Field(gt=-1e30, lt=1e30, decimal_places=30)] if kind is Decimal else kind
+    )
+    return TypeAdapter(bounded, config={"allow_inf_nan": False})
 
 
 def _by_its_look(key: str, raw: Any) -> Any:

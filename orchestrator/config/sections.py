@@ -25,6 +25,8 @@ class FeatureKeys:
 
 @dataclass(frozen=True)
 class SearchSpec:
+    """The `search` keys."""
+
     method: Literal["grid", "random", "tpe"] = "grid"
     space: Mapping[str, Any] = field(default_factory=dict)
     budget: int | None = None  # configurations; for random and tpe, 20 unless `hours` is set
@@ -51,6 +53,8 @@ class Neighbours:
 
 @dataclass(frozen=True)
 class ProtocolSpec:
+    """The `protocol` keys: what is held out, and by which rule it is judged."""
+
     axes: tuple[str, ...] | None = None
     holdout: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     campaign_order: tuple[str, ...] = ()
@@ -98,6 +102,8 @@ class ProtocolSpec:
 
 @dataclass(frozen=True)
 class SlurmSpec:
+    """The `cluster.slurm` keys."""
+
     nodes: int = 1
     cpus_per_node: int | None = None  # None: whole machines
     gpus_per_node: int = 0
@@ -123,6 +129,8 @@ class SlurmSpec:
 
 @dataclass(frozen=True)
 class ClusterSpec:
+    """The `cluster` keys: where the runs train."""
+
     name: Literal["local", "debug", "ray", "slurm"] = "local"
     address: str | None = None
     cpus: int | None = None  # None: all that are allowed
@@ -147,6 +155,8 @@ class ClusterSpec:
 
 @dataclass(frozen=True)
 class TrackingSpec:
+    """The `tracking` keys: where the study is stored."""
+
     uri: str | None = None
     experiment: str | None = None
     wait_seconds: float = 3600.0  # for a server that is away

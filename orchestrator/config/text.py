@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from yaml.reader import ReaderError
 
 from ..errors import ConfigError
 
@@ -17,13 +18,12 @@ class Quoted(str):
 def read_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise ConfigError(f"There is no config file {path}. Settings are written key=value.")
-    content = path.read_bytes()
     try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    try:
-        tree = _tree(yaml.compose(text, yaml.BaseLoader), path)
+        tree = _tree(yaml.compose(path.read_bytes(), yaml.BaseLoader), path)
+    except ReaderError as error:
+        raise ConfigError(
+            f"{path} is not text in UTF-8. Save a config as UTF-8; for recordings, write data.path={path}."
+        ) from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigError(

@@ -1,11 +1,12 @@
 """From config values, or from a run's record, to the configuration that a trainer takes."""
 
 import inspect
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from ...trainers import (
     FAMILIES,
@@ -117,5 +118,5 @@ def _own_features(keys: Mapping[str, Any], code: OwnCode) -> FeatureSpec:
     shared = {key: arguments.pop(key) for key in list(arguments) if f"features.{key}" in KEYS}
     for key, value in shared.items():
         if value and key in inspect.signature(source.load()).parameters:
-            arguments[key] = json.loads(json.dumps(value))  # lists, as a record gives them back
+            arguments[key] = to_jsonable_python(value)  # lists, as a record gives them back
     return FeatureSpec(name, arguments, source)

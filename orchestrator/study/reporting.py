@@ -1,8 +1,6 @@
 """Writes the report into the study's folder, and into the store for the MLflow UI."""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -11,10 +9,7 @@ from ...analysis.conformal import CONFORMAL
 from ...analysis.report import has_stages, has_strategies, render
 from ...analysis.store import format as fmt
 from ..errors import ConfigError
-
-if TYPE_CHECKING:
-    from ..tracking import Writer
-
+from ..tracking import Writer, write_files
 
 _TABLES = (
     *("descent", "optimism_gaps", "rank_transfer", "feature_set_transfer", "distributions", "effects"),
@@ -22,18 +17,19 @@ _TABLES = (
 )
 
 
-def publish_report(writer: "Writer") -> Path:
+def publish_report(writer: Writer) -> Path:
     """In the MLflow UI it is an artifact of the latest declaration's run."""
     study = writer.study
     assert study.folder is not None  # a writer holds a folder's lock
     page = render(study)
-    write_page(study.folder / fmt.REPORT, page)
+    write_files(study.folder, {fmt.REPORT: page.encode()})
     if run_id := report_run(study):
         writer.put(run_id, {fmt.REPORT: page.encode()})
     return study.folder / fmt.REPORT
 
 
 def report_run(study: Study) -> str | None:
+    """The id of the MLflow run that holds the report, if there is one yet."""
     snapshot = study.snapshot()
     declarations = snapshot.document_runs(fmt.DECLARATION) or snapshot.document_runs(CONFORMAL)
     return declarations[-1].run_id if declarations else None
@@ -48,13 +44,12 @@ def write_report(study: Study, path: Path | None = None, beside: Study | None = 
         raise ConfigError(
             f"The report is a web page, but {path} does not end in .html. A browser prints it to PDF."
         )
-    page = render(study, beside)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_page(path, page)
+    write_files(path.parent.resolve(), {path.name: render(study, beside).encode()})
     return path
 
 
 def write_tables(study: Study, folder: Path, beside: Study | None = None) -> list[Path]:
+    """Writes every table of the report into the folder as CSV, and gives their paths."""
     tables = {"runs": study.runs}
     if has_strategies(study):
         tables |= {f"conformal_{name}": table for name, table in study.conformal().tables().items()}
@@ -70,16 +65,3 @@ def write_tables(study: Study, folder: Path, beside: Study | None = None) -> lis
     for name, table in tables.items():
         write_csv(table, folder / f"{name}.csv")
     return [folder.absolute() / f"{name}.csv" for name in tables]
-
-
-def write_page(path: Path, page: str) -> None:
-    """A reader never sees half a page, even where `report` and a driver write at the same moment."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(page.encode())
-        partial.replace(path)
-    except OSError as error:
-        error.filename = str(path)
-        raise
-    finally:
-        partial.unlink(missing_ok=True)

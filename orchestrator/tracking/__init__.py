@@ -1,6 +1,6 @@
 """The writing of the store. Only a driver does it, and only one at a time."""
 
-from .change import MetricPoint
+from .change import MetricPoint, write_files
 from .database import database_uri, migrate, moved, outdated, rehome
 from .lease import locked
 from .place import existing_study, writing
@@ -8,5 +8,5 @@ from .writer import Writer
 
 __all__ = [
     "MetricPoint", "Writer", "database_uri", "existing_study", "locked", "migrate", "moved", "outdated",
-    "rehome", "writing",
+    "rehome", "write_files", "writing",
 ]  # fmt: skip

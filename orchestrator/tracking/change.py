@@ -64,13 +64,16 @@ class Store(Protocol):
 
 
 def write_files(folder: Path, files: Mapping[str, bytes], durable: bool = True) -> None:
-    """Each file appears whole or not at all. `durable`: also after a power cut."""
+    """Each file appears whole or not at all. `durable`: also after a power cut.
+
+    The libraries for this are unmaintained, or leave a file that only its owner can read.
+    """
     for name, data in files.items():
         path = folder / name
         if ".." in Path(name).parts or not path.is_relative_to(folder):
             raise ValueError(f"{name} is no artifact's name.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.partial")
+        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
         try:
             with partial.open("wb") as file:
                 file.write(data)
@@ -78,6 +81,9 @@ def write_files(folder: Path, files: Mapping[str, bytes], durable: bool = True) 
                     file.flush()
                     os.fsync(file.fileno())
             partial.replace(path)
+        except OSError as error:
+            error.filename = str(path)
+            raise
         finally:
             partial.unlink(missing_ok=True)
 

@@ -115,6 +115,7 @@ def open_database(folder: Path, name: str) -> Iterator[Database]:
 
 
 def database_uri(folder: Path) -> str:
+    """The tracking URI of the store in this folder."""
     return f"sqlite:///{quote(str(folder.absolute() / fmt.DATABASE), safe='/: ')}"
 
 
@@ -169,6 +170,7 @@ def _empty_store() -> tuple[bytes, str]:
 
 
 def outdated(folder: Path) -> bool:
+    """Whether the installed MLflow must migrate the database before its UI can show it."""
     quieten_mlflow()
     import mlflow
     from alembic.script import ScriptDirectory

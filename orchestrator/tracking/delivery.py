@@ -2,12 +2,13 @@
 
 import errno
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+
+import tenacity
 
 from ...analysis.store import cause_of, paged
 from ...analysis.store import format as fmt
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _BATCH = 100  # MLflow takes no more parameters or tags in one call, nor more than 1,000 things in all
-T = TypeVar("T")
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 3.0
 
 
 def ticket(start_time: int, identity: str) -> str:
@@ -120,36 +119,47 @@ class Delivery:
             self.client.log_batch(run_id, some, named, tagged, synchronous=True)
 
 
+T = TypeVar("T")
+
+
 @dataclass
-class Patience:
+class Retries:
+    """Repeats a request for up to `seconds` while the tracking server is away."""
+
     folder: Path  # the study's
     uri: str
     seconds: float
     over: bool = False  # then it waits no more
 
     def __call__(self, request: Callable[[], T]) -> T:
-        began, pause, outbox = time.monotonic(), _FIRST_PAUSE, self.folder / fmt.OUTBOX
-        while True:
-            try:
-                answer = request()
-            except Exception as error:
-                if self.over or not is_passing(error):
-                    raise
-                cause = cause_of(error)
-                if time.monotonic() - began > self.seconds:
-                    raise RunsLost(
-                        f"The tracking server {self.uri} has been away or failing for over "
-                        f"{self.seconds:g} s ({cause}). Results wait in {outbox}; "
-                        "the same command sends them."
-                    ) from None
-                if pause == _FIRST_PAUSE:
-                    say(f"note: the tracking server is away or failing ({cause}). Results wait in {outbox}.")
-                time.sleep(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE)
-            else:
-                if pause > _FIRST_PAUSE:
-                    say("note: the tracking server is back.")
-                return answer
+        waiting = f"Results wait in {self.folder / fmt.OUTBOX}"
+
+        def announce(state: Any) -> None:
+            if state.attempt_number == 1:
+                say(
+                    "note: the tracking server is away or failing "
+                    f"({cause_of(state.outcome.exception())}). {waiting}."
+                )
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda error: isinstance(error, Exception) and not self.over and is_passing(error)
+            ),
+            stop=tenacity.stop_after_delay(self.seconds),
+            wait=tenacity.wait_exponential(0.25, max=3),
+            before_sleep=announce,
+        )
+        try:
+            answer = retrying(request)
+        except tenacity.RetryError as error:
+            raise RunsLost(
+                f"The tracking server {self.uri} has been away or failing for over {self.seconds:g} s "
+                f"({cause_of(error.last_attempt.exception() or error)}). {waiting}; the same command "
+                "sends them."
+            ) from None
+        if retrying.statistics["attempt_number"] > 1:
+            say("note: the tracking server is back.")
+        return answer
 
 
 def is_passing(error: BaseException) -> bool:

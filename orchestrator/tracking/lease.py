@@ -106,6 +106,7 @@ def this_driver() -> str:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
+    """Holds the folder's lock, or refuses and names the driver that does."""
     lock = FileLock(folder / LOCK)
     try:
         lock.acquire(timeout=0.5)

@@ -16,7 +16,7 @@ from ...analysis.store import format as fmt
 from ..console import say
 from ..process import environment
 from .change import Change, now, write_files
-from .delivery import Delivery, Patience, is_ticket, ticket
+from .delivery import Delivery, Retries, is_ticket, ticket
 from .lease import BEAT_SECONDS, Lease
 
 T = TypeVar("T")
@@ -26,9 +26,9 @@ _PARTING_SECONDS, _TIDYING_SECONDS = 2.5, 2.5
 
 
 class Outbox:
-    def __init__(self, folder: Path, uri: str, experiment: str, patience: float) -> None:
-        self.folder, self.uri, self.patiently = folder / fmt.OUTBOX, uri, Patience(folder, uri, patience)
-        self._server = self.patiently(lambda: ServerSource(uri, experiment))
+    def __init__(self, folder: Path, uri: str, experiment: str, wait_seconds: float) -> None:
+        self.folder, self.uri, self.retrying = folder / fmt.OUTBOX, uri, Retries(folder, uri, wait_seconds)
+        self._server = self.retrying(lambda: ServerSource(uri, experiment))
         self.study = Study(_Delivered(self._server, self), folder)
         self._delivery = Delivery(self._server.client, self._server.experiment_id)
         self._lease = Lease(self._server.client, self._server.experiment_id, self._server.name)
@@ -40,20 +40,20 @@ class Outbox:
 
     @property
     def closed(self) -> bool:
-        return self.patiently.over
+        return self.retrying.over
 
     def open(self) -> None:
         with self._server.reaching():
-            self.patiently(self._lease.take)
+            self.retrying(self._lease.take)
             mark = partial(self._server.client.set_experiment_tag, self._server.experiment_id)
-            self.patiently(
+            self.retrying(
                 lambda: mark(fmt.VERSION_TAG, str(fmt.VERSION))
             )  # an earlier release then refuses it
         threading.Thread(target=self._beat, name="lease", daemon=True).start()
         self._take_up_leftovers()
         self._sender.start()
         self.drain()
-        self.patiently(self._delivery.tidy)
+        self.retrying(self._delivery.tidy)
 
     def close(self, hurried: bool) -> None:
         """Waits until all is sent, or if `hurried` for a few seconds."""
@@ -65,7 +65,7 @@ class Outbox:
             if self._sender.is_alive():
                 self._sender.join(_PARTING_SECONDS + _TIDYING_SECONDS if hurried else None)
         finally:
-            self.patiently.over = True
+            self.retrying.over = True
         if not hurried:
             self._check()
         elif self._sent < self.written:
@@ -99,7 +99,7 @@ class Outbox:
         paths = sorted(self.folder.glob("[0-9]*.zip"))
         if not paths:
             return
-        stored = self.patiently(self._server.runs)
+        stored = self.retrying(self._server.runs)
         ids = {run.run_id for run in stored}
         whole = [run for run in stored if run.finished and run.outcome != "pruned"]
         keys = {run.run_key for run in whole if "run_key" in run.tags}
@@ -125,7 +125,7 @@ class Outbox:
                     self._wake.wait(0.2)
             if not self.closed:
                 self._as_driver(self._delivery.tidy)
-                self.patiently(self._lease.release)
+                self.retrying(self._lease.release)
                 with suppress(OSError):
                     self.folder.rmdir()
         except BaseException as error:
@@ -139,7 +139,7 @@ class Outbox:
                 path.unlink()
 
     def _as_driver(self, write: Callable[[], None]) -> None:
-        self.patiently(lambda: (self._lease.renew(), write()))
+        self.retrying(lambda: (self._lease.renew(), write()))
 
     def _beat(self) -> None:
         while not self.closed:
@@ -182,14 +182,14 @@ class _Delivered:
 
     def _read(self, read: Callable[..., T], *arguments: Any) -> T:
         self.outbox.drain()
-        return self.outbox.patiently(lambda: read(*arguments))
+        return self.outbox.retrying(lambda: read(*arguments))
 
 
 @contextmanager
-def open_outbox(folder: Path, uri: str, experiment: str, patience: float) -> Iterator[Outbox]:
+def open_outbox(folder: Path, uri: str, experiment: str, wait_seconds: float) -> Iterator[Outbox]:
     # MLflow's own retries would create a run again whose answer was lost.
     with environment({"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}):
-        outbox = Outbox(folder, uri, experiment, patience)
+        outbox = Outbox(folder, uri, experiment, wait_seconds)
         try:
             outbox.open()
             yield outbox

@@ -17,7 +17,7 @@ from ..config import TrackingSpec
 from ..errors import ConfigError, RunsLost
 from .change import write_files
 from .database import EXPERIMENT_TAGS, database_uri, open_database
-from .delivery import Patience
+from .delivery import Retries
 from .lease import locked
 from .outbox import open_outbox
 from .writer import Writer
@@ -44,7 +44,7 @@ def existing_study(
             f"tracking.uri is {uri}, but {folder} is stored {kept}. Choose another study folder."
         )
     if pointer and wait_seconds:
-        return Patience(folder, pointer.uri, wait_seconds)(lambda: Study.open(folder))
+        return Retries(folder, pointer.uri, wait_seconds)(lambda: Study.open(folder))
     if pointer or local:
         return Study.open(folder)
     name = experiment or folder.absolute().name

@@ -16,6 +16,8 @@ _LONGEST_TAG = 8000
 
 
 class Writer:
+    """Writes declarations, runs and scorings into a study whose lock is held."""
+
     def __init__(self, store: Store, folder_id: Callable[[], str | None]) -> None:
         """`folder_id` marks its declarations, where several folders can write to the store."""
         self.store, self.study, self.folder_id = store, store.study, folder_id

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from trueshift.analysis import AnalysisError, measures
-from trueshift.analysis.measures import neighbour_chance
 
 
 @given(st.integers(2, 9), st.integers(0, 3), st.integers(0, 2), st.integers(0, 10_000))
@@ -54,7 +53,6 @@ def test_neighbours_count_as_right():
     near = {0: [1], 1: [0, 2], 2: [1]}
     found = measures([[2, 2, 2], [2, 2, 0], [0, 0, 2]], tolerated=near)
     assert found["precision_neighbour"] == pytest.approx((1 + 1 + 0.5) / 3)
-    assert neighbour_chance([0, 1, 2], near) == pytest.approx(7 / 9)
 
 
 @pytest.mark.parametrize(

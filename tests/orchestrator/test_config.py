@@ -67,10 +67,16 @@ def test_paths_are_relative_to_where_they_are_written(tmp_path):
     assert (config.data.path, config.study) == (tmp_path / "in.csv", Path.cwd() / "here")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_windows_saves_it(tmp_path, encoding):
     (tmp_path / "a.yaml").write_bytes("protocol:\r\n  holdout: {subject: [José]}\r\n".encode(encoding))
     assert compose(tmp_path / "a.yaml").protocol.holdout == {"subject": ("José",)}
+
+
+def test_a_file_in_a_legacy_encoding_is_refused_and_not_guessed(tmp_path):
+    (tmp_path / "a.yaml").write_bytes("protocol:\r\n  holdout: {subject: [José]}\r\n".encode("cp1252"))
+    with pytest.raises(ConfigError, match="Save a config as UTF-8"):
+        compose(tmp_path / "a.yaml")
 
 
 def test_a_name_selects_its_group_and_overrides_win(tmp_path):

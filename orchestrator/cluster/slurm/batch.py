@@ -24,6 +24,7 @@ class Submission:
 
 
 def inside_batch_job() -> bool:
+    """Whether this process is the one that our batch script started."""
     return _INSIDE in os.environ and os.environ[_INSIDE] == os.environ.get("SLURM_JOB_ID")
 
 

@@ -61,6 +61,7 @@ def content_hashes(samples: Samples) -> dict[str, str]:
 
 
 def refuse_trained(later: Samples, trained: Mapping[str, str], stretches: Stretches) -> None:
+    """Refuses a later campaign that holds a training recording, whole or for the most part."""
     for digest, name in content_hashes(later).items():
         if digest in trained:
             raise InputError(

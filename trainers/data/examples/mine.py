@@ -21,6 +21,8 @@ _WAVES = 12
 
 @dataclass(frozen=True)
 class MineSpec:
+    """The `data.simulation` keys."""
+
     segments: int = 12
     side_galleries: int = 2  # of two segments each, counted in `segments`
     phones: int = 3

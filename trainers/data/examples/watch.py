@@ -18,6 +18,7 @@ _RATE = 50
 
 
 def watch_frame() -> pd.DataFrame:
+    """A row for each sample, with its time, label and groups."""
     try:
         path = Path(str(distribution("seglearn").locate_file("seglearn/data/watch_dataset.npy")))
         content = path.read_bytes()

@@ -13,6 +13,8 @@ from .sequences import Sequences
 
 @dataclass(frozen=True)
 class Windows:
+    """Some windows of one array of samples, with their labels."""
+
     starts: IntArray  # [n] index of each window's first sample, ascending
     labels: IntArray  # [n] class codes; -1 where unlabelled
 
@@ -68,6 +70,7 @@ def gather(values: FloatArray, starts: IntArray, length: int) -> FloatArray:
 
 
 def every_window(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Windows:
+    """Labelled or not. It refuses a window length that no sequence reaches."""
     windows = cut_windows(sequences.bounds, sequences.labels, spec)
     if not len(windows):
         raise InputError(
@@ -79,6 +82,7 @@ def every_window(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Wi
 
 
 def samples_of(sequences: Sequences, recordings: BoolArray) -> BoolArray:
+    """[samples]: those of these [recordings]."""
     return np.repeat(recordings[sequences.recording], np.diff(sequences.bounds))
 
 

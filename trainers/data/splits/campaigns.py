@@ -39,6 +39,7 @@ def split_campaigns(
 
 
 def by_campaign(samples: Samples, names: Sequence[str]) -> dict[str, Samples]:
+    """The samples of each of these campaigns, apart."""
     return {name: samples.only(samples.having(CAMPAIGN, [name])) for name in names}
 
 
