@@ -80,7 +80,12 @@ class Rig:
         (self.work / "unruly.py").write_text(MODEL)
         config = self.work / "study.yaml"
         config.write_text(json.dumps({"model": {"_target_": "unruly.Net", "control": str(self.control)}}))
-        fixed = ["protocol.axes=[subject]", "protocol.repeats=4", "protocol.stop_early=false"]
+        fixed = [
+            "protocol.axes=[subject]",
+            "protocol.repeats=4",
+            "protocol.stop_early=false",
+            "cluster=local",
+        ]
         self.words = [str(config), *tiny(self.work, None, *fixed, *more)]
 
     def start(self, *more, prefix=(), env=None, command=(*TRUESHIFT, "run")):

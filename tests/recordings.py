@@ -34,7 +34,10 @@ def walks(
 
 
 def tiny(folder, frame=None, *more):
-    """Overrides for a study in `folder` on `frame`, which is written there as walks.parquet."""
+    """Overrides for a study in `folder` on `frame`, which is written there as walks.parquet.
+
+    It trains in the test's own process, unless `more` names another cluster.
+    """
     path = Path(folder) / "walks.parquet"
     if frame is not None or not path.exists():
         (walks() if frame is None else frame).to_parquet(path)
@@ -48,5 +51,6 @@ def tiny(folder, frame=None, *more):
         "train.batch_size=32",
         "train.lr=0.03",
         "protocol.repeats=3",
+        "cluster=debug",
         *more,
     ]

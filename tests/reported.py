@@ -5,7 +5,7 @@ from dataclasses import replace
 import stores
 
 from trueshift.analysis.stats.rule import decision_rule
-from trueshift.analysis.store.declaration import DeclaredCampaign
+from trueshift.analysis.store import DeclaredCampaign, DeclaredFold, Ensemble, Finding
 from trueshift.orchestrator.tracking.place import writing
 
 CLASSES = ("$x_{1$", "<script>alert(1)</script>", "=1+1", "_d", "Büro 走廊")
@@ -35,7 +35,8 @@ def build(folder, classes=CLASSES, campaigns=CAMPAIGNS, repeats=REPEATS):
         for stage in ("random", *STAGES)
     )
     declared = stores.declaration(repeats, classes, STAGES, CANDIDATE)
-    coupled = replace(declared.stages[1], notes=("Coupling: each subject has their own devices.",))
+    coupling = Finding("coupling", "Each subject has their own devices.", STAGES[0])
+    coupled = replace(declared.stages[1], findings=(coupling,))
     declared = replace(
         declared,
         stages=(declared.stages[0], coupled, declared.stages[2]),
@@ -46,7 +47,17 @@ def build(folder, classes=CLASSES, campaigns=CAMPAIGNS, repeats=REPEATS):
         candidate_values=values(5),
         tolerated={name: classes[max(0, n - 1) : n + 2] for n, name in enumerate(classes)},
         uncertainties={"<em>rust</em>": "=Steel doors were replaced."},
-        rotations=tuple(f"rotation {group} {n}" for group in ROTATED for n in range(2)),
+        rotations=tuple(
+            DeclaredFold(
+                name="cross_subject",
+                split=f"rotation {group}",
+                held_out={"subject": (group,)},
+                ensemble=Ensemble(
+                    run_keys=(f"rotation {group} 0", f"rotation {group} 1"), seeds=(None, None)
+                ),
+            )
+            for group in ROTATED
+        ),
         config={"tracking.uri": "https://me:secret@localhost", "window.length": 50, "data.path": "<marquee>"},
     )
 
@@ -70,12 +81,12 @@ def build(folder, classes=CLASSES, campaigns=CAMPAIGNS, repeats=REPEATS):
                 add(stage, 5, repeat)
         for group, quality in {**ROTATED, "undeclared": 0.0}.items():
             for n in range(2):
-                fields = {"run_key": f"rotation {group} {n}", "role": "rotation"}
-                run_id = stores.add_run(
-                    writer, stores.scoring(quality, n, classes), config=CANDIDATE, **fields
-                )
-                for tag, value in (("rotated_axis", "subject"), ("rotated_group", group)):
-                    writer.client.set_tag(run_id, tag, value)
+                fields = {
+                    "run_key": f"rotation {group} {n}",
+                    "role": "rotation",
+                    "held_out": {"subject": (group,)},
+                }
+                stores.add_run(writer, stores.scoring(quality, n, classes), config=CANDIDATE, **fields)
         # None of these may enter a figure across configurations.
         add("cross_subject", 0, run_key="older data", data="older")
         add("cross_subject", 0, run_key="older split", split="older")

@@ -8,6 +8,8 @@ from trueshift.analysis.stats.rule import decision_rule
 from trueshift.analysis.store import format as fmt
 from trueshift.analysis.store.declaration import Declaration, DeclaredFold, Ensemble, RunRecord
 from trueshift.analysis.store.scoring import ScoredData, Scoring
+from trueshift.analysis.store.server import mlflow_client
+from trueshift.orchestrator.tracking.database import database_uri
 
 CLASSES = ("a", "b", "c", "d")
 
@@ -33,7 +35,14 @@ def declaration(n=59, classes=CLASSES, stages=("cross_subject",), candidate="c0"
     rule = decision_rule(len(classes), **threshold)
     structural = [
         DeclaredFold(
-            name=name, split=name, held_out={name.removeprefix("cross_"): ("x",)}, rule=rule, **inventory
+            name=name,
+            split=name,
+            held_out={name.removeprefix("cross_"): ("x",)},
+            rule=rule,
+            ensemble=Ensemble(
+                run_keys=tuple(f"{candidate}-{name}-{i}" for i in range(n)), seeds=tuple(range(n))
+            ),
+            **inventory,
         )
         for name in stages
     ]
@@ -44,13 +53,19 @@ def declaration(n=59, classes=CLASSES, stages=("cross_subject",), candidate="c0"
         repeats=n,
         candidate=candidate,
         configurations=(candidate,),
-        ensembles=tuple(
-            Ensemble(
-                stage=name, run_keys=tuple(f"{candidate}-{name}-{i}" for i in range(n)), seeds=tuple(range(n))
-            )
-            for name in stages
-        ),
     )
+
+
+def unchosen(declared):
+    """As it is declared before the screening: with no candidate, and so with no ensemble."""
+    return replace(
+        declared, candidate=None, stages=tuple(replace(stage, ensemble=None) for stage in declared.stages)
+    )
+
+
+def client_of(folder):
+    """MLflow's own client on a study's store, as its UI or a user would have it."""
+    return mlflow_client(database_uri(folder))
 
 
 def declare(writer, declared):

@@ -7,6 +7,7 @@ from trueshift.trainers.data.signals.samples import Samples
 from trueshift.trainers.data.spec import DataSpec
 from trueshift.trainers.data.splits.design import design_stages
 from trueshift.trainers.data.splits.partition import partition
+from trueshift.trainers.recipes import trainer_for
 from trueshift.trainers.task import Task
 
 
@@ -20,10 +21,14 @@ def small(model="lstm", length=8, **train):
     return Configuration(window=WindowSpec(length, 4), model=model, train=settings)
 
 
+def sides_of(samples, sequences, fold, configuration):
+    return partition(samples, sequences, fold, configuration.window, trainer_for(configuration).stops_on)
+
+
 def task_of(frame, configuration, stage=-1):
     design = design_stages(samples_of(frame))
     sequences = prepare(design.samples, configuration)
-    sides = partition(design.samples, sequences, design.stages[stage], configuration)
+    sides = sides_of(design.samples, sequences, design.stages[stage], configuration)
     starts = {name: data.windows.starts for name, data in sides.scored.items()}
     classes = len(design.stages[stage].trained)
     return Task(configuration, sequences.values, classes, sides.train, sides.stopping, starts), sides

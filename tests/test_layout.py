@@ -33,14 +33,15 @@ def test_a_room_imports_only_what_it_may(room):
 
 
 def test_the_import_check_sees_rooms_and_lazy_imports():
-    assert {"analysis", "trainers"} <= set(imported(ROOT / "orchestrator/bundles.py"))
-    assert "mlflow" in set(imported(ROOT / "orchestrator/exporting.py"))
+    assert {"analysis", "trainers"} <= set(imported(ROOT / "orchestrator/work/runs.py"))
+    assert "mlflow" in set(imported(ROOT / "orchestrator/shipping/exporting.py"))
 
 
 @pytest.mark.parametrize(
     ("statement", "heavy"),
     [
         ("import trueshift.analysis", ["torch", "ray", "hydra", "mlflow", "matplotlib"]),
+        ("import trueshift.trainers.data.spec", ["torch", "sklearn", "trueshift.trainers.data.reading"]),
         ("import trueshift.orchestrator.cli", ["torch", "ray", "mlflow", "pandas", "numpy"]),
     ],
 )

@@ -9,6 +9,7 @@ import pandas as pd
 from ...analysis import HELDOUT, Study
 from ...analysis.conformal import CONFORMAL, conformal_declarations
 from ...analysis.store import RunRecord
+from ...analysis.store import format as fmt
 from ...trainers import Member
 from ...trainers.data.splits import CAMPAIGN, RANDOM, UserFold, group_fold
 from ...trainers.recipes import Place, Trainer, train_bundle, trainer_for
@@ -47,7 +48,7 @@ def replay(
     if record.outcome == "pruned":
         raise ConfigError(f"Run {run_id} was pruned, so there is nothing to compare with.")
     scoring = study.scoring(run_id)
-    prepared = _prepare(study, record, data, code)
+    prepared = prepare_recorded(study, record, data, code)
     trainer = trainer_for(prepared.task.configuration)
 
     device = "cuda" if record.environment.get("device") == "cuda" and visible_gpus() else "cpu"
@@ -58,7 +59,7 @@ def replay(
 
     same_weights = None
     if trainer.file_format == "safetensors":
-        same_weights = result.weights == study.snapshot().weights(run.run_id, record)
+        same_weights = result.weights == study.source.artifact(run.run_id, fmt.WEIGHTS["safetensors"])
     same = np.array_equal(again.arrays["predicted"], scoring.arrays["predicted"])
     stored = {name: run.figures.get(name, np.nan) for name in ("precision_present", "recall_macro", "epochs")}
     replayed = {name: (again.measures() | {"epochs": result.epochs})[name] for name in stored}
@@ -72,9 +73,10 @@ def replay(
     )
 
 
-def _prepare(
-    study: Study, record: RunRecord, data: Path | pd.DataFrame | None, code: Path | None
+def prepare_recorded(
+    study: Study, record: RunRecord, data: Path | pd.DataFrame | None = None, code: Path | None = None
 ) -> Prepared:
+    """The task that a stored run was trained on, made again from its record and its declaration."""
     conformal = (
         conformal_declarations(study.snapshot()).get(record.declaration) if record.role == CONFORMAL else None
     )

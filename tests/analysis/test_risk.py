@@ -10,7 +10,7 @@ from trueshift.analysis.stats.risk import bound_rank, certain_failures, low_mode
 from trueshift.analysis.stats.rule import decision_rule
 
 
-@pytest.mark.parametrize("module", ["measures", "risk"])
+@pytest.mark.parametrize("module", ["measures", "stats.risk", "stats.budget", "conformal.sets"])
 def test_the_docstrings_examples(module):
     result = doctest.testmod(importlib.import_module(f"trueshift.analysis.{module}"))
     assert result.attempted and not result.failed
@@ -18,9 +18,7 @@ def test_the_docstrings_examples(module):
 
 def test_95_trained_and_42_present():
     rule = decision_rule(42, trained=95, k=10)
-    assert (rule.oops_chance, rule.oops_ceiling, rule.threshold) == pytest.approx(
-        (0.558, 0.279, 0.238), abs=5e-4
-    )
+    assert (rule.limit("oops"), rule.threshold) == pytest.approx((0.558 / 2, 0.238), abs=5e-4)
 
 
 @pytest.mark.parametrize(("above", "n", "bound"), [(9, 9, 0.555), (299, 299, 0.982), (43, 77, 0.406)])

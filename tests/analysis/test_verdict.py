@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from stores import add_run, declaration, declare, scoring
+from stores import add_run, declaration, declare, scoring, unchosen
 
 from trueshift.analysis import StoreError, Study
 from trueshift.analysis.stats.rule import decision_rule
@@ -125,7 +125,7 @@ def test_59_of_299_never_look_whole(study):
 
 
 def test_a_new_screening_hides_the_old_pass(study):
-    assert redeclare(study, replace(declaration(), candidate=None, ensembles=())).status == "provisional"
+    assert redeclare(study, unchosen(declaration())).status == "provisional"
 
 
 def test_the_worst_stage_decides(study):

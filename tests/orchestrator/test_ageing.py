@@ -26,7 +26,7 @@ TERMS = ["inventory", "composition", "boundary", "residual"]
 
 
 @pytest.fixture(scope="module")
-def terms(cluster, tmp_path_factory):
+def terms(tmp_path_factory):
     """One training campaign, and a later one for each cause alone."""
     frames = [simulate_mine(MineSpec(**STILL)).query("campaign == 'year0'")]
     for number, (cause, settings) in enumerate(CAUSES.items()):
@@ -39,6 +39,7 @@ def terms(cluster, tmp_path_factory):
         "window.step=2",
         "protocol.axes=[device]",
         "protocol.repeats=3",
+        "cluster=debug",
     ]
     study = run_study(None, [*settings, "protocol.campaign_order=[year0]"], data=pd.concat(frames))
     return study.ageing().query("trained_under == 'cross_device'").set_index("campaign")
@@ -65,7 +66,7 @@ def test_a_changed_field_shows_in_boundary_plus_residual(terms):
     )
 
 
-def test_run_judges_each_later_campaign_and_adding_one_trains_nothing(cluster, tmp_path):
+def test_run_judges_each_later_campaign_and_adding_one_trains_nothing(tmp_path):
     first = run_study(None, tiny(tmp_path, walks(campaign="1"), "protocol.axes=[subject]")).runs
     later = [
         walks(seed=1, campaign="2", classes=4).query("label != 'a'"),

@@ -5,9 +5,9 @@ import pytest
 from recordings import tiny, walks
 
 from trueshift.orchestrator.config.composing import compose
+from trueshift.orchestrator.planning import Outline
 from trueshift.orchestrator.planning.campaigns import with_campaigns
-from trueshift.orchestrator.planning.declaring import study_declaration
-from trueshift.orchestrator.work.dataset import Dataset, load_table
+from trueshift.orchestrator.work.dataset import load_table
 
 
 @pytest.fixture
@@ -22,9 +22,8 @@ def declare(tmp_path):
                 tmp_path, pd.concat([walks(campaign="1") if training is None else training, later]), *settings
             ),
         )
-        dataset = Dataset.of(config, load_table(config))
-        declared = study_declaration(config, dataset, history)
-        history.append(with_campaigns(declared, config.protocol, dataset.later, history))
+        declared = Outline.of(config, load_table(config)).declaration
+        history.append(with_campaigns(declared, config.protocol, history))
         return [one for one in history[-1].campaigns if one.rule]
 
     return declare

@@ -48,7 +48,7 @@ def site(tmp_path):
         rig.words.append(f"cluster.address={address}")
 
         def add_node(name):
-            node = [sys.executable, "-m", "trueshift.orchestrator.cluster.node", address, "--gpus=1"]
+            node = [sys.executable, "-m", "trueshift.orchestrator.cluster.slurm.node", address, "--gpus=1"]
             return start(name, *{"near": near, "far": far}[name], *node)
 
         yield rig, near, head, add_node

@@ -5,19 +5,20 @@ import numpy as np
 import pandas as pd
 import pytest
 from recordings import shared, tiny, walks
+from stores import client_of
 
 from trueshift.analysis import Study
 from trueshift.analysis.conformal import MEASURES, prediction_sets
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.config.composing import compose
-from trueshift.orchestrator.conformal import prepare_recorded, run_conformal
-from trueshift.orchestrator.conformal.running import DEFAULTS
+from trueshift.orchestrator.conformal import CONFORMAL_DEFAULTS, run_conformal
 from trueshift.orchestrator.errors import ConfigError
-from trueshift.orchestrator.planning.plan import Plan
+from trueshift.orchestrator.planning import Outline, Plan
 from trueshift.orchestrator.shipping.exporting import export_threshold
 from trueshift.orchestrator.study.driving import driving
+from trueshift.orchestrator.study.replay import prepare_recorded
 from trueshift.orchestrator.study.sets import score_stages
-from trueshift.orchestrator.work.dataset import Dataset, load_table
+from trueshift.orchestrator.work.dataset import load_table
 from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Member
 
@@ -43,7 +44,7 @@ def on_features(folder, *more):
 
 
 @pytest.fixture(scope="module")
-def study(cluster, tmp_path_factory):
+def study(tmp_path_factory):
     return run_conformal(None, on_features(tmp_path_factory.mktemp("sets")))
 
 
@@ -114,10 +115,7 @@ def test_more_iterations_only_add(study, copied, cli):
 
 
 def test_an_iteration_that_lacks_a_user_is_not_counted(study, copied):
-    from trueshift.orchestrator.tracking.place import writing
-
-    with writing(copied / "study") as writer:
-        writer.client.delete_run(study.runs.query("stage == 'user_dependent'")["run_id"].iloc[0])
+    client_of(copied / "study").delete_run(study.runs.query("stage == 'user_dependent'")["run_id"].iloc[0])
     found = Study.open(copied / "study").conformal()
     assert found.results["iterations"].tolist() == [2, 1, 2, 2, 2]
     assert found.notes[0].startswith("1 declared runs are missing")
@@ -142,7 +140,7 @@ def test_a_recorded_run_is_prepared_again(study, tmp_path):
     record = study.record(run_id)
     features().to_parquet(moved := tmp_path / "walks.parquet")
     prepared = prepare_recorded(study, record, moved)
-    ((_, result),) = train_bundle(prepared.task, [Member("again", record.seed)])
+    ((_, result),) = train_bundle([Member("again", record.seed, prepared.task)])
     for name, again in prepared.score(result.predictions).items():
         assert np.array_equal(
             again.arrays["probabilities"], study.scoring(run_id, name).arrays["probabilities"]
@@ -154,7 +152,7 @@ def test_a_recorded_run_is_prepared_again(study, tmp_path):
 
 def test_scaling_is_min_max_unless_the_user_chooses():
     def scaling(*given):
-        return compose(*given, DEFAULTS).configuration().train.normalisation
+        return compose(*given, CONFORMAL_DEFAULTS).configuration().train.normalisation
 
     assert scaling(None, []) == scaling({"train": {"lr": 0.1}}, ["train=default"]) == "minmax"
     assert scaling(None, ["train.normalisation=standard"]) == "standard"
@@ -178,7 +176,7 @@ def test_bad_settings_are_refused_before_anything_is_written(tmp_path, cli, sett
     assert not (tmp_path / "study").exists()
 
 
-def test_a_network_on_overlapping_windows_shares_no_sample(cluster, tmp_path):
+def test_a_network_on_overlapping_windows_shares_no_sample(tmp_path):
     settings = [
         "conformal.iterations=1",
         "conformal.strategies=[user_calibrated,user_adaptive]",
@@ -208,7 +206,7 @@ def shifted_walks():
     ("model", "known"),
     [pytest.param("naive_bayes", "random split’s model", marks=pytest.mark.slow), ("mlp", "stopping set")],
 )
-def test_sets_at_every_stage_change_nothing_that_is_stored(cluster, tmp_path, model, known):
+def test_sets_at_every_stage_change_nothing_that_is_stored(tmp_path, model, known):
     settings = tiny(tmp_path, shifted_walks(), f"model={model}", "protocol.holdout.subject=[s3]")
     settings += ["protocol.repeats=2", "protocol.stop_early=false", "conformal.confidence=0.9"]
     study, config = run_study(None, settings), compose(None, settings)
@@ -217,7 +215,7 @@ def test_sets_at_every_stage_change_nothing_that_is_stored(cluster, tmp_path, mo
     assert study.stage_sets().empty
     with pytest.raises(ConfigError, match=r"conformal\.staged=true"):
         export_threshold(study, run_id, 0.9)
-    plan = Plan.of(config, Dataset.of(config, load_table(config)), study)
+    plan = Plan.of(Outline.of(config, load_table(config)), study)
     with driving(config) as (writer, dispatcher):
         score_stages(plan, study.declaration, writer, dispatcher)
         revision = study.source.revision()

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from stores import add_run, declaration, declare, scoring
+from stores import add_run, declaration, declare, scoring, unchosen
 
 from trueshift.orchestrator.planning.declaring import certain_to_fail, declare_ensemble
 from trueshift.orchestrator.tracking.place import writing
@@ -18,9 +18,10 @@ def writer(tmp_path_factory):
 @pytest.fixture
 def ask(writer, request):
     def ask(n, finish=0):
-        declared = replace(declaration(n, candidate=request.node.name), ensembles=())
-        ensemble = declare_ensemble(writer.study.snapshot(), declared, declared.stages[1])
-        declare(writer, replace(declared, ensembles=(ensemble,)))
+        declared = replace(unchosen(declaration(n)), candidate=request.node.name)
+        random, stage = declared.stages
+        ensemble = declare_ensemble(writer.study.snapshot(), declared, stage)
+        declare(writer, replace(declared, stages=(random, replace(stage, ensemble=ensemble))))
         for key, seed in list(zip(ensemble.run_keys, ensemble.seeds, strict=True))[:finish]:
             add_run(writer, scoring(1), repeat=0, run_key=key, seed=seed)
         return ensemble
@@ -54,9 +55,9 @@ def test_lowering_n_keeps_a_whole_ensemble_and_replaces_a_part(ask):
 
 
 def test_an_early_stop_counts_in_index_order():
-    declared = declaration()
-    (ensemble,), rule = declared.ensembles, declared.stages[1].rule
-    low = dict.fromkeys(ensemble.run_keys[1:5], 0.1)
-    assert not certain_to_fail(ensemble, rule, low)
-    assert certain_to_fail(ensemble, rule, low | {ensemble.run_keys[0]: 0.9})
-    assert not certain_to_fail(ensemble, rule, dict.fromkeys(ensemble.run_keys[:3], 0.1))
+    (stage,) = declaration().structural
+    keys = stage.ensemble.run_keys
+    low, high = ({"precision_present": score, "recall_macro": score} for score in (0.1, 0.9))
+    assert not certain_to_fail(stage, dict.fromkeys(keys[1:5], low))
+    assert certain_to_fail(stage, dict.fromkeys(keys[1:5], low) | {keys[0]: high})
+    assert not certain_to_fail(stage, dict.fromkeys(keys[:3], low))

@@ -129,4 +129,5 @@ def test_a_run_that_kills_its_worker_is_tried_a_bounded_number_of_times(tmp_path
     assert [(run.tags["outcome"], rig.times_trained(run)) for run in rig.runs("FAILED")] == [("lost", 2)] * 2
     assert len(rig.runs("FINISHED")) == 2
     assert rig.runs("RUNNING") == []
-    assert Study.open(rig.study).verdict().status != "pass"
+    verdict = Study.open(rig.study).verdict()  # what survived is not chosen over what was lost
+    assert (verdict.candidate, [stage.n for stage in verdict.stages]) == (None, [0])

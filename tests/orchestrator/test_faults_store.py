@@ -36,7 +36,7 @@ def train(writer, key):
 
 def test_our_rows_are_those_of_mlflows_client(tmp_path):
     with writing(tmp_path) as writer:
-        delivery = Delivery(writer.client, writer.study.source.experiment_id)
+        delivery = Delivery(stores.client_of(tmp_path), writer.study.source.experiment_id)
         for run, apply in (("ours", writer.store.apply), (ticket(1000, "k"), delivery.send)):
             apply(Change(run, 1000, "k", "né", params={"a": "1"}, tags={"t": "x"}, status="RUNNING"))
             apply(Change(run, 2000, points=[("loss", 0.5, 1), ("loss", math.nan, 2), ("lr", 0.1, 2)]))
@@ -44,7 +44,7 @@ def test_our_rows_are_those_of_mlflows_client(tmp_path):
                 apply(Change(run, 3000, points=[("lr", 0.2, 1), ("f1", 0.3, 0)], params={"a": "1"}))
             apply(Change(run, 4000, files={"d/f": b"1"}, tags={"t": "y"}, status="FINISHED"))
         (theirs,) = delivery.ids.values()
-        assert [item.path for item in writer.client.list_artifacts("ours", "d")] == ["d/f"]
+        assert [item.path for item in stores.client_of(tmp_path).list_artifacts("ours", "d")] == ["d/f"]
     with closing(sqlite3.connect(tmp_path / "mlflow.db")) as connection:
         names = [name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type='table'")]
         rows = [repr((name, row)) for name in names for row in connection.execute(f'SELECT * FROM "{name}"')]
@@ -55,7 +55,11 @@ def test_our_rows_are_those_of_mlflows_client(tmp_path):
 
 def test_a_run_that_was_never_shown_as_running_has_its_duration(tmp_path):
     with writing(tmp_path) as writer:
-        info = writer.client.get_run(writer.finish(record("k"), {"train_seconds": 0.4}, {}, {})).info
+        info = (
+            stores.client_of(tmp_path)
+            .get_run(writer.finish(record("k"), {"train_seconds": 0.4}, {}, {}))
+            .info
+        )
     assert info.end_time - info.start_time == 400
 
 

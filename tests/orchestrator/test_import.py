@@ -48,7 +48,7 @@ def copy(imported, tmp_path):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing the page takes longer than all else here."""
-    monkeypatch.setattr("trueshift.orchestrator.reporting.render", lambda study: "")
+    monkeypatch.setattr("trueshift.orchestrator.study.reporting.render", lambda study: "")
 
 
 def test_runs_are_judged_as_they_stand_and_equal_scores_all_count(imported, capsys):
@@ -147,7 +147,7 @@ def test_every_way_of_saving_gives_the_same_runs(tmp_path):
     shown = table.assign(
         precision_macro=table["precision_macro"].map("{:.0%}".format), lr=table["lr"].map("{:.0e}".format)
     )
-    shown.rename(columns={"stage": "Fold"}).to_csv(
+    shown.rename(columns={"stage": "Stage"}).to_csv(
         tmp_path / "a.tsv", sep="\t", index=False, encoding="utf-16"
     )
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:

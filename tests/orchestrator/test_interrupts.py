@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from trueshift.orchestrator.process import deferred, stop_if_asked, stopping_on
+from trueshift.orchestrator.process import signals_deferred, stop_if_asked, stopping_on
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
@@ -21,7 +21,7 @@ def test_a_signal_during_garbage_collection_is_not_lost():
 @pytest.mark.parametrize(("signals", "finished"), [(1, True), (2, False)])
 def test_a_deferred_step_ends_first_unless_asked_twice(signals, finished):
     steps = []
-    with pytest.raises(KeyboardInterrupt), stopping_on(signal.SIGTERM), deferred():
+    with pytest.raises(KeyboardInterrupt), stopping_on(signal.SIGTERM), signals_deferred():
         for _ in range(signals):
             signal.raise_signal(signal.SIGTERM)
         steps.append("last")

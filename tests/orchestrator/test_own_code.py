@@ -13,8 +13,7 @@ from trueshift.analysis import Study
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.config.training import make_configuration
 from trueshift.trainers.configuration import ModelSpec
-from trueshift.trainers.models.frozen import load_classifier
-from trueshift.trainers.recipes.kinds import train_bundle
+from trueshift.trainers.recipes.kinds import train_bundle, trainer_for
 from trueshift.trainers.task import Member
 from trueshift.trainers.usercode import UserCode
 
@@ -59,10 +58,12 @@ def own(tmp_path, name, layers="from torch.nn import Linear as head", **params):
 
 
 def test_the_documented_model_and_features_go_from_a_file_to_a_prediction(
-    project, cluster, cli, tmp_path, monkeypatch
+    project, cli, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(project)
-    code, out, err = cli("run", project / "own.yaml", "protocol.repeats=3", "train.max_epochs=15", "--json")
+    code, out, err = cli(
+        "run", project / "own.yaml", "protocol.repeats=3", "train.max_epochs=15", "cluster=debug", "--json"
+    )
     assert code == 0, err
     assert all(stage["median"] > 0.9 for stage in json.loads(out)["stages"])
     study = shutil.move(project / "studies/own", tmp_path / "moved")
@@ -100,17 +101,19 @@ def test_choosing_a_built_in_model_sets_the_users_aside(project):
 
 
 def test_repeats_differ_even_where_the_model_seeds_itself(tmp_path):
-    members = [Member(str(seed), seed) for seed in range(6)]
+    def trained(task):
+        return [result for _, result in train_bundle([Member(str(seed), seed, task) for seed in range(6)])]
+
     for model in (
         own(tmp_path, "Net"),
         ModelSpec("lstm"),
     ):  # the second runs after the first has seeded torch
         task = task_of(walks(), small(model, max_epochs=1))[0]
-        assert len({result.initial_weights for _, result in train_bundle(task, members)}) == 6
+        assert len({result.initial_weights for result in trained(task)}) == 6
     task = task_of(walks(learnable=False), small(own(tmp_path, "Tree", random_state=0)))[0]
-    results = [result for _, result in train_bundle(task, members)]
+    results = trained(task)
     assert len({result.predictions["heldout"].predicted.tobytes() for result in results}) > 1
-    frozen = load_classifier(task.configuration, 3, results[0].weights)
+    frozen = trainer_for(task.configuration).load(results[0].weights, 3)
     assert (
         frozen.probabilities(task.values, task.scored["heldout"]).argmax(1)
         == results[0].predictions["heldout"].predicted
@@ -155,7 +158,7 @@ def test_own_code_with_the_name_of_a_built_in_is_restored_as_itself(tmp_path, mo
     monkeypatch.chdir(tmp_path)
     config = compose(None, [setting])
     trained = config.configuration()
-    assert make_configuration(trained.hyperparameters(), config.code) == trained
+    assert make_configuration(trainer_for(trained).hyperparameters(), config.code) == trained
     assert trained.features.code or trained.model.code
     task_of(walks(), trained)
 
@@ -167,7 +170,7 @@ def test_a_feature_function_gets_the_built_in_keys_that_it_names(tmp_path, monke
     config = compose(None, [f"features.{one}" for one in given])
     trained = config.configuration()
     assert trained.features.params == {"angles": "degrees", "gravity": ["x", "y", "z"]}
-    assert make_configuration(trained.hyperparameters(), config.code) == trained
+    assert make_configuration(trainer_for(trained).hyperparameters(), config.code) == trained
 
 
 def test_a_target_among_the_installed_packages_without_a_version_is_hashed(tmp_path, monkeypatch):

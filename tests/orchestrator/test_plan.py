@@ -7,9 +7,10 @@ import pytest
 from recordings import shared, tiny, walks
 
 from trueshift.orchestrator.config.composing import compose
-from trueshift.orchestrator.planning.declaring import study_declaration
-from trueshift.orchestrator.search.points import listed_configurations
+from trueshift.orchestrator.planning import Outline
+from trueshift.orchestrator.search import Space
 from trueshift.orchestrator.work.dataset import Dataset, load_table
+from trueshift.trainers.recipes import trainer_for
 
 BROKEN = """
 from torch import nn
@@ -68,7 +69,7 @@ def test_plan_warns_of_a_class_on_one_side_and_keeps_names_as_text(cli, tmp_path
         (["cluster.gpus=99"], ["cluster.gpus is 99"]),
         (["model._target_=absent.Net"], ["no absent.py"]),
         (["model._target_=os.getcwd"], ["neither a torch.nn.Module"]),
-        (["model._target_=broken.Raises"], ['File "broken.py", line 9', "return 1 / 0", "ZeroDivisionError"]),
+        (["model._target_=broken.Raises"], ['/broken.py", line 9', "return 1 / 0", "ZeroDivisionError"]),
         (["model._target_=broken.WrongShape"], ["(4, 8, 3)", "(4, 3)"]),
         (["features._target_=broken.short"], ["a row for each sample"]),
     ],
@@ -96,8 +97,8 @@ def test_a_rotated_group_or_a_campaign_without_a_window_is_refused_before_traini
 
 def searched(tmp_path, *settings):
     config = compose(None, tiny(tmp_path, None, *settings))
-    found = listed_configurations(config, Dataset.of(config, load_table(config)))
-    return [configuration.hyperparameters() for _, configuration in found]
+    found = Space(config, Dataset.of(config, load_table(config)))
+    return [trainer_for(configuration).hyperparameters() for _, configuration in found]
 
 
 def test_a_grid_over_families_has_each_configuration_once(tmp_path):
@@ -154,8 +155,9 @@ def test_doubts_and_give_aways_reach_the_declaration(tmp_path, cli):
     settings = tiny(tmp_path, frame, "protocol.holdout.subject=[s1]")
     assert any("cannot pass" in one for one in json.loads(cli("plan", *settings, "--json")[1])["warnings"])
     config = compose(None, settings)
-    declared = study_declaration(config, Dataset.of(config, load_table(config)), [])
-    assert declared.structural[0].doubts and any("gives the label away" in one for one in declared.notes)
+    declared = Outline.of(config, load_table(config)).declaration
+    assert [one.code for one in declared.structural[0].findings if one.blocks] == ["two_spellings"]
+    assert any("gives the label away" in one.text and not one.blocks for one in declared.findings)
 
 
 def test_copied_rows_are_sought_where_only_some_models_get_longer_windows(tmp_path):
@@ -167,5 +169,5 @@ def test_copied_rows_are_sought_where_only_some_models_get_longer_windows(tmp_pa
     }
     settings = tiny(tmp_path, pd.concat([frame, copies]))[:3]
     config = compose({"window": {"length": 1}, "search": {"space": space}}, settings)
-    declared = study_declaration(config, Dataset.of(config, load_table(config)), [])
-    assert "exact copies" in declared.structural[0].doubts[0]
+    declared = Outline.of(config, load_table(config)).declaration
+    assert any("exact copies" in one.text and one.blocks for one in declared.structural[0].findings)

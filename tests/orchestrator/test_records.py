@@ -7,8 +7,8 @@ from tables import small
 
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.config.composing import compose
-from trueshift.orchestrator.work.dataset import Dataset, load_table
-from trueshift.orchestrator.work.runs import prepare_stage
+from trueshift.orchestrator.planning import Outline
+from trueshift.orchestrator.work import load_table, prepare_fold
 from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Member
 
@@ -27,7 +27,7 @@ def sessions(campaign, seed, noise=0.3):
     return pd.concat(frames, ignore_index=True)
 
 
-def test_the_verdict_binds_segment_f1_and_development_stands_apart(cluster, tmp_path, cli):
+def test_the_verdict_binds_segment_f1_and_development_stands_apart(tmp_path, cli):
     frame = pd.concat([sessions("1", 0), sessions("2", 1).assign(x=0.0, y=0.0, z=lambda f: f["z"] + 5)])
     study = run_study(None, tiny(tmp_path, frame, *RECORDS, "model=naive_bayes", "window.label=majority"))
     now, later = study.verdict().stages
@@ -44,9 +44,9 @@ def test_the_verdict_binds_segment_f1_and_development_stands_apart(cluster, tmp_
 def test_held_out_data_do_not_tune_the_decoder(tmp_path):
     def decoder(frame):
         config = compose(None, tiny(tmp_path, frame, *RECORDS))
-        dataset = Dataset.of(config, load_table(config))
-        prepared = prepare_stage(dataset, small("naive_bayes", length=2), dataset.design.stages[-1])
-        ((_, result),) = train_bundle(prepared.task, [Member("run", 0)])
+        outline = Outline.of(config, load_table(config))
+        prepared = prepare_fold(outline.dataset, small("naive_bayes", length=2), outline.design.stages[-1])
+        ((_, result),) = train_bundle([Member("run", 0, prepared.task)])
         return prepared.score(result.predictions)["heldout"].about.decoder
 
     noisy, clean = sessions("1", 0, noise=0.9), sessions("1", 0, noise=0.01)

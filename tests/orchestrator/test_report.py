@@ -120,7 +120,7 @@ def test_the_budget(study):
     }
     assert budget["low"]["cross_subject", "training randomness"] == study.verdict().stages[1].q05
     assert budget["kind"]["cross_device", "choice of held-out group"] == "declared"
-    assert budget["note"]["cross_device", "coupling"] == "each subject has their own devices."
+    assert budget["note"]["cross_device", "coupling"] == "Each subject has their own devices."
     assert "<em>rust</em>" in budget.loc["all"].index
 
 
@@ -197,10 +197,10 @@ def test_the_library_imports_little_and_the_plots_no_pyplot():
 
 def test_a_study_without_runs_is_published_with_reasons(copy):
     with writing(copy) as writer:
-        stores.declare(writer, replace(stores.declaration(), data="new", candidate=None, ensembles=()))
+        stores.declare(writer, replace(stores.unchosen(stores.declaration()), data="new"))
         page = publish_report(writer).read_text(encoding="utf-8")
         declaration = writer.study.snapshot().document_runs("declaration")[-1].run_id
-        assert "report.html" in [item.path for item in writer.client.list_artifacts(declaration)]
+    assert "report.html" in [item.path for item in stores.client_of(copy).list_artifacts(declaration)]
     assert page.count('class="empty"') >= 11
     assert "has not yet chosen a candidate" in page and "no later campaign" in page
 

@@ -43,7 +43,7 @@ def test_a_gpu_does_not_wait_for_cores_that_are_on_another_machine():
     resources = limited(ClusterSpec(name="ray", trials_per_gpu=2), [Machine(2, 4), Machine(64, 0)], "here")
     assert (resources.slots(), resources.share(True, False)) == (8, {"CPU": 0, "GPU": 0.5})
     assert resources.share(True, True)["GPU"] == 1
-    assert (resources.slots(network=False), resources.share(False, False)) == (66, {"CPU": 1})
+    assert (resources.slots(gpu=False), resources.share(False, False)) == (66, {"CPU": 1})
 
 
 @pytest.mark.parametrize(("cores", "threads", "trials"), [(64, 1, 4), (6, 1, 3), (8, 2, 2), (1, 1, 1)])
@@ -57,15 +57,17 @@ def test_limits_on_a_joined_cluster_count_resources_and_not_trials():
     assert [resources.portion(resources.share(*kind)) for kind in kinds] == [1 / 4, 1, 1 / 32, 1]
 
 
-def test_the_conveyor_holds_a_job_back_until_its_portion_is_free():
-    from trueshift.orchestrator.cluster.tuning import Conveyor
+def test_a_worker_is_held_back_until_its_portion_is_free():
+    from trueshift.orchestrator.cluster.tuning import Hiring
 
-    conveyor = Conveyor(None, 8)
-    for job, portion in enumerate([0.5, 0.5, 1]):
-        conveyor.waiting.put({"job": job, "portion": portion})
-    assert [(conveyor.suggest(name) or {}).get("job") for name in "abc"] == [0, 1, None]
-    conveyor.live.clear()
-    assert conveyor.suggest("d")["job"] == 2
+    hiring, half, whole = Hiring(), {"portion": 0.5}, {"portion": 1}
+    for config, count in ((half, 2), (half, 2), (whole, 1)):  # asking again hires no more
+        hiring.hire(config, count)
+    assert [hiring.suggest(name) for name in "abc"] == [half, half, None]
+    hiring.on_trial_complete("a")
+    assert hiring.suggest("d") is None
+    hiring.on_trial_complete("b")
+    assert hiring.suggest("e") == whole
 
 
 def test_a_cluster_without_a_worker_is_named_as_such():

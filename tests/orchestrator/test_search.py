@@ -1,4 +1,4 @@
-"""TPE, pruning, budgets and the rotation, on real Ray Tune."""
+"""TPE, pruning, budgets and the rotation."""
 
 import json
 
@@ -6,8 +6,9 @@ import pytest
 from recordings import tiny, walks
 
 from trueshift.orchestrator import run_study
+from trueshift.orchestrator.cluster import local_resources
 from trueshift.orchestrator.config.composing import compose
-from trueshift.orchestrator.config.sections import SearchSpec
+from trueshift.orchestrator.config.sections import ClusterSpec, SearchSpec
 from trueshift.orchestrator.search.adaptive import Pruner, Tpe
 
 SPACE = (
@@ -16,7 +17,7 @@ SPACE = (
 )
 
 
-def test_tpe_with_pruning_resumes_and_stays_matched(cluster, tmp_path, cli):
+def test_tpe_with_pruning_resumes_and_stays_matched(tmp_path, cli):
     settings = tiny(tmp_path, walks(5), "search=tpe", SPACE, "search.prune=asha", "search.grace_epochs=1")
     settings += ["protocol.axes=[subject]", "protocol.rotate=[device]", "protocol.rotate_repeats=2"]
     first = run_study(None, [*settings, "search.budget=6"]).runs
@@ -36,33 +37,32 @@ def test_tpe_with_pruning_resumes_and_stays_matched(cluster, tmp_path, cli):
     )
     assert json.loads(cli("plan", *settings, "search.budget=14", "--json")[1])["runs"] == 0
 
+    stored = study.snapshot().trainings
     rotated = [
-        run.tags["rotated_group"]
-        for key, run in study.snapshot().trainings.items()
-        if key in study.declaration.rotations
+        stored[key].rotated_group for fold in study.declaration.rotations for key in fold.ensemble.run_keys
     ]
     assert sorted(rotated) == ["d1", "d1", "d2", "d2"]
 
 
-def test_a_budget_in_hours_ends_the_search(cluster, tmp_path, cli):
+def test_a_budget_in_hours_ends_the_search(tmp_path, cli):
     settings = tiny(tmp_path, None, "search=random", SPACE, "search.hours=1e-7", "protocol.repeats=0")
     study = run_study(None, settings)
     stages = study.runs.groupby("config_hash").size()
-    assert 1 <= len(stages) <= cluster.resources.slots() + 1 and set(stages) == {3}
+    assert 1 <= len(stages) <= local_resources(ClusterSpec()).slots() + 1 and set(stages) == {3}
     assert json.loads(cli("plan", *settings, "--json")[1])["runs"] == 0
     assert study.verdict().status == "provisional"
 
 
 @pytest.mark.parametrize("best", [1e-5, 1e-2])
-def test_a_resumed_tpe_remembers_what_it_had_learnt(cluster, best):
+def test_a_resumed_tpe_remembers_what_it_had_learnt(best):
     config = compose(None, ["search=tpe", "search.space.train.lr={low:1e-6,high:0.1,log:true}"])
     rates = [10 ** (-6 + step / 8) for step in range(41)]
-    proposals = Tpe(config, [({"train.lr": lr}, min(lr / best, best / lr)) for lr in rates]).proposals()
-    near = [best / 10 < next(proposals)[1]["train.lr"] < best * 10 for _ in range(10)]
+    tpe = Tpe(config, [({"train.lr": lr}, min(lr / best, best / lr)) for lr in rates])
+    near = [best / 10 < tpe.ask()[1]["train.lr"] < best * 10 for _ in range(10)]
     assert sum(near) >= 9
 
 
-def test_a_resumed_pruner_remembers_the_rungs(cluster):
+def test_a_resumed_pruner_remembers_the_rungs():
     pruner = Pruner(SearchSpec(prune="asha"))
     for run in range(6):
         pruner.remember(str(run), {1: 9.0, 3: run / 10})

@@ -19,6 +19,7 @@ import stores
 from drivers import Process, Rig, free_port, needs, until
 
 from trueshift.analysis import StoreError, Study
+from trueshift.analysis.store import mlflow_client
 from trueshift.orchestrator import ConfigError, RunsLost
 from trueshift.orchestrator.study.reporting import publish_report
 from trueshift.orchestrator.tracking import delivery as patience
@@ -146,7 +147,7 @@ def test_a_write_whose_answer_is_lost_is_not_doubled(server, tmp_path):
         run_id = stores.add_run(writer, stores.scoring(0.9))
     assert server.unanswered == []
     assert statuses(tmp_path) == ["FINISHED"]
-    assert len(writer.client.get_metric_history(run_id, "precision_present")) == 1
+    assert len(mlflow_client(server.uri).get_metric_history(run_id, "precision_present")) == 1
     assert Study.open(tmp_path).confusion(run_id).to_numpy().sum() > 0
     assert not (tmp_path / "outbox").exists()
 
@@ -156,7 +157,7 @@ def test_a_deleted_declaration_stands_and_a_deleted_training_does_not(server, tm
         stores.declare(writer, stores.declaration())
         stores.add_run(writer, stores.scoring(0.9), repeat=0)
     for run in Study.open(tmp_path).snapshot().stored:
-        writer.client.delete_run(run.run_id)
+        mlflow_client(server.uri).delete_run(run.run_id)
     assert Study.open(tmp_path).verdict().stages[0].n == 0
     with writing(tmp_path) as writer:
         assert publish_report(writer).is_file()
@@ -241,7 +242,8 @@ def test_a_killed_run_that_is_tidied_away_meanwhile_keeps_its_result(server, tmp
     with writing(*place) as writer:
         writer.start(stores.record())
     with writing(*place) as writer:
-        writer.client.delete_run(writer.study.snapshot().stored[0].run_id)
+        client = mlflow_client(server.uri) if served else stores.client_of(tmp_path)
+        client.delete_run(writer.study.snapshot().stored[0].run_id)
         stores.add_run(writer, stores.scoring(0.9))
     assert statuses(tmp_path) == ["FINISHED"]
 

@@ -75,12 +75,12 @@ class TestEachKind:
 
     def test_it_resumes_with_nothing_to_train(self, kinds, cli, name):
         runs = set(Study.open(name).runs["run_id"])
-        code, out, _ = cli("run", f"{name}.yaml", "--json")
+        code, out, _ = cli("run", f"{name}.yaml", "cluster=debug", "--json")
         assert code == 0 and set(Study.open(name).runs["run_id"]) == runs
         assert_as_before(json.loads(out), json.loads((kinds / f"{name}.verdict.json").read_text()))
 
     def test_it_rescores_as_before(self, kinds, cli, name):
-        out = cli("rescore", name, "later.csv", "--campaign", "3", "--json")[1]
+        out = cli("rescore", name, "later.csv", "--campaign", "3", "cluster=debug", "--json")[1]
         assert_as_before(json.loads(out), json.loads((kinds / f"{name}.rescored.json").read_text()))
 
     def test_its_export_and_a_new_one_predict_as_before(self, kinds, cli, name):

@@ -1,4 +1,4 @@
-"""Whole studies, on real Ray Tune and a real MLflow store."""
+"""Whole studies, in a real MLflow store."""
 
 import json
 import shutil
@@ -22,7 +22,7 @@ def recordings():
 
 
 @pytest.fixture(scope="module")
-def finished(cluster, tmp_path_factory):
+def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
     run_study(
         None,
@@ -72,7 +72,7 @@ def test_all_is_recorded_where_mlflow_finds_it(finished, tmp_path):
         ("screening", "random", "heldout"): 2,
     }
     members = study.runs.query("role == 'repeat' and scored_on == 'heldout'").sort_values("repeat")
-    assert members["seed"].tolist() == list(study.declaration.ensembles[0].seeds)
+    assert members["seed"].tolist() == list(study.declaration.stage("cross_subject").ensemble.seeds)
     assert len({study.record(run_id).initial_weights for run_id in members["run_id"]}) == 59
     run_id, client = members["run_id"].iloc[0], mlflow_client(database_uri(finished / "study"))
     record, run = study.record(run_id), client.get_run(run_id)
@@ -83,7 +83,7 @@ def test_all_is_recorded_where_mlflow_finds_it(finished, tmp_path):
     assert {run.status for run in study.snapshot().stored} == {"FINISHED"}
 
 
-def test_the_same_command_trains_only_what_is_missing(moved, cli, cluster):
+def test_the_same_command_trains_only_what_is_missing(moved, cli):
     folder, settings = moved
     study = Study.open(folder / "study")
     before = study.runs
@@ -127,7 +127,7 @@ def test_replay_gives_the_same_bits(moved, cli):
     assert cli("replay", folder / "study", run_id, "--data", folder / "other.parquet")[0] == 2
 
 
-def test_rescore_ages_the_frozen_models_without_their_data(moved, cli, cluster):
+def test_rescore_ages_the_frozen_models_without_their_data(moved, cli):
     folder, settings = moved
     study, later = folder / "study", folder / "2027 spring.csv"
     (folder / "walks.parquet").rename(folder / "away")
@@ -157,7 +157,7 @@ def test_rescore_ages_the_frozen_models_without_their_data(moved, cli, cluster):
 
 
 @pytest.mark.slow
-def test_a_failed_campaign_is_not_shaken_off(moved, cli, cluster):
+def test_a_failed_campaign_is_not_shaken_off(moved, cli):
     folder, settings = moved
     study, later = folder / "study", folder / "data.csv"
     walks(seed=3).replace({"label": {"a": "b", "b": "a"}}).to_csv(later, index=False)
@@ -241,7 +241,7 @@ def test_the_exported_model_minds_the_rate_and_the_units(finished, cli, tmp_path
     assert code == 2 and "does not exist" in message
 
 
-def test_an_exported_model_can_give_prediction_sets(moved, cli, cluster):
+def test_an_exported_model_can_give_prediction_sets(moved, cli):
     folder, settings = moved
     export = ["export", folder / "study", folder / "model", "--confidence", "0.9"]
     assert "conformal.staged=true" in cli(*export)[2]
@@ -253,7 +253,7 @@ def test_an_exported_model_can_give_prediction_sets(moved, cli, cluster):
     assert np.mean([row["set"] == [row["label"]] for row in rows]) > 0.8
 
 
-def test_labels_that_only_the_recording_gives_away_fail_and_stop_early(cluster, tmp_path):
+def test_labels_that_only_the_recording_gives_away_fail_and_stop_early(tmp_path):
     frame = walks(subjects=4, classes=4, length=80, learnable=False)
     settings = ["model=knn", "window.step=1", "protocol.repeats=59"]
     study = run_study(

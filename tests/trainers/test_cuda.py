@@ -4,6 +4,7 @@ The same checks also run on the CPU, with a traced step in the place of the CUDA
 """
 
 import unittest
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -17,7 +18,7 @@ from trueshift.trainers.engines import batched, choice
 from trueshift.trainers.engines.batched import Stack, member_bytes
 from trueshift.trainers.engines.state import Shape
 from trueshift.trainers.models.device import Feed
-from trueshift.trainers.recipes.kinds import train_bundle
+from trueshift.trainers.recipes import Place, train_bundle
 from trueshift.trainers.task import Listener, Member, Task
 
 
@@ -36,7 +37,8 @@ def make_task(cell="lstm", hidden=8, layers=1, dropout=0.0, length=3, **train):
 
 
 def members(*seeds):
-    return [Member(str(seed), seed) for seed in seeds]
+    """`train` gives them their task."""
+    return [Member(str(seed), seed, None) for seed in seeds]
 
 
 class Recorder(Listener):
@@ -57,8 +59,8 @@ class Checks:
     device: str
 
     def train(self, task, bundle, engine="batched"):
-        heard = Recorder()
-        results = {m.key: result for m, result in train_bundle(task, bundle, self.device, heard, engine)}
+        heard, bundle = Recorder(), [replace(member, task=task) for member in bundle]
+        results = {m.key: result for m, result in train_bundle(bundle, Place(self.device, engine), heard)}
         assert not heard.notes, heard.notes
         assert {result.engine for result in results.values()} == {engine}
         return results, heard.first_checkpoint
@@ -81,7 +83,7 @@ class Checks:
         task = make_task(layers=2, dropout=0.3)
         whole, checkpoints = self.train(task, members(1, 2, 3))
         with patch.object(choice, "_room", return_value=2):
-            results, _ = self.train(task, [Member("1", 1, checkpoints["1"]), *members(2, 3)])
+            results, _ = self.train(task, [Member("1", 1, task, checkpoints["1"]), *members(2, 3)])
         for key in whole:
             self.assert_close(results[key], whole[key])
 
@@ -90,7 +92,7 @@ class Checks:
         clean, checkpoints = self.train(task, members(1, 2))
         state = safetensors.torch.load(checkpoints["1"])
         state["weights.cell.weight_hh_l0"][0, 0] = torch.nan
-        results, _ = self.train(task, [Member("1", 1, safetensors.torch.save(state)), *members(2)])
+        results, _ = self.train(task, [Member("1", 1, task, safetensors.torch.save(state)), *members(2)])
         assert results["1"].outcome == "diverged"
         self.assert_close(results["2"], clean["2"])
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from trueshift.trainers.data.checks.channels import data_warnings
+from trueshift.trainers.data.checks.channels import table_concerns
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.spec import DataSpec
 
@@ -25,7 +25,7 @@ def honest():
 
 
 def warnings_of(frame):
-    return data_warnings(read_table(DataSpec(channels=("*",)), frame=frame))
+    return [one.text for one in table_concerns(read_table(DataSpec(channels=("*",)), frame=frame))]
 
 
 def test_honest_data_gets_none():

@@ -6,15 +6,20 @@ import pytest
 from recordings import walks
 from tables import samples_of
 
-from trueshift.trainers.data.checks.sides import stage_doubts
+from trueshift.analysis.store import Finding
+from trueshift.trainers.data.checks.sides import fold_concerns
 from trueshift.trainers.data.names import alike
 from trueshift.trainers.data.splits.campaigns import unseen_recordings
 from trueshift.trainers.data.splits.design import design_stages
 
 
+def blocking(made, of_rows=False, counted=False):
+    found = fold_concerns(made.samples, made.stages[-1], of_rows, counted)
+    return [one.text for one in found if Finding(*one).blocks]
+
+
 def doubts(frame, of_rows=False, **holdout):
-    made = design_stages(samples_of(frame), holdout=holdout)
-    return " ".join(stage_doubts(made.samples, made.stages[-1], of_rows))
+    return " ".join(blocking(design_stages(samples_of(frame), holdout=holdout), of_rows))
 
 
 def one_recording():
@@ -40,7 +45,7 @@ def test_blocks_of_shuffled_rows_without_a_clock_are_a_random_split():
     assert not doubts(frame) and "random split" in doubts(frame.sample(frac=1, random_state=0))
     assert "random split" in doubts(frame.sample(frac=1, random_state=0).assign(time=5.0))
     counted = design_stages(samples_of(frame.sample(frac=1, random_state=0).assign(time=np.arange(180) / 10)))
-    found = [list(stage_doubts(counted.samples, counted.stages[-1], False, one)) for one in (False, True)]
+    found = [blocking(counted, counted=one) for one in (False, True)]
     assert list(map(len, found)) == [0, 1]
 
 

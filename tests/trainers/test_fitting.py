@@ -10,10 +10,9 @@ from tables import small, task_of
 from trueshift.trainers.configuration import FAMILIES, ModelSpec, TrainSpec
 from trueshift.trainers.engines.progress import Progress
 from trueshift.trainers.errors import InputError
-from trueshift.trainers.models.device import in_bfloat16, numerics
-from trueshift.trainers.models.frozen import load_classifier
+from trueshift.trainers.models.device import autocast, numerics
 from trueshift.trainers.models.statistics import window_statistics
-from trueshift.trainers.recipes.kinds import train_bundle
+from trueshift.trainers.recipes.kinds import train_bundle, trainer_for
 from trueshift.trainers.task import Listener, Member
 
 
@@ -34,7 +33,7 @@ class Recorder(Listener):
 
 
 def train(task, seed=1, listener=None, checkpoint=None):
-    ((_, result),) = train_bundle(task, [Member("run", seed, checkpoint)], listener=listener)
+    ((_, result),) = train_bundle([Member("run", seed, task, checkpoint)], listener=listener)
     return result
 
 
@@ -44,7 +43,7 @@ def test_every_family_learns_and_comes_back_from_its_bytes(family):
     result, heldout = train(task), sides.scored["heldout"].windows
     predicted = result.predictions["heldout"].predicted
     assert result.outcome == "ok" and np.mean(predicted == heldout.labels) > 0.95
-    frozen = load_classifier(task.configuration, task.classes, result.weights)
+    frozen = trainer_for(task.configuration).load(result.weights, task.classes)
     assert frozen.probabilities(task.values, heldout.starts).argmax(axis=1).tolist() == predicted.tolist()
 
 
@@ -108,7 +107,10 @@ def test_each_setting_reaches_the_training(setting):
         task_of(frame, small(**{"model": "mlp", "max_epochs": 1, **s}))[0] for s in ({}, setting)
     )
     assert train(plain).weights != train(changed).weights
-    assert plain.configuration.hyperparameters() != changed.configuration.hyperparameters()
+    assert (
+        trainer_for(plain.configuration).hyperparameters()
+        != trainer_for(changed.configuration).hyperparameters()
+    )
 
 
 def test_an_lstm_trains_in_bfloat16_on_any_cpu():
@@ -116,10 +118,11 @@ def test_an_lstm_trains_in_bfloat16_on_any_cpu():
     assert result.weights is not None and torch.backends.mkldnn.enabled
 
 
-def test_recurrent_layers_stay_out_of_autocast_on_cuda():
+def test_recurrent_layers_stay_out_of_autocast_on_cuda(monkeypatch):
+    monkeypatch.setattr(torch, "autocast", lambda *_, enabled: enabled)  # without a GPU it turns itself off
     recurrent, plain = torch.nn.Sequential(torch.nn.GRU(1, 1)), torch.nn.Linear(1, 1)
     cases = [(recurrent, "cuda"), (recurrent, "cpu"), (plain, "cuda")]
-    assert [in_bfloat16("bfloat16", one, torch.device(on)) for one, on in cases] == [False, True, True]
+    assert [autocast("bfloat16", one, torch.device(on)) for one, on in cases] == [False, True, True]
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="this torch has one kind of switch")
@@ -191,4 +194,4 @@ def test_a_stored_estimator_with_a_foreign_part_is_not_loaded():
     import skops.io
 
     with pytest.raises(InputError, match="not safe"):
-        load_classifier(small("forest"), 3, skops.io.dumps({"estimator": os.getcwd}))
+        trainer_for(small("forest")).load(skops.io.dumps({"estimator": os.getcwd}), 3)

@@ -25,7 +25,7 @@ from trueshift.trainers.engines.state import Shape, fresh_state
 from trueshift.trainers.errors import InputError
 from trueshift.trainers.models.device import Feed, numerics
 from trueshift.trainers.models.networks import build_network
-from trueshift.trainers.recipes.kinds import train_bundle
+from trueshift.trainers.recipes import Place, train_bundle
 from trueshift.trainers.task import Listener, Member, Task
 
 CPU = torch.device("cpu")
@@ -92,12 +92,14 @@ class Recorder(Listener):
 
 
 def members(*seeds):
-    return [Member(str(seed), seed) for seed in seeds]
+    """`train` gives them their task."""
+    return [Member(str(seed), seed, None) for seed in seeds]
 
 
 def train(task, bundle, engine, heard=None):
     heard, results = heard or Recorder(), {}
-    for member, result in train_bundle(task, bundle, "cpu", heard, engine):
+    bundle = [replace(member, task=task) for member in bundle]
+    for member, result in train_bundle(bundle, Place("cpu", engine), heard):
         assert member in bundle and member.key not in results
         heard.events.append(("finished", member.key))
         results[member.key] = result
@@ -275,7 +277,7 @@ def test_a_nan_stays_with_its_member(engine, part, monkeypatch):
     clean, heard = train(task, members(1, 2, 3, 4), engine)
     state = Checkpoint.from_bytes(heard.checkpoints["1"][0])
     state.weights[part].view(-1)[0] = torch.nan
-    results = train(task, [Member("1", 1, state.to_bytes()), *members(2, 3, 4)], engine)[0]
+    results = train(task, [Member("1", 1, task, state.to_bytes()), *members(2, 3, 4)], engine)[0]
     assert (results["1"].outcome, results["1"].epochs, results["1"].best_epoch) == ("diverged", 2, 1)
     assert all(value.isfinite().all() for value in safetensors.torch.load(results["1"].weights).values())
     assert results["2"].weights == clean["2"].weights  # its neighbour
@@ -293,7 +295,7 @@ def test_a_run_that_diverges_at_once_leaves_no_weights(engine):
 def test_a_resumed_run_goes_on_in_its_engine_to_the_same_end(engine, options):
     task = make_task(max_epochs=4, **options)
     whole, heard = train(task, members(1), engine)
-    resumed, heard_again = train(task, [Member("1", 1, heard.checkpoints["1"][1])], "auto")
+    resumed, heard_again = train(task, [Member("1", 1, task, heard.checkpoints["1"][1])], "auto")
     assert resumed["1"].engine == engine
     assert resumed["1"].weights == whole["1"].weights
     assert heard_again.epochs["1"] == heard.epochs["1"][2:]
@@ -303,8 +305,8 @@ def test_a_resumed_run_goes_on_in_its_engine_to_the_same_end(engine, options):
 def test_a_run_that_changes_engines_is_recorded_as_mixed(first, second):
     task = make_task(max_epochs=4)
     whole, heard = train(task, members(1), first)
-    changed, heard = train(task, [Member("1", 1, heard.checkpoints["1"][0])], second)
-    again = train(task, [Member("1", 1, heard.checkpoints["1"][0])], "auto")[0]
+    changed, heard = train(task, [Member("1", 1, task, heard.checkpoints["1"][0])], second)
+    again = train(task, [Member("1", 1, task, heard.checkpoints["1"][0])], "auto")[0]
     for results in (changed, again):
         assert results["1"].engine == "mixed"
         assert_close(results["1"], whole["1"])

@@ -2,8 +2,6 @@
 
 import datetime
 import gzip
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -278,11 +276,6 @@ def test_limits(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(limits, f"MAX_{limit}", 0)
     with pytest.raises(InputError, match="the limit is 0"):
         read(tmp_path, CLEAN)
-
-
-def test_the_spec_imports_no_pandas():
-    code = "import sys, trueshift.trainers.data.spec; sys.exit('pandas' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_numbered_columns_keep_a_row_that_equals_the_header(tmp_path):

@@ -7,16 +7,15 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from recordings import walks
-from tables import samples_of, small, task_of
+from tables import samples_of, sides_of, small, task_of
 
 from trueshift.trainers.configuration import WindowSpec
 from trueshift.trainers.data.checks.copies import Stretches, content_hashes, refuse_excerpts, refuse_trained
-from trueshift.trainers.data.checks.sides import stage_notes
+from trueshift.trainers.data.checks.sides import fold_concerns
 from trueshift.trainers.data.signals.features import prepare
 from trueshift.trainers.data.splits.campaigns import split_campaigns, unseen_recordings
 from trueshift.trainers.data.splits.design import design_stages
 from trueshift.trainers.data.splits.folds import group_fold
-from trueshift.trainers.data.splits.partition import partition
 from trueshift.trainers.errors import InputError
 
 
@@ -38,7 +37,7 @@ def test_no_structural_split_shares_a_sample_or_a_group(subjects, devices, lengt
         made = design(frame)
         sequences = prepare(made.samples, configuration)
         stages = [
-            (stage, partition(made.samples, sequences, stage, configuration)) for stage in made.stages[1:]
+            (stage, sides_of(made.samples, sequences, stage, configuration)) for stage in made.stages[1:]
         ]
     except InputError:
         assume(False)
@@ -95,7 +94,7 @@ def test_a_subject_who_never_carried_the_device_is_held_out_alone():
     frame = walks().query("not (subject == 's3' and device == 'd1')")
     made = design(frame, holdout={"device": ("d1",), "subject": ("s3",)})
     assert held_out(made)["cross_subject"] == {"subject": ("s3",)}
-    assert "not device" in next(stage_notes(made.samples, made.stages[-1], ["device"]))
+    assert "not device" in next(fold_concerns(made.samples, made.stages[-1], False)).text
 
 
 def test_without_axes_recordings_are_held_out_and_then_blocks():
@@ -109,10 +108,10 @@ def test_without_axes_recordings_are_held_out_and_then_blocks():
 def test_couplings_are_declared():
     def notes(frame):
         made = design(frame)
-        return " ".join(stage_notes(made.samples, made.stage("cross_device"), []))
+        return " ".join(one.text for one in fold_concerns(made.samples, made.stage("cross_device"), False))
 
     assert notes(walks()) == ""
-    assert "each device belongs to one subject" in notes(
+    assert "Each device belongs to one subject" in notes(
         walks().assign(device=lambda f: f["device"] + f["subject"])
     )
     assert "same time" in notes(walks().assign(time=lambda f: f["time"] + 1.7e9))
@@ -152,7 +151,7 @@ def test_the_last_guard_sees_a_leak():
     made, configuration = design(walks()), small()
     leaking = replace(made.stages[-1], training=np.ones(len(made.samples.recordings), dtype=bool))
     with pytest.raises(InputError, match="two sides"):
-        partition(made.samples, prepare(made.samples, configuration), leaking, configuration)
+        sides_of(made.samples, prepare(made.samples, configuration), leaking, configuration)
 
 
 def test_copies_are_found_by_content():

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from recordings import walks
+from tables import samples_of
 
 from trueshift.trainers.configuration import WindowSpec
 from trueshift.trainers.data.signals.windows import cut_windows
-from trueshift.trainers.data.splits.strategies import UserWindows, deal, shortfalls
+from trueshift.trainers.data.splits.strategies import UserFold, UserWindows, shortfalls
 
 USERS = ("ann", "bo", "cy")
+SAMPLES = samples_of(walks(length=1).replace({"subject": dict(zip(("s1", "s2", "s3"), USERS, strict=True))}))
 TRAININGS = ("mixed", "user_dependent", "user_independent", "user_adaptive")
 
 
@@ -25,8 +28,9 @@ def population(sizes, length=1, step=1, label="pure"):
 
 
 def dealt(people, training, seed=(0, 0), users=USERS):
-    sides = deal(people, training, users, None if training == "mixed" else "bo", seed)
-    return {name: mask for name, mask in vars(sides).items() if mask is not None}
+    fold = UserFold.of(SAMPLES, training, "subject", users, None if training == "mixed" else "bo", *seed)
+    train, scored = fold.deal(people)
+    return {"train": train, "test": scored.pop("heldout"), **scored}
 
 
 @pytest.mark.parametrize(
