@@ -1,12 +1,28 @@
 """The errors of this package, and the wording that their messages share."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import Self
+
+
+class Key(str):
+    """A config key, such as `data.decimal`, as a piece of a message. A command may have a flag for it."""
 
 
 class InputError(ValueError):
-    """The user's data, settings or code cannot be used. The message names the value and the remedy."""
+    """The user's data, settings or code cannot be used. The message names the value and the remedy.
+
+    It may be given in pieces, to carry a `Key`: `InputError("Set ", Key("data.decimal"), ".")`.
+    """
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
+
+    def naming(self, names: Mapping[str, str]) -> Self:
+        """This error, with each of its keys that is in `names` called by that name."""
+        self.args = tuple(names.get(piece, piece) if isinstance(piece, Key) else piece for piece in self.args)
+        return self
 
 
 class UserCodeError(InputError):

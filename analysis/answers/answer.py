@@ -1,4 +1,4 @@
-"""An answer and its claims, and how they are read from one JSON object."""
+"""An answer and its claims, how they are read from JSON, and whether a value is a quantity or a class."""
 
 import math
 import re
@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import AnalysisError
+from .lexicon import activity_of
 
 _DECIMAL = re.compile(r"(?!0\d)[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Claim:
 
 @dataclass(frozen=True)
 class Answer:
+    """What one system said to one question, and the facts that it is checked against."""
+
     system: str
     id: str  # of the question; the same for every system that answered it
     facts: Mapping[str, Any] = field(default_factory=dict)  # a list holds all the values that are true
@@ -39,7 +43,7 @@ class Answer:
 
 
 def parse_answer(line: Any) -> Answer:
-    """Fields that it does not know are left alone: logs carry many."""
+    """An answer from a decoded JSON object. Fields that it does not know are left alone: logs carry many."""
     if not isinstance(line, Mapping):
         raise AnalysisError('this is no JSON object. Write one {"system": ..., "id": ..., ...} per line.')
     names = ("system", "id", "text", "question", "subject", "model", "split")
@@ -65,7 +69,7 @@ def parse_answer(line: Any) -> Answer:
 
 
 def checked_facts(facts: Any) -> dict[str, Any]:
-    """Without those that are unknown: null, or NaN as Python's `json` writes it."""
+    """A mapping of facts as a dict, without the unknown ones: null, or NaN as Python's `json` writes it."""
     if not isinstance(facts, Mapping):
         raise AnalysisError(f'the facts are {facts!r}, but must be an object such as {{"peak_hr": 148}}.')
     for name, value in facts.items():
@@ -132,3 +136,26 @@ def _amount(line: Mapping[str, Any], name: str, most: float = math.inf) -> float
         wanted = "of 0 or more" if math.isinf(most) else f"from 0 to {most:g}"
         raise AnalysisError(f'"{name}" is {value!r}, but must be a number {wanted}.')
     return number
+
+
+def quantity(fact: Any) -> float | None:
+    """Text is never a quantity: "110" may be a room, and room 101 is not nearly right."""
+    return None if isinstance(fact, str) else as_number(fact)
+
+
+def spelled_number(value: Any) -> float | None:
+    """A number, or text that spells one, with or without commas between the thousands."""
+    return as_number(_ungrouped(value) if isinstance(value, str) else value)
+
+
+def class_key(value: Any) -> str:
+    """The same for two spellings of one class: `walk` and `WALKING`, 1200.0 and "1,200"."""
+    return activity_of(f"{value:.15g}" if isinstance(value, float) else _ungrouped(str(value)))
+
+
+def listed_values(fact: Any) -> list[Any]:
+    return fact if isinstance(fact, list) else [fact]
+
+
+def _ungrouped(text: str) -> str:
+    return text.replace(",", "") if _GROUPED.fullmatch(text.strip()) else text

@@ -19,6 +19,8 @@ class EndpointError(AnalysisError):
 
 @dataclass(frozen=True)
 class Endpoint:
+    """Where the judge is, and how long to wait for it. `ask` takes a prompt and gives the reply."""
+
     url: str  # up to /v1
     model: str
     key: str | None = field(default=None, repr=False)

@@ -35,7 +35,7 @@ class Signal:
 
 
 def estimate_facts(signal: Signal) -> dict[str, Any]:
-    """A fact that the signal cannot give is left out, so that claims about it count as unchecked."""
+    """The facts that a signal gives, by name. Claims about any other fact count as unchecked."""
     steps = np.diff(signal.time)
     if not (steps > 0).any() or (steps < 0).any():
         raise AnalysisError("the signal needs two samples or more, at rising times. Check its start and end.")

@@ -1,32 +1,94 @@
-"""Each system's faithfulness and coverage, their intervals, the winner and the Pareto frontier."""
+"""Whether claims hold; each system's faithfulness and coverage; the winner and the Pareto frontier."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import AnalysisError
-from ..stats import bootstrap_interval
-from .answer import Answer, Claim
-from .checking import Rules
+from ..stats import bootstrap_interval, ratio_interval
+from .answer import Answer, Claim, class_key, listed_values, quantity, spelled_number
+from .estimators import COARSE_ACTIVITIES
 from .extraction import extract_claims
-from .values import spelled_number
-from .vocabulary import Vocabulary, classes_by_fact, vocabulary_of
+from .lexicon import KINDS
+from .mentions import Vocabulary, classes_by_fact, vocabulary_of
 
 Interval = tuple[float, float] | None
 Extractor = Callable[[str, Vocabulary], Iterable[Claim]]
 
-AXES = {
-    "faithfulness": 1,
-    "coverage": 1,
-    "calibration_error": -1,
-    "latency": -1,
-    "cost": -1,
-}  # 1: more is better
+# 1: more is better
+AXES = {"faithfulness": 1, "coverage": 1, "calibration_error": -1, "latency": -1, "cost": -1}
 FEWEST_UNITS = 5  # a bootstrap over fewer is too narrow to name a winner
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How claims are checked: the share by which a number may be off, and which classes imply which."""
+
+    tolerance: float = 0.10
+    tolerances: Mapping[str, float] = field(default_factory=dict)  # by the claim's name
+    taxonomy: Mapping[str, str] = field(default_factory=dict)  # class -> its parent
+
+    def __post_init__(self) -> None:
+        for tolerance in (self.tolerance, *self.tolerances.values()):
+            if not 0 <= tolerance < math.inf:
+                raise AnalysisError(f"the tolerance is {tolerance}. Give a share of 0 or more, such as 0.1.")
+        for name in self._parents:
+            _lineage(name, self._parents)
+
+    @cached_property
+    def _parents(self) -> dict[str, str]:
+        links = ((class_key(child), class_key(parent)) for child, parent in self.taxonomy.items())
+        return KINDS | {child: parent for child, parent in links if child != parent}
+
+    def check(self, claim: Claim, answer: Answer) -> bool | None:
+        """None where the facts can neither confirm nor refute the claim."""
+        fact = answer.facts.get(claim.name)
+        if fact is None or claim.value is None:
+            return None
+        true = quantity(fact)
+        if true is None:
+            parents = {**COARSE_ACTIVITIES, **self._parents} if answer.estimated else self._parents
+            holds = _same_class(claim.value, listed_values(fact), parents)
+        else:
+            holds = self._close(claim, true)
+        return None if holds is None else holds != claim.negated
+
+    def _close(self, claim: Claim, true: float) -> bool | None:
+        claimed = spelled_number(claim.value)
+        if claimed is None:
+            return None
+        tolerance = (
+            self.tolerances.get(claim.name, self.tolerance) if claim.tolerance is None else claim.tolerance
+        )
+        # 1.1 against 1 is exactly a tenth off, though floating point makes it a little more.
+        return abs(claimed - true) / max(abs(true), 1e-6) <= tolerance + 1e-12
+
+
+def _same_class(claimed: Any, true: list[Any], parents: Mapping[str, str]) -> bool | None:
+    """A broader claim than the fact is true. A narrower one may be, so it cannot be checked."""
+    name, facts = class_key(claimed), [class_key(fact) for fact in true]
+    if any(name in _lineage(fact, parents) for fact in facts):
+        return True
+    if (number := quantity(claimed)) is not None and number in map(spelled_number, true):
+        return None  # the number 1.1 does not say whether it was the code "1.1" or "1.10"
+    return None if set(facts) & set(_lineage(name, parents)) else False
+
+
+def _lineage(name: str, parents: Mapping[str, str]) -> list[str]:
+    line = [name]
+    while (parent := parents.get(line[-1], line[-1])) != line[-1]:
+        if parent in line:
+            raise AnalysisError(
+                f"the taxonomy has the circle {' → '.join([*line, parent])}. Remove one link."
+            )
+        line.append(parent)
+    return line
 
 
 @dataclass(frozen=True)
@@ -51,6 +113,8 @@ class SystemScore:
 
 @dataclass(frozen=True)
 class AnswerScores:
+    """What `score_answers` gives: each system's scores, their comparison, and every claim's outcome."""
+
     systems: tuple[SystemScore, ...]  # the most faithful first
     winner: str | None
     reason: str  # for the winner, or for there being none
@@ -63,6 +127,10 @@ class AnswerScores:
 def score_answers(
     answers: Sequence[Answer], rules: Rules | None = None, extractor: Extractor = extract_claims
 ) -> AnswerScores:
+    """Checks each answer's claims against its facts, and compares the systems.
+
+    `extractor` finds the claims of answers that have only a text.
+    """
     rules, by_system = rules or Rules(), answers_by_system(answers)
     classes = classes_by_fact(answers)
     systems, rows = [], []
@@ -108,15 +176,8 @@ def _claims(
 
 def _row(answer: Answer, claim: Claim, holds: bool | None) -> tuple[Any, ...]:
     outcome = {True: "passed", False: "failed", None: "unchecked"}[holds]
-    return (
-        answer.system,
-        answer.id,
-        claim.name,
-        claim.value,
-        claim.negated,
-        answer.facts.get(claim.name),
-        outcome,
-    )
+    true = answer.facts.get(claim.name)
+    return answer.system, answer.id, claim.name, claim.value, claim.negated, true, outcome
 
 
 def _system_score(answers: list[Answer], outcomes: list[list[bool | None]]) -> SystemScore:
@@ -154,9 +215,7 @@ def mean_over_units(values: np.ndarray, unit: np.ndarray) -> tuple[float | None,
     if not known.any():
         return None, None
     unit = np.unique(unit[known], return_inverse=True)[1]
-    sums, sizes = np.bincount(unit, values[known]), np.bincount(unit)
-    interval = bootstrap_interval(len(sums), lambda rows: sums[rows].sum(axis=1) / sizes[rows].sum(axis=1))
-    return float(values[known].mean()), interval
+    return float(values[known].mean()), ratio_interval(np.bincount(unit, values[known]), np.bincount(unit))
 
 
 def _calibration_error(
@@ -195,19 +254,14 @@ def _winner(systems: list[SystemScore], questions: list[set[str]]) -> tuple[str 
         return None, "the systems did not all answer the same ids"
     for system in systems:
         if system.units < FEWEST_UNITS:
-            return (
-                None,
-                f'"{system.system}" has checked claims for fewer than {FEWEST_UNITS} {system.resampled}',
-            )
+            enough = f"{FEWEST_UNITS} {system.resampled}"
+            return None, f'"{system.system}" has checked claims for fewer than {enough}'
     for measure in ("faithfulness", "strict_faithfulness"):
         for other in others:
             ours, theirs = best.intervals[measure], other.intervals[measure]
             if not (ours and theirs and ours[0] > theirs[1] + 1e-12):
-                name = measure.replace("_", " ")
-                return (
-                    None,
-                    f'the {name} interval of "{best.system}" is not wholly above that of "{other.system}"',
-                )
+                interval = f'the {measure.replace("_", " ")} interval of "{best.system}"'
+                return None, f'{interval} is not wholly above that of "{other.system}"'
     return best.system, "its intervals of faithfulness and strict faithfulness lie above all others"
 
 

@@ -8,18 +8,21 @@ from .declaration import (
     conformal_declarations,
     staged_key,
 )
-from .examples import ASSURANCE, assurance, examples_needed, tolerated_coverage
 from .results import ConformalResults, conformal_results
 from .sets import (
+    ASSURANCE,
     MEASURES,
     SHARES,
     Calibration,
     answer_measures,
+    assurance,
+    examples_needed,
     least_examples,
     prediction_sets,
     set_measures,
     threshold,
     threshold_rank,
+    tolerated_coverage,
 )
 from .stages import stage_sets
 from .tally import Answers

@@ -23,6 +23,8 @@ STRATEGIES: Mapping[str, tuple[str, str]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class DeclaredModel:
+    """One configuration of a conformal study, with the keys of its runs."""
+
     name: str  # its family, with the values that tell it from others of that family
     config_hash: str
     overlap: float
@@ -32,6 +34,8 @@ class DeclaredModel:
 
 @dataclass(frozen=True, kw_only=True)
 class ConformalDeclaration:
+    """What a conformal study is to train: its data, users, strategies and models."""
+
     config: Mapping[str, Any] = field(default_factory=dict)  # resolved, by dotted key
     source: str
     data: str  # fingerprint
@@ -52,7 +56,7 @@ class ConformalDeclaration:
 
 
 def conformal_declarations(snapshot: Snapshot) -> dict[int, ConformalDeclaration]:
-    """By their number, oldest first. The results are the latest one's."""
+    """A study's conformal declarations by their number, oldest first. The results are the latest one's."""
     return snapshot.documents(CONFORMAL, ConformalDeclaration)
 
 

@@ -133,7 +133,7 @@ def set_sizes(results: pd.DataFrame) -> Figure:
     models, colours = list(results["model"].unique()), style.colours(results["strategy"])
     figure, axes = style.rows(models, "mean set size", each=0.16 + 0.13 * len(colours))
     for row in rows:
-        turn = list(colours).index(row["strategy"]) - (len(colours) - 1) / 2
+        turn = style.offset(row["strategy"], colours)
         y, colour = models.index(row["model"]) + turn * 0.78 / len(colours), colours[row["strategy"]]
         axes.plot(
             [0, row["set_size"]], [y, y], "o-", color=colour, markevery=[1], linewidth=1.3, markersize=5

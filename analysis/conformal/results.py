@@ -13,8 +13,7 @@ from ..stats import tested_frame
 from ..store import Snapshot, Source
 from ..tables import HELDOUT
 from .declaration import STRATEGIES, ConformalDeclaration, conformal_declarations
-from .examples import assurance, examples_needed
-from .sets import MEASURES, least_examples
+from .sets import MEASURES, assurance, examples_needed, least_examples
 from .tally import Answers, Patterns, Tally
 
 _PAIR = ["strategy", "model"]
@@ -34,6 +33,8 @@ _COLUMNS = ["model", "a", "b", "difference", "p"]
 
 @dataclass(frozen=True, repr=False)
 class ConformalResults:
+    """What `Study.conformal()` gives: the tables that docs/conformal.md describes."""
+
     declaration: ConformalDeclaration  # with the confidence that these figures are for
     results: pd.DataFrame  # a row for each strategy and model: the measures, their `_sd`, and the worst
     iterations: pd.DataFrame  # the same for each iteration, as the mean over its users
@@ -65,7 +66,7 @@ _LATEST: WeakKeyDictionary[Source, tuple[object, ConformalResults]] = WeakKeyDic
 def conformal_results(
     snapshot: Snapshot, confidence: float | None = None, class_conditional: bool | None = None
 ) -> ConformalResults:
-    """Of the latest conformal declaration; at another confidence than the declared, if one is given."""
+    """The results of a study's latest conformal declaration, as declared or with the settings given."""
     declaration = next(reversed(conformal_declarations(snapshot).values()), None)
     if declaration is None:
         raise AnalysisError(

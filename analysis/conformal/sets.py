@@ -1,4 +1,4 @@
-"""Split conformal prediction with the score 1 − p(class). Pure functions on arrays."""
+"""Split conformal prediction with the score 1 − p(class), and the examples that it needs. Pure functions."""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from ..errors import AnalysisError
@@ -30,6 +31,8 @@ MEASURES = {
     "oe": "OE",
 }
 SHARES = ("accuracy", "sensitivity", "specificity", "f1", "coverage", "empty")  # shown as percentages
+ASSURANCE = 0.95
+_MISSES = (1, 2, 3, 4, 5, 10, 20, 50)
 
 
 @lru_cache(maxsize=64)
@@ -51,7 +54,7 @@ def threshold_rank(n: int, confidence: float) -> int:
 
 
 def least_examples(confidence: float) -> int:
-    """With fewer calibration scores, every set holds all classes."""
+    """The fewest calibration scores for this confidence. With fewer, every set holds all classes."""
     return math.ceil(1 / error_level(confidence)) - 1
 
 
@@ -138,7 +141,10 @@ def covers(sets: NDArray[np.bool_], truth: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def answer_measures(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> dict[str, float]:
-    """Means over the classes that the test set holds. One that is never predicted has the F1 0."""
+    """Accuracy, sensitivity, specificity and F1, from true and predicted class numbers [windows].
+
+    They are means over the classes that the test set holds. One that is never predicted has the F1 0.
+    """
     own, answered = true_classes(truth, classes), true_classes(predicted, classes)
     here = own.any(axis=0)
     hits, truths, answers = (marks.sum(axis=0)[here] for marks in (own & answered, own, answered))
@@ -151,7 +157,10 @@ def answer_measures(truth: NDArray[Any], predicted: NDArray[Any], classes: int) 
 
 
 def set_measures(sets: NDArray[np.bool_], p_values: NDArray[Any], truth: NDArray[Any]) -> dict[str, float]:
-    """`sets` and `p_values` are [windows, classes]. OF and OU count every wrong class, in the set or not."""
+    """The `MEASURES` of sets, as means over the windows. `sets` and `p_values` are [windows, classes].
+
+    OF and OU count every wrong class, in the set or not.
+    """
     own = true_classes(truth, sets.shape[1])
     size, covered, wrong = sets.sum(axis=1), covers(sets, truth), np.where(own, 0, p_values)
     excess = size - covered
@@ -168,3 +177,53 @@ def set_measures(sets: NDArray[np.bool_], p_values: NDArray[Any], truth: NDArray
         "oe": excess,
     }
     return {name: float(np.mean(values)) for name, values in each.items()}
+
+
+def tolerated_coverage(confidence: float) -> float:
+    """The coverage at twice the error that this confidence allows."""
+    return float(max(0, 1 - 2 * error_level(confidence)))
+
+
+def assurance(n: int, confidence: float) -> float:
+    """The probability that a calibration on n exchangeable examples covers at least `tolerated_coverage`.
+
+    Its coverage follows Beta(rank, n + 1 − rank); tied scores only raise it.
+    """
+    return float(
+        scipy.special.bdtr(min(n, threshold_rank(n, confidence) - 1), n, tolerated_coverage(confidence))
+    )
+
+
+def examples_needed(confidence: float) -> int:
+    """The n from which on the `assurance` is 95% or more. It dips whenever one more score is let out."""
+    alpha = error_level(confidence)
+    dips = [math.ceil(misses / alpha) - 1 for misses in range(1, 21)]
+    short = [n for n in dips if assurance(n, confidence) < ASSURANCE]
+    n = max(short, default=least_examples(confidence))
+    while assurance(n, confidence) < ASSURANCE:
+        n += 1
+    return n
+
+
+def example_counts(confidence: float, most: int) -> list[int]:
+    """The sizes at which the expected coverage is the confidence, and so sets are smallest."""
+    counts = (math.ceil(misses / error_level(confidence)) - 1 for misses in _MISSES)
+    return [n for n in counts if n <= most]
+
+
+def with_examples(
+    n: int, calibration: NDArray[Any], own: NDArray[Any], every: NDArray[Any], confidence: float
+) -> dict[str, float]:
+    """The exact means over all choices of n calibration scores, so nothing is drawn.
+
+    All are sorted: the calibration scores, and the test windows' scores of their `own` and `every` class.
+    """
+    rank, spare = threshold_rank(n, confidence), len(calibration) - n
+    chance = scipy.stats.betabinom.pmf(np.arange(spare + 1), spare, rank, n + 1 - rank)
+    thresholds = calibration[rank - 1 : rank + spare]
+    coverage = np.searchsorted(own, thresholds, side="right") / len(own)
+    return {
+        "coverage": float(chance @ coverage),
+        "set_size": float(chance @ np.searchsorted(every, thresholds, side="right") / len(own)),
+        "share_tolerated": float(chance @ (coverage >= tolerated_coverage(confidence))),
+    }

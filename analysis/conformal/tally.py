@@ -11,8 +11,16 @@ from numpy.typing import NDArray
 from ..errors import StoreError
 from ..store import Groups, Snapshot
 from .declaration import ConformalDeclaration
-from .examples import example_counts, with_examples
-from .sets import Calibration, answer_measures, class_scores, covers, set_measures, true_scores
+from .sets import (
+    Calibration,
+    answer_measures,
+    class_scores,
+    covers,
+    example_counts,
+    set_measures,
+    true_scores,
+    with_examples,
+)
 
 Row = dict[str, Any]
 
@@ -73,6 +81,8 @@ def _by_column(counts: NDArray[Any]) -> NDArray[np.float64]:
 
 @dataclass(frozen=True)
 class Answers:
+    """A stored scoring as arrays [windows], to calibrate on or to test."""
+
     probabilities: NDArray[Any]  # [windows, trained classes]
     truth: NDArray[Any]
     predicted: NDArray[Any]

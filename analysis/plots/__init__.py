@@ -12,9 +12,11 @@ from .candidate import (
     sites,
     trend,
 )
+from .scores import frontier, timeline
 from .search import distributions, effects, gaps, importance, overlap, rank_transfer
 
 __all__ = [
     "budget", "confusion", "curves", "decomposition", "descent", "distributions", "effects", "ensemble",
-    "ensembles", "gaps", "importance", "overlap", "rank_transfer", "rotation", "sites", "trend",
+    "ensembles", "frontier", "gaps", "importance", "overlap", "rank_transfer", "rotation", "sites",
+    "timeline", "trend",
 ]  # fmt: skip

@@ -17,8 +17,7 @@ from . import style
 from .style import INK, MUTED, SERIES, STATUS, THRESHOLD, finished, key
 
 _NUMBERED = 14  # classes; beyond that, counts do not fit in the cells
-
-
+_TERM_COLOURS = dict(zip(TERMS, ("#aab4c0", "#7fb2dd", "#e0a23c", "#a8477f"), strict=True))
 _LEVELS = [("threshold", key(THRESHOLD, "", "-")), ("chance", key(MUTED, "", ":"))]
 
 
@@ -67,7 +66,7 @@ def ensembles(stages: Sequence[StageVerdict]) -> Figure:
 
 
 def ensemble(scores: Sequence[float], assessment: Assessment, title: str = "") -> Figure:
-    """The same for plain scores and what `assess` made of them."""
+    """Takes plain scores and what `assess` made of them, and draws them as `ensembles` does."""
     return _strips([(title, scores, assessment)])
 
 
@@ -138,9 +137,6 @@ def curves(epochs: pd.DataFrame) -> Figure:
     return finished(figure, [(name, key(colour, "", "-")) for name, colour in lines.items()])
 
 
-_TERM_COLOURS = dict(zip(TERMS, ("#aab4c0", "#7fb2dd", "#e0a23c", "#a8477f"), strict=True))
-
-
 def trend(steps: pd.DataFrame, measure: str = "precision") -> Figure:
     """Takes `Study.descent()`: each stage's models on their held-out data and then on each campaign."""
     later = steps.loc[steps["campaign"].notna()]
@@ -159,9 +155,7 @@ def trend(steps: pd.DataFrame, measure: str = "precision") -> Figure:
     labels = ["held-out", *campaigns]
     style.label_some(axes.xaxis, labels, 30, **style.slanted(labels))
     axes.set(xlim=(-0.4, len(campaigns) + 0.4), ylim=(0, 1.03), ylabel=measure)
-    return finished(
-        figure, [*legend, ("threshold", key(THRESHOLD, "", "-")), ("chance", key(MUTED, "", ":"))]
-    )
+    return finished(figure, [*legend, *_LEVELS])
 
 
 def decomposition(ageing: pd.DataFrame, trained_under: str | None = None) -> Figure:

@@ -23,7 +23,7 @@ def distributions(table: pd.DataFrame, measure: str = "precision") -> Figure:
     pitch = min(0.2, 0.8 / len(colours))
     for row in shown:
         colour = colours[row["stage"]]
-        x = groups.index(row["group"]) + pitch * (list(colours).index(row["stage"]) - (len(colours) - 1) / 2)
+        x = groups.index(row["group"]) + pitch * style.offset(row["stage"], colours)
         axes.plot([x, x], [row["q05"], row["q95"]], color=colour, linewidth=1.2)
         axes.bar(x, row["q75"] - row["q25"], pitch * 0.8, row["q25"], color=f"{colour}55", edgecolor=colour)
         axes.plot([x - pitch * 0.4, x + pitch * 0.4], [row["median"]] * 2, color=colour, linewidth=2)
@@ -102,7 +102,7 @@ def importance(table: pd.DataFrame) -> Figure:
     figure, axes = style.rows(keys, "share of the explained variance", 0.12 + 0.11 * len(colours))
     pitch = 0.8 / len(colours)
     for row in shown:
-        y = keys.index(row["key"]) + pitch * (list(colours).index(row["stage"]) - (len(colours) - 1) / 2)
+        y = keys.index(row["key"]) + pitch * style.offset(row["stage"], colours)
         axes.barh(y, row["importance"], pitch * 0.9, color=colours[row["stage"]])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return finished(figure, [(stage, key(colour, "s")) for stage, colour in colours.items()])
@@ -117,9 +117,7 @@ def effects(table: pd.DataFrame) -> Figure:
         changes, "median change in score, with its 95% interval", 0.1 + 0.1 * len(colours)
     )
     for label, row in zip(labels, shown, strict=True):
-        y = changes.index(label) + 0.7 / len(colours) * (
-            list(colours).index(row["stage"]) - (len(colours) - 1) / 2
-        )
+        y = changes.index(label) + 0.7 / len(colours) * style.offset(row["stage"], colours)
         axes.plot([row["low"], row["high"]], [y, y], color=colours[row["stage"]], linewidth=1.6)
         axes.plot(row["median"], y, "o", color=colours[row["stage"]], markersize=4.5)
     axes.axvline(0, color=MUTED, linewidth=1)

@@ -122,6 +122,12 @@ def dots(axes: Axes, x: Any, y: Any, colour: str) -> None:
     )
 
 
+def offset(name: Any, names: Iterable[Any]) -> float:
+    """Its place among things that stand side by side in one row: one apart, and centred on 0."""
+    names = list(names)
+    return names.index(name) - (len(names) - 1) / 2
+
+
 def spread(n: int, reach: float = 0.24) -> Any:
     """Offsets that keep equal values apart, the same on every call."""
     return ((np.arange(n) * 0.618034 + 0.5) % 1 - 0.5) * 2 * reach

@@ -7,7 +7,6 @@ import pandas as pd
 
 from .. import plots
 from ..errors import AnalysisError
-from ..segments.timeline import timeline
 from ..store import Scoring, segment_scores
 from ..study import Study
 from ..tables import CROSS_TIME, DEVELOPMENT, HELDOUT
@@ -82,5 +81,5 @@ def activity(evidence: Evidence) -> dict[str, Any]:
     run_id = sorted(zip(stage.scores, stage.run_ids, strict=True))[(stage.n - 1) // 2][1]
     scorings = {name: evidence.study.scoring(run_id, name) for name in (HELDOUT, DEVELOPMENT)}
     scores = {name: segment_scores(scoring) for name, scoring in scorings.items()}
-    plot = timeline(scores[HELDOUT].records, _RECORDINGS_DRAWN)
+    plot = plots.timeline(scores[HELDOUT].records, _RECORDINGS_DRAWN)
     return {"stage": stage, "scores": scores, "decoder": scorings[HELDOUT].about.decoder, "plot": plot}

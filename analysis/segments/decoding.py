@@ -15,7 +15,7 @@ from .records import RECORDING, Spans, checked_records, rounding
 
 @dataclass(frozen=True)
 class Decoder:
-    """All times are seconds."""
+    """The settings of `decode`. All times are seconds."""
 
     smoothing: float = 0.0  # the width over which probabilities are averaged
     max_gap: float = 0.0  # the longest gap between two records of one class that is joined

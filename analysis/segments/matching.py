@@ -13,6 +13,8 @@ ERRORS = ("missed", "false", "fragmented", "merged", "shifted", "wrong_class")
 
 @dataclass(frozen=True)
 class SegmentCounts:
+    """How many records matched (tp), were false (fp) and were missed (fn)."""
+
     tp: int
     fp: int
     fn: int

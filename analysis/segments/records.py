@@ -33,7 +33,8 @@ def rounding(*times: NDArray[np.float64]) -> float:
 
 
 def checked_records(frame: pd.DataFrame, side: str) -> pd.DataFrame:
-    """The five columns, typed, in one order whatever the order of the rows."""
+    """A table's `COLUMNS`, typed and sorted. `side` is `predicted`, or `reference`, whose rules are
+    stricter."""
     if missing := [name for name in COLUMNS if name not in frame]:
         raise AnalysisError(f"the {side} records lack {', '.join(missing)}. They need {', '.join(COLUMNS)}.")
     records = frame.loc[:, COLUMNS].astype(

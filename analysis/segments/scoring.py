@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import AnalysisError
-from ..stats import bootstrap_interval
+from ..stats import ratio_interval
 from .matching import ERRORS, match_records
 from .records import RECORDING, checked_records, overlapping
 
@@ -30,7 +30,7 @@ MEASURES = tuple(_RATIOS)
 
 @dataclass(frozen=True)
 class SegmentScores:
-    """Times are seconds. A measure or an interval that is not estimable is None."""
+    """What `score_segments` gives. Times are seconds, and what is not estimable is None."""
 
     tp: int
     fp: int
@@ -55,7 +55,10 @@ class SegmentScores:
 def score_segments(
     predicted: pd.DataFrame, reference: pd.DataFrame, lengths: pd.DataFrame | None = None
 ) -> SegmentScores:
-    """`lengths` has a row per recording: `recording`, `seconds`, and `subject` where names repeat."""
+    """Matches predicted records with the reference's, and gives the measures. Both tables have `COLUMNS`.
+
+    `lengths` has a row per recording: `recording`, `seconds`, and `subject` where names repeat.
+    """
     predicted, reference = checked_records(predicted, "predicted"), checked_records(reference, "reference")
     records = match_records(predicted, reference)
     lengths = None if lengths is None else _checked_lengths(lengths, records)
@@ -101,16 +104,10 @@ def _measures(sums: pd.DataFrame) -> dict[str, Any]:
     measures: dict[str, Any] = {name: int(sums[name].to_numpy().sum()) for name in ("tp", "fp", "fn")}
     intervals = {}
     for name, columns in _RATIOS.items():
-        above, below = sums[list(columns)].to_numpy(dtype=float).T
-        measures[name], intervals[name] = _ratio(above[below > 0], below[below > 0])
+        above, below = sums.loc[sums[columns[1]] > 0, list(columns)].to_numpy(dtype=float).T
+        measures[name] = float(above.sum() / below.sum()) if len(below) else None
+        intervals[name] = ratio_interval(above, below)
     return {**measures, "intervals": intervals}
-
-
-def _ratio(above: np.ndarray, below: np.ndarray) -> tuple[float | None, Interval]:
-    if not len(below):
-        return None, None
-    interval = bootstrap_interval(len(below), lambda rows: above[rows].sum(axis=1) / below[rows].sum(axis=1))
-    return float(above.sum() / below.sum()), interval
 
 
 def _checked_lengths(lengths: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:

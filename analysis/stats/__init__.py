@@ -21,6 +21,7 @@ from .tests import (
     holm,
     kendall,
     paired_difference,
+    ratio_interval,
     spearman,
     superiority,
     tested_frame,
@@ -42,6 +43,6 @@ __all__ = [
     "compute_cost", "decision_rule", "decompose", "device_hours", "distributions", "effects",
     "feature_set_transfer", "holm", "hyperparameter_importance", "hyperparameters", "kendall", "low_mode",
     "optimism_gaps", "overlap_correlation", "overlap_scores", "paired_difference", "pass_probability",
-    "rank_transfer", "recording_interval", "rotation_spread", "selection_regret", "spearman", "superiority",
-    "tested_frame", "worst",
+    "rank_transfer", "ratio_interval", "recording_interval", "rotation_spread", "selection_regret",
+    "spearman", "superiority", "tested_frame", "worst",
 ]  # fmt: skip

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy  # it loads `scipy.stats`, which takes a second, only when that is used
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 from ..errors import AnalysisError
 
@@ -21,6 +21,8 @@ _CELLS = 1 << 22
 
 @dataclass(frozen=True)
 class PairedDifference:
+    """The median difference of pairs with its 95% interval, or the reason why there is none."""
+
     pairs: int
     median: float = math.nan
     low: float = math.nan
@@ -32,6 +34,8 @@ class PairedDifference:
 
 @dataclass(frozen=True)
 class Correlation:
+    """A rank correlation of `n` pairs and its two-sided p, or the reason why there is none."""
+
     n: int
     rho: float = math.nan
     p: float = math.nan
@@ -67,19 +71,12 @@ def paired_difference(a: ArrayLike, b: ArrayLike) -> PairedDifference:
 
 
 def _signed_rank_p(differences: NDArray[np.float64]) -> float:
-    """The p of `scipy.stats.wilcoxon`, which takes over a second for 13 pairs with a tie.
-
-    Zeros are dropped. It is exact up to 13 pairs, and up to 50 without ties or zeros.
-    """
-    moved = differences[differences != 0]
-    ranks = _ranks(np.abs(moved))
-    above = ranks[moved > 0].sum()
-    if len(differences) > 13 and (len(differences) > 50 or len(np.unique(ranks)) < len(differences)):
-        return math.erfc(abs(above - ranks.sum() / 2) / math.sqrt((ranks**2).sum() / 2))
-    chances = np.ones(1)  # of each doubled rank sum, since tied ranks end in a half
-    for rank in (2 * ranks).astype(int):
-        chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
-    return min(1.0, 2 * float(chances[: int(2 * min(above, ranks.sum() - above)) + 1].sum()))
+    if len(differences) > 13:
+        return float(scipy.stats.wilcoxon(differences).pvalue)
+    # The same p. With a tie or a zero, `wilcoxon` ranks each pattern of signs anew: 2 s for 13 pairs.
+    ranks = scipy.stats.rankdata(np.abs(differences)) - (differences == 0).sum()
+    signed = np.sign(differences) * ranks
+    return float(scipy.stats.permutation_test([signed], np.sum, permutation_type="samples").pvalue)
 
 
 def median_interval(values: ArrayLike) -> tuple[float, float]:
@@ -94,16 +91,18 @@ def median_interval(values: ArrayLike) -> tuple[float, float]:
     lower = generator.beta(middle, n + 1 - middle, DRAWS)
     upper = lower if n % 2 else lower + (1 - lower) * generator.beta(1, n - middle, DRAWS)
     places = np.minimum((np.stack([lower, upper]) * n).astype(np.int64), n - 1)
-    return percentile_interval(ordered[places].mean(axis=0)) or (math.nan, math.nan)
+    return _percentile_interval(ordered[places].mean(axis=0)) or (math.nan, math.nan)
 
 
 def spearman(a: ArrayLike, b: ArrayLike, unit: str = "configuration") -> Correlation:
-    return _correlation(_rho, a, b, unit)
+    """Spearman's ρ of paired values, without pairs that lack one. `unit` is what a pair is, for the
+    reason."""
+    return _correlation(scipy.stats.spearmanr, a, b, unit)
 
 
 def kendall(a: ArrayLike, b: ArrayLike, unit: str = "feature set") -> Correlation:
-    """`rho` holds Kendall's τ-b."""
-    return _correlation(_tau, a, b, unit)
+    """As `spearman`, but `rho` holds Kendall's τ-b."""
+    return _correlation(scipy.stats.kendalltau, a, b, unit)
 
 
 def superiority(a: ArrayLike, b: ArrayLike) -> Superiority:
@@ -118,7 +117,7 @@ def superiority(a: ArrayLike, b: ArrayLike) -> Superiority:
         return Superiority(*sizes, reason="not estimable: the scores are constant")
     wins, generator = (np.sign(first[:, None] - second[None, :]) + 1) / 2, np.random.default_rng(SEED)
     left, right = (generator.multinomial(n, np.full(n, 1 / n), DRAWS) / n for n in sizes)
-    low, high = percentile_interval(((left @ wins) * right).sum(axis=1).round(12)) or (math.nan, math.nan)
+    low, high = _percentile_interval(((left @ wins) * right).sum(axis=1).round(12)) or (math.nan, math.nan)
     winner = "a" if low > 0.5 else "b" if high < 0.5 else None
     return Superiority(*sizes, float(wins.mean()), low, high, winner)
 
@@ -143,34 +142,15 @@ def tested_frame(rows: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame
     return frame
 
 
-def _correlation(
-    method: Callable[..., tuple[float, float]], a: ArrayLike, b: ArrayLike, unit: str
-) -> Correlation:
+def _correlation(method: Callable[..., Any], a: ArrayLike, b: ArrayLike, unit: str) -> Correlation:
     first, second = _whole_pairs(a, b)
     if (n := len(first)) < FEWEST:
         return Correlation(n, reason=_too_few(n, unit))
     if np.ptp(first) == 0 or np.ptp(second) == 0:
         return Correlation(n, reason="not estimable: one side is constant")
-    statistic, p = method(first, second)
+    statistic, p = map(float, method(first, second))
     # The approximation gives p = 0 for any perfect order, though chance alone makes one in 2 of n! cases.
-    return Correlation(n, statistic, max(p, 2 * math.exp(-math.lgamma(n + 1))))
-
-
-def _rho(a: NDArray[np.float64], b: NDArray[np.float64]) -> tuple[float, float]:
-    """With Student's approximation. Importing `scipy.stats` would take longer than reading most studies."""
-    rho = float(np.corrcoef(_ranks(a), _ranks(b))[0, 1].round(15))
-    return rho, float(special.betainc((len(a) - 2) / 2, 0.5, 1 - rho**2))
-
-
-def _tau(a: NDArray[np.float64], b: NDArray[np.float64]) -> tuple[float, float]:
-    from scipy import stats
-
-    test: Any = stats.kendalltau(a, b)
-    return float(test.statistic), float(test.pvalue)
-
-
-def _ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return pd.Series(values).rank().to_numpy()
+    return Correlation(n, round(statistic, 15), max(p, 2 * math.exp(-math.lgamma(n + 1))))
 
 
 def _whole_pairs(a: ArrayLike, b: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -209,10 +189,15 @@ def bootstrap_interval(
     generator, rows = np.random.default_rng(SEED), max(1, _CELLS // units)
     sizes = [min(rows, DRAWS - done) for done in range(0, DRAWS, rows)]
     draws = np.concatenate([statistic(generator.integers(units, size=(size, units))) for size in sizes])
-    return percentile_interval(draws)
+    return _percentile_interval(draws)
 
 
-def percentile_interval(draws: NDArray[Any]) -> tuple[float, float] | None:
+def ratio_interval(above: NDArray[Any], below: NDArray[Any]) -> tuple[float, float] | None:
+    """The `bootstrap_interval` of sum(above) / sum(below), which have a value for each unit."""
+    return bootstrap_interval(len(below), lambda rows: above[rows].sum(axis=1) / below[rows].sum(axis=1))
+
+
+def _percentile_interval(draws: NDArray[Any]) -> tuple[float, float] | None:
     draws = draws[~np.isnan(draws)]
     if not draws.size:
         return None

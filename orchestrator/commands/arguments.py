@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..config import StudyConfig, compose
@@ -35,3 +36,8 @@ def composed(arguments: argparse.Namespace, defaults: dict[str, str] | None = No
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON document, and nothing else")
+
+
+def flags_for(settings: Iterable[str]) -> dict[str, str]:
+    """For a command without a config: the flag of each of these `data` settings, by its key."""
+    return {f"data.{name}": f"--{name.replace('_', '-')}" for name in settings}

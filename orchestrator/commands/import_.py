@@ -1,28 +1,24 @@
 """`trueshift import`: applies the protocol to a table of runs made elsewhere."""
 
 import argparse
-import re
 import sys
 from pathlib import Path
 
 from ...trainers import InputError
 from ...trainers.data import DataSpec
+from ...trainers.data.reading import Journal
 from ..console import console
-from ..importing import Choices, ImportedRun, import_runs, read_runs
-from .arguments import add_json_flag
+from ..importing import Choices, import_runs, read_runs
+from .arguments import add_json_flag, flags_for
 from .output import print_json
 
 _READING = ("decimal", "separator", "encoding", "header_row", "sheet")
+_FLAGS = flags_for(_READING)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "table",
-        type=Path,
-        metavar="TABLE",
-        help="a row for each run: stage, precision_macro, classes, and more",
-    )
+    add("table", type=Path, metavar="TABLE", help="a row for each run: stage, precision_macro, classes, ...")
     add("study", type=Path, metavar="STUDY", help="a new folder, or a study that was imported earlier")
     threshold = parser.add_mutually_exclusive_group()
     threshold.add_argument("--k", type=float, help="the threshold, as a multiple of chance")
@@ -47,9 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from rich.progress import track
 
-    runs, notes = _read(arguments)
-    for note in notes:
-        print(_with_flags(note), file=sys.stderr)
+    spec, journal = DataSpec(**{name: getattr(arguments, name) for name in _READING}), Journal(_FLAGS)
+    try:
+        runs = read_runs(arguments.table, spec, journal, arguments.ignore)
+    except InputError as error:
+        raise error.naming(_FLAGS) from None
+    for remark in journal.remarks:
+        print(remark, file=sys.stderr)
     errors = console(stderr=True)
     done = import_runs(
         runs,
@@ -71,17 +71,3 @@ def main(arguments: argparse.Namespace) -> int:
         print(f"  {stage.title}: {stage.status}, n = {stage.n}.", *stage.notes, sep="\n    ")
     print(*verdict.notes, f"Report: {done.report}", sep="\n")
     return 0
-
-
-def _read(arguments: argparse.Namespace) -> tuple[list[ImportedRun], list[str]]:
-
-    spec = DataSpec(arguments.table, **{name: getattr(arguments, name) for name in _READING})
-    try:
-        return read_runs(spec, arguments.ignore)
-    except InputError as error:
-        raise InputError(_with_flags(str(error))) from error
-
-
-def _with_flags(message: str) -> str:
-    """The reader names its remedies as keys of a config, and this command has none."""
-    return re.sub(rf"\bdata\.({'|'.join(_READING)})\b", lambda key: f"--{key[1].replace('_', '-')}", message)

@@ -1,5 +1,7 @@
 """Takes runs made elsewhere into a study. All is checked before the first write."""
 
+import math
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,16 +23,16 @@ from ...analysis.store import format as fmt
 from ..errors import ConfigError
 from ..study import publish_report
 from ..tracking import Writer, existing_study, writing
-from .doubts import doubts
 from .table import ImportedRun
 
 IMPORTED = "imported"  # stands for the data's fingerprint and the split, which a table does not give
 _FIRST_STAGES = (RANDOM, "cross_device", "cross_subject")
+_SEED = re.compile(r"(random_)?seed")
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What is left out stays as an earlier import into the study declared it."""
+    """The threshold and the candidate. What is left out stays as an earlier import declared it."""
 
     k: float | None = None
     floor: float | None = None
@@ -52,6 +54,10 @@ def import_runs(
     choices: Choices,
     progress: Callable[[list[ImportedRun]], Iterable[ImportedRun]] = iter,
 ) -> Imported:
+    """Stores those of the runs that the study in `folder` lacks, declares them all, and writes the report.
+
+    `source` names their table. It gives the study, the number of runs added and the report's path.
+    """
     _plan(existing_study(folder), runs, source, choices)  # a refusal comes before there is a folder
     with writing(folder) as writer:
         declaration, new = _plan(writer.study, runs, source, choices)
@@ -110,12 +116,9 @@ def _declare(everything: list[ImportedRun], source: str, choices: Choices) -> De
         name: [run for run in own if run.stage == name and run.role == "repeat"] for name in structural
     }
     stages = [_stage(name, members.get(name, []), own, everything, choices) for name in names]
+    chosen = asdict(replace(choices, candidate=list(choices.candidate)))
     return Declaration(
-        config={
-            name: value
-            for name, value in asdict(replace(choices, candidate=list(choices.candidate))).items()
-            if value
-        },
+        config={name: value for name, value in chosen.items() if value},
         source=source,
         data=IMPORTED,
         simulated=choices.simulated,
@@ -179,7 +182,7 @@ def _stage(
         name=name,
         split=IMPORTED,
         rule=_rule(name, judged, choices),
-        findings=(*doubts(members, runs), *(Finding("note", note) for note in notes)),
+        findings=(*_doubts(members, runs), *(Finding("note", note) for note in notes)),
         ensemble=Ensemble(run_keys=keys, seeds=(None,) * len(keys)) if keys else None,
     )
 
@@ -260,3 +263,63 @@ def _from_store(run: StoredRun) -> ImportedRun:
         run_key=run.run_key,
         place=f"the stored run {run.run_id}",
     )
+
+
+def _doubts(members: list[ImportedRun], runs: list[ImportedRun]) -> Iterator[Finding]:
+    """What shows that an ensemble is not whole, or its members not independent.
+
+    `members` are the candidate's scored repeats in one stage, and `runs` are all, the pruned ones too.
+    """
+    if not members:
+        return
+    first = members[0]
+    others = [run for run in runs if run.stage == first.stage and run.role == "repeat"]
+    if pruned := sum(run.outcome == "pruned" and run.values == first.values for run in others):
+        yield Finding("incomplete_import", f"{pruned} repeats were pruned, so the others are no fair sample.")
+    elif absent := _absent(members, runs):
+        yield Finding(
+            "incomplete_import",
+            f"The repeats' numbers skip {absent}. Add those runs; if none is missing, number the repeats "
+            "without gaps and import into a new study.",
+        )
+    if key := _parting_column(members, others):
+        yield Finding(
+            "incomplete_import",
+            f'The column "{key}" sets further repeats apart as another configuration. If it is no '
+            "hyperparameter, import into a new study with --ignore.",
+        )
+    if copies := _copies(members):
+        yield Finding(
+            "identical_members",
+            f"{copies} repeats have the seed and the scores of another, so they are no new trainings.",
+        )
+
+
+def _absent(members: list[ImportedRun], runs: list[ImportedRun]) -> int:
+    """Numbers may go up in steps, or count through the whole table."""
+    numbers = {run.repeat for run in members if run.repeat is not None}
+    if len(numbers) < 2:
+        return 0
+    low, high = min(numbers), max(numbers)
+    step = math.gcd(*(number - low for number in numbers))
+    everyone = [run.repeat for run in runs if run.repeat is not None]
+    taken = set(everyone) if len(set(everyone)) == len(everyone) else numbers
+    return (high - low) // step + 1 - sum(low <= n <= high and (n - low) % step == 0 for n in taken)
+
+
+def _parting_column(members: list[ImportedRun], others: list[ImportedRun]) -> str | None:
+    """One that only some rows fill, as with an error's text, while the repeats' numbers run on."""
+    values, numbers = members[0].values, {run.repeat for run in members}
+    wider = [run for run in others if run.values.items() > values.items()]
+    if wider and not any(run.repeat in numbers for run in wider):
+        return min(wider[0].values.keys() - values.keys())
+    return None
+
+
+def _copies(members: list[ImportedRun]) -> int:
+    """One seed for all may be that of the split; then only equal scores throughout show a copy."""
+    seeded = [(seed, run.figures["precision_present"]) for run in members if (seed := run.remark(_SEED))]
+    distinct = set(seeded)
+    if len({seed for seed, _ in distinct}) == 1 and len(distinct) > 1:
+        return 0
+    return len(seeded) - len(distinct)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ import pyarrow as pa
 from ...analysis import COLUMNS, MEASURES, RANDOM
 from ...trainers import InputError
 from ...trainers.data import DataSpec
-from ...trainers.data.reading import Column, Journal, NumberReader, Sheet, open_sheets, plain, single, words
+from ...trainers.data.reading import Column, Journal, SideTable, plain
 
 _SHARES = (*MEASURES, "overlap", "measured_overlap")
 _AMOUNTS = ("epochs", "best_epoch", "prepare_seconds", "train_seconds", "score_seconds")
@@ -33,6 +34,8 @@ _RUN_ID = re.compile(r"run_?(id|key|uuid)|uuid")
 
 @dataclass(frozen=True)
 class ImportedRun:
+    """A row of the table. Two are equal if their figures are, wherever they stood."""
+
     stage: str
     role: str
     repeat: int | None
@@ -53,28 +56,21 @@ class ImportedRun:
         return next((text for name, text in self.remarks.items() if pattern.fullmatch(plain(name))), None)
 
 
-def read_runs(spec: DataSpec, ignore: Collection[str] = ()) -> tuple[list[ImportedRun], list[str]]:
-    """The runs in the file at `spec.path`, and notes on how it was read."""
-    assert spec.path is not None
-    if not spec.path.is_file():
-        raise InputError(f"{spec.path} is not a file. TABLE is a CSV, TSV, xlsx or Parquet file.")
-    journal = Journal()
-    sheets = open_sheets(single(spec.path), spec, journal)
-    tables = [sheet for sheet in sheets if sheet.header.find("stage") is not None] or sheets
-    for sheet in sheets:
-        if sheet not in tables:
-            journal.note("skipped, since it has no column stage.", sheet.name)
-    runs = [run for sheet in tables for run in _of_sheet(sheet, spec, ignore, journal)]
+def read_runs(
+    path: Path, spec: DataSpec, journal: Journal, ignore: Collection[str] = ()
+) -> list[ImportedRun]:
+    """The runs in a file, each once. `spec` says how to read it; `ignore` are no hyperparameters."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. TABLE is a CSV, TSV, xlsx or Parquet file.")
+    tables = SideTable.sheets(path, "stage", spec, journal)
+    runs = [run for table in tables for run in _of_sheet(table, ignore, journal)]
     if not runs:
-        raise InputError(f"{spec.path} has no row of a run.")
-    runs = _keyed(_with_roles(_each_once(runs, journal)), journal)
-    return runs, [*journal.notes, *(f"{what}: {count}." for what, count in journal.counts.items())]
+        raise InputError(f"{path} has no row of a run.")
+    return _keyed(_with_roles(_each_once(runs, journal)), journal)
 
 
-def _of_sheet(sheet: Sheet, spec: DataSpec, ignore: Collection[str], journal: Journal) -> list[ImportedRun]:
-    header = sheet.header
-    read = sheet.read(range(len(header.names)))
-    columns = {at: read[at] for at in range(len(header.names))}  # Parquet gives each only when asked
+def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> list[ImportedRun]:
+    header, columns = sheet.header, sheet.columns
     places = {name: header.find(name) for name in ("stage", *_SHARES, *_AMOUNTS, *_COUNTS, *_WORDS, *ignore)}
     missing = [name for name in ("stage", "classes", *ignore) if places[name] is None]
     if places["precision_macro"] is None and places["precision_present"] is None:
@@ -86,10 +82,9 @@ def _of_sheet(sheet: Sheet, spec: DataSpec, ignore: Collection[str], journal: Jo
     known = {name: columns[at] for name, at in places.items() if at is not None and name not in ignore}
     if not {"stage", "classes"} <= set(known) or not {"precision_macro", "precision_present"} & set(known):
         raise InputError("--ignore cannot leave out stage, classes or the score.")
-    reader = NumberReader(list(columns.values()), spec.decimal, journal)
-    cells = {name: _known(name, column, reader) for name, column in known.items()}
+    cells = {name: _known(name, column, sheet) for name, column in known.items()}
     settings, remarks = {}, {}
-    for at, column in columns.items():
+    for at, column in enumerate(columns):
         name = header.written[at]
         if any(column is taken for taken in known.values()):
             continue
@@ -97,7 +92,7 @@ def _of_sheet(sheet: Sheet, spec: DataSpec, ignore: Collection[str], journal: Jo
             remarks[name or header.names[at]] = _texts(column)
         else:
             header.find(name)  # refuses two columns of one name
-            settings[f"table.{name}" if name in COLUMNS else name] = _setting(column, reader)
+            settings[f"table.{name}" if name in COLUMNS else name] = _setting(column, sheet)
     if kept := [name for name, texts in remarks.items() if any(texts)]:
         journal.note(f"kept as tags, not as hyperparameters: {', '.join(kept)}.", sheet.name)
     return [
@@ -140,14 +135,14 @@ def _run(place: str, cells: dict[str, Any], values: dict[str, Any], remarks: dic
     )
 
 
-def _known(name: str, column: Column, reader: NumberReader) -> list[Any]:
+def _known(name: str, column: Column, sheet: SideTable) -> list[Any]:
     if name == "stage" or name in _WORDS:
         values: list[Any] = [text and plain(text) for text in _texts(column)]
         pattern = "|".join(_WORDS.get(name, (RANDOM, "cross_.+")))
         wrong = [value is not None and not re.fullmatch(pattern, value) for value in values]
         rule = " or ".join(_WORDS.get(name, (RANDOM, "cross_<axis>, such as cross_subject")))
     else:
-        numbers = _numbers(column, reader)
+        numbers = sheet.numbers(column, percent=True)
         wrong = ~np.isnan(numbers) & ~((numbers >= 0) & (numbers <= (1 if name in _SHARES else 2**53)))
         rule = "a share between 0 and 1" if name in _SHARES else "a number of 0 or more"
         if name in (*_COUNTS, "epochs", "best_epoch"):
@@ -160,17 +155,7 @@ def _known(name: str, column: Column, reader: NumberReader) -> list[Any]:
     return values
 
 
-def _numbers(column: Column, reader: NumberReader) -> Any:
-    """A spreadsheet saves a share that it shows as a percentage as `85.2%`."""
-    texts = _texts(column) if column.is_text else []
-    percent = np.array([text is not None and text.endswith("%") for text in texts])
-    if percent.any():
-        column = replace(column, cells=pa.chunked_array([[(text or "").rstrip("% ") for text in texts]]))
-        return np.where(percent, (reader.read(column) / 100).round(14), reader.read(column))
-    return reader.read(column)
-
-
-def _setting(column: Column, reader: NumberReader) -> list[Any]:
+def _setting(column: Column, sheet: SideTable) -> list[Any]:
     """Numbers as numbers, so that `1e-3` and `0.001` are one configuration. `007` stays text."""
     if pa.types.is_nested(column.cells.type):
         return json.loads(json.dumps(column.cells.to_pylist(), default=str))
@@ -180,20 +165,15 @@ def _setting(column: Column, reader: NumberReader) -> list[Any]:
         return [text and text.lower() == "true" for text in texts]
     if not any(re.match(r"0\d|\d{16,}$|true$|false$", text) for text in distinct):
         with suppress(InputError):
-            numbers = reader.read(column)
+            numbers = sheet.numbers(column)
             if not np.isinf(numbers).any():  # a word such as `none` is a setting, though it reads as missing
-                words_kept = [
-                    text if text and text.isalpha() and text.lower() != "nan" else None for text in texts
-                ]
-                return [
-                    word if math.isnan(n) else _simplest(n)
-                    for n, word in zip(numbers, words_kept, strict=True)
-                ]
+                words = [t if t and t.isalpha() and t.lower() != "nan" else None for t in texts]
+                return [w if math.isnan(n) else _simplest(n) for n, w in zip(numbers, words, strict=True)]
     return texts
 
 
 def _texts(column: Column) -> list[str | None]:
-    return [text if isinstance(text, str) else None for text in words(column)]
+    return [text or None for text in column.texts()]
 
 
 def _simplest(number: float) -> int | float:

@@ -17,8 +17,8 @@ from trueshift.analysis.answers import (
     parse_answer,
     score_answers,
 )
-from trueshift.analysis.answers.frontier import frontier
 from trueshift.analysis.errors import AnalysisError
+from trueshift.analysis.plots import frontier
 
 HAPT = Path(__file__).parents[3] / "shared" / "data" / "hapt"
 ACC = ("acc_x", "acc_y", "acc_z")

@@ -10,8 +10,8 @@ from scipy.stats import ttest_ind
 
 from trueshift.analysis import AnalysisError, conformal
 from trueshift.analysis.conformal import Calibration, plots
-from trueshift.analysis.conformal.examples import with_examples
 from trueshift.analysis.conformal.results import coverage_tests
+from trueshift.analysis.conformal.sets import with_examples
 from trueshift.analysis.conformal.tally import Patterns
 
 

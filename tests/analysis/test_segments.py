@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 from trueshift.analysis.errors import AnalysisError
+from trueshift.analysis.plots import timeline
 from trueshift.analysis.segments import (
     COLUMNS,
     Decoder,
@@ -19,7 +20,6 @@ from trueshift.analysis.segments import (
     score_segments,
     tune_decoder,
 )
-from trueshift.analysis.segments.timeline import timeline
 
 HAPT = Path(__file__).parents[3] / "shared" / "data" / "hapt"
 

@@ -9,6 +9,7 @@ from trueshift.analysis import Study
 from trueshift.orchestrator.cli import main
 from trueshift.orchestrator.importing.table import read_runs
 from trueshift.orchestrator.tracking.place import writing
+from trueshift.trainers.data.reading import Journal
 from trueshift.trainers.data.spec import DataSpec
 
 HEADER = "stage,precision_macro,classes,repeat"
@@ -157,7 +158,7 @@ def test_every_way_of_saving_gives_the_same_runs(tmp_path):
             cell.data_type = "s"  # or `=$x$` would be saved as a formula
 
     def read(path):
-        runs, _ = read_runs(DataSpec(path))
+        runs = read_runs(path, DataSpec(), Journal())
         return [(run.run_key, run.values, round(run.figures["precision_present"], 9)) for run in runs]
 
     expected = read(tmp_path / "plain.csv")
@@ -171,9 +172,9 @@ def test_a_numbered_run_counts_once_and_ignored_columns_split_no_ensemble(tmp_pa
     (tmp_path / "a.csv").write_text(
         f"{HEADER},loss\ncross_a,0.5,5,0,1.1\ncross_a,0.5,5,0,1.1\ncross_a,0.5,5,1,1.2"
     )
-    runs, notes = read_runs(DataSpec(tmp_path / "a.csv"), ignore=["loss"])
+    runs = read_runs(tmp_path / "a.csv", DataSpec(), journal := Journal(), ignore=["loss"])
     assert [(run.role, run.repeat, run.values) for run in runs] == [("repeat", 0, {}), ("repeat", 1, {})]
-    assert any("counted once" in note for note in notes)
+    assert journal.counts == {"rows that repeat a numbered run, counted once": 1}
 
 
 def repeats(n, **columns):
@@ -219,3 +220,14 @@ def test_topping_up_an_ensemble_that_did_not_pass_gains_nothing(tmp_path, no_rep
     stage = judged(table[59:], tmp_path / "study")
     assert (stage.status, stage.n) == ("provisional", 93) and "topped up" in stage.reasons[0]
     assert not any("first time" in note for note in stage.notes)
+
+
+def test_errors_and_notes_name_the_flags(tmp_path, no_report, capsys):
+    table = tmp_path / "data.decimal.csv"  # the file's name is no key, and stays as it is
+    table.write_text('stage,precision_macro,classes\ncross_a,1,"1,000"\n')
+    assert main(["import", str(table), str(tmp_path / "study")]) == 2
+    error = capsys.readouterr().err
+    assert error.startswith("error: data.decimal.csv, column") and 'Set --decimal to "," or "."' in error
+    table.write_text(f"My runs\n{HEADER}\ncross_a,0.5,5,0\ncross_a,0.6,5,1\n")
+    assert main(["import", str(table), str(tmp_path / "study")]) == 0
+    assert "took row 2 as the header (--header-row)." in capsys.readouterr().err

@@ -150,3 +150,18 @@ def test_a_bad_line_is_named(run):
     assert "line 2: there is neither" in run("answers a.jsonl", code=2)
     Path("a.jsonl").write_text('\n\n{"system": \n')
     assert "line 3: this is not JSON" in run("answers a.jsonl", code=2)
+
+
+def test_errors_and_notes_name_the_flags(run):
+    Path("p.csv").write_bytes(f"My records\n{RECORDS}".encode("cp1252"))
+    notes = run("segments p.csv ref.csv --json")["notes"]
+    assert "p.csv: is not Unicode, and was read as cp1252 (--encoding)." in notes
+    assert "p.csv: took row 2 as the header." in notes  # there is no flag for that
+    assert '--encoding is "latin-99"' in run("segments p.csv ref.csv --encoding latin-99", code=2)
+
+    Path("r.csv").write_text("time,x\n0,1\n20,2\n")
+    write_answers({"text": "", "recording": "r.csv"})
+    assert "line 1: --channels names" in run("answers a.jsonl --channels y", code=2)
+    assert "Set --time-unit to" in run("answers a.jsonl", code=2)
+    write_answers({"text": "", "recording": "lost.csv"})
+    assert 'line 1: "recording" names' in run("answers a.jsonl", code=2)

@@ -8,7 +8,7 @@ import pytest
 
 from trueshift.orchestrator.config.composing import compose
 from trueshift.trainers.data.reading import read_table
-from trueshift.trainers.data.reading.names import SYNONYMS
+from trueshift.trainers.data.reading.header import SYNONYMS
 from trueshift.trainers.data.spec import DataSpec
 
 PAGE = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")

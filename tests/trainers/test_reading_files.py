@@ -137,6 +137,24 @@ def test_windows_cyrillic_is_found_or_declared(tmp_path):
     assert read(tmp_path, polish, encoding="cp1250").groups["subject"].iloc[2] == "Łukasz"
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *((name, "cp1252") for name in ("Søren", "Hélène", "João", "Åsa", "Größe")),
+        *(("ходьба", "cp1251"), ("階段を上る", "cp932"), ("계단 오르기", "cp949")),
+        *(("José", "utf-8"), ("上楼梯", "utf-16"), ("चलना", "utf-16")),
+    ],
+)
+def test_one_name_among_many_digits_keeps_its_spelling(tmp_path, name, encoding):
+    text = CLEAN.replace("José", "Jo") + f"{LINES[0]}\n" * 5000 + f"0.06,{name},walk,1,2\n"
+    assert read(tmp_path, text.encode(encoding)).groups["subject"].iloc[-1] == name
+
+
+def test_a_declared_encoding_leaves_unicode_files_alone(tmp_path):
+    for encoding in ("utf-8", "utf-16"):
+        assert_clean(read(tmp_path, CLEAN.encode(encoding), encoding="cp1250"))
+
+
 def timed(*times, name="time"):
     return f"{name};label;acc_x;acc_y\n" + "".join(f"{time};a;1;2\n" for time in times)
 

@@ -45,12 +45,12 @@ def as_recorded(times: FloatArray) -> IntArray:
 
 
 def all_as_recorded(times: FloatArray, recordings: IntArray) -> IntArray:
-    """The same for a table, by the number of each row's recording."""
+    """Takes each row's time and the number of its recording, and gives the rows as they were recorded."""
     return np.concatenate([rows[as_recorded(times[rows])] for rows in rows_by_key(recordings)])
 
 
 def require_one_clock(times: FloatArray, recording: str, needed_by: str) -> None:
-    """Where the clock runs through much of its range again, a time names no one sample."""
+    """Refuses a recording whose clock runs through much of its range again, so that times are ambiguous."""
     spans = np.array([times[rows[[0, -1]]] for rows in _stretches(times) if len(rows)]).reshape(-1, 2)
     if len(spans) > 1 and np.diff(spans).sum() > _AGAIN * np.ptp(spans):
         raise InputError(

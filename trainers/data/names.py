@@ -17,15 +17,17 @@ _SEASONS = {"spring": 1, "summer": 2, "autumn": 3, "fall": 3, "winter": 4}
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
+    """A sort key under which `s2` comes before `s10`."""
     return [int(part) if n % 2 else part.casefold() for n, part in enumerate(re.split(r"(\d+)", name))], name
 
 
 def naturally(names: Iterable[str]) -> list[str]:
+    """The distinct names, sorted by `natural_key`."""
     return sorted(set(names), key=natural_key)
 
 
 def in_time_order(campaigns: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
-    """Those in the `declared` order come first, and as declared."""
+    """The campaigns, oldest first, by the dates in their names. Those `declared` come first, as declared."""
     names = naturally(campaigns)
     first, rest = (
         [name for name in declared if name in names],

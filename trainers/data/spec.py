@@ -5,11 +5,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from ..errors import Key
+
 ALL_CAMPAIGNS = "*"
+
+# The keys that `import` and `score` have under other names. Errors and notes carry them as they are here.
+PATH, CHANNELS, ROW_RATE = Key("data.path"), Key("data.channels"), Key("data.row_rate")
+TIME_UNIT, TIME_FORMAT, DAY_FIRST = Key("data.time_unit"), Key("data.time_format"), Key("data.day_first")
+SEPARATOR, DECIMAL, ENCODING = Key("data.separator"), Key("data.decimal"), Key("data.encoding")
+HEADER_ROW, SHEET = Key("data.header_row"), Key("data.sheet")
 
 
 @dataclass(frozen=True)
 class DataSpec:
+    """What `read_table` takes. Each field is the `data` key of its name, which docs/data.md explains."""
+
     path: Path | None = None  # a file, a folder, a zip, a glob or a pattern such as {subject}/{label}.csv
     manifest: Path | None = None  # a table with a row per file: `file`, then its groups and label
     channels: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import FloatArray
 from ..errors import InputError
+from .spec import CHANNELS, PATH
 
 ROLES = ("recording", "device", "subject", "campaign", "site")
 MAX_FILES = 500_000
@@ -25,9 +26,7 @@ class Table:
     source: str  # names the data in messages, such as "walks.parquet"
     channels: tuple[str, ...]
     values: FloatArray  # [N, channels], float32; NaN where missing
-    time: (
-        FloatArray | None
-    )  # [N] seconds, float64, from the epoch where the file has dates; NaN where missing
+    time: FloatArray | None  # [N] seconds, float64, from the epoch where there are dates; NaN where missing
     label: pd.Categorical  # [N] text, after the label map; missing where unlabelled
     groups: pd.DataFrame  # [N] categorical text, none missing: `recording`, and each role or axis found
     counts: Mapping[str, int] = field(default_factory=dict)  # what the reader skipped or mended, for `plan`
@@ -36,16 +35,16 @@ class Table:
 
 
 def check_files(source: str, files: int, size: int) -> None:
-    remedy = "Point data.path at the recordings only."
-    _check(source, files, MAX_FILES, "files", remedy)
-    _check(source, size, MAX_BYTES, "bytes", remedy)
+    remedy = "Point ", PATH, " at the recordings only."
+    _check(source, files, MAX_FILES, "files", *remedy)
+    _check(source, size, MAX_BYTES, "bytes", *remedy)
 
 
 def check_size(source: str, samples: int, channels: int) -> None:
-    _check(source, channels, MAX_CHANNELS, "channels", "Name fewer in data.channels.")
+    _check(source, channels, MAX_CHANNELS, "channels", "Name fewer in ", CHANNELS, ".")
     _check(source, samples, MAX_SAMPLES, "samples", "Use fewer recordings, or save them at a lower rate.")
-    remedy = "Use fewer recordings, or name fewer channels in data.channels."
-    _check(source, samples * channels, MAX_VALUES, "values (samples × channels)", remedy)
+    remedy = "Use fewer recordings, or name fewer channels in ", CHANNELS, "."
+    _check(source, samples * channels, MAX_VALUES, "values (samples × channels)", *remedy)
 
 
 def check_classes(source: str, classes: int) -> None:
@@ -53,9 +52,9 @@ def check_classes(source: str, classes: int) -> None:
     _check(source, classes, MAX_CLASSES, "classes", remedy)
 
 
-def _check(source: str, count: int, limit: int, what: str, remedy: str) -> None:
+def _check(source: str, count: int, limit: int, what: str, *remedy: str) -> None:
     if count > limit:
-        raise InputError(f"{source} has at least {count:,} {what}; the limit is {limit:,}. {remedy}")
+        raise InputError(f"{source} has at least {count:,} {what}; the limit is {limit:,}. ", *remedy)
 
 
 class Concern(NamedTuple):

@@ -6,14 +6,13 @@ import json
 import os
 import re
 import shlex
-import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 from ....trainers import listed, nearest
-from ....trainers.data import DataSpec
+from ....trainers.data import ROLES, DataSpec
 from ....trainers.data.reading import is_manifest, split_pattern
 from ...errors import ConfigError
 from .suggestion import Suggestion, suggest
@@ -25,6 +24,7 @@ _NO_LABEL = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's arguments to its parser."""
     parser.add_argument("data", metavar="DATA", help="a file, a folder, a zip, a pattern or a manifest")
     parser.add_argument("settings", nargs="*", metavar="data.KEY=VALUE", help="what init should not guess")
     parser.add_argument(
@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Writes the config, prints what was guessed, and gives the exit code."""
     output: Path = arguments.output
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise ConfigError(f"-o names {output}. Give a file that ends in .yaml.")
@@ -45,8 +46,7 @@ def main(arguments: argparse.Namespace) -> int:
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.open("w" if arguments.force else "x", encoding="utf-8") as file:
         file.write(text)
-    summary = "\n".join(_summary(suggestion, output))
-    print(summary.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
+    print(*_summary(suggestion, output), sep="\n")
     return 0
 
 
@@ -55,9 +55,9 @@ def _absolute(path: str) -> Path:
 
 
 def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
-
     values: dict[str, Any] = {"manifest" if is_manifest(data) else "path": data}
     types = get_type_hints(DataSpec)
+    known = [name for name in types if name not in ("columns", "constants", "label_map")]
     for setting in settings:
         key, sign, text = setting.partition("=")
         name, _, role = key.removeprefix("data.").partition(".")
@@ -67,10 +67,9 @@ def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
             )
         if name in ("columns", "constants") and role:
             values.setdefault(name, {})[role] = text.strip("\"'")
-        elif name in types and not role and name not in ("columns", "constants", "label_map"):
+        elif name in known and not role:
             values[name] = _parsed(key, text, types[name])
         else:
-            known = [name for name in types if name not in ("columns", "constants", "label_map")]
             like = nearest(key[5:], [*known, "columns.ROLE", "constants.ROLE"])
             raise ConfigError(
                 f"init does not take {key}; the nearest is data.{like}. Set other keys in the file."
@@ -91,7 +90,7 @@ def _parsed(key: str, text: str, kind: Any) -> Any:
         raise ConfigError(f'{key} is "{text}". {error.errors()[0]["msg"]}.') from None
 
 
-def _summary(suggestion: "Suggestion", output: Path) -> Iterator[str]:
+def _summary(suggestion: Suggestion, output: Path) -> Iterator[str]:
     yield _contents(suggestion)
     yield f"channels: {listed(suggestion.table.channels)}"
     for reason, names in suggestion.left_out.items():
@@ -105,14 +104,14 @@ def _summary(suggestion: "Suggestion", output: Path) -> Iterator[str]:
     yield f"Wrote {output}. Next: trueshift plan {shlex.quote(str(output))}"
 
 
-def _contents(suggestion: "Suggestion") -> str:
+def _contents(suggestion: Suggestion) -> str:
     table = suggestion.table
     groups = ", ".join(f"{role}s: {table.groups[role].nunique():,}" for role in table.groups.columns)
     classes = len(table.label.categories)
     return f"Read {table.source}. Samples: {len(table.values):,}, classes: {classes}, {groups}."
 
 
-def _config(suggestion: "Suggestion", output: Path) -> Iterator[str]:
+def _config(suggestion: Suggestion, output: Path) -> Iterator[str]:
     yield from _comment(_contents(suggestion))
     yield from _comment("`trueshift plan FILE` shows what this study would do; `trueshift run FILE` does it.")
     for warning in suggestion.warnings:
@@ -125,14 +124,13 @@ def _config(suggestion: "Suggestion", output: Path) -> Iterator[str]:
         yield from section
 
 
-def _study_name(suggestion: "Suggestion", output: Path) -> str:
+def _study_name(suggestion: Suggestion, output: Path) -> str:
     """Two configs in one folder never share a study."""
-
     path = suggestion.spec.manifest or suggestion.spec.path
     return output.stem if output.stem != "study" or path is None else split_pattern(path)[0].resolve().stem
 
 
-def _data(suggestion: "Suggestion", folder: Path) -> Iterator[str]:
+def _data(suggestion: Suggestion, folder: Path) -> Iterator[str]:
     spec, defaults = suggestion.spec, DataSpec()
     yield "data:"
     for key in (field.name for field in dataclasses.fields(spec)):
@@ -161,7 +159,7 @@ def _data(suggestion: "Suggestion", folder: Path) -> Iterator[str]:
         yield "  # row_rate: 50"
 
 
-def _model(suggestion: "Suggestion") -> Iterator[str]:
+def _model(suggestion: Suggestion) -> Iterator[str]:
     length, hertz = suggestion.length, suggestion.hertz
     yield "features: {name: raw}"
     if length == 1 or hertz is None:
@@ -181,7 +179,7 @@ def _model(suggestion: "Suggestion") -> Iterator[str]:
     yield f"#   space: {space}"
 
 
-def _protocol(suggestion: "Suggestion") -> Iterator[str]:
+def _protocol(suggestion: Suggestion) -> Iterator[str]:
     groups = suggestion.groups
     yield "protocol:"
     if groups:
@@ -228,11 +226,7 @@ def _value(value: Any, folder: Path) -> str:
 
 
 def _key(key: str) -> str:
-    return (
-        key
-        if key in ("time", "label", "recording", "device", "subject", "campaign", "site")
-        else _quoted(key)
-    )
+    return key if key in ("time", "label", *ROLES) else _quoted(key)
 
 
 def _quoted(text: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from ....trainers import InputError, listed
 from ....trainers.data import DataSpec, Table, all_as_recorded, in_time_order, natural_key, usual_gap
 from ....trainers.data.checks import device_rates, give_aways, is_bookkeeping, repeated_share, table_concerns
-from ....trainers.data.reading import SYNONYMS, Ambiguous, Survey, read_table, survey
+from ....trainers.data.reading import Ambiguous, Survey, read_table, survey
 from .paths import guess_pattern
 
 _COUNTERS = re.compile(
@@ -78,9 +78,8 @@ def _by_name(found: Survey, left_out: dict[str, list[str]]) -> tuple[str, ...]:
         choices = ([name for name in found.numeric if re.fullmatch(p, name)] for p in _EXPORT_SENSORS)
         kept, reason = sorted(next(filter(None, choices), []), key=natural_key), "other sensors"
     else:
-        roles = {name for names in SYNONYMS.values() for name in names}
         counters = _COUNTERS.fullmatch if "column_2" not in found.numeric else lambda _: None
-        kept = [n for n in found.numeric if not (is_bookkeeping(n) or counters(n) or n in roles)]
+        kept = [n for n in found.numeric if not (is_bookkeeping(n) or counters(n) or n in found.like_roles)]
         reason = "named like a position, a time or a counter"
     if dropped := [name for name in found.numeric if name not in kept]:
         left_out[reason] = dropped

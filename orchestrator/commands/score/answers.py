@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -27,43 +28,45 @@ from ....analysis.answers import (
     checked_facts,
     estimate_facts,
     extract_claims,
-    frontier,
     judge_answers,
     parse_answer,
     score_answers,
 )
 from ....trainers import InputError, UserCode, listed
 from ....trainers.data import DataSpec, Table, require_one_clock
-from ....trainers.data.reading import Journal, find_encoding, read_table, single
+from ....trainers.data.reading import Journal, SideTable, read_table, read_text
 from ...console import console
 from ...errors import ConfigError
 from ..output import estimate, plain, print_json, print_remarks, print_table
-from .tables import TableReader
 
 _GROUPS = {"name": "recording", "subject": "subject", "device": "device", "campaign": "campaign"}
 _KEYS = ("path", *_GROUPS, "start", "end")
 _BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff\x00\x1a]|```\w*|(?:#|//).*)*")
 
 
-def score(arguments: argparse.Namespace) -> None:
-    reader, endpoint = TableReader(arguments), _endpoint(arguments)
-    rules = _rules(arguments, reader)
+def score(arguments: argparse.Namespace, spec: DataSpec, journal: Journal) -> None:
+    def rows(path: Path | None, key: str, *columns: str) -> list[list[str]]:
+        return SideTable.read(path, key, spec, journal).frame(columns).to_numpy().tolist() if path else []
+
+    endpoint = _endpoint(arguments)
+    rules = _rules(arguments, rows(arguments.taxonomy, "--taxonomy", "class", "parent"))
+    ratings = [Rating(*row) for row in rows(arguments.ratings, "--ratings", "id", "a", "b", "winner")]
     estimator = _own(arguments.estimator, _as_facts) if arguments.estimator else estimate_facts
     extractor = _own(arguments.extractor, _as_claims) if arguments.extractor else extract_claims
-    channels = tuple(name.strip() for name in arguments.channels.split(","))
-    spec = replace(reader.spec, channels=channels, row_rate=arguments.row_rate)
-    answers = read_answers(arguments.file, spec, estimator, reader.journal)
+    answers = _read_answers(arguments.file, spec, estimator, journal)
     answers = [replace(answer, split=answer.split or arguments.split) for answer in answers]
 
     scores = score_answers(answers, rules, extractor)
     for name in sorted(set(rules.tolerances) - set(scores.claims["name"])):
-        reader.journal.note(f'--tolerance names "{name}", but no claim has that name.')
+        journal.note(f'--tolerance names "{name}", but no claim has that name.')
     if arguments.claims:
         write_csv(scores.claims, arguments.claims)
     if arguments.plot:
+        from ....analysis.plots import frontier  # matplotlib is slow to import
+
         frontier(scores).savefig(arguments.plot, dpi=130)
-    judgement = _judge(answers, endpoint, arguments.ratings, reader) if endpoint else None
-    scores = replace(scores, notes=(*scores.notes, *reader.notes))
+    judgement = _judge(answers, endpoint, ratings, journal) if endpoint else None
+    scores = replace(scores, notes=(*scores.notes, *journal.remarks))
     if arguments.json:
         print_json({**{k: v for k, v in vars(scores).items() if k != "claims"}, "judge": judgement})
         return
@@ -73,7 +76,7 @@ def score(arguments: argparse.Namespace) -> None:
     print_remarks(scores.notes)
 
 
-def _rules(arguments: argparse.Namespace, reader: TableReader) -> Rules:
+def _rules(arguments: argparse.Namespace, links: list[list[str]]) -> Rules:
     tolerances, taxonomy = {}, {}
     for text in arguments.tolerance:
         name, _, share = text.rpartition("=")
@@ -83,10 +86,9 @@ def _rules(arguments: argparse.Namespace, reader: TableReader) -> Rules:
             raise ConfigError(f'--tolerance is "{text}", but must be like 0.1 or peak_hr=0.05.') from None
         if tolerances[name] > 1 and not share.endswith("%"):
             raise ConfigError(f'--tolerance is "{text}", but is a share: write 0.1 or 10% for a tenth.')
-    if arguments.taxonomy:
-        for child, parent in reader.read(arguments.taxonomy, "--taxonomy", ("class", "parent")).to_numpy():
-            if taxonomy.setdefault(child, parent) != parent:
-                raise ConfigError(f'{arguments.taxonomy} gives "{child}" two parents. Keep one.')
+    for child, parent in links:
+        if taxonomy.setdefault(child, parent) != parent:
+            raise ConfigError(f'{arguments.taxonomy} gives "{child}" two parents. Keep one.')
     return Rules(tolerances.pop("", Rules.tolerance), tolerances, taxonomy)
 
 
@@ -125,13 +127,12 @@ def _endpoint(arguments: argparse.Namespace) -> Endpoint | None:
     )
 
 
-def _judge(answers: list[Answer], endpoint: Endpoint, path: Path | None, reader: TableReader) -> Judgement:
-    rows = reader.read(path, "--ratings", ("id", "a", "b", "winner")).to_numpy() if path else []
+def _judge(answers: list[Answer], endpoint: Endpoint, ratings: list[Rating], journal: Journal) -> Judgement:
     if unnamed := sorted({answer.system for answer in answers if not answer.model}):
-        reader.journal.note(f'Without a "model", the family was read from the name: {", ".join(unnamed)}.')
+        journal.note(f'Without a "model", the family was read from the name: {", ".join(unnamed)}.')
     errors = console(stderr=True)
     progress = partial(track, description="judging", console=errors, disable=not errors.is_terminal)
-    return judge_answers(answers, endpoint, [Rating(*row) for row in rows], progress)
+    return judge_answers(answers, endpoint, ratings, progress)
 
 
 def _show(scores: AnswerScores) -> None:
@@ -183,15 +184,15 @@ def _show_judgement(judged: Judgement) -> None:
     print_table(["judge", "value"], rows)
 
 
-def read_answers(
+def _read_answers(
     path: Path, spec: DataSpec, estimator: Callable[[Signal], Mapping[str, Any]], journal: Journal
 ) -> list[Answer]:
+    journals = defaultdict(lambda: journal)
+
     @lru_cache(maxsize=4)
     def table(name: str) -> Table:
-        read = read_table(replace(spec, path=path.parent / name), labelled=False)
-        for note in read.notes:
-            journal.note(note)
-        return read
+        own, journals[name] = journals[name], Journal()  # a file that is read again is not counted again
+        return read_table(replace(spec, path=path.parent / name), labelled=False, journal=own)
 
     answers, estimates = [], {}
     for number, line in _objects(path, spec.encoding, journal):
@@ -203,19 +204,14 @@ def read_answers(
                     estimates[key] = checked_facts(estimator(_signal(table(where["path"]), where)))
                 answer = replace(answer, facts=estimates[key], estimated=True)
         except (AnalysisError, InputError) as error:
-            message = str(error).replace("data.path", '"recording"')
-            raise InputError(f"{path.name}, line {number}: {message}") from None
+            raise InputError(f"{path.name}, line {number}: ", *error.args) from None
         answers.append(answer)
     return answers
 
 
 def _objects(path: Path, encoding: str | None, journal: Journal) -> Iterator[tuple[int, Any]]:
     """Each object with its line. Indented objects, and an array of them, are read too."""
-    encoding = find_encoding(single(path), encoding, journal)
-    try:
-        text = path.read_text(encoding)
-    except UnicodeError:
-        raise InputError(f"{path.name} is not text in {encoding}. Save it as UTF-8.") from None
+    text = read_text(path, encoding, journal)
     decoder, place, counted, number = json.JSONDecoder(strict=False), 0, 0, 1
     while (gap := _BETWEEN.match(text, place)) and gap.end() < len(text):
         number, counted = number + text.count("\n", counted, gap.end()), gap.end()

@@ -1,15 +1,19 @@
 """`trueshift score segments` and `trueshift score answers`."""
 
 import argparse
-import re
 from pathlib import Path
 
-from ....trainers import InputError, UserCodeError
+from ....trainers import InputError
+from ....trainers.data import DataSpec
+from ....trainers.data.reading import Journal
 from ...errors import ConfigError
-from ..arguments import add_json_flag
+from ..arguments import add_json_flag, flags_for
+
+_READING = ("decimal", "encoding", "time_unit", "time_format", "day_first", "channels", "row_rate")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the two kinds of scoring, each with its arguments, to the command's parser."""
     kinds = parser.add_subparsers(dest="kind", required=True, metavar="KIND")
     summaries = {
         "segments": "predicted activity records against a reference",
@@ -49,7 +53,7 @@ def _add_answers(parser: argparse.ArgumentParser) -> None:
     add("--plot", type=Path, metavar="FILE", help="write the Pareto frontier as PNG, SVG or PDF")
     add("--claims", type=Path, metavar="CSV", help="write every claim with its outcome")
     add = parser.add_argument_group("facts from recordings").add_argument
-    add("--channels", default="*", metavar="A,B*", help="names or patterns; default: all")
+    add("--channels", type=_names, default="*", metavar="A,B*", help="names or patterns; default: all")
     add("--row-rate", type=float, metavar="HZ", help="for recordings without a time column")
     add("--estimator", metavar="FILE.FUNCTION", help="your own estimator of facts")
     add = parser.add_argument_group(
@@ -62,18 +66,24 @@ def _add_answers(parser: argparse.ArgumentParser) -> None:
     add("--ratings", type=Path, metavar="TABLE", help="id, a, b, winner: your own verdicts on some pairs")
 
 
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(","))
+
+
 def main(arguments: argparse.Namespace) -> int:
+    """Scores and prints, and gives the exit code."""
     _check_outputs(arguments)
     if arguments.kind == "segments":
         from .segments import score
     else:
         from .answers import score
+    settings = {name: value for name, value in vars(arguments).items() if name in _READING}
+    flags = flags_for(settings) | {"data.path": '"recording"'}
     try:
-        score(arguments)
-    except UserCodeError:
-        raise
+        score(arguments, DataSpec(**settings), Journal(flags))
     except InputError as error:
-        raise InputError(_with_flags(str(error), arguments)) from None
+        error.naming(flags)
+        raise
     return 0
 
 
@@ -88,12 +98,3 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
             raise ConfigError(f"--{name} names {path}, which is no file in an existing folder.")
         if name == "plot" and path.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise ConfigError(f"--plot names {path}, but must end in .png, .svg or .pdf.")
-
-
-def _with_flags(message: str, arguments: argparse.Namespace) -> str:
-    """The reader's remedies name config keys. Here the same settings are flags."""
-    return re.sub(
-        r"(?<![\w/])data\.(\w+)",
-        lambda key: f"--{key[1].replace('_', '-')}" if key[1] in arguments else key[0],
-        message,
-    )

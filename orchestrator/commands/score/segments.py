@@ -2,17 +2,17 @@
 
 import argparse
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ....analysis import write_csv
 from ....analysis.segments import MEASURES, SegmentScores, score_segments
-from ....analysis.segments.timeline import timeline
-from ....trainers.data import DATED
+from ....trainers.data import DATED, DataSpec
+from ....trainers.data.reading import Journal, SideTable
 from ...errors import ConfigError
 from ..output import estimate, print_json, print_remarks, print_table
-from .tables import TableReader
 
 _TITLES = {
     "micro_f1": "micro-F1",
@@ -25,33 +25,35 @@ _TITLES = {
 }
 
 
-def score(arguments: argparse.Namespace) -> None:
-    reader, needed = TableReader(arguments), ("recording", "label", "start", "end")
-    predicted = reader.read(arguments.predicted, "PREDICTED", needed, ("subject",))
-    reference = reader.read(arguments.reference, "REFERENCE", needed, ("subject",))
+def score(arguments: argparse.Namespace, spec: DataSpec, journal: Journal) -> None:
+    def read(path: Path, key: str, *needed: str) -> pd.DataFrame:
+        return SideTable.read(path, key, spec, journal).frame(["recording", *needed], optional=["subject"])
+
+    predicted = read(arguments.predicted, "PREDICTED", "label", "start", "end")
+    reference = read(arguments.reference, "REFERENCE", "label", "start", "end")
     latest = [np.max(table["start"].to_numpy()) for table in (predicted, reference) if len(table)]
     if latest and min(latest) < DATED <= max(latest):
         raise ConfigError(
             f"Only one of {arguments.predicted} and {arguments.reference} gives dates, so no record could "
             "match. Put both on one clock."
         )
-    lengths = None
-    if arguments.lengths:
-        lengths = reader.read(arguments.lengths, "--lengths", ("recording", "seconds"), ("subject",))
+    lengths = read(arguments.lengths, "--lengths", "seconds") if arguments.lengths else None
     tables = [table for table in (reference, predicted, lengths) if table is not None]
     if not any("subject" in table for table in tables):
-        reader.journal.note("No table names subjects, so each recording counts as one.")
+        journal.note("No table names subjects, so each recording counts as one.")
     sides = [_with_subjects(table, tables) for table in (predicted, reference)]
     if arguments.background is not None:
         if not any((table["label"] == arguments.background).any() for table in sides):
-            reader.journal.note(f'No record has the background label "{arguments.background}".')
+            journal.note(f'No record has the background label "{arguments.background}".')
         sides = [table.loc[table["label"] != arguments.background] for table in sides]
 
     scores = score_segments(sides[0], sides[1], lengths)
-    scores = replace(scores, notes=(*scores.notes, *reader.notes))
+    scores = replace(scores, notes=(*scores.notes, *journal.remarks))
     if arguments.records:
         write_csv(scores.records, arguments.records)
     if arguments.plot:
+        from ....analysis.plots import timeline  # matplotlib is slow to import
+
         timeline(scores.records).savefig(arguments.plot, dpi=130)
     if arguments.json:
         print_json({name: value for name, value in vars(scores).items() if name != "records"})

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...arrays import FloatArray, IntArray
 from .. import table as limits
-from ..clocks import usual_gap
+from ..clocks import outside_gaps, usual_gap
 
 Span = tuple[float, float]
 
@@ -23,14 +23,12 @@ class Sensor:
 
     @property
     def max_gap(self) -> float:
-        steps = np.diff(self.time)
-        return usual_gap(steps)
+        return usual_gap(np.diff(self.time))
 
     @property
     def rate(self) -> float:
         """From the mean spacing outside gaps: for a phone that delivers in bursts, the median misleads."""
-        steps = np.diff(self.time)
-        steps = steps[steps <= self.max_gap]
+        steps = outside_gaps(np.diff(self.time))
         return len(steps) / float(steps.sum()) if steps.sum() > 0 else 0.0
 
 

@@ -1,13 +1,11 @@
 """CSV, TSV and their kin."""
 
 import csv
-import io
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +13,8 @@ import pyarrow.csv
 
 from ...arrays import IntArray
 from ...errors import InputError
-from ..spec import DataSpec
-from .encodings import count_lines, find_encoding
-from .files import File
+from ..spec import SEPARATOR, DataSpec
+from .files import File, count_lines, find_encoding, open_text
 from .journal import Journal
 from .layout import FIRST_ROWS, Layout, Row, data_columns, find_layout, header_of, is_blank
 from .sheet import Column, Sheet
@@ -40,7 +37,7 @@ class _Dialect:
 def open_delimited(file: File, spec: DataSpec, journal: Journal) -> Sheet | None:
     """None for an empty file."""
     encoding = find_encoding(file, spec.encoding, journal)
-    with _text(file, encoding) as stream:
+    with open_text(file, encoding) as stream:
         lines = list(islice(stream, FIRST_ROWS + (spec.header_row or 0)))
     readings = [_reading(lines, mark, spec) for mark in _separators(lines, spec)]
     separator, rows, ends, layout = max(readings, key=lambda reading: _merit(reading[0], reading[3]))
@@ -50,7 +47,8 @@ def open_delimited(file: File, spec: DataSpec, journal: Journal) -> Sheet | None
     fields = max(len(layout.names), len(rows[-1]))
     dialect = _Dialect(encoding, separator, ends[layout.start - 1] if layout.start else 0, fields)
     # Arrow knows neither runs of spaces nor a space before a quote.
-    regular = encoding == "utf-8-sig" and separator != " " and not any(f'{separator} "' in x for x in lines)
+    plain = separator != " " and not any(f'{separator} "' in line for line in lines)
+    regular = encoding.startswith("utf-8") and plain
     size = count_lines(file) - dialect.skipped if regular else 0
 
     def read(wanted: Collection[int]) -> dict[int, Column]:
@@ -62,24 +60,11 @@ def open_delimited(file: File, spec: DataSpec, journal: Journal) -> Sheet | None
     return Sheet(header, read, size)
 
 
-@contextmanager
-def _text(file: File, encoding: str) -> Iterator[TextIO]:
-    try:
-        with io.TextIOWrapper(file.open(), encoding, newline="") as stream:
-            yield stream
-    except UnicodeError:
-        raise InputError(
-            f"{file.name} is not {encoding} text. Save it as UTF-8, or set data.encoding."
-        ) from None
-    except csv.Error as error:
-        raise InputError(f"{file.name} cannot be read as a table: {error}.") from None
-
-
 def _separators(lines: Sequence[str], spec: DataSpec) -> Sequence[str]:
     if spec.separator is not None:
         separator = _SPELLED.get(spec.separator, spec.separator)
         if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
-            raise InputError(f'data.separator is "{separator}". Give one character, "tab" or "space".')
+            raise InputError(SEPARATOR, f' is "{separator}". Give one character, "tab" or "space".')
         return [separator]
     if lines and (declared := re.fullmatch(r'"?sep=([^"\r\n])"?\s*', lines[0])):
         return [declared[1]]
@@ -103,7 +88,10 @@ def _reading(
 
 
 def _merit(separator: str, layout: Layout | None) -> tuple[float, ...]:
-    """Decimal commas split a row too, but not the header, and into fewer whole numbers."""
+    """Decimal commas split a row too, but not the header, and into fewer whole numbers.
+
+    `csv.Sniffer` gives up on a title, a comment or an empty row, and splits `0,25;1,5` at the commas.
+    """
     if layout is None:
         return ()
     several = layout.width > 1
@@ -156,7 +144,7 @@ def _read_any(
 
 def _rows(file: File, dialect: _Dialect, layout: Layout, journal: Journal) -> Iterator[tuple[int, Row]]:
     named = len(layout.names)
-    with _text(file, dialect.encoding) as stream:
+    with open_text(file, dialect.encoding) as stream:
         below = islice(stream, dialect.skipped, None)
         reader = csv.reader(below, delimiter=dialect.separator, skipinitialspace=True, strict=True)
         line = dialect.skipped + 1

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -12,19 +12,20 @@ import pyarrow as pa
 from ...arrays import FloatArray
 from ...errors import InputError, listed
 from ..clocks import DATED
-from ..spec import DataSpec
+from ..spec import (
+    CHANNELS,
+    DataSpec,
+)
 from ..table import ROLES
 from .alignment import Sensor, align, nearest_rows, usual_rate
 from .files import File
 from .formats import open_sheets
+from .header import Header, find_roles, plain
 from .journal import Journal
-from .names import Header, plain
 from .numbers import NumberReader
-from .roles import find_roles
-from .sheet import Column, Sheet
-from .sidetables import read_whole
+from .sheet import Column, Sheet, words
+from .sidetables import SideTable
 from .times import seconds
-from .words import words
 
 ELAPSED = "seconds_elapsed"  # the app's own clock, from which people read off their intervals
 
@@ -68,7 +69,7 @@ class SensorFile:
     channels: dict[str, int]  # accelerometer_x -> its column
 
 
-def sensor_files(files: Sequence[File], spec: DataSpec, journal: Journal) -> list[SensorFile]:
+def _sensor_files(files: Sequence[File], spec: DataSpec, journal: Journal) -> list[SensorFile]:
     sensors = []
     for file in files:
         if _stem(file) == "annotation" and file.size:
@@ -101,7 +102,7 @@ def _channel_names(sensor: str, header: Header, columns: Sequence[int]) -> dict[
 
 def open_export(name: str, files: Sequence[File], spec: DataSpec, journal: Journal) -> Sheet:
     """One sheet for all the sensors. Only those whose channels are read decide its clock."""
-    sensors = sensor_files(files, spec, journal)
+    sensors = _sensor_files(files, spec, journal)
     channels = [channel for sensor in sensors for channel in sensor.channels]
     carried = sorted({role for sensor in sensors for role in sensor.roles} - {"time"})
     written = [spec.columns.get(role) or role for role in carried]
@@ -134,9 +135,11 @@ def _aligned(
     if not len(aligned.time):
         raise InputError(
             f"{name}: {listed(file.sheet.name for file in used)} never ran at the same time. "
-            "Leave one of them out of data.channels."
+            "Leave one of them out of ",
+            CHANNELS,
+            ".",
         )
-    journal.note(f"sensors aligned to one clock at {rate:g} Hz (data.align_rate).", name)
+    journal.note(f"sensors aligned to one clock at {rate:g} Hz.", name, "data.align_rate")
     journal.count("sensor samples left out while another sensor had none", aligned.left_out)
     journal.count("pauses in exports", len(np.unique(aligned.segment)) - 1)
     microseconds = np.round((aligned.time + np.asarray(offsets)[aligned.segment]) * 1e6).astype(np.int64)
@@ -161,7 +164,7 @@ def _read_sensor(
     values = np.column_stack([numbers.read(columns[index]) for index in file.channels.values()])
     whole = np.flatnonzero(np.isfinite(values).all(axis=1) & ~np.isnan(time))
     if not len(whole):
-        raise InputError(f"{file.sheet.name} has no samples. Leave its channels out of data.channels.")
+        raise InputError(f"{file.sheet.name} has no samples. Leave its channels out of ", CHANNELS, ".")
     journal.count("sensor samples with a missing value left out", len(time) - len(whole))
     order = whole[np.argsort(time[whole], kind="stable")]
     sensor = Sensor(time[order], values[order])
@@ -177,37 +180,28 @@ def _read_sensor(
         zero = 0.0 if sensor.time[0] < DATED else float(sensor.time[0])
     else:
         zero = float(sensor.time[0] - numbers.read(columns[elapsed])[order[0]])
-    return (
-        sensor,
-        {role: pa.array(cells[order].astype(object), from_pandas=True) for role, cells in texts.items()},
-        zero,
-    )
+    carried = {role: pa.array(cells[order].astype(object), from_pandas=True) for role, cells in texts.items()}
+    return sensor, carried, zero
 
 
 def _starts(files: Sequence[File], spec: DataSpec) -> tuple[list[float], FloatArray]:
     """phyphox stops its clock in a pause. Each stretch's start on that clock, and its offset to a date."""
-    file = next((file for file in files if _is_meta(file) and _stem(file) == "time"), None)
-    table = file and read_whole(file, spec, Journal())
-    if not table:
-        return [0.0], np.zeros(1)
-    header, columns = table
-    event, experiment, system = (header.find(name) for name in ("event", "experiment time", "system time"))
-    if event is None or experiment is None or system is None:
-        raise InputError(
-            f"{header.file} lacks the columns event, experiment time and system time. Export again."
-        )
-    numbers = NumberReader([columns[experiment], columns[system]], "auto", Journal())
-    started = np.asarray(words(columns[event]) == "START")
-    starts, dates = numbers.read(columns[experiment])[started], numbers.read(columns[system])[started]
-    return (starts.tolist(), dates - starts) if started.any() else ([0.0], np.zeros(1))
+    for table in _side_tables([file for file in files if _is_meta(file) and _stem(file) == "time"], spec):
+        event, *times = table.require("event", "experiment time", "system time")
+        if (started := np.asarray(words(event) == "START")).any():
+            starts, dates = (table.numbers(column)[started] for column in times)
+            return starts.tolist(), dates - starts
+    return [0.0], np.zeros(1)
 
 
 def _metadata(files: Sequence[File], spec: DataSpec) -> dict[str, str]:
-    for file in files:
-        if _stem(file) in ("metadata", "device") and (table := read_whole(file, spec, Journal())):
-            header, columns = table
-            cells = {header.names[index]: column.cells.to_pylist() for index, column in columns.items()}
-            properties = dict(zip(cells.get("property", []), cells.get("value", []), strict=False))
-            if model := properties.get("deviceModel") or next(iter(cells.get("device_name", [])), ""):
-                return {"device": str(model).strip()}
+    for table in _side_tables([file for file in files if _stem(file) in ("metadata", "device")], spec):
+        cells = dict(zip(table.header.names, map(Column.texts, table.columns), strict=True))
+        properties = dict(zip(cells.get("property", []), cells.get("value", []), strict=False))
+        if model := properties.get("deviceModel") or next(iter(cells.get("device_name", [])), ""):
+            return {"device": model}
     return {}
+
+
+def _side_tables(files: Sequence[File], spec: DataSpec) -> Iterator[SideTable]:
+    return filter(None, (SideTable.of(file, DataSpec(encoding=spec.encoding), Journal()) for file in files))

@@ -1,4 +1,4 @@
-"""The files under a folder. A zip counts as a folder, and is read in place."""
+"""The files under a folder, and their text. A zip counts as a folder, and is read in place."""
 
 import gzip
 import io
@@ -11,14 +11,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, TextIO
+
+import chardet
 
 from ...errors import InputError
+from ..spec import (
+    ENCODING,
+)
+from .journal import Journal
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
 _LITTER = re.compile(r"[.].*|~\$.*|__MACOSX|__pycache__|_SUCCESS|_(common_)?metadata|Thumbs\.db|desktop\.ini")
 _PROSE = re.compile(r"(readme|licen[cs]e|copying|changelog|requirements)\b.*", re.IGNORECASE)
 _ZIP_DEPTH = 3
+# A few names cannot tell cp1250 or cp1254 from cp1252, so a guess would spell one person in two ways.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1251", "cp1252", "cp1253", "cp932", "cp949", "cp950", "gb18030"),
+)
 
 
 @dataclass(frozen=True)
@@ -66,8 +77,13 @@ def _archive(path: Path, members: tuple[str, ...]) -> zipfile.ZipFile:
         return zipfile.ZipFile(io.BytesIO(stream.read()))
 
 
-def forget_archives() -> None:
-    _archive.cache_clear()
+@contextmanager
+def open_archives() -> Iterator[None]:
+    """Zips stay open until the end of this."""
+    try:
+        yield
+    finally:
+        _archive.cache_clear()
 
 
 @contextmanager
@@ -138,3 +154,56 @@ def _member_name(entry: zipfile.ZipInfo) -> str:
 def _composed(name: str) -> str:
     decoded = name.encode(errors="surrogateescape").decode(errors="replace")
     return unicodedata.normalize("NFC", decoded)
+
+
+def find_encoding(file: File, declared: str | None, journal: Journal) -> str:
+    """`declared` is for the files that are not Unicode, so that a folder may hold both kinds."""
+    found = chardet.detect(_sample(file), include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    if found and found.startswith("utf"):
+        return found
+    if found and not declared:
+        journal.note(f"is not Unicode, and was read as {found}.", file.name, ENCODING)
+    return declared or found or "utf-8"
+
+
+def _sample(file: File) -> bytes:
+    """The words near the first accent, each once. Shown a table's digits too, chardet guesses far worse."""
+    block = next((block for block in _blocks(file) if not block.isascii() or 0 in block), b"")
+    if 0 in block:  # UTF-16, which cannot be cut up
+        return block[: 1 << 16]
+    return b" ".join(dict.fromkeys(re.findall(rb"[A-Za-z\x80-\xff][@-\xff]*", block)))
+
+
+@contextmanager
+def open_text(file: File, encoding: str) -> Iterator[TextIO]:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(ENCODING, f' is "{encoding}", which is unknown. Try "cp1252".') from None
+    try:
+        with io.TextIOWrapper(file.open(), encoding, newline="") as stream:
+            yield stream
+    except UnicodeError:
+        message = f"{file.name} is not {encoding} text. Save it as UTF-8, or set "
+        raise InputError(message, ENCODING, ".") from None
+
+
+def read_text(path: Path, encoding: str | None, journal: Journal) -> str:
+    """A whole text file, with `\\n` ending its lines. One that is not Unicode has `encoding`, if given."""
+    with open_text(single(path), find_encoding(single(path), encoding, journal)) as stream:
+        return re.sub(r"\r\n?", "\n", stream.read())
+
+
+def count_lines(file: File) -> int:
+    """Of a UTF-8 file."""
+    lines, last = 0, b"\n"
+    for block in _blocks(file):
+        lines += block.count(b"\n") or block.count(b"\r")
+        last = block[-1:]
+    return lines + (last not in b"\r\n")
+
+
+def _blocks(file: File) -> Iterator[bytes]:
+    with file.open() as stream:
+        while block := stream.read(1 << 16) + stream.readline(1 << 12):
+            yield block

@@ -1,23 +1,28 @@
-"""Which files to read, and what their paths or a manifest say about them."""
+"""Which files to read, and what a manifest or a pattern such as `{subject}/{label}.csv` says about them."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from ...errors import InputError, listed
 from .. import table as limits
-from ..spec import DataSpec
+from ..spec import (
+    PATH,
+    DataSpec,
+)
 from .exports import export_folders
-from .files import File, single, walk
+from .files import TABLE_SUFFIXES, File, single, walk
 from .formats import open_sheets
+from .header import plain, role_named
 from .journal import Journal
-from .names import Header, plain
-from .patterns import WILDCARD, folder_filter, folders_above, matcher, partitions, role_named
-from .sidetables import read_side_table
-from .words import spelled, words
+from .sheet import spelled, words
+from .sidetables import FILE_NAMES, SideTable
 
-_FILE_COLUMNS = ("file", "path", "filename", "file_path")
+_WILDCARD = re.compile(r"(\{[^{}/]+\}|\*|\?|\[[^\]/]+\])")
+_SUFFIX = "|".join(re.escape(suffix) for suffix in (*TABLE_SUFFIXES, ".zip"))
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ def find_sources(spec: DataSpec, journal: Journal) -> tuple[str, list[Source]]:
 
 
 def split_pattern(path: Path) -> tuple[Path, str]:
-    """The longest start that exists is taken as it is written, brackets and all."""
+    """The longest start of a path that exists, brackets and all, and the rest of it as a pattern."""
     root = next(place for place in (path, *path.parents) if _exists(place))
     return root, "" if root == path else spelled(path.relative_to(root).as_posix())
 
@@ -62,31 +67,31 @@ def _exists(path: Path) -> bool:
 def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[Source]:
     if root.is_file() and root.suffix.lower() != ".zip":
         if pattern:
-            raise InputError(f"data.path names {root / pattern}, but {root.name} is not a folder or a zip.")
+            raise InputError(PATH, f" names {root / pattern}, but {root.name} is not a folder or a zip.")
         return [Source(single(root).name, (single(root),), named=True)]
     side_tables = {path.resolve() for path in (spec.intervals, spec.manifest) if path is not None}
     side_names = {path.name for path in side_tables}
-    found = _limited(root, walk(root, folder_filter(pattern)))
+    found = _limited(root, walk(root, _folder_filter(pattern)))
     files = [f for f in found if f.path.name not in side_names or f.path.resolve() not in side_tables]
-    match = matcher(pattern)
+    match = _matcher(pattern)
     exports = export_folders(files)
     sources: dict[tuple[str, ...], Source] = {}
     for file in files:
-        folder = next((f for f in folders_above(file.name)[:2] if f in exports and file in exports[f]), None)
+        folder = next((f for f in _folders_above(file.name)[:2] if f in exports and file in exports[f]), None)
         given = match(file.name)
         if given is None:
             if folder is None and file.is_table and "{" in pattern:
                 journal.count("files that do not fit the pattern")
-                journal.note("passed over, since data.path does not match.", file.name)
+                journal.note("passed over, since it does not fit the pattern.", file.name, PATH)
         elif folder is not None:
             name = folder or root.resolve().name
             sources[(folder, *given.values())] = Source(
-                name, exports[folder], True, partitions(folder) | given
+                name, exports[folder], True, _partitions(folder) | given
             )
         elif file.is_table or (file.suffix and pattern.lower().endswith(file.suffix)):
-            sources[(file.name,)] = Source(file.name, (file,), False, partitions(file.name) | given)
+            sources[(file.name,)] = Source(file.name, (file,), False, _partitions(file.name) | given)
     if not sources:
-        raise InputError(_nothing_found(root, pattern, files))
+        raise InputError(PATH, _nothing_found(root, pattern, files))
     return list(sources.values())
 
 
@@ -97,55 +102,45 @@ def _limited(root: Path, files: Iterable[File]) -> Iterator[File]:
 
 
 def _nothing_found(root: Path, pattern: str, files: Sequence[File]) -> str:
-    if pattern and not WILDCARD.search(pattern):
-        return f"data.path names {root / pattern}, which does not exist."
+    """What follows the key in the message."""
+    if pattern and not _WILDCARD.search(pattern):
+        return f" names {root / pattern}, which does not exist."
     held = f"; it has {listed((file.name for file in files), most=5)}" if files else ""
     if pattern:
-        return f'data.path: no table under {root} matches "{pattern}"{held}. Correct the pattern.'
-    return f"data.path: {root} holds no CSV, TSV, Parquet or xlsx file{held}."
+        return f': no table under {root} matches "{pattern}"{held}. Correct the pattern.'
+    return f": {root} holds no CSV, TSV, Parquet or xlsx file{held}."
 
 
 def is_manifest(path: Path) -> bool:
     """Whether this is a small table whose first row names a file or a folder beside it."""
-    if (
-        not _exists(path)
-        or not path.is_file()
-        or path.suffix.lower() == ".zip"
-        or path.stat().st_size > 10**7
-    ):
+    if not (_exists(path) and path.is_file()) or path.suffix.lower() == ".zip" or path.stat().st_size > 1e7:
         return False
     sheets = open_sheets(single(path), DataSpec(), Journal())
-    index = _file_column(sheets[0].header) if sheets else None
+    index = sheets[0].header.first(*FILE_NAMES) if sheets else None
     if index is None:
         return False
     names = words(sheets[0].read([index])[index])
     return 0 < len(names) == len(names.categories) and _exists(path.parent / str(names[0]).replace("\\", "/"))
 
 
-def _file_column(header: Header) -> int | None:
-    return next((found for name in _FILE_COLUMNS if (found := header.find(name)) is not None), None)
-
-
 def _from_manifest(manifest: Path, spec: DataSpec, journal: Journal) -> list[Source]:
-    header, columns = read_side_table(manifest, "data.manifest", spec, journal)
-    index = _file_column(header)
-    if index is None:
-        raise InputError(f'{manifest.name} needs a column "file"; it has {header.describe()}.')
-    values = {header.names[i]: words(column).tolist() for i, column in columns.items()}
+    table = SideTable.read(manifest, "data.manifest", spec, journal)
+    (paths,) = table.require("file")
+    others = zip(table.header.names, table.columns, strict=True)
+    values = {name: column.texts() for name, column in others if column is not paths}
     roles = {name: role_named(name) for name in values if role_named(name) not in values}
     roles |= {plain(column): role for role, column in spec.columns.items()}
-    paths = values.pop(header.names[index])
     base = spec.path or manifest.parent
     if not base.is_dir() and base.suffix.lower() != ".zip":
         raise InputError(f"With data.manifest, data.path is the folder of its files; {base} is no folder.")
     sources: list[Source] = []
     rows_by_file: dict[object, list[int]] = defaultdict(list)
-    for row, written in enumerate(paths):
-        given = {roles.get(name, name): spelled(cells[row]) for name, cells in values.items()}
-        for source in _listed(base, spelled(written), columns[index].quote(row), spec):
+    for row, written in enumerate(paths.texts()):
+        given = {roles.get(name, name): cells[row] for name, cells in values.items()}
+        for source in _listed(base, written, paths.quote(row), spec):
             sources.append(replace(source, given={**source.given, **given}))
             rows = rows_by_file[source.files[0].path.resolve(), source.files[0].members]
-            rows.append(columns[index].rows[row])
+            rows.append(paths.rows[row])
             if len(rows) > 1:
                 raise InputError(f"{manifest.name} lists {source.name} in rows {listed(rows)}. Keep one.")
     if not sources:
@@ -184,3 +179,79 @@ def _listed(base: Path, written: str, cell: str, spec: DataSpec) -> list[Source]
 def _renamed(file: File, name: str) -> File:
     same = name.rpartition("/")[2].lower() == file.name.rpartition("/")[2].lower()
     return replace(file, name=name if same else f"{name}/{file.name}")
+
+
+def _folders_above(name: str) -> list[str]:
+    """From the file's own folder up to the root, which is the empty name."""
+    steps = name.split("/")
+    return ["/".join(steps[:depth]) for depth in range(len(steps) - 1, -1, -1)]
+
+
+def _partitions(name: str) -> dict[str, str]:
+    """Folders such as `subject=s1`, as Spark and pandas write them."""
+    pairs = (step.partition("=") for step in name.split("/")[:-1])
+    return {plain(key): unquote(value) for key, sign, value in pairs if sign and key}
+
+
+def _expression(pattern: str) -> re.Pattern[str]:
+    seen: dict[str, int] = {}
+
+    def translated(token: str) -> str:
+        if token[0] == "[":
+            return f"(?:{re.escape(token)}|[{re.sub('^!', '^', token[1:-1])}])"
+        if token[0] != "{":
+            return "[^/]*" if token == "*" else "[^/]"
+        if token in seen:
+            return f"(?P=g{seen[token]})"
+        seen[token] = len(seen)
+        return f"(?P<g{seen[token]}>[^/]+)"
+
+    def step(text: str) -> str:
+        if text == "**":
+            return "(?:[^/]+/)*"
+        tokens = _WILDCARD.split(text)
+        return "".join(translated(t) if index % 2 else re.escape(t) for index, t in enumerate(tokens)) + "/"
+
+    try:
+        return re.compile("".join(map(step, pattern.split("/"))), re.IGNORECASE)
+    except re.error as error:
+        raise InputError(PATH, f': "{pattern}" is not a valid pattern ({error}).') from None
+
+
+def _folder_filter(pattern: str) -> Callable[[str], bool]:
+    """Whether a folder can lead to a match, so that a pattern does not walk a whole disk."""
+    steps = pattern.split("/") if pattern else []
+    fixed = steps[: steps.index("**")] if "**" in steps else steps
+    starts = [_expression("/".join(fixed[: depth + 1])) for depth in range(len(fixed))]
+
+    def may_hold(folder: str) -> bool:
+        depth = folder.count("/")
+        is_meta = folder.rpartition("/")[2] == "meta"  # a phyphox export needs it, whatever the pattern
+        return depth >= len(starts) or is_meta or _fits(starts[depth], folder) is not None
+
+    return may_hold
+
+
+def _fits(expression: re.Pattern[str], name: str) -> re.Match[str] | None:
+    """Without the suffix first, so that a closing `{recording}` is `1` and not `1.zip`."""
+    bare = re.sub(f"(?i)(?:{_SUFFIX})$", "", name)
+    return expression.fullmatch(f"{bare}/") or expression.fullmatch(f"{name}/")
+
+
+def _matcher(pattern: str) -> Callable[[str], dict[str, str] | None]:
+    """A file matches where it does itself, or a folder or a zip that holds it."""
+    if not pattern:
+        return lambda _: {}
+    expression = _expression(pattern)
+    tokens = dict.fromkeys(token for token in _WILDCARD.findall(pattern) if token[0] == "{")
+    keys = [role_named(token) for token in tokens]
+
+    def match(name: str) -> dict[str, str] | None:
+        for candidate in (name, *_folders_above(name)[:-1]):
+            if found := _fits(expression, candidate):
+                return {
+                    key: spelled(found[f"g{index}"].removesuffix(".zip")) for index, key in enumerate(keys)
+                }
+        return None
+
+    return match

@@ -14,14 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import InputError, listed
-from ..spec import DataSpec
+from ..spec import SHEET, DataSpec
 from .delimited import open_delimited
 from .files import File
+from .header import Header, plain
 from .journal import Journal
 from .layout import FIRST_ROWS, Row, data_columns, find_layout, header_of
-from .names import Header, plain
-from .sheet import Column, Sheet
-from .words import spelled
+from .sheet import Column, Sheet, spelled
 
 ALL_SHEETS = "*"
 
@@ -125,7 +124,7 @@ def _chosen(file: File, pages: Sequence[Any], spec: DataSpec) -> Sequence[Any]:
     chosen = [page for page in pages if plain(page.title) == plain(spec.sheet or "")]
     if not chosen:
         titles = listed(page.title for page in pages)
-        raise InputError(f'data.sheet names "{spec.sheet}", but {file.name} has {titles}.')
+        raise InputError(SHEET, f' names "{spec.sheet}", but {file.name} has {titles}.')
     return chosen
 
 

@@ -1,6 +1,6 @@
 """The parts as one set of rows."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,17 +10,37 @@ import pandas as pd
 
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
-from ..spec import DataSpec
+from ..spec import (
+    CHANNELS,
+    ROW_RATE,
+    DataSpec,
+)
 from .journal import Journal
-from .parts import Part
-from .words import combined, joined, recoded, repeated, without_unused
+from .sheet import combined, joined, recoded, repeated, without_unused
 
 _SAME_RECORDING = ("subject", "campaign", "site")
 _CONTINUES_WITHIN = 60.0  # seconds between one file's end and the next one's start
 
 
 @dataclass(frozen=True)
+class Part:
+    """One sheet's rows, as arrays."""
+
+    name: str
+    channels: tuple[str, ...]
+    units: tuple[str, ...]
+    values: FloatArray
+    time: FloatArray | None
+    elapsed: FloatArray | None  # an app's own clock, where intervals may refer to it
+    texts: Mapping[str, pd.Categorical]  # the label and the groups that this file has
+    given: Mapping[str, str]
+    columns: str  # for messages
+
+
+@dataclass(frozen=True)
 class Rows:
+    """The rows of all parts, end to end."""
+
     channels: tuple[str, ...]
     values: FloatArray
     time: FloatArray | None
@@ -77,8 +97,9 @@ def _shared_channels(parts: Sequence[Part], journal: Journal) -> tuple[str, ...]
     for part in parts:
         if differing := sorted(set(part.channels) ^ set(first.channels)):
             raise InputError(
-                f"Only one of {first.name} and {part.name} has {listed(differing)}. "
-                "In data.channels, name the channels that every file has."
+                f"Only one of {first.name} and {part.name} has {listed(differing)}. In ",
+                CHANNELS,
+                ", name the channels that every file has.",
             )
         for channel, unit in zip(part.channels, part.units, strict=True):
             units[channel] |= {unit} - {""}
@@ -110,7 +131,9 @@ def _time(parts: Sequence[Part]) -> FloatArray | None:
     if times and lacking:
         raise InputError(
             f"Other files have a time column, but {lacking[0].name} has only {lacking[0].columns}. "
-            "Give it the same name in all files, or set data.row_rate to time the rows by counting them."
+            "Give it the same name in all files, or set ",
+            ROW_RATE,
+            " to time the rows by counting them.",
         )
     return _stacked(times) if times else None
 
@@ -138,10 +161,7 @@ def _told_apart(
 ) -> pd.Categorical:
     """Files share a recording only where they are its devices, or follow on from each other."""
     recording = groups["recording"]
-    files_by_name: dict[str, int] = defaultdict(int)
-    for part in parts:
-        for name in part.texts["recording"].categories if _has(part, "recording") else ():
-            files_by_name[name] += 1
+    files_by_name = Counter(n for p in parts if _has(p, "recording") for n in p.texts["recording"].categories)
     if max(files_by_name.values(), default=0) < 2:
         return recording
     codes, names = recording.codes.astype(np.int32), list(recording.categories)
@@ -217,5 +237,5 @@ def _counted(rows: Rows, rate: float, journal: Journal) -> Rows:
     time = np.empty(len(rows.values))
     for members in rows.recordings():
         time[members] = np.arange(len(members)) / rate
-    journal.note(f"Rows were timed by counting them at {rate:g} Hz (data.row_rate), so gaps cannot be seen.")
+    journal.note(f"Rows were timed by counting them at {rate:g} Hz, so gaps cannot be seen.", key=ROW_RATE)
     return replace(rows, time=time, elapsed=None)

@@ -1,30 +1,43 @@
 """What the reader skipped, mended, assumed, or could not decide."""
 
 from collections import Counter
+from collections.abc import Mapping
 
-from ...errors import InputError, listed
+from ...errors import InputError, Key, listed
 
 
 class Ambiguous(InputError):
-    """A file can be read in two ways. `setting` settles it, and `likely` is the value that `init` offers."""
+    """A file can be read in two ways. The message's key settles it, and `init` offers the `likely` value."""
 
-    def __init__(self, message: str, setting: str = "", likely: str | bool = "") -> None:
-        super().__init__(message)
-        self.setting = setting
+    def __init__(self, *pieces: str, likely: str | bool = "") -> None:
+        super().__init__(*pieces)
         self.likely = likely
+
+    @property
+    def setting(self) -> str:
+        """That key's field in `DataSpec`."""
+        return next(piece for piece in self.args if isinstance(piece, Key)).removeprefix("data.")
 
 
 class Journal:
-    def __init__(self) -> None:
+    """Collects the counts and notes of a reading.
+
+    A command without a config gives its `flags`, by the keys that they stand for. Notes then name those.
+    """
+
+    def __init__(self, flags: Mapping[str, str] | None = None) -> None:
         self.counts: Counter[str] = Counter()
+        self._flags = flags
         self._files_by_note: dict[str, dict[str, None]] = {}
 
     def count(self, what: str, number: int = 1) -> None:
         if number:
             self.counts[what] += int(number)
 
-    def note(self, text: str, file: str | None = None) -> None:
-        """The same note on a thousand files stands once."""
+    def note(self, text: str, file: str | None = None, key: str | None = None) -> None:
+        """`key` is the setting that changes what was assumed. The same note on many files stands once."""
+        if name := key and (key if self._flags is None else self._flags.get(key)):
+            text = f"{text.removesuffix('.')} ({name})."
         files = self._files_by_note.setdefault(text, {})
         if file is not None:
             files[file] = None
@@ -35,3 +48,8 @@ class Journal:
             f"{listed(files, most=4)}: {text}" if files else text
             for text, files in self._files_by_note.items()
         )
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """The notes, and then a sentence for each count."""
+        return (*self.notes, *(f"{what.capitalize()}: {count}." for what, count in self.counts.items()))

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from ...arrays import IntArray
 from ...errors import InputError
-from ..spec import DataSpec
+from ..spec import HEADER_ROW, SEPARATOR, DataSpec
+from .header import SYNONYMS, Header, is_unit, split_unit
 from .journal import Journal
-from .names import SYNONYMS, Header, is_unit, split_unit
 from .sheet import Column, as_mask, compute, matching
 
 Row = Sequence[str]
@@ -111,18 +111,22 @@ def _is_units(row: Row, numeric: Sequence[int]) -> bool:
 
 def header_of(name: str, rows: Sequence[Row], layout: Layout, spec: DataSpec, journal: Journal) -> Header:
     if (spec.header_row or 0) > len(rows):
-        raise InputError(f"data.header_row is {spec.header_row}, but {name} has {len(rows)} rows.")
+        raise InputError(HEADER_ROW, f" is {spec.header_row}, but {name} has {len(rows)} rows.")
     if layout.header is None:
-        journal.note("has no header, so its columns are column_1, column_2, ... (data.header_row).", name)
+        journal.note("has no header, so its columns are column_1, column_2 and so on.", name, HEADER_ROW)
     elif len(layout.names) < layout.width and layout.numeric:
         raise InputError(
             f"{name} has {len(layout.names)} names in row {layout.header + 1}, but {layout.width} fields in "
-            "the rows below. Name every column, or set data.header_row or data.separator."
+            "the rows below. Name every column, or set ",
+            HEADER_ROW,
+            " or ",
+            SEPARATOR,
+            ".",
         )
     above = sum(not is_blank(row) for row in rows[: layout.start]) - (layout.header is not None)
     journal.count("title and unit rows skipped", above)
     if above and spec.header_row is None and layout.header is not None:
-        journal.note(f"took row {layout.header + 1} as the header (data.header_row).", name)
+        journal.note(f"took row {layout.header + 1} as the header.", name, HEADER_ROW)
     return Header(name, layout.names)
 
 

@@ -1,4 +1,8 @@
-"""Numbers, however they were written."""
+"""Numbers, however they were written.
+
+Arrow parses them, once the decimal mark is known. pandas cannot find that mark, and given a wrong one it
+reads 0.25 as 25 without a word.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,6 +13,7 @@ import pyarrow as pa
 
 from ...arrays import FloatArray
 from ...errors import InputError
+from ..spec import CHANNELS, DECIMAL
 from .journal import Ambiguous, Journal
 from .sheet import Column, as_mask, compute, matching
 
@@ -43,7 +48,7 @@ class NumberReader:
             return self._from_text(column)
         kind = column.cells.type
         if pa.types.is_temporal(kind) or pa.types.is_nested(kind) or pa.types.is_binary(kind):
-            raise InputError(f"{column.place} holds {kind}, not numbers. Leave it out of data.channels.")
+            raise InputError(f"{column.place} holds {kind}, not numbers. Leave it out of ", CHANNELS, ".")
         return column.cells.cast(pa.float64(), safe=False).to_numpy()
 
     def _from_text(self, column: Column) -> FloatArray:
@@ -71,7 +76,9 @@ class NumberReader:
         if wrong.any():
             raise InputError(
                 f'{column.quote(int(wrong.argmax()))} is not a number with the decimal mark "{mark}" '
-                f"({wrong.sum():,} such cells). Correct or empty them, or set data.decimal."
+                f"({wrong.sum():,} such cells). Correct or empty them, or set ",
+                DECIMAL,
+                ".",
             )
         return _cast(compute.if_else(missing, None, cells))
 
@@ -84,10 +91,9 @@ class NumberReader:
         unsure = matching(cells, _EITHER) & matching(cells, ".*[.,].*" if marks else ".*,.*")
         if unsure.any():
             raise Ambiguous(
-                f"{column.quote(int(unsure.argmax()))} may have a decimal mark or a mark between thousands. "
-                'Set data.decimal to "," or ".".',
-                "decimal",
-                ",",
+                f"{column.quote(int(unsure.argmax()))} may have a decimal mark or a mark between thousands. ",
+                *("Set ", DECIMAL, ' to "," or ".".'),
+                likely=",",
             )
         return "."
 

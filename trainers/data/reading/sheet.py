@@ -1,20 +1,29 @@
-"""One table of any format: its header at once, and its cells when they are asked for."""
+"""One table of any format: its header at once, its cells when asked for, and those cells as text."""
 
-from collections.abc import Callable, Collection, Mapping
+import datetime
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute
 
 from ...arrays import BoolArray, IntArray
-from .names import Header
+from ...errors import InputError
+from .header import Header
 
 compute: Any = pyarrow.compute  # its functions are made at import, out of a type checker's sight
+_INVISIBLE_ENDS = re.compile(r"^[\s\x00\u200b\ufeff]+|[\s\x00\u200b\ufeff]+$")
 
 
 @dataclass(frozen=True)
 class Column:
+    """The cells of one column, with what a message needs to point at one of them."""
+
     file: str
     name: str
     cells: pa.ChunkedArray
@@ -29,6 +38,10 @@ class Column:
     def is_text(self) -> bool:
         kind = self.cells.type
         return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+    def texts(self) -> list[str]:
+        """Each cell as text, which is empty where the cell is. For small tables."""
+        return [spelled(value) for value in words(self)]
 
     def quote(self, index: int) -> str:
         """The start of a message about one cell."""
@@ -54,3 +67,80 @@ def as_mask(flags: pa.ChunkedArray) -> BoolArray:
 def matching(cells: pa.ChunkedArray, pattern: str) -> BoolArray:
     """Which cells are wholly `pattern`, in any letter case."""
     return as_mask(compute.match_substring_regex(cells, f"(?i)^(?:{pattern})$"))
+
+
+def spelled(value: object) -> str:
+    """A cell as text; empty where it is missing. 7.0 is `7`, and a date is ISO."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float | np.floating):
+        return str(int(value)) if float(value).is_integer() else str(value)
+    if isinstance(value, datetime.datetime):
+        return value.isoformat().removesuffix("T00:00:00")
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    # macOS stores an accent apart from its letter; José must equal José.
+    return unicodedata.normalize("NFC", _INVISIBLE_ENDS.sub("", text))
+
+
+def distinct(cells: pa.ChunkedArray) -> tuple[IntArray, pa.Array]:
+    """Each cell's code, -1 for a null, and the values that the codes stand for."""
+    encoded = compute.dictionary_encode(cells).combine_chunks()
+    return encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy(), encoded.dictionary
+
+
+def words(column: Column) -> pd.Categorical:
+    if pa.types.is_nested(column.cells.type):
+        raise InputError(f"{column.place} holds lists or records. Save one value in each cell.")
+    codes, values = distinct(column.cells)
+    floating = pa.types.is_floating(values.type)
+    cells = values.to_numpy(zero_copy_only=False) if floating else values.to_pylist()
+    return recoded(codes, [spelled(value) for value in cells])
+
+
+def recoded(codes: IntArray, names: Sequence[str]) -> pd.Categorical:
+    """`names[codes]`, with sorted categories. Names may repeat; an empty one, or the code -1, is missing."""
+    categories = sorted(set(names) - {""})
+    place = {name: index for index, name in enumerate(categories)}
+    lookup = np.array([*(place.get(name, -1) for name in names), -1], np.min_scalar_type(-len(place) - 2))
+    return pd.Categorical.from_codes(lookup[codes], pd.Index(categories, dtype="str"), validate=False)
+
+
+def repeated(name: str, rows: int) -> pd.Categorical:
+    return recoded(np.zeros(rows, np.int8), [name])
+
+
+def replaced(values: pd.Categorical, rows: IntArray, name: str) -> pd.Categorical:
+    codes = values.codes.astype(np.int32)
+    codes[rows] = len(values.categories)
+    return recoded(codes, [*values.categories, name])
+
+
+def joined(pieces: Sequence[pd.Categorical]) -> pd.Categorical:
+    if len(pieces) == 1:
+        return pieces[0]
+    names: list[str] = []
+    codes = []
+    for piece in pieces:
+        codes.append(np.where(piece.codes < 0, -1, piece.codes.astype(np.int32) + len(names)))
+        names.extend(piece.categories)
+    return recoded(np.concatenate(codes), names)
+
+
+def without_unused(values: pd.Categorical) -> pd.Categorical:
+    used = np.zeros(len(values.categories) + 1, bool)
+    used[values.codes] = True
+    return recoded(values.codes, [name if used[code] else "" for code, name in enumerate(values.categories)])
+
+
+def combined(columns: Sequence[pd.Categorical], rows: int) -> IntArray:
+    """One number for each combination of values."""
+    key, size = np.zeros(rows, np.int64), 1
+    for column in columns:
+        width = len(column.categories) + 1
+        if size * width > 2**62:
+            key, size = pd.factorize(key)[0], rows
+        key *= width
+        key += column.codes
+        key += 1
+        size *= width
+    return key

@@ -1,23 +1,44 @@
-"""A time column as seconds."""
+"""A time column as seconds: since 1970 where it has dates. Without a zone it is UTC, on every machine.
+
+Arrow reads ISO text, and pandas a given format. Their guessing is not used: pandas and dateutil take
+01:10.5 for ten past one today, dateutil turns the sign of UTC+01:00, and pandas puts the month first in
+01.02.2024 and needs 11 s for 100,000 times with AM and PM.
+"""
+
+import datetime
+import re
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from ...arrays import FloatArray
+from ...arrays import BoolArray, FloatArray
 from ...errors import InputError
 from ..clocks import DATED
-from ..spec import DataSpec
-from .dates import days_of, from_text, from_timestamps
+from ..spec import DAY_FIRST, ROW_RATE, TIME_FORMAT, TIME_UNIT, DataSpec
+from .header import LONG_UNITS, TIME_UNITS, plain
 from .journal import Ambiguous, Journal
-from .names import LONG_UNITS, TIME_UNITS, plain
 from .numbers import MISSING, NumberReader
-from .sheet import Column, matching
+from .sheet import Column, compute, distinct, matching
 
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _EPOCH_RANGE = (6e8, 4.2e9)  # seconds: the years 1989 to 2103
 _SECONDS_IN = {"min": 60, "h": 3600}
 _ROUNDED = r"\s*\d(?:[.,]\d{1,6})?e\+\d\d\s*"
 _SPREADSHEET_EPOCH = 25569  # 1970-01-01, as a spreadsheet counts days
+_MOMENT = (
+    r"(?i)^(?P<date>.*?)[\sT,_]*(?:(?P<hours>^\d{3}|\d{1,2}):(?P<minutes>\d\d)(?::(?P<seconds>\d\d))?"
+    r"(?:(?P<mark>[.,:])(?P<fraction>\d+))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>.*))?$"
+)
+_MINUTES, _HOURS = "%M:%S", "%H:%M"  # as formats they only settle what 12:34 means, so 75:00 is read too
+_STRPTIME_DAY = -2208988800  # 1900-01-01, on which a format without a date lands
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\.?")
+_ZONE = re.compile(r"(?:z|utc|gmt)? ?(?:([-+])(\d\d?):?(\d\d)?)?", re.IGNORECASE)
+_NAMED_MONTH = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d")
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]* ", re.IGNORECASE)
 
 
 def seconds(
@@ -26,9 +47,9 @@ def seconds(
     """`date` is a column that gives the day to times such as 10:15:02."""
     if pa.types.is_temporal(column.cells.type):
         day = date if pa.types.is_time(column.cells.type) else None
-        return from_timestamps(column.cells) + days_of(day, column, spec, journal)
+        return _from_timestamps(column.cells) + _days_of(day, column, spec, journal)
     if _is_spelt(column, spec):
-        return from_text(column, spec, journal, date)
+        return _from_text(column, spec, journal, date)
     values = numbers.read(column)
     values = np.where(np.isfinite(values), values, np.nan)
     known = values[~np.isnan(values)]
@@ -111,21 +132,21 @@ def _guessed_unit(column: Column, known: FloatArray, journal: Journal) -> str:
     since_start = unit in ("s", "ms") and 1e6 <= step <= 1e9 and step % 3600 != 0
     if unit and not since_start:
         if unit != "s":
-            journal.note(f'read "{column.name}" as {unit} since 1970 (data.time_unit).', column.file)
+            journal.note(f'read "{column.name}" as {unit} since 1970.', column.file, TIME_UNIT)
         return unit
     if 20_000 < typical < 80_000 and 0 < step < 2e-5:
-        journal.note(f'read "{column.name}" as a spreadsheet\'s days (data.time_unit).', column.file)
+        journal.note(f'read "{column.name}" as a spreadsheet\'s days.', column.file, TIME_UNIT)
         return "days"
     if step < 2 or (step < 5 and (head % 1).any()):
         if step >= 0.5:
-            journal.note(f'read "{column.name}" as seconds, {step:g} apart (data.time_unit).', column.file)
+            journal.note(f'read "{column.name}" as seconds, {step:g} apart.', column.file, TIME_UNIT)
         return "s"
     likely = "ms" if step < 1e3 else "us" if step < 5e5 else "ns"
     raise Ambiguous(
-        f"{column.place} advances by {step:g} a row, and does not say in what unit. Set data.time_unit to "
-        f"s, ms, us or ns; {likely} would be {_PER_SECOND[likely] / step:.4g} Hz.",
-        "time_unit",
-        likely,
+        f"{column.place} advances by {step:g} a row, and does not say in what unit. Set ",
+        TIME_UNIT,
+        f" to s, ms, us or ns; {likely} would be {_PER_SECOND[likely] / step:.4g} Hz.",
+        likely=likely,
     )
 
 
@@ -139,6 +160,188 @@ def _refuse_rounded(column: Column, known: FloatArray) -> None:
     if (np.abs(digits - np.round(digits)) < 1e-9).mean() > 0.5 or column.cells.type == pa.float32():
         raise InputError(
             f"{column.place} holds times such as {np.median(head):.5E}, rounded to a few digits as a "
-            "spreadsheet does. Use the original file, or set data.row_rate to the rate in Hz to time "
-            "the rows by counting them."
+            "spreadsheet does. Use the original file, or set ",
+            ROW_RATE,
+            " to the rate in Hz to time the rows by counting them.",
         )
+
+
+def _from_timestamps(cells: pa.ChunkedArray) -> FloatArray:
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("s"))
+    elif pa.types.is_time(cells.type):
+        cells = cells.cast(pa.time64("ns"))
+    ticks = cells.cast(pa.int64())
+    if cells.type.unit == "ns":  # to whole microseconds, which is all that float64 holds of a date
+        ticks = compute.divide(ticks, 1000)
+    return ticks.cast(pa.float64(), safe=False).to_numpy() / {"s": 1, "ms": 1e3}.get(cells.type.unit, 1e6)
+
+
+def _from_text(column: Column, spec: DataSpec, journal: Journal, date: Column | None = None) -> FloatArray:
+    cells = column.cells.cast(pa.string())
+    strict = None if spec.time_format in (_MINUTES, _HOURS) else spec.time_format
+    if not strict and (iso := _from_iso(cells)) is not None:
+        return iso
+    cells = compute.utf8_trim_whitespace(compute.utf8_normalize(cells, "NFKC"))
+    missing = matching(cells, MISSING) | cells.is_null().to_numpy()
+    cells = compute.if_else(missing, None, cells)
+    if strict:
+        result = _from_format(cells, strict)
+        if not re.search("%[YydjbBmcxG]", strict):
+            result = np.round(result - _STRPTIME_DAY + _days_of(date, column, spec, journal), 6)
+    else:
+        result = _from_spelling(replace(column, cells=cells), spec, journal, date)
+    wrong = np.isnan(result) & ~missing
+    if wrong.any():
+        raise InputError(
+            f"{column.quote(int(wrong.argmax()))} cannot be read as a time. Correct it, or set ",
+            TIME_FORMAT,
+            ' to its spelling, such as "%d.%m.%Y %H:%M:%S.%f", or data.columns.time to another column.',
+        )
+    return result
+
+
+def _days_of(date: Column | None, clock: Column, spec: DataSpec, journal: Journal) -> FloatArray | float:
+    """What a column of dates adds to the times of day in `clock`."""
+    if date is None:
+        return 0.0
+    journal.note(f'took the day of "{clock.name}" from "{date.name}".', clock.file)
+    if pa.types.is_temporal(date.cells.type):
+        return _from_timestamps(date.cells)
+    return _from_text(date, replace(spec, time_format=None), journal)
+
+
+def _from_iso(cells: pa.ChunkedArray) -> FloatArray | None:
+    for zone in (None, "UTC"):
+        try:
+            cells[:1].cast(pa.timestamp("ns", zone))  # a failing cast is slow on a whole column
+            return _from_timestamps(cells.cast(pa.timestamp("ns", zone)))
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _from_format(cells: pa.ChunkedArray, spelling: str) -> FloatArray:
+    try:
+        moments = pd.to_datetime(cells.to_pandas(), format=spelling, utc=True, errors="coerce")
+    except (ValueError, re.error) as error:
+        raise InputError(TIME_FORMAT, f' is "{spelling}", which is no strptime format: {error}') from None
+    return _from_timestamps(pa.chunked_array([pa.array(moments)]))
+
+
+def _from_spelling(column: Column, spec: DataSpec, journal: Journal, date: Column | None) -> FloatArray:
+    """Few dates and zones are distinct, so only they are read one by one."""
+    pieces = compute.extract_regex(column.cells, _MOMENT)
+
+    def piece(name: str, read: Callable[[str], float]) -> FloatArray:
+        return _each(compute.struct_field(pieces, name), read)
+
+    hours, minutes = piece("hours", lambda text: int(text or 0)), piece("minutes", _sixtieths)
+    whole = piece("seconds", lambda text: _sixtieths(text) if text else -1)
+    # After a colon, 40 beside 120 is a count of milliseconds that nobody padded.
+    counted = bool(
+        (piece("mark", lambda text: text == ":") == 1).any() and np.nanmax(piece("fraction", len)) == 3
+    )
+    fraction = piece(
+        "fraction", lambda text: round(float(f"0.{text.zfill(3 * counted)}") * 1e6) if text else -1
+    )
+    half = piece("half", lambda text: {"a": 0, "p": 12, "": -1}[text.lower()])
+    hours = np.where(half >= 0, hours % 12 + half, hours)
+    dates = compute.struct_field(pieces, "date")
+    dated = matching(dates, ".+").any()
+    stopwatch = (whole < 0) & (fraction >= 0)  # 12:34.5 is minutes and seconds
+    bare = matching(column.cells, r"\d+:\d\d")
+    if bare.any() and not dated and _counts_minutes(column, bare, bool(stopwatch.any()), date, spec):
+        stopwatch |= bare
+    clock = np.where(stopwatch, hours * 60 + minutes, hours * 3600 + minutes * 60 + np.maximum(whole, 0))
+
+    if not dated:
+        days = _days_of(date, column, spec, journal)
+    else:
+        day_first = _day_first(replace(column, cells=dates), spec, journal)
+        days = _each(dates, lambda text: _midnight(text, day_first))
+    return ((days + clock - piece("zone", _offset)) * 1e6 + np.maximum(fraction, 0)) / 1e6
+
+
+def _counts_minutes(
+    column: Column, bare: BoolArray, stopwatch: bool, date: Column | None, spec: DataSpec
+) -> bool:
+    """Whether the `bare` cells, such as 12:34, are minutes and seconds."""
+    if spec.time_format or stopwatch:
+        return spec.time_format != _HOURS
+    # Some programs leave out the seconds of the one sample in a minute that has none.
+    doubtful = bare & ~matching(column.cells, "0+:00")
+    if bare.mean() < 0.02 or not doubtful.any():
+        return False
+    raise Ambiguous(
+        f"{column.quote(int(doubtful.argmax()))} may be minutes and seconds, or hours and minutes. Set ",
+        TIME_FORMAT,
+        f' to "{_MINUTES}" or "{_HOURS}".',
+        likely=_MINUTES if date is None else _HOURS,
+    )
+
+
+def _each(cells: pa.ChunkedArray, read: Callable[[str], float]) -> FloatArray:
+    codes, texts = distinct(cells)
+    return np.array([*map(read, texts.to_pylist()), np.nan])[codes]
+
+
+def _sixtieths(text: str) -> float:
+    return int(text or 0) if int(text or 0) <= 60 else np.nan
+
+
+def _day_first(dates: Column, spec: DataSpec, journal: Journal) -> bool:
+    if spec.day_first is not None:
+        return spec.day_first
+    found = [m for text in distinct(dates.cells)[1].to_pylist() if (m := _YEAR_LAST.fullmatch(text))]
+    unlike = [match for match in found if int(match[1]) != int(match[3])]
+    if not unlike:
+        return True
+    day_first = any(int(match[1]) > 12 for match in unlike)
+    if not day_first and not any(int(match[3]) > 12 for match in unlike):
+        if unlike[0][2] != ".":  # nobody writes the month first with dots
+            raise Ambiguous(
+                f'{dates.place}: "{unlike[0][0]}" may have the day or the month first. Set ',
+                DAY_FIRST,
+                " to true or false.",
+                likely=True,
+            )
+        day_first = True
+    journal.note(f"read dates with the {'day' if day_first else 'month'} first.", dates.file, DAY_FIRST)
+    return day_first
+
+
+def _midnight(text: str, day_first: bool) -> float:
+    if not text:
+        return 0.0
+    try:
+        return _date(text, day_first).replace(tzinfo=datetime.UTC).timestamp()
+    except ValueError:
+        return np.nan
+
+
+def _date(text: str, day_first: bool) -> datetime.datetime:
+    if match := re.fullmatch(r"(\d{1,4}) days?", text):  # a duration, as pandas writes it
+        return datetime.datetime(1970, 1, 1) + datetime.timedelta(days=int(match[1]))
+    if re.fullmatch(r"[3-5]\d{4}", text):  # as a spreadsheet counts days, from 1982 to 2064
+        return datetime.datetime(1899, 12, 30) + datetime.timedelta(days=int(text))
+    if match := _YEAR_FIRST.fullmatch(text):
+        return datetime.datetime(int(match[1]), int(match[2]), int(match[3]))
+    if match := _YEAR_LAST.fullmatch(text):
+        day, month = (match[1], match[3]) if day_first else (match[3], match[1])
+        year = "%Y" if len(match[4]) == 4 else "%y"
+        return datetime.datetime.strptime(f"{day} {month} {match[4]}", f"%d %m {year}")
+    spaced = _WEEKDAY.sub("", re.sub(r"[-\s,./]+", " ", text)).removesuffix(" at")
+    for spelling in _NAMED_MONTH:
+        try:
+            return datetime.datetime.strptime(spaced, spelling)
+        except ValueError:
+            continue
+    raise ValueError(text)
+
+
+def _offset(zone: str) -> float:
+    match = _ZONE.fullmatch(zone)
+    if match is None:
+        return np.nan
+    return (-1 if match[1] == "-" else 1) * (int(match[2] or 0) * 3600 + int(match[3] or 0) * 60)

@@ -1,39 +1,134 @@
-"""One sheet's rows, as arrays."""
+"""From a spec to a `Table`: finds the sheets, reads each one's rows, joins them and labels them."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from ...arrays import FloatArray
-from ...errors import InputError, listed
+from ...errors import InputError, Key, MissingGroup, listed
 from .. import table as limits
-from ..spec import DataSpec
+from ..spec import (
+    CHANNELS,
+    HEADER_ROW,
+    PATH,
+    SHEET,
+    DataSpec,
+)
+from ..table import ROLES, Table
 from .exports import ELAPSED, open_export
-from .files import unpacking
-from .finding import Source
-from .formats import ALL_SHEETS, open_sheets
+from .files import open_archives, unpacking
+from .finding import Source, find_sources
+from .formats import ALL_SHEETS, frame_sheet, open_sheets
+from .header import (
+    check_role_keys,
+    find_channels,
+    find_roles,
+    no_such_channels,
+    plain,
+)
+from .joining import Part, join
 from .journal import Ambiguous, Journal
-from .names import plain
+from .labelling import WALK, final_labels
 from .numbers import NumberReader
-from .roles import find_channels, find_roles, no_such_channels
-from .sheet import Column, Sheet
+from .sheet import Column, Sheet, repeated, replaced, spelled, without_unused, words
 from .times import seconds
-from .words import repeated, replaced, spelled, words
 
 
-@dataclass(frozen=True)
-class Part:
-    name: str
-    channels: tuple[str, ...]
-    units: tuple[str, ...]
-    values: FloatArray
-    time: FloatArray | None
-    elapsed: FloatArray | None  # an app's own clock, where intervals may refer to it
-    texts: Mapping[str, pd.Categorical]  # the label and the groups that this file has
-    given: Mapping[str, str]
-    columns: str  # for messages
+def read_table(
+    spec: DataSpec,
+    axes: Sequence[str] = (),
+    frame: pd.DataFrame | None = None,
+    *,
+    labelled: bool = True,
+    journal: Journal | None = None,
+) -> Table:
+    """Reads `frame`, or else the files of `spec`, and gives their samples with labels and groups.
+
+    `axes` are groups that must exist. Unless `labelled`, there need be no label. A `journal` collects the
+    notes of several readings.
+    """
+    groups = list(dict.fromkeys([*ROLES, *axes]))
+    roles = ["label", *groups]
+    if spec.primary_device and WALK not in roles:
+        roles.append(WALK)
+    _check_settings(spec, axes)
+    journal = journal or Journal()
+    source, parts = _read(spec, roles, frame, journal)
+    _check_roles(source, parts, spec, axes, roles, labelled)
+    rows = join(parts, spec, roles, journal)
+    del parts
+    label = final_labels(rows, spec, journal)
+    if labelled and not len(label.categories):
+        raise InputError(f"No sample of {source} has a label. Check data.columns.label and data.label_map.")
+    limits.check_classes(source, len(label.categories))
+    columns = {role: rows.groups[role] for role in groups if role in rows.groups}
+    columns["recording"] = without_unused(rows.recording)
+    counts = dict(journal.counts)
+    return Table(
+        source, rows.channels, rows.values, rows.time, label, pd.DataFrame(columns), counts, journal.notes
+    )
+
+
+def _read(
+    spec: DataSpec, roles: Sequence[str], frame: pd.DataFrame | None, journal: Journal
+) -> tuple[str, list[Part]]:
+    if frame is not None:
+        source = "the DataFrame"
+        parts = [_read_part(frame_sheet(frame, source), {}, spec, roles, journal)] if len(frame) else []
+    else:
+        with open_archives():
+            source, sources = find_sources(spec, journal)
+            parts = list(_read_parts(sources, spec, roles, journal))
+    if not parts:
+        raise InputError(f"{source} has no rows of data. Export it again, or point ", PATH, " elsewhere.")
+    return source, parts
+
+
+def _check_settings(spec: DataSpec, axes: Sequence[str]) -> None:
+    if not spec.channels:
+        raise InputError(
+            "data.channels is not set. Name the sensor columns, as in data.channels=[acc_x,acc_y,acc_z], "
+            "or let `trueshift init` suggest them."
+        )
+    for key in ("row_rate", "align_rate", "propagation_reach"):
+        value = getattr(spec, key)
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(Key(f"data.{key}"), f" is {value}. Give a number above 0.")
+    if spec.header_row is not None and spec.header_row < 0:
+        raise InputError(HEADER_ROW, f" is {spec.header_row}. Count rows from 1, or give 0 for no header.")
+    for axis in {"label", "time"}.intersection(axes):
+        raise InputError(f'protocol.axes names "{axis}", which is not a group. Name columns such as subject.')
+    check_role_keys(spec, [*ROLES, WALK, *axes])
+
+
+def _check_roles(
+    source: str,
+    parts: Sequence[Part],
+    spec: DataSpec,
+    axes: Sequence[str],
+    roles: Sequence[str],
+    labelled: bool,
+) -> None:
+    has = f"{source} has {parts[0].columns}"
+    present = {role for part in parts for role in part.texts}
+    filled = {role for part in parts for role, values in part.texts.items() if len(values.categories)}
+    for role in roles:
+        elsewhere = role == "label" and spec.intervals is not None
+        if labelled and spec.columns.get(role) and role not in present and not elsewhere:
+            raise MissingGroup(f'data.columns.{role} names "{spec.columns[role]}", but {has}.', role)
+        if role in axes and role != "recording" and role not in filled:
+            raise MissingGroup(
+                f'protocol.axes or protocol.rotate names "{role}", but no row has one; {has}. '
+                f"Name its column in data.columns.{role}, or put {{{role}}} in data.path.",
+                role,
+            )
+    if labelled and "label" not in present and spec.intervals is None:
+        raise InputError(
+            f"There is no label: {has}. Name its column in data.columns.label, put {{label}} in data.path, "
+            "or give a table in data.intervals."
+        )
 
 
 def sheets_of(source: Source, spec: DataSpec, journal: Journal) -> list[Sheet]:
@@ -48,7 +143,7 @@ def sheets_of(source: Source, spec: DataSpec, journal: Journal) -> list[Sheet]:
         return []
 
 
-def read_parts(
+def _read_parts(
     sources: Sequence[Source], spec: DataSpec, roles: Sequence[str], journal: Journal
 ) -> Iterator[Part]:
     """Tables with none of the channels are passed over with a note, unless nothing else is there."""
@@ -66,7 +161,7 @@ def read_parts(
                     strangers = strangers or [sheet]
                     journal.count("tables without the channels skipped")
                     journal.note("passed over, since it has none of the channels.", sheet.name)
-            parts = [read_part(sheet, source.given, spec, roles, journal, samples) for sheet in fitting]
+            parts = [_read_part(sheet, source.given, spec, roles, journal, samples) for sheet in fitting]
         if not sheets or any(not len(part.values) for part in parts):
             journal.count("empty files skipped")
             journal.note("has no rows of data.", source.name)
@@ -81,14 +176,14 @@ def _refuse_several(source: Source, sheets: Sequence[Sheet], spec: DataSpec) -> 
     if len(sheets) > 1 and spec.sheet != ALL_SHEETS:
         titles = [sheet.name.rpartition("/")[2] for sheet in sheets]
         raise Ambiguous(
-            f"{source.name} has the channels in the sheets {listed(titles)}. "
-            f'Set data.sheet to one of them, or to "{ALL_SHEETS}" to read each as a recording.',
-            "sheet",
-            ALL_SHEETS,
+            f"{source.name} has the channels in the sheets {listed(titles)}. Set ",
+            SHEET,
+            f' to one of them, or to "{ALL_SHEETS}" to read each as a recording.',
+            likely=ALL_SHEETS,
         )
 
 
-def read_part(
+def _read_part(
     sheet: Sheet,
     given: Mapping[str, str],
     spec: DataSpec,
@@ -102,9 +197,7 @@ def read_part(
     if unmatched:
         raise no_such_channels(header, unmatched)
     if found.get("label") in channels.values():
-        raise InputError(
-            f'data.channels names "{header.names[found["label"]]}", which is the label. Remove it.'
-        )
+        raise InputError(CHANNELS, f' names "{header.names[found["label"]]}", which is the label. Remove it.')
     limits.check_size(sheet.name if not before else "The data", before + sheet.rows, len(channels))
     clock = None if spec.row_rate else found.get("time")
     if spec.columns.get("time") and "time" not in found and not spec.row_rate:
@@ -117,16 +210,11 @@ def read_part(
     columns = sheet.read(
         {*channels.values(), *found.values(), *(i for i in (clock, date, elapsed) if i is not None)}
     )
-
-    def column(index: int | None) -> Column | None:
-        return None if index is None else columns[index]
-
-    numeric = [
-        index for index in (clock, *channels.values()) if index in columns
-    ]  # Parquet has no text to judge
-    numbers = NumberReader([columns[index] for index in numeric if index is not None], spec.decimal, journal)
+    # Parquet's columns are not read yet, and have no text to judge.
+    numeric = [columns[i] for i in (clock, *channels.values()) if i is not None and i in columns]
+    numbers = NumberReader(numeric, spec.decimal, journal)
     values = _values(sheet.name, columns, list(channels.values()), numbers, journal)
-    day = column(date) if date != clock else None
+    day = None if date is None or date == clock else columns[date]
     time = None if clock is None else seconds(columns[clock], spec, numbers, journal, day)
     texts = {role: words(columns[index]) for role, index in found.items()}
     return Part(
