@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+# A file's tests share their studies, so each file stays in one process.
+PYTEST := $(BIN)/python -m pytest -q -n logical --maxprocesses 6 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-slow check bench
 
@@ -17,10 +19,10 @@ demo: $(READY)
 	$(BIN)/trueshift run example=watch
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 test-slow: $(READY)
-	$(BIN)/python -m pytest -q -m slow -rs
+	$(PYTEST) -m slow -rs
 
 check: $(READY)
 	$(BIN)/ruff check .

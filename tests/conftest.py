@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 
@@ -9,6 +10,14 @@ from trueshift.analysis.store.server import QUIET_MLFLOW
 os.environ.update(QUIET_MLFLOW)  # for tests that import MLflow before the product does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # each core has a test process of its own
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection of garbage would walk through all of torch, SciPy and pandas
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -2,6 +2,8 @@
 by the schema's types, because Hydra's own grammar and YAML would misread many of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -53,7 +55,7 @@ def compose(
 
     layers = Layers()
     layers.apply("", defaults or {}, GROUP, here)
-    layers.apply("", _hydra(choices), GROUP, here)
+    layers.apply("", deepcopy(_hydra(*choices.items())), GROUP, here)
     for key, raw, rank, base in given:
         layers.apply(key, raw, rank, base)
     _drop_other_models(layers)
@@ -97,7 +99,9 @@ def _chosen_groups(given: list[Given]) -> tuple[dict[str, str], list[Given]]:
     return choices, rest
 
 
-def _hydra(choices: Mapping[str, str]) -> Any:
+@cache
+def _hydra(*choices: tuple[str, str]) -> Any:
+    """The packaged groups never change, and Hydra takes a tenth of a second to merge them."""
     import hydra
     from hydra.core.global_hydra import GlobalHydra
     from omegaconf import OmegaConf
@@ -106,7 +110,7 @@ def _hydra(choices: Mapping[str, str]) -> Any:
     GlobalHydra.instance().clear()
     try:
         with hydra.initialize_config_dir(str(CONF), version_base=None):
-            composed = hydra.compose("config", [f"{group}={option}" for group, option in choices.items()])
+            composed = hydra.compose("config", [f"{group}={option}" for group, option in choices])
     finally:
         GlobalHydra.instance().hydra = theirs
     return OmegaConf.to_container(composed, resolve=True)

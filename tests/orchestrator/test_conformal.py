@@ -206,7 +206,7 @@ def shifted_walks():
     ("model", "known"),
     [pytest.param("naive_bayes", "random split’s model", marks=pytest.mark.slow), ("mlp", "stopping set")],
 )
-def test_sets_at_every_stage_change_nothing_that_is_stored(tmp_path, model, known):
+def test_sets_at_every_stage_change_nothing_that_is_stored(tmp_path, drawing, model, known):
     settings = tiny(tmp_path, shifted_walks(), f"model={model}", "protocol.holdout.subject=[s3]")
     settings += ["protocol.repeats=2", "protocol.stop_early=false", "conformal.confidence=0.9"]
     study, config = run_study(None, settings), compose(None, settings)
@@ -239,10 +239,9 @@ def test_sets_at_every_stage_change_nothing_that_is_stored(tmp_path, model, know
     with pytest.raises(ConfigError, match="needs 999 calibration windows"):
         export_threshold(study, run_id, 0.999)
     if model == "naive_bayes":
-        page = (
-            run_conformal(None, [*settings, "conformal.iterations=1", "conformal.strategies=[mixed]"]).folder
-            / "report.html"
-        ).read_text()
+        with drawing():
+            run_conformal(None, [*settings, "conformal.iterations=1", "conformal.strategies=[mixed]"])
+        page = (study.folder / "report.html").read_text()
         assert 'id="sets"' in page and 'id="conformal"' in page and study.verdict() == verdict
 
 

@@ -27,9 +27,10 @@ def sessions(campaign, seed, noise=0.3):
     return pd.concat(frames, ignore_index=True)
 
 
-def test_the_verdict_binds_segment_f1_and_development_stands_apart(tmp_path, cli):
+def test_the_verdict_binds_segment_f1_and_development_stands_apart(tmp_path, cli, drawing):
     frame = pd.concat([sessions("1", 0), sessions("2", 1).assign(x=0.0, y=0.0, z=lambda f: f["z"] + 5)])
-    study = run_study(None, tiny(tmp_path, frame, *RECORDS, "model=naive_bayes", "window.label=majority"))
+    with drawing():
+        study = run_study(None, tiny(tmp_path, frame, *RECORDS, "model=naive_bayes", "window.label=majority"))
     now, later = study.verdict().stages
     assert (now.measure, now.threshold, now.status, now.median) == ("segment_f1", 0.6, "provisional", 1)
     assert (later.status, later.median, study.verdict().upper_bound) == ("fail", 0, None)

@@ -42,6 +42,7 @@ def test_tpe_with_pruning_resumes_and_stays_matched(tmp_path, cli):
         stored[key].rotated_group for fold in study.declaration.rotations for key in fold.ensemble.run_keys
     ]
     assert sorted(rotated) == ["d1", "d1", "d2", "d2"]
+    assert cli("report", study.folder)[0] == 0
 
 
 def test_a_budget_in_hours_ends_the_search(tmp_path, cli):

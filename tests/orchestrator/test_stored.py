@@ -75,7 +75,7 @@ class TestEachKind:
 
     def test_it_resumes_with_nothing_to_train(self, kinds, cli, name):
         runs = set(Study.open(name).runs["run_id"])
-        code, out, _ = cli("run", f"{name}.yaml", "cluster=debug", "--json")
+        code, out, _ = cli("run", f"{name}.yaml", "--json")
         assert code == 0 and set(Study.open(name).runs["run_id"]) == runs
         assert_as_before(json.loads(out), json.loads((kinds / f"{name}.verdict.json").read_text()))
 

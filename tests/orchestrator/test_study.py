@@ -14,7 +14,12 @@ from trueshift.orchestrator import run_study
 from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.tracking.database import database_uri
 
-SEARCH = "search.space.model.hidden=[8,16]"
+SETTINGS = [
+    "search.space.model.hidden=[8,16]",
+    "protocol.repeats=59",
+    "protocol.axes=[subject]",
+    "train.max_epochs=3",
+]
 
 
 def recordings():
@@ -22,19 +27,10 @@ def recordings():
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
+def finished(tmp_path_factory, drawing):
     folder = tmp_path_factory.mktemp("first")
-    run_study(
-        None,
-        tiny(
-            folder,
-            recordings(),
-            SEARCH,
-            "protocol.repeats=59",
-            "protocol.axes=[subject]",
-            "train.max_epochs=3",
-        ),
-    )
+    with drawing():
+        run_study(None, tiny(folder, recordings(), *SETTINGS))
     return folder
 
 
@@ -42,9 +38,7 @@ def finished(tmp_path_factory):
 def moved(finished, tmp_path):
     """A copy of the finished study and its data, with the settings that made it."""
     folder = shutil.copytree(finished, tmp_path / "José's copy (1)")
-    return folder, tiny(
-        folder, None, SEARCH, "protocol.repeats=59", "protocol.axes=[subject]", "train.max_epochs=3"
-    )
+    return folder, tiny(folder, None, *SETTINGS)
 
 
 def left(cli, *settings):
@@ -135,7 +129,7 @@ def test_rescore_ages_the_frozen_models_without_their_data(moved, cli):
     drifted.to_csv(later, index=False, sep=";")
     trainings = set(Study.open(study).runs["run_id"])
 
-    code, out, _ = cli("rescore", study, later, "--json", "data.label_map.2027 spring={A:a}")
+    code, out, _ = cli("rescore", study, later, "--json", "cluster=debug", "data.label_map.2027 spring={A:a}")
     aged = json.loads(out)["stages"][1]
     assert (code, aged["stage"], aged["campaign"], aged["n"], aged["status"]) == (
         0,
@@ -161,13 +155,13 @@ def test_a_failed_campaign_is_not_shaken_off(moved, cli):
     folder, settings = moved
     study, later = folder / "study", folder / "data.csv"
     walks(seed=3).replace({"label": {"a": "b", "b": "a"}}).to_csv(later, index=False)
-    cli("rescore", study, later)
+    cli("rescore", study, later, "cluster=debug")
     assert cli("verdict", study)[0] == 4
 
     walks(seed=4).to_csv(later, index=False)
-    code, _, message = cli("rescore", study, later)
+    code, _, message = cli("rescore", study, later, "cluster=debug")
     assert code == 2 and "--replace" in message and cli("verdict", study)[0] == 4
-    assert cli("rescore", study, later, "--replace")[0] == cli("verdict", study)[0] == 0
+    assert cli("rescore", study, later, "--replace", "cluster=debug")[0] == cli("verdict", study)[0] == 0
     assert any("other data or labels: fail" in note for note in Study.open(study).verdict().notes)
 
     cli("run", *settings, "protocol.seed=1")
@@ -175,7 +169,7 @@ def test_a_failed_campaign_is_not_shaken_off(moved, cli):
         (None, "pass"),
         ("data", "provisional"),
     ]
-    assert cli("rescore", study, later)[0] == cli("verdict", study)[0] == 0
+    assert cli("rescore", study, later, "cluster=debug")[0] == cli("verdict", study)[0] == 0
 
 
 def test_the_training_data_are_no_later_campaign(moved, cli):

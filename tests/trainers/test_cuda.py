@@ -5,12 +5,14 @@ The same checks also run on the CPU, with a traced step in the place of the CUDA
 
 import unittest
 from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 import safetensors.torch
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
 from trueshift.trainers.data.signals.windows import Windows
@@ -120,14 +122,27 @@ class TestOnCuda(Checks, unittest.TestCase):
         assert torch.cuda.memory_reserved() - before < 16 * member_bytes(stack.shape) / choice._CUDA_SHARE
 
 
-class Traced:
-    """Like a CUDA graph, it repeats the recorded operations and none of the Python around them.
-
-    Tracing also refuses to read a value back, as a capture does.
-    """
+class Traced(TorchDispatchMode):
+    """Like a CUDA graph, it repeats the recorded operations on the same memory, and none of the Python
+    around them. It also refuses to read a value back, as a capture does."""
 
     def __init__(self, function):
-        self.replay = make_fx(lambda: function())()
+        super().__init__()
+        self.calls = []
+        with self:
+            function()
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        result = operation(*arguments, **options or {})
+        assert all(isinstance(one, torch.Tensor) for one in tree_leaves(result)), f"{operation} reads back"
+        if not operation.is_view:
+            self.calls.append((partial(operation, *arguments, **options or {}), tree_leaves(result)))
+        return result
+
+    def replay(self):
+        for call, places in self.calls:
+            for place, value in zip(places, tree_leaves(call()), strict=True):
+                place.copy_(value)
 
 
 class TracedStack(Stack):
@@ -140,7 +155,7 @@ class TestTracedOnCpu(Checks, unittest.TestCase):
     device = "cpu"
 
     def train(self, task, bundle, engine="batched"):
-        # Tracing is slow, and the first-use check would double it.
+        # The first-use check would hide a wrong replay behind the plain trainer.
         with (
             patch.object(batched, "Stack", TracedStack),
             patch.object(choice, "_examine", return_value=(None, 2)),

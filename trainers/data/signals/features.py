@@ -32,7 +32,8 @@ def preparation_key(configuration: Configuration) -> str:
 
 def with_features(sequences: Sequences, spec: FeatureSpec) -> Sequences:
     if spec.code is not None:
-        return _own(sequences, spec)
+        with spec.code.running():  # around all sequences, since entering it takes milliseconds
+            return _own(sequences, spec)
     if spec.name in GEOMAGNETIC:
         columns = geomagnetic(spec.name, spec.params, sequences.values, sequences.channels)
         values = np.stack([column.astype(np.float32) for column in columns.values()], axis=1)
@@ -63,8 +64,7 @@ def _own(sequences: Sequences, spec: FeatureSpec) -> Sequences:
     function, target, pieces = spec.code.load(), spec.code.target, []
     for start, end in pairwise(sequences.bounds):
         frame = pd.DataFrame(sequences.values[start:end], columns=pd.Index(sequences.channels), copy=True)
-        with spec.code.running():
-            made = pd.DataFrame(function(frame, **spec.params)).astype(np.float32)
+        made = pd.DataFrame(function(frame, **spec.params)).astype(np.float32)
         width = pieces[0].shape[1] if pieces else max(1, made.shape[1])
         if made.shape != (end - start, width):
             raise UserCodeError(
