@@ -8,7 +8,9 @@ from .stats import (
     ageing_by_stage,
     ageing_trend,
     assess,
+    assess_population,
     class_interval,
+    compare_people,
     compute_cost,
     decompose,
     device_hours,
@@ -18,6 +20,7 @@ from .stats import (
     holm,
     hyperparameter_importance,
     kendall,
+    mean_lower_bound,
     optimism_gaps,
     overlap_correlation,
     paired_difference,
@@ -28,13 +31,15 @@ from .stats import (
     spearman,
     superiority,
 )
-from .store import Verification
-from .study import Study, side_by_side
+from .store import Finding, Verification
+from .study import Study, compare, side_by_side
 from .tables import (
     COLUMNS,
     CROSS_TIME,
     DEVELOPMENT,
+    FINAL,
     HELDOUT,
+    LEARNING,
     RANDOM,
     REPEAT,
     ROTATION,
@@ -43,14 +48,15 @@ from .tables import (
     duration,
     write_csv,
 )
-from .verdict import StageVerdict, Verdict
+from .verdict import Comparison, PopulationVerdict, StageVerdict, Verdict
 
 __all__ = [
-    "COLUMNS", "CROSS_TIME", "DEVELOPMENT", "HELDOUT", "MEASURES", "RANDOM", "REPEAT", "ROTATION",
-    "SCREENING", "SELECTION", "AnalysisError", "Assessment", "Decomposition", "StageVerdict", "StoreError",
-    "Study", "Verdict", "Verification", "ageing_by_stage", "ageing_trend", "assess", "class_interval",
-    "compute_cost", "decompose", "device_hours", "distributions", "duration", "effects",
-    "feature_set_transfer", "holm", "hyperparameter_importance", "kendall", "measures", "optimism_gaps",
-    "overlap_correlation", "paired_difference", "rank_transfer", "recording_interval", "rotation_spread",
-    "selection_regret", "side_by_side", "spearman", "superiority", "write_csv",
+    "COLUMNS", "CROSS_TIME", "DEVELOPMENT", "FINAL", "HELDOUT", "LEARNING", "MEASURES", "RANDOM", "REPEAT",
+    "ROTATION", "SCREENING", "SELECTION", "AnalysisError", "Assessment", "Comparison", "Decomposition",
+    "Finding", "PopulationVerdict", "StageVerdict", "StoreError", "Study", "Verdict", "Verification",
+    "ageing_by_stage", "ageing_trend", "assess", "assess_population", "class_interval", "compare",
+    "compare_people", "compute_cost", "decompose", "device_hours", "distributions", "duration", "effects",
+    "feature_set_transfer", "holm", "hyperparameter_importance", "kendall", "mean_lower_bound", "measures",
+    "optimism_gaps", "overlap_correlation", "paired_difference", "rank_transfer", "recording_interval",
+    "rotation_spread", "selection_regret", "side_by_side", "spearman", "superiority", "write_csv",
 ]  # fmt: skip

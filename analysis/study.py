@@ -1,7 +1,6 @@
 """A stored study, as an analyst reads it."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -35,7 +34,6 @@ from .stats import (
 )
 from .store import (
     Declaration,
-    Finding,
     RunRecord,
     Scoring,
     Snapshot,
@@ -51,12 +49,15 @@ from .store import format as fmt
 from .tables import HELDOUT, RANDOM
 from .verdict import (
     Candidate,
+    Comparison,
     Verdict,
     binding_measure,
+    compare_snapshots,
     declared_rows,
     decompose_ensembles,
     decompose_scorings,
     judge,
+    learning_curve,
     rotated_scores,
     uncertainty_budget,
 )
@@ -104,12 +105,10 @@ class Study:
         return self.snapshot().declaration
 
     def verdict(self) -> Verdict:
+        """The verdict on the latest declaration, with all its findings."""
         snapshot = self.snapshot()
         require_own(self.folder, snapshot)
-        verdict = judge(snapshot)
-        waiting = tuple(undelivered(self.folder))
-        findings = (*verdict.findings, *(Finding("note", text) for text in waiting))
-        return replace(verdict, findings=findings, notes=(*verdict.notes, *waiting))
+        return judge(snapshot, known=undelivered(self.folder))
 
     def record(self, run_id: str) -> RunRecord:
         return self.snapshot().record(self._rows(run_id)["run_id"].iloc[0])
@@ -119,7 +118,8 @@ class Study:
         keys = dict(zip(rows["scored_on"], rows["scoring"], strict=True))
         if str(scored_on) not in keys:
             raise AnalysisError(f'Run {run_id} was not scored on "{scored_on}", only on {", ".join(keys)}.')
-        return self.snapshot().scoring(rows["run_id"].iloc[0], keys[str(scored_on)])
+        snapshot = self.snapshot()
+        return snapshot.as_declared(snapshot.scoring(rows["run_id"].iloc[0], keys[str(scored_on)]))
 
     def confusion(self, run_id: str, scored_on: str = HELDOUT) -> pd.DataFrame:
         """Rows are true classes, those never trained last; columns are the trained classes."""
@@ -166,7 +166,7 @@ class Study:
         stage = declaration.stage(declaration.select_on or stages[-1]) or declaration.stages[-1]
         if declaration.candidate is None:
             return Regret(stage=stage.name, candidate=None, reason="not estimable: no candidate yet")
-        return selection_regret(rows, stage.name, declaration.candidate, measure, bool(stage.selection))
+        return selection_regret(rows, stage.name, declaration.candidate, measure, bool(declaration.chosen_on))
 
     def overlap_correlation(self) -> Correlation:
         return overlap_correlation(*self._declared()[:2])
@@ -218,7 +218,11 @@ class Study:
         return decompose_ensembles(self._candidate(), most)
 
     def ageing_trend(self) -> pd.DataFrame:
-        return ageing_trend(self.descent())
+        """The change from campaign to campaign. Recordings that stand under two names count once."""
+        candidate = self._candidate()
+        steps, campaigns = candidate.descent(), candidate.declaration.campaigns
+        first = {one.stretches or one.content or one.key: one.campaign for one in reversed(campaigns)}
+        return ageing_trend(steps.loc[steps["campaign"].isin(list(first.values()))])
 
     def ageing_by_stage(self, campaign: str | None = None) -> pd.DataFrame:
         """How the models of each two stages differ on later campaigns, over matched configurations."""
@@ -233,6 +237,12 @@ class Study:
     def rotation(self) -> pd.DataFrame:
         """A row for each group that `protocol.rotate` held out, the worst of each axis first."""
         return rotation_spread(rotated_scores(self._candidate()))
+
+    def learning_curve(self) -> pd.DataFrame:
+        """With `protocol.learning_curve`: a row for each number of people trained on, with the median
+        person's score, and its paired difference to training on all the others."""
+        candidate = self._candidate()
+        return learning_curve(candidate.snapshot, candidate.declaration)
 
     def uncertainty_budget(self) -> pd.DataFrame:
         candidate = self._candidate()
@@ -305,6 +315,19 @@ def side_by_side(*studies: Study) -> pd.DataFrame:
     frame = pd.DataFrame(found, columns=pd.Index(["study", *_FIGURES, *_ACROSS]))
     numbers = ("median", "q05", "q05_lower_bound", "factor", *_ACROSS)
     return frame.astype(dict.fromkeys(numbers, float) | {"pairs": "Int64"})
+
+
+def compare(
+    a: Study | str | PathLike[str], b: Study | str | PathLike[str], margin: float = 0.05, comparisons: int = 1
+) -> Comparison:
+    """Compares two studies' candidates person by person: better, not worse by `margin`, or not shown.
+
+    Both need a fold for each person, on the same data. `comparisons` is how many such you make in all.
+    """
+    first, second = (one if isinstance(one, Study) else Study.open(one) for one in (a, b))
+    for study in (first, second):
+        require_own(study.folder, study.snapshot())
+    return compare_snapshots(first.snapshot(), second.snapshot(), margin, comparisons)
 
 
 def study_names(*studies: Study) -> list[str]:

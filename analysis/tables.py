@@ -11,7 +11,8 @@ from .measures import MEASURES
 HELDOUT = "heldout"
 SELECTION = "selection"
 DEVELOPMENT = "development"  # what the decoder of activity records is tuned on
-SCREENING, REPEAT, ROTATION = "screening", "repeat", "rotation"  # a training's role
+# A training's role. That of a screening run which only chooses the candidate is SELECTION.
+SCREENING, REPEAT, ROTATION, LEARNING, FINAL = "screening", "repeat", "rotation", "learning", "final"
 RANDOM = "random"
 CROSS_TIME = "cross_time"
 RUN_METRICS = (

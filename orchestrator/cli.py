@@ -19,6 +19,7 @@ COMMANDS = {
     "plan": "show what was read, the splits, thresholds and the runs to do; writes nothing",
     "run": "run the whole study, or what is missing of it",
     "verdict": "the verdict; exits 0 for pass, 3 for provisional, 4 for fail",
+    "compare": "two studies of the same people: better, not worse, or not shown",
     "report": "write STUDY/report.html",
     "ui": "the MLflow UI, on loopback",
     "rescore": "score the frozen models on a later campaign",

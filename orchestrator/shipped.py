@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from ..analysis.conformal import prediction_sets
+from ..analysis.store import Probe, from_json
 from ..analysis.store import format as fmt
-from ..analysis.store import from_json
 from ..trainers import Configuration
 from ..trainers.data.signals import Profile, Samples, every_window, prepare
 from ..trainers.recipes import trainer_for
 from .config import StudyConfig, for_other_data, make_configuration
 from .errors import ConfigError
-from .work import load_like
+from .work import load_like, require_same_answers
 
 VERSION = 1
 DESCRIPTION = "model.json"
@@ -39,6 +39,7 @@ class Description:
     axes: tuple[str, ...]
     config: Mapping[str, Any]  # how the study read its recordings
     profile: Profile  # of those recordings
+    probe: Probe | None = None  # exports of format 1 have none
     conformal: Mapping[str, Any] | None = None  # the threshold of its prediction sets, and its origin
 
 
@@ -66,6 +67,8 @@ class Model:
                 f"The weights in {folder} are not those that its verdict is about. Export it again."
             )
         self.classifier = trainer.load(weights, len(about.classes))
+        if about.probe is not None:
+            require_same_answers(self.classifier, about.probe, self.configuration, about.channels)
 
     def predict(
         self, data: str | PathLike[str] | pd.DataFrame, params: object = None, overrides: Sequence[str] = ()

@@ -12,12 +12,12 @@ from .configuration import (
     WindowSpec,
 )
 from .errors import InputError, MissingGroup, UserCodeError, listed, nearest, require, require_positive
-from .task import Epoch, Listener, Member, Predictions, Result, Task, predict
+from .task import Classifier, Epoch, Listener, Member, Predictions, Result, Task, predict
 from .usercode import UserCode
 
 __all__ = [
-    "FAMILIES", "GEOMAGNETIC", "BoolArray", "Configuration", "Epoch", "FeatureSpec", "FloatArray",
-    "InputError", "IntArray", "Listener", "Member", "MissingGroup", "ModelSpec", "Predictions", "Result",
-    "SequenceRules", "Task", "TrainSpec", "UserCode", "UserCodeError", "WindowSpec", "listed", "nearest",
-    "predict", "require", "require_positive",
+    "FAMILIES", "GEOMAGNETIC", "BoolArray", "Classifier", "Configuration", "Epoch", "FeatureSpec",
+    "FloatArray", "InputError", "IntArray", "Listener", "Member", "MissingGroup", "ModelSpec", "Predictions",
+    "Result", "SequenceRules", "Task", "TrainSpec", "UserCode", "UserCodeError", "WindowSpec", "listed",
+    "nearest", "predict", "require", "require_positive",
 ]  # fmt: skip

@@ -28,6 +28,9 @@ class Task:
     stopping: Windows
     scored: Mapping[str, IntArray]  # the window starts of each data set to predict, the held-out one first
     keep_probabilities: bool = False
+    probe: tuple[FloatArray, IntArray] | None = (
+        None  # made-up samples and their windows, to be answered twice
+    )
 
     @cached_property
     def normalisation(self) -> tuple[FloatArray, FloatArray]:
@@ -82,6 +85,7 @@ class Result:
     outcome: Outcome
     weights: bytes | None = None  # None if the run diverged before its first good epoch
     predictions: Mapping[str, Predictions] = field(default_factory=dict)
+    probed: tuple[FloatArray, ...] = ()  # the probabilities on the task's probe, both times
     epochs: int = 0
     best_epoch: int = 0
     initial_weights: str = ""  # a hash

@@ -73,7 +73,7 @@ class UserCode:
                 yield
         except (InputError, MemoryError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # `sys.exit()` would end a study as if all were well
             if "OutOfMemory" in type(error).__name__ or "can't allocate memory" in str(error):
                 raise
             frames = traceback.extract_tb(error.__traceback__)

@@ -8,6 +8,7 @@ from .candidate import (
     descent,
     ensemble,
     ensembles,
+    people,
     rotation,
     sites,
     trend,
@@ -17,6 +18,6 @@ from .search import distributions, effects, gaps, importance, overlap, rank_tran
 
 __all__ = [
     "budget", "confusion", "curves", "decomposition", "descent", "distributions", "effects", "ensemble",
-    "ensembles", "frontier", "gaps", "importance", "overlap", "rank_transfer", "rotation", "sites",
+    "ensembles", "frontier", "gaps", "importance", "overlap", "people", "rank_transfer", "rotation", "sites",
     "timeline", "trend",
 ]  # fmt: skip

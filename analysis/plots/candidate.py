@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from ..errors import AnalysisError
 from ..stats import TERMS, Assessment
 from ..tables import CROSS_TIME
-from ..verdict import StageVerdict
+from ..verdict import PopulationVerdict, StageVerdict
 from . import style
 from .style import INK, MUTED, SERIES, STATUS, THRESHOLD, finished, key
 
@@ -210,3 +210,35 @@ def confusion(counts: pd.DataFrame) -> Figure:
     bar.ax.tick_params(labelsize=8, length=0)
     bar.ax.spines[:].set_visible(False)
     return style.finished(figure)
+
+
+def people(population: PopulationVerdict, most: int = 60) -> Figure:
+    """Takes `Verdict.population`: each person's scores against their threshold, the worst first."""
+    shown = [person for person in population.people if person.scores][:most]
+    if not shown:
+        raise AnalysisError(f"There is nothing to plot: no {population.axis} is scored yet.")
+    figure, (axes,) = style.canvas(3.3)
+    for x, person in enumerate(shown):
+        colours = [style.STATUS["pass" if good else "fail"] for good in person.cleared]
+        axes.scatter(
+            x + np.linspace(-0.15, 0.15, len(colours)), person.scores, 16, colours, alpha=0.8, linewidths=0
+        )
+        axes.plot([x - 0.5, x + 0.5], [person.threshold or np.nan] * 2, color=style.INK, linewidth=1.2)
+    axes.set_xticks(
+        range(len(shown)),
+        [style.short(person.name, 14) for person in shown],
+        rotation=60,
+        ha="right",
+        rotation_mode="anchor",
+    )
+    axes.set(
+        xlim=(-0.6, len(shown) - 0.4), ylabel=population.measure, xlabel=f"{population.axis}, the worst first"
+    )
+    axes.grid(axis="x", visible=False)
+    legend = [
+        ("a training that cleared the whole rule", key(style.STATUS["pass"])),
+        ("one that missed it", key(style.STATUS["fail"])),
+    ]
+    return finished(
+        figure, legend + [("threshold", key(style.INK, "", "-"))] * any(person.threshold for person in shown)
+    )

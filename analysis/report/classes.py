@@ -74,11 +74,10 @@ def has_records(study: Study) -> bool:
 
 def activity(evidence: Evidence) -> dict[str, Any]:
     """Of the median member of the last stage."""
-    stages = [stage for stage in evidence.verdict.stages if stage.campaign is None and stage.n]
-    if not stages:
+    stage = evidence.declaration.structural[-1]
+    if (run := evidence.candidate.median_model(stage.name)) is None:
         raise AnalysisError("No ensemble has been trained yet.")
-    stage = stages[-1]
-    run_id = sorted(zip(stage.scores, stage.run_ids, strict=True))[(stage.n - 1) // 2][1]
+    run_id = run.run_id
     scorings = {name: evidence.study.scoring(run_id, name) for name in (HELDOUT, DEVELOPMENT)}
     scores = {name: segment_scores(scoring) for name, scoring in scorings.items()}
     plot = plots.timeline(scores[HELDOUT].records, _RECORDINGS_DRAWN)

@@ -1,12 +1,13 @@
 """The opening, and the sections on the candidate: its ensembles, their ageing and their uncertainty."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from .. import plots
 from ..errors import AnalysisError
 from ..stats import ageing_trend
-from ..study import side_by_side, study_names
+from ..study import Study, side_by_side, study_names
 from ..tables import CROSS_TIME
 from ..verdict import ALL_ROWS, StageVerdict, uncertainty_budget
 from .evidence import Evidence, standing
@@ -17,16 +18,42 @@ _GROUPS = 24  # the worst of each axis are drawn
 def opening(evidence: Evidence) -> dict[str, Any]:
     verdict = evidence.verdict
     deciding = [stage for stage in evidence.shown if stage.status == verdict.status]
-    notes = {
-        stage.title: [note for note in stage.notes if note not in stage.reasons] for stage in evidence.shown
-    }
+    parts, told = (
+        [*verdict.populations, *evidence.shown],
+        [one for one in verdict.findings if one.blocks or one.accepted],
+    )
+    texts, places = {one.text for one in told}, defaultdict(list)
+    for one in told:
+        places[replace(one, stage=None)] += filter(None, [one.stage])
+    scored = verdict.population and any(person.scores for person in verdict.population.people)
     return {
         "weakest": min(deciding, key=standing, default=None),
-        "tally": Counter(stage.status for stage in verdict.stages),
-        "reasons": _by_note({stage.title: list(stage.reasons) for stage in [*deciding, *evidence.shown]}),
-        "notes": _by_note(notes),
+        "people": plots.people(verdict.population) if verdict.population and scored else None,
+        "told": places,
+        "reasons": _by_note(
+            {part.title: [text for text in part.reasons if text not in texts] for part in [*deciding, *parts]}
+        ),
+        "own": [note for note in verdict.notes if note not in texts],
+        "notes": _by_note(
+            {part.title: [one.text for one in part.findings if one.text not in texts] for part in parts}
+        ),
         "not_run": _by_note({stage: [reason] for stage, reason in verdict.not_run.items()}),
     }
+
+
+def learning(evidence: Evidence) -> dict[str, Any]:
+    if (table := evidence.study.learning_curve()).empty:
+        raise AnalysisError("No fold has been trained on fewer people yet.")
+    return {"table": table}
+
+
+def has_ensembles(study: Study) -> bool:
+    return study.declaration is not None and bool(study.declaration.judged)
+
+
+def has_learning(study: Study) -> bool:
+    population = study.declaration and study.declaration.population
+    return population is not None and bool(population.thinned)
 
 
 def descent(evidence: Evidence) -> dict[str, Any]:

@@ -28,8 +28,9 @@ class Section:
 BESIDE = Section("beside", "Two studies side by side", judgement.beside)
 SECTIONS = (
     Section("descent", "The descent from stage to stage", judgement.descent),
-    Section("ensembles", "Every training of the candidate", judgement.ensembles),
-    Section("risk", "The three risk steps", judgement.risk),
+    Section("ensembles", "Every training of the candidate", judgement.ensembles, judgement.has_ensembles),
+    Section("risk", "The three risk steps", judgement.risk, judgement.has_ensembles),
+    Section("learning", "Would more people help?", judgement.learning, judgement.has_learning),
     Section("features", "Feature sets", search.features),
     Section("gaps", "The optimism gap", search.gaps),
     Section("ranks", "Rank transfer and selection regret", search.ranks),

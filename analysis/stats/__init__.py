@@ -11,8 +11,29 @@ from .budget import (
 )
 from .effects import distributions, effects, hyperparameter_importance
 from .matched import BINDING, comparable, hyperparameters
-from .risk import GUARDED, Assessment, Scores, Status, apply_rule, assess, low_mode, pass_probability, worst
-from .rule import Requirement, Rule, decision_rule
+from .population import (
+    PairedPeople,
+    PopulationAssessment,
+    assess_population,
+    compare_people,
+    mean_lower_bound,
+    people_needed,
+)
+from .risk import (
+    GUARDED,
+    Assessment,
+    Check,
+    Scores,
+    Status,
+    assess,
+    assess_rows,
+    low_mode,
+    pass_probability,
+    repeats_needed,
+    sampling_bound,
+    worst,
+)
+from .rule import BINDABLE, MAJORITY, OF_A_CLASS, Requirement, Rule, decision_rule
 from .tests import (
     FEWEST,
     Correlation,
@@ -27,6 +48,7 @@ from .tests import (
     tested_frame,
 )
 from .transfer import (
+    DIFFERENCE,
     Regret,
     feature_set_transfer,
     optimism_gaps,
@@ -37,12 +59,14 @@ from .transfer import (
 )
 
 __all__ = [
-    "BINDING", "FEWEST", "FEWEST_RECORDINGS", "GUARDED", "TERMS", "Assessment", "Correlation",
-    "Decomposition", "Regret", "Requirement", "Rule", "Scores", "Status", "Superiority", "ageing_by_stage",
-    "ageing_trend", "apply_rule", "assess", "bootstrap_interval", "class_interval", "comparable",
-    "compute_cost", "decision_rule", "decompose", "device_hours", "distributions", "effects",
-    "feature_set_transfer", "holm", "hyperparameter_importance", "hyperparameters", "kendall", "low_mode",
-    "optimism_gaps", "overlap_correlation", "overlap_scores", "paired_difference", "pass_probability",
-    "rank_transfer", "ratio_interval", "recording_interval", "rotation_spread", "selection_regret",
+    "BINDABLE", "BINDING", "DIFFERENCE", "FEWEST", "FEWEST_RECORDINGS", "GUARDED", "MAJORITY", "OF_A_CLASS",
+    "TERMS", "Assessment", "Check", "Correlation", "Decomposition", "PairedPeople", "PopulationAssessment",
+    "Regret", "Requirement", "Rule", "Scores", "Status", "Superiority", "ageing_by_stage", "ageing_trend",
+    "assess", "assess_population", "assess_rows", "bootstrap_interval", "class_interval", "comparable",
+    "compare_people", "compute_cost", "decision_rule", "decompose", "device_hours", "distributions",
+    "effects", "feature_set_transfer", "holm", "hyperparameter_importance", "hyperparameters", "kendall",
+    "low_mode", "mean_lower_bound", "optimism_gaps", "overlap_correlation", "overlap_scores",
+    "paired_difference", "pass_probability", "people_needed", "rank_transfer", "ratio_interval",
+    "recording_interval", "repeats_needed", "rotation_spread", "sampling_bound", "selection_regret",
     "spearman", "superiority", "tested_frame", "worst",
 ]  # fmt: skip

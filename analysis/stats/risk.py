@@ -1,7 +1,8 @@
 """The risk of one training: tests, quantile bounds and the status of an ensemble's scores."""
 
+import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -54,6 +55,7 @@ class Assessment:
     oops_q95: float | None = None
     oops_upper_bound: float | None = None
     oops_ceiling: float | None = None
+    attempt: int = 1  # of this configuration on this held-out data; later ones need more confidence
     checks: tuple[Check, ...] = ()  # of every requirement, those above included
     reasons: tuple[str, ...] = ()
 
@@ -93,7 +95,7 @@ def assess(
 
 
 def apply_rule(
-    rule: Rule, measured: Mapping[str, ArrayLike | None], planned: int | None = None
+    rule: Rule, measured: Mapping[str, ArrayLike | None], planned: int | None = None, attempt: int = 1
 ) -> Assessment:
     """Judges an ensemble by its members' values [n] of each measure. `planned` is its declared size."""
     scores = _checked("scores", measured[rule.measure])
@@ -102,14 +104,14 @@ def apply_rule(
     if planned < n:
         raise AnalysisError(f"There are {n} scores, but only {planned} were planned.")
     values = {
-        one: _checked(one.measure.removesuffix("_macro"), found, n)
+        one: _checked(one.name.removesuffix("_macro"), found, n, math.inf if one.label else 1)
         for one in rule.requirements
-        if (found := measured.get(one.measure)) is not None
+        if (found := measured.get(one.name)) is not None
     }
-    whole = n == planned > 0
-    checks = [_check(one, values.get(one), whole) for one in rule.requirements]
+    whole, confidence = n == planned > 0, ensemble_confidence(attempt)
+    checks = [_check(one, values.get(one), confidence if whole else None) for one in rule.requirements]
     named = defaultdict(
-        lambda: Check(Requirement("", 0)), {one.requirement.measure: one for one in checks[::-1]}
+        lambda: Check(Requirement("", 0)), {one.requirement.name: one for one in checks[::-1]}
     )
     figures: dict[str, Any] = {}
     if (q05 := checks[0].quantile) is not None:
@@ -119,7 +121,7 @@ def apply_rule(
         above = int((scores > rule.chance).sum())
         figures |= {"p_mean": mean_test(scores, rule.chance), "p_sign": sign_test(scores, rule.chance)}
         figures |= {"share_above_chance": above / n, "share_lower_bound": share_lower_bound(above, n)}
-    status, reasons = _judge_whole(checks, n) if whole else _judge_part(values, n, planned)
+    status, reasons = _judge_whole(checks, n, attempt) if whole else _judge_part(values, n, planned)
     return Assessment(
         status=status,
         n=n,
@@ -134,36 +136,50 @@ def apply_rule(
         oops_q95=named["oops"].quantile,
         oops_upper_bound=named["oops"].bound,
         oops_ceiling=rule.limit("oops"),
+        attempt=attempt,
         checks=tuple(checks),
         reasons=tuple(reasons),
         **figures,
     )
 
 
-def _check(requirement: Requirement, values: Scores | None, whole: bool) -> Check:
+def assess_rows(
+    rule: Rule, rows: Sequence[Mapping[str, float | None]], planned: int, attempt: int = 1
+) -> Assessment:
+    """`apply_rule`, from each member's figures by name. A figure that some member lacks is not there."""
+    values: dict[str, Any] = {one.name: [row[one.name] for row in rows] for one in rule.requirements}
+    return apply_rule(
+        rule, {name: found for name, found in values.items() if None not in found}, planned, attempt
+    )
+
+
+def _check(requirement: Requirement, values: Scores | None, confidence: float | None) -> Check:
     if values is None or not len(values):
         return Check(requirement)
-    bound = quantile_lower_bound(-values if requirement.ceiling else values) if whole else None
+    bound = confidence and quantile_lower_bound(-values if requirement.ceiling else values, 0.05, confidence)
     quantile = float(np.quantile(values, 0.95 if requirement.ceiling else 0.05))
     return Check(requirement, quantile, None if bound is None else abs(bound))
 
 
-def _judge_whole(checks: list[Check], n: int) -> tuple[Status, list[str]]:
+def _judge_whole(checks: list[Check], n: int, attempt: int) -> tuple[Status, list[str]]:
     failures, doubts = [], []
     for check in checks:
         wanted = check.requirement
-        quantile = f"{'95' if wanted.ceiling else '5'}% quantile" + f" of {wanted.measure}" * (
+        quantile = f"{'95' if wanted.ceiling else '5'}% quantile" + f" of {wanted.name}" * (
             check is not checks[0]
         )
         if check.quantile is None:
-            doubts += [f"There is no {wanted.measure} to hold against its limit."] * (not wanted.guard)
+            doubts += [f"There is no {wanted.name} to hold against its limit."] * (not wanted.guard)
         elif not (wanted.guard or wanted.met(check.quantile)):
             failures.append(_missed(f"The {quantile}", check.quantile, wanted))
         elif check.bound is not None and not wanted.met(check.bound):
             side = "upper" if wanted.ceiling else "lower"
             doubts.append(_missed(f"The {side} bound of the {quantile}", check.bound, wanted))
     if checks[0].bound is None:
-        doubts.append(f"{n} repeats cannot bound the 5% quantile; that takes {GUARDED}.")
+        again = f" at attempt {attempt} on this held-out data" * (attempt > 1)
+        doubts.append(
+            f"{n} repeats cannot bound the 5% quantile; that takes {repeats_needed(attempt)}{again}."
+        )
     return ("fail", failures) if failures else ("provisional" if doubts else "pass", doubts)
 
 
@@ -182,7 +198,7 @@ def _judge_part(values: Mapping[Requirement, Scores], n: int, planned: int) -> t
         if not wanted.guard and (bad := int((~wanted.met(found)).sum())) >= certain_failures(planned):
             side = "below its ceiling" if wanted.ceiling else "above the threshold"
             return "fail", [
-                f"Certain to fail after {n} of {planned} repeats: in {bad}, {wanted.measure} is not {side} "
+                f"Certain to fail after {n} of {planned} repeats: in {bad}, {wanted.name} is not {side} "
                 f"{wanted.limit:.3f}."
             ]
     return "provisional", [f"{planned - n} of {planned} members are missing."]
@@ -191,6 +207,32 @@ def _judge_part(values: Mapping[Requirement, Scores], n: int, planned: int) -> t
 def worst(statuses: Collection[str]) -> Status:
     """`fail` before `provisional` before `pass`."""
     return next(status for status in WORST_FIRST if status in statuses)
+
+
+def attempt_level(attempt: int) -> float:
+    """The α that the j-th attempt on the same data may spend. Over all attempts they sum to 0.05."""
+    return 0.05 / (attempt * (attempt + 1))
+
+
+def ensemble_confidence(attempt: int) -> float:
+    """With which an ensemble's quantile is bounded: 95% at first, and more from the second attempt on."""
+    return 0.95 if attempt == 1 else 1 - attempt_level(attempt)
+
+
+def repeats_needed(attempt: int) -> int:
+    """The fewest that can bound the 5% quantile: 59, then 94, 107 and so on."""
+    return math.ceil(math.log(1 - ensemble_confidence(attempt)) / math.log(0.95))
+
+
+def sampling_bound(score: float, counts: Sequence[int]) -> float:
+    """The 95% Clopper–Pearson lower bound of a mean over classes, which have so many independent examples.
+
+    Such a mean varies as a share of K² / Σ(1 / n) trials does, so the rarest class counts most.
+    """
+    trials = len(counts) ** 2 / sum(1 / count for count in counts) if counts else 0
+    return (
+        float(special.betaincinv(score * trials, (1 - score) * trials + 1, 0.05)) if score * trials else 0.0
+    )
 
 
 def certain_failures(n: int) -> int:
@@ -212,9 +254,9 @@ def quantile_lower_bound(scores: ArrayLike, level: float = 0.05, confidence: flo
     return None if rank is None else float(ordered[rank - 1])
 
 
-def pass_probability(n: int, bad_share: float) -> float:
+def pass_probability(n: int, bad_share: float, attempt: int = 1) -> float:
     """The chance that n repeats pass, if this share of trainings falls below the threshold."""
-    rank = bound_rank(n)
+    rank = bound_rank(n, 0.05, ensemble_confidence(attempt))
     return 0.0 if rank is None else float(special.bdtr(rank - 1, n, bad_share))
 
 
@@ -249,13 +291,13 @@ def low_mode(scores: Scores) -> int:
     return int(wide[-1]) + 1 if wide.size else 0
 
 
-def _checked(name: str, values: ArrayLike | None, n: int | None = None) -> Scores:
+def _checked(name: str, values: ArrayLike | None, n: int | None = None, most: float = 1) -> Scores:
     array = np.asarray(values, dtype=np.float64)
     if array.ndim != 1 or (n is not None and len(array) != n):
         raise AnalysisError(
             f"`{name}` must hold one number for each member, but has the shape {array.shape}."
         )
-    if (bad := array[~((array >= 0) & (array <= 1))]).size:
+    if (bad := array[~((array >= 0) & (array <= most))]).size:
         raise AnalysisError(
             f"`{name}` must lie between 0 and 1, but holds {bad[0]}. A diverged run scores 0."
         )

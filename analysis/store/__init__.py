@@ -4,12 +4,14 @@ from .declaration import (
     Declaration,
     DeclaredCampaign,
     DeclaredFold,
+    DeclaredPopulation,
     Ensemble,
     Groups,
+    Probe,
     RunRecord,
     describe_groups,
 )
-from .findings import Finding
+from .findings import ACCEPTABLE, Finding, settled
 from .format import REPORT, encode_value, from_json, to_json
 from .local import artifact_folder
 from .opening import open_source
@@ -30,10 +32,11 @@ from .source import Pointer, Source, read_pointer
 from .verification import Verification, verify
 
 __all__ = [
-    "QUIET_MLFLOW", "REPORT", "Declaration", "DeclaredCampaign", "DeclaredFold", "Ensemble", "Finding",
-    "Groups", "Pointer", "RunRecord", "ScoredData", "Scoring", "ServerSource", "Snapshot", "Source",
-    "StoredRun", "Verification", "artifact_folder", "cause_of", "describe_groups", "encode_value",
-    "from_json", "imported_tags", "mlflow_client", "open_source", "paged", "quieten_mlflow", "reaching",
-    "read_pointer", "record_arrays", "record_tags", "require_own", "run_name", "segment_scores",
-    "summary_tag", "to_json", "undelivered", "verify", "without_credentials",
+    "ACCEPTABLE", "QUIET_MLFLOW", "REPORT", "Declaration", "DeclaredCampaign", "DeclaredFold",
+    "DeclaredPopulation", "Ensemble", "Finding", "Groups", "Pointer", "Probe", "RunRecord", "ScoredData",
+    "Scoring", "ServerSource", "Snapshot", "Source", "StoredRun", "Verification", "artifact_folder",
+    "cause_of", "describe_groups", "encode_value", "from_json", "imported_tags", "mlflow_client",
+    "open_source", "paged", "quieten_mlflow", "reaching", "read_pointer", "record_arrays", "record_tags",
+    "require_own", "run_name", "segment_scores", "settled", "summary_tag", "to_json", "undelivered", "verify",
+    "without_credentials",
 ]  # fmt: skip

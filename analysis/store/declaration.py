@@ -16,6 +16,7 @@ class Ensemble:
     """The candidate's repeats on one fold. A fresh attempt shares no member with an earlier one."""
 
     attempt: int = 1
+    tries: int = 1  # ensembles of this configuration that could have passed on this held-out data, with it
     run_keys: tuple[str, ...]
     seeds: tuple[int | None, ...]  # None only for imported runs
 
@@ -36,6 +37,7 @@ class DeclaredFold:
     rule: Rule | None = None  # None for `random`, which gets no verdict
     findings: tuple[Finding, ...] = ()
     ensemble: Ensemble | None = None  # once there is a candidate
+    mixed: bool = False  # some of the candidate's windows there mix labels, so all windows are scored too
 
     @property
     def decodes(self) -> bool:
@@ -53,6 +55,7 @@ class DeclaredCampaign:
     key: str  # of its scorings
     fingerprint: str
     stretches: str = ""  # a few hashes of its content, by which to tell that a later declaration trains on it
+    content: str = ""  # a hash of its values alone, by which to know it under another name
     present: tuple[str, ...]
     unknown: tuple[str, ...] = ()
     groups: Groups = field(default_factory=dict)  # those scored, on the stage's held-out axes
@@ -60,7 +63,28 @@ class DeclaredCampaign:
     all_rows: bool = False  # it has no rows of unseen groups, so known ones are scored
     rule: Rule | None = None
     not_judged: str | None = None  # why a structural stage has no rule here
+    mixed: bool = False  # as of a fold
     findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredPopulation:
+    """A verdict over the groups of one axis, called people here: a fold for each."""
+
+    axis: str
+    share: float
+    by_label: bool = False  # each person has one class, and each class has a bound of its own
+    each_group: bool = False  # nobody may miss
+    folds: tuple[DeclaredFold, ...]  # of those who are counted
+    choosers: tuple[
+        str, ...
+    ] = ()  # they chose the candidate, so they train in every fold and are not counted
+    campaigns: tuple[DeclaredCampaign, ...] = ()  # each one person's rows of a later campaign, under one fold
+    thinned: tuple[DeclaredFold, ...] = ()  # for the learning curve: folds that train on fewer of the others
+
+    def person(self, part: DeclaredFold | DeclaredCampaign) -> str:
+        """Whom that fold or campaign scores."""
+        return (part.held_out if isinstance(part, DeclaredFold) else part.groups)[self.axis][0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,11 +105,15 @@ class Declaration:
     imported: bool = False  # made elsewhere: there are no predictions to verify
     stages: tuple[DeclaredFold, ...]
     rotations: tuple[DeclaredFold, ...] = ()  # each group held out in turn
+    population: DeclaredPopulation | None = None
     not_run: Mapping[str, str] = field(default_factory=dict)  # stage -> reason
     campaigns: tuple[DeclaredCampaign, ...] = ()  # in their order in time
     tolerated: Groups | None = None  # class -> its neighbours
     select_on: str | None = None
+    choosers: Groups = field(default_factory=dict)  # training groups that were held out only to choose by
     repeats: int
+    earlier_attempts: int = 0  # made in other studies
+    accepted: Mapping[str, str] = field(default_factory=dict)  # a finding's code -> why it does not block
     salt: int = 0  # from the operating system; with a run key it gives a screening run's seed
     configurations: tuple[str, ...] = ()  # the config hashes searched
     findings: tuple[Finding, ...] = ()
@@ -97,8 +125,31 @@ class Declaration:
     def structural(self) -> tuple[DeclaredFold, ...]:
         return tuple(stage for stage in self.stages if stage.rule is not None)
 
+    @property
+    def judged(self) -> tuple[DeclaredFold, ...]:
+        """The stages with an ensemble. A population replaces the one that holds out only its own axis."""
+        own = [self.population.axis] if self.population else None
+        return tuple(stage for stage in self.structural if list(stage.held_out) != own)
+
+    @property
+    def chosen_on(self) -> Groups:
+        """The groups by which a search chooses; none if it has to go by those that judge."""
+        selecting = self.stage(self.select_on or "")
+        return self.choosers or (selecting.selection if selecting else {})
+
     def stage(self, name: str) -> DeclaredFold | None:
         return next((stage for stage in self.stages if stage.name == name), None)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A model's answers on a few made-up windows, which it must give again before it is used."""
+
+    low: tuple[float, ...]  # each recorded channel's made-up values lie between these
+    high: tuple[float, ...]
+    answers: tuple[int, ...] = ()  # each window's likeliest class
+    chances: tuple[float, ...] = ()  # and its probability
+    tolerance: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +160,7 @@ class RunRecord:
     run_key: str
     config_hash: str
     stage: str
-    role: str  # screening, repeat, rotation or conformal
+    role: str  # screening, selection, repeat, rotation, learning, final or conformal
     repeat: int | None = None
     attempt: int | None = None
     seed: int | None = None
@@ -127,6 +178,7 @@ class RunRecord:
     engine: str | None = None
     initial_weights: str | None = None
     weights: str | None = None  # the SHA-256 of its file of weights, if it has one
+    probe: Probe | None = None
     environment: Mapping[str, Any] = field(default_factory=dict)  # host, device, threads, library versions
 
 

@@ -97,3 +97,8 @@ def from_json(kind: type[T], data: bytes | str, upgrade: Callable[[Any], Any] = 
 @cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
+
+
+def all_windows(key: str) -> str:
+    """The key of the scoring that also has the windows which mix labels, each under its commonest."""
+    return f"all-{key}"

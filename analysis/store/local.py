@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from ..errors import StoreError
-from .format import ARTIFACTS, DECLARATION, KIND, VERSION_TAG
+from .format import ARTIFACTS, VERSION_TAG
 from .runs import StoredRun
 from .source import choose_experiment
 
@@ -42,12 +42,14 @@ class LocalSource:
     def runs(self) -> list[StoredRun]:
         with self._connected() as connection:
             found = connection.execute(
-                "SELECT run_uuid, status, start_time FROM runs WHERE experiment_id = ? "
-                "AND (lifecycle_stage = 'active' OR EXISTS (SELECT 1 FROM tags t "
-                "WHERE t.run_uuid = runs.run_uuid AND t.key = ? AND t.value = ?)) ORDER BY start_time, rowid",
-                [self.experiment_id, KIND, DECLARATION],
+                "SELECT run_uuid, status, start_time, lifecycle_stage != 'active' FROM runs "
+                "WHERE experiment_id = ? ORDER BY start_time, rowid",
+                [self.experiment_id],
             )
-            runs = {name: StoredRun(name, status, start, {}, {}, {}) for name, status, start in found}
+            runs = {
+                name: StoredRun(name, status, start, {}, {}, {}, bool(gone))
+                for name, status, start, gone in found
+            }
             for field, query in {
                 "tags": "SELECT run_uuid, key, value FROM tags",
                 "params": "SELECT run_uuid, key, value FROM params",

@@ -32,6 +32,7 @@ class StoredRun:
     tags: dict[str, str]
     params: dict[str, str]
     metrics: dict[str, float]
+    deleted: bool = False  # in MLflow, and not yet purged
 
     kind, name = _tag(fmt.KIND), _tag("mlflow.runName")
     run_key, config_hash, data, split = map(_tag, ("run_key", "config_hash", "data", "split"))

@@ -3,8 +3,9 @@
 import io
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from ..errors import AnalysisError, StoreError
 from ..measures import measures
 from ..segments import SegmentScores, count_segments, score_segments
+from ..stats import MAJORITY, Requirement
 from .declaration import Groups
 from .format import from_json, to_json
 
@@ -29,6 +31,11 @@ class ScoredData:
     coverage: float = 1.0  # the share of the labelled samples that the windows cover
     recordings: Groups = field(default_factory=dict)  # by column: the groups of each scored recording
     group_classes: Mapping[str, Groups] = field(default_factory=dict)  # axis -> group -> its present classes
+    # Of each recording: its labelled samples, and the share of them that windows reach or step over.
+    labelled: tuple[int, ...] = ()
+    reached: tuple[float, ...] = ()
+    overlapping: int | None = None  # how many windows in a row share a sample
+    step_seconds: float | None = None  # from one window to the next
     tolerated: Groups | None = None
     decoder: Mapping[str, Any] | None = None  # where the windows were decoded into activity records
 
@@ -54,22 +61,87 @@ class Scoring:
 
     def measures(self) -> dict[str, float]:
         """Those that exist, from the stored matrix."""
-        found = self._measures(self.counts, self.about.present, self.about.tolerated)
+        found = self.window_measures()
         if self.about.decoder is not None:
             found["segment_f1"] = _segment_f1(self)
         return {name: value for name, value in found.items() if value is not None}
 
     def group_scores(self) -> dict[str, dict[str, float]]:
         """`precision_present` of each held-out group alone, on each axis with several."""
-        scores: dict[str, dict[str, float]] = {}
-        for axis, groups in self.about.group_classes.items():
-            for group, present in groups.items():
-                mine = (np.array(self.about.recordings[axis]) == group)[self.arrays["recording"]]
-                counts = count_confusion(
-                    self.about, self.arrays["truth"][mine], self.arrays["predicted"][mine]
-                )
-                scores.setdefault(axis, {})[group] = self._measures(counts, present)["precision_present"]
-        return scores
+        return {
+            axis: {group: self.only(axis, group).window_measures()["precision_present"] for group in groups}
+            for axis, groups in self.about.group_classes.items()
+        }
+
+    def only(self, axis: str, group: str) -> "Scoring":
+        """The scoring of one group's recordings."""
+        about, own = self.about, np.array(self.about.recordings[axis]) == group
+        mine, arrays = own[self.arrays["recording"]], dict(self.arrays)
+        arrays |= {name: arrays[name][mine] for name in ("truth", "predicted", "recording")}
+        if about.decoder is not None:
+            arrays |= {side: arrays[side][own[arrays[side][:, 0].astype(int)]] for side in _SIDES}
+            arrays["seconds"] = np.where(own, arrays["seconds"], 0)
+        seen = tuple(
+            name for code, name in enumerate(about.trained) if code in set(np.unique(arrays["truth"]))
+        )
+        present = about.group_classes.get(axis, {}).get(group, seen)
+        return Scoring.count(replace(about, present=present, tolerated=None), arrays)
+
+    def value(self, wanted: Requirement) -> float | None:
+        """The figure that the requirement is held against; None where these data cannot give it."""
+        own = self.only(*wanted.group) if wanted.group else self
+        about, counts = own.about, own.counts
+        if wanted.measure == MAJORITY:
+            answers, right = counts.sum(axis=0), np.isin(about.trained, about.present)
+            return float(answers[right].sum() > answers[~right].max(initial=0))
+        if wanted.label is None:
+            return own.measures().get(wanted.measure)
+        if wanted.label not in about.trained:
+            return None
+        code = about.trained.index(wanted.label)
+        if wanted.measure == "false_alarms_per_hour":
+            return own._false_alarms(code)
+        hits, answers, truths = counts[code, code], counts[:, code].sum(), counts[code].sum()
+        part, whole = {
+            "precision": (hits, answers),
+            "recall": (hits, truths),
+            "f1": (2 * hits, answers + truths),
+        }[wanted.measure]
+        return float(part / max(1, whole)) if wanted.label in about.present else None
+
+    def examples(self) -> dict[str, int]:
+        """Of each class that has any: its windows that share no sample, or else its true activity records."""
+        if self.about.decoder is not None:
+            return dict(Counter(_frames(self)[1]["label"]))
+        truth, trained = self.arrays["truth"], self.about.trained
+        counts = {
+            name: self._apart(truth == code)
+            for code, name in enumerate(trained)
+            if name in self.about.present
+        }
+        return {name: count for name, count in counts.items() if count}
+
+    def _false_alarms(self, code: int) -> float | None:
+        """An hour. Wrong answers whose windows overlap count once; with activity records, false ones
+        count."""
+        if self.about.decoder is not None:
+            predicted, reference, _ = _frames(self)
+            own = (frame.loc[frame["label"] == self.about.trained[code]] for frame in (predicted, reference))
+            return count_segments(*own).fp * 3600 / float(self.arrays["seconds"].sum())
+        truth = self.arrays["truth"]
+        hours = (truth >= 0).sum() * (self.about.step_seconds or 0) / 3600
+        alarms = self._apart((self.arrays["predicted"] == code) & (truth >= 0) & (truth != code))
+        return float(alarms / hours) if hours else None
+
+    def _apart(self, chosen: NDArray[np.bool_]) -> int:
+        """How many of the chosen windows share no sample."""
+        places, span = np.flatnonzero(chosen), self.about.overlapping or 1
+        # Windows of another recording are as far away as can be.
+        places = places + span * self.arrays["recording"][places].astype(np.int64)
+        following, count, at = np.searchsorted(places, places + span).tolist(), 0, 0
+        while at < len(places):
+            count, at = count + 1, following[at]
+        return count
 
     def summary(self) -> dict[str, Any]:
         """What its run's tag says of it."""
@@ -81,12 +153,11 @@ class Scoring:
         summary = {"scored_on": about.scored_on, "classes": len(about.present), "coverage": about.coverage}
         return summary | {"windows": int((self.arrays["truth"] >= 0).sum()), "groups": groups}
 
-    def _measures(
-        self, counts: NDArray[np.int64], present: tuple[str, ...], tolerated: Groups | None = None
-    ) -> dict[str, Any]:
-        code = {name: index for index, name in enumerate(self.about.trained)}
+    def window_measures(self) -> dict[str, Any]:
+        """Those that follow from the matrix alone."""
+        code, tolerated = {name: index for index, name in enumerate(self.about.trained)}, self.about.tolerated
         near = tolerated and {code[a]: [code[b] for b in tolerated.get(a, ()) if b in code] for a in code}
-        return measures(counts, [code[name] for name in present], near or None)
+        return measures(self.counts, [code[name] for name in self.about.present], near or None)
 
     def to_bytes(self) -> bytes:
         buffer, about = io.BytesIO(), np.frombuffer(to_json(self.about), dtype=np.uint8)

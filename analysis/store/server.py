@@ -7,12 +7,11 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import StoreError
-from .format import DECLARATION, KIND, VERSION_TAG
+from .format import VERSION_TAG
 from .runs import StoredRun
 from .source import choose_experiment
 
@@ -47,16 +46,9 @@ class ServerSource:
     def runs(self) -> list[StoredRun]:
         from mlflow.entities import ViewType
 
-        search = partial(
-            paged,
-            self.client.search_runs,
-            experiment_ids=[self.experiment_id],
-            order_by=["attributes.start_time ASC"],
-        )
-        declarations = f"tags.`{KIND}` = '{DECLARATION}'"
+        wanted = {"experiment_ids": [self.experiment_id], "order_by": ["attributes.start_time ASC"]}
         with self.reaching():
-            found = [*search(), *search(filter_string=declarations, run_view_type=ViewType.DELETED_ONLY)]
-        found.sort(key=lambda run: run.info.start_time)
+            found = list(paged(self.client.search_runs, run_view_type=ViewType.ALL, **wanted))
         return [
             StoredRun(
                 run.info.run_id,
@@ -65,6 +57,7 @@ class ServerSource:
                 run.data.tags,
                 run.data.params,
                 {key: value for key, value in run.data.metrics.items() if not math.isnan(value)},
+                run.info.lifecycle_stage != "active",
             )
             for run in found
         ]

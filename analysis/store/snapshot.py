@@ -1,10 +1,13 @@
 """The store at one moment: its whole runs, its declarations, and the table of scorings."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from ..errors import StoreError
@@ -12,6 +15,7 @@ from ..measures import MEASURES
 from ..tables import COLUMNS, CROSS_TIME, HELDOUT, RUN_METRICS
 from . import format as fmt
 from .declaration import Declaration, RunRecord
+from .findings import Finding
 from .format import from_json
 from .runs import StoredRun
 from .scoring import Scoring
@@ -28,10 +32,34 @@ _NUMBERS = (*_SCORES, "coverage", *RUN_METRICS)
 class Snapshot:
     """All of a store's runs as they stood at one moment. Files are read when they are asked for."""
 
-    def __init__(self, source: Source, documents: dict[str, Any] | None = None) -> None:
-        """`documents` caches by run id across snapshots: a finished document never changes."""
-        self.source, self.stored = source, source.runs()
-        self._documents = {} if documents is None else documents
+    def __init__(
+        self,
+        source: Source | None,
+        documents: dict[str, Any] | None = None,
+        runs: Sequence[StoredRun] | None = None,
+    ) -> None:
+        """Without a `source` it is an empty store. `documents` caches by run id across snapshots."""
+        self._source, self._documents = source, {} if documents is None else documents
+        self._all = source.runs() if source and runs is None else runs or ()
+        # A deleted declaration stands, or one click in the UI would take back a failed verdict.
+        self.stored = [run for run in self._all if not run.deleted or run.kind == fmt.DECLARATION]
+
+    @property
+    def source(self) -> Source:
+        assert self._source is not None  # an empty store has no run whose files could be asked for
+        return self._source
+
+    @cached_property
+    def ever(self) -> "Snapshot":
+        """The store as if no run had been deleted: what has been seen cannot be unseen."""
+        if len(self.stored) == len(self._all):
+            return self
+        return Snapshot(self._source, self._documents, [replace(run, deleted=False) for run in self._all])
+
+    def was_reported(self, number: int) -> bool:
+        """Whether a driver finished with the declaration of this number, and so showed its verdict."""
+        run = dict(zip(self.declarations, self.document_runs(fmt.DECLARATION), strict=True))[number]
+        return self.source.artifact(run.run_id, fmt.REPORT) is not None
 
     @cached_property
     def trainings(self) -> dict[str, StoredRun]:
@@ -102,8 +130,24 @@ class Snapshot:
         scorings = [(n, row) for n, run in enumerate(runs) for row in _scoring_rows(run, declared)]
         table = pd.DataFrame([row for _, row in scorings], columns=pd.Index(COLUMNS), dtype=object)
         table = table.astype(dict.fromkeys(_NUMBERS, float)).astype(dict.fromkeys(_WHOLE, "Int64"))
+        self._follow_adjacency(table)
         values = _hyperparameters(runs).iloc[[n for n, _ in scorings]].reset_index(drop=True)
         return pd.concat([table.infer_objects(), values], axis=1)
+
+    def _follow_adjacency(self, table: pd.DataFrame) -> None:
+        """The stored `precision_neighbour` is of the adjacency that was declared when the run was scored."""
+        if any(old.tolerated != (self.declaration or old).tolerated for old in self.declarations.values()):
+            for row in np.flatnonzero(table["windows"].notna()):
+                found = self.as_declared(
+                    self.scoring(str(table.at[row, "run_id"]), str(table.at[row, "scoring"]))
+                )
+                table.at[row, "precision_neighbour"] = found.measures().get("precision_neighbour", math.nan)
+
+    def as_declared(self, scoring: Scoring) -> Scoring:
+        """The scoring under the latest declaration's adjacency."""
+        if self.declaration is None:
+            return scoring
+        return replace(scoring, about=replace(scoring.about, tolerated=self.declaration.tolerated))
 
 
 def _scoring_rows(run: StoredRun, declared: set[str]) -> Iterator[dict[str, Any]]:
@@ -112,9 +156,9 @@ def _scoring_rows(run: StoredRun, declared: set[str]) -> Iterator[dict[str, Any]
     shared |= {name: int(tags[name]) for name in fmt.WHOLE_TAGS if name in tags}
     shared |= {name: metrics.get(name) for name in RUN_METRICS}
     shared |= {"run_id": run.run_id, "trained_under": tags.get("stage")}
-    summaries = {key: run.summary(key) for key in run.scorings} or {
-        HELDOUT: {"scored_on": HELDOUT}
-    }  # a pruned run has none
+    summaries = {
+        key: run.summary(key) for key in run.scorings if not key.startswith(fmt.all_windows(""))
+    } or {HELDOUT: {"scored_on": HELDOUT}}  # a pruned run has none
     ranked = sorted(summaries, key=lambda key: (key in declared, key != HELDOUT, key.startswith("later-")))
     for key in {summaries[key]["scored_on"]: key for key in ranked}.values():
         row = shared | summaries[key] | {name: metrics.get(fmt.metric_name(key, name)) for name in _SCORES}
@@ -151,10 +195,11 @@ def require_own(folder: Path | None, snapshot: Snapshot) -> None:
         )
 
 
-def undelivered(folder: Path | None) -> Iterator[str]:
-    """A note, if results wait in the folder for a server."""
+def undelivered(folder: Path | None) -> Iterator[Finding]:
+    """What waits in the folder for a server may be a newer declaration, so it blocks a pass."""
     if folder and (count := len(list((folder / fmt.OUTBOX).glob("[0-9]*.zip")))):
-        yield (
+        yield Finding(
+            "undelivered",
             f"{count} writes wait in the study's {fmt.OUTBOX} folder, and do not count until the server has "
-            "them. If no driver is running, the same command sends them."
+            "them. If no driver is running, the same command sends them.",
         )

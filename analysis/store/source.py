@@ -32,8 +32,7 @@ class Source(Protocol):
         ...
 
     def runs(self) -> list[StoredRun]:
-        """In the order of their start. Of the deleted ones only declarations, or one click in the UI
-        would take back a failed verdict."""
+        """In the order of their start, the deleted ones too."""
         ...
 
     def artifact(self, run_id: str, name: str) -> bytes | None: ...

@@ -11,6 +11,7 @@ _CODES = {
     "has no rows to score": "group_without_rows",
     "stand on both sides, and look like": "two_spellings",
     "their labels are in no order": "shuffled_blocks",
+    "The repeats start at number": "incomplete_import",
     "exact copies of training rows": "copied_rows",
     "have the seed and the scores of another": "identical_members",
 }

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..errors import AnalysisError
 from ..measures import MEASURES
-from ..tables import HELDOUT
+from ..tables import FINAL, HELDOUT
 from . import format as fmt
 from .declaration import RunRecord
 from .runs import StoredRun
@@ -95,7 +95,7 @@ def _duplicates(runs: list[StoredRun]) -> Iterator[Difference]:
 
 def _scoring_keys(run: StoredRun) -> list[str]:
     keys = set(run.scorings)
-    if run.outcome != "pruned" and run.role != "conformal":
+    if run.outcome != "pruned" and run.role not in ("conformal", FINAL):
         keys.add(HELDOUT)
     return sorted(keys)
 

@@ -1,4 +1,4 @@
-"""What is shown with every verdict, and changes none."""
+"""Notes that are shown with every verdict, and change none."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,20 +19,19 @@ def of_study(declaration: Declaration) -> Iterator[Finding]:
             "imported", "These runs were imported. They are judged as they stand, and are not verifiable."
         )
     yield from declaration.findings
-    stage, among = declaration.stage(declaration.select_on or ""), len(declaration.configurations)
-    if stage is not None and declaration.candidate is not None and among > 1:
-        if stage.selection:
+    if (among := len(declaration.configurations)) > 1 and declaration.candidate is not None:
+        groups = describe_groups(declaration.chosen_on)
+        if declaration.imported:
             yield Finding(
                 "selection",
-                f"The candidate was chosen among {among} configurations "
-                f"on {describe_groups(stage.selection)}, "
-                "on which no structural stage trains or is judged.",
+                f"The table has {among} configurations. If the candidate was chosen by these scores, they "
+                "lean high.",
             )
-        else:
+        elif groups:
             yield Finding(
                 "selection",
-                f"The candidate was chosen among {among} configurations on the data that judge it "
-                f"({stage.name}), so its scores there lean high.",
+                f"The candidate was chosen among {among} configurations on {groups}, by data that do not "
+                "judge it.",
             )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..stats import BINDING, Assessment, Rule, apply_rule
+from ..stats import BINDING, MAJORITY, Assessment, Rule, assess_rows
 from ..store import Declaration, DeclaredFold, Scoring, Snapshot, StoredRun
 from ..tables import CROSS_TIME, DEVELOPMENT, HELDOUT, SCREENING, SELECTION
 
@@ -27,6 +27,7 @@ class Members:
     key: str  # of the scoring
     planned: int
     runs: tuple[StoredRun, ...]  # in index order
+    attempt: int = 1
 
     def having(self, measure: str) -> "Members":
         return replace(self, runs=tuple(run for run in self.runs if run.score(measure, self.key) is not None))
@@ -36,16 +37,32 @@ class Members:
         values = [value for run in self.runs if (value := run.score(measure, self.key)) is not None]
         return values if len(values) == len(self.runs) else None
 
-    def assess(self, rule: Rule) -> Assessment:
-        members = self.having(rule.measure)
-        return apply_rule(
-            rule, {one.measure: members.values(one.measure) for one in rule.requirements}, self.planned
-        )
+    def measured(self, rule: Rule) -> list[dict[str, float | None]]:
+        """Each member's figures for the rule, by name. Those that are no metric come from its predictions."""
+        rows = [{one.name: run.score(one.name, self.key) for one in rule.requirements} for run in self.runs]
+        derived = [one for one in rule.requirements if one.name != one.measure or one.measure == MAJORITY]
+        for row, run in zip(rows, self.runs if derived else (), strict=False):
+            scoring = self.scoring(run)
+            row |= {one.name: scoring.value(one) for one in derived}
+        return rows
 
-    def derive(self, run: StoredRun) -> dict[str, float]:
-        """The member's measures, counted afresh from its stored predictions."""
-        scoring = self.snapshot.scoring(run.run_id, self.key)
-        return Scoring.count(scoring.about, scoring.arrays).measures()
+    def assess(self, rule: Rule) -> Assessment:
+        return assess_rows(rule, self.having(rule.measure).measured(rule), self.planned, self.attempt)
+
+    def scoring(self, run: StoredRun) -> Scoring:
+        """One of format 1 does not say how its windows lie, so that is taken from the run and its data."""
+        scoring, values = self.snapshot.scoring(run.run_id, self.key), run.hyperparameters
+        if scoring.about.overlapping is not None:
+            return scoring
+        length, step = values.get("window.length", 1), values.get("window.step", 1)
+        rates = [
+            rate for old in self.snapshot.declarations.values() if old.data == run.data for rate in old.rates
+        ]
+        rate = values.get("data.rate") or max(rates, default=None)
+        return replace(
+            scoring,
+            about=replace(scoring.about, overlapping=-(-length // step), step_seconds=rate and step / rate),
+        )
 
     @cached_property
     def summaries(self) -> list[dict[str, Any]]:
@@ -78,7 +95,8 @@ def find_members(
         for run_key, seed in dict(zip(ensemble.run_keys, ensemble.seeds, strict=True)).items()
         if (run := snapshot.trainings.get(run_key)) and run.has(key) and seed in (None, run.seed)
     ]
-    return Members(snapshot, key, len(ensemble.run_keys), tuple(runs))
+    elsewhere = max((old.earlier_attempts for old in snapshot.declarations.values()), default=0)
+    return Members(snapshot, key, len(ensemble.run_keys), tuple(runs), ensemble.tries + elsewhere)
 
 
 class Candidate:
@@ -105,12 +123,20 @@ class Candidate:
         )
         return Members(self.snapshot, key, len(runs), runs).having(self.measure)
 
+    def trainings(self, stage: str) -> Members:
+        """As `models`, but a stage that a population replaces has the runs of all its folds."""
+        population, fold = self.declaration.population, self.declaration.stage(stage)
+        if population is None or fold is None or list(fold.held_out) != [population.axis]:
+            return self.models(stage)
+        runs = tuple(run for one in population.folds for run in find_members(self.snapshot, one).runs)
+        return Members(self.snapshot, HELDOUT, len(runs), runs).having(self.measure)
+
     def screening_run(self, stage: str) -> StoredRun | None:
         return next((run for run in self._on_split if (run.stage, run.role) == (stage, SCREENING)), None)
 
     def median_model(self, stage: str) -> StoredRun | None:
         """A real run, where a figure needs one: the lower median on the held-out data."""
-        ordered = sorted(self.models(stage).runs, key=lambda run: run.figures[self.measure])
+        ordered = sorted(self.trainings(stage).runs, key=lambda run: run.figures[self.measure])
         return ordered[(len(ordered) - 1) // 2] if ordered else None
 
     def descent(self) -> pd.DataFrame:
@@ -120,7 +146,7 @@ class Candidate:
 
     def _steps(self) -> Iterator[dict[str, Any]]:
         for stage in self.declaration.stages:
-            step = self._step(self.models(stage.name), stage.rule, len(stage.present))
+            step = self._step(self.trainings(stage.name), stage.rule, len(stage.present))
             yield step | {"stage": stage.name, "trained_under": stage.name, "all_rows": False}
         for later in self.declaration.campaigns:
             step = self._step(self.models(later.trained_under, later.key), later.rule, len(later.present))
@@ -140,20 +166,22 @@ class Candidate:
         step |= {name: float(np.median(found)) for name in _BESIDE if (found := models.values(name))}
         step |= {name: models.runs[0].figures.get(name, np.nan) for name in ("overlap", "measured_overlap")}
         if rule is None:
-            return step | {
-                "chance": 1 / classes if classes and self.measure.startswith("precision") else None
-            }
+            return step | {"chance": 1 / classes if classes and self.measure != "segment_f1" else None}
         return step | {"chance": rule.chance, "threshold": rule.threshold, "oops_ceiling": rule.limit("oops")}
 
 
 def rotated_scores(candidate: Candidate) -> pd.DataFrame:
     """A row of `axis`, `group` and `score` for each of the candidate's rotated runs."""
-    found = [
-        (run.rotated_axis, run.rotated_group, run.score(candidate.measure))
-        for fold in candidate.declaration.rotations
+    declaration = candidate.declaration
+    found = {
+        run.run_id: (run.rotated_axis, run.rotated_group, run.score(candidate.measure))
+        for fold in (
+            *declaration.rotations,
+            *(declaration.population.folds if declaration.population else ()),
+        )
         for run in find_members(candidate.snapshot, fold).having(candidate.measure).runs
-    ]
-    return pd.DataFrame(found, columns=pd.Index(["axis", "group", "score"]))
+    }
+    return pd.DataFrame(list(found.values()), columns=pd.Index(["axis", "group", "score"]))
 
 
 def binding_measure(declaration: Declaration | None) -> str:

@@ -64,7 +64,7 @@ def uncertainty_budget(candidate: Candidate, ageing: pd.DataFrame) -> pd.DataFra
 def _of_training(candidate: Candidate, stage: str) -> Uncertainty:
     source, scores = "training randomness", candidate.models(stage).values(candidate.measure) or []
     if len(scores) < 2:
-        return Uncertainty(source, stage, "declared", "Not estimable: it takes two repeats.")
+        return Uncertainty(source, stage, "declared", "Not estimable: it takes two repeats on one split.")
     note = f"The 5% to 95% quantiles of {len(scores)} trainings."
     return Uncertainty(source, stage, "quantified", note, *np.quantile(scores, [0.5, 0.05, 0.95]))
 

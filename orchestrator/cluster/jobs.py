@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 from typing import Protocol
 
+from ...analysis import FINAL, REPEAT, ROTATION
 from ...analysis.store import RunRecord, Scoring, Snapshot, StoredRun
 from ...analysis.store import format as fmt
 from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions
 from ...trainers.recipes import trainer_for
 from ..tracking import MetricPoint, Writer
-from ..work import PlannedRun, Prepared, prepare_fold
+from ..work import PlannedRun, Prepared, answered, prepare_fold
 from .dispatch import Work
 from .messages import Checkpointed, Epochs, Event, Executor, Finished, Scored, ScoreJob, Started, TrainJob
 from .resources import Resources
@@ -56,7 +57,9 @@ class Training(Work):
         for _, alike in groupby(keys, lambda key: (self.runs[key].record.config_hash, self.runs[key].fold)):
             own = list(alike)
             run = self.runs[own[0]]
-            prepared = prepare_fold(run.dataset, run.configuration, run.fold)
+            prepared = prepare_fold(
+                run.dataset, run.configuration, run.fold, run.record.role in (REPEAT, ROTATION, FINAL)
+            )
             self._prepared |= dict.fromkeys(own, prepared)
             task, values = (
                 replace(prepared.task, values=prepared.task.values[:0]),
@@ -104,14 +107,16 @@ class Training(Work):
 
     def _finish(self, event: Finished) -> None:
         self._unshown.pop(event.key, None)
+        run = self.runs[event.key]
         result, prepared = event.result, self._prepared.pop(event.key)
         record = replace(
-            self.runs[event.key].record,
+            run.record,
             measured_overlap=prepared.measured_overlap,
             outcome=result.outcome,
             engine=result.engine,
             initial_weights=result.initial_weights or None,
             weights=None if result.weights is None else fmt.file_hash(result.weights),
+            probe=answered(run.dataset.probe, result.probed, run.configuration, event.environment["device"]),
             environment=event.environment,
         )
         scorings = prepared.score(result.predictions) if result.predictions else {}
@@ -154,10 +159,13 @@ class StoredModels(Work):
 
     def job(self, keys: list[str], executor: Executor) -> ScoreJob:
         self._parts = self.cut()
-        ids = {key: self.runs[key].run_id for key in keys}
-        weights = {key: self.snapshot.weights(one, self.snapshot.record(one)) for key, one in ids.items()}
+        records = {key: self.snapshot.record(self.runs[key].run_id) for key in keys}
+        weights = {
+            key: self.snapshot.weights(self.runs[key].run_id, record) for key, record in records.items()
+        }
+        probed = next((record for record in records.values() if record.probe), None)
         data = {key: (executor.share(part.values), part.starts) for key, part in self._parts.items()}
-        return ScoreJob(self.configuration, self.classes, weights, data, self.keep_probabilities)
+        return ScoreJob(self.configuration, self.classes, weights, data, self.keep_probabilities, probed)
 
     def handle(self, event: Event, decide: Callable[[str, bool], None]) -> str | None:
         if not isinstance(event, Scored):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from ...analysis.store import RunRecord
 from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions, Result
 from .resources import Resources
 
@@ -25,6 +26,7 @@ class ScoreJob:
     weights: Mapping[str, bytes | None]  # by run key
     data: Mapping[str, tuple[Any, IntArray]]  # by scoring key: a reference to the samples, and window starts
     keep_probabilities: bool = False
+    probed: RunRecord | None = None  # of one of its runs, whose stored answers must come out again
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import torch
 from ...trainers import Epoch, FloatArray, InputError, Listener, predict
 from ...trainers.models import describe_environment, limited_threads
 from ...trainers.recipes import Place, train_bundle, trainer_for
+from ..work import require_same_answers
 from .messages import (
     Checkpointed,
     Epochs,
@@ -78,6 +79,8 @@ def _score(job: ScoreJob, channel: Channel, device: str) -> None:
     trainer = trainer_for(job.configuration)
     for key, weights in job.weights.items():
         model = None if weights is None else trainer.load(weights, job.classes, device)
+        if model and job.probed and job.probed.probe and job.probed.run_key == key:
+            require_same_answers(model, job.probed.probe, job.configuration, job.probed.channels)
         channel.send(
             Scored(
                 key, {name: predict(model, *arrays, job.keep_probabilities) for name, arrays in data.items()}

@@ -17,11 +17,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--stage", help="the ensemble to take it from (default: that of the stage that selected)"
     )
     parser.add_argument(
-        "--allow-failed", "--force", action="store_true", help="export although the verdict is fail"
+        "--allow-failed",
+        "--force",
+        action="store_true",
+        help="export although the verdict is fail, or blocked",
     )
     parser.add_argument(
         "--confidence", type=float, metavar="P", help="also give prediction sets at this level"
     )
+    parser.add_argument("--data", type=Path, metavar="PATH", help="the training recordings, if they moved")
     add_code(parser)
     add_json_flag(parser)
 
@@ -36,6 +40,7 @@ def main(arguments: argparse.Namespace) -> int:
             arguments.allow_failed,
             arguments.code,
             arguments.confidence,
+            arguments.data,
         )
     if arguments.json:
         print_json(model)

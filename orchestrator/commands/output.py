@@ -3,7 +3,9 @@
 import json
 import math
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,6 +14,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from ...analysis import Finding
+from ...analysis.store import ACCEPTABLE
+from ...trainers import listed
 from ..console import console
 
 
@@ -72,3 +77,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def print_remarks(notes: Iterable[str]) -> None:
     for note in notes:
         console().print(f"note: {note}")
+
+
+def print_findings(findings: Sequence[Finding]) -> None:
+    """Those that block a pass, and then those that were accepted."""
+    places: defaultdict[Finding, list[str]] = defaultdict(list)
+    for one in findings:
+        places[replace(one, stage=None)] += filter(None, [one.stage])
+    lines = {
+        one: f"{one.code}{f' ({listed(own, 3)})' * bool(own)}: {one.text}" for one, own in places.items()
+    }
+    if blocking := [line for one, line in lines.items() if one.blocks]:
+        print_notes("Blocks a pass", blocking)
+        if code := next((one.code for one in lines if one.blocks and one.code in ACCEPTABLE), None):
+            console().print(f"  If one is intended, say why: protocol.accept.{code}='…'", soft_wrap=True)
+    print_notes("Accepted", [f"{line} Reason: {one.accepted}" for one, line in lines.items() if one.accepted])

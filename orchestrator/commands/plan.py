@@ -11,7 +11,7 @@ from ...trainers import listed
 from ..console import console
 from ..planning import Overview, overview
 from .arguments import add_config, add_json_flag, composed
-from .output import number, plain_table, print_json, print_notes
+from .output import number, plain_table, print_findings, print_json, print_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,19 +64,38 @@ def print_overview(plan: Overview) -> None:
         )
     out.print(table)
     chosen_on = describe_groups(plan.selection) or "its held-out data (it has no groups to spare)"
-    out.print(f"\nThe candidate is selected in {plan.select_on}, on {chosen_on}.")
+    if plan.configurations != 1:
+        out.print(f"\nThe candidate is selected in {plan.select_on}, on {chosen_on}.")
     print_notes("Not run", [f"{stage}: {reason}" for stage, reason in plan.not_run.items()])
-    print_notes("Warnings", list(plan.warnings))
+    print_findings(plan.findings)
+    told = tuple(one.text for one in plan.findings if one.blocks or one.accepted)
+    print_notes("Warnings", [warning for warning in plan.warnings if not warning.endswith(told)])
+    print_notes("History", [one.text for one in plan.findings if one.code == "history"])
     print_notes("Notes", list(plan.notes))
 
-    out.print(
-        Text("\nThe chance of a pass, by the share of trainings that fall below the threshold\n", "bold")
-    )
-    shares = next(iter(plan.pass_chances.values()))
-    table = plain_table("repeats", *(f"{share:.1%}" for share in shares))
-    for n, chances in plan.pass_chances.items():
-        table.add_row(str(n), *(f"{chance:.0%}" for chance in chances.values()))
-    out.print(table)
+    if people := plan.population:
+        each = " of each class" * bool(people.by_label)
+        classes = f" ({listed(f'{n} {label}' for label, n in people.by_label.items())})" * bool(each)
+        lines = [
+            f"{people.counted} are counted{classes}, "
+            f"each with a fold of their own: {people.runs:,} trainings.",
+            f"Showing that it works for {people.share:.0%} of new ones takes at least "
+            f"{people.needed}{each} who all clear the rule; "
+            f"{people.recommended} forgive one who does "
+            f"not.{f' This is attempt {people.attempt}.' * (people.attempt > 1)}",
+            *[f"{listed(people.not_counted)} choose the candidate, and are not counted."]
+            * bool(people.not_counted),
+        ]
+        print_notes(f"A verdict over each {people.axis}", lines)
+    if plan.pass_chances:
+        out.print(
+            Text("\nThe chance of a pass, by the share of trainings that fall below the threshold\n", "bold")
+        )
+        shares = next(iter(plan.pass_chances.values()))
+        table = plain_table("repeats", *(f"{share:.1%}" for share in shares))
+        for n, chances in plan.pass_chances.items():
+            table.add_row(str(n), *(f"{chance:.0%}" for chance in chances.values()))
+        out.print(table)
 
     out.print(Text(f"\nTo do in {plan.study}", "bold"), soft_wrap=True)
     out.print(f"  {plan.runs:,} runs: {plan.screening_runs:,} to screen and {plan.repeat_runs:,} repeats")

@@ -2,19 +2,21 @@
 
 import argparse
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from rich.text import Text
 
-from ...analysis import Study, Verdict
+from ...analysis import PopulationVerdict, Study, Verdict
 from ...analysis.store import describe_groups
 from ...analysis.verdict import binding_measure
 from ..console import console
 from .arguments import add_json_flag, add_study
-from .output import number, plain_table, print_json, print_notes
+from .output import number, plain_table, print_findings, print_json, print_notes
 
 _EXIT = {"pass": 0, "provisional": 3, "fail": 4}
 _COLOURS = {"pass": "bold green", "provisional": "bold yellow", "fail": "bold red"}
+_WORST_SHOWN = 5
 _MOST_NOTED = 6  # later campaigns whose notes are all printed
 
 
@@ -35,35 +37,73 @@ def main(arguments: argparse.Namespace) -> int:
 
 def print_verdict(verdict: Verdict, searched: list[str]) -> None:
     out = console()
-    out.print(Text.assemble("\nVerdict: ", (verdict.status.upper(), _COLOURS[verdict.status])))
+    out.print(
+        Text.assemble(
+            "\nVerdict: ", (verdict.status.upper(), _COLOURS[verdict.status]), ". ", verdict.headline
+        ),
+        soft_wrap=True,
+    )
     if verdict.candidate is not None:
         shown = [key for key in dict.fromkeys(["model.name", *searched]) if key in verdict.candidate_values]
         out.print(
             f"Candidate {verdict.candidate}: "
             + ", ".join(f"{key}={verdict.candidate_values[key]}" for key in shown)
         )
+    print_findings(verdict.findings)
+    if verdict.population:
+        _print_people(verdict.populations)
+    if verdict.stages:
+        _print_stages(verdict)
+    if upper := verdict.upper_bound:
+        overlap = f"overlap {number(upper.overlap, '.0%')}, measured {number(upper.measured_overlap, '.0%')}"
+        out.print(
+            f"\nA random split gives {upper.precision:.3f} ({overlap}). That is an upper bound, and gets "
+            "no verdict.",
+            soft_wrap=True,
+        )
+    told = {one.text for one in verdict.findings if one.blocks or one.accepted}
+    parts = (*verdict.populations, *verdict.stages)
+    many = sum(part.campaign is not None for part in parts) > _MOST_NOTED
+    for part in parts:
+        notes = [*part.reasons, *(one.text for one in part.findings if not (many and part.campaign))]
+        print_notes(part.title, [note for note in dict.fromkeys(notes) if note not in told])
+    print_notes("Not run", [f"{stage}: {reason}" for stage, reason in verdict.not_run.items()])
+    notes = [note for note in verdict.notes if note not in told]
+    print_notes("Study", [*notes, *["The report and --json have every campaign's notes."] * many])
+
+
+def _print_people(populations: Sequence[PopulationVerdict]) -> None:
+    table = plain_table("held out", "counted", "cleared", "bound", "claim", "status")
+    for one in populations:
+        shares = (number(one.mean, ".0%"), number(one.bound, ".1%"), f"{one.share:.0%}")
+        table.add_row(Text(one.title), str(one.counted), *shares, Text(one.status, _COLOURS[one.status]))
+    console().print("", table)
+    first = populations[0]
+    table = plain_table(f"worst {first.axis}", "cleared", f"median {first.measure}", "lowest", "threshold")
+    for person in first.people[:_WORST_SHOWN]:
+        figures = map(number, (person.median, min(person.scores, default=None), person.threshold))
+        table.add_row(Text(person.name), f"{sum(person.cleared)} of {len(person.cleared)}", *figures)
+    console().print("", table)
+
+
+def _print_stages(verdict: Verdict) -> None:
+    """A later campaign stands under the stage whose models it judges, so that no row has to break."""
     table = plain_table(
         "stage", "held out", "n", "median", "q05", "bound", "threshold", "chance", "status", left=2
     )
-    if (upper := verdict.upper_bound) is not None:
-        overlap = f"overlap {number(upper.overlap, '.0%')}, measured {number(upper.measured_overlap, '.0%')}"
-        table.add_row(
-            "random", overlap, "1", number(upper.precision), "", "", "", "", Text("upper bound", "dim")
-        )
-    for stage in verdict.stages:
+    order = list(dict.fromkeys(stage.trained_under for stage in verdict.stages))
+    for stage in sorted(verdict.stages, key=lambda stage: order.index(stage.trained_under)):
         n = str(stage.n) if stage.n == stage.planned else f"{stage.n}/{stage.planned}"
         figures = map(
             number, (stage.median, stage.q05, stage.q05_lower_bound, stage.threshold, stage.chance or None)
         )
-        groups = Text(describe_groups(stage.held_out, 3))
-        table.add_row(Text(stage.title), groups, n, *figures, Text(stage.status, _COLOURS[stage.status]))
-    out.print()
-    out.print(table)
-    many = sum(stage.campaign is not None for stage in verdict.stages) > _MOST_NOTED
-    for stage in verdict.stages:
-        print_notes(stage.title, list(stage.reasons if many and stage.campaign else stage.notes))
-    print_notes("Not run", [f"{stage}: {reason}" for stage, reason in verdict.not_run.items()])
-    print_notes("Study", [*verdict.notes, *["The report and --json have every campaign's notes."] * many])
+        groups = (
+            describe_groups(stage.held_out, 2) if stage.campaign is None else f"campaign {stage.campaign}"
+        )
+        name = stage.stage if stage.campaign is None else f"  {stage.stage}"
+        table.add_row(Text(name), Text(groups), n, *figures, Text(stage.status, _COLOURS[stage.status]))
+    table.columns[1].no_wrap, table.columns[1].overflow, table.columns[1].max_width = True, "ellipsis", 30
+    console().print("", table)
 
 
 def show_verdict(study: Study) -> Verdict:
@@ -74,9 +114,18 @@ def show_verdict(study: Study) -> Verdict:
 
 def print_summary(study: Study) -> None:
     print_notes("Across the configurations, on this split", list(_across(study)))
+    curve = study.learning_curve().to_dict("records")
+    print_notes(
+        "Would more people help? The median person's score, by the people trained on", list(map(_step, curve))
+    )
     show_verdict(study)
     if study.folder is not None:
         console().print(f"\nReport: {study.folder / 'report.html'}", soft_wrap=True)
+
+
+def _step(row: Mapping[Any, Any]) -> str:
+    against = f" ({row['median']:+.3f} [{row['low']:+.3f}, {row['high']:+.3f}] against all, person by person)"
+    return f"{row['trained_on']}: {row['score']:.3f}{'' if math.isnan(row['median']) else against}"
 
 
 def _across(study: Study) -> Iterator[str]:

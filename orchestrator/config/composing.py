@@ -126,16 +126,43 @@ def _has_own(layers: Layers, section: str) -> bool:
     return bool(layers.raw(f"{section}._target_")) or f"{section}._target_" in layers.searched_at
 
 
+def _built_in(layers: Layers, section: str, name: Any) -> bool:
+    return name in options(section) or (section == "features" and name in (layers.raw("features.sets") or {}))
+
+
+def _refuse_two_models(layers: Layers, section: str, rank: int) -> None:
+    """A built-in name beside a `_target_` would be trained in its place, and judged under its name."""
+    name = layers.settings[f"{section}.name"]
+    if f"{section}.name" in layers.searched_at:
+        searched = layers.settings[SPACE].raw[f"{section}.name"]
+        names = searched.get("values") if isinstance(searched, Mapping) else searched
+    else:
+        names = name.raw if name.rank == rank else None
+    names = names if isinstance(names, list | tuple) else [names]
+    if all(isinstance(one, str) and _built_in(layers, section, one) for one in names):
+        raise ConfigError(
+            f"{section}._target_ is set, but so is the built-in {section}.name={listed(names)}. Remove "
+            "one, or "
+            "give your own a name that is not built in."
+        )
+
+
 def _drop_other_models(layers: Layers) -> None:
     """Choosing a model drops what earlier layers set for another. A key without effect is refused."""
     for section in ("model", "features"):
         name, target = layers.settings[f"{section}.name"], layers.settings.get(f"{section}._target_")
         built_in_chosen_later = target and name.rank > target.rank and name.raw in options(section)
+        if layers.raw(f"{section}._target_") and target and not built_in_chosen_later:
+            _refuse_two_models(layers, section, target.rank)
         if built_in_chosen_later:
             for key, rank, drop in layers.droppable(section):
                 if (key not in KEYS or key.endswith("._target_")) and rank < name.rank:
                     drop(key)
-        elif _has_own(layers, section) and name.rank == GROUP and f"{section}.name" not in layers.searched_at:
+        elif (
+            _has_own(layers, section)
+            and (name.rank == GROUP or _built_in(layers, section, name.raw))
+            and f"{section}.name" not in layers.searched_at
+        ):
             del layers.settings[f"{section}.name"]
     name, own = layers.settings.get("model.name"), _has_own(layers, "model")
     searched = layers.settings[SPACE].raw.get("model.name") if "model.name" in layers.searched_at else None
@@ -188,7 +215,10 @@ def typed_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict
         key, raw = _split(override)
         if key == "cluster" and isinstance(raw, str):
             key = "cluster.name"
-        if not key.startswith(("data.", "cluster.", "protocol.campaign_order")) or key in _TRAINED:
+        if (
+            not key.startswith(("data.", "cluster.", "protocol.campaign_order", "protocol.accept"))
+            or key in _TRAINED
+        ):
             raise ConfigError(f"{key} cannot be changed for trained models; data.* and cluster.* keys can.")
         layers.apply(key, raw, FILE + 1, here)
     if strangers := [key for key in layers.settings if key not in KEYS]:

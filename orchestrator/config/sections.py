@@ -1,11 +1,16 @@
 """The sections of a config that the orchestrator reads. Their fields are the keys."""
 
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
-from ...trainers import require, require_positive
+import pandas as pd
+
+from ...analysis.stats import BINDABLE, OF_A_CLASS, Requirement
+from ...analysis.store import ACCEPTABLE
+from ...trainers import listed, nearest, require, require_positive
 from ..errors import ConfigError
 
 MOST_RUNS = 200_000
@@ -59,11 +64,20 @@ class ProtocolSpec:
     holdout: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     campaign_order: tuple[str, ...] = ()
     select_on: str | None = None
-    measure: Literal["precision_present", "segment_f1"] = "precision_present"
+    measure: Literal[
+        "precision_present", "precision_macro", "recall_macro", "f1_macro", "accuracy", "segment_f1"
+    ] = "precision_present"
     background: str | None = None  # the class that makes no activity record
     k: float | None = None
     floor: float | None = None
     recall_floor: float | None = None
+    require: tuple[Mapping[str, str], ...] = ()  # each with measure, class, and min or max
+    each_group: bool = False
+    accept: Mapping[str, str] = field(default_factory=dict)  # a finding's code -> the reason
+    population: str | None = None
+    share: float = 0.8
+    earlier_attempts: int = 0
+    learning_curve: bool = False
     repeats: int = 59
     stop_early: bool = True
     seed: int = 0
@@ -78,6 +92,45 @@ class ProtocolSpec:
         )
         require(self.seed >= 0, "protocol.seed", self.seed, "at least 0")
         require(self.rotate_repeats > 1, "protocol.rotate_repeats", self.rotate_repeats, "2 or more")
+        require(0 < self.share <= 0.99, "protocol.share", self.share, "above 0 and at most 0.99")
+        require(
+            0 <= self.earlier_attempts <= 1000,
+            "protocol.earlier_attempts",
+            self.earlier_attempts,
+            "from 0 to 1,000",
+        )
+        require(
+            self.population not in ("", "campaign", "time", "label", "block"),
+            "protocol.population",
+            self.population,
+            "a group column, such as subject",
+        )
+        if self.population is None and (self.learning_curve or self.share != ProtocolSpec.share):
+            raise ConfigError(
+                "protocol.share and protocol.learning_curve have no effect without protocol.population."
+            )
+        for code, reason in self.accept.items():
+            if code not in ACCEPTABLE:
+                raise ConfigError(
+                    f'protocol.accept names "{code}", which is no finding that can be accepted. Did you '
+                    f"mean {nearest(code, ACCEPTABLE)}?"
+                )
+            written = any(map(str.isalpha, reason)) and reason.strip().lower() not in (
+                "true",
+                "false",
+                "yes",
+                "no",
+                "null",
+                "none",
+                "on",
+            )
+            require(
+                written,
+                f"protocol.accept.{code}",
+                f'"{reason}"',
+                "your reason, in words: it is shown beside the verdict",
+            )
+        _ = self.requirements
         if self.measure == "segment_f1" and (self.floor is None or self.k or self.recall_floor):
             raise ConfigError(
                 "segment_f1 has no chance level. Declare protocol.floor, and neither k nor recall_floor."
@@ -98,6 +151,34 @@ class ProtocolSpec:
                 shown,
                 "without campaign, time and label; see protocol.holdout.campaign",
             )
+
+    @property
+    def requirements(self) -> tuple[Requirement, ...]:
+        """`require`, checked and typed."""
+        return tuple(_requirement(entry) for entry in self.require)
+
+
+def _requirement(entry: Mapping[str, str]) -> Requirement:
+    shown, measure = (
+        "{" + ", ".join(f"{key}: {value}" for key, value in entry.items()) + "}",
+        entry.get("measure", ""),
+    )
+    known = (*OF_A_CLASS, *BINDABLE, "oops")
+    require(measure in known, "protocol.require", shown, f"on one of the measures {listed(known)}")
+    side, of_class = "max" if measure in ("oops", "false_alarms_per_hour") else "min", measure in OF_A_CLASS
+    keys = ["measure", *["class"] * of_class, side]
+    require(set(entry) == set(keys), "protocol.require", shown, f"a mapping of {listed(keys)}")
+    limit = pd.to_numeric(entry[side], errors="coerce")
+    most = sys.float_info.max if measure == "false_alarms_per_hour" else 1
+    require(
+        0 <= cast(float, limit) <= most,
+        "protocol.require",
+        shown,
+        f"given a {side} from 0{' to 1' * (most == 1)}",
+    )
+    return Requirement(
+        measure, float(entry[side]), ceiling=side == "max", inclusive=True, label=entry.get("class")
+    )
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from ...analysis import CROSS_TIME, RANDOM, Study
+from ...analysis import CROSS_TIME, RANDOM, Finding, Study
 from ...analysis.stats import Rule, decision_rule
-from ...analysis.store import (
-    Declaration,
-    DeclaredFold,
-    Ensemble,
-    Finding,
-    RunRecord,
-    StoredRun,
-    imported_tags,
-)
+from ...analysis.store import Declaration, DeclaredFold, Ensemble, RunRecord, StoredRun, imported_tags
 from ...analysis.store import format as fmt
 from ..errors import ConfigError
 from ..study import publish_report

@@ -1,13 +1,14 @@
 """Declares later campaigns: the rows that each stage's models are scored on, and the rule for them."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ...analysis import DEVELOPMENT, HELDOUT, SELECTION, AnalysisError
+from ...analysis import DEVELOPMENT, HELDOUT, SELECTION, AnalysisError, Finding
 from ...analysis.stats import Rule
-from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold, Finding
+from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold
 from ...analysis.store import format as fmt
 from ...trainers import BoolArray, listed
 from ...trainers.data import in_time_order
@@ -17,7 +18,7 @@ from ...trainers.data.splits import groups_in, unseen_recordings
 from ..config import ProtocolSpec
 from ..errors import ConfigError
 from ..work import digest
-from .declaring import rule_for
+from .rules import rule_for
 
 _MARKS = 32  # hashes of stretches, for each campaign
 
@@ -28,11 +29,17 @@ def declare_campaigns(declaration: Declaration, later: Mapping[str, Samples]) ->
         raise ConfigError(
             f'A campaign cannot be called "{reserved[0]}", which names another data set. Rename it.'
         )
-    found = []
+    found, names = [], {}
     for name, samples in later.items():
         unlike, marks = _departures(name, samples, declaration), Stretches.of(samples).to_text(_MARKS)
+        content = hashlib.sha256(np.sort(np.nan_to_num(samples.values), axis=0).tobytes()).hexdigest()[:16]
+        if (twin := names.setdefault(content, name)) != name:
+            raise ConfigError(
+                f'The later campaigns "{twin}" and "{name}" hold the same recordings. Remove one.'
+            )
         found += [
-            replace(_declared(name, samples, stage, unlike), stretches=marks) for stage in declaration.stages
+            replace(_declared(name, samples, stage, unlike), stretches=marks, content=content)
+            for stage in declaration.stages
         ]
     return tuple(found)
 
@@ -99,6 +106,7 @@ def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredFold
         key=own[0].key,
         fingerprint=own[0].fingerprint,
         stretches=own[0].stretches,
+        content=own[0].content,
         present=present if len(present) > 1 else (),
         unknown=tuple(sorted(inventory - set(present))),
         findings=(
@@ -166,7 +174,11 @@ def _ruled(
     if stage.rule is None:
         return campaign
     try:
-        return replace(campaign, rule=rule_for(protocol, campaign.present, stage.trained), not_judged=None)
+        return replace(
+            campaign,
+            rule=rule_for(protocol, campaign.present, stage.trained, campaign.groups),
+            not_judged=None,
+        )
     except AnalysisError as error:
         if earlier is not None:  # a threshold raised out of this campaign's reach must not excuse it
             return replace(campaign, rule=earlier, not_judged=None)

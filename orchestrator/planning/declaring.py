@@ -1,20 +1,20 @@
 """Writes down a study's folds, rules and ensembles before it trains. Every fold passes the guards here."""
 
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ...analysis import REPEAT, ROTATION, AnalysisError
-from ...analysis.stats import GUARDED, Requirement, Rule, apply_rule, decision_rule
-from ...analysis.store import Declaration, DeclaredFold, Ensemble, Finding, Snapshot, describe_groups
+from ...analysis import REPEAT, Finding
+from ...analysis.stats import repeats_needed
+from ...analysis.store import Declaration, DeclaredFold, Ensemble, Snapshot, describe_groups
 from ...analysis.store import format as fmt
+from ...analysis.verdict import History
 from ...trainers.data.checks import fold_concerns, refuse_excerpts
 from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, groups_in
-from ..config import ProtocolSpec, StudyConfig
-from ..errors import ConfigError
+from ..config import StudyConfig
 from ..tracking import Writer
 from ..work import run_key, salted_seed
 
@@ -35,16 +35,13 @@ def guard_folds(config: StudyConfig, samples: Samples, folds: Sequence[Fold]) ->
 
 
 def declare_folds(
-    config: StudyConfig, samples: Samples, folds: Sequence[Fold], judged: bool = True
+    config: StudyConfig, samples: Samples, folds: Sequence[Fold], guarded: bool = True
 ) -> Iterator[DeclaredFold]:
-    """Of folds that hold out groups, with their rules and findings. Only `judged` ones must have a rule."""
-    for fold, findings in zip(folds, guard_folds(config, samples, folds), strict=True):
-        try:
-            rule = rule_for(config.protocol, fold.present, fold.trained)
-        except AnalysisError as error:
-            if judged:
-                raise ConfigError(f"The protocol's threshold does not suit {fold.name}: {error}") from error
-            rule = None
+    """Of folds that hold out groups, without a rule yet. One that lies within a guarded fold needs no
+    guard."""
+    for fold, findings in zip(
+        folds, guard_folds(config, samples, folds) if guarded else [()] * len(folds), strict=True
+    ):
         trained_on = groups_in(samples, fold.training, fold.held_out)
         yield DeclaredFold(
             name=fold.name,
@@ -56,19 +53,8 @@ def declare_folds(
             present=fold.present,
             unknown=tuple(name for name in samples.inventory(fold.scored) if name not in fold.trained),
             recordings=int(np.sum(fold.scored)),
-            rule=rule,
             findings=findings,
         )
-
-
-def rule_for(protocol: ProtocolSpec, present: Sequence[str], trained: Sequence[str]) -> Rule:
-    limits = {"k": protocol.k, "floor": protocol.floor, "recall_floor": protocol.recall_floor}
-    if protocol.measure == "precision_present":
-        return decision_rule(len(present), trained=len(trained), **limits)
-    # Missed and false records both lower F1, so it needs neither the recall guard nor that of oops.
-    return Rule(
-        decision_rule(len(present)).classes, 0.0, (Requirement(protocol.measure, protocol.floor or 0.0),)
-    )
 
 
 def declare(writer: Writer, declaration: Declaration) -> int:
@@ -100,37 +86,37 @@ def declare_ensemble(snapshot: Snapshot | None, declaration: Declaration, stage:
     )
     if before is not None:
         size, finished = len(before.run_keys), sum(key in stored for key in before.run_keys)
+        seen = any(key in snapshot.ever.trainings for key in before.run_keys) if snapshot else False
         if n == size or n < size == finished:
             return before
-        if n > size and (size < GUARDED or not finished):
-            return _with_members(declaration, stage, before.attempt, before.seeds)
+        if n > size and (size < repeats_needed(before.tries + declaration.earlier_attempts) or not seen):
+            return replace(_drawn(declaration, stage, before.attempt, before.seeds), tries=before.tries)
     attempt = 1 if before is None else before.attempt + 1
-    taken = {run.run_key for run in snapshot.stored} if snapshot else set()
-    while taken & set((fresh := _with_members(declaration, stage, attempt, ())).run_keys):
+    taken = {run.run_key for run in snapshot.ever.stored} if snapshot else set()
+    while taken & set((fresh := _drawn(declaration, stage, attempt, ())).run_keys):
         attempt += 1  # its declaration was purged, and with it the seeds
-    return fresh
-
-
-def rotated_ensemble(declaration: Declaration, fold: DeclaredFold, repeats: int) -> Ensemble:
-    """Its keys and seeds follow from the candidate and the fold, so no second try can draw better ones."""
-    assert declaration.candidate is not None
-    keys = tuple(
-        run_key(declaration.candidate, declaration.data, fold.split, ROTATION, i, None)
-        for i in range(repeats)
+    tries = (
+        History(snapshot, declaration).tries(stage, fresh.run_keys[0]) if snapshot and fresh.run_keys else 1
     )
-    return Ensemble(run_keys=keys, seeds=tuple(salted_seed(declaration.salt, key) for key in keys))
+    return replace(fresh, tries=tries)
 
 
-def certain_to_fail(fold: DeclaredFold, measured: Mapping[str, Mapping[str, float]]) -> bool:
-    """By the measures of each run key. Members count in index order, since collapsed runs finish first."""
-    assert fold.rule is not None and fold.ensemble is not None
-    keys, rule = fold.ensemble.run_keys, fold.rule
-    first = [measured[key] for key in takewhile(measured.__contains__, keys)]
-    values = {one.measure: [run.get(one.measure, 0.0) for run in first] for one in rule.requirements}
-    return GUARDED <= len(keys) > len(first) and apply_rule(rule, values, len(keys)).status == "fail"
+def with_members(
+    declaration: Declaration, folds: Sequence[DeclaredFold], role: str, repeats: int
+) -> tuple[DeclaredFold, ...]:
+    """Their keys and seeds follow from the candidate and the fold, so no second try can draw better ones."""
+    found = []
+    for fold in folds:
+        keys = tuple(
+            run_key(declaration.candidate or "", declaration.data, fold.split, role, i, None)
+            for i in range(repeats)
+        )
+        seeds = tuple(salted_seed(declaration.salt, key) for key in keys)
+        found.append(replace(fold, ensemble=Ensemble(run_keys=keys, seeds=seeds)))
+    return tuple(found)
 
 
-def _with_members(
+def _drawn(
     declaration: Declaration, stage: DeclaredFold, attempt: int, seeds: tuple[int | None, ...]
 ) -> Ensemble:
     assert declaration.candidate is not None

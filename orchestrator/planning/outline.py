@@ -1,20 +1,34 @@
 """All of a study that its config and data decide, whatever the store holds. It is worked out once."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 
-from ...analysis.store import Declaration, DeclaredFold, Finding, Groups
+from ...analysis import AnalysisError, Finding
+from ...analysis.store import Declaration, DeclaredFold, Groups
 from ...trainers import listed
 from ...trainers.data import Table
 from ...trainers.data.checks import table_concerns
 from ...trainers.data.signals import Profile, Samples
-from ...trainers.data.splits import CAMPAIGN, Design, Fold, design_stages, group_fold, tolerated_sets
+from ...trainers.data.splits import (
+    CAMPAIGN,
+    DEFAULT_AXES,
+    Design,
+    Fold,
+    choosing_fold,
+    design_stages,
+    thinned_folds,
+    tolerated_sets,
+)
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
 from ..search import Space
 from ..work import Dataset
 from .campaigns import declare_campaigns
 from .declaring import declare_folds
+from .population import declare_population, one_class_each, person_folds
+from .rules import rule_for
 
 
 @dataclass(frozen=True)
@@ -24,7 +38,7 @@ class Outline:
     config: StudyConfig
     dataset: Dataset
     design: Design
-    rotations: tuple[Fold, ...]
+    folds: Mapping[str, Fold]  # by split: those of the stages, and all that hold out one group
     space: Space
     declaration: Declaration  # without salt, search or candidate; its campaigns are those at hand
 
@@ -35,7 +49,27 @@ class Outline:
         samples, tolerated = design.samples, _neighbours(config, dataset.classes)
         dataset = replace(dataset, samples=samples, tolerated=tolerated)
         (random, *structural), profile = design.stages, Profile.of(samples)
-        rotations = tuple(fold.scored_like(structural[-1]) for fold in _rotations(protocol, samples))
+        if strangers := sorted(
+            {one.label for one in protocol.requirements if one.label} - set(samples.classes)
+        ):
+            raise ConfigError(
+                f"protocol.require names {listed(strangers)}, but the classes are {listed(samples.classes)}."
+            )
+
+        def each(axis: str, key: str) -> list[Fold]:
+            return [
+                fold.scored_like(structural[-1]) for fold in person_folds(samples, axis, protocol.seed, key)
+            ]
+
+        # A rotated group that shares under two classes with the others is passed over.
+        rotations = [
+            fold
+            for axis in protocol.rotate
+            for fold in each(axis, "protocol.rotate")
+            if len(fold.present) > 1
+        ]
+        people = each(protocol.population, "protocol.population") if protocol.population else []
+        thinned = [one for fold in people if protocol.learning_curve for one in thinned_folds(samples, fold)]
         declaration = Declaration(
             config=config.stored(),
             source=samples.source,
@@ -51,13 +85,16 @@ class Outline:
                 DeclaredFold(
                     name=random.name, split=random.split, trained=random.trained, present=random.present
                 ),
-                *declare_folds(config, samples, structural),
+                *(_ruled(protocol, fold) for fold in declare_folds(config, samples, structural)),
             ),
-            rotations=tuple(declare_folds(config, samples, rotations, judged=False)),
+            rotations=tuple(declare_folds(config, samples, rotations)),
+            population=declare_population(config, samples, people, thinned) if people else None,
             not_run=design.not_run,
             tolerated=tolerated,
             select_on=design.select_on,
             repeats=protocol.repeats,
+            earlier_attempts=protocol.earlier_attempts,
+            accepted=protocol.accept,
             findings=(
                 *(Finding("note", note) for note in design.notes),
                 *(Finding(*one) for one in table_concerns(table)),
@@ -65,13 +102,39 @@ class Outline:
             uncertainties=protocol.uncertainties,
         )
         declaration = replace(declaration, campaigns=declare_campaigns(declaration, dataset.later))
-        return cls(config, dataset, design, rotations, Space(config, dataset), declaration)
+        folds = {fold.split: fold for fold in (*thinned, *people, *rotations, *design.stages)}
+        return cls(config, dataset, design, folds, Space(config, dataset), declaration)
+
+    @cached_property
+    def searches(self) -> bool:
+        """Whether there is more than one configuration to choose from."""
+        return len(list(islice(self.space, 2))) > 1
+
+    @cached_property
+    def choosing(self) -> Fold | None:
+        return choosing_fold(self.design) if self.searches else None
 
 
 def design_study(protocol: ProtocolSpec, samples: Samples) -> Design:
     """The stages that the protocol asks for, over the training campaigns."""
     holdout = {axis: groups for axis, groups in protocol.holdout.items() if axis != CAMPAIGN}
-    design = design_stages(samples, protocol.axes, holdout, protocol.select_on, protocol.seed)
+    axis, axes = protocol.population, protocol.axes
+    if axis and axes is None and axis not in DEFAULT_AXES:
+        axes = (axis,)
+    if (
+        axis in (axes or DEFAULT_AXES)
+        and axis
+        and axis not in holdout
+        and len(samples.groups(axis)) < 10
+        and one_class_each(samples, axis)
+    ):
+        # A fifth would be one person, and so one class: the screening holds out one of each instead.
+        first = {
+            samples.inventory(samples.having(axis, [group])): group
+            for group in reversed(samples.groups(axis))
+        }
+        holdout[axis] = tuple(first.values())
+    design = design_stages(samples, axes, holdout, protocol.select_on, protocol.seed, f"cross_{axis}")
     if protocol.measure != "segment_f1":
         return design
     background, (random, *structural) = protocol.background, design.stages
@@ -86,13 +149,14 @@ def design_study(protocol: ProtocolSpec, samples: Samples) -> Design:
     )
 
 
-def _rotations(protocol: ProtocolSpec, samples: Samples) -> Iterator[Fold]:
-    """Each group of each rotated axis, held out alone. One that shares under two classes is passed over."""
-    for axis in protocol.rotate:
-        if len(groups := samples.groups(axis)) < 2:
-            raise ConfigError(f"protocol.rotate names {axis}, but the data have {listed(groups)} of it.")
-        folds = (group_fold(samples, {axis: (group,)}, {}, protocol.seed) for group in groups)
-        yield from (fold for fold in folds if len(fold.present) > 1)
+def _ruled(protocol: ProtocolSpec, fold: DeclaredFold) -> DeclaredFold:
+    alone = list(fold.held_out) != [protocol.population]  # a population judges each of its people itself
+    try:
+        return replace(
+            fold, rule=rule_for(protocol, fold.present, fold.trained, fold.held_out if alone else None)
+        )
+    except AnalysisError as error:
+        raise ConfigError(f"The protocol's threshold does not suit {fold.name}: {error}") from error
 
 
 def _neighbours(config: StudyConfig, classes: tuple[str, ...]) -> Groups | None:

@@ -2,13 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 
-from ...analysis import duration
-from ...analysis.stats import GUARDED, pass_probability
-from ...trainers import Configuration, listed
+import numpy as np
+
+from ...analysis import Finding, duration
+from ...analysis.stats import GUARDED, Check, pass_probability, people_needed, repeats_needed
+from ...analysis.store import Snapshot, settled
+from ...analysis.verdict import History, judge, missing_evidence, sampling_error
+from ...trainers import Configuration, Predictions, listed
 from ...trainers.data import naturally
 from ...trainers.data.signals import prepare
 from ...trainers.data.splits import CAMPAIGN, Groups
@@ -16,13 +21,15 @@ from ...trainers.recipes import trainer_for
 from ..cluster import local_resources
 from ..config import StudyConfig
 from ..tracking import existing_study
-from ..work import load_table, prepare_fold
+from ..work import load_table, prepare_fold, scorer, windows_to_score
 from .outline import Outline
 from .plan import Plan
+from .scorings import targets
 
 _SIZES = (GUARDED, 93, 124, 299)  # the least n at which 0, 1, 2 and 8 low members are borne
 _BAD_SHARES = (0.005, 0.01, 0.02, 0.05)
 _THIN = 0.5
+_NO_WARNING = ("note", "simulated", "selection", "history")
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,22 @@ class PlannedSplit:
     coverage: float
     classes: int
     threshold: float | None
+
+
+@dataclass(frozen=True)
+class PlannedPopulation:
+    """`needed` people can pass if all clear the rule, and `recommended` if one does not: of each class,
+    where each person has one."""
+
+    axis: str
+    counted: int
+    not_counted: tuple[str, ...]
+    by_label: Mapping[str, int]
+    share: float
+    attempt: int
+    needed: int
+    recommended: int
+    runs: int
 
 
 @dataclass(frozen=True)
@@ -59,6 +82,8 @@ class Overview:
     select_on: str
     selection: Groups
     not_run: Mapping[str, str]
+    findings: tuple[Finding, ...]
+    population: PlannedPopulation | None
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
     pass_chances: Mapping[int, Mapping[float, float]]
@@ -83,8 +108,9 @@ def overview(config: StudyConfig) -> Overview:
     counts, sequences = Counter(table.counts), 0
     for one in chain([dataset.sequences(first)], (prepare(later, first) for later in dataset.later.values())):
         counts, sequences = counts + Counter(one.counts), sequences + len(one)
-    splits = list(_splits(plan, first))
+    splits, findings, population = list(_splits(plan, first)), _findings(plan, first), _population(plan)
     screening, repeats = plan.screening_runs(), plan.repeat_runs()
+    attempt = _attempt(plan)
     not_run = {
         f"cross_time {one.campaign}": one.not_judged for one in declaration.campaigns if one.not_judged
     }
@@ -109,13 +135,19 @@ def overview(config: StudyConfig) -> Overview:
         stages=[stage.name for stage in design.stages] + ["cross_time"] * bool(dataset.later),
         splits=splits,
         select_on=design.select_on,
-        selection=design.stage(design.select_on).selection,
+        selection=declaration.chosen_on,
         not_run={**design.not_run, **(not_run if dataset.later else {"cross_time": "no later campaign"})},
-        warnings=tuple(_warnings(plan, splits)),
+        findings=findings,
+        population=population,
+        warnings=(
+            *(_shown(one) for one in findings if one.code not in _NO_WARNING),
+            *_warnings(plan, splits, population),
+        ),
         notes=(*table.notes, *design.notes),
         pass_chances={
-            n: {share: pass_probability(n, share) for share in _BAD_SHARES}
-            for n in sorted({config.protocol.repeats, *_SIZES})
+            n: {share: pass_probability(n, share, attempt) for share in _BAD_SHARES}
+            for n in sorted({config.protocol.repeats, repeats_needed(attempt), *_SIZES})
+            if declaration.judged
         },
         configurations=len(plan.search.configurations),
         runs=screening + repeats,
@@ -139,10 +171,97 @@ def _splits(plan: Plan, configuration: Configuration) -> Iterator[PlannedSplit]:
         )
 
 
-def _warnings(plan: Plan, splits: list[PlannedSplit]) -> Iterator[str]:
-    yield from (finding.text for finding in plan.declaration.findings if finding.code != "note")
-    for stage in plan.declaration.structural:
-        yield from (f"{stage.name}{' cannot pass' * one.blocks}: {one.text}" for one in stage.findings)
+def _findings(plan: Plan, first: Configuration) -> tuple[Finding, ...]:
+    """Those of the verdict as it would stand now, and what even perfect answers would lack."""
+    declaration, dataset = plan.foreseen, plan.outline.dataset
+    candidate = plan.search.configurations.get(declaration.candidate or "", first)
+    if declaration.candidate is None:
+        tried = {dataset.config_hash(one): one for one in plan.samples_of_search()}
+        models = {repr(one.model): one for one in tried.values()}
+        stopping = [one.train.stop_on for one in tried.values() if trainer_for(one).stops_on == "heldout"]
+        declaration = replace(
+            declaration,
+            configurations=tuple(tried),
+            candidate_values={"train.stop_on": stopping[0]} if stopping else {},
+            findings=(
+                *declaration.findings,
+                *(found for one in islice(models.values(), 10) for found in plan.of_model(one)),
+            ),
+        )
+    verdict = judge(plan.snapshot or Snapshot(None), declaration)
+    found = [one for one in verdict.findings if one.code not in ("scope", "members", "unscored")]
+    sequences = cache(
+        lambda samples: (
+            dataset.sequences(candidate) if samples is dataset.samples else prepare(samples, candidate)
+        )
+    )
+    for target in targets(declaration, dataset.samples, dataset.later):
+        alone = target.fold not in declaration.stages  # one person of a population
+        if (rule := target.part.rule) is None or not (alone or target.fold in declaration.judged):
+            continue
+        cut = (target.samples, sequences(target.samples), target.recordings, candidate.window, target.fold)
+        data = windows_to_score(*cut, mixed=candidate.window.label == "pure")
+        truth = data.windows.labels
+        count = scorer(target.samples, data, target.key, target.fold.trained, target.groups, None)
+        perfect = count(Predictions(np.where(truth < len(target.fold.trained), truth, 0)))
+        own = list(missing_evidence(perfect, target.groups, rule))
+        if not (alone or target.fold.decodes):
+            own += sampling_error(perfect, [Check(one, 1.0) for one in rule.requirements])
+        parts = (
+            verdict.populations
+            if alone
+            else [one for one in verdict.stages if one.trained_under == target.fold.name]
+        )
+        title = next(one.title for one in parts if one.campaign == (target.later and target.later.campaign))
+        found += settled(own, declaration.accepted, title)
+    return tuple(sorted(dict.fromkeys(found), key=lambda one: not one.blocks))
+
+
+def _shown(finding: Finding) -> str:
+    where = f"{finding.stage or 'The study'} cannot pass" if finding.blocks else finding.stage
+    return f"{where}: {finding.text}" if where else finding.text
+
+
+def _population(plan: Plan) -> PlannedPopulation | None:
+    declaration = plan.foreseen
+    if (population := declaration.population) is None:
+        return None
+    attempt = History(plan.snapshot or Snapshot(None), declaration).attempt
+    labels = Counter(
+        label for fold in population.folds for label in (*fold.present, *fold.unknown) if population.by_label
+    )
+    needed = (people_needed(population.share, attempt, misses) for misses in (0, 1))
+    runs = (len(population.folds) + len(population.thinned)) * plan.outline.config.protocol.rotate_repeats
+    return PlannedPopulation(
+        population.axis,
+        len(population.folds),
+        population.choosers,
+        dict(labels),
+        population.share,
+        attempt,
+        next(needed),
+        next(needed),
+        runs,
+    )
+
+
+def _attempt(plan: Plan) -> int:
+    """The highest of the ensembles', which sets how many repeats a pass takes."""
+    snapshot, declaration = plan.snapshot or Snapshot(None), plan.foreseen
+    tries = max((stage.ensemble.tries for stage in declaration.judged if stage.ensemble), default=1)
+    return tries + max(old.earlier_attempts for old in (*snapshot.declarations.values(), declaration))
+
+
+def _warnings(plan: Plan, splits: list[PlannedSplit], population: PlannedPopulation | None) -> Iterator[str]:
+    if (
+        population
+        and (fewest := min(population.by_label.values(), default=population.counted)) < population.needed
+    ):
+        yield (
+            f"A verdict over {fewest} held out by "
+            f"{population.axis}{' in the rarest class' * bool(population.by_label)} "
+            f"can be provisional at best; a pass takes {population.needed}."
+        )
     for split in splits[1:]:
         if split.coverage < _THIN:
             yield f"{split.stage}: the windows cover only {split.coverage:.0%} of the held-out samples."
@@ -158,10 +277,9 @@ def _warnings(plan: Plan, splits: list[PlannedSplit]) -> Iterator[str]:
             f'Campaign "{trained[0]}" is taken as the first by its name. '
             "If it is not, set protocol.campaign_order."
         )
-    if protocol.repeats < GUARDED:
-        yield f"{protocol.repeats} repeats can be provisional at best; a pass takes {GUARDED}."
-    if any(one.train.stop_on == "heldout" for one in plan.samples_of_search()):
-        yield "train.stop_on=heldout lets the held-out data steer the training. Such a model cannot pass."
+    if plan.declaration.judged and protocol.repeats < (needed := repeats_needed(attempt := _attempt(plan))):
+        again = f" at attempt {attempt} on this held-out data" * (attempt > 1)
+        yield f"{protocol.repeats} repeats can be provisional at best; a pass takes {needed}{again}."
 
 
 def _cost(plan: Plan, configuration: Configuration, runs: int) -> str:

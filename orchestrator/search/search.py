@@ -25,15 +25,18 @@ class Search:
     design: Design
     measure: str  # that selects
     stored: Mapping[str, StoredRun]
+    choosing: Fold | None = None  # a further fold that only chooses, where there are no selection groups
     configurations: dict[str, Configuration] = field(default_factory=dict)
     points: dict[str, Point] = field(default_factory=dict)  # of TPE's stored configurations
     size: float = math.inf  # of the space, where that is known
 
     @classmethod
-    def of(cls, space: Space, design: Design, measure: str, snapshot: Snapshot | None) -> "Search":
+    def of(
+        cls, space: Space, design: Design, measure: str, snapshot: Snapshot | None, choosing: Fold | None
+    ) -> "Search":
         config = space.config
-        search = cls(config, space, design, measure, snapshot.trainings if snapshot else {})
-        begun = [run for run in (snapshot.stored if snapshot else ()) if run.role == SCREENING]
+        search = cls(config, space, design, measure, snapshot.trainings if snapshot else {}, choosing)
+        begun = [run for run in (snapshot.stored if snapshot else ()) if run.role in (SCREENING, SELECTION)]
         if config.search.method == "tpe":
             search._take_up(begun)
             search.size = space.size
@@ -48,18 +51,21 @@ class Search:
 
     @property
     def stages(self) -> tuple[Fold, ...]:
-        return self.design.stages
+        return (*self.design.stages, *filter(None, [self.choosing]))
 
     @property
     def selecting(self) -> Fold:
-        return self.design.stage(self.design.select_on)
+        return self.choosing or self.design.stage(self.design.select_on)
 
     @property
     def scored_on(self) -> str:
         return HELDOUT if self.selecting.selecting is None else SELECTION
 
+    def role(self, stage: Fold) -> str:
+        return SELECTION if stage is self.choosing else SCREENING
+
     def key(self, name: str, stage: Fold) -> str:
-        return run_key(name, self.design.samples.fingerprint, stage.split, SCREENING, None, None)
+        return run_key(name, self.design.samples.fingerprint, stage.split, self.role(stage), None, None)
 
     def run(self, name: str, stage: Fold) -> StoredRun | None:
         run = self.stored.get(self.key(name, stage))

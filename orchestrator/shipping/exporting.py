@@ -7,20 +7,26 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ...analysis import Study, Verdict
+import numpy as np
+
+from ...analysis import HELDOUT, Study, Verdict
 from ...analysis.conformal import Answers, least_examples, staged_key, threshold
-from ...analysis.store import Declaration, StoredRun, describe_groups, quieten_mlflow, to_json
+from ...analysis.store import Declaration, Probe, StoredRun, describe_groups, quieten_mlflow, to_json
 from ...analysis.store import format as fmt
 from ...analysis.verdict import find_members
-from ...trainers import listed
+from ...trainers import InputError, listed, predict
 from ...trainers.data.signals import Profile
 from ...trainers.recipes import trainer_for
 from ..config import CODE_FOLDERS, StudyConfig, make_configuration
+from ..console import say
 from ..errors import ConfigError
 from ..planning import trained_declaration
 from ..shipped import DESCRIPTION, SOURCE, VERSION, Description
+from ..study import prepare_recorded, train_on_everyone
+from ..work import answered, changed_answers, probe_windows, require_same_answers
 from .model_card import model_card
 
+_CLOSE_CALLS = 0.01  # the share of answers that another machine's rounding may turn
 _LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn", "safetensors", "skops")
 
 
@@ -31,8 +37,10 @@ def export(
     allow_failed: bool = False,
     code: Path | None = None,
     confidence: float | None = None,
+    data: Path | None = None,
 ) -> Description:
-    """Writes an MLflow model into the new folder `out`. The stage is by default the one that selected.
+    """Writes an MLflow model into the new folder `out`. After a verdict over people it is trained once more,
+    on everyone, from `data` if the recordings moved. Otherwise it is a member of the stage that selected.
 
     With a `confidence`, the model carries the threshold of prediction sets at that level.
     """
@@ -42,13 +50,19 @@ def export(
     declaration, verdict = trained_declaration(opened), opened.verdict()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise ConfigError(f"{out} exists and is not an empty folder. Choose a new one.")
-    if verdict.status == "fail" and not allow_failed:
-        failed = listed(one.title for one in verdict.stages if one.status == "fail")
+    if not allow_failed:
+        _require_fit_to_ship(verdict)
+    everyone = declaration.population is not None and stage is None
+    if everyone and confidence is not None:
         raise ConfigError(
-            f"The verdict is fail ({failed}). To export the model all the same, add --allow-failed."
+            "A model that is trained on everyone has no held-out windows to calibrate on. Leave "
+            "--confidence out."
         )
-    run = _member(opened, declaration, stage or declaration.select_on or "")
-    record = opened.record(run.run_id)
+    run = _member(opened, declaration, stage or declaration.select_on or "", everyone)
+    record, probe = opened.record(run.run_id), _checked_probe(opened, declaration, run, data, code)
+    if everyone:
+        run = train_on_everyone(opened, declaration, data, code)
+        record, probe = opened.record(run.run_id), _checked_probe(opened, declaration, run, data, code)
     reading = {
         key: value
         for key, value in declaration.config.items()
@@ -66,6 +80,7 @@ def export(
         classes=record.classes,
         profile=Profile(declaration.rates, declaration.sizes),
         conformal=None if confidence is None else export_threshold(opened, run.run_id, confidence),
+        probe=probe,
         axes=tuple(declaration.config.get("protocol.axes") or ()),
         config={
             key: value
@@ -85,18 +100,65 @@ def export(
     return description
 
 
-def _member(study: Study, declaration: Declaration, stage: str) -> StoredRun:
+def _require_fit_to_ship(verdict: Verdict) -> None:
+    remedy = "To export the model all the same, add --allow-failed."
+    if verdict.status == "fail":
+        failed = listed(one.title for one in (*verdict.populations, *verdict.stages) if one.status == "fail")
+        raise ConfigError(f"The verdict is fail ({failed}). {remedy}")
+    if blocking := [one for one in verdict.findings if one.blocks]:
+        codes = listed(dict.fromkeys(one.code for one in blocking))
+        raise ConfigError(f"The verdict is blocked by {codes}. {blocking[0].text} {remedy}")
+
+
+def _member(study: Study, declaration: Declaration, stage: str, of_people: bool) -> StoredRun:
     """The first that did not diverge. The verdict bounds a blind draw, not the best-looking training."""
-    names = [one.name for one in declaration.structural]
-    if stage not in names:
+    names = [one.name for one in declaration.judged]
+    if stage not in names and not of_people:
         raise ConfigError(f'--stage is "{stage}", but the ensembles are those of {listed(names)}.')
-    members = find_members(study.snapshot(), declaration.stage(stage)).runs
-    run = next((run for run in members if run.outcome != "diverged"), None)
-    if run is None:
+    folds = (
+        declaration.population.folds if of_people and declaration.population else [declaration.stage(stage)]
+    )
+    members = (run for fold in folds for run in find_members(study.snapshot(), fold).runs)
+    if (run := next((run for run in members if run.outcome != "diverged"), None)) is None:
         raise ConfigError(
             f"{stage} has no finished repeat with sound weights. Finish the study with `trueshift run`."
         )
     return run
+
+
+def _checked_probe(
+    study: Study, declaration: Declaration, run: StoredRun, data: Path | None, code: Path | None
+) -> Probe | None:
+    """The run's probe, once its model has answered it as before.
+
+    A run of format 1 has none. It is tried on its held-out windows, if the recordings are at hand.
+    """
+    record = study.record(run.run_id)
+    configuration = make_configuration(
+        record.hyperparameters, StudyConfig.restore(declaration.config, {}, code).code
+    )
+    weights = study.snapshot().weights(run.run_id, record) or b""
+    model = trainer_for(configuration).load(weights, len(record.classes))
+    if record.probe is not None:
+        require_same_answers(model, record.probe, configuration, record.channels)
+        return record.probe
+    try:
+        task = prepare_recorded(study, record, data, code).task
+    except (ConfigError, InputError) as error:
+        if data is not None:
+            raise
+        say(f"note: the model's stored answers could not be tried again. {error}")
+    else:
+        stored = study.scoring(run.run_id).arrays["predicted"]
+        some = np.arange(0, len(stored), len(stored) // 500 + 1)
+        now = predict(model, task.values, task.scored[HELDOUT][some]).predicted
+        if (differing := int((now != stored[some]).sum())) > _CLOSE_CALLS * len(some):
+            raise InputError(changed_answers(differing, len(some)))
+    probe = Probe((-1.0,) * len(record.channels), (1.0,) * len(record.channels))
+    windows = probe_windows(probe, configuration, record.channels)
+    return answered(
+        probe, [model.probabilities(*windows) for _ in range(2)] if windows else [], configuration, "cpu"
+    )
 
 
 def _write(out: Path, files: dict[str, bytes], card: str, verdict: Verdict) -> None:

@@ -5,15 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from ...analysis import Verdict
 from ...analysis.store import Declaration, describe_groups
+from ...trainers import listed
 from ..shipped import Description
-
-_MEANING = {
-    "pass": (
-        "In every stage that was judged, at least 95% of trainings reach the threshold, with 95% confidence."
-    ),
-    "provisional": "Nothing failed, but the evidence does not suffice for a pass.",
-    "fail": "At least one stage failed. The model was exported on explicit request.",
-}
 
 
 def model_card(model: Description, declaration: Declaration, verdict: Verdict) -> str:
@@ -22,13 +15,35 @@ def model_card(model: Description, declaration: Declaration, verdict: Verdict) -
 
 def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> Iterator[str]:
     yield f"# Model card: {_text(model.study)}\n"
-    yield f"**Verdict: {verdict.status}.** {_MEANING[verdict.status]}\n"
-    yield (
-        f"This is run {model.run_id}, the first sound member of the "
-        f"{_text(model.stage)} ensemble. It was picked "
-        f"without looking at held-out scores. Data: {_text(declaration.source)}, "
-        f"fingerprint {declaration.data}.\n"
+    yield f"**Verdict: {verdict.status}.** {_text(verdict.headline)}\n"
+    if verdict.status == "fail" or verdict.blocked:
+        yield "The model was exported on explicit request.\n"
+    for one in verdict.findings:
+        if one.blocks or one.accepted:
+            state = "**Blocks a pass**" if one.blocks else "**Accepted**"
+            reason = f" The reason given: {_text(one.accepted)}" if one.accepted else ""
+            yield f"- {state} ({_text(one.code)}): {_text(one.text)}{reason}\n"
+    origin = (
+        f"the first sound member of the {_text(model.stage)} ensemble. It was picked without looking at "
+        "held-out scores"
     )
+    if declaration.stage(model.stage) is None:
+        origin = (
+            "a fresh training on everyone. The verdict is about such a training; it has no held-out "
+            "score of its own"
+        )
+    yield (
+        f"This is run {model.run_id}, {origin}. Data: {_text(declaration.source)}, fingerprint "
+        f"{declaration.data}.\n"
+    )
+    people = [
+        (one.title, one.counted, one.attempt, one.mean, one.bound, one.share, one.status)
+        for one in verdict.populations
+    ]
+    if people:
+        yield from _table(
+            ("held out", "counted", "attempt", "share that cleared", "lower bound", "claim", "status"), people
+        )
     rows = [
         (
             one.title,
@@ -43,10 +58,16 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
         )
         for one in verdict.stages
     ]
-    yield from _table(
-        ("stage", "held out", "n", "measure", "median", "q05", "lower bound", "threshold", "status"), rows
-    )
+    if rows:
+        yield from _table(
+            ("stage", "held out", "n", "measure", "median", "q05", "lower bound", "threshold", "status"), rows
+        )
     yield "## Limits\n"
+    for one in verdict.populations:
+        notes = dict.fromkeys([*one.reasons, *(finding.text for finding in one.findings)])
+        yield from (f"- {_text(one.title)}: {_text(note)}" for note in notes)
+        if one.missed:
+            yield f"- {_text(one.title)}: some trainings missed the rule on {_text(listed(one.missed))}."
     yield from (f"- {_text(one.title)}: {_text(note)}" for one in verdict.stages for note in one.notes)
     yield from (f"- Not run, {_text(stage)}: {_text(reason)}" for stage, reason in verdict.not_run.items())
     yield from (f"- {_text(note)}" for note in verdict.notes)

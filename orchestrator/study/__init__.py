@@ -2,11 +2,12 @@
 
 from .ageing import rescore
 from .driving import driving
+from .final import train_on_everyone
 from .phases import run_configured, run_study
-from .replay import CLOSE, replay
+from .replay import CLOSE, prepare_recorded, replay
 from .reporting import publish_report, report_run, write_report, write_tables
 
 __all__ = [
-    "CLOSE", "driving", "publish_report", "replay", "report_run", "rescore", "run_configured", "run_study",
-    "write_report", "write_tables",
+    "CLOSE", "driving", "prepare_recorded", "publish_report", "replay", "report_run", "rescore",
+    "run_configured", "run_study", "train_on_everyone", "write_report", "write_tables",
 ]  # fmt: skip

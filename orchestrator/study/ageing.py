@@ -1,123 +1,119 @@
 """Scores a study's frozen models on later campaigns, in `run` and in `rescore`. It needs no training data."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from ...analysis import HELDOUT, SCREENING, Study
 from ...analysis.segments import Decoder
-from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold, Scoring, Snapshot, StoredRun
+from ...analysis.store import Declaration, DeclaredCampaign, Scoring, Snapshot, StoredRun
 from ...analysis.store import format as fmt
+from ...analysis.verdict import find_members
 from ...trainers import Configuration, Predictions, listed
 from ...trainers.data.checks import Stretches, refuse_trained
 from ...trainers.data.reading import split_pattern
-from ...trainers.data.signals import Samples, Sequences, cut_windows, preparation_key, prepare
-from ...trainers.data.splits import CAMPAIGN, by_campaign, scored_windows
+from ...trainers.data.signals import Samples, preparation_key, prepare
+from ...trainers.data.splits import CAMPAIGN, by_campaign
 from ..cluster import Dispatcher, ScoringPart, StoredModels, in_jobs
 from ..config import StudyConfig, for_other_data, make_configuration
 from ..console import say
 from ..errors import ConfigError
 from ..planning import (
+    Target,
     check_campaigns,
     declare,
     declare_campaigns,
-    scored_recordings,
+    targets,
     trained_declaration,
     with_campaigns,
+    with_later_people,
+    with_mixed,
 )
 from ..tracking import Writer
-from ..work import Track, load_like, scorer
+from ..work import Track, load_like, scorer, windows_to_score
 from .driving import driving
 from .reporting import publish_report
 
-# Runs of one configuration and stage, and what they lack.
-Gap = tuple[list[StoredRun], tuple[DeclaredCampaign, ...]]
+# Runs of one configuration and stage, and the data sets that they lack: with True, on all windows.
+Gap = tuple[list[StoredRun], tuple[tuple[Target, bool], ...]]
 
 
-def unscored(snapshot: Snapshot, declaration: Declaration, campaigns: Mapping[str, Samples]) -> list[Gap]:
-    """Among the declaration's screening runs and members, on those of its campaigns that are at hand."""
-    members = {key for stage in declaration.stages if stage.ensemble for key in stage.ensemble.run_keys}
-    searched, gaps = set(declaration.configurations), defaultdict(list)
-    at_hand = [later for later in declaration.campaigns if later.campaign in campaigns and later.present]
-    for key, run in snapshot.trainings.items():
-        screened = run.role == SCREENING and run.config_hash in searched
-        if (key in members or screened) and run.data == declaration.data and run.outcome != "pruned":
-            own = (n for n, later in enumerate(at_hand) if later.split == run.split)
-            if lacking := tuple(n for n in own if not run.has(at_hand[n].key)):
-                gaps[run.config_hash, lacking].append(run)
-    return [(runs, tuple(at_hand[n] for n in lacking)) for (_, lacking), runs in gaps.items()]
+def unscored(snapshot: Snapshot, declaration: Declaration, found: Iterable[Target]) -> list[Gap]:
+    """What the declaration's members and screening runs lack. Only members are scored on all windows too."""
+    screened, searched = defaultdict(list), set(declaration.configurations)
+    for run in snapshot.trainings.values():
+        if (
+            (run.role, run.data) == (SCREENING, declaration.data)
+            and run.config_hash in searched
+            and run.outcome != "pruned"
+        ):
+            screened[run.split].append(run)
+    lacking, gaps = defaultdict(list), defaultdict(list)
+    for target in found:
+        members = find_members(snapshot, target.fold).runs
+        for run in (*members, *(screened[target.fold.split] if target.fold in declaration.stages else ())):
+            lacking[run.run_key] += [(target, False)] * (not run.has(target.key))
+        for run in members if target.part.mixed else ():
+            lacking[run.run_key] += [(target, True)] * (not run.has(fmt.all_windows(target.key)))
+    for key, own in lacking.items():
+        gaps[snapshot.trainings[key].config_hash, tuple(own)].append(snapshot.trainings[key])
+    return [(runs, own) for (_, own), runs in gaps.items() if own]
 
 
-@dataclass
-class Ageing:
-    declaration: Declaration
-    campaigns: Mapping[str, Samples]
-    writer: Writer
-    _sequences: LRUCache[Any, Sequences] = field(default_factory=lambda: LRUCache(64))
+def score_gaps(
+    gaps: Sequence[Gap],
+    declaration: Declaration,
+    configurations: Mapping[str, Configuration],
+    writer: Writer,
+    dispatcher: Dispatcher,
+) -> None:
+    """Has the stored models scored on what they lack. `configurations` go by their hashes."""
+    snapshot, work = writer.study.snapshot(), []
+    prepared = cached(
+        LRUCache(64), key=lambda samples, configuration: (samples, preparation_key(configuration))
+    )(prepare)
 
-    def run(
-        self, dispatcher: Dispatcher, gaps: list[Gap], configurations: Mapping[str, Configuration]
-    ) -> None:
-        work: list[StoredModels] = []
-        snapshot = self.snapshot = self.writer.study.snapshot()
-        for runs, lacking in gaps:
-            configuration, stage = configurations[runs[0].config_hash], self._stage(lacking[0])
-            cut = partial(self._parts, configuration, lacking)
-            work += [
-                StoredModels(
-                    self.writer, snapshot, configuration, len(stage.trained), cut, stage.decodes, some
-                )
-                for some in in_jobs(runs)
-            ]
-        work.sort(key=lambda one: preparation_key(one.configuration))
-        dispatcher.run("ageing", work)
-
-    def _stage(self, later: DeclaredCampaign) -> DeclaredFold:
-        stage = self.declaration.stage(later.trained_under)
-        assert stage is not None
-        return stage
-
-    def _parts(
-        self, configuration: Configuration, campaigns: Sequence[DeclaredCampaign]
-    ) -> dict[str, ScoringPart]:
-        return {later.key: self._part(configuration, later) for later in campaigns}
-
-    def _part(self, configuration: Configuration, later: DeclaredCampaign) -> ScoringPart:
-        samples, stage = self.campaigns[later.campaign], self._stage(later)
-        key = (later.campaign, preparation_key(configuration))
-        if key not in self._sequences:
-            self._sequences[key] = prepare(samples, configuration)
-        sequences = self._sequences[key]
-        recordings = scored_recordings(samples, stage)[0]
-        windows = cut_windows(sequences.bounds, sequences.labels, configuration.window)
-        chosen = recordings[sequences.recording_at(windows.starts)]
-        windows = windows[chosen & ((windows.labels >= 0) | stage.decodes)]
-        data = scored_windows(
-            samples, sequences, windows, recordings, stage.trained, configuration.window.length
-        )
-        count = scorer(
-            samples, data, later.campaign, stage.trained, stage.held_out, self.declaration.tolerated
-        )
-        background = self.declaration.config.get("protocol.background")
+    def part(configuration: Configuration, target: Target, mixed: bool) -> ScoringPart:
+        samples, fold, sequences = target.samples, target.fold, prepared(target.samples, configuration)
+        data = windows_to_score(samples, sequences, target.recordings, configuration.window, fold, mixed)
+        name = target.later.campaign if target.later else HELDOUT
+        count = scorer(samples, data, name, fold.trained, fold.held_out, declaration.tolerated)
+        background = declaration.config.get("protocol.background")
         track = (
-            Track.of(samples, sequences, data, configuration, stage.trained, background)
-            if stage.decodes
+            Track.of(samples, sequences, data, configuration, fold.trained, background)
+            if fold.decodes
             else None
         )
 
         def score(answer: Predictions, run: StoredRun) -> Scoring:
             if track is None:
                 return count(answer)
-            frozen = self.snapshot.scoring(run.run_id, HELDOUT).about.decoder
-            return track.decoded(count(answer), answer, Decoder(**frozen or {}))
+            return track.decoded(
+                count(answer), answer, Decoder(**snapshot.scoring(run.run_id, HELDOUT).about.decoder or {})
+            )
 
-        return ScoringPart(sequences.values, windows.starts, score)
+        return ScoringPart(sequences.values, data.windows.starts, score)
+
+    def parts(configuration: Configuration, lacking: Sequence[tuple[Target, bool]]) -> dict[str, ScoringPart]:
+        return {
+            fmt.all_windows(one.key) if mixed else one.key: part(configuration, one, mixed)
+            for one, mixed in lacking
+        }
+
+    for runs, lacking in sorted(gaps, key=lambda gap: preparation_key(configurations[gap[0][0].config_hash])):
+        configuration, fold = configurations[runs[0].config_hash], lacking[0][0].fold
+        cut = partial(parts, configuration, lacking)
+        work += [
+            StoredModels(writer, snapshot, configuration, len(fold.trained), cut, fold.decodes, some)
+            for some in in_jobs(runs)
+        ]
+    dispatcher.run("scoring", work)
 
 
 def rescore(
@@ -142,21 +138,28 @@ def rescore(
     later = _later_campaigns(config, before, campaign)
     if not replacing:
         _refuse_taken_names(before, later)
-    snapshot = opened.snapshot()
-    declaration = replace(before, format=fmt.VERSION, campaigns=declare_campaigns(before, later))
-    declaration = with_campaigns(declaration, config.protocol, list(snapshot.declarations.values()))
-    gaps = unscored(snapshot, declaration, later)
+    snapshot, protocol = opened.snapshot(), config.protocol
+    candidate, history = (
+        make_configuration(before.candidate_values, config.code),
+        list(snapshot.declarations.values()),
+    )
+    check_campaigns(later, candidate)
+    declaration = replace(
+        before, format=fmt.VERSION, accepted=protocol.accept, campaigns=declare_campaigns(before, later)
+    )
+    _refuse_renamed(before, declaration.campaigns)
+    declaration = with_later_people(with_campaigns(declaration, protocol, history), protocol, later, history)
+    declaration = with_mixed(declaration, candidate, targets(declaration, None, later))
+    gaps = unscored(snapshot, declaration, targets(declaration, None, later))
     configurations = {
         runs[0].config_hash: make_configuration(snapshot.record(runs[0].run_id).hyperparameters, config.code)
         for runs, _ in gaps
     }
-    if before.candidate in configurations:
-        check_campaigns(later, configurations[before.candidate])
     with driving(config) as (writer, dispatcher):
         if writer.study.declaration != before:
             raise ConfigError(f"{study} was changed by another driver meanwhile. Run the command again.")
         declare(writer, declaration)
-        Ageing(declaration, later, writer).run(dispatcher, gaps, configurations)
+        score_gaps(gaps, declaration, configurations, writer, dispatcher)
         dispatcher.lost |= dict.fromkeys(dispatcher.too_large, "Out of memory.")
         publish_report(writer)
     return writer.study
@@ -173,6 +176,17 @@ def _refuse_taken_names(declaration: Declaration, later: dict[str, Samples]) -> 
             )
 
 
+def _refuse_renamed(declaration: Declaration, campaigns: Sequence[DeclaredCampaign]) -> None:
+    for old, new in product(declaration.campaigns, campaigns):
+        same = old.content == new.content if old.content else old.stretches and old.stretches == new.stretches
+        if same and old.campaign != new.campaign and old.campaign not in {one.campaign for one in campaigns}:
+            raise ConfigError(
+                f'These recordings stand in the study already, as campaign "{old.campaign}". To score '
+                "them again, "
+                f"give --campaign {old.campaign}."
+            )
+
+
 def _later_campaigns(
     config: StudyConfig, declaration: Declaration, campaign: str | None
 ) -> dict[str, Samples]:
@@ -180,6 +194,11 @@ def _later_campaigns(
     constants = {**config.data.constants, CAMPAIGN: campaign or split_pattern(config.data.path)[0].stem}
     config = replace(config, data=replace(config.data, constants=constants))
     samples = Samples.of(load_like(config, declaration.channels))
+    if declaration.population and not samples.groups(axis := declaration.population.axis):
+        raise ConfigError(
+            f"The verdict is over each {axis}, but {samples.source} has no such column. Name it in "
+            f"data.columns.{axis}."
+        )
     names = samples.groups(CAMPAIGN)
     if campaign is not None and campaign not in names:
         raise ConfigError(

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from ...analysis import HELDOUT, REPEAT, Study
+from ...analysis import HELDOUT, Study
 from ...analysis.store import Declaration, RunRecord, Scoring
 from ..cluster import Dispatcher, Training, bundled
 from ..config import ConfigSource, StudyConfig, compose
 from ..console import say
 from ..errors import RunsLost
-from ..planning import Outline, Plan, declare
+from ..planning import EarlyStop, Outline, Plan, declare, targets
 from ..tracking import Writer, existing_study
 from ..work import load_table
-from .ageing import Ageing, unscored
+from .ageing import score_gaps, unscored
 from .driving import driving
 from .reporting import publish_report
 from .screening import Screening
@@ -53,28 +53,29 @@ def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
         raise RunsLost("No configuration fitted into memory. Try a smaller model, window or batch.")
     declaration, screened_out = plan.with_candidate(best), set(dispatcher.too_large)
     _repeat(plan, declaration, writer, dispatcher)
-    later = plan.outline.dataset.later
-    gaps = unscored(writer.study.snapshot(), declaration, later)
-    Ageing(declaration, later, writer).run(dispatcher, gaps, plan.search.configurations)
+    dataset = plan.outline.dataset
+    gaps = unscored(
+        writer.study.snapshot(), declaration, targets(declaration, dataset.samples, dataset.later)
+    )
+    score_gaps(gaps, declaration, plan.search.configurations, writer, dispatcher)
     if plan.outline.config.conformal.staged:
         score_stages(plan, declaration, writer, dispatcher)
     dispatcher.lost |= dict.fromkeys(dispatcher.too_large - screened_out, "Out of memory.")
 
 
 def _repeat(plan: Plan, declaration: Declaration, writer: Writer, dispatcher: Dispatcher) -> None:
-    runs = plan.repeats(declaration, declare(writer, declaration))
-    measured = {key: run.figures for key, run in plan.search.stored.items()}
+    runs, ending, ended = (
+        plan.repeats(declaration, declare(writer, declaration)),
+        EarlyStop(plan, declaration),
+        set(),
+    )
 
     def finished(record: RunRecord, scorings: Mapping[str, Scoring], seconds: float) -> None:
-        fold = declaration.stage(record.stage)
-        if record.role == REPEAT and fold and fold.ensemble:
-            measured[record.run_key] = scorings[HELDOUT].measures()
-            rest = [key for key in fold.ensemble.run_keys if key not in measured]
-            if rest and plan.stops(fold, measured):
-                say(
-                    f"note: {record.stage} is certain to fail, and stops. protocol.stop_early=false "
-                    "finishes it."
-                )
+        ending.add(record.run_key, scorings[HELDOUT])
+        for name, rest in ending.stopped():
+            if rest and name not in ended:
+                ended.add(name)
+                say(f"note: {name} is certain to fail, and stops. protocol.stop_early=false finishes it.")
                 dispatcher.cancel(rest)
 
     if runs:

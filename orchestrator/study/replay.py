@@ -1,20 +1,29 @@
 """Trains one stored run again from its record, in this process, and compares."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...analysis import HELDOUT, Study
+from ...analysis import FINAL, HELDOUT, Study
 from ...analysis.conformal import CONFORMAL, conformal_declarations
 from ...analysis.store import RunRecord
 from ...analysis.store import format as fmt
 from ...trainers import Member
-from ...trainers.data.splits import CAMPAIGN, RANDOM, UserFold, group_fold
+from ...trainers.data.splits import (
+    CAMPAIGN,
+    TRAINED_ON,
+    UserFold,
+    group_fold,
+    random_fold,
+    whole_fold,
+)
 from ...trainers.recipes import Place, Trainer, train_bundle, trainer_for
 from ..cluster import visible_gpus
-from ..config import as_trained, make_configuration
+from ..config import StudyConfig, as_trained, make_configuration
 from ..errors import ConfigError
 from ..planning import design_study, trained_declaration
 from ..work import Dataset, Prepared, load_table, prepare_fold, require_trained
@@ -47,7 +56,8 @@ def replay(
     run = study.snapshot().trainings[record.run_key]
     if record.outcome == "pruned":
         raise ConfigError(f"Run {run_id} was pruned, so there is nothing to compare with.")
-    scoring = study.scoring(run_id)
+    key = TRAINED_ON if record.role == FINAL else HELDOUT
+    scoring = study.scoring(run_id, key)
     prepared = prepare_recorded(study, record, data, code)
     trainer = trainer_for(prepared.task.configuration)
 
@@ -55,13 +65,14 @@ def replay(
     with limited_threads(record.environment.get("threads", 1)):
         member = Member(record.run_key, record.seed or 0, prepared.task)
         ((_, result),) = train_bundle([member], Place(device, record.engine or "plain"))
-    again = prepared.score(result.predictions)[HELDOUT]
+    again = prepared.score(result.predictions)[key]
 
     same_weights = None
     if trainer.file_format == "safetensors":
         same_weights = result.weights == study.source.artifact(run.run_id, fmt.WEIGHTS["safetensors"])
     same = np.array_equal(again.arrays["predicted"], scoring.arrays["predicted"])
-    stored = {name: run.figures.get(name, np.nan) for name in ("precision_present", "recall_macro", "epochs")}
+    stored = {name: run.score(name, key) or 0.0 for name in ("precision_present", "recall_macro")}
+    stored["epochs"] = run.figures["epochs"]
     replayed = {name: (again.measures() | {"epochs": result.epochs})[name] for name in stored}
     reason = _why_not_exact(record, trainer, device, result.engine)
     agrees = same and same_weights is not False and stored == replayed
@@ -73,34 +84,45 @@ def replay(
     )
 
 
-def prepare_recorded(
-    study: Study, record: RunRecord, data: Path | pd.DataFrame | None = None, code: Path | None = None
-) -> Prepared:
-    """The task that a stored run was trained on, made again from its record and its declaration."""
-    conformal = (
-        conformal_declarations(study.snapshot()).get(record.declaration) if record.role == CONFORMAL else None
+def stored_dataset(
+    stored: Mapping[str, Any], data: Path | pd.DataFrame | None, code: Path | None, users: str | None = None
+) -> tuple[StudyConfig, Dataset]:
+    """The config and the recordings of a declaration. `users` is the axis of a conformal one."""
+    config = as_trained(stored, data, code)
+    table = load_table(
+        config, data if isinstance(data, pd.DataFrame) else None, axes=[users] if users else ()
     )
-    config = as_trained((conformal or trained_declaration(study, record.declaration)).config, data, code)
-    axis = conformal and conformal.axis
-    table = load_table(config, data if isinstance(data, pd.DataFrame) else None, axes=[axis] if axis else ())
     protocol = config.protocol
     if (later := protocol.holdout.get(CAMPAIGN)) and CAMPAIGN in table.groups:  # they need not be at hand
         there = tuple(name for name in later if name in set(table.groups[CAMPAIGN]))
         config = replace(config, protocol=replace(protocol, holdout={**protocol.holdout, CAMPAIGN: there}))
-    dataset = Dataset.of(config, table, by_campaign=axis != CAMPAIGN)
+    dataset = Dataset.of(config, table, by_campaign=users != CAMPAIGN)
+    return config, dataset if users else replace(
+        dataset, samples=design_study(protocol, dataset.samples).samples
+    )
+
+
+def prepare_recorded(
+    study: Study, record: RunRecord, data: Path | pd.DataFrame | None, code: Path | None
+) -> Prepared:
+    """The task of a stored run. `data` and `code` say where its recordings and source are, if they moved."""
+    conformal = (
+        conformal_declarations(study.snapshot()).get(record.declaration) if record.role == CONFORMAL else None
+    )
+    declaration = conformal or trained_declaration(study, record.declaration)
+    config, dataset = stored_dataset(declaration.config, data, code, conformal and conformal.axis)
+    samples, protocol = dataset.samples, config.protocol
+    require_trained(samples, record.data)
     if conformal:
         (user,) = record.held_out.get(conformal.axis, (None,))
-        require_trained(dataset.samples, record)
-        dealt = (conformal.axis, conformal.users, user, conformal.seed, record.repeat or 0)
-        fold = UserFold.of(dataset.samples, record.stage, *dealt)
+        fold = UserFold.of(
+            samples, record.stage, conformal.axis, conformal.users, user, conformal.seed, record.repeat or 0
+        )
+    elif record.held_out:
+        fold = group_fold(samples, record.held_out, record.selection, protocol.seed)
+        fold = replace(fold, continuous=protocol.measure == "segment_f1", background=protocol.background)
     else:
-        design = design_study(protocol, dataset.samples)
-        dataset, fold = replace(dataset, samples=design.samples), design.stages[0]
-        require_trained(dataset.samples, record)
-        if record.stage != RANDOM:
-            fold = group_fold(design.samples, record.held_out, record.selection, protocol.seed).scored_like(
-                design.stages[-1]
-            )
+        fold = (whole_fold if record.role == FINAL else random_fold)(samples, protocol.seed)
     return prepare_fold(dataset, make_configuration(record.hyperparameters, config.code), fold)
 
 

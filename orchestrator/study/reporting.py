@@ -13,7 +13,16 @@ from ..tracking import Writer, write_files
 
 _TABLES = (
     *("descent", "optimism_gaps", "rank_transfer", "feature_set_transfer", "distributions", "effects"),
-    *("importance", "ageing", "ageing_trend", "ageing_by_stage", "rotation", "uncertainty_budget", "compute"),
+    *(
+        "importance",
+        "ageing",
+        "ageing_trend",
+        "ageing_by_stage",
+        "rotation",
+        "learning_curve",
+        "uncertainty_budget",
+        "compute",
+    ),
 )
 
 
@@ -54,7 +63,11 @@ def write_tables(study: Study, folder: Path, beside: Study | None = None) -> lis
     if has_strategies(study):
         tables |= {f"conformal_{name}": table for name, table in study.conformal().tables().items()}
     if study.declaration is not None or not has_strategies(study):
-        tables["verdict"] = study.verdict().to_frame()
+        verdict = study.verdict()
+        tables |= {"verdict": verdict.to_frame(), "findings": pd.DataFrame(verdict.findings)}
+        tables |= (
+            {"people": pd.concat(one.to_frame() for one in verdict.populations)} if verdict.population else {}
+        )
         tables["configurations"] = pd.concat([study.configurations(), study.scores()], axis=1).reset_index()
         tables |= {name: getattr(study, name)() for name in _TABLES}
     if has_stages(study):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from ...analysis import SCREENING
 from ...analysis.store import RunRecord, Scoring
 from ...trainers import Configuration, InputError
 from ...trainers.data.signals import preparation_key
@@ -56,7 +55,12 @@ class Screening:
 
     def _add(self, name: str, stage: Fold) -> None:
         runs = plan_runs(
-            self.dataset, self.search.configurations[name], stage, SCREENING, self.number, self.salt
+            self.dataset,
+            self.search.configurations[name],
+            stage,
+            self.search.role(stage),
+            self.number,
+            self.salt,
         )
         pruner = self.pruner if stage is self.search.selecting else None
         self.dispatcher.add(Training(runs, self.writer, self._finished, pruner))
@@ -64,7 +68,7 @@ class Screening:
     def _finished(self, record: RunRecord, scorings: Mapping[str, Scoring], seconds: float) -> None:
         search, name = self.search, record.config_hash
         self.seconds += seconds
-        if record.stage != search.selecting.name:
+        if record.split != search.selecting.split:
             return
         self.scores[name] = scorings[search.scored_on].measures()[search.measure] if scorings else None
         if self.tpe is not None and name in self.asked:

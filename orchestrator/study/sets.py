@@ -123,7 +123,7 @@ class _Cutter:
             np.arange(len(samples.recordings)), sequences.recording_at(windows.starts)
         )
         data = scored_windows(
-            samples, sequences, windows, recordings, stage.trained, self.configuration.window.length
+            samples, sequences, windows, recordings, stage.trained, self.configuration.window
         )
         count = scorer(samples, data, name, stage.trained, {}, None)
         return ScoringPart(sequences.values, windows.starts, lambda answer, _: count(answer))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ...analysis import StoreError, Study
-from ...analysis.store import ServerSource, StoredRun, without_credentials
+from ...analysis.store import ServerSource, Snapshot, StoredRun, without_credentials
 from ...analysis.store import format as fmt
 from ..console import say
 from ..process import environment
@@ -99,7 +99,7 @@ class Outbox:
         paths = sorted(self.folder.glob("[0-9]*.zip"))
         if not paths:
             return
-        stored = self.retrying(self._server.runs)
+        stored = Snapshot(None, runs=self.retrying(self._server.runs)).stored
         ids = {run.run_id for run in stored}
         whole = [run for run in stored if run.finished and run.outcome != "pruned"]
         keys = {run.run_key for run in whole if "run_key" in run.tags}

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from cachetools import LRUCache
 
-from ...analysis.store import RunRecord
+from ...analysis.store import Probe
 from ...trainers import Configuration, MissingGroup, listed
 from ...trainers.data import ROLES, Table
 from ...trainers.data.checks import (
@@ -27,7 +29,7 @@ from ...trainers.data.splits import (
     split_campaigns,
 )
 from ...trainers.recipes import trainer_for
-from ..config import StudyConfig
+from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
 from .identity import config_hash
 
@@ -46,7 +48,7 @@ class Dataset:
     tolerated: Groups | None = None  # class -> its neighbours
     # They are large, and a search comes back to them.
     _sequences: LRUCache[Any, Sequences] = field(default_factory=lambda: LRUCache(8), init=False)
-    _partitions: LRUCache[Any, Partition] = field(default_factory=lambda: LRUCache(24), init=False)
+    _partitions: LRUCache[Any, Partition] = field(default_factory=lambda: LRUCache(256), init=False)
 
     @classmethod
     def of(cls, config: StudyConfig, table: Table, by_campaign: bool = True) -> "Dataset":
@@ -62,6 +64,15 @@ class Dataset:
             refuse_trained(samples, hashes, stretches)
         rules = config.data.label_rules(training.groups(CAMPAIGN))
         return cls(training, later, everything.classes, rules, hashes, stretches, table.simulated)
+
+    @cached_property
+    def probe(self) -> Probe:
+        """One without answers, whose made-up values lie where these recordings' do."""
+        values = self.samples.values[:: len(self.samples) // 20_000 + 1]
+        low, high = np.nan_to_num(
+            pd.DataFrame(np.where(np.isfinite(values), values, np.nan)).quantile([0.02, 0.98]).to_numpy()
+        )
+        return Probe(*(tuple(float(f"{value:.4g}") for value in ends) for ends in (low, high)))
 
     def config_hash(self, configuration: Configuration) -> str:
         return config_hash(configuration, self.samples.channels, self.label_rules)
@@ -91,6 +102,7 @@ def load_table(
     named = (
         *(config.protocol.axes or ()),
         *config.protocol.rotate,
+        *filter(None, [config.protocol.population]),
         *(axis for axis in axes if axis not in ROLES),
     )
     axes = [axis for axis in dict.fromkeys(named) if axis not in ("recording", BLOCK)]
@@ -125,7 +137,14 @@ def load_like(
             raise
         columns = {role: name for role, name in config.data.columns.items() if role != error.role}
         axes = tuple(axis for axis in config.protocol.axes or () if axis != error.role)
-        protocol = replace(config.protocol, axes=axes or None, rotate=())
+        protocol = replace(
+            config.protocol,
+            axes=axes or None,
+            rotate=(),
+            population=None,
+            share=ProtocolSpec.share,
+            learning_curve=False,
+        )
         fewer = replace(config, protocol=protocol, data=replace(config.data, columns=columns))
         return load_like(fewer, channels, labelled, frame)
     if len(table.channels) != len(channels):
@@ -135,9 +154,9 @@ def load_like(
     return replace(table, channels=channels)
 
 
-def require_trained(samples: Samples, record: RunRecord) -> None:
+def require_trained(samples: Samples, fingerprint: str) -> None:
     """Refuses recordings other than those that the run was trained on."""
-    if samples.fingerprint != record.data:
+    if samples.fingerprint != fingerprint:
         raise ConfigError(
             f"{samples.source} is not what the run was trained on: its content differs. Give --data."
         )

@@ -1,19 +1,20 @@
 """The runs that a study asks for: what each trains on, and how its answers are counted."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...analysis import DEVELOPMENT
-from ...analysis.store import RunRecord, ScoredData, Scoring
-from ...trainers import Configuration, Predictions, Task
-from ...trainers.data.signals import BLOCK, Samples
-from ...trainers.data.splits import Fold, Groups, ScoredWindows, groups_in
+from ...analysis.store import DeclaredFold, RunRecord, ScoredData, Scoring
+from ...trainers import BoolArray, Configuration, Predictions, Task, WindowSpec
+from ...trainers.data.signals import BLOCK, Samples, Sequences, cut_windows
+from ...trainers.data.splits import Fold, Groups, ScoredWindows, groups_in, scored_windows
 from ...trainers.recipes import trainer_for
 from ..errors import ConfigError
 from .dataset import Dataset
 from .identity import run_key, salted_seed
+from .probes import probe_windows
 from .records import Track
 
 _MOST_GROUPS = 50  # on one axis, that each get a score of their own
@@ -75,8 +76,10 @@ def plan_runs(
     return runs
 
 
-def prepare_fold(dataset: Dataset, configuration: Configuration, fold: Fold) -> Prepared:
-    """The task of this configuration on this fold."""
+def prepare_fold(
+    dataset: Dataset, configuration: Configuration, fold: Fold, probed: bool = False
+) -> Prepared:
+    """The task of this configuration on this fold. `probed`: its models may be used later on."""
     sides, sequences, samples = (
         dataset.partition(configuration, fold),
         dataset.sequences(configuration),
@@ -111,9 +114,26 @@ def prepare_fold(dataset: Dataset, configuration: Configuration, fold: Fold) -> 
         return {name: tracks[name].decoded(one, predictions[name], decoder) for name, one in scorings.items()}
 
     starts = {name: data.windows.starts for name, data in sides.scored.items()}
+    probe = probe_windows(dataset.probe, configuration, samples.channels) if probed else None
     windows = (sides.train, sides.stopping, starts)
-    task = Task(configuration, sequences.values, len(fold.trained), *windows, fold.keeps_probabilities)
+    task = Task(configuration, sequences.values, len(fold.trained), *windows, fold.keeps_probabilities, probe)
     return Prepared(task, sides.measured_overlap, score)
+
+
+def windows_to_score(
+    samples: Samples,
+    sequences: Sequences,
+    recordings: BoolArray,
+    spec: WindowSpec,
+    fold: DeclaredFold,
+    mixed: bool,
+) -> ScoredWindows:
+    """These recordings' windows, for the fold's models. With `mixed`, also those that mix labels."""
+    windows = cut_windows(
+        sequences.bounds, sequences.labels, replace(spec, label="majority") if mixed else spec
+    )
+    chosen = recordings[sequences.recording_at(windows.starts)] & ((windows.labels >= 0) | fold.decodes)
+    return scored_windows(samples, sequences, windows[chosen], recordings, fold.trained, spec)
 
 
 def scorer(
@@ -144,6 +164,10 @@ def scorer(
         coverage=data.coverage,
         recordings={str(axis): tuple(column) for axis, column in table.items()},
         group_classes=group_classes,
+        labelled=tuple(samples.class_counts[data.recordings].sum(axis=1).tolist()),
+        reached=tuple(data.reached[data.recordings].round(3).tolist()),
+        overlapping=data.overlapping,
+        step_seconds=data.step_seconds,
         tolerated=tolerated,
     )
     row = (np.cumsum(data.recordings) - 1)[data.recording].astype(np.int32)

@@ -1,11 +1,11 @@
 """From recordings to windows and splits."""
 
 from .clocks import DATED, all_as_recorded, require_one_clock, usual_gap
-from .names import in_time_order, natural_key, naturally
+from .names import folded, in_time_order, natural_key, naturally
 from .spec import DataSpec
 from .table import ROLES, Table
 
 __all__ = [
-    "DATED", "ROLES", "DataSpec", "Table", "all_as_recorded", "in_time_order", "natural_key", "naturally",
-    "require_one_clock", "usual_gap",
+    "DATED", "ROLES", "DataSpec", "Table", "all_as_recorded", "folded", "in_time_order", "natural_key",
+    "naturally", "require_one_clock", "usual_gap",
 ]  # fmt: skip

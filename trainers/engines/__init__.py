@@ -2,5 +2,6 @@
 
 from .bundle import expects_same_bits, fit_networks
 from .choice import steps_together
+from .plain import weights_hash
 
-__all__ = ["expects_same_bits", "fit_networks", "steps_together"]
+__all__ = ["expects_same_bits", "fit_networks", "steps_together", "weights_hash"]

@@ -1,7 +1,10 @@
 """scikit-learn estimators: fitted in one go, on statistics of the windows."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from ..configuration import ESTIMATORS, ModelSpec
 from ..task import Classifier, Listener, Member, Result, Task
@@ -46,3 +49,20 @@ class EstimatorTrainer(Trainer):
         task = few_windows(task)
         stored = fit_estimator(task, seed=0).to_bytes()
         self.load(stored, task.classes).probabilities(task.values, task.train.starts[:3])
+
+    def seeds_itself(self, task: Task) -> bool:
+        """An estimator that draws nothing also gives the same each time, and that is no fault."""
+        code = self.configuration.model.code
+        if code is None or not re.search(r"random|seed|rng", " ".join(code.sources.values()), re.IGNORECASE):
+            return False
+        from ..models.estimators import fit_estimator
+
+        task, length = few_windows(task), self.configuration.window.length
+        # On its own training windows, even a forest answers alike under any seed.
+        noise = np.random.default_rng(0).uniform(-2, 2, (64, 1, task.values.shape[1])).repeat(length, axis=1)
+        windows = task.values[np.resize(task.train.starts, 64)[:, None] + np.arange(length)]
+        values = (windows + noise * windows.std(axis=(0, 1))).astype(np.float32).reshape(64 * length, -1)
+        answers = [
+            fit_estimator(task, seed).probabilities(values, np.arange(64) * length) for seed in (1, 2, 3)
+        ]
+        return np.array_equal(answers[0], answers[1]) and np.array_equal(answers[0], answers[2])

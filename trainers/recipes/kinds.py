@@ -51,5 +51,8 @@ def _scored(task: Task, classifier: Classifier | None, result: Result) -> Result
         outcome="collapsed" if collapsed else result.outcome,
         weights=None if classifier is None else classifier.to_bytes(),
         predictions=predictions,
+        probed=tuple(classifier.probabilities(*task.probe) for _ in range(2))
+        if classifier and task.probe
+        else (),
         seconds={**result.seconds, "score": time.perf_counter() - began},
     )

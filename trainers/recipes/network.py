@@ -78,6 +78,20 @@ class NetworkTrainer(Trainer):
                 )
             logits.sum().backward()
 
+    def seeds_itself(self, task: Task) -> bool:
+        if self.configuration.model.code is None:
+            return False
+        import torch
+
+        from ..engines import weights_hash
+        from ..models import build_network
+
+        with torch.random.fork_rng([]):
+            networks = (
+                build_network(self.configuration, task.values.shape[1], task.classes, seed) for seed in (1, 2)
+            )
+            return len({weights_hash(network.state_dict()) for network in networks}) == 1
+
     def seconds_per_epoch(self, task: Task) -> float | None:
         configuration, size = self.configuration, self.configuration.train.batch_size
         sizes = (configuration.model.params.get(key, 1) for key in ("hidden", "hidden", "layers"))

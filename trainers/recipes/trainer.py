@@ -53,6 +53,10 @@ class Trainer(ABC):
     def check(self, task: Task) -> None:
         """Tries the model on a few windows, so that a broken one fails once and not in every worker."""
 
+    def seeds_itself(self, task: Task) -> bool:
+        """Whether the user's code fixes its own randomness, so that all repeats would be one training."""
+        return False
+
     def seconds_per_epoch(self, task: Task) -> float | None:
         """On one core, from a few steps. None where that cannot be told quickly."""
         return None

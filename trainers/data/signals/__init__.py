@@ -1,6 +1,6 @@
 """From a table's rows to samples, sequences, features and windows."""
 
-from .features import preparation_key, prepare
+from .features import preparation_key, prepare, with_features
 from .geomagnetic import settings_of
 from .profile import RATE_RATIO, Profile, sensors_of
 from .samples import BLOCK, Samples
@@ -12,6 +12,7 @@ from .windows import (
     development_windows,
     every_window,
     gather,
+    mixed_recordings,
     samples_of,
     share_inside,
     spanned,
@@ -20,6 +21,7 @@ from .windows import (
 
 __all__ = [
     "BLOCK", "RATE_RATIO", "Profile", "Samples", "Sequences", "Windows", "covered", "cut_sequences",
-    "cut_windows", "development_windows", "every_window", "gather", "preparation_key", "prepare",
-    "samples_of", "sensors_of", "settings_of", "share_inside", "spanned", "stretches",
+    "cut_windows", "development_windows", "every_window", "gather", "mixed_recordings", "preparation_key",
+    "prepare", "samples_of", "sensors_of", "settings_of", "share_inside", "spanned", "stretches",
+    "with_features",
 ]  # fmt: skip

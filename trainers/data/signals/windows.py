@@ -1,6 +1,6 @@
 """Windows: indices into one array of samples, never copies of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -111,3 +111,14 @@ def stretches(sequences: Sequences, inside: BoolArray) -> IntArray:
     begins = np.diff(inside, prepend=False)
     begins[sequences.bounds[:-1]] = True
     return np.cumsum(begins)
+
+
+def mixed_recordings(sequences: Sequences, spec: WindowSpec, recordings: int) -> BoolArray:
+    """[recordings]: those with windows that `window.label=pure` leaves out, although most of each is
+    labelled."""
+    pure, most = (
+        cut_windows(sequences.bounds, sequences.labels, replace(spec, label=rule))
+        for rule in (spec.label, "majority")
+    )
+    mixed = most.starts[(pure.labels < 0) & (most.labels >= 0) & (spec.label == "pure")]
+    return np.isin(np.arange(recordings), sequences.recording_at(mixed))

@@ -1,6 +1,6 @@
 """Lays a study's stages over its training campaigns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from ...arrays import BoolArray
 from ...errors import InputError, listed
 from ..signals import BLOCK, Samples
-from .folds import RANDOM, Fold, Groups, group_fold, random_fold
+from .folds import RANDOM, Fold, Groups, group_fold, groups_in, random_fold
 
 DEFAULT_AXES = ("device", "subject")
 _ENOUGH_TO_SELECT = 5
@@ -38,8 +38,12 @@ def design_stages(
     holdout: Groups | None = None,
     select_on: str | None = None,
     seed: int = 0,
+    preferred: str | None = None,
 ) -> Design:
-    """Holds out the groups of `holdout`, or else a fifth, on each axis in turn."""
+    """Holds out the groups of `holdout`, or else a fifth, on each axis in turn.
+
+    Without `select_on`, the `preferred` stage selects if it can run, and otherwise the last.
+    """
     holdout = holdout or {}
     if len(samples.classes) < 2:
         has = f'only the class "{samples.classes[0]}"' if samples.classes else "no labelled sample"
@@ -70,7 +74,7 @@ def design_stages(
             f"No structural stage can run on {samples.source} ({reasons}). Choose other protocol.axes."
         )
     names = [stage.name for stage in stages]
-    select_on = select_on or names[-1]
+    select_on = select_on or (preferred if preferred in names else None) or names[-1]
     if select_on not in names:
         never = " The random split never selects." if select_on == RANDOM else ""
         raise InputError(f'protocol.select_on is "{select_on}", but must be one of {listed(names)}.{never}')
@@ -81,6 +85,46 @@ def design_stages(
         for place, stage in enumerate(stages)
     ]
     return Design(samples, chosen, (random_fold(samples, seed), *stages), select_on, not_run | missing, notes)
+
+
+def choosing_fold(design: Design) -> Fold | None:
+    """For a search without selection groups: it holds out training groups, and is scored only on rows that no
+    stage judges. None where the selecting stage has selection groups, or trains on a single group."""
+    samples, selecting = design.samples, design.stage(design.select_on)
+    axis = list(selecting.held_out)[-1]
+    free = selecting.training & ~np.any([stage.scored for stage in design.stages[1:]], axis=0)
+    groups = groups_in(samples, free, {axis: ()})[axis]
+    if selecting.selecting is not None or len(groups) < 2:
+        return None
+    for count in range(a_fifth(len(groups)), len(groups)):  # more, where each group has a single class
+        chosen = pick_groups(samples, axis, groups, count, free, selecting.training)
+        fold, scored = (
+            group_fold(samples, selecting.held_out, {axis: chosen}, selecting.seed),
+            free & samples.having(axis, chosen),
+        )
+        if len(set(samples.inventory(scored)) & set(fold.trained)) > 1 and fold.present:
+            return replace(fold, selecting=scored).scored_like(selecting)
+    return None
+
+
+def thinned_folds(samples: Samples, fold: Fold) -> Iterator[Fold]:
+    """The fold of one held-out group, trained on a half and on a quarter of the others.
+
+    The smaller set lies within the larger, and both take the groups of each main class in turn.
+    """
+    ((axis, (own,)),) = fold.held_out.items()
+    others = [group for group in samples.groups(axis) if group != own]
+    seed = [fold.seed, samples.groups(axis).index(own)]
+    shuffled = [others[place] for place in np.random.default_rng(seed).permutation(len(others))]
+    main = pd.Series(
+        [samples.class_counts[samples.having(axis, [group])].sum(axis=0).argmax() for group in shuffled]
+    )
+    order = [shuffled[place] for place in np.argsort(main.groupby(main).cumcount().to_numpy(), kind="stable")]
+    for size in {len(others) // 2, len(others) // 4} - {0}:
+        left_out = tuple(group for group in others if group not in order[:size])
+        thinned = replace(group_fold(samples, fold.held_out, {axis: left_out}, fold.seed), selecting=None)
+        if len(thinned.trained) > 1:
+            yield thinned.scored_like(fold)
 
 
 def _lay(

@@ -16,6 +16,7 @@ from ..names import naturally
 from ..signals import Samples, Sequences, Windows, covered, development_windows, every_window, share_inside
 
 RANDOM = "random"
+TRAINED_ON = "training"  # the one scored set of a fold that holds nothing out
 _RANDOM_SHARE = 0.2
 SHARE = 0.15
 _LEAST_KEPT = 0.4  # of each class's windows stays in training
@@ -107,6 +108,23 @@ class _RandomFold(Fold):
         return Sides(
             windows[rank >= cut], stopping, {"heldout": (windows[rank < _RANDOM_SHARE], self.scored)}
         )
+
+
+class _WholeFold(Fold):
+    shares_samples = True
+
+    def divide(self, samples: Samples, sequences: Sequences, spec: WindowSpec, stops: bool) -> Sides:
+        sides = super().divide(samples, sequences, spec, stops)
+        some = sides.train[np.arange(0, len(sides.train), len(sides.train) // 2000 + 1)]
+        return replace(sides, scored={TRAINED_ON: (some, self.training)})
+
+
+def whole_fold(samples: Samples, seed: int) -> Fold:
+    """Trains on everything. Its model is scored on some of its own training windows, to see a collapse."""
+    everything = np.ones(len(samples.recordings), dtype=bool)
+    return _WholeFold(
+        "everyone", {}, {}, seed, everything, everything, None, samples.classes, samples.classes
+    )
 
 
 def random_fold(samples: Samples, seed: int) -> Fold:

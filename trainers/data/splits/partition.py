@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ...arrays import BoolArray, IntArray
+from ...arrays import BoolArray, FloatArray, IntArray
 from ...configuration import WindowSpec
 from ...errors import InputError, listed
 from ..signals import (
@@ -14,6 +15,7 @@ from ..signals import (
     Windows,
     covered,
     share_inside,
+    spanned,
 )
 from .folds import Fold
 
@@ -28,6 +30,9 @@ class ScoredWindows:
     present: tuple[str, ...]
     unknown: tuple[str, ...]
     coverage: float
+    reached: FloatArray  # [recordings] the share of the labelled samples that windows hold or step over
+    overlapping: int  # how many windows in a row share a sample
+    step_seconds: float | None
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,11 @@ def partition(
         stopping = sides.scored["development"][0] if fold.continuous else sides.stopping
         require_apart(fold.name, [sides.train, stopping, *apart.values()], spec.length)
     scored = {
-        name: scored_windows(samples, sequences, windows, recordings, fold.trained, spec.length)
+        name: scored_windows(samples, sequences, windows, recordings, fold.trained, spec)
         for name, (windows, recordings) in sides.scored.items()
     }
     heldout, learnt = (
-        scored["heldout"].windows,
+        next(iter(scored.values())).windows,
         covered(sides.train.starts, spec.length, len(sequences.values)),
     )
     train, stopping = (recoded(part, samples.classes, fold.trained) for part in (sides.train, sides.stopping))
@@ -79,20 +84,37 @@ def scored_windows(
     windows: Windows,
     recordings: BoolArray,
     trained: Sequence[str],
-    length: int,
+    spec: WindowSpec,
 ) -> ScoredWindows:
     """The inventory comes from the recordings' samples, so a class that no window reaches still counts."""
-    inventory = samples.inventory(recordings)
+
+    def recorded(inside: BoolArray) -> FloatArray:
+        """[recordings]: how many of their labelled samples, as they were recorded, are inside."""
+        counts = np.add.reduceat(inside & (sequences.labels >= 0), sequences.bounds[:-1], dtype=np.int64)
+        return np.bincount(sequences.recording, counts * sequences.density, len(recordings)).astype(float)
+
+    inventory, starts, labelled = (
+        samples.inventory(recordings),
+        windows.starts,
+        samples.class_counts.sum(axis=1),
+    )
     unknown = tuple(name for name in inventory if name not in trained)
-    reached = covered(windows.starts, length, len(sequences.values)) & (sequences.labels >= 0)
-    recorded = np.add.reduceat(reached, sequences.bounds[:-1], dtype=np.int64) @ sequences.density
+    held = recorded(covered(starts, spec.length, len(sequences.values)))
+    reached = held if spec.step <= spec.length else recorded(spanned(sequences, starts, spec))
+    steps = np.diff(sequences.time[starts])[
+        (np.diff(starts) == spec.step) & (np.diff(sequences.containing(starts)) == 0)
+    ]
+    usual: Any = np.median if spec.length == 1 else np.mean  # the rows of a table have no rule on gaps
     return ScoredWindows(
         recoded(windows, samples.classes, [*trained, *unknown]),
-        sequences.recording_at(windows.starts),
+        sequences.recording_at(starts),
         recordings,
         tuple(name for name in trained if name in inventory),
         unknown,
-        min(1.0, float(recorded / max(1, samples.class_counts[recordings].sum()))),
+        min(1.0, float(held.sum() / max(1, labelled[recordings].sum()))),
+        (reached / np.maximum(1, labelled)).clip(max=1),
+        -(-spec.length // spec.step),
+        max(0.0, float(usual(steps))) if samples.time is not None and len(steps) else None,
     )
 
 

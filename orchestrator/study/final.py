@@ -1,0 +1,54 @@
+"""The training on everyone, which a verdict over people is about."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ...analysis import FINAL, Study
+from ...analysis.store import Declaration, StoredRun
+from ...trainers.data.splits import whole_fold
+from ..cluster import Training
+from ..config import ClusterSpec, make_configuration
+from ..errors import ConfigError
+from ..work import plan_runs, require_trained
+from .driving import driving
+from .replay import stored_dataset
+
+_TRIES = 3
+
+
+def train_on_everyone(
+    study: Study, declaration: Declaration, data: Path | None, code: Path | None
+) -> StoredRun:
+    """Trains the candidate in this process and stores the run, unless it is stored already.
+
+    Its seed is fixed by the study, so asking again picks nothing. Only a collapse leads to another.
+    """
+    for repeat in range(_TRIES):
+        stored = study.snapshot().trainings.values()
+        wanted = (FINAL, declaration.candidate, declaration.data, repeat)
+        run = next(
+            (run for run in stored if (run.role, run.config_hash, run.data, run.repeat) == wanted), None
+        )
+        if (run := run or _train(study, declaration, repeat, data, code)).outcome == "ok":
+            return run
+    raise ConfigError(
+        f"The training on everyone collapsed or diverged {_TRIES} times, so there is no model to ship."
+    )
+
+
+def _train(
+    study: Study, declaration: Declaration, repeat: int, data: Path | None, code: Path | None
+) -> StoredRun:
+    if study.folder is None:
+        raise ConfigError(
+            "export trains once more and stores that run, so give it the study's folder and no address."
+        )
+    config, dataset = stored_dataset(declaration.config, data, code)
+    require_trained(dataset.samples, declaration.data)
+    candidate = make_configuration(declaration.candidate_values, config.code)
+    fold, number = whole_fold(dataset.samples, config.protocol.seed), max(study.snapshot().declarations)
+    runs = plan_runs(dataset, candidate, fold, FINAL, number, declaration.salt, {repeat: None})
+    with driving(replace(config, study=study.folder, cluster=ClusterSpec("debug"))) as (writer, dispatcher):
+        dispatcher.run("training", [Training(runs, writer)])
+        dispatcher.lost |= dict.fromkeys(dispatcher.too_large, "Out of memory.")
+    return study.snapshot().trainings[runs[0].record.run_key]

@@ -1,0 +1,86 @@
+"""A model must give a few stored answers again before it is used: its code may read what has since
+changed."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...analysis.store import Probe
+from ...trainers import Classifier, Configuration, FloatArray, InputError, IntArray, UserCodeError
+from ...trainers.data.signals import Sequences, with_features
+
+_WINDOWS = 32
+_SHORTEST = 256  # samples, since a feature function may filter
+_TOLERANCES = {"float32": 0.005, "tf32": 0.05, "bfloat16": 0.1}  # of a probability, between machines
+
+
+def probe_windows(
+    probe: Probe, configuration: Configuration, channels: Sequence[str]
+) -> tuple[FloatArray, IntArray] | None:
+    """Made-up samples as the model takes them, and their windows. None if the user's features refuse them.
+
+    They hold nothing of the recordings, and follow from no generator that a library might change.
+    """
+    length, width = configuration.window.length, len(channels)
+    pieces = max(_WINDOWS, _SHORTEST // length + 1)
+    drawn = np.frombuffer(hashlib.shake_128(b"probe").digest(pieces * (length + 1) * width), np.uint8) / 255
+    level, noise = np.split(drawn.reshape(pieces, length + 1, width), [1], axis=1)
+    wobble = (np.arange(pieces) % 4 / 3)[:, None, None]
+    shares = (wobble * noise + (1 - wobble) * level).reshape(-1, width)
+    values, rows = (
+        (probe.low + shares * np.subtract(probe.high, probe.low)).astype(np.float32),
+        np.arange(len(shares)),
+    )
+    whole = Sequences(
+        tuple(channels), values, rows * 0, rows / 1, np.array([0, len(rows)]), rows[:1], np.ones(1), {}
+    )
+    try:
+        return with_features(whole, configuration.features).values, np.arange(_WINDOWS) * length
+    except UserCodeError:
+        return None
+
+
+def answered(
+    probe: Probe, probed: Sequence[FloatArray], configuration: Configuration, device: str
+) -> Probe | None:
+    """The probe with a model's answers. They are given twice, to allow for a model that draws as it
+    answers."""
+    if not probed:
+        return None
+    precision = configuration.train.precision
+    tolerance = max(
+        _TOLERANCES["tf32" if (device, precision) == ("cuda", "float32") else precision],
+        3 * float(np.ptp(probed, axis=0).max()),
+    )
+    chances = tuple(round(float(chance), 4) for chance in probed[0].max(axis=1))
+    return replace(
+        probe,
+        answers=tuple(probed[0].argmax(axis=1).tolist()),
+        chances=chances,
+        tolerance=round(tolerance, 4),
+    )
+
+
+def require_same_answers(
+    classifier: Classifier, probe: Probe, configuration: Configuration, channels: Sequence[str]
+) -> None:
+    """Refuses a model that no longer answers as it did when it was judged."""
+    windows = probe_windows(probe, configuration, channels)
+    now = (
+        classifier.probabilities(*windows)[np.arange(_WINDOWS), probe.answers]
+        if windows
+        else np.zeros(_WINDOWS)
+    )
+    if differing := int((np.abs(now - probe.chances) > probe.tolerance).sum()):
+        raise InputError(changed_answers(differing, _WINDOWS))
+
+
+def changed_answers(differing: int, windows: int) -> str:
+    """The refusal of a model that is not the one that was judged."""
+    return (
+        f"The model no longer answers as it did when it was judged: {differing} of {windows} stored answers "
+        "differ. Something that its code reads or imports has changed. Restore that, or train it again "
+        "in a new study."
+    )
