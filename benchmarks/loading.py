@@ -43,7 +43,7 @@ def write(folder: Path, samples: int) -> list[Path]:
 
 
 def read(path: Path) -> None:
-    from trueshift.trainers.data.reading import read_table
+    from trueshift.trainers.data.reading.reader import read_table
     from trueshift.trainers.data.spec import DataSpec
 
     start, start_cpu = time.perf_counter(), time.process_time()

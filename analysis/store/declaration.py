@@ -101,6 +101,7 @@ class Declaration:
     training_campaigns: tuple[str, ...] = ()
     recording_hashes: Mapping[str, str] = field(default_factory=dict)  # content -> a recording's name
     stretches: str = ""  # a sample of hashes of short stretches of those recordings, to find excerpts by
+    sketch: str = ""  # a few of their shapes, to find near copies by; none in format 1
     simulated: bool = False
     imported: bool = False  # made elsewhere: there are no predictions to verify
     stages: tuple[DeclaredFold, ...]

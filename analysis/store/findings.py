@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 # These are shown, and change nothing. Every other code blocks a pass, so a new one is safe by default.
 NOTES = frozenset(
     {"note", "scope", "history", "members", "selection", "simulated", "imported", "coupling", "same_walk"}
-    | {"axis_dropped", "group_without_rows", "class_absent", "class_untrained", "known_groups"}
+    | {
+        "axis_dropped",
+        "group_without_rows",
+        "class_absent",
+        "class_untrained",
+        "known_groups",
+        "telling_channel",
+    }
     | {"other_units", "other_rate", "coarse_times", "label_spellings", "blank_label", "group_spellings"}
 )
 # Those that `protocol.accept` can lift. No reason makes up for scores that are not in the store.

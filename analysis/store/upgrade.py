@@ -5,9 +5,9 @@ from typing import Any
 # Format 1 kept findings as sentences. These words tell which each one is.
 _CODES = {
     "of the held-out recordings were made at the same time": "same_walk",
-    "of the held-out recordings have the name": "same_walk",
+    "of the held-out recordings have the name": "coupling",
     "Coupling:": "coupling",
-    "gives the label away": "label_in_channel",
+    "gives the label away": "telling_channel",  # it was also said of honest sensors
     "has no rows to score": "group_without_rows",
     "stand on both sides, and look like": "two_spellings",
     "their labels are in no order": "shuffled_blocks",

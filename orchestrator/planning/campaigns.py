@@ -1,7 +1,7 @@
 """Declares later campaigns: the rows that each stage's models are scored on, and the rule for them."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +11,8 @@ from ...analysis.stats import Rule
 from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold
 from ...analysis.store import format as fmt
 from ...trainers import BoolArray, listed
-from ...trainers.data import in_time_order
-from ...trainers.data.checks import Stretches
+from ...trainers.data import Concern, in_time_order
+from ...trainers.data.checks import Sketch, Stretches, spelt_anew
 from ...trainers.data.signals import BLOCK, Profile, Samples
 from ...trainers.data.splits import groups_in, unseen_recordings
 from ..config import ProtocolSpec
@@ -23,8 +23,15 @@ from .rules import rule_for
 _MARKS = 32  # hashes of stretches, for each campaign
 
 
-def declare_campaigns(declaration: Declaration, later: Mapping[str, Samples]) -> tuple[DeclaredCampaign, ...]:
-    """Each campaign at hand under each of the declaration's stages, without a rule yet."""
+def declare_campaigns(
+    declaration: Declaration,
+    later: Mapping[str, Samples],
+    copies_in: Callable[[str, Samples], list[Concern]] | None = None,
+) -> tuple[DeclaredCampaign, ...]:
+    """Each campaign at hand under each of the declaration's stages, without a rule yet.
+
+    `copies_in` seeks the training recordings in a campaign. Without it, the declaration's sketch does.
+    """
     if reserved := [name for name in later if name in (HELDOUT, SELECTION, DEVELOPMENT)]:
         raise ConfigError(
             f'A campaign cannot be called "{reserved[0]}", which names another data set. Rename it.'
@@ -37,6 +44,8 @@ def declare_campaigns(declaration: Declaration, later: Mapping[str, Samples]) ->
             raise ConfigError(
                 f'The later campaigns "{twin}" and "{name}" hold the same recordings. Remove one.'
             )
+        copies = [Finding(*one) for one in copies_in(name, samples)] if copies_in else None
+        unlike += _sketched(name, samples, declaration) if copies is None else copies
         found += [
             replace(_declared(name, samples, stage, unlike), stretches=marks, content=content)
             for stage in declaration.stages
@@ -131,12 +140,22 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
     return [Finding(code, f"Campaign {name}: {note}") for code, note in notes.items() if note]
 
 
+def _sketched(name: str, samples: Samples, declaration: Declaration) -> list[Finding]:
+    """The sketch is only a sample, so what was found with all the recordings at hand stands."""
+    same = [old for old in declaration.campaigns if old.fingerprint == samples.fingerprint]
+    known = [one for old in same for one in old.findings if one.code == "near_copy"][:1]
+    if known or not declaration.sketch:
+        return known
+    return [Finding(*one) for one in Sketch.from_text(declaration.sketch).concerns(name, samples)]
+
+
 def _declared(
     name: str, samples: Samples, stage: DeclaredFold, unlike: Sequence[Finding]
 ) -> DeclaredCampaign:
     recordings, all_rows = scored_recordings(samples, stage)
     inventory, notes = samples.inventory(recordings), list(unlike)
     axes = {axis: () for axis in stage.held_out if axis in samples.recordings and axis != BLOCK}
+    notes += [Finding(*one) for one in spelt_anew(name, samples, recordings, stage.seen)]
     if all_rows:
         notes.append(
             Finding(

@@ -22,9 +22,7 @@ from ..work import run_key, salted_seed
 def guard_folds(config: StudyConfig, samples: Samples, folds: Sequence[Fold]) -> list[tuple[Finding, ...]]:
     """Refuses a copy across any fold's sides, and gives each fold's findings."""
     refuse_excerpts(samples, folds)
-    lengths, of_rows = config.space.get("window.length"), config.values.get("window.length") == 1
-    if lengths:  # where a conditional dimension does not apply, the config's own length does
-        of_rows = lengths.holds(1) or (of_rows and bool(lengths.when))
+    of_rows = rows_are_windows(config)
     return [
         tuple(
             Finding(*one, fold.name)
@@ -32,6 +30,13 @@ def guard_folds(config: StudyConfig, samples: Samples, folds: Sequence[Fold]) ->
         )
         for fold in folds
     ]
+
+
+def rows_are_windows(config: StudyConfig) -> bool:
+    """Whether some configuration takes each row as a window, as in a table of features."""
+    lengths, own = config.space.get("window.length"), config.values.get("window.length") == 1
+    # Where a conditional dimension does not apply, the config's own length does.
+    return lengths.holds(1) or (own and bool(lengths.when)) if lengths else own
 
 
 def declare_folds(

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 from ...analysis import AnalysisError, Finding
 from ...analysis.store import Declaration, DeclaredFold, Groups
 from ...trainers import listed
 from ...trainers.data import Table
-from ...trainers.data.checks import table_concerns
+from ...trainers.data.checks import Sketch, cue_concerns, later_copies, table_concerns
 from ...trainers.data.signals import Profile, Samples
 from ...trainers.data.splits import (
     CAMPAIGN,
@@ -26,7 +26,7 @@ from ..errors import ConfigError
 from ..search import Space
 from ..work import Dataset
 from .campaigns import declare_campaigns
-from .declaring import declare_folds
+from .declaring import declare_folds, rows_are_windows
 from .population import declare_population, one_class_each, person_folds
 from .rules import rule_for
 
@@ -70,6 +70,8 @@ class Outline:
         ]
         people = each(protocol.population, "protocol.population") if protocol.population else []
         thinned = [one for fold in people if protocol.learning_curve for one in thinned_folds(samples, fold)]
+        of_rows = rows_are_windows(config)
+        timed = not of_rows or "window.length" in config.space
         declaration = Declaration(
             config=config.stored(),
             source=samples.source,
@@ -80,6 +82,7 @@ class Outline:
             training_campaigns=tuple(samples.groups(CAMPAIGN)),
             recording_hashes=dataset.recording_hashes,
             stretches=dataset.stretches.to_text(),
+            sketch=Sketch.of(samples, of_rows).to_text(),
             simulated=dataset.simulated,
             stages=(
                 DeclaredFold(
@@ -98,10 +101,12 @@ class Outline:
             findings=(
                 *(Finding("note", note) for note in design.notes),
                 *(Finding(*one) for one in table_concerns(table)),
+                *(Finding(*one) for one in cue_concerns(samples, timed)),
             ),
             uncertainties=protocol.uncertainties,
         )
-        declaration = replace(declaration, campaigns=declare_campaigns(declaration, dataset.later))
+        campaigns = declare_campaigns(declaration, dataset.later, partial(later_copies, samples, of_rows))
+        declaration = replace(declaration, campaigns=campaigns)
         folds = {fold.split: fold for fold in (*thinned, *people, *rotations, *design.stages)}
         return cls(config, dataset, design, folds, Space(config, dataset), declaration)
 

@@ -137,7 +137,7 @@ def test_an_ensemble_that_is_certain_to_fail_stops(folder_of, name):
 
 
 def test_one_process_trains_every_phase(folder_of):
-    """It is this one, or a worker of Tune's that lives through the screening, the repeats and the rotation."""
+    """It is this one, or a worker of Tune's that lives through screening, repeats and rotation."""
     (here,), (worker,) = (set(trainings(folder_of(name))) for name in EXECUTORS)
     assert here == os.getpid() != worker
 

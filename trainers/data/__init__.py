@@ -3,9 +3,9 @@
 from .clocks import DATED, all_as_recorded, require_one_clock, usual_gap
 from .names import folded, in_time_order, natural_key, naturally
 from .spec import DataSpec
-from .table import ROLES, Table
+from .table import ROLES, Concern, Table
 
 __all__ = [
-    "DATED", "ROLES", "DataSpec", "Table", "all_as_recorded", "folded", "in_time_order", "natural_key",
-    "naturally", "require_one_clock", "usual_gap",
+    "DATED", "ROLES", "Concern", "DataSpec", "Table", "all_as_recorded", "folded", "in_time_order",
+    "natural_key", "naturally", "require_one_clock", "usual_gap",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from ..errors import InputError
 
 DATED = 1e8  # seconds; smaller times count from a recording's start, or from midnight
 SHORTEST_GAP = 0.25  # seconds; phones deliver in bursts, and a tighter rule would shred their recordings
-_GAP_IN_SPACINGS = 2.5
+GAP_IN_SPACINGS = 2.5
 _UNORDERED = 0.05  # with more steps back than this, rows may be out of order, and not a clock reset
 _SHUFFLED = 0.25  # of the steps go back, so they tell nothing of the spacing
 _AGAIN = 1.25  # a clock that was merely corrected runs through less than this many times its range
@@ -16,7 +16,7 @@ _AGAIN = 1.25  # a clock that was merely corrected runs through less than this m
 def usual_gap(steps: FloatArray) -> float:
     """The longest step in time that is no gap, for a clock that takes these steps."""
     spacing = float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
-    return max(SHORTEST_GAP, _GAP_IN_SPACINGS * spacing)
+    return max(SHORTEST_GAP, GAP_IN_SPACINGS * spacing)
 
 
 def outside_gaps(steps: FloatArray) -> FloatArray:

@@ -65,10 +65,12 @@ def _by_period(names: list[str]) -> list[str] | None:
 
 
 def folded(name: str, zeros: bool = False) -> str:
-    """Without case, spaces and punctuation. With `zeros`, also without those that spreadsheets change."""
+    """Without case, spaces and punctuation. With `zeros`, also without leading zeros, `.0` and accents."""
     name = unicodedata.normalize("NFKC", name).casefold()
     if zeros:
-        name = re.sub(r"^(\D*?)0*(\d+)(?:[.,]0+)?$", r"\1\2", name)
+        name = re.sub(r"^(\D*\d+)[.,]0+$", r"\1", name.strip())
+        name = re.sub(r"(?<!\d)(?<!\d[.,])0+(?=\d)", "", name)
+        name = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))
     return re.sub(r"(?<!\d)[\s_]|[\s_](?!\d)|(?<=[^\W\d])-|\.$", "", name)
 
 

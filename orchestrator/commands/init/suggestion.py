@@ -9,8 +9,16 @@ import numpy as np
 
 from ....trainers import InputError, listed
 from ....trainers.data import DataSpec, Table, all_as_recorded, in_time_order, natural_key, usual_gap
-from ....trainers.data.checks import device_rates, give_aways, is_bookkeeping, repeated_share, table_concerns
+from ....trainers.data.checks import (
+    cue_concerns,
+    device_rates,
+    give_aways,
+    is_bookkeeping,
+    repeated_share,
+    table_concerns,
+)
 from ....trainers.data.reading import Ambiguous, Survey, read_table, survey
+from ....trainers.data.signals import Samples
 from .paths import guess_pattern
 
 _COUNTERS = re.compile(
@@ -57,7 +65,7 @@ def suggest(spec: DataSpec) -> Suggestion:
         spec = replace(spec, channels=_shortened(kept, found))
     rate, hertz = _rates(table)
     length = _window_length(table, hertz)
-    warnings = [concern.text for concern in table_concerns(table)]
+    warnings = [one.text for one in (*table_concerns(table), *cue_concerns(Samples.of(table), length > 1))]
     return Suggestion(spec, table, found, left_out, guesses, rate, hertz, length, _groups(table), warnings)
 
 
@@ -98,7 +106,7 @@ def _some(kept: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
 
 
 def _by_content(table: Table, left_out: dict[str, list[str]]) -> tuple[str, ...]:
-    revealing = give_aways(table)
+    revealing = give_aways(Samples.of(table))
     if len(revealing) == len(table.channels):  # an easy task, then; the warning still stands
         revealing = {}
     rows = np.arange(0, len(table.values) - 1, len(table.values) // 20_000 + 1)

@@ -1,10 +1,14 @@
 """What in the data, or in a fold of them, would fool a user."""
 
-from .channels import device_rates, give_aways, is_bookkeeping, repeated_share, table_concerns
+from .channels import device_rates, repeated_share, table_concerns
 from .copies import Stretches, content_hashes, refuse_excerpts, refuse_trained
+from .cues import cue_concerns, give_aways, is_bookkeeping
+from .near_copies import Sketch, later_copies
+from .people import spelt_anew
 from .sides import fold_concerns
 
 __all__ = [
-    "Stretches", "content_hashes", "device_rates", "fold_concerns", "give_aways", "is_bookkeeping",
-    "refuse_excerpts", "refuse_trained", "repeated_share", "table_concerns",
+    "Sketch", "Stretches", "content_hashes", "cue_concerns", "device_rates", "fold_concerns", "give_aways",
+    "is_bookkeeping", "later_copies", "refuse_excerpts", "refuse_trained", "repeated_share", "spelt_anew",
+    "table_concerns",
 ]  # fmt: skip

@@ -1,6 +1,5 @@
 """What in a table would fool a user. All is judged on a sample, so it is as quick for any size."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -14,30 +13,11 @@ from ..signals import RATE_RATIO, sensors_of
 from ..table import Concern, Table
 
 _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
-_NOT_A_SENSOR = re.compile(
-    r"(.+_)?(pos|position|coords?|lat|latitude|lon|lng|longitude|easting|northing)(_?[xyz]|_\w+)?"
-    r"|(.+_)?(id|idx|index|label|class|target)"
-    r"|(floor|building|room|space|zone|segment|trial|session|run|rep|repetition|set|fold|split|exercise)"
-    r"(_?(id|no|nr|num|number))?|userid|phoneid|relativeposition"
-)
 
 
 def table_concerns(table: Table) -> list[Concern]:
-    """Odd units, rates and spellings, and channels that give the label away."""
-    revealing = [
-        Concern(
-            "label_in_channel",
-            f"The channel {name} gives the label away: {reason}. Unless a sensor measures it where the model "
-            "will be used, remove it from data.channels.",
-        )
-        for name, reason in give_aways(table).items()
-    ]
-    return [*_scales(table), *_rates(table), *revealing, *_spellings(table)]
-
-
-def is_bookkeeping(name: str) -> bool:
-    """Whether a column's name is that of a position or a counter."""
-    return bool(_NOT_A_SENSOR.fullmatch(name))
+    """Odd units, rates and spellings."""
+    return [*_scales(table), *_rates(table), *_spellings(table)]
 
 
 def _sample(table: Table) -> IntArray:
@@ -118,44 +98,6 @@ def _rates(table: Table) -> Iterator[Concern]:
             "Most timestamps repeat, as if a spreadsheet had cut off the fractions of a second. "
             "Use the original file, or set data.row_rate to time the rows by counting them.",
         )
-
-
-def give_aways(table: Table) -> dict[str, str]:
-    """The channels that are the label in disguise, each with the reason."""
-    rows = _sample(table)
-    rows = rows[table.label.codes[rows] >= 0]
-    labels, classes = pd.factorize(table.label.codes[rows])
-    if len(classes) < 2 or len(rows) < 40:
-        return {}
-    found = {}
-    for name, values in zip(table.channels, table.values[rows].T, strict=True):
-        distinct = np.unique(values)
-        recall = _recall_alone(values, distinct, labels, len(classes))
-        skill = (recall - 1 / len(classes)) / (1 - 1 / len(classes))
-        if is_bookkeeping(name) and skill > 0.05:
-            found[name] = (
-                f"it is named like a position or a counter, and alone finds {recall:.0%} of the labels"
-            )
-        # One honest sensor often parts two classes, such as rest and running, but seldom more.
-        elif skill > 0.99 and (len(classes) > 2 or len(distinct) <= 8):
-            found[name] = f"alone it finds {recall:.0%} of the labels"
-    return found
-
-
-def _recall_alone(values: FloatArray, distinct: FloatArray, labels: IntArray, classes: int) -> float:
-    """Macro recall of the commonest class in each range of values, learnt on half the rows."""
-    bins = max(2 * classes, min(256, len(values) // 20))
-    edges = distinct if len(distinct) <= bins else np.sort(values)[:: max(1, len(values) // bins)]
-    place = np.searchsorted(edges, values)
-    half = len(values) // 2
-    pairs, counts = np.unique(place[:half] * classes + labels[:half], return_counts=True)
-    shares = counts / np.bincount(labels[:half], minlength=classes)[pairs % classes]
-    answer = np.full(len(edges) + 1, -1)
-    rising = pairs[np.argsort(shares, kind="stable")]
-    answer[rising // classes] = rising % classes
-    right = np.bincount(labels[half:], answer[place[half:]] == labels[half:], classes)
-    scored = np.bincount(labels[half:], minlength=classes)
-    return float((right[scored > 0] / scored[scored > 0]).mean())
 
 
 def _spellings(table: Table) -> Iterator[Concern]:

@@ -6,14 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError
 from ..signals import Samples
 from ..splits import Fold
+from .layout import once
 
 _SHORTEST = 8  # samples; shorter or constant recordings can be equal by chance
-_STRETCH = 32  # samples
+STRETCH = 32  # samples
 _ONE_IN = 8  # stretches is compared, picked by content, so that a trimmed copy picks the same ones
 _STORED = 8192  # stretches
 
@@ -82,8 +84,7 @@ def refuse_trained(later: Samples, trained: Mapping[str, str], stretches: Stretc
 
 def refuse_excerpts(samples: Samples, folds: Sequence[Fold]) -> None:
     """Refuses a scored recording most of which also stands in a training one, or the other way round."""
-    (owner, hashes), recordings = _marks(samples), len(samples.recordings)
-    sizes = np.bincount(owner, minlength=recordings)
+    (owner, hashes, sizes), recordings = _repeated(samples), len(samples.recordings)
     for fold in folds:
         other = fold.scored if fold.selecting is None else fold.scored | fold.selecting
         for mine, theirs in ((other, fold.training), (fold.training, other)):
@@ -97,6 +98,15 @@ def refuse_excerpts(samples: Samples, folds: Sequence[Fold]) -> None:
                 )
 
 
+@once
+def _repeated(samples: Samples) -> tuple[IntArray, np.ndarray, IntArray]:
+    """The marks that stand in several recordings, and how many marks each recording has in all."""
+    owner, hashes = _marks(samples)
+    twice = pd.Index(hashes).duplicated(keep=False)
+    return owner[twice], hashes[twice], np.bincount(owner, minlength=len(samples.recordings))
+
+
+@once
 def _marks(samples: Samples) -> tuple[IntArray, np.ndarray]:
     """The recording and the hash of each stretch."""
     marks = [_stretches(samples.values[span]) for span in samples.spans()]
@@ -105,17 +115,23 @@ def _marks(samples: Samples) -> tuple[IntArray, np.ndarray]:
 
 def _stretches(values: FloatArray) -> np.ndarray:
     """Hashes of stretches that vary throughout and occur once, unlike a resting or a periodic signal."""
-    if len(values) < _STRETCH:
+    if len(values) < STRETCH:
         return np.zeros(0, dtype=np.uint64)
-    # These hashes are stored, and NumPy's generators may change from one version to the next.
-    weights = np.frombuffer(hashlib.shake_128(b"stretches").digest(8 * values.shape[1]), "<u8") | np.uint64(1)
-    hashes = np.ascontiguousarray(values + np.float32(0)).view(np.uint32) @ weights
-    changes = np.concatenate([[0], np.cumsum(hashes[1:] != hashes[:-1])])
-    lively = changes[_STRETCH - 1 :] - changes[: 1 - _STRETCH] > _STRETCH // 2
-    for shift in (1, 2, 4, 8, 16):
-        hashes = (hashes ^ (hashes >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-        hashes = hashes[:-shift] * np.uint64(0xBF58476D1CE4E5B9) + hashes[shift:]
+    hashes, changes = hash_stretches(values)
+    lively = changes > STRETCH // 2
     unique, counts = np.unique(
         hashes[lively & ((hashes >> np.uint64(40)) % _ONE_IN == 0)], return_counts=True
     )
     return unique[counts == 1]
+
+
+def hash_stretches(values: FloatArray) -> tuple[np.ndarray, IntArray]:
+    """For the stretch that begins at each row: its hash, and how often its rows change."""
+    # These hashes are stored, and NumPy's generators may change from one version to the next.
+    weights = np.frombuffer(hashlib.shake_128(b"stretches").digest(8 * values.shape[1]), "<u8") | np.uint64(1)
+    hashes = np.ascontiguousarray(values + np.float32(0)).view(np.uint32) @ weights
+    changes = np.concatenate([[0], np.cumsum(hashes[1:] != hashes[:-1])])
+    for shift in (1, 2, 4, 8, 16):
+        hashes = (hashes ^ (hashes >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+        hashes = hashes[:-shift] * np.uint64(0xBF58476D1CE4E5B9) + hashes[shift:]
+    return hashes, changes[STRETCH - 1 :] - changes[: 1 - STRETCH]

@@ -1,0 +1,210 @@
+"""Whether a fold scores walks that another device recorded for the training side at the same time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import BoolArray, FloatArray, IntArray
+from ..clocks import DATED
+from ..names import folded
+from ..signals import BLOCK, Samples
+from ..splits import Fold
+from ..table import Concern
+from .layout import in_order, once, scattered, spacings
+
+_EXAMINED = 48  # held-out recordings of each fold
+_ENOUGH = 0.1  # of those; fewer are only a note
+_MOMENTS = (np.arange(24) + 0.5) / 24
+_SAME_LENGTH = 0.1
+_CANDIDATES, _RIVALS = 4, 4
+_POINTS = 2_048  # of a recording's beginning are compared
+_SHIFT = 2.0  # seconds by which two devices may start apart, or a tenth of the recording
+
+
+def same_walks(samples: Samples, fold: Fold) -> Iterator[Concern]:
+    """`same_walk` where clocks or contents show it, and a `coupling` where it is only possible."""
+    walks, scored = _walks(samples), np.flatnonzero(fold.scored)
+    examined = scored[scattered(len(scored))[:_EXAMINED]]
+    found = pd.Series([walks.evidence(samples, int(one), fold.training) for one in examined], dtype=object)
+    shown = found[found.notna() & (found != _POSSIBLE)]
+    of = f"of the {len(found)} held-out recordings" + " that were examined" * (len(found) < len(scored))
+    if len(shown):
+        yield Concern(
+            "same_walk" if len(shown) >= _ENOUGH * len(found) else "coupling",
+            f"{len(shown)} {of} were made at the same time as a training recording of the same walk: "
+            f"{shown.mode()[0]}. On them {fold.name} tests the sensor, not a new walk. To test both, add "
+            "subject or a column that names the walk to protocol.axes.",
+        )
+    elif possible := (found == _POSSIBLE).sum():
+        yield Concern(
+            "coupling",
+            f"{possible} {of} have the length and the name or time of a training recording, but their "
+            f"contents do not show one walk. If it is the same walk, {fold.name} tests the sensor only.",
+        )
+
+
+_CLOCKS, _LABELS = "their clocks and labels agree", "their labels change at the same irregular moments"
+_MOVEMENT, _POSSIBLE = "their signals rise and fall together", "possible"
+
+
+@dataclass
+class _Walks:
+    """What is known of each recording, and of the pairs that were compared so far."""
+
+    person: IntArray
+    setup: IntArray  # the same for all that agree on every group but the subject and the recording
+    whole: IntArray  # the same for the blocks of one recording
+    name: IntArray  # without the names of its groups; -1 where it says nothing
+    classes: IntArray  # the same for the same set of classes
+    first: FloatArray
+    last: FloatArray
+    seconds: FloatArray  # or rows, without a clock
+    spacing: FloatArray
+    compared: dict[tuple[int, int], str | None] = field(default_factory=dict)
+
+    def evidence(self, samples: Samples, one: int, training: BoolArray) -> str | None:
+        own = (self.person == self.person[one]) & (self.whole != self.whole[one])
+        if not (partners := training & own).any():
+            return None
+        dated = self.first[one] > DATED
+        during = dated & (self.first < self.last[one]) & (self.last > self.first[one])
+        agreeing = _agreement(samples, one, np.flatnonzero(partners & during)[:64])
+        # Some clocks begin at the same date in every recording. Then one device does two things at once.
+        alongside = np.flatnonzero(own & during & (self.setup == self.setup[one]))[:64]
+        together = (agreeing == 1).any(axis=0).mean() > 0.5
+        if together and (_agreement(samples, one, alongside) == -1).any(axis=0).mean() < 0.5:
+            return _CLOCKS
+        apart = np.abs(self.seconds - self.seconds[one]) / max(self.seconds[one], 1e-9)
+        namesake = (self.name == self.name[one]) & (self.name >= 0)
+        fitting = partners & (self.classes == self.classes[one]) & (namesake | (apart <= _SAME_LENGTH))
+        for other in np.flatnonzero(fitting)[np.lexsort((apart[fitting], ~namesake[fitting]))][:_CANDIDATES]:
+            if (pair := (one, int(other))) not in self.compared:
+                self.compared[pair] = self._compare(samples, *pair)
+            if self.compared[pair]:
+                return self.compared[pair]
+        alike = fitting & (self.setup != self.setup[one]) & (apart <= _SAME_LENGTH)
+        return _POSSIBLE if (alike & (during & together if dated else namesake)).any() else None
+
+    def _compare(self, samples: Samples, one: int, other: int) -> str | None:
+        """Two takes of a script or a route are alike too. So the pair must stand out from the other takes."""
+        takes = (self.setup == self.setup[other]) & (self.classes == self.classes[other])
+        takes = np.flatnonzero(takes & (self.whole != self.whole[other]) & (self.whole != self.whole[one]))
+        apart = np.abs(self.seconds[takes] - self.seconds[one])
+        rivals = takes[np.lexsort((apart, self.person[takes] != self.person[one]))][:_RIVALS].tolist()
+        step = max(self.spacing[one], self.spacing[other], self.seconds[one] / 1e6) or 1.0
+        own, *others = (_course(samples, recording) for recording in (one, other, *rivals))
+        timed = [_same_timing(own, course, step) for course in others]
+        if timed[0] and rivals and not any(timed[1:]):
+            return _LABELS
+        sizes = [_movement(course, step) for course in (own, *others)]
+        shift = int(max(_SHIFT / step if self.spacing[one] else 0, len(sizes[0]) / 10))
+        # Played backwards, a rhythm fits as well as ever, and one walk does not.
+        best, *rest = (_best_fit(sizes[0], size, shift) for size in (*sizes[1:], sizes[1][::-1]))
+        sure = np.arctanh(min(best, 0.9999)) * np.sqrt(min(map(len, sizes[:2]))) > 7
+        return _MOVEMENT if sure and best > 0.5 and 1 - best < 0.4 * (1 - max(rest)) else None
+
+
+@once
+def _walks(samples: Samples) -> _Walks:
+    table, starts = samples.recordings, samples.bounds[:-1]
+    groups = table.drop(columns=["recording", BLOCK], errors="ignore")
+
+    def numbered(columns: pd.DataFrame) -> IntArray:
+        return pd.factorize(pd.Series([tuple(row) for row in columns.to_numpy()], dtype=object))[0]
+
+    def bare(name: str, own: np.ndarray) -> str:
+        for group in own:
+            name = name.replace(group, "", 1) if len(group) > 1 else name
+        return folded(name)
+
+    name = pd.factorize(np.array(list(map(bare, table["recording"], groups.to_numpy()))))[0]
+    clock = np.full(len(samples), np.nan) if samples.time is None else samples.time
+    spacing = spacings(samples)
+    return _Walks(
+        person=numbered(groups.filter(["subject"])),
+        setup=numbered(groups.drop(columns="subject", errors="ignore")),
+        whole=numbered(table.drop(columns=BLOCK, errors="ignore")),
+        name=name if name.max() > 0 else name - 1,  # a lone name is that of the file
+        classes=np.unique(samples.class_counts > 0, axis=0, return_inverse=True)[1],
+        first=np.fmin.reduceat(clock, starts),
+        last=np.fmax.reduceat(clock, starts),
+        seconds=np.diff(samples.bounds) * np.where(spacing > 0, spacing, 1),
+        spacing=spacing,
+    )
+
+
+def _rows(samples: Samples, recording: int) -> IntArray | slice:
+    order, span = in_order(samples), slice(*samples.bounds[recording : recording + 2])
+    return span if isinstance(order, slice) else order[span]
+
+
+def _agreement(samples: Samples, one: int, others: IntArray) -> IntArray:
+    """[others, moments of the one]: 1 where it ran then with the same label, -1 with another, else 0."""
+    result = np.zeros((len(others), len(_MOMENTS)), dtype=np.int64)
+    if samples.time is None or not len(others):
+        return result
+    time, labels = samples.time[_rows(samples, one)], samples.labels[_rows(samples, one)]
+    usable = np.flatnonzero((labels >= 0) & ~np.isnan(time))
+    if not len(usable):
+        return result
+    moments = usable[(_MOMENTS * len(usable)).astype(int)]
+    for row, other in zip(result, others, strict=True):
+        times, theirs = samples.time[_rows(samples, other)], samples.labels[_rows(samples, other)]
+        near = np.minimum(np.searchsorted(times, time[moments]), len(times) - 1)
+        ran = np.abs(times[near] - time[moments]) <= max(0.25, 1.5 * spacings(samples)[other])
+        row[:] = np.where(theirs[near] == labels[moments], 1, -1) * (ran & (theirs[near] >= 0))
+    return result
+
+
+Course = tuple[FloatArray, FloatArray, IntArray]  # seconds or rows since the start, values, labels
+
+
+def _course(samples: Samples, recording: int) -> Course:
+    rows = _rows(samples, recording)
+    values = samples.values[rows]
+    time = np.arange(len(values), dtype=np.float64)
+    if samples.time is not None and spacings(samples)[recording]:
+        time = np.concatenate([[0], np.cumsum(np.fmax(np.diff(samples.time[rows]), 0))])
+    return time, values, samples.labels[rows]
+
+
+def _same_timing(first: Course, second: Course, step: float) -> bool:
+    """Whether two labelled spans or more, between changes of the label, last as long in both."""
+    changes = [np.flatnonzero(np.diff(labels)) + 1 for _, _, labels in (first, second)]
+    if len(changes[0]) < 3 or not np.array_equal(first[2][changes[0]], second[2][changes[1]]):
+        return False
+    own, other = np.diff(first[0][changes[0]]), np.diff(second[0][changes[1]])
+    return bool(np.abs(own - other).max() <= 2.1 * step and own.min() > 0 and np.ptp(own) > 10 * step)
+
+
+def _movement(course: Course, step: float) -> FloatArray:
+    """[points, 2], without slow drift: the size of all channels together, and of their departure from
+    the mean. Neither depends on how the device is turned."""
+    time, values, _ = course
+    used = np.searchsorted(time, _POINTS * step) + 1
+    time, values = time[:used], values[:used].astype(np.float64)
+    known = np.isfinite(values).all(axis=1)
+    if known.sum() < 16 or (points := int(time[-1] / step)) < 16:
+        return np.zeros((1, 2))
+    time, values, grid = time[known], values[known], np.arange(min(points, _POINTS)) * step
+    sizes = (np.linalg.norm(part, axis=1) for part in (values, values - values.mean(axis=0)))
+    regular = pd.DataFrame({n: np.interp(grid, time, size) for n, size in enumerate(sizes)})
+    quick = np.asarray(regular - regular.rolling(25, center=True, min_periods=1).mean())
+    limit = 2 * np.abs(quick).mean(axis=0)
+    return np.clip(quick, -limit, limit) * (limit > 1e-9 * np.abs(values).max())
+
+
+def _best_fit(first: FloatArray, second: FloatArray, shift: int) -> float:
+    """The highest correlation of either column, with one moved by up to `shift` points."""
+    size = 1 << (len(first) + len(second)).bit_length()
+    spectra = np.fft.rfft(first, size, axis=0) * np.fft.rfft(second, size, axis=0).conj()
+    shift = min(shift, min(len(first), len(second)) // 3)
+    lags = np.arange(-shift, shift + 1)
+    start, stop = np.maximum(lags, 0), np.minimum(len(first), len(second) + lags)
+    own, other = (np.vstack([np.zeros(2), np.cumsum(one**2, axis=0)]) for one in (first, second))
+    energy = (own[stop] - own[start]) * (other[stop - lags] - other[start - lags])
+    return float(
+        (np.fft.irfft(spectra, size, axis=0)[lags] / np.sqrt(np.where(energy > 0, energy, np.inf))).max()
+    )
