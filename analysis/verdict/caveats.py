@@ -19,20 +19,13 @@ def of_study(declaration: Declaration) -> Iterator[Finding]:
             "imported", "These runs were imported. They are judged as they stand, and are not verifiable."
         )
     yield from declaration.findings
-    if (among := len(declaration.configurations)) > 1 and declaration.candidate is not None:
-        groups = describe_groups(declaration.chosen_on)
-        if declaration.imported:
-            yield Finding(
-                "selection",
-                f"The table has {among} configurations. If the candidate was chosen by these scores, they "
-                "lean high.",
-            )
-        elif groups:
-            yield Finding(
-                "selection",
-                f"The candidate was chosen among {among} configurations on {groups}, by data that do not "
-                "judge it.",
-            )
+    among, groups = len(declaration.configurations), describe_groups(declaration.chosen_on)
+    if among > 1 and declaration.candidate is not None and groups:
+        yield Finding(
+            "selection",
+            f"The candidate was chosen among {among} configurations on {groups}, by data that do not judge "
+            "it.",
+        )
 
 
 def of_members(

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import StoreError
-from ..stats import MAJORITY, Assessment, Check, Rule, sampling_bound, worst
+from ..stats import BINDING, MAJORITY, Assessment, Check, Rule, sampling_bound, worst
 from ..store import Declaration, Finding, Groups, Scoring, Snapshot, describe_groups
 from ..store import format as fmt
-from ..tables import HELDOUT, SELECTION
+from ..tables import HELDOUT, REPEAT, SCREENING, SELECTION
 from .members import Members
 
 _LEAST_REACHED = 0.5  # of a held-out group's labelled samples
@@ -183,8 +184,30 @@ def of_design(snapshot: Snapshot, declaration: Declaration) -> Iterator[Finding]
     }
     for name, reason in reasons.items():
         yield Finding("campaign_not_judged", f"The models may fail on campaign {name}, which is {reason}")
-    if declaration.judged and not declaration.imported:
-        yield from _chosen_on_heldout(snapshot, declaration)
+    if declaration.judged:
+        yield from (_of_import if declaration.imported else _chosen_on_heldout)(snapshot, declaration)
+
+
+def _of_import(snapshot: Snapshot, declaration: Declaration) -> Iterator[Finding]:
+    sizes = {stage.name: len(stage.ensemble.run_keys) for stage in declaration.judged if stage.ensemble}
+    if len(set(sizes.values())) > 1:
+        each = ", ".join(f"{size} in {name}" for name, size in sizes.items())
+        yield Finding(
+            "incomplete_import", f"The candidate has unequal numbers of repeats: {each}. Add the rest."
+        )
+    for role in (SCREENING, REPEAT):
+        scores: defaultdict[str, list[float]] = defaultdict(list)
+        for run in snapshot.trainings.values():
+            if (run.stage, run.role) == (declaration.select_on, role) and BINDING in run.figures:
+                scores[run.config_hash].append(run.figures[BINDING])
+        medians = {name: np.median(own) for name, own in scores.items()}
+        if len(medians) > 1 and medians.get(declaration.candidate or "") == max(medians.values()):
+            yield Finding(
+                "chosen_on_heldout",
+                f"The candidate is the best of {len(medians)} configurations in {declaration.select_on}. "
+                "If it was chosen by those scores, they lean high.",
+            )
+            return
 
 
 def _chosen_on_heldout(snapshot: Snapshot, declaration: Declaration) -> Iterator[Finding]:

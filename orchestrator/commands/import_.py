@@ -11,6 +11,7 @@ from ..console import console
 from ..importing import Choices, import_runs, read_runs
 from .arguments import add_json_flag, flags_for
 from .output import print_json
+from .verdict import print_verdict
 
 _READING = ("decimal", "separator", "encoding", "header_row", "sheet")
 _FLAGS = flags_for(_READING)
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the configuration to judge, or its hash; by default the one with the most repeats",
     )
     add("--ignore", action="append", default=[], metavar="COLUMN", help="a column that is no hyperparameter")
+    add("--accept", action="append", default=[], metavar="CODE=REASON", help="lift a finding that blocks")
     add("--simulated", action="store_true", help="label the runs' data as simulated")
     reading = parser.add_argument_group("reading the file (found from its content, unless given)")
     reading.add_argument("--decimal", choices=(".", ","), default="auto", metavar="MARK")
@@ -50,12 +52,12 @@ def main(arguments: argparse.Namespace) -> int:
         raise error.naming(_FLAGS) from None
     for remark in journal.remarks:
         print(remark, file=sys.stderr)
-    errors = console(stderr=True)
+    errors, accepted = console(stderr=True), dict(text.partition("=")[::2] for text in arguments.accept)
     done = import_runs(
         runs,
         arguments.study,
         arguments.table.name,
-        Choices(arguments.k, arguments.floor, arguments.candidate, arguments.simulated),
+        Choices(arguments.k, arguments.floor, arguments.candidate, arguments.simulated, accepted),
         lambda new: track(new, "storing", console=errors, transient=True, disable=not errors.is_terminal),
     )
     verdict, keys = done.study.verdict(), list(dict.fromkeys(key for run in runs for key in run.values))
@@ -65,9 +67,6 @@ def main(arguments: argparse.Namespace) -> int:
         return 0
     print(f"Imported {done.added} runs; {len(runs) - done.added} were there already.")
     print(f"Hyperparameters: {', '.join(keys) or 'none'}")
-    print(f"Candidate: {verdict.candidate}", *(f"{k}={v}" for k, v in verdict.candidate_values.items()))
-    print(f"Verdict: {verdict.status}")
-    for stage in verdict.stages:
-        print(f"  {stage.title}: {stage.status}, n = {stage.n}.", *stage.notes, sep="\n    ")
-    print(*verdict.notes, f"Report: {done.report}", sep="\n")
+    print_verdict(verdict, keys)
+    print(f"\nReport: {done.report}")
     return 0

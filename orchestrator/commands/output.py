@@ -79,7 +79,7 @@ def print_remarks(notes: Iterable[str]) -> None:
         console().print(f"note: {note}")
 
 
-def print_findings(findings: Sequence[Finding]) -> None:
+def print_findings(findings: Sequence[Finding], lifted_by: str = "protocol.accept.") -> None:
     """Those that block a pass, and then those that were accepted."""
     places: defaultdict[Finding, list[str]] = defaultdict(list)
     for one in findings:
@@ -90,5 +90,5 @@ def print_findings(findings: Sequence[Finding]) -> None:
     if blocking := [line for one, line in lines.items() if one.blocks]:
         print_notes("Blocks a pass", blocking)
         if code := next((one.code for one in lines if one.blocks and one.code in ACCEPTABLE), None):
-            console().print(f"  If one is intended, say why: protocol.accept.{code}='…'", soft_wrap=True)
+            console().print(f"  If one is intended, say why: {lifted_by}{code}='…'", soft_wrap=True)
     print_notes("Accepted", [f"{line} Reason: {one.accepted}" for one, line in lines.items() if one.accepted])

@@ -49,7 +49,7 @@ def print_verdict(verdict: Verdict, searched: list[str]) -> None:
             f"Candidate {verdict.candidate}: "
             + ", ".join(f"{key}={verdict.candidate_values[key]}" for key in shown)
         )
-    print_findings(verdict.findings)
+    print_findings(verdict.findings, "protocol.accept." if verdict.verifiable else "--accept ")
     if verdict.population:
         _print_people(verdict.populations)
     if verdict.stages:

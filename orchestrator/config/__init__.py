@@ -2,12 +2,20 @@
 
 from .composing import ConfigSource, as_trained, compose, for_other_data
 from .config import CODE_FOLDERS, StudyConfig
-from .sections import MOST_RUNS, ClusterSpec, ProtocolSpec, SearchSpec, SlurmSpec, TrackingSpec
+from .sections import (
+    MOST_RUNS,
+    ClusterSpec,
+    ProtocolSpec,
+    SearchSpec,
+    SlurmSpec,
+    TrackingSpec,
+    check_accepted,
+)
 from .space import Dimension
 from .training import make_configuration
 
 __all__ = [
     "CODE_FOLDERS", "MOST_RUNS", "ClusterSpec", "ConfigSource", "Dimension", "ProtocolSpec", "SearchSpec",
-    "SlurmSpec", "StudyConfig", "TrackingSpec", "as_trained", "compose", "for_other_data",
+    "SlurmSpec", "StudyConfig", "TrackingSpec", "as_trained", "check_accepted", "compose", "for_other_data",
     "make_configuration",
 ]  # fmt: skip

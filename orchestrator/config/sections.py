@@ -14,6 +14,7 @@ from ...trainers import listed, nearest, require, require_positive
 from ..errors import ConfigError
 
 MOST_RUNS = 200_000
+_NO_REASONS = ("true", "false", "yes", "no", "null", "none", "on")
 
 
 @dataclass(frozen=True)
@@ -109,27 +110,7 @@ class ProtocolSpec:
             raise ConfigError(
                 "protocol.share and protocol.learning_curve have no effect without protocol.population."
             )
-        for code, reason in self.accept.items():
-            if code not in ACCEPTABLE:
-                raise ConfigError(
-                    f'protocol.accept names "{code}", which is no finding that can be accepted. Did you '
-                    f"mean {nearest(code, ACCEPTABLE)}?"
-                )
-            written = any(map(str.isalpha, reason)) and reason.strip().lower() not in (
-                "true",
-                "false",
-                "yes",
-                "no",
-                "null",
-                "none",
-                "on",
-            )
-            require(
-                written,
-                f"protocol.accept.{code}",
-                f'"{reason}"',
-                "your reason, in words: it is shown beside the verdict",
-            )
+        check_accepted(self.accept, "protocol.accept")
         _ = self.requirements
         if self.measure == "segment_f1" and (self.floor is None or self.k or self.recall_floor):
             raise ConfigError(
@@ -156,6 +137,20 @@ class ProtocolSpec:
     def requirements(self) -> tuple[Requirement, ...]:
         """`require`, checked and typed."""
         return tuple(_requirement(entry) for entry in self.require)
+
+
+def check_accepted(accepted: Mapping[str, str], key: str) -> None:
+    """Refuses a code that cannot be accepted, and a reason that says nothing. `key` names the setting."""
+    for code, reason in accepted.items():
+        if code not in ACCEPTABLE:
+            raise ConfigError(
+                f'{key} names "{code}", which is no finding that can be accepted. '
+                f"Did you mean {nearest(code, ACCEPTABLE)}?"
+            )
+        written = any(map(str.isalpha, reason)) and reason.strip().lower() not in _NO_REASONS
+        require(
+            written, f"{key}.{code}", f'"{reason}"', "your reason, in words: it is shown beside the verdict"
+        )
 
 
 def _requirement(entry: Mapping[str, str]) -> Requirement:

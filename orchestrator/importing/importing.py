@@ -4,14 +4,15 @@ import math
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from ...analysis import CROSS_TIME, RANDOM, Finding, Study
 from ...analysis.stats import Rule, decision_rule
 from ...analysis.store import Declaration, DeclaredFold, Ensemble, RunRecord, StoredRun, imported_tags
 from ...analysis.store import format as fmt
+from ..config import check_accepted
 from ..errors import ConfigError
 from ..study import publish_report
 from ..tracking import Writer, existing_study, writing
@@ -24,12 +25,14 @@ _SEED = re.compile(r"(random_)?seed")
 
 @dataclass(frozen=True)
 class Choices:
-    """The threshold and the candidate. What is left out stays as an earlier import declared it."""
+    """The threshold, the candidate and the accepted findings. What is left out stays as an earlier import
+    declared it."""
 
     k: float | None = None
     floor: float | None = None
     candidate: Sequence[str] = ()  # the start of a config hash, or key=value
     simulated: bool = False
+    accept: Mapping[str, str] = field(default_factory=dict)  # as `protocol.accept`
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ def import_runs(
 
     `source` names their table. It gives the study, the number of runs added and the report's path.
     """
+    check_accepted(choices.accept, "--accept")
     _plan(existing_study(folder), runs, source, choices)  # a refusal comes before there is a folder
     with writing(folder) as writer:
         declaration, new = _plan(writer.study, runs, source, choices)
@@ -87,7 +91,8 @@ def _carried_over(choices: Choices, earlier: Declaration) -> Choices:
     if choices.k is None and choices.floor is None:
         choices = replace(choices, k=earlier.config.get("k"), floor=earlier.config.get("floor"))
     candidate = choices.candidate or earlier.config.get("candidate", ())
-    return replace(choices, candidate=candidate, simulated=choices.simulated or earlier.simulated)
+    simulated, accept = choices.simulated or earlier.simulated, {**earlier.accepted, **choices.accept}
+    return replace(choices, candidate=candidate, simulated=simulated, accept=accept)
 
 
 def _declare(everything: list[ImportedRun], source: str, choices: Choices) -> Declaration:
@@ -118,6 +123,7 @@ def _declare(everything: list[ImportedRun], source: str, choices: Choices) -> De
         stages=tuple(stages),
         select_on=select_on[0],
         repeats=max(map(len, members.values())),
+        accepted=choices.accept,
         configurations=tuple(configurations),
         findings=tuple(_notes(configurations, candidate)),
         candidate=candidate,
@@ -167,8 +173,6 @@ def _stage(
     notes = []
     if len(counts := sorted({run.classes for run in everyone})) > 1:
         notes.append(f"This stage's runs differ in their classes: from {counts[0]} to {counts[-1]}.")
-    if (lowest := min((run.repeat for run in members if run.repeat is not None), default=0)) > 1:
-        notes.append(f"The repeats start at number {lowest}. If bad ones were left out, this flatters.")
     keys = tuple(run.run_key for run in members)
     return DeclaredFold(
         name=name,
@@ -268,12 +272,10 @@ def _doubts(members: list[ImportedRun], runs: list[ImportedRun]) -> Iterator[Fin
     others = [run for run in runs if run.stage == first.stage and run.role == "repeat"]
     if pruned := sum(run.outcome == "pruned" and run.values == first.values for run in others):
         yield Finding("incomplete_import", f"{pruned} repeats were pruned, so the others are no fair sample.")
-    elif absent := _absent(members, runs):
-        yield Finding(
-            "incomplete_import",
-            f"The repeats' numbers skip {absent}. Add those runs; if none is missing, number the repeats "
-            "without gaps and import into a new study.",
-        )
+    elif absent := _absent([run.repeat for run in members], [run.repeat for run in runs]):
+        yield Finding("incomplete_import", f"The repeats' numbers skip {absent}. Add those runs.")
+    elif absent := _absent_seeds(members, runs):
+        yield Finding("incomplete_import", f"The seeds count up, but skip {absent}. Add those runs.")
     if key := _parting_column(members, others):
         yield Finding(
             "incomplete_import",
@@ -287,16 +289,27 @@ def _doubts(members: list[ImportedRun], runs: list[ImportedRun]) -> Iterator[Fin
         )
 
 
-def _absent(members: list[ImportedRun], runs: list[ImportedRun]) -> int:
-    """Numbers may go up in steps, or count through the whole table."""
-    numbers = {run.repeat for run in members if run.repeat is not None}
+def _absent(own: Sequence[int | None], of_table: Sequence[int | None]) -> int:
+    """Numbers begin with 0 or the first step. They may go up in steps, or count through the whole table."""
+    numbers, everyone = {n for n in own if n is not None}, [n for n in of_table if n is not None]
     if len(numbers) < 2:
         return 0
-    low, high = min(numbers), max(numbers)
-    step = math.gcd(*(number - low for number in numbers))
-    everyone = [run.repeat for run in runs if run.repeat is not None]
+    high = max(numbers)
+    step = math.gcd(*(high - number for number in numbers))
+    low = min(*numbers, high % step or step)
     taken = set(everyone) if len(set(everyone)) == len(everyone) else numbers
     return (high - low) // step + 1 - sum(low <= n <= high and (n - low) % step == 0 for n in taken)
+
+
+def _absent_seeds(members: list[ImportedRun], runs: list[ImportedRun]) -> int:
+    """Seeds such as 42, 43, 45 number the runs, from whichever is the first. Drawn ones lie far apart."""
+    own, everyone = (
+        [int(seed) for run in some if (seed := run.remark(_SEED) or "").isdecimal()]
+        for some in (members, runs)
+    )
+    before = min(own, default=0)
+    absent = _absent([seed - before for seed in own], [seed - before for seed in everyone])
+    return absent if absent <= len(set(own)) else 0
 
 
 def _parting_column(members: list[ImportedRun], others: list[ImportedRun]) -> str | None:

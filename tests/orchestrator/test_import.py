@@ -195,15 +195,46 @@ def judged(table, study):
         (pd.concat([repeats(30, seed=range(30))] * 2), "provisional", "30 repeats have the seed"),
         (repeats(62, outcome=["ok"] * 59 + ["pruned"] * 3), "provisional", "3 repeats were pruned"),
         (repeats(59, repeat=[*range(58), 60]), "provisional", "skip 2"),
+        (repeats(59, repeat=range(5, 64)), "provisional", "skip 4"),
+        (repeats(59, seed=[*range(42, 70), *range(73, 104)]), "provisional", "seeds count up, but skip 3"),
+        (repeats(59, seed=[n**3 for n in range(59)]), "pass", ""),
+        (pd.concat([repeats(59), repeats(64).assign(stage="cross_b")]), "provisional", "59 in cross_a, 64"),
+        (
+            pd.concat([repeats(59, lr=1), repeats(59, lr=2).assign(precision_macro=0.7)]),
+            "provisional",
+            "best of 2",
+        ),
         (repeats(60, repeat=range(60), crash=[""] * 59 + ["NaN loss"]), "provisional", '"crash"'),
         (repeats(59, stop_on="heldout"), "provisional", "stopped on the held-out"),
         (repeats(59, **{"train.stop_on": "Held-out"}), "provisional", "stopped on the held-out"),
     ],
-    ids=["whole", "listed twice", "same seeds", "pruned", "gaps", "set apart", "stopped", "spelt otherwise"],
+    ids=[
+        "whole",
+        "listed twice",
+        "same seeds",
+        "pruned",
+        "gaps",
+        "late start",
+        "seeds skip",
+        "drawn seeds",
+        "unequal",
+        "best by score",
+        "set apart",
+        "stopped",
+        "spelt otherwise",
+    ],
 )
 def test_only_a_whole_and_independent_ensemble_passes(tmp_path, no_report, table, status, words):
     stage = judged(table, tmp_path / "study")
     assert stage.status == status and words in " ".join(stage.reasons)
+
+
+def test_a_finding_is_lifted_only_by_a_reason_which_later_imports_keep(tmp_path, no_report, capsys):
+    table, study = repeats(59, repeat=range(5, 64)), tmp_path / "study"
+    assert run_import(table, study, "--accept", "incomplete_import") == 2
+    assert run_import(table, study, "--accept", "incomplete_import=0 to 4 were a pilot") == 0
+    assert "Reason: 0 to 4 were a pilot" in " ".join(capsys.readouterr().out.split())
+    assert judged(table, study).status == "pass"
 
 
 def test_a_run_with_an_error_stays_in_its_ensemble(tmp_path, no_report):
