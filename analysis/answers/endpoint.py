@@ -2,13 +2,14 @@
 
 import json
 import math
-import time
 import urllib.request
 from dataclasses import dataclass, field
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
+
+import tenacity
 
 from ..errors import AnalysisError
 
@@ -46,23 +47,22 @@ class Endpoint:
             )
 
     def ask(self, prompt: str) -> str:
-        problem = ""
-        for attempt in range(self.retries + 1):
-            wait = self.pause * 2**attempt
-            try:
-                return self._post(prompt)
-            except HTTPError as error:
-                problem = f"HTTP {error.code}: {self._body(error)}"
-                if error.code < 500 and error.code not in (408, 429):
-                    break
-                asked = error.headers.get("Retry-After", "")
-                wait = int(asked) if asked.isdecimal() else wait
-            except (OSError, HTTPException) as error:
-                problem = self._hidden(str(getattr(error, "reason", error)))
-            if attempt < self.retries:
-                time.sleep(min(wait, 60))
+        stop, retry = tenacity.stop_after_attempt(self.retries + 1), tenacity.retry_if_exception(_may_pass)
+        try:
+            return tenacity.Retrying(stop=stop, retry=retry, wait=self._wait, reraise=True)(
+                self._post, prompt
+            )
+        except HTTPError as error:
+            problem = f"HTTP {error.code}: {self._body(error)}"
+        except (OSError, HTTPException) as error:
+            problem = self._hidden(str(getattr(error, "reason", error)))
         host = urlsplit(self.url).netloc
         raise EndpointError(f"the judge at {host} failed ({problem}). Check its URL, model, key and timeout.")
+
+    def _wait(self, state: tenacity.RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        asked = error.headers.get("Retry-After", "") if isinstance(error, HTTPError) else ""
+        return min(60, int(asked) if asked.isdecimal() else self.pause * 2 ** (state.attempt_number - 1))
 
     def _post(self, prompt: str) -> str:
         parts = urlsplit(self.url)
@@ -94,6 +94,12 @@ class Endpoint:
     def _hidden(self, text: str) -> str:
         """Servers quote a key that they refuse."""
         return " ".join((text.replace(self.key, "[key]") if self.key else text).split())[:200]
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, HTTPError):
+        return error.code >= 500 or error.code in (408, 429)
+    return isinstance(error, OSError | HTTPException)
 
 
 class _NoRedirect(urllib.request.HTTPRedirectHandler):
