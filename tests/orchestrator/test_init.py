@@ -125,6 +125,13 @@ def test_guessing_a_pattern(names, known, pattern):
     assert guess_pattern(names.split(), known) == pattern
 
 
+@pytest.mark.parametrize(("people", "population"), [(16, None), (17, "subject")])
+def test_enough_people_get_a_verdict_over_people(tmp_path, people, population):
+    walks().assign(subject=lambda frame: frame.index // 50 % people).to_csv("a.csv", index=False)
+    assert run("a.csv")["protocol"].get("population") == population
+    assert ("17 × 5 = 85" in (tmp_path / "study.yaml").read_text(encoding="utf-8")) == bool(population)
+
+
 def test_it_never_overwrites_unasked(tmp_path):
     walks().to_csv("a.csv", index=False)
     (tmp_path / "study.yaml").write_text("mine")

@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from trueshift.trainers.configuration import SequenceRules
+from trueshift.trainers.data.angles import Unwrapped
 from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.signals import Samples
+from trueshift.trainers.data.signals.sequences import cut_sequences
 from trueshift.trainers.data.spec import DataSpec
 from trueshift.trainers.errors import InputError
 
@@ -108,12 +112,12 @@ def test_intervals_are_on_the_apps_own_clock(tmp_path):
 def test_exports_as_folders_and_zips_under_a_pattern(tmp_path, pattern):
     phyphox(tmp_path / "data/anna/walk_1")
     sensor_logger(tmp_path / "data/ben/sit_2")
-    table = read(tmp_path / "data" / pattern)
+    table = read(tmp_path / "data" / pattern, ("gyro*",))
     expected = [["1", "iPhone14,5", "anna"], ["2", "Pixel 7", "ben"]]
     assert table.groups.drop_duplicates().to_numpy().tolist() == expected
     shutil.make_archive(str(tmp_path / "data/ben/sit_2"), "zip", tmp_path / "data/ben/sit_2")
     shutil.rmtree(tmp_path / "data/ben/sit_2")
-    zipped = read(tmp_path / "data" / pattern)
+    zipped = read(tmp_path / "data" / pattern, ("gyro*",))
     assert zipped.groups.equals(table.groups)
     np.testing.assert_array_equal(zipped.values, table.values)
 
@@ -122,13 +126,103 @@ def test_a_manifest_lists_exports(tmp_path):
     phyphox(tmp_path / "a")
     shutil.make_archive(str(tmp_path / "b"), "zip", sensor_logger(tmp_path / "unzipped"))
     (tmp_path / "list.csv").write_text("file,label\na,walk\nb.zip,sit\n")
-    table = read(None, manifest=tmp_path / "list.csv")
+    table = read(None, ("gyro*",), manifest=tmp_path / "list.csv")
     assert set(zip(table.groups["recording"], table.label, strict=True)) == {("a", "walk"), ("b.zip", "sit")}
 
 
 def test_an_empty_sensor_cannot_be_a_channel(tmp_path):
     with pytest.raises(InputError, match=r'"light\*", but walk has .*accelerometer_z'):
         read(sensor_logger(tmp_path / "walk"), ("acc*", "light*"))
+
+
+def logged(folder, platform="android,false", time=None, **sensors):
+    """A Sensor Logger export of these sensors, each a mapping of its columns."""
+    folder.mkdir(parents=True)
+    time = np.arange(20) / 50 if time is None else time
+    for sensor, columns in sensors.items():
+        pd.DataFrame({"seconds_elapsed": time, **columns}).to_csv(folder / f"{sensor}.csv", index=False)
+    header = "platform,standardisation" if "," in platform else "platform"
+    (folder / "Metadata.csv").write_text(f"version,device name,{header}\n3,a phone,{platform}")
+    return folder
+
+
+@pytest.mark.parametrize("way", ["align_rate", "rate"])
+@pytest.mark.parametrize("rate", [25, 70])
+def test_angles_and_quaternions_are_interpolated_the_short_way(tmp_path, way, rate):
+    def motion(time):
+        heading = np.pi + 0.5 * np.sin(2 * np.pi * time + 0.3)  # around south
+        halves = np.c_[np.cos(heading / 2), 0 * time, 0 * time, np.sin(heading / 2)]
+        return heading, halves * np.sign(halves[:, :1])
+
+    time = np.arange(400) / 100
+    heading, quaternion = motion(time)
+    signed = np.angle(np.exp(1j * heading))
+    angles = {"yaw": signed, "heading": np.degrees(heading - np.pi) % 360, "a": np.degrees(signed)}
+    columns = angles | dict(zip(("qw", "qx", "qy", "qz"), quaternion.T, strict=True))
+    folder = logged(tmp_path / "walk", time=time, Orientation=columns)
+    table = read(
+        folder, tuple(f"orientation_{c}" for c in columns), align_rate=rate if way != "rate" else None
+    )
+    got = cut_sequences(Samples.of(table), SequenceRules(rate=rate)) if way == "rate" else table
+    values, (heading, quaternion) = got.values[10:-10], motion(got.time[10:-10])
+    radians = values[:, :3] * [1, np.pi / 180, np.pi / 180] + [0, np.pi, 0]
+    assert np.abs(np.angle(np.exp(1j * (radians - heading[:, None])))).max() < 0.01
+    assert values[:, 1].min() >= 0 and np.abs(values[:, 0]).max() <= np.pi + 1e-6
+    np.testing.assert_allclose(np.abs((values[:, 3:] * quaternion).sum(axis=1)), 1, atol=1e-3)
+    assert values[:, 3].min() > -0.02
+
+
+def test_a_lively_signal_is_no_angle():
+    values = np.random.default_rng(0).uniform(-1, 1, (500, 4)) * [np.pi, 180, 1, 1]
+    np.testing.assert_array_equal(Unwrapped.of(values, ["acc_x", "emg", "gyr_x", "gyr_y"]).values, values)
+
+
+@pytest.mark.parametrize(
+    ("platform", "raw"), [("ios,false", True), ("ios", True), ("ios,true", False), ("android,false", False)]
+)
+def test_sensor_logger_has_one_convention_on_both_systems(tmp_path, platform, raw):
+    sign, uncalibrated = (-1, -1) if raw else (1, 9.80665)
+    sensors = {
+        "Accelerometer": {"x": 2 * sign},
+        "AccelerometerUncalibrated": {"z": uncalibrated},
+        "Gravity": {"z": 9.8 * sign},
+        "Gyroscope": {"x": 3},
+        "Magnetometer": {"x": 40},
+        "Orientation": {"pitch": 0.1 * sign, "roll": 0.2, "yaw": 0.3 * sign},
+    }
+    table = read(logged(tmp_path / "walk", platform, **sensors), ("*_[xyz]", "orientation_*"))
+    np.testing.assert_allclose(table.values[0], [2, 9.80665, 9.8, 3, 40, 0.1, 0.2, 0.3], rtol=1e-6)
+
+
+def one_sensor(folder, file, word, unit):
+    shutil.rmtree(folder, ignore_errors=True)
+    for path in phyphox(folder).glob("*.csv"):
+        path.unlink()
+    columns = {"Time (s)": np.arange(20) / 50} | {f"{word} {axis} ({unit})": 1.0 for axis in "xyz"}
+    pd.DataFrame(columns).to_csv(folder / f"{file}.csv", index=False)
+
+
+@pytest.mark.parametrize("name", ["linear_acceleration", "linear_accelerometer"])
+def test_one_sensor_has_one_name_in_every_app(tmp_path, name):
+    one_sensor(tmp_path / "android", "Linear Acceleration", "Linear Acceleration", "m/s^2")
+    one_sensor(tmp_path / "ios", "Linear Accelerometer", "", "m/s^2")
+    one_sensor(tmp_path / "single", "Raw Data", "Linear Acceleration", "m/s^2")
+    sensor_logger(tmp_path / "logger")
+    table = read(tmp_path, (f"{name}_*",))
+    assert table.channels == tuple(f"{name}_{axis}" for axis in "xyz")
+    assert table.groups["recording"].nunique() == 4
+
+
+def test_different_sensors_never_share_a_channel(tmp_path):
+    one_sensor(tmp_path / "a", "Raw Data", "Acceleration", "m/s^2")
+    one_sensor(tmp_path / "b", "Raw Data", "Gyroscope", "rad/s")
+    assert read(tmp_path / "b", ("*_x",)).channels == ("gyroscope_x",)
+    with pytest.raises(InputError, match="acceleration in a; rotation rate in b"):
+        read(tmp_path, ("raw_data_*",))
+    shutil.rmtree(tmp_path / "b")
+    sensor_logger(tmp_path / "b")
+    with pytest.raises(InputError, match=r"without gravity in b.*linear_acceleration_\*"):
+        read(tmp_path, ("accelerometer_*",))
 
 
 @pytest.mark.skipif(not EXPORTS.exists(), reason="the public exports are not beside the checkout")

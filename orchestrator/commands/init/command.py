@@ -14,9 +14,11 @@ from typing import Any, get_args, get_type_hints
 from ....trainers import listed, nearest
 from ....trainers.data import ROLES, DataSpec
 from ....trainers.data.reading import is_manifest, split_pattern
+from ...config import ProtocolSpec
 from ...errors import ConfigError
 from .suggestion import Suggestion, suggest
 
+_POPULATION = 17  # the fewest groups with which a verdict over them can pass
 _NO_LABEL = (
     "These recordings have no labels yet. Name their column in data.columns.label, put {label} in data.path, "
     "or give a table of start, end and label in data.intervals."
@@ -189,6 +191,7 @@ def _protocol(suggestion: Suggestion) -> Iterator[str]:
             yield from _comment(f"The {axis}s: {listed(names)}.", "  ")
         yield "  # A fifth of each axis is held out, unless you choose:"
         yield f"  # holdout: {_value({axis: names[-1:] for axis, names in groups.items()}, Path())}"
+        yield from _population(groups)
     else:
         yield "  # There are not two devices or subjects, so recordings, or blocks of them, are held out."
     if suggestion.found.text:
@@ -198,6 +201,18 @@ def _protocol(suggestion: Suggestion) -> Iterator[str]:
     yield "  # The threshold is a floor on macro precision, or k times chance:"
     yield "  # floor: 0.8"
     yield "  repeats: 59  # the fewest that can bound the 5% quantile with 95% confidence"
+
+
+def _population(groups: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    for axis in [axis for axis in reversed(list(groups)) if len(groups[axis]) >= _POPULATION][:1]:
+        count, each = len(groups[axis]), ProtocolSpec().rotate_repeats
+        yield from _comment(
+            f"Each {axis} is held out in turn, so the verdict holds for new {axis}s like these, and not only "
+            f"for the few of one split. That takes {count} × {each} = {count * each:,} trainings. "
+            "Remove the line to judge one split.",
+            "  ",
+        )
+        yield f"  population: {axis}"
 
 
 def _comment(text: str, indent: str = "") -> list[str]:

@@ -117,12 +117,12 @@ def _by_content(table: Table, left_out: dict[str, list[str]]) -> tuple[str, ...]
     for name, values in zip(table.channels, table.values.T, strict=True):
         steps = values[within + 1] - values[within]
         reason = None
-        if name in revealing:
+        if len(steps) >= 20 and (steps == 1).mean() > 0.95:
+            reason = "counts the rows"
+        elif name in revealing:
             reason = "gives the label away"
         elif rows.size and np.isnan(values[rows]).mean() > 0.5:
             reason = "mostly empty, and a row with a missing value is dropped"
-        elif len(steps) >= 20 and (steps == 1).mean() > 0.95:
-            reason = "counts the rows"
         # One access point of hundreds may be silent for now, and still belongs with the others.
         elif len(steps) >= 20 and not np.nan_to_num(steps).any() and families[_family(name)] < 3:
             reason = "constant within each recording"

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...arrays import FloatArray, IntArray
 from .. import table as limits
+from ..angles import Unwrapped
 from ..clocks import outside_gaps, usual_gap
 
 Span = tuple[float, float]
@@ -20,6 +21,7 @@ _EDGE = 1e-6  # seconds; a tick this close to a sample counts as on it
 class Sensor:
     time: FloatArray  # [n] seconds, sorted
     values: FloatArray  # [n, channels], none missing
+    channels: Sequence[str]
 
     @property
     def max_gap(self) -> float:
@@ -102,9 +104,11 @@ def _sampled(sensor: Sensor, runs: Sequence[tuple[int, int]], ticks: FloatArray,
         time, values = sensor.time[start:stop], sensor.values[start:stop]
         low, high = np.searchsorted(ticks, [time[0] - _EDGE, time[-1] + 2 * _EDGE])
         if low < high:
+            signal, nearest = Unwrapped.of(values, sensor.channels), nearest_rows(ticks[low:high], time)
+            values = signal.values
             if own_rate > 1.1 * rate:
                 time, values = _low_passed(time, values, own_rate, 0.4 * rate)
-            result[low:high] = _interpolated(ticks[low:high], time, values)
+            result[low:high] = signal.wrapped(_interpolated(ticks[low:high], time, values), nearest)
     return result
 
 

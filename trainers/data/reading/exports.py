@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -20,9 +20,10 @@ from ..table import ROLES
 from .alignment import Sensor, align, nearest_rows, usual_rate
 from .files import File
 from .formats import open_sheets
-from .header import Header, find_roles, plain
+from .header import Header, find_channels, find_roles, plain
 from .journal import Journal
 from .numbers import NumberReader
+from .sensors import identify, to_android
 from .sheet import Column, Sheet, words
 from .sidetables import SideTable
 from .times import seconds
@@ -67,9 +68,13 @@ class SensorFile:
     sheet: Sheet
     roles: dict[str, int]
     channels: dict[str, int]  # accelerometer_x -> its column
+    quantity: str
+    factors: dict[int, float]  # by column
 
 
-def _sensor_files(files: Sequence[File], spec: DataSpec, journal: Journal) -> list[SensorFile]:
+def _sensor_files(
+    files: Sequence[File], metadata: Mapping[str, str], spec: DataSpec, journal: Journal
+) -> list[SensorFile]:
     sensors = []
     for file in files:
         if _stem(file) == "annotation" and file.size:
@@ -86,7 +91,11 @@ def _sensor_files(files: Sequence[File], spec: DataSpec, journal: Journal) -> li
             journal.note("passed over, since it has no time column.", file.name)
             continue
         others = [i for i, name in enumerate(header.names) if i not in roles.values() and name != ELAPSED]
-        sensors.append(SensorFile(sheets[0], roles, _channel_names(_stem(file), header, others)))
+        quantity, names = identify(_stem(file), header, metadata)
+        namings = [_channel_names(name, header, others) for name in names]
+        asked = (one for one in namings if find_channels(Header("", list(one)), spec.channels, ())[0])
+        factors = {index: to_android(name, metadata) for name, index in namings[0].items()}
+        sensors.append(SensorFile(sheets[0], roles, next(asked, namings[0]), quantity, factors))
     return sensors
 
 
@@ -102,7 +111,8 @@ def _channel_names(sensor: str, header: Header, columns: Sequence[int]) -> dict[
 
 def open_export(name: str, files: Sequence[File], spec: DataSpec, journal: Journal) -> Sheet:
     """One sheet for all the sensors. Only those whose channels are read decide its clock."""
-    sensors = _sensor_files(files, spec, journal)
+    metadata = _metadata(files, spec)
+    sensors = _sensor_files(files, metadata, spec, journal)
     channels = [channel for sensor in sensors for channel in sensor.channels]
     carried = sorted({role for sensor in sensors for role in sensor.roles} - {"time"})
     written = [spec.columns.get(role) or role for role in carried]
@@ -120,7 +130,9 @@ def open_export(name: str, files: Sequence[File], spec: DataSpec, journal: Journ
             i: Column(name, keys[i], pa.chunked_array([cells.get(keys[i], absent)]), rows) for i in wanted
         }
 
-    return Sheet(header, read, defaults=_metadata(files, spec))
+    model = metadata.get("deviceModel") or metadata.get("device_name")
+    quantities = dict(enumerate((s.quantity for s in sensors for _ in s.channels), first_channel))
+    return Sheet(header, read, defaults={"device": model} if model else {}, quantities=quantities)
 
 
 def _aligned(
@@ -162,12 +174,16 @@ def _read_sensor(
     numbers = NumberReader([columns[index] for index in numeric], spec.decimal, journal)
     time = seconds(columns[file.roles["time"]], spec, numbers, journal)
     values = np.column_stack([numbers.read(columns[index]) for index in file.channels.values()])
+    factors = [file.factors[index] for index in file.channels.values()]
+    if set(factors) != {1}:
+        values *= factors
+        journal.note("brought from the signs and units of iOS to those of Android.", file.sheet.name)
     whole = np.flatnonzero(np.isfinite(values).all(axis=1) & ~np.isnan(time))
     if not len(whole):
         raise InputError(f"{file.sheet.name} has no samples. Leave its channels out of ", CHANNELS, ".")
     journal.count("sensor samples with a missing value left out", len(time) - len(whole))
     order = whole[np.argsort(time[whole], kind="stable")]
-    sensor = Sensor(time[order], values[order])
+    sensor = Sensor(time[order], values[order], list(file.channels))
     texts = {role: words(columns[index]) for role, index in file.roles.items() if role != "time"}
     steps = np.diff(time[whole])
     restarts = (steps < -sensor.max_gap).any() and (steps > 0).any()
@@ -195,12 +211,13 @@ def _starts(files: Sequence[File], spec: DataSpec) -> tuple[list[float], FloatAr
 
 
 def _metadata(files: Sequence[File], spec: DataSpec) -> dict[str, str]:
+    """phyphox writes a row for each property, and Sensor Logger a column."""
+    found: dict[str, str] = {}
     for table in _side_tables([file for file in files if _stem(file) in ("metadata", "device")], spec):
         cells = dict(zip(table.header.names, map(Column.texts, table.columns), strict=True))
-        properties = dict(zip(cells.get("property", []), cells.get("value", []), strict=False))
-        if model := properties.get("deviceModel") or next(iter(cells.get("device_name", [])), ""):
-            return {"device": model}
-    return {}
+        found |= {name: texts[0] for name, texts in cells.items() if texts}
+        found |= dict(zip(cells.get("property", []), cells.get("value", []), strict=False))
+    return found
 
 
 def _side_tables(files: Sequence[File], spec: DataSpec) -> Iterator[SideTable]:

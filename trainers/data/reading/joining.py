@@ -16,6 +16,7 @@ from ..spec import (
     DataSpec,
 )
 from .journal import Journal
+from .sensors import ACCELERATION, LINEAR
 from .sheet import combined, joined, recoded, repeated, without_unused
 
 _SAME_RECORDING = ("subject", "campaign", "site")
@@ -29,6 +30,7 @@ class Part:
     name: str
     channels: tuple[str, ...]
     units: tuple[str, ...]
+    quantities: tuple[str, ...]  # what each channel measures; empty where nothing says
     values: FloatArray
     time: FloatArray | None
     elapsed: FloatArray | None  # an app's own clock, where intervals may refer to it
@@ -57,6 +59,7 @@ class Rows:
 
 def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: Journal) -> Rows:
     channels = _shared_channels(parts, journal)
+    _refuse_other_sensors(parts)
     present = [r for r in roles if r != "label" and any(_has(part, r) for part in parts)]
     for role in roles:
         if role not in present and role != "label" and any(role in part.texts for part in parts):
@@ -107,6 +110,23 @@ def _shared_channels(parts: Sequence[Part], journal: Journal) -> tuple[str, ...]
         if len(found) > 1:
             journal.note(f"The headers give {channel} in {listed(sorted(found))}; nothing was converted.")
     return first.channels
+
+
+def _refuse_other_sensors(parts: Sequence[Part]) -> None:
+    files: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for part in parts:
+        for channel, what in zip(part.channels, part.quantities, strict=True):
+            if what:
+                files[channel][what].append(part.name)
+    for channel, found in files.items():
+        if len(found) > 1:
+            kinds = "; ".join(f"{what} in {listed(names, most=4)}" for what, names in found.items())
+            shared = ", such as linear_acceleration_*" if found.keys() == {ACCELERATION, LINEAR} else ""
+            raise InputError(
+                f"The channel {channel} is not one sensor's: it is {kinds}. In ",
+                CHANNELS,
+                f", name a sensor that every recording has{shared}.",
+            )
 
 
 def _in_order(part: Part, channels: tuple[str, ...]) -> FloatArray:

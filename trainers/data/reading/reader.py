@@ -32,6 +32,7 @@ from .joining import Part, join
 from .journal import Ambiguous, Journal
 from .labelling import WALK, final_labels
 from .numbers import NumberReader
+from .sensors import quantity
 from .sheet import Column, Sheet, repeated, replaced, spelled, without_unused, words
 from .times import seconds
 
@@ -221,6 +222,7 @@ def _read_part(
         sheet.name,
         tuple(channels),
         tuple(header.units[index] for index in channels.values()),
+        tuple(sheet.quantities.get(index) or quantity(header.units[index]) for index in channels.values()),
         values,
         time,
         None if elapsed is None else numbers.read(columns[elapsed]),

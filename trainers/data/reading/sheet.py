@@ -54,6 +54,7 @@ class Sheet:
     read: Callable[[Collection[int]], dict[int, Column]]
     rows: int = 0  # about how many, where that is known before reading
     defaults: Mapping[str, str] = field(default_factory=dict)  # groups that an export's metadata gives
+    quantities: Mapping[int, str] = field(default_factory=dict)  # what a column measures, where that is known
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from ...arrays import FloatArray, IntArray
 from ...configuration import SequenceRules
 from ...errors import InputError
+from ..angles import Unwrapped
 from ..clocks import SHORTEST_GAP, between_resets, clock_steps, usual_gap
 from .samples import Samples
 
@@ -62,7 +63,9 @@ def cut_sequences(
             index = span.start + run
             piece = (samples.values[index], samples.labels[index], clock[index])
             if rules.rate and elapsed is not None:
-                grid, values, nearest = resample(elapsed[run], piece[0], rules.rate, periods)
+                grid, values, nearest = resample(
+                    elapsed[run], piece[0], rules.rate, periods, samples.channels
+                )
                 piece = (values, piece[1][nearest], grid - grid[0] + piece[2][0])
             pieces.append(piece)
             recordings.append(recording)
@@ -124,19 +127,26 @@ def _max_gaps(samples: Samples, declared: float | None) -> FloatArray:
 
 
 def resample(
-    time: FloatArray, values: FloatArray, rate: float, periods: Sequence[tuple[int, float]] = ()
+    time: FloatArray,
+    values: FloatArray,
+    rate: float,
+    periods: Sequence[tuple[int, float]] = (),
+    channels: Sequence[str] = (),
 ) -> tuple[FloatArray, FloatArray, IntArray]:
     """The new times, the values at them, and the nearest old sample to each.
 
     Going down, what the new rate cannot hold is filtered out first, or it would return as slow waves that
-    were never there. `periods` names the channels that are angles, with their full turn.
+    were never there. `periods` names the channels that are known to be angles, with their full turn.
+    Other angles, and quaternions, are found among the named `channels`.
     """
     duration = time[-1] - time[0]
     grid = time[0] + np.arange(int(duration * rate + 1e-4) + 1) / rate
     nearest = np.searchsorted((time[1:] + time[:-1]) / 2, grid)
     if len(grid) == 1:
         return grid, values[:1], nearest
-    signal = values.astype(np.float64)
+    known = dict(periods)
+    unwrapped = Unwrapped.of(values, ["" if n in known else name for n, name in enumerate(channels)])
+    signal = unwrapped.values
     for channel, period in periods:
         signal[:, channel] = np.unwrap(signal[:, channel], period=period)
     moments, first, counts = np.unique(time, return_index=True, return_counts=True)
@@ -149,7 +159,7 @@ def resample(
         sections, padding = _low_pass(round(2 * _PASSBAND * rate / native, 6)), int(10 * native / rate)
         signal = sosfiltfilt(sections, _at(even, moments, signal), axis=0, padlen=min(len(even) - 1, padding))
         moments = even
-    signal = _at(grid, moments, signal)
+    signal = unwrapped.wrapped(_at(grid, moments, signal), nearest)
     for channel, period in periods:  # back to the turn in which the nearest old sample lies
         signal[:, channel] += period * np.round((values[nearest, channel] - signal[:, channel]) / period)
     return grid, signal.astype(np.float32), nearest

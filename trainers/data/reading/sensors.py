@@ -1,0 +1,51 @@
+"""What a sensor measures, and what phone apps call it and which way they count it."""
+
+import re
+from collections.abc import Mapping
+
+from .header import Header
+
+ACCELERATION, LINEAR = "acceleration", "acceleration without gravity"
+_BY_UNIT = {
+    r"m ?/ ?\(?s(ec)?(\^?2|/s)\)?": ACCELERATION,
+    r"(rad|deg|°) ?/ ?s(ec)?|dps": "rotation rate",
+    r"[mμun]t|gauss": "magnetic field",
+    r"hpa|m?bar": "pressure",
+}
+_NAMES = {
+    ACCELERATION: ("accelerometer",),
+    LINEAR: ("linear_acceleration", "linear_accelerometer"),  # phyphox, on Android and on iOS
+    "rotation rate": ("gyroscope",),
+    "magnetic field": ("magnetometer",),
+    "pressure": ("barometer",),
+}
+# From Sensor Logger's own CROSSPLATFORM.md: what its "Standardise Units & Frames" does on iOS.
+_IOS_TO_ANDROID = {
+    r"(accelerometer|totalacceleration|gravity)_[xyz]|orientation_(yaw|pitch)": -1.0,
+    r"accelerometer_?uncalibrated_[xyz]": -9.80665,
+}
+
+
+def quantity(unit: str) -> str:
+    """What a column with this unit measures. Empty where the unit does not tell."""
+    return next((what for units, what in _BY_UNIT.items() if re.fullmatch(units, unit)), "")
+
+
+def identify(stem: str, header: Header, metadata: Mapping[str, str]) -> tuple[str, tuple[str, ...]]:
+    """What an export's file measures, and the names that its sensor answers to, the usual one first."""
+    what = next(filter(None, map(quantity, header.units)), "")
+    if stem == "accelerometer" and "device_name" in metadata:  # Sensor Logger's
+        return LINEAR, (stem, *_NAMES[LINEAR])
+    if stem in _NAMES[LINEAR]:
+        return LINEAR, _NAMES[LINEAR]
+    if what == ACCELERATION and any(name.startswith("linear") for name in header.names):
+        what = LINEAR
+    # Each of phyphox's experiments with a single sensor writes a `Raw Data.csv`.
+    return what, (*(_NAMES.get(what, ()) if stem == "raw_data" else ()), stem)
+
+
+def to_android(channel: str, metadata: Mapping[str, str]) -> float:
+    """The factor that brings a channel of Sensor Logger, such as `gravity_x`, to Android's sign and unit."""
+    if metadata.get("platform", "").lower() != "ios" or metadata.get("standardisation", "").lower() == "true":
+        return 1.0
+    return next((factor for names, factor in _IOS_TO_ANDROID.items() if re.fullmatch(names, channel)), 1.0)
