@@ -29,6 +29,7 @@ from .risk import (
     assess_rows,
     low_mode,
     pass_probability,
+    rate_bound,
     repeats_needed,
     sampling_bound,
     worst,
@@ -66,7 +67,7 @@ __all__ = [
     "compare_people", "compute_cost", "decision_rule", "decompose", "device_hours", "distributions",
     "effects", "feature_set_transfer", "holm", "hyperparameter_importance", "hyperparameters", "kendall",
     "low_mode", "mean_lower_bound", "optimism_gaps", "overlap_correlation", "overlap_scores",
-    "paired_difference", "pass_probability", "people_needed", "rank_transfer", "ratio_interval",
+    "paired_difference", "pass_probability", "people_needed", "rank_transfer", "rate_bound", "ratio_interval",
     "recording_interval", "repeats_needed", "rotation_spread", "sampling_bound", "selection_regret",
     "spearman", "superiority", "tested_frame", "worst",
 ]  # fmt: skip

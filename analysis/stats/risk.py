@@ -235,6 +235,11 @@ def sampling_bound(score: float, counts: Sequence[int]) -> float:
     )
 
 
+def rate_bound(rate: float, hours: float) -> float:
+    """The 95% Poisson upper bound of a rate per hour that was seen over so many hours."""
+    return float(special.gammaincinv(rate * hours + 1, 0.95)) / hours
+
+
 def certain_failures(n: int) -> int:
     """So many low members put the 5% quantile of n at or below the threshold, whatever the others score."""
     return -(-(n - 1) // 20) + 1

@@ -127,11 +127,18 @@ class Scoring:
         if self.about.decoder is not None:
             predicted, reference, _ = _frames(self)
             own = (frame.loc[frame["label"] == self.about.trained[code]] for frame in (predicted, reference))
-            return count_segments(*own).fp * 3600 / float(self.arrays["seconds"].sum())
-        truth = self.arrays["truth"]
-        hours = (truth >= 0).sum() * (self.about.step_seconds or 0) / 3600
-        alarms = self._apart((self.arrays["predicted"] == code) & (truth >= 0) & (truth != code))
-        return float(alarms / hours) if hours else None
+            alarms = count_segments(*own).fp
+        else:
+            truth = self.arrays["truth"]
+            alarms = self._apart((self.arrays["predicted"] == code) & (truth >= 0) & (truth != code))
+        return alarms / self.hours if self.hours else None
+
+    @property
+    def hours(self) -> float:
+        """How long the scored data last; 0 where they have no times."""
+        if self.about.decoder is not None:
+            return float(self.arrays["seconds"].sum()) / 3600
+        return int((self.arrays["truth"] >= 0).sum()) * (self.about.step_seconds or 0) / 3600
 
     def _apart(self, chosen: NDArray[np.bool_]) -> int:
         """How many of the chosen windows share no sample."""

@@ -2,15 +2,15 @@
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from ..errors import StoreError
-from ..stats import BINDING, MAJORITY, Assessment, Check, Rule, sampling_bound, worst
+from ..stats import BINDING, MAJORITY, Assessment, Check, Rule, rate_bound, sampling_bound, worst
 from ..store import Declaration, Finding, Groups, Scoring, Snapshot, describe_groups
 from ..store import format as fmt
 from ..tables import HELDOUT, REPEAT, SCREENING, SELECTION
@@ -59,25 +59,50 @@ def missing_evidence(scoring: Scoring, held_out: Groups, rule: Rule) -> Iterator
             )
 
 
-def sampling_error(scoring: Scoring, checks: Sequence[Check]) -> Iterator[Finding]:
-    """Where so few windows were scored that their luck alone could have carried a figure over its limit."""
+def sampling_error(scorings: Sequence[Scoring], checks: Sequence[Check]) -> Iterator[Finding]:
+    """Where so little was scored, in all the scorings together, that luck alone could have met a limit."""
     for check in checks:
         wanted, score = check.requirement, check.quantile
-        if score is None or wanted.ceiling or wanted.measure == MAJORITY or wanted.limit >= 1:
+        own = [scoring.only(*wanted.group) if wanted.group else scoring for scoring in scorings]
+        if score is None or not own:
             continue
-        examples = (scoring.only(*wanted.group) if wanted.group else scoring).examples()
-        counts = [count for name, count in examples.items() if wanted.label in (None, name)]
-        counts = [sum(counts)] if wanted.measure in ("accuracy", "segment_f1") and counts else counts
-        if counts and not wanted.met(bound := sampling_bound(score, counts)):
-            unit = "windows that share no sample" if scoring.about.decoder is None else "activity records"
-            rarest = f" ({min(counts)} of the rarest class)" * (len(counts) > 1)
+        if wanted.measure == "false_alarms_per_hour" and wanted.limit > 0:
+            hours = sum(scoring.hours for scoring in own)
+            scored, bound = f"{hours * 60:.3g} minutes are scored", hours and rate_bound(score, hours)
+        elif not wanted.ceiling and wanted.measure != MAJORITY and wanted.limit < 1:
+            examples = sum((Counter(scoring.examples()) for scoring in own), Counter())
+            counts = [count for name, count in examples.items() if wanted.label in (None, name)]
+            counts = [sum(counts)] if wanted.measure in ("accuracy", "segment_f1") and counts else counts
+            unit = "windows that share no sample" if own[0].about.decoder is None else "activity records"
+            scored = f"{sum(counts)} {unit} are scored" + (
+                f" ({min(counts)} of the rarest class)" if counts[1:] else ""
+            )
+            bound = sampling_bound(score, counts) if counts else wanted.limit + 1
+        else:
+            continue
+        if not wanted.met(bound):
             yield Finding(
                 "few_windows",
-                f"Only {sum(counts)} {unit} are scored{rarest}. With so few, a {wanted.name} of {score:.3f} "
-                f"shows no more than {bound:.3f}, against a threshold of {wanted.limit:.3f}. Hold out "
-                "more data.",
+                f"Only {scored}. With so few, a {wanted.name} of {score:.3f} could truly be {bound:.3f}, "
+                f"against a limit of {wanted.limit:.3f}. Hold out more data.",
             )
             return
+
+
+def pooled_checks(rules: Sequence[Rule], rows: Sequence[Mapping[str, float | None]]) -> list[Check]:
+    """The median of the figures in `rows`, for each requirement that most of these people's rules have."""
+    shared = Counter(one for rule in rules for one in rule.requirements)
+    return [
+        Check(one, float(np.median(values)))
+        for one, count in shared.items()
+        if 2 * count > len(rules) or one.label
+        if (values := [value for row in rows if (value := row.get(one.name)) is not None])
+    ]
+
+
+def perfect(rule: Rule) -> dict[str, float | None]:
+    """The figures of a model that is always right."""
+    return {one.name: float(not one.ceiling) for one in rule.requirements}
 
 
 def of_members(members: Members, mixed: bool, held_out: Groups, rule: Rule) -> Iterator[Finding]:

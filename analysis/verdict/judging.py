@@ -233,7 +233,7 @@ def _judge_members(
         ]
         if assessment.status == "pass":
             findings += list(evidence.unconfirmed(members)) or evidence.sampling_error(
-                members.scoring(members.runs[0]), assessment.checks
+                [members.scoring(members.runs[0])], assessment.checks
             )
     verdict = StageVerdict(
         **vars(assessment if declaration.candidate else replace(assessment, reasons=(_NO_CANDIDATE,))),

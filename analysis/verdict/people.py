@@ -139,8 +139,16 @@ def population_findings(
             finding for finding in one.part.findings if finding.code not in ("class_absent", "same_walk")
         )
         yield from evidence.of_members(one.members, one.part.mixed, {population.axis: (one.name,)}, one.rule)
-        if verdict.status == "pass":
-            yield from evidence.unconfirmed(one.members)
+    if verdict.status == "pass":
+        yield from [
+            found for one in scored for found in evidence.unconfirmed(one.members)
+        ] or evidence.sampling_error(
+            [one.members.scoring(one.members.runs[0]) for one in scored],
+            evidence.pooled_checks(
+                [one.rule for one in scored],
+                [row for one in scored for row in one.members.measured(one.rule)],
+            ),
+        )
     for one in scored[:1]:
         yield from evidence.identical_members(one.members)
     if any(one.part.mixed for one in scored):

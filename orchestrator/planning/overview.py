@@ -1,6 +1,6 @@
 """What `trueshift plan` shows: what was read, how it is split, and what is left to do."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ...analysis import Finding, duration
-from ...analysis.stats import GUARDED, Check, pass_probability, people_needed, repeats_needed
-from ...analysis.store import Snapshot, settled
-from ...analysis.verdict import History, judge, missing_evidence, sampling_error
+from ...analysis.stats import GUARDED, Rule, pass_probability, people_needed, repeats_needed
+from ...analysis.store import Scoring, Snapshot, settled
+from ...analysis.verdict import History, judge, missing_evidence, perfect, pooled_checks, sampling_error
 from ...trainers import Configuration, Predictions, listed
 from ...trainers.data import naturally
 from ...trainers.data.signals import prepare
@@ -195,6 +195,7 @@ def _findings(plan: Plan, first: Configuration) -> tuple[Finding, ...]:
             dataset.sequences(candidate) if samples is dataset.samples else prepare(samples, candidate)
         )
     )
+    together: defaultdict[str, list[tuple[Scoring, Rule]]] = defaultdict(list)
     for target in targets(declaration, dataset.samples, dataset.later):
         alone = target.fold not in declaration.stages  # one person of a population
         if (rule := target.part.rule) is None or not (alone or target.fold in declaration.judged):
@@ -203,17 +204,19 @@ def _findings(plan: Plan, first: Configuration) -> tuple[Finding, ...]:
         data = windows_to_score(*cut, mixed=candidate.window.label == "pure")
         truth = data.windows.labels
         count = scorer(target.samples, data, target.key, target.fold.trained, target.groups, None)
-        perfect = count(Predictions(np.where(truth < len(target.fold.trained), truth, 0)))
-        own = list(missing_evidence(perfect, target.groups, rule))
-        if not (alone or target.fold.decodes):
-            own += sampling_error(perfect, [Check(one, 1.0) for one in rule.requirements])
+        right = count(Predictions(np.where(truth < len(target.fold.trained), truth, 0)))
         parts = (
             verdict.populations
             if alone
             else [one for one in verdict.stages if one.trained_under == target.fold.name]
         )
         title = next(one.title for one in parts if one.campaign == (target.later and target.later.campaign))
-        found += settled(own, declaration.accepted, title)
+        found += settled(missing_evidence(right, target.groups, rule), declaration.accepted, title)
+        together[title] += [(right, rule)] * (not target.fold.decodes)
+    for title, own in together.items():
+        rules = [rule for _, rule in own]
+        checks = pooled_checks(rules, [perfect(rule) for rule in rules])
+        found += settled(sampling_error([right for right, _ in own], checks), declaration.accepted, title)
     return tuple(sorted(dict.fromkeys(found), key=lambda one: not one.blocks))
 
 
