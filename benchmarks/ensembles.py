@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
 from trueshift.trainers.data.signals.windows import Windows, gather
-from trueshift.trainers.recipes.kinds import train_bundle
+from trueshift.trainers.recipes import Place, train_bundle
 from trueshift.trainers.task import Listener, Member, Task
 
 CHANNELS, CLASSES, BATCH = 3, 8, 32
@@ -111,16 +111,16 @@ class Notes(Listener):
         print(f"note: {text}")
 
 
-def with_trueshift(task: Task, members: Sequence[Member], device: str, engine: str = "auto") -> str:
+def with_trueshift(members: Sequence[Member], device: str, engine: str = "auto") -> str:
     """Trains and scores the members, and names the engines that did it."""
-    results = [result for _, result in train_bundle(task, members, device, Notes(), engine)]
-    if [result.epochs for result in results] != [task.configuration.train.max_epochs] * len(members):
+    results = [result for _, result in train_bundle(members, Place(device, engine), Notes())]
+    if [result.epochs for result in results] != [one.task.configuration.train.max_epochs for one in members]:
         raise RuntimeError("A run stopped early, so the two sides did not do the same work.")
     return ", ".join(sorted({result.engine for result in results}))
 
 
-def members_of(seeds: Sequence[int]) -> list[Member]:
-    return [Member(str(seed), seed) for seed in seeds]
+def members_of(task: Task, seeds: Sequence[int]) -> list[Member]:
+    return [Member(str(seed), seed, task) for seed in seeds]
 
 
 def seconds_of(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:

@@ -1,6 +1,6 @@
 """The CUDA tests, then 59 repeats on one GPU: trueshift against cuDNN in one process and in several.
 
-It runs from a checkout that is not installed, and needs only torch, numpy and safetensors.
+It runs from a checkout that is not installed, and needs only torch, numpy, pandas and safetensors.
 """
 
 import argparse
@@ -74,9 +74,9 @@ def main() -> int:
     print(f"\n{name}, torch {torch.__version__}, {vars(options)}")
 
     task = simulated_task(options.hidden, options.length, options.steps, options.epochs, options.precision)
-    members, engines = members_of(range(options.repeats)), []
+    members, engines = members_of(task, range(options.repeats)), []
     first, ours = (
-        seconds_of(lambda: engines.append(with_trueshift(task, members, options.device))) for _ in range(2)
+        seconds_of(lambda: engines.append(with_trueshift(members, options.device))) for _ in range(2)
     )
     print(f"trueshift ({engines[-1]}): {ours:.1f} s; with the first-use check {first:.1f} s\n")
     torch.cuda.empty_cache()

@@ -15,7 +15,7 @@ import torch
 
 from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
 from trueshift.trainers.data.signals.windows import cut_windows
-from trueshift.trainers.recipes.kinds import train_bundle
+from trueshift.trainers.recipes import Place, train_bundle
 from trueshift.trainers.task import Member, Task
 
 SAMPLES, CHANNELS, CLASSES, LENGTH, SEQUENCE = 2_500_000, 3, 95, 700, 25_000
@@ -38,18 +38,22 @@ def simulated_task() -> Task:
 
 def peak_bytes(engine: str) -> int:
     torch.set_num_threads(1)
-    task, members, few = simulated_task(), [Member("0", 0)], np.arange(128)
+    task, few = simulated_task(), np.arange(128)
+
+    def train(task: Task) -> None:
+        list(train_bundle([Member("0", 0, task)], Place(engine=engine)))
+
     # The full model through a whole run on a few windows: training, stopping and scoring.
     short = replace(task, train=task.train[few], stopping=task.stopping[few])
-    list(train_bundle(replace(short, scored={"heldout": few}), members, engine=engine))
+    train(replace(short, scored={"heldout": few}))
     # The full model on all the training windows, until it is interrupted.
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.alarm(TRAINING_SECONDS)
     with suppress(KeyboardInterrupt):
-        list(train_bundle(task, members, engine=engine))
+        train(task)
     # A small model on all the stopping and held-out windows, whose outputs do not depend on its size.
     small = replace(task.configuration, model=ModelSpec("lstm", {"hidden": 4}))
-    list(train_bundle(replace(task, configuration=small, train=short.train), members, engine=engine))
+    train(replace(task, configuration=small, train=short.train))
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 

@@ -37,7 +37,7 @@ CONFIG = {
     "protocol": {"axes": ["subject"], "repeats": 59, "stop_early": False},
     "cluster": {"cpus": 1, "checkpoint_seconds": 0},
 }
-PLANNED = 8 * 2 + 59
+PLANNED = 8 * 3 + 59  # each configuration in two stages and on the fold that chooses
 STOPS = (signal.SIGKILL,) * 3 + (signal.SIGTERM, signal.SIGINT)
 MOMENTS = ("in training", "in a write", "in start-up")
 
@@ -103,18 +103,22 @@ class Soak:
         if not (self.study / fmt.DATABASE).exists():
             return
         study = Study.open(self.study)
-        runs = [run for run in study.snapshot().stored if run.tags[fmt.KIND] == fmt.TRAINING]
-        assert len({run.tags["run_key"] for run in runs}) == len(runs), "a run stands twice"
+        runs = [run for run in study.snapshot().stored if run.kind == fmt.TRAINING]
+        assert len({run.run_key for run in runs}) == len(runs), "a run stands twice"
         # A driver that was stopped before it opened the store has not seen what its predecessor left.
-        opened = any(run.tags["run_key"] not in self.finished for run in runs if run.status == "FINISHED")
+        opened = any(run.run_key not in self.finished for run in runs if run.finished)
         assert not (graceful and opened and any(run.status == "RUNNING" for run in runs)), "a run is RUNNING"
-        now = {run.tags["run_key"]: (run, self._written(run)) for run in runs if run.status == "FINISHED"}
+        now = {run.run_key: (run, self._written(run)) for run in runs if run.finished}
         assert all(now.get(key) == before for key, before in self.finished.items()), "a finished run changed"
         assert len(now) == PLANNED or study.declaration is None or study.verdict().status != "pass"
         self.finished = now
 
     def _written(self, run: StoredRun) -> int:
-        return (self.study / fmt.ARTIFACTS / run.run_id / "artifacts" / fmt.WEIGHTS[True]).stat().st_mtime_ns
+        return (
+            (self.study / fmt.ARTIFACTS / run.run_id / "artifacts" / fmt.WEIGHTS["safetensors"])
+            .stat()
+            .st_mtime_ns
+        )
 
     def _check_whole(self) -> None:
         study = Study.open(self.study)
@@ -122,7 +126,7 @@ class Soak:
         assert {run.status for run in study.snapshot().stored} == {"FINISHED"}
         assert study.verify().ok
         for run, _ in self.finished.values():
-            assert len(study.source.history(run.run_id, "train_loss")) == run.metrics["epochs"], (
+            assert len(study.source.history(run.run_id, "train_loss")) == run.figures["epochs"], (
                 "a curve's hole"
             )
         self.tally.update({"studies finished": 1, "runs finished": PLANNED})

@@ -70,6 +70,7 @@ def write_candidate(folder: Path) -> list[str]:
     from trueshift.analysis.store.scoring import ScoredData, Scoring
     from trueshift.orchestrator.tracking.place import writing
     from trueshift.trainers.configuration import Configuration
+    from trueshift.trainers.recipes import trainer_for
 
     generator, truth, rule = np.random.default_rng(0), np.arange(5700) % 95, decision_rule(95)
     about = ScoredData(scored_on="heldout", trained=CLASSES, present=CLASSES)
@@ -91,7 +92,7 @@ def write_candidate(folder: Path) -> list[str]:
             data="data",
             split=stage,
             declaration=1,
-            hyperparameters=Configuration().hyperparameters(),
+            hyperparameters=trainer_for(Configuration()).hyperparameters(),
             overlap=0.8,
             measured_overlap=float(stage == "random"),
             outcome="ok",
@@ -101,15 +102,16 @@ def write_candidate(folder: Path) -> list[str]:
         return writer.finish(record, figures, {"heldout": scoring}, {})
 
     structural, seeds = list(STAGES)[1:], tuple(range(REPEATS))
+    ensembles = {s: Ensemble(run_keys=tuple(f"{s}-{n}" for n in seeds), seeds=seeds) for s in structural}
     declaration = Declaration(
         data="data",
         simulated=True,
-        stages=tuple(DeclaredFold(name=s, split=s, rule=rule if s in structural else None) for s in STAGES),
+        stages=(
+            DeclaredFold(name="random", split="random"),
+            *(DeclaredFold(name=s, split=s, rule=rule, ensemble=ensembles[s]) for s in structural),
+        ),
         repeats=REPEATS,
         candidate="candidate",
-        ensembles=tuple(
-            Ensemble(stage=s, run_keys=tuple(f"{s}-{n}" for n in seeds), seeds=seeds) for s in structural
-        ),
     )
     with writing(folder) as writer:
         writer.add_document(DECLARATION, declaration, "study")

@@ -3,7 +3,7 @@
 import argparse
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 import torch
@@ -19,7 +19,6 @@ from ensembles import (
 
 from trueshift.trainers.engines.compiled import instruction_sets, why_no_kernel
 from trueshift.trainers.engines.progress import Checkpoint, Progress, stamped
-from trueshift.trainers.task import Member
 
 TUNED, USUAL = "flushed, fused Adam", "PyTorch's defaults"
 
@@ -57,16 +56,16 @@ WORKS = (
 def sides(work: Work) -> tuple[Callable[[], str], dict[str, Callable[[], object]]]:
     task = simulated_task(work.hidden, work.length, work.steps, work.epochs, cell=work.cell)
     seeds, start = range(work.members), None
-    members = members_of(seeds)
+    members = members_of(task, seeds)
     if work.long_memory:
         torch.manual_seed(0)
         start = Network(work.cell, work.hidden).state_dict()
         start["cell.bias_hh_l0"][work.hidden : 2 * work.hidden] = 5  # the forget gates stand open
         checkpoint = Checkpoint(Progress(task.configuration.train.lr), start, {}, {}).to_bytes()
-        members = [Member(member.key, member.seed, stamped(checkpoint, "fused")) for member in members]
+        members = [replace(member, checkpoint=stamped(checkpoint, "fused")) for member in members]
     baselines = {name: OneAtATime(task, "cpu", name == TUNED, start) for name in work.targets}
     runs = {name: lambda baseline=baseline: baseline(seeds) for name, baseline in baselines.items()}
-    return lambda: with_trueshift(task, members, "cpu"), runs
+    return lambda: with_trueshift(members, "cpu"), runs
 
 
 def compare(work: Work, rounds: int) -> None:

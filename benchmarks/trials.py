@@ -26,10 +26,10 @@ from trueshift.orchestrator.cluster.jobs import Training
 from trueshift.orchestrator.cluster.session import ray_session
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.config.config import StudyConfig
+from trueshift.orchestrator.planning import Outline
 from trueshift.orchestrator.study.driving import driving
 from trueshift.orchestrator.tracking.database import database_uri
-from trueshift.orchestrator.work.dataset import Dataset, load_table
-from trueshift.orchestrator.work.runs import Bundle, stage_bundle
+from trueshift.orchestrator.work import PlannedRun, load_table, plan_runs, prepare_fold
 
 SETTINGS = ("data.channels=[x]", "window.length=4", "window.step=4", "protocol.axes=[subject]")
 NEAR_EMPTY = ("model=mlp", "model.hidden=2", "train.max_epochs=1", "train.batch_size=256")
@@ -53,28 +53,26 @@ class Clock:
         return wall, driver
 
 
-def bundles(folder: str, trials: int) -> tuple[StudyConfig, list[Bundle]]:
+def planned(folder: str, trials: int) -> tuple[StudyConfig, list[PlannedRun]]:
     rows = np.arange(4 * 2 * 2 * 40)
     frame = pd.DataFrame({"time": rows % 40 / 10, "recording": rows // 40, "subject": rows // 160})
     frame = frame.assign(label=rows // 40 % 2, x=np.random.default_rng(0).normal(size=len(rows)))
     config = compose(None, [f"study={folder}", *SETTINGS, *NEAR_EMPTY])
-    dataset = Dataset.of(config, load_table(config, frame))
-    stage, configuration = dataset.design.stage("cross_subject"), config.configuration()
-    return config, [
-        stage_bundle(dataset, configuration, stage, "screening", 1, 0, {n: n}) for n in range(trials)
-    ]
+    outline = Outline.of(config, load_table(config, frame))
+    stage, seeds = outline.design.stage("cross_subject"), {n: n for n in range(trials)}
+    return config, plan_runs(outline.dataset, config.configuration(), stage, "screening", 1, 0, seeds)
 
 
 def ours(folder: str, trials: int) -> Clock:
-    (config, work), clock = bundles(folder, trials), Clock()
+    (config, work), clock = planned(folder, trials), Clock()
     with driving(config) as (writer, dispatcher):
-        dispatcher.run("ours", [Training(bundle, writer, clock.note) for bundle in work])
+        dispatcher.run("ours", [Training([run], writer, clock.note) for run in work])
     assert len(writer.study.snapshot().trainings) == trials
     return clock
 
 
 def baseline(folder: str, trials: int) -> Clock:
-    (config, (bundle,)), clock = bundles(folder, 1), Clock()
+    (config, (run,)), clock = planned(folder, 1), Clock()
     uri = database_uri(Path(folder))
     mlflow_client(uri).create_experiment("baseline", Path(folder).as_uri())
     with ray_session(config.cluster):
@@ -85,7 +83,7 @@ def baseline(folder: str, trials: int) -> Clock:
             from trueshift.trainers.recipes.kinds import train_bundle
             from trueshift.trainers.task import Member
 
-            ((_, result),) = train_bundle(task, [Member("run", values["seed"])])
+            ((_, result),) = train_bundle([Member("run", values["seed"], task)])
             tune.report({"epochs": result.epochs, **result.seconds})
 
         class Timing(tune.Callback):
@@ -93,8 +91,8 @@ def baseline(folder: str, trials: int) -> Clock:
                 clock.note()
 
         tune.Tuner(
-            tune.with_parameters(trial, task=bundle.prepare().task),
-            param_space={**bundle.configuration.hyperparameters(), "seed": tune.randint(0, 2**31)},
+            tune.with_parameters(trial, task=prepare_fold(run.dataset, run.configuration, run.fold).task),
+            param_space={**run.record.hyperparameters, "seed": tune.randint(0, 2**31)},
             tune_config=tune.TuneConfig(num_samples=trials, reuse_actors=True),
             run_config=tune.RunConfig(
                 storage_path=folder,

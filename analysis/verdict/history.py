@@ -106,9 +106,8 @@ class History:
             )
         yield from self.of_rule(same, stage.rule, members)
         if moved := [one for one in own if one not in same]:
-            were = " and ".join(
-                dict.fromkeys(f"{describe_groups(one.fold.held_out)} ({one.status})" for one in moved)
-            )
+            before = _grouped(moved, lambda one: describe_groups(one.fold.held_out))
+            were = " and ".join(f"{groups} ({_worst(seen)})" for groups, seen in before.items())
             yield _finding(
                 "split_changed",
                 moved,

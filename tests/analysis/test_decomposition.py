@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from trueshift.analysis import AnalysisError, ageing_trend, decompose, measures
+from trueshift.analysis import AnalysisError, ageing_trend, decompose
 
 BEFORE = np.array([[90, 5, 3, 2], [4, 88, 6, 2], [1, 7, 85, 7], [3, 3, 4, 90]])
 CHAIN = {0: [1], 1: [0, 2], 2: [1, 3], 3: [2]}
@@ -13,16 +13,28 @@ def terms(found):
     return [found.inventory, found.composition, found.boundary, found.residual]
 
 
+def precisions(counts, tolerated):
+    """Of each class, counted answer by answer."""
+    right = [sum(counts[true, said] for true in [said, *tolerated.get(said, ())]) for said in range(4)]
+    return np.array(right) / counts.sum(axis=0)
+
+
 @pytest.mark.parametrize("seed", range(20))
-def test_the_terms_sum_to_the_apparent_loss(seed):
-    random = np.random.default_rng(seed)
+def test_each_term_is_what_its_definition_gives(seed):
+    random, tolerated = np.random.default_rng(seed), CHAIN if seed % 2 else {}
     before, after = random.integers(1, 50, size=(2, 4, 4))
     after[random.permutation(4)[: seed % 3]] = 0
-    found = decompose(before, after, tolerated=CHAIN if seed % 2 else None)
-    loss = measures(before)["precision_macro"] - measures(after)["precision_macro"]
-    assert sum(terms(found)) == pytest.approx(loss, abs=1e-12)
-    assert found.real_change_bound == pytest.approx(found.boundary + found.residual)
-    assert seed % 2 or found.boundary == 0
+    there = after.any(axis=1)
+    matched = before / before.sum(axis=1, keepdims=True) * after.sum(axis=1, keepdims=True)
+    early, late = precisions(before, {}).mean(), precisions(after, {}).mean()
+    unchanged, unchanged_near, strict, near = (
+        precisions(counts, rule)[there].mean() for counts in (matched, after) for rule in ({}, tolerated)
+    )
+    found = decompose(before, after, tolerated=tolerated or None)
+    boundary = (near - strict) - (unchanged_near - unchanged)
+    expected = [strict - late, early - unchanged, boundary, unchanged_near - near]
+    assert terms(found) == pytest.approx(expected, abs=1e-12)
+    assert (found.loss, found.real_change_bound) == pytest.approx((early - late, unchanged - strict))
 
 
 def test_no_change_gives_four_zeros():

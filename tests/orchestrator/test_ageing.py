@@ -1,5 +1,6 @@
 """The decomposition of ageing on the simulated mine, where the truth is known."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from recordings import tiny, walks
@@ -31,6 +32,8 @@ def terms(tmp_path_factory):
     frames = [simulate_mine(MineSpec(**STILL)).query("campaign == 'year0'")]
     for number, (cause, settings) in enumerate(CAUSES.items()):
         later = simulate_mine(MineSpec(**STILL | settings)).query("campaign == 'year3'")
+        # Campaigns with the very same values would be refused as one.
+        later["mag_x"] += np.random.default_rng(number).normal(0, 0.01, len(later))
         frames.append(later.assign(campaign=cause, time=later["time"] + number * 1e7))
     settings = ["example=mine", f"study={tmp_path_factory.mktemp('mine')}", "features=vector", "model=forest"]
     settings += [

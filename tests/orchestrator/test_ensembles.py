@@ -3,10 +3,14 @@
 from dataclasses import replace
 
 import pytest
+from recordings import tiny
 from stores import add_run, declaration, declare, scoring, unchosen
 
-from trueshift.orchestrator.planning.declaring import certain_to_fail, declare_ensemble
+from trueshift.orchestrator.config import compose
+from trueshift.orchestrator.planning import EarlyStop, Outline, Plan
+from trueshift.orchestrator.planning.declaring import declare_ensemble
 from trueshift.orchestrator.tracking.place import writing
+from trueshift.orchestrator.work import load_table
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +58,16 @@ def test_lowering_n_keeps_a_whole_ensemble_and_replaces_a_part(ask):
     assert not set(ask(299).run_keys) & set(ask(59).run_keys)
 
 
-def test_an_early_stop_counts_in_index_order():
-    (stage,) = declaration().structural
-    keys = stage.ensemble.run_keys
-    low, high = ({"precision_present": score, "recall_macro": score} for score in (0.1, 0.9))
-    assert not certain_to_fail(stage, dict.fromkeys(keys[1:5], low))
-    assert certain_to_fail(stage, dict.fromkeys(keys[1:5], low) | {keys[0]: high})
-    assert not certain_to_fail(stage, dict.fromkeys(keys[:3], low))
+def test_an_early_stop_counts_in_index_order(tmp_path):
+    config, declared = compose(None, tiny(tmp_path)), declaration()
+    plan = Plan.of(Outline.of(config, load_table(config)), None)
+    keys = declared.structural[0].ensemble.run_keys
+
+    def stopped(low, high=()):
+        ending = EarlyStop(plan, declared)
+        for key in (*low, *high):
+            ending.add(key, scoring(0.0 if key in low else 1.0))
+        return dict(ending.stopped())
+
+    assert stopped(keys[1:5]) == stopped(keys[:3]) == {}
+    assert stopped(keys[1:5], keys[:1]) == {"cross_subject": list(keys[5:])}

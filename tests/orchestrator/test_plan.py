@@ -95,6 +95,24 @@ def test_a_rotated_group_or_a_campaign_without_a_window_is_refused_before_traini
     assert not (tmp_path / "study").exists()
 
 
+def test_a_rotation_meets_the_leak_guards(cli, tmp_path):
+    """The one stage holds out a device, so only the rotation sets these two people against each other."""
+    frame, only = walks(), ["protocol.axes=[device]", "protocol.holdout.device=[d1]"]
+    excerpt = frame.query("recording == 's2_d2_a_0' and time > 0").assign(subject="s3", recording="again")
+    settings = tiny(tmp_path, pd.concat([frame, excerpt]), *only)
+    assert cli("plan", *settings)[0] == 0
+    code, _, err = cli("run", *settings, "protocol.rotate=[subject]")
+    assert code == 2 and "again" in err and "s2_d2_a_0" in err and not (tmp_path / "study").exists()
+
+    settings = tiny(tmp_path, frame.replace({"subject": {"s2": "S1"}}), *only, "protocol.rotate=[subject]")
+    config = compose(None, settings)
+    found = {
+        fold.held_out["subject"]: "two_spellings" in {one.code for one in fold.findings}
+        for fold in Outline.of(config, load_table(config)).declaration.rotations
+    }
+    assert found == {("S1",): True, ("s1",): True, ("s3",): False}
+
+
 def searched(tmp_path, *settings):
     config = compose(None, tiny(tmp_path, None, *settings))
     found = Space(config, Dataset.of(config, load_table(config)))

@@ -2,12 +2,17 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from trueshift.analysis import Study
+from trueshift.analysis.store import Declaration
+from trueshift.analysis.store import format as fmt
+from trueshift.analysis.store.upgrade import upgraded
 
 STORED = Path(__file__).parents[1] / "stored"
 ARCHIVES = sorted(STORED.glob("format*.tar.xz"))
@@ -65,6 +70,39 @@ def assert_as_before(verdict, before):
             assert now[name] == (pytest.approx(then[name]) if isinstance(then[name], float) else then[name])
 
 
+def marked(study):
+    """The format that a reader of the study must know."""
+    with closing(sqlite3.connect(Path(study) / fmt.DATABASE)) as store:
+        query = "SELECT value FROM experiment_tags WHERE key = ?"
+        return int(store.execute(query, [fmt.VERSION_TAG]).fetchone()[0])
+
+
+def artifacts(study):
+    return {path: path.read_bytes() for path in (Path(study) / fmt.ARTIFACTS).rglob("*") if path.is_file()}
+
+
+def test_a_declaration_of_format_1_keeps_its_rule_its_members_and_its_doubts(kinds):
+    trees = (json.loads(path.read_bytes()) for path in Path("svm").rglob(fmt.DOCUMENT))
+    old = next(tree for tree in trees if tree.get("ensembles"))
+    stage, ensemble = old["stages"][-1], old["ensembles"][-1]
+    stage |= {"doubts": ["P1 and p1 stand on both sides, and look like one.", "?"], "notes": ["?!"]}
+    new = fmt.from_json(Declaration, json.dumps(old), upgraded)
+    now = new.stage(ensemble["stage"])
+    assert [(one.code, one.blocks) for one in now.findings] == [
+        ("two_spellings", True),
+        ("incomplete_import", True),  # a doubt in unknown words still blocks
+        ("note", False),
+    ]
+    assert [now.rule.limit(name) for name in ("precision_present", "recall_macro", "oops")] == [
+        stage["rule"][name] for name in ("threshold", "recall_threshold", "oops_ceiling")
+    ]
+    assert (
+        list(now.ensemble.run_keys) == ensemble["run_keys"] and list(now.ensemble.seeds) == ensemble["seeds"]
+    )
+    assert [key for fold in new.rotations for key in fold.ensemble.run_keys] == old["rotations"] != []
+    assert fmt.from_json(Declaration, fmt.to_json(new), upgraded) == new
+
+
 @pytest.mark.parametrize("name", ["svm", "own"])
 class TestEachKind:
     def test_it_opens_verifies_and_reports(self, kinds, cli, name):
@@ -72,12 +110,17 @@ class TestEachKind:
         assert_as_before(json.loads(cli("verdict", name, "--json")[1]), before)
         assert cli("verify", name)[0] == cli("report", name)[0] == 0
         assert len(Study.open(name).rotation()) == {"svm": 5, "own": 0}[name]
+        assert marked(name) == Study.open(name).declaration.format == 1
 
     def test_it_resumes_with_nothing_to_train(self, kinds, cli, name):
-        runs = set(Study.open(name).runs["run_id"])
+        runs, files = set(Study.open(name).runs["run_id"]), artifacts(name)
         code, out, _ = cli("run", f"{name}.yaml", "--json")
         assert code == 0 and set(Study.open(name).runs["run_id"]) == runs
         assert_as_before(json.loads(out), json.loads((kinds / f"{name}.verdict.json").read_text()))
+        # It is marked, so that the release which made it refuses it, and its own files stay as they were.
+        formats = [one.format for one in Study.open(name).snapshot().declarations.values()]
+        assert (marked(name), formats[0], formats[-1]) == (fmt.VERSION, 1, fmt.VERSION)
+        assert files.items() < artifacts(name).items()
 
     def test_it_rescores_as_before(self, kinds, cli, name):
         out = cli("rescore", name, "later.csv", "--campaign", "3", "cluster=debug", "--json")[1]

@@ -26,6 +26,7 @@ class Fit:
 
 
 def weights_hash(weights: Weights) -> str:
+    """Sixteen hex digits that are the same only for the same bits in every tensor."""
     digest = hashlib.sha256()
     for _, value in sorted(snapshot(weights).items()):
         digest.update(value.flatten().view(torch.uint8).numpy().tobytes())

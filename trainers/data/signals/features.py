@@ -31,6 +31,7 @@ def preparation_key(configuration: Configuration) -> str:
 
 
 def with_features(sequences: Sequences, spec: FeatureSpec) -> Sequences:
+    """The same sequences, with the channels of this feature set in the place of their own."""
     if spec.code is not None:
         with spec.code.running():  # around all sequences, since entering it takes milliseconds
             return _own(sequences, spec)
