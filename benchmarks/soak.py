@@ -114,11 +114,8 @@ class Soak:
         self.finished = now
 
     def _written(self, run: StoredRun) -> int:
-        return (
-            (self.study / fmt.ARTIFACTS / run.run_id / "artifacts" / fmt.WEIGHTS["safetensors"])
-            .stat()
-            .st_mtime_ns
-        )
+        files = self.study / fmt.ARTIFACTS / run.run_id / "artifacts"
+        return (files / fmt.WEIGHTS["safetensors"]).stat().st_mtime_ns
 
     def _check_whole(self) -> None:
         study = Study.open(self.study)

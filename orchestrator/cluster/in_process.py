@@ -1,14 +1,10 @@
 """The executor of `cluster=debug`: it trains in the driver's own thread, and never imports Ray."""
 
-import random
 from bdb import BdbQuit
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from ...trainers import FloatArray
 from ..config import ClusterSpec
@@ -47,12 +43,13 @@ class InProcess:
         return self._submitted
 
     def poll(self, handle: Callable[[int, Event], None]) -> None:
+        from ...trainers.models import own_randomness
         from .worker import do_job, failure_of
 
         number, job, on_gpu = self._jobs.popleft()
         self._handle = partial(handle, number)
         try:
-            with _own_randomness():
+            with own_randomness():
                 do_job(
                     job,
                     self,
@@ -85,17 +82,3 @@ class InProcess:
 
     def decision(self, key: str) -> bool:
         return self._decisions.pop(key)
-
-
-@contextmanager
-def _own_randomness() -> Iterator[None]:
-    """Every training seeds the global generators, and here they are the caller's."""
-    import torch
-
-    states = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng([]):
-            yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])

@@ -39,7 +39,9 @@ def ray_session(spec: ClusterSpec) -> Iterator[Session]:
     scratch = make_scratch()
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        stack.enter_context(environment(QUIET_RAY | {"RAY_ENABLE_AUTO_CONNECT": "0"}))
+        # Ray takes over `breakpoint()`, and would keep it from a later study with `cluster=debug`.
+        debugger = {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}
+        stack.enter_context(environment(QUIET_RAY | debugger | {"RAY_ENABLE_AUTO_CONNECT": "0"}))
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             yield Session(_cluster_resources(spec), scratch, None, owned=False)
             return

@@ -103,7 +103,7 @@ def stored_dataset(
 
 
 def prepare_recorded(
-    study: Study, record: RunRecord, data: Path | pd.DataFrame | None, code: Path | None
+    study: Study, record: RunRecord, data: Path | pd.DataFrame | None = None, code: Path | None = None
 ) -> Prepared:
     """The task of a stored run. `data` and `code` say where its recordings and source are, if they moved."""
     conformal = (

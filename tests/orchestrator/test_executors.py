@@ -73,7 +73,8 @@ def results(study):
     found = {}
     for key, run in study.snapshot().trainings.items():
         answers = {
-            name: study.scoring(run.run_id, name).arrays["predicted"].tolist() for name in run.scorings
+            name: study.snapshot().scoring(run.run_id, name).arrays["predicted"].tolist()
+            for name in run.scorings
         }
         # An estimator's file differs even where the estimator does not.
         weights = study.record(run.run_id).weights if run.figures["epochs"] else None
@@ -106,7 +107,7 @@ def folder_of(cluster, tmp_path_factory):
 
     @cache
     def folder_of(executor):
-        config, *settings = own_study(place, executor, *more, "protocol.rotate_repeats=1")
+        config, *settings = own_study(place, executor, *more, "protocol.rotate_repeats=2")
         declared_alike(run_study, place, config, settings)
         return shutil.copytree(place, tmp_path_factory.mktemp(executor), dirs_exist_ok=True)
 
@@ -116,14 +117,14 @@ def folder_of(cluster, tmp_path_factory):
 def test_both_give_the_same_runs_seeds_curves_and_weights(folder_of):
     here, there = (results(Study.open(folder_of(name) / "study")) for name in EXECUTORS)
     assert here == there
-    assert {role for role, *_ in here.values()} == {"screening", "repeat", "rotation"}
+    assert {role for role, *_ in here.values()} == {"screening", "selection", "repeat", "rotation"}
     weights = [weights for *_, outcome, weights, _, _ in here.values() if outcome != "pruned"]
     assert None not in weights and len(set(weights)) == len(weights)
 
 
 @pytest.mark.parametrize("name", EXECUTORS)
 def test_a_pruned_run_ends_at_its_rung_and_its_configuration_goes_no_further(folder_of, name):
-    runs = Study.open(folder_of(name) / "study").runs.query("role == 'screening' and `train.lr` < 1e-4")
+    runs = Study.open(folder_of(name) / "study").runs.query("`train.lr` < 1e-4 and scored_on == 'heldout'")
     assert runs[["stage", "outcome", "epochs"]].to_numpy().tolist() == [["cross_subject", "pruned", 2]] * 2
 
 
@@ -192,10 +193,10 @@ def test_a_run_without_memory_is_tried_alone_and_then_recorded(executor, tmp_pat
     study = run_study(config, settings)
     runs = [run for run in study.snapshot().stored if run.kind == "training"]
     assert Counter((run.hyperparameters["model.fault"], run.status, run.outcome) for run in runs) == {
-        ("crowded", "FINISHED", "ok"): 2 + 3,
-        ("huge", "FAILED", "out_of_memory"): 2,
+        ("crowded", "FINISHED", "ok"): 3 + 3,
+        ("huge", "FAILED", "out_of_memory"): 3,
     }
-    assert len(trainings(tmp_path)) == (1 + 2 + 3) + 2 * 2
+    assert len(trainings(tmp_path)) == (1 + 3 + 3) + 3 * 2
     assert any("never fitted into memory" in note for note in study.verdict().notes)
 
 
@@ -233,6 +234,7 @@ def test_a_breakpoint_stops_in_the_users_file_and_ray_is_never_imported(tmp_path
         [sys.executable, "-c", DEBUGGING, "run", *words],
         input="quit\nlist\np windows.shape\ncontinue\n",
         cwd=tmp_path,
+        env=os.environ | {"PYTHONBREAKPOINT": ""},  # the Ray of this module has put its own there
         capture_output=True,
         text=True,
     )

@@ -56,10 +56,10 @@ def test_it_keeps_the_sensors_and_says_what_it_left_out(tmp_path, capsys):
     assert config["window"] == {"length": 100, "step": 50}
     assert config["protocol"] == {"axes": ["subject"], "repeats": 59}
     assert '# holdout: {subject: ["no"]}' in (tmp_path / "configs/first.yaml").read_text()
-    left_out = [
-        line.partition("): ")[2] for line in capsys.readouterr().out.splitlines() if "left out" in line
-    ]
-    assert sorted(left_out) == sorted(extras)
+    lines = [line for line in capsys.readouterr().out.splitlines() if "left out" in line]
+    assert sorted(name for line in lines for name in line.partition("): ")[2].split(" and ")) == sorted(
+        extras
+    )
 
 
 def test_it_names_a_column_that_one_file_lacks(tmp_path, capsys):

@@ -78,7 +78,7 @@ def test_the_documented_model_and_features_go_from_a_file_to_a_prediction(
         json.loads(
             cli("plan", project / "own.yaml", "protocol.repeats=3", "train.max_epochs=15", "--json")[1]
         )["runs"]
-        == 12
+        == 2 * 4 + 2 * 3
     )
     for command in (
         ["replay", study, runs["run_id"][0]],

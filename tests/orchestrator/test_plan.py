@@ -36,7 +36,7 @@ def test_plan_shows_the_study_and_writes_nothing(cli, tmp_path):
     code, out, _ = cli("plan", *settings, "--json", "search.space.model.hidden=[4,8]")
     plan = json.loads(out)
     assert code == 0 and [path.name for path in tmp_path.iterdir()] == ["walks.parquet"]
-    assert (plan["samples"], plan["sequences"], plan["runs"]) == (4320, 72, 2 * 3 + 2 * 3)
+    assert (plan["samples"], plan["sequences"], plan["runs"]) == (4320, 72, 2 * 4 + 2 * 3)
     assert (plan["training_samples"], plan["training_sequences"]) == (2160, 36)
     assert (plan["channels"], plan["classes"]) == (["x", "y", "z"], ["a", "b", "c"])
     assert plan["groups"] == {"device": ["d1", "d2"], "subject": ["s1", "s2", "s3"], "campaign": ["9", "10"]}
@@ -149,7 +149,7 @@ def test_a_larger_budget_extends_a_random_search(tmp_path):
 
 def test_tpe_plans_no_more_than_its_space_holds(cli, tmp_path):
     settings = tiny(tmp_path, None, "search=tpe", "search.space.model.hidden=[4,8]", "protocol.repeats=0")
-    assert json.loads(cli("plan", *settings, "--json")[1])["runs"] == 2 * 3
+    assert json.loads(cli("plan", *settings, "--json")[1])["runs"] == 2 * 4
 
 
 def test_the_demo_reads_the_watch_recordings(cli, tmp_path):

@@ -76,6 +76,18 @@ def seed_everything(seed: int, epoch: int) -> None:
     random.seed(number)
 
 
+@contextmanager
+def own_randomness() -> Iterator[None]:
+    """Building or training a network seeds the global generators. This gives the caller's back."""
+    states = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng([]):
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
 def running(model: ModelSpec) -> AbstractContextManager[None]:
     """The context in which a model's code runs."""
     return nullcontext() if model.code is None else model.code.running()

@@ -62,11 +62,11 @@ class NetworkTrainer(Trainer):
             return
         import torch
 
-        from ..models import Feed, build_network, running
+        from ..models import Feed, build_network, own_randomness, running
 
         feed = Feed(task.values, configuration.window.length, task.normalisation, torch.device("cpu"))
         windows = feed(torch.from_numpy(task.train.starts[: 3 if task.classes != 3 else 4]))
-        with torch.random.fork_rng([]), running(configuration.model):
+        with own_randomness(), running(configuration.model):
             network = build_network(configuration, task.values.shape[1], task.classes, seed=0)
             logits, wanted = network(windows), (len(windows), task.classes)
             got = tuple(logits.shape) if isinstance(logits, torch.Tensor) else f"a {type(logits).__name__}"
@@ -81,12 +81,11 @@ class NetworkTrainer(Trainer):
     def seeds_itself(self, task: Task) -> bool:
         if self.configuration.model.code is None:
             return False
-        import torch
 
         from ..engines import weights_hash
-        from ..models import build_network
+        from ..models import build_network, own_randomness
 
-        with torch.random.fork_rng([]):
+        with own_randomness():
             networks = (
                 build_network(self.configuration, task.values.shape[1], task.classes, seed) for seed in (1, 2)
             )
@@ -100,12 +99,12 @@ class NetworkTrainer(Trainer):
             > _MOST_WORK
         ):
             return None
-        from ..models import limited_threads
+        from ..models import limited_threads, own_randomness
 
         few = task.train[np.arange(min(len(task.train), 3 * size))]
         short = replace(configuration, train=replace(configuration.train, max_epochs=1))
         probe = Member("probe", 0, replace(task, configuration=short, train=few, stopping=few[np.arange(1)]))
-        with limited_threads(1):
+        with limited_threads(1), own_randomness():
             seconds = min(
                 result.seconds["train"] for *_, result in self.fit([probe] * 2, Place(), Listener())
             )
