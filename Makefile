@@ -3,6 +3,8 @@ BIN := .venv/bin
 READY := .venv/.installed
 # A file's tests share their studies, so each file stays in one process.
 PYTEST := $(BIN)/python -m pytest -q -n logical --maxprocesses 6 --dist loadfile --no-loadscope-reorder
+# The tests start many processes, which would each compile the same modules.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow check bench
 

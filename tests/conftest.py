@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # each core has a test process of its own
+    os.environ.setdefault("RAY_worker_niceness", "0")  # or the other tests would starve Ray's workers
 
 
 def pytest_collection_finish():

@@ -71,7 +71,7 @@ def test_every_link_leads_somewhere():
 def test_the_search_page_plans(cli, tmp_path):
     walks().to_csv(tmp_path / "walks.csv", index=False)
     (tmp_path / "search.yaml").write_text(re.search(r"```yaml\n(.*?)```", page("search"), re.S)[1])
-    assert json.loads(cli("plan", tmp_path / "search.yaml", "--json")[1])["runs"] == 40 * 3 + 2 * 59
+    assert json.loads(cli("plan", tmp_path / "search.yaml", "--json")[1])["runs"] == 40 * 4 + 2 * 59
 
 
 @pytest.mark.slow

@@ -62,7 +62,10 @@ class Plan:
     def check(self) -> None:
         """Refuses now what would otherwise fail in the middle of the study."""
         dataset, configurations = self.outline.dataset, self.samples_of_search()
-        if (runs := self.screening_runs() + self.repeat_runs()) > MOST_RUNS:
+        repeats = self.declaration.repeats * len(self.declaration.judged)  # too many take long to declare
+        if (
+            runs := self.screening_runs() + (repeats if repeats > MOST_RUNS else self.repeat_runs())
+        ) > MOST_RUNS:
             raise ConfigError(
                 f"The study asks for {runs:,} runs, but the limit is {MOST_RUNS:,}. Search less."
             )

@@ -97,7 +97,7 @@ def test_a_rotated_group_or_a_campaign_without_a_window_is_refused_before_traini
 
 def test_a_rotation_meets_the_leak_guards(cli, tmp_path):
     """The one stage holds out a device, so only the rotation sets these two people against each other."""
-    frame, only = walks(), ["protocol.axes=[device]", "protocol.holdout.device=[d1]"]
+    frame, only = walks(length=200), ["protocol.axes=[device]", "protocol.holdout.device=[d1]"]
     excerpt = frame.query("recording == 's2_d2_a_0' and time > 0").assign(subject="s3", recording="again")
     settings = tiny(tmp_path, pd.concat([frame, excerpt]), *only)
     assert cli("plan", *settings)[0] == 0

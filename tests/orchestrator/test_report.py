@@ -91,7 +91,9 @@ def test_figures_are_never_stale_unless_frozen(copy):
 def test_ageing_uses_the_declared_adjacency_and_says_where_all_rows_were_scored(study):
     members = study.verdict().stages[1].run_ids
     early, late = ([study.decomposition(one, name) for one in members] for name in reported.CAMPAIGNS)
-    assert study.scoring(members[0], "2").about.tolerated is None and early[0].boundary != 0
+    stored = study.snapshot().scoring(members[0], study.declaration.campaigns[0].key)
+    assert stored.about.tolerated is None and early[0].boundary != 0
+    assert study.scoring(members[0], "2").about.tolerated == study.declaration.tolerated
     assert not early[0].notes and "known groups" in late[0].notes[0]
     row = study.ageing().query("trained_under == 'cross_subject'").iloc[0]
     assert row["boundary"] == pytest.approx(np.mean([one.boundary for one in early]))
@@ -135,7 +137,7 @@ def test_two_studies_and_two_ensembles(study):
 
 def test_the_page_has_every_section_and_needs_nothing_else(page):
     always = [
-        one.name for one in SECTIONS if one.name not in ("activity", "sets", "conformal")
+        one.name for one in SECTIONS if one.name not in ("learning", "activity", "sets", "conformal")
     ]  # those are opt-in
     assert re.findall(r'<section id="(\w+)"', page) == ["verdict", "beside", *always]
     assert "no data" not in page and "simulated data" in page and "no legal assessment" in page
@@ -253,7 +255,7 @@ def test_an_edit_of_one_run_is_named(copy, study, statement, what):
 def test_a_damaged_scoring_is_named(copy, study, damage):
     path, scoring = (
         artifact_folder(copy, run_id(study)) / "scorings/heldout.npz",
-        study.scoring(run_id(study)),
+        study.snapshot().scoring(run_id(study), "heldout"),
     )
     strange = {**scoring.arrays, "predicted": scoring.arrays["predicted"] + 50}
     path.unlink()

@@ -48,8 +48,8 @@ def test_tpe_with_pruning_resumes_and_stays_matched(tmp_path, cli):
 def test_a_budget_in_hours_ends_the_search(tmp_path, cli):
     settings = tiny(tmp_path, None, "search=random", SPACE, "search.hours=1e-7", "protocol.repeats=0")
     study = run_study(None, settings)
-    stages = study.runs.groupby("config_hash").size()
-    assert 1 <= len(stages) <= local_resources(ClusterSpec()).slots() + 1 and set(stages) == {3}
+    stages = study.runs.groupby("config_hash")["run_id"].nunique()  # three, and the fold that chooses
+    assert 1 <= len(stages) <= local_resources(ClusterSpec()).slots() + 1 and set(stages) == {4}
     assert json.loads(cli("plan", *settings, "--json")[1])["runs"] == 0
     assert study.verdict().status == "provisional"
 
