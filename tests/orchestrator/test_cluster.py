@@ -85,7 +85,7 @@ def test_trials_are_placed_by_gpu_and_outlive_their_nodes(site):
     add_node("far")
     until(lambda: head.output.endswith("nodes: 2\n"))
     rig.start(*more, prefix=inside, env=ACCESS).ends_with(0)
-    rig.assert_whole(finished, planned=10)
+    rig.assert_whole(finished, planned=3 * 3 + 4)
     study = Study.open(rig.study)
     assert all(study.record(run.run_id).environment["gpus"] == ["0"] for run in rig.runs())
 

@@ -115,7 +115,7 @@ def test_runs_that_lack_memory_get_more_or_are_recorded(tmp_path, cluster):
     rig = Rig(tmp_path, "search.space.model.fault=[large,huge]")
     study = run_study(rig.words[0], rig.words[1:])
     outcomes = Counter((run.params["model.fault"], run.status) for run in rig.runs())
-    assert outcomes == {("large", "FINISHED"): 6, ("huge", "FAILED"): 2}
+    assert outcomes == {("large", "FINISHED"): 3 + 4, ("huge", "FAILED"): 3}
     for run in rig.runs("FAILED"):
         assert run.tags["outcome"] == "out_of_memory"
         assert rig.times_trained(run) == 2
@@ -124,10 +124,10 @@ def test_runs_that_lack_memory_get_more_or_are_recorded(tmp_path, cluster):
 
 def test_a_run_that_kills_its_worker_is_tried_a_bounded_number_of_times(tmp_path, cluster):
     rig = Rig(tmp_path, "search.space.model.fault=[none,dies]", "cluster.retries=1")
-    with pytest.raises(RunsLost, match=r"2 runs were lost \(Its worker died"):
+    with pytest.raises(RunsLost, match=r"3 runs were lost \(Its worker died"):
         run_study(rig.words[0], rig.words[1:])
-    assert [(run.tags["outcome"], rig.times_trained(run)) for run in rig.runs("FAILED")] == [("lost", 2)] * 2
-    assert len(rig.runs("FINISHED")) == 2
+    assert [(run.tags["outcome"], rig.times_trained(run)) for run in rig.runs("FAILED")] == [("lost", 2)] * 3
+    assert len(rig.runs("FINISHED")) == 3
     assert rig.runs("RUNNING") == []
     verdict = Study.open(rig.study).verdict()  # what survived is not chosen over what was lost
     assert (verdict.candidate, [stage.n for stage in verdict.stages]) == (None, [0])

@@ -91,7 +91,8 @@ def test_figures_are_never_stale_unless_frozen(copy):
 def test_ageing_uses_the_declared_adjacency_and_says_where_all_rows_were_scored(study):
     members = study.verdict().stages[1].run_ids
     early, late = ([study.decomposition(one, name) for one in members] for name in reported.CAMPAIGNS)
-    stored = study.snapshot().scoring(members[0], study.declaration.campaigns[0].key)
+    (key,) = study.runs.query("run_id == @members[0] and scored_on == '2'")["scoring"]
+    stored = study.snapshot().scoring(members[0], key)
     assert stored.about.tolerated is None and early[0].boundary != 0
     assert study.scoring(members[0], "2").about.tolerated == study.declaration.tolerated
     assert not early[0].notes and "known groups" in late[0].notes[0]

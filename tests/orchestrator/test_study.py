@@ -161,8 +161,15 @@ def test_a_failed_campaign_is_not_shaken_off(moved, cli):
     walks(seed=4).to_csv(later, index=False)
     code, _, message = cli("rescore", study, later, "cluster=debug")
     assert code == 2 and "--replace" in message and cli("verdict", study)[0] == 4
-    assert cli("rescore", study, later, "--replace", "cluster=debug")[0] == cli("verdict", study)[0] == 0
-    assert any("other data or labels: fail" in note for note in Study.open(study).verdict().notes)
+    assert cli("rescore", study, later, "--replace", "cluster=debug")[0] == 0
+    verdict = Study.open(study).verdict()
+    assert (verdict.status, [one.code for one in verdict.findings if one.blocks]) == (
+        "provisional",
+        ["campaign_replaced"],
+    )
+    assert any("other data or labels: fail" in note for note in verdict.notes)
+    settings += ["protocol.accept.campaign_replaced=Two labels were swapped."]
+    assert json.loads(cli("run", *settings, "--json")[1])["status"] == "pass"
 
     cli("run", *settings, "protocol.seed=1")
     assert [(one.campaign, one.status) for one in Study.open(study).verdict().stages] == [
