@@ -14,6 +14,8 @@ PATH, CHANNELS, ROW_RATE = Key("data.path"), Key("data.channels"), Key("data.row
 TIME_UNIT, TIME_FORMAT, DAY_FIRST = Key("data.time_unit"), Key("data.time_format"), Key("data.day_first")
 SEPARATOR, DECIMAL, ENCODING = Key("data.separator"), Key("data.decimal"), Key("data.encoding")
 HEADER_ROW, SHEET = Key("data.header_row"), Key("data.sheet")
+EXCLUDE, BAD_ROWS, MISSING_WORDS = Key("data.exclude"), Key("data.bad_rows"), Key("data.missing")
+SKIP_ROWS, SENSOR, TRUST = Key("data.skip_rows"), Key("data.columns.sensor"), Key("data.trust")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,24 @@ class DataSpec:
     encoding: str | None = None
     header_row: int | None = None  # counted from 1; 0 for a file without a header
     sheet: str | None = None
+    skip_rows: int | None = None  # rows of a text file or a worksheet that stand before the first sample
+
+    _target_: str | None = None  # a user's function that takes `path` and yields DataFrames
+    exclude: tuple[str, ...] = ()  # globs of files
+    rename: Mapping[str, str] = field(default_factory=dict)  # a pattern of column names -> the new name
+    missing: tuple[str, ...] = ()  # words and numbers that stand for no value
+    bad_rows: Literal["refuse", "skip"] = "refuse"
+    copies: Literal["refuse", "drop"] = "refuse"
+    trust: tuple[str, ...] = ()  # channels that are signals, however much they look like a clock or a fault
+
+    def __post_init__(self) -> None:
+        """A path may be given as text, and one name stands for a list of it."""
+        for key in ("path", "manifest", "intervals"):
+            if (value := getattr(self, key)) is not None and not isinstance(value, Path):
+                object.__setattr__(self, key, Path(value).expanduser())
+        for key in ("channels", "exclude", "missing", "trust"):
+            value = getattr(self, key)
+            object.__setattr__(self, key, (value,) if isinstance(value, str) else tuple(map(str, value)))
 
     def label_rules(self, campaigns: Collection[str]) -> dict[str, Any]:
         """What decides the labels of these campaigns, for the config hash. It holds no path."""

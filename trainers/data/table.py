@@ -34,6 +34,10 @@ class Table:
     simulated: bool = False
 
 
+class OverLimit(InputError):
+    """The data are too large. Reading stops at once."""
+
+
 def check_files(source: str, files: int, size: int) -> None:
     remedy = "Point ", PATH, " at the recordings only."
     _check(source, files, MAX_FILES, "files", *remedy)
@@ -54,7 +58,7 @@ def check_classes(source: str, classes: int) -> None:
 
 def _check(source: str, count: int, limit: int, what: str, *remedy: str) -> None:
     if count > limit:
-        raise InputError(f"{source} has at least {count:,} {what}; the limit is {limit:,}. ", *remedy)
+        raise OverLimit(f"{source} has at least {count:,} {what}; the limit is {limit:,}. ", *remedy)
 
 
 class Concern(NamedTuple):

@@ -1,15 +1,16 @@
 """Recordings as people keep them, read into one table. docs/data.md has the rules."""
 
 from .files import read_text
-from .finding import is_manifest, split_pattern
+from .finding import is_manifest, matcher, split_pattern
 from .header import plain
 from .journal import Ambiguous, Journal
+from .net import clock_channels, refuse_clocks
 from .reader import read_table
 from .sheet import Column
 from .sidetables import SideTable
 from .survey import Survey, survey
 
 __all__ = [
-    "Ambiguous", "Column", "Journal", "SideTable", "Survey", "is_manifest", "plain", "read_table",
-    "read_text", "split_pattern", "survey",
+    "Ambiguous", "Column", "Journal", "SideTable", "Survey", "clock_channels", "is_manifest", "matcher",
+    "plain", "read_table", "read_text", "refuse_clocks", "split_pattern", "survey",
 ]  # fmt: skip

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -13,10 +13,10 @@ import pyarrow.csv
 
 from ...arrays import IntArray
 from ...errors import InputError
-from ..spec import SEPARATOR, DataSpec
+from ..spec import BAD_ROWS, SEPARATOR, DataSpec
 from .files import File, count_lines, find_encoding, open_text
 from .journal import Journal
-from .layout import FIRST_ROWS, Layout, Row, data_columns, find_layout, header_of, is_blank
+from .layout import Layout, Row, data_columns, find_layout, first_rows, head_of, header_of, is_blank
 from .sheet import Column, Sheet
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -32,32 +32,34 @@ class _Dialect:
     separator: str
     skipped: int  # lines above the data
     fields: int
+    terminated: bool  # a semicolon ends each record
 
 
 def open_delimited(file: File, spec: DataSpec, journal: Journal) -> Sheet | None:
     """None for an empty file."""
     encoding = find_encoding(file, spec.encoding, journal)
     with open_text(file, encoding) as stream:
-        lines = list(islice(stream, FIRST_ROWS + (spec.header_row or 0)))
+        lines = list(islice(stream, first_rows(spec)))
     readings = [_reading(lines, mark, spec) for mark in _separators(lines, spec)]
     separator, rows, ends, layout = max(readings, key=lambda reading: _merit(reading[0], reading[3]))
     if layout is None:
         return None
     header = header_of(file.name, rows, layout, spec, journal)
     fields = max(len(layout.names), len(rows[-1]))
-    dialect = _Dialect(encoding, separator, ends[layout.start - 1] if layout.start else 0, fields)
+    skipped, terminated = ends[layout.start - 1] if layout.start else 0, _is_terminated(lines, separator)
+    dialect = _Dialect(encoding, separator, skipped, fields, terminated)
     # Arrow knows neither runs of spaces nor a space before a quote.
     plain = separator != " " and not any(f'{separator} "' in line for line in lines)
-    regular = encoding.startswith("utf-8") and plain
+    regular = encoding.startswith("utf-8") and plain and not terminated
     size = count_lines(file) - dialect.skipped if regular else 0
 
     def read(wanted: Collection[int]) -> dict[int, Column]:
         indices = sorted({0, *wanted})  # the first column tells a row of totals
         cells = _read_regular(file, dialect, indices, size, len(layout.names)) if regular else None
-        cells = cells or _read_any(file, dialect, indices, layout, journal)
+        cells = cells or _read_any(file, dialect, indices, layout, spec, journal)
         return data_columns(header, *cells, journal)
 
-    return Sheet(header, read, size)
+    return Sheet(header, read, size, head=head_of(rows, layout))
 
 
 def _separators(lines: Sequence[str], spec: DataSpec) -> Sequence[str]:
@@ -75,16 +77,34 @@ def _reading(
     lines: Sequence[str], separator: str, spec: DataSpec
 ) -> tuple[str, list[Row], list[int], Layout | None]:
     """The first rows under this separator, the line on which each ends, and their layout."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
     ends: list[int] = []
     try:
-        for row in reader:
+        for end, row in _records(lines, separator, _is_terminated(lines, separator), strict=False):
             rows.append(row)
-            ends.append(reader.line_num)
+            ends.append(end)
     except csv.Error:  # a field too long to be one: this is the wrong separator, or reading will say where
         pass
-    return separator, rows, ends, find_layout(rows, spec.header_row)
+    return separator, rows, ends, find_layout(rows, spec)
+
+
+def _is_terminated(lines: Sequence[str], separator: str) -> bool:
+    filled = [line.rstrip() for line in lines[-40:] if separator in line]
+    return separator != ";" and 2 * sum(line.find(";") == len(line) - 1 for line in filled) > len(filled)
+
+
+def _records(
+    lines: Iterable[str], separator: str, terminated: bool, strict: bool
+) -> Iterator[tuple[int, Row]]:
+    """Each record, and the line on which it ends. Where a semicolon ends them, a line may hold several."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    for row in reader:
+        if terminated and row:
+            row, *more = (record.split("\0") for record in "\0".join(row).split(";"))
+            yield reader.line_num, row
+            yield from ((reader.line_num, other) for other in more if not is_blank(other))
+        else:
+            yield reader.line_num, row
 
 
 def _merit(separator: str, layout: Layout | None) -> tuple[float, ...]:
@@ -129,11 +149,11 @@ def _read_regular(
 
 
 def _read_any(
-    file: File, dialect: _Dialect, indices: Sequence[int], layout: Layout, journal: Journal
+    file: File, dialect: _Dialect, indices: Sequence[int], layout: Layout, spec: DataSpec, journal: Journal
 ) -> Cells:
     chunks: dict[int, list[pa.Array]] = {index: [] for index in indices}
     lines = [np.empty(0, np.int64)]
-    rows = _rows(file, dialect, layout, journal)
+    rows = _rows(file, dialect, layout, spec, journal)
     while batch := list(islice(rows, _BATCH_CELLS // dialect.fields + 1)):
         lines.append(np.array([line for line, _ in batch]))
         for index in indices:
@@ -142,27 +162,36 @@ def _read_any(
     return cells, np.concatenate(lines)
 
 
-def _rows(file: File, dialect: _Dialect, layout: Layout, journal: Journal) -> Iterator[tuple[int, Row]]:
-    named = len(layout.names)
+def _rows(
+    file: File, dialect: _Dialect, layout: Layout, spec: DataSpec, journal: Journal
+) -> Iterator[tuple[int, Row]]:
+    named, ragged = len(layout.names), bool(spec.columns.get("sensor"))  # each sensor has its own fields
     with open_text(file, dialect.encoding) as stream:
         below = islice(stream, dialect.skipped, None)
-        reader = csv.reader(below, delimiter=dialect.separator, skipinitialspace=True, strict=True)
         line = dialect.skipped + 1
         try:
-            for row in reader:
-                if len(row) > named and "".join(row[named:]).strip():
+            for end, row in _records(below, dialect.separator, dialect.terminated, strict=True):
+                first, line = min(line, dialect.skipped + end), dialect.skipped + end + 1
+                long = len(row) > named and "".join(row[named:]).strip()
+                short = len(row) < layout.width and not is_blank(row)
+                if (long or short) and row[0].startswith("#"):
+                    journal.count("comment rows skipped")
+                    continue
+                if long and ragged:
+                    journal.count("rows with fields past the last column")
+                elif long and spec.bad_rows == "skip":
+                    journal.count("rows with too many fields skipped")
+                    continue
+                elif long:
                     raise InputError(
-                        f"{file.name}, row {line} has {len(row)} fields, but there are {named} columns. "
-                        f'Put quotes around values that hold a "{dialect.separator}".'
+                        f"{file.name}, row {first} has {len(row)} fields, but there are {named} columns. "
+                        f'Put quotes around values that hold a "{dialect.separator}", or set ',
+                        BAD_ROWS,
+                        "=skip.",
                     )
-                if len(row) < layout.width and not is_blank(row):
-                    if row[0].startswith("#"):
-                        journal.count("comment rows skipped")
-                        line = dialect.skipped + reader.line_num + 1
-                        continue
+                elif short and not ragged:
                     journal.count("short rows filled with missing values")
-                yield line, row + [""] * (named - len(row))
-                line = dialect.skipped + reader.line_num + 1
+                yield first, [*row, *[""] * (named - len(row))]
         except csv.Error as error:
             raise InputError(
                 f"{file.name}, row {line}: {error}. Close the quote that opens there, or remove it."

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -22,6 +22,7 @@ from .files import File
 from .formats import open_sheets
 from .header import Header, find_channels, find_roles, plain
 from .journal import Journal
+from .net import Readings, catch_wild
 from .numbers import NumberReader
 from .sensors import identify, to_android
 from .sheet import Column, Sheet, words
@@ -71,6 +72,9 @@ class SensorFile:
     quantity: str
     factors: dict[int, float]  # by column
 
+    def only(self, channels: Collection[str]) -> "SensorFile":
+        return replace(self, channels={c: index for c, index in self.channels.items() if c in channels})
+
 
 def _sensor_files(
     files: Sequence[File], metadata: Mapping[str, str], spec: DataSpec, journal: Journal
@@ -113,31 +117,45 @@ def open_export(name: str, files: Sequence[File], spec: DataSpec, journal: Journ
     """One sheet for all the sensors. Only those whose channels are read decide its clock."""
     metadata = _metadata(files, spec)
     sensors = _sensor_files(files, metadata, spec, journal)
+
+    def cells(chosen: Collection[str]) -> dict[str, pa.ChunkedArray]:
+        used = [sensor.only(chosen) for sensor in sensors if sensor.only(chosen).channels]
+        return {
+            key: pa.chunked_array([c]) for key, c in aligned_cells(name, used, files, spec, journal).items()
+        }
+
+    model = metadata.get("deviceModel") or metadata.get("device_name")
+    return replace(aligned_sheet(name, sensors, cells, spec), defaults={"device": model} if model else {})
+
+
+def aligned_sheet(
+    name: str,
+    sensors: Sequence[SensorFile],
+    cells: Callable[[Collection[str]], Mapping[str, pa.ChunkedArray]],
+    spec: DataSpec,
+) -> Sheet:
+    """`cells` takes the channels that are read, and gives their columns and those of the roles."""
     channels = [channel for sensor in sensors for channel in sensor.channels]
     carried = sorted({role for sensor in sensors for role in sensor.roles} - {"time"})
     written = [spec.columns.get(role) or role for role in carried]
     header = Header(name, [spec.columns.get("time") or "time", ELAPSED, *written, *channels])
-    first_channel = 2 + len(carried)
+    keys, first_channel = ["time", ELAPSED, *carried, *channels], 2 + len(carried)
 
     def read(wanted: Collection[int]) -> dict[int, Column]:
-        chosen = {header.written[index] for index in wanted if index >= first_channel}
-        used = [replace(s, channels={c: i for c, i in s.channels.items() if c in chosen}) for s in sensors]
-        cells = _aligned(name, [sensor for sensor in used if sensor.channels], files, spec, journal)
-        absent = pa.nulls(len(cells["time"]), pa.string())
-        keys = ["time", ELAPSED, *carried, *channels]
-        rows = range(1, len(absent) + 1)
+        found = cells({keys[index] for index in wanted if index >= first_channel})
+        absent = pa.chunked_array([pa.nulls(len(found["time"]), pa.string())])
         return {
-            i: Column(name, keys[i], pa.chunked_array([cells.get(keys[i], absent)]), rows) for i in wanted
+            i: Column(name, keys[i], found.get(keys[i], absent), range(1, len(absent) + 1)) for i in wanted
         }
 
-    model = metadata.get("deviceModel") or metadata.get("device_name")
     quantities = dict(enumerate((s.quantity for s in sensors for _ in s.channels), first_channel))
-    return Sheet(header, read, defaults={"device": model} if model else {}, quantities=quantities)
+    return Sheet(header, read, quantities=quantities)
 
 
-def _aligned(
+def aligned_cells(
     name: str, used: Sequence[SensorFile], files: Sequence[File], spec: DataSpec, journal: Journal
 ) -> dict[str, pa.Array]:
+    """The columns of these sensors on one clock. `files` may tell of pauses."""
     readings = [_read_sensor(file, spec, journal) for file in used]
     sensors = [sensor for sensor, _, _ in readings]
     fastest = usual_rate(max(sensor.rate for sensor in sensors))
@@ -171,9 +189,9 @@ def _read_sensor(
     elapsed = file.sheet.header.find(ELAPSED)
     numeric = [file.roles["time"], *file.channels.values(), *([] if elapsed is None else [elapsed])]
     columns = file.sheet.read({*numeric, *file.roles.values()})
-    numbers = NumberReader([columns[index] for index in numeric], spec.decimal, journal)
+    numbers = NumberReader([columns[index] for index in numeric], spec, journal)
     time = seconds(columns[file.roles["time"]], spec, numbers, journal)
-    values = np.column_stack([numbers.read(columns[index]) for index in file.channels.values()])
+    values = np.column_stack([numbers.samples(columns[index]) for index in file.channels.values()])
     factors = [file.factors[index] for index in file.channels.values()]
     if set(factors) != {1}:
         values *= factors
@@ -181,6 +199,11 @@ def _read_sensor(
     whole = np.flatnonzero(np.isfinite(values).all(axis=1) & ~np.isnan(time))
     if not len(whole):
         raise InputError(f"{file.sheet.name} has no samples. Leave its channels out of ", CHANNELS, ".")
+    for channel, own in zip(file.channels, values.T, strict=True):  # interpolation would smear them
+        peak = float(np.abs(own[whole]).max())
+        rows = columns[file.roles["time"]].rows
+        catch_wild([Readings(file.sheet.name, channel, own, peak, rows)], spec, journal)
+    whole = whole[np.isfinite(values[whole]).all(axis=1)]
     journal.count("sensor samples with a missing value left out", len(time) - len(whole))
     order = whole[np.argsort(time[whole], kind="stable")]
     sensor = Sensor(time[order], values[order], list(file.channels))
@@ -196,7 +219,10 @@ def _read_sensor(
         zero = 0.0 if sensor.time[0] < DATED else float(sensor.time[0])
     else:
         zero = float(sensor.time[0] - numbers.read(columns[elapsed])[order[0]])
-    carried = {role: pa.array(cells[order].astype(object), from_pandas=True) for role, cells in texts.items()}
+    carried = {
+        role: pa.array(cells[order].astype(object), pa.string(), from_pandas=True)
+        for role, cells in texts.items()
+    }
     return sensor, carried, zero
 
 

@@ -22,6 +22,10 @@ from ..spec import (
 from .journal import Journal
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
+ARRAY_SUFFIXES = (".mat", ".h5", ".hdf5", ".hdf", ".npy", ".npz", ".ts")
+_NO_TABLE = re.compile(
+    r"[.](md|rst|py|ipynb|m|r|sh|ya?ml|toml|ini|cfg|json|xml|html?|svg|names|hea|zip|pdf|tex|bib)"
+)
 _LITTER = re.compile(r"[.].*|~\$.*|__MACOSX|__pycache__|_SUCCESS|_(common_)?metadata|Thumbs\.db|desktop\.ini")
 _PROSE = re.compile(r"(readme|licen[cs]e|copying|changelog|requirements)\b.*", re.IGNORECASE)
 _ZIP_DEPTH = 3
@@ -46,6 +50,22 @@ class File:
     @property
     def is_table(self) -> bool:
         return self.suffix in TABLE_SUFFIXES and not _PROSE.fullmatch(self.name.rpartition("/")[2])
+
+    def rank(self) -> int | None:
+        """0 for a table, 1 for arrays, 2 for text that may be a table, and None for all else."""
+        if self.is_table or self.suffix in ARRAY_SUFFIXES:
+            return int(not self.is_table)
+        if (
+            _PROSE.fullmatch(self.name.rpartition("/")[2])
+            or _NO_TABLE.fullmatch(self.suffix)
+            or not self.size
+        ):
+            return None
+        with unpacking(self.name), self.open() as stream:
+            start = stream.read(1024)
+        return (
+            2 if start.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\0-\x08]", start) else None
+        )
 
     def open(self) -> IO[bytes]:
         stream = _open(self.path, self.members)

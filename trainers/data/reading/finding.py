@@ -5,16 +5,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote
 
-from ...errors import InputError, listed
+import pandas as pd
+
+from ...errors import InputError, UserCodeError, listed
+from ...usercode import UserCode
 from .. import table as limits
 from ..spec import (
+    EXCLUDE,
     PATH,
     DataSpec,
 )
 from .exports import export_folders
-from .files import TABLE_SUFFIXES, File, single, walk
+from .files import ARRAY_SUFFIXES, TABLE_SUFFIXES, File, single, walk
 from .formats import open_sheets
 from .header import plain, role_named
 from .journal import Journal
@@ -22,24 +27,33 @@ from .sheet import spelled, words
 from .sidetables import FILE_NAMES, SideTable
 
 _WILDCARD = re.compile(r"(\{[^{}/]+\}|\*|\?|\[[^\]/]+\])")
-_SUFFIX = "|".join(re.escape(suffix) for suffix in (*TABLE_SUFFIXES, ".zip"))
+_SUFFIX = "|".join(re.escape(suffix) for suffix in (*TABLE_SUFFIXES, *ARRAY_SUFFIXES, ".zip"))
 
 
 @dataclass(frozen=True)
 class Source:
-    """A table, or an app's export with a file per sensor."""
+    """A table, an app's export with a file per sensor, or what a user's own function gave."""
 
     name: str
     files: tuple[File, ...]
     is_export: bool = False
     given: Mapping[str, str] = field(default_factory=dict)  # by the path or the manifest
     named: bool = False  # the user named this very file, so it may not be passed over
+    frame: pd.DataFrame | None = None
 
 
-def find_sources(spec: DataSpec, journal: Journal) -> tuple[str, list[Source]]:
+Named = TypeVar("Named", File, Source)
+
+
+def find_sources(
+    spec: DataSpec, journal: Journal, loader: UserCode | None = None
+) -> tuple[str, list[Source]]:
     """A name for the data as a whole, and its sources."""
+    if spec._target_:
+        return _loaded(loader or UserCode.find(spec._target_, Path.cwd()), spec)
     if spec.manifest is not None:
-        name, sources = spec.manifest.name, _from_manifest(spec.manifest, spec, journal)
+        name, sources = spec.manifest.name, _from_manifest(spec.manifest, replace(spec, exclude=()), journal)
+        sources = _without_excluded(sources, spec, journal)
     elif spec.path is not None:
         root, pattern = split_pattern(spec.path)
         name = "/".join(filter(None, [root.resolve().name, pattern]))
@@ -49,6 +63,40 @@ def find_sources(spec: DataSpec, journal: Journal) -> tuple[str, list[Source]]:
     files = [file for source in sources for file in source.files]
     limits.check_files(name, len(files), sum(file.size for file in files))
     return name, sources
+
+
+def _loaded(loader: UserCode, spec: DataSpec) -> tuple[str, list[Source]]:
+    if spec.path is None or spec.manifest or spec.exclude:
+        raise InputError(
+            "data._target_ is given data.path, and chooses its own files. Set neither data.manifest nor data.exclude."
+        )
+    if not _exists(spec.path) and not _WILDCARD.search(str(spec.path)):
+        raise InputError(PATH, f" names {spec.path}, which does not exist.")
+    sources = []
+    with loader.running():
+        given = loader.load()(spec.path)
+        for number, frame in enumerate(given if isinstance(given, list | tuple | Iterator) else [given], 1):
+            if not isinstance(frame, pd.DataFrame):
+                raise UserCodeError(
+                    f"{loader.target} gave a {type(frame).__name__}, but must yield DataFrames."
+                )
+            # The copy shares its memory, and stays as it is if the function fills the same frame again.
+            sources.append(Source(f"frame {number}", (), named=True, frame=frame.copy(deep=False)))
+    return spec.path.name, sources
+
+
+def _without_excluded(found: Sequence[Named], spec: DataSpec, journal: Journal) -> list[Named]:
+    """A glob without a folder fits in any folder."""
+    for glob in spec.exclude:
+        match = matcher(
+            spelled(glob if "/" in glob.rstrip("/") else f"**/{glob}").removeprefix("./").rstrip("/")
+        )
+        kept = [one for one in found if match(one.name) is None]
+        journal.count("files excluded", len(found) - len(kept))
+        if len(kept) == len(found):
+            journal.note(f'No file fits "{glob}".', key=EXCLUDE)
+        found = kept
+    return list(found)
 
 
 def split_pattern(path: Path) -> tuple[Path, str]:
@@ -73,9 +121,11 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
     side_names = {path.name for path in side_tables}
     found = _limited(root, walk(root, _folder_filter(pattern)))
     files = [f for f in found if f.path.name not in side_names or f.path.resolve() not in side_tables]
-    match = _matcher(pattern)
+    files = _without_excluded(files, spec, journal)
+    match = matcher(pattern)
     exports = export_folders(files)
     sources: dict[tuple[str, ...], Source] = {}
+    others: list[Source] = []
     for file in files:
         folder = next((f for f in _folders_above(file.name)[:2] if f in exports and file in exports[f]), None)
         given = match(file.name)
@@ -90,6 +140,19 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
             )
         elif file.is_table or (file.suffix and pattern.lower().endswith(file.suffix)):
             sources[(file.name,)] = Source(file.name, (file,), False, _partitions(file.name) | given)
+        else:
+            others.append(Source(file.name, (file,), False, _partitions(file.name) | given))
+    # Beside tables, other files are more often their twins or their documents than more recordings.
+    ranks = [source.files[0].rank() for source in others]
+    best = 0 if sources else min(filter(None, ranks), default=0)
+    for source, rank in zip(others, ranks, strict=True):
+        if rank == best:
+            sources[(source.name,)] = source
+        elif rank:
+            journal.count("files of another kind passed over")
+            journal.note(
+                "passed over. To read such files, end the pattern in their suffix.", source.name, PATH
+            )
     if not sources:
         raise InputError(PATH, _nothing_found(root, pattern, files))
     return list(sources.values())
@@ -108,14 +171,14 @@ def _nothing_found(root: Path, pattern: str, files: Sequence[File]) -> str:
     held = f"; it has {listed((file.name for file in files), most=5)}" if files else ""
     if pattern:
         return f': no table under {root} matches "{pattern}"{held}. Correct the pattern.'
-    return f": {root} holds no CSV, TSV, Parquet or xlsx file{held}."
+    return f": {root} holds no CSV or other file of a format that is read{held}."
 
 
 def is_manifest(path: Path) -> bool:
     """Whether this is a small table whose first row names a file or a folder beside it."""
     if not (_exists(path) and path.is_file()) or path.suffix.lower() == ".zip" or path.stat().st_size > 1e7:
         return False
-    sheets = open_sheets(single(path), DataSpec(), Journal())
+    sheets = [] if single(path).suffix in ARRAY_SUFFIXES else open_sheets(single(path), DataSpec(), Journal())
     index = sheets[0].header.first(*FILE_NAMES) if sheets else None
     if index is None:
         return False
@@ -196,7 +259,7 @@ def _partitions(name: str) -> dict[str, str]:
 def _expression(pattern: str) -> re.Pattern[str]:
     seen: dict[str, int] = {}
 
-    def translated(token: str) -> str:
+    def translated(token: str, after: str) -> str:
         if token[0] == "[":
             return f"(?:{re.escape(token)}|[{re.sub('^!', '^', token[1:-1])}])"
         if token[0] != "{":
@@ -204,13 +267,19 @@ def _expression(pattern: str) -> re.Pattern[str]:
         if token in seen:
             return f"(?P=g{seen[token]})"
         seen[token] = len(seen)
-        return f"(?P<g{seen[token]}>[^/]+)"
+        return f"(?P<g{seen[token]}>[^/]+{'?' * after.startswith('[0-9]*')})"  # walk12 is walk, not walk1
 
     def step(text: str) -> str:
         if text == "**":
             return "(?:[^/]+/)*"
         tokens = _WILDCARD.split(text)
-        return "".join(translated(t) if index % 2 else re.escape(t) for index, t in enumerate(tokens)) + "/"
+        return (
+            "".join(
+                translated(t, "".join(tokens[n + 1 :])) if n % 2 else re.escape(t)
+                for n, t in enumerate(tokens)
+            )
+            + "/"
+        )
 
     try:
         return re.compile("".join(map(step, pattern.split("/"))), re.IGNORECASE)
@@ -232,14 +301,16 @@ def _folder_filter(pattern: str) -> Callable[[str], bool]:
     return may_hold
 
 
-def _fits(expression: re.Pattern[str], name: str) -> re.Match[str] | None:
+def _fits(expression: re.Pattern[str], name: str, is_file: bool = False) -> re.Match[str] | None:
     """Without the suffix first, so that a closing `{recording}` is `1` and not `1.zip`."""
     bare = re.sub(f"(?i)(?:{_SUFFIX})$", "", name)
+    if bare == name and is_file and not name.lower().endswith(".gz"):
+        bare = re.sub(r"\.[A-Za-z]\w*$", "", name)
     return expression.fullmatch(f"{bare}/") or expression.fullmatch(f"{name}/")
 
 
-def _matcher(pattern: str) -> Callable[[str], dict[str, str] | None]:
-    """A file matches where it does itself, or a folder or a zip that holds it."""
+def matcher(pattern: str) -> Callable[[str], dict[str, str] | None]:
+    """Gives a file's values for the braces, or None. It fits itself, or by a folder or zip that holds it."""
     if not pattern:
         return lambda _: {}
     expression = _expression(pattern)
@@ -248,7 +319,7 @@ def _matcher(pattern: str) -> Callable[[str], dict[str, str] | None]:
 
     def match(name: str) -> dict[str, str] | None:
         for candidate in (name, *_folders_above(name)[:-1]):
-            if found := _fits(expression, candidate):
+            if found := _fits(expression, candidate, candidate == name):
                 return {
                     key: spelled(found[f"g{index}"].removesuffix(".zip")) for index, key in enumerate(keys)
                 }

@@ -4,7 +4,8 @@ import datetime
 import io
 import re
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
@@ -13,13 +14,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ...arrays import IntArray
 from ...errors import InputError, listed
 from ..spec import SHEET, DataSpec
+from .arrays import array_frames, series_frame
 from .delimited import open_delimited
-from .files import File
+from .files import File, find_encoding
 from .header import Header, plain
 from .journal import Journal
-from .layout import FIRST_ROWS, Row, data_columns, find_layout, header_of
+from .layout import FIRST_ROWS, Row, data_columns, find_layout, first_rows, head_of, header_of
 from .sheet import Column, Sheet, spelled
 
 ALL_SHEETS = "*"
@@ -28,18 +31,45 @@ ALL_SHEETS = "*"
 def open_sheets(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
     """Empty for an empty file; several for a workbook. The content decides the format, not the name."""
     with file.open() as stream:
-        magic = stream.read(4)
+        start = stream.read(1024)
+    magic = start[:4]
     if magic == b"PAR1" or (magic and file.suffix in (".parquet", ".pq")):
         return [_parquet(file)]
+    if kind := _array_kind(start, file):
+        return _arrays(file, kind, spec)
     if magic == b"PK\x03\x04":
         return _workbook(file, spec, journal)
-    if magic in (b"\xd0\xcf\x11\xe0", b"\x89HDF", b"\x93NUM", b"MATL", b"%PDF", b"SQLi", b"ARRO"):
-        raise InputError(f"{file.name} is not CSV, TSV, Parquet or xlsx. Save it as one of those.")
+    if magic in (b"\xd0\xcf\x11\xe0", b"%PDF", b"SQLi", b"ARRO"):
+        raise InputError(
+            f"{file.name} is in a format that is not read. Save it as CSV, Parquet or xlsx, or read it with a "
+            "function of your own in data._target_."
+        )
+    if (magic and file.suffix == ".ts") or re.search(rb"(?im)^@problemname", start):
+        frame, lines = series_frame(file, find_encoding(file, spec.encoding, journal))
+        return [replace(frame_sheet(frame, file.name, lines), is_cut=True)]
     sheet = open_delimited(file, spec, journal)
     return [] if sheet is None else [sheet]
 
 
-def frame_sheet(frame: pd.DataFrame, name: str) -> Sheet:
+def _array_kind(start: bytes, file: File) -> str | None:
+    if b"\x89HDF" in (start[:4], start[512:516]):  # MATLAB 7.3 puts a text before it
+        return "HDF5"
+    if start.startswith(b"\x93NUM") or (start.startswith(b"PK\x03\x04") and b".npy" in start[:200]):
+        return "NumPy"
+    return "MATLAB" if start.startswith(b"MATLAB") or (file.suffix == ".mat" and 0 in start) else None
+
+
+def _arrays(file: File, kind: str, spec: DataSpec) -> list[Sheet]:
+    frames = array_frames(file, kind)
+    return [
+        replace(frame_sheet(frame, file.name if len(frames) == 1 else f"{file.name}/{title}"), is_cut=is_cut)
+        for title, (frame, is_cut) in frames.items()
+        if spec.sheet not in frames or spec.sheet == title
+    ]
+
+
+def frame_sheet(frame: pd.DataFrame, name: str, lines: IntArray | None = None) -> Sheet:
+    """`lines` number the rows in messages; without them, they count from 0."""
     if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex) and frame.index.name is None:
         frame = frame.rename_axis("time")
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
@@ -47,9 +77,19 @@ def frame_sheet(frame: pd.DataFrame, name: str) -> Sheet:
     header = Header(name, [" ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame.columns])
 
     def read(wanted: Collection[int]) -> dict[int, Column]:
-        return {index: _column(header, index, _arrow(frame.iloc[:, index]), 0) for index in wanted}
+        columns = {index: _column(header, index, _arrow(frame.iloc[:, index]), 0) for index in wanted}
+        return columns if lines is None else {i: replace(one, rows=lines) for i, one in columns.items()}
 
-    return Sheet(header, read, len(frame))
+    def head(wanted: Collection[int]) -> dict[int, list[str]]:
+        return _texts(frame.iloc[:FIRST_ROWS], {index: index for index in wanted})
+
+    return Sheet(header, read, len(frame), head=head)
+
+
+def _texts(frame: pd.DataFrame, places: Mapping[int, int]) -> dict[int, list[str]]:
+    """Of the columns at these places that can name something."""
+    kinds = [dtype.kind for dtype in frame.dtypes]
+    return {i: [*map(str, frame.iloc[:, place])] for i, place in places.items() if kinds[place] in "OUiu"}
 
 
 def _arrow(series: pd.Series) -> pa.ChunkedArray:
@@ -97,7 +137,20 @@ def _parquet(file: File) -> Sheet:
         for field in parquet.schema_arrow
     ]
     header = Header(file.name, names)
-    return Sheet(header, lambda _: _ParquetColumns(file.name, parquet, header), parquet.metadata.num_rows)
+
+    def head(wanted: Collection[int]) -> dict[int, list[str]]:
+        fields = {
+            i: field for i in wanted if not pa.types.is_floating((field := parquet.schema_arrow[i]).type)
+        }
+        try:
+            batches = parquet.iter_batches(FIRST_ROWS, columns=[field.name for field in fields.values()])
+            batch = next(batches, None) if fields else None
+        except (pa.ArrowException, OSError):  # reading says so, if the column is needed
+            batch = None
+        return {i: [*map(str, batch[field.name].to_pylist())] for i, field in fields.items()} if batch else {}
+
+    rows = parquet.metadata.num_rows
+    return Sheet(header, lambda _: _ParquetColumns(file.name, parquet, header), rows, head=head)
 
 
 def _workbook(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
@@ -146,8 +199,8 @@ def _cell_text(cell: Any, decimal: str) -> str:
 
 def _page(name: str, rows: Sequence[Row], spec: DataSpec, journal: Journal) -> Sheet | None:
     width = max(map(len, rows))
-    first = [[*row, *[""] * (width - len(row))] for row in rows[: FIRST_ROWS + (spec.header_row or 0)]]
-    layout = find_layout(first, spec.header_row)
+    first = [[*row, *[""] * (width - len(row))] for row in rows[: first_rows(spec)]]
+    layout = find_layout(first, spec)
     if layout is None:
         return None
     header = header_of(name, first, layout, spec, journal)
@@ -160,4 +213,4 @@ def _page(name: str, rows: Sequence[Row], spec: DataSpec, journal: Journal) -> S
         }
         return data_columns(header, cells, range(layout.start + 1, len(rows) + 1), journal)
 
-    return Sheet(header, read, len(body))
+    return Sheet(header, read, len(body), head=head_of(first, layout))

@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import cache
 
 from ...errors import InputError, listed
 from ..names import natural_key
@@ -38,6 +39,7 @@ _UNIT = re.compile(
     + r"|[mμnk]?(g|t|v|a|m|n|w|hz|pa)|cm|hpa|m?bar|dbm?|deg|degrees|rad|dps|lu?x|bpm|gauss|units?|utc"
     + r"|%|°[cf]?|[\w°]{1,4} ?/ ?(s|sec|h|min)(\^?2|/s)?|(hh|yyyy).*"
 )
+_BRACES = re.compile(r"\{([A-Za-z]\w*)\}")
 _BRACKETED_END = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]*)[)\]]\s*", re.DOTALL)
 
 
@@ -62,7 +64,8 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _plain_pattern(pattern: str) -> str:
+def plain_pattern(pattern: str) -> str:
+    """As `plain`, but for the wildcards."""
     pieces = re.split(r"(\[[^\]]+\]|[*?])", _folded(pattern))
     return "".join(p if index % 2 else re.sub(r"[\W_]+", "_", p) for index, p in enumerate(pieces)).strip("_")
 
@@ -104,7 +107,7 @@ class Header:
         if not re.search(r"[*?]", request) and (index := self.find(request)) is not None:
             exact = plain(request) in self._exact
             return {self.names[index] if exact else plain(request): index}
-        pattern = _plain_pattern(request)
+        pattern = plain_pattern(request)
         matches = {
             name
             for index, name in enumerate(self.names)
@@ -113,8 +116,33 @@ class Header:
         found = {name: self.find(name) for name in sorted(matches, key=natural_key)}
         return {name: index for name, index in found.items() if index is not None}
 
+    def renamed(self, patterns: Mapping[str, str]) -> "Header":
+        """Each column takes the name of the first pattern that it fits, with the braces filled in."""
+        written = list(self.written)
+        for index, name in enumerate(self.names):
+            for pattern, new in patterns.items():
+                if match := _naming(pattern, new).fullmatch(name):
+                    written[index] = _BRACES.sub(lambda brace, match=match: match[brace[1]], new)
+                    break
+        header = Header(self.file, written)
+        header.units = self.units
+        return header
+
     def describe(self) -> str:
         return listed(self.names, most=30)
+
+
+@cache
+def _naming(pattern: str, new: str) -> re.Pattern[str]:
+    """`*` takes as little as it can, so `unit_*_{name}` leaves all but the serial to the name."""
+    names = _BRACES.findall(pattern)
+    if len(set(names)) < len(names) or not set(_BRACES.findall(new)) <= set(names):
+        raise InputError(f'data.rename has "{pattern}: {new}". A name in braces must stand once on the left.')
+    pieces = _BRACES.split(pattern)
+    pieces[::2] = [re.sub(r"[^\w*?]+|_+", "_", _folded(piece)) for piece in pieces[::2]]
+    pieces[::2] = [piece.replace("?", ".").replace("*", ".*?") for piece in pieces[::2]]
+    pieces[1::2] = [f"(?P<{name}>.+)" for name in names]
+    return re.compile("".join(pieces).strip("_"))
 
 
 def role_named(name: str) -> str:

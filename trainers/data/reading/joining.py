@@ -12,6 +12,7 @@ from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..spec import (
     CHANNELS,
+    EXCLUDE,
     ROW_RATE,
     DataSpec,
 )
@@ -37,6 +38,9 @@ class Part:
     texts: Mapping[str, pd.Categorical]  # the label and the groups that this file has
     given: Mapping[str, str]
     columns: str  # for messages
+    lines: range | IntArray  # each row's number in its file
+    peaks: tuple[float, ...]  # the largest size in each channel
+    is_cut: bool
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,18 @@ class Rows:
     def recordings(self) -> list[IntArray]:
         """The rows of each recording on each device."""
         return rows_by_key(combined([self.recording, *self.groups.values()], len(self.values)))
+
+    def take(self, rows: BoolArray | IntArray) -> "Rows":
+        return Rows(
+            self.channels,
+            self.values[rows],
+            None if self.time is None else self.time[rows],
+            None if self.elapsed is None else self.elapsed[rows],
+            self.label[rows],
+            {role: without_unused(values[rows]) for role, values in self.groups.items()},
+            self.recording[rows],
+            self.file[rows],
+        )
 
 
 def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: Journal) -> Rows:
@@ -82,8 +98,7 @@ def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: J
         _told_apart(parts, groups, time, journal),
         joined([repeated(part.name, len(part.values)) for part in parts]),
     )
-    rows = _with_groups(rows, journal)
-    return _counted(rows, spec.row_rate, journal) if spec.row_rate else rows
+    return _with_groups(rows, journal)
 
 
 def _has(part: Part, role: str) -> bool:
@@ -97,13 +112,15 @@ def _stacked(arrays: Sequence[FloatArray]) -> FloatArray:
 def _shared_channels(parts: Sequence[Part], journal: Journal) -> tuple[str, ...]:
     first = parts[0]
     units: dict[str, set[str]] = defaultdict(set)
+    if others := [part for part in parts if set(part.channels) != set(first.channels)]:
+        differing = sorted(set(others[0].channels) ^ set(first.channels))
+        also = f" {listed((part.name for part in others[1:]), most=100)} differ too." * (len(others) > 1)
+        raise InputError(
+            f"Only one of {first.name} and {others[0].name} has {listed(differing)}.{also} In ",
+            CHANNELS,
+            ", name the channels that every file has, or give them one name with data.rename.",
+        )
     for part in parts:
-        if differing := sorted(set(part.channels) ^ set(first.channels)):
-            raise InputError(
-                f"Only one of {first.name} and {part.name} has {listed(differing)}. In ",
-                CHANNELS,
-                ", name the channels that every file has.",
-            )
         for channel, unit in zip(part.channels, part.units, strict=True):
             units[channel] |= {unit} - {""}
     for channel, found in units.items():
@@ -125,7 +142,9 @@ def _refuse_other_sensors(parts: Sequence[Part]) -> None:
             raise InputError(
                 f"The channel {channel} is not one sensor's: it is {kinds}. In ",
                 CHANNELS,
-                f", name a sensor that every recording has{shared}.",
+                f", name a sensor that every recording has{shared}; or leave files out with ",
+                EXCLUDE,
+                ".",
             )
 
 
@@ -139,7 +158,7 @@ def _group(parts: Sequence[Part], role: str) -> pd.Categorical:
     lacking = [part for part in parts if not _has(part, role)]
     if lacking and role != "recording":
         raise InputError(
-            f"Other files have a {role}, but not {listed((part.name for part in lacking), most=4)}. Add the "
+            f"Other files have a {role}, but not {listed((part.name for part in lacking), most=100)}. Add the "
             f'column, set data.constants.{role} for these files, or ignore it with data.columns.{role}="".'
         )
     return joined([p.texts[role] if _has(p, role) else repeated(p.name, len(p.values)) for p in parts])
@@ -151,7 +170,8 @@ def _time(parts: Sequence[Part]) -> FloatArray | None:
     if times and lacking:
         raise InputError(
             f"Other files have a time column, but {lacking[0].name} has only {lacking[0].columns}. "
-            "Give it the same name in all files, or set ",
+            + f"{listed((part.name for part in lacking[1:]), most=100)} lack it too. " * (len(lacking) > 1)
+            + "Give it the same name in all files, or set ",
             ROW_RATE,
             " to time the rows by counting them.",
         )
@@ -239,21 +259,11 @@ def _with_groups(rows: Rows, journal: Journal) -> Rows:
             )
         journal.count(f"rows without a {role} dropped", missing.sum())
         keep &= ~missing
-    if keep.all():
-        return rows
-    return Rows(
-        rows.channels,
-        rows.values[keep],
-        None if rows.time is None else rows.time[keep],
-        None if rows.elapsed is None else rows.elapsed[keep],
-        rows.label[keep],
-        {role: without_unused(values[keep]) for role, values in rows.groups.items()},
-        rows.recording[keep],
-        rows.file[keep],
-    )
+    return rows if keep.all() else rows.take(keep)
 
 
-def _counted(rows: Rows, rate: float, journal: Journal) -> Rows:
+def counted(rows: Rows, rate: float, journal: Journal) -> Rows:
+    """With each recording's rows timed by their number."""
     time = np.empty(len(rows.values))
     for members in rows.recordings():
         time[members] = np.arange(len(members)) / rate

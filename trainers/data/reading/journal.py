@@ -1,15 +1,18 @@
 """What the reader skipped, mended, assumed, or could not decide."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ...errors import InputError, Key, listed
+from ..spec import EXCLUDE
+
+_MOST_SHOWN = 12
 
 
 class Ambiguous(InputError):
     """A file can be read in two ways. The message's key settles it, and `init` offers the `likely` value."""
 
-    def __init__(self, *pieces: str, likely: str | bool = "") -> None:
+    def __init__(self, *pieces: str, likely: str | int = "") -> None:
         super().__init__(*pieces)
         self.likely = likely
 
@@ -17,6 +20,25 @@ class Ambiguous(InputError):
     def setting(self) -> str:
         """That key's field in `DataSpec`."""
         return next(piece for piece in self.args if isinstance(piece, Key)).removeprefix("data.")
+
+
+def together(faults: Mapping[str, InputError]) -> InputError:
+    """One error for the faults of several files. Those that one setting mends are told once."""
+    if len(faults) == 1:
+        return next(iter(faults.values()))
+    alike: dict[object, list[str]] = defaultdict(list)
+    for name, error in sorted(faults.items(), key=lambda item: not isinstance(item[1], Ambiguous)):
+        alike[(error.setting, error.likely) if isinstance(error, Ambiguous) else name].append(name)
+    groups, pieces = list(alike.values()), []
+    for first, *others in groups[:_MOST_SHOWN]:
+        also = f" The same holds for {listed(others, most=100)}." if others else ""
+        pieces += ["\n- " * (len(groups) > 1), *faults[first].args, also]
+    if rest := [name for names in groups[_MOST_SHOWN:] for name in names]:
+        pieces.append(f"\n- Also {listed(rest, most=100)}.")
+    if len(groups) > 1:
+        pieces = [f"{len(faults)} files cannot be read:", *pieces, "\nTo leave files out, set ", EXCLUDE, "."]
+    first = faults[groups[0][0]]
+    return Ambiguous(*pieces, likely=first.likely) if isinstance(first, Ambiguous) else InputError(*pieces)
 
 
 class Journal:

@@ -167,7 +167,14 @@ def _interval_labels(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -
 def _read_intervals(
     path: Path, rows: Rows, dated: bool, spec: DataSpec, journal: Journal
 ) -> tuple[list[str], dict[tuple[str, ...], list[_Interval]]]:
-    own = replace(spec, decimal="auto", time_unit="auto", time_format=spec.interval_format)
+    own = replace(
+        spec,
+        decimal="auto",
+        time_unit="auto",
+        time_format=spec.interval_format,
+        missing=(),
+        bad_rows="refuse",
+    )
     side = SideTable.read(path, "data.intervals", own, journal)
     first, last, label = side.require("start", "end", "label")
     try:

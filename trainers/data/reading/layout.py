@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -38,8 +38,23 @@ def is_blank(row: Row) -> bool:
     return not "".join(row).strip(" \t\0\x1a") or (row[0].startswith("```") and _width(row) == 1)
 
 
-def find_layout(rows: Sequence[Row], header_row: int | None = None) -> Layout | None:
+def find_layout(rows: Sequence[Row], spec: DataSpec) -> Layout | None:
     """None where there is nothing but blank rows."""
+    layout = _layout(rows, spec.header_row)
+    return layout and replace(layout, start=min(len(rows), layout.start + (spec.skip_rows or 0)))
+
+
+def first_rows(spec: DataSpec) -> int:
+    """How many rows `find_layout` needs."""
+    return FIRST_ROWS + (spec.header_row or 0) + (spec.skip_rows or 0)
+
+
+def head_of(rows: Sequence[Row], layout: Layout) -> Callable[[Collection[int]], dict[int, list[str]]]:
+    body = rows[layout.start :]
+    return lambda wanted: {i: [row[i].strip() for row in body if i < len(row)] for i in wanted}
+
+
+def _layout(rows: Sequence[Row], header_row: int | None) -> Layout | None:
     filled = [index for index, row in enumerate(rows) if not is_blank(row)]
     if not filled:
         return None

@@ -4,6 +4,7 @@ Arrow parses them, once the decimal mark is known. pandas cannot find that mark,
 reads 0.25 as 25 without a word.
 """
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -11,9 +12,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from ...arrays import FloatArray
+from ...arrays import BoolArray, FloatArray
 from ...errors import InputError
-from ..spec import CHANNELS, DECIMAL
+from ..spec import BAD_ROWS, CHANNELS, DECIMAL, MISSING_WORDS, DataSpec
 from .journal import Ambiguous, Journal
 from .sheet import Column, as_mask, compute, matching
 
@@ -30,8 +31,8 @@ _GROUPED = r"[-+]?[1-9]\d{0,2}(?:[%s]\d{3})+(?:[%s]\d*)?"
 class NumberReader:
     """Reads the numeric columns of one file. They share a decimal mark, unless a column shows its own."""
 
-    def __init__(self, columns: Sequence[Column], decimal: str, journal: Journal) -> None:
-        self._decimal = decimal
+    def __init__(self, columns: Sequence[Column], spec: DataSpec, journal: Journal) -> None:
+        self._spec, self._decimal = spec, spec.decimal
         self._journal = journal
         self._texts = [column for column in columns if column.is_text]
 
@@ -42,10 +43,18 @@ class NumberReader:
         heads = [chunk.cast(pa.string()) for column in self._texts for chunk in column.cells[:rows].chunks]
         return _marks(_tidied(pa.chunked_array([pa.concat_arrays(heads)]))) if heads else set()
 
+    def samples(self, column: Column) -> FloatArray:
+        """As `read`, for a channel: there a number such as -9999 may stand for no value too."""
+        values = self.read(column)
+        codes = [float(word) for word in self._spec.missing if re.fullmatch(_NUMBER, word, re.IGNORECASE)]
+        if column.cells.type == pa.float32():
+            codes = np.float32(codes)
+        return np.where(np.isin(values, codes), np.nan, values) if len(codes) else values
+
     def read(self, column: Column) -> FloatArray:
         """As float64, with NaN where a value is missing."""
         if column.is_text:
-            return self._from_text(column)
+            return self._from_text(column.without(missing_words(self._spec)))
         kind = column.cells.type
         if pa.types.is_temporal(kind) or pa.types.is_nested(kind) or pa.types.is_binary(kind):
             raise InputError(f"{column.place} holds {kind}, not numbers. Leave it out of ", CHANNELS, ".")
@@ -73,14 +82,13 @@ class NumberReader:
             self._journal.note("read with decimal commas.", column.file)
             cells = compute.replace_substring(cells, ",", ".")
         wrong = ~missing & (wrong | ~matching(cells, _NUMBER))
-        if wrong.any():
+        if wrong.any() and not skips(wrong, self._spec, self._journal):
             raise InputError(
                 f'{column.quote(int(wrong.argmax()))} is not a number with the decimal mark "{mark}" '
-                f"({wrong.sum():,} such cells). Correct or empty them, or set ",
-                DECIMAL,
-                ".",
+                f"({wrong.sum():,} such cells). Correct them, or set ",
+                *(DECIMAL, ", ", MISSING_WORDS, " or ", BAD_ROWS, "=skip."),
             )
-        return _cast(compute.if_else(missing, None, cells))
+        return _cast(compute.if_else(missing | wrong, None, cells))
 
     def _mark(self, column: Column, cells: pa.ChunkedArray) -> str:
         if self._decimal != "auto":
@@ -96,6 +104,18 @@ class NumberReader:
                 likely=",",
             )
         return "."
+
+
+def missing_words(spec: DataSpec) -> list[str]:
+    """Those of `data.missing` that are no numbers. A time of 0 is a time, whatever 0 means in a channel."""
+    return [word for word in spec.missing if not re.fullmatch(_NUMBER, word, re.IGNORECASE)]
+
+
+def skips(wrong: BoolArray, spec: DataSpec, journal: Journal) -> bool:
+    """Whether these unreadable cells count as missing. Most of a column is a wrong setting, not bad rows."""
+    skipped = spec.bad_rows == "skip" and wrong.mean() <= 0.5
+    journal.count("unreadable cells taken as missing", wrong.sum() * skipped)
+    return bool(skipped)
 
 
 def _marks(cells: pa.ChunkedArray) -> set[str]:

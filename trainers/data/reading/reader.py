@@ -1,19 +1,22 @@
 """From a spec to a `Table`: finds the sheets, reads each one's rows, joins them and labels them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ...arrays import FloatArray
+from ...arrays import FloatArray, IntArray
 from ...errors import InputError, Key, MissingGroup, listed
+from ...usercode import UserCode
 from .. import table as limits
 from ..spec import (
     CHANNELS,
     HEADER_ROW,
     PATH,
     SHEET,
+    SKIP_ROWS,
     DataSpec,
 )
 from ..table import ROLES, Table
@@ -28,11 +31,14 @@ from .header import (
     no_such_channels,
     plain,
 )
-from .joining import Part, join
-from .journal import Ambiguous, Journal
+from .joining import Part, counted, join
+from .journal import Ambiguous, Journal, together
 from .labelling import WALK, final_labels
+from .logs import open_log, refuse_mixed, refuse_turns
+from .net import Readings, catch_wild, refuse_preamble
 from .numbers import NumberReader
-from .sensors import quantity
+from .repeats import stitched, without_copies
+from .sensors import named_quantity, quantity
 from .sheet import Column, Sheet, repeated, replaced, spelled, without_unused, words
 from .times import seconds
 
@@ -44,11 +50,12 @@ def read_table(
     *,
     labelled: bool = True,
     journal: Journal | None = None,
+    loader: UserCode | None = None,
 ) -> Table:
     """Reads `frame`, or else the files of `spec`, and gives their samples with labels and groups.
 
     `axes` are groups that must exist. Unless `labelled`, there need be no label. A `journal` collects the
-    notes of several readings.
+    notes of several readings. `loader` is the code of `spec._target_`, if not that in the working directory.
     """
     groups = list(dict.fromkeys([*ROLES, *axes]))
     roles = ["label", *groups]
@@ -56,11 +63,24 @@ def read_table(
         roles.append(WALK)
     _check_settings(spec, axes)
     journal = journal or Journal()
-    source, parts = _read(spec, roles, frame, journal)
+    source, parts = _read(spec, roles, frame, journal, loader)
     _check_roles(source, parts, spec, axes, roles, labelled)
-    rows = join(parts, spec, roles, journal)
+    catch_wild(
+        (
+            Readings(p.name, c, p.values[:, n], p.peaks[n], p.lines)
+            for p in parts
+            for n, c in enumerate(p.channels)
+        ),
+        spec,
+        journal,
+    )
+    rows, is_cut = join(parts, spec, roles, journal), any(part.is_cut for part in parts)
     del parts
-    label = final_labels(rows, spec, journal)
+    rows = stitched(rows, journal) if is_cut else rows
+    rows = counted(rows, spec.row_rate, journal) if spec.row_rate else rows
+    rows = replace(rows, label=final_labels(rows, spec, journal))
+    rows = without_copies(rows, journal) if spec.copies == "drop" else rows
+    label = rows.label
     if labelled and not len(label.categories):
         raise InputError(f"No sample of {source} has a label. Check data.columns.label and data.label_map.")
     limits.check_classes(source, len(label.categories))
@@ -73,15 +93,19 @@ def read_table(
 
 
 def _read(
-    spec: DataSpec, roles: Sequence[str], frame: pd.DataFrame | None, journal: Journal
+    spec: DataSpec,
+    roles: Sequence[str],
+    frame: pd.DataFrame | None,
+    journal: Journal,
+    loader: UserCode | None,
 ) -> tuple[str, list[Part]]:
-    if frame is not None:
-        source = "the DataFrame"
-        parts = [_read_part(frame_sheet(frame, source), {}, spec, roles, journal)] if len(frame) else []
-    else:
-        with open_archives():
-            source, sources = find_sources(spec, journal)
-            parts = list(_read_parts(sources, spec, roles, journal))
+    with open_archives():
+        if frame is None:
+            source, sources = find_sources(spec, journal, loader)
+        else:
+            source, spec = "the DataFrame", replace(spec, _target_=None)
+            sources = [Source(source, (), named=True, frame=frame)]
+        parts = _read_parts(sources, spec, roles, journal)
     if not parts:
         raise InputError(f"{source} has no rows of data. Export it again, or point ", PATH, " elsewhere.")
     return source, parts
@@ -99,9 +123,11 @@ def _check_settings(spec: DataSpec, axes: Sequence[str]) -> None:
             raise InputError(Key(f"data.{key}"), f" is {value}. Give a number above 0.")
     if spec.header_row is not None and spec.header_row < 0:
         raise InputError(HEADER_ROW, f" is {spec.header_row}. Count rows from 1, or give 0 for no header.")
+    if (spec.skip_rows or 0) < 0:
+        raise InputError(SKIP_ROWS, f" is {spec.skip_rows}. Give 0 or more.")
     for axis in {"label", "time"}.intersection(axes):
         raise InputError(f'protocol.axes names "{axis}", which is not a group. Name columns such as subject.')
-    check_role_keys(spec, [*ROLES, WALK, *axes])
+    check_role_keys(spec, [*ROLES, WALK, "sensor", *axes])
 
 
 def _check_roles(
@@ -132,13 +158,26 @@ def _check_roles(
         )
 
 
-def sheets_of(source: Source, spec: DataSpec, journal: Journal) -> list[Sheet]:
+def sheets_of(source: Source, spec: DataSpec, roles: Sequence[str], journal: Journal) -> list[Sheet]:
+    """With their columns renamed, and a log's sensors side by side."""
+    sheets = _opened(source, spec, journal)
+    if spec.rename:
+        sheets = [replace(sheet, header=sheet.header.renamed(spec.rename)) for sheet in sheets]
+    if spec.columns.get("sensor") and not source.is_export:
+        sheets = [open_log(sheet, roles, spec, journal) for sheet in sheets]
+    return sheets
+
+
+def _opened(source: Source, spec: DataSpec, journal: Journal) -> list[Sheet]:
+    if source.frame is not None:
+        sheet = replace(frame_sheet(source.frame, source.name), is_cut=bool(spec._target_))
+        return [sheet] if sheet.rows else []
     if source.is_export:
         return [open_export(source.name, source.files, spec, journal)]
     try:
         return open_sheets(source.files[0], spec, journal)
     except InputError as error:
-        if source.named or source.files[0].suffix != ".txt":
+        if source.named or source.given or source.files[0].suffix != ".txt":
             raise
         journal.note(f"Passed over, as it may be prose: {error}")
         return []
@@ -146,30 +185,44 @@ def sheets_of(source: Source, spec: DataSpec, journal: Journal) -> list[Sheet]:
 
 def _read_parts(
     sources: Sequence[Source], spec: DataSpec, roles: Sequence[str], journal: Journal
-) -> Iterator[Part]:
+) -> list[Part]:
     """Tables with none of the channels are passed over with a note, unless nothing else is there."""
+    parts: list[Part] = []
     strangers: list[Sheet] = []
+    faults: dict[str, InputError] = {}
     samples = 0
     for source in sources:
-        with unpacking(source.name):
-            sheets = sheets_of(source, spec, journal)
-            fitting = [sheet for sheet in sheets if find_channels(sheet.header, spec.channels, ())[0]]
-            if sheets and not fitting and (source.named or source.is_export):
-                raise no_such_channels(sheets[0].header, spec.channels)
-            _refuse_several(source, fitting, spec)
-            for sheet in sheets:
-                if sheet not in fitting:
-                    strangers = strangers or [sheet]
-                    journal.count("tables without the channels skipped")
-                    journal.note("passed over, since it has none of the channels.", sheet.name)
-            parts = [_read_part(sheet, source.given, spec, roles, journal, samples) for sheet in fitting]
-        if not sheets or any(not len(part.values) for part in parts):
+        try:
+            with unpacking(source.name):
+                sheets = sheets_of(source, spec, roles, journal)
+                fitting = [sheet for sheet in sheets if find_channels(sheet.header, spec.channels, ())[0]]
+                if (
+                    sheets
+                    and not fitting
+                    and (source.named or source.is_export or spec.columns.get("sensor"))
+                ):
+                    raise no_such_channels(sheets[0].header, spec.channels)
+                _refuse_several(source, fitting, spec)
+                own = [_read_part(sheet, source.given, spec, roles, journal, samples) for sheet in fitting]
+        except limits.OverLimit:
+            raise
+        except InputError as error:
+            faults[source.name] = error.with_traceback(None)  # whose frames would keep the cells in memory
+            continue
+        for sheet in (sheet for sheet in sheets if sheet not in fitting):
+            strangers = strangers or [sheet]
+            journal.count("tables without the channels skipped")
+            journal.note("passed over, since it has none of the channels.", sheet.name)
+        if not sheets or any(not len(part.values) for part in own):
             journal.count("empty files skipped")
             journal.note("has no rows of data.", source.name)
-        samples += sum(len(part.values) for part in parts)
-        yield from (part for part in parts if len(part.values))
+        samples += sum(len(part.values) for part in own)
+        parts += [part for part in own if len(part.values)]
+    if faults:
+        raise together(faults)
     if strangers and not samples:
         raise no_such_channels(strangers[0].header, spec.channels)
+    return parts
 
 
 def _refuse_several(source: Source, sheets: Sequence[Sheet], spec: DataSpec) -> None:
@@ -207,46 +260,74 @@ def _read_part(
         )
     date = None if clock is None else header.find("date")
     elapsed = header.find(ELAPSED) if spec.intervals else None
+    unused = set(range(len(header.names))).difference(channels.values(), found.values())
+    refuse_mixed(sheet, unused, spec)
     found.pop("time", None)
     columns = sheet.read(
         {*channels.values(), *found.values(), *(i for i in (clock, date, elapsed) if i is not None)}
     )
     # Parquet's columns are not read yet, and have no text to judge.
     numeric = [columns[i] for i in (clock, *channels.values()) if i is not None and i in columns]
-    numbers = NumberReader(numeric, spec.decimal, journal)
-    values = _values(sheet.name, columns, list(channels.values()), numbers, journal)
+    numbers = NumberReader(numeric, spec, journal)
+    values, peaks, lines = _values(sheet.name, columns, list(channels.values()), numbers, journal)
     day = None if date is None or date == clock else columns[date]
     time = None if clock is None else seconds(columns[clock], spec, numbers, journal, day)
     texts = {role: words(columns[index]) for role, index in found.items()}
-    return Part(
+    if time is not None and len(time) > 1 and all(_seldom_changes(own) for own in texts.values()):
+        refuse_turns(sheet, unused, time, spec)
+    # Files that differ only in their names, as walk_accel.csv and walk_gyro.csv do, may be two sensors'.
+    by_file = named_quantity(sheet.name) if len(channels) <= 4 else ""
+    part = Part(
         sheet.name,
         tuple(channels),
         tuple(header.units[index] for index in channels.values()),
-        tuple(sheet.quantities.get(index) or quantity(header.units[index]) for index in channels.values()),
+        tuple(
+            sheet.quantities.get(index) or quantity(header.units[index]) or by_file
+            for index in channels.values()
+        ),
         values,
         time,
         None if elapsed is None else numbers.read(columns[elapsed]),
         _completed(texts, len(values), sheet, given, spec, roles, journal),
         given,
         header.describe(),
+        lines,
+        peaks,
+        sheet.is_cut,
     )
+    if any(column.is_text for column in numeric):
+        refuse_preamble(part, spec)
+    return part
+
+
+def _seldom_changes(values: pd.Categorical) -> bool:
+    return (np.diff(values.codes[:300]) != 0).mean() < 0.1
 
 
 def _values(
     name: str, columns: Mapping[int, Column], indices: Sequence[int], numbers: NumberReader, journal: Journal
-) -> FloatArray:
-    values = np.empty((0, len(indices)), np.float32)
+) -> tuple[FloatArray, tuple[float, ...], range | IntArray]:
+    """The channels, the largest size in each, and the rows' numbers."""
+    values, peaks, lines = np.empty((0, len(indices)), np.float32), [], range(0)
     for place, index in enumerate(indices):
         with np.errstate(over="ignore"):
-            channel = numbers.read(columns[index]).astype(np.float32)
+            column = columns[index]
+            channel, lines = numbers.samples(column).astype(np.float32), column.rows
+            del column
         if place == 0:
             limits.check_size(name, len(channel), len(indices))
             values = np.empty((len(channel), len(indices)), np.float32)
-        infinite = np.isinf(channel)
-        journal.count("infinite values taken as missing", infinite.sum())
-        channel[infinite] = np.nan
+        if _peak(channel) == np.inf:
+            infinite = np.isinf(channel)
+            journal.count("infinite values taken as missing", infinite.sum())
+            channel[infinite] = np.nan
+        peaks.append(_peak(channel))
         values[:, place] = channel
-    return values
+    return values, tuple(peaks), lines
+
+
+def _peak(values: FloatArray) -> float:
+    return float(max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)))
 
 
 def _completed(
@@ -264,7 +345,8 @@ def _completed(
         values = texts.get(role)
         from_path = given.get(role) or given.get(plain(spec.columns.get(role, role)))
         constant = spelled(spec.constants.get(role))
-        if from_path and not (values is not None and role in spec.columns):
+        own = role in spec.columns or (role == "recording" and sheet.is_cut)
+        if from_path and not (values is not None and own):
             if values is not None and list(values.categories) not in ([], [from_path]):
                 journal.note(f"the {role} is the path's or the manifest's, not the column's.", sheet.name)
             values = repeated(from_path, rows)

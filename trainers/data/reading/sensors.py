@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from .header import Header
+from .header import Header, plain
 
 ACCELERATION, LINEAR = "acceleration", "acceleration without gravity"
 _BY_UNIT = {
@@ -11,6 +11,13 @@ _BY_UNIT = {
     r"(rad|deg|°) ?/ ?s(ec)?|dps": "rotation rate",
     r"[mμun]t|gauss": "magnetic field",
     r"hpa|m?bar": "pressure",
+}
+_BY_WORD = {
+    "acc|acce|accel|accelerometer|acceleration": ACCELERATION,
+    "gyr|gyro|gyroscope": "rotation rate",
+    "mag|magn|magnet|magnetic|magnetometer": "magnetic field",
+    "gravity": "gravity",
+    "baro|barometer": "pressure",
 }
 _NAMES = {
     ACCELERATION: ("accelerometer",),
@@ -29,6 +36,15 @@ _IOS_TO_ANDROID = {
 def quantity(unit: str) -> str:
     """What a column with this unit measures. Empty where the unit does not tell."""
     return next((what for units, what in _BY_UNIT.items() if re.fullmatch(units, unit)), "")
+
+
+def named_quantity(name: str) -> str:
+    """What a sensor such as `TYPE_GYROSCOPE` measures. Empty unless the name shows exactly one."""
+    words = plain(name).split("_")
+    found = {what for names, what in _BY_WORD.items() if set(names.split("|")).intersection(words)}
+    if found == {ACCELERATION} and "linear" in words:
+        return LINEAR
+    return found.pop() if len(found) == 1 else ""
 
 
 def identify(stem: str, header: Header, metadata: Mapping[str, str]) -> tuple[str, tuple[str, ...]]:

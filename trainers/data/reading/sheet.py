@@ -4,7 +4,7 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,18 @@ class Column:
         """Each cell as text, which is empty where the cell is. For small tables."""
         return [spelled(value) for value in words(self)]
 
+    def take(self, rows: IntArray) -> "Column":
+        lines = self.rows
+        taken = lines.start + rows * lines.step if isinstance(lines, range) else lines[rows]
+        return replace(self, cells=self.cells.take(rows), rows=taken)
+
+    def without(self, missing: Collection[str]) -> "Column":
+        """With these words as empty cells."""
+        if not missing or not self.is_text:
+            return self
+        found = compute.is_in(compute.utf8_trim_whitespace(self.cells), pa.array(missing, self.cells.type))
+        return replace(self, cells=compute.if_else(found, pa.scalar("", self.cells.type), self.cells))
+
     def quote(self, index: int) -> str:
         """The start of a message about one cell."""
         return f'{self.place}, row {self.rows[index]}: "{str(self.cells[int(index)].as_py())[:60]}"'
@@ -55,6 +67,8 @@ class Sheet:
     rows: int = 0  # about how many, where that is known before reading
     defaults: Mapping[str, str] = field(default_factory=dict)  # groups that an export's metadata gives
     quantities: Mapping[int, str] = field(default_factory=dict)  # what a column measures, where that is known
+    head: Callable[[Collection[int]], dict[int, list[str]]] = lambda _: {}  # some first cells, at little cost
+    is_cut: bool = False  # its recordings may be windows that someone has cut
 
     @property
     def name(self) -> str:

@@ -49,7 +49,7 @@ class SideTable:
         columns = sheet.read(indices)
         self.name, self.header, self.columns = sheet.name, sheet.header, [columns[i] for i in indices]
         self._spec, self._journal = spec, journal
-        self._numbers = NumberReader(self.columns, spec.decimal, journal)
+        self._numbers = NumberReader(self.columns, DataSpec(decimal=spec.decimal), journal)
 
     @classmethod
     def read(cls, path: Path, key: str, spec: DataSpec, journal: Journal) -> "SideTable":
@@ -107,7 +107,7 @@ class SideTable:
     def seconds(self, columns: Sequence[Column], dated: bool = True) -> list[FloatArray]:
         """Each column of times as seconds. If `dated`, a time of day takes its day from a `date` column."""
         # Only these columns show the decimal mark: a recording may well be called 1.1.
-        numbers = NumberReader(columns, self._spec.decimal, self._journal)
+        numbers = NumberReader(columns, DataSpec(decimal=self._spec.decimal), self._journal)
         date = self.find("date") if dated else None
         return [sparse_seconds(column, self._spec, numbers, self._journal, date) for column in columns]
 

@@ -1,6 +1,8 @@
 """A first look at recordings whose channels are not known yet."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -13,11 +15,14 @@ from .files import open_archives, unpacking
 from .finding import Source, find_sources
 from .header import SYNONYMS, find_roles
 from .journal import Journal
+from .logs import refuse_mixed
 from .reader import sheets_of
 from .sheet import Column, Sheet
 from .times import is_numeric
 
 _MOST_SOURCES = 60
+_ROLES = ("label", *ROLES)
+_GARBLED = re.compile(r"[-+]?\d+\.\d+(?:e[-+]?\d+)?(?:[:;| ][-+]?\d+\.\d+(?:e[-+]?\d+)?)+")
 _ROLE_NAMES = {name for names in SYNONYMS.values() for name in names}
 
 
@@ -26,12 +31,15 @@ class Survey:
     """What `survey` saw: the recordings, and their columns by kind."""
 
     sources: tuple[str, ...]  # the names of the files and exports that look like recordings
-    is_export: bool
+    is_export: bool  # or a log, whose sensors are aligned in the same way
+    is_cut: bool  # its recordings may be windows
     roles: dict[str, str]  # role -> column, or empty where the path or the manifest gives it
     numeric: tuple[str, ...]  # the other columns of numbers that all recordings have
     like_roles: frozenset[str]  # those of them that are named like a time, a label or a group
     text: tuple[str, ...]
     lacking: dict[str, str]  # a column that some have -> a file without it
+    garbled: dict[str, str]  # a text column that looks like numbers run together -> such a cell
+    renames: dict[str, str]  # the `data.rename` that would give all files the same columns
 
 
 @open_archives()
@@ -41,10 +49,11 @@ def survey(spec: DataSpec) -> Survey:
     looks: list[tuple[Source, Sheet]] = []
     for source in sources[:: len(sources) // _MOST_SOURCES + 1]:
         with unpacking(source.name):
-            looks += [(source, sheet) for sheet in sheets_of(source, spec, Journal())]
+            looks += [(source, sheet) for sheet in sheets_of(source, spec, _ROLES, Journal())]
     if not looks:
         raise InputError(f"{name} has no rows of data. Export it again, or name other files.")
     source, sheet, others = _typical(looks)
+    is_export = source.is_export or bool(spec.columns.get("sensor"))
     found = find_roles(sheet.header, ("time", "label", *ROLES), spec, Journal())
     roles = {role: sheet.header.names[i] for role, i in found.items()} | dict.fromkeys(source.given, "")
     names = dict.fromkeys(name for _, other in others for name in other.header.names)
@@ -55,25 +64,56 @@ def survey(spec: DataSpec) -> Survey:
         if index not in found.values() and name not in lacking and name != ELAPSED
     }
     with unpacking(source.name):
-        columns = None if source.is_export else sheet.read(rest)  # an export's channels are all numbers
+        refuse_mixed(sheet, rest, spec)
+        columns = None if is_export else sheet.read(rest)  # an export's channels are all numbers
         numeric = [name for index, name in rest.items() if columns is None or _holds_numbers(columns[index])]
     strangers = {s.name for s, _ in looks} - {s.name for s, _ in others}
     return Survey(
         sources=tuple(s.name for s in sources if s.name not in strangers),
-        is_export=source.is_export,
+        is_export=is_export,
+        is_cut=sheet.is_cut,
         roles=roles,
         numeric=tuple(numeric),
         like_roles=frozenset(numeric) & _ROLE_NAMES,
         text=tuple(name for name in rest.values() if name not in numeric),
         lacking={name: lacking[name] for name in names if name in lacking and name not in roles.values()},
+        garbled={
+            rest[index]: head[0]
+            for index, head in sheet.head([i for i in rest if rest[i] not in numeric]).items()
+            if head and all(_GARBLED.fullmatch(cell) for cell in head[:20])
+        },
+        renames=_renames([sheet.header.names for _, sheet in looks]),
     )
+
+
+def _renames(headers: Sequence[Sequence[str]]) -> dict[str, str]:
+    """Where the headers differ in one word with a digit in it, such as a unit's serial."""
+    words = [{word for name in names for word in name.split("_")} for names in headers]
+    guesses = []
+    for names, own in zip(headers, words, strict=True):
+        serials = own - set.intersection(*words)
+        if len(serials) != 1 or not re.search(r"\d", serial := serials.pop()):
+            return {}
+        split = [name.split("_") for name in names if serial in name.split("_") and name != serial]
+        guesses.append(
+            {
+                "_".join("*" if w == serial else w for w in s): "_".join(w for w in s if w != serial)
+                for s in split
+            }
+        )
+    return guesses[0] if all(guess == guesses[0] for guess in guesses) else {}
 
 
 def _typical(looks: list[tuple[Source, Sheet]]) -> tuple[Source, Sheet, list[tuple[Source, Sheet]]]:
     """The header with the most data under it, and the sheets that share some of its own columns."""
+    sources = {source.name for source, _ in looks}  # the sheets of one file have no size of their own
     sizes: Counter[frozenset[str]] = Counter()
     for source, sheet in looks:
-        sizes[frozenset(sheet.header.names)] += sum(file.size for file in source.files)
+        sizes[frozenset(sheet.header.names)] += (
+            sheet.rows * len(sheet.header.names)
+            if len(looks) > len(sources)
+            else sum(file.size for file in source.files)
+        )
     names = sizes.most_common(1)[0][0]
     source, sheet = max(
         (look for look in looks if set(look[1].header.names) == names), key=lambda x: x[1].rows > 0

@@ -7,8 +7,10 @@ Arrow reads ISO text, and pandas a given format. Their guessing is not used: pan
 
 import datetime
 import re
+import zoneinfo
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -20,7 +22,7 @@ from ..clocks import DATED
 from ..spec import DAY_FIRST, ROW_RATE, TIME_FORMAT, TIME_UNIT, DataSpec
 from .header import LONG_UNITS, TIME_UNITS, plain
 from .journal import Ambiguous, Journal
-from .numbers import MISSING, NumberReader
+from .numbers import MISSING, NumberReader, missing_words, skips
 from .sheet import Column, compute, distinct, matching
 
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -29,14 +31,20 @@ _SECONDS_IN = {"min": 60, "h": 3600}
 _ROUNDED = r"\s*\d(?:[.,]\d{1,6})?e\+\d\d\s*"
 _SPREADSHEET_EPOCH = 25569  # 1970-01-01, as a spreadsheet counts days
 _MOMENT = (
-    r"(?i)^(?P<date>.*?)[\sT,_]*(?:(?P<hours>^\d{3}|\d{1,2}):(?P<minutes>\d\d)(?::(?P<seconds>\d\d))?"
-    r"(?:(?P<mark>[.,:])(?P<fraction>\d+))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>.*))?$"
+    r"(?i)^(?P<date>.*?)[\sT,_]*(?:(?P<hours>^\d{3}|\d{1,2}):(?P<minutes>\d\d?)(?::(?P<seconds>\d\d?))?"
+    r"(?:(?P<mark>[.,:])(?P<fraction>\d+))?\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<zone>.*))?$"
 )
 _MINUTES, _HOURS = "%M:%S", "%H:%M"  # as formats they only settle what 12:34 means, so 75:00 is read too
 _STRPTIME_DAY = -2208988800  # 1900-01-01, on which a format without a date lands
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\.?")
-_ZONE = re.compile(r"(?:z|utc|gmt)? ?(?:([-+])(\d\d?):?(\d\d)?)?", re.IGNORECASE)
+_ZONE = re.compile(r"(?:z|utc|gmt)? ?(?:([-+])(\d\d?):?(\d\d)?(?: ?[(\[].*| [a-z]+)?)?", re.IGNORECASE)
+_ZONE_HOURS = {
+    **{"WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3},
+    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "BRT": -3},
+    **{"IST": 5.5, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
+}  # fmt: skip
+_YEAR_AT_END = r"^((?:\pL{3} )?\pL{3} +\d\d?) (\d\d?:.*) (\d{4})$"  # as Java and C write a date
 _NAMED_MONTH = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]* ", re.IGNORECASE)
 
@@ -45,6 +53,7 @@ def seconds(
     column: Column, spec: DataSpec, numbers: NumberReader, journal: Journal, date: Column | None = None
 ) -> FloatArray:
     """`date` is a column that gives the day to times such as 10:15:02."""
+    column = column.without(missing_words(spec))
     if pa.types.is_temporal(column.cells.type):
         day = date if pa.types.is_time(column.cells.type) else None
         return _from_timestamps(column.cells) + _days_of(day, column, spec, journal)
@@ -180,7 +189,7 @@ def _from_timestamps(cells: pa.ChunkedArray) -> FloatArray:
 def _from_text(column: Column, spec: DataSpec, journal: Journal, date: Column | None = None) -> FloatArray:
     cells = column.cells.cast(pa.string())
     strict = None if spec.time_format in (_MINUTES, _HOURS) else spec.time_format
-    if not strict and (iso := _from_iso(cells)) is not None:
+    if not strict and (iso := _from_iso(cells)) is not None and not _may_be_unpadded(cells, iso):
         return iso
     cells = compute.utf8_trim_whitespace(compute.utf8_normalize(cells, "NFKC"))
     missing = matching(cells, MISSING) | cells.is_null().to_numpy()
@@ -192,13 +201,23 @@ def _from_text(column: Column, spec: DataSpec, journal: Journal, date: Column | 
     else:
         result = _from_spelling(replace(column, cells=cells), spec, journal, date)
     wrong = np.isnan(result) & ~missing
-    if wrong.any():
+    if wrong.any() and not skips(wrong, spec, journal):
         raise InputError(
             f"{column.quote(int(wrong.argmax()))} cannot be read as a time. Correct it, or set ",
             TIME_FORMAT,
             ' to its spelling, such as "%d.%m.%Y %H:%M:%S.%f", or data.columns.time to another column.',
         )
     return result
+
+
+def _may_be_unpadded(cells: pa.ChunkedArray, times: FloatArray) -> bool:
+    return _steps_back(times) > 0 and len(compute.utf8_length(cells[:1000]).unique()) > 1
+
+
+def _steps_back(times: FloatArray) -> int:
+    """By less than a second, among the first rows."""
+    steps = np.diff(times[:10_000])
+    return int(((steps < 0) & (steps > -1)).sum())
 
 
 def _days_of(date: Column | None, clock: Column, spec: DataSpec, journal: Journal) -> FloatArray | float:
@@ -231,20 +250,23 @@ def _from_format(cells: pa.ChunkedArray, spelling: str) -> FloatArray:
 
 def _from_spelling(column: Column, spec: DataSpec, journal: Journal, date: Column | None) -> FloatArray:
     """Few dates and zones are distinct, so only they are read one by one."""
-    pieces = compute.extract_regex(column.cells, _MOMENT)
+    cells = column.cells
+    if matching(cells[:100], _YEAR_AT_END).any():
+        cells = compute.replace_substring_regex(cells, _YEAR_AT_END, r"\1 \3 \2")
+    pieces = compute.extract_regex(cells, _MOMENT)
 
     def piece(name: str, read: Callable[[str], float]) -> FloatArray:
         return _each(compute.struct_field(pieces, name), read)
 
     hours, minutes = piece("hours", lambda text: int(text or 0)), piece("minutes", _sixtieths)
     whole = piece("seconds", lambda text: _sixtieths(text) if text else -1)
-    # After a colon, 40 beside 120 is a count of milliseconds that nobody padded.
-    counted = bool(
-        (piece("mark", lambda text: text == ":") == 1).any() and np.nanmax(piece("fraction", len)) == 3
-    )
-    fraction = piece(
-        "fraction", lambda text: round(float(f"0.{text.zfill(3 * counted)}") * 1e6) if text else -1
-    )
+    fraction = piece("fraction", lambda text: round(float(f"0.{text}") * 1e6) if text else -1)
+    if np.fmax.reduce(piece("fraction", len)) == 3:
+        # 40 beside 120 counts milliseconds that nobody padded: after a colon, or if only so time runs on.
+        counted = piece("fraction", lambda text: int(text) * 1000 if text else -1)
+        back = [_steps_back(whole + np.maximum(one, 0) / 1e6) for one in (counted, fraction)]
+        if (piece("mark", lambda text: text == ":") == 1).any() or 4 * back[0] < back[1]:
+            fraction = counted
     half = piece("half", lambda text: {"a": 0, "p": 12, "": -1}[text.lower()])
     hours = np.where(half >= 0, hours % 12 + half, hours)
     dates = compute.struct_field(pieces, "date")
@@ -260,7 +282,8 @@ def _from_spelling(column: Column, spec: DataSpec, journal: Journal, date: Colum
     else:
         day_first = _day_first(replace(column, cells=dates), spec, journal)
         days = _each(dates, lambda text: _midnight(text, day_first))
-    return ((days + clock - piece("zone", _offset)) * 1e6 + np.maximum(fraction, 0)) / 1e6
+    offsets = _offsets(replace(column, cells=compute.struct_field(pieces, "zone")), days + clock, journal)
+    return ((days + clock - offsets) * 1e6 + np.maximum(fraction, 0)) / 1e6
 
 
 def _counts_minutes(
@@ -340,8 +363,26 @@ def _date(text: str, day_first: bool) -> datetime.datetime:
     raise ValueError(text)
 
 
-def _offset(zone: str) -> float:
-    match = _ZONE.fullmatch(zone)
-    if match is None:
-        return np.nan
-    return (-1 if match[1] == "-" else 1) * (int(match[2] or 0) * 3600 + int(match[3] or 0) * 60)
+def _offsets(zones: Column, local: FloatArray, journal: Journal) -> FloatArray:
+    """Seconds ahead of UTC. A zone is an offset, a short name such as CEST, or one like Europe/Berlin."""
+    codes, names = distinct(zones.cells)
+    offsets = np.full(len(codes), np.nan)
+    for code, zone in enumerate(names.to_pylist()):
+        rows, name = (codes == code) & ~np.isnan(local), zone.strip("[]()")
+        if match := _ZONE.fullmatch(zone):
+            hours = int(match[2] or 0) + int(match[3] or 0) / 60
+            offsets[rows] = round((-3600 if match[1] == "-" else 3600) * hours)
+        elif (hours := _ZONE_HOURS.get(name.upper())) is not None:
+            journal.note(f"read {name} as UTC{hours:+g}.", zones.file)  # some mean another zone elsewhere
+            offsets[rows] = 3600 * hours
+        elif "/" in name and name in _places():
+            # In the hour that autumn repeats, a clock that has stepped back is on winter time.
+            summer = np.maximum.accumulate(np.r_[0, np.diff(local[rows]) < -1800]) == 0
+            moments = pd.to_datetime(local[rows], unit="s").tz_localize(name, summer, "NaT")
+            offsets[rows] = local[rows] - (moments - pd.Timestamp(0, tz="UTC")).total_seconds()
+    return offsets
+
+
+@cache
+def _places() -> set[str]:
+    return zoneinfo.available_timezones()

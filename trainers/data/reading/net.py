@@ -1,0 +1,153 @@
+"""A net under every reader: numbers that parse well and still are no samples."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import BoolArray, FloatArray, IntArray
+from ...errors import InputError, listed
+from ..clocks import DATED
+from ..spec import BAD_ROWS, CHANNELS, MISSING_WORDS, SKIP_ROWS, TRUST, DataSpec
+from ..table import Table
+from .header import plain_pattern
+from .joining import Part
+from .journal import Ambiguous, Journal, together
+
+_WILD = 100  # times the next largest value; an impact or a long tail has values on the way up
+_LEAST_WILD = 999
+_RARE = 0.05
+_FEWEST = 16  # rows, to tell by
+_BLOCKS, _BLOCK = 40, 512
+
+
+def _trusted(channel: str, spec: DataSpec) -> bool:
+    return any(fnmatchcase(channel, plain_pattern(pattern)) for pattern in spec.trust)
+
+
+def refuse_preamble(part: Part, spec: DataSpec) -> None:
+    """Some devices write their start time and their rate into every column, above the samples."""
+    head, rest = part.values[:3], part.values[3:1000]
+    if len(rest) < 4 or not head[0].min() == head[0].max() > 0 or not np.isfinite(rest).any():
+        return
+    low, high, several = np.nanmin(rest), np.nanmax(rest), len(part.channels) > 1
+    rows = 0
+    for row in head:
+        is_rate = row[0] == spec.row_rate and several and low < high
+        far = row[0] > high + 3 * (high - low) > low and (
+            several or row[0] in (spec.row_rate, max(row[0], DATED))
+        )
+        follows = rows == 1 and head[0, 0] >= DATED and row[0] % 1 == 0
+        if not (row.min() == row.max() > 0 and (is_rate or far or follows)):
+            break
+        rows += 1
+    if rows and not all(_trusted(channel, spec) for channel in part.channels):
+        skipped = (spec.skip_rows or 0) + rows
+        raise Ambiguous(
+            f"{part.name}, row{'s' * (rows > 1)} {listed(part.lines[:rows])}: every channel holds "
+            f"{listed(f'{value:.6g}' for value in head[:rows, 0])}, like a start time or a rate, where the "
+            f"samples lie between {low:g} and {high:g}. Set ",
+            SKIP_ROWS,
+            f" to {skipped}.",
+            likely=skipped,
+        )
+
+
+class Readings(NamedTuple):
+    """One file's values of one channel."""
+
+    file: str
+    channel: str
+    values: FloatArray
+    peak: float  # the largest size among them
+    lines: range | IntArray
+
+
+def catch_wild(readings: Iterable[Readings], spec: DataSpec, journal: Journal) -> None:
+    """Refuses values far beyond all others of their channel, or blanks them if bad rows are skipped."""
+    by_channel: dict[str, list[Readings]] = defaultdict(list)
+    for one in readings:
+        by_channel[one.channel].append(one)
+    faults: dict[str, InputError] = {}
+    for channel, own in by_channel.items():
+        if (peak := max(one.peak for one in own)) < _LEAST_WILD or _trusted(channel, spec):
+            continue
+        limit = _tame_limit([one.values for one in own], peak)
+        for file, _, values, _, lines in (one for one in own if one.peak > limit):
+            wild = np.flatnonzero(np.abs(values) > limit)
+            if spec.bad_rows == "skip":
+                journal.count("wild values taken as missing", len(wild))
+                values[wild] = np.nan
+            elif file not in faults:
+                faults[file] = InputError(
+                    f'{file}, channel "{channel}", row {lines[wild[0]]}: {values[wild[0]]:.7g} is far outside '
+                    f"the channel's range of ±{limit:.3g} ({len(wild):,} such cells). If it means no value, "
+                    "list it in ",
+                    *(MISSING_WORDS, ". Else set ", BAD_ROWS, "=skip, or name the channel in ", TRUST, "."),
+                )
+    if faults:
+        raise together(faults)
+
+
+def _tame_limit(pieces: Sequence[FloatArray], peak: float) -> float:
+    """The largest size below a wide gap that few values are above; else the peak."""
+    stride = sum(map(len, pieces)) // 100_000 + 1
+    sample = np.abs(np.concatenate([piece[len(piece) // 2 % stride :: stride] for piece in pieces]))
+    sample = sample[sample > 0]
+    if len(sample) < _FEWEST or peak < _WILD * (usual := np.quantile(sample, 1 - _RARE, method="lower")):
+        return peak
+    sizes = np.unique(np.concatenate([np.abs(piece[np.abs(piece) >= usual]) for piece in pieces]))
+    gaps = np.flatnonzero((sizes[1:] / _WILD >= sizes[:-1]) & (sizes[1:] >= _LEAST_WILD))
+    return float(sizes[gaps[0]]) if len(gaps) else peak
+
+
+def clock_channels(table: Table) -> dict[str, bool]:
+    """The channels that are clocks or counters, each with whether it counts the rows one by one."""
+    blocks = list(_blocks(table))
+    if not blocks:
+        return {}
+    running = np.mean([_runs_on(block) for block in blocks], axis=0) >= 0.9
+    by_one = np.mean([(np.diff(block, axis=0) == 1).mean(axis=0) for block in blocks], axis=0) > 0.8
+    return {table.channels[index]: bool(by_one[index]) for index in np.flatnonzero(running)}
+
+
+def refuse_clocks(table: Table, spec: DataSpec) -> None:
+    """Refuses channels that are clocks or counters: a model would learn when each class was recorded."""
+    if found := [channel for channel in clock_channels(table) if not _trusted(channel, spec)]:
+        raise InputError(
+            f"In {table.source}, {listed(found)} runs on like a clock or a counter, so a model would learn "
+            "when each class was recorded. Leave it out of ",
+            *(
+                CHANNELS,
+                ", and name a clock in data.columns.time. If it is a signal, name it in ",
+                TRUST,
+                ".",
+            ),
+        )
+
+
+def _blocks(table: Table) -> Iterator[FloatArray]:
+    """Consecutive rows of one recording, from all over the table."""
+    codes = [column.cat.codes.to_numpy() for _, column in table.groups.items()]
+    for start in np.unique(np.linspace(0, max(0, len(table.values) - _FEWEST), _BLOCKS).astype(np.int64)):
+        rows = slice(max(0, start - _BLOCK // 2), start + _BLOCK // 2)
+        block = table.values[rows][np.all([own[rows] == own[start] for own in codes], axis=0)]
+        if len(block) >= _FEWEST:
+            yield block.astype(np.float64)
+
+
+def _runs_on(block: FloatArray) -> BoolArray:
+    """[channels]. A missing value counts against none of the three signs."""
+    steps = np.diff(block, axis=0)
+    known = np.maximum(np.isfinite(steps).sum(axis=0), _FEWEST - 1)
+    usual = np.median(np.nan_to_num(steps), axis=0)
+    # A counter may wrap, and a clock start again.
+    even = (usual != 0) & ((np.abs(steps - usual) <= 1e-3 * np.abs(usual)).sum(axis=0) >= 0.85 * known)
+    forward = (steps >= 0).sum(axis=0) >= 0.98 * known
+    # Bursts and jitter leave a clock near a straight line; float32 flattens one that counts from 1970.
+    centred = np.nan_to_num(block - np.nansum(block, axis=0) / np.maximum(np.isfinite(block).sum(axis=0), 1))
+    line = np.linspace(-1, 1, len(block))
+    straight = line @ centred > 0.99 * np.linalg.norm(line) * np.linalg.norm(centred, axis=0)
+    return even | (forward & (straight | (np.fmin.reduce(block, axis=0) >= DATED)))

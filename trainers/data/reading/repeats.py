@@ -1,0 +1,94 @@
+"""Samples that stand twice: in cut windows that overlap, and in copies of a recording."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import FloatArray, IntArray
+from .joining import Rows
+from .journal import Journal
+
+_HEAD = 4  # rows by which the start of a window is looked for
+_TELLING = 6  # distinct values; an overlap with fewer may be chance
+
+
+def stitched(rows: Rows, journal: Journal) -> Rows:
+    """Windows that overlap become the recording that they were cut from, in whatever order they stand.
+
+    No split can then put the same samples on two sides.
+    """
+    windows = [members for members in rows.recordings() if len(members) > _HEAD]
+    others = [values.codes for role, values in rows.groups.items() if role != "recording"]
+    following = _following(rows.values, windows, [tuple(c[w[0]] for c in others) for w in windows])
+    if not following:
+        return rows
+    codes, time = rows.recording.codes.copy(), None if rows.time is None else rows.time.copy()
+    order, joined = [], np.zeros(len(codes), bool)
+    for first in sorted(following.keys() - {after for after, _ in following.values()}):
+        order.append(windows[first])
+        joined[windows[first]], this = True, first
+        while this in following:
+            after, shared = following[this]
+            if time is not None:
+                time[windows[after]] += time[windows[this][-shared]] - time[windows[after][0]]
+            codes[windows[after]], joined[windows[after]] = codes[windows[first][0]], True
+            order.append(windows[after][shared:])
+            this = after
+    recording = pd.Categorical.from_codes(codes, rows.recording.categories)
+    kept = np.concatenate([*order, np.flatnonzero(~joined)])
+    journal.count("overlapping windows joined to the one before", len(following))
+    journal.count("samples that they repeated", len(codes) - len(kept))
+    groups = {**rows.groups, "recording": recording}
+    return replace(rows, time=time, recording=recording, groups=groups).take(kept)
+
+
+def _following(
+    values: FloatArray, windows: Sequence[IntArray], owners: Sequence[object]
+) -> dict[int, tuple[int, int]]:
+    """For a window, the one that begins soonest within it and runs past its end, and the rows they share."""
+    if len(windows) < 2:
+        return {}
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
+    marks = [_marks(hashes[members]) for members in windows]
+    heads = pd.Series([mark[0] for mark in marks]).drop_duplicates(keep=False)
+    starting, numbers = pd.Index(heads), heads.index.to_numpy()
+    following, taken = {}, set()
+    for this, (members, mark) in enumerate(zip(windows, marks, strict=True)):
+        found = starting.get_indexer(mark[1:])
+        for offset in np.flatnonzero(found >= 0) + 1:
+            after, tail = int(numbers[found[offset - 1]]), members[offset:]
+            if (
+                after != this
+                and after not in taken
+                and owners[after] == owners[this]
+                and np.array_equal(hashes[tail], hashes[windows[after][: len(tail)]])
+                and len(np.unique(values[tail])) >= _TELLING
+            ):
+                following[this] = (after, len(tail))
+                taken.add(after)
+                break
+    return following
+
+
+def _marks(hashes: np.ndarray) -> np.ndarray:
+    """A hash of the `_HEAD` rows that begin at each row."""
+    return np.lib.stride_tricks.sliding_window_view(hashes, _HEAD) @ np.arange(
+        1, 2 * _HEAD, 2, dtype=np.uint64
+    )
+
+
+def without_copies(rows: Rows, journal: Journal) -> Rows:
+    """Keeps the first of the recordings that have the same values, labels and subject."""
+    keep, seen = np.ones(len(rows.values), bool), {}
+    for members in sorted(rows.recordings(), key=lambda members: members[0]):
+        content = (rows.values[members] + np.float32(0)).tobytes() + rows.label.codes[members].tobytes()
+        subject = rows.groups["subject"][members[0]] if "subject" in rows.groups else ""
+        first = seen.setdefault((subject, hashlib.sha256(content).digest()), members[0])
+        if first != members[0]:
+            keep[members] = False
+            journal.count("copies of recordings dropped")
+            journal.note("dropped, as a copy of another recording.", str(rows.recording[members[0]]))
+    return rows if keep.all() else rows.take(keep)
