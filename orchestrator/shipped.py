@@ -55,7 +55,8 @@ class Model:
             raise ConfigError(
                 f"{folder} has format {about.version}; this trueshift reads up to {VERSION}. Upgrade it."
             )
-        own = StudyConfig.restore(about.config, {}, None if code is None else Path(code)).code
+        self._code = None if code is None else Path(code)
+        own = StudyConfig.restore(about.config, {}, self._code).code
         try:
             self.configuration = make_configuration(about.hyperparameters, own)
         except ConfigError as error:
@@ -77,7 +78,9 @@ class Model:
         one, the predicted class and each class's probability. `params` is MLflow's, and unused."""
         about, window = self.description, self.configuration.window
         frame, path = (data, Path()) if isinstance(data, pd.DataFrame) else (None, Path(data))
-        config = for_other_data({**about.config, "protocol.axes": about.axes or None}, path, overrides, None)
+        config = for_other_data(
+            {**about.config, "protocol.axes": about.axes or None}, path, overrides, self._code
+        )
         # A later file need not say which device carries the labels.
         config = replace(config, data=replace(config.data, primary_device=None))
         table = load_like(config, about.channels, labelled=False, frame=frame)

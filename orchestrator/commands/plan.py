@@ -31,8 +31,9 @@ def print_overview(plan: Overview) -> None:
     out = console()
     out.print(Text(f"Read {plan.source}", "bold"))
     out.print(
-        f"  {plan.samples:,} samples, of which {plan.training_samples:,} train, "
-        f"in {plan.training_sequences:,} sequences"
+        f"  {plan.samples:,} samples"
+        + f", of which {plan.training_samples:,} are of the training campaigns," * bool(plan.later_campaigns)
+        + f" in {plan.training_sequences:,} sequences"
     )
     lists = {
         "channels": plan.channels,

@@ -41,7 +41,7 @@ def _submit(config: StudyConfig, arguments: argparse.Namespace) -> int:
 
     with redirect_stdout(sys.stderr):
         study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
-        Plan.of(Outline.of(config, load_table(config)), study).check()
+        Plan.of(Outline.of(config, load_table(config), study), study).check()
     submission = submit_job(config.cluster.slurm, config.study, arguments.settings)
     if arguments.json:
         print_json(submission)

@@ -117,7 +117,7 @@ def _hydra(*choices: tuple[str, str]) -> Any:
 
 
 def _target_keys(layers: Layers) -> Iterator[str]:
-    for key in ("model._target_", "features._target_"):
+    for key in ("model._target_", "features._target_", "data._target_"):
         if layers.raw(key) or key in layers.searched_at:
             yield key if layers.raw(key) else SPACE
 
@@ -223,6 +223,8 @@ def typed_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict
         layers.apply(key, raw, FILE + 1, here)
     if strangers := [key for key in layers.settings if key not in KEYS]:
         raise unknown_key(strangers[0])
+    if "data._target_" in layers.settings:  # whoever names it here, trusts it as it is now
+        values = {**values, "data._source_": None}
     return {**values, **{key: convert(key, KEYS[key], one.raw, here) for key, one in layers.settings.items()}}
 
 
@@ -244,7 +246,9 @@ def for_other_data(
 def as_trained(stored: Mapping[str, Any], data: Path | pd.DataFrame | None, code: Path | None) -> StudyConfig:
     """`data` and `code` say where the recordings and the user's source are, if they moved."""
     moved = {"data.path": data.absolute(), "data.builtin": None} if isinstance(data, Path) else {}
-    config = StudyConfig.restore(stored, moved, code)
+    # The fingerprint vouches for these recordings, so nothing in them is refused anew.
+    trusted = {} if stored.get("data.bad_rows") == "skip" else {"data.trust": ("*",)}
+    config = StudyConfig.restore(stored, moved | trusted, code)
     path = config.data.path
     gone = path is None or not (set("*?[{") & set(str(path)) or path.exists())
     if gone and data is None and not config.builtin and not config.data.manifest:

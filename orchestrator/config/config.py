@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ...trainers import Configuration
+from ...trainers import Configuration, UserCode
 from ...trainers.data import DataSpec
 from ...trainers.data.examples import MineSpec
 from ...trainers.data.reading import split_pattern
+from ..errors import ConfigError
 from .schema import KEYS, build, convert
 from .sections import ClusterSpec, ConformalSpec, ProtocolSpec, SearchSpec, TrackingSpec
 from .space import Dimension
@@ -70,6 +71,16 @@ class StudyConfig:
         return cls.of({**values, **changes}, folders)
 
     @property
+    def loader(self) -> UserCode | None:
+        """The code of `data._target_`. A stored config takes only the very source that read its data."""
+        if not self.data._target_:
+            return None
+        own = self.code.find(self.data._target_, self.values.get("data._source_"))
+        if not own.sources:  # else a stranger's study could name any installed function, with any path
+            raise ConfigError(f"data._target_ is {own.target}, but must be in a file beside the config.")
+        return own
+
+    @property
     def space(self) -> Mapping[str, Dimension]:
         return self.search.space
 
@@ -84,6 +95,7 @@ class StudyConfig:
             for key, value in self.values.items()
             if key.split(".")[0] not in ("study", "cluster", "tracking")
         }
+        kept |= {"data._source_": self.loader.digest} if self.loader else {}
         kept["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
         if any(key.endswith("._target_") for key in (*self.space, *(key for key in kept if kept[key]))):
             kept[CODE_FOLDERS] = self.code.folders

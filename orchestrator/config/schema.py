@@ -45,6 +45,7 @@ def _keys(prefix: str, section: type) -> Iterator[tuple[str, Any]]:
 KEYS: dict[str, Any] = {
     "study": Path | None,
     "data.builtin": Literal["watch", "mine"] | None,
+    "data._source_": str | None,  # in a stored config: the hash of the code of `data._target_`
     "model.name": str,
     "model._target_": str | None,
     "features._target_": str | None,

@@ -1,11 +1,11 @@
 """All of a study that its config and data decide, whatever the store holds. It is worked out once."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 
-from ...analysis import AnalysisError, Finding
+from ...analysis import AnalysisError, Finding, Study
 from ...analysis.store import Declaration, DeclaredFold, Groups
 from ...trainers import listed
 from ...trainers.data import Table
@@ -43,9 +43,13 @@ class Outline:
     declaration: Declaration  # without salt, search or candidate; its campaigns are those at hand
 
     @classmethod
-    def of(cls, config: StudyConfig, table: Table) -> "Outline":
+    def of(cls, config: StudyConfig, table: Table, study: Study | None = None) -> "Outline":
+        """A `study` that has declared its groups keeps them."""
         protocol, dataset = config.protocol, Dataset.of(config, table)
-        design = design_study(protocol, dataset.samples)
+        history = list(study.snapshot().declarations.values()) if study else []
+        design = design_study(
+            protocol, dataset.samples, [one.split for old in history[-1:] for one in old.stages]
+        )
         samples, tolerated = design.samples, _neighbours(config, dataset.classes)
         dataset = replace(dataset, samples=samples, tolerated=tolerated)
         (random, *structural), profile = design.stages, Profile.of(samples)
@@ -120,7 +124,7 @@ class Outline:
         return choosing_fold(self.design) if self.searches else None
 
 
-def design_study(protocol: ProtocolSpec, samples: Samples) -> Design:
+def design_study(protocol: ProtocolSpec, samples: Samples, declared: Collection[str] = ()) -> Design:
     """The stages that the protocol asks for, over the training campaigns."""
     holdout = {axis: groups for axis, groups in protocol.holdout.items() if axis != CAMPAIGN}
     axis, axes = protocol.population, protocol.axes
@@ -139,9 +143,26 @@ def design_study(protocol: ProtocolSpec, samples: Samples) -> Design:
             for group in reversed(samples.groups(axis))
         }
         holdout[axis] = tuple(first.values())
-    design = design_stages(samples, axes, holdout, protocol.select_on, protocol.seed, f"cross_{axis}")
+
+    def stands(design: Design) -> bool:
+        return all(stage.split in declared for stage in _for_measure(protocol, design).stages)
+
+    design = design_stages(
+        samples,
+        axes,
+        holdout,
+        protocol.select_on,
+        protocol.seed,
+        f"cross_{axis}",
+        stands if declared else None,
+    )
+    return _for_measure(protocol, design)
+
+
+def _for_measure(protocol: ProtocolSpec, design: Design) -> Design:
     if protocol.measure != "segment_f1":
         return design
+    samples = design.samples
     background, (random, *structural) = protocol.background, design.stages
     if background is not None and background not in samples.classes:
         raise ConfigError(

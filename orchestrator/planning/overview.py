@@ -98,8 +98,9 @@ class Overview:
 def overview(config: StudyConfig) -> Overview:
     """Reads the data and checks the plan. It writes nothing."""
     table = load_table(config)
-    outline = Outline.of(config, table)
-    plan = Plan.of(outline, existing_study(config.study, config.tracking.uri, config.tracking.experiment))
+    study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
+    outline = Outline.of(config, table, study)
+    plan = Plan.of(outline, study)
     plan.check()
     if config.cluster.name in ("local", "debug"):
         local_resources(config.cluster)

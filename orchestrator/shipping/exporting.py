@@ -96,6 +96,8 @@ def export(
     }
     for own in (configuration.model.code, configuration.features.code):
         files |= {f"{SOURCE}/{name}": text.encode() for name, text in (own.sources if own else {}).items()}
+    if loader := StudyConfig.restore(reading, {}, code).loader:
+        files |= {f"{SOURCE}/{name}": text.encode() for name, text in loader.sources.items()}
     _write(out, files, model_card(description, declaration, verdict), verdict)
     return description
 

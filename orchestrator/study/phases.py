@@ -33,10 +33,11 @@ def run_study(
 
 def run_configured(config: StudyConfig, frame: pd.DataFrame | None = None) -> Study:
     """`run_study`, for a config that is composed already."""
-    outline, tracking = Outline.of(config, load_table(config, frame)), config.tracking
-    Plan.of(
-        outline, existing_study(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
-    ).check()
+    table, tracking = load_table(config, frame), config.tracking
+    study = existing_study(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
+    outline = Outline.of(config, table, study)
+    del table
+    Plan.of(outline, study).check()
     with driving(config) as (writer, dispatcher):
         plan = Plan.of(outline, writer.study)  # under the lock: another driver may have written meanwhile
         if plan.screening_runs():

@@ -18,7 +18,7 @@ from ...trainers.data.checks import (
     refuse_trained,
 )
 from ...trainers.data.examples import simulate_mine, watch_frame
-from ...trainers.data.reading import read_table
+from ...trainers.data.reading import read_table, refuse_clocks
 from ...trainers.data.signals import BLOCK, Samples, Sequences, preparation_key, prepare
 from ...trainers.data.splits import (
     CAMPAIGN,
@@ -52,7 +52,8 @@ class Dataset:
 
     @classmethod
     def of(cls, config: StudyConfig, table: Table, by_campaign: bool = True) -> "Dataset":
-        """Refuses a recording that stands twice. Without `by_campaign`, every campaign trains."""
+        """Refuses a channel that is a clock, and copied recordings. Without `by_campaign`, all train."""
+        refuse_clocks(table, config.data)
         protocol, everything = config.protocol, Samples.of(table)
         training, later = everything, {}
         if by_campaign:
@@ -63,6 +64,7 @@ class Dataset:
         for samples in later.values():
             refuse_trained(samples, hashes, stretches)
         rules = config.data.label_rules(training.groups(CAMPAIGN))
+        rules |= {"loader": [config.loader.target, config.loader.digest]} if config.loader else {}
         return cls(training, later, everything.classes, rules, hashes, stretches, table.simulated)
 
     @cached_property
@@ -119,7 +121,9 @@ def load_table(
         raise ConfigError(
             "data.channels is not set. List the sensor columns, or let `trueshift init DATA` guess."
         )
-    return read_table(config.data, axes, frame, labelled=labelled)
+    return read_table(
+        config.data, axes, frame, labelled=labelled, loader=config.loader if frame is None else None
+    )
 
 
 def load_like(

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from trueshift.orchestrator.commands.init import command as init
-from trueshift.orchestrator.commands.init.paths import guess_pattern
+from trueshift.orchestrator.commands.init.paths import Unclear, guess_pattern
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.errors import ConfigError
 from trueshift.trainers.errors import InputError
@@ -117,12 +117,73 @@ def test_folders_get_a_pattern_and_a_manifest_is_recognised(tmp_path):
         ("s1/phone/walk_1.csv s2/watch/sit_down_1.csv", (), "{subject}/{device}/{label}_*.csv"),
         ("walk/p01.zip/a.csv sit/p02.zip/a.csv", (), "{label}/{subject}.zip"),
         ("s01_01_sp.csv s02_01_sw.csv", ("label",), "{subject}_*_{device}.csv"),
+        ("S01A01T1.csv S01A02T2.csv S12A01T1.csv S12A02T1.csv", (), "S{subject}A{label}T*.csv"),
+        ("al/walk1.csv al/sit12.csv bo/walk1.csv bo/sit2.csv", (), "{subject}/{label}[0-9]*.csv"),
+        ("al/walk_al.csv al/sit_al.csv bo/walk_bo.csv bo/sit_bo.csv", (), "{subject}/{label}_*.csv"),
+        (
+            "SA01/D1_SA01.txt SA01/F1_SA01.txt SE02/D1_SE02.txt SE02/F1_SE02.txt",
+            (),
+            "{subject}/{label}_*.txt",
+        ),
         ("monday.csv tuesday.csv", ("label",), None),
         ("train/1.csv test/2.csv", (), None),
     ],
 )
 def test_guessing_a_pattern(names, known, pattern):
     assert guess_pattern(names.split(), known) == pattern
+
+
+@pytest.mark.parametrize(
+    ("names", "question"),
+    [
+        ("anna.csv ben.csv", "a class of its own"),
+        ("s1/acc_x.csv s1/acc_y.csv s2/acc_x.csv s2/acc_y.csv", "axes or sensors"),
+        ("s1/acc.csv s1/gyro.csv s2/acc.csv s2/gyro.csv", "axes or sensors"),
+        ("S1P1A1.csv S1P2A2.csv S2P1A2.csv S2P2A1.csv", "may name the subject"),
+        ("s01walk1.csv s01sit1.csv s02walk1.csv s02sit1.csv", "No pattern parts"),
+    ],
+)
+def test_a_guess_without_sense_becomes_a_question(names, question):
+    with pytest.raises(Unclear, match=question):
+        guess_pattern(names.split(), ())
+
+
+def test_a_config_that_plan_refuses_is_marked(tmp_path):
+    walks().assign(label="walk").to_csv("a.csv", index=False)
+    run("a.csv")
+    assert (
+        "TO DO. `trueshift plan` refuses this config: a.csv has only" in (tmp_path / "study.yaml").read_text()
+    )
+
+
+def test_numbers_run_together_do_not_vanish(tmp_path):
+    (tmp_path / "a.csv").write_text("0.5,0.1:0.7,0.2\n0.3,0.4:0.9,0.6\n")
+    with pytest.raises(InputError, match=r'"column_2" has cells such as "0\.1:0\.7"'):
+        run("a.csv")
+
+
+def test_a_log_without_a_header(tmp_path):
+    rows = [
+        f"{1710000000000 + 20 * n}\t{sensor}\t{x:.2f}\t{y:.2f}\t3"
+        for n, (x, y) in enumerate(np.random.default_rng(0).normal(size=(40, 2)))
+        for sensor in ("ACC", "MAG")
+    ]
+    (tmp_path / "a.txt").write_text(
+        "\n".join([*rows[:9], "1710000000080\tRADIO\tnet\ta\t-60\t2412", *rows[9:]])
+    )
+    data = run("a.txt")["data"]
+    assert data["columns"] == {"sensor": "column_2", "time": "column_1"}
+    assert data["channels"] == [f"{sensor}_column_{n}" for sensor in ("acc", "mag") for n in (3, 4)]
+
+
+def test_serials_in_column_names_are_dropped(tmp_path):
+    for serial, rows in walks().groupby(walks().index // 600 % 2):
+        names = {name: f"Unit_B{serial}F_{name}" for name in ("acc_x", "acc_y")} | {
+            "time": f"B{serial}F_Stamp"
+        }
+        rows.rename(columns=names).to_csv(f"{serial}.csv", index=False)
+    data = run("*.csv")["data"]
+    assert (data["channels"], data["columns"]) == (["unit_acc_x", "unit_acc_y"], {"time": "stamp"})
 
 
 @pytest.mark.parametrize(("people", "population"), [(16, None), (17, "subject")])

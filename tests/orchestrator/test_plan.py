@@ -2,12 +2,14 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from recordings import shared, tiny, walks
 
+from trueshift.orchestrator import run_study
 from trueshift.orchestrator.config.composing import compose
-from trueshift.orchestrator.planning import Outline
+from trueshift.orchestrator.planning import Outline, overview
 from trueshift.orchestrator.search import Space
 from trueshift.orchestrator.work.dataset import Dataset, load_table
 from trueshift.trainers.recipes import trainer_for
@@ -189,3 +191,23 @@ def test_copied_rows_are_sought_where_only_some_models_get_longer_windows(tmp_pa
     config = compose({"window": {"length": 1}, "search": {"space": space}}, settings)
     declared = Outline.of(config, load_table(config)).declaration
     assert any("exact copies" in one.text and one.blocks for one in declared.structural[0].findings)
+
+
+def test_the_default_split_trains_on_half_unless_a_study_has_declared_another(tmp_path):
+    sizes = {"p1": 220, "p2": 90, "p3": 12, "p4": 4, "p5": 4, "p6": 3, "p7": 3}
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(336, 3)), columns=["x", "y", "z"])
+    frame["device"] = np.repeat(list(sizes), list(sizes.values()))
+    frame["label"] = np.where(frame.index < 310, frame.index % 4, frame.index % 2)
+    settings = tiny(tmp_path, frame, "window.length=1", "window.step=1")
+    settings = [one for one in settings if not one.startswith("train.")] + ["model=naive_bayes"]
+    fair = overview(compose(None, settings)).splits[-1]
+    assert (fair.held_out, fair.windows["train"]) == ({"device": ("p2",)}, 234)
+    with pytest.MonkeyPatch.context() as patch:  # as the earlier release chose
+        patch.setattr("trueshift.trainers.data.splits.design._FAIR", 0)
+        run_study(None, settings)
+    kept = overview(compose(None, settings))
+    assert (kept.splits[-1].held_out, kept.splits[-1].windows["train"], kept.runs) == (
+        {"device": ("p1",)},
+        26,
+        0,
+    )

@@ -16,8 +16,10 @@ BLOCKS = re.findall(r'^```(\w+)(?: title="(.+)")?\n((?s:.*?))^```$', PAGE, re.MU
 CONFIGS = [text for kind, _, text in BLOCKS if kind == "yaml"]
 LABELS = [
     ["walk", "walk", "sit"],
+    ["walk"],
     ["sit_down", "sit_down"],
     ["sit", "sit"],
+    ["walk", "walk"],
     ["walk", "walk"],
     ["other", "stairs", ""],
     ["walking", "walking", ""],
@@ -39,7 +41,7 @@ def test_a_config_reads_the_files_on_the_page(tmp_path, config, labels):
 
 
 def test_the_python_example():
-    (code,) = [text for kind, _, text in BLOCKS if kind == "python"]
+    (code,) = [text for kind, name, text in BLOCKS if kind == "python" and not name]
     names = {}
     exec(code, names)
     assert len(names["table"].values) == 2

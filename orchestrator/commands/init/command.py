@@ -9,13 +9,14 @@ import shlex
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
-from ....trainers import listed, nearest
+from ....trainers import InputError, listed, nearest
 from ....trainers.data import ROLES, DataSpec
 from ....trainers.data.reading import is_manifest, split_pattern
-from ...config import ProtocolSpec
+from ...config import ProtocolSpec, compose
 from ...errors import ConfigError
+from ...planning import Outline, Plan
 from .suggestion import Suggestion, suggest
 
 _POPULATION = 17  # the fewest groups with which a verdict over them can pass
@@ -44,12 +45,24 @@ def main(arguments: argparse.Namespace) -> int:
         raise ConfigError(f"{output} exists. Name another file with -o, or replace it with --force.")
 
     suggestion = suggest(_spec(_absolute(arguments.data), arguments.settings))
-    text = "\n".join(_config(suggestion, output.absolute())) + "\n"
+    if not (len(suggestion.table.label.categories) or suggestion.to_do):
+        suggestion.to_do.append(_NO_LABEL)
     output.parent.mkdir(parents=True, exist_ok=True)
-    with output.open("w" if arguments.force else "x", encoding="utf-8") as file:
-        file.write(text)
+    _write(suggestion, output, "w" if arguments.force else "x")
+    if not suggestion.to_do:
+        try:
+            Plan.of(Outline.of(compose(output), suggestion.table), None).check()
+        except (InputError, ConfigError) as error:
+            suggestion.to_do.append(f"`trueshift plan` refuses this config: {error}")
+            _write(suggestion, output, "w")
     print(*_summary(suggestion, output), sep="\n")
     return 0
+
+
+def _write(suggestion: Suggestion, output: Path, mode: str) -> None:
+    text = "\n".join(_config(suggestion, output.absolute())) + "\n"
+    with output.open(mode, encoding="utf-8") as file:
+        file.write(text)
 
 
 def _absolute(path: str) -> Path:
@@ -57,9 +70,9 @@ def _absolute(path: str) -> Path:
 
 
 def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
-    values: dict[str, Any] = {"manifest" if is_manifest(data) else "path": data}
+    values: dict[str, Any] = {}
     types = get_type_hints(DataSpec)
-    known = [name for name in types if name not in ("columns", "constants", "label_map")]
+    known = [name for name in types if name not in ("columns", "constants", "rename", "label_map")]
     for setting in settings:
         key, sign, text = setting.partition("=")
         name, _, role = key.removeprefix("data.").partition(".")
@@ -67,16 +80,17 @@ def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
             raise ConfigError(
                 f'"{setting}" is not data.KEY=VALUE. Put quotes around a DATA that has a * in it.'
             )
-        if name in ("columns", "constants") and role:
+        if name in ("columns", "constants", "rename") and role:
             values.setdefault(name, {})[role] = text.strip("\"'")
         elif name in known and not role:
             values[name] = _parsed(key, text, types[name])
         else:
-            like = nearest(key[5:], [*known, "columns.ROLE", "constants.ROLE"])
+            like = nearest(key[5:], [*known, "columns.ROLE", "constants.ROLE", "rename.PATTERN"])
             raise ConfigError(
                 f"init does not take {key}; the nearest is data.{like}. Set other keys in the file."
             )
-    return DataSpec(**values)
+    listing = "_target_" not in values and is_manifest(data)
+    return DataSpec(**{"manifest" if listing else "path": data} | values)
 
 
 def _parsed(key: str, text: str, kind: Any) -> Any:
@@ -84,7 +98,7 @@ def _parsed(key: str, text: str, kind: Any) -> Any:
 
     if Path in get_args(kind):
         return _absolute(text)
-    if key == "data.channels":
+    if get_origin(kind) is tuple:
         return tuple(name.strip(" \"'") for name in re.sub(r"^\[(.*)\]$", r"\1", text).split(","))
     try:
         return TypeAdapter(kind).validate_python(text)
@@ -98,11 +112,13 @@ def _summary(suggestion: Suggestion, output: Path) -> Iterator[str]:
     for reason, names in suggestion.left_out.items():
         yield f"left out ({reason}): {listed(names)}"
     for key, doubt in suggestion.guesses.items():
-        yield f"check data.{key}, guessed as {_value(getattr(suggestion.spec, key), Path.cwd())}: {doubt}"
+        name, _, role = key.partition(".")
+        value = suggestion.spec.columns[role] if role else getattr(suggestion.spec, name)
+        yield f"check data.{key}, guessed as {_value(value, Path.cwd())}: {doubt}"
     for warning in suggestion.warnings:
         yield f"warning: {warning}"
-    if not len(suggestion.table.label.categories):
-        yield f"to do: {_NO_LABEL}"
+    for task in suggestion.to_do:
+        yield f"to do: {task}"
     yield f"Wrote {output}. Next: trueshift plan {shlex.quote(str(output))}"
 
 
@@ -118,6 +134,8 @@ def _config(suggestion: Suggestion, output: Path) -> Iterator[str]:
     yield from _comment("`trueshift plan FILE` shows what this study would do; `trueshift run FILE` does it.")
     for warning in suggestion.warnings:
         yield from _comment(f"Warning: {warning}")
+    for task in suggestion.to_do:
+        yield from _comment(f"TO DO. {task}")
     yield ""
     yield "# The folder of the runs and the report. Paths are relative to this file."
     yield f"study: {_quoted(f'studies/{_study_name(suggestion, output)}')}"
@@ -136,8 +154,8 @@ def _data(suggestion: Suggestion, folder: Path) -> Iterator[str]:
     spec, defaults = suggestion.spec, DataSpec()
     yield "data:"
     for key in (field.name for field in dataclasses.fields(spec)):
-        if key in suggestion.guesses:
-            yield from _comment(f"CHECK, this is a guess. {suggestion.guesses[key]}", "  ")
+        for doubt in (doubt for name, doubt in suggestion.guesses.items() if name.partition(".")[0] == key):
+            yield from _comment(f"CHECK, this is a guess. {doubt}", "  ")
         if key == "channels":
             for reason, names in suggestion.left_out.items():
                 yield from _comment(f"Left out ({reason}): {listed(names, most=30)}.", "  ")
@@ -150,13 +168,12 @@ def _data(suggestion: Suggestion, folder: Path) -> Iterator[str]:
             yield "  # These columns were found by name; set others here."
             yield f"  # columns: {_value(found, folder)}"
     if not len(suggestion.table.label.categories):
-        yield from _comment(f"TO DO. {_NO_LABEL}", "  ")
         yield '  # intervals: "intervals.csv"'
     if suggestion.rate:
         yield f"  rate: {suggestion.rate:g}  # resample to this many Hz, since the spacing varies"
     elif suggestion.hertz:
         yield f"  # rate: {suggestion.hertz / 2:g}  # resample from about {suggestion.hertz:g} Hz"
-    elif suggestion.table.time is None:
+    elif suggestion.table.time is None and suggestion.length == 1:
         yield "  # No time column. If the rows are a signal, give its rate in Hz and a longer window."
         yield "  # row_rate: 50"
 
@@ -164,12 +181,13 @@ def _data(suggestion: Suggestion, folder: Path) -> Iterator[str]:
 def _model(suggestion: Suggestion) -> Iterator[str]:
     length, hertz = suggestion.length, suggestion.hertz
     yield "features: {name: raw}"
-    if length == 1 or hertz is None:
+    if length == 1:
         yield "window: {length: 1, step: 1}  # each row is one example"
         yield "model: {name: forest}  # or mlp, naive_bayes, svm, knn"
         space = "{model.name: [forest, knn]}"
     else:
-        yield f"window: {{length: {length}, step: {length // 2}}}  # in samples: {length / hertz:.2g} s"
+        step, span = (length // 2, f": {length / hertz:.2g} s") if hertz else (length, ", as they were cut")
+        yield f"window: {{length: {length}, step: {step}}}  # in samples{span}"
         yield "# Or gru, cnn, mlp; or, without hidden and layers, naive_bayes, forest, svm, knn."
         yield "model: {name: lstm, hidden: 32, layers: 1}"
         yield "train: {lr: 0.01, batch_size: 128, max_epochs: 100, patience: 10}"
@@ -241,7 +259,7 @@ def _value(value: Any, folder: Path) -> str:
 
 
 def _key(key: str) -> str:
-    return key if key in ("time", "label", *ROLES) else _quoted(key)
+    return key if key in ("time", "label", "sensor", *ROLES) else _quoted(key)
 
 
 def _quoted(text: str) -> str:

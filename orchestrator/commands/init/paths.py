@@ -1,21 +1,57 @@
 """What the folders and file names of some recordings seem to say."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ....trainers import InputError, listed
+from ....trainers.data.reading import matcher, named_quantity
 
 _SUFFIX = re.compile(r"\.[A-Za-z]\w*(\.gz)?$")
 _LOOKS = {
-    "subject": r"(s|p|u|sub|subj|subject|user|person|participant|volunteer)[-_ ]?\d+",
+    "subject": r"(s|p|u|sa|se|sub|subj|subject|user|person|participant|volunteer)[-_ ]?\d+",
     "device": r".*(phone|watch|pixel|galaxy|nexus|samsung|android|xiaomi|ipad|tablet|device).*|sp|sw|ios",
 }
 _NO_MEANING = (
     r"[\d\W_]*|train|test|val|valid|validation|data|raw"
-    r"|(rec|recording|run|trial|take|part|day|exp|session|r|t)[-_ ]?\d+"
+    r"|(rec|recording|run|trial|take|part|day|exp|session|rep|r|t)[-_ ]?\d+"
 )
+_ASK = "Put {subject} and {label} in data.path where they stand, or list the files in data.manifest."
+
+
+class Unclear(Exception):
+    """The names allow no safe guess. The message is the question for the user."""
+
+
+@dataclass(frozen=True)
+class _Field:
+    """One place in all the paths."""
+
+    values: Sequence[str]
+    before: str = ""  # the mark between it and the field before
+    code: str = ""  # letters that all values begin with, where no mark parts the fields
+    blank: str = "*"  # its pattern, if it has no role
+
+    def is_like(self, pattern: str) -> bool:
+        return all(re.fullmatch(pattern, self.code + value, re.IGNORECASE) for value in self.values)
+
+    def repeats(self, other: "_Field") -> bool:
+        """Whether it says what the other does, as in anna/walk_anna.csv or Subject1/walk_S1.csv."""
+        pairs = set(zip(self.values, other.values, strict=True))
+        alike = all(
+            a in b or b in a or re.findall(r"[1-9]\d*", a) == re.findall(r"[1-9]\d*", b) != []
+            for a, b in pairs
+        )
+        return alike and len(pairs) == len(set(self.values)) == len(set(other.values))
 
 
 def guess_pattern(names: Sequence[str], known: Collection[str]) -> str | None:
-    """A pattern such as `{subject}/{device}/{label}_*.csv` that gives roles which are not `known`."""
+    """A pattern such as `{subject}/{device}/{label}_*.csv` that gives roles which are not `known`.
+
+    It raises `Unclear` where the likeliest pattern would make no sense.
+    """
+    _refuse_axes(names)
     # What a zip holds is no part of its name.
     trimmed = [re.sub(r"(?i)(?<=\.zip)/.*", "", name) for name in names]
     paths = [
@@ -24,17 +60,40 @@ def guess_pattern(names: Sequence[str], known: Collection[str]) -> str | None:
     if len({len(path) for path in paths}) > 1 or any("=" in name for name in names):
         return None
     *folders, stems = zip(*paths, strict=True)
-    fields, separator = _fields(stems)
-    roles = _roles([*folders, *fields], len(folders), known)
+    fields = [_Field(values, "/") for values in folders]
+    pieces, mark = _pieces(stems)
+    for place, values in enumerate(pieces):
+        fields += _codes(values, mark if place else "/")
+    roles = _roles(fields, len(folders), known, names[0])
     if not roles:
         return None
-    pieces = [f"{{{roles[index]}}}" if index in roles else "*" for index in range(len(folders) + len(fields))]
     suffixes = {found[0].lower() if (found := _SUFFIX.search(name)) else "" for name in trimmed}
     suffix = suffixes.pop() if len(suffixes) == 1 and len(set(trimmed)) == len(names) else ""
-    return "/".join([*pieces[: len(folders)], separator.join(pieces[len(folders) :])]) + suffix
+    parts = (
+        one.before + one.code + (f"{{{roles[n]}}}" if n in roles else one.blank)
+        for n, one in enumerate(fields)
+    )
+    pattern = "".join(parts).removeprefix("/") + suffix
+    match = matcher(pattern)
+    for row, name in enumerate(names):
+        if match(name) != {role: fields[index].values[row] for index, role in roles.items()}:
+            raise Unclear(f"No pattern parts the codes in {name}. List the files in data.manifest.")
+    return pattern
 
 
-def _fields(stems: Sequence[str]) -> tuple[list[Sequence[str]], str]:
+def _refuse_axes(names: Sequence[str]) -> None:
+    by_rest = defaultdict(list)
+    for name in names:
+        by_rest[re.sub(r"(?i)(?<![a-z])[xyz](?![a-z])", "*", name)].append(name)
+    for axes in (found for found in by_rest.values() if len(found) == 3):
+        raise InputError(
+            f"{listed(axes)} are the axes of one sensor, each in its own file. Put them side by side with a "
+            "function of your own: trueshift init DATA data._target_=my_loader.read. The manual has one for "
+            "UCI HAR."
+        )
+
+
+def _pieces(stems: Sequence[str]) -> tuple[list[Sequence[str]], str]:
     """`walk_1` and `sit_down_2` part at the last mark only."""
     for mark in "_- ":
         pieces = [stem.split(mark) for stem in stems]
@@ -48,24 +107,58 @@ def _fields(stems: Sequence[str]) -> tuple[list[Sequence[str]], str]:
     return [stems], ""
 
 
-def _roles(fields: Sequence[Sequence[str]], folders: int, known: Collection[str]) -> dict[int, str]:
-    def all_like(pattern: str, index: int) -> bool:
-        return all(re.fullmatch(pattern, value, re.IGNORECASE) for value in fields[index])
+def _codes(values: Sequence[str], before: str) -> list[_Field]:
+    """`S01A03T2` is three fields, and `walk12` two. `s01` and `pixel7` are one."""
+    whole = _Field(values, before)
+    pairs = [re.findall(r"([^\W\d_]+)(\d*)", value) for value in values]
+    regular = all("".join(map("".join, own)) == value for own, value in zip(pairs, values, strict=True))
+    if not regular or len(set(map(len, pairs))) > 1 or any(map(whole.is_like, _LOOKS.values())):
+        return [whole]
+    fields = []
+    for place, column in enumerate(zip(*pairs, strict=True)):
+        letters, digits = zip(*column, strict=True)
+        mark = "" if place else before
+        if len(set(letters)) == 1 and all(digits) and len(pairs[0]) > 1:
+            fields.append(_Field(digits, mark, letters[0]))
+        elif len(set(letters)) > 1 and all(digits) and min(map(len, letters)) > 2:
+            fields += [_Field(letters, mark), _Field(digits, blank="[0-9]*")]
+        else:
+            fields.append(_Field(["".join(pair) for pair in column], mark))
+    return fields
 
-    varying = [index for index, values in enumerate(fields) if len(set(values)) > 1]
+
+def _roles(fields: Sequence[_Field], folders: int, known: Collection[str], example: str) -> dict[int, str]:
+    varying = [
+        index
+        for index, field in enumerate(fields)
+        if len(set(field.values)) > 1 and not any(map(field.repeats, fields[:index]))
+    ]
     roles: dict[int, str] = {}
     for role, pattern in _LOOKS.items():
-        if alike := [index for index in varying if all_like(pattern, index)]:
-            roles[alike[0]] = role
-            varying = [index for index in varying if index not in alike]
-    named = [index for index in varying if not all_like(_NO_MEANING, index)]
-    # A class that has one file cannot stand on both sides of a split.
-    repeating = [index for index in named if len(set(fields[index])) < len(fields[index])]
+        alike = [index for index in varying if fields[index].is_like(pattern)]
+        if len(alike) > 1 and role == "subject" and role not in known:
+            raise Unclear(f"Several parts of {example} may name the subject. {_ASK}")
+        roles |= dict.fromkeys(alike[:1], role)
+        varying = [index for index in varying if index not in alike]
+    named = [index for index in varying if not fields[index].is_like(_NO_MEANING)]
     if "label" not in known and named:
-        roles[(repeating or named)[-1]] = "label"
+        roles[_label(fields, named, example)] = "label"
     if "subject" not in roles.values() and "label" not in known:
         people = [
-            i for i in varying if i < folders and i not in roles and (i in named or all_like(r"\d+", i))
+            i for i in varying if i < folders and i not in roles and (i in named or fields[i].is_like(r"\d+"))
         ]
         roles |= dict.fromkeys(people[:1], "subject")
     return {index: role for index, role in roles.items() if role not in known}
+
+
+def _label(fields: Sequence[_Field], named: Sequence[int], example: str) -> int:
+    for index in reversed(named):
+        values = sorted(set(fields[index].values))
+        if fields[index].is_like(r"(.*[\W_])?[xyz]") or all(map(named_quantity, values)):
+            raise Unclear(
+                f"The file names differ in {listed(values)}, which are axes or sensors and no classes. Where "
+                "each has its own file, put them side by side with a function of your own, in data._target_."
+            )
+        if len(values) < len(fields[index].values):
+            return index
+    raise Unclear(f"Names such as {example} would give each file a class of its own. {_ASK}")

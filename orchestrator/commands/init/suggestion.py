@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,17 +18,21 @@ from ....trainers.data.checks import (
     repeated_share,
     table_concerns,
 )
-from ....trainers.data.reading import Ambiguous, Survey, read_table, survey
+from ....trainers.data.reading import Ambiguous, Survey, clock_channels, read_table, survey
 from ....trainers.data.signals import Samples
-from .paths import guess_pattern
+from ....trainers.data.spec import CHANNELS
+from .paths import Unclear, guess_pattern
 
 _COUNTERS = re.compile(
     r"column_1|unnamed_\d+|index_level_\d+|n|no|nr|row|sample|frame|counter|seq|sequence|packet|window"
     r"|date|year|month|week|day|hour|minute|second|age|sex|gender|height|weight|version"
 )
-_EXPORT_SENSORS = (r"(acc|accel|accelerometer|gyr|gyro|gyroscope|mag|magnetometer)_[xyz]", r".*_[xyz]", r".*")
+_INERTIAL = r"(type_)?(acc|acce|accel|accelerometer|gyr|gyro|gyroscope|mag|magn|magnetometer|magnetic_field)"
+_EXPORT_SENSORS = (rf"{_INERTIAL}_([xyz]|column_\d+)", r".*_[xyz]", r".*")
+_CLOCKS = re.compile(r"time|date|stamp|clock|epoch")
 _WINDOW_SECONDS = 2.0
 _LONGEST_WINDOW = 128
+_LONGEST_CUT = 512
 
 
 @dataclass(frozen=True)
@@ -42,43 +47,125 @@ class Suggestion:
     length: int
     groups: dict[str, list[str]]  # the values of each default axis that has two in the first campaign
     warnings: list[str]
+    to_do: list[str]  # what only the user can say
 
 
 def suggest(spec: DataSpec) -> Suggestion:
     guesses: dict[str, str] = {}
-    found = survey(spec)
-    if spec.path and spec.path.exists() and not spec.manifest and len(found.sources) > 1:
-        known = {*found.roles, *spec.constants, *(["label"] if spec.intervals else [])}
-        if pattern := guess_pattern(found.sources, known):
-            spec = replace(spec, path=spec.path / pattern)
-            found = survey(spec)
-            guesses["path"] = f"The names in braces are guessed from paths such as {found.sources[0]}."
+    while True:
+        try:
+            return _suggest(spec, dict(guesses))
+        except Ambiguous as doubt:  # its answer may change which columns there are
+            spec = _settled(spec, doubt, guesses)
+        except InputError as error:
+            if spec.channels or CHANNELS not in error.args:
+                raise
+            raise InputError(
+                "init took the channels of a typical file, but not all files are alike. Name them in ",
+                *(CHANNELS, ", or see data.exclude, data.rename and data._target_.\n", *error.args),
+            ) from None
+
+
+def _suggest(spec: DataSpec, guesses: dict[str, str]) -> Suggestion:
+    spec, found, to_do = _with_layout(spec, guesses)
     named = bool(spec.channels)
     left_out: dict[str, list[str]] = {}
     if not named:
         spec = replace(spec, channels=_by_name(found, left_out))
     spec, table = _read(spec, guesses)
+    clocks = clock_channels(table)
     if not named:
-        kept = _by_content(table, left_out)
+        kept = _by_content(table, clocks, left_out)
         if len(kept) < len(table.channels):
             spec, table = _read(replace(spec, channels=kept), guesses)
         spec = replace(spec, channels=_shortened(kept, found))
+    if not (spec.row_rate or "time" in spec.columns or found.is_export):
+        others = [name for name in (*found.numeric, *found.text) if name not in table.channels]
+        candidates = [name for name in others if _CLOCKS.search(name) or clocks.get(name) is False]
+        spec, table = _with_best_clock(spec, table, candidates, guesses)
+    left_out = {
+        why: rest
+        for why, names in left_out.items()
+        if (rest := [n for n in names if n != spec.columns.get("time")])
+    }
     rate, hertz = _rates(table)
-    length = _window_length(table, hertz)
+    length = _window_length(table, hertz, found.is_cut and "recording" in found.roles)
     warnings = [one.text for one in (*table_concerns(table), *cue_concerns(Samples.of(table), length > 1))]
-    return Suggestion(spec, table, found, left_out, guesses, rate, hertz, length, _groups(table), warnings)
+    return Suggestion(
+        spec, table, found, left_out, guesses, rate, hertz, length, _groups(table), warnings, to_do
+    )
+
+
+def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Survey, list[str]]:
+    """With a pattern and new names for columns, where those seem needed; and the questions that remain."""
+    found, to_do = survey(spec), []
+    if found.renames and not spec.rename:
+        spec = replace(spec, rename=found.renames)
+        found = survey(spec)
+        guesses["rename"] = "The files' column names differ in one word, which is taken for a unit's serial."
+    if spec.path and spec.path.exists() and not (spec.manifest or spec._target_) and len(found.sources) > 1:
+        known = {*found.roles, *spec.constants, *(["label"] if spec.intervals else [])}
+        try:
+            if pattern := guess_pattern(found.sources, known):
+                spec = replace(spec, path=spec.path / pattern)
+                found = survey(spec)
+                guesses["path"] = f"The names in braces are guessed from paths such as {found.sources[0]}."
+        except Unclear as question:
+            to_do.append(str(question))
+    if found.garbled and not spec.channels:
+        name, cell = next(iter(found.garbled.items()))
+        raise InputError(
+            f'{found.sources[0]}, column "{name}" has cells such as "{cell[:60]}", which run numbers '
+            "together. Set data.separator, or read the file with a function of your own in data._target_."
+        )
+    return spec, found, to_do
 
 
 def _read(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Table]:
-    """Where a file is ambiguous, takes the likelier reading and flags it in the config."""
     while True:
         try:
             return spec, read_table(spec, labelled=False)
         except Ambiguous as doubt:
-            if doubt.setting in guesses:
+            if doubt.setting.startswith("columns."):
                 raise
-            guesses[doubt.setting] = str(doubt)
-            spec = replace(spec, **{doubt.setting: doubt.likely})
+            spec = _settled(spec, doubt, guesses)
+
+
+def _settled(spec: DataSpec, doubt: Ambiguous, guesses: dict[str, str]) -> DataSpec:
+    """Where a file is ambiguous, takes the likelier reading and flags it in the config."""
+    if doubt.setting in guesses or not doubt.likely:
+        raise InputError(*doubt.args)
+    guesses[doubt.setting] = str(doubt).partition(" The same holds for")[0]
+    key, _, role = doubt.setting.partition(".")
+    return replace(spec, **{key: {**spec.columns, role: doubt.likely} if role else doubt.likely})
+
+
+def _with_best_clock(
+    spec: DataSpec, table: Table, candidates: Sequence[str], guesses: dict[str, str]
+) -> tuple[DataSpec, Table]:
+    """Of several clocks, the one that most often moves on: others say when a batch arrived, or the day."""
+    best, own = (spec, table), dict(guesses)
+    for name in candidates:
+        if (share := _moving(best[1])) > 0.99:
+            break
+        tried = dict(own)
+        with suppress(InputError):
+            other = _read(replace(spec, columns={**spec.columns, "time": name}), tried)
+            if _moving(other[1]) > share + 0.05 and (other[1].channels == table.channels):
+                best = other
+                guesses.clear()
+                guesses |= tried | {
+                    "columns.time": f'Of the columns like a clock, "{name}" runs most evenly.'
+                }
+    return best
+
+
+def _moving(table: Table) -> float:
+    """The share of steps in which the time moves on."""
+    if table.time is None or len(table.time) < 2:
+        return 0.0
+    within = np.diff(table.groups["recording"].cat.codes.to_numpy()[:100_000]) == 0
+    return float((np.diff(table.time[:100_000])[within] > 0).sum() / max(1, within.sum()))
 
 
 def _by_name(found: Survey, left_out: dict[str, list[str]]) -> tuple[str, ...]:
@@ -105,7 +192,7 @@ def _some(kept: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
     return tuple(kept)
 
 
-def _by_content(table: Table, left_out: dict[str, list[str]]) -> tuple[str, ...]:
+def _by_content(table: Table, clocks: Collection[str], left_out: dict[str, list[str]]) -> tuple[str, ...]:
     revealing = give_aways(Samples.of(table))
     if len(revealing) == len(table.channels):  # an easy task, then; the warning still stands
         revealing = {}
@@ -117,14 +204,18 @@ def _by_content(table: Table, left_out: dict[str, list[str]]) -> tuple[str, ...]
     for name, values in zip(table.channels, table.values.T, strict=True):
         steps = values[within + 1] - values[within]
         reason = None
-        if len(steps) >= 20 and (steps == 1).mean() > 0.95:
-            reason = "counts the rows"
+        if name in clocks:
+            reason = "runs on like a clock or a counter"
         elif name in revealing:
             reason = "gives the label away"
         elif rows.size and np.isnan(values[rows]).mean() > 0.5:
             reason = "mostly empty, and a row with a missing value is dropped"
         # One access point of hundreds may be silent for now, and still belongs with the others.
-        elif len(steps) >= 20 and not np.nan_to_num(steps).any() and families[_family(name)] < 3:
+        elif (
+            len(steps) >= 20
+            and not np.nan_to_num(steps).any()
+            and families[_family(name)] < (13 if "column_" in name else 3)
+        ):
             reason = "constant within each recording"
         if reason:
             left_out.setdefault(reason, []).append(name)
@@ -158,8 +249,12 @@ def _rates(table: Table) -> tuple[float | None, float | None]:
     return slowest if uneven else None, slowest
 
 
-def _window_length(table: Table, hertz: float | None) -> int:
-    """Two seconds, or less where that would leave a class with hardly a window."""
+def _window_length(table: Table, hertz: float | None, is_cut: bool) -> int:
+    """Two seconds, or less where that would leave a class with hardly a window; or a window as it was cut."""
+    if is_cut and table.time is None:
+        key = table.groups.groupby(list(table.groups.columns), observed=True).ngroup().to_numpy()
+        changes = np.flatnonzero((np.diff(key) != 0) | (np.diff(table.label.codes) != 0)) + 1
+        return min(int(np.diff([0, *changes, len(key)]).min()), _LONGEST_CUT)
     if hertz is None or table.time is None:
         return 1
     key = table.groups.groupby(list(table.groups.columns), observed=True).ngroup().to_numpy()

@@ -56,7 +56,8 @@ def content_hashes(samples: Samples) -> dict[str, str]:
             if first != recording:
                 raise InputError(
                     f"The recordings {samples.name(first)} and {samples.name(recording)} of {samples.source} "
-                    "are identical. Remove one: a copy would be scored on what was trained on."
+                    "are identical. Remove one: a copy would be scored on what was trained on. "
+                    "data.copies=drop does so for all copies with the same subject and label."
                 )
     table = samples.recordings["recording"].tolist()
     return {digest: table[recording] for digest, recording in names.items()}

@@ -6,11 +6,12 @@ from .header import plain
 from .journal import Ambiguous, Journal
 from .net import clock_channels, refuse_clocks
 from .reader import read_table
+from .sensors import named_quantity
 from .sheet import Column
 from .sidetables import SideTable
 from .survey import Survey, survey
 
 __all__ = [
     "Ambiguous", "Column", "Journal", "SideTable", "Survey", "clock_channels", "is_manifest", "matcher",
-    "plain", "read_table", "read_text", "refuse_clocks", "split_pattern", "survey",
+    "named_quantity", "plain", "read_table", "read_text", "refuse_clocks", "split_pattern", "survey",
 ]  # fmt: skip

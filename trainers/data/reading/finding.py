@@ -68,7 +68,8 @@ def find_sources(
 def _loaded(loader: UserCode, spec: DataSpec) -> tuple[str, list[Source]]:
     if spec.path is None or spec.manifest or spec.exclude:
         raise InputError(
-            "data._target_ is given data.path, and chooses its own files. Set neither data.manifest nor data.exclude."
+            "data._target_ is given data.path, and chooses its own files. "
+            "Set neither data.manifest nor data.exclude."
         )
     if not _exists(spec.path) and not _WILDCARD.search(str(spec.path)):
         raise InputError(PATH, f" names {spec.path}, which does not exist.")

@@ -41,8 +41,8 @@ def open_sheets(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
         return _workbook(file, spec, journal)
     if magic in (b"\xd0\xcf\x11\xe0", b"%PDF", b"SQLi", b"ARRO"):
         raise InputError(
-            f"{file.name} is in a format that is not read. Save it as CSV, Parquet or xlsx, or read it with a "
-            "function of your own in data._target_."
+            f"{file.name} is in a format that is not read. Save it as CSV, Parquet or xlsx, or read it "
+            "with a function of your own in data._target_."
         )
     if (magic and file.suffix == ".ts") or re.search(rb"(?im)^@problemname", start):
         frame, lines = series_frame(file, find_encoding(file, spec.encoding, journal))

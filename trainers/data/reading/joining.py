@@ -158,8 +158,9 @@ def _group(parts: Sequence[Part], role: str) -> pd.Categorical:
     lacking = [part for part in parts if not _has(part, role)]
     if lacking and role != "recording":
         raise InputError(
-            f"Other files have a {role}, but not {listed((part.name for part in lacking), most=100)}. Add the "
-            f'column, set data.constants.{role} for these files, or ignore it with data.columns.{role}="".'
+            f"Other files have a {role}, but not {listed((part.name for part in lacking), most=100)}. "
+            f"Add the column, set data.constants.{role} for these files, or ignore it with "
+            f'data.columns.{role}="".'
         )
     return joined([p.texts[role] if _has(p, role) else repeated(p.name, len(p.values)) for p in parts])
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...arrays import FloatArray, IntArray, rows_by_key
-from ...errors import InputError, listed
+from ...errors import InputError, Key, listed
 from ..clocks import SHORTEST_GAP
 from ..spec import SENSOR, DataSpec
 from ..table import ROLES
@@ -68,7 +68,17 @@ def open_log(sheet: Sheet, roles: Sequence[str], spec: DataSpec, journal: Journa
     if "sensor" not in found:
         return sheet
     if "time" not in found:
-        raise InputError(f"The sensors of {sheet.name} are aligned by time. Set data.columns.time.")
+        heads = sheet.head(range(len(header.names))).items()
+        rising = (
+            i for i, head in heads if head and all(map(str.isdecimal, head)) and int(head[0]) < int(head[-1])
+        )
+        likely = next((header.names[index] for index in rising), "")
+        raise Ambiguous(
+            f"The sensors of {sheet.name} are aligned by time. Set ",
+            Key("data.columns.time"),
+            ".",
+            likely=likely,
+        )
     read = sheet.read(range(len(header.names)))
     columns = {index: read[index] for index in range(len(header.names))}
     kinds = words(columns[found.pop("sensor")])

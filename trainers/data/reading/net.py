@@ -36,9 +36,8 @@ def refuse_preamble(part: Part, spec: DataSpec) -> None:
     rows = 0
     for row in head:
         is_rate = row[0] == spec.row_rate and several and low < high
-        far = row[0] > high + 3 * (high - low) > low and (
-            several or row[0] in (spec.row_rate, max(row[0], DATED))
-        )
+        beyond = low < high and row[0] > high + 3 * (high - low)
+        far = beyond and (several or row[0] >= DATED or row[0] == spec.row_rate)
         follows = rows == 1 and head[0, 0] >= DATED and row[0] % 1 == 0
         if not (row.min() == row.max() > 0 and (is_rate or far or follows)):
             break
@@ -82,9 +81,9 @@ def catch_wild(readings: Iterable[Readings], spec: DataSpec, journal: Journal) -
                 values[wild] = np.nan
             elif file not in faults:
                 faults[file] = InputError(
-                    f'{file}, channel "{channel}", row {lines[wild[0]]}: {values[wild[0]]:.7g} is far outside '
-                    f"the channel's range of ±{limit:.3g} ({len(wild):,} such cells). If it means no value, "
-                    "list it in ",
+                    f'{file}, channel "{channel}", row {lines[wild[0]]}: {values[wild[0]]:.7g} is far '
+                    f"outside the channel's range of ±{limit:.3g} ({len(wild):,} such cells). If it means "
+                    "no value, list it in ",
                     *(MISSING_WORDS, ". Else set ", BAD_ROWS, "=skip, or name the channel in ", TRUST, "."),
                 )
     if faults:

@@ -276,7 +276,8 @@ def _read_part(
     if time is not None and len(time) > 1 and all(_seldom_changes(own) for own in texts.values()):
         refuse_turns(sheet, unused, time, spec)
     # Files that differ only in their names, as walk_accel.csv and walk_gyro.csv do, may be two sensors'.
-    by_file = named_quantity(sheet.name) if len(channels) <= 4 else ""
+    tells = len(channels) <= 4 and "sensor" not in spec.columns
+    by_file = named_quantity(sheet.name.replace(given.get("label", "\0"), "")) if tells else ""
     part = Part(
         sheet.name,
         tuple(channels),

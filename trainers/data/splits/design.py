@@ -1,6 +1,7 @@
 """Lays a study's stages over its training campaigns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from .folds import RANDOM, Fold, Groups, group_fold, groups_in, random_fold
 
 DEFAULT_AXES = ("device", "subject")
 _ENOUGH_TO_SELECT = 5
+_FAIR = 0.5  # of the labelled rows are left to train on
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -39,12 +41,61 @@ def design_stages(
     select_on: str | None = None,
     seed: int = 0,
     preferred: str | None = None,
+    is_declared: Callable[[Design], bool] | None = None,
 ) -> Design:
     """Holds out the groups of `holdout`, or else a fifth, on each axis in turn.
 
-    Without `select_on`, the `preferred` stage selects if it can run, and otherwise the last.
+    The fifth goes by the groups' names, unless smaller groups leave more stages half of the rows to train on.
+    A choice that `is_declared` already stands. Without `select_on`, the `preferred` stage selects
+    if it can run, and otherwise the last.
     """
-    holdout = holdout or {}
+    first = _design(samples, axes, holdout or {}, select_on, seed, preferred, 1.0)
+    rows, best = first.samples.class_counts.sum(axis=1), first
+
+    def fair(design: Design) -> int:
+        return sum(rows[stage.training].sum() >= _FAIR * rows.sum() for stage in design.stages)
+
+    def stands(design: Design) -> bool:
+        return is_declared is not None and is_declared(design)
+
+    if stands(first) or (fair(first) == len(first.stages) and is_declared is None):
+        return first
+    shares = np.concatenate([_shares(first.samples, axis).to_numpy() for axis in first.axes])
+    for largest in np.unique(np.quantile(shares, np.linspace(0, 1, 21), method="lower"))[::-1]:
+        with suppress(InputError):  # small groups may lack the classes for a stage
+            other = _design(samples, axes, holdout or {}, select_on, seed, preferred, float(largest))
+            if stands(other):
+                return other
+            same = [one.name for one in other.stages] == [one.name for one in first.stages]
+            best = other if same and fair(other) > fair(best) else best
+    return best
+
+
+def _shares(samples: Samples, axis: str) -> pd.Series:
+    """Each group's share of the labelled rows."""
+    rows = pd.Series(samples.class_counts.sum(axis=1))
+    return pd.Series(rows.groupby(samples.recordings.get(axis, rows * 0).to_numpy()).sum() / rows.sum())
+
+
+def _small(samples: Samples, axis: str, groups: Sequence[str], largest: float) -> list[str]:
+    """The groups up to this share of the rows; or, if those are under a fifth, the smallest fifth."""
+    if largest >= 1:
+        return list(groups)
+    shares = _shares(samples, axis)[list(groups)].to_numpy()
+    least = np.sort(shares)[: a_fifth(len(samples.groups(axis)))].max(initial=0)
+    return [group for group, share in zip(groups, shares, strict=True) if share <= max(largest, least)]
+
+
+def _design(
+    samples: Samples,
+    axes: Sequence[str] | None,
+    holdout: Groups,
+    select_on: str | None,
+    seed: int,
+    preferred: str | None,
+    largest: float,
+) -> Design:
+    """`largest` is the share of the rows that a group may have, to be picked."""
     if len(samples.classes) < 2:
         has = f'only the class "{samples.classes[0]}"' if samples.classes else "no labelled sample"
         raise InputError(
@@ -67,7 +118,7 @@ def design_stages(
             raise InputError(
                 f"protocol.holdout.{axis} is set, but the axes are {listed(chosen)}. Add it to protocol.axes."
             )
-    stages, missing = _lay(samples, chosen, holdout, seed)
+    stages, missing = _lay(samples, chosen, holdout, seed, largest)
     if not stages:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in missing.items())
         raise InputError(
@@ -78,7 +129,7 @@ def design_stages(
     if select_on not in names:
         never = " The random split never selects." if select_on == RANDOM else ""
         raise InputError(f'protocol.select_on is "{select_on}", but must be one of {listed(names)}.{never}')
-    stages = _with_selection(samples, stages, stages[names.index(select_on)])
+    stages = _with_selection(samples, stages, stages[names.index(select_on)], largest)
     own = [list(stage.held_out)[-1] for stage in stages]
     stages = [
         replace(stage, dropped=tuple(axis for axis in own[:place] if axis not in stage.held_out))
@@ -128,7 +179,7 @@ def thinned_folds(samples: Samples, fold: Fold) -> Iterator[Fold]:
 
 
 def _lay(
-    samples: Samples, axes: Sequence[str], holdout: Groups, seed: int
+    samples: Samples, axes: Sequence[str], holdout: Groups, seed: int, largest: float = 1.0
 ) -> tuple[list[Fold], dict[str, str]]:
     stages, not_run, earlier = [], {}, {}
     for axis in axes:
@@ -139,7 +190,7 @@ def _lay(
             not_run[f"cross_{axis}"] = f"only one {axis}" if groups else f"no {axis} column"
             continue
         else:
-            own = _pick(samples, axis, groups, earlier, a_fifth(len(groups)))
+            own = _pick(samples, axis, _small(samples, axis, groups, largest), earlier, a_fifth(len(groups)))
         stage = _cumulative(samples, earlier, {axis: own}, seed)
         if len(stage.present) > 1:
             stages.append(stage)
@@ -194,13 +245,14 @@ def _cumulative(samples: Samples, earlier: Groups, own: Groups, seed: int) -> Fo
     return group_fold(samples, {**kept, **own}, {}, seed)
 
 
-def _with_selection(samples: Samples, stages: list[Fold], selecting: Fold) -> list[Fold]:
+def _with_selection(samples: Samples, stages: list[Fold], selecting: Fold, largest: float) -> list[Fold]:
     """Sets a further fifth aside, if the axis has enough groups and no stage loses a class by it."""
     *earlier, (axis, held_out) = selecting.held_out.items()
     groups = samples.groups(axis)
     candidates = (
         [group for group in groups if group not in held_out] if len(groups) >= _ENOUGH_TO_SELECT else []
     )
+    candidates = _small(samples, axis, candidates, largest)
     while candidates:
         chosen = _pick(samples, axis, candidates, dict(earlier), a_fifth(len(groups)))
         tried = [group_fold(samples, stage.held_out, {axis: chosen}, stage.seed) for stage in stages]
