@@ -114,8 +114,12 @@ def test_folders_get_a_pattern_and_a_manifest_is_recognised(tmp_path):
 @pytest.mark.parametrize(
     ("names", "known", "pattern"),
     [
-        ("s1/phone/walk_1.csv s2/watch/sit_down_1.csv", (), "{subject}/{device}/{label}_*.csv"),
-        ("walk/p01.zip/a.csv sit/p02.zip/a.csv", (), "{label}/{subject}.zip"),
+        (
+            "s1/phone/walk_1.csv s2/watch/sit_down_1.csv s2/phone/walk_1.csv",
+            (),
+            "{subject}/{device}/{label}_*.csv",
+        ),
+        ("walk/p01.zip/a.csv sit/p02.zip/a.csv sit/p01.zip/a.csv", (), "{label}/{subject}.zip"),
         ("s01_01_sp.csv s02_01_sw.csv", ("label",), "{subject}_*_{device}.csv"),
         ("S01A01T1.csv S01A02T2.csv S12A01T1.csv S12A02T1.csv", (), "S{subject}A{label}T*.csv"),
         ("al/walk1.csv al/sit12.csv bo/walk1.csv bo/sit2.csv", (), "{subject}/{label}[0-9]*.csv"),

@@ -208,6 +208,6 @@ def test_the_default_split_trains_on_half_unless_a_study_has_declared_another(tm
     kept = overview(compose(None, settings))
     assert (kept.splits[-1].held_out, kept.splits[-1].windows["train"], kept.runs) == (
         {"device": ("p1",)},
-        26,
+        104,
         0,
     )

@@ -160,6 +160,7 @@ def test_axes_in_their_own_files_point_to_a_loader(capsys):
     assert "data._target_" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_loader_is_hashed_and_runs_only_as_it_was(tmp_path, monkeypatch):
     for person, label in product(PEOPLE, CLASSES):
         har(person, label, "first")

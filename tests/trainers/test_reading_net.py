@@ -78,10 +78,14 @@ def test_a_clock_or_a_counter_under_any_name(clock):
     refuse_clocks(table, DataSpec(trust=("b",)))
 
 
+def test_made_up_walks_raise_no_alarm():
+    assert clock_channels(read_table(DataSpec(channels="[xyz]"), frame=walks())) == {}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "channels"),
     [
-        (None, "[xyz]"),
         ("tyrex_phones", "*_[xyz]"),
         ("uji_mag", "mag_*"),
         ("emg_30days", "emg*"),
@@ -91,8 +95,7 @@ def test_a_clock_or_a_counter_under_any_name(clock):
     ],
 )
 def test_clean_recordings_raise_no_alarm(name, channels):
-    table = read_table(DataSpec(name and shared(name), channels=channels), frame=None if name else walks())
-    assert clock_channels(table) == {}
+    assert clock_channels(read_table(DataSpec(shared(name), channels=channels))) == {}
 
 
 def log(names, rows=60):

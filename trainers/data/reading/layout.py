@@ -19,6 +19,7 @@ Row = Sequence[str]
 
 FIRST_ROWS = 300
 _NUMERIC = re.compile(r"[-+−(]?[.,]?\d[\d\s.,:/'+\-)TZeE]*")  # a number, a date or a time
+_DATED = re.compile(r"\d{10,19}")
 _NO_VALUE = {"", "nan", "na", "n/a", "null", "none", "-", "?"}
 _KNOWN_NAMES = {name for names in SYNONYMS.values() for name in names} | {"file", "path", "start", "end"}
 _TOTALS = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|average|mean", re.IGNORECASE)
@@ -80,6 +81,7 @@ def _find_header(
 ) -> int | None:
     """The fullest row of names above the first row of numbers."""
     candidates: list[int] = []
+    samples = 0  # rows so far that look like all the others
     for index in filled:
         row = rows[index]
         numbers = sum(_is_numeric(row, column) for column in numeric)
@@ -88,6 +90,9 @@ def _find_header(
                 break
             if len(row) >= width > 2 and _known(row):  # most columns are numbered: 0, 1, 2, label
                 return index
+            samples += _width(row) == width
+        elif not _known(row) and (samples >= 5 or any(map(_DATED.fullmatch, row))):
+            continue  # a line of words in a log without a header
         elif candidates and _is_units(row, numeric) and not _known(row):
             continue
         elif 2 * sum(_is_name(row, column) for column in numeric) >= len(numeric):

@@ -148,5 +148,5 @@ def _runs_on(block: FloatArray) -> BoolArray:
     # Bursts and jitter leave a clock near a straight line; float32 flattens one that counts from 1970.
     centred = np.nan_to_num(block - np.nansum(block, axis=0) / np.maximum(np.isfinite(block).sum(axis=0), 1))
     line = np.linspace(-1, 1, len(block))
-    straight = line @ centred > 0.99 * np.linalg.norm(line) * np.linalg.norm(centred, axis=0)
+    straight = line @ centred > 0.97 * np.linalg.norm(line) * np.linalg.norm(centred, axis=0)
     return even | (forward & (straight | (np.fmin.reduce(block, axis=0) >= DATED)))
