@@ -21,7 +21,7 @@ from trueshift.orchestrator.work import Dataset, load_table
 PAGE = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
 LINES = re.findall(r"^\| ([^|]+) \| `([^`]+)` \|(?: `([^`]+)`)? \| rebuilt \|$", PAGE, re.MULTILINE)
 LOADER = re.findall(r'```python title="har.py"\n(.*?)```', PAGE, re.DOTALL)[0]
-ROWS, PEOPLE, CLASSES = 64, (1, 2, 3), (1, 2)
+ROWS, PEOPLE, CLASSES = 64, (1, 2, 3, 4, 5), (1, 2)
 
 
 def signal(person, label, width):
@@ -109,7 +109,7 @@ LAYOUTS = {
                     1424696633908 + n // 4 * 20,
                     1424696631913248572 + n * 5_000_000,
                     *row,
-                    "abc"[p - 1],
+                    "abcde"[p - 1],
                     "nexus4",
                     "nexus4_1",
                     ("sit", "walk")[c - 1],
@@ -149,8 +149,8 @@ def test_a_line_of_the_manual_reads_its_layout(layout, line):
     table = load_table(compose("study.yaml"))
     expected = np.concatenate([signal(person, label, width) for person, label in product(PEOPLE, CLASSES)])
     np.testing.assert_allclose(np.sort(table.values, axis=0), np.sort(expected, axis=0), rtol=1e-6)
-    assert pd.Series(table.label).value_counts().tolist() == [3 * ROWS] * 2
-    assert layout == "CWRU" or table.groups["subject"].nunique() == 3
+    assert pd.Series(table.label).value_counts().tolist() == [5 * ROWS] * 2
+    assert layout == "CWRU" or table.groups["subject"].nunique() == 5
     assert layout != "HHAR" or np.median(np.diff(table.time)) == pytest.approx(0.005, abs=1e-5)
 
 
@@ -164,7 +164,7 @@ def test_axes_in_their_own_files_point_to_a_loader(capsys):
 def test_a_loader_is_hashed_and_runs_only_as_it_was(tmp_path, monkeypatch):
     for person, label in product(PEOPLE, CLASSES):
         har(person, label, "first")
-        har(person + 3, label, "later")
+        har(person + 5, label, "later")
     settings = "study=study data.path=first data._target_=har.read data.channels=[body*] cluster=debug"
     settings += " window.length=8 window.step=8 model=naive_bayes protocol.repeats=1"
     before = Dataset.of(config := compose(None, settings.split()), load_table(config))
@@ -172,7 +172,7 @@ def test_a_loader_is_hashed_and_runs_only_as_it_was(tmp_path, monkeypatch):
     assert main(["rescore", "study", "later", "cluster=debug"]) == 0
     assert main(["export", "study", "model", "--allow-failed"]) == 0
     answers = Model("model").predict("later")
-    assert (len(answers), set(answers["subject"])) == (6 * ROWS // 8, {"4", "5", "6"})
+    assert (len(answers), set(answers["subject"])) == (10 * ROWS // 8, {"6", "7", "8", "9", "10"})
 
     Path("har.py").write_text(LOADER + "\nraise SystemExit('this ran')\n")
     with pytest.raises(ConfigError, match=r"har\.read has changed"):

@@ -160,7 +160,7 @@ def test_copies_are_found_by_content():
     with pytest.raises(InputError, match=r"copy.*s2_d2_a_0.*identical"):
         content_hashes(samples_of(pd.concat([frame, copy])))
     made = design(pd.concat([frame, copy[37:-11]]))
-    with pytest.raises(InputError, match=r"copy.*s2_d2_a_0"):
+    with pytest.raises(InputError, match=r"s2_d2_a_0.*also stands in copy"):
         refuse_excerpts(made.samples, list(made.stages[1:]))
 
 
