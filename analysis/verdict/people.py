@@ -45,6 +45,7 @@ class PersonResult:
     scores: tuple[float, ...]
     cleared: tuple[bool, ...]  # whether each met the whole rule
     threshold: float | None
+    missed_on: tuple[str, ...]  # the parts of the rule that some training missed
     run_ids: tuple[str, ...] = field(repr=False)
 
     @property
@@ -308,13 +309,22 @@ def _judged(
 
 def _person(scored: _Scored, measure: str, by_label: bool) -> PersonResult:
     members, rule = scored.members.having(measure), scored.rule
+    rows = members.measured(rule)
     return PersonResult(
         name=scored.name,
         label=next(iter((*scored.part.present, *scored.part.unknown)), None) if by_label else None,
         planned=members.planned,
         scores=tuple(members.values(measure) or ()),
-        cleared=tuple(rule.cleared_by(row) for row in members.measured(rule)),
+        cleared=tuple(rule.cleared_by(row) for row in rows),
         threshold=rule.limit(measure),
+        missed_on=tuple(
+            dict.fromkeys(
+                one.name
+                for one in rule.requirements
+                for row in rows
+                if row[one.name] is not None and not one.met(row[one.name])
+            )
+        ),
         run_ids=tuple(run.run_id for run in members.runs),
     )
 

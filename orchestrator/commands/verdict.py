@@ -79,10 +79,15 @@ def _print_people(populations: Sequence[PopulationVerdict]) -> None:
         table.add_row(Text(one.title), str(one.counted), *shares, Text(one.status, _COLOURS[one.status]))
     console().print("", table)
     first = populations[0]
-    table = plain_table(f"worst {first.axis}", "cleared", f"median {first.measure}", "lowest", "threshold")
+    table = plain_table(f"worst {first.axis}", "cleared", "median", "lowest", "threshold", "missed")
     for person in first.people[:_WORST_SHOWN]:
         figures = map(number, (person.median, min(person.scores, default=None), person.threshold))
-        table.add_row(Text(person.name), f"{sum(person.cleared)} of {len(person.cleared)}", *figures)
+        table.add_row(
+            Text(person.name),
+            f"{sum(person.cleared)} of {len(person.cleared)}",
+            *figures,
+            Text(", ".join(person.missed_on)),
+        )
     console().print("", table)
 
 

@@ -146,6 +146,7 @@ def test_a_certain_failure_stops_early_and_dropping_those_who_missed_blocks(tmp_
     frame = people(10, odd=["s3", "s7", "s9"])
     verdict = judged(tmp_path, frame, "protocol.rotate_repeats=5", "protocol.share=0.9")
     assert verdict.status == "fail" and set(verdict.population.missed) == {"s3", "s7", "s9"}
+    assert verdict.population.people[0].missed_on == ("precision_present", "recall_macro")
     assert sum(len(person.scores) for person in verdict.population.people) < 50
     assert main(["export", str(tmp_path / "study"), str(tmp_path / "model")]) == 2
     verdict = judged(tmp_path, frame[~frame["subject"].isin(["s3", "s7", "s9"])], "protocol.share=0.3")
