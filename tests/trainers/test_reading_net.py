@@ -36,6 +36,7 @@ def test_a_start_and_a_rate_above_the_samples(tmp_path, above, width, rate, rows
     files = dict.fromkeys(["a.csv", "b.csv"], lines([*([v] * width for v in above), *NOISE[:, :width]]))
     with pytest.raises(InputError, match=rf"a\.csv, rows? 1.*data\.skip_rows to {rows}\..*b\.csv"):
         read(tmp_path, files, row_rate=rate, bad_rows="skip")
+    files["b.csv"] = files["b.csv"].replace("\n", "\n\n", 1)
     values = read(tmp_path, files, row_rate=rate, skip_rows=rows).values
     np.testing.assert_allclose(values, np.tile(NOISE[:, :width], (2, 1)), rtol=1e-6)
 
@@ -133,6 +134,12 @@ def test_each_recording_of_a_log_is_aligned_by_itself():
         ["sit", "run"],
     )
     np.testing.assert_allclose(table.values[[1, 61]], [[1, 101], [-1, -101]], atol=1e-3)
+
+
+def test_no_channel_of_a_log_is_lost_to_its_spelling():
+    frame = log(["acc", "mag"]).assign(x=lambda rows: "(" + rows["x"].astype(str) + ")")
+    table = read_table(DataSpec(channels="*_x", columns={"sensor": "kind"}), frame=frame, labelled=False)
+    assert table.values[1].tolist() == [-1, -101]
 
 
 def test_files_of_two_sensors_share_no_channel(tmp_path):

@@ -90,7 +90,8 @@ def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
                 f"init does not take {key}; the nearest is data.{like}. Set other keys in the file."
             )
     listing = "_target_" not in values and is_manifest(data)
-    return DataSpec(**{"manifest" if listing else "path": data} | values)
+    values.setdefault("manifest" if listing else "path", data)
+    return DataSpec(**values)
 
 
 def _parsed(key: str, text: str, kind: Any) -> Any:

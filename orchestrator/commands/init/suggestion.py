@@ -115,8 +115,8 @@ def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Sur
     if found.garbled and not spec.channels:
         name, cell = next(iter(found.garbled.items()))
         raise InputError(
-            f'{found.sources[0]}, column "{name}" has cells such as "{cell[:60]}", which run numbers '
-            "together. Set data.separator, or read the file with a function of your own in data._target_."
+            f'{listed(found.sources[:1])}, column "{name}" has cells such as "{cell[:60]}", which run '
+            "numbers together. Set data.separator, or read it with a function of your own in data._target_."
         )
     return spec, found, to_do
 

@@ -42,7 +42,10 @@ def is_blank(row: Row) -> bool:
 def find_layout(rows: Sequence[Row], spec: DataSpec) -> Layout | None:
     """None where there is nothing but blank rows."""
     layout = _layout(rows, spec.header_row)
-    return layout and replace(layout, start=min(len(rows), layout.start + (spec.skip_rows or 0)))
+    if layout is None or not spec.skip_rows:
+        return layout
+    filled = [index for index in range(layout.start, len(rows)) if not is_blank(rows[index])]
+    return replace(layout, start=[*filled[spec.skip_rows :], len(rows)][0])
 
 
 def first_rows(spec: DataSpec) -> int:

@@ -48,8 +48,8 @@ class NumberReader:
         values = self.read(column)
         codes = [float(word) for word in self._spec.missing if re.fullmatch(_NUMBER, word, re.IGNORECASE)]
         if column.cells.type == pa.float32():
-            codes = np.float32(codes)
-        return np.where(np.isin(values, codes), np.nan, values) if len(codes) else values
+            codes = np.array(codes, np.float32).tolist()
+        return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
     def read(self, column: Column) -> FloatArray:
         """As float64, with NaN where a value is missing."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_pandas_object
 
 from ...arrays import FloatArray, IntArray
 from .joining import Rows
@@ -51,7 +52,7 @@ def _following(
     """For a window, the one that begins soonest within it and runs past its end, and the rows they share."""
     if len(windows) < 2:
         return {}
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
+    hashes = hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
     marks = [_marks(hashes[members]) for members in windows]
     heads = pd.Series([mark[0] for mark in marks]).drop_duplicates(keep=False)
     starting, numbers = pd.Index(heads), heads.index.to_numpy()

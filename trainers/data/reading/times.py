@@ -105,7 +105,7 @@ def is_numeric(column: Column) -> bool:
     if not filled.any() and len(column.cells) > len(head):
         head = column.cells
         filled = ~matching(head, rf"\s*(?:{MISSING})\s*")
-    number = matching(head, r"\s*[-+−]?[\pN.,'\pZ]+(?:e[-+]?\d+)?[\s;]*")
+    number = matching(head, r"\s*[-+−(]?[\pN.,'\pZ]+(?:e[-+]?\d+)?[-)]?[\s;]*")
     dotted_date = matching(head, r"\s*\d{1,4}\.\d\d?\.\d{1,4}\s*")
     return 2 * (number & ~dotted_date).sum() >= filled.sum()
 
@@ -380,7 +380,7 @@ def _offsets(zones: Column, local: FloatArray, journal: Journal) -> FloatArray:
             # In the hour that autumn repeats, a clock that has stepped back is on winter time.
             summer = np.maximum.accumulate(np.r_[0, np.diff(local[rows]) < -1800]) == 0
             moments = pd.to_datetime(local[rows], unit="s").tz_localize(name, summer, "NaT")
-            offsets[rows] = local[rows] - (moments - pd.Timestamp(0, tz="UTC")).total_seconds()
+            offsets[rows] = local[rows] - _from_timestamps(pa.chunked_array([pa.array(moments)]))
     return offsets
 
 

@@ -74,14 +74,14 @@ def design_stages(
 def _shares(samples: Samples, axis: str) -> pd.Series:
     """Each group's share of the labelled rows."""
     rows = pd.Series(samples.class_counts.sum(axis=1))
-    return pd.Series(rows.groupby(samples.recordings.get(axis, rows * 0).to_numpy()).sum() / rows.sum())
+    return pd.Series(rows.groupby(np.asarray(samples.recordings.get(axis, rows * 0))).sum() / rows.sum())
 
 
 def _small(samples: Samples, axis: str, groups: Sequence[str], largest: float) -> list[str]:
     """The groups up to this share of the rows; or, if those are under a fifth, the smallest fifth."""
     if largest >= 1:
         return list(groups)
-    shares = _shares(samples, axis)[list(groups)].to_numpy()
+    shares = _shares(samples, axis).loc[list(groups)].to_numpy()
     least = np.sort(shares)[: a_fifth(len(samples.groups(axis)))].max(initial=0)
     return [group for group, share in zip(groups, shares, strict=True) if share <= max(largest, least)]
 
