@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.util import hash_pandas_object
 
 from ...arrays import FloatArray, IntArray
 from .joining import Rows
@@ -52,7 +52,8 @@ def _following(
     """For a window, the one that begins soonest within it and runs past its end, and the rows they share."""
     if len(windows) < 2:
         return {}
-    hashes = hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
+    util: Any = pd.util  # pyright: ignore[reportAttributeAccessIssue]  # its names are made on demand
+    hashes = util.hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
     marks = [_marks(hashes[members]) for members in windows]
     heads = pd.Series([mark[0] for mark in marks]).drop_duplicates(keep=False)
     starting, numbers = pd.Index(heads), heads.index.to_numpy()
