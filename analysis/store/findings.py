@@ -6,19 +6,13 @@ from dataclasses import dataclass, replace
 # These are shown, and change nothing. Every other code blocks a pass, so a new one is safe by default.
 NOTES = frozenset(
     {"note", "scope", "history", "members", "selection", "simulated", "imported", "coupling", "same_walk"}
-    | {
-        "axis_dropped",
-        "group_without_rows",
-        "class_absent",
-        "class_untrained",
-        "known_groups",
-        "telling_channel",
-    }
-    | {"other_units", "other_rate", "coarse_times", "label_spellings", "blank_label", "group_spellings"}
+    | {"axis_dropped", "group_without_rows", "class_absent", "class_untrained", "known_groups"}
+    | {"telling_channel", "other_units", "other_rate", "coarse_times", "group_spellings"}
 )
 # Those that `protocol.accept` can lift. No reason makes up for scores that are not in the store.
 ACCEPTABLE = frozenset(
     {"near_copy", "copied_rows", "label_in_channel", "rate_by_class", "no_new_walk", "two_spellings"}
+    | {"device_by_class", "label_spellings", "blank_label"}
     | {"unused_people", "shuffled_blocks", "chosen_on_heldout", "stopped_on_heldout", "unscored_group"}
     | {"unscored_class", "low_coverage", "few_windows", "campaign_not_judged", "identical_members"}
     | {"incomplete_import", "topped_up", "missed_on_selection", "missed_on_all_windows", "rule_relaxed"}

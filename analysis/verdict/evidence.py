@@ -189,12 +189,12 @@ def unconfirmed(members: Members) -> Iterator[Finding]:
 def of_design(snapshot: Snapshot, declaration: Declaration) -> Iterator[Finding]:
     """What the declaration itself shows, before any score."""
     folds = [*declaration.judged, *(declaration.population.folds if declaration.population else ())]
-    if folds and all(any(one.code == "same_walk" for one in fold.findings) for fold in folds):
+    anew = any(later.rule and not later.all_rows for later in declaration.campaigns)
+    if folds and not anew and all(any(one.code == "same_walk" for one in fold.findings) for fold in folds):
         yield Finding(
             "no_new_walk",
-            "Every stage scores walks that a training device recorded at the same time, so a model can "
-            "pass by "
-            "remembering them. Add an axis that holds out the walk, such as subject or recording.",
+            "Every stage scores walks that a training device seems to have recorded at the same time, so a "
+            "model can pass by remembering them. Add an axis that holds out the walk, such as subject.",
         )
     for name, value in declaration.candidate_values.items():
         if _STOPS_ON_HELD_OUT.search(f"{name}={value}"):

@@ -12,7 +12,7 @@ from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold
 from ...analysis.store import format as fmt
 from ...trainers import BoolArray, listed
 from ...trainers.data import Concern, in_time_order
-from ...trainers.data.checks import Sketch, Stretches, spelt_anew
+from ...trainers.data.checks import Sketch, Stretches, respelt_labels, spelt_anew
 from ...trainers.data.signals import BLOCK, Profile, Samples
 from ...trainers.data.splits import groups_in, unseen_recordings
 from ..config import ProtocolSpec
@@ -129,7 +129,7 @@ def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredFold
 
 
 def _departures(name: str, samples: Samples, declaration: Declaration) -> list[Finding]:
-    """What would pass for ageing, and is only another rate or unit."""
+    """What would pass for ageing, and is only another rate, unit or spelling."""
     known, new = Profile(declaration.rates, declaration.sizes), Profile.of(samples)
     config = declaration.config
     as_recorded = not config.get("data.rate") and config.get("window.length") != 1
@@ -137,7 +137,9 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
         "other_rate": known.other_rate(new) if as_recorded else None,
         "other_units": known.other_sizes(new),
     }
-    return [Finding(code, f"Campaign {name}: {note}") for code, note in notes.items() if note]
+    found = [(code, note) for code, note in notes.items() if note]
+    found += respelt_labels([*declaration.stages[0].trained, *samples.classes])
+    return [Finding(code, f"Campaign {name}: {note}") for code, note in found]
 
 
 def _sketched(name: str, samples: Samples, declaration: Declaration) -> list[Finding]:

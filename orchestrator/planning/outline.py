@@ -9,7 +9,7 @@ from ...analysis import AnalysisError, Finding, Study
 from ...analysis.store import Declaration, DeclaredFold, Groups
 from ...trainers import listed
 from ...trainers.data import Table
-from ...trainers.data.checks import Sketch, cue_concerns, later_copies, table_concerns
+from ...trainers.data.checks import Sketch, cue_concerns, later_copies, table_concerns, unused_people
 from ...trainers.data.signals import Profile, Samples
 from ...trainers.data.splits import (
     CAMPAIGN,
@@ -76,6 +76,12 @@ class Outline:
         thinned = [one for fold in people if protocol.learning_curve for one in thinned_folds(samples, fold)]
         of_rows = rows_are_windows(config)
         timed = not of_rows or "window.length" in config.space
+        splits = [[fold] for fold in structural] + [people] * bool(people)
+        concerns = (
+            *table_concerns(table),
+            *cue_concerns(samples, timed),
+            *unused_people(table, samples, splits),
+        )
         declaration = Declaration(
             config=config.stored(),
             source=samples.source,
@@ -104,8 +110,7 @@ class Outline:
             accepted=protocol.accept,
             findings=(
                 *(Finding("note", note) for note in design.notes),
-                *(Finding(*one) for one in table_concerns(table)),
-                *(Finding(*one) for one in cue_concerns(samples, timed)),
+                *(Finding(*one) for one in concerns),
             ),
             uncertainties=protocol.uncertainties,
         )

@@ -100,8 +100,12 @@ def with_later_people(
     """Scores each person of each later campaign under their own fold, and a new person under a spare one."""
     if (population := declaration.population) is None:
         return declaration
+    # The first stage holds out no group, so what it finds in a campaign concerns every person.
+    whole = {one.campaign: one.findings for one in reversed(declaration.campaigns)}
     found = [
-        one for name, samples in later.items() for one in _later_people(population, protocol, name, samples)
+        replace(one, findings=whole[name])
+        for name, samples in later.items()
+        for one in _later_people(population, protocol, name, samples)
     ]
     folds = {fold.split: fold for fold in population.folds}
     for away in {one.campaign: one for one in declaration.campaigns if one.campaign not in later}.values():

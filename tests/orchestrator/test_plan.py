@@ -177,7 +177,7 @@ def test_doubts_and_give_aways_reach_the_declaration(tmp_path, cli):
     config = compose(None, settings)
     declared = Outline.of(config, load_table(config)).declaration
     assert [one.code for one in declared.structural[0].findings if one.blocks] == ["two_spellings"]
-    assert any("gives the label away" in one.text and not one.blocks for one in declared.findings)
+    assert [(one.code, one.blocks) for one in declared.findings] == [("telling_channel", False)]
 
 
 def test_copied_rows_are_sought_where_only_some_models_get_longer_windows(tmp_path):

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from trueshift.trainers.data.checks.channels import table_concerns
+from trueshift.trainers.data.checks import cue_concerns, table_concerns
 from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.signals import Samples
 from trueshift.trainers.data.spec import DataSpec
 
 
@@ -25,7 +26,8 @@ def honest():
 
 
 def warnings_of(frame):
-    return [one.text for one in table_concerns(read_table(DataSpec(channels=("*",)), frame=frame))]
+    table = read_table(DataSpec(channels=("*",)), frame=frame)
+    return [one.text for one in (*table_concerns(table), *cue_concerns(Samples.of(table), True))]
 
 
 def test_honest_data_gets_none():
@@ -47,7 +49,7 @@ def first_as(frame, column, value):
     [
         (lambda f: on_watch(f, ["acc_x", "acc_y", "acc_z"], 1 / 9.8), "times as large on phone as on watch"),
         (lambda f: on_watch(f, ["time"], 0.5), "phone 50 Hz and watch 100 Hz"),
-        (lambda f: f.assign(pos_x=f["acc_y"] + f["time"]), "pos_x gives the label away"),
+        (lambda f: f.assign(pos_x=f["acc_y"] + f["time"]), "pos_x alone says much about the label"),
         (lambda f: f.assign(code=f["recording"] % 3), "code gives the label away"),
         (lambda f: first_as(f, "label", "S it"), '"S it" and "sit" differ only'),
         (lambda f: first_as(f, "label", "NaN"), 'The label "NaN" counts as a class'),

@@ -49,7 +49,7 @@ def test_blocks_of_shuffled_rows_without_a_clock_are_a_random_split():
     assert list(map(len, found)) == [0, 1]
 
 
-@pytest.mark.parametrize(("other", "doubted"), [("S1", True), ("s_1", True), ("s01", False), ("s11", False)])
+@pytest.mark.parametrize(("other", "doubted"), [("S1", True), ("s_1", True), ("s01", True), ("s11", False)])
 def test_one_subject_in_two_spellings_on_both_sides(other, doubted):
     frame = walks(devices=1).replace({"subject": {"s2": other}})
     assert ("look like one subject" in doubts(frame, subject=("s1",))) == doubted

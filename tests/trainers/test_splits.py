@@ -114,9 +114,9 @@ def test_couplings_are_declared():
     assert "Each device belongs to one subject" in notes(
         walks().assign(device=lambda f: f["device"] + f["subject"])
     )
-    assert "same time" in notes(walks().assign(time=lambda f: f["time"] + 1.7e9))
+    assert "same time" in notes(walks().assign(time=lambda f: f["time"] + 1.7e9 + 60 * (f.index // 60 % 6)))
     namesakes = walks().assign(recording=lambda f: f["label"] + f["recording"].str[-1])
-    assert "If it is the same walk" in notes(namesakes)
+    assert "name and length" in notes(namesakes)
     assert (
         notes(namesakes.query("device == 'd1' or time < 4")) == notes(walks().drop(columns="recording")) == ""
     )

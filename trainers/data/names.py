@@ -14,6 +14,15 @@ _DATES = (
 )
 _MONTHS = "january february march april may june july august september october november december"
 _SEASONS = {"spring": 1, "summer": 2, "autumn": 3, "fall": 3, "winter": 4}
+_PEOPLE = re.compile(
+    r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
+    r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
+)
+
+
+def names_people(column: str) -> bool:
+    """Whether a column's name, in lower case, plainly says that it tells who was recorded."""
+    return bool(_PEOPLE.fullmatch(column))
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:

@@ -1,14 +1,14 @@
 """What in the data, or in a fold of them, would fool a user."""
 
-from .channels import device_rates, repeated_share, table_concerns
+from .channels import device_rates, repeated_share, respelt_labels, table_concerns
 from .copies import Stretches, content_hashes, refuse_excerpts, refuse_trained
 from .cues import cue_concerns, give_aways, is_bookkeeping
 from .near_copies import Sketch, later_copies
-from .people import spelt_anew
+from .people import spelt_anew, unused_people
 from .sides import fold_concerns
 
 __all__ = [
     "Sketch", "Stretches", "content_hashes", "cue_concerns", "device_rates", "fold_concerns", "give_aways",
-    "is_bookkeeping", "later_copies", "refuse_excerpts", "refuse_trained", "repeated_share", "spelt_anew",
-    "table_concerns",
+    "is_bookkeeping", "later_copies", "refuse_excerpts", "refuse_trained", "repeated_share", "respelt_labels",
+    "spelt_anew", "table_concerns", "unused_people",
 ]  # fmt: skip

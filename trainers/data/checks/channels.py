@@ -100,13 +100,18 @@ def _rates(table: Table) -> Iterator[Concern]:
         )
 
 
-def _spellings(table: Table) -> Iterator[Concern]:
-    for names in _alike(table.label.categories):
+def respelt_labels(labels: Iterable[str]) -> Iterator[Concern]:
+    """One class under two names lowers chance, and goes unjudged where each side has its own spelling."""
+    for names in _alike(dict.fromkeys(labels)):
         yield Concern(
             "label_spellings",
             f"The labels {names} differ only in case, spaces, punctuation or zeros, and count as different "
             "classes. If they are one, merge them with data.label_map.",
         )
+
+
+def _spellings(table: Table) -> Iterator[Concern]:
+    yield from respelt_labels(table.label.categories)
     blanks = [
         f'"{name}"' for name in table.label.categories if name.lower() in ("nan", "null", "n/a", "na", "#n/a")
     ]
@@ -114,7 +119,7 @@ def _spellings(table: Table) -> Iterator[Concern]:
         yield Concern(
             "blank_label",
             f"The label {listed(blanks)} counts as a class. "
-            'If it means unlabelled, map it to "" in data.label_map.',
+            'In data.label_map, map it to "" if it means unlabelled, and else to a clearer name.',
         )
     for axis in table.groups.columns.drop("recording"):
         for names in _alike(table.groups[axis].cat.categories):

@@ -11,6 +11,7 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import listed
 from ..signals import Samples
+from ..splits import Fold
 from ..table import Concern
 from .layout import in_order, once, people_of, time_steps
 
@@ -43,20 +44,39 @@ def is_bookkeeping(name: str) -> bool:
 
 def cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
     """Channels that give the label away; and, where windows are `timed`, rates that do."""
-    for name, (reason, blocks) in give_aways(samples).items():
+    found = give_aways(samples)
+    for name, (reason, blocks) in found.items():
         if blocks:
             yield Concern(
                 "label_in_channel",
                 f"The channel {name} gives the label away: {reason}. Remove it from data.channels, unless a "
                 "sensor measures it where the model will be used.",
             )
-        else:
-            yield Concern(
-                "telling_channel",
-                f"The channel {name} may give the label away: {reason}. Check that a sensor measures it.",
-            )
+    if telling := [name for name, one in found.items() if not one.blocks]:
+        others = f" The same goes for {listed(telling[1:])}." * (len(telling) > 1)
+        yield Concern(
+            "telling_channel",
+            f"The channel {telling[0]} alone says much about the label: {found[telling[0]].reason}.{others} "
+            "That is fine for what a sensor measures.",
+        )
     if timed:
         yield from _rate_by_class(samples)
+
+
+def device_by_class(samples: Samples, fold: Fold) -> Iterator[Concern]:
+    """Where the training devices fall into sets that share no class, the device tells the class."""
+    if "device" not in samples.recordings:
+        return
+    devices = samples.recordings["device"].to_numpy()
+    has = pd.DataFrame(samples.class_counts[fold.training] > 0).groupby(devices[fold.training]).any()
+    sets = np.unique(np.asarray(has), axis=0)
+    sets = sets[sets.any(axis=1)]
+    if len(sets) > 1 and sets.sum(axis=0).max() == 1 and set(devices[fold.scored]) & set(has.index):
+        yield Concern(
+            "device_by_class",
+            "Each device recorded classes of its own, and the held-out side has the same devices, so a model "
+            "can read the label from the device. Record every class with each device, or hold out devices.",
+        )
 
 
 def give_aways(samples: Samples) -> dict[str, GiveAway]:
@@ -110,8 +130,7 @@ class _Runs:
 
 @dataclass(frozen=True)
 class _Part:
-    """A sample of some runs' rows with as many of each class, and what kind of thing each channel is
-    there."""
+    """A sample of some runs' rows, as many of each class, and what kind each channel is of there."""
 
     values: FloatArray  # [n, channels]
     labels: IntArray  # 0 up to `classes`
@@ -203,7 +222,7 @@ class _Part:
             and self.runs >= 4 * len(self.classes) > 8
         ):
             return (
-                f'alone finds {recall:.0%} of the class "{self.classes[best]}", with a precision of '
+                f'it finds {recall:.0%} of the class "{self.classes[best]}", with a precision of '
                 f"{precision:.0%}"
             )
         return None
@@ -246,10 +265,8 @@ class _Reading:
 
     @property
     def finds(self) -> str:
-        return (
-            f"alone finds {self.recall.mean():.0%} of the labels, where chance finds "
-            f"{1 / len(self.recall):.0%}"
-        )
+        right, chance = self.recall.mean(), 1 / len(self.recall)
+        return f"it gets {right:.0%} of the labels right, against {chance:.0%} by chance"
 
     def luck(self, trials: int) -> float:
         """The chance to do as well by guessing this many times."""
@@ -290,9 +307,8 @@ def _rate_by_class(samples: Samples) -> Iterator[Concern]:
             each = listed((f"{name} {usual[name]:.3g} Hz" for name in (ranked[0], *ranked[:0:-1])), most=6)
             yield Concern(
                 "rate_by_class",
-                f"The sampling rate differs by class{where}: {each}. A model can read the label from "
-                "it, also "
-                "after data.rate, since resampled noise looks different. Record every class at one rate.",
+                f"The sampling rate differs by class{where}: {each}. A model can read the label from it, "
+                "even after resampling by data.rate. Record every class at one rate.",
             )
             return
 

@@ -2,13 +2,42 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+import pandas as pd
+
 from ...arrays import BoolArray
 from ...errors import listed
-from ..names import alike, naturally
+from ..names import alike, folded, names_people, naturally
 from ..signals import BLOCK, Samples
 from ..splits import Fold, Groups, groups_in
-from ..table import Concern
+from ..table import Concern, Table
 from .layout import facing
+
+
+def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold]]) -> Iterator[Concern]:
+    """Columns that name people, whom no split keeps apart. A split is a stage, or a population's folds."""
+    axes = {axis for split in splits for axis in split[0].held_out}
+    groups = [axis for axis in samples.recordings.columns if names_people(axis) and axis not in axes]
+    for column, people in {
+        **table.people,
+        **{axis: pd.Categorical(table.groups[axis]) for axis in groups},
+    }.items():
+        spelt, names = pd.factorize(np.array([folded(name, zeros=True) for name in people.categories]))
+        recording = np.repeat(np.arange(len(samples.recordings)), np.diff(samples.bounds))
+        codes = people.codes[samples.rows]
+        pairs = pd.unique(recording[codes >= 0] * len(names) + spelt[codes[codes >= 0]])
+        recording, person = np.divmod(pairs, len(names))
+        sides = ([(one, other) for fold in split for _, one, _, other in facing(fold)] for split in splits)
+        if len(set(person)) > 1 and all(
+            any(set(person[one[recording]]) & set(person[other[recording]]) for one, other in own)
+            for own in sides
+        ):
+            remedy = "Put {} in protocol.axes." if column in groups else "Set data.columns.subject={}."
+            yield Concern(
+                "unused_people",
+                f"The column {column} names {len(set(person))} people, but no stage keeps them apart, so a "
+                f"model can pass by knowing them. {remedy.format(column)}",
+            )
 
 
 def spelt_twice(samples: Samples, fold: Fold) -> Iterator[Concern]:

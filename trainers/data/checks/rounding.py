@@ -39,8 +39,7 @@ def _decimals(samples: Samples) -> IntArray:
 
 
 def _marks(samples: Samples, recordings: BoolArray, channels: IntArray, decimals: int) -> pd.DataFrame:
-    """The stretches that vary and occur once among these recordings, unlike a resting or a periodic
-    signal."""
+    """The stretches that vary and occur once among these, unlike a resting or a periodic signal."""
     owner = np.repeat(np.arange(len(recordings)), np.diff(samples.bounds))
     values = samples.values[:, channels][in_order(samples)][recordings[owner]]
     owner = owner[recordings[owner]]

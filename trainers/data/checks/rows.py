@@ -11,6 +11,7 @@ from ..splits import Fold
 from .layout import in_turns, once, people_of, scattered
 
 _COLUMNS = 24
+_AT_EXTREMES = 0.1  # of a column's values
 _PROBES = 2_000
 _FEWEST = 10  # rows, for a person to have a scale of their own
 _NEIGHBOURS = 8
@@ -31,12 +32,15 @@ class Scale:
 
     @classmethod
     def of(cls, samples: Samples) -> "Scale":
-        """It takes the columns with the most different values."""
+        """It takes the columns with the most different values. One that often rests at an extreme, such as
+        "not heard", would gather honest rows into tight clusters."""
         some = samples.values[:: len(samples) // 5_000 + 1]
         known = [column[np.isfinite(column)].astype(np.float64) for column in some.T]
         distinct = [np.unique(column) for column in known]
-        ranked = np.argsort([-len(values) for values in distinct], kind="stable")[:_COLUMNS]
-        columns = np.array([column for column in ranked if len(distinct[column]) > 1], dtype=np.int64)
+        ranked = np.argsort([-len(values) for values in distinct], kind="stable")
+        usable = [n for n in ranked if len(distinct[n]) > 1]
+        usable = [n for n in usable if np.isin(known[n], distinct[n][[0, -1]]).mean() < _AT_EXTREMES]
+        columns = np.array(usable[:_COLUMNS], dtype=np.int64)
         centre, spread = (np.array([measure(known[n]) for n in columns]) for measure in (np.mean, np.std))
         steps = np.array([np.median(np.diff(distinct[column])) for column in columns])
         return cls(columns, centre, spread, steps / spread)
@@ -111,7 +115,7 @@ class Rows:
 
     def room(self, probes: FloatArray) -> FloatArray:
         """How far the next row is from each of these, which are rows of this table."""
-        if len(self.values) < 2:
+        if len(self.values) < 2 or not probes.size:
             return np.zeros(len(probes))
         return self.nearest(probes, 2)[1][:, 1]
 

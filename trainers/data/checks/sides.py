@@ -8,6 +8,7 @@ from ...errors import listed
 from ..signals import BLOCK, Samples
 from ..splits import Fold, groups_in
 from ..table import Concern
+from .cues import device_by_class
 from .near_copies import near_copies
 from .people import spelt_twice
 from .rows import copied_share
@@ -22,6 +23,7 @@ def fold_concerns(samples: Samples, fold: Fold, of_rows: bool, counted: bool = F
     yield from _scope(samples, fold)
     yield from same_walks(samples, fold)
     yield from spelt_twice(samples, fold)
+    yield from device_by_class(samples, fold)
     if BLOCK in fold.held_out and (counted or _timeless(samples)) and _shuffled(samples):
         yield Concern(
             "shuffled_blocks",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -21,32 +22,25 @@ _SAME_LENGTH = 0.1
 _CANDIDATES, _RIVALS = 4, 4
 _POINTS = 2_048  # of a recording's beginning are compared
 _SHIFT = 2.0  # seconds by which two devices may start apart, or a tenth of the recording
+_CLOCKS, _LABELS = "their clocks and labels agree", "their labels change at the same irregular moments"
+_MOVEMENT = "their signals rise and fall together"
+_POSSIBLE = "they have its name and length, and no dated clock says otherwise"
 
 
 def same_walks(samples: Samples, fold: Fold) -> Iterator[Concern]:
-    """`same_walk` where clocks or contents show it, and a `coupling` where it is only possible."""
+    """`same_walk` where clocks, contents or names show it, and a `coupling` where it is rare."""
     walks, scored = _walks(samples), np.flatnonzero(fold.scored)
     examined = scored[scattered(len(scored))[:_EXAMINED]]
-    found = pd.Series([walks.evidence(samples, int(one), fold.training) for one in examined], dtype=object)
-    shown = found[found.notna() & (found != _POSSIBLE)]
-    of = f"of the {len(found)} held-out recordings" + " that were examined" * (len(found) < len(scored))
-    if len(shown):
+    found = [sign for one in examined if (sign := walks.evidence(samples, int(one), fold.training))]
+    if 2 * len(found) <= len(examined):  # names and lengths also meet by chance
+        found = [sign for sign in found if sign != _POSSIBLE]
+    if found:
         yield Concern(
-            "same_walk" if len(shown) >= _ENOUGH * len(found) else "coupling",
-            f"{len(shown)} {of} were made at the same time as a training recording of the same walk: "
-            f"{shown.mode()[0]}. On them {fold.name} tests the sensor, not a new walk. To test both, add "
-            "subject or a column that names the walk to protocol.axes.",
+            "same_walk" if len(found) >= _ENOUGH * len(examined) else "coupling",
+            f"{len(found)} of {len(examined)} held-out recordings that were examined seem made at the same "
+            f"time as a training recording: {mode(found)}. On them {fold.name} tests the sensor, not a "
+            "new walk.",
         )
-    elif possible := (found == _POSSIBLE).sum():
-        yield Concern(
-            "coupling",
-            f"{possible} {of} have the length and the name or time of a training recording, but their "
-            f"contents do not show one walk. If it is the same walk, {fold.name} tests the sensor only.",
-        )
-
-
-_CLOCKS, _LABELS = "their clocks and labels agree", "their labels change at the same irregular moments"
-_MOVEMENT, _POSSIBLE = "their signals rise and fall together", "possible"
 
 
 @dataclass
@@ -56,36 +50,46 @@ class _Walks:
     person: IntArray
     setup: IntArray  # the same for all that agree on every group but the subject and the recording
     whole: IntArray  # the same for the blocks of one recording
-    name: IntArray  # without the names of its groups; -1 where it says nothing
+    name: IntArray
+    stem: IntArray  # its name without those of its groups; -1 where all have the same, as that of one file
     classes: IntArray  # the same for the same set of classes
     first: FloatArray
     last: FloatArray
     seconds: FloatArray  # or rows, without a clock
     spacing: FloatArray
+    level: FloatArray  # [recordings, channels]: the means
     compared: dict[tuple[int, int], str | None] = field(default_factory=dict)
 
     def evidence(self, samples: Samples, one: int, training: BoolArray) -> str | None:
         own = (self.person == self.person[one]) & (self.whole != self.whole[one])
         if not (partners := training & own).any():
             return None
-        dated = self.first[one] > DATED
-        during = dated & (self.first < self.last[one]) & (self.last > self.first[one])
-        agreeing = _agreement(samples, one, np.flatnonzero(partners & during)[:64])
+        during = (self.first[one] > DATED) & (self.first < self.last[one]) & (self.last > self.first[one])
+        together = (_agreement(samples, one, np.flatnonzero(partners & during)[:64]) == 1).any(axis=0)
         # Some clocks begin at the same date in every recording. Then one device does two things at once.
         alongside = np.flatnonzero(own & during & (self.setup == self.setup[one]))[:64]
-        together = (agreeing == 1).any(axis=0).mean() > 0.5
-        if together and (_agreement(samples, one, alongside) == -1).any(axis=0).mean() < 0.5:
+        dated = (
+            self.first[one] > DATED and (_agreement(samples, one, alongside) == -1).any(axis=0).mean() < 0.5
+        )
+        if dated and together.mean() > 0.5:
             return _CLOCKS
+        # On one device, two takes of a route can be as alike as two devices are on one take.
+        takes = partners & (self.classes == self.classes[one]) & (self.setup != self.setup[one])
         apart = np.abs(self.seconds - self.seconds[one]) / max(self.seconds[one], 1e-9)
-        namesake = (self.name == self.name[one]) & (self.name >= 0)
-        fitting = partners & (self.classes == self.classes[one]) & (namesake | (apart <= _SAME_LENGTH))
+        namesake = (self.stem == self.stem[one]) & (self.stem >= 0)
+        fitting = takes & (namesake | (apart <= _SAME_LENGTH))
         for other in np.flatnonzero(fitting)[np.lexsort((apart[fitting], ~namesake[fitting]))][:_CANDIDATES]:
             if (pair := (one, int(other))) not in self.compared:
                 self.compared[pair] = self._compare(samples, *pair)
             if self.compared[pair]:
                 return self.compared[pair]
-        alike = fitting & (self.setup != self.setup[one]) & (apart <= _SAME_LENGTH)
-        return _POSSIBLE if (alike & (during & together if dated else namesake)).any() else None
+        likely = takes & namesake & (apart <= _SAME_LENGTH) & ~(dated & (self.first > DATED))
+        if not likely.any():
+            return None
+        # Where every take lasts as long, `phone_1` and `watch_1` may only be each device's first.
+        rest, gap = takes & ~likely, np.linalg.norm(self.level - self.level[one], axis=1)
+        timed = rest.any() and apart[rest].max() < 0.01 and self.name[one] not in self.name[likely]
+        return None if timed and gap[likely].min() > gap[rest].min() / 3 else _POSSIBLE
 
     def _compare(self, samples: Samples, one: int, other: int) -> str | None:
         """Two takes of a script or a route are alike too. So the pair must stand out from the other takes."""
@@ -119,19 +123,23 @@ def _walks(samples: Samples) -> _Walks:
             name = name.replace(group, "", 1) if len(group) > 1 else name
         return folded(name)
 
-    name = pd.factorize(np.array(list(map(bare, table["recording"], groups.to_numpy()))))[0]
+    name = pd.factorize(table["recording"])[0]
+    stem = pd.factorize(np.array(list(map(bare, table["recording"], groups.to_numpy()))))[0]
     clock = np.full(len(samples), np.nan) if samples.time is None else samples.time
-    spacing = spacings(samples)
+    spacing, sizes = spacings(samples), np.diff(samples.bounds)
+    some = starts[:, None] + sizes[:, None] * np.arange(64) // 64
     return _Walks(
-        person=numbered(groups.filter(["subject"])),
+        person=numbered(groups.filter(["subject"]).map(lambda one: folded(one, zeros=True))),
         setup=numbered(groups.drop(columns="subject", errors="ignore")),
         whole=numbered(table.drop(columns=BLOCK, errors="ignore")),
-        name=name if name.max() > 0 else name - 1,  # a lone name is that of the file
+        name=name,
+        stem=stem if stem.max() > 0 else stem - 1,
         classes=np.unique(samples.class_counts > 0, axis=0, return_inverse=True)[1],
         first=np.fmin.reduceat(clock, starts),
         last=np.fmax.reduceat(clock, starts),
-        seconds=np.diff(samples.bounds) * np.where(spacing > 0, spacing, 1),
+        seconds=sizes * np.where(spacing > 0, spacing, 1),
         spacing=spacing,
+        level=np.nan_to_num(samples.values[:, :32][some]).mean(axis=1),
     )
 
 

@@ -41,6 +41,7 @@ class Part:
     lines: range | IntArray  # each row's number in its file
     peaks: tuple[float, ...]  # the largest size in each channel
     is_cut: bool
+    people: Mapping[str, pd.Categorical]  # columns without a role that are named like people
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Rows:
     groups: Mapping[str, pd.Categorical]  # `recording` has the names that the user wrote
     recording: pd.Categorical  # with reused names told apart
     file: pd.Categorical
+    people: Mapping[str, pd.Categorical]
 
     def recordings(self) -> list[IntArray]:
         """The rows of each recording on each device."""
@@ -70,6 +72,7 @@ class Rows:
             {role: without_unused(values[rows]) for role, values in self.groups.items()},
             self.recording[rows],
             self.file[rows],
+            {name: values[rows] for name, values in self.people.items()},
         )
 
 
@@ -97,6 +100,10 @@ def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: J
         groups,
         _told_apart(parts, groups, time, journal),
         joined([repeated(part.name, len(part.values)) for part in parts]),
+        {
+            name: joined([part.people.get(name, repeated("", len(part.values))) for part in parts])
+            for name in sorted({name for part in parts for name in part.people})
+        },
     )
     return _with_groups(rows, journal)
 

@@ -11,6 +11,7 @@ from ...arrays import FloatArray, IntArray
 from ...errors import InputError, Key, MissingGroup, listed
 from ...usercode import UserCode
 from .. import table as limits
+from ..names import names_people
 from ..spec import (
     CHANNELS,
     HEADER_ROW,
@@ -86,10 +87,8 @@ def read_table(
     limits.check_classes(source, len(label.categories))
     columns = {role: rows.groups[role] for role in groups if role in rows.groups}
     columns["recording"] = without_unused(rows.recording)
-    counts = dict(journal.counts)
-    return Table(
-        source, rows.channels, rows.values, rows.time, label, pd.DataFrame(columns), counts, journal.notes
-    )
+    read = (rows.channels, rows.values, rows.time, label, pd.DataFrame(columns))
+    return Table(source, *read, dict(journal.counts), journal.notes, people=rows.people)
 
 
 def _read(
@@ -263,8 +262,9 @@ def _read_part(
     unused = set(range(len(header.names))).difference(channels.values(), found.values())
     refuse_mixed(sheet, unused, spec)
     found.pop("time", None)
+    people = [i for i, name in enumerate(header.names) if names_people(name) and i not in found.values()]
     columns = sheet.read(
-        {*channels.values(), *found.values(), *(i for i in (clock, date, elapsed) if i is not None)}
+        {*channels.values(), *found.values(), *people, *(i for i in (clock, date, elapsed) if i is not None)}
     )
     # Parquet's columns are not read yet, and have no text to judge.
     numeric = [columns[i] for i in (clock, *channels.values()) if i is not None and i in columns]
@@ -295,6 +295,8 @@ def _read_part(
         lines,
         peaks,
         sheet.is_cut,
+        {header.names[index]: words(columns[index]) for index in people}
+        | {key: repeated(given[key], len(values)) for key in given if names_people(key) and key not in roles},
     )
     if any(column.is_text for column in numeric):
         refuse_preamble(part, spec)

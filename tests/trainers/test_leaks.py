@@ -1,0 +1,329 @@
+"""Each planted leak blocks in the findings that `plan` shows, and clean data do not."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from recordings import shared, tiny, walks
+from tables import samples_of
+
+from trueshift.analysis.store import Snapshot
+from trueshift.analysis.verdict import judge
+from trueshift.orchestrator.config import compose
+from trueshift.orchestrator.planning import Outline, Plan, declare_campaigns
+from trueshift.orchestrator.study import rescore, run_study
+from trueshift.orchestrator.work import load_table
+
+XYZ, ACC = ["x", "y", "z"], ["acc_x", "acc_y", "acc_z"]
+DATE = 1.7e9
+
+
+def outline(frame, *settings):
+    config = compose(None, ["data.channels=[x,y,z]", "window.length=8", "window.step=4", *settings])
+    return Outline.of(config, load_table(config, frame))
+
+
+def findings(frame, *settings):
+    return judge(Snapshot(None), Plan.of(outline(frame, *settings), None).foreseen).findings
+
+
+def blocks(frame, *settings):
+    return {one.code for one in findings(frame, *settings) if one.blocks}
+
+
+def people(subjects=3, **options):
+    """The classes mean nothing for a new person."""
+    return walks(subjects, **{"devices": 1, "length": 120, "learnable": False, "noise": 1.0, **options})
+
+
+@cache
+def public(name, subjects):
+    frame = pd.read_parquet(shared(name)).astype({"subject": str, "recording": str, "label": str})
+    return frame[frame["subject"].isin(sorted(set(frame["subject"]))[:subjects])]
+
+
+def copy_of(frame, change, channels=XYZ, **groups):
+    """The first person's recordings under another name."""
+    own = frame[frame["subject"] == frame["subject"].min()]
+    own = own.assign(subject="twin", recording="copy of " + own["recording"], **groups)
+    own[channels] = change(own[channels])
+    return own
+
+
+CHANGES = {
+    "rounded": lambda values: values.round(1),
+    "rounded to integers": lambda values: values.round(),
+    "rescaled": lambda values: values * 9.81 + 1,
+    "one channel dead": lambda values: values * [1, 0, 1],
+}
+MILD = ["rounded", "rescaled", "one channel dead"]
+every_change = pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+
+
+@pytest.mark.parametrize(
+    "settings", [[], ["window.length=1", "window.step=1"], ["protocol.population=subject"]]
+)
+def test_clean_recordings_block_nothing(settings):
+    assert not blocks(pd.concat([people(campaign="1"), people(seed=1, campaign="2")]), *settings)
+
+
+def test_a_sensor_that_tells_the_classes_well_gets_one_note():
+    assert [one.code for one in findings(walks()) if one.code not in ("scope", "unscored")] == [
+        "telling_channel"
+    ]
+    assert not blocks(walks(noise=0.01)) and not blocks(walks(classes=2))
+
+
+@every_change
+def test_a_held_out_person_under_another_name(change):
+    assert blocks(pd.concat([people(), copy_of(people(), change)])) == {"near_copy"}
+
+
+@pytest.mark.parametrize("name", MILD)
+def test_a_person_twice_in_a_table_of_features(name):
+    columns, random = [f"f{n}" for n in range(8)], np.random.default_rng(0)
+    frame = people()[["subject", "recording", "label"]].copy()
+    frame[columns] = random.normal(0, 3, (len(frame), 8))
+    settings = ["data.channels=[f*]", "window.length=1", "window.step=1"]
+    twice = pd.concat([frame, copy_of(frame, CHANGES[name], columns[:3])]).sample(frac=1, random_state=0)
+    assert not blocks(frame, *settings) and blocks(twice, *settings) == {"near_copy"}
+
+
+def test_fingerprints_with_unheard_stations_are_no_copies():
+    columns, random = [f"f{n}" for n in range(24)], np.random.default_rng(0)
+    frame = people()[["subject", "recording", "label"]].copy()
+    heard = (random.random((len(frame) // 3, 24)) < 0.6)[random.permutation(len(frame)) // 3]
+    frame[columns] = np.where(heard, random.normal(-70, 4, heard.shape).round(), 100)
+    assert not blocks(frame, "data.channels=[f*]", "window.length=1", "window.step=1")
+
+
+def test_a_copy_is_found_in_the_fold_of_each_of_its_two_people():
+    frame = pd.concat([people(), copy_of(people(), CHANGES["rescaled"])]).replace({"twin": "s4"})
+    frame = frame.replace({"subject": {"s1": "s3", "s3": "s1"}})  # the stage holds out neither
+    texts = [one.text for one in findings(frame, "protocol.population=subject") if one.blocks]
+    assert len(texts) == 2 and all("shares a stretch" in text for text in texts)
+
+
+@every_change
+@pytest.mark.parametrize("settings", [[], ["protocol.population=subject"]], ids=["stages", "population"])
+def test_a_copy_in_a_later_campaign(change, settings):
+    first = people(campaign="1")
+    assert blocks(pd.concat([first, copy_of(first, change, campaign="2")]), *settings) == {"near_copy"}
+
+
+def test_the_stored_sketch_knows_a_copy_and_not_a_new_person():
+    later = {name: copy_of(people(), CHANGES[name]) for name in MILD} | {"new": people(1, seed=1)}
+    declared = declare_campaigns(outline(people()).declaration, {n: samples_of(f) for n, f in later.items()})
+    assert {one.campaign for one in declared if any(found.blocks for found in one.findings)} == set(MILD)
+
+
+@pytest.mark.slow
+def test_rescore_finds_a_copy_without_the_training_data(tmp_path):
+    frame = people(devices=2)
+    quick = [
+        "model=naive_bayes",
+        "protocol.repeats=1",
+        "protocol.rotate_repeats=2",
+        "protocol.population=subject",
+    ]
+    run_study(None, [*tiny(tmp_path, frame)[:5], "cluster=debug", *quick])
+    copy_of(frame, CHANGES["rescaled"]).to_parquet(tmp_path / "later.parquet")
+    (tmp_path / "walks.parquet").unlink()
+    verdict = rescore(tmp_path / "study", tmp_path / "later.parquet").verdict()
+    parts = [*verdict.stages, *verdict.populations]
+    assert (
+        {one.stage for one in verdict.findings if one.code == "near_copy"}
+        == {part.title for part in parts if part.campaign}
+        >= {"each subject in later"}
+    )
+
+
+def cue(frame, right, by):
+    """The label's number, and another's in all but a share `right` of the rows or recordings."""
+    keys, random = pd.factorize(by)[0], np.random.default_rng(0)
+    wrong = random.permutation(keys.max() + 1) >= right * (keys.max() + 1)
+    codes, classes = pd.factorize(frame["label"])
+    return (codes + (wrong * random.integers(1, len(classes), len(wrong)))[keys]) % len(classes)
+
+
+CUES = {
+    "row number": lambda frame: frame["label"].rank(method="first"),
+    "counter of each person": lambda frame: frame.groupby("subject").cumcount(),
+    "right in most rows": lambda frame: cue(frame, 0.8, np.arange(len(frame))),
+    "right in most recordings": lambda frame: cue(frame, 0.8, frame["recording"]),
+}
+
+
+@pytest.mark.parametrize("made", CUES.values(), ids=CUES)
+def test_a_channel_that_is_no_signal(made):
+    assert blocks(people(4).assign(aux=made), "data.channels=[x,y,z,aux]") == {"label_in_channel"}
+
+
+def test_a_counter_that_says_nothing_of_the_label_does_not_block():
+    frame = people().assign(aux=lambda frame: frame.groupby("recording").cumcount())
+    assert not blocks(frame, "data.channels=[x,y,z,aux]")
+
+
+def test_a_rate_that_differs_by_class_blocks_and_one_by_device_does_not():
+    frame = people(devices=2)
+    by_class, by_device = (
+        frame.assign(time=frame["time"] / np.where(fast, 2, 1))
+        for fast in (frame["label"] == "a", frame["device"] == "d1")
+    )
+    assert blocks(by_class) == blocks(by_class, "data.rate=10") == {"rate_by_class"}
+    assert not blocks(by_device)
+
+
+def test_a_device_for_each_class():
+    assert blocks(people().assign(device=lambda frame: frame["label"] + " phone")) == {"device_by_class"}
+
+
+def two_devices():
+    """One person's takes, each on both devices, with names and clocks that do not tell so."""
+    frame = people(1, devices=2, takes=4)
+    return frame.assign(take=frame["label"] + frame["recording"].str[-1])
+
+
+def in_common(frame, shape):
+    """Adds to both devices' recordings of a take the same random values, for each row or for the whole."""
+    random = np.random.default_rng(1)
+    for _, rows in frame.groupby("take").groups.items():
+        frame.loc[rows, XYZ] += np.tile(np.broadcast_to(random.normal(0, 1, shape), (120, 3)) * 100, (2, 1))
+    return frame
+
+
+def of_own_lengths(frame):
+    return frame[frame["time"] < 6 + 2 * frame["take"].str[-1].astype(int)]
+
+
+SAME_WALKS = {
+    "clocks": lambda frame: frame.assign(time=frame["time"] + DATE + 60 * pd.factorize(frame["take"])[0]),
+    "one name": lambda frame: frame.assign(recording=frame["take"]),
+    "lengths": of_own_lengths,
+    "levels": lambda frame: in_common(frame, (1, 3)),
+}
+
+
+@pytest.mark.parametrize("shown", SAME_WALKS.values(), ids=SAME_WALKS)
+def test_walks_on_two_devices_at_once(shown):
+    assert blocks(shown(two_devices())) == {"no_new_walk"}
+
+
+def test_walks_that_only_their_signals_show_to_be_the_same():
+    frame = two_devices()
+    frame[XYZ] = np.random.default_rng(2).normal(0, 1, (len(frame), 3))
+    frame = in_common(frame, (120, 3)).assign(recording=lambda frame: pd.factorize(frame["recording"])[0])
+    frame.loc[frame["device"] == "d2", XYZ] = frame.loc[frame["device"] == "d2", ["y", "z", "x"]].to_numpy()
+    assert blocks(frame) == {"no_new_walk"}
+
+
+def test_walks_at_other_times_are_new():
+    frame = of_own_lengths(two_devices())
+    assert not blocks(two_devices())
+    assert not blocks(frame.assign(time=frame["time"] + DATE + 60 * pd.factorize(frame["recording"])[0]))
+
+
+def test_the_same_walk_is_a_note_where_another_stage_or_campaign_has_new_ones():
+    first, later = (people(1, devices=2, seed=n, campaign=str(n)) for n in (1, 2))
+    for frame in (people(devices=2), pd.concat([first, later])):
+        found = findings(frame.assign(recording=frame["label"] + frame["recording"].str.split("_").str[3]))
+        assert "same_walk" in {one.code for one in found} and not any(one.blocks for one in found)
+
+
+@pytest.mark.parametrize(("one", "other"), [("P01", "p1"), ("007", "7"), ("José", "jose")])
+def test_one_person_in_two_spellings(one, other):
+    frame = people(campaign="1").replace({"subject": {"s1": one, "s2": other}})
+    assert blocks(frame, f"protocol.holdout.subject=[{one}]") == {"two_spellings"}
+    assert blocks(frame, "protocol.population=subject") == {"two_spellings"}
+    assert not blocks(frame, "protocol.holdout.subject=[s3]")
+
+
+def test_a_training_person_with_other_zeros_in_a_later_campaign():
+    later = people(seed=1, campaign="2").replace({"subject": {"s2": "s02"}})
+    assert blocks(pd.concat([people(campaign="1"), later])) == {"two_spellings"}
+
+
+@pytest.mark.parametrize("column", ["patient", "Volunteer ID", "cow"])
+def test_a_column_of_people_that_is_not_read(column):
+    frame = people(devices=2).rename(columns={"subject": column})
+    assert blocks(frame) == {"unused_people"}
+    assert not blocks(frame, f"data.columns.subject={column}") and not blocks(frame.assign(**{column: "x"}))
+
+
+def test_people_must_be_apart_in_some_stage():
+    frame = people(devices=2)
+    assert blocks(frame, "protocol.axes=[device]") == {"unused_people"}
+    assert not blocks(frame, "protocol.axes=[device]", "protocol.population=subject")
+    assert not blocks(frame.assign(site=frame["subject"]), "protocol.axes=[site]")
+    visits = frame.assign(patient=frame["subject"], subject=frame["subject"] + frame["device"], device="d")
+    assert blocks(visits) == {"unused_people"} and not blocks(frame.assign(patient=frame["subject"]))
+
+
+def test_plan_shows_people_in_a_manifest_and_a_reason_lifts_it(tmp_path, cli):
+    files = people(devices=2).groupby(["subject", "device"])
+    for number, (_, own) in enumerate(files):
+        own.drop(columns="subject").to_csv(tmp_path / f"{number}.csv", index=False)
+    rows = [(f"{number}.csv", subject) for number, (subject, _) in enumerate(files.groups)]
+    pd.DataFrame(rows, columns=["file", "wearer"]).to_csv(tmp_path / "files.csv", index=False)
+    study, _, *settings = tiny(tmp_path)
+
+    def shown(*more):
+        out = cli("plan", study, f"data.manifest={tmp_path / 'files.csv'}", *settings, *more, "--json")[1]
+        return [one["blocks"] for one in json.loads(out)["findings"] if one["code"] == "unused_people"]
+
+    assert shown() == [True] and shown("protocol.accept.unused_people=Only these three wear it") == [False]
+
+
+@pytest.mark.parametrize(("label", "code"), [("A", "label_spellings"), ("NaN", "blank_label")])
+def test_a_class_that_is_none(label, code):
+    frame = people()
+    frame.loc[frame["recording"].str.endswith("a_0"), "label"] = label
+    assert blocks(frame) == {code}
+
+
+@pytest.mark.parametrize("name", MILD)
+def test_a_real_person_under_another_name(name):
+    frame = public("hapt", 3)
+    twice = pd.concat([frame, copy_of(frame, CHANGES[name], ACC)])
+    assert blocks(twice, "data.channels=[acc_*]", "protocol.holdout.subject=[twin]") == {"near_copy"}
+
+
+def test_a_cue_and_a_rate_planted_in_real_recordings():
+    frame = public("tyrex_phones", 2).query("device == 'Nexus5'")
+    frame = frame.assign(aux=cue(frame, 0.8, frame["recording"]))
+    frame = frame[(frame["label"] != "ar") | (np.arange(len(frame)) % 2 == 0)]
+    assert blocks(frame, "data.channels=[acc_*,aux]") == {"label_in_channel", "rate_by_class"}
+
+
+@pytest.mark.parametrize("clock", ["dated", "an hour off", "from zero"])
+def test_a_real_phone_and_watch_worn_at_once(clock):
+    frame = public("geotec_phone_watch", 1)
+    time = (frame["timestamp"] - frame["timestamp"].min()).dt.total_seconds() + DATE
+    if clock == "an hour off":
+        time += 3600 * (frame["device"] == frame["device"].iloc[0])
+    if clock == "from zero":
+        time -= time.groupby([frame["recording"], frame["device"]], observed=True).transform("min")
+    assert blocks(frame.assign(timestamp=time), "data.channels=[acc_*]") == {"no_new_walk"}
+
+
+def test_real_phones_that_were_carried_one_after_another():
+    assert not blocks(public("tyrex_phones", 1), "data.channels=[acc_*]")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("example", "name"),
+    [
+        ("phones", "tyrex_phones"),
+        ("corridors", "uji_mag"),
+        ("emg", "emg_30days"),
+        ("hapt", "hapt"),
+        ("watch", ""),
+    ],
+)
+def test_the_clean_examples_block_nothing(tmp_path, cli, example, name):
+    data = [f"data.path={shared(name)}"] if name else []
+    shown = json.loads(cli("plan", f"example={example}", f"study={tmp_path / 'study'}", *data, "--json")[1])
+    assert [one for one in shown["findings"] if one["blocks"]] == []
