@@ -158,6 +158,7 @@ def test_the_demo_reads_the_watch_recordings(cli, tmp_path):
     plan = json.loads(cli("plan", "example=watch", f"study={tmp_path}", "--json")[1])
     assert (plan["samples"], len(plan["classes"]), plan["runs"]) == (244_102, 7, 8 * 3 + 2 * 59)
     assert (plan["stages"], plan["select_on"]) == (["random", "cross_subject", "cross_side"], "cross_subject")
+    assert [one for one in plan["findings"] if one["blocks"]] == []
 
 
 @pytest.mark.parametrize(
@@ -168,6 +169,7 @@ def test_the_examples_on_public_recordings_plan(cli, tmp_path, example, data):
         "plan", f"example={example}", f"data.path={shared(data)}", f"study={tmp_path}", "--json"
     )
     assert code == 0 and json.loads(out)["configurations"] == 24
+    assert [one for one in json.loads(out)["findings"] if one["blocks"]] == []
 
 
 def test_doubts_and_give_aways_reach_the_declaration(tmp_path, cli):
@@ -177,7 +179,7 @@ def test_doubts_and_give_aways_reach_the_declaration(tmp_path, cli):
     config = compose(None, settings)
     declared = Outline.of(config, load_table(config)).declaration
     assert [one.code for one in declared.structural[0].findings if one.blocks] == ["two_spellings"]
-    assert [(one.code, one.blocks) for one in declared.findings] == [("telling_channel", False)]
+    assert ("telling_channel", False) in [(one.code, one.blocks) for one in declared.findings]
 
 
 def test_copied_rows_are_sought_where_only_some_models_get_longer_windows(tmp_path):

@@ -81,6 +81,13 @@ def test_a_held_out_person_under_another_name(change):
     assert blocks(pd.concat([people(), copy_of(people(), change)])) == {"near_copy"}
 
 
+def test_a_copy_that_was_negated_and_trimmed_or_thinned():
+    frame = people(takes=1, length=240)
+    copy = copy_of(frame, np.negative)
+    for rows in (copy["time"].between(3, 21), copy.index % 2 == 0):
+        assert blocks(pd.concat([frame, copy[rows]])) == {"near_copy"}
+
+
 @pytest.mark.parametrize("name", MILD)
 def test_a_person_twice_in_a_table_of_features(name):
     columns, random = [f"f{n}" for n in range(8)], np.random.default_rng(0)
@@ -254,6 +261,7 @@ def test_a_column_of_people_that_is_not_read(column):
 
 def test_people_must_be_apart_in_some_stage():
     frame = people(devices=2)
+    assert not blocks(frame.assign(patient=[{"age": 7}] * len(frame)))
     assert blocks(frame, "protocol.axes=[device]") == {"unused_people"}
     assert not blocks(frame, "protocol.axes=[device]", "protocol.population=subject")
     assert not blocks(frame.assign(site=frame["subject"]), "protocol.axes=[site]")
@@ -312,18 +320,5 @@ def test_real_phones_that_were_carried_one_after_another():
     assert not blocks(public("tyrex_phones", 1), "data.channels=[acc_*]")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("example", "name"),
-    [
-        ("phones", "tyrex_phones"),
-        ("corridors", "uji_mag"),
-        ("emg", "emg_30days"),
-        ("hapt", "hapt"),
-        ("watch", ""),
-    ],
-)
-def test_the_clean_examples_block_nothing(tmp_path, cli, example, name):
-    data = [f"data.path={shared(name)}"] if name else []
-    shown = json.loads(cli("plan", f"example={example}", f"study={tmp_path / 'study'}", *data, "--json")[1])
-    assert [one for one in shown["findings"] if one["blocks"]] == []
+def test_the_example_of_activity_records_blocks_nothing():
+    assert not blocks(public("hapt", 20), "example=hapt", "data.channels=[acc_*,gyro_*]")

@@ -139,7 +139,7 @@ def _walks(samples: Samples) -> _Walks:
         last=np.fmax.reduceat(clock, starts),
         seconds=sizes * np.where(spacing > 0, spacing, 1),
         spacing=spacing,
-        level=np.nan_to_num(samples.values[:, :32][some]).mean(axis=1),
+        level=np.nan_to_num(samples.values[:, :32][some]).mean(axis=1, dtype=np.float64),
     )
 
 

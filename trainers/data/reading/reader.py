@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from pyarrow.types import is_nested
 
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError, Key, MissingGroup, listed
@@ -295,7 +296,11 @@ def _read_part(
         lines,
         peaks,
         sheet.is_cut,
-        {header.names[index]: words(columns[index]) for index in people}
+        {
+            header.names[index]: words(columns[index])
+            for index in people
+            if not is_nested(columns[index].cells.type)
+        }
         | {key: repeated(given[key], len(values)) for key in given if names_people(key) and key not in roles},
     )
     if any(column.is_text for column in numeric):
