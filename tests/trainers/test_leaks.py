@@ -18,6 +18,7 @@ from trueshift.orchestrator.work import load_table
 
 XYZ, ACC = ["x", "y", "z"], ["acc_x", "acc_y", "acc_z"]
 DATE = 1.7e9
+WITH_AUX = ["data.channels=[x,y,z,aux]", "data.trust=[aux]"]  # or the reader would refuse a plain counter
 
 
 def outline(frame, *settings):
@@ -165,12 +166,12 @@ CUES = {
 
 @pytest.mark.parametrize("made", CUES.values(), ids=CUES)
 def test_a_channel_that_is_no_signal(made):
-    assert blocks(people(4).assign(aux=made), "data.channels=[x,y,z,aux]") == {"label_in_channel"}
+    assert blocks(people(4).assign(aux=made), *WITH_AUX) == {"label_in_channel"}
 
 
 def test_a_counter_that_says_nothing_of_the_label_does_not_block():
     frame = people().assign(aux=lambda frame: frame.groupby("recording").cumcount())
-    assert not blocks(frame, "data.channels=[x,y,z,aux]")
+    assert not blocks(frame, *WITH_AUX)
 
 
 def test_a_rate_that_differs_by_class_blocks_and_one_by_device_does_not():
