@@ -5,6 +5,7 @@ Only the chosen one is imported, so `--help` answers at once.
 """
 
 import argparse
+import errno
 import importlib
 import io
 import os
@@ -31,6 +32,7 @@ COMMANDS = {
     "conformal": "prediction sets under the multi-user strategies",
     "score": "score activity records, or a sensor-language system's answers",
 }
+_WRONG_PATH = (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError, FileExistsError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -89,12 +91,8 @@ def _run(name: str, words: list[str]) -> int:
     except (ConfigError, InputError, AnalysisError, RunsLost) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1 if isinstance(error, RunsLost) else 2
-    except (
-        PermissionError,
-        FileNotFoundError,
-        IsADirectoryError,
-        NotADirectoryError,
-        FileExistsError,
-    ) as error:
+    except OSError as error:
+        if not (isinstance(error, _WRONG_PATH) or error.errno == errno.EROFS):
+            raise
         print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)
         return 2

@@ -206,21 +206,22 @@ def needs(*programs):
 
 
 @contextmanager
-def namespace(*setup, within=()):
+def namespace(*setup, within=(), network=True):
     """Private mounts, and a network with only loopback. Gives the prefix that runs a command in them.
 
     Each of `setup` is a command that runs there first. `within` is the prefix of an outer namespace.
+    Without `network`, it has the machine's own.
     """
     needs("unshare", "nsenter", "ip")
     root = os.geteuid() == 0
-    command = [*within, "unshare", "-mn" if root or within else "-rmn", "sh", "-c", "echo ready && exec cat"]
+    kinds = ["-m", "-n"] if network else ["-m"]
+    command = [*within, "unshare", *kinds, *["-r"] * (not root and not within)]
+    command += ["sh", "-c", "echo ready && exec cat"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
             pytest.skip("this user may not make namespaces")
-        prefix = ["nsenter", "-t", str(holder.pid), "-m", "-n"] + ["-U", "--preserve-credentials"] * (
-            not root
-        )
-        for words in (["ip", "link", "set", "lo", "up"], *setup):
+        prefix = ["nsenter", "-t", str(holder.pid), *kinds] + ["-U", "--preserve-credentials"] * (not root)
+        for words in (*[["ip", "link", "set", "lo", "up"]] * network, *setup):
             subprocess.run([*prefix, *map(str, words)], check=True)
         yield prefix
 

@@ -28,6 +28,7 @@ class Endpoint:
     timeout: float = 60.0  # seconds of silence
     retries: int = 3
     pause: float = 1.0  # seconds before the first retry; it doubles
+    _sampling: dict[str, int] = field(default_factory=lambda: {"temperature": 0}, init=False, compare=False)
 
     def __post_init__(self) -> None:
         try:
@@ -53,7 +54,11 @@ class Endpoint:
                 self._post, prompt
             )
         except HTTPError as error:
-            problem = f"HTTP {error.code}: {self._body(error)}"
+            body = self._body(error)
+            if self._sampling and error.code in (400, 422) and "temperature" in body.lower():
+                self._sampling.clear()  # some models take only their own
+                return self.ask(prompt)
+            problem = f"HTTP {error.code}: {self._hidden(body)}"
         except (OSError, HTTPException) as error:
             problem = self._hidden(str(getattr(error, "reason", error)))
         host = urlsplit(self.url).netloc
@@ -67,7 +72,7 @@ class Endpoint:
     def _post(self, prompt: str) -> str:
         parts = urlsplit(self.url)
         path = parts.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        body = {"model": self.model, "messages": [{"role": "user", "content": prompt}], "temperature": 0}
+        body = {"model": self.model, "messages": [{"role": "user", "content": prompt}], **self._sampling}
         headers = {"Content-Type": "application/json", "User-Agent": "trueshift"}
         if self.key:
             headers["Authorization"] = f"Bearer {self.key}"
@@ -79,15 +84,18 @@ class Endpoint:
         with opener.open(request, timeout=self.timeout) as response:
             reply = response.read()
         try:
-            return str(json.loads(reply)["choices"][0]["message"]["content"] or "")
-        except (ValueError, LookupError, TypeError):
+            content = json.loads(reply)["choices"][0]["message"]["content"] or ""
+            if isinstance(content, list):  # of parts, among which may be the model's thinking
+                return "".join(part["text"] for part in content if part.get("type", "text") == "text")
+            return str(content)
+        except (ValueError, LookupError, TypeError, AttributeError):
             shown = self._hidden(reply.decode(errors="replace"))
             raise EndpointError(f"the judge sent no chat completion, but: {shown}. Check its URL.") from None
 
     def _body(self, error: HTTPError) -> str:
         try:
             with error:
-                return self._hidden(error.read().decode(errors="replace")) or str(error.reason)
+                return error.read().decode(errors="replace").strip() or str(error.reason)
         except (OSError, HTTPException):
             return "no details"
 

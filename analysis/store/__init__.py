@@ -11,16 +11,20 @@ from .declaration import (
     RunRecord,
     describe_groups,
 )
+from .disks import on_shared_disk
 from .findings import ACCEPTABLE, Finding, settled
 from .format import REPORT, encode_value, from_json, to_json
-from .local import artifact_folder
+from .local import LocalSource, artifact_folder
 from .opening import open_source
 from .runs import StoredRun, imported_tags, record_tags, run_name, summary_tag
 from .scoring import ScoredData, Scoring, record_arrays, segment_scores
 from .server import (
+    LET_US_IN,
     QUIET_MLFLOW,
     ServerSource,
+    active_workspace,
     cause_of,
+    http_status,
     mlflow_client,
     paged,
     quieten_mlflow,
@@ -32,11 +36,11 @@ from .source import Pointer, Source, read_pointer
 from .verification import Verification, verify
 
 __all__ = [
-    "ACCEPTABLE", "QUIET_MLFLOW", "REPORT", "Declaration", "DeclaredCampaign", "DeclaredFold",
-    "DeclaredPopulation", "Ensemble", "Finding", "Groups", "Pointer", "Probe", "RunRecord", "ScoredData",
-    "Scoring", "ServerSource", "Snapshot", "Source", "StoredRun", "Verification", "artifact_folder",
-    "cause_of", "describe_groups", "encode_value", "from_json", "imported_tags", "mlflow_client",
-    "open_source", "paged", "quieten_mlflow", "reaching", "read_pointer", "record_arrays", "record_tags",
-    "require_own", "run_name", "segment_scores", "settled", "summary_tag", "to_json", "undelivered", "verify",
-    "without_credentials",
+    "ACCEPTABLE", "LET_US_IN", "QUIET_MLFLOW", "REPORT", "Declaration", "DeclaredCampaign", "DeclaredFold",
+    "DeclaredPopulation", "Ensemble", "Finding", "Groups", "LocalSource", "Pointer", "Probe", "RunRecord",
+    "ScoredData", "Scoring", "ServerSource", "Snapshot", "Source", "StoredRun", "Verification",
+    "active_workspace", "artifact_folder", "cause_of", "describe_groups", "encode_value", "from_json",
+    "http_status", "imported_tags", "mlflow_client", "on_shared_disk", "open_source", "paged",
+    "quieten_mlflow", "reaching", "read_pointer", "record_arrays", "record_tags", "require_own", "run_name",
+    "segment_scores", "settled", "summary_tag", "to_json", "undelivered", "verify", "without_credentials",
 ]  # fmt: skip

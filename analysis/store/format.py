@@ -17,7 +17,7 @@ VERSION_TAG = "trueshift.format"  # on the experiment
 DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"
 POINTER = "tracking.json"  # stands in the folder instead of the store, where that is on a server
-OUTBOX = "outbox"  # beside it: the writes that the server does not have yet
+OUTBOX = "outbox"  # beside it: the writes that the store does not have yet
 REPORT = "report.html"
 # Every MLflow run of ours has a kind. Only FINISHED runs count: that status is written last.
 KIND = "trueshift.kind"

@@ -12,7 +12,7 @@ from .source import Source, read_pointer
 def open_source(where: str | PathLike[str], experiment: str | None = None) -> tuple[Source, Path | None]:
     """The store in a study's folder or at a tracking URI, and the folder if there is one."""
     from .local import LocalSource
-    from .server import ServerSource
+    from .server import ServerSource, require_workspace
 
     text = str(where)
     if text.startswith("sqlite:///"):
@@ -24,5 +24,6 @@ def open_source(where: str | PathLike[str], experiment: str | None = None) -> tu
     if folder.name == DATABASE and folder.is_file():
         folder = folder.parent
     if pointer := read_pointer(folder):
+        require_workspace(pointer)
         return ServerSource(pointer.uri, experiment or pointer.experiment), folder
     return LocalSource(folder / DATABASE, experiment), folder

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import StoreError
 from .format import VERSION_TAG
 from .runs import StoredRun
-from .source import choose_experiment
+from .source import Pointer, choose_experiment
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -24,6 +24,7 @@ QUIET_MLFLOW = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+LET_US_IN = "Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
 
 
 class ServerSource:
@@ -34,10 +35,13 @@ class ServerSource:
         if not uri.startswith(("http://", "https://")):
             raise StoreError(f"{self.place} is neither a study's folder nor an http(s) tracking server.")
         self.uri, self.client = uri, mlflow_client(uri)
+        from mlflow.entities import ViewType
+
         with self.reaching():
-            found = {item.name: item for item in paged(self.client.search_experiments)}
+            found = {one.name: one for one in paged(self.client.search_experiments, view_type=ViewType.ALL)}
         versions = {name: item.tags.get(VERSION_TAG) for name, item in found.items()}
-        self.name = choose_experiment(self.place, versions, experiment)
+        deleted = [name for name, item in found.items() if item.lifecycle_stage != "active"]
+        self.name = choose_experiment(self.place, versions, experiment, deleted)
         self.experiment_id = str(found[self.name].experiment_id)
 
     def revision(self) -> None:
@@ -87,14 +91,47 @@ def reaching(uri: str, failure: str = "cannot be read") -> Iterator[None]:
         yield
     except (MlflowException, OSError) as error:
         cause = cause_of(error)
-        if isinstance(error, MlflowException) and error.get_http_status_code() in (401, 403):
-            cause = (
-                "it does not let us in. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, "
-                "or MLFLOW_TRACKING_TOKEN."
-            )
+        if http_status(error) in (401, 403):
+            cause = f"it does not let us in. {LET_US_IN}"
         elif "Connection refused" in str(error):
             cause = "nothing listens there. Check the address, and that the server runs."
         raise StoreError(f"The tracking server {without_credentials(uri)} {failure}: {cause}") from error
+
+
+def http_status(error: BaseException) -> int:
+    """Of the answer behind a failed request; 500 without one. A gateway's sign-in page counts as 401.
+
+    MLflow reports as 500 whatever it did not write itself.
+    """
+    from mlflow.exceptions import MlflowException, RestException
+
+    if told := re.search(r"failed with error code (\d+) !=", str(error)):
+        return int(told[1])
+    if "successful but the response body was not in a valid JSON format" in str(error):
+        return 401
+    if not isinstance(error, MlflowException):
+        return getattr(getattr(error, "response", None), "status_code", 500)
+    status = error.get_http_status_code()
+    # The statuses of an outage raise before their JSON is read, so this is a gateway's refusal.
+    foreign = isinstance(error, RestException) and error.json.get("error_code") != error.error_code
+    return 401 if foreign and status == 500 else status
+
+
+def active_workspace() -> str:
+    """The MLflow workspace to which this process's requests go."""
+    quieten_mlflow()
+    from mlflow.utils.workspace_context import get_request_workspace
+
+    return get_request_workspace() or "default"
+
+
+def require_workspace(pointer: Pointer) -> None:
+    """Another workspace may have another study of the same name."""
+    if pointer.workspace not in (None, active := active_workspace()):
+        raise StoreError(
+            f'The study "{pointer.experiment}" is in the MLflow workspace "{pointer.workspace}", but '
+            f'"{active}" is active. Set MLFLOW_WORKSPACE={pointer.workspace}.'
+        )
 
 
 def paged(search: Callable[..., Any], **arguments: Any) -> Iterator[Any]:

@@ -200,6 +200,6 @@ def undelivered(folder: Path | None) -> Iterator[Finding]:
     if folder and (count := len(list((folder / fmt.OUTBOX).glob("[0-9]*.zip")))):
         yield Finding(
             "undelivered",
-            f"{count} writes wait in the study's {fmt.OUTBOX} folder, and do not count until the server has "
+            f"{count} writes wait in the study's {fmt.OUTBOX} folder, and do not count until the store has "
             "them. If no driver is running, the same command sends them.",
         )

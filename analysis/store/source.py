@@ -1,7 +1,7 @@
 """What a place that holds a store must offer, and how the place is found."""
 
 import json
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -19,6 +19,7 @@ class Pointer:
     experiment: str
     id: str | None = None  # the folder's, with which it marks what it declares
     place: str | None = None  # where the folder was when it got its id
+    workspace: str | None = None  # MLflow's, in which the experiment is
 
 
 class Source(Protocol):
@@ -53,14 +54,23 @@ def read_pointer(folder: Path) -> Pointer | None:
             str(pointer["experiment"]),
             pointer.get("id"),
             pointer.get("place"),
+            pointer.get("workspace"),
         )
     except (ValueError, KeyError, TypeError) as error:
         raise StoreError(f'{folder / POINTER} must be JSON with "uri" and "experiment".') from error
 
 
-def choose_experiment(place: str, versions: Mapping[str, str | None], wanted: str | None) -> str:
-    """`versions` has each experiment's format tag by its name."""
-    ours = [name for name, version in versions.items() if version is not None]
+def choose_experiment(
+    place: str, versions: Mapping[str, str | None], wanted: str | None, deleted: Collection[str] = ()
+) -> str:
+    """`versions` has each experiment's format tag by its name, the `deleted` ones too."""
+    ours = [name for name, version in versions.items() if version is not None and name not in deleted]
+    gone = [name for name in deleted if name == wanted or (versions[name] and not wanted and not ours)]
+    if gone:
+        raise StoreError(
+            f'The experiment "{gone[0]}" at {place} is deleted. Its runs are still there: '
+            "`mlflow experiments restore` brings it back."
+        )
     if wanted is not None and wanted not in versions:
         raise StoreError(f'{place} has no experiment "{wanted}". Its studies: {", ".join(ours) or "none"}.')
     if wanted is None and len(ours) > 1:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ...trainers import InputError
 from ...trainers.data import DataSpec
 from ...trainers.data.reading import Journal
+from ..config import TrackingSpec
 from ..console import console
 from ..importing import Choices, import_runs, read_runs
 from .arguments import add_json_flag, flags_for
@@ -34,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ignore", action="append", default=[], metavar="COLUMN", help="a column that is no hyperparameter")
     add("--accept", action="append", default=[], metavar="CODE=REASON", help="lift a finding that blocks")
     add("--simulated", action="store_true", help="label the runs' data as simulated")
+    add("--tracking-uri", metavar="URI", help="store the runs on this MLflow server")
+    add("--experiment", metavar="NAME", help="their experiment; by default the study's name")
     reading = parser.add_argument_group("reading the file (found from its content, unless given)")
     reading.add_argument("--decimal", choices=(".", ","), default="auto", metavar="MARK")
     reading.add_argument("--header-row", type=int, metavar="ROW")
@@ -59,6 +62,7 @@ def main(arguments: argparse.Namespace) -> int:
         arguments.table.name,
         Choices(arguments.k, arguments.floor, arguments.candidate, arguments.simulated, accepted),
         lambda new: track(new, "storing", console=errors, transient=True, disable=not errors.is_terminal),
+        TrackingSpec(arguments.tracking_uri, arguments.experiment),
     )
     verdict, keys = done.study.verdict(), list(dict.fromkeys(key for run in runs for key in run.values))
     if arguments.json:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -11,10 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...analysis import Study
-from ...analysis.store import QUIET_MLFLOW, REPORT, ServerSource
+from ...analysis.store import QUIET_MLFLOW, REPORT, ServerSource, on_shared_disk
+from ...analysis.store import format as fmt
 from ..errors import ConfigError
 from ..study import report_run
-from ..tracking import database_uri, locked, migrate, moved, outdated, rehome
+from ..tracking import Mirror, database_uri, locked, migrate, moved, outdated, rehome
+from . import ui_server
 from .arguments import add_study
 
 _HOST, _PORT = "127.0.0.1", 5000
@@ -35,19 +38,24 @@ def main(arguments: argparse.Namespace) -> int:
     if isinstance(study.source, ServerSource) or study.folder is None:
         print(f"The study is on a server: {getattr(study.source, 'place', '').rstrip('/')}/{page}{_VIEW}")
         return 0
-    port = _free_port(arguments.port)
-    _make_ready(study.folder)
-    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", database_uri(study.folder)]
-    command += ["--host", _HOST, "--port", str(port), "--workers", "1"]
+    port, token = _free_port(arguments.port), secrets.token_hex(24)
+    link = f"http://{_HOST}:{port}/?token={token}{page}"
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
-        variables = os.environ | QUIET_MLFLOW | _LEAN
+        mirror = _make_ready(study.folder, Path(scratch))
+        uri = database_uri(mirror.scratch if mirror else study.folder)
+        command = [sys.executable, "-m", ui_server.__name__, uri, _HOST, str(port)]
+        command += ["--read-only"] * bool(mirror)
+        variables = os.environ | QUIET_MLFLOW | _LEAN | {ui_server.TOKEN: token}
         server = subprocess.Popen(command, cwd=scratch, env=variables, stdout=log, stderr=log)
         try:
             if _comes_up(server, port):
-                print(f"MLflow UI: http://{_HOST}:{port}/{page}{_VIEW}  (Ctrl-C ends it)")
+                print(f"MLflow UI: {link}{_VIEW}  (Ctrl-C ends it)")
                 if run_id := report_run(study):
-                    print(f"Report:    http://{_HOST}:{port}/{page}/{run_id}/artifacts/{REPORT}{_VIEW}")
+                    print(f"Report:    {link}/{run_id}/artifacts/{REPORT}{_VIEW}")
                 sys.stdout.flush()
+                while mirror and server.poll() is None:
+                    time.sleep(2)
+                    mirror.refresh()
                 server.wait()
             log.seek(0)
             raise ConfigError(f"The MLflow server ended:\n{log.read()[-1500:].strip()}")
@@ -55,15 +63,22 @@ def main(arguments: argparse.Namespace) -> int:
             _end(server)
 
 
-def _make_ready(folder: Path) -> None:
-    """For a study that was moved, or made with an earlier MLflow."""
-
+def _make_ready(folder: Path, scratch: Path) -> Mirror | None:
+    """For a study that was moved, or made with an earlier MLflow. Gives a copy if that must be shown."""
+    if on_shared_disk(folder) or not all(os.access(one, os.W_OK) for one in (folder, folder / fmt.DATABASE)):
+        print(
+            "note: the study is on a shared or read-only disk, so the UI cannot change it.", file=sys.stderr
+        )
+        mirror = Mirror(folder, scratch)
+        mirror.refresh()
+        return mirror
     if (old := outdated(folder)) or moved(folder):
         with locked(folder):
             if old:
                 backup = migrate(folder)
                 print(f"note: the store is upgraded to this MLflow. The old one is {backup}", file=sys.stderr)
             rehome(folder)
+    return None
 
 
 def _free_port(wanted: int | None) -> int:

@@ -12,7 +12,7 @@ from ...analysis import CROSS_TIME, RANDOM, Finding, Study
 from ...analysis.stats import Rule, decision_rule
 from ...analysis.store import Declaration, DeclaredFold, Ensemble, RunRecord, StoredRun, imported_tags
 from ...analysis.store import format as fmt
-from ..config import check_accepted
+from ..config import TrackingSpec, check_accepted
 from ..errors import ConfigError
 from ..study import publish_report
 from ..tracking import Writer, existing_study, writing
@@ -48,14 +48,16 @@ def import_runs(
     source: str,
     choices: Choices,
     progress: Callable[[list[ImportedRun]], Iterable[ImportedRun]] = iter,
+    tracking: TrackingSpec | None = None,
 ) -> Imported:
     """Stores those of the runs that the study in `folder` lacks, declares them all, and writes the report.
 
     `source` names their table. It gives the study, the number of runs added and the report's path.
     """
     check_accepted(choices.accept, "--accept")
-    _plan(existing_study(folder), runs, source, choices)  # a refusal comes before there is a folder
-    with writing(folder) as writer:
+    place = (folder, tracking.uri, tracking.experiment) if tracking else (folder, None, None)
+    _plan(existing_study(*place), runs, source, choices)  # a refusal comes before there is a folder
+    with writing(*place) as writer:
         declaration, new = _plan(writer.study, runs, source, choices)
         number = writer.add_document(fmt.DECLARATION, declaration, "import", f"Imported from {source}.")
         for run in progress(new):
@@ -240,9 +242,8 @@ def _store(writer: Writer, run: ImportedRun, declaration: int) -> None:
         outcome=run.outcome,
         engine=IMPORTED,
     )
-    writer.finish(
-        record, run.figures, {}, {}, tags=imported_tags(run.remarks, run.classes, run.trained_classes)
-    )
+    tags = imported_tags(run.remarks, run.classes, run.trained_classes)
+    writer.finish(record, run.figures, {}, {}, tags=tags, wait=False)
 
 
 def _from_store(run: StoredRun) -> ImportedRun:

@@ -4,9 +4,10 @@ from .change import MetricPoint, write_files
 from .database import database_uri, migrate, moved, outdated, rehome
 from .lease import locked
 from .place import existing_study, writing
+from .shared_disk import Mirror
 from .writer import Writer
 
 __all__ = [
-    "MetricPoint", "Writer", "database_uri", "existing_study", "locked", "migrate", "moved", "outdated",
-    "rehome", "write_files", "writing",
+    "MetricPoint", "Mirror", "Writer", "database_uri", "existing_study", "locked", "migrate", "moved",
+    "outdated", "rehome", "write_files", "writing",
 ]  # fmt: skip

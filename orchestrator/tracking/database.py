@@ -93,12 +93,11 @@ class Database:
 
 
 @contextmanager
-def open_database(folder: Path, name: str) -> Iterator[Database]:
-    """Creates it if there is none. The caller holds the folder's lock."""
-    if not (folder / fmt.DATABASE).exists():
-        _create(folder, f"{name} study" if name == "Default" else name)
-    rehome(folder)
-    with closing(connect(folder)) as connection:
+def open_database(folder: Path, name: str, copy: Path | None = None) -> Iterator[Database]:
+    """Creates it if there is none. The caller holds the folder's lock. It writes to the `copy`, if given."""
+    create(folder, name)
+    rehome(folder, copy)
+    with closing(connect(copy or folder)) as connection:
         database = Database(folder, connection)
         database.kill_running()
         with connection:  # so that an earlier release refuses what this one is about to write
@@ -123,20 +122,23 @@ def connect(folder: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{(folder.absolute() / fmt.DATABASE).as_uri()}?mode=rw", uri=True, timeout=60)
 
 
-def moved(folder: Path) -> bool:
+def moved(folder: Path, copy: Path | None = None) -> bool:
     """Whether MLflow's absolute paths to the artifacts lead somewhere else."""
-    with closing(connect(folder)) as connection:
+    with closing(connect(copy or folder)) as connection:
         query = "SELECT artifact_location FROM experiments WHERE experiment_id = ?"
-        (location,) = connection.execute(query, [Study.open(folder).source.experiment_id]).fetchone()
+        (location,) = connection.execute(query, [Study.open(copy or folder).source.experiment_id]).fetchone()
     return location != (folder.absolute() / fmt.ARTIFACTS).as_uri()
 
 
-def rehome(folder: Path) -> None:
-    """Points a moved or copied study's paths at its own artifacts, for MLflow's UI and client."""
-    if not moved(folder):
+def rehome(folder: Path, copy: Path | None = None) -> None:
+    """Points a moved or copied study's paths at its own artifacts, for MLflow's UI and client.
+
+    `copy` is a folder with a copy of its database, which is then changed instead.
+    """
+    if not moved(folder, copy):
         return
-    folder, experiment = folder.absolute(), Study.open(folder).source.experiment_id
-    with closing(connect(folder)) as connection, connection:
+    folder, experiment = folder.absolute(), Study.open(copy or folder).source.experiment_id
+    with closing(connect(copy or folder)) as connection, connection:
         runs = connection.execute("SELECT run_uuid FROM runs WHERE experiment_id = ?", [experiment])
         homes = [(artifact_folder(folder, run_id).as_uri(), run_id) for (run_id,) in runs.fetchall()]
         connection.executemany("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", homes)
@@ -146,8 +148,11 @@ def rehome(folder: Path) -> None:
         )
 
 
-def _create(folder: Path, name: str) -> None:
-    """Built aside and then moved in, so that a killed driver leaves no half a store."""
+def create(folder: Path, name: str) -> None:
+    """Unless there is one. Built aside and then moved in, so that a killed driver leaves no half a store."""
+    if (folder / fmt.DATABASE).exists():
+        return
+    name = f"{name} study" if name == "Default" else name
     empty, experiment = _empty_store()
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.deserialize(empty)

@@ -1,8 +1,10 @@
 """Applies changes on a tracking server, such that one whose answer was lost can be sent again."""
 
 import errno
+import secrets
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import tenacity
 
-from ...analysis.store import cause_of, paged
+from ...analysis.store import cause_of, http_status, paged
 from ...analysis.store import format as fmt
 from ..console import say
-from ..errors import RunsLost
+from ..errors import ConfigError, RunsLost
 from .change import Change, write_files
 
 if TYPE_CHECKING:
@@ -166,12 +168,37 @@ def is_passing(error: BaseException) -> bool:
     """Whether the server is away or overloaded, as opposed to refusing the request."""
     from mlflow.exceptions import MlflowException
 
-    if isinstance(error, MlflowException):
-        status = error.get_http_status_code()
-    elif isinstance(error, OSError):
-        status = getattr(getattr(error, "response", None), "status_code", 500)
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return False
-    else:
+    if not isinstance(error, MlflowException | OSError):
         return error.__cause__ is not None and is_passing(error.__cause__)
-    return status >= 500 or status in (408, 429)
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return False
+    return (status := http_status(error)) >= 500 or status in (408, 429)
+
+
+def require_served(uri: str, location: str, try_it: bool) -> None:
+    """Refuses an experiment whose artifacts would not reach the server. `try_it`: by a round trip."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+    from mlflow.utils.uri import is_local_uri
+
+    problem = None
+    if is_local_uri(location, is_tracking_or_registry_uri=False):
+        problem = f"they would stay in {location} on this machine"
+    elif try_it:
+        name = f"trueshift-check-{secrets.token_hex(8)}"
+        try:
+            store = get_artifact_repository(location, tracking_uri=uri)
+            with tempfile.TemporaryDirectory() as there, tempfile.TemporaryDirectory() as back:
+                Path(there, name).write_text(name)
+                store.log_artifacts(there)
+                if Path(store.download_artifacts(name, back)).read_bytes() != name.encode():
+                    problem = "a file came back changed"
+            with suppress(Exception):  # not every user may delete
+                store.delete_artifacts(name)
+        except Exception as error:  # each store's library has its own
+            problem = cause_of(error)
+    if problem:
+        raise ConfigError(
+            f"The tracking server {uri} would not keep the study's weights and predictions ({problem}). "
+            "Start it with --serve-artifacts, or with a --default-artifact-root such as a bucket that this "
+            "machine may write to."
+        )

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ...analysis import StoreError, Study
-from ...analysis.store import ServerSource, Snapshot, StoredRun, without_credentials
+from ...analysis.store import LET_US_IN, ServerSource, Snapshot, StoredRun, http_status, without_credentials
 from ...analysis.store import format as fmt
 from ..console import say
 from ..process import environment
 from .change import Change, now, write_files
-from .delivery import Delivery, Retries, is_ticket, ticket
-from .lease import BEAT_SECONDS, Lease
+from .delivery import Delivery, Retries, is_ticket, require_served, ticket
+from .lease import BEAT_SECONDS, lease_on_server
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class Outbox:
         self._server = self.retrying(lambda: ServerSource(uri, experiment))
         self.study = Study(_Delivered(self._server, self), folder)
         self._delivery = Delivery(self._server.client, self._server.experiment_id)
-        self._lease = Lease(self._server.client, self._server.experiment_id, self._server.name)
+        self._lease = lease_on_server(self._server.client, self._server.experiment_id, self._server.name)
         self.written = self._sent = self._started = 0  # the first two count the folder's files
         self._last_call = math.inf  # after it, no further change is sent
         self._failure: BaseException | None = None
@@ -44,6 +44,8 @@ class Outbox:
 
     def open(self) -> None:
         with self._server.reaching():
+            experiment = self.retrying(lambda: self._server.client.get_experiment(self._server.experiment_id))
+            require_served(self.uri, experiment.artifact_location, try_it=False)
             self.retrying(self._lease.take)
             mark = partial(self._server.client.set_experiment_tag, self._server.experiment_id)
             self.retrying(
@@ -151,6 +153,11 @@ class Outbox:
         from mlflow.exceptions import MlflowException
 
         error = self._failure
+        if error is not None and http_status(error) in (401, 403):
+            raise StoreError(
+                f"The tracking server {self._server.place} no longer lets us in. {LET_US_IN} "
+                f"Results wait in {self.folder}, and the same command sends them."
+            ) from None
         if isinstance(error, MlflowException) or hasattr(error, "response"):
             raise StoreError(
                 f"The tracking server {self._server.place} refused a write: "

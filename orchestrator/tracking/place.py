@@ -5,21 +5,31 @@ import secrets
 import socket
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ...analysis import Study
-from ...analysis.store import Pointer, mlflow_client, reaching, read_pointer, to_json
+from ...analysis.store import (
+    Pointer,
+    active_workspace,
+    mlflow_client,
+    on_shared_disk,
+    reaching,
+    read_pointer,
+    to_json,
+)
 from ...analysis.store import format as fmt
 from ..config import TrackingSpec
 from ..errors import ConfigError, RunsLost
 from .change import write_files
 from .database import EXPERIMENT_TAGS, database_uri, open_database
-from .delivery import Retries
+from .delivery import Retries, require_served
 from .lease import locked
 from .outbox import open_outbox
+from .shared_disk import open_working_copy, waiting_changes
 from .writer import Writer
 
 __all__ = ["database_uri", "existing_study", "writing"]
@@ -71,12 +81,14 @@ def writing(
     existing_study(folder, uri, experiment, wait_seconds)
     with _stopping_clearly(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with locked(folder):
+        with locked(folder) as still_ours:
             name = experiment or folder.name
             if uri is not None and not read_pointer(folder):
                 _point_at(folder, uri, name)
             if pointer := read_pointer(folder):
                 opening = open_outbox(folder, pointer.uri, pointer.experiment, wait_seconds)
+            elif on_shared_disk(folder) or waiting_changes(folder):
+                opening = open_working_copy(folder, name, still_ours)
             else:
                 opening = open_database(folder, name)
             with opening as store:
@@ -95,14 +107,26 @@ def _stopping_clearly(folder: Path) -> Iterator[None]:
     except sqlite3.OperationalError as error:
         if error.sqlite_errorname == "SQLITE_FULL":
             raise RunsLost(f"The disk is full at {folder}. Make room. {remedy}") from error
+        if error.sqlite_errorname.startswith("SQLITE_READONLY"):
+            raise ConfigError(f"{folder} is read-only. Go on with a copy of it.") from error
         raise RunsLost(f"{folder / fmt.DATABASE} cannot be written: {error}. {remedy}") from error
 
 
 def _point_at(folder: Path, uri: str, name: str) -> None:
-    if not _on_server(uri, name):
-        with reaching(uri, "makes no experiment for us"):
-            mlflow_client(uri).create_experiment(name, tags=EXPERIMENT_TAGS)
-    write_files(folder, {fmt.POINTER: to_json(Pointer(uri, name, secrets.token_hex(8)))})
+    client, known, mark = mlflow_client(uri), _on_server(uri, name), secrets.token_hex(8)
+    with reaching(uri, "makes no experiment for us"):
+        if not known:
+            client.create_experiment(name, tags=EXPERIMENT_TAGS)
+        experiment: Any = client.get_experiment_by_name(name)
+    try:
+        require_served(uri, experiment.artifact_location, try_it=True)
+    except ConfigError:
+        if not known:  # it would keep its place for artifacts, and even when deleted its name
+            with suppress(Exception):
+                client.rename_experiment(experiment.experiment_id, f"refused {mark}")
+                client.delete_experiment(experiment.experiment_id)
+        raise
+    write_files(folder, {fmt.POINTER: to_json(Pointer(uri, name, mark, workspace=active_workspace()))})
 
 
 def _folder_id(folder: Path) -> str | None:

@@ -36,17 +36,22 @@ def server():
                 made.released.wait()
                 return
             texts = re.findall(r'Answer [AB]: "(.*)"', body["messages"][0]["content"]) or ["", ""]
-            reply = {"choices": [{"message": {"content": made.judge(*texts)}}]}
+            reply, refusal = {"choices": [{"message": {"content": made.judge(*texts)}}]}, None
+            if made.picky and "temperature" in body:
+                status, refusal = 400, {"error": {"message": "Unsupported value: 'temperature'"}}
             self.send_response(status)
             self.send_header("Location", "/elsewhere")
             self.end_headers()
-            self.wfile.write(json.dumps(reply if status == 200 else self.headers["Authorization"]).encode())
+            self.wfile.write(
+                json.dumps(reply if status == 200 else refusal or self.headers["Authorization"]).encode()
+            )
 
         def log_message(self, *_):
             pass
 
     made = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     made.seen, made.statuses, made.judge, made.released = [], [], fair, threading.Event()
+    made.picky = False
     made.endpoint = Endpoint(f"http://127.0.0.1:{made.server_port}/v1", "judge-1", "sesame", pause=0)
     threading.Thread(target=made.serve_forever, args=(0.01,), daemon=True).start()
     yield made
@@ -65,6 +70,13 @@ def test_a_judge_that_agrees_counts(server):
     )
     assert result.win_rates == pytest.approx({"x": 2 / 3, "y": 1 / 3})
     assert server.seen == [("/v1/chat/completions", "Bearer sesame")] * 24
+
+
+def test_a_judge_may_refuse_a_temperature_and_answer_in_parts(server):
+    server.picky = True
+    server.judge = lambda a, b: [{"type": "thinking", "text": "tie\n"}, {"type": "text", "text": fair(a, b)}]
+    assert judge_answers(ANSWERS, server.endpoint, RATINGS).kappa == 1
+    assert len(server.seen) == 1 + 24
 
 
 def test_scores_are_withheld_without_agreement(server):

@@ -109,13 +109,14 @@ def test_the_ui_stays_on_its_machine(tmp_path):
         stores.add_run(writer, stores.scoring(0.9, 0))
     experiment, trace = Study.open(tmp_path / "study").source.experiment_id, tmp_path / "trace"
     pages = ["", f"ajax-api/2.0/mlflow/experiments/get?experiment_id={experiment}"]
-    browse = "import sys, urllib.request as web; [web.urlopen(page).read() for page in sys.argv[1:]]"
+    browse = "import sys, urllib.request as web; browser = web.build_opener(web.HTTPCookieProcessor()); "
+    browse += "[browser.open(page).read() for page in sys.argv[1:]]"
     with (
         namespace() as inside,
         Process([*inside, *traced(trace), *TRUESHIFT, "ui", tmp_path / "study"], tmp_path / "log") as ui,
     ):
-        ui.until(lambda: "MLflow UI: http://127.0.0.1:5000/" in ui.output)
-        addresses = [f"http://127.0.0.1:5000/{page}" for page in pages]
+        link = ui.until(lambda: re.search(r"MLflow UI: (http://127.0.0.1:5000/\S+)", ui.output))[1]
+        addresses = [link, *(f"http://127.0.0.1:5000/{page}" for page in pages)]
         subprocess.run([*inside, "env", "no_proxy=*", sys.executable, "-c", browse, *addresses], check=True)
         assert exposed(inside) == []
         next(process for process in ui.family() if process.ppid() == ui.pid).terminate()

@@ -24,6 +24,7 @@ from trueshift.orchestrator import ConfigError, RunsLost
 from trueshift.orchestrator.study.reporting import publish_report
 from trueshift.orchestrator.tracking import delivery as patience
 from trueshift.orchestrator.tracking import lease, outbox
+from trueshift.orchestrator.tracking.database import EXPERIMENT_TAGS
 from trueshift.orchestrator.tracking.place import existing_study, writing
 
 pytestmark = pytest.mark.slow
@@ -73,6 +74,7 @@ class Server:
         self.folder, self.port, self.process = folder, free_port(), None
         self.database = f"postgresql+psycopg2://mlflow@127.0.0.1:{database_port}/postgres"
         self.away, self.unanswered = False, []  # each of these paths is served once, but gets no answer
+        self.refusal = None  # a part of a path, and the gateway's own answer to it
         self.gateway = ThreadingHTTPServer(("127.0.0.1", 0), Gateway)
         self.gateway.tracking = self
         self.uri = f"http://127.0.0.1:{self.gateway.server_port}"
@@ -99,6 +101,8 @@ class Gateway(BaseHTTPRequestHandler):
         server, body = self.server.tracking, self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.headers.get("Authorization") != f"Basic {BASIC}":
             answer = 401, "text/plain", b"Who is there?"
+        elif server.refusal and server.refusal[0] in self.path:
+            answer = server.refusal[1:]
         else:
             headers = {"Content-Type": self.headers.get("Content-Type", "application/json")}
             answer = None if server.away else server.ask(self.command, self.path, body, headers)
@@ -133,7 +137,7 @@ def server(running, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", USER)
     monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", PASSWORD)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    running.away = False
+    running.away, running.refusal = False, None
     return running
 
 
@@ -285,6 +289,64 @@ def test_a_wrong_password_is_named_as_such_and_not_shown(server, tmp_path, monke
         pass
     assert "another-made-up-one" not in str(raised.value)
     assert not (tmp_path / "a").exists()
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (401, "application/json", b'{"message": "Unauthorized"}'),
+        (403, "text/html", b"<h1>Forbidden</h1>"),
+        (200, "text/html", b"<h1>Sign in</h1>"),
+    ],
+)
+def test_a_gateway_that_turns_us_away_is_not_waited_for(server, tmp_path, monkeypatch, answer):
+    monkeypatch.setattr(lease, "_SILENT_SECONDS", 0)
+    with (
+        pytest.raises(StoreError, match="no longer lets us in"),
+        writing(tmp_path, server.uri, None, 5) as writer,
+    ):
+        server.refusal = ("/", *answer)
+        stores.add_run(writer, stores.scoring(0.9))
+    with pytest.raises(StoreError, match="does not let us in"), writing(tmp_path, wait_seconds=5):
+        pass
+    server.refusal = None
+    with writing(tmp_path):
+        assert statuses(tmp_path) == ["FINISHED"]
+
+
+def test_a_server_that_would_not_keep_the_weights_is_refused(server, tmp_path):
+    client = mlflow_client(server.uri)
+    client.create_experiment("unserved", str(tmp_path / "elsewhere"), EXPERIMENT_TAGS)  # --no-serve-artifacts
+    with pytest.raises(ConfigError, match="would stay in"), writing(tmp_path / "a", server.uri, "unserved"):
+        pass
+    server.refusal = ("mlflow-artifacts", 404, "text/plain", b"No such route")
+    with pytest.raises(ConfigError, match="would not keep"), writing(tmp_path / "unrouted", server.uri):
+        pass
+    assert not list(tmp_path.rglob("tracking.json")) and not (tmp_path / "elsewhere").exists()
+    server.refusal = None
+    with writing(tmp_path / "unrouted", server.uri):
+        assert not list(server.folder.rglob("trueshift-check-*"))
+
+
+def test_a_folder_knows_its_workspace_and_that_its_experiment_is_deleted(server, tmp_path, monkeypatch):
+    with writing(tmp_path, server.uri, "kept") as writer:
+        experiment = writer.study.source.experiment_id
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="Set MLFLOW_WORKSPACE=default"):
+        patch.setenv("MLFLOW_WORKSPACE", "theirs")
+        Study.open(tmp_path)
+    mlflow_client(server.uri).delete_experiment(experiment)
+    with pytest.raises(StoreError, match=r'"kept" at \S+ is deleted'):
+        Study.open(tmp_path)
+
+
+def test_runs_are_imported_into_a_server(server, tmp_path, cli):
+    rows = [f"cross_subject,repeat,{seed},0.9{seed},4" for seed in range(3)]
+    (tmp_path / "runs.csv").write_text("\n".join(["stage,role,seed,precision_macro,classes", *rows]))
+    words = [tmp_path / "runs.csv", tmp_path / "taken", "--floor=0.5", "--tracking-uri", server.uri, "--json"]
+    answers = [cli("import", *words) for _ in range(2)]
+    assert [code or json.loads(out)["added"] for code, out, _ in answers] == [3, 0], answers
+    assert Study.open(server.uri, "taken").verdict().stages[0].n == 3
+    assert not (tmp_path / "taken" / "mlflow.db").exists()
 
 
 def test_a_study_outlives_its_server_and_its_driver(server, postgres, tmp_path, cli):
