@@ -171,7 +171,7 @@ def test_a_failed_campaign_is_not_shaken_off(moved, cli):
     settings += ["protocol.accept.campaign_replaced=Two labels were swapped."]
     assert json.loads(cli("run", *settings, "--json")[1])["status"] == "pass"
 
-    cli("run", *settings, "protocol.seed=1")
+    cli("run", *settings, "protocol.seed=1", "protocol.repeats=94")  # a second try on s1 takes that many
     assert [(one.campaign, one.status) for one in Study.open(study).verdict().stages] == [
         (None, "pass"),
         ("data", "provisional"),
