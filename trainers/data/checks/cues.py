@@ -90,7 +90,7 @@ def give_aways(samples: Samples) -> dict[str, GiveAway]:
     for own in each[:: len(each) // _MOST_PEOPLE + 1]:
         if part := _Part.of(samples, runs, labelled[own], np.arange(len(people)), 2_000, len(each)):
             person = samples.recordings[axis].iloc[runs.recording[labelled[own[0]]]]
-            for n in np.flatnonzero(part.counts | part.steady | part.few):
+            for n in np.flatnonzero(part.counts | part.steady | part.few).tolist():
                 name = samples.channels[n]
                 if not (name in found and found[name].blocks) and (one := part.judge(name, n)) and one.blocks:
                     found[name] = GiveAway(f"for subject {person}, {one.reason}", True)
@@ -172,7 +172,7 @@ class _Part:
         numbered = (distinct == len(values)) & (values == values.round()).all(axis=0) & (len(values) >= 100)
         numbered &= ranked[-1] - ranked[0] < 2 * len(samples)
         still = (rises + falls <= 1) & (size >= _SHORTEST_RUN)[:, None]
-        calm = pd.DataFrame(still * size[:, None]).groupby(label).sum().to_numpy() / totals[:, None]
+        calm = np.asarray(pd.DataFrame(still * size[:, None]).groupby(label).sum(), float) / totals[:, None]
         return cls(
             values,
             label[run],

@@ -100,9 +100,8 @@ class Rows:
         """
         if len(self.values) < 3 * _FEWEST or len(scale.columns) < 2 or not len(probes):
             return np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.int64)
-        rows, distances = (
-            part[:, -_NEIGHBOURS:] for part in self.nearest(probes, _NEIGHBOURS + (room is None))
-        )
+        rows, distances = self.nearest(probes, _NEIGHBOURS + (room is None))
+        rows, distances = rows[:, -_NEIGHBOURS:], distances[:, -_NEIGHBOURS:]
         # Coarse values meet by chance, so nothing is nearer than their steps can tell.
         distances = np.sqrt(distances**2 + (scale.grain**2).sum() / 12)
         # In d dimensions, twice as many neighbours reach 2^(1/d) times as far, and a gap of g has chance g^d.

@@ -79,7 +79,7 @@ class Trace:
         low, span = shape.min(axis=2, keepdims=True), np.ptp(shape, axis=2, keepdims=True)
         scaled = np.round((shape - low) / np.where(span > 0, span, 1) * 254 - 127).astype(np.int8)
         probes = Probes(recording, lengths[recording], scaled)
-        return probes[_lively(scaled, probes.length).any(axis=1)]
+        return probes[np.flatnonzero(_lively(scaled, probes.length).any(axis=1))]
 
     def find(self, probes: Probes, own: bool) -> tuple[IntArray, IntArray, FloatArray]:
         """Each probe that was found, the recording that holds it, and their correlation.
