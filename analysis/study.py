@@ -39,6 +39,7 @@ from .store import (
     Snapshot,
     Source,
     Verification,
+    describe_configuration,
     open_source,
     require_own,
     segment_scores,
@@ -183,16 +184,26 @@ class Study:
         return hyperparameter_importance(*self._declared())
 
     def compare_ensembles(self, a: str, b: str, stage: str) -> Superiority:
-        """The probability that a repeat of configuration `a` beats one of `b`. Both are config hashes."""
+        """The probability that a repeat of configuration `a` beats one of `b`. Both are config hashes,
+        or their starts."""
         rows, measure, _ = self._declared()
         rows = comparable(rows, measure)
         repeats = rows.loc[(rows["stage"] == stage) & (rows["role"] == "repeat")]
         known = list(repeats["config_hash"].unique())
-        if missing := [name for name in (a, b) if name not in known]:
-            raise AnalysisError(
-                f'"{missing[0]}" has no repeats in {stage}. These have: {", ".join(known) or "none"}.'
-            )
-        return superiority(*(repeats.loc[repeats["config_hash"] == name, measure] for name in (a, b)))
+        pair = self._config_hash(a), self._config_hash(b)
+        if missing := [name for name in pair if name not in known]:
+            others = "; ".join(map(self.describe, known)) or "none"
+            raise AnalysisError(f'"{missing[0]}" has no repeats in {stage}. These have: {others}.')
+        return superiority(*(repeats.loc[repeats["config_hash"] == name, measure] for name in pair))
+
+    def describe(self, config_hash: str) -> str:
+        """A configuration by its model and searched values. The start of its hash is enough."""
+        snapshot, name = self.snapshot(), self._config_hash(config_hash)
+        run = next((run for run in snapshot.trainings.values() if run.config_hash == name), None)
+        if run is None:
+            raise AnalysisError(f'The study "{self.name}" has no configuration "{name}".')
+        searched = {key: None for old in snapshot.declarations.values() for key in old.searched}
+        return describe_configuration(name, run.hyperparameters, searched)
 
     def compute(self) -> pd.DataFrame:
         """Runs and device hours in each stage, and what 10, 30 and 59 repeats would cost."""
@@ -281,10 +292,18 @@ class Study:
         stages = [stage.name for stage in declaration.stages] if declaration else []
         return declared_rows(snapshot.table, declaration), binding_measure(declaration), stages
 
+    def _config_hash(self, start: str) -> str:
+        """The whole hash; or `start` itself, if no run has such a one."""
+        known = {run.config_hash for run in self.snapshot().trainings.values()}
+        found = [start] if start in known else [name for name in known if name.startswith(start)]
+        if len(found) > 1:
+            raise AnalysisError(f'{len(found)} config hashes begin with "{start}". Give more of it.')
+        return next(iter(found), start)
+
     def _rows(self, run_id: str) -> pd.DataFrame:
-        """The start of an id is enough, if only one run has it."""
+        """The start of an id is enough, if only one run has it. So is a run key."""
         table = self.snapshot().table
-        rows = table.loc[table["run_id"].astype(str).str.startswith(run_id)]
+        rows = table.loc[table["run_id"].astype(str).str.startswith(run_id) | (table["run_key"] == run_id)]
         if (found := rows["run_id"].nunique()) != 1:
             many = f"{found} runs whose ids begin with" if found else "no finished run"
             raise AnalysisError(f'The study "{self.name}" has {many} "{run_id}". See `study.runs` or the UI.')

@@ -76,6 +76,8 @@ class _Version(argparse.Action):
 
 
 def _run(name: str, words: list[str]) -> int:
+    if name == "run" and "torch" not in sys.modules and not {"-h", "--help", "--cfg"} & set(words):
+        print("Loading the libraries.", file=sys.stderr, flush=True)
     command = importlib.import_module(f".commands.{name.replace('import', 'import_')}", __package__)
     parser = argparse.ArgumentParser(prog=f"trueshift {name}", description=COMMANDS[name], allow_abbrev=False)
     command.add_arguments(parser)

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 _LINE_SECONDS = 20
+_LEAST_TIMED, _LEAST_SECONDS = 5, 5.0  # an estimate rests on so many runs, which took so long
 
 
 def say(text: str) -> None:
@@ -22,18 +23,29 @@ class Bar:
         self.task = progress.add_task(title, total=0, left="")
         self.done = self.total = 0
         self.began = self.logged = time.monotonic()
+        self._first: float | None = None  # when the first run ended
+        self._untimed, self._grew = 0, False
 
     def change(self, done: int = 0, total: int = 0) -> None:
         self.done, self.total, now = self.done + done, self.total + total, time.monotonic()
-        left = ""
-        if 0 < self.done < self.total:
-            left = (
-                f"{timedelta(seconds=round((now - self.began) / self.done * (self.total - self.done)))} left"
-            )
+        self._grew |= total > 0 and self.done > 0
+        if done and self._first is None:
+            self._first = now
+        if self._first is not None and now - self._first < 1:
+            self._untimed = self.done
+        left = self.left(now)
         self.progress.update(self.task, completed=self.done, total=self.total, left=left)
-        if self.progress.disable and left and now - self.logged > _LINE_SECONDS:
+        if self.progress.disable and self.done < self.total and now - self.logged > _LINE_SECONDS:
             self.logged = now
-            say(f"{self.title}: {self.done}/{self.total}, {left}")
+            say(f"{self.title}: {self.done}/{self.total}" + f", {left}" * bool(left))
+
+    def left(self, now: float) -> str:
+        """The first runs also pay for the start, so they are not timed. A total that grows gives no
+        estimate."""
+        timed, seconds = self.done - self._untimed, now - (now if self._first is None else self._first)
+        if self._grew or timed < _LEAST_TIMED or seconds < _LEAST_SECONDS or self.done >= self.total:
+            return ""
+        return f"{timedelta(seconds=round(seconds / timed * (self.total - self.done)))} left"
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from .candidate import (
     people,
     rotation,
     sites,
+    spreads,
     trend,
 )
 from .scores import frontier, timeline
@@ -19,5 +20,5 @@ from .search import distributions, effects, gaps, importance, overlap, rank_tran
 __all__ = [
     "budget", "confusion", "curves", "decomposition", "descent", "distributions", "effects", "ensemble",
     "ensembles", "frontier", "gaps", "importance", "overlap", "people", "rank_transfer", "rotation", "sites",
-    "timeline", "trend",
+    "spreads", "timeline", "trend",
 ]  # fmt: skip

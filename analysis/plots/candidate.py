@@ -70,6 +70,14 @@ def ensemble(scores: Sequence[float], assessment: Assessment, title: str = "") -
     return _strips([(title, scores, assessment)])
 
 
+def spreads(scores: Sequence[tuple[str, Sequence[float]]], measure: str, most: int = 60) -> Figure:
+    """Takes names with their scores, and draws a row for each of the first `most`. No rule judges them."""
+    figure, axes = style.rows([name for name, _ in scores[:most]], measure, each=0.24)
+    for y, (_, own) in enumerate(scores[:most]):
+        style.dots(axes, own, y + style.spread(len(own)), SERIES[0])
+    return finished(figure)
+
+
 def _strips(judged: Sequence[tuple[str, Sequence[float], Assessment]]) -> Figure:
     if not judged:
         raise AnalysisError("There is nothing to plot: no ensemble is declared.")

@@ -17,7 +17,8 @@ def features(evidence: Evidence) -> dict[str, Any]:
     _several(evidence, "distribution")
     table = evidence.study.distributions()
     transfer = evidence.study.feature_set_transfer()
-    return {"plot": plots.distributions(table, evidence.measure), "table": table, "transfer": transfer}
+    plot = plots.distributions(table, evidence.measure)
+    return {"plot": plot, "table": table, "transfer": transfer, "describe": evidence.study.describe}
 
 
 def gaps(evidence: Evidence) -> dict[str, Any]:
@@ -82,7 +83,7 @@ def _rivals(evidence: Evidence) -> list[dict[str, Any]]:
     others = [(other, stage) for other, stage in held if other != candidate and (candidate, stage) in held]
     return [
         {
-            "other": other,
+            "other": evidence.study.describe(other),
             "stage": stage,
             "test": evidence.study.compare_ensembles(str(candidate), other, stage),
         }

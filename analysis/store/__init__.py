@@ -1,5 +1,6 @@
 """The store's format, and the reading of it. Nothing here writes to a store."""
 
+from .confusion_page import confusion_page
 from .declaration import (
     Declaration,
     DeclaredCampaign,
@@ -9,6 +10,7 @@ from .declaration import (
     Groups,
     Probe,
     RunRecord,
+    describe_configuration,
     describe_groups,
 )
 from .disks import on_shared_disk
@@ -39,8 +41,9 @@ __all__ = [
     "ACCEPTABLE", "LET_US_IN", "QUIET_MLFLOW", "REPORT", "Declaration", "DeclaredCampaign", "DeclaredFold",
     "DeclaredPopulation", "Ensemble", "Finding", "Groups", "LocalSource", "Pointer", "Probe", "RunRecord",
     "ScoredData", "Scoring", "ServerSource", "Snapshot", "Source", "StoredRun", "Verification",
-    "active_workspace", "artifact_folder", "cause_of", "describe_groups", "encode_value", "from_json",
-    "http_status", "imported_tags", "mlflow_client", "on_shared_disk", "open_source", "paged",
-    "quieten_mlflow", "reaching", "read_pointer", "record_arrays", "record_tags", "require_own", "run_name",
-    "segment_scores", "settled", "summary_tag", "to_json", "undelivered", "verify", "without_credentials",
+    "active_workspace", "artifact_folder", "cause_of", "confusion_page", "describe_configuration",
+    "describe_groups", "encode_value", "from_json", "http_status", "imported_tags", "mlflow_client",
+    "on_shared_disk", "open_source", "paged", "quieten_mlflow", "reaching", "read_pointer", "record_arrays",
+    "record_tags", "require_own", "run_name", "segment_scores", "settled", "summary_tag", "to_json",
+    "undelivered", "verify", "without_credentials",
 ]  # fmt: skip

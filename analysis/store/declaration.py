@@ -1,6 +1,6 @@
 """What a study declares before it trains, and what each training records. Neither is ever changed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -138,6 +138,17 @@ class Declaration:
         selecting = self.stage(self.select_on or "")
         return self.choosers or (selecting.selection if selecting else {})
 
+    @property
+    def searched(self) -> list[str]:
+        """The keys of the search space."""
+        return list(self.config.get("search.space", ()))
+
+    @property
+    def candidate_name(self) -> str:
+        """As `describe_configuration` gives it; empty until there is a candidate."""
+        name = self.candidate
+        return "" if name is None else describe_configuration(name, self.candidate_values, self.searched)
+
     def stage(self, name: str) -> DeclaredFold | None:
         return next((stage for stage in self.stages if stage.name == name), None)
 
@@ -189,3 +200,14 @@ def describe_groups(groups: Groups, most: int = 8) -> str:
         f"{axis} {', '.join(names[:most])}" + (f" and {len(names) - most} more" if len(names) > most else "")
         for axis, names in groups.items()
     )
+
+
+def describe_configuration(config_hash: str, values: Mapping[str, Any], searched: Iterable[str] = ()) -> str:
+    """`lstm hidden=32 lr=0.01 (3f2a9c1b)`: its model, its searched values and the start of its hash."""
+    keys = [key for key in searched if key in values and key not in ("model.name", "model._target_")]
+    short = [key.removesuffix(".name").rpartition(".")[2] for key in keys]
+    words = [str(values["model.name"])] if "model.name" in values else []
+    for key, name in zip(keys, short, strict=True):
+        value = f"{values[key]:.4g}" if isinstance(values[key], float) else fmt.encode_value(values[key])[:40]
+        words.append(f"{name if short.count(name) == 1 else key}={value}")
+    return f"{' '.join(words)[:160]} ({config_hash[:8]})" if words else config_hash[:8]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -23,6 +23,13 @@ REPORT = "report.html"
 KIND = "trueshift.kind"
 TRAINING = "training"
 DECLARATION = "declaration"
+# These two kinds only show what the others hold.
+STUDY, ENSEMBLE = "study", "ensemble"
+VIEW = "trueshift.view"  # tells a run of these kinds from the others of its kind
+TABLE = "trueshift"  # the name of our saved view of the UI's table
+CONFUSION = "confusion.html"
+DESCRIPTION = "mlflow.note.content"
+LONGEST_TAG = 8000
 NUMBER = "trueshift.number"  # orders the documents of one kind
 FOLDER = "trueshift.folder"  # on a server: the id of the study's folder that made a declaration
 DOCUMENT = "document.json"  # the content of a run that is no training, such as a declaration
@@ -72,6 +79,15 @@ def encode_value(value: Any) -> str:
     bare = isinstance(value, str) and decode_value(value) == value
     text = value if bare else json.dumps(value, ensure_ascii=False, sort_keys=True)
     return text if len(text) <= _LONGEST_PARAM else f"{text[:200]}… (whole in {RECORD})"
+
+
+def encode_params(values: Mapping[str, Any]) -> dict[str, str]:
+    return {encode_name(name): encode_value(value) for name, value in values.items()}
+
+
+def as_text(lines: Iterable[str]) -> str:
+    """A run's description. Indented, it is a code block to the UI's Markdown, so users' names stay text."""
+    return "\n".join("    " + " ".join(line.splitlines()) for line in lines)
 
 
 def decode_value(text: str) -> Any:

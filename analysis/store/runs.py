@@ -1,15 +1,14 @@
 """A training as MLflow holds it: how its record becomes tags, and how they are read again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ..tables import HELDOUT, REPEAT, ROTATION
 from . import format as fmt
-from .declaration import RunRecord
+from .declaration import RunRecord, describe_configuration
 
-_LONGEST_TAG = 8000
 _REMARK = "table."  # before the columns of an imported table that are no hyperparameters
 
 
@@ -76,10 +75,11 @@ class StoredRun:
         return json.loads(self.tags[fmt.SCORING_TAG + key])
 
 
-def run_name(record: RunRecord) -> str:
-    """Sorts an ensemble together: `cross_subject 3f2a9c1b repeat 007`."""
+def run_name(record: RunRecord, searched: Iterable[str] = ()) -> str:
+    """Sorts an ensemble together: `cross_subject lstm hidden=32 (3f2a9c1b) repeat 007`."""
     index = "" if record.repeat is None else f" {record.repeat:03d}"
-    return f"{record.stage} {record.config_hash[:8]} {record.role}{index}"[:250]
+    name = describe_configuration(record.config_hash, record.hyperparameters, searched)
+    return f"{record.stage} {name} {record.role}{index}"[:250]
 
 
 def record_tags(record: RunRecord) -> dict[str, str]:
@@ -103,7 +103,7 @@ def summary_tag(key: str, summary: Mapping[str, Any]) -> dict[str, str]:
     """The tag that makes a scoring count. The groups' scores are left out where they would not fit."""
     short = {name: value for name, value in summary.items() if name != "groups"}
     whole = json.dumps(summary if summary.get("groups") else short)
-    return {fmt.SCORING_TAG + key: whole if len(whole) <= _LONGEST_TAG else json.dumps(short)}
+    return {fmt.SCORING_TAG + key: whole if len(whole) <= fmt.LONGEST_TAG else json.dumps(short)}
 
 
 def imported_tags(remarks: Mapping[str, str], classes: int, trained_classes: int | None) -> dict[str, str]:

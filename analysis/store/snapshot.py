@@ -40,7 +40,9 @@ class Snapshot:
     ) -> None:
         """Without a `source` it is an empty store. `documents` caches by run id across snapshots."""
         self._source, self._documents = source, {} if documents is None else documents
-        self._all = source.runs() if source and runs is None else runs or ()
+        found = source.runs() if source and runs is None else runs or ()
+        self.views = [run for run in found if fmt.VIEW in run.tags]  # for the UI; they are no evidence
+        self._all = [run for run in found if fmt.VIEW not in run.tags]
         # A deleted declaration stands, or one click in the UI would take back a failed verdict.
         self.stored = [run for run in self._all if not run.deleted or run.kind == fmt.DECLARATION]
 

@@ -84,7 +84,7 @@ class History:
         attempts = {
             one.fold.ensemble.run_keys[
                 0
-            ]: f"{one.declaration.candidate} with n = {len(one.fold.ensemble.run_keys)}, {one.status}"
+            ]: f"{one.declaration.candidate_name} with n = {len(one.fold.ensemble.run_keys)}, {one.status}"
             for one in same
             if one.fold.ensemble
         }
@@ -203,7 +203,7 @@ class History:
         assert before is not None
         if now and _run_keys(now) != _run_keys(before) and _people(now) & _people(before):
             yield Finding(
-                "history", f"These people judged candidate {old.candidate} before: {verdict.status}."
+                "history", f"These people judged candidate {old.candidate_name} before: {verdict.status}."
             )
         purged = not any(person.scores for person in verdict.people)
         missed = _people(before) if purged else {(before.axis, name) for name in verdict.missed}

@@ -65,6 +65,7 @@ class Dispatcher:
     def executor(self) -> Executor:
         if self.cluster.name == "debug":
             return InProcess(self.cluster)
+        say("Starting Ray's workers.")
         return self._stack.enter_context(open_tune(self.cluster))
 
     @property

@@ -79,7 +79,8 @@ class Training(Work):
                 last = event.epochs[-1]
                 decide(event.key, self.pruner.may_go_on(event.key, last.number, last.stopping_loss))
             self._show(event.key)
-            self.writer.add_points(event.key, _points(event.epochs))
+            load = [(name, value, event.epochs[-1].number) for name, value in event.load.items()]
+            self.writer.add_points(event.key, [*_points(event.epochs), *load])
         elif isinstance(event, Checkpointed):
             self._show(event.key)
             self.writer.save_checkpoint(event.key, event.state)
@@ -89,6 +90,7 @@ class Training(Work):
         return None
 
     def tick(self) -> None:
+        self.writer.board.refresh()
         for key, since in list(self._unshown.items()):
             if time.monotonic() - since > _SHOWN_AFTER:
                 self._show(key)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from ...analysis.store import RunRecord
@@ -39,6 +39,7 @@ class Epochs:
     key: str
     epochs: tuple[Epoch, ...]
     at_rung: bool = False  # the worker waits for the driver's decision
+    load: Mapping[str, float] = field(default_factory=dict)  # of its processor and memory, by metric
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,13 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
+import psutil
 import torch
+from cachetools import TTLCache, cached
 
 from ...trainers import Epoch, FloatArray, InputError, Listener, predict
 from ...trainers.models import describe_environment, limited_threads
@@ -54,7 +57,7 @@ def do_job(job: Job, channel: Channel, device: str, threads: int, where: Mapping
     with limited_threads(threads):
         if isinstance(job, ScoreJob):
             return _score(job, channel, device)
-        values, reporter = channel.fetch(job.values), _Reporter(channel, job)
+        values, reporter = channel.fetch(job.values), _Reporter(channel, job, device)
         tasks = {member.task: replace(member.task, values=values) for member in job.members}
         members = [replace(member, task=tasks[member.task]) for member in job.members]
         environment = describe_environment(device) | dict(where)
@@ -89,8 +92,10 @@ def _score(job: ScoreJob, channel: Channel, device: str) -> None:
 
 
 class _Reporter(Listener):
-    def __init__(self, channel: Channel, job: TrainJob) -> None:
-        self.channel, self.job = channel, job
+    def __init__(self, channel: Channel, job: TrainJob, device: str) -> None:
+        self.channel, self.job, self.device = channel, job, device
+        self.process = psutil.Process()
+        self.process.cpu_percent()  # each call measures from the one before
         self.unsent: defaultdict[str, list[Epoch]] = defaultdict(list)
         self.reported: dict[str, float] = {}
         self.saved: dict[str, float] = {}
@@ -120,4 +125,19 @@ class _Reporter(Listener):
 
     def _report(self, key: str, at_rung: bool = False) -> bool:
         self.reported[key] = time.monotonic()
-        return self.channel.send(Epochs(key, tuple(self.unsent.pop(key)), at_rung), key)
+        load = _load(self.process, self.device)
+        return self.channel.send(Epochs(key, tuple(self.unsent.pop(key)), at_rung, load), key)
+
+
+@cached(TTLCache(1, _REPORT_SECONDS / 2))  # a bundle's members report together
+def _load(process: psutil.Process, device: str) -> dict[str, float]:
+    """What the worker uses, by the names under which MLflow shows system metrics."""
+    load = {
+        "system/worker_cpu_percentage": process.cpu_percent(),
+        "system/worker_memory_megabytes": process.memory_info().rss / 1e6,
+    }
+    if device != "cpu":
+        load["system/worker_gpu_memory_megabytes"] = torch.cuda.memory_reserved() / 1e6
+        with suppress(Exception):  # it needs nvidia-ml-py, and a part of a card does not tell
+            load["system/gpu_utilization_percentage"] = torch.cuda.utilization()
+    return load

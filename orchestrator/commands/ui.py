@@ -34,12 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
 
     study = Study.open(arguments.study)
-    page = f"#/experiments/{study.source.experiment_id}/runs"  # the plain link opens an empty page
     if isinstance(study.source, ServerSource) or study.folder is None:
-        print(f"The study is on a server: {getattr(study.source, 'place', '').rstrip('/')}/{page}{_VIEW}")
+        print("The study is on a server.")
+        _print_links(study, getattr(study.source, "place", "").rstrip("/") + "/")
         return 0
     port, token = _free_port(arguments.port), secrets.token_hex(24)
-    link = f"http://{_HOST}:{port}/?token={token}{page}"
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
         mirror = _make_ready(study.folder, Path(scratch))
         uri = database_uri(mirror.scratch if mirror else study.folder)
@@ -49,10 +48,8 @@ def main(arguments: argparse.Namespace) -> int:
         server = subprocess.Popen(command, cwd=scratch, env=variables, stdout=log, stderr=log)
         try:
             if _comes_up(server, port):
-                print(f"MLflow UI: {link}{_VIEW}  (Ctrl-C ends it)")
-                if run_id := report_run(study):
-                    print(f"Report:    {link}/{run_id}/artifacts/{REPORT}{_VIEW}")
-                sys.stdout.flush()
+                _print_links(study, f"http://{_HOST}:{port}/?token={token}")
+                print("Ctrl-C ends it.", flush=True)
                 while mirror and server.poll() is None:
                     time.sleep(2)
                     mirror.refresh()
@@ -61,6 +58,16 @@ def main(arguments: argparse.Namespace) -> int:
             raise ConfigError(f"The MLflow server ended:\n{log.read()[-1500:].strip()}")
         finally:
             _end(server)
+
+
+def _print_links(study: Study, address: str) -> None:
+    page = f"{address}#/experiments/{study.source.experiment_id}/runs"  # the plain link opens an empty page
+    own = next((run for run in study.snapshot().views if run.kind == fmt.STUDY), None)
+    print(f"MLflow UI: {page}{_VIEW}" + f"&viewStateShareKey={fmt.TABLE}" * (own is not None))
+    if own is not None:
+        print(f"Study:     {page}/{own.run_id}{_VIEW}")
+    if run_id := report_run(study):
+        print(f"Report:    {page}/{run_id}/artifacts/{REPORT}{_VIEW}")
 
 
 def _make_ready(folder: Path, scratch: Path) -> Mirror | None:

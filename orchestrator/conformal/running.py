@@ -36,7 +36,8 @@ def run_conformal_configured(config: StudyConfig, frame: pd.DataFrame | None = N
     with driving(config) as (writer, dispatcher):
         number, declaration = _declare(writer, plan)
         stored = writer.study.snapshot().trainings
-        missing = (run for run in plan.runs(number, declaration.salt) if run.record.run_key not in stored)
+        missing = [run for run in plan.runs(number, declaration.salt) if run.record.run_key not in stored]
+        writer.board.begin(writer.study.declaration, len(missing))
         dispatcher.run("conformal", (Training([run], writer) for run in missing))
         dispatcher.lost |= dict.fromkeys(dispatcher.too_large, "Out of memory.")
         publish_report(writer)

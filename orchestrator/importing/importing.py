@@ -60,6 +60,7 @@ def import_runs(
     with writing(*place) as writer:
         declaration, new = _plan(writer.study, runs, source, choices)
         number = writer.add_document(fmt.DECLARATION, declaration, "import", f"Imported from {source}.")
+        writer.board.begin(declaration, len(new))
         for run in progress(new):
             _store(writer, run, number)
         return Imported(writer.study, len(new), publish_report(writer))

@@ -65,10 +65,11 @@ def declare_folds(
 def declare(writer: Writer, declaration: Declaration) -> int:
     """Stores the declaration, unless it equals the latest, and gives its number."""
     lines = [f"{stage.name}: {describe_groups(stage.held_out)}" for stage in declaration.structural]
-    lines += [f"candidate: {declaration.candidate or 'not chosen yet'}", f"repeats: {declaration.repeats}"]
-    # Indented, it is a code block to the UI's Markdown, so the users' names stay text.
-    description = "\n".join("    " + " ".join(line.splitlines()) for line in lines)
-    return writer.add_document(fmt.DECLARATION, declaration, "study declaration", description)
+    lines += [
+        f"candidate: {declaration.candidate_name or 'not chosen yet'}",
+        f"repeats: {declaration.repeats}",
+    ]
+    return writer.add_document(fmt.DECLARATION, declaration, "study declaration", fmt.as_text(lines))
 
 
 def declare_ensemble(snapshot: Snapshot | None, declaration: Declaration, stage: DeclaredFold) -> Ensemble:

@@ -1,6 +1,7 @@
 """Writes one member of an ensemble as a model to ship."""
 
 import shutil
+import sqlite3
 import tempfile
 from importlib.metadata import version
 from os import PathLike
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...analysis import HELDOUT, Study, Verdict
+from ...analysis import HELDOUT, StoreError, Study, Verdict
 from ...analysis.conformal import Answers, least_examples, staged_key, threshold
 from ...analysis.store import Declaration, Probe, StoredRun, describe_groups, quieten_mlflow, to_json
 from ...analysis.store import format as fmt
@@ -19,10 +20,11 @@ from ...trainers.data.signals import Profile
 from ...trainers.recipes import trainer_for
 from ..config import CODE_FOLDERS, StudyConfig, make_configuration
 from ..console import say
-from ..errors import ConfigError
+from ..errors import ConfigError, RunsLost
 from ..planning import trained_declaration
 from ..shipped import DESCRIPTION, SOURCE, VERSION, Description
 from ..study import prepare_recorded, train_on_everyone
+from ..tracking import log_model
 from ..work import answered, changed_answers, probe_windows, require_same_answers
 from .model_card import model_card
 
@@ -99,6 +101,11 @@ def export(
     if loader := StudyConfig.restore(reading, {}, code).loader:
         files |= {f"{SOURCE}/{name}": text.encode() for name, text in loader.sources.items()}
     _write(out, files, model_card(description, declaration, verdict), verdict)
+    if opened.folder and opened.snapshot().views:  # an export must not raise an older store's format
+        try:
+            log_model(opened, run, out, {"verdict": verdict.status, "candidate": declaration.candidate_name})
+        except (ConfigError, RunsLost, StoreError, OSError, sqlite3.Error) as error:
+            say(f"note: the model is exported, but not logged in MLflow. {error}")
     return description
 
 

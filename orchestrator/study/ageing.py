@@ -159,6 +159,7 @@ def rescore(
         if writer.study.declaration != before:
             raise ConfigError(f"{study} was changed by another driver meanwhile. Run the command again.")
         declare(writer, declaration)
+        writer.board.begin(declaration)
         score_gaps(gaps, declaration, configurations, writer, dispatcher)
         dispatcher.lost |= dict.fromkeys(dispatcher.too_large, "Out of memory.")
         publish_report(writer)

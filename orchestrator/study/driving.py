@@ -17,7 +17,8 @@ def driving(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
         dispatcher = Dispatcher(config.cluster, cluster)
         _ = local_resources(config.cluster) if config.cluster.name == "local" else dispatcher.executor
         opening = writing(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
-        yield store.enter_context(opening), dispatcher
+        yield (writer := store.enter_context(opening)), dispatcher
+        writer.board.end(whole=not dispatcher.lost)
     if dispatcher.lost:
         cause = next(iter(dispatcher.lost.values()))
         raise RunsLost(

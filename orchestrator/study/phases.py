@@ -33,8 +33,10 @@ def run_study(
 
 def run_configured(config: StudyConfig, frame: pd.DataFrame | None = None) -> Study:
     """`run_study`, for a config that is composed already."""
+    say("Reading the recordings.")
     table, tracking = load_table(config, frame), config.tracking
     study = existing_study(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
+    say("Checking the splits and the models.")
     outline = Outline.of(config, table, study)
     del table
     Plan.of(outline, study).check()
@@ -70,6 +72,7 @@ def _repeat(plan: Plan, declaration: Declaration, writer: Writer, dispatcher: Di
         EarlyStop(plan, declaration),
         set(),
     )
+    writer.board.begin(declaration, len(runs))
 
     def finished(record: RunRecord, scorings: Mapping[str, Scoring], seconds: float) -> None:
         ending.add(record.run_key, scorings[HELDOUT])

@@ -10,6 +10,7 @@ from ...analysis.report import has_stages, has_strategies, render
 from ...analysis.store import format as fmt
 from ..errors import ConfigError
 from ..tracking import Writer, write_files
+from .showing import show_results
 
 _TABLES = (
     *("descent", "optimism_gaps", "rank_transfer", "feature_set_transfer", "distributions", "effects"),
@@ -27,18 +28,25 @@ _TABLES = (
 
 
 def publish_report(writer: Writer) -> Path:
-    """In the MLflow UI it is an artifact of the latest declaration's run."""
+    """In the MLflow UI it is an artifact of the study's run, and of the declaration that it is about."""
     study = writer.study
     assert study.folder is not None  # a writer holds a folder's lock
     page = render(study)
     write_files(study.folder, {fmt.REPORT: page.encode()})
-    if run_id := report_run(study):
+    if run_id := _declaration_run(study):
         writer.put(run_id, {fmt.REPORT: page.encode()})
+    show_results(writer, page.encode())
     return study.folder / fmt.REPORT
 
 
 def report_run(study: Study) -> str | None:
-    """The id of the MLflow run that holds the report, if there is one yet."""
+    """The id of the MLflow run that holds the report or says when it comes; None if none does."""
+    views = [run.run_id for run in study.snapshot().views if run.kind == fmt.STUDY]
+    run_id = next(iter(views), None) or _declaration_run(study)
+    return run_id if run_id and study.source.artifact(run_id, fmt.REPORT) else None
+
+
+def _declaration_run(study: Study) -> str | None:
     snapshot = study.snapshot()
     declarations = snapshot.document_runs(fmt.DECLARATION) or snapshot.document_runs(CONFORMAL)
     return declarations[-1].run_id if declarations else None

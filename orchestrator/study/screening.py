@@ -21,6 +21,7 @@ class Screening:
         self.search = search = plan.search
         self.dataset, self.writer, self.dispatcher = plan.outline.dataset, writer, dispatcher
         self.number, self.salt = declare(writer, plan.declaration), plan.declaration.salt
+        writer.board.begin(plan.declaration, plan.screening_runs() + plan.repeat_runs())
         self.scores = {
             name: search.score(name) for name in search.configurations if search.run(name, search.selecting)
         }

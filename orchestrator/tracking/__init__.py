@@ -1,13 +1,15 @@
 """The writing of the store. Only a driver does it, and only one at a time."""
 
+from .board import POPULATION, View
 from .change import MetricPoint, write_files
 from .database import database_uri, migrate, moved, outdated, rehome
 from .lease import locked
+from .models import log_model
 from .place import existing_study, writing
 from .shared_disk import Mirror
 from .writer import Writer
 
 __all__ = [
-    "MetricPoint", "Mirror", "Writer", "database_uri", "existing_study", "locked", "migrate", "moved",
-    "outdated", "rehome", "write_files", "writing",
+    "POPULATION", "MetricPoint", "Mirror", "View", "Writer", "database_uri", "existing_study", "locked",
+    "log_model", "migrate", "moved", "outdated", "rehome", "write_files", "writing",
 ]  # fmt: skip

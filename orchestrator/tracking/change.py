@@ -8,11 +8,21 @@ from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
 from time import time_ns
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ...analysis import Study
 
 MetricPoint = tuple[str, float, int]  # metric, value, step
+
+
+class Dataset(NamedTuple):
+    """Data that a run took in, as MLflow lists it."""
+
+    name: str
+    digest: str
+    context: str
+    source: str  # a path, or words
+    profile: str  # JSON
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,8 @@ class Change:
     status: str | None = None
     drops: Sequence[str] = ()  # artifacts that are no longer needed afterwards
     age: int = 0  # ms for which a run that is created had already been training
+    datasets: Sequence[Dataset] = ()
+    experiment_tags: Mapping[str, str] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
         buffer = BytesIO()

@@ -2,9 +2,10 @@
 
 MLflow makes the database, but the runs go into its tables directly. Its client would commit a run in six
 transactions, at ten times the cost; here it is one, so no kill or full disk can leave a part of it. These
-five tables have kept their columns through MLflow's migrations, and a test compares our rows with its own.
+tables have kept their columns through MLflow's migrations, and a test compares our rows with its own.
 """
 
+import json
 import math
 import sqlite3
 import tempfile
@@ -36,6 +37,17 @@ _STATUS = (
     "UPDATE runs SET status = ?, end_time = ?, lifecycle_stage = 'active', deleted_time = NULL "
     "WHERE run_uuid = ?"
 )
+_EXPERIMENT_TAG = "REPLACE INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)"
+_DATASET = (
+    "INSERT OR IGNORE INTO datasets (dataset_uuid, experiment_id, name, digest, dataset_source, "
+    "dataset_profile, dataset_source_type) VALUES (?, ?, ?, ?, ?, ?, 'local')"
+)
+_INPUT = (
+    "INSERT OR IGNORE INTO inputs (input_uuid, destination_id, destination_type, source_id, source_type) "
+    "SELECT ?, ?, 'RUN', dataset_uuid, 'DATASET' FROM datasets WHERE experiment_id = ? AND name = ? "
+    "AND digest = ?"
+)
+_CONTEXT = "INSERT INTO input_tags (input_uuid, name, value) VALUES (?, 'mlflow.data.context', ?)"
 _FORMAT = "UPDATE experiment_tags SET value = ?1 WHERE key = ?2 AND experiment_id = ?3 AND value != ?1"
 _KILL = (
     "UPDATE runs SET status = 'KILLED', end_time = ? WHERE status = 'RUNNING' AND experiment_id = ? "
@@ -72,9 +84,9 @@ class Database:
 
     def _write_rows(self, change: Change, artifacts: Path) -> None:
         run, tags, connection = change.run, dict(change.tags), self.connection
+        experiment = self.study.source.experiment_id
         if change.name is not None:
             tags["mlflow.runName"] = change.name
-            experiment = self.study.source.experiment_id
             connection.execute(
                 _CREATE, [run, change.name, change.time - change.age, artifacts.as_uri(), experiment]
             )
@@ -87,6 +99,13 @@ class Database:
         for table, values in (("params", change.params), ("tags", tags)):
             rows = [(run, key, value) for key, value in values.items()]
             connection.executemany(f"REPLACE INTO {table} (run_uuid, key, value) VALUES (?, ?, ?)", rows)
+        for key, value in change.experiment_tags.items():
+            connection.execute(_EXPERIMENT_TAG, [key, value, experiment])
+        for name, digest, context, source, profile in change.datasets:
+            identity, link = [experiment, name, digest], uuid.uuid4().hex
+            connection.execute(_DATASET, [uuid.uuid4().hex, *identity, json.dumps({"uri": source}), profile])
+            if connection.execute(_INPUT, [link, run, *identity]).rowcount:
+                connection.execute(_CONTEXT, [link, context])
         if change.status is not None:
             ended = None if change.status == "RUNNING" else change.time
             connection.execute(_STATUS, [change.status, ended, run])
@@ -142,6 +161,11 @@ def rehome(folder: Path, copy: Path | None = None) -> None:
         runs = connection.execute("SELECT run_uuid FROM runs WHERE experiment_id = ?", [experiment])
         homes = [(artifact_folder(folder, run_id).as_uri(), run_id) for (run_id,) in runs.fetchall()]
         connection.executemany("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", homes)
+        connection.execute(
+            "UPDATE logged_models SET artifact_location = ? || '/models/' || model_id || '/artifacts' "
+            "WHERE experiment_id = ?",
+            [(folder / fmt.ARTIFACTS).as_uri(), experiment],
+        )
         connection.execute(
             "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
             [(folder / fmt.ARTIFACTS).as_uri(), experiment],

@@ -1,6 +1,7 @@
 """Applies changes on a tracking server, such that one whose answer was lost can be sent again."""
 
 import errno
+import json
 import secrets
 import tempfile
 from collections.abc import Callable
@@ -57,6 +58,7 @@ class Delivery:
     def _write(self, run_id: str, change: Change) -> None:
         self._upload(run_id, dict(change.files))
         self._log(run_id, change)
+        self._describe(run_id, change)
         if change.status == "RUNNING" and change.name is None:
             self.client.update_run(run_id, status="RUNNING")
         elif change.status not in (None, "RUNNING"):
@@ -105,6 +107,20 @@ class Delivery:
             with tempfile.TemporaryDirectory(prefix="trueshift-") as scratch:
                 write_files(Path(scratch), files, durable=False)
                 self.client.log_artifacts(run_id, scratch)
+
+    def _describe(self, run_id: str, change: Change) -> None:
+        from mlflow.entities import Dataset, DatasetInput, InputTag
+
+        for key, value in change.experiment_tags.items():
+            self.client.set_experiment_tag(self.experiment_id, key, value)
+        if inputs := [
+            DatasetInput(
+                Dataset(name, digest, "local", json.dumps({"uri": source}), profile=profile),
+                [InputTag("mlflow.data.context", context)],
+            )
+            for name, digest, context, source, profile in change.datasets
+        ]:
+            self.client.log_inputs(run_id, inputs)
 
     def _log(self, run_id: str, change: Change) -> None:
         """The tags go last, since a scoring counts from the moment that its tag is there."""

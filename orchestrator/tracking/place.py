@@ -92,7 +92,8 @@ def writing(
             else:
                 opening = open_database(folder, name)
             with opening as store:
-                yield Writer(store, partial(_folder_id, folder))
+                yield (writer := Writer(store, partial(_folder_id, folder)))
+                writer.board.end(whole=True)
 
 
 @contextmanager

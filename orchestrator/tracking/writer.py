@@ -8,11 +8,11 @@ from typing import Any
 
 import safetensors
 
-from ...analysis.store import RunRecord, Scoring, record_tags, run_name, summary_tag, to_json
+from ...analysis import HELDOUT, SCREENING, SELECTION
+from ...analysis.store import RunRecord, Scoring, confusion_page, record_tags, run_name, summary_tag, to_json
 from ...analysis.store import format as fmt
+from .board import Board
 from .change import Change, MetricPoint, Store, now
-
-_LONGEST_TAG = 8000
 
 
 class Writer:
@@ -21,7 +21,9 @@ class Writer:
     def __init__(self, store: Store, folder_id: Callable[[], str | None]) -> None:
         """`folder_id` marks its declarations, where several folders can write to the store."""
         self.store, self.study, self.folder_id = store, store.study, folder_id
-        stored = [run for run in self.study.snapshot().stored if fmt.KIND in run.tags]
+        snapshot = self.study.snapshot()
+        self.board = Board(store, snapshot)
+        stored = [run for run in snapshot.stored if fmt.KIND in run.tags]
         # An unfinished run is taken up again under its own id, so that each run key stands once.
         self._unfinished = {
             run.run_key: run.run_id for run in stored if "run_key" in run.tags and run.status != "FINISHED"
@@ -39,7 +41,7 @@ class Writer:
         if own and to_json(known[max(known)]) == to_json(document):
             return max(known)
         number = max(known, default=0) + 1
-        tags = {fmt.KIND: kind, fmt.NUMBER: str(number), "mlflow.note.content": description[:_LONGEST_TAG]}
+        tags = {fmt.KIND: kind, fmt.NUMBER: str(number), fmt.DESCRIPTION: description[: fmt.LONGEST_TAG]}
         tags |= {fmt.FOLDER: folder} if folder else {}
         run, files = self.store.new_run(kind), {fmt.DOCUMENT: to_json(document)}
         created = Change(run, now(), f"{kind} {number}", f"{name} {number}")
@@ -55,6 +57,7 @@ class Writer:
 
     def add_points(self, run_key: str, points: Sequence[MetricPoint]) -> None:
         self.store.apply(Change(self._open[run_key], now(), run_key, points=_finite(points)))
+        self.board.refresh()
 
     def save_checkpoint(self, run_key: str, state: bytes) -> None:
         self._checkpointed.add(run_key)
@@ -90,17 +93,21 @@ class Writer:
         scored = _scored(opening.run, scorings)
         figures = {**figures, "overlap": record.overlap, "measured_overlap": record.measured_overlap}
         own = [(name, value, 0) for name, value in figures.items() if value is not None]
+        if record.role in (SCREENING, SELECTION) and (shown := scorings.get(HELDOUT)):
+            classes = (*shown.about.trained, *shown.about.unknown)
+            files = {**files, fmt.CONFUSION: confusion_page(self._name(record), classes, shown.counts)}
         whole = replace(
             opening,
             files={**files, fmt.RECORD: to_json(record), **scored.files},
             points=[*_finite([*points, *own]), *scored.points],
-            tags={**record_tags(record), **scored.tags, **(tags or {})},
+            tags={**opening.tags, **record_tags(record), **scored.tags, **(tags or {})},
             status="FINISHED",
             drops=[fmt.CHECKPOINT] if key in self._checkpointed else [],
         )
         self.store.apply(whole)
         del self._open[key]
         self._checkpointed.discard(key)
+        self.board.finished(key, {name: value for name, value, _ in (*own, *scored.points)})
         return self.store.run_id(whole.run) if wait else whole.run
 
     def add_scorings(self, run_id: str, scorings: Mapping[str, Scoring]) -> None:
@@ -119,11 +126,15 @@ class Writer:
         key, known = record.run_key, self._unfinished.pop(record.run_key, None)
         age = round(1000 * seconds)
         run = self._open[key] = known or self.store.new_run(key, age)
-        params = {fmt.encode_name(name): fmt.encode_value(v) for name, v in record.hyperparameters.items()}
-        name = None if known else run_name(record)
-        return Change(
-            run, now(), key, name, params=params, tags=record_tags(record), status="RUNNING", age=age
+        params, tags = (
+            fmt.encode_params(record.hyperparameters),
+            record_tags(record) | self.board.nesting(key),
         )
+        name = None if known else self._name(record)
+        return Change(run, now(), key, name, params=params, tags=tags, status="RUNNING", age=age)
+
+    def _name(self, record: RunRecord) -> str:
+        return run_name(record, self.board.declaration.searched if self.board.declaration else ())
 
 
 def _scored(run: str, scorings: Mapping[str, Scoring]) -> Change:

@@ -23,7 +23,7 @@ from trueshift.analysis.store import mlflow_client
 from trueshift.orchestrator import ConfigError, RunsLost
 from trueshift.orchestrator.study.reporting import publish_report
 from trueshift.orchestrator.tracking import delivery as patience
-from trueshift.orchestrator.tracking import lease, outbox
+from trueshift.orchestrator.tracking import lease, log_model, outbox
 from trueshift.orchestrator.tracking.database import EXPERIMENT_TAGS
 from trueshift.orchestrator.tracking.place import existing_study, writing
 
@@ -154,6 +154,22 @@ def test_a_write_whose_answer_is_lost_is_not_doubled(server, tmp_path):
     assert len(mlflow_client(server.uri).get_metric_history(run_id, "precision_present")) == 1
     assert Study.open(tmp_path).confusion(run_id).to_numpy().sum() > 0
     assert not (tmp_path / "outbox").exists()
+
+
+def test_a_study_is_watched_on_a_server_across_drivers(server, tmp_path):
+    server.unanswered += ["runs/create"]
+    for _ in range(2):
+        with writing(tmp_path, server.uri, "watched") as writer:
+            writer.board.begin(declaration := stores.declaration())
+    client, views = mlflow_client(server.uri), Study.open(tmp_path).snapshot().views
+    assert [run.kind for run in views] == ["study", *["ensemble"] * len(declaration.judged)]
+    assert {run.status for run in views} == {"FINISHED"} and statuses(tmp_path) == []
+    (data,) = client.get_run(views[0].run_id).inputs.dataset_inputs
+    assert data.dataset.digest == declaration.data
+    assert "mlflow.sharedViewState.trueshift" in client.get_experiment_by_name("watched").tags
+    (tmp_path / "model" / "data").mkdir(parents=True)
+    (tmp_path / "model" / "data" / "weights").write_text("1")
+    assert len({log_model(Study.open(tmp_path), views[1], tmp_path / "model", {}) for _ in range(2)}) == 1
 
 
 def test_a_deleted_declaration_stands_and_a_deleted_training_does_not(server, tmp_path):

@@ -1,0 +1,223 @@
+"""The runs by which a study is watched in MLflow: one for the study, and a parent for each ensemble.
+
+They only repeat what the declarations and trainings say, and nothing is ever judged by them.
+"""
+
+import json
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import psutil
+
+from ...analysis import LEARNING, ROTATION
+from ...analysis.store import Declaration, DeclaredFold, Snapshot, describe_groups
+from ...analysis.store import format as fmt
+from ...analysis.verdict import binding_measure
+from .change import Change, Dataset, Store, now
+
+POPULATION = "population"
+_REFRESH_SECONDS = 5.0
+_PARENT = "mlflow.parentRunId"
+_PENDING = "pending"
+_QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
+_NO_REPORT = (
+    b"<!doctype html><meta charset=utf-8><body style='font:15px system-ui;background:#fff'><p>The study has "
+    b"not finished. This run's metrics <b>done</b> and <b>planned</b> say how far it is, and the report "
+    b"will stand here.<p><code>trueshift report STUDY</code> writes one of what is there so far."
+)
+
+
+@dataclass
+class View:
+    """One of these runs. A parent has the `folds` whose members are nested under it."""
+
+    run: str
+    began: int  # ms
+    folds: Sequence[DeclaredFold] = ()
+    planned: int = 0
+    scores: dict[str, float | None] = field(default_factory=dict)  # of the finished members, by run key
+    changed: bool = False
+
+
+class Board:
+    """Keeps these runs up to date, from `begin` on. Each is found again by the next driver."""
+
+    def __init__(self, store: Store, snapshot: Snapshot) -> None:
+        self.store, self._stored = store, {run.tags[fmt.VIEW]: run for run in snapshot.views}
+        self.study: View | None = None
+        self.declaration: Declaration | None = None
+        self.ensembles: dict[str, View] = {}  # by stage, or by what else their folds are for
+        self._open: dict[str, View] = {}
+        self._parents: dict[str, View] = {}  # by a member's run key
+        self._done, self._refreshed = 0, -math.inf
+
+    def begin(self, declaration: Declaration | None, left: int = 0) -> None:
+        """Opens the runs for what was just declared, with so many trainings `left` to do.
+
+        A conformal study has no such `declaration`.
+        """
+        snapshot, self.declaration = self.store.study.snapshot(), declaration
+        datasets = list(_datasets(declaration)) if declaration else []
+        tags = {"verdict": _PENDING, "headline": "", "blocked_by": "", fmt.DESCRIPTION: ""}
+        opening = Change(
+            "",
+            now(),
+            name=f"study {self.store.study.name}",
+            tags=tags | {"candidate": declaration.candidate_name if declaration else ""}
+            if declaration
+            else {},
+            files={fmt.REPORT: _NO_REPORT},
+            datasets=datasets,
+            experiment_tags={f"mlflow.sharedViewState.{fmt.TABLE}": _table(declaration)},
+        )
+        self.study, self._done = self._view(fmt.STUDY, fmt.STUDY, opening), len(snapshot.trainings)
+        self.study.planned = self._done + left
+        self.ensembles, self._parents = {}, {}
+        for name, folds in _ensembles(declaration) if declaration else ():
+            keys = [key for fold in folds if fold.ensemble for key in fold.ensemble.run_keys]
+            if keys := [key for key in keys if key not in self._parents]:
+                self._nest(name, folds, keys, datasets[:1], snapshot)
+        self.refresh(at_once=True)
+
+    def nesting(self, run_key: str) -> dict[str, str]:
+        """The tag that puts this training under its ensemble, if it has one."""
+        return {_PARENT: self._parents[run_key].run} if run_key in self._parents else {}
+
+    def finished(self, run_key: str, figures: Mapping[str, float | None]) -> None:
+        """Counts a training, which has these held-out measures."""
+        self._done += 1
+        if view := self._parents.get(run_key):
+            view.scores[run_key], view.changed = figures.get(binding_measure(self.declaration)), True
+        self.refresh()
+
+    def refresh(self, at_once: bool = False) -> None:
+        """Writes the progress, and the load of the driver's machine, every few seconds."""
+        if self.study is None or not (at_once or time.monotonic() - self._refreshed > _REFRESH_SECONDS):
+            return
+        self._refreshed, memory = time.monotonic(), psutil.virtual_memory()
+        progress = {"done": self._done, "planned": max(self._done, self.study.planned)}
+        load = {
+            "system/cpu_utilization_percentage": psutil.cpu_percent(),
+            "system/system_memory_usage_megabytes": (memory.total - memory.available) / 1e6,
+        }
+        self.show(self.study, progress | load)
+        for view in self.ensembles.values():
+            if view.changed:
+                view.changed, scores = False, [one for one in view.scores.values() if one is not None]
+                found = np.quantile(scores, list(_QUANTILES.values())).tolist() if scores else ()
+                progress = {"done": len(view.scores), "planned": view.planned}
+                self.show(view, progress | dict(zip(_QUANTILES, found, strict=False)))
+
+    def show(
+        self,
+        view: View,
+        figures: Mapping[str, float | None],
+        tags: Mapping[str, str] | None = None,
+        files: Mapping[str, bytes] | None = None,
+    ) -> None:
+        """Adds to one of these runs. A metric's step is the seconds since the run was made."""
+        moment = now()
+        step = max(0, moment - view.began) // 1000
+        points = [(name, float(value), step) for name, value in figures.items() if value is not None]
+        cut = {name: text[: fmt.LONGEST_TAG] for name, text in (tags or {}).items()}
+        self.store.apply(Change(view.run, moment, files=files or {}, points=points, tags=cut))
+
+    def end(self, whole: bool) -> None:
+        """`whole`: no run was lost, so whatever was pruned or stopped early is no longer planned."""
+        if self.study is not None and whole:
+            self.study.planned = self._done
+        self.refresh(at_once=True)
+        for view in self._open.values():
+            self.store.apply(Change(view.run, now(), status="FINISHED" if whole else "FAILED"))
+        self.study, self._open = None, {}
+
+    def _nest(
+        self,
+        name: str,
+        folds: Sequence[DeclaredFold],
+        keys: list[str],
+        data: list[Dataset],
+        snapshot: Snapshot,
+    ) -> None:
+        declaration, first = self.declaration, folds[0]
+        assert declaration is not None and first.ensemble is not None
+        attempt = f" attempt {first.ensemble.attempt}" * (first.ensemble.attempt > 1)
+        held_out = {"held_out": describe_groups(first.held_out)[:1000]} if len(folds) == 1 else {}
+        opening = Change(
+            "",
+            now(),
+            name=f"{name} ensemble {declaration.candidate_name}{attempt}",
+            tags={"stage": name, "result": _PENDING if first.rule else "", **held_out},
+            params=fmt.encode_params(declaration.candidate_values),
+            datasets=data,
+        )
+        view = self.ensembles[name] = self._view(fmt.ENSEMBLE, f"{name} {keys[0]}", opening)
+        members = [snapshot.trainings[key] for key in keys if key in snapshot.trainings]
+        view.folds, view.planned, view.changed = folds, len(keys), True
+        view.scores = {run.run_key: run.score(binding_measure(declaration)) for run in members}
+        self._parents |= dict.fromkeys(keys, view)
+        for run in members:
+            if run.tags.get(_PARENT) != view.run:
+                self.store.apply(Change(run.run_id, now(), tags={_PARENT: view.run}))
+
+    def _view(self, kind: str, identity: str, opening: Change) -> View:
+        """MLflow cannot take a metric back, so those of an earlier verdict become NaN."""
+        stored, view, stale = self._stored.pop(identity, None), self._open.get(identity), []
+        if stored is not None:
+            view = View(stored.run_id, stored.start_time)
+            step = max(0, opening.time - view.began) // 1000
+            stale = [(name, math.nan, step) for name in stored.metrics if _is_judged(name)]
+        change = replace(
+            opening,
+            run=view.run if view else self.store.new_run(kind),
+            name=None if view else (opening.name or "")[:250],
+            params={} if view else opening.params,
+            tags={fmt.KIND: kind, fmt.VIEW: identity, **opening.tags},
+            points=stale,
+            status="RUNNING",
+        )
+        self.store.apply(change)
+        return self._open.setdefault(identity, view or View(self.store.run_id(change.run), change.time))
+
+
+def _is_judged(metric: str) -> bool:
+    return metric not in ("done", "planned", *_QUANTILES) and not metric.startswith("system/")
+
+
+def _ensembles(declaration: Declaration) -> Iterator[tuple[str, Sequence[DeclaredFold]]]:
+    yield from ((stage.name, [stage]) for stage in declaration.judged)
+    if population := declaration.population:
+        yield POPULATION, population.folds
+        yield LEARNING, population.thinned
+    yield ROTATION, declaration.rotations
+
+
+def _datasets(declaration: Declaration) -> Iterator[Dataset]:
+    """The training data first, and then each later campaign."""
+    source = str(declaration.config.get("data.path") or declaration.source)
+    classes = {name: None for stage in declaration.stages for name in (*stage.trained, *stage.unknown)}
+    profile: dict[str, Any] = {"channels": declaration.channels[:200], "classes": list(classes)[:200]}
+    name = declaration.source.rstrip("/").rpartition("/")[2][:200] or "recordings"
+    name += " (simulated)" * (declaration.simulated and "simulated" not in name.lower())
+    yield Dataset(name, declaration.data[:36], "training", source, json.dumps(profile))
+    for later in {one.fingerprint: one for one in declaration.campaigns}.values():
+        profile = {"classes": (*later.present, *later.unknown)[:200]}
+        label = f"campaign {later.campaign}"[:200]
+        yield Dataset(label, later.fingerprint[:36], "evaluation", label, json.dumps(profile))
+
+
+def _table(declaration: Declaration | None) -> str:
+    """A saved view of the UI's table. In the order of their kinds, these runs stand above the trainings."""
+    searched = [key for key in (declaration.searched if declaration else ()) if key != "model.name"][:6]
+    columns = [
+        *(f"tags.`{name}`" for name in ("stage", "role", "verdict", "result")),
+        *(f"params.`{fmt.encode_name(name)}`" for name in ("model.name", *searched)),
+        *(f"metrics.`{name}`" for name in (binding_measure(declaration), "median", "q05", "done", "planned")),
+    ]
+    order = {"orderByKey": f"tags.`{fmt.KIND}`", "orderByAsc": True}
+    wanted = f"tags.`{fmt.KIND}` != '{fmt.DECLARATION}'"
+    return json.dumps({"selectedColumns": columns, "searchFilter": wanted, **order})

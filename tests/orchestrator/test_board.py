@@ -1,0 +1,167 @@
+"""What MLflow's own client finds of a study, while it runs and after."""
+
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from recordings import tiny, walks
+
+from trueshift.analysis import Study
+from trueshift.analysis.store import confusion_page, mlflow_client
+from trueshift.orchestrator import console, run_study
+from trueshift.orchestrator.cluster import worker
+from trueshift.orchestrator.shipping import export
+from trueshift.orchestrator.study import report_run, reporting
+from trueshift.orchestrator.tracking import Writer, database_uri, rehome
+
+SEARCH = ("protocol.axes=[subject]", "search.space.model.hidden=[4,6]", "train.max_epochs=2")
+
+
+def found(folder, condition):
+    experiment = Study.open(folder).source.experiment_id
+    return mlflow_client(database_uri(folder)).search_runs([experiment], condition)
+
+
+def of_kind(folder, kind):
+    return found(folder, f"tags.`trueshift.kind` = '{kind}'")
+
+
+def interrupt_at(patch, count, look=lambda: None):
+    finish, calls = Writer.finish, iter(range(count - 1))
+
+    def counted(self, *arguments, **more):
+        if next(calls, None) is None:
+            look()
+            raise KeyboardInterrupt
+        return finish(self, *arguments, **more)
+
+    patch.setattr(Writer, "finish", counted)
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory, drawing):
+    """A study that was interrupted in its ensemble and resumed, with what stood in the store meanwhile."""
+    folder, seen = tmp_path_factory.mktemp("watched"), {}
+    settings = tiny(folder, walks(5), *SEARCH)
+
+    def look():
+        study = Study.open(folder / "study")
+        seen.update({kind: of_kind(study.folder, kind) for kind in ("study", "ensemble")})
+        seen["report"] = study.source.artifact(report_run(study), "report.html")
+
+    with drawing(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reporting, "render", lambda study: "the report")
+        patch.setattr("trueshift.orchestrator.tracking.board._REFRESH_SECONDS", 0)
+        patch.setattr(worker, "_REPORT_SECONDS", 0)
+        with pytest.MonkeyPatch.context() as inner, pytest.raises(KeyboardInterrupt):
+            interrupt_at(inner, 6, look)
+            run_study(None, settings)
+        seen["killed"] = {run.status for run in Study.open(folder / "study").snapshot().views}
+        return run_study(None, settings), seen
+
+
+def test_a_running_study_shows_its_progress_and_no_verdict(watched):
+    (own,), (parent,) = watched[1]["study"], watched[1]["ensemble"]
+    assert (own.info.status, own.data.tags["verdict"]) == ("RUNNING", "pending")
+    assert (own.data.metrics["done"], own.data.metrics["planned"]) == (5, 7)
+    assert (parent.data.metrics["done"], parent.data.metrics["planned"]) == (1, 3)
+    assert b"has not finished" in watched[1]["report"] and watched[1]["killed"] == {"KILLED"}
+
+
+def test_one_run_stands_for_a_resumed_study(watched):
+    study, seen = watched
+    (own,), verdict = of_kind(study.folder, "study"), study.verdict()
+    assert (own.info.run_id, own.info.status) == (seen["study"][0].info.run_id, "FINISHED")
+    assert own.data.metrics["done"] == own.data.metrics["planned"] == len(study.snapshot().trainings) == 7
+    assert (own.data.tags["verdict"], own.data.tags["headline"]) == (verdict.status, verdict.headline)
+    assert own.data.metrics["cross_subject/median"] == verdict.stages[0].median
+    assert own.data.metrics["system/system_memory_usage_megabytes"] > 0
+    assert study.source.artifact(report_run(study), "report.html") == b"the report"
+    (data,) = own.inputs.dataset_inputs
+    assert (data.dataset.digest, data.tags[0].value) == (study.declaration.data, "training")
+    assert own.info.run_id not in {run.run_id for run in study.snapshot().stored} and study.verify().ok
+
+
+def test_an_ensemble_is_the_parent_of_its_members(watched):
+    study = watched[0]
+    (parent,), (stage,) = of_kind(study.folder, "ensemble"), study.verdict().stages
+    members = found(study.folder, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
+    assert {run.info.run_id for run in members} == set(stage.run_ids) and len(members) == 3
+    assert parent.data.metrics["q25"] == np.quantile(stage.scores, 0.25)
+    assert parent.data.tags["result"] == stage.status
+    assert all(run.data.metrics["system/worker_memory_megabytes"] > 0 for run in members)
+    assert study.source.artifact(parent.info.run_id, "scores.png").startswith(b"\x89PNG")
+    total = sum(study.confusion(run_id) for run_id in stage.run_ids).to_numpy()
+    expected = confusion_page("cross_subject: the sum over 3 trainings", "abc", total)
+    assert study.source.artifact(parent.info.run_id, "confusion.html") == expected
+
+
+def test_a_screening_run_has_a_name_that_the_api_takes_and_a_matrix(watched):
+    study = watched[0]
+    for run in (runs := found(study.folder, "tags.role = 'screening'")):
+        name = f"lstm hidden={run.data.params['model.hidden']} ({run.data.tags['config_hash'][:8]})"
+        assert name in run.info.run_name and study.describe(name[-9:-1]) == name
+        assert b"<th>precision" in study.source.artifact(run.info.run_id, "confusion.html")
+        assert study.record(run.data.tags["run_key"]).config_hash == run.data.tags["config_hash"]
+    short = study.verdict().candidate[:8]
+    assert len(runs) == 4 and study.compare_ensembles(short, short, "cross_subject").n_a == 3
+
+
+def test_a_new_attempt_takes_the_old_verdict_back(watched, tmp_path, monkeypatch):
+    shutil.copytree(watched[0].folder.parent, tmp_path, dirs_exist_ok=True)
+    interrupt_at(monkeypatch, 1)
+    with pytest.raises(KeyboardInterrupt):
+        run_study(None, tiny(tmp_path, None, *SEARCH, "model=gru"))
+    (own,) = of_kind(tmp_path / "study", "study")
+    assert own.data.tags["verdict"] == "pending" and math.isnan(own.data.metrics["cross_subject/median"])
+
+
+def test_the_folds_of_a_population_are_one_ensemble(tmp_path, drawing, monkeypatch):
+    monkeypatch.setattr(reporting, "render", lambda study: "")
+    people = ("protocol.population=subject", "protocol.rotate_repeats=2", "protocol.rotate=[device]")
+    with drawing():
+        study = run_study(None, tiny(tmp_path, None, *people, "protocol.axes=[subject]", "model=naive_bayes"))
+    parents = {run.data.tags["stage"]: run for run in of_kind(study.folder, "ensemble")}
+    assert {name: run.data.metrics["done"] for name, run in parents.items()} == {
+        "population": 6,
+        "rotation": 4,
+    }
+    assert parents["population"].data.metrics["bound"] == study.verdict().population.bound
+    for run in parents.values():
+        assert all(study.source.artifact(run.info.run_id, name) for name in ("scores.png", "confusion.html"))
+
+
+def test_an_export_is_logged_once_and_moves_with_the_study(watched, tmp_path):
+    shutil.copytree(watched[0].folder, tmp_path / "first")
+    shipped = [export(tmp_path / "first", tmp_path / name, allow_failed=True) for name in "ab"]
+    folder = (tmp_path / "first").rename(tmp_path / "second")
+    rehome(folder)
+    client = mlflow_client(database_uri(folder))
+    (model,) = client.search_logged_models([Study.open(folder).source.experiment_id])
+    assert model.source_run_id == shipped[0].run_id
+    place = Path(model.artifact_location.removeprefix("file://"))
+    assert place.is_relative_to(folder) and (place / "MLmodel").is_file()
+
+
+def test_the_matrix_gives_precision_and_recall_and_keeps_names_as_text():
+    page = confusion_page("<i>", ["<b>", "b", "new"], np.array([[3, 1], [0, 4], [2, 0]])).decode()
+    assert "<b>" not in page and "<i>" not in page
+    assert "1<th>0.750<tr>" in page and "2<td><th>0.000<tr><th>precision<th>0.600<th>0.800</table>" in page
+
+
+def test_no_time_is_estimated_without_grounds(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(console.time, "monotonic", lambda: clock[0])
+    with console.progress_bar("runs", live=False) as bar:
+        bar.change(total=30)
+        clock[0] = 600  # the start was slow, and then a bundle ended at once
+        for _ in range(10):
+            bar.change(done=1)
+        assert bar.left(610) == ""
+        for clock[0] in range(602, 612, 2):
+            bar.change(done=1)
+        assert bar.left(610) == "0:00:30 left"
+        bar.change(total=1)
+        assert bar.left(610) == ""
