@@ -12,10 +12,10 @@ import pandas as pd
 from ..analysis.conformal import prediction_sets
 from ..analysis.store import Probe, from_json
 from ..analysis.store import format as fmt
-from ..trainers import Configuration
+from ..trainers import BY_GROUP, Configuration
 from ..trainers.data.signals import Profile, Samples, every_window, prepare
 from ..trainers.recipes import trainer_for
-from .config import StudyConfig, for_other_data, make_configuration
+from .config import PART_KEYS, StudyConfig, for_other_data, make_configuration
 from .errors import ConfigError
 from .work import load_like, require_same_answers
 
@@ -58,7 +58,9 @@ class Model:
         self._code = None if code is None else Path(code)
         own = StudyConfig.restore(about.config, {}, self._code).code
         try:
-            self.configuration = make_configuration(about.hyperparameters, own)
+            # Its loss and the like have done their work, so their source is not asked for.
+            values = {key: value for key, value in about.hyperparameters.items() if key not in PART_KEYS}
+            self.configuration = make_configuration(values, own, content / SOURCE)
         except ConfigError as error:
             raise ConfigError(f"{error} If you trust this model, that is {content / SOURCE}.") from error
         trainer = trainer_for(self.configuration)
@@ -114,6 +116,11 @@ class Model:
         """A window has to span the time that it spanned in training, also if the study did not resample."""
         own, known, new = self.configuration, self.description.profile, Profile.of(samples)
         notes = [note] if (note := known.other_sizes(new)) else []
+        if own.train.normalisation in BY_GROUP:  # which also takes their units away
+            notes = [
+                f"Each {own.train.normalisation} is standardised by its own samples here. The verdict holds "
+                "where these are as many, and of the same mix of classes, as in the study."
+            ]
         if own.rules.rate or own.window.length == 1 or not known.rates:
             return own, notes
         rate = known.rates[1]

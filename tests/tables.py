@@ -8,7 +8,7 @@ from trueshift.trainers.data.spec import DataSpec
 from trueshift.trainers.data.splits.design import design_stages
 from trueshift.trainers.data.splits.partition import partition
 from trueshift.trainers.recipes import trainer_for
-from trueshift.trainers.task import Task
+from trueshift.trainers.task import Origins, Task
 
 
 def samples_of(frame, axes=(), channels=("x", "y", "z")):
@@ -31,4 +31,8 @@ def task_of(frame, configuration, stage=-1):
     sides = sides_of(design.samples, sequences, design.stages[stage], configuration)
     starts = {name: data.windows.starts for name, data in sides.scored.items()}
     classes = len(design.stages[stage].trained)
-    return Task(configuration, sequences.values, classes, sides.train, sides.stopping, starts), sides
+    origins = Origins(sequences.bounds, sequences.recording, design.samples.recordings)
+    windows = (sides.train, sides.stopping, starts)
+    return Task(
+        configuration, sequences.values, classes, *windows, channels=sequences.channels, origins=origins
+    ), sides

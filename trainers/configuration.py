@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from .errors import listed, require, require_positive
+from .errors import InputError, listed, require, require_positive
 from .usercode import UserCode
 
 NETWORKS: Mapping[str, Mapping[str, Any]] = {
@@ -13,6 +13,7 @@ NETWORKS: Mapping[str, Mapping[str, Any]] = {
     "gru": {"hidden": 32, "layers": 1, "dropout": 0.0},
     "cnn": {"hidden": 32, "layers": 2, "dropout": 0.0, "kernel": 5},
     "mlp": {"hidden": 32, "layers": 1, "dropout": 0.0},
+    "deepconvlstm": {"hidden": 128, "layers": 2, "dropout": 0.5, "kernel": 5, "filters": 64},
 }
 ESTIMATORS: Mapping[str, Mapping[str, Any]] = {
     "naive_bayes": {"statistics": "full"},
@@ -20,7 +21,26 @@ ESTIMATORS: Mapping[str, Mapping[str, Any]] = {
     "svm": {"statistics": "full", "c": 1.0},
     "knn": {"statistics": "full", "neighbours": 3},
 }
-FAMILIES = {**NETWORKS, **ESTIMATORS}
+RECIPES: Mapping[str, Mapping[str, Any]] = {
+    "coral": {**NETWORKS["lstm"], "group": "subject", "penalty": 1.0},
+    "groupdro": {**NETWORKS["lstm"], "group": "subject", "eta": 0.01},
+    "rocket": {"kernels": 2000},
+}
+FAMILIES = {**NETWORKS, **ESTIMATORS, **RECIPES}
+# The built-in parts of a training, by `train` key. The defaults are in no hash, so they never change.
+PARTS: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
+    "loss": {"cross_entropy": {}, "focal": {"gamma": 2.0}, "label_smoothing": {"smoothing": 0.1}},
+    "augment": {
+        "jitter": {"sigma": 0.05},
+        "scaling": {"sigma": 0.1},
+        "rotation": {"degrees": 180.0, "channels": ["*"]},
+        "time_warp": {"sigma": 0.2},
+    },
+    "sampler": {"shuffle": {}, "balanced": {}},
+    "schedule": {"static": {}, "plateau": {}, "onecycle": {}, "cosine": {}},
+    "optimiser": {"adam": {}, "adamw": {}, "sgd": {}},
+}
+BY_GROUP = ("subject", "recording")  # the normalisations that need no training
 STATISTICS = ("full", "triaxial", "samples")
 GEOMAGNETIC = tuple(
     name + suffix for name in ("magnitude", "vector", "gravity", "world") for suffix in ("", "+attitude")
@@ -71,6 +91,7 @@ class ModelSpec:
     name: str = "lstm"
     params: Mapping[str, Any] = field(default_factory=dict)
     code: UserCode | None = None
+    makes: str | None = None  # the `Trainer.kind` of what a function gives, unless that is a plain network
 
     def __post_init__(self) -> None:
         if self.code is not None:
@@ -82,8 +103,50 @@ class ModelSpec:
                 require(0 <= value < 1, "model.dropout", value, "at least 0 and below 1")
             elif key == "statistics":
                 require(value in STATISTICS, "model.statistics", value, f"one of {listed(STATISTICS)}")
-            else:
+            elif key in ("penalty", "eta"):
+                require(0 <= value < math.inf, f"model.{key}", value, "at least 0")
+            elif key != "group":
                 require_positive("model", **{key: value})
+
+
+@dataclass(frozen=True)
+class Part:
+    """A loss, augmentation, sampler, schedule or optimiser: built in, or the user's `code`."""
+
+    name: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    code: UserCode | None = None
+
+
+def plain(value: Any) -> Any:
+    """The value of a key, as a run's record keeps it."""
+    if isinstance(value, tuple):
+        return [plain(item) for item in value]
+    if not isinstance(value, Part):
+        return value
+    if value.code is not None:
+        return {"_target_": value.code.target, "_source_": value.code.digest, **value.params}
+    return {"name": value.name, **value.params} if value.params else value.name
+
+
+def _checked(key: str, part: "Part | str") -> Part:
+    """The part, without the arguments that have their default."""
+    part = Part(part) if isinstance(part, str) else part
+    if part.code is not None:
+        return part
+    known = PARTS[key]
+    require(part.name in known, f"train.{key}", f'"{part.name}"', f"one of {listed(known)}, or a _target_")
+    defaults = known[part.name]
+    for name, value in part.params.items():
+        where = f"{name} in train.{key}"
+        if name not in defaults:
+            raise InputError(f"train.{key}={part.name} has no {name}. Its arguments: {listed(defaults)}.")
+        if name == "channels":
+            require(isinstance(value, list), where, value, 'a list of names, such as ["acc_*"]')
+        else:
+            most = {"degrees": 180, "smoothing": 1}.get(name, 100)
+            require(type(value) in (int, float) and 0 <= value <= most, where, value, f"from 0 to {most}")
+    return Part(part.name, {name: value for name, value in part.params.items() if value != defaults[name]})
 
 
 @dataclass(frozen=True)
@@ -94,25 +157,49 @@ class TrainSpec:
     batch_size: int = 128
     max_epochs: int = 400
     patience: int = 10
-    schedule: Literal["static", "plateau"] = "static"
+    schedule: str | Part = "static"
     plateau_patience: int = 4
     plateau_factor: float = 0.1
-    optimiser: Literal["adam", "adamw", "sgd"] = "adam"
+    optimiser: str | Part = "adam"
     momentum: float = 0.9
     weight_decay: float = 0.0
     clip: float | None = None
     class_weights: Literal["none", "balanced"] = "none"
-    normalisation: Literal["standard", "minmax", "none"] = "standard"
+    normalisation: Literal["standard", "minmax", "none", "subject", "recording"] = "standard"
     precision: Literal["float32", "tf32", "bfloat16"] = "float32"
     stop_on: Literal["stopping", "heldout"] = "stopping"
+    loss: Part | None = None
+    augment: tuple[Part, ...] | None = None
+    sampler: Part | None = None
 
     def __post_init__(self) -> None:
+        # One training has one spelling, and so one hash.
+        for key in ("schedule", "optimiser"):
+            part = _checked(key, getattr(self, key))
+            object.__setattr__(self, key, part if part.code else part.name)
+        for key, default in (("loss", "cross_entropy"), ("sampler", "shuffle")):
+            part = _checked(key, getattr(self, key) or default)
+            object.__setattr__(self, key, None if part == Part(default) else part)
+        object.__setattr__(
+            self, "augment", tuple(_checked("augment", one) for one in self.augment or ()) or None
+        )
         require_positive("train", lr=self.lr, batch_size=self.batch_size, max_epochs=self.max_epochs)
         require_positive("train", patience=self.patience, plateau_patience=self.plateau_patience)
         require_positive("train", clip=self.clip)
         require(0 < self.plateau_factor < 1, "train.plateau_factor", self.plateau_factor, "between 0 and 1")
         require(0 <= self.momentum < 1, "train.momentum", self.momentum, "at least 0 and below 1")
         require(0 <= self.weight_decay < math.inf, "train.weight_decay", self.weight_decay, "at least 0")
+
+    @property
+    def parts(self) -> list[Part]:
+        """The loss, augmentations, sampler, schedule and optimiser, where they are more than a name."""
+        given = (self.loss, *(self.augment or ()), self.sampler, self.schedule, self.optimiser)
+        return [part for part in given if isinstance(part, Part)]
+
+    @property
+    def stops_early(self) -> bool:
+        """A schedule that is laid out over `max_epochs` would be another if it were cut short."""
+        return self.schedule not in ("onecycle", "cosine")
 
 
 @dataclass(frozen=True)
@@ -129,3 +216,19 @@ class Configuration:
         if self.window.length == 1:  # a table of features: each row is a window, and time plays no part
             object.__setattr__(self, "rules", SequenceRules())
             object.__setattr__(self, "window", WindowSpec(1, 1))
+
+    @property
+    def codes(self) -> list[UserCode]:
+        """All the user's own code in it. The model's is last."""
+        return [one.code for one in (self.features, *self.train.parts, self.model) if one.code is not None]
+
+    def with_codes(self, **changes: Any) -> "Configuration":
+        """The same, with these fields of every `UserCode` changed."""
+
+        def changed(one: Any) -> Any:
+            if isinstance(one, tuple):
+                return tuple(map(changed, one))
+            return replace(one, code=replace(one.code, **changes)) if getattr(one, "code", None) else one
+
+        train = replace(self.train, **{key: changed(getattr(self.train, key)) for key in PARTS})
+        return replace(self, features=changed(self.features), model=changed(self.model), train=train)

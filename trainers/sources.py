@@ -2,6 +2,7 @@
 
 import ast
 import importlib.metadata
+import os
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -10,10 +11,15 @@ from importlib.machinery import ModuleSpec
 from importlib.util import decode_source, find_spec, resolve_name
 from pathlib import Path
 
+import numpy
+
 from .errors import InputError, UserCodeError
 
 Texts = dict[str, str]  # by file name, as an import would spell it: `package/module.py`
+# The libraries that trueshift itself computes with, by import name.
+DISTRIBUTIONS = {"sklearn": "scikit-learn"} | {name: name for name in ("torch", "numpy", "scipy", "pandas")}
 _INSTALLED = {"site-packages", "dist-packages"}
+_LIBRARY_FOLDERS = (f"{Path(os.__file__).parent}{os.sep}", f"{Path(numpy.__file__).parents[1]}{os.sep}")
 
 
 def beside(target: str, folder: Path) -> Texts:
@@ -21,9 +27,9 @@ def beside(target: str, folder: Path) -> Texts:
     return _follow([target], lambda name: folder / name)
 
 
-def elsewhere(target: str, sources: Texts, packages: Collection[str] | None) -> Texts:
-    """What they import from these `packages`. Without any named, from those under development: they are on
-    the import path but not installed, and so change without a new version."""
+def elsewhere(target: str, sources: Texts, packages: Collection[str] | None) -> dict[str, tuple[str, str]]:
+    """The path and text of what they import from these `packages`. Without any named, from those under
+    development: they are on the import path but not installed, and so change without a new version."""
     own = roots(sources)
 
     def locate(name: str) -> Path | None:
@@ -37,7 +43,28 @@ def elsewhere(target: str, sources: Texts, packages: Collection[str] | None) -> 
         inside = (Path(folder, rest) for folder in spec.submodule_search_locations or ())
         return next((path for path in inside if path.is_file()), None)
 
-    return _follow([target, *(one for item in sources.items() for one in _imports(*item))], locate)
+    texts = _follow([target, *(one for item in sources.items() for one in _imports(*item))], locate)
+    return {name: (str(locate(name)), text) for name, text in texts.items()}
+
+
+def libraries(target: str, texts: Texts) -> dict[str, str]:
+    """The version of each installed library that the target or these files import, by its import name."""
+    imported = {name.split(".")[0] for item in texts.items() for name in _imports(*item)}
+    names = {target.split(".")[0], *imported} - {"", "trueshift", *roots(texts), *sys.stdlib_module_names}
+    return {name: version for name in sorted(names) if (version := library_version(name))}
+
+
+def library_version(name: str) -> str:
+    """Of the library with this import name, without the build, as in `+cpu`. Empty if there is none."""
+    with suppress(importlib.metadata.PackageNotFoundError):
+        return importlib.metadata.version(DISTRIBUTIONS.get(name, name)).partition("+")[0]
+    names = importlib.metadata.packages_distributions().get(name) if _spec(name) else None
+    return importlib.metadata.version(names[0]).partition("+")[0] if names else ""
+
+
+def installed(path: str) -> bool:
+    """Whether the file belongs to Python or to an installed library."""
+    return path.startswith(_LIBRARY_FOLDERS) or not _INSTALLED.isdisjoint(path.split(os.sep))  # noqa: PTH206
 
 
 def roots(texts: Iterable[str]) -> set[str]:

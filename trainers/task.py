@@ -6,15 +6,34 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from .arrays import BoolArray, FloatArray, IntArray
 from .configuration import Configuration
 from .data.signals import Windows, covered
+from .recipe import WindowSet
 
 _CELLS = 1 << 22  # the array is large and shared, so it is read in pieces of this many numbers
 
 
 Outcome = Literal["ok", "collapsed", "diverged", "pruned"]
+
+
+@dataclass(frozen=True, eq=False)
+class Origins:
+    """Which recording each sample of a task comes from."""
+
+    bounds: IntArray  # sequence i is bounds[i]:bounds[i + 1]
+    recording: IntArray  # [sequences] the row in `recordings`
+    recordings: pd.DataFrame  # a column of text for each group
+
+    def groups(self, starts: IntArray) -> dict[str, NDArray[np.str_]]:
+        """Each window's subject, device and so on."""
+        rows = self.recording[np.searchsorted(self.bounds, starts, side="right") - 1]
+        return {
+            str(axis): column.to_numpy(object).astype(str)[rows] for axis, column in self.recordings.items()
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +47,27 @@ class Task:
     stopping: Windows
     scored: Mapping[str, IntArray]  # the window starts of each data set to predict, the held-out one first
     keep_probabilities: bool = False
-    probe: tuple[FloatArray, IntArray] | None = (
-        None  # made-up samples and their windows, to be answered twice
-    )
+    probe: tuple[FloatArray, IntArray] | None = None  # made-up samples and their windows, answered twice
+    channels: tuple[str, ...] = ()  # the names of the columns of `values`
+    origins: Origins | None = None
 
     @cached_property
     def normalisation(self) -> tuple[FloatArray, FloatArray]:
         """Each channel's centre and scale, from the samples of the training windows alone."""
         rows = covered(self.train.starts, self.configuration.window.length, len(self.values))
         return fit_normalisation(self.values, rows, self.configuration.train.normalisation)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """What a model's constructor may ask for."""
+        length = self.configuration.window.length
+        return {"channels": self.values.shape[1], "classes": self.classes, "length": length}
+
+    def window_set(self, windows: Windows) -> WindowSet:
+        """Training or stopping windows, as the user's code is given them."""
+        groups = self.origins.groups(windows.starts) if self.origins else {}
+        length, labels = self.configuration.window.length, windows.labels.astype(np.int64)
+        return WindowSet(self.values, windows.starts, length, self.normalisation, labels, groups)
 
     @cached_property
     def class_weights(self) -> FloatArray | None:
@@ -68,6 +99,7 @@ class Epoch:
     stopping_loss: float
     stopping_accuracy: float
     lr: float
+    others: Mapping[str, float] = field(default_factory=dict)  # further losses that a `Recipe` reports
 
 
 @dataclass(frozen=True)

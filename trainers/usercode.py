@@ -4,23 +4,40 @@ import hashlib
 import importlib
 import json
 import linecache
+import os
+import re
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from .errors import InputError, UserCodeError
-from .sources import beside, elsewhere, installed_version, roots
+from .files import CarriedFile, Watch, serving
+from .sources import (
+    DISTRIBUTIONS,
+    beside,
+    elsewhere,
+    installed,
+    installed_version,
+    libraries,
+    library_version,
+    roots,
+)
 
-_loaded: dict[tuple[str, str, Path], Any] = {}
 _PRODUCT = str(Path(__file__).parent)
+_EXTRAS = {
+    "lightning": ("lightning", "lightning"),
+    "pytorch_lightning": ("lightning", "lightning"),
+    "sktime_cython": ("rocket", "sktime-cython"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,80 +48,140 @@ class UserCode:
     target: str
     sources: Mapping[str, str] = field(default_factory=dict)
     digest: str = ""  # a hash of all its code, then each package under development that is part of it
-    folder: Path = (
-        Path()
-    )  # where the sources were found, so that tracebacks and debuggers show the real files
+    folder: Path = Path()  # where the sources were found, so that tracebacks show the real files
+    # The path and text of the files that it imports from packages under development.
+    packages: Mapping[str, tuple[str, str]] = field(default_factory=dict, repr=False)
+    libraries: Mapping[str, str] = field(default_factory=dict)  # their versions, by import name
+    files: tuple[CarriedFile, ...] = ()  # what the configuration's code opens
+    watch: Watch | None = None
 
     @classmethod
     def find(cls, target: str, folder: Path, like: str | None = None) -> "UserCode":
         """`like` is a stored digest. The packages that it names are hashed, wherever they now are."""
-        if "." not in target:
+        if not is_target(target):
             raise InputError(f'_target_ is "{target}", but must be file.Name, such as my_models.Net.')
         sources, packages = beside(target, folder), None if like is None else like.split("+")[1:]
         others = elsewhere(target, sources, packages)
         root = target.split(".")[0]
-        version = "" if root in roots(sources | others) else installed_version(target, folder)
+        version = "" if root in roots([*sources, *others]) else installed_version(target, folder)
         if not (version or sources or others):  # put among the installed packages by hand, with no version
             others = elsewhere(target, sources, [root])
-        digest = hashlib.sha256(json.dumps([sources | others, version], sort_keys=True).encode()).hexdigest()
-        return cls(target, sources, "+".join([digest[:16], *(packages or sorted(roots(others)))]), folder)
+        texts = sources | {name: text for name, (_, text) in others.items()}
+        digest = hashlib.sha256(json.dumps([texts, version], sort_keys=True).encode()).hexdigest()
+        digest = "+".join([digest[:16], *(packages or sorted(roots(others)))])
+        carried = {name: file for name, file in others.items() if not installed(file[0])}
+        return cls(target, sources, digest, folder, carried, libraries(target, texts))
 
     def load(self) -> Any:
         """The class or function that the target names."""
-        key = (self.target, self.digest, self.folder)
-        if key not in _loaded:
+        loaded = self._importer().loaded
+        if self.target not in loaded:
+            self._require_libraries()
             with self.running():
-                _loaded[key] = _locate(self.target)
-        return _loaded[key]
+                loaded[self.target] = _locate(self.target)
+        return loaded[self.target]
 
     def derives_from(self, library: str, name: str) -> bool:
         """Whether the target is a subclass of that library's class, which need not be imported to tell."""
-        bases = getattr(self.load(), "__mro__", ())
-        return (library, name) in {(base.__module__.split(".")[0], base.__name__) for base in bases}
+        return derives_from(self.load(), library, name)
+
+    @property
+    def names_a_seed(self) -> bool:
+        """Whether its text speaks of a seed at all. Code that draws nothing is the same under any."""
+        texts = [*self.sources.values(), *(text for _, text in self.packages.values())]
+        return bool(re.search(r"seed|rng|random_?state|Generator\(", " ".join(texts), re.IGNORECASE))
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Makes this version of the user's files importable, and shows a failure as their traceback."""
-        finder = _finders.setdefault(
-            (self.digest, str(self.folder), *self.sources), _SourceFinder(self.sources, self.folder)
-        )
+        """Serves this version of the user's code and files, and shows a failure as their traceback."""
+        importer = self._importer()
+        with self.blamed(), importer.active(), serving(self.files, self.folder, self.watch, importer.owns):
+            yield
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Shows a failure as the user's traceback. Unlike `running`, it is cheap enough for each batch."""
         try:
-            with finder.active():
-                yield
+            yield
         except (InputError, MemoryError):
             raise
         except (Exception, SystemExit) as error:  # `sys.exit()` would end a study as if all were well
             if "OutOfMemory" in type(error).__name__ or "can't allocate memory" in str(error):
                 raise
             frames = traceback.extract_tb(error.__traceback__)
-            own = {str(self.folder / name) for name in self.sources}
+            own = {path for path, _ in self._importer().texts.values()}
             theirs = [frame for frame in frames if frame.filename in own] or [
                 frame for frame in frames if not frame.filename.startswith(_PRODUCT)
             ][-3:]
             shown = "".join(traceback.format_list(theirs) + traceback.format_exception_only(error))
-            raise UserCodeError(f"{self.target} failed:\n{shown.rstrip()}") from error
+            remedy = how_to_install(error) if isinstance(error, ModuleNotFoundError) else ""
+            raise UserCodeError(f"{self.target} failed:\n{shown}{remedy}".rstrip()) from error
+
+    def _importer(self) -> "_Importer":
+        importers = self.watch.importers if self.watch else _importers
+        key = (self.digest, self.folder, *self.sources, *(file.hash for file in self.files))
+        if key not in importers:
+            importers[key] = _Importer(self)
+        return importers[key]
+
+    def _require_libraries(self) -> None:
+        """A worker may be on another machine, or have started after an upgrade."""
+        for name, version in self.libraries.items():
+            if name not in DISTRIBUTIONS and (here := library_version(name)) not in ("", version):
+                raise InputError(
+                    f"{self.target} began with {name} {version}, but this process has {here}. One "
+                    f"ensemble cannot mix them: install {version} wherever the study trains."
+                )
 
 
-class _SourceFinder(MetaPathFinder, Loader):
+def is_target(name: object) -> bool:
+    """Whether the name has the form `file.Name`."""
+    return isinstance(name, str) and bool(re.fullmatch(r"[^./\\]+(\.[^./\\]+)*\.(?!\d)\w+", name))
+
+
+def derives_from(kind: Any, library: str, name: str) -> bool:
+    """Whether `kind` is a subclass of that library's class, which need not be imported to tell."""
+    bases = getattr(kind, "__mro__", ())
+    return (library, name) in {(base.__module__.split(".")[0], base.__name__) for base in bases}
+
+
+def how_to_install(error: ModuleNotFoundError) -> str:
+    """The remedy, if the missing module is one of trueshift's extras."""
+    extra, package = _EXTRAS.get(str(error.name).split(".")[0], ("", ""))
+    return extra and f"Install trueshift's extra `{extra}`, or run `pip install {package}`."
+
+
+class _Importer(MetaPathFinder, Loader):
     """Imports from texts. Its modules are visible only while it is active, so that two versions of one
     file never meet, and a user's `models.py` shadows nothing for the rest of the process."""
 
-    def __init__(self, sources: Mapping[str, str], folder: Path) -> None:
-        self.sources, self.folder = sources, folder
+    def __init__(self, code: UserCode) -> None:
+        self.texts = {name: (str(code.folder / name), text) for name, text in code.sources.items()}
+        self.texts |= code.packages
+        self.texts |= {one.module: (one.path, decode_source(one.content)) for one in code.files if one.module}
+        self.folder, self.watch, self.roots = code.folder, code.watch, roots(self.texts)
         self.modules: dict[str, ModuleType] = {}
-        self.roots = roots(sources)
+        self.loaded: dict[str, Any] = {}
+        self.path: list[str] = []  # what the code added to `sys.path`
+
+    def owns(self, path: str) -> bool:
+        """Whether code in this file is the user's. A target without texts is called by the product."""
+        return not self.texts or any(path == own for own, _ in self.texts.values())
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        if self in sys.meta_path or not self.sources:
+        if self in sys.meta_path or not self.texts:
             yield
             return
-        shadowed = self._take()
+        shadowed, before = self._take(), list(sys.path)
         sys.modules.update(self.modules)
         sys.meta_path.insert(0, self)
+        sys.path[:0] = self.path
         try:
             yield
         finally:
+            self.path = [entry for entry in sys.path if entry not in before and not installed(str(entry))]
+            sys.path[:] = [entry for entry in sys.path if entry not in self.path]
             sys.meta_path.remove(self)
             self.modules = self._take()
             sys.modules.update(shadowed)
@@ -112,23 +189,48 @@ class _SourceFinder(MetaPathFinder, Loader):
     def _take(self) -> dict[str, ModuleType]:
         return {name: sys.modules.pop(name) for name in list(sys.modules) if name.split(".")[0] in self.roots}
 
-    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         stem = fullname.replace(".", "/")
-        if f"{stem}.py" in self.sources:
-            return ModuleSpec(fullname, self, origin=f"{stem}.py")
-        if any(name.startswith(f"{stem}/") for name in self.sources):
-            return ModuleSpec(fullname, self, origin=f"{stem}/__init__.py", is_package=True)
+        if f"{stem}.py" in self.texts:
+            return self._spec(fullname, self.texts[f"{stem}.py"][0])
+        if inner := next((name for name in self.texts if name.startswith(f"{stem}/")), None):
+            folder = Path(self.texts[inner][0]).parents[inner.count("/") - stem.count("/") - 1]
+            return self._spec(fullname, str(folder / "__init__.py"))
+        root = fullname.split(".")[0]
+        if root in sys.stdlib_module_names or root == "trueshift" or (path and root not in self.roots):
+            return None
+        # A module that no import statement showed: its name is computed, or `sys.path` was changed for it.
+        others = (one for one in sys.meta_path if not isinstance(one, _Importer))
+        found = next(filter(None, (one.find_spec(fullname, path, target) for one in others)), None)
+        if found and found.origin and found.origin.endswith(".py") and not installed(found.origin):
+            return self._spec(fullname, found.origin)
+        if found and not found.origin and not any(map(installed, found.submodule_search_locations or ())):
+            self.roots.add(root)  # a folder without `__init__.py`
         return None
 
+    def _spec(self, name: str, path: str) -> ModuleSpec:
+        spec = ModuleSpec(name, self, origin=path, is_package=Path(path).name == "__init__.py")
+        if spec.submodule_search_locations is not None:
+            spec.submodule_search_locations.append(str(Path(path).parent))
+        return spec
+
     def exec_module(self, module: ModuleType) -> None:
-        name = str(module.__spec__ and module.__spec__.origin)
-        text = self.sources.get(name, "")
-        name = module.__file__ = str(self.folder / name)
-        linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
-        exec(compile(text, name, "exec"), module.__dict__)
+        stem, path = module.__name__.replace(".", "/"), str(module.__spec__ and module.__spec__.origin)
+        name = f"{stem}/__init__.py" if hasattr(module, "__path__") else f"{stem}.py"
+        if name not in self.texts and not any(other.startswith(f"{stem}/") for other in self.texts):
+            self.texts[name] = (path, decode_source(Path(path).read_bytes()))
+            self.roots.add(stem.split("/")[0])
+            if self.watch:
+                whole = os.path.normpath(Path(path).absolute())
+                self.watch.read[whole] = (os.path.relpath(whole, self.folder), name)
+        module.__file__, text = path, self.texts.get(name, ("", ""))[1]
+        linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
+        exec(compile(text, path, "exec"), module.__dict__)
 
 
-_finders: dict[tuple[str, ...], _SourceFinder] = {}
+_importers: dict[Any, _Importer] = {}
 
 
 def _locate(target: str) -> Any:

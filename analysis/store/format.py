@@ -60,6 +60,11 @@ def metric_name(key: str, measure: str) -> str:
     return measure if key == HELDOUT else f"{key}/{measure}"
 
 
+def own_curve(name: str) -> str:
+    """The metric of a further loss that a user's recipe reports."""
+    return f"reported.{encode_name(name)}"
+
+
 def campaign_key(campaign: str, digest: str) -> str:
     """Legal in a tag, a metric and a file name. The digest tells apart what the spelling loses."""
     return f"later-{re.sub(r'[^A-Za-z0-9]+', '-', campaign).strip('-')[:40]}-{digest[:10]}"

@@ -50,6 +50,7 @@ class Training(Work):
         self.writer, self.on_finished, self.pruner = writer, on_finished, pruner
         self.keys, self.gpu = list(self.runs), self.trainer.by_epochs
         self._prepared: dict[str, Prepared] = {}  # by run key; large, so only while the run is open
+        self._libraries = self.trainer.libraries()
         self._unshown: dict[str, float] = {}
 
     def job(self, keys: list[str], executor: Executor) -> TrainJob:
@@ -119,7 +120,7 @@ class Training(Work):
             initial_weights=result.initial_weights or None,
             weights=None if result.weights is None else fmt.file_hash(result.weights),
             probe=answered(run.dataset.probe, result.probed, run.configuration, event.environment["device"]),
-            environment=event.environment,
+            environment={**event.environment, "libraries": self._libraries},
         )
         scorings = prepared.score(result.predictions) if result.predictions else {}
         figures = {f"{part}_seconds": seconds for part, seconds in result.seconds.items()}
@@ -131,7 +132,10 @@ class Training(Work):
 
 
 def _points(epochs: Sequence[Epoch]) -> list[MetricPoint]:
-    return [(name, getattr(epoch, name), epoch.number) for epoch in epochs for name in fmt.CURVES]
+    points = [(name, getattr(epoch, name), epoch.number) for epoch in epochs for name in fmt.CURVES]
+    return points + [
+        (fmt.own_curve(name), value, one.number) for one in epochs for name, value in one.others.items()
+    ]
 
 
 @dataclass(frozen=True)

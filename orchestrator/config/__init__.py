@@ -2,6 +2,7 @@
 
 from .composing import ConfigSource, as_trained, compose, for_other_data
 from .config import CODE_FOLDERS, StudyConfig
+from .schema import PART_KEYS
 from .sections import (
     MOST_RUNS,
     ClusterSpec,
@@ -12,10 +13,10 @@ from .sections import (
     check_accepted,
 )
 from .space import Dimension
-from .training import make_configuration
+from .training import FILES, as_searched, make_configuration
 
 __all__ = [
-    "CODE_FOLDERS", "MOST_RUNS", "ClusterSpec", "ConfigSource", "Dimension", "ProtocolSpec", "SearchSpec",
-    "SlurmSpec", "StudyConfig", "TrackingSpec", "as_trained", "check_accepted", "compose", "for_other_data",
-    "make_configuration",
+    "CODE_FOLDERS", "FILES", "MOST_RUNS", "PART_KEYS", "ClusterSpec", "ConfigSource", "Dimension",
+    "ProtocolSpec", "SearchSpec", "SlurmSpec", "StudyConfig", "TrackingSpec", "as_searched", "as_trained",
+    "check_accepted", "compose", "for_other_data", "make_configuration",
 ]  # fmt: skip

@@ -3,6 +3,7 @@ by the schema's types, because Hydra's own grammar and YAML would misread many o
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -11,13 +12,14 @@ from typing import Any, Literal, get_args, get_origin
 import pandas as pd
 
 from ... import conf
-from ...trainers import FAMILIES, listed
+from ...trainers import FAMILIES, is_target, listed
 from ..errors import ConfigError
 from .config import StudyConfig
 from .layers import FILE, GROUP, SPACE, Layers, is_section, leaves, mapping_of
-from .schema import KEYS, convert, is_mapping, required, unknown_key
+from .schema import KEYS, PART_KEYS, convert, is_mapping, required, unknown_key
 from .space import parse_space
 from .text import parse_collection, read_file, unquoted
+from .training import targets_in
 
 # The key in each group whose value also selects the group's file.
 _NAMES = {
@@ -60,7 +62,8 @@ def compose(
         layers.apply(key, raw, rank, base)
     _drop_other_models(layers)
     code = next((layers.settings[key].folder for key in _target_keys(layers)), folder)
-    return StudyConfig.of(_typed(layers), [code, folder], stem or choices.get("example"))
+    others = [one.folder for key, one in layers.settings.items() if any(targets_in({key: one.raw}))]
+    return StudyConfig.of(_typed(layers), [code, folder, *others], stem or choices.get("example"))
 
 
 def options(group: str) -> list[str]:
@@ -123,7 +126,10 @@ def _target_keys(layers: Layers) -> Iterator[str]:
 
 
 def _has_own(layers: Layers, section: str) -> bool:
-    return bool(layers.raw(f"{section}._target_")) or f"{section}._target_" in layers.searched_at
+    searched = layers.raw(SPACE)["model.name"] if "model.name" in layers.searched_at else None
+    named = [layers.raw("model.name"), searched] if section == "model" else []
+    given = bool(layers.raw(f"{section}._target_")) or f"{section}._target_" in layers.searched_at
+    return given or any(targets_in(named, "model.name"))
 
 
 def _built_in(layers: Layers, section: str, name: Any) -> bool:
@@ -149,6 +155,12 @@ def _refuse_two_models(layers: Layers, section: str, rank: int) -> None:
 
 def _drop_other_models(layers: Layers) -> None:
     """Choosing a model drops what earlier layers set for another. A key without effect is refused."""
+    name, target = layers.settings["model.name"], layers.settings.get("model._target_")
+    later = max(target.rank if target and target.raw else -1, layers.searched_at.get("model._target_", -1))
+    if is_target(name.raw) and later >= name.rank and name.raw != layers.raw("model._target_"):
+        if later == name.rank:
+            raise ConfigError(f"model.name={name.raw} names code, and so does model._target_. Keep one.")
+        layers.settings["model.name"] = replace(name, raw=next(iter(FAMILIES)), rank=GROUP)
     for section in ("model", "features"):
         name, target = layers.settings[f"{section}.name"], layers.settings.get(f"{section}._target_")
         built_in_chosen_later = target and name.rank > target.rank and name.raw in options(section)
@@ -190,6 +202,8 @@ def _typed(layers: Layers) -> dict[str, Any]:
             return (
                 KEYS[key] if name in ("name", "_target_") or (section == "features" and key in KEYS) else Any
             )
+        if key.startswith(tuple(f"{part}." for part in PART_KEYS)):
+            return Any
         if key not in KEYS or is_section(key):
             raise unknown_key(key, prefix)
         return KEYS[key]

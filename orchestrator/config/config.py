@@ -16,7 +16,7 @@ from .schema import KEYS, build, convert
 from .sections import ClusterSpec, ConformalSpec, ProtocolSpec, SearchSpec, TrackingSpec
 from .space import Dimension
 from .text import Quoted
-from .training import OwnCode, make_configuration
+from .training import OwnCode, make_configuration, targets_in
 
 CODE_FOLDERS = "code_folders"  # in a stored config: where the user's own files were
 
@@ -88,6 +88,12 @@ class StudyConfig:
         """The training at this point of the search space."""
         return make_configuration({**self.values, **(point or {})}, self.code)
 
+    def require_targets(self) -> None:
+        """Refuses any `_target_` that cannot be imported, even at a point that a search may never reach."""
+        for key, target in targets_in(self.stored()):
+            if not callable(self.code.find(str(target)).load()):
+                raise ConfigError(f"{key} is {target}, which is neither a class nor a function.")
+
     def stored(self) -> dict[str, Any]:
         """As a declaration keeps it: JSON's types, and nothing of where the study runs or lies."""
         kept = {
@@ -97,7 +103,7 @@ class StudyConfig:
         }
         kept |= {"data._source_": self.loader.digest} if self.loader else {}
         kept["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
-        if any(key.endswith("._target_") for key in (*self.space, *(key for key in kept if kept[key]))):
+        if any(targets_in(kept)):
             kept[CODE_FOLDERS] = self.code.folders
         return to_jsonable_python(dict(sorted(kept.items())))
 

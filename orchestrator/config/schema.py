@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from ...trainers import FAMILIES, SequenceRules, TrainSpec, WindowSpec, listed, nearest
+from ...trainers import FAMILIES, PARTS, SequenceRules, TrainSpec, WindowSpec, listed, nearest
 from ...trainers.data import DataSpec
 from ...trainers.data.examples import MineSpec
 from ..errors import ConfigError
@@ -42,6 +42,7 @@ def _keys(prefix: str, section: type) -> Iterator[tuple[str, Any]]:
         yield from _keys(f"{prefix}.{name}", kind) if nested else [(f"{prefix}.{name}", kind)]
 
 
+PART_KEYS = tuple(f"train.{key}" for key in PARTS)  # a name, or a mapping whose entries are keys too
 KEYS: dict[str, Any] = {
     "study": Path | None,
     "data.builtin": Literal["watch", "mine"] | None,
@@ -51,6 +52,7 @@ KEYS: dict[str, Any] = {
     "features._target_": str | None,
     **{f"model.{key}": type(value) for params in FAMILIES.values() for key, value in params.items()},
     **{key: kind for prefix, section in SECTIONS for key, kind in _keys(prefix, section)},
+    **dict.fromkeys(PART_KEYS, Any),
 }
 
 

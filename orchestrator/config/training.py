@@ -1,8 +1,8 @@
 """From config values, or from a run's record, to the configuration that a trainer takes."""
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,28 @@ from pydantic_core import to_jsonable_python
 from ...trainers import (
     FAMILIES,
     GEOMAGNETIC,
+    PARTS,
+    CarriedFile,
     Configuration,
     FeatureSpec,
     InputError,
     ModelSpec,
+    Part,
     SequenceRules,
     TrainSpec,
     UserCode,
     WindowSpec,
+    content_hash,
+    is_target,
     listed,
 )
 from ...trainers.data.signals import settings_of
 from ..errors import ConfigError
-from .schema import KEYS, build
+from .schema import KEYS, PART_KEYS, build
 
-_NOT_ARGUMENTS = ("name", "_target_", "_source_")
+FILES = "_files_"  # in an export's source folder: what the code opens, each file under its hash
+_NOT_ARGUMENTS = ("name", "_target_", "_source_", "_makes_", FILES)
+_MAY_NAME_CODE = ("model.name", *PART_KEYS)
 
 
 @dataclass(frozen=True)
@@ -34,12 +41,13 @@ class OwnCode:
 
     folders: tuple[Path, ...]
     found: dict[tuple[str, str | None], UserCode] = field(default_factory=dict)
+    files: tuple[CarriedFile, ...] = ()  # which the code that is found is to open
 
     def find(self, target: str, digest: str | None = None) -> UserCode:
         """With a `digest`, only the very source that a run was trained with will do."""
         if (target, digest) not in self.found:
             self.found[target, digest] = self._search(target, digest)
-        return self.found[target, digest]
+        return replace(self.found[target, digest], files=self.files)
 
     def _search(self, target: str, digest: str | None) -> UserCode:
         versions, errors = [], []
@@ -61,16 +69,134 @@ class OwnCode:
             f"The source of {target} {state}. Give --code the folder that holds it as it was.{also}"
         )
 
+    def file(self, record: Mapping[str, Any], shipped: Path | None) -> CarriedFile:
+        """The very file that a run's code opened. An export's own copy will do, unless it is code."""
+        file = CarriedFile(**record)
+        stores = [*self.folders, *([shipped] if shipped and not file.module else [])]
+        places = [
+            *(folder / FILES / file.hash for folder in stores),
+            *(one / file.name for one in self.folders),
+        ]
+        there = [path for path in (*places, Path(file.path)) if path.is_file()]
+        for path in there:
+            if content_hash(content := path.read_bytes()) == file.hash:
+                return replace(file, content=content)
+        raise ConfigError(
+            f"The model's code opens {file.name}, which "
+            f"{'has changed since the run was trained' if there else f'is no longer at {file.path}'}. "
+            "Give --code the folder that holds it as it was."
+        )
 
-def make_configuration(values: Mapping[str, Any], code: OwnCode) -> Configuration:
-    """`values` are a config's, or a record's hyperparameters."""
+
+def make_configuration(
+    values: Mapping[str, Any], code: OwnCode, shipped: Path | None = None
+) -> Configuration:
+    """`values` are a config's, or a record's hyperparameters. `shipped` is an export's source folder."""
+    code = replace(code, files=tuple(code.file(one, shipped) for one in values.get(f"model.{FILES}", ())))
+    parts = {f"train.{key}": _parts(key, values, code) for key in PARTS}
     return Configuration(
         build(SequenceRules, "data", values),
         _features(_section("features", values), code),
         build(WindowSpec, "window", values),
         _model(_section("model", values), code),
-        build(TrainSpec, "train", values),
+        build(TrainSpec, "train", {**values, **parts}),
     )
+
+
+def _parts(key: str, values: Mapping[str, Any], code: OwnCode) -> Part | tuple[Part, ...]:
+    """`train.loss.gamma` is laid over `train.loss`, and `train.augment.jitter.sigma` over that entry."""
+    where, given, more = f"train.{key}", values.get(f"train.{key}"), _section(f"train.{key}", values)
+    if key != "augment":
+        return _part(key, _entry(where, given or next(iter(PARTS[key]))) | more, code)
+    entries = [_entry(where, one) for one in _listed(given)]
+    for name, value in more.items():
+        owner, _, argument = name.partition(".")
+        if not (named := [one for one in entries if argument and _name(one) == owner]):
+            raise ConfigError(
+                f"{where}.{name} must name one of its entries and an argument, as {where}.jitter.sigma does."
+            )
+        named[0][argument] = value
+    return tuple(_part(key, entry, code) for entry in entries)
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [] if given in (None, "", "none") else [given]
+
+
+def _entry(where: str, given: Any) -> dict[str, Any]:
+    if isinstance(given, str):
+        return {"_target_" if is_target(given) else "name": given}
+    if not isinstance(given, Mapping) or not {"name", "_target_"} & set(given):
+        hint = f" To try several, use search.space.{where}." * isinstance(given, list)
+        raise ConfigError(
+            f"{where} has {given}, but needs a name, or a mapping with a name or a _target_.{hint}"
+        )
+    return dict(given)
+
+
+def _name(entry: Mapping[str, Any]) -> str:
+    return str(entry.get("_target_") or entry["name"]).rpartition(".")[2]
+
+
+def _part(key: str, entry: Mapping[str, Any], code: OwnCode) -> Part:
+    arguments = {name: value for name, value in entry.items() if name not in _NOT_ARGUMENTS}
+    if not (target := entry.get("_target_")):
+        return Part(str(entry.get("name")), arguments)
+    own = code.find(str(target), entry.get("_source_"))
+    base = {"loss": "Module", "augment": "Module", "optimiser": "Optimizer", "schedule": "LRScheduler"}.get(
+        key
+    )
+    # Else a stranger's study could name any installed function, with its arguments.
+    if not own.sources and not (base and own.derives_from("torch", base)):
+        also = f", or be a PyTorch {base}" if base else ""
+        raise ConfigError(f"train.{key} is {target}, but must be in a file beside the config{also}.")
+    return Part(_name(entry), arguments, own)
+
+
+def as_searched(key: str, choices: Sequence[Any], record: Mapping[str, Any]) -> Any:
+    """The value of a searched part or `model.name` that a run's hyperparameters may have come from.
+
+    A record fills in and leaves out, so it need not spell a choice as the config does.
+    """
+    if key == "model.name":
+        return next(
+            (name for name in (record.get(key), record.get("model._target_")) if name in choices), None
+        )
+    _, part, *path = key.split(".")
+    where, known = f"train.{part}", PARTS[part]
+
+    def whole(given: Any) -> list[dict[str, Any]]:
+        entries = (
+            _entry(where, one) for one in _listed(given or (part != "augment" and next(iter(known))) or None)
+        )
+        return [{**known.get(one.get("name", ""), {}), **one} for one in entries]
+
+    stored = whole(record.get(where))
+    if path:
+        return next((one.get(path[-1]) for one in stored if len(path) == 1 or _name(one) == path[0]), None)
+    alike = [one for one in choices if list(map(_name, whole(one))) == list(map(_name, stored))]
+    return max(
+        alike,
+        key=lambda choice: sum(
+            mine.get(name) == value
+            for one, mine in zip(whole(choice), stored, strict=True)
+            for name, value in one.items()
+        ),
+        default=None,
+    )
+
+
+def targets_in(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Every `_target_` in a config's values or choices, with the key under which it stands."""
+    if isinstance(tree, Mapping):
+        for name, value in tree.items():
+            inner = key if name == "values" else name if key in ("", "search.space") else f"{key}.{name}"
+            yield from targets_in(value, str(inner)) if name != "when" else ()
+    elif isinstance(tree, list | tuple):
+        for item in tree:
+            yield from targets_in(item, key)
+    elif tree and (key.endswith("._target_") or (key in _MAY_NAME_CODE and is_target(tree))):
+        yield key, tree
 
 
 def _section(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -87,8 +213,10 @@ def _own(keys: Mapping[str, Any], code: OwnCode) -> tuple[str, dict[str, Any], U
 
 def _model(keys: Mapping[str, Any], code: OwnCode) -> ModelSpec:
     name = keys.get("name", "")
+    if "_source_" not in keys and is_target(name):  # as a `_target_`, it is the same model with the same hash
+        keys = {**keys, "name": None, "_target_": name}
     if "_source_" in keys or (keys.get("_target_") and name not in FAMILIES):
-        return ModelSpec(*_own(keys, code))
+        return ModelSpec(*_own(keys, code), keys.get("_makes_"))
     return ModelSpec(name, {key: keys[key] for key in FAMILIES.get(name, ()) if key in keys})
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ...trainers import Configuration
+from ...trainers import Configuration, listed
 from ...trainers.data.signals import Samples, preparation_key, prepare
 from ...trainers.data.splits import Fold
-from ...trainers.recipes import trainer_for
+from ...trainers.recipes import Trainer, trainer_for
 from ..errors import ConfigError
 from ..work import Dataset, partition_key, prepare_fold
 
@@ -17,12 +17,30 @@ _MOST_TRIED = 50
 def check_runs(dataset: Dataset, configurations: Sequence[Configuration], folds: Sequence[Fold]) -> None:
     """Cuts every distinct feature set and split once, and tries each distinct model on a few windows."""
     check_windows(dataset, configurations, folds)
-    distinct = {
-        repr((one.model, preparation_key(one), one.window.length, one.train.class_weights)): one
-        for one in configurations
-    }
-    for one in list(distinct.values())[:_MOST_TRIED]:
+    _refuse_unheeded([trainer_for(one) for one in configurations])
+    distinct = {}
+    for one in configurations:
+        train = (
+            one.train.parts,
+            one.train.schedule,
+            one.train.optimiser,
+            one.train.class_weights,
+            one.train.stop_on,
+        )
+        distinct[repr((one.model, preparation_key(one), one.window.length, train))] = one
+    built_in = [one for one in distinct.values() if not one.codes][:_MOST_TRIED]
+    for one in (*(one for one in distinct.values() if one.codes), *built_in):
         trainer_for(one).check(prepare_fold(dataset, one, folds[-1]).task)
+
+
+def _refuse_unheeded(trainers: Sequence[Trainer]) -> None:
+    """Where models meet in a search, a key applies to those that have it. One of them must."""
+    heeded = {key for trainer in trainers for key in trainer.hyperparameters()}
+    for trainer in trainers:
+        if keys := [key for key in trainer.unheeded() if key not in heeded]:
+            raise ConfigError(
+                f"{listed(keys)} would have no effect on {trainer.configuration.model.name}. Remove it."
+            )
 
 
 def check_windows(dataset: Dataset, configurations: Iterable[Configuration], folds: Sequence[Fold]) -> None:
@@ -30,8 +48,8 @@ def check_windows(dataset: Dataset, configurations: Iterable[Configuration], fol
     cut = set()
     for configuration in sorted(configurations, key=preparation_key):
         dataset.sequences(configuration)
-        if partition_key(configuration) not in cut:
-            cut.add(partition_key(configuration))
+        if (key := (partition_key(configuration), configuration.train.normalisation)) not in cut:
+            cut.add(key)
             for fold in folds:
                 prepare_fold(dataset, configuration, fold)
 

@@ -11,7 +11,7 @@ from ...analysis import LEARNING, REPEAT, ROTATION, Finding, Study
 from ...analysis.stats import GUARDED, Rule, assess_rows
 from ...analysis.store import Declaration, DeclaredFold, Scoring, Snapshot, describe_groups, require_own
 from ...analysis.verdict import certain_to_fall_short, find_members
-from ...trainers import Configuration, InputError
+from ...trainers import DISTRIBUTIONS, Configuration, InputError
 from ...trainers.recipes import trainer_for
 from ..config import MOST_RUNS, StudyConfig
 from ..errors import ConfigError
@@ -179,6 +179,7 @@ class Plan:
                 runs |= {run.record.run_key: run for run in own}
         unwanted = {*self.search.stored, *(key for _, keys in ending.stopped() for key in keys)}
         wanted = [run for key, run in runs.items() if key not in unwanted]
+        self._refuse_other_libraries(candidate, runs, wanted)
         # People take their turns round by round, so that a failure shows early and leaves each with a score.
         return sorted(
             wanted,
@@ -187,6 +188,28 @@ class Plan:
                 (run.record.role != REPEAT) * (1 + (run.record.repeat or 0)),
             ),
         )
+
+    def _refuse_other_libraries(
+        self, candidate: Configuration, runs: Mapping[str, PlannedRun], wanted: Sequence[PlannedRun]
+    ) -> None:
+        """An ensemble is one model, so its members are trained with one version of what that calls."""
+
+        def ensemble(run: PlannedRun) -> tuple[str, str]:
+            return run.record.role, run.record.split if run.record.role == REPEAT else ""
+
+        begun = {
+            ensemble(run): self.search.stored[key] for key, run in runs.items() if key in self.search.stored
+        }
+        for member in (begun[key] for key in begun.keys() & set(map(ensemble, wanted))):
+            assert self.snapshot is not None
+            then = self.snapshot.record(member.run_id).environment
+            for name, now in trainer_for(candidate).libraries().items():
+                recorded = then.get("versions", {}).get(DISTRIBUTIONS.get(name), now)  # all that format 1 has
+                if (before := then.get("libraries", {}).get(name, recorded).partition("+")[0]) != now:
+                    raise ConfigError(
+                        f"The repeats of {member.stage} were begun with {name} {before}, but this is {now}. "
+                        f"One ensemble cannot mix them: install {before} again, or choose a new study folder."
+                    )
 
 
 class EarlyStop:

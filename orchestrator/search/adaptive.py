@@ -9,7 +9,7 @@ import numpy as np
 
 from ...analysis.store import StoredRun
 from ...trainers import InputError
-from ..config import Dimension, SearchSpec, StudyConfig
+from ..config import PART_KEYS, Dimension, SearchSpec, StudyConfig, as_searched
 from ..errors import ConfigError
 from .points import Point
 
@@ -19,8 +19,15 @@ def stored_point(config: StudyConfig, run: StoredRun) -> Point | None:
     values = run.hyperparameters
     point: Point = {}
     for key, dimension in config.space.items():
+        if not dimension.applies({**config.values, **point}):
+            continue
+        if key.startswith(PART_KEYS) or key == "model.name":
+            point[key] = as_searched(key, dimension.values, values)
+            if not dimension.holds(point[key]):
+                del point[key]
+            continue
         value = tuple(values[key]) if isinstance(values.get(key), list) else values.get(key)
-        if dimension.applies({**config.values, **point}) and (key in values or dimension.holds(None)):
+        if key in values or dimension.holds(None):
             if not dimension.holds(value):
                 return None
             point[key] = value

@@ -31,6 +31,7 @@ class Space:
     """The configurations of a grid or a random search. Each is made once, when it is first asked for."""
 
     def __init__(self, config: StudyConfig, dataset: Dataset) -> None:
+        config.require_targets()
         self.config, self.dataset = config, dataset
         self._start = tee(self._listed(), 1)[0]
 
@@ -38,21 +39,23 @@ class Space:
         """With their hashes. Points that differ only in keys without effect are one configuration."""
         return copy(self._start)
 
+    def at(self, point: Point) -> Configuration:
+        """The configuration at this point, as it is hashed and trained."""
+        return self.dataset.settled(self.config.configuration(point))
+
     @cached_property
     def size(self) -> float:
         """How many configurations there are; infinite where they are too many to list."""
         sizes = [len(dimension.values) or math.inf for dimension in self.config.space.values()]
         if math.prod(sizes) > _MOST_COUNTED:
             return math.inf
-        return len(
-            {self.dataset.config_hash(self.config.configuration(point)) for point in _grid(self.config)}
-        )
+        return len({self.dataset.config_hash(self.at(point)) for point in _grid(self.config)})
 
     def _listed(self) -> Iterator[tuple[str, Configuration]]:
         config, seen, stale = self.config, set(), 0
         grid = config.search.method == "grid"
         for point in _grid(config) if grid else _random(config):
-            configuration = config.configuration(point)
+            configuration = self.at(point)
             name = self.dataset.config_hash(configuration)
             stale = stale + 1 if name in seen else 0
             if not stale:

@@ -111,5 +111,5 @@ class Search:
             if name in self.points or all(run.run_key != self.key(name, stage) for stage in self.stages):
                 continue
             point = stored_point(self.config, run)
-            if point is not None and self.space.dataset.config_hash(self.config.configuration(point)) == name:
-                self.configurations[name], self.points[name] = self.config.configuration(point), point
+            if point is not None and self.space.dataset.config_hash(self.space.at(point)) == name:
+                self.configurations[name], self.points[name] = self.space.at(point), point

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import tempfile
+from collections.abc import Mapping
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -15,10 +16,10 @@ from ...analysis.conformal import Answers, least_examples, staged_key, threshold
 from ...analysis.store import Declaration, Probe, StoredRun, describe_groups, quieten_mlflow, to_json
 from ...analysis.store import format as fmt
 from ...analysis.verdict import find_members
-from ...trainers import InputError, listed, predict
+from ...trainers import BY_GROUP, InputError, listed, predict
 from ...trainers.data.signals import Profile
 from ...trainers.recipes import trainer_for
-from ..config import CODE_FOLDERS, StudyConfig, make_configuration
+from ..config import CODE_FOLDERS, FILES, StudyConfig, make_configuration
 from ..console import say
 from ..errors import ConfigError, RunsLost
 from ..planning import trained_declaration
@@ -83,7 +84,7 @@ def export(
         profile=Profile(declaration.rates, declaration.sizes),
         conformal=None if confidence is None else export_threshold(opened, run.run_id, confidence),
         probe=probe,
-        axes=tuple(declaration.config.get("protocol.axes") or ()),
+        axes=_axes(declaration, record.hyperparameters),
         config={
             key: value
             for key, value in reading.items()
@@ -96,8 +97,9 @@ def export(
         fmt.WEIGHTS[trainer_for(configuration).file_format]: opened.snapshot().weights(run.run_id, record)
         or b"",
     }
-    for own in (configuration.model.code, configuration.features.code):
-        files |= {f"{SOURCE}/{name}": text.encode() for name, text in (own.sources if own else {}).items()}
+    for own in configuration.codes:
+        files |= {f"{SOURCE}/{name}": text.encode() for name, text in own.sources.items()}
+        files |= {f"{SOURCE}/{FILES}/{file.hash}": file.content for file in own.files}
     if loader := StudyConfig.restore(reading, {}, code).loader:
         files |= {f"{SOURCE}/{name}": text.encode() for name, text in loader.sources.items()}
     _write(out, files, model_card(description, declaration, verdict), verdict)
@@ -107,6 +109,14 @@ def export(
         except (ConfigError, RunsLost, StoreError, OSError, sqlite3.Error) as error:
             say(f"note: the model is exported, but not logged in MLflow. {error}")
     return description
+
+
+def _axes(declaration: Declaration, values: Mapping[str, Any]) -> tuple[str, ...]:
+    """The group columns that `predict` reads. To normalise by group as the study did, it needs them all."""
+    config = declaration.config
+    further = [*(config.get("protocol.rotate") or ()), config.get("protocol.population")]
+    named = [*(config.get("protocol.axes") or ()), *further * (values.get("train.normalisation") in BY_GROUP)]
+    return tuple(dict.fromkeys(filter(None, named)))
 
 
 def _require_fit_to_ship(verdict: Verdict) -> None:

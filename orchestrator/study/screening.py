@@ -100,7 +100,7 @@ class Screening:
         while (stale := stale + 1) <= PATIENCE:
             proposal, point = self.tpe.ask()
             try:
-                configuration = search.config.configuration(point)
+                configuration = search.space.at(point)
                 check_windows(self.dataset, [configuration], search.stages)
             except InputError as error:
                 say(f"note: a proposed configuration is left out. {error}")

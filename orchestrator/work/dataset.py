@@ -10,7 +10,7 @@ import pandas as pd
 from cachetools import LRUCache
 
 from ...analysis.store import Probe
-from ...trainers import Configuration, MissingGroup, listed
+from ...trainers import CarriedFile, Configuration, IntArray, MissingGroup, Origins, Task, Watch, listed
 from ...trainers.data import ROLES, Table
 from ...trainers.data.checks import (
     Stretches,
@@ -19,7 +19,7 @@ from ...trainers.data.checks import (
 )
 from ...trainers.data.examples import simulate_mine, watch_frame
 from ...trainers.data.reading import read_table, refuse_clocks
-from ...trainers.data.signals import BLOCK, Samples, Sequences, preparation_key, prepare
+from ...trainers.data.signals import BLOCK, Samples, Sequences, Windows, cut_windows, preparation_key, prepare
 from ...trainers.data.splits import (
     CAMPAIGN,
     Fold,
@@ -28,7 +28,7 @@ from ...trainers.data.splits import (
     partition,
     split_campaigns,
 )
-from ...trainers.recipes import trainer_for
+from ...trainers.recipes import trainer_for, tried
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
 from .identity import config_hash
@@ -49,6 +49,9 @@ class Dataset:
     # They are large, and a search comes back to them.
     _sequences: LRUCache[Any, Sequences] = field(default_factory=lambda: LRUCache(8), init=False)
     _partitions: LRUCache[Any, Partition] = field(default_factory=lambda: LRUCache(256), init=False)
+    _opened: dict[str, tuple[CarriedFile, ...]] = field(default_factory=dict, init=False)  # by what was tried
+    _makes: dict[str, str | None] = field(default_factory=dict, init=False)
+    _files: dict[str, CarriedFile] = field(default_factory=dict, init=False)  # by path
 
     @classmethod
     def of(cls, config: StudyConfig, table: Table, by_campaign: bool = True) -> "Dataset":
@@ -78,6 +81,47 @@ class Dataset:
 
     def config_hash(self, configuration: Configuration) -> str:
         return config_hash(configuration, self.samples.channels, self.label_rules)
+
+    def settled(self, configuration: Configuration) -> Configuration:
+        """With what only running the user's code shows: the files it opens, and what a function makes."""
+        if not configuration.codes:
+            return configuration
+        own = configuration
+        if (features := preparation_key(own)) not in self._opened:
+            watch = Watch()
+            self._sequences[features] = prepare(self.samples, own.with_codes(watch=watch))
+            self._opened[features] = watch.files(self._files)
+        if (model := repr((features, own.model, own.train.parts, own.window.length))) not in self._opened:
+            sequences = self.sequences(own)
+            windows = cut_windows(sequences.bounds, sequences.labels, own.window)
+            windows = windows[windows.labels >= 0]
+            task = self.task(own, len(self.samples.classes), windows, windows, {})
+            self._makes[model], watch = tried(task) if len(windows) else (None, Watch())
+            self._opened[model] = watch.files(self._files)
+        files = sorted({*self._opened[features], *self._opened[model]}, key=lambda file: file.path)
+        return replace(own, model=replace(own.model, makes=self._makes[model])).with_codes(files=tuple(files))
+
+    def task(
+        self,
+        configuration: Configuration,
+        classes: int,
+        train: Windows,
+        stopping: Windows,
+        scored: Mapping[str, IntArray],
+    ) -> Task:
+        """The task on these windows of the configuration's sequences."""
+        cut = self.sequences(configuration)
+        origins = Origins(cut.bounds, cut.recording, self.samples.recordings)
+        return Task(
+            configuration,
+            cut.values,
+            classes,
+            train,
+            stopping,
+            scored,
+            channels=cut.channels,
+            origins=origins,
+        )
 
     def sequences(self, configuration: Configuration) -> Sequences:
         if (key := preparation_key(configuration)) not in self._sequences:

@@ -3,9 +3,10 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
-from ...trainers import Configuration
+from ...trainers import PARTS, Configuration
 from ...trainers.recipes import trainer_for
 
 
@@ -16,9 +17,14 @@ def digest(*parts: Any) -> str:
 
 def config_hash(configuration: Configuration, channels: Sequence[str], label_rules: Mapping[str, Any]) -> str:
     """To a user's own code `1` is not `1.0`: as a forest's `max_features`, they mean one feature and all."""
-    own = [spec.params for spec in (configuration.features, configuration.model) if spec.code]
-    exact = [json.dumps(arguments, sort_keys=True) for arguments in own]
-    return digest(trainer_for(configuration).hyperparameters(), channels, label_rules, *exact)
+    values = trainer_for(configuration).hyperparameters()
+    own: list[Any] = [spec.params for spec in (configuration.features, configuration.model) if spec.code]
+    own += [value for key in PARTS if "_target_" in json.dumps(value := values.get(f"train.{key}"))]
+    if files := values.get("model._files_"):  # what they hold counts, and not where they lie
+        values["model._files_"] = sorted([PurePath(file["name"]).name, file["hash"]] for file in files)
+    return digest(
+        values, channels, label_rules, *(json.dumps(arguments, sort_keys=True) for arguments in own)
+    )
 
 
 def run_key(

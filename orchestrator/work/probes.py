@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...analysis.store import Probe
-from ...trainers import Classifier, Configuration, FloatArray, InputError, IntArray, UserCodeError
-from ...trainers.data.signals import Sequences, with_features
+from ...trainers import BY_GROUP, Classifier, Configuration, FloatArray, InputError, IntArray, UserCodeError
+from ...trainers.data.signals import Sequences, standardised, with_features
 
 _WINDOWS = 32
 _SHORTEST = 256  # samples, since a feature function may filter
@@ -37,9 +37,11 @@ def probe_windows(
         tuple(channels), values, rows * 0, rows / 1, np.array([0, len(rows)]), rows[:1], np.ones(1), {}
     )
     try:
-        return with_features(whole, configuration.features).values, np.arange(_WINDOWS) * length
+        values = with_features(whole, configuration.features).values
     except UserCodeError:
         return None
+    by_group = configuration.train.normalisation in BY_GROUP
+    return standardised(values) if by_group else values, np.arange(_WINDOWS) * length
 
 
 def answered(

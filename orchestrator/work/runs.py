@@ -8,7 +8,7 @@ import numpy as np
 from ...analysis import DEVELOPMENT
 from ...analysis.store import DeclaredFold, RunRecord, ScoredData, Scoring
 from ...trainers import BoolArray, Configuration, Predictions, Task, WindowSpec
-from ...trainers.data.signals import BLOCK, Samples, Sequences, cut_windows
+from ...trainers.data.signals import BLOCK, Samples, Sequences, cut_windows, normalised_within
 from ...trainers.data.splits import Fold, Groups, ScoredWindows, groups_in, scored_windows
 from ...trainers.recipes import trainer_for
 from ..errors import ConfigError
@@ -98,6 +98,12 @@ def prepare_fold(
     }
     if fold.continuous and configuration.train.stop_on == "heldout":
         raise ConfigError("The decoder of segment_f1 is tuned on the stopping set. Leave train.stop_on out.")
+    within = normalised_within(samples, configuration)
+    if within and fold.held_out and not set(within) & set(fold.held_out):
+        raise ConfigError(
+            f"With train.normalisation={configuration.train.normalisation}, what {fold.name} holds out "
+            "would be standardised with the training samples, as new data never are. Choose another."
+        )
     tracks = {
         name: Track.of(
             samples, sequences, data, configuration, fold.trained, fold.background, name != DEVELOPMENT
@@ -116,7 +122,11 @@ def prepare_fold(
     starts = {name: data.windows.starts for name, data in sides.scored.items()}
     probe = probe_windows(dataset.probe, configuration, samples.channels) if probed else None
     windows = (sides.train, sides.stopping, starts)
-    task = Task(configuration, sequences.values, len(fold.trained), *windows, fold.keeps_probabilities, probe)
+    task = replace(
+        dataset.task(configuration, len(fold.trained), *windows),
+        keep_probabilities=fold.keeps_probabilities,
+        probe=probe,
+    )
     return Prepared(task, sides.measured_overlap, score)
 
 

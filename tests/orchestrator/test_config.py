@@ -117,7 +117,7 @@ def test_a_mapping_replaces_and_an_override_pins(tmp_path):
         ("model.hidden=[8,16]", "search.space.model.hidden"),
         ("train.lr=0", "above 0"),
         ("train.lr=nan", "a number"),
-        ("train.schedule=cosine", "static and plateau"),
+        ("train.schedule=linear", "static, plateau, onecycle and cosine"),
         ("search.space.protocol.k=[2,3]", "cannot be searched"),
         ("search.space.train.lr={low:0,high:1,log:true}", "above 0"),
         ("search.budget=5", "no effect on a grid"),

@@ -2,6 +2,11 @@
 
 from .bundle import expects_same_bits, fit_networks
 from .choice import steps_together
-from .plain import weights_hash
+from .parts import Loss
+from .plain import Course, Fit, run_course, weights_hash
+from .progress import Stamping, written_by
 
-__all__ = ["expects_same_bits", "fit_networks", "steps_together", "weights_hash"]
+__all__ = [
+    "Course", "Fit", "Loss", "Stamping", "expects_same_bits", "fit_networks", "run_course", "steps_together",
+    "weights_hash", "written_by",
+]  # fmt: skip

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from ..errors import listed, require
-from ..models import Feed, numerics, running
+from ..models import Feed, numerics, training
 from ..task import Listener, Member, Task
 from .choice import Choice, choose, engine_maker
 from .compiled import why_no_kernel
@@ -85,6 +85,6 @@ def _recorded(member: Member, engine: str) -> str:
 
 
 def _fit_plain(task: Task, feed: Feed, member: Member, recorded: str, listener: Listener) -> Fit:
-    with numerics(task.configuration.train.precision), running(task.configuration.model):
+    with numerics(task.configuration.train.precision), training(task.configuration):
         fit = fit_network(member, feed, Stamping(listener, {member.key: recorded}))
     return replace(fit, engine=recorded)

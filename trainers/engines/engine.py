@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..arrays import IntArray
-from ..configuration import Configuration, TrainSpec
+from ..configuration import Configuration, TrainSpec, plain
 from ..models import Weights, build_network, numerics, tensor
 from ..task import Epoch, Listener, Member, Task, epoch_seed
 from .plain import Fit, weights_hash
@@ -70,7 +70,7 @@ _CHOICES: Mapping[str, tuple[str, ...]] = {
     "schedule": ("static", "plateau"),
     "optimiser": ("adam", "adamw", "sgd"),
     "class_weights": ("none", "balanced"),
-    "normalisation": ("standard", "minmax", "none"),
+    "normalisation": ("standard", "minmax", "none", "subject", "recording"),
     "precision": ("float32", "tf32"),
 }
 
@@ -99,7 +99,7 @@ class Engine(ABC):
             return Support(f"only the built-in lstm and gru are fused, not {model.name}")
         for key, value in vars(configuration.train).items():
             if key not in _HONOURED and value not in _CHOICES.get(key, (getattr(defaults, key),)):
-                return Support(f"the fused engines do not honour train.{key}={value}")
+                return Support(f"the fused engines do not honour train.{key}={plain(value)}")
         return Support(None if device in cls.devices else f"there is no {cls.name} engine for {device}")
 
     @abstractmethod

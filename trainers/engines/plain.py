@@ -1,18 +1,33 @@
 """Trains one network, in plain PyTorch."""
 
 import hashlib
+import math
 import time
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ..configuration import TrainSpec
-from ..models import Feed, Weights, autocast, build_network, network_logits, seed_everything, snapshot, tensor
+from ..models import (
+    Feed,
+    Weights,
+    autocast,
+    build_network,
+    network_logits,
+    pack,
+    seed_everything,
+    snapshot,
+    tensor,
+    unpack,
+)
+from ..recipe import Batch
 from ..task import Epoch, Listener, Member
-from .progress import Checkpoint, Progress, epoch_order
+from .parts import Batches, Loss, Schedule, make_optimiser
+from .progress import Checkpoint, Progress
 
 
 @dataclass(frozen=True)
@@ -33,61 +48,115 @@ def weights_hash(weights: Weights) -> str:
     return digest.hexdigest()[:16]
 
 
-def make_optimiser(spec: TrainSpec, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
-    if spec.optimiser == "sgd":
-        return torch.optim.SGD(parameters, spec.lr, spec.momentum, weight_decay=spec.weight_decay)
-    kind = torch.optim.Adam if spec.optimiser == "adam" else torch.optim.AdamW
-    return kind(parameters, spec.lr, weight_decay=spec.weight_decay, fused=True)
+class Course:
+    """One training's way through its epochs: the stopping set, the best weights and the listener."""
+
+    def __init__(self, member: Member, feed: Feed, listener: Listener) -> None:
+        self.member, self.feed, self.listener = member, feed, listener
+        task, device = member.task, feed.device
+        self.spec, self.began = task.configuration.train, time.perf_counter()
+        self.saved = None if member.checkpoint is None else Checkpoint.from_bytes(member.checkpoint)
+        self.progress = self.saved.progress if self.saved else Progress(self.spec.lr)
+        self.best: Weights = self.saved.best if self.saved else {}
+        self.starts, self.labels = (
+            tensor(task.stopping.starts, device),
+            tensor(task.stopping.labels, device).long(),
+        )
+        self.weights = None if task.class_weights is None else tensor(task.class_weights, device)
+
+    @property
+    def done(self) -> bool:
+        return self.progress.done(self.spec)
+
+    @property
+    def wants_checkpoint(self) -> bool:
+        return not self.done and self.listener.wants_checkpoint(self.member.key)
+
+    def end_epoch(self, network: nn.Module, train_loss: float | None, lr: float) -> None:
+        """Scores the stopping set, keeps the weights if they are the best, and reports.
+
+        The stopping loss is the cross-entropy under any `train.loss`, so that a search can compare it.
+        """
+        logits, progress = network_logits(network, self.feed, self.starts, self.spec.precision), self.progress
+        stopping_loss = cross_entropy(logits, self.labels, self.weights).item()
+        if progress.advance(self.spec, train_loss or 0.0, stopping_loss):
+            self.best = snapshot(network.state_dict())
+        accuracy = (logits.argmax(dim=1) == self.labels).float().mean().item()
+        epoch = Epoch(
+            progress.epochs, math.nan if train_loss is None else train_loss, stopping_loss, accuracy, lr
+        )
+        progress.pruned = not self.listener.epoch(self.member.key, epoch) and not self.done
+
+    def save(self, weights: Weights, optimiser: Mapping[int, Weights], rest: Any = None) -> None:
+        """Without a checkpoint, a run that is interrupted begins again, and ends the same."""
+        try:
+            packed = b"" if rest is None else pack(rest)
+        except TypeError as error:
+            self.listener.note(f"{self.member.task.configuration.model.name} has no checkpoints: {error}.")
+        else:
+            state = Checkpoint(self.progress, weights, self.best, optimiser, packed)
+            self.listener.checkpoint(self.member.key, state.to_bytes())
+
+    def fit(self, initial_weights: str) -> Fit:
+        return Fit(self.best, self.progress, initial_weights, time.perf_counter() - self.began)
 
 
 def fit_network(member: Member, feed: Feed, listener: Listener) -> Fit:
-    task = member.task
-    began, spec, device = time.perf_counter(), task.configuration.train, feed.device
+    """Builds the member's network, and trains it."""
+    task, course = member.task, Course(member, feed, listener)
     network = build_network(task.configuration, task.values.shape[1], task.classes, member.seed)
     initial = weights_hash(network.state_dict())
-    optimiser = make_optimiser(spec, network.to(device).parameters())
-    progress, best = Progress(spec.lr), {}
-    if member.checkpoint is not None:
-        state = Checkpoint.from_bytes(member.checkpoint)
-        progress, best = state.progress, state.best
-        network.load_state_dict(state.weights)
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": state.optimiser})
+    run_course(course, network, Loss(task, feed.device))
+    return course.fit(initial)
 
-    weights = None if task.class_weights is None else tensor(task.class_weights, device)
-    starts, labels = tensor(task.train.starts, device), tensor(task.train.labels, device).long()
-    stopping, stopping_labels = (
-        tensor(task.stopping.starts, device),
-        tensor(task.stopping.labels, device).long(),
-    )
+
+def run_course(
+    course: Course, network: nn.Module, loss: Loss, objective: Callable[[Batch], Tensor] | None = None
+) -> None:
+    """Trains until the course is done. `objective` stands in for the loss of the network's logits."""
+    member, spec, progress, device = course.member, course.spec, course.progress, course.feed.device
+    batches = Batches(member.task, course.feed, member.seed)
+    optimiser = make_optimiser(spec, [*network.to(device).parameters(), *loss.parameters()])
+    rates, schedule = [group["lr"] for group in optimiser.param_groups], Schedule(spec, optimiser, batches)
+    # The other engines read and write the checkpoints of a training that has no more than they honour.
+    simple = schedule.scheduler is None and not any(part.code for part in spec.parts)
+    if saved := course.saved:
+        network.load_state_dict(saved.weights)
+        state = optimiser.state_dict() | {"state": saved.optimiser}
+        if saved.rest:
+            state, of_loss, steps = unpack(saved.rest)
+            loss.load_state_dict(of_loss)
+            with warnings.catch_warnings(action="ignore"):  # that the optimiser has not stepped yet
+                for _ in range(steps):
+                    schedule.after(schedule.each_batch)
+        optimiser.load_state_dict(state)
 
     def train_epoch(number: int) -> float:
         seed_everything(member.seed, number)
-        order = tensor(epoch_order(member.seed, number, len(starts), spec.batch_size), device)
-        total = torch.zeros((), device=device)
+        total, windows = torch.zeros((), device=device), 0
         network.train()
-        for batch in order.split(spec.batch_size):
+        for batch in batches.epoch(number):
             optimiser.zero_grad()
             with autocast(spec.precision, network, device):
-                logits = network(feed(starts[batch]))
-            loss = cross_entropy(logits.float(), labels[batch], weights)
-            loss.backward()
+                output = objective(batch) if objective else network(batch.windows)
+            value = output if objective else loss(output, batch.labels)
+            value.backward()
             if spec.clip is not None:
                 nn.utils.clip_grad_norm_(network.parameters(), spec.clip)
             optimiser.step()
-            total += loss.detach() * len(batch)
-        return total.item() / len(order)
+            schedule.after(batch=True)
+            total += value.detach() * len(batch.labels)
+            windows += len(batch.labels)
+        schedule.after(batch=False)
+        return total.item() / windows
 
-    while not progress.done(spec):
-        lr = optimiser.param_groups[0]["lr"] = progress.lr
-        train_loss = train_epoch(progress.epochs + 1)
-        logits = network_logits(network, feed, stopping, spec.precision)
-        stopping_loss = cross_entropy(logits, stopping_labels, weights).item()
-        if progress.advance(spec, train_loss, stopping_loss):
-            best = snapshot(network.state_dict())
-        accuracy = (logits.argmax(dim=1) == stopping_labels).float().mean().item()
-        go_on = listener.epoch(member.key, Epoch(progress.epochs, train_loss, stopping_loss, accuracy, lr))
-        progress.pruned = not go_on and not progress.done(spec)
-        if not progress.done(spec) and listener.wants_checkpoint(member.key):
-            state = Checkpoint(progress, network.state_dict(), best, optimiser.state_dict()["state"])
-            listener.checkpoint(member.key, state.to_bytes())
-    return Fit(best, progress, initial, time.perf_counter() - began)
+    while not course.done:
+        if spec.schedule == "plateau":
+            for group, first in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = progress.lr * (first / spec.lr)
+        lr = optimiser.param_groups[0]["lr"]
+        course.end_epoch(network, train_epoch(progress.epochs + 1), lr)
+        if course.wants_checkpoint:
+            state = optimiser.state_dict()
+            rest = None if simple else (state, loss.state_dict(), schedule.steps)
+            course.save(network.state_dict(), state["state"] if simple else {}, rest)

@@ -41,14 +41,18 @@ class Progress:
         return False
 
     def done(self, spec: TrainSpec) -> bool:
-        stale = self.epochs - self.best_epoch >= spec.patience
+        stale = spec.stops_early and self.epochs - self.best_epoch >= spec.patience
         return self.diverged or self.pruned or stale or self.epochs >= spec.max_epochs
 
 
 def epoch_order(seed: int, epoch: int, windows: int, batch_size: int) -> IntArray:
-    """The training windows of one epoch. A last batch of one is left out: batch norm cannot take it."""
-    order = np.random.default_rng([seed, epoch, 1]).permutation(windows)
-    return order[:-1] if windows > batch_size > 1 and windows % batch_size == 1 else order
+    """The training windows of one epoch."""
+    return without_last_one(np.random.default_rng([seed, epoch, 1]).permutation(windows), batch_size)
+
+
+def without_last_one(order: IntArray, batch_size: int) -> IntArray:
+    """A last batch of one is left out: batch norm cannot take it."""
+    return order[:-1] if len(order) > batch_size > 1 and len(order) % batch_size == 1 else order
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Checkpoint:
     weights: Weights
     best: Weights  # empty before the first good epoch
     optimiser: Mapping[int, Weights]  # torch's `state_dict()["state"]`: by the index of each parameter
+    rest: bytes = b""  # packed: the state of a schedule, and of the user's own optimiser and loss
 
     def to_bytes(self) -> bytes:
         tensors = with_prefix("weights", self.weights) | with_prefix("best", self.best)
@@ -65,6 +70,8 @@ class Checkpoint:
         tensors["progress"] = torch.tensor(
             list(json.dumps(asdict(self.progress)).encode()), dtype=torch.uint8
         )
+        if self.rest:
+            tensors["rest"] = torch.frombuffer(bytearray(self.rest), dtype=torch.uint8)
         return safetensors.torch.save(snapshot(tensors))
 
     @classmethod
@@ -75,7 +82,8 @@ class Checkpoint:
             index, part = name.split(".", 1)
             optimiser.setdefault(int(index), {})[part] = value
         progress = Progress(**json.loads(bytes(tensors["progress"].tolist())))
-        return cls(progress, under_prefix("weights", tensors), under_prefix("best", tensors), optimiser)
+        rest = tensors["rest"].numpy().tobytes() if "rest" in tensors else b""
+        return cls(progress, under_prefix("weights", tensors), under_prefix("best", tensors), optimiser, rest)
 
 
 def stamped(checkpoint: bytes, engine: str) -> bytes:

@@ -2,10 +2,21 @@
 
 from .device import Feed, autocast, describe_environment, limited_threads, numerics, tensor
 from .frozen import FrozenNetwork, Weights, network_logits, snapshot, under_prefix, with_prefix
-from .networks import build_network, own_randomness, running, seed_everything
+from .networks import (
+    Recurrent,
+    build_network,
+    make_own,
+    own_randomness,
+    running,
+    seed_everything,
+    seeding_ignored,
+    training,
+)
+from .packing import pack, unpack
 
 __all__ = [
-    "Feed", "FrozenNetwork", "Weights", "autocast", "build_network", "describe_environment",
-    "limited_threads", "network_logits", "numerics", "own_randomness", "running", "seed_everything",
-    "snapshot", "tensor", "under_prefix", "with_prefix",
+    "Feed", "FrozenNetwork", "Recurrent", "Weights", "autocast", "build_network", "describe_environment",
+    "limited_threads", "make_own", "network_logits", "numerics", "own_randomness", "pack", "running",
+    "seed_everything", "seeding_ignored", "snapshot", "tensor", "training", "under_prefix", "unpack",
+    "with_prefix",
 ]  # fmt: skip

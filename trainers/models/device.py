@@ -3,7 +3,7 @@
 import platform
 import socket
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -87,9 +87,12 @@ class Feed:
         self.windows = tensor(values, device).as_strided(shape, (channels, channels, 1))
         self.scoring_batch = int(np.clip(32768 // length, 16, 1024))
 
-    def __call__(self, starts: Tensor) -> Tensor:
-        """[len(starts), length, channels]"""
-        return self.windows.index_select(0, starts).sub_(self.centre).div_(self.scale)
+    def __call__(self, starts: Tensor, augment: Sequence[Callable[[Tensor], Tensor]] = ()) -> Tensor:
+        """[len(starts), length, channels]. Augmentations come first: a centred vector cannot be turned."""
+        windows = self.windows.index_select(0, starts)
+        for change in augment:
+            windows = change(windows)
+        return (windows.clone() if augment else windows).sub_(self.centre).div_(self.scale)
 
 
 @contextmanager

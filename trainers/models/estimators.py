@@ -1,7 +1,7 @@
 """The scikit-learn models: made, fitted on window statistics, and stored with skops."""
 
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,16 @@ import skops.io
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from ..arrays import FloatArray, IntArray
-from ..configuration import Configuration, ModelSpec
+from ..configuration import Configuration
 from ..errors import InputError, UserCodeError
+from ..sources import roots as roots_of
 from ..task import Task, epoch_seed, fit_normalisation
-from .networks import running, seed_everything
+from .networks import make_own, running, seed_everything
 from .statistics import window_statistics
 from .svm import PairwiseSVM
 
@@ -71,8 +73,9 @@ class FittedEstimator:
         with running(configuration.model):
             unknown = skops.io.get_untrusted_types(data=data)
             # A user's own estimator is loaded only with their source at hand, and may hold parts of
-            # its own files, of its own package and of scikit-learn.
-            files = [] if code is None else [name.split("/")[0].removesuffix(".py") for name in code.sources]
+            # its own files and packages, and of scikit-learn. A pipeline's steps come from what it imports.
+            files = set() if code is None else roots_of([*code.sources, *code.packages])
+            files |= set(code.libraries) if code and configuration.model.makes else set()
             roots = (
                 set() if code is None else {*files, code.target.split(".")[0], "sklearn", "numpy", "scipy"}
             )
@@ -89,18 +92,19 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
     inputs = _statistics(configuration, task.values, task.train.starts)
     centre, scale = fit_normalisation(inputs, np.ones(len(inputs), bool), configuration.train.normalisation)
     with running(configuration.model):
-        estimator = _make(configuration.model, labels)
+        estimator = _make(task, seed)
         seed_everything(seed, 0)
         if hasattr(estimator, "get_params"):  # a fixed random_state would make all repeats the same
             states = [key for key in estimator.get_params() if key.split("__")[-1] == "random_state"]
             estimator.set_params(**dict.fromkeys(states, epoch_seed(seed, 0)))
         extra = {}
         if configuration.train.class_weights == "balanced":
-            if not has_fit_parameter(estimator, "sample_weight"):
+            step, last = estimator.steps[-1] if isinstance(estimator, Pipeline) else ("", estimator)
+            if not has_fit_parameter(last, "sample_weight"):
                 raise InputError(
                     f"{configuration.model.name} takes no weights. Set train.class_weights=none."
                 )
-            extra["sample_weight"] = compute_sample_weight("balanced", labels)
+            extra[f"{step}__" * bool(step) + "sample_weight"] = compute_sample_weight("balanced", labels)
         estimator.fit((inputs - centre) / scale, labels, **extra)
     return FittedEstimator(configuration, task.classes, estimator, centre, scale)
 
@@ -110,8 +114,11 @@ def _statistics(configuration: Configuration, values: FloatArray, starts: IntArr
     return window_statistics(values, starts, configuration.window.length, kind)
 
 
-def _make(model: ModelSpec, labels: IntArray) -> Any:
+def _make(task: Task, seed: int) -> Any:
+    model, labels = task.configuration.model, task.train.labels
     params = {key: value for key, value in model.params.items() if key != "statistics"}
+    if model.makes is not None:
+        return make_own(replace(model, params=params), seed, **task.sizes)
     if model.code is not None:
         return model.code.load()(**params)
     if model.name == "forest":

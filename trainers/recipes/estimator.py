@@ -8,13 +8,20 @@ import numpy as np
 
 from ..configuration import ESTIMATORS, ModelSpec
 from ..task import Classifier, Listener, Member, Result, Task
+from ..usercode import derives_from
 from .trainer import Place, Trainer, few_windows
 
 
 class EstimatorTrainer(Trainer):
+    kind = "estimator"
     file_format = "skops"
+    imports = ("sklearn",)
     by_epochs = False
     train_keys = ("class_weights", "normalisation")
+
+    @classmethod
+    def knows(cls, made: type) -> bool:
+        return hasattr(made, "fit") and not derives_from(made, "torch", "Module")
 
     @classmethod
     def takes(cls, model: ModelSpec) -> bool:
@@ -44,10 +51,12 @@ class EstimatorTrainer(Trainer):
         return FittedEstimator.from_bytes(self.configuration, classes, data)
 
     def check(self, task: Task) -> None:
+        from ..models import own_randomness
         from ..models.estimators import fit_estimator
 
         task = few_windows(task)
-        stored = fit_estimator(task, seed=0).to_bytes()
+        with own_randomness():
+            stored = fit_estimator(task, seed=0).to_bytes()
         self.load(stored, task.classes).probabilities(task.values, task.train.starts[:3])
 
     def seeds_itself(self, task: Task) -> bool:

@@ -1,31 +1,73 @@
 """Finds the trainer of a configuration, and trains a bundle with it."""
 
+import inspect
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from ..configuration import Configuration
+from ..configuration import Configuration, ModelSpec
 from ..errors import InputError
+from ..files import Watch
 from ..task import Classifier, Listener, Member, Result, Task, predict
 from .estimator import EstimatorTrainer
+from .lightning import LightningTrainer
 from .network import NetworkTrainer
+from .own_loop import RecipeTrainer, RocketTrainer
 from .trainer import Place, Trainer
 
-_KINDS: tuple[type[Trainer], ...] = (NetworkTrainer, EstimatorTrainer)  # the first that takes a model has it
+# The first that takes a model has it.
+_KINDS: tuple[type[Trainer], ...] = (
+    RecipeTrainer,
+    RocketTrainer,
+    LightningTrainer,
+    NetworkTrainer,
+    EstimatorTrainer,
+)
 
 
 def trainer_for(configuration: Configuration) -> Trainer:
     """The trainer of this configuration's kind of model."""
     model = configuration.model
-    if (kind := next((kind for kind in _KINDS if kind.takes(model)), None)) is None:
+    if model.makes is not None and _is_function(model):
+        kinds = (kind for kind in _KINDS if kind.kind == model.makes)
+    else:
+        kinds = (kind for kind in _KINDS if kind.takes(model))
+    if (kind := next(kinds, None)) is None:
         # Else a stranger's study could name any installed function, and its arguments, for us to call.
         raise InputError(
-            f"model._target_ is {model.code and model.code.target}, which is neither a torch.nn.Module nor a "
-            "scikit-learn estimator. Call it from a file beside the config."
+            f"model._target_ is {model.code and model.code.target}, which is neither a torch.nn.Module, a "
+            "Recipe nor a scikit-learn estimator. Call it from a file beside the config."
         )
     return kind(configuration)
+
+
+def _is_function(model: ModelSpec) -> bool:
+    return model.code is not None and bool(model.code.sources) and not inspect.isclass(model.code.load())
+
+
+def tried(task: Task) -> tuple[str | None, Watch]:
+    """Tries the user's code of the task. It gives `ModelSpec.makes`, and the files that were opened.
+
+    A mistake in the code passes here. `Trainer.check` shows it, on the windows of a real split.
+    """
+    from ..models import make_own, own_randomness
+
+    watch, makes = Watch(), None
+    own = task.configuration.with_codes(watch=watch)
+    with suppress(InputError), own_randomness():
+        if own.model.code and _is_function(own.model):
+            named = inspect.signature(own.model.code.load()).parameters
+            params = {
+                key: value for key, value in own.model.params.items() if key != "statistics" or key in named
+            }
+            made = type(make_own(replace(own.model, params=params), 0, **task.sizes))
+            makes = next((kind.kind for kind in _KINDS if kind.knows(made)), None)
+        own = replace(own, model=replace(own.model, makes=makes))
+        trainer_for(own).check(replace(task, configuration=own))
+    return makes, watch
 
 
 def train_bundle(

@@ -3,18 +3,28 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..configuration import NETWORKS, ModelSpec
 from ..errors import UserCodeError
-from ..task import Classifier, Listener, Member, Result, Task
+from ..task import Classifier, Epoch, Listener, Member, Result, Task
 from .trainer import Place, Trainer, few_windows
+
+if TYPE_CHECKING:
+    from ..engines import Fit
 
 _MOST_WORK = 1e9  # batch × length × units² × layers: about a second a step
 
 
+class _OneEpoch(Listener):
+    def epoch(self, key: str, epoch: Epoch) -> bool:
+        return False
+
+
 class NetworkTrainer(Trainer):
+    kind = "network"
     file_format = "safetensors"
     by_epochs = True
 
@@ -31,11 +41,10 @@ class NetworkTrainer(Trainer):
     ) -> Iterator[tuple[Member, Classifier | None, Result]]:
         import torch
 
-        from ..engines import fit_networks
         from ..models import FrozenNetwork
 
         device = torch.device(place.device)
-        for member, fit in fit_networks(members, device, listener, place.engine, place.share):
+        for member, fit in self._fits(members, place, listener):
             task, progress, network = member.task, fit.progress, None
             if fit.best and not progress.pruned:
                 network = FrozenNetwork.of(
@@ -45,11 +54,26 @@ class NetworkTrainer(Trainer):
                 "pruned" if progress.pruned else "diverged" if progress.diverged else "ok",
                 epochs=progress.epochs,
                 best_epoch=progress.best_epoch,
-                initial_weights=fit.initial_weights,
+                initial_weights="" if self._may_be_pretrained else fit.initial_weights,
                 engine=fit.engine,
                 seconds={"prepare": fit.prepare_seconds, "train": fit.seconds},
             )
             yield member, network, result
+
+    def _fits(
+        self, members: Sequence[Member], place: Place, listener: Listener
+    ) -> Iterator[tuple[Member, "Fit"]]:
+        import torch
+
+        from ..engines import fit_networks
+
+        return fit_networks(members, torch.device(place.device), listener, place.engine, place.share)
+
+    @property
+    def _may_be_pretrained(self) -> bool:
+        """Its repeats may all start from one file's weights, and still differ in their batches."""
+        code = self.configuration.model.code
+        return code is not None and any(not file.module for file in code.files) and not code.names_a_seed
 
     def load(self, data: bytes, classes: int, device: str = "cpu") -> Classifier:
         from ..models import FrozenNetwork
@@ -57,9 +81,19 @@ class NetworkTrainer(Trainer):
         return FrozenNetwork.from_bytes(self.configuration, classes, data, device)
 
     def check(self, task: Task) -> None:
-        configuration, task = self.configuration, few_windows(task)
-        if configuration.model.code is None:
-            return
+        if self.configuration.model.code is not None:
+            self._check_forward(task)
+        if self.configuration.train.parts:
+            self._try_an_epoch(task)
+
+    def _try_an_epoch(self, task: Task) -> None:
+        from ..models import own_randomness
+
+        with own_randomness():
+            list(self._fits([Member("check", 0, few_windows(task))], Place(), _OneEpoch()))
+
+    def _check_forward(self, task: Task) -> None:
+        configuration = self.configuration
         import torch
 
         from ..models import Feed, build_network, own_randomness, running
@@ -79,7 +113,7 @@ class NetworkTrainer(Trainer):
             logits.sum().backward()
 
     def seeds_itself(self, task: Task) -> bool:
-        if self.configuration.model.code is None:
+        if self.configuration.model.code is None or self._may_be_pretrained:
             return False
 
         from ..engines import weights_hash
@@ -101,12 +135,11 @@ class NetworkTrainer(Trainer):
             return None
         from ..models import limited_threads, own_randomness
 
-        few = task.train[np.arange(min(len(task.train), 3 * size))]
-        short = replace(configuration, train=replace(configuration.train, max_epochs=1))
-        probe = Member("probe", 0, replace(task, configuration=short, train=few, stopping=few[np.arange(1)]))
+        few = few_windows(task, 3 * size).train
+        probe = Member("probe", 0, replace(task, train=few, stopping=few[np.arange(1)]))
         with limited_threads(1), own_randomness():
             seconds = min(
-                result.seconds["train"] for *_, result in self.fit([probe] * 2, Place(), Listener())
+                result.seconds["train"] for *_, result in self.fit([probe] * 2, Place(), _OneEpoch())
             )
         return seconds * len(task.train) / len(few)
 

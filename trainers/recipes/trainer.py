@@ -7,7 +7,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from ..configuration import Configuration, FeatureSpec, ModelSpec
+from ..configuration import Configuration, FeatureSpec, ModelSpec, TrainSpec, plain
+from ..data.signals import Windows
+from ..sources import library_version
 from ..task import Classifier, Listener, Member, Result, Task
 
 
@@ -27,12 +29,20 @@ class Trainer(ABC):
     methods, since the driver makes a trainer for every configuration that it plans.
     """
 
+    kind: ClassVar[str]  # a record names it where the model comes from a function
     file_format: ClassVar[Literal["safetensors", "skops"]]
     by_epochs: ClassVar[bool]  # it needs a stopping set, and can use a GPU
     train_keys: ClassVar[tuple[str, ...] | None] = None  # those that bear on it; None for all
+    refused_keys: ClassVar[tuple[str, ...]] = ("loss", "augment", "sampler")  # unless they bear on it
+    imports: ClassVar[tuple[str, ...]] = ("torch",)  # the libraries that its built-in models compute with
 
     def __init__(self, configuration: Configuration) -> None:
         self.configuration = configuration
+
+    @classmethod
+    def knows(cls, made: type) -> bool:
+        """Whether an object of this class, which a function of the user's gave, is of this kind."""
+        return False
 
     @classmethod
     @abstractmethod
@@ -79,34 +89,53 @@ class Trainer(ABC):
         """Members with the same key may share a bundle, whatever their splits and learning rates."""
         return repr(self.hyperparameters() | {"train.lr": None})
 
+    def unheeded(self) -> list[str]:
+        """The `train` keys that are set and would be expected to act, but have no effect on this model."""
+        train, heeded = self.configuration.train, self.hyperparameters()
+        changed = (key for key in self.refused_keys if getattr(train, key) != getattr(TrainSpec, key))
+        return [f"train.{key}" for key in changed if f"train.{key}" not in heeded]
+
+    def libraries(self) -> dict[str, str]:
+        """The versions of the libraries that the model and the user's code call, by import name."""
+        own = {name: version for code in self.configuration.codes for name, version in code.libraries.items()}
+        return {name: library_version(name) for name in self.imports} | own
+
     def hyperparameters(self) -> dict[str, Any]:
         """The values that bear on the training, by dotted key. Those without effect are left out."""
         own = self.configuration
         train = {key: value for key, value in vars(own.train).items() if key in (self.train_keys or (key,))}
-        if own.train.schedule == "static":
+        if self.train_keys is None and not own.train.stops_early:
+            del train["patience"]
+        if own.train.schedule != "plateau":
             train = {key: value for key, value in train.items() if not key.startswith("plateau")}
         if own.train.optimiser != "sgd":
             train.pop("momentum", None)
+        files = [file.record() for code in own.codes[:1] for file in code.files]
+        found = {key: value for key, value in {"_makes_": own.model.makes, "_files_": files}.items() if value}
         sections = {
             "data": vars(own.rules),
             "features": _named(own.features),
             "window": vars(own.window),
-            "model": _named(own.model),
+            "model": _named(own.model) | found,
             "train": train,
         }
         return {
-            f"{section}.{key}": list(value) if isinstance(value, tuple) else value
+            f"{section}.{key}": plain(value)
             for section, values in sections.items()
             for key, value in values.items()
             if value is not None or section in ("model", "features")
         }
 
 
-def few_windows(task: Task, per_class: int = 10) -> Task:
-    """The task with only the first training windows of each class."""
-    labels = task.train.labels
-    few = np.concatenate([np.flatnonzero(labels == code)[:per_class] for code in range(task.classes)])
-    return replace(task, train=task.train[np.sort(few)])
+def few_windows(task: Task, most: int = 120) -> Task:
+    """The task with some windows of each class, from all over the recordings."""
+
+    def thinned(windows: Windows) -> Windows:
+        each = (np.flatnonzero(windows.labels == code) for code in range(task.classes))
+        return windows[np.sort(np.concatenate([own[:: len(own) // size + 1] for own in each]))]
+
+    size = max(20, most // task.classes)
+    return replace(task, train=thinned(task.train), stopping=thinned(task.stopping))
 
 
 def _named(spec: FeatureSpec | ModelSpec) -> dict[str, Any]:

@@ -7,10 +7,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ...configuration import GEOMAGNETIC, Configuration, FeatureSpec
+from ...arrays import FloatArray, rows_by_key
+from ...configuration import BY_GROUP, GEOMAGNETIC, Configuration, FeatureSpec
 from ...errors import InputError, UserCodeError, listed
 from .geomagnetic import angle_periods, geomagnetic
-from .samples import Samples
+from .samples import BLOCK, Samples
 from .sequences import Sequences, cut_sequences
 
 
@@ -20,14 +21,46 @@ def prepare(samples: Samples, configuration: Configuration) -> Sequences:
     has_angles = features.code is None and features.name in GEOMAGNETIC
     periods = angle_periods(features.params, samples.channels) if has_angles else ()
     sequences = cut_sequences(samples, configuration.rules, configuration.window.length > 1, periods)
-    return with_features(sequences, features)
+    sequences = with_features(sequences, features)
+    if not (axes := normalised_within(samples, configuration)):
+        return sequences
+    unit = samples.recordings.groupby(axes, sort=False).ngroup().to_numpy()[sequences.recording]
+    values = np.empty_like(sequences.values)
+    for rows in rows_by_key(np.repeat(unit, np.diff(sequences.bounds))):
+        values[rows] = standardised(sequences.values[rows])
+    return replace(sequences, values=values)
+
+
+def normalised_within(samples: Samples, configuration: Configuration) -> list[str]:
+    """Samples that agree on these group columns are standardised together. None are, by default.
+
+    A subject is taken apart on each device and in each campaign, so that what is held out of them
+    reaches no training sample, and comes out the same when it is predicted alone.
+    """
+    kind = configuration.train.normalisation
+    if kind not in BY_GROUP:
+        return []
+    if kind not in samples.recordings:
+        raise InputError(
+            f"train.normalisation is {kind}, but {samples.source} has no such column. Name it in "
+            f"data.columns.{kind}, or write data.constants.{kind}=NAME if there is only one."
+        )
+    left_out = (BLOCK, "recording") if kind == "subject" else (BLOCK,)
+    return [str(axis) for axis in samples.recordings if axis not in left_out]
+
+
+def standardised(values: FloatArray) -> FloatArray:
+    """Each channel with the mean 0 and the deviation 1. A constant one is only centred."""
+    centre, scale = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
+    return ((values - centre) / np.where(scale <= 1e-7 * np.abs(centre), 1, scale)).astype(np.float32)
 
 
 def preparation_key(configuration: Configuration) -> str:
     """Configurations with the same key have the same sequences."""
     features, code = configuration.features, configuration.features.code
-    own = (features.name, sorted(features.params.items()), code and (code.target, code.digest))
-    return repr((configuration.rules, own, configuration.window.length > 1))
+    own = (features.name, sorted(features.params.items()), code and (code.target, code.digest, code.files))
+    within = configuration.train.normalisation if configuration.train.normalisation in BY_GROUP else None
+    return repr((configuration.rules, own, configuration.window.length > 1, within))
 
 
 def with_features(sequences: Sequences, spec: FeatureSpec) -> Sequences:

@@ -1,0 +1,2 @@
+name: rocket
+kernels: 2000

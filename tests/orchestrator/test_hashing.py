@@ -1,0 +1,240 @@
+"""What is judged is what is hashed, and what cannot be trained as it is written is refused by `plan`."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from recordings import tiny, walks
+from safetensors.torch import save_file
+
+from trueshift.analysis import Study
+from trueshift.orchestrator.config import as_searched, compose, make_configuration
+from trueshift.orchestrator.errors import ConfigError
+from trueshift.orchestrator.search import Space
+from trueshift.orchestrator.work import Dataset, load_table
+from trueshift.trainers import InputError, UserCode
+from trueshift.trainers.models import build_network
+from trueshift.trainers.recipes import trainer_for
+
+NET = """
+import functools, importlib, sys
+from pathlib import Path
+import numpy as np, safetensors.torch, torch
+
+HERE = Path(__file__).parent
+{top}
+
+class Net(torch.nn.Linear):
+    def __init__(self, channels, classes, spare=0):
+        super().__init__(channels, classes)
+        self.gain = float({gain})
+
+    def forward(self, windows):
+        return super().forward(self.gain * windows.mean(1))
+
+def loss(logits, labels, power=1):
+    return torch.nn.functional.cross_entropy(logits, labels) ** power
+
+def broken(windows):
+    return windows / undefined
+
+NUMBER = 3
+"""
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text(NET.format(top="", gain=1))
+    walks(devices=1).to_parquet(tmp_path / "walks.parquet")
+    return tmp_path
+
+
+def space(*settings):
+    config = compose(None, tiny(Path.cwd(), None, *settings))
+    return Space(config, Dataset.of(config, load_table(config)))
+
+
+def hashes(*settings):
+    return [name for name, _ in space(*settings)]
+
+
+TPE = ("search=tpe", "search.budget=1")  # which need never reach the choice that is missing
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        (["model._target_=gone.Net"], "no gone.py"),
+        (["model._target_=mine.Gone"], "mine has no Gone"),
+        (["model._target_=torch.nn.Gone"], "has no Gone"),
+        (["model._target_=mine.NUMBER"], "neither a class nor a function"),
+        (["model.name=mine.Gone"], "mine has no Gone"),
+        (["model._target_=mine.Net", "search.space.model.name=[lstm,mine.Gone]", *TPE], "mine has no Gone"),
+        (["search.space.model._target_=[mine.Net,mine.Gone]", *TPE], "mine has no Gone"),
+        (["model._target_=mine.Net", "model.spare={_target_:mine.Gone}"], "mine has no Gone"),
+        (["features._target_=mine.gone"], "mine has no gone"),
+        (["features._target_=mine.gone", "search.space.features.name=[raw,own]", *TPE], "mine has no gone"),
+        (["model=forest", "train.loss._target_=mine.gone"], "mine has no gone"),
+        (["search.space.train.augment=[none,[jitter,{_target_:mine.gone}]]", *TPE], "mine has no gone"),
+        (["model._target_=exits.Net"], "SystemExit"),
+        (["train.schedule=needs.schedule"], "No module named 'not_installed'"),
+        (["train.augment=mine.broken"], "(?s)mine.broken failed.*mine.py.*undefined"),
+        (["train.loss=os.system"], "must be in a file beside the config"),
+        (["train.loss=focal", "train.loss.gama=1"], "has no gama"),
+        (["train.augment=rotation", "data.channels=[x,y]"], "in threes"),
+        (["model=forest", "train.augment=jitter"], "no effect on forest"),
+        (["train.normalisation=subject", "protocol.axes=[recording]"], "standardised with the training"),
+    ],
+)
+def test_plan_refuses(here, cli, settings, words):
+    (here / "exits.py").write_text("import sys\nsys.exit()")
+    (here / "needs.py").write_text("import not_installed")
+    code, _, err = cli("plan", *tiny(here, None, *settings))
+    assert code == 2 and re.search(words, err), err
+
+
+@pytest.mark.parametrize(
+    ("module", "model"), [("lightning", "model._target_=lit.Lit"), ("sktime_cython", "model=rocket")]
+)
+def test_a_missing_extra_says_what_to_install(here, cli, monkeypatch, module, model):
+    (here / "lit.py").write_text("import lightning")
+    for name in [module, *(name for name in sys.modules if name.startswith(f"{module}."))]:
+        monkeypatch.setitem(sys.modules, name, None)
+    code, _, err = cli("plan", *tiny(here, None, model))
+    assert code == 2 and f"pip install {module.replace('_', '-')}" in " ".join(err.split())
+
+
+def test_one_training_has_one_hash(here):
+    own = hashes("model._target_=mine.Net")
+    assert hashes("model.name=mine.Net") == own
+    assert hashes("model._target_=mine.Net", "search.space.model.name=[lstm,mine.Net,Net]") == hashes() + own
+    assert hashes("search.space.model.name=[lstm,mine.Net]") == hashes() + own
+    assert hashes("model.name=mine.Gone", "model._target_=mine.Net") == own
+    assert hashes("train.loss=cross_entropy", "train.augment=[]", "train.sampler=shuffle") == hashes()
+    assert len(hashes("search.space.train.loss=[focal,{name:focal,gamma:2},{name:focal,gamma:1}]")) == 2
+    assert hashes("train.augment=[{name:jitter,sigma:1}]") == hashes(
+        "train.augment=jitter", "train.augment.jitter.sigma=1"
+    )
+
+
+def test_a_part_is_hashed_by_its_source_and_restored_only_from_it(here):
+    settings = ("train.loss._target_=mine.loss", "search.space.train.loss.power=[1,2]")
+    (before, trained), _ = found = space(*settings)
+    record = json.loads(json.dumps(trainer_for(trained).hyperparameters()))
+    assert make_configuration(record, found.config.code) == trained
+    (here / "mine.py").write_text(NET.format(top="# edited", gain=1))
+    assert before not in hashes(*settings)
+    with pytest.raises(ConfigError, match="has changed"):
+        make_configuration(record, compose().code)
+
+
+@pytest.mark.parametrize(
+    ("key", "choices", "fixed"),
+    [
+        ("train.loss", "[cross_entropy,mine.loss,{name:focal,gamma:1},{name:focal,gamma:2}]", ()),
+        ("train.augment", "[none,[jitter],[jitter,rotation],[{name:jitter,sigma:1}]]", ()),
+        ("train.loss.gamma", "[1,2]", ("train.loss=focal",)),
+        ("train.augment.jitter.sigma", "[0.05,1]", ("train.augment=[scaling,jitter]",)),
+        ("model.name", "[lstm,mine.Net]", ()),
+    ],
+)
+def test_a_resumed_search_knows_which_choice_a_run_was(here, key, choices, fixed):
+    config = compose(None, [f"search.space.{key}={choices}", *fixed])
+    for choice in (values := config.space[key].values):
+        record = trainer_for(config.configuration({key: choice})).hyperparameters()
+        assert as_searched(key, values, record) == choice
+
+
+OPENED = {
+    "loadtxt": ("gain.txt", "", "np.loadtxt('gain.txt')"),
+    "on import": ("gain.txt", "G = (HERE / 'gain.txt').read_text()", "G"),
+    "cached": ("gain.txt", "g = functools.cache(lambda: open('gain.txt').read())", "g()"),
+    "if there": ("gain.pt", "", "torch.load(HERE / 'gain.pt')['g'] if (HERE / 'gain.pt').exists() else 0"),
+    "safetensors": ("gain.st", "", "safetensors.torch.load_file(str(HERE / 'gain.st'))['g']"),
+    "computed": (
+        "lib/gain.py",
+        "sys.path.append(str(HERE / 'lib'))",
+        "importlib.import_module('ga' + 'in').G",
+    ),
+    "sys.path": ("lib/gain.py", "sys.path.append(str(HERE / 'lib')); import gain", "gain.G"),
+}
+
+
+@pytest.mark.parametrize("way", OPENED)
+def test_a_file_that_the_model_opens_is_hashed_and_travels(here, way):
+    name, top, gain = OPENED[way]
+    (here / "mine.py").write_text(NET.format(top=top, gain=gain))
+    (here / "lib").mkdir()
+
+    def write(value):
+        if name.endswith((".pt", ".st")):
+            (torch.save if name.endswith(".pt") else save_file)({"g": torch.tensor(value)}, name)
+        else:
+            (here / name).write_text(f"{'G = ' * name.endswith('.py')}{value}")
+
+    write(2)
+    settings = ("model._target_=mine.Net", "search.space.model.spare=[0,1]")
+    first = dict(space(*settings))
+    assert list(first) == hashes(*settings)
+    write(3)
+    assert not set(first) & set(hashes(*settings))
+    for configuration in first.values():
+        with pytest.raises(ConfigError, match=f"{name}, which has changed"):
+            make_configuration(trainer_for(configuration).hyperparameters(), compose().code)
+    (here / name).unlink()
+    assert [build_network(one, 3, 3, 0).gain for one in first.values()] == [2, 2]
+
+
+def test_a_file_that_a_feature_function_opens_is_hashed_but_not_a_log(here):
+    text = "import numpy\ndef f(rows):\n    print(1, file=open('log', 'a'))\n    open('log').close()\n"
+    (here / "feature.py").write_text(text + "    return rows * numpy.load('gain.npy')")
+    found = []
+    for gain in (1, 1, 2):
+        np.save("gain.npy", gain)
+        found += hashes("features._target_=feature.f")
+    assert found[0] == found[1] != found[2]
+
+
+def test_a_package_that_is_edited_during_a_study_stays_as_it_was_hashed(here, monkeypatch):
+    (package := here / "src/mylab").mkdir(parents=True)
+    (package / "__init__.py").write_text("from .deep import K")
+    (here / "uses.py").write_text("def k():\n    from mylab import K\n    return K")
+    monkeypatch.syspath_prepend(here / "src")
+    versions = []
+    for value in (1, 2):
+        (package / "deep.py").write_text(f"K = {value}")
+        versions.append(UserCode.find("uses.k", here))
+    for value, code in enumerate(versions, 1):
+        with code.running():
+            assert code.load()() == value
+
+
+def test_another_version_of_a_library_tops_up_no_ensemble(here, cli, monkeypatch):
+    (about := here / "site-packages/layers-1.dist-info").mkdir(parents=True)
+    (about.parent / "layers.py").write_text("")
+    (about / "METADATA").write_text("Name: layers\nVersion: 1")
+    monkeypatch.syspath_prepend(about.parent)
+    (here / "mine.py").write_text(NET.format(top="import layers", gain=1))
+    settings = tiny(here, None, "model._target_=mine.Net", "protocol.repeats=1")
+    assert cli("run", *settings)[0] == 0 and cli("plan", *settings, "protocol.repeats=2")[0] == 0
+    begun = UserCode.find("mine.loss", here)
+    (about / "METADATA").write_text("Name: layers\nVersion: 2")
+    assert json.loads(cli("plan", *settings, "--json")[1])["runs"] == 0
+    code, _, err = cli("run", *settings, "protocol.repeats=2")
+    assert code == 2 and "begun with layers 1, but this is 2" in err and len(Study.open("study").runs) == 3
+    with pytest.raises(InputError, match="this process has 2"):  # as in a worker that starts only now
+        begun.load()
+
+
+def test_the_documented_parts_plan(here):
+    doc = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
+    for name, text in re.findall(r"```\w+\n# (\w+\.(?:py|yaml))\n(.*?)```", doc, re.S):
+        (here / name).write_text(text)
+    walks(length=120).to_csv("walks.csv", index=False)
+    config = compose("parts.yaml")
+    assert len(list(Space(config, Dataset.of(config, load_table(config))))) == 6

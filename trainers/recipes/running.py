@@ -1,0 +1,163 @@
+"""One training of a `Recipe`, and the fitted recipe as a classifier."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..arrays import FloatArray, IntArray
+from ..configuration import PARTS, Configuration
+from ..engines import Course, Loss, Stamping, run_course, written_by
+from ..errors import UserCodeError
+from ..models import Feed, make_own, numerics, pack, running, seed_everything, training, unpack
+from ..recipe import Batch, Recipe, WindowSet
+from ..task import Epoch, Listener, Member, Result, epoch_seed
+from .generalising import Coral, GroupDRO
+from .rocket import Rocket
+
+_BUILT_IN = {"coral": Coral, "groupdro": GroupDRO, "rocket": Rocket}
+_CELLS = 1 << 20  # a recipe predicts so many numbers at a time
+
+
+def make_recipe(configuration: Configuration, channels: int, classes: int, seed: int, device: str) -> Recipe:
+    """A new one, whose randomness follows from `seed`."""
+    model = configuration.model
+    if model.code is not None:
+        length = configuration.window.length
+        return make_own(model, seed, channels=channels, classes=classes, length=length, device=device)
+    seed_everything(seed, 0)
+    return _BUILT_IN[model.name](channels, classes, device, **model.params)
+
+
+@dataclass(frozen=True)
+class FittedRecipe:
+    """A `Classifier` that is a recipe, saved as safetensors."""
+
+    configuration: Configuration
+    classes: int
+    recipe: Recipe
+    normalisation: tuple[FloatArray, FloatArray]
+
+    @classmethod
+    def from_bytes(
+        cls, configuration: Configuration, classes: int, data: bytes, device: str
+    ) -> "FittedRecipe":
+        normalisation, state = unpack(data)
+        recipe = make_recipe(configuration, len(normalisation[0]), classes, 0, device)
+        with running(configuration.model):
+            recipe.load_state_dict(state)
+        return cls(configuration, classes, recipe, normalisation)
+
+    def to_bytes(self) -> bytes:
+        with running(self.configuration.model):
+            return pack((self.normalisation, self.recipe.state_dict()))
+
+    def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
+        own, answer = self.configuration, np.zeros((len(starts), self.classes), dtype=np.float32)
+        size = int(np.clip(_CELLS // (own.window.length * values.shape[1]), 16, 1024))
+        with numerics(own.train.precision), running(own.model):
+            for first in range(0, len(starts), size):
+                windows = WindowSet(
+                    values, starts[first : first + size], own.window.length, self.normalisation
+                )
+                given = self.recipe.predict_proba(windows)
+                given = given.detach().float().cpu().numpy() if isinstance(given, Tensor) else given
+                if np.shape(given) != (wanted := (len(windows), self.classes)):
+                    raise UserCodeError(
+                        f"{own.model.name}.predict_proba returned the shape {np.shape(given)}, but must "
+                        f"return {wanted} [windows, classes]."
+                    )
+                answer[first : first + size] = given
+        return np.nan_to_num(answer)
+
+
+class _Ended(BaseException):
+    """Ends a recipe's `fit`, past any handler of its own."""
+
+
+class RecipeRun(Listener):
+    """The `Run` that a recipe is given. It also hears the epochs of `fit`, to number them on."""
+
+    def __init__(self, member: Member, device: str, listener: Listener) -> None:
+        self.seed, self.device = epoch_seed(member.seed, 0) >> 1, device
+        self.classes, self.settings = member.task.classes, member.task.configuration.train
+        self.honoured: set[str] = set()  # the parts of `train` that the recipe has used
+        self._member, self._listener, self._result = member, listener, Result("ok")
+        self._fits, self._before, self._lowest = 0, 0, math.inf
+
+    def train(self) -> tuple[FittedRecipe | None, Result]:
+        """Has a new recipe fit itself. There is none if it was pruned, or diverged at once."""
+        task, began, fitted = self._member.task, time.perf_counter(), None
+        with numerics(self.settings.precision), training(task.configuration):
+            recipe = make_recipe(
+                task.configuration, task.values.shape[1], task.classes, self._member.seed, self.device
+            )
+            try:
+                recipe.fit(task.window_set(task.train), task.window_set(task.stopping), self)
+                fitted = FittedRecipe(task.configuration, task.classes, recipe, task.normalisation)
+            except _Ended:
+                pass
+        return fitted, replace(self._result, seconds={"prepare": 0.0, "train": time.perf_counter() - began})
+
+    def report(self, epoch: int, **losses: float) -> None:
+        values = {name: float(torch.as_tensor(value).detach()) for name, value in losses.items()}
+        if not all(map(math.isfinite, values.values())):
+            self._result = replace(self._result, outcome="diverged")
+        curves = [
+            values.pop(name, math.nan) for name in ("train_loss", "stopping_loss", "stopping_accuracy", "lr")
+        ]
+        number = max(int(epoch), self._result.epochs + 1)  # curves count from 1, and go on after a `fit`
+        if not self._heard(Epoch(number, curves[0], curves[1], curves[2], curves[3], values)):
+            self._result = replace(self._result, outcome="pruned")
+            raise _Ended
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        self.honoured.add("loss")
+        return self._loss(logits, labels)
+
+    def fit(self, network: nn.Module, objective: Callable[[Batch], Tensor] | None = None) -> None:
+        self.honoured.update(PARTS)
+        self._fits, self._before = self._fits + 1, self._result.epochs
+        member, task, name = self._member, self._member.task, f"fit{self._fits}"
+        # A checkpoint is of one call. The calls before it are made again, and end as they did.
+        if member.checkpoint and written_by(member.checkpoint) != name:
+            member = replace(member, checkpoint=None)
+        feed = Feed(
+            task.values, task.configuration.window.length, task.normalisation, torch.device(self.device)
+        )
+        course = Course(member, feed, Stamping(self, {member.key: name}))
+        run_course(course, network, self._loss, objective)
+        progress = course.progress
+        outcome = "pruned" if progress.pruned else "diverged" if progress.diverged else self._result.outcome
+        self._result = replace(self._result, outcome=outcome, best_epoch=self._before + progress.best_epoch)
+        if progress.pruned or not course.best:
+            raise _Ended
+        network.load_state_dict(course.best)
+        network.eval()
+
+    @cached_property
+    def _loss(self) -> Loss:
+        return Loss(self._member.task, torch.device(self.device))
+
+    def _heard(self, epoch: Epoch) -> bool:
+        best = self._result.best_epoch if epoch.stopping_loss >= self._lowest else epoch.number
+        self._result = replace(self._result, epochs=epoch.number, best_epoch=best)
+        self._lowest = min(self._lowest, epoch.stopping_loss)
+        return self._listener.epoch(self._member.key, epoch)
+
+    def epoch(self, key: str, epoch: Epoch) -> bool:
+        return self._heard(replace(epoch, number=self._before + epoch.number))
+
+    def wants_checkpoint(self, key: str) -> bool:
+        return self._listener.wants_checkpoint(key)
+
+    def checkpoint(self, key: str, state: bytes) -> None:
+        self._listener.checkpoint(key, state)
+
+    def note(self, text: str) -> None:
+        self._listener.note(text)
