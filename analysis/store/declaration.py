@@ -38,11 +38,12 @@ class DeclaredFold:
     findings: tuple[Finding, ...] = ()
     ensemble: Ensemble | None = None  # once there is a candidate
     mixed: bool = False  # some of the candidate's windows there mix labels, so all windows are scored too
+    continuous: bool = False  # its models have a decoder, even if this person's rule cannot use it
 
     @property
     def decodes(self) -> bool:
-        """Whether its verdict binds activity records instead of windows."""
-        return self.rule is not None and self.rule.measure == "segment_f1"
+        """Whether its models are scored on activity records, and not only on windows."""
+        return self.continuous or (self.rule is not None and self.rule.measure == "segment_f1")
 
 
 @dataclass(frozen=True, kw_only=True)

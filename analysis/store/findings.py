@@ -16,7 +16,7 @@ ACCEPTABLE = frozenset(
     | {"unused_people", "shuffled_blocks", "chosen_on_heldout", "stopped_on_heldout", "unscored_group"}
     | {"unscored_class", "low_coverage", "few_windows", "campaign_not_judged", "identical_members"}
     | {"incomplete_import", "topped_up", "missed_on_selection", "missed_on_all_windows", "rule_relaxed"}
-    | {"split_changed", "stage_dropped", "campaign_replaced", "runs_deleted"}
+    | {"split_changed", "stage_dropped", "campaign_replaced", "runs_deleted", "missed_on_class"}
 )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import StoreError
 from ..stats import BINDING, MAJORITY, Assessment, Check, Rule, rate_bound, sampling_bound, worst
-from ..store import Declaration, Finding, Groups, Scoring, Snapshot, describe_groups
+from ..store import Declaration, DeclaredFold, Finding, Groups, Scoring, Snapshot, describe_groups
 from ..store import format as fmt
 from ..tables import HELDOUT, REPEAT, SCREENING, SELECTION
 from .members import Members
@@ -188,9 +188,11 @@ def unconfirmed(members: Members) -> Iterator[Finding]:
 
 def of_design(snapshot: Snapshot, declaration: Declaration) -> Iterator[Finding]:
     """What the declaration itself shows, before any score."""
-    folds = [*declaration.judged, *(declaration.population.folds if declaration.population else ())]
+    stages: list[Sequence[DeclaredFold]] = [(fold,) for fold in declaration.judged]
+    stages += [declaration.population.folds] if declaration.population else []
+    shared = [any(one.code == "same_walk" for fold in own for one in fold.findings) for own in stages]
     anew = any(later.rule and not later.all_rows for later in declaration.campaigns)
-    if folds and not anew and all(any(one.code == "same_walk" for one in fold.findings) for fold in folds):
+    if shared and all(shared) and not anew:
         yield Finding(
             "no_new_walk",
             "Every stage scores walks that a training device seems to have recorded at the same time, so a "

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..store import (
 from ..tables import HELDOUT
 from . import evidence
 from .members import Members, find_members
-from .people import PopulationVerdict, judge_population
+from .people import PopulationVerdict, judge_population, shortfalls
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,19 @@ class History:
 
     def __init__(self, snapshot: Snapshot, declaration: Declaration) -> None:
         self.snapshot, self.ever, self.declaration = snapshot, snapshot.ever, declaration
-        self.seen = list(self._ensembles())
+        seen, standing = list(self._ensembles()), {later.key for later in declaration.campaigns}
+        # An ensemble that missed the rule on a campaign which still stands has missed its test.
+        aged = {
+            one.fold.ensemble: one.status
+            for one in seen
+            if one.missed and one.later and one.later.key in standing
+        }
+        self.seen = [
+            replace(one, missed=True, status=aged[one.fold.ensemble])
+            if one.fold.ensemble in aged and not (one.later or one.missed)
+            else one
+            for one in seen
+        ]
         self.populations = list(self._populations())
 
     def tries(self, stage: DeclaredFold, run_key: str) -> int:
@@ -206,7 +218,6 @@ class History:
                 "history", f"These people judged candidate {old.candidate_name} before: {verdict.status}."
             )
         purged = not any(person.scores for person in verdict.people)
-        missed = _people(before) if purged else {(before.axis, name) for name in verdict.missed}
         keys = {one.campaign: one.key for one in self.declaration.campaigns}
         for name in {one.campaign for one in old.campaigns if keys.get(one.campaign, one.key) != one.key}:
             if (then := judge_population(self.ever, old, campaign=name)).missed and then.status != "pass":
@@ -214,13 +225,17 @@ class History:
                     "campaign_replaced",
                     f"The later campaign {name} was judged before with other data or labels: {then.status}.",
                 )
-        if verdict.status == "pass" or not missed:
+        if now and self.ever is self.snapshot and replace(now, campaigns=()) == replace(before, campaigns=()):
+            return  # nothing was changed or deleted, so each campaign need not be judged once more
+        short = [one for one in shortfalls(self.ever, old) if one.campaign is None or one.campaign in keys]
+        if not (short or purged):
             return
+        missed = _people(before) if purged else {(before.axis, name) for one in short for name in one.missed}
+        status = worst(["provisional", *(one.status for one in short)])
         if now is None or now.axis != before.axis:
             yield Finding(
                 "stage_dropped",
-                f"The verdict over each {before.axis} is no longer part of the study. It was "
-                f"{verdict.status}.",
+                f"The verdict over each {before.axis} is no longer part of the study. It was {status}.",
             )
             return
         folds = {now.person(fold): fold for fold in now.folds}
@@ -248,10 +263,7 @@ class History:
             or now.each_group < before.each_group
             or not all(new and rule and new.implies(rule) for new, rule in pairs)
         ):
-            text = (
-                "The rule or the share of people was made easier after a verdict over them was "
-                f"{verdict.status}"
-            )
+            text = f"The rule or the share of people was made easier after a verdict over them was {status}"
             yield Finding(
                 "rule_relaxed",
                 f"{text}; the threshold was "

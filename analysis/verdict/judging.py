@@ -216,7 +216,12 @@ def _judge_members(
     **place: Any,
 ) -> StageVerdict:
     held_out = part.held_out if isinstance(part, DeclaredFold) else part.groups
-    scores, assessment = members.values(rule.measure) or [], members.assess(rule)
+    measurable = rule
+    if "unscored_class" in declaration.accepted and members.runs:
+        (first,) = replace(members, runs=members.runs[:1]).measured(rule)
+        kept = (one for one in rule.requirements if one.label is None or first[one.name] is not None)
+        measurable = replace(rule, requirements=tuple(kept))
+    scores, assessment = members.values(rule.measure) or [], members.assess(measurable)
     findings = [
         *caveats.of_members(members, np.array(scores), held_out, part.recordings),
         *part.findings,
@@ -229,7 +234,7 @@ def _judge_members(
     if not declaration.imported:
         findings += [
             *evidence.of_members(members, part.mixed, held_out, rule),
-            *evidence.contradictions(members, rule, assessment),
+            *evidence.contradictions(members, measurable, assessment),
         ]
         if assessment.status == "pass":
             findings += list(evidence.unconfirmed(members)) or evidence.sampling_error(

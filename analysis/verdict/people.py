@@ -34,6 +34,8 @@ from ..tables import HELDOUT
 from . import evidence
 from .members import Members, binding_measure, find_members
 
+_LEAST_OF_A_CLASS = 0.5  # of the trainings must clear the rule for those who have it
+
 
 @dataclass(frozen=True, kw_only=True)
 class PersonResult:
@@ -140,6 +142,7 @@ def population_findings(
             finding for finding in one.part.findings if finding.code not in ("class_absent", "same_walk")
         )
         yield from evidence.of_members(one.members, one.part.mixed, {population.axis: (one.name,)}, one.rule)
+    yield from _of_classes(scored, verdict)
     if verdict.status == "pass":
         yield from [
             found for one in scored for found in evidence.unconfirmed(one.members)
@@ -153,15 +156,9 @@ def population_findings(
     for one in scored[:1]:
         yield from evidence.identical_members(one.members)
     if any(one.part.mixed for one in scored):
-        wide = [
-            replace(
-                one, members=replace(one.members, key=fmt.all_windows(one.members.key)).having("accuracy")
-            )
-            if one.part.mixed
-            else one
-            for one in scored
-        ]
-        found = _judged(population, wide, verdict.measure, verdict.attempt, verdict.campaign)
+        found = _judged(
+            population, _on_all_windows(scored), verdict.measure, verdict.attempt, verdict.campaign
+        )
         if found.bound is not None and verdict.bound is not None:
             yield Finding(
                 "scope"
@@ -172,6 +169,18 @@ def population_findings(
                 "bound is "
                 f"{found.bound:.3f} against {verdict.bound:.3f}.",
             )
+
+
+def shortfalls(snapshot: Snapshot, declaration: Declaration) -> Iterator[PopulationVerdict]:
+    """Its verdicts that people's misses kept from a pass: on any campaign, and on all windows too."""
+    population = declaration.population
+    assert population is not None
+    for campaign in (None, *dict.fromkeys(one.campaign for one in population.campaigns)):
+        scored = _scored(snapshot, declaration, campaign)
+        for some in (scored, *[_on_all_windows(scored)] * any(one.part.mixed for one in scored)):
+            found = _judged(population, some, _measure(declaration), 1, campaign)
+            if found.missed and (found.status != "pass" or any(_of_classes(some, found))):
+                yield found
 
 
 def certain_to_fall_short(population: DeclaredPopulation, cleared: Mapping[str, bool]) -> bool:
@@ -238,6 +247,35 @@ def _scored(snapshot: Snapshot, declaration: Declaration, campaign: str | None) 
         for part in parts
         if part.rule is not None
     ]
+
+
+def _on_all_windows(scored: list[_Scored]) -> list[_Scored]:
+    return [
+        replace(one, members=replace(one.members, key=fmt.all_windows(one.members.key)).having("accuracy"))
+        if one.part.mixed
+        else one
+        for one in scored
+    ]
+
+
+def _of_classes(scored: list[_Scored], verdict: PopulationVerdict) -> Iterator[Finding]:
+    """A model that never gives a class can clear the rule for all the people who lack it."""
+    people, shares = {one.name: one for one in verdict.people}, defaultdict(list)
+    for one in scored:
+        for label in one.part.present:
+            shares[label].append(people[one.name].share)
+    if verdict.campaign is not None and scored and len(shares) < 2:
+        yield Finding(
+            "campaign_not_judged",
+            f"The models may fail on campaign {verdict.campaign}, which has under two trained classes.",
+        )
+    for label, own in shares.items() if verdict.bound is not None and verdict.status != "fail" else ():
+        if np.mean(own) < min(verdict.share, _LEAST_OF_A_CLASS):
+            yield Finding(
+                "missed_on_class",
+                f"Only {np.mean(own):.0%} of the trainings cleared the rule for the {len(own)} held out by "
+                f"{verdict.axis} who have the class {label}.",
+            )
 
 
 def _judged(

@@ -59,6 +59,7 @@ def declare_folds(
             unknown=tuple(name for name in samples.inventory(fold.scored) if name not in fold.trained),
             recordings=int(np.sum(fold.scored)),
             findings=findings,
+            continuous=fold.continuous,
         )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import cycle
 
-from ...analysis.store import Declaration, DeclaredCampaign, DeclaredPopulation
+from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold, DeclaredPopulation
 from ...analysis.store import format as fmt
 from ...trainers import listed
 from ...trainers.data import folded
@@ -39,6 +39,13 @@ def declare_population(
     """With everyone counted, and no members yet."""
     protocol, axis = config.protocol, config.protocol.population or ""
     by_label = one_class_each(samples, axis)
+    if by_label and (
+        vain := [one.name for one in protocol.requirements if one.measure.startswith(("precision", "f1"))]
+    ):
+        raise ConfigError(
+            f"protocol.require asks for {listed(vain)}, but each {axis} has one class, so none of their "
+            "scores shows a precision. Ask for each class's recall instead."
+        )
     return DeclaredPopulation(
         axis=axis,
         share=protocol.share,
@@ -119,9 +126,7 @@ def with_later_people(
             if old.population and old.data == declaration.data and old.population.axis == population.axis
         )
         found += [
-            replace(
-                one, rule=person_rule(protocol, one.present, folds[one.split].trained, population.by_label)
-            )
+            _ruled(one, population, folds[one.split], protocol)
             for one in next(filter(None, declared), [])
             if one.split in folds
         ]
@@ -140,18 +145,22 @@ def _later_people(
     for person in people:
         fold, recordings = own.get(known(person)) or next(spare), samples.having(axis, [person])
         if inventory := samples.inventory(recordings):
-            present = tuple(label for label in fold.trained if label in inventory)
-            yield DeclaredCampaign(
+            declared = DeclaredCampaign(
                 campaign=name,
                 trained_under=fold.name,
                 split=fold.split,
                 key=fmt.campaign_key(name, digest(name, samples.fingerprint, person)),
                 fingerprint=samples.fingerprint,
-                present=present,
+                present=tuple(label for label in fold.trained if label in inventory),
                 unknown=tuple(label for label in inventory if label not in fold.trained),
                 groups={axis: (person,)},
                 recordings=int(recordings.sum()),
-                rule=person_rule(
-                    protocol, present, fold.trained, population.by_label and len(inventory) == 1
-                ),
             )
+            yield _ruled(declared, population, fold, protocol)
+
+
+def _ruled(
+    later: DeclaredCampaign, population: DeclaredPopulation, fold: DeclaredFold, protocol: ProtocolSpec
+) -> DeclaredCampaign:
+    by_label = population.by_label and len((*later.present, *later.unknown)) == 1
+    return replace(later, rule=person_rule(protocol, later.present, fold.trained, by_label))

@@ -42,13 +42,15 @@ def person_rule(
 ) -> Rule:
     """For one person, who may have too few classes for the declared threshold to mean anything."""
     if by_label:
-        own = (one for one in protocol.requirements if one.label in present or (one.ceiling and one.label))
+        own = (one for one in protocol.requirements if one.label in (None, *present) or one.ceiling)
         return Rule(1, 1 / len(trained), (Requirement(MAJORITY, 0.5), *own))
     with suppress(AnalysisError):
         return rule_for(protocol, present, trained)
-    if len(present) > 1:  # the threshold lies at or below their chance, or above 1
-        return rule_for(replace(protocol, k=None, floor=None, recall_floor=None), present, trained)
-    # With one class any answer on it is precise, so only recall tells.
     whole = rule_for(protocol, trained, trained)
+    if len(present) > 1:  # a limit lies at or below their chance, or above 1: they get no lower one for that
+        least = decision_rule(len(present)).threshold
+        floor, recall_floor = (max(least, one.limit) for one in whole.requirements[:2])
+        return rule_for(replace(protocol, k=None, floor=floor, recall_floor=recall_floor), present, trained)
+    # With one class any answer on it is precise, so only recall tells.
     recall = Requirement("recall_macro", max(whole.threshold, whole.limit("recall_macro") or 0))
     return Rule(1, whole.chance, (recall, *protocol.requirements))

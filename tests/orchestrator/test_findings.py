@@ -180,6 +180,25 @@ def test_making_a_missed_test_easier_blocks(after_a_miss, capsys, change, code):
     assert verdict.status == "provisional" and code in blocking(verdict)
 
 
+def test_holding_out_others_after_a_later_campaign_was_missed_blocks(copy, capsys):
+    later = data(seed=4)
+    swapped(later, later["subject"] == "s1").to_parquet(copy / "later.parquet")
+    assert main(["rescore", str(copy / "study"), str(copy / "later.parquet"), "cluster=debug"]) == 0
+    assert planned(capsys, copy, None, "protocol.holdout.subject=[s2]") == {"split_changed"}
+    teams = data().assign(team=lambda rows: np.where(rows["subject"] == "s3", "blue", "red"))
+    assert "stage_dropped" in planned(capsys, copy, teams, "protocol.axes=[team]")
+
+
+def test_a_reason_lifts_a_requirement_that_cannot_be_measured(tmp_path):
+    frame, fixed = (
+        data(),
+        ("protocol.holdout.subject=[s1]", "protocol.require=[{measure:recall,class:c,min:0.9}]"),
+    )
+    frame = frame[(frame["subject"] != "s1") | (frame["label"] != "c")]
+    assert blocking(judged(tmp_path, frame, *fixed)) == {"unscored_class"}
+    assert judged(tmp_path, None, *fixed, "protocol.accept.unscored_class=They cannot do it").status == "pass"
+
+
 def test_changing_a_test_that_was_met_blocks_nothing(copy):
     assert judged(copy, None, "protocol.floor=0.5").status == "pass"
 

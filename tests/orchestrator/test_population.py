@@ -13,6 +13,8 @@ from trueshift.analysis import AnalysisError, Study, compare
 from trueshift.analysis.report import render
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.cli import main
+from trueshift.orchestrator.config import ProtocolSpec
+from trueshift.orchestrator.planning.rules import person_rule
 from trueshift.orchestrator.shipped import Model
 
 
@@ -110,11 +112,11 @@ def test_another_candidate_on_the_same_people_needs_more_of_them(copy):
 
 
 def test_all_the_people_together_must_have_enough_windows(tmp_path, capsys):
-    few = words(tmp_path, people(), "window.length=40", "protocol.floor=0.97")
-    assert [one["code"] for one in printed(capsys, "plan", *few)["findings"] if one["blocks"]] == [
+    short = words(tmp_path, people(), "window.length=40", "protocol.floor=0.97")
+    assert [one["code"] for one in printed(capsys, "plan", *short)["findings"] if one["blocks"]] == [
         "few_windows"
     ]
-    verdict = run_study(None, few).verdict()
+    verdict = run_study(None, short).verdict()
     assert (verdict.population.mean, verdict.status, blocking(verdict)) == (1, "provisional", {"few_windows"})
 
 
@@ -140,6 +142,111 @@ def test_a_later_campaign_is_judged_person_by_person(copy):
     verdict = Study.open(copy / "study").verdict()
     (later,) = verdict.later_populations
     assert (verdict.status, verdict.population.status, later.mean) == ("fail", "pass", pytest.approx(9 / 17))
+
+
+def rescored(folder, frame):
+    frame.to_parquet(folder / "later.parquet")
+    assert main(["rescore", str(folder / "study"), str(folder / "later.parquet"), "cluster=debug"]) == 0
+    return Study.open(folder / "study").verdict()
+
+
+def few(folder, frame=None, *more):
+    """Four people who all clear the rule are enough for this share."""
+    return judged(folder, frame, "protocol.share=0.3", *more)
+
+
+def diagnosed(**more):
+    frame = walks(subjects=8, devices=1, classes=2, takes=1, length=40, **more)
+    return frame[(frame["label"] == "a") == frame["subject"].isin(["s1", "s2", "s3", "s4"])]
+
+
+def test_near_copies_in_a_later_campaign_block(tmp_path):
+    frame = walks(subjects=4, devices=1, takes=1, length=200)
+    assert few(tmp_path, frame).status == "pass"
+    verdict = rescored(tmp_path, frame.round({"x": 3, "y": 3, "z": 3}))
+    assert (verdict.status, blocking(verdict)) == ("provisional", {"near_copy"})
+
+
+def test_a_person_without_a_window_in_a_later_campaign_blocks(tmp_path):
+    few(tmp_path, people(4))
+    later = people(4, seed=5)
+    verdict = rescored(tmp_path, later.assign(z=later["z"].mask(later["subject"] == "s2")))
+    assert "unscored_group" in blocking(verdict) and "No window of" in render(Study.open(tmp_path / "study"))
+
+
+def test_a_test_that_a_later_campaign_missed_cannot_be_made_easier(tmp_path, capsys):
+    assert few(tmp_path, people(4), "protocol.floor=0.9").status == "pass"
+    later = people(4, seed=5)
+    later.loc[(later["label"] == "a") & (later["time"] < 1.6), "label"] = "b"
+    assert rescored(tmp_path, later).status == "fail"
+    plan = printed(capsys, "plan", *words(tmp_path, None, "protocol.floor=0.9", "protocol.population=null"))
+    assert "stage_dropped" in {one["code"] for one in plan["findings"] if one["blocks"]}
+    verdict = few(tmp_path, None, "protocol.floor=0.6")
+    assert (verdict.status, blocking(verdict)) == ("provisional", {"rule_relaxed"})
+
+
+def test_a_rule_that_was_missed_on_all_windows_cannot_be_made_easier(tmp_path):
+    random, labels = np.random.default_rng(0), np.tile(np.repeat([0, 1, 2], 7), 20)
+    frame = pd.concat(
+        pd.DataFrame(labels[:, None] * [2, -2, 1] + random.normal(0, 0.2, (len(labels), 3)), columns=[*"xyz"])
+        .assign(label=np.array([*"abc"])[labels], time=np.arange(len(labels)) / 10)
+        .assign(subject=name, recording=name)
+        for name in ("s1", "s2", "s3", "s4")
+    )
+    assert blocking(few(tmp_path, frame, "protocol.floor=0.9")) == {"missed_on_all_windows"}
+    assert blocking(few(tmp_path, None, "protocol.floor=0.4")) == {"rule_relaxed"}
+
+
+def test_a_later_campaign_of_one_class_blocks(tmp_path):
+    assert few(tmp_path, diagnosed()).status == "pass"
+    verdict = rescored(tmp_path, diagnosed(seed=5).query("label == 'a'"))
+    assert (verdict.status, blocking(verdict)) == ("provisional", {"campaign_not_judged"})
+
+
+def test_a_campaign_keeps_its_rule_when_it_is_not_at_hand(tmp_path):
+    """Everyone had one class at first, and has both later."""
+    few(tmp_path, diagnosed())
+    later = people(8, odd=[f"s{n}" for n in range(1, 9)], classes=2, seed=5)
+    assert rescored(tmp_path, later).status == few(tmp_path).status == "fail"
+
+
+def test_requirements_bind_where_each_person_has_one_class(tmp_path, capsys):
+    frame = diagnosed()
+    frame.loc[frame["time"] < 0.8, [*"xyz"]] = np.random.default_rng(0).normal(1, 0.2, (64, 3))
+    assert few(tmp_path, frame, "protocol.require=[{measure:accuracy,min:0.95}]").population.missed
+    precise = "protocol.require=[{measure:precision,class:a,min:0.9}]"
+    assert main(["plan", *words(tmp_path, None, precise)]) == 2
+    assert "each subject has one class" in capsys.readouterr().err
+
+
+def test_a_class_that_few_people_have_must_work_too(tmp_path):
+    """Only two people have c, and it looks like another class in each of them."""
+    frame = people(8)
+    frame = frame[(frame["label"] != "c") | frame["subject"].isin(["s1", "s2"])]
+    frame.loc[(frame["label"] == "c") & (frame["subject"] == "s1"), [*"xyz"]] *= -1
+    verdict = few(tmp_path, frame, "protocol.floor=0.8")
+    assert (verdict.population.mean, verdict.status) == (0.75, "provisional")
+    assert blocking(verdict) == {"missed_on_class"}
+
+
+@pytest.mark.parametrize(
+    ("limits", "threshold", "recall"),
+    [
+        ({"floor": 0.95, "recall_floor": 0.4}, 0.95, 0.75),
+        ({"floor": 0.4, "recall_floor": 0.9}, 0.75, 0.9),
+        ({"k": 3.6}, 0.9, 0.9),
+    ],
+)
+def test_a_person_with_fewer_classes_gets_no_lower_limit(limits, threshold, recall):
+    rule = person_rule(ProtocolSpec(**limits), "ab", "abcd", by_label=False)
+    assert (rule.threshold, rule.limit("recall_macro")) == (threshold, recall)
+
+
+def test_devices_that_recorded_the_same_walks_block_although_one_did_not(tmp_path, capsys):
+    frame = walks(subjects=1, devices=4, takes=1)
+    frame["time"] += 1.7e9 + 100 * frame["label"].map(ord) + 9000 * (frame["device"] == "d4")
+    plan = printed(capsys, "plan", *words(tmp_path, frame, "protocol.population=device"))
+    assert "no_new_walk" in {one["code"] for one in plan["findings"] if one["blocks"]}
 
 
 def test_a_certain_failure_stops_early_and_dropping_those_who_missed_blocks(tmp_path):

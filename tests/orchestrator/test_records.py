@@ -42,6 +42,14 @@ def test_the_verdict_binds_segment_f1_and_development_stands_apart(tmp_path, cli
     assert "Activity records" in (study.folder / "report.html").read_text()
 
 
+def test_a_person_who_only_rested_is_judged_by_records_later(tmp_path):
+    first = sessions("1", 0).query("recording == 'take0' and (subject != 's4' or label == 'rest')")
+    frame = pd.concat([first, sessions("2", 1).query("recording == 'take0'")])
+    over_people = ("protocol.population=subject", "protocol.rotate_repeats=2", "model=naive_bayes")
+    (later,) = run_study(None, tiny(tmp_path, frame, *RECORDS, *over_people)).verdict().later_populations
+    assert (later.counted, later.mean) == (4, 1)
+
+
 def test_held_out_data_do_not_tune_the_decoder(tmp_path):
     def decoder(frame):
         config = compose(None, tiny(tmp_path, frame, *RECORDS))
