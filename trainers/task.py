@@ -58,6 +58,10 @@ class Task:
         return fit_normalisation(self.values, rows, self.configuration.train.normalisation)
 
     @property
+    def batch_size(self) -> int:
+        return min(self.configuration.train.batch_size, len(self.train))
+
+    @property
     def sizes(self) -> dict[str, int]:
         """What a model's constructor may ask for."""
         length = self.configuration.window.length
@@ -140,6 +144,10 @@ class Listener:
         return False
 
     def checkpoint(self, key: str, state: bytes) -> None:
+        return None
+
+    def checking(self, engine: str) -> None:
+        """That engine's check begins. If nothing more is heard, it has taken the process down."""
         return None
 
     def note(self, text: str) -> None:

@@ -4,7 +4,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Protocol
 
@@ -13,10 +13,11 @@ from ..config import ClusterSpec
 from ..console import Bar, progress_bar, say
 from ..process import stop_if_asked
 from .in_process import InProcess
-from .messages import Ended, Event, Executor, Failed, Job, Note, last_line
+from .messages import Checking, Ended, Event, Executor, Failed, Job, Note, TrainJob, last_line
 from .tune_executor import open_tune
 
 _KILLED_FOR_MEMORY = re.compile(r"OutOfMemoryError|running low on memory")  # by Ray's own monitor
+_MOST_CRASHES = 2  # of an engine's check. One alone may have been the machine's fault
 
 
 class Work(Protocol):
@@ -45,6 +46,8 @@ class _Flight:
     alone: bool = False
     begun: set[str] = field(default_factory=set)
     failure: Failed | None = None
+    checking: str | None = None  # the engine whose check was its worker's last word
+    crashes: int = 0  # in such checks
 
 
 class Dispatcher:
@@ -116,12 +119,16 @@ class Dispatcher:
             self._drop_cancelled(flight)
             if flight.keys:
                 job = flight.work.job(flight.keys, executor)
+                if isinstance(job, TrainJob) and flight.crashes >= _MOST_CRASHES:
+                    job = replace(job, engine="plain")
                 self._flying[executor.submit(job, flight.work.gpu, flight.alone)] = flight
 
     def _handle(self, number: int, event: Event) -> None:
         flight = self._flying.get(number)
         if flight is None:
             return  # the last word of a worker that was already given up
+        if not isinstance(event, Failed | Ended):
+            flight.checking = event.engine if isinstance(event, Checking) else None
         if isinstance(event, Note):
             if event.text not in self._said:
                 self._said.add(event.text)
@@ -132,7 +139,7 @@ class Dispatcher:
             flight.failure = event
         elif isinstance(event, Ended):
             self._land(self._flying.pop(number), event)
-        elif event.key not in self._cancelled:
+        elif not isinstance(event, Checking) and event.key not in self._cancelled:
             flight.begun.add(event.key)
             if (done := flight.work.handle(event, partial(self.executor.decide, number))) is not None:
                 flight.keys.remove(done)
@@ -144,7 +151,15 @@ class Dispatcher:
             return
         cause = (flight.failure.message if flight.failure else ended.lost) or "The trial ended early."
         memory = flight.failure.cause == "memory" if flight.failure else _KILLED_FOR_MEMORY.search(cause)
-        if memory:
+        if flight.checking:  # no run is to blame, and none spends a retry
+            crashes = flight.crashes + 1
+            way = "Its runs go on in plain PyTorch" if crashes >= _MOST_CRASHES else "Trying again"
+            say(
+                f"note: a trial was lost in the check of the {flight.checking} engine. {way}. "
+                f"{last_line(cause)}"
+            )
+            self._waiting.appendleft(_Flight(flight.work, flight.keys, flight.alone, crashes=crashes))
+        elif memory:
             self._make_room(flight)
         else:
             self._retry(flight, cause)
@@ -159,7 +174,7 @@ class Dispatcher:
         say("note: out of memory; trying again with fewer runs to a device.")
         half = -(-len(keys) // 2)
         halves = [some for some in (keys[half:], keys[:half]) if some]
-        self._waiting.extendleft(_Flight(flight.work, some, alone=True) for some in halves)
+        self._waiting.extendleft(_Flight(flight.work, some, True, crashes=flight.crashes) for some in halves)
 
     def _retry(self, flight: _Flight, cause: str) -> None:
         # Members that never began are not to blame, unless none began.
@@ -172,7 +187,9 @@ class Dispatcher:
             say(f"note: a trial was lost; trying again with the same seeds. {last_line(cause)}")
             # The kernel kills for want of memory without a word, so the last try gets a device to itself.
             last = max(self._losses[key] for key in flight.keys) >= max(2, self.cluster.retries)
-            self._waiting.appendleft(_Flight(flight.work, flight.keys, flight.alone or last))
+            self._waiting.appendleft(
+                _Flight(flight.work, flight.keys, flight.alone or last, crashes=flight.crashes)
+            )
 
     def _give_up(self, flight: _Flight, key: str, outcome: str | None) -> None:
         flight.work.give_up(key, outcome)

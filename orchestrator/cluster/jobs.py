@@ -2,9 +2,10 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Protocol
 
 from ...analysis import FINAL, REPEAT, ROTATION
@@ -21,7 +22,7 @@ from .resources import Resources
 _SHOWN_AFTER = 0.5  # seconds; a run that is over sooner is written in one go
 _RUNS_PER_JOB = 16
 _BUNDLES_PER_SLOT = 3  # so that none idles for long at the end
-_LARGEST_BUNDLE = 64
+_LARGEST_BUNDLE = {False: 64, True: 256}  # by whether its runs step together
 
 
 OnFinished = Callable[[RunRecord, Mapping[str, Scoring], float], None]  # with the seconds of training
@@ -54,21 +55,19 @@ class Training(Work):
         self._unshown: dict[str, float] = {}
 
     def job(self, keys: list[str], executor: Executor) -> TrainJob:
-        members, spec, values = [], executor.resources.spec, None
-        for _, alike in groupby(keys, lambda key: (self.runs[key].record.config_hash, self.runs[key].fold)):
-            own = list(alike)
-            run = self.runs[own[0]]
-            prepared = prepare_fold(
-                run.dataset, run.configuration, run.fold, run.record.role in (REPEAT, ROTATION, FINAL)
-            )
-            self._prepared |= dict.fromkeys(own, prepared)
-            task, values = (
-                replace(prepared.task, values=prepared.task.values[:0]),
-                executor.share(prepared.task.values),
-            )
-            members += [
-                Member(key, self.runs[key].record.seed or 0, task, self.writer.checkpoint(key)) for key in own
-            ]
+        spec, values, tasks = executor.resources.spec, None, {}
+        for key in keys:
+            run = self.runs[key]
+            probed = run.record.role in (REPEAT, ROTATION, FINAL)
+            if (kind := (run.record.config_hash, run.fold, probed)) not in tasks:
+                prepared = prepare_fold(run.dataset, run.configuration, run.fold, probed)
+                tasks[kind] = prepared, replace(prepared.task, values=prepared.task.values[:0])
+                values = executor.share(prepared.task.values)
+            self._prepared[key], tasks[key] = tasks[kind]
+        members = [
+            Member(key, self.runs[key].record.seed or 0, tasks[key], self.writer.checkpoint(key))
+            for key in keys
+        ]
         rungs = self.pruner.rungs if self.pruner else ()
         return TrainJob(tuple(members), values, spec.engine, spec.checkpoint_seconds, rungs)
 
@@ -182,14 +181,28 @@ class StoredModels(Work):
         return event.key
 
 
-def bundled(runs: Sequence[PlannedRun], resources: Resources) -> Iterator[tuple[list[PlannedRun], bool]]:
-    """Cuts the runs into bundles that keep every worker busy, each with whether it takes a whole device."""
-    for _, alike in groupby(runs, lambda run: trainer_for(run.configuration).bundle_key):
-        own = list(alike)
-        trainer = trainer_for(own[0].configuration)
-        alone = bool(resources.gpus) and resources.spec.engine != "plain" and trainer.fills_a_gpu()
-        parts = resources.gpus if alone else resources.slots(trainer.by_epochs) * _BUNDLES_PER_SLOT
-        pieces = max(min(parts, len(own)), math.ceil(len(own) / _LARGEST_BUNDLE))
+def bundled(
+    runs: Sequence[PlannedRun], resources: Resources, singly: bool = False
+) -> Iterator[tuple[list[PlannedRun], bool]]:
+    """Cuts the runs into bundles that keep every worker busy, each with whether it takes a whole device.
+
+    Runs that step together are divided over all the cards. With `singly`, others go one by one.
+    """
+    kinds: defaultdict[str, list[PlannedRun]] = defaultdict(list)
+    for run in runs:
+        kinds[trainer_for(run.configuration).bundle_key].append(run)
+    for own in kinds.values():
+        first, trainer = own[0], trainer_for(own[0].configuration)
+        # A search has other shapes for the other cards, so each of its shapes stays together.
+        cards = math.ceil(resources.gpus * len(own) / len(runs))
+        alone = bool(resources.gpus) and not (singly and len(own) < 2 * cards)
+        alone = alone and trainer.fills_a_gpu(
+            prepare_fold(first.dataset, first.configuration, first.fold).task, resources.spec.engine
+        )
+        parts = (
+            cards if alone else len(own) if singly else resources.slots(trainer.by_epochs) * _BUNDLES_PER_SLOT
+        )
+        pieces = max(min(parts, len(own)), math.ceil(len(own) / _LARGEST_BUNDLE[alone]))
         for start, end in pairwise(len(own) * edge // pieces for edge in range(pieces + 1)):
             yield own[start:end], alone
 

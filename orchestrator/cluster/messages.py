@@ -63,6 +63,13 @@ class Scored:
 
 
 @dataclass(frozen=True)
+class Checking:
+    """An engine's check begins. Any further event shows that the worker lived through it."""
+
+    engine: str
+
+
+@dataclass(frozen=True)
 class Note:
     text: str
 
@@ -84,7 +91,7 @@ class Ended:
         return last_line(self.lost or "The trial ended early.")
 
 
-Event = Started | Epochs | Checkpointed | Finished | Scored | Note | Failed | Ended
+Event = Started | Epochs | Checkpointed | Finished | Scored | Checking | Note | Failed | Ended
 
 
 Job = TrainJob | ScoreJob

@@ -18,6 +18,7 @@ from ...trainers.models import describe_environment, limited_threads
 from ...trainers.recipes import Place, train_bundle, trainer_for
 from ..work import require_same_answers
 from .messages import (
+    Checking,
     Checkpointed,
     Epochs,
     Event,
@@ -119,6 +120,9 @@ class _Reporter(Listener):
             self._report(key)
         self.channel.send(Checkpointed(key, state))
         self.saved[key] = time.monotonic()
+
+    def checking(self, engine: str) -> None:
+        self.channel.send(Checking(engine))
 
     def note(self, text: str) -> None:
         self.channel.send(Note(text))

@@ -213,7 +213,7 @@ class ClusterSpec:
     gpus: int | None = None
     threads: int = 1
     trials_per_gpu: int | None = None  # None: a few, as the cores allow
-    engine: Literal["auto", "plain", "fused"] = "auto"
+    engine: Literal["auto", "plain", "fused", "stacked", "triton"] = "auto"
     retries: int = 3
     checkpoint_seconds: float = 300.0
     wait_seconds: float = 600.0  # for a machine that fits, when the last one is lost

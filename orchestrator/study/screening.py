@@ -1,17 +1,18 @@
 """The first phase: trains each configuration of the search once in every stage."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ...analysis.store import RunRecord, Scoring
 from ...trainers import Configuration, InputError
 from ...trainers.data.signals import preparation_key
 from ...trainers.data.splits import Fold
-from ..cluster import Dispatcher, Training
+from ..cluster import Dispatcher, Training, bundled
 from ..console import say
 from ..planning import Plan, check_windows, declare
 from ..search import PATIENCE, Pruner, Tpe
 from ..tracking import Writer
-from ..work import partition_key, plan_runs
+from ..work import PlannedRun, partition_key, plan_runs
 
 
 class Screening:
@@ -30,6 +31,7 @@ class Screening:
         self.tpe: Tpe | None = None
         self.asked: dict[str, int] = {}  # config hash -> TPE's proposal that waits for its score
         self.further = self._further()
+        self.unsent: defaultdict[Pruner | None, list[PlannedRun]] = defaultdict(list)
 
     def run(self) -> None:
         search = self.search
@@ -46,6 +48,7 @@ class Screening:
 
         for name in sorted(search.configurations, key=alike):  # so that each data set is prepared once
             self._begin(name)
+        self._send()
         self.dispatcher.run("screening", [], self._refill)
 
     def _begin(self, name: str) -> None:
@@ -63,8 +66,14 @@ class Screening:
             self.number,
             self.salt,
         )
-        pruner = self.pruner if stage is self.search.selecting else None
-        self.dispatcher.add(Training(runs, self.writer, self._finished, pruner))
+        self.unsent[self.pruner if stage is self.search.selecting else None] += runs
+
+    def _send(self) -> None:
+        """On GPUs, runs that differ only in their stage or learning rate train in one bundle."""
+        while self.unsent:
+            pruner, runs = self.unsent.popitem()
+            for bundle, alone in bundled(runs, self.dispatcher.executor.resources, singly=True):
+                self.dispatcher.add(Training(bundle, self.writer, self._finished, pruner), alone)
 
     def _finished(self, record: RunRecord, scorings: Mapping[str, Scoring], seconds: float) -> None:
         search, name = self.search, record.config_hash
@@ -78,6 +87,7 @@ class Screening:
             for stage in search.stages:
                 if stage is not search.selecting and search.run(name, stage) is None:
                     self._add(name, stage)
+            self._send()
 
     def _refill(self) -> None:
         """Takes up a configuration only when a device is nearly free, so that it learns from all before."""
@@ -89,6 +99,7 @@ class Screening:
                 return
             self.search.configurations[found[0]] = found[1]
             self._begin(found[0])
+            self._send()
 
     def _further(self) -> Iterator[tuple[str, Configuration]]:
         search = self.search

@@ -1,8 +1,9 @@
-"""The batched engine on a GPU. Plain unittest, so that `python benchmarks/gpu.py` needs no pytest.
+"""The engines on a GPU. Plain unittest, so that `python benchmarks/gpu.py` needs no pytest.
 
 The same checks also run on the CPU, with a traced step in the place of the CUDA graph.
 """
 
+import os
 import unittest
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,8 @@ from torch.utils._pytree import tree_leaves
 from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
 from trueshift.trainers.data.signals.windows import Windows
 from trueshift.trainers.engines import batched, choice
-from trueshift.trainers.engines.batched import Stack, member_bytes
+from trueshift.trainers.engines.batched import BatchedEngine, Stack
+from trueshift.trainers.engines.recurrence import CELLS
 from trueshift.trainers.engines.state import Shape
 from trueshift.trainers.models.device import Feed
 from trueshift.trainers.recipes import Place, train_bundle
@@ -61,7 +63,7 @@ class Checks:
     device: str
 
     def train(self, task, bundle, engine="batched"):
-        heard, bundle = Recorder(), [replace(member, task=task) for member in bundle]
+        heard, bundle = Recorder(), [replace(member, task=member.task or task) for member in bundle]
         results = {m.key: result for m, result in train_bundle(bundle, Place(self.device, engine), heard)}
         assert not heard.notes, heard.notes
         assert {result.engine for result in results.values()} == {engine}
@@ -89,6 +91,16 @@ class Checks:
         for key in whole:
             self.assert_close(results[key], whole[key])
 
+    def test_members_with_their_own_splits_share_a_step(self):
+        for task, engine in (
+            (make_task(batch_size=8), "batched"),
+            (make_task("cnn", dropout=0.2, batch_size=8), "stacked"),
+        ):
+            bundle = [Member(str(n), n, replace(task, train=task.train[np.arange(n)])) for n in (60, 53, 48)]
+            plain, together = (self.train(None, bundle, name)[0] for name in ("plain", engine))
+            for key in plain:
+                self.assert_close(together[key], plain[key])
+
     def test_a_nan_stays_with_its_member(self):
         task = make_task(clip=0.1, class_weights="balanced", weight_decay=0.01)
         clean, checkpoints = self.train(task, members(1, 2))
@@ -101,7 +113,7 @@ class Checks:
 
 def stack_of(task, device, size):
     feed = Feed(task.values, task.configuration.window.length, task.normalisation, torch.device(device))
-    return Stack(Shape.of(task), task.configuration.train, feed, size)
+    return Stack(Shape.of(task), task.configuration.train, feed, size, CELLS[task.configuration.model.name])
 
 
 @unittest.skipUnless(torch.cuda.is_available(), "there is no GPU")
@@ -119,7 +131,86 @@ class TestOnCuda(Checks, unittest.TestCase):
         before = torch.cuda.memory_reserved()
         stack = stack_of(task, "cuda", 16)
         assert len(stack.graphs) == 2
-        assert torch.cuda.memory_reserved() - before < 16 * member_bytes(stack.shape) / choice._CUDA_SHARE
+        assert (
+            torch.cuda.memory_reserved() - before < 16 * BatchedEngine.member_bytes(task) / choice._CUDA_SHARE
+        )
+
+
+ON_GPU, ASKED = torch.cuda.is_available(), "TRITON_TESTS" in os.environ
+
+
+@unittest.skipUnless(ON_GPU or ASKED, "there is no GPU; a slow test runs this in Triton's interpreter")
+class TestTriton(unittest.TestCase):
+    device = "cuda" if ON_GPU and os.environ.get("TRITON_INTERPRET") != "1" else "cpu"
+
+    def test_a_layers_outputs_and_gradients_are_those_of_torch(self):
+        """Sizes that fill no tile or need several. A wrong stride would miss the second member."""
+        from trueshift.trainers.engines.triton_layer import triton_cell
+
+        torch.manual_seed(0)
+        sizes = [
+            (5, 19, 3, 4),
+            (32, 3, 17, 3),
+            (130, 2, 2, 2),
+            *[(128, 3, 32, 700)] * (self.device == "cuda"),
+        ]
+        for kind in (torch.nn.LSTM, torch.nn.GRU):
+            for hidden, channels, batch, length in sizes:
+                layers = [kind(channels, hidden).double() for _ in range(2)]
+                inputs, d_outputs = (torch.randn(2, length, batch, size) for size in (channels, hidden))
+                weights = [
+                    torch.stack(own).detach().float().to(self.device)
+                    for own in zip(*(one.parameters() for one in layers), strict=True)
+                ]
+                cell = triton_cell("float32")
+                tape = cell.forward(inputs.to(self.device), *weights)
+                d_gates, d_recurrent = (
+                    part[1].flatten(0, 1).cpu()
+                    for part in cell.backward(tape, weights[1], d_outputs.to(self.device))
+                )
+                outputs, expected = tape.outputs[1].cpu(), layers[1](inputs[1].double())[0]
+                expected.backward(d_outputs[1].double())
+                got = [
+                    outputs[1:],
+                    d_gates.T @ inputs[1].flatten(0, 1),
+                    d_recurrent.T @ outputs[:-1].flatten(0, 1),
+                    d_gates.sum(0),
+                    d_recurrent.sum(0),
+                ]
+                for own, wanted in zip(
+                    got, [expected, *(part.grad for part in layers[1].parameters())], strict=True
+                ):
+                    assert (own - wanted).norm() < 2e-5 * wanted.norm(), (kind, hidden)
+
+    def test_deep_networks_train_as_in_the_plain_trainer(self):
+        for cell in ("lstm", "gru"):
+            task = make_task(cell, layers=2, length=2, batch_size=14, max_epochs=1)
+            task = replace(task, train=task.train[np.arange(20)], stopping=task.stopping[np.arange(9)])
+            plain, ours = (Checks.train(self, task, members(1), engine)[0] for engine in ("plain", "triton"))
+            Checks.assert_close(self, ours["1"], plain["1"])
+
+
+@unittest.skipUnless(ASKED, "a slow test runs this")
+class TestTritonCompiles(unittest.TestCase):
+    def test_for_a100_and_h100(self):
+        import triton
+        from triton.backends.compiler import GPUTarget
+
+        from trueshift.trainers.engines import triton_layer as layer
+
+        for arch, gates, hidden, products, instruction, room in (
+            (80, 3, 20, "ieee", "fma.rn.f32", 163),
+            (80, 4, 128, "tf32", "mma.sync", 163),
+            (90, 4, 128, "ieee", "fma.rn.f32", 227),
+            (90, 3, 128, "tf32", "wgmma", 227),
+        ):
+            for kernel in (layer.forward_kernel, layer.backward_kernel):
+                constants = layer.constants(700, 32, hidden, gates, products)
+                signature = {name: "constexpr" if name in constants else "*fp32" for name in kernel.arg_names}
+                source = triton.compiler.ASTSource(kernel, signature, constants)
+                compiled = triton.compile(source, GPUTarget("cuda", arch, 32), layer.options(hidden))
+                assert compiled.asm["cubin"] and instruction in compiled.asm["ptx"], (arch, products)
+                assert compiled.metadata.shared <= room * 1024
 
 
 class Traced(TorchDispatchMode):

@@ -1,8 +1,12 @@
 """The fused engines against nn.LSTM and nn.GRU, and the independence of their members."""
 
+import os
+import subprocess
+import sys
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,6 +31,7 @@ from trueshift.trainers.models.device import Feed, numerics
 from trueshift.trainers.models.networks import build_network
 from trueshift.trainers.recipes import Place, train_bundle
 from trueshift.trainers.task import Listener, Member, Task
+from trueshift.trainers.usercode import UserCode
 
 CPU = torch.device("cpu")
 NO_KERNEL = kernel.why_no_kernel()
@@ -92,13 +97,13 @@ class Recorder(Listener):
 
 
 def members(*seeds):
-    """`train` gives them their task."""
+    """`train` gives them their task, unless they have one."""
     return [Member(str(seed), seed, None) for seed in seeds]
 
 
 def train(task, bundle, engine, heard=None):
     heard, results = heard or Recorder(), {}
-    bundle = [replace(member, task=task) for member in bundle]
+    bundle = [replace(member, task=member.task or task) for member in bundle]
     for member, result in train_bundle(bundle, Place("cpu", engine), heard):
         assert member in bundle and member.key not in results
         heard.events.append(("finished", member.key))
@@ -120,7 +125,7 @@ def bare_engine(name, task):
         )
     if NO_KERNEL or name not in kernel.instruction_sets():
         pytest.skip(NO_KERNEL or f"this CPU has no {name}")
-    return CompiledEngine(task, kernel.load_kernel(name))
+    return CompiledEngine(task, None, kernel.load_kernel(name))
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
@@ -138,7 +143,7 @@ def bare_engine(name, task):
     ],
 )
 def test_outputs_and_gradients_are_those_of_torch(
-    name, cell, hidden, layers, length, channels, windows, gain
+    name, cell, hidden, layers, length, channels, windows, gain, monkeypatch
 ):
     sizes = (hidden, layers, 0.0, length, channels, windows)
     task = make_task(*sizes, cell, batch_size=128, optimiser="sgd", class_weights="balanced")
@@ -147,16 +152,18 @@ def test_outputs_and_gradients_are_those_of_torch(
     for network in networks:
         network.cell.weight_ih_l0.data *= gain
     # At a rate of 0 the weights stay, and SGD's first momentum is the gradient.
-    turns = [Turn(fresh_state(shape, n.state_dict()), 0.0, lambda: np.arange(windows), 0) for n in networks]
+    turns = [
+        Turn(task, fresh_state(shape, n.state_dict()), 0.0, lambda: np.arange(windows), 0) for n in networks
+    ]
     engine, answers = bare_engine(name, task), []
-    measure = engine.stopping_set.measure
+    measure = StoppingSet.measure
 
-    def keeping(pieces):
+    def keeping(self, pieces):
         pieces = [piece.clone() for piece in pieces]
         answers.extend(torch.cat(pieces, dim=1))
-        return measure(pieces)
+        return measure(self, pieces)
 
-    engine.stopping_set.measure = keeping
+    monkeypatch.setattr(StoppingSet, "measure", keeping)
     with numerics("float32"):
         results = engine.epoch(turns)
     for network, trained, answer in zip(networks, results, answers, strict=True):
@@ -184,7 +191,7 @@ def test_a_long_memory_keeps_its_gradient_to_the_first_sample(engine):
     bare = CompiledEngine(task) if engine == "fused" else BatchedEngine(task, feed)
     with numerics("float32"):
         (trained,) = bare.epoch(
-            [Turn(fresh_state(shape, network.state_dict()), 0.0, lambda: np.arange(4), 0)]
+            [Turn(task, fresh_state(shape, network.state_dict()), 0.0, lambda: np.arange(4), 0)]
         )
     cross_entropy(network(feed(torch.tensor(task.train.starts))), torch.tensor(task.train.labels)).backward()
     expected = network.cell.weight_ih_l0.grad[:, 0]
@@ -377,7 +384,9 @@ def test_the_stopping_set_is_measured_in_pieces_as_it_would_be_whole():
     task = make_task(class_weights="balanced")
     labels = torch.tensor(task.stopping.labels).long()
     logits = torch.randn(2, len(labels), 3, generator=torch.Generator().manual_seed(0))
-    for own, (loss, accuracy) in zip(logits, StoppingSet(task, CPU).measure(logits.split(7, 1)), strict=True):
+    for own, (loss, accuracy) in zip(
+        logits, StoppingSet([task] * 2, CPU).measure(logits.split(7, 1)), strict=True
+    ):
         assert loss == pytest.approx(cross_entropy(own, labels, torch.tensor(task.class_weights)).item())
         assert accuracy == pytest.approx((own.argmax(dim=1) == labels).float().mean().item())
 
@@ -398,7 +407,7 @@ def test_a_lack_of_memory_on_first_use_halves_the_places_and_is_not_remembered(m
 
 def test_the_bundle_is_sized_to_the_memory(monkeypatch):
     task = make_task()
-    one = stack.member_bytes(Shape.of(task)) + 8 * len(task.train)
+    one = BatchedEngine.member_bytes(task) + 40 * len(task.train)
     monkeypatch.setattr(choice, "_CPU_BYTES", 3 * one - 1)
     assert choice.choose(task, CPU, 59, "batched") == choice.Choice("batched", 2)
     monkeypatch.setattr(choice, "_CPU_BYTES", one - 1)
@@ -449,3 +458,125 @@ def test_the_kernel_is_never_given_a_window_outside_the_samples():
     outside = Windows(task.stopping.starts + len(task.values), task.stopping.labels)
     with pytest.raises(IndexError, match="outside"):
         CompiledEngine(replace(task, stopping=outside))
+
+
+def folds_of(task, sizes=(70, 64, 50, 67, 20)):
+    """Members with their own training and stopping windows, and so normalisation, and their own rate."""
+    for seed, size in enumerate(sizes):
+        own = replace(task.configuration, train=replace(task.configuration.train, lr=0.01 / (1 + seed)))
+        windows = task.train[np.arange(70 - size, 70)], task.stopping[np.arange(3 * seed, 40)]
+        yield Member(str(seed), seed, replace(task, configuration=own, train=windows[0], stopping=windows[1]))
+
+
+def own_network(folder, body, forward="return self.body(windows.transpose(1, 2))", **train):
+    source = f"""
+import random, torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self, channels, classes):
+        super().__init__()
+        self.body, self.calls, self.mix = nn.Sequential({body}), 0, torch.randn(channels)
+        self.gain = nn.Parameter(torch.rand(()) + 1, requires_grad=False)
+
+    def forward(self, windows):
+        {forward}
+"""
+    name = f"net_{abs(hash(source))}"
+    (folder / f"{name}.py").write_text(source)
+    task, model = make_task(**train), ModelSpec("Net", {}, UserCode.find(f"{name}.Net", folder))
+    return replace(task, configuration=replace(task.configuration, model=model))
+
+
+def assert_each_trains_as_alone(task, engine):
+    bundle = list(folds_of(task))
+    together, heard = train(None, bundle, engine)
+    assert not heard.notes and {result.engine for result in together.values()} == {engine}
+    for member in bundle:
+        alone, heard_alone = train(None, [member], "plain")
+        assert_close(together[member.key], alone[member.key])
+        for got, wanted in zip(heard.epochs[member.key], heard_alone.epochs[member.key], strict=True):
+            assert astuple(got)[:5] == pytest.approx(astuple(wanted)[:5], rel=1e-3)
+    return bundle, together, heard
+
+
+@pytest.mark.parametrize(
+    ("engine", "name"),
+    [
+        pytest.param("fused", "lstm", marks=needs_kernel),
+        ("batched", "gru"),
+        ("stacked", "cnn"),
+        ("stacked", "mlp"),
+    ],
+)
+def test_members_with_their_own_split_and_rate_train_as_they_would_alone(engine, name):
+    task = make_task(name=name, layers=2, dropout=0.2, class_weights="balanced", clip=0.5)
+    heard = assert_each_trains_as_alone(task, engine)[2]
+    if engine != "fused":  # epochs of 4 and 5 steps share a stack, and that of 2 does not wait for them
+        assert [event for event, _ in heard.events] == [
+            *["started"] * 4,
+            *["finished"] * 4,
+            "started",
+            "finished",
+        ]
+
+
+def test_a_users_network_keeps_each_members_batch_normalisation_and_dropout(tmp_path):
+    layers = (
+        "nn.Conv1d(channels, 6, 3, bias=False), nn.BatchNorm1d(6), nn.Dropout1d(0.2), nn.Tanh(), nn.Flatten()"
+    )
+    body = f"{layers}, nn.Dropout(0.3, inplace=False), nn.Linear(24, classes)"
+    task = own_network(tmp_path, body, "return self.body(self.gain * windows.transpose(1, 2))")
+    bundle, together, heard = assert_each_trains_as_alone(task, "stacked")
+    for engine in ("auto", "plain"):  # its checkpoint holds the buffers, in the form that all engines read
+        resumed = train(None, [replace(bundle[1], checkpoint=heard.checkpoints["1"][0])], engine)[0]["1"]
+        assert resumed.engine == {"auto": "stacked", "plain": "mixed"}[engine]
+        assert_close(resumed, together["1"])
+
+
+def test_a_bias_before_batch_normalisation_does_not_fail_the_check(tmp_path):
+    task = own_network(
+        tmp_path, "nn.Conv1d(channels, 6, 3), nn.BatchNorm1d(6), nn.Flatten(), nn.Linear(24, classes)"
+    )
+    assert choice.choose(task, CPU, 2, "stacked") == choice.Choice("stacked", 2)
+    assert choice.steps_together(task, "auto") and not choice.steps_together(task, "plain")
+    assert choice.choose(task, CPU, 2, "auto") == choice.Choice()
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("windows = windows + torch.randn_like(windows)", "random"),
+        ("windows = windows * self.mix", "differ"),
+        ("self.calls += 1", "outside its parameters"),
+        ("windows = windows + 0 * random.random()", "outside its parameters"),
+        ("windows = windows * (1 if windows.sum() > 0 else -1)", "control flow"),
+    ],
+)
+def test_a_network_that_cannot_be_stacked_trains_alone_with_a_note(tmp_path, line, reason):
+    task = own_network(tmp_path, "nn.Flatten(), nn.Linear(18, classes)", f"{line}; return self.body(windows)")
+    results, heard = train(task, members(1, 2), "stacked")
+    assert {result.engine for result in results.values()} == {"plain"} and reason in heard.notes[0]
+    assert not choice.steps_together(task, "auto")
+
+
+def test_auto_takes_triton_nowhere_and_stacks_only_on_a_gpu():
+    lstm, cnn = make_task(), make_task(name="cnn")
+    assert [choice._candidate(task, "cuda", "auto") for task in (lstm, cnn)] == ["batched", "stacked"]
+    results, heard = train(lstm, members(1), "triton")
+    assert results["1"].engine == "plain" and "no triton engine for cpu" in heard.notes[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("case", "interpret"), [("TestTriton", "1"), ("TestTritonCompiles", "0")])
+def test_triton_in_its_interpreter_and_its_compiler(case, interpret, tmp_path):
+    """Triton decides on import whether it interprets, so each takes a process of its own."""
+    pytest.importorskip("triton")
+    environment = os.environ | {
+        "TRITON_INTERPRET": interpret,
+        "TRITON_CACHE_DIR": str(tmp_path),
+        "TRITON_TESTS": "1",
+    }
+    command = [sys.executable, "-m", "unittest", f"test_cuda.{case}"]
+    done = subprocess.run(command, cwd=Path(__file__).parent, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "skipped" not in done.stderr, done.stderr

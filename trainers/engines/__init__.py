@@ -1,4 +1,4 @@
-"""The ways to train a network: plain PyTorch, a compiled CPU kernel, and batched weights."""
+"""The ways to train a network: plain PyTorch, a compiled CPU kernel, and many members to a step."""
 
 from .bundle import expects_same_bits, fit_networks
 from .choice import steps_together

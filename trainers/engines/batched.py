@@ -1,5 +1,6 @@
 """The engine with batched weights: all its members take each step together, in PyTorch, on any device."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -10,20 +11,24 @@ from ..configuration import TrainSpec
 from ..models import Feed, tensor
 from ..task import Task
 from .engine import Engine, StoppingSet, Trained, Turn, draw_dropout
-from .recurrence import Dropout, backward, forward
-from .state import Shape, State
+from .recurrence import CELLS, Cell, Dropout, backward, forward
+from .state import Shape
+from .together import Lessons, Rows
 
 
 class Stack:
     """Fill the inputs, then call `train` or `predict`. On CUDA each is one replay of a graph."""
 
-    def __init__(self, shape: Shape, spec: TrainSpec, feed: Feed, members: int) -> None:
+    def __init__(self, shape: Shape, spec: TrainSpec, feed: Feed, members: int, cell: Cell) -> None:
         def zeros(*size: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(members, *size, dtype=dtype, device=feed.device)
 
-        self.shape, self.spec, self.feed, self.members = shape, spec, feed, members
-        self.weights, self.first, self.second = (zeros(shape.parameters) for _ in range(3))
-        self.lr, self.steps = zeros(1, dtype=torch.float64), zeros(1, dtype=torch.float64)
+        self.shape, self.spec, self.feed, self.members, self.cell = shape, spec, feed, members, cell
+        self.rows = Rows(
+            *(zeros(shape.parameters) for _ in range(3)),
+            *(zeros(1, dtype=torch.float64) for _ in range(2)),
+            *(zeros(1, 1, shape.channels) + 1 for _ in range(2)),
+        )
         self.starts, self.labels = (zeros(shape.batch, dtype=torch.int64) for _ in range(2))
         self.importance = zeros(shape.batch)  # the class weight; 0 for a window that pads the last batch
         self.dropout = None
@@ -40,46 +45,20 @@ class Stack:
         self.graphs[1].replay() if self.graphs else self._predict()
 
     def _windows(self) -> Tensor:
-        return self.feed(self.starts.flatten()).unflatten(0, self.starts.shape).transpose(1, 2).contiguous()
+        return self.rows.windows(self.feed, self.starts).transpose(1, 2).contiguous()
 
     def _predict(self) -> None:
-        self.logits.copy_(forward(self.shape, self.weights, self._windows(), None)[0])
+        self.logits.copy_(forward(self.cell, self.shape, self.rows.weights, self._windows(), None)[0])
 
     def _train(self) -> None:
-        logits, last, tapes = forward(self.shape, self.weights, self._windows(), self.dropout)
+        logits, last, tapes = forward(self.cell, self.shape, self.rows.weights, self._windows(), self.dropout)
         logs, labels = logits.log_softmax(dim=2), self.labels[..., None]
         share = (self.importance / self.importance.sum(dim=1, keepdim=True))[..., None]
         self.loss.copy_(-(logs.gather(2, labels) * share).sum(dim=(1, 2)))
         truth = labels == torch.arange(self.shape.classes, device=labels.device)
         d_logits = (logs.exp() - truth.float()) * share
-        self._update(backward(self.shape, self.weights, d_logits, last, tapes, self.dropout))
-
-    def _update(self, gradient: Tensor) -> None:
-        """clip_grad_norm_ and torch.optim's step, with each member's own norm, rate and count."""
-        spec = self.spec
-        self.steps += 1
-        if spec.clip is not None:
-            gradient *= (spec.clip / (gradient.norm(dim=1, keepdim=True) + 1e-6)).clamp_(max=1)
-        if spec.optimiser == "adamw":
-            self.weights *= (1 - self.lr * spec.weight_decay).float()
-        elif spec.weight_decay:
-            gradient.add_(self.weights, alpha=spec.weight_decay)
-        if spec.optimiser == "sgd":
-            self.weights -= self.lr.float() * self.first.mul_(spec.momentum).add_(gradient)
-            return
-        self.first.lerp_(gradient, 0.1)
-        self.second.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
-        rate = self.lr / (1 - torch.full_like(self.steps, 0.9).pow(self.steps))
-        correction = (1 - torch.full_like(self.steps, 0.999).pow(self.steps)).sqrt()
-        self.weights -= rate.float() * self.first / (self.second.sqrt() / correction.float() + 1e-8)
-
-
-def member_bytes(shape: Shape) -> int:
-    """An upper estimate of the memory that one more member in a stack takes."""
-    # A layer keeps 6 or 7 numbers to a unit; with dropout also the factors and its own input.
-    # The layer being worked on needs 5 more, and the rest is room for the allocator.
-    per_step = shape.hidden * ((9 if shape.dropout else 7) * shape.layers + 8) + 3 * shape.channels
-    return 4 * ((shape.length + 1) * shape.batch * per_step + 10 * shape.parameters)
+        gradient = backward(self.cell, self.shape, self.rows.weights, d_logits, last, tapes, self.dropout)
+        self.rows.update(self.spec, gradient)
 
 
 def _captured(device: torch.device, *functions: Callable[[], None]) -> list[torch.cuda.CUDAGraph]:
@@ -104,63 +83,78 @@ class BatchedEngine(Engine):
 
     def __init__(self, task: Task, feed: Feed) -> None:
         self.shape, self.spec, self.feed = Shape.of(task), task.configuration.train, feed
-        weights = np.ones(task.classes, np.float32) if task.class_weights is None else task.class_weights
-        self.starts = tensor(task.train.starts, feed.device).long()
-        self.labels = tensor(task.train.labels, feed.device).long()
-        self.importance = tensor(weights[task.train.labels], feed.device)
-        self.stopping = tensor(task.stopping.starts, feed.device).long()
-        self.stopping_set = StoppingSet(task, feed.device)
+        self.cell = CELLS[self.shape.cell]
         self.stack: Stack | None = None
 
+    @classmethod
+    def member_bytes(cls, task: Task) -> int:
+        # A layer keeps 6 or 7 numbers to a unit; with dropout also the factors and its own input.
+        # The layer being worked on needs 5 more, and the rest is room for the allocator.
+        shape = Shape.of(task)
+        per_step = shape.hidden * ((9 if shape.dropout else 7) * shape.layers + 8) + 3 * shape.channels
+        return 4 * ((shape.length + 1) * shape.batch * per_step + 16 * shape.parameters)
+
     def epoch(self, turns: Sequence[Turn]) -> list[Trained]:
-        stack = self._stack_for(len(turns))
+        stack, device = self._stack_for(len(turns)), self.feed.device
         # A graph has a fixed size: the spare places repeat the first member, and are ignored.
         filled = [*turns, *[turns[0]] * (stack.members - len(turns))]
-        stack.weights.copy_(torch.stack([turn.state.weights for turn in filled]))
-        stack.first.copy_(torch.stack([turn.state.first for turn in filled]))
-        stack.second.copy_(torch.stack([turn.state.second for turn in filled]))
-        stack.steps.copy_(torch.tensor([[turn.state.steps] for turn in filled]))
-        stack.lr.copy_(torch.tensor([[turn.lr] for turn in filled], dtype=torch.float64))
-        losses = self._train(stack, filled).tolist()
-        measured = self.stopping_set.measure(self._predict(stack))
-        vectors = (stack.weights, stack.first, stack.second)
-        states = [
-            State(*(vector[place].to("cpu", copy=True) for vector in vectors), steps=int(stack.steps[place]))
-            for place in range(len(turns))
-        ]
+        stack.rows[:] = Rows.of(filled, device)
+        losses, stopping = self._train(stack, filled), StoppingSet([turn.task for turn in filled], device)
+        measured = stopping.measure(self._predict(stack, stopping.starts))
+        states = stack.rows.states()[: len(turns)]
         return [Trained(state, losses[place], *measured[place]) for place, state in enumerate(states)]
 
     def _stack_for(self, members: int) -> Stack:
         """A smaller stack is made once half the places are empty."""
         if self.stack is None or not self.stack.members // 2 < members <= self.stack.members:
             self.stack = None  # its memory goes first
-            self.stack = Stack(self.shape, self.spec, self.feed, members)
+            self.stack = Stack(self.shape, self.spec, self.feed, members, self.cell)
         return self.stack
 
-    def _train(self, stack: Stack, turns: Sequence[Turn]) -> Tensor:
+    def _train(self, stack: Stack, turns: Sequence[Turn]) -> list[float]:
         device = self.feed.device
-        orders = torch.stack([tensor(turn.order(), device).int() for turn in turns])
-        generators = [torch.Generator(device).manual_seed(turn.seed) for turn in turns]
-        total = torch.zeros_like(stack.loss)
-        for batch in orders.split(self.shape.batch, dim=1):
-            size = batch.shape[1]
-            if size < self.shape.batch:
-                stack.starts.copy_(self.starts[batch[:, :1]])
-                stack.importance.zero_()
-            stack.starts[:, :size] = self.starts[batch]
-            stack.labels[:, :size] = self.labels[batch]
-            stack.importance[:, :size] = self.importance[batch]
+        lessons, generators = (
+            Lessons.of(turns, device),
+            [torch.Generator(device).manual_seed(turn.seed) for turn in turns],
+        )
+        losses, ends, kept = (
+            torch.empty(lessons.sizes.shape, device=device),
+            (lessons.sizes > 0).sum(axis=0),
+            [],
+        )
+        for step, sizes in enumerate(lessons.sizes):
+            # The graph steps every place, so those whose epoch is over are set aside, and put back after.
+            if (ends == step).any():
+                places = tensor(np.flatnonzero(ends == step), device)
+                kept.append((places, stack.rows[places]))
+            stack.starts.copy_(lessons.starts[step])
+            stack.labels.copy_(lessons.labels[step])
+            stack.importance.copy_(lessons.importance[step])
             if stack.dropout is not None:
-                for place, generator in enumerate(generators):
-                    between, last = draw_dropout(self.shape, size, generator)
+                for place, size in enumerate(sizes.tolist()):
+                    between, last = draw_dropout(self.shape, size, generators[place])
                     stack.dropout.between[place, :, :, :size] = between
                     stack.dropout.last[place, :size] = last
             stack.train()
-            total.add_(stack.loss, alpha=size)
-        return total / orders.shape[1]
+            losses[step] = stack.loss
+        for places, rows in kept:
+            stack.rows[places] = rows
+        return lessons.mean(losses)
 
-    def _predict(self, stack: Stack) -> Iterator[Tensor]:
-        for starts in self.stopping.split(self.shape.batch):
-            stack.starts[:, : len(starts)] = starts
+    def _predict(self, stack: Stack, every: Tensor) -> Iterator[Tensor]:
+        for starts in every.split(self.shape.batch, dim=1):
+            stack.starts[:, : starts.shape[1]] = starts
             stack.predict()
-            yield stack.logits[:, : len(starts)]
+            yield stack.logits[:, : starts.shape[1]]
+
+
+class TritonEngine(BatchedEngine):
+    """The same, with each layer's walk through the window in one kernel. On a CPU, Triton interprets it."""
+
+    name, devices = "triton", ("cuda", "cpu") if os.environ.get("TRITON_INTERPRET") == "1" else ("cuda",)
+
+    def __init__(self, task: Task, feed: Feed) -> None:
+        from .triton_layer import triton_cell  # Triton comes only with torch's builds for GPUs
+
+        super().__init__(task, feed)
+        self.cell = triton_cell(self.spec.precision)

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from ..errors import listed, require
 from ..models import Feed, numerics, training
 from ..task import Listener, Member, Task
-from .choice import Choice, choose, engine_maker
+from .choice import ENGINES, Choice, choose
 from .compiled import why_no_kernel
 from .engine import EngineError, fit_together
 from .plain import Fit, fit_network
@@ -17,7 +18,8 @@ from .progress import Stamping, written_by
 
 # `fused` is the compiled kernel, or `batched` where that cannot run: on CUDA, or if it was not built.
 # `mixed` is the record of a run that had to change engines on its way. It is replayed by the plain one.
-ENGINES = ("auto", "plain", "fused", "batched", "mixed")
+_NAMES = ("auto", "plain", *ENGINES, "mixed")
+_LONGER = 1.25  # within a stack, the longest epoch against the shortest
 
 
 def fit_networks(
@@ -27,18 +29,30 @@ def fit_networks(
 
     Under `auto`, a member with a checkpoint goes on in the engine that wrote it, to end the same.
     """
-    require(engine in ENGINES, "engine", f'"{engine}"', f"one of {listed(ENGINES)}")
-    groups: dict[tuple[Task, str], list[Member]] = {}
-    for member in members:
-        wanted = written_by(member.checkpoint) if engine == "auto" and member.checkpoint else engine
-        groups.setdefault((member.task, wanted), []).append(member)
-    for (task, wanted), group in groups.items():
-        began = time.perf_counter()
+    require(engine in _NAMES, "engine", f'"{engine}"', f"one of {listed(_NAMES)}")
+    for wanted, group in _stacks(members, engine):
+        began, task = time.perf_counter(), group[0].task
         feed = Feed(task.values, task.configuration.window.length, task.normalisation, device)
         choice = _choice(task, feed, len(group), wanted, share, listener)
         prepare = (time.perf_counter() - began) / len(group)
         for member, fit in _fit_group(task, feed, group, choice, listener):
             yield member, replace(fit, prepare_seconds=prepare)
+
+
+def _stacks(members: Sequence[Member], engine: str) -> Iterator[tuple[str, list[Member]]]:
+    """Members that can share a step, in their order. One waits for another at most a fifth of the time."""
+    shortest: dict[object, int] = {}
+    keys: dict[str, tuple[str, object, int]] = {}
+    for member in sorted(members, key=lambda one: len(one.task.train)):
+        task, configuration = member.task, member.task.configuration
+        wanted = written_by(member.checkpoint) if engine == "auto" and member.checkpoint else engine
+        kind = (wanted, id(task.values), task.classes, task.batch_size, configuration.window.length)
+        steps = -(-len(task.train) // task.batch_size)
+        if steps > _LONGER * shortest.setdefault(kind, steps) + 1:
+            shortest[kind] = steps
+        keys[member.key] = (wanted, kind, shortest[kind])
+    for key in dict.fromkeys(keys[member.key] for member in members):
+        yield key[0], [member for member in members if keys[member.key] == key]
 
 
 def expects_same_bits(engine: str, device: str) -> bool:
@@ -52,7 +66,11 @@ def expects_same_bits(engine: str, device: str) -> bool:
 
 
 def _choice(task: Task, feed: Feed, members: int, wanted: str, share: float, listener: Listener) -> Choice:
-    choice = Choice() if wanted in ("plain", "mixed") else choose(task, feed.device, members, wanted, share)
+    choice = (
+        Choice()
+        if wanted in ("plain", "mixed")
+        else choose(task, feed.device, members, wanted, share, listener)
+    )
     if choice.note:
         listener.note(choice.note)
     return choice
@@ -64,7 +82,7 @@ def _fit_group(
     waiting, interrupted = iter(members), []
     if choice.engine != "plain":
         engines = {member.key: _recorded(member, choice.engine) for member in members}
-        maker, stamping = engine_maker(choice.engine, task, feed), Stamping(listener, engines)
+        maker, stamping = partial(ENGINES[choice.engine], task, feed), Stamping(listener, engines)
         try:
             for member, fit in fit_together(maker, choice.places, waiting, stamping):
                 yield member, replace(fit, engine=engines[member.key])
@@ -73,18 +91,21 @@ def _fit_group(
             interrupted = error.interrupted
     given = {member.key: member for member in members}
     for member, seconds in interrupted:
-        fit = _fit_plain(task, feed, member, "mixed" if member.checkpoint else "plain", listener)
+        fit = _fit_plain(feed, member, "mixed" if member.checkpoint else "plain", listener)
         yield given[member.key], replace(fit, seconds=fit.seconds + seconds)
     for member in waiting:
         if listener.started(member.key):
-            yield member, _fit_plain(task, feed, member, _recorded(member, "plain"), listener)
+            yield member, _fit_plain(feed, member, _recorded(member, "plain"), listener)
 
 
 def _recorded(member: Member, engine: str) -> str:
     return engine if member.checkpoint is None or written_by(member.checkpoint) == engine else "mixed"
 
 
-def _fit_plain(task: Task, feed: Feed, member: Member, recorded: str, listener: Listener) -> Fit:
+def _fit_plain(feed: Feed, member: Member, recorded: str, listener: Listener) -> Fit:
+    task = member.task
     with numerics(task.configuration.train.precision), training(task.configuration):
-        fit = fit_network(member, feed, Stamping(listener, {member.key: recorded}))
+        fit = fit_network(
+            member, feed.normalised(task.normalisation), Stamping(listener, {member.key: recorded})
+        )
     return replace(fit, engine=recorded)

@@ -1,21 +1,24 @@
 """Chooses the engine for a bundle: checked against the plain trainer, sized to the memory, and timed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import torch
 
-from ..configuration import Configuration
-from ..models import Feed, numerics
-from ..task import Member, Task
-from .batched import BatchedEngine, member_bytes
+from ..models import Feed, numerics, training
+from ..task import Listener, Member, Task
+from .batched import BatchedEngine, TritonEngine
 from .compiled import CompiledEngine, why_no_kernel
 from .engine import Engine, fit_together
 from .plain import fit_network
 from .probe import Observation, Probe, disagreement
-from .state import Shape
+from .stacked import StackedEngine
 
+# `auto` leaves TritonEngine out until its tests have passed on a real GPU.
+ENGINES: dict[str, type[Engine]] = {
+    one.name: one for one in (CompiledEngine, BatchedEngine, StackedEngine, TritonEngine)
+}
 _CPU_PLACES = 16  # more would fall out of the cache
 _CPU_BYTES = 512 << 20  # every core has a worker, and each may take this much
 _CUDA_SHARE = 0.7  # of the free memory; scoring a finished member needs some of the rest
@@ -23,28 +26,33 @@ _CUDA_SHARE = 0.7  # of the free memory; scoring a finished member needs some of
 
 @dataclass(frozen=True)
 class Choice:
-    engine: str = "plain"  # or "fused", the compiled kernel; or "batched"
+    engine: str = "plain"  # or one of ENGINES
     places: int = 1
     note: str | None = None
 
 
-def engine_maker(name: str, task: Task, feed: Feed) -> Callable[[], Engine]:
-    return partial(CompiledEngine, task) if name == "fused" else partial(BatchedEngine, task, feed)
-
-
-def choose(task: Task, device: torch.device, members: int, wanted: str, share: float = 1.0) -> Choice:
-    """`auto` takes the faster. `fused` and `batched` are taken at any speed, but never unchecked.
+def choose(
+    task: Task,
+    device: torch.device,
+    members: int,
+    wanted: str,
+    share: float = 1.0,
+    listener: Listener | None = None,
+) -> Choice:
+    """`auto` takes the faster. An engine that is named is taken at any speed, but never unchecked.
 
     `share` is the part of a GPU that this bundle may use.
     """
-    if not (support := BatchedEngine.support(task.configuration, device.type)):
+    name = _candidate(task, device.type, wanted)
+    missing = why_no_kernel() if name == "fused" else None
+    engine = BatchedEngine if missing else ENGINES[name]
+    if not (support := engine.support(task.configuration, device.type)):
         return Choice() if wanted == "auto" else _plain(support.reason)
-    compiled = wanted != "batched" and CompiledEngine.support(task.configuration, device.type)
-    missing = why_no_kernel() if compiled else None
-    name = "fused" if compiled and not missing else "batched"
-    if name == "batched" and members == 1 and wanted == "auto":  # nothing to batch
+    if engine is not CompiledEngine and members == 1 and wanted == "auto":  # nothing to batch
         return _plain(missing) if missing else Choice()
-    places = 1 if name == "fused" else min(members, _room(task, device, share))
+    (listener or Listener()).checking(name := engine.name)
+    with training(task.configuration):
+        places = min(members, _room(engine, task, device, share))
     while places:
         try:
             doubt, speed = _examine(name, Probe.of(task, device), device, places, torch.get_num_threads())
@@ -60,14 +68,25 @@ def choose(task: Task, device: torch.device, members: int, wanted: str, share: f
     return Choice(name, places, missing and f"Training with batched weights in PyTorch: {missing}.")
 
 
+def _candidate(task: Task, device: str, wanted: str) -> str:
+    """On a CPU, `auto` stacks no network: one fills a core, and alone it can be replayed to the bit."""
+    if wanted not in ("auto", "fused"):
+        return wanted
+    if device == "cpu":
+        return "fused" if Engine.takes(task.configuration.model) else "batched"
+    return "batched" if wanted == "fused" or Engine.takes(task.configuration.model) else "stacked"
+
+
 def _plain(*reasons: str | None) -> Choice:
     return Choice(
         note=f"Training one run at a time in plain PyTorch: {', and '.join(filter(None, reasons))}."
     )
 
 
-def _room(task: Task, device: torch.device, share: float) -> int:
-    each = member_bytes(Shape.of(task)) + 8 * len(task.train)  # with its order of the windows, twice
+def _room(engine: type[Engine], task: Task, device: torch.device, share: float) -> int:
+    if not (each := engine.member_bytes(task)):
+        return 1
+    each += 40 * len(task.train)  # its windows in their order, with labels and weights, twice
     if device.type == "cpu":
         return min(_CPU_PLACES, _CPU_BYTES // each)
     torch.cuda.empty_cache()
@@ -88,19 +107,35 @@ def _examine(
         members = [Member(str(seed), seed, task) for seed in range(places)]
         watched = members[-1]  # the last, whose place a wrong stride would miss
         plain, fused = Observation(watched.key, device), Observation(watched.key, device)
-        feed = Feed(task.values, probe.shape.length, task.normalisation, device)
-        with numerics(probe.spec.precision):
+        feed = Feed(task.values, probe.length, task.normalisation, device)
+        with numerics(probe.spec.precision), training(task.configuration):
             fit_network(watched, feed, plain)
-        list(fit_together(engine_maker(name, task, feed), places, members, fused))
+        list(fit_together(partial(ENGINES[name], task, feed), places, members, fused))
         if doubt := disagreement(task, watched.seed, plain, fused):
             return doubt, 0.0
         return None, places * plain.seconds / max(fused.seconds, 1e-9)
     except Exception as error:
-        if isinstance(error.__cause__ or error, MemoryError | torch.OutOfMemoryError):
+        root: BaseException = error
+        while root.__cause__:  # an engine's error may hold one of the user's code
+            root = root.__cause__
+        if isinstance(root, MemoryError | torch.OutOfMemoryError):
             raise MemoryError from error
-        return str(error).partition("\n")[0] or type(error).__name__, 0.0
+        if device.type == "cuda":
+            torch.cuda.synchronize(
+                device
+            )  # after a kernel's fault this raises: the process is of no more use
+        return str(root).partition("\n")[0] or type(root).__name__, 0.0
 
 
-def steps_together(configuration: Configuration, device: str) -> bool:
-    """Whether an engine can take many members of this configuration through each step at once."""
-    return bool(BatchedEngine.support(configuration, device))
+def steps_together(task: Task, wanted: str) -> bool:
+    """Whether a GPU can take many members like this through each step at once. It is tried on the CPU."""
+    engine = ENGINES.get(_candidate(task, "cuda", wanted))
+    if engine is None or not engine.support(task.configuration, "cuda"):
+        return False
+    if engine is not StackedEngine:
+        return True
+    probe = Probe.of(task, cpu := torch.device("cpu"))
+    small = replace(probe, spec=replace(probe.spec, batch_size=4))
+    with suppress(MemoryError):
+        return _examine(engine.name, small, cpu, 2, torch.get_num_threads())[0] is None
+    return False

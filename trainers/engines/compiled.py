@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..models import Feed
 from ..task import Task
 from .engine import Engine, StoppingSet, Trained, Turn, draw_dropout
 from .state import Shape, State
@@ -112,9 +113,13 @@ def _source_digest() -> int:
 class CompiledEngine(Engine):
     name, devices = "fused", ("cpu",)
 
-    def __init__(self, task: Task, kernel: Kernel | None = None) -> None:
+    def __init__(self, task: Task, feed: Feed | None = None, kernel: Kernel | None = None) -> None:
+        self.kernel = kernel or load_kernel()
+        self._take(task)
+
+    def _take(self, task: Task) -> None:
         _check_bounds(task)
-        self.task, self.kernel = task, kernel or load_kernel()
+        self.task = task
         self.shape = shape = Shape.of(task)
         weights = np.ones(task.classes) if task.class_weights is None else task.class_weights
         # The kernel has only the addresses of these arrays and of the workspace, so they are held here.
@@ -126,12 +131,14 @@ class CompiledEngine(Engine):
         self.workspace = np.zeros(self.kernel.workspace(self.problem) + 16, np.float32)
         self.problem.workspace = (self.workspace.ctypes.data + 63) // 64 * 64
         self.gradient = torch.empty(shape.parameters)
-        self.stopping_set = StoppingSet(task, torch.device("cpu"))
+        self.stopping_set = StoppingSet([task], torch.device("cpu"))
 
     def epoch(self, turns: Sequence[Turn]) -> list[Trained]:
         return [self._epoch(turn) for turn in turns]
 
     def _epoch(self, turn: Turn) -> Trained:
+        if turn.task is not self.task:
+            self._take(turn.task)
         spec, shape, state = self.task.configuration.train, self.shape, turn.state
         weights, first, second = state.weights.clone(), state.first.clone(), state.second.clone()
         optimiser = Optimiser(

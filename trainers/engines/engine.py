@@ -6,24 +6,27 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from ..arrays import IntArray
-from ..configuration import Configuration, TrainSpec, plain
-from ..models import Weights, build_network, numerics, tensor
+from ..arrays import FloatArray, IntArray
+from ..configuration import Configuration, ModelSpec, TrainSpec, plain
+from ..models import Feed, Weights, build_network, numerics, tensor, training
 from ..task import Epoch, Listener, Member, Task, epoch_seed
 from .plain import Fit, weights_hash
 from .progress import Checkpoint, Progress, epoch_order
-from .state import GATES, Shape, State, checkpoint_of, fresh_state, restored_state
+from .state import GATES, Layout, NetworkLayout, Shape, State, checkpoint_of, fresh_state, restored_state
 
 
 @dataclass(frozen=True)
 class Turn:
     """One member's next epoch."""
 
+    task: Task
     state: State
     lr: float
     order: Callable[[], IntArray]  # indices into the training windows: large, so made when they are needed
@@ -38,27 +41,41 @@ class Trained:
     stopping_accuracy: float
 
 
-class StoppingSet:
-    """Counts logits piece by piece. All of them at once, for all members, could take gigabytes."""
+def padded(
+    arrays: Sequence[NDArray[Any]], device: torch.device, fill: float | None = None, multiple: int = 1
+) -> Tensor:
+    """[len(arrays), a multiple]. Each short row is filled up, by default with its own first value."""
+    table = np.empty((len(arrays), -(-max(map(len, arrays)) // multiple) * multiple), arrays[0].dtype)
+    for row, own in zip(table, arrays, strict=True):
+        row[: len(own)], row[len(own) :] = own, own[0] if fill is None else fill
+    return tensor(table, device)
 
-    def __init__(self, task: Task, device: torch.device) -> None:
-        self.labels = tensor(task.stopping.labels, device).long()
-        weights = torch.ones(task.classes) if task.class_weights is None else torch.tensor(task.class_weights)
-        self.importance = weights.to(device)[self.labels]
+
+def importance(task: Task, labels: IntArray) -> FloatArray:
+    """Each window's class weight."""
+    return np.ones(len(labels), np.float32) if task.class_weights is None else task.class_weights[labels]
+
+
+class StoppingSet:
+    """Those of some members. It counts logits piece by piece: all of them at once could take gigabytes."""
+
+    def __init__(self, tasks: Sequence[Task], device: torch.device) -> None:
+        self.starts = padded([task.stopping.starts for task in tasks], device).long()
+        self.labels = padded([task.stopping.labels for task in tasks], device, -1).long()
+        self.importance = padded([importance(task, task.stopping.labels) for task in tasks], device, 0)
 
     def measure(self, pieces: Iterable[Tensor]) -> list[tuple[float, float]]:
         """Each member's loss and accuracy, from logits [members, some windows, classes] in their order."""
         loss = right = torch.zeros((), dtype=torch.float64, device=self.labels.device)
         end = 0
         for logits in pieces:
-            members, size, _ = logits.shape
-            start, end = end, end + size
-            labels = self.labels[start:end].expand(members, size)
-            logs = logits.log_softmax(dim=2).gather(2, labels[..., None])[..., 0]
-            loss = loss - (logs * self.importance[start:end]).sum(dim=1, dtype=torch.float64)
+            start, end = end, end + logits.shape[1]
+            labels = self.labels[:, start:end]
+            logs = logits.log_softmax(dim=2).gather(2, labels.clamp(min=0)[..., None])[..., 0]
+            loss = loss - (logs * self.importance[:, start:end]).sum(dim=1, dtype=torch.float64)
             right = right + (logits.argmax(dim=2) == labels).sum(dim=1)
-        loss = loss / self.importance.sum(dtype=torch.float64)
-        return list(zip(loss.tolist(), (right / end).tolist(), strict=True))
+        loss = loss / self.importance.sum(dim=1, dtype=torch.float64)
+        return list(zip(loss.tolist(), (right / (self.labels >= 0).sum(dim=1)).tolist(), strict=True))
 
 
 # The `train` keys that every engine here honours at any value. Any other must have its default.
@@ -91,12 +108,26 @@ class Engine(ABC):
     name: ClassVar[str]
     devices: ClassVar[tuple[str, ...]]
 
+    @abstractmethod
+    def __init__(self, task: Task, feed: Feed) -> None:
+        """For members whose tasks differ from this one only in their splits and learning rates."""
+
+    @classmethod
+    def takes(cls, model: ModelSpec) -> Support:
+        fused = model.code is None and model.name in GATES
+        return Support(None if fused else f"only the built-in lstm and gru are fused, not {model.name}")
+
+    @classmethod
+    def member_bytes(cls, task: Task) -> int:
+        """An upper estimate of the memory that one more place takes. With 0 it has a single place."""
+        return 0
+
     @classmethod
     def support(cls, configuration: Configuration, device: str) -> Support:
         """An engine lists what it honours, so that a setting that it has never heard of is declined."""
-        model, defaults = configuration.model, TrainSpec()
-        if model.code is not None or model.name not in GATES:
-            return Support(f"only the built-in lstm and gru are fused, not {model.name}")
+        if not (taken := cls.takes(configuration.model)):
+            return taken
+        defaults = TrainSpec()
         for key, value in vars(configuration.train).items():
             if key not in _HONOURED and value not in _CHOICES.get(key, (getattr(defaults, key),)):
                 return Support(f"the fused engines do not honour train.{key}={plain(value)}")
@@ -131,6 +162,7 @@ class EngineError(RuntimeError):
 @dataclass
 class _Run:
     member: Member
+    layout: Layout
     state: State
     progress: Progress
     best: Weights
@@ -140,13 +172,14 @@ class _Run:
     @classmethod
     def of(cls, member: Member) -> "_Run":
         task = member.task
-        began, shape = time.perf_counter(), Shape.of(task)
-        weights = build_network(task.configuration, shape.channels, shape.classes, member.seed).state_dict()
-        state, progress, best = fresh_state(shape, weights), Progress(task.configuration.train.lr), {}
+        began = time.perf_counter()
+        network = build_network(task.configuration, task.values.shape[1], task.classes, member.seed)
+        layout, weights = NetworkLayout(network), network.state_dict()
+        state, progress, best = fresh_state(layout, weights), Progress(task.configuration.train.lr), {}
         if member.checkpoint is not None:
             saved = Checkpoint.from_bytes(member.checkpoint)
-            state, progress, best = restored_state(shape, saved), saved.progress, saved.best
-        return cls(member, state, progress, best, weights_hash(weights), time.perf_counter() - began)
+            state, progress, best = restored_state(layout, saved), saved.progress, saved.best
+        return cls(member, layout, state, progress, best, weights_hash(weights), time.perf_counter() - began)
 
     @property
     def task(self) -> Task:
@@ -161,13 +194,13 @@ class _Run:
         order = partial(
             epoch_order, seed, number, len(self.task.train), self.task.configuration.train.batch_size
         )
-        return Turn(self.state, self.progress.lr, order, epoch_seed(seed, number))
+        return Turn(self.task, self.state, self.progress.lr, order, epoch_seed(seed, number))
 
     def advance(self, trained: Trained, listener: Listener) -> None:
         task, progress, key, lr = self.task, self.progress, self.member.key, self.progress.lr
         self.state = trained.state
         if progress.advance(task.configuration.train, trained.loss, trained.stopping_loss):
-            self.best = Shape.of(task).named(self.state.weights)
+            self.best = self.layout.whole(self.state)
         epoch = Epoch(progress.epochs, trained.loss, trained.stopping_loss, trained.stopping_accuracy, lr)
         go_on = listener.epoch(key, epoch)
         progress.pruned = not go_on and not self.done
@@ -175,8 +208,8 @@ class _Run:
             listener.checkpoint(key, self.checkpoint())
 
     def checkpoint(self) -> bytes:
-        shape, spec = Shape.of(self.task), self.task.configuration.train
-        return checkpoint_of(shape, spec, self.state, self.progress, self.best).to_bytes()
+        spec = self.task.configuration.train
+        return checkpoint_of(self.layout, spec, self.state, self.progress, self.best).to_bytes()
 
     def interrupted(self) -> tuple[Member, float]:
         member = replace(self.member, checkpoint=self.checkpoint()) if self.progress.epochs else self.member
@@ -188,7 +221,7 @@ def fit_together(
 ) -> Iterator[tuple[Member, Fit]]:
     """Yields each member as it finishes. It takes from `members` only when a place is free.
 
-    Every member has as many steps in an epoch, so places change hands between epochs and none waits.
+    Places change hands between epochs, so the members should have about as many steps in one.
     """
     waiting = (_Run.of(member) for member in members if listener.started(member.key))
     runs: list[_Run] = []
@@ -197,7 +230,8 @@ def fit_together(
         if not any(run.done for run in runs):
             began = time.perf_counter()
             try:
-                with numerics(runs[0].task.configuration.train.precision):
+                configuration = runs[0].task.configuration
+                with numerics(configuration.train.precision), training(configuration):
                     engine = engine or make_engine()
                     results = engine.epoch([run.turn() for run in runs])
             except Exception as error:  # out of memory, a refused capture: whatever it is, no run is lost

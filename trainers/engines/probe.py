@@ -1,7 +1,7 @@
 """A few steps on random data through any engine, to compare it with the plain trainer and to time it."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -11,27 +11,41 @@ from ..configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
 from ..data.signals import Windows
 from ..models import build_network
 from ..task import Epoch, Listener, Task
+from .engine import Engine
 from .progress import Checkpoint
-from .state import Shape, restored_state
+from .state import NetworkLayout, State, restored_state
 
 
 @dataclass(frozen=True)
 class Probe:
     """All of a task that selects code paths or bears on speed. Tasks that share it share a check."""
 
-    shape: Shape
+    model: ModelSpec = field(compare=False)
+    identity: str  # of the model, whose parameters cannot be hashed
+    channels: int
+    classes: int
+    length: int
     spec: TrainSpec
 
     @classmethod
     def of(cls, task: Task, device: torch.device) -> "Probe":
-        shape, spec = Shape.of(task), task.configuration.train
-        if device.type == "cpu":  # the cost is linear in the length there, so a short window tells as much
-            shape = replace(shape, length=min(shape.length, max(8, min(64, 2048 // shape.batch))))
-        # cuDNN draws its own dropout. At this rate the dropout code runs, and drops nothing.
-        shape = replace(shape, dropout=1e-12 if shape.dropout else 0.0)
+        model, spec, length = (
+            task.configuration.model,
+            task.configuration.train,
+            task.configuration.window.length,
+        )
+        if Engine.takes(model):
+            if (
+                device.type == "cpu"
+            ):  # the cost is linear in the length there, so a short window tells as much
+                length = min(length, max(8, min(64, 2048 // task.batch_size)))
+            # cuDNN draws its own dropout. At this rate the dropout code runs, and drops nothing.
+            model = replace(
+                model, params={**model.params, "dropout": 1e-12 if model.params["dropout"] else 0.0}
+            )
         spec = TrainSpec(
             lr=0.1 if spec.optimiser == "sgd" else 0.001,
-            batch_size=shape.batch,
+            batch_size=task.batch_size,
             max_epochs=3,
             optimiser=spec.optimiser,
             momentum=0.9 if spec.momentum else 0.0,
@@ -40,19 +54,17 @@ class Probe:
             class_weights=spec.class_weights,
             precision=spec.precision,
         )
-        return cls(shape, spec)
+        identity = repr((model.name, model.params, model.code and model.code.digest))
+        return cls(model, identity, task.values.shape[1], task.classes, length, spec)
 
     def task(self) -> Task:
         """Two steps to an epoch."""
-        shape, random = self.shape, np.random.default_rng(0)
-        model = ModelSpec(
-            shape.cell, {"hidden": shape.hidden, "layers": shape.layers, "dropout": shape.dropout}
-        )
-        configuration = Configuration(window=WindowSpec(shape.length, 1), model=model, train=self.spec)
-        starts = np.arange(2 * shape.batch)
-        values = random.standard_normal((len(starts) + shape.length, shape.channels), dtype=np.float32)
-        windows = Windows(starts, random.integers(shape.classes, size=len(starts)))
-        return Task(configuration, values, shape.classes, windows, windows[starts[: shape.batch]], {})
+        random, batch = np.random.default_rng(0), self.spec.batch_size
+        configuration = Configuration(window=WindowSpec(self.length, 1), model=self.model, train=self.spec)
+        starts = np.arange(2 * batch)
+        values = random.standard_normal((len(starts) + self.length, self.channels), dtype=np.float32)
+        windows = Windows(starts, random.integers(self.classes, size=len(starts)))
+        return Task(configuration, values, self.classes, windows, windows[starts[:batch]], {})
 
 
 class Observation(Listener):
@@ -89,16 +101,27 @@ def disagreement(task: Task, seed: int, plain: Observation, fused: Observation) 
     """What differs by more than rounding after the first epoch, if anything."""
     if not fused.state:
         return "its loss is not finite"
-    shape, rough = Shape.of(task), 20 if task.configuration.train.precision != "float32" else 1
-    start = shape.flat(build_network(task.configuration, shape.channels, shape.classes, seed).state_dict())
+    network = build_network(task.configuration, task.values.shape[1], task.classes, seed)
+    layout, rough = NetworkLayout(network), 20 if task.configuration.train.precision != "float32" else 1
+    states = [restored_state(layout, Checkpoint.from_bytes(seen.state)) for seen in (plain, fused)]
+    # Adam divides by the gradient's size, which magnifies the rounding of those near zero. That of a bias
+    # before batch normalisation is nothing but rounding.
+    moved, start = (
+        states[0].first.abs() > 1e-4 * states[0].first.square().mean().sqrt(),
+        layout.flat(network.state_dict()),
+    )
 
-    def measured(seen: Observation) -> tuple[Tensor, Tensor, Tensor]:
-        state, epoch = restored_state(shape, Checkpoint.from_bytes(seen.state)), seen.epochs[0]
-        return torch.tensor([epoch.train_loss, epoch.stopping_loss]), state.first, state.weights - start
+    def measured(seen: Observation, state: State) -> tuple[Tensor, ...]:
+        losses = torch.tensor([seen.epochs[0].train_loss, seen.epochs[0].stopping_loss])
+        rest = torch.cat(
+            [torch.zeros(1), *(state.rest[name].flatten().float() for name in sorted(state.rest))]
+        )
+        return losses, state.first, (state.weights - start)[moved], rest
 
-    # Adam divides by the gradient's size, which magnifies the rounding of those near zero.
-    limits = {"losses": 1e-4, "gradients": 1e-3, "steps": 1e-2}
-    for (name, limit), expected, got in zip(limits.items(), measured(plain), measured(fused), strict=True):
+    limits = {"losses": 1e-4, "gradients": 1e-3, "steps": 1e-2, "buffers": 1e-3}
+    for (name, limit), expected, got in zip(
+        limits.items(), *map(measured, (plain, fused), states), strict=True
+    ):
         error, size = (got - expected).norm().item(), expected.norm().item()
         if not error <= rough * limit * size:
             return f"its {name} differ from those of the plain trainer by {error:.2g} in {size:.2g}"

@@ -1,9 +1,11 @@
 """A member's weights and optimiser as flat vectors, and their translation to the plain trainer's form."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..configuration import TrainSpec
 from ..models import Weights
@@ -21,10 +23,63 @@ class State:
     first: Tensor  # Adam's first moment, or SGD's momentum
     second: Tensor
     steps: int = 0
+    rest: Weights = field(default_factory=dict)  # what no optimiser moves: buffers and frozen parameters
+
+
+class Layout(ABC):
+    """Where each trained parameter lies in the flat vectors."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> Mapping[str, torch.Size]: ...
+
+    @property
+    def indices(self) -> list[int]:
+        """Of the parts among the network's `parameters()`, by which an optimiser knows them."""
+        return list(range(len(self.parts)))
+
+    @property
+    def parameters(self) -> int:
+        return sum(size.numel() for size in self.parts.values())
+
+    def named(self, flat: Tensor) -> dict[str, Tensor]:
+        """Views of [..., parameters], by the names of the network's state."""
+        parts = self.parts
+        pieces = flat.split([size.numel() for size in parts.values()], dim=-1)
+        return {
+            name: piece.view(*piece.shape[:-1], *parts[name])
+            for name, piece in zip(parts, pieces, strict=True)
+        }
+
+    def flat(self, weights: Weights) -> Tensor:
+        return torch.cat([weights[name].reshape(size).flatten() for name, size in self.parts.items()]).float()
+
+    def rest(self, weights: Weights) -> Weights:
+        return {name: value for name, value in weights.items() if name not in self.parts}
+
+    def whole(self, state: State) -> Weights:
+        """The network's `state_dict()`."""
+        return {**self.named(state.weights), **state.rest}
+
+
+class NetworkLayout(Layout):
+    def __init__(self, network: nn.Module) -> None:
+        trained = {n: one for n, one in enumerate(network.named_parameters()) if one[1].requires_grad}
+        self._parts, self._indices = {name: value.shape for name, value in trained.values()}, list(trained)
+
+    @property
+    def parts(self) -> Mapping[str, torch.Size]:
+        return self._parts
+
+    @property
+    def indices(self) -> list[int]:
+        return self._indices
 
 
 @dataclass(frozen=True)
-class Shape:
+class Shape(Layout):
+    """Of a built-in recurrent network, and of its batches."""
+
     cell: str  # lstm or gru
     channels: int
     hidden: int
@@ -44,7 +99,7 @@ class Shape:
             layers=model["layers"],
             classes=task.classes,
             length=configuration.window.length,
-            batch=min(configuration.train.batch_size, len(task.train)),
+            batch=task.batch_size,
             dropout=model["dropout"],
         )
 
@@ -62,43 +117,33 @@ class Shape:
         parts |= {"head.weight": (self.classes, self.hidden), "head.bias": (self.classes,)}
         return {name: torch.Size(size) for name, size in parts.items()}
 
-    @property
-    def parameters(self) -> int:
-        return sum(size.numel() for size in self.parts.values())
 
-    def named(self, flat: Tensor) -> dict[str, Tensor]:
-        """Views of [..., parameters], by the names of the network's state."""
-        parts = self.parts
-        pieces = flat.split([size.numel() for size in parts.values()], dim=-1)
-        return {name: piece.unflatten(-1, parts[name]) for name, piece in zip(parts, pieces, strict=True)}
-
-    def flat(self, weights: Weights) -> Tensor:
-        return torch.cat([weights[name].view(size).flatten() for name, size in self.parts.items()]).float()
+def fresh_state(layout: Layout, weights: Weights) -> State:
+    zeros = (torch.zeros(layout.parameters) for _ in range(2))
+    return State(layout.flat(weights), *zeros, steps=0, rest=layout.rest(weights))
 
 
-def fresh_state(shape: Shape, weights: Weights) -> State:
-    return State(shape.flat(weights), torch.zeros(shape.parameters), torch.zeros(shape.parameters))
+def restored_state(layout: Layout, checkpoint: Checkpoint) -> State:
+    moments = [checkpoint.optimiser.get(index, {}) for index in layout.indices]
 
-
-def restored_state(shape: Shape, checkpoint: Checkpoint) -> State:
     def gathered(*keys: str) -> Tensor:
         for key in keys:
-            if key in checkpoint.optimiser.get(0, {}):
-                return shape.flat({name: checkpoint.optimiser[i][key] for i, name in enumerate(shape.parts)})
-        return torch.zeros(shape.parameters)
+            if key in moments[0]:
+                return layout.flat({name: own[key] for name, own in zip(layout.parts, moments, strict=True)})
+        return torch.zeros(layout.parameters)
 
-    steps = int(checkpoint.optimiser.get(0, {}).get("step", 0))
     first, second = gathered("exp_avg", "momentum_buffer"), gathered("exp_avg_sq")
-    return State(shape.flat(checkpoint.weights), first, second, steps)
+    steps = int(moments[0].get("step", 0))
+    return State(layout.flat(checkpoint.weights), first, second, steps, layout.rest(checkpoint.weights))
 
 
 def checkpoint_of(
-    shape: Shape, spec: TrainSpec, state: State, progress: Progress, best: Weights
+    layout: Layout, spec: TrainSpec, state: State, progress: Progress, best: Weights
 ) -> Checkpoint:
-    moments = zip(shape.named(state.first).values(), shape.named(state.second).values(), strict=True)
+    moments = zip(layout.named(state.first).values(), layout.named(state.second).values(), strict=True)
     if spec.optimiser != "sgd":
         step = torch.tensor(float(state.steps))
         optimiser = [{"step": step, "exp_avg": first, "exp_avg_sq": second} for first, second in moments]
     else:
         optimiser = [{"momentum_buffer": first} for first, _ in moments if spec.momentum]
-    return Checkpoint(progress, shape.named(state.weights), best, dict(enumerate(optimiser)))
+    return Checkpoint(progress, layout.whole(state), best, dict(zip(layout.indices, optimiser, strict=False)))

@@ -5,6 +5,7 @@ import socket
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from copy import copy
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -86,6 +87,12 @@ class Feed:
         shape = (max(0, samples - length + 1), length, channels)
         self.windows = tensor(values, device).as_strided(shape, (channels, channels, 1))
         self.scoring_batch = int(np.clip(32768 // length, 16, 1024))
+
+    def normalised(self, normalisation: tuple[FloatArray, FloatArray]) -> "Feed":
+        """The same samples on the device, with another centre and scale."""
+        other = copy(self)
+        other.centre, other.scale = (tensor(part, self.device) for part in normalisation)
+        return other
 
     def __call__(self, starts: Tensor, augment: Sequence[Callable[[Tensor], Tensor]] = ()) -> Tensor:
         """[len(starts), length, channels]. Augmentations come first: a centred vector cannot be turned."""

@@ -56,3 +56,6 @@ class LightningTrainer(NetworkTrainer):
     def check(self, task: Task) -> None:
         self._check_forward(task)
         self._try_an_epoch(task)
+
+    def fills_a_gpu(self, task: Task, engine: str) -> bool:
+        return False

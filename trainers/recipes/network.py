@@ -143,10 +143,10 @@ class NetworkTrainer(Trainer):
             )
         return seconds * len(task.train) / len(few)
 
-    def fills_a_gpu(self) -> bool:
+    def fills_a_gpu(self, task: Task, engine: str) -> bool:
         from ..engines import steps_together
 
-        return steps_together(self.configuration, "cuda")
+        return steps_together(task, engine)
 
     def repeats_its_bits(self, engine: str, device: str) -> bool:
         from ..engines import expects_same_bits

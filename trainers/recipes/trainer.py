@@ -71,7 +71,7 @@ class Trainer(ABC):
         """On one core, from a few steps. None where that cannot be told quickly."""
         return None
 
-    def fills_a_gpu(self) -> bool:
+    def fills_a_gpu(self, task: Task, engine: str) -> bool:
         """Whether its members take their steps together there, and so gain from one large bundle."""
         return False
 
