@@ -193,16 +193,17 @@ def bundled(
         kinds[trainer_for(run.configuration).bundle_key].append(run)
     for own in kinds.values():
         first, trainer = own[0], trainer_for(own[0].configuration)
-        # A search has other shapes for the other cards, so each of its shapes stays together.
-        cards = math.ceil(resources.gpus * len(own) / len(runs))
-        alone = bool(resources.gpus) and not (singly and len(own) < 2 * cards)
-        alone = alone and trainer.fills_a_gpu(
+        cards = math.ceil(resources.gpus * len(own) / len(runs))  # the others' runs have the other cards
+        together = bool(cards) and not (singly and len(own) <= cards)
+        together = together and trainer.fills_a_gpu(
             prepare_fold(first.dataset, first.configuration, first.fold).task, resources.spec.engine
         )
-        parts = (
-            cards if alone else len(own) if singly else resources.slots(trainer.by_epochs) * _BUNDLES_PER_SLOT
+        # A few screening runs fill no card, so their bundle shares one.
+        alone = together and not (singly and len(own) < cards * resources.trials_per_gpu)
+        apart = len(own) if singly else resources.slots(trainer.by_epochs) * _BUNDLES_PER_SLOT
+        pieces = max(
+            min(cards if together else apart, len(own)), math.ceil(len(own) / _LARGEST_BUNDLE[together])
         )
-        pieces = max(min(parts, len(own)), math.ceil(len(own) / _LARGEST_BUNDLE[alone]))
         for start, end in pairwise(len(own) * edge // pieces for edge in range(pieces + 1)):
             yield own[start:end], alone
 

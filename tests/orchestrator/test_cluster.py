@@ -33,7 +33,9 @@ while True:
 @pytest.fixture
 def site(tmp_path):
     with ExitStack() as stack:
-        rig = stack.enter_context(Rig(tmp_path, "cluster=ray", "cluster.trials_per_gpu=2"))
+        rig = stack.enter_context(
+            Rig(tmp_path, "cluster=ray", "cluster.trials_per_gpu=2", "cluster.engine=plain")
+        )
         scratch = make_scratch()
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         near, far = stack.enter_context(two_machines(["mount", "-t", "tmpfs", "tmpfs", rig.work]))

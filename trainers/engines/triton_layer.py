@@ -24,13 +24,13 @@ WINDOWS = 16  # to a program. With 59 members and a batch of 32, that fills the 
 
 
 @triton.jit
-def _tanh(x: Any) -> Any:
+def _tanh(x: tl.tensor) -> tl.tensor:
     return 2 * tl.sigmoid(2 * x) - 1
 
 
 @triton.jit
 def forward_kernel(
-    weights: Any, bias: Any, gates: Any, inner: Any, outputs: Any,
+    weights: tl.tensor, bias: tl.tensor, gates: tl.tensor, inner: tl.tensor, outputs: tl.tensor,
     L: tl.constexpr, B: tl.constexpr, H: tl.constexpr, G: tl.constexpr,
     NB: tl.constexpr, NU: tl.constexpr, NK: tl.constexpr, PRODUCTS: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -79,7 +79,7 @@ def forward_kernel(
 
 @triton.jit
 def backward_kernel(
-    turned: Any, d_outputs: Any, carried: Any, gates: Any, inner: Any, outputs: Any,
+    turned: tl.tensor, d_outputs: tl.tensor, carried: tl.tensor, gates: tl.tensor, inner: tl.tensor, outputs: tl.tensor,
     L: tl.constexpr, B: tl.constexpr, H: tl.constexpr, G: tl.constexpr,
     NB: tl.constexpr, NU: tl.constexpr, NK: tl.constexpr, PRODUCTS: tl.constexpr,
 ) -> None:  # fmt: skip
