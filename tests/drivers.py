@@ -58,7 +58,10 @@ class Net(torch.nn.Module):
             os.kill(os.getpid(), signal.SIGKILL)
         if self.fault == "huge" or (self.fault == "large" and cores < ray.cluster_resources()["CPU"]):
             torch.empty(2**60, dtype=torch.uint8)
-        while self.held(log.read_text().count("\\n")):
+        if self.fault == "leaks":  # a process has room for eight epochs, which is one run and a bit
+            torch.leaked = getattr(torch, "leaked", 0) + 1
+            torch.empty(2**60 if torch.leaked > 8 else 1, dtype=torch.uint8)
+        while self.fault == "hangs" or self.held(log.read_text().count("\\n")):
             time.sleep(0.05)
 
     def held(self, epochs):

@@ -13,7 +13,7 @@ from ..config import ClusterSpec
 from ..console import Bar, progress_bar, say
 from ..process import stop_if_asked
 from .in_process import InProcess
-from .messages import Checking, Ended, Event, Executor, Failed, Job, Note, TrainJob, last_line
+from .messages import Checking, Ended, Event, Executor, Failed, Job, Note, Silent, TrainJob, last_line
 from .tune_executor import open_tune
 
 _KILLED_FOR_MEMORY = re.compile(r"OutOfMemoryError|running low on memory")  # by Ray's own monitor
@@ -32,6 +32,10 @@ class Work(Protocol):
         """Records the event. Gives the run's key if that run is done with it."""
         ...
 
+    def name(self, key: str) -> str:
+        """The run, as its user knows it."""
+        return key
+
     def tick(self) -> None:
         """Called every moment while it is in the cluster."""
 
@@ -48,6 +52,13 @@ class _Flight:
     failure: Failed | None = None
     checking: str | None = None  # the engine whose check was its worker's last word
     crashes: int = 0  # in such checks
+    fresh: bool = False  # in a new worker, which holds nothing that earlier runs leaked
+    stuck: str | None = None  # why its worker was ended
+
+
+def _under_way(flight: _Flight) -> list[str]:
+    """Members that never began are not to blame, unless none began."""
+    return [key for key in flight.keys if key in flight.begun] or flight.keys[:]
 
 
 class Dispatcher:
@@ -121,12 +132,14 @@ class Dispatcher:
                 job = flight.work.job(flight.keys, executor)
                 if isinstance(job, TrainJob) and flight.crashes >= _MOST_CRASHES:
                     job = replace(job, engine="plain")
-                self._flying[executor.submit(job, flight.work.gpu, flight.alone)] = flight
+                self._flying[executor.submit(job, flight.work.gpu, flight.alone, flight.fresh)] = flight
 
     def _handle(self, number: int, event: Event) -> None:
         flight = self._flying.get(number)
         if flight is None:
             return  # the last word of a worker that was already given up
+        if isinstance(event, Silent):
+            return self._tell_silence(flight, event)
         if not isinstance(event, Failed | Ended):
             flight.checking = event.engine if isinstance(event, Checking) else None
         if isinstance(event, Note):
@@ -144,6 +157,17 @@ class Dispatcher:
             if (done := flight.work.handle(event, partial(self.executor.decide, number))) is not None:
                 flight.keys.remove(done)
                 self._count(done=1)
+
+    def _tell_silence(self, flight: _Flight, event: Silent) -> None:
+        first, *others = _under_way(flight) or ["a job"]
+        who = flight.work.name(first) if flight.keys else first
+        who += f" (with {len(others)} more)" * bool(others)
+        told = f"{who} has finished no epoch for {event.seconds:g} s. It is at {event.where}."
+        if event.ended:
+            flight.stuck = f"stuck at {event.where}"
+            say(f"note: {told} It is ended; if it is only slow, raise cluster.run_seconds.")
+        else:
+            say(f"note: {told} It has {self.cluster.run_seconds:g} s (cluster.run_seconds).")
 
     def _land(self, flight: _Flight, ended: Ended) -> None:
         self._drop_cancelled(flight)
@@ -166,7 +190,7 @@ class Dispatcher:
 
     def _make_room(self, flight: _Flight) -> None:
         keys = flight.keys
-        if flight.alone and len(keys) == 1:
+        if flight.fresh:
             say("note: a run does not fit into memory even alone. It is recorded as out_of_memory.")
             self.too_large.add(keys[0])
             self._give_up(flight, keys[0], "out_of_memory")
@@ -174,14 +198,15 @@ class Dispatcher:
         say("note: out of memory; trying again with fewer runs to a device.")
         half = -(-len(keys) // 2)
         halves = [some for some in (keys[half:], keys[:half]) if some]
-        self._waiting.extendleft(_Flight(flight.work, some, True, crashes=flight.crashes) for some in halves)
+        self._waiting.extendleft(
+            _Flight(flight.work, some, True, crashes=flight.crashes, fresh=len(some) == 1) for some in halves
+        )
 
     def _retry(self, flight: _Flight, cause: str) -> None:
-        # Members that never began are not to blame, unless none began.
-        for key in [key for key in flight.keys if key in flight.begun] or flight.keys[:]:
+        for key in _under_way(flight):
             self._losses[key] += 1
-            if self._losses[key] > self.cluster.retries:
-                self.lost[key] = last_line(cause)
+            if flight.stuck or self._losses[key] > self.cluster.retries:
+                self.lost[key] = flight.stuck or last_line(cause)
                 self._give_up(flight, key, "lost")
         if flight.keys:
             say(f"note: a trial was lost; trying again with the same seeds. {last_line(cause)}")

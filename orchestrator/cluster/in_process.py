@@ -37,7 +37,7 @@ class InProcess:
     def fetch(self, shared: Any) -> FloatArray:
         return shared
 
-    def submit(self, job: Job, gpu: bool, alone: bool = False) -> int:
+    def submit(self, job: Job, gpu: bool, alone: bool = False, fresh: bool = False) -> int:
         self._submitted += 1
         self._jobs.append((self._submitted, job, gpu and self.resources.gpus > 0))
         return self._submitted

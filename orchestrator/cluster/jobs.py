@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Protocol
 
 from ...analysis import FINAL, REPEAT, ROTATION
-from ...analysis.store import RunRecord, Scoring, Snapshot, StoredRun
+from ...analysis.store import RunRecord, Scoring, Snapshot, StoredRun, run_name
 from ...analysis.store import format as fmt
 from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions
 from ...trainers.recipes import trainer_for
@@ -88,6 +88,9 @@ class Training(Work):
             self._finish(event)
             return event.key
         return None
+
+    def name(self, key: str) -> str:
+        return run_name(self.runs[key].record)
 
     def tick(self) -> None:
         self.writer.board.refresh()

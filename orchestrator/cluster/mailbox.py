@@ -19,28 +19,33 @@ class Mailbox:
         self.offered: dict[str, tuple[int, tuple[Any, Any]]] = {}  # by worker, which may have died meanwhile
         self.begun: dict[str, int] = {}
         self.gone: set[str] = set()
+        self.used: set[str] = set()  # workers that have done a job
+        self.fresh: set[int] = set()  # jobs that none of those may take
         self.cancelled: set[str] = set()
         self.decisions: defaultdict[tuple[int, str], asyncio.Queue[bool]] = defaultdict(asyncio.Queue)
         self.posted = asyncio.Event()
 
-    async def post(self, number: int, share: Any, job: Any) -> None:
+    async def post(self, number: int, share: Any, job: Any, fresh: bool = False) -> None:
+        if fresh:
+            self.fresh.add(number)
         self.waiting[number] = (share, job)
         self.posted.set()
         self.posted.clear()
 
     async def take(self, worker: str, share: Any, idle_seconds: float) -> tuple[int, Any] | None:
-        """The oldest job with this share. None lets the worker go: it is idle, or in another share's way."""
+        """The oldest job with this share. None lets the worker go: it is idle, or in another's way."""
         with suppress(TimeoutError):
             async with asyncio.timeout(idle_seconds):
                 while not self.waiting:
                     await self.posted.wait()
         number = min((number for number, (needs, _) in self.waiting.items() if needs == share), default=None)
-        if number is None or worker in self.gone:
+        if number is None or worker in self.gone or (number in self.fresh and worker in self.used):
             return None
         self.offered[worker] = (number, self.waiting.pop(number))
         return number, self.offered[worker][1][1]
 
     async def begin(self, worker: str) -> None:
+        self.used.add(worker)
         self.begun[worker] = self.offered.pop(worker)[0]
 
     async def send(self, number: int, event: Any, key: str | None = None) -> bool:

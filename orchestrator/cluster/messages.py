@@ -75,6 +75,15 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Silent:
+    """The job has not got on for so many seconds. If it is `ended` for that, its worker goes with it."""
+
+    seconds: float
+    where: str
+    ended: bool
+
+
+@dataclass(frozen=True)
 class Failed:
     cause: Literal["memory", "input", "other"]
     message: str
@@ -91,7 +100,7 @@ class Ended:
         return last_line(self.lost or "The trial ended early.")
 
 
-Event = Started | Epochs | Checkpointed | Finished | Scored | Checking | Note | Failed | Ended
+Event = Started | Epochs | Checkpointed | Finished | Scored | Checking | Note | Silent | Failed | Ended
 
 
 Job = TrainJob | ScoreJob
@@ -107,8 +116,11 @@ class Executor(Protocol):
         """What stands for a large array in a job. One array is sent once."""
         ...
 
-    def submit(self, job: Job, gpu: bool, alone: bool = False) -> int:
-        """Gives the job's number. `gpu`: it can use one. `alone`: it gets a whole device."""
+    def submit(self, job: Job, gpu: bool, alone: bool = False, fresh: bool = False) -> int:
+        """Gives the job's number. `gpu`: it can use one. `alone`: it gets a whole device.
+
+        `fresh`: in a process that has done no other job, if the executor has any but the driver's.
+        """
         ...
 
     def poll(self, handle: Callable[[int, Event], None]) -> None:

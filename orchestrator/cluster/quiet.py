@@ -1,5 +1,6 @@
 """Left to itself, Ray contacts outside hosts. These settings stop it."""
 
+import os
 import site
 import tempfile
 from pathlib import Path
@@ -9,6 +10,8 @@ QUIET_RAY = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     # Ray takes loopback or the address given, and does not find its own by way of a public DNS server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Under `uv run`, Ray would upload the current folder, and each worker would install from it.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 _LONGEST_TEMP = 20  # characters; the names of Ray's sockets below it must fit in 107 bytes
 
@@ -16,6 +19,15 @@ _LONGEST_TEMP = 20  # characters; the names of Ray's sockets below it must fit i
 def make_scratch() -> Path:
     temp = tempfile.gettempdir()
     return Path(tempfile.mkdtemp(prefix="ts", dir=temp if len(temp) <= _LONGEST_TEMP else "/tmp"))
+
+
+def ray_variables() -> dict[str, str]:
+    """To set before Ray is imported. Slurm names a job's GPUs in ROCR_VISIBLE_DEVICES, which Ray refuses."""
+    cards = os.environ.get("ROCR_VISIBLE_DEVICES")
+    if cards is None or "HIP_VISIBLE_DEVICES" in os.environ:
+        return QUIET_RAY
+    count = len(cards.split(",")) if cards else 0  # HIP numbers those that are left
+    return QUIET_RAY | {"HIP_VISIBLE_DEVICES": ",".join(map(str, range(count)))}
 
 
 def node_variables(scratch: Path, threads: int) -> dict[str, str]:

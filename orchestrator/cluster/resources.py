@@ -2,15 +2,20 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import psutil
+
 from ..config import ClusterSpec
 from ..errors import ConfigError
 
 _TRIALS_PER_GPU = 4
+_SIXTEENTHS = (9, 4, 2)  # of a card. They are exact both as floats and in Ray's ten-thousandths
+_LEAST_MEMORY = 2**29  # bytes; Ray refuses an object store that is much smaller
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Resources:
     def __post_init__(self) -> None:
         if not self.node_cpus:
             raise ConfigError(
-                "The cluster offers no cores. Start a worker first: its size is read only once."
+                "The cluster offers no cores. Start a worker first, or give its autoscaler a minimum of one."
             )
         if self.spec.threads > self.node_cpus:
             raise ConfigError(
@@ -71,6 +76,21 @@ class Resources:
         enough = all(machine.cpus >= machine.gpus * per_gpu for machine in self.machines)
         return {"CPU": self.spec.threads if enough else 0, "GPU": part}
 
+    def claims(self, share: Mapping[str, float], workers: int) -> list[tuple[dict[str, float], int]]:
+        """What so many workers with this share ask of Ray, each with how many do.
+
+        Ray fills one card before it begins the next. So a card's first worker claims over half of it, its
+        second over half of the rest, and so on: no two of a rank fit on one card.
+        """
+        if not 0 < share.get("GPU", 0) < 1:
+            return [(dict(share), workers)]
+        larger = _SIXTEENTHS[: self.trials_per_gpu - 1]
+        smaller = self.trials_per_gpu - len(larger)
+        parts = [part / 16 for part in larger] + [625 * (16 - sum(larger)) // smaller / 10_000] * smaller
+        # One that is beyond the cluster's size waits for a new card.
+        asked = Counter(parts[number // self.gpus % len(parts)] for number in range(workers))
+        return [({**share, "GPU": part}, count) for part, count in asked.items()]
+
     def portion(self, share: Mapping[str, float]) -> float:
         """Of what `cluster.cpus` and `cluster.gpus` allow, which a joined Ray does not know."""
         limits = {} if self.spec.name == "local" else {"CPU": self.spec.cpus, "GPU": self.spec.gpus}
@@ -99,15 +119,43 @@ def allowed_cpus(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
     limits += [int(slurm)] if slurm.isdecimal() else []
-    own = Path()
-    with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().splitlines()[-1].rpartition(":")[2].lstrip("/"))
-    quotas = [[cgroups / group / "cpu.max"] for group in (own, *own.parents)]
+    quotas = [[cgroups / group / "cpu.max"] for group in _own_cgroups()]
     for files in (*quotas, [cgroups / "cpu/cpu.cfs_quota_us", cgroups / "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):  # no such file, or "max"
             quota, period = map(int, " ".join(file.read_text() for file in files).split())
             limits += [max(1, quota // period)] if quota > 0 else []
     return min(limits)
+
+
+def allowed_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """In bytes: the least of what the machine has free, its cgroups' limits and its Slurm allocation."""
+    limits = [psutil.virtual_memory().available]
+    for name, times in (("SLURM_MEM_PER_NODE", 1), ("SLURM_MEM_PER_CPU", allowed_cpus(cgroups))):
+        with suppress(KeyError, ValueError):
+            limits.append(int(os.environ[name]) * times * 2**20)
+    files = [cgroups / group / "memory.max" for group in _own_cgroups()]
+    for file in files + [
+        cgroups / "memory" / one / "memory.limit_in_bytes" for one in _own_cgroups("memory")
+    ]:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(int(file.read_text()))
+    return max(_LEAST_MEMORY, min(limit for limit in limits if limit))
+
+
+def object_store_bytes() -> int:
+    """Ray's own rule, on the memory that we may use. Ray looks only at the outermost cgroup."""
+    from ray._private.utils import resolve_object_store_memory
+
+    return resolve_object_store_memory(allowed_memory())
+
+
+def _own_cgroups(controller: str = "") -> list[Path]:
+    """This process's, and those above it. Only the first version of cgroups has one for each `controller`."""
+    own = Path()
+    with suppress(OSError, KeyError):
+        lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+        own = Path({names: path for _, names, path in lines}[controller].lstrip("/"))
+    return [own, *own.parents]
 
 
 def visible_gpus() -> int:

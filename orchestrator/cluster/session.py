@@ -18,8 +18,8 @@ from unittest.mock import patch
 from ..config import ClusterSpec
 from ..errors import ConfigError
 from ..process import environment, signals_deferred
-from .quiet import QUIET_RAY, make_scratch, node_variables
-from .resources import Machine, Resources, limited, local_resources
+from .quiet import make_scratch, node_variables, ray_variables
+from .resources import Machine, Resources, limited, local_resources, object_store_bytes
 from .slurm import head_address, slurm_nodes
 
 _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only once
@@ -41,7 +41,7 @@ def ray_session(spec: ClusterSpec) -> Iterator[Session]:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         # Ray takes over `breakpoint()`, and would keep it from a later study with `cluster=debug`.
         debugger = {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}
-        stack.enter_context(environment(QUIET_RAY | debugger | {"RAY_ENABLE_AUTO_CONNECT": "0"}))
+        stack.enter_context(environment(ray_variables() | debugger | {"RAY_ENABLE_AUTO_CONNECT": "0"}))
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             yield Session(_cluster_resources(spec), scratch, None, owned=False)
             return
@@ -64,15 +64,15 @@ def machines() -> list[Machine]:
 
 
 def _load_ray(stack: ExitStack) -> None:
-    """Ray reads two of our switches when it is first imported, which the caller may have done already."""
+    """Ray reads some of our switches when it is first imported, which the caller may have done already."""
     imported = "ray" in sys.modules
     import ray
     from ray._private import ray_constants
     from ray._raylet import Config  # pyright: ignore[reportAttributeAccessIssue]  # compiled, no stub
 
     if imported:
-        stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
-        ray_constants.ENABLE_RAY_CLUSTER = False
+        for switch in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
+            stack.enter_context(patch.object(ray_constants, switch, False))
         Config.initialize("")
     stack.callback(ray.shutdown)
 
@@ -91,6 +91,7 @@ def _spread(spec: ClusterSpec, scratch: Path, stack: ExitStack) -> Resources:
 
 
 def _start_head(spec: ClusterSpec, scratch: Path, **options: Any) -> str:
+    options["object_store_memory"] = object_store_bytes()
     with environment(node_variables(scratch, spec.threads)):
         return _init(address="local", include_dashboard=False, _temp_dir=str(scratch), **options)
 

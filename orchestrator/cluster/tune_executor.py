@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -17,14 +17,15 @@ from cachetools import LRUCache
 from ...trainers import FloatArray
 from ..config import ClusterSpec
 from ..console import say
-from ..errors import RunsLost
+from ..errors import ConfigError, RunsLost
 from ..process import environment
 from . import mailbox
 from .messages import Ended, Event, Job
-from .resources import Resources
+from .resources import Machine, Resources, limited
 from .session import Session, machines, ray_session
 
 _CHECK_SECONDS = 3.0
+_JOBS_PER_SLOT = 6  # more than have ended and wait in the mailbox, so that no worker idles
 
 
 class TuneExecutor:
@@ -37,15 +38,23 @@ class TuneExecutor:
 
         self.session, self.resources = session, session.resources
         slots = max(self.resources.slots(), self.resources.slots(gpu=False))
-        self.depth = 6 * slots  # more than have ended and wait in the mailbox, so that no worker idles
+        self.depth = _JOBS_PER_SLOT * slots
         name = f"trueshift-{secrets.token_hex(8)}"
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         options = {"name": name, "num_cpus": 0, "scheduling_strategy": here, "max_concurrency": 100_000}
         cloudpickle.register_pickle_by_value(mailbox)
         self.mailbox: Any = ray.remote(mailbox.Mailbox).options(**options).remote(4 * slots)
         self.hiring = Hiring()
-        self._worker = {"mailbox": name, "home": session.home, "version": version("trueshift")}
-        self._open: dict[int, tuple[dict[str, float], int]] = {}  # each job's share, and how many of it fit
+        self._worker: dict[str, Any] = {
+            "mailbox": name,
+            "home": session.home,
+            "version": version("trueshift"),
+        }
+        self._worker |= {
+            "threads": self.resources.spec.threads,
+            "run_seconds": self.resources.spec.run_seconds,
+        }
+        self._open: dict[int, tuple[dict[str, float], bool, bool]] = {}  # each job's share, `gpu` and `alone`
         self._shared: LRUCache[int, tuple[FloatArray, Any]] = LRUCache(32)
         self._submitted = self._false_starts = 0
         self._checked, self._stranded = time.monotonic(), None
@@ -60,14 +69,13 @@ class TuneExecutor:
             self._shared[id(values)] = (values, ray.put(values))
         return self._shared[id(values)][1]
 
-    def submit(self, job: Job, gpu: bool, alone: bool = False) -> int:
+    def submit(self, job: Job, gpu: bool, alone: bool = False, fresh: bool = False) -> int:
         import ray
 
         self._submitted += 1
-        resources = self._present(alone)
-        share = resources.share(gpu, alone)
-        self._open[self._submitted] = (share, resources.slots(gpu, alone))
-        self.mailbox.post.remote(self._submitted, share, [ray.put(job)])
+        share = self._present(alone).share(gpu, alone)
+        self._open[self._submitted] = (share, gpu, alone)
+        self.mailbox.post.remote(self._submitted, share, [ray.put(job)], fresh)
         return self._submitted
 
     def poll(self, handle: Callable[[int, Event], None]) -> None:
@@ -77,8 +85,7 @@ class TuneExecutor:
         self._hire()
         try:
             events: Any = ray.get(self.mailbox.receive.remote(0.25))
-            if not events:
-                self._check_machines()
+            self._check_machines(idle=not events)
         except RayError as error:
             raise RunsLost(
                 f"The Ray cluster is gone ({type(error).__name__}). Run the same command again."
@@ -113,12 +120,15 @@ class TuneExecutor:
         self.thread.join(timeout=20)
 
     def _hire(self) -> None:
-        """A worker for each open job, as far as they fit."""
-        for (share, fit), jobs in Counter(
-            (tuple(share.items()), fit) for share, fit in self._open.values()
-        ).items():
-            own = {"share": dict(share), "portion": self.resources.portion(dict(share))}
-            self.hiring.hire(self._worker | own | {"threads": self.resources.spec.threads}, min(jobs, fit))
+        """A worker for each open job, as far as they fit. One more waits, to show an autoscaler the demand."""
+        resources = self.resources
+        kinds = Counter((tuple(share.items()), gpu, alone) for share, gpu, alone in self._open.values())
+        for (items, gpu, alone), jobs in kinds.items():
+            share = dict(items)
+            own = self._worker | {"share": share, "portion": resources.portion(share)}
+            may_grow = resources.spec.name == "ray" and not own["portion"]
+            for claim, count in resources.claims(share, min(jobs, resources.slots(gpu, alone) + may_grow)):
+                self.hiring.hire(own | {"claim": claim}, count)
 
     def _present(self, look: bool) -> Resources:
         """A trial that wants a whole machine must not ask for one that has been lost since the start."""
@@ -126,14 +136,25 @@ class TuneExecutor:
             return replace(self.resources, machines=tuple(machines()))
         return self.resources
 
-    def _check_machines(self) -> None:
+    def _grow(self, alive: list[Machine]) -> None:
+        """Takes in machines that have joined. Those that are lost still count, so that they are waited for."""
+        with suppress(ConfigError):  # it has less than the config asks for
+            now, before = limited(self.resources.spec, alive, "the Ray cluster"), self.resources
+            if now.gpus > before.gpus or (now.gpus == before.gpus and now.cpus > before.cpus):
+                self.resources = now
+                self.depth = _JOBS_PER_SLOT * max(now.slots(), now.slots(gpu=False))
+                say(f"note: the cluster has grown to {now.cpus} cores and {now.gpus} GPUs.")
+
+    def _check_machines(self, idle: bool) -> None:
         """Ray would wait for ever for a machine that fits."""
         now, wait_seconds = time.monotonic(), self.resources.spec.wait_seconds
         if now - self._checked < _CHECK_SECONDS:
             return
         self._checked, alive = now, machines()
-        unfit = [share for share, _ in self._open.values() if not any(one.fits(share) for one in alive)]
-        if not unfit:
+        if self.resources.spec.name == "ray":
+            self._grow(alive)
+        unfit = [share for share, *_ in self._open.values() if not any(one.fits(share) for one in alive)]
+        if not (unfit and idle):
             self._stranded = None
             return
         needs = " and ".join(f"{size:g} {kind}" for kind, size in unfit[0].items() if size)

@@ -9,7 +9,6 @@ import pickle
 import queue
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from ray.tune.search import Searcher
 
 from ...trainers import InputError
 from .messages import Ended, Event, Note
+from .watchdog import Watchdog
 
 SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -37,19 +37,24 @@ class Aborted(BaseException):
     """Leaves Tune's loop without its wait for busy trials, when the whole of Ray is about to end."""
 
 
-@dataclass(frozen=True)
 class _Channel:
-    mailbox: Any
-    number: int
+    def __init__(self, mailbox: Any, number: int, run_seconds: float) -> None:
+        self.mailbox, self.number, self.watchdog = mailbox, number, Watchdog(run_seconds, self._post)
 
     def send(self, event: Event, key: str | None = None) -> bool:
-        return bool(ray.get(self.mailbox.send.remote(self.number, pickle.dumps(event, protocol=5), key)))
+        with self.watchdog.talking():
+            return self._post(event, key)
 
     def decision(self, key: str) -> bool:
-        return bool(ray.get(self.mailbox.decision.remote(self.number, key)))
+        with self.watchdog.talking():
+            return bool(ray.get(self.mailbox.decision.remote(self.number, key)))
 
     def fetch(self, shared: Any) -> Any:
-        return ray.get(shared)
+        with self.watchdog.talking():
+            return ray.get(shared)
+
+    def _post(self, event: Event, key: str | None = None) -> bool:
+        return bool(ray.get(self.mailbox.send.remote(self.number, pickle.dumps(event, protocol=5), key)))
 
 
 class Worker(tune.Trainable):
@@ -66,7 +71,9 @@ class Worker(tune.Trainable):
             taken := ray.get(mailbox.take.remote(self.trial_id, self.config["share"], _IDLE_SECONDS))
         ):
             ray.get(mailbox.begin.remote(self.trial_id))
-            sound = self._do(_Channel(mailbox, taken[0]), taken[1])
+            channel = _Channel(mailbox, taken[0], self.config["run_seconds"])
+            with channel.watchdog:
+                sound = self._do(channel, taken[1])
             ray.get(mailbox.end.remote(self.trial_id, pickle.dumps(Ended())))
         return {"done": True}
 
@@ -165,7 +172,7 @@ class Watch(tune.Callback):
 
 def run_tune(hiring: Hiring, mailbox: Any, storage: str) -> None:
     def share(config: Mapping[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory([{kind: size for kind, size in config["share"].items() if size}])
+        return tune.PlacementGroupFactory([{kind: size for kind, size in config["claim"].items() if size}])
 
     tune.Tuner(
         tune.with_resources(Worker, share),

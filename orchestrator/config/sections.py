@@ -217,12 +217,14 @@ class ClusterSpec:
     retries: int = 3
     checkpoint_seconds: float = 300.0
     wait_seconds: float = 600.0  # for a machine that fits, when the last one is lost
+    run_seconds: float = 21_600.0  # that a run may go without finishing an epoch
     slurm: SlurmSpec = SlurmSpec()
 
     def __post_init__(self) -> None:
         require_positive("cluster", cpus=self.cpus, threads=self.threads, trials_per_gpu=self.trials_per_gpu)
         for key in ("gpus", "retries", "checkpoint_seconds", "wait_seconds"):
             require((getattr(self, key) or 0) >= 0, f"cluster.{key}", getattr(self, key), "at least 0")
+        require(0 < self.run_seconds <= 1e8, "cluster.run_seconds", self.run_seconds, "above 0, up to 1e8")
         # More would not fit Ray's ten-thousandths evenly.
         require((self.trials_per_gpu or 1) <= 64, "cluster.trials_per_gpu", self.trials_per_gpu, "at most 64")
         if self.name != "ray" and self.address is not None:

@@ -17,8 +17,12 @@ def driving(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
         dispatcher = Dispatcher(config.cluster, cluster)
         _ = local_resources(config.cluster) if config.cluster.name == "local" else dispatcher.executor
         opening = writing(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
-        yield (writer := store.enter_context(opening)), dispatcher
-        writer.board.end(whole=not dispatcher.lost)
+        try:
+            yield (writer := store.enter_context(opening)), dispatcher
+            writer.board.end(whole=not dispatcher.lost)
+        except KeyboardInterrupt as stop:  # a kill may follow within seconds, so now the store comes first
+            store.__exit__(KeyboardInterrupt, stop, stop.__traceback__)
+            raise
     if dispatcher.lost:
         cause = next(iter(dispatcher.lost.values()))
         raise RunsLost(

@@ -25,6 +25,8 @@ ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False, _node_ip_addr
          _temp_dir=sys.argv[1], _system_config=checks)
 print("head at", ray.get_runtime_context().gcs_address)
 while True:
+    groups = ray.util.placement_group_table().values()
+    print("waiting:", sum(group["state"] == "PENDING" for group in groups))
     print("nodes:", sum(node["Alive"] for node in ray.nodes()), flush=True)
     time.sleep(1)
 """
@@ -49,8 +51,14 @@ def site(tmp_path):
         address = head.output.partition("head at ")[2].split()[0]
         rig.words.append(f"cluster.address={address}")
 
-        def add_node(name):
-            node = [sys.executable, "-m", "trueshift.orchestrator.cluster.slurm.node", address, "--gpus=1"]
+        def add_node(name, gpus=1):
+            node = [
+                sys.executable,
+                "-m",
+                "trueshift.orchestrator.cluster.slurm.node",
+                address,
+                f"--gpus={gpus}",
+            ]
             return start(name, *{"near": near, "far": far}[name], *node)
 
         yield rig, near, head, add_node
@@ -59,11 +67,13 @@ def site(tmp_path):
 @pytest.mark.slow
 def test_trials_are_placed_by_gpu_and_outlive_their_nodes(site):
     rig, inside, head, add_node = site
-    nodes = {name: add_node(name) for name in ("near", "far")}
-    head.until(lambda: "nodes: 3" in head.output)
+    nodes = {"near": add_node("near")}
+    head.until(lambda: "nodes: 2" in head.output)
     more = ["search.space.model.ballast=[1,2,3]", "cluster.wait_seconds=5"]
     rig.hold(1)
     driver = rig.start(*more, prefix=inside, env=ACCESS)
+    driver.until(lambda: len(rig.epochs()) >= 2 and "waiting: 1" in head.output)  # what an autoscaler sees
+    nodes["far"] = add_node("far")
     driver.until(lambda: len(rig.runs("RUNNING")) >= 4 and len(rig.epochs()) >= 4)
     places = Counter((entry["node"], *entry["gpus"], entry["sees_data"]) for entry in rig.epochs())
     assert sorted((sees_data, trials) for (_, _, sees_data), trials in places.items()) == [
@@ -95,8 +105,16 @@ def test_trials_are_placed_by_gpu_and_outlive_their_nodes(site):
 @pytest.mark.slow
 def test_an_ensemble_of_lstms_takes_a_whole_card_from_the_trials_that_shared_it(site, tmp_path):
     rig, inside, head, add_node = site
-    add_node("near")
+    add_node("near", gpus=3)
     head.until(lambda: "nodes: 2" in head.output)
+    rig.hold(1)
+    with rig.start(
+        "search.space.model.ballast=[1]", "cluster.trials_per_gpu=4", prefix=inside, env=ACCESS
+    ) as spread:
+        spread.until(lambda: len(rig.epochs()) >= 2)
+        assert len({entry["gpus"][0] for entry in rig.epochs()}) == 2  # a card each, while there are cards
+        spread.popen.terminate()
+        spread.ends_with(130)
     (folder := tmp_path / "lstm").mkdir()
     cluster = [word for word in rig.words if word.startswith("cluster")]
     settings = tiny(folder, None, *cluster, "protocol.axes=[subject]", "protocol.repeats=6", "cluster.gpus=1")

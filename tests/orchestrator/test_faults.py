@@ -1,15 +1,18 @@
 """Things die. Afterwards the same command finishes the study, with every planned run there exactly once."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
+import sys
 from collections import Counter
 from contextlib import suppress
 
 import psutil
 import pytest
 from drivers import Rig, namespace, until
+from uv import find_uv_bin as uv_path
 
 from trueshift.analysis import Study
 from trueshift.analysis.store import format as fmt
@@ -105,8 +108,21 @@ def test_a_full_disk_stops_the_study_and_leaves_its_store(tmp_path):
         finished = rig.finished()
         assert 0 < len(finished) < 6
         assert Study.open(rig.study).verify().ok
-        rig.start().ends_with(0)
+        uv = [uv_path(), "run", "--offline", "--no-project", "--python", sys.executable]
+        rig.start(prefix=uv, env={"ROCR_VISIBLE_DEVICES": "3"}).ends_with(0)  # either stops a stock Ray
         rig.assert_whole(finished)
+
+
+def test_a_killed_raylet_is_named_as_such(tmp_path):
+    with Rig(tmp_path, "cluster.cpus=1") as rig:
+        rig.hold(3)
+        driver = rig.start()
+        held(rig, driver, 3)
+        next(process for process in driver.family() if process.name() == "raylet").kill()
+        message = driver.ends_with(1)
+        assert "error: The Ray cluster is gone" in message
+        assert "Traceback" not in message and ".cc:" not in message
+        assert rig.runs("RUNNING") == []
 
 
 def test_runs_that_lack_memory_get_more_or_are_recorded(tmp_path, cluster):
@@ -131,3 +147,20 @@ def test_a_run_that_kills_its_worker_is_tried_a_bounded_number_of_times(tmp_path
     assert rig.runs("RUNNING") == []
     verdict = Study.open(rig.study).verdict()  # what survived is not chosen over what was lost
     assert (verdict.candidate, [stage.n for stage in verdict.stages]) == (None, [0])
+
+
+def test_a_model_that_leaks_memory_gets_a_fresh_worker(tmp_path, cluster):
+    rig = Rig(tmp_path, "model.fault=leaks", "protocol.repeats=1", "cluster.cpus=1")
+    run_study(rig.words[0], rig.words[1:])
+    rig.assert_whole(planned=3)
+    assert len({entry["pid"] for entry in rig.epochs()}) == 3
+
+
+def test_a_run_that_hangs_is_named_and_ended(tmp_path, cluster, cli):
+    rig = Rig(tmp_path, "model.fault=hangs", "protocol.repeats=0", "cluster.run_seconds=5")
+    code, _, message = cli("run", *rig.words)
+    assert code == 1 and "2 runs were lost (stuck at" in message
+    assert re.search(
+        r"cross_subject \w+ screening has finished no epoch for 2.5 s. It is at \S+, line", message
+    )
+    assert [run.tags["outcome"] for run in rig.runs()] == ["lost"] * 2

@@ -1,11 +1,13 @@
 """What a study may use, and each trial's share."""
 
 import os
+import queue
 
 import pytest
 
 from trueshift.orchestrator import ConfigError
-from trueshift.orchestrator.cluster.resources import Machine, allowed_cpus, limited
+from trueshift.orchestrator.cluster import watchdog
+from trueshift.orchestrator.cluster.resources import Machine, allowed_cpus, allowed_memory, limited
 from trueshift.orchestrator.config.sections import ClusterSpec, TrackingSpec
 
 
@@ -31,6 +33,32 @@ def test_the_cores_are_the_least_that_anything_allows(tmp_path, monkeypatch, fil
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert allowed_cpus(tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "slurm"),
+    [
+        ({"memory.max": f"{600 * 2**20}\n"}, {"SLURM_MEM_PER_NODE": "0"}),
+        ({"memory/memory.limit_in_bytes": f"{600 * 2**20}\n"}, {}),
+        ({"memory.max": "max"}, {"SLURM_MEM_PER_NODE": "600"}),
+        ({}, {"SLURM_MEM_PER_CPU": "600", "SLURM_CPUS_PER_TASK": "1"}),
+    ],
+)
+def test_the_memory_is_the_least_that_anything_allows(tmp_path, monkeypatch, files, slurm):
+    for name in ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_PER_TASK"):
+        monkeypatch.setenv(name, slurm.get(name, ""))
+    (tmp_path / "memory").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert allowed_memory(tmp_path) == 600 * 2**20
+
+
+def test_the_workers_of_a_card_claim_all_of_it():
+    for trials in range(1, 65):
+        resources = limited(ClusterSpec(trials_per_gpu=trials), [Machine(4, 3)], "here")
+        claims = resources.claims(resources.share(True, False), 3 * trials)
+        assert sum(count for _, count in claims) == 3 * trials
+        assert 2.98 < sum(claim["GPU"] * count for claim, count in claims) <= 3 + 1e-9
 
 
 def test_exactly_the_asked_number_of_trials_fits_on_a_gpu():
@@ -68,6 +96,14 @@ def test_a_worker_is_held_back_until_its_portion_is_free():
     assert hiring.suggest("d") is None
     hiring.on_trial_complete("b")
     assert hiring.suggest("e") == whole
+
+
+def test_a_silent_job_is_found_in_the_users_own_lines(monkeypatch):
+    monkeypatch.setattr(watchdog, "_TOLD_AFTER", 0.05)
+    told = queue.Queue()
+    with watchdog.Watchdog(3600, told.put):
+        silent = told.get()
+    assert silent.where.startswith(f"{__file__}, line ") and not silent.ended
 
 
 def test_a_cluster_without_a_worker_is_named_as_such():

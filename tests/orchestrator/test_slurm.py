@@ -61,6 +61,20 @@ def test_a_line_break_does_not_get_into_the_header(tmp_path, given):
         batch_script(SlurmSpec(**given), tmp_path, [])
 
 
+@pytest.mark.parametrize(
+    ("given", "memory"),
+    [
+        ({}, ["--mem=0"]),
+        ({"memory": "8G"}, ["--mem=8G"]),
+        ({"options": ("--mem-per-gpu=4G",)}, ["--mem-per-gpu=4G"]),
+        ({"cpus_per_node": 4}, []),
+    ],
+)
+def test_a_whole_machine_comes_with_all_its_memory(tmp_path, given, memory):
+    words = batch_script(SlurmSpec(**given), tmp_path, []).split()
+    assert [word for word in words if word.startswith("--mem")] == memory
+
+
 def test_without_sbatch_nothing_is_made(tmp_path, cli, monkeypatch):
     rig = Rig(tmp_path, "cluster=slurm")
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -109,14 +123,17 @@ def slurm():
 @pytest.mark.slow
 def test_a_job_spans_its_nodes_and_goes_on_after_its_time_limit(tmp_path, slurm):
     inside, variables, ask = slurm
-    keys = ["nodes=2", "cpus_per_node=1", "time=120", "warning_seconds=3000", "options=[--comment=a b]"]
+    keys = ["nodes=2", "time=120", "warning_seconds=3000", "options=[--comment=a b]"]
     with Rig(tmp_path, "cluster=slurm", *(f"cluster.slurm.{key}" for key in keys)) as rig:
         rig.study = rig.work / AWKWARD
         rig.hold(1)
-        submitter = rig.start(f"study={rig.study}", "--json", prefix=inside, env=variables)
+        # As from inside another job, with defaults for sbatch, on a machine whose GPUs Slurm names.
+        around = {"SLURM_MEM_PER_CPU": "7", "SLURM_RESTART_COUNT": "99", "SRUN_CPUS_PER_TASK": "9"}
+        around |= {"SBATCH_JOB_NAME": "theirs", "SBATCH_TIMELIMIT": "1", "ROCR_VISIBLE_DEVICES": "2"}
+        submitter = rig.start(f"study={rig.study}", "--json", prefix=inside, env=variables | around)
         submitted = json.loads(submitter.ends_with(0))
         job, log = submitted["job"], Path(submitted["log"])
-        assert ask("squeue", "-h", "-o", "%j|%k") == f"trueshift-{AWKWARD}|a b"
+        assert ask("squeue", "-h", "-o", "%j|%k|%l") == f"trueshift-{AWKWARD}|a b|2:00:00"
 
         def reached(condition):
             def check():
@@ -131,6 +148,9 @@ def test_a_job_spans_its_nodes_and_goes_on_after_its_time_limit(tmp_path, slurm)
         (token,) = {raylet.environ()["RAY_AUTH_TOKEN"] for raylet in raylets}
         assert [raylet.environ()["RAY_AUTH_MODE"] for raylet in raylets] == ["token"] * 3
         assert not any(token in word for process in submitter.family() for word in process.cmdline())
+        assert not any(
+            around[name] == raylet.environ().get(name) for raylet in raylets for name in list(around)[:3]
+        )
         rig.hold(16)
         reached(lambda: len(rig.epochs()) >= 16 and rig.runs("RUNNING"))
 

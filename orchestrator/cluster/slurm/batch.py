@@ -14,6 +14,8 @@ from ...errors import ConfigError
 
 _INSIDE = "TRUESHIFT_BATCH_JOB"  # holds the job's id, so that a job started by that job does not inherit it
 _MAIN = "import sys; from trueshift.orchestrator.cli import main; sys.exit(main())"
+# A job that we are in would hand these down as if they described the new one. The rest lead to the controller.
+_OF_THIS_JOB = re.compile(r"SLURMD_|SRUN_CPUS_PER_TASK|SLURM_(?!CONF|JWT$|CLUSTERS$|SACK_)")
 
 
 @dataclass(frozen=True)
@@ -32,17 +34,19 @@ def submit_job(spec: SlurmSpec, study: Path, words: Sequence[str]) -> Submission
     """`words` follow `trueshift run` in the job."""
     folder = study.absolute() / "slurm"
     text, script = batch_script(spec, folder, words), folder / "job.sh"
+    flags = _options(spec, folder)  # in the script alone they would lose to SBATCH_* variables
     if spec.submit:
-        _sbatch(text, "--test-only")  # a refused job leaves no folder behind
+        _sbatch(text, *flags, "--test-only")  # a refused job leaves no folder behind
     folder.mkdir(parents=True, exist_ok=True)
     script.write_text(text, encoding="utf-8", errors="surrogateescape")
-    job = _sbatch(text, "--parsable").partition(";")[0] if spec.submit else None
+    job = _sbatch(text, *flags, "--parsable").partition(";")[0] if spec.submit else None
     return Submission(job, script, folder / f"{job or 'JOB'}.log")
 
 
-def batch_script(spec: SlurmSpec, folder: Path, words: Sequence[str]) -> str:
+def _options(spec: SlurmSpec, folder: Path) -> list[str]:
     if "\\" in str(folder):
         raise ConfigError(f"study is {folder.parent}, but Slurm writes no log to a path with a backslash.")
+    own_memory = any(re.match(r"--mem(=|-per-)", option) for option in spec.options)
     options = {
         "job-name": f"trueshift-{folder.parent.name}",
         "output": f"{str(folder).replace('%', '%%')}/%j.log",
@@ -51,16 +55,19 @@ def batch_script(spec: SlurmSpec, folder: Path, words: Sequence[str]) -> str:
         "ntasks-per-node": 1,
         "cpus-per-task": spec.cpus_per_node,
         "gres": spec.gpus_per_node and f"gpu:{spec.gpus_per_node}",
-        "mem": spec.memory,
+        "mem": spec.memory or ("0" if spec.cpus_per_node is None and not own_memory else None),  # 0: all
         "time": spec.time,
         "partition": spec.partition,
         "account": spec.account,
         "signal": f"B:USR1@{spec.warning_seconds}",
     }
-    given = [f"--{name}={_quoted(str(value))}" for name, value in options.items() if value]
-    given += ["--requeue"] + ["--exclusive"] * (spec.cpus_per_node is None)
-    for name, equals, value in (option.partition("=") for option in spec.options):
-        given.append(f"{name}{equals}{_quoted(value) if equals else ''}")
+    given = [f"--{name}={value}" for name, value in options.items() if value]
+    return [*given, "--requeue", *["--exclusive"] * (spec.cpus_per_node is None), *spec.options]
+
+
+def batch_script(spec: SlurmSpec, folder: Path, words: Sequence[str]) -> str:
+    parts = (option.partition("=") for option in _options(spec, folder))
+    given = [f"{name}{equals}{_quoted(value) if equals else ''}" for name, equals, value in parts]
     lines = [
         "#!/bin/bash",
         *(f"#SBATCH {option}" for option in given),
@@ -80,9 +87,12 @@ def _quoted(value: str) -> str:
     return value if re.fullmatch(r"[\w@%:,./+-]+", value) else '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
 
 
-def _sbatch(script: str, flag: str) -> str:
+def _sbatch(script: str, *flags: str) -> str:
+    variables = {name: value for name, value in os.environ.items() if not _OF_THIS_JOB.match(name)}
     try:
-        done = subprocess.run(["sbatch", flag], input=os.fsencode(script), capture_output=True, check=False)
+        done = subprocess.run(
+            ["sbatch", *flags], input=os.fsencode(script), env=variables, capture_output=True, check=False
+        )
     except FileNotFoundError:
         raise ConfigError(
             "cluster is slurm, but there is no sbatch here. Run this on a login node, "

@@ -10,8 +10,8 @@ import signal
 import socket
 import time
 
-from ..quiet import QUIET_RAY, make_scratch, node_variables
-from ..resources import allowed_cpus, visible_gpus
+from ..quiet import make_scratch, node_variables, ray_variables
+from ..resources import allowed_cpus, object_store_bytes, visible_gpus
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     scratch = make_scratch()
-    os.environ.update(QUIET_RAY | node_variables(scratch, arguments.threads))
+    os.environ.update(ray_variables() | node_variables(scratch, arguments.threads))
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
@@ -31,6 +31,7 @@ def main() -> None:
         node_ip_address=_own_address(arguments.head),
         num_cpus=allowed_cpus(),
         num_gpus=visible_gpus() if arguments.gpus is None else arguments.gpus,
+        object_store_memory=object_store_bytes(),
         temp_dir=str(scratch),
         node_manager_port=0,
         dashboard_agent_listen_port=None,
