@@ -40,6 +40,9 @@ PARTS: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
     "schedule": {"static": {}, "plateau": {}, "onecycle": {}, "cosine": {}},
     "optimiser": {"adam": {}, "adamw": {}, "sgd": {}},
 }
+_LARGEST = {"hidden": 100_000, "layers": 1000, "kernel": 10_000, "filters": 10_000}
+_LARGEST |= {"trees": 100_000, "kernels": 1_000_000}
+_MOST_WEIGHTS = 500_000_000  # of a built-in network: 8 GB with their gradients and Adam's state
 BY_GROUP = ("subject", "recording")  # the normalisations that need no training
 STATISTICS = ("full", "triaxial", "samples")
 GEOMAGNETIC = tuple(
@@ -107,6 +110,21 @@ class ModelSpec:
                 require(0 <= value < math.inf, f"model.{key}", value, "at least 0")
             elif key != "group":
                 require_positive("model", **{key: value})
+        _require_a_size_that_trains(self.name, self.params)
+
+
+def _require_a_size_that_trains(name: str, params: Mapping[str, Any]) -> None:
+    for key, most in _LARGEST.items():
+        require(params.get(key, 0) <= most, f"model.{key}", params.get(key), f"at most {most:,}")
+    hidden, layers, kernel, filters = (
+        params.get(key, 1) for key in ("hidden", "layers", "kernel", "filters")
+    )
+    squares = (layers - 1) * kernel if name in ("cnn", "mlp") else 3 * (2 * layers - 1)
+    if (weights := squares * hidden**2 + (hidden + 3 * filters**2) * kernel) > _MOST_WEIGHTS:
+        sizes = [f"model.{key}={params[key]}" for key in _LARGEST if key in params]
+        raise InputError(
+            f"{listed(sizes)} give over {weights:,} weights, but the limit is {_MOST_WEIGHTS:,}. Lower one."
+        )
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,9 @@ from typing import Any
 from unittest.mock import patch
 
 from ..config import ClusterSpec
+from ..console import say
 from ..errors import ConfigError
-from ..process import environment, signals_deferred
+from ..process import environment, received_signals, signals_deferred
 from .quiet import make_scratch, node_variables, ray_variables
 from .resources import Machine, Resources, limited, local_resources, object_store_bytes
 from .slurm import head_address, slurm_nodes
@@ -52,6 +53,7 @@ def ray_session(spec: ClusterSpec) -> Iterator[Session]:
             yield Session(_join(spec), scratch, None, owned=True)
             return
         resources = _start(spec, scratch) if spec.name == "local" else _spread(spec, scratch, stack)
+        stack.enter_context(_watching_raylet())
         yield Session(resources, scratch, os.environ.get("HOME"), owned=True)
 
 
@@ -81,6 +83,29 @@ def _start(spec: ClusterSpec, scratch: Path) -> Resources:
     resources = local_resources(spec)
     _start_head(spec, scratch, num_cpus=resources.cpus, num_gpus=resources.gpus)
     return resources
+
+
+@contextmanager
+def _watching_raylet() -> Iterator[None]:
+    """Once its raylet is gone, Ray may end this process at any moment without a word. So we say it first."""
+    from ray._private import worker
+
+    node: Any = worker.global_worker.node
+    raylet, over = node.all_processes["raylet"][0].process, threading.Event()
+
+    def watch() -> None:
+        raylet.wait()
+        if not (over.is_set() or received_signals):
+            say(
+                "error: Ray's raylet on this machine has died, perhaps for want of memory. What finished is "
+                "stored, and the same command goes on from there."
+            )
+
+    threading.Thread(target=watch, name="raylet", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def _spread(spec: ClusterSpec, scratch: Path, stack: ExitStack) -> Resources:
@@ -122,7 +147,13 @@ def _init(**options: Any) -> str:
     import ray
 
     handler = signal.getsignal(signal.SIGTERM)
-    with signals_deferred(), patch("ray._private.utils.set_sigterm_handler"):
+    with (
+        signals_deferred(),
+        patch("ray._private.utils.set_sigterm_handler"),
+        # Both would print pages of Ray's logs for a fault that the driver reports itself.
+        patch("ray._private.worker.listen_error_messages"),
+        environment({"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}),
+    ):
         try:
             ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
         finally:

@@ -120,7 +120,7 @@ class TuneExecutor:
         self.thread.join(timeout=20)
 
     def _hire(self) -> None:
-        """A worker for each open job, as far as they fit. One more waits, to show an autoscaler the demand."""
+        """A worker for each open job, as far as they fit. One more waits, for an autoscaler to see."""
         resources = self.resources
         kinds = Counter((tuple(share.items()), gpu, alone) for share, gpu, alone in self._open.values())
         for (items, gpu, alone), jobs in kinds.items():
@@ -137,7 +137,7 @@ class TuneExecutor:
         return self.resources
 
     def _grow(self, alive: list[Machine]) -> None:
-        """Takes in machines that have joined. Those that are lost still count, so that they are waited for."""
+        """Takes in machines that have joined. Lost ones still count, so that they are waited for."""
         with suppress(ConfigError):  # it has less than the config asks for
             now, before = limited(self.resources.spec, alive, "the Ray cluster"), self.resources
             if now.gpus > before.gpus or (now.gpus == before.gpus and now.cpus > before.cpus):

@@ -10,6 +10,8 @@ from yaml.reader import ReaderError
 
 from ..errors import ConfigError
 
+_MOST_VALUES = 100_000
+
 
 class Quoted(str):
     """Text that the user put in quotes: never null, a number or a truth value by its look."""
@@ -19,7 +21,10 @@ def read_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise ConfigError(f"There is no config file {path}. Settings are written key=value.")
     try:
-        tree = _tree(yaml.compose(path.read_bytes(), yaml.BaseLoader), path)
+        root = yaml.compose(path.read_bytes(), yaml.BaseLoader)
+        if _expanded_size(root, {}) > _MOST_VALUES:
+            raise ConfigError(f"{path} has over {_MOST_VALUES:,} values once its aliases are written out.")
+        tree = _tree(root, path)
     except ReaderError as error:
         raise ConfigError(
             f"{path} is not text in UTF-8. Save a config as UTF-8; for recordings, write data.path={path}."
@@ -34,6 +39,16 @@ def read_file(path: Path) -> dict[str, Any]:
     if not isinstance(tree, dict):
         raise ConfigError(f"{path} is not a YAML config with keys. For recordings, write data.path={path}.")
     return tree
+
+
+def _expanded_size(node: yaml.Node | None, known: dict[int, int]) -> int:
+    """Aliases of aliases make a few lines into billions of values."""
+    if not isinstance(node, yaml.CollectionNode):
+        return 1
+    if id(node) not in known:
+        parts = node.value if isinstance(node, yaml.SequenceNode) else [value for _, value in node.value]
+        known[id(node)] = 1 + sum(_expanded_size(part, known) for part in parts)
+    return known[id(node)]
 
 
 def _tree(node: yaml.Node | None, path: Path) -> Any:

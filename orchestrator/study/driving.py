@@ -20,8 +20,8 @@ def driving(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
         try:
             yield (writer := store.enter_context(opening)), dispatcher
             writer.board.end(whole=not dispatcher.lost)
-        except KeyboardInterrupt as stop:  # a kill may follow within seconds, so now the store comes first
-            store.__exit__(KeyboardInterrupt, stop, stop.__traceback__)
+        except BaseException as stop:  # a kill may follow within seconds, so now the store comes first
+            store.__exit__(type(stop), stop, stop.__traceback__)
             raise
     if dispatcher.lost:
         cause = next(iter(dispatcher.lost.values()))

@@ -120,7 +120,7 @@ def test_a_killed_raylet_is_named_as_such(tmp_path):
         held(rig, driver, 3)
         next(process for process in driver.family() if process.name() == "raylet").kill()
         message = driver.ends_with(1)
-        assert "error: The Ray cluster is gone" in message
+        assert "error: Ray's raylet on this machine has died" in message
         assert "Traceback" not in message and ".cc:" not in message
         assert rig.runs("RUNNING") == []
 

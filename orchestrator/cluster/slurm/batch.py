@@ -14,7 +14,7 @@ from ...errors import ConfigError
 
 _INSIDE = "TRUESHIFT_BATCH_JOB"  # holds the job's id, so that a job started by that job does not inherit it
 _MAIN = "import sys; from trueshift.orchestrator.cli import main; sys.exit(main())"
-# A job that we are in would hand these down as if they described the new one. The rest lead to the controller.
+# A job that we are in would hand these down as if they were the new one's. The rest lead to the controller.
 _OF_THIS_JOB = re.compile(r"SLURMD_|SRUN_CPUS_PER_TASK|SLURM_(?!CONF|JWT$|CLUSTERS$|SACK_)")
 
 

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import FloatArray
-from ...errors import require, require_positive
+from ...errors import InputError, require, require_positive
 
 CAMPAIGNS = ("year0", "year3")
 _EARTH = np.array([20.0, 0.0, -44.7])  # µT: north, west, up
 _SEGMENT = 25.0  # metres
 _WAVES = 12
+_MOST_ROWS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ class MineSpec:
         require(
             0 <= self.boundary_shift < _SEGMENT / 2, f"{key}.boundary_shift", self.boundary_shift, "0 to 12 m"
         )
+        passes = 4 * self.walkers * self.walks * self.segments * self.phones  # two ways, two campaigns
+        if (rows := passes * (_SEGMENT * self.rate + 1000)) > _MOST_ROWS:  # a pass costs what 1,000 rows do
+            raise InputError(
+                f"{key} asks for about {rows:.3g} rows, but the limit is {_MOST_ROWS:,}. Lower its "
+                "segments, phones, walkers, walks or rate."
+            )
 
     @property
     def galleries(self) -> list[range]:

@@ -15,6 +15,7 @@ from ..clocks import SHORTEST_GAP, between_resets, clock_steps, usual_gap
 from .samples import Samples
 
 _PASSBAND = 0.4  # of the new rate: four fifths of its Nyquist frequency
+_MOST_FINER, _FEW_VALUES = 20, 30_000_000  # resampling may make so many times as many, or so many in all
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,8 @@ def cut_sequences(
     counts: Counter[str] = Counter()
     gaps = _max_gaps(samples, rules.max_gap) if timed and samples.time is not None else None
     clock = samples.rows.astype(np.float64) if samples.time is None else samples.time
+    if rules.rate and gaps is not None:
+        _require_room(samples, rules.rate, gaps)
     pieces, recordings, densities = [], [], []
     for recording, span in enumerate(samples.spans()):
         elapsed = None if gaps is None else samples.elapsed(span)
@@ -81,6 +84,17 @@ def cut_sequences(
     return Sequences(
         samples.channels, values, labels, time, bounds, np.array(recordings), np.array(densities), +counts
     )
+
+
+def _require_room(samples: Samples, rate: float, gaps: FloatArray) -> None:
+    """Refuses a rate that would make many samples out of few."""
+    steps = [np.diff(np.sort(samples.elapsed(span))) for span in samples.spans()]
+    made = rate * sum(float(own[own <= gap + 1e-6].sum()) for own, gap in zip(steps, gaps, strict=True))
+    if made > max(_MOST_FINER * len(samples.values), _FEW_VALUES / len(samples.channels)):
+        raise InputError(
+            f"data.rate is {rate:g} Hz, which would make {made:.3g} samples of the {len(samples.values):,} "
+            f"in {samples.source}. Lower it, or check data.time_unit."
+        )
 
 
 def _runs(
