@@ -1,6 +1,6 @@
 """A stored study, as an analyst reads it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,7 @@ from .verdict import (
     rotated_scores,
     uncertainty_budget,
 )
+from .why import Explanation, error_table, explain, predictions, signals_of
 
 _JUDGED = ("stage", "campaign", "trained_under", "status", "n", "classes", "chance", "threshold", "median")
 _FIGURES = (*_JUDGED, "q05", "q05_lower_bound", "factor")
@@ -125,6 +126,30 @@ class Study:
     def confusion(self, run_id: str, scored_on: str = HELDOUT) -> pd.DataFrame:
         """Rows are true classes, those never trained last; columns are the trained classes."""
         return self.scoring(run_id, scored_on).confusion
+
+    def predictions(self, run_id: str, scored_on: str = HELDOUT) -> pd.DataFrame:
+        """A row for each scored window: its groups, `start` and `end`, `label`, `predicted`, and `p(CLASS)`.
+
+        A run of format 1 has no times and no probabilities, and `attrs["notes"]` says so.
+        """
+        rows, snapshot = self._rows(run_id), self.snapshot()
+        scoring, own = self.scoring(run_id, scored_on), rows.loc[rows["scored_on"] == str(scored_on)].iloc[0]
+        return predictions(scoring, signals_of(snapshot, snapshot.trainings[own["run_key"]], own["scoring"]))
+
+    def errors(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
+        """The candidate's scores in each stage and later campaign, by groups, other columns or `label`.
+
+        Each is the median over its trainings, and the worst of each stage stands first.
+        """
+        return error_table(self._candidate(), [by] if isinstance(by, str) else list(by))
+
+    def why(self, verdict: Verdict | None = None) -> list[Explanation]:
+        """For the stages and people that fall short: where the errors gather, and how the signals differ.
+
+        Give the `verdict` if you have it already.
+        """
+        study = self.frozen()
+        return explain(study._candidate(), verdict or study.verdict())
 
     def segments(self, run_id: str, scored_on: str = HELDOUT) -> SegmentScores:
         """The run's activity records and their measures, in a study judged by `segment_f1`."""

@@ -16,9 +16,10 @@ from .candidate import (
 )
 from .scores import frontier, timeline
 from .search import distributions, effects, gaps, importance, overlap, rank_transfer
+from .why import signals, windows
 
 __all__ = [
     "budget", "confusion", "curves", "decomposition", "descent", "distributions", "effects", "ensemble",
-    "ensembles", "frontier", "gaps", "importance", "overlap", "people", "rank_transfer", "rotation", "sites",
-    "spreads", "timeline", "trend",
+    "ensembles", "frontier", "gaps", "importance", "overlap", "people", "rank_transfer", "rotation",
+    "signals", "sites", "spreads", "timeline", "trend", "windows",
 ]  # fmt: skip

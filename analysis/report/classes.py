@@ -1,4 +1,4 @@
-"""The sections on what the candidate gets wrong: confusion matrices, and activity records."""
+"""The sections on what the candidate gets wrong: why, confusion matrices, and activity records."""
 
 from typing import Any
 
@@ -14,7 +14,21 @@ from ..verdict import binding_measure
 from .evidence import Evidence
 
 _WEAKEST = 6
+_EXPLANATIONS_DRAWN = 2
 _RECORDINGS_DRAWN = 8
+
+
+def why(evidence: Evidence) -> dict[str, Any]:
+    if evidence.declaration.imported:
+        raise AnalysisError("Imported runs bring scores, but no predictions or signals to look into.")
+    return {
+        "explanations": [
+            (one, plots.signals(one.signals), plots.windows(one.worst) if len(one.worst) else None)
+            if len(one.signals) and place < _EXPLANATIONS_DRAWN
+            else (one, None, None)
+            for place, one in enumerate(evidence.study.why(evidence.verdict))
+        ]
+    }
 
 
 def confusion(evidence: Evidence) -> dict[str, Any]:

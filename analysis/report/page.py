@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from ..errors import AnalysisError
 from ..study import Study
+from ..why import short_parts
 from . import classes, conformal, judgement, record, search
 from .evidence import Evidence
 from .formats import FILTERS
@@ -26,6 +27,7 @@ class Section:
 
 
 BESIDE = Section("beside", "Two studies side by side", judgement.beside)
+WHY = Section("why", "Why it falls short", classes.why)
 SECTIONS = (
     Section("descent", "The descent from stage to stage", judgement.descent),
     Section("ensembles", "Every training of the candidate", judgement.ensembles, judgement.has_ensembles),
@@ -57,7 +59,7 @@ def render(study: Study, beside: Study | None = None) -> str:
     shared = {"evidence": evidence, "verdict": evidence.verdict, "declaration": evidence.declaration}
     sections = [
         {"name": section.name, "title": section.title, **_filled(section, evidence, shared)}
-        for section in ((BESIDE, *SECTIONS) if beside else SECTIONS)
+        for section in (*[BESIDE] * bool(beside), *[WHY] * bool(short_parts(evidence.verdict)), *SECTIONS)
         if section.applies(evidence.study)
     ]
     return _template("page", sections=sections, **shared, **judgement.opening(evidence))

@@ -35,6 +35,7 @@ from .risk import (
     worst,
 )
 from .rule import BINDABLE, MAJORITY, OF_A_CLASS, Requirement, Rule, decision_rule
+from .shift import Cause, GroupShift, KnownSignals, describe_shifts
 from .tests import (
     FEWEST,
     Correlation,
@@ -61,13 +62,14 @@ from .transfer import (
 
 __all__ = [
     "BINDABLE", "BINDING", "DIFFERENCE", "FEWEST", "FEWEST_RECORDINGS", "GUARDED", "MAJORITY", "OF_A_CLASS",
-    "TERMS", "Assessment", "Check", "Correlation", "Decomposition", "PairedPeople", "PopulationAssessment",
-    "Regret", "Requirement", "Rule", "Scores", "Status", "Superiority", "ageing_by_stage", "ageing_trend",
-    "assess", "assess_population", "assess_rows", "bootstrap_interval", "class_interval", "comparable",
-    "compare_people", "compute_cost", "decision_rule", "decompose", "device_hours", "distributions",
-    "effects", "feature_set_transfer", "holm", "hyperparameter_importance", "hyperparameters", "kendall",
-    "low_mode", "mean_lower_bound", "optimism_gaps", "overlap_correlation", "overlap_scores",
-    "paired_difference", "pass_probability", "people_needed", "rank_transfer", "rate_bound", "ratio_interval",
-    "recording_interval", "repeats_needed", "rotation_spread", "sampling_bound", "selection_regret",
-    "spearman", "superiority", "tested_frame", "worst",
+    "TERMS", "Assessment", "Cause", "Check", "Correlation", "Decomposition", "GroupShift", "KnownSignals",
+    "PairedPeople", "PopulationAssessment", "Regret", "Requirement", "Rule", "Scores", "Status",
+    "Superiority", "ageing_by_stage", "ageing_trend", "assess", "assess_population", "assess_rows",
+    "bootstrap_interval", "class_interval", "comparable", "compare_people", "compute_cost", "decision_rule",
+    "decompose", "describe_shifts", "device_hours", "distributions", "effects", "feature_set_transfer",
+    "holm", "hyperparameter_importance", "hyperparameters", "kendall", "low_mode", "mean_lower_bound",
+    "optimism_gaps", "overlap_correlation", "overlap_scores", "paired_difference", "pass_probability",
+    "people_needed", "rank_transfer", "rate_bound", "ratio_interval", "recording_interval", "repeats_needed",
+    "rotation_spread", "sampling_bound", "selection_regret", "spearman", "superiority", "tested_frame",
+    "worst",
 ]  # fmt: skip

@@ -19,7 +19,7 @@ from .format import REPORT, encode_value, from_json, to_json
 from .local import LocalSource, artifact_folder
 from .opening import open_source
 from .runs import StoredRun, imported_tags, record_tags, run_name, summary_tag
-from .scoring import ScoredData, Scoring, record_arrays, segment_scores
+from .scoring import ScoredData, Scoring, place_arrays, record_arrays, rounded_probabilities, segment_scores
 from .server import (
     LET_US_IN,
     QUIET_MLFLOW,
@@ -33,6 +33,7 @@ from .server import (
     reaching,
     without_credentials,
 )
+from .signals import SampledData, Signals
 from .snapshot import Snapshot, require_own, undelivered
 from .source import Pointer, Source, read_pointer
 from .verification import Verification, verify
@@ -40,10 +41,10 @@ from .verification import Verification, verify
 __all__ = [
     "ACCEPTABLE", "LET_US_IN", "QUIET_MLFLOW", "REPORT", "Declaration", "DeclaredCampaign", "DeclaredFold",
     "DeclaredPopulation", "Ensemble", "Finding", "Groups", "LocalSource", "Pointer", "Probe", "RunRecord",
-    "ScoredData", "Scoring", "ServerSource", "Snapshot", "Source", "StoredRun", "Verification",
-    "active_workspace", "artifact_folder", "cause_of", "confusion_page", "describe_configuration",
-    "describe_groups", "encode_value", "from_json", "http_status", "imported_tags", "mlflow_client",
-    "on_shared_disk", "open_source", "paged", "quieten_mlflow", "reaching", "read_pointer", "record_arrays",
-    "record_tags", "require_own", "run_name", "segment_scores", "settled", "summary_tag", "to_json",
-    "undelivered", "verify", "without_credentials",
+    "SampledData", "ScoredData", "Scoring", "ServerSource", "Signals", "Snapshot", "Source", "StoredRun",
+    "Verification", "active_workspace", "artifact_folder", "cause_of", "confusion_page",
+    "describe_configuration", "describe_groups", "encode_value", "from_json", "http_status", "imported_tags",
+    "mlflow_client", "on_shared_disk", "open_source", "paged", "place_arrays", "quieten_mlflow", "reaching",
+    "read_pointer", "record_arrays", "record_tags", "require_own", "rounded_probabilities", "run_name",
+    "segment_scores", "settled", "summary_tag", "to_json", "undelivered", "verify", "without_credentials",
 ]  # fmt: skip

@@ -1,12 +1,16 @@
 """Where each fact stands in MLflow, and how it is spelt. docs/store.md describes the same."""
 
 import hashlib
+import io
 import json
 import re
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from ..errors import StoreError
@@ -49,6 +53,11 @@ T = TypeVar("T")
 
 def scoring_file(key: str) -> str:
     return f"scorings/{key}.npz"
+
+
+def signals_file(data: str, config_hash: str) -> str:
+    """On a declaration's run: some windows of the data with this fingerprint, as that configuration cuts."""
+    return f"signals/{data}-{config_hash}.npz"
 
 
 def file_hash(data: bytes) -> str:
@@ -113,6 +122,21 @@ def from_json(kind: type[T], data: bytes | str, upgrade: Callable[[Any], Any] = 
         return _adapter(kind).validate_python(upgrade(json.loads(data)))
     except ValueError as error:
         raise StoreError(f"A stored {kind.__name__} is damaged: {error}") from error
+
+
+def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
+    """A compressed `.npz` without any pickle."""
+    np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def unpack_arrays(data: bytes, what: str, *needed: str) -> dict[str, Any]:
+    """What `pack_arrays` was given. `what` names the file if it is damaged, or lacks a `needed` array."""
+    try:
+        with np.load(io.BytesIO(data), allow_pickle=False) as file:
+            return {name: file[name] for name in dict.fromkeys([*needed, *file])}
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise StoreError(f"A stored {what} is damaged: {error}") from error
 
 
 @cache

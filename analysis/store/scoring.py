@@ -1,8 +1,5 @@
 """A scoring: one run on one data set, with the predictions that its confusion matrix was counted from."""
 
-import io
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -12,12 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import AnalysisError, StoreError
+from ..errors import AnalysisError
 from ..measures import measures
 from ..segments import SegmentScores, count_segments, score_segments
 from ..stats import MAJORITY, Requirement
 from .declaration import Groups
-from .format import from_json, to_json
+from .format import from_json, pack_arrays, to_json, unpack_arrays
+
+_NO_TIME = -1e12  # seconds; stands for a missing one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +43,7 @@ class ScoredData:
 class Scoring:
     """`arrays` has, for each window: `truth` (an index into trained + unknown), `predicted` (into trained;
     -1 if the run left no weights) and `recording` (a row of `about.recordings`). It may hold more, such as
-    `probabilities`."""
+    exact `probabilities`, and what `place_arrays` and `rounded_probabilities` give."""
 
     about: ScoredData
     counts: NDArray[np.int64]  # [trained + unknown, trained]
@@ -58,6 +57,23 @@ class Scoring:
     def confusion(self) -> pd.DataFrame:
         rows = pd.Index([*self.about.trained, *self.about.unknown], name="true")
         return pd.DataFrame(self.counts, index=rows, columns=pd.Index(self.about.trained, name="predicted"))
+
+    @property
+    def places(self) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]] | None:
+        """Each window's first sample, and its first and last time. Format 1 has none."""
+        if "places" not in self.arrays:
+            return None
+        sample, start, span = self.arrays["places"].cumsum(axis=1)
+        first, last = (np.where(one < _NO_TIME * 1e5, np.nan, one / 1e6) for one in (start, start + span))
+        return sample, first, last
+
+    @property
+    def probabilities(self) -> NDArray[Any] | None:
+        """[windows, trained]: exact where a study needs that, else to four decimals. Format 1 has none."""
+        if "rounded" not in self.arrays:
+            return self.arrays.get("probabilities")
+        rounded = self.arrays["rounded"].T.astype(float)
+        return rounded / rounded.sum(axis=1, keepdims=True).clip(1)
 
     def measures(self) -> dict[str, float]:
         """Those that exist, from the stored matrix."""
@@ -78,6 +94,7 @@ class Scoring:
         about, own = self.about, np.array(self.about.recordings[axis]) == group
         mine, arrays = own[self.arrays["recording"]], dict(self.arrays)
         arrays |= {name: arrays[name][mine] for name in ("truth", "predicted", "recording")}
+        arrays = {name: array for name, array in arrays.items() if name not in ("places", "rounded")}
         if about.decoder is not None:
             arrays |= {side: arrays[side][own[arrays[side][:, 0].astype(int)]] for side in _SIDES}
             arrays["seconds"] = np.where(own, arrays["seconds"], 0)
@@ -167,19 +184,25 @@ class Scoring:
         return measures(self.counts, [code[name] for name in self.about.present], near or None)
 
     def to_bytes(self) -> bytes:
-        buffer, about = io.BytesIO(), np.frombuffer(to_json(self.about), dtype=np.uint8)
-        np.savez_compressed(buffer, allow_pickle=False, about=about, confusion=self.counts, **self.arrays)
-        return buffer.getvalue()
+        about = np.frombuffer(to_json(self.about), dtype=np.uint8)
+        return pack_arrays({"about": about, "confusion": self.counts, **self.arrays})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Scoring":
-        try:
-            with np.load(io.BytesIO(data), allow_pickle=False) as file:
-                arrays = dict(file)
-            about, counts = arrays.pop("about").tobytes(), arrays.pop("confusion")
-        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-            raise StoreError(f"A stored scoring is damaged: {error}") from error
+        arrays = unpack_arrays(data, "scoring", "about", "confusion")
+        about, counts = arrays.pop("about").tobytes(), arrays.pop("confusion")
         return cls(from_json(ScoredData, about), counts, arrays)
+
+
+def place_arrays(sample: NDArray[Any], start: NDArray[Any], end: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Where the windows lie, as steps in samples and microseconds, which compress to almost nothing."""
+    first, last = (np.rint(np.nan_to_num(one, nan=_NO_TIME) * 1e6).astype(np.int64) for one in (start, end))
+    return {"places": np.diff([sample, first, last - first], axis=1, prepend=0)}
+
+
+def rounded_probabilities(probabilities: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """In ten-thousandths, class by class."""
+    return {"rounded": np.ascontiguousarray(np.rint(probabilities.T.clip(0, 1) * 1e4), dtype=np.uint16)}
 
 
 def count_confusion(about: ScoredData, truth: NDArray[Any], predicted: NDArray[Any]) -> NDArray[np.int64]:

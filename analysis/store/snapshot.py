@@ -19,6 +19,7 @@ from .findings import Finding
 from .format import from_json
 from .runs import StoredRun
 from .scoring import Scoring
+from .signals import Signals
 from .source import Source, read_pointer
 from .upgrade import upgraded
 
@@ -40,6 +41,7 @@ class Snapshot:
     ) -> None:
         """Without a `source` it is an empty store. `documents` caches by run id across snapshots."""
         self._source, self._documents = source, {} if documents is None else documents
+        self._signals: dict[str, Signals | None] = {}
         found = source.runs() if source and runs is None else runs or ()
         self.views = [run for run in found if fmt.VIEW in run.tags]  # for the UI; they are no evidence
         self._all = [run for run in found if fmt.VIEW not in run.tags]
@@ -123,6 +125,18 @@ class Snapshot:
 
     def scoring(self, run_id: str, key: str) -> Scoring:
         return Scoring.from_bytes(self.artifact(run_id, fmt.scoring_file(key)))
+
+    def shared_file(self, name: str) -> bytes | None:
+        """A file of the latest declaration that has it."""
+        runs = reversed(self.document_runs(fmt.DECLARATION))
+        return next(filter(None, (self.source.artifact(run.run_id, name) for run in runs)), None)
+
+    def signals(self, data: str, config_hash: str | None) -> Signals | None:
+        """The stored windows of the data with this fingerprint. Only candidates of format 2 have them."""
+        if (name := fmt.signals_file(data, config_hash or "")) not in self._signals:
+            found = self.shared_file(name)
+            self._signals[name] = None if found is None else Signals.from_bytes(found)
+        return self._signals[name]
 
     @cached_property
     def table(self) -> pd.DataFrame:

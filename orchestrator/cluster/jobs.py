@@ -14,7 +14,7 @@ from ...analysis.store import format as fmt
 from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions
 from ...trainers.recipes import trainer_for
 from ..tracking import MetricPoint, Writer
-from ..work import PlannedRun, Prepared, answered, prepare_fold
+from ..work import PlannedRun, Prepared, answered, few_probabilities, prepare_fold
 from .dispatch import Work
 from .messages import Checkpointed, Epochs, Event, Executor, Finished, Scored, ScoreJob, Started, TrainJob
 from .resources import Resources
@@ -173,7 +173,10 @@ class StoredModels(Work):
         }
         probed = next((record for record in records.values() if record.probe), None)
         data = {key: (executor.share(part.values), part.starts) for key, part in self._parts.items()}
-        return ScoreJob(self.configuration, self.classes, weights, data, self.keep_probabilities, probed)
+        few = few_probabilities((part.starts for part in self._parts.values()), self.classes)
+        return ScoreJob(
+            self.configuration, self.classes, weights, data, self.keep_probabilities or few, probed
+        )
 
     def handle(self, event: Event, decide: Callable[[str, bool], None]) -> str | None:
         if not isinstance(event, Scored):

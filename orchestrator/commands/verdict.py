@@ -112,8 +112,11 @@ def _print_stages(verdict: Verdict) -> None:
 
 
 def show_verdict(study: Study) -> Verdict:
+    study = study.frozen()
     verdict, declaration = study.verdict(), study.declaration
     print_verdict(verdict, list(declaration.config.get("search.space", ())) if declaration else [])
+    for one in study.why(verdict) if declaration else ():
+        print_notes(f"Why {one.title} falls short", list(one.sentences))
     return verdict
 
 

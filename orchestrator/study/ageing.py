@@ -38,7 +38,7 @@ from ..planning import (
 from ..tracking import Writer
 from ..work import Track, load_like, scorer, windows_to_score
 from .driving import driving
-from .reporting import publish_report
+from .reporting import publish_report, store_signals
 
 # Runs of one configuration and stage, and the data sets that they lack: with True, on all windows.
 Gap = tuple[list[StoredRun], tuple[tuple[Target, bool], ...]]
@@ -161,6 +161,7 @@ def rescore(
         declare(writer, declaration)
         writer.board.begin(declaration)
         score_gaps(gaps, declaration, configurations, writer, dispatcher)
+        store_signals(writer, candidate, None, later)
         dispatcher.lost |= dict.fromkeys(dispatcher.too_large, "Out of memory.")
         publish_report(writer)
     return writer.study

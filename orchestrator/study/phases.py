@@ -15,7 +15,7 @@ from ..tracking import Writer, existing_study
 from ..work import load_table
 from .ageing import score_gaps, unscored
 from .driving import driving
-from .reporting import publish_report
+from .reporting import publish_report, store_signals
 from .screening import Screening
 from .sets import score_stages
 
@@ -61,6 +61,9 @@ def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
         writer.study.snapshot(), declaration, targets(declaration, dataset.samples, dataset.later)
     )
     score_gaps(gaps, declaration, plan.search.configurations, writer, dispatcher)
+    store_signals(
+        writer, plan.search.configurations[declaration.candidate or ""], dataset.samples, dataset.later
+    )
     if plan.outline.config.conformal.staged:
         score_stages(plan, declaration, writer, dispatcher)
     dispatcher.lost |= dict.fromkeys(dispatcher.too_large - screened_out, "Out of memory.")

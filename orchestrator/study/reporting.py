@@ -1,5 +1,6 @@
 """Writes the report into the study's folder, and into the store for the MLflow UI."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -8,8 +9,11 @@ from ...analysis import Study, side_by_side, write_csv
 from ...analysis.conformal import CONFORMAL
 from ...analysis.report import has_stages, has_strategies, render
 from ...analysis.store import format as fmt
+from ...trainers import Configuration
+from ...trainers.data.signals import Samples
 from ..errors import ConfigError
 from ..tracking import Writer, write_files
+from ..work import sample_signals
 from .showing import show_results
 
 _TABLES = (
@@ -37,6 +41,19 @@ def publish_report(writer: Writer) -> Path:
         writer.put(run_id, {fmt.REPORT: page.encode()})
     show_results(writer, page.encode())
     return study.folder / fmt.REPORT
+
+
+def store_signals(
+    writer: Writer, candidate: Configuration, training: Samples | None, later: Mapping[str, Samples]
+) -> None:
+    """Stores some of the candidate's windows, so that the report and an export need no recordings."""
+    snapshot, run_id = writer.study.snapshot(), report_run(writer.study)
+    assert snapshot.declaration and snapshot.declaration.candidate and run_id
+    for samples in (*filter(None, [training]), *later.values()):
+        signals = sample_signals(samples, candidate, later=samples is not training).to_bytes()
+        name = fmt.signals_file(samples.fingerprint, snapshot.declaration.candidate)
+        if snapshot.shared_file(name) != signals:  # it may be damaged, or a column may have been added
+            writer.put(run_id, {name: signals})
 
 
 def report_run(study: Study) -> str | None:

@@ -125,5 +125,5 @@ class _Cutter:
         data = scored_windows(
             samples, sequences, windows, recordings, stage.trained, self.configuration.window
         )
-        count = scorer(samples, data, name, stage.trained, {}, None)
+        count = scorer(samples, data, name, stage.trained, {}, None, exact=True)
         return ScoringPart(sequences.values, windows.starts, lambda answer, _: count(answer))

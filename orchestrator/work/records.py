@@ -72,8 +72,7 @@ class Track:
 
     def decoded(self, scoring: Scoring, answer: Predictions, decoder: Decoder) -> Scoring:
         predicted = decode(self.windows, self._probabilities(answer), self.trained, decoder)
-        arrays = {name: array for name, array in scoring.arrays.items() if name != "probabilities"}
-        arrays |= record_arrays(scoring.about, predicted, self.reference, self.seconds)
+        arrays = {**scoring.arrays, **record_arrays(scoring.about, predicted, self.reference, self.seconds)}
         return Scoring(replace(scoring.about, decoder=asdict(decoder)), scoring.counts, arrays)
 
     def _probabilities(self, answer: Predictions) -> FloatArray:

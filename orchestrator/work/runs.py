@@ -1,13 +1,13 @@
 """The runs that a study asks for: what each trains on, and how its answers are counted."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...analysis import DEVELOPMENT
-from ...analysis.store import DeclaredFold, RunRecord, ScoredData, Scoring
-from ...trainers import BoolArray, Configuration, Predictions, Task, WindowSpec
+from ...analysis.store import DeclaredFold, RunRecord, ScoredData, Scoring, place_arrays, rounded_probabilities
+from ...trainers import BoolArray, Configuration, IntArray, Predictions, Task, WindowSpec
 from ...trainers.data.signals import BLOCK, Samples, Sequences, cut_windows, normalised_within
 from ...trainers.data.splits import Fold, Groups, ScoredWindows, groups_in, scored_windows
 from ...trainers.recipes import trainer_for
@@ -18,6 +18,7 @@ from .probes import probe_windows
 from .records import Track
 
 _MOST_GROUPS = 50  # on one axis, that each get a score of their own
+_MOST_PROBABILITIES = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ def prepare_fold(
             fold.trained,
             {} if "calibration" in name else fold.held_out,
             dataset.tolerated,
+            fold.keeps_probabilities and not fold.continuous,
         )
         for name, data in sides.scored.items()
     }
@@ -124,10 +126,15 @@ def prepare_fold(
     windows = (sides.train, sides.stopping, starts)
     task = replace(
         dataset.task(configuration, len(fold.trained), *windows),
-        keep_probabilities=fold.keeps_probabilities,
+        keep_probabilities=fold.keeps_probabilities or few_probabilities(starts.values(), len(fold.trained)),
         probe=probe,
     )
     return Prepared(task, sides.measured_overlap, score)
+
+
+def few_probabilities(starts: Iterable[IntArray], classes: int) -> bool:
+    """Whether a run's probabilities on these sets of windows are few enough to be stored unasked."""
+    return sum(map(len, starts)) * classes <= _MOST_PROBABILITIES
 
 
 def windows_to_score(
@@ -153,8 +160,10 @@ def scorer(
     trained: tuple[str, ...],
     axes: Groups,
     tolerated: Groups | None,
+    exact: bool = False,
 ) -> Callable[[Predictions], Scoring]:
-    """Makes the scoring of any run's predictions on these windows."""
+    """Makes the scoring of any run's predictions on these windows. Probabilities are rounded unless
+    `exact`."""
     table, group_classes = samples.recordings.loc[data.recordings], {}
     own = {axis: () for axis in axes if axis in table and axis not in ("recording", BLOCK)}
     for axis, groups in groups_in(samples, data.recordings, own).items():
@@ -182,9 +191,11 @@ def scorer(
     )
     row = (np.cumsum(data.recordings) - 1)[data.recording].astype(np.int32)
     shared = {"truth": data.windows.labels.astype(np.int16), "recording": row}
+    shared |= place_arrays(data.windows.starts, *data.times)
 
     def score(answer: Predictions) -> Scoring:
-        kept = {} if answer.probabilities is None else {"probabilities": answer.probabilities}
+        given = answer.probabilities
+        kept = {} if given is None else {"probabilities": given} if exact else rounded_probabilities(given)
         return Scoring.count(about, {**shared, "predicted": answer.predicted, **kept})
 
     return score

@@ -32,7 +32,7 @@ class Table:
     counts: Mapping[str, int] = field(default_factory=dict)  # what the reader skipped or mended, for `plan`
     notes: tuple[str, ...] = ()  # what the reader assumed, for `plan`
     simulated: bool = False
-    people: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N]: no group, but named like people
+    others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N] further columns with few values
 
 
 class OverLimit(InputError):

@@ -19,7 +19,7 @@ def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold
     axes = {axis for split in splits for axis in split[0].held_out}
     groups = [axis for axis in samples.recordings.columns if names_people(axis) and axis not in axes]
     for column, people in {
-        **table.people,
+        **{name: values for name, values in table.others.items() if names_people(name)},
         **{axis: pd.Categorical(table.groups[axis]) for axis in groups},
     }.items():
         spelt, names = pd.factorize(np.array([folded(name, zeros=True) for name in people.categories]))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
+from ..names import names_people
 from ..spec import (
     CHANNELS,
     EXCLUDE,
@@ -20,6 +21,7 @@ from .journal import Journal
 from .sensors import ACCELERATION, LINEAR
 from .sheet import combined, joined, recoded, repeated, without_unused
 
+MOST_OTHERS = 32
 _SAME_RECORDING = ("subject", "campaign", "site")
 _CONTINUES_WITHIN = 60.0  # seconds between one file's end and the next one's start
 
@@ -41,7 +43,7 @@ class Part:
     lines: range | IntArray  # each row's number in its file
     peaks: tuple[float, ...]  # the largest size in each channel
     is_cut: bool
-    people: Mapping[str, pd.Categorical]  # columns without a role that are named like people
+    others: Mapping[str, pd.Categorical]  # further columns with few values
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Rows:
     groups: Mapping[str, pd.Categorical]  # `recording` has the names that the user wrote
     recording: pd.Categorical  # with reused names told apart
     file: pd.Categorical
-    people: Mapping[str, pd.Categorical]
+    others: Mapping[str, pd.Categorical]
 
     def recordings(self) -> list[IntArray]:
         """The rows of each recording on each device."""
@@ -72,7 +74,7 @@ class Rows:
             {role: without_unused(values[rows]) for role, values in self.groups.items()},
             self.recording[rows],
             self.file[rows],
-            {name: values[rows] for name, values in self.people.items()},
+            {name: values[rows] for name, values in self.others.items()},
         )
 
 
@@ -91,6 +93,8 @@ def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: J
     if time is not None and np.isnan(time).all():
         journal.note("The time column is empty, and was ignored.")
         time = None
+    others = list(dict.fromkeys(name for part in parts for name in part.others))
+    others.sort(key=names_people, reverse=True)  # the leak checks need these, however many there are
     rows = Rows(
         channels,
         _stacked([_in_order(part, channels) for part in parts]),
@@ -101,8 +105,8 @@ def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: J
         _told_apart(parts, groups, time, journal),
         joined([repeated(part.name, len(part.values)) for part in parts]),
         {
-            name: joined([part.people.get(name, repeated("", len(part.values))) for part in parts])
-            for name in sorted({name for part in parts for name in part.people})
+            name: joined([part.others.get(name, repeated("", len(part.values))) for part in parts])
+            for name in others[:MOST_OTHERS]
         },
     )
     return _with_groups(rows, journal)

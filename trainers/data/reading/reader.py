@@ -1,7 +1,8 @@
 """From a spec to a `Table`: finds the sheets, reads each one's rows, joins them and labels them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -33,7 +34,7 @@ from .header import (
     no_such_channels,
     plain,
 )
-from .joining import Part, counted, join
+from .joining import MOST_OTHERS, Part, counted, join
 from .journal import Ambiguous, Journal, together
 from .labelling import WALK, final_labels
 from .logs import open_log, refuse_mixed, refuse_turns
@@ -43,6 +44,8 @@ from .repeats import stitched, without_copies
 from .sensors import named_quantity, quantity
 from .sheet import Column, Sheet, repeated, replaced, spelled, without_unused, words
 from .times import seconds
+
+_MOST_OTHER_VALUES = 50  # in a column's first rows; with more it is a measurement
 
 
 def read_table(
@@ -88,8 +91,18 @@ def read_table(
     limits.check_classes(source, len(label.categories))
     columns = {role: rows.groups[role] for role in groups if role in rows.groups}
     columns["recording"] = without_unused(rows.recording)
-    read = (rows.channels, rows.values, rows.time, label, pd.DataFrame(columns))
-    return Table(source, *read, dict(journal.counts), journal.notes, people=rows.people)
+    counts = dict(journal.counts)
+    return Table(
+        source,
+        rows.channels,
+        rows.values,
+        rows.time,
+        label,
+        pd.DataFrame(columns),
+        counts,
+        journal.notes,
+        others=rows.others,
+    )
 
 
 def _read(
@@ -296,16 +309,31 @@ def _read_part(
         lines,
         peaks,
         sheet.is_cut,
-        {
-            header.names[index]: words(columns[index])
-            for index in people
-            if not is_nested(columns[index].cells.type)
-        }
-        | {key: repeated(given[key], len(values)) for key in given if names_people(key) and key not in roles},
+        {name: repeated(value, len(values)) for name, value in given.items() if name not in roles}
+        | {header.names[i]: words(columns[i]) for i in people if not is_nested(columns[i].cells.type)}
+        | _other_columns(sheet, unused.difference(people), len(values), journal),
     )
     if any(column.is_text for column in numeric):
         refuse_preamble(part, spec)
     return part
+
+
+def _other_columns(
+    sheet: Sheet, unused: Collection[int], rows: int, journal: Journal
+) -> dict[str, pd.Categorical]:
+    """Those with few values, such as a trial or a side, by which errors can be counted later.
+
+    Nothing is learnt from them, so they are read apart, and one that cannot be read is left out.
+    """
+    head, counted, found = sheet.head(unused) if unused else {}, journal.counts.copy(), {}
+    wanted = [index for index, cells in head.items() if any(cells) and len(set(cells)) <= _MOST_OTHER_VALUES]
+    with suppress(InputError):
+        columns = sheet.read(wanted[:MOST_OTHERS]) if wanted else {}
+        for index in wanted[:MOST_OTHERS]:
+            with suppress(InputError):
+                found[sheet.header.names[index]] = words(columns[index])
+    journal.counts = counted  # the skipped rows were counted at the first reading
+    return {name: own for name, own in found.items() if len(own) == rows and len(own.categories) <= 1000}
 
 
 def _seldom_changes(values: pd.Categorical) -> bool:

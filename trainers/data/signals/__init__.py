@@ -1,6 +1,6 @@
 """From a table's rows to samples, sequences, features and windows."""
 
-from .features import normalised_within, preparation_key, prepare, standardised, with_features
+from .features import normalised_within, preparation_key, prepare, selected_channels, standardised, with_features
 from .geomagnetic import settings_of
 from .profile import RATE_RATIO, Profile, sensors_of
 from .samples import BLOCK, Samples

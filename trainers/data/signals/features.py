@@ -1,5 +1,6 @@
 """From the recorded channels to those that a model sees."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -74,22 +75,25 @@ def with_features(sequences: Sequences, spec: FeatureSpec) -> Sequences:
         return replace(sequences, channels=tuple(columns), values=values)
     if "channels" not in spec.params:
         return sequences
-    chosen: dict[int, str] = {}
+    chosen = selected_channels(spec, sequences.channels)
+    values = np.ascontiguousarray(sequences.values[:, chosen])
+    return replace(sequences, channels=tuple(sequences.channels[n] for n in chosen), values=values)
+
+
+def selected_channels(spec: FeatureSpec, channels: Sequence[str]) -> list[int]:
+    """The places of the channels that a feature set picks, in its order. Any other features get them all."""
+    if spec.code is not None or "channels" not in spec.params:
+        return list(range(len(channels)))
+    chosen = []
     for pattern in spec.params["channels"]:
         wanted = pattern.strip().lower()
-        found = {
-            n: c
-            for n, c in enumerate(sequences.channels)
-            if c.lower() == wanted or fnmatchcase(c.lower(), wanted)
-        }
+        found = [n for n, c in enumerate(channels) if c.lower() == wanted or fnmatchcase(c.lower(), wanted)]
         if not found:
             raise InputError(
-                f'features.sets.{spec.name} names "{pattern}", '
-                f"but data.channels are {listed(sequences.channels)}."
+                f'features.sets.{spec.name} names "{pattern}", but data.channels are {listed(channels)}.'
             )
-        chosen |= found
-    values = np.ascontiguousarray(sequences.values[:, list(chosen)])
-    return replace(sequences, channels=tuple(chosen.values()), values=values)
+        chosen += found
+    return list(dict.fromkeys(chosen))
 
 
 def _own(sequences: Sequences, spec: FeatureSpec) -> Sequences:

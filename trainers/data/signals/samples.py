@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,7 @@ class Samples:
     labels: IntArray  # [N] into `classes`; -1 where unlabelled
     recordings: pd.DataFrame  # a row of text for each recording: its groups
     bounds: IntArray  # recording r is the samples bounds[r]:bounds[r + 1]
+    others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # the table's, so they go by `rows`
 
     @classmethod
     def of(cls, table: Table) -> "Samples":
@@ -48,6 +49,7 @@ class Samples:
             labels,
             pd.DataFrame(),
             rows,
+            table.others,
         )
         return ungrouped._grouped(groups)
 

@@ -33,6 +33,7 @@ class ScoredWindows:
     reached: FloatArray  # [recordings] the share of the labelled samples that windows hold or step over
     overlapping: int  # how many windows in a row share a sample
     step_seconds: float | None
+    times: tuple[FloatArray, FloatArray]  # of each window's first and last sample
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ def scored_windows(
         (reached / np.maximum(1, labelled)).clip(max=1),
         -(-spec.length // spec.step),
         max(0.0, float(usual(steps))) if samples.time is not None and len(steps) else None,
+        (sequences.time[starts], sequences.time[starts + spec.length - 1]),
     )
 
 

@@ -1,0 +1,436 @@
+"""Whether new signals lie among known ones, and what would have to be undone if they do not.
+
+A window is described by a few traits of each channel, and its distance is that to the nearest known window.
+The yardstick is the same distance among the known groups. A cause is named only where undoing it brings
+the new windows back.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations, permutations, product
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import AnalysisError
+
+Array = NDArray[Any]
+Kind = Literal["dead", "scale", "offset", "flipped", "swapped", "rate", "other"]
+
+FEWEST_WINDOWS = 10  # of a group that is judged
+_MOST_WINDOWS = 400  # of a group that are measured; a quarter of them look for the cause
+_MARGIN = 1.15  # over the yardstick, and more for few windows
+_RATE_RATIO = 1.2
+_UNIT_RATIO = 2.5  # a scale beyond it is no matter of a livelier person
+_GAIN = 0.85  # of its distance at most is left by a repair that counts
+_FLOOR = 0.02  # of a channel's spread: movement below it is noise
+_MOST_SWAPPED = 16  # channels among which swaps are tried
+_TRAITS = ("level", "spread", "roughness", "skew", "link with the next axis")
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One way in which signals differ. `amount` is the factor of a scale or rate, or the largest offset."""
+
+    kind: Kind
+    channels: tuple[str, ...]
+    text: str
+    amount: float | None = None
+
+    def is_beyond(self, ratio: float) -> bool:
+        """Whether it is a scale or rate of more than `ratio`, up or down."""
+        return self.kind in ("scale", "rate") and not 1 / ratio < (self.amount or 1) < ratio
+
+
+@dataclass(frozen=True)
+class GroupShift:
+    """One group of new windows. Above 1, `distance` is beyond how far the known groups lie apart."""
+
+    group: Mapping[str, str]
+    windows: int
+    distance: float
+    causes: tuple[Cause, ...] = ()
+
+    @property
+    def unlike(self) -> bool:
+        return self.distance > 1 or bool(self.causes)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(f"{axis} {name}" for axis, name in self.group.items())
+
+
+@dataclass(frozen=True)
+class KnownSignals:
+    """The traits of known windows, and how far their groups lie apart. It holds no window and no name."""
+
+    channels: Array  # [channels] their names
+    sensors: Array  # [channels] the same name for the axes of one sensor
+    scale: Array  # [channels]
+    traits: Array  # [windows, channels, traits]
+    labels: Array  # [windows]
+    sizes: Array  # [windows, channels] root mean square
+    flat: Array  # [channels] the share of the windows in which it stands still
+    yardsticks: Array  # [parts, classes + 1]: for a group of mostly that class, and last for any other
+    rates: Array  # Hz: the least, the median and the greatest; empty without a clock
+
+    @classmethod
+    def of(
+        cls,
+        windows: Array,
+        labels: Array,
+        groups: pd.DataFrame,
+        channels: Sequence[str],
+        sensors: Sequence[str],
+        rates: Array,
+        by_class: bool = False,
+    ) -> "KnownSignals":
+        """`windows` are [n, length, channels], each with a class code, a row of `groups` and a rate (0 if
+        unknown). `by_class`: new windows will have labels too, and are set beside their own class only."""
+        variance = pd.Series(windows.var(axis=(0, 1), dtype=np.float64))
+        scale = np.sqrt(variance.groupby(np.array(sensors)).transform("mean").to_numpy())
+        scale = np.where(scale > 0, scale, np.median(scale[scale > 0]) if scale.any() else 1)
+        rates = np.quantile(rates[rates > 0], [0, 0.5, 1]) if rates.any() else np.zeros(0)
+        none, still = np.zeros(0), _still(windows, scale)
+        known = cls(
+            np.array(channels), np.array(sensors), scale, none, labels, _sizes(windows), still, none, rates
+        )
+        traits = known._traits(windows, np.arange(len(channels)))
+        for part in known._parts:
+            traits[:, part] = known._traits(windows[:, :, part], part)
+        known = replace(known, traits=traits)
+        return replace(known, yardsticks=known._yardsticks(groups, by_class))
+
+    def compare(
+        self,
+        windows: Array,
+        groups: pd.DataFrame,
+        rates: Array,
+        labels: Array | None = None,
+        explained: int = 4,
+    ) -> list[GroupShift]:
+        """Each group of these windows, the furthest first, with the causes of the first `explained`.
+
+        Groups of too few windows are judged as one.
+        """
+        if labels is not None:
+            shared = np.isin(labels, self.labels)
+            windows, groups, rates, labels = (
+                windows[shared],
+                groups.loc[shared],
+                rates[shared],
+                labels[shared],
+            )
+        if len(windows) < FEWEST_WINDOWS:
+            raise AnalysisError(
+                f"It takes {FEWEST_WINDOWS} windows to compare signals, but there are {len(windows)}."
+            )
+        measured = []
+        for group, rows in _units(groups):
+            some = _thinned(rows, _MOST_WINDOWS)
+            own = None if labels is None else labels[some]
+            found = [self._measure(windows[some][:, :, part], n, own) for n, part in enumerate(self._parts)]
+            measured.append((max(far / limit for far, limit, _ in found), group, rows, found))
+        shifts = []
+        for rank, (distance, group, rows, found) in enumerate(sorted(measured, key=lambda one: -one[0])):
+            causes, some = [], _thinned(rows, _MOST_WINDOWS // 4)
+            for part, (far, limit, mixed) in zip(self._parts, found, strict=True):
+                own = windows[some][:, :, part]
+                dead = self._dead(own, part) if far > limit or windows.shape[1] > 1 else []
+                # Turned axes can make one class look like another by chance, but not several at once.
+                if (
+                    (far > limit or (mixed and len(rows) >= 3 * FEWEST_WINDOWS))
+                    and not dead
+                    and rank < explained
+                ):
+                    causes += self._causes(
+                        own, part, None if labels is None else labels[some], limit, far > limit
+                    )
+                causes += dead
+            if clock := self._other_rate(
+                float(np.median(rates[rows]))
+            ):  # surer than any guess from the signals
+                causes = [clock, *(one for one in causes if one.kind not in ("rate", "other"))]
+            shifts.append(GroupShift(group, len(rows), round(distance, 3), tuple(causes)))
+        return sorted(shifts, key=lambda shift: not shift.unlike)
+
+    def outside_sizes(self, windows: Array, ratio: float) -> dict[str, float]:
+        """The sensors whose median window is `ratio` times beyond any known one, with its factor."""
+        found, sizes = {}, _sizes(_thinned(windows, _MOST_WINDOWS))
+        for sensor in dict.fromkeys(self.sensors.tolist()):
+            old, new = (np.linalg.norm(one[:, self.sensors == sensor], axis=1) for one in (self.sizes, sizes))
+            if (
+                np.median(old)
+                and np.median(new) > 0
+                and not old.min() / ratio <= np.median(new) <= old.max() * ratio
+            ):
+                found[sensor] = float(np.median(new) / np.median(old))
+        return found
+
+    @cached_property
+    def _parts(self) -> list[Array]:
+        """Each sensor with three axes is judged by itself, and all other channels together."""
+        each = [np.flatnonzero(self.sensors == name) for name in dict.fromkeys(self.sensors.tolist())]
+        triples = [own for own in each if len(own) == 3]
+        rest = [own for own in each if len(own) != 3]
+        return [*triples, *([np.sort(np.concatenate(rest))] if rest else [])]
+
+    def _is_triple(self, part: Array) -> bool:
+        return len(part) == 3 and len(set(self.sensors[part])) == 1
+
+    def _traits(self, windows: Array, part: Array) -> Array:
+        """Weighted so that 1 is a plain difference in any of them. A row of features has only its level."""
+        scaled = windows / self.scale[part]
+        level = scaled.mean(axis=1)
+        if windows.shape[1] == 1:
+            return (2 * level[:, :, None]).astype(np.float32)
+        spread = scaled.std(axis=1) + _FLOOR
+        standard = (scaled - level[:, None]) / spread[:, None]
+        roughness = (np.abs(np.diff(scaled, axis=1)).mean(axis=1) + _FLOOR) / spread
+        link = (standard * np.roll(standard, -1, axis=2)).mean(axis=1) * self._is_triple(part)
+        skew = np.tanh((standard * standard * standard).mean(axis=1))
+        traits = [2 * level, np.log(spread), np.log(roughness), skew / 2, link]
+        return np.stack(traits, axis=2).astype(np.float32)
+
+    def _nearest(
+        self, traits: Array, part: Array, labels: Array | None, among: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Each window's distance to the nearest known one, and which that is. NaN where there is none."""
+        distance, nearest = np.full(len(traits), np.nan), np.zeros(len(traits), dtype=int)
+        among = np.ones(len(self.labels), dtype=bool) if among is None else among
+        for code in [None] if labels is None else np.unique(labels):
+            rows = slice(None) if code is None else labels == code
+            if len(others := np.flatnonzero(among if code is None else among & (self.labels == code))):
+                old = self.traits[others][:, part].reshape(len(others), -1)
+                new = traits[rows].reshape(-1, old.shape[1]) - (centre := old.mean(axis=0))
+                old = old - centre
+                best = ((old * old).sum(axis=1) / 2 - new @ old.T).argmin(axis=1)
+                distance[rows], nearest[rows] = np.linalg.norm(new - old[best], axis=1), others[best]
+        return distance, nearest
+
+    def _yardsticks(self, groups: pd.DataFrame, by_class: bool) -> Array:
+        """Each group is left out in turn, and the one that then lies furthest counts."""
+        named = _named(groups)
+        axes = [pd.factorize(named[axis])[0] for axis in named if named[axis].nunique() > 1]
+        unit = np.zeros(len(groups), dtype=int)
+        for number, (_, rows) in enumerate(_units(groups)):
+            unit[rows] = number
+        if not axes:  # one person with one device: its recordings stand in, or else parts of each class
+            place = pd.Series(self.labels).groupby(self.labels).rank(method="first", pct=True).to_numpy()
+            recording = pd.factorize(groups["recording"])[0]
+            several = pd.Series(recording).groupby(self.labels).transform("nunique").to_numpy() > 1
+            axes = [unit := np.where(several, recording % 5, np.ceil(5 * place).astype(int) - 1)]
+        found = np.full((len(self._parts), self.labels.max() + 2), np.nan)
+        for (number, part), axis in product(enumerate(self._parts), axes):
+            distance = np.full(len(axis), np.nan)
+            for out in (axis % 32 == code for code in np.unique(axis % 32)):
+                own = self.labels[out] if by_class else None
+                distance[out] = self._nearest(self.traits[out][:, part], part, own, ~out)[0]
+            by_unit = pd.Series(distance).groupby(unit).agg(_typical)
+            by_both = pd.Series(distance).groupby([self.labels, unit]).agg(_typical).groupby(level=0).max()
+            own = [*by_both.reindex(range(found.shape[1] - 1)), by_unit.max()]
+            found[number] = np.fmax(found[number], own)
+        if np.isnan(found[:, -1]).any():
+            raise AnalysisError(
+                "The known recordings are too few to say how much they differ among themselves."
+            )
+        return np.fmax(found, found[:, -1:]).clip(0.05)
+
+    def _measure(self, windows: Array, number: int, labels: Array | None) -> tuple[float, float, bool]:
+        """The typical distance on one part, the most that it may be, and whether it has several classes."""
+        part = self._parts[number]
+        distance, nearest = self._nearest(self._traits(windows, part), part, labels)
+        classes = np.bincount(self.labels[nearest])
+        mixed = bool(classes.max() <= 0.6 * len(windows))
+        yardstick = self.yardsticks[number, -1 if mixed else classes.argmax()]
+        return _typical(distance), float(yardstick * (_MARGIN + 1 / math.sqrt(len(windows)))), mixed
+
+    def _other_rate(self, rate: float) -> Cause | None:
+        if (
+            not rate
+            or not len(self.rates)
+            or self.rates[0] / _RATE_RATIO <= rate <= self.rates[-1] * _RATE_RATIO
+        ):
+            return None
+        usual = float(self.rates[1])
+        return Cause(
+            "rate", (), f"the rate is {rate:.3g} Hz, against {usual:.3g} Hz in training", rate / usual
+        )
+
+    def _dead(self, windows: Array, part: Array) -> list[Cause]:
+        dead = (_still(windows, self.scale[part]) > 0.9) & (self.flat[part] < 0.5)
+        names = tuple(self.channels[part[dead]].tolist())
+        return [Cause("dead", names, f"{_are(names)} dead: the value does not change")] if names else []
+
+    def _causes(
+        self, windows: Array, part: Array, labels: Array | None, limit: float, beyond: bool
+    ) -> list[Cause]:
+        """One repair, or two in a row. Where they do not bring the windows back, what differs most.
+
+        Within the yardstick only what no person does counts: turned axes, and a far other scale or rate.
+        """
+
+        def far(some: Array) -> float:
+            return _typical(self._nearest(self._traits(some, part), part, labels)[0])
+
+        causes, repaired = [], windows
+        start = left = far(windows)
+        for _ in range(2):
+            tried = [
+                (far(own), cost, own, cause)
+                for own, cost, cause in self._repairs(repaired, part, labels)
+                if beyond or cause.kind in ("flipped", "swapped") or cause.is_beyond(_UNIT_RATIO)
+            ]
+            distance, _, repaired, cause = min(
+                tried, key=lambda one: one[0] * one[1], default=(left, 1, windows, None)
+            )
+            if cause is None or distance > _GAIN * left:
+                break
+            causes, left = [*causes, cause], distance
+            if left <= limit:
+                return causes
+        if not beyond or (causes and left - limit < (start - limit) / 4):
+            return causes
+        traits = self._traits(windows, part)
+        gaps = np.median(
+            np.abs(traits - self.traits[self._nearest(traits, part, labels)[1]][:, part]), axis=0
+        )
+        channel, trait = np.unravel_index(gaps.argmax(), gaps.shape)
+        name = str(self.channels[part[channel]])
+        text = f"{name} differs most, in its {_TRAITS[trait]}, and no offset, scale, swap or rate explains it"
+        return [Cause("other", (name,), text)]
+
+    def _repairs(
+        self, windows: Array, part: Array, labels: Array | None
+    ) -> Iterator[tuple[Array, float, Cause]]:
+        """Each is the windows with a cause undone, and a cost that favours the simpler one."""
+        names, (_, length, width) = self.channels[part], windows.shape
+
+        def matched(some: Array) -> Array:
+            return self._nearest(self._traits(some, part), part, labels)[1]
+
+        for order, signs in _turns(width, self._is_triple(part)):
+            moved = [n for n in range(width) if (order[n], signs[n]) != (n, 1)]
+            own = tuple(names[moved].tolist())
+            if order == tuple(range(width)):
+                cause = Cause("flipped", own, f"{_are(own)} flipped")
+            else:
+                places = ", ".join(
+                    f"{'−' * (signs[n] < 0)}{names[order[n]]} stands for {names[n]}" for n in moved
+                )
+                cause = Cause("swapped", own, f"{_are(own)} swapped ({places})")
+            yield (
+                windows[:, :, order] * np.array(signs, np.float32),
+                1.02 ** (len(moved) + signs.count(-1)),
+                cause,
+            )
+
+        old, new = self.sizes[:, part], _sizes(windows)
+        for own in [np.arange(width), *(np.arange(width)[:, None] if 1 < width <= _MOST_SWAPPED else ())]:
+            was, now = (np.linalg.norm(one[:, own], axis=1) for one in (old, new))
+            if not (was > 0).all() or not (now > 0).all():
+                continue
+            factors = np.ones(width, np.float32)
+            factors[own] = np.median(now) / np.median(was)
+            for _ in range(3):
+                factors[own] = np.median(now / was[matched(windows / factors)])
+            which, factor = tuple(names[own].tolist()), float(factors[own[0]])
+            text = f"{_are(which)} {factor:.2g} times as large"
+            # Signals that have shrunk to a point fit some quiet class under an offset too.
+            cost = 1.06 if len(own) < width else 0.5 if np.median(now) < was.min() / 2 else 1.0
+            yield windows / factors, cost, Cause("scale", which, text, factor)
+
+        old, new = self.traits[:, part, 0] * self.scale[part] / 2, windows.mean(axis=1)
+        offset = new.mean(axis=0) - old.mean(axis=0)
+        for _ in range(4):
+            offset = np.median(new - old[matched(windows - offset)], axis=0)
+        size = np.abs(offset) / self.scale[part]
+        own = [n for n in np.argsort(-size) if size[n] >= size.max() / 3]
+        amounts = _listed([f"{names[n]} by {offset[n]:+.3g}" for n in own])
+        cause = Cause(
+            "offset", tuple(names[own].tolist()), f"there is an offset: {amounts}", float(offset[own[0]])
+        )
+        yield windows - offset * np.isin(np.arange(width), own), 1.1, cause
+
+        for factor in (0.25, 0.5, 2, 4) if length >= 8 else ():
+            at = np.arange(0, length - 1, factor)[:length]
+            if len(at) >= 6:
+                low, share = at.astype(int), (at % 1)[:, None]
+                text = f"{_are(names.tolist())} as if sampled {factor:g} times as fast as the clock says"
+                cause = Cause("rate", tuple(names.tolist()), text, factor)
+                yield windows[:, low] * (1 - share) + windows[:, low + 1] * share, 1.1, cause
+
+
+def _turns(width: int, triple: bool) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """Orders and signs of channels: any for a sensor's axes; else one flip or swap, or a turn of a ring."""
+    same, plus = tuple(range(width)), (1,) * width
+    if triple:
+        yield from list(product(permutations(same), product((1, -1), repeat=3)))[1:]
+    elif width <= _MOST_SWAPPED:
+        yield from ((same, tuple(-1 if n == flipped else 1 for n in same)) for flipped in same)
+        yield from ((tuple({a: b, b: a}.get(n, n) for n in same), plus) for a, b in combinations(same, 2))
+        yield from ((same[n:] + same[:n], plus) for n in same[1:] if width > 2)
+
+
+def _named(groups: pd.DataFrame) -> pd.DataFrame:
+    return groups.drop(columns=["recording", "block"], errors="ignore").reset_index(drop=True)
+
+
+def _units(groups: pd.DataFrame) -> Iterator[tuple[dict[str, str], Array]]:
+    """The rows of each person on each device, and so on. Those with too few rows come as one."""
+    named, few = _named(groups), [np.zeros(0, dtype=int)]
+    for _, own in named.groupby(list(named.columns), sort=False) if named.shape[1] else [(None, named)]:
+        if len(own) >= FEWEST_WINDOWS:
+            yield {str(axis): str(own[axis].iloc[0]) for axis in own}, own.index.to_numpy()
+        else:
+            few.append(own.index.to_numpy())
+    if len(rest := np.concatenate(few)):
+        yield {}, rest
+
+
+def _typical(distances: Any) -> float:
+    """The mean, so that a change to half of the classes shows; but a few wild windows count for little."""
+    known = np.asarray(distances)[~np.isnan(distances)]
+    return float(known.clip(max=np.quantile(known, 0.9)).mean()) if len(known) else math.nan
+
+
+def _thinned(rows: Array, most: int) -> Array:
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+
+
+def _sizes(windows: Array) -> Array:
+    return np.sqrt(np.square(windows, dtype=np.float64).mean(axis=1)).astype(np.float32)
+
+
+def _still(windows: Array, scale: Array) -> Array:
+    """[channels]: the share of the windows without any change; for rows, of those at the median."""
+    change = (
+        np.ptp(windows, axis=1) if windows.shape[1] > 1 else np.abs(windows - np.median(windows, 0))[:, 0]
+    )
+    return (change <= 1e-5 * scale + 1e-6 * np.abs(windows[:, 0])).mean(axis=0)
+
+
+def _listed(names: Sequence[str], most: int = 4) -> str:
+    *first, last = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _are(names: Sequence[str]) -> str:
+    return f"{_listed(names)} {'is' if len(names) == 1 else 'are'}"
+
+
+def describe_shifts(shifts: Sequence[GroupShift]) -> list[str]:
+    """A sentence for each cause, with the groups that have it."""
+    found: dict[tuple[str, frozenset[str]], tuple[Cause, list[str]]] = {}
+    for shift in shifts:
+        for cause in shift.causes:
+            found.setdefault((cause.kind, frozenset(cause.channels)), (cause, []))[1].append(shift.name)
+    sentences = []
+    for cause, names in found.values():
+        where = "; ".join(filter(None, names[:3])) + f"; and {len(names) - 3} more" * (len(names) > 3)
+        sentences.append(f"In {f'the signals of {where}' if where else 'these signals'}, {cause.text}.")
+    return sentences

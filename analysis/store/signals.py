@@ -1,0 +1,88 @@
+"""Some windows of a data set, stored once for the candidate, so that signals can be compared without it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..stats import KnownSignals
+from .declaration import Groups
+from .format import from_json, pack_arrays, to_json, unpack_arrays
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledData:
+    """What the windows were drawn from."""
+
+    channels: tuple[str, ...]
+    sensors: tuple[str, ...]  # of each channel
+    used: tuple[int, ...]  # the channels that reach the model
+    classes: tuple[str, ...]
+    recordings: Groups  # by column: the groups of each recording
+    rates: tuple[float, ...]  # Hz of each recording, but no more than it is resampled to; 0 if unknown
+    others: Mapping[str, tuple[str, ...]]  # each further column's values, in the order of `changes`
+
+
+@dataclass(frozen=True)
+class Signals:
+    """Windows as recorded and resampled, before any features. Samples are counted as a scoring's are."""
+
+    about: SampledData
+    windows: NDArray[np.float32]  # [n, length, channels]
+    labels: NDArray[Any]  # [n] into `about.classes`
+    recording: NDArray[Any]  # [n] a row of `about.recordings`
+    sample: NDArray[Any]  # [n] each window's first
+    changes: NDArray[
+        Any
+    ]  # [3, changes]: a further column, the sample from which on it has a value, and which
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """A row for each window."""
+        return pd.DataFrame(dict(self.about.recordings)).iloc[self.recording].reset_index(drop=True)
+
+    @property
+    def rates(self) -> NDArray[np.float64]:
+        """Of each window."""
+        return np.array(self.about.rates)[self.recording]
+
+    @property
+    def used(self) -> NDArray[np.float32]:
+        """The windows, with only the channels that reach the model."""
+        return self.windows[:, :, list(self.about.used)]
+
+    def known(self, rows: NDArray[np.bool_] | None = None, by_class: bool = False) -> KnownSignals:
+        """These windows, or all, as the ones that others are set against."""
+        about, rows = self.about, np.ones(len(self.labels), dtype=bool) if rows is None else rows
+        channels, sensors = ([names[n] for n in about.used] for names in (about.channels, about.sensors))
+        return KnownSignals.of(
+            self.used[rows],
+            self.labels[rows],
+            self.groups.loc[rows],
+            channels,
+            sensors,
+            self.rates[rows],
+            by_class,
+        )
+
+    def others_at(self, samples: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """What the further columns of the recordings hold at these samples."""
+        found = {}
+        for number, (name, values) in enumerate(self.about.others.items()):
+            _, since, codes = self.changes[:, self.changes[0] == number]
+            found[name] = np.array([*values, None], dtype=object)[
+                codes[since.searchsorted(samples, "right") - 1]
+            ]
+        return found
+
+    def to_bytes(self) -> bytes:
+        arrays = {one.name: getattr(self, one.name) for one in fields(self)}
+        return pack_arrays(arrays | {"about": np.frombuffer(to_json(self.about), dtype=np.uint8)})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Signals":
+        arrays = unpack_arrays(data, "sample of signals", *(one.name for one in fields(cls)))
+        return cls(from_json(SampledData, arrays.pop("about").tobytes()), **arrays)

@@ -1,0 +1,225 @@
+"""Says in a few sentences why a stage or a person falls short."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import AnalysisError
+from ..stats import Cause, GroupShift, describe_shifts
+from ..store import DeclaredFold, Scoring, Signals
+from ..tables import HELDOUT
+from ..verdict import Candidate, Verdict
+from .tables import ANSWERS, predictions, signals_of
+
+_MOST_PEOPLE, _MOST_CAMPAIGNS = 3, 2  # that are explained, the worst first
+_MOST_CHANNELS, _WORST = 6, 3
+_NO_SIGNALS = (
+    "The study holds no signals to compare, as none of format 1 does. `trueshift run` with its config adds "
+    "them, and trains nothing again."
+)
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A stage, a person or a later campaign on which some trainings miss the rule."""
+
+    title: str
+    run_id: str  # the median training
+    campaign: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Of the median training. `signals` has each side's quantiles by class and channel, and `worst` the
+    most confident mistakes with their windows; both are empty where the study holds no signals."""
+
+    title: str
+    run_id: str
+    sentences: tuple[str, ...]
+    shifts: tuple[GroupShift, ...] = ()
+    signals: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    worst: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        return tuple(cause for shift in self.shifts for cause in shift.causes)
+
+
+def short_parts(verdict: Verdict) -> list[Shortfall]:
+    """Every stage that falls short, and the worst few people and later campaigns."""
+    stages = [
+        (one.median or 0, Shortfall(one.title, _median_run(one.scores, one.run_ids), one.campaign))
+        for one in verdict.stages
+        if one.scores and one.status != "pass" and (one.status == "fail" or min(one.scores) < one.threshold)
+    ]
+    people = [
+        (
+            one.median,
+            Shortfall(f"{own.axis} {one.name}{later}", _median_run(one.scores, one.run_ids), own.campaign),
+        )
+        for own in verdict.populations
+        for later in ["" if own.campaign is None else f" in {own.campaign}"]
+        for one in own.people
+        if own.status != "pass" and not all(one.cleared)
+    ]
+    ranked = [part for _, part in sorted([*people, *stages], key=lambda one: one[0])]
+    own = [part for _, part in stages if part.campaign is None]
+    worst = [part for part in ranked if part.campaign is None and part not in own][:_MOST_PEOPLE]
+    return [*own, *worst, *[part for part in ranked if part.campaign is not None][:_MOST_CAMPAIGNS]]
+
+
+def _median_run(scores: Sequence[float], run_ids: Sequence[str]) -> str:
+    return run_ids[np.argsort(scores, kind="stable")[(len(scores) - 1) // 2]]
+
+
+def explain(candidate: Candidate, verdict: Verdict) -> list[Explanation]:
+    """One for each of the `short_parts`. A damaged file is told, and hides no verdict."""
+    found = []
+    for part in [] if candidate.declaration.imported else short_parts(verdict):
+        try:
+            found.append(_explained(candidate, part))
+        except AnalysisError as error:
+            found.append(Explanation(part.title, part.run_id, (str(error),)))
+    return found
+
+
+def _explained(candidate: Candidate, part: Shortfall) -> Explanation:
+    snapshot, declaration, population = (
+        candidate.snapshot,
+        candidate.declaration,
+        candidate.declaration.population,
+    )
+    run = next(run for run in candidate.runs if run.run_id == part.run_id)
+    fold = next(
+        one
+        for one in (*declaration.stages, *(population.folds if population else ()))
+        if one.split == run.split
+    )
+    campaigns = (*(population.campaigns if population else ()), *declaration.campaigns)
+    key = next(
+        (one.key for one in campaigns if (one.campaign, one.split) == (part.campaign, run.split)), HELDOUT
+    )
+    scoring, new, old = (
+        snapshot.scoring(run.run_id, key),
+        signals_of(snapshot, run, key),
+        signals_of(snapshot, run, HELDOUT),
+    )
+    answers = predictions(scoring, new)
+    told = Explanation(part.title, run.run_id, tuple(_gathering(answers, scoring)))
+    if new is None or old is None:
+        return replace(told, sentences=(*told.sentences, _NO_SIGNALS))
+
+    training, scored = _trained_on(old, fold), _among(new, scoring)
+    labels = pd.Index(old.about.classes).get_indexer(list(new.about.classes))[new.labels]
+    try:
+        known = old.known(training, by_class=True)
+        shifts = known.compare(new.used[scored], new.groups.loc[scored], new.rates[scored], labels[scored])
+    except AnalysisError as error:
+        return replace(told, sentences=(*told.sentences, f"The signals are not compared. {error}"))
+    alike = (
+        "The signals differ from the training ones no more than those do among themselves, so no offset, "
+        "scale, swap, rate or dead channel is to blame."
+    )
+    named = [name for shift in shifts for cause in shift.causes for name in cause.channels]
+    used = [old.about.channels[n] for n in old.about.used]
+    channels = sorted(list(dict.fromkeys([*named, *used]))[:_MOST_CHANNELS], key=used.index)
+    sides = [_quantiles("training", old, training, channels), _quantiles("held out", new, scored, channels)]
+    sentences = (*told.sentences, *(describe_shifts(shifts) or [alike]))
+    worst = _worst(answers, scoring, new, channels)
+    return replace(told, sentences=sentences, shifts=tuple(shifts), signals=pd.concat(sides), worst=worst)
+
+
+def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
+    """Where the errors gather: in which groups, classes and recordings."""
+    answers = answers.loc[answers["label"].notna()]
+    wrong = answers["label"] != answers["predicted"]
+    if answers["predicted"].isna().all():
+        yield "The median training diverged, and gave no answers."
+        return
+    first = f"The median training gets {wrong.sum():,} of {len(wrong):,} windows wrong ({wrong.mean():.0%})."
+    columns = [name for name in map(str, answers) if name not in ANSWERS and not name.startswith("p(")]
+    varied = [name for name in [*columns, "label"] if answers[name].nunique() > 1]
+    found = [
+        one for name in varied if (one := _gathered(answers[name], wrong, scoring.about.overlapping or 1))
+    ]
+    yield first + " No group, class or recording stands out." * bool(not found and wrong.any())
+    yield from list(dict.fromkeys(text for _, text in sorted(found, key=lambda one: -one[0])))[:3]
+    pairs = answers.loc[wrong].value_counts(["label", "predicted"])
+    sizes, taken = answers["label"].value_counts(), []
+    for (label, answer), count in list(pairs.items())[:3]:  # pyright: ignore[reportGeneralTypeIssues]
+        new = ", never trained" * (label in scoring.about.unknown)
+        taken.append(f"{label} for {answer} ({count / sizes[label]:.0%} of its windows{new})")
+    if taken:
+        yield f"Most often it takes {'; '.join(taken)}."
+
+
+def _gathered(column: Any, wrong: Any, overlapping: int) -> tuple[float, str] | None:
+    """The few values that hold half of the errors and far less of the windows, with how sure that is."""
+    table = wrong.groupby(column).agg(["sum", "size", "mean"])
+    rate = wrong.mean()
+    table["sure"] = (table["sum"] - rate * table["size"]) / np.sqrt(table["size"])
+    table = table.sort_values("sure", ascending=False).head(3)
+    for count in range(len(table), 0, -1):
+        errors, windows = table["sum"].head(count).sum(), table["size"].head(count).sum()
+        stands_out = table["mean"].iloc[count - 1] >= 1.5 * rate
+        spread = math.sqrt(windows * rate * (1 - rate) * (1 - windows / len(wrong)) * overlapping)
+        if stands_out and errors >= 0.4 * wrong.sum() and errors - windows * rate > 4 * spread > 0:
+            what, names = (
+                {"label": "class"}.get(column.name, column.name),
+                ", ".join(map(str, table.index[:count])),
+            )
+            shares = f"{errors / wrong.sum():.0%} of the errors in {windows / len(wrong):.0%} of the windows"
+            return (errors - windows * rate) / spread, f"They gather in {what} {names}: {shares}."
+    return None
+
+
+def _trained_on(signals: Signals, fold: DeclaredFold) -> Any:
+    """A held-out group that is not scored stands in neither `seen` nor `held_out`."""
+    groups, rows = signals.groups, np.ones(len(signals.labels), dtype=bool)
+    for axis, seen in fold.seen.items():
+        rows &= groups[axis].isin(seen).to_numpy()
+    for axis, names in (*fold.held_out.items(), *fold.selection.items()):
+        rows &= ~groups[axis].isin(names).to_numpy()
+    return rows
+
+
+def _among(signals: Signals, scoring: Scoring) -> Any:
+    """The windows of the scored recordings."""
+    scored = pd.DataFrame(dict(scoring.about.recordings))
+    return pd.MultiIndex.from_frame(signals.groups[list(scored)]).isin(pd.MultiIndex.from_frame(scored))
+
+
+def _quantiles(side: str, signals: Signals, rows: Any, channels: Sequence[str]) -> pd.DataFrame:
+    found = [
+        (
+            side,
+            signals.about.classes[code],
+            name,
+            *np.quantile(own[:, :, signals.about.channels.index(name)], [0.05, 0.5, 0.95]),
+        )
+        for code in np.unique(signals.labels[rows])
+        for own in [signals.windows[rows & (signals.labels == code)]]
+        for name in channels
+    ]
+    return pd.DataFrame(found, columns=pd.Index(["side", "label", "channel", "q05", "median", "q95"]))
+
+
+def _worst(
+    answers: pd.DataFrame, scoring: Scoring, signals: Signals, channels: Sequence[str]
+) -> pd.DataFrame:
+    """Among the stored windows, the most confident mistake of each of a few classes."""
+    if scoring.places is None or scoring.probabilities is None:
+        return pd.DataFrame()
+    stored = pd.Index(signals.sample).get_indexer(scoring.places[0])
+    own = answers[["recording", *ANSWERS]].assign(chance=scoring.probabilities.max(axis=1), stored=stored)
+    own = own.loc[(stored >= 0) & (own["label"] != own["predicted"])].sort_values("chance", ascending=False)
+    own = own.drop_duplicates("label").head(_WORST)
+    windows = [
+        pd.DataFrame(signals.windows[n], columns=pd.Index(signals.about.channels))[channels]
+        for n in own["stored"]
+    ]
+    return own.drop(columns="stored").assign(window=[one.to_dict("list") for one in windows])

@@ -1,0 +1,48 @@
+"""`trueshift drift`"""
+
+import argparse
+import sys
+from contextlib import redirect_stdout
+
+from rich.text import Text
+
+from ...analysis.stats import describe_shifts
+from ..console import console
+from ..shipped import Model
+from .arguments import add_json_flag, add_model
+from .output import plain_table, print_json, print_notes
+
+_SHOWN = 12  # groups
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_json_flag(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+
+    with redirect_stdout(sys.stderr):
+        found = Model(arguments.model, arguments.code).drift(arguments.data, arguments.overrides)
+    if arguments.json:
+        print_json(found)
+        return 3 if found.unlike else 0
+    table = plain_table("group", "windows", "distance", "")
+    for one in found.groups[:_SHOWN]:
+        name = one.name or ("the rest" if len(found.groups) > 1 else "all")
+        table.add_row(
+            Text(name), f"{one.windows:,}", f"{one.distance:.2f}", "unlike" if one.unlike else "within"
+        )
+    unlike = sum(one.unlike for one in found.groups)
+    headline = (
+        f"UNLIKE what the model was judged on, in {unlike} of {len(found.groups)} groups. Its verdict says "
+        "nothing of these."
+        if unlike
+        else "WITHIN what the model was judged on. That is no guarantee: a model can fail on signals that "
+        "look the same."
+    )
+    console().print(Text(headline), "", table, soft_wrap=True)
+    console().print("\nUp to 1, a group lies no further off than the judged groups did from each other.")
+    print_notes("Causes", describe_shifts(found.groups))
+    print_notes("Notes", list(found.notes))
+    return 3 if unlike else 0

@@ -1,0 +1,161 @@
+"""A trained model as one ONNX graph: raw windows in, probabilities out, with the normalisation inside."""
+
+import io
+import logging
+import warnings
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..arrays import FloatArray
+from ..errors import InputError
+from ..task import Classifier
+from .estimators import FittedEstimator
+from .frozen import FrozenNetwork
+from .networks import running
+
+INPUT, OUTPUT = "windows", "probabilities"
+_OPSET = 18
+
+
+def to_onnx(classifier: Classifier, example: FloatArray, used: Sequence[int]) -> Any:
+    """An `onnx.ModelProto` for windows like `example` [n, length, channels], of which it reads `used`."""
+    if not isinstance(classifier, FrozenNetwork | FittedEstimator):
+        raise InputError("it answers through Python code of its own, as a Recipe and rocket do")
+    model = classifier.configuration.model
+    with running(model):
+        if isinstance(classifier, FrozenNetwork):
+            after = nn.Sequential(classifier.network, nn.Softmax(dim=1))
+            return _exported(_Normalised(used, None, *classifier.normalisation, after), example, OUTPUT)
+        kind = model.params.get("statistics", "full") if example.shape[1] > 1 else "samples"
+        inputs = _Normalised(used, kind, classifier.centre, classifier.scale, nn.Identity())
+        return _with_estimator(_exported(inputs, example, "statistics"), classifier)
+
+
+class _Normalised(nn.Module):
+    def __init__(
+        self,
+        used: Sequence[int],
+        statistics: str | None,
+        centre: FloatArray,
+        scale: FloatArray,
+        after: nn.Module,
+    ) -> None:
+        super().__init__()
+        self.statistics, self.after = statistics, after
+        self.used, self.centre, self.scale = (nn.Buffer(torch.tensor(part)) for part in (used, centre, scale))
+
+    def forward(self, windows: Tensor) -> Tensor:
+        inputs = windows.index_select(2, self.used)
+        if self.statistics is not None:
+            compute = {"full": _full, "triaxial": _triaxial, "samples": lambda own: [own.flatten(1)]}
+            inputs = torch.cat(compute[self.statistics](inputs.double()), dim=1).float()
+        return self.after((inputs - self.centre) / self.scale)
+
+
+# These follow `statistics.py` column for column, which every export checks.
+def _triaxial(windows: Tensor, first_kept: int = 0) -> list[Tensor]:
+    columns = []
+    for first in range(0, windows.shape[2] - 2, 3):
+        axes = windows[:, :, first : first + 3]
+        mean, deviation, size = (
+            axes.mean(dim=1),
+            _deviation(axes),
+            (axes * axes).sum(dim=2, keepdim=True).sqrt(),
+        )
+        standard = (axes - mean[:, None]) / (deviation + (deviation <= 0))[:, None]
+        correlation = (standard * torch.cat([standard[:, :, 1:], standard[:, :, :1]], dim=2)).mean(dim=1)
+        area, step = ((size[:, 1:] + size[:, :-1]) / 2).sum(dim=1), (size[:, 1:] - size[:, :-1]).mean(dim=1)
+        own = [mean, deviation, axes.amax(dim=1), correlation, size.mean(dim=1), _deviation(size), area, step]
+        columns += own[first_kept:]
+    return columns
+
+
+def _full(windows: Tensor) -> list[Tensor]:
+    mean, ordered, last = windows.mean(dim=1), windows.sort(dim=1).values, windows.shape[1] - 1
+    quartiles = [
+        ordered[:, low] + (ordered[:, min(low + 1, last)] - ordered[:, low]) * (rest / 4)
+        for low, rest in (divmod(quarter * last, 4) for quarter in range(5))
+    ]
+    changes = [
+        (own[:, 1:] - own[:, :-1]).abs().mean(dim=1) for own in (windows, (windows > mean[:, None]).double())
+    ]
+    return [
+        mean,
+        _deviation(windows),
+        *quartiles,
+        *changes,
+        *([] if windows.shape[2] % 3 else _triaxial(windows, 3)),
+    ]
+
+
+def _deviation(windows: Tensor) -> Tensor:
+    centred = windows - windows.mean(dim=1, keepdim=True)
+    return (centred * centred).mean(dim=1).sqrt()
+
+
+def _exported(module: nn.Module, example: FloatArray, output: str) -> Any:
+    """By `torch.export`, which refuses a branch on the data where a trace would silently take one side."""
+    chatter, before = io.StringIO(), logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(chatter), redirect_stderr(chatter):
+            program = torch.onnx.export(
+                module.eval(),
+                (torch.tensor(example),),
+                input_names=[INPUT],
+                output_names=[output],
+                dynamic_shapes=({0: "n"},),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise InputError(f"PyTorch cannot export it ({_first_line(error.__cause__ or error)})") from error
+    finally:
+        logging.disable(before)
+    assert program is not None
+    graph = program.model_proto
+    for node in graph.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of this machine
+    return graph
+
+
+def _with_estimator(graph: Any, fitted: FittedEstimator) -> Any:
+    """Puts the estimator after the graph of its statistics."""
+    import onnx
+    from skl2onnx import convert_sklearn
+    from skl2onnx.common.data_types import FloatTensorType
+
+    estimator = fitted.estimator
+    try:
+        converted: Any = convert_sklearn(
+            estimator,
+            initial_types=[("statistics", FloatTensorType([None, len(fitted.centre)]))],
+            target_opset={"": _OPSET, "ai.onnx.ml": 3},
+            options={"zipmap": False},
+        )
+    except Exception as error:  # its converters raise whatever they meet
+        raise InputError(
+            f"skl2onnx cannot convert a {type(estimator).__name__} ({_first_line(error)})"
+        ) from error
+    own = onnx.compose.add_prefix(converted, "estimator.", rename_inputs=False)
+    # A class without training windows has no column in the estimator's answer.
+    places = np.eye(fitted.classes, dtype=np.float32)[estimator.classes_]
+    graph.graph.node.extend(
+        [*own.graph.node, onnx.helper.make_node("MatMul", [own.graph.output[1].name, "places"], [OUTPUT])]
+    )
+    graph.graph.initializer.extend([*own.graph.initializer, onnx.numpy_helper.from_array(places, "places")])
+    graph.graph.output[0].CopyFrom(
+        onnx.helper.make_tensor_value_info(OUTPUT, onnx.TensorProto.FLOAT, ["n", fitted.classes])
+    )
+    graph.opset_import.extend(one for one in own.opset_import if one.domain)
+    return graph
+
+
+def _first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300].rstrip(".")
