@@ -29,6 +29,7 @@ COMMANDS = {
     "import": "take in runs made elsewhere",
     "export": "write the model to ship",
     "predict": "use an exported model on recordings",
+    "drift": "whether new recordings are like those that a model was judged on; exits 3 if not",
     "conformal": "prediction sets under the multi-user strategies",
     "score": "score activity records, or a sensor-language system's answers",
 }

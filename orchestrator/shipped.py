@@ -1,7 +1,7 @@
 """An exported model, and its use on recordings. MLflow loads it through `_load_pyfunc`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,19 +10,36 @@ import numpy as np
 import pandas as pd
 
 from ..analysis.conformal import prediction_sets
+from ..analysis.stats import GroupShift, KnownSignals
 from ..analysis.store import Probe, from_json
 from ..analysis.store import format as fmt
-from ..trainers import BY_GROUP, Configuration
-from ..trainers.data.signals import Profile, Samples, every_window, prepare
+from ..trainers import BY_GROUP, Configuration, FeatureSpec, FloatArray, InputError, SequenceRules, listed
+from ..trainers.data import Table
+from ..trainers.data.signals import (
+    Profile,
+    Samples,
+    Sequences,
+    every_window,
+    gather,
+    prepare,
+    selected_channels,
+)
 from ..trainers.recipes import trainer_for
 from .config import PART_KEYS, StudyConfig, for_other_data, make_configuration
 from .errors import ConfigError
-from .work import load_like, require_same_answers
+from .work import load_like, raw_sequences, recording_rates, require_same_answers
 
 VERSION = 1
 DESCRIPTION = "model.json"
 SOURCE = "source"  # the user's own files
+KNOWN = "signals.npz"  # what `drift` compares with
+ANY_UNITS = "any_units"
 _CONTENT = "data/model"
+_ARRAY = "the array"
+_MOST_COMPARED = 10_000_000  # values
+_MOST_EXPLAINED = 32  # groups
+
+Data = str | PathLike[str] | pd.DataFrame | np.ndarray | list[Any] | Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +59,31 @@ class Description:
     probe: Probe | None = None  # exports of format 1 have none
     conformal: Mapping[str, Any] | None = None  # the threshold of its prediction sets, and its origin
 
+    @property
+    def rate(self) -> float | None:
+        """Hz: what the samples of a window must have. None without a clock."""
+        return self.hyperparameters.get("data.rate") or (
+            self.profile.rates[1] if self.profile.rates else None
+        )
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How new recordings stand to those that a model was judged on. The unlike groups come first."""
+
+    unlike: bool
+    groups: tuple[GroupShift, ...]
+    notes: tuple[str, ...]
+
+
+def takes_windows(configuration: Configuration) -> bool:
+    """Whether a window alone gets the answer that it would get within its recording."""
+    return configuration.features.code is None and configuration.train.normalisation not in BY_GROUP
+
 
 class Model:
+    """An exported model."""
+
     def __init__(self, folder: str | PathLike[str], code: str | PathLike[str] | None = None) -> None:
         """A user's own source runs only from `code`, from where the study found it, or from the working
         directory: never unasked from inside a model, which may be a stranger's."""
@@ -70,26 +110,35 @@ class Model:
                 f"The weights in {folder} are not those that its verdict is about. Export it again."
             )
         self.classifier = trainer.load(weights, len(about.classes))
+        self._known = None
+        if (content / KNOWN).is_file():
+            names = [one.name for one in fields(KnownSignals)]
+            arrays = fmt.unpack_arrays((content / KNOWN).read_bytes(), "description of signals", *names)
+            self._known = KnownSignals(*(arrays[name] for name in names))
         if about.probe is not None:
             require_same_answers(self.classifier, about.probe, self.configuration, about.channels)
 
     def predict(
-        self, data: str | PathLike[str] | pd.DataFrame, params: object = None, overrides: Sequence[str] = ()
+        self, data: Data, params: Mapping[str, Any] | None = None, overrides: Sequence[str] = ()
     ) -> pd.DataFrame:
         """A row for each window: its groups, its first and last time, the true label where the data have
-        one, the predicted class and each class's probability. `params` is MLflow's, and unused."""
+        one, the predicted class and each class's probability.
+
+        `data` are files or a frame; or an array at the model's rate, of windows [n, length, channels] or of
+        one recording [samples, channels]. Recordings in plainly other units are refused, unless `params`
+        has `any_units`.
+        """
         about, window = self.description, self.configuration.window
-        frame, path = (data, Path()) if isinstance(data, pd.DataFrame) else (None, Path(data))
-        config = for_other_data(
-            {**about.config, "protocol.axes": about.axes or None}, path, overrides, self._code
-        )
-        # A later file need not say which device carries the labels.
-        config = replace(config, data=replace(config.data, primary_device=None))
-        table = load_like(config, about.channels, labelled=False, frame=frame)
-        samples = Samples.of(table)
-        configuration, notes = self._suited_to(samples)
+        table, samples, configuration, notes = self._read(data, overrides)
         sequences = prepare(samples, configuration)
-        windows = every_window(samples, sequences, window)
+        windows = every_window(samples, sequences, configuration.window)
+        if configuration.train.normalisation in BY_GROUP:  # which takes their units away
+            notes.append(
+                f"Each {configuration.train.normalisation} is standardised by its own samples here. The "
+                "verdict holds where these are as many, and of the same mix of classes, as in the study."
+            )
+        else:
+            notes += self._mind_units(samples, configuration, sequences, bool((params or {}).get(ANY_UNITS)))
         probabilities = self.classifier.probabilities(sequences.values, windows.starts)
 
         recording = sequences.recording_at(windows.starts)
@@ -106,32 +155,139 @@ class Model:
             answer["set"] = [[about.classes[code] for code in np.flatnonzero(row)] for row in sets]
         chances = pd.DataFrame(probabilities, columns=pd.Index([f"p({name})" for name in about.classes]))
         answer = pd.concat([answer, chances], axis=1)
+        if table.source == _ARRAY:
+            answer = answer.drop(columns=["recording", "subject"]).astype({"start": int, "end": int})
         counts = {**table.counts, **sequences.counts, "unlabelled samples": 0}
         counts["sequences shorter than a window"] = int((np.diff(sequences.bounds) < window.length).sum())
         answer.attrs["counts"] = {what: count for what, count in counts.items() if count}
         answer.attrs["notes"] = [*table.notes, *notes]
         return answer
 
+    def drift(self, data: Data, overrides: Sequence[str] = ()) -> Drift:
+        """Whether these recordings, which need no labels, lie within what the model was judged on."""
+        if self._known is None:
+            raise ConfigError(
+                "This model carries no signals to compare with, as none from a study of format 1 does. "
+                "`trueshift run` with the study's config adds them without training; then export it again."
+            )
+        table, samples, configuration, notes = self._read(data, overrides)
+        windows, groups, rates = self._raw(samples, configuration, raw_sequences(samples, configuration))
+        shifts = self._known.compare(windows, groups, rates, explained=_MOST_EXPLAINED)
+        if self.description.status != "pass":
+            notes.append(f"The model's verdict is {self.description.status}, even on what it was judged on.")
+        return Drift(any(one.unlike for one in shifts), tuple(shifts), (*table.notes, *notes))
+
+    def _read(self, data: Data, overrides: Sequence[str]) -> tuple[Table, Samples, Configuration, list[str]]:
+        """The recordings, the configuration as it suits them, and notes on that."""
+        about = self.description
+        if isinstance(data, Mapping) or (isinstance(data, list) and data and isinstance(data[0], Mapping)):
+            data = pd.DataFrame(data)  # as a served model gets a frame
+        if not isinstance(data, str | PathLike | pd.DataFrame):
+            table, configuration = self._of_array(data)
+            return table, Samples.of(table), configuration, []
+        frame, path = (data, Path()) if isinstance(data, pd.DataFrame) else (None, Path(data))
+        config = for_other_data(
+            {**about.config, "protocol.axes": about.axes or None}, path, overrides, self._code
+        )
+        # A later file need not say which device carries the labels.
+        config = replace(config, data=replace(config.data, primary_device=None))
+        samples = Samples.of(table := load_like(config, about.channels, labelled=False, frame=frame))
+        return table, samples, *self._suited_to(samples)
+
+    def _of_array(self, data: Any) -> tuple[Table, Configuration]:
+        """One recording without a clock. Windows stand in it end to end, and are cut apart again."""
+        own, channels = self.configuration, self.description.channels
+        length, width = own.window.length, len(channels)
+        try:
+            array = np.asarray(data, dtype=np.float32)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The array must hold numbers, in rows of equal length: {error}") from error
+        if array.shape[1:] not in ((width,), (length, width)) or array.size < length * width:
+            raise InputError(
+                f"The array has the shape {array.shape}, but must be windows [n, {length}, {width}] or at "
+                f"least {length} samples [n, {width}], with the channels {listed(channels)}."
+            )
+        if not np.isfinite(array).all():
+            raise InputError("The array has missing or infinite values. Leave those windows out.")
+        if array.ndim == 3 and not takes_windows(own):
+            raise InputError(
+                "This model's features or normalisation need whole recordings. Give it one as "
+                f"[samples, {width}], or a frame."
+            )
+        rows = array.size // width
+        nothing = pd.Categorical.from_codes(np.full(rows, -1), pd.Index([], dtype=str))
+        groups = pd.DataFrame({"recording": [_ARRAY] * rows, "subject": _ARRAY}, dtype="category")
+        table = Table(_ARRAY, channels, array.reshape(rows, width), None, nothing, groups)
+        window = replace(own.window, step=length) if array.ndim == 3 else own.window
+        return table, replace(own, rules=SequenceRules(), window=window)
+
+    def _raw(
+        self, samples: Samples, configuration: Configuration, raw: Sequences
+    ) -> tuple[FloatArray, pd.DataFrame, FloatArray]:
+        """Windows from all over the recordings, with the channels that are used; their groups and rates."""
+        used, length = (
+            sorted(selected_channels(configuration.features, samples.channels)),
+            configuration.window.length,
+        )
+        starts = every_window(samples, raw, configuration.window).starts
+        starts = starts[:: len(starts) * length * len(raw.channels) // _MOST_COMPARED + 1]
+        recording = raw.recording_at(starts)
+        rates = recording_rates(samples, raw, length)[recording]
+        return gather(raw.values, starts, length)[:, :, used], samples.recordings.iloc[recording], rates
+
+    def _mind_units(
+        self, samples: Samples, configuration: Configuration, sequences: Sequences, allowed: bool
+    ) -> list[str]:
+        """Refuses other units, unless they are `allowed`. Sizes that are only unusual get a note."""
+        unusual = plain = self.description.profile.other_sizes(Profile.of(samples))
+        if self._known is not None:
+            raw = (
+                sequences
+                if configuration.features == FeatureSpec()
+                else raw_sequences(samples, configuration)
+            )
+            factors = self._known.other_units(*self._raw(samples, configuration, raw)[:2])
+            found = [f"{sensor} is {factor:.2g} times as large" for sensor, factor in factors.items()]
+            plain = (
+                found and f"Against the study's, {listed(found, most=4)}. If the units differ, convert them."
+            )
+        if plain and not allowed:
+            raise InputError(
+                f"{plain} To get answers all the same, add --any-units, or in Python and MLflow the params "
+                f'{{"{ANY_UNITS}": True}}.'
+            )
+        return [note for note in [plain or unusual] if note]
+
     def _suited_to(self, samples: Samples) -> tuple[Configuration, list[str]]:
         """A window has to span the time that it spanned in training, also if the study did not resample."""
-        own, known, new = self.configuration, self.description.profile, Profile.of(samples)
-        notes = [note] if (note := known.other_sizes(new)) else []
-        if own.train.normalisation in BY_GROUP:  # which also takes their units away
-            notes = [
-                f"Each {own.train.normalisation} is standardised by its own samples here. The verdict holds "
-                "where these are as many, and of the same mix of classes, as in the study."
-            ]
+        own, known, notes = self.configuration, self.description.profile, []
         if own.rules.rate or own.window.length == 1 or not known.rates:
             return own, notes
         rate = known.rates[1]
         if samples.time is None:
             notes.append(f"With no time column, the rows are taken as {rate:g} Hz (data.row_rate).")
-        elif note := known.other_rate(new):
+        elif note := known.other_rate(Profile.of(samples)):
             notes.append(f"{note} They are resampled to {rate:g} Hz.")
             own = replace(own, rules=replace(own.rules, rate=rate))
         return own, notes
 
 
+class _Served(Model):
+    """A request's text is never taken for a path on the server, and a refusal reaches the caller."""
+
+    def predict(
+        self, data: Data, params: Mapping[str, Any] | None = None, overrides: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            if isinstance(data, str):
+                raise InputError("Give a frame, an array, or for files a pathlib.Path.")
+            return super().predict(data, params, overrides)
+        except (InputError, ConfigError) as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from error
+
+
 def _load_pyfunc(path: str) -> Model:
     """MLflow runs whatever a model names, so whoever loads one this way has trusted it already."""
-    return Model(Path(path).parents[1], Path(path) / SOURCE)
+    return _Served(Path(path).parents[1], Path(path) / SOURCE)

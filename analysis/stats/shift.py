@@ -158,17 +158,33 @@ class KnownSignals:
             shifts.append(GroupShift(group, len(rows), round(distance, 3), tuple(causes)))
         return sorted(shifts, key=lambda shift: not shift.unlike)
 
-    def outside_sizes(self, windows: Array, ratio: float) -> dict[str, float]:
-        """The sensors whose median window is `ratio` times beyond any known one, with its factor."""
-        found, sizes = {}, _sizes(_thinned(windows, _MOST_WINDOWS))
-        for sensor in dict.fromkeys(self.sensors.tolist()):
-            old, new = (np.linalg.norm(one[:, self.sensors == sensor], axis=1) for one in (self.sizes, sizes))
-            if (
-                np.median(old)
-                and np.median(new) > 0
-                and not old.min() / ratio <= np.median(new) <= old.max() * ratio
-            ):
-                found[sensor] = float(np.median(new) / np.median(old))
+    def other_units(self, windows: Array, groups: pd.DataFrame) -> dict[str, float]:
+        """The sensors that are plainly in other units in some group, each with how many times as large.
+
+        A sensor that is far too small may only be at rest. So it counts if its size is steady, as gravity's
+        is, or if scaling it up makes known signals of it.
+        """
+        found = {}
+        for _, rows in _units(groups):
+            some, doubted = windows[_thinned(rows, _MOST_WINDOWS)], {}
+            sizes = _sizes(some)
+            for sensor in dict.fromkeys(self.sensors.tolist()):
+                old, new = (
+                    np.linalg.norm(one[:, self.sensors == sensor], axis=1) for one in (self.sizes, sizes)
+                )
+                (low, usual, high), size = np.quantile(old, [0.05, 0.5, 0.95]), np.median(new)
+                if not usual or not size:
+                    continue
+                if size > 3 * old.max() or (size < old.min() / 3 and high < 2 * low):
+                    found[sensor] = float(size / usual)
+                elif not 1 / 3 < size / usual < 3:
+                    doubted |= dict.fromkeys(self.channels[self.sensors == sensor].tolist(), sensor)
+            if doubted and len(rows) >= 3 * FEWEST_WINDOWS:
+                (shift,) = self.compare(some, pd.DataFrame(index=range(len(some))), np.zeros(len(some)))
+                scales = (
+                    one for one in shift.causes if one.kind == "scale" and one.is_beyond(2 * _UNIT_RATIO)
+                )
+                found |= {doubted[n]: one.amount or 0 for one in scales for n in one.channels if n in doubted}
         return found
 
     @cached_property

@@ -41,3 +41,13 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 def flags_for(settings: Iterable[str]) -> dict[str, str]:
     """For a command without a config: the flag of each of these `data` settings, by its key."""
     return {f"data.{name}": f"--{name.replace('_', '-')}" for name in settings}
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    """An exported model, and the recordings to use it on."""
+    parser.add_argument("model", metavar="MODEL", help="a folder written by `trueshift export`")
+    parser.add_argument("data", metavar="DATA", help="recordings, with or without labels")
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="data.* keys, where these files differ"
+    )
+    add_code(parser)

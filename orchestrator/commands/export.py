@@ -5,9 +5,10 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ..shipping import export
+from ...analysis import Study
+from ..shipping import export, register, require_name
 from .arguments import add_code, add_json_flag, add_study
-from .output import print_json
+from .output import plain, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,12 +27,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--confidence", type=float, metavar="P", help="also give prediction sets at this level"
     )
     parser.add_argument("--data", type=Path, metavar="PATH", help="the training recordings, if they moved")
+    parser.add_argument("--onnx", action="store_true", help="also write OUT/model.onnx")
+    parser.add_argument("--register", metavar="NAME", help="make it a version in the study's model registry")
     add_code(parser)
     add_json_flag(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
 
+    if (name := arguments.register) is not None:
+        require_name(name)
     with redirect_stdout(sys.stderr):
         model = export(
             arguments.study,
@@ -41,12 +46,16 @@ def main(arguments: argparse.Namespace) -> int:
             arguments.code,
             arguments.confidence,
             arguments.data,
+            arguments.onnx,
         )
+        version = None if name is None else register(Study.open(arguments.study), name, arguments.out, model)
     if arguments.json:
-        print_json(model)
+        print_json(plain(model) | {"registered": version and f"models:/{name}/{version}"})
     else:
         print(
             f"Exported run {model.run_id} of {model.stage} to {arguments.out}. The verdict is {model.status}."
         )
         print(f"Model card: {arguments.out / 'MODEL_CARD.md'}")
+        if version is not None:
+            print(f"Registered as models:/{name}/{version}")
     return 0

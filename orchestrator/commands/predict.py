@@ -8,21 +8,17 @@ from pathlib import Path
 
 from ...analysis import write_csv
 from ..errors import ConfigError
-from ..shipped import Model
-from .arguments import add_code, add_json_flag
+from ..shipped import ANY_UNITS, Model
+from .arguments import add_json_flag, add_model
 from .output import print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a folder written by `trueshift export`")
-    parser.add_argument("data", metavar="DATA", help="recordings, with or without labels")
-    parser.add_argument(
-        "overrides", nargs="*", metavar="key=value", help="data.* keys, where these files differ"
-    )
+    add_model(parser)
     parser.add_argument(
         "-o", "--out", type=Path, metavar="FILE", help="a new CSV or Parquet file (default: standard output)"
     )
-    add_code(parser)
+    parser.add_argument("--any-units", action="store_true", help="answer although the units seem to differ")
     add_json_flag(parser)
 
 
@@ -37,7 +33,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise ConfigError(f"--out is {arguments.out}, but predictions are written as .csv or .parquet.")
     with redirect_stdout(sys.stderr):
         model = Model(arguments.model, arguments.code)
-        answer = model.predict(arguments.data, overrides=arguments.overrides)
+        answer = model.predict(arguments.data, {ANY_UNITS: arguments.any_units}, arguments.overrides)
     for note in answer.attrs["notes"]:
         print(f"note: {note}", file=sys.stderr)
     for what, count in answer.attrs["counts"].items():

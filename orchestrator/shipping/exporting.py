@@ -3,34 +3,35 @@
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Mapping
-from importlib.metadata import version
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...analysis import HELDOUT, StoreError, Study, Verdict
+from ...analysis import HELDOUT, AnalysisError, StoreError, Study, Verdict
 from ...analysis.conformal import Answers, least_examples, staged_key, threshold
-from ...analysis.store import Declaration, Probe, StoredRun, describe_groups, quieten_mlflow, to_json
+from ...analysis.store import Declaration, Probe, Signals, StoredRun, describe_groups, quieten_mlflow, to_json
 from ...analysis.store import format as fmt
 from ...analysis.verdict import find_members
-from ...trainers import BY_GROUP, InputError, listed, predict
-from ...trainers.data.signals import Profile
+from ...trainers import BY_GROUP, Classifier, Configuration, FloatArray, InputError, listed, predict
+from ...trainers.data.signals import Profile, gather, sensors_of
 from ...trainers.recipes import trainer_for
 from ..config import CODE_FOLDERS, FILES, StudyConfig, make_configuration
 from ..console import say
 from ..errors import ConfigError, RunsLost
 from ..planning import trained_declaration
-from ..shipped import DESCRIPTION, SOURCE, VERSION, Description
+from ..shipped import ANY_UNITS, DESCRIPTION, KNOWN, SOURCE, VERSION, Description, takes_windows
 from ..study import prepare_recorded, train_on_everyone
 from ..tracking import log_model
 from ..work import answered, changed_answers, probe_windows, require_same_answers
-from .model_card import model_card
+from .converting import ONNX, convert, require_convertible, seconds_for
+from .model_card import Costs, model_card
+from .requirements import own_wheel, requirements
 
 _CLOSE_CALLS = 0.01  # the share of answers that another machine's rounding may turn
-_LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn", "safetensors", "skops")
 
 
 def export(
@@ -41,11 +42,13 @@ def export(
     code: Path | None = None,
     confidence: float | None = None,
     data: Path | None = None,
+    onnx: bool = False,
 ) -> Description:
     """Writes an MLflow model into the new folder `out`. After a verdict over people it is trained once more,
     on everyone, from `data` if the recordings moved. Otherwise it is a member of the stage that selected.
 
-    With a `confidence`, the model carries the threshold of prediction sets at that level.
+    With a `confidence`, the model carries the threshold of prediction sets at that level. With `onnx`, the
+    folder also has `model.onnx`.
     """
     if confidence is not None and not 0 < confidence < 1:
         raise ConfigError(f"--confidence is {confidence}, but must lie between 0 and 1, such as 0.95.")
@@ -63,6 +66,10 @@ def export(
         )
     run = _member(opened, declaration, stage or declaration.select_on or "", everyone)
     record, probe = opened.record(run.run_id), _checked_probe(opened, declaration, run, data, code)
+    if onnx:
+        require_convertible(
+            make_configuration(record.hyperparameters, StudyConfig.restore(declaration.config, {}, code).code)
+        )
     if everyone:
         run = train_on_everyone(opened, declaration, data, code)
         record, probe = opened.record(run.run_id), _checked_probe(opened, declaration, run, data, code)
@@ -92,17 +99,29 @@ def export(
         },
     )
     configuration = make_configuration(record.hyperparameters, StudyConfig.restore(reading, {}, code).code)
-    files = {
-        DESCRIPTION: to_json(description),
-        fmt.WEIGHTS[trainer_for(configuration).file_format]: opened.snapshot().weights(run.run_id, record)
-        or b"",
-    }
+    trainer, weights = trainer_for(configuration), opened.snapshot().weights(run.run_id, record) or b""
+    files = {DESCRIPTION: to_json(description), fmt.WEIGHTS[trainer.file_format]: weights}
     for own in configuration.codes:
         files |= {f"{SOURCE}/{name}": text.encode() for name, text in own.sources.items()}
         files |= {f"{SOURCE}/{FILES}/{file.hash}": file.content for file in own.files}
     if loader := StudyConfig.restore(reading, {}, code).loader:
         files |= {f"{SOURCE}/{name}": text.encode() for name, text in loader.sources.items()}
-    _write(out, files, model_card(description, declaration, verdict), verdict)
+    signals = opened.snapshot().signals(declaration.data, declaration.candidate)
+    files |= _known_signals(signals)
+
+    classifier, made_up = trainer.load(weights, len(record.classes)), _made_up(description, configuration)
+    converted = (
+        convert(classifier, configuration, description, made_up if signals is None else signals.windows)
+        if onnx
+        else None
+    )
+    imports = [name for own in (*configuration.codes, loader) if own for name in own.libraries]
+    pins, private = requirements([*trainer.libraries(), *imports])
+    costs = Costs(len(weights), _seconds(classifier, configuration, description), converted, private)
+    beside = {"MODEL_CARD.md": model_card(description, declaration, verdict, costs).encode()}
+    beside |= {} if converted is None else {ONNX: converted.content}
+    example = made_up[3:4] if takes_windows(configuration) else made_up.reshape(-1, made_up.shape[2])
+    _write(out, files, beside, pins, _signature(description, example), example, verdict)
     if opened.folder and opened.snapshot().views:  # an export must not raise an older store's format
         try:
             log_model(opened, run, out, {"verdict": verdict.status, "candidate": declaration.candidate_name})
@@ -173,34 +192,102 @@ def _checked_probe(
         now = predict(model, task.values, task.scored[HELDOUT][some]).predicted
         if (differing := int((now != stored[some]).sum())) > _CLOSE_CALLS * len(some):
             raise InputError(changed_answers(differing, len(some)))
-    probe = Probe((-1.0,) * len(record.channels), (1.0,) * len(record.channels))
+    probe = _plain_probe(record.channels)
     windows = probe_windows(probe, configuration, record.channels)
     return answered(
         probe, [model.probabilities(*windows) for _ in range(2)] if windows else [], configuration, "cpu"
     )
 
 
-def _write(out: Path, files: dict[str, bytes], card: str, verdict: Verdict) -> None:
-    """Built aside and then moved in, so that there is never half a model."""
+def _known_signals(signals: Signals | None) -> dict[str, bytes]:
+    try:
+        if signals is None:
+            raise AnalysisError("The study holds no signals. `trueshift run` adds them, without training.")
+        known = signals.known()
+    except AnalysisError as error:
+        say(f"note: `trueshift drift` will not work with this model. {error}")
+        return {}
+    return {KNOWN: fmt.pack_arrays({one.name: getattr(known, one.name) for one in fields(known)})}
+
+
+def _made_up(model: Description, configuration: Configuration) -> FloatArray:
+    """Raw windows that hold nothing of the recordings, each as large as those usually are."""
+    raw = Configuration(window=configuration.window)
+    values = probe_windows(model.probe or _plain_probe(model.channels), raw, model.channels)
+    assert values is not None  # only a user's features refuse them
+    windows, sensors = gather(*values, raw.window.length), np.array(sensors_of(model.channels))
+    for sensor, (_, usual, _) in model.profile.sizes.items():
+        own = windows[:, :, sensors == sensor]
+        sizes = np.sqrt(np.square(own).sum(axis=2, keepdims=True).mean(axis=1, keepdims=True))
+        windows[:, :, sensors == sensor] = own * usual / np.where(sizes > 0, sizes, 1)
+    return windows
+
+
+def _plain_probe(channels: Sequence[str]) -> Probe:
+    return Probe((-1.0,) * len(channels), (1.0,) * len(channels))
+
+
+def _seconds(classifier: Classifier, configuration: Configuration, model: Description) -> float | None:
+    """For one window on one core, after its features."""
+    from ...trainers.models import limited_threads
+
+    if (
+        found := probe_windows(model.probe or _plain_probe(model.channels), configuration, model.channels)
+    ) is None:
+        return None
+    with limited_threads(1):
+        return seconds_for(lambda: classifier.probabilities(found[0], found[1][:1]))
+
+
+def _signature(model: Description, example: FloatArray) -> Any:
     quieten_mlflow()
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
+
+    chances = [ColSpec("float", f"p({name})") for name in model.classes]
+    signature = ModelSignature(
+        Schema([TensorSpec(np.dtype("float32"), (-1, *example.shape[1:]))]),
+        Schema([ColSpec("long", "start"), ColSpec("long", "end"), ColSpec("string", "predicted"), *chances]),
+        ParamSchema([ParamSpec(ANY_UNITS, "boolean", False)]),
+    )
+    # With this mark MLflow leaves the checking to the model. No schema of its own lets both an array and a
+    # frame through, and one of columns would silently drop those that it does not list.
+    signature._is_signature_from_type_hint = True
+    return signature
+
+
+def _write(
+    out: Path,
+    files: Mapping[str, bytes],
+    beside: Mapping[str, bytes],
+    pins: Sequence[str],
+    signature: Any,
+    example: FloatArray,
+    verdict: Verdict,
+) -> None:
+    """`files` are the loader's, and the others stand `beside` MLflow's. All is built aside and then moved
+    in, so that there is never half a model."""
     import mlflow.pyfunc
+
+    def place(folder: Path, content: Mapping[str, bytes]) -> None:
+        for name, data in content.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
-        content, model = Path(scratch, "model"), Path(scratch, "made")
-        for name, data in files.items():
-            (content / name).parent.mkdir(parents=True, exist_ok=True)
-            (content / name).write_bytes(data)
-        # trueshift is not among the requirements: under that name an index would serve a stranger's package.
-        requirements = [f"{name}=={version(name).partition('+')[0]}" for name in _LIBRARIES]
+        content, model, (wheel, wheel_content) = Path(scratch, "model"), Path(scratch, "made"), own_wheel()
+        place(content, files)
         mlflow.pyfunc.save_model(
             str(model),
             loader_module="trueshift.orchestrator.shipped",
             data_path=str(content),
-            pip_requirements=requirements,
+            signature=signature,
+            input_example=example,
+            pip_requirements=[*pins, wheel],
             metadata={"verdict": verdict.status, "candidate": verdict.candidate},
         )
-        (model / "MODEL_CARD.md").write_text(card, encoding="utf-8")
+        place(model, {**beside, wheel: wheel_content})
         if out.exists():
             out.rmdir()
         shutil.move(model, out)

@@ -1,16 +1,29 @@
 """The model card of an exported model, in Markdown."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from ...analysis import Verdict
 from ...analysis.store import Declaration, describe_groups
 from ...trainers import listed
 from ..shipped import Description
+from .converting import ONNX, Converted
 
 
-def model_card(model: Description, declaration: Declaration, verdict: Verdict) -> str:
-    return "\n".join(_lines(model, declaration, verdict)) + "\n"
+@dataclass(frozen=True)
+class Costs:
+    """What it takes to run the model."""
+
+    size: int  # bytes of weights
+    seconds: float | None  # for one window
+    onnx: Converted | None
+    private: Sequence[str]  # libraries that no index has
+
+
+def model_card(model: Description, declaration: Declaration, verdict: Verdict, costs: Costs) -> str:
+    """The card as Markdown."""
+    return "\n".join([*_lines(model, declaration, verdict), *_use(model, costs)]) + "\n"
 
 
 def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> Iterator[str]:
@@ -85,8 +98,32 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
         )
     yield "- Resampling, features and normalisation are part of the model.\n"
     yield from _table(("setting", "value"), model.hyperparameters.items())
+
+
+def _use(model: Description, costs: Costs) -> Iterator[str]:
+    yield "## Size and time\n"
+    forms = [("weights", costs.size, costs.seconds)]
+    forms += [(ONNX, len(costs.onnx.content), costs.onnx.seconds)] if costs.onnx else []
+    rows = [
+        (name, f"{size / 1000:,.1f} kB", seconds and f"{1000 * seconds:.3g} ms")
+        for name, size, seconds in forms
+    ]
+    yield from _table(("form", "size", "time for one window"), rows)
+    yield "The time is a median on one core of the exporting machine, without reading or features.\n"
     yield "## Use\n"
-    yield "With trueshift installed: `trueshift predict THIS_FOLDER DATA`, or `mlflow.pyfunc.load_model`."
+    yield "- `trueshift predict THIS_FOLDER DATA`, or `mlflow.pyfunc.load_model`."
+    yield "- `trueshift drift THIS_FOLDER DATA` says whether recordings are like those that were judged."
+    yield "- In this folder, `pip install -r requirements.txt` installs what it needs, trueshift included."
+    if costs.private:
+        yield f"- Also install {_text(listed(costs.private))}, which came from no package index."
+    if onnx := costs.onnx:
+        shape = f"[n, {model.hyperparameters['window.length']}, {len(model.channels)}]"
+        yield (
+            f"- `{ONNX}` needs only onnxruntime. It takes `windows`, float32 `{shape}`"
+            f"{f' at {model.rate:g} Hz' if model.rate else ''}, and gives `probabilities`. It neither "
+            f"resamples nor checks units. On {onnx.same_answers} of {onnx.windows} windows it gave the "
+            f"judged model's answer, and no probability differed by more than {onnx.largest_difference:.1g}."
+        )
 
 
 def _table(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> Iterator[str]:

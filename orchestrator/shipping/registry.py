@@ -4,7 +4,7 @@ import secrets
 from contextlib import nullcontext
 from pathlib import Path
 
-from ...analysis import Study, Verdict
+from ...analysis import Study
 from ...analysis.store import ServerSource, mlflow_client, reaching
 from ..errors import ConfigError
 from ..shipped import Description
@@ -17,8 +17,9 @@ def require_name(name: str) -> None:
         raise ConfigError(f'--register is "{name}". Give a name without /, : or @, such as walks.')
 
 
-def register(study: Study, name: str, folder: Path, model: Description, verdict: Verdict) -> int:
+def register(study: Study, name: str, folder: Path, model: Description) -> int:
     """Copies the model to the artifacts of its run, and gives the number of the new version."""
+    verdict = study.verdict()
     server = study.source if isinstance(study.source, ServerSource) else None
     local = None if server else study.folder
     uri = server.uri if server else database_uri(local or Path())

@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...analysis import DEVELOPMENT
-from ...analysis.store import DeclaredFold, RunRecord, ScoredData, Scoring, place_arrays, rounded_probabilities
+from ...analysis.store import (
+    DeclaredFold,
+    RunRecord,
+    ScoredData,
+    Scoring,
+    place_arrays,
+    rounded_probabilities,
+)
 from ...trainers import BoolArray, Configuration, IntArray, Predictions, Task, WindowSpec
 from ...trainers.data.signals import BLOCK, Samples, Sequences, cut_windows, normalised_within
 from ...trainers.data.splits import Fold, Groups, ScoredWindows, groups_in, scored_windows

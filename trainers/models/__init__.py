@@ -13,10 +13,11 @@ from .networks import (
     training,
 )
 from .packing import pack, unpack
+from .portable import INPUT, to_onnx
 
 __all__ = [
-    "Feed", "FrozenNetwork", "Recurrent", "Weights", "autocast", "build_network", "describe_environment",
-    "limited_threads", "make_own", "network_logits", "numerics", "own_randomness", "pack", "running",
-    "seed_everything", "seeding_ignored", "snapshot", "tensor", "training", "under_prefix", "unpack",
-    "with_prefix",
+    "INPUT", "Feed", "FrozenNetwork", "Recurrent", "Weights", "autocast", "build_network",
+    "describe_environment", "limited_threads", "make_own", "network_logits", "numerics", "own_randomness",
+    "pack", "running", "seed_everything", "seeding_ignored", "snapshot", "tensor", "to_onnx", "training",
+    "under_prefix", "unpack", "with_prefix",
 ]  # fmt: skip

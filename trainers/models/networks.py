@@ -85,7 +85,7 @@ class DeepConvLSTM(nn.Module):
 
     def forward(self, windows: Tensor) -> Tensor:
         maps = self.body(windows.transpose(1, 2).flatten(0, 1)[:, None])
-        return self.recurrent(maps.reshape(len(windows), -1, maps.shape[2]).transpose(1, 2))
+        return self.recurrent(maps.reshape(windows.shape[0], -1, maps.shape[2]).transpose(1, 2))
 
 
 def seed_everything(seed: int, epoch: int) -> None:

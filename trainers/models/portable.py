@@ -5,7 +5,7 @@ import logging
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,9 +14,11 @@ from torch import Tensor, nn
 from ..arrays import FloatArray
 from ..errors import InputError
 from ..task import Classifier
-from .estimators import FittedEstimator
 from .frozen import FrozenNetwork
 from .networks import running
+
+if TYPE_CHECKING:
+    from .estimators import FittedEstimator
 
 INPUT, OUTPUT = "windows", "probabilities"
 _OPSET = 18
@@ -24,6 +26,8 @@ _OPSET = 18
 
 def to_onnx(classifier: Classifier, example: FloatArray, used: Sequence[int]) -> Any:
     """An `onnx.ModelProto` for windows like `example` [n, length, channels], of which it reads `used`."""
+    from .estimators import FittedEstimator  # a network's training need not wait for scikit-learn
+
     if not isinstance(classifier, FrozenNetwork | FittedEstimator):
         raise InputError("it answers through Python code of its own, as a Recipe and rocket do")
     model = classifier.configuration.model
@@ -125,7 +129,7 @@ def _exported(module: nn.Module, example: FloatArray, output: str) -> Any:
     return graph
 
 
-def _with_estimator(graph: Any, fitted: FittedEstimator) -> Any:
+def _with_estimator(graph: Any, fitted: "FittedEstimator") -> Any:
     """Puts the estimator after the graph of its statistics."""
     import onnx
     from skl2onnx import convert_sklearn

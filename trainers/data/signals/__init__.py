@@ -1,6 +1,13 @@
 """From a table's rows to samples, sequences, features and windows."""
 
-from .features import normalised_within, preparation_key, prepare, selected_channels, standardised, with_features
+from .features import (
+    normalised_within,
+    preparation_key,
+    prepare,
+    selected_channels,
+    standardised,
+    with_features,
+)
 from .geomagnetic import settings_of
 from .profile import RATE_RATIO, Profile, sensors_of
 from .samples import BLOCK, Samples
@@ -22,6 +29,6 @@ from .windows import (
 __all__ = [
     "BLOCK", "RATE_RATIO", "Profile", "Samples", "Sequences", "Windows", "covered", "cut_sequences",
     "cut_windows", "development_windows", "every_window", "gather", "mixed_recordings", "normalised_within",
-    "preparation_key", "prepare", "samples_of", "sensors_of", "settings_of", "share_inside", "spanned",
-    "standardised", "stretches", "with_features",
+    "preparation_key", "prepare", "samples_of", "selected_channels", "sensors_of", "settings_of",
+    "share_inside", "spanned", "standardised", "stretches", "with_features",
 ]  # fmt: skip
