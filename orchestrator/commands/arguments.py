@@ -1,10 +1,12 @@
 """Arguments that several commands share."""
 
 import argparse
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..config import StudyConfig, compose
+from ..config import KEYS, StudyConfig, compose, options, packaged_groups
+from ..errors import ConfigError
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +16,33 @@ def add_config(parser: argparse.ArgumentParser) -> None:
         metavar="CONFIG.yaml | key=value",
         help="a config file, then overrides such as model=gru or 'search.space.model.hidden=[16,32]'",
     )
+    parser.add_argument(
+        "-cd",
+        "--config-dir",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="more config groups",
+    )
+    parser.add_argument("-cn", "--config-name", metavar="NAME", help="the config file, found in --config-dir")
+    parser.add_argument(
+        "-m", "--multirun", action="store_true", help="make sweeps such as model=lstm,gru one study's grid"
+    )
+    parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, _groups_and_keys()
+
+
+def _groups_and_keys() -> str:
+    keys: dict[str, list[str]] = {}
+    for key in KEYS:
+        section, _, name = key.partition(".")
+        keys.setdefault(section + "." * bool(name), []).extend([name] * (name != "_source_"))
+    lines = []
+    for title, rows in (("groups", {f"{one}=": options(one) for one in packaged_groups()}), ("keys", keys)):
+        lines += [f"\n{title}:"]
+        for head, names in rows.items():
+            lines += textwrap.wrap(f"  {head:12}{', '.join(names)}", 100, subsequent_indent=" " * 14)
+    return "\n".join(lines).lstrip()
 
 
 def add_study(parser: argparse.ArgumentParser) -> None:
@@ -27,11 +56,28 @@ def add_code(parser: argparse.ArgumentParser) -> None:
 
 
 def composed(arguments: argparse.Namespace, defaults: dict[str, str] | None = None) -> StudyConfig:
-
-    words = arguments.settings
+    file, words, name = None, arguments.settings, arguments.config_name
     if words and ("=" not in words[0] or words[0].endswith((".yaml", ".yml"))):
-        return compose(words[0], words[1:], defaults)
-    return compose(None, words, defaults)
+        removes = words[0].startswith("~") and not words[0].endswith((".yaml", ".yml"))
+        file, words = (None, words) if removes else (words[0], words[1:])
+    if name is not None:
+        if file is not None:
+            raise ConfigError(f"Both {file} and --config-name {name} name the config. Keep one.")
+        paths = [folder / f"{name.removesuffix('.yaml')}.yaml" for folder in (*arguments.config_dir, Path())]
+        file = next(filter(Path.is_file, paths), paths[0])
+    return compose(file, words, defaults, arguments.config_dir, arguments.multirun)
+
+
+def config_words(arguments: argparse.Namespace) -> list[str]:
+    """The words from which `composed` makes the same config again."""
+    flags = [f"--config-dir={folder}" for folder in arguments.config_dir] + [
+        "--multirun"
+    ] * arguments.multirun
+    return [
+        *arguments.settings,
+        *flags,
+        *[f"--config-name={arguments.config_name}"] * bool(arguments.config_name),
+    ]
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:

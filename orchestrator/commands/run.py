@@ -9,12 +9,12 @@ from pathlib import Path
 from ...analysis import Study
 from ..cluster.slurm import inside_batch_job, requeueing, submit_job
 from ..config import StudyConfig
-from ..errors import RunsLost
+from ..errors import ConfigError, RunsLost
 from ..planning import Outline, Plan
 from ..study import run_configured
 from ..tracking import existing_study
 from ..work import load_table
-from .arguments import add_config, add_json_flag, composed
+from .arguments import add_config, add_json_flag, composed, config_words
 from .conformal import print_stage_sets
 from .output import print_json
 from .verdict import print_summary
@@ -22,12 +22,21 @@ from .verdict import print_summary
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
+    parser.add_argument("--cfg", choices=["job"], help="print the composed config, and run nothing")
+    parser.add_argument("--resolve", action="store_true", help="with --cfg: expand its interpolations")
     add_json_flag(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
 
+    if arguments.resolve and not arguments.cfg:
+        raise ConfigError("--resolve has no effect without --cfg job.")
+    if arguments.json and arguments.cfg:
+        raise ConfigError("--cfg prints YAML. Leave --json out.")
     config = composed(arguments)
+    if arguments.cfg:
+        print(*(job.to_yaml(arguments.resolve) for job in config.jobs or [config]), sep="---\n", end="")
+        return 0
     if config.cluster.name != "slurm":
         return closing(lambda: run_configured(config), config.study, arguments.json)
     if not inside_batch_job():
@@ -42,7 +51,7 @@ def _submit(config: StudyConfig, arguments: argparse.Namespace) -> int:
     with redirect_stdout(sys.stderr):
         study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
         Plan.of(Outline.of(config, load_table(config), study), study).check()
-    submission = submit_job(config.cluster.slurm, config.study, arguments.settings)
+    submission = submit_job(config.cluster.slurm, config.study, config_words(arguments))
     if arguments.json:
         print_json(submission)
     elif submission.job is None:

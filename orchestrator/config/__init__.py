@@ -2,7 +2,9 @@
 
 from .composing import ConfigSource, as_trained, compose, for_other_data
 from .config import CODE_FOLDERS, StudyConfig
-from .schema import PART_KEYS
+from .groups import options, packaged_groups
+from .interpolation import escaped
+from .schema import KEYS, PART_KEYS
 from .sections import (
     MOST_RUNS,
     ClusterSpec,
@@ -16,7 +18,8 @@ from .space import Dimension
 from .training import FILES, as_searched, make_configuration
 
 __all__ = [
-    "CODE_FOLDERS", "FILES", "MOST_RUNS", "PART_KEYS", "ClusterSpec", "ConfigSource", "Dimension",
+    "CODE_FOLDERS", "FILES", "KEYS", "MOST_RUNS", "PART_KEYS", "ClusterSpec", "ConfigSource", "Dimension",
     "ProtocolSpec", "SearchSpec", "SlurmSpec", "StudyConfig", "TrackingSpec", "as_searched", "as_trained",
-    "check_accepted", "compose", "for_other_data", "make_configuration",
+    "check_accepted", "compose", "escaped", "for_other_data", "make_configuration", "options",
+    "packaged_groups",
 ]  # fmt: skip

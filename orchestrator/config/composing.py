@@ -1,23 +1,25 @@
-"""Composes a config. Hydra chooses and merges the packaged groups; the user's values are laid over them
-by the schema's types, because Hydra's own grammar and YAML would misread many of them."""
+"""Composes a config: our groups, the user's files, and the overrides. All are laid over one another as
+text, interpolated, and then typed by the schema."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import replace
-from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import pandas as pd
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
-from ... import conf
 from ...trainers import FAMILIES, is_target, listed
 from ..errors import ConfigError
 from .config import StudyConfig
-from .layers import FILE, GROUP, SPACE, Layers, is_section, leaves, mapping_of
+from .groups import CONF, DEFAULTS, File, options, packaged_files, users_files
+from .interpolation import escaped, interpolate, referring, variables
+from .layers import FILE, GROUP, REMOVED, SPACE, Layers, is_section, leaves, mapping_of
 from .schema import KEYS, PART_KEYS, convert, is_mapping, required, unknown_key
 from .space import parse_space
+from .sweeps import as_one_study, sweep
 from .text import parse_collection, read_file, unquoted
 from .training import targets_in
 
@@ -31,48 +33,128 @@ _NAMES = {
 _TRAINED = ("data.rate", "data.max_gap", "data.min_length")
 
 
-CONF = Path(conf.__file__).parent
-
-
-ConfigSource = str | PathLike[str] | Mapping[str, Any] | None
+ConfigSource = str | PathLike[str] | Mapping[str, Any] | DictConfig | None
 
 Given = tuple[str, Any, int, Path]  # key, raw value, rank, folder
 
 
 def compose(
-    config: ConfigSource = None, overrides: Sequence[str] = (), defaults: Mapping[str, Any] | None = None
+    config: ConfigSource = None,
+    overrides: Sequence[str] = (),
+    defaults: Mapping[str, Any] | None = None,
+    config_dirs: Sequence[Path] = (),
+    multirun: bool = False,
 ) -> StudyConfig:
-    """`config` is a YAML file or the same as a mapping; each override is `key=value` or `group=option`.
+    """`config` is a YAML file or the same as a mapping. An override is `key=value`, `group=option` or `~key`.
 
-    `defaults` are a command's own, for keys that nothing else sets.
+    `defaults` are a command's own, for keys that nothing else sets. `config_dirs` hold further groups.
+    With `multirun`, the overrides may sweep, and the jobs become one grid.
     """
-    here = folder = Path.cwd()
-    tree, stem = config or {}, None
-    if not isinstance(tree, Mapping):
-        path = here / Path(tree).expanduser()
-        tree, folder, stem = read_file(path), path.parent, path.stem
-    given: list[Given] = [(str(key), raw, FILE, folder) for key, raw in tree.items()]
-    given += [(*_split(text), FILE + 1 + n, here) for n, text in enumerate(overrides)]
+    primary, folders = _primary(config), [Path.cwd() / folder.expanduser() for folder in config_dirs]
+    if strangers := [folder for folder in folders if not folder.is_dir()]:
+        raise ConfigError(f"--config-dir is {strangers[0]}, which is no folder.")
+    folders = [primary.folder] * bool(primary.option or DEFAULTS in primary.tree) + folders
+    jobs = sweep(overrides, [*folders, CONF]) if multirun else [overrides]
+    return as_one_study([_job(primary, job, defaults or {}, folders) for job in jobs])
+
+
+def _primary(config: ConfigSource) -> File:
+    if isinstance(config, DictConfig):
+        part = config._get_parent() is not None  # it may refer to the rest of the caller's config
+        try:
+            tree: Any = OmegaConf.to_container(config, resolve=part, enum_to_str=True)
+        except OmegaConfBaseException as error:
+            raise ConfigError(f"The config cannot be interpolated: {error}") from error
+        return File(escaped(tree) if part else tree, Path.cwd())
+    if config is None or isinstance(config, Mapping):
+        return File(config or {}, Path.cwd())
+    path = Path.cwd() / Path(config).expanduser()
+    return File(read_file(path), path.parent, option=path.stem)
+
+
+def _job(
+    primary: File, overrides: Sequence[str], defaults: Mapping[str, Any], folders: Sequence[Path]
+) -> StudyConfig:
+    given, files = _given(primary, [_split(text) for text in overrides], folders)
     choices, given = _chosen_groups(given)
-
-    layers = Layers()
-    layers.apply("", defaults or {}, GROUP, here)
-    layers.apply("", deepcopy(_hydra(*choices.items())), GROUP, here)
-    for key, raw, rank, base in given:
-        layers.apply(key, raw, rank, base)
+    layers = _laid(defaults, choices, given)
+    if indirect := [key for key in _NAMES if any(referring(layers.raw(key)))]:
+        interpolate(layers, indirect)
+        choices |= {
+            _NAMES[key]: layers.raw(key) for key in indirect if layers.raw(key) in options(_NAMES[key])
+        }
+        layers = _laid(defaults, choices, given)
+    written = {key: one.raw for key, one in layers.settings.items() if any(referring(one.raw))}
+    interpolate(layers, [*_NAMES, "model._target_", "features._target_"])
     _drop_other_models(layers)
-    code = next((layers.settings[key].folder for key in _target_keys(layers)), folder)
+    _choose_searcher(layers)
+    named = variables(raw for _, raw, _, _ in given)
+    own = {key: one.raw for key, one in layers.settings.items() if key.split(".")[0] in named}
+    interpolate(layers, [key for key in written if key not in own])
+    layers.settings = {key: one for key, one in layers.settings.items() if key not in own}
+    if missing := [key for key, one in layers.settings.items() if type(one.raw) is str and one.raw == "???"]:
+        raise ConfigError(f"{missing[0]} is ???, which means that it must be given. Add {missing[0]}=….")
+    code = next((layers.settings[key].folder for key in _target_keys(layers)), primary.folder)
     others = [one.folder for key, one in layers.settings.items() if any(targets_in({key: one.raw}))]
-    return StudyConfig.of(_typed(layers), [code, folder, *others], stem or choices.get("example"))
+    others += [Path.cwd()] * (files > 1)  # where a Hydra application has its code
+    config = StudyConfig.of(
+        _typed(layers), [code, primary.folder, *others], primary.option or choices.get("example")
+    )
+    return replace(config, written={key: raw for key, raw in written.items() if key in config.values} | own)
 
 
-def options(group: str) -> list[str]:
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml")) if group.isidentifier() else []
+def _given(primary: File, typed: list[tuple[str, Any]], folders: Sequence[Path]) -> tuple[list[Given], int]:
+    """All that the user set, in rising rank, and the number of files that it came from."""
+    chosen: dict[str, str | None] = {}
+    for key, raw in (*((str(key), raw) for key, raw in primary.tree.items()), *typed):
+        known = options(key, [*folders, CONF])
+        if known and raw is REMOVED and (DEFAULTS in primary.tree or not options(key)):
+            chosen[key] = None
+        elif known and isinstance(raw, str) and raw:
+            chosen[key] = _option(key, raw, known)
+        elif known and isinstance(raw, list):
+            raise ConfigError(f"{key} has several options. To try each, add --multirun.")
+    own = {key for key, option in chosen.items() if option is None or option in options(key, folders)}
+    own |= {key for key in chosen if not options(key) or "@" in key}
+    files = users_files(primary, chosen, folders) if own or DEFAULTS in primary.tree else [primary]
+    files.sort(key=lambda file: file.group in own and file.group in dict(typed))  # as an override, it wins
+
+    def stands(key: str, raw: Any) -> bool:
+        return key not in own or not (raw is REMOVED or isinstance(raw, str))
+
+    given: list[Given] = []
+    for rank, file in enumerate(files, FILE):
+        if file.packaged and file.package in (file.group, "") and file.group:
+            given.append((file.group, file.option, rank, file.folder))
+        elif not file.packaged or file.group:
+            items = ((f"{file.package}.{key}".lstrip("."), raw) for key, raw in file.tree.items())
+            given += [(key, raw, rank, file.folder) for key, raw in items if stands(key, raw)]
+    overrides = enumerate(typed, FILE + len(files))
+    return given + [(*one, rank, Path.cwd()) for rank, one in overrides if stands(*one)], len(files)
+
+
+def _option(group: str, name: str, known: list[str]) -> str:
+    if name not in known:
+        hint = " For recordings, write data.path=." if group == "data" else ""
+        raise ConfigError(f'{group} is "{name}", but must be one of {listed(known, 20)}.{hint}')
+    return str(name)
+
+
+def _laid(defaults: Mapping[str, Any], choices: Mapping[str, str], given: list[Given]) -> Layers:
+    layers, here = Layers(), Path.cwd()
+    layers.apply("", defaults, GROUP, here)
+    for file in packaged_files(*choices.items()):
+        layers.apply(file.package, file.tree, GROUP, here)
+    for key, raw, rank, folder in given:
+        layers.remove(key) if raw is REMOVED else layers.apply(key, raw, rank, folder)
+    return layers
 
 
 def _split(override: str) -> tuple[str, Any]:
     key, equals, text = override.partition("=")
     key = key.strip().lstrip("+")
+    if key.startswith("~") and key[1:]:
+        return key[1:], REMOVED
     if not equals or not key:
         raise ConfigError(f'"{override}" is no setting. Write key=value; a config file comes first.')
     owner = mapping_of(key)
@@ -86,37 +168,17 @@ def _chosen_groups(given: list[Given]) -> tuple[dict[str, str], list[Given]]:
     choices, rest = {}, []
     for key, raw, rank, folder in given:
         if options(key) and isinstance(raw, str) and raw:
-            if raw not in options(key):
-                hint = " For recordings, write data.path=." if key == "data" else ""
-                raise ConfigError(f'{key} is "{raw}", but must be one of {listed(options(key), 20)}.{hint}')
-            choices[key] = str(raw)
+            choices[key] = _option(key, raw, options(key))
             if key != "example":
                 group = read_file(CONF / key / f"{raw}.yaml")
                 chosen = {name: value for name, value in group.items() if key != "model" or name == "name"}
                 rest.append((key, chosen, rank, folder))
             continue
         rest.append((key, raw, rank, folder))
-        for name, value in leaves(key, raw):
+        for name, value in () if raw is REMOVED else leaves(key, raw):
             if name in _NAMES and value in options(_NAMES[name]):
                 choices[_NAMES[name]] = str(value)
     return choices, rest
-
-
-@cache
-def _hydra(*choices: tuple[str, str]) -> Any:
-    """The packaged groups never change, and Hydra takes a tenth of a second to merge them."""
-    import hydra
-    from hydra.core.global_hydra import GlobalHydra
-    from omegaconf import OmegaConf
-
-    theirs = GlobalHydra.instance().hydra  # the caller may be a Hydra application itself
-    GlobalHydra.instance().clear()
-    try:
-        with hydra.initialize_config_dir(str(CONF), version_base=None):
-            composed = hydra.compose("config", [f"{group}={option}" for group, option in choices])
-    finally:
-        GlobalHydra.instance().hydra = theirs
-    return OmegaConf.to_container(composed, resolve=True)
 
 
 def _target_keys(layers: Layers) -> Iterator[str]:
@@ -195,6 +257,15 @@ def _drop_other_models(layers: Layers) -> None:
             raise ConfigError(f"{key} has no effect on model.name={listed(names)}. Remove it.")
 
 
+def _choose_searcher(layers: Layers) -> None:
+    """Of `search.searcher` and `search.method`, the later wins."""
+    searcher, method = layers.settings.get("search.searcher"), layers.settings["search.method"]
+    if searcher and method.rank > searcher.rank and method.raw != "searcher":
+        del layers.settings["search.searcher"]
+    elif layers.raw("search.searcher"):
+        layers.settings["search.method"] = replace(method, raw="searcher")
+
+
 def _typed(layers: Layers) -> dict[str, Any]:
     def kind_of(key: str, prefix: str = "") -> Any:
         section, _, name = key.partition(".")
@@ -227,6 +298,8 @@ def typed_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict
             layers.apply(key, value, FILE, here)
     for override in overrides:
         key, raw = _split(override)
+        if raw is REMOVED:
+            raise ConfigError(f"~{key} cannot be applied to a stored study. Set {key} to a value or to null.")
         if key == "cluster" and isinstance(raw, str):
             key = "cluster.name"
         if (

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import yaml
 from pydantic_core import to_jsonable_python
 
 from ...trainers import Configuration, UserCode
@@ -12,6 +13,8 @@ from ...trainers.data import DataSpec
 from ...trainers.data.examples import MineSpec
 from ...trainers.data.reading import split_pattern
 from ..errors import ConfigError
+from .interpolation import escaped
+from .layers import is_section
 from .schema import KEYS, build, convert
 from .sections import ClusterSpec, ConformalSpec, ProtocolSpec, SearchSpec, TrackingSpec
 from .space import Dimension
@@ -36,6 +39,8 @@ class StudyConfig:
     tracking: TrackingSpec
     values: Mapping[str, Any] = field(repr=False)  # all of it, by dotted key
     code: OwnCode = field(repr=False)
+    written: Mapping[str, Any] = field(default_factory=dict, repr=False)  # keys before their interpolation
+    jobs: tuple["StudyConfig", ...] = field(default=(), repr=False)  # of a sweep: they make its grid
 
     @classmethod
     def of(
@@ -93,6 +98,20 @@ class StudyConfig:
         for key, target in targets_in(self.stored()):
             if not callable(self.code.find(str(target)).load()):
                 raise ConfigError(f"{key} is {target}, which is neither a class nor a function.")
+
+    def to_yaml(self, resolve: bool) -> str:
+        """A config file that gives the same values. Unless it may `resolve` them, interpolations stay."""
+        values = {**self.values, "study": self.study}
+        values["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
+        tree: dict[str, Any] = {}
+        shown = escaped(to_jsonable_python(values)) | ({} if resolve else to_jsonable_python(self.written))
+        for key, value in sorted(shown.items()):
+            section, dot, name = key.partition(".")
+            if dot and is_section(section):
+                tree.setdefault(section, {})[name] = value
+            else:
+                tree[key] = value
+        return yaml.safe_dump(tree, allow_unicode=True, sort_keys=False)
 
     def stored(self) -> dict[str, Any]:
         """As a declaration keeps it: JSON's types, and nothing of where the study runs or lies."""

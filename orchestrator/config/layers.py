@@ -1,7 +1,7 @@
-"""Lays settings over one another by dotted key: Hydra's groups, then a file, then the overrides."""
+"""Lays settings over one another by dotted key: our groups, then the user's files, then the overrides."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,7 +9,9 @@ from ..errors import ConfigError
 from .schema import KEYS, is_mapping, is_null
 
 SPACE = "search.space"
-GROUP, FILE = 0, 1  # the ranks of layers; each override has a higher one than the last
+GROUP, FILE = 0, 1  # the ranks of layers; each further file and override has a higher one than the last
+REMOVED: Any = object()  # the value of `~key`
+_NEEDED = ("model.name", "features.name", "search.method")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,24 @@ class Layers:
             elif self.searched_at.get(name, rank) < rank:  # overriding a searched key pins it
                 self.unsearch(name)
             self.settings[owner or name] = Setting(value, rank, folder)
+
+    def remove(self, key: str) -> None:
+        """Takes out a key, a section's keys or a mapping's entry, so that the default applies."""
+        owner, names = mapping_of(key), [name for name in self.settings if f"{name}.".startswith(f"{key}.")]
+        entries, entry = dict(self.raw(owner) or {}) if owner else {}, key.removeprefix(f"{owner}.")
+        if needed := [name for name in names if name in _NEEDED]:
+            raise ConfigError(f"~{key} would leave no {needed[0]}. Choose another instead.")
+        if owner == SPACE and entry in entries:
+            self.unsearch(entry)
+        elif owner and entry in entries:
+            del entries[entry]
+            self.settings[owner] = replace(self.settings[owner], raw=entries)
+        elif key == SPACE:
+            self.apply(SPACE, {}, GROUP, Path())
+        elif names:
+            self.settings = {name: one for name, one in self.settings.items() if name not in names}
+        else:
+            raise ConfigError(f"~{key} has nothing to remove, since {key} is not set.")
 
     def unsearch(self, key: str) -> None:
         del self.searched_at[key]

@@ -68,6 +68,13 @@ def build(section: type[T], prefix: str, values: Mapping[str, Any]) -> T:
     return section(**found)
 
 
+@cache
+def default_values() -> dict[str, Any]:
+    """Of the keys that have a single value by default."""
+    found = {f"{prefix}.{one.name}": one.default for prefix, section in SECTIONS for one in fields(section)}
+    return {key: value for key, value in found.items() if isinstance(value, str | int | float | None)}
+
+
 def unknown_key(key: str, prefix: str = "") -> ConfigError:
     same_end = [known for known in KEYS if known.rpartition(".")[2] == key.rpartition(".")[2]]
     return ConfigError(f"{prefix}{key} is not a config key. Did you mean {nearest(key, same_end or KEYS)}?")

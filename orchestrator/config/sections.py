@@ -33,7 +33,9 @@ class FeatureKeys:
 class SearchSpec:
     """The `search` keys."""
 
-    method: Literal["grid", "random", "tpe"] = "grid"
+    method: Literal["grid", "random", "tpe", "searcher"] = "grid"
+    searcher: Mapping[str, Any] | None = None  # a `_target_` with its arguments
+    repeats: int = 1  # trainings of each configuration in the stage that selects
     space: Mapping[str, Any] = field(default_factory=dict)
     budget: int | None = None  # configurations; for random and tpe, 20 unless `hours` is set
     hours: float | None = None  # of training in the screening, summed over the devices
@@ -46,8 +48,16 @@ class SearchSpec:
         require_positive("search", budget=self.budget, hours=self.hours, grace_epochs=self.grace_epochs)
         require(self.reduction > 1, "search.reduction", self.reduction, "2 or more")
         require(self.seed >= 0, "search.seed", self.seed, "at least 0")
+        require(0 < self.repeats <= 1000, "search.repeats", self.repeats, "from 1 to 1,000")
         if self.method == "grid" and self.budget is not None:
             raise ConfigError("search.budget has no effect on a grid. Set search.method to random or tpe.")
+        if self.method == "searcher" and not isinstance((self.searcher or {}).get("_target_"), str):
+            raise ConfigError("search.searcher needs a _target_, such as optuna.samplers.QMCSampler.")
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether it chooses each configuration by the scores so far."""
+        return self.method in ("tpe", "searcher")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from ..errors import ConfigError
 from .schema import convert, required
 
 _SEARCHABLE = ("features.", "window.", "model.", "train.", "data.rate", "data.max_gap", "data.min_length")
-_PARTS = ("values", "low", "high", "log", "when")
+_PARTS = ("values", "low", "high", "log", "q", "when")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Dimension:
     high: float | None = None
     log: bool = False
     when: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    q: float | None = None  # the range has only multiples of it
 
     @property
     def whole(self) -> bool:
@@ -37,22 +39,45 @@ class Dimension:
     def holds(self, value: Any) -> bool:
         if self.low is None or self.high is None:
             return value in self.values
-        return isinstance(value, int | float) and self.low <= value <= self.high
+        return isinstance(value, int | float) and self.low <= value <= self.high and self._on_step(value)
+
+    def nearest(self, value: float) -> Any:
+        """The value of the range that is nearest to this number."""
+        if self.q:
+            value = float(f"{round(value / self.q) * self.q:.12g}")
+        return min(max(round(value) if self.whole else float(value), self.low or 0), self.high or 0)
+
+    @property
+    def count(self) -> float:
+        """How many values a grid finds in it; infinite in a range without a step."""
+        steps = round(((self.high or 0) - (self.low or 0)) / self.q) + 1 if self.q else math.inf
+        return len(self.values) or steps
+
+    @cached_property
+    def listed(self) -> tuple[Any, ...]:
+        """Its choices, or each step of its range."""
+        low, q = self.low or 0, self.q or 0
+        return self.values or tuple(self.nearest(low + n * q) for n in range(int(self.count)))
+
+    def _on_step(self, value: float) -> bool:
+        return not self.q or math.isclose(value / self.q, round(value / self.q), abs_tol=1e-9)
 
     def draw(self, random: np.random.Generator) -> Any:
         if self.low is None or self.high is None:
             return self.values[random.integers(len(self.values))]
-        low, high = self.low - self.whole / 2, self.high + self.whole / 2
+        margin = (self.q or self.whole) / 2  # or the ends would be drawn half as often
+        low, high = self.low - margin, self.high + margin
         value = (
             math.exp(random.uniform(math.log(low), math.log(high))) if self.log else random.uniform(low, high)
         )
-        return min(max(round(value) if self.whole else float(f"{value:.4g}"), self.low), self.high)
+        return self.nearest(value if self.whole or self.q else float(f"{value:.4g}"))
 
     def plain(self) -> Any:
         """As a config would write it."""
         given = (
             {"values": self.values} if self.values else {"low": self.low, "high": self.high, "log": self.log}
         )
+        given |= {"q": self.q} if self.q else {}
         return given | {"when": dict(self.when)} if self.when else list(self.values) or given
 
 
@@ -66,9 +91,13 @@ def parse_space(raw: Mapping[str, Any], kind_of: Callable[[str], Any]) -> dict[s
         raise ConfigError(f"In search.space, {listed(error.args[1][1:])} depend on one another.") from error
 
 
+def is_searchable(key: str) -> bool:
+    return key.startswith(_SEARCHABLE) and key != "features.sets"
+
+
 def _dimension(key: str, entry: Any, kind_of: Callable[[str], Any]) -> Dimension:
     where, kind, here = f"search.space.{key}", kind_of(key), Path()
-    if not key.startswith(_SEARCHABLE) or key == "features.sets":
+    if not is_searchable(key):
         raise ConfigError(
             f"{key} cannot be searched. Keys under features, window, model and train can, and data.rate."
         )
@@ -77,6 +106,7 @@ def _dimension(key: str, entry: Any, kind_of: Callable[[str], Any]) -> Dimension
     if (
         set(entry) - set(_PARTS)
         or ranged == ("values" in entry)
+        or ("q" in entry and not ranged)
         or not isinstance(entry.get("when", {}), Mapping)
     ):
         raise ConfigError(f"{where} must be a list, or a range such as {{low: 1e-4, high: 1e-2, log: true}}.")
@@ -99,4 +129,9 @@ def _dimension(key: str, entry: Any, kind_of: Callable[[str], Any]) -> Dimension
         raise ConfigError(
             f"{where} runs from {low} to {high}, but a range needs rising numbers, above 0 with log."
         )
-    return Dimension((), low, high, log, when)
+    step = int if isinstance(low, int) and isinstance(high, int) else float
+    q = convert(f"{where}.q", step | None, entry.get("q"), here)
+    found = Dimension((), low, high, log, when, q)
+    if q is not None and not (q > 0 and (high - low) / q < 1e15 and found.holds(low) and found.holds(high)):
+        raise ConfigError(f"{where}.q is {q}, but must be above 0, with low and high multiples of it.")
+    return found

@@ -1,5 +1,5 @@
 """Reads files and overrides as trees of text. The schema gives each value its type afterwards, so that
-`007`, `no`, `2014.10` and `${x}` stay what the user wrote."""
+`007`, `no` and `2014.10` stay what the user wrote."""
 
 import re
 from pathlib import Path
@@ -11,6 +11,7 @@ from yaml.reader import ReaderError
 from ..errors import ConfigError
 
 _MOST_VALUES = 100_000
+_INTERPOLATION = r"\$\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
 
 
 class Quoted(str):
@@ -82,7 +83,9 @@ def parse_collection(key: str, text: str) -> Any:
     """`[a, b]`, `{a: b}` or `a,b` from the command line. Only a comma or a bracket in a name needs quotes."""
     text = text.strip()
     if not text.startswith(("[", "{")):
-        return parse_collection(key, f"[{text}]") if "," in text else unquoted(text)
+        return (
+            parse_collection(key, f"[{text}]") if "," in re.sub(_INTERPOLATION, "", text) else unquoted(text)
+        )
     value, rest = _parse(text, ",]}")
     if rest is None or rest.strip():
         raise ConfigError(
@@ -91,13 +94,23 @@ def parse_collection(key: str, text: str) -> Any:
     return value
 
 
+def alternatives(text: str) -> list[str]:
+    """What `a,b` or `[a,b],[c]` sweeps over, each as it was written."""
+    found = []
+    while (rest := _parse(text, ",")[1]) is not None and rest.lstrip().startswith(","):
+        found.append(text[: len(text) - len(rest)].strip())
+        text = rest.lstrip()[1:]
+    return [*found, text.strip()]
+
+
 def _parse(text: str, ends: str) -> tuple[Any, str | None]:
     """The first value and what follows it; None follows a collection that is not closed."""
     text = text.lstrip()
     if match := re.match(r"""'([^']*)'|"([^"]*)["]""", text):
         return Quoted(match[1] or match[2] or ""), text[match.end() :]
     if not text.startswith(("[", "{")):
-        end = next((n for n, letter in enumerate(text) if letter in ends), len(text))
+        stops = re.finditer(rf"{_INTERPOLATION}|([{re.escape(ends)}])", text)
+        end = next((stop.start() for stop in stops if stop[1]), len(text))
         return text[:end].strip(), text[end:]
     mapping, close, items = text[0] == "{", "}" if text[0] == "{" else "]", []
     rest: str | None = text[1:]

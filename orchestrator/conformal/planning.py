@@ -40,10 +40,10 @@ class ConformalPlan:
     @classmethod
     def of(cls, config: StudyConfig, frame: pd.DataFrame | None) -> "ConformalPlan":
         """A user who falls short under one configuration is left out of all, so that models compare."""
-        if config.search.method == "tpe" or config.search.hours:
+        if config.search.adaptive or config.search.hours:
             raise ConfigError(
-                "`trueshift conformal` compares a fixed list of models, so it takes neither search=tpe nor "
-                "search.hours. Use search=grid, or search=random with search.budget."
+                "`trueshift conformal` compares a fixed list of models, so it takes neither search=tpe, a "
+                "searcher nor search.hours. Use search=grid, or search=random with search.budget."
             )
         axis = config.conformal.user
         dataset = Dataset.of(config, load_table(config, frame, axes=[axis]), by_campaign=axis != CAMPAIGN)

@@ -15,7 +15,7 @@ from ...trainers import DISTRIBUTIONS, Configuration, InputError
 from ...trainers.recipes import trainer_for
 from ..config import MOST_RUNS, StudyConfig
 from ..errors import ConfigError
-from ..search import DEFAULT_BUDGET, Search
+from ..search import DEFAULT_BUDGET, Search, open_searcher
 from ..work import PlannedRun, plan_runs, prepare_fold
 from .campaigns import with_campaigns
 from .checks import check_campaigns, check_runs, check_windows
@@ -69,6 +69,8 @@ class Plan:
             raise ConfigError(
                 f"The study asks for {runs:,} runs, but the limit is {MOST_RUNS:,}. Search less."
             )
+        if self.outline.config.search.searcher:
+            open_searcher(self.outline.config, []).ask()
         check_runs(dataset, configurations, self.search.stages)
         for longest in sorted(configurations, key=lambda one: one.window.length)[-1:]:
             check_campaigns(dataset.later, longest)
@@ -87,7 +89,7 @@ class Plan:
         """With pruning it is an upper bound. A budget in hours counts as one more configuration."""
         search = self.search
         further = int(min(search.room(), 1 if self.outline.config.search.hours else math.inf))
-        return sum(len(search.missing(name)) for name in search.configurations) + further * len(search.stages)
+        return sum(len(search.missing(name)) for name in search.configurations) + further * len(search.slots)
 
     def repeat_runs(self) -> int:
         """Until the screening is whole, as if the candidate will be a new one."""

@@ -1,15 +1,14 @@
-"""A search that learns as it goes: TPE and ASHA. The driver asks both, so the store can refill them."""
+"""What a resumed search learns from the store: where its runs lie in the space, and ASHA's rungs."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from ...analysis.store import StoredRun
 from ...trainers import InputError
-from ..config import PART_KEYS, Dimension, SearchSpec, StudyConfig, as_searched
+from ..config import PART_KEYS, SearchSpec, StudyConfig, as_searched
 from ..errors import ConfigError
 from .points import Point
 
@@ -36,59 +35,6 @@ def stored_point(config: StudyConfig, run: StoredRun) -> Point | None:
     except (InputError, ConfigError):
         return None
     return point
-
-
-class Tpe:
-    """Proposes points through Optuna. `known` are the stored ones with their scores; None if pruned."""
-
-    def __init__(self, config: StudyConfig, known: list[tuple[Point, float | None]]) -> None:
-        import optuna
-        from optuna.trial import TrialState
-
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        # A resumed search must not draw its first points again.
-        sampler = optuna.samplers.TPESampler(
-            seed=(config.search.seed + len(known)) % 2**32, constant_liar=True
-        )
-        self.config, self.study = config, optuna.create_study(sampler=sampler, direction="maximize")
-        for point, score in known:
-            trial = optuna.trial.create_trial(
-                state=TrialState.PRUNED if score is None else TrialState.COMPLETE,
-                value=score,
-                params={
-                    key: own.index(value) if (own := config.space[key].values) else value
-                    for key, value in point.items()
-                },
-                distributions={key: _distribution(config.space[key]) for key in point},
-            )
-            self.study.add_trial(trial)
-
-    def ask(self) -> tuple[int, Point]:
-        """A proposal's number, and its point. A key is drawn only where it applies."""
-        trial, point = self.study.ask(), {}
-        for key, one in self.config.space.items():
-            if not one.applies({**self.config.values, **point}):
-                continue
-            if one.values:
-                point[key] = one.values[trial.suggest_categorical(key, range(len(one.values)))]
-            else:
-                suggest: Any = trial.suggest_int if one.whole else trial.suggest_float
-                point[key] = suggest(key, one.low, one.high, log=one.log)
-        return trial.number, point
-
-    def tell(self, proposal: int, score: float | None, failed: bool = False) -> None:
-        from optuna.trial import TrialState
-
-        self.study.tell(
-            proposal, score, TrialState.FAIL if failed else TrialState.PRUNED if score is None else None
-        )
-
-
-def _distribution(one: Dimension) -> Any:
-    from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
-
-    kind: Any = IntDistribution if one.whole else FloatDistribution
-    return CategoricalDistribution(range(len(one.values))) if one.values else kind(one.low, one.high, one.log)
 
 
 class Pruner:

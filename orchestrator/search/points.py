@@ -46,7 +46,7 @@ class Space:
     @cached_property
     def size(self) -> float:
         """How many configurations there are; infinite where they are too many to list."""
-        sizes = [len(dimension.values) or math.inf for dimension in self.config.space.values()]
+        sizes = [dimension.count for dimension in self.config.space.values()]
         if math.prod(sizes) > _MOST_COUNTED:
             return math.inf
         return len({self.dataset.config_hash(self.at(point)) for point in _grid(self.config)})
@@ -66,13 +66,19 @@ class Space:
 
 
 def _grid(config: StudyConfig) -> list[Point]:
+    if config.jobs:
+        swept = (
+            {key: value for key, value in job.values.items() if key not in config.values}
+            for job in config.jobs
+        )
+        return [own | point for job, own in zip(config.jobs, swept, strict=True) for point in _grid(job)]
     points: list[Point] = [{}]
     for key, dimension in config.space.items():
-        if not dimension.values:
+        if math.isinf(dimension.count):
             raise ConfigError(
-                f"search.space.{key} is a range, but a grid needs a list. Use search=random or tpe."
+                f"search.space.{key} is a range, but a grid needs a list or a step q. Use search=random or tpe."
             )
-        if len(points) * len(dimension.values) > MOST_RUNS:
+        if len(points) * dimension.count > MOST_RUNS:
             raise ConfigError(
                 f"The grid has over {MOST_RUNS:,} points. Thin it, or use search=random or tpe."
             )
@@ -83,7 +89,7 @@ def _grid(config: StudyConfig) -> list[Point]:
 def _along(key: str, dimension: Dimension, point: Point, base: Mapping[str, Any]) -> list[Point]:
     if dimension.when and not dimension.applies({**base, **point}):
         return [point]
-    return [point | {key: value} for value in dimension.values]
+    return [point | {key: value} for value in dimension.listed]
 
 
 def _random(config: StudyConfig) -> Iterator[Point]:

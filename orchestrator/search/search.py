@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
+import numpy as np
+
 from ...analysis import HELDOUT, SCREENING, SELECTION
 from ...analysis.store import Snapshot, StoredRun
 from ...trainers import Configuration
@@ -13,6 +15,9 @@ from ..config import MOST_RUNS, StudyConfig
 from ..work import run_key
 from .adaptive import stored_point
 from .points import Point, Space, most_configurations
+
+_QUANTILE = 0.05  # the one that the verdict bounds
+Slot = tuple[Fold, int | None]  # a stage, and which further training in it; None for the first
 
 
 @dataclass
@@ -27,7 +32,7 @@ class Search:
     stored: Mapping[str, StoredRun]
     choosing: Fold | None = None  # a further fold that only chooses, where there are no selection groups
     configurations: dict[str, Configuration] = field(default_factory=dict)
-    points: dict[str, Point] = field(default_factory=dict)  # of TPE's stored configurations
+    points: dict[str, Point] = field(default_factory=dict)  # of an adaptive search's stored configurations
     size: float = math.inf  # of the space, where that is known
 
     @classmethod
@@ -37,7 +42,7 @@ class Search:
         config = space.config
         search = cls(config, space, design, measure, snapshot.trainings if snapshot else {}, choosing)
         begun = [run for run in (snapshot.stored if snapshot else ()) if run.role in (SCREENING, SELECTION)]
-        if config.search.method == "tpe":
+        if config.search.adaptive:
             search._take_up(begun)
             search.size = space.size
             return search
@@ -61,14 +66,20 @@ class Search:
     def scored_on(self) -> str:
         return HELDOUT if self.selecting.selecting is None else SELECTION
 
+    @property
+    def slots(self) -> list[Slot]:
+        """The trainings of each configuration."""
+        further = [(self.selecting, repeat) for repeat in range(1, self.config.search.repeats)]
+        return [*((stage, None) for stage in self.stages), *further]
+
     def role(self, stage: Fold) -> str:
         return SELECTION if stage is self.choosing else SCREENING
 
-    def key(self, name: str, stage: Fold) -> str:
-        return run_key(name, self.design.samples.fingerprint, stage.split, self.role(stage), None, None)
+    def key(self, name: str, stage: Fold, repeat: int | None = None) -> str:
+        return run_key(name, self.design.samples.fingerprint, stage.split, self.role(stage), repeat, None)
 
-    def run(self, name: str, stage: Fold) -> StoredRun | None:
-        run = self.stored.get(self.key(name, stage))
+    def run(self, name: str, stage: Fold, repeat: int | None = None) -> StoredRun | None:
+        run = self.stored.get(self.key(name, stage, repeat))
         unwanted = run is not None and run.outcome == "pruned" and self.config.search.prune == "none"
         return None if unwanted else run
 
@@ -76,18 +87,22 @@ class Search:
         run = self.run(name, self.selecting)
         return run is not None and run.outcome == "pruned"
 
-    def missing(self, name: str) -> list[Fold]:
+    def missing(self, name: str) -> list[Slot]:
         """Whatever is not pruned is trained in every stage, so that all configurations are matched."""
-        return [] if self.pruned(name) else [stage for stage in self.stages if self.run(name, stage) is None]
+        return [] if self.pruned(name) else [slot for slot in self.slots if self.run(name, *slot) is None]
 
-    def score(self, name: str) -> float | None:
-        run = self.run(name, self.selecting)
-        return None if run is None else run.score(self.measure, self.scored_on)
+    def scores(self, name: str) -> list[float]:
+        """Those that its stored trainings have in the stage that selects."""
+        runs = (self.run(name, *slot) for slot in self.slots if slot[0] is self.selecting)
+        found = (run.score(self.measure, self.scored_on) for run in runs if run)
+        return [score for score in found if score is not None]
+
+    def merit(self, scores: list[float]) -> float | None:
+        """What a configuration is chosen by: a low quantile of its scores, once they are all there."""
+        return float(np.quantile(scores, _QUANTILE)) if len(scores) == self.config.search.repeats else None
 
     def runs(self) -> Iterator[StoredRun]:
-        return (
-            run for name in self.configurations for stage in self.stages if (run := self.run(name, stage))
-        )
+        return (run for name in self.configurations for slot in self.slots if (run := self.run(name, *slot)))
 
     def seconds(self) -> float:
         return sum(run.figures.get("train_seconds", 0.0) for run in self.runs())
@@ -99,11 +114,16 @@ class Search:
             return 0
         return max(0, min(most_configurations(self.config), self.size) - len(self.configurations))
 
+    def ranking(self) -> dict[str, float]:
+        """The merit of each that is trained in every stage, the best first. Equals keep their order."""
+        merits = {
+            name: self.merit(self.scores(name)) for name in self.configurations if not self.missing(name)
+        }
+        scored = [(name, merit) for name, merit in merits.items() if merit is not None]
+        return dict(sorted(scored, key=lambda item: -item[1]))
+
     def best(self) -> str | None:
-        """Among those trained in every stage. Of equals, the first."""
-        scores = {name: self.score(name) for name in self.configurations if not self.missing(name)}
-        scores = {name: score for name, score in scores.items() if score is not None}
-        return max(scores, key=scores.__getitem__, default=None)
+        return next(iter(self.ranking()), None)
 
     def _take_up(self, begun: list[StoredRun]) -> None:
         for run in begun:

@@ -16,7 +16,7 @@ from ..work import load_table
 from .ageing import score_gaps, unscored
 from .driving import driving
 from .reporting import publish_report, store_signals
-from .screening import Screening
+from .screening import Screening, show_leaderboard
 from .sets import score_stages
 
 
@@ -25,7 +25,8 @@ def run_study(
 ) -> Study:
     """Runs what the study's store lacks, writes its report, and opens it.
 
-    `config` is a YAML file or the same as a mapping, and each override is `key=value`. `data` stands in
+    `config` is a YAML file or the same as a mapping or a `DictConfig`, and
+    each override is `key=value`. `data` stands in
     for `data.path`. It raises `RunsLost` if the machine lost runs for good; calling it again goes on.
     """
     return run_configured(compose(config, overrides), data)
@@ -45,6 +46,7 @@ def run_configured(config: StudyConfig, frame: pd.DataFrame | None = None) -> St
         if plan.screening_runs():
             Screening(plan, writer, dispatcher).run()
             plan = Plan.of(outline, writer.study)
+        show_leaderboard(plan.search)
         if not dispatcher.lost:
             _try_candidate(plan, writer, dispatcher)
         publish_report(writer)

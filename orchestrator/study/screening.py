@@ -1,18 +1,20 @@
-"""The first phase: trains each configuration of the search once in every stage."""
+"""The first phase: trains each configuration of the search in every stage."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from ...analysis.store import RunRecord, Scoring
+from ...analysis.store import RunRecord, Scoring, describe_configuration
 from ...trainers import Configuration, InputError
 from ...trainers.data.signals import preparation_key
 from ...trainers.data.splits import Fold
 from ..cluster import Dispatcher, Training, bundled
 from ..console import say
 from ..planning import Plan, check_windows, declare
-from ..search import PATIENCE, Pruner, Tpe
+from ..search import PATIENCE, Pruner, Search, Searcher, open_searcher
 from ..tracking import Writer
 from ..work import PlannedRun, partition_key, plan_runs
+
+_LEADERS = 10
 
 
 class Screening:
@@ -23,13 +25,16 @@ class Screening:
         self.dataset, self.writer, self.dispatcher = plan.outline.dataset, writer, dispatcher
         self.number, self.salt = declare(writer, plan.declaration), plan.declaration.salt
         writer.board.begin(plan.declaration, plan.screening_runs() + plan.repeat_runs())
-        self.scores = {
-            name: search.score(name) for name in search.configurations if search.run(name, search.selecting)
+        self.scores = {name: search.scores(name) for name in search.configurations}
+        self.merits = {  # of those that are done in the stage that selects; None if pruned
+            name: merit
+            for name, scores in self.scores.items()
+            if (merit := search.merit(scores)) is not None or search.pruned(name)
         }
         self.seconds = search.seconds()
         self.pruner: Pruner | None = None
-        self.tpe: Tpe | None = None
-        self.asked: dict[str, int] = {}  # config hash -> TPE's proposal that waits for its score
+        self.searcher: Searcher | None = None
+        self.asked: dict[str, int] = {}  # config hash -> the searcher's proposal that waits for its score
         self.further = self._further()
         self.unsent: defaultdict[Pruner | None, list[PlannedRun]] = defaultdict(list)
 
@@ -53,11 +58,12 @@ class Screening:
 
     def _begin(self, name: str) -> None:
         missing, selecting = self.search.missing(name), self.search.selecting
-        waits = self.pruner is not None and any(stage is selecting for stage in missing)
-        for stage in [selecting] if waits else sorted(missing, key=lambda stage: stage is not selecting):
-            self._add(name, stage)
+        missing.sort(key=lambda slot: slot[0] is not selecting)
+        waits = self.pruner is not None and self.search.run(name, selecting) is None
+        for stage, repeat in missing[:1] if waits else missing:
+            self._add(name, stage, repeat)
 
-    def _add(self, name: str, stage: Fold) -> None:
+    def _add(self, name: str, stage: Fold, repeat: int | None) -> None:
         runs = plan_runs(
             self.dataset,
             self.search.configurations[name],
@@ -65,8 +71,9 @@ class Screening:
             self.search.role(stage),
             self.number,
             self.salt,
+            None if repeat is None else {repeat: None},
         )
-        self.unsent[self.pruner if stage is self.search.selecting else None] += runs
+        self.unsent[self.pruner if stage is self.search.selecting and repeat is None else None] += runs
 
     def _send(self) -> None:
         """On GPUs, runs that differ only in their stage or learning rate train in one bundle."""
@@ -80,13 +87,16 @@ class Screening:
         self.seconds += seconds
         if record.split != search.selecting.split:
             return
-        self.scores[name] = scorings[search.scored_on].measures()[search.measure] if scorings else None
-        if self.tpe is not None and name in self.asked:
-            self.tpe.tell(self.asked.pop(name), self.scores[name])
-        if self.pruner is not None and scorings:
-            for stage in search.stages:
-                if stage is not search.selecting and search.run(name, stage) is None:
-                    self._add(name, stage)
+        scores = self.scores.setdefault(name, [])
+        scores += [scorings[search.scored_on].measures()[search.measure]] if scorings else []
+        if (merit := search.merit(scores)) is not None or not scorings:
+            self.merits[name] = merit
+            if self.searcher is not None and name in self.asked:
+                self.searcher.tell(self.asked.pop(name), merit)
+        if self.pruner is not None and scorings and record.repeat is None:
+            for stage, repeat in search.missing(name):
+                if stage is not search.selecting or repeat is not None:
+                    self._add(name, stage, repeat)
             self._send()
 
     def _refill(self) -> None:
@@ -101,25 +111,45 @@ class Screening:
             self._begin(found[0])
             self._send()
 
-    def _further(self) -> Iterator[tuple[str, Configuration]]:
+    def _further(self) -> Iterator[tuple[str, Configuration] | None]:
+        """None while the searcher waits for results."""
         search = self.search
-        if search.config.search.method != "tpe":
+        if not search.config.search.adaptive:
             yield from (found for found in search.space if found[0] not in search.configurations)
             return
-        self.tpe = Tpe(search.config, [(search.points[name], score) for name, score in self.scores.items()])
+        known = [(search.points[name], merit) for name, merit in self.merits.items()]
+        self.searcher = open_searcher(search.config, known)
         stale = 0
         while (stale := stale + 1) <= PATIENCE:
-            proposal, point = self.tpe.ask()
+            if (asked := self.searcher.ask()) is None:
+                stale = 0
+                yield None
+                continue
+            proposal, point = asked
             try:
                 configuration = search.space.at(point)
                 check_windows(self.dataset, [configuration], search.stages)
             except InputError as error:
                 say(f"note: a proposed configuration is left out. {error}")
-                self.tpe.tell(proposal, 0.0)
+                self.searcher.tell(proposal, 0.0)
                 continue
             name = self.dataset.config_hash(configuration)
             if name in search.configurations:
-                self.tpe.tell(proposal, self.scores.get(name), failed=name not in self.scores)
+                self.searcher.tell(proposal, self.merits.get(name), failed=name not in self.merits)
                 continue
             self.asked[name], stale = proposal, 0
             yield name, configuration
+
+
+def show_leaderboard(search: Search) -> None:
+    """The best configurations of a search, by the scores that chose among them and no others."""
+    if len(search.configurations) < 2:
+        return
+    ranking, repeats = search.ranking(), search.config.search.repeats
+    by = f"the 5% quantile of {search.measure} over {repeats} trainings" if repeats > 1 else search.measure
+    say(f"The best of {len(search.configurations)} configurations, by {by} in {search.selecting.name}:")
+    for place, (name, merit) in enumerate(list(ranking.items())[:_LEADERS], 1):
+        scores, run = search.scores(name), search.run(name, search.selecting)
+        spread = f" ({min(scores):.3f} to {max(scores):.3f})" * (repeats > 1)
+        described = describe_configuration(name, run.hyperparameters if run else {}, search.config.space)
+        say(f"{place:4}  {merit:.3f}{spread}  {described}")

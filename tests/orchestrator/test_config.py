@@ -36,7 +36,7 @@ def test_every_option_composes(group):
 
 
 def test_text_stays_text_in_a_file(tmp_path):
-    names = ["007", "010", "no", "12:30", "12e4567", "2014.10", "NA", "José", "${x}", "null"]
+    names = ["007", "010", "no", "12:30", "12e4567", "2014.10", "NA", "José", "$x", "null"]
     text = "protocol:\n  holdout:\n    subject:\n" + "".join(f"      - {name}\n" for name in names)
     assert list(from_file(tmp_path, text).protocol.holdout["subject"]) == names
 

@@ -14,7 +14,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from ....trainers import InputError, listed, nearest
 from ....trainers.data import ROLES, DataSpec
 from ....trainers.data.reading import is_manifest, split_pattern
-from ...config import ProtocolSpec, compose
+from ...config import ProtocolSpec, compose, escaped
 from ...errors import ConfigError
 from ...planning import Outline, Plan
 from .suggestion import Suggestion, suggest
@@ -139,7 +139,7 @@ def _config(suggestion: Suggestion, output: Path) -> Iterator[str]:
         yield from _comment(f"TO DO. {task}")
     yield ""
     yield "# The folder of the runs and the report. Paths are relative to this file."
-    yield f"study: {_quoted(f'studies/{_study_name(suggestion, output)}')}"
+    yield f"study: {_quoted(escaped(f'studies/{_study_name(suggestion, output)}'))}"
     for section in (_data(suggestion, output.parent), _model(suggestion), _protocol(suggestion)):
         yield ""
         yield from section
@@ -251,12 +251,12 @@ def _wrapped(line: str) -> Iterator[str]:
 
 def _value(value: Any, folder: Path) -> str:
     if isinstance(value, Path):
-        return _quoted(_relative(value, folder))
+        return _quoted(escaped(_relative(value, folder)))
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_key(key)}: {_value(item, folder)}" for key, item in value.items()) + "}"
     if isinstance(value, tuple | list):
         return "[" + ", ".join(_value(item, folder) for item in value) + "]"
-    return _quoted(value) if isinstance(value, str) else json.dumps(value)
+    return _quoted(escaped(value)) if isinstance(value, str) else json.dumps(value)
 
 
 def _key(key: str) -> str:
@@ -265,8 +265,8 @@ def _key(key: str) -> str:
 
 def _quoted(text: str) -> str:
     """YAML would read 007 as a number and `no` as false."""
-    escaped = json.dumps(text, ensure_ascii=False)
-    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in escaped)
+    written = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in written)
 
 
 def _relative(path: Path, folder: Path) -> str:
