@@ -47,7 +47,7 @@ def store_signals(
     writer: Writer, candidate: Configuration, training: Samples | None, later: Mapping[str, Samples]
 ) -> None:
     """Stores some of the candidate's windows, so that the report and an export need no recordings."""
-    snapshot, run_id = writer.study.snapshot(), report_run(writer.study)
+    snapshot, run_id = writer.study.snapshot(), _declaration_run(writer.study)
     assert snapshot.declaration and snapshot.declaration.candidate and run_id
     for samples in (*filter(None, [training]), *later.values()):
         signals = sample_signals(samples, candidate, later=samples is not training).to_bytes()
