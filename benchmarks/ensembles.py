@@ -4,10 +4,12 @@ import copy
 import platform
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from small_cnn import SmallCnn
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
@@ -16,6 +18,7 @@ from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec
 from trueshift.trainers.data.signals.windows import Windows, gather
 from trueshift.trainers.recipes import Place, train_bundle
 from trueshift.trainers.task import Listener, Member, Task
+from trueshift.trainers.usercode import UserCode
 
 CHANNELS, CLASSES, BATCH = 3, 8, 32
 
@@ -40,6 +43,18 @@ def simulated_task(
         train=TrainSpec(lr=0.001, batch_size=BATCH, max_epochs=epochs, patience=epochs, precision=precision),
     )
     return Task(configuration, values, CLASSES, train, stopping, {"heldout": heldout.starts})
+
+
+def with_small_cnn(task: Task) -> Task:
+    model = ModelSpec("small_cnn.SmallCnn", code=UserCode.find("small_cnn.SmallCnn", Path(__file__).parent))
+    return replace(task, configuration=replace(task.configuration, model=model))
+
+
+def folds_of(task: Task, people: int) -> list[Task]:
+    """A task for each of some people of uneven sizes, which trains on the windows of all the others."""
+    sizes = np.random.default_rng(0).uniform(0.5, 1.5, people)
+    person = np.searchsorted(np.cumsum(sizes) / sizes.sum(), np.arange(len(task.train)) / len(task.train))
+    return [replace(task, train=task.train[np.flatnonzero(person != left)]) for left in range(people)]
 
 
 class Network(nn.Module):
@@ -79,12 +94,14 @@ class OneAtATime:
     def _run(self, seed: int) -> Tensor:
         torch.manual_seed(seed)
         spec, model = self.configuration.train, self.configuration.model
-        network = Network(model.name, model.params["hidden"]).to(self.device)
+        network = SmallCnn(CHANNELS, CLASSES) if model.code else Network(model.name, model.params["hidden"])
+        network.to(self.device)
         if self.start is not None:
             network.load_state_dict(self.start)
         optimiser = torch.optim.Adam(network.parameters(), spec.lr, fused=self.tuned or None)
         best_loss, best = float("inf"), network.state_dict()
         for _ in range(spec.max_epochs):
+            network.train()
             for windows, labels in self._batches():
                 optimiser.zero_grad()
                 cross_entropy(network(windows), labels).backward()
@@ -103,6 +120,7 @@ class OneAtATime:
 
     @torch.no_grad()
     def _logits(self, network: Network, windows: Tensor) -> Tensor:
+        network.eval()
         return torch.cat([network(piece) for piece in windows.split(256)])
 
 
@@ -119,8 +137,8 @@ def with_trueshift(members: Sequence[Member], device: str, engine: str = "auto")
     return ", ".join(sorted({result.engine for result in results}))
 
 
-def members_of(task: Task, seeds: Sequence[int]) -> list[Member]:
-    return [Member(str(seed), seed, task) for seed in seeds]
+def members_of(tasks: Sequence[Task], repeats: int) -> list[Member]:
+    return [Member(f"{n}/{seed}", seed, task) for n, task in enumerate(tasks) for seed in range(repeats)]
 
 
 def seconds_of(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:

@@ -1,6 +1,6 @@
-"""The CUDA tests, then 59 repeats on one GPU: trueshift against cuDNN in one process and in several.
+"""The GPU tests, then 59 repeats of an LSTM and 26 folds x 5 of a small CNN, each against plain PyTorch.
 
-It runs from a checkout that is not installed, and needs only torch, numpy, pandas and safetensors.
+It runs from a checkout that is not installed, and needs only torch, Triton and the data libraries.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import sys
 import time
 import types
 import unittest
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from threading import Barrier
@@ -19,13 +20,23 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.modules["trueshift"] = types.ModuleType("trueshift")
 sys.modules["trueshift"].__path__ = [str(ROOT)]
 
-from ensembles import OneAtATime, members_of, seconds_of, simulated_task, with_trueshift  # noqa: E402
+from ensembles import (  # noqa: E402
+    OneAtATime,
+    folds_of,
+    members_of,
+    seconds_of,
+    simulated_task,
+    with_small_cnn,
+    with_trueshift,
+)
+
+from trueshift.trainers.task import Member  # noqa: E402
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", help="cpu rehearses the script; make the sizes small")
-    sizes = {"repeats": 59, "hidden": 128, "length": 700, "steps": 64, "epochs": 2}
+    sizes = {"repeats": 59, "hidden": 128, "length": 700, "steps": 64, "epochs": 2, "folds": 26}
     for name, default in sizes.items():
         parser.add_argument(f"--{name}", type=int, default=default, help="default: %(default)s")
     parser.add_argument("--processes", type=int, nargs="*", default=[4, 8], help="to share the card")
@@ -61,6 +72,18 @@ def baseline_seconds(options: argparse.Namespace, processes: int) -> float:
     return max(end for _, end in spans) - min(began for began, _ in spans)
 
 
+def compare(
+    work: str, members: Sequence[Member], device: str, engine: str, baselines: Mapping[str, float]
+) -> None:
+    """Trains the members twice, since the first time includes the check on first use."""
+    engines: list[str] = []
+    first, ours = (seconds_of(lambda: engines.append(with_trueshift(members, device, engine))) for _ in "12")
+    torch.cuda.empty_cache()
+    for name, theirs in baselines.items():
+        ratios = f"{theirs / ours:.1f}x | {theirs / first:.1f}x"
+        print(f"| {work} | {name} | {theirs:.1f} | {engines[-1]} | {ours:.1f} | {ratios} |", flush=True)
+
+
 def main() -> int:
     options = parse()
     on_gpu = torch.device(options.device).type == "cuda"
@@ -73,21 +96,26 @@ def main() -> int:
     name = torch.cuda.get_device_name(options.device) if on_gpu else "A rehearsal on the CPU"
     print(f"\n{name}, torch {torch.__version__}, {vars(options)}")
 
-    task = simulated_task(options.hidden, options.length, options.steps, options.epochs, options.precision)
-    members, engines = members_of(task, range(options.repeats)), []
-    first, ours = (
-        seconds_of(lambda: engines.append(with_trueshift(members, options.device))) for _ in range(2)
+    print(
+        "\n| work | baseline (target) | its s | engine | its s | ratio | with the check |\n"
+        + "|---" * 7
+        + "|"
     )
-    print(f"trueshift ({engines[-1]}): {ours:.1f} s; with the first-use check {first:.1f} s\n")
-    torch.cuda.empty_cache()
-    print("| baseline | its seconds | ratio | with the check | target |\n|---|---|---|---|---|")
-    for processes in (1, *options.processes):
-        theirs = baseline_seconds(options, processes)
-        label, target = ("one at a time", "10x") if processes == 1 else (f"{processes} processes", "")
-        print(
-            f"| {label} | {theirs:.1f} | {theirs / ours:.1f}x | {theirs / first:.1f}x | {target} |",
-            flush=True,
-        )
+    task = simulated_task(options.hidden, options.length, options.steps, options.epochs, options.precision)
+    baselines = {"cuDNN, one at a time (20x)": baseline_seconds(options, 1)}
+    if shared := {count: baseline_seconds(options, count) for count in options.processes}:
+        best = min(shared, key=shared.__getitem__)
+        baselines[f"cuDNN, {best} processes (5x)"] = shared[best]
+    for engine in ("auto", "triton") if on_gpu else ("batched",):
+        compare("repeats of an LSTM", members_of([task], options.repeats), options.device, engine, baselines)
+
+    task = with_small_cnn(simulated_task(1, 50, options.steps, options.epochs, options.precision))
+    tasks = folds_of(task, options.folds)
+    folds = [OneAtATime(one, options.device, tuned=True) for one in tasks]
+    folds[0]([0])  # to warm up
+    baselines = {"one at a time (10x)": seconds_of(lambda: [fold(range(5)) for fold in folds])}
+    engine = "auto" if on_gpu else "stacked"
+    compare("folds of a CNN", members_of(tasks, 5), options.device, engine, baselines)
     return 0
 
 

@@ -10,6 +10,7 @@ import torch
 from ensembles import (
     Network,
     OneAtATime,
+    folds_of,
     members_of,
     processor,
     seconds_of,
@@ -34,6 +35,7 @@ class Work:
     targets: dict[str, str]  # by baseline
     cell: str = "lstm"
     long_memory: bool = False
+    folds: int = 1
 
 
 WORKS = (
@@ -50,21 +52,25 @@ WORKS = (
     # Young networks forget, and the kernel skips the steps that no gradient reaches. Here it can skip none.
     Work("128 units, L 700, long memory", 128, 700, 2, 4, 2, {TUNED: "1.3x"}, long_memory=True),
     Work("GRU, 32 units, L 50", 32, 50, 4, 32, 2, {TUNED: ""}, cell="gru"),
+    Work("26 folds x 5, 32 units, L 50", 32, 50, 5, 32, 2, {TUNED: "3.4x"}, folds=26),
 )
 
 
 def sides(work: Work) -> tuple[Callable[[], str], dict[str, Callable[[], object]]]:
     task = simulated_task(work.hidden, work.length, work.steps, work.epochs, cell=work.cell)
     seeds, start = range(work.members), None
-    members = members_of(task, seeds)
+    tasks = folds_of(task, work.folds) if work.folds > 1 else [task]
+    members = members_of(tasks, work.members)
     if work.long_memory:
         torch.manual_seed(0)
         start = Network(work.cell, work.hidden).state_dict()
         start["cell.bias_hh_l0"][work.hidden : 2 * work.hidden] = 5  # the forget gates stand open
         checkpoint = Checkpoint(Progress(task.configuration.train.lr), start, {}, {}).to_bytes()
         members = [replace(member, checkpoint=stamped(checkpoint, "fused")) for member in members]
-    baselines = {name: OneAtATime(task, "cpu", name == TUNED, start) for name in work.targets}
-    runs = {name: lambda baseline=baseline: baseline(seeds) for name, baseline in baselines.items()}
+    baselines = {
+        name: [OneAtATime(one, "cpu", name == TUNED, start) for one in tasks] for name in work.targets
+    }
+    runs = {name: lambda folds=folds: [fold(seeds) for fold in folds] for name, folds in baselines.items()}
     return lambda: with_trueshift(members, "cpu"), runs
 
 

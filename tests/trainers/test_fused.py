@@ -222,7 +222,8 @@ def test_the_first_epochs_are_those_of_the_plain_trainer(engine, options):
         assert fused[key].engine == engine
         assert_close(fused[key], expected)
         for got, wanted in zip(heard.epochs[key], plain_heard.epochs[key], strict=True):
-            assert vars(got) == pytest.approx(vars(wanted), rel=1e-4)
+            assert got.others == wanted.others == {}
+            assert vars(got) | {"others": 0} == pytest.approx(vars(wanted) | {"others": 0}, rel=1e-4)
         got, wanted = (Checkpoint.from_bytes(h.checkpoints[key][-1]).optimiser for h in (heard, plain_heard))
         torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-5)
 

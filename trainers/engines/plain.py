@@ -32,6 +32,8 @@ from .progress import Checkpoint, Progress
 
 @dataclass(frozen=True)
 class Fit:
+    """What an engine hands back for one finished training."""
+
     best: Weights  # the network's state at its best epoch; empty if there was none
     progress: Progress
     initial_weights: str

@@ -93,6 +93,7 @@ def stamped(checkpoint: bytes, engine: str) -> bytes:
 
 
 def written_by(checkpoint: bytes) -> str:
+    """The name of the engine that wrote a checkpoint."""
     return next(iter(under_prefix("engine", safetensors.torch.load(checkpoint))), "plain")
 
 

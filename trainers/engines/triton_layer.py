@@ -79,8 +79,8 @@ def forward_kernel(
 
 @triton.jit
 def backward_kernel(
-    turned: tl.tensor, d_outputs: tl.tensor, carried: tl.tensor, gates: tl.tensor, inner: tl.tensor, outputs: tl.tensor,
-    L: tl.constexpr, B: tl.constexpr, H: tl.constexpr, G: tl.constexpr,
+    turned: tl.tensor, d_outputs: tl.tensor, carried: tl.tensor, gates: tl.tensor, inner: tl.tensor,
+    outputs: tl.tensor, L: tl.constexpr, B: tl.constexpr, H: tl.constexpr, G: tl.constexpr,
     NB: tl.constexpr, NU: tl.constexpr, NK: tl.constexpr, PRODUCTS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Turns the `gates`, and a GRU's `inner`, into their gradients.
