@@ -39,7 +39,7 @@ def of_members(
         )
     yield Finding(
         "scope",
-        f"Scope: this bounds training randomness on {scope}{counted}, and says nothing certain about others.",
+        f"This covers the luck of training on {scope}{counted}, and says nothing certain about others.",
     )
     if tuned := replace(members, key=DEVELOPMENT).values("segment_f1"):
         yield Finding(

@@ -264,7 +264,7 @@ def _headline(verdict: Verdict) -> str:
         lifted = " That rests on findings that were accepted." * any(one.accepted for one in verdict.findings)
         if people is None:
             return (
-                f"A fresh training can be relied on for {named}, which says nothing certain about "
+                f"A fresh training can be relied on for {named}. That says nothing certain about "
                 f"others.{lifted}"
             )
         also = f" It also holds for {named}." * bool(verdict.stages)

@@ -54,8 +54,12 @@ def print_notes(title: str, notes: list[str]) -> None:
     if notes:
         console().print(Text(f"\n{title}", "bold"))
         for note in notes:
-            width = max(40, console().width)
-            print(textwrap.fill(note, width, initial_indent="  - ", subsequent_indent="    "))
+            print_indented(note, "- ")
+
+
+def print_indented(text: str, bullet: str = "") -> None:
+    width = max(40, console().width)
+    print(textwrap.fill(text, width, initial_indent=f"  {bullet}", subsequent_indent="    "))
 
 
 def estimate(value: float | None, interval: tuple[float, float] | None = None, style: str = ".3f") -> str:

@@ -11,7 +11,7 @@ from ...trainers import listed
 from ..console import console
 from ..planning import Overview, overview
 from .arguments import add_config, add_json_flag, composed
-from .output import number, plain_table, print_findings, print_json, print_notes
+from .output import number, plain_table, print_findings, print_indented, print_json, print_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-
     with redirect_stdout(sys.stderr):
         found = overview(composed(arguments))
     print_json(found) if arguments.json else print_overview(found)
@@ -43,7 +42,7 @@ def print_overview(plan: Overview) -> None:
     }
     for name, values in lists.items():
         if values:
-            out.print(f"  {name} ({len(values)}): {listed(values)}")
+            print_indented(f"{name} ({len(values)}): {listed(values)}")
     for what, count in plan.counts.items():
         out.print(f"  {what}: {count:,}")
 
@@ -101,4 +100,4 @@ def print_overview(plan: Overview) -> None:
     out.print(Text(f"\nTo do in {plan.study}", "bold"), soft_wrap=True)
     out.print(f"  {plan.runs:,} runs: {plan.screening_runs:,} to screen and {plan.repeat_runs:,} repeats")
     out.print(f"  {plan.stored_runs:,} runs are stored already")
-    out.print(f"  cost: {plan.cost}")
+    print_indented(f"cost: {plan.cost}")

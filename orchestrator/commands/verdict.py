@@ -26,7 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-
     study = Study.open(arguments.study)
     if not arguments.json:
         return _EXIT[show_verdict(study).status]
