@@ -1,4 +1,5 @@
-"""Sets the alarm of `trueshift drift` beside the true loss, and counts its false alarms on new people.
+"""Sets the alarm of `trueshift drift` beside the true loss, counts its false alarms on new people, and
+counts how often a fault that is planted in their recordings is named.
 
     python benchmarks/drift.py DATA_FOLDER [NAME ...]
 
@@ -7,6 +8,7 @@ The folder has the public recordings as NAME/NAME.parquet; docs/results.md says 
 
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -22,24 +24,29 @@ from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.signals import Samples, every_window, gather, sensors_of
 from trueshift.trainers.data.spec import DataSpec
 
-CAMPAIGNS = {  # channels, window length, the axis that is held out
-    "uji_mag": ("mag_*", 20, "recording"),
-    "emg_30days": ("emg*", 40, "subject"),
-    "uji_wifi_25months": ("ap*", 1, "recording"),
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from planted import FAULTS, expected, named, planted
+
+CAMPAIGNS = {  # channels, window length
+    "uji_mag": ("mag_*", 20),
+    "emg_30days": ("emg*", 40),
+    "uji_wifi_25months": ("ap*", 1),
 }
 PEOPLE = {  # channels, rate, window length
+    "tyrex_phones": (("acc_*", "gyr_*"), 25, 25),
     "emg_30days": (("emg*",), None, 40),
     "geotec_phone_watch": (("acc_*", "gyro_*"), 25, 25),
     "hapt": (("acc_*", "gyr*"), 25, 25),
 }
 KNOWN = 1600  # windows, about as many as a study stores
+PLANTED = 3  # people
 
 
-def campaigns(path: Path, channels: str, length: int, axis: str) -> None:
+def campaigns(path: Path, channels: str, length: int) -> None:
     """A forest is trained on the first campaign and exported. Each later one is given without labels."""
     (_, first), *later = pd.read_parquet(path).groupby("campaign")
     with tempfile.TemporaryDirectory() as folder:
-        settings = [f"study={folder}/study", f"data.channels=[{channels}]", f"protocol.axes=[{axis}]"]
+        settings = [f"study={folder}/study", f"data.channels=[{channels}]", "protocol.axes=[recording]"]
         settings += [f"window.length={length}", f"window.step={length}", "model=forest", "model.trees=20"]
         study = run_study(overrides=[*settings, "protocol.repeats=1", "cluster=debug"], data=first)
         print(f"{path.stem}: held-out accuracy {study.errors()['accuracy'].iloc[0]:.2f}")
@@ -58,26 +65,53 @@ def campaigns(path: Path, channels: str, length: int, axis: str) -> None:
 
 
 def people(path: Path, channels: tuple[str, ...], rate: float | None, length: int) -> None:
-    """Each person in turn is new, and is set against all the others."""
+    """Each person in turn is new, and is set against all the others. The first few also get each fault."""
     samples = Samples.of(read_table(DataSpec(path=path, channels=channels)))
-    configuration = Configuration(rules=SequenceRules(rate=rate), window=WindowSpec(length, length))
-    cut = raw_sequences(samples, configuration)
-    every = every_window(samples, cut, configuration.window)
-    every, alarms = every[every.labels >= 0], {}
-    recording, windows = cut.recording_at(every.starts), gather(cut.values, every.starts, length)
-    groups, rates = samples.recordings.iloc[recording], recording_rates(samples, cut, length)[recording]
-    for person in samples.groups("subject"):
-        new = (groups["subject"] == person).to_numpy()
-        old = np.random.default_rng(0).permutation(np.flatnonzero(~new))[:KNOWN]
-        names = (cut.channels, sensors_of(cut.channels))
-        known = KnownSignals.of(windows[old], every.labels[old], groups.iloc[old], *names, rates[old])
-        shifts = known.compare(windows[new], groups.loc[new], rates[new], explained=32)
-        if any(shift.unlike for shift in shifts):
-            alarms[person] = [(shift.distance, cause.text) for shift in shifts for cause in shift.causes]
-    print(
-        f"{path.stem}: alarm on {len(alarms)} of {len(samples.groups('subject'))} new people {alarms}",
-        flush=True,
-    )
+
+    def cut_at(hertz: float | None) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, np.ndarray]:
+        configuration = Configuration(rules=SequenceRules(rate=hertz), window=WindowSpec(length, length))
+        cut = raw_sequences(samples, configuration)
+        every = every_window(samples, cut, configuration.window)
+        every = every[every.labels >= 0]
+        recording, windows = cut.recording_at(every.starts), gather(cut.values, every.starts, length)
+        rates = recording_rates(samples, cut, length)[recording]
+        return windows, every.labels, samples.recordings.iloc[recording], rates
+
+    (windows, labels, groups, rates), fast = cut_at(rate), rate and cut_at(2 * rate)
+    names = (samples.channels, sensors_of(samples.channels))
+    for by_class in (False, True):
+        alarms, counts = {}, {fault: Counter() for fault in (*FAULTS, "clock")}
+        for number, person in enumerate(samples.groups("subject")):
+            new = (groups["subject"] == person).to_numpy()
+            old = np.random.default_rng(0).permutation(np.flatnonzero(~new))[:KNOWN]
+            known = KnownSignals.of(windows[old], labels[old], groups.iloc[old], *names, rates[old], by_class)
+            own = (groups.loc[new], rates[new], labels[new] if by_class else None)
+            shifts = known.compare(windows[new], *own, explained=32)
+            if any(shift.unlike for shift in shifts):
+                alarms[person] = [(one.distance, cause.text) for one in shifts for cause in one.causes]
+            for fault in FAULTS if number < PLANTED else ():
+                shifts = known.compare(planted(windows[new], fault), *own, explained=1)
+                counts[fault][outcome(named(shifts), expected(fault, samples.channels))] += 1
+            if fast and number < PLANTED:  # twice the rate, and no clock to say so
+                new = (fast[2]["subject"] == person).to_numpy()
+                own = (fast[2].loc[new], 0 * fast[3][new], fast[1][new] if by_class else None)
+                shifts = known.compare(fast[0][new], *own, explained=1)
+                counts["clock"][outcome(named(shifts), {("rate", frozenset())})] += 1
+        print(
+            f"{path.stem}, {'with' if by_class else 'without'} labels: alarm on {len(alarms)} of "
+            f"{len(samples.groups('subject'))} new people {alarms}",
+            *(f"  {fault}: {dict(count)}" for fault, count in counts.items() if count),
+            sep="\n",
+            flush=True,
+        )
+
+
+def outcome(found: set, planted: set) -> str:
+    """What became of a planted fault."""
+    causes = {one for one in found if one[0] != "other"}
+    if causes:
+        return "named" if causes == planted else "named with another" if causes > planted else "misnamed"
+    return "alarm only" if found else "missed"
 
 
 if __name__ == "__main__":

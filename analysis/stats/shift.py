@@ -25,6 +25,8 @@ FEWEST_WINDOWS = 10  # of a group that is judged
 _MOST_WINDOWS = 400  # of a group that are measured; a quarter of them look for the cause
 _MARGIN = 1.15  # over the yardstick, and more for few windows
 _RATE_RATIO = 1.2
+_PACES = (2, 4)  # times too fast or too slow, as a wrong clock or a missing one may hide
+_PACE_GAIN, _PACE_WINDOWS = 0.88, 100  # as `_GAIN`; and the fewest windows that can tell
 _UNIT_RATIO = 2.5  # a scale beyond it is no matter of a livelier person
 _GAIN = 0.85  # of its distance at most is left by a repair that counts
 _FLOOR = 0.02  # of a channel's spread: movement below it is noise
@@ -42,8 +44,8 @@ class Cause:
     amount: float | None = None
 
     def is_beyond(self, ratio: float) -> bool:
-        """Whether it is a scale or rate of more than `ratio`, up or down."""
-        return self.kind in ("scale", "rate") and not 1 / ratio < (self.amount or 1) < ratio
+        """Whether it is a scale of more than `ratio`, up or down."""
+        return self.kind == "scale" and not 1 / ratio < (self.amount or 1) < ratio
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class KnownSignals:
     flat: Array  # [channels] the share of the windows in which it stands still
     yardsticks: Array  # [parts, classes + 1]: for a group of mostly that class, and last for any other
     rates: Array  # Hz: the least, the median and the greatest; empty without a clock
+    paces: Array  # [paces, 2, some windows, channels, traits] of their starts, and of them thinned out
 
     @classmethod
     def of(
@@ -96,13 +99,10 @@ class KnownSignals:
         scale = np.where(scale > 0, scale, np.median(scale[scale > 0]) if scale.any() else 1)
         rates = np.quantile(rates[rates > 0], [0, 0.5, 1]) if rates.any() else np.zeros(0)
         none, still = np.zeros(0), _still(windows, scale)
-        known = cls(
-            np.array(channels), np.array(sensors), scale, none, labels, _sizes(windows), still, none, rates
-        )
-        traits = known._traits(windows, np.arange(len(channels)))
-        for part in known._parts:
-            traits[:, part] = known._traits(windows[:, :, part], part)
-        known = replace(known, traits=traits)
+        names = np.array(channels), np.array(sensors)
+        known = cls(*names, scale, none, labels, _sizes(windows), still, none, rates, none)
+        paces = known._paced(windows[_thinned(np.arange(len(windows)), _MOST_WINDOWS)])
+        known = replace(known, traits=known._all_traits(windows), paces=paces)
         return replace(known, yardsticks=known._yardsticks(groups, by_class))
 
     def compare(
@@ -151,10 +151,11 @@ class KnownSignals:
                         own, part, None if labels is None else labels[some], limit, far > limit
                     )
                 causes += dead
-            if clock := self._other_rate(
-                float(np.median(rates[rows]))
-            ):  # surer than any guess from the signals
-                causes = [clock, *(one for one in causes if one.kind not in ("rate", "other"))]
+            named = [one for one in causes if one.kind != "other"]
+            rate = self._other_rate(float(np.median(rates[rows])))
+            if not rate and not named and rank < explained and all(mixed for *_, mixed in found):
+                rate = self._hidden_rate(windows[_thinned(rows, _MOST_WINDOWS)])
+            causes = [rate, *named] if rate else causes
             shifts.append(GroupShift(group, len(rows), round(distance, 3), tuple(causes)))
         return sorted(shifts, key=lambda shift: not shift.unlike)
 
@@ -197,6 +198,15 @@ class KnownSignals:
 
     def _is_triple(self, part: Array) -> bool:
         return len(part) == 3 and len(set(self.sensors[part])) == 1
+
+    def _all_traits(self, windows: Array) -> Array:
+        each = [self._traits(windows[:, :, part], part) for part in self._parts]
+        return np.concatenate(each, axis=1)[:, np.argsort(np.concatenate(self._parts))]
+
+    def _paced(self, windows: Array) -> Array:
+        """For each pace, the traits of every so-manieth sample, and before them those of as many in a row."""
+        thinned = [windows[:, ::pace] for pace in _PACES if windows.shape[1] >= 6 * pace]
+        return np.array([[*map(self._all_traits, (windows[:, : one.shape[1]], one))] for one in thinned])
 
     def _traits(self, windows: Array, part: Array) -> Array:
         """Weighted so that 1 is a plain difference in any of them. A row of features has only its level."""
@@ -277,6 +287,24 @@ class KnownSignals:
             "rate", (), f"the rate is {rate:.3g} Hz, against {usual:.3g} Hz in training", rate / usual
         )
 
+    def _hidden_rate(self, windows: Array) -> Cause | None:
+        """Signals that are sampled too fast look more like the known ones once they are thinned out."""
+
+        def far(new: Array, old: Array) -> Array:
+            known = replace(self, traits=old, labels=np.zeros(len(old), dtype=int))
+            return np.array([_typical(known._nearest(new[:, part], part, None)[0]) for part in self._parts])
+
+        paced = self._paced(windows) if len(windows) >= _PACE_WINDOWS else ()
+        for pace, (row, thin), (old_row, old_thin) in [*zip(_PACES, paced, self.paces, strict=False)][::-1]:
+            for way, factor, undone, left in (
+                ("faster", pace, far(thin, old_row), far(row, old_row)),
+                ("slower", 1 / pace, far(row, old_thin), far(thin, old_thin)),
+            ):
+                if undone.sum() < _PACE_GAIN * left.sum():
+                    text = f"the samples seem to come {pace} or more times {way} than the clock says"
+                    return Cause("rate", (), text, factor)
+        return None
+
     def _dead(self, windows: Array, part: Array) -> list[Cause]:
         dead = (_still(windows, self.scale[part]) > 0.9) & (self.flat[part] < 0.5)
         names = tuple(self.channels[part[dead]].tolist())
@@ -287,7 +315,7 @@ class KnownSignals:
     ) -> list[Cause]:
         """One repair, or two in a row. Where they do not bring the windows back, what differs most.
 
-        Within the yardstick only what no person does counts: turned axes, and a far other scale or rate.
+        Within the yardstick only what no person does counts: turned axes, and a far other scale.
         """
 
         def far(some: Array) -> float:
@@ -324,7 +352,7 @@ class KnownSignals:
         self, windows: Array, part: Array, labels: Array | None
     ) -> Iterator[tuple[Array, float, Cause]]:
         """Each is the windows with a cause undone, and a cost that favours the simpler one."""
-        names, (_, length, width) = self.channels[part], windows.shape
+        names, width = self.channels[part], len(part)
 
         def matched(some: Array) -> Array:
             return self._nearest(self._traits(some, part), part, labels)[1]
@@ -371,14 +399,6 @@ class KnownSignals:
             "offset", tuple(names[own].tolist()), f"there is an offset: {amounts}", float(offset[own[0]])
         )
         yield windows - offset * np.isin(np.arange(width), own), 1.1, cause
-
-        for factor in (0.25, 0.5, 2, 4) if length >= 8 else ():
-            at = np.arange(0, length - 1, factor)[:length]
-            if len(at) >= 6:
-                low, share = at.astype(int), (at % 1)[:, None]
-                text = f"{_are(names.tolist())} as if sampled {factor:g} times as fast as the clock says"
-                cause = Cause("rate", tuple(names.tolist()), text, factor)
-                yield windows[:, low] * (1 - share) + windows[:, low + 1] * share, 1.1, cause
 
 
 def _turns(width: int, triple: bool) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:

@@ -1,5 +1,6 @@
 """A run's answers window by window, and the candidate's scores by any column."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -82,6 +83,10 @@ def _scored(candidate: Candidate) -> dict[tuple[str, str], list[tuple[DeclaredFo
     return found
 
 
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
 def _scores(
     snapshot: Snapshot, parts: Sequence[tuple[DeclaredFold, str]], by: list[str]
 ) -> Iterator[dict[str, Any]]:
@@ -97,6 +102,10 @@ def _scores(
         codes = np.append(trained.get_indexer(list(first.about.trained)), -1).astype(np.int16)
         answers.append([codes[snapshot.scoring(run.run_id, key).arrays["predicted"]] for run in runs[:size]])
     frame, predicted = pd.concat(frames, ignore_index=True), np.concatenate(answers, axis=1)
+    spelt = {_letters(name): name for name in map(str, frame)}  # the reader made `Trial No.` into `trial_no`
+    frame = frame.assign(
+        **{n: frame[spelt[_letters(n)]] for n in by if n not in frame and _letters(n) in spelt}
+    )
     if lacking := [name for name in by if name not in frame]:
         columns = ", ".join(
             name for name in map(str, frame) if name not in ANSWERS and not name.startswith("p(")

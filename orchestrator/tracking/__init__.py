@@ -4,12 +4,12 @@ from .board import POPULATION, View
 from .change import MetricPoint, write_files
 from .database import database_uri, migrate, moved, outdated, rehome
 from .lease import locked
-from .models import log_model
+from .models import log_model, register_model
 from .place import existing_study, writing
 from .shared_disk import Mirror
 from .writer import Writer
 
 __all__ = [
     "POPULATION", "MetricPoint", "Mirror", "View", "Writer", "database_uri", "existing_study", "locked",
-    "log_model", "migrate", "moved", "outdated", "rehome", "write_files", "writing",
+    "log_model", "migrate", "moved", "outdated", "register_model", "rehome", "write_files", "writing",
 ]  # fmt: skip

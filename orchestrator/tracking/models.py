@@ -1,10 +1,20 @@
-"""Logs an exported model in its study's experiment."""
+"""Logs an exported model in its study's experiment, and in its registry."""
 
-from collections.abc import Mapping
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from ...analysis import StoreError, Study
-from ...analysis.store import StoredRun, cause_of, mlflow_client, paged, quieten_mlflow
+from ...analysis.store import (
+    ServerSource,
+    StoredRun,
+    cause_of,
+    mlflow_client,
+    paged,
+    quieten_mlflow,
+    reaching,
+)
 from ...analysis.store import format as fmt
 from .database import database_uri
 from .place import writing
@@ -19,14 +29,49 @@ def log_model(study: Study, run: StoredRun, folder: Path, tags: Mapping[str, str
     quieten_mlflow()
     from mlflow.exceptions import MlflowException
 
-    assert study.folder is not None
-    with writing(study.folder, wait_seconds=0) as writer:
-        store = writer.store
-        uri = database_uri(store.scratch) if isinstance(store, WorkingCopy) else store.uri
+    with _writable(study) as uri:
         try:
             return _log(uri, study, run, folder, tags)
         except MlflowException as error:
             raise StoreError(cause_of(error)) from error
+
+
+def register_model(
+    study: Study, name: str, run_id: str, folder: Path, tags: Mapping[str, str], description: str
+) -> int:
+    """Copies the model to the artifacts of its run, and gives the number of the new version of `name`."""
+    quieten_mlflow()
+    from mlflow.exceptions import MlflowException
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    place, failure = (
+        f"models/{secrets.token_hex(6)}",
+        f"did not register the model, which is whole in {folder}",
+    )
+    with _writable(study) as uri, reaching(uri, failure):
+        client = mlflow_client(uri)
+        # The client's own `log_artifacts` remembers a run's folder, and so mixes up the copies of a study.
+        home = get_artifact_repository(client.get_run(run_id).info.artifact_uri or "", tracking_uri=uri)
+        home.log_artifacts(str(folder), place)
+        try:
+            client.create_registered_model(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        source = f"runs:/{run_id}/{place}"  # by the run, so that it holds when the study moves
+        return int(client.create_model_version(name, source, run_id, tags, description=description).version)
+
+
+@contextmanager
+def _writable(study: Study) -> Iterator[str]:
+    """Where MLflow's client may write. On a shared disk that is the private copy of the store."""
+    if study.folder is None:
+        assert isinstance(study.source, ServerSource)
+        yield study.source.uri
+        return
+    with writing(study.folder, wait_seconds=0) as writer:
+        store = writer.store
+        yield database_uri(store.scratch) if isinstance(store, WorkingCopy) else store.uri
 
 
 def _log(uri: str, study: Study, run: StoredRun, folder: Path, tags: Mapping[str, str]) -> str:

@@ -69,7 +69,7 @@ def sample_signals(samples: Samples, configuration: Configuration, later: bool =
 
 def recording_rates(samples: Samples, cut: Sequences, length: int) -> FloatArray:
     """Hz of each recording, but no more than it is resampled to. It is 0 without a clock, and for rows."""
-    steps, count = (np.diff(cut.bounds) - 1) * cut.density.clip(max=1), len(samples.recordings)
+    steps, count = np.diff(cut.bounds) * cut.density.clip(max=1) - 1, len(samples.recordings)
     timed = samples.time is not None and length > 1
     seconds = (cut.time[cut.bounds[1:] - 1] - cut.time[cut.bounds[:-1]]) if timed else 0 * steps
     steps, seconds = (np.bincount(cut.recording, own, count) for own in (steps, seconds))

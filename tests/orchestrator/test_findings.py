@@ -251,14 +251,14 @@ def test_precision_neighbour_follows_the_latest_adjacency(after_a_miss):
 
 
 OWN = """
-import pathlib, sys, torch
+import os, sys, torch
 
 class Net(torch.nn.Module):
     def __init__(self, channels, classes, mistake="none"):
         super().__init__()
         if mistake == "exits":
             sys.exit()
-        self.gain = float(pathlib.Path(__file__).with_name("gain.txt").read_text())
+        self.gain = float(os.environ.get("GAIN", 1))  # unlike a file, it is neither hashed nor carried
         self.linear = torch.nn.Linear(channels, classes, bias=False)
         if mistake == "seeds":
             torch.nn.init.normal_(self.linear.weight, generator=torch.Generator().manual_seed(0))
@@ -270,7 +270,6 @@ class Net(torch.nn.Module):
 
 def own_model(folder, mistake):
     (folder / f"net_{mistake}.py").write_text(OWN)
-    (folder / "gain.txt").write_text("1")
     model = {"_target_": f"net_{mistake}.Net", "mistake": mistake}
     (folder / "own.yaml").write_text(json.dumps({"model": model, "train": {"max_epochs": 3, "lr": 0.1}}))
     return [str(folder / "own.yaml"), *(word for word in words(folder, data()) if "model=" not in word)]
@@ -287,12 +286,12 @@ def test_a_model_that_seeds_itself_blocks_before_and_after_training(tmp_path, ca
     assert blocking(run_study(config[0], config[1:]).verdict()) == {"identical_members"}
 
 
-def test_a_model_that_now_answers_otherwise_is_neither_exported_nor_used(tmp_path, capsys):
+def test_a_model_that_now_answers_otherwise_is_neither_exported_nor_used(tmp_path, capsys, monkeypatch):
     assert main(["run", *own_model(tmp_path, "none"), "protocol.repeats=2"]) == 0
     export = ["export", str(tmp_path / "study"), "--allow-failed"]
     predict = ["predict", str(tmp_path / "model"), str(tmp_path / "walks.parquet")]
     assert main([*export, str(tmp_path / "model")]) == main(predict) == 0
-    (tmp_path / "gain.txt").write_text("-1")
+    monkeypatch.setenv("GAIN", "-1")
     capsys.readouterr()
     assert main([*export, str(tmp_path / "again")]) == main(predict) == 2
     assert capsys.readouterr().err.count("no longer answers") == 2

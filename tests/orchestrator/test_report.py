@@ -132,7 +132,7 @@ def test_two_studies_and_two_ensembles(study):
     assert both["study"].unique().tolist() == ["walks <b> (1)", "walks <b> (2)"]
     assert both["gap"].dropna().tolist() == 2 * study.optimism_gaps()["median"].tolist()
     assert study.compare_ensembles("c5", "c5", "cross_subject").probability == 0.5
-    with pytest.raises(AnalysisError, match="These have: c5"):
+    with pytest.raises(AnalysisError, match=r"These have: lstm \(c5\)\.$"):
         study.compare_ensembles("c5", "c0", "cross_subject")
 
 
@@ -140,7 +140,7 @@ def test_the_page_has_every_section_and_needs_nothing_else(page):
     always = [
         one.name for one in SECTIONS if one.name not in ("learning", "activity", "sets", "conformal")
     ]  # those are opt-in
-    assert re.findall(r'<section id="(\w+)"', page) == ["verdict", "beside", *always]
+    assert re.findall(r'<section id="(\w+)"', page) == ["verdict", "beside", "why", *always]
     assert "no data" not in page and "simulated data" in page and "no legal assessment" in page
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     words = re.sub(r'src="[^"]*"', "", page)

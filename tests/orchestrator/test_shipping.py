@@ -145,7 +145,11 @@ def test_an_export_of_format_1_refuses_other_units_and_says_why_it_cannot_watch(
         Model(tmp_path / "svm.model").predict(later.assign(**{name: later[name] * 100 for name in "xyz"}))
 
 
-def test_a_registered_version_carries_its_run_and_verdict(shipped, cli, tmp_path):
+@pytest.mark.parametrize("shared_disk", [False, True])
+def test_a_registered_version_carries_its_run_and_verdict(shipped, cli, tmp_path, monkeypatch, shared_disk):
+    import mlflow
+
+    monkeypatch.setattr("trueshift.orchestrator.tracking.place.on_shared_disk", lambda _: shared_disk)
     study = shutil.copytree(shipped / "study", tmp_path / "moved")
     assert (
         cli("export", study, tmp_path / "no", "--register", "a/b")[0] == 2 and not (tmp_path / "no").exists()
@@ -158,8 +162,10 @@ def test_a_registered_version_carries_its_run_and_verdict(shipped, cli, tmp_path
     client, run_id = mlflow_client(database_uri(study)), json.loads(out)["run_id"]
     version = client.get_model_version("walks", "2")
     assert (version.run_id, version.tags["verdict"]) == (run_id, Study.open(study).verdict().status)
-    stored = client.download_artifacts(run_id, version.source.split(f"{run_id}/")[1])
-    assert Path(stored).is_relative_to(study) and len(Model(stored).predict(WINDOWS)) == 6
+    place = version.source.split(f"{run_id}/")[1]
+    assert len(list(study.rglob(f"{place}/MLmodel"))) == 1 and not list((shipped / "study").rglob(place))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", database_uri(study))
+    assert len(mlflow.pyfunc.load_model("models:/walks/2").predict(WINDOWS)) == 6
     assert Study.open(study).verify().ok
 
 

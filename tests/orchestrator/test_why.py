@@ -42,13 +42,13 @@ def test_predictions_give_each_window_with_its_place_and_probabilities(swapped):
     run_id = study.verdict().stages[0].run_ids[0]
     found = study.predictions(run_id)
     assert list(found) == [
-        *("device", "subject", "recording", "<side>", "start", "end", "label", "predicted"),
+        *("device", "subject", "recording", "side", "start", "end", "label", "predicted"),
         *("p(a)", "p(b)", "p(c)"),
     ]
     assert len(found) == 18 * 14 and set(found["device"]) == {"d2"} and found.attrs["notes"] == []
     np.testing.assert_allclose(found["start"], np.tile(np.arange(14) * 0.4, 18))
     np.testing.assert_allclose(found["end"] - found["start"], 0.7)
-    assert (found["<side>"] == np.where(found["start"] + 0.4 < 3, "left", "right")).all()
+    assert (found["side"] == np.where(found["start"] + 0.4 < 3, "left", "right")).all()
     assert (found["recording"].str.split("_").str[2] == found["label"]).all()
     assert (found.filter(like="p(").idxmax(axis=1).str[2] == found["predicted"]).all()
     counted = pd.crosstab(found["label"], found["predicted"]).reindex(columns=list("abc"), fill_value=0)
@@ -60,11 +60,11 @@ def test_errors_are_counted_by_any_group_or_column(swapped):
     stage = study.verdict().stages[0]
     assert study.errors()["precision_present"].tolist() == pytest.approx([stage.median])
     answers = study.predictions(stage.run_ids[0])
-    right = (answers["label"] == answers["predicted"]).groupby([answers["<side>"], answers["label"]]).mean()
+    right = (answers["label"] == answers["predicted"]).groupby([answers["side"], answers["label"]]).mean()
     table = study.errors(by=["<side>", "label"])
     assert table.set_index(["<side>", "label"])["accuracy"].to_dict() == pytest.approx(right.to_dict())
     assert table["accuracy"].is_monotonic_increasing and table["windows"].sum() == len(answers)
-    with pytest.raises(AnalysisError, match=r'no column "pressure".*<side>'):
+    with pytest.raises(AnalysisError, match=r'no column "pressure".*side'):
         study.errors(by="pressure")
 
 
