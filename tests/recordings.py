@@ -33,6 +33,22 @@ def walks(
     return pd.concat(frames, ignore_index=True)
 
 
+def pockets(folder, turns, first=1):
+    """Writes `folder/PERSON/ACTIVITY_TAKE.csv` at 10 Hz. `turns` has, for each person, the axes that their
+    phone gives as x, y and z, such as `[-1, -2, 3]` for one that is upside down."""
+    random, time = np.random.default_rng(first - 1), np.arange(80) / 10
+    activities = {"sitting": ([0, 2, 9.6], 0.05), "walking": ([0, 9.6, 2], 2), "running": ([5, 8.2, 2], 7)}
+    for (person, turn), (label, (gravity, swing)), take in product(
+        enumerate(turns, first), activities.items(), (1, 2)
+    ):
+        phases = 2 * np.pi * (random.uniform(1.5, 2.5) * time[:, None] + random.random(3))
+        values = gravity + swing * np.sin(phases) * [0.5, 1, 0.7] + random.normal(0, 0.3, (len(time), 3))
+        frame = pd.DataFrame(values[:, np.abs(turn) - 1] * np.sign(turn), columns=["acc_x", "acc_y", "acc_z"])
+        path = Path(folder, f"p{person:02}", f"{label}_{take}.csv")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        frame.assign(time=time).to_csv(path, index=False)
+
+
 def tiny(folder, frame=None, *more):
     """Overrides for a study in `folder` on `frame`, which is written there as walks.parquet.
 

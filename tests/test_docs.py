@@ -5,9 +5,12 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
-from recordings import walks
+import yaml
+from recordings import pockets, walks
 
+from trueshift.analysis.store.findings import ACCEPTABLE
 from trueshift.orchestrator.cli import COMMANDS
 from trueshift.orchestrator.config.composing import options
 from trueshift.orchestrator.config.schema import KEYS
@@ -68,6 +71,10 @@ def test_every_link_leads_somewhere():
     ] == []
 
 
+def test_every_finding_that_can_be_accepted_is_documented():
+    assert [code for code in ACCEPTABLE if f"| `{code}` |" not in page("verdict")] == []
+
+
 def test_the_search_page_plans(cli, tmp_path):
     walks().to_csv(tmp_path / "walks.csv", index=False)
     (tmp_path / "search.yaml").write_text(re.search(r"```yaml\n(.*?)```", page("search"), re.S)[1])
@@ -76,25 +83,43 @@ def test_the_search_page_plans(cli, tmp_path):
 
 @pytest.mark.slow
 def test_the_tutorial_runs(cli, tmp_path, monkeypatch):
+    """On eight people, who can show a claim about half of new ones, and not on the page's 24."""
     monkeypatch.chdir(tmp_path)
-    names = {
-        "subject": {"s1": "anna"},
-        "device": {"d1": "pixel", "d2": "iphone"},
-        "label": {"a": "stairs", "b": "sitting"},
-    }
-    for seed, folder in enumerate(["walks", "later"]):
-        frame = walks(length=300, seed=seed, noise=1)  # without noise, `init` takes x for the label
-        for name, rows in frame.replace(names).groupby("recording"):
-            path = Path(
-                folder,
-                *rows.iloc[0][["subject", "device"]],
-                f"{rows['label'].iloc[0]}_{int(name[-1]) + 1}.csv",
-            )
-            path.parent.mkdir(parents=True, exist_ok=True)
-            rows[["time", "x", "y", "z"]].to_csv(path, index=False)
-    lines = "".join(re.findall(r"```sh\n(.*?)```", page("tutorial"), re.S)).splitlines()
-    assert len(lines) == 9
-    for line in lines:
-        code, out, err = cli(*shlex.split(line)[1:])
-        assert code == 0, (line, out, err)
-    assert "cross_time 2027" in out and Path("predictions.csv").read_text().count("stairs") > 1
+    upright = [1, 2, 3]
+    pockets(
+        "walks", [upright] * 2 + [[-1, 2, -3], [1, -2, -3], [2, -1, 3], [1, 3, -2], [3, 2, -1], [-2, 1, 3]]
+    )
+    pockets("new", [upright] * 3, first=31)
+    for path in Path("new/p33").iterdir():
+        pd.read_csv(path).assign(acc_z=0).to_csv(path, index=False)
+    small = ["cluster=debug", "protocol.share=0.5", "protocol.rotate_repeats=2", "train.batch_size=48"]
+    more = {"plan": small, "run": small, "rescore": small[:1]}
+
+    names, printed = {}, []
+    for kind, text in re.findall(r"^```(\w+)\n(.*?)^```", page("tutorial"), re.S | re.M):
+        if file := re.match(r"# (\w+\.\w+)\n", text):
+            if kind == "yaml":  # the page shows what `init` wrote, with the reader's changes
+                written, shown = yaml.safe_load(Path(file[1]).read_text()), yaml.safe_load(text)
+                assert {key for key in written if written[key] != shown[key]} == {
+                    "model",
+                    "train",
+                    "protocol",
+                }
+            Path(file[1]).write_text(text)
+        elif kind == "python":
+            exec(text, names)
+        for line in text.splitlines() if kind == "sh" else ():
+            _, command, *words = shlex.split(line)
+            place = 2 if command == "rescore" else len(words)
+            code, out, err = cli(command, *words[:place], *more.get(command, ()), *words[place:])
+            assert code == {"verdict": 4, "drift": 3}.get(command, 0), (line, out, err)
+            printed.append(" ".join(out.split()))
+
+    _, _, failed, _, passed, compared, _, _, drifted, rescored = printed
+    assert "Verdict: FAIL" in failed and "are swapped" in failed and "Verdict: PASS" in passed
+    assert "B (walks) wins 0" in compared and "A is not worse by 0.05 or more: shown" in compared
+    predicted = pd.read_csv("predictions.csv")
+    assert set(predicted["predicted"]) == {"walking"}
+    assert names["probabilities"][0] == pytest.approx(predicted.filter(like="p(").iloc[0].tolist(), abs=1e-4)
+    assert "in 1 of 3 groups" in drifted and "subject p33, acc_z is dead" in drifted
+    assert "each subject in 2027" in rescored

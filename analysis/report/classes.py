@@ -38,7 +38,7 @@ def confusion(evidence: Evidence) -> dict[str, Any]:
     models = {stage.name: evidence.candidate.median_model(stage.name) for stage in declaration.structural}
     wanted = [(stage, run, HELDOUT) for stage, run in models.items() if run is not None]
     if not wanted:
-        raise AnalysisError("No run of the candidate has finished in a structural stage.")
+        raise AnalysisError("No training of the candidate has been scored on held-out groups yet.")
     stage, run, _ = wanted[-1]
     wanted += [
         (f"{CROSS_TIME} {later.campaign} ({stage})", run, later.key)

@@ -43,7 +43,7 @@ def opening(evidence: Evidence) -> dict[str, Any]:
 
 def learning(evidence: Evidence) -> dict[str, Any]:
     if (table := evidence.study.learning_curve()).empty:
-        raise AnalysisError("No fold has been trained on fewer people yet.")
+        raise AnalysisError("No model has been trained on fewer people yet.")
     return {"table": table}
 
 
@@ -110,7 +110,7 @@ def rotation(evidence: Evidence) -> dict[str, Any]:
     groups = evidence.study.rotation()
     if groups.empty:
         raise AnalysisError(
-            "No group was rotated, so the verdict holds for its held-out groups alone. "
+            "Only one split was tried, so the verdict holds for its held-out groups alone. "
             "protocol.rotate holds out each device or subject in turn."
         )
     drawn = groups.groupby("axis", sort=False).head(_GROUPS)

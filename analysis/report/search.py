@@ -25,7 +25,7 @@ def gaps(evidence: Evidence) -> dict[str, Any]:
     _with_random(evidence)
     table: Any = evidence.study.optimism_gaps()
     if not table["pairs"].sum():
-        raise AnalysisError("No configuration is scored both on the random split and in a structural stage.")
+        raise AnalysisError("No configuration is scored both on the random split and on held-out groups.")
     return {"plot": plots.gaps(evidence.scores, table), "table": table}
 
 

@@ -39,7 +39,7 @@ def test_the_verdict_binds_segment_f1_and_development_stands_apart(tmp_path, cli
     scores = study.segments(now.run_ids[0])
     assert (scores.tp, scores.fp, scores.fn, scores.false_alarms_per_hour) == (8, 0, 0, 0)
     assert cli("verify", study.folder)[0] == cli("replay", study.folder, now.run_ids[0])[0] == 0
-    assert "Activity records" in (study.folder / "report.html").read_text()
+    assert "Which events are found?" in (study.folder / "report.html").read_text()
 
 
 def test_a_person_who_only_rested_is_judged_by_records_later(tmp_path):
