@@ -82,7 +82,7 @@ def run_name(record: RunRecord, searched: Iterable[str] = ()) -> str:
     return f"{record.stage} {name} {record.role}{index}"[:250]
 
 
-def record_tags(record: RunRecord) -> dict[str, str]:
+def record_tags(record: RunRecord, searched: Iterable[str] = ()) -> dict[str, str]:
     """The tags by which a training is found, in code and in the MLflow UI."""
     tags = {name: getattr(record, name, None) for name in (*fmt.TEXT_TAGS, *fmt.WHOLE_TAGS)}
     tags |= {name: record.environment.get(name) for name in ("host", "device")}
@@ -90,7 +90,8 @@ def record_tags(record: RunRecord) -> dict[str, str]:
         "; ".join(f"{axis}: {', '.join(groups)}" for axis, groups in record.held_out.items()) or None
     )
     if record.role == REPEAT:
-        tags["ensemble"] = f"{record.stage} {record.config_hash[:8]} attempt {record.attempt or 1}"
+        name = describe_configuration(record.config_hash, record.hyperparameters, searched)
+        tags["ensemble"] = f"{record.stage} {name} attempt {record.attempt or 1}"
     if record.role == ROTATION:
         for axis, (group,) in record.held_out.items():
             tags |= {"rotated_axis": axis, "rotated_group": group}

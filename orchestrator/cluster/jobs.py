@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Protocol
 
 from ...analysis import FINAL, REPEAT, ROTATION
-from ...analysis.store import RunRecord, Scoring, Snapshot, StoredRun, run_name
+from ...analysis.store import RunRecord, Scoring, Snapshot, StoredRun
 from ...analysis.store import format as fmt
 from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions
 from ...trainers.recipes import trainer_for
@@ -79,18 +79,20 @@ class Training(Work):
                 last = event.epochs[-1]
                 decide(event.key, self.pruner.may_go_on(event.key, last.number, last.stopping_loss))
             self._show(event.key)
+            self.writer.board.add_load(event.load)
             load = [(name, value, event.epochs[-1].number) for name, value in event.load.items()]
             self.writer.add_points(event.key, [*_points(event.epochs), *load])
         elif isinstance(event, Checkpointed):
             self._show(event.key)
             self.writer.save_checkpoint(event.key, event.state)
         elif isinstance(event, Finished):
+            self.writer.board.add_load(event.load)
             self._finish(event)
             return event.key
         return None
 
     def name(self, key: str) -> str:
-        return run_name(self.runs[key].record)
+        return self.writer.name(self.runs[key].record)
 
     def tick(self) -> None:
         self.writer.board.refresh()

@@ -54,6 +54,7 @@ class Finished:
     result: Result
     epochs: tuple[Epoch, ...]  # those not sent yet
     environment: Mapping[str, Any]
+    load: Mapping[str, float]
 
 
 @dataclass(frozen=True)

@@ -63,9 +63,8 @@ def do_job(job: Job, channel: Channel, device: str, threads: int, where: Mapping
         members = [replace(member, task=tasks[member.task]) for member in job.members]
         environment = describe_environment(device) | dict(where)
         for member, result in train_bundle(members, Place(device, job.engine, where["gpu_share"]), reporter):
-            channel.send(
-                Finished(member.key, result, tuple(reporter.unsent.pop(member.key, ())), environment)
-            )
+            epochs = tuple(reporter.unsent.pop(member.key, ()))
+            channel.send(Finished(member.key, result, epochs, environment, _load(reporter.process, device)))
 
 
 def failure_of(error: Exception) -> Failed:

@@ -8,7 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from ...analysis import PopulationVerdict, Study, Verdict
-from ...analysis.store import describe_groups
+from ...analysis.store import describe_configuration, describe_groups
 from ...analysis.verdict import binding_measure
 from ..console import console
 from .arguments import add_json_flag, add_study
@@ -43,11 +43,8 @@ def print_verdict(verdict: Verdict, searched: list[str]) -> None:
         soft_wrap=True,
     )
     if verdict.candidate is not None:
-        shown = [key for key in dict.fromkeys(["model.name", *searched]) if key in verdict.candidate_values]
-        out.print(
-            f"Candidate {verdict.candidate}: "
-            + ", ".join(f"{key}={verdict.candidate_values[key]}" for key in shown)
-        )
+        name = describe_configuration(verdict.candidate, verdict.candidate_values, searched)
+        out.print(f"Candidate: {name}", soft_wrap=True)
     print_findings(verdict.findings, "protocol.accept." if verdict.verifiable else "--accept ")
     if verdict.population:
         _print_people(verdict.populations)

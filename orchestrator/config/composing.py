@@ -36,6 +36,7 @@ _TRAINED = ("data.rate", "data.max_gap", "data.min_length")
 ConfigSource = str | PathLike[str] | Mapping[str, Any] | DictConfig | None
 
 Given = tuple[str, Any, int, Path]  # key, raw value, rank, folder
+Idle = dict[str, list[str]]  # a key that the user set -> the chosen models, none of which takes it
 
 
 def compose(
@@ -55,7 +56,11 @@ def compose(
         raise ConfigError(f"--config-dir is {strangers[0]}, which is no folder.")
     folders = [primary.folder] * bool(primary.option or DEFAULTS in primary.tree) + folders
     jobs = sweep(overrides, [*folders, CONF]) if multirun else [overrides]
-    return as_one_study([_job(primary, job, defaults or {}, folders) for job in jobs])
+    configs, idle = zip(*(_job(primary, job, defaults or {}, folders) for job in jobs), strict=True)
+    if keys := [key for key in idle[0] if all(key in one for one in idle)]:
+        names = dict.fromkeys(name for one in idle for name in one[keys[0]])
+        raise ConfigError(f"{keys[0]} has no effect on model.name={listed(names)}. Remove it.")
+    return as_one_study(configs)
 
 
 def _primary(config: ConfigSource) -> File:
@@ -74,7 +79,7 @@ def _primary(config: ConfigSource) -> File:
 
 def _job(
     primary: File, overrides: Sequence[str], defaults: Mapping[str, Any], folders: Sequence[Path]
-) -> StudyConfig:
+) -> tuple[StudyConfig, Idle]:
     given, files = _given(primary, [_split(text) for text in overrides], folders)
     choices, given = _chosen_groups(given)
     layers = _laid(defaults, choices, given)
@@ -86,7 +91,7 @@ def _job(
         layers = _laid(defaults, choices, given)
     written = {key: one.raw for key, one in layers.settings.items() if any(referring(one.raw))}
     interpolate(layers, [*_NAMES, "model._target_", "features._target_"])
-    _drop_other_models(layers)
+    idle = _drop_other_models(layers)
     _choose_searcher(layers)
     named = variables(raw for _, raw, _, _ in given)
     own = {key: one.raw for key, one in layers.settings.items() if key.split(".")[0] in named}
@@ -100,7 +105,8 @@ def _job(
     config = StudyConfig.of(
         _typed(layers), [code, primary.folder, *others], primary.option or choices.get("example")
     )
-    return replace(config, written={key: raw for key, raw in written.items() if key in config.values} | own)
+    written = {key: raw for key, raw in written.items() if key in config.values}
+    return replace(config, written=written | own), idle
 
 
 def _given(primary: File, typed: list[tuple[str, Any]], folders: Sequence[Path]) -> tuple[list[Given], int]:
@@ -215,8 +221,8 @@ def _refuse_two_models(layers: Layers, section: str, rank: int) -> None:
         )
 
 
-def _drop_other_models(layers: Layers) -> None:
-    """Choosing a model drops what earlier layers set for another. A key without effect is refused."""
+def _drop_other_models(layers: Layers) -> Idle:
+    """Choosing a model drops what was set for another. Gives those keys that no later choice excuses."""
     name, target = layers.settings["model.name"], layers.settings.get("model._target_")
     later = max(target.rank if target and target.raw else -1, layers.searched_at.get("model._target_", -1))
     if is_target(name.raw) and later >= name.rank and name.raw != layers.raw("model._target_"):
@@ -245,16 +251,18 @@ def _drop_other_models(layers: Layers) -> None:
         str(item) for item in (searched if isinstance(searched, list) else [searched or (name and name.raw)])
     ]
     if not own and not set(names) <= set(FAMILIES):
-        return  # the unknown name is the error to show
+        return {}  # the unknown name is the error to show
     usable = {f"model.{key}" for family in names for key in ("name", "_target_", *FAMILIES.get(family, ()))}
+    idle: Idle = {}
     for key, rank, drop in layers.droppable("model"):
         if key not in KEYS or key in ("model.name", "model._target_"):
             continue
         unusable = not own and key not in usable
-        if (own and rank == GROUP) or (unusable and name and rank < max(name.rank, FILE)):
+        if (own and rank == GROUP) or unusable:
             drop(key)
-        elif unusable:
-            raise ConfigError(f"{key} has no effect on model.name={listed(names)}. Remove it.")
+        if unusable and not (name and rank < max(name.rank, FILE)):
+            idle[key] = names
+    return idle
 
 
 def _choose_searcher(layers: Layers) -> None:

@@ -15,13 +15,14 @@ from ...trainers.data.reading import split_pattern
 from ..errors import ConfigError
 from .interpolation import escaped
 from .layers import is_section
-from .schema import KEYS, build, convert
+from .schema import KEYS, build, convert, default_values
 from .sections import ClusterSpec, ConformalSpec, ProtocolSpec, SearchSpec, TrackingSpec
 from .space import Dimension
 from .text import Quoted
 from .training import OwnCode, make_configuration, targets_in
 
 CODE_FOLDERS = "code_folders"  # in a stored config: where the user's own files were
+_SHOWN_WHOLE = ("window.", "train.")  # a printed config has their defaults too
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,10 @@ class StudyConfig:
                 raise ConfigError(f"{key} is {target}, which is neither a class nor a function.")
 
     def to_yaml(self, resolve: bool) -> str:
-        """A config file that gives the same values. Unless it may `resolve` them, interpolations stay."""
-        values = {**self.values, "study": self.study}
+        """A config file that gives the same study. Unless it may `resolve` them, interpolations stay."""
+        usual = {key: value for key, value in default_values().items() if key.startswith(_SHOWN_WHOLE)}
+        values = {key: value for key, value in usual.items() if value is not None}
+        values |= {**self.values, "study": self.study}
         values["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
         tree: dict[str, Any] = {}
         shown = escaped(to_jsonable_python(values)) | ({} if resolve else to_jsonable_python(self.written))

@@ -57,8 +57,9 @@ def interpolate(layers: Layers, keys: Iterable[str]) -> None:
                 "--multirun, each job's own value of a swept key is used."
             ) from error
         except OmegaConfBaseException as error:
+            cause = str(error).splitlines()[0].rstrip(".")
             raise ConfigError(
-                f"{key} cannot be interpolated: {str(error).splitlines()[0]}. For the text itself, write \\${{."
+                f"{key} cannot be interpolated: {cause}. For the text itself, write \\${{."
             ) from error
         layers.settings[key] = replace(setting, raw=_merged(setting.raw, found))
 

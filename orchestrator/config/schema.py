@@ -76,8 +76,11 @@ def default_values() -> dict[str, Any]:
 
 
 def unknown_key(key: str, prefix: str = "") -> ConfigError:
+    if key.partition(".")[0] == "hydra":
+        return ConfigError(f"{key} has no effect. Set study for the folder, and cluster for the launcher.")
     same_end = [known for known in KEYS if known.rpartition(".")[2] == key.rpartition(".")[2]]
-    return ConfigError(f"{prefix}{key} is not a config key. Did you mean {nearest(key, same_end or KEYS)}?")
+    meant = same_end if same_end and "." not in key else [str(nearest(key, same_end or KEYS))]
+    return ConfigError(f"{prefix}{key} is not a config key. Did you mean {' or '.join(meant)}?")
 
 
 def required(kind: Any) -> Any:
@@ -114,7 +117,7 @@ def convert(key: str, kind: Any, raw: Any, folder: Path) -> Any:
             raise ConfigError(f"{key} has {_shown(raw)}, where it needs a list of {len(parts)}.")
         return tuple(convert(key, parts[0], item, folder) for item in items)
     if raw is None or isinstance(raw, Mapping | list | tuple):
-        hint = f" To try several, use search.space.{key}." if isinstance(raw, list) else ""
+        hint = f" To try several, use --multirun or search.space.{key}." if isinstance(raw, list) else ""
         raise ConfigError(f"{key} is {_shown(raw)}, but must be a single value.{hint}")
     return _scalar(key, kind, str(raw), folder)
 

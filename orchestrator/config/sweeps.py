@@ -59,6 +59,8 @@ def as_one_study(jobs: Sequence[StudyConfig]) -> StudyConfig:
     keys = dict.fromkeys(key for job in jobs for key in job.values if key != SPACE)
     found = {key: _distinct([job.values.get(key, _ABSENT) for job in jobs]) for key in keys}
     shared = {key: values[0] for key, values in found.items() if len(values) == 1}
+    if len(found.get("study", ())) > 1:
+        raise ConfigError("A sweep is one study, but its jobs differ in study. Add study=FOLDER.")
     if fixed := [key for key in keys if key not in shared and not is_searchable(key)]:
         raise ConfigError(
             f"A sweep is one study, so that its runs are matched, but its jobs differ in {listed(fixed)}. "

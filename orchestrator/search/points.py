@@ -76,7 +76,8 @@ def _grid(config: StudyConfig) -> list[Point]:
     for key, dimension in config.space.items():
         if math.isinf(dimension.count):
             raise ConfigError(
-                f"search.space.{key} is a range, but a grid needs a list or a step q. Use search=random or tpe."
+                f"search.space.{key} is a range, but a grid needs a list or a step q. "
+                "Add one, or use search=random or tpe."
             )
         if len(points) * dimension.count > MOST_RUNS:
             raise ConfigError(

@@ -16,6 +16,8 @@ _METRIC = "score"
 
 
 class Searcher(Protocol):
+    """Proposes points of the search space, and learns from their scores."""
+
     def ask(self) -> tuple[int, Point] | None:
         """A proposal's number and its point, which has a key only where it applies. None: not now."""
         ...

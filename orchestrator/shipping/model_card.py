@@ -46,6 +46,7 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
             "score of its own"
         )
     yield (
+        f"The model is {_text(declaration.candidate_name)}. "
         f"This is run {model.run_id}, {origin}. Data: {_text(declaration.source)}, fingerprint "
         f"{declaration.data}.\n"
     )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from ...analysis.store import RunRecord, Scoring, describe_configuration
+from ...analysis.store import RunRecord, Scoring, describe_configuration, describe_groups
 from ...trainers import Configuration, InputError
 from ...trainers.data.signals import preparation_key
 from ...trainers.data.splits import Fold
@@ -147,7 +147,9 @@ def show_leaderboard(search: Search) -> None:
         return
     ranking, repeats = search.ranking(), search.config.search.repeats
     by = f"the 5% quantile of {search.measure} over {repeats} trainings" if repeats > 1 else search.measure
-    say(f"The best of {len(search.configurations)} configurations, by {by} in {search.selecting.name}:")
+    fold = search.selecting
+    groups = describe_groups(fold.held_out if fold.selecting is None else fold.selection)
+    say(f"The best of {len(search.configurations)} configurations, by {by} on {groups}:")
     for place, (name, merit) in enumerate(list(ranking.items())[:_LEADERS], 1):
         scores, run = search.scores(name), search.run(name, search.selecting)
         spread = f" ({min(scores):.3f} to {max(scores):.3f})" * (repeats > 1)

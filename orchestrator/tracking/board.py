@@ -6,6 +6,7 @@ They only repeat what the declarations and trainings say, and nothing is ever ju
 import json
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -54,6 +55,12 @@ class Board:
         self._open: dict[str, View] = {}
         self._parents: dict[str, View] = {}  # by a member's run key
         self._done, self._refreshed = 0, -math.inf
+        self._loads: defaultdict[str, list[float]] = defaultdict(list)  # since the last refresh
+
+    @property
+    def searched(self) -> Sequence[str]:
+        """The keys by which configurations are named."""
+        return self.declaration.searched if self.declaration else ()
 
     def begin(self, declaration: Declaration | None, left: int = 0) -> None:
         """Opens the runs for what was just declared, with so many trainings `left` to do.
@@ -94,8 +101,13 @@ class Board:
             view.scores[run_key], view.changed = figures.get(binding_measure(self.declaration)), True
         self.refresh()
 
+    def add_load(self, load: Mapping[str, float]) -> None:
+        """Takes what a worker has measured of its processor, GPU and memory."""
+        for name, value in load.items() if self.study else ():
+            self._loads[name].append(value)
+
     def refresh(self, at_once: bool = False) -> None:
-        """Writes the progress, and the load of the driver's machine, every few seconds."""
+        """Every few seconds, writes the progress, the load of the driver's machine and the workers' mean."""
         if self.study is None or not (at_once or time.monotonic() - self._refreshed > _REFRESH_SECONDS):
             return
         self._refreshed, memory = time.monotonic(), psutil.virtual_memory()
@@ -104,6 +116,8 @@ class Board:
             "system/cpu_utilization_percentage": psutil.cpu_percent(),
             "system/system_memory_usage_megabytes": (memory.total - memory.available) / 1e6,
         }
+        load |= {name: sum(values) / len(values) for name, values in self._loads.items()}
+        self._loads.clear()
         self.show(self.study, progress | load)
         for view in self.ensembles.values():
             if view.changed:
@@ -211,13 +225,15 @@ def _datasets(declaration: Declaration) -> Iterator[Dataset]:
 
 
 def _table(declaration: Declaration | None) -> str:
-    """A saved view of the UI's table. In the order of their kinds, these runs stand above the trainings."""
+    """A saved view of the UI's table. MLflow nests a filtered table only if it is sorted by time."""
     searched = [key for key in (declaration.searched if declaration else ()) if key != "model.name"][:6]
+    measure, name = binding_measure(declaration), "tags.`mlflow.runName`"
     columns = [
-        *(f"tags.`{name}`" for name in ("stage", "role", "verdict", "result")),
-        *(f"params.`{fmt.encode_name(name)}`" for name in ("model.name", *searched)),
-        *(f"metrics.`{name}`" for name in (binding_measure(declaration), "median", "q05", "done", "planned")),
+        *(f"tags.`{one}`" for one in ("stage", "role")),
+        *(f"metrics.`{one}`" for one in (measure, "median", "q05", "done", "planned")),
+        *(f"tags.`{one}`" for one in ("result", "verdict")),
+        *(f"params.`{fmt.encode_name(one)}`" for one in ("model.name", *searched)),
     ]
-    order = {"orderByKey": f"tags.`{fmt.KIND}`", "orderByAsc": True}
+    view = {"selectedColumns": columns, "columnOrder": [name, *columns], "columnWidths": {name: 380}}
     wanted = f"tags.`{fmt.KIND}` != '{fmt.DECLARATION}'"
-    return json.dumps({"selectedColumns": columns, "searchFilter": wanted, **order})
+    return json.dumps(view | {"searchFilter": wanted, "orderByKey": "attributes.start_time"})

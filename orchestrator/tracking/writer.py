@@ -95,12 +95,12 @@ class Writer:
         own = [(name, value, 0) for name, value in figures.items() if value is not None]
         if record.role in (SCREENING, SELECTION) and (shown := scorings.get(HELDOUT)):
             classes = (*shown.about.trained, *shown.about.unknown)
-            files = {**files, fmt.CONFUSION: confusion_page(self._name(record), classes, shown.counts)}
+            files = {**files, fmt.CONFUSION: confusion_page(self.name(record), classes, shown.counts)}
         whole = replace(
             opening,
             files={**files, fmt.RECORD: to_json(record), **scored.files},
             points=[*_finite([*points, *own]), *scored.points],
-            tags={**opening.tags, **record_tags(record), **scored.tags, **(tags or {})},
+            tags={**opening.tags, **record_tags(record, self.board.searched), **scored.tags, **(tags or {})},
             status="FINISHED",
             drops=[fmt.CHECKPOINT] if key in self._checkpointed else [],
         )
@@ -126,15 +126,14 @@ class Writer:
         key, known = record.run_key, self._unfinished.pop(record.run_key, None)
         age = round(1000 * seconds)
         run = self._open[key] = known or self.store.new_run(key, age)
-        params, tags = (
-            fmt.encode_params(record.hyperparameters),
-            record_tags(record) | self.board.nesting(key),
-        )
-        name = None if known else self._name(record)
+        params = fmt.encode_params(record.hyperparameters)
+        tags = record_tags(record, self.board.searched) | self.board.nesting(key)
+        name = None if known else self.name(record)
         return Change(run, now(), key, name, params=params, tags=tags, status="RUNNING", age=age)
 
-    def _name(self, record: RunRecord) -> str:
-        return run_name(record, self.board.declaration.searched if self.board.declaration else ())
+    def name(self, record: RunRecord) -> str:
+        """What the run is called in MLflow and in the terminal."""
+        return run_name(record, self.board.searched)
 
 
 def _scored(run: str, scorings: Mapping[str, Scoring]) -> Change:

@@ -1,5 +1,6 @@
 """What MLflow's own client finds of a study, while it runs and after."""
 
+import json
 import math
 import shutil
 from pathlib import Path
@@ -91,11 +92,23 @@ def test_an_ensemble_is_the_parent_of_its_members(watched):
     assert {run.info.run_id for run in members} == set(stage.run_ids) and len(members) == 3
     assert parent.data.metrics["q25"] == np.quantile(stage.scores, 0.25)
     assert parent.data.tags["result"] == stage.status
+    name = study.describe(study.verdict().candidate)
+    assert {run.data.tags["ensemble"] for run in members} == {f"cross_subject {name} attempt 1"}
     assert all(run.data.metrics["system/worker_memory_megabytes"] > 0 for run in members)
     assert study.source.artifact(parent.info.run_id, "scores.png").startswith(b"\x89PNG")
     total = sum(study.confusion(run_id) for run_id in stage.run_ids).to_numpy()
     expected = confusion_page("cross_subject: the sum over 3 trainings", "abc", total)
     assert study.source.artifact(parent.info.run_id, "confusion.html") == expected
+
+
+def test_the_linked_table_has_the_score_and_can_nest(watched):
+    study = watched[0]
+    tags = mlflow_client(database_uri(study.folder)).get_experiment(study.source.experiment_id).tags
+    view = json.loads(tags["mlflow.sharedViewState.trueshift"])
+    wanted = {"params.`model.name`", "params.`model.hidden`", "tags.`stage`", "metrics.`precision_present`"}
+    assert wanted <= set(view["selectedColumns"])
+    assert view["orderByKey"] == "attributes.start_time"  # in any other order, MLflow's table is flat
+    assert len(found(study.folder, view["searchFilter"])) == 7 + 2
 
 
 def test_a_screening_run_has_a_name_that_the_api_takes_and_a_matrix(watched):
@@ -128,6 +141,8 @@ def test_the_folds_of_a_population_are_one_ensemble(tmp_path, drawing, monkeypat
         "population": 6,
         "rotation": 4,
     }
+    (own,) = of_kind(study.folder, "study")  # an estimator has no epochs at which to report
+    assert own.data.metrics["system/worker_memory_megabytes"] > 0
     assert parents["population"].data.metrics["bound"] == study.verdict().population.bound
     for run in parents.values():
         assert all(study.source.artifact(run.info.run_id, name) for name in ("scores.png", "confusion.html"))
@@ -141,6 +156,7 @@ def test_an_export_is_logged_once_and_moves_with_the_study(watched, tmp_path):
     client = mlflow_client(database_uri(folder))
     (model,) = client.search_logged_models([Study.open(folder).source.experiment_id])
     assert model.source_run_id == shipped[0].run_id
+    assert watched[0].declaration.candidate_name in (tmp_path / "a/MODEL_CARD.md").read_text()
     place = Path(model.artifact_location.removeprefix("file://"))
     assert place.is_relative_to(folder) and (place / "MLmodel").is_file()
 

@@ -108,7 +108,7 @@ def test_a_mapping_replaces_and_an_override_pins(tmp_path):
     ("override", "words"),
     [
         ("model.hiden=8", "model.hiden.*model.hidden"),
-        ("repeats=8", "protocol.repeats"),
+        ("repeats=8", "search.repeats or protocol.repeats"),
         ("search.space.train.lrr=[1]", "train.lr"),
         ("model=lsmt", "lsmt.*lstm"),
         ("model.name=lsmt", "lsmt.*lstm"),

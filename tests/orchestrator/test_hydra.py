@@ -117,6 +117,8 @@ def test_a_dict_config_may_be_part_of_the_callers():
         (["unused=1"], "not a config key"),
         (["~train.clip"], "nothing to remove"),
         (["~model.name"], "no model.name"),
+        (["hydra.run.dir=out"], "Set study"),
+        (["train.lr=0.1,0.2"], "--multirun"),
     ],
 )
 def test_bad_habits_name_the_cause(conf, overrides, words):
@@ -136,7 +138,9 @@ def test_the_printed_config_composes_to_the_same(conf, cli):
         code, out, _ = cli(*words, *flags)
         assert code == 0 and ("${model.name}" in out) == (not flags)
         conf.with_name("printed.yaml").write_text(out, encoding="utf-8")
-        assert compose(conf.with_name("printed.yaml")).values == compose(conf, ["~train.patience"]).values
+        printed, meant = compose(conf.with_name("printed.yaml")), compose(conf, ["~train.patience"])
+        assert printed.values.items() >= meant.values.items() and "patience: 10" in out
+        assert (printed.configuration(), printed.protocol) == (meant.configuration(), meant.protocol)
 
 
 def test_the_help_lists_groups_and_keys(cli, capsys):
@@ -165,10 +169,32 @@ def test_a_sweep_has_exactly_its_jobs(conf):
             compose(conf, [sweep], multirun=True)
 
 
+def test_a_swept_key_need_only_have_an_effect_on_one_model():
+    for hidden in ("model.hidden=4,8", "search.space.model.hidden=[4,8]"):
+        swept = compose(None, ["model=forest,gru", hidden], multirun=True)
+        found = [swept.configuration(point).model for point in _grid(swept)]
+        assert {(one.name, one.params.get("hidden")) for one in found} == {
+            ("forest", None),
+            ("gru", 4),
+            ("gru", 8),
+        }
+    with pytest.raises(ConfigError, match=r"hidden has no effect on model\.name=forest and knn"):
+        compose(None, ["model=forest,knn", "model.hidden=4"], multirun=True)
+
+
+def test_a_sweep_may_mix_the_users_model_with_ours(conf):
+    Path("nets.py").write_text("class Net: ...")
+    swept = compose(conf, ["study=one", "model=own,narrow,knn"], multirun=True)
+    alone = [compose(conf, [f"model={name}"]).configuration().model for name in ("own", "narrow", "knn")]
+    assert [swept.configuration(point).model for point in _grid(swept)] == alone
+
+
 def test_a_sweep_is_one_study(tmp_path, cli):
     settings = [word for word in tiny(tmp_path, None, "protocol.axes=[subject]") if "train." not in word]
     code, out, said = cli("run", *settings, "-m", "model=naive_bayes,knn", "window.step=4,8", "--json")
     assert code == 0 and "The best of 4 configurations" in said and json.loads(out)["candidate"]
+    winner = said.split("configurations")[1].splitlines()[1].split(maxsplit=2)[2]
+    assert " step=" in winner and f"Candidate: {winner}\n" in cli("verdict", tmp_path / "study")[1]
     assert json.loads(cli("plan", *settings, "-m", "model=knn", "window.step=8,4", "--json")[1])[
         "stored_runs"
     ]

@@ -81,8 +81,10 @@ def test_bad_input_gets_one_message_and_no_study(cli, tmp_path, monkeypatch, set
     monkeypatch.chdir(tmp_path)
     (tmp_path / "broken.py").write_text(BROKEN)
     code, out, err = cli("run", *tiny(tmp_path), *settings)
-    assert (code, out) == (2, "") and err.startswith("error: ") and err.count("error: ") == 1
-    assert all(word in err for word in words), err
+    progress, _, message = err.partition("error: ")
+    assert (code, out) == (2, "") and "error: " not in message
+    assert "Reading the recordings.\nChecking the splits and the models.\n".startswith(progress), err
+    assert all(word in message for word in words), err
     assert not (tmp_path / "study").exists()
 
 

@@ -137,6 +137,8 @@ def test_repeats_choose_on_a_low_quantile_and_a_resume_adds_only_what_lacks(tmp_
     assert scores.nunique().max() == 3
     merits = scores.quantile(0.05).sort_values(ascending=False)
     assert study.verdict().candidate == merits.index[0]
+    (chooser,) = study.declaration.chosen_on["subject"]  # not the held-out one, whose scores differ
+    assert f"3 trainings on subject {chooser}:" in said
     board = said.split("The best of 3 configurations")[1].splitlines()[1:4]
     for line, (name, merit) in zip(board, merits.items(), strict=True):
         assert f"{merit:.3f}" in line and line.endswith(study.describe(name))
