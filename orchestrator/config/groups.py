@@ -42,6 +42,7 @@ def options(group: str, folders: Sequence[Path] = (CONF,)) -> list[str]:
 
 
 def packaged_groups() -> list[str]:
+    """The names of the groups that come with trueshift."""
     return sorted(path.name for path in CONF.iterdir() if options(path.name))
 
 

@@ -16,9 +16,9 @@ def require_name(name: str) -> None:
 
 def register(study: Study, name: str, folder: Path, model: Description) -> int:
     """Gives the number of the new version, which carries the verdict."""
-    verdict = study.verdict()
+    verdict, candidate = study.verdict(), study.declaration.candidate_name if study.declaration else ""
     tags = {"verdict": verdict.status, "study": model.study, "stage": model.stage, "weights": model.weights}
-    tags |= {"candidate": verdict.candidate or "", "blocked": str(verdict.blocked).lower()}
+    tags |= {"candidate": candidate, "blocked": str(verdict.blocked).lower()}
     # Indented, it is a code block to the UI's Markdown, so the users' names stay text.
     said = "    " + " ".join(f"Verdict: {verdict.status}. {verdict.headline}".splitlines())
     return register_model(study, name, model.run_id, folder, tags, said)
