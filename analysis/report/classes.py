@@ -1,5 +1,6 @@
 """The sections on what the candidate gets wrong: why, confusion matrices, and activity records."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from .. import plots
 from ..errors import AnalysisError
-from ..store import Scoring, segment_scores
+from ..store import ScoredData, Scoring, StoredRun, segment_scores
 from ..study import Study
 from ..tables import CROSS_TIME, DEVELOPMENT, HELDOUT
 from ..verdict import binding_measure
@@ -35,27 +36,44 @@ def confusion(evidence: Evidence) -> dict[str, Any]:
     declaration, snapshot = evidence.declaration, evidence.study.snapshot()
     if declaration.imported:
         raise AnalysisError("Imported runs bring scores, but no predictions to count.")
-    models = {stage.name: evidence.candidate.median_model(stage.name) for stage in declaration.structural}
-    wanted = [(stage, run, HELDOUT) for stage, run in models.items() if run is not None]
+    candidate = evidence.candidate
+    models = {
+        stage.name: [run for one in candidate.folds(stage.name) if (run := one.median(candidate.measure))]
+        for stage in declaration.structural
+    }
+    wanted = [(stage, runs, HELDOUT) for stage, runs in models.items() if runs]
     if not wanted:
         raise AnalysisError("No training of the candidate has been scored on held-out groups yet.")
-    stage, run, _ = wanted[-1]
+    stage, runs, _ = wanted[-1]
     wanted += [
-        (f"{CROSS_TIME} {later.campaign} ({stage})", run, later.key)
+        (f"{CROSS_TIME} {later.campaign} ({stage})", runs, later.key)
         for later in declaration.campaigns
-        if later.trained_under == stage and run.has(later.key)
+        if later.trained_under == stage and runs[0].has(later.key)
     ][-1:]
     return {
         "matrices": [
-            _matrix(title, run.run_id, snapshot.scoring(run.run_id, key)) for title, run, key in wanted
+            _matrix(title, runs, _added([snapshot.scoring(run.run_id, key) for run in runs]))
+            for title, runs, key in wanted
         ]
     }
 
 
-def _matrix(title: str, run_id: str, scoring: Scoring) -> dict[str, Any]:
+def _added(scorings: Sequence[Scoring]) -> Scoring:
+    """One matrix for all of them, by the classes' names: folds need not have trained on the same."""
+    if len(scorings) == 1:
+        return scorings[0]
+    total: Any = pd.concat([one.confusion for one in scorings]).groupby(level=0, sort=False).sum()
+    trained, seen = tuple(total.columns), total.sum(axis=1) > 0
+    unknown = tuple(name for name in total.index if name not in trained)
+    present = tuple(name for name in trained if seen[name])
+    about = ScoredData(scored_on=HELDOUT, trained=trained, present=present, unknown=unknown)
+    return Scoring(about, total.loc[[*trained, *unknown]].to_numpy(dtype=np.int64), {})
+
+
+def _matrix(title: str, runs: Sequence[StoredRun], scoring: Scoring) -> dict[str, Any]:
     return {
         "title": title,
-        "run_id": run_id,
+        "runs": runs,
         "plot": plots.confusion(scoring.confusion),
         "measures": scoring.measures(),
         "windows": int(scoring.counts.sum()),

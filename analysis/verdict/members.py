@@ -37,6 +37,11 @@ class Members:
         values = [value for run in self.runs if (value := run.score(measure, self.key)) is not None]
         return values if len(values) == len(self.runs) else None
 
+    def median(self, measure: str) -> StoredRun | None:
+        """The member with the lower median score."""
+        ordered = sorted(self.runs, key=lambda run: run.score(measure, self.key) or 0)
+        return ordered[(len(ordered) - 1) // 2] if ordered else None
+
     def measured(self, rule: Rule) -> list[dict[str, float | None]]:
         """Each member's figures for the rule, by name. Those that are no metric come from its predictions."""
         rows = [{one.name: run.score(one.name, self.key) for one in rule.requirements} for run in self.runs]
@@ -123,21 +128,24 @@ class Candidate:
         )
         return Members(self.snapshot, key, len(runs), runs).having(self.measure)
 
-    def trainings(self, stage: str) -> Members:
-        """As `models`, but a stage that a population replaces has the runs of all its folds."""
+    def folds(self, stage: str) -> list[Members]:
+        """The stage's models; or each person's, where a population replaces the stage."""
         population, fold = self.declaration.population, self.declaration.stage(stage)
         if population is None or fold is None or list(fold.held_out) != [population.axis]:
-            return self.models(stage)
-        runs = tuple(run for one in population.folds for run in find_members(self.snapshot, one).runs)
-        return Members(self.snapshot, HELDOUT, len(runs), runs).having(self.measure)
+            return [self.models(stage)]
+        return [find_members(self.snapshot, one).having(self.measure) for one in population.folds]
+
+    def trainings(self, stage: str) -> Members:
+        """Those of all its `folds`."""
+        runs = tuple(run for one in self.folds(stage) for run in one.runs)
+        return Members(self.snapshot, HELDOUT, len(runs), runs)
 
     def screening_run(self, stage: str) -> StoredRun | None:
         return next((run for run in self._on_split if (run.stage, run.role) == (stage, SCREENING)), None)
 
     def median_model(self, stage: str) -> StoredRun | None:
         """A real run, where a figure needs one: the lower median on the held-out data."""
-        ordered = sorted(self.trainings(stage).runs, key=lambda run: run.figures[self.measure])
-        return ordered[(len(ordered) - 1) // 2] if ordered else None
+        return self.trainings(stage).median(self.measure)
 
     def descent(self) -> pd.DataFrame:
         """A row for each stage, then one for each later campaign and the stage that its models come from."""

@@ -62,10 +62,14 @@ def uncertainty_budget(candidate: Candidate, ageing: pd.DataFrame) -> pd.DataFra
 
 
 def _of_training(candidate: Candidate, stage: str) -> Uncertainty:
-    source, scores = "training randomness", candidate.models(stage).values(candidate.measure) or []
-    if len(scores) < 2:
+    source, folds = "training randomness", [one.values(candidate.measure) for one in candidate.folds(stage)]
+    each = [np.array(scores) for scores in folds if scores and len(scores) > 1]
+    if not each:
         return Uncertainty(source, stage, "declared", "Not estimable: it takes two repeats on one split.")
-    note = f"The 5% to 95% quantiles of {len(scores)} trainings."
+    centre = np.median([np.median(scores) for scores in each])
+    scores = np.concatenate([scores + (centre - np.median(scores)) for scores in each])
+    around = ", each measured from the median of its own fold" * (len(each) > 1)
+    note = f"The 5% to 95% quantiles of {len(scores)} trainings{around}."
     return Uncertainty(source, stage, "quantified", note, *np.quantile(scores, [0.5, 0.05, 0.95]))
 
 

@@ -34,7 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-
     if (name := arguments.register) is not None:
         require_name(name)
     with redirect_stdout(sys.stderr):
@@ -53,7 +52,7 @@ def main(arguments: argparse.Namespace) -> int:
         print_json(plain(model) | {"registered": version and f"models:/{name}/{version}"})
     else:
         print(
-            f"Exported run {model.run_id} of {model.stage} to {arguments.out}. The verdict is {model.status}."
+            f"Exported run {model.run_id} ({model.stage}) to {arguments.out}. The verdict is {model.status}."
         )
         print(f"Model card: {arguments.out / 'MODEL_CARD.md'}")
         if version is not None:

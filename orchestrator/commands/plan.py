@@ -63,6 +63,10 @@ def print_overview(plan: Overview) -> None:
             Text(split.stage), groups, *windows, overlap, str(split.classes), number(split.threshold)
         )
     out.print(table)
+    if plan.population and (replaced := plan.population.replaces):
+        out.print(
+            f"\n{replaced} only screens. The verdict holds out each {plan.population.axis} in turn instead."
+        )
     chosen_on = describe_groups(plan.selection) or "its held-out data (it has no groups to spare)"
     if plan.configurations != 1:
         out.print(f"\nThe candidate is selected in {plan.select_on}, on {chosen_on}.")

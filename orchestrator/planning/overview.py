@@ -58,6 +58,7 @@ class PlannedPopulation:
     needed: int
     recommended: int
     runs: int
+    replaces: str | None  # the stage that gets no ensemble of its own
 
 
 @dataclass(frozen=True)
@@ -246,6 +247,7 @@ def _population(plan: Plan) -> PlannedPopulation | None:
         next(needed),
         next(needed),
         runs,
+        next((one.name for one in declaration.structural if one not in declaration.judged), None),
     )
 
 

@@ -10,7 +10,8 @@ from recordings import walks
 from stores import client_of
 
 from trueshift.analysis import AnalysisError, Study, compare
-from trueshift.analysis.report import render
+from trueshift.analysis.report import classes, render
+from trueshift.analysis.report.evidence import Evidence
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.cli import main
 from trueshift.orchestrator.config import ProtocolSpec
@@ -328,3 +329,14 @@ def test_a_copy_between_any_two_people_is_refused(tmp_path, capsys):
     )
     assert main(["plan", *words(tmp_path, pd.concat([frame, twin]))]) == 2
     assert "s7" in capsys.readouterr().err
+
+
+def test_the_report_counts_the_errors_of_everyone_and_the_luck_within_each(tmp_path):
+    judged(tmp_path, people(6, odd=["s6"]), "protocol.stop_early=false")
+    study = Study.open(tmp_path / "study")
+    everyone = sum(study.confusion(one.run_ids[0]) for one in study.verdict().population.people)
+    (matrix,) = classes.confusion(Evidence(study, None))["matrices"]
+    assert matrix["windows"] == everyone.to_numpy().sum()
+    assert matrix["measures"]["recall_macro"] == pytest.approx(1 - (2 / 3) / 6)
+    luck = study.uncertainty_budget().set_index("source").loc["training randomness"]
+    assert (luck["kind"], luck["half_width"]) == ("quantified", 0)  # though s6 scores far below the others
