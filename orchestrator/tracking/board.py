@@ -227,13 +227,14 @@ def _datasets(declaration: Declaration) -> Iterator[Dataset]:
 def _table(declaration: Declaration | None) -> str:
     """A saved view of the UI's table. MLflow nests a filtered table only if it is sorted by time."""
     searched = [key for key in (declaration.searched if declaration else ()) if key != "model.name"][:6]
-    measure, name = binding_measure(declaration), "tags.`mlflow.runName`"
+    figures = (binding_measure(declaration), "median", "q05", "done", "planned")
     columns = [
-        *(f"tags.`{one}`" for one in ("stage", "role")),
-        *(f"metrics.`{one}`" for one in (measure, "median", "q05", "done", "planned")),
-        *(f"tags.`{one}`" for one in ("result", "verdict")),
-        *(f"params.`{fmt.encode_name(one)}`" for one in ("model.name", *searched)),
+        "params.`model.name`",
+        "tags.`stage`",
+        *(f"metrics.`{name}`" for name in figures),
+        *(f"tags.`{name}`" for name in ("result", "role", "verdict")),
+        *(f"params.`{fmt.encode_name(name)}`" for name in searched),
     ]
-    view = {"selectedColumns": columns, "columnOrder": [name, *columns], "columnWidths": {name: 380}}
+    view = {"selectedColumns": columns, "columnOrder": columns}
     wanted = f"tags.`{fmt.KIND}` != '{fmt.DECLARATION}'"
     return json.dumps(view | {"searchFilter": wanted, "orderByKey": "attributes.start_time"})
