@@ -18,17 +18,17 @@ def say(text: str) -> None:
 
 
 class Bar:
-    def __init__(self, progress: Progress, title: str) -> None:
+    def __init__(self, progress: Progress, title: str, alike: bool) -> None:
         self.progress, self.title = progress, title
         self.task = progress.add_task(title, total=0, left="")
         self.done = self.total = 0
         self.began = self.logged = time.monotonic()
         self._first: float | None = None  # when the first run ended
-        self._untimed, self._grew = 0, False
+        self._untimed, self._groundless = 0, not alike
 
     def change(self, done: int = 0, total: int = 0) -> None:
         self.done, self.total, now = self.done + done, self.total + total, time.monotonic()
-        self._grew |= total > 0 and self.done > 0
+        self._groundless |= total > 0 and self.done > 0
         if done and self._first is None:
             self._first = now
         if self._first is not None and now - self._first < 1:
@@ -40,16 +40,16 @@ class Bar:
             say(f"{self.title}: {self.done}/{self.total}" + f", {left}" * bool(left))
 
     def left(self, now: float) -> str:
-        """The first runs also pay for the start, so they are not timed. A total that grows gives no
-        estimate."""
+        """The first runs also pay for the start, so they are not timed. There is no estimate for runs that
+        are not alike, or for a total that grows."""
         timed, seconds = self.done - self._untimed, now - (now if self._first is None else self._first)
-        if self._grew or timed < _LEAST_TIMED or seconds < _LEAST_SECONDS or self.done >= self.total:
+        if self._groundless or timed < _LEAST_TIMED or seconds < _LEAST_SECONDS or self.done >= self.total:
             return ""
         return f"{timedelta(seconds=round(seconds / timed * (self.total - self.done)))} left"
 
 
 @contextmanager
-def progress_bar(title: str, live: bool = True) -> Iterator[Bar]:
+def progress_bar(title: str, live: bool = True, alike: bool = True) -> Iterator[Bar]:
     output = console(stderr=True)
     name, left = TextColumn("{task.description:<10}"), TextColumn("{task.fields[left]}")
     columns = (name, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), left)
@@ -57,7 +57,7 @@ def progress_bar(title: str, live: bool = True) -> Iterator[Bar]:
     progress = Progress(
         *columns, console=output, disable=not live, refresh_per_second=2, redirect_stdout=False
     )
-    bar = Bar(progress, title)
+    bar = Bar(progress, title, alike)
     if live:
         with progress:
             yield bar

@@ -32,13 +32,11 @@ def gaps(evidence: Evidence) -> dict[str, Any]:
 def ranks(evidence: Evidence) -> dict[str, Any]:
     _several(evidence, "ranking")
     regret = evidence.study.selection_regret()
-    settings = evidence.study.configurations()
-    winner = settings.astype(object).loc[regret.random_winner].dropna() if regret.random_winner else {}
     return {
         "plot": plots.rank_transfer(evidence.scores, evidence.declaration.candidate),
         "table": evidence.study.rank_transfer(),
         "regret": regret,
-        "winner": dict(winner),
+        "winner": regret.random_winner and evidence.study.describe(regret.random_winner),
     }
 
 

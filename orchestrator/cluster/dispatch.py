@@ -97,8 +97,11 @@ class Dispatcher:
         self._cancelled.update(keys)
         self.executor.cancel(keys)
 
-    def run(self, title: str, work: Iterable[Work], refill: Callable[[], None] = lambda: None) -> None:
-        """Until all is done. `refill` may add more whenever a job has ended."""
+    def run(
+        self, title: str, work: Iterable[Work], refill: Callable[[], None] = lambda: None, alike: bool = True
+    ) -> None:
+        """Until all is done. `refill` may add more whenever a job has ended. If the runs are `alike`, the
+        first ones tell how long the rest will take."""
         for item in work:
             self.add(item)
         refill()
@@ -113,7 +116,7 @@ class Dispatcher:
                 self._feed(executor)
 
         # A live bar would draw over a debugger's prompt.
-        with progress_bar(title, live=self.cluster.name != "debug") as self._bar:
+        with progress_bar(title, live=self.cluster.name != "debug", alike=alike) as self._bar:
             self._bar.change(total=sum(len(flight.keys) for flight in self._waiting))
             while self.open_jobs:
                 stop_if_asked()

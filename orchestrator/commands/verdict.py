@@ -135,7 +135,7 @@ def _step(row: Mapping[Any, Any]) -> str:
 def _across(study: Study) -> Iterator[str]:
     if binding_measure(study.declaration) == "segment_f1":
         return  # the random split has none
-    if (runs := study.runs)["config_hash"].nunique() < 2:
+    if len(set((runs := study.runs)["config_hash"])) < 2:
         return  # there is nothing to compare
     overlaps = runs.loc[(runs["stage"] == "random") & (runs["role"] == "screening"), "overlap"].dropna()
     span = " to ".join(dict.fromkeys(f"{value:.0%}" for value in (overlaps.min(), overlaps.max())))

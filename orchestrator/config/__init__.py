@@ -1,9 +1,10 @@
 """Hydra's groups, a user's file and overrides, composed into one typed and checked config."""
 
-from .composing import ConfigSource, as_trained, compose, for_other_data
+from .composing import ConfigSource, compose
 from .config import CODE_FOLDERS, StudyConfig
 from .groups import options, packaged_groups
 from .interpolation import escaped
+from .restoring import as_trained, for_other_data
 from .schema import KEYS, PART_KEYS
 from .sections import (
     MOST_RUNS,

@@ -7,17 +7,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-import pandas as pd
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ...trainers import FAMILIES, is_target, listed
+from ...trainers import listed
 from ..errors import ConfigError
+from .choices import Idle, drop_other_models, has_own
 from .config import StudyConfig
 from .groups import CONF, DEFAULTS, File, options, packaged_files, users_files
 from .interpolation import escaped, interpolate, referring, variables
 from .layers import FILE, GROUP, REMOVED, SPACE, Layers, is_section, leaves, mapping_of
-from .schema import KEYS, PART_KEYS, convert, is_mapping, required, unknown_key
+from .schema import KEYS, PART_KEYS, convert, required, unknown_key
 from .space import parse_space
 from .sweeps import as_one_study, sweep
 from .text import parse_collection, read_file, unquoted
@@ -30,13 +30,11 @@ _NAMES = {
     "cluster.name": "cluster",
     "search.method": "search",
 }
-_TRAINED = ("data.rate", "data.max_gap", "data.min_length")
 
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any] | DictConfig | None
 
 Given = tuple[str, Any, int, Path]  # key, raw value, rank, folder
-Idle = dict[str, list[str]]  # a key that the user set -> the chosen models, none of which takes it
 
 
 def compose(
@@ -80,7 +78,7 @@ def _primary(config: ConfigSource) -> File:
 def _job(
     primary: File, overrides: Sequence[str], defaults: Mapping[str, Any], folders: Sequence[Path]
 ) -> tuple[StudyConfig, Idle]:
-    given, files = _given(primary, [_split(text) for text in overrides], folders)
+    given, files = _given(primary, [split_override(text) for text in overrides], folders)
     choices, given = _chosen_groups(given)
     layers = _laid(defaults, choices, given)
     if indirect := [key for key in _NAMES if any(referring(layers.raw(key)))]:
@@ -91,7 +89,7 @@ def _job(
         layers = _laid(defaults, choices, given)
     written = {key: one.raw for key, one in layers.settings.items() if any(referring(one.raw))}
     interpolate(layers, [*_NAMES, "model._target_", "features._target_"])
-    idle = _drop_other_models(layers)
+    idle = drop_other_models(layers)
     _choose_searcher(layers)
     named = variables(raw for _, raw, _, _ in given)
     own = {key: one.raw for key, one in layers.settings.items() if key.split(".")[0] in named}
@@ -156,7 +154,7 @@ def _laid(defaults: Mapping[str, Any], choices: Mapping[str, str], given: list[G
     return layers
 
 
-def _split(override: str) -> tuple[str, Any]:
+def split_override(override: str) -> tuple[str, Any]:
     key, equals, text = override.partition("=")
     key = key.strip().lstrip("+")
     if key.startswith("~") and key[1:]:
@@ -193,78 +191,6 @@ def _target_keys(layers: Layers) -> Iterator[str]:
             yield key if layers.raw(key) else SPACE
 
 
-def _has_own(layers: Layers, section: str) -> bool:
-    searched = layers.raw(SPACE)["model.name"] if "model.name" in layers.searched_at else None
-    named = [layers.raw("model.name"), searched] if section == "model" else []
-    given = bool(layers.raw(f"{section}._target_")) or f"{section}._target_" in layers.searched_at
-    return given or any(targets_in(named, "model.name"))
-
-
-def _built_in(layers: Layers, section: str, name: Any) -> bool:
-    return name in options(section) or (section == "features" and name in (layers.raw("features.sets") or {}))
-
-
-def _refuse_two_models(layers: Layers, section: str, rank: int) -> None:
-    """A built-in name beside a `_target_` would be trained in its place, and judged under its name."""
-    name = layers.settings[f"{section}.name"]
-    if f"{section}.name" in layers.searched_at:
-        searched = layers.settings[SPACE].raw[f"{section}.name"]
-        names = searched.get("values") if isinstance(searched, Mapping) else searched
-    else:
-        names = name.raw if name.rank == rank else None
-    names = names if isinstance(names, list | tuple) else [names]
-    if all(isinstance(one, str) and _built_in(layers, section, one) for one in names):
-        raise ConfigError(
-            f"{section}._target_ is set, but so is the built-in {section}.name={listed(names)}. Remove "
-            "one, or "
-            "give your own a name that is not built in."
-        )
-
-
-def _drop_other_models(layers: Layers) -> Idle:
-    """Choosing a model drops what was set for another. Gives those keys that no later choice excuses."""
-    name, target = layers.settings["model.name"], layers.settings.get("model._target_")
-    later = max(target.rank if target and target.raw else -1, layers.searched_at.get("model._target_", -1))
-    if is_target(name.raw) and later >= name.rank and name.raw != layers.raw("model._target_"):
-        if later == name.rank:
-            raise ConfigError(f"model.name={name.raw} names code, and so does model._target_. Keep one.")
-        layers.settings["model.name"] = replace(name, raw=next(iter(FAMILIES)), rank=GROUP)
-    for section in ("model", "features"):
-        name, target = layers.settings[f"{section}.name"], layers.settings.get(f"{section}._target_")
-        built_in_chosen_later = target and name.rank > target.rank and name.raw in options(section)
-        if layers.raw(f"{section}._target_") and target and not built_in_chosen_later:
-            _refuse_two_models(layers, section, target.rank)
-        if built_in_chosen_later:
-            for key, rank, drop in layers.droppable(section):
-                if (key not in KEYS or key.endswith("._target_")) and rank < name.rank:
-                    drop(key)
-        elif (
-            _has_own(layers, section)
-            and (name.rank == GROUP or _built_in(layers, section, name.raw))
-            and f"{section}.name" not in layers.searched_at
-        ):
-            del layers.settings[f"{section}.name"]
-    name, own = layers.settings.get("model.name"), _has_own(layers, "model")
-    searched = layers.settings[SPACE].raw.get("model.name") if "model.name" in layers.searched_at else None
-    searched = searched.get("values") if isinstance(searched, Mapping) else searched
-    names = [
-        str(item) for item in (searched if isinstance(searched, list) else [searched or (name and name.raw)])
-    ]
-    if not own and not set(names) <= set(FAMILIES):
-        return {}  # the unknown name is the error to show
-    usable = {f"model.{key}" for family in names for key in ("name", "_target_", *FAMILIES.get(family, ()))}
-    idle: Idle = {}
-    for key, rank, drop in layers.droppable("model"):
-        if key not in KEYS or key in ("model.name", "model._target_"):
-            continue
-        unusable = not own and key not in usable
-        if (own and rank == GROUP) or unusable:
-            drop(key)
-        if unusable and not (name and rank < max(name.rank, FILE)):
-            idle[key] = names
-    return idle
-
-
 def _choose_searcher(layers: Layers) -> None:
     """Of `search.searcher` and `search.method`, the later wins."""
     searcher, method = layers.settings.get("search.searcher"), layers.settings["search.method"]
@@ -277,7 +203,7 @@ def _choose_searcher(layers: Layers) -> None:
 def _typed(layers: Layers) -> dict[str, Any]:
     def kind_of(key: str, prefix: str = "") -> Any:
         section, _, name = key.partition(".")
-        if section in ("model", "features") and _has_own(layers, section) and name.isidentifier():
+        if section in ("model", "features") and has_own(layers, section) and name.isidentifier():
             return (
                 KEYS[key] if name in ("name", "_target_") or (section == "features" and key in KEYS) else Any
             )
@@ -296,58 +222,3 @@ def _typed(layers: Layers) -> dict[str, Any]:
     if path and builtin and values["data.path"] and path.rank > builtin.rank:
         values["data.builtin"] = None  # the user's own recordings, under an example's settings
     return values | {SPACE: parse_space(space, lambda key: kind_of(key, f"{SPACE}."))}
-
-
-def typed_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
-    """For a stored study: only how files are read, and where the work runs, can still be changed."""
-    layers, here = Layers(), Path.cwd()
-    for key, value in values.items():
-        if is_mapping(KEYS[key]):
-            layers.apply(key, value, FILE, here)
-    for override in overrides:
-        key, raw = _split(override)
-        if raw is REMOVED:
-            raise ConfigError(f"~{key} cannot be applied to a stored study. Set {key} to a value or to null.")
-        if key == "cluster" and isinstance(raw, str):
-            key = "cluster.name"
-        if (
-            not key.startswith(("data.", "cluster.", "protocol.campaign_order", "protocol.accept"))
-            or key in _TRAINED
-        ):
-            raise ConfigError(f"{key} cannot be changed for trained models; data.* and cluster.* keys can.")
-        layers.apply(key, raw, FILE + 1, here)
-    if strangers := [key for key in layers.settings if key not in KEYS]:
-        raise unknown_key(strangers[0])
-    if "data._target_" in layers.settings:  # whoever names it here, trusts it as it is now
-        values = {**values, "data._source_": None}
-    return {**values, **{key: convert(key, KEYS[key], one.raw, here) for key, one in layers.settings.items()}}
-
-
-def for_other_data(
-    stored: dict[str, Any], path: Path, overrides: Sequence[str], code: Path | None, **changes: Any
-) -> StudyConfig:
-    """Reads `path` as the study read its own recordings, but for the overrides."""
-    fresh = {
-        "data.path": path.absolute(),
-        "data.builtin": None,
-        "data.manifest": None,
-        "data.intervals": None,
-    }
-    fresh["data.channels"] = ()  # the trained ones, by name: a pattern might match others here
-    base = StudyConfig.restore(stored, fresh | changes, code)
-    return StudyConfig.of(typed_overrides(base.values, overrides), base.code.folders)
-
-
-def as_trained(stored: Mapping[str, Any], data: Path | pd.DataFrame | None, code: Path | None) -> StudyConfig:
-    """`data` and `code` say where the recordings and the user's source are, if they moved."""
-    moved = {"data.path": data.absolute(), "data.builtin": None} if isinstance(data, Path) else {}
-    # The fingerprint vouches for these recordings, so nothing in them is refused anew.
-    trusted = {} if stored.get("data.bad_rows") == "skip" else {"data.trust": ("*",)}
-    config = StudyConfig.restore(stored, moved | trusted, code)
-    path = config.data.path
-    gone = path is None or not (set("*?[{") & set(str(path)) or path.exists())
-    if gone and data is None and not config.builtin and not config.data.manifest:
-        raise ConfigError(
-            f"The run's recordings are not at {path or 'any recorded path'}. Give them with --data."
-        )
-    return config

@@ -54,7 +54,8 @@ class Screening:
         for name in sorted(search.configurations, key=alike):  # so that each data set is prepared once
             self._begin(name)
         self._send()
-        self.dispatcher.run("screening", [], self._refill)
+        models = {one.model.name for one in search.configurations.values()}
+        self.dispatcher.run("screening", [], self._refill, alike=len(models) < 2)
 
     def _begin(self, name: str) -> None:
         missing, selecting = self.search.missing(name), self.search.selecting

@@ -167,10 +167,11 @@ def test_the_matrix_gives_precision_and_recall_and_keeps_names_as_text():
     assert "1<th>0.750<tr>" in page and "2<td><th>0.000<tr><th>precision<th>0.600<th>0.800</table>" in page
 
 
-def test_no_time_is_estimated_without_grounds(monkeypatch):
+@pytest.mark.parametrize(("alike", "left"), [(True, "0:00:30 left"), (False, "")])
+def test_no_time_is_estimated_without_grounds(monkeypatch, alike, left):
     clock = [0.0]
     monkeypatch.setattr(console.time, "monotonic", lambda: clock[0])
-    with console.progress_bar("runs", live=False) as bar:
+    with console.progress_bar("runs", live=False, alike=alike) as bar:
         bar.change(total=30)
         clock[0] = 600  # the start was slow, and then a bundle ended at once
         for _ in range(10):
@@ -178,6 +179,6 @@ def test_no_time_is_estimated_without_grounds(monkeypatch):
         assert bar.left(610) == ""
         for clock[0] in range(602, 612, 2):
             bar.change(done=1)
-        assert bar.left(610) == "0:00:30 left"
+        assert bar.left(610) == left
         bar.change(total=1)
         assert bar.left(610) == ""

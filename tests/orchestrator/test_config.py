@@ -5,8 +5,9 @@ import pytest
 import yaml
 
 from trueshift.orchestrator import ConfigError
-from trueshift.orchestrator.config.composing import CONF, compose, options
+from trueshift.orchestrator.config import compose, options
 from trueshift.orchestrator.config.config import StudyConfig
+from trueshift.orchestrator.config.groups import CONF
 from trueshift.orchestrator.work.identity import config_hash, run_key, salted_seed
 from trueshift.trainers.configuration import FAMILIES, Configuration, TrainSpec
 from trueshift.trainers.errors import InputError

@@ -121,6 +121,11 @@ class TestEachKind:
         formats = [one.format for one in Study.open(name).snapshot().declarations.values()]
         assert (marked(name), formats[0], formats[-1]) == (fmt.VERSION, 1, fmt.VERSION)
         assert files.items() < artifacts(name).items()
+        snapshot = Study.open(name).snapshot()  # it gains the runs by which a study is watched
+        (own,) = (run for run in snapshot.views if run.kind == fmt.STUDY)
+        assert own.tags["candidate"] == Study.open(name).describe(json.loads(out)["candidate"])
+        parents = {run.tags["mlflow.parentRunId"] for run in snapshot.stored if run.role == "repeat"}
+        assert parents and parents <= {run.run_id for run in snapshot.views}
 
     def test_it_rescores_as_before(self, kinds, cli, name):
         out = cli("rescore", name, "later.csv", "--campaign", "3", "cluster=debug", "--json")[1]

@@ -1,0 +1,70 @@
+"""The config of a stored study, with the few things that may still change. Nothing is interpolated."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..errors import ConfigError
+from .composing import split_override
+from .config import StudyConfig
+from .layers import FILE, REMOVED, Layers
+from .schema import KEYS, convert, is_mapping, unknown_key
+
+_TRAINED = ("data.rate", "data.max_gap", "data.min_length")
+
+
+def typed_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """For a stored study: only how files are read, and where the work runs, can still be changed."""
+    layers, here = Layers(), Path.cwd()
+    for key, value in values.items():
+        if is_mapping(KEYS[key]):
+            layers.apply(key, value, FILE, here)
+    for override in overrides:
+        key, raw = split_override(override)
+        if raw is REMOVED:
+            raise ConfigError(f"~{key} cannot be applied to a stored study. Set {key} to a value or to null.")
+        if key == "cluster" and isinstance(raw, str):
+            key = "cluster.name"
+        if (
+            not key.startswith(("data.", "cluster.", "protocol.campaign_order", "protocol.accept"))
+            or key in _TRAINED
+        ):
+            raise ConfigError(f"{key} cannot be changed for trained models; data.* and cluster.* keys can.")
+        layers.apply(key, raw, FILE + 1, here)
+    if strangers := [key for key in layers.settings if key not in KEYS]:
+        raise unknown_key(strangers[0])
+    if "data._target_" in layers.settings:  # whoever names it here, trusts it as it is now
+        values = {**values, "data._source_": None}
+    return {**values, **{key: convert(key, KEYS[key], one.raw, here) for key, one in layers.settings.items()}}
+
+
+def for_other_data(
+    stored: dict[str, Any], path: Path, overrides: Sequence[str], code: Path | None, **changes: Any
+) -> StudyConfig:
+    """Reads `path` as the study read its own recordings, but for the overrides."""
+    fresh = {
+        "data.path": path.absolute(),
+        "data.builtin": None,
+        "data.manifest": None,
+        "data.intervals": None,
+    }
+    fresh["data.channels"] = ()  # the trained ones, by name: a pattern might match others here
+    base = StudyConfig.restore(stored, fresh | changes, code)
+    return StudyConfig.of(typed_overrides(base.values, overrides), base.code.folders)
+
+
+def as_trained(stored: Mapping[str, Any], data: Path | pd.DataFrame | None, code: Path | None) -> StudyConfig:
+    """`data` and `code` say where the recordings and the user's source are, if they moved."""
+    moved = {"data.path": data.absolute(), "data.builtin": None} if isinstance(data, Path) else {}
+    # The fingerprint vouches for these recordings, so nothing in them is refused anew.
+    trusted = {} if stored.get("data.bad_rows") == "skip" else {"data.trust": ("*",)}
+    config = StudyConfig.restore(stored, moved | trusted, code)
+    path = config.data.path
+    gone = path is None or not (set("*?[{") & set(str(path)) or path.exists())
+    if gone and data is None and not config.builtin and not config.data.manifest:
+        raise ConfigError(
+            f"The run's recordings are not at {path or 'any recorded path'}. Give them with --data."
+        )
+    return config
