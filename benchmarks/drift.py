@@ -80,7 +80,7 @@ def people(path: Path, channels: tuple[str, ...], rate: float | None, length: in
     (windows, labels, groups, rates), fast = cut_at(rate), rate and cut_at(2 * rate)
     names = (samples.channels, sensors_of(samples.channels))
     for by_class in (False, True):
-        alarms, counts = {}, {fault: Counter() for fault in (*FAULTS, "clock")}
+        alarms, refused, counts = {}, Counter(), {fault: Counter() for fault in (*FAULTS, "clock")}
         for number, person in enumerate(samples.groups("subject")):
             new = (groups["subject"] == person).to_numpy()
             old = np.random.default_rng(0).permutation(np.flatnonzero(~new))[:KNOWN]
@@ -89,6 +89,10 @@ def people(path: Path, channels: tuple[str, ...], rate: float | None, length: in
             shifts = known.compare(windows[new], *own, explained=32)
             if any(shift.unlike for shift in shifts):
                 alarms[person] = [(one.distance, cause.text) for one in shifts for cause in one.causes]
+            for what, given in (
+                () if by_class else (("as", windows[new]), ("g", planted(windows[new], "units")))
+            ):
+                refused[what] += bool(known.other_units(given, own[0]))
             for fault in FAULTS if number < PLANTED else ():
                 shifts = known.compare(planted(windows[new], fault), *own, explained=1)
                 counts[fault][outcome(named(shifts), expected(fault, samples.channels))] += 1
@@ -100,6 +104,8 @@ def people(path: Path, channels: tuple[str, ...], rate: float | None, length: in
         print(
             f"{path.stem}, {'with' if by_class else 'without'} labels: alarm on {len(alarms)} of "
             f"{len(samples.groups('subject'))} new people {alarms}",
+            *[f"  predict refuses {refused['as']} as they are, {refused['g']} in other units"]
+            * (not by_class),
             *(f"  {fault}: {dict(count)}" for fault, count in counts.items() if count),
             sep="\n",
             flush=True,

@@ -167,8 +167,8 @@ class Model:
         """Whether these recordings, which need no labels, lie within what the model was judged on."""
         if self._known is None:
             raise ConfigError(
-                "This model carries no signals to compare with, as none from a study of format 1 does. "
-                "`trueshift run` with the study's config adds them without training; then export it again."
+                "This model carries no signals to compare with, because its study stored none. Repeat the "
+                "study's `trueshift run` command, which adds them without training, and export it again."
             )
         table, samples, configuration, notes = self._read(data, overrides)
         windows, groups, rates = self._raw(samples, configuration, raw_sequences(samples, configuration))

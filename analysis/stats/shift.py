@@ -25,13 +25,15 @@ FEWEST_WINDOWS = 10  # of a group that is judged
 _MOST_WINDOWS = 400  # of a group that are measured; a quarter of them look for the cause
 _MARGIN = 1.15  # over the yardstick, and more for few windows
 _RATE_RATIO = 1.2
-_PACES = (2, 4)  # times too fast or too slow, as a wrong clock or a missing one may hide
-_PACE_GAIN, _PACE_WINDOWS = 0.88, 100  # as `_GAIN`; and the fewest windows that can tell
+_PACES = (2, 4)  # times too fast, as a wrong clock or a missing one may hide
+_PACE_GAIN, _PACE_WINDOWS = 0.9, 100  # as `_GAIN`; and the fewest windows that can tell
 _UNIT_RATIO = 2.5  # a scale beyond it is no matter of a livelier person
 _GAIN = 0.85  # of its distance at most is left by a repair that counts
+_PLAIN_GAIN = 0.5  # the same within the yardstick, for a small scale or an offset, as people have them too
 _FLOOR = 0.02  # of a channel's spread: movement below it is noise
 _MOST_SWAPPED = 16  # channels among which swaps are tried
-_TRAITS = ("level", "spread", "roughness", "skew", "link with the next axis")
+_MOST_TOLD = 6  # causes
+_TRAITS = ("level", "spread", "roughness", "skew", "correlation with the next axis")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,13 @@ class Cause:
     channels: tuple[str, ...]
     text: str
     amount: float | None = None
+
+    def is_like(self, other: "Cause") -> bool:
+        """Whether one sentence can tell both."""
+        if self.amount is None or not other.amount:
+            return self == other
+        same = (self.kind, set(self.channels)) == (other.kind, set(other.channels))
+        return same and 0.8 < self.amount / other.amount < 1.25
 
     def is_beyond(self, ratio: float) -> bool:
         """Whether it is a scale of more than `ratio`, up or down."""
@@ -63,7 +72,7 @@ class GroupShift:
 
     @property
     def name(self) -> str:
-        return ", ".join(f"{axis} {name}" for axis, name in self.group.items())
+        return " with ".join(f"{axis} {name}" for axis, name in self.group.items())
 
 
 @dataclass(frozen=True)
@@ -79,7 +88,7 @@ class KnownSignals:
     flat: Array  # [channels] the share of the windows in which it stands still
     yardsticks: Array  # [parts, classes + 1]: for a group of mostly that class, and last for any other
     rates: Array  # Hz: the least, the median and the greatest; empty without a clock
-    paces: Array  # [paces, 2, some windows, channels, traits] of their starts, and of them thinned out
+    paces: Array  # [paces, some windows, channels, traits] of their first half, and quarter
 
     @classmethod
     def of(
@@ -138,18 +147,16 @@ class KnownSignals:
         shifts = []
         for rank, (distance, group, rows, found) in enumerate(sorted(measured, key=lambda one: -one[0])):
             causes, some = [], _thinned(rows, _MOST_WINDOWS // 4)
+            units = list(self._other_sizes(windows[_thinned(rows, _MOST_WINDOWS)])[0])
             for part, (far, limit, mixed) in zip(self._parts, found, strict=True):
+                beyond = far > limit or bool(
+                    np.isin(self.sensors[part], units).any()
+                )  # however long the limit
                 own = windows[some][:, :, part]
-                dead = self._dead(own, part) if far > limit or windows.shape[1] > 1 else []
-                # Turned axes can make one class look like another by chance, but not several at once.
-                if (
-                    (far > limit or (mixed and len(rows) >= 3 * FEWEST_WINDOWS))
-                    and not dead
-                    and rank < explained
-                ):
-                    causes += self._causes(
-                        own, part, None if labels is None else labels[some], limit, far > limit
-                    )
+                dead = self._dead(own, part) if beyond or windows.shape[1] > 1 else []
+                if (beyond or len(rows) >= 3 * FEWEST_WINDOWS) and not dead and rank < explained:
+                    own_labels = None if labels is None else labels[some]
+                    causes += self._causes(own, part, own_labels, limit, beyond, mixed)
                 causes += dead
             named = [one for one in causes if one.kind != "other"]
             rate = self._other_rate(float(np.median(rates[rows])))
@@ -167,19 +174,9 @@ class KnownSignals:
         """
         found = {}
         for _, rows in _units(groups):
-            some, doubted = windows[_thinned(rows, _MOST_WINDOWS)], {}
-            sizes = _sizes(some)
-            for sensor in dict.fromkeys(self.sensors.tolist()):
-                old, new = (
-                    np.linalg.norm(one[:, self.sensors == sensor], axis=1) for one in (self.sizes, sizes)
-                )
-                (low, usual, high), size = np.quantile(old, [0.05, 0.5, 0.95]), np.median(new)
-                if not usual or not size:
-                    continue
-                if size > 3 * old.max() or (size < old.min() / 3 and high < 2 * low):
-                    found[sensor] = float(size / usual)
-                elif not 1 / 3 < size / usual < 3:
-                    doubted |= dict.fromkeys(self.channels[self.sensors == sensor].tolist(), sensor)
+            some = windows[_thinned(rows, _MOST_WINDOWS)]
+            plain, doubted = self._other_sizes(some)
+            found |= plain
             if doubted and len(rows) >= 3 * FEWEST_WINDOWS:
                 (shift,) = self.compare(some, pd.DataFrame(index=range(len(some))), np.zeros(len(some)))
                 scales = (
@@ -187,6 +184,25 @@ class KnownSignals:
                 )
                 found |= {doubted[n]: one.amount or 0 for one in scales for n in one.channels if n in doubted}
         return found
+
+    def _other_sizes(self, windows: Array) -> tuple[dict[str, float], dict[str, str]]:
+        """The factor of each sensor whose size alone shows other units; and by channel, the doubtful ones."""
+        plain, doubted, sizes = {}, {}, _sizes(windows)
+        for sensor in dict.fromkeys(self.sensors.tolist()):
+            old, new = (np.linalg.norm(one[:, self.sensors == sensor], axis=1) for one in (self.sizes, sizes))
+            (low, usual, high), size = np.quantile(old, [0.05, 0.5, 0.95]), np.median(new)
+            if not usual or not size:
+                continue
+            if size > 3 * old.max() or (size < old.min() / 3 and high < 2 * low):
+                plain[sensor] = float(size / usual)
+            elif not 1 / 3 < size / usual < 3:
+                doubted |= dict.fromkeys(self.channels[self.sensors == sensor].tolist(), sensor)
+        return plain, doubted
+
+    def _is_mixed(self, nearest: Array) -> bool:
+        """Whether these known windows are of several classes, as far as all the known ones are."""
+        own, usual = (np.bincount(one).max() / len(one) for one in (self.labels[nearest], self.labels))
+        return bool(own <= np.clip(usual + 0.15, 0.6, 0.85))
 
     @cached_property
     def _parts(self) -> list[Array]:
@@ -203,10 +219,10 @@ class KnownSignals:
         each = [self._traits(windows[:, :, part], part) for part in self._parts]
         return np.concatenate(each, axis=1)[:, np.argsort(np.concatenate(self._parts))]
 
-    def _paced(self, windows: Array) -> Array:
-        """For each pace, the traits of every so-manieth sample, and before them those of as many in a row."""
-        thinned = [windows[:, ::pace] for pace in _PACES if windows.shape[1] >= 6 * pace]
-        return np.array([[*map(self._all_traits, (windows[:, : one.shape[1]], one))] for one in thinned])
+    def _paced(self, windows: Array, thinned: bool = False) -> Array:
+        """For each pace, the traits of every so-manieth sample, or else of as many samples in a row."""
+        each = [windows[:, ::pace] for pace in _PACES if windows.shape[1] >= 6 * pace]
+        return np.array([self._all_traits(one if thinned else windows[:, : one.shape[1]]) for one in each])
 
     def _traits(self, windows: Array, part: Array) -> Array:
         """Weighted so that 1 is a plain difference in any of them. A row of features has only its level."""
@@ -271,7 +287,7 @@ class KnownSignals:
         part = self._parts[number]
         distance, nearest = self._nearest(self._traits(windows, part), part, labels)
         classes = np.bincount(self.labels[nearest])
-        mixed = bool(classes.max() <= 0.6 * len(windows))
+        mixed = self._is_mixed(nearest)
         yardstick = self.yardsticks[number, -1 if mixed else classes.argmax()]
         return _typical(distance), float(yardstick * (_MARGIN + 1 / math.sqrt(len(windows)))), mixed
 
@@ -290,19 +306,15 @@ class KnownSignals:
     def _hidden_rate(self, windows: Array) -> Cause | None:
         """Signals that are sampled too fast look more like the known ones once they are thinned out."""
 
-        def far(new: Array, old: Array) -> Array:
+        def far(new: Array, old: Array) -> float:
             known = replace(self, traits=old, labels=np.zeros(len(old), dtype=int))
-            return np.array([_typical(known._nearest(new[:, part], part, None)[0]) for part in self._parts])
+            return sum(_typical(known._nearest(new[:, part], part, None)[0]) for part in self._parts)
 
-        paced = self._paced(windows) if len(windows) >= _PACE_WINDOWS else ()
-        for pace, (row, thin), (old_row, old_thin) in [*zip(_PACES, paced, self.paces, strict=False)][::-1]:
-            for way, factor, undone, left in (
-                ("faster", pace, far(thin, old_row), far(row, old_row)),
-                ("slower", 1 / pace, far(row, old_thin), far(thin, old_thin)),
-            ):
-                if undone.sum() < _PACE_GAIN * left.sum():
-                    text = f"the samples seem to come {pace} or more times {way} than the clock says"
-                    return Cause("rate", (), text, factor)
+        tried = zip(_PACES, self._paced(windows, True), self._paced(windows), self.paces, strict=False)
+        for pace, thinned, unchanged, old in reversed(list(tried)):
+            if len(windows) >= _PACE_WINDOWS and far(thinned, old) < _PACE_GAIN * far(unchanged, old):
+                text = f"the samples seem to come {pace} or more times as fast as the clock says"
+                return Cause("rate", (), text, pace)
         return None
 
     def _dead(self, windows: Array, part: Array) -> list[Cause]:
@@ -311,24 +323,29 @@ class KnownSignals:
         return [Cause("dead", names, f"{_are(names)} dead: the value does not change")] if names else []
 
     def _causes(
-        self, windows: Array, part: Array, labels: Array | None, limit: float, beyond: bool
+        self, windows: Array, part: Array, labels: Array | None, limit: float, beyond: bool, mixed: bool
     ) -> list[Cause]:
         """One repair, or two in a row. Where they do not bring the windows back, what differs most.
 
-        Within the yardstick only what no person does counts: turned axes, and a far other scale.
+        Within the yardstick a repair must gain more, and leave several classes: by chance it can make one
+        class look like another, but not several at once.
         """
 
-        def far(some: Array) -> float:
-            return _typical(self._nearest(self._traits(some, part), part, labels)[0])
+        def far(some: Array) -> tuple[float, bool]:
+            distance, nearest = self._nearest(self._traits(some, part), part, labels)
+            return _typical(distance), self._is_mixed(nearest)
 
         causes, repaired = [], windows
-        start = left = far(windows)
+        start = left = far(windows)[0]
         for _ in range(2):
-            tried = [
-                (far(own), cost, own, cause)
-                for own, cost, cause in self._repairs(repaired, part, labels)
-                if beyond or cause.kind in ("flipped", "swapped") or cause.is_beyond(_UNIT_RATIO)
-            ]
+            tried = []
+            for own, cost, cause in self._repairs(repaired, part, labels):
+                turned = cause.kind in ("flipped", "swapped")
+                if beyond or mixed or not turned:
+                    distance, several = far(own)
+                    gain = _GAIN if turned or cause.is_beyond(_UNIT_RATIO) else _PLAIN_GAIN
+                    if beyond or (several and distance <= gain * left):
+                        tried.append((distance, cost, own, cause))
             distance, _, repaired, cause = min(
                 tried, key=lambda one: one[0] * one[1], default=(left, 1, windows, None)
             )
@@ -374,7 +391,10 @@ class KnownSignals:
             )
 
         old, new = self.sizes[:, part], _sizes(windows)
-        for own in [np.arange(width), *(np.arange(width)[:, None] if 1 < width <= _MOST_SWAPPED else ())]:
+        usual, size = np.median(old, axis=0), np.median(new, axis=0)
+        several = map(np.flatnonzero, (size > _UNIT_RATIO * usual, usual > _UNIT_RATIO * size))
+        singles = np.arange(width)[:, None] if 1 < width <= _MOST_SWAPPED else ()
+        for own in [np.arange(width), *singles, *(one for one in several if 1 < len(one) < width)]:
             was, now = (np.linalg.norm(one[:, own], axis=1) for one in (old, new))
             if not (was > 0).all() or not (now > 0).all():
                 continue
@@ -460,13 +480,21 @@ def _are(names: Sequence[str]) -> str:
 
 
 def describe_shifts(shifts: Sequence[GroupShift]) -> list[str]:
-    """A sentence for each cause, with the groups that have it."""
-    found: dict[tuple[str, frozenset[str]], tuple[Cause, list[str]]] = {}
+    """A sentence for each cause, with the groups that have it. Amounts that are much alike count as one."""
+    varied = {axis for one in shifts for axis, name in one.group.items() if name != shifts[0].group.get(axis)}
+    found: list[tuple[Cause, list[str]]] = []
     for shift in shifts:
+        name = replace(shift, group={axis: shift.group[axis] for axis in shift.group if axis in varied}).name
         for cause in shift.causes:
-            found.setdefault((cause.kind, frozenset(cause.channels)), (cause, []))[1].append(shift.name)
+            if (names := next((names for old, names in found if old.is_like(cause)), None)) is None:
+                found.append((cause, names := []))
+            names.append(name or shift.name or "the small groups")
     sentences = []
-    for cause, names in found.values():
-        where = "; ".join(filter(None, names[:3])) + f"; and {len(names) - 3} more" * (len(names) > 3)
-        sentences.append(f"In {f'the signals of {where}' if where else 'these signals'}, {cause.text}.")
+    for cause, names in sorted(found, key=lambda one: -len(one[1]))[:_MOST_TOLD]:
+        where = "these signals" if len(names) == len(shifts) else f"the signals of {_listed(names, 3)}"
+        sentences.append(f"In {where}, {cause.text}.")
+    if len(found) > _MOST_TOLD:
+        sentences.append(f"These are the {_MOST_TOLD} most common of {len(found)} causes that were found.")
+    if rest := sum(one.unlike and not one.causes for one in shifts):
+        sentences.append(f"The signals differ in {rest} more of the groups, where no cause was looked for.")
     return sentences

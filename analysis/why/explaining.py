@@ -18,8 +18,8 @@ from .tables import ANSWERS, predictions, signals_of
 _MOST_PEOPLE, _MOST_CAMPAIGNS = 3, 2  # that are explained, the worst first
 _MOST_CHANNELS, _WORST = 6, 3
 _NO_SIGNALS = (
-    "The study holds no signals to compare, as none of format 1 does. `trueshift run` with its config adds "
-    "them, and trains nothing again."
+    "The study has stored no signals to compare. Repeat its `trueshift run` command, which adds them "
+    "without training."
 )
 
 
@@ -121,8 +121,8 @@ def _explained(candidate: Candidate, part: Shortfall) -> Explanation:
     except AnalysisError as error:
         return replace(told, sentences=(*told.sentences, f"The signals are not compared. {error}"))
     alike = (
-        "The signals differ from the training ones no more than those do among themselves, so no offset, "
-        "scale, swap, rate or dead channel is to blame."
+        "The signals differ from the training ones no more than those do among themselves, and no offset, "
+        "scale, swap, other rate or dead channel was found."
     )
     named = [name for shift in shifts for cause in shift.causes for name in cause.channels]
     used = [old.about.channels[n] for n in old.about.used]
@@ -154,7 +154,7 @@ def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
         new = ", never trained" * (label in scoring.about.unknown)
         taken.append(f"{label} for {answer} ({count / sizes[label]:.0%} of its windows{new})")
     if taken:
-        yield f"Most often it takes {'; '.join(taken)}."
+        yield f"Most often it mistakes {'; '.join(taken)}."
 
 
 def _gathered(column: Any, wrong: Any, overlapping: int) -> tuple[float, str] | None:

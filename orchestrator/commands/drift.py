@@ -21,7 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-
     with redirect_stdout(sys.stderr):
         found = Model(arguments.model, arguments.code).drift(arguments.data, arguments.overrides)
     if arguments.json:
@@ -35,14 +34,16 @@ def main(arguments: argparse.Namespace) -> int:
         )
     unlike = sum(one.unlike for one in found.groups)
     headline = (
-        f"UNLIKE what the model was judged on, in {unlike} of {len(found.groups)} groups. Its verdict says "
-        "nothing of these."
+        f"UNLIKE what the model was judged on, in {unlike} of {len(found.groups)} groups. The verdict "
+        "does not cover those."
         if unlike
         else "WITHIN what the model was judged on. That is no guarantee: a model can fail on signals that "
         "look the same."
     )
     console().print(Text(headline), "", table, soft_wrap=True)
-    console().print("\nUp to 1, a group lies no further off than the judged groups did from each other.")
+    if len(found.groups) > _SHOWN:
+        console().print(f"These are {_SHOWN} of {len(found.groups)} groups. --json gives them all.")
+    console().print("\nA distance of 1 is as far as the judged people and devices lay from each other.")
     print_notes("Causes", describe_shifts(found.groups))
     print_notes("Notes", list(found.notes))
     return 3 if unlike else 0

@@ -11,6 +11,7 @@ from recordings import shared, tiny, walks
 
 from trueshift.analysis import AnalysisError, Study
 from trueshift.analysis.report import render
+from trueshift.analysis.stats import Cause, GroupShift, describe_shifts
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.study import rescore
 from trueshift.orchestrator.work import sample_signals
@@ -106,7 +107,7 @@ def test_wrong_labels_are_placed_and_not_blamed_on_a_sensor(tmp_path):
     frame.loc[wrong, ["x", "y", "z"]] += [2, -2, 2]  # they did b
     (found,) = study_of(tmp_path, frame, *ON_DEVICE, "protocol.floor=0.99").why()
     text = " ".join(found.sentences)
-    assert "gather in subject s3: 100%" in text and "takes a for b" in text
+    assert "gather in subject s3: 100%" in text and "mistakes a for b" in text
     assert {cause.kind for cause in found.causes} <= {"other"}
 
 
@@ -155,6 +156,32 @@ def test_each_fault_is_named_in_made_up_signals(by_class):
     assert not any(shift.unlike for shift in compare(windows))
     for fault in FAULTS:
         assert named(compare(planted(windows, fault))) == expected(fault), fault
+
+
+def test_two_unlike_devices_and_one_large_class_hide_no_fault():
+    frame = lopsided(subjects=4)
+    frame = frame.loc[(frame["label"] == "c") | (frame["time"] < 1.5)].copy()
+    frame.loc[frame["device"] == "d2", ["x", "y", "z"]] *= -1
+    frame["z"] += 20 * np.where(frame["device"] == "d2", -1, 1)
+    signals = signals_of(DataSpec(channels=("x", "y", "z")), Configuration(window=WindowSpec(8, 2)), frame)
+    compare, windows = sides(signals, "subject", "s1", False)
+    assert not any(shift.unlike for shift in compare(windows))
+    for fault in ("units", "gain"):
+        shifts = compare(planted(windows, fault))
+        assert shifts[0].distance < 1 and named(shifts) == expected(fault), fault
+
+
+def test_a_sentence_tells_only_of_the_groups_that_have_its_cause():
+    def shift(subject, *rates):
+        causes = tuple(Cause("rate", (), f"the rate is {rate} Hz", rate / 10) for rate in rates)
+        return GroupShift({"device": "d2", "subject": subject}, 50, 2, causes)
+
+    assert describe_shifts([shift("s1", 40), shift("s2", 41)]) == ["In these signals, the rate is 40 Hz."]
+    assert describe_shifts([shift("s1", 5), shift("s2", 40), shift("s3", 41), shift("s4")]) == [
+        "In the signals of subject s2 and subject s3, the rate is 40 Hz.",
+        "In the signals of subject s1, the rate is 5 Hz.",
+        "The signals differ in 1 more of the groups, where no cause was looked for.",
+    ]
 
 
 @pytest.fixture(scope="module")
