@@ -294,6 +294,8 @@ def _headline(verdict: Verdict) -> str:
         return f"It is not yet shown that a fresh training works {claim}.{more}"
     if deciding is not None and verdict.status == "fail":
         when = "" if deciding.campaign is None else f" in campaign {deciding.campaign}"
+        if when and set(deciding.held_out) <= {"recording"}:  # all of a later campaign's are new
+            return f"A fresh training cannot be relied on{when}."
         return (
             "A fresh training cannot be relied on for "
             f"{describe_groups(deciding.held_out, 4) or 'the scored data'}{when}."
