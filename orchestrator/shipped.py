@@ -248,9 +248,8 @@ class Model:
             )
             factors = self._known.other_units(*self._raw(samples, configuration, raw)[:2])
             found = [f"{sensor} is {factor:.2g} times as large" for sensor, factor in factors.items()]
-            plain = (
-                found and f"Against the study's, {listed(found, most=4)}. If the units differ, convert them."
-            )
+            told = f"Against the study's recordings, {listed(found, most=4)}." if found else ""
+            plain = told and f"{told} If the units differ, convert them."
         if plain and not allowed:
             raise InputError(
                 f"{plain} To get answers all the same, add --any-units, or in Python and MLflow the params "

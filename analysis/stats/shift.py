@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from ..errors import AnalysisError
 
 Array = NDArray[Any]
+Turn = tuple[tuple[int, ...], tuple[int, ...]]  # the order of some channels, and their signs
 Kind = Literal["dead", "scale", "offset", "flipped", "swapped", "rate", "other"]
 
 FEWEST_WINDOWS = 10  # of a group that is judged
@@ -29,6 +30,7 @@ _PACES = (2, 4)  # times too fast, as a wrong clock or a missing one may hide
 _PACE_GAIN, _PACE_WINDOWS = 0.9, 100  # as `_GAIN`; and the fewest windows that can tell
 _UNIT_RATIO = 2.5  # a scale beyond it is no matter of a livelier person
 _GAIN = 0.85  # of its distance at most is left by a repair that counts
+_KNOWN_TURN = 0.95  # what a turn leaves of a known group's distance, for it to be no fault
 _PLAIN_GAIN = 0.5  # the same within the yardstick, for a small scale or an offset, as people have them too
 _FLOOR = 0.02  # of a channel's spread: movement below it is noise
 _MOST_SWAPPED = 16  # channels among which swaps are tried
@@ -84,6 +86,7 @@ class KnownSignals:
     scale: Array  # [channels]
     traits: Array  # [windows, channels, traits]
     labels: Array  # [windows]
+    units: Array  # [windows] a number for each person on each device, and so on
     sizes: Array  # [windows, channels] root mean square
     flat: Array  # [channels] the share of the windows in which it stands still
     yardsticks: Array  # [parts, classes + 1]: for a group of mostly that class, and last for any other
@@ -109,7 +112,10 @@ class KnownSignals:
         rates = np.quantile(rates[rates > 0], [0, 0.5, 1]) if rates.any() else np.zeros(0)
         none, still = np.zeros(0), _still(windows, scale)
         names = np.array(channels), np.array(sensors)
-        known = cls(*names, scale, none, labels, _sizes(windows), still, none, rates, none)
+        units = np.zeros(len(groups), dtype=int)
+        for number, (_, rows) in enumerate(_units(groups)):
+            units[rows] = number
+        known = cls(*names, scale, none, labels, units, _sizes(windows), still, none, rates, none)
         paces = known._paced(windows[_thinned(np.arange(len(windows)), _MOST_WINDOWS)])
         known = replace(known, traits=known._all_traits(windows), paces=paces)
         return replace(known, yardsticks=known._yardsticks(groups, by_class))
@@ -258,9 +264,7 @@ class KnownSignals:
         """Each group is left out in turn, and the one that then lies furthest counts."""
         named = _named(groups)
         axes = [pd.factorize(named[axis])[0] for axis in named if named[axis].nunique() > 1]
-        unit = np.zeros(len(groups), dtype=int)
-        for number, (_, rows) in enumerate(_units(groups)):
-            unit[rows] = number
+        unit = self.units
         if not axes:  # one person with one device: its recordings stand in, or else parts of each class
             place = pd.Series(self.labels).groupby(self.labels).rank(method="first", pct=True).to_numpy()
             recording = pd.factorize(groups["recording"])[0]
@@ -339,12 +343,12 @@ class KnownSignals:
         start = left = far(windows)[0]
         for _ in range(2):
             tried = []
-            for own, cost, cause in self._repairs(repaired, part, labels):
-                turned = cause.kind in ("flipped", "swapped")
-                if beyond or mixed or not turned:
+            for own, cost, cause, turn in self._repairs(repaired, part, labels):
+                if beyond or mixed or not turn:
                     distance, several = far(own)
-                    gain = _GAIN if turned or cause.is_beyond(_UNIT_RATIO) else _PLAIN_GAIN
-                    if beyond or (several and distance <= gain * left):
+                    gain = _GAIN if turn or cause.is_beyond(_UNIT_RATIO) else _PLAIN_GAIN
+                    counts = beyond or (several and distance <= gain * left)
+                    if counts and (beyond or not turn or not self._has_turned_group(part, turn, labels)):
                         tried.append((distance, cost, own, cause))
             distance, _, repaired, cause = min(
                 tried, key=lambda one: one[0] * one[1], default=(left, 1, windows, None)
@@ -365,9 +369,25 @@ class KnownSignals:
         text = f"{name} differs most, in its {_TRAITS[trait]}, and no offset, scale, swap or rate explains it"
         return [Cause("other", (name,), text)]
 
+    def _has_turned_group(self, part: Array, turn: Turn, labels: Array | None) -> bool:
+        """Whether the turn brings a known group closer to the others too, as with phones in pockets."""
+        (order, signs), traits = map(np.array, turn), self.traits[:, part]
+        turned = traits[:, order]
+        turned[:, :, 0::3] *= signs[:, None]  # the level and the skew
+        if traits.shape[2] > 1 and self._is_triple(part):
+            after = np.roll(order, -1)
+            pairs = np.where((order + 1) % 3 == after, order, after)
+            turned[:, :, 4] = traits[:, pairs, 4] * signs * np.roll(signs, -1)
+        for rows in (self.units == unit for unit in np.unique(self.units)):
+            own = None if labels is None else self.labels[rows]
+            new, old = (_typical(self._nearest(one[rows], part, own, ~rows)[0]) for one in (turned, traits))
+            if new < _KNOWN_TURN * old:
+                return True
+        return False
+
     def _repairs(
         self, windows: Array, part: Array, labels: Array | None
-    ) -> Iterator[tuple[Array, float, Cause]]:
+    ) -> Iterator[tuple[Array, float, Cause, Turn | None]]:
         """Each is the windows with a cause undone, and a cost that favours the simpler one."""
         names, width = self.channels[part], len(part)
 
@@ -388,6 +408,7 @@ class KnownSignals:
                 windows[:, :, order] * np.array(signs, np.float32),
                 1.02 ** (len(moved) + signs.count(-1)),
                 cause,
+                (order, signs),
             )
 
         old, new = self.sizes[:, part], _sizes(windows)
@@ -406,7 +427,7 @@ class KnownSignals:
             text = f"{_are(which)} {factor:.2g} times as large"
             # Signals that have shrunk to a point fit some quiet class under an offset too.
             cost = 1.06 if len(own) < width else 0.5 if np.median(now) < was.min() / 2 else 1.0
-            yield windows / factors, cost, Cause("scale", which, text, factor)
+            yield windows / factors, cost, Cause("scale", which, text, factor), None
 
         old, new = self.traits[:, part, 0] * self.scale[part] / 2, windows.mean(axis=1)
         offset = new.mean(axis=0) - old.mean(axis=0)
@@ -418,10 +439,10 @@ class KnownSignals:
         cause = Cause(
             "offset", tuple(names[own].tolist()), f"there is an offset: {amounts}", float(offset[own[0]])
         )
-        yield windows - offset * np.isin(np.arange(width), own), 1.1, cause
+        yield windows - offset * np.isin(np.arange(width), own), 1.1, cause, None
 
 
-def _turns(width: int, triple: bool) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+def _turns(width: int, triple: bool) -> Iterator[Turn]:
     """Orders and signs of channels: any for a sensor's axes; else one flip or swap, or a turn of a ring."""
     same, plus = tuple(range(width)), (1,) * width
     if triple:

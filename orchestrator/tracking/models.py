@@ -37,7 +37,7 @@ def log_model(study: Study, run: StoredRun, folder: Path, tags: Mapping[str, str
 
 
 def register_model(
-    study: Study, name: str, run_id: str, folder: Path, tags: Mapping[str, str], description: str
+    study: Study, name: str, run_id: str, folder: Path, tags: dict[str, str], description: str
 ) -> int:
     """Copies the model to the artifacts of its run, and gives the number of the new version of `name`."""
     quieten_mlflow()

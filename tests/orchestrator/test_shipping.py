@@ -263,8 +263,10 @@ def test_it_is_served_by_mlflow_from_its_own_wheel(shipped, tmp_path):
     command += ["--host", "127.0.0.1", "--port", str(port)]
     server = subprocess.Popen(command, cwd=tmp_path, env=variables, start_new_session=True)
 
+    address = f"http://127.0.0.1:{port}/invocations"
+
     def ask(body):
-        return requests.post(f"http://127.0.0.1:{port}/invocations", json=body, timeout=120)
+        return requests.post(address, json=body, timeout=120)
 
     try:
         while True:
@@ -277,6 +279,11 @@ def test_it_is_served_by_mlflow_from_its_own_wheel(shipped, tmp_path):
         assert [row["predicted"] for row in answer.json()["predictions"]] == list("aabbcc")
         assert len(ask({"inputs": NEW.to_dict("list")}).json()["predictions"]) == 6 * 14
         assert ask(json.loads((shipped / "model/serving_input_example.json").read_text())).ok
+        parquet = {"Content-Type": "application/vnd.apache.parquet"}
+        answer = requests.post(address, NEW.to_parquet(), headers=parquet, timeout=120)
+        assert len(answer.json()["predictions"]) == 6 * 14
+        assert requests.post(address, NEW.to_csv(), headers={"Content-Type": "text/csv"}).status_code == 400
+        assert "'inputs'" in ask({"dataframe_split": NEW.to_dict("split")}).text
         refused = ask(large := {"inputs": (WINDOWS * 100).tolist()})
         assert refused.status_code == 400 and "times as large" in refused.text
         assert ask(large | {"params": {"any_units": True}}).ok

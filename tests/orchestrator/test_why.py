@@ -204,6 +204,14 @@ def test_clean_real_recordings_get_no_cause(phones):
             assert not any(shift.unlike for shift in compare(windows)), group
 
 
+def test_a_way_of_wearing_that_training_had_too_is_no_cause():
+    spec = DataSpec(path=shared("geotec_phone_watch"), channels=("acc_x", "acc_y", "acc_z"))
+    signals = signals_of(spec, Configuration(rules=SequenceRules(rate=25), window=WindowSpec(25, 25)))
+    for person in ("s10", "s18", "s21"):  # their phones lay in the pocket as few others did
+        compare, windows = sides(signals, "subject", person, True)
+        assert not any(shift.unlike for shift in compare(windows)), person
+
+
 def test_a_clock_that_hides_the_rate_is_found_in_real_recordings(phones):
     frame = pd.read_parquet(shared("tyrex_phones"), filters=[("device", "==", "iPhone5")])
     frame["timestamp"] += frame["timestamp"] - frame["timestamp"].min()
