@@ -41,8 +41,8 @@ PARTS: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
     "optimiser": {"adam": {}, "adamw": {}, "sgd": {}},
 }
 _LARGEST = {"hidden": 100_000, "layers": 1000, "kernel": 10_000, "filters": 10_000}
-_LARGEST |= {"trees": 100_000, "kernels": 1_000_000}
-_MOST_WEIGHTS = 500_000_000  # of a built-in network: 8 GB with their gradients and Adam's state
+_LARGEST |= {"trees": 100_000, "kernels": 100_000}
+_MOST_WEIGHTS = 200_000_000  # of a built-in network: 3.2 GB with their gradients and Adam's state
 BY_GROUP = ("subject", "recording")  # the normalisations that need no training
 STATISTICS = ("full", "triaxial", "samples")
 GEOMAGNETIC = tuple(
@@ -81,6 +81,8 @@ class WindowSpec:
 
     def __post_init__(self) -> None:
         require_positive("window", length=self.length, step=self.step)
+        for key, value in (("length", self.length), ("step", self.step)):
+            require(value <= 10**9, f"window.{key}", value, "at most 1,000,000,000")
 
     @property
     def overlap(self) -> float:
@@ -120,10 +122,15 @@ def _require_a_size_that_trains(name: str, params: Mapping[str, Any]) -> None:
         params.get(key, 1) for key in ("hidden", "layers", "kernel", "filters")
     )
     squares = (layers - 1) * kernel if name in ("cnn", "mlp") else 3 * (2 * layers - 1)
-    if (weights := squares * hidden**2 + (hidden + 3 * filters**2) * kernel) > _MOST_WEIGHTS:
-        sizes = [f"model.{key}={params[key]}" for key in _LARGEST if key in params]
+    sizes = [f"model.{key}={params[key]}" for key in _LARGEST if key in params]
+    require_few_weights(squares * hidden**2 + (hidden + 3 * filters**2) * kernel, sizes)
+
+
+def require_few_weights(weights: int, settings: list[str]) -> None:
+    if weights > _MOST_WEIGHTS:
         raise InputError(
-            f"{listed(sizes)} give over {weights:,} weights, but the limit is {_MOST_WEIGHTS:,}. Lower one."
+            f"{listed(settings)} give at least {weights:,} weights, but the limit is {_MOST_WEIGHTS:,}. "
+            "Lower one."
         )
 
 

@@ -3,14 +3,18 @@ here."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import count
 from typing import Any
+from unittest.mock import patch
 
 from ..errors import ConfigError
 from .layers import Layers, is_section
 from .schema import KEYS, default_values
 
 _SCRATCH = "_being_resolved_"
+_MOST_EXPANSIONS = 1000  # for one setting
 
 
 def referring(raw: Any) -> Iterator[str]:
@@ -48,9 +52,10 @@ def interpolate(layers: Layers, keys: Iterable[str]) -> None:
             for part in key.split(".")[:-1]:  # so that `${.length}` finds its neighbour
                 node = node[part] if isinstance(node.get(part), DictConfig) else node
             node[_SCRATCH] = _plain(setting.raw)
-            found = node[_SCRATCH]
-            if OmegaConf.is_config(found):
-                found = OmegaConf.to_container(found, resolve=True, throw_on_missing=True)
+            with _bounded():
+                found = node[_SCRATCH]
+                if OmegaConf.is_config(found):
+                    found = OmegaConf.to_container(found, resolve=True, throw_on_missing=True)
         except InterpolationToMissingValueError as error:
             raise ConfigError(
                 f"{key} refers to a key that is searched or not given, and so has no one value. With "
@@ -62,6 +67,21 @@ def interpolate(layers: Layers, keys: Iterable[str]) -> None:
                 f"{key} cannot be interpolated: {cause}. For the text itself, write \\${{."
             ) from error
         layers.settings[key] = replace(setting, raw=_merged(setting.raw, found))
+
+
+def _bounded() -> AbstractContextManager[object]:
+    """References to references make a few lines into billions of values, and OmegaConf has no limit."""
+    from omegaconf import base
+    from omegaconf.errors import InterpolationResolutionError
+
+    parse, expansions = base.parse, count(1)  # pyright: ignore[reportPrivateImportUsage]
+
+    def counted(text: str) -> Any:
+        if next(expansions) > _MOST_EXPANSIONS:
+            raise InterpolationResolutionError(f"it takes over {_MOST_EXPANSIONS:,} references")
+        return parse(text)
+
+    return patch.object(base, "parse", counted)
 
 
 def escaped(raw: Any) -> Any:

@@ -48,6 +48,7 @@ class SearchSpec:
         require_positive("search", budget=self.budget, hours=self.hours, grace_epochs=self.grace_epochs)
         require(self.reduction > 1, "search.reduction", self.reduction, "2 or more")
         require(self.seed >= 0, "search.seed", self.seed, "at least 0")
+        require((self.budget or 0) <= MOST_RUNS, "search.budget", self.budget, f"at most {MOST_RUNS:,}")
         require(0 < self.repeats <= 1000, "search.repeats", self.repeats, "from 1 to 1,000")
         if self.method == "grid" and self.budget is not None:
             raise ConfigError("search.budget has no effect on a grid. Set search.method to random or tpe.")
@@ -102,7 +103,9 @@ class ProtocolSpec:
             0 <= self.repeats <= MOST_RUNS, "protocol.repeats", self.repeats, f"between 0 and {MOST_RUNS:,}"
         )
         require(self.seed >= 0, "protocol.seed", self.seed, "at least 0")
-        require(self.rotate_repeats > 1, "protocol.rotate_repeats", self.rotate_repeats, "2 or more")
+        require(
+            1 < self.rotate_repeats <= 1000, "protocol.rotate_repeats", self.rotate_repeats, "from 2 to 1,000"
+        )
         require(0 < self.share <= 0.99, "protocol.share", self.share, "above 0 and at most 0.99")
         require(
             0 <= self.earlier_attempts <= 1000,

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from drivers import needs
-from recordings import tiny
+from recordings import tiny, walks
 
 SCRIPT = """
 import contextlib, io, json, sys
@@ -28,7 +28,11 @@ OVERSIZED = [
     "model.trees=300000000 model=forest",
     "model.kernels=300000000 model=rocket",
     "window.length=300000000",
+    "window.step=300000000000000000000",
     "protocol.repeats=300000000",
+    "protocol.rotate_repeats=300000000 protocol.rotate=[subject]",
+    "search.budget=300000000 search.space.train.lr={low:0.001,high:0.1} search=random",
+    "model.hidden=100000 window.length=800 model=mlp",
 ]
 
 
@@ -38,6 +42,11 @@ def test_what_would_fill_the_memory_is_refused_by_its_key(tmp_path):
     lines = ["a0: &a0 [x, x]", *(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]" for n in range(1, 12))]
     (tmp_path / "nested.yaml").write_text("\n".join(lines))
     cases = [("aliases", [str(tmp_path / "nested.yaml")])]
+    for name, repeated in (("text", lambda one: one * 9), ("list", lambda one: [one] * 9)):
+        chain = {f"a{n + 1}": repeated(f"${{a{n}}}") for n in range(12)}
+        (file := tmp_path / f"{name}.yaml").write_text(json.dumps({"a0": "x", **chain, "study": "${a12}"}))
+        cases.append(("1,000 references", [str(file)]))
+    tiny(tmp_path, walks(length=1000, takes=1))
     cases += [
         ("data.simulation", ["example=mine", f"data.simulation.{key}=3e8"]) for key in ("rate", "walks")
     ]

@@ -235,3 +235,8 @@ def test_real_exports(app, rate, clock):
     time, x = (raw["time"] / 1e9, raw["x"]) if app == "sensor_logger" else (raw.iloc[:, 0], raw.iloc[:, 1])
     assert np.median(np.diff(table.time)) == pytest.approx(1 / rate, abs=1e-5)
     np.testing.assert_allclose(table.values[:, 3], np.interp(table.time - clock, time, x), atol=0.01)
+
+
+def test_a_mistyped_rate_is_refused_before_it_fills_the_memory(tmp_path):
+    with pytest.raises(InputError, match=r"data\.align_rate is 5e\+06 Hz"):
+        read(phyphox(tmp_path / "walk"), align_rate=5e6)

@@ -16,6 +16,7 @@ MAX_BYTES = 100 * 10**9  # of all files, with zips unpacked
 MAX_SAMPLES = 250_000_000
 MAX_VALUES = 2_500_000_000  # samples × channels: 10 GB as float32
 MAX_CHANNELS = 10_000
+MOST_FINER, FEW_VALUES = 20, 30_000_000  # resampling may make so many times as many, or so many in all
 MAX_CLASSES = 5_000  # every scoring stores a confusion matrix
 
 
@@ -50,6 +51,11 @@ def check_size(source: str, samples: int, channels: int) -> None:
     _check(source, samples, MAX_SAMPLES, "samples", "Use fewer recordings, or save them at a lower rate.")
     remedy = "Use fewer recordings, or name fewer channels in ", CHANNELS, "."
     _check(source, samples * channels, MAX_VALUES, "values (samples × channels)", *remedy)
+
+
+def too_fine(made: float, samples: int, channels: int) -> bool:
+    """Whether resampling makes many samples out of few, as a mistyped rate would."""
+    return made > max(MOST_FINER * samples, FEW_VALUES / channels)
 
 
 def check_classes(source: str, classes: int) -> None:

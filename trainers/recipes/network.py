@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..configuration import NETWORKS, ModelSpec
+from ..configuration import NETWORKS, ModelSpec, require_few_weights
 from ..errors import UserCodeError
 from ..task import Classifier, Epoch, Listener, Member, Result, Task
 from .trainer import Place, Trainer, few_windows
@@ -81,8 +81,13 @@ class NetworkTrainer(Trainer):
         return FrozenNetwork.from_bytes(self.configuration, classes, data, device)
 
     def check(self, task: Task) -> None:
-        if self.configuration.model.code is not None:
+        model, length = self.configuration.model, self.configuration.window.length
+        if model.code is not None:
             self._check_forward(task)
+        elif model.name == "mlp":  # its first layer grows with the data
+            hidden = model.params["hidden"]
+            settings = [f"model.hidden={hidden}", f"window.length={length}"]
+            require_few_weights(hidden * length * task.values.shape[1], settings)
         if self.configuration.train.parts:
             self._try_an_epoch(task)
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...arrays import FloatArray, IntArray
+from ...errors import InputError
 from .. import table as limits
 from ..angles import Unwrapped
 from ..clocks import outside_gaps, usual_gap
@@ -57,7 +58,13 @@ def align(name: str, sensors: Sequence[Sensor], rate: float, pauses: Sequence[fl
         _shared, ([(s.time[a], s.time[b - 1]) for a, b in r] for s, r in zip(sensors, runs, strict=True))
     )
     channels = sum(sensor.values.shape[1] for sensor in sensors)
-    limits.check_size(name, int(sum(end - start for start, end in spans) * rate), channels)
+    made, most = sum(end - start for start, end in spans) * rate, max(len(one.time) for one in sensors)
+    if limits.too_fine(made, most, channels):
+        raise InputError(
+            f"data.align_rate is {rate:g} Hz, which would make {made:.3g} samples of the {most:,} in {name}. "
+            "Lower it."
+        )
+    limits.check_size(name, int(made), channels)
     ticks = [start + np.arange(int((end - start + _EDGE) * rate) + 1) / rate for start, end in spans]
     time = np.concatenate([np.empty(0), *ticks])
     segments = np.searchsorted(pauses, [start for start, _ in spans], side="right")

@@ -12,10 +12,10 @@ from ...configuration import SequenceRules
 from ...errors import InputError
 from ..angles import Unwrapped
 from ..clocks import SHORTEST_GAP, between_resets, clock_steps, usual_gap
+from ..table import too_fine
 from .samples import Samples
 
 _PASSBAND = 0.4  # of the new rate: four fifths of its Nyquist frequency
-_MOST_FINER, _FEW_VALUES = 20, 30_000_000  # resampling may make so many times as many, or so many in all
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ def _require_room(samples: Samples, rate: float, gaps: FloatArray) -> None:
     """Refuses a rate that would make many samples out of few."""
     steps = [np.diff(np.sort(samples.elapsed(span))) for span in samples.spans()]
     made = rate * sum(float(own[own <= gap + 1e-6].sum()) for own, gap in zip(steps, gaps, strict=True))
-    if made > max(_MOST_FINER * len(samples.values), _FEW_VALUES / len(samples.channels)):
+    if too_fine(made, len(samples.values), len(samples.channels)):
         raise InputError(
             f"data.rate is {rate:g} Hz, which would make {made:.3g} samples of the {len(samples.values):,} "
             f"in {samples.source}. Lower it, or check data.time_unit."
