@@ -5,6 +5,7 @@ Python drops a KeyboardInterrupt that strikes during garbage collection, so the 
 
 import os
 import signal
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -46,6 +47,20 @@ def _stop(number: int, _: object) -> None:
     received_signals.append(number)
     if not _deferring or len(received_signals) > 1:
         raise KeyboardInterrupt
+
+
+@contextmanager
+def stderr_discarded() -> Iterator[None]:
+    """Also what compiled code writes there."""
+    sys.stderr.flush()
+    kept, void = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    try:
+        os.dup2(void, 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+        os.close(void)
 
 
 @contextmanager

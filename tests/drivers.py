@@ -126,6 +126,13 @@ class Rig:
             assert self.times_trained(run, 6) == times
         assert Study.open(self.study).verify().ok
 
+    def kill(self, driver):
+        """Waits only for its workers to notice. Ray's agents take a minute, in which a test can go on."""
+        driver.popen.kill()
+        driver.popen.wait()
+        workers = {entry["pid"] for entry in self.epochs()}
+        until(lambda: not any(process.pid in workers for process in driver.family()), 120)
+
     def finished(self):
         return [(run, self.times_trained(run, 6)) for run in self.runs("FINISHED")]
 

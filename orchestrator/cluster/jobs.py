@@ -22,6 +22,7 @@ from .resources import Resources
 _SHOWN_AFTER = 0.5  # seconds; a run that is over sooner is written in one go
 _RUNS_PER_JOB = 16
 _BUNDLES_PER_SLOT = 3  # so that none idles for long at the end
+_BUNDLES_TO_GROW = 32  # so that machines that join find work
 _LARGEST_BUNDLE = {False: 64, True: 256}  # by whether its runs step together
 
 
@@ -209,6 +210,7 @@ def bundled(
         # A few screening runs fill no card, so their bundle shares one.
         alone = together and not (singly and len(own) < cards * resources.trials_per_gpu)
         apart = len(own) if singly else resources.slots(trainer.by_epochs) * _BUNDLES_PER_SLOT
+        apart = max(apart, _BUNDLES_TO_GROW * resources.may_grow)
         pieces = max(
             min(cards if together else apart, len(own)), math.ceil(len(own) / _LARGEST_BUNDLE[together])
         )

@@ -139,7 +139,9 @@ class Executor(Protocol):
 
 def last_line(text: str) -> str:
     """Of a traceback; Ray's account of a dead worker ends in a page of guesses instead."""
-    if re.search(r"ActorDiedError|ActorUnavailableError|actor died unexpectedly", text):
+    if re.search(
+        r"ActorDiedError|ActorUnavailableError|actor died unexpectedly|temporarily unavailable", text
+    ):
         return (
             "Its machine is gone."
             if re.search(r"node (has died|was terminated)", text)

@@ -3,7 +3,9 @@
 import os
 import site
 import tempfile
+from contextlib import AbstractContextManager
 from pathlib import Path
+from unittest.mock import patch
 
 QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -28,6 +30,11 @@ def ray_variables() -> dict[str, str]:
         return QUIET_RAY
     count = len(cards.split(",")) if cards else 0  # HIP numbers those that are left
     return QUIET_RAY | {"HIP_VISIBLE_DEVICES": ",".join(map(str, range(count)))}
+
+
+def minimal_agents() -> AbstractContextManager[object]:
+    """Where ray[default] is installed, each node would also serve its metrics, which no token guards."""
+    return patch("ray._private.utils.get_dashboard_dependency_error", ImportError)
 
 
 def node_variables(scratch: Path, threads: int) -> dict[str, str]:

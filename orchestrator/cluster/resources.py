@@ -65,6 +65,11 @@ class Resources:
             return self.gpus * (1 if alone else self.trials_per_gpu)
         return max(1, self.cpus // (self.node_cpus if alone else self.spec.threads))
 
+    @property
+    def may_grow(self) -> bool:
+        """Whether machines may join that the config would let it use."""
+        return self.spec.name == "ray" and not (self.spec.cpus or self.spec.gpus)
+
     def share(self, gpu: bool, alone: bool) -> dict[str, float]:
         """`alone` gives a trial a whole device."""
         if not (gpu and self.gpus):
@@ -87,8 +92,10 @@ class Resources:
         larger = _SIXTEENTHS[: self.trials_per_gpu - 1]
         smaller = self.trials_per_gpu - len(larger)
         parts = [part / 16 for part in larger] + [625 * (16 - sum(larger)) // smaller / 10_000] * smaller
-        # One that is beyond the cluster's size waits for a new card.
-        asked = Counter(parts[number // self.gpus % len(parts)] for number in range(workers))
+        fit = min(workers, self.gpus * len(parts))
+        asked = Counter(parts[number // self.gpus] for number in range(fit))
+        # For the rest, only first workers wait for new cards. Too many small claims would fit on one.
+        asked[parts[0]] += math.ceil((workers - fit) / len(parts))
         return [({**share, "GPU": part}, count) for part, count in asked.items()]
 
     def portion(self, share: Mapping[str, float]) -> float:

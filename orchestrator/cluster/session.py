@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,9 +18,9 @@ from unittest.mock import patch
 
 from ..config import ClusterSpec
 from ..console import say
-from ..errors import ConfigError
-from ..process import environment, received_signals, signals_deferred
-from .quiet import make_scratch, node_variables, ray_variables
+from ..errors import ConfigError, RunsLost
+from ..process import environment, received_signals, signals_deferred, stderr_discarded, stop_if_asked
+from .quiet import make_scratch, minimal_agents, node_variables, ray_variables
 from .resources import Machine, Resources, limited, local_resources, object_store_bytes
 from .slurm import head_address, slurm_nodes
 
@@ -117,7 +118,7 @@ def _spread(spec: ClusterSpec, scratch: Path, stack: ExitStack) -> Resources:
 
 def _start_head(spec: ClusterSpec, scratch: Path, **options: Any) -> str:
     options["object_store_memory"] = object_store_bytes()
-    with environment(node_variables(scratch, spec.threads)):
+    with environment(node_variables(scratch, spec.threads)), minimal_agents():
         return _init(address="local", include_dashboard=False, _temp_dir=str(scratch), **options)
 
 
@@ -139,7 +140,42 @@ def _join(spec: ClusterSpec) -> Resources:
             f"cluster.address is {address}, but no Ray cluster there lets us in ({cause}). "
             "Check its HOST:PORT, and RAY_AUTH_MODE and RAY_AUTH_TOKEN if it wants a token."
         ) from error
+    _await_machines(spec)
     return _cluster_resources(spec)
+
+
+def _await_machines(spec: ClusterSpec) -> None:
+    """A cluster may have scaled down to its head. An autoscaler adds only what somebody waits for."""
+    from ray._private.state import state
+    from ray.util import placement_group, remove_placement_group
+
+    wanted = {"CPU": spec.cpus or spec.threads, "GPU": spec.gpus or 0}
+
+    def enough() -> bool:
+        alive = machines()
+        cpus, gpus = sum(one.cpus for one in alive), sum(one.gpus for one in alive)
+        return cpus >= wanted["CPU"] and gpus >= wanted["GPU"]
+
+    if enough():
+        return
+    most = state.get_max_resources_from_cluster_config() or {}  # only Ray's second autoscaler tells
+    if any(one.cpus for one in machines()) and any(most.get(kind, 0) < n for kind, n in wanted.items()):
+        return  # it is refused at once
+    needs = " and ".join(f"{count} {kind}" for kind, count in wanted.items() if count)
+    say(f"note: waiting up to {spec.wait_seconds:g} s for the cluster to grow to {needs}.")
+    deadline = time.monotonic() + spec.wait_seconds
+    demand = placement_group([{kind: 1.0} for kind, count in wanted.items() for _ in range(count)])
+    try:
+        while not enough():
+            stop_if_asked()
+            if time.monotonic() > deadline:
+                raise RunsLost(
+                    f"The cluster did not grow to {needs} within {spec.wait_seconds:g} s "
+                    "(cluster.wait_seconds). Start a worker, or check its autoscaler."
+                )
+            time.sleep(0.5)
+    finally:
+        remove_placement_group(demand)
 
 
 def _init(**options: Any) -> str:
@@ -153,6 +189,7 @@ def _init(**options: Any) -> str:
         # Both would print pages of Ray's logs for a fault that the driver reports itself.
         patch("ray._private.worker.listen_error_messages"),
         environment({"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}),
+        stderr_discarded(),  # where Ray announces that very setting
     ):
         try:
             ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)

@@ -120,14 +120,14 @@ class TuneExecutor:
         self.thread.join(timeout=20)
 
     def _hire(self) -> None:
-        """A worker for each open job, as far as they fit. One more waits, for an autoscaler to see."""
+        """A worker for each open job, as far as they fit. As many again wait, for an autoscaler to see."""
         resources = self.resources
         kinds = Counter((tuple(share.items()), gpu, alone) for share, gpu, alone in self._open.values())
         for (items, gpu, alone), jobs in kinds.items():
             share = dict(items)
             own = self._worker | {"share": share, "portion": resources.portion(share)}
-            may_grow = resources.spec.name == "ray" and not own["portion"]
-            for claim, count in resources.claims(share, min(jobs, resources.slots(gpu, alone) + may_grow)):
+            most = resources.slots(gpu, alone) * (2 if resources.may_grow else 1)
+            for claim, count in resources.claims(share, min(jobs, most)):
                 self.hiring.hire(own | {"claim": claim}, count)
 
     def _present(self, look: bool) -> Resources:

@@ -22,7 +22,8 @@ from .lease import BEAT_SECONDS, lease_on_server
 T = TypeVar("T")
 
 # Once the driver has been told to stop: for the last changes, and then for leaving nothing RUNNING.
-_PARTING_SECONDS, _TIDYING_SECONDS = 2.5, 2.5
+# `ray job stop` kills it after three seconds.
+_PARTING_SECONDS, _TIDYING_SECONDS = 1.5, 3.5
 
 
 class Outbox:

@@ -116,7 +116,7 @@ def test_an_ensemble_of_lstms_takes_a_whole_card_from_the_trials_that_shared_it(
         spread.popen.terminate()
         spread.ends_with(130)
     (folder := tmp_path / "lstm").mkdir()
-    cluster = [word for word in rig.words if word.startswith("cluster")]
+    cluster = [word for word in rig.words if word.startswith("cluster") and "engine" not in word]
     settings = tiny(folder, None, *cluster, "protocol.axes=[subject]", "protocol.repeats=6", "cluster.gpus=1")
     with Process(
         [*inside, *TRUESHIFT, "run", *settings],

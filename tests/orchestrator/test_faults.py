@@ -53,8 +53,7 @@ def test_a_study_outlives_its_drivers_and_a_worker(tmp_path, cli):
         (cut,) = first.until(lambda: rig.runs("RUNNING"))
         first.until(lambda: len(Study.open(rig.study).curves(cut.run_id)) == 2)
         finished = rig.finished()
-        first.popen.kill()
-        until(lambda: not first.family(), 120)
+        rig.kill(first)
 
         for epochs, stop in ((23, signal.SIGINT), (31, signal.SIGTERM)):
             rig.hold(epochs)
@@ -77,6 +76,7 @@ def test_a_study_outlives_its_drivers_and_a_worker(tmp_path, cli):
             code, shown, _ = cli("replay", rig.study, resumed.run_id)
             assert code == 0
             assert "weights            identical" in shown
+        until(lambda: not first.family(), 120)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -128,14 +128,14 @@ def test_a_killed_raylet_is_named_as_such(tmp_path):
 def test_runs_that_lack_memory_get_more_or_are_recorded(tmp_path, cluster):
     if allowed_cpus() < 2:
         pytest.skip("with one core no run shares its device")
-    rig = Rig(tmp_path, "search.space.model.fault=[large,huge]")
+    rig = Rig(tmp_path, "search.space.model.fault=[large,huge]", "protocol.repeats=1")
     study = run_study(rig.words[0], rig.words[1:])
     outcomes = Counter((run.params["model.fault"], run.status) for run in rig.runs())
-    assert outcomes == {("large", "FINISHED"): 3 + 4, ("huge", "FAILED"): 3}
+    assert outcomes == {("large", "FINISHED"): 3 + 1, ("huge", "FAILED"): 3}
     for run in rig.runs("FAILED"):
         assert run.tags["outcome"] == "out_of_memory"
         assert rig.times_trained(run) == 2
-    assert [stage.n for stage in study.verdict().stages] == [4]
+    assert [stage.n for stage in study.verdict().stages] == [1]
 
 
 def test_a_run_that_kills_its_worker_is_tried_a_bounded_number_of_times(tmp_path, cluster):

@@ -61,6 +61,12 @@ def test_the_workers_of_a_card_claim_all_of_it():
         assert 2.98 < sum(claim["GPU"] * count for claim, count in claims) <= 3 + 1e-9
 
 
+def test_workers_beyond_the_cluster_wait_for_whole_new_cards():
+    resources = limited(ClusterSpec(name="ray"), [Machine(8, 2)], "here")
+    claims = resources.claims(resources.share(True, False), 16)
+    assert {16 * claim["GPU"]: count for claim, count in claims} == {9: 4, 4: 2, 2: 2, 1: 2}
+
+
 def test_exactly_the_asked_number_of_trials_fits_on_a_gpu():
     for trials in range(1, 65):
         share = limited(ClusterSpec(trials_per_gpu=trials), [Machine(4, 1)], "here").share(True, False)

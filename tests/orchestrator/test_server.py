@@ -379,15 +379,14 @@ def test_a_study_outlives_its_server_and_its_driver(server, postgres, tmp_path, 
         )
         time.sleep(max(0, gone + 60 - time.monotonic()))
         assert first.popen.poll() is None
-        first.popen.kill()
-        first.popen.wait()
-        until(lambda: not first.family())
+        rig.kill(first)
 
         server.start()
         rig.hold(None)
         rig.start().ends_with(0)
         rig.assert_whole()
         assert [rig.times_trained(run, 6) for run in rig.runs()] == [1] * 6
+        until(lambda: not first.family())
     assert not (rig.study / "mlflow.db").exists()
     assert len(list((server.folder / "artifacts").rglob("weights.safetensors"))) == 6
     assert f"{server.uri}/#/experiments/" in cli("ui", rig.study)[1]

@@ -131,7 +131,7 @@ def test_a_job_spans_its_nodes_and_goes_on_after_its_time_limit(tmp_path, slurm)
         around = {"SLURM_MEM_PER_CPU": "7", "SLURM_RESTART_COUNT": "99", "SRUN_CPUS_PER_TASK": "9"}
         around |= {"SBATCH_JOB_NAME": "theirs", "SBATCH_TIMELIMIT": "1", "ROCR_VISIBLE_DEVICES": "2"}
         submitter = rig.start(f"study={rig.study}", "--json", prefix=inside, env=variables | around)
-        submitted = json.loads(submitter.ends_with(0))
+        submitted = json.loads("{" + submitter.ends_with(0).partition("{")[2])  # its log has stderr too
         job, log = submitted["job"], Path(submitted["log"])
         assert ask("squeue", "-h", "-o", "%j|%k|%l") == f"trueshift-{AWKWARD}|a b|2:00:00"
 

@@ -60,7 +60,7 @@ def test_an_old_and_moved_study_is_shown_with_its_artifacts(tmp_path):
         assert stranger.post(f"{address}/{RUNS}/delete", json={"run_id": run_id}).status_code == 401
         header = {"Authorization": f"Bearer {token}"}  # as MLflow's client sends MLFLOW_TRACKING_TOKEN
         run = stranger.get(f"{address}/{RUNS}/get?run_id={run_id}", headers=header).json()["run"]
-        assert run["info"]["run_name"] == "cross_subject c0 screening"
+        assert run["info"]["run_name"] == "cross_subject lstm (c0) screening"
         record = browser.get(f"{address}/get-artifact?run_uuid={run_id}&path=record.json").json()
         assert record["run_key"] == "c0-cross_subject-None"
         ui.popen.terminate()

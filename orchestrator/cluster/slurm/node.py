@@ -10,7 +10,7 @@ import signal
 import socket
 import time
 
-from ..quiet import make_scratch, node_variables, ray_variables
+from ..quiet import make_scratch, minimal_agents, node_variables, ray_variables
 from ..resources import allowed_cpus, object_store_bytes, visible_gpus
 
 
@@ -38,7 +38,8 @@ def main() -> None:
         include_log_monitor=False,  # pyright: ignore[reportArgumentType]  # Ray annotates this flag as text
     )
     try:
-        node = Node(parameters, head=False, shutdown_at_exit=False)
+        with minimal_agents():
+            node = Node(parameters, head=False, shutdown_at_exit=False)
         try:
             while not node.dead_processes():
                 time.sleep(1)
