@@ -263,7 +263,7 @@ class KnownSignals:
     def _yardsticks(self, groups: pd.DataFrame, by_class: bool) -> Array:
         """Each group is left out in turn, and the one that then lies furthest counts."""
         named = _named(groups)
-        axes = [pd.factorize(named[axis])[0] for axis in named if named[axis].nunique() > 1]
+        axes = [pd.factorize(named[axis])[0] for axis in named if len(set(named[axis])) > 1]
         unit = self.units
         if not axes:  # one person with one device: its recordings stand in, or else parts of each class
             place = pd.Series(self.labels).groupby(self.labels).rank(method="first", pct=True).to_numpy()
@@ -277,8 +277,8 @@ class KnownSignals:
                 own = self.labels[out] if by_class else None
                 distance[out] = self._nearest(self.traits[out][:, part], part, own, ~out)[0]
             by_unit = pd.Series(distance).groupby(unit).agg(_typical)
-            by_both = pd.Series(distance).groupby([self.labels, unit]).agg(_typical).groupby(level=0).max()
-            own = [*by_both.reindex(range(found.shape[1] - 1)), by_unit.max()]
+            by_both: Any = pd.Series(distance).groupby([self.labels, unit]).agg(_typical)
+            own = [*by_both.groupby(level=0).max().reindex(range(found.shape[1] - 1)), by_unit.max()]
             found[number] = np.fmax(found[number], own)
         if np.isnan(found[:, -1]).any():
             raise AnalysisError(

@@ -73,7 +73,7 @@ def short_parts(verdict: Verdict) -> list[Shortfall]:
 
 
 def _median_run(scores: Sequence[float], run_ids: Sequence[str]) -> str:
-    return run_ids[np.argsort(scores, kind="stable")[(len(scores) - 1) // 2]]
+    return run_ids[int(np.argsort(scores, kind="stable")[(len(scores) - 1) // 2])]
 
 
 def explain(candidate: Candidate, verdict: Verdict) -> list[Explanation]:
@@ -137,12 +137,12 @@ def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
     """Where the errors gather: in which groups, classes and recordings."""
     answers = answers.loc[answers["label"].notna()]
     wrong = answers["label"] != answers["predicted"]
-    if answers["predicted"].isna().all():
+    if answers["predicted"].isna().to_numpy().all():
         yield "The median training diverged, and gave no answers."
         return
     first = f"The median training gets {wrong.sum():,} of {len(wrong):,} windows wrong ({wrong.mean():.0%})."
     columns = [name for name in map(str, answers) if name not in ANSWERS and not name.startswith("p(")]
-    varied = [name for name in [*columns, "label"] if answers[name].nunique() > 1]
+    varied = [name for name in [*columns, "label"] if len(answers[name].value_counts()) > 1]
     found = [
         one for name in varied if (one := _gathered(answers[name], wrong, scoring.about.overlapping or 1))
     ]
@@ -190,7 +190,9 @@ def _trained_on(signals: Signals, fold: DeclaredFold) -> Any:
 def _among(signals: Signals, scoring: Scoring) -> Any:
     """The windows of the scored recordings."""
     scored = pd.DataFrame(dict(scoring.about.recordings))
-    return pd.MultiIndex.from_frame(signals.groups[list(scored)]).isin(pd.MultiIndex.from_frame(scored))
+    return pd.MultiIndex.from_frame(signals.groups.loc[:, list(scored)]).isin(
+        pd.MultiIndex.from_frame(scored)
+    )
 
 
 def _quantiles(side: str, signals: Signals, rows: Any, channels: Sequence[str]) -> pd.DataFrame:
@@ -219,7 +221,7 @@ def _worst(
     own = own.loc[(stored >= 0) & (own["label"] != own["predicted"])].sort_values("chance", ascending=False)
     own = own.drop_duplicates("label").head(_WORST)
     windows = [
-        pd.DataFrame(signals.windows[n], columns=pd.Index(signals.about.channels))[channels]
+        pd.DataFrame(signals.windows[n], columns=pd.Index(signals.about.channels)).loc[:, list(channels)]
         for n in own["stored"]
     ]
     return own.drop(columns="stored").assign(window=[one.to_dict("list") for one in windows])

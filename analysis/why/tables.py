@@ -25,7 +25,7 @@ def signals_of(snapshot: Snapshot, run: StoredRun, key: str) -> Signals | None:
         for old in snapshot.declarations.values()
         for one in (*old.campaigns, *(old.population.campaigns if old.population else ()))
     }
-    return snapshot.signals(later.get(key, run.data), run.config_hash)
+    return snapshot.signals(later.get(key, run.data or ""), run.config_hash)
 
 
 def predictions(scoring: Scoring, signals: Signals | None) -> pd.DataFrame:

@@ -91,6 +91,14 @@ def test_a_later_campaign_is_explained_without_the_training_data(tmp_path):
     assert study.errors().set_index("scored_on")["accuracy"].idxmin() == "2027"
 
 
+def test_a_column_that_is_added_later_is_taken_in_without_training(tmp_path):
+    frame = walks()
+    runs = set(study_of(tmp_path, frame, *ON_DEVICE).runs["run_id"])
+    study = study_of(tmp_path, frame.assign(**{"Trial No.": frame["recording"].str[-1]}), *ON_DEVICE)
+    assert set(study.runs["run_id"]) == runs
+    assert sorted(study.errors(by="Trial No.")["Trial No."]) == ["0", "1"]
+
+
 def test_a_person_who_falls_short_is_explained(tmp_path):
     frame = walks(subjects=4, devices=1)
     frame = with_fault(frame, frame["subject"] == "s2", "offset")
