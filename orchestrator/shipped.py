@@ -16,6 +16,7 @@ from ..analysis.store import format as fmt
 from ..trainers import BY_GROUP, Configuration, FeatureSpec, FloatArray, InputError, SequenceRules, listed
 from ..trainers.data import Table
 from ..trainers.data.signals import (
+    BLOCK,
     Profile,
     Samples,
     Sequences,
@@ -173,6 +174,11 @@ class Model:
         table, samples, configuration, notes = self._read(data, overrides)
         windows, groups, rates = self._raw(samples, configuration, raw_sequences(samples, configuration))
         shifts = self._known.compare(windows, groups, rates, explained=_MOST_EXPLAINED)
+        if pooled := [axis for axis in self.description.axes if axis not in (*table.groups, BLOCK)]:
+            notes.append(
+                f"These recordings name no {listed(pooled)}, so they are compared together. Name it in the "
+                "path or a column, or a change in only some of them may go unseen."
+            )
         if self.description.status != "pass":
             notes.append(f"The model's verdict is {self.description.status}, even on what it was judged on.")
         return Drift(any(one.unlike for one in shifts), tuple(shifts), (*table.notes, *notes))

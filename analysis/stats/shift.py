@@ -6,6 +6,7 @@ the new windows back.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -145,7 +146,7 @@ class KnownSignals:
                 f"It takes {FEWEST_WINDOWS} windows to compare signals, but there are {len(windows)}."
             )
         measured = []
-        for group, rows in _units(groups):
+        for group, rows in self._groups(windows, groups):
             some = _thinned(rows, _MOST_WINDOWS)
             own = None if labels is None else labels[some]
             found = [self._measure(windows[some][:, :, part], n, own) for n, part in enumerate(self._parts)]
@@ -179,7 +180,7 @@ class KnownSignals:
         is, or if scaling it up makes known signals of it.
         """
         found = {}
-        for _, rows in _units(groups):
+        for _, rows in self._groups(windows, groups):
             some = windows[_thinned(rows, _MOST_WINDOWS)]
             plain, doubted = self._other_sizes(some)
             found |= plain
@@ -190,6 +191,28 @@ class KnownSignals:
                 )
                 found |= {doubted[n]: one.amount or 0 for one in scales for n in one.channels if n in doubted}
         return found
+
+    def _groups(self, windows: Array, groups: pd.DataFrame) -> Iterator[tuple[dict[str, str], Array]]:
+        """As `_units`, but recordings with a plain fault stand apart, or the others would outvote them."""
+        recordings = groups["recording"].to_numpy() if "recording" in groups else np.zeros(len(groups))
+        for group, rows in _units(groups):
+            found: defaultdict[tuple[str, ...], list[Array]] = defaultdict(list)
+            for own in pd.Series(rows).groupby(recordings[rows], sort=False).indices.values():
+                found[self._plain_faults(windows[_thinned(rows[own], _MOST_WINDOWS)])].append(rows[own])
+            if len(found) == 1:
+                yield group, rows
+                continue
+            for faults, each in found.items():
+                named = {"recording": _listed([str(recordings[one[0]]) for one in each], 2)} if faults else {}
+                if len(own := np.sort(np.concatenate(each))) >= FEWEST_WINDOWS:
+                    yield group | named, own
+
+    def _plain_faults(self, windows: Array) -> tuple[str, ...]:
+        """The channels that are dead and the sensors in other units, as far as one class alone can show."""
+        if len(windows) < FEWEST_WINDOWS or windows.shape[1] == 1:
+            return ()
+        dead = (_still(windows, self.scale) > 0.9) & (self.flat == 0)
+        return (*self.channels[dead].tolist(), *self._other_sizes(windows)[0])
 
     def _other_sizes(self, windows: Array) -> tuple[dict[str, float], dict[str, str]]:
         """The factor of each sensor whose size alone shows other units; and by channel, the doubtful ones."""
@@ -505,7 +528,9 @@ def describe_shifts(shifts: Sequence[GroupShift]) -> list[str]:
     varied = {axis for one in shifts for axis, name in one.group.items() if name != shifts[0].group.get(axis)}
     found: list[tuple[Cause, list[str]]] = []
     for shift in shifts:
-        name = replace(shift, group={axis: shift.group[axis] for axis in shift.group if axis in varied}).name
+        name = replace(
+            shift, group={axis: shift.group[axis] for axis in shift.group if axis in varied | {"recording"}}
+        ).name
         for cause in shift.causes:
             if (names := next((names for old, names in found if old.is_like(cause)), None)) is None:
                 found.append((cause, names := []))

@@ -44,6 +44,8 @@ def main(arguments: argparse.Namespace) -> int:
     if len(found.groups) > _SHOWN:
         console().print(f"These are {_SHOWN} of {len(found.groups)} groups. --json gives them all.")
     console().print("\nA distance of 1 is as far as the judged people and devices lay from each other.")
+    if any(one.unlike and one.distance <= 1 for one in found.groups):
+        console().print("A group that lies closer is still unlike if a cause is found for it.")
     print_notes("Causes", describe_shifts(found.groups))
     print_notes("Notes", list(found.notes))
     return 3 if unlike else 0

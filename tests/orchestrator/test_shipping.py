@@ -136,6 +136,20 @@ def test_drift_names_the_group_the_channel_and_the_cause(shipped, cli, tmp_path)
     assert code == 2 and "It takes 10 windows" in message
 
 
+def test_a_few_faulty_recordings_are_not_outvoted_by_the_others(shipped):
+    model = Model(shipped / "model")
+    pool = pd.concat([NEW.assign(recording=NEW["recording"] + copy) for copy in "abc"], ignore_index=True)
+    pool = pool.drop(columns=["subject", "device"]).assign(x=pool["x"] + pool.index * 1e-5)
+    clean, faulty = model.drift(pool), pool["recording"].str.endswith("c")
+    assert not clean.unlike and "name no subject" in " ".join(clean.notes)
+    found = model.drift(with_fault(pool, faulty, "dead"))
+    assert [(one.unlike, one.windows) for one in found.groups] == [(True, 84), (False, 168)]
+    assert named(found.groups) == expected("dead")
+    pool.loc[faulty, ["x", "y", "z"]] *= 57
+    with pytest.raises(InputError, match="times as large"):
+        model.predict(pool)
+
+
 def test_an_export_of_format_1_refuses_other_units_and_says_why_it_cannot_watch(cli, tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / "stored/kinds1.tar.xz", tmp_path)
     code, _, message = cli("drift", tmp_path / "svm.model", tmp_path / "later.csv")
