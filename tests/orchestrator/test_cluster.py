@@ -117,6 +117,7 @@ def test_an_ensemble_of_lstms_takes_a_whole_card_from_the_trials_that_shared_it(
         spread.ends_with(130)
     (folder := tmp_path / "lstm").mkdir()
     cluster = [word for word in rig.words if word.startswith("cluster") and "engine" not in word]
+    cluster.append("cluster.trials_per_gpu=4")  # so that two screening runs do not fill a card
     settings = tiny(folder, None, *cluster, "protocol.axes=[subject]", "protocol.repeats=6", "cluster.gpus=1")
     with Process(
         [*inside, *TRUESHIFT, "run", *settings],
@@ -127,7 +128,7 @@ def test_an_ensemble_of_lstms_takes_a_whole_card_from_the_trials_that_shared_it(
     study = Study.open(folder / "study")
     records = [study.record(run_id) for run_id in study.runs["run_id"].unique()]
     assert {(one.role, one.environment["gpu_share"]) for one in records} == {
-        ("screening", 0.5),
+        ("screening", 0.25),
         ("repeat", 1),
     }
 

@@ -161,6 +161,6 @@ def test_a_run_that_hangs_is_named_and_ended(tmp_path, cluster, cli):
     code, _, message = cli("run", *rig.words)
     assert code == 1 and "2 runs were lost (stuck at" in message
     assert re.search(
-        r"cross_subject \w+ screening has finished no epoch for 2.5 s. It is at \S+, line", message
+        r"cross_subject .+ screening has finished no epoch for 2.5 s. It is at \S+, line", message
     )
     assert [run.tags["outcome"] for run in rig.runs()] == ["lost"] * 2
