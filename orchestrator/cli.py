@@ -97,5 +97,5 @@ def _run(name: str, words: list[str]) -> int:
     except OSError as error:
         if not (isinstance(error, _WRONG_PATH) or error.errno == errno.EROFS):
             raise
-        print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)
+        print(f"error: {error.filename or 'the current folder'}: {error.strerror}.", file=sys.stderr)
         return 2

@@ -269,7 +269,7 @@ def _headline(verdict: Verdict) -> str:
             )
         also = f" It also holds for {named}." * bool(verdict.stages)
         return (
-            f"A fresh training works for at least {people.share:.0%} of new {_plural(people.axis)}, "
+            f"A fresh training works for at least {people.share:.0%} of new {plural(people.axis)}, "
             f"judged on {people.counted} of them.{also}{lifted}"
         )
     deciding = next((part for part in parts if part.status == verdict.status), None)
@@ -280,7 +280,7 @@ def _headline(verdict: Verdict) -> str:
         )
     if isinstance(deciding, PopulationVerdict):
         when = "" if deciding.campaign is None else f" in campaign {deciding.campaign}"
-        claim = f"for {deciding.share:.0%} of new {_plural(deciding.axis)}{when}"
+        claim = f"for {deciding.share:.0%} of new {plural(deciding.axis)}{when}"
         if verdict.status == "fail":
             return (
                 f"A fresh training cannot be relied on {claim}: it missed the rule on "
@@ -303,7 +303,8 @@ def _headline(verdict: Verdict) -> str:
     return f"It is not yet shown that a fresh training can be relied on for {named}."
 
 
-def _plural(axis: str) -> str:
+def plural(axis: str) -> str:
+    """What several groups of this axis are called."""
     return {"subject": "people", "person": "people"}.get(axis, axis if axis.endswith("s") else f"{axis}s")
 
 

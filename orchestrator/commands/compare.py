@@ -5,6 +5,7 @@ import argparse
 from rich.text import Text
 
 from ...analysis import Comparison, compare
+from ...analysis.verdict import plural
 from ..console import console
 from .arguments import add_json_flag
 from .output import number, plain_table, print_json, print_notes
@@ -34,7 +35,7 @@ def _print(found: Comparison) -> None:
         bound = max(found.better_bound_a, found.better_bound_b)
         out.print(
             Text(
-                f"{names[found.better]} is better, for at least {bound:.0%} of new ones by {found.axis}.",
+                f"{names[found.better]} is better, for at least {bound:.0%} of new {plural(found.axis)}.",
                 "bold",
             )
         )

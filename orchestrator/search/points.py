@@ -51,6 +51,21 @@ class Space:
             return math.inf
         return len({self.dataset.config_hash(self.at(point)) for point in _grid(self.config)})
 
+    def require_room(self, runs_each: int) -> None:
+        """Refuses a search that is too large by its points alone, since making its configurations is slow."""
+        config = self.config
+        points = (
+            len(_grid(config))
+            if config.search.method == "grid"
+            else math.prod(one.count for one in config.space.values())
+        )
+        points = min(points, most_configurations(config))
+        if not config.search.hours and points * runs_each > MOST_RUNS:
+            raise ConfigError(
+                f"The search asks for {points * runs_each:,.0f} runs, but the limit is {MOST_RUNS:,}. Thin "
+                "search.space, or lower search.budget."
+            )
+
     def _listed(self) -> Iterator[tuple[str, Configuration]]:
         config, seen, stale = self.config, set(), 0
         grid = config.search.method == "grid"

@@ -46,6 +46,7 @@ class Search:
             search._take_up(begun)
             search.size = space.size
             return search
+        space.require_room(len(search.slots))
         keys = {run.run_key for run in begun}
         for name, configuration in islice(space, MOST_RUNS + 1):
             if config.search.hours and not any(search.key(name, stage) in keys for stage in search.stages):

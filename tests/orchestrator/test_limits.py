@@ -32,6 +32,7 @@ OVERSIZED = [
     "protocol.repeats=300000000",
     "protocol.rotate_repeats=300000000 protocol.rotate=[subject]",
     "search.budget=300000000 search.space.train.lr={low:0.001,high:0.1} search=random",
+    "search.budget=199999 search.space.train.lr={low:0.001,high:0.1} search=random",
     "model.hidden=100000 window.length=800 model=mlp",
 ]
 
