@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from ...analysis import PopulationVerdict, Study, Verdict
@@ -17,6 +18,7 @@ from .output import number, plain_table, print_findings, print_json, print_notes
 _EXIT = {"pass": 0, "provisional": 3, "fail": 4}
 _COLOURS = {"pass": "bold green", "provisional": "bold yellow", "fail": "bold red"}
 _WORST_SHOWN = 5
+_GAP, _LEAST_HELD_OUT = 3, 20  # characters: between two columns, and for a column that may be cut short
 _MOST_NOTED = 6  # later campaigns whose notes are all printed
 
 
@@ -88,22 +90,33 @@ def _print_people(populations: Sequence[PopulationVerdict]) -> None:
 
 
 def _print_stages(verdict: Verdict) -> None:
-    """A later campaign stands under the stage whose models it judges, so that no row has to break."""
-    table = plain_table(
-        "stage", "held out", "n", "median", "q05", "bound", "threshold", "chance", "status", left=2
-    )
+    """No row breaks. A later campaign stands under the stage whose models it judges, and the held-out groups
+    get the room that is left; the notes below name them too."""
     order = list(dict.fromkeys(stage.trained_under for stage in verdict.stages))
-    for stage in sorted(verdict.stages, key=lambda stage: order.index(stage.trained_under)):
-        n = str(stage.n) if stage.n == stage.planned else f"{stage.n}/{stage.planned}"
-        figures = map(
-            number, (stage.median, stage.q05, stage.q05_lower_bound, stage.threshold, stage.chance or None)
-        )
-        groups = (
-            describe_groups(stage.held_out, 2) if stage.campaign is None else f"campaign {stage.campaign}"
-        )
-        name = stage.stage if stage.campaign is None else f"  {stage.stage}"
-        table.add_row(Text(name), Text(groups), n, *figures, Text(stage.status, _COLOURS[stage.status]))
-    table.columns[1].no_wrap, table.columns[1].overflow, table.columns[1].max_width = True, "ellipsis", 30
+    stages = sorted(verdict.stages, key=lambda stage: order.index(stage.trained_under))
+    columns = {
+        "stage": [one.stage if one.campaign is None else f"  {one.stage} {one.campaign}" for one in stages],
+        "held out": [describe_groups(one.held_out, 2) * (one.campaign is None) for one in stages],
+        "n": [str(one.n) if one.n == one.planned else f"{one.n}/{one.planned}" for one in stages],
+        "median": [number(one.median) for one in stages],
+        "q05": [number(one.q05) for one in stages],
+        "bound": [number(one.q05_lower_bound) for one in stages],
+        "threshold": [number(one.threshold) for one in stages],
+        "chance": [number(one.chance or None) for one in stages],
+        "status": [one.status for one in stages],
+    }
+    widths = {name: max(map(cell_len, [name, *cells])) + _GAP for name, cells in columns.items()}
+    for name in ("held out", "chance", "q05"):
+        room = console().width + _GAP - sum(widths.values()) + widths[name]
+        if room >= min(widths[name], _LEAST_HELD_OUT):
+            widths[name] = min(widths[name], room)
+            break
+        del columns[name], widths[name]
+    table = plain_table(*columns, left=1 + ("held out" in columns))
+    for column, width in zip(table.columns, widths.values(), strict=True):
+        column.no_wrap, column.overflow, column.max_width = True, "ellipsis", width - _GAP
+    for *cells, status in zip(*columns.values(), strict=True):
+        table.add_row(*map(Text, cells), Text(status, _COLOURS[status]))
     console().print("", table)
 
 

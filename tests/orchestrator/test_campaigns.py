@@ -3,7 +3,10 @@
 import pandas as pd
 import pytest
 from recordings import tiny, walks
+from rich.console import Console
 
+from trueshift.orchestrator import run_study
+from trueshift.orchestrator.commands.verdict import print_verdict
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.planning import Outline
 from trueshift.orchestrator.planning.campaigns import with_campaigns
@@ -70,3 +73,17 @@ def test_a_campaign_is_known_to_be_trained_on_by_its_content_and_not_its_name(de
     declare(later)
     assert {one.campaign for one in declare(None, training=walks(campaign="2"))} == {"2"}
     assert declare(None, training=pd.concat([walks(campaign="1"), later]).drop(columns="campaign")) == []
+
+
+@pytest.mark.parametrize("width", [80, 110])
+def test_no_row_of_the_verdict_breaks(tmp_path, capsys, monkeypatch, width):
+    frame = pd.concat([walks(campaign="2025"), walks(campaign="2026-autumn", seed=1)])
+    frame["subject"] += "-of-the-first-cohort"
+    verdict = run_study(None, tiny(tmp_path, frame, "model=naive_bayes", "protocol.repeats=2")).verdict()
+    monkeypatch.setattr("trueshift.orchestrator.commands.verdict.console", lambda: Console(width=width))
+    capsys.readouterr()
+    print_verdict(verdict, [])
+    rows = capsys.readouterr().out.partition("──\n")[2].partition("\n\n")[0].splitlines()
+    assert [row.split()[0] for row in rows] == ["cross_device", "cross_time", "cross_subject", "cross_time"]
+    assert all(len(row) <= width and row.split()[-1] in ("provisional", "fail") for row in rows)
+    assert "2026-autumn" in rows[1]

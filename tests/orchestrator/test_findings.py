@@ -11,6 +11,7 @@ from stores import client_of
 
 from trueshift.analysis import Study
 from trueshift.analysis.report import render
+from trueshift.analysis.store import Finding, settled
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.cli import main
 
@@ -295,3 +296,10 @@ def test_a_model_that_now_answers_otherwise_is_neither_exported_nor_used(tmp_pat
     capsys.readouterr()
     assert main([*export, str(tmp_path / "again")]) == main(predict) == 2
     assert capsys.readouterr().err.count("no longer answers") == 2
+
+
+def test_a_stored_reason_lifts_no_finding_that_stands_for_missing_scores():
+    found = settled(
+        [Finding("unscored", ""), Finding("near_copy", "")], {"unscored": "So.", "near_copy": "So."}
+    )
+    assert {one.code: one.blocks for one in found} == {"unscored": True, "near_copy": False}

@@ -161,6 +161,20 @@ def diagnosed(**more):
     return frame[(frame["label"] == "a") == frame["subject"].isin(["s1", "s2", "s3", "s4"])]
 
 
+def test_later_people_are_scored_by_their_own_fold_and_new_ones_who_share_one_count_as_the_worst(tmp_path):
+    few(tmp_path, people(4))
+    later = people(5, odd=["s5"], seed=5)
+    (verdict,) = rescored(tmp_path, later[later["subject"] != "s1"]).later_populations
+    study = Study.open(tmp_path / "study")
+    folds = {one.name: study.record(one.run_ids[0]).held_out["subject"] for one in verdict.people}
+    assert folds == {"s2": ("s2",), "s3": ("s3",), "s4": ("s4",), "s5": ("s1",)}
+
+    (tmp_path / "more").mkdir()
+    few(tmp_path / "more", people(4))
+    (verdict,) = rescored(tmp_path / "more", later).later_populations
+    assert (len(verdict.people), verdict.counted, verdict.mean) == (5, 4, 0.75)
+
+
 def test_near_copies_in_a_later_campaign_block(tmp_path):
     frame = walks(subjects=4, devices=1, takes=1, length=200)
     assert few(tmp_path, frame).status == "pass"
