@@ -144,3 +144,39 @@ def test_a_conformal_study_resumes_with_its_results(kinds, cli):
     now = json.loads(cli("conformal", "conformal.yaml", "--json")[1])
     assert now["results"] == json.loads((kinds / "conformal.results.json").read_text())["results"]
     assert set(Study.open("conformal").runs["run_id"]) == runs
+
+
+@pytest.fixture
+def people(tmp_path, monkeypatch):
+    """Format 2: a verdict over people, with a search, a user's network and loss, and a later campaign.
+
+    Beside it stand its export, less the wheel of trueshift, and what that release printed.
+    """
+    shutil.unpack_archive(STORED / "people2.tar.xz", tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_verdict_over_people_opens_and_resumes_with_nothing_to_train(people, cli):
+    def figures(verdict):
+        return [
+            (one["status"], round(one["bound"], 9), {own["name"]: own["scores"] for own in one["people"]})
+            for one in (verdict["population"], *verdict["later_populations"])
+        ]
+
+    before, runs = json.loads(Path("verdict.json").read_text()), set(Study.open("people").runs["run_id"])
+    for command in (["verdict", "people"], ["run", "people.yaml"]):
+        now = json.loads(cli(*command, "--json")[1])
+        assert (now["status"], figures(now)) == ("pass", figures(before))
+    study = Study.open("people")
+    assert set(study.runs["run_id"]) == runs and study.verify().ok and cli("report", "people")[0] == 0
+    assert len(study.predictions(before["population"]["people"][0]["run_ids"][0]).dropna()) == 30
+
+
+def test_an_export_of_format_2_predicts_and_watches_as_before(people, cli):
+    assert cli("predict", "model", "later.csv", "-o", "now.csv")[0] == 0
+    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv("predictions.csv"), atol=1e-5)
+    now, before = (
+        {one["group"]["subject"]: one["distance"] for one in json.loads(text)["groups"]}
+        for text in (cli("drift", "model", "later.csv", "--json")[1], Path("drift.json").read_text())
+    )
+    assert now == pytest.approx(before, abs=0.002) and len(now) == 6
