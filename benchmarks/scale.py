@@ -8,6 +8,7 @@ A FOLDER that is already filled is only timed again.
 """
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -58,22 +59,16 @@ def time_ui(folder: Path) -> None:
 
     def ask(what: str, **query: Any) -> Any:
         address = f"http://127.0.0.1:{port}/ajax-api/2.0/mlflow/{what}/search"
-        request = urllib.request.Request(
-            address, json.dumps({"max_results": 100, **query}).encode(), {"Content-Type": "application/json"}
-        )
+        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+        request = urllib.request.Request(address, json.dumps({"max_results": 100, **query}).encode(), headers)
         return json.load(opener.open(request))[what]
 
     began = time.perf_counter()
     command = [*TRUESHIFT, "ui", "study", "--port", str(port)]
-    with subprocess.Popen(command, cwd=folder, stdout=sys.stderr) as server:
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
         try:
-            while True:
-                try:
-                    ids = [experiment["experiment_id"] for experiment in ask("experiments")]
-                    break
-                except OSError:
-                    assert server.poll() is None, "the UI ended"
-                    time.sleep(0.1)
+            token = re.findall(r"token=(\w+)", server.stdout.readline())[0]
+            ids = [experiment["experiment_id"] for experiment in ask("experiments")]
             show("`ui`, until it answers", began)
             for title, expected, query in (
                 ("a page of 100 runs", 100, {}),

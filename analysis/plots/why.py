@@ -13,7 +13,7 @@ def signals(quantiles: pd.DataFrame) -> Figure:
     """Of `Explanation.signals`: a panel for each channel, with both sides' range in each class."""
     records(quantiles, "no signals are stored")
     classes = pd.Index(quantiles.loc[quantiles["side"] == "held out", "label"].unique())
-    shown = quantiles.loc[quantiles["label"].isin(classes)]
+    shown = quantiles.loc[quantiles["label"].isin(list(classes))]
     figure, panels = canvas(2.3, shown["channel"].nunique(), sharex=True)
     for axes, (channel, rows) in zip(panels, shown.groupby("channel", sort=False), strict=True):
         for shift, (side, colour) in zip((-0.15, 0.15), _SIDES.items(), strict=True):

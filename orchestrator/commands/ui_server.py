@@ -34,7 +34,7 @@ def guarded(app: Any, token: str, cookie: str) -> Any:
 
 
 def main() -> None:
-    import sqlalchemy
+    import sqlalchemy.event
     import uvicorn
     from mlflow.server import constants
 

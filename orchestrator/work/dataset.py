@@ -77,7 +77,8 @@ class Dataset:
         low, high = np.nan_to_num(
             pd.DataFrame(np.where(np.isfinite(values), values, np.nan)).quantile([0.02, 0.98]).to_numpy()
         )
-        return Probe(*(tuple(float(f"{value:.4g}") for value in ends) for ends in (low, high)))
+        low, high = (tuple(float(f"{value:.4g}") for value in ends) for ends in (low, high))
+        return Probe(low, high)
 
     def config_hash(self, configuration: Configuration) -> str:
         return config_hash(configuration, self.samples.channels, self.label_rules)

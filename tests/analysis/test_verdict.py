@@ -63,7 +63,7 @@ def test_a_whole_good_ensemble_passes(study):
     assert (verdict.status, stage.n, verdict.not_run) == ("pass", 59, {"cross_time": "no later campaign"})
     assert stage.q05_lower_bound == study.runs.query("role == 'repeat'")["precision_present"].min()
     assert (verdict.upper_bound.precision, verdict.upper_bound.overlap) == (1, 0.8)
-    assert any("Scope" in note and "subject x" in note for note in stage.notes)
+    assert any("luck of training on subject x" in note for note in stage.notes)
 
 
 def test_values_keep_their_types(study):

@@ -32,6 +32,8 @@ class Net(torch.nn.Module):
         super().__init__()
         self.drop, self.linear = torch.nn.Dropout(0.2), torch.nn.Linear(channels, classes)
         self.log, self.fault, self.begun = pathlib.Path(log), fault, False
+        for weights in self.parameters():  # so that a run that learns nothing cannot lead by a lucky start
+            weights.data *= 0.01
 
     def forward(self, windows):
         if self.training and len(windows) > 4 and not self.begun:  # the planner's try has fewer

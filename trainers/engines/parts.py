@@ -139,7 +139,7 @@ def _own(part: Part, checked: Callable[..., Any], holder: nn.Module | None = Non
     assert code is not None
     with code.blamed(), seeding_ignored():
         target = code.load()
-        function = target(**part.params) if inspect.isclass(target) else partial(target, **part.params)
+        function: Any = target(**part.params) if inspect.isclass(target) else partial(target, **part.params)
     if holder is not None and isinstance(function, nn.Module):
         holder.add_module("held", function)
 

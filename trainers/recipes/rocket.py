@@ -39,7 +39,7 @@ class Rocket(Recipe):
             2 * np.eye(self.classes)[train.labels] - 1,
             compute_sample_weight("balanced", train.labels) if balanced else None,
         )
-        weights = ridge.coef_ / scaler.scale_
+        weights = np.asarray(ridge.coef_) / np.asarray(scaler.scale_)
         self.state = {
             "kernels": kernels,
             "weights": weights,

@@ -254,7 +254,7 @@ def _window_length(table: Table, hertz: float | None, is_cut: bool) -> int:
     if is_cut and table.time is None:
         key = table.groups.groupby(list(table.groups.columns), observed=True).ngroup().to_numpy()
         changes = np.flatnonzero((np.diff(key) != 0) | (np.diff(table.label.codes) != 0)) + 1
-        return min(int(np.diff([0, *changes, len(key)]).min()), _LONGEST_CUT)
+        return min(int(np.diff(changes, prepend=0, append=len(key)).min()), _LONGEST_CUT)
     if hertz is None or table.time is None:
         return 1
     key = table.groups.groupby(list(table.groups.columns), observed=True).ngroup().to_numpy()
