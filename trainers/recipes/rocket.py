@@ -43,7 +43,7 @@ class Rocket(Recipe):
         self.state = {
             "kernels": kernels,
             "weights": weights,
-            "bias": ridge.intercept_ - weights @ scaler.mean_,
+            "bias": ridge.intercept_ - weights @ np.asarray(scaler.mean_),
         }
 
     def predict_proba(self, windows: WindowSet) -> FloatArray:
