@@ -40,7 +40,8 @@ def main(arguments: argparse.Namespace) -> int:
         else "WITHIN what the model was judged on. That is no guarantee: a model can fail on signals that "
         "look the same."
     )
-    console().print(Text(headline), "", table, soft_wrap=True)
+    console().print(Text(headline), soft_wrap=True)
+    console().print("", table)
     if len(found.groups) > _SHOWN:
         console().print(f"These are {_SHOWN} of {len(found.groups)} groups. --json gives them all.")
     console().print("\nA distance of 1 is as far as the judged people and devices lay from each other.")
