@@ -1,4 +1,6 @@
-"""The errors of this room."""
+"""The errors of this room, and how a message lists names."""
+
+from collections.abc import Iterable
 
 
 class AnalysisError(ValueError):
@@ -7,3 +9,9 @@ class AnalysisError(ValueError):
 
 class StoreError(AnalysisError):
     """A study's store is missing, foreign, damaged or of a newer format."""
+
+
+def some(names: Iterable[object], most: int = 12) -> str:
+    """`a, b, c`; a long list ends with how many more there are."""
+    words = [str(name) for name in names]
+    return ", ".join(words[:most]) + f" and {len(words) - most} more" * (len(words) > most)

@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from ..errors import some
 from ..store import describe_groups, encode_value, without_credentials
 from ..tables import duration
 
@@ -46,11 +47,6 @@ def _setting(value: Any) -> str:
     return text if len(text) <= 300 else f"{text[:300]}…"
 
 
-def _some(names: Any, most: int = 12) -> str:
-    names = [str(name) for name in names]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 FILTERS: dict[str, Callable[..., Any]] = {
     "score": _or_dash(lambda value: f"{round(value, 3) + 0:.3f}"),
     "signed": _or_dash(lambda value: f"{value:+.3f}" if round(value, 3) else "0.000"),
@@ -65,6 +61,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": lambda n, noun: f"{n:,} {noun}{'' if n == 1 else 'es' if noun.endswith('s') else 's'}",
     "groups": describe_groups,
     "setting": _setting,
-    "some": _some,
+    "some": some,
     "picture": picture,
 }

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import AnalysisError
+from ..errors import AnalysisError, some
 from ..stats import ratio_interval
 from .matching import ERRORS, match_records
 from .records import RECORDING, checked_records, overlapping
@@ -175,5 +175,4 @@ def _recordings(records: pd.DataFrame) -> set[tuple[str, str]]:
 
 
 def _listed(names: set[str]) -> str:
-    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-    return ", ".join(f'"{name}"' for name in sorted(names)[:8]) + more
+    return some((f'"{name}"' for name in sorted(names)), 8)

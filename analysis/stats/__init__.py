@@ -9,6 +9,7 @@ from .budget import (
     recording_interval,
     rotation_spread,
 )
+from .causes import Cause, GroupShift, describe_shifts
 from .effects import distributions, effects, hyperparameter_importance
 from .matched import BINDING, comparable, hyperparameters
 from .population import (
@@ -35,7 +36,7 @@ from .risk import (
     worst,
 )
 from .rule import BINDABLE, MAJORITY, OF_A_CLASS, Requirement, Rule, decision_rule
-from .shift import Cause, GroupShift, KnownSignals, describe_shifts
+from .shift import KnownSignals
 from .tests import (
     FEWEST,
     Correlation,

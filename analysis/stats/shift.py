@@ -7,21 +7,21 @@ the new windows back.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, permutations, product
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import AnalysisError
+from .causes import Cause, GroupShift, are, listed
 
 Array = NDArray[Any]
 Turn = tuple[tuple[int, ...], tuple[int, ...]]  # the order of some channels, and their signs
-Kind = Literal["dead", "scale", "offset", "flipped", "swapped", "rate", "other"]
 
 FEWEST_WINDOWS = 10  # of a group that is judged
 _MOST_WINDOWS = 400  # of a group that are measured; a quarter of them look for the cause
@@ -35,47 +35,7 @@ _KNOWN_TURN = 0.95  # what a turn leaves of a known group's distance, for it to 
 _PLAIN_GAIN = 0.5  # the same within the yardstick, for a small scale or an offset, as people have them too
 _FLOOR = 0.02  # of a channel's spread: movement below it is noise
 _MOST_SWAPPED = 16  # channels among which swaps are tried
-_MOST_TOLD = 6  # causes
 _TRAITS = ("level", "spread", "roughness", "skew", "correlation with the next axis")
-
-
-@dataclass(frozen=True)
-class Cause:
-    """One way in which signals differ. `amount` is the factor of a scale or rate, or the largest offset."""
-
-    kind: Kind
-    channels: tuple[str, ...]
-    text: str
-    amount: float | None = None
-
-    def is_like(self, other: "Cause") -> bool:
-        """Whether one sentence can tell both."""
-        if self.amount is None or not other.amount:
-            return self == other
-        same = (self.kind, set(self.channels)) == (other.kind, set(other.channels))
-        return same and 0.8 < self.amount / other.amount < 1.25
-
-    def is_beyond(self, ratio: float) -> bool:
-        """Whether it is a scale of more than `ratio`, up or down."""
-        return self.kind == "scale" and not 1 / ratio < (self.amount or 1) < ratio
-
-
-@dataclass(frozen=True)
-class GroupShift:
-    """One group of new windows. Above 1, `distance` is beyond how far the known groups lie apart."""
-
-    group: Mapping[str, str]
-    windows: int
-    distance: float
-    causes: tuple[Cause, ...] = ()
-
-    @property
-    def unlike(self) -> bool:
-        return self.distance > 1 or bool(self.causes)
-
-    @property
-    def name(self) -> str:
-        return " with ".join(f"{axis} {name}" for axis, name in self.group.items())
 
 
 @dataclass(frozen=True)
@@ -203,7 +163,7 @@ class KnownSignals:
                 yield group, rows
                 continue
             for faults, each in found.items():
-                named = {"recording": _listed([str(recordings[one[0]]) for one in each], 2)} if faults else {}
+                named = {"recording": listed([str(recordings[one[0]]) for one in each], 2)} if faults else {}
                 if len(own := np.sort(np.concatenate(each))) >= FEWEST_WINDOWS:
                     yield group | named, own
 
@@ -347,7 +307,7 @@ class KnownSignals:
     def _dead(self, windows: Array, part: Array) -> list[Cause]:
         dead = (_still(windows, self.scale[part]) > 0.9) & (self.flat[part] < 0.5)
         names = tuple(self.channels[part[dead]].tolist())
-        return [Cause("dead", names, f"{_are(names)} dead: the value does not change")] if names else []
+        return [Cause("dead", names, f"{are(names)} dead: the value does not change")] if names else []
 
     def _causes(
         self, windows: Array, part: Array, labels: Array | None, limit: float, beyond: bool, mixed: bool
@@ -421,12 +381,12 @@ class KnownSignals:
             moved = [n for n in range(width) if (order[n], signs[n]) != (n, 1)]
             own = tuple(names[moved].tolist())
             if order == tuple(range(width)):
-                cause = Cause("flipped", own, f"{_are(own)} flipped")
+                cause = Cause("flipped", own, f"{are(own)} flipped")
             else:
                 places = ", ".join(
                     f"{'−' * (signs[n] < 0)}{names[order[n]]} stands for {names[n]}" for n in moved
                 )
-                cause = Cause("swapped", own, f"{_are(own)} swapped ({places})")
+                cause = Cause("swapped", own, f"{are(own)} swapped ({places})")
             yield (
                 windows[:, :, order] * np.array(signs, np.float32),
                 1.02 ** (len(moved) + signs.count(-1)),
@@ -447,7 +407,7 @@ class KnownSignals:
             for _ in range(3):
                 factors[own] = np.median(now / was[matched(windows / factors)])
             which, factor = tuple(names[own].tolist()), float(factors[own[0]])
-            text = f"{_are(which)} {factor:.2g} times as large"
+            text = f"{are(which)} {factor:.2g} times as large"
             # Signals that have shrunk to a point fit some quiet class under an offset too.
             cost = 1.06 if len(own) < width else 0.5 if np.median(now) < was.min() / 2 else 1.0
             yield windows / factors, cost, Cause("scale", which, text, factor), None
@@ -458,7 +418,7 @@ class KnownSignals:
             offset = np.median(new - old[matched(windows - offset)], axis=0)
         size = np.abs(offset) / self.scale[part]
         own = [n for n in np.argsort(-size) if size[n] >= size.max() / 3]
-        amounts = _listed([f"{names[n]} by {offset[n]:+.3g}" for n in own])
+        amounts = listed([f"{names[n]} by {offset[n]:+.3g}" for n in own])
         cause = Cause(
             "offset", tuple(names[own].tolist()), f"there is an offset: {amounts}", float(offset[own[0]])
         )
@@ -512,35 +472,3 @@ def _still(windows: Array, scale: Array) -> Array:
         np.ptp(windows, axis=1) if windows.shape[1] > 1 else np.abs(windows - np.median(windows, 0))[:, 0]
     )
     return (change <= 1e-5 * scale + 1e-6 * np.abs(windows[:, 0])).mean(axis=0)
-
-
-def _listed(names: Sequence[str], most: int = 4) -> str:
-    *first, last = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else names
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def _are(names: Sequence[str]) -> str:
-    return f"{_listed(names)} {'is' if len(names) == 1 else 'are'}"
-
-
-def describe_shifts(shifts: Sequence[GroupShift]) -> list[str]:
-    """A sentence for each cause, with the groups that have it. Amounts that are much alike count as one."""
-    varied = {axis for one in shifts for axis, name in one.group.items() if name != shifts[0].group.get(axis)}
-    found: list[tuple[Cause, list[str]]] = []
-    for shift in shifts:
-        name = replace(
-            shift, group={axis: shift.group[axis] for axis in shift.group if axis in varied | {"recording"}}
-        ).name
-        for cause in shift.causes:
-            if (names := next((names for old, names in found if old.is_like(cause)), None)) is None:
-                found.append((cause, names := []))
-            names.append(name or shift.name or "the small groups")
-    sentences = []
-    for cause, names in sorted(found, key=lambda one: -len(one[1]))[:_MOST_TOLD]:
-        where = "these signals" if len(names) == len(shifts) else f"the signals of {_listed(names, 3)}"
-        sentences.append(f"In {where}, {cause.text}.")
-    if len(found) > _MOST_TOLD:
-        sentences.append(f"These are the {_MOST_TOLD} most common of {len(found)} causes that were found.")
-    if rest := sum(one.unlike and not one.causes for one in shifts):
-        sentences.append(f"The signals differ in {rest} more of the groups, where no cause was looked for.")
-    return sentences

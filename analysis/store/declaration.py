@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..errors import some
 from ..stats import Rule
 from . import format as fmt
 from .findings import Finding
@@ -197,10 +198,7 @@ class RunRecord:
 
 def describe_groups(groups: Groups, most: int = 8) -> str:
     """`device iPhone5; subject s3, s4`"""
-    return "; ".join(
-        f"{axis} {', '.join(names[:most])}" + (f" and {len(names) - most} more" if len(names) > most else "")
-        for axis, names in groups.items()
-    )
+    return "; ".join(f"{axis} {some(names, most)}" for axis, names in groups.items())
 
 
 def describe_configuration(config_hash: str, values: Mapping[str, Any], searched: Iterable[str] = ()) -> str:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ...analysis import Study
+from ...analysis.store import format as fmt
 from ..errors import ConfigError
 from ..shipped import Description
 from ..tracking import register_model
@@ -19,6 +20,5 @@ def register(study: Study, name: str, folder: Path, model: Description) -> int:
     verdict, candidate = study.verdict(), study.declaration.candidate_name if study.declaration else ""
     tags = {"verdict": verdict.status, "study": model.study, "stage": model.stage, "weights": model.weights}
     tags |= {"candidate": candidate, "blocked": str(verdict.blocked).lower()}
-    # Indented, it is a code block to the UI's Markdown, so the users' names stay text.
-    said = "    " + " ".join(f"Verdict: {verdict.status}. {verdict.headline}".splitlines())
+    said = fmt.as_text([f"Verdict: {verdict.status}. {verdict.headline}"])
     return register_model(study, name, model.run_id, folder, tags, said)

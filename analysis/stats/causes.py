@@ -1,0 +1,80 @@
+"""How groups of new signals differ from known ones, and the sentences that tell it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Kind = Literal["dead", "scale", "offset", "flipped", "swapped", "rate", "other"]
+_MOST_TOLD = 6  # causes
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One way in which signals differ. `amount` is the factor of a scale or rate, or the largest offset."""
+
+    kind: Kind
+    channels: tuple[str, ...]
+    text: str
+    amount: float | None = None
+
+    def is_like(self, other: "Cause") -> bool:
+        """Whether one sentence can tell both."""
+        if self.amount is None or not other.amount:
+            return self == other
+        same = (self.kind, set(self.channels)) == (other.kind, set(other.channels))
+        return same and 0.8 < self.amount / other.amount < 1.25
+
+    def is_beyond(self, ratio: float) -> bool:
+        """Whether it is a scale of more than `ratio`, up or down."""
+        return self.kind == "scale" and not 1 / ratio < (self.amount or 1) < ratio
+
+
+@dataclass(frozen=True)
+class GroupShift:
+    """One group of new windows. Above 1, `distance` is beyond how far the known groups lie apart."""
+
+    group: Mapping[str, str]
+    windows: int
+    distance: float
+    causes: tuple[Cause, ...] = ()
+
+    @property
+    def unlike(self) -> bool:
+        return self.distance > 1 or bool(self.causes)
+
+    @property
+    def name(self) -> str:
+        return " with ".join(f"{axis} {name}" for axis, name in self.group.items())
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """`a, b and c`, as part of a sentence."""
+    *first, last = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def are(names: Sequence[str]) -> str:
+    return f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
+
+
+def describe_shifts(shifts: Sequence[GroupShift]) -> list[str]:
+    """A sentence for each cause, with the groups that have it. Amounts that are much alike count as one."""
+    varied = {axis for one in shifts for axis, name in one.group.items() if name != shifts[0].group.get(axis)}
+    found: list[tuple[Cause, list[str]]] = []
+    for shift in shifts:
+        name = replace(
+            shift, group={axis: shift.group[axis] for axis in shift.group if axis in varied | {"recording"}}
+        ).name
+        for cause in shift.causes:
+            if (names := next((names for old, names in found if old.is_like(cause)), None)) is None:
+                found.append((cause, names := []))
+            names.append(name or shift.name or "the small groups")
+    sentences = []
+    for cause, names in sorted(found, key=lambda one: -len(one[1]))[:_MOST_TOLD]:
+        where = "these signals" if len(names) == len(shifts) else f"the signals of {listed(names, 3)}"
+        sentences.append(f"In {where}, {cause.text}.")
+    if len(found) > _MOST_TOLD:
+        sentences.append(f"These are the {_MOST_TOLD} most common of {len(found)} causes that were found.")
+    if rest := sum(one.unlike and not one.causes for one in shifts):
+        sentences.append(f"The signals differ in {rest} more of the groups, where no cause was looked for.")
+    return sentences
