@@ -17,10 +17,11 @@ from pathlib import Path
 import pytest
 import stores
 from drivers import Process, Rig, free_port, needs, until
+from recordings import tiny
 
 from trueshift.analysis import StoreError, Study
 from trueshift.analysis.store import mlflow_client
-from trueshift.orchestrator import ConfigError, RunsLost
+from trueshift.orchestrator import ConfigError, RunsLost, run_study
 from trueshift.orchestrator.study.reporting import publish_report
 from trueshift.orchestrator.tracking import delivery as patience
 from trueshift.orchestrator.tracking import lease, log_model, outbox
@@ -363,6 +364,22 @@ def test_runs_are_imported_into_a_server(server, tmp_path, cli):
     assert [code or json.loads(out)["added"] for code, out, _ in answers] == [3, 0], answers
     assert Study.open(server.uri, "taken").verdict().stages[0].n == 3
     assert not (tmp_path / "taken" / "mlflow.db").exists()
+
+
+def test_a_model_is_registered_on_the_server_and_loads_from_there(server, tmp_path, cli, monkeypatch):
+    import mlflow
+
+    more = "model=naive_bayes", "protocol.repeats=1", "protocol.axes=[subject]", f"tracking.uri={server.uri}"
+    run_study(overrides=tiny(tmp_path, None, *more, "tracking.experiment=shipped"))
+    words = tmp_path / "study", tmp_path / "model", "--allow-failed", "--register", "walks"
+    code, out, message = cli("export", *words, "--json")
+    assert code == 0, message
+    assert mlflow_client(server.uri).get_model_version("walks", "1").run_id == json.loads(out)["run_id"]
+    exported = mlflow.pyfunc.load_model(str(tmp_path / "model"))
+    expected = exported.predict(exported.input_example)
+    shutil.rmtree(tmp_path / "model")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.uri)
+    assert mlflow.pyfunc.load_model("models:/walks/1").predict(exported.input_example).equals(expected)
 
 
 def test_a_study_outlives_its_server_and_its_driver(server, postgres, tmp_path, cli):
