@@ -12,6 +12,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from .process import stopping_on
 
@@ -97,5 +98,15 @@ def _run(name: str, words: list[str]) -> int:
     except OSError as error:
         if not (isinstance(error, _WRONG_PATH) or error.errno == errno.EROFS):
             raise
-        print(f"error: {error.filename or 'the current folder'}: {error.strerror}.", file=sys.stderr)
+        print(f"error: {_cause(error)}", file=sys.stderr)
         return 2
+
+
+def _cause(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}."
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        return "the current folder no longer exists."
+    return error.strerror or str(error)  # pyarrow has the file's name in its text

@@ -113,6 +113,18 @@ def test_predict_refuses_other_units_unless_told(shipped, cli, tmp_path):
         model.predict(mixed)
 
 
+def test_a_path_that_fails_is_named_and_no_other(shipped, cli, tmp_path, monkeypatch):
+    NEW.to_csv(tmp_path / "new.csv", index=False)
+    (out := tmp_path / "answers.parquet").symlink_to(tmp_path / "missing" / "answers.parquet")
+    code, _, message = cli("predict", shipped / "model", tmp_path / "new.csv", "-o", out)
+    assert code == 2 and str(out) in message and "current folder" not in message
+
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    assert cli("plan", "example=watch") == (2, "", "error: the current folder no longer exists.\n")
+
+
 def test_drift_names_the_group_the_channel_and_the_cause(shipped, cli, tmp_path):
     model = Model(shipped / "model")
     assert not model.drift(NEW).unlike
