@@ -66,8 +66,9 @@ class Watchdog:
                 os._exit(1)
 
     def _where(self) -> str:
-        """The last line of the user's own code, if it is in any."""
-        frames = traceback.extract_stack(sys._current_frames()[self.watched])
-        own = [one for one in frames if not one.filename.startswith((*_LIBRARIES, "<frozen"))]
+        """The last line of the user's own code, or else the last that stands in a file."""
+        stack = traceback.extract_stack(sys._current_frames()[self.watched])
+        frames = [one for one in stack if not one.filename.startswith("<frozen")]
+        own = [one for one in frames if not one.filename.startswith(_LIBRARIES)]
         last = (own or frames)[-1]
         return f"{last.filename}, line {last.lineno}, in {last.name}"
