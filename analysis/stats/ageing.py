@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..errors import AnalysisError
+from ..errors import AnalysisError, some
 from ..measures import measures
 from ..tables import DEVELOPMENT, HELDOUT, SELECTION
 from .matched import BINDING, comparable
@@ -61,7 +61,7 @@ def decompose(
     if not counts.any():
         return Decomposition(**ends, loss=loss, reason="not estimable: the model gave no later answer")
     if lacking := [str(name) for name in second.index[(counts > 0) & (had == 0)]]:
-        names = ", ".join(lacking[:5]) + (f" and {len(lacking) - 5} more" if len(lacking) > 5 else "")
+        names = some(lacking, 5)
         reason = f"not estimable: the later campaign has classes that the held-out data lack ({names})"
         return Decomposition(**ends, loss=loss, reason=reason)
     scale = np.divide(counts, had, out=np.zeros(len(had)), where=had > 0)

@@ -49,13 +49,13 @@ class Space:
         sizes = [dimension.count for dimension in self.config.space.values()]
         if math.prod(sizes) > _MOST_COUNTED:
             return math.inf
-        return len({self.dataset.config_hash(self.at(point)) for point in _grid(self.config)})
+        return len({self.dataset.config_hash(self.at(point)) for point in self._points})
 
     def require_room(self, runs_each: int) -> None:
         """Refuses a search that is too large by its points alone, since making its configurations is slow."""
         config = self.config
         points = (
-            len(_grid(config))
+            len(self._points)
             if config.search.method == "grid"
             else math.prod(one.count for one in config.space.values())
         )
@@ -66,10 +66,14 @@ class Space:
                 "search.space, or lower search.budget."
             )
 
+    @cached_property
+    def _points(self) -> list[Point]:
+        return _grid(self.config)
+
     def _listed(self) -> Iterator[tuple[str, Configuration]]:
         config, seen, stale = self.config, set(), 0
         grid = config.search.method == "grid"
-        for point in _grid(config) if grid else _random(config):
+        for point in self._points if grid else _random(config):
             configuration = self.at(point)
             name = self.dataset.config_hash(configuration)
             stale = stale + 1 if name in seen else 0
