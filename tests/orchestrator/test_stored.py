@@ -180,3 +180,47 @@ def test_an_export_of_format_2_predicts_and_watches_as_before(people, cli):
         for text in (cli("drift", "model", "later.csv", "--json")[1], Path("drift.json").read_text())
     )
     assert now == pytest.approx(before, abs=0.002) and len(now) == 6
+
+
+def assert_predicts(cli, model, before):
+    assert cli("predict", model, "new.csv", "--any-units", "-o", "now.csv")[0] == 0
+    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv(before), atol=1e-5)
+
+
+def test_a_second_attempt_with_accepted_findings_and_newcomers_stands_as_before(tmp_path, monkeypatch, cli):
+    """Format 2. Its first candidate missed a higher floor, and two people are new in the later campaign."""
+    shutil.unpack_archive(STORED / "attempts2.tar.xz", tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+    def figures(verdict):
+        populations = [verdict["population"], *verdict["later_populations"]]
+        return {
+            "status": verdict["status"],
+            "accepted": {one["code"]: one["accepted"] for one in verdict["findings"] if one["accepted"]},
+            "attempts": [(one["attempt"], one["counted"], round(one["bound"], 9)) for one in populations],
+            "scores": [{person["name"]: person["scores"] for person in one["people"]} for one in populations],
+        }
+
+    before = figures(json.loads(Path("verdict.json").read_text()))
+    assert before["accepted"] == {"rule_relaxed": "The first floor was a slip."}
+    runs = set(Study.open("people").runs["run_id"])
+    assert figures(json.loads(cli("verdict", "people", "--json")[1])) == before
+    assert Study.open("people").verify().ok
+    assert figures(json.loads(cli("run", "people.yaml", "--json")[1])) == before
+    assert set(Study.open("people").runs["run_id"]) == runs
+    assert_predicts(cli, "model", "predictions.csv")
+
+
+@pytest.mark.parametrize("name", ["recipe", "lit", "records"])
+def test_own_training_and_activity_records_resume_and_predict_as_before(tmp_path, monkeypatch, cli, name):
+    """Format 2: a `Recipe`, a Lightning module and a verdict on segment F1, each with its export."""
+    shutil.unpack_archive(STORED / "training2.tar.xz", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    before = json.loads(Path(f"{name}.verdict.json").read_text())
+    for stage in before["stages"]:
+        del stage["findings"], stage["checks"]
+    runs = set(Study.open(name).runs["run_id"])
+    assert Study.open(name).verify().ok
+    assert_as_before(json.loads(cli("run", f"{name}.yaml", "--json")[1]), before)
+    assert set(Study.open(name).runs["run_id"]) == runs
+    assert_predicts(cli, f"{name}.model", f"{name}.predictions.csv")
