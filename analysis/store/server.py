@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import StoreError
 from .format import VERSION_TAG
+from .private_mlflow import request_workspace
 from .runs import StoredRun
 from .source import Pointer, choose_experiment
 
@@ -120,9 +121,7 @@ def http_status(error: BaseException) -> int:
 def active_workspace() -> str:
     """The MLflow workspace to which this process's requests go."""
     quieten_mlflow()
-    from mlflow.utils.workspace_context import get_request_workspace
-
-    return get_request_workspace() or "default"
+    return request_workspace() or "default"
 
 
 def require_workspace(pointer: Pointer) -> None:

@@ -3,9 +3,7 @@
 import os
 import site
 import tempfile
-from contextlib import AbstractContextManager
 from pathlib import Path
-from unittest.mock import patch
 
 QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -19,6 +17,7 @@ _LONGEST_TEMP = 20  # characters; the names of Ray's sockets below it must fit i
 
 
 def make_scratch() -> Path:
+    """A new private folder for Ray's files."""
     temp = tempfile.gettempdir()
     return Path(tempfile.mkdtemp(prefix="ts", dir=temp if len(temp) <= _LONGEST_TEMP else "/tmp"))
 
@@ -30,11 +29,6 @@ def ray_variables() -> dict[str, str]:
         return QUIET_RAY
     count = len(cards.split(",")) if cards else 0  # HIP numbers those that are left
     return QUIET_RAY | {"HIP_VISIBLE_DEVICES": ",".join(map(str, range(count)))}
-
-
-def minimal_agents() -> AbstractContextManager[object]:
-    """Where ray[default] is installed, each node would also serve its metrics, which no token guards."""
-    return patch("ray._private.utils.get_dashboard_dependency_error", ImportError)
 
 
 def node_variables(scratch: Path, threads: int) -> dict[str, str]:

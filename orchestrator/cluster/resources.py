@@ -2,6 +2,8 @@
 
 import math
 import os
+import shutil
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -151,9 +153,12 @@ def allowed_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
 
 def object_store_bytes() -> int:
     """Ray's own rule, on the memory that we may use. Ray looks only at the outermost cgroup."""
-    from ray._private.utils import resolve_object_store_memory
-
-    return resolve_object_store_memory(allowed_memory())
+    most = 200 * 10**9
+    if sys.platform == "darwin":
+        most = 2 * 2**30  # Ray refuses more there
+    elif sys.platform == "linux":  # Ray refuses a store over 10 GB that does not fit into shared memory
+        most = min(most, max(10**10, int(0.95 * shutil.disk_usage("/dev/shm").free)))
+    return min(most, int(0.3 * allowed_memory()))
 
 
 def _own_cgroups(controller: str = "") -> list[Path]:

@@ -1,6 +1,5 @@
 """Starts a private Ray, or joins one. Left to itself, Ray contacts outside hosts and lets anyone in."""
 
-import logging
 import os
 import secrets
 import shutil
@@ -13,14 +12,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 
 from ..config import ClusterSpec
 from ..console import say
 from ..errors import ConfigError, RunsLost
 from ..process import environment, received_signals, signals_deferred, stderr_discarded, stop_if_asked
-from .quiet import make_scratch, minimal_agents, node_variables, ray_variables
+from . import private_ray
+from .quiet import make_scratch, node_variables, ray_variables
 from .resources import Machine, Resources, limited, local_resources, object_store_bytes
 from .slurm import head_address, slurm_nodes
 
@@ -29,6 +27,8 @@ _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only o
 
 @dataclass(frozen=True)
 class Session:
+    """A connection to Ray, and what a study may use of it."""
+
     resources: Resources
     scratch: Path
     home: str | None  # for trials, where Ray's own processes were given another
@@ -70,29 +70,23 @@ def _load_ray(stack: ExitStack) -> None:
     """Ray reads some of our switches when it is first imported, which the caller may have done already."""
     imported = "ray" in sys.modules
     import ray
-    from ray._private import ray_constants
-    from ray._raylet import Config  # pyright: ignore[reportAttributeAccessIssue]  # compiled, no stub
 
     if imported:
-        for switch in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
-            stack.enter_context(patch.object(ray_constants, switch, False))
-        Config.initialize("")
+        stack.enter_context(private_ray.switches_read_again())
     stack.callback(ray.shutdown)
 
 
 def _start(spec: ClusterSpec, scratch: Path) -> Resources:
     resources = local_resources(spec)
-    _start_head(spec, scratch, num_cpus=resources.cpus, num_gpus=resources.gpus)
+    _start_head(spec, scratch, resources.cpus, resources.gpus)
     return resources
 
 
 @contextmanager
 def _watching_raylet() -> Iterator[None]:
     """Once its raylet is gone, Ray may end this process at any moment without a word. So we say it first."""
-    from ray._private import worker
-
-    node: Any = worker.global_worker.node
-    raylet, over = node.all_processes["raylet"][0].process, threading.Event()
+    raylet = private_ray.own_raylet()
+    over = threading.Event()
 
     def watch() -> None:
         raylet.wait()
@@ -111,15 +105,21 @@ def _watching_raylet() -> Iterator[None]:
 
 def _spread(spec: ClusterSpec, scratch: Path, stack: ExitStack) -> Resources:
     """The head offers nothing: every machine's share, this one's too, is what Slurm gives its task there."""
-    head = _start_head(spec, scratch, num_cpus=0, num_gpus=0, _node_ip_address=head_address())
+    head = _start_head(spec, scratch, cpus=0, gpus=0, own_address=head_address())
     stack.enter_context(slurm_nodes(head, spec, lambda: len(machines()) - 1))
     return _cluster_resources(spec)
 
 
-def _start_head(spec: ClusterSpec, scratch: Path, **options: Any) -> str:
-    options["object_store_memory"] = object_store_bytes()
-    with environment(node_variables(scratch, spec.threads)), minimal_agents():
-        return _init(address="local", include_dashboard=False, _temp_dir=str(scratch), **options)
+def _start_head(
+    spec: ClusterSpec, scratch: Path, cpus: int, gpus: int, own_address: str | None = None
+) -> str:
+    """Gives the head's address."""
+    import ray
+
+    memory = object_store_bytes()
+    with environment(node_variables(scratch, spec.threads)), _undisturbed():
+        private_ray.start_head(scratch, own_address, num_cpus=cpus, num_gpus=gpus, object_store_memory=memory)
+    return str(ray.get_runtime_context().gcs_address)
 
 
 def _join(spec: ClusterSpec) -> Resources:
@@ -133,7 +133,8 @@ def _join(spec: ClusterSpec) -> Resources:
         if address != "auto":  # Ray would go on trying for many minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        _init(address=address)
+        with _undisturbed():
+            private_ray.connect(address)
     except Exception as error:
         cause = str(error).strip().splitlines()[0][:200] if str(error).strip() else type(error).__name__
         raise ConfigError(
@@ -146,7 +147,6 @@ def _join(spec: ClusterSpec) -> Resources:
 
 def _await_machines(spec: ClusterSpec) -> None:
     """A cluster may have scaled down to its head. An autoscaler adds only what somebody waits for."""
-    from ray._private.state import state
     from ray.util import placement_group, remove_placement_group
 
     wanted = {"CPU": spec.cpus or spec.threads, "GPU": spec.gpus or 0}
@@ -158,7 +158,7 @@ def _await_machines(spec: ClusterSpec) -> None:
 
     if enough():
         return
-    most = state.get_max_resources_from_cluster_config() or {}  # only Ray's second autoscaler tells
+    most = private_ray.most_resources()
     if any(one.cpus for one in machines()) and any(most.get(kind, 0) < n for kind, n in wanted.items()):
         return  # it is refused at once
     needs = " and ".join(f"{count} {kind}" for kind, count in wanted.items() if count)
@@ -178,25 +178,20 @@ def _await_machines(spec: ClusterSpec) -> None:
         remove_placement_group(demand)
 
 
-def _init(**options: Any) -> str:
-    """Gives the head's address. Interrupted halfway, Ray leaves its agents behind, or crashes at exit."""
-    import ray
-
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """For connecting to Ray. Interrupted halfway, it leaves its agents behind, or crashes at exit."""
     handler = signal.getsignal(signal.SIGTERM)
     with (
         signals_deferred(),
-        patch("ray._private.utils.set_sigterm_handler"),
-        # Both would print pages of Ray's logs for a fault that the driver reports itself.
-        patch("ray._private.worker.listen_error_messages"),
         environment({"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}),
         stderr_discarded(),  # where Ray announces that very setting
     ):
         try:
-            ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+            yield
         finally:
             if handler is not None and threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, handler)  # Ray's own would leave our runs marked as running
-    return str(ray.get_runtime_context().gcs_address)
 
 
 def _cluster_resources(spec: ClusterSpec) -> Resources:

@@ -36,7 +36,8 @@ def guarded(app: Any, token: str, cookie: str) -> Any:
 def main() -> None:
     import sqlalchemy.event
     import uvicorn
-    from mlflow.server import constants
+
+    from ...analysis.store import private_mlflow
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("uri")
@@ -44,16 +45,11 @@ def main() -> None:
     parser.add_argument("port", type=int)
     parser.add_argument("--read-only", action="store_true")
     arguments = parser.parse_args()
-    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = arguments.uri
-    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = str(Path.cwd())
-    from mlflow.server.fastapi_app import app
-    from mlflow.server.handlers import initialize_backend_stores
-
     if arguments.read_only:
         sqlalchemy.event.listen(
             sqlalchemy.Engine, "connect", lambda connection, _: connection.execute("PRAGMA query_only = 1")
         )
-    initialize_backend_stores(arguments.uri, arguments.uri, str(Path.cwd()))
+    app = private_mlflow.web_application(arguments.uri, Path.cwd())
     guard = guarded(app, os.environ.pop(TOKEN), f"trueshift-{arguments.port}")
     uvicorn.run(guard, host=arguments.host, port=arguments.port, access_log=False, ws="none")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from ...trainers import listed
 from ..errors import ConfigError
@@ -63,7 +63,7 @@ def compose(
 
 def _primary(config: ConfigSource) -> File:
     if isinstance(config, DictConfig):
-        part = config._get_parent() is not None  # it may refer to the rest of the caller's config
+        part = _has_parent(config)  # it may refer to the rest of the caller's config
         try:
             tree: Any = OmegaConf.to_container(config, resolve=part, enum_to_str=True)
         except OmegaConfBaseException as error:
@@ -73,6 +73,14 @@ def _primary(config: ConfigSource) -> File:
         return File(config or {}, Path.cwd())
     path = Path.cwd() / Path(config).expanduser()
     return File(read_file(path), path.parent, option=path.stem)
+
+
+def _has_parent(config: DictConfig) -> bool:
+    try:
+        OmegaConf.select(config, "..")
+    except ConfigKeyError:
+        return False
+    return True
 
 
 def _job(

@@ -3,13 +3,14 @@ under which key. The files are read as text, since Hydra's YAML would turn `007`
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ... import conf
 from ..errors import ConfigError
+from .private_hydra import Heading, defaults_list
 from .schema import KEYS, is_null
 from .text import read_file
 
@@ -30,6 +31,7 @@ class File:
 
     @property
     def packaged(self) -> bool:
+        """Whether it comes with trueshift."""
         return self.folder == CONF / self.group
 
 
@@ -57,79 +59,79 @@ def users_files(primary: File, choices: Mapping[str, str | None], folders: Seque
 
     A packaged option among them is only a choice: `packaged_files` says what it brings.
     """
-    own = _defaults(primary.tree)
-    named = {key.split()[-1].lstrip("/") for one in own if isinstance(one, dict) for key in one if key.strip()
-             if key.split()[0] != "override"}  # fmt: skip
+    named = _named_groups(_defaults(primary.tree))
     # Each of our groups has a place in the list, so that `override model: gru` finds one.
     root = [*({group: None} for group in packaged_groups() if group not in named), _PRIMARY]
     made = {_ROOT: File({DEFAULTS: root}, primary.folder), _PRIMARY: primary}
     return _listed(_ROOT, made, choices, folders)
 
 
+def _named_groups(defaults: list[Any]) -> set[str]:
+    """The groups that a defaults list brings in, as opposed to overriding them."""
+    entries = [key.split() for entry in defaults if isinstance(entry, dict) for key in entry]
+    return {words[-1].lstrip("/") for words in entries if words and words[0] != "override"}
+
+
 def _listed(
     root: str, made: Mapping[str, File], choices: Mapping[str, str | None], folders: Sequence[Path]
 ) -> list[File]:
-    from hydra._internal.config_repository import ConfigRepository
-    from hydra._internal.core_plugins.file_config_source import FileConfigSource
-    from hydra._internal.defaults_list import create_defaults_list
-    from hydra.core.override_parser.overrides_parser import OverridesParser
+    """The files that `root` composes, in their order. Those that are `made` stand in no folder."""
     from hydra.errors import HydraException
-    from hydra.plugins.config_source import ConfigResult
-    from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
-    files, places = dict(made), (*folders, CONF)
+    files = dict(made)
+    places = (*folders, CONF)
 
-    class Repository(ConfigRepository):
-        def __init__(self) -> None:
-            self.sources = [FileConfigSource("trueshift", str(folder)) for folder in places]
-
-        def config_exists(self, config_path: str) -> bool:
-            return config_path in made or super().config_exists(config_path)
-
-        def load_config(self, config_path: str) -> ConfigResult | None:
-            package = None
-            if config_path not in made:
-                paths = (folder / f"{config_path.removesuffix('.yaml')}.yaml" for folder in places)
-                if (path := next(filter(Path.is_file, paths), None)) is None:
-                    return None
-                group = config_path.rpartition("/")[0]
-                files[config_path] = File(read_file(path), path.parent, "", group, path.stem)
-                header = re.match(rb"\W*(?:#.*\s*)*?#\s*@package +(\S+)", path.read_bytes()[:512])
-                package = header and header[1].decode(errors="replace")
-            file = files[config_path]
-            defaults = OmegaConf.create([] if made and file.packaged else _defaults(file.tree))
-            result = ConfigResult("trueshift", str(file.folder), OmegaConf.create(), {"package": package})
-            result.defaults_list = self._create_defaults_list(config_path, defaults)
-            return result
-
-    def listing(words: list[str], skip_missing: bool) -> Any:
-        overrides = OverridesParser.create().parse_overrides(words)
-        return create_defaults_list(Repository(), root, overrides, False, skip_missing)
+    @cache
+    def heading_of(config_path: str) -> Heading | None:
+        if config_path in made:
+            return Heading(_defaults(made[config_path].tree), None)
+        paths = (folder / f"{config_path.removesuffix('.yaml')}.yaml" for folder in places)
+        path = next(filter(Path.is_file, paths), None)
+        if path is None:
+            return None
+        file = File(read_file(path), path.parent, group=config_path.rpartition("/")[0], option=path.stem)
+        files[config_path] = file
+        only_a_choice = bool(made) and file.packaged
+        return Heading([] if only_a_choice else _defaults(file.tree), _declared_package(path))
 
     try:
-        known = listing([], True).overrides.known_choices if made else choices
-        words = [
-            f"~{group}" if option is None else f"{'+' * (group not in known)}{group}='{option}'"
-            for group, option in choices.items()
-        ]
-        entries = listing(words, False).defaults
+        known = defaults_list(root, [], places, heading_of, skip_missing=True).groups if made else choices
+        overrides = [_override(group, option, group in known) for group, option in choices.items()]
+        composed = defaults_list(root, overrides, places, heading_of)
     except (HydraException, OmegaConfBaseException, ValueError) as error:
         cause = str(error).partition("Config search path")[0].replace(f"'{_ROOT}'", f"'{_PRIMARY}'")
         raise ConfigError(f"The defaults list cannot be composed. {' '.join(cause.split())}") from error
-    found = [(files[entry.config_path], entry.package or "") for entry in entries]
-    return [
-        File({k: v for k, v in one.tree.items() if k != DEFAULTS}, one.folder, package, one.group, one.option)
-        for one, package in found
-    ]
+    return [_placed(files[config_path], package) for config_path, package in composed.files]
+
+
+def _override(group: str, option: str | None, is_listed: bool) -> str:
+    """The choice in Hydra's grammar."""
+    if option is None:
+        return f"~{group}"
+    return f"{group}='{option}'" if is_listed else f"+{group}='{option}'"
+
+
+def _declared_package(path: Path) -> str | None:
+    header = re.match(rb"\W*(?:#.*\s*)*?#\s*@package +(\S+)", path.read_bytes()[:512])
+    return header[1].decode(errors="replace") if header else None
+
+
+def _placed(file: File, package: str) -> File:
+    values = {key: raw for key, raw in file.tree.items() if key != DEFAULTS}
+    return replace(file, tree=values, package=package)
 
 
 def _defaults(tree: Mapping[str, Any]) -> list[Any]:
-    def plain(raw: Any) -> Any:
-        if isinstance(raw, Mapping):
-            return {str(key): plain(value) for key, value in raw.items()}
-        return list(map(plain, raw)) if isinstance(raw, list | tuple) else None if is_null(raw) else str(raw)
-
-    if not isinstance(defaults := plain(tree.get(DEFAULTS)) or [], list):
+    defaults = _plain(tree.get(DEFAULTS)) or []
+    if not isinstance(defaults, list):
         raise ConfigError("defaults must be a list, with entries such as `- model: gru`.")
     return defaults
+
+
+def _plain(raw: Any) -> Any:
+    if isinstance(raw, Mapping):
+        return {str(key): _plain(value) for key, value in raw.items()}
+    if isinstance(raw, list | tuple):
+        return [_plain(item) for item in raw]
+    return None if is_null(raw) else str(raw)

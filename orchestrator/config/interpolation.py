@@ -3,17 +3,17 @@ here."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
+from itertools import accumulate, count
 from typing import Any
-from unittest.mock import patch
 
 from ..errors import ConfigError
 from .layers import Layers, is_section
 from .schema import KEYS, default_values
 
 _SCRATCH = "_being_resolved_"
+_COUNTED = "trueshift.counted"  # a resolver
 _MOST_EXPANSIONS = 1000  # for one setting
 
 
@@ -51,7 +51,7 @@ def interpolate(layers: Layers, keys: Iterable[str]) -> None:
             node = OmegaConf.create(_nested(values))
             for part in key.split(".")[:-1]:  # so that `${.length}` finds its neighbour
                 node = node[part] if isinstance(node.get(part), DictConfig) else node
-            node[_SCRATCH] = _plain(setting.raw)
+            node[_SCRATCH] = _for_omegaconf(setting.raw)
             with _bounded():
                 found = node[_SCRATCH]
                 if OmegaConf.is_config(found):
@@ -69,19 +69,35 @@ def interpolate(layers: Layers, keys: Iterable[str]) -> None:
         layers.settings[key] = replace(setting, raw=_merged(setting.raw, found))
 
 
-def _bounded() -> AbstractContextManager[object]:
-    """References to references make a few lines into billions of values, and OmegaConf has no limit."""
-    from omegaconf import base
+@contextmanager
+def _bounded() -> Iterator[None]:
+    """References to references make a few lines into billions of values, and OmegaConf has no limit.
+
+    So `_counting` sends each text through a resolver of ours, which passes it on and counts.
+    """
+    from omegaconf import OmegaConf
     from omegaconf.errors import InterpolationResolutionError
 
-    parse, expansions = base.parse, count(1)  # pyright: ignore[reportPrivateImportUsage]
+    expansions = count(1)
 
-    def counted(text: str) -> Any:
+    def counted(value: Any) -> Any:
         if next(expansions) > _MOST_EXPANSIONS:
             raise InterpolationResolutionError(f"it takes over {_MOST_EXPANSIONS:,} references")
-        return parse(text)
+        return value
 
-    return patch.object(base, "parse", counted)
+    OmegaConf.register_new_resolver(_COUNTED, counted, replace=True)
+    try:
+        yield
+    finally:
+        OmegaConf.clear_resolver(_COUNTED)
+
+
+def _counting(text: str) -> str:
+    """The text with the same value. A lone interpolation stays one, since it may stand for a list."""
+    depths = list(accumulate((letter == "{") - (letter == "}") for letter in text[1:]))
+    if text.startswith("${") and depths[-1] == 0 and all(depths[:-1]):
+        return f"${{{_COUNTED}:{text}}}"
+    return f"${{{_COUNTED}:''}}{text}"
 
 
 def escaped(raw: Any) -> Any:
@@ -102,16 +118,21 @@ def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
             node = node.setdefault(part, {}) if isinstance(node, dict) else None
         if isinstance(node, dict):
             both = isinstance(node.get(name), dict) and isinstance(raw, Mapping)
-            node[name] = node[name] | _plain(raw) if both else _plain(raw)
+            value = _for_omegaconf(raw)
+            node[name] = node[name] | value if both else value
     return tree
 
 
-def _plain(raw: Any) -> Any:
+def _for_omegaconf(raw: Any) -> Any:
+    """The tree in the plain types that OmegaConf takes, with its interpolations counted."""
     if isinstance(raw, Mapping):
-        return {str(key): _plain(value) for key, value in raw.items()}
+        return {str(key): _for_omegaconf(value) for key, value in raw.items()}
     if isinstance(raw, list | tuple):
-        return [_plain(item) for item in raw]
-    return raw if type(raw) in (bool, int, float, type(None)) else str(raw)
+        return [_for_omegaconf(item) for item in raw]
+    if type(raw) in (bool, int, float, type(None)):
+        return raw
+    text = str(raw)
+    return _counting(text) if "${" in text else text
 
 
 def _merged(raw: Any, found: Any) -> Any:

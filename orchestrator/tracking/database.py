@@ -17,7 +17,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ...analysis import StoreError, Study
-from ...analysis.store import artifact_folder, mlflow_client, quieten_mlflow
+from ...analysis.store import artifact_folder, mlflow_client, private_mlflow, quieten_mlflow
 from ...analysis.store import format as fmt
 from .change import Change, now, write_files
 
@@ -202,30 +202,27 @@ def outdated(folder: Path) -> bool:
     """Whether the installed MLflow must migrate the database before its UI can show it."""
     quieten_mlflow()
     import mlflow
-    from alembic.script import ScriptDirectory
 
-    scripts = ScriptDirectory(str(Path(mlflow.__file__).parent / "store" / "db_migrations"))
+    known = private_mlflow.schema_revisions()
     revision = _revision(folder)
-    if revision not in {script.revision for script in scripts.walk_revisions()}:
+    if revision not in known:
         raise StoreError(
             f"{folder / fmt.DATABASE} was made by a newer MLflow than {mlflow.__version__}. "
             "Upgrade MLflow to use its UI; the other commands work as it is."
         )
-    return revision != scripts.get_current_head()
+    return revision != known[0]
 
 
 def migrate(folder: Path) -> Path:
     """Gives the backup's path. MLflow's migrations cannot be undone halfway, so they run on a copy."""
     quieten_mlflow()
-    import mlflow.db
-
     backup = folder / f"{fmt.DATABASE}.{_revision(folder)}.backup"
     with tempfile.TemporaryDirectory(prefix="trueshift-") as scratch:
         copy = Path(scratch) / fmt.DATABASE
         with closing(connect(folder)) as source, closing(sqlite3.connect(copy)) as target:
             source.backup(target)
         write_files(folder, {backup.name: copy.read_bytes()})
-        mlflow.db.commands.main(["upgrade", database_uri(Path(scratch))], standalone_mode=False)
+        private_mlflow.upgrade_schema(database_uri(Path(scratch)))
         write_files(folder, {fmt.DATABASE: copy.read_bytes()})
     return backup
 

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
 
 import tenacity
 
-from ...analysis.store import cause_of, http_status, paged
+from ...analysis.store import cause_of, http_status, paged, private_mlflow
 from ...analysis.store import format as fmt
 from ..console import say
 from ..errors import ConfigError, RunsLost
@@ -193,16 +194,13 @@ def is_passing(error: BaseException) -> bool:
 
 def require_served(uri: str, location: str, try_it: bool) -> None:
     """Refuses an experiment whose artifacts would not reach the server. `try_it`: by a round trip."""
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-    from mlflow.utils.uri import is_local_uri
-
     problem = None
-    if is_local_uri(location, is_tracking_or_registry_uri=False):
+    if urlsplit(location).scheme in ("", "file") or Path(location).drive:
         problem = f"they would stay in {location} on this machine"
     elif try_it:
         name = f"trueshift-check-{secrets.token_hex(8)}"
         try:
-            store = get_artifact_repository(location, tracking_uri=uri)
+            store = private_mlflow.artifact_repository(location, uri)
             with tempfile.TemporaryDirectory() as there, tempfile.TemporaryDirectory() as back:
                 Path(there, name).write_text(name)
                 store.log_artifacts(there)

@@ -12,6 +12,7 @@ from ...analysis.store import (
     cause_of,
     mlflow_client,
     paged,
+    private_mlflow,
     quieten_mlflow,
     reaching,
 )
@@ -42,7 +43,6 @@ def register_model(
     """Copies the model to the artifacts of its run, and gives the number of the new version of `name`."""
     quieten_mlflow()
     from mlflow.exceptions import MlflowException
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     place, failure = (
         f"models/{secrets.token_hex(6)}",
@@ -50,8 +50,7 @@ def register_model(
     )
     with _writable(study) as uri, reaching(uri, failure):
         client = mlflow_client(uri)
-        # The client's own `log_artifacts` remembers a run's folder, and so mixes up the copies of a study.
-        home = get_artifact_repository(client.get_run(run_id).info.artifact_uri or "", tracking_uri=uri)
+        home = private_mlflow.artifact_repository(client.get_run(run_id).info.artifact_uri or "", uri)
         home.log_artifacts(str(folder), place)
         try:
             client.create_registered_model(name)

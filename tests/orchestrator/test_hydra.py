@@ -198,3 +198,19 @@ def test_a_sweep_is_one_study(tmp_path, cli):
     assert json.loads(cli("plan", *settings, "-m", "model=knn", "window.step=8,4", "--json")[1])[
         "stored_runs"
     ]
+
+
+def test_a_reference_keeps_its_kind_and_its_place():
+    tree = {"axes": ["x", "y"], "both": "${axes}", "data": {"channels": "${oc.select:none,${both}}"}}
+    tree |= {"window": {"length": 20, "step": "${.length}"}, "study": "${both.0}-{${window.step}}"}
+    config = compose(tree)
+    assert config.data.channels == ("x", "y")
+    assert config.study.name == "x-{20}"
+
+
+@pytest.mark.parametrize("repeated", [lambda text: text * 6, lambda text: [text] * 6], ids=["text", "list"])
+def test_references_to_references_are_counted(repeated):
+    chain = {f"a{n + 1}": repeated(f"${{a{n}}}") for n in range(5)}
+    with pytest.raises(ConfigError, match="over 1,000 references"):
+        compose({"a0": "x", **chain, "study": "${a5}"})
+    assert not OmegaConf.has_resolver("trueshift.counted")

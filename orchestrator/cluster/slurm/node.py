@@ -1,20 +1,18 @@
-"""One Ray node of a Slurm allocation. `srun` starts it on each machine, with the token in its environment.
-
-It stands in for `ray start`, which joins another machine only with its outside contacts switched on.
-"""
+"""One Ray node of a Slurm allocation. `srun` starts it on each machine, with the token in its environment."""
 
 import argparse
 import os
 import shutil
 import signal
 import socket
-import time
 
-from ..quiet import make_scratch, minimal_agents, node_variables, ray_variables
+from ..private_ray import serve_as_node
+from ..quiet import make_scratch, node_variables, ray_variables
 from ..resources import allowed_cpus, object_store_bytes, visible_gpus
 
 
 def main() -> None:
+    """Serves until it is told to stop, or one of its processes dies."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("head", help="HOST:PORT")
     parser.add_argument("--threads", type=int, default=1)
@@ -23,28 +21,15 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     scratch = make_scratch()
     os.environ.update(ray_variables() | node_variables(scratch, arguments.threads))
-    from ray._private.node import Node
-    from ray._private.parameter import RayParams
-
-    parameters = RayParams(
-        gcs_address=arguments.head,
-        node_ip_address=_own_address(arguments.head),
-        num_cpus=allowed_cpus(),
-        num_gpus=visible_gpus() if arguments.gpus is None else arguments.gpus,
-        object_store_memory=object_store_bytes(),
-        temp_dir=str(scratch),
-        node_manager_port=0,
-        dashboard_agent_listen_port=None,
-        include_log_monitor=False,  # pyright: ignore[reportArgumentType]  # Ray annotates this flag as text
-    )
     try:
-        with minimal_agents():
-            node = Node(parameters, head=False, shutdown_at_exit=False)
-        try:
-            while not node.dead_processes():
-                time.sleep(1)
-        finally:
-            node.kill_all_processes(check_alive=False, allow_graceful=False)
+        serve_as_node(
+            arguments.head,
+            scratch,
+            _own_address(arguments.head),
+            num_cpus=allowed_cpus(),
+            num_gpus=visible_gpus() if arguments.gpus is None else arguments.gpus,
+            object_store_memory=object_store_bytes(),
+        )
     except KeyboardInterrupt:
         pass
     finally:
