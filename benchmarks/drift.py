@@ -21,7 +21,7 @@ from trueshift.orchestrator.shipping import export
 from trueshift.orchestrator.work import raw_sequences, recording_rates
 from trueshift.trainers import Configuration, SequenceRules, WindowSpec
 from trueshift.trainers.data.reading import read_table
-from trueshift.trainers.data.signals import Samples, every_window, gather, sensors_of
+from trueshift.trainers.data.signals import Samples, examples_of, gather, sensors_of
 from trueshift.trainers.data.spec import DataSpec
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -71,8 +71,7 @@ def people(path: Path, channels: tuple[str, ...], rate: float | None, length: in
     def cut_at(hertz: float | None) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, np.ndarray]:
         configuration = Configuration(rules=SequenceRules(rate=hertz), window=WindowSpec(length, length))
         cut = raw_sequences(samples, configuration)
-        every = every_window(samples, cut, configuration.window)
-        every = every[every.labels >= 0]
+        every = examples_of(samples, cut, configuration.window).labelled
         recording, windows = cut.recording_at(every.starts), gather(cut.values, every.starts, length)
         rates = recording_rates(samples, cut, length)[recording]
         return windows, every.labels, samples.recordings.iloc[recording], rates

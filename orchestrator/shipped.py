@@ -20,7 +20,7 @@ from ..trainers.data.signals import (
     Profile,
     Samples,
     Sequences,
-    every_window,
+    examples_of,
     gather,
     prepare,
     selected_channels,
@@ -132,7 +132,9 @@ class Model:
         about, window = self.description, self.configuration.window
         table, samples, configuration, notes = self._read(data, overrides)
         sequences = prepare(samples, configuration)
-        windows = every_window(samples, sequences, configuration.window)
+        examples = examples_of(samples, sequences, configuration.window)
+        examples.require_some()
+        windows = examples.every
         if configuration.train.normalisation in BY_GROUP:  # which takes their units away
             notes.append(
                 f"Each {configuration.train.normalisation} is standardised by its own samples here. The "
@@ -142,14 +144,7 @@ class Model:
             notes += self._mind_units(samples, configuration, sequences, bool((params or {}).get(ANY_UNITS)))
         probabilities = self.classifier.probabilities(sequences.values, windows.starts)
 
-        recording = sequences.recording_at(windows.starts)
-        answer = samples.recordings.iloc[recording].reset_index(drop=True)
-        answer["start"], answer["end"] = (
-            sequences.time[windows.starts],
-            sequences.time[windows.starts + window.length - 1],
-        )
-        if samples.classes:
-            answer["label"] = np.array([*samples.classes, None], dtype=object)[windows.labels]
+        answer = examples.table(windows)
         answer["predicted"] = np.array(about.classes, dtype=object)[probabilities.argmax(axis=1)]
         if about.conformal is not None:
             sets = prediction_sets(probabilities, about.conformal["threshold"])
@@ -235,7 +230,9 @@ class Model:
             sorted(selected_channels(configuration.features, samples.channels)),
             configuration.window.length,
         )
-        starts = every_window(samples, raw, configuration.window).starts
+        examples = examples_of(samples, raw, configuration.window)
+        examples.require_some()
+        starts = examples.every.starts
         starts = starts[:: len(starts) * length * len(raw.channels) // _MOST_COMPARED + 1]
         recording = raw.recording_at(starts)
         rates = recording_rates(samples, raw, length)[recording]

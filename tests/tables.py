@@ -2,8 +2,8 @@
 
 from trueshift.trainers.configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
 from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.signals import Samples, examples_of
 from trueshift.trainers.data.signals.features import prepare
-from trueshift.trainers.data.signals.samples import Samples
 from trueshift.trainers.data.spec import DataSpec
 from trueshift.trainers.data.splits.design import design_stages
 from trueshift.trainers.data.splits.partition import partition
@@ -22,7 +22,9 @@ def small(model="lstm", length=8, **train):
 
 
 def sides_of(samples, sequences, fold, configuration):
-    return partition(samples, sequences, fold, configuration.window, trainer_for(configuration).stops_on)
+    return partition(
+        examples_of(samples, sequences, configuration.window), fold, trainer_for(configuration).stops_on
+    )
 
 
 def task_of(frame, configuration, stage=-1):

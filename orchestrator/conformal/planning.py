@@ -59,7 +59,7 @@ class ConformalPlan:
         leaks = dict.fromkeys(finding.text for own in found for finding in own if finding.blocks)
         configurations, short = dict(islice(Space(config, dataset), MOST_RUNS + 1)), defaultdict(dict)
         for one in configurations.values():
-            cohort = user_windows(samples, dataset.sequences(one), axis, one.window)
+            cohort = user_windows(dataset.examples(one), axis)
             for user, counts in shortfalls(cohort, samples.classes, config.conformal.min_examples).items():
                 short[user] |= {
                     name: min(count, short[user].get(name, count)) for name, count in counts.items()

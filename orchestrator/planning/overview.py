@@ -3,17 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import chain, islice
 from pathlib import Path
-
-import numpy as np
 
 from ...analysis import Finding, duration
 from ...analysis.stats import GUARDED, Rule, pass_probability, people_needed, repeats_needed
 from ...analysis.store import Scoring, Snapshot, settled
 from ...analysis.verdict import History, judge, missing_evidence, perfect, pooled_checks, sampling_error
-from ...trainers import Configuration, Predictions, listed
+from ...trainers import Configuration, listed
 from ...trainers.data import naturally
 from ...trainers.data.signals import prepare
 from ...trainers.data.splits import CAMPAIGN, Groups
@@ -21,7 +18,7 @@ from ...trainers.recipes import trainer_for
 from ..cluster import local_resources
 from ..config import StudyConfig
 from ..tracking import existing_study
-from ..work import load_table, prepare_fold, scorer, windows_to_score
+from ..work import Scorer, load_table, prepare_fold
 from .outline import Outline
 from .plan import Plan
 from .scorings import targets
@@ -167,7 +164,7 @@ def _splits(plan: Plan, configuration: Configuration) -> Iterator[PlannedSplit]:
         windows |= {name: len(data.windows) for name, data in sides.scored.items()}
         overlaps = (configuration.window.overlap, sides.measured_overlap)
         threshold = declared.rule.threshold if declared.rule else None
-        coverage = sides.scored["heldout"].coverage
+        coverage = sides.scored["heldout"].reach.coverage
         yield PlannedSplit(
             stage.name, declared.held_out, windows, *overlaps, coverage, len(stage.present), threshold
         )
@@ -192,21 +189,14 @@ def _findings(plan: Plan, first: Configuration) -> tuple[Finding, ...]:
         )
     verdict = judge(plan.snapshot or Snapshot(None), declaration)
     found = [one for one in verdict.findings if one.code not in ("scope", "members", "unscored")]
-    sequences = cache(
-        lambda samples: (
-            dataset.sequences(candidate) if samples is dataset.samples else prepare(samples, candidate)
-        )
-    )
     together: defaultdict[str, list[tuple[Scoring, Rule]]] = defaultdict(list)
     for target in targets(declaration, dataset.samples, dataset.later):
         alone = target.fold not in declaration.stages  # one person of a population
         if (rule := target.part.rule) is None or not (alone or target.fold in declaration.judged):
             continue
-        cut = (target.samples, sequences(target.samples), target.recordings, candidate.window, target.fold)
-        data = windows_to_score(*cut, mixed=candidate.window.label == "pure")
-        truth = data.windows.labels
-        count = scorer(target.samples, data, target.key, target.fold.trained, target.groups, None)
-        right = count(Predictions(np.where(truth < len(target.fold.trained), truth, 0)))
+        examples = dataset.examples(candidate, target.samples)
+        data = target.test_set(examples, all_windows=True)
+        right = Scorer(examples, data, target.key, target.groups).perfect()
         parts = (
             verdict.populations
             if alone

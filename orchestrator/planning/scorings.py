@@ -10,8 +10,8 @@ import numpy as np
 from ...analysis import HELDOUT
 from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold, Groups
 from ...trainers import BoolArray, Configuration
-from ...trainers.data.signals import Samples, mixed_recordings, prepare
-from ...trainers.data.splits import group_fold
+from ...trainers.data.signals import Examples, Samples, examples_of, prepare
+from ...trainers.data.splits import ScoredSet, group_fold
 from .campaigns import scored_recordings
 
 
@@ -35,6 +35,13 @@ class Target:
     @property
     def groups(self) -> Groups:
         return self.later.groups if self.later else self.fold.held_out
+
+    def test_set(self, examples: Examples, all_windows: bool) -> ScoredSet:
+        """Its examples. With `all_windows`, also those that mix labels."""
+        windows = examples.within(examples.answered if all_windows else examples.every, self.recordings)
+        if not self.fold.decodes:
+            windows = windows[windows.labels >= 0]
+        return ScoredSet.of(examples, windows, self.recordings, self.fold.trained)
 
 
 def targets(
@@ -65,7 +72,7 @@ def with_mixed(declaration: Declaration, candidate: Configuration, found: Iterab
     def mixed(samples: Samples) -> BoolArray:
         several = samples.class_counts.max(axis=1, initial=0) < np.diff(samples.bounds)
         return (
-            mixed_recordings(prepare(samples, candidate), candidate.window, len(several))
+            examples_of(samples, prepare(samples, candidate), candidate.window).mixed_recordings
             if several.any()
             else several
         )

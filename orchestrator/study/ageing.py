@@ -18,7 +18,7 @@ from ...analysis.verdict import find_members
 from ...trainers import Configuration, Predictions, listed
 from ...trainers.data.checks import Stretches, refuse_trained
 from ...trainers.data.reading import split_pattern
-from ...trainers.data.signals import Samples, preparation_key, prepare
+from ...trainers.data.signals import Examples, Samples, examples_of, preparation_key, prepare
 from ...trainers.data.splits import CAMPAIGN, by_campaign
 from ..cluster import Dispatcher, ScoringPart, StoredModels, in_jobs
 from ..config import StudyConfig, for_other_data, make_configuration
@@ -36,7 +36,7 @@ from ..planning import (
     with_mixed,
 )
 from ..tracking import Writer
-from ..work import Track, load_like, scorer, windows_to_score
+from ..work import Scorer, Track, load_like
 from .driving import driving
 from .reporting import publish_report, store_signals
 
@@ -75,30 +75,26 @@ def score_gaps(
 ) -> None:
     """Has the stored models scored on what they lack. `configurations` go by their hashes."""
     snapshot, work = writer.study.snapshot(), []
-    prepared = cached(
-        LRUCache(64), key=lambda samples, configuration: (samples, preparation_key(configuration))
-    )(prepare)
+
+    @cached(LRUCache(64), key=lambda samples, one: (samples, preparation_key(one), one.window))
+    def cut(samples: Samples, configuration: Configuration) -> Examples:
+        return examples_of(samples, prepare(samples, configuration), configuration.window)
 
     def part(configuration: Configuration, target: Target, mixed: bool) -> ScoringPart:
-        samples, fold, sequences = target.samples, target.fold, prepared(target.samples, configuration)
-        data = windows_to_score(samples, sequences, target.recordings, configuration.window, fold, mixed)
+        examples = cut(target.samples, configuration)
+        data = target.test_set(examples, mixed)
         name = target.later.campaign if target.later else HELDOUT
-        count = scorer(samples, data, name, fold.trained, fold.held_out, declaration.tolerated)
-        background = declaration.config.get("protocol.background")
-        track = (
-            Track.of(samples, sequences, data, configuration, fold.trained, background)
-            if fold.decodes
-            else None
-        )
+        track = None
+        if target.fold.decodes:
+            track = Track.of(examples, data, configuration, declaration.config.get("protocol.background"))
+        scorer = Scorer(examples, data, name, target.fold.held_out, declaration.tolerated, track=track)
 
         def score(answer: Predictions, run: StoredRun) -> Scoring:
             if track is None:
-                return count(answer)
-            return track.decoded(
-                count(answer), answer, Decoder(**snapshot.scoring(run.run_id, HELDOUT).about.decoder or {})
-            )
+                return scorer.score(answer)
+            return scorer.score(answer, Decoder(**snapshot.scoring(run.run_id, HELDOUT).about.decoder or {}))
 
-        return ScoringPart(sequences.values, data.windows.starts, score)
+        return ScoringPart(examples.sequences.values, data.windows.starts, score)
 
     def parts(configuration: Configuration, lacking: Sequence[tuple[Target, bool]]) -> dict[str, ScoringPart]:
         return {
@@ -108,9 +104,9 @@ def score_gaps(
 
     for runs, lacking in sorted(gaps, key=lambda gap: preparation_key(configurations[gap[0][0].config_hash])):
         configuration, fold = configurations[runs[0].config_hash], lacking[0][0].fold
-        cut = partial(parts, configuration, lacking)
+        when_due = partial(parts, configuration, lacking)
         work += [
-            StoredModels(writer, snapshot, configuration, len(fold.trained), cut, fold.decodes, some)
+            StoredModels(writer, snapshot, configuration, len(fold.trained), when_due, fold.decodes, some)
             for some in in_jobs(runs)
         ]
     dispatcher.run("scoring", work)

@@ -19,7 +19,16 @@ from ...trainers.data.checks import (
 )
 from ...trainers.data.examples import simulate_mine, watch_frame
 from ...trainers.data.reading import read_table, refuse_clocks
-from ...trainers.data.signals import BLOCK, Samples, Sequences, Windows, cut_windows, preparation_key, prepare
+from ...trainers.data.signals import (
+    BLOCK,
+    Examples,
+    Samples,
+    Sequences,
+    Windows,
+    examples_of,
+    preparation_key,
+    prepare,
+)
 from ...trainers.data.splits import (
     CAMPAIGN,
     Fold,
@@ -48,6 +57,7 @@ class Dataset:
     tolerated: Groups | None = None  # class -> its neighbours
     # They are large, and a search comes back to them.
     _sequences: LRUCache[Any, Sequences] = field(default_factory=lambda: LRUCache(8), init=False)
+    _examples: LRUCache[Any, Examples] = field(default_factory=lambda: LRUCache(8), init=False)
     _partitions: LRUCache[Any, Partition] = field(default_factory=lambda: LRUCache(256), init=False)
     _opened: dict[str, tuple[CarriedFile, ...]] = field(default_factory=dict, init=False)  # by what was tried
     _makes: dict[str, str | None] = field(default_factory=dict, init=False)
@@ -90,12 +100,10 @@ class Dataset:
         own = configuration
         if (features := preparation_key(own)) not in self._opened:
             watch = Watch()
-            self._sequences[features] = prepare(self.samples, own.with_codes(watch=watch))
+            self._sequences[self.samples, features] = prepare(self.samples, own.with_codes(watch=watch))
             self._opened[features] = watch.files(self._files)
         if (model := repr((features, own.model, own.train.parts, own.window.length))) not in self._opened:
-            sequences = self.sequences(own)
-            windows = cut_windows(sequences.bounds, sequences.labels, own.window)
-            windows = windows[windows.labels >= 0]
+            windows = self.examples(own).labelled
             task = self.task(own, len(self.samples.classes), windows, windows, {})
             self._makes[model], watch = tried(task) if len(windows) else (None, Watch())
             self._opened[model] = watch.files(self._files)
@@ -124,15 +132,29 @@ class Dataset:
             origins=origins,
         )
 
-    def sequences(self, configuration: Configuration) -> Sequences:
-        if (key := preparation_key(configuration)) not in self._sequences:
-            self._sequences[key] = prepare(self.samples, configuration)
+    def sequences(self, configuration: Configuration, samples: Samples | None = None) -> Sequences:
+        """The configuration's sequences of the training campaigns, or of a later one's `samples`."""
+        samples = self.samples if samples is None else samples
+        key = (samples, preparation_key(configuration))
+        if key not in self._sequences:
+            self._sequences[key] = prepare(samples, configuration)
         return self._sequences[key]
 
+    def examples(self, configuration: Configuration, samples: Samples | None = None) -> Examples:
+        """The configuration's examples of the training campaigns, or of a later one's `samples`."""
+        samples = self.samples if samples is None else samples
+        key = (samples, preparation_key(configuration), configuration.window)
+        if key not in self._examples:
+            sequences = self.sequences(configuration, samples)
+            self._examples[key] = examples_of(samples, sequences, configuration.window)
+        return self._examples[key]
+
     def partition(self, configuration: Configuration, fold: Fold) -> Partition:
-        if (key := (partition_key(configuration), fold.split)) not in self._partitions:
-            sequences, stops_on = self.sequences(configuration), trainer_for(configuration).stops_on
-            self._partitions[key] = partition(self.samples, sequences, fold, configuration.window, stops_on)
+        """The configuration's examples on each side of the fold."""
+        key = (partition_key(configuration), fold.split)
+        if key not in self._partitions:
+            stops_on = trainer_for(configuration).stops_on
+            self._partitions[key] = partition(self.examples(configuration), fold, stops_on)
         return self._partitions[key]
 
 

@@ -10,8 +10,8 @@ from ...analysis.segments import Decoder, checked_records, decode, records_from_
 from ...analysis.store import Scoring, record_arrays
 from ...trainers import Configuration, FloatArray, Predictions, SequenceRules
 from ...trainers.data import require_one_clock
-from ...trainers.data.signals import Samples, Sequences, cut_sequences, samples_of, spanned, stretches
-from ...trainers.data.splits import ScoredWindows
+from ...trainers.data.signals import Examples, cut_sequences, samples_of, spanned, stretches
+from ...trainers.data.splits import ScoredSet
 from ..errors import ConfigError
 
 
@@ -27,15 +27,14 @@ class Track:
     @classmethod
     def of(
         cls,
-        samples: Samples,
-        sequences: Sequences,
-        data: ScoredWindows,
+        examples: Examples,
+        data: ScoredSet,
         configuration: Configuration,
-        trained: Sequence[str],
         background: str | None,
         whole: bool = True,
     ) -> "Track":
         """With `whole`, the reference has every record of the recordings, also where no window reaches."""
+        samples, sequences = examples.samples, examples.sequences
         if samples.time is None or configuration.window.length == 1:
             raise ConfigError(
                 "protocol.measure=segment_f1 needs continuous recordings: a time column, and windows."
@@ -46,7 +45,9 @@ class Track:
         row, starts, length = np.cumsum(data.recordings) - 1, data.windows.starts, configuration.window.length
         reached = spanned(sequences, starts, configuration.window)
         first, last = sequences.time[starts], sequences.time[starts + length - 1]
-        windows = pd.DataFrame({"recording": row[data.recording].astype(str), "subject": ""})
+        windows = pd.DataFrame(
+            {"recording": row[examples.recording(data.windows)].astype(str), "subject": ""}
+        )
         windows["sequence"] = sequences.containing(starts) if whole else stretches(sequences, reached)[starts]
         windows["start"], windows["end"] = first, last + (last - first) / (length - 1)
 
@@ -63,7 +64,7 @@ class Track:
         reference = records_from_labels(labels, time, recording, np.full(len(time), ""), stretch, background)
         steps = np.where(np.diff(stretch) == 0, np.diff(time), 0)
         seconds = np.bincount(recording[1:], steps, minlength=int(data.recordings.sum()))
-        return cls(windows, checked_records(reference, "reference"), seconds.astype(float), trained)
+        return cls(windows, checked_records(reference, "reference"), seconds.astype(float), data.trained)
 
     def tune(self, answer: Predictions, background: str | None) -> Decoder:
         return tune_decoder(

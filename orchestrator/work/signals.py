@@ -9,7 +9,7 @@ from ...trainers import Configuration, FeatureSpec, FloatArray
 from ...trainers.data.signals import (
     Samples,
     Sequences,
-    cut_windows,
+    examples_of,
     gather,
     prepare,
     selected_channels,
@@ -32,8 +32,9 @@ def sample_signals(samples: Samples, configuration: Configuration, later: bool =
         raw_sequences(replace(samples, labels=np.arange(len(samples))), configuration),
         configuration.window.length,
     )
-    every = cut_windows(cut.bounds, samples.labels[cut.labels], configuration.window)
-    every = every[every.labels >= 0]
+    every = examples_of(
+        samples, replace(cut, labels=samples.labels[cut.labels]), configuration.window
+    ).labelled
     size = int(np.clip(_VALUES // (length * len(cut.channels)), _FEWEST, _MOST)) // (4 if later else 1)
     some = every[np.sort(np.random.default_rng(0).permutation(len(every))[:size])]
 

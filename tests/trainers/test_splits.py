@@ -144,7 +144,7 @@ def test_a_window_too_long_for_a_class_does_not_shrink_the_inventory():
     frame = walks().query("label != 'c' or time < 1")
     task, sides = task_of(frame, small(length=20))
     assert (task.classes, sides.scored["heldout"].present) == (3, ("a", "b", "c"))
-    assert sides.scored["heldout"].coverage == pytest.approx(120 / 130)
+    assert sides.scored["heldout"].reach.coverage == pytest.approx(120 / 130)
 
 
 def test_the_last_guard_sees_a_leak():

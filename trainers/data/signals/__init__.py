@@ -1,5 +1,6 @@
-"""From a table's rows to samples, sequences, features and windows."""
+"""From a table's rows to samples, sequences, features and examples."""
 
+from .examples import Examples, Reach, examples_of
 from .features import (
     normalised_within,
     preparation_key,
@@ -17,9 +18,7 @@ from .windows import (
     covered,
     cut_windows,
     development_windows,
-    every_window,
     gather,
-    mixed_recordings,
     samples_of,
     share_inside,
     spanned,
@@ -27,8 +26,8 @@ from .windows import (
 )
 
 __all__ = [
-    "BLOCK", "RATE_RATIO", "Profile", "Samples", "Sequences", "Windows", "covered", "cut_sequences",
-    "cut_windows", "development_windows", "every_window", "gather", "mixed_recordings", "normalised_within",
+    "BLOCK", "RATE_RATIO", "Examples", "Profile", "Reach", "Samples", "Sequences", "Windows", "covered",
+    "cut_sequences", "cut_windows", "development_windows", "examples_of", "gather", "normalised_within",
     "preparation_key", "prepare", "samples_of", "selected_channels", "sensors_of", "settings_of",
     "share_inside", "spanned", "standardised", "stretches", "with_features",
 ]  # fmt: skip

@@ -1,13 +1,11 @@
 """Windows: indices into one array of samples, never copies of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...configuration import WindowSpec
-from ...errors import InputError
-from .samples import Samples
 from .sequences import Sequences
 
 
@@ -69,18 +67,6 @@ def gather(values: FloatArray, starts: IntArray, length: int) -> FloatArray:
     return values[starts[:, None] + np.arange(length)]
 
 
-def every_window(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Windows:
-    """Labelled or not. It refuses a window length that no sequence reaches."""
-    windows = cut_windows(sequences.bounds, sequences.labels, spec)
-    if not len(windows):
-        raise InputError(
-            f"window.length is {spec.length}, but the longest sequence of {samples.source} has "
-            f"{np.diff(sequences.bounds).max()} samples. Shorten the window, "
-            "or check data.rate and data.max_gap."
-        )
-    return windows
-
-
 def samples_of(sequences: Sequences, recordings: BoolArray) -> BoolArray:
     """[samples]: those of these [recordings]."""
     return np.repeat(recordings[sequences.recording], np.diff(sequences.bounds))
@@ -111,14 +97,3 @@ def stretches(sequences: Sequences, inside: BoolArray) -> IntArray:
     begins = np.diff(inside, prepend=False)
     begins[sequences.bounds[:-1]] = True
     return np.cumsum(begins)
-
-
-def mixed_recordings(sequences: Sequences, spec: WindowSpec, recordings: int) -> BoolArray:
-    """[recordings]: those with windows that `window.label=pure` leaves out, although most of each is
-    labelled."""
-    pure, most = (
-        cut_windows(sequences.bounds, sequences.labels, replace(spec, label=rule))
-        for rule in (spec.label, "majority")
-    )
-    mixed = most.starts[(pure.labels < 0) & (most.labels >= 0) & (spec.label == "pure")]
-    return np.isin(np.arange(recordings), sequences.recording_at(mixed))

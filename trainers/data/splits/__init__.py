@@ -1,14 +1,14 @@
-"""Folds: which windows train, which stop the training, and which are scored."""
+"""Folds: which examples train, which stop the training, and which are scored."""
 
 from .campaigns import CAMPAIGN, by_campaign, split_campaigns, tolerated_sets, unseen_recordings
 from .design import DEFAULT_AXES, Design, choosing_fold, design_stages, thinned_folds
 from .folds import TRAINED_ON, Fold, Groups, group_fold, groups_in, random_fold, whole_fold
-from .partition import Partition, ScoredWindows, partition, require_apart, scored_windows
+from .partition import Partition, ScoredSet, partition, require_apart
 from .strategies import MIXED, USER_DEPENDENT, UserFold, UserWindows, shortfalls, user_windows
 
 __all__ = [
     "CAMPAIGN", "DEFAULT_AXES", "MIXED", "TRAINED_ON", "USER_DEPENDENT", "Design", "Fold", "Groups",
-    "Partition", "ScoredWindows", "UserFold", "UserWindows", "by_campaign", "choosing_fold", "design_stages",
-    "group_fold", "groups_in", "partition", "random_fold", "require_apart", "scored_windows", "shortfalls",
-    "split_campaigns", "thinned_folds", "tolerated_sets", "unseen_recordings", "user_windows", "whole_fold",
+    "Partition", "ScoredSet", "UserFold", "UserWindows", "by_campaign", "choosing_fold", "design_stages",
+    "group_fold", "groups_in", "partition", "random_fold", "require_apart", "shortfalls", "split_campaigns",
+    "thinned_folds", "tolerated_sets", "unseen_recordings", "user_windows", "whole_fold",
 ]  # fmt: skip

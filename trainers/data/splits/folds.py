@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import ClassVar
@@ -13,9 +13,10 @@ from ...arrays import BoolArray, IntArray
 from ...configuration import WindowSpec
 from ...errors import InputError
 from ..names import naturally
-from ..signals import Samples, Sequences, Windows, covered, development_windows, every_window, share_inside
+from ..signals import Examples, Samples, Windows, covered, development_windows, share_inside
 
 RANDOM = "random"
+DEVELOPMENT = "development"  # the scored set on which a decoder is tuned
 TRAINED_ON = "training"  # the one scored set of a fold that holds nothing out
 _RANDOM_SHARE = 0.2
 SHARE = 0.15
@@ -37,7 +38,7 @@ class Sides:
 class Fold:
     """One split of the training campaigns, which keeps whole groups apart. Masks are over the recordings.
 
-    Every training of every kind of study is on a fold, and gets its windows through `partition`.
+    Every training of every kind of study is on a fold, and gets its examples through `partition`.
     """
 
     name: str  # of its stage
@@ -59,7 +60,8 @@ class Fold:
     def split(self) -> str:
         """With the data's fingerprint, it fixes every side. Stored runs are found by it."""
         definition = [self.name, list(self.held_out.items()), self.selection, self.seed]
-        definition += ["continuous", self.background] if self.continuous else []
+        if self.continuous:
+            definition += ["continuous", self.background]
         return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
 
     @property
@@ -69,23 +71,20 @@ class Fold:
     def scored_like(self, other: "Fold") -> "Fold":
         return replace(self, continuous=other.continuous, background=other.background)
 
-    def divide(self, samples: Samples, sequences: Sequences, spec: WindowSpec, stops: bool) -> Sides:
-        """`stops`: whether a stopping set is cut from the training side."""
-        every = every_window(samples, sequences, spec)
-        recording, labelled = sequences.recording_at(every.starts), every.labels >= 0
-        training = self.training[recording] & labelled
-        train, stopping = every[training], every[np.zeros(0, dtype=int)]
+    def divide(self, examples: Examples, stops: bool) -> Sides:
+        """The examples of each side. `stops`: whether a stopping set is cut from the training side."""
+        length = examples.spec.length
+        train = examples.within(examples.labelled, self.training)
+        stopping = train[np.zeros(0, dtype=int)]
         if stops and len(train):
-            train, stopping = cut_stopping(train, recording[training], spec.length, self.seed)
-        masks = {"heldout": self.scored} | ({} if self.selecting is None else {"selection": self.selecting})
-        scored = {
-            name: (every[mask[recording] & (labelled | self.continuous)], mask)
-            for name, mask in masks.items()
-        }
+            train, stopping = cut_stopping(train, examples.recording(train), length, self.seed)
+        tested = examples.every if self.continuous else examples.labelled
+        scored = {"heldout": (examples.within(tested, self.scored), self.scored)}
+        if self.selecting is not None:
+            scored["selection"] = (examples.within(tested, self.selecting), self.selecting)
         if self.continuous:
-            tuning = development_windows(sequences, every, train, stopping, spec.length)
-            used = np.isin(np.arange(len(self.training)), sequences.recording_at(tuning.starts))
-            scored["development"] = (tuning, used)
+            tuning = development_windows(examples.sequences, examples.every, train, stopping, length)
+            scored[DEVELOPMENT] = (tuning, examples.recordings_of(tuning))
         return Sides(train, stopping, scored)
 
     def too_few(self, lacking: str, spec: WindowSpec) -> InputError:
@@ -99,9 +98,8 @@ class Fold:
 class _RandomFold(Fold):
     shares_samples = True
 
-    def divide(self, samples: Samples, sequences: Sequences, spec: WindowSpec, stops: bool) -> Sides:
-        every = every_window(samples, sequences, spec)
-        windows = every[every.labels >= 0]
+    def divide(self, examples: Examples, stops: bool) -> Sides:
+        windows = examples.labelled
         rank = np.random.default_rng(self.seed).permutation(len(windows)) / len(windows)
         cut = _RANDOM_SHARE + stops * SHARE * (1 - _RANDOM_SHARE)
         stopping = windows[(rank >= _RANDOM_SHARE) & (rank < cut)]
@@ -113,8 +111,8 @@ class _RandomFold(Fold):
 class _WholeFold(Fold):
     shares_samples = True
 
-    def divide(self, samples: Samples, sequences: Sequences, spec: WindowSpec, stops: bool) -> Sides:
-        sides = super().divide(samples, sequences, spec, stops)
+    def divide(self, examples: Examples, stops: bool) -> Sides:
+        sides = super().divide(examples, stops)
         some = sides.train[np.arange(0, len(sides.train), len(sides.train) // 2000 + 1)]
         return replace(sides, scored={TRAINED_ON: (some, self.training)})
 
@@ -149,7 +147,7 @@ def group_fold(samples: Samples, held_out: Groups, selection: Groups, seed: int)
     return Fold(f"cross_{own}", held_out, selection, seed, training, scored, selecting, trained, present)
 
 
-def groups_in(samples: Samples, recordings: BoolArray, axes: Groups) -> dict[str, tuple[str, ...]]:
+def groups_in(samples: Samples, recordings: BoolArray, axes: Iterable[str]) -> dict[str, tuple[str, ...]]:
     """The groups that these recordings really have, on each of the axes."""
     return {axis: tuple(naturally(samples.recordings.loc[recordings, axis])) for axis in axes}
 

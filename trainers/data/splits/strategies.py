@@ -12,7 +12,7 @@ import pandas as pd
 from ...arrays import BoolArray, IntArray
 from ...configuration import WindowSpec
 from ...errors import InputError
-from ..signals import Samples, Sequences, Windows, every_window
+from ..signals import Examples, Samples, Windows
 from .folds import Fold, Sides, cut_stopping
 
 # The trainings. `user_calibrated` needs none of its own: it is `user_independent`, calibrated on the user.
@@ -79,13 +79,14 @@ def shortfalls(cohort: UserWindows, classes: Sequence[str], least: int) -> dict[
 
 
 @lru_cache(maxsize=4)
-def user_windows(samples: Samples, sequences: Sequences, axis: str, spec: WindowSpec) -> UserWindows:
+def user_windows(examples: Examples, axis: str) -> UserWindows:
     """The labelled windows by user, where `axis` tells users apart. Hundreds of folds share them."""
-    every, users = every_window(samples, sequences, spec), samples.groups(axis)
-    windows = every[every.labels >= 0]
+    examples.require_some()
+    samples = examples.samples
+    users = samples.groups(axis)
     of_recording = pd.Index(users, dtype=object).get_indexer(list(samples.recordings[axis]))
-    user = of_recording[sequences.recording_at(windows.starts)]
-    return UserWindows.of(windows, spec.length, users, user, len(samples.classes))
+    user = of_recording[examples.recording(examples.labelled)]
+    return UserWindows.of(examples.labelled, examples.spec.length, users, user, len(samples.classes))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -124,22 +125,22 @@ class UserFold(Fold):
     def keeps_probabilities(self) -> bool:
         return True
 
-    def divide(self, samples: Samples, sequences: Sequences, spec: WindowSpec, stops: bool) -> Sides:
-        cohort = user_windows(samples, sequences, self.axis, spec)
+    def divide(self, examples: Examples, stops: bool) -> Sides:
+        cohort = user_windows(examples, self.axis)
         training, masks = self.deal(cohort)
         train, stopping = cohort.windows[training], cohort.windows[np.zeros(0, dtype=int)]
         if stops and len(train):
             # All of an adapting user's part must train: a stopping set of whole recordings could take it.
             own = cohort.having([self.user] if self.user and self.name == USER_ADAPTIVE else [])[training]
-            recording = sequences.recording_at(train.starts)
-            kept, stopping = cut_stopping(train[~own], recording[~own], spec.length, int(self.split, 16))
+            recording = examples.recording(train[~own])
+            kept, stopping = cut_stopping(train[~own], recording, examples.spec.length, int(self.split, 16))
             train = train[own | np.isin(train.starts, kept.starts)]
         users = {
             name: [cohort.users[code] for code in np.unique(cohort.user[mask])]
             for name, mask in masks.items()
         }
         scored = {
-            name: (cohort.windows[mask], samples.having(self.axis, users[name]))
+            name: (cohort.windows[mask], examples.samples.having(self.axis, users[name]))
             for name, mask in masks.items()
         }
         return Sides(train, stopping, scored)

@@ -1,0 +1,99 @@
+"""Makes a scoring of a run's predictions on one test set. No other code assembles one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...analysis.segments import Decoder
+from ...analysis.store import Groups, ScoredData, Scoring, place_arrays, rounded_probabilities
+from ...trainers import IntArray, Predictions
+from ...trainers.data.signals import BLOCK, Examples
+from ...trainers.data.splits import ScoredSet, groups_in
+from .records import Track
+
+_MOST_GROUPS = 50  # on one axis, that each get a score of their own
+_MOST_PROBABILITIES = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Counts the predictions of any run on these examples."""
+
+    examples: Examples
+    data: ScoredSet  # some of those examples
+    name: str  # of the data set: heldout, selection or a campaign
+    axes: Iterable[str] = ()  # on which each group gets a score of its own
+    tolerated: Groups | None = None
+    exact: bool = False  # probabilities are not rounded
+    track: Track | None = None  # where the answers are decoded into activity records
+
+    def score(self, answer: Predictions, decoder: Decoder | None = None) -> Scoring:
+        """The scoring of these predictions. With a `track`, it takes the run's `decoder`."""
+        arrays = {**self._arrays, "predicted": answer.predicted}
+        if answer.probabilities is not None and self.exact:
+            arrays["probabilities"] = answer.probabilities
+        elif answer.probabilities is not None:
+            arrays |= rounded_probabilities(answer.probabilities)
+        scoring = Scoring.count(self._about, arrays)
+        if self.track is None or decoder is None:
+            return scoring
+        return self.track.decoded(scoring, answer, decoder)
+
+    def perfect(self) -> Scoring:
+        """The scoring of a model that is always right. It shows what the data alone lack."""
+        truth = self.data.windows.labels
+        return self.score(Predictions(np.where(truth < len(self.data.trained), truth, 0)))
+
+    @cached_property
+    def _about(self) -> ScoredData:
+        data = self.data
+        samples = self.examples.samples
+        recordings = samples.recordings.loc[data.recordings]
+        return ScoredData(
+            scored_on=self.name,
+            trained=data.trained,
+            present=data.present,
+            unknown=data.unknown,
+            coverage=data.reach.coverage,
+            recordings={str(axis): tuple(column) for axis, column in recordings.items()},
+            group_classes=self._group_classes(),
+            labelled=tuple(samples.class_counts[data.recordings].sum(axis=1).tolist()),
+            reached=tuple(data.reach.reached[data.recordings].round(3).tolist()),
+            overlapping=data.reach.overlapping,
+            step_seconds=data.reach.step_seconds,
+            tolerated=self.tolerated,
+        )
+
+    @cached_property
+    def _arrays(self) -> dict[str, Any]:
+        """Those that are the same for every run."""
+        windows = self.data.windows
+        rows = np.cumsum(self.data.recordings) - 1
+        return {
+            "truth": windows.labels.astype(np.int16),
+            "recording": rows[self.examples.recording(windows)].astype(np.int32),
+            **place_arrays(windows.starts, *self.examples.times(windows)),
+        }
+
+    def _group_classes(self) -> dict[str, Groups]:
+        data = self.data
+        samples = self.examples.samples
+
+        def present(axis: str, group: str) -> tuple[str, ...]:
+            inventory = samples.inventory(data.recordings & samples.having(axis, [group]))
+            return tuple(name for name in inventory if name in data.trained)
+
+        axes = [axis for axis in self.axes if axis in samples.recordings and axis not in ("recording", BLOCK)]
+        return {
+            axis: {group: present(axis, group) for group in groups}
+            for axis, groups in groups_in(samples, data.recordings, axes).items()
+            if 1 < len(groups) <= _MOST_GROUPS
+        }
+
+
+def few_probabilities(starts: Iterable[IntArray], classes: int) -> bool:
+    """Whether a run's probabilities on these sets of windows are few enough to be stored unasked."""
+    return sum(map(len, starts)) * classes <= _MOST_PROBABILITIES

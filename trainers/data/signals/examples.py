@@ -1,0 +1,132 @@
+"""The examples that a configuration makes of some recordings. Folds, scorings and `predict` share them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import BoolArray, FloatArray, IntArray
+from ...configuration import WindowSpec
+from ...errors import InputError
+from .samples import Samples
+from .sequences import Sequences
+from .windows import Windows, covered, cut_windows, spanned
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How much of some recordings the scored examples hold, and how they lie to one another."""
+
+    coverage: float  # the share of the labelled samples that lie in an example
+    reached: FloatArray  # [recordings] the share of the labelled samples that examples hold or step over
+    overlapping: int  # how many examples in a row share a sample
+    step_seconds: float | None  # from one example to the next
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """A table of examples. Each has an id, which is its first sample, a label, a recording and its times.
+
+    This class cuts a window every `spec.step` samples. Another source of examples is a subclass that
+    overrides `cut` and `reach`, and that `examples_of` picks.
+    """
+
+    samples: Samples
+    sequences: Sequences
+    spec: WindowSpec
+
+    def cut(self, spec: WindowSpec) -> Windows:
+        """All examples, labelled by the spec's rule or else -1."""
+        return cut_windows(self.sequences.bounds, self.sequences.labels, spec)
+
+    def reach(self, windows: Windows, recordings: BoolArray) -> Reach:
+        """What these examples hold of these [recordings]."""
+        spec = self.spec
+        labelled = self.samples.class_counts.sum(axis=1)
+        held = self._labelled_in(covered(windows.starts, spec.length, len(self.sequences.values)))
+        reached = held
+        if spec.step > spec.length:
+            reached = self._labelled_in(spanned(self.sequences, windows.starts, spec))
+        return Reach(
+            coverage=min(1.0, float(held.sum() / max(1, labelled[recordings].sum()))),
+            reached=(reached / np.maximum(1, labelled)).clip(max=1),
+            overlapping=-(-spec.length // spec.step),
+            step_seconds=self._step_seconds(windows.starts),
+        )
+
+    @cached_property
+    def every(self) -> Windows:
+        """All examples, labelled as for training. Those without a label have -1."""
+        return self.cut(self.spec)
+
+    @cached_property
+    def labelled(self) -> Windows:
+        """Those that can be trained on."""
+        return self.every[self.every.labels >= 0]
+
+    @cached_property
+    def answered(self) -> Windows:
+        """All examples, as a shipped model meets them: one that mixes labels has its commonest."""
+        return self.cut(replace(self.spec, label="majority")) if self.spec.label == "pure" else self.every
+
+    @cached_property
+    def mixed_recordings(self) -> BoolArray:
+        """[recordings]: those with examples that have a label only among the `answered` ones."""
+        mixed = self.every[(self.every.labels < 0) & (self.answered.labels >= 0)]
+        return self.recordings_of(mixed)
+
+    def require_some(self) -> None:
+        """Refuses a window length that no sequence reaches."""
+        if not len(self.every):
+            raise InputError(
+                f"window.length is {self.spec.length}, but the longest sequence of {self.samples.source} has "
+                f"{np.diff(self.sequences.bounds).max()} samples. Shorten the window, "
+                "or check data.rate and data.max_gap."
+            )
+
+    def recording(self, windows: Windows) -> IntArray:
+        """[examples]: each one's row in `samples.recordings`."""
+        return self.sequences.recording_at(windows.starts)
+
+    def recordings_of(self, windows: Windows) -> BoolArray:
+        """[recordings]: those that have one of these examples."""
+        return np.isin(np.arange(len(self.samples.recordings)), self.recording(windows))
+
+    def within(self, windows: Windows, recordings: BoolArray) -> Windows:
+        """Those of the examples that lie in these [recordings]."""
+        return windows[recordings[self.recording(windows)]]
+
+    def times(self, windows: Windows) -> tuple[FloatArray, FloatArray]:
+        """[examples] each: the time of the first and of the last sample."""
+        time = self.sequences.time
+        return time[windows.starts], time[windows.starts + self.spec.length - 1]
+
+    def table(self, windows: Windows) -> pd.DataFrame:
+        """A row for each example: its groups, `start` and `end`, and its `label` if the data have any."""
+        table = self.samples.recordings.iloc[self.recording(windows)].reset_index(drop=True)
+        table["start"], table["end"] = self.times(windows)
+        if self.samples.classes:
+            table["label"] = np.array([*self.samples.classes, None], dtype=object)[windows.labels]
+        return table
+
+    def _labelled_in(self, inside: BoolArray) -> FloatArray:
+        """[recordings]: how many of their labelled samples, as they were recorded, are inside."""
+        sequences = self.sequences
+        counts = np.add.reduceat(inside & (sequences.labels >= 0), sequences.bounds[:-1], dtype=np.int64)
+        recorded = counts * sequences.density
+        return np.bincount(sequences.recording, recorded, len(self.samples.recordings)).astype(float)
+
+    def _step_seconds(self, starts: IntArray) -> float | None:
+        neighbours = (np.diff(starts) == self.spec.step) & (np.diff(self.sequences.containing(starts)) == 0)
+        steps = np.diff(self.sequences.time[starts])[neighbours]
+        if self.samples.time is None or not len(steps):
+            return None
+        # The rows of a table have no rule on gaps, so a mean would count the pauses between them.
+        usual = np.median(steps) if self.spec.length == 1 else np.mean(steps)
+        return max(0.0, float(usual))
+
+
+def examples_of(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Examples:
+    """The examples of these sequences, from the source that the data and the spec ask for."""
+    return Examples(samples, sequences, spec)
