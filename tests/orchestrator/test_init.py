@@ -7,8 +7,11 @@ import yaml
 
 from trueshift.orchestrator.commands.init import command as init
 from trueshift.orchestrator.commands.init.paths import Unclear, guess_pattern
+from trueshift.orchestrator.commands.init.timing import suggest_timing
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.errors import ConfigError
+from trueshift.trainers.data import DataSpec
+from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.errors import InputError
 
 
@@ -76,12 +79,38 @@ def test_a_semicolon_at_the_end_of_each_row_hides_no_channel():
     assert run("walks.txt")["data"]["channels"] == ["acc_x", "acc_y"]
 
 
-def test_a_table_of_features_gets_a_row_a_window():
+def test_a_table_of_features_gets_a_row_a_window_with_a_question(tmp_path):
     features = pd.DataFrame(np.random.default_rng(0).normal(size=(3600, 20))).add_prefix("ap")
     features.join(walks()[["subject", "label"]]).to_parquet("a.parquet")
     config = run("a.parquet")
     assert config["data"]["channels"] == ["ap*"]
     assert (config["window"]["length"], config["model"]) == (1, {"name": "forest"})
+    assert "CHECK, this is a guess. No column gives the time." in (tmp_path / "study.yaml").read_text()
+
+
+def test_spare_columns_are_left_out():
+    frame = walks().assign(aux1=0, aux2=0, aux3=0, a=0, b=1)
+    frame["serial"] = np.where(frame.index < 3500, 7, 65535)  # as a channel, it would be refused as wild
+    frame.loc[frame.index >= 3500, "recording"] = 12
+    frame.rename(columns={"a": "Other", "b": "Other"}).to_csv("a.csv", index=False)
+    assert run("a.csv")["data"]["channels"] == ["acc_x", "acc_y"]
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_the_rate_of_a_long_recording(shuffled):
+    rows = np.random.default_rng(0).permutation(450_000) if shuffled else np.arange(450_000)
+    frame = pd.DataFrame({"time_ms": rows // 2, "emg": 1.0})
+    timing = suggest_timing(read_table(DataSpec(channels="emg"), frame=frame, labelled=False), is_cut=False)
+    assert (timing.rate, timing.length) == (2000, 128)
+
+
+def test_dates_without_a_header_that_time_packets():
+    row = np.arange(300)
+    time = pd.Timestamp("2025-03-03") + pd.to_timedelta(row // 10 * 320 + row % 10, "ms")
+    pd.DataFrame({"t": time, "x": np.sin(row), "y": np.cos(row)}).to_csv("a.csv", index=False, header=False)
+    config = run("a.csv")
+    assert (config["data"]["columns"], config["data"]["row_rate"]) == ({"time": "column_1"}, 31)
+    assert config["window"]["length"] == 60
 
 
 def test_devices_at_different_rates_get_the_slower_one():
@@ -129,6 +158,15 @@ def test_folders_get_a_pattern_and_a_manifest_is_recognised(tmp_path):
             (),
             "{subject}/{label}_*.txt",
         ),
+        (
+            "training/wave.9e1.csv training/idle.55b.csv testing/wave.4a6.csv",
+            (),
+            "*/{label}.{recording}.csv",
+        ),
+        ("anna_up_1.csv anna_down_1.csv ben_up_1.csv ben_down_2.csv", (), "{subject}_{label}_*.csv"),
+        ("walk/anna_1.csv sit/anna_1.csv walk/ben_1.csv sit/ben_2.csv", (), "{label}/{subject}_*.csv"),
+        ("up/anna.csv up/ben.csv down/cleo.csv", (), "{label}/{subject}.csv"),
+        ("anna_1.csv anna_2.csv ben_1.csv", ("label",), "{subject}_*.csv"),
         ("monday.csv tuesday.csv", ("label",), None),
         ("train/1.csv test/2.csv", (), None),
     ],

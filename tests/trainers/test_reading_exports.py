@@ -202,14 +202,13 @@ def one_sensor(folder, file, word, unit):
     pd.DataFrame(columns).to_csv(folder / f"{file}.csv", index=False)
 
 
-@pytest.mark.parametrize("name", ["linear_acceleration", "linear_accelerometer"])
-def test_one_sensor_has_one_name_in_every_app(tmp_path, name):
+def test_one_sensor_has_one_name_in_every_app(tmp_path):
     one_sensor(tmp_path / "android", "Linear Acceleration", "Linear Acceleration", "m/s^2")
     one_sensor(tmp_path / "ios", "Linear Accelerometer", "", "m/s^2")
     one_sensor(tmp_path / "single", "Raw Data", "Linear Acceleration", "m/s^2")
     sensor_logger(tmp_path / "logger")
-    table = read(tmp_path, (f"{name}_*",))
-    assert table.channels == tuple(f"{name}_{axis}" for axis in "xyz")
+    table = read(tmp_path, ("linear_acceleration_*",))
+    assert table.channels == tuple(f"linear_acceleration_{axis}" for axis in "xyz")
     assert table.groups["recording"].nunique() == 4
 
 
@@ -218,7 +217,7 @@ def test_different_sensors_never_share_a_channel(tmp_path):
     one_sensor(tmp_path / "b", "Raw Data", "Gyroscope", "rad/s")
     assert read(tmp_path / "b", ("*_x",)).channels == ("gyroscope_x",)
     with pytest.raises(InputError, match="acceleration in a; rotation rate in b"):
-        read(tmp_path, ("raw_data_*",))
+        read(tmp_path, ("raw_data_*",), rename={"accelerometer_x": "raw_data_x", "gyroscope_x": "raw_data_x"})
     shutil.rmtree(tmp_path / "b")
     sensor_logger(tmp_path / "b")
     with pytest.raises(InputError, match=r"without gravity in b.*linear_acceleration_\*"):
@@ -240,3 +239,30 @@ def test_real_exports(app, rate, clock):
 def test_a_mistyped_rate_is_refused_before_it_fills_the_memory(tmp_path):
     with pytest.raises(InputError, match=r"data\.align_rate is 5e\+06 Hz"):
         read(phyphox(tmp_path / "walk"), align_rate=5e6)
+
+
+def test_a_sensor_may_be_named_inside_its_file_name(tmp_path):
+    for take in ("anna_sit_{}_1", "ben_walk_{}_2"):
+        for sensor, lag in (("acc", 0), ("Gyro", 0.004)):
+            time = lag + np.arange(50) / 50
+            pd.DataFrame({"time": time, "x": time}).to_csv(
+                tmp_path / f"{take.format(sensor)}.csv", index=False
+            )
+    for pattern in ("{subject}_{label}_*_*.csv", "{subject}_{label}_{sensor}_*.csv"):
+        table = read(tmp_path / pattern)
+        assert table.channels == ("acc_x", "gyro_x")
+        assert set(zip(table.groups["subject"], table.label, strict=True)) == {
+            ("anna", "sit"),
+            ("ben", "walk"),
+        }
+        np.testing.assert_allclose(table.values, np.c_[table.time, table.time], atol=1e-6)
+    assert len(read(tmp_path / "*_acc_*.csv", ("x",)).values) == 100
+    (tmp_path / "ben_walk_Gyro_2.csv").unlink()
+    with pytest.raises(InputError, match=r'"gyro\*", but ben_walk_\*_2.csv has'):
+        read(tmp_path)
+
+
+def test_files_of_one_sensor_are_not_aligned_with_those_beside_them(tmp_path):
+    (tmp_path / "sit_acc.csv").write_text("time,ax\n0,1\n0.013,2\n")
+    (tmp_path / "sit_gyro.csv").write_text("time,gx\n0,1\n0.02,2\n")
+    assert read(tmp_path, ("ax",)).time.tolist() == [0, 0.013]

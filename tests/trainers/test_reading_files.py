@@ -43,6 +43,11 @@ SAVED = {
     "title": "Walks of March\n\n" + CLEAN,
     "padded metadata": "Subject,Anna,,,\nRate,50,,,\n,,,,\n" + CLEAN,
     "comments": "# by logger 2.1\n# " + HEADER + "\n" + LINES[0] + "\n# restart\n" + "\n".join(LINES[1:]),
+    "a comment of many words": "%Layout = the time then who and what\n" + CLEAN,
+    "marker lines": "[Data]\n" + HEADER + "\nSTART\n% running\n" + BODY,
+    "a header as NumPy writes it": "# " + CLEAN.replace("sit down", '"sit down"').replace(",", " "),
+    "two header rows": "time,subject,label,acc,\n,,,x,y\n" + BODY,
+    "spare columns of one name": HEADER + ",Other,Other\n" + BODY.replace("\n", ",0,0\n"),
     "units": HEADER + "\ns,,,m/s²,m/s²\n" + BODY,
     "empty rows": CLEAN.replace("\n", "\n\n") + ",,,,\n  \n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -148,6 +153,43 @@ def test_windows_cyrillic_is_found_or_declared(tmp_path):
 def test_one_name_among_many_digits_keeps_its_spelling(tmp_path, name, encoding):
     text = CLEAN.replace("José", "Jo") + f"{LINES[0]}\n" * 5000 + f"0.06,{name},walk,1,2\n"
     assert read(tmp_path, text.encode(encoding)).groups["subject"].iloc[-1] == name
+
+
+@pytest.mark.parametrize("name", ["José", "café", "Óscar", "Íñigo", "Adrián", "Jesús", "Nicolò", "à", "Théo"])
+def test_one_accent_among_codes_is_western(tmp_path, name):
+    text = f"c0;c1;c2;time;recording;subject;device;label\n1,5;2;3;0;r0;{name};NA;k0\n"
+    assert read(tmp_path, text.encode("cp1252"), ("c0",)).groups["subject"].iloc[0] == name
+
+
+@pytest.mark.parametrize(
+    "above", ["%Rate = 250 Hz\n%Layout = two leads here\n", "START\n", "// two, leads\n"]
+)
+def test_lines_above_samples_are_no_header(tmp_path, above):
+    (tmp_path / "a.txt").write_text(above + "0, 5.4, -1.5\n1, 2.5, 3.5\n" * 3)
+    table = read_table(DataSpec(tmp_path / "a.txt", channels="column_[23]"), labelled=False)
+    assert table.values.tolist() == np.float32([[5.4, -1.5], [2.5, 3.5]] * 3).tolist()
+
+
+@pytest.mark.parametrize("index", [None, "time"])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_columns_of_two_levels(tmp_path, index, suffix):
+    columns = pd.MultiIndex.from_product([["left", "right"], ["x", "y"]], names=["foot", "axis"])
+    frame = pd.DataFrame(np.arange(40).reshape(10, 4) / 2, pd.Index(np.arange(10) / 50, name=index), columns)
+    (frame.to_csv if suffix == "csv" else frame.to_excel)(tmp_path / f"a.{suffix}")
+    table = read_table(DataSpec(tmp_path, channels=("left_*", "right_*")), labelled=False)
+    assert table.channels == ("left_x", "left_y", "right_x", "right_y")
+    np.testing.assert_array_equal(table.values, frame)
+    assert (table.time is None) == (index is None)
+
+
+def test_a_column_that_shares_its_name_is_called_by_its_place(tmp_path):
+    table = read(tmp_path, "x,x,label\n1,2,a\n", channels=("column_2",))
+    assert (table.channels, table.values.tolist()) == (("column_2",), [[2]])
+
+
+def test_a_file_cut_within_its_last_word_gains_no_class(tmp_path):
+    table = read(tmp_path, "acc_x,acc_y,label\n" + "1,2,walk\n" * 3 + "1,2,wa")
+    assert table.label.tolist() == ["walk", "walk", "walk", np.nan]
 
 
 def test_a_declared_encoding_leaves_unicode_files_alone(tmp_path):

@@ -1,5 +1,8 @@
 """Arrays, cut series and text as this field publishes them."""
 
+import io
+import zipfile
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -21,7 +24,14 @@ def hdf5(path, arrays, **options):
 
 
 def matlab_73(path):
-    hdf5(path, {"emg": EMG.T.astype(">f8"), "label": LABEL[None], "subject": [[7.0]]}, userblock_size=512)
+    save_73(path, {"emg": EMG.astype(">f8"), "label": LABEL[:, None], "subject": [[7.0]]})
+
+
+def save_73(path, arrays):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in arrays.items():
+            file[name] = np.transpose(array)
+            file[name].attrs["MATLAB_class"] = np.bytes_("double")
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file")
 
@@ -76,6 +86,96 @@ def test_overlapping_windows_are_joined_in_any_order(tmp_path, step, channels_fi
     assert (table.groups["recording"].nunique(), table.time.max()) == ((1, 5.9) if overlap else (5, 1.1))
 
 
+SAVERS = {
+    "a.npz": lambda path, arrays: np.savez(path, **arrays),
+    "a.mat": savemat,
+    "new.mat": save_73,
+    "a.h5": hdf5,
+}
+
+
+def read_arrays(tmp_path, arrays, name="a.npz", **settings):
+    SAVERS[name](tmp_path / name, arrays)
+    return read_table(DataSpec(tmp_path / name, channels="x_*", **settings), labelled=False)
+
+
+@pytest.mark.parametrize("name", SAVERS)
+@pytest.mark.parametrize("shape", [(20, 50, 3), (40, 128, 1)])
+def test_windows_keep_their_axes_in_every_format(tmp_path, name, shape):
+    windows = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    table = read_arrays(tmp_path, {"x": windows}, name)
+    np.testing.assert_array_equal(table.values, windows.reshape(-1, shape[2]))
+    assert table.groups["recording"].nunique() == shape[0]
+
+
+@pytest.mark.parametrize(
+    ("shape", "beside", "axes", "asked"),
+    [
+        ((400, 3), {"names": ["a", "b", "c"]}, "time channel", False),
+        ((3, 400), {"label": ["Fz", "Cz", "Pz"]}, "channel time", False),
+        ((20, 90), {"label": ["a", "b"] * 10}, "time channel", False),
+        ((400, 3), {"gain": [1, 2, 3]}, "time channel", True),
+        ((20, 90), {}, "window time", True),
+        ((8, 300, 30), {"label": [1, 2] * 15}, "channel time window", False),
+        ((8, 300, 30), {}, "channel time window", True),
+        ((70, 20, 64), {}, "window time channel", True),
+        ((70, 20, 64), {"time": np.arange(20)}, "window time channel", False),
+    ],
+)
+def test_axes_are_found_or_asked_for(tmp_path, shape, beside, axes, asked):
+    x, axes = np.random.default_rng(0).normal(size=shape).astype(np.float32), axes.split()
+    if asked:
+        with pytest.raises(InputError, match=r"a\.npz does not show which axis.*data\.array_axes"):
+            read_arrays(tmp_path, {"x": x, **beside})
+    table = read_arrays(tmp_path, {"x": x, **beside}, array_axes=axes if asked else ())
+    ordered = x.transpose([axes.index(axis) for axis in ("window", "time", "channel") if axis in axes])
+    np.testing.assert_array_equal(table.values, ordered.reshape(table.values.shape))
+    assert len(table.channels) == (shape[axes.index("channel")] if "channel" in axes else 1)
+
+
+def test_hdf5_gives_only_what_was_written_and_loads_only_what_is_used(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["emg"] = EMG
+        file.create_dataset("video", (10**11, 3), "u1", chunks=(1000, 3))
+        file.create_dataset("spare", (60, 3), "f4", chunks=(20, 3), compression="gzip")[:20] = EMG[:20]
+    spec = DataSpec(tmp_path, channels="emg_*")
+    np.testing.assert_array_equal(read_table(spec, labelled=False).values, EMG)
+    with pytest.raises(InputError, match=r"a\.h5: parts of spare were never written"):
+        read_table(DataSpec(tmp_path, channels="spare_*"), labelled=False)
+    table = read_table(DataSpec(tmp_path, channels="spare_*", missing="0"), labelled=False)
+    assert np.isnan(table.values).all(axis=1).tolist() == [False] * 20 + [True] * 40
+
+
+def too_many_rows(path):
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f8", "fortran_order": False, "shape": (10**11, 3)}
+        )
+
+
+def bad_type(path):
+    savemat(path, {"x": EMG})
+    content = bytearray(path.read_bytes())
+    content[176:178] = b"\xff\x7f"  # the type of the values
+    path.write_bytes(content)
+
+
+def bad_cell(path):
+    pd.DataFrame({"x_1": [1.5, 2.5]}).to_excel(whole := io.BytesIO(), index=False)
+    with zipfile.ZipFile(whole) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"<v>2.5<", b"<v>2.x<"))
+
+
+@pytest.mark.parametrize(
+    ("name", "write"), [("a.npy", too_many_rows), ("a.mat", bad_type), ("a.xlsx", bad_cell)]
+)
+def test_a_damaged_file_is_named(tmp_path, name, write):
+    write(tmp_path / name)
+    with pytest.raises(InputError, match=f"{name} cannot be read as"):
+        read_table(DataSpec(tmp_path, channels="*"))
+
+
 SERIES = (
     "#two cases\n@problemName Moves\n@classLabel true Lift rest\n@data\n1,2,3:4,?,6:Lift\n7,8:9,10:rest\n"
 )
@@ -87,7 +187,7 @@ def test_the_cases_of_a_ts_file(tmp_path):
     np.testing.assert_array_equal(table.values, [[1, 4], [2, np.nan], [3, 6], [7, 9], [8, 10]])
     assert list(table.label) == ["Lift"] * 3 + ["rest"] * 2
     assert list(table.groups["recording"].unique()) == ["a.ts/1", "a.ts/2"]
-    for wrong in ("1,2:3:rest", "1,2:rest", "1,x:3,4:rest"):
+    for wrong in ("1,2:3:rest", "1,2:rest", "1,x:3,4:rest", "1,2:3,4:re", "1,2:3,4:5,6"):
         (tmp_path / "a.ts").write_text(SERIES + wrong)
         with pytest.raises(InputError, match=r"a\.ts, row 7"):
             read_table(DataSpec(tmp_path, channels="dim_*"))

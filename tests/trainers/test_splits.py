@@ -157,8 +157,12 @@ def test_the_last_guard_sees_a_leak():
 def test_copies_are_found_by_content():
     frame = walks(length=300)
     copy = frame.query("recording == 's2_d2_a_0'").assign(subject="s1", device="d1", recording="copy")
-    with pytest.raises(InputError, match=r"copy.*s2_d2_a_0.*identical"):
-        content_hashes(samples_of(pd.concat([frame, copy])))
+    twin = frame.query("recording == 's1_d1_a_0'").assign(recording="twin")
+    advice = (
+        r"(?s)identical.*different subjects[^-]*- copy[^-]*s2_d2_a_0.*copies=drop[^-]*- s1_d1_a_0[^-]*twin"
+    )
+    with pytest.raises(InputError, match=advice):
+        content_hashes(samples_of(pd.concat([frame, copy, twin])))
     made = design(pd.concat([frame, copy[37:-11]]))
     with pytest.raises(InputError, match=r"s2_d2_a_0.*also stands in copy"):
         refuse_excerpts(made.samples, list(made.stages[1:]))

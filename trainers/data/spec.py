@@ -16,6 +16,7 @@ SEPARATOR, DECIMAL, ENCODING = Key("data.separator"), Key("data.decimal"), Key("
 HEADER_ROW, SHEET = Key("data.header_row"), Key("data.sheet")
 EXCLUDE, BAD_ROWS, MISSING_WORDS = Key("data.exclude"), Key("data.bad_rows"), Key("data.missing")
 SKIP_ROWS, SENSOR, TRUST = Key("data.skip_rows"), Key("data.columns.sensor"), Key("data.trust")
+ARRAY_AXES = Key("data.array_axes")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class DataSpec:
     header_row: int | None = None  # counted from 1; 0 for a file without a header
     sheet: str | None = None
     skip_rows: int | None = None  # rows of a text file or a worksheet that stand before the first sample
+    array_axes: tuple[str, ...] = ()  # of a matrix or of cut windows, such as (window, channel, time)
 
     _target_: str | None = None  # a user's function that takes `path` and yields DataFrames
     exclude: tuple[str, ...] = ()  # globs of files
@@ -62,7 +64,7 @@ class DataSpec:
         for key in ("path", "manifest", "intervals"):
             if (value := getattr(self, key)) is not None and not isinstance(value, Path):
                 object.__setattr__(self, key, Path(value).expanduser())
-        for key in ("channels", "exclude", "missing", "trust"):
+        for key in ("channels", "exclude", "missing", "trust", "array_axes"):
             value = getattr(self, key)
             object.__setattr__(self, key, (value,) if isinstance(value, str) else tuple(map(str, value)))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..arrays import FloatArray
+from ..arrays import FloatArray, IntArray, rows_by_key
 from ..errors import InputError
 from .spec import CHANNELS, PATH
 
@@ -34,6 +34,10 @@ class Table:
     notes: tuple[str, ...] = ()  # what the reader assumed, for `plan`
     simulated: bool = False
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N] further columns with few values
+
+    def recordings(self) -> list[IntArray]:
+        """The rows of each recording: of all that agree on every group."""
+        return rows_by_key(self.groups.groupby(list(self.groups.columns), observed=True).ngroup().to_numpy())
 
 
 class OverLimit(InputError):

@@ -116,6 +116,8 @@ def _summary(suggestion: Suggestion, output: Path) -> Iterator[str]:
         name, _, role = key.partition(".")
         value = suggestion.spec.columns[role] if role else getattr(suggestion.spec, name)
         yield f"check data.{key}, guessed as {_value(value, Path.cwd())}: {doubt}"
+    if suggestion.timing.question:
+        yield f"check window.length, guessed as {suggestion.timing.length}: {suggestion.timing.question}"
     for warning in suggestion.warnings:
         yield f"warning: {warning}"
     for task in suggestion.to_do:
@@ -170,18 +172,19 @@ def _data(suggestion: Suggestion, folder: Path) -> Iterator[str]:
             yield f"  # columns: {_value(found, folder)}"
     if not len(suggestion.table.label.categories):
         yield '  # intervals: "intervals.csv"'
-    if suggestion.rate:
-        yield f"  rate: {suggestion.rate:g}  # resample to this many Hz, since the spacing varies"
-    elif suggestion.hertz:
-        yield f"  # rate: {suggestion.hertz / 2:g}  # resample from about {suggestion.hertz:g} Hz"
-    elif suggestion.table.time is None and suggestion.length == 1:
-        yield "  # No time column. If the rows are a signal, give its rate in Hz and a longer window."
-        yield "  # row_rate: 50"
+    timing = suggestion.timing
+    if timing.rate:
+        yield f"  rate: {timing.rate:g}  # resample to this many Hz, since the spacing varies"
+    elif timing.hertz:
+        yield f"  # rate: {timing.hertz / 2:g}  # resample from about {timing.hertz:g} Hz"
 
 
 def _model(suggestion: Suggestion) -> Iterator[str]:
-    length, hertz = suggestion.length, suggestion.hertz
+    length = suggestion.timing.length
+    hertz = suggestion.timing.hertz
     yield "features: {name: raw}"
+    if suggestion.timing.question:
+        yield from _comment(f"CHECK, this is a guess. {suggestion.timing.question}")
     if length == 1:
         yield "window: {length: 1, step: 1}  # each row is one example"
         yield "model: {name: forest}  # or mlp, naive_bayes, svm, knn"

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ....trainers import InputError, listed
+from ....trainers.data import naturally
 from ....trainers.data.reading import matcher, named_quantity
 
 _SUFFIX = re.compile(r"\.[A-Za-z]\w*(\.gz)?$")
@@ -14,9 +15,10 @@ _LOOKS = {
     "device": r".*(phone|watch|pixel|galaxy|nexus|samsung|android|xiaomi|ipad|tablet|device).*|sp|sw|ios",
 }
 _NO_MEANING = (
-    r"[\d\W_]*|train|test|val|valid|validation|data|raw"
+    r"[\d\W_]*|(train|test|val|valid|validat|dev|eval|evaluat)(ing|ion)?([-_ ]?(set|data|split))?|data|raw"
     r"|(rec|recording|run|trial|take|part|day|exp|session|rep|r|t)[-_ ]?\d+"
 )
+_ACTIVITY = re.compile(r"(?i)(walk|run|jog|sit|stand|rest|idle|jump|fall|lying|sleep)(\w?ing)?")
 _ASK = "Put {subject} and {label} in data.path where they stand, or list the files in data.manifest."
 
 
@@ -35,6 +37,9 @@ class _Field:
 
     def is_like(self, pattern: str) -> bool:
         return all(re.fullmatch(pattern, self.code + value, re.IGNORECASE) for value in self.values)
+
+    def is_unique(self) -> bool:
+        return len(set(self.values)) == len(self.values)
 
     def repeats(self, other: "_Field") -> bool:
         """Whether it says what the other does, as in anna/walk_anna.csv or Subject1/walk_S1.csv."""
@@ -81,6 +86,16 @@ def guess_pattern(names: Sequence[str], known: Collection[str]) -> str | None:
     return pattern
 
 
+def roles_in(pattern: str, names: Sequence[str]) -> str:
+    """What the pattern takes from these names, for the user to check."""
+    match = matcher(pattern)
+    values = defaultdict(list)
+    for name in names:
+        for role, value in (match(name) or {}).items():
+            values[role].append(value)
+    return " ".join(f"The {role}s: {listed(naturally(own), most=6)}." for role, own in values.items())
+
+
 def _refuse_axes(names: Sequence[str]) -> None:
     by_rest = defaultdict(list)
     for name in names:
@@ -95,7 +110,7 @@ def _refuse_axes(names: Sequence[str]) -> None:
 
 def _pieces(stems: Sequence[str]) -> tuple[list[Sequence[str]], str]:
     """`walk_1` and `sit_down_2` part at the last mark only."""
-    for mark in "_- ":
+    for mark in "_- .":
         pieces = [stem.split(mark) for stem in stems]
         if min(map(len, pieces)) < 2:
             continue
@@ -141,12 +156,20 @@ def _roles(fields: Sequence[_Field], folders: int, known: Collection[str], examp
         roles |= dict.fromkeys(alike[:1], role)
         varying = [index for index in varying if index not in alike]
     named = [index for index in varying if not fields[index].is_like(_NO_MEANING)]
+    activities = [index for index in named if any(map(_ACTIVITY.fullmatch, fields[index].values))]
     if "label" not in known and named:
-        roles[_label(fields, named, example)] = "label"
-    if "subject" not in roles.values() and "label" not in known:
-        people = [
-            i for i in varying if i < folders and i not in roles and (i in named or fields[i].is_like(r"\d+"))
-        ]
+        roles[_label(fields, activities or named, example)] = "label"
+    rest = [index for index in named if index not in roles and index not in activities]
+    ids = [i for i in rest if fields[i].is_unique() and re.search(r"\d", "".join(fields[i].values))]
+    if roles and ids:
+        roles[ids[-1]] = "recording"
+    if "subject" not in (*roles.values(), *known):
+        # A word that is left over may well be a person, who must not stand on both sides of a split.
+        people = [index for index in rest if index not in roles and (roles or not fields[index].is_unique())]
+        if len(people) > 1:
+            raise Unclear(f"Several parts of {example} may name the subject. {_ASK}")
+        if "label" not in known:
+            people += [index for index in varying if index < folders and fields[index].is_like(r"\d+")]
         roles |= dict.fromkeys(people[:1], "subject")
     return {index: role for index, role in roles.items() if role not in known}
 
@@ -159,6 +182,6 @@ def _label(fields: Sequence[_Field], named: Sequence[int], example: str) -> int:
                 f"The file names differ in {listed(values)}, which are axes or sensors and no classes. Where "
                 "each has its own file, put them side by side with a function of your own, in data._target_."
             )
-        if len(values) < len(fields[index].values):
+        if not fields[index].is_unique():
             return index
     raise Unclear(f"Names such as {example} would give each file a class of its own. {_ASK}")

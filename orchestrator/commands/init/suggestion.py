@@ -9,19 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....trainers import InputError, listed
-from ....trainers.data import DataSpec, Table, all_as_recorded, in_time_order, natural_key, usual_gap
-from ....trainers.data.checks import (
-    cue_concerns,
-    device_rates,
-    give_aways,
-    is_bookkeeping,
-    repeated_share,
-    table_concerns,
-)
-from ....trainers.data.reading import Ambiguous, Survey, clock_channels, read_table, survey
+from ....trainers.data import DataSpec, Table, in_time_order, natural_key
+from ....trainers.data.checks import cue_concerns, give_aways, is_bookkeeping, table_concerns
+from ....trainers.data.reading import Ambiguous, Survey, clock_channels, read_table, survey, usual_rate
 from ....trainers.data.signals import Samples
-from ....trainers.data.spec import CHANNELS
-from .paths import Unclear, guess_pattern
+from ....trainers.data.spec import CHANNELS, TRUST
+from .paths import Unclear, guess_pattern, roles_in
+from .timing import Timing, packet_rates, suggest_timing
 
 _COUNTERS = re.compile(
     r"column_1|unnamed_\d+|index_level_\d+|n|no|nr|row|sample|frame|counter|seq|sequence|packet|window"
@@ -30,9 +24,7 @@ _COUNTERS = re.compile(
 _INERTIAL = r"(type_)?(acc|acce|accel|accelerometer|gyr|gyro|gyroscope|mag|magn|magnetometer|magnetic_field)"
 _EXPORT_SENSORS = (rf"{_INERTIAL}_([xyz]|column_\d+)", r".*_[xyz]", r".*")
 _CLOCKS = re.compile(r"time|date|stamp|clock|epoch")
-_WINDOW_SECONDS = 2.0
-_LONGEST_WINDOW = 128
-_LONGEST_CUT = 512
+_LARGE_FAMILY = 13  # columns whose names differ only in a number
 
 
 @dataclass(frozen=True)
@@ -42,9 +34,7 @@ class Suggestion:
     found: Survey
     left_out: dict[str, list[str]]  # reason -> columns
     guesses: dict[str, str]  # `data` key -> why it needs checking
-    rate: float | None  # to resample to
-    hertz: float | None  # after resampling; None for a table of features
-    length: int
+    timing: Timing
     groups: dict[str, list[str]]  # the values of each default axis that has two in the first campaign
     warnings: list[str]
     to_do: list[str]  # what only the user can say
@@ -72,28 +62,28 @@ def _suggest(spec: DataSpec, guesses: dict[str, str]) -> Suggestion:
     left_out: dict[str, list[str]] = {}
     if not named:
         spec = replace(spec, channels=_by_name(found, left_out))
-    spec, table = _read(spec, guesses)
+    spec, table, is_checked = _first_reading(spec, guesses, named)
     clocks = clock_channels(table)
     if not named:
         kept = _by_content(table, clocks, left_out)
-        if len(kept) < len(table.channels):
+        if len(kept) < len(table.channels) or not is_checked:
             spec, table = _read(replace(spec, channels=kept), guesses)
         spec = replace(spec, channels=_shortened(kept, found))
     if not (spec.row_rate or "time" in spec.columns or found.is_export):
         others = [name for name in (*found.numeric, *found.text) if name not in table.channels]
-        candidates = [name for name in others if _CLOCKS.search(name) or clocks.get(name) is False]
+        like_clocks = {*found.like_times, *(name for name, counts_rows in clocks.items() if not counts_rows)}
+        candidates = [name for name in others if _CLOCKS.search(name) or name in like_clocks]
         spec, table = _with_best_clock(spec, table, candidates, guesses)
+    spec, table = _with_packets_counted(spec, table, guesses, to_do)
     left_out = {
         why: rest
         for why, names in left_out.items()
         if (rest := [n for n in names if n != spec.columns.get("time")])
     }
-    rate, hertz = _rates(table)
-    length = _window_length(table, hertz, found.is_cut and "recording" in found.roles)
-    warnings = [one.text for one in (*table_concerns(table), *cue_concerns(Samples.of(table), length > 1))]
-    return Suggestion(
-        spec, table, found, left_out, guesses, rate, hertz, length, _groups(table), warnings, to_do
-    )
+    timing = suggest_timing(table, found.is_cut and "recording" in found.roles)
+    concerns = [*table_concerns(table), *cue_concerns(Samples.of(table), timing.length > 1)]
+    warnings = [concern.text for concern in concerns]
+    return Suggestion(spec, table, found, left_out, guesses, timing, _groups(table), warnings, to_do)
 
 
 def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Survey, list[str]]:
@@ -107,9 +97,9 @@ def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Sur
         known = {*found.roles, *spec.constants, *(["label"] if spec.intervals else [])}
         try:
             if pattern := guess_pattern(found.sources, known):
+                guesses["path"] = f"Are these right? {roles_in(pattern, found.sources)}"
                 spec = replace(spec, path=spec.path / pattern)
                 found = survey(spec)
-                guesses["path"] = f"The names in braces are guessed from paths such as {found.sources[0]}."
         except Unclear as question:
             to_do.append(str(question))
     if found.garbled and not spec.channels:
@@ -119,6 +109,17 @@ def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Sur
             "numbers together. Set data.separator, or read it with a function of your own in data._target_."
         )
     return spec, found, to_do
+
+
+def _first_reading(spec: DataSpec, guesses: dict[str, str], named: bool) -> tuple[DataSpec, Table, bool]:
+    """Also gives whether the values passed the checks: a spare column may fail them, and be left out."""
+    try:
+        return *_read(spec, guesses), True
+    except InputError as error:
+        if named or TRUST not in error.args:
+            raise
+    trusting, table = _read(replace(spec, trust=("*",)), guesses)
+    return replace(trusting, trust=spec.trust), table, False
 
 
 def _read(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Table]:
@@ -160,6 +161,25 @@ def _with_best_clock(
     return best
 
 
+def _with_packets_counted(
+    spec: DataSpec, table: Table, guesses: dict[str, str], to_do: list[str]
+) -> tuple[DataSpec, Table]:
+    """Times of arrival say neither when a sample was taken, nor in which order a packet's samples were."""
+    rates = np.array(packet_rates(table))
+    known = rates[~np.isnan(rates)]
+    if 2 * len(known) <= len(rates):
+        return spec, table
+    packets = "The times are those at which packets of samples arrived"
+    if known.max() > 1.1 * known.min():
+        to_do.append(
+            f"{packets}, at {known.min():.3g} to {known.max():.3g} samples a second. Set data.row_rate if "
+            "they share one rate, or else a data.max_gap longer than the time between two packets."
+        )
+        return spec, table
+    guesses["row_rate"] = f"{packets}, so the rows are timed by counting them. Gaps cannot be seen then."
+    return _read(replace(spec, row_rate=usual_rate(float(np.median(known)))), guesses)
+
+
 def _moving(table: Table) -> float:
     """The share of steps in which the time moves on."""
     if table.time is None or len(table.time) < 2:
@@ -178,6 +198,8 @@ def _by_name(found: Survey, left_out: dict[str, list[str]]) -> tuple[str, ...]:
         reason = "named like a position, a time or a counter"
     if dropped := [name for name in found.numeric if name not in kept]:
         left_out[reason] = dropped
+    if found.shared:
+        left_out["several columns have this name"] = list(found.shared)
     for name, file in found.lacking.items():
         left_out.setdefault(f"not in {file}", []).append(name)
     return _some(kept, [*found.numeric, *found.text])
@@ -199,10 +221,17 @@ def _by_content(table: Table, clocks: Collection[str], left_out: dict[str, list[
     rows = np.arange(0, len(table.values) - 1, len(table.values) // 20_000 + 1)
     recording = table.groups["recording"].cat.codes.to_numpy()
     within = rows[recording[rows] == recording[rows + 1]]
+    steady = {
+        name
+        for name, values in zip(table.channels, table.values.T, strict=True)
+        if len(within) >= 20 and not np.nan_to_num(values[within + 1] - values[within]).any()
+    }
     families = Counter(map(_family, table.channels))
+    lively = {_family(name) for name in table.channels if name not in steady}
     kept = []
     for name, values in zip(table.channels, table.values.T, strict=True):
-        steps = values[within + 1] - values[within]
+        # One access point of hundreds may be silent for now, and still belongs with the others.
+        has_kin = _family(name) in lively and families[_family(name)] >= _LARGE_FAMILY
         reason = None
         if name in clocks:
             reason = "runs on like a clock or a counter"
@@ -210,12 +239,7 @@ def _by_content(table: Table, clocks: Collection[str], left_out: dict[str, list[
             reason = "gives the label away"
         elif rows.size and np.isnan(values[rows]).mean() > 0.5:
             reason = "mostly empty, and a row with a missing value is dropped"
-        # One access point of hundreds may be silent for now, and still belongs with the others.
-        elif (
-            len(steps) >= 20
-            and not np.nan_to_num(steps).any()
-            and families[_family(name)] < (13 if "column_" in name else 3)
-        ):
+        elif name in steady and not has_kin:
             reason = "constant within each recording"
         if reason:
             left_out.setdefault(reason, []).append(name)
@@ -234,48 +258,9 @@ def _shortened(kept: Sequence[str], found: Survey) -> tuple[str, ...]:
     patterns = {}
     for family in {_family(name) for name in kept if _family(name).endswith("*")}:
         matches = {name for name in columns if name.startswith(family[:-1])}
-        if len(matches) > 12 and family != "*" and matches <= set(kept):
+        if len(matches) >= _LARGE_FAMILY and family != "*" and matches <= set(kept):
             patterns |= dict.fromkeys(matches, family)
     return tuple(dict.fromkeys(patterns.get(name, name) for name in kept))
-
-
-def _rates(table: Table) -> tuple[float | None, float | None]:
-    """Resamples only where the devices differ or deliver in bursts, since it removes fast signal."""
-    rates = device_rates(table).values()
-    if not rates or min(rates) < 1.5:
-        return None, None
-    slowest = float(f"{min(rates):.2g}")
-    uneven = max(rates) > 1.1 * min(rates) or 0.01 < repeated_share(table) < 0.8
-    return slowest if uneven else None, slowest
-
-
-def _window_length(table: Table, hertz: float | None, is_cut: bool) -> int:
-    """Two seconds, or less where that would leave a class with hardly a window; or a window as it was cut."""
-    if is_cut and table.time is None:
-        key = table.groups.groupby(list(table.groups.columns), observed=True).ngroup().to_numpy()
-        changes = np.flatnonzero((np.diff(key) != 0) | (np.diff(table.label.codes) != 0)) + 1
-        return min(int(np.diff(changes, prepend=0, append=len(key)).min()), _LONGEST_CUT)
-    if hertz is None or table.time is None:
-        return 1
-    key = table.groups.groupby(list(table.groups.columns), observed=True).ngroup().to_numpy()
-    order = all_as_recorded(table.time, key)
-    time, label = table.time[order], table.label.codes[order]
-    ends = (
-        (np.diff(key[order]) != 0)
-        | (np.diff(label) != 0)
-        | ~(np.abs(np.diff(time)) <= usual_gap(np.array([1 / hertz])))
-    )
-    first = np.r_[0, np.flatnonzero(ends) + 1]
-    last = np.r_[first[1:], len(time)] - 1
-    samples = np.nan_to_num(time[last] - time[first]) * hertz + 1
-    classes = label[first]
-    # Weighted by length: the stretch that a usual sample of the class lies in.
-    usual = [
-        np.average(samples[classes == c], weights=samples[classes == c]) for c in np.unique(classes) if c >= 0
-    ]
-    room = min(usual, default=samples.max()) / 2
-    length = max(1, round(min(_WINDOW_SECONDS * hertz, _LONGEST_WINDOW, room)))
-    return length if length < 20 or length == _LONGEST_WINDOW else length // 5 * 5
 
 
 def _groups(table: Table) -> dict[str, list[str]]:

@@ -1,5 +1,6 @@
 """What in a table would fool a user. All is judged on a sample, so it is as quick for any size."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -7,12 +8,13 @@ import pandas as pd
 
 from ...arrays import FloatArray, IntArray
 from ...errors import listed
-from ..clocks import all_as_recorded, outside_gaps
+from ..clocks import clock_steps, outside_gaps
 from ..names import alike
 from ..signals import RATE_RATIO, sensors_of
 from ..table import Concern, Table
 
 _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
+_ROWS_A_DEVICE = 300_000
 
 
 def table_concerns(table: Table) -> list[Concern]:
@@ -63,22 +65,22 @@ def repeated_share(table: Table) -> float:
 
 
 def _steps(table: Table) -> dict[str, FloatArray]:
-    """Steps in time within recordings, from blocks of rows spread over the table."""
+    """Each device's steps in time, from whole recordings spread over the table.
+
+    A part of a recording's rows would show steps that its clock never took.
+    """
     if table.time is None:
         return {}
-    count = len(table.time)
-    starts = np.linspace(0, max(0, count - 500), 600).astype(np.int64)
-    rows = np.unique(np.minimum((starts[:, None] + np.arange(500)).ravel(), count - 1))
-    groups = table.groups.iloc[rows]
-    key = groups.groupby(list(groups.columns), observed=True).ngroup().to_numpy()
-    order = all_as_recorded(table.time[rows], key)
-    steps, within = np.diff(table.time[rows][order]), np.diff(key[order]) == 0
-    devices = groups["device"].to_numpy()[order][1:] if "device" in groups else np.full(len(steps), "")
+    recordings: dict[str, list[IntArray]] = defaultdict(list)
+    for rows in table.recordings():
+        device = str(table.groups["device"].iloc[rows[0]]) if "device" in table.groups else ""
+        recordings[device].append(rows)
     result = {}
-    for device, members in pd.Series(steps[within]).groupby(devices[within]):
-        own = members.to_numpy()[members.to_numpy() >= 0]
-        if (own > 0).any():
-            result[str(device)] = outside_gaps(own)
+    for device in sorted(recordings):
+        stride = sum(map(len, recordings[device])) // _ROWS_A_DEVICE + 1
+        steps = np.concatenate([clock_steps(table.time[rows]) for rows in recordings[device][::stride]])
+        if (steps > 0).any():
+            result[device] = outside_gaps(steps)
     return result
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import FloatArray, IntArray
-from ...errors import InputError
+from ...errors import InputError, listed
 from ..signals import Samples
 from ..splits import Fold
 from .layout import once
@@ -47,20 +48,35 @@ class Stretches:
 
 
 def content_hashes(samples: Samples) -> dict[str, str]:
-    """Each recording's name by the hash of its values. Refuses two that are the same."""
-    names: dict[str, int] = {}
+    """Each recording's name by the hash of its values. Refuses any that are the same."""
+    by_content: dict[str, list[int]] = defaultdict(list)
     for recording, span in enumerate(samples.spans()):
         values = np.nan_to_num(samples.values[span] + np.float32(0))
         if len(values) >= _SHORTEST and (values != values[0]).any():
-            first = names.setdefault(hashlib.sha256(values.tobytes()).hexdigest()[:16], recording)
-            if first != recording:
-                raise InputError(
-                    f"The recordings {samples.name(first)} and {samples.name(recording)} of {samples.source} "
-                    "are identical. Remove one: a copy would be scored on what was trained on. "
-                    "data.copies=drop does so for all copies with the same subject and label."
-                )
-    table = samples.recordings["recording"].tolist()
-    return {digest: table[recording] for digest, recording in names.items()}
+            by_content[hashlib.sha256(values.tobytes()).hexdigest()[:16]].append(recording)
+    if copies := [recordings for recordings in by_content.values() if len(recordings) > 1]:
+        raise _identical(samples, copies)
+    names = samples.recordings["recording"].tolist()
+    return {digest: names[first] for digest, (first,) in by_content.items()}
+
+
+def _identical(samples: Samples, copies: Sequence[Sequence[int]]) -> InputError:
+    """Lists every set of identical recordings, under the advice that applies to it."""
+    spans = list(samples.spans())
+    sets_by_advice = defaultdict(list)
+    for recordings in copies:
+        subjects = set(samples.recordings["subject"].iloc[recordings]) if samples.groups("subject") else ()
+        if len(subjects) > 1:
+            advice = "These name different subjects, so find out whose they are, and exclude the others"
+        elif len({samples.labels[spans[recording]].tobytes() for recording in recordings}) > 1:
+            advice = "These have different labels, so find out which is right, and exclude the others"
+        else:
+            advice = "Set data.copies=drop to keep the first of each of these"
+        sets_by_advice[advice].append(f"\n- {listed(map(samples.name, recordings), most=100)}")
+    return InputError(
+        f"Some recordings of {samples.source} are identical, so a model could be scored on a copy.",
+        *(f"\n{advice}:{''.join(sets)}" for advice, sets in sets_by_advice.items()),
+    )
 
 
 def refuse_trained(later: Samples, trained: Mapping[str, str], stretches: Stretches) -> None:

@@ -1,5 +1,6 @@
 """Recordings as people keep them, read into one table. docs/data.md has the rules."""
 
+from .alignment import usual_rate
 from .files import read_text
 from .finding import is_manifest, matcher, split_pattern
 from .header import plain
@@ -14,4 +15,5 @@ from .survey import Survey, survey
 __all__ = [
     "Ambiguous", "Column", "Journal", "SideTable", "Survey", "clock_channels", "is_manifest", "matcher",
     "named_quantity", "plain", "read_table", "read_text", "refuse_clocks", "split_pattern", "survey",
+    "usual_rate",
 ]  # fmt: skip

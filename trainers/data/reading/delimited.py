@@ -16,7 +16,17 @@ from ...errors import InputError
 from ..spec import BAD_ROWS, SEPARATOR, DataSpec
 from .files import File, count_lines, find_encoding, open_text
 from .journal import Journal
-from .layout import Layout, Row, data_columns, find_layout, first_rows, head_of, header_of, is_blank
+from .layout import (
+    COMMENT_MARKS,
+    Layout,
+    Row,
+    data_columns,
+    find_layout,
+    first_rows,
+    head_of,
+    header_of,
+    is_blank,
+)
 from .sheet import Column, Sheet
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -41,7 +51,7 @@ def open_delimited(file: File, spec: DataSpec, journal: Journal) -> Sheet | None
     with open_text(file, encoding) as stream:
         lines = list(islice(stream, first_rows(spec)))
     readings = [_reading(lines, mark, spec) for mark in _separators(lines, spec)]
-    separator, rows, ends, layout = max(readings, key=lambda reading: _merit(reading[0], reading[3]))
+    separator, rows, ends, layout = max(readings, key=lambda reading: _merit(*reading[:2], reading[3]))
     if layout is None:
         return None
     header = header_of(file.name, rows, layout, spec, journal)
@@ -59,7 +69,7 @@ def open_delimited(file: File, spec: DataSpec, journal: Journal) -> Sheet | None
         cells = cells or _read_any(file, dialect, indices, layout, spec, journal)
         return data_columns(header, *cells, journal)
 
-    return Sheet(header, read, size, head=head_of(rows, layout))
+    return Sheet(header, read, size, head=head_of(rows, layout), may_end_early=True)
 
 
 def _separators(lines: Sequence[str], spec: DataSpec) -> Sequence[str]:
@@ -107,13 +117,15 @@ def _records(
             yield reader.line_num, row
 
 
-def _merit(separator: str, layout: Layout | None) -> tuple[float, ...]:
+def _merit(separator: str, rows: Sequence[Row], layout: Layout | None) -> tuple[float, ...]:
     """Decimal commas split a row too, but not the header, and into fewer whole numbers.
 
     `csv.Sniffer` gives up on a title, a comment or an empty row, and splits `0,25;1,5` at the commas.
     """
     if layout is None:
         return ()
+    if separator == " " and rows[-1] and rows[-1][0].endswith((",", ";")):  # the spaces follow another mark
+        return (False,)
     several = layout.width > 1
     named = layout.header is not None and len(layout.names) >= layout.width
     numbers = layout.numeric / layout.width if several else 0
@@ -174,7 +186,7 @@ def _rows(
                 first, line = min(line, dialect.skipped + end), dialect.skipped + end + 1
                 long = len(row) > named and "".join(row[named:]).strip()
                 short = len(row) < layout.width and not is_blank(row)
-                if (long or short) and row[0].startswith("#"):
+                if (long or short) and row[0].startswith(COMMENT_MARKS):
                     journal.count("comment rows skipped")
                     continue
                 if long and ragged:

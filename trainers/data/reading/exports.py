@@ -12,10 +12,7 @@ import pyarrow as pa
 from ...arrays import FloatArray
 from ...errors import InputError, listed
 from ..clocks import DATED
-from ..spec import (
-    CHANNELS,
-    DataSpec,
-)
+from ..spec import CHANNELS, DataSpec
 from ..table import ROLES
 from .alignment import Sensor, align, nearest_rows, usual_rate
 from .files import File
@@ -77,7 +74,11 @@ class SensorFile:
 
 
 def _sensor_files(
-    files: Sequence[File], metadata: Mapping[str, str], spec: DataSpec, journal: Journal
+    files: Sequence[File],
+    sensor_words: Mapping[File, str],
+    metadata: Mapping[str, str],
+    spec: DataSpec,
+    journal: Journal,
 ) -> list[SensorFile]:
     sensors = []
     for file in files:
@@ -95,7 +96,7 @@ def _sensor_files(
             journal.note("passed over, since it has no time column.", file.name)
             continue
         others = [i for i, name in enumerate(header.names) if i not in roles.values() and name != ELAPSED]
-        quantity, names = identify(_stem(file), header, metadata)
+        quantity, names = identify(sensor_words.get(file) or _stem(file), header, metadata)
         namings = [_channel_names(name, header, others) for name in names]
         asked = (one for one in namings if find_channels(Header("", list(one)), spec.channels, ())[0])
         factors = {index: to_android(name, metadata) for name, index in namings[0].items()}
@@ -113,10 +114,15 @@ def _channel_names(sensor: str, header: Header, columns: Sequence[int]) -> dict[
     }
 
 
-def open_export(name: str, files: Sequence[File], spec: DataSpec, journal: Journal) -> Sheet:
-    """One sheet for all the sensors. Only those whose channels are read decide its clock."""
+def open_export(
+    name: str, files: Sequence[File], sensor_words: Mapping[File, str], spec: DataSpec, journal: Journal
+) -> Sheet:
+    """One sheet for all the sensors. Only those whose channels are read decide its clock.
+
+    `sensor_words` has the sensor of each file whose name says more than that.
+    """
     metadata = _metadata(files, spec)
-    sensors = _sensor_files(files, metadata, spec, journal)
+    sensors = _sensor_files(files, sensor_words, metadata, spec, journal)
 
     def cells(chosen: Collection[str]) -> dict[str, pa.ChunkedArray]:
         used = [sensor.only(chosen) for sensor in sensors if sensor.only(chosen).channels]
@@ -149,7 +155,7 @@ def aligned_sheet(
         }
 
     quantities = dict(enumerate((s.quantity for s in sensors for _ in s.channels), first_channel))
-    return Sheet(header, read, quantities=quantities)
+    return Sheet(header, read, quantities=quantities, numeric=range(first_channel, len(keys)))
 
 
 def aligned_cells(

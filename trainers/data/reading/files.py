@@ -1,5 +1,6 @@
 """The files under a folder, and their text. A zip counts as a folder, and is read in place."""
 
+import codecs
 import gzip
 import io
 import re
@@ -16,13 +17,12 @@ from typing import IO, TextIO
 import chardet
 
 from ...errors import InputError
-from ..spec import (
-    ENCODING,
-)
+from ..spec import ENCODING
 from .journal import Journal
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
 ARRAY_SUFFIXES = (".mat", ".h5", ".hdf5", ".hdf", ".npy", ".npz", ".ts")
+OWN_FUNCTION = "Read it with a function of your own, in data._target_."
 _NO_TABLE = re.compile(
     r"[.](md|rst|py|ipynb|m|r|sh|ya?ml|toml|ini|cfg|json|xml|html?|svg|names|hea|zip|pdf|tex|bib)"
 )
@@ -114,6 +114,18 @@ def unpacking(name: str) -> Iterator[None]:
         raise InputError(f"{name} cannot be unpacked ({error}). Copy it again, or unpack it first.") from None
 
 
+@contextmanager
+def parsing(name: str, kind: str) -> Iterator[None]:
+    """For calls into a format's library, which a damaged file can make raise anything."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = str(error)[:200] or type(error).__name__
+        raise InputError(f"{name} cannot be read as {kind} ({cause}). Copy or save it again.") from None
+
+
 def single(path: Path) -> File:
     return File(_composed(path.name), path.stat().st_size, path)
 
@@ -187,11 +199,15 @@ def find_encoding(file: File, declared: str | None, journal: Journal) -> str:
 
 
 def _sample(file: File) -> bytes:
-    """The words near the first accent, each once. Shown a table's digits too, chardet guesses far worse."""
+    """The first words with an accent, after a few without. Shown a table's digits and codes too, or one
+    short word alone, chardet takes José for Greek."""
     block = next((block for block in _blocks(file) if not block.isascii() or 0 in block), b"")
-    if 0 in block:  # UTF-16, which cannot be cut up
+    if not block:
+        return block
+    if 0 in block or block.startswith(codecs.BOM_UTF8):  # Unicode, which must not be cut up
         return block[: 1 << 16]
-    return b" ".join(dict.fromkeys(re.findall(rb"[A-Za-z\x80-\xff][@-\xff]*", block)))
+    words = dict.fromkeys(re.findall(rb"[A-Za-z\x80-\xff][@-\xff]*", block))
+    return b" ".join([b"time label subject", *(word for word in words if not word.isascii())])
 
 
 @contextmanager

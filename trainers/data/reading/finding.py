@@ -13,16 +13,13 @@ import pandas as pd
 from ...errors import InputError, UserCodeError, listed
 from ...usercode import UserCode
 from .. import table as limits
-from ..spec import (
-    EXCLUDE,
-    PATH,
-    DataSpec,
-)
+from ..spec import EXCLUDE, PATH, DataSpec
 from .exports import export_folders
-from .files import ARRAY_SUFFIXES, TABLE_SUFFIXES, File, single, walk
+from .files import ARRAY_SUFFIXES, TABLE_SUFFIXES, File, single, unpacking, walk
 from .formats import open_sheets
-from .header import plain, role_named
+from .header import find_channels, find_roles, plain, role_named
 from .journal import Journal
+from .sensors import sensor_word
 from .sheet import spelled, words
 from .sidetables import FILE_NAMES, SideTable
 
@@ -40,6 +37,7 @@ class Source:
     given: Mapping[str, str] = field(default_factory=dict)  # by the path or the manifest
     named: bool = False  # the user named this very file, so it may not be passed over
     frame: pd.DataFrame | None = None
+    sensor_words: Mapping[File, str] = field(default_factory=dict)  # where a file is named like sit_acc_1.csv
 
 
 Named = TypeVar("Named", File, Source)
@@ -156,7 +154,40 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
             )
     if not sources:
         raise InputError(PATH, _nothing_found(root, pattern, files))
-    return list(sources.values())
+    return _with_sensors_together(list(sources.values()), spec)
+
+
+def _with_sensors_together(sources: list[Source], spec: DataSpec) -> list[Source]:
+    """Files whose names differ only in a sensor, as sit_acc_1.csv and sit_gyro_1.csv do, are one export."""
+    takes: dict[tuple[str, ...], Source] = {}
+    rest = []
+    for source in sources:
+        folder, slash, name = source.name.rpartition("/")
+        word = sensor_word(name)
+        if word is None or source.is_export or not source.files[0].is_table:
+            rest.append(source)
+            continue
+        take_name = f"{folder}{slash}{name[: word.start()]}*{name[word.end() :]}"
+        given = {role: value for role, value in source.given.items() if role != "sensor"}
+        key = (take_name, *given.values())
+        words = {**(takes[key].sensor_words if key in takes else {}), source.files[0]: plain(word[0])}
+        takes[key] = Source(take_name, tuple(words), True, given, sensor_words=words)
+    fullest = max(takes.values(), key=lambda take: len(take.files), default=None)
+    if fullest is None or len(fullest.files) < 2 or not _needs_aligning(fullest, spec):
+        return sources
+    return [*rest, *takes.values()]
+
+
+def _needs_aligning(take: Source, spec: DataSpec) -> bool:
+    """Not without times, and not where one file has all the channels and the others none."""
+    headers = []
+    for file in take.files:
+        with unpacking(file.name):
+            headers += [sheet.header.renamed(spec.rename) for sheet in open_sheets(file, spec, Journal())]
+    if "sensor" in spec.columns or not all(find_roles(h, ["time"], spec, Journal()) for h in headers):
+        return False
+    matches = [find_channels(header, spec.channels, ()) for header in headers]
+    return [unmatched for channels, unmatched in matches if channels] != [[]]
 
 
 def _limited(root: Path, files: Iterable[File]) -> Iterator[File]:

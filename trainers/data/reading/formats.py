@@ -6,9 +6,8 @@ import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
-from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
@@ -17,15 +16,17 @@ import pyarrow.parquet as pq
 from ...arrays import IntArray
 from ...errors import InputError, listed
 from ..spec import SHEET, DataSpec
-from .arrays import array_frames, series_frame
+from .arrays import open_arrays
 from .delimited import open_delimited
-from .files import File, find_encoding
+from .files import File, find_encoding, parsing
 from .header import Header, plain
 from .journal import Journal
 from .layout import FIRST_ROWS, Row, data_columns, find_layout, first_rows, head_of, header_of
-from .sheet import Column, Sheet, spelled
+from .series import series_frame
+from .sheet import Column, Sheet, arrow_cells, column_of, spelled
 
 ALL_SHEETS = "*"
+_MOST_ROWS = 2**20  # of a worksheet
 
 
 def open_sheets(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
@@ -36,7 +37,7 @@ def open_sheets(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
     if magic == b"PAR1" or (magic and file.suffix in (".parquet", ".pq")):
         return [_parquet(file)]
     if kind := _array_kind(start, file):
-        return _arrays(file, kind, spec)
+        return open_arrays(file, kind, spec, journal)
     if magic == b"PK\x03\x04":
         return _workbook(file, spec, journal)
     if magic in (b"\xd0\xcf\x11\xe0", b"%PDF", b"SQLi", b"ARRO"):
@@ -59,15 +60,6 @@ def _array_kind(start: bytes, file: File) -> str | None:
     return "MATLAB" if start.startswith(b"MATLAB") or (file.suffix == ".mat" and 0 in start) else None
 
 
-def _arrays(file: File, kind: str, spec: DataSpec) -> list[Sheet]:
-    frames = array_frames(file, kind)
-    return [
-        replace(frame_sheet(frame, file.name if len(frames) == 1 else f"{file.name}/{title}"), is_cut=is_cut)
-        for title, (frame, is_cut) in frames.items()
-        if spec.sheet not in frames or spec.sheet == title
-    ]
-
-
 def frame_sheet(frame: pd.DataFrame, name: str, lines: IntArray | None = None) -> Sheet:
     """`lines` number the rows in messages; without them, they count from 0."""
     if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex) and frame.index.name is None:
@@ -77,7 +69,7 @@ def frame_sheet(frame: pd.DataFrame, name: str, lines: IntArray | None = None) -
     header = Header(name, [" ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame.columns])
 
     def read(wanted: Collection[int]) -> dict[int, Column]:
-        columns = {index: _column(header, index, _arrow(frame.iloc[:, index]), 0) for index in wanted}
+        columns = {index: column_of(header, index, arrow_cells(frame.iloc[:, index]), 0) for index in wanted}
         return columns if lines is None else {i: replace(one, rows=lines) for i, one in columns.items()}
 
     def head(wanted: Collection[int]) -> dict[int, list[str]]:
@@ -92,25 +84,6 @@ def _texts(frame: pd.DataFrame, places: Mapping[int, int]) -> dict[int, list[str
     return {i: [*map(str, frame.iloc[:, place])] for i, place in places.items() if kinds[place] in "OUiu"}
 
 
-def _arrow(series: pd.Series) -> pa.ChunkedArray:
-    try:
-        cells = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # numbers and text in one column
-        cells = None
-    if cells is None or isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
-        cells = pa.array([None if pd.isna(value) else spelled(value) for value in series], pa.string())
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
-
-
-def _column(header: Header, index: int, cells: pa.ChunkedArray, first: int) -> Column:
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    if pa.types.is_null(cells.type) or pa.types.is_string_view(cells.type):
-        cells = cells.cast(pa.string())
-    rows = range(first, first + len(cells))
-    return Column(header.file, header.written[index], cells, rows, header.units[index])
-
-
 class _ParquetColumns(dict[int, Column]):
     """Reads a column when it is used, so that a large file never stands in memory twice."""
 
@@ -122,7 +95,7 @@ class _ParquetColumns(dict[int, Column]):
             cells = self._parquet.read([self._parquet.schema_arrow.names[index]], use_threads=False).column(0)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{self._name} is damaged ({error}). Copy or export it again.") from None
-        return _column(self._header, index, cells, 1)
+        return column_of(self._header, index, cells, 1)
 
 
 def _parquet(file: File) -> Sheet:
@@ -156,13 +129,10 @@ def _parquet(file: File) -> Sheet:
 def _workbook(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
     from openpyxl import load_workbook
 
-    try:
-        with file.open() as stream, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
-            book = load_workbook(io.BytesIO(stream.read()), read_only=True, data_only=True)
-            pages = {page.title: _page_rows(page, spec) for page in _chosen(file, book.worksheets, spec)}
-    except (BadZipFile, KeyError, ParseError, OSError) as error:
-        raise InputError(f"{file.name} is not a whole xlsx file ({error}). Save it as xlsx or CSV.") from None
+    with parsing(file.name, "xlsx"), file.open() as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
+        book = load_workbook(io.BytesIO(stream.read()), read_only=True, data_only=True)
+        pages = {page.title: _page_rows(page, spec) for page in _chosen(file, book.worksheets, spec)}
     pages = {title: rows for title, rows in pages.items() if any(map(any, rows))}
     sheets = [
         _page(file.name if len(pages) == 1 else f"{file.name}/{title}", rows, spec, journal)
@@ -183,7 +153,15 @@ def _chosen(file: File, pages: Sequence[Any], spec: DataSpec) -> Sequence[Any]:
 
 def _page_rows(page: Any, spec: DataSpec) -> list[Row]:
     page.reset_dimensions()  # some programs write wrong ones, which would cut the table short
-    return [[_cell_text(cell, spec.decimal) for cell in row] for row in page.iter_rows()]
+    rows: list[Row] = []
+    try:
+        for row in islice(page.iter_rows(), _MOST_ROWS + 1):
+            rows.append([_cell_text(cell, spec.decimal) for cell in row])
+    except (ValueError, LookupError) as error:
+        raise ValueError(f"sheet {page.title}, a cell after row {len(rows)}: {error}") from None
+    if len(rows) > _MOST_ROWS:
+        raise ValueError(f"sheet {page.title} has more rows than the format allows")
+    return rows
 
 
 def _cell_text(cell: Any, decimal: str) -> str:

@@ -89,13 +89,20 @@ class Header:
             for spelling in {name, plain(self.written[index])} - {""}:
                 self._exact[spelling].append(index)
             self._squeezed[name.replace("_", "")].append(index)
+        self.shared = {name for name, count in Counter(self.names).items() if count > 1}
+        for index, name in enumerate(self.names):
+            if name in self.shared:
+                self._exact.setdefault(f"column_{index + 1}", [index])
 
     def find(self, name: str) -> int | None:
         key = plain(name)
         found = self._exact.get(key) or self._squeezed.get(key.replace("_", ""), [])
         if len(found) > 1:
             places = listed(f'"{self.written[index]}" (column {index + 1})' for index in found)
-            raise InputError(f'{self.file} has several columns named "{name}": {places}. Rename all but one.')
+            raise InputError(
+                f'{self.file} has several columns named "{name}": {places}. Rename all but one, or call the '
+                f"one that you mean by its place, as in column_{found[0] + 1}."
+            )
         return found[0] if found else None
 
     def first(self, *names: str) -> int | None:
@@ -105,7 +112,7 @@ class Header:
     def select(self, request: str, taken: Collection[int] = ()) -> dict[str, int]:
         """The columns of a name or a pattern. A pattern's stand in name order, and never include `taken`."""
         if not re.search(r"[*?]", request) and (index := self.find(request)) is not None:
-            exact = plain(request) in self._exact
+            exact = plain(request) in self._exact and self.names[index] not in self.shared
             return {self.names[index] if exact else plain(request): index}
         pattern = plain_pattern(request)
         matches = {

@@ -12,7 +12,7 @@ _MOST_SHOWN = 12
 class Ambiguous(InputError):
     """A file can be read in two ways. The message's key settles it, and `init` offers the `likely` value."""
 
-    def __init__(self, *pieces: str, likely: str | int = "") -> None:
+    def __init__(self, *pieces: str, likely: str | int | tuple[str, ...] = "") -> None:
         super().__init__(*pieces)
         self.likely = likely
 

@@ -18,6 +18,7 @@ from .sheet import Column, as_mask, compute, matching
 Row = Sequence[str]
 
 FIRST_ROWS = 300
+COMMENT_MARKS = ("#", "%", "//")
 _NUMERIC = re.compile(r"[-+−(]?[.,]?\d[\d\s.,:/'+\-)TZeE]*")  # a number, a date or a time
 _DATED = re.compile(r"\d{10,19}")
 _NO_VALUE = {"", "nan", "na", "n/a", "null", "none", "-", "?"}
@@ -41,7 +42,7 @@ def is_blank(row: Row) -> bool:
 
 def find_layout(rows: Sequence[Row], spec: DataSpec) -> Layout | None:
     """None where there is nothing but blank rows."""
-    layout = _layout(rows, spec.header_row)
+    layout = _layout(rows, spec)
     if layout is None or not spec.skip_rows:
         return layout
     filled = [index for index in range(layout.start, len(rows)) if not is_blank(rows[index])]
@@ -58,25 +59,93 @@ def head_of(rows: Sequence[Row], layout: Layout) -> Callable[[Collection[int]], 
     return lambda wanted: {i: [row[i].strip() for row in body if i < len(row)] for i in wanted}
 
 
-def _layout(rows: Sequence[Row], header_row: int | None) -> Layout | None:
+def _layout(rows: Sequence[Row], spec: DataSpec) -> Layout | None:
     filled = [index for index, row in enumerate(rows) if not is_blank(row)]
     if not filled:
         return None
     sample = [rows[index] for index in filled[len(filled) // 2 :][-20:]]
     width = max(Counter(map(_width, sample)).items(), key=lambda item: (item[1], item[0]))[0]
     numeric = [c for c in range(width) if 2 * sum(_is_numeric(row, c) for row in sample) >= len(sample)]
-    if header_row is None:
-        header = _find_header(rows, filled, numeric, width)
+    if spec.header_row is None:
+        header = _find_header(rows, [i for i in filled if not _is_remark(rows[i], width)], numeric, width)
     else:
-        header = min(header_row, len(rows)) - 1 if header_row else None
+        header = min(spec.header_row, len(rows)) - 1 if spec.header_row else None
+
+    def holds_samples(index: int) -> bool:
+        numbers = sum(_is_numeric(rows[index], column) for column in numeric)
+        return 2 * numbers >= len(numeric) and not _is_remark(rows[index], width)
+
     if header is None:
-        data = (
-            index for index in filled if 2 * sum(_is_numeric(rows[index], c) for c in numeric) >= len(numeric)
-        )
         names = tuple(f"column_{column + 1}" for column in range(max(map(_width, sample))))
-        return Layout(names, None, next(data, filled[0]), width, len(numeric))
-    has_units = header + 1 < len(rows) and _is_units(rows[header + 1], numeric)
-    return Layout(tuple(rows[header]), header, header + 1 + has_units, width, len(numeric))
+        return Layout(names, None, next(filter(holds_samples, filled), filled[0]), width, len(numeric))
+
+    names = tuple(_without_comment_mark(rows[header], width))
+    start = header + 1
+    if spec.header_row is None and not spec.skip_rows:
+        names, start = _with_second_row(rows, header, names, numeric)
+    if start < len(rows) and _is_units(rows[start], numeric):
+        start += 1
+    while not spec.skip_rows and numeric and start < len(rows) and _is_remark(rows[start], width):
+        start += 1
+    return Layout(names, header, start, width, len(numeric))
+
+
+def _is_remark(row: Row, width: int) -> bool:
+    """A comment that does not name the columns, or a lone word such as START in a wider table."""
+    if row and row[0].lstrip().startswith(COMMENT_MARKS):
+        is_setting = any(cell.strip() == "=" or cell.strip().endswith(":") for cell in row)
+        return is_setting or len(_without_comment_mark(row, width)) < width
+    return _width(row) == 1 < width and len(row) < width and _is_name(row, 0)
+
+
+def _without_comment_mark(row: Row, width: int) -> Row:
+    """NumPy writes the header `# x y z`, in which the mark is no column."""
+    has_mark = _width(row) == width + 1 and row[0].strip() in COMMENT_MARKS
+    return row[1:] if has_mark else row
+
+
+def _with_second_row(
+    rows: Sequence[Row], header: int, names: tuple[str, ...], numeric: Sequence[int]
+) -> tuple[tuple[str, ...], int]:
+    """The names and the row after them. Where names repeat or lack, a neighbouring row may complete them."""
+
+    def are_distinct(cells: Row) -> bool:
+        named = [cells[column].strip() for column in numeric[1:] if column < len(cells)]
+        return "" not in named and len(set(named)) == len(named) and cells[numeric[0]].strip() not in named
+
+    def is_names(index: int) -> bool:
+        if not 0 <= index < len(rows) or len(rows[index]) != len(names) or is_blank(rows[index]):
+            return False
+        return not any(_is_numeric(rows[index], c) for c in numeric) and not _is_units(rows[index], numeric)
+
+    if len(numeric) < 2 or len(names) <= numeric[-1] or are_distinct(names):
+        return names, header + 1
+    if is_names(header + 1) and are_distinct(joined := _joined(names, rows[header + 1])):
+        after = header + 2
+    elif is_names(header - 1) and are_distinct(joined := _joined(rows[header - 1], names)):
+        uses = Counter(name.strip() for name in names)
+        joined = [n if n.strip() and uses[n.strip()] == 1 else j for n, j in zip(names, joined, strict=True)]
+        after = header + 1
+    else:
+        return names, header + 1
+    if is_names(after) and _width(rows[after]) == 1:  # pandas names its index in a row of its own
+        return (rows[after][0], *joined[1:]), after + 1
+    return tuple(joined), after
+
+
+def _joined(upper: Row, lower: Row) -> list[str]:
+    """A merged cell leaves the cells to its right empty. The time, a label or a group keeps its own name."""
+    names = []
+    heading = ""
+    for above, below in zip(upper, lower, strict=True):
+        heading = above.strip() or heading
+        if _known([below]):
+            names.append(below)
+        elif below.strip():
+            names.append(f"{heading} {below}".strip())
+        else:
+            names.append(above)
+    return names
 
 
 def _find_header(

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError, listed
@@ -15,6 +16,7 @@ from ..table import Table
 from .header import plain_pattern
 from .joining import Part
 from .journal import Ambiguous, Journal, together
+from .sheet import replaced, without_unused
 
 _WILD = 100  # times the next largest value; an impact or a long tail has values on the way up
 _LEAST_WILD = 999
@@ -52,6 +54,17 @@ def refuse_preamble(part: Part, spec: DataSpec) -> None:
             f" to {skipped}.",
             likely=skipped,
         )
+
+
+def without_cut_word(words: pd.Categorical, journal: Journal) -> pd.Categorical:
+    """A file that stops within its last cell would gain the class `wal` after `walk`."""
+    codes = words.codes
+    if len(codes) < 3 or codes[-2:].min() < 0 or codes[-3] != codes[-2]:
+        return words
+    if not str(words[-2]).startswith(str(words[-1])) or (codes == codes[-1]).sum() > 1:
+        return words
+    journal.count("last cells that were cut short, taken as empty")
+    return without_unused(replaced(words, np.array([len(codes) - 1]), ""))
 
 
 class Readings(NamedTuple):

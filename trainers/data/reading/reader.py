@@ -38,7 +38,7 @@ from .joining import MOST_OTHERS, Part, counted, join
 from .journal import Ambiguous, Journal, together
 from .labelling import WALK, final_labels
 from .logs import open_log, refuse_mixed, refuse_turns
-from .net import Readings, catch_wild, refuse_preamble
+from .net import Readings, catch_wild, refuse_preamble, without_cut_word
 from .numbers import NumberReader
 from .repeats import stitched, without_copies
 from .sensors import named_quantity, quantity
@@ -186,7 +186,7 @@ def _opened(source: Source, spec: DataSpec, journal: Journal) -> list[Sheet]:
         sheet = replace(frame_sheet(source.frame, source.name), is_cut=bool(spec._target_))
         return [sheet] if sheet.rows else []
     if source.is_export:
-        return [open_export(source.name, source.files, spec, journal)]
+        return [open_export(source.name, source.files, source.sensor_words, spec, journal)]
     try:
         return open_sheets(source.files[0], spec, journal)
     except InputError as error:
@@ -209,11 +209,8 @@ def _read_parts(
             with unpacking(source.name):
                 sheets = sheets_of(source, spec, roles, journal)
                 fitting = [sheet for sheet in sheets if find_channels(sheet.header, spec.channels, ())[0]]
-                if (
-                    sheets
-                    and not fitting
-                    and (source.named or source.is_export or spec.columns.get("sensor"))
-                ):
+                is_app_export = source.is_export and not source.sensor_words
+                if sheets and not fitting and (source.named or is_app_export or spec.columns.get("sensor")):
                     raise no_such_channels(sheets[0].header, spec.channels)
                 _refuse_several(source, fitting, spec)
                 own = [_read_part(sheet, source.given, spec, roles, journal, samples) for sheet in fitting]
@@ -287,6 +284,9 @@ def _read_part(
     day = None if date is None or date == clock else columns[date]
     time = None if clock is None else seconds(columns[clock], spec, numbers, journal, day)
     texts = {role: words(columns[index]) for role, index in found.items()}
+    for role, index in found.items():
+        if index == len(header.names) - 1 and sheet.may_end_early:
+            texts[role] = without_cut_word(texts[role], journal)
     if time is not None and len(time) > 1 and all(_seldom_changes(own) for own in texts.values()):
         refuse_turns(sheet, unused, time, spec)
     # Files that differ only in their names, as walk_accel.csv and walk_gyro.csv do, may be two sensors'.

@@ -20,11 +20,11 @@ _BY_WORD = {
     "baro|barometer": "pressure",
 }
 _NAMES = {
-    ACCELERATION: ("accelerometer",),
-    LINEAR: ("linear_acceleration", "linear_accelerometer"),  # phyphox, on Android and on iOS
-    "rotation rate": ("gyroscope",),
-    "magnetic field": ("magnetometer",),
-    "pressure": ("barometer",),
+    ACCELERATION: "accelerometer",
+    LINEAR: "linear_acceleration",
+    "rotation rate": "gyroscope",
+    "magnetic field": "magnetometer",
+    "pressure": "barometer",
 }
 # From Sensor Logger's own CROSSPLATFORM.md: what its "Standardise Units & Frames" does on iOS.
 _IOS_TO_ANDROID = {
@@ -47,17 +47,23 @@ def named_quantity(name: str) -> str:
     return found.pop() if len(found) == 1 else ""
 
 
+def sensor_word(stem: str) -> re.Match[str] | None:
+    """The one word that names a sensor in a file name such as `sit_acc_1`."""
+    words = [word for word in re.finditer(r"(?i)(linear[_ -]?)?[a-z]+", stem) if named_quantity(word[0])]
+    return words[0] if len(words) == 1 else None
+
+
 def identify(stem: str, header: Header, metadata: Mapping[str, str]) -> tuple[str, tuple[str, ...]]:
     """What an export's file measures, and the names that its sensor answers to, the usual one first."""
     what = next(filter(None, map(quantity, header.units)), "")
     if stem == "accelerometer" and "device_name" in metadata:  # Sensor Logger's
-        return LINEAR, (stem, *_NAMES[LINEAR])
-    if stem in _NAMES[LINEAR]:
-        return LINEAR, _NAMES[LINEAR]
+        return LINEAR, (stem, _NAMES[LINEAR])
+    if stem in ("linear_acceleration", "linear_accelerometer"):  # phyphox, on Android and on iOS
+        return LINEAR, (_NAMES[LINEAR],)
     if what == ACCELERATION and any(name.startswith("linear") for name in header.names):
         what = LINEAR
     # Each of phyphox's experiments with a single sensor writes a `Raw Data.csv`.
-    return what, (*(_NAMES.get(what, ()) if stem == "raw_data" else ()), stem)
+    return what, (_NAMES.get(what, stem) if stem == "raw_data" else stem,)
 
 
 def to_android(channel: str, metadata: Mapping[str, str]) -> float:

@@ -68,11 +68,34 @@ class Sheet:
     defaults: Mapping[str, str] = field(default_factory=dict)  # groups that an export's metadata gives
     quantities: Mapping[int, str] = field(default_factory=dict)  # what a column measures, where that is known
     head: Callable[[Collection[int]], dict[int, list[str]]] = lambda _: {}  # some first cells, at little cost
+    numeric: Collection[int] = ()  # the columns that are known to hold numbers, without reading them
+    may_end_early: bool = False  # nothing in its format shows whether the file is whole
     is_cut: bool = False  # its recordings may be windows that someone has cut
 
     @property
     def name(self) -> str:
         return self.header.file
+
+
+def arrow_cells(series: pd.Series) -> pa.ChunkedArray:
+    """The series' values, as text where Arrow has no one type for them."""
+    try:
+        cells = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # numbers and text in one column
+        cells = None
+    if cells is None or isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
+        cells = pa.array([None if pd.isna(value) else spelled(value) for value in series], pa.string())
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def column_of(header: Header, index: int, cells: pa.ChunkedArray, first: int) -> Column:
+    """The header's column of these cells. Messages count its rows from `first`."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_null(cells.type) or pa.types.is_string_view(cells.type):
+        cells = cells.cast(pa.string())
+    rows = range(first, first + len(cells))
+    return Column(header.file, header.written[index], cells, rows, header.units[index])
 
 
 def as_mask(flags: pa.ChunkedArray) -> BoolArray:

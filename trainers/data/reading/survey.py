@@ -13,7 +13,7 @@ from ..table import ROLES
 from .exports import ELAPSED
 from .files import open_archives, unpacking
 from .finding import Source, find_sources
-from .header import SYNONYMS, find_roles
+from .header import SYNONYMS, find_channels, find_roles
 from .journal import Journal
 from .logs import refuse_mixed
 from .reader import sheets_of
@@ -23,6 +23,7 @@ from .times import is_numeric
 _MOST_SOURCES = 60
 _ROLES = ("label", *ROLES)
 _GARBLED = re.compile(r"[-+]?\d+\.\d+(?:e[-+]?\d+)?(?:[:;| ][-+]?\d+\.\d+(?:e[-+]?\d+)?)+")
+_TIME = re.compile(r"\d:\d\d?[:.,]\d")
 _ROLE_NAMES = {name for names in SYNONYMS.values() for name in names}
 
 
@@ -37,8 +38,10 @@ class Survey:
     numeric: tuple[str, ...]  # the other columns of numbers that all recordings have
     like_roles: frozenset[str]  # those of them that are named like a time, a label or a group
     text: tuple[str, ...]
+    shared: tuple[str, ...]  # names that several columns have
     lacking: dict[str, str]  # a column that some have -> a file without it
     garbled: dict[str, str]  # a text column that looks like numbers run together -> such a cell
+    like_times: frozenset[str]  # the text columns that hold times, whatever their names
     renames: dict[str, str]  # the `data.rename` that would give all files the same columns
 
 
@@ -52,21 +55,26 @@ def survey(spec: DataSpec) -> Survey:
             looks += [(source, sheet) for sheet in sheets_of(source, spec, _ROLES, Journal())]
     if not looks:
         raise InputError(f"{name} has no rows of data. Export it again, or name other files.")
-    source, sheet, others = _typical(looks)
+    with_channels = [look for look in looks if find_channels(look[1].header, spec.channels, ())[0]]
+    source, sheet, others = _typical(with_channels or looks)
     is_export = source.is_export or bool(spec.columns.get("sensor"))
     found = find_roles(sheet.header, ("time", "label", *ROLES), spec, Journal())
     roles = {role: sheet.header.names[i] for role, i in found.items()} | dict.fromkeys(source.given, "")
     names = dict.fromkeys(name for _, other in others for name in other.header.names)
     lacking = {name: s.name for s, other in others for name in names.keys() - set(other.header.names)}
+    unusable = {*lacking, *sheet.header.shared, ELAPSED}
     rest = {
         index: name
         for index, name in enumerate(sheet.header.names)
-        if index not in found.values() and name not in lacking and name != ELAPSED
+        if index not in found.values() and name not in unusable
     }
     with unpacking(source.name):
         refuse_mixed(sheet, rest, spec)
-        columns = None if is_export else sheet.read(rest)  # an export's channels are all numbers
-        numeric = [name for index, name in rest.items() if columns is None or _holds_numbers(columns[index])]
+        unknown = [index for index in rest if index not in sheet.numeric]
+        columns = sheet.read(unknown) if unknown else {}
+        numeric = [name for i, name in rest.items() if i in sheet.numeric or _holds_numbers(columns[i])]
+        first_cells = sheet.head([index for index, name in rest.items() if name not in numeric])
+    heads = {rest[index]: cells[:20] for index, cells in first_cells.items() if cells}
     strangers = {s.name for s, _ in looks} - {s.name for s, _ in others}
     return Survey(
         sources=tuple(s.name for s in sources if s.name not in strangers),
@@ -76,12 +84,10 @@ def survey(spec: DataSpec) -> Survey:
         numeric=tuple(numeric),
         like_roles=frozenset(numeric) & _ROLE_NAMES,
         text=tuple(name for name in rest.values() if name not in numeric),
+        shared=tuple(sorted(sheet.header.shared)),
         lacking={name: lacking[name] for name in names if name in lacking and name not in roles.values()},
-        garbled={
-            rest[index]: head[0]
-            for index, head in sheet.head([i for i in rest if rest[i] not in numeric]).items()
-            if head and all(_GARBLED.fullmatch(cell) for cell in head[:20])
-        },
+        garbled={name: head[0] for name, head in heads.items() if all(map(_GARBLED.fullmatch, head))},
+        like_times=frozenset(name for name, head in heads.items() if all(map(_TIME.search, head))),
         renames=_renames([sheet.header.names for _, sheet in looks]),
     )
 

@@ -1,0 +1,105 @@
+"""What the clock of some recordings says about their rate, and about a window for them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....trainers import FloatArray
+from ....trainers.data import Table, all_as_recorded, usual_gap
+from ....trainers.data.checks import device_rates, repeated_share
+from ....trainers.data.reading import usual_rate
+
+_WINDOW_SECONDS = 2.0
+_LONGEST_WINDOW = 128
+_LONGEST_CUT = 512
+_SLOWEST_SIGNAL = 1.5  # Hz
+_FEWEST_PACKETS = 5
+_MOST_RECORDINGS = 50
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The rate and the window that `init` suggests."""
+
+    rate: float | None  # to resample to
+    hertz: float | None  # after resampling; None where the rows seem to be no signal
+    length: int
+    question: str | None  # where each row became an example
+
+
+def suggest_timing(table: Table, is_cut: bool) -> Timing:
+    """Resamples only where the devices differ or deliver in bursts, since that removes fast signal."""
+    rates = device_rates(table).values()
+    rate = None
+    hertz = None
+    if is_cut and table.time is None:
+        length = _cut_length(table)
+        reason = "The windows have one sample each."
+    elif not rates:
+        length = 1
+        reason = "No column gives the time."
+    elif min(rates) < _SLOWEST_SIGNAL:
+        length = 1
+        reason = f"The rows are {1 / min(rates):.3g} s apart."
+    else:
+        hertz = usual_rate(min(rates))
+        if max(rates) > 1.1 * min(rates) or 0.01 < repeated_share(table) < 0.8:
+            rate = hertz
+        length = _window_length(table, hertz)
+        reason = "A gap or another label comes every few rows."
+    question = (
+        f"{reason} So each row is taken as one example. Is it? If the rows are a signal, set window.length, "
+        "and data.columns.time or data.row_rate."
+    )
+    return Timing(rate, hertz, length, question if length == 1 else None)
+
+
+def packet_rates(table: Table) -> list[float]:
+    """The sample rates of some recordings that are timed by the arrival of packets, so far apart that each
+    packet would be a sequence of its own. The others have NaN."""
+    if table.time is None:
+        return []
+    recordings = table.recordings()
+    return [_packet_rate(table.time[rows]) for rows in recordings[:: len(recordings) // _MOST_RECORDINGS + 1]]
+
+
+def _packet_rate(time: FloatArray) -> float:
+    time = np.sort(time[~np.isnan(time)])
+    steps = np.diff(time)
+    firsts = np.r_[0, np.flatnonzero(steps > usual_gap(steps)) + 1]
+    if len(firsts) < _FEWEST_PACKETS:
+        return np.nan
+    size = np.median(np.diff(firsts))
+    period = np.median(np.diff(time[firsts]))
+    duration = np.median(time[firsts[1:] - 1] - time[firsts[:-1]])
+    return float(size / period) if duration < 0.2 * period and period < _WINDOW_SECONDS else np.nan
+
+
+def _keys(table: Table) -> np.ndarray:
+    return table.groups.groupby(list(table.groups.columns), observed=True).ngroup().to_numpy()
+
+
+def _cut_length(table: Table) -> int:
+    changes = np.flatnonzero((np.diff(_keys(table)) != 0) | (np.diff(table.label.codes) != 0)) + 1
+    return min(int(np.diff(changes, prepend=0, append=len(table.values)).min()), _LONGEST_CUT)
+
+
+def _window_length(table: Table, hertz: float) -> int:
+    """Two seconds, or less where that would leave a class with hardly a window."""
+    assert table.time is not None
+    key = _keys(table)
+    order = all_as_recorded(table.time, key)
+    time = table.time[order]
+    label = table.label.codes[order]
+    gaps = ~(np.abs(np.diff(time)) <= usual_gap(np.array([1 / hertz])))
+    first = np.r_[0, np.flatnonzero((np.diff(key[order]) != 0) | (np.diff(label) != 0) | gaps) + 1]
+    last = np.r_[first[1:], len(time)] - 1
+    samples = np.nan_to_num(time[last] - time[first]) * hertz + 1
+    classes = label[first]
+    # Weighted by length: the stretch that a usual sample of the class lies in.
+    usual = [
+        np.average(samples[classes == c], weights=samples[classes == c]) for c in np.unique(classes) if c >= 0
+    ]
+    room = min(usual, default=samples.max()) / 2
+    length = max(1, round(min(_WINDOW_SECONDS * hertz, _LONGEST_WINDOW, room)))
+    return length if length < 20 or length == _LONGEST_WINDOW else length // 5 * 5
