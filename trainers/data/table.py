@@ -1,8 +1,8 @@
 """What every reader hands over, and its limits: far above real use, they turn a mistake into a message."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -72,8 +72,14 @@ def _check(source: str, count: int, limit: int, what: str, *remedy: str) -> None
         raise OverLimit(f"{source} has at least {count:,} {what}; the limit is {limit:,}. ", *remedy)
 
 
-class Concern(NamedTuple):
+@dataclass(frozen=True)
+class Concern:
     """What a check saw. Its code decides whether it blocks a pass: see `analysis.store.findings`."""
 
     code: str
     text: str
+    case: str | None = None  # a short name for what it is about, the same in every fold and at every run
+
+    def __iter__(self) -> Iterator[Any]:
+        """The code and the text."""
+        return iter((self.code, self.text))
