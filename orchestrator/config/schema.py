@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from pydantic import Field, TypeAdapter, ValidationError
 
 from ...trainers import FAMILIES, PARTS, SequenceRules, TrainSpec, WindowSpec, listed, nearest
-from ...trainers.data import DataSpec
+from ...trainers.data import DataSpec, names_a_table
 from ...trainers.data.examples import MineSpec
 from ..errors import ConfigError
 from .sections import ClusterSpec, ConformalSpec, FeatureKeys, ProtocolSpec, SearchSpec, TrackingSpec
@@ -104,6 +104,8 @@ def convert(key: str, kind: Any, raw: Any, folder: Path) -> Any:
         return _by_its_look(key, raw)
     if is_null(raw) and required(kind) is not kind:
         return None
+    if {str, Path} <= set(get_args(kind)) and names_a_table(str(raw)):
+        kind = Path
     kind = required(kind)
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Mapping:

@@ -2,10 +2,10 @@
 
 from .clocks import DATED, all_as_recorded, require_one_clock, usual_gap
 from .names import folded, in_time_order, natural_key, naturally
-from .spec import DataSpec
+from .spec import DataSpec, names_a_table
 from .table import ROLES, Concern, Table
 
 __all__ = [
     "DATED", "ROLES", "Concern", "DataSpec", "Table", "all_as_recorded", "folded", "in_time_order",
-    "natural_key", "naturally", "require_one_clock", "usual_gap",
+    "names_a_table", "natural_key", "naturally", "require_one_clock", "usual_gap",
 ]  # fmt: skip

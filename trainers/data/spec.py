@@ -1,5 +1,6 @@
 """Where the recordings are and how to read them: the `data` keys of a config."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, Literal
 from ..errors import Key
 
 ALL_CAMPAIGNS = "*"
+OTHER_LABELS = "*"
 
 # The keys that `import` and `score` have under other names. Errors and notes carry them as they are here.
 PATH, CHANNELS, ROW_RATE = Key("data.path"), Key("data.channels"), Key("data.row_rate")
@@ -17,6 +19,12 @@ HEADER_ROW, SHEET = Key("data.header_row"), Key("data.sheet")
 EXCLUDE, BAD_ROWS, MISSING_WORDS = Key("data.exclude"), Key("data.bad_rows"), Key("data.missing")
 SKIP_ROWS, SENSOR, TRUST = Key("data.skip_rows"), Key("data.columns.sensor"), Key("data.trust")
 ARRAY_AXES = Key("data.array_axes")
+EVENTS = Key("data.events")
+
+
+def names_a_table(text: str) -> bool:
+    """Whether the value of a key that takes a name or a file is a file."""
+    return bool(re.search(r"(?i)[.](csv|tsv|tab|txt|dat|parquet|pq|xls[xm]?)([.]gz)?$", text))
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,9 @@ class DataSpec:
     channels: tuple[str, ...] = ()
     columns: Mapping[str, str] = field(default_factory=dict)  # role (time, label, subject, ...) -> column
     constants: Mapping[str, str] = field(default_factory=dict)  # role -> value, where nothing else gives one
+    group_map: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # role -> old -> new
 
+    events: str | Path | None = None  # an annotator, `annotations`, a marker column, or a table
     label_map: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # campaign -> old -> new
     intervals: Path | None = None  # a table of labelled intervals: recording, start, end, label
     interval_origin: Literal["auto", "clock", "recording"] = "auto"  # what their times are counted from
@@ -64,6 +74,8 @@ class DataSpec:
         for key in ("path", "manifest", "intervals"):
             if (value := getattr(self, key)) is not None and not isinstance(value, Path):
                 object.__setattr__(self, key, Path(value).expanduser())
+        if isinstance(self.events, str) and names_a_table(self.events):
+            object.__setattr__(self, "events", Path(self.events).expanduser())
         for key in ("channels", "exclude", "missing", "trust", "array_axes"):
             value = getattr(self, key)
             object.__setattr__(self, key, (value,) if isinstance(value, str) else tuple(map(str, value)))

@@ -1,12 +1,13 @@
 """What every reader hands over, and its limits: far above real use, they turn a mistake into a message."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ..arrays import FloatArray, IntArray, rows_by_key
+from ..arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ..errors import InputError
 from .spec import CHANNELS, PATH
 
@@ -18,6 +19,31 @@ MAX_VALUES = 2_500_000_000  # samples × channels: 10 GB as float32
 MAX_CHANNELS = 10_000
 MOST_FINER, FEW_VALUES = 20, 30_000_000  # resampling may make so many times as many, or so many in all
 MAX_CLASSES = 5_000  # every scoring stores a confusion matrix
+
+
+@dataclass(frozen=True)
+class Events:
+    """Moments that are each one example, such as heartbeats or stimuli."""
+
+    rows: IntArray  # [E] the table's row that is nearest, which tells the recording
+    recorded: BoolArray  # [E] false where it falls in a gap, or outside its recording
+    time: FloatArray  # [E] seconds on the recording's clock; NaN without one
+    label: pd.Categorical  # [E] missing where unlabelled
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: BoolArray | IntArray) -> "Events":
+        return Events(self.rows[chosen], self.recorded[chosen], self.time[chosen], self.label[chosen])
+
+    def among(self, rows: IntArray) -> "Events":
+        """Those that fall at one of these rows, each with its row's place among them, and in that order."""
+        place_of = np.full(max(rows.max(initial=0), self.rows.max(initial=0)) + 1, -1)
+        place_of[rows] = np.arange(len(rows))
+        places = place_of[self.rows]
+        order = np.lexsort((self.time, places))
+        order = order[places[order] >= 0]
+        return replace(self[order], rows=places[order])
 
 
 @dataclass(frozen=True)
@@ -34,6 +60,7 @@ class Table:
     notes: tuple[str, ...] = ()  # what the reader assumed, for `plan`
     simulated: bool = False
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N] further columns with few values
+    events: Events | None = None  # with `data.events`; then only their rows have a label
 
     def recordings(self) -> list[IntArray]:
         """The rows of each recording: of all that agree on every group."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
 from ....trainers import InputError, listed, nearest
-from ....trainers.data import ROLES, DataSpec
+from ....trainers.data import ROLES, DataSpec, names_a_table
 from ....trainers.data.reading import is_manifest, split_pattern
 from ...config import ProtocolSpec, compose, escaped
 from ...errors import ConfigError
@@ -72,7 +72,9 @@ def _absolute(path: str) -> Path:
 def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
     values: dict[str, Any] = {}
     types = get_type_hints(DataSpec)
-    known = [name for name in types if name not in ("columns", "constants", "rename", "label_map")]
+    known = [
+        name for name in types if name not in ("columns", "constants", "rename", "label_map", "group_map")
+    ]
     for setting in settings:
         key, sign, text = setting.partition("=")
         name, _, role = key.removeprefix("data.").partition(".")
@@ -97,7 +99,7 @@ def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
 def _parsed(key: str, text: str, kind: Any) -> Any:
     from pydantic import TypeAdapter, ValidationError
 
-    if Path in get_args(kind):
+    if Path in get_args(kind) and (str not in get_args(kind) or names_a_table(text)):
         return _absolute(text)
     if get_origin(kind) is tuple:
         return tuple(name.strip(" \"'") for name in re.sub(r"^\[(.*)\]$", r"\1", text).split(","))

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ...arrays import FloatArray
 from ...errors import InputError, listed
 from ..clocks import DATED
-from ..spec import CHANNELS, DataSpec
+from ..spec import CHANNELS, EVENTS, DataSpec
 from ..table import ROLES
 from .alignment import Sensor, align, nearest_rows, usual_rate
 from .files import File
@@ -22,7 +22,7 @@ from .journal import Journal
 from .net import Readings, catch_wild
 from .numbers import NumberReader
 from .sensors import identify, to_android
-from .sheet import Column, Sheet, words
+from .sheet import Annotations, Column, Sheet, words
 from .sidetables import SideTable
 from .times import seconds
 
@@ -154,8 +154,15 @@ def aligned_sheet(
             i: Column(name, keys[i], found.get(keys[i], absent), range(1, len(absent) + 1)) for i in wanted
         }
 
+    def events(_: str) -> Annotations:
+        raise InputError(
+            f"The sensors of {name} are brought to one clock, which would lose markers. Give a table in ",
+            EVENTS,
+            ".",
+        )
+
     quantities = dict(enumerate((s.quantity for s in sensors for _ in s.channels), first_channel))
-    return Sheet(header, read, quantities=quantities, numeric=range(first_channel, len(keys)))
+    return Sheet(header, read, quantities=quantities, numeric=range(first_channel, len(keys)), events=events)
 
 
 def aligned_cells(

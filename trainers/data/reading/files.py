@@ -22,9 +22,10 @@ from .journal import Journal
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
 ARRAY_SUFFIXES = (".mat", ".h5", ".hdf5", ".hdf", ".npy", ".npz", ".ts")
+SIGNAL_SUFFIXES = (".hea", ".edf", ".bdf")
 OWN_FUNCTION = "Read it with a function of your own, in data._target_."
 _NO_TABLE = re.compile(
-    r"[.](md|rst|py|ipynb|m|r|sh|ya?ml|toml|ini|cfg|json|xml|html?|svg|names|hea|zip|pdf|tex|bib)"
+    r"[.](md|rst|py|ipynb|m|r|sh|ya?ml|toml|ini|cfg|json|xml|html?|svg|names|zip|pdf|tex|bib)"
 )
 _LITTER = re.compile(r"[.].*|~\$.*|__MACOSX|__pycache__|_SUCCESS|_(common_)?metadata|Thumbs\.db|desktop\.ini")
 _PROSE = re.compile(r"(readme|licen[cs]e|copying|changelog|requirements)\b.*", re.IGNORECASE)
@@ -51,6 +52,19 @@ class File:
     def is_table(self) -> bool:
         return self.suffix in TABLE_SUFFIXES and not _PROSE.fullmatch(self.name.rpartition("/")[2])
 
+    def beside(self, name: str) -> "File | None":
+        """The file of this name in the same folder, if there is one."""
+        full_name = str(PurePosixPath(self.name).with_name(name))
+        if not self.members:
+            path = self.path.with_name(name)
+            return File(full_name, path.stat().st_size, path) if path.is_file() else None
+        member = str(PurePosixPath(self.members[-1]).with_name(name))
+        try:
+            size = _archive(self.path, self.members[:-1]).getinfo(member).file_size
+        except KeyError:
+            return None
+        return File(full_name, size, self.path, (*self.members[:-1], member))
+
     def rank(self) -> int | None:
         """0 for a table, 1 for arrays, 2 for text that may be a table, and None for all else."""
         if self.is_table or self.suffix in ARRAY_SUFFIXES:
@@ -63,9 +77,8 @@ class File:
             return None
         with unpacking(self.name), self.open() as stream:
             start = stream.read(1024)
-        return (
-            2 if start.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\0-\x08]", start) else None
-        )
+        is_text = start.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\0-\x08]", start)
+        return 2 if is_text else None
 
     def open(self) -> IO[bytes]:
         stream = _open(self.path, self.members)
@@ -80,6 +93,13 @@ class File:
             return self.path
         with self.open() as stream:
             return io.BytesIO(stream.read())
+
+
+def is_binary(start: bytes) -> bool:
+    """Whether a file that begins so is surely no text. Zeros do not tell: UTF-16 has them too."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return False
+    return len(re.findall(rb"[\x01-\x08\x0e-\x19\x1c-\x1f]", start)) > len(start) / 50
 
 
 def _open(path: Path, members: tuple[str, ...]) -> IO[bytes]:

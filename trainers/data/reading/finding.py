@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 from urllib.parse import unquote
 
@@ -14,8 +14,18 @@ from ...errors import InputError, UserCodeError, listed
 from ...usercode import UserCode
 from .. import table as limits
 from ..spec import EXCLUDE, PATH, DataSpec
+from .biosignals import wfdb_parts
 from .exports import export_folders
-from .files import ARRAY_SUFFIXES, TABLE_SUFFIXES, File, single, unpacking, walk
+from .files import (
+    ARRAY_SUFFIXES,
+    OWN_FUNCTION,
+    SIGNAL_SUFFIXES,
+    TABLE_SUFFIXES,
+    File,
+    single,
+    unpacking,
+    walk,
+)
 from .formats import open_sheets
 from .header import find_channels, find_roles, plain, role_named
 from .journal import Journal
@@ -24,7 +34,9 @@ from .sheet import spelled, words
 from .sidetables import FILE_NAMES, SideTable
 
 _WILDCARD = re.compile(r"(\{[^{}/]+\}|\*|\?|\[[^\]/]+\])")
-_SUFFIX = "|".join(re.escape(suffix) for suffix in (*TABLE_SUFFIXES, *ARRAY_SUFFIXES, ".zip"))
+_SUFFIX = "|".join(
+    re.escape(suffix) for suffix in (*TABLE_SUFFIXES, *ARRAY_SUFFIXES, *SIGNAL_SUFFIXES, ".zip")
+)
 
 
 @dataclass(frozen=True)
@@ -116,12 +128,14 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
         if pattern:
             raise InputError(PATH, f" names {root / pattern}, but {root.name} is not a folder or a zip.")
         return [Source(single(root).name, (single(root),), named=True)]
-    side_tables = {path.resolve() for path in (spec.intervals, spec.manifest) if path is not None}
+    side_tables = {
+        path.resolve() for path in (spec.intervals, spec.manifest, spec.events) if isinstance(path, Path)
+    }
     side_names = {path.name for path in side_tables}
     found = _limited(root, walk(root, _folder_filter(pattern)))
     files = [f for f in found if f.path.name not in side_names or f.path.resolve() not in side_tables]
-    files = _without_excluded(files, spec, journal)
     match = matcher(pattern)
+    files = _without_excluded(_without_wfdb_parts(files, match), spec, journal)
     exports = export_folders(files)
     sources: dict[tuple[str, ...], Source] = {}
     others: list[Source] = []
@@ -137,7 +151,11 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
             sources[(folder, *given.values())] = Source(
                 name, exports[folder], True, _partitions(folder) | given
             )
-        elif file.is_table or (file.suffix and pattern.lower().endswith(file.suffix)):
+        elif (
+            file.is_table
+            or file.suffix in SIGNAL_SUFFIXES
+            or (file.suffix and pattern.lower().endswith(file.suffix))
+        ):
             sources[(file.name,)] = Source(file.name, (file,), False, _partitions(file.name) | given)
         else:
             others.append(Source(file.name, (file,), False, _partitions(file.name) | given))
@@ -155,6 +173,16 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
     if not sources:
         raise InputError(PATH, _nothing_found(root, pattern, files))
     return _with_sensors_together(list(sources.values()), spec)
+
+
+def _without_wfdb_parts(files: Sequence[File], match: Callable[[str], object]) -> list[File]:
+    """A WFDB record is read through its header, so its other files are no recordings of their own."""
+    parts = set()
+    for header in files:
+        if header.suffix == ".hea" and match(header.name) is not None:
+            with unpacking(header.name):
+                parts |= {str(PurePosixPath(header.name).with_name(name)) for name in wfdb_parts(header)}
+    return [file for file in files if file.name not in parts]
 
 
 def _with_sensors_together(sources: list[Source], spec: DataSpec) -> list[Source]:
@@ -203,14 +231,18 @@ def _nothing_found(root: Path, pattern: str, files: Sequence[File]) -> str:
     held = f"; it has {listed((file.name for file in files), most=5)}" if files else ""
     if pattern:
         return f': no table under {root} matches "{pattern}"{held}. Correct the pattern.'
-    return f": {root} holds no CSV or other file of a format that is read{held}."
+    return f": {root} holds no CSV or other file of a format that is read{held}. {OWN_FUNCTION}"
 
 
 def is_manifest(path: Path) -> bool:
     """Whether this is a small table whose first row names a file or a folder beside it."""
     if not (_exists(path) and path.is_file()) or path.suffix.lower() == ".zip" or path.stat().st_size > 1e7:
         return False
-    sheets = [] if single(path).suffix in ARRAY_SUFFIXES else open_sheets(single(path), DataSpec(), Journal())
+    sheets = (
+        []
+        if single(path).suffix in (*ARRAY_SUFFIXES, *SIGNAL_SUFFIXES)
+        else open_sheets(single(path), DataSpec(), Journal())
+    )
     index = sheets[0].header.first(*FILE_NAMES) if sheets else None
     if index is None:
         return False

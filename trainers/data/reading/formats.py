@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from pathlib import PurePosixPath
 from typing import Any
 
 import pandas as pd
@@ -17,8 +18,9 @@ from ...arrays import IntArray
 from ...errors import InputError, listed
 from ..spec import SHEET, DataSpec
 from .arrays import open_arrays
+from .biosignals import open_edf, open_wfdb
 from .delimited import open_delimited
-from .files import File, find_encoding, parsing
+from .files import File, find_encoding, is_binary, parsing
 from .header import Header, plain
 from .journal import Journal
 from .layout import FIRST_ROWS, Row, data_columns, find_layout, first_rows, head_of, header_of
@@ -26,6 +28,17 @@ from .series import series_frame
 from .sheet import Column, Sheet, arrow_cells, column_of, spelled
 
 ALL_SHEETS = "*"
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "old Excel",
+    b"%PDF": "PDF",
+    b"SQLi": "SQLite",
+    b"ARRO": "Arrow",
+    b"RIFF": "WAV",
+    b"TDSm": "TDMS",
+    b"XDF:": "XDF",
+    b"PK\x03\x04": "ActiGraph",
+}
+_OTHER_SUFFIXES = {".cwa": "Axivity", ".fif": "FIF", ".gdf": "GDF", ".eeg": "BrainVision", ".c3d": "C3D"}
 _MOST_ROWS = 2**20  # of a worksheet
 
 
@@ -38,18 +51,31 @@ def open_sheets(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
         return [_parquet(file)]
     if kind := _array_kind(start, file):
         return open_arrays(file, kind, spec, journal)
-    if magic == b"PK\x03\x04":
+    if magic == b"PK\x03\x04" and file.suffix != ".gt3x":
         return _workbook(file, spec, journal)
-    if magic in (b"\xd0\xcf\x11\xe0", b"%PDF", b"SQLi", b"ARRO"):
-        raise InputError(
-            f"{file.name} is in a format that is not read. Save it as CSV, Parquet or xlsx, or read it "
-            "with a function of your own in data._target_."
-        )
+    if file.suffix == ".hea":
+        return open_wfdb(file, spec, journal)
+    if start.startswith(b"\xffBIOSEMI"):
+        return open_edf(file, "BDF", spec, journal)
+    if re.match(rb"0 {7}[^\r\n]{160}\d\d\W\d\d\W", start) or (magic and file.suffix == ".edf"):
+        return open_edf(file, "EDF", spec, journal)
+    if magic in _OTHER_FORMATS or is_binary(start):
+        if file.suffix == ".dat" and file.beside(header := f"{PurePosixPath(file.name).stem}.hea"):
+            raise InputError(f"{file.name} holds the signals of a WFDB record. Name its header, {header}.")
+        raise _not_read(file, _OTHER_FORMATS.get(magic))
     if (magic and file.suffix == ".ts") or re.search(rb"(?im)^@problemname", start):
         frame, lines = series_frame(file, find_encoding(file, spec.encoding, journal))
         return [replace(frame_sheet(frame, file.name, lines), is_cut=True)]
     sheet = open_delimited(file, spec, journal)
     return [] if sheet is None else [sheet]
+
+
+def _not_read(file: File, kind: str | None) -> InputError:
+    kind = kind or _OTHER_SUFFIXES.get(file.suffix)
+    return InputError(
+        f"{file.name} is a binary file{f' ({kind})' if kind else ''}, in a format that is not read. "
+        "Save it as CSV, Parquet or xlsx, or read it with a function of your own in data._target_."
+    )
 
 
 def _array_kind(start: bytes, file: File) -> str | None:

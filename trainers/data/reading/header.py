@@ -158,7 +158,11 @@ def role_named(name: str) -> str:
 
 def check_role_keys(spec: DataSpec, roles: Collection[str]) -> None:
     """Any other key may be an axis of another command, but one so near a role is a slip."""
-    for setting, keys in (("columns", spec.columns), ("constants", spec.constants)):
+    for setting, keys in (
+        ("columns", spec.columns),
+        ("constants", spec.constants),
+        ("group_map", spec.group_map),
+    ):
         for key in keys:
             close = get_close_matches(key.lower(), [*roles, "time", "label"], n=1, cutoff=0.8)
             meant = role_named(key) if role_named(key) in SYNONYMS else next(iter(close), None)
@@ -166,7 +170,7 @@ def check_role_keys(spec: DataSpec, roles: Collection[str]) -> None:
                 raise InputError(f"data.{setting}.{key} is unknown. Write data.{setting}.{meant}.")
 
 
-def find_roles(header: Header, roles: Sequence[str], spec: DataSpec, journal: Journal) -> dict[str, int]:
+def find_roles(header: Header, roles: Collection[str], spec: DataSpec, journal: Journal) -> dict[str, int]:
     """The roles that have a column. An empty name in `spec.columns` turns a role off."""
     found = {role: header.find(spec.columns[role]) for role in roles if spec.columns.get(role)}
     found |= {role: header.find(role) for role in roles if role not in spec.columns and role not in SYNONYMS}

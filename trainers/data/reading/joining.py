@@ -11,15 +11,12 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..names import names_people
-from ..spec import (
-    CHANNELS,
-    EXCLUDE,
-    ROW_RATE,
-    DataSpec,
-)
+from ..spec import CHANNELS, EXCLUDE, ROW_RATE, DataSpec
+from ..table import Events
+from .events import concatenated
 from .journal import Journal
 from .sensors import ACCELERATION, LINEAR
-from .sheet import combined, joined, recoded, repeated, without_unused
+from .sheet import combined, joined, recoded, repeated, spelled, without_unused
 
 MOST_OTHERS = 32
 _SAME_RECORDING = ("subject", "campaign", "site")
@@ -44,6 +41,7 @@ class Part:
     peaks: tuple[float, ...]  # the largest size in each channel
     is_cut: bool
     others: Mapping[str, pd.Categorical]  # further columns with few values
+    events: Events | None
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,7 @@ class Rows:
     recording: pd.Categorical  # with reused names told apart
     file: pd.Categorical
     others: Mapping[str, pd.Categorical]
+    events: Events | None
 
     def recordings(self) -> list[IntArray]:
         """The rows of each recording on each device."""
@@ -75,6 +74,7 @@ class Rows:
             self.recording[rows],
             self.file[rows],
             {name: values[rows] for name, values in self.others.items()},
+            None if self.events is None else self.events.among(np.arange(len(self.values))[rows]),
         )
 
 
@@ -85,7 +85,10 @@ def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: J
     for role in roles:
         if role not in present and role != "label" and any(role in part.texts for part in parts):
             journal.note(f"The {role} column is empty, and was ignored.")
-    groups = {role: _group(parts, role) for role in dict.fromkeys(["recording", *present])}
+    groups = {
+        role: _mapped(role, _group(parts, role), spec, journal)
+        for role in dict.fromkeys(["recording", *present])
+    }
     unlabelled = [part for part in parts if not _has(part, "label")]
     for part in unlabelled if len(unlabelled) < len(parts) else ():
         journal.note("has no labels of its own.", part.name)
@@ -108,8 +111,29 @@ def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: J
             name: joined([part.others.get(name, repeated("", len(part.values))) for part in parts])
             for name in others[:MOST_OTHERS]
         },
+        _events(parts),
     )
     return _with_groups(rows, journal)
+
+
+def _events(parts: Sequence[Part]) -> Events | None:
+    firsts = np.cumsum([0, *(len(part.values) for part in parts)])
+    pieces = [
+        replace(part.events, rows=part.events.rows + first)
+        for part, first in zip(parts, firsts, strict=False)
+        if part.events is not None
+    ]
+    return concatenated(pieces) if pieces else None
+
+
+def _mapped(role: str, values: pd.Categorical, spec: DataSpec, journal: Journal) -> pd.Categorical:
+    """With the names that `data.group_map` gives."""
+    names = {spelled(old): spelled(new) for old, new in spec.group_map.get(role, {}).items()}
+    if not names:
+        return values
+    if unknown := [f'"{old}"' for old in names if old not in values.categories]:
+        journal.note(f"data.group_map renames the {role} {listed(unknown)}, which this data has not.")
+    return recoded(values.codes, [names.get(name, name) for name in map(str, values.categories)])
 
 
 def _has(part: Part, role: str) -> bool:

@@ -14,15 +14,9 @@ from ...errors import InputError, Key, MissingGroup, listed
 from ...usercode import UserCode
 from .. import table as limits
 from ..names import names_people
-from ..spec import (
-    CHANNELS,
-    HEADER_ROW,
-    PATH,
-    SHEET,
-    SKIP_ROWS,
-    DataSpec,
-)
-from ..table import ROLES, Table
+from ..spec import CHANNELS, EVENTS, HEADER_ROW, PATH, SHEET, SKIP_ROWS, DataSpec
+from ..table import ROLES, Events, Table
+from .events import located, marked
 from .exports import ELAPSED, open_export
 from .files import open_archives, unpacking
 from .finding import Source, find_sources
@@ -36,7 +30,7 @@ from .header import (
 )
 from .joining import MOST_OTHERS, Part, counted, join
 from .journal import Ambiguous, Journal, together
-from .labelling import WALK, final_labels
+from .labelling import WALK, final_labels, with_events
 from .logs import open_log, refuse_mixed, refuse_turns
 from .net import Readings, catch_wild, refuse_preamble, without_cut_word
 from .numbers import NumberReader
@@ -79,15 +73,21 @@ def read_table(
         spec,
         journal,
     )
-    rows, is_cut = join(parts, spec, roles, journal), any(part.is_cut for part in parts)
+    rows = join(parts, spec, roles, journal)
+    is_cut = any(part.is_cut for part in parts)
+    label_in_path = any("label" in part.given for part in parts)
     del parts
     rows = stitched(rows, journal) if is_cut else rows
     rows = counted(rows, spec.row_rate, journal) if spec.row_rate else rows
-    rows = replace(rows, label=final_labels(rows, spec, journal))
+    if spec.events is None:
+        rows = replace(rows, label=final_labels(rows, spec, journal))
+    else:
+        rows = with_events(rows, label_in_path, spec, journal)
     rows = without_copies(rows, journal) if spec.copies == "drop" else rows
     label = rows.label
     if labelled and not len(label.categories):
-        raise InputError(f"No sample of {source} has a label. Check data.columns.label and data.label_map.")
+        what, key = ("sample", "data.columns.label") if spec.events is None else ("event", EVENTS)
+        raise InputError(f"No {what} of {source} has a label. Check {key} and data.label_map.")
     limits.check_classes(source, len(label.categories))
     columns = {role: rows.groups[role] for role in groups if role in rows.groups}
     columns["recording"] = without_unused(rows.recording)
@@ -102,6 +102,7 @@ def read_table(
         counts,
         journal.notes,
         others=rows.others,
+        events=rows.events,
     )
 
 
@@ -140,6 +141,8 @@ def _check_settings(spec: DataSpec, axes: Sequence[str]) -> None:
         raise InputError(SKIP_ROWS, f" is {spec.skip_rows}. Give 0 or more.")
     for axis in {"label", "time"}.intersection(axes):
         raise InputError(f'protocol.axes names "{axis}", which is not a group. Name columns such as subject.')
+    if spec.events is not None and (spec.background or spec.primary_device):
+        raise InputError("data.background and data.primary_device label samples, not events. Remove them.")
     check_role_keys(spec, [*ROLES, WALK, "sensor", *axes])
 
 
@@ -158,13 +161,15 @@ def _check_roles(
         elsewhere = role == "label" and spec.intervals is not None
         if labelled and spec.columns.get(role) and role not in present and not elsewhere:
             raise MissingGroup(f'data.columns.{role} names "{spec.columns[role]}", but {has}.', role)
+        if labelled and role in spec.group_map and role not in ("recording", *filled):
+            raise InputError(f"data.group_map renames values of the {role}, but no row has one; {has}.")
         if role in axes and role != "recording" and role not in filled:
             raise MissingGroup(
                 f'protocol.axes or protocol.rotate names "{role}", but no row has one; {has}. '
                 f"Name its column in data.columns.{role}, or put {{{role}}} in data.path.",
                 role,
             )
-    if labelled and "label" not in present and spec.intervals is None:
+    if labelled and "label" not in present and spec.intervals is None and spec.events is None:
         raise InputError(
             f"There is no label: {has}. Name its column in data.columns.label, put {{label}} in data.path, "
             "or give a table in data.intervals."
@@ -257,11 +262,12 @@ def _read_part(
 ) -> Part:
     header = sheet.header
     found = find_roles(header, ["time", *roles], spec, journal)
-    channels, unmatched = find_channels(header, spec.channels, set(found.values()))
+    markers = _marker_columns(sheet, spec)
+    channels, unmatched = find_channels(header, spec.channels, {*found.values(), *markers})
     if unmatched:
         raise no_such_channels(header, unmatched)
-    if found.get("label") in channels.values():
-        raise InputError(CHANNELS, f' names "{header.names[found["label"]]}", which is the label. Remove it.')
+    for index in {found.get("label"), *markers}.intersection(channels.values()):
+        raise InputError(CHANNELS, f' names "{header.names[index]}", which is the label. Remove it.')
     limits.check_size(sheet.name if not before else "The data", before + sheet.rows, len(channels))
     clock = None if spec.row_rate else found.get("time")
     if spec.columns.get("time") and "time" not in found and not spec.row_rate:
@@ -270,13 +276,13 @@ def _read_part(
         )
     date = None if clock is None else header.find("date")
     elapsed = header.find(ELAPSED) if spec.intervals else None
-    unused = set(range(len(header.names))).difference(channels.values(), found.values())
+    unused = set(range(len(header.names))).difference(channels.values(), found.values(), markers)
     refuse_mixed(sheet, unused, spec)
     found.pop("time", None)
     people = [i for i, name in enumerate(header.names) if names_people(name) and i not in found.values()]
-    columns = sheet.read(
-        {*channels.values(), *found.values(), *people, *(i for i in (clock, date, elapsed) if i is not None)}
-    )
+    clocks = [index for index in (clock, date, elapsed) if index is not None]
+    markers = [] if sheet.events else markers
+    columns = sheet.read({*channels.values(), *found.values(), *people, *clocks, *markers})
     # Parquet's columns are not read yet, and have no text to judge.
     numeric = [columns[i] for i in (clock, *channels.values()) if i is not None and i in columns]
     numbers = NumberReader(numeric, spec, journal)
@@ -312,10 +318,39 @@ def _read_part(
         {name: repeated(value, len(values)) for name, value in given.items() if name not in roles}
         | {header.names[i]: words(columns[i]) for i in people if not is_nested(columns[i].cells.type)}
         | _other_columns(sheet, unused.difference(people), len(values), journal),
+        _events(sheet, [words(columns[i].without(spec.missing)) for i in markers], time, texts, spec),
     )
     if any(column.is_text for column in numeric):
         refuse_preamble(part, spec)
     return part
+
+
+def _marker_columns(sheet: Sheet, spec: DataSpec) -> list[int]:
+    """The column that `data.events` names, or none."""
+    if not isinstance(spec.events, str):
+        return []
+    index = sheet.header.find(spec.events)
+    if index is None and sheet.events is None:
+        raise InputError(EVENTS, f' names "{spec.events}", but {sheet.name} has {sheet.header.describe()}.')
+    return [] if index is None else [index]
+
+
+def _events(
+    sheet: Sheet,
+    marks: Sequence[pd.Categorical],
+    time: FloatArray | None,
+    texts: Mapping[str, pd.Categorical],
+    spec: DataSpec,
+) -> Events | None:
+    """Those that the file itself holds: in a column of `marks`, or else as annotations."""
+    if marks:
+        return marked(marks[0], time, [values for role, values in texts.items() if role != "label"])
+    if sheet.events is None or not isinstance(spec.events, str):
+        return None
+    annotations = sheet.events(spec.events)
+    if time is None:
+        raise InputError(f"The events of {sheet.name} go by its own clock. Leave data.row_rate out.")
+    return located(annotations, time) if len(time) else None
 
 
 def _other_columns(

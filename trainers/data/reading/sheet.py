@@ -5,14 +5,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute
 
-from ...arrays import BoolArray, IntArray
+from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError
 from .header import Header
 
@@ -60,6 +60,13 @@ class Column:
         return f'{self.place}, row {self.rows[index]}: "{str(self.cells[int(index)].as_py())[:60]}"'
 
 
+class Annotations(NamedTuple):
+    """Events by their times."""
+
+    time: FloatArray
+    label: pd.Categorical
+
+
 @dataclass(frozen=True)
 class Sheet:
     header: Header
@@ -69,6 +76,8 @@ class Sheet:
     quantities: Mapping[int, str] = field(default_factory=dict)  # what a column measures, where that is known
     head: Callable[[Collection[int]], dict[int, list[str]]] = lambda _: {}  # some first cells, at little cost
     numeric: Collection[int] = ()  # the columns that are known to hold numbers, without reading them
+    events: Callable[[str], Annotations] | None = None  # by `data.events`, where that is no plain column
+    annotators: tuple[str, ...] = ()  # values of `data.events` that are worth a try
     may_end_early: bool = False  # nothing in its format shows whether the file is whole
     is_cut: bool = False  # its recordings may be windows that someone has cut
 

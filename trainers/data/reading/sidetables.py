@@ -31,6 +31,8 @@ FILE_NAMES = ("file", "path", "filename", "file_path")
 _NAMES = {
     **SYNONYMS,
     **_TIMES,
+    "onset": (*_TIMES["start"], *SYNONYMS["time"]),
+    "event": (*SYNONYMS["label"], "event", "trial_type", "type", "marker", "description", "symbol", "value"),
     "file": FILE_NAMES,
     "class": ("class", "child", "label"),
     "a": ("a", "system_a"),

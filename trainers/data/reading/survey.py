@@ -42,6 +42,7 @@ class Survey:
     lacking: dict[str, str]  # a column that some have -> a file without it
     garbled: dict[str, str]  # a text column that looks like numbers run together -> such a cell
     like_times: frozenset[str]  # the text columns that hold times, whatever their names
+    annotators: tuple[str, ...]  # what `data.events` could name, besides a column
     renames: dict[str, str]  # the `data.rename` that would give all files the same columns
 
 
@@ -88,6 +89,7 @@ def survey(spec: DataSpec) -> Survey:
         lacking={name: lacking[name] for name in names if name in lacking and name not in roles.values()},
         garbled={name: head[0] for name, head in heads.items() if all(map(_GARBLED.fullmatch, head))},
         like_times=frozenset(name for name, head in heads.items() if all(map(_TIME.search, head))),
+        annotators=sheet.annotators,
         renames=_renames([sheet.header.names for _, sheet in looks]),
     )
 

@@ -1,0 +1,228 @@
+"""Tables of intervals and of events: which recording each row is of, and on which clock its times are."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import FloatArray, IntArray
+from ...errors import InputError, Key, listed
+from ..clocks import DATED, require_one_clock
+from ..spec import EVENTS, TIME_FORMAT, DataSpec
+from ..table import Events
+from .events import concatenated, located
+from .joining import Rows
+from .journal import Ambiguous, Journal
+from .sheet import Annotations, recoded
+from .sidetables import SideTable
+
+_EDGE = 1e-6  # seconds; a sample this close to a bound counts as on it
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One row of such a table. An event ends where it starts."""
+
+    start: float
+    end: float
+    label: str
+    row: int
+
+
+Entries = dict[tuple[str, ...], list[_Entry]]  # by their values in the columns that name a recording
+Matched = list[tuple[IntArray, list[_Entry]]]  # the rows of a recording, and its entries in their order
+
+
+def interval_labels(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> pd.Categorical:
+    """Each interval labels the samples with start <= time < end; the others keep the label they have."""
+    entries, matched, clocks = _read(path, "data.intervals", rows, spec, journal)
+
+    def fits(time: FloatArray) -> bool:
+        return any(len(inside) for members, own in matched for inside in _inside(time, members, own))
+
+    time = clocks[_origin(path.name, "interval", clocks, fits, matched, spec, journal)]
+    codes = rows.label.codes.astype(np.int32)
+    names = list(rows.label.categories)
+    used: set[int] = set()
+    for members, intervals in matched:
+        _refuse_overlaps(path.name, intervals, str(rows.recording[members[0]]))
+        for interval, inside in zip(intervals, _inside(time, members, intervals), strict=True):
+            codes[inside] = len(names)
+            names.append(interval.label)
+            if len(inside):
+                used.add(interval.row)
+    journal.count("intervals that hold no sample", sum(map(len, entries.values())) - len(used))
+    return recoded(codes, names)
+
+
+def listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> Events:
+    """An event for each row of the table, on each device that its recording has."""
+    entries, matched, clocks = _read(path, EVENTS, rows, spec, journal)
+
+    def on(time: FloatArray, members: IntArray, own: Sequence[_Entry]) -> Events:
+        labels = recoded(np.arange(len(own)), [entry.label for entry in own])
+        events = located(Annotations(np.array([entry.start for entry in own]), labels), time[members])
+        return replace(events, rows=members[events.rows])
+
+    def fits(time: FloatArray) -> bool:
+        return any(on(time, *match).recorded.any() for match in matched)
+
+    time = clocks[_origin(path.name, "event", clocks, fits, matched, spec, journal)]
+    events = concatenated([on(time, *match) for match in matched])
+    lines = np.array([entry.row for _, own in matched for entry in own])
+    known = set(lines.tolist())
+    if strangers := {key: len(own) for key, own in entries.items() if own[0].row not in known}:
+        journal.count("events of recordings that were not read", sum(strangers.values()))
+        journal.note(f"has events of {listed(map('/'.join, strangers), 4)}, which match no data.", path.name)
+    lag = events.time - time[events.rows]
+    events = replace(events, time=clocks["clock"][events.rows] + lag)
+    return events[_in_one_recording(path.name, events, lines, np.abs(lag), rows)]
+
+
+def _in_one_recording(name: str, events: Events, lines: IntArray, lag: FloatArray, rows: Rows) -> IntArray:
+    """A row that names only a person matches all their recordings, and is of the one that it falls in."""
+    groups = {role: values.codes[events.rows] for role, values in rows.groups.items() if role != "recording"}
+    order = np.lexsort((lag, ~events.recorded))
+    again = pd.DataFrame({"": lines, **groups}).iloc[order].duplicated().to_numpy()
+    if (twice := again & events.recorded[order]).any():
+        raise InputError(
+            f"{name}, row {lines[order[twice.argmax()]]} falls in several recordings, such as "
+            f'{rows.recording[events.rows[order[twice.argmax()]]]}. Add a column "recording".'
+        )
+    return np.sort(order[~again])
+
+
+def _read(
+    path: Path, key: str, rows: Rows, spec: DataSpec, journal: Journal
+) -> tuple[Entries, Matched, dict[str, FloatArray]]:
+    """The table's entries, those of each recording, and the samples' times by each origin."""
+    if rows.time is None:
+        raise InputError(f"{key} needs times. Set data.columns.time, or data.row_rate.")
+    columns, entries = _entries(path, key, rows, np.fmax.reduce(rows.time) > DATED, spec, journal)
+    matched = [(members, _of_recording(entries, columns, rows, members[0])) for members in rows.recordings()]
+    matched = [(members, own) for members, own in matched if own]
+    if not matched:
+        raise InputError(
+            f"No row of {path.name} matches the data on {listed(columns)}: "
+            f"it has {listed(map('/'.join, entries), 4)}, "
+            f"and the recordings are {listed(rows.groups['recording'].categories, 4)}."
+        )
+    for members, _ in matched:
+        require_one_clock(rows.time[members], str(rows.recording[members[0]]), key)
+    since_start = _since_start(rows, rows.time, [members for members, _ in matched])
+    return entries, matched, {"clock": rows.time, "recording": since_start}
+
+
+def _entries(
+    path: Path, key: str, rows: Rows, dated: bool, spec: DataSpec, journal: Journal
+) -> tuple[list[str], Entries]:
+    reading = replace(
+        spec,
+        decimal="auto",
+        time_unit="auto",
+        time_format=spec.interval_format,
+        missing=(),
+        bad_rows="refuse",
+    )
+    side = SideTable.read(path, key, reading, journal)
+    if key == EVENTS:
+        first = last = side.require("onset")[0]
+        label = side.find("event")
+    else:
+        first, last, label = side.require("start", "end", "label")
+    try:
+        starts, ends = side.seconds([first, last], dated and spec.interval_origin != "recording")
+    except InputError as error:
+        raise error.naming({TIME_FORMAT: Key("data.interval_format")}) from None
+    if (wrong := ~(starts <= ends)).any():
+        after = "" if key == EVENTS else " at or after its start"
+        raise InputError(f"{last.quote(int(wrong.argmax()))} is not a time{after}. Correct it.")
+    columns = {role: column.texts() for role in (*rows.groups, "file") if (column := side.find(role))}
+    entries: Entries = defaultdict(list)
+    for index, name in enumerate(label.texts() if label else [""] * len(starts)):
+        values = tuple(_as_mapped(role, texts[index], spec) for role, texts in columns.items())
+        entries[values].append(_Entry(starts[index], ends[index], name, int(first.rows[index])))
+    if not columns and len(rows.recording.categories) > 1 and not (starts > DATED).all():
+        raise InputError(f'{path.name} does not say which recording a row is of. Add a column "recording".')
+    return list(columns), entries
+
+
+def _as_mapped(role: str, name: str, spec: DataSpec) -> str:
+    return spec.group_map.get(role, {}).get(name, name)
+
+
+def _of_recording(entries: Entries, columns: Sequence[str], rows: Rows, row: int) -> list[_Entry]:
+    candidates: list[tuple[str, ...]] = [()]
+    for column in columns:
+        value = str((rows.file if column == "file" else rows.groups[column])[row])
+        spellings = {value}
+        if column == "file" or (column == "recording" and value == rows.file[row]):
+            bare = re.sub(r"\.\w+$", "", value)
+            spellings |= {bare, value.rpartition("/")[2], bare.rpartition("/")[2]}
+        candidates = [(*start, spelling) for start in candidates for spelling in sorted(spellings)]
+    own = [entry for values in candidates for entry in entries.get(values, [])]
+    return sorted(own, key=lambda entry: entry.start)
+
+
+def _since_start(rows: Rows, time: FloatArray, recordings: Sequence[IntArray]) -> FloatArray:
+    since = np.full(len(time), np.nan)
+    for members in recordings:
+        if rows.elapsed is not None and not np.isnan(rows.elapsed[members]).all():
+            since[members] = rows.elapsed[members]
+        else:
+            since[members] = time[members] - np.fmin.reduce(time[members])
+    return since
+
+
+def _origin(
+    name: str,
+    what: str,
+    clocks: dict[str, FloatArray],
+    fits: Callable[[FloatArray], bool],
+    matched: Matched,
+    spec: DataSpec,
+    journal: Journal,
+) -> str:
+    origins = list(clocks) if spec.interval_origin == "auto" else [spec.interval_origin]
+    if len(origins) > 1 and not (np.abs(clocks["clock"] - clocks["recording"]) >= 1).any():
+        origins = ["clock"]
+    fitting = [origin for origin in origins if fits(clocks[origin])]
+    if not fitting:
+        members, (entry, *_) = matched[0]
+        raise InputError(
+            f"No {what} of {name} holds a sample: row {entry.row} starts at {entry.start:.3f} s, "
+            f"and its recording at {np.fmin.reduce(clocks['clock'][members]):.3f} s. "
+            "Check their units and time zones, and data.interval_origin."
+        )
+    if len(fitting) > 1:
+        raise Ambiguous(
+            f"The times in {name} may be values of the time column, or seconds since each recording "
+            "began. Set ",
+            Key("data.interval_origin"),
+            " to clock or recording.",
+            likely="clock",
+        )
+    if fitting == ["recording"]:
+        journal.note("times are seconds since each recording began.", name, "data.interval_origin")
+    return fitting[0]
+
+
+def _inside(time: FloatArray, members: IntArray, intervals: Sequence[_Entry]) -> list[IntArray]:
+    ordered = members[np.argsort(time[members], kind="stable")]
+    bounds = np.searchsorted(time[ordered], [(i.start - _EDGE, i.end - _EDGE) for i in intervals])
+    return [ordered[low:high] for low, high in bounds]
+
+
+def _refuse_overlaps(name: str, intervals: Sequence[_Entry], recording: str) -> None:
+    longest = intervals[0]
+    for interval in intervals[1:]:
+        if interval.start < longest.end - _EDGE and interval.label != longest.label:
+            raise InputError(
+                f'{name}, rows {longest.row} and {interval.row}: "{longest.label}" and "{interval.label}" '
+                f"overlap in {recording}. A sample has one label, so shorten one of them."
+            )
+        longest = max(longest, interval, key=lambda candidate: candidate.end)
