@@ -10,10 +10,21 @@ import numpy as np
 import pandas as pd
 
 from ..analysis.conformal import prediction_sets
+from ..analysis.segments import Decoder
 from ..analysis.stats import GroupShift, KnownSignals
 from ..analysis.store import Probe, from_json
 from ..analysis.store import format as fmt
-from ..trainers import BY_GROUP, Configuration, FeatureSpec, FloatArray, InputError, SequenceRules, listed
+from ..trainers import (
+    BY_GROUP,
+    NO_ANSWER,
+    Configuration,
+    FeatureSpec,
+    FloatArray,
+    InputError,
+    Predictions,
+    SequenceRules,
+    listed,
+)
 from ..trainers.data import Table
 from ..trainers.data.signals import (
     BLOCK,
@@ -22,19 +33,19 @@ from ..trainers.data.signals import (
     Sequences,
     examples_of,
     gather,
-    prepare,
     selected_channels,
 )
 from ..trainers.recipes import trainer_for
 from .config import PART_KEYS, StudyConfig, for_other_data, make_configuration
 from .errors import ConfigError
-from .work import load_like, raw_sequences, recording_rates, require_same_answers
+from .work import TunedDecoder, load_judged, load_like, raw_sequences, recording_rates
 
-VERSION = 1
+VERSION = 2  # version 1 had no decoder, and no network that ends in a softmax or needs its `setup`
 DESCRIPTION = "model.json"
 SOURCE = "source"  # the user's own files
 KNOWN = "signals.npz"  # what `drift` compares with
-ANY_UNITS = "any_units"
+ANY_UNITS = "any_units"  # this and the next are the `params` of `predict`
+RECORDS = "records"
 _CONTENT = "data/model"
 _ARRAY = "the array"
 _MOST_COMPARED = 10_000_000  # values
@@ -45,6 +56,8 @@ Data = str | PathLike[str] | pd.DataFrame | np.ndarray | list[Any] | Mapping[str
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
+    """What an export's `model.json` says of it."""
+
     version: int
     study: str
     run_id: str
@@ -59,6 +72,7 @@ class Description:
     profile: Profile  # of those recordings
     probe: Probe | None = None  # exports of format 1 have none
     conformal: Mapping[str, Any] | None = None  # the threshold of its prediction sets, and its origin
+    decoder: Decoder | None = None  # where its verdict is about activity records
 
     @property
     def rate(self) -> float | None:
@@ -75,6 +89,14 @@ class Drift:
     unlike: bool
     groups: tuple[GroupShift, ...]
     notes: tuple[str, ...]
+
+
+def weights_file(configuration: Configuration) -> str:
+    """The name of the file in which a model of this configuration is saved."""
+    file_format = trainer_for(configuration).file_format
+    if file_format is None:
+        raise ConfigError(f"{configuration.model.name} leaves no model that could be shipped.")
+    return fmt.WEIGHTS[file_format]
 
 
 def takes_windows(configuration: Configuration) -> bool:
@@ -104,20 +126,21 @@ class Model:
             self.configuration = make_configuration(values, own, content / SOURCE)
         except ConfigError as error:
             raise ConfigError(f"{error} If you trust this model, that is {content / SOURCE}.") from error
-        trainer = trainer_for(self.configuration)
-        weights = (content / fmt.WEIGHTS[trainer.file_format]).read_bytes()
+        weights = (content / weights_file(self.configuration)).read_bytes()
         if fmt.file_hash(weights) != about.weights:
             raise ConfigError(
                 f"The weights in {folder} are not those that its verdict is about. Export it again."
             )
-        self.classifier = trainer.load(weights, len(about.classes))
+        self.predictor = load_judged(
+            self.configuration, weights, len(about.classes), about.channels, about.probe
+        )
+        if about.decoder is not None:
+            self.predictor = replace(self.predictor, decoder=TunedDecoder(about.decoder, about.classes))
         self._known = None
         if (content / KNOWN).is_file():
             names = [one.name for one in fields(KnownSignals)]
             arrays = fmt.unpack_arrays((content / KNOWN).read_bytes(), "description of signals", *names)
             self._known = KnownSignals(*(arrays[name] for name in names))
-        if about.probe is not None:
-            require_same_answers(self.classifier, about.probe, self.configuration, about.channels)
 
     def predict(
         self, data: Data, params: Mapping[str, Any] | None = None, overrides: Sequence[str] = ()
@@ -127,37 +150,59 @@ class Model:
 
         `data` are files or a frame; or an array at the model's rate, of windows [n, length, channels] or of
         one recording [samples, channels]. Recordings in plainly other units are refused, unless `params`
-        has `any_units`.
+        has `any_units`. With `records` there, a row is an activity record, by the decoder that was judged.
         """
-        about, window = self.description, self.configuration.window
+        params = params or {}
+        if params.get(RECORDS) and self.predictor.decoder is None:
+            raise ConfigError(
+                "This model has no decoder of activity records. It comes from a study with "
+                "protocol.measure=segment_f1; if this one had that, export it again."
+            )
         table, samples, configuration, notes = self._read(data, overrides)
-        sequences = prepare(samples, configuration)
-        examples = examples_of(samples, sequences, configuration.window)
-        examples.require_some()
-        windows = examples.every
+        predictor = replace(self.predictor, configuration=configuration)
+        examples = predictor.examples(samples)
+        sequences = examples.sequences
         if configuration.train.normalisation in BY_GROUP:  # which takes their units away
             notes.append(
                 f"Each {configuration.train.normalisation} is standardised by its own samples here. The "
                 "verdict holds where these are as many, and of the same mix of classes, as in the study."
             )
         else:
-            notes += self._mind_units(samples, configuration, sequences, bool((params or {}).get(ANY_UNITS)))
-        probabilities = self.classifier.probabilities(sequences.values, windows.starts)
+            notes += self._mind_units(samples, configuration, sequences, bool(params.get(ANY_UNITS)))
+        predictions = predictor.answer(sequences.values, examples.every.starts)
 
-        answer = examples.table(windows)
-        answer["predicted"] = np.array(about.classes, dtype=object)[probabilities.argmax(axis=1)]
-        if about.conformal is not None:
-            sets = prediction_sets(probabilities, about.conformal["threshold"])
-            answer["set"] = [[about.classes[code] for code in np.flatnonzero(row)] for row in sets]
-        chances = pd.DataFrame(probabilities, columns=pd.Index([f"p({name})" for name in about.classes]))
-        answer = pd.concat([answer, chances], axis=1)
+        if params.get(RECORDS):
+            answer = predictor.records(examples, examples.every, predictions)
+        else:
+            answer = pd.concat([examples.table(examples.every), self._columns(predictions)], axis=1)
+            if predictor.decoder is not None:
+                notes.append(
+                    "The verdict is about activity records, not these windows. --records gives them."
+                )
         if table.source == _ARRAY:
             answer = answer.drop(columns=["recording", "subject"]).astype({"start": int, "end": int})
         counts = {**table.counts, **sequences.counts, "unlabelled samples": 0}
-        counts["sequences shorter than a window"] = int((np.diff(sequences.bounds) < window.length).sum())
+        too_short = np.diff(sequences.bounds) < configuration.window.length
+        counts["sequences shorter than a window"] = int(too_short.sum())
+        counts["windows without an answer, since the model's was not finite"] = predictions.not_finite
         answer.attrs["counts"] = {what: count for what, count in counts.items() if count}
         answer.attrs["notes"] = [*table.notes, *notes]
         return answer
+
+    def _columns(self, predictions: Predictions) -> pd.DataFrame:
+        """Each window's class, prediction set and probabilities. With no answer, its set is all classes."""
+        classes = self.description.classes
+        probabilities = predictions.probabilities
+        assert probabilities is not None  # an export has weights
+        unanswered = (predictions.predicted == NO_ANSWER)[:, None]
+        columns: dict[str, Any] = {
+            "predicted": np.array([*classes, None], dtype=object)[predictions.predicted]
+        }
+        if (conformal := self.description.conformal) is not None:
+            sets = prediction_sets(probabilities, conformal["threshold"]) | unanswered
+            columns["set"] = [[classes[code] for code in np.flatnonzero(row)] for row in sets]
+        shown = np.where(unanswered, np.nan, probabilities)
+        return pd.DataFrame(columns | {f"p({name})": shown[:, code] for code, name in enumerate(classes)})
 
     def drift(self, data: Data, overrides: Sequence[str] = ()) -> Drift:
         """Whether these recordings, which need no labels, lie within what the model was judged on."""

@@ -18,7 +18,7 @@ from recordings import tiny
 
 from trueshift.analysis import Study
 from trueshift.analysis.store import format as fmt
-from trueshift.trainers.task import epoch_seed
+from trueshift.trainers.randomness import epoch_seed
 
 TRUESHIFT = [sys.executable, "-c", "import sys, trueshift.orchestrator.cli as cli; sys.exit(cli.main())"]
 PLANNED = 6  # two screening runs and four repeats

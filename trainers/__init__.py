@@ -17,15 +17,17 @@ from .configuration import (
 )
 from .errors import InputError, MissingGroup, UserCodeError, listed, nearest, require, require_positive
 from .files import CarriedFile, Watch, content_hash
+from .predictor import Classifier, Predictor
 from .recipe import Batch, Recipe, Run, WindowSet
 from .sources import DISTRIBUTIONS
-from .task import Classifier, Epoch, Listener, Member, Origins, Predictions, Result, Task, predict
+from .task import NO_ANSWER, Epoch, Listener, Member, Origins, Predictions, Result, Task
 from .usercode import UserCode, is_target
 
 __all__ = [
-    "BY_GROUP", "DISTRIBUTIONS", "FAMILIES", "GEOMAGNETIC", "PARTS", "Batch", "BoolArray", "CarriedFile",
-    "Classifier", "Configuration", "Epoch", "FeatureSpec", "FloatArray", "InputError", "IntArray", "Listener",
-    "Member", "MissingGroup", "ModelSpec", "Origins", "Part", "Predictions", "Recipe", "Result", "Run",
-    "SequenceRules", "Task", "TrainSpec", "UserCode", "UserCodeError", "Watch", "WindowSet", "WindowSpec",
-    "content_hash", "is_target", "listed", "nearest", "plain", "predict", "require", "require_positive",
+    "BY_GROUP", "DISTRIBUTIONS", "FAMILIES", "GEOMAGNETIC", "NO_ANSWER", "PARTS", "Batch", "BoolArray",
+    "CarriedFile", "Classifier", "Configuration", "Epoch", "FeatureSpec", "FloatArray", "InputError",
+    "IntArray", "Listener", "Member", "MissingGroup", "ModelSpec", "Origins", "Part", "Predictions",
+    "Predictor", "Recipe", "Result", "Run", "SequenceRules", "Task", "TrainSpec", "UserCode", "UserCodeError",
+    "Watch", "WindowSet", "WindowSpec", "content_hash", "is_target", "listed", "nearest", "plain", "require",
+    "require_positive",
 ]  # fmt: skip

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -96,7 +97,7 @@ class ModelSpec:
     name: str = "lstm"
     params: Mapping[str, Any] = field(default_factory=dict)
     code: UserCode | None = None
-    makes: str | None = None  # the `Trainer.kind` of what a function gives, unless that is a plain network
+    makes: str | None = None  # the `Runner.kind` of what a function gives, unless that is a plain network
 
     def __post_init__(self) -> None:
         if self.code is not None:
@@ -247,13 +248,27 @@ class Configuration:
         """All the user's own code in it. The model's is last."""
         return [one.code for one in (self.features, *self.train.parts, self.model) if one.code is not None]
 
-    def with_codes(self, **changes: Any) -> "Configuration":
-        """The same, with these fields of every `UserCode` changed."""
+    @property
+    def trained_codes(self) -> list[UserCode]:
+        """The user's own code that runs in a training: that of the model and its parts."""
+        return [spec.code for spec in (*self.train.parts, self.model) if spec.code is not None]
 
-        def changed(one: Any) -> Any:
-            if isinstance(one, tuple):
-                return tuple(map(changed, one))
-            return replace(one, code=replace(one.code, **changes)) if getattr(one, "code", None) else one
+    def with_codes(self, **changes: Any) -> "Configuration":
+        """The same, with these fields of every `UserCode` changed, and with copies of their arguments."""
+
+        def changed(spec: Any) -> Any:
+            if isinstance(spec, tuple):
+                return tuple(map(changed, spec))
+            if getattr(spec, "code", None) is None:
+                return spec
+            return replace(spec, params=deepcopy(spec.params), code=replace(spec.code, **changes))
 
         train = replace(self.train, **{key: changed(getattr(self.train, key)) for key in PARTS})
         return replace(self, features=changed(self.features), model=changed(self.model), train=train)
+
+    def afresh(self) -> "Configuration":
+        """The same, with the user's files to be imported anew, and for it alone.
+
+        So a cache, a global, a class attribute or an argument that one training changes reaches no other.
+        """
+        return self.with_codes(imports={})

@@ -11,16 +11,38 @@ from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from types import FrameType
-from typing import Any
-from unittest.mock import patch
+from typing import Any, Literal
 
+from .patching import replaced
 from .sources import installed
 
 _PRODUCT = str(Path(__file__).parent)
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/")
-# NumPy keeps its own reference to `open`, and safetensors opens files in compiled code.
-_OPENERS = ("builtins.open", "io.open", "numpy.lib._datasource.open", "safetensors.safe_open")
-_OPENERS_ONCE_IMPORTED = ("safetensors.torch.safe_open", "safetensors.numpy.safe_open")
+
+
+@dataclass(frozen=True)
+class _Door:
+    """A function through which code reaches a file."""
+
+    owner: str  # a module, or `module:Class`
+    name: str
+    action: Literal["opens", "writes", "looks"] = "opens"
+    position: int = 0  # of the path among its arguments. A mode follows it
+
+
+# NumPy keeps its own reference to `open`. PyTorch writes, and safetensors also reads, in compiled code.
+_DOORS = (
+    _Door("builtins", "open"),
+    _Door("io", "open"),
+    _Door("numpy.lib.npyio:DataSource", "open", position=1),
+    _Door("safetensors", "safe_open"),
+    _Door("safetensors.torch", "safe_open"),
+    _Door("safetensors.numpy", "safe_open"),
+    _Door("safetensors.torch", "save_file", "writes", position=1),
+    _Door("safetensors.numpy", "save_file", "writes", position=1),
+    _Door("torch", "save", "writes", position=1),
+    _Door("os", "stat", "looks"),
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +72,11 @@ class Watch:
     read: dict[str, tuple[str, str | None]] = field(default_factory=dict)  # path -> name and module
     written: set[str] = field(default_factory=set)
     importers: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def read_back(self) -> set[str]:
+        """The paths that it both wrote and read."""
+        return self.written & self.read.keys()
 
     def files(self, known: dict[str, CarriedFile]) -> tuple[CarriedFile, ...]:
         """Those that it only read. `known` keeps each by path, so that an edit in a study changes nothing."""
@@ -115,26 +142,37 @@ def serving(
     with ExitStack() as stack:
         if files or watch:
             if not _serving:
-                later = [name for name in _OPENERS_ONCE_IMPORTED if name.rpartition(".")[0] in sys.modules]
-                for name in (*_OPENERS, *later, "os.stat"):
-                    stack.enter_context(patch(name, _served(resolve_name(name), name != "os.stat")))
+                owners = {door: resolve_name(door.owner) for door in _DOORS}  # all are imported first
+                for door, owner in owners.items():
+                    stack.enter_context(replaced(owner, door.name, _served(door, owner)))
             _serving.append(_Serving(files, folder, watch, is_theirs, stack))
             stack.callback(_serving.pop)
         yield
 
 
-def _served(opener: Callable[..., Any], opens: bool) -> Callable[..., Any]:
-    def call(*given: Any, **named: Any) -> Any:
-        key = next((key for key in ("file", "filename", "path") if key in named), None)
-        path = given[0] if given else named.get(key or "")
-        if _serving and isinstance(path, str | os.PathLike) and (path := os.fsdecode(path)):
-            mode = named.get("mode", given[1] if len(given) > 1 else "r")
-            writes = isinstance(mode, str) and set(mode) <= set("rwxabt+") and bool(set(mode) & set("wxa+"))
-            for one in _serving:
-                if opens:
-                    one.note(path, writes)
-                if not writes and (copy := one.copy_of(path)):
-                    return opener(copy, *given[1:], **{k: v for k, v in named.items() if k != key})
-        return opener(*given, **named)
+def _served(door: _Door, owner: object) -> object:
+    original = getattr(owner, door.name)
 
+    def call(*given: Any, **named: Any) -> Any:
+        key = next((key for key in ("file", "filename", "path", "f") if key in named), None)
+        by_position = len(given) > door.position
+        path = given[door.position] if by_position else named.get(key or "")
+        if not _serving or not isinstance(path, str | os.PathLike) or not (path := os.fsdecode(path)):
+            return original(*given, **named)
+        rest = given[door.position + 1 :]
+        writes = door.action == "writes" or _is_writing(named.get("mode", rest[0] if rest else "r"))
+        for served in _serving:
+            if door.action != "looks":
+                served.note(path, writes)
+            if not writes and (copy := served.copy_of(path)):
+                named.pop(key or "", None)
+                return original(*given[: door.position], copy, *rest, **named)
+        return original(*given, **named)
+
+    if isinstance(owner, type):
+        return call
     return partial(call)  # unlike a function, it does not become a method where a class keeps it
+
+
+def _is_writing(mode: object) -> bool:
+    return isinstance(mode, str) and set(mode) <= set("rwxabt+") and bool(set(mode) & set("wxa+"))

@@ -28,11 +28,17 @@ class WindowSet:
     ) -> None:
         self.labels: Any = labels  # [n] class numbers, from 0
         self.groups = dict(groups or {})  # "subject", "device" and so on -> [n] names
-        self._size, (centre, scale) = len(starts), normalisation
-        self._cut = lambda rows: (values[starts[rows, None] + np.arange(length)] - centre) / scale
+        self._values = values
+        self._starts = starts
+        self._length = length
+        self._normalisation = normalisation
 
     def __len__(self) -> int:
-        return self._size
+        return len(self._starts)
+
+    def _cut(self, rows: IntArray) -> FloatArray:
+        centre, scale = self._normalisation
+        return (self._values[self._starts[rows, None] + np.arange(self._length)] - centre) / scale
 
     def array(self) -> FloatArray:
         """[n, length, channels], float32. It is a copy, as large as the windows together."""
@@ -53,7 +59,8 @@ class _Items:
     def __getitem__(self, index: int) -> Any:
         import torch
 
-        window, labels = torch.from_numpy(self.windows._cut(np.array([index]))[0]), self.windows.labels
+        window = torch.from_numpy(self.windows._cut(np.array([index]))[0])
+        labels = self.windows.labels
         return window if labels is None else (window, int(labels[index]))
 
 

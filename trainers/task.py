@@ -1,9 +1,9 @@
-"""What a trainer is given, what it says while it works, and what it hands back."""
+"""What a runner is given, what it says while it works, and what it hands back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from .data.signals import Windows, covered
 from .recipe import WindowSet
 
 _CELLS = 1 << 22  # the array is large and shared, so it is read in pieces of this many numbers
-
+NO_ANSWER = -1  # in the place of a class code
 
 Outcome = Literal["ok", "collapsed", "diverged", "pruned"]
 
@@ -51,6 +51,12 @@ class Task:
     channels: tuple[str, ...] = ()  # the names of the columns of `values`
     origins: Origins | None = None
 
+    def afresh(self) -> "Task":
+        """The same, with the user's code to be imported anew: see `Configuration.afresh`."""
+        if not self.configuration.trained_codes:
+            return self
+        return replace(self, configuration=self.configuration.afresh())
+
     @cached_property
     def normalisation(self) -> tuple[FloatArray, FloatArray]:
         """Each channel's centre and scale, from the samples of the training windows alone."""
@@ -70,7 +76,8 @@ class Task:
     def window_set(self, windows: Windows) -> WindowSet:
         """Training or stopping windows, as the user's code is given them."""
         groups = self.origins.groups(windows.starts) if self.origins else {}
-        length, labels = self.configuration.window.length, windows.labels.astype(np.int64)
+        length = self.configuration.window.length
+        labels = windows.labels.astype(np.int64)
         return WindowSet(self.values, windows.starts, length, self.normalisation, labels, groups)
 
     @cached_property
@@ -93,6 +100,10 @@ class Member:
     task: Task
     checkpoint: bytes | None = None
 
+    def afresh(self) -> "Member":
+        """The same, with the user's code to be imported anew: see `Configuration.afresh`."""
+        return replace(self, task=self.task.afresh())
+
 
 @dataclass(frozen=True)
 class Epoch:
@@ -110,18 +121,24 @@ class Epoch:
 class Predictions:
     """A model's answers on one set of windows."""
 
-    predicted: IntArray  # [windows] trained class codes; -1 throughout if the run left no weights
+    predicted: IntArray  # [windows] trained class codes, or NO_ANSWER: throughout, if the run left no weights
     probabilities: FloatArray | None = None  # [windows, classes]
+    not_finite: int = 0  # how many have NO_ANSWER because the model's was not finite
+
+    def kept(self, with_probabilities: bool) -> "Predictions":
+        """These answers, with or without their probabilities, which may be large."""
+        return self if with_probabilities else replace(self, probabilities=None)
 
 
 @dataclass(frozen=True)
 class Result:
-    """A finished training: its outcome, its saved model and its answers."""
+    """A finished run: its outcome, its answers, and its saved model if it leaves one."""
 
     outcome: Outcome
-    weights: bytes | None = None  # None if the run diverged before its first good epoch
+    weights: bytes | None = None  # None also if it diverged before its first good epoch
     predictions: Mapping[str, Predictions] = field(default_factory=dict)
     probed: tuple[FloatArray, ...] = ()  # the probabilities on the task's probe, both times
+    breach: str | None = None  # of the models' contract, by the trained model, and how to mend it
     epochs: int = 0
     best_epoch: int = 0
     initial_weights: str = ""  # a hash
@@ -173,34 +190,3 @@ def fit_normalisation(values: FloatArray, rows: BoolArray, kind: str) -> tuple[F
         scale = np.sqrt(squares / len(chosen))
     constant = scale <= 1e-7 * np.abs(centre)
     return centre.astype(np.float32), np.where(constant, 1, scale).astype(np.float32)
-
-
-class Classifier(Protocol):
-    """A trained, frozen model with its normalisation."""
-
-    def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
-        """[windows, classes], for the windows of `values` [samples, channels] that begin at `starts`."""
-        ...
-
-    def to_bytes(self) -> bytes: ...
-
-
-def predict(
-    classifier: Classifier | None, values: FloatArray, starts: IntArray, keep_probabilities: bool = False
-) -> Predictions:
-    """Answers the windows that begin at `starts`. Without a classifier, as after an early divergence, none
-    gets an answer."""
-    if classifier is None:
-        return Predictions(np.full(len(starts), -1, dtype=np.int16))
-    probabilities = classifier.probabilities(values, starts)
-    return Predictions(
-        probabilities.argmax(axis=1).astype(np.int16), probabilities if keep_probabilities else None
-    )
-
-
-def epoch_seed(seed: int, epoch: int) -> int:
-    """Each epoch's randomness follows from the run's seed alone, so a checkpoint needs no generator state.
-
-    Epoch 0 is the initialisation. Torch's CPU generator reads 32 bits, so all 64 are mixed into them.
-    """
-    return int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])

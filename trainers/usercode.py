@@ -11,12 +11,12 @@ import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import decode_source
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from .errors import InputError, UserCodeError
@@ -54,6 +54,8 @@ class UserCode:
     libraries: Mapping[str, str] = field(default_factory=dict)  # their versions, by import name
     files: tuple[CarriedFile, ...] = ()  # what the configuration's code opens
     watch: Watch | None = None
+    # Where its modules are kept once they are imported. With None, they are shared by the whole process.
+    imports: dict[Any, Any] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def find(cls, target: str, folder: Path, like: str | None = None) -> "UserCode":
@@ -73,11 +75,17 @@ class UserCode:
         return cls(target, sources, digest, folder, carried, libraries(target, texts))
 
     def load(self) -> Any:
-        """The class or function that the target names."""
+        """The class or function that the target names.
+
+        Every import has the same seed, so a constant that the file draws is the same wherever it is loaded.
+        """
+        from .randomness import own_randomness, seed_everything
+
         loaded = self._importer().loaded
         if self.target not in loaded:
             self._require_libraries()
-            with self.running():
+            with own_randomness(), self.running():
+                seed_everything(0, 0)
                 loaded[self.target] = _locate(self.target)
         return loaded[self.target]
 
@@ -118,7 +126,9 @@ class UserCode:
             raise UserCodeError(f"{self.target} failed:\n{shown}{remedy}".rstrip()) from error
 
     def _importer(self) -> "_Importer":
-        importers = self.watch.importers if self.watch else _importers
+        importers = self.imports
+        if importers is None:
+            importers = self.watch.importers if self.watch else _importers
         key = (self.digest, self.folder, *self.sources, *(file.hash for file in self.files))
         if key not in importers:
             importers[key] = _Importer(self)
@@ -187,7 +197,11 @@ class _Importer(MetaPathFinder, Loader):
             sys.modules.update(shadowed)
 
     def _take(self) -> dict[str, ModuleType]:
-        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.split(".")[0] in self.roots}
+        """Removes the modules under its roots from `sys.modules`, and gives them."""
+        names = [root for root in self.roots if root in sys.modules]
+        if packages := tuple(f"{root}." for root in names if hasattr(sys.modules[root], "__path__")):
+            names += [name for name in list(sys.modules) if name.startswith(packages)]
+        return {name: sys.modules.pop(name) for name in names}
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -227,7 +241,12 @@ class _Importer(MetaPathFinder, Loader):
                 self.watch.read[whole] = (os.path.relpath(whole, self.folder), name)
         module.__file__, text = path, self.texts.get(name, ("", ""))[1]
         linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
-        exec(compile(text, path, "exec"), module.__dict__)
+        exec(_compiled(text, path), module.__dict__)
+
+
+@lru_cache(4096)  # each training imports the same texts again
+def _compiled(text: str, path: str) -> CodeType:
+    return compile(text, path, "exec")
 
 
 _importers: dict[Any, _Importer] = {}

@@ -53,3 +53,12 @@ def upgrade_schema(uri: str) -> None:
     import mlflow.db
 
     mlflow.db.commands.main(["upgrade", uri], standalone_mode=False)
+
+
+def leave_input_to_model(signature: Any) -> None:
+    """Marks a `ModelSignature`, so that MLflow passes every input on unchecked.
+
+    No schema of its own lets both an array and a frame through, and one of columns would silently drop those
+    that it does not list.
+    """
+    signature._is_signature_from_type_hint = True

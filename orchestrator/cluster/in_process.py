@@ -43,7 +43,7 @@ class InProcess:
         return self._submitted
 
     def poll(self, handle: Callable[[int, Event], None]) -> None:
-        from ...trainers.models import own_randomness
+        from ...trainers.randomness import own_randomness
         from .worker import do_job, failure_of
 
         number, job, on_gpu = self._jobs.popleft()

@@ -36,7 +36,7 @@ class Pruning(Protocol):
 
 
 class Training(Work):
-    """A bundle: runs with one `Trainer.bundle_key`. It records each as it starts, goes on and finishes."""
+    """A bundle: runs with one `Runner.bundle_key`. It records each as it starts, goes on and finishes."""
 
     def __init__(
         self,
@@ -45,14 +45,15 @@ class Training(Work):
         on_finished: OnFinished = lambda record, scorings, seconds: None,
         pruner: Pruning | None = None,
     ) -> None:
-        self.runs, self.trainer = (
-            {run.record.run_key: run for run in runs},
-            trainer_for(runs[0].configuration),
-        )
-        self.writer, self.on_finished, self.pruner = writer, on_finished, pruner
-        self.keys, self.gpu = list(self.runs), self.trainer.by_epochs
+        self.runs = {run.record.run_key: run for run in runs}
+        self.runner = trainer_for(runs[0].configuration)
+        self.writer = writer
+        self.on_finished = on_finished
+        self.pruner = pruner
+        self.keys = list(self.runs)
+        self.gpu = self.runner.by_epochs
         self._prepared: dict[str, Prepared] = {}  # by run key; large, so only while the run is open
-        self._libraries = self.trainer.libraries()
+        self._libraries = self.runner.libraries()
         self._unshown: dict[str, float] = {}
 
     def job(self, keys: list[str], executor: Executor) -> TrainJob:
@@ -116,7 +117,8 @@ class Training(Work):
     def _finish(self, event: Finished) -> None:
         self._unshown.pop(event.key, None)
         run = self.runs[event.key]
-        result, prepared = event.result, self._prepared.pop(event.key)
+        result = event.result
+        prepared = self._prepared.pop(event.key)
         record = replace(
             run.record,
             measured_overlap=prepared.measured_overlap,
@@ -130,7 +132,9 @@ class Training(Work):
         scorings = prepared.score(result.predictions) if result.predictions else {}
         figures = {f"{part}_seconds": seconds for part, seconds in result.seconds.items()}
         figures |= {"epochs": result.epochs, "best_epoch": result.best_epoch}
-        files = {} if result.weights is None else {fmt.WEIGHTS[self.trainer.file_format]: result.weights}
+        files = {}
+        if result.weights is not None and self.runner.file_format is not None:
+            files[fmt.WEIGHTS[self.runner.file_format]] = result.weights
         points = _points(event.epochs)
         self.writer.finish(record, figures, scorings, files, points, wait=False)
         self.on_finished(record, scorings, result.seconds["train"])
@@ -166,7 +170,8 @@ class StoredModels(Work):
     _parts: Mapping[str, ScoringPart] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.keys, self.gpu = list(self.runs), trainer_for(self.configuration).by_epochs
+        self.keys = list(self.runs)
+        self.gpu = trainer_for(self.configuration).by_epochs
 
     def job(self, keys: list[str], executor: Executor) -> ScoreJob:
         self._parts = self.cut()
@@ -174,12 +179,12 @@ class StoredModels(Work):
         weights = {
             key: self.snapshot.weights(self.runs[key].run_id, record) for key, record in records.items()
         }
-        probed = next((record for record in records.values() if record.probe), None)
+        probes = {key: record.probe for key, record in records.items() if record.probe}
         data = {key: (executor.share(part.values), part.starts) for key, part in self._parts.items()}
         few = few_probabilities((part.starts for part in self._parts.values()), self.classes)
-        return ScoreJob(
-            self.configuration, self.classes, weights, data, self.keep_probabilities or few, probed
-        )
+        keep_probabilities = self.keep_probabilities or few
+        channels = records[keys[0]].channels
+        return ScoreJob(self.configuration, self.classes, weights, data, keep_probabilities, channels, probes)
 
     def handle(self, event: Event, decide: Callable[[str, bool], None]) -> str | None:
         if not isinstance(event, Scored):

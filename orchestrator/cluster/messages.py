@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from ...analysis.store import RunRecord
+from ...analysis.store import Probe
 from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions, Result
 from .resources import Resources
 
@@ -25,8 +25,9 @@ class ScoreJob:
     classes: int
     weights: Mapping[str, bytes | None]  # by run key
     data: Mapping[str, tuple[Any, IntArray]]  # by scoring key: a reference to the samples, and window starts
-    keep_probabilities: bool = False
-    probed: RunRecord | None = None  # of one of its runs, whose stored answers must come out again
+    keep_probabilities: bool
+    channels: tuple[str, ...]  # as they were read
+    probes: Mapping[str, Probe]  # by run key: stored answers that must come out again
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ import psutil
 import torch
 from cachetools import TTLCache, cached
 
-from ...trainers import Epoch, FloatArray, InputError, Listener, predict
+from ...trainers import Epoch, FloatArray, InputError, Listener
 from ...trainers.models import describe_environment, limited_threads
-from ...trainers.recipes import Place, train_bundle, trainer_for
-from ..work import require_same_answers
+from ...trainers.recipes import Place, train_bundle
+from ..work import load_judged
 from .messages import (
     Checking,
     Checkpointed,
@@ -58,7 +58,8 @@ def do_job(job: Job, channel: Channel, device: str, threads: int, where: Mapping
     with limited_threads(threads):
         if isinstance(job, ScoreJob):
             return _score(job, channel, device)
-        values, reporter = channel.fetch(job.values), _Reporter(channel, job, device)
+        values = channel.fetch(job.values)
+        reporter = _Reporter(channel, job, device)
         tasks = {member.task: replace(member.task, values=values) for member in job.members}
         members = [replace(member, task=tasks[member.task]) for member in job.members]
         environment = describe_environment(device) | dict(where)
@@ -79,21 +80,21 @@ def failure_of(error: Exception) -> Failed:
 
 def _score(job: ScoreJob, channel: Channel, device: str) -> None:
     data = {key: (channel.fetch(values), starts) for key, (values, starts) in job.data.items()}
-    trainer = trainer_for(job.configuration)
     for key, weights in job.weights.items():
-        model = None if weights is None else trainer.load(weights, job.classes, device)
-        if model and job.probed and job.probed.probe and job.probed.run_key == key:
-            require_same_answers(model, job.probed.probe, job.configuration, job.probed.channels)
-        channel.send(
-            Scored(
-                key, {name: predict(model, *arrays, job.keep_probabilities) for name, arrays in data.items()}
-            )
-        )
+        probe = job.probes.get(key)
+        predictor = load_judged(job.configuration, weights, job.classes, job.channels, probe, device)
+        predictions = {
+            name: predictor.answer(values, starts).kept(job.keep_probabilities)
+            for name, (values, starts) in data.items()
+        }
+        channel.send(Scored(key, predictions))
 
 
 class _Reporter(Listener):
     def __init__(self, channel: Channel, job: TrainJob, device: str) -> None:
-        self.channel, self.job, self.device = channel, job, device
+        self.channel = channel
+        self.job = job
+        self.device = device
         self.process = psutil.Process()
         self.process.cpu_percent()  # each call measures from the one before
         self.unsent: defaultdict[str, list[Epoch]] = defaultdict(list)

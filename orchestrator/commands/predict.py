@@ -6,9 +6,11 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import pandas as pd
+
 from ...analysis import write_csv
 from ..errors import ConfigError
-from ..shipped import ANY_UNITS, Model
+from ..shipped import ANY_UNITS, RECORDS, Model
 from .arguments import add_json_flag, add_model
 from .output import print_json
 
@@ -19,11 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--out", type=Path, metavar="FILE", help="a new CSV or Parquet file (default: standard output)"
     )
     parser.add_argument("--any-units", action="store_true", help="answer although the units seem to differ")
+    parser.add_argument(
+        "--records", action="store_true", help="activity records, by the decoder that was judged"
+    )
     add_json_flag(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-
     if arguments.out is not None and arguments.out.exists():
         raise ConfigError(f"{arguments.out} exists, and is not overwritten. Choose a new name.")
     if arguments.out is not None and not arguments.out.parent.is_dir():
@@ -33,7 +37,8 @@ def main(arguments: argparse.Namespace) -> int:
         raise ConfigError(f"--out is {arguments.out}, but predictions are written as .csv or .parquet.")
     with redirect_stdout(sys.stderr):
         model = Model(arguments.model, arguments.code)
-        answer = model.predict(arguments.data, {ANY_UNITS: arguments.any_units}, arguments.overrides)
+        params = {ANY_UNITS: arguments.any_units, RECORDS: arguments.records}
+        answer = model.predict(arguments.data, params, arguments.overrides)
     for note in answer.attrs["notes"]:
         print(f"note: {note}", file=sys.stderr)
     for what, count in answer.attrs["counts"].items():
@@ -41,12 +46,15 @@ def main(arguments: argparse.Namespace) -> int:
     if suffix == ".parquet":
         answer.to_parquet(arguments.out)
     elif arguments.out is not None or not arguments.json:
-        spelt = (
-            {"set": [json.dumps(names, ensure_ascii=False) for names in answer["set"]]}
-            if "set" in answer
-            else {}
-        )
-        write_csv(answer.assign(**spelt), arguments.out or sys.stdout)
+        write_csv(_sets_as_text(answer), arguments.out or sys.stdout)
     if arguments.json:
-        print_json({"classes": model.description.classes, "predictions": answer})
+        print_json(
+            {"classes": model.description.classes, RECORDS if arguments.records else "predictions": answer}
+        )
     return 0
+
+
+def _sets_as_text(answer: pd.DataFrame) -> pd.DataFrame:
+    if "set" not in answer:
+        return answer
+    return answer.assign(set=[json.dumps(names, ensure_ascii=False) for names in answer["set"]])

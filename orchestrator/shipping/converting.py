@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...trainers import BY_GROUP, GEOMAGNETIC, Classifier, Configuration, FloatArray, InputError
+from ...trainers import BY_GROUP, GEOMAGNETIC, Configuration, FloatArray, InputError, Predictor
 from ...trainers.data.signals import selected_channels
+from ...trainers.recipes import trainer_for
 from ..errors import ConfigError
 from ..shipped import Description
 
 ONNX = "model.onnx"
-_NEEDED = ("onnx", "onnxruntime", "onnxscript", "skl2onnx")
+_NEEDED = ("onnx", "onnxruntime", "onnxscript")
 _CLOSE_CALLS = 0.005  # the share of windows on which rounding may turn a tree's branch or a neighbour
 _TOLERANCE = 0.005  # of a probability
 
@@ -32,52 +33,55 @@ class Converted:
 
 def require_convertible(configuration: Configuration) -> None:
     """Refuses what is known beforehand not to fit into a graph that sees one window at a time."""
-    features, reason = configuration.features, None
-    if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
+    needed: list[str] = list(_NEEDED)
+    if trainer_for(configuration).file_format == "skops":
+        needed.append("skl2onnx")
+    if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         raise ConfigError(
             f"--onnx needs {', '.join(missing)}. Install trueshift's extra `onnx`, or run "
-            f"`pip install {' '.join(_NEEDED)}`."
+            f"`pip install {' '.join(missing)}`."
+        )
+    features = configuration.features
+    if configuration.train.normalisation in BY_GROUP:
+        raise _refusal(
+            f"it is normalised by {configuration.train.normalisation}, which one window cannot show"
         )
     if features.code is not None or features.name in GEOMAGNETIC:
-        reason = f"its features, {features.name}, are computed in Python"
-    if configuration.train.normalisation in BY_GROUP:
-        reason = f"it is normalised by {configuration.train.normalisation}, which one window cannot show"
-    if reason:
-        raise _refusal(reason)
+        raise _refusal(f"its features, {features.name}, are computed in Python")
 
 
-def convert(
-    classifier: Classifier, configuration: Configuration, about: Description, windows: FloatArray
-) -> Converted:
+def convert(predictor: Predictor, about: Description, windows: FloatArray) -> Converted:
     """`windows` [n, length, channels] are raw. They are answered by both models, alone and together."""
     import onnx
     import onnxruntime
 
     from ...trainers.models import INPUT, to_onnx
 
-    used = selected_channels(configuration.features, about.channels)
+    used = selected_channels(predictor.configuration.features, about.channels)
     try:
-        graph = to_onnx(classifier, windows[:3], used)
+        graph = to_onnx(predictor.classifier, windows[:3], used)
     except InputError as error:
         raise _refusal(str(error)) from error
     told = {"channels": about.channels, "classes": about.classes, "rate": about.rate}
     told |= {"run_id": about.run_id, "verdict": about.status}
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in told.items()})
-    content, options = graph.SerializeToString(), onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    content = graph.SerializeToString()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
     try:
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         pieces = np.split(windows, [1, 3, *range(64, len(windows), 64)])
         answers = np.concatenate([np.asarray(session.run(None, {INPUT: piece})[0]) for piece in pieces])
     except Exception as error:  # onnxruntime's errors share no base
         cause = " ".join(str(error).split())[:300]
-        fixed = " A forward that calls len(x) fixes the batch size: write x.shape[0]" * (
-            "Expected: 3" in cause
-        )
-        raise _refusal(f"onnxruntime cannot run it ({cause}).{fixed}".rstrip(".")) from error
+        reason = f"onnxruntime cannot run it ({cause})"
+        if "Expected: 3" in cause:
+            reason += ". A forward that calls len(x) fixes the batch size: write x.shape[0]"
+        raise _refusal(reason) from error
 
     values = np.ascontiguousarray(windows[:, :, used]).reshape(-1, len(used))
-    judged = classifier.probabilities(values, np.arange(len(windows)) * windows.shape[1])
+    judged = predictor.probabilities(values, np.arange(len(windows)) * windows.shape[1])
     gaps = np.abs(answers - judged).max(axis=1)
     tolerance = max(_TOLERANCE, about.probe.tolerance if about.probe else 0)
     if (differing := int((~(gaps <= tolerance)).sum())) > _CLOSE_CALLS * len(windows):

@@ -4,34 +4,55 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...analysis import HELDOUT, AnalysisError, StoreError, Study, Verdict
+from ...analysis import DEVELOPMENT, HELDOUT, AnalysisError, StoreError, Study, Verdict
 from ...analysis.conformal import Answers, least_examples, staged_key, threshold
-from ...analysis.store import Declaration, Probe, Signals, StoredRun, describe_groups, quieten_mlflow, to_json
+from ...analysis.segments import Decoder
+from ...analysis.store import (
+    Declaration,
+    Probe,
+    Signals,
+    StoredRun,
+    describe_groups,
+    private_mlflow,
+    quieten_mlflow,
+    to_json,
+)
 from ...analysis.store import format as fmt
 from ...analysis.verdict import find_members
-from ...trainers import BY_GROUP, Classifier, Configuration, FloatArray, InputError, listed, predict
+from ...trainers import BY_GROUP, Configuration, FloatArray, InputError, Predictor, UserCode, listed
 from ...trainers.data.signals import Profile, gather, sensors_of
 from ...trainers.recipes import trainer_for
 from ..config import CODE_FOLDERS, FILES, StudyConfig, make_configuration
 from ..console import say
 from ..errors import ConfigError, RunsLost
 from ..planning import trained_declaration
-from ..shipped import ANY_UNITS, DESCRIPTION, KNOWN, SOURCE, VERSION, Description, takes_windows
+from ..shipped import (
+    ANY_UNITS,
+    DESCRIPTION,
+    KNOWN,
+    RECORDS,
+    SOURCE,
+    VERSION,
+    Description,
+    takes_windows,
+    weights_file,
+)
 from ..study import prepare_recorded, train_on_everyone
 from ..tracking import log_model
-from ..work import answered, changed_answers, probe_windows, require_same_answers
+from ..work import answered, changed_answers, load_judged, probe_windows
 from .converting import ONNX, convert, require_convertible, seconds_for
 from .model_card import Costs, model_card
 from .requirements import own_wheel, requirements
 
 _CLOSE_CALLS = 0.01  # the share of answers that another machine's rounding may turn
+_REMEDY = "To export the model all the same, add --allow-failed."
 
 
 def export(
@@ -52,8 +73,10 @@ def export(
     """
     if confidence is not None and not 0 < confidence < 1:
         raise ConfigError(f"--confidence is {confidence}, but must lie between 0 and 1, such as 0.95.")
-    opened, out = Study.open(study), Path(out).absolute()
-    declaration, verdict = trained_declaration(opened), opened.verdict()
+    opened = Study.open(study)
+    out = Path(out).absolute()
+    declaration = trained_declaration(opened)
+    verdict = opened.verdict()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise ConfigError(f"{out} exists and is not an empty folder. Choose a new one.")
     if not allow_failed:
@@ -65,61 +88,37 @@ def export(
             "--confidence out."
         )
     run = _member(opened, declaration, stage or declaration.select_on or "", everyone)
-    record, probe = opened.record(run.run_id), _checked_probe(opened, declaration, run, data, code)
+    config = StudyConfig.restore(declaration.config, {}, code)
+    model = _StoredModel.load(opened, run, config, data, code)
+    if not allow_failed:
+        model.require_contract()
     if onnx:
-        require_convertible(
-            make_configuration(record.hyperparameters, StudyConfig.restore(declaration.config, {}, code).code)
-        )
+        require_convertible(model.configuration)
     if everyone:
         run = train_on_everyone(opened, declaration, data, code)
-        record, probe = opened.record(run.run_id), _checked_probe(opened, declaration, run, data, code)
-    reading = {
-        key: value
-        for key, value in declaration.config.items()
-        if key.startswith("data.") or key == CODE_FOLDERS
-    }
-    description = Description(
-        version=VERSION,
-        study=opened.name,
-        run_id=run.run_id,
-        stage=record.stage,
-        status=verdict.status,
-        weights=record.weights or "",
-        hyperparameters=record.hyperparameters,
-        channels=record.channels,
-        classes=record.classes,
-        profile=Profile(declaration.rates, declaration.sizes),
-        conformal=None if confidence is None else export_threshold(opened, run.run_id, confidence),
-        probe=probe,
-        axes=_axes(declaration, record.hyperparameters),
-        config={
-            key: value
-            for key, value in reading.items()
-            if key not in ("data.path", "data.manifest", "data.intervals")
-        },
-    )
-    configuration = make_configuration(record.hyperparameters, StudyConfig.restore(reading, {}, code).code)
-    trainer, weights = trainer_for(configuration), opened.snapshot().weights(run.run_id, record) or b""
-    files = {DESCRIPTION: to_json(description), fmt.WEIGHTS[trainer.file_format]: weights}
-    for own in configuration.codes:
-        files |= {f"{SOURCE}/{name}": text.encode() for name, text in own.sources.items()}
-        files |= {f"{SOURCE}/{FILES}/{file.hash}": file.content for file in own.files}
-    if loader := StudyConfig.restore(reading, {}, code).loader:
-        files |= {f"{SOURCE}/{name}": text.encode() for name, text in loader.sources.items()}
-    signals = opened.snapshot().signals(declaration.data, declaration.candidate)
-    files |= _known_signals(signals)
+        model = _StoredModel.load(opened, run, config, data, code)
+        if not allow_failed:
+            model.require_contract()
 
-    classifier, made_up = trainer.load(weights, len(record.classes)), _made_up(description, configuration)
-    converted = (
-        convert(classifier, configuration, description, made_up if signals is None else signals.windows)
-        if onnx
-        else None
-    )
-    imports = [name for own in (*configuration.codes, loader) if own for name in own.libraries]
-    pins, private = requirements([*trainer.libraries(), *imports])
-    costs = Costs(len(weights), _seconds(classifier, configuration, description), converted, private)
+    description = _described(opened, declaration, verdict, run, model.probe)
+    if confidence is not None:
+        description = replace(description, conformal=export_threshold(opened, run.run_id, confidence))
+    configuration = model.configuration
+    codes = [*configuration.codes, *filter(None, [config.loader])]
+    signals = opened.snapshot().signals(declaration.data, declaration.candidate)
+    files = {DESCRIPTION: to_json(description), weights_file(configuration): model.weights}
+    files |= _source_files(codes) | _known_signals(signals)
+
+    made_up = _made_up(description, configuration)
+    converted = None
+    if onnx:
+        converted = convert(model.predictor, description, made_up if signals is None else signals.windows)
+    imports = [name for own_code in codes for name in own_code.libraries]
+    pins, private = requirements([*trainer_for(configuration).libraries(), *imports])
+    costs = Costs(len(model.weights), _seconds(model.predictor, description), converted, private)
     beside = {"MODEL_CARD.md": model_card(description, declaration, verdict, costs).encode()}
-    beside |= {} if converted is None else {ONNX: converted.content}
+    if converted is not None:
+        beside[ONNX] = converted.content
     example = made_up[3:4] if takes_windows(configuration) else made_up.reshape(-1, made_up.shape[2])
     _write(out, files, beside, pins, _signature(description, example), example, verdict)
     if opened.folder and opened.snapshot().views:  # an export must not raise an older store's format
@@ -130,22 +129,88 @@ def export(
     return description
 
 
+@dataclass(frozen=True)
+class _StoredModel:
+    """A run's model, loaded from the store, once it has answered as when it was judged."""
+
+    configuration: Configuration
+    weights: bytes
+    channels: tuple[str, ...]
+    predictor: Predictor
+    probe: Probe | None
+
+    @classmethod
+    def load(
+        cls, study: Study, run: StoredRun, config: StudyConfig, data: Path | None, code: Path | None
+    ) -> "_StoredModel":
+        record = study.record(run.run_id)
+        configuration = make_configuration(record.hyperparameters, config.code)
+        weights = study.snapshot().weights(run.run_id, record) or b""
+        predictor = load_judged(configuration, weights, len(record.classes), record.channels, record.probe)
+        probe = record.probe or _new_probe(study, run, predictor, data, code)
+        return cls(configuration, weights, record.channels, predictor, probe)
+
+    def require_contract(self) -> None:
+        """A run of an earlier release was not held to it, and no verdict covers the training on everyone."""
+        windows = probe_windows(self.probe or _plain_probe(self.channels), self.configuration, self.channels)
+        runner = trainer_for(self.configuration)
+        if windows and (breach := runner.breach(self.weights, self.predictor.classes, *windows)):
+            raise ConfigError(f"{breach} {_REMEDY}")
+
+
+def _described(
+    study: Study, declaration: Declaration, verdict: Verdict, run: StoredRun, probe: Probe | None
+) -> Description:
+    record = study.record(run.run_id)
+    decoder = study.scoring(run.run_id, DEVELOPMENT).about.decoder if run.has(DEVELOPMENT) else None
+    reading = {
+        key: value
+        for key, value in declaration.config.items()
+        if key.startswith("data.") or key == CODE_FOLDERS
+        if key not in ("data.path", "data.manifest", "data.intervals")
+    }
+    return Description(
+        version=VERSION,
+        study=study.name,
+        run_id=run.run_id,
+        stage=record.stage,
+        status=verdict.status,
+        weights=record.weights or "",
+        hyperparameters=record.hyperparameters,
+        channels=record.channels,
+        classes=record.classes,
+        axes=_axes(declaration, record.hyperparameters),
+        config=reading,
+        profile=Profile(declaration.rates, declaration.sizes),
+        probe=probe,
+        decoder=None if decoder is None else Decoder(**decoder),
+    )
+
+
+def _source_files(codes: Sequence[UserCode]) -> dict[str, bytes]:
+    files = {}
+    for code in codes:
+        files |= {f"{SOURCE}/{name}": text.encode() for name, text in code.sources.items()}
+        files |= {f"{SOURCE}/{FILES}/{file.hash}": file.content for file in code.files}
+    return files
+
+
 def _axes(declaration: Declaration, values: Mapping[str, Any]) -> tuple[str, ...]:
     """The group columns that `predict` reads. To normalise by group as the study did, it needs them all."""
     config = declaration.config
-    further = [*(config.get("protocol.rotate") or ()), config.get("protocol.population")]
-    named = [*(config.get("protocol.axes") or ()), *further * (values.get("train.normalisation") in BY_GROUP)]
+    named = list(config.get("protocol.axes") or ())
+    if values.get("train.normalisation") in BY_GROUP:
+        named += [*(config.get("protocol.rotate") or ()), config.get("protocol.population")]
     return tuple(dict.fromkeys(filter(None, named)))
 
 
 def _require_fit_to_ship(verdict: Verdict) -> None:
-    remedy = "To export the model all the same, add --allow-failed."
     if verdict.status == "fail":
         failed = listed(one.title for one in (*verdict.populations, *verdict.stages) if one.status == "fail")
-        raise ConfigError(f"The verdict is fail ({failed}). {remedy}")
+        raise ConfigError(f"The verdict is fail ({failed}). {_REMEDY}")
     if blocking := [one for one in verdict.findings if one.blocks]:
         codes = listed(dict.fromkeys(one.code for one in blocking))
-        raise ConfigError(f"The verdict is blocked by {codes}. {blocking[0].text} {remedy}")
+        raise ConfigError(f"The verdict is blocked by {codes}. {blocking[0].text} {_REMEDY}")
 
 
 def _member(study: Study, declaration: Declaration, stage: str, of_people: bool) -> StoredRun:
@@ -164,22 +229,12 @@ def _member(study: Study, declaration: Declaration, stage: str, of_people: bool)
     return run
 
 
-def _checked_probe(
-    study: Study, declaration: Declaration, run: StoredRun, data: Path | None, code: Path | None
+def _new_probe(
+    study: Study, run: StoredRun, predictor: Predictor, data: Path | None, code: Path | None
 ) -> Probe | None:
-    """The run's probe, once its model has answered it as before.
-
-    A run of format 1 has none. It is tried on its held-out windows, if the recordings are at hand.
-    """
+    """For a run that has none, as in format 1. It is first tried on its held-out windows, if at hand."""
     record = study.record(run.run_id)
-    configuration = make_configuration(
-        record.hyperparameters, StudyConfig.restore(declaration.config, {}, code).code
-    )
-    weights = study.snapshot().weights(run.run_id, record) or b""
-    model = trainer_for(configuration).load(weights, len(record.classes))
-    if record.probe is not None:
-        require_same_answers(model, record.probe, configuration, record.channels)
-        return record.probe
+    configuration = predictor.configuration
     try:
         task = prepare_recorded(study, record, data, code).task
     except (ConfigError, InputError) as error:
@@ -189,13 +244,13 @@ def _checked_probe(
     else:
         stored = study.scoring(run.run_id).arrays["predicted"]
         some = np.arange(0, len(stored), len(stored) // 500 + 1)
-        now = predict(model, task.values, task.scored[HELDOUT][some]).predicted
+        now = predictor.answer(task.values, task.scored[HELDOUT][some]).predicted
         if (differing := int((now != stored[some]).sum())) > _CLOSE_CALLS * len(some):
             raise InputError(changed_answers(differing, len(some)))
     probe = _plain_probe(record.channels)
     windows = probe_windows(probe, configuration, record.channels)
     return answered(
-        probe, [model.probabilities(*windows) for _ in range(2)] if windows else [], configuration, "cpu"
+        probe, [predictor.probabilities(*windows) for _ in range(2)] if windows else [], configuration, "cpu"
     )
 
 
@@ -227,16 +282,16 @@ def _plain_probe(channels: Sequence[str]) -> Probe:
     return Probe((-1.0,) * len(channels), (1.0,) * len(channels))
 
 
-def _seconds(classifier: Classifier, configuration: Configuration, model: Description) -> float | None:
+def _seconds(predictor: Predictor, model: Description) -> float | None:
     """For one window on one core, after its features."""
     from ...trainers.models import limited_threads
 
-    if (
-        found := probe_windows(model.probe or _plain_probe(model.channels), configuration, model.channels)
-    ) is None:
+    probe = model.probe or _plain_probe(model.channels)
+    if (windows := probe_windows(probe, predictor.configuration, model.channels)) is None:
         return None
+    values, starts = windows
     with limited_threads(1):
-        return seconds_for(lambda: classifier.probabilities(found[0], found[1][:1]))
+        return seconds_for(lambda: predictor.answer(values, starts[:1]))
 
 
 def _signature(model: Description, example: FloatArray) -> Any:
@@ -248,11 +303,9 @@ def _signature(model: Description, example: FloatArray) -> Any:
     signature = ModelSignature(
         Schema([TensorSpec(np.dtype("float32"), (-1, *example.shape[1:]))]),
         Schema([ColSpec("long", "start"), ColSpec("long", "end"), ColSpec("string", "predicted"), *chances]),
-        ParamSchema([ParamSpec(ANY_UNITS, "boolean", False)]),
+        ParamSchema([ParamSpec(ANY_UNITS, "boolean", False), ParamSpec(RECORDS, "boolean", False)]),
     )
-    # With this mark MLflow leaves the checking to the model. No schema of its own lets both an array and a
-    # frame through, and one of columns would silently drop those that it does not list.
-    signature._is_signature_from_type_hint = True
+    private_mlflow.leave_input_to_model(signature)
     return signature
 
 

@@ -97,6 +97,12 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
             f"- Prediction sets at confidence {sets['confidence']}, calibrated on {sets['n']} windows: "
             f"{_text(sets['calibrated_on'])}. The level holds only for data like those."
         )
+    if (decoder := model.decoder) is not None:
+        yield (
+            "- **The verdict is about activity records, which `trueshift predict --records` gives**, and not "
+            f"about single windows. The decoder averages over {decoder.smoothing:g} s, joins gaps of up to "
+            f"{decoder.max_gap:g} s, and drops records under {decoder.min_length:g} s."
+        )
     yield "- Resampling, features and normalisation are part of the model.\n"
     yield from _table(("setting", "value"), model.hyperparameters.items())
 
@@ -121,9 +127,10 @@ def _use(model: Description, costs: Costs) -> Iterator[str]:
         shape = f"[n, {model.hyperparameters['window.length']}, {len(model.channels)}]"
         yield (
             f"- `{ONNX}` needs only onnxruntime. It takes `windows`, float32 `{shape}`"
-            f"{f' at {model.rate:g} Hz' if model.rate else ''}, and gives `probabilities`. It neither "
-            f"resamples nor checks units. On {onnx.same_answers} of {onnx.windows} windows it gave the "
-            f"judged model's answer, and no probability differed by more than {onnx.largest_difference:.1g}."
+            f"{f' at {model.rate:g} Hz' if model.rate else ''}, and gives `probabilities`. It does not "
+            f"resample, check units or decode records. On {onnx.same_answers} of {onnx.windows} windows it "
+            "gave the judged model's answer, and no probability differed by more than "
+            f"{onnx.largest_difference:.1g}."
         )
 
 

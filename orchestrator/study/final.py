@@ -3,15 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ...analysis import FINAL, Study
+from ...analysis import DEVELOPMENT, FINAL, Study
 from ...analysis.store import Declaration, StoredRun
-from ...trainers.data.splits import whole_fold
 from ..cluster import Training
 from ..config import ClusterSpec, make_configuration
 from ..errors import ConfigError
 from ..work import plan_runs, require_trained
 from .driving import driving
-from .replay import stored_dataset
+from .replay import final_fold, stored_dataset
 
 _TRIES = 3
 
@@ -24,16 +23,24 @@ def train_on_everyone(
     Its seed is fixed by the study, so asking again picks nothing. Only a collapse leads to another.
     """
     for repeat in range(_TRIES):
-        stored = study.snapshot().trainings.values()
-        wanted = (FINAL, declaration.candidate, declaration.data, repeat)
-        run = next(
-            (run for run in stored if (run.role, run.config_hash, run.data, run.repeat) == wanted), None
-        )
-        if (run := run or _train(study, declaration, repeat, data, code)).outcome == "ok":
+        run = _stored(study, declaration, repeat) or _train(study, declaration, repeat, data, code)
+        if run.outcome == "ok":
             return run
     raise ConfigError(
         f"The training on everyone collapsed or diverged {_TRIES} times, so there is no model to ship."
     )
+
+
+def _decodes(declaration: Declaration) -> bool:
+    return declaration.config.get("protocol.measure") == "segment_f1"
+
+
+def _stored(study: Study, declaration: Declaration, repeat: int) -> StoredRun | None:
+    wanted = (FINAL, declaration.candidate, declaration.data, repeat, _decodes(declaration))
+    for run in study.snapshot().trainings.values():
+        if (run.role, run.config_hash, run.data, run.repeat, run.has(DEVELOPMENT)) == wanted:
+            return run
+    return None
 
 
 def _train(
@@ -46,7 +53,8 @@ def _train(
     config, dataset = stored_dataset(declaration.config, data, code)
     require_trained(dataset.samples, declaration.data)
     candidate = make_configuration(declaration.candidate_values, config.code)
-    fold, number = whole_fold(dataset.samples, config.protocol.seed), max(study.snapshot().declarations)
+    fold = final_fold(dataset.samples, config.protocol, _decodes(declaration))
+    number = max(study.snapshot().declarations)
     runs = plan_runs(dataset, candidate, fold, FINAL, number, declaration.salt, {repeat: None})
     with driving(replace(config, study=study.folder, cluster=ClusterSpec("debug"))) as (writer, dispatcher):
         dispatcher.run("training", [Training(runs, writer)])

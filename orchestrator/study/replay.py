@@ -8,22 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...analysis import FINAL, HELDOUT, Study
+from ...analysis import DEVELOPMENT, FINAL, HELDOUT, Study
 from ...analysis.conformal import CONFORMAL, conformal_declarations
 from ...analysis.store import RunRecord
 from ...analysis.store import format as fmt
 from ...trainers import Member
+from ...trainers.data.signals import Samples
 from ...trainers.data.splits import (
     CAMPAIGN,
     TRAINED_ON,
+    Fold,
     UserFold,
     group_fold,
     random_fold,
     whole_fold,
 )
-from ...trainers.recipes import Place, Trainer, train_bundle, trainer_for
+from ...trainers.recipes import Place, Runner, train_bundle, trainer_for
 from ..cluster import visible_gpus
-from ..config import StudyConfig, as_trained, make_configuration
+from ..config import ProtocolSpec, StudyConfig, as_trained, make_configuration
 from ..errors import ConfigError
 from ..planning import design_study, trained_declaration
 from ..work import Dataset, Prepared, load_table, prepare_fold, require_trained
@@ -59,7 +61,7 @@ def replay(
     key = TRAINED_ON if record.role == FINAL else HELDOUT
     scoring = study.scoring(run_id, key)
     prepared = prepare_recorded(study, record, data, code)
-    trainer = trainer_for(prepared.task.configuration)
+    runner = trainer_for(prepared.task.configuration)
 
     device = "cuda" if record.environment.get("device") == "cuda" and visible_gpus() else "cpu"
     with limited_threads(record.environment.get("threads", 1)):
@@ -68,13 +70,13 @@ def replay(
     again = prepared.score(result.predictions)[key]
 
     same_weights = None
-    if trainer.file_format == "safetensors":
+    if runner.file_format == "safetensors":
         same_weights = result.weights == study.source.artifact(run.run_id, fmt.WEIGHTS["safetensors"])
     same = np.array_equal(again.arrays["predicted"], scoring.arrays["predicted"])
     stored = {name: run.score(name, key) or 0.0 for name in ("precision_present", "recall_macro")}
     stored["epochs"] = run.figures["epochs"]
     replayed = {name: (again.measures() | {"epochs": result.epochs})[name] for name in stored}
-    reason = _why_not_exact(record, trainer, device, result.engine)
+    reason = _why_not_exact(record, runner, device, result.engine)
     agrees = same and same_weights is not False and stored == replayed
     if reason is not None:
         agrees = abs(stored["precision_present"] - replayed["precision_present"]) <= CLOSE
@@ -121,12 +123,22 @@ def prepare_recorded(
     elif record.held_out:
         fold = group_fold(samples, record.held_out, record.selection, protocol.seed)
         fold = replace(fold, continuous=protocol.measure == "segment_f1", background=protocol.background)
+    elif record.role == FINAL:
+        fold = final_fold(
+            samples, protocol, decodes=study.snapshot().trainings[record.run_key].has(DEVELOPMENT)
+        )
     else:
-        fold = (whole_fold if record.role == FINAL else random_fold)(samples, protocol.seed)
+        fold = random_fold(samples, protocol.seed)
     return prepare_fold(dataset, make_configuration(record.hyperparameters, config.code), fold)
 
 
-def _why_not_exact(record: RunRecord, trainer: Trainer, device: str, engine: str) -> str | None:
+def final_fold(samples: Samples, protocol: ProtocolSpec, decodes: bool) -> Fold:
+    """The fold that trains on everyone. If it `decodes`, it sets data aside to tune a decoder on."""
+    fold = whole_fold(samples, protocol.seed)
+    return replace(fold, continuous=True, background=protocol.background) if decodes else fold
+
+
+def _why_not_exact(record: RunRecord, runner: Runner, device: str, engine: str) -> str | None:
     from ...trainers.models import describe_environment
 
     then, now = record.environment, describe_environment(device)
@@ -140,6 +152,6 @@ def _why_not_exact(record: RunRecord, trainer: Trainer, device: str, engine: str
         return f"its engine, {record.engine}, cannot be used here"
     return (
         None
-        if trainer.repeats_its_bits(engine, device)
+        if runner.repeats_its_bits(engine, device)
         else f"the {engine} engine on {device} does not repeat its bits"
     )

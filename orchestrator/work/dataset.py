@@ -37,7 +37,7 @@ from ...trainers.data.splits import (
     partition,
     split_campaigns,
 )
-from ...trainers.recipes import trainer_for, tried
+from ...trainers.recipes import check_features, trainer_for, tried
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
 from .identity import config_hash
@@ -102,6 +102,9 @@ class Dataset:
             watch = Watch()
             self._sequences[self.samples, features] = prepare(self.samples, own.with_codes(watch=watch))
             self._opened[features] = watch.files(self._files)
+            if configuration.features.code is not None:
+                raw = Configuration(configuration.rules, window=configuration.window)
+                check_features(configuration, self.sequences(raw))
         if (model := repr((features, own.model, own.train.parts, own.window.length))) not in self._opened:
             windows = self.examples(own).labelled
             task = self.task(own, len(self.samples.classes), windows, windows, {})

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...analysis.store import Probe
-from ...trainers import BY_GROUP, Classifier, Configuration, FloatArray, InputError, IntArray, UserCodeError
+from ...trainers import BY_GROUP, Configuration, FloatArray, InputError, IntArray, Predictor, UserCodeError
 from ...trainers.data.signals import Sequences, standardised, with_features
+from ...trainers.recipes import trainer_for
 
 _WINDOWS = 32
 _SHORTEST = 256  # samples, since a feature function may filter
@@ -23,16 +24,15 @@ def probe_windows(
 
     They hold nothing of the recordings, and follow from no generator that a library might change.
     """
-    length, width = configuration.window.length, len(channels)
+    length = configuration.window.length
+    width = len(channels)
     pieces = max(_WINDOWS, _SHORTEST // length + 1)
     drawn = np.frombuffer(hashlib.shake_128(b"probe").digest(pieces * (length + 1) * width), np.uint8) / 255
     level, noise = np.split(drawn.reshape(pieces, length + 1, width), [1], axis=1)
     wobble = (np.arange(pieces) % 4 / 3)[:, None, None]
     shares = (wobble * noise + (1 - wobble) * level).reshape(-1, width)
-    values, rows = (
-        (probe.low + shares * np.subtract(probe.high, probe.low)).astype(np.float32),
-        np.arange(len(shares)),
-    )
+    values = (probe.low + shares * np.subtract(probe.high, probe.low)).astype(np.float32)
+    rows = np.arange(len(shares))
     whole = Sequences(
         tuple(channels), values, rows * 0, rows / 1, np.array([0, len(rows)]), rows[:1], np.ones(1), {}
     )
@@ -65,18 +65,24 @@ def answered(
     )
 
 
-def require_same_answers(
-    classifier: Classifier, probe: Probe, configuration: Configuration, channels: Sequence[str]
-) -> None:
-    """Refuses a model that no longer answers as it did when it was judged."""
-    windows = probe_windows(probe, configuration, channels)
-    now = (
-        classifier.probabilities(*windows)[np.arange(_WINDOWS), probe.answers]
-        if windows
-        else np.zeros(_WINDOWS)
-    )
-    if differing := int((np.abs(now - probe.chances) > probe.tolerance).sum()):
+def load_judged(
+    configuration: Configuration,
+    weights: bytes | None,
+    classes: int,
+    channels: Sequence[str],
+    probe: Probe | None,
+    device: str = "cpu",
+) -> Predictor:
+    """A stored run's predictor. With a `probe`, it is refused unless it answers as when it was judged."""
+    predictor = trainer_for(configuration).load(weights, classes, device)
+    if probe is None:
+        return predictor
+    chances = np.zeros(_WINDOWS)
+    if windows := probe_windows(probe, configuration, channels):
+        chances = predictor.probabilities(*windows)[np.arange(_WINDOWS), probe.answers]
+    if differing := int((np.abs(chances - probe.chances) > probe.tolerance).sum()):
         raise InputError(changed_answers(differing, _WINDOWS))
+    return predictor
 
 
 def changed_answers(differing: int, windows: int) -> str:

@@ -1,4 +1,4 @@
-"""Adds activity records to a scoring, for a study whose verdict binds segment F1."""
+"""Activity records: the decoder of a predictor, and the records of a scoring that is judged by segment F1."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -8,11 +8,26 @@ import pandas as pd
 
 from ...analysis.segments import Decoder, checked_records, decode, records_from_labels, tune_decoder
 from ...analysis.store import Scoring, record_arrays
-from ...trainers import Configuration, FloatArray, Predictions, SequenceRules
+from ...trainers import BoolArray, Configuration, FloatArray, Predictions, SequenceRules
 from ...trainers.data import require_one_clock
-from ...trainers.data.signals import Examples, cut_sequences, samples_of, spanned, stretches
+from ...trainers.data.signals import Examples, Windows, cut_sequences, samples_of, spanned, stretches
 from ...trainers.data.splits import ScoredSet
 from ..errors import ConfigError
+
+
+@dataclass(frozen=True)
+class TunedDecoder:
+    """A run's decoder as its `Predictor` has it. It decodes just as a `Track` of whole recordings does."""
+
+    settings: Decoder
+    classes: Sequence[str]
+
+    def records(self, examples: Examples, windows: Windows, predictions: Predictions) -> pd.DataFrame:
+        """A row for each record, in order: the number of its `recording`, its `label`, `start` and `end`."""
+        _require_continuous(examples, examples.recordings_of(windows), "Decoding activity records")
+        timeline = _timeline(examples, windows)
+        records = decode(timeline, _probabilities(predictions, self.classes), self.classes, self.settings)
+        return records.astype({"recording": int}).sort_values(["recording", "start"], ignore_index=True)
 
 
 @dataclass(frozen=True)
@@ -34,48 +49,65 @@ class Track:
         whole: bool = True,
     ) -> "Track":
         """With `whole`, the reference has every record of the recordings, also where no window reaches."""
-        samples, sequences = examples.samples, examples.sequences
-        if samples.time is None or configuration.window.length == 1:
-            raise ConfigError(
-                "protocol.measure=segment_f1 needs continuous recordings: a time column, and windows."
-            )
-        for number, span in enumerate(samples.spans()):
-            if data.recordings[number]:
-                require_one_clock(samples.time[span], samples.name(number), "protocol.measure=segment_f1")
-        row, starts, length = np.cumsum(data.recordings) - 1, data.windows.starts, configuration.window.length
-        reached = spanned(sequences, starts, configuration.window)
-        first, last = sequences.time[starts], sequences.time[starts + length - 1]
-        windows = pd.DataFrame(
-            {"recording": row[examples.recording(data.windows)].astype(str), "subject": ""}
-        )
-        windows["sequence"] = sequences.containing(starts) if whole else stretches(sequences, reached)[starts]
-        windows["start"], windows["end"] = first, last + (last - first) / (length - 1)
-
+        _require_continuous(examples, data.recordings, "protocol.measure=segment_f1")
+        samples = examples.samples
+        sequences = examples.sequences
+        row = np.cumsum(data.recordings) - 1
+        windows = _timeline(examples, data.windows)
+        windows["recording"] = row[examples.recording(data.windows)].astype(str)
         if whole:  # as recorded: neither resampled, nor thinned by data.min_length
             samples = samples.only(data.recordings)
-            sequences, row = (
-                cut_sequences(samples, SequenceRules(max_gap=configuration.rules.max_gap)),
-                np.arange(row[-1] + 1),
-            )
+            sequences = cut_sequences(samples, SequenceRules(max_gap=configuration.rules.max_gap))
+            row = np.arange(row[-1] + 1)
             reached = samples_of(sequences, np.ones(len(row), dtype=bool))
+        else:
+            reached = spanned(sequences, data.windows.starts, configuration.window)
+            windows["sequence"] = stretches(sequences, reached)[data.windows.starts]
+
         recording = row[np.repeat(sequences.recording, np.diff(sequences.bounds))][reached]
         labels = pd.Categorical.from_codes(sequences.labels[reached], pd.Index(samples.classes))
-        time, stretch = sequences.time[reached], stretches(sequences, reached)[reached]
+        time = sequences.time[reached]
+        stretch = stretches(sequences, reached)[reached]
         reference = records_from_labels(labels, time, recording, np.full(len(time), ""), stretch, background)
         steps = np.where(np.diff(stretch) == 0, np.diff(time), 0)
         seconds = np.bincount(recording[1:], steps, minlength=int(data.recordings.sum()))
         return cls(windows, checked_records(reference, "reference"), seconds.astype(float), data.trained)
 
     def tune(self, answer: Predictions, background: str | None) -> Decoder:
-        return tune_decoder(
-            self.windows, self._probabilities(answer), self.trained, self.reference, background
-        )
+        """The decoder that finds the most of these records in a run's answers."""
+        probabilities = _probabilities(answer, self.trained)
+        return tune_decoder(self.windows, probabilities, self.trained, self.reference, background)
 
     def decoded(self, scoring: Scoring, answer: Predictions, decoder: Decoder) -> Scoring:
-        predicted = decode(self.windows, self._probabilities(answer), self.trained, decoder)
+        """The scoring with the decoder, the records that it finds, and the true ones."""
+        predicted = decode(self.windows, _probabilities(answer, self.trained), self.trained, decoder)
         arrays = {**scoring.arrays, **record_arrays(scoring.about, predicted, self.reference, self.seconds)}
         return Scoring(replace(scoring.about, decoder=asdict(decoder)), scoring.counts, arrays)
 
-    def _probabilities(self, answer: Predictions) -> FloatArray:
-        none = np.zeros((len(self.windows), len(self.trained)))  # a run without weights finds no record
-        return none if answer.probabilities is None else answer.probabilities
+
+def _require_continuous(examples: Examples, recordings: BoolArray, purpose: str) -> None:
+    samples = examples.samples
+    if samples.time is None or examples.spec.length == 1:
+        raise ConfigError(f"{purpose} needs continuous recordings: a time column, and windows.")
+    for number, span in enumerate(samples.spans()):
+        if recordings[number]:
+            require_one_clock(samples.time[span], samples.name(number), purpose)
+
+
+def _timeline(examples: Examples, windows: Windows) -> pd.DataFrame:
+    """The windows as `decode` takes them. Each lasts until one sample after its last."""
+    first, last = examples.times(windows)
+    columns = {
+        "recording": examples.recording(windows).astype(str),
+        "subject": "",
+        "sequence": examples.sequences.containing(windows.starts),
+        "start": first,
+        "end": last + (last - first) / (examples.spec.length - 1),
+    }
+    return pd.DataFrame(columns)
+
+
+def _probabilities(answer: Predictions, classes: Sequence[str]) -> FloatArray:
+    if answer.probabilities is None:  # a run without weights finds no record
+        return np.zeros((len(answer.predicted), len(classes)))
+    return answer.probabilities

@@ -1,5 +1,5 @@
-"""What trueshift uses of Ray, MLflow and Hydra beyond their public interfaces is still there, and stands in
-one module for each. After an upgrade, a failure here names the module to mend."""
+"""What trueshift uses of Ray, MLflow, Hydra and PyTorch beyond their public interfaces is still there, and
+stands in one module for each. After an upgrade, a failure here names the module to mend."""
 
 import ast
 import inspect
@@ -11,8 +11,10 @@ import pytest
 
 from trueshift.analysis.store import private_mlflow
 from trueshift.orchestrator.config.private_hydra import Heading, defaults_list
+from trueshift.trainers.models.private_torch import onednn_has_bfloat16
 
 ROOT = Path(__file__).parents[2]
+SOURCES = [path for name in ("analysis", "orchestrator", "trainers") for path in (ROOT / name).rglob("*.py")]
 PRIVATE = {
     "orchestrator/cluster/private_ray.py": r"ray(\.\w+)*\._",
     "orchestrator/config/private_hydra.py": r"(hydra|omegaconf)(\.\w+)*\._",
@@ -52,8 +54,7 @@ def imported(path):
 
 
 def test_private_names_stand_in_one_module_for_each_library_and_nothing_is_mocked():
-    paths = [path for package in ("analysis", "orchestrator") for path in (ROOT / package).rglob("*.py")]
-    imports = [(path.relative_to(ROOT).as_posix(), name) for path in paths for name in imported(path)]
+    imports = [(path.relative_to(ROOT).as_posix(), name) for path in SOURCES for name in imported(path)]
     for module, pattern in PRIVATE.items():
         assert {path for path, name in imports if re.match(pattern, name)} == {module}
     assert [path for path, name in imports if name.startswith("unittest")] == []
@@ -92,3 +93,21 @@ def test_hydra_works_out_a_defaults_list_from_headings_alone(tmp_path):
     }
     composed = defaults_list("root", ["model=wide"], [tmp_path], headings.get)
     assert composed == ([("model/wide", "net"), ("root", "")], {"model"})
+
+
+def test_torch_still_tells_of_bfloat16_and_no_other_private_name_of_it_or_lightning_is_used():
+    assert onednn_has_bfloat16() in (True, False), "Mend trainers/models/private_torch.py."
+    private = re.compile(r"\b(torch|nn|lightning|trainer|numpy|np)(\.\w+)*\._[a-zA-Z]")
+    users = [path.name for path in SOURCES if private.search(path.read_text(encoding="utf-8"))]
+    assert users == ["private_torch.py"]
+
+
+def test_mlflow_still_leaves_a_marked_signatures_input_to_the_model():
+    from mlflow.models import Model, ModelSignature
+    from mlflow.types import ColSpec, Schema
+
+    signature = ModelSignature(Schema([ColSpec("float", "x")]))
+    private_mlflow.leave_input_to_model(signature)
+    stored = Model.from_dict(Model(signature=signature).to_dict())
+    assert stored._is_signature_from_type_hint(), "Mend analysis/store/private_mlflow.py."
+    assert "_is_signature_from_type_hint()" in inspect.getsource(resolve_name("mlflow.pyfunc:PyFuncModel"))

@@ -1,5 +1,7 @@
 """A study whose verdict binds activity records."""
 
+import io
+
 import numpy as np
 import pandas as pd
 from recordings import tiny
@@ -8,6 +10,8 @@ from tables import small
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.planning import Outline
+from trueshift.orchestrator.shipped import Model
+from trueshift.orchestrator.shipping import export
 from trueshift.orchestrator.work import load_table, prepare_fold
 from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Member
@@ -42,12 +46,40 @@ def test_the_verdict_binds_segment_f1_and_development_stands_apart(tmp_path, cli
     assert "Which events are found?" in (study.folder / "report.html").read_text()
 
 
-def test_a_person_who_only_rested_is_judged_by_records_later(tmp_path):
+def test_the_decoder_that_was_judged_ships(tmp_path, cli):
+    frame = sessions("1", 0, noise=0.9)
+    settings = ("model=naive_bayes", "window.length=2", "protocol.repeats=1")
+    study = run_study(None, tiny(tmp_path, frame, *RECORDS, *settings))
+    model = export(study.folder, tmp_path / "model", allow_failed=True)
+    assert model.decoder.smoothing > 0
+    assert "--records" in (tmp_path / "model/MODEL_CARD.md").read_text()
+
+    scoring = study.scoring(model.run_id)
+    held_out = frame[frame["subject"].isin(scoring.about.recordings["subject"])]
+    held_out.drop(columns="label").to_csv(tmp_path / "new.csv", index=False)
+    records = pd.read_csv(
+        io.StringIO(cli("predict", tmp_path / "model", tmp_path / "new.csv", "--records")[1])
+    )
+    judged = scoring.arrays["predicted_records"]
+    np.testing.assert_allclose(records[["start", "end"]], judged[:, 2:])
+    assert records["label"].tolist() == [scoring.about.trained[int(code)] for code in judged[:, 1]]
+    assert records["recording"].tolist() == [f"take{row:.0f}" for row in judged[:, 0]]
+    assert "--records" in cli("predict", tmp_path / "model", tmp_path / "new.csv")[2]
+
+
+def test_a_person_who_only_rested_is_judged_by_records_later_and_the_last_training_has_a_decoder(
+    tmp_path, cli
+):
     first = sessions("1", 0).query("recording == 'take0' and (subject != 's4' or label == 'rest')")
     frame = pd.concat([first, sessions("2", 1).query("recording == 'take0'")])
     over_people = ("protocol.population=subject", "protocol.rotate_repeats=2", "model=naive_bayes")
-    (later,) = run_study(None, tiny(tmp_path, frame, *RECORDS, *over_people)).verdict().later_populations
+    study = run_study(None, tiny(tmp_path, frame, *RECORDS, *over_people))
+    (later,) = study.verdict().later_populations
     assert (later.counted, later.mean) == (4, 1)
+    model = export(study.folder, tmp_path / "model", allow_failed=True)
+    records = Model(tmp_path / "model").predict(first.query("subject == 's1'"), {"records": True})
+    assert records["label"].tolist() == list("abab")
+    assert cli("replay", study.folder, model.run_id)[0] == 0
 
 
 def test_held_out_data_do_not_tune_the_decoder(tmp_path):

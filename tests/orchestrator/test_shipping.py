@@ -17,6 +17,7 @@ import pytest
 import requests
 from planted import FAULTS, expected, lopsided, named, with_fault
 from recordings import tiny
+from tables import small
 
 from trueshift.analysis import Study
 from trueshift.analysis.store import mlflow_client
@@ -24,6 +25,7 @@ from trueshift.orchestrator import run_study
 from trueshift.orchestrator.errors import ConfigError
 from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.shipping import export
+from trueshift.orchestrator.shipping.converting import require_convertible
 from trueshift.orchestrator.shipping.requirements import requirements
 from trueshift.orchestrator.tracking import database_uri
 from trueshift.trainers import InputError
@@ -111,6 +113,18 @@ def test_predict_refuses_other_units_unless_told(shipped, cli, tmp_path):
     mixed = pd.concat([NEW, NEW.assign(subject="s2"), NEW.assign(device="d9", x=NEW["x"] * 57)])
     with pytest.raises(InputError, match="times as large"):
         model.predict(mixed)
+
+
+def test_records_are_refused_without_a_decoder(shipped):
+    with pytest.raises(ConfigError, match="no decoder"):
+        Model(shipped / "model").predict(NEW, {"records": True})
+
+
+def test_only_an_estimator_needs_skl2onnx(monkeypatch):
+    monkeypatch.setitem(sys.modules, "skl2onnx", None)
+    require_convertible(small("cnn"))
+    with pytest.raises(ConfigError, match="needs skl2onnx"):
+        require_convertible(small("forest"))
 
 
 def test_a_path_that_fails_is_named_and_no_other(shipped, cli, tmp_path, monkeypatch):

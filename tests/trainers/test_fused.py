@@ -563,7 +563,7 @@ def test_a_network_that_cannot_be_stacked_trains_alone_with_a_note(tmp_path, lin
 
 def test_auto_takes_triton_nowhere_and_stacks_only_on_a_gpu():
     lstm, cnn = make_task(), make_task(name="cnn")
-    assert [choice._candidate(task, "cuda", "auto") for task in (lstm, cnn)] == ["batched", "stacked"]
+    assert [choice._candidate(task, "cuda", "auto")[0].name for task in (lstm, cnn)] == ["batched", "stacked"]
     results, heard = train(lstm, members(1), "triton")
     assert results["1"].engine == "plain" and "no triton engine for cpu" in heard.notes[0]
 

@@ -1,6 +1,7 @@
 """The parts of a training, Lightning and recipes, against what PyTorch or a formula gives."""
 
 import math
+import sys
 from dataclasses import replace
 from itertools import combinations
 
@@ -15,16 +16,17 @@ from trueshift.trainers.data.signals import prepare
 from trueshift.trainers.engines.augmenting import rotation, time_warp
 from trueshift.trainers.engines.batched import BatchedEngine
 from trueshift.trainers.engines.parts import Batches, Loss
-from trueshift.trainers.models import Feed, pack, unpack
+from trueshift.trainers.models import Feed, SavedNetwork, pack, unpack
 from trueshift.trainers.recipes import train_bundle, trainer_for
 from trueshift.trainers.recipes.generalising import GroupDRO, disagreement
 
 CPU = torch.device("cpu")
 OWN = """
+import sys
 import numpy as np, torch
 from trueshift.trainers import Recipe
 
-seen = []
+seen = sys.seen  # each training imports this file anew
 
 def counted(windows):
     seen.append(len(windows))
@@ -67,6 +69,7 @@ class Twice(Recipe):
         self.net.load_state_dict(state, strict=False)
 """
 LIT = """
+import copy, sys
 import lightning, torch
 
 class Lit(lightning.LightningModule):
@@ -95,6 +98,59 @@ class Lit(lightning.LightningModule):
         else:
             own = {"scheduler": kinds.MultiStepLR(optimiser, [2, 3], 0.5)}
         return {"optimizer": optimiser, "lr_scheduler": own}
+
+class Usual(lightning.LightningModule):
+    def __init__(self, channels):
+        super().__init__()
+        self.norm = torch.nn.BatchNorm1d(channels)
+
+    def setup(self, stage):
+        torch.manual_seed(0)
+        self.pool, self.head = torch.nn.AdaptiveAvgPool1d(1), torch.nn.Linear(3, 3)
+        self.steps = self.trainer.estimated_stepping_batches
+
+    def forward(self, windows):
+        return self.head(self.norm(self.pool(windows.mT)[..., 0]))
+
+    def on_after_batch_transfer(self, batch, index):
+        return {"x": batch[0], "y": batch[1]}
+
+    def training_step(self, batch, index):
+        self.logger.experiment.add_scalar("steps", self.steps)
+        return torch.nn.functional.cross_entropy(self(batch["x"]), batch["y"])
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.05)
+
+    def configure_callbacks(self):
+        return [lightning.pytorch.callbacks.LearningRateMonitor()]
+
+class Averaged(lightning.LightningModule):
+    def __init__(self, kind):
+        super().__init__()
+        self.kind, self.norm, self.head = kind, torch.nn.BatchNorm1d(3), torch.nn.Linear(3, 3)
+
+    def forward(self, windows):
+        return self.head(self.norm(windows.mean(1)))
+
+    def training_step(self, batch, index):
+        return torch.nn.functional.cross_entropy(self(batch[0]), batch[1])
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.5)
+
+    def configure_callbacks(self):
+        callbacks = lightning.pytorch.callbacks
+        swa = callbacks.StochasticWeightAveraging(0.5, swa_epoch_start=4, annealing_epochs=1, device=None)
+        return [swa if self.kind == "swa" else callbacks.EMAWeightAveraging(decay=0.8)]
+
+    def on_train_end(self):
+        sys.seen.append(copy.deepcopy(self.state_dict()))
+
+class Validated(Averaged):
+    def validation_step(self, batch, index):
+        if index == 0:
+            sys.seen.append(copy.deepcopy(self.state_dict()))
 """
 
 
@@ -119,7 +175,8 @@ def train(task, listener=None, checkpoint=None, seed=1):
 
 
 @pytest.fixture
-def code(tmp_path):
+def code(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "seen", [], raising=False)
     (tmp_path / "own.py").write_text(OWN)
     (tmp_path / "lit.py").write_text(LIT)
     return lambda target: UserCode.find(target, tmp_path)
@@ -180,7 +237,7 @@ def test_sensors_are_turned_before_they_are_normalised():
 def test_only_training_batches_are_augmented(code):
     own = task(augment=(Part("counted", code=code("own.counted")),))
     assert train(own).weights == train(task()).weights
-    assert sum(code("own.seen").load()) == 4 * len(own.train)
+    assert sum(sys.seen) == 4 * len(own.train)
 
 
 def test_samplers_draw_what_they_say(code):
@@ -248,6 +305,29 @@ def test_lightning_follows_our_seed_and_stops_when_told(code):
     assert (pruned.outcome, pruned.epochs) == ("pruned", 2)
 
 
+def test_lightning_takes_layers_from_setup_dict_batches_and_callbacks_that_log(code):
+    own = task(ModelSpec("Usual", {}, code("lit.Usual")))
+    trainer = trainer_for(own.configuration)
+    trainer.check(own)
+    assert not trainer.seeds_itself(own)
+    epochs = assert_resumes(own)
+    assert 0 < epochs[-1].train_loss < epochs[0].train_loss
+    assert train(own, seed=1).initial_weights != train(own, seed=2).initial_weights
+
+
+@pytest.mark.parametrize(("name", "kind"), [("Averaged", "swa"), ("Averaged", "ema"), ("Validated", "ema")])
+def test_lightnings_averaged_weights_are_what_is_judged(code, name, kind):
+    """The stopping set has wrong labels, so early stopping would end the training before SWA begins."""
+    model = ModelSpec(name, {"kind": kind}, code(f"lit.{name}"))
+    own = task(model, max_epochs=6, patience=1)
+    result = train(replace(own, stopping=replace(own.stopping, labels=(own.stopping.labels + 1) % 3)))
+    averaged = sys.seen[result.best_epoch - 1] if name == "Validated" else sys.seen[-1]
+    torch.testing.assert_close(
+        SavedNetwork.from_bytes(result.weights).weights, dict(averaged), rtol=0, atol=0
+    )
+    assert (result.epochs == 6) == (kind == "swa")
+
+
 def test_a_training_step_that_raises_is_found_before_anything_starts(code):
     own = task(ModelSpec("Lit", {"schedule": "broken"}, code("lit.Lit")))
     with pytest.raises(InputError, match=r"(?s)lit.py.*training_step.*in my step"):
@@ -261,7 +341,7 @@ def recipe(code, fault=None, **settings):
 def test_a_recipe_sees_its_groups_and_nothing_of_what_is_held_out(code):
     own = recipe(code)
     train(own)
-    training, stopping, *predicted = code("own.seen").load()
+    training, stopping, *predicted = sys.seen
     assert set(training.groups["subject"]) | set(stopping.groups["subject"]) == {"s2", "s3", "s4"}
     assert [name.split("_")[2] for name in training.groups["recording"]] == [
         "abc"[n] for n in training.labels

@@ -79,7 +79,10 @@ def _captured(device: torch.device, *functions: Callable[[], None]) -> list[torc
 
 
 class BatchedEngine(Engine):
-    name, devices = "batched", ("cpu", "cuda")
+    """Trains the built-in recurrent networks with a leading axis of members."""
+
+    name = "batched"
+    devices = automatic_on = ("cpu", "cuda")
 
     def __init__(self, task: Task, feed: Feed) -> None:
         self.shape, self.spec, self.feed = Shape.of(task), task.configuration.train, feed
@@ -151,7 +154,9 @@ class BatchedEngine(Engine):
 class TritonEngine(BatchedEngine):
     """The same, with each layer's walk through the window in one kernel. On a CPU, Triton interprets it."""
 
-    name, devices = "triton", ("cuda", "cpu") if os.environ.get("TRITON_INTERPRET") == "1" else ("cuda",)
+    name = "triton"
+    devices = ("cuda", "cpu") if os.environ.get("TRITON_INTERPRET") == "1" else ("cuda",)
+    automatic_on = ()  # until its tests have passed on a real GPU
 
     def __init__(self, task: Task, feed: Feed) -> None:
         from .triton_layer import triton_cell  # Triton comes only with torch's builds for GPUs

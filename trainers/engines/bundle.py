@@ -7,18 +7,13 @@ from functools import partial
 
 import torch
 
-from ..errors import listed, require
-from ..models import Feed, numerics, training
+from ..models import Feed
 from ..task import Listener, Member, Task
-from .choice import ENGINES, Choice, choose
-from .compiled import why_no_kernel
+from .choice import ENGINES, Choice, choose, require_engine
 from .engine import EngineError, fit_together
 from .plain import Fit, fit_network
 from .progress import Stamping, written_by
 
-# `fused` is the compiled kernel, or `batched` where that cannot run: on CUDA, or if it was not built.
-# `mixed` is the record of a run that had to change engines on its way. It is replayed by the plain one.
-_NAMES = ("auto", "plain", *ENGINES, "mixed")
 _LONGER = 1.25  # within a stack, the longest epoch against the shortest
 
 
@@ -29,10 +24,12 @@ def fit_networks(
 
     Under `auto`, a member with a checkpoint goes on in the engine that wrote it, to end the same.
     """
-    require(engine in _NAMES, "engine", f'"{engine}"', f"one of {listed(_NAMES)}")
+    # `mixed` is the record of a run that had to change engines on its way. It is replayed by the plain one.
+    if engine != "mixed":
+        require_engine(engine)
     for wanted, group in _stacks(members, engine):
         began, task = time.perf_counter(), group[0].task
-        feed = Feed(task.values, task.configuration.window.length, task.normalisation, device)
+        feed = Feed.of(task, device)
         choice = _choice(task, feed, len(group), wanted, share, listener)
         prepare = (time.perf_counter() - began) / len(group)
         for member, fit in _fit_group(task, feed, group, choice, listener):
@@ -62,7 +59,9 @@ def expects_same_bits(engine: str, device: str) -> bool:
     """
     if torch.device(device).type != "cpu":
         return False
-    return engine == "plain" or (engine == "fused" and why_no_kernel() is None)
+    if engine not in ENGINES:
+        return engine == "plain"
+    return ENGINES[engine].repeats_its_bits and ENGINES[engine].why_missing() is None
 
 
 def _choice(task: Task, feed: Feed, members: int, wanted: str, share: float, listener: Listener) -> Choice:
@@ -103,9 +102,6 @@ def _recorded(member: Member, engine: str) -> str:
 
 
 def _fit_plain(feed: Feed, member: Member, recorded: str, listener: Listener) -> Fit:
-    task = member.task
-    with numerics(task.configuration.train.precision), training(task.configuration):
-        fit = fit_network(
-            member, feed.normalised(task.normalisation), Stamping(listener, {member.key: recorded})
-        )
+    stamping = Stamping(listener, {member.key: recorded})
+    fit = fit_network(member, feed.normalised(member.task.normalisation), stamping)
     return replace(fit, engine=recorded)

@@ -6,18 +6,19 @@ from functools import cache, partial
 
 import torch
 
-from ..models import Feed, numerics, training
+from ..errors import listed, require
+from ..models import Feed, training
 from ..task import Listener, Member, Task
 from .batched import BatchedEngine, TritonEngine
-from .compiled import CompiledEngine, why_no_kernel
+from .compiled import CompiledEngine
 from .engine import Engine, fit_together
 from .plain import fit_network
 from .probe import Observation, Probe, disagreement
 from .stacked import StackedEngine
 
-# `auto` leaves TritonEngine out until its tests have passed on a real GPU.
+# `auto` takes the first that suits.
 ENGINES: dict[str, type[Engine]] = {
-    one.name: one for one in (CompiledEngine, BatchedEngine, StackedEngine, TritonEngine)
+    engine.name: engine for engine in (CompiledEngine, BatchedEngine, StackedEngine, TritonEngine)
 }
 _CPU_PLACES = 16  # more would fall out of the cache
 _CPU_BYTES = 512 << 20  # every core has a worker, and each may take this much
@@ -29,6 +30,12 @@ class Choice:
     engine: str = "plain"  # or one of ENGINES
     places: int = 1
     note: str | None = None
+
+
+def require_engine(name: str) -> None:
+    """Refuses a `cluster.engine` that there is not."""
+    names = ("auto", "plain", *ENGINES)
+    require(name in names, "cluster.engine", f'"{name}"', f"one of {listed(names)}")
 
 
 def choose(
@@ -43,14 +50,15 @@ def choose(
 
     `share` is the part of a GPU that this bundle may use.
     """
-    name = _candidate(task, device.type, wanted)
-    missing = why_no_kernel() if name == "fused" else None
-    engine = BatchedEngine if missing else ENGINES[name]
-    if not (support := engine.support(task.configuration, device.type)):
-        return Choice() if wanted == "auto" else _plain(support.reason)
-    if engine is not CompiledEngine and members == 1 and wanted == "auto":  # nothing to batch
+    engine, missing = _candidate(task, device.type, wanted)
+    if engine is None:
         return _plain(missing) if missing else Choice()
-    (listener or Listener()).checking(name := engine.name)
+    if not (support := engine.support(task.configuration, device.type)):
+        return _plain(support.reason)
+    if engine.batches and members == 1 and wanted == "auto":
+        return _plain(missing) if missing else Choice()
+    name = engine.name
+    (listener or Listener()).checking(name)
     with training(task.configuration):
         places = min(members, _room(engine, task, device, share))
     while places:
@@ -65,16 +73,24 @@ def choose(
         return _plain(missing, f"the {name} engine failed its check on {device}: {doubt}")
     if wanted == "auto" and speed <= 1:
         return _plain(missing, f"the {name} engine is slower for this shape on {device}")
-    return Choice(name, places, missing and f"Training with batched weights in PyTorch: {missing}.")
+    return Choice(name, places, missing and f"Training with the {name} engine: {missing}.")
 
 
-def _candidate(task: Task, device: str, wanted: str) -> str:
-    """On a CPU, `auto` stacks no network: one fills a core, and alone it can be replayed to the bit."""
-    if wanted not in ("auto", "fused"):
-        return wanted
-    if device == "cpu":
-        return "fused" if Engine.takes(task.configuration.model) else "batched"
-    return "batched" if wanted == "fused" or Engine.takes(task.configuration.model) else "stacked"
+def _candidate(task: Task, device: str, wanted: str) -> tuple[type[Engine] | None, str | None]:
+    """The engine to try, if any; and what the installation lacks for one that would have come before it."""
+    if wanted == "auto":
+        automatic = [engine for engine in ENGINES.values() if device in engine.automatic_on]
+        engines = [engine for engine in automatic if engine.support(task.configuration, device)]
+    elif (named := ENGINES.get(wanted)) is None:
+        engines = []
+    elif named.stand_in is None:
+        engines = [named]
+    elif device in named.devices:
+        engines = [named, ENGINES[named.stand_in]]
+    else:
+        engines = [ENGINES[named.stand_in]]
+    available = next((engine for engine in engines if engine.why_missing() is None), None)
+    return available, engines[0].why_missing() if engines else None
 
 
 def _plain(*reasons: str | None) -> Choice:
@@ -108,8 +124,7 @@ def _examine(
         watched = members[-1]  # the last, whose place a wrong stride would miss
         plain, fused = Observation(watched.key, device), Observation(watched.key, device)
         feed = Feed(task.values, probe.length, task.normalisation, device)
-        with numerics(probe.spec.precision), training(task.configuration):
-            fit_network(watched, feed, plain)
+        fit_network(watched, feed, plain)
         list(fit_together(partial(ENGINES[name], task, feed), places, members, fused))
         if doubt := disagreement(task, watched.seed, plain, fused):
             return doubt, 0.0
@@ -121,18 +136,17 @@ def _examine(
         if isinstance(root, MemoryError | torch.OutOfMemoryError):
             raise MemoryError from error
         if device.type == "cuda":
-            torch.cuda.synchronize(
-                device
-            )  # after a kernel's fault this raises: the process is of no more use
+            # After a kernel's fault this raises: the process is of no more use.
+            torch.cuda.synchronize(device)
         return str(root).partition("\n")[0] or type(root).__name__, 0.0
 
 
 def steps_together(task: Task, wanted: str) -> bool:
     """Whether a GPU can take many members like this through each step at once. It is tried on the CPU."""
-    engine = ENGINES.get(_candidate(task, "cuda", wanted))
+    engine, _ = _candidate(task, "cuda", wanted)
     if engine is None or not engine.support(task.configuration, "cuda"):
         return False
-    if engine is not StackedEngine:
+    if not engine.may_fail_on_a_model:
         return True
     probe = Probe.of(task, cpu := torch.device("cpu"))
     small = replace(probe, spec=replace(probe.spec, batch_size=4))

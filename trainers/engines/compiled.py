@@ -111,7 +111,17 @@ def _source_digest() -> int:
 
 
 class CompiledEngine(Engine):
-    name, devices = "fused", ("cpu",)
+    """Trains the built-in recurrent networks in the compiled kernel."""
+
+    name = "fused"
+    devices = automatic_on = ("cpu",)
+    stand_in = "batched"
+    batches = False
+    repeats_its_bits = True
+
+    @classmethod
+    def why_missing(cls) -> str | None:
+        return why_no_kernel()
 
     def __init__(self, task: Task, feed: Feed | None = None, kernel: Kernel | None = None) -> None:
         self.kernel = kernel or load_kernel()

@@ -16,7 +16,8 @@ from torch import Tensor
 from ..arrays import FloatArray, IntArray
 from ..configuration import Configuration, ModelSpec, TrainSpec, plain
 from ..models import Feed, Weights, build_network, numerics, tensor, training
-from ..task import Epoch, Listener, Member, Task, epoch_seed
+from ..randomness import epoch_seed
+from ..task import Epoch, Listener, Member, Task
 from .plain import Fit, weights_hash
 from .progress import Checkpoint, Progress, epoch_order
 from .state import GATES, Layout, NetworkLayout, Shape, State, checkpoint_of, fresh_state, restored_state
@@ -103,17 +104,31 @@ class Support:
 
 
 class Engine(ABC):
-    """Takes several members through an epoch faster than plain PyTorch would, one by one."""
+    """Takes several members through an epoch faster than plain PyTorch would, one by one.
+
+    A new one is a subclass that is listed in `choice.py`. All that the choice knows of it stands here.
+    """
 
     name: ClassVar[str]
     devices: ClassVar[tuple[str, ...]]
+    automatic_on: ClassVar[tuple[str, ...]] = ()  # the devices on which `cluster.engine=auto` may take it
+    stand_in: ClassVar[str | None] = None  # the engine to take where this one is named and cannot run
+    batches: ClassVar[bool] = True  # it gains only by stepping several members together
+    repeats_its_bits: ClassVar[bool] = False  # on a CPU, a member that is trained again alone ends the same
+    may_fail_on_a_model: ClassVar[bool] = False  # only a trial tells whether it can take a model
 
     @abstractmethod
     def __init__(self, task: Task, feed: Feed) -> None:
         """For members whose tasks differ from this one only in their splits and learning rates."""
 
     @classmethod
+    def why_missing(cls) -> str | None:
+        """What this installation lacks for it, if anything."""
+        return None
+
+    @classmethod
     def takes(cls, model: ModelSpec) -> Support:
+        """Whether it can train this model. By default, it knows the built-in recurrent networks."""
         fused = model.code is None and model.name in GATES
         return Support(None if fused else f"only the built-in lstm and gru are fused, not {model.name}")
 
@@ -173,7 +188,7 @@ class _Run:
     def of(cls, member: Member) -> "_Run":
         task = member.task
         began = time.perf_counter()
-        network = build_network(task.configuration, task.values.shape[1], task.classes, member.seed)
+        network = build_network(task.configuration.afresh(), task.values.shape[1], task.classes, member.seed)
         layout, weights = NetworkLayout(network), network.state_dict()
         state, progress, best = fresh_state(layout, weights), Progress(task.configuration.train.lr), {}
         if member.checkpoint is not None:

@@ -15,7 +15,8 @@ from torch.optim import Optimizer, lr_scheduler
 from ..arrays import IntArray
 from ..configuration import PARTS, Part, TrainSpec
 from ..errors import UserCodeError
-from ..models import Feed, seeding_ignored, tensor
+from ..models import Feed, tensor
+from ..randomness import seeding_ignored
 from ..recipe import Batch
 from ..task import Task
 from .augmenting import built_in_augmentation

@@ -15,17 +15,22 @@ from torch.nn.functional import cross_entropy
 from ..models import (
     Feed,
     Weights,
+    are_probabilities,
     autocast,
     build_network,
-    network_logits,
+    logits_of,
+    network_outputs,
+    numerics,
     pack,
-    seed_everything,
     snapshot,
     tensor,
+    training,
     unpack,
+    well_shaped,
 )
+from ..randomness import seed_everything
 from ..recipe import Batch
-from ..task import Epoch, Listener, Member
+from ..task import Epoch, Listener, Member, Task
 from .parts import Batches, Loss, Schedule, make_optimiser
 from .progress import Checkpoint, Progress
 
@@ -40,6 +45,8 @@ class Fit:
     seconds: float  # the device time that this run accounts for
     engine: str = "plain"
     prepare_seconds: float = 0.0
+    gives_probabilities: bool = False  # this and the next: as in `SavedNetwork`
+    set_up: bool = False
 
 
 def weights_hash(weights: Weights) -> str:
@@ -65,6 +72,7 @@ class Course:
             tensor(task.stopping.labels, device).long(),
         )
         self.weights = None if task.class_weights is None else tensor(task.class_weights, device)
+        self.gives_probabilities = False
 
     @property
     def done(self) -> bool:
@@ -79,7 +87,8 @@ class Course:
 
         The stopping loss is the cross-entropy under any `train.loss`, so that a search can compare it.
         """
-        logits, progress = network_logits(network, self.feed, self.starts, self.spec.precision), self.progress
+        progress = self.progress
+        logits = self._stopping_logits(network)
         stopping_loss = cross_entropy(logits, self.labels, self.weights).item()
         if progress.advance(self.spec, train_loss or 0.0, stopping_loss):
             self.best = snapshot(network.state_dict())
@@ -88,6 +97,22 @@ class Course:
             progress.epochs, math.nan if train_loss is None else train_loss, stopping_loss, accuracy, lr
         )
         progress.pruned = not self.listener.epoch(self.member.key, epoch) and not self.done
+
+    def _stopping_logits(self, network: nn.Module) -> Tensor:
+        task = self.member.task
+        outputs = network_outputs(network, self.feed, self.starts, task.configuration, task.classes)
+        if task.configuration.model.code is None:
+            return outputs
+        if outputs.isfinite().all():
+            self.gives_probabilities = are_probabilities(outputs, self.spec.precision)
+        if not self.gives_probabilities:
+            return outputs
+        if not self.progress.epochs:
+            self.listener.note(
+                f"{task.configuration.model.name} returns probabilities and not logits, so they get no "
+                "second softmax. Their logarithms serve as its logits."
+            )
+        return logits_of(outputs)
 
     def save(self, weights: Weights, optimiser: Mapping[int, Weights], rest: Any = None) -> None:
         """Without a checkpoint, a run that is interrupted begins again, and ends the same."""
@@ -100,16 +125,38 @@ class Course:
             self.listener.checkpoint(self.member.key, state.to_bytes())
 
     def fit(self, initial_weights: str) -> Fit:
-        return Fit(self.best, self.progress, initial_weights, time.perf_counter() - self.began)
+        seconds = time.perf_counter() - self.began
+        return Fit(
+            self.best, self.progress, initial_weights, seconds, gives_probabilities=self.gives_probabilities
+        )
 
 
 def fit_network(member: Member, feed: Feed, listener: Listener) -> Fit:
     """Builds the member's network, and trains it."""
-    task, course = member.task, Course(member, feed, listener)
-    network = build_network(task.configuration, task.values.shape[1], task.classes, member.seed)
-    initial = weights_hash(network.state_dict())
-    run_course(course, network, Loss(task, feed.device))
+    member = member.afresh()
+    task = member.task
+    with numerics(task.configuration.train.precision), training(task.configuration):
+        course = Course(member, feed, listener)
+        network = build_network(task.configuration, task.values.shape[1], task.classes, member.seed)
+        initial = weights_hash(network.state_dict())
+        run_course(course, network, Loss(task, feed.device))
     return course.fit(initial)
+
+
+class _Logits:
+    """A network's logits in training. The first batch tells whether it gives probabilities instead."""
+
+    def __init__(self, network: nn.Module, task: Task) -> None:
+        self.network = network
+        self.task = task
+        self.gives_probabilities = None if task.configuration.model.code else False
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        configuration = self.task.configuration
+        outputs = well_shaped(self.network(windows), windows, configuration, self.task.classes)
+        if self.gives_probabilities is None:
+            self.gives_probabilities = are_probabilities(outputs, configuration.train.precision)
+        return logits_of(outputs) if self.gives_probabilities else outputs
 
 
 def run_course(
@@ -118,6 +165,7 @@ def run_course(
     """Trains until the course is done. `objective` stands in for the loss of the network's logits."""
     member, spec, progress, device = course.member, course.spec, course.progress, course.feed.device
     batches = Batches(member.task, course.feed, member.seed)
+    logits = _Logits(network, member.task)
     optimiser = make_optimiser(spec, [*network.to(device).parameters(), *loss.parameters()])
     rates, schedule = [group["lr"] for group in optimiser.param_groups], Schedule(spec, optimiser, batches)
     # The other engines read and write the checkpoints of a training that has no more than they honour.
@@ -140,7 +188,7 @@ def run_course(
         for batch in batches.epoch(number):
             optimiser.zero_grad()
             with autocast(spec.precision, network, device):
-                output = objective(batch) if objective else network(batch.windows)
+                output = objective(batch) if objective else logits(batch.windows)
             value = output if objective else loss(output, batch.labels)
             value.backward()
             if spec.clip is not None:

@@ -101,7 +101,7 @@ def disagreement(task: Task, seed: int, plain: Observation, fused: Observation) 
     """What differs by more than rounding after the first epoch, if anything."""
     if not fused.state:
         return "its loss is not finite"
-    network = build_network(task.configuration, task.values.shape[1], task.classes, seed)
+    network = build_network(task.configuration.afresh(), task.values.shape[1], task.classes, seed)
     layout, rough = NetworkLayout(network), 20 if task.configuration.train.precision != "float32" else 1
     states = [restored_state(layout, Checkpoint.from_bytes(seen.state)) for seen in (plain, fused)]
     # Adam divides by the gradient's size, which magnifies the rounding of those near zero. That of a bias

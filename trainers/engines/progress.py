@@ -13,7 +13,7 @@ from torch import Tensor
 from ..arrays import IntArray
 from ..configuration import TrainSpec
 from ..models import Weights, snapshot, under_prefix, with_prefix
-from ..task import Epoch, Listener
+from ..task import Epoch, Listener, Outcome
 
 
 @dataclass
@@ -39,6 +39,12 @@ class Progress:
         if spec.schedule == "plateau" and self.plateau >= spec.plateau_patience:
             self.lr, self.plateau = self.lr * spec.plateau_factor, 0
         return False
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.pruned:
+            return "pruned"
+        return "diverged" if self.diverged else "ok"
 
     def done(self, spec: TrainSpec) -> bool:
         stale = spec.stops_early and self.epochs - self.best_epoch >= spec.patience

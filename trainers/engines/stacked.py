@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from ..configuration import ModelSpec
-from ..models import Feed, build_network, tensor
+from ..models import Feed, are_probabilities, build_network, tensor
 from ..task import Task
 from .engine import Engine, StoppingSet, Support, Trained, Turn
 from .state import NetworkLayout
@@ -27,7 +27,10 @@ _FRAME_SEED = 2**40
 class StackedEngine(Engine):
     """Each member has its own parameters, buffers and dropout. Other randomness is refused by `vmap`."""
 
-    name, devices = "stacked", ("cpu", "cuda")
+    name = "stacked"
+    devices = ("cpu", "cuda")
+    automatic_on = ("cuda",)  # one network fills a core, and alone it can be replayed to the bit
+    may_fail_on_a_model = True
 
     def __init__(self, task: Task, feed: Feed) -> None:
         self.spec, self.feed, self.network = task.configuration.train, feed, _frame(task).to(feed.device)
@@ -135,11 +138,13 @@ class StackedEngine(Engine):
         for starts in every.split(batch, dim=1):
             with torch.no_grad():
                 logits = self.logits(rows.weights, rest, streams, rows.windows(self.feed, starts))
+            if are_probabilities(logits, self.spec.precision):
+                raise TypeError("it ends in a softmax")
             yield logits
 
 
 def _frame(task: Task) -> nn.Module:
-    return build_network(task.configuration, task.values.shape[1], task.classes, _FRAME_SEED)
+    return build_network(task.configuration.afresh(), task.values.shape[1], task.classes, _FRAME_SEED)
 
 
 def _outside_state(network: nn.Module) -> str:

@@ -1,23 +1,25 @@
 """The built-in models, and the making of users' own."""
 
 from .device import Feed, autocast, describe_environment, limited_threads, numerics, tensor
-from .frozen import FrozenNetwork, Weights, network_logits, snapshot, under_prefix, with_prefix
-from .networks import (
-    Recurrent,
-    build_network,
-    make_own,
-    own_randomness,
-    running,
-    seed_everything,
-    seeding_ignored,
-    training,
+from .frozen import (
+    FrozenNetwork,
+    SavedNetwork,
+    Weights,
+    are_probabilities,
+    logits_of,
+    network_outputs,
+    snapshot,
+    under_prefix,
+    well_shaped,
+    with_prefix,
 )
+from .networks import Recurrent, build_network, make_own, own_module, running, size_lazy_layers, training
 from .packing import pack, unpack
 from .portable import INPUT, to_onnx
 
 __all__ = [
-    "INPUT", "Feed", "FrozenNetwork", "Recurrent", "Weights", "autocast", "build_network",
-    "describe_environment", "limited_threads", "make_own", "network_logits", "numerics", "own_randomness",
-    "pack", "running", "seed_everything", "seeding_ignored", "snapshot", "tensor", "to_onnx", "training",
-    "under_prefix", "unpack", "with_prefix",
+    "INPUT", "Feed", "FrozenNetwork", "Recurrent", "SavedNetwork", "Weights", "are_probabilities", "autocast",
+    "build_network", "describe_environment", "limited_threads", "logits_of", "make_own", "network_outputs",
+    "numerics", "own_module", "pack", "running", "size_lazy_layers", "snapshot", "tensor", "to_onnx",
+    "training", "under_prefix", "unpack", "well_shaped", "with_prefix",
 ]  # fmt: skip

@@ -17,6 +17,8 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from ..arrays import FloatArray, IntArray
+from ..task import Task
+from .private_torch import onednn_has_bfloat16
 
 _LIBRARIES = ("trueshift", "torch", "numpy", "scipy", "pandas", "scikit-learn", "skops", "ray", "mlflow")
 
@@ -51,8 +53,7 @@ def _switches(precision: str) -> Iterator[tuple[Any, str, Any]]:
         for backend in (backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn):
             yield backend, "fp32_precision", "ieee"
     if precision == "bfloat16" and backends.mkldnn.is_available():
-        # oneDNN is handed every LSTM, and raises on a CPU that has no instructions for bfloat16.
-        yield backends.mkldnn, "enabled", bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        yield backends.mkldnn, "enabled", onednn_has_bfloat16()
 
 
 def autocast(precision: str, network: nn.Module, device: torch.device) -> AbstractContextManager[object]:
@@ -87,6 +88,11 @@ class Feed:
         shape = (max(0, samples - length + 1), length, channels)
         self.windows = tensor(values, device).as_strided(shape, (channels, channels, 1))
         self.scoring_batch = int(np.clip(32768 // length, 16, 1024))
+
+    @classmethod
+    def of(cls, task: Task, device: torch.device) -> "Feed":
+        """The task's samples, under its normalisation."""
+        return cls(task.values, task.configuration.window.length, task.normalisation, device)
 
     def normalised(self, normalisation: tuple[FloatArray, FloatArray]) -> "Feed":
         """The same samples on the device, with another centre and scale."""

@@ -16,9 +16,10 @@ from sklearn.utils.validation import has_fit_parameter
 from ..arrays import FloatArray, IntArray
 from ..configuration import Configuration
 from ..errors import InputError, UserCodeError
+from ..randomness import epoch_seed, seed_everything, seeding_ignored
 from ..sources import roots as roots_of
-from ..task import Task, epoch_seed, fit_normalisation
-from .networks import make_own, running, seed_everything
+from ..task import Task, fit_normalisation
+from .networks import make_own, running
 from .statistics import window_statistics
 from .svm import PairwiseSVM
 
@@ -36,6 +37,8 @@ _TRUSTED = frozenset(
 
 @dataclass(frozen=True)
 class FittedEstimator:
+    """A `Classifier` that is an estimator on the statistics of each window, saved with skops."""
+
     configuration: Configuration
     classes: int
     estimator: Any
@@ -45,16 +48,23 @@ class FittedEstimator:
     def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
         """[windows, classes]. An estimator without probabilities gives 1 for its answer."""
         answer = np.zeros((len(starts), self.classes), dtype=np.float32)
-        if not len(starts):
-            return answer
         inputs = (_statistics(self.configuration, values, starts) - self.centre) / self.scale
         with running(self.configuration.model):
             if hasattr(self.estimator, "predict_proba"):
                 known = getattr(self.estimator, "classes_", np.arange(self.classes))
                 answer[:, known] = self._shaped(self.estimator.predict_proba(inputs), len(starts), len(known))
             else:
-                answer[np.arange(len(starts)), self._shaped(self.estimator.predict(inputs), len(starts))] = 1
-        return np.nan_to_num(answer)
+                codes = np.asarray(self._shaped(self.estimator.predict(inputs), len(starts)), dtype=float)
+                answer[:] = codes[:, None] == np.arange(self.classes)
+                self._require_classes(codes[np.isfinite(codes) & ~answer.any(axis=1)])
+        return answer
+
+    def _require_classes(self, strangers: FloatArray) -> None:
+        if len(strangers):
+            raise UserCodeError(
+                f"{self.configuration.model.name} predicted {strangers[0]:g}, but must give one of the class "
+                f"numbers that it was fitted on, 0 to {self.classes - 1}."
+            )
 
     def _shaped(self, output: Any, *shape: int) -> Any:
         if np.shape(output) != shape:
@@ -88,7 +98,9 @@ class FittedEstimator:
 
 
 def fit_estimator(task: Task, seed: int) -> FittedEstimator:
-    configuration, labels = task.configuration, task.train.labels
+    """The configuration's estimator, fitted on the training windows."""
+    configuration = task.configuration
+    labels = task.train.labels.copy()  # they are those of other runs too
     inputs = _statistics(configuration, task.values, task.train.starts)
     centre, scale = fit_normalisation(inputs, np.ones(len(inputs), bool), configuration.train.normalisation)
     with running(configuration.model):
@@ -99,12 +111,16 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
             estimator.set_params(**dict.fromkeys(states, epoch_seed(seed, 0)))
         extra = {}
         if configuration.train.class_weights == "balanced":
-            step, last = estimator.steps[-1] if isinstance(estimator, Pipeline) else ("", estimator)
+            prefix = ""
+            last = estimator
+            if isinstance(estimator, Pipeline):
+                step, last = estimator.steps[-1]
+                prefix = f"{step}__"
             if not has_fit_parameter(last, "sample_weight"):
                 raise InputError(
                     f"{configuration.model.name} takes no weights. Set train.class_weights=none."
                 )
-            extra[f"{step}__" * bool(step) + "sample_weight"] = compute_sample_weight("balanced", labels)
+            extra[f"{prefix}sample_weight"] = compute_sample_weight("balanced", labels)
         estimator.fit((inputs - centre) / scale, labels, **extra)
     return FittedEstimator(configuration, task.classes, estimator, centre, scale)
 
@@ -120,7 +136,10 @@ def _make(task: Task, seed: int) -> Any:
     if model.makes is not None:
         return make_own(replace(model, params=params), seed, **task.sizes)
     if model.code is not None:
-        return model.code.load()(**params)
+        make = model.code.load()
+        seed_everything(seed, 0)
+        with seeding_ignored():
+            return make(**params)
     if model.name == "forest":
         return RandomForestClassifier(params["trees"])
     if model.name == "knn":

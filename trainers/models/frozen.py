@@ -1,81 +1,132 @@
-"""A trained, frozen model with its normalisation: windows in, probabilities out."""
+"""A trained network: its saved form, and what is loaded from that to answer windows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from ..arrays import FloatArray, IntArray
 from ..configuration import Configuration
+from ..errors import UserCodeError
 from .device import Feed, autocast, numerics, tensor
-from .networks import build_network, running
+from .networks import running
 
 Weights = Mapping[str, Tensor]
+_TRAITS = ("gives_probabilities", "set_up")  # each is stored only where it holds, as an empty tensor
+
+
+@dataclass(frozen=True)
+class SavedNetwork:
+    """What a network's safetensors file holds."""
+
+    weights: Weights
+    normalisation: tuple[FloatArray, FloatArray]
+    gives_probabilities: bool = False  # its `forward` ends in a softmax
+    set_up: bool = False  # it is a LightningModule that is whole only after its `setup`
+
+    @property
+    def channels(self) -> int:
+        """How many the network takes."""
+        return len(self.normalisation[0])
+
+    def to_bytes(self) -> bytes:
+        """The file."""
+        centre, scale = (torch.tensor(part) for part in self.normalisation)
+        tensors = with_prefix("network", self.weights)
+        tensors |= with_prefix("normalisation", {"centre": centre, "scale": scale})
+        tensors |= {f"trait.{name}": torch.zeros(0) for name in _TRAITS if getattr(self, name)}
+        return safetensors.torch.save(snapshot(tensors))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "SavedNetwork":
+        """What `to_bytes` wrote."""
+        tensors = safetensors.torch.load(data)
+        normalisation = (tensors["normalisation.centre"].numpy(), tensors["normalisation.scale"].numpy())
+        traits = {name: f"trait.{name}" in tensors for name in _TRAITS}
+        return cls(under_prefix("network", tensors), normalisation, **traits)
 
 
 @dataclass(frozen=True)
 class FrozenNetwork:
-    """A `Classifier` that is a network, saved as safetensors."""
+    """A `Classifier` that is a network."""
 
     configuration: Configuration
     classes: int
     network: nn.Module
     normalisation: tuple[FloatArray, FloatArray]
+    gives_probabilities: bool
     device: torch.device
 
     @classmethod
     def of(
-        cls,
-        configuration: Configuration,
-        classes: int,
-        weights: Weights,
-        normalisation: tuple[FloatArray, FloatArray],
-        device: torch.device,
+        cls, configuration: Configuration, classes: int, network: nn.Module, saved: SavedNetwork, device: str
     ) -> "FrozenNetwork":
-        network = build_network(configuration, len(normalisation[0]), classes, seed=0)
-        network.load_state_dict(weights)
-        return cls(configuration, classes, network.to(device), normalisation, device)
-
-    @classmethod
-    def from_bytes(
-        cls, configuration: Configuration, classes: int, data: bytes, device: str
-    ) -> "FrozenNetwork":
-        tensors = safetensors.torch.load(data)
-        normalisation = (tensors["normalisation.centre"].numpy(), tensors["normalisation.scale"].numpy())
-        weights = under_prefix("network", tensors)
-        return cls.of(configuration, classes, weights, normalisation, torch.device(device))
+        """Puts the saved weights into a network that was just built."""
+        with running(configuration.model):
+            network.load_state_dict(saved.weights)
+            network.to(device)
+        return cls(
+            configuration,
+            classes,
+            network,
+            saved.normalisation,
+            saved.gives_probabilities,
+            torch.device(device),
+        )
 
     def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
-        if not len(starts):
-            return np.zeros((0, self.classes), dtype=np.float32)
-        configuration, precision = self.configuration, self.configuration.train.precision
+        """[windows, classes]"""
+        configuration = self.configuration
         feed = Feed(values, configuration.window.length, self.normalisation, self.device)
-        with numerics(precision), running(configuration.model):
-            logits = network_logits(self.network, feed, tensor(starts, self.device), precision)
-        return logits.softmax(dim=1).nan_to_num_().cpu().numpy()
-
-    def to_bytes(self) -> bytes:
-        centre, scale = (torch.tensor(part) for part in self.normalisation)
-        tensors = with_prefix("network", self.network.state_dict())
-        tensors |= with_prefix("normalisation", {"centre": centre, "scale": scale})
-        return safetensors.torch.save(snapshot(tensors))
+        with numerics(configuration.train.precision), running(configuration.model):
+            outputs = network_outputs(
+                self.network, feed, tensor(starts, self.device), configuration, self.classes
+            )
+        if not self.gives_probabilities:
+            outputs = outputs.softmax(dim=1)
+        return outputs.cpu().numpy()
 
 
-def network_logits(network: nn.Module, feed: Feed, starts: Tensor, precision: str) -> Tensor:
+def network_outputs(
+    network: nn.Module, feed: Feed, starts: Tensor, configuration: Configuration, classes: int
+) -> Tensor:
     """[len(starts), classes], without dropout or gradients."""
     network.eval()
-    with torch.no_grad(), autocast(precision, network, feed.device):
-        size = feed.scoring_batch
-        first = network(feed(starts[:size]))
-        # One array: small pieces kept between large allocations fragment the heap, by gigabytes.
-        logits = torch.empty(len(starts), first.shape[1], device=first.device)
-        logits[:size] = first
-        for start in range(size, len(starts), size):
-            logits[start : start + size] = network(feed(starts[start : start + size]))
-    return logits
+    # One array: small pieces kept between large allocations fragment the heap, by gigabytes.
+    outputs = torch.empty(len(starts), classes, device=feed.device)
+    with torch.no_grad(), autocast(configuration.train.precision, network, feed.device):
+        for first in range(0, len(starts), feed.scoring_batch):
+            rows = slice(first, first + feed.scoring_batch)
+            windows = feed(starts[rows])
+            outputs[rows] = well_shaped(network(windows), windows, configuration, classes)
+    return outputs
+
+
+def well_shaped(outputs: Any, windows: Tensor, configuration: Configuration, classes: int) -> Tensor:
+    """The outputs of a network for these windows. Any other shape than [batch, classes] is refused."""
+    wanted = (len(windows), classes)
+    given = tuple(outputs.shape) if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
+    if given != wanted:
+        raise UserCodeError(
+            f"{configuration.model.name} returned {given} for windows of the shape {tuple(windows.shape)} "
+            f"[batch, length, channels], but must return logits of the shape {wanted} [batch, classes]."
+        )
+    return outputs
+
+
+def are_probabilities(outputs: Tensor, precision: str) -> bool:
+    """Whether no output is negative and each window's sum to 1, as logits never do by chance."""
+    tolerance = 0.02 if precision == "bfloat16" else 1e-4
+    outputs = outputs.detach().float()
+    return bool((outputs >= 0).all() and ((outputs.sum(dim=-1) - 1).abs() <= tolerance).all())
+
+
+def logits_of(probabilities: Tensor) -> Tensor:
+    """Logits whose softmax gives these probabilities back."""
+    return probabilities.float().clamp(min=1e-30).log()
 
 
 def snapshot(weights: Weights) -> dict[str, Tensor]:

@@ -1,19 +1,16 @@
 """The networks, built in or a user's own. Each maps windows [batch, length, channels] to logits."""
 
 import inspect
-import random
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
-from unittest.mock import patch
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..configuration import Configuration, ModelSpec
-from ..errors import UserCodeError
-from ..task import epoch_seed
+from ..errors import UserCodeError, listed
+from ..randomness import seed_everything, seeding_ignored
 
 
 class Recurrent(nn.Module):
@@ -88,75 +85,78 @@ class DeepConvLSTM(nn.Module):
         return self.recurrent(maps.reshape(windows.shape[0], -1, maps.shape[2]).transpose(1, 2))
 
 
-def seed_everything(seed: int, epoch: int) -> None:
-    """Seeds torch, NumPy and Python for one epoch of the run with this seed."""
-    number = epoch_seed(seed, epoch)
-    torch.manual_seed(number)
-    np.random.seed(number)
-    random.seed(number)
-
-
-@contextmanager
-def own_randomness() -> Iterator[None]:
-    """Building or training a network seeds the global generators. This gives the caller's back."""
-    states = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng([]):
-            yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-
-
 def running(model: ModelSpec) -> AbstractContextManager[None]:
     """The context in which a model's code runs."""
-    return nullcontext() if model.code is None else model.code.running()
+    if model.code is None:
+        return nullcontext()
+    model.code.load()
+    return model.code.running()
 
 
 @contextmanager
 def training(configuration: Configuration) -> Iterator[None]:
     """The context in which a model trains: that of its own code, and of each of its parts."""
     with ExitStack() as stack:
-        for one in (*configuration.train.parts, configuration.model):
-            if one.code is not None:
-                one.code.load()  # before any seeding: importing the user's file may itself draw or seed
-                stack.enter_context(one.code.running())
+        for code in configuration.trained_codes:
+            code.load()
+            stack.enter_context(code.running())
         yield
 
 
 def build_network(configuration: Configuration, channels: int, classes: int, seed: int) -> nn.Module:
     """A freshly initialised network, whose weights follow from `seed` alone."""
-    model, length = configuration.model, configuration.window.length
+    model = configuration.model
     if model.code is not None:
-        network = make_own(model, seed, channels=channels, classes=classes, length=length)
-        if not isinstance(network, nn.Module):
-            raise UserCodeError(
-                f"{model.code.target} gave a {type(network).__name__}. model._target_ must make a "
-                "torch.nn.Module, a LightningModule, a Recipe or a scikit-learn estimator."
-            )
+        network = own_module(configuration, channels, classes, seed)
+        size_lazy_layers(network, configuration, channels)
         return network
     seed_everything(seed, 0)
     if model.name in ("cnn", "deepconvlstm"):
         return (Convolutional if model.name == "cnn" else DeepConvLSTM)(channels, classes, **model.params)
     if model.name == "mlp":
-        return Perceptron(channels * length, classes, **model.params)
+        return Perceptron(channels * configuration.window.length, classes, **model.params)
     return Recurrent(nn.LSTM if model.name == "lstm" else nn.GRU, channels, classes, **model.params)
+
+
+def own_module(configuration: Configuration, channels: int, classes: int, seed: int) -> nn.Module:
+    """The user's own network, as its constructor leaves it."""
+    model = configuration.model
+    network = make_own(model, seed, channels=channels, classes=classes, length=configuration.window.length)
+    if not isinstance(network, nn.Module):
+        raise UserCodeError(
+            f"{model.code and model.code.target} gave a {type(network).__name__}. model._target_ must make "
+            "a torch.nn.Module, a LightningModule, a Recipe or a scikit-learn estimator."
+        )
+    return network
+
+
+def size_lazy_layers(network: nn.Module, configuration: Configuration, channels: int) -> None:
+    """Layers such as `nn.LazyLinear` get their weights from a first batch. This gives them one of zeros."""
+    if not (lazy := _lazy_weights(network)):
+        return
+    modes = {part: part.training for part in network.modules()}
+    device = next(iter(lazy.values())).device
+    with running(configuration.model), seeding_ignored(), torch.no_grad():
+        network.eval()(torch.zeros(2, configuration.window.length, channels, device=device))
+    for part, mode in modes.items():
+        part.training = mode
+    if unused := _lazy_weights(network):
+        raise UserCodeError(
+            f"{configuration.model.name} does not use {listed(unused)} in `forward`, so their size is not "
+            "known. Give that layer its size."
+        )
+
+
+def _lazy_weights(network: nn.Module) -> dict[str, Tensor]:
+    weights = (*network.named_parameters(), *network.named_buffers())
+    return {name: value for name, value in weights if nn.parameter.is_lazy(value)}
 
 
 def make_own(model: ModelSpec, seed: int, **sizes: Any) -> Any:
     """Calls the user's class or function with its arguments, and with those of the `sizes` that it names."""
     assert model.code is not None
-    maker = model.code.load()  # before seeding: importing the user's file may itself draw or seed
+    maker = model.code.load()
     seed_everything(seed, 0)
     with model.code.running(), seeding_ignored():
         wanted = inspect.signature(maker).parameters
         return maker(**{key: size for key, size in sizes.items() if key in wanted}, **model.params)
-
-
-@contextmanager
-def seeding_ignored() -> Iterator[None]:
-    """A model that seeds itself would start every repeat from the same weights, and hide their spread."""
-    with ExitStack() as stack:
-        for name in ("torch.manual_seed", "torch.random.manual_seed", "numpy.random.seed", "random.seed"):
-            stack.enter_context(patch(name, lambda *_, **__: torch.default_generator))
-        yield

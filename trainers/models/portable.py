@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ..arrays import FloatArray
 from ..errors import InputError
-from ..task import Classifier
+from ..predictor import Classifier
 from .frozen import FrozenNetwork
 from .networks import running
 
@@ -24,7 +24,7 @@ INPUT, OUTPUT = "windows", "probabilities"
 _OPSET = 18
 
 
-def to_onnx(classifier: Classifier, example: FloatArray, used: Sequence[int]) -> Any:
+def to_onnx(classifier: Classifier | None, example: FloatArray, used: Sequence[int]) -> Any:
     """An `onnx.ModelProto` for windows like `example` [n, length, channels], of which it reads `used`."""
     from .estimators import FittedEstimator  # a network's training need not wait for scikit-learn
 
@@ -33,7 +33,9 @@ def to_onnx(classifier: Classifier, example: FloatArray, used: Sequence[int]) ->
     model = classifier.configuration.model
     with running(model):
         if isinstance(classifier, FrozenNetwork):
-            after = nn.Sequential(classifier.network, nn.Softmax(dim=1))
+            after = nn.Sequential(classifier.network)
+            if not classifier.gives_probabilities:
+                after.append(nn.Softmax(dim=1))
             return _exported(_Normalised(used, None, *classifier.normalisation, after), example, OUTPUT)
         kind = model.params.get("statistics", "full") if example.shape[1] > 1 else "samples"
         inputs = _Normalised(used, kind, classifier.centre, classifier.scale, nn.Identity())

@@ -1,6 +1,7 @@
-"""How each kind of model is fitted, saved and loaded. Importing this does not import torch."""
+"""How each kind of model is run, saved and loaded. Importing this does not import torch."""
 
-from .kinds import train_bundle, trainer_for, tried
-from .trainer import Place, Trainer
+from .kinds import check_features, train_bundle, trainer_for, tried
+from .runner import Place, Runner
+from .trainer import Trainer
 
-__all__ = ["Place", "Trainer", "train_bundle", "trainer_for", "tried"]
+__all__ = ["Place", "Runner", "Trainer", "check_features", "train_bundle", "trainer_for", "tried"]

@@ -2,17 +2,20 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ..configuration import ESTIMATORS, ModelSpec
-from ..task import Classifier, Listener, Member, Result, Task
+from ..predictor import Classifier
+from ..task import Listener, Member, Result, Task
 from ..usercode import derives_from
-from .trainer import Place, Trainer, few_windows
+from .runner import Place
+from .trainer import Trainer, few_windows
 
 
 class EstimatorTrainer(Trainer):
+    """Fits a built-in estimator, or a user's object with a `fit`."""
+
     kind = "estimator"
     file_format = "skops"
     imports = ("sklearn",)
@@ -30,34 +33,18 @@ class EstimatorTrainer(Trainer):
         own = bool(model.code.sources) and hasattr(model.code.load(), "fit")
         return own or model.code.derives_from("sklearn", "BaseEstimator")
 
-    def fit(
-        self, members: Sequence[Member], place: Place, listener: Listener
-    ) -> Iterator[tuple[Member, Classifier | None, Result]]:
+    def fit(self, member: Member, place: Place, listener: Listener) -> Result:
         from ..models.estimators import fit_estimator
 
-        for member in members:
-            if listener.started(member.key):
-                began = time.perf_counter()
-                estimator = fit_estimator(member.task, member.seed)
-                yield (
-                    member,
-                    estimator,
-                    Result("ok", seconds={"prepare": 0.0, "train": time.perf_counter() - began}),
-                )
+        began = time.perf_counter()
+        estimator = fit_estimator(member.task, member.seed)
+        seconds = {"prepare": 0.0, "train": time.perf_counter() - began}
+        return Result("ok", estimator.to_bytes(), seconds=seconds)
 
-    def load(self, data: bytes, classes: int, device: str = "cpu") -> Classifier:
+    def load_classifier(self, weights: bytes, classes: int, device: str) -> Classifier:
         from ..models.estimators import FittedEstimator
 
-        return FittedEstimator.from_bytes(self.configuration, classes, data)
-
-    def check(self, task: Task) -> None:
-        from ..models import own_randomness
-        from ..models.estimators import fit_estimator
-
-        task = few_windows(task)
-        with own_randomness():
-            stored = fit_estimator(task, seed=0).to_bytes()
-        self.load(stored, task.classes).probabilities(task.values, task.train.starts[:3])
+        return FittedEstimator.from_bytes(self.configuration, classes, weights)
 
     def seeds_itself(self, task: Task) -> bool:
         """An estimator that draws nothing also gives the same each time, and that is no fault."""
@@ -66,12 +53,14 @@ class EstimatorTrainer(Trainer):
             return False
         from ..models.estimators import fit_estimator
 
-        task, length = few_windows(task), self.configuration.window.length
+        task = few_windows(task)
+        length = self.configuration.window.length
         # On its own training windows, even a forest answers alike under any seed.
         noise = np.random.default_rng(0).uniform(-2, 2, (64, 1, task.values.shape[1])).repeat(length, axis=1)
         windows = task.values[np.resize(task.train.starts, 64)[:, None] + np.arange(length)]
         values = (windows + noise * windows.std(axis=(0, 1))).astype(np.float32).reshape(64 * length, -1)
         answers = [
-            fit_estimator(task, seed).probabilities(values, np.arange(64) * length) for seed in (1, 2, 3)
+            fit_estimator(task.afresh(), seed).probabilities(values, np.arange(64) * length)
+            for seed in (1, 2, 3)
         ]
         return np.array_equal(answers[0], answers[1]) and np.array_equal(answers[0], answers[2])

@@ -1,20 +1,22 @@
 """A `LightningModule`: trained by Lightning through its own hooks, and from then on a network like any."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..configuration import ModelSpec, TrainSpec
-from ..task import Listener, Member, Task
+from ..configuration import Configuration, ModelSpec, TrainSpec
+from ..predictor import Classifier
+from ..task import Listener, Member, Result
 from ..usercode import derives_from
-from .network import NetworkTrainer
-from .trainer import Place
+from .network import ModuleTrainer
+from .runner import Place
 
 if TYPE_CHECKING:
-    from ..engines import Fit
+    from torch import nn
 
 
-class LightningTrainer(NetworkTrainer):
+class LightningTrainer(ModuleTrainer):
+    """Has Lightning train the module."""
+
     kind = "lightning"
     train_keys = (
         "batch_size", "max_epochs", "patience", "clip", "normalisation", "precision", "stop_on", "augment",
@@ -30,32 +32,25 @@ class LightningTrainer(NetworkTrainer):
     def takes(cls, model: ModelSpec) -> bool:
         return model.code is not None and cls.knows(model.code.load())
 
-    def _fits(
-        self, members: Sequence[Member], place: Place, listener: Listener
-    ) -> Iterator[tuple[Member, "Fit"]]:
-        import torch
-
+    def fit(self, member: Member, place: Place, listener: Listener) -> Result:
         from ..engines.lightning import fit_module
-        from ..models import Feed
 
-        for member in members:
-            if not listener.started(member.key):
-                continue
-            task = member.task
-            if task.configuration.train.lr != TrainSpec.lr:
-                listener.note("train.lr has no effect on a LightningModule, which makes its own optimisers.")
-            honoured: dict[str, Any] = {
-                key: getattr(task.configuration.train, key) for key in self.train_keys or ()
-            }
-            task = replace(task, configuration=replace(task.configuration, train=TrainSpec(**honoured)))
-            feed = Feed(
-                task.values, task.configuration.window.length, task.normalisation, torch.device(place.device)
-            )
-            yield member, fit_module(replace(member, task=task), feed, listener)
+        configuration = member.task.configuration
+        if configuration.train.lr != TrainSpec.lr:
+            listener.note("train.lr has no effect on a LightningModule, which makes its own optimisers.")
+        honoured: dict[str, Any] = {key: getattr(configuration.train, key) for key in self.train_keys or ()}
+        task = replace(member.task, configuration=replace(configuration, train=TrainSpec(**honoured)))
+        return self.result_of(task, fit_module(replace(member, task=task), place.device, listener))
 
-    def check(self, task: Task) -> None:
-        self._check_forward(task)
-        self._try_an_epoch(task)
+    def build(self, configuration: Configuration, channels: int, classes: int, seed: int) -> "nn.Module":
+        from ..engines.lightning import build_set_up
 
-    def fills_a_gpu(self, task: Task, engine: str) -> bool:
-        return False
+        return build_set_up(configuration, channels, classes, seed)
+
+    def load_classifier(self, weights: bytes, classes: int, device: str) -> Classifier:
+        from ..models import FrozenNetwork, SavedNetwork, build_network
+
+        saved = SavedNetwork.from_bytes(weights)
+        build = self.build if saved.set_up else build_network
+        network = build(self.configuration, saved.channels, classes, 0)
+        return FrozenNetwork.of(self.configuration, classes, network, saved, device)

@@ -7,67 +7,82 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..configuration import NETWORKS, ModelSpec, require_few_weights
-from ..errors import UserCodeError
-from ..task import Classifier, Epoch, Listener, Member, Result, Task
-from .trainer import Place, Trainer, few_windows
+from ..configuration import NETWORKS, Configuration, ModelSpec, require_few_weights
+from ..predictor import Classifier
+from ..task import Listener, Member, Result, Task
+from .runner import Place
+from .trainer import Trainer, few_windows
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from ..engines import Fit
 
 _MOST_WORK = 1e9  # batch × length × units² × layers: about a second a step
 
 
-class _OneEpoch(Listener):
-    def epoch(self, key: str, epoch: Epoch) -> bool:
-        return False
+class ModuleTrainer(Trainer):
+    """What all models have in common that are one `torch.nn.Module`, whoever trains it."""
 
-
-class NetworkTrainer(Trainer):
-    kind = "network"
     file_format = "safetensors"
-    by_epochs = True
 
-    @classmethod
-    def takes(cls, model: ModelSpec) -> bool:
-        if model.code is None:
-            return model.name in NETWORKS
-        # A function of the user's that makes a network has no `fit` either.
-        own = bool(model.code.sources) and not hasattr(model.code.load(), "fit")
-        return own or model.code.derives_from("torch", "Module")
+    def build(self, configuration: Configuration, channels: int, classes: int, seed: int) -> "nn.Module":
+        """The module with all its layers, as a training begins with it."""
+        from ..models import build_network
 
-    def fit(
-        self, members: Sequence[Member], place: Place, listener: Listener
-    ) -> Iterator[tuple[Member, Classifier | None, Result]]:
-        import torch
+        return build_network(configuration, channels, classes, seed)
 
-        from ..models import FrozenNetwork
+    def load_classifier(self, weights: bytes, classes: int, device: str) -> Classifier:
+        from ..models import FrozenNetwork, SavedNetwork
 
-        device = torch.device(place.device)
-        for member, fit in self._fits(members, place, listener):
-            task, progress, network = member.task, fit.progress, None
-            if fit.best and not progress.pruned:
-                network = FrozenNetwork.of(
-                    task.configuration, task.classes, fit.best, task.normalisation, device
-                )
-            result = Result(
-                "pruned" if progress.pruned else "diverged" if progress.diverged else "ok",
-                epochs=progress.epochs,
-                best_epoch=progress.best_epoch,
-                initial_weights="" if self._may_be_pretrained else fit.initial_weights,
-                engine=fit.engine,
-                seconds={"prepare": fit.prepare_seconds, "train": fit.seconds},
-            )
-            yield member, network, result
+        saved = SavedNetwork.from_bytes(weights)
+        network = self.build(self.configuration, saved.channels, classes, 0)
+        return FrozenNetwork.of(self.configuration, classes, network, saved, device)
 
-    def _fits(
-        self, members: Sequence[Member], place: Place, listener: Listener
-    ) -> Iterator[tuple[Member, "Fit"]]:
-        import torch
+    def result_of(self, task: Task, fit: "Fit") -> Result:
+        """What an engine handed back, with its best weights saved."""
+        from ..models import SavedNetwork
 
-        from ..engines import fit_networks
+        saved = SavedNetwork(fit.best, task.normalisation, fit.gives_probabilities, fit.set_up)
+        return Result(
+            fit.progress.outcome,
+            weights=saved.to_bytes() if fit.best else None,
+            epochs=fit.progress.epochs,
+            best_epoch=fit.progress.best_epoch,
+            initial_weights="" if self._may_be_pretrained else fit.initial_weights,
+            engine=fit.engine,
+            seconds={"prepare": fit.prepare_seconds, "train": fit.seconds},
+        )
 
-        return fit_networks(members, torch.device(place.device), listener, place.engine, place.share)
+    def seeds_itself(self, task: Task) -> bool:
+        if self.configuration.model.code is None or self._may_be_pretrained:
+            return False
+
+        from ..engines import weights_hash
+        from ..randomness import own_randomness
+
+        def initial_weights(seed: int) -> str:
+            network = self.build(self.configuration.afresh(), task.values.shape[1], task.classes, seed)
+            return weights_hash(network.state_dict())
+
+        with own_randomness():
+            return initial_weights(1) == initial_weights(2)
+
+    def seconds_per_epoch(self, task: Task) -> float | None:
+        from ..models import limited_threads
+        from ..randomness import own_randomness
+
+        configuration = self.configuration
+        batch = configuration.train.batch_size
+        sizes = (configuration.model.params.get(key, 1) for key in ("hidden", "hidden", "layers"))
+        units = math.prod(size for size in sizes if isinstance(size, int))
+        if batch * configuration.window.length * units > _MOST_WORK:
+            return None
+        few = few_windows(task, 3 * batch).train
+        small = replace(task, train=few, stopping=few[np.arange(1)])
+        with limited_threads(1), own_randomness():
+            seconds = min(self.trial(small)[0].seconds["train"] for _ in range(2))
+        return seconds * len(task.train) / len(few)
 
     @property
     def _may_be_pretrained(self) -> bool:
@@ -75,78 +90,54 @@ class NetworkTrainer(Trainer):
         code = self.configuration.model.code
         return code is not None and any(not file.module for file in code.files) and not code.names_a_seed
 
-    def load(self, data: bytes, classes: int, device: str = "cpu") -> Classifier:
-        from ..models import FrozenNetwork
 
-        return FrozenNetwork.from_bytes(self.configuration, classes, data, device)
+class NetworkTrainer(ModuleTrainer):
+    """Trains a built-in network or a user's plain module."""
 
-    def check(self, task: Task) -> None:
-        model, length = self.configuration.model, self.configuration.window.length
-        if model.code is not None:
-            self._check_forward(task)
-        elif model.name == "mlp":  # its first layer grows with the data
-            hidden = model.params["hidden"]
-            settings = [f"model.hidden={hidden}", f"window.length={length}"]
-            require_few_weights(hidden * length * task.values.shape[1], settings)
-        if self.configuration.train.parts:
-            self._try_an_epoch(task)
+    kind = "network"
 
-    def _try_an_epoch(self, task: Task) -> None:
-        from ..models import own_randomness
+    @classmethod
+    def takes(cls, model: ModelSpec) -> bool:
+        if model.code is None:
+            return model.name in NETWORKS
+        # A function of the user's that makes a network has no `fit` either.
+        beside_config = bool(model.code.sources) and not hasattr(model.code.load(), "fit")
+        return beside_config or model.code.derives_from("torch", "Module")
 
-        with own_randomness():
-            list(self._fits([Member("check", 0, few_windows(task))], Place(), _OneEpoch()))
-
-    def _check_forward(self, task: Task) -> None:
-        configuration = self.configuration
+    def fit(self, member: Member, place: Place, listener: Listener) -> Result:
         import torch
 
-        from ..models import Feed, build_network, own_randomness, running
+        from ..engines import fit_network
+        from ..models import Feed
 
-        feed = Feed(task.values, configuration.window.length, task.normalisation, torch.device("cpu"))
-        windows = feed(torch.from_numpy(task.train.starts[: 3 if task.classes != 3 else 4]))
-        with own_randomness(), running(configuration.model):
-            network = build_network(configuration, task.values.shape[1], task.classes, seed=0)
-            logits, wanted = network(windows), (len(windows), task.classes)
-            got = tuple(logits.shape) if isinstance(logits, torch.Tensor) else f"a {type(logits).__name__}"
-            if got != wanted:
-                raise UserCodeError(
-                    f"{configuration.model.name} returned {got} for windows of the shape "
-                    f"{tuple(windows.shape)} [batch, length, channels], but must return logits of the shape "
-                    f"{wanted} [batch, classes]."
-                )
-            logits.sum().backward()
+        feed = Feed.of(member.task, torch.device(place.device))
+        return self.result_of(member.task, fit_network(member, feed, listener))
 
-    def seeds_itself(self, task: Task) -> bool:
-        if self.configuration.model.code is None or self._may_be_pretrained:
-            return False
+    def fit_bundle(
+        self, members: Sequence[Member], place: Place, listener: Listener
+    ) -> Iterator[tuple[Member, Result]]:
+        import torch
 
-        from ..engines import weights_hash
-        from ..models import build_network, own_randomness
+        from ..engines import fit_networks
 
-        with own_randomness():
-            networks = (
-                build_network(self.configuration, task.values.shape[1], task.classes, seed) for seed in (1, 2)
-            )
-            return len({weights_hash(network.state_dict()) for network in networks}) == 1
+        device = torch.device(place.device)
+        for member, fit in fit_networks(members, device, listener, place.engine, place.share):
+            yield member, self.result_of(member.task, fit)
 
-    def seconds_per_epoch(self, task: Task) -> float | None:
-        configuration, size = self.configuration, self.configuration.train.batch_size
-        sizes = (configuration.model.params.get(key, 1) for key in ("hidden", "hidden", "layers"))
-        if (
-            size * configuration.window.length * math.prod(n for n in sizes if isinstance(n, int))
-            > _MOST_WORK
-        ):
-            return None
-        from ..models import limited_threads, own_randomness
+    def check(self, task: Task) -> list[str]:
+        model = self.configuration.model
+        if model.code is None and model.name == "mlp":  # its first layer grows with the data
+            hidden = model.params["hidden"]
+            length = self.configuration.window.length
+            settings = [f"model.hidden={hidden}", f"window.length={length}"]
+            require_few_weights(hidden * length * task.values.shape[1], settings)
+        if model.code is None and not self.configuration.train.parts:
+            return []
+        return super().check(task)
 
-        few = few_windows(task, 3 * size).train
-        probe = Member("probe", 0, replace(task, train=few, stopping=few[np.arange(1)]))
-        with limited_threads(1), own_randomness():
-            seconds = min(
-                result.seconds["train"] for *_, result in self.fit([probe] * 2, Place(), _OneEpoch())
-            )
-        return seconds * len(task.train) / len(few)
+    def rehearse(self, task: Task) -> None:
+        if self.configuration.trained_codes:
+            super().rehearse(task)
 
     def fills_a_gpu(self, task: Task, engine: str) -> bool:
         from ..engines import steps_together

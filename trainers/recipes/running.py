@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,9 +15,10 @@ from ..arrays import FloatArray, IntArray
 from ..configuration import PARTS, Configuration
 from ..engines import Course, Loss, Stamping, run_course, written_by
 from ..errors import UserCodeError
-from ..models import Feed, make_own, numerics, pack, running, seed_everything, training, unpack
+from ..models import Feed, make_own, numerics, pack, running, size_lazy_layers, training, unpack
+from ..randomness import epoch_seed, seed_everything
 from ..recipe import Batch, Recipe, WindowSet
-from ..task import Epoch, Listener, Member, Result, epoch_seed
+from ..task import Epoch, Listener, Member, Result
 from .generalising import Coral, GroupDRO
 from .rocket import Rocket
 
@@ -58,22 +60,27 @@ class FittedRecipe:
             return pack((self.normalisation, self.recipe.state_dict()))
 
     def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
-        own, answer = self.configuration, np.zeros((len(starts), self.classes), dtype=np.float32)
-        size = int(np.clip(_CELLS // (own.window.length * values.shape[1]), 16, 1024))
-        with numerics(own.train.precision), running(own.model):
+        configuration = self.configuration
+        length = configuration.window.length
+        answer = np.zeros((len(starts), self.classes), dtype=np.float32)
+        size = int(np.clip(_CELLS // (length * values.shape[1]), 16, 1024))
+        with numerics(configuration.train.precision), running(configuration.model):
             for first in range(0, len(starts), size):
-                windows = WindowSet(
-                    values, starts[first : first + size], own.window.length, self.normalisation
-                )
-                given = self.recipe.predict_proba(windows)
-                given = given.detach().float().cpu().numpy() if isinstance(given, Tensor) else given
-                if np.shape(given) != (wanted := (len(windows), self.classes)):
-                    raise UserCodeError(
-                        f"{own.model.name}.predict_proba returned the shape {np.shape(given)}, but must "
-                        f"return {wanted} [windows, classes]."
-                    )
-                answer[first : first + size] = given
-        return np.nan_to_num(answer)
+                rows = slice(first, first + size)
+                answer[rows] = self._answer(WindowSet(values, starts[rows], length, self.normalisation))
+        return answer
+
+    def _answer(self, windows: WindowSet) -> Any:
+        given = self.recipe.predict_proba(windows)
+        if isinstance(given, Tensor):
+            given = given.detach().float().cpu().numpy()
+        wanted = (len(windows), self.classes)
+        if np.shape(given) != wanted:
+            raise UserCodeError(
+                f"{self.configuration.model.name}.predict_proba returned the shape {np.shape(given)}, but "
+                f"must return {wanted} [windows, classes]."
+            )
+        return given
 
 
 class _Ended(BaseException):
@@ -127,13 +134,12 @@ class RecipeRun(Listener):
         # A checkpoint is of one call. The calls before it are made again, and end as they did.
         if member.checkpoint and written_by(member.checkpoint) != name:
             member = replace(member, checkpoint=None)
-        feed = Feed(
-            task.values, task.configuration.window.length, task.normalisation, torch.device(self.device)
-        )
+        feed = Feed.of(task, torch.device(self.device))
+        size_lazy_layers(network, task.configuration, task.values.shape[1])
         course = Course(member, feed, Stamping(self, {member.key: name}))
         run_course(course, network, self._loss, objective)
         progress = course.progress
-        outcome = "pruned" if progress.pruned else "diverged" if progress.diverged else self._result.outcome
+        outcome = self._result.outcome if progress.outcome == "ok" else progress.outcome
         self._result = replace(self._result, outcome=outcome, best_epoch=self._before + progress.best_epoch)
         if progress.pruned or not course.best:
             raise _Ended

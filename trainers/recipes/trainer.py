@@ -1,143 +1,158 @@
-"""The one protocol that every kind of model is trained through."""
+"""The runner that fits a model in this process, saves it, and answers with what it loads again."""
 
-from abc import ABC, abstractmethod
+import gc
+import time
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from cachetools import TTLCache, cached
 
-from ..configuration import Configuration, FeatureSpec, ModelSpec, TrainSpec, plain
+from ..arrays import FloatArray, IntArray
 from ..data.signals import Windows
-from ..sources import library_version
-from ..task import Classifier, Listener, Member, Result, Task
+from ..errors import UserCodeError
+from ..predictor import Classifier, Predictor
+from ..task import Epoch, Listener, Member, Result, Task
+from .runner import Place, Runner
 
 
-@dataclass(frozen=True)
-class Place:
-    """Where a bundle trains. `share` is the part of a GPU that it may use."""
+class Trial(Listener):
+    """Hears a training that only tries a model. It keeps the notes, and by default stops after an epoch."""
 
-    device: str = "cpu"
-    engine: str = "plain"
-    share: float = 1.0
+    def __init__(self, stops: bool = True) -> None:
+        self.stops = stops
+        self.notes: list[str] = []
+
+    def epoch(self, key: str, epoch: Epoch) -> bool:
+        return not self.stops
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
 
 
-class Trainer(ABC):
-    """Fits and loads the models of one configuration. The `Classifier` that it gives predicts and saves.
+class Trainer(Runner):
+    """A new kind of model is one subclass, with `takes`, `fit` and `load_classifier`.
 
-    A new kind of model is one subclass, listed in `kinds.py`. Slow libraries are imported inside its
-    methods, since the driver makes a trainer for every configuration that it plans.
+    This class holds it to the contract of `contract.py`. Each training and each load gets the user's code
+    freshly imported, so that nothing which that code keeps can pass from one to the next.
     """
 
-    kind: ClassVar[str]  # a record names it where the model comes from a function
-    file_format: ClassVar[Literal["safetensors", "skops"]]
-    by_epochs: ClassVar[bool]  # it needs a stopping set, and can use a GPU
-    train_keys: ClassVar[tuple[str, ...] | None] = None  # those that bear on it; None for all
-    refused_keys: ClassVar[tuple[str, ...]] = ("loss", "augment", "sampler")  # unless they bear on it
-    imports: ClassVar[tuple[str, ...]] = ("torch",)  # the libraries that its built-in models compute with
-
-    def __init__(self, configuration: Configuration) -> None:
-        self.configuration = configuration
-
-    @classmethod
-    def knows(cls, made: type) -> bool:
-        """Whether an object of this class, which a function of the user's gave, is of this kind."""
-        return False
-
-    @classmethod
-    @abstractmethod
-    def takes(cls, model: ModelSpec) -> bool:
-        """Whether the model is of this kind."""
+    imports = ("torch",)
 
     @abstractmethod
-    def fit(
+    def fit(self, member: Member, place: Place, listener: Listener) -> Result:
+        """One training. Its result has the saved `weights`, and no predictions yet."""
+
+    @abstractmethod
+    def load_classifier(self, weights: bytes, classes: int, device: str) -> Classifier:
+        """The model from the weights that `fit` gave."""
+
+    def fit_bundle(
         self, members: Sequence[Member], place: Place, listener: Listener
-    ) -> Iterator[tuple[Member, Classifier | None, Result]]:
-        """Yields each member as it finishes, with its model and a result that has no predictions yet."""
+    ) -> Iterator[tuple[Member, Result]]:
+        """Yields each member as it finishes. By default they are fitted one after the other."""
+        for member in members:
+            if listener.started(member.key):
+                yield member, self.fit(member.afresh(), place, listener)
 
-    @abstractmethod
-    def load(self, data: bytes, classes: int, device: str = "cpu") -> Classifier:
-        """The model from what `Classifier.to_bytes` gave."""
+    def run(
+        self, members: Sequence[Member], place: Place, listener: Listener
+    ) -> Iterator[tuple[Member, Result]]:
+        for member, result in self.fit_bundle(members, place, listener):
+            if result.outcome == "pruned":
+                yield member, replace(result, weights=None)
+            else:
+                yield member, self._scored(member.task, result, place.device)
+            if self.configuration.codes:
+                _free_old_imports()
 
-    @abstractmethod
-    def check(self, task: Task) -> None:
-        """Tries the model on a few windows, so that a broken one fails once and not in every worker."""
+    def load(self, weights: bytes | None, classes: int, device: str = "cpu") -> Predictor:
+        if weights is None:
+            return Predictor(self.configuration, classes, None)
+        trainer = type(self)(self.configuration.afresh())
+        return Predictor(trainer.configuration, classes, trainer.load_classifier(weights, classes, device))
 
-    def seeds_itself(self, task: Task) -> bool:
-        """Whether the user's code fixes its own randomness, so that all repeats would be one training."""
-        return False
+    def trial(self, task: Task, seed: int = 0) -> tuple[Result, list[str]]:
+        """A brief training on a small task, and its notes."""
+        listener = Trial()
+        return self.fit(Member("trial", seed, task).afresh(), Place(), listener), listener.notes
 
-    def seconds_per_epoch(self, task: Task) -> float | None:
-        """On one core, from a few steps. None where that cannot be told quickly."""
-        return None
+    def rehearse(self, task: Task) -> None:
+        task = with_mixed_labels(few_windows(task))  # so that a file which it leaves behind knows nobody
+        result, _ = self.trial(task)
+        self.load(result.weights, task.classes).answer(task.values, task.train.starts)
 
-    def fills_a_gpu(self, task: Task, engine: str) -> bool:
-        """Whether its members take their steps together there, and so gain from one large bundle."""
-        return False
+    def check(self, task: Task) -> list[str]:
+        from ..randomness import own_randomness
+        from .contract import breach_in_answers, breach_in_training
 
-    def repeats_its_bits(self, engine: str, device: str) -> bool:
-        """Whether a run, trained again alone on the same CPU and libraries, gives the very same answers."""
-        return device == "cpu"
+        task = few_windows(task)
 
-    @property
-    def stops_on(self) -> Literal["stopping", "heldout"] | None:
-        """The windows that end its training, if any do."""
-        return self.configuration.train.stop_on if self.by_epochs else None
+        def trained(lesson: Task) -> Predictor:
+            return self.load(self.trial(lesson)[0].weights, task.classes)
 
-    @property
-    def bundle_key(self) -> str:
-        """Members with the same key may share a bundle, whatever their splits and learning rates."""
-        return repr(self.hyperparameters() | {"train.lr": None})
+        with own_randomness():
+            result, notes = self.trial(task)
+            load = partial(self.load, result.weights, task.classes)
+            predictor = load()
+            if not self.configuration.trained_codes:  # the tests hold the built-in models to the contract
+                predictor.answer(task.values, task.train.starts[:3])
+                return notes
+            breach = breach_in_answers(predictor, load, task.values, task.train.starts)
+            breach = breach or breach_in_training(predictor, trained, task)
+        if breach:
+            raise UserCodeError(breach)
+        return notes
 
-    def unheeded(self) -> list[str]:
-        """The `train` keys that are set and would be expected to act, but have no effect on this model."""
-        train, heeded = self.configuration.train, self.hyperparameters()
-        changed = (key for key in self.refused_keys if getattr(train, key) != getattr(TrainSpec, key))
-        return [f"train.{key}" for key in changed if f"train.{key}" not in heeded]
+    def breach(self, weights: bytes, classes: int, values: FloatArray, starts: IntArray) -> str | None:
+        from .contract import breach_in_answers
 
-    def libraries(self) -> dict[str, str]:
-        """The versions of the libraries that the model and the user's code call, by import name."""
-        own = {name: version for code in self.configuration.codes for name, version in code.libraries.items()}
-        return {name: library_version(name) for name in self.imports} | own
+        if self.configuration.model.code is None:
+            return None
+        load = partial(self.load, weights, classes)
+        return breach_in_answers(load(), load, values, starts)
 
-    def hyperparameters(self) -> dict[str, Any]:
-        """The values that bear on the training, by dotted key. Those without effect are left out."""
-        own = self.configuration
-        train = {key: value for key, value in vars(own.train).items() if key in (self.train_keys or (key,))}
-        if self.train_keys is None and not own.train.stops_early:
-            del train["patience"]
-        if own.train.schedule != "plateau":
-            train = {key: value for key, value in train.items() if not key.startswith("plateau")}
-        if own.train.optimiser != "sgd":
-            train.pop("momentum", None)
-        files = [file.record() for code in own.codes[:1] for file in code.files]
-        found = {key: value for key, value in {"_makes_": own.model.makes, "_files_": files}.items() if value}
-        sections = {
-            "data": vars(own.rules),
-            "features": _named(own.features),
-            "window": vars(own.window),
-            "model": _named(own.model) | found,
-            "train": train,
+    def _scored(self, task: Task, result: Result, device: str) -> Result:
+        from .contract import breach_in_answers
+
+        began = time.perf_counter()
+        load = partial(self.load, result.weights, task.classes, device)
+        predictor = load()
+        predictions = {
+            name: predictor.answer(task.values, starts).kept(task.keep_probabilities)
+            for name, starts in task.scored.items()
         }
-        return {
-            f"{section}.{key}": plain(value)
-            for section, values in sections.items()
-            for key, value in values.items()
-            if value is not None or section in ("model", "features")
-        }
+        result = replace(result, predictions=predictions)
+        if result.weights is not None and task.probe is not None:
+            result = replace(result, probed=tuple(predictor.probabilities(*task.probe) for _ in range(2)))
+        if result.weights is not None and self.configuration.model.code is not None:
+            held_out = next(iter(task.scored.values()), task.train.starts)
+            result = replace(result, breach=breach_in_answers(predictor, load, task.values, held_out))
+        return replace(result, seconds={**result.seconds, "score": time.perf_counter() - began})
 
 
 def few_windows(task: Task, most: int = 120) -> Task:
     """The task with some windows of each class, from all over the recordings."""
+    per_class = max(20, most // task.classes)
 
     def thinned(windows: Windows) -> Windows:
-        each = (np.flatnonzero(windows.labels == code) for code in range(task.classes))
-        return windows[np.sort(np.concatenate([own[:: len(own) // size + 1] for own in each]))]
+        by_class = (np.flatnonzero(windows.labels == code) for code in range(task.classes))
+        return windows[np.sort(np.concatenate([rows[:: len(rows) // per_class + 1] for rows in by_class]))]
 
-    size = max(20, most // task.classes)
     return replace(task, train=thinned(task.train), stopping=thinned(task.stopping))
 
 
-def _named(spec: FeatureSpec | ModelSpec) -> dict[str, Any]:
-    code = {} if spec.code is None else {"_target_": spec.code.target, "_source_": spec.code.digest}
-    return {"name": spec.name, **spec.params, **code}
+def with_mixed_labels(task: Task) -> Task:
+    """The task with its labels dealt out at random, so that there is nothing to learn from it."""
+    generator = np.random.default_rng(0)
+    train = replace(task.train, labels=generator.permutation(task.train.labels))
+    stopping = replace(task.stopping, labels=generator.permutation(task.stopping.labels))
+    return replace(task, train=train, stopping=stopping)
+
+
+@cached(TTLCache(1, ttl=10))  # a collection takes a fifth of a second
+def _free_old_imports() -> None:
+    """A module is a cycle of references, so a backbone that it holds would stay long after its training."""
+    gc.collect()

@@ -113,6 +113,9 @@ class _WholeFold(Fold):
 
     def divide(self, examples: Examples, stops: bool) -> Sides:
         sides = super().divide(examples, stops)
+        if self.continuous:  # activity records take every window
+            tuning = sides.scored[DEVELOPMENT]
+            return replace(sides, scored={TRAINED_ON: (examples.every, self.training), DEVELOPMENT: tuning})
         some = sides.train[np.arange(0, len(sides.train), len(sides.train) // 2000 + 1)]
         return replace(sides, scored={TRAINED_ON: (some, self.training)})
 

@@ -1,0 +1,325 @@
+"""One contract for every kind of model: what is scored is what is used."""
+
+import pickle
+import sys
+from dataclasses import replace
+from functools import partial
+from types import ModuleType
+
+import numpy as np
+import pytest
+import torch
+from recordings import walks
+from tables import samples_of, small, task_of
+
+from trueshift.trainers import FAMILIES, NO_ANSWER, FeatureSpec, InputError, Member, ModelSpec, UserCode
+from trueshift.trainers.data.signals import prepare
+from trueshift.trainers.recipes import Place, train_bundle, trainer_for, tried
+from trueshift.trainers.recipes.contract import breach_in_answers, breach_in_features
+
+# The same linear model as each kind. Its `habit` acts on its logits, or on where its weights come from.
+OWN = """
+import functools, os, sys, tempfile
+import numpy as np, torch
+from trueshift.trainers import Recipe
+
+CONSTANT = torch.randn(3)  # is drawn on import, and saved nowhere
+cached = functools.cache(lambda: torch.nn.Linear(3, 3))
+
+def layer(habit, kept):
+    library = sys.modules["library"]
+    if habit == "cached":
+        return cached()
+    if habit == "argument":
+        kept[:] = kept or [torch.nn.Linear(3, 3)]
+        return kept[0]
+    if habit == "in a library":
+        return vars(library).setdefault("layer", torch.nn.Linear(3, 3))
+    return torch.nn.Linear(3, 3)
+
+class Net(torch.nn.Module):
+    def __init__(self, habit=None, kept=()):
+        super().__init__()
+        self.habit, self.layer = habit, layer(habit, kept)
+        self.seeded, self.unseeded = np.random.default_rng(0), np.random.default_rng()
+        if habit == "frozen backbone":
+            self.backbone = sys.modules["library"].backbone
+        if habit == "lazy":
+            self.layer = torch.nn.LazyLinear(3)
+
+    def forward(self, windows):
+        habit, means = self.habit, windows.mean(1)
+        x = self.layer(self.backbone(means) if habit == "frozen backbone" else means)
+        if habit == "scratch file":
+            torch.save(x, "scratch.pt")
+            x = x + 0 * torch.load("scratch.pt").detach()
+        if habit == "own scratch file":
+            with tempfile.TemporaryDirectory() as folder:
+                torch.save(x, f"{folder}/scratch.pt")
+                x = x + 0 * torch.load(f"{folder}/scratch.pt").detach()
+        if habit == "constant on disk":
+            os.path.exists("constant.pt") or torch.save(CONSTANT, "constant.pt")
+            x = x + torch.load("constant.pt")
+        if habit == "constant":
+            x = x + CONSTANT
+        if habit in ("softmax", "softmax unless training") and not (self.training and habit != "softmax"):
+            return x.softmax(1)
+        if self.training:
+            return x
+        if habit in ("batch mean", "noisy batch mean") or (habit == "once trained" and far(self)):
+            x = x - x.mean(0)
+        if habit == "smooths":
+            x = (x + x.roll(1, 0)) / 2
+        if habit == "place":
+            x = x + torch.arange(3.0) * (torch.arange(len(x))[:, None] % 3)
+        if habit == "number":
+            x = x + torch.arange(3.0) * (len(x) == 1)
+        if habit == "first call":
+            x = x - vars(self).setdefault("centre", x.mean(0))
+        if habit == "reseeds":
+            torch.manual_seed(0)
+        if habit in ("draws", "reseeds", "noisy batch mean"):
+            x = x + 0.5 * torch.randn_like(x)
+        if habit in ("seeded", "unseeded"):
+            x = x + torch.tensor(getattr(self, habit).normal(size=3), dtype=torch.float32)
+        return x.squeeze() if habit == "squeezes" else x
+
+def far(network):
+    return network.layer.weight.abs().max() > 1
+
+def taught(network, inputs, labels, epochs):
+    optimiser = torch.optim.Adam(network.layer.parameters(), 0.1)
+    for _ in range(epochs):
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(network.train()(inputs), torch.tensor(labels).long()).backward()
+        optimiser.step()
+
+class Own(Recipe):
+    def __init__(self, habit=None, kept=()):
+        self.network = Net(habit, kept)
+
+    def fit(self, train, stopping, run):
+        taught(self.network, torch.tensor(train.array()), train.labels, 2 * run.settings.max_epochs)
+
+    def predict_proba(self, windows):
+        return self.network.eval()(torch.tensor(windows.array())).softmax(-1)
+
+    def state_dict(self):
+        return self.network.state_dict()
+
+    def load_state_dict(self, state):
+        self.network.load_state_dict(state)
+
+class Estimator:
+    def __init__(self, habit=None, kept=()):
+        self.habit, self.kept = habit, kept
+
+    def fit(self, inputs, labels):
+        network = Net(self.habit, vars(self).pop("kept"))
+        taught(network, torch.tensor(inputs[:, None, :3]), labels, 2 + 20 * (len(inputs) > 120))
+        self.state = {name: value.numpy().copy() for name, value in network.state_dict().items()}
+
+    def predict_proba(self, inputs):
+        if "network" not in vars(self):
+            self.network = Net(self.habit, [])
+            self.network.load_state_dict({name: torch.tensor(value) for name, value in self.state.items()})
+        return self.network.eval()(torch.tensor(inputs[:, None, :3])).softmax(-1).detach().numpy()
+"""
+LIT = """
+import lightning, torch
+from own import Net
+
+class Lit(Net, lightning.LightningModule):
+    def training_step(self, batch, index):
+        return torch.nn.functional.cross_entropy(self(batch[0]), batch[1])
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.layer.parameters(), 0.03)
+"""
+FEATURES = """
+import functools, numpy as np
+means = []
+gain = functools.cache(lambda: 2)
+
+def fitted_once(rows):
+    means.append(rows.mean())
+    return rows - means[0]
+
+def noisy(rows):
+    return rows + np.random.default_rng().normal(size=rows.shape)
+
+def cached(rows):
+    return gain() * rows
+"""
+KINDS = {"network": "own.Net", "lightning": "lit.Lit", "recipe": "own.Own", "estimator": "own.Estimator"}
+BREACHES = {
+    "batch mean": "the other windows in its call",
+    "noisy batch mean": "the other windows in its call",
+    "smooths": "the other windows in its call",
+    "place": "its place in the call",
+    "number": "the number of windows in its call",
+    "first call": "those of an earlier call|otherwise after load_state_dict",
+    "squeezes": r"returned (the shape )?\(3,\).*must return",
+}
+HONEST = ["draws", "reseeds", "seeded", "unseeded", "frozen backbone", "constant"]
+EVERY_KIND = pytest.mark.parametrize("task", KINDS, indirect=True)
+TASK = task_of(walks(), small())[0]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("code")
+    (folder / "own.py").write_text(OWN)
+    (folder / "lit.py").write_text(LIT)
+    return folder
+
+
+@pytest.fixture
+def task(request, folder, tmp_path, monkeypatch):
+    """Makes the task of this kind of model with a habit. `library` stands for an installed one."""
+    library = ModuleType("library")
+    library.backbone = torch.nn.Linear(3, 3).requires_grad_(False)
+    monkeypatch.setitem(sys.modules, "library", library)
+    monkeypatch.chdir(tmp_path)
+    code = UserCode.find(KINDS[request.param], folder)
+
+    def with_habit(habit=None, epochs=2):
+        model = ModelSpec("Mine", {"habit": habit, "kept": []}, code)
+        return replace(TASK, configuration=small(model, lr=0.01, max_epochs=epochs), keep_probabilities=True)
+
+    return with_habit
+
+
+def each_kind(habits, quick):
+    """Every habit with every kind. Those of a network, and the `quick` one of the others, are quick tests."""
+    cases = [
+        pytest.param(kind, habit, marks=() if kind == "network" or habit == quick else pytest.mark.slow)
+        for kind in KINDS
+        for habit in habits
+    ]
+    return pytest.mark.parametrize(("task", "habit"), cases, indirect=["task"])
+
+
+def check(task):
+    return trainer_for(task.configuration).check(task)
+
+
+def train(task, *seeds, engine="plain"):
+    members = [Member(str(seed), seed, task) for seed in seeds]
+    return [result for _, result in train_bundle(members, Place(engine=engine))]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_built_in_model_keeps_the_contract(family):
+    sizes = {"hidden": 8, "filters": 4, "trees": 5, "kernels": 84}
+    model = ModelSpec(family, {key: size for key, size in sizes.items() if key in FAMILIES[family]})
+    task = task_of(walks(4, takes=1, noise=2), small(model, max_epochs=1))[0]
+    first, second = train(task, 1, 1)
+    load = partial(trainer_for(task.configuration).load, first.weights, task.classes)
+    assert breach_in_answers(load(), load, task.values, task.scored["heldout"]) is None
+    assert first.predictions["heldout"].predicted.tolist() == second.predictions["heldout"].predicted.tolist()
+
+
+@each_kind(BREACHES, quick="batch mean")
+def test_an_answer_that_depends_on_other_windows_is_refused(task, habit):
+    with pytest.raises(InputError, match=BREACHES[habit]):
+        check(task(habit))
+
+
+@EVERY_KIND
+def test_a_breach_that_only_trained_weights_show_is_recorded(task):
+    late = task("once trained", epochs=20)
+    assert check(late) == []
+    assert "the other windows in its call" in train(late, 1)[0].breach
+
+
+@each_kind(HONEST, quick="draws")
+def test_an_honest_model_passes_before_and_after_its_training(task, habit):
+    assert check(task(habit)) == []
+    assert train(task(habit), 1)[0].breach is None
+
+
+@pytest.mark.parametrize("habit", ["cached", "argument"])
+@EVERY_KIND
+def test_no_training_inherits_what_the_users_code_keeps(task, habit):
+    first, _, again = (result.predictions["heldout"] for result in train(task(habit), 1, 2, 1))
+    np.testing.assert_array_equal(first.probabilities, again.probabilities)
+
+
+@each_kind(["in a library"], quick=None)
+def test_a_training_that_inherits_through_a_library_is_refused(task, habit):
+    with pytest.raises(InputError, match="depends on the training before it"):
+        check(task(habit))
+
+
+@EVERY_KIND
+def test_a_file_that_trainings_would_share_is_refused_and_others_are_not(task):
+    with pytest.raises(InputError, match=r"writes \S*scratch.pt and reads it back"):
+        tried(task("scratch file"))
+    assert tried(task("own scratch file"))[1].files({}) == ()
+    for _ in range(2):  # the first makes it, and both must have the same hash
+        assert [file.name for file in tried(task("constant on disk"))[1].files({})] == ["constant.pt"]
+
+
+@EVERY_KIND
+def test_what_is_stored_is_what_the_saved_model_answers(task):
+    with_constant = task("constant")
+    (result,) = train(with_constant, 1)
+    torch.manual_seed(5)
+    predictor = trainer_for(with_constant.configuration).load(result.weights, 3)
+    again = predictor.answer(TASK.values, TASK.scored["heldout"])
+    np.testing.assert_array_equal(again.probabilities, result.predictions["heldout"].probabilities)
+
+
+@EVERY_KIND
+def test_an_answer_that_is_not_finite_is_no_class_and_is_counted(task):
+    weights = train(task(), 1)[0].weights
+    values = TASK.values.copy()
+    starts = TASK.scored["heldout"][::2]
+    values[starts[0] : starts[0] + 8] = np.nan
+    answers = trainer_for(task().configuration).load(weights, 3).answer(values, starts)
+    assert answers.not_finite == 1
+    assert answers.predicted[0] == NO_ANSWER
+    assert not answers.probabilities[0].any()
+    assert (answers.predicted[1:] >= 0).all()
+
+
+@pytest.mark.parametrize("task", ["network"], indirect=True)
+@pytest.mark.parametrize("habit", ["softmax", "softmax unless training"])
+def test_probabilities_get_no_second_softmax(task, habit):
+    assert "returns probabilities and not logits" in check(task(habit))[0]
+    (expected,) = train(task(), 1)
+    for result in train(task(habit), 1, 1, engine="stacked"):
+        assert result.engine == "plain"
+        given = result.predictions["heldout"].probabilities
+        np.testing.assert_allclose(given, expected.predictions["heldout"].probabilities, atol=1e-4)
+
+
+@pytest.mark.parametrize("task", ["lightning"], indirect=True)
+def test_a_lightning_modules_probabilities_get_no_second_softmax(task):
+    (expected,) = train(task(), 1)
+    (result,) = train(task("softmax unless training"), 1)
+    given = result.predictions["heldout"].probabilities
+    np.testing.assert_allclose(given, expected.predictions["heldout"].probabilities, atol=1e-6)
+
+
+@pytest.mark.parametrize("task", ["network", "lightning", "recipe"], indirect=True)
+def test_lazy_layers_work(task):
+    assert check(task("lazy")) == []
+    assert not trainer_for(task("lazy").configuration).seeds_itself(task("lazy"))
+    assert train(task("lazy"), 1)[0].outcome == "ok"
+
+
+@pytest.mark.parametrize(("name", "refused"), [("fitted_once", True), ("noisy", False), ("cached", False)])
+def test_a_feature_function_may_keep_constants_but_nothing_of_other_recordings(tmp_path, name, refused):
+    (tmp_path / "features.py").write_text(FEATURES)
+    spec = FeatureSpec(name, {}, UserCode.find(f"features.{name}", tmp_path))
+    raw = prepare(samples_of(walks()), small())
+    assert (breach_in_features(replace(small(), features=spec), raw) is not None) == refused
+
+
+def test_a_recipes_data_set_can_be_sent_to_a_spawned_worker():
+    items = TASK.window_set(TASK.train).dataset()
+    window, label = pickle.loads(pickle.dumps(items))[5]
+    assert window.equal(items[5][0])
+    assert label == items[5][1]

@@ -1,0 +1,76 @@
+"""The predictor: all that lies between a recording and an answer. It both scores and ships."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from .arrays import FloatArray, IntArray
+from .configuration import Configuration
+from .data.signals import Examples, Samples, Windows, examples_of, prepare
+from .task import NO_ANSWER, Predictions
+
+
+class Classifier(Protocol):
+    """A trained, frozen model with its normalisation."""
+
+    def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
+        """[windows, classes], for the windows of `values` [samples, channels] that begin at `starts`."""
+        ...
+
+
+class RecordDecoder(Protocol):
+    """Turns the answers on windows into activity records."""
+
+    def records(self, examples: Examples, windows: Windows, predictions: Predictions) -> pd.DataFrame:
+        """A row for each record: the number of its `recording`, and its `label`, `start` and `end`."""
+        ...
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Preparation, normalisation, the model and a decoder.
+
+    `Runner.load` makes one from a run's saved weights, and nothing else does. So every stored prediction
+    comes from the form that is shipped.
+    """
+
+    configuration: Configuration
+    classes: int
+    classifier: Classifier | None  # None if the run diverged before its first good epoch
+    decoder: RecordDecoder | None = None
+
+    def examples(self, samples: Samples) -> Examples:
+        """The recordings as the model takes them. Those that hold no example are refused."""
+        examples = examples_of(samples, prepare(samples, self.configuration), self.configuration.window)
+        examples.require_some()
+        return examples
+
+    def answer(self, values: FloatArray, starts: IntArray) -> Predictions:
+        """Answers the windows of the prepared `values` that begin at `starts`.
+
+        A window whose probabilities are not finite, or all 0, gets `NO_ANSWER`, and is counted.
+        """
+        predicted = np.full(len(starts), NO_ANSWER, dtype=np.int16)
+        if self.classifier is None:
+            return Predictions(predicted)
+        if not len(starts):
+            return Predictions(predicted, np.zeros((0, self.classes), dtype=np.float32))
+        probabilities = self.classifier.probabilities(values, starts)
+        answered = np.isfinite(probabilities).all(axis=1) & probabilities.any(axis=1)
+        probabilities[~answered] = 0
+        predicted[answered] = probabilities.argmax(axis=1)[answered]
+        return Predictions(predicted, probabilities, not_finite=int((~answered).sum()))
+
+    def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
+        """Those of `answer`, [windows, classes]. A window without an answer has 0 throughout."""
+        probabilities = self.answer(values, starts).probabilities
+        return np.zeros((len(starts), self.classes), np.float32) if probabilities is None else probabilities
+
+    def records(self, examples: Examples, windows: Windows, predictions: Predictions) -> pd.DataFrame:
+        """A row for each activity record in these answers: its groups, `label`, `start` and `end`."""
+        assert self.decoder is not None
+        records = self.decoder.records(examples, windows, predictions)
+        groups = examples.samples.recordings.iloc[records["recording"]].reset_index(drop=True)
+        return pd.concat([groups, records.loc[:, ["label", "start", "end"]]], axis=1)
