@@ -72,7 +72,7 @@ def test_plan_warns_of_a_class_on_one_side_and_keeps_names_as_text(cli, tmp_path
         (["model._target_=absent.Net"], ["no absent.py"]),
         (["model._target_=os.getcwd"], ["neither a torch.nn.Module"]),
         (["model._target_=broken.Raises"], ['/broken.py", line 9', "return 1 / 0", "ZeroDivisionError"]),
-        (["model._target_=broken.WrongShape"], ["(32, 8, 3)", "(4, 3)"]),
+        (["model._target_=broken.WrongShape"], ["(32, 8, 3)", "(32, 3)"]),
         (["features._target_=broken.short"], ["a row for each sample"]),
     ],
     ids=lambda value: value[0],
