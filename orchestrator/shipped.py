@@ -23,6 +23,7 @@ from ..trainers import (
     InputError,
     Predictions,
     SequenceRules,
+    WindowSpec,
     listed,
 )
 from ..trainers.data import Table
@@ -145,8 +146,8 @@ class Model:
     def predict(
         self, data: Data, params: Mapping[str, Any] | None = None, overrides: Sequence[str] = ()
     ) -> pd.DataFrame:
-        """A row for each window: its groups, its first and last time, the true label where the data have
-        one, the predicted class and each class's probability.
+        """A row for each window, event or recording: its groups, its first and last time, the true label
+        where the data have one, the predicted class and each class's probability.
 
         `data` are files or a frame; or an array at the model's rate, of windows [n, length, channels] or of
         one recording [samples, channels]. Recordings in plainly other units are refused, unless `params`
@@ -174,14 +175,15 @@ class Model:
         if params.get(RECORDS):
             answer = predictor.records(examples, examples.every, predictions)
         else:
-            answer = pd.concat([examples.table(examples.every), self._columns(predictions)], axis=1)
+            combined = examples.combined(examples.every, predictions.predicted, predictions.probabilities)
+            answer = examples.listing(self._columns(Predictions(*combined)))
             if predictor.decoder is not None:
                 notes.append(
                     "The verdict is about activity records, not these windows. --records gives them."
                 )
         if table.source == _ARRAY:
             answer = answer.drop(columns=["recording", "subject"]).astype({"start": int, "end": int})
-        counts = {**table.counts, **sequences.counts, "unlabelled samples": 0}
+        counts = {**table.counts, **examples.counts, "unlabelled samples": 0, "unlabelled events": 0}
         too_short = np.diff(sequences.bounds) < configuration.window.length
         counts["sequences shorter than a window"] = int(too_short.sum())
         counts["windows without an answer, since the model's was not finite"] = predictions.not_finite
@@ -248,10 +250,16 @@ class Model:
             array = np.asarray(data, dtype=np.float32)
         except (TypeError, ValueError) as error:
             raise InputError(f"The array must hold numbers, in rows of equal length: {error}") from error
-        if array.shape[1:] not in ((width,), (length, width)) or array.size < length * width:
+        if array.ndim == 2 and own.window.before is not None:
+            raise InputError(
+                f"This model answers events. Give it their windows as [n, {length}, {width}], each from "
+                f"{own.window.before} samples before its event, or a frame with data.events."
+            )
+        fewest = 1 if own.window.pool else length
+        if array.shape[1:] not in ((width,), (length, width)) or array.size < fewest * width:
             raise InputError(
                 f"The array has the shape {array.shape}, but must be windows [n, {length}, {width}] or at "
-                f"least {length} samples [n, {width}], with the channels {listed(channels)}."
+                f"least {fewest} samples [n, {width}], with the channels {listed(channels)}."
             )
         if not np.isfinite(array).all():
             raise InputError("The array has missing or infinite values. Leave those windows out.")
@@ -264,7 +272,7 @@ class Model:
         nothing = pd.Categorical.from_codes(np.full(rows, -1), pd.Index([], dtype=str))
         groups = pd.DataFrame({"recording": [_ARRAY] * rows, "subject": _ARRAY}, dtype="category")
         table = Table(_ARRAY, channels, array.reshape(rows, width), None, nothing, groups)
-        window = replace(own.window, step=length) if array.ndim == 3 else own.window
+        window = WindowSpec(length, length) if array.ndim == 3 else own.window
         return table, replace(own, rules=SequenceRules(), window=window)
 
     def _raw(

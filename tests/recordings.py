@@ -33,6 +33,30 @@ def walks(
     return pd.concat(frames, ignore_index=True)
 
 
+def beats(subjects=3, events=40, seed=0, **constants):
+    """At 10 Hz, with a marker every 3 to 9 samples. Each class has its own height two samples later."""
+    random, frames = np.random.default_rng(seed), []
+    for subject in range(subjects):
+        rows, labels = np.cumsum(random.integers(3, 10, events)), random.integers(1, 3, events)
+        frame = pd.DataFrame(random.normal(0, 0.2, (rows[-1] + 10, 3)), columns=["x", "y", "z"]).assign(
+            marker=0
+        )
+        frame.loc[rows, "marker"] = labels
+        frame.loc[rows + 2, "x"] += 6 * labels - 9
+        name = "_".join([f"s{subject + 1}", *constants.values()])
+        frames.append(
+            frame.assign(time=frame.index / 10, subject=f"s{subject + 1}", recording=name, **constants)
+        )
+    return pd.concat(frames, ignore_index=True)
+
+
+def takes(**options):
+    """Walks of 3 to 40 samples."""
+    frame = walks(**{"devices": 1, "takes": 4, "length": 40, **options})
+    lengths = np.random.default_rng(0).integers(3, 41, len(frame) // 40).repeat(40)
+    return frame[frame.index % 40 < lengths].reset_index(drop=True)
+
+
 def pockets(folder, turns, first=1):
     """Writes `folder/PERSON/ACTIVITY_TAKE.csv` at 10 Hz. `turns` has, for each person, the axes that their
     phone gives as x, y and z, such as `[-1, -2, 3]` for one that is upside down."""

@@ -79,11 +79,21 @@ class WindowSpec:
     length: int = 50
     step: int = 10
     label: Literal["pure", "last", "majority"] = "pure"
+    before: int | None = None  # with it, each event has one window, from this many samples before it
+    pool: Literal["recording"] | None = None  # one answer for all the windows of a recording
 
     def __post_init__(self) -> None:
         require_positive("window", length=self.length, step=self.step)
         for key, value in (("length", self.length), ("step", self.step)):
             require(value <= 10**9, f"window.{key}", value, "at most 1,000,000,000")
+        require(abs(self.before or 0) <= 10**9, "window.before", self.before, "within ±1,000,000,000")
+        if self.before is not None and self.pool:
+            raise InputError("data.events and window.pool both say what one example is. Remove one.")
+        # One training has one spelling, and so one hash.
+        if self.before is not None:
+            object.__setattr__(self, "step", self.length)
+        if self.before is not None or self.pool:
+            object.__setattr__(self, "label", "pure")
 
     @property
     def overlap(self) -> float:
@@ -241,7 +251,7 @@ class Configuration:
     def __post_init__(self) -> None:
         if self.window.length == 1:  # a table of features: each row is a window, and time plays no part
             object.__setattr__(self, "rules", SequenceRules())
-            object.__setattr__(self, "window", WindowSpec(1, 1))
+            object.__setattr__(self, "window", replace(self.window, step=1, label="pure"))
 
     @property
     def codes(self) -> list[UserCode]:

@@ -61,7 +61,8 @@ class Predictor:
         answered = np.isfinite(probabilities).all(axis=1) & probabilities.any(axis=1)
         probabilities[~answered] = 0
         predicted[answered] = probabilities.argmax(axis=1)[answered]
-        return Predictions(predicted, probabilities, not_finite=int((~answered).sum()))
+        pooled = self.configuration.window.pool is not None
+        return Predictions(predicted, probabilities, int((~answered).sum()), pooled)
 
     def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
         """Those of `answer`, [windows, classes]. A window without an answer has 0 throughout."""

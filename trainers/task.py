@@ -124,10 +124,11 @@ class Predictions:
     predicted: IntArray  # [windows] trained class codes, or NO_ANSWER: throughout, if the run left no weights
     probabilities: FloatArray | None = None  # [windows, classes]
     not_finite: int = 0  # how many have NO_ANSWER because the model's was not finite
+    pooled: bool = False  # an example's answer is still to be made from its windows' probabilities
 
     def kept(self, with_probabilities: bool) -> "Predictions":
         """These answers, with or without their probabilities, which may be large."""
-        return self if with_probabilities else replace(self, probabilities=None)
+        return self if with_probabilities or self.pooled else replace(self, probabilities=None)
 
 
 @dataclass(frozen=True)

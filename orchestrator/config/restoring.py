@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ...trainers.data import names_a_table
 from ..errors import ConfigError
 from .composing import split_override
 from .config import StudyConfig
@@ -51,6 +52,8 @@ def for_other_data(
         "data.intervals": None,
     }
     fresh["data.channels"] = ()  # the trained ones, by name: a pattern might match others here
+    if names_a_table(str(stored.get("data.events"))):
+        fresh["data.events"] = None
     base = StudyConfig.restore(stored, fresh | changes, code)
     return StudyConfig.of(typed_overrides(base.values, overrides), base.code.folders)
 

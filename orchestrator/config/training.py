@@ -97,10 +97,16 @@ def make_configuration(
     return Configuration(
         build(SequenceRules, "data", values),
         _features(_section("features", values), code),
-        build(WindowSpec, "window", values),
+        _window(values),
         _model(_section("model", values), code),
         build(TrainSpec, "train", {**values, **parts}),
     )
+
+
+def _window(values: Mapping[str, Any]) -> WindowSpec:
+    if values.get("data.events") is not None and values.get("window.before") is None:
+        values = {**values, "window.before": 0}
+    return build(WindowSpec, "window", values)
 
 
 def _parts(key: str, values: Mapping[str, Any], code: OwnCode) -> Part | tuple[Part, ...]:

@@ -5,6 +5,7 @@ import json
 import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ..errors import ConfigError
 from ..shipped import Description
 
 ONNX = "model.onnx"
+POOLED = "recording"  # the output that is the mean over all windows
 _NEEDED = ("onnx", "onnxruntime", "onnxscript")
 _CLOSE_CALLS = 0.005  # the share of windows on which rounding may turn a tree's branch or a neighbour
 _TOLERANCE = 0.005  # of a probability
@@ -62,8 +64,11 @@ def convert(predictor: Predictor, about: Description, windows: FloatArray) -> Co
         graph = to_onnx(predictor.classifier, windows[:3], used)
     except InputError as error:
         raise _refusal(str(error)) from error
+    window = predictor.configuration.window
+    if window.pool:
+        _add_mean(graph, len(about.classes))
     told = {"channels": about.channels, "classes": about.classes, "rate": about.rate}
-    told |= {"run_id": about.run_id, "verdict": about.status}
+    told |= {"run_id": about.run_id, "verdict": about.status, "window": vars(window)}
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in told.items()})
     content = graph.SerializeToString()
     options = onnxruntime.SessionOptions()
@@ -91,6 +96,17 @@ def convert(predictor: Predictor, about: Description, windows: FloatArray) -> Co
     same = int((answers.argmax(axis=1) == judged.argmax(axis=1)).sum())
     seconds = seconds_for(lambda: session.run(None, {INPUT: windows[:1]}))
     return Converted(content, len(windows), same, float(gaps.max()), seconds)
+
+
+def _add_mean(model: Any, classes: int) -> None:
+    from onnx import TensorProto, helper
+
+    graph = model.graph
+    graph.initializer.append(helper.make_tensor("pooled_axis", TensorProto.INT64, [1], [0]))
+    graph.node.append(
+        helper.make_node("ReduceMean", [graph.output[0].name, "pooled_axis"], [POOLED], keepdims=0)
+    )
+    graph.output.append(helper.make_tensor_value_info(POOLED, TensorProto.FLOAT, [classes]))
 
 
 def seconds_for(call: Callable[[], object]) -> float:

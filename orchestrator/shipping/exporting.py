@@ -236,17 +236,17 @@ def _new_probe(
     record = study.record(run.run_id)
     configuration = predictor.configuration
     try:
-        task = prepare_recorded(study, record, data, code).task
+        prepared = prepare_recorded(study, record, data, code)
     except (ConfigError, InputError) as error:
         if data is not None:
             raise
         say(f"note: the model's stored answers could not be tried again. {error}")
     else:
         stored = study.scoring(run.run_id).arrays["predicted"]
-        some = np.arange(0, len(stored), len(stored) // 500 + 1)
-        now = predictor.answer(task.values, task.scored[HELDOUT][some]).predicted
-        if (differing := int((now != stored[some]).sum())) > _CLOSE_CALLS * len(some):
-            raise InputError(changed_answers(differing, len(some)))
+        answer = predictor.answer(prepared.task.values, prepared.task.scored[HELDOUT])
+        now = prepared.scorers[HELDOUT].score(answer).arrays["predicted"]
+        if (differing := int((now != stored).sum())) > _CLOSE_CALLS * len(stored):
+            raise InputError(changed_answers(differing, len(stored)))
     probe = _plain_probe(record.channels)
     windows = probe_windows(probe, configuration, record.channels)
     return answered(

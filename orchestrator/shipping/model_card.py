@@ -8,7 +8,7 @@ from ...analysis import Verdict
 from ...analysis.store import Declaration, describe_groups
 from ...trainers import listed
 from ..shipped import Description
-from .converting import ONNX, Converted
+from .converting import ONNX, POOLED, Converted
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,17 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
             f"about single windows. The decoder averages over {decoder.smoothing:g} s, joins gaps of up to "
             f"{decoder.max_gap:g} s, and drops records under {decoder.min_length:g} s."
         )
+    if (before := model.hyperparameters.get("window.before")) is not None:
+        yield (
+            f"- **It answers events, and does not find them.** Each one's window begins {before} samples "
+            "before it. An event without room for its window gets no answer, and was scored as missed."
+        )
+    if model.hyperparameters.get("window.pool"):
+        yield (
+            "- **The verdict is about whole recordings.** The answer is the mean of the probabilities of a "
+            f"window every {model.hyperparameters['window.step']} samples, and one at the end of each "
+            "sequence. A recording that is shorter than a window is repeated to fill one."
+        )
     yield "- Resampling, features and normalisation are part of the model.\n"
     yield from _table(("setting", "value"), model.hyperparameters.items())
 
@@ -132,6 +143,8 @@ def _use(model: Description, costs: Costs) -> Iterator[str]:
             "gave the judged model's answer, and no probability differed by more than "
             f"{onnx.largest_difference:.1g}."
         )
+        if model.hyperparameters.get("window.pool"):
+            yield f"- Give it all the windows of one recording at once. Its output `{POOLED}` is the answer."
 
 
 def _table(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> Iterator[str]:

@@ -95,7 +95,8 @@ def _halves(
     halves = ()
     if len(windows):
         user = np.zeros(len(windows), int)
-        everyone = UserWindows.of(windows, length, [""], user, len(examples.samples.classes))
+        classes = len(examples.samples.classes)
+        everyone = UserWindows.of(windows, length, [""], user, classes, examples.units(windows))
         halves = everyone.divide(everyone.having([""]), 0.5, np.random.default_rng(stage.seed))
     if not halves or not all(half.any() for half in halves):
         say(f"note: {stage.name}{name} has too few windows to calibrate on some and test on others.")

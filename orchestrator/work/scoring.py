@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...analysis.segments import Decoder
 from ...analysis.store import Groups, ScoredData, Scoring, place_arrays, rounded_probabilities
-from ...trainers import IntArray, Predictions
+from ...trainers import NO_ANSWER, IntArray, Predictions
 from ...trainers.data.signals import BLOCK, Examples
 from ...trainers.data.splits import ScoredSet, groups_in
 from .records import Track
@@ -32,11 +33,14 @@ class Scorer:
 
     def score(self, answer: Predictions, decoder: Decoder | None = None) -> Scoring:
         """The scoring of these predictions. With a `track`, it takes the run's `decoder`."""
-        arrays = {**self._arrays, "predicted": answer.predicted}
-        if answer.probabilities is not None and self.exact:
-            arrays["probabilities"] = answer.probabilities
-        elif answer.probabilities is not None:
-            arrays |= rounded_probabilities(answer.probabilities)
+        predicted, probabilities = self.examples.combined(
+            self.data.windows, answer.predicted, answer.probabilities
+        )
+        missed = len(self._missed[0])
+        arrays = {**self._arrays, "predicted": np.pad(predicted, (0, missed), constant_values=NO_ANSWER)}
+        if probabilities is not None:
+            probabilities = np.pad(probabilities, ((0, missed), (0, 0)))
+            arrays |= {"probabilities": probabilities} if self.exact else rounded_probabilities(probabilities)
         scoring = Scoring.count(self._about, arrays)
         if self.track is None or decoder is None:
             return scoring
@@ -69,14 +73,29 @@ class Scorer:
 
     @cached_property
     def _arrays(self) -> dict[str, Any]:
-        """Those that are the same for every run."""
-        windows = self.data.windows
+        """Those that are the same for every run. The missed examples come last, and have no place."""
+        heads = self.examples.heads(self.data.windows)
+        recording, truth = self._missed
         rows = np.cumsum(self.data.recordings) - 1
+        start, end = (np.append(time, np.full(len(truth), np.nan)) for time in self.examples.times(heads))
         return {
-            "truth": windows.labels.astype(np.int16),
-            "recording": rows[self.examples.recording(windows)].astype(np.int32),
-            **place_arrays(windows.starts, *self.examples.times(windows)),
+            "truth": np.append(heads.labels, truth).astype(np.int16),
+            "recording": rows[np.append(self.examples.recording(heads), recording)].astype(np.int32),
+            **place_arrays(np.append(heads.starts, np.full(len(truth), -1)), start, end),
         }
+
+    @cached_property
+    def _missed(self) -> tuple[IntArray, IntArray]:
+        """The recording and the class of each example that has no window. Prediction sets leave them out."""
+        data = self.data
+        if data.reach.missed is None or self.exact:
+            return np.zeros(0, int), np.zeros(0, int)
+        by_name = pd.DataFrame(
+            data.reach.missed * data.recordings[:, None], columns=self.examples.samples.classes
+        )
+        counts = by_name.reindex(columns=[*data.trained, *data.unknown], fill_value=0).to_numpy()
+        recording, truth = np.nonzero(counts)
+        return recording.repeat(counts[recording, truth]), truth.repeat(counts[recording, truth])
 
     def _group_classes(self) -> dict[str, Groups]:
         data = self.data

@@ -88,6 +88,17 @@ def test_a_table_of_features_gets_a_row_a_window_with_a_question(tmp_path):
     assert "CHECK, this is a guess. No column gives the time." in (tmp_path / "study.yaml").read_text()
 
 
+@pytest.mark.parametrize("settings", [[], ["data.columns.label=marker"]])
+def test_markers_become_events(settings):
+    frame = walks().drop(columns="label")
+    frame.assign(marker=np.where(frame.index % 60 == 10, 1 + frame.index // 60 % 2, 0)).to_csv(
+        "a.csv", index=False
+    )
+    config = run("a.csv", *settings)
+    assert config["data"] == {"path": "a.csv", "channels": ["acc_x", "acc_y"], "events": "marker"}
+    assert config["window"] == {"length": 60, "before": 0}
+
+
 def test_spare_columns_are_left_out():
     frame = walks().assign(aux1=0, aux2=0, aux3=0, a=0, b=1)
     frame["serial"] = np.where(frame.index < 3500, 7, 65535)  # as a channel, it would be refused as wild

@@ -85,7 +85,7 @@ def test_records_are_matched_by_name_and_may_be_one_patient(tmp_path):
     assert table.groups.drop_duplicates().to_numpy().tolist() == [["201.hea", "201"], ["202.hea", "201"]]
     assert events_of(table) == [(1, "", True), (1, "N", True), (2, "V", True), (6, "V", False)] * 2
     assert table.events.rows.tolist() == [100, 100, 200, 399, 500, 500, 600, 799]
-    assert np.flatnonzero(table.label.notna()).tolist() == [100, 200, 500, 600]
+    assert "".join(table.label[[0, 150, 151, 399, 400]]) == "NNVVN"
 
 
 def test_a_record_of_segments_is_read_once(tmp_path):

@@ -60,7 +60,7 @@ class Table:
     notes: tuple[str, ...] = ()  # what the reader assumed, for `plan`
     simulated: bool = False
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N] further columns with few values
-    events: Events | None = None  # with `data.events`; then only their rows have a label
+    events: Events | None = None  # with `data.events`; then a row has the nearest one's label
 
     def recordings(self) -> list[IntArray]:
         """The rows of each recording: of all that agree on every group."""

@@ -131,7 +131,8 @@ def _contents(suggestion: Suggestion) -> str:
     table = suggestion.table
     groups = ", ".join(f"{role}s: {table.groups[role].nunique():,}" for role in table.groups.columns)
     classes = len(table.label.categories)
-    return f"Read {table.source}. Samples: {len(table.values):,}, classes: {classes}, {groups}."
+    events = "" if table.events is None else f", events: {len(table.events):,}"
+    return f"Read {table.source}. Samples: {len(table.values):,}{events}, classes: {classes}, {groups}."
 
 
 def _config(suggestion: Suggestion, output: Path) -> Iterator[str]:
@@ -192,8 +193,15 @@ def _model(suggestion: Suggestion) -> Iterator[str]:
         yield "model: {name: forest}  # or mlp, naive_bayes, svm, knn"
         space = "{model.name: [forest, knn]}"
     else:
-        step, span = (length // 2, f": {length / hertz:.2g} s") if hertz else (length, ", as they were cut")
-        yield f"window: {{length: {length}, step: {step}}}  # in samples{span}"
+        span = f": {length / hertz:.2g} s" if hertz else ""
+        if suggestion.timing.before is not None:
+            yield f"window: {{length: {length}, before: {suggestion.timing.before}}}  # in samples{span}"
+        elif hertz:
+            yield f"window: {{length: {length}, step: {length // 2}}}  # in samples{span}"
+        else:
+            yield f"window: {{length: {length}, step: {length}}}  # in samples, as they were cut"
+        if suggestion.timing.before is None and suggestion.is_one_label_each:
+            yield "# Each recording has one label. For one answer each, add `pool: recording` to the window."
         yield "# Or gru, cnn, mlp; or, without hidden and layers, naive_bayes, forest, svm, knn."
         yield "model: {name: lstm, hidden: 32, layers: 1}"
         yield "train: {lr: 0.01, batch_size: 128, max_epochs: 100, patience: 10}"

@@ -11,11 +11,11 @@ import numpy as np
 from ....trainers import InputError, listed
 from ....trainers.data import DataSpec, Table, in_time_order, natural_key
 from ....trainers.data.checks import cue_concerns, give_aways, is_bookkeeping, table_concerns
-from ....trainers.data.reading import Ambiguous, Survey, clock_channels, read_table, survey, usual_rate
+from ....trainers.data.reading import Ambiguous, Survey, clock_channels, plain, read_table, survey, usual_rate
 from ....trainers.data.signals import Samples
 from ....trainers.data.spec import CHANNELS, TRUST
 from .paths import Unclear, guess_pattern, roles_in
-from .timing import Timing, packet_rates, suggest_timing
+from .timing import Timing, marks_moments, packet_rates, suggest_event_timing, suggest_timing
 
 _COUNTERS = re.compile(
     r"column_1|unnamed_\d+|index_level_\d+|n|no|nr|row|sample|frame|counter|seq|sequence|packet|window"
@@ -23,6 +23,7 @@ _COUNTERS = re.compile(
 )
 _INERTIAL = r"(type_)?(acc|acce|accel|accelerometer|gyr|gyro|gyroscope|mag|magn|magnetometer|magnetic_field)"
 _EXPORT_SENSORS = (rf"{_INERTIAL}_([xyz]|column_\d+)", r".*_[xyz]", r".*")
+_MARKERS = re.compile(r"(\w+_)?(markers?|trig|trigger|stim|stimulus|events?|sti|status)(_\w+)?")
 _CLOCKS = re.compile(r"time|date|stamp|clock|epoch")
 _LARGE_FAMILY = 13  # columns whose names differ only in a number
 
@@ -38,6 +39,15 @@ class Suggestion:
     groups: dict[str, list[str]]  # the values of each default axis that has two in the first campaign
     warnings: list[str]
     to_do: list[str]  # what only the user can say
+
+    @property
+    def is_one_label_each(self) -> bool:
+        """Whether there are several recordings, and each could be one example."""
+        recordings = self.table.recordings()
+        labels = self.table.label.codes
+        return len(recordings) > 1 and all(
+            labels[rows].min() == labels[rows].max() >= 0 for rows in recordings
+        )
 
 
 def suggest(spec: DataSpec) -> Suggestion:
@@ -59,10 +69,18 @@ def suggest(spec: DataSpec) -> Suggestion:
 def _suggest(spec: DataSpec, guesses: dict[str, str]) -> Suggestion:
     spec, found, to_do = _with_layout(spec, guesses)
     named = bool(spec.channels)
+    if spec.events is None and found.annotators and not _has_label(spec, found):
+        spec = replace(spec, events=found.annotators[0])
+        guesses["events"] = "Each annotation is taken as one example. data.label_map can merge or drop some."
     left_out: dict[str, list[str]] = {}
     if not named:
-        spec = replace(spec, channels=_by_name(found, left_out))
+        spec = replace(spec, channels=_by_name(found, spec, left_out))
     spec, table, is_checked = _first_reading(spec, guesses, named)
+    if spec.events is None and (marker := _marker(spec, found, table)):
+        guesses["events"] = f'"{marker}" seems to mark moments, so each mark is taken as one example.'
+        columns = {role: name for role, name in spec.columns.items() if role != "label"}
+        channels = spec.channels if named else ()
+        return _suggest(replace(spec, events=marker, columns=columns, channels=channels), guesses)
     clocks = clock_channels(table)
     if not named:
         kept = _by_content(table, clocks, left_out)
@@ -80,10 +98,36 @@ def _suggest(spec: DataSpec, guesses: dict[str, str]) -> Suggestion:
         for why, names in left_out.items()
         if (rest := [n for n in names if n != spec.columns.get("time")])
     }
-    timing = suggest_timing(table, found.is_cut and "recording" in found.roles)
+    if table.events is None:
+        timing = suggest_timing(table, found.is_cut and "recording" in found.roles)
+    else:  # WFDB marks a beat at its peak
+        timing = suggest_event_timing(table, centred=spec.events in ("atr", "qrs", "ecg"))
     concerns = [*table_concerns(table), *cue_concerns(Samples.of(table), timing.length > 1)]
     warnings = [concern.text for concern in concerns]
     return Suggestion(spec, table, found, left_out, guesses, timing, _groups(table), warnings, to_do)
+
+
+def _has_label(spec: DataSpec, found: Survey) -> bool:
+    return "label" in (*found.roles, *spec.constants) or spec.intervals is not None
+
+
+def _marker(spec: DataSpec, found: Survey, table: Table) -> str | None:
+    """The label's column if it only marks moments of a signal; without a label, such a channel."""
+    if table.time is None or found.is_export or not suggest_timing(table, found.is_cut).hertz:
+        return None
+    if column := found.roles.get("label"):
+        # A rare 1 among zeros may as well be the label of single samples.
+        is_likely = len(set(table.label.categories) - {"0"}) > 1 or _MARKERS.fullmatch(column)
+        return column if is_likely and not spec.intervals and marks_moments(table.label) else None
+    if _has_label(spec, found):
+        return None
+    for name in filter(_MARKERS.fullmatch, (*found.numeric, *found.text)):
+        with suppress(InputError):
+            channels = tuple(channel for channel in table.channels if channel != name)
+            trial = replace(spec, channels=channels, columns={**spec.columns, "label": name}, trust=("*",))
+            if marks_moments(read_table(trial, labelled=False).label):
+                return name
+    return None
 
 
 def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Survey, list[str]]:
@@ -94,7 +138,9 @@ def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Sur
         found = survey(spec)
         guesses["rename"] = "The files' column names differ in one word, which is taken for a unit's serial."
     if spec.path and spec.path.exists() and not (spec.manifest or spec._target_) and len(found.sources) > 1:
-        known = {*found.roles, *spec.constants, *(["label"] if spec.intervals else [])}
+        known = {*found.roles, *spec.constants}
+        if spec.intervals or spec.events:
+            known.add("label")
         try:
             if pattern := guess_pattern(found.sources, known):
                 guesses["path"] = f"Are these right? {roles_in(pattern, found.sources)}"
@@ -188,7 +234,7 @@ def _moving(table: Table) -> float:
     return float((np.diff(table.time[:100_000])[within] > 0).sum() / max(1, within.sum()))
 
 
-def _by_name(found: Survey, left_out: dict[str, list[str]]) -> tuple[str, ...]:
+def _by_name(found: Survey, spec: DataSpec, left_out: dict[str, list[str]]) -> tuple[str, ...]:
     if found.is_export:
         choices = ([name for name in found.numeric if re.fullmatch(p, name)] for p in _EXPORT_SENSORS)
         kept, reason = sorted(next(filter(None, choices), []), key=natural_key), "other sensors"
@@ -198,6 +244,8 @@ def _by_name(found: Survey, left_out: dict[str, list[str]]) -> tuple[str, ...]:
         reason = "named like a position, a time or a counter"
     if dropped := [name for name in found.numeric if name not in kept]:
         left_out[reason] = dropped
+    if isinstance(spec.events, str):
+        kept = [name for name in kept if name != plain(spec.events)]
     if found.shared:
         left_out["several columns have this name"] = list(found.shared)
     for name, file in found.lacking.items():

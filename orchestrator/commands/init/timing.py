@@ -1,8 +1,9 @@
 """What the clock of some recordings says about their rate, and about a window for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from ....trainers import FloatArray
 from ....trainers.data import Table, all_as_recorded, usual_gap
@@ -13,6 +14,7 @@ _WINDOW_SECONDS = 2.0
 _LONGEST_WINDOW = 128
 _LONGEST_CUT = 512
 _SLOWEST_SIGNAL = 1.5  # Hz
+_LONGEST_MARK = 10  # samples
 _FEWEST_PACKETS = 5
 _MOST_RECORDINGS = 50
 
@@ -24,7 +26,8 @@ class Timing:
     rate: float | None  # to resample to
     hertz: float | None  # after resampling; None where the rows seem to be no signal
     length: int
-    question: str | None  # where each row became an example
+    question: str | None  # where each row became an example, or events have windows
+    before: int | None = None  # samples, for events
 
 
 def suggest_timing(table: Table, is_cut: bool) -> Timing:
@@ -52,6 +55,31 @@ def suggest_timing(table: Table, is_cut: bool) -> Timing:
         "and data.columns.time or data.row_rate."
     )
     return Timing(rate, hertz, length, question if length == 1 else None)
+
+
+def suggest_event_timing(table: Table, centred: bool) -> Timing:
+    """A window as long as from one event to the next. It begins at the event, unless that is `centred`."""
+    assert table.events is not None
+    timing = suggest_timing(replace(table, label=table.label.set_categories([])), is_cut=False)
+    steps = np.diff(np.sort(table.events.rows))
+    length = int(np.median(steps[steps > 0])) if (steps > 0).any() else _LONGEST_WINDOW
+    if timing.hertz:
+        seconds = length / max(device_rates(table).values())
+        length = round(min(seconds, _WINDOW_SECONDS) * timing.hertz)
+    length = max(2, min(length if length < 20 else length // 5 * 5, _LONGEST_CUT))
+    question = "Each event gets one window. How long before and after an event does the signal matter?"
+    return Timing(timing.rate, timing.hertz, length, question, length // 3 if centred else 0)
+
+
+def marks_moments(column: pd.Categorical) -> bool:
+    """Whether a column is a marker's: it is nearly always 0 or empty, and any other value soon ends."""
+    values = np.where(np.asarray(column == "0"), 0, column.codes.astype(np.int32) + 1)
+    is_mark = values != 0
+    begins = is_mark & (np.diff(values, prepend=0) != 0)
+    rises = np.diff(is_mark.astype(np.int8), prepend=0) > 0
+    if begins.sum() < 2 or rises.sum() < 0.8 * begins.sum():
+        return False
+    return bool(is_mark.mean() < 0.2 and is_mark.sum() <= _LONGEST_MARK * begins.sum())
 
 
 def packet_rates(table: Table) -> list[float]:

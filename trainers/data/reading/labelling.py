@@ -36,7 +36,7 @@ def final_labels(rows: Rows, spec: DataSpec, journal: Journal) -> pd.Categorical
 
 
 def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journal) -> Rows:
-    """With the events of `data.events`, labelled. Only the rows at which they fall keep a label.
+    """With the events of `data.events`, labelled. Each row takes the label of the nearest, for the checks.
 
     An event has its own label, unless the config gives the samples theirs.
     """
@@ -51,10 +51,13 @@ def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journa
             journal.note("Each event has the label of the sample at which it falls.")
     campaign = rows.groups["campaign"][events.rows] if "campaign" in rows.groups else None
     label = without_unused(_mapped(label, campaign, spec, journal))
-    shown = events.recorded & (label.codes >= 0)
+    events = replace(events, label=label)
     codes = np.full(len(rows.values), -1, label.codes.dtype)
-    codes[events.rows[shown]] = label.codes[shown]
-    return replace(rows, label=recoded(codes, list(label.categories)), events=replace(events, label=label))
+    codes[events.rows[label.codes >= 0]] = label.codes[label.codes >= 0]
+    for members in rows.recordings():
+        if len(marked := members[codes[members] >= 0]):
+            codes[members] = codes[marked[nearest_rows(members.astype(float), marked.astype(float))]]
+    return replace(rows, label=recoded(codes, list(label.categories)), events=events)
 
 
 def _in_annotated_recordings(rows: Rows, label: pd.Categorical) -> BoolArray:

@@ -103,6 +103,8 @@ def _read(
     if rows.time is None:
         raise InputError(f"{key} needs times. Set data.columns.time, or data.row_rate.")
     columns, entries = _entries(path, key, rows, np.fmax.reduce(rows.time) > DATED, spec, journal)
+    if not entries:
+        raise InputError(f"{key} names {path.name}, which has no rows below its header.")
     matched = [(members, _of_recording(entries, columns, rows, members[0])) for members in rows.recordings()]
     matched = [(members, own) for members, own in matched if own]
     if not matched:
@@ -138,7 +140,7 @@ def _entries(
         starts, ends = side.seconds([first, last], dated and spec.interval_origin != "recording")
     except InputError as error:
         raise error.naming({TIME_FORMAT: Key("data.interval_format")}) from None
-    if (wrong := ~(starts <= ends)).any():
+    if (wrong := ~np.isfinite(starts) if key == EVENTS else ~(starts <= ends)).any():
         after = "" if key == EVENTS else " at or after its start"
         raise InputError(f"{last.quote(int(wrong.argmax()))} is not a time{after}. Correct it.")
     columns = {role: column.texts() for role in (*rows.groups, "file") if (column := side.find(role))}

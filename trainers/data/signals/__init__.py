@@ -1,6 +1,6 @@
 """From a table's rows to samples, sequences, features and examples."""
 
-from .examples import Examples, Reach, examples_of
+from .examples import Examples, Reach
 from .features import (
     normalised_within,
     preparation_key,
@@ -13,6 +13,7 @@ from .geomagnetic import settings_of
 from .profile import RATE_RATIO, Profile, sensors_of
 from .samples import BLOCK, Samples
 from .sequences import Sequences, cut_sequences
+from .sources import examples_of
 from .windows import (
     Windows,
     covered,

@@ -1,5 +1,6 @@
 """The examples that a configuration makes of some recordings. Folds, scorings and `predict` share them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,14 +23,18 @@ class Reach:
     reached: FloatArray  # [recordings] the share of the labelled samples that examples hold or step over
     overlapping: int  # how many examples in a row share a sample
     step_seconds: float | None  # from one example to the next
+    # Where the data say which examples there are, and these come in no steps:
+    missed: IntArray | None = None  # [recordings, classes] those that have no window, and so no answer
+    seconds: FloatArray | None = None  # [recordings] how long each lasts
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
     """A table of examples. Each has an id, which is its first sample, a label, a recording and its times.
 
-    This class cuts a window every `spec.step` samples. Another source of examples is a subclass that
-    overrides `cut` and `reach`, and that `examples_of` picks.
+    This class cuts a window every `spec.step` samples, and each is an example. Another source of examples is
+    a subclass that overrides `cut` and `reach`, and that `examples_of` picks. If an example has several
+    windows, it overrides `units` and `combined` too.
     """
 
     samples: Samples
@@ -54,6 +59,32 @@ class Examples:
             overlapping=-(-spec.length // spec.step),
             step_seconds=self._step_seconds(windows.starts),
         )
+
+    def units(self, windows: Windows) -> IntArray:
+        """[windows]: numbers the examples that they belong to, from 0 up. No split parts one."""
+        return np.arange(len(windows))
+
+    def heads(self, windows: Windows) -> Windows:
+        """The first window of each example, which stands for it."""
+        return windows[np.diff(self.units(windows), prepend=-1) > 0]
+
+    def combined(
+        self, windows: Windows, predicted: IntArray, probabilities: FloatArray | None
+    ) -> tuple[IntArray, FloatArray | None]:
+        """The class and the probabilities of each example, from those of its windows."""
+        return predicted, probabilities
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        """What was dropped or mended on the way from the samples, for `plan` and `predict`."""
+        return self.sequences.counts
+
+    def listing(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """The table of all examples, as `predict` gives it. `answers` has a row for each head of `every`."""
+        return pd.concat([self.table(self.heads(self.every)), answers], axis=1)
+
+    def require_suited(self, continuous: bool) -> None:
+        """Refuses data that cannot be trained on so. With `continuous`, activity records are decoded."""
 
     @cached_property
     def every(self) -> Windows:
@@ -125,8 +156,3 @@ class Examples:
         # The rows of a table have no rule on gaps, so a mean would count the pauses between them.
         usual = np.median(steps) if self.spec.length == 1 else np.mean(steps)
         return max(0.0, float(usual))
-
-
-def examples_of(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Examples:
-    """The examples of these sequences, from the source that the data and the spec ask for."""
-    return Examples(samples, sequences, spec)

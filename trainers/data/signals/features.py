@@ -13,7 +13,7 @@ from ...configuration import BY_GROUP, GEOMAGNETIC, Configuration, FeatureSpec
 from ...errors import InputError, UserCodeError, listed
 from .geomagnetic import angle_periods, geomagnetic
 from .samples import BLOCK, Samples
-from .sequences import Sequences, cut_sequences
+from .sequences import Sequences, cut_sequences, padded
 
 
 def prepare(samples: Samples, configuration: Configuration) -> Sequences:
@@ -23,13 +23,13 @@ def prepare(samples: Samples, configuration: Configuration) -> Sequences:
     periods = angle_periods(features.params, samples.channels) if has_angles else ()
     sequences = cut_sequences(samples, configuration.rules, configuration.window.length > 1, periods)
     sequences = with_features(sequences, features)
-    if not (axes := normalised_within(samples, configuration)):
-        return sequences
-    unit = samples.recordings.groupby(axes, sort=False).ngroup().to_numpy()[sequences.recording]
-    values = np.empty_like(sequences.values)
-    for rows in rows_by_key(np.repeat(unit, np.diff(sequences.bounds))):
-        values[rows] = standardised(sequences.values[rows])
-    return replace(sequences, values=values)
+    if axes := normalised_within(samples, configuration):
+        unit = samples.recordings.groupby(axes, sort=False).ngroup().to_numpy()[sequences.recording]
+        values = np.empty_like(sequences.values)
+        for rows in rows_by_key(np.repeat(unit, np.diff(sequences.bounds))):
+            values[rows] = standardised(sequences.values[rows])
+        sequences = replace(sequences, values=values)
+    return padded(sequences, configuration.window.length) if configuration.window.pool else sequences
 
 
 def normalised_within(samples: Samples, configuration: Configuration) -> list[str]:
@@ -61,7 +61,8 @@ def preparation_key(configuration: Configuration) -> str:
     features, code = configuration.features, configuration.features.code
     own = (features.name, sorted(features.params.items()), code and (code.target, code.digest, code.files))
     within = configuration.train.normalisation if configuration.train.normalisation in BY_GROUP else None
-    return repr((configuration.rules, own, configuration.window.length > 1, within))
+    window = configuration.window
+    return repr((configuration.rules, own, window.length > 1, window.pool and window.length, within))
 
 
 def with_features(sequences: Sequences, spec: FeatureSpec) -> Sequences:

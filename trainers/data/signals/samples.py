@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ...arrays import BoolArray, FloatArray, IntArray
+from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ..clocks import as_recorded
 from ..names import naturally
-from ..table import Table
+from ..table import Events, Table
 
 BLOCK = "block"
 _BLOCKS = 5
@@ -33,10 +33,11 @@ class Samples:
     recordings: pd.DataFrame  # a row of text for each recording: its groups
     bounds: IntArray  # recording r is the samples bounds[r]:bounds[r + 1]
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # the table's, so they go by `rows`
+    events: Events | None = None  # in order; their `rows` are samples
 
     @classmethod
     def of(cls, table: Table) -> "Samples":
-        classes, labels = _coded(table.label)
+        classes, labels = _classes(table.label, table.events)
         groups = {str(name): _coded(pd.Categorical(column)) for name, column in table.groups.items()}
         rows = np.arange(len(labels))
         ungrouped = cls(
@@ -50,6 +51,7 @@ class Samples:
             pd.DataFrame(),
             rows,
             table.others,
+            None if table.events is None else table.events.among(rows),
         )
         return ungrouped._grouped(groups)
 
@@ -73,9 +75,26 @@ class Samples:
 
     @cached_property
     def class_counts(self) -> IntArray:
-        """[recordings, classes]: the labelled samples. Class inventories come from here, not from windows."""
+        """[recordings, classes]: the labelled samples, or events. Class inventories come from here, not from
+        windows."""
+        if self.events is not None:
+            return self.tally(self.recording_at(self.events.rows), self.event_labels)
+        return self.tally(np.repeat(np.arange(len(self.recordings)), np.diff(self.bounds)), self.labels)
+
+    @cached_property
+    def event_labels(self) -> IntArray:
+        """[events] into `classes`; -1 where unlabelled."""
+        assert self.events is not None
+        return self.events.label.set_categories(self.classes).codes.astype(np.int32)
+
+    def recording_at(self, samples: IntArray) -> IntArray:
+        """The recording of each of these samples."""
+        return np.searchsorted(self.bounds, samples, side="right") - 1
+
+    def tally(self, recordings: IntArray, labels: IntArray) -> IntArray:
+        """[recordings, classes]: counts things by their recording and their label, unless that is -1."""
         width = len(self.classes) + 1
-        cells = np.repeat(np.arange(len(self.recordings)) * width, np.diff(self.bounds)) + self.labels + 1
+        cells = recordings * width + labels + 1
         return np.bincount(cells, minlength=len(self.recordings) * width).reshape(-1, width)[:, 1:]
 
     def inventory(self, recordings: BoolArray) -> tuple[str, ...]:
@@ -102,6 +121,10 @@ class Samples:
                 digest.update(np.nan_to_num(self.elapsed(span), nan=np.inf).tobytes())
             else:
                 digest.update(self.jumps(span).tobytes())
+        if self.events is not None:
+            digest.update(
+                np.array([self.events.rows, self.events.recorded, self.event_labels], "<i8").tobytes()
+            )
         return digest.hexdigest()[:16]
 
     def jumps(self, span: slice, kept: BoolArray | None = None) -> BoolArray:
@@ -115,18 +138,33 @@ class Samples:
             return self
         sizes = np.diff(self.bounds)
         taken = self._taken(np.flatnonzero(np.repeat(recordings, sizes)))
-        classes, labels = _coded(pd.Categorical.from_codes(taken.labels, pd.Index(self.classes)))
+        classes, labels = _classes(
+            pd.Categorical.from_codes(taken.labels, pd.Index(self.classes)), taken.events
+        )
         table = self.recordings.loc[recordings].reset_index(drop=True)
         bounds = np.concatenate([[0], np.cumsum(sizes[recordings])])
         return replace(taken, classes=classes, labels=labels, recordings=table, bounds=bounds)
 
+    def at_events(self) -> "Samples":
+        """Only the samples at which events fall, each with its event's label."""
+        assert self.events is not None
+        rows = self.events.rows
+        sizes = np.bincount(self.recording_at(rows), minlength=len(self.recordings))
+        return replace(
+            replace(self, events=None)._taken(rows),
+            labels=self.event_labels,
+            recordings=self.recordings.loc[sizes > 0].reset_index(drop=True),
+            bounds=np.concatenate([[0], np.cumsum(sizes[sizes > 0])]),
+        )
+
     def in_blocks(self) -> "Samples":
-        """With the axis `block`: each class is cut into five parts that are contiguous in time."""
+        """With the axis `block`: each class is cut into five parts that are contiguous in time. An event
+        needs the samples around it, so with events each recording is."""
         block = np.zeros(len(self), dtype=np.int32)
         order = np.concatenate([span.start + self._in_time_order(span) for span in self.spans()])
-        for code in range(-1, len(self.classes)):
-            places = order[self.labels[order] == code]
-            block[places] = np.arange(len(places)) * _BLOCKS // max(1, len(places))
+        kinds = self.labels[order] if self.events is None else self.recording_at(order)
+        for places in rows_by_key(kinds):
+            block[order[places]] = np.arange(len(places)) * _BLOCKS // len(places)
         groups: dict[str, tuple[tuple[str, ...], IntArray]] = {
             BLOCK: (tuple(str(n + 1) for n in range(_BLOCKS)), block)
         }
@@ -153,10 +191,22 @@ class Samples:
         return replace(ordered, recordings=table, bounds=bounds)
 
     def _taken(self, index: IntArray) -> "Samples":
-        time = None if self.time is None else self.time[index]
         return replace(
-            self, values=self.values[index], time=time, rows=self.rows[index], labels=self.labels[index]
+            self,
+            values=self.values[index],
+            time=None if self.time is None else self.time[index],
+            rows=self.rows[index],
+            labels=self.labels[index],
+            events=None if self.events is None else self.events.among(index),
         )
+
+
+def _classes(label: pd.Categorical, events: Events | None) -> tuple[tuple[str, ...], IntArray]:
+    """As `_coded`. An event's class counts even if the event falls at no sample."""
+    if events is None:
+        return _coded(label)
+    classes = _coded(events.label)[0]
+    return classes, label.set_categories(classes).codes.astype(np.int32)
 
 
 def _coded(column: pd.Categorical) -> tuple[tuple[str, ...], IntArray]:

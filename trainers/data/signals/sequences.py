@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from ...arrays import FloatArray, IntArray
+from ...arrays import FloatArray, IntArray, rows_by_key
 from ...configuration import SequenceRules
 from ...errors import InputError
 from ..angles import Unwrapped
 from ..clocks import SHORTEST_GAP, between_resets, clock_steps, usual_gap
-from ..table import too_fine
+from ..table import check_size, too_fine
 from .samples import Samples
 
 _PASSBAND = 0.4  # of the new rate: four fifths of its Nyquist frequency
@@ -30,6 +30,7 @@ class Sequences:
     recording: IntArray  # [sequences]
     density: FloatArray  # [sequences] how many recorded samples each of its samples stands for
     counts: Mapping[str, int]  # what was dropped or mended
+    events: IntArray | None = None  # [events] the sample at which each falls; -1 if it is in no sequence
 
     def __len__(self) -> int:
         return len(self.recording)
@@ -57,6 +58,8 @@ def cut_sequences(
     if rules.rate and gaps is not None:
         _require_room(samples, rules.rate, gaps)
     pieces, recordings, densities = [], [], []
+    moved = np.full(0 if samples.events is None else len(samples), -1)  # each sample's new place
+    size = 0
     for recording, span in enumerate(samples.spans()):
         elapsed = None if gaps is None else samples.elapsed(span)
         for run in _runs(samples, span, timed, elapsed, 0.0 if gaps is None else gaps[recording], counts):
@@ -65,11 +68,16 @@ def cut_sequences(
                 continue
             index = span.start + run
             piece = (samples.values[index], samples.labels[index], clock[index])
+            places = np.arange(len(run))
             if rules.rate and elapsed is not None:
                 grid, values, nearest = resample(
                     elapsed[run], piece[0], rules.rate, periods, samples.channels
                 )
                 piece = (values, piece[1][nearest], grid - grid[0] + piece[2][0])
+                places = np.rint((elapsed[run] - grid[0]) * rules.rate).clip(max=len(grid) - 1)
+            if samples.events is not None:
+                moved[index] = size + places
+            size += len(piece[1])
             pieces.append(piece)
             recordings.append(recording)
             densities.append(len(run) / len(piece[1]))
@@ -80,9 +88,45 @@ def cut_sequences(
         )
     values, labels, time = (np.concatenate(part) for part in zip(*pieces, strict=True))
     bounds = np.concatenate([[0], np.cumsum([len(piece[1]) for piece in pieces])])
-    counts["unlabelled samples"] = int((samples.labels < 0).sum())
+    events = None
+    if samples.events is None:
+        counts["unlabelled samples"] = int((samples.labels < 0).sum())
+    else:
+        events = np.where(samples.events.recorded, moved[samples.events.rows], -1)
     return Sequences(
-        samples.channels, values, labels, time, bounds, np.array(recordings), np.array(densities), +counts
+        samples.channels,
+        values,
+        labels,
+        time,
+        bounds,
+        np.array(recordings),
+        np.array(densities),
+        +counts,
+        events,
+    )
+
+
+def padded(sequences: Sequences, length: int) -> Sequences:
+    """A recording with no sequence of this length has its longest one repeated up to it."""
+    sizes = np.diff(sequences.bounds)
+    longest = [own[sizes[own].argmax()] for own in rows_by_key(sequences.recording)]
+    wanted = sizes.copy()
+    wanted[longest] = np.maximum(sizes[longest], length)
+    if (wanted == sizes).all():
+        return sequences
+    check_size("The padded data", int(wanted.sum()), len(sequences.channels))
+    bounds = np.concatenate([[0], np.cumsum(wanted)])
+    laps, within = np.divmod(np.arange(bounds[-1]) - np.repeat(bounds[:-1], wanted), np.repeat(sizes, wanted))
+    source = np.repeat(sequences.bounds[:-1], wanted) + within
+    durations = sequences.time[sequences.bounds[1:] - 1] - sequences.time[sequences.bounds[:-1]]
+    lap_seconds = durations * sizes / np.maximum(sizes - 1, 1)
+    return replace(
+        sequences,
+        values=sequences.values[source],
+        labels=sequences.labels[source],
+        time=sequences.time[source] + laps * np.repeat(lap_seconds, wanted),
+        bounds=bounds,
+        counts={**sequences.counts, "recordings repeated to fill a window": int((wanted > sizes).sum())},
     )
 
 

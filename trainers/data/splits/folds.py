@@ -89,7 +89,8 @@ class Fold:
 
     def too_few(self, lacking: str, spec: WindowSpec) -> InputError:
         """The refusal where a side is empty."""
-        mixed = ", or let windows mix labels with window.label=majority" if spec.label == "pure" else ""
+        may_mix = spec.label == "pure" and spec.before is None and not spec.pool
+        mixed = ", or let windows mix labels with window.label=majority" if may_mix else ""
         return InputError(
             f"window.length={spec.length} leaves {self.name} with {lacking}. Shorten it{mixed}."
         )
@@ -100,7 +101,9 @@ class _RandomFold(Fold):
 
     def divide(self, examples: Examples, stops: bool) -> Sides:
         windows = examples.labelled
-        rank = np.random.default_rng(self.seed).permutation(len(windows)) / len(windows)
+        units = examples.units(windows)
+        count = int(units.max(initial=-1)) + 1
+        rank = np.random.default_rng(self.seed).permutation(count)[units] / count
         cut = _RANDOM_SHARE + stops * SHARE * (1 - _RANDOM_SHARE)
         stopping = windows[(rank >= _RANDOM_SHARE) & (rank < cut)]
         return Sides(

@@ -55,6 +55,7 @@ def partition(examples: Examples, fold: Fold, stops_on: str | None) -> Partition
     `stops_on` is `stopping`, `heldout`, or None for a model that needs no stopping set.
     """
     examples.require_some()
+    examples.require_suited(fold.continuous)
     stops = stops_on == "stopping" or fold.continuous
     sides = fold.divide(examples, stops)
     _guard(examples, fold, sides, stops)

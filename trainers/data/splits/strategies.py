@@ -37,8 +37,19 @@ class UserWindows:
 
     @classmethod
     def of(
-        cls, windows: Windows, length: int, users: Sequence[str], user: IntArray, classes: int
+        cls,
+        windows: Windows,
+        length: int,
+        users: Sequence[str],
+        user: IntArray,
+        classes: int,
+        whole: IntArray | None = None,
     ) -> "UserWindows":
+        """`whole` numbers the example of each window, where some have several and must not be parted."""
+        if whole is not None and len(firsts := np.unique(whole, return_index=True)[1]) < len(windows):
+            counts = np.zeros((len(users), classes), dtype=np.int64)
+            np.add.at(counts, (user[firsts], windows.labels[firsts]), 1)
+            return cls(windows, length, tuple(users), user, whole, counts)
         overlapping = bool((np.diff(windows.starts) < length).any())
         cell = user.astype(np.int64) * classes + windows.labels
         order, examples = np.argsort(cell, kind="stable"), np.bincount(cell, minlength=len(users) * classes)
@@ -86,7 +97,8 @@ def user_windows(examples: Examples, axis: str) -> UserWindows:
     users = samples.groups(axis)
     of_recording = pd.Index(users, dtype=object).get_indexer(list(samples.recordings[axis]))
     user = of_recording[examples.recording(examples.labelled)]
-    return UserWindows.of(examples.labelled, examples.spec.length, users, user, len(samples.classes))
+    whole = examples.units(examples.labelled)
+    return UserWindows.of(examples.labelled, examples.spec.length, users, user, len(samples.classes), whole)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

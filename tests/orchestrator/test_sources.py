@@ -1,0 +1,91 @@
+"""Events and pooled recordings, from the config to the shipped model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from recordings import SHARED, beats, takes, tiny
+
+from trueshift.orchestrator import run_study
+from trueshift.orchestrator.shipped import Model
+from trueshift.orchestrator.shipping import export
+from trueshift.trainers.errors import InputError
+
+FOREST = ["model=forest", "model.trees=5", "protocol.repeats=2"]
+EVENTS = [*FOREST, "model.statistics=samples", "data.events=marker", "window.before=1", "window.length=6"]
+
+
+def with_holes(frame, subject, label, count):
+    """So many of the person's events of that class lose their sample, and with it their window."""
+    rows = frame.index[(frame["subject"] == subject) & (frame["marker"] == label)][:count]
+    return frame.assign(x=frame["x"].mask(frame.index.isin(rows)))
+
+
+@pytest.fixture(scope="module")
+def events(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("events")
+    frame = pd.concat([with_holes(beats(campaign="1"), "s3", 2, 4), beats(seed=1, campaign="2")])
+    overrides = tiny(folder, frame, *EVENTS, "protocol.holdout.subject=[s3]")
+    study = run_study(None, overrides)
+    export(folder / "study", folder / "model", allow_failed=True)
+    return frame, overrides, study, Model(folder / "model")
+
+
+def test_a_later_campaign_is_judged_on_its_events(events):
+    _, _, study, model = events
+    later = next(stage for stage in study.verdict().stages if stage.campaign == "2")
+    assert later.median > 0.8
+    assert not model.drift(beats(seed=2)).unlike
+    assert model.drift(beats(seed=2).assign(y=0.0)).unlike
+
+
+def test_an_array_is_the_windows_of_events(events):
+    frame, _, _, model = events
+    values, first = frame[["x", "y", "z"]].to_numpy(), np.flatnonzero(frame["marker"])[:5]
+    windows = np.stack([values[row - 1 : row + 5] for row in first])
+    assert (
+        model.predict(windows)["predicted"].tolist() == model.predict(frame[:200])["predicted"][:5].tolist()
+    )
+    with pytest.raises(InputError, match="answers events"):
+        model.predict(values[:50])
+
+
+@pytest.mark.slow
+def test_a_pooled_recording_is_judged_and_shipped_alike(tmp_path):
+    import onnxruntime
+
+    frame = takes(noise=3)
+    study = run_study(
+        None, tiny(tmp_path, frame, *FOREST, "window.pool=recording", "protocol.holdout.subject=[s3]")
+    )
+    export(tmp_path / "study", tmp_path / "model", allow_failed=True, onnx=True)
+    model, held_out = Model(tmp_path / "model"), frame.query("subject == 's3'")
+    answers = model.predict(held_out)
+    chances = answers.filter(like="p(").to_numpy()
+    assert answers["recording"].tolist() == sorted(held_out["recording"].unique())
+    np.testing.assert_allclose(chances, study.scoring(model.description.run_id).probabilities, atol=2e-4)
+
+    longest = held_out.groupby("recording").size().argmax()
+    values = held_out[held_out["recording"] == answers["recording"][longest]][["x", "y", "z"]].to_numpy(
+        np.float32
+    )
+    np.testing.assert_allclose(model.predict(values).filter(like="p(").iloc[0], chances[longest], atol=1e-6)
+    assert len(model.predict(values[:3])) == 1
+    starts = sorted({*range(0, len(values) - 7, 4), len(values) - 8})
+    session = onnxruntime.InferenceSession(tmp_path / "model" / "model.onnx")
+    (mean,) = session.run(["recording"], {"windows": np.stack([values[row : row + 8] for row in starts])})
+    np.testing.assert_allclose(mean, chances[longest], atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not (SHARED / "mitbih").exists(), reason="the public recordings mitbih are not at hand")
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+def test_the_beats_of_mitbih():
+    from trueshift.orchestrator.config import compose
+    from trueshift.orchestrator.work import Dataset, load_table
+
+    config = compose(None, ["example=mitbih", f"data.path={SHARED}/mitbih/{{subject}}.hea"])
+    examples = Dataset.of(config, load_table(config)).examples(config.configuration())
+    table = examples.table(examples.labelled)
+    assert table["subject"].nunique() == 43
+    assert table["label"].value_counts().to_dict() == {"N": 15_154, "V": 1_106, "S": 277}
+    assert table.groupby("label")["subject"].nunique().to_dict() == {"N": 43, "V": 24, "S": 18}
