@@ -1,4 +1,4 @@
-"""The measures of one scoring. All derive from its confusion matrix."""
+"""The arithmetic of the measures: of a confusion matrix, and of a ranking by probability."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
@@ -19,6 +19,7 @@ MEASURES = (
     "precision_neighbour",
     "unknown_share",
 )
+RANKING = ("auroc", "average_precision")
 
 
 def measures(
@@ -55,6 +56,26 @@ def measures(
         "oops": float(answers[~here].sum() / total) if total else 1.0,
         "precision_neighbour": neighbour,
         "unknown_share": float(counts[trained:].sum() / total) if total else 0.0,
+    }
+
+
+def ranking_measures(chances: NDArray[Any], positive: NDArray[np.bool_]) -> dict[str, float]:
+    """`auroc` and `average_precision` of one class against the rest. It takes examples of both.
+
+    `chances` [n] are the model's probabilities of that class, and `positive` [n] says which examples have it.
+
+    >>> ranking_measures(np.array([0.1, 0.4, 0.35, 0.8]), np.array([False, False, True, True]))["auroc"]
+    0.75
+    """
+    _, level = np.unique(-chances, return_inverse=True)  # the surest first; equal chances stand together
+    hits = np.bincount(level, positive)
+    false = np.bincount(level, ~positive)
+    found = hits.cumsum()
+    ranked_above = (false * (found - hits / 2)).sum()
+    precision = found / (found + false.cumsum())
+    return {
+        "auroc": float(ranked_above / (hits.sum() * false.sum())),
+        "average_precision": float((hits * precision).sum() / hits.sum()),
     }
 
 

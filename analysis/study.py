@@ -87,6 +87,7 @@ class Study:
 
     @property
     def name(self) -> str:
+        """That of its experiment in MLflow."""
         return self.source.name
 
     def snapshot(self) -> Snapshot:
@@ -113,9 +114,11 @@ class Study:
         return judge(snapshot, known=undelivered(self.folder))
 
     def record(self, run_id: str) -> RunRecord:
+        """All that a training recorded of itself. The start of its id is enough."""
         return self.snapshot().record(self._rows(run_id)["run_id"].iloc[0])
 
     def scoring(self, run_id: str, scored_on: str = HELDOUT) -> Scoring:
+        """A run's predictions and confusion matrix on one data set: `heldout`, `selection` or a campaign."""
         rows = self._rows(run_id)
         keys = dict(zip(rows["scored_on"], rows["scoring"], strict=True))
         if str(scored_on) not in keys:
@@ -195,6 +198,7 @@ class Study:
         return selection_regret(rows, stage.name, declaration.candidate, measure, bool(declaration.chosen_on))
 
     def overlap_correlation(self) -> Correlation:
+        """Spearman's ρ between the windows' overlap and the score on the random split."""
         return overlap_correlation(*self._declared()[:2])
 
     def effects(self, key: str | None = None, values: tuple[Any, Any] | None = None) -> pd.DataFrame:
@@ -202,6 +206,7 @@ class Study:
         return effects(*self._declared(), key=key, values=values)
 
     def distributions(self, by: str | None = None) -> pd.DataFrame:
+        """The quantiles of the scores and the best one, in each stage by feature set or by another column."""
         return distributions(*self._declared(), by=by)
 
     def importance(self) -> pd.DataFrame:
@@ -281,6 +286,7 @@ class Study:
         return learning_curve(candidate.snapshot, candidate.declaration)
 
     def uncertainty_budget(self) -> pd.DataFrame:
+        """A row for each source of uncertainty, which is quantified, bounded or only declared."""
         candidate = self._candidate()
         return uncertainty_budget(candidate, decompose_ensembles(candidate))
 

@@ -1,12 +1,13 @@
 """The table of runs: its columns and the words in them. And CSV files in which users' text stays text."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
 
-from .measures import MEASURES
+from .measures import MEASURES, RANKING
 
 HELDOUT = "heldout"
 SELECTION = "selection"
@@ -14,7 +15,9 @@ DEVELOPMENT = "development"  # what the decoder of activity records is tuned on
 # A training's role. That of a screening run which only chooses the candidate is SELECTION.
 SCREENING, REPEAT, ROTATION, LEARNING, FINAL = "screening", "repeat", "rotation", "learning", "final"
 RANDOM = "random"
+POPULATION = "population"  # names the claim over people, as a stage's name does its own
 CROSS_TIME = "cross_time"
+SCORES = (*MEASURES, "segment_f1", *RANKING)  # those that a scoring may have as metrics
 RUN_METRICS = (
     "epochs",
     "best_epoch",
@@ -31,7 +34,7 @@ _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?")  # such as the label -1, which run
 # The columns of `Study.runs` that are not hyperparameters.
 COLUMNS = (
     *("run_id", "run_key", "config_hash", "stage", "trained_under", "scored_on", "role", "repeat", "attempt"),
-    *("seed", "outcome", *MEASURES, "segment_f1", "classes", "windows", "coverage", *RUN_METRICS),
+    *("seed", "outcome", *SCORES, "classes", "windows", "coverage", *RUN_METRICS),
     *("engine", "device", "data", "split", "scoring"),
 )
 
@@ -56,6 +59,18 @@ def _as_text(value: Any) -> Any:
     if isinstance(value, str) and (value.startswith(_FORMULA_STARTS) or value.lstrip().startswith("=")):
         return f"'{value}"
     return value
+
+
+def score_text(value: float | None) -> str:
+    """`0.812`, or a dash where there is none."""
+    return "–" if value is None or math.isnan(value) else f"{round(value, 3) + 0:.3f}"
+
+
+def share_text(share: float | None) -> str:
+    """`80%` or `79.9%`, or a dash. It is rounded down, so that a bound below a claim never looks like it."""
+    if share is None or math.isnan(share):
+        return "–"
+    return f"{math.floor(share * 1000 + 1e-6) / 10:g}%"
 
 
 def duration(seconds: float) -> str:

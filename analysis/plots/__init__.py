@@ -2,6 +2,7 @@
 
 from .candidate import (
     budget,
+    claims,
     confusion,
     curves,
     decomposition,
@@ -19,7 +20,7 @@ from .search import distributions, effects, gaps, importance, overlap, rank_tran
 from .why import signals, windows
 
 __all__ = [
-    "budget", "confusion", "curves", "decomposition", "descent", "distributions", "effects", "ensemble",
-    "ensembles", "frontier", "gaps", "importance", "overlap", "people", "rank_transfer", "rotation",
-    "signals", "sites", "spreads", "timeline", "trend", "windows",
+    "budget", "claims", "confusion", "curves", "decomposition", "descent", "distributions", "effects",
+    "ensemble", "ensembles", "frontier", "gaps", "importance", "overlap", "people", "rank_transfer",
+    "rotation", "signals", "sites", "spreads", "timeline", "trend", "windows",
 ]  # fmt: skip

@@ -220,6 +220,11 @@ def confusion(counts: pd.DataFrame) -> Figure:
     return style.finished(figure)
 
 
+def claims(judged: Sequence[Any]) -> Figure:
+    """Takes some of `Verdict.claims`. It draws each person of the first, or else each one's trainings."""
+    return people(judged[0]) if judged and len(judged[0].cells) > 1 else ensembles(judged)
+
+
 def people(population: PopulationVerdict, most: int = 60) -> Figure:
     """Takes `Verdict.population`: each person's scores against their threshold, the worst first."""
     shown = [person for person in population.people if person.scores][:most]

@@ -8,9 +8,9 @@ import pandas as pd
 
 from .. import plots
 from ..errors import AnalysisError
-from ..store import ScoredData, Scoring, StoredRun, segment_scores
+from ..store import Scoring, StoredRun, added, segment_scores
 from ..study import Study
-from ..tables import CROSS_TIME, DEVELOPMENT, HELDOUT
+from ..tables import DEVELOPMENT, HELDOUT
 from ..verdict import binding_measure
 from .evidence import Evidence
 
@@ -33,41 +33,22 @@ def why(evidence: Evidence) -> dict[str, Any]:
 
 
 def confusion(evidence: Evidence) -> dict[str, Any]:
-    declaration, snapshot = evidence.declaration, evidence.study.snapshot()
-    if declaration.imported:
+    if evidence.declaration.imported:
         raise AnalysisError("Imported runs bring scores, but no predictions to count.")
     candidate = evidence.candidate
-    models = {
-        stage.name: [run for one in candidate.folds(stage.name) if (run := one.median(candidate.measure))]
-        for stage in declaration.structural
-    }
-    wanted = [(stage, runs, HELDOUT) for stage, runs in models.items() if runs]
+    steps = [
+        step for step in candidate.steps if step.rule and any(members.runs for members in step.ensembles)
+    ]
+    wanted = [step for step in steps if step.campaign is None]
     if not wanted:
         raise AnalysisError("No training of the candidate has been scored on held-out groups yet.")
-    stage, runs, _ = wanted[-1]
-    wanted += [
-        (f"{CROSS_TIME} {later.campaign} ({stage})", runs, later.key)
-        for later in declaration.campaigns
-        if later.trained_under == stage and runs[0].has(later.key)
-    ][-1:]
-    return {
-        "matrices": [
-            _matrix(title, runs, _added([snapshot.scoring(run.run_id, key) for run in runs]))
-            for title, runs, key in wanted
-        ]
-    }
-
-
-def _added(scorings: Sequence[Scoring]) -> Scoring:
-    """One matrix for all of them, by the classes' names: folds need not have trained on the same."""
-    if len(scorings) == 1:
-        return scorings[0]
-    total: Any = pd.concat([one.confusion for one in scorings]).groupby(level=0, sort=False).sum()
-    trained, seen = tuple(total.columns), total.sum(axis=1) > 0
-    unknown = tuple(name for name in total.index if name not in trained)
-    present = tuple(name for name in trained if seen[name])
-    about = ScoredData(scored_on=HELDOUT, trained=trained, present=present, unknown=unknown)
-    return Scoring(about, total.loc[[*trained, *unknown]].to_numpy(dtype=np.int64), {})
+    wanted += [step for step in steps if step.campaign is not None and step.stage == wanted[-1].stage][-1:]
+    matrices = []
+    for step in wanted:
+        medians = [(members, run) for members in step.ensembles if (run := members.median(candidate.measure))]
+        total = added([members.scoring(run) for members, run in medians])
+        matrices.append(_matrix(step.title, [run for _, run in medians], total))
+    return {"matrices": matrices}
 
 
 def _matrix(title: str, runs: Sequence[StoredRun], scoring: Scoring) -> dict[str, Any]:
@@ -75,7 +56,7 @@ def _matrix(title: str, runs: Sequence[StoredRun], scoring: Scoring) -> dict[str
         "title": title,
         "runs": runs,
         "plot": plots.confusion(scoring.confusion),
-        "measures": scoring.measures(),
+        "measures": scoring.window_measures(),
         "windows": int(scoring.counts.sum()),
         "about": scoring.about,
         "weakest": _weakest(scoring),

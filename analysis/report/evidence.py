@@ -7,8 +7,9 @@ import pandas as pd
 
 from ..store import Declaration
 from ..study import Study
-from ..verdict import Candidate, StageVerdict
+from ..verdict import Candidate, ClaimVerdict, standing
 
+_MOST_LATER = 8
 _SCORINGS_READ = 400  # for the decomposition, over all campaigns and stages
 
 
@@ -35,20 +36,12 @@ class Evidence:
         return self.study.ageing(most=max(3, _SCORINGS_READ // max(1, len(self.declaration.campaigns))))
 
     @cached_property
-    def shown(self) -> list[StageVerdict]:
-        """Every structural ensemble. Of many later campaigns: the first, the last and the worst of each."""
-        later = [stage for stage in self.verdict.stages if stage.campaign is not None]
-        if len(later) > 8:
-            worst = [
-                min((one for one in later if one.trained_under == stage), key=standing)
-                for stage in dict.fromkeys(one.trained_under for one in later)
-            ]
+    def shown(self) -> list[ClaimVerdict]:
+        """Every claim. Of many later campaigns: the first, the last and the worst under each."""
+        later = [claim for claim in self.verdict.claims if claim.campaign is not None]
+        if len(later) > _MOST_LATER:
+            names = dict.fromkeys(claim.name for claim in later)
+            worst = [min((claim for claim in later if claim.name == name), key=standing) for name in names]
             ends = (later[0].campaign, later[-1].campaign)
-            later = [one for one in later if one.campaign in ends or one in worst]
-        return [stage for stage in self.verdict.stages if stage.campaign is None] + later
-
-
-def standing(stage: StageVerdict) -> tuple[int, float]:
-    """Sorts the worst first: by status, and then by the margin of the figure that decided it."""
-    deciding = stage.q05_lower_bound if stage.status == "pass" else stage.q05
-    return ("fail", "provisional", "pass").index(stage.status), (deciding or 0) - stage.threshold
+            later = [claim for claim in later if claim.campaign in ends or claim in worst]
+        return [claim for claim in self.verdict.claims if claim.campaign is None] + later

@@ -1,42 +1,34 @@
 """The opening, and the sections on the candidate: its ensembles, their ageing and their uncertainty."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 from .. import plots
 from ..errors import AnalysisError
 from ..stats import ageing_trend
+from ..store import finding_lines, note_texts
 from ..study import Study, side_by_side, study_names
-from ..tables import CROSS_TIME
-from ..verdict import ALL_ROWS, StageVerdict, uncertainty_budget
-from .evidence import Evidence, standing
+from ..tables import CROSS_TIME, LEARNING
+from ..verdict import ALL_ROWS, StageVerdict, by_kind, uncertainty_budget
+from .evidence import Evidence
 
 _GROUPS = 24  # the worst of each axis are drawn
 
 
 def opening(evidence: Evidence) -> dict[str, Any]:
     verdict = evidence.verdict
-    deciding = [stage for stage in evidence.shown if stage.status == verdict.status]
-    parts, told = (
-        [*verdict.populations, *evidence.shown],
-        [one for one in verdict.findings if one.blocks or one.accepted],
-    )
-    texts, places = {one.text for one in told}, defaultdict(list)
-    for one in told:
-        places[replace(one, stage=None)] += filter(None, [one.stage])
-    scored = verdict.population and any(person.scores for person in verdict.population.people)
+    told = {finding.text for finding in verdict.findings if finding.blocks or finding.accepted}
+    deciding_first = sorted(evidence.shown, key=lambda claim: claim.status != verdict.status)
+    scored = verdict.deciding and any(cell.scores for cell in verdict.deciding.cells)
     return {
-        "weakest": min(deciding, key=standing, default=None),
-        "people": plots.people(verdict.population) if verdict.population and scored else None,
-        "told": places,
+        "chart": plots.claims([verdict.deciding]) if scored else None,
+        "kinds": list(by_kind(evidence.shown).values()),
+        "told": finding_lines(verdict.findings),
         "reasons": _by_note(
-            {part.title: [text for text in part.reasons if text not in texts] for part in [*deciding, *parts]}
+            {one.title: [text for text in one.reasons if text not in told] for one in deciding_first}
         ),
-        "own": [note for note in verdict.notes if note not in texts],
-        "notes": _by_note(
-            {part.title: [one.text for one in part.findings if one.text not in texts] for part in parts}
-        ),
+        "own": note_texts(finding for finding in verdict.findings if finding.stage is None),
+        "notes": _by_note({claim.title: note_texts(claim.findings) for claim in evidence.shown}),
         "not_run": _by_note({stage: [reason] for stage, reason in verdict.not_run.items()}),
     }
 
@@ -52,8 +44,8 @@ def has_ensembles(study: Study) -> bool:
 
 
 def has_learning(study: Study) -> bool:
-    population = study.declaration and study.declaration.population
-    return population is not None and bool(population.thinned)
+    trained = study.declaration.trained if study.declaration else []
+    return any(role == LEARNING and folds for _, role, folds in trained)
 
 
 def descent(evidence: Evidence) -> dict[str, Any]:
@@ -86,7 +78,7 @@ def beside(evidence: Evidence) -> dict[str, Any]:
 
 
 def _scored(evidence: Evidence) -> list[StageVerdict]:
-    if not (stages := [stage for stage in evidence.shown if stage.n]):
+    if not (stages := [stage for stage in evidence.verdict.stages if stage.n and stage in evidence.shown]):
         raise AnalysisError(_why_no_run(evidence))
     return stages
 
@@ -146,7 +138,8 @@ def ageing(evidence: Evidence) -> dict[str, Any]:
         terms = terms.loc[terms["trained_under"] == later["trained_under"].iloc[-1]]
     # From the matrices, since the adjacency may have been declared after the runs were scored.
     later = later.merge(evidence.ageing[["campaign", "trained_under", "precision_neighbour"]], how="left")
-    judged = {(one.campaign, one.trained_under): one for one in evidence.verdict.stages}
+    claims = zip(evidence.candidate.claims, evidence.verdict.claims, strict=True)
+    judged = {(claim.campaign, claim.stage): verdict for claim, verdict in claims}
     return {
         "trend_plot": plots.trend(steps, evidence.measure),
         "trend": ageing_trend(steps),

@@ -45,8 +45,11 @@ def provenance(evidence: Evidence) -> dict[str, Any]:
 
 
 def regulation(evidence: Evidence) -> dict[str, Any]:
-    stages = evidence.verdict.stages
+    claims = evidence.verdict.claims
+    later = [claim for claim in claims if claim.campaign is not None or claim.name == CROSS_TIME]
     return {
-        "structural": [stage for stage in stages if stage.campaign is None],
-        "later": [stage for stage in stages if stage.stage == CROSS_TIME],
+        "structural": [
+            claim for claim in claims if claim not in later and any(one.scores for one in claim.cells)
+        ],
+        "later": later,
     }

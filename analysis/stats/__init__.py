@@ -15,19 +15,24 @@ from .matched import BINDING, comparable, hyperparameters
 from .population import (
     PairedPeople,
     PopulationAssessment,
+    ScoreAssessment,
+    assess_folds,
     assess_population,
+    assess_scores,
     compare_people,
     mean_lower_bound,
     people_needed,
 )
 from .risk import (
     GUARDED,
+    WORST_FIRST,
     Assessment,
     Check,
     Scores,
     Status,
     assess,
     assess_rows,
+    attempt_level,
     low_mode,
     pass_probability,
     rate_bound,
@@ -35,7 +40,7 @@ from .risk import (
     sampling_bound,
     worst,
 )
-from .rule import BINDABLE, MAJORITY, OF_A_CLASS, Requirement, Rule, decision_rule
+from .rule import Requirement, Rule, decision_rule
 from .shift import KnownSignals
 from .tests import (
     FEWEST,
@@ -62,15 +67,15 @@ from .transfer import (
 )
 
 __all__ = [
-    "BINDABLE", "BINDING", "DIFFERENCE", "FEWEST", "FEWEST_RECORDINGS", "GUARDED", "MAJORITY", "OF_A_CLASS",
-    "TERMS", "Assessment", "Cause", "Check", "Correlation", "Decomposition", "GroupShift", "KnownSignals",
-    "PairedPeople", "PopulationAssessment", "Regret", "Requirement", "Rule", "Scores", "Status",
-    "Superiority", "ageing_by_stage", "ageing_trend", "assess", "assess_population", "assess_rows",
-    "bootstrap_interval", "class_interval", "comparable", "compare_people", "compute_cost", "decision_rule",
-    "decompose", "describe_shifts", "device_hours", "distributions", "effects", "feature_set_transfer",
-    "holm", "hyperparameter_importance", "hyperparameters", "kendall", "low_mode", "mean_lower_bound",
-    "optimism_gaps", "overlap_correlation", "overlap_scores", "paired_difference", "pass_probability",
-    "people_needed", "rank_transfer", "rate_bound", "ratio_interval", "recording_interval", "repeats_needed",
-    "rotation_spread", "sampling_bound", "selection_regret", "spearman", "superiority", "tested_frame",
-    "worst",
+    "BINDING", "DIFFERENCE", "FEWEST", "FEWEST_RECORDINGS", "GUARDED", "TERMS", "WORST_FIRST", "Assessment",
+    "Cause", "Check", "Correlation", "Decomposition", "GroupShift", "KnownSignals", "PairedPeople",
+    "PopulationAssessment", "Regret", "Requirement", "Rule", "ScoreAssessment", "Scores", "Status",
+    "Superiority", "ageing_by_stage", "ageing_trend", "assess", "assess_folds", "assess_population",
+    "assess_rows", "assess_scores", "attempt_level", "bootstrap_interval", "class_interval", "comparable",
+    "compare_people", "compute_cost", "decision_rule", "decompose", "describe_shifts", "device_hours",
+    "distributions", "effects", "feature_set_transfer", "holm", "hyperparameter_importance",
+    "hyperparameters", "kendall", "low_mode", "mean_lower_bound", "optimism_gaps", "overlap_correlation",
+    "overlap_scores", "paired_difference", "pass_probability", "people_needed", "rank_transfer", "rate_bound",
+    "ratio_interval", "recording_interval", "repeats_needed", "rotation_spread", "sampling_bound",
+    "selection_regret", "spearman", "superiority", "tested_frame", "worst",
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 """Claims about people: the share for whom a training works, and whether one model beats another."""
 
 from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -23,9 +24,18 @@ class PopulationAssessment:
     share: float  # that is claimed
     mean: float
     bound: float
+    upper: float  # the matching upper bound; a `fail` is shown only if this is below `share`
     attempt: int
     alpha: float
     more_needed: int | None  # people, all clearing, to make a provisional one pass; 0 for a pass
+
+
+@dataclass(frozen=True)
+class ScoreAssessment:
+    """What can be claimed of new people's scores. Each is None where the people are too few for it."""
+
+    shown: float | None  # the claimed share of new people score at least this
+    next_person: float | None  # the next person does, with that probability; it holds on average over studies
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,18 +67,26 @@ def mean_lower_bound(values: ArrayLike, alpha: float = 0.025) -> float:
     """
     from scipy.optimize import brentq  # slow to import, and most studies never need it
 
-    z = np.sort(np.append(_shares(values), 0.0))
+    ordered = np.sort(np.append(_shares(values), 0.0))
+    if not ordered[-1]:
+        return 0.0
+    bound: Any = brentq(lambda mean: _chance_below(ordered, mean) - alpha, 0, ordered[-1], xtol=1e-12)
+    return float(bound)
 
-    def chance_below(mean: float) -> float:
-        chances = (z <= mean).astype(float)  # of each stretch z[i : i + width], one width after the other
-        for width in range(1, len(z)):
-            low, high = z[:-width], z[width:]
-            weight = np.divide(mean - low, high - low, out=np.zeros(len(low)), where=high > low).clip(0, 1)
-            chances = weight * chances[:-1] + (1 - weight) * chances[1:]
-        return float(chances[0])
 
-    found: Any = brentq(lambda mean: chance_below(mean) - alpha, 0, z[-1], xtol=1e-12) if z[-1] else 0.0
-    return float(found)
+def _chance_below(ordered: NDArray[np.float64], mean: float) -> float:
+    """That Σ wᵢzᵢ is at most `mean`, for these sorted z."""
+    chances = (ordered <= mean).astype(float)  # of each stretch z[i : i + width], one width after the other
+    for width in range(1, len(ordered)):
+        low, high = ordered[:-width], ordered[width:]
+        weight = np.divide(mean - low, high - low, out=np.zeros(len(low)), where=high > low).clip(0, 1)
+        chances = weight * chances[:-1] + (1 - weight) * chances[1:]
+    return float(chances[0])
+
+
+def _reaches(values: NDArray[np.float64], share: float, alpha: float) -> bool:
+    """Whether the bound is at least `share`. That is quicker to tell than the bound itself."""
+    return _chance_below(np.sort(np.append(values, 0.0)), share) <= alpha
 
 
 def people_needed(share: float, attempt: int = 1, misses: int = 0) -> int:
@@ -94,28 +112,85 @@ def assess_population(shares: ArrayLike, share: float = 0.8, attempt: int = 1) -
         raise AnalysisError(
             "It takes at least one person, a `share` between 0 and 1, and an `attempt` from 1."
         )
-    bound, mean = mean_lower_bound(values, attempt_level(attempt)), float(values.mean())
-    status = "pass" if bound >= share else "fail" if mean < share - 1e-12 else "provisional"
-    more = 0 if status == "pass" else None
-    if status == "provisional":
-        # Judging again is one more attempt, unless this one had too few people for any pass.
-        alpha, most = attempt_level(attempt + (len(values) >= people_needed(share, attempt))), 16
-
-        def passes(added: int) -> bool:
-            return mean_lower_bound(np.append(values, np.ones(added)), alpha) >= share
-
-        while most <= _MOST_MORE and not passes(most):
-            most *= 2
-        more = bisect_left(range(most), True, key=passes) if most <= _MOST_MORE else None
+    alpha = attempt_level(attempt)
+    bound = mean_lower_bound(values, alpha)
+    mean = float(values.mean())
+    if bound >= share:
+        status, more = "pass", 0
+    elif mean < share - 1e-12:
+        status, more = "fail", None
+    else:
+        status, more = "provisional", _more_needed(values, share, attempt)
     return PopulationAssessment(
         status=status,
         counted=len(values),
         share=share,
         mean=mean,
         bound=bound,
+        upper=1 - mean_lower_bound(1 - values, alpha),
         attempt=attempt,
-        alpha=attempt_level(attempt),
+        alpha=alpha,
         more_needed=more,
+    )
+
+
+def _more_needed(values: NDArray[np.float64], share: float, attempt: int) -> int | None:
+    # Judging again is one more attempt, unless this one had too few people for any pass.
+    if len(values) >= people_needed(share, attempt):
+        attempt += 1
+
+    def passes(added: int) -> bool:
+        return _reaches(np.append(values, np.ones(added)), share, attempt_level(attempt))
+
+    most = 16
+    while most <= _MOST_MORE and not passes(most):
+        most *= 2
+    return bisect_left(range(most), True, key=passes) if most <= _MOST_MORE else None
+
+
+def assess_scores(
+    scores: Sequence[ArrayLike], share: float = 0.8, attempt: int = 1, lower_is_better: bool = False
+) -> ScoreAssessment:
+    """What can be claimed of new people, from the scores of each held-out person's trainings.
+
+    >>> found = assess_scores([[0.60 + person / 100] for person in range(26)])
+    >>> round(found.shown, 2), round(found.next_person, 2)
+    (0.61, 0.64)
+    """
+    return assess_folds([[person] for person in scores], share, attempt, lower_is_better)
+
+
+def assess_folds(
+    folds: Sequence[Sequence[ArrayLike]], share: float, attempt: int = 1, lower_is_better: bool = False
+) -> ScoreAssessment:
+    """`assess_scores`, from the scores of each person of each fold. A fold counts as one value."""
+    sign = -1 if lower_is_better else 1
+    people = [sign * np.atleast_1d(np.asarray(person, dtype=float)) for fold in folds for person in fold]
+    usable = all(person.ndim == 1 and len(person) and np.isfinite(person).all() for person in people)
+    if not people or not usable or not 0 < share < 1 or attempt < 1:
+        raise AnalysisError(
+            "It takes at least one finite score for each person, a `share` between 0 and 1, and an `attempt` "
+            "from 1."
+        )
+    fold_of_person = np.repeat(np.arange(len(folds)), [len(fold) for fold in folds])
+    trainings = np.array([len(person) for person in people])
+    fold_of_score = np.repeat(fold_of_person, trainings)
+    weights = np.repeat(1 / trainings / np.bincount(fold_of_person)[fold_of_person], trainings)
+    scores = np.concatenate(people)
+    levels = np.unique(scores)
+
+    def reaching(level: float) -> NDArray[np.float64]:
+        """[folds]: the share of each one's trainings that score at least so much."""
+        return np.bincount(fold_of_score, weights * (scores >= level), len(folds)).clip(max=1)
+
+    def best(holds: Callable[[NDArray[np.float64]], bool]) -> float | None:
+        count = bisect_left(levels.tolist(), True, key=lambda level: not holds(reaching(level)))
+        return sign * float(levels[count - 1]) if count else None
+
+    return ScoreAssessment(
+        shown=best(lambda shares: _reaches(shares, share, attempt_level(attempt))),
+        # One more fold stands for the worst possible score.
+        next_person=best(lambda shares: bool(shares.sum() / (len(folds) + 1) >= share - 1e-12)),
     )
 
 

@@ -2,14 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ..errors import AnalysisError
-
-# Those that `protocol.measure` may bind; `Requirement.measure` may also be one of a single class.
-BINDABLE = ("precision_present", "precision_macro", "recall_macro", "f1_macro", "accuracy")
-OF_A_CLASS = ("precision", "recall", "f1", "false_alarms_per_hour")
-MAJORITY = "majority_right"  # 1 where the commonest answer is the one class of the scored data, else 0
+from ..measures import RANKING
 
 
 @dataclass(frozen=True)
@@ -23,12 +19,17 @@ class Requirement:
     inclusive: bool = False  # the limit itself will do
     label: str | None = None  # the one class that it is about
     group: tuple[str, str] | None = None  # the axis, and the one group that it is about
+    over: Literal["each", "mean"] = "each"  # over people: it is asked of each one, or of their mean
 
     @property
     def name(self) -> str:
         """Of the figure that it is held against, such as `recall of fall on subject s3`."""
-        of_class = "" if self.label is None else f" of {self.label}"
-        return self.measure + of_class + (" on {} {}".format(*self.group) if self.group else "")
+        name = self.measure
+        if self.label is not None:
+            name += f" of {self.label}"
+        if self.group:
+            name += " on {} {}".format(*self.group)
+        return name
 
     def met(self, value: Any) -> Any:
         """For a number, or for each of an array."""
@@ -38,7 +39,7 @@ class Requirement:
     def implies(self, other: "Requirement") -> bool:
         """Whether it asks for the same as the other, or for more."""
         stricter = self.limit <= other.limit if self.ceiling else self.limit >= other.limit
-        return (self.name, self.ceiling) == (other.name, other.ceiling) and stricter
+        return (self.name, self.ceiling, self.over) == (other.name, other.ceiling, other.over) and stricter
 
 
 @dataclass(frozen=True)
@@ -51,21 +52,33 @@ class Rule:
 
     @property
     def measure(self) -> str:
+        """The binding one."""
         return self.requirements[0].measure
 
     @property
     def threshold(self) -> float:
+        """The limit on the binding measure."""
         return self.requirements[0].limit
 
     def limit(self, name: str) -> float | None:
+        """Of the first requirement with this name."""
         return next((one.limit for one in self.requirements if one.name == name), None)
 
     def cleared_by(self, values: Mapping[str, float | None]) -> bool:
         """Whether one training, with these figures by name, meets every requirement that it has one for."""
-        return all(one.met(value) for one in self.requirements if (value := values.get(one.name)) is not None)
+        return all(missed.over == "mean" for missed in self.missed_by(values))
+
+    def missed_by(self, values: Mapping[str, float | None]) -> list[Requirement]:
+        """The requirements that one training misses, also those that only the mean over people must meet."""
+        return [
+            wanted
+            for wanted in self.requirements
+            if (value := values.get(wanted.name)) is not None and not wanted.met(value)
+        ]
 
     def implies(self, other: "Rule") -> bool:
-        return all(any(own.implies(one) for own in self.requirements) for one in other.requirements)
+        """Whether it asks for all that the other does."""
+        return all(any(own.implies(wanted) for own in self.requirements) for wanted in other.requirements)
 
 
 def decision_rule(
@@ -77,35 +90,43 @@ def decision_rule(
     recall_floor: float | None = None,
     measure: str = "precision_present",
 ) -> Rule:
-    """The threshold is `floor`, else `k` times chance, else min(5 × chance, halfway from chance to 1)."""
+    """The threshold is `floor`, else `k` times chance, else min(5 × chance, halfway from chance to 1).
+
+    Under a measure of the ranking, these set that measure's threshold alone, and recall keeps its default.
+    """
     if classes < 2:
         raise AnalysisError(
             f"A verdict needs two classes or more in the scored data, but there are {classes}."
         )
     if k is not None and floor is not None:
         raise AnalysisError(f"Both k ({k:g}) and floor ({floor:g}) declare the threshold. Keep one.")
-    chance, threshold = 1 / classes, min(5 / classes, (classes + 1) / (2 * classes))
-    if k is not None:
-        threshold = k / classes
-        if not 1 < k < classes:
-            raise AnalysisError(
-                f"k is {k:g}, which with {classes} classes makes the threshold {threshold:.3g}. "
-                f"It must lie between chance and 1: take k between 1 and {classes}, or declare a floor."
-            )
-    for name, value in (("floor", floor), ("recall_floor", recall_floor)):
-        if value is not None and not chance < value < 1:
-            raise AnalysisError(
-                f"{name} is {value:g}, but with {classes} classes it "
-                f"must lie between chance ({chance:.3g}) and 1."
-            )
-    threshold = threshold if floor is None else floor
-    recall = threshold if recall_floor is None else recall_floor
     if trained is not None and trained < classes:
         raise AnalysisError(f"{classes} classes are present, but only {trained} were trained.")
-    requirements = [
-        Requirement(measure, threshold),
-        Requirement("recall_macro", recall, guard=True),
-    ]
+    guessed_among = 2 if measure == "auroc" else classes  # it sets one window against one other
+    threshold = _threshold(guessed_among, classes, k, "floor", floor)
+    if recall_floor is not None or measure in RANKING:
+        recall = _threshold(classes, classes, None, "recall_floor", recall_floor)
+    else:
+        recall = threshold
+    requirements = [Requirement(measure, threshold), Requirement("recall_macro", recall, guard=True)]
     if trained is not None and trained > classes:  # half of what guessing would give
         requirements.append(Requirement("oops", (trained - classes) / trained / 2, ceiling=True))
-    return Rule(classes, chance, tuple(requirements))
+    return Rule(classes, 1 / guessed_among, tuple(requirements))
+
+
+def _threshold(guessed_among: int, classes: int, k: float | None, key: str, floor: float | None) -> float:
+    chance = 1 / guessed_among
+    if k is not None:
+        if not 1 < k < guessed_among:
+            raise AnalysisError(
+                f"k is {k:g}, which with {classes} classes makes the threshold {k / guessed_among:.3g}. "
+                f"It must lie between chance and 1: take k between 1 and {guessed_among}, or declare a floor."
+            )
+        return k / guessed_among
+    if floor is None:
+        return min(5 / guessed_among, (guessed_among + 1) / (2 * guessed_among))
+    if not chance < floor < 1:
+        raise AnalysisError(
+            f"{key} is {floor:g}, but with {classes} classes it must lie between chance ({chance:.3g}) and 1."
+        )
+    return floor

@@ -2,10 +2,13 @@
 
 from .confusion_page import confusion_page
 from .declaration import (
+    Counts,
     Declaration,
     DeclaredCampaign,
     DeclaredFold,
+    DeclaredPerson,
     DeclaredPopulation,
+    DeclaredSet,
     Ensemble,
     Groups,
     Probe,
@@ -14,12 +17,21 @@ from .declaration import (
     describe_groups,
 )
 from .disks import on_shared_disk
-from .findings import ACCEPTABLE, Finding, settled
+from .findings import ACCEPTABLE, Finding, FindingLine, finding_lines, gravest_first, note_texts, settled
 from .format import REPORT, encode_value, from_json, to_json
 from .local import LocalSource, artifact_folder
+from .measuring import FALSE_ALARMS, KNOWN_MEASURES, MAJORITY, Measure, figure_for
 from .opening import open_source
 from .runs import StoredRun, imported_tags, record_tags, run_name, summary_tag
-from .scoring import ScoredData, Scoring, place_arrays, record_arrays, rounded_probabilities, segment_scores
+from .scoring import (
+    ScoredData,
+    Scoring,
+    added,
+    place_arrays,
+    record_arrays,
+    rounded_probabilities,
+    segment_scores,
+)
 from .server import (
     LET_US_IN,
     QUIET_MLFLOW,
@@ -39,12 +51,14 @@ from .source import Pointer, Source, read_pointer
 from .verification import Verification, verify
 
 __all__ = [
-    "ACCEPTABLE", "LET_US_IN", "QUIET_MLFLOW", "REPORT", "Declaration", "DeclaredCampaign", "DeclaredFold",
-    "DeclaredPopulation", "Ensemble", "Finding", "Groups", "LocalSource", "Pointer", "Probe", "RunRecord",
-    "SampledData", "ScoredData", "Scoring", "ServerSource", "Signals", "Snapshot", "Source", "StoredRun",
-    "Verification", "active_workspace", "artifact_folder", "cause_of", "confusion_page",
-    "describe_configuration", "describe_groups", "encode_value", "from_json", "http_status", "imported_tags",
-    "mlflow_client", "on_shared_disk", "open_source", "paged", "place_arrays", "quieten_mlflow", "reaching",
+    "ACCEPTABLE", "FALSE_ALARMS", "KNOWN_MEASURES", "LET_US_IN", "MAJORITY", "QUIET_MLFLOW", "REPORT",
+    "Counts", "Declaration", "DeclaredCampaign", "DeclaredFold", "DeclaredPerson", "DeclaredPopulation",
+    "DeclaredSet", "Ensemble", "Finding", "FindingLine", "Groups", "LocalSource", "Measure", "Pointer",
+    "Probe", "RunRecord", "SampledData", "ScoredData", "Scoring", "ServerSource", "Signals", "Snapshot",
+    "Source", "StoredRun", "Verification", "active_workspace", "added", "artifact_folder", "cause_of",
+    "confusion_page", "describe_configuration", "describe_groups", "encode_value", "figure_for",
+    "finding_lines", "from_json", "gravest_first", "http_status", "imported_tags", "mlflow_client",
+    "note_texts", "on_shared_disk", "open_source", "paged", "place_arrays", "quieten_mlflow", "reaching",
     "read_pointer", "record_arrays", "record_tags", "require_own", "rounded_probabilities", "run_name",
     "segment_scores", "settled", "summary_tag", "to_json", "undelivered", "verify", "without_credentials",
 ]  # fmt: skip

@@ -1,15 +1,17 @@
 """What a study declares before it trains, and what each training records. Neither is ever changed."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from ..errors import some
 from ..stats import Rule
+from ..tables import HELDOUT, LEARNING, POPULATION, REPEAT, ROTATION
 from . import format as fmt
 from .findings import Finding
 
 Groups = Mapping[str, tuple[str, ...]]  # axis -> groups
+Counts = Mapping[str, int]  # by class
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +22,18 @@ class Ensemble:
     tries: int = 1  # ensembles of this configuration that could have passed on this held-out data, with it
     run_keys: tuple[str, ...]
     seeds: tuple[int | None, ...]  # None only for imported runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredPerson:
+    """One of those whom a fold of a population holds out. The fields are those of a fold."""
+
+    name: str
+    present: tuple[str, ...]
+    unknown: tuple[str, ...]
+    recordings: int | None
+    labelled: Counts
+    rule: Rule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,11 +49,27 @@ class DeclaredFold:
     present: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
     recordings: int | None = None  # how many are scored
+    labelled: Counts = field(default_factory=dict)  # their samples; empty before format 3
     rule: Rule | None = None  # None for `random`, which gets no verdict
     findings: tuple[Finding, ...] = ()
     ensemble: Ensemble | None = None  # once there is a candidate
     mixed: bool = False  # some of the candidate's windows there mix labels, so all windows are scored too
     continuous: bool = False  # its models have a decoder, even if this person's rule cannot use it
+    events: Counts = field(default_factory=dict)  # unbroken stretches of each class in the scored data
+    unscored_events: Counts = field(
+        default_factory=dict
+    )  # of those, how many no example of the candidate bears
+    people: tuple[DeclaredPerson, ...] = ()  # where it holds out several of a population, in place of `rule`
+
+    # As a test set, it answers to the names of a `DeclaredCampaign`.
+    key = HELDOUT
+    campaign = None
+    all_rows = False
+
+    @property
+    def groups(self) -> Groups:
+        """Those that are scored."""
+        return self.held_out
 
     @property
     def decodes(self) -> bool:
@@ -65,28 +95,42 @@ class DeclaredCampaign:
     all_rows: bool = False  # it has no rows of unseen groups, so known ones are scored
     rule: Rule | None = None
     not_judged: str | None = None  # why a structural stage has no rule here
-    mixed: bool = False  # as of a fold
+    mixed: bool = False  # this and the next three: as of a fold
+    labelled: Counts = field(default_factory=dict)
+    events: Counts = field(default_factory=dict)
+    unscored_events: Counts = field(default_factory=dict)
+    newcomer: bool | None = None  # over people: whether this one has no fold. None before format 3
     findings: tuple[Finding, ...] = ()
+
+
+DeclaredSet = DeclaredFold | DeclaredCampaign  # a test set: a fold's own held-out data, or a later campaign
 
 
 @dataclass(frozen=True, kw_only=True)
 class DeclaredPopulation:
-    """A verdict over the groups of one axis, called people here: a fold for each."""
+    """A verdict over the groups of one axis, called people here. Each is held out by one fold."""
 
     axis: str
     share: float
-    by_label: bool = False  # each person has one class, and each class has a bound of its own
+    by_label: bool = False  # most people have one class, and each class has a bound of its own
     each_group: bool = False  # nobody may miss
     folds: tuple[DeclaredFold, ...]  # of those who are counted
-    choosers: tuple[
-        str, ...
-    ] = ()  # they chose the candidate, so they train in every fold and are not counted
+    choosers: tuple[str, ...] = ()  # they chose the candidate, so they always train and are not counted
     campaigns: tuple[DeclaredCampaign, ...] = ()  # each one person's rows of a later campaign, under one fold
     thinned: tuple[DeclaredFold, ...] = ()  # for the learning curve: folds that train on fewer of the others
 
-    def person(self, part: DeclaredFold | DeclaredCampaign) -> str:
-        """Whom that fold or campaign scores."""
-        return (part.held_out if isinstance(part, DeclaredFold) else part.groups)[self.axis][0]
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of those who are counted."""
+        return tuple(name for fold in self.folds for name in fold.held_out[self.axis])
+
+
+class Trained(NamedTuple):
+    """Folds whose members serve one purpose. MLflow nests those under one run."""
+
+    name: str
+    role: str  # of their runs
+    folds: tuple[DeclaredFold, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +160,9 @@ class Declaration:
     choosers: Groups = field(default_factory=dict)  # training groups that were held out only to choose by
     repeats: int
     earlier_attempts: int = 0  # made in other studies
-    accepted: Mapping[str, str] = field(default_factory=dict)  # a finding's code -> why it does not block
+    accepted: Mapping[str, str] = field(
+        default_factory=dict
+    )  # a finding's code or key -> why it does not block
     salt: int = 0  # from the operating system; with a run key it gives a screening run's seed
     configurations: tuple[str, ...] = ()  # the config hashes searched
     findings: tuple[Finding, ...] = ()
@@ -126,6 +172,7 @@ class Declaration:
 
     @property
     def structural(self) -> tuple[DeclaredFold, ...]:
+        """The stages that hold out groups, and so have a rule."""
         return tuple(stage for stage in self.stages if stage.rule is not None)
 
     @property
@@ -133,6 +180,44 @@ class Declaration:
         """The stages with an ensemble. A population replaces the one that holds out only its own axis."""
         own = [self.population.axis] if self.population else None
         return tuple(stage for stage in self.structural if list(stage.held_out) != own)
+
+    @property
+    def unjudged_campaigns(self) -> list[DeclaredCampaign]:
+        """The later campaigns to which a judged stage's rule cannot apply."""
+        stages = {stage.name for stage in self.judged}
+        return [later for later in self.campaigns if later.not_judged and later.trained_under in stages]
+
+    @property
+    def trained(self) -> list[Trained]:
+        """All the folds on which the candidate is repeated."""
+        trained = [Trained(stage.name, REPEAT, (stage,)) for stage in self.judged]
+        if self.population:
+            trained.append(Trained(POPULATION, ROTATION, self.population.folds))
+            trained.append(Trained(LEARNING, LEARNING, self.population.thinned))
+        trained.append(Trained(ROTATION, ROTATION, self.rotations))
+        return trained
+
+    def test_sets(self) -> Iterator[tuple[DeclaredFold, DeclaredSet]]:
+        """Each fold with each set that its stored models are scored on."""
+        yield from ((stage, stage) for stage in self.judged)
+        for later in self.campaigns:
+            if later.present and (stage := self.stage(later.trained_under)):
+                yield stage, later
+        if self.population:
+            folds = {fold.split: fold for fold in self.population.folds}
+            yield from ((fold, fold) for fold in folds.values())
+            yield from ((folds[later.split], later) for later in self.population.campaigns)
+
+    def with_sets(self, change: Callable[[Any], Any]) -> "Declaration":
+        """The same, with each stage, fold of the population and later campaign as `change` gives it."""
+        population = self.population and replace(
+            self.population,
+            folds=tuple(map(change, self.population.folds)),
+            campaigns=tuple(map(change, self.population.campaigns)),
+        )
+        stages = tuple(map(change, self.stages))
+        campaigns = tuple(map(change, self.campaigns))
+        return replace(self, stages=stages, campaigns=campaigns, population=population)
 
     @property
     def chosen_on(self) -> Groups:
@@ -152,6 +237,7 @@ class Declaration:
         return "" if name is None else describe_configuration(name, self.candidate_values, self.searched)
 
     def stage(self, name: str) -> DeclaredFold | None:
+        """The stage of this name, if there is one."""
         return next((stage for stage in self.stages if stage.name == name), None)
 
 

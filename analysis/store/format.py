@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from ..errors import StoreError
 from ..tables import HELDOUT
 
-VERSION = 2
+VERSION = 3
 VERSION_TAG = "trueshift.format"  # on the experiment
 DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"

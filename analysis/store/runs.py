@@ -93,8 +93,9 @@ def record_tags(record: RunRecord, searched: Iterable[str] = ()) -> dict[str, st
         name = describe_configuration(record.config_hash, record.hyperparameters, searched)
         tags["ensemble"] = f"{record.stage} {name} attempt {record.attempt or 1}"
     if record.role == ROTATION:
-        for axis, (group,) in record.held_out.items():
-            tags |= {"rotated_axis": axis, "rotated_group": group}
+        for axis, groups in record.held_out.items():
+            if len(groups) == 1:  # a fold of several people has no score of one
+                tags |= {"rotated_axis": axis, "rotated_group": groups[0]}
     return {fmt.KIND: fmt.TRAINING} | {
         name: str(value)[:1000] for name, value in tags.items() if value is not None
     }

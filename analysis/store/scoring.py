@@ -1,7 +1,7 @@
 """A scoring: one run on one data set, with the predictions that its confusion matrix was counted from."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,9 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import AnalysisError
-from ..measures import measures
+from ..measures import RANKING, measures, ranking_measures
 from ..segments import SegmentScores, count_segments, score_segments
-from ..stats import MAJORITY, Requirement
 from .declaration import Groups
 from .format import from_json, pack_arrays, to_json, unpack_arrays
 
@@ -37,6 +36,7 @@ class ScoredData:
     step_seconds: float | None = None  # from one window to the next
     tolerated: Groups | None = None
     decoder: Mapping[str, Any] | None = None  # where the windows were decoded into activity records
+    ranked: bool = False  # the measures of the ranking are among its metrics
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,8 @@ class Scoring:
         found = self.window_measures()
         if self.about.decoder is not None:
             found["segment_f1"] = _segment_f1(self)
+        if self.about.ranked:
+            found |= {name: ranking([self], name) for name in RANKING}
         return {name: value for name, value in found.items() if value is not None}
 
     def group_scores(self) -> dict[str, dict[str, float]]:
@@ -89,42 +91,51 @@ class Scoring:
             for axis, groups in self.about.group_classes.items()
         }
 
-    def only(self, axis: str, group: str) -> "Scoring":
-        """The scoring of one group's recordings."""
-        about, own = self.about, np.array(self.about.recordings[axis]) == group
-        mine, arrays = own[self.arrays["recording"]], dict(self.arrays)
-        arrays |= {name: arrays[name][mine] for name in ("truth", "predicted", "recording")}
-        arrays = {name: array for name, array in arrays.items() if name not in ("places", "rounded")}
-        if about.decoder is not None:
-            arrays |= {side: arrays[side][own[arrays[side][:, 0].astype(int)]] for side in _SIDES}
-            arrays["seconds"] = np.where(own, arrays["seconds"], 0)
-        seen = tuple(
-            name for code, name in enumerate(about.trained) if code in set(np.unique(arrays["truth"]))
-        )
-        present = about.group_classes.get(axis, {}).get(group, seen)
-        return Scoring.count(replace(about, present=present, tolerated=None), arrays)
+    def only(self, axis: str, group: str, present: Sequence[str] | None = None) -> "Scoring":
+        """The scoring of one group's recordings, which have the `present` classes."""
+        recordings = np.array(self.about.recordings[axis]) == group
+        arrays = self._of_windows(recordings[self.arrays["recording"]])
+        if self.about.decoder is not None:
+            arrays |= {side: arrays[side][recordings[arrays[side][:, 0].astype(int)]] for side in _SIDES}
+            arrays["seconds"] = np.where(recordings, arrays["seconds"], 0)
+        if present is None:
+            present = self.about.group_classes.get(axis, {}).get(group)
+        if present is None:
+            codes = set(np.unique(arrays["truth"]))
+            present = [name for code, name in enumerate(self.about.trained) if code in codes]
+        return Scoring.count(replace(self.about, present=tuple(present), tolerated=None), arrays)
 
-    def value(self, wanted: Requirement) -> float | None:
-        """The figure that the requirement is held against; None where these data cannot give it."""
-        own = self.only(*wanted.group) if wanted.group else self
-        about, counts = own.about, own.counts
-        if wanted.measure == MAJORITY:
-            answers, right = counts.sum(axis=0), np.isin(about.trained, about.present)
-            return float(answers[right].sum() > answers[~right].max(initial=0))
-        if wanted.label is None:
-            return own.measures().get(wanted.measure)
-        if wanted.label not in about.trained:
-            return None
-        code = about.trained.index(wanted.label)
-        if wanted.measure == "false_alarms_per_hour":
-            return own._false_alarms(code)
-        hits, answers, truths = counts[code, code], counts[:, code].sum(), counts[code].sum()
-        part, whole = {
-            "precision": (hits, answers),
-            "recall": (hits, truths),
-            "f1": (2 * hits, answers + truths),
-        }[wanted.measure]
-        return float(part / max(1, whole)) if wanted.label in about.present else None
+    def of_class(self, label: str) -> "Scoring":
+        """The scoring of the windows that truly have this class."""
+        code = [*self.about.trained, *self.about.unknown].index(label)
+        present = (label,) if label in self.about.trained else ()
+        about = replace(self.about, present=present, tolerated=None, decoder=None)
+        return Scoring.count(about, self._of_windows(self.arrays["truth"] == code))
+
+    def _of_windows(self, chosen: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
+        arrays = dict(self.arrays)
+        for name in arrays.keys() & {"truth", "predicted", "recording", "probabilities"}:
+            arrays[name] = arrays[name][chosen]
+        if "rounded" in arrays:
+            arrays["rounded"] = arrays["rounded"][:, chosen]
+        if "places" in arrays:
+            arrays["places"] = np.diff(arrays["places"].cumsum(axis=1)[:, chosen], axis=1, prepend=0)
+        return arrays
+
+    def against_the_rest(self, label: str) -> NDArray[np.int64]:
+        """Of one class: its hits and misses, and the other windows that are and are not taken for it.
+
+        A window without an answer is a miss of its class.
+        """
+        classes = [*self.about.trained, *self.about.unknown]
+        truth, predicted = self.arrays["truth"], self.arrays["predicted"]
+        code = classes.index(label) if label in classes else len(classes)
+        has = truth == code
+        lacks = (truth >= 0) & ~has
+        given = predicted == code
+        rejected = (predicted >= 0) & ~given
+        cases = (has & given, has & ~given, lacks & ~rejected, lacks & rejected)
+        return np.array([np.count_nonzero(case) for case in cases])
 
     def examples(self) -> dict[str, int]:
         """Of each class that has any: its windows that share no sample, or else its true activity records."""
@@ -138,17 +149,18 @@ class Scoring:
         }
         return {name: count for name, count in counts.items() if count}
 
-    def _false_alarms(self, code: int) -> float | None:
-        """An hour. Wrong answers whose windows overlap count once; with activity records, false ones
-        count."""
+    def false_alarms(self, label: str) -> int:
+        """Wrong answers whose windows overlap count once. With activity records, the false ones count."""
         if self.about.decoder is not None:
             predicted, reference, _ = _frames(self)
-            own = (frame.loc[frame["label"] == self.about.trained[code]] for frame in (predicted, reference))
-            alarms = count_segments(*own).fp
-        else:
-            truth = self.arrays["truth"]
-            alarms = self._apart((self.arrays["predicted"] == code) & (truth >= 0) & (truth != code))
-        return alarms / self.hours if self.hours else None
+            return count_segments(
+                *(frame.loc[frame["label"] == label] for frame in (predicted, reference))
+            ).fp
+        if label not in self.about.trained:
+            return 0
+        code = self.about.trained.index(label)
+        truth = self.arrays["truth"]
+        return self._apart((self.arrays["predicted"] == code) & (truth >= 0) & (truth != code))
 
     @property
     def hours(self) -> float:
@@ -192,6 +204,56 @@ class Scoring:
         arrays = unpack_arrays(data, "scoring", "about", "confusion")
         about, counts = arrays.pop("about").tobytes(), arrays.pop("confusion")
         return cls(from_json(ScoredData, about), counts, arrays)
+
+
+def added(scorings: Sequence[Scoring]) -> Scoring:
+    """One matrix for all of them, by the classes' names: folds need not have trained on the same."""
+    if len(scorings) == 1:
+        return scorings[0]
+    trained = tuple(dict.fromkeys(name for scoring in scorings for name in scoring.about.trained))
+    named = dict.fromkeys(name for scoring in scorings for name in scoring.about.unknown)
+    unknown = tuple(name for name in named if name not in trained)
+    place = {name: code for code, name in enumerate([*trained, *unknown])}
+    counts = np.zeros((len(place), len(trained)), dtype=np.int64)
+    for scoring in scorings:
+        columns = [place[name] for name in scoring.about.trained]
+        rows = [*columns, *(place[name] for name in scoring.about.unknown)]
+        counts[np.ix_(rows, columns)] += scoring.counts
+    had = {name for scoring in scorings for name in scoring.about.present}
+    present = tuple(name for name in trained if name in had or counts[place[name]].any())
+    about = ScoredData(
+        scored_on=scorings[0].about.scored_on, trained=trained, present=present, unknown=unknown
+    )
+    return Scoring(about, counts, {})
+
+
+def ranking(scorings: Sequence[Scoring], measure: str, label: str | None = None) -> float | None:
+    """A measure of the ranking, over all these scorings together: of one class, or the mean of those present.
+
+    It is None without probabilities, and where one class stands alone. A run without answers scores 0.
+    """
+    if label is None:
+        present = dict.fromkeys(name for scoring in scorings for name in scoring.about.present)
+        values: list[Any] = [ranking(scorings, measure, name) for name in present]
+        return None if None in values or not values else float(np.mean(values))
+    chances, positive = [], []
+    for scoring in scorings:
+        truth = scoring.arrays["truth"]
+        classes = [*scoring.about.trained, *scoring.about.unknown]
+        if (scoring.arrays["predicted"] < 0).all() or label not in scoring.about.trained:
+            given = np.zeros(len(truth))
+        elif (probabilities := scoring.probabilities) is not None:
+            given = np.nan_to_num(probabilities[:, classes.index(label)])
+        else:
+            return None
+        chances.append(given[truth >= 0])
+        positive.append(np.array(classes, dtype=object)[truth[truth >= 0]] == label)
+    has = np.concatenate(positive)
+    if not any(label in (*scoring.about.present, *scoring.about.unknown) for scoring in scorings):
+        return None
+    if not has.any() or all((scoring.arrays["predicted"] < 0).all() for scoring in scorings):
+        return 0.0  # as for precision: a class without a window must not make the task easier
+    return None if has.all() else ranking_measures(np.concatenate(chances), has)[measure]
 
 
 def place_arrays(sample: NDArray[Any], start: NDArray[Any], end: NDArray[Any]) -> dict[str, NDArray[Any]]:

@@ -9,14 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache
 
 from ..errors import StoreError
-from ..measures import MEASURES
-from ..tables import COLUMNS, CROSS_TIME, HELDOUT, RUN_METRICS
+from ..tables import COLUMNS, CROSS_TIME, HELDOUT, RUN_METRICS, SCORES
 from . import format as fmt
 from .declaration import Declaration, RunRecord
 from .findings import Finding
 from .format import from_json
+from .measuring import KNOWN_MEASURES
 from .runs import StoredRun
 from .scoring import Scoring
 from .signals import Signals
@@ -24,10 +25,10 @@ from .source import Source, read_pointer
 from .upgrade import upgraded
 
 T = TypeVar("T")
-_SCORES = (*MEASURES, "segment_f1")
+_KEPT_BYTES = 100_000_000  # of scorings, since a verdict comes back to each several times
 _WHOLE = ("repeat", "attempt", "seed", "classes", "windows", "epochs", "best_epoch")
 
-_NUMBERS = (*_SCORES, "coverage", *RUN_METRICS)
+_NUMBERS = (*SCORES, "coverage", *RUN_METRICS)
 
 
 class Snapshot:
@@ -42,6 +43,7 @@ class Snapshot:
         """Without a `source` it is an empty store. `documents` caches by run id across snapshots."""
         self._source, self._documents = source, {} if documents is None else documents
         self._signals: dict[str, Signals | None] = {}
+        self._scorings: LRUCache[tuple[str, str], Scoring] = LRUCache(_KEPT_BYTES, _size)
         found = source.runs() if source and runs is None else runs or ()
         self.views = [run for run in found if fmt.VIEW in run.tags]  # for the UI; they are no evidence
         self._all = [run for run in found if fmt.VIEW not in run.tags]
@@ -124,7 +126,22 @@ class Snapshot:
         return found
 
     def scoring(self, run_id: str, key: str) -> Scoring:
+        """As it is stored now."""
         return Scoring.from_bytes(self.artifact(run_id, fmt.scoring_file(key)))
+
+    def kept_scoring(self, run_id: str, key: str) -> Scoring:
+        """`scoring`, which is read only once while there is room to keep it."""
+        scoring = self._scorings.get((run_id, key)) or self.scoring(run_id, key)
+        if _size(scoring) <= _KEPT_BYTES:
+            self._scorings[run_id, key] = scoring
+        return scoring
+
+    def score(self, run: StoredRun, measure: str, key: str = HELDOUT) -> float | None:
+        """The run's metric. One that it was scored without is derived from its predictions."""
+        stored = run.score(measure, key)
+        if stored is not None or KNOWN_MEASURES[measure].is_metric or not run.has(key):
+            return stored
+        return KNOWN_MEASURES[measure].of([self.kept_scoring(run.run_id, key)], None)
 
     def shared_file(self, name: str) -> bytes | None:
         """A file of the latest declaration that has it."""
@@ -166,6 +183,10 @@ class Snapshot:
         return replace(scoring, about=replace(scoring.about, tolerated=self.declaration.tolerated))
 
 
+def _size(scoring: Scoring) -> int:
+    return 2000 + scoring.counts.nbytes + sum(array.nbytes for array in scoring.arrays.values())
+
+
 def _scoring_rows(run: StoredRun, declared: set[str]) -> Iterator[dict[str, Any]]:
     tags, metrics = run.tags, run.metrics
     shared: dict[str, Any] = {name: tags.get(name) for name in fmt.TEXT_TAGS}
@@ -177,7 +198,7 @@ def _scoring_rows(run: StoredRun, declared: set[str]) -> Iterator[dict[str, Any]
     } or {HELDOUT: {"scored_on": HELDOUT}}  # a pruned run has none
     ranked = sorted(summaries, key=lambda key: (key in declared, key != HELDOUT, key.startswith("later-")))
     for key in {summaries[key]["scored_on"]: key for key in ranked}.values():
-        row = shared | summaries[key] | {name: metrics.get(fmt.metric_name(key, name)) for name in _SCORES}
+        row = shared | summaries[key] | {name: metrics.get(fmt.metric_name(key, name)) for name in SCORES}
         yield row | {"scoring": key} | ({"stage": CROSS_TIME} if key.startswith("later-") else {})
 
 

@@ -1,16 +1,26 @@
 """The verdict on a stored study, and the evidence around it."""
 
+from .candidate import Candidate, Step, declared_rows, rotated_scores
+from .cells import Cell, CellResult, Figures, Members, find_members
+from .claim import Claim, ClaimVerdict, by_kind
+from .classes import ClassResult
+from .columns import Column
 from .comparing import Comparison, compare_snapshots
-from .evidence import missing_evidence, perfect, pooled_checks, sampling_error
+from .declared import binding_measure, claims_of
+from .evidence import missing_evidence, sampling_error
 from .history import History
-from .judging import StageVerdict, Verdict, judge, plural
-from .members import Candidate, binding_measure, declared_rows, find_members, rotated_scores
-from .people import PopulationVerdict, certain_to_fall_short, learning_curve
+from .judging import judge
+from .learning import learning_curve
+from .people import PeopleClaim
+from .people_verdict import PopulationVerdict, plural
+from .result import Verdict, standing
+from .stages import StageVerdict, ensemble_tries
 from .uncertainty import ALL_ROWS, decompose_ensembles, decompose_scorings, uncertainty_budget
 
 __all__ = [
-    "ALL_ROWS", "Candidate", "Comparison", "History", "PopulationVerdict", "StageVerdict", "Verdict",
-    "binding_measure", "certain_to_fall_short", "compare_snapshots", "declared_rows", "decompose_ensembles",
-    "decompose_scorings", "find_members", "judge", "learning_curve", "missing_evidence", "perfect", "plural",
-    "pooled_checks", "rotated_scores", "sampling_error", "uncertainty_budget",
+    "ALL_ROWS", "Candidate", "Cell", "CellResult", "Claim", "ClaimVerdict", "ClassResult", "Column",
+    "Comparison", "Figures", "History", "Members", "PeopleClaim", "PopulationVerdict", "StageVerdict", "Step",
+    "Verdict", "binding_measure", "by_kind", "claims_of", "compare_snapshots", "declared_rows",
+    "decompose_ensembles", "decompose_scorings", "ensemble_tries", "find_members", "judge", "learning_curve",
+    "missing_evidence", "plural", "rotated_scores", "sampling_error", "standing", "uncertainty_budget",
 ]  # fmt: skip

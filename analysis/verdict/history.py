@@ -1,381 +1,262 @@
 """What earlier declarations of a study were judged to be. Making a missed test easier blocks a pass."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 
-from ..stats import GUARDED, Rule, people_needed, repeats_needed, worst
-from ..store import (
-    Declaration,
-    DeclaredCampaign,
-    DeclaredFold,
-    DeclaredPopulation,
-    Finding,
-    Snapshot,
-    describe_groups,
-)
-from ..tables import HELDOUT
-from . import evidence
-from .members import Members, find_members
-from .people import PopulationVerdict, judge_population, shortfalls
+from ..stats import GUARDED, worst
+from ..store import Declaration, DeclaredCampaign, Finding, Snapshot, describe_groups
+from .cells import Cell, Members
+from .claim import Claim, ClaimVerdict, Look
+from .contradictions import cells_behind
+from .declared import claims_of, rotations_of
 
-
-@dataclass(frozen=True)
-class _Seen:
-    """An earlier ensemble on one data set. It counts from its first finished member, which `verdict`
-    shows."""
-
-    declaration: Declaration
-    fold: DeclaredFold
-    later: DeclaredCampaign | None
-    rule: Rule
-    status: str  # or `deleted`
-    missed: bool
+_SAME_RATE = 0.1  # recordings whose usual rates differ by more were resampled
+_RESAMPLING_LOSS = 0.02
 
 
 class History:
     """Deleted runs count here, and so do those that were purged after a driver had shown their verdict."""
 
     def __init__(self, snapshot: Snapshot, declaration: Declaration) -> None:
-        self.snapshot, self.ever, self.declaration = snapshot, snapshot.ever, declaration
-        seen, standing = list(self._ensembles()), {later.key for later in declaration.campaigns}
-        # An ensemble that missed the rule on a campaign which still stands has missed its test.
-        aged = {
-            one.fold.ensemble: one.status
-            for one in seen
-            if one.missed and one.later and one.later.key in standing
-        }
-        self.seen = [
-            replace(one, missed=True, status=aged[one.fold.ensemble])
-            if one.fold.ensemble in aged and not (one.later or one.missed)
-            else one
-            for one in seen
-        ]
-        self.populations = list(self._populations())
+        self.snapshot = snapshot
+        self.declaration = declaration
+        self._ever = snapshot.ever
+        self._behind = cache(self._cells_behind)
+        everything = (*self._ever.declarations.values(), declaration)
+        self._elsewhere = max(old.earlier_attempts for old in everything)
+        self._standing = {(later.campaign, later.fingerprint) for later in declaration.campaigns}
+        self.looks: list[Look] = []  # oldest first
+        self._take_looks()
+        self.claims = self._as_attempts(claims_of(declaration), declaration)
+        self.rotations = self._as_attempts(rotations_of(declaration), declaration)
 
-    def tries(self, stage: DeclaredFold, run_key: str) -> int:
-        """Which try of the candidate on this held-out data an ensemble is, by its first run key."""
-        return 1 + len(
-            {
-                ensemble.run_keys[0]
-                for one in self.seen
-                if (ensemble := one.fold.ensemble) and not one.later and one.fold.held_out == stage.held_out
-                if one.declaration.candidate == self.declaration.candidate and ensemble.run_keys[0] != run_key
-                if len(ensemble.run_keys) >= repeats_needed(ensemble.tries + one.declaration.earlier_attempts)
-            }
-        )
+    def of_claim(self, claim: Claim, verdict: ClaimVerdict) -> Iterator[Finding]:
+        """What was tried before on its data, and what was changed since."""
+        if claim.campaign is None:
+            yield from self._attempts(claim)
+        earlier = [look for look in self.looks if claim.succeeds(look.claim) and self._stands(look)]
+        for look in earlier:
+            if look.claim.identity != claim.identity:
+                yield from self._left_out(look, claim)
+                yield from self._eased(look, claim, verdict)
+                yield from self._topped_up(look, claim)
+        if self._ever is not self.snapshot and any(cell.scores for cell in verdict.cells):
+            yield from self._deleted(claim, verdict)
 
-    @cached_property
-    def attempt(self) -> int:
-        """Of the population: one more than the others that these people judged before, and that could
-        pass."""
-        population, declarations = (
-            self.declaration.population,
-            (*self.ever.declarations.values(), self.declaration),
-        )
-        attempt, known = 1 + max(old.earlier_attempts for old in declarations), set()
-        for old, _ in self.populations if population else ():
-            assert old.population is not None and population is not None
-            if (keys := _run_keys(old.population)) == _run_keys(population):
-                break
-            same = _people(old.population) & _people(population)
-            if (
-                same
-                and keys not in known
-                and _smallest_class(old.population) >= people_needed(old.population.share, attempt)
-            ):
-                attempt += 1
-            known.add(keys)
-        return attempt
-
-    def of_stage(self, stage: DeclaredFold, members: Members) -> Iterator[Finding]:
-        own = [one for one in self.seen if not one.later and one.fold.name == stage.name]
-        same = [one for one in own if one.fold.held_out == stage.held_out]
-        attempts = {
-            one.fold.ensemble.run_keys[
-                0
-            ]: f"{one.declaration.candidate_name} with n = {len(one.fold.ensemble.run_keys)}, {one.status}"
-            for one in same
-            if one.fold.ensemble
-        }
-        earlier = [
-            text for key, text in attempts.items() if not stage.ensemble or key != stage.ensemble.run_keys[0]
-        ]
-        topped_up = list(self._topped_up(stage, same))
-        yield from topped_up
-        if earlier:
-            each = "; ".join(earlier)
-            yield Finding(
-                "history",
-                f"This held-out data has judged a candidate {len(earlier) + 1} times. Earlier "
-                f"attempts: {each}.",
+    def of_study(self) -> Iterator[Finding]:
+        """The claims that were dropped, and the later campaigns that were replaced."""
+        gone: dict[str, list[Look]] = {}
+        replaced: dict[str, list[Look]] = {}
+        for look in self.looks:
+            if look.claim.campaign is not None and not self._stands(look):
+                replaced.setdefault(look.claim.campaign, []).append(look)
+            succeeded = any(claim.succeeds(look.claim) for claim in self.claims)
+            if look.claim.campaign is None and look.claim.decides and not succeeded:
+                gone.setdefault(look.claim.title, []).append(look)
+        for title, looks in gone.items():
+            text = (
+                f"The verdict on {title} is no longer part of the study. It was judged before: "
+                f"{self._worst(looks)}."
             )
-        elif attempts and not topped_up:
+            yield self._finding("stage_dropped", looks, text, title)
+        for name, looks in replaced.items():
+            if any(later.campaign == name for later in self.declaration.campaigns):
+                text = (
+                    f"The later campaign {name} was judged before with other data or labels: "
+                    f"{self._worst(looks)}."
+                )
+                yield self._finding("campaign_replaced", looks, text, name)
+            else:
+                text = f"The later campaign {name} is trained on now. The models that it judged before: "
+                yield Finding("history", f"{text}{self._worst(looks)}.")
+
+    def _take_looks(self) -> None:
+        today = {claim.run_keys for claim in (*claims_of(self.declaration), *rotations_of(self.declaration))}
+        stored = {run.run_key for run in self._ever.stored}
+        known = set()
+        for number, old in self._ever.declarations.items():
+            for claim in self._as_attempts([*claims_of(old), *rotations_of(old)], old):
+                if not claim.run_keys or claim.identity in known:
+                    continue
+                # A driver went through with its runs, and yet some have left no trace.
+                untraced = claim.campaign is None and claim.run_keys not in today and claim.run_keys - stored
+                purged = bool(untraced) and self._ever.was_reported(number)
+                begun = any(Members.of(self._ever, cell).runs for cell in claim.cells)
+                if purged and begun:  # the others may have been spared by an early stop
+                    purged = not cells_behind(claim, self._ever, claim.assess(self._ever))
+                if begun or purged:
+                    known.add(claim.identity)
+                    self.looks.append(Look(self._ever, old, claim, purged))
+
+    def _as_attempts(self, claims: Sequence[Claim], declaration: Declaration) -> list[Claim]:
+        """Each as the attempt that it is after the looks so far. A later campaign shares its models'."""
+        counted: list[Claim] = []
+        for claim in claims:
+            if claim.campaign is None:
+                counted.append(claim.after(self.looks, declaration, self._elsewhere))
+            else:
+                attempt = next(base.attempt for base in counted if base.name == claim.name)
+                counted.append(replace(claim, attempt=attempt))
+        return counted
+
+    def _stands(self, look: Look) -> bool:
+        """Whether its data are still part of the study, where they are a later campaign."""
+        data = look.claim.cells[0].data
+        return not isinstance(data, DeclaredCampaign) or (data.campaign, data.fingerprint) in self._standing
+
+    def _cells_behind(self, look: Look) -> list[Cell]:
+        if look.purged:
+            return list(look.claim.cells)
+        return cells_behind(look.claim, self._ever, look.verdict)
+
+    def _missed(self, look: Look) -> list[Cell]:
+        """An ensemble that missed the rule on a campaign which still stands has missed its own test too."""
+        missed = list(self._behind(look))
+        for later in self._aged(look):
+            folds = {cell.fold.split for cell in self._behind(later)}
+            missed += [cell for cell in look.claim.cells if cell.fold.split in folds]
+        return missed
+
+    def _aged(self, look: Look) -> list[Look]:
+        """The looks at its models on the later campaigns that still stand."""
+        if look.claim.campaign is not None:
+            return []
+        keys = look.claim.run_keys
+        later = (other for other in self.looks if other.claim.campaign is not None and self._stands(other))
+        return [
+            other for other in later if other.claim.name == look.claim.name and other.claim.run_keys <= keys
+        ]
+
+    def _worst(self, looks: Sequence[Look]) -> str:
+        traced = [look for look in looks if not look.purged]
+        if not traced:
+            return "its runs are deleted"
+        aged = [later for look in traced for later in self._aged(look) if self._behind(later)]
+        return worst({look.verdict.status for look in (*traced, *aged)})
+
+    def _finding(self, code: str, looks: Sequence[Look], text: str, case: str | None = None) -> Finding:
+        """It blocks only where the earlier test was missed. Otherwise the change picked nothing."""
+        if any(self._missed(look) for look in looks):
+            return Finding(code, text, case=case)
+        return Finding("history", text)
+
+    def _attempts(self, claim: Claim) -> Iterator[Finding]:
+        shared = {look.claim.run_keys: look for look in self.looks if claim.shares_data_with(look.claim)}
+        # Fewer repeats of the same ensemble, and the study's other stages, are no other attempts.
+        today = frozenset().union(*(own.run_keys for own in (*self.claims, *self.rotations)))
+        earlier = [look for keys, look in shared.items() if not keys <= today]
+        if earlier:
+            each = "; ".join(
+                f"{look.declaration.candidate_name} with n = {len(look.claim.run_keys)}, "
+                f"{self._worst([look])}"
+                for look in earlier
+            )
+            text = (
+                f"This held-out data has judged a candidate {len(earlier) + 1} times. Earlier attempts: "
+                f"{each}."
+            )
+            yield Finding("history", text)
+        elif shared and not self.declaration.imported:
             yield Finding(
                 "history", "This is the first time that this held-out data judges a candidate in this study."
             )
-        yield from self.of_rule(same, stage.rule, members)
-        if moved := [one for one in own if one not in same]:
-            before = _grouped(moved, lambda one: describe_groups(one.fold.held_out))
-            were = " and ".join(f"{groups} ({_worst(seen)})" for groups, seen in before.items())
-            yield _finding(
-                "split_changed",
-                moved,
-                f"The held-out groups were changed after a verdict was seen; they were {were}.",
-            )
-        thinned = [
-            one
-            for one in same
-            if len(one.fold.present) > len(stage.present)
-            or (one.fold.recordings or 0) > (stage.recordings or 0)
-        ]
-        if thinned:
-            yield _finding(
-                "split_changed",
-                thinned,
-                "The held-out data lost recordings or classes after a verdict was seen.",
-            )
-        if (
-            stage.rule
-            and _missed(find_members(self.ever, stage), stage.rule)
-            and members.runs
-            and not _missed(members, stage.rule)
+
+    def _left_out(self, look: Look, claim: Claim) -> Iterator[Finding]:
+        """Held-out groups that were changed, and held-out data that were thinned."""
+        if claim.campaign is not None:
+            return  # other data there are another campaign, and other groups show on the training campaigns
+        moved = [cell for cell in look.claim.cells if claim.successors(cell) is None]
+        thinned = [cell for cell in look.claim.cells if self._is_thinned(look, cell, claim.successors(cell))]
+        for cells, what in (
+            (moved, "The held-out groups were changed"),
+            (thinned, "The held-out data lost recordings, classes or samples"),
         ):
-            yield Finding(
-                "runs_deleted", "Members that missed the rule were deleted in MLflow. Restore them there."
-            )
+            if not cells:
+                continue
+            missed = [cell for cell in self._missed(look) if any(cell is changed for changed in cells)]
+            groups = _groups_of(missed or cells)
+            text = f"{what} after a verdict was seen; they were {groups} ({self._worst([look])})."
+            yield Finding("split_changed" if missed else "history", text)
 
-    def of_campaign(self, later: DeclaredCampaign, members: Members) -> Iterator[Finding]:
-        return self.of_rule(
-            [
-                one
-                for one in self.seen
-                if one.later and one.later.key == later.key and one.fold.name == later.trained_under
-            ],
-            later.rule,
-            members,
-        )
+    def _is_thinned(self, look: Look, cell: Cell, successors: Sequence[Cell] | None) -> bool:
+        if not successors:
+            return False
+        people = {successor.name: successor for successor in successors}.values()
+        classes = {label for successor in successors for label in successor.present}
+        recordings = sum(person.recordings or 0 for person in people)
+        if len(cell.present) > len(classes) or (cell.recordings or 0) > recordings:
+            return True
+        now = sum((Counter(person.labelled) for person in people), Counter())
+        if not now or look.declaration.data == self.declaration.data:
+            return False
+        scale = self._resampled(look.declaration)
+        if any(count * scale > now[label] for label, count in cell.labelled.items() if label in now):
+            return True
+        return self._labelled_samples(look, cell) * scale > now.total()
 
-    def of_rule(self, seen: Sequence[_Seen], rule: Rule | None, members: Members) -> Iterator[Finding]:
+    def _labelled_samples(self, look: Look, cell: Cell) -> int:
+        """Before format 3, only the scorings counted them."""
+        if cell.labelled or look.declaration.imported:
+            return sum(cell.labelled.values())
+        members = Members.of(self._ever, cell)
+        return sum(members.scoring(members.runs[0]).about.labelled) if members.runs else 0
+
+    def _resampled(self, old: Declaration) -> float:
+        """How many of today's samples one of that declaration's stands for, at the least."""
+        if not (old.rates and self.declaration.rates):
+            return 1.0
+        ratio = self.declaration.rates[1] / old.rates[1]
+        return 1.0 if abs(ratio - 1) < _SAME_RATE else ratio * (1 - _RESAMPLING_LOSS)
+
+    def _eased(self, look: Look, claim: Claim, verdict: ClaimVerdict) -> Iterator[Finding]:
         """A rule that was eased after a miss still binds: it is no longer in the way once it is met."""
-        if rule is None or not (changed := [one for one in seen if one.rule != rule]):
+        earlier = look.claim
+        if not earlier.decides or not claim.shares_data_with(earlier):
             return
-        whole = len(members.runs) == members.planned > 0
-        eased = [
-            one
-            for one in changed
-            if not rule.implies(one.rule) and not (whole and _clears(members, one.rule))
-        ]
-        before = ", ".join(
-            f"{threshold:.3f}" for threshold in sorted({one.rule.threshold for one in changed})
-        )
-        text = (
-            f"The threshold or its guards were changed after a verdict was seen; the threshold was {before}."
-        )
-        yield _finding("rule_relaxed", eased, text)
+        eased = claim.asks_less_than(earlier)
+        if not eased and earlier.demand == claim.demand:
+            return
+        text = f"The threshold or its guards were changed after a verdict was seen; {earlier.demand}."
+        if eased and self._missed(look) and not self._meets(claim.under(earlier), verdict):
+            yield Finding("rule_relaxed", text)
+        else:
+            yield Finding("history", text)
 
-    def of_study(self) -> Iterator[Finding]:
-        declaration = self.declaration
-        for name, seen in _grouped(self.seen, lambda one: None if one.later else one.fold.name).items():
-            if (stage := declaration.stage(name)) is None:
-                text = (
-                    f"The stage {name} is no longer part of the study. It was judged before: {_worst(seen)}."
-                )
-                yield _finding("stage_dropped", seen, text)
-            elif stage not in declaration.judged:
-                text = f"On one split, {name} was judged before: {_worst(seen)}."
-                wider = [one for one in seen if list(one.fold.held_out) != list(stage.held_out)]
-                yield _finding("stage_dropped", wider, text)
-                yield from self.of_rule(seen, stage.rule, find_members(self.snapshot, stage))
-        now, judged = (
-            {later.campaign for later in declaration.campaigns},
-            {later.key for later in declaration.campaigns if later.rule},
-        )
-        for name, seen in _grouped(
-            self.seen, lambda one: one.later and one.later.key not in judged and one.later.campaign
-        ).items():
-            if name in now:
-                text = (
-                    f"The later campaign {name} was judged before with other data or labels: {_worst(seen)}."
-                )
-                yield _finding("campaign_replaced", seen, text)
-            else:
-                yield Finding(
-                    "history",
-                    f"The later campaign {name} is trained on now. The models that it judged before: "
-                    f"{_worst(seen)}.",
-                )
-        for old, verdict in self.populations:
-            yield from self._of_population(old, verdict)
+    def _meets(self, stricter: Claim | None, verdict: ClaimVerdict) -> bool:
+        """Whether today's members do as well under an earlier rule as under today's."""
+        if stricter is None:
+            return False
+        again = stricter.assess(self.snapshot)
+        whole = all(len(cell.scores) == cell.planned > 0 for cell in again.cells)
+        no_worse = worst([again.status, verdict.status]) == verdict.status
+        return whole and no_worse and not cells_behind(stricter, self.snapshot, again)
 
-    def _of_population(self, old: Declaration, verdict: PopulationVerdict) -> Iterator[Finding]:
-        before, now = old.population, self.declaration.population
-        assert before is not None
-        if now and _run_keys(now) != _run_keys(before) and _people(now) & _people(before):
-            yield Finding(
-                "history", f"These people judged candidate {old.candidate_name} before: {verdict.status}."
-            )
-        purged = not any(person.scores for person in verdict.people)
-        keys = {one.campaign: one.key for one in self.declaration.campaigns}
-        for name in {one.campaign for one in old.campaigns if keys.get(one.campaign, one.key) != one.key}:
-            if (then := judge_population(self.ever, old, campaign=name)).missed and then.status != "pass":
-                yield Finding(
-                    "campaign_replaced",
-                    f"The later campaign {name} was judged before with other data or labels: {then.status}.",
-                )
-        if now and self.ever is self.snapshot and replace(now, campaigns=()) == replace(before, campaigns=()):
-            return  # nothing was changed or deleted, so each campaign need not be judged once more
-        short = [one for one in shortfalls(self.ever, old) if one.campaign is None or one.campaign in keys]
-        if not (short or purged):
-            return
-        missed = _people(before) if purged else {(before.axis, name) for one in short for name in one.missed}
-        status = worst(["provisional", *(one.status for one in short)])
-        if now is None or now.axis != before.axis:
-            yield Finding(
-                "stage_dropped",
-                f"The verdict over each {before.axis} is no longer part of the study. It was {status}.",
-            )
-            return
-        folds = {now.person(fold): fold for fold in now.folds}
-        lost = [
-            name
-            for fold in before.folds
-            if (before.axis, name := before.person(fold)) in missed and name not in now.choosers
-            if name not in folds
-            or len(fold.present) > len(folds[name].present)
-            or (fold.recordings or 0) > (folds[name].recordings or 0)
-        ]
-        if lost:
-            yield Finding(
-                "split_changed",
-                f"The rule was missed on {describe_groups({before.axis: tuple(lost)})}, whose data were "
-                "then left out in whole or in part.",
-            )
-        pairs = [
-            (folds[name].rule, fold.rule)
-            for fold in before.folds
-            if (name := before.person(fold)) in folds and name not in lost
-        ]
-        if (
-            now.share < before.share
-            or now.each_group < before.each_group
-            or not all(new and rule and new.implies(rule) for new, rule in pairs)
-        ):
-            text = f"The rule or the share of people was made easier after a verdict over them was {status}"
-            yield Finding(
-                "rule_relaxed",
-                f"{text}; the threshold was "
-                f"{old.structural[-1].rule and old.structural[-1].rule.threshold:.3f}, for "
-                f"{before.share:.0%} of them.",
-            )
-        elif (
-            _run_keys(now) == _run_keys(before)
-            and set(verdict.missed) - set((again := judge_population(self.snapshot, self.declaration)).missed)
-            and again.bound is not None
-        ):
+    def _deleted(self, claim: Claim, verdict: ClaimVerdict) -> Iterator[Finding]:
+        ever = {cell.name for cell in cells_behind(claim, self._ever, claim.assess(self._ever))}
+        if ever - {cell.name for cell in cells_behind(claim, self.snapshot, verdict)}:
             yield Finding(
                 "runs_deleted", "Trainings that missed the rule were deleted in MLflow. Restore them there."
             )
 
-    def _ensembles(self) -> Iterator[_Seen]:
-        known = set()
-        for number, old in self.ever.declarations.items():
-            places = [(fold, None) for fold in old.structural] + [
-                (old.stage(one.trained_under), one) for one in old.campaigns
-            ]
-            for fold, later in places:
-                if not (fold and fold.ensemble and (rule := (later or fold).rule)):
-                    continue
-                members = find_members(self.ever, fold, later.key if later else HELDOUT)
-                purged = (
-                    not later
-                    and fold.ensemble
-                    != (self.declaration.stage(fold.name) or DeclaredFold(name="", split="")).ensemble
-                )
-                purged = purged and not _missed(members, rule) and len(members.runs) < members.planned
-                purged = purged and self._purged(number, fold.ensemble.run_keys)
-                if (members.runs or purged) and (
-                    key := (fold.ensemble, later and later.key, rule)
-                ) not in known:
-                    known.add(key)
-                    yield _Seen(
-                        old,
-                        fold,
-                        later,
-                        rule,
-                        "deleted" if purged else members.assess(rule).status,
-                        purged or _missed(members, rule),
-                    )
-
-    def _populations(self) -> Iterator[tuple[Declaration, PopulationVerdict]]:
-        for number, old in self.ever.declarations.items():
-            if old.population and (keys := _run_keys(old.population)):
-                now = self.declaration.population
-                if keys & self.ever.trainings.keys() or (
-                    (not now or keys != _run_keys(now)) and self._purged(number, keys)
-                ):
-                    yield old, judge_population(self.ever, old)
-
-    def _purged(self, number: int, keys: Collection[str]) -> bool:
-        """Whether a driver went through with these runs, and yet some have left no trace."""
-        return bool(set(keys) - {run.run_key for run in self.ever.stored}) and self.ever.was_reported(number)
-
-    def _topped_up(self, stage: DeclaredFold, seen: Sequence[_Seen]) -> Iterator[Finding]:
+    def _topped_up(self, look: Look, claim: Claim) -> Iterator[Finding]:
         """Where an ensemble grew from one that was large enough to pass and did not. Only imports can."""
-        if not (self.declaration.imported and stage.ensemble and stage.rule):
+        keys = look.claim.run_keys
+        if not (self.declaration.imported and len(keys) >= GUARDED and keys < claim.run_keys):
             return
-        for one in seen:
-            keys = set(one.fold.ensemble.run_keys if one.fold.ensemble else ())
-            grew = len(keys) >= GUARDED and keys < set(stage.ensemble.run_keys)
-            if grew and (status := find_members(self.ever, one.fold).assess(stage.rule).status) != "pass":
-                yield Finding(
-                    "topped_up",
-                    f"The ensemble was topped up after its first {len(keys)} members were {status}. "
-                    "That raises false passes, so only a fresh ensemble can pass.",
-                )
-                return
+        then = look.claim.under(claim)
+        if then is not None and (status := then.assess(self._ever).status) != "pass":
+            yield Finding(
+                "topped_up",
+                f"The ensemble was topped up after its first {len(keys)} members were {status}. "
+                "That raises false passes, so only a fresh ensemble can pass.",
+            )
 
 
-def _missed(members: Members, rule: Rule) -> bool:
-    """Whether the scores, and not merely their number, stood in the way of a pass."""
-    if not members.runs:
-        return False
-    found = members.assess(rule)
-    low = found.status != "pass" and not all(map(rule.cleared_by, members.measured(rule)))
-    return low or any(one.blocks for one in evidence.contradictions(members, rule, found))
-
-
-def _clears(members: Members, rule: Rule) -> bool:
-    measurable = all(None not in row.values() for row in members.measured(rule))
-    return measurable and not _missed(members, rule)
-
-
-def _finding(code: str, seen: Sequence[_Seen], text: str) -> Finding:
-    """It blocks only where the earlier test was missed. Otherwise the change picked nothing."""
-    return Finding(code if any(one.missed for one in seen) else "history", text)
-
-
-def _grouped(seen: Sequence[_Seen], name_of: Callable[[_Seen], Any]) -> dict[str, list[_Seen]]:
-    return {name: [one for one in seen if name_of(one) == name] for name in map(name_of, seen) if name}
-
-
-def _worst(seen: Sequence[_Seen]) -> str:
-    statuses = {one.status for one in seen} - {"deleted"}
-    return worst(statuses) if statuses else "its runs are deleted"
-
-
-def _run_keys(population: DeclaredPopulation) -> frozenset[str]:
-    return frozenset(key for fold in population.folds if fold.ensemble for key in fold.ensemble.run_keys)
-
-
-def _people(population: DeclaredPopulation) -> set[tuple[str, str]]:
-    return {(population.axis, population.person(fold)) for fold in population.folds}
-
-
-def _smallest_class(population: DeclaredPopulation) -> int:
-    return min(
-        Counter(fold.present if population.by_label else None for fold in population.folds).values(),
-        default=0,
-    )
+def _groups_of(cells: Sequence[Cell]) -> str:
+    groups: dict[str, tuple[str, ...]] = {}
+    for cell in cells:
+        for axis, names in cell.groups.items():
+            groups[axis] = tuple(dict.fromkeys((*groups.get(axis, ()), *names)))
+    return describe_groups(groups)

@@ -1,379 +1,396 @@
-"""The verdict over people: each person's trainings against the rule, and the bound on their share."""
+"""The claim over people: a cell for each person, under Gaffke's bound on the share who clear it."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
-from itertools import takewhile
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
+from ..errors import StoreError
+from ..measures import RANKING
 from ..stats import (
-    DIFFERENCE,
+    BINDING,
+    Check,
     PopulationAssessment,
+    Requirement,
     Rule,
     Status,
+    assess_folds,
     assess_population,
-    paired_difference,
-    tested_frame,
+    people_needed,
     worst,
 )
-from ..store import (
-    Declaration,
-    DeclaredCampaign,
-    DeclaredFold,
-    DeclaredPopulation,
-    Finding,
-    Snapshot,
-    describe_groups,
-)
-from ..store import format as fmt
-from ..tables import HELDOUT
-from . import evidence
-from .members import Members, binding_measure, find_members
+from ..store import KNOWN_MEASURES, Declaration, DeclaredCampaign, Finding, Snapshot, describe_groups
+from ..tables import share_text
+from .attempts import count_attempts
+from .cells import Cell, CellResult, Figures, Members
+from .claim import Claim, Look
+from .classes import Scored, class_table, guessed_classes, judge_requirement
+from .people_verdict import PopulationVerdict, plural
 
-_LEAST_OF_A_CLASS = 0.5  # of the trainings must clear the rule for those who have it
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True)
-class PersonResult:
-    """The trainings that held one person out, as scored on that person."""
-
-    name: str
-    label: str | None  # where each person has one class
-    planned: int
-    scores: tuple[float, ...]
-    cleared: tuple[bool, ...]  # whether each met the whole rule
-    threshold: float | None
-    missed_on: tuple[str, ...]  # the parts of the rule that some training missed
-    run_ids: tuple[str, ...] = field(repr=False)
-
-    @property
-    def share(self) -> float:
-        return sum(self.cleared) / max(1, len(self.cleared))
-
-    @property
-    def median(self) -> float:
-        return float(np.median(self.scores)) if self.scores else math.nan
-
-
-@dataclass(frozen=True, kw_only=True)
-class PopulationVerdict:
-    """For at least `share` of new people, does a fresh training clear the rule? `bound` is what is shown.
-
-    Where each person has one class, `by_label` has each class's assessment, and `bound` is the lowest.
-    """
+class PeopleClaim(Claim):
+    """For at least `share` of new people, a fresh training on everyone clears the rule."""
 
     axis: str
-    status: Status
-    counted: int
     share: float
-    bound: float | None = None  # None while trainings are missing
-    more_needed: int | None = None
-    mean: float | None = None
-    attempt: int = 1
-    measure: str
-    campaign: str | None = None
-    not_counted: tuple[str, ...] = ()
-    people: tuple[PersonResult, ...] = ()  # the worst first
-    by_label: Mapping[str, PopulationAssessment] = field(default_factory=dict)
-    reasons: tuple[str, ...] = ()
-    findings: tuple[Finding, ...] = ()
+    each_group: bool = False  # nobody may miss
+    choosers: tuple[str, ...] = ()  # they chose the candidate, and are not counted
+    split_rule: Rule | None = None  # that of the stage which it replaces
+    outdated: bool = False  # it was declared with a rule that proved too lenient
+    true_attempt: int = 1  # above `attempt` only where that was counted as format 2 did
+
+    UNSAID = ("class_absent", "same_walk")  # a single person's are usual
 
     @property
     def title(self) -> str:
-        return f"each {self.axis}" + ("" if self.campaign is None else f" in {self.campaign}")
+        return f"each {self.axis}" if self.campaign is None else f"each {self.axis} in {self.campaign}"
 
-    def to_frame(self) -> pd.DataFrame:
-        """A row for each person, the worst first."""
-        rows = [
-            (
-                self.campaign,
-                one.name,
-                one.label,
-                len(one.scores),
-                one.share,
-                one.median,
-                min(one.scores, default=None),
-                one.threshold,
-            )
-            for one in self.people
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return (self.axis,)
+
+    @property
+    def identity(self) -> Hashable:
+        return super().identity, self.share, self.each_group
+
+    @cached_property
+    def people(self) -> Mapping[str, tuple[Cell, ...]]:
+        """Each person's cells."""
+        cells: defaultdict[str, tuple[Cell, ...]] = defaultdict(tuple)
+        for cell in self.cells:
+            cells[cell.name] += (cell,)
+        return dict(cells)
+
+    @property
+    def fewest_folds(self) -> int:
+        """How many values its bound has; where each class has its own, those of the rarest."""
+        return min(map(len, self._by_fold(self.cells).values()), default=0)
+
+    @property
+    def demand(self) -> str:
+        return f"{super().demand}, for {share_text(self.share)} of the {plural(self.axis)}"
+
+    def could_pass(self, attempt: int) -> bool:
+        return self.fewest_folds >= people_needed(self.share, attempt)
+
+    def measure_of(self, cell: Cell) -> str:
+        """A ranking needs two classes. A person with one is scored by what their own rule binds."""
+        return cell.rule.measure if self.measure in RANKING else self.measure
+
+    def assess(self, snapshot: Snapshot) -> PopulationVerdict:
+        scored = list(zip(self.cells, self.members(snapshot), strict=True))
+        results = [self.result(cell, members) for cell, members in scored]
+        verdict = self._opening(results)
+        planned = len(self.run_keys)
+        missing = {key for cell, members in scored for key in _lacking(cell, members)}
+        if planned and not missing:
+            return self._bounded(self._described(verdict, scored), scored, results)
+        if not self.certain_to_fail([members.measured(cell.rule) for cell, members in scored]):
+            text = f"{len(missing)} of {planned} trainings are not scored yet."
+            return replace(verdict, reasons=(text if planned else f"No {self.axis} is scored yet.",))
+        misses = sum(result.cleared.count(False) for result in results)
+        at_best = self._assessments([1 - result.cleared.count(False) / result.planned for result in results])
+        upper = min(assessed.upper for assessed in at_best.values())
+        done = planned - len(missing)
+        return replace(
+            self._described(verdict, scored),
+            status="fail",
+            mean=float(np.mean([result.share for result in results])),
+            upper=upper,
+            certain=self.each_group or upper < self.share,
+            reasons=(f"Certain to fail after {done} of {planned} trainings: {misses} missed the rule.",),
+        )
+
+    def certain_to_fail(self, figures: Sequence[Sequence[Figures]]) -> bool:
+        """Only whole rounds count, with a training of every person in each. So the order of finishing
+        decides nothing, and everyone has a score."""
+        rounds = min(map(len, figures), default=0)
+        if not rounds:
+            return False
+        at_best = [
+            1 - sum(not cell.rule.cleared_by(row) for row in rows[:rounds]) / len(cell.run_keys)
+            for cell, rows in zip(self.cells, figures, strict=True)
         ]
-        return pd.DataFrame(
-            rows,
-            columns=pd.Index(["campaign", "group", "label", "n", "cleared", "median", "lowest", "threshold"]),
+        if self.each_group:
+            return min(at_best) < 1
+        return any(np.mean(values) < self.share - _ROUNDING for values in self._fold_values(at_best).values())
+
+    def typical(self, snapshot: Snapshot, verdict: PopulationVerdict) -> list[Check]:
+        """A requirement with a bound of its own has its pooled figure. One that most people's rules have has
+        that of the median training."""
+        pooled = {(result.name, result.over): result.pooled for result in verdict.requirements}
+        checks = [Check(wanted, pooled.get((wanted.name, wanted.over))) for wanted in self._bounded_alone]
+        members = self.members(snapshot)
+        for wanted in self.usual_requirements:
+            if wanted not in self._bounded_alone:
+                figures = [own.figure(run, wanted) for own in members for run in own.runs]
+                if known := [figure for figure in figures if figure is not None]:
+                    checks.append(Check(wanted, float(np.median(known))))
+        return checks
+
+    def scope(self, verdict: PopulationVerdict) -> Iterator[Finding]:
+        if self.choosers:
+            who = describe_groups({self.axis: self.choosers})
+            yield Finding("selection", f"These chose the candidate, and are not counted: {who}.")
+        folds = len({cell.fold.split for cell in self.cells})
+        if folds < verdict.counted:
+            yield Finding(
+                "scope",
+                f"The {verdict.counted} {plural(self.axis)} share the models of {folds} folds. Each fold "
+                "gives "
+                "the bound one value, the mean of its own.",
+            )
+
+    def after(self, looks: Sequence[Look], declaration: Declaration, elsewhere: int) -> Self:
+        declared, true = count_attempts(self, declaration, looks, elsewhere)
+        return replace(self, attempt=declared, true_attempt=true)
+
+    def shares_data_with(self, earlier: Claim) -> bool:
+        if earlier.campaign != self.campaign:
+            return False
+        if self.axis not in earlier.axes:
+            return True  # it scored whoever had the groups that it held out
+        return any(name in self.people for cell in earlier.cells for name in cell.groups.get(self.axis, ()))
+
+    def succeeds(self, earlier: Claim) -> bool:
+        return (earlier.axes, earlier.campaign) == (self.axes, self.campaign)
+
+    def successors(self, cell: Cell) -> tuple[Cell, ...] | None:
+        names = cell.groups.get(self.axis, ())
+        if any(name not in self.people and name not in self.choosers for name in names):
+            return None
+        if any(name in self.choosers for name in names):
+            return ()
+        return tuple(own for name in names for own in self.people[name])
+
+    def asks_less_than(self, earlier: Claim) -> bool:
+        if not isinstance(earlier, PeopleClaim):
+            return self.split_rule is not None and not self.split_rule.implies(earlier.cells[0].rule)
+        if self.share < earlier.share or self.each_group < earlier.each_group:
+            return True
+        return any(
+            not cell.rule.implies(rule)
+            for cell, rule in zip(self.cells, self._rules_of(earlier), strict=True)
+        )
+
+    def under(self, earlier: Claim) -> Self | None:
+        if not isinstance(earlier, PeopleClaim):
+            return None
+        rules = self._rules_of(earlier, earlier.usual_rule)  # whoever came since must meet what most had to
+        cells = tuple(replace(cell, rule=rule) for cell, rule in zip(self.cells, rules, strict=True))
+        return replace(self, cells=cells, share=earlier.share, each_group=earlier.each_group)
+
+    def _rules_of(self, earlier: "PeopleClaim", otherwise: Rule | None = None) -> list[Rule]:
+        """For each of its cells, the rule that an earlier claim had for that person."""
+        rules = {cell.name: cell.rule for cell in earlier.cells}
+        return [rules.get(cell.name, otherwise or cell.rule) for cell in self.cells]
+
+    @cached_property
+    def _bounded_alone(self) -> list[Requirement]:
+        """The requirements on a class, and on a mean over people."""
+        return [wanted for wanted in self.requirements if wanted.label is not None or wanted.over == "mean"]
+
+    @property
+    def _counts_the_worst(self) -> bool:
+        """In a later campaign of format 2, people who share a fold count as one: the worst of them."""
+        return any(
+            isinstance(cell.data, DeclaredCampaign) and cell.data.newcomer is None for cell in self.cells
+        )
+
+    def _by_fold(self, values: Sequence[object]) -> dict[str | None, dict[str, list[Any]]]:
+        """Its cells' values, by class where each has a bound of its own, and then by fold."""
+        grouped: dict[str | None, dict[str, list[Any]]] = {}
+        for cell, value in zip(self.cells, values, strict=True):
+            grouped.setdefault(cell.label, {}).setdefault(cell.fold.split, []).append(value)
+        return grouped
+
+    def _fold_values(self, shares: Sequence[float]) -> dict[str | None, list[float]]:
+        reduce = np.min if self._counts_the_worst else np.mean
+        grouped = self._by_fold(shares)
+        return {label: [float(reduce(own)) for own in folds.values()] for label, folds in grouped.items()}
+
+    def _assessments(self, shares: Sequence[float]) -> dict[str | None, PopulationAssessment]:
+        values = self._fold_values(shares)
+        return {label: assess_population(own, self.share, self.attempt) for label, own in values.items()}
+
+    def _opening(self, results: Sequence[CellResult]) -> PopulationVerdict:
+        """All that can be said before any bound."""
+        sign = -1 if KNOWN_MEASURES[self.measure].lower_is_better else 1
+        people = sorted(
+            results, key=lambda person: (person.share, sign * person.median if person.scores else 0)
+        )
+        scored = [person for person in people if person.scores]
+        folds = {cell.fold.split for cell in self.cells}
+        return PopulationVerdict(
+            name=self.name,
+            title=self.title,
+            status="provisional",
+            measure=self.measure,
+            attempt=self.attempt,
+            campaign=self.campaign,
+            worst=f"{self.axis} {scored[0].name}" if scored else None,
+            axis=self.axis,
+            counted=len(folds if self._counts_the_worst else self.people),
+            share=self.share,
+            not_counted=self.choosers,
+            people=tuple(people),
+        )
+
+    def _described(self, verdict: PopulationVerdict, scored: Scored) -> PopulationVerdict:
+        """With what can be claimed, and the table of classes. Everyone has at least one score."""
+        rounds = min(len(members.runs) for _, members in scored)
+        scores = [self._claimable(cell, members)[:rounds] for cell, members in scored]
+        lower_is_better = KNOWN_MEASURES[self.measure].lower_is_better
+        attempt = max(self.attempt, self.true_attempt)
+        outlooks = [
+            assess_folds(list(folds.values()), self.share, attempt, lower_is_better)
+            for folds in self._by_fold(scores).values()
+        ]
+
+        def weakest(values: list[float | None]) -> float | None:
+            known = [value for value in values if value is not None]
+            return (max if lower_is_better else min)(known) if len(known) == len(values) else None
+
+        verdict = replace(
+            verdict,
+            shown=weakest([outlook.shown for outlook in outlooks]),
+            next_person=weakest([outlook.next_person for outlook in outlooks]),
+        )
+        with suppress(StoreError):  # a pass is confirmed from the same files, which names a damaged one
+            classes = class_table(scored, self.attempt)
+            trained = max(len(cell.fold.trained) for cell in self.cells)
+            guessed = guessed_classes(classes, trained, plural(self.axis))
+            verdict = replace(verdict, classes=classes, findings=tuple(guessed))
+        return verdict
+
+    def _claimable(self, cell: Cell, members: Members) -> list[float]:
+        """Under precision the rule asks for recall too, so a training scores the lower of the two."""
+        scores = members.values(self.measure_of(cell))
+        if self.measure != BINDING:
+            return scores
+        return np.minimum(scores, members.values("recall_macro")).tolist()
+
+    def _bounded(
+        self, verdict: PopulationVerdict, scored: Scored, results: Sequence[CellResult]
+    ) -> PopulationVerdict:
+        """The verdict, once no training is missing."""
+        shares = [result.share for result in results]
+        assessed = self._assessments(shares)
+        judged = (
+            judge_requirement(wanted, scored, self.share, self.attempt) for wanted in self._bounded_alone
+        )
+        requirements = tuple(filter(None, judged))
+        parts = [
+            *(self._part(own, label) for label, own in assessed.items()),
+            *(_Part(one.status, one.certain, one.reasons) for one in requirements),
+            *self._newcomers(shares),
+        ]
+        if self.each_group and verdict.missed:
+            who = describe_groups({self.axis: verdict.missed})
+            parts.append(
+                _Part("fail", True, (f"With protocol.each_group nobody may miss the rule, but {who} did.",))
+            )
+        status = worst([part.status for part in parts])
+        needed = [own.more_needed for own in assessed.values()]
+        more = [
+            None if None in needed else sum(filter(None, needed)),
+            *(one.more_needed for one in requirements),
+        ]
+        unknown = None in more or status == "fail" or (status != "pass" and self._is_dealt)
+        return replace(
+            verdict,
+            status=status,
+            mean=float(np.mean([value for own in self._fold_values(shares).values() for value in own])),
+            bound=min(own.bound for own in assessed.values()),
+            upper=min(own.upper for own in assessed.values()),
+            certain=any(part.certain for part in parts if part.status == "fail"),
+            more_needed=None if unknown else max(count or 0 for count in more),
+            requirements=requirements,
+            by_label={label: own for label, own in assessed.items() if label is not None},
+            reasons=tuple(reason for part in parts if part.status == status for reason in part.reasons),
+            findings=(*verdict.findings, *self._doubts(shares, status)),
         )
 
     @property
-    def missed(self) -> tuple[str, ...]:
-        """The people for whom some training missed the rule."""
-        return tuple(person.name for person in self.people if not all(person.cleared))
+    def _is_dealt(self) -> bool:
+        """Whether its folds hold several people each, so that more people would add no fold."""
+        return any(cell.fold.people for cell in self.cells)
+
+    def _part(self, assessed: PopulationAssessment, label: str | None) -> "_Part":
+        if assessed.status == "pass":
+            return _Part("pass", False, ())
+        whom = (
+            f"{assessed.counted} folds" if self._is_dealt else f"{assessed.counted} held out by {self.axis}"
+        )
+        if label is not None:
+            whom += f" of class {label}"
+        text = f"Over {whom}, {share_text(assessed.mean)} of the trainings cleared the rule"
+        if assessed.status == "provisional":
+            text += f". That shows only {share_text(assessed.bound)}"
+        if assessed.status == "provisional" and self.attempt > 1:
+            text += f" at attempt {self.attempt}"
+        text += f", and the claim is {share_text(self.share)}."
+        if assessed.more_needed and self._is_dealt:
+            text += " More folds (protocol.folds) would narrow the bound, in a new study."
+        elif assessed.more_needed:
+            text += f" {assessed.more_needed} more, all clearing, would make it pass."
+        return _Part(assessed.status, assessed.upper < self.share, (text,))
+
+    def _newcomers(self, shares: Sequence[float]) -> Iterator["_Part"]:
+        """In the folds' means, those who returned could hide those who are new."""
+        new = [share for cell, share in zip(self.cells, shares, strict=True) if self._is_newcomer(cell)]
+        if new and np.mean(new) < self.share - _ROUNDING:
+            text = (
+                f"Over the {len(new)} who are new in this campaign, {share_text(float(np.mean(new)))} of the "
+                f"trainings cleared the rule, and the claim is {share_text(self.share)}."
+            )
+            yield _Part("fail", assess_population(new, self.share, self.attempt).upper < self.share, (text,))
+
+    def _is_newcomer(self, cell: Cell) -> bool:
+        if not isinstance(cell.data, DeclaredCampaign):
+            return False
+        if cell.data.newcomer is not None:
+            return cell.data.newcomer
+        return cell.name.casefold() not in map(str.casefold, cell.fold.held_out[self.axis])
+
+    def _doubts(self, shares: Sequence[float], status: Status) -> Iterator[Finding]:
+        if self.campaign is not None and len({label for cell in self.cells for label in cell.present}) < 2:
+            yield Finding(
+                "campaign_not_judged",
+                f"The models may fail on campaign {self.campaign}, which has under two trained classes.",
+                case=self.campaign,
+            )
+        if self.outdated:
+            text = (
+                f"Most {plural(self.axis)} have one class, and an earlier release declared too easy a rule "
+                "for that."
+            )
+            yield Finding("unscored", f"{text} Repeat `trueshift run`, which trains nothing.")
+        if status == "pass" and self.true_attempt > self.attempt:
+            recounted = replace(self, attempt=self.true_attempt)._assessments(shares)
+            if (bound := min(own.bound for own in recounted.values())) < self.share:
+                yield Finding(
+                    "uncounted_attempts",
+                    f"With every candidate that was scored on these {plural(self.axis)}, this is attempt "
+                    f"{self.true_attempt}. The bound is then only {share_text(bound)}.",
+                )
 
 
 @dataclass(frozen=True)
-class _Scored:
-    """One person, under the fold whose models never saw them."""
+class _Part:
+    """One of the things that must all pass."""
 
-    name: str
-    fold: DeclaredFold | None
-    rule: Rule
-    members: Members
-    part: DeclaredFold | DeclaredCampaign
+    status: Status
+    certain: bool
+    reasons: tuple[str, ...]
 
 
-def judge_population(
-    snapshot: Snapshot, declaration: Declaration, attempt: int = 1, campaign: str | None = None
-) -> PopulationVerdict:
-    """On the training campaigns, or on a later one. It leaves the findings out: see `population_findings`."""
-    population, scored = declaration.population, _scored(snapshot, declaration, campaign)
-    assert population is not None
-    return _judged(population, scored, _measure(declaration), attempt, campaign)
-
-
-def population_findings(
-    snapshot: Snapshot, declaration: Declaration, verdict: PopulationVerdict
-) -> Iterator[Finding]:
-    population, scored = declaration.population, _scored(snapshot, declaration, verdict.campaign)
-    assert population is not None
-    for one in scored:
-        yield from (
-            finding for finding in one.part.findings if finding.code not in ("class_absent", "same_walk")
-        )
-        yield from evidence.of_members(one.members, one.part.mixed, {population.axis: (one.name,)}, one.rule)
-    yield from _of_classes(scored, verdict)
-    if verdict.status == "pass":
-        yield from [
-            found for one in scored for found in evidence.unconfirmed(one.members)
-        ] or evidence.sampling_error(
-            [one.members.scoring(one.members.runs[0]) for one in scored],
-            evidence.pooled_checks(
-                [one.rule for one in scored],
-                [row for one in scored for row in one.members.measured(one.rule)],
-            ),
-        )
-    for one in scored[:1]:
-        yield from evidence.identical_members(one.members)
-    if any(one.part.mixed for one in scored):
-        found = _judged(
-            population, _on_all_windows(scored), verdict.measure, verdict.attempt, verdict.campaign
-        )
-        if found.bound is not None and verdict.bound is not None:
-            yield Finding(
-                "scope"
-                if worst([found.status, verdict.status]) == verdict.status
-                else "missed_on_all_windows",
-                "On all the windows that `predict` answers, those that mix labels included, "
-                f"{found.mean:.0%} of the trainings clear the rule against {verdict.mean:.0%}, and the "
-                "bound is "
-                f"{found.bound:.3f} against {verdict.bound:.3f}.",
-            )
-
-
-def shortfalls(snapshot: Snapshot, declaration: Declaration) -> Iterator[PopulationVerdict]:
-    """Its verdicts that people's misses kept from a pass: on any campaign, and on all windows too."""
-    population = declaration.population
-    assert population is not None
-    for campaign in (None, *dict.fromkeys(one.campaign for one in population.campaigns)):
-        scored = _scored(snapshot, declaration, campaign)
-        for some in (scored, *[_on_all_windows(scored)] * any(one.part.mixed for one in scored)):
-            found = _judged(population, some, _measure(declaration), 1, campaign)
-            if found.missed and (found.status != "pass" or any(_of_classes(some, found))):
-                yield found
-
-
-def certain_to_fall_short(population: DeclaredPopulation, cleared: Mapping[str, bool]) -> bool:
-    """By whether each finished run, by key, cleared its rule. Only whole rounds count, a training of every
-    person in each, so that the order of finishing decides nothing and everyone has a score."""
-    keys = [fold.ensemble.run_keys for fold in population.folds if fold.ensemble]
-    rounds = list(takewhile(lambda own: all(key in cleared for key in own), zip(*keys, strict=True)))
-    for label in {fold.present for fold in population.folds} if population.by_label and rounds else {None}:
-        own = [label in (None, fold.present) for fold in population.folds]
-        misses = sum(mine and not cleared[key] for one in rounds for key, mine in zip(one, own, strict=True))
-        allowed = (
-            0 if population.each_group else (1 - population.share) * sum(own) * len(keys[0] if keys else ())
-        )
-        if misses > allowed + 1e-9:
-            return True
-    return False
-
-
-def learning_curve(snapshot: Snapshot, declaration: Declaration) -> pd.DataFrame:
-    """A row for each number of people trained on: the median person's score, and the paired difference
-    to training on all the others."""
-    population, measure = declaration.population, _measure(declaration)
-    medians: defaultdict[int, dict[str, float]] = defaultdict(dict)
-    for fold in (*population.thinned, *population.folds) if population and population.thinned else ():
-        if population and (scores := find_members(snapshot, fold).having(measure).values(measure)):
-            trained_on = len(fold.seen[population.axis]) - len(fold.selection.get(population.axis, ()))
-            medians[trained_on][population.person(fold)] = float(np.median(scores))
-    table: Any = pd.DataFrame(medians).sort_index(axis=1)
-    rows = [
-        {"trained_on": size, "score": table[size].median()}
-        | (
-            {"reason": None}
-            if size == table.columns[-1]
-            else asdict(paired_difference(table[size], table.iloc[:, -1]))
-        )
-        for size in table.columns
-    ]
-    return tested_frame(rows, ["trained_on", "score", *DIFFERENCE])
-
-
-def _measure(declaration: Declaration) -> str:
-    """With one class to a person, only the share of right answers is a score."""
-    by_label = declaration.population and declaration.population.by_label
-    return "accuracy" if by_label else binding_measure(declaration)
-
-
-def _scored(snapshot: Snapshot, declaration: Declaration, campaign: str | None) -> list[_Scored]:
-    population = declaration.population
-    assert population is not None
-    folds = {fold.split: fold for fold in population.folds}
-    parts = (
-        population.folds
-        if campaign is None
-        else [one for one in population.campaigns if one.campaign == campaign]
-    )
-    return [
-        _Scored(
-            population.person(part),
-            fold := folds.get(part.split),
-            part.rule,
-            find_members(snapshot, fold, part.key if isinstance(part, DeclaredCampaign) else HELDOUT),
-            part,
-        )
-        for part in parts
-        if part.rule is not None
-    ]
-
-
-def _on_all_windows(scored: list[_Scored]) -> list[_Scored]:
-    return [
-        replace(one, members=replace(one.members, key=fmt.all_windows(one.members.key)).having("accuracy"))
-        if one.part.mixed
-        else one
-        for one in scored
-    ]
-
-
-def _of_classes(scored: list[_Scored], verdict: PopulationVerdict) -> Iterator[Finding]:
-    """A model that never gives a class can clear the rule for all the people who lack it."""
-    people, shares = {one.name: one for one in verdict.people}, defaultdict(list)
-    for one in scored:
-        for label in one.part.present:
-            shares[label].append(people[one.name].share)
-    if verdict.campaign is not None and scored and len(shares) < 2:
-        yield Finding(
-            "campaign_not_judged",
-            f"The models may fail on campaign {verdict.campaign}, which has under two trained classes.",
-        )
-    for label, own in shares.items() if verdict.bound is not None and verdict.status != "fail" else ():
-        if np.mean(own) < min(verdict.share, _LEAST_OF_A_CLASS):
-            yield Finding(
-                "missed_on_class",
-                f"Only {np.mean(own):.0%} of the trainings cleared the rule for the {len(own)} held out by "
-                f"{verdict.axis} who have the class {label}.",
-            )
-
-
-def _judged(
-    population: DeclaredPopulation, scored: list[_Scored], measure: str, attempt: int, campaign: str | None
-) -> PopulationVerdict:
-    people = [_person(one, measure, population.by_label) for one in scored]
-    verdict = PopulationVerdict(
-        axis=population.axis,
-        status="provisional",
-        counted=len({one.part.split for one in scored}),
-        share=population.share,
-        attempt=attempt,
-        measure=measure,
-        campaign=campaign,
-        not_counted=population.choosers,
-        people=tuple(sorted(people, key=lambda one: (one.share, one.median if one.scores else 0))),
-    )
-    axis, planned, done = (
-        population.axis,
-        sum(one.planned for one in people),
-        sum(len(one.cleared) for one in people),
-    )
-    if not done or done < planned:
-        cleared = {
-            run.run_key: good
-            for one, person in zip(scored, people, strict=True)
-            for run, good in zip(one.members.having(measure).runs, person.cleared, strict=True)
-        }
-        if campaign is None and certain_to_fall_short(population, cleared):
-            text = (
-                f"Certain to fail after {done} of {planned} trainings: {done - sum(cleared.values())} "
-                "missed the rule."
-            )
-            return replace(
-                verdict, status="fail", mean=float(np.mean([one.share for one in people])), reasons=(text,)
-            )
-        text = (
-            f"{planned - done} of {planned} trainings are not scored yet."
-            if planned
-            else f"No {axis} is scored yet."
-        )
-        return replace(verdict, reasons=(text,))
-    # People who share a fold's models are not independent, so they count as one: the worst of them.
-    shares: defaultdict[str | None, dict[str, float]] = defaultdict(dict)
-    for one, person in zip(scored, people, strict=True):
-        shares[person.label][one.part.split] = min(person.share, shares[person.label].get(one.part.split, 1))
-    found = {
-        label: assess_population(list(own.values()), population.share, attempt)
-        for label, own in shares.items()
-    }
-    reasons = [_shortfall(one, axis, label) for label, one in found.items() if one.status != "pass"]
-    status, more = worst([one.status for one in found.values()]), [one.more_needed for one in found.values()]
-    if population.each_group and verdict.missed:
-        status, more = "fail", [None]
-        reasons.append(
-            "With protocol.each_group nobody may miss the rule, but "
-            f"{describe_groups({axis: verdict.missed})} did."
-        )
-    return replace(
-        verdict,
-        status=status,
-        bound=min(one.bound for one in found.values()),
-        mean=float(np.mean([share for own in shares.values() for share in own.values()])),
-        more_needed=None if None in more else sum(filter(None, more)),
-        by_label={label: one for label, one in found.items() if label is not None},
-        reasons=tuple(reasons),
-    )
-
-
-def _person(scored: _Scored, measure: str, by_label: bool) -> PersonResult:
-    members, rule = scored.members.having(measure), scored.rule
-    rows = members.measured(rule)
-    return PersonResult(
-        name=scored.name,
-        label=next(iter((*scored.part.present, *scored.part.unknown)), None) if by_label else None,
-        planned=members.planned,
-        scores=tuple(members.values(measure) or ()),
-        cleared=tuple(rule.cleared_by(row) for row in rows),
-        threshold=rule.limit(measure),
-        missed_on=tuple(
-            dict.fromkeys(
-                one.name
-                for one in rule.requirements
-                for row in rows
-                if row[one.name] is not None and not one.met(row[one.name])
-            )
-        ),
-        run_ids=tuple(run.run_id for run in members.runs),
-    )
-
-
-def _shortfall(found: PopulationAssessment, axis: str, label: str | None) -> str:
-    whose = "" if label is None else f" of class {label}"
-    seen = (
-        f"Over {found.counted} held out by {axis}{whose}, {found.mean:.0%} of the trainings cleared the rule"
-    )
-    if found.status == "fail":
-        return f"{seen}, and the claim is {found.share:.0%}."
-    more = f" {found.more_needed} more, all clearing, would make it pass." if found.more_needed else ""
-    again = f" at attempt {found.attempt}" * (found.attempt > 1)
-    return f"{seen}. That shows only {found.bound:.1%}{again}, and the claim is {found.share:.0%}.{more}"
+def _lacking(cell: Cell, members: Members) -> set[str]:
+    return set(cell.run_keys) - {run.run_key for run in members.runs}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache
+from itertools import zip_longest
 from typing import Any, Literal
 
 import numpy as np
@@ -19,9 +20,9 @@ from ..stats import (
     recording_interval,
     rotation_spread,
 )
-from ..store import DeclaredCampaign, DeclaredFold, Groups, Scoring
+from ..store import DeclaredFold, Groups, Scoring
 from ..tables import HELDOUT
-from .members import Candidate, rotated_scores
+from .candidate import Candidate, Step, rotated_scores
 
 _DECLARED = {
     "label timing": "Labels are taken as given. Windows near a change of class may carry the wrong one.",
@@ -36,6 +37,8 @@ _FIGURES = ("before", "after", "loss", *TERMS, "real_change_bound", "precision_n
 
 @dataclass(frozen=True)
 class Uncertainty:
+    """One row of the budget."""
+
     source: str
     stage: str | None
     kind: Literal["quantified", "bounded", "declared"]
@@ -47,12 +50,15 @@ class Uncertainty:
 
 def uncertainty_budget(candidate: Candidate, ageing: pd.DataFrame) -> pd.DataFrame:
     """`low` and `high` are scores around `centre`, except in a bounded row, where `high` is a loss."""
-    declaration, rotated = candidate.declaration, rotation_spread(rotated_scores(candidate))
+    declaration = candidate.declaration
+    rotated = rotation_spread(rotated_scores(candidate))
     rows: list[Uncertainty] = []
     for stage in declaration.structural:
-        rows += [_of_training(candidate, stage.name), *_of_scored_data(candidate, stage.name)]
-        rows += [_of_groups(stage, rotated), *_of_ageing(stage.name, ageing)]
-        couplings = [one.text for one in stage.findings if one.code in ("coupling", "same_walk")]
+        rows.append(_of_training(candidate, stage.name))
+        rows += _of_scored_data(candidate, stage.name)
+        rows.append(_of_groups(stage, rotated))
+        rows += _of_ageing(stage.name, ageing)
+        couplings = [finding.text for finding in stage.findings if finding.code in ("coupling", "same_walk")]
         rows += [Uncertainty("coupling", stage.name, "declared", note) for note in couplings]
     declared = {**_DECLARED, **declaration.uncertainties}
     rows += [Uncertainty(source, None, "declared", note) for source, note in declared.items()]
@@ -62,19 +68,22 @@ def uncertainty_budget(candidate: Candidate, ageing: pd.DataFrame) -> pd.DataFra
 
 
 def _of_training(candidate: Candidate, stage: str) -> Uncertainty:
-    source, folds = "training randomness", [one.values(candidate.measure) for one in candidate.folds(stage)]
-    each = [np.array(scores) for scores in folds if scores and len(scores) > 1]
-    if not each:
+    source = "training randomness"
+    ensembles = (np.array(members.values(candidate.measure)) for members in candidate.folds(stage))
+    repeated = [scores for scores in ensembles if len(scores) > 1]
+    if not repeated:
         return Uncertainty(source, stage, "declared", "Not estimable: it takes two repeats on one split.")
-    centre = np.median([np.median(scores) for scores in each])
-    scores = np.concatenate([scores + (centre - np.median(scores)) for scores in each])
-    around = ", each measured from the median of its own fold" * (len(each) > 1)
-    note = f"The 5% to 95% quantiles of {len(scores)} trainings{around}."
-    return Uncertainty(source, stage, "quantified", note, *np.quantile(scores, [0.5, 0.05, 0.95]))
+    centre = np.median([np.median(scores) for scores in repeated])
+    centred = np.concatenate([scores + (centre - np.median(scores)) for scores in repeated])
+    note = f"The 5% to 95% quantiles of {len(centred)} trainings"
+    if len(repeated) > 1:
+        note += ", each measured from the median of its own fold"
+    return Uncertainty(source, stage, "quantified", f"{note}.", *np.quantile(centred, [0.5, 0.05, 0.95]))
 
 
 def _of_scored_data(candidate: Candidate, stage: str) -> list[Uncertainty]:
-    run, why = candidate.median_model(stage), "no model has finished."
+    run = candidate.median_model(stage)
+    why = "no model has finished."
     if candidate.declaration.imported:
         why = "imported runs have no predictions."
     elif run is not None:
@@ -87,30 +96,29 @@ def _of_scored_data(candidate: Candidate, stage: str) -> list[Uncertainty]:
 
 
 def _of_scoring(scoring: Scoring, stage: str) -> Iterator[Uncertainty]:
-    about, centre = scoring.about, scoring.measures()["precision_present"]
+    centre = scoring.window_measures()["precision_present"]
+
+    def row(source: str, units: str, fewest: int, interval: tuple[float, float] | None) -> Uncertainty:
+        if interval is None:
+            return Uncertainty(source, stage, "declared", f"Not estimable from {units}; it takes {fewest}.")
+        note = f"95% bootstrap interval of the median model's precision over {units}."
+        return Uncertainty(source, stage, "quantified", note, centre, *interval)
+
+    present = [scoring.about.trained.index(name) for name in scoring.about.present]
+    yield row("class composition", f"{len(present)} classes", 2, class_interval(scoring.counts, present))
     counted = (scoring.arrays["truth"] >= 0) & (scoring.arrays["predicted"] >= 0)
     truth, predicted, recording = (
         scoring.arrays[name][counted] for name in ("truth", "predicted", "recording")
     )
-    present, recordings = [about.trained.index(name) for name in about.present], len(np.unique(recording))
-    for source, units, fewest, interval in (
-        ("class composition", f"{len(present)} classes", 2, class_interval(scoring.counts, present)),
-        (
-            "choice of scored recordings",
-            f"{recordings} whole recording{'s' * (recordings != 1)}",
-            FEWEST_RECORDINGS,
-            recording_interval(truth, predicted, recording, present),
-        ),
-    ):
-        if interval is None:
-            yield Uncertainty(source, stage, "declared", f"Not estimable from {units}; it takes {fewest}.")
-        else:
-            note = f"95% bootstrap interval of the median model's precision over {units}."
-            yield Uncertainty(source, stage, "quantified", note, centre, *interval)
+    recordings = len(np.unique(recording))
+    units = "1 whole recording" if recordings == 1 else f"{recordings} whole recordings"
+    interval = recording_interval(truth, predicted, recording, present)
+    yield row("choice of scored recordings", units, FEWEST_RECORDINGS, interval)
 
 
 def _of_groups(stage: DeclaredFold, rotated: pd.DataFrame) -> Uncertainty:
-    source, axis = "choice of held-out group", stage.name.removeprefix("cross_")
+    source = "choice of held-out group"
+    axis = stage.name.removeprefix("cross_")
     groups = rotated.loc[rotated["axis"] == axis]
     if len(groups) < 2:
         note = "Not measured: other groups may score otherwise. protocol.rotate holds out each in turn."
@@ -123,7 +131,8 @@ def _of_groups(stage: DeclaredFold, rotated: pd.DataFrame) -> Uncertainty:
 
 
 def _of_ageing(stage: str, ageing: pd.DataFrame) -> Iterator[Uncertainty]:
-    source, rows = "real change over time", ageing.loc[ageing["trained_under"] == stage]
+    source = "real change over time"
+    rows = ageing.loc[ageing["trained_under"] == stage]
     bounded = rows.loc[rows["real_change_bound"].notna() & ~rows["all_rows"].astype(bool)]
     if len(bounded):
         worst = bounded.loc[bounded["real_change_bound"].idxmax()]
@@ -149,29 +158,35 @@ def decompose_ensembles(candidate: Candidate, most: int | None = None) -> pd.Dat
 
     Means, because medians of the terms would not sum to the loss.
     """
-    snapshot, tolerated = candidate.snapshot, candidate.declaration.tolerated
+    snapshot = candidate.snapshot
 
     @cache
     def before(run_id: str) -> Scoring:
         return replace(snapshot.scoring(run_id, HELDOUT), arrays={})
 
-    found = []
-    for later in candidate.declaration.campaigns:
-        runs = candidate.models(later.trained_under, later.key).runs
-        each = [
-            decompose_scorings(before(run.run_id), snapshot.scoring(run.run_id, later.key), tolerated, False)
-            for run in runs[:most]
+    rows = []
+    for step in candidate.steps:
+        if step.campaign is None:
+            continue
+        # Each fold's first model, then each one's second, so that `most` leaves no person out needlessly.
+        rounds = zip_longest(*([(members, run) for run in members.runs] for members in step.ensembles))
+        models = [model for each_fold in rounds for model in each_fold if model]
+        decompositions = [
+            decompose_scorings(
+                before(run.run_id), members.scoring(run), candidate.declaration.tolerated, False
+            )
+            for members, run in models[:most]
         ]
-        found.append(_mean_terms(later, each) | {"scored": len(runs)})
+        rows.append(_mean_terms(step, decompositions) | {"scored": len(models)})
     columns = ["campaign", "trained_under", "models", "scored", *_FIGURES, "all_rows"]
-    frame = pd.DataFrame(found, columns=pd.Index(columns)).astype(dict.fromkeys(_FIGURES, float))
-    return frame.assign(reason=pd.Series([row["reason"] for row in found], dtype=object))
+    frame = pd.DataFrame(rows, columns=pd.Index(columns)).astype(dict.fromkeys(_FIGURES, float))
+    return frame.assign(reason=pd.Series([row["reason"] for row in rows], dtype=object))
 
 
-def _mean_terms(later: DeclaredCampaign, each: list[Decomposition]) -> dict[str, Any]:
-    estimable = [one for one in each if one.reason is None]
-    used = estimable or each
-    reason = used[0].reason if used else "not estimable: no model is scored on this campaign yet"
-    means = {name: np.mean([getattr(one, name) for one in used]) for name in _FIGURES} if used else {}
-    place = {"campaign": later.campaign, "trained_under": later.trained_under, "all_rows": later.all_rows}
-    return place | means | {"models": len(used), "reason": reason}
+def _mean_terms(step: Step, decompositions: list[Decomposition]) -> dict[str, Any]:
+    row: dict[str, Any] = {"campaign": step.campaign, "trained_under": step.stage, "all_rows": step.all_rows}
+    if not decompositions:
+        return row | {"models": 0, "reason": "not estimable: no model is scored on this campaign yet"}
+    used = [model for model in decompositions if model.reason is None] or decompositions
+    means = {name: np.mean([getattr(model, name) for model in used]) for name in _FIGURES}
+    return row | means | {"models": len(used), "reason": used[0].reason}

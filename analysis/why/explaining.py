@@ -12,7 +12,7 @@ from ..errors import AnalysisError
 from ..stats import Cause, GroupShift, describe_shifts
 from ..store import DeclaredFold, Scoring, Signals
 from ..tables import HELDOUT
-from ..verdict import Candidate, Verdict
+from ..verdict import Candidate, CellResult, Verdict
 from .tables import ANSWERS, predictions, signals_of
 
 _MOST_PEOPLE, _MOST_CAMPAIGNS = 3, 2  # that are explained, the worst first
@@ -25,11 +25,11 @@ _NO_SIGNALS = (
 
 @dataclass(frozen=True)
 class Shortfall:
-    """A stage, a person or a later campaign on which some trainings miss the rule."""
+    """A cell, such as a stage or a person, in which some trainings miss the rule."""
 
     title: str
-    run_id: str  # the median training
-    campaign: str | None
+    claim: int  # its place among the verdict's
+    result: CellResult
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,63 +51,42 @@ class Explanation:
 
 def short_parts(verdict: Verdict) -> list[Shortfall]:
     """Every stage that falls short, and the worst few people and later campaigns."""
-    stages = [
-        (one.median or 0, Shortfall(one.title, _median_run(one.scores, one.run_ids), one.campaign))
-        for one in verdict.stages
-        if one.scores and one.status != "pass" and (one.status == "fail" or min(one.scores) < one.threshold)
-    ]
-    people = [
-        (
-            one.median,
-            Shortfall(f"{own.axis} {one.name}{later}", _median_run(one.scores, one.run_ids), own.campaign),
-        )
-        for own in verdict.populations
-        for later in ["" if own.campaign is None else f" in {own.campaign}"]
-        for one in own.people
-        if own.status != "pass" and not all(one.cleared)
-    ]
-    ranked = [part for _, part in sorted([*people, *stages], key=lambda one: one[0])]
-    own = [part for _, part in stages if part.campaign is None]
-    worst = [part for part in ranked if part.campaign is None and part not in own][:_MOST_PEOPLE]
-    return [*own, *worst, *[part for part in ranked if part.campaign is not None][:_MOST_CAMPAIGNS]]
+    stages, people, later = [], [], []
+    for place, claim in enumerate(verdict.claims):
+        if claim.status == "pass":
+            continue
+        several = len(claim.cells) > 1
+        for result in claim.cells:
+            if not all(result.cleared) or (result.scores and claim.status == "fail" and not several):
+                listing = later if claim.campaign is not None else people if several else stages
+                listing.append(Shortfall(claim.title_of(result), place, result))
 
+    def worst(parts: list[Shortfall], most: int) -> list[Shortfall]:
+        return sorted(parts, key=lambda part: part.result.median)[:most]
 
-def _median_run(scores: Sequence[float], run_ids: Sequence[str]) -> str:
-    return run_ids[int(np.argsort(scores, kind="stable")[(len(scores) - 1) // 2])]
+    return [*stages, *worst(people, _MOST_PEOPLE), *worst(later, _MOST_CAMPAIGNS)]
 
 
 def explain(candidate: Candidate, verdict: Verdict) -> list[Explanation]:
     """One for each of the `short_parts`. A damaged file is told, and hides no verdict."""
-    found = []
+    explanations = []
     for part in [] if candidate.declaration.imported else short_parts(verdict):
         try:
-            found.append(_explained(candidate, part))
+            explanations.append(_explained(candidate, part))
         except AnalysisError as error:
-            found.append(Explanation(part.title, part.run_id, (str(error),)))
-    return found
+            explanations.append(Explanation(part.title, part.result.median_run, (str(error),)))
+    return explanations
 
 
 def _explained(candidate: Candidate, part: Shortfall) -> Explanation:
-    snapshot, declaration, population = (
-        candidate.snapshot,
-        candidate.declaration,
-        candidate.declaration.population,
-    )
-    run = next(run for run in candidate.runs if run.run_id == part.run_id)
-    fold = next(
-        one
-        for one in (*declaration.stages, *(population.folds if population else ()))
-        if one.split == run.split
-    )
-    campaigns = (*(population.campaigns if population else ()), *declaration.campaigns)
-    key = next(
-        (one.key for one in campaigns if (one.campaign, one.split) == (part.campaign, run.split)), HELDOUT
-    )
-    scoring, new, old = (
-        snapshot.scoring(run.run_id, key),
-        signals_of(snapshot, run, key),
-        signals_of(snapshot, run, HELDOUT),
-    )
+    snapshot = candidate.snapshot
+    cells = candidate.claims[part.claim].cells
+    cell = next(cell for cell in cells if (cell.name, cell.label) == (part.result.name, part.result.label))
+    fold = cell.fold
+    run = next(run for run in candidate.runs if run.run_id == part.result.median_run)
+    scoring = cell.narrowed(snapshot.scoring(run.run_id, cell.key))
+    new = signals_of(snapshot, run, cell.key)
+    old = signals_of(snapshot, run, HELDOUT)
     answers = predictions(scoring, new)
     told = Explanation(part.title, run.run_id, tuple(_gathering(answers, scoring)))
     if new is None or old is None:
@@ -189,7 +168,7 @@ def _trained_on(signals: Signals, fold: DeclaredFold) -> Any:
 
 def _among(signals: Signals, scoring: Scoring) -> Any:
     """The windows of the scored recordings."""
-    scored = pd.DataFrame(dict(scoring.about.recordings))
+    scored = pd.DataFrame(dict(scoring.about.recordings)).iloc[np.unique(scoring.arrays["recording"])]
     return pd.MultiIndex.from_frame(signals.groups.loc[:, list(scored)]).isin(
         pd.MultiIndex.from_frame(scored)
     )

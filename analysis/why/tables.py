@@ -1,7 +1,6 @@
 """A run's answers window by window, and the candidate's scores by any column."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from ..errors import AnalysisError
 from ..measures import measures
-from ..store import DeclaredFold, Scoring, Signals, Snapshot, StoredRun
+from ..store import DeclaredCampaign, DeclaredFold, Scoring, Signals, Snapshot, StoredRun
 from ..tables import HELDOUT
 from ..verdict import Candidate, find_members
 
@@ -21,9 +20,10 @@ _SCORES = ("accuracy", "precision_present", "recall_macro", "f1_macro")
 def signals_of(snapshot: Snapshot, run: StoredRun, key: str) -> Signals | None:
     """The stored windows of the data that this scoring of the run is on."""
     later = {
-        one.key: one.fingerprint
+        data.key: data.fingerprint
         for old in snapshot.declarations.values()
-        for one in (*old.campaigns, *(old.population.campaigns if old.population else ()))
+        for _, data in old.test_sets()
+        if isinstance(data, DeclaredCampaign)
     }
     return snapshot.signals(later.get(key, run.data or ""), run.config_hash)
 
@@ -65,22 +65,10 @@ def error_table(candidate: Candidate, by: Sequence[str]) -> pd.DataFrame:
 
 def _scored(candidate: Candidate) -> dict[tuple[str, str], list[tuple[DeclaredFold, str]]]:
     """By stage and data set: the folds, each with the key of its scorings."""
-    declaration, population, found = (
-        candidate.declaration,
-        candidate.declaration.population,
-        defaultdict(list),
-    )
-    folds = {fold.split: fold for fold in declaration.judged}
-    people = {fold.split: fold for fold in population.folds} if population else {}
-    for own, campaigns in (
-        (folds, declaration.campaigns),
-        (people, population.campaigns if population else ()),
-    ):
-        for fold in own.values():
-            found[fold.name, HELDOUT].append((fold, HELDOUT))
-        for later in (one for one in campaigns if one.split in own):
-            found[own[later.split].name, later.campaign].append((own[later.split], later.key))
-    return found
+    return {
+        (claim.stage, claim.campaign or HELDOUT): [(cell.fold, cell.key) for cell in claim.test_sets]
+        for claim in candidate.claims
+    }
 
 
 def _letters(name: str) -> str:

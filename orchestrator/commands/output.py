@@ -2,10 +2,9 @@
 
 import json
 import math
+import shlex
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -15,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ...analysis import Finding
-from ...analysis.store import ACCEPTABLE
+from ...analysis.store import ACCEPTABLE, FindingLine, finding_lines
 from ...trainers import listed
 from ..console import console
 
@@ -84,15 +83,18 @@ def print_remarks(notes: Iterable[str]) -> None:
 
 
 def print_findings(findings: Sequence[Finding], lifted_by: str = "protocol.accept.") -> None:
-    """Those that block a pass, and then those that were accepted."""
-    places: defaultdict[Finding, list[str]] = defaultdict(list)
-    for one in findings:
-        places[replace(one, stage=None)] += filter(None, [one.stage])
-    lines = {
-        one: f"{one.code}{f' ({listed(own, 3)})' * bool(own)}: {one.text}" for one, own in places.items()
-    }
-    if blocking := [line for one, line in lines.items() if one.blocks]:
-        print_notes("Blocks a pass", blocking)
-        if code := next((one.code for one in lines if one.blocks and one.code in ACCEPTABLE), None):
-            console().print(f"  If one is intended, say why: {lifted_by}{code}='…'", soft_wrap=True)
-    print_notes("Accepted", [f"{line} Reason: {one.accepted}" for one, line in lines.items() if one.accepted])
+    """A line for each code that blocks a pass, and then for each that was accepted."""
+
+    def text(line: FindingLine) -> str:
+        places = f" ({listed(line.places, 3)})" if line.places else ""
+        return f"{line.first.code}{places}: {line.text}"
+
+    lines = finding_lines(findings)
+    blocking = [line for line in lines if line.first.blocks]
+    print_notes("Blocks a pass", list(map(text, blocking)))
+    if acceptable := [line.first for line in blocking if line.first.code in ACCEPTABLE]:
+        override = shlex.quote(f"{lifted_by}{acceptable[0].key}")
+        console().print(Text(f"  If one is intended, say why: {override}='…'"), soft_wrap=True)
+    print_notes(
+        "Accepted", [f"{text(line)} Reason: {line.first.accepted}" for line in lines if line.first.accepted]
+    )

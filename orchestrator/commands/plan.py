@@ -2,14 +2,16 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 
 from rich.text import Text
 
-from ...analysis.store import describe_groups
+from ...analysis import share_text
+from ...analysis.store import describe_groups, note_texts
 from ...trainers import listed
 from ..console import console
-from ..planning import Overview, overview
+from ..planning import NO_WARNING, Overview, PlannedPopulation, overview
 from .arguments import add_config, add_json_flag, composed
 from .output import number, plain_table, print_findings, print_indented, print_json, print_notes
 
@@ -72,25 +74,14 @@ def print_overview(plan: Overview) -> None:
         out.print(f"\nThe candidate is selected in {plan.select_on}, on {chosen_on}.")
     print_notes("Not run", [f"{stage}: {reason}" for stage, reason in plan.not_run.items()])
     print_findings(plan.findings)
-    told = tuple(one.text for one in plan.findings if one.blocks or one.accepted)
-    print_notes("Warnings", [warning for warning in plan.warnings if not warning.endswith(told)])
+    told = tuple(finding.text for finding in plan.findings)
+    noted = note_texts(finding for finding in plan.findings if finding.code not in NO_WARNING)
+    print_notes("Warnings", [*noted, *(warning for warning in plan.warnings if not warning.endswith(told))])
     print_notes("History", [one.text for one in plan.findings if one.code == "history"])
     print_notes("Notes", list(plan.notes))
 
-    if people := plan.population:
-        each = " of each class" * bool(people.by_label)
-        classes = f" ({listed(f'{n} {label}' for label, n in people.by_label.items())})" * bool(each)
-        lines = [
-            f"{people.counted} are counted{classes}, "
-            f"each with a fold of their own: {people.runs:,} trainings.",
-            f"Showing that it works for {people.share:.0%} of new ones takes at least "
-            f"{people.needed}{each} who all clear the rule; "
-            f"{people.recommended} forgive one who does "
-            f"not.{f' This is attempt {people.attempt}.' * (people.attempt > 1)}",
-            *[f"{listed(people.not_counted)} choose the candidate, and are not counted."]
-            * bool(people.not_counted),
-        ]
-        print_notes(f"A verdict over each {people.axis}", lines)
+    if plan.population:
+        print_notes(f"A verdict over each {plan.population.axis}", list(_of_people(plan.population)))
     if plan.pass_chances:
         out.print(
             Text("\nThe chance of a pass, by the share of trainings that fall below the threshold\n", "bold")
@@ -105,3 +96,20 @@ def print_overview(plan: Overview) -> None:
     out.print(f"  {plan.runs:,} runs: {plan.screening_runs:,} to screen and {plan.repeat_runs:,} repeats")
     out.print(f"  {plan.stored_runs:,} runs are stored already")
     print_indented(f"cost: {plan.cost}")
+
+
+def _of_people(people: PlannedPopulation) -> Iterator[str]:
+    counted = f"{people.counted} are counted"
+    if people.by_label:
+        counted += f" ({listed(f'{count} {label}' for label, count in people.by_label.items())})"
+    folds = "each with a fold of their own" if people.folds == people.counted else f"in {people.folds} folds"
+    yield f"{counted}, {folds}: {people.runs:,} trainings."
+    needed = f"{people.needed} of each class" if people.by_label else people.needed
+    yield (
+        f"Showing that it works for {share_text(people.share)} of new ones takes at least {needed} who all "
+        f"clear the rule; {people.recommended} forgive one who does not."
+    )
+    if people.attempt > 1:
+        yield f"This is attempt {people.attempt}."
+    if people.not_counted:
+        yield f"{listed(people.not_counted)} choose the candidate, and are not counted."

@@ -67,7 +67,7 @@ def closing(work: Callable[[], object], folder: Path, as_json: bool) -> int:
     def show() -> None:
         study = Study.open(folder)
         if as_json:
-            print_json(study.verdict())
+            print_json(study.verdict().to_dict())
         else:
             print_stage_sets(study.stage_sets())
             print_summary(study)

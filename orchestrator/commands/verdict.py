@@ -8,9 +8,9 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from ...analysis import PopulationVerdict, Study, Verdict
-from ...analysis.store import describe_configuration, describe_groups
-from ...analysis.verdict import binding_measure
+from ...analysis import CROSS_TIME, ClaimVerdict, Study, Verdict, score_text
+from ...analysis.store import describe_configuration, note_texts
+from ...analysis.verdict import binding_measure, by_kind
 from ..console import console
 from .arguments import add_json_flag, add_study
 from .output import number, plain_table, print_findings, print_json, print_notes
@@ -18,7 +18,9 @@ from .output import number, plain_table, print_findings, print_json, print_notes
 _EXIT = {"pass": 0, "provisional": 3, "fail": 4}
 _COLOURS = {"pass": "bold green", "provisional": "bold yellow", "fail": "bold red"}
 _WORST_SHOWN = 5
-_GAP, _LEAST_HELD_OUT = 3, 20  # characters: between two columns, and for a column that may be cut short
+_CLASSES_SHOWN = 15  # the weakest
+_GAP = 3  # characters between two columns
+_LEAST_ROOM = 20  # for a column that may be cut short
 _MOST_NOTED = 6  # later campaigns whose notes are all printed
 
 
@@ -32,26 +34,27 @@ def main(arguments: argparse.Namespace) -> int:
     if not arguments.json:
         return _EXIT[show_verdict(study).status]
     verdict = study.verdict()
-    print_json(verdict)
+    print_json(verdict.to_dict())
     return _EXIT[verdict.status]
 
 
 def print_verdict(verdict: Verdict, searched: list[str]) -> None:
+    """The answer first, then its figures, and below them what stands in its way or limits it."""
     out = console()
-    out.print(
-        Text.assemble(
-            "\nVerdict: ", (verdict.status.upper(), _COLOURS[verdict.status]), ". ", verdict.headline
-        ),
-        soft_wrap=True,
-    )
+    status = (verdict.status.upper(), _COLOURS[verdict.status])
+    out.print(Text.assemble("\nVerdict: ", status, ". ", verdict.headline), soft_wrap=True)
     if verdict.candidate is not None:
         name = describe_configuration(verdict.candidate, verdict.candidate_values, searched)
-        out.print(f"Candidate: {name}", soft_wrap=True)
+        out.print(Text(f"Candidate: {name}"), soft_wrap=True)
+    if verdict.worst and verdict.deciding:
+        out.print(Text(f"Worst: {verdict.worst} ({verdict.deciding.title})"), soft_wrap=True)
+    if verdict.detailed:
+        _print_classes(verdict.detailed)
+    for claims in by_kind(verdict.claims).values():
+        _print_claims(claims)
+    if verdict.detailed:
+        _print_cells(verdict.detailed)
     print_findings(verdict.findings, "protocol.accept." if verdict.verifiable else "--accept ")
-    if verdict.population:
-        _print_people(verdict.populations)
-    if verdict.stages:
-        _print_stages(verdict)
     if upper := verdict.upper_bound:
         overlap = f"overlap {number(upper.overlap, '.0%')}, measured {number(upper.measured_overlap, '.0%')}"
         out.print(
@@ -59,73 +62,80 @@ def print_verdict(verdict: Verdict, searched: list[str]) -> None:
             "no verdict.",
             soft_wrap=True,
         )
-    told = {one.text for one in verdict.findings if one.blocks or one.accepted}
-    parts = (*verdict.populations, *verdict.stages)
-    many = sum(part.campaign is not None for part in parts) > _MOST_NOTED
-    for part in parts:
-        notes = [*part.reasons, *(one.text for one in part.findings if not (many and part.campaign))]
-        print_notes(part.title, [note for note in dict.fromkeys(notes) if note not in told])
+    _print_limits(verdict)
+
+
+def _print_limits(verdict: Verdict) -> None:
+    told = {finding.text for finding in verdict.findings if finding.blocks or finding.accepted}
+    many = sum(claim.campaign is not None for claim in verdict.claims) > _MOST_NOTED
+    for claim in verdict.claims:
+        notes = [reason for reason in claim.reasons if reason not in told]
+        if not (many and claim.campaign):
+            notes += note_texts(claim.findings)
+        print_notes(claim.title, notes)
     print_notes("Not run", [f"{stage}: {reason}" for stage, reason in verdict.not_run.items()])
-    notes = [note for note in verdict.notes if note not in told]
-    print_notes("Study", [*notes, *["The report and --json have every campaign's notes."] * many])
+    notes = note_texts(finding for finding in verdict.findings if finding.stage is None)
+    if many:
+        notes.append("The report and --json have every campaign's notes.")
+    print_notes("Study", notes)
 
 
-def _print_people(populations: Sequence[PopulationVerdict]) -> None:
-    table = plain_table("held out", "counted", "cleared", "bound", "claim", "status")
-    for one in populations:
-        shares = (number(one.mean, ".0%"), number(one.bound, ".1%"), f"{one.share:.0%}")
-        table.add_row(Text(one.title), str(one.counted), *shares, Text(one.status, _COLOURS[one.status]))
+def _print_classes(claim: ClaimVerdict) -> None:
+    rows = claim.class_rows()
+    if not rows:
+        return
+    table = plain_table("class", *(column.name for column in rows[0].columns()))
+    for row in sorted(rows, key=lambda row: row.mean_recall)[:_CLASSES_SHOWN]:
+        table.add_row(Text(row.label), *(column.text for column in row.columns()))
     console().print("", table)
-    first = populations[0]
-    table = plain_table(f"worst {first.axis}", "cleared", "median", "lowest", "threshold", "missed")
-    for person in first.people[:_WORST_SHOWN]:
-        figures = map(number, (person.median, min(person.scores, default=None), person.threshold))
-        table.add_row(
-            Text(person.name),
-            f"{sum(person.cleared)} of {len(person.cleared)}",
-            *figures,
-            Text(", ".join(person.missed_on)),
-        )
+    if len(rows) > _CLASSES_SHOWN:
+        console().print(f"The report and --json have the other {len(rows) - _CLASSES_SHOWN} classes.")
+
+
+def _print_cells(claim: ClaimVerdict) -> None:
+    table = plain_table(f"worst of {claim.title}", "cleared", "median", "lowest", "threshold", "missed")
+    for cell in claim.cells[:_WORST_SHOWN]:
+        figures = map(score_text, (cell.median, min(cell.scores, default=None), cell.threshold))
+        cleared = f"{sum(cell.cleared)} of {len(cell.cleared)}"
+        table.add_row(Text(cell.title), cleared, *figures, Text(", ".join(cell.missed_on)))
     console().print("", table)
 
 
-def _print_stages(verdict: Verdict) -> None:
-    """No row breaks. A later campaign stands under the stage whose models it judges, and the held-out groups
-    get the room that is left; the notes below name them too."""
-    order = list(dict.fromkeys(stage.trained_under for stage in verdict.stages))
-    stages = sorted(verdict.stages, key=lambda stage: order.index(stage.trained_under))
+def _print_claims(claims: Sequence[ClaimVerdict]) -> None:
+    """No row breaks. A later campaign stands under the claim whose models it judges. Where room is short, the
+    spare columns go; the notes below have them too."""
+    order = list(dict.fromkeys(claim.name for claim in claims))
+    claims = sorted(claims, key=lambda claim: order.index(claim.name))
+    rows = [claim.columns() for claim in claims]
     columns = {
-        "stage": [one.stage if one.campaign is None else f"  {one.stage} {one.campaign}" for one in stages],
-        "held out": [describe_groups(one.held_out, 2) * (one.campaign is None) for one in stages],
-        "n": [str(one.n) if one.n == one.planned else f"{one.n}/{one.planned}" for one in stages],
-        "median": [number(one.median) for one in stages],
-        "q05": [number(one.q05) for one in stages],
-        "bound": [number(one.q05_lower_bound) for one in stages],
-        "threshold": [number(one.threshold) for one in stages],
-        "chance": [number(one.chance or None) for one in stages],
-        "status": [one.status for one in stages],
+        "stage": [one.title if one.campaign is None else f"  {CROSS_TIME} {one.campaign}" for one in claims]
     }
-    widths = {name: max(map(cell_len, [name, *cells])) + _GAP for name, cells in columns.items()}
-    for name in ("held out", "chance", "q05"):
+    columns |= {column.name: [row[place].text for row in rows] for place, column in enumerate(rows[0])}
+    columns["status"] = [claim.status for claim in claims]
+    widths = {name: max(map(cell_len, [name, *texts])) + _GAP for name, texts in columns.items()}
+    for name in (column.name for column in rows[0] if column.spare):
         room = console().width + _GAP - sum(widths.values()) + widths[name]
-        if room >= min(widths[name], _LEAST_HELD_OUT):
+        if room >= min(widths[name], _LEAST_ROOM):
             widths[name] = min(widths[name], room)
             break
         del columns[name], widths[name]
-    table = plain_table(*columns, left=1 + ("held out" in columns))
+    table = plain_table(*columns, left=1 + sum(one.words and one.name in columns for one in rows[0]))
     for column, width in zip(table.columns, widths.values(), strict=True):
-        column.no_wrap, column.overflow, column.max_width = True, "ellipsis", width - _GAP
-    for *cells, status in zip(*columns.values(), strict=True):
-        table.add_row(*map(Text, cells), Text(status, _COLOURS[status]))
+        column.no_wrap = True
+        column.overflow = "ellipsis"
+        column.max_width = width - _GAP
+    for *texts, status in zip(*columns.values(), strict=True):
+        table.add_row(*map(Text, texts), Text(status, _COLOURS[status]))
     console().print("", table)
 
 
 def show_verdict(study: Study) -> Verdict:
+    """Prints the verdict, and why it falls short."""
     study = study.frozen()
-    verdict, declaration = study.verdict(), study.declaration
-    print_verdict(verdict, list(declaration.config.get("search.space", ())) if declaration else [])
-    for one in study.why(verdict) if declaration else ():
-        print_notes(f"Why {one.title} falls short", list(one.sentences))
+    verdict = study.verdict()
+    print_verdict(verdict, study.declaration.searched if study.declaration else [])
+    for explanation in study.why(verdict):
+        print_notes(f"Why {explanation.title} falls short", list(explanation.sentences))
     return verdict
 
 

@@ -1,19 +1,20 @@
 """The sections of a config that the orchestrator reads. Their fields are the keys."""
 
+import math
 import re
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, cast
 
 import pandas as pd
 
-from ...analysis.stats import BINDABLE, OF_A_CLASS, Requirement
-from ...analysis.store import ACCEPTABLE
+from ...analysis.stats import Requirement
+from ...analysis.store import ACCEPTABLE, KNOWN_MEASURES
 from ...trainers import listed, nearest, require, require_positive
 from ..errors import ConfigError
 
 MOST_RUNS = 200_000
+_OF_A_POPULATION = ("share", "learning_curve", "folds")
 _NO_REASONS = ("true", "false", "yes", "no", "null", "none", "on")
 
 
@@ -77,17 +78,25 @@ class ProtocolSpec:
     campaign_order: tuple[str, ...] = ()
     select_on: str | None = None
     measure: Literal[
-        "precision_present", "precision_macro", "recall_macro", "f1_macro", "accuracy", "segment_f1"
+        "precision_present",
+        "precision_macro",
+        "recall_macro",
+        "f1_macro",
+        "accuracy",
+        "segment_f1",
+        "auroc",
+        "average_precision",
     ] = "precision_present"
     background: str | None = None  # the class that makes no activity record
     k: float | None = None
     floor: float | None = None
     recall_floor: float | None = None
-    require: tuple[Mapping[str, str], ...] = ()  # each with measure, class, and min or max
+    require: tuple[Mapping[str, str], ...] = ()  # each with measure, class, min or max, and over
     each_group: bool = False
-    accept: Mapping[str, str] = field(default_factory=dict)  # a finding's code -> the reason
+    accept: Mapping[str, str] = field(default_factory=dict)  # a finding's CODE or CODE/CASE -> the reason
     population: str | None = None
     share: float = 0.8
+    folds: int = 60  # the most of a population
     earlier_attempts: int = 0
     learning_curve: bool = False
     repeats: int = 59
@@ -104,7 +113,7 @@ class ProtocolSpec:
         )
         require(self.seed >= 0, "protocol.seed", self.seed, "at least 0")
         require(
-            1 < self.rotate_repeats <= 1000, "protocol.rotate_repeats", self.rotate_repeats, "from 2 to 1,000"
+            0 < self.rotate_repeats <= 1000, "protocol.rotate_repeats", self.rotate_repeats, "from 1 to 1,000"
         )
         require(0 < self.share <= 0.99, "protocol.share", self.share, "above 0 and at most 0.99")
         require(
@@ -119,12 +128,14 @@ class ProtocolSpec:
             self.population,
             "a group column, such as subject",
         )
-        if self.population is None and (self.learning_curve or self.share != ProtocolSpec.share):
-            raise ConfigError(
-                "protocol.share and protocol.learning_curve have no effect without protocol.population."
-            )
+        require(1 < self.folds <= 2000, "protocol.folds", self.folds, "from 2 to 2,000")
+        idle = [
+            f"protocol.{key}" for key in _OF_A_POPULATION if getattr(self, key) != getattr(ProtocolSpec, key)
+        ]
+        idle += ["over: mean" for wanted in self.requirements if wanted.over == "mean"][:1]
+        if self.population is None and idle:
+            raise ConfigError(f"{listed(idle)} would have no effect without protocol.population.")
         check_accepted(self.accept, "protocol.accept")
-        _ = self.requirements
         if self.measure == "segment_f1" and (self.floor is None or self.k or self.recall_floor):
             raise ConfigError(
                 "segment_f1 has no chance level. Declare protocol.floor, and neither k nor recall_floor."
@@ -154,7 +165,8 @@ class ProtocolSpec:
 
 def check_accepted(accepted: Mapping[str, str], key: str) -> None:
     """Refuses a code that cannot be accepted, and a reason that says nothing. `key` names the setting."""
-    for code, reason in accepted.items():
+    for name, reason in accepted.items():
+        code = name.partition("/")[0]
         if code not in ACCEPTABLE:
             raise ConfigError(
                 f'{key} names "{code}", which is no finding that can be accepted. '
@@ -162,30 +174,37 @@ def check_accepted(accepted: Mapping[str, str], key: str) -> None:
             )
         written = any(map(str.isalpha, reason)) and reason.strip().lower() not in _NO_REASONS
         require(
-            written, f"{key}.{code}", f'"{reason}"', "your reason, in words: it is shown beside the verdict"
+            written, f"{key}.{name}", f'"{reason}"', "your reason, in words: it is shown beside the verdict"
         )
 
 
 def _requirement(entry: Mapping[str, str]) -> Requirement:
-    shown, measure = (
-        "{" + ", ".join(f"{key}: {value}" for key, value in entry.items()) + "}",
-        entry.get("measure", ""),
-    )
-    known = (*OF_A_CLASS, *BINDABLE, "oops")
-    require(measure in known, "protocol.require", shown, f"on one of the measures {listed(known)}")
-    side, of_class = "max" if measure in ("oops", "false_alarms_per_hour") else "min", measure in OF_A_CLASS
-    keys = ["measure", *["class"] * of_class, side]
-    require(set(entry) == set(keys), "protocol.require", shown, f"a mapping of {listed(keys)}")
-    limit = pd.to_numeric(entry[side], errors="coerce")
-    most = sys.float_info.max if measure == "false_alarms_per_hour" else 1
-    require(
-        0 <= cast(float, limit) <= most,
-        "protocol.require",
-        shown,
-        f"given a {side} from 0{' to 1' * (most == 1)}",
-    )
+    def demand(holds: bool, wanted: str) -> None:
+        shown = ", ".join(f"{key}: {value}" for key, value in entry.items())
+        require(holds, "protocol.require", f"{{{shown}}}", wanted)
+
+    known = {name: measure for name, measure in KNOWN_MEASURES.items() if measure.required}
+    demand(entry.get("measure") in known, f"on one of the measures {listed(known, most=len(known))}")
+    measure = known[entry["measure"]]
+    side = "max" if measure.lower_is_better else "min"
+    of_class = measure.takes_class == "always" or (measure.takes_class == "may" and "class" in entry)
+    keys = ["measure", "class", side] if of_class else ["measure", side]
+    demand(entry.keys() - {"over"} == set(keys), f"a mapping of {listed(keys)}")
+    limit = cast(float, pd.to_numeric(entry[side], errors="coerce"))
+    if measure.is_share:
+        demand(0 <= limit <= 1, f"given a {side} from 0 to 1")
+    else:
+        demand(0 <= limit < math.inf, f"given a {side} from 0")
+    over = entry.get("over", "each")
+    demand(over in ("each", "mean"), "over each or over mean")
+    demand(over == "each" or measure.is_share, "over each, since only a mean between 0 and 1 has a bound")
     return Requirement(
-        measure, float(entry[side]), ceiling=side == "max", inclusive=True, label=entry.get("class")
+        measure.name,
+        float(limit),
+        ceiling=measure.lower_is_better,
+        inclusive=True,
+        label=entry.get("class"),
+        over="mean" if over == "mean" else "each",
     )
 
 

@@ -18,6 +18,7 @@ from ...trainers.data.splits import groups_in, unseen_recordings
 from ..config import ProtocolSpec
 from ..errors import ConfigError
 from ..work import digest
+from .declaring import as_findings, labelled_samples
 from .rules import rule_for
 
 _MARKS = 32  # hashes of stretches, for each campaign
@@ -36,48 +37,56 @@ def declare_campaigns(
         raise ConfigError(
             f'A campaign cannot be called "{reserved[0]}", which names another data set. Rename it.'
         )
-    found, names = [], {}
+    declared = []
+    names: dict[str, str] = {}  # by content
     for name, samples in later.items():
-        unlike, marks = _departures(name, samples, declaration), Stretches.of(samples).to_text(_MARKS)
         content = hashlib.sha256(np.sort(np.nan_to_num(samples.values), axis=0).tobytes()).hexdigest()[:16]
-        if (twin := names.setdefault(content, name)) != name:
+        twin = names.setdefault(content, name)
+        if twin != name:
             raise ConfigError(
                 f'The later campaigns "{twin}" and "{name}" hold the same recordings. Remove one.'
             )
-        copies = [Finding(*one) for one in copies_in(name, samples)] if copies_in else None
-        unlike += _sketched(name, samples, declaration) if copies is None else copies
-        found += [
-            replace(_declared(name, samples, stage, unlike), stretches=marks, content=content)
-            for stage in declaration.stages
-        ]
-    return tuple(found)
+        findings = _departures(name, samples, declaration)
+        findings += (
+            as_findings(copies_in(name, samples)) if copies_in else _sketched(name, samples, declaration)
+        )
+        marks = Stretches.of(samples).to_text(_MARKS)
+        for stage in declaration.stages:
+            declared.append(
+                replace(_declared(name, samples, stage, findings), stretches=marks, content=content)
+            )
+    return tuple(declared)
 
 
 def with_campaigns(
-    declaration: Declaration,
-    protocol: ProtocolSpec,
-    history: Sequence[Declaration],
+    declaration: Declaration, protocol: ProtocolSpec, history: Sequence[Declaration]
 ) -> Declaration:
-    """Gives the campaigns their rules. Those of earlier declarations stay until they are trained on: a study
-    does not pass again
-    because a campaign that it failed is no longer named, or because its split or its data were changed."""
+    """Gives the campaigns their rules. Those of earlier declarations stay until they are trained on.
+
+    So a study does not pass again because a campaign that it failed is no longer named, or because its split
+    or its data were changed.
+    """
     stages = {stage.split: stage for stage in declaration.stages}
     earlier = _not_trained_on(declaration, history)
-    same = [old for before in history if before.data == declaration.data for old in before.campaigns]
-    latest = {old.campaign: old.key for old in earlier}
-    current = [old for old in earlier if old.key == latest[old.campaign]]
-    found = {(name, split): _awaited(name, current, stages[split]) for name in latest for split in stages}
-    found |= {
-        (old.campaign, old.split): old
-        for old in same
-        if old.key == latest[old.campaign] and old.split in stages
+    latest_keys = {old.campaign: old.key for old in earlier}
+    standing = [old for old in earlier if old.key == latest_keys[old.campaign]]
+    # By campaign and split. Each step knows better than the one before.
+    known = {
+        (name, split): _awaited(name, standing, stages[split]) for name in latest_keys for split in stages
     }
-    found |= {(one.campaign, one.split): one for one in declaration.campaigns}
-    order = in_time_order({name for name, _ in found}, protocol.campaign_order)
-    campaigns = [found[name, split] for name in order for split in stages if (name, split) in found]
+    for before in history:
+        for old in before.campaigns if before.data == declaration.data else ():
+            if old.key == latest_keys[old.campaign] and old.split in stages:
+                known[old.campaign, old.split] = old
+    known |= {(at_hand.campaign, at_hand.split): at_hand for at_hand in declaration.campaigns}
+
     rules = {(old.key, old.present): old.rule for old in earlier if old.rule}
     rules |= {(old.key, ()): old.rule for old in earlier if old.rule}  # renamed classes must not excuse it
-    ruled = (_ruled(one, stages[one.split], protocol, rules.get((one.key, one.present))) for one in campaigns)
+    ruled = []
+    for name in in_time_order({name for name, _ in known}, protocol.campaign_order):
+        for split, stage in stages.items():
+            if campaign := known.get((name, split)):
+                ruled.append(_ruled(campaign, stage, protocol, rules.get((campaign.key, campaign.present))))
     return replace(declaration, campaigns=tuple(ruled))
 
 
@@ -105,87 +114,78 @@ def _not_trained_on(declaration: Declaration, history: Sequence[Declaration]) ->
 
 def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredFold) -> DeclaredCampaign:
     """A campaign that is not at hand, under a new split or data. It has no scorings until declared anew."""
-    own = [old for old in earlier if old.campaign == name]
-    inventory = {label for old in own for label in (*old.present, *old.unknown)}
+    before = [old for old in earlier if old.campaign == name]
+    inventory = {label for old in before for label in (*old.present, *old.unknown)}
     present = tuple(label for label in stage.trained if label in inventory)
+    remedy = f"If campaign {name} can no longer be scored, or no longer applies, begin a new study folder."
     return DeclaredCampaign(
         campaign=name,
         trained_under=stage.name,
         split=stage.split,
-        key=own[0].key,
-        fingerprint=own[0].fingerprint,
-        stretches=own[0].stretches,
-        content=own[0].content,
+        key=before[0].key,
+        fingerprint=before[0].fingerprint,
+        stretches=before[0].stretches,
+        content=before[0].content,
         present=present if len(present) > 1 else (),
         unknown=tuple(sorted(inventory - set(present))),
-        findings=(
-            Finding(
-                "note",
-                f"If campaign {name} can no longer be scored, or no longer applies, begin a new "
-                "study folder.",
-            ),
-        ),
+        findings=(Finding("note", remedy),),
     )
 
 
 def _departures(name: str, samples: Samples, declaration: Declaration) -> list[Finding]:
     """What would pass for ageing, and is only another rate, unit or spelling."""
-    known, new = Profile(declaration.rates, declaration.sizes), Profile.of(samples)
-    config = declaration.config
-    as_recorded = not config.get("data.rate") and config.get("window.length") != 1
-    notes = {
-        "other_rate": known.other_rate(new) if as_recorded else None,
-        "other_units": known.other_sizes(new),
-    }
-    found = [(code, note) for code, note in notes.items() if note]
-    found += respelt_labels([*declaration.stages[0].trained, *samples.classes])
-    return [Finding(code, f"Campaign {name}: {note}") for code, note in found]
+    trained_on = Profile(declaration.rates, declaration.sizes)
+    later = Profile.of(samples)
+    as_recorded = not declaration.config.get("data.rate") and declaration.config.get("window.length") != 1
+    findings = []
+    if as_recorded and (note := trained_on.other_rate(later)):
+        findings.append(Finding("other_rate", note))
+    if note := trained_on.other_sizes(later):
+        findings.append(Finding("other_units", note))
+    findings += as_findings(respelt_labels([*declaration.stages[0].trained, *samples.classes]))
+    return [replace(finding, text=f"Campaign {name}: {finding.text}") for finding in findings]
 
 
-def _sketched(name: str, samples: Samples, declaration: Declaration) -> list[Finding]:
+def _sketched(name: str, samples: Samples, declaration: Declaration) -> Sequence[Finding]:
     """The sketch is only a sample, so what was found with all the recordings at hand stands."""
     same = [old for old in declaration.campaigns if old.fingerprint == samples.fingerprint]
-    known = [one for old in same for one in old.findings if one.code == "near_copy"][:1]
+    known = list(
+        dict.fromkeys(finding for old in same for finding in old.findings if finding.code == "near_copy")
+    )
     if known or not declaration.sketch:
         return known
-    return [Finding(*one) for one in Sketch.from_text(declaration.sketch).concerns(name, samples)]
+    return as_findings(Sketch.from_text(declaration.sketch).concerns(name, samples))
 
 
 def _declared(
-    name: str, samples: Samples, stage: DeclaredFold, unlike: Sequence[Finding]
+    name: str, samples: Samples, stage: DeclaredFold, of_campaign: Sequence[Finding]
 ) -> DeclaredCampaign:
     recordings, all_rows = scored_recordings(samples, stage)
-    inventory, notes = samples.inventory(recordings), list(unlike)
-    axes = {axis: () for axis in stage.held_out if axis in samples.recordings and axis != BLOCK}
-    notes += [Finding(*one) for one in spelt_anew(name, samples, recordings, stage.seen)]
+    labelled = labelled_samples(samples, recordings)
+    findings = [*of_campaign, *as_findings(spelt_anew(name, samples, recordings, stage.seen))]
     if all_rows:
-        notes.append(
-            Finding(
-                "known_groups",
-                f"Campaign {name} has no rows known to be new on {listed(stage.held_out)}, so all its "
-                "rows are "
-                "scored. Known groups flatter the score.",
-            )
+        text = (
+            f"Campaign {name} has no rows known to be new on {listed(stage.held_out)}, so all its rows are "
+            "scored."
         )
-    if absent := [label for label in stage.trained if label not in inventory]:
-        notes.append(
-            Finding(
-                "class_absent",
-                f"Campaign {name} lacks {len(absent)} of the {len(stage.trained)} trained classes.",
-            )
-        )
+        findings.append(Finding("known_groups", f"{text} Known groups flatter the score."))
+    if absent := [label for label in stage.trained if label not in labelled]:
+        text = f"Campaign {name} lacks {len(absent)} of the {len(stage.trained)} trained classes."
+        findings.append(Finding("class_absent", text))
+    axes = [axis for axis in stage.held_out if axis in samples.recordings and axis != BLOCK]
     return DeclaredCampaign(
         campaign=name,
         trained_under=stage.name,
         split=stage.split,
         key=fmt.campaign_key(name, digest(name, samples.fingerprint)),
         fingerprint=samples.fingerprint,
-        present=tuple(label for label in stage.trained if label in inventory),
-        unknown=tuple(label for label in inventory if label not in stage.trained),
+        present=tuple(label for label in stage.trained if label in labelled),
+        unknown=tuple(label for label in labelled if label not in stage.trained),
         groups=groups_in(samples, recordings, axes),
         recordings=int(recordings.sum()),
+        labelled=labelled,
         all_rows=all_rows,
-        findings=tuple(notes),
+        findings=tuple(findings),
     )
 
 
@@ -195,15 +195,12 @@ def _ruled(
     if stage.rule is None:
         return campaign
     try:
-        return replace(
-            campaign,
-            rule=rule_for(protocol, campaign.present, stage.trained, campaign.groups),
-            not_judged=None,
-        )
+        rule = rule_for(protocol, campaign.present, stage.trained, campaign.groups)
     except AnalysisError as error:
-        if earlier is not None:  # a threshold raised out of this campaign's reach must not excuse it
-            return replace(campaign, rule=earlier, not_judged=None)
-        unknown = f" It has untrained classes ({listed(campaign.unknown, 4)}): see data.label_map."
-        return replace(
-            campaign, rule=None, not_judged=f"not judged. {error}{unknown * bool(campaign.unknown)}"
-        )
+        if earlier is None:
+            reason = f"not judged. {error}"
+            if campaign.unknown:
+                reason += f" It has untrained classes ({listed(campaign.unknown, 4)}): see data.label_map."
+            return replace(campaign, rule=None, not_judged=reason)
+        rule = earlier  # a threshold raised out of this campaign's reach must not excuse it
+    return replace(campaign, rule=rule, not_judged=None)

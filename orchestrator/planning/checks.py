@@ -4,33 +4,41 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ...trainers import Configuration, listed
+from ...analysis import REPEAT
+from ...analysis.store import Snapshot
+from ...trainers import DISTRIBUTIONS, Configuration, listed
 from ...trainers.data.signals import Samples, preparation_key, prepare
 from ...trainers.data.splits import Fold
 from ...trainers.recipes import Trainer, trainer_for
+from ..config import MOST_RUNS
 from ..errors import ConfigError
-from ..work import Dataset, partition_key, prepare_fold
+from ..work import Dataset, PlannedRun, partition_key, prepare_fold
 
-_MOST_TRIED = 50
+_MOST_TRIED = 50  # built-in models
+
+
+def require_few_runs(runs: int, remedy: str) -> None:
+    """Refuses a study that no store could hold."""
+    if runs > MOST_RUNS:
+        raise ConfigError(f"The study asks for {runs:,} runs, but the limit is {MOST_RUNS:,}. {remedy}")
 
 
 def check_runs(dataset: Dataset, configurations: Sequence[Configuration], folds: Sequence[Fold]) -> None:
     """Cuts every distinct feature set and split once, and tries each distinct model on a few windows."""
     check_windows(dataset, configurations, folds)
-    _refuse_unheeded([trainer_for(one) for one in configurations])
-    distinct = {}
-    for one in configurations:
-        train = (
-            one.train.parts,
-            one.train.schedule,
-            one.train.optimiser,
-            one.train.class_weights,
-            one.train.stop_on,
-        )
-        distinct[repr((one.model, preparation_key(one), one.window.length, train))] = one
-    built_in = [one for one in distinct.values() if not one.codes][:_MOST_TRIED]
-    for one in (*(one for one in distinct.values() if one.codes), *built_in):
-        trainer_for(one).check(prepare_fold(dataset, one, folds[-1]).task)
+    _refuse_unheeded([trainer_for(configuration) for configuration in configurations])
+    distinct = {_way_to_fail(configuration): configuration for configuration in configurations}.values()
+    users = [configuration for configuration in distinct if configuration.codes]
+    built_in = [configuration for configuration in distinct if not configuration.codes]
+    for configuration in (*users, *built_in[:_MOST_TRIED]):
+        trainer_for(configuration).check(prepare_fold(dataset, configuration, folds[-1]).task)
+
+
+def _way_to_fail(configuration: Configuration) -> str:
+    """Configurations that differ only in numbers, such as their learning rate, fail alike."""
+    train = configuration.train
+    parts = (train.parts, train.schedule, train.optimiser, train.class_weights, train.stop_on)
+    return repr((configuration.model, preparation_key(configuration), configuration.window.length, parts))
 
 
 def _refuse_unheeded(trainers: Sequence[Trainer]) -> None:
@@ -48,7 +56,8 @@ def check_windows(dataset: Dataset, configurations: Iterable[Configuration], fol
     cut = set()
     for configuration in sorted(configurations, key=preparation_key):
         dataset.sequences(configuration)
-        if (key := (partition_key(configuration), configuration.train.normalisation)) not in cut:
+        key = (partition_key(configuration), configuration.train.normalisation)
+        if key not in cut:
             cut.add(key)
             for fold in folds:
                 prepare_fold(dataset, configuration, fold)
@@ -57,9 +66,31 @@ def check_windows(dataset: Dataset, configurations: Iterable[Configuration], fol
 def check_campaigns(campaigns: Mapping[str, Samples], configuration: Configuration) -> None:
     """Refuses a later campaign in which no window fits."""
     for name, samples in campaigns.items():
-        sequences = prepare(samples, configuration)
-        if (longest := max(np.diff(sequences.bounds))) < configuration.window.length:
+        longest = max(np.diff(prepare(samples, configuration).bounds))
+        if longest < configuration.window.length:
             raise ConfigError(
                 f"window.length is {configuration.window.length}, but the longest sequence of campaign "
                 f"{name} has {longest} samples. Check its times and gaps, or leave it out."
             )
+
+
+def refuse_other_libraries(
+    snapshot: Snapshot, candidate: Configuration, members: Iterable[PlannedRun], wanted: Sequence[PlannedRun]
+) -> None:
+    """An ensemble is one model, so the `wanted` members are trained with the versions that began it."""
+
+    def ensemble(run: PlannedRun) -> tuple[str, str]:
+        return run.record.role, run.record.split if run.record.role == REPEAT else ""
+
+    stored = snapshot.trainings
+    begun = {ensemble(run): stored[run.record.run_key] for run in members if run.record.run_key in stored}
+    for key in begun.keys() & set(map(ensemble, wanted)):
+        then = snapshot.record(begun[key].run_id).environment
+        for name, now in trainer_for(candidate).libraries().items():
+            recorded = then.get("versions", {}).get(DISTRIBUTIONS.get(name), now)  # all that format 1 has
+            before = then.get("libraries", {}).get(name, recorded).partition("+")[0]
+            if before != now:
+                raise ConfigError(
+                    f"The repeats of {begun[key].stage} were begun with {name} {before}, but this is {now}. "
+                    f"One ensemble cannot mix them: install {before} again, or choose a new study folder."
+                )

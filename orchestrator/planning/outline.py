@@ -1,8 +1,8 @@
 """All of a study that its config and data decide, whatever the store holds. It is worked out once."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 
 from ...analysis import AnalysisError, Finding, Study
@@ -18,6 +18,8 @@ from ...trainers.data.splits import (
     Fold,
     choosing_fold,
     design_stages,
+    group_fold,
+    one_of_each_class,
     thinned_folds,
     tolerated_sets,
 )
@@ -26,9 +28,11 @@ from ..errors import ConfigError
 from ..search import Space
 from ..work import Dataset
 from .campaigns import declare_campaigns
-from .declaring import declare_folds, rows_are_windows
-from .population import declare_population, one_class_each, person_folds
+from .declaring import as_findings, declare_folds, labelled_samples, rows_are_windows
+from .population import declare_population, held_out_together, require_two
 from .rules import rule_for
+
+_FIFTH_IS_ONE = 10  # of fewer groups, a fifth is a single one
 
 
 @dataclass(frozen=True)
@@ -38,128 +42,145 @@ class Outline:
     config: StudyConfig
     dataset: Dataset
     design: Design
-    folds: Mapping[str, Fold]  # by split: those of the stages, and all that hold out one group
+    folds: Mapping[str, Fold]  # by split: those of the stages, and all that hold out groups in turn
     space: Space
+    searches: bool  # there is more than one configuration to choose from
+    choosing: Fold | None  # a further fold that only chooses, where there are no selection groups
     declaration: Declaration  # without salt, search or candidate; its campaigns are those at hand
 
     @classmethod
     def of(cls, config: StudyConfig, table: Table, study: Study | None = None) -> "Outline":
         """A `study` that has declared its groups keeps them."""
-        protocol, dataset = config.protocol, Dataset.of(config, table)
         history = list(study.snapshot().declarations.values()) if study else []
-        design = design_study(
-            protocol, dataset.samples, [one.split for old in history[-1:] for one in old.stages]
+        declared = [stage.split for stage in history[-1].stages] if history else []
+        dataset = Dataset.of(config, table)
+        design = design_study(config.protocol, dataset.samples, declared)
+        dataset = replace(dataset, samples=design.samples, tolerated=_neighbours(config, dataset.classes))
+        _require_known_classes(config.protocol, design.samples)
+        space = Space(config, dataset)
+        searches = len(list(islice(space, 2))) > 1
+        turns = _Turns.of(config.protocol, design, searches, history)
+        folds = (*turns.thinned, *turns.people, *turns.rotations, *design.stages)
+        return cls(
+            config=config,
+            dataset=dataset,
+            design=design,
+            folds={fold.split: fold for fold in folds},
+            space=space,
+            searches=searches,
+            choosing=choosing_fold(design) if searches else None,
+            declaration=_declaration(config, table, dataset, design, turns),
         )
-        samples, tolerated = design.samples, _neighbours(config, dataset.classes)
-        dataset = replace(dataset, samples=samples, tolerated=tolerated)
-        (random, *structural), profile = design.stages, Profile.of(samples)
-        if strangers := sorted(
-            {one.label for one in protocol.requirements if one.label} - set(samples.classes)
-        ):
-            raise ConfigError(
-                f"protocol.require names {listed(strangers)}, but the classes are {listed(samples.classes)}."
-            )
 
-        def each(axis: str, key: str) -> list[Fold]:
-            return [
-                fold.scored_like(structural[-1]) for fold in person_folds(samples, axis, protocol.seed, key)
-            ]
 
-        # A rotated group that shares under two classes with the others is passed over.
+@dataclass(frozen=True)
+class _Turns:
+    """The folds that hold out the groups of one axis in turn."""
+
+    rotations: list[Fold]
+    people: list[Fold]
+    thinned: list[Fold]
+
+    @classmethod
+    def of(
+        cls, protocol: ProtocolSpec, design: Design, searches: bool, history: Sequence[Declaration]
+    ) -> "_Turns":
+        samples = design.samples
+
+        def holding_out(axis: str, groups: tuple[str, ...]) -> Fold:
+            return group_fold(samples, {axis: groups}, {}, protocol.seed).scored_like(design.stages[-1])
+
         rotations = [
-            fold
+            holding_out(axis, (group,))
             for axis in protocol.rotate
-            for fold in each(axis, "protocol.rotate")
-            if len(fold.present) > 1
+            for group in require_two(samples, axis, "protocol.rotate")
         ]
-        people = each(protocol.population, "protocol.population") if protocol.population else []
-        thinned = [one for fold in people if protocol.learning_curve for one in thinned_folds(samples, fold)]
-        of_rows = rows_are_windows(config)
-        timed = not of_rows or "window.length" in config.space
-        splits = [[fold] for fold in structural] + [people] * bool(people)
-        concerns = (
-            *table_concerns(table),
-            *cue_concerns(samples, timed),
-            *unused_people(table, samples, splits),
-        )
-        declaration = Declaration(
-            config=config.stored(),
-            source=samples.source,
-            data=samples.fingerprint,
-            channels=samples.channels,
-            rates=profile.rates,
-            sizes=profile.sizes,
-            training_campaigns=tuple(samples.groups(CAMPAIGN)),
-            recording_hashes=dataset.recording_hashes,
-            stretches=dataset.stretches.to_text(),
-            sketch=Sketch.of(samples, of_rows).to_text(),
-            simulated=dataset.simulated,
-            stages=(
-                DeclaredFold(
-                    name=random.name, split=random.split, trained=random.trained, present=random.present
-                ),
-                *(_ruled(protocol, fold) for fold in declare_folds(config, samples, structural)),
-            ),
-            rotations=tuple(declare_folds(config, samples, rotations)),
-            population=declare_population(config, samples, people, thinned) if people else None,
-            not_run=design.not_run,
-            tolerated=tolerated,
-            select_on=design.select_on,
-            repeats=protocol.repeats,
-            earlier_attempts=protocol.earlier_attempts,
-            accepted=protocol.accept,
-            findings=(
-                *(Finding("note", note) for note in design.notes),
-                *(Finding(*one) for one in concerns),
-            ),
-            uncertainties=protocol.uncertainties,
-        )
-        campaigns = declare_campaigns(declaration, dataset.later, partial(later_copies, samples, of_rows))
-        declaration = replace(declaration, campaigns=campaigns)
-        folds = {fold.split: fold for fold in (*thinned, *people, *rotations, *design.stages)}
-        return cls(config, dataset, design, folds, Space(config, dataset), declaration)
+        people = []
+        if axis := protocol.population:
+            choosers = design.stage(design.select_on).selection.get(axis, ()) if searches else ()
+            people = [
+                holding_out(axis, names) for names in held_out_together(samples, protocol, choosers, history)
+            ]
+        thinned = []
+        if protocol.learning_curve:
+            thinned = [smaller for fold in people for smaller in thinned_folds(samples, fold)]
+        # A rotated group that shares under two classes with the others is passed over.
+        return cls([fold for fold in rotations if len(fold.present) > 1], people, thinned)
 
-    @cached_property
-    def searches(self) -> bool:
-        """Whether there is more than one configuration to choose from."""
-        return len(list(islice(self.space, 2))) > 1
 
-    @cached_property
-    def choosing(self) -> Fold | None:
-        return choosing_fold(self.design) if self.searches else None
+def _declaration(
+    config: StudyConfig, table: Table, dataset: Dataset, design: Design, turns: _Turns
+) -> Declaration:
+    protocol = config.protocol
+    samples = design.samples
+    random, *structural = design.stages
+    profile = Profile.of(samples)
+    of_rows = rows_are_windows(config)
+    splits = [[fold] for fold in structural]
+    if turns.people:
+        splits.append(turns.people)
+    concerns = (
+        *table_concerns(table),
+        *cue_concerns(samples, not of_rows or "window.length" in config.space),
+        *unused_people(table, samples, splits),
+    )
+    everything = DeclaredFold(
+        name=random.name,
+        split=random.split,
+        trained=random.trained,
+        present=random.present,
+        labelled=labelled_samples(samples, random.scored),
+    )
+    declaration = Declaration(
+        config=config.stored(),
+        source=samples.source,
+        data=samples.fingerprint,
+        channels=samples.channels,
+        rates=profile.rates,
+        sizes=profile.sizes,
+        training_campaigns=tuple(samples.groups(CAMPAIGN)),
+        recording_hashes=dataset.recording_hashes,
+        stretches=dataset.stretches.to_text(),
+        sketch=Sketch.of(samples, of_rows).to_text(),
+        simulated=dataset.simulated,
+        stages=(everything, *(_ruled(protocol, fold) for fold in declare_folds(config, samples, structural))),
+        rotations=tuple(declare_folds(config, samples, turns.rotations)),
+        population=declare_population(config, samples, turns.people, turns.thinned) if turns.people else None,
+        not_run=design.not_run,
+        tolerated=dataset.tolerated,
+        select_on=design.select_on,
+        repeats=protocol.repeats,
+        earlier_attempts=protocol.earlier_attempts,
+        accepted=protocol.accept,
+        findings=(*(Finding("note", note) for note in design.notes), *as_findings(concerns)),
+        uncertainties=protocol.uncertainties,
+    )
+    campaigns = declare_campaigns(declaration, dataset.later, partial(later_copies, samples, of_rows))
+    return replace(declaration, campaigns=campaigns)
 
 
 def design_study(protocol: ProtocolSpec, samples: Samples, declared: Collection[str] = ()) -> Design:
-    """The stages that the protocol asks for, over the training campaigns."""
+    """The stages that the protocol asks for, over the training campaigns. `declared` splits stand."""
     holdout = {axis: groups for axis, groups in protocol.holdout.items() if axis != CAMPAIGN}
-    axis, axes = protocol.population, protocol.axes
-    if axis and axes is None and axis not in DEFAULT_AXES:
-        axes = (axis,)
-    if (
-        axis in (axes or DEFAULT_AXES)
-        and axis
-        and axis not in holdout
-        and len(samples.groups(axis)) < 10
-        and one_class_each(samples, axis)
-    ):
+    axes = protocol.axes
+    if axis := protocol.population:
+        if axes is None and axis not in DEFAULT_AXES:
+            axes = (axis,)
+        picked = axis in (axes or DEFAULT_AXES) and axis not in holdout
         # A fifth would be one person, and so one class: the screening holds out one of each instead.
-        first = {
-            samples.inventory(samples.having(axis, [group])): group
-            for group in reversed(samples.groups(axis))
-        }
-        holdout[axis] = tuple(first.values())
+        if (
+            picked
+            and len(samples.groups(axis)) < _FIFTH_IS_ONE
+            and (each := one_of_each_class(samples, axis))
+        ):
+            holdout[axis] = each
 
     def stands(design: Design) -> bool:
         return all(stage.split in declared for stage in _for_measure(protocol, design).stages)
 
+    preferred = f"cross_{protocol.population}"
     design = design_stages(
-        samples,
-        axes,
-        holdout,
-        protocol.select_on,
-        protocol.seed,
-        f"cross_{axis}",
-        stands if declared else None,
+        samples, axes, holdout, protocol.select_on, protocol.seed, preferred, stands if declared else None
     )
     return _for_measure(protocol, design)
 
@@ -167,24 +188,29 @@ def design_study(protocol: ProtocolSpec, samples: Samples, declared: Collection[
 def _for_measure(protocol: ProtocolSpec, design: Design) -> Design:
     if protocol.measure != "segment_f1":
         return design
-    samples = design.samples
-    background, (random, *structural) = protocol.background, design.stages
-    if background is not None and background not in samples.classes:
-        raise ConfigError(
-            f'protocol.background is "{background}", but the classes are {listed(samples.classes)}.'
-        )
+    background = protocol.background
+    classes = design.samples.classes
+    if background is not None and background not in classes:
+        raise ConfigError(f'protocol.background is "{background}", but the classes are {listed(classes)}.')
     # The scattered windows of `random` make no records, so that stage stays as it is.
-    return replace(
-        design,
-        stages=(random, *(replace(fold, continuous=True, background=background) for fold in structural)),
-    )
+    random, *structural = design.stages
+    continuous = (replace(fold, continuous=True, background=background) for fold in structural)
+    return replace(design, stages=(random, *continuous))
+
+
+def _require_known_classes(protocol: ProtocolSpec, samples: Samples) -> None:
+    named = {wanted.label for wanted in protocol.requirements if wanted.label}
+    if strangers := sorted(named - set(samples.classes)):
+        raise ConfigError(
+            f"protocol.require names {listed(strangers)}, but the classes are {listed(samples.classes)}."
+        )
 
 
 def _ruled(protocol: ProtocolSpec, fold: DeclaredFold) -> DeclaredFold:
-    alone = list(fold.held_out) != [protocol.population]  # a population judges each of its people itself
+    replaced = list(fold.held_out) == [protocol.population]  # a population judges each of its people itself
     try:
         return replace(
-            fold, rule=rule_for(protocol, fold.present, fold.trained, fold.held_out if alone else None)
+            fold, rule=rule_for(protocol, fold.present, fold.trained, None if replaced else fold.held_out)
         )
     except AnalysisError as error:
         raise ConfigError(f"The protocol's threshold does not suit {fold.name}: {error}") from error

@@ -1,62 +1,111 @@
-"""Declares a verdict over people: a fold for each, who is counted, and their rows of later campaigns."""
+"""Declares a verdict over people: their folds, and who is counted."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import cycle
 
-from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold, DeclaredPopulation
-from ...analysis.store import format as fmt
+from ...analysis.measures import RANKING
+from ...analysis.store import Declaration, DeclaredFold, DeclaredPerson, DeclaredPopulation
 from ...trainers import listed
-from ...trainers.data import folded
 from ...trainers.data.signals import Samples
-from ...trainers.data.splits import Fold, group_fold
+from ...trainers.data.splits import Fold, deal, mostly_one_class
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
-from ..work import digest
-from .declaring import declare_folds
+from .declaring import declare_folds, labelled_samples
 from .rules import person_rule
 
 
-def person_folds(samples: Samples, axis: str, seed: int, key: str) -> list[Fold]:
-    """Each group of the axis, held out alone. `key` is the config's, for the refusal."""
-    if len(groups := samples.groups(axis)) < 2:
-        raise ConfigError(f"{key} names {axis}, but the data have {listed(groups)} of it.")
-    return [group_fold(samples, {axis: (group,)}, {}, seed) for group in groups]
-
-
-def one_class_each(samples: Samples, axis: str) -> bool:
-    """Whether every group has a single class, as with a diagnosis."""
+def require_two(samples: Samples, axis: str, key: str) -> list[str]:
+    """The groups of an axis that is held out in turn. `key` is the config's, for the refusal."""
     groups = samples.groups(axis)
-    return bool(groups) and all(
-        len(samples.inventory(samples.having(axis, [group]))) <= 1 for group in groups
-    )
+    if len(groups) < 2:
+        raise ConfigError(f"{key} names {axis}, but the data have {listed(groups)} of it.")
+    return groups
+
+
+def held_out_together(
+    samples: Samples, protocol: ProtocolSpec, choosers: Collection[str], history: Sequence[Declaration]
+) -> list[tuple[str, ...]]:
+    """The people of each fold: one, or with more than `protocol.folds` a share of those who are counted.
+
+    A study keeps the folds that it has declared on these data.
+    """
+    axis = protocol.population or ""
+    people = require_two(samples, axis, "protocol.population")
+    counted = [person for person in people if person not in choosers]
+    declared = [
+        [fold.held_out[axis] for fold in old.population.folds]
+        for old in history
+        if old.candidate
+        and old.data == samples.fingerprint
+        and old.population
+        and old.population.axis == axis
+    ]
+    kept = declared[-1] if declared else []
+    if kept and any(len(fold) > 1 for fold in kept):
+        return deal(samples, axis, counted, kept)
+    if kept or len(counted) <= protocol.folds:
+        return [(person,) for person in people]
+    return deal(samples, axis, counted, [()] * protocol.folds)
 
 
 def declare_population(
     config: StudyConfig, samples: Samples, folds: Sequence[Fold], thinned: Sequence[Fold]
 ) -> DeclaredPopulation:
-    """With everyone counted, and no members yet."""
-    protocol, axis = config.protocol, config.protocol.population or ""
-    by_label = one_class_each(samples, axis)
-    if by_label and (
-        vain := [one.name for one in protocol.requirements if one.measure.startswith(("precision", "f1"))]
-    ):
-        raise ConfigError(
-            f"protocol.require asks for {listed(vain)}, but each {axis} has one class, so none of their "
-            "scores shows a precision. Ask for each class's recall instead."
+    """With everyone in its folds counted, and no members yet."""
+    protocol = config.protocol
+    axis = protocol.population or ""
+    by_label = mostly_one_class(samples, axis)
+    if by_label:
+        _refuse_vain_measures(protocol, axis)
+
+    def ruled(fold: DeclaredFold) -> DeclaredFold:
+        if len(fold.held_out[axis]) == 1:
+            return replace(fold, rule=person_rule(protocol, fold.present, fold.trained, by_label))
+        return replace(fold, people=tuple(person(name, fold.trained) for name in fold.held_out[axis]))
+
+    def person(name: str, trained: Sequence[str]) -> DeclaredPerson:
+        recordings = samples.having(axis, [name])
+        labelled = labelled_samples(samples, recordings)
+        present = tuple(label for label in trained if label in labelled)
+        return DeclaredPerson(
+            name=name,
+            present=present,
+            unknown=tuple(label for label in labelled if label not in trained),
+            recordings=int(recordings.sum()),
+            labelled=labelled,
+            rule=person_rule(protocol, present, trained, by_label),
         )
+
+    held_out = {name for fold in folds for name in fold.held_out[axis]}
     return DeclaredPopulation(
         axis=axis,
         share=protocol.share,
         by_label=by_label,
         each_group=protocol.each_group,
-        folds=tuple(
-            replace(one, rule=person_rule(protocol, one.present, one.trained, by_label))
-            for one in declare_folds(config, samples, folds)
-        ),
+        folds=tuple(map(ruled, declare_folds(config, samples, folds))),
+        choosers=tuple(name for name in samples.groups(axis) if name not in held_out),
         thinned=tuple(declare_folds(config, samples, thinned, guarded=False)),
     )
+
+
+def _refuse_vain_measures(protocol: ProtocolSpec, axis: str) -> None:
+    vain = [
+        wanted.name
+        for wanted in protocol.requirements
+        if wanted.measure.startswith(("precision", "f1", *RANKING))
+    ]
+    if vain:
+        raise ConfigError(
+            f"protocol.require asks for {listed(vain)}, but nearly each {axis} has one class, so their "
+            "scores "
+            "show neither a precision nor a ranking. Ask for each class's recall instead."
+        )
+    if protocol.measure in RANKING:
+        raise ConfigError(
+            f"protocol.measure is {protocol.measure}, but nearly each {axis} has one class, so there is "
+            "nothing "
+            "to rank for one of them. Leave it out: each class then gets a bound of its own."
+        )
 
 
 def without_choosers(
@@ -66,101 +115,44 @@ def without_choosers(
 
     `searching`: the declaration's own search has several configurations.
     """
-    if (population := declaration.population) is None:
+    population = declaration.population
+    if population is None:
         return declaration
+    axis = population.axis
+    choosers = _choosers(declaration, history, searching, population)
+    if choosers >= set(population.names):
+        raise ConfigError(
+            f"Every {axis} takes part in choosing the candidate, so none is left to judge it. "
+            f"Put {axis} in protocol.axes, and leave protocol.select_on out."
+        )
+
+    def counting(folds: Sequence[DeclaredFold]) -> tuple[DeclaredFold, ...]:
+        return tuple(
+            replace(fold, people=tuple(person for person in fold.people if person.name not in choosers))
+            for fold in folds
+            if not choosers.issuperset(fold.held_out[axis])
+        )
+
+    left_out = (*population.choosers, *(name for name in population.names if name in choosers))
+    counted = replace(
+        population, folds=counting(population.folds), thinned=counting(population.thinned), choosers=left_out
+    )
+    return replace(declaration, population=counted)
+
+
+def _choosers(
+    declaration: Declaration, history: Sequence[Declaration], searching: bool, population: DeclaredPopulation
+) -> set[str]:
     among = [old for old in history if declaration.candidate in old.configurations]
     if among and len(among[0].configurations) == 1:
-        return declaration  # it was declared before any search had seen it
-    searches = [old for old in among if len(old.configurations) > 1] + [declaration] * searching
+        return set()  # it was declared before any search had seen it
+    searches = [old for old in among if len(old.configurations) > 1]
+    if searching:
+        searches.append(declaration)
     won = [old for old in searches if old.chosen_on and old.candidate == declaration.candidate]
-    people, choosers = [population.person(fold) for fold in population.folds], set()
-    for old in won or searches:
-        selecting = old.stage(old.select_on or "")
-        # One that was picked by hand, or without groups to choose by, went by the held-out scores.
-        sides = (
-            [old.chosen_on]
-            if won
-            else [selecting.held_out if selecting else {}, *filter(None, [old.chosen_on])]
-        )
-        choosers |= {name for side in sides for name in side.get(population.axis, people)}
-    if choosers >= set(people):
-        raise ConfigError(
-            f"Every {population.axis} takes part in choosing the candidate, so none is left to judge it. "
-            f"Put {population.axis} in protocol.axes, and leave protocol.select_on out."
-        )
-    folds, thinned = (
-        tuple(one for one in own if population.person(one) not in choosers)
-        for own in (population.folds, population.thinned)
-    )
-    left_out = tuple(name for name in people if name in choosers)
-    return replace(
-        declaration, population=replace(population, folds=folds, thinned=thinned, choosers=left_out)
-    )
-
-
-def with_later_people(
-    declaration: Declaration,
-    protocol: ProtocolSpec,
-    later: Mapping[str, Samples],
-    history: Sequence[Declaration],
-) -> Declaration:
-    """Scores each person of each later campaign under their own fold, and a new person under a spare one."""
-    if (population := declaration.population) is None:
-        return declaration
-    # The first stage holds out no group, so what it finds in a campaign concerns every person.
-    whole = {one.campaign: one.findings for one in reversed(declaration.campaigns)}
-    found = [
-        replace(one, findings=whole[name])
-        for name, samples in later.items()
-        for one in _later_people(population, protocol, name, samples)
-    ]
-    folds = {fold.split: fold for fold in population.folds}
-    for away in {one.campaign: one for one in declaration.campaigns if one.campaign not in later}.values():
-        declared = (
-            [
-                one
-                for one in old.population.campaigns
-                if (one.campaign, one.fingerprint) == (away.campaign, away.fingerprint)
-            ]
-            for old in reversed(history)
-            if old.population and old.data == declaration.data and old.population.axis == population.axis
-        )
-        found += [
-            _ruled(one, population, folds[one.split], protocol)
-            for one in next(filter(None, declared), [])
-            if one.split in folds
-        ]
-    return replace(declaration, population=replace(population, campaigns=tuple(found)))
-
-
-def _later_people(
-    population: DeclaredPopulation, protocol: ProtocolSpec, name: str, samples: Samples
-) -> Iterator[DeclaredCampaign]:
-    axis, known = population.axis, partial(folded, zeros=True)
-    own = {known(population.person(fold)): fold for fold in population.folds}
-    people = [one for one in samples.groups(axis) if known(one) not in map(known, population.choosers)]
-    spare = cycle(
-        [fold for person, fold in own.items() if person not in map(known, people)] or population.folds
-    )
-    for person in people:
-        fold, recordings = own.get(known(person)) or next(spare), samples.having(axis, [person])
-        if inventory := samples.inventory(recordings):
-            declared = DeclaredCampaign(
-                campaign=name,
-                trained_under=fold.name,
-                split=fold.split,
-                key=fmt.campaign_key(name, digest(name, samples.fingerprint, person)),
-                fingerprint=samples.fingerprint,
-                present=tuple(label for label in fold.trained if label in inventory),
-                unknown=tuple(label for label in inventory if label not in fold.trained),
-                groups={axis: (person,)},
-                recordings=int(recordings.sum()),
-            )
-            yield _ruled(declared, population, fold, protocol)
-
-
-def _ruled(
-    later: DeclaredCampaign, population: DeclaredPopulation, fold: DeclaredFold, protocol: ProtocolSpec
-) -> DeclaredCampaign:
-    by_label = population.by_label and len((*later.present, *later.unknown)) == 1
-    return replace(later, rule=person_rule(protocol, later.present, fold.trained, by_label))
+    sides = [old.chosen_on for old in won or searches if old.chosen_on]
+    if not won:  # one that was picked by hand, or without groups to choose by, went by the held-out scores
+        selecting = (old.stage(old.select_on or "") for old in searches)
+        sides += [stage.held_out if stage else {} for stage in selecting]
+    # Groups of another axis have everybody's rows.
+    return {name for side in sides for name in side.get(population.axis, population.names)}

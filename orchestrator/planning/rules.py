@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...analysis import AnalysisError
-from ...analysis.stats import MAJORITY, Requirement, Rule, decision_rule
-from ...analysis.store import Groups
+from ...analysis.measures import RANKING
+from ...analysis.stats import Requirement, Rule, decision_rule
+from ...analysis.store import MAJORITY, Groups
 from ..config import ProtocolSpec
 
 _NO_GROUP = "block"
@@ -15,25 +16,19 @@ _NO_GROUP = "block"
 def rule_for(
     protocol: ProtocolSpec, present: Sequence[str], trained: Sequence[str], groups: Groups | None = None
 ) -> Rule:
-    """For data with these classes. With `protocol.each_group`, each of the `groups` must clear it alone
-    too."""
-    if protocol.measure == "segment_f1":
-        # Missed and false records both lower F1, so it needs neither the recall guard nor that of oops.
-        rule = Rule(
-            decision_rule(len(present)).classes, 0.0, (Requirement(protocol.measure, protocol.floor or 0.0),)
-        )
-    else:
-        limits = {"k": protocol.k, "floor": protocol.floor, "recall_floor": protocol.recall_floor}
-        rule = decision_rule(len(present), trained=len(trained), measure=protocol.measure, **limits)
-    shared = (*rule.requirements, *protocol.requirements)
-    alone = [
-        replace(one, group=(axis, group), guard=False)
-        for axis, names in (groups or {}).items()
-        if protocol.each_group and len(names) > 1 and axis != _NO_GROUP
-        for group in names
-        for one in shared
-        if one.measure != "oops"  # its ceiling follows from the classes of all the groups
-    ]
+    """For one split with these classes. With `protocol.each_group`, each of `groups` must clear it too."""
+    rule = _whole_rule(protocol, present, trained)
+    # One split has no mean over people, so its own figure must meet such a requirement.
+    shared = [replace(wanted, over="each") for wanted in rule.requirements]
+    alone = []
+    for axis, names in (groups or {}).items():
+        if protocol.each_group and len(names) > 1 and axis != _NO_GROUP:
+            alone += [
+                replace(wanted, group=(axis, group), guard=False)
+                for group in names
+                for wanted in shared
+                if wanted.measure != "oops"  # its ceiling follows from the classes of all the groups
+            ]
     return replace(rule, requirements=(*shared, *alone))
 
 
@@ -42,15 +37,46 @@ def person_rule(
 ) -> Rule:
     """For one person, who may have too few classes for the declared threshold to mean anything."""
     if by_label:
-        own = (one for one in protocol.requirements if one.label in (None, *present) or one.ceiling)
-        return Rule(1, 1 / len(trained), (Requirement(MAJORITY, 0.5), *own))
+        return _diagnosis_rule(protocol, trained)
     with suppress(AnalysisError):
-        return rule_for(protocol, present, trained)
-    whole = rule_for(protocol, trained, trained)
+        return _whole_rule(protocol, present, trained)
+    usual = _whole_rule(protocol, trained, trained)
+    recall_floor = usual.limit("recall_macro") or 0
     if len(present) > 1:  # a limit lies at or below their chance, or above 1: they get no lower one for that
-        least = decision_rule(len(present)).threshold
-        floor, recall_floor = (max(least, one.limit) for one in whole.requirements[:2])
-        return rule_for(replace(protocol, k=None, floor=floor, recall_floor=recall_floor), present, trained)
-    # With one class any answer on it is precise, so only recall tells.
-    recall = Requirement("recall_macro", max(whole.threshold, whole.limit("recall_macro") or 0))
-    return Rule(1, whole.chance, (recall, *protocol.requirements))
+        least = decision_rule(len(present), measure=protocol.measure)
+        floor = max(least.threshold, usual.threshold)
+        recall_floor = max(least.requirements[1].limit, usual.requirements[1].limit)
+        return _whole_rule(
+            replace(protocol, k=None, floor=floor, recall_floor=recall_floor), present, trained
+        )
+    # With one class any answer on it is precise, and there is nothing to rank. Only recall tells.
+    if protocol.measure not in RANKING:
+        recall_floor = max(usual.threshold, recall_floor)
+    return Rule(1, usual.chance, (Requirement("recall_macro", recall_floor), *protocol.requirements))
+
+
+def _whole_rule(protocol: ProtocolSpec, present: Sequence[str], trained: Sequence[str]) -> Rule:
+    if protocol.measure == "segment_f1":
+        # Missed and false records both lower F1, so it needs neither the recall guard nor that of oops.
+        classes = decision_rule(len(present)).classes
+        rule = Rule(classes, 0.0, (Requirement(protocol.measure, protocol.floor or 0.0),))
+    else:
+        rule = decision_rule(
+            len(present),
+            trained=len(trained),
+            k=protocol.k,
+            floor=protocol.floor,
+            recall_floor=protocol.recall_floor,
+            measure=protocol.measure,
+        )
+    return replace(rule, requirements=(*rule.requirements, *protocol.requirements))
+
+
+def _diagnosis_rule(protocol: ProtocolSpec, trained: Sequence[str]) -> Rule:
+    """The commonest answer must be right. A limit that the user set applies to the share of right answers."""
+    chance = 1 / len(trained)
+    requirements = [Requirement(MAJORITY, 0.5)]
+    floors = (protocol.floor, protocol.recall_floor, protocol.k and protocol.k * chance)
+    if any(floors):
+        requirements.append(Requirement("accuracy", max(floor for floor in floors if floor)))
+    return Rule(1, chance, (*requirements, *protocol.requirements))

@@ -1,40 +1,32 @@
-"""The data sets that a declaration's stored models are scored on after their training."""
+"""The test sets that a declaration's stored models are scored on, with their recordings."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 
 from ...analysis import HELDOUT
-from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold, Groups
-from ...trainers import BoolArray, Configuration
-from ...trainers.data.signals import Examples, Samples, examples_of, prepare
-from ...trainers.data.splits import ScoredSet, group_fold
-from .campaigns import scored_recordings
+from ...analysis.store import Counts, Declaration, DeclaredFold, DeclaredSet
+from ...trainers import BoolArray, IntArray
+from ...trainers.data.signals import BLOCK, Examples, Samples
+from ...trainers.data.signals.stretches import count_events
+from ...trainers.data.splits import ScoredSet
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """One data set for one fold's models: a later campaign, or with None the fold's own held-out data."""
+    """One test set for one fold's models: the fold's own held-out data, or a later campaign."""
 
     fold: DeclaredFold
-    later: DeclaredCampaign | None
+    data: DeclaredSet
     samples: Samples
     recordings: BoolArray
 
     @property
-    def part(self) -> DeclaredFold | DeclaredCampaign:
-        return self.later or self.fold
-
-    @property
-    def key(self) -> str:
-        return self.later.key if self.later else HELDOUT
-
-    @property
-    def groups(self) -> Groups:
-        return self.later.groups if self.later else self.fold.held_out
+    def name(self) -> str:
+        """Of the data set, as its scorings give it."""
+        return self.data.campaign or HELDOUT
 
     def test_set(self, examples: Examples, all_windows: bool) -> ScoredSet:
         """Its examples. With `all_windows`, also those that mix labels."""
@@ -48,51 +40,50 @@ def targets(
     declaration: Declaration, training: Samples | None, later: Mapping[str, Samples]
 ) -> Iterator[Target]:
     """Those whose recordings are at hand. `training` is None where the training campaigns are not."""
-    population = declaration.population
-    for fold in (*declaration.judged, *(population.folds if population else ())) if training else ():
-        assert training is not None
-        yield Target(fold, None, training, group_fold(training, fold.held_out, fold.selection, 0).scored)
-    for one in declaration.campaigns:
-        if (
-            (samples := later.get(one.campaign))
-            and one.present
-            and (fold := declaration.stage(one.trained_under))
-        ):
-            yield Target(fold, one, samples, scored_recordings(samples, fold)[0])
-    folds = {fold.split: fold for fold in population.folds} if population else {}
-    for one in population.campaigns if population else ():
-        if samples := later.get(one.campaign):
-            yield Target(folds[one.split], one, samples, samples.having(*next(iter(one.groups.items()))))
+    for fold, data in declaration.test_sets():
+        samples = training if data.campaign is None else later.get(data.campaign)
+        if samples is None:
+            continue
+        recordings = np.ones(len(samples.recordings), dtype=bool)
+        for axis, groups in data.groups.items():
+            recordings &= samples.having(axis, groups)
+        for axis, groups in fold.selection.items() if data is fold else ():
+            recordings &= ~samples.having(axis, groups)
+        yield Target(fold, data, samples, recordings)
 
 
-def with_mixed(declaration: Declaration, candidate: Configuration, found: Iterable[Target]) -> Declaration:
-    """Marks the folds and campaigns where the candidate has windows that mix labels."""
-
-    @cache
-    def mixed(samples: Samples) -> BoolArray:
-        several = samples.class_counts.max(axis=1, initial=0) < np.diff(samples.bounds)
-        return (
-            examples_of(samples, prepare(samples, candidate), candidate.window).mixed_recordings
-            if several.any()
-            else several
+def with_examples(
+    declaration: Declaration, at_hand: Iterable[Target], examples_of: Callable[[Samples], Examples]
+) -> Declaration:
+    """Notes on each test set what the candidate's examples make of it: whether some mix labels, and which
+    events none bears. Activity records are judged on every event anyway."""
+    counted_events = lru_cache(1)(count_events)
+    noted = {}
+    for target in at_hand:
+        if target.fold.decodes:
+            continue
+        examples = examples_of(target.samples)
+        events, unscored = counted_events(examples)
+        counted = _of_scored_groups(target, examples)
+        noted[id(target.data)] = replace(
+            target.data,
+            mixed=target.fold.ensemble is not None
+            and bool(examples.mixed_recordings[target.recordings].any()),
+            events=_by_class(events[counted], target.samples),
+            unscored_events=_by_class(unscored[counted], target.samples),
         )
+    return declaration.with_sets(lambda data: noted.get(id(data), data))
 
-    marks = {
-        id(one.part): bool((mixed(one.samples) & one.recordings).any())
-        for one in found
-        if one.part.rule and not one.fold.decodes
-    }
 
-    def marked(parts: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(replace(part, mixed=marks.get(id(part), part.mixed)) for part in parts)
+def _of_scored_groups(target: Target, examples: Examples) -> BoolArray:
+    """Its recordings, less those of a group without any example. Such a group is a finding of its own."""
+    recordings = target.recordings.copy()
+    scored = target.samples.recordings.loc[recordings & examples.recordings_of(examples.answered)]
+    for axis in target.data.groups.keys() - {"recording", BLOCK}:
+        recordings &= target.samples.having(axis, set(scored[axis]))
+    return recordings
 
-    population = declaration.population
-    population = population and replace(
-        population, folds=marked(population.folds), campaigns=marked(population.campaigns)
-    )
-    return replace(
-        declaration,
-        stages=marked(declaration.stages),
-        campaigns=marked(declaration.campaigns),
-        population=population,
-    )
+
+def _by_class(counts: IntArray, samples: Samples) -> Counts:
+    sums = counts.sum(axis=0).tolist()
+    return {label: count for label, count in zip(samples.classes, sums, strict=True) if count}

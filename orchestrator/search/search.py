@@ -29,7 +29,7 @@ class Search:
     space: Space
     design: Design
     measure: str  # that selects
-    stored: Mapping[str, StoredRun]
+    snapshot: Snapshot
     choosing: Fold | None = None  # a further fold that only chooses, where there are no selection groups
     configurations: dict[str, Configuration] = field(default_factory=dict)
     points: dict[str, Point] = field(default_factory=dict)  # of an adaptive search's stored configurations
@@ -37,11 +37,11 @@ class Search:
 
     @classmethod
     def of(
-        cls, space: Space, design: Design, measure: str, snapshot: Snapshot | None, choosing: Fold | None
+        cls, space: Space, design: Design, measure: str, snapshot: Snapshot, choosing: Fold | None
     ) -> "Search":
         config = space.config
-        search = cls(config, space, design, measure, snapshot.trainings if snapshot else {}, choosing)
-        begun = [run for run in (snapshot.stored if snapshot else ()) if run.role in (SCREENING, SELECTION)]
+        search = cls(config, space, design, measure, snapshot, choosing)
+        begun = [run for run in snapshot.stored if run.role in (SCREENING, SELECTION)]
         if config.search.adaptive:
             search._take_up(begun)
             search.size = space.size
@@ -54,6 +54,11 @@ class Search:
             search.configurations[name] = configuration
         search.size = len(search.configurations)
         return search
+
+    @property
+    def stored(self) -> Mapping[str, StoredRun]:
+        """The finished trainings, by run key."""
+        return self.snapshot.trainings
 
     @property
     def stages(self) -> tuple[Fold, ...]:
@@ -95,7 +100,7 @@ class Search:
     def scores(self, name: str) -> list[float]:
         """Those that its stored trainings have in the stage that selects."""
         runs = (self.run(name, *slot) for slot in self.slots if slot[0] is self.selecting)
-        found = (run.score(self.measure, self.scored_on) for run in runs if run)
+        found = (self.snapshot.score(run, self.measure, self.scored_on) for run in runs if run)
         return [score for score in found if score is not None]
 
     def merit(self, scores: list[float]) -> float | None:

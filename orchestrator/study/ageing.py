@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -32,8 +32,8 @@ from ..planning import (
     targets,
     trained_declaration,
     with_campaigns,
+    with_examples,
     with_later_people,
-    with_mixed,
 )
 from ..tracking import Writer
 from ..work import Scorer, Track, load_like
@@ -44,26 +44,30 @@ from .reporting import publish_report, store_signals
 Gap = tuple[list[StoredRun], tuple[tuple[Target, bool], ...]]
 
 
-def unscored(snapshot: Snapshot, declaration: Declaration, found: Iterable[Target]) -> list[Gap]:
+def unscored(snapshot: Snapshot, declaration: Declaration, at_hand: Iterable[Target]) -> list[Gap]:
     """What the declaration's members and screening runs lack. Only members are scored on all windows too."""
-    screened, searched = defaultdict(list), set(declaration.configurations)
+    screened = defaultdict(list)
+    searched = set(declaration.configurations)
     for run in snapshot.trainings.values():
-        if (
-            (run.role, run.data) == (SCREENING, declaration.data)
-            and run.config_hash in searched
-            and run.outcome != "pruned"
-        ):
+        of_search = (run.role, run.data) == (SCREENING, declaration.data) and run.config_hash in searched
+        if of_search and run.outcome != "pruned":
             screened[run.split].append(run)
-    lacking, gaps = defaultdict(list), defaultdict(list)
-    for target in found:
+    lacking = defaultdict(list)
+    for target in at_hand:
+        key = target.data.key
         members = find_members(snapshot, target.fold).runs
-        for run in (*members, *(screened[target.fold.split] if target.fold in declaration.stages else ())):
-            lacking[run.run_key] += [(target, False)] * (not run.has(target.key))
-        for run in members if target.part.mixed else ():
-            lacking[run.run_key] += [(target, True)] * (not run.has(fmt.all_windows(target.key)))
-    for key, own in lacking.items():
-        gaps[snapshot.trainings[key].config_hash, tuple(own)].append(snapshot.trainings[key])
-    return [(runs, own) for (_, own), runs in gaps.items() if own]
+        others = screened[target.fold.split] if target.fold in declaration.stages else ()
+        for run in (*members, *others):
+            if not run.has(key):
+                lacking[run.run_key].append((target, False))
+        for run in members if target.data.mixed else ():
+            if not run.has(fmt.all_windows(key)):
+                lacking[run.run_key].append((target, True))
+    gaps = defaultdict(list)
+    for run_key, sets in lacking.items():
+        run = snapshot.trainings[run_key]
+        gaps[run.config_hash, tuple(sets)].append(run)
+    return [(runs, sets) for (_, sets), runs in gaps.items()]
 
 
 def score_gaps(
@@ -83,11 +87,10 @@ def score_gaps(
     def part(configuration: Configuration, target: Target, mixed: bool) -> ScoringPart:
         examples = cut(target.samples, configuration)
         data = target.test_set(examples, mixed)
-        name = target.later.campaign if target.later else HELDOUT
         track = None
         if target.fold.decodes:
             track = Track.of(examples, data, configuration, declaration.config.get("protocol.background"))
-        scorer = Scorer(examples, data, name, target.fold.held_out, declaration.tolerated, track=track)
+        scorer = Scorer(examples, data, target.name, target.fold.held_out, declaration.tolerated, track=track)
 
         def score(answer: Predictions, run: StoredRun) -> Scoring:
             if track is None:
@@ -98,7 +101,7 @@ def score_gaps(
 
     def parts(configuration: Configuration, lacking: Sequence[tuple[Target, bool]]) -> dict[str, ScoringPart]:
         return {
-            fmt.all_windows(one.key) if mixed else one.key: part(configuration, one, mixed)
+            fmt.all_windows(one.data.key) if mixed else one.data.key: part(configuration, one, mixed)
             for one, mixed in lacking
         }
 
@@ -140,12 +143,11 @@ def rescore(
         list(snapshot.declarations.values()),
     )
     check_campaigns(later, candidate)
-    declaration = replace(
-        before, format=fmt.VERSION, accepted=protocol.accept, campaigns=declare_campaigns(before, later)
-    )
+    declaration = replace(before, accepted=protocol.accept, campaigns=declare_campaigns(before, later))
     _refuse_renamed(before, declaration.campaigns)
     declaration = with_later_people(with_campaigns(declaration, protocol, history), protocol, later, history)
-    declaration = with_mixed(declaration, candidate, targets(declaration, None, later))
+    examples = cache(lambda samples: examples_of(samples, prepare(samples, candidate), candidate.window))
+    declaration = with_examples(declaration, targets(declaration, None, later), examples)
     gaps = unscored(snapshot, declaration, targets(declaration, None, later))
     configurations = {
         runs[0].config_hash: make_configuration(snapshot.record(runs[0].run_id).hyperparameters, config.code)

@@ -10,7 +10,7 @@ from ..cluster import Dispatcher, Training, bundled
 from ..config import ConfigSource, StudyConfig, compose
 from ..console import say
 from ..errors import RunsLost
-from ..planning import EarlyStop, Outline, Plan, declare, targets
+from ..planning import Outline, Plan, declare, targets
 from ..tracking import Writer, existing_study
 from ..work import load_table
 from .ageing import score_gaps, unscored
@@ -56,7 +56,8 @@ def run_configured(config: StudyConfig, frame: pd.DataFrame | None = None) -> St
 def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
     if (best := plan.search.best()) is None:
         raise RunsLost("No configuration fitted into memory. Try a smaller model, window or batch.")
-    declaration, screened_out = plan.with_candidate(best), set(dispatcher.too_large)
+    declaration = plan.declaration(best)
+    screened_out = set(dispatcher.too_large)
     _repeat(plan, declaration, writer, dispatcher)
     dataset = plan.outline.dataset
     gaps = unscored(
@@ -72,11 +73,9 @@ def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
 
 
 def _repeat(plan: Plan, declaration: Declaration, writer: Writer, dispatcher: Dispatcher) -> None:
-    runs, ending, ended = (
-        plan.repeats(declaration, declare(writer, declaration)),
-        EarlyStop(plan, declaration),
-        set(),
-    )
+    runs = plan.repeats(declaration, declare(writer, declaration))
+    ending = plan.early_stop(declaration)
+    ended = set()
     writer.board.begin(declaration, len(runs))
 
     def finished(record: RunRecord, scorings: Mapping[str, Scoring], seconds: float) -> None:

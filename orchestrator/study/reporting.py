@@ -88,11 +88,7 @@ def write_tables(study: Study, folder: Path, beside: Study | None = None) -> lis
     if has_strategies(study):
         tables |= {f"conformal_{name}": table for name, table in study.conformal().tables().items()}
     if study.declaration is not None or not has_strategies(study):
-        verdict = study.verdict()
-        tables |= {"verdict": verdict.to_frame(), "findings": pd.DataFrame(verdict.findings)}
-        tables |= (
-            {"people": pd.concat(one.to_frame() for one in verdict.populations)} if verdict.population else {}
-        )
+        tables |= study.verdict().tables()
         tables["configurations"] = pd.concat([study.configurations(), study.scores()], axis=1).reset_index()
         tables |= {name: getattr(study, name)() for name in _TABLES}
     if has_stages(study):

@@ -23,8 +23,8 @@ class Screening:
     def __init__(self, plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
         self.search = search = plan.search
         self.dataset, self.writer, self.dispatcher = plan.outline.dataset, writer, dispatcher
-        self.number, self.salt = declare(writer, plan.declaration), plan.declaration.salt
-        writer.board.begin(plan.declaration, plan.screening_runs() + plan.repeat_runs())
+        self.number, self.salt = declare(writer, plan.screening), plan.screening.salt
+        writer.board.begin(plan.screening, plan.screening_runs() + plan.repeat_runs())
         self.scores = {name: search.scores(name) for name in search.configurations}
         self.merits = {  # of those that are done in the stage that selects; None if pruned
             name: merit

@@ -1,6 +1,6 @@
 """The writing of the store. Only a driver does it, and only one at a time."""
 
-from .board import POPULATION, View
+from .board import View
 from .change import MetricPoint, write_files
 from .database import database_uri, migrate, moved, outdated, rehome
 from .lease import locked
@@ -10,6 +10,6 @@ from .shared_disk import Mirror
 from .writer import Writer
 
 __all__ = [
-    "POPULATION", "MetricPoint", "Mirror", "View", "Writer", "database_uri", "existing_study", "locked",
-    "log_model", "migrate", "moved", "outdated", "register_model", "rehome", "write_files", "writing",
+    "MetricPoint", "Mirror", "View", "Writer", "database_uri", "existing_study", "locked", "log_model",
+    "migrate", "moved", "outdated", "register_model", "rehome", "write_files", "writing",
 ]  # fmt: skip

@@ -14,13 +14,11 @@ from typing import Any
 import numpy as np
 import psutil
 
-from ...analysis import LEARNING, ROTATION
 from ...analysis.store import Declaration, DeclaredFold, Snapshot, describe_groups
 from ...analysis.store import format as fmt
 from ...analysis.verdict import binding_measure
 from .change import Change, Dataset, Store, now
 
-POPULATION = "population"
 _REFRESH_SECONDS = 5.0
 _PARENT = "mlflow.parentRunId"
 _PENDING = "pending"
@@ -69,7 +67,7 @@ class Board:
         """
         snapshot, self.declaration = self.store.study.snapshot(), declaration
         datasets = list(_datasets(declaration)) if declaration else []
-        tags = {"verdict": _PENDING, "headline": "", "blocked_by": "", fmt.DESCRIPTION: ""}
+        tags = {"verdict": _PENDING, "headline": "", "worst": "", "blocked_by": "", fmt.DESCRIPTION: ""}
         opening = Change(
             "",
             now(),
@@ -84,7 +82,7 @@ class Board:
         self.study, self._done = self._view(fmt.STUDY, fmt.STUDY, opening), len(snapshot.trainings)
         self.study.planned = self._done + left
         self.ensembles, self._parents = {}, {}
-        for name, folds in _ensembles(declaration) if declaration else ():
+        for name, _, folds in declaration.trained if declaration else ():
             keys = [key for fold in folds if fold.ensemble for key in fold.ensemble.run_keys]
             if keys := [key for key in keys if key not in self._parents]:
                 self._nest(name, folds, keys, datasets[:1], snapshot)
@@ -165,7 +163,7 @@ class Board:
             "",
             now(),
             name=f"{name} ensemble {declaration.candidate_name}{attempt}",
-            tags={"stage": name, "result": _PENDING if first.rule else "", **held_out},
+            tags={"stage": name, "result": _PENDING if first.rule or first.people else "", **held_out},
             params=fmt.encode_params(declaration.candidate_values),
             datasets=data,
         )
@@ -200,14 +198,6 @@ class Board:
 
 def _is_judged(metric: str) -> bool:
     return metric not in ("done", "planned", *_QUANTILES) and not metric.startswith("system/")
-
-
-def _ensembles(declaration: Declaration) -> Iterator[tuple[str, Sequence[DeclaredFold]]]:
-    yield from ((stage.name, [stage]) for stage in declaration.judged)
-    if population := declaration.population:
-        yield POPULATION, population.folds
-        yield LEARNING, population.thinned
-    yield ROTATION, declaration.rotations
 
 
 def _datasets(declaration: Declaration) -> Iterator[Dataset]:

@@ -7,8 +7,8 @@ from recordings import tiny
 from stores import add_run, declaration, declare, scoring, unchosen
 
 from trueshift.orchestrator.config import compose
-from trueshift.orchestrator.planning import EarlyStop, Outline, Plan
-from trueshift.orchestrator.planning.declaring import declare_ensemble
+from trueshift.orchestrator.planning import Outline, Plan
+from trueshift.orchestrator.planning.ensembles import declare_ensemble
 from trueshift.orchestrator.tracking.place import writing
 from trueshift.orchestrator.work import load_table
 
@@ -64,7 +64,7 @@ def test_an_early_stop_counts_in_index_order(tmp_path):
     keys = declared.structural[0].ensemble.run_keys
 
     def stopped(low, high=()):
-        ending = EarlyStop(plan, declared)
+        ending = plan.early_stop(declared)
         for key in (*low, *high):
             ending.add(key, scoring(0.0 if key in low else 1.0))
         return dict(ending.stopped())

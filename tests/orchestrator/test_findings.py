@@ -152,7 +152,7 @@ def test_missing_the_rule_on_windows_that_mix_labels_blocks(tmp_path):
     )
     verdict = judged(tmp_path, frame, "protocol.floor=0.9")
     assert (verdict.stages[0].q05, blocking(verdict)) == (1, {"missed_on_all_windows"})
-    assert "against 1.000" in verdict.findings[0].text
+    assert "is 0.894. Without those, the median is 1.000" in verdict.findings[0].text
     assert main(["verify", str(tmp_path / "study")]) == 0
 
 

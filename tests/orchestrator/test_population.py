@@ -161,7 +161,7 @@ def diagnosed(**more):
     return frame[(frame["label"] == "a") == frame["subject"].isin(["s1", "s2", "s3", "s4"])]
 
 
-def test_later_people_are_scored_by_their_own_fold_and_new_ones_who_share_one_count_as_the_worst(tmp_path):
+def test_later_people_are_scored_by_their_own_fold_and_a_shared_fold_has_the_mean_of_its_people(tmp_path):
     few(tmp_path, people(4))
     later = people(5, odd=["s5"], seed=5)
     (verdict,) = rescored(tmp_path, later[later["subject"] != "s1"]).later_populations
@@ -172,7 +172,8 @@ def test_later_people_are_scored_by_their_own_fold_and_new_ones_who_share_one_co
     (tmp_path / "more").mkdir()
     few(tmp_path / "more", people(4))
     (verdict,) = rescored(tmp_path / "more", later).later_populations
-    assert (len(verdict.people), verdict.counted, verdict.mean) == (5, 4, 0.75)
+    assert (len(verdict.people), verdict.counted, verdict.mean) == (5, 5, 0.875)
+    assert verdict.status == "fail"  # since the one newcomer misses
 
 
 def test_near_copies_in_a_later_campaign_block(tmp_path):

@@ -159,13 +159,13 @@ def choosing_fold(design: Design) -> Fold | None:
 
 
 def thinned_folds(samples: Samples, fold: Fold) -> Iterator[Fold]:
-    """The fold of one held-out group, trained on a half and on a quarter of the others.
+    """A fold of a population, trained on a half and on a quarter of the others.
 
     The smaller set lies within the larger, and both take the groups of each main class in turn.
     """
-    ((axis, (own,)),) = fold.held_out.items()
-    others = [group for group in samples.groups(axis) if group != own]
-    seed = [fold.seed, samples.groups(axis).index(own)]
+    ((axis, held_out),) = fold.held_out.items()
+    others = [group for group in samples.groups(axis) if group not in held_out]
+    seed = [fold.seed, samples.groups(axis).index(held_out[0])]
     shuffled = [others[place] for place in np.random.default_rng(seed).permutation(len(others))]
     main = pd.Series(
         [samples.class_counts[samples.having(axis, [group])].sum(axis=0).argmax() for group in shuffled]

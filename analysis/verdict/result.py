@@ -1,0 +1,166 @@
+"""The verdict on a whole study: its claims, and the one sentence that sums them up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from ..errors import some
+from ..stats import WORST_FIRST, Status
+from ..store import Finding
+from .claim import ClaimVerdict, by_kind
+from .people_verdict import PopulationVerdict
+from .stages import StageVerdict
+
+_STAGE_COLUMNS = (
+    *("stage", "campaign", "trained_under", "status", "n", "classes", "chance", "threshold"),
+    *("median", "q05", "q05_lower_bound", "factor"),
+)
+
+
+@dataclass(frozen=True)
+class UpperBound:
+    """The candidate on the random split. It flatters by its overlap, and gets no verdict."""
+
+    precision: float  # or whichever measure binds
+    overlap: float | None
+    measured_overlap: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """The worst of its `claims`. `findings` has those of the claims too; `notes` are the study's own."""
+
+    status: Status
+    findings: tuple[Finding, ...] = ()
+    candidate: str | None
+    upper_bound: UpperBound | None
+    claims: tuple[ClaimVerdict, ...] = field(repr=False)
+    rotations: tuple[ClaimVerdict, ...] = field(default=(), repr=False)  # they decide nothing
+    never_scored: tuple[str, ...] = ()  # trained classes that the held-out data of some claim lack
+    not_run: Mapping[str, str]
+    notes: tuple[str, ...] = ()
+    candidate_values: Mapping[str, object] = field(default_factory=dict, repr=False)
+    simulated: bool = False
+    verifiable: bool = True
+
+    def __repr__(self) -> str:
+        return f"Verdict({self.status!r}, {self.headline!r})"
+
+    @property
+    def blocked(self) -> bool:
+        """Whether a finding stands in the way of a pass, whatever the scores."""
+        return any(finding.blocks for finding in self.findings)
+
+    @property
+    def deciding(self) -> ClaimVerdict | None:
+        """The claim that decided the status: the worst, and among its equals in kind the weakest."""
+        equals = [claim for claim in self.claims if claim.status == self.status]
+        return min(next(iter(by_kind(equals).values()), []), key=standing, default=None)
+
+    @property
+    def detailed(self) -> ClaimVerdict | None:
+        """The claim whose people and classes are listed: the deciding one, or else the first with any."""
+        claims = (*filter(None, [self.deciding]), *self.claims)
+        return next((claim for claim in claims if len(claim.cells) > 1), None)
+
+    @property
+    def worst(self) -> str | None:
+        """The held-out group that did worst in the deciding claim."""
+        return self.deciding.worst if self.deciding else None
+
+    @property
+    def outlook(self) -> list[str]:
+        """Sentences on what can be claimed of new people, whatever the status."""
+        sources = (*filter(None, [self.deciding]), *self.claims, *self.rotations)
+        return next(filter(None, (claim.outlook() for claim in sources)), [])
+
+    @property
+    def headline(self) -> str:
+        """In a few plain sentences: what can be claimed, what was shown, and for whom."""
+        outlook = " ".join(self.outlook)
+        if self.blocked and outlook:
+            return f"{self._conclusion} If the scores stand: {outlook}"
+        return f"{outlook} {self._conclusion}".strip()
+
+    @property
+    def stages(self) -> tuple[StageVerdict, ...]:
+        """The claims on one split: each stage, and then each later campaign under each stage."""
+        return tuple(claim for claim in self.claims if isinstance(claim, StageVerdict))
+
+    @property
+    def populations(self) -> tuple[PopulationVerdict, ...]:
+        """The claims over people: `population`, and then `later_populations`."""
+        return tuple(claim for claim in self.claims if isinstance(claim, PopulationVerdict))
+
+    @property
+    def population(self) -> PopulationVerdict | None:
+        """The claim over people, if the study makes one."""
+        return next(iter(self.populations), None)
+
+    @property
+    def later_populations(self) -> tuple[PopulationVerdict, ...]:
+        """The same on each later campaign."""
+        return self.populations[1:]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        names = ["status", "headline", "worst", *(one.name for one in fields(self) if one.name != "claims")]
+        names += ["stages", "population", "later_populations"]
+        deciding = self.deciding and self.deciding.title
+        return {name: getattr(self, name) for name in names} | {"deciding": deciding}
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each of its `stages`."""
+        rows = [{name: getattr(stage, name) for name in _STAGE_COLUMNS} for stage in self.stages]
+        return pd.DataFrame(rows, columns=pd.Index(_STAGE_COLUMNS))
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Its stages and findings, and over people also each person and each class, by name."""
+        tables = {"verdict": self.to_frame(), "findings": pd.DataFrame(self.findings)}
+        if self.populations:
+            tables["people"] = pd.concat(claim.to_frame() for claim in self.populations)
+            classes = [
+                {"campaign": one.campaign, **vars(row)} for one in self.populations for row in one.classes
+            ]
+            tables["classes"] = pd.DataFrame(classes)
+        return tables
+
+    def _repr_html_(self) -> str:
+        page = f"<p>Verdict: <b>{self.status}</b>. {escape(self.headline)}</p>"
+        for claims in by_kind(self.claims).values():
+            rows = [
+                {"claim": claim.title, "status": claim.status}
+                | {one.meaning: one.text for one in claim.columns()}
+                for claim in claims
+            ]
+            page += pd.DataFrame(rows).to_html(index=False)
+        return page
+
+    @property
+    def _conclusion(self) -> str:
+        if self.status == "pass":
+            return self._promise
+        if self.status == "provisional" and self.blocked:
+            return "The scores cannot be trusted for a pass until the findings that block it are resolved."
+        return self.deciding.shortfall() if self.deciding else "Nothing is judged yet."
+
+    @property
+    def _promise(self) -> str:
+        kinds = by_kind([claim for claim in self.claims if claim.campaign is None])
+        sentences = [kind.promise(claims, alone=len(kinds) == 1) for kind, claims in kinds.items()]
+        if self.never_scored:
+            what = "class" if len(self.never_scored) == 1 else "classes"
+            sentences.append(
+                f"It says nothing of the {what} {some(self.never_scored, 6)}, which the held-out data lack."
+            )
+        if any(finding.accepted for finding in self.findings):
+            sentences.append("That rests on findings that were accepted.")
+        return " ".join(sentences)
+
+
+def standing(claim: ClaimVerdict) -> tuple[int, float]:
+    """Sorts the worst first: by status, and then by the margin of the figure that decided it."""
+    return WORST_FIRST.index(claim.status), claim.margin
