@@ -9,7 +9,7 @@ from ...analysis.store import Snapshot
 from ...trainers import DISTRIBUTIONS, Configuration, listed
 from ...trainers.data.signals import Samples, preparation_key, prepare
 from ...trainers.data.splits import Fold
-from ...trainers.recipes import Trainer, trainer_for
+from ...trainers.recipes import Runner, trainer_for
 from ..config import MOST_RUNS
 from ..errors import ConfigError
 from ..work import Dataset, PlannedRun, partition_key, prepare_fold
@@ -41,7 +41,7 @@ def _way_to_fail(configuration: Configuration) -> str:
     return repr((configuration.model, preparation_key(configuration), configuration.window.length, parts))
 
 
-def _refuse_unheeded(trainers: Sequence[Trainer]) -> None:
+def _refuse_unheeded(trainers: Sequence[Runner]) -> None:
     """Where models meet in a search, a key applies to those that have it. One of them must."""
     heeded = {key for trainer in trainers for key in trainer.hyperparameters()}
     for trainer in trainers:
