@@ -67,7 +67,7 @@ class Dispatcher:
     def __init__(self, cluster: ClusterSpec, stack: ExitStack) -> None:
         self.cluster, self._stack = cluster, stack
         self.lost: dict[str, str] = {}  # run key -> why
-        self.too_large: set[str] = set()
+        self.too_large_is_lost = True  # a search only leaves such a configuration out
         self._waiting: deque[_Flight] = deque()
         self._flying: dict[int, _Flight] = {}
         self._losses: Counter[str] = Counter()
@@ -81,6 +81,10 @@ class Dispatcher:
             return InProcess(self.cluster)
         say("Starting Ray's workers.")
         return self._stack.enter_context(open_tune(self.cluster))
+
+    def start(self) -> Executor:
+        """Starts the executor now, and not with the first work."""
+        return self.executor
 
     @property
     def open_jobs(self) -> int:
@@ -195,7 +199,8 @@ class Dispatcher:
         keys = flight.keys
         if flight.fresh:
             say("note: a run does not fit into memory even alone. It is recorded as out_of_memory.")
-            self.too_large.add(keys[0])
+            if self.too_large_is_lost:
+                self.lost[keys[0]] = "Out of memory."
             self._give_up(flight, keys[0], "out_of_memory")
             return
         say("note: out of memory; trying again with fewer runs to a device.")

@@ -8,6 +8,7 @@ from typing import Any, Literal, cast
 
 import pandas as pd
 
+from ...analysis.measures import RANKING
 from ...analysis.stats import Requirement
 from ...analysis.store import ACCEPTABLE, KNOWN_MEASURES
 from ...trainers import listed, nearest, require, require_positive
@@ -156,6 +157,13 @@ class ProtocolSpec:
                 shown,
                 "without campaign, time and label; see protocol.holdout.campaign",
             )
+
+    @property
+    def ranks(self) -> bool:
+        """Whether its rule has a measure of the ranking, which needs exact probabilities."""
+        return any(
+            name in RANKING for name in (self.measure, *(entry.get("measure") for entry in self.require))
+        )
 
     @property
     def requirements(self) -> tuple[Requirement, ...]:

@@ -18,7 +18,7 @@ from ...trainers.data.splits import groups_in, unseen_recordings
 from ..config import ProtocolSpec
 from ..errors import ConfigError
 from ..work import digest
-from .declaring import as_findings, labelled_samples
+from .declaring import as_findings
 from .rules import rule_for
 
 _MARKS = 32  # hashes of stretches, for each campaign
@@ -161,7 +161,7 @@ def _declared(
     name: str, samples: Samples, stage: DeclaredFold, of_campaign: Sequence[Finding]
 ) -> DeclaredCampaign:
     recordings, all_rows = scored_recordings(samples, stage)
-    labelled = labelled_samples(samples, recordings)
+    labelled = samples.labelled(recordings)
     findings = [*of_campaign, *as_findings(spelt_anew(name, samples, recordings, stage.seen))]
     if all_rows:
         text = (

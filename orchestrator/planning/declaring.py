@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from ...analysis import Finding
 from ...analysis.store import Declaration, DeclaredFold, describe_groups
 from ...analysis.store import format as fmt
-from ...trainers import BoolArray
 from ...trainers.data import Concern
 from ...trainers.data.checks import fold_concerns, refuse_excerpts
 from ...trainers.data.signals import Samples
@@ -17,12 +16,6 @@ from ..tracking import Writer
 def as_findings(concerns: Iterable[Concern], stage: str | None = None) -> tuple[Finding, ...]:
     """What the checks of the data saw, as the verdict takes it."""
     return tuple(Finding(concern.code, concern.text, stage, case=concern.case) for concern in concerns)
-
-
-def labelled_samples(samples: Samples, recordings: BoolArray) -> dict[str, int]:
-    """Of each class that these [recordings] have."""
-    counts = samples.class_counts[recordings].sum(axis=0).tolist()
-    return {label: count for label, count in zip(samples.classes, counts, strict=True) if count}
 
 
 def guard_folds(config: StudyConfig, samples: Samples, folds: Sequence[Fold]) -> list[tuple[Finding, ...]]:
@@ -52,7 +45,7 @@ def declare_folds(
     of_each = guard_folds(config, samples, folds) if guarded else [()] * len(folds)
     for fold, findings in zip(folds, of_each, strict=True):
         trained_on = groups_in(samples, fold.training, fold.held_out)
-        labelled = labelled_samples(samples, fold.scored)
+        labelled = samples.labelled(fold.scored)
         yield DeclaredFold(
             name=fold.name,
             split=fold.split,

@@ -11,7 +11,6 @@ from ...trainers.data import folded
 from ...trainers.data.signals import Samples
 from ..config import ProtocolSpec
 from ..work import digest
-from .declaring import labelled_samples
 from .rules import person_rule
 
 _spelt = partial(folded, zeros=True)  # `P01` of a later year is the `p1` that trained
@@ -84,7 +83,7 @@ def _people_of(population: DeclaredPopulation, name: str, samples: Samples) -> I
     sizes = Counter(own_fold[_spelt(person)].split for person in people if _spelt(person) in own_fold)
     for person in people:
         recordings = samples.having(axis, [person])
-        labelled = labelled_samples(samples, recordings)
+        labelled = samples.labelled(recordings)
         if not labelled:
             continue
         fold = own_fold.get(_spelt(person))

@@ -28,7 +28,7 @@ from ..errors import ConfigError
 from ..search import Space
 from ..work import Dataset
 from .campaigns import declare_campaigns
-from .declaring import as_findings, declare_folds, labelled_samples, rows_are_windows
+from .declaring import as_findings, declare_folds, rows_are_windows
 from .population import declare_population, held_out_together, require_two
 from .rules import rule_for
 
@@ -129,7 +129,7 @@ def _declaration(
         split=random.split,
         trained=random.trained,
         present=random.present,
-        labelled=labelled_samples(samples, random.scored),
+        labelled=samples.labelled(random.scored),
     )
     declaration = Declaration(
         config=config.stored(),
@@ -186,6 +186,7 @@ def design_study(protocol: ProtocolSpec, samples: Samples, declared: Collection[
 
 
 def _for_measure(protocol: ProtocolSpec, design: Design) -> Design:
+    design = replace(design, stages=tuple(replace(fold, ranked=protocol.ranks) for fold in design.stages))
     if protocol.measure != "segment_f1":
         return design
     background = protocol.background

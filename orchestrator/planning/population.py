@@ -10,7 +10,7 @@ from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, deal, mostly_one_class
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
-from .declaring import declare_folds, labelled_samples
+from .declaring import declare_folds
 from .rules import person_rule
 
 
@@ -65,7 +65,7 @@ def declare_population(
 
     def person(name: str, trained: Sequence[str]) -> DeclaredPerson:
         recordings = samples.having(axis, [name])
-        labelled = labelled_samples(samples, recordings)
+        labelled = samples.labelled(recordings)
         present = tuple(label for label in trained if label in labelled)
         return DeclaredPerson(
             name=name,

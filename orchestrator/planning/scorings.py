@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from ...analysis import HELDOUT
 from ...analysis.store import Counts, Declaration, DeclaredFold, DeclaredSet
 from ...trainers import BoolArray, IntArray
 from ...trainers.data.signals import BLOCK, Examples, Samples
-from ...trainers.data.signals.stretches import count_events
 from ...trainers.data.splits import ScoredSet
 
 
@@ -57,13 +55,12 @@ def with_examples(
 ) -> Declaration:
     """Notes on each test set what the candidate's examples make of it: whether some mix labels, and which
     events none bears. Activity records are judged on every event anyway."""
-    counted_events = lru_cache(1)(count_events)
     noted = {}
     for target in at_hand:
         if target.fold.decodes:
             continue
         examples = examples_of(target.samples)
-        events, unscored = counted_events(examples)
+        events, unscored = examples.stretches
         counted = _of_scored_groups(target, examples)
         noted[id(target.data)] = replace(
             target.data,

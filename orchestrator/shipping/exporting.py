@@ -206,7 +206,7 @@ def _axes(declaration: Declaration, values: Mapping[str, Any]) -> tuple[str, ...
 
 def _require_fit_to_ship(verdict: Verdict) -> None:
     if verdict.status == "fail":
-        failed = listed(one.title for one in (*verdict.populations, *verdict.stages) if one.status == "fail")
+        failed = listed(claim.title for claim in verdict.claims if claim.status == "fail")
         raise ConfigError(f"The verdict is fail ({failed}). {_REMEDY}")
     if blocking := [one for one in verdict.findings if one.blocks]:
         codes = listed(dict.fromkeys(one.code for one in blocking))

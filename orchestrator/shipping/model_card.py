@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...analysis import Verdict
-from ...analysis.store import Declaration, describe_groups
+from ...analysis.store import Declaration, finding_lines, note_texts
+from ...analysis.verdict import by_kind
 from ...trainers import listed
 from ..shipped import Description
 from .converting import ONNX, POOLED, Converted
@@ -31,11 +32,12 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
     yield f"**Verdict: {verdict.status}.** {_text(verdict.headline)}\n"
     if verdict.status == "fail" or verdict.blocked:
         yield "The model was exported on explicit request.\n"
-    for one in verdict.findings:
-        if one.blocks or one.accepted:
-            state = "**Blocks a pass**" if one.blocks else "**Accepted**"
-            reason = f" The reason given: {_text(one.accepted)}" if one.accepted else ""
-            yield f"- {state} ({_text(one.code)}): {_text(one.text)}{reason}\n"
+    if verdict.worst:
+        yield f"Worst: {_text(verdict.worst)}.\n"
+    for line in finding_lines(verdict.findings):
+        state = "**Blocks a pass**" if line.first.blocks else "**Accepted**"
+        reason = f" The reason given: {_text(line.first.accepted)}" if line.first.accepted else ""
+        yield f"- {state} ({_text(line.first.code)}): {_text(line.text)}{reason}\n"
     origin = (
         f"the first sound member of the {_text(model.stage)} ensemble. It was picked without looking at "
         "held-out scores"
@@ -50,41 +52,8 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
         f"This is run {model.run_id}, {origin}. Data: {_text(declaration.source)}, fingerprint "
         f"{declaration.data}.\n"
     )
-    people = [
-        (one.title, one.counted, one.attempt, one.mean, one.bound, one.share, one.status)
-        for one in verdict.populations
-    ]
-    if people:
-        yield from _table(
-            ("held out", "counted", "attempt", "share that cleared", "lower bound", "claim", "status"), people
-        )
-    rows = [
-        (
-            one.title,
-            describe_groups(one.held_out),
-            one.n,
-            one.measure,
-            one.median,
-            one.q05,
-            one.q05_lower_bound,
-            one.threshold,
-            one.status,
-        )
-        for one in verdict.stages
-    ]
-    if rows:
-        yield from _table(
-            ("stage", "held out", "n", "measure", "median", "q05", "lower bound", "threshold", "status"), rows
-        )
-    yield "## Limits\n"
-    for one in verdict.populations:
-        notes = dict.fromkeys([*one.reasons, *(finding.text for finding in one.findings)])
-        yield from (f"- {_text(one.title)}: {_text(note)}" for note in notes)
-        if one.missed:
-            yield f"- {_text(one.title)}: some trainings missed the rule on {_text(listed(one.missed))}."
-    yield from (f"- {_text(one.title)}: {_text(note)}" for one in verdict.stages for note in one.notes)
-    yield from (f"- Not run, {_text(stage)}: {_text(reason)}" for stage, reason in verdict.not_run.items())
-    yield from (f"- {_text(note)}" for note in verdict.notes)
+    yield from _figures(verdict)
+    yield from _limits(verdict)
     yield "\n## Input and output\n"
     yield (
         f"- Channels, in this order and in the units of the training data: {_text(', '.join(model.channels))}"
@@ -116,6 +85,36 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
         )
     yield "- Resampling, features and normalisation are part of the model.\n"
     yield from _table(("setting", "value"), model.hyperparameters.items())
+
+
+def _figures(verdict: Verdict) -> Iterator[str]:
+    for claims in by_kind(verdict.claims).values():
+        header = ("stage", "measure", *(column.meaning.lower() for column in claims[0].columns()), "status")
+        rows = [
+            (one.title, one.measure, *(column.text for column in one.columns()), one.status) for one in claims
+        ]
+        yield from _table(header, rows)
+    if verdict.detailed and (classes := verdict.detailed.class_rows()):
+        header = (
+            f"class, in {verdict.detailed.title}",
+            *(column.meaning.lower() for column in classes[0].columns()),
+        )
+        yield from _table(
+            header, [(row.label, *(column.text for column in row.columns())) for row in classes]
+        )
+
+
+def _limits(verdict: Verdict) -> Iterator[str]:
+    yield "## Limits\n"
+    told = {finding.text for finding in verdict.findings if finding.blocks or finding.accepted}
+    for claim in verdict.claims:
+        notes = [*(reason for reason in claim.reasons if reason not in told), *note_texts(claim.findings)]
+        if missed := [cell.title for cell in claim.cells if not all(cell.cleared)]:
+            notes.append(f"Some trainings missed the rule on {listed(missed)}.")
+        yield from (f"- {_text(claim.title)}: {_text(note)}" for note in notes)
+    yield from (f"- Not run, {_text(stage)}: {_text(reason)}" for stage, reason in verdict.not_run.items())
+    of_study = note_texts(finding for finding in verdict.findings if finding.stage is None)
+    yield from (f"- {_text(note)}" for note in of_study)
 
 
 def _use(model: Description, costs: Costs) -> Iterator[str]:

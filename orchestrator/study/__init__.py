@@ -1,7 +1,7 @@
 """The phases of a study, and what is done to a finished one."""
 
 from .ageing import rescore
-from .driving import driving
+from .driving import driving, stored_study, train_missing
 from .final import train_on_everyone
 from .phases import run_configured, run_study
 from .replay import CLOSE, prepare_recorded, replay
@@ -9,5 +9,6 @@ from .reporting import publish_report, report_run, write_report, write_tables
 
 __all__ = [
     "CLOSE", "driving", "prepare_recorded", "publish_report", "replay", "report_run", "rescore",
-    "run_configured", "run_study", "train_on_everyone", "write_report", "write_tables",
+    "run_configured", "run_study", "stored_study", "train_missing", "train_on_everyone", "write_report",
+    "write_tables",
 ]  # fmt: skip

@@ -11,10 +11,11 @@ from pathlib import Path
 from cachetools import LRUCache, cached
 
 from ...analysis import HELDOUT, SCREENING, Study
+from ...analysis.measures import RANKING
 from ...analysis.segments import Decoder
 from ...analysis.store import Declaration, DeclaredCampaign, Scoring, Snapshot, StoredRun
 from ...analysis.store import format as fmt
-from ...analysis.verdict import find_members
+from ...analysis.verdict import claims_of, find_members
 from ...trainers import Configuration, Predictions, listed
 from ...trainers.data.checks import Stretches, refuse_trained
 from ...trainers.data.reading import split_pattern
@@ -78,7 +79,11 @@ def score_gaps(
     dispatcher: Dispatcher,
 ) -> None:
     """Has the stored models scored on what they lack. `configurations` go by their hashes."""
-    snapshot, work = writer.study.snapshot(), []
+    snapshot = writer.study.snapshot()
+    ranked = any(
+        wanted.measure in RANKING for claim in claims_of(declaration) for wanted in claim.requirements
+    )
+    work = []
 
     @cached(LRUCache(64), key=lambda samples, one: (samples, preparation_key(one), one.window))
     def cut(samples: Samples, configuration: Configuration) -> Examples:
@@ -90,7 +95,9 @@ def score_gaps(
         track = None
         if target.fold.decodes:
             track = Track.of(examples, data, configuration, declaration.config.get("protocol.background"))
-        scorer = Scorer(examples, data, target.name, target.fold.held_out, declaration.tolerated, track=track)
+        scorer = Scorer(
+            examples, data, target.name, target.fold.held_out, declaration.tolerated, ranked, ranked, track
+        )
 
         def score(answer: Predictions, run: StoredRun) -> Scoring:
             if track is None:
@@ -109,7 +116,9 @@ def score_gaps(
         configuration, fold = configurations[runs[0].config_hash], lacking[0][0].fold
         when_due = partial(parts, configuration, lacking)
         work += [
-            StoredModels(writer, snapshot, configuration, len(fold.trained), when_due, fold.decodes, some)
+            StoredModels(
+                writer, snapshot, configuration, len(fold.trained), when_due, fold.decodes or ranked, some
+            )
             for some in in_jobs(runs)
         ]
     dispatcher.run("scoring", work)
@@ -160,7 +169,6 @@ def rescore(
         writer.board.begin(declaration)
         score_gaps(gaps, declaration, configurations, writer, dispatcher)
         store_signals(writer, candidate, None, later)
-        dispatcher.lost |= dict.fromkeys(dispatcher.too_large, "Out of memory.")
         publish_report(writer)
     return writer.study
 

@@ -1,12 +1,21 @@
 """What a driver holds while it works: the study's writer, and the cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import groupby
 
-from ..cluster import Dispatcher, local_resources
+from ...analysis import Study
+from ..cluster import Dispatcher, Training, bundled, local_resources
 from ..config import StudyConfig
 from ..errors import RunsLost
-from ..tracking import Writer, writing
+from ..tracking import Writer, existing_study, writing
+from ..work import PlannedRun
+
+
+def stored_study(config: StudyConfig) -> Study | None:
+    """The study of this config, if it exists. Nothing is made."""
+    tracking = config.tracking
+    return existing_study(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
 
 
 @contextmanager
@@ -15,10 +24,14 @@ def driving(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
     tracking = config.tracking
     with ExitStack() as store, ExitStack() as cluster:  # the cluster ends first
         dispatcher = Dispatcher(config.cluster, cluster)
-        _ = local_resources(config.cluster) if config.cluster.name == "local" else dispatcher.executor
+        if config.cluster.name == "local":
+            local_resources(config.cluster)  # Ray itself is started only once there is work
+        else:
+            dispatcher.start()
         opening = writing(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
         try:
-            yield (writer := store.enter_context(opening)), dispatcher
+            writer = store.enter_context(opening)
+            yield writer, dispatcher
             writer.board.end(whole=not dispatcher.lost)
         except BaseException as stop:  # a kill may follow within seconds, so now the store comes first
             store.__exit__(type(stop), stop, stop.__traceback__)
@@ -28,3 +41,17 @@ def driving(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
         raise RunsLost(
             f"{len(dispatcher.lost)} runs were lost ({cause}). The same command tries again.", judged=True
         )
+
+
+def train_missing(title: str, runs: Iterable[PlannedRun], writer: Writer, dispatcher: Dispatcher) -> None:
+    """Trains those of the runs that the store lacks, and that no claim judges.
+
+    Runs with one repeat index go together, so that an interrupted study has whole rounds to show.
+    """
+    stored = writer.study.snapshot().trainings
+    missing = [run for run in runs if run.record.run_key not in stored]
+    writer.board.begin(writer.study.declaration, len(missing))
+    for _, one_round in groupby(missing, key=lambda run: run.record.repeat):
+        for bundle, alone in bundled(list(one_round), dispatcher.executor.resources, singly=True):
+            dispatcher.add(Training(bundle, writer), alone)
+    dispatcher.run(title, [])

@@ -58,5 +58,4 @@ def _train(
     runs = plan_runs(dataset, candidate, fold, FINAL, number, declaration.salt, {repeat: None})
     with driving(replace(config, study=study.folder, cluster=ClusterSpec("debug"))) as (writer, dispatcher):
         dispatcher.run("training", [Training(runs, writer)])
-        dispatcher.lost |= dict.fromkeys(dispatcher.too_large, "Out of memory.")
     return study.snapshot().trainings[runs[0].record.run_key]

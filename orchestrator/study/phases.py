@@ -11,10 +11,10 @@ from ..config import ConfigSource, StudyConfig, compose
 from ..console import say
 from ..errors import RunsLost
 from ..planning import Outline, Plan, declare, targets
-from ..tracking import Writer, existing_study
+from ..tracking import Writer
 from ..work import load_table
 from .ageing import score_gaps, unscored
-from .driving import driving
+from .driving import driving, stored_study
 from .reporting import publish_report, store_signals
 from .screening import Screening, show_leaderboard
 from .sets import score_stages
@@ -35,8 +35,8 @@ def run_study(
 def run_configured(config: StudyConfig, frame: pd.DataFrame | None = None) -> Study:
     """`run_study`, for a config that is composed already."""
     say("Reading the recordings.")
-    table, tracking = load_table(config, frame), config.tracking
-    study = existing_study(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
+    table = load_table(config, frame)
+    study = stored_study(config)
     say("Checking the splits and the models.")
     outline = Outline.of(config, table, study)
     del table
@@ -57,7 +57,6 @@ def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
     if (best := plan.search.best()) is None:
         raise RunsLost("No configuration fitted into memory. Try a smaller model, window or batch.")
     declaration = plan.declaration(best)
-    screened_out = set(dispatcher.too_large)
     _repeat(plan, declaration, writer, dispatcher)
     dataset = plan.outline.dataset
     gaps = unscored(
@@ -69,7 +68,6 @@ def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
     )
     if plan.outline.config.conformal.staged:
         score_stages(plan, declaration, writer, dispatcher)
-    dispatcher.lost |= dict.fromkeys(dispatcher.too_large - screened_out, "Out of memory.")
 
 
 def _repeat(plan: Plan, declaration: Declaration, writer: Writer, dispatcher: Dispatcher) -> None:

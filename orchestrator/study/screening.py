@@ -55,7 +55,9 @@ class Screening:
             self._begin(name)
         self._send()
         models = {one.model.name for one in search.configurations.values()}
+        self.dispatcher.too_large_is_lost = False
         self.dispatcher.run("screening", [], self._refill, alike=len(models) < 2)
+        self.dispatcher.too_large_is_lost = True
 
     def _begin(self, name: str) -> None:
         missing, selecting = self.search.missing(name), self.search.selecting

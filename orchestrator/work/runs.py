@@ -114,6 +114,8 @@ def _scorer(dataset: Dataset, configuration: Configuration, fold: Fold, name: st
     examples = dataset.examples(configuration)
     axes = () if "calibration" in name else fold.held_out
     if not fold.continuous:
-        return Scorer(examples, data, name, axes, dataset.tolerated, exact=fold.keeps_probabilities)
+        return Scorer(
+            examples, data, name, axes, dataset.tolerated, exact=fold.keeps_probabilities, ranked=fold.ranked
+        )
     track = Track.of(examples, data, configuration, fold.background, whole=name != DEVELOPMENT)
     return Scorer(examples, data, name, axes, dataset.tolerated, track=track)

@@ -29,6 +29,7 @@ class Scorer:
     axes: Iterable[str] = ()  # on which each group gets a score of its own
     tolerated: Groups | None = None
     exact: bool = False  # probabilities are not rounded
+    ranked: bool = False  # the measures of their ranking are stored too
     track: Track | None = None  # where the answers are decoded into activity records
 
     def score(self, answer: Predictions, decoder: Decoder | None = None) -> Scoring:
@@ -69,6 +70,7 @@ class Scorer:
             overlapping=data.reach.overlapping,
             step_seconds=data.reach.step_seconds,
             tolerated=self.tolerated,
+            ranked=self.ranked,
         )
 
     @cached_property

@@ -4,7 +4,7 @@ import pytest
 
 from trueshift.orchestrator.study import publish_report
 
-_PUBLISHERS = ("study.phases", "study.ageing", "conformal.running")
+_PUBLISHERS = ("study.phases", "study.ageing", "conformal")
 
 
 @contextmanager

@@ -107,6 +107,31 @@ class Examples:
         mixed = self.every[(self.every.labels < 0) & (self.answered.labels >= 0)]
         return self.recordings_of(mixed)
 
+    @cached_property
+    def stretches(self) -> tuple[IntArray, IntArray]:
+        """[recordings, classes] each: the unbroken stretches of each class, and those that no example bears.
+
+        A gap in time ends no stretch, so the scraps between gaps are no events of their own.
+        """
+        samples, sequences = self.samples, self.sequences
+        begins = np.diff(sequences.labels, prepend=-2) != 0
+        begins[sequences.bounds[:-1][np.diff(sequences.recording, prepend=-1) != 0]] = True
+        starts = np.flatnonzero(begins)
+        ends = np.append(starts[1:], len(begins))
+        # A recording that left no sequence has lost at least one event of each of its classes.
+        lost = ~np.isin(np.arange(len(samples.recordings)), sequences.recording)
+        events = ((samples.class_counts > 0) & lost[:, None]).astype(np.int64)
+        unscored = events.copy()
+        for code in range(len(samples.classes)):
+            own = sequences.labels[starts] == code
+            bearing = self.answered.starts[self.answered.labels == code]
+            earliest = starts[own] - self.spec.length + 1
+            borne = np.searchsorted(bearing, ends[own]) > np.searchsorted(bearing, earliest)
+            recording = sequences.recording_at(starts[own])
+            np.add.at(events[:, code], recording, 1)
+            np.add.at(unscored[:, code], recording[~borne], 1)
+        return events, unscored
+
     def require_some(self) -> None:
         """Refuses a window length that no sequence reaches."""
         if not len(self.every):

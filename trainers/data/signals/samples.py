@@ -100,6 +100,11 @@ class Samples:
     def inventory(self, recordings: BoolArray) -> tuple[str, ...]:
         return tuple(self.classes[code] for code in np.flatnonzero(self.class_counts[recordings].sum(axis=0)))
 
+    def labelled(self, recordings: BoolArray) -> dict[str, int]:
+        """The `class_counts` of these [recordings] together, for each class that they have."""
+        counts = self.class_counts[recordings].sum(axis=0).tolist()
+        return {label: count for label, count in zip(self.classes, counts, strict=True) if count}
+
     def elapsed(self, span: slice) -> FloatArray:
         """Seconds since the recording's first time, to the microsecond, so that the clock's unit and origin
         leave no trace."""

@@ -62,6 +62,12 @@ class _GivenExamples(Examples):
             seconds=None if self.samples.time is None else seconds,
         )
 
+    @cached_property
+    def stretches(self) -> tuple[IntArray, IntArray]:
+        """None are passed over: an example without a window is scored, as a miss."""
+        none = np.zeros_like(self.samples.class_counts)
+        return none, none
+
     def listing(self, answers: pd.DataFrame) -> pd.DataFrame:
         """Those without a window have a row too, with no answer."""
         table = self._given_table()

@@ -52,6 +52,7 @@ class Fold:
     present: tuple[str, ...]
     continuous: bool = False  # it scores every window and has development data, to decode activity records
     background: str | None = None
+    ranked: bool = False  # its probabilities are judged too
     dropped: tuple[str, ...] = ()  # earlier axes that it cannot hold out too, for want of rows
 
     shares_samples: ClassVar[bool] = False  # between its sides
@@ -66,10 +67,10 @@ class Fold:
 
     @property
     def keeps_probabilities(self) -> bool:
-        return self.continuous
+        return self.continuous or self.ranked
 
     def scored_like(self, other: "Fold") -> "Fold":
-        return replace(self, continuous=other.continuous, background=other.background)
+        return replace(self, continuous=other.continuous, background=other.background, ranked=other.ranked)
 
     def divide(self, examples: Examples, stops: bool) -> Sides:
         """The examples of each side. `stops`: whether a stopping set is cut from the training side."""

@@ -23,13 +23,16 @@ from ...trainers.data.splits import (
 from ...trainers.recipes import trainer_for
 from ..config import MOST_RUNS, StudyConfig
 from ..errors import ConfigError
-from ..planning import check_runs, guard_folds
 from ..search import Space
 from ..work import Dataset, PlannedRun, load_table, plan_runs, run_key
+from .checks import check_runs, require_few_runs
+from .declaring import guard_folds
 
 
 @dataclass(frozen=True)
 class ConformalPlan:
+    """The users, models and folds of a conformal study."""
+
     config: StudyConfig
     dataset: Dataset
     configurations: Mapping[str, Configuration]  # by config hash
@@ -48,57 +51,56 @@ class ConformalPlan:
         axis = config.conformal.user
         dataset = Dataset.of(config, load_table(config, frame, axes=[axis]), by_campaign=axis != CAMPAIGN)
         samples = dataset.samples
-        if not (everyone := samples.groups(axis)):
+        everyone = samples.groups(axis)
+        if not everyone:
             raise ConfigError(
                 f'conformal.user is "{axis}", but {samples.source} has no such column. '
                 f"Name the users' column in data.columns.{axis}, or set conformal.user."
             )
-        found = guard_folds(
-            config, samples, [group_fold(samples, {axis: (user,)}, {}, 0) for user in everyone]
-        )
-        leaks = dict.fromkeys(finding.text for own in found for finding in own if finding.blocks)
-        configurations, short = dict(islice(Space(config, dataset), MOST_RUNS + 1)), defaultdict(dict)
-        for one in configurations.values():
-            cohort = user_windows(dataset.examples(one), axis)
+        each_alone = [group_fold(samples, {axis: (user,)}, {}, 0) for user in everyone]
+        findings = [finding for of_fold in guard_folds(config, samples, each_alone) for finding in of_fold]
+        configurations = dict(islice(Space(config, dataset), MOST_RUNS + 1))
+        short: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        for configuration in configurations.values():
+            cohort = user_windows(dataset.examples(configuration), axis)
             for user, counts in shortfalls(cohort, samples.classes, config.conformal.min_examples).items():
                 short[user] |= {
                     name: min(count, short[user].get(name, count)) for name, count in counts.items()
                 }
-        users = tuple(user for user in everyone if user not in short)
         return cls(
-            config,
-            dataset,
-            configurations,
-            users,
-            {user: short[user] for user in everyone if user in short},
-            tuple(leaks),
+            config=config,
+            dataset=dataset,
+            configurations=configurations,
+            users=tuple(user for user in everyone if user not in short),
+            left_out={user: short[user] for user in everyone if user in short},
+            leaks=tuple(dict.fromkeys(finding.text for finding in findings if finding.blocks)),
         )
 
     @property
     def strategies(self) -> tuple[str, ...]:
+        """Those that are asked for, in their usual order."""
         return tuple(name for name in STRATEGIES if name in self.config.conformal.strategies)
 
     @property
     def trainings(self) -> list[str]:
+        """The kinds of training that they need. Two strategies may share one."""
         return list(dict.fromkeys(STRATEGIES[name][0] for name in self.strategies))
 
     @cached_property
     def folds(self) -> list[list[UserFold]]:
         """Of each iteration."""
-        spec, samples = self.config.conformal, self.dataset.samples
+        spec = self.config.conformal
         tested = [
             (training, user)
             for training in self.trainings
             for user in ([None] if training == MIXED else self.users)
         ]
-        if (runs := len(tested) * len(self.configurations) * spec.iterations) > MOST_RUNS:
-            raise ConfigError(
-                f"The study asks for {runs:,} runs, but the limit is {MOST_RUNS:,}. Lower "
-                "conformal.iterations."
-            )
+        require_few_runs(
+            len(tested) * len(self.configurations) * spec.iterations, "Lower conformal.iterations."
+        )
         return [
             [
-                UserFold.of(samples, training, spec.user, self.users, user, spec.seed, iteration)
+                UserFold.of(self.dataset.samples, training, spec.user, self.users, user, spec.seed, iteration)
                 for training, user in tested
             ]
             for iteration in range(spec.iterations)
@@ -115,8 +117,14 @@ class ConformalPlan:
         check_runs(self.dataset, configurations, self.folds[0])
 
     def declaration(self, earlier: ConformalDeclaration | None) -> ConformalDeclaration:
-        spec, samples, later = self.config.conformal, self.dataset.samples, self.dataset.later
-        unused = f"Later campaigns ({listed(later)}) are unused. protocol.holdout.campaign=[] adds them."
+        """What is stored before it trains. It keeps the salt of an `earlier` one, and so its seeds."""
+        spec = self.config.conformal
+        samples = self.dataset.samples
+        notes = list(self.leaks)
+        if later := self.dataset.later:
+            notes.insert(
+                0, f"Later campaigns ({listed(later)}) are unused. protocol.holdout.campaign=[] adds them."
+            )
         return ConformalDeclaration(
             config=self.config.stored(),
             source=samples.source,
@@ -134,7 +142,7 @@ class ConformalPlan:
             seed=spec.seed,
             salt=earlier.salt if earlier else secrets.randbits(63),
             models=tuple(self._model(name, title) for name, title in _titles(self.configurations).items()),
-            notes=(*[unused] * bool(later), *self.leaks),
+            notes=tuple(notes),
         )
 
     def runs(self, number: int, salt: int) -> Iterator[PlannedRun]:
@@ -164,7 +172,7 @@ class ConformalPlan:
     def _check_users(self) -> None:
         if len(self.users) >= (1 if set(self.trainings) <= {MIXED, USER_DEPENDENT} else 2):
             return
-        alone = " With one user, set conformal.strategies=[user_dependent]." * len(self.users)
+        alone = " With one user, set conformal.strategies=[user_dependent]." if self.users else ""
         if not self.left_out:
             raise ConfigError(
                 f"{self.dataset.samples.source} has one {self.config.conformal.user} only.{alone}"
@@ -179,11 +187,17 @@ class ConformalPlan:
 
 
 def _titles(configurations: Mapping[str, Configuration]) -> dict[str, str]:
-    values, titles = {name: trainer_for(one).hyperparameters() for name, one in configurations.items()}, {}
-    for family in dict.fromkeys(one.model.name for one in configurations.values()):
-        kin = {name: own for name, own in values.items() if own["model.name"] == family}
-        keys = dict.fromkeys(key for own in kin.values() for key in own)
-        varied = [key for key in keys if len({repr(own.get(key)) for own in kin.values()}) > 1]
-        for name, own in kin.items():
-            titles[name] = " ".join([family, *(f"{key}={own[key]}" for key in varied if key in own)])
+    """By config hash: the model's name, and the values in which it differs from others of that name."""
+    values = {
+        name: trainer_for(configuration).hyperparameters() for name, configuration in configurations.items()
+    }
+    titles = {}
+    for family in dict.fromkeys(configuration.model.name for configuration in configurations.values()):
+        kin = {name: settings for name, settings in values.items() if settings["model.name"] == family}
+        keys = dict.fromkeys(key for settings in kin.values() for key in settings)
+        varied = [key for key in keys if len({repr(settings.get(key)) for settings in kin.values()}) > 1]
+        for name, settings in kin.items():
+            titles[name] = " ".join(
+                [family, *(f"{key}={settings[key]}" for key in varied if key in settings)]
+            )
     return {name: titles[name] for name in configurations}
