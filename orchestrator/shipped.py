@@ -109,8 +109,8 @@ class Model:
     """An exported model."""
 
     def __init__(self, folder: str | PathLike[str], code: str | PathLike[str] | None = None) -> None:
-        """A user's own source runs only from `code`, from where the study found it, or from the working
-        directory: never unasked from inside a model, which may be a stranger's."""
+        """`code` is the folder of its source, and says that the user trusts the model. Without it, only code
+        runs that is known to be the user's own: the model may be a stranger's."""
         content = Path(folder) / _CONTENT
         if not (content / DESCRIPTION).is_file():
             raise ConfigError(f"{folder} is not an exported model. `trueshift export STUDY OUT` makes one.")

@@ -22,6 +22,14 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="module", autouse=True)
+def own_state(tmp_path_factory):
+    """The list of trusted code is not the developer's, and no module's tests see what another's have run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
 def seeded_studies():
     """A study draws its seeds from the operating system, which would make a test of its scores a gamble."""
     with pytest.MonkeyPatch.context() as patch:

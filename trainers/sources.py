@@ -47,6 +47,17 @@ def elsewhere(target: str, sources: Texts, packages: Collection[str] | None) -> 
     return {name: (str(locate(name)), text) for name, text in texts.items()}
 
 
+def defined_names(text: str) -> set[str]:
+    """The classes and functions that a file defines at its top level, and the names that it assigns there."""
+    names = set()
+    for node in ast.parse(text).body:
+        if isinstance(node, ast.ClassDef | ast.FunctionDef):
+            names.add(node.name)
+        elif isinstance(node, ast.Assign):
+            names.update(target.id for target in node.targets if isinstance(target, ast.Name))
+    return names
+
+
 def libraries(target: str, texts: Texts) -> dict[str, str]:
     """The version of each installed library that the target or these files import, by its import name."""
     imported = {name.split(".")[0] for item in texts.items() for name in _imports(*item)}

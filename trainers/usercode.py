@@ -24,6 +24,7 @@ from .files import CarriedFile, Watch, serving
 from .sources import (
     DISTRIBUTIONS,
     beside,
+    defined_names,
     elsewhere,
     installed,
     installed_version,
@@ -54,6 +55,8 @@ class UserCode:
     libraries: Mapping[str, str] = field(default_factory=dict)  # their versions, by import name
     files: tuple[CarriedFile, ...] = ()  # what the configuration's code opens
     watch: Watch | None = None
+    # Whether a stored estimator may hold more than plain parts. Not if a stranger could have made it.
+    vouched: bool = field(default=True, compare=False)
     # Where its modules are kept once they are imported. With None, they are shared by the whole process.
     imports: dict[Any, Any] | None = field(default=None, repr=False, compare=False)
 
@@ -92,6 +95,13 @@ class UserCode:
     def derives_from(self, library: str, name: str) -> bool:
         """Whether the target is a subclass of that library's class, which need not be imported to tell."""
         return derives_from(self.load(), library, name)
+
+    def defines(self, name: str) -> bool:
+        """Whether one of its sources defines this `module.Name`, as against importing it. Nothing is run."""
+        module, _, short = name.rpartition(".")
+        stem = module.replace(".", "/")
+        text = self.sources.get(f"{stem}.py") or self.sources.get(f"{stem}/__init__.py", "")
+        return short in defined_names(text)
 
     @property
     def names_a_seed(self) -> bool:

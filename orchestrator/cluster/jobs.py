@@ -13,6 +13,7 @@ from ...analysis.store import RunRecord, Scoring, Snapshot, StoredRun
 from ...analysis.store import format as fmt
 from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions
 from ...trainers.recipes import trainer_for
+from ..config import remember_content, vouched_for
 from ..tracking import MetricPoint, Writer
 from ..work import PlannedRun, Prepared, answered, few_probabilities, prepare_fold
 from .dispatch import Work
@@ -135,6 +136,8 @@ class Training(Work):
         files = {}
         if result.weights is not None and self.runner.file_format is not None:
             files[fmt.WEIGHTS[self.runner.file_format]] = result.weights
+        if record.weights and self.runner.file_format == "skops" and run.configuration.model.code:
+            remember_content([record.weights])
         points = _points(event.epochs)
         self.writer.finish(record, figures, scorings, files, points, wait=False)
         self.on_finished(record, scorings, result.seconds["train"])
@@ -184,7 +187,8 @@ class StoredModels(Work):
         few = few_probabilities((part.starts for part in self._parts.values()), self.classes)
         keep_probabilities = self.keep_probabilities or few
         channels = records[keys[0]].channels
-        return ScoreJob(self.configuration, self.classes, weights, data, keep_probabilities, channels, probes)
+        configuration = vouched_for(self.configuration, weights.values())  # a worker may not have the list
+        return ScoreJob(configuration, self.classes, weights, data, keep_probabilities, channels, probes)
 
     def handle(self, event: Event, decide: Callable[[str, bool], None]) -> str | None:
         if not isinstance(event, Scored):

@@ -51,7 +51,7 @@ def add_study(parser: argparse.ArgumentParser) -> None:
 
 def add_code(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--code", type=Path, metavar="FOLDER", help="where your own model's source is, if it moved"
+        "--code", type=Path, metavar="FOLDER", help="trust the model's code, whose source is in this folder"
     )
 
 

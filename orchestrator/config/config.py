@@ -1,7 +1,7 @@
 """The typed config of a study."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,9 @@ from .sections import ClusterSpec, ConformalSpec, ProtocolSpec, SearchSpec, Trac
 from .space import Dimension
 from .text import Quoted
 from .training import OwnCode, make_configuration, targets_in
+from .trust import StoredCode, remember_code
 
-CODE_FOLDERS = "code_folders"  # in a stored config: where the user's own files were
+CODE_FOLDERS = "code_folders"  # in older stored configs. It is never obeyed
 _SHOWN_WHOLE = ("window.", "train.")  # a printed config has their defaults too
 
 
@@ -68,13 +69,16 @@ class StudyConfig:
     def restore(
         cls, stored: Mapping[str, Any], changes: Mapping[str, Any], code: Path | None = None
     ) -> "StudyConfig":
-        """From a declaration, as far as reading data and judging need it. `changes` are typed values."""
+        """From a declaration, as far as reading data and judging need it. `changes` are typed values.
+
+        `code` is the folder of `--code`, by which the user trusts whatever the declaration names.
+        """
         known = {
             key: raw for key, raw in stored.items() if key.startswith(("data.", "protocol.")) and key in KEYS
         }
         values = {key: convert(key, KEYS[key], _literal(raw), Path.cwd()) for key, raw in known.items()}
-        folders = [code] if code else [*map(Path, stored.get(CODE_FOLDERS, ())), Path.cwd()]
-        return cls.of({**values, **changes}, folders)
+        finder = StoredCode((Path.cwd(),)) if code is None else OwnCode((code,))
+        return replace(cls.of({**values, **changes}, ()), code=finder)
 
     @property
     def loader(self) -> UserCode | None:
@@ -95,10 +99,15 @@ class StudyConfig:
         return make_configuration({**self.values, **(point or {})}, self.code)
 
     def require_targets(self) -> None:
-        """Refuses any `_target_` that cannot be imported, even at a point that a search may never reach."""
+        """Refuses any `_target_` that cannot be imported, even at a point that a search may never reach.
+
+        The others are remembered as the user's own, so that their studies and exports need no `--code`.
+        """
         for key, target in targets_in(self.stored()):
-            if not callable(self.code.find(str(target)).load()):
+            code = self.code.find(str(target))
+            if not callable(code.load()):
                 raise ConfigError(f"{key} is {target}, which is neither a class nor a function.")
+            remember_code(code)
 
     def to_yaml(self, resolve: bool) -> str:
         """A config file that gives the same study. Unless it may `resolve` them, interpolations stay."""
@@ -125,8 +134,6 @@ class StudyConfig:
         }
         kept |= {"data._source_": self.loader.digest} if self.loader else {}
         kept["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
-        if any(targets_in(kept)):
-            kept[CODE_FOLDERS] = self.code.folders
         return to_jsonable_python(dict(sorted(kept.items())))
 
 

@@ -1,6 +1,7 @@
 """The config of a stored study, with the few things that may still change. Nothing is interpolated."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ from .composing import split_override
 from .config import StudyConfig
 from .layers import FILE, REMOVED, Layers
 from .schema import KEYS, convert, is_mapping, unknown_key
+from .trust import StoredCode
 
+_LOADER = "data._target_"
 _TRAINED = ("data.rate", "data.max_gap", "data.min_length")
 
 
@@ -36,7 +39,7 @@ def typed_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict
         layers.apply(key, raw, FILE + 1, here)
     if strangers := [key for key in layers.settings if key not in KEYS]:
         raise unknown_key(strangers[0])
-    if "data._target_" in layers.settings:  # whoever names it here, trusts it as it is now
+    if _LOADER in layers.settings:  # whoever names it here, trusts it as it is now
         values = {**values, "data._source_": None}
     return {**values, **{key: convert(key, KEYS[key], one.raw, here) for key, one in layers.settings.items()}}
 
@@ -55,7 +58,11 @@ def for_other_data(
     if names_a_table(str(stored.get("data.events"))):
         fresh["data.events"] = None
     base = StudyConfig.restore(stored, fresh | changes, code)
-    return StudyConfig.of(typed_overrides(base.values, overrides), base.code.folders)
+    values = typed_overrides(base.values, overrides)
+    finder = base.code
+    if isinstance(finder, StoredCode) and any(split_override(text)[0] == _LOADER for text in overrides):
+        finder = replace(finder, named=(values[_LOADER],))
+    return replace(StudyConfig.of(values, ()), code=finder)
 
 
 def as_trained(stored: Mapping[str, Any], data: Path | pd.DataFrame | None, code: Path | None) -> StudyConfig:

@@ -38,7 +38,7 @@ from ...trainers.data.splits import (
     split_campaigns,
 )
 from ...trainers.recipes import check_features, trainer_for, tried
-from ..config import ProtocolSpec, StudyConfig
+from ..config import ProtocolSpec, StudyConfig, remember_content
 from ..errors import ConfigError
 from .identity import config_hash
 
@@ -111,6 +111,7 @@ class Dataset:
             self._makes[model], watch = tried(task) if len(windows) else (None, Watch())
             self._opened[model] = watch.files(self._files)
         files = sorted({*self._opened[features], *self._opened[model]}, key=lambda file: file.path)
+        remember_content(file.hash for file in files)
         return replace(own, model=replace(own.model, makes=self._makes[model])).with_codes(files=tuple(files))
 
     def task(

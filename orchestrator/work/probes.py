@@ -11,6 +11,7 @@ from ...analysis.store import Probe
 from ...trainers import BY_GROUP, Configuration, FloatArray, InputError, IntArray, Predictor, UserCodeError
 from ...trainers.data.signals import Sequences, standardised, with_features
 from ...trainers.recipes import trainer_for
+from ..config import vouched_for
 
 _WINDOWS = 32
 _SHORTEST = 256  # samples, since a feature function may filter
@@ -74,7 +75,7 @@ def load_judged(
     device: str = "cpu",
 ) -> Predictor:
     """A stored run's predictor. With a `probe`, it is refused unless it answers as when it was judged."""
-    predictor = trainer_for(configuration).load(weights, classes, device)
+    predictor = trainer_for(vouched_for(configuration, [weights])).load(weights, classes, device)
     if probe is None:
         return predictor
     chances = np.zeros(_WINDOWS)

@@ -224,3 +224,13 @@ def test_own_training_and_activity_records_resume_and_predict_as_before(tmp_path
     assert_as_before(json.loads(cli("run", f"{name}.yaml", "--json")[1]), before)
     assert set(Study.open(name).runs["run_id"]) == runs
     assert_predicts(cli, f"{name}.model", f"{name}.predictions.csv")
+
+
+def test_a_study_whose_recipe_imports_trueshift_is_topped_up_by_a_later_release(tmp_path, monkeypatch, cli):
+    shutil.unpack_archive(STORED / "training2.tar.xz", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    before = set(Study.open("recipe").verdict().stages[0].run_ids)
+    assert cli("run", "recipe.yaml", "protocol.repeats=3")[0] == 0
+    now = set(Study.open("recipe").verdict().stages[0].run_ids)
+    assert before < now
+    assert len(now) == 3

@@ -15,24 +15,13 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..arrays import FloatArray, IntArray
 from ..configuration import Configuration
-from ..errors import InputError, UserCodeError
+from ..errors import InputError, UserCodeError, listed
 from ..randomness import epoch_seed, seed_everything, seeding_ignored
-from ..sources import roots as roots_of
 from ..task import Task, fit_normalisation
 from .networks import make_own, running
+from .safe_parts import is_safe_part
 from .statistics import window_statistics
 from .svm import PairwiseSVM
-
-# Parts of the built-in models that skops does not trust by itself. They hold numbers and run nothing.
-_TRUSTED = frozenset(
-    {
-        "sklearn.tree._tree.Tree",
-        "sklearn.calibration._CalibratedClassifier",
-        "sklearn.calibration._SigmoidCalibration",
-        "sklearn.calibration._TemperatureScaling",
-        f"{PairwiseSVM.__module__}.PairwiseSVM",
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -79,22 +68,17 @@ class FittedEstimator:
 
     @classmethod
     def from_bytes(cls, configuration: Configuration, classes: int, data: bytes) -> "FittedEstimator":
+        """What `to_bytes` wrote. Nothing in it is imported or called before all of it is known to be safe."""
         code = configuration.model.code
         with running(configuration.model):
             unknown = skops.io.get_untrusted_types(data=data)
-            # A user's own estimator is loaded only with their source at hand, and may hold parts of
-            # its own files and packages, and of scikit-learn. A pipeline's steps come from what it imports.
-            files = set() if code is None else roots_of([*code.sources, *code.packages])
-            files |= set(code.libraries) if code and configuration.model.makes else set()
-            roots = (
-                set() if code is None else {*files, code.target.split(".")[0], "sklearn", "numpy", "scipy"}
-            )
-            refused = [name for name in unknown if name not in _TRUSTED and name.split(".")[0] not in roots]
-            if refused:
+            if refused := [name for name in unknown if not is_safe_part(name, code)]:
+                remedy = "" if code is None or code.vouched else " If you trust its maker, add `--code`."
                 raise InputError(
-                    f"The stored estimator holds {', '.join(refused)}, which is not safe to load."
+                    f"The stored estimator holds {listed(refused)}, which is not safe to load.{remedy}"
                 )
-            return cls(configuration, classes, **skops.io.loads(data, trusted=unknown))
+            parts = skops.io.loads(data, trusted=unknown)
+        return cls(configuration, classes, parts["estimator"], parts["centre"], parts["scale"])
 
 
 def fit_estimator(task: Task, seed: int) -> FittedEstimator:

@@ -45,7 +45,7 @@ def train_bundle(
     members: Sequence[Member], place: Place | None = None, listener: Listener | None = None
 ) -> Iterator[tuple[Member, Result]]:
     """Runs members with one `Runner.bundle_key`, and yields each one's result as it finishes."""
-    runner = trainer_for(members[0].task.configuration)
+    runner = trainer_for(members[0].task.configuration.with_codes(vouched=True))  # it loads only its own
     for member, result in runner.run(members, place or Place(), listener or Listener()):
         held_out = next(iter(result.predictions.values()), None)
         if result.outcome == "ok" and held_out is not None and np.ptp(held_out.predicted) == 0:
