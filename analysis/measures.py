@@ -26,6 +26,7 @@ def measures(
     confusion: ArrayLike | pd.DataFrame,
     present: Collection[Any] | None = None,
     tolerated: Mapping[Any, Collection[Any]] | None = None,
+    unanswered: ArrayLike = 0,
 ) -> dict[str, Any]:
     """The measures by name. Rows are true classes, and columns the trained ones.
 
@@ -33,13 +34,16 @@ def measures(
     classes that were never trained. `present` names or masks the trained classes that the scored data
     hold; by default, those with a window. `tolerated` maps a class to its neighbours; without it,
     `precision_neighbour` is None. A matrix without any answer scores 0, and its `oops` is 1.
+    `unanswered` counts, for each trained class, the examples that got no answer. They are misses.
 
     >>> measures([[3, 1], [0, 4]])["precision_macro"]
     0.9
     """
     counts, classes = _aligned(confusion)
     trained = len(classes)
-    hits, answers, truths = np.diag(counts), counts.sum(axis=0), counts.sum(axis=1)[:trained]
+    hits = np.diag(counts)
+    answers = counts.sum(axis=0)
+    truths = counts.sum(axis=1)[:trained] + np.asarray(unanswered)
     here = _present_mask(present, classes, truths)
     precision, total = _ratio(hits, answers), counts.sum()
     neighbour = None

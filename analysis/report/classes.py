@@ -65,7 +65,8 @@ def _matrix(title: str, runs: Sequence[StoredRun], scoring: Scoring) -> dict[str
 
 def _weakest(scoring: Scoring) -> pd.DataFrame:
     trained, counts = scoring.about.trained, scoring.counts
-    hits, windows = np.diag(counts), counts.sum(axis=1)[: len(trained)]
+    hits = np.diag(counts)
+    windows = counts.sum(axis=1)[: len(trained)] + scoring.unanswered
     wrong = counts[: len(trained)] - np.diag(hits)
     table = pd.DataFrame(
         {

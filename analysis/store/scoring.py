@@ -34,6 +34,9 @@ class ScoredData:
     reached: tuple[float, ...] = ()
     overlapping: int | None = None  # how many windows in a row share a sample
     step_seconds: float | None = None  # from one window to the next
+    # Where the examples are events or recordings, and so come in no steps:
+    length: int | None = None  # of a window, in samples
+    seconds: tuple[float, ...] = ()  # of each recording
     tolerated: Groups | None = None
     decoder: Mapping[str, Any] | None = None  # where the windows were decoded into activity records
     ranked: bool = False  # the measures of the ranking are among its metrics
@@ -42,8 +45,9 @@ class ScoredData:
 @dataclass(frozen=True)
 class Scoring:
     """`arrays` has, for each window: `truth` (an index into trained + unknown), `predicted` (into trained;
-    -1 if the run left no weights) and `recording` (a row of `about.recordings`). It may hold more, such as
-    exact `probabilities`, and what `place_arrays` and `rounded_probabilities` give."""
+    -1 for no answer) and `recording` (a row of `about.recordings`). It may hold more, such as exact
+    `probabilities`, and what `place_arrays` and `rounded_probabilities` give. An event or a recording that
+    got no window stands there too, with no answer, and at the sample -1."""
 
     about: ScoredData
     counts: NDArray[np.int64]  # [trained + unknown, trained]
@@ -66,6 +70,13 @@ class Scoring:
         sample, start, span = self.arrays["places"].cumsum(axis=1)
         first, last = (np.where(one < _NO_TIME * 1e5, np.nan, one / 1e6) for one in (start, start + span))
         return sample, first, last
+
+    @property
+    def has_window(self) -> NDArray[np.bool_]:
+        """[examples]. One that has none is a miss of its own class, and says nothing about the others."""
+        if not self.about.length:
+            return np.ones(len(self.arrays["truth"]), dtype=bool)
+        return self.arrays["places"][0].cumsum() >= 0
 
     @property
     def probabilities(self) -> NDArray[Any] | None:
@@ -103,7 +114,9 @@ class Scoring:
         if present is None:
             codes = set(np.unique(arrays["truth"]))
             present = [name for code, name in enumerate(self.about.trained) if code in codes]
-        return Scoring.count(replace(self.about, present=tuple(present), tolerated=None), arrays)
+        seconds = tuple(np.where(recordings, self.about.seconds, 0).tolist()) if self.about.seconds else ()
+        about = replace(self.about, present=tuple(present), tolerated=None, seconds=seconds)
+        return Scoring.count(about, arrays)
 
     def of_class(self, label: str) -> "Scoring":
         """The scoring of the windows that truly have this class."""
@@ -131,7 +144,7 @@ class Scoring:
         truth, predicted = self.arrays["truth"], self.arrays["predicted"]
         code = classes.index(label) if label in classes else len(classes)
         has = truth == code
-        lacks = (truth >= 0) & ~has
+        lacks = (truth >= 0) & ~has & self.has_window
         given = predicted == code
         rejected = (predicted >= 0) & ~given
         cases = (has & given, has & ~given, lacks & ~rejected, lacks & rejected)
@@ -167,13 +180,19 @@ class Scoring:
         """How long the scored data last; 0 where they have no times."""
         if self.about.decoder is not None:
             return float(self.arrays["seconds"].sum()) / 3600
+        if self.about.seconds:
+            return sum(self.about.seconds) / 3600
         return int((self.arrays["truth"] >= 0).sum()) * (self.about.step_seconds or 0) / 3600
 
     def _apart(self, chosen: NDArray[np.bool_]) -> int:
         """How many of the chosen windows share no sample."""
-        places, span = np.flatnonzero(chosen), self.about.overlapping or 1
-        # Windows of another recording are as far away as can be.
-        places = places + span * self.arrays["recording"][places].astype(np.int64)
+        if self.about.length:
+            span = self.about.length
+            places = self.arrays["places"][0].cumsum()[chosen & self.has_window]
+        else:
+            span = self.about.overlapping or 1
+            # Windows of another recording are as far away as can be.
+            places = np.flatnonzero(chosen) + span * self.arrays["recording"][chosen].astype(np.int64)
         following, count, at = np.searchsorted(places, places + span).tolist(), 0, 0
         while at < len(places):
             count, at = count + 1, following[at]
@@ -193,7 +212,15 @@ class Scoring:
         """Those that follow from the matrix alone."""
         code, tolerated = {name: index for index, name in enumerate(self.about.trained)}, self.about.tolerated
         near = tolerated and {code[a]: [code[b] for b in tolerated.get(a, ()) if b in code] for a in code}
-        return measures(self.counts, [code[name] for name in self.about.present], near or None)
+        return measures(
+            self.counts, [code[name] for name in self.about.present], near or None, self.unanswered
+        )
+
+    @property
+    def unanswered(self) -> NDArray[np.int64]:
+        """[trained]: the examples of each class that got no answer, and so stand in no cell of the matrix."""
+        truth = self.arrays["truth"][self.arrays["predicted"] < 0]
+        return np.bincount(truth[truth >= 0], minlength=len(self.about.trained))[: len(self.about.trained)]
 
     def to_bytes(self) -> bytes:
         about = np.frombuffer(to_json(self.about), dtype=np.uint8)
@@ -207,7 +234,8 @@ class Scoring:
 
 
 def added(scorings: Sequence[Scoring]) -> Scoring:
-    """One matrix for all of them, by the classes' names: folds need not have trained on the same."""
+    """One matrix for all of them, by the classes' names: folds need not have trained on the same. Its arrays
+    hold only the examples without an answer."""
     if len(scorings) == 1:
         return scorings[0]
     trained = tuple(dict.fromkeys(name for scoring in scorings for name in scoring.about.trained))
@@ -215,16 +243,19 @@ def added(scorings: Sequence[Scoring]) -> Scoring:
     unknown = tuple(name for name in named if name not in trained)
     place = {name: code for code, name in enumerate([*trained, *unknown])}
     counts = np.zeros((len(place), len(trained)), dtype=np.int64)
+    unanswered = np.zeros(len(trained), dtype=np.int64)
     for scoring in scorings:
         columns = [place[name] for name in scoring.about.trained]
         rows = [*columns, *(place[name] for name in scoring.about.unknown)]
         counts[np.ix_(rows, columns)] += scoring.counts
+        unanswered[columns] += scoring.unanswered
     had = {name for scoring in scorings for name in scoring.about.present}
     present = tuple(name for name in trained if name in had or counts[place[name]].any())
     about = ScoredData(
         scored_on=scorings[0].about.scored_on, trained=trained, present=present, unknown=unknown
     )
-    return Scoring(about, counts, {})
+    truth = np.arange(len(trained)).repeat(unanswered)
+    return Scoring(about, counts, {"truth": truth, "predicted": np.full(len(truth), -1)})
 
 
 def ranking(scorings: Sequence[Scoring], measure: str, label: str | None = None) -> float | None:
@@ -246,8 +277,10 @@ def ranking(scorings: Sequence[Scoring], measure: str, label: str | None = None)
             given = np.nan_to_num(probabilities[:, classes.index(label)])
         else:
             return None
-        chances.append(given[truth >= 0])
-        positive.append(np.array(classes, dtype=object)[truth[truth >= 0]] == label)
+        is_positive = np.array(classes, dtype=object)[truth] == label
+        counted = (truth >= 0) & (is_positive | scoring.has_window)
+        chances.append(np.where(scoring.has_window, given, -1)[counted])
+        positive.append(is_positive[counted])
     has = np.concatenate(positive)
     if not any(label in (*scoring.about.present, *scoring.about.unknown) for scoring in scorings):
         return None

@@ -12,7 +12,7 @@ from .declared import claims_of, rotations_of
 from .judging import judge
 from .people import PeopleClaim
 
-_WINDOW_KEYS = ("window.length", "window.label", "data.rate")
+_WINDOW_KEYS = ("window.length", "window.label", "window.before", "window.pool", "data.rate")
 
 
 @dataclass(frozen=True, kw_only=True)

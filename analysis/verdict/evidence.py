@@ -44,6 +44,7 @@ def missing_evidence(claim: Claim, sample: Sample) -> Iterator[Finding]:
     if sample and len(sample) == len(claim.test_sets):
         yield from _unscored_classes(claim, [scoring for _, scoring in sample])
         yield from _unscored_events(claim, sample)
+        yield from _without_windows([scoring for _, scoring in sample])
 
 
 def _unscored_groups(cell: Cell, scoring: Scoring) -> Iterator[Finding]:
@@ -111,6 +112,25 @@ def _unscored_events(claim: Claim, sample: Sample) -> Iterator[Finding]:
                 f"{unscored[label]} of {events[label]} events of {label} are never scored, since no window "
                 f"bears their label. If those are missed, its recall is about {score_text(at_worst[label])}. "
                 "Shorten window.length or window.step.",
+                case=f"class {label}",
+            )
+
+
+def _without_windows(scorings: Sequence[Scoring]) -> Iterator[Finding]:
+    """Events and recordings that got no window count as misses, but a precision would not show them."""
+    examples: Counter[str] = Counter()
+    missed: Counter[str] = Counter()
+    for scoring in scorings:
+        if scoring.about.length:
+            labels = np.array([*scoring.about.trained, *scoring.about.unknown])[scoring.arrays["truth"]]
+            examples.update(labels.tolist())
+            missed.update(labels[~scoring.has_window].tolist())
+    for label, count in missed.items():
+        if count > (1 - _LEAST_REACHED) * examples[label]:
+            yield Finding(
+                "low_coverage",
+                f"{count} of {examples[label]} examples of {label} get no window, and so no answer. Look for "
+                "gaps and missing values, or shorten window.length and window.before.",
                 case=f"class {label}",
             )
 

@@ -48,8 +48,7 @@ def print_overview(plan: Overview) -> None:
     for what, count in plan.counts.items():
         out.print(f"  {what}: {count:,}")
 
-    cut = f"windows of {plan.window_length} samples, one every {plan.window_step}"
-    out.print(Text(f"\nStages, with {cut if plan.window_length > 1 else 'a window for each row'}\n", "bold"))
+    out.print(Text(f"\nStages, with {plan.examples}\n", "bold"))
     table = plain_table(
         "stage", "held out", "train", "stop", "scored", "overlap", "classes", "threshold", left=2
     )

@@ -7,7 +7,7 @@ import numpy as np
 from ...analysis import REPEAT
 from ...analysis.store import Snapshot
 from ...trainers import DISTRIBUTIONS, Configuration, listed
-from ...trainers.data.signals import Samples, preparation_key, prepare
+from ...trainers.data.signals import Samples, examples_of, preparation_key, prepare
 from ...trainers.data.splits import Fold
 from ...trainers.recipes import Runner, trainer_for
 from ..config import MOST_RUNS
@@ -66,12 +66,14 @@ def check_windows(dataset: Dataset, configurations: Iterable[Configuration], fol
 def check_campaigns(campaigns: Mapping[str, Samples], configuration: Configuration) -> None:
     """Refuses a later campaign in which no window fits."""
     for name, samples in campaigns.items():
-        longest = max(np.diff(prepare(samples, configuration).bounds))
+        sequences = prepare(samples, configuration)
+        longest = max(np.diff(sequences.bounds))
         if longest < configuration.window.length:
             raise ConfigError(
                 f"window.length is {configuration.window.length}, but the longest sequence of campaign "
                 f"{name} has {longest} samples. Check its times and gaps, or leave it out."
             )
+        examples_of(samples, sequences, configuration.window).require_some()
 
 
 def refuse_other_libraries(

@@ -122,6 +122,8 @@ def _declaration(
     concerns = (
         *table_concerns(table),
         *cue_concerns(samples, not of_rows or "window.length" in config.space),
+        # A second marker among the channels shows only at the events themselves.
+        *(cue_concerns(samples.at_events(), False) if samples.events else ()),
         *unused_people(table, samples, splits),
     )
     everything = DeclaredFold(

@@ -56,6 +56,7 @@ class Overview:
     counts: Mapping[str, int]
     window_length: int
     window_step: int
+    examples: str  # what one is, in words
     stages: list[str]
     splits: list[PlannedSplit]
     select_on: str
@@ -89,9 +90,9 @@ def overview(config: StudyConfig) -> Overview:
     counts = Counter(table.counts)
     sequences = 0
     for samples in (*dataset.later.values(), dataset.samples):
-        cut = dataset.sequences(first, samples)
-        counts += Counter(cut.counts)
-        sequences += len(cut)
+        examples = dataset.examples(first, samples)
+        counts += Counter(examples.counts)
+        sequences += len(examples.sequences)
     groups = {
         str(axis): naturally(column.unique()) for axis, column in table.groups.items() if axis != "recording"
     }
@@ -120,6 +121,7 @@ def overview(config: StudyConfig) -> Overview:
         counts=dict(counts),
         window_length=first.window.length,
         window_step=first.window.step,
+        examples=str(dataset.examples(first)),
         stages=stages,
         splits=splits,
         select_on=design.select_on,

@@ -1,7 +1,7 @@
 """Scores a staged study's stored models for prediction sets. It trains nothing and changes no scoring."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -108,5 +108,6 @@ def _halves(
 
 def _part(examples: Examples, windows: Windows, stage: Fold, name: str) -> ScoringPart:
     data = ScoredSet.of(examples, windows, examples.recordings_of(windows), stage.trained)
+    data = replace(data, reach=replace(data.reach, missed=None))  # an example without a window gets no set
     scorer = Scorer(examples, data, name, exact=True)
     return ScoringPart(examples.sequences.values, windows.starts, lambda answer, _: scorer.score(answer))

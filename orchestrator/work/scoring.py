@@ -57,6 +57,7 @@ class Scorer:
         data = self.data
         samples = self.examples.samples
         recordings = samples.recordings.loc[data.recordings]
+        seconds = data.reach.seconds
         return ScoredData(
             scored_on=self.name,
             trained=data.trained,
@@ -69,6 +70,8 @@ class Scorer:
             reached=tuple(data.reach.reached[data.recordings].round(3).tolist()),
             overlapping=data.reach.overlapping,
             step_seconds=data.reach.step_seconds,
+            length=None if data.reach.missed is None else self.examples.spec.length,
+            seconds=() if seconds is None else tuple(seconds[data.recordings].round(3).tolist()),
             tolerated=self.tolerated,
             ranked=self.ranked,
         )
@@ -88,9 +91,9 @@ class Scorer:
 
     @cached_property
     def _missed(self) -> tuple[IntArray, IntArray]:
-        """The recording and the class of each example that has no window. Prediction sets leave them out."""
+        """The recording and the class of each example that has no window."""
         data = self.data
-        if data.reach.missed is None or self.exact:
+        if data.reach.missed is None:
             return np.zeros(0, int), np.zeros(0, int)
         by_name = pd.DataFrame(
             data.reach.missed * data.recordings[:, None], columns=self.examples.samples.classes

@@ -1,10 +1,14 @@
 """Events and pooled recordings, from the config to the shipped model."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from recordings import SHARED, beats, takes, tiny
 
+from trueshift.analysis.store import added
+from trueshift.analysis.store.scoring import ranking
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.shipping import export
@@ -28,6 +32,48 @@ def events(tmp_path_factory):
     study = run_study(None, overrides)
     export(folder / "study", folder / "model", allow_failed=True)
     return frame, overrides, study, Model(folder / "model")
+
+
+def test_plan_counts_the_events_without_a_window(events, cli):
+    counts = json.loads(cli("plan", *events[1], "--json")[1])["counts"]
+    assert counts["events"] == 240
+    assert counts["events of class 2 without a window"] == 4
+
+
+def test_an_event_without_a_window_counts_as_missed(events):
+    frame, _, study, model = events
+    held_out = frame.query("subject == 's3' and campaign == '1'")
+    scoring = study.scoring(model.description.run_id)
+    answers = model.predict(held_out)
+    assert answers["event"].tolist() == held_out.query("marker > 0")["time"].tolist()
+    assert answers["predicted"].isna().sum() == 4
+    right = answers["predicted"] == answers["label"]
+    assert right.sum() > 30
+    assert scoring.measures()["accuracy"] == pytest.approx(right.mean())
+    assert scoring.measures()["recall_macro"] == pytest.approx(right.groupby(answers["label"]).mean().mean())
+    assert added([scoring, scoring]).window_measures()["accuracy"] == pytest.approx(right.mean())
+    assert ranking([scoring], "auroc", "2") <= 1 - 4 / (answers["label"] == "2").sum()
+    taken_for_1 = ((answers["predicted"] == "1") & ~right).sum()
+    assert scoring.against_the_rest("1")[2] == taken_for_1
+    assert scoring.hours == pytest.approx(np.ptp(held_out["time"]) / 3600)
+
+    apart, end = 0, -1
+    for start, last in answers.query("label == '1'")[["start", "end"]].to_numpy():
+        if start > end:
+            apart, end = apart + 1, last
+    assert scoring.examples()["1"] == apart < (answers["label"] == "1").sum()
+
+
+def test_a_class_that_mostly_has_no_window_blocks_a_pass(tmp_path, cli):
+    overrides = tiny(tmp_path, with_holes(beats(), "s3", 2, 14), *EVENTS, "protocol.holdout.subject=[s3]")
+    findings = json.loads(cli("plan", *overrides, "--json")[1])["findings"]
+    assert "low_coverage" in [finding["code"] for finding in findings if finding["blocks"]]
+
+
+def test_a_second_marker_among_the_channels_blocks_a_pass(tmp_path, cli):
+    overrides = tiny(tmp_path, beats().assign(z=lambda frame: 10 * frame["marker"]), *EVENTS)
+    findings = json.loads(cli("plan", *overrides, "--json")[1])["findings"]
+    assert "label_in_channel" in [finding["code"] for finding in findings if finding["blocks"]]
 
 
 def test_a_later_campaign_is_judged_on_its_events(events):

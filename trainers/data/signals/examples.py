@@ -79,6 +79,11 @@ class Examples:
         """What was dropped or mended on the way from the samples, for `plan` and `predict`."""
         return self.sequences.counts
 
+    def __str__(self) -> str:
+        if self.spec.length == 1:
+            return "a window for each row"
+        return f"windows of {self.spec.length} samples, one every {self.spec.step}"
+
     def listing(self, answers: pd.DataFrame) -> pd.DataFrame:
         """The table of all examples, as `predict` gives it. `answers` has a row for each head of `every`."""
         return pd.concat([self.table(self.heads(self.every)), answers], axis=1)

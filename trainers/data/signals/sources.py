@@ -94,6 +94,9 @@ class _GivenExamples(Examples):
 class EventExamples(_GivenExamples):
     """One window for each event. It begins `spec.before` samples before it, in the event's own sequence."""
 
+    def __str__(self) -> str:
+        return f"a window of {self.spec.length} samples for each event, from {self.spec.before} before it"
+
     def cut(self, spec: WindowSpec) -> Windows:
         """The windows of the events that have one, each with its event's label."""
         events = self._answered_rows()
@@ -153,6 +156,9 @@ class EventExamples(_GivenExamples):
 @dataclass(frozen=True, eq=False)
 class PooledExamples(_GivenExamples):
     """One example for each recording. A model learns from its windows, and their mean is its answer."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, pooled into one answer for each recording"
 
     def cut(self, spec: WindowSpec) -> Windows:
         """A window every `spec.step` samples and one at each sequence's end, with the recording's label."""
