@@ -216,7 +216,7 @@ class History:
         if not earlier.decides or not claim.shares_data_with(earlier):
             return
         eased = claim.asks_less_than(earlier)
-        if not eased and earlier.demand == claim.demand:
+        if not eased and (earlier.name != claim.name or earlier.demand == claim.demand):
             return
         text = f"The threshold or its guards were changed after a verdict was seen; {earlier.demand}."
         if eased and self._missed(look) and not self._meets(claim.under(earlier), verdict):

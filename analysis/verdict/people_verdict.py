@@ -112,8 +112,12 @@ class PopulationVerdict(ClaimVerdict):
             if self.more_needed:
                 text += f" {self.more_needed} more who all clear the rule would show it."
             return text
-        everyone = len({person.name for person in self.people})
-        why = f"it missed the rule on {len(self.missed)} of {everyone}"
+        label = min(self.by_label, key=lambda label: self.by_label[label].mean, default=None)
+        people = [person for person in self.people if label in (None, person.label)]
+        missed = {person.name for person in people if not all(person.cleared)}
+        why = f"it missed the rule on {len(missed)} of {len({person.name for person in people})}"
+        if label is not None:
+            why += f" of class {label}"
         failed = [wanted.name for wanted in self.requirements if wanted.status == "fail"]
         if failed and (self.mean or 0) >= self.share:
             why = f"it missed the limit on {failed[0]}"

@@ -4,8 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 from ...analysis import AnalysisError, ClaimVerdict, plots
 from ...analysis.store import Snapshot, added, confusion_page, describe_groups
@@ -75,7 +74,7 @@ def _pictures(
         draw().savefig(picture := io.BytesIO(), format="png", dpi=110)
         yield "scores.png", picture.getvalue()
     with suppress(AnalysisError):  # imported runs have no predictions
-        scorings = [replace(members.scoring(run), arrays={}) for members in ensembles for run in members.runs]
-        total = added(scorings)
-        title = f"{name}: the sum over {len(scorings)} trainings"
+        scorings = (members.scoring(run) for members in ensembles for run in members.runs)
+        total = reduce(lambda total, scoring: added([total, scoring]), scorings)  # they may be large
+        title = f"{name}: the sum over {sum(len(members.runs) for members in ensembles)} trainings"
         yield fmt.CONFUSION, confusion_page(title, [*total.about.trained, *total.about.unknown], total.counts)
