@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from trueshift.analysis import AnalysisError, assess_population
+from trueshift.analysis import AnalysisError, assess_population, assess_scores
 from trueshift.analysis.stats import (
     compare_people,
     mean_lower_bound,
@@ -75,3 +75,25 @@ def test_a_perfect_score_on_few_windows_shows_little():
 def test_what_is_no_share_is_refused(shares):
     with pytest.raises(AnalysisError):
         assess_population(shares)
+
+
+@pytest.mark.parametrize(
+    ("people", "shown", "next_person"),
+    [(3, None, None), (10, None, 0.61), (17, 0.60, 0.62), (26, 0.61, 0.64)],
+)
+def test_what_can_be_claimed(people, shown, next_person):
+    scores = [[round(0.60 + person / 100, 2)] for person in range(people)]
+    found = assess_scores(scores)
+    assert (found.shown, found.next_person) == (shown, next_person)
+    errors = assess_scores([[-score] for (score,) in scores], lower_is_better=True)
+    assert (errors.shown, errors.next_person) == (shown and -shown, next_person and -next_person)
+
+
+def test_a_person_weighs_the_same_however_often_they_were_trained():
+    once = assess_scores([[0.2], *[[0.9]] * 8])
+    assert assess_scores([[0.2] * 50, *[[0.9]] * 8]) == once and once.next_person == 0.9
+
+
+def test_a_fail_is_shown_only_by_the_upper_bound():
+    assert assess_population([1, 1, 0.6, 1, 0]).upper > 0.8 > assess_population([0] * 4 + [1]).upper
+    assert assess_population([0] * 10).upper == pytest.approx(1 - 0.691503, abs=1e-6)

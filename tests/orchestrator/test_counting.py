@@ -1,0 +1,239 @@
+"""How a verdict over people counts: classes, pooled figures, shared folds, diagnoses and attempts."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from recordings import walks
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from trueshift.analysis import Study
+from trueshift.analysis.report import render
+from trueshift.orchestrator import run_study
+
+CHANNELS = ["x", "y", "z"]
+FIXED = ["data.channels=[x,y,z]", "window.length=4", "window.step=4", "model=naive_bayes", "cluster=debug"]
+OVER_PEOPLE = ["protocol.population=subject", "protocol.rotate_repeats=1", "protocol.share=0.3"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Four people who all clear the rule are enough for the share that it claims."""
+
+    def run(frame, *more, over=OVER_PEOPLE):
+        return run_study(None, [f"study={tmp_path / 'study'}", *FIXED, *over, *more], data=frame)
+
+    return run
+
+
+def people(count, **more):
+    return walks(**{"subjects": count, "devices": 1, "takes": 1, "length": 40} | more)
+
+
+def confused(frame, who):
+    """These people have the classes a and b the other way round."""
+    swapped = frame["label"].replace({"a": "b", "b": "a"})
+    return frame.assign(label=swapped.where(frame["subject"].isin(who), frame["label"]))
+
+
+def blocking(verdict):
+    return {finding.key for finding in verdict.findings if finding.blocks}
+
+
+def require(**entry):
+    return f"protocol.require=[{json.dumps(entry)}]"
+
+
+def test_the_table_of_classes_and_what_can_be_claimed_follow_from_the_predictions(run):
+    frame = people(6, noise=2.5, length=80)
+    study = run(frame[(frame["label"] != "c") | (frame["subject"] > "s3")], "protocol.stop_early=false")
+    verdict = study.verdict()
+    claim = verdict.population
+    answers = pd.concat(study.predictions(person.run_ids[0]) for person in claim.people)
+    answers["right"] = answers["label"] == answers["predicted"]
+    for row in claim.classes:
+        own = answers[answers["label"] == row.label]
+        assert (row.people, row.examples) == (own["subject"].nunique(), len(own))
+        assert row.recall == pytest.approx(own["right"].mean())
+        assert row.precision == pytest.approx(answers[answers["predicted"] == row.label]["right"].mean())
+        assert row.mean_recall == pytest.approx(own.groupby("subject")["right"].mean().mean())
+        assert 0 < row.mean_recall_bound < row.mean_recall
+    assert [row.people for row in claim.classes] == [6, 6, 3]
+    runs = study.runs.query("role == 'rotation'")
+    scores = np.sort(np.minimum(runs["precision_present"], runs["recall_macro"]))
+    # Of six, five show a share of 0.3. The next person is above the third best with a probability of 3/7.
+    assert (claim.shown, claim.next_person) == (scores[1], scores[3])
+    assert verdict.headline.startswith(
+        f"30% of new people score at least {int(scores[1] * 100) / 100:.2f}. The next"
+    )
+
+
+def test_people_who_lack_a_required_class_neither_clear_nor_block(run):
+    frame = people(7)
+    frame = frame[(frame["label"] != "c") | (frame["subject"] > "s3")]
+    recall = require(measure="recall", min=0.6, **{"class": "c"})
+    verdict = run(frame, recall).verdict()
+    assert (verdict.status, verdict.population.requirements[0].people) == ("pass", 4)
+    # Seven show a half, but the four who have the class do not.
+    verdict = run(frame, recall, "protocol.share=0.5").verdict()
+    assert (verdict.status, blocking(verdict), verdict.population.more_needed) == ("provisional", set(), 2)
+    assert verdict.population.bound > 0.5
+
+
+@pytest.mark.parametrize(("limit", "status"), [(0.3, "pass"), (0.7, "provisional"), (0.95, "fail")])
+def test_a_mean_over_people_is_judged_by_its_bound(run, limit, status):
+    """One of six has c wrong half of the time. The others are always right."""
+    frame = people(6)
+    frame.loc[(frame["subject"] == "s1") & (frame["label"] == "c") & (frame["time"] < 2), CHANNELS] = 0
+    verdict = run(frame, require(measure="recall", min=limit, over="mean", **{"class": "c"})).verdict()
+    assert (verdict.status, verdict.population.mean) == (status, 1)
+    assert verdict.population.requirements[0].mean == pytest.approx(5.5 / 6)
+
+
+def test_false_alarms_are_pooled_over_all_hours(run):
+    """Seven of eight have none, which clears the claimed share. One has 2 in the 96 seconds of all."""
+    frame = people(8)
+    odd = (frame["subject"] == "s1") & (frame["label"] == "a") & (frame["time"] < 0.8)
+    frame.loc[odd, CHANNELS] += [2, -2, 2]
+    verdict = run(frame, require(measure="false_alarms_per_hour", max=60, **{"class": "b"})).verdict()
+    (rate,) = verdict.population.requirements
+    assert (verdict.status, rate.mean, rate.pooled) == ("fail", 7 / 8, pytest.approx(2 * 3600 / 96))
+
+
+def test_a_class_that_is_never_found_blocks_and_can_be_accepted_alone(run):
+    frame = people(8, classes=4)
+    frame = frame[frame["label"].isin(["a", "b"]) | frame["subject"].isin(["s1", "s2"])]
+    frame.loc[frame["label"].isin(["c", "d"]) & (frame["subject"] == "s1"), CHANNELS] *= -1
+    assert blocking(run(frame).verdict()) == {"missed_on_class/c", "missed_on_class/d"}
+    verdict = run(frame, "protocol.accept.missed_on_class/c=Nobody needs it").verdict()
+    assert blocking(verdict) == {"missed_on_class/d"}
+
+
+def test_events_that_no_window_bears_block_a_recall(run):
+    """Two of three events of b last one sample."""
+    labels = np.tile(np.repeat([0, 1, 0, 1, 0, 1], [16, 16, 7, 1, 7, 1]), 4)
+    random = np.random.default_rng(0)
+    frame = pd.concat(
+        pd.DataFrame(
+            random.normal(0, 0.2, (len(labels), 3)) + 2 * (np.arange(len(labels)) % 48 // 16 == 1)[:, None]
+        )
+        .set_axis(CHANNELS, axis=1)
+        .assign(
+            label=np.array(["a", "b"])[labels], time=np.arange(len(labels)) / 10, subject=name, recording=name
+        )
+        for name in ("s1", "s2", "s3", "s4")
+    )
+    verdict = run(frame, "window.label=majority").verdict()
+    assert (verdict.population.classes[1].recall, blocking(verdict)) == (1, {"low_coverage/class b"})
+    assert "32 of 48 events of b" in verdict.findings[0].text
+
+
+def test_newcomers_who_all_miss_fail_however_many_others_returned(run):
+    later = confused(people(9, seed=1, campaign="2026"), ["s7", "s8", "s9"])
+    study = run(pd.concat([people(6, campaign="2025"), later]))
+    verdict = study.verdict()
+    (claim,) = verdict.later_populations
+    assert (verdict.status, claim.counted, claim.mean, claim.bound > 0.3) == ("fail", 9, 0.75, True)
+    newcomers = [study.record(person.run_ids[0]).split for person in claim.people[:3]]
+    assert len(set(newcomers)) == 3
+    page = render(study)
+    assert "The scores in each subject in 2026" in page and "not judged" not in page
+    assert study.descent().set_index("campaign").loc["2026"].iloc[-1]["q05"] == pytest.approx(1 / 3)
+
+
+def diagnosed(count=12):
+    frame = people(count, classes=2)
+    ill = frame["subject"].isin(["s1", "s2", "s3", "s4"])
+    return frame[(frame["label"] == "b") == ill], frame
+
+
+def test_one_person_with_two_labels_leaves_each_class_its_bound(run):
+    frame, everything = diagnosed()
+    frame.loc[frame["subject"].isin(["s1", "s2"]), CHANNELS] -= [2, -2, 2]  # they look well
+    converted = everything[(everything["subject"] == "s9") & (everything["label"] == "b")]
+    claim = run(pd.concat([frame, converted]), "model=knn", "protocol.share=0.7", "protocol.stop_early=false")
+    by_label = claim.verdict().population.by_label
+    assert (by_label["b"].counted, by_label["b"].status, by_label["a"].counted) == (5, "fail", 8)
+
+
+def test_a_floor_binds_a_diagnosis(run):
+    frame, _ = diagnosed()
+    frame.loc[(frame["label"] == "b") & (frame["time"] < 1.2), CHANNELS] -= [2, -2, 2]
+    assert run(frame).verdict().status == "pass"
+    verdict = run(frame, "protocol.floor=0.9").verdict()
+    assert (verdict.status, verdict.population.people[0].missed_on) == ("fail", ("accuracy",))
+
+
+def test_many_people_share_folds_and_a_fold_gives_one_value(run):
+    frame = confused(people(12), ["s1"])
+    frame = frame[(frame["label"] != "c") | frame["subject"].isin(["s2", "s6", "s10", "s11"])]
+    study = run(frame, "protocol.folds=4")
+    folds = [fold.held_out["subject"] for fold in study.declaration.population.folds]
+    assert [len({"s2", "s6", "s10", "s11"}.intersection(fold)) for fold in folds] == [1] * 4
+    assert sorted(name for fold in folds for name in fold) == sorted(set(frame["subject"]))
+    claim = study.verdict().population
+    assert (claim.counted, claim.missed, claim.mean) == (12, ("s1",), pytest.approx(11 / 12))
+    assert claim.bound < 0.025 ** (1 / 4)  # that of four who all clear the rule
+    runs = set(study.runs["run_id"])
+    assert set(run(frame, "protocol.folds=6").runs["run_id"]) == runs
+
+
+def test_those_who_missed_in_a_rotation_cannot_be_left_out(run):
+    frame = confused(people(7), ["s7"])
+    rotation = ["protocol.rotate=[subject]", "protocol.rotate_repeats=1", "protocol.repeats=2"]
+    verdict = run(frame, over=rotation).verdict()
+    assert "The next person scores at least 0.33, four times in five." in verdict.headline
+    assert run(frame).verdict().population.attempt == 1
+    verdict = run(frame[frame["subject"] != "s7"]).verdict()
+    assert blocking(verdict) == {"split_changed"} and "subject s7" in verdict.findings[0].text
+
+
+@pytest.mark.parametrize("over", [OVER_PEOPLE, ["protocol.repeats=2"]], ids=["people", "split"])
+def test_hard_stretches_cannot_be_trimmed_after_a_miss(run, over):
+    frame = people(4)
+    hard = (frame["subject"] == "s1") & (frame["time"] >= 2.4)
+    frame.loc[hard, CHANNELS] *= -1
+    assert run(frame, "protocol.floor=0.9", over=over).verdict().status != "pass"
+    assert "split_changed" in blocking(run(frame[~hard], "protocol.floor=0.9", over=over).verdict())
+
+
+def test_candidates_of_a_pilot_are_attempts_and_a_pass_keeps_its_alpha(run):
+    frame = people(6)
+
+    def attempt(count, *more):
+        claim = run(frame[frame["subject"] <= f"s{count}"], *more).verdict().population
+        return claim.attempt, claim.status
+
+    assert attempt(3, "model.statistics=triaxial") == (1, "provisional")
+    assert attempt(3) == (2, "provisional")
+    assert attempt(5) == attempt(6) == (2, "pass")
+
+
+def test_rankings_and_specificity_are_those_of_scikit_learn(run):
+    wanted = [{"measure": name, "class": "b", "min": 0.1} for name in ("specificity", "average_precision")]
+    settings = [
+        "protocol.measure=auroc",
+        f"protocol.require={json.dumps(wanted)}",
+        "protocol.stop_early=false",
+    ]
+    study = run(people(4, noise=4, length=120), *settings)
+    claim = study.verdict().population
+    answers = {person.name: study.predictions(person.run_ids[0]) for person in claim.people}
+    for person in claim.people:
+        own = answers[person.name]
+        each = [roc_auc_score(own["label"] == label, own[f"p({label})"]) for label in "abc"]
+        assert person.scores[0] == pytest.approx(np.mean(each)) and person.threshold == 0.75
+    together = pd.concat(answers.values())
+    specificity, precision = (result.pooled for result in claim.requirements)
+    assert specificity == pytest.approx((together[together["label"] != "b"]["predicted"] != "b").mean())
+    assert precision == pytest.approx(average_precision_score(together["label"] == "b", together["p(b)"]))
+    assert study.verify().ok and study.runs["auroc"].notna().all()
+
+
+def test_a_pass_names_the_class_that_it_never_scored(run, tmp_path):
+    frame = people(3, length=80)
+    frame = frame[(frame["subject"] != "s1") | (frame["label"] != "c")]
+    verdict = run(frame, over=["protocol.holdout.subject=[s1]"]).verdict()
+    assert verdict.status == "pass" and "nothing of the class c," in verdict.headline
+    assert Study.open(tmp_path / "study").verdict().never_scored == ("c",)
