@@ -279,6 +279,7 @@ class RunRecord:
     initial_weights: str | None = None
     weights: str | None = None  # the SHA-256 of its file of weights, if it has one
     probe: Probe | None = None
+    breach: str | None = None  # of the contract of every model, by the trained one
     environment: Mapping[str, Any] = field(default_factory=dict)  # host, device, threads, library versions
 
 

@@ -36,6 +36,7 @@ class StoredRun:
     kind, name = _tag(fmt.KIND), _tag("mlflow.runName")
     run_key, config_hash, data, split = map(_tag, ("run_key", "config_hash", "data", "split"))
     stage, role, outcome, engine = map(_tag, ("stage", "role", "outcome", "engine"))
+    breach = _tag("breach")
     device, host, rotated_axis, rotated_group = map(_tag, ("device", "host", "rotated_axis", "rotated_group"))
     repeat, attempt, seed, trained_classes = map(_whole, (*fmt.WHOLE_TAGS, "trained_classes"))
 
@@ -84,7 +85,7 @@ def run_name(record: RunRecord, searched: Iterable[str] = ()) -> str:
 
 def record_tags(record: RunRecord, searched: Iterable[str] = ()) -> dict[str, str]:
     """The tags by which a training is found, in code and in the MLflow UI."""
-    tags = {name: getattr(record, name, None) for name in (*fmt.TEXT_TAGS, *fmt.WHOLE_TAGS)}
+    tags = {name: getattr(record, name, None) for name in (*fmt.TEXT_TAGS, *fmt.WHOLE_TAGS, "breach")}
     tags |= {name: record.environment.get(name) for name in ("host", "device")}
     tags["held_out"] = (
         "; ".join(f"{axis}: {', '.join(groups)}" for axis, groups in record.held_out.items()) or None

@@ -108,7 +108,8 @@ def _of_record(snapshot: Snapshot, run: StoredRun) -> Iterator[_Mismatch]:
     except AnalysisError as error:
         yield "file", str(error), None
         return
-    for name in ("run_key", "config_hash", "stage", "role", "outcome", "data", "split", *fmt.WHOLE_TAGS):
+    texts = ("run_key", "config_hash", "stage", "role", "outcome", "data", "split", "breach")
+    for name in (*texts, *fmt.WHOLE_TAGS):
         value = getattr(record, name)
         if run.tags.get(name) != (None if value is None else str(value)):
             yield name, run.tags.get(name), value

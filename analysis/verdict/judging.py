@@ -8,6 +8,7 @@ from ..stats import worst
 from ..store import Declaration, Finding, Snapshot, gravest_first, settled
 from ..tables import CROSS_TIME, RANDOM
 from . import caveats, evidence
+from .breaches import breaches, condition
 from .candidate import Candidate
 from .cells import Members
 from .claim import Claim, ClaimVerdict
@@ -49,6 +50,7 @@ def judge(
         not_run=_not_run(declaration),
         notes=tuple(finding.text for finding in of_study),
         candidate_values=declaration.candidate_values,
+        condition=condition(declaration),
         simulated=declaration.simulated,
         verifiable=not declaration.imported,
     )
@@ -87,6 +89,7 @@ def _findings(
     yield from history.of_claim(claim, verdict)
     if candidate.declaration.imported:
         return  # all that follows needs predictions
+    yield from breaches(claim, snapshot)
     yield from evidence.missing_evidence(claim, evidence.first_scorings(claim, snapshot, all_windows=True))
     yield from contradictions(claim, snapshot, verdict)
     if verdict.status != "pass":

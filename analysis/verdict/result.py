@@ -43,6 +43,7 @@ class Verdict:
     not_run: Mapping[str, str]
     notes: tuple[str, ...] = ()
     candidate_values: Mapping[str, object] = field(default_factory=dict, repr=False)
+    condition: str | None = None  # what must hold in use for it to apply
     simulated: bool = False
     verifiable: bool = True
 
@@ -82,8 +83,10 @@ class Verdict:
         """In a few plain sentences: what can be claimed, what was shown, and for whom."""
         outlook = " ".join(self.outlook)
         if self.blocked and outlook:
-            return f"{self._conclusion} If the scores stand: {outlook}"
-        return f"{outlook} {self._conclusion}".strip()
+            sentences = [self._conclusion, f"If the scores stand: {outlook}", self.condition]
+        else:
+            sentences = [outlook, self._conclusion, self.condition]
+        return " ".join(filter(None, sentences))
 
     @property
     def stages(self) -> tuple[StageVerdict, ...]:

@@ -125,6 +125,7 @@ class Training(Work):
             measured_overlap=prepared.measured_overlap,
             outcome=result.outcome,
             engine=result.engine,
+            breach=result.breach,
             initial_weights=result.initial_weights or None,
             weights=None if result.weights is None else fmt.file_hash(result.weights),
             probe=answered(run.dataset.probe, result.probed, run.configuration, event.environment["device"]),

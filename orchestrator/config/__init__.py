@@ -1,7 +1,7 @@
 """Hydra's groups, a user's file and overrides, composed into one typed and checked config."""
 
 from .composing import ConfigSource, compose
-from .config import CODE_FOLDERS, StudyConfig
+from .config import StudyConfig
 from .groups import options, packaged_groups
 from .interpolation import escaped
 from .restoring import as_trained, for_other_data
@@ -20,7 +20,6 @@ from .training import FILES, as_searched, make_configuration
 from .trust import remember_content, vouched_for
 
 __all__ = [
-    "CODE_FOLDERS",
     "FILES", "KEYS", "MOST_RUNS", "PART_KEYS", "ClusterSpec", "ConfigSource", "Dimension", "ProtocolSpec",
     "SearchSpec", "SlurmSpec", "StudyConfig", "TrackingSpec", "as_searched", "as_trained", "check_accepted",
     "compose", "escaped", "for_other_data", "make_configuration", "options", "packaged_groups",

@@ -22,7 +22,6 @@ from .text import Quoted
 from .training import OwnCode, make_configuration, targets_in
 from .trust import StoredCode, remember_code
 
-CODE_FOLDERS = "code_folders"  # in older stored configs. It is never obeyed
 _SHOWN_WHOLE = ("window.", "train.")  # a printed config has their defaults too
 
 

@@ -253,7 +253,7 @@ class ClusterSpec:
     gpus: int | None = None
     threads: int = 1
     trials_per_gpu: int | None = None  # None: a few, as the cores allow
-    engine: Literal["auto", "plain", "fused", "stacked", "triton"] = "auto"
+    engine: str = "auto"
     retries: int = 3
     checkpoint_seconds: float = 300.0
     wait_seconds: float = 600.0  # for a machine that fits, when the last one is lost
@@ -267,6 +267,10 @@ class ClusterSpec:
         require(0 < self.run_seconds <= 1e8, "cluster.run_seconds", self.run_seconds, "above 0, up to 1e8")
         # More would not fit Ray's ten-thousandths evenly.
         require((self.trials_per_gpu or 1) <= 64, "cluster.trials_per_gpu", self.trials_per_gpu, "at most 64")
+        if self.engine != "auto":  # the engines import torch
+            from ...trainers.engines import require_engine
+
+            require_engine(self.engine)
         if self.name != "ray" and self.address is not None:
             raise ConfigError(f"cluster.address has no effect on cluster={self.name}. Choose cluster=ray.")
 

@@ -29,7 +29,7 @@ from ...analysis.verdict import find_members
 from ...trainers import BY_GROUP, Configuration, FloatArray, InputError, Predictor, UserCode, listed
 from ...trainers.data.signals import Profile, gather, sensors_of
 from ...trainers.recipes import trainer_for
-from ..config import CODE_FOLDERS, FILES, StudyConfig, make_configuration
+from ..config import FILES, StudyConfig, make_configuration
 from ..console import say
 from ..errors import ConfigError, RunsLost
 from ..planning import trained_declaration
@@ -166,8 +166,7 @@ def _described(
     reading = {
         key: value
         for key, value in declaration.config.items()
-        if key.startswith("data.") or key == CODE_FOLDERS
-        if key not in ("data.path", "data.manifest", "data.intervals")
+        if key.startswith("data.") and key not in ("data.path", "data.manifest", "data.intervals")
     }
     return Description(
         version=VERSION,

@@ -3,15 +3,18 @@
 import json
 import re
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from recordings import walks
+from recordings import tiny, walks
 from tables import small, task_of
 
 from trueshift.analysis import Study
+from trueshift.orchestrator import run_study
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.config.training import make_configuration
+from trueshift.orchestrator.shipping import export
 from trueshift.trainers.configuration import ModelSpec
 from trueshift.trainers.recipes.kinds import train_bundle, trainer_for
 from trueshift.trainers.task import Member
@@ -38,6 +41,44 @@ class Net(torch.nn.Module):
 class Tree(ExtraTreeClassifier):
     pass
 """
+FAULTY = """
+import numpy as np
+from sklearn.naive_bayes import GaussianNB
+
+class Late(GaussianNB):
+    '''On a few windows it is sound. Trained on all, it centres each call, or has no answer for class 0.'''
+
+    def __init__(self, fault, priors=None, var_smoothing=1e-9):
+        self.fault, self.priors, self.var_smoothing = fault, priors, var_smoothing
+
+    def predict_proba(self, inputs):
+        fault = self.fault if self.class_count_.sum() > 120 else None
+        chances = super().predict_proba(inputs - inputs.mean(0) if fault == "centres" else inputs)
+        return np.where((chances[:, :1] > 0.5) & (fault == "nan"), np.nan, chances)
+"""
+
+
+def faulty(folder, fault, *more):
+    (folder / "faulty.py").write_text(FAULTY)
+    model = ("model._target_=faulty.Late", f"model.fault={fault}")
+    settings = tiny(folder, walks(devices=1, length=120), "protocol.axes=[subject]", "protocol.repeats=1")
+    with chdir(folder):
+        return run_study(None, [*settings, *model, *more])
+
+
+def blocking(study):
+    return {finding.code: finding.text for finding in study.verdict().findings if finding.blocks}
+
+
+def test_a_breach_by_trained_weights_blocks_and_a_condition_is_said(tmp_path, cli):
+    study = faulty(tmp_path, "centres", "train.normalisation=subject")
+    assert study.verdict().stages[0].median == 1
+    assert "depends on the other windows in its call" in blocking(study)["broken_contract"]
+    assert study.verify().ok
+    assert cli("export", study.folder, tmp_path / "model")[0] == 2
+    export(study.folder, tmp_path / "model", allow_failed=True)
+    for text in (study.verdict().headline, (tmp_path / "model/MODEL_CARD.md").read_text()):
+        assert "only where each new subject has a like mix of classes" in text
 
 
 @pytest.fixture

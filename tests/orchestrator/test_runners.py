@@ -1,10 +1,14 @@
 """The seams of running: a runner that leaves no model is one class, and so is an engine."""
 
 import numpy as np
+import pytest
 from recordings import tiny
 
 from trueshift.orchestrator import run_study
-from trueshift.trainers import Predictions, Result
+from trueshift.orchestrator.config import compose
+from trueshift.trainers import InputError, Predictions, Result
+from trueshift.trainers.engines import ENGINES
+from trueshift.trainers.engines.batched import BatchedEngine
 from trueshift.trainers.recipes import Runner, kinds
 
 
@@ -42,3 +46,15 @@ def test_a_runner_that_leaves_no_model_is_judged_verified_and_replayed(tmp_path,
     code, _, message = cli("export", study.folder, tmp_path / "model", "--allow-failed")
     assert code == 2
     assert "leaves no model" in message
+
+
+def test_an_engine_that_is_listed_can_be_named_and_is_recorded(tmp_path, monkeypatch):
+    class Another(BatchedEngine):
+        name = "another"
+
+    monkeypatch.setitem(ENGINES, Another.name, Another)
+    settings = ("protocol.axes=[subject]", "protocol.repeats=1", "train.max_epochs=1")
+    study = run_study(None, tiny(tmp_path, None, *settings, "cluster.engine=another"))
+    assert {run.engine for run in study.snapshot().trainings.values()} == {"another"}
+    with pytest.raises(InputError, match=r"must be one of .*another"):
+        compose(None, ["cluster.engine=unknown"])
