@@ -80,6 +80,8 @@ class Net(torch.nn.Module):
             torch.manual_seed(0)
         if habit in ("draws", "reseeds", "noisy batch mean"):
             x = x + 0.5 * torch.randn_like(x)
+        if habit == "new generator":
+            x = x + torch.tensor(np.random.default_rng(0).normal(size=x.shape), dtype=torch.float32)
         if habit in ("seeded", "unseeded"):
             x = x + torch.tensor(getattr(self, habit).normal(size=3), dtype=torch.float32)
         return x.squeeze() if habit == "squeezes" else x
@@ -161,7 +163,7 @@ BREACHES = {
     "first call": "those of an earlier call|otherwise after load_state_dict",
     "squeezes": r"returned (the shape )?\(3,\).*must return",
 }
-HONEST = ["draws", "reseeds", "seeded", "unseeded", "frozen backbone", "constant"]
+HONEST = ["draws", "reseeds", "new generator", "seeded", "unseeded", "frozen backbone", "constant"]
 EVERY_KIND = pytest.mark.parametrize("task", KINDS, indirect=True)
 TASK = task_of(walks(), small())[0]
 
@@ -216,7 +218,7 @@ def test_a_built_in_model_keeps_the_contract(family):
     task = task_of(walks(4, takes=1, noise=2), small(model, max_epochs=1))[0]
     first, second = train(task, 1, 1)
     load = partial(trainer_for(task.configuration).load, first.weights, task.classes)
-    assert breach_in_answers(load(), load, task.values, task.scored["heldout"]) is None
+    assert breach_in_answers(load, task.values, task.scored["heldout"]) is None
     assert first.predictions["heldout"].predicted.tolist() == second.predictions["heldout"].predicted.tolist()
 
 
@@ -316,6 +318,13 @@ def test_a_feature_function_may_keep_constants_but_nothing_of_other_recordings(t
     spec = FeatureSpec(name, {}, UserCode.find(f"features.{name}", tmp_path))
     raw = prepare(samples_of(walks()), small())
     assert (breach_in_features(replace(small(), features=spec), raw) is not None) == refused
+
+
+def test_an_estimator_that_draws_its_answers_from_its_random_state_is_honest(folder):
+    model = ModelSpec(
+        "Dummy", {"strategy": "stratified"}, UserCode.find("sklearn.dummy.DummyClassifier", folder)
+    )
+    assert check(replace(TASK, configuration=small(model))) == []
 
 
 def test_a_recipes_data_set_can_be_sent_to_a_spawned_worker():

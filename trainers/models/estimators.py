@@ -90,9 +90,7 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
     with running(configuration.model):
         estimator = _make(task, seed)
         seed_everything(seed, 0)
-        if hasattr(estimator, "get_params"):  # a fixed random_state would make all repeats the same
-            states = [key for key in estimator.get_params() if key.split("__")[-1] == "random_state"]
-            estimator.set_params(**dict.fromkeys(states, epoch_seed(seed, 0)))
+        set_random_state(estimator, epoch_seed(seed, 0))  # a fixed one would make all repeats the same
         extra = {}
         if configuration.train.class_weights == "balanced":
             prefix = ""
@@ -107,6 +105,13 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
             extra[f"{prefix}sample_weight"] = compute_sample_weight("balanced", labels)
         estimator.fit((inputs - centre) / scale, labels, **extra)
     return FittedEstimator(configuration, task.classes, estimator, centre, scale)
+
+
+def set_random_state(estimator: Any, state: int | None) -> None:
+    """Sets every `random_state` of the estimator and its steps."""
+    if hasattr(estimator, "get_params"):
+        keys = [key for key in estimator.get_params() if key.split("__")[-1] == "random_state"]
+        estimator.set_params(**dict.fromkeys(keys, state))
 
 
 def _statistics(configuration: Configuration, values: FloatArray, starts: IntArray) -> FloatArray:

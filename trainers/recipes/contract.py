@@ -18,6 +18,7 @@ import numpy as np
 from ..arrays import FloatArray, IntArray
 from ..configuration import Configuration
 from ..data.signals import Sequences, with_features
+from ..patching import replaced
 from ..predictor import Predictor
 from ..randomness import own_randomness, seed_everything, seeding_ignored
 from ..task import Task
@@ -42,23 +43,21 @@ _EVAL = (
     "Switch batch normalisation off with .eval() before predicting, give recurrent and attention layers "
     "batch_first=True, and take no statistic over the first axis."
 )
-_BY_PLACE = "Give recurrent and attention layers batch_first=True, and index nothing by the first axis."
+_BY_PLACE = "Index nothing by the first axis, which is the batch, and make no seeded generator in each call."
 _STATELESS = "Let predicting change nothing in the model: keep no hidden state and fit nothing there."
 
 
-def breach_in_answers(
-    predictor: Predictor, load: Callable[[], Predictor], values: FloatArray, starts: IntArray
-) -> str | None:
-    """What the predictor breaks of points 1 and 2 on these windows, and how to mend it.
+def breach_in_answers(load: Callable[[], Predictor], values: FloatArray, starts: IntArray) -> str | None:
+    """What a model breaks of points 1 and 2 on these windows, and how to mend it.
 
-    `load` gives another like it, which has answered nothing yet.
+    `load` gives its predictor, each time one that has answered nothing yet.
     """
-    if predictor.classifier is None or len(starts) < _FEWEST_CHANGED:
+    if len(starts) < _FEWEST_CHANGED:
         return None
-    name = predictor.configuration.model.name
-    roughness = _ROUGHNESS[predictor.configuration.train.precision]
     with own_randomness():
-        calls = _Calls(predictor, load, values, starts)
+        calls = _Calls(load, values, starts)
+        name = calls.predictor.configuration.model.name
+        roughness = _ROUGHNESS[calls.predictor.configuration.train.precision]
         if not _are_probabilities(calls.crowd_answers(0)):
             return f"{name} must give probabilities: none below 0, and a sum of 1 for each window."
         trials = [
@@ -140,10 +139,9 @@ def answer_alike(first: Predictor, second: Predictor, values: FloatArray, starts
 
 
 def ask(predictor: Predictor, values: FloatArray, starts: IntArray, seed: int) -> FloatArray:
-    """The probabilities of one call, in which the global generators follow from this seed alone."""
+    """The probabilities of one call, before which the global generators are given this seed."""
     seed_everything(seed, 0)
-    with seeding_ignored():
-        return predictor.probabilities(values, starts)
+    return predictor.probabilities(values, starts)
 
 
 def differ(one_way: Asking, other_way: Asking, tolerance: float, rounds: int = 8) -> bool:
@@ -170,14 +168,12 @@ def differ(one_way: Asking, other_way: Asking, tolerance: float, rounds: int = 8
 class _Calls:
     """The ways to ask about the same few windows. Each takes a seed, and gives their probabilities."""
 
-    def __init__(
-        self, predictor: Predictor, load: Callable[[], Predictor], values: FloatArray, starts: IntArray
-    ) -> None:
-        self.predictor = predictor
+    def __init__(self, load: Callable[[], Predictor], values: FloatArray, starts: IntArray) -> None:
+        self.predictor = load()
         self.load = load
         self.values = values
         crowd = starts[_evenly(len(starts), _CROWD)]
-        self.crowd_answers = cache(lambda seed: ask(predictor, values, crowd, seed))
+        self.crowd_answers = cache(lambda seed: self._ask(crowd, seed))
         doubtful = np.argsort(self.crowd_answers(0).max(axis=1), kind="stable")[:_DOUBTFUL]
         self.rows = np.union1d(_evenly(len(crowd), _SPREAD), doubtful)
         self.few = crowd[self.rows]
@@ -210,11 +206,23 @@ class _Calls:
 
     def _after(self, start: int, seed: int) -> FloatArray:
         predictor = self.load()
-        ask(predictor, self.values, np.full_like(self.few, start), seed)
-        return ask(predictor, self.values, self.few, seed)
+        _ask_unseeded(predictor, self.values, np.full_like(self.few, start), seed)
+        return _ask_unseeded(predictor, self.values, self.few, seed)
 
     def _ask(self, starts: IntArray, seed: int) -> FloatArray:
-        return ask(self.predictor, self.values, starts, seed)
+        return _ask_unseeded(self.predictor, self.values, starts, seed)
+
+
+def _ask_unseeded(predictor: Predictor, values: FloatArray, starts: IntArray, seed: int) -> FloatArray:
+    """A model that seeds itself in each call draws the same at each place. That would look like a breach."""
+    make_generator = np.random.default_rng
+
+    def following_ours(*_: object, **__: object) -> np.random.Generator:
+        return make_generator(np.random.randint(2**31))
+
+    seed_everything(seed, 0)
+    with seeding_ignored(), replaced(np.random, "default_rng", following_ours):
+        return predictor.probabilities(values, starts)
 
 
 def _evenly(size: int, most: int) -> IntArray:

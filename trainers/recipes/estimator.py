@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from ..configuration import ESTIMATORS, ModelSpec
-from ..predictor import Classifier
+from ..predictor import Classifier, Predictor
 from ..task import Listener, Member, Result, Task
 from ..usercode import derives_from
 from .runner import Place
@@ -45,6 +45,16 @@ class EstimatorTrainer(Trainer):
         from ..models.estimators import FittedEstimator
 
         return FittedEstimator.from_bytes(self.configuration, classes, weights)
+
+    def load_unseeded(self, weights: bytes, classes: int, device: str) -> Predictor:
+        from ..models import running
+        from ..models.estimators import FittedEstimator, set_random_state
+
+        predictor = self.load(weights, classes, device)
+        assert isinstance(predictor.classifier, FittedEstimator)
+        with running(predictor.configuration.model):
+            set_random_state(predictor.classifier.estimator, None)
+        return predictor
 
     def seeds_itself(self, task: Task) -> bool:
         """An estimator that draws nothing also gives the same each time, and that is no fault."""

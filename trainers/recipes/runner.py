@@ -67,7 +67,9 @@ class Runner(ABC):
         """Refuses a model that is broken, once and not in every worker. Gives notes for the user."""
         return []
 
-    def breach(self, weights: bytes, classes: int, values: FloatArray, starts: IntArray) -> str | None:
+    def breach(
+        self, weights: bytes, classes: int, values: FloatArray, starts: IntArray, device: str = "cpu"
+    ) -> str | None:
         """What a stored model breaks of the models' contract on these windows, and how to mend it."""
         return None
 

@@ -5,7 +5,6 @@ import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from cachetools import TTLCache, cached
@@ -86,7 +85,7 @@ class Trainer(Runner):
 
     def check(self, task: Task) -> list[str]:
         from ..randomness import own_randomness
-        from .contract import breach_in_answers, breach_in_training
+        from .contract import breach_in_training
 
         task = few_windows(task)
 
@@ -95,31 +94,32 @@ class Trainer(Runner):
 
         with own_randomness():
             result, notes = self.trial(task)
-            load = partial(self.load, result.weights, task.classes)
-            predictor = load()
-            if not self.configuration.trained_codes:  # the tests hold the built-in models to the contract
+            predictor = self.load(result.weights, task.classes)
+            if result.weights is None or not self.configuration.trained_codes:
                 predictor.answer(task.values, task.train.starts[:3])
                 return notes
-            breach = breach_in_answers(predictor, load, task.values, task.train.starts)
+            breach = self.breach(result.weights, task.classes, task.values, task.train.starts)
             breach = breach or breach_in_training(predictor, trained, task)
         if breach:
             raise UserCodeError(breach)
         return notes
 
-    def breach(self, weights: bytes, classes: int, values: FloatArray, starts: IntArray) -> str | None:
+    def breach(
+        self, weights: bytes, classes: int, values: FloatArray, starts: IntArray, device: str = "cpu"
+    ) -> str | None:
         from .contract import breach_in_answers
 
-        if self.configuration.model.code is None:
+        if self.configuration.model.code is None:  # the tests hold the built-in models to the contract
             return None
-        load = partial(self.load, weights, classes)
-        return breach_in_answers(load(), load, values, starts)
+        return breach_in_answers(lambda: self.load_unseeded(weights, classes, device), values, starts)
+
+    def load_unseeded(self, weights: bytes, classes: int, device: str) -> Predictor:
+        """The predictor, without any seed that this trainer gave it for the draws in its answers."""
+        return self.load(weights, classes, device)
 
     def _scored(self, task: Task, result: Result, device: str) -> Result:
-        from .contract import breach_in_answers
-
         began = time.perf_counter()
-        load = partial(self.load, result.weights, task.classes, device)
-        predictor = load()
+        predictor = self.load(result.weights, task.classes, device)
         predictions = {
             name: predictor.answer(task.values, starts).kept(task.keep_probabilities)
             for name, starts in task.scored.items()
@@ -127,9 +127,11 @@ class Trainer(Runner):
         result = replace(result, predictions=predictions)
         if result.weights is not None and task.probe is not None:
             result = replace(result, probed=tuple(predictor.probabilities(*task.probe) for _ in range(2)))
-        if result.weights is not None and self.configuration.model.code is not None:
+        if result.weights is not None:
             held_out = next(iter(task.scored.values()), task.train.starts)
-            result = replace(result, breach=breach_in_answers(predictor, load, task.values, held_out))
+            result = replace(
+                result, breach=self.breach(result.weights, task.classes, task.values, held_out, device)
+            )
         return replace(result, seconds={**result.seconds, "score": time.perf_counter() - began})
 
 
