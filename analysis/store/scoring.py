@@ -34,6 +34,7 @@ class ScoredData:
     reached: tuple[float, ...] = ()
     overlapping: int | None = None  # how many windows in a row share a sample
     step_seconds: float | None = None  # from one window to the next
+    not_finite: int = 0  # the windows on which the model's answer was not finite
     # Where the examples are events or recordings, and so come in no steps:
     length: int | None = None  # of a window, in samples
     seconds: tuple[float, ...] = ()  # of each recording
@@ -55,7 +56,19 @@ class Scoring:
 
     @classmethod
     def count(cls, about: ScoredData, arrays: Mapping[str, NDArray[Any]]) -> "Scoring":
-        return cls(about, count_confusion(about, arrays["truth"], arrays["predicted"]), arrays)
+        """The scoring of these arrays, with its confusion matrix."""
+        uncounted = cls(about, np.zeros(0, dtype=np.int64), arrays)
+        return replace(uncounted, counts=count_confusion(about, arrays["truth"], uncounted._counted_as))
+
+    @property
+    def _counted_as(self) -> NDArray[Any]:
+        """[examples]: their columns in the matrix. An answer that was not finite is a wrong one, which lowers
+        the precision too: it stands under the class after the true one."""
+        predicted = self.arrays["predicted"]
+        if not self.about.not_finite:
+            return predicted
+        wrong = (self.arrays["truth"] + 1) % len(self.about.trained)
+        return np.where((predicted < 0) & self.has_window, wrong, predicted)
 
     @property
     def confusion(self) -> pd.DataFrame:
@@ -206,6 +219,8 @@ class Scoring:
             for axis, scores in self.group_scores().items()
         }
         summary = {"scored_on": about.scored_on, "classes": len(about.present), "coverage": about.coverage}
+        if about.not_finite:
+            summary["not_finite"] = about.not_finite
         return summary | {"windows": int((self.arrays["truth"] >= 0).sum()), "groups": groups}
 
     def window_measures(self) -> dict[str, Any]:
@@ -219,7 +234,7 @@ class Scoring:
     @property
     def unanswered(self) -> NDArray[np.int64]:
         """[trained]: the examples of each class that got no answer, and so stand in no cell of the matrix."""
-        truth = self.arrays["truth"][self.arrays["predicted"] < 0]
+        truth = self.arrays["truth"][self._counted_as < 0]
         return np.bincount(truth[truth >= 0], minlength=len(self.about.trained))[: len(self.about.trained)]
 
     def to_bytes(self) -> bytes:

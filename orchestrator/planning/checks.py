@@ -11,6 +11,7 @@ from ...trainers.data.signals import Samples, examples_of, preparation_key, prep
 from ...trainers.data.splits import Fold
 from ...trainers.recipes import Runner, trainer_for
 from ..config import MOST_RUNS
+from ..console import say
 from ..errors import ConfigError
 from ..work import Dataset, PlannedRun, partition_key, prepare_fold
 
@@ -30,8 +31,11 @@ def check_runs(dataset: Dataset, configurations: Sequence[Configuration], folds:
     distinct = {_way_to_fail(configuration): configuration for configuration in configurations}.values()
     users = [configuration for configuration in distinct if configuration.codes]
     built_in = [configuration for configuration in distinct if not configuration.codes]
+    notes = []
     for configuration in (*users, *built_in[:_MOST_TRIED]):
-        trainer_for(configuration).check(prepare_fold(dataset, configuration, folds[-1]).task)
+        notes += trainer_for(configuration).check(prepare_fold(dataset, configuration, folds[-1]).task)
+    for note in dict.fromkeys(notes):
+        say(f"note: {note}")
 
 
 def _way_to_fail(configuration: Configuration) -> str:

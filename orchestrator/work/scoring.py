@@ -1,7 +1,7 @@
 """Makes a scoring of a run's predictions on one test set. No other code assembles one."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -42,7 +42,7 @@ class Scorer:
         if probabilities is not None:
             probabilities = np.pad(probabilities, ((0, missed), (0, 0)))
             arrays |= {"probabilities": probabilities} if self.exact else rounded_probabilities(probabilities)
-        scoring = Scoring.count(self._about, arrays)
+        scoring = Scoring.count(replace(self._about, not_finite=answer.not_finite), arrays)
         if self.track is None or decoder is None:
             return scoring
         return self.track.decoded(scoring, answer, decoder)

@@ -14,6 +14,7 @@ from trueshift.analysis import Study
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.config.composing import compose
 from trueshift.orchestrator.config.training import make_configuration
+from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.shipping import export
 from trueshift.trainers.configuration import ModelSpec
 from trueshift.trainers.recipes.kinds import train_bundle, trainer_for
@@ -79,6 +80,21 @@ def test_a_breach_by_trained_weights_blocks_and_a_condition_is_said(tmp_path, cl
     export(study.folder, tmp_path / "model", allow_failed=True)
     for text in (study.verdict().headline, (tmp_path / "model/MODEL_CARD.md").read_text()):
         assert "only where each new subject has a like mix of classes" in text
+
+
+def test_answers_that_are_not_finite_are_wrong_counted_and_block(tmp_path):
+    study = faulty(tmp_path, "nan")
+    (stage,) = study.verdict().stages
+    scoring = study.scoring(stage.run_ids[0])
+    assert scoring.counts.tolist() == [[0, 58, 0], [0, 58, 0], [0, 0, 58]]
+    assert scoring.measures()["accuracy"] == pytest.approx(2 / 3)
+    assert blocking(study)["not_finite"].startswith("58 answers")
+    assert study.verify().ok
+    export(study.folder, tmp_path / "model", allow_failed=True)
+    answers = Model(tmp_path / "model").predict(walks(1, 1))
+    assert answers["predicted"].isna().equals(answers["label"] == "a")
+    assert answers["p(b)"].isna().equals(answers["label"] == "a")
+    assert 28 in answers.attrs["counts"].values()
 
 
 @pytest.fixture
