@@ -37,6 +37,7 @@ from .study import Study, compare, side_by_side
 from .tables import (
     COLUMNS,
     CROSS_TIME,
+    DEVELOP,
     DEVELOPMENT,
     FINAL,
     HELDOUT,
@@ -52,15 +53,15 @@ from .tables import (
     share_text,
     write_csv,
 )
-from .verdict import ClaimVerdict, Comparison, PopulationVerdict, StageVerdict, Verdict
+from .verdict import ClaimVerdict, Comparison, Idea, PopulationVerdict, StageVerdict, Verdict
 
 __all__ = [
-    "COLUMNS", "CROSS_TIME", "DEVELOPMENT", "FINAL", "HELDOUT", "LEARNING", "MEASURES", "POPULATION",
-    "RANDOM", "REPEAT", "ROTATION", "SCREENING", "SELECTION", "AnalysisError", "Assessment", "ClaimVerdict",
-    "Comparison", "Decomposition", "Finding", "PopulationVerdict", "StageVerdict", "StoreError", "Study",
-    "Verdict", "Verification", "ageing_by_stage", "ageing_trend", "assess", "assess_population",
-    "assess_scores", "class_interval", "compare", "compare_people", "compute_cost", "decompose",
-    "device_hours", "distributions", "duration", "effects", "feature_set_transfer", "holm",
+    "COLUMNS", "CROSS_TIME", "DEVELOP", "DEVELOPMENT", "FINAL", "HELDOUT", "LEARNING", "MEASURES",
+    "POPULATION", "RANDOM", "REPEAT", "ROTATION", "SCREENING", "SELECTION", "AnalysisError", "Assessment",
+    "ClaimVerdict", "Comparison", "Decomposition", "Finding", "Idea", "PopulationVerdict", "StageVerdict",
+    "StoreError", "Study", "Verdict", "Verification", "ageing_by_stage", "ageing_trend", "assess",
+    "assess_population", "assess_scores", "class_interval", "compare", "compare_people", "compute_cost",
+    "decompose", "device_hours", "distributions", "duration", "effects", "feature_set_transfer", "holm",
     "hyperparameter_importance", "kendall", "mean_lower_bound", "measures", "optimism_gaps",
     "overlap_correlation", "paired_difference", "rank_transfer", "recording_interval", "rotation_spread",
     "score_text", "selection_regret", "share_text", "side_by_side", "spearman", "superiority", "write_csv",

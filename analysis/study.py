@@ -51,6 +51,7 @@ from .tables import HELDOUT, RANDOM
 from .verdict import (
     Candidate,
     Comparison,
+    Idea,
     Verdict,
     binding_measure,
     compare_snapshots,
@@ -60,6 +61,7 @@ from .verdict import (
     judge,
     learning_curve,
     rotated_scores,
+    tried_ideas,
     uncertainty_budget,
 )
 from .why import Explanation, error_table, explain, predictions, signals_of
@@ -112,6 +114,10 @@ class Study:
         snapshot = self.snapshot()
         require_own(self.folder, snapshot)
         return judge(snapshot, known=undelivered(self.folder))
+
+    def ideas(self) -> list[Idea]:
+        """All that `trueshift develop` has tried, in that order, with each development person's score."""
+        return tried_ideas(self.snapshot())
 
     def record(self, run_id: str) -> RunRecord:
         """All that a training recorded of itself. The start of its id is enough."""
@@ -370,14 +376,24 @@ def side_by_side(*studies: Study) -> pd.DataFrame:
 def compare(
     a: Study | str | PathLike[str], b: Study | str | PathLike[str], margin: float = 0.05, comparisons: int = 1
 ) -> Comparison:
-    """Compares two studies' candidates person by person: better, not worse by `margin`, or not shown.
+    """Compares two candidates person by person: better, not worse by `margin`, or not shown.
 
-    Both need a fold for each person, on the same data. `comparisons` is how many such you make in all.
+    Each is a study, for its latest candidate, or `"FOLDER:HASH"`. Both need a fold for each person, and the
+    same people and classes. `comparisons` is how many such you make in all.
     """
-    first, second = (one if isinstance(one, Study) else Study.open(one) for one in (a, b))
-    for study in (first, second):
-        require_own(study.folder, study.snapshot())
-    return compare_snapshots(first.snapshot(), second.snapshot(), margin, comparisons)
+    return compare_snapshots(_named(a), _named(b), margin, comparisons)
+
+
+def _named(candidate: Study | str | PathLike[str]) -> tuple[Snapshot, str | None]:
+    start = None
+    if not isinstance(candidate, Study):
+        folder, _, ending = str(candidate).rpartition(":")
+        if folder and ending and not Path(candidate).exists():
+            candidate, start = folder, ending
+        candidate = Study.open(candidate)
+    snapshot = candidate.snapshot()
+    require_own(candidate.folder, snapshot)
+    return snapshot, start
 
 
 def study_names(*studies: Study) -> list[str]:

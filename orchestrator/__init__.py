@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 from .errors import ConfigError, RunsLost
 
 if TYPE_CHECKING:
-    from .study import run_study
+    from .study import develop, run_study
 
-__all__ = ["ConfigError", "RunsLost", "run_study"]
+__all__ = ["ConfigError", "RunsLost", "develop", "run_study"]
 
 
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that `trueshift --help` answers at once."""
-    if name == "run_study":
-        from .study import run_study
+    if name in ("develop", "run_study"):
+        from . import study
 
-        return run_study
+        return getattr(study, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -19,9 +19,10 @@ from .process import stopping_on
 COMMANDS = {
     "init": "look at the recordings and write a commented study config",
     "plan": "show what was read, the splits, thresholds and the runs to do; writes nothing",
+    "develop": "try a configuration on the development people alone, and list all tried so far",
     "run": "run the whole study, or what is missing of it",
     "verdict": "the verdict; exits 0 for pass, 3 for provisional, 4 for fail",
-    "compare": "two studies of the same people: better, not worse, or not shown",
+    "compare": "two candidates on the same people: better, not worse, or not shown",
     "report": "write STUDY/report.html",
     "ui": "the MLflow UI, on loopback",
     "rescore": "score the frozen models on a later campaign",
@@ -49,7 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run(name, words[1:])
     except KeyboardInterrupt:
         resumes = " What finished is stored; the same command goes on from there."
-        print("interrupted." + resumes * (name in ("run", "rescore", "conformal")), file=sys.stderr)
+        print(
+            "interrupted." + resumes * (name in ("run", "develop", "rescore", "conformal")), file=sys.stderr
+        )
         return 130
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

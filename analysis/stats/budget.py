@@ -116,7 +116,9 @@ def compute_cost(runs: pd.DataFrame, candidate: str | None = None) -> pd.DataFra
         stage=trainings["trained_under" if "trained_under" in runs else "stage"]
     )
     found = []
-    for stage, part in trainings.loc[trainings["role"] != "conformal"].groupby("stage", sort=False):
+    for stage, part in trainings.loc[~trainings["role"].isin(["conformal", "develop"])].groupby(
+        "stage", sort=False
+    ):
         seconds: Any = part["train_seconds"].astype(float)
         mine = part["config_hash"] == candidate
         means = (seconds[mine & (part["role"] == "repeat")].mean(), seconds[mine].mean(), seconds.mean())

@@ -158,6 +158,7 @@ class Declaration:
     tolerated: Groups | None = None  # class -> its neighbours
     select_on: str | None = None
     choosers: Groups = field(default_factory=dict)  # training groups that were held out only to choose by
+    developed_on: Groups = field(default_factory=dict)  # the people who were set aside to try ideas on
     repeats: int
     earlier_attempts: int = 0  # made in other studies
     accepted: Mapping[str, str] = field(
@@ -260,7 +261,7 @@ class RunRecord:
     run_key: str
     config_hash: str
     stage: str
-    role: str  # screening, selection, repeat, rotation, learning, final or conformal
+    role: str  # screening, selection, repeat, rotation, learning, develop, final or conformal
     repeat: int | None = None
     attempt: int | None = None
     seed: int | None = None

@@ -12,9 +12,9 @@ import pandas as pd
 from cachetools import LRUCache
 
 from ..errors import StoreError
-from ..tables import COLUMNS, CROSS_TIME, HELDOUT, RUN_METRICS, SCORES
+from ..tables import COLUMNS, CROSS_TIME, DEVELOP, HELDOUT, RUN_METRICS, SCORES
 from . import format as fmt
-from .declaration import Declaration, RunRecord
+from .declaration import Declaration, Groups, RunRecord
 from .findings import Finding
 from .format import from_json
 from .measuring import KNOWN_MEASURES
@@ -95,6 +95,17 @@ class Snapshot:
     @cached_property
     def declarations(self) -> dict[int, Declaration]:
         return self.documents(fmt.DECLARATION, Declaration)
+
+    @cached_property
+    def ideas(self) -> dict[int, Declaration]:
+        """What was tried on the development people, by number. No verdict is about these."""
+        return self.documents(DEVELOP, Declaration)
+
+    @property
+    def developed_on(self) -> Groups:
+        """The people whom the study has set aside for development, if it has."""
+        declared = (*self.ideas.values(), *self.declarations.values())
+        return next((old.developed_on for old in declared if old.developed_on), {})
 
     @property
     def declaration(self) -> Declaration | None:

@@ -9,6 +9,7 @@ from .comparing import Comparison, compare_snapshots
 from .declared import binding_measure, claims_of
 from .evidence import missing_evidence, sampling_error
 from .history import History
+from .ideas import Idea, tried_ideas
 from .judging import judge
 from .learning import learning_curve
 from .people import PeopleClaim
@@ -19,8 +20,9 @@ from .uncertainty import ALL_ROWS, decompose_ensembles, decompose_scorings, unce
 
 __all__ = [
     "ALL_ROWS", "Candidate", "Cell", "CellResult", "Claim", "ClaimVerdict", "ClassResult", "Column",
-    "Comparison", "Figures", "History", "Members", "PeopleClaim", "PopulationVerdict", "StageVerdict", "Step",
-    "Verdict", "binding_measure", "by_kind", "claims_of", "compare_snapshots", "declared_rows",
+    "Comparison", "Figures", "History", "Idea", "Members", "PeopleClaim", "PopulationVerdict", "StageVerdict",
+    "Step", "Verdict", "binding_measure", "by_kind", "claims_of", "compare_snapshots", "declared_rows",
     "decompose_ensembles", "decompose_scorings", "ensemble_tries", "find_members", "judge", "learning_curve",
-    "missing_evidence", "plural", "rotated_scores", "sampling_error", "standing", "uncertainty_budget",
+    "missing_evidence", "plural", "rotated_scores", "sampling_error", "standing", "tried_ideas",
+    "uncertainty_budget",
 ]  # fmt: skip

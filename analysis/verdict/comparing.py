@@ -1,18 +1,20 @@
-"""Two studies on the same people, compared person by person."""
+"""Two candidates on the same people, compared person by person."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
-import numpy as np
-
-from ..errors import AnalysisError
+from ..errors import AnalysisError, some
 from ..stats import PairedPeople, compare_people
-from ..store import Declaration, Snapshot, describe_groups
+from ..store import KNOWN_MEASURES, Declaration, Snapshot, describe_groups
 from .declared import claims_of, rotations_of
+from .ideas import distinct_ideas
 from .judging import judge
 from .people import PeopleClaim
 
 _WINDOW_KEYS = ("window.length", "window.label", "window.before", "window.pool", "data.rate")
+Named = tuple[Snapshot, str | None]  # a study, and the start of a candidate's hash; None for its latest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,92 +31,128 @@ class Comparison(PairedPeople):
 
 @dataclass(frozen=True)
 class _Side:
-    """One of the two, with each person's median score."""
+    """One of the two."""
 
     name: str
     snapshot: Snapshot
     declaration: Declaration
     claim: PeopleClaim
-    scores: Mapping[str, float]
+    is_idea: bool  # it was only tried on the development people
 
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> "_Side":
-        name = snapshot.source.name
-        declaration = snapshot.declaration
-        claims = [*claims_of(declaration), *rotations_of(declaration)] if declaration else []
-        over_people = [claim for claim in claims if isinstance(claim, PeopleClaim) and claim.campaign is None]
-        if declaration is None or not over_people:
+    @cached_property
+    def scores(self) -> Mapping[str, float]:
+        scores = self.claim.medians(self.snapshot)
+        if not scores or len(scores) < len(self.claim.people):
+            command = "develop" if self.is_idea else "run"
             raise AnalysisError(
-                f'"{name}" has no fold for each person. Run it with protocol.population=subject.'
+                f'"{self.name}" has not scored every {self.claim.axis} yet. '
+                f"Finish it with `trueshift {command}`."
             )
-        claim = max(over_people, key=lambda claim: (claim.decides, claim.axis == "subject"))
-        scores: dict[str, list[float]] = {}
-        for cell, members in zip(claim.cells, claim.members(snapshot), strict=True):
-            scores.setdefault(cell.name, []).extend(members.values(claim.measure_of(cell)))
-        if not scores or not all(scores.values()):
-            raise AnalysisError(
-                f'"{name}" has not scored every {claim.axis} yet. Finish it with `trueshift run`.'
-            )
-        medians = {person: float(np.median(own)) for person, own in scores.items()}
-        return cls(name, snapshot, declaration, claim, medians)
+        return scores
 
     @property
-    def everyone(self) -> set[str]:
-        return {*self.scores, *self.claim.choosers}
+    def everyone(self) -> tuple[str, frozenset[str]]:
+        return self.claim.axis, frozenset((*self.claim.people, *self.claim.choosers))
+
+    @property
+    def classes(self) -> set[str]:
+        return {label for cell in self.claim.cells for label in (*cell.classes, *cell.fold.trained)}
 
     @property
     def windows(self) -> list[object]:
         return [self.declaration.candidate_values.get(key) for key in _WINDOW_KEYS]
 
+    def classes_of(self, person: str) -> set[str]:
+        return {label for cell in self.claim.people[person] for label in cell.classes}
 
-def compare_snapshots(a: Snapshot, b: Snapshot, margin: float, comparisons: int) -> Comparison:
-    """Refuses studies that differ in their data, their measure or the people that they held out."""
-    first, second = _Side.of(a), _Side.of(b)
+
+def compare_snapshots(a: Named, b: Named, margin: float, comparisons: int) -> Comparison:
+    """Refuses candidates that differ in their people, their classes or their measure."""
+    pairs = list(product(_sides(*a), _sides(*b)))
+    first, second = next((pair for pair in pairs if pair[0].everyone == pair[1].everyone), pairs[0])
     _require_comparable(first, second)
     scores = {
         name: (score, second.scores[name]) for name, score in first.scores.items() if name in second.scores
     }
-    differences = [of_a - of_b for of_a, of_b in scores.values()]
+    sign = -1 if KNOWN_MEASURES[first.claim.measure].lower_is_better else 1
+    advantages = [sign * (of_a - of_b) for of_a, of_b in scores.values()]
     return Comparison(
-        **vars(compare_people(differences, margin, first.claim.share, comparisons)),
+        **vars(compare_people(advantages, margin, first.claim.share, comparisons)),
         a=first.name,
         b=second.name,
         axis=first.claim.axis,
         measure=first.claim.measure,
         scores=scores,
-        notes=tuple(_notes(first, second)),
+        notes=tuple(_notes(first, second, scores)),
     )
+
+
+def _sides(snapshot: Snapshot, start: str | None) -> list[_Side]:
+    """As the candidate was judged, the latest first, and then as it was tried in development."""
+    study = snapshot.source.name
+    judged = [old for old in reversed(snapshot.declarations.values()) if old.candidate]
+    ideas = distinct_ideas(snapshot)
+    if start is None:
+        declared = [snapshot.declaration] if snapshot.declaration else []
+    else:
+        declared = [old for old in (*judged, *ideas.values()) if (old.candidate or "").startswith(start)]
+        if start in ideas:
+            declared = [old for old in declared if old.stages] + [ideas[start]]
+    if len({old.candidate for old in declared}) > 1:
+        raise AnalysisError(f'Several candidates of "{study}" begin with "{start}". Give more of the hash.')
+    known = list(dict.fromkeys([*((old.candidate or "")[:8] for old in judged), *ideas]))
+    if not declared and known:
+        raise AnalysisError(
+            f'Name a candidate of "{study}" after its folder and a colon. It has {some(known, 20)}.'
+        )
+    name = study if start is None else f"{study}:{start}"
+    sides = [
+        _Side(name, snapshot, old, claim, is_idea=old in ideas.values())
+        for old in declared
+        if (claim := _over_people(old))
+    ]
+    if not sides:
+        raise AnalysisError(f'"{name}" has no fold for each person. Run it with protocol.population=subject.')
+    return sides
+
+
+def _over_people(declaration: Declaration) -> PeopleClaim | None:
+    claims = [*claims_of(declaration), *rotations_of(declaration)]
+    over_people = [claim for claim in claims if isinstance(claim, PeopleClaim) and claim.campaign is None]
+    return max(over_people, key=lambda claim: (claim.decides, claim.axis == "subject"), default=None)
 
 
 def _require_comparable(first: _Side, second: _Side) -> None:
     both = f'"{first.name}" and "{second.name}"'
-    if first.claim.axis != second.claim.axis or first.everyone != second.everyone:
-        of_a, of_b = (describe_groups({side.claim.axis: tuple(side.scores)}) for side in (first, second))
-        raise AnalysisError(f"{both} held out different people: {of_a}, against {of_b}.")
-    if first.declaration.data != second.declaration.data:
-        raise AnalysisError(
-            f"{both} were made on different data: their recordings, labels or data.channels differ. To "
-            "compare channels, read them all in both studies and choose with features.sets."
+    if first.everyone != second.everyone:
+        of_a, of_b = (
+            describe_groups({side.claim.axis: tuple(side.claim.people)}) for side in (first, second)
         )
+        raise AnalysisError(f"{both} held out different people: {of_a}, against {of_b}.")
+    if odd := sorted(first.classes ^ second.classes):
+        raise AnalysisError(f"{both} have different classes: only one of them has {some(odd, 8)}.")
     if first.claim.measure != second.claim.measure:
         raise AnalysisError(
             f"{both} bind different measures: {first.claim.measure} and {second.claim.measure}."
         )
 
 
-def _notes(first: _Side, second: _Side) -> list[str]:
-    notes = [
-        f'"{side.name}" is blocked: {finding.text}'
-        for side in (first, second)
-        for finding in judge(side.snapshot).findings
-        if finding.blocks
-    ]
+def _notes(first: _Side, second: _Side, people: Mapping[str, object]) -> Iterator[str]:
+    axis = first.claim.axis
+    for side in (first, second):
+        findings = () if side.is_idea else judge(side.snapshot, side.declaration).findings
+        blocking = {finding.code: finding.text for finding in reversed(findings) if finding.blocks}
+        yield from (f'"{side.name}" is blocked: {text}' for text in reversed(blocking.values()))
+    if first.is_idea or second.is_idea:
+        yield "These are the development people. An idea that was picked by their scores leans high here."
     if choosers := tuple(dict.fromkeys((*first.claim.choosers, *second.claim.choosers))):
-        notes.append(
-            f"Left out, since they chose a candidate: {describe_groups({first.claim.axis: choosers})}."
+        yield f"Left out, since they chose a candidate: {describe_groups({axis: choosers})}."
+    if first.declaration.data != second.declaration.data:
+        yield (
+            "The two were made on different data: their recordings, labels or channels differ. One that "
+            "leaves hard samples out scores higher by that alone."
         )
-    if first.windows != second.windows:
-        notes.append(
-            "The two cut their windows differently, so they are not scored on quite the same samples."
-        )
-    return notes
+    elif first.windows != second.windows:
+        yield "The two cut their windows differently, so they are not scored on quite the same samples."
+    if unlike := tuple(name for name in people if first.classes_of(name) != second.classes_of(name)):
+        yield f"These have other classes in the one than in the other: {describe_groups({axis: unlike})}."

@@ -26,7 +26,7 @@ def rotations_of(declaration: Declaration) -> list[Claim]:
         return []
     # The ceiling of `oops` follows from the classes that the stage holds out.
     shared = tuple(wanted for wanted in rule.requirements if wanted.measure != "oops" and not wanted.group)
-    choosers = declaration.chosen_on if len(declaration.configurations) > 1 else {}
+    choosers = declaration.chosen_on if len(declaration.configurations) > 1 else declaration.developed_on
     cells: dict[str, list[Cell]] = {}
     for fold in declaration.rotations:
         for axis, (group,) in fold.held_out.items():
@@ -52,7 +52,9 @@ def rotations_of(declaration: Declaration) -> list[Claim]:
 def binding_measure(declaration: Declaration | None) -> str:
     """The measure that the declaration's verdict binds."""
     rules = [stage.rule for stage in declaration.stages if stage.rule] if declaration else []
-    return rules[-1].measure if rules else BINDING
+    if rules:
+        return rules[-1].measure
+    return declaration.config.get("protocol.measure", BINDING) if declaration else BINDING
 
 
 def _of_stages(declaration: Declaration) -> Iterator[StageClaim]:

@@ -84,6 +84,13 @@ class PeopleClaim(Claim):
         """A ranking needs two classes. A person with one is scored by what their own rule binds."""
         return cell.rule.measure if self.measure in RANKING else self.measure
 
+    def medians(self, snapshot: Snapshot) -> dict[str, float]:
+        """The median score of each person who has one."""
+        scores: dict[str, list[float]] = {}
+        for cell, members in zip(self.cells, self.members(snapshot), strict=True):
+            scores.setdefault(cell.name, []).extend(members.values(self.measure_of(cell)))
+        return {person: float(np.median(own)) for person, own in scores.items() if own}
+
     def assess(self, snapshot: Snapshot) -> PopulationVerdict:
         scored = list(zip(self.cells, self.members(snapshot), strict=True))
         results = [self.result(cell, members) for cell, members in scored]

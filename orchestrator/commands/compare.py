@@ -12,8 +12,8 @@ from .output import number, plain_table, print_json, print_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A", help="a study's folder")
-    parser.add_argument("b", metavar="B", help="another study of the same people and data")
+    parser.add_argument("a", metavar="A", help="a study's folder, or FOLDER:HASH for one of its candidates")
+    parser.add_argument("b", metavar="B", help="another, with the same people and classes")
     parser.add_argument(
         "--margin", type=float, default=0.05, help="how far below still counts as not worse (default: 0.05)"
     )

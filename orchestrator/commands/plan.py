@@ -108,7 +108,15 @@ def _of_people(people: PlannedPopulation) -> Iterator[str]:
         f"Showing that it works for {share_text(people.share)} of new ones takes at least {needed} who all "
         f"clear the rule; {people.recommended} forgive one who does not."
     )
+    if people.at_best < people.share:
+        gives = "a score for the next one, but none" if people.gives_next_person else "no score"
+        yield (
+            f"These can show it for {share_text(people.at_best)} at best. They give {gives} that "
+            f"{share_text(people.share)} of new ones reach."
+        )
     if people.attempt > 1:
         yield f"This is attempt {people.attempt}."
-    if people.not_counted:
-        yield f"{listed(people.not_counted)} choose the candidate, and are not counted."
+    if people.developed_on:
+        yield f"{listed(people.developed_on, 20)} are set aside for development, and are not counted."
+    if choosers := [name for name in people.not_counted if name not in people.developed_on]:
+        yield f"{listed(choosers)} choose the candidate, and are not counted."

@@ -40,18 +40,17 @@ def main(arguments: argparse.Namespace) -> int:
     if config.cluster.name != "slurm":
         return closing(lambda: run_configured(config), config.study, arguments.json)
     if not inside_batch_job():
-        return _submit(config, arguments)
+        with redirect_stdout(sys.stderr):  # bad input is refused here, not after hours in the queue
+            study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
+            Plan.of(Outline.of(config, load_table(config), study), study).check()
+        return submit("run", config, arguments)
     with requeueing(config.cluster.slurm):
         return closing(lambda: run_configured(config), config.study, arguments.json)
 
 
-def _submit(config: StudyConfig, arguments: argparse.Namespace) -> int:
-    """Bad input is refused here, not after hours in the queue."""
-
-    with redirect_stdout(sys.stderr):
-        study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
-        Plan.of(Outline.of(config, load_table(config), study), study).check()
-    submission = submit_job(config.cluster.slurm, config.study, config_words(arguments))
+def submit(command: str, config: StudyConfig, arguments: argparse.Namespace) -> int:
+    """Hands the command to Slurm."""
+    submission = submit_job(config.cluster.slurm, config.study, [command, *config_words(arguments)])
     if arguments.json:
         print_json(submission)
     elif submission.job is None:

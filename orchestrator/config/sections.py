@@ -15,7 +15,7 @@ from ...trainers import listed, nearest, require, require_positive
 from ..errors import ConfigError
 
 MOST_RUNS = 200_000
-_OF_A_POPULATION = ("share", "learning_curve", "folds")
+_OF_A_POPULATION = ("share", "learning_curve", "folds", "develop_on")
 _NO_REASONS = ("true", "false", "yes", "no", "null", "none", "on")
 
 
@@ -98,6 +98,7 @@ class ProtocolSpec:
     population: str | None = None
     share: float = 0.8
     folds: int = 60  # the most of a population
+    develop_on: tuple[str, ...] = ()  # people, or one share of them
     earlier_attempts: int = 0
     learning_curve: bool = False
     repeats: int = 59
@@ -157,6 +158,14 @@ class ProtocolSpec:
                 shown,
                 "without campaign, time and label; see protocol.holdout.campaign",
             )
+
+    @property
+    def develop_share(self) -> float | None:
+        """`develop_on`, where it is a share. Development takes two people, so a lone name is none."""
+        if len(self.develop_on) != 1:
+            return None
+        share = cast(float, pd.to_numeric(self.develop_on[0], errors="coerce"))
+        return float(share) if 0 < share < 1 else None
 
     @property
     def ranks(self) -> bool:

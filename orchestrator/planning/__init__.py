@@ -4,17 +4,19 @@ from .campaigns import declare_campaigns, scored_recordings, with_campaigns
 from .checks import check_campaigns, check_windows
 from .conformal import ConformalPlan
 from .declaring import declare
+from .development import DevelopmentPlan
 from .foresight import PlannedPopulation
 from .later_people import with_later_people
 from .outline import Outline, design_study
 from .overview import NO_WARNING, Overview, overview
 from .plan import Plan, refuse_imported, trained_declaration
+from .rules import scored_for
 from .scorings import Target, targets, with_examples
 from .stopping import EarlyStop
 
 __all__ = [
-    "NO_WARNING", "ConformalPlan", "EarlyStop", "Outline", "Overview", "Plan", "PlannedPopulation", "Target",
-    "check_campaigns", "check_windows", "declare", "declare_campaigns", "design_study", "overview",
-    "refuse_imported", "scored_recordings", "targets", "trained_declaration", "with_campaigns",
-    "with_examples", "with_later_people",
+    "NO_WARNING", "ConformalPlan", "DevelopmentPlan", "EarlyStop", "Outline", "Overview", "Plan",
+    "PlannedPopulation", "Target", "check_campaigns", "check_windows", "declare", "declare_campaigns",
+    "design_study", "overview", "refuse_imported", "scored_for", "scored_recordings", "targets",
+    "trained_declaration", "with_campaigns", "with_examples", "with_later_people",
 ]  # fmt: skip

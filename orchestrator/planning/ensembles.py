@@ -25,13 +25,13 @@ def with_ensembles(declaration: Declaration, snapshot: Snapshot, rotate_repeats:
     ]
     population = declaration.population and replace(
         declaration.population,
-        folds=_with_members(declaration, declaration.population.folds, ROTATION, rotate_repeats),
-        thinned=_with_members(declaration, declaration.population.thinned, LEARNING, rotate_repeats),
+        folds=with_members(declaration, declaration.population.folds, ROTATION, rotate_repeats),
+        thinned=with_members(declaration, declaration.population.thinned, LEARNING, rotate_repeats),
     )
     return replace(
         declaration,
         stages=tuple(replace(stage, ensemble=ensembles.get(stage.name)) for stage in declaration.stages),
-        rotations=_with_members(declaration, declaration.rotations, ROTATION, rotate_repeats),
+        rotations=with_members(declaration, declaration.rotations, ROTATION, rotate_repeats),
         population=population,
         findings=(*declaration.findings, *notes),
     )
@@ -77,7 +77,7 @@ def _fresh(snapshot: Snapshot, declaration: Declaration, stage: DeclaredFold, at
     return replace(fresh, tries=ensemble_tries(looks, declaration.candidate, stage.held_out))
 
 
-def _with_members(
+def with_members(
     declaration: Declaration, folds: Sequence[DeclaredFold], role: str, repeats: int
 ) -> tuple[DeclaredFold, ...]:
     """Their keys and seeds follow from the candidate and the fold, so no second try can draw better ones."""

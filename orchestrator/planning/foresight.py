@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from ...analysis import Finding
-from ...analysis.stats import Check, people_needed
+from ...analysis.stats import Check, assess_population, assess_scores, people_needed
 from ...analysis.store import Declaration, gravest_first, settled
 from ...analysis.verdict import (
     Claim,
@@ -37,12 +37,15 @@ class PlannedPopulation:
     counted: int
     folds: int
     not_counted: tuple[str, ...]
+    developed_on: tuple[str, ...]  # those of them who are set aside for development
     by_label: Mapping[str, int]
     required_classes: Mapping[str, int]  # how many have each class that a requirement names
     share: float
     attempt: int
     needed: int
     recommended: int
+    at_best: float  # the share that is shown if all clear the rule
+    gives_next_person: bool
     runs: int
     replaces: str | None  # the stage that gets no ensemble of its own
 
@@ -111,17 +114,21 @@ def planned_population(plan: Plan) -> PlannedPopulation | None:
         wanted.label for wanted in claim.requirements if wanted.label and not wanted.ceiling
     )
     having = Counter(label for cell in claim.cells for label in cell.classes)
+    all_clear = [1.0] * max(1, claim.fewest_folds)
     return PlannedPopulation(
         axis=claim.axis,
         counted=len(claim.people),
         folds=folds,
         not_counted=claim.choosers,
+        developed_on=declaration.developed_on.get(claim.axis, ()),
         by_label=dict(Counter(cell.label for cell in claim.cells if cell.label is not None)),
         required_classes={label: having[label] for label in required},
         share=claim.share,
         attempt=claim.attempt,
         needed=people_needed(claim.share, claim.attempt),
         recommended=people_needed(claim.share, claim.attempt, misses=1),
+        at_best=assess_population(all_clear, claim.share, claim.attempt).bound,
+        gives_next_person=assess_scores([[1.0]] * len(all_clear), claim.share).next_person is not None,
         runs=(folds + len(declaration.population.thinned)) * plan.outline.config.protocol.rotate_repeats,
         replaces=claim.stage if declaration.stage(claim.stage) else None,
     )

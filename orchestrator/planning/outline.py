@@ -6,8 +6,7 @@ from functools import partial
 from itertools import islice
 
 from ...analysis import AnalysisError, Finding, Study
-from ...analysis.store import Declaration, DeclaredFold, Groups
-from ...trainers import listed
+from ...analysis.store import Declaration, DeclaredFold, Groups, Snapshot
 from ...trainers.data import Table
 from ...trainers.data.checks import Sketch, cue_concerns, later_copies, table_concerns, unused_people
 from ...trainers.data.signals import Profile, Samples
@@ -21,7 +20,6 @@ from ...trainers.data.splits import (
     group_fold,
     one_of_each_class,
     thinned_folds,
-    tolerated_sets,
 )
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
@@ -29,8 +27,9 @@ from ..search import Space
 from ..work import Dataset
 from .campaigns import declare_campaigns
 from .declaring import as_findings, declare_folds, rows_are_windows
+from .development import development_people
 from .population import declare_population, held_out_together, require_two
-from .rules import rule_for
+from .rules import neighbours_of, require_known_classes, rule_for, scored_for
 
 _FIFTH_IS_ONE = 10  # of fewer groups, a fifth is a single one
 
@@ -51,15 +50,17 @@ class Outline:
     @classmethod
     def of(cls, config: StudyConfig, table: Table, study: Study | None = None) -> "Outline":
         """A `study` that has declared its groups keeps them."""
-        history = list(study.snapshot().declarations.values()) if study else []
+        snapshot = study.snapshot() if study else Snapshot(None)
+        history = list(snapshot.declarations.values())
         declared = [stage.split for stage in history[-1].stages] if history else []
         dataset = Dataset.of(config, table)
-        design = design_study(config.protocol, dataset.samples, declared)
-        dataset = replace(dataset, samples=design.samples, tolerated=_neighbours(config, dataset.classes))
-        _require_known_classes(config.protocol, design.samples)
+        aside = development_people(config.protocol, dataset.samples, snapshot)
+        design = design_study(config.protocol, dataset.samples, declared, aside)
+        dataset = replace(dataset, samples=design.samples, tolerated=neighbours_of(config, dataset.classes))
+        require_known_classes(config.protocol, design.samples)
         space = Space(config, dataset)
         searches = len(list(islice(space, 2))) > 1
-        turns = _Turns.of(config.protocol, design, searches, history)
+        turns = _Turns.of(config.protocol, design, searches or bool(aside), history)
         folds = (*turns.thinned, *turns.people, *turns.rotations, *design.stages)
         return cls(
             config=config,
@@ -69,7 +70,7 @@ class Outline:
             space=space,
             searches=searches,
             choosing=choosing_fold(design) if searches else None,
-            declaration=_declaration(config, table, dataset, design, turns),
+            declaration=replace(_declaration(config, table, dataset, design, turns), developed_on=aside),
         )
 
 
@@ -83,7 +84,7 @@ class _Turns:
 
     @classmethod
     def of(
-        cls, protocol: ProtocolSpec, design: Design, searches: bool, history: Sequence[Declaration]
+        cls, protocol: ProtocolSpec, design: Design, selects: bool, history: Sequence[Declaration]
     ) -> "_Turns":
         samples = design.samples
 
@@ -97,7 +98,7 @@ class _Turns:
         ]
         people = []
         if axis := protocol.population:
-            choosers = design.stage(design.select_on).selection.get(axis, ()) if searches else ()
+            choosers = design.stage(design.select_on).selection.get(axis, ()) if selects else ()
             people = [
                 holding_out(axis, names) for names in held_out_together(samples, protocol, choosers, history)
             ]
@@ -161,8 +162,16 @@ def _declaration(
     return replace(declaration, campaigns=campaigns)
 
 
-def design_study(protocol: ProtocolSpec, samples: Samples, declared: Collection[str] = ()) -> Design:
-    """The stages that the protocol asks for, over the training campaigns. `declared` splits stand."""
+def design_study(
+    protocol: ProtocolSpec, samples: Samples, declared: Collection[str] = (), aside: Groups | None = None
+) -> Design:
+    """The stages that the protocol asks for, over the training campaigns. `declared` splits stand.
+
+    The people who are set `aside` for development select in every stage, and so are judged in none.
+    """
+    everyone = samples
+    for axis, names in (aside or {}).items():
+        samples = samples.only(~samples.having(axis, names))
     holdout = {axis: groups for axis, groups in protocol.holdout.items() if axis != CAMPAIGN}
     axes = protocol.axes
     if axis := protocol.population:
@@ -177,36 +186,22 @@ def design_study(protocol: ProtocolSpec, samples: Samples, declared: Collection[
         ):
             holdout[axis] = each
 
+    def finished(design: Design) -> Design:
+        if aside:
+            design = design.selecting_on(everyone, aside)
+        # The scattered windows of `random` make no records, so that stage is never decoded.
+        random, *structural = design.stages
+        random = replace(random, ranked=protocol.ranks)
+        return replace(design, stages=(random, *(scored_for(protocol, fold) for fold in structural)))
+
     def stands(design: Design) -> bool:
-        return all(stage.split in declared for stage in _for_measure(protocol, design).stages)
+        return all(stage.split in declared for stage in finished(design).stages)
 
     preferred = f"cross_{protocol.population}"
     design = design_stages(
         samples, axes, holdout, protocol.select_on, protocol.seed, preferred, stands if declared else None
     )
-    return _for_measure(protocol, design)
-
-
-def _for_measure(protocol: ProtocolSpec, design: Design) -> Design:
-    design = replace(design, stages=tuple(replace(fold, ranked=protocol.ranks) for fold in design.stages))
-    if protocol.measure != "segment_f1":
-        return design
-    background = protocol.background
-    classes = design.samples.classes
-    if background is not None and background not in classes:
-        raise ConfigError(f'protocol.background is "{background}", but the classes are {listed(classes)}.')
-    # The scattered windows of `random` make no records, so that stage stays as it is.
-    random, *structural = design.stages
-    continuous = (replace(fold, continuous=True, background=background) for fold in structural)
-    return replace(design, stages=(random, *continuous))
-
-
-def _require_known_classes(protocol: ProtocolSpec, samples: Samples) -> None:
-    named = {wanted.label for wanted in protocol.requirements if wanted.label}
-    if strangers := sorted(named - set(samples.classes)):
-        raise ConfigError(
-            f"protocol.require names {listed(strangers)}, but the classes are {listed(samples.classes)}."
-        )
+    return finished(design)
 
 
 def _ruled(protocol: ProtocolSpec, fold: DeclaredFold) -> DeclaredFold:
@@ -217,10 +212,3 @@ def _ruled(protocol: ProtocolSpec, fold: DeclaredFold) -> DeclaredFold:
         )
     except AnalysisError as error:
         raise ConfigError(f"The protocol's threshold does not suit {fold.name}: {error}") from error
-
-
-def _neighbours(config: StudyConfig, classes: tuple[str, ...]) -> Groups | None:
-    declared = config.protocol.neighbours
-    if config.builtin == "mine" and not (declared.order or declared.edges):
-        return tolerated_sets(classes, (), config.simulation.edges, config.simulation.segment_of)
-    return tolerated_sets(classes, declared.order, declared.edges, declared.segments)

@@ -120,6 +120,7 @@ def without_choosers(
         return declaration
     axis = population.axis
     choosers = _choosers(declaration, history, searching, population)
+    choosers.update(declaration.developed_on.get(axis, ()))
     if choosers >= set(population.names):
         raise ConfigError(
             f"Every {axis} takes part in choosing the candidate, so none is left to judge it. "

@@ -8,7 +8,11 @@ from ...analysis import AnalysisError
 from ...analysis.measures import RANKING
 from ...analysis.stats import Requirement, Rule, decision_rule
 from ...analysis.store import MAJORITY, Groups
-from ..config import ProtocolSpec
+from ...trainers import listed
+from ...trainers.data.signals import Samples
+from ...trainers.data.splits import Fold, tolerated_sets
+from ..config import ProtocolSpec, StudyConfig
+from ..errors import ConfigError
 
 _NO_GROUP = "block"
 
@@ -80,3 +84,31 @@ def _diagnosis_rule(protocol: ProtocolSpec, trained: Sequence[str]) -> Rule:
     if any(floors):
         requirements.append(Requirement("accuracy", max(floor for floor in floors if floor)))
     return Rule(1, chance, (*requirements, *protocol.requirements))
+
+
+def scored_for(protocol: ProtocolSpec, fold: Fold) -> Fold:
+    """The fold, scored as the protocol's measures need it: on activity records, or with its probabilities."""
+    decodes = protocol.measure == "segment_f1"
+    return replace(fold, ranked=protocol.ranks, continuous=decodes, background=protocol.background)
+
+
+def require_known_classes(protocol: ProtocolSpec, samples: Samples) -> None:
+    """Refuses a rule that names a class which the data lack."""
+    classes = samples.classes
+    if protocol.background is not None and protocol.background not in classes:
+        raise ConfigError(
+            f'protocol.background is "{protocol.background}", but the classes are {listed(classes)}.'
+        )
+    named = {wanted.label for wanted in protocol.requirements if wanted.label}
+    if strangers := sorted(named - set(classes)):
+        raise ConfigError(
+            f"protocol.require names {listed(strangers)}, but the classes are {listed(classes)}."
+        )
+
+
+def neighbours_of(config: StudyConfig, classes: tuple[str, ...]) -> Groups | None:
+    """For each class, those that count as a near miss."""
+    declared = config.protocol.neighbours
+    if config.builtin == "mine" and not (declared.order or declared.edges):
+        return tolerated_sets(classes, (), config.simulation.edges, config.simulation.segment_of)
+    return tolerated_sets(classes, declared.order, declared.edges, declared.segments)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...analysis import DEVELOPMENT, FINAL, HELDOUT, Study
+from ...analysis import DEVELOP, DEVELOPMENT, FINAL, HELDOUT, Study
 from ...analysis.conformal import CONFORMAL, conformal_declarations
 from ...analysis.store import RunRecord
 from ...analysis.store import format as fmt
@@ -27,7 +27,7 @@ from ...trainers.recipes import Place, Runner, train_bundle, trainer_for
 from ..cluster import visible_gpus
 from ..config import ProtocolSpec, StudyConfig, as_trained, make_configuration
 from ..errors import ConfigError
-from ..planning import design_study, trained_declaration
+from ..planning import design_study, scored_for, trained_declaration
 from ..work import Dataset, Prepared, load_table, prepare_fold, require_trained
 
 CLOSE = 0.05  # in precision_present; rounding differences grow over a training, as a new seed's would
@@ -111,8 +111,11 @@ def prepare_recorded(
     conformal = (
         conformal_declarations(study.snapshot()).get(record.declaration) if record.role == CONFORMAL else None
     )
-    declaration = conformal or trained_declaration(study, record.declaration)
+    idea = study.snapshot().ideas.get(record.declaration) if record.role == DEVELOP else None
+    declaration = conformal or idea or trained_declaration(study, record.declaration)
     config, dataset = stored_dataset(declaration.config, data, code, conformal and conformal.axis)
+    for axis, people in idea.developed_on.items() if idea else ():
+        dataset = replace(dataset, samples=dataset.samples.only(dataset.samples.having(axis, people)))
     samples, protocol = dataset.samples, config.protocol
     require_trained(samples, record.data)
     if conformal:
@@ -121,8 +124,7 @@ def prepare_recorded(
             samples, record.stage, conformal.axis, conformal.users, user, conformal.seed, record.repeat or 0
         )
     elif record.held_out:
-        fold = group_fold(samples, record.held_out, record.selection, protocol.seed)
-        fold = replace(fold, continuous=protocol.measure == "segment_f1", background=protocol.background)
+        fold = scored_for(protocol, group_fold(samples, record.held_out, record.selection, protocol.seed))
     elif record.role == FINAL:
         fold = final_fold(
             samples, protocol, decodes=study.snapshot().trainings[record.run_key].has(DEVELOPMENT)

@@ -219,6 +219,9 @@ def load_like(
             population=None,
             share=ProtocolSpec.share,
             learning_curve=False,
+            folds=ProtocolSpec.folds,
+            develop_on=(),
+            require=(),
         )
         fewer = replace(config, protocol=protocol, data=replace(config.data, columns=columns))
         return load_like(fewer, channels, labelled, frame)

@@ -131,7 +131,7 @@ def covering():
 
 
 def interrupt_once(patch):
-    finish, calls = Writer.finish, iter(range(5))
+    finish, calls = Writer.finish, iter(range(4))
 
     def counted(self, *arguments, **more):
         if next(calls, None) is None:

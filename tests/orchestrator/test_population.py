@@ -328,10 +328,17 @@ def test_two_studies_are_compared_person_by_person(passed, tmp_path, capsys):
     assert compare(Study.open(passed / "study"), Study.open(passed / "study")).better is None
 
 
+def test_recordings_that_were_prepared_otherwise_are_compared_with_a_note(passed, tmp_path):
+    found = compare(Study.open(passed / "study"), run_study(None, words(tmp_path, people(seed=3))))
+    assert found.people == 17
+    assert any("different data" in note for note in found.notes)
+
+
 @pytest.mark.parametrize(
-    ("frame", "reason"), [(people(5), "different people"), (people(seed=3), "different data")]
+    ("frame", "reason"),
+    [(people(5), "different people"), (people().replace({"label": {"a": "d"}}), "different classes")],
 )
-def test_studies_on_other_people_or_data_are_not_compared(passed, tmp_path, frame, reason):
+def test_studies_on_other_people_or_classes_are_not_compared(passed, tmp_path, frame, reason):
     other = run_study(None, words(tmp_path, frame))
     with pytest.raises(AnalysisError, match=reason):
         compare(Study.open(passed / "study"), other)

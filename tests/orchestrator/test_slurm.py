@@ -50,7 +50,7 @@ def test_a_users_words_reach_the_job_as_they_are(tmp_path, monkeypatch):
     echo.chmod(0o755)
     monkeypatch.setattr(sys, "executable", str(echo))
     words = [f"study={AWKWARD}", "data.channels=[a*,`b`]", "data.path=two\n#SBATCH lines"]
-    script = batch_script(SlurmSpec(), tmp_path / "slurm", words)
+    script = batch_script(SlurmSpec(), tmp_path / "slurm", ["run", *words])
     shown = subprocess.run(["bash"], input=script, capture_output=True, text=True, check=True).stdout
     assert shown.split("\0")[:-1] == [str(Path.cwd()), "run", *words]
 

@@ -193,3 +193,28 @@ def test_a_later_campaign_trains_nothing_and_is_scored_on_unseen_groups():
         unseen_recordings(later["10"], {"device": ("d2",), "subject": ("s2", "s3")})
     ]
     assert (set(unseen["subject"]), set(unseen["device"])) == ({"s1", "s4"}, {"d1"})
+
+
+def test_each_class_is_held_out_and_selected_on_even_if_that_takes_more_than_a_fifth():
+    samples = samples_of(walks(subjects=1, devices=1, classes=5, takes=4))
+    (stage,) = design_stages(samples).stages[1:]
+    assert stage.present == samples.inventory(stage.selecting) == stage.trained == samples.classes
+    assert stage.scored.sum() == stage.selecting.sum() == 5
+
+    def has_a_fifth(design):
+        return design.stages[1].scored.sum() == 4
+
+    assert has_a_fifth(design_stages(samples, is_declared=has_a_fifth))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_selection_people_cover_every_class_that_three_people_have(seed):
+    frame = walks(subjects=10, devices=1, classes=5, takes=1, length=4)
+    random = np.random.default_rng(seed)
+    having = {label: random.choice(frame["subject"].unique(), 4, replace=False) for label in "cde"}
+    kept = [
+        label not in having or name in having[label] for name, label in frame[["subject", "label"]].values
+    ]
+    samples = samples_of(frame[kept])
+    stage = design_stages(samples).stage("cross_subject")
+    assert stage.present == samples.inventory(stage.selecting) == samples.classes

@@ -31,7 +31,7 @@ def inside_batch_job() -> bool:
 
 
 def submit_job(spec: SlurmSpec, study: Path, words: Sequence[str]) -> Submission:
-    """`words` follow `trueshift run` in the job."""
+    """`words` follow `trueshift` in the job."""
     folder = study.absolute() / "slurm"
     text, script = batch_script(spec, folder, words), folder / "job.sh"
     flags = _options(spec, folder)  # in the script alone they would lose to SBATCH_* variables
@@ -75,7 +75,7 @@ def batch_script(spec: SlurmSpec, folder: Path, words: Sequence[str]) -> str:
         *spec.setup,
         f"cd {shlex.quote(str(Path.cwd()))}",
         f'export {_INSIDE}="$SLURM_JOB_ID"',
-        f"exec {shlex.join([sys.executable, '-P', '-c', _MAIN, 'run', *words])}",
+        f"exec {shlex.join([sys.executable, '-P', '-c', _MAIN, *words])}",
     ]
     return "\n".join(lines) + "\n"
 

@@ -20,6 +20,7 @@ from ...planning import Outline, Plan
 from .suggestion import Suggestion, suggest
 
 _POPULATION = 17  # the fewest groups with which a verdict over them can pass
+_ROTATION = 4  # the fewest that tell what to expect for the next one
 _NO_LABEL = (
     "These recordings have no labels yet. Name their column in data.columns.label, put {label} in data.path, "
     "or give a table of start, end and label in data.intervals."
@@ -236,15 +237,34 @@ def _protocol(suggestion: Suggestion) -> Iterator[str]:
 
 
 def _population(groups: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    for axis in [axis for axis in reversed(list(groups)) if len(groups[axis]) >= _POPULATION][:1]:
-        count, each = len(groups[axis]), ProtocolSpec().rotate_repeats
+    """People go before devices, and a verdict before a rotation."""
+    axis = _last_with(groups, _POPULATION) or _last_with(groups, _ROTATION)
+    if axis is None:
+        return
+    count = len(groups[axis])
+    each = ProtocolSpec().rotate_repeats
+    cost = f"That takes {count} × {each} = {count * each:,} trainings."
+    if count < _POPULATION:
         yield from _comment(
-            f"Each {axis} is held out in turn, so the verdict holds for new {axis}s like these, and not only "
-            f"for the few of one split. That takes {count} × {each} = {count * each:,} trainings. "
-            "Remove the line to judge one split.",
+            f"Each {axis} is also held out in turn, which tells what to expect for the next {axis}. {cost} "
+            f"A verdict over new {axis}s would take {_POPULATION} of them.",
             "  ",
         )
-        yield f"  population: {axis}"
+        yield f"  rotate: [{axis}]"
+        return
+    yield from _comment(
+        f"Each {axis} is held out in turn, so the verdict holds for new {axis}s like these, and not only "
+        f"for the few of one split. {cost} Remove the line to judge one split.",
+        "  ",
+    )
+    yield f"  population: {axis}"
+    yield "  # Each further model that you run needs more evidence. To try ideas freely with"
+    yield "  # `trueshift develop`, set some aside before the first run:"
+    yield "  # develop_on: 0.25"
+
+
+def _last_with(groups: Mapping[str, Sequence[str]], fewest: int) -> str | None:
+    return next((axis for axis in reversed(list(groups)) if len(groups[axis]) >= fewest), None)
 
 
 def _comment(text: str, indent: str = "") -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,25 @@ class Design:
     def stage(self, name: str) -> Fold:
         return next(stage for stage in self.stages if stage.name == name)
 
+    def selecting_on(self, samples: Samples, selection: Groups) -> "Design":
+        """The same stages over `samples`, which also have these groups. Only they select."""
+        if BLOCK in self.axes:
+            samples = samples.in_blocks()
+        random, *structural = self.stages
+        stages = (
+            replace(group_fold(samples, stage.held_out, selection, stage.seed), dropped=stage.dropped)
+            for stage in structural
+        )
+        return replace(self, samples=samples, stages=(random_fold(samples, random.seed), *stages))
+
+
+@dataclass(frozen=True)
+class _Leeway:
+    """How the groups of a side are picked."""
+
+    largest: float = 1.0  # the share of the rows that a group may have
+    covering: bool = False  # more than a fifth are taken while each brings a further class
+
 
 def design_stages(
     samples: Samples,
@@ -46,11 +66,27 @@ def design_stages(
     """Holds out the groups of `holdout`, or else a fifth, on each axis in turn.
 
     The fifth goes by the groups' names, unless smaller groups leave more stages half of the rows to train on.
-    A choice that `is_declared` already stands. Without `select_on`, the `preferred` stage selects
-    if it can run, and otherwise the last.
+    It grows where that lets a further class be scored, or be selected on. A choice that `is_declared` already
+    stands. Without `select_on`, the `preferred` stage selects if it can run, and otherwise the last.
     """
-    first = _design(samples, axes, holdout or {}, select_on, seed, preferred, 1.0)
-    rows, best = first.samples.class_counts.sum(axis=1), first
+    lay = partial(_design, samples, axes, holdout or {}, select_on, seed, preferred)
+    plain = _fairest(lay, is_declared, covering=False)
+    if not any(_unscored(plain)) or (is_declared and is_declared(plain)):
+        return plain
+    with suppress(InputError):
+        grown = _fairest(lay, is_declared, covering=True)
+        if is_declared and is_declared(grown):
+            return grown
+        if _same_stages(grown, plain) and _unscored(grown) < _unscored(plain):
+            return grown
+    return plain
+
+
+def _fairest(
+    lay: Callable[[_Leeway], Design], is_declared: Callable[[Design], bool] | None, covering: bool
+) -> Design:
+    first = lay(_Leeway(covering=covering))
+    rows = first.samples.class_counts.sum(axis=1)
 
     def fair(design: Design) -> int:
         return sum(rows[stage.training].sum() >= _FAIR * rows.sum() for stage in design.stages)
@@ -60,15 +96,30 @@ def design_stages(
 
     if stands(first) or (fair(first) == len(first.stages) and is_declared is None):
         return first
+    best = first
     shares = np.concatenate([_shares(first.samples, axis).to_numpy() for axis in first.axes])
     for largest in np.unique(np.quantile(shares, np.linspace(0, 1, 21), method="lower"))[::-1]:
         with suppress(InputError):  # small groups may lack the classes for a stage
-            other = _design(samples, axes, holdout or {}, select_on, seed, preferred, float(largest))
+            other = lay(_Leeway(float(largest), covering))
             if stands(other):
                 return other
-            same = [one.name for one in other.stages] == [one.name for one in first.stages]
-            best = other if same and fair(other) > fair(best) else best
+            loses_classes = covering and _unscored(other) > _unscored(first)
+            if _same_stages(other, first) and fair(other) > fair(best) and not loses_classes:
+                best = other
     return best
+
+
+def _same_stages(one: Design, other: Design) -> bool:
+    return [stage.name for stage in one.stages] == [stage.name for stage in other.stages]
+
+
+def _unscored(design: Design) -> tuple[int, int]:
+    """How many classes its stages do not score, and how many trained ones its selection groups lack."""
+    samples = design.samples
+    selecting = design.stage(design.select_on)
+    selected_on = () if selecting.selecting is None else samples.inventory(selecting.selecting)
+    unscored = sum(len(samples.classes) - len(stage.present) for stage in design.stages)
+    return unscored, len(set(selecting.trained) - set(selected_on))
 
 
 def _shares(samples: Samples, axis: str) -> pd.Series:
@@ -93,9 +144,8 @@ def _design(
     select_on: str | None,
     seed: int,
     preferred: str | None,
-    largest: float,
+    leeway: _Leeway,
 ) -> Design:
-    """`largest` is the share of the rows that a group may have, to be picked."""
     if len(samples.classes) < 2:
         has = f'only the class "{samples.classes[0]}"' if samples.classes else "no labelled sample"
         raise InputError(
@@ -104,9 +154,11 @@ def _design(
     notes: tuple[str, ...] = ()
     chosen, not_run = tuple(axes or DEFAULT_AXES), {}
     if axes is None and all(len(samples.groups(axis)) < 2 for axis in chosen):
-        not_run = _lay(samples, chosen, {axis: holdout[axis] for axis in chosen if axis in holdout}, seed)[1]
+        not_run = _lay(
+            samples, chosen, {axis: holdout[axis] for axis in chosen if axis in holdout}, seed, leeway
+        )[1]
         by_recording = "recording" in holdout or (
-            BLOCK not in holdout and _lay(samples, ["recording"], {}, seed)[0]
+            BLOCK not in holdout and _lay(samples, ["recording"], {}, seed, leeway)[0]
         )
         chosen = ("recording",) if by_recording else (BLOCK,)
         what = "whole recordings" if by_recording else "contiguous blocks of each class"
@@ -118,7 +170,7 @@ def _design(
             raise InputError(
                 f"protocol.holdout.{axis} is set, but the axes are {listed(chosen)}. Add it to protocol.axes."
             )
-    stages, missing = _lay(samples, chosen, holdout, seed, largest)
+    stages, missing = _lay(samples, chosen, holdout, seed, leeway)
     if not stages:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in missing.items())
         raise InputError(
@@ -129,7 +181,7 @@ def _design(
     if select_on not in names:
         never = " The random split never selects." if select_on == RANDOM else ""
         raise InputError(f'protocol.select_on is "{select_on}", but must be one of {listed(names)}.{never}')
-    stages = _with_selection(samples, stages, stages[names.index(select_on)], largest)
+    stages = _with_selection(samples, stages, stages[names.index(select_on)], leeway)
     own = [list(stage.held_out)[-1] for stage in stages]
     stages = [
         replace(stage, dropped=tuple(axis for axis in own[:place] if axis not in stage.held_out))
@@ -179,7 +231,7 @@ def thinned_folds(samples: Samples, fold: Fold) -> Iterator[Fold]:
 
 
 def _lay(
-    samples: Samples, axes: Sequence[str], holdout: Groups, seed: int, largest: float = 1.0
+    samples: Samples, axes: Sequence[str], holdout: Groups, seed: int, leeway: _Leeway
 ) -> tuple[list[Fold], dict[str, str]]:
     stages, not_run, earlier = [], {}, {}
     for axis in axes:
@@ -190,7 +242,9 @@ def _lay(
             not_run[f"cross_{axis}"] = f"only one {axis}" if groups else f"no {axis} column"
             continue
         else:
-            own = _pick(samples, axis, _small(samples, axis, groups, largest), earlier, a_fifth(len(groups)))
+            own = _pick(
+                samples, axis, _small(samples, axis, groups, leeway.largest), earlier, leeway.covering
+            )
         stage = _cumulative(samples, earlier, {axis: own}, seed)
         if len(stage.present) > 1:
             stages.append(stage)
@@ -224,16 +278,17 @@ def _declared(samples: Samples, axis: str, named: Sequence[str]) -> tuple[str, .
 
 
 def _pick(
-    samples: Samples, axis: str, candidates: Sequence[str], earlier: Groups, count: int
+    samples: Samples, axis: str, candidates: Sequence[str], earlier: Groups, covering: bool
 ) -> tuple[str, ...]:
     """Among those with rows in the groups already held out, where there are any."""
+    count = a_fifth(len(samples.groups(axis)))
     everything = np.ones(len(samples.recordings), dtype=bool)
     out = [samples.having(*item) for item in earlier.items()]
     scored, training = np.all([everything, *out], axis=0), ~np.any([~everything, *out], axis=0)
     reached = set(samples.recordings.loc[scored, axis])
     if within := [group for group in candidates if group in reached]:
-        return pick_groups(samples, axis, within, count, scored, training)
-    return pick_groups(samples, axis, candidates, count, everything, everything)
+        return pick_groups(samples, axis, within, count, scored, training, covering)
+    return pick_groups(samples, axis, candidates, count, everything, everything, covering)
 
 
 def _cumulative(samples: Samples, earlier: Groups, own: Groups, seed: int) -> Fold:
@@ -245,16 +300,22 @@ def _cumulative(samples: Samples, earlier: Groups, own: Groups, seed: int) -> Fo
     return group_fold(samples, {**kept, **own}, {}, seed)
 
 
-def _with_selection(samples: Samples, stages: list[Fold], selecting: Fold, largest: float) -> list[Fold]:
+def _with_selection(samples: Samples, stages: list[Fold], selecting: Fold, leeway: _Leeway) -> list[Fold]:
     """Sets a further fifth aside, if the axis has enough groups and no stage loses a class by it."""
     *earlier, (axis, held_out) = selecting.held_out.items()
     groups = samples.groups(axis)
     candidates = (
         [group for group in groups if group not in held_out] if len(groups) >= _ENOUGH_TO_SELECT else []
     )
-    candidates = _small(samples, axis, candidates, largest)
+    candidates = _small(samples, axis, candidates, leeway.largest)
     while candidates:
-        chosen = _pick(samples, axis, candidates, dict(earlier), a_fifth(len(groups)))
+        if leeway.covering:
+            free = ~samples.having(axis, held_out)
+            chosen = pick_groups(
+                samples, axis, candidates, a_fifth(len(groups)), free, selecting.training, True
+            )
+        else:
+            chosen = _pick(samples, axis, candidates, dict(earlier), covering=False)
         tried = [group_fold(samples, stage.held_out, {axis: chosen}, stage.seed) for stage in stages]
         whole = all(
             (a.trained, a.present) == (b.trained, b.present) for a, b in zip(stages, tried, strict=True)
@@ -270,11 +331,18 @@ def a_fifth(groups: int) -> int:
 
 
 def pick_groups(
-    samples: Samples, axis: str, candidates: Sequence[str], count: int, scored: BoolArray, training: BoolArray
+    samples: Samples,
+    axis: str,
+    candidates: Sequence[str],
+    count: int,
+    scored: BoolArray,
+    training: BoolArray,
+    covering: bool = False,
 ) -> tuple[str, ...]:
     """One at a time, each keeping the most classes on both sides; ties go by the order of `candidates`.
 
-    `scored` and `training` [recordings] are where each side may come from.
+    `scored` and `training` [recordings] are where each side may come from. If it is `covering`, it goes on
+    past `count`, up to half of the axis, while a further group brings a further class.
     """
     named = {name: place for place, name in enumerate(candidates)}
     if axis == "recording":
@@ -294,11 +362,23 @@ def pick_groups(
     def shared(options: list[int]) -> np.ndarray:
         return ((have | gives[options]) & (left > takes[options])).sum(axis=1)
 
-    remaining, chosen = list(range(len(candidates))), list[int]()
-    for _ in range(min(count, len(candidates))):
-        best = remaining.pop(0 if shared(remaining[:1])[0] == most else int(shared(remaining).argmax()))
-        have, left = have | gives[best], left - takes[best]
+    def best_of(options: list[int]) -> int:
+        if covering:  # among equals, one that leaves each class a group to select on and one to train on
+            spared = (left - takes[options] > 1).sum(axis=1)
+            return options[int((shared(options) * (len(have) + 1) + spared).argmax())]
+        return options[0 if shared(options[:1])[0] == most else int(shared(options).argmax())]
+
+    remaining = list(range(len(candidates)))
+    chosen: list[int] = []
+    limit = max(count, len(samples.groups(axis)) // 2) if covering else count
+    while remaining and len(chosen) < limit:
+        best = best_of(remaining)
+        if len(chosen) >= count and shared([best])[0] <= (have & (left > 0)).sum():
+            break
+        remaining.remove(best)
         chosen.append(best)
+        have = have | gives[best]
+        left = left - takes[best]
     return tuple(sorted((candidates[index] for index in chosen), key=named.__getitem__))
 
 

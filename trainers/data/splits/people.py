@@ -30,14 +30,24 @@ def deal(
 
     People with the same classes follow one another, the rarest class first, so each is spread over the folds.
     """
+    dealt = [list(fold) for fold in folds]
+    placed = {person for fold in folds for person in fold}
+    for person in _by_classes(samples, axis, [person for person in people if person not in placed]):
+        min(dealt, key=len).append(person)
+    return [tuple(naturally(fold)) for fold in dealt]
+
+
+def spread_sample(samples: Samples, axis: str, count: int) -> tuple[str, ...]:
+    """So many people, by their classes and names alone. They are a like mix to those who are left."""
+    ordered = _by_classes(samples, axis, samples.groups(axis))
+    return tuple(naturally(ordered[(2 * place + 1) * len(ordered) // (2 * count)] for place in range(count)))
+
+
+def _by_classes(samples: Samples, axis: str, people: Sequence[str]) -> list[str]:
     has = _has_class(samples, axis)
     rarest_first = has.loc[:, has.sum().sort_values(kind="stable").index]
     classes = dict(zip(has.index, map(tuple, ~rarest_first.to_numpy()), strict=True))
-    dealt = [list(fold) for fold in folds]
-    placed = {person for fold in folds for person in fold}
-    for person in sorted((person for person in people if person not in placed), key=classes.__getitem__):
-        min(dealt, key=len).append(person)
-    return [tuple(naturally(fold)) for fold in dealt]
+    return sorted(people, key=classes.__getitem__)
 
 
 def _has_class(samples: Samples, axis: str) -> pd.DataFrame:
