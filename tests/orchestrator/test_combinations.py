@@ -56,6 +56,7 @@ class Setting:
     later: list = field(default_factory=list)  # each changes the recordings of the later campaign
     changes: list = field(default_factory=list)  # each changes all recordings
     words: list = field(default_factory=list)
+    develops: bool = False
     interrupted: bool = False
 
     def frame(self):
@@ -92,6 +93,7 @@ OPTIONS = {
         "stage": option(),
         "people": option(*PEOPLE),
         "dealt": option(*PEOPLE, "protocol.folds=4", people=8),
+        "developed": option(*PEOPLE, "protocol.develop_on=[s1,s2]", people=7, develops=True),
         "both": option(*PEOPLE, devices=2),
     },
     "later": {
@@ -225,6 +227,8 @@ def test_every_output_tells_the_same(chosen, tmp_path, monkeypatch, cli, drawing
     Path("own.py").write_text(OWN)
     fixed = "study=study data.path=walks.parquet data.channels=[x,y,z] window.length=4 window.step=4"
     run = ["run", *fixed.split(), "cluster=debug", "protocol.repeats=3", *setting.words]
+    if setting.develops:
+        assert cli("develop", *run[1:])[0] == 0
     if setting.interrupted:
         interrupt_once(monkeypatch)
         assert cli(*run)[0] == 130

@@ -239,10 +239,12 @@ def test_serials_in_column_names_are_dropped(tmp_path):
     assert (data["channels"], data["columns"]) == (["unit_acc_x", "unit_acc_y"], {"time": "stamp"})
 
 
-@pytest.mark.parametrize(("people", "population"), [(16, None), (17, "subject")])
+@pytest.mark.parametrize(("people", "population"), [(3, None), (4, None), (16, None), (17, "subject")])
 def test_enough_people_get_a_verdict_over_people(tmp_path, people, population):
     walks().assign(subject=lambda frame: frame.index // 50 % people).to_csv("a.csv", index=False)
-    assert run("a.csv")["protocol"].get("population") == population
+    protocol = run("a.csv")["protocol"]
+    assert protocol.get("population") == population
+    assert protocol.get("rotate") == (["subject"] if people in (4, 16) else None)
     assert ("17 × 5 = 85" in (tmp_path / "study.yaml").read_text(encoding="utf-8")) == bool(population)
 
 
