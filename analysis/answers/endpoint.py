@@ -48,6 +48,7 @@ class Endpoint:
             )
 
     def ask(self, prompt: str) -> str:
+        """The model's reply. A failure that may pass is tried again."""
         stop, retry = tenacity.stop_after_attempt(self.retries + 1), tenacity.retry_if_exception(_may_pass)
         try:
             return tenacity.Retrying(stop=stop, retry=retry, wait=self._wait, reraise=True)(

@@ -57,6 +57,7 @@ class ConformalResults:
         return self._patterns[strategy, model]
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        """All its tables, by name."""
         return {name: value for name, value in vars(self).items() if isinstance(value, pd.DataFrame)}
 
 

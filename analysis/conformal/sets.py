@@ -108,6 +108,7 @@ class Calibration:
         return min(map(len, self.scores)) < least_examples(confidence)
 
     def sets(self, probabilities: ArrayLike, confidence: float) -> NDArray[np.bool_]:
+        """[examples, classes]: whether each class is in the example's prediction set."""
         return prediction_sets(probabilities, self.thresholds(confidence))
 
     def p_values(self, probabilities: ArrayLike) -> NDArray[np.float64]:

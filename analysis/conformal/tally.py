@@ -102,6 +102,7 @@ class Answers:
         return cls(probabilities, truth, predicted, recording, scoring.about.recordings)
 
     def calibration(self, class_conditional: bool = False) -> Calibration:
+        """The calibration that these answers give."""
         return Calibration.of(self.probabilities, self.truth, class_conditional)
 
     def groups(self, axis: str) -> NDArray[Any]:

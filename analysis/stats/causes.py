@@ -40,10 +40,12 @@ class GroupShift:
 
     @property
     def unlike(self) -> bool:
+        """Whether the group lies beyond the known ones, or has a cause that can be named."""
         return self.distance > 1 or bool(self.causes)
 
     @property
     def name(self) -> str:
+        """`device d2 with subject s3`"""
         return " with ".join(f"{axis} {name}" for axis, name in self.group.items())
 
 

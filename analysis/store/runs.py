@@ -42,10 +42,12 @@ class StoredRun:
 
     @property
     def finished(self) -> bool:
+        """Whether it is whole. Only such runs count."""
         return self.status == "FINISHED"
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
+        """By dotted key, with their types."""
         return {fmt.decode_name(name): fmt.decode_value(text) for name, text in self.params.items()}
 
     @property
@@ -69,6 +71,7 @@ class StoredRun:
         return all(fmt.SCORING_TAG + key in self.tags for key in keys)
 
     def score(self, measure: str, key: str = HELDOUT) -> float | None:
+        """Its stored metric on the scoring with this key, if it has one."""
         return self.metrics.get(fmt.metric_name(key, measure))
 
     def summary(self, key: str = HELDOUT) -> dict[str, Any]:

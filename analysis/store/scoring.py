@@ -72,6 +72,7 @@ class Scoring:
 
     @property
     def confusion(self) -> pd.DataFrame:
+        """Rows are true classes, those never trained last; columns are the trained classes."""
         rows = pd.Index([*self.about.trained, *self.about.unknown], name="true")
         return pd.DataFrame(self.counts, index=rows, columns=pd.Index(self.about.trained, name="predicted"))
 
@@ -238,11 +239,13 @@ class Scoring:
         return np.bincount(truth[truth >= 0], minlength=len(self.about.trained))[: len(self.about.trained)]
 
     def to_bytes(self) -> bytes:
+        """As the store keeps it."""
         about = np.frombuffer(to_json(self.about), dtype=np.uint8)
         return pack_arrays({"about": about, "confusion": self.counts, **self.arrays})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Scoring":
+        """What `to_bytes` gave. A damaged file raises `StoreError`."""
         arrays = unpack_arrays(data, "scoring", "about", "confusion")
         about, counts = arrays.pop("about").tobytes(), arrays.pop("confusion")
         return cls(from_json(ScoredData, about), counts, arrays)

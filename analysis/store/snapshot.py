@@ -52,6 +52,7 @@ class Snapshot:
 
     @property
     def source(self) -> Source:
+        """Where its runs' files are read from."""
         assert self._source is not None  # an empty store has no run whose files could be asked for
         return self._source
 
@@ -79,6 +80,7 @@ class Snapshot:
         return first
 
     def document_runs(self, kind: str) -> list[StoredRun]:
+        """The runs that hold the documents of this kind, oldest first."""
         found = [run for run in self.stored if run.finished and run.kind == kind]
         return sorted(found, key=lambda run: int(run.tags[fmt.NUMBER]))
 
@@ -94,6 +96,7 @@ class Snapshot:
 
     @cached_property
     def declarations(self) -> dict[int, Declaration]:
+        """All that the study has declared, by number, oldest first."""
         return self.documents(fmt.DECLARATION, Declaration)
 
     @cached_property
@@ -109,9 +112,11 @@ class Snapshot:
 
     @property
     def declaration(self) -> Declaration | None:
+        """The latest, which the verdict judges."""
         return next(reversed(self.declarations.values()), None)
 
     def artifact(self, run_id: str, name: str) -> bytes:
+        """A file that the run must have."""
         data = self.source.artifact(run_id, name)
         if data is None:
             raise StoreError(
@@ -120,6 +125,7 @@ class Snapshot:
         return data
 
     def record(self, run_id: str) -> RunRecord:
+        """All that a training recorded of itself."""
         return from_json(RunRecord, self.artifact(run_id, fmt.RECORD))
 
     def weights(self, run_id: str, record: RunRecord) -> bytes | None:

@@ -58,6 +58,7 @@ class Verification:
         return not self.differences
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each difference."""
         columns = pd.Index(list(Difference.__annotations__))
         return pd.DataFrame([asdict(one) for one in self.differences], columns=columns)
 

@@ -46,6 +46,7 @@ class Explanation:
 
     @property
     def causes(self) -> tuple[Cause, ...]:
+        """Those of all its shifts."""
         return tuple(cause for shift in self.shifts for cause in shift.causes)
 
 

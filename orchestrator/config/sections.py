@@ -78,16 +78,7 @@ class ProtocolSpec:
     holdout: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     campaign_order: tuple[str, ...] = ()
     select_on: str | None = None
-    measure: Literal[
-        "precision_present",
-        "precision_macro",
-        "recall_macro",
-        "f1_macro",
-        "accuracy",
-        "segment_f1",
-        "auroc",
-        "average_precision",
-    ] = "precision_present"
+    measure: str = "precision_present"
     background: str | None = None  # the class that makes no activity record
     k: float | None = None
     floor: float | None = None
@@ -113,6 +104,9 @@ class ProtocolSpec:
         require(
             0 <= self.repeats <= MOST_RUNS, "protocol.repeats", self.repeats, f"between 0 and {MOST_RUNS:,}"
         )
+        binding = [name for name, measure in KNOWN_MEASURES.items() if measure.binds]
+        wanted = f"one of {listed(binding, most=len(binding))}"
+        require(self.measure in binding, "protocol.measure", f'"{self.measure}"', wanted)
         require(self.seed >= 0, "protocol.seed", self.seed, "at least 0")
         require(
             0 < self.rotate_repeats <= 1000, "protocol.rotate_repeats", self.rotate_repeats, "from 1 to 1,000"

@@ -39,6 +39,7 @@ class Search:
     def of(
         cls, space: Space, design: Design, measure: str, snapshot: Snapshot, choosing: Fold | None
     ) -> "Search":
+        """As the store shows it now."""
         config = space.config
         search = cls(config, space, design, measure, snapshot, choosing)
         begun = [run for run in snapshot.stored if run.role in (SCREENING, SELECTION)]
@@ -62,14 +63,17 @@ class Search:
 
     @property
     def stages(self) -> tuple[Fold, ...]:
+        """The folds on which every configuration is trained."""
         return (*self.design.stages, *filter(None, [self.choosing]))
 
     @property
     def selecting(self) -> Fold:
+        """The fold whose scores choose the candidate."""
         return self.choosing or self.design.stage(self.design.select_on)
 
     @property
     def scored_on(self) -> str:
+        """The key of the scoring that chooses."""
         return HELDOUT if self.selecting.selecting is None else SELECTION
 
     @property
@@ -79,17 +83,21 @@ class Search:
         return [*((stage, None) for stage in self.stages), *further]
 
     def role(self, stage: Fold) -> str:
+        """That of the runs on this fold."""
         return SELECTION if stage is self.choosing else SCREENING
 
     def key(self, name: str, stage: Fold, repeat: int | None = None) -> str:
+        """The run key of a configuration's training."""
         return run_key(name, self.design.samples.fingerprint, stage.split, self.role(stage), repeat, None)
 
     def run(self, name: str, stage: Fold, repeat: int | None = None) -> StoredRun | None:
+        """That training, if it is stored. A pruned one counts only while the search prunes."""
         run = self.stored.get(self.key(name, stage, repeat))
         unwanted = run is not None and run.outcome == "pruned" and self.config.search.prune == "none"
         return None if unwanted else run
 
     def pruned(self, name: str) -> bool:
+        """Whether the configuration was given up."""
         run = self.run(name, self.selecting)
         return run is not None and run.outcome == "pruned"
 
@@ -108,9 +116,11 @@ class Search:
         return float(np.quantile(scores, _QUANTILE)) if len(scores) == self.config.search.repeats else None
 
     def runs(self) -> Iterator[StoredRun]:
+        """All its stored trainings."""
         return (run for name in self.configurations for slot in self.slots if (run := self.run(name, *slot)))
 
     def seconds(self) -> float:
+        """Of training so far, summed over the devices."""
         return sum(run.figures.get("train_seconds", 0.0) for run in self.runs())
 
     def room(self, seconds: float | None = None) -> float:
@@ -129,6 +139,7 @@ class Search:
         return dict(sorted(scored, key=lambda item: -item[1]))
 
     def best(self) -> str | None:
+        """The hash of the candidate, once a configuration is trained in every stage."""
         return next(iter(self.ranking()), None)
 
     def _take_up(self, begun: list[StoredRun]) -> None:

@@ -32,6 +32,7 @@ class Design:
     notes: tuple[str, ...] = ()
 
     def stage(self, name: str) -> Fold:
+        """The fold of the stage with this name."""
         return next(stage for stage in self.stages if stage.name == name)
 
     def selecting_on(self, samples: Samples, selection: Groups) -> "Design":
@@ -327,6 +328,7 @@ def _with_selection(samples: Samples, stages: list[Fold], selecting: Fold, leewa
 
 
 def a_fifth(groups: int) -> int:
+    """Rounded down, and at least one."""
     return max(1, groups // 5)
 
 

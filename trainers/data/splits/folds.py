@@ -67,9 +67,11 @@ class Fold:
 
     @property
     def keeps_probabilities(self) -> bool:
+        """Whether its scorings need them unrounded."""
         return self.continuous or self.ranked
 
     def scored_like(self, other: "Fold") -> "Fold":
+        """The same sides, scored as the other fold is."""
         return replace(self, continuous=other.continuous, background=other.background, ranked=other.ranked)
 
     def divide(self, examples: Examples, stops: bool) -> Sides:
