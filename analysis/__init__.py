@@ -36,6 +36,7 @@ from .store import Finding, Verification
 from .study import Study, compare, side_by_side
 from .tables import (
     COLUMNS,
+    CONTROL,
     CROSS_TIME,
     DEVELOP,
     DEVELOPMENT,
@@ -56,7 +57,7 @@ from .tables import (
 from .verdict import ClaimVerdict, Comparison, Idea, PopulationVerdict, StageVerdict, Verdict
 
 __all__ = [
-    "COLUMNS", "CROSS_TIME", "DEVELOP", "DEVELOPMENT", "FINAL", "HELDOUT", "LEARNING", "MEASURES",
+    "COLUMNS", "CONTROL", "CROSS_TIME", "DEVELOP", "DEVELOPMENT", "FINAL", "HELDOUT", "LEARNING", "MEASURES",
     "POPULATION", "RANDOM", "REPEAT", "ROTATION", "SCREENING", "SELECTION", "AnalysisError", "Assessment",
     "ClaimVerdict", "Comparison", "Decomposition", "Finding", "Idea", "PopulationVerdict", "StageVerdict",
     "StoreError", "Study", "Verdict", "Verification", "ageing_by_stage", "ageing_trend", "assess",

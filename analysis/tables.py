@@ -15,6 +15,7 @@ DEVELOPMENT = "development"  # what the decoder of activity records is tuned on
 # A training's role. That of a screening run which only chooses the candidate is SELECTION.
 SCREENING, REPEAT, ROTATION, LEARNING, FINAL = "screening", "repeat", "rotation", "learning", "final"
 DEVELOP = "develop"  # the role of a training on the development people, and the kind of its declaration
+CONTROL = "control"  # the role of a training that only tests whether a command heeds its split and seed
 RANDOM = "random"
 POPULATION = "population"  # names the claim over people, as a stage's name does its own
 CROSS_TIME = "cross_time"

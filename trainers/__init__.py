@@ -1,6 +1,8 @@
 """Arrays in, model and predictions out. Importing this package does not import torch."""
 
 from .arrays import BoolArray, FloatArray, IntArray
+from .command import Command
+from .command_files import is_text
 from .configuration import (
     BY_GROUP,
     FAMILIES,
@@ -15,19 +17,28 @@ from .configuration import (
     WindowSpec,
     plain,
 )
-from .errors import InputError, MissingGroup, UserCodeError, listed, nearest, require, require_positive
+from .errors import (
+    CommandFailed,
+    InputError,
+    MissingGroup,
+    UserCodeError,
+    listed,
+    nearest,
+    require,
+    require_positive,
+)
 from .files import CarriedFile, Watch, content_hash
 from .predictor import Classifier, Predictor
 from .recipe import Batch, Recipe, Run, WindowSet
 from .sources import DISTRIBUTIONS
-from .task import NO_ANSWER, Epoch, Listener, Member, Origins, Predictions, Result, Task
+from .task import NO_ANSWER, Epoch, Listener, Member, Names, Origins, Predictions, Result, Task
 from .usercode import UserCode, is_target
 
 __all__ = [
     "BY_GROUP", "DISTRIBUTIONS", "FAMILIES", "GEOMAGNETIC", "NO_ANSWER", "PARTS", "Batch", "BoolArray",
-    "CarriedFile", "Classifier", "Configuration", "Epoch", "FeatureSpec", "FloatArray", "InputError",
-    "IntArray", "Listener", "Member", "MissingGroup", "ModelSpec", "Origins", "Part", "Predictions",
-    "Predictor", "Recipe", "Result", "Run", "SequenceRules", "Task", "TrainSpec", "UserCode", "UserCodeError",
-    "Watch", "WindowSet", "WindowSpec", "content_hash", "is_target", "listed", "nearest", "plain", "require",
-    "require_positive",
+    "CarriedFile", "Classifier", "Command", "CommandFailed", "Configuration", "Epoch", "FeatureSpec",
+    "FloatArray", "InputError", "IntArray", "Listener", "Member", "MissingGroup", "ModelSpec", "Names",
+    "Origins", "Part", "Predictions", "Predictor", "Recipe", "Result", "Run", "SequenceRules", "Task",
+    "TrainSpec", "UserCode", "UserCodeError", "Watch", "WindowSet", "WindowSpec", "content_hash", "is_target",
+    "is_text", "listed", "nearest", "plain", "require", "require_positive",
 ]  # fmt: skip

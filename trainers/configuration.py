@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from .command import Command
 from .errors import InputError, listed, require, require_positive
 from .usercode import UserCode
 
@@ -102,15 +103,18 @@ class WindowSpec:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A built-in family with its parameters, or the user's `code` with its keyword arguments."""
+    """A built-in family with its parameters, or the user's `code` or `command` with its arguments."""
 
     name: str = "lstm"
     params: Mapping[str, Any] = field(default_factory=dict)
     code: UserCode | None = None
     makes: str | None = None  # the `Runner.kind` of what a function gives, unless that is a plain network
+    command: Command | None = None
 
     def __post_init__(self) -> None:
-        if self.code is not None:
+        if self.command is not None:
+            self.command.require_values(self.params)
+        if self.code is not None or self.command is not None:
             return
         require(self.name in FAMILIES, "model.name", f'"{self.name}"', f"one of {listed(FAMILIES)}")
         object.__setattr__(self, "params", {**FAMILIES[self.name], **self.params})

@@ -29,6 +29,10 @@ class UserCodeError(InputError):
     """The user's own model or feature function failed. The message holds their traceback."""
 
 
+class CommandFailed(UserCodeError):
+    """The user's command failed, or gave predictions that cannot be scored. The message ends in its log."""
+
+
 class MissingGroup(InputError):
     """A group column that the settings name is not in the data."""
 

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from .arrays import BoolArray, FloatArray, IntArray
 from .configuration import Configuration
 from .data.signals import Windows, covered
+from .errors import InputError
 from .recipe import WindowSet
 
 _CELLS = 1 << 22  # the array is large and shared, so it is read in pieces of this many numbers
 NO_ANSWER = -1  # in the place of a class code
 
-Outcome = Literal["ok", "collapsed", "diverged", "pruned"]
+Outcome = Literal["ok", "collapsed", "diverged", "pruned", "failed"]  # only a control may have failed
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,15 @@ class Origins:
 
 
 @dataclass(frozen=True, eq=False)
+class Names:
+    """What an index calls the examples and the classes, for a runner that is given no signals."""
+
+    ids: NDArray[np.object_]  # [samples]
+    rows: IntArray  # [samples] in the index
+    classes: tuple[str, ...]  # the trained ones, and then the others
+
+
+@dataclass(frozen=True, eq=False)
 class Task:
     """One configuration on one split. All windows index `values`; labels index the trained classes."""
 
@@ -50,6 +60,8 @@ class Task:
     probe: tuple[FloatArray, IntArray] | None = None  # made-up samples and their windows, answered twice
     channels: tuple[str, ...] = ()  # the names of the columns of `values`
     origins: Origins | None = None
+    names: Names | None = None
+    control: str | None = None  # which one it is, if it only tests a command
 
     def afresh(self) -> "Task":
         """The same, with the user's code to be imported anew: see `Configuration.afresh`."""
@@ -115,6 +127,7 @@ class Epoch:
     stopping_accuracy: float
     lr: float
     others: Mapping[str, float] = field(default_factory=dict)  # further losses that a `Recipe` reports
+    lacking: tuple[str, ...] = ()  # those of the four curves that a command does not write
 
 
 @dataclass(frozen=True)
@@ -145,6 +158,7 @@ class Result:
     initial_weights: str = ""  # a hash
     engine: str = "plain"
     seconds: Mapping[str, float] = field(default_factory=dict)  # prepare, train, score
+    files: Mapping[str, bytes] = field(default_factory=dict)  # further ones to store, such as its log
 
 
 class Listener:
@@ -163,6 +177,14 @@ class Listener:
 
     def checkpoint(self, key: str, state: bytes) -> None:
         return None
+
+    def log(self, key: str, files: Mapping[str, bytes]) -> bool:
+        """The run is alive, and these files of it have grown. False stops it."""
+        return True
+
+    def stuck(self, key: str, why: str) -> None:
+        """The runner has ended the run for taking too long, and gives no result of it."""
+        raise InputError(f"The run was ended, since {why}. If it is only slow, raise cluster.run_seconds.")
 
     def checking(self, engine: str) -> None:
         """That engine's check begins. If nothing more is heard, it has taken the process down."""

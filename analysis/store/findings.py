@@ -10,7 +10,7 @@ from ..errors import some
 NOTES = frozenset(
     {"note", "scope", "history", "members", "selection", "simulated", "imported", "coupling", "same_walk"}
     | {"axis_dropped", "group_without_rows", "class_absent", "class_untrained", "known_groups"}
-    | {"telling_channel", "other_units", "other_rate", "coarse_times", "group_spellings"}
+    | {"telling_channel", "other_units", "other_rate", "coarse_times", "group_spellings", "unchecked"}
 )
 _OF_ANY_KIND = ("note", "scope", "history", "members", "selection")  # their texts say different things
 # Those that `protocol.accept` can lift. No reason makes up for scores that are not in the store.
@@ -21,6 +21,7 @@ ACCEPTABLE = frozenset(
     | {"unscored_class", "low_coverage", "few_windows", "campaign_not_judged", "identical_members"}
     | {"incomplete_import", "topped_up", "missed_on_selection", "missed_on_all_windows", "rule_relaxed"}
     | {"split_changed", "stage_dropped", "campaign_replaced", "runs_deleted", "missed_on_class"}
+    | {"ignores_split", "split_not_shown"}
     | {"uncounted_attempts"}
 )
 

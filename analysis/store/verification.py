@@ -96,7 +96,7 @@ def _duplicates(runs: list[StoredRun]) -> Iterator[Difference]:
 
 def _scoring_keys(run: StoredRun) -> list[str]:
     keys = set(run.scorings)
-    if run.outcome != "pruned" and run.role not in ("conformal", FINAL):
+    if run.outcome not in ("pruned", "failed") and run.role not in ("conformal", FINAL):
         keys.add(HELDOUT)
     return sorted(keys)
 

@@ -2,9 +2,9 @@
 
 from .dispatch import Dispatcher
 from .jobs import ScoringPart, StoredModels, Training, bundled, in_jobs
-from .resources import local_resources, visible_gpus
+from .resources import first_gpus, local_resources, visible_gpus
 
 __all__ = [
-    "Dispatcher", "ScoringPart", "StoredModels", "Training", "bundled", "in_jobs", "local_resources",
-    "visible_gpus",
+    "Dispatcher", "ScoringPart", "StoredModels", "Training", "bundled", "first_gpus", "in_jobs",
+    "local_resources", "visible_gpus",
 ]  # fmt: skip

@@ -13,7 +13,7 @@ from ..config import ClusterSpec
 from ..console import Bar, progress_bar, say
 from ..process import stop_if_asked
 from .in_process import InProcess
-from .messages import Checking, Ended, Event, Executor, Failed, Job, Note, Silent, TrainJob, last_line
+from .messages import Checking, Ended, Event, Executor, Failed, Job, Note, Silent, Stuck, TrainJob, last_line
 from .tune_executor import open_tune
 
 _KILLED_FOR_MEMORY = re.compile(r"OutOfMemoryError|running low on memory")  # by Ray's own monitor
@@ -159,6 +159,11 @@ class Dispatcher:
             flight.failure = event
         elif isinstance(event, Ended):
             self._land(self._flying.pop(number), event)
+        elif isinstance(event, Stuck):
+            name = flight.work.name(event.key)
+            say(f"note: {name} is ended, since {event.why}. If it is only slow, raise cluster.run_seconds.")
+            self.lost[event.key] = event.why
+            self._give_up(flight, event.key, "lost")
         elif not isinstance(event, Checking) and event.key not in self._cancelled:
             flight.begun.add(event.key)
             if (done := flight.work.handle(event, partial(self.executor.decide, number))) is not None:

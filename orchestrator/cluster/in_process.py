@@ -9,7 +9,7 @@ from typing import Any
 from ...trainers import FloatArray
 from ..config import ClusterSpec
 from .messages import Ended, Event, Job
-from .resources import local_resources
+from .resources import first_gpus, local_resources
 
 
 class _DriverError(BaseException):
@@ -39,7 +39,7 @@ class InProcess:
 
     def submit(self, job: Job, gpu: bool, alone: bool = False, fresh: bool = False) -> int:
         self._submitted += 1
-        self._jobs.append((self._submitted, job, gpu and self.resources.gpus > 0))
+        self._jobs.append((self._submitted, job, self.resources.uses_gpus(gpu)))
         return self._submitted
 
     def poll(self, handle: Callable[[int, Event], None]) -> None:
@@ -48,6 +48,7 @@ class InProcess:
 
         number, job, on_gpu = self._jobs.popleft()
         self._handle = partial(handle, number)
+        gpus = first_gpus(self.resources.spec.gpus_per_run or 1) if on_gpu else ()
         try:
             with own_randomness():
                 do_job(
@@ -55,7 +56,7 @@ class InProcess:
                     self,
                     "cuda" if on_gpu else "cpu",
                     self.resources.spec.threads,
-                    {"gpu_share": float(on_gpu)},
+                    {"gpu_share": float(on_gpu), "gpus": gpus},
                 )
         except _DriverError as carried:
             raise carried.args[0] from None

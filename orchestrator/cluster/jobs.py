@@ -17,7 +17,18 @@ from ..config import remember_content, vouched_for
 from ..tracking import MetricPoint, Writer
 from ..work import PlannedRun, Prepared, answered, few_probabilities, prepare_fold
 from .dispatch import Work
-from .messages import Checkpointed, Epochs, Event, Executor, Finished, Scored, ScoreJob, Started, TrainJob
+from .messages import (
+    Checkpointed,
+    Epochs,
+    Event,
+    Executor,
+    Finished,
+    Logged,
+    Scored,
+    ScoreJob,
+    Started,
+    TrainJob,
+)
 from .resources import Resources
 
 _SHOWN_AFTER = 0.5  # seconds; a run that is over sooner is written in one go
@@ -72,7 +83,15 @@ class Training(Work):
             for key in keys
         ]
         rungs = self.pruner.rungs if self.pruner else ()
-        return TrainJob(tuple(members), values, spec.engine, spec.checkpoint_seconds, rungs)
+        return TrainJob(
+            tuple(members),
+            values,
+            spec.engine,
+            spec.checkpoint_seconds,
+            rungs,
+            spec.retries,
+            spec.run_seconds,
+        )
 
     def handle(self, event: Event, decide: Callable[[str, bool], None]) -> str | None:
         if isinstance(event, Started):
@@ -88,6 +107,10 @@ class Training(Work):
         elif isinstance(event, Checkpointed):
             self._show(event.key)
             self.writer.save_checkpoint(event.key, event.state)
+        elif isinstance(event, Logged):
+            self._show(event.key)
+            if event.files:
+                self.writer.put(self.writer.start(self.runs[event.key].record), event.files)
         elif isinstance(event, Finished):
             self.writer.board.add_load(event.load)
             self._finish(event)
@@ -128,13 +151,15 @@ class Training(Work):
             breach=result.breach,
             initial_weights=result.initial_weights or None,
             weights=None if result.weights is None else fmt.file_hash(result.weights),
-            probe=answered(run.dataset.probe, result.probed, run.configuration, event.environment["device"]),
+            probe=answered(run.dataset.probe, result.probed, run.configuration, event.environment["device"])
+            if result.probed
+            else None,
             environment={**event.environment, "libraries": self._libraries},
         )
         scorings = prepared.score(result.predictions) if result.predictions else {}
         figures = {f"{part}_seconds": seconds for part, seconds in result.seconds.items()}
         figures |= {"epochs": result.epochs, "best_epoch": result.best_epoch}
-        files = {}
+        files = dict(result.files)
         if result.weights is not None and self.runner.file_format is not None:
             files[fmt.WEIGHTS[self.runner.file_format]] = result.weights
         if record.weights and self.runner.file_format == "skops" and run.configuration.model.code:
@@ -145,7 +170,12 @@ class Training(Work):
 
 
 def _points(epochs: Sequence[Epoch]) -> list[MetricPoint]:
-    points = [(name, getattr(epoch, name), epoch.number) for epoch in epochs for name in fmt.CURVES]
+    points = [
+        (name, getattr(epoch, name), epoch.number)
+        for epoch in epochs
+        for name in fmt.CURVES
+        if name not in epoch.lacking
+    ]
     return points + [
         (fmt.own_curve(name), value, one.number) for one in epochs for name, value in one.others.items()
     ]

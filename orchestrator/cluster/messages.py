@@ -1,5 +1,6 @@
 """What passes between the driver and its workers, and the executor that carries it."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ class TrainJob:
     engine: str
     checkpoint_seconds: float
     rungs: tuple[int, ...] = ()  # the epochs at which its runs ask whether they may go on
+    retries: int = 0  # this and the next: for a runner that starts other processes
+    run_seconds: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,20 @@ class Epochs:
 class Checkpointed:
     key: str
     state: bytes
+
+
+@dataclass(frozen=True)
+class Logged:
+    key: str
+    files: Mapping[str, bytes]  # none, where it only asks whether it is still wanted
+
+
+@dataclass(frozen=True)
+class Stuck:
+    """Its runner has ended it for taking too long. The job goes on."""
+
+    key: str
+    why: str
 
 
 @dataclass(frozen=True)
@@ -102,7 +119,20 @@ class Ended:
         return last_line(self.lost or "The trial ended early.")
 
 
-Event = Started | Epochs | Checkpointed | Finished | Scored | Checking | Note | Silent | Failed | Ended
+Event = (
+    Started
+    | Epochs
+    | Checkpointed
+    | Logged
+    | Stuck
+    | Finished
+    | Scored
+    | Checking
+    | Note
+    | Silent
+    | Failed
+    | Ended
+)
 
 
 Job = TrainJob | ScoreJob

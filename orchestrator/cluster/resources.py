@@ -47,6 +47,15 @@ class Resources:
             raise ConfigError(
                 f"cluster.threads is {self.spec.threads}, but a machine has only {self.node_cpus} cores."
             )
+        most = min(self.gpus, max(machine.gpus for machine in self.machines))
+        if (self.spec.gpus_per_run or 0) > most:
+            raise ConfigError(
+                f"cluster.gpus_per_run is {self.spec.gpus_per_run}, but no machine has more than {most} to use."
+            )
+
+    def uses_gpus(self, gpu: bool) -> bool:
+        """Whether a job gets any. `gpu`: it can use one."""
+        return gpu and self.gpus > 0 and self.spec.gpus_per_run != 0
 
     @property
     def node_cpus(self) -> int:
@@ -63,7 +72,9 @@ class Resources:
         """How many jobs run at once. `gpu`: they can use one."""
         if self.spec.name == "debug":
             return 1
-        if gpu and self.gpus:
+        if gpu and (each := self.spec.gpus_per_run):
+            return min(self.gpus // each, sum(machine.gpus // each for machine in self.machines))
+        if self.uses_gpus(gpu):
             return self.gpus * (1 if alone else self.trials_per_gpu)
         return max(1, self.cpus // (self.node_cpus if alone else self.spec.threads))
 
@@ -74,14 +85,14 @@ class Resources:
 
     def share(self, gpu: bool, alone: bool) -> dict[str, float]:
         """`alone` gives a trial a whole device."""
-        if not (gpu and self.gpus):
+        if not self.uses_gpus(gpu):
             return {"CPU": self.node_cpus if alone else self.spec.threads}
         # Ray counts in ten-thousandths. Rounded down, exactly `trials_per_gpu` shares fit on a card.
         part = 1.0 if alone else math.floor(10_000 / self.trials_per_gpu) / 10_000
         # A card must not idle for want of a core beside it.
         per_gpu = self.trials_per_gpu * self.spec.threads
         enough = all(machine.cpus >= machine.gpus * per_gpu for machine in self.machines)
-        return {"CPU": self.spec.threads if enough else 0, "GPU": part}
+        return {"CPU": self.spec.threads if enough else 0, "GPU": self.spec.gpus_per_run or part}
 
     def claims(self, share: Mapping[str, float], workers: int) -> list[tuple[dict[str, float], int]]:
         """What so many workers with this share ask of Ray, each with how many do.
@@ -177,3 +188,9 @@ def visible_gpus() -> int:
     import torch
 
     return torch.cuda.device_count()  # it honours CUDA_VISIBLE_DEVICES
+
+
+def first_gpus(count: int) -> tuple[str, ...]:
+    """So many of those that this process can see, as CUDA_VISIBLE_DEVICES names them."""
+    named = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return tuple(named[place] if named[0] else str(place) for place in range(min(count, visible_gpus())))

@@ -149,7 +149,7 @@ def _await_machines(spec: ClusterSpec) -> None:
     """A cluster may have scaled down to its head. An autoscaler adds only what somebody waits for."""
     from ray.util import placement_group, remove_placement_group
 
-    wanted = {"CPU": spec.cpus or spec.threads, "GPU": spec.gpus or 0}
+    wanted = {"CPU": spec.cpus or spec.threads, "GPU": spec.gpus or spec.gpus_per_run or 0}
 
     def enough() -> bool:
         alive = machines()

@@ -13,7 +13,7 @@ import psutil
 import torch
 from cachetools import TTLCache, cached
 
-from ...trainers import Epoch, FloatArray, InputError, Listener
+from ...trainers import CommandFailed, Epoch, FloatArray, InputError, Listener
 from ...trainers.models import describe_environment, limited_threads
 from ...trainers.recipes import Place, train_bundle
 from ..work import load_judged
@@ -25,10 +25,12 @@ from .messages import (
     Failed,
     Finished,
     Job,
+    Logged,
     Note,
     Scored,
     ScoreJob,
     Started,
+    Stuck,
     TrainJob,
 )
 
@@ -63,13 +65,17 @@ def do_job(job: Job, channel: Channel, device: str, threads: int, where: Mapping
         tasks = {member.task: replace(member.task, values=values) for member in job.members}
         members = [replace(member, task=tasks[member.task]) for member in job.members]
         environment = describe_environment(device) | dict(where)
-        for member, result in train_bundle(members, Place(device, job.engine, where["gpu_share"]), reporter):
+        gpus = tuple(where.get("gpus", ()))
+        place = Place(device, job.engine, where["gpu_share"], gpus, threads, job.retries, job.run_seconds)
+        for member, result in train_bundle(members, place, reporter):
             epochs = tuple(reporter.unsent.pop(member.key, ()))
             channel.send(Finished(member.key, result, epochs, environment, _load(reporter.process, device)))
 
 
 def failure_of(error: Exception) -> Failed:
     """The machine's faults also surface in a user's model, where they would be blamed on the code."""
+    if isinstance(error, CommandFailed):  # its log may speak of memory, but not of the worker's
+        return Failed("input", str(error))
     root = error.__cause__ or error
     if isinstance(root, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(root)):
         return Failed("memory", str(root) or "Out of memory.")
@@ -120,6 +126,19 @@ class _Reporter(Listener):
             self._report(key)
         self.channel.send(Checkpointed(key, state))
         self.saved[key] = time.monotonic()
+
+    def log(self, key: str, files: Mapping[str, bytes]) -> bool:
+        if not files and time.monotonic() - self.reported[key] < min(
+            _REPORT_SECONDS, self.job.run_seconds / 5
+        ):
+            return True
+        if self.unsent[key]:
+            self._report(key)
+        self.reported[key] = time.monotonic()
+        return self.channel.send(Logged(key, files), key)
+
+    def stuck(self, key: str, why: str) -> None:
+        self.channel.send(Stuck(key, why))
 
     def checking(self, engine: str) -> None:
         self.channel.send(Checking(engine))

@@ -18,7 +18,13 @@ def has_own(layers: Layers, section: str) -> bool:
     searched = layers.raw(SPACE)["model.name"] if "model.name" in layers.searched_at else None
     named = [layers.raw("model.name"), searched] if section == "model" else []
     given = bool(layers.raw(f"{section}._target_")) or f"{section}._target_" in layers.searched_at
-    return given or any(targets_in(named, "model.name"))
+    return given or any(targets_in(named, "model.name")) or (section == "model" and has_command(layers))
+
+
+def has_command(layers: Layers) -> bool:
+    """Beside a `_target_`, `model.command` is an argument like any other."""
+    given = bool(layers.raw("model.command")) or "model.command" in layers.searched_at
+    return given and not layers.raw("model._target_") and "model._target_" not in layers.searched_at
 
 
 def _built_in(layers: Layers, section: str, name: Any) -> bool:
@@ -45,6 +51,8 @@ def _refuse_two_models(layers: Layers, section: str, rank: int) -> None:
 def drop_other_models(layers: Layers) -> Idle:
     """Choosing a model drops what was set for another. Gives those keys that no later choice excuses."""
     name, target = layers.settings["model.name"], layers.settings.get("model._target_")
+    if has_command(layers) and name.rank > GROUP and (is_target(name.raw) or name.raw in options("model")):
+        raise ConfigError(f"model.command is set, but so is the model {name.raw}. Keep one.")
     later = max(target.rank if target and target.raw else -1, layers.searched_at.get("model._target_", -1))
     if is_target(name.raw) and later >= name.rank and name.raw != layers.raw("model._target_"):
         if later == name.rank:

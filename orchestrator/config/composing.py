@@ -12,7 +12,8 @@ from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from ...trainers import listed
 from ..errors import ConfigError
-from .choices import Idle, drop_other_models, has_own
+from .choices import Idle, drop_other_models, has_command, has_own
+from .command import check_command
 from .config import StudyConfig
 from .groups import CONF, DEFAULTS, File, options, packaged_files, users_files
 from .interpolation import escaped, interpolate, referring, variables
@@ -111,6 +112,7 @@ def _job(
     config = StudyConfig.of(
         _typed(layers), [code, primary.folder, *others], primary.option or choices.get("example")
     )
+    check_command(config, layers)
     written = {key: raw for key, raw in written.items() if key in config.values}
     return replace(config, written=written | own), idle
 
@@ -194,7 +196,7 @@ def _chosen_groups(given: list[Given]) -> tuple[dict[str, str], list[Given]]:
 
 
 def _target_keys(layers: Layers) -> Iterator[str]:
-    for key in ("model._target_", "features._target_", "data._target_"):
+    for key in ("model._target_", "model.command", "features._target_", "data._target_"):
         if layers.raw(key) or key in layers.searched_at:
             yield key if layers.raw(key) else SPACE
 
@@ -211,6 +213,8 @@ def _choose_searcher(layers: Layers) -> None:
 def _typed(layers: Layers) -> dict[str, Any]:
     def kind_of(key: str, prefix: str = "") -> Any:
         section, _, name = key.partition(".")
+        if key == "model.command" and has_command(layers):
+            return KEYS[key]
         if section in ("model", "features") and has_own(layers, section) and name.isidentifier():
             return (
                 KEYS[key] if name in ("name", "_target_") or (section == "features" and key in KEYS) else Any

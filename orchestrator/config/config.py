@@ -48,8 +48,11 @@ class StudyConfig:
         cls, values: Mapping[str, Any], code_folders: Sequence[Path], name: str | None = None
     ) -> "StudyConfig":
         data = build(DataSpec, "data", values)
-        given = data.path or data.manifest
+        given = data.path or data.manifest or data.examples
         name = name or values.get("data.builtin") or (split_pattern(given)[0].stem if given else "study")
+        cluster = build(ClusterSpec, "cluster", values)
+        if data.examples and cluster.trials_per_gpu is None:  # nothing is known of a command's needs
+            cluster = replace(cluster, trials_per_gpu=1)
         return cls(
             study=values.get("study") or Path.cwd() / "studies" / str(name),
             data=data,
@@ -58,7 +61,7 @@ class StudyConfig:
             search=build(SearchSpec, "search", values),
             protocol=build(ProtocolSpec, "protocol", values),
             conformal=build(ConformalSpec, "conformal", values),
-            cluster=build(ClusterSpec, "cluster", values),
+            cluster=cluster,
             tracking=build(TrackingSpec, "tracking", values),
             values=values,
             code=OwnCode(tuple(dict.fromkeys(code_folders))),

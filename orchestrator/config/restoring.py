@@ -48,6 +48,8 @@ def for_other_data(
     stored: dict[str, Any], path: Path, overrides: Sequence[str], code: Path | None, **changes: Any
 ) -> StudyConfig:
     """Reads `path` as the study read its own recordings, but for the overrides."""
+    if stored.get("data.examples"):
+        raise ConfigError("This study ran a command, which leaves no model that could answer other data.")
     fresh = {
         "data.path": path.absolute(),
         "data.builtin": None,
@@ -67,11 +69,12 @@ def for_other_data(
 
 def as_trained(stored: Mapping[str, Any], data: Path | pd.DataFrame | None, code: Path | None) -> StudyConfig:
     """`data` and `code` say where the recordings and the user's source are, if they moved."""
-    moved = {"data.path": data.absolute(), "data.builtin": None} if isinstance(data, Path) else {}
+    key = "data.examples" if stored.get("data.examples") else "data.path"
+    moved = {key: data.absolute(), "data.builtin": None} if isinstance(data, Path) else {}
     # The fingerprint vouches for these recordings, so nothing in them is refused anew.
     trusted = {} if stored.get("data.bad_rows") == "skip" else {"data.trust": ("*",)}
     config = StudyConfig.restore(stored, moved | trusted, code)
-    path = config.data.path
+    path = config.data.path or config.data.examples
     gone = path is None or not (set("*?[{") & set(str(path)) or path.exists())
     if gone and data is None and not config.builtin and not config.data.manifest:
         raise ConfigError(

@@ -49,6 +49,7 @@ KEYS: dict[str, Any] = {
     "data._source_": str | None,  # in a stored config: the hash of the code of `data._target_`
     "model.name": str,
     "model._target_": str | None,
+    "model.command": str | None,
     "features._target_": str | None,
     **{f"model.{key}": type(value) for params in FAMILIES.values() for key, value in params.items()},
     **{key: kind for prefix, section in SECTIONS for key, kind in _keys(prefix, section)},

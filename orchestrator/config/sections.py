@@ -256,6 +256,7 @@ class ClusterSpec:
     gpus: int | None = None
     threads: int = 1
     trials_per_gpu: int | None = None  # None: a few, as the cores allow
+    gpus_per_run: int | None = None  # whole cards, for a command
     engine: str = "auto"
     retries: int = 3
     checkpoint_seconds: float = 300.0
@@ -265,7 +266,7 @@ class ClusterSpec:
 
     def __post_init__(self) -> None:
         require_positive("cluster", cpus=self.cpus, threads=self.threads, trials_per_gpu=self.trials_per_gpu)
-        for key in ("gpus", "retries", "checkpoint_seconds", "wait_seconds"):
+        for key in ("gpus", "gpus_per_run", "retries", "checkpoint_seconds", "wait_seconds"):
             require((getattr(self, key) or 0) >= 0, f"cluster.{key}", getattr(self, key), "at least 0")
         require(0 < self.run_seconds <= 1e8, "cluster.run_seconds", self.run_seconds, "above 0, up to 1e8")
         # More would not fit Ray's ten-thousandths evenly.
@@ -274,6 +275,10 @@ class ClusterSpec:
             from ...trainers.engines import require_engine
 
             require_engine(self.engine)
+        if self.gpus_per_run is not None and self.trials_per_gpu not in (None, 1):
+            raise ConfigError(
+                "cluster.gpus_per_run gives whole cards, and trials_per_gpu shares them. Keep one."
+            )
         if self.name != "ray" and self.address is not None:
             raise ConfigError(f"cluster.address has no effect on cluster={self.name}. Choose cluster=ray.")
 

@@ -13,6 +13,7 @@ from ...trainers import (
     GEOMAGNETIC,
     PARTS,
     CarriedFile,
+    Command,
     Configuration,
     FeatureSpec,
     InputError,
@@ -42,6 +43,7 @@ class OwnCode:
     folders: tuple[Path, ...]
     found: dict[tuple[str, str | None], UserCode] = field(default_factory=dict)
     files: tuple[CarriedFile, ...] = ()  # which the code that is found is to open
+    commands: dict[tuple[str, ...], Command] = field(default_factory=dict)
 
     def find(self, target: str, digest: str | None = None) -> UserCode:
         """With a `digest`, only the very source that a run was trained with will do."""
@@ -69,6 +71,18 @@ class OwnCode:
             f"The source of {target} {state}. Give --code the folder that holds it as it was.{also}"
         )
 
+    def command(self, text: str, depends_on: Sequence[str], digest: str | None) -> Command:
+        """It runs in the first folder. With a `digest`, only the very files that a run had will do."""
+        folder = self.folders[0].absolute()
+        if (key := (text, *depends_on)) not in self.commands:
+            self.commands[key] = Command.find(text, folder, depends_on)
+        if digest not in (None, self.commands[key].digest):
+            raise ConfigError(
+                f"The command's files in {folder} ({listed(self.commands[key].files)}) are not those that the "
+                "run was trained with. Give --code the folder that holds them as they were."
+            )
+        return self.commands[key]
+
     def file(self, record: Mapping[str, Any], shipped: Path | None) -> CarriedFile:
         """The very file that a run's code opened. An export's own copy will do, unless it is code."""
         file = CarriedFile(**record)
@@ -92,6 +106,8 @@ def make_configuration(
     values: Mapping[str, Any], code: OwnCode, shipped: Path | None = None
 ) -> Configuration:
     """`values` are a config's, or a record's hyperparameters. `shipped` is an export's source folder."""
+    if is_command(values):
+        return _of_command(values, code)
     code = replace(code, files=tuple(code.file(one, shipped) for one in values.get(f"model.{FILES}", ())))
     parts = {f"train.{key}": _parts(key, values, code) for key in PARTS}
     return Configuration(
@@ -101,6 +117,20 @@ def make_configuration(
         _model(_section("model", values), code),
         build(TrainSpec, "train", {**values, **parts}),
     )
+
+
+def is_command(values: Mapping[str, Any]) -> bool:
+    """Whether these are the values of a command. Beside a `_target_`, the key is a mere argument."""
+    return bool(values.get("model.command")) and not values.get("model._target_")
+
+
+def _of_command(values: Mapping[str, Any], code: OwnCode) -> Configuration:
+    keys = _section("model", values)
+    patterns = [str(pattern) for pattern in _listed(keys.pop("depends_on", None))]
+    command = code.command(keys.pop("command"), patterns, keys.get("_source_"))
+    params = {key: value for key, value in keys.items() if key not in _NOT_ARGUMENTS}
+    model = ModelSpec(keys.get("name") or command.name, params, command=command)
+    return Configuration(window=WindowSpec(length=1), model=model)
 
 
 def _window(values: Mapping[str, Any]) -> WindowSpec:

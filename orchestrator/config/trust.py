@@ -6,14 +6,14 @@ own configs have run on this machine.
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...analysis.store import format as fmt
-from ...trainers import CarriedFile, Configuration, UserCode, content_hash
+from ...trainers import CarriedFile, Command, Configuration, UserCode, content_hash
 from ..errors import ConfigError
 from .training import OwnCode
 
@@ -63,6 +63,13 @@ class StoredCode(OwnCode):
         if digest and (_is_library_class(target, here) or _stands_in(here, target)):
             return super()._search(target, digest)
         raise _not_trusted(f"the code {target}")
+
+    def command(self, text: str, depends_on: Sequence[str], digest: str | None) -> Command:
+        """It may name any program, so no list and no folder vouches for it."""
+        raise ConfigError(
+            f"This would run the stored command {text!r}. If you trust it, give --code the folder that it "
+            "runs in."
+        )
 
     def file(self, record: Mapping[str, Any], shipped: Path | None) -> CarriedFile:
         """A file can be code too: a module, or a pickle that the user's model loads."""

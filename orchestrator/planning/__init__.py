@@ -3,6 +3,7 @@
 from .campaigns import declare_campaigns, scored_recordings, with_campaigns
 from .checks import check_campaigns, check_windows
 from .conformal import ConformalPlan
+from .controls import Controls
 from .declaring import declare
 from .development import DevelopmentPlan
 from .foresight import PlannedPopulation
@@ -15,7 +16,7 @@ from .scorings import Target, targets, with_examples
 from .stopping import EarlyStop
 
 __all__ = [
-    "NO_WARNING", "ConformalPlan", "DevelopmentPlan", "EarlyStop", "Outline", "Overview", "Plan",
+    "NO_WARNING", "ConformalPlan", "Controls", "DevelopmentPlan", "EarlyStop", "Outline", "Overview", "Plan",
     "PlannedPopulation", "Target", "check_campaigns", "check_windows", "declare", "declare_campaigns",
     "design_study", "overview", "refuse_imported", "scored_for", "scored_recordings", "targets",
     "trained_declaration", "with_campaigns", "with_examples", "with_later_people",

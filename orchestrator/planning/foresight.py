@@ -25,7 +25,12 @@ from .plan import Plan
 from .scorings import Target, targets, with_examples
 
 _MOST_MODELS_TRIED = 10
-_OF_RESULTS = ("scope", "members", "unscored")  # they speak of trainings, and a plan is about those to come
+_OF_RESULTS = (
+    "scope",
+    "members",
+    "unscored",
+    "uncontrolled",
+)  # they speak of trainings, and a plan is about those to come
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from ..search import DEFAULT_BUDGET, Search, open_searcher
 from ..work import PlannedRun, plan_runs, prepare_fold
 from .campaigns import with_campaigns
 from .checks import check_campaigns, check_runs, check_windows, refuse_other_libraries, require_few_runs
+from .controls import Controls
 from .ensembles import with_ensembles
 from .later_people import with_later_people
 from .outline import Outline
@@ -70,7 +71,12 @@ class Plan:
         declaration = replace(
             declaration,
             candidate_values=trainer_for(candidate).hyperparameters(),
-            findings=(*declaration.findings, *self.of_model(candidate), *self._unfit(name)),
+            findings=(
+                *declaration.findings,
+                *self.of_model(candidate),
+                *Controls(self.search, name).findings,
+                *self._unfit(name),
+            ),
         )
         at_hand = targets(declaration, dataset.samples, dataset.later)
         return with_examples(declaration, at_hand, partial(dataset.examples, candidate))

@@ -10,7 +10,7 @@ from ..cluster import Dispatcher, Training, bundled
 from ..config import ConfigSource, StudyConfig, compose
 from ..console import say
 from ..errors import RunsLost
-from ..planning import Outline, Plan, declare, targets
+from ..planning import Controls, Outline, Plan, declare, targets
 from ..tracking import Writer
 from ..work import load_table
 from .ageing import score_gaps, unscored
@@ -47,10 +47,24 @@ def run_configured(config: StudyConfig, frame: pd.DataFrame | None = None) -> St
             Screening(plan, writer, dispatcher).run()
             plan = Plan.of(outline, writer.study)
         show_leaderboard(plan.search)
+        plan = _controlled(plan, writer, dispatcher)
         if not dispatcher.lost:
             _try_candidate(plan, writer, dispatcher)
         publish_report(writer)
     return writer.study
+
+
+def _controlled(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> Plan:
+    """Trains the controls that the candidate needs. What one shows decides whether there is a next."""
+    while not dispatcher.lost and (best := plan.search.best()) is not None:
+        controls = Controls(plan.search, best, max(plan.snapshot.declarations, default=0))
+        if not controls.wanted:
+            for finding in controls.findings:
+                say(f"note: {finding.text}")
+            break
+        dispatcher.run("controls", [Training([run], writer) for run in controls.wanted], alike=False)
+        plan = Plan.of(plan.outline, writer.study)
+    return plan
 
 
 def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...analysis import DEVELOP, DEVELOPMENT, FINAL, HELDOUT, Study
+from ...analysis import CONTROL, DEVELOP, DEVELOPMENT, FINAL, HELDOUT, Study
 from ...analysis.conformal import CONFORMAL, conformal_declarations
 from ...analysis.store import RunRecord
 from ...analysis.store import format as fmt
@@ -24,7 +24,7 @@ from ...trainers.data.splits import (
     whole_fold,
 )
 from ...trainers.recipes import Place, Runner, train_bundle, trainer_for
-from ..cluster import visible_gpus
+from ..cluster import first_gpus, visible_gpus
 from ..config import ProtocolSpec, StudyConfig, as_trained, make_configuration
 from ..errors import ConfigError
 from ..planning import design_study, scored_for, trained_declaration
@@ -58,15 +58,21 @@ def replay(
     run = study.snapshot().trainings[record.run_key]
     if record.outcome == "pruned":
         raise ConfigError(f"Run {run_id} was pruned, so there is nothing to compare with.")
+    if record.role == CONTROL or (
+        record.role == FINAL and "model.command" in record.hyperparameters and not record.weights
+    ):
+        raise ConfigError(f"Run {run_id} is a control or the last training of a command, and has no score.")
     key = TRAINED_ON if record.role == FINAL else HELDOUT
     scoring = study.scoring(run_id, key)
     prepared = prepare_recorded(study, record, data, code)
     runner = trainer_for(prepared.task.configuration)
 
     device = "cuda" if record.environment.get("device") == "cuda" and visible_gpus() else "cpu"
-    with limited_threads(record.environment.get("threads", 1)):
+    threads = record.environment.get("threads", 1)
+    gpus = first_gpus(len(record.environment.get("gpus", ())))
+    with limited_threads(threads):
         member = Member(record.run_key, record.seed or 0, prepared.task)
-        ((_, result),) = train_bundle([member], Place(device, record.engine or "plain"))
+        ((_, result),) = train_bundle([member], Place(device, record.engine or "plain", 1.0, gpus, threads))
     again = prepared.score(result.predictions)[key]
 
     same_weights = None

@@ -47,6 +47,8 @@ def store_signals(
     writer: Writer, candidate: Configuration, training: Samples | None, later: Mapping[str, Samples]
 ) -> None:
     """Stores some of the candidate's windows, so that the report and an export need no recordings."""
+    if candidate.model.command:  # it alone sees them
+        return
     snapshot, run_id = writer.study.snapshot(), _declaration_run(writer.study)
     assert snapshot.declaration and snapshot.declaration.candidate and run_id
     for samples in (*filter(None, [training]), *later.values()):

@@ -18,7 +18,7 @@ from ...trainers.data.checks import (
     refuse_trained,
 )
 from ...trainers.data.examples import simulate_mine, watch_frame
-from ...trainers.data.reading import read_table, refuse_clocks
+from ...trainers.data.reading import read_index, read_table, refuse_clocks
 from ...trainers.data.signals import (
     BLOCK,
     Examples,
@@ -179,6 +179,8 @@ def load_table(
         *(axis for axis in axes if axis not in ROLES),
     )
     axes = [axis for axis in dict.fromkeys(named) if axis not in ("recording", BLOCK)]
+    if config.data.examples is not None:
+        return read_index(config.data, axes)
     if frame is None and config.builtin is not None:
         simulated = config.builtin == "mine"
         table = read_table(

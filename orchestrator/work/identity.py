@@ -19,6 +19,7 @@ def config_hash(configuration: Configuration, channels: Sequence[str], label_rul
     """To a user's own code `1` is not `1.0`: as a forest's `max_features`, they mean one feature and all."""
     values = trainer_for(configuration).hyperparameters()
     own: list[Any] = [spec.params for spec in (configuration.features, configuration.model) if spec.code]
+    own += [configuration.model.params] if configuration.model.command else []
     own += [value for key in PARTS if "_target_" in json.dumps(value := values.get(f"train.{key}"))]
     if files := values.get("model._files_"):  # what they hold counts, and not where they lie
         values["model._files_"] = sorted([PurePath(file["name"]).name, file["hash"]] for file in files)

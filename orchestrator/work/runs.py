@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ...analysis import DEVELOPMENT
 from ...analysis.store import RunRecord, Scoring
-from ...trainers import Configuration, Predictions, Task
+from ...trainers import Configuration, Names, Predictions, Task
 from ...trainers.data.signals import normalised_within
 from ...trainers.data.splits import Fold, ScoredSet
 from ...trainers.recipes import trainer_for
@@ -94,8 +94,14 @@ def prepare_fold(
     task = replace(
         dataset.task(configuration, len(fold.trained), sides.train, sides.stopping, starts),
         keep_probabilities=fold.keeps_probabilities or few_probabilities(starts.values(), len(fold.trained)),
-        probe=probe_windows(dataset.probe, configuration, dataset.samples.channels) if probed else None,
+        control=fold.control,
     )
+    samples = dataset.samples
+    if samples.ids is not None:
+        classes = tuple(dict.fromkeys([*fold.trained, *dataset.classes]))
+        task = replace(task, names=Names(samples.ids[samples.rows], samples.rows, classes))
+    elif probed:
+        task = replace(task, probe=probe_windows(dataset.probe, configuration, samples.channels))
     return Prepared(task, sides.measured_overlap, scorers, fold.background)
 
 

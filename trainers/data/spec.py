@@ -33,6 +33,7 @@ class DataSpec:
 
     path: Path | None = None  # a file, a folder, a zip, a glob or a pattern such as {subject}/{label}.csv
     manifest: Path | None = None  # a table with a row per file: `file`, then its groups and label
+    examples: Path | None = None  # for a command: a table with an `id`, a label and groups in each row
     channels: tuple[str, ...] = ()
     columns: Mapping[str, str] = field(default_factory=dict)  # role (time, label, subject, ...) -> column
     constants: Mapping[str, str] = field(default_factory=dict)  # role -> value, where nothing else gives one
@@ -71,7 +72,7 @@ class DataSpec:
 
     def __post_init__(self) -> None:
         """A path may be given as text, and one name stands for a list of it."""
-        for key in ("path", "manifest", "intervals"):
+        for key in ("path", "manifest", "examples", "intervals"):
             if (value := getattr(self, key)) is not None and not isinstance(value, Path):
                 object.__setattr__(self, key, Path(value).expanduser())
         if isinstance(self.events, str) and names_a_table(self.events):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ..errors import InputError
@@ -61,6 +62,7 @@ class Table:
     simulated: bool = False
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N] further columns with few values
     events: Events | None = None  # with `data.events`; then a row has the nearest one's label
+    ids: NDArray[np.object_] | None = None  # [N] with `data.examples`; then there are no channels
 
     def recordings(self) -> list[IntArray]:
         """The rows of each recording: of all that agree on every group."""

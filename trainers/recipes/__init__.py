@@ -1,7 +1,11 @@
 """How each kind of model is run, saved and loaded. Importing this does not import torch."""
 
+from .command import FIXED_SEEDS, LOG
 from .kinds import check_features, train_bundle, trainer_for, tried
 from .runner import Place, Runner
 from .trainer import Trainer
 
-__all__ = ["Place", "Runner", "Trainer", "check_features", "train_bundle", "trainer_for", "tried"]
+__all__ = [
+    "FIXED_SEEDS", "LOG", "Place", "Runner", "Trainer", "check_features", "train_bundle", "trainer_for",
+    "tried",
+]  # fmt: skip

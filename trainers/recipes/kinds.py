@@ -12,6 +12,7 @@ from ..data.signals import Sequences
 from ..errors import InputError, UserCodeError, listed
 from ..files import Watch
 from ..task import Listener, Member, Result, Task
+from .command import CommandRunner
 from .estimator import EstimatorTrainer
 from .lightning import LightningTrainer
 from .network import NetworkTrainer
@@ -20,6 +21,7 @@ from .runner import Place, Runner
 
 # The first that takes a model has it.
 RUNNERS: tuple[type[Runner], ...] = (
+    CommandRunner,
     RecipeTrainer,
     RocketTrainer,
     LightningTrainer,

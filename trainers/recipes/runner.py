@@ -1,5 +1,6 @@
 """The runner: a configuration, a fold and a seed in; predictions by example out."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,11 @@ class Place:
     device: str = "cpu"
     engine: str = "plain"
     share: float = 1.0
+    # For a runner that starts other processes:
+    gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
+    threads: int = 1
+    retries: int = 0
+    seconds: float = math.inf  # that a run may go without finishing an epoch
 
 
 class Runner(ABC):

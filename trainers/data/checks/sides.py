@@ -21,7 +21,8 @@ def fold_concerns(samples: Samples, fold: Fold, of_rows: bool, counted: bool = F
     """What the fold really tests, and its leaks. `of_rows`: each row is a window, as in a feature table.
     `counted`: the times only count the rows."""
     yield from _scope(samples, fold)
-    yield from same_walks(samples, fold)
+    if samples.channels:  # an index has none
+        yield from same_walks(samples, fold)
     yield from spelt_twice(samples, fold)
     yield from device_by_class(samples, fold)
     if BLOCK in fold.held_out and (counted or _timeless(samples)) and _shuffled(samples):
@@ -30,6 +31,8 @@ def fold_concerns(samples: Samples, fold: Fold, of_rows: bool, counted: bool = F
             "The rows have no time and their labels are in no order, so the blocks are a random split, which "
             "gets no verdict. Give the data a time column or their groups.",
         )
+    if not samples.channels:
+        return
     share = copied_share(samples, fold) if of_rows else 0.0
     if share > _MOST_COPIED:
         yield Concern(

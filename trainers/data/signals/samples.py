@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ..clocks import as_recorded
@@ -34,6 +35,7 @@ class Samples:
     bounds: IntArray  # recording r is the samples bounds[r]:bounds[r + 1]
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # the table's, so they go by `rows`
     events: Events | None = None  # in order; their `rows` are samples
+    ids: NDArray[np.object_] | None = None  # an index's, so they go by `rows`
 
     @classmethod
     def of(cls, table: Table) -> "Samples":
@@ -53,7 +55,7 @@ class Samples:
             table.others,
             None if table.events is None else table.events.among(rows),
         )
-        return ungrouped._grouped(groups)
+        return replace(ungrouped, ids=table.ids)._grouped(groups)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -130,6 +132,8 @@ class Samples:
             digest.update(
                 np.array([self.events.rows, self.events.recorded, self.event_labels], "<i8").tobytes()
             )
+        if self.ids is not None:
+            digest.update(json.dumps(self.ids[self.rows].tolist()).encode())
         return digest.hexdigest()[:16]
 
     def jumps(self, span: slice, kept: BoolArray | None = None) -> BoolArray:

@@ -18,9 +18,25 @@ from .windows import Windows
 
 def examples_of(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Examples:
     """The examples of these sequences, from the source that the spec asks for."""
+    if samples.ids is not None:
+        return IndexedExamples(samples, sequences, spec)
     if spec.before is not None:
         return EventExamples(samples, sequences, spec)
     return (PooledExamples if spec.pool else Examples)(samples, sequences, spec)
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedExamples(Examples):
+    """One example for each row of an index. It has no signal, and its `start` is the number of its row."""
+
+    def __str__(self) -> str:
+        return "an example for each row of the index"
+
+    def require_suited(self, continuous: bool) -> None:
+        if continuous:
+            raise InputError(
+                "protocol.measure=segment_f1 needs times, and an index has none. Choose another."
+            )
 
 
 @dataclass(frozen=True, eq=False)

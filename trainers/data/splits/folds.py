@@ -54,6 +54,7 @@ class Fold:
     background: str | None = None
     ranked: bool = False  # its probabilities are judged too
     dropped: tuple[str, ...] = ()  # earlier axes that it cannot hold out too, for want of rows
+    control: str | None = None  # which one it is, if it only tests a command
 
     shares_samples: ClassVar[bool] = False  # between its sides
 

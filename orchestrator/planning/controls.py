@@ -1,0 +1,179 @@
+"""The controls of a command: which to train next, and what they show. docs/command.md has the method."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...analysis import CONTROL, HELDOUT, Finding
+from ...analysis.store import Scoring, StoredRun
+from ...trainers import Command, is_text
+from ...trainers.data.splits import Control, ControlFold, Fold
+from ...trainers.recipes import FIXED_SEEDS
+from ..search import Search
+from ..work import PlannedRun, plan_runs
+
+_LEAST_SKILL = 0.1  # of the stage's own run. With less, a control has nothing to lose
+_KEPT = 0.5  # a control that keeps more of that skill did not heed its split
+_SAME_CHANCE = 0.02  # probabilities that differ by less are the same, as a solver's are from any start
+_TYPED_SEED = re.compile(r"(?i)^[^#\n]*(?:seed!?|rng|random_?state)\s*(?:\(|=|<-)\s*\d", re.MULTILINE)
+
+
+@dataclass
+class Controls:
+    """Those of one configuration. Each is held against its screening run in one stage, and has its seed."""
+
+    search: Search
+    name: str  # of the configuration
+    declaration: int = 0  # the number of the one that asks for them
+    wanted: list[PlannedRun] = field(default_factory=list)  # the next, which the store lacks
+    findings: list[Finding] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        command = self.search.configurations[self.name].model.command
+        if command is None:
+            return
+        stages = [stage for stage in reversed(self.search.design.stages) if self.search.run(self.name, stage)]
+        skilled = (stage for stage in stages if _best_class(self._screened(stage)) is not None)
+        if (stage := next(skilled, None)) is not None:
+            self.findings += [*self._of_split(stage), *self._of_seed(stage, command)]
+        elif stages:
+            text = "The command does no better than chance, so no control can show that it heeds its split."
+            self.findings.append(Finding("split_not_shown", text))
+        if self.wanted or not stages:
+            text = "The controls of the command are not trained yet. `trueshift run` does that."
+            self.findings.append(Finding("uncontrolled", text))
+
+    def _of_split(self, stage: Fold) -> Iterator[Finding]:
+        """A script takes its labels from the split or from its own files, so there is a control for each."""
+        screened = self._screened(stage)
+        label = _best_class(screened) or ""
+        skill = _skill(screened, label)
+        answers: list[Scoring | None] = []
+        for control in ("wrong_labels", "without_class"):
+            if (run := self._run(stage, control, label)) is None:
+                return
+            answers.append(self._scoring(run))
+            if answers[-1] is not None and _skill(answers[-1], label) <= _KEPT * skill:
+                return
+        mislabelled, deprived = answers
+        if deprived is not None:
+            yield Finding(
+                "ignores_split",
+                f"The command seems to ignore its split and to train on the test examples too. In a control, "
+                f"no example of {label} stood on the train or the stopping side, and it still found "
+                f"{_recall(deprived, label):.0%} of them ({_recall(screened, label):.0%} otherwise). Train "
+                "only on the rows of {split} whose side is train or stopping, and reuse no earlier run's model.",
+            )
+        # Many a library refuses to train without a class. It can only have missed it by heeding the split.
+        elif mislabelled is None or (_is_telling(screened) and _alike(screened, mislabelled, 0.0)):
+            yield Finding(
+                "split_not_shown",
+                "Nothing shows that the command heeds its split. It "
+                f"{'failed' if mislabelled is None else 'gave the very same answers'} on fewer examples with "
+                f"wrong labels, and failed without examples of {label}: see the logs of the runs control_* in "
+                "MLflow. Train on the rows of {split} whose side is train or stopping, with the labels there.",
+            )
+
+    def _of_seed(self, stage: Fold, command: Command) -> Iterator[Finding]:
+        """Only a seed that decides the answers counts, so a script that draws nothing meets no alarm."""
+        screened = self._screened(stage)
+        if (run := self._run(stage, "fixed_seeds")) is None:
+            return
+        reseeded = self._scoring(run)
+        noted = self.search.snapshot.source.artifact(run.run_id, FIXED_SEEDS)
+        if noted is None or reseeded is None:  # it is no Python, or cannot bear other seeds
+            places, heeds = list(_typed_seeds(command)), True
+        else:
+            lines = noted.decode(errors="replace").splitlines()
+            places, heeds = list(filter(None, lines)), "" in lines
+            if _alike(screened, reseeded):
+                return
+        if not places:
+            return
+        if heeds:  # the fixed seed may only decide a part of the training
+            if (other := self._run(stage, "other_seed")) is None:
+                return
+            if (answers := self._scoring(other)) is not None and not _alike(screened, answers):
+                return
+        yield Finding(
+            "identical_members",
+            f"The command draws from a seed of its own ({places[0]}) and not from {{seed}}, so its repeats "
+            "do not show the luck of training. Pass it {seed}, and seed everything with that.",
+        )
+
+    def _run(self, stage: Fold, control: Control, label: str = "") -> StoredRun | None:
+        """The stored control. One that the store lacks becomes `wanted`."""
+        search = self.search
+        screening = search.run(self.name, stage)
+        assert screening is not None
+        seed = (screening.seed or 0) ^ (0x5555_5555 if control == "other_seed" else 0)
+        fold = ControlFold.of(stage, control, label, screening.seed or 0)
+        configuration = search.configurations[self.name]
+        (planned,) = plan_runs(
+            search.space.dataset, configuration, fold, CONTROL, self.declaration, 0, {0: seed}
+        )
+        if planned.record.run_key not in search.stored:
+            self.wanted.append(planned)
+        return search.stored.get(planned.record.run_key)
+
+    def _screened(self, stage: Fold) -> Scoring:
+        run = self.search.run(self.name, stage)
+        assert run is not None
+        return self.search.snapshot.kept_scoring(run.run_id, HELDOUT)
+
+    def _scoring(self, run: StoredRun) -> Scoring | None:
+        """None if the command failed."""
+        return self.search.snapshot.kept_scoring(run.run_id, HELDOUT) if run.has(HELDOUT) else None
+
+
+def _best_class(scoring: Scoring) -> str | None:
+    """The one that is most surely found. Of two classes that is the commoner, which no training can spare."""
+
+    def sureness(label: str) -> tuple[float, int]:
+        own = _is_of(scoring, label)
+        return round(_skill(scoring, label) * min(own.sum(), (~own).sum()) ** 0.5, 6), own.sum()
+
+    found = [label for label in scoring.about.present if _skill(scoring, label) >= _LEAST_SKILL]
+    return max(found, key=sureness, default=None)
+
+
+def _is_of(scoring: Scoring, label: str, side: str = "truth") -> np.ndarray:
+    return scoring.arrays[side] == scoring.about.trained.index(label)
+
+
+def _recall(scoring: Scoring, label: str) -> float:
+    return float(_is_of(scoring, label, "predicted")[_is_of(scoring, label)].mean())
+
+
+def _skill(scoring: Scoring, label: str) -> float:
+    """How much more often the class is named for its own examples than for the others. Guessing has 0."""
+    own = _is_of(scoring, label)
+    if own.all() or not own.any():
+        return 0.0
+    return _recall(scoring, label) - float(_is_of(scoring, label, "predicted")[~own].mean())
+
+
+def _alike(first: Scoring, second: Scoring, tolerance: float = _SAME_CHANCE) -> bool:
+    if first.probabilities is None or second.probabilities is None:
+        return np.array_equal(first.arrays["predicted"], second.arrays["predicted"])
+    return bool(np.abs(first.probabilities - second.probabilities).max() <= tolerance)
+
+
+def _is_telling(scoring: Scoring) -> bool:
+    """Whether it has a mistake or a doubt, which another training would not repeat exactly."""
+    doubts = scoring.probabilities is not None and bool((scoring.probabilities.max(axis=1) < 1).any())
+    return doubts or bool((scoring.arrays["predicted"] != scoring.arrays["truth"]).any())
+
+
+def _typed_seeds(command: Command) -> Iterator[str]:
+    """The places at which its text gives a seed as a number."""
+    if _TYPED_SEED.search(command.text):
+        yield "in model.command"
+    for name in command.files:
+        path = command.folder / name
+        text = path.read_text("utf-8", "replace") if is_text(path) else ""
+        for match in _TYPED_SEED.finditer(text):
+            line = text.count("\n", 0, match.start()) + 1
+            yield f"{path.name}, line {line}"

@@ -1,0 +1,110 @@
+"""Finds the source and config files of a command: those that it names, and all that these name in turn."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .errors import InputError
+from .sources import beside, elsewhere, installed
+
+_SOURCE = (".py", ".r", ".jl", ".m", ".sh", ".lua", ".js")
+_YAML = (".yaml", ".yml")
+_CONFIG = (*_YAML, ".toml", ".ini", ".cfg", ".conf", ".gin", ".jsonnet")
+_NAME = re.compile(r"[\w./-]{1,200}")
+_SAYS_CONFIG = re.compile(r"conf|param|setting", re.IGNORECASE)  # other JSON is as likely a result
+_HYDRA_FOLDER = re.compile(r"""(?:config_path\s*=\s*["']|(?:--config-(?:path|dir)|-c[pd])[=\s])([^"'\s]+)""")
+_HYDRA_NAME = re.compile(r"""(?:config_name\s*=\s*["']|(?:--config-name|-cn)[=\s])([^"'\s]+)""")
+_TARGET = re.compile(r"""_target_["']?\s*[:=]\s*["']?([\w.]+)""")
+
+
+def files_of(words: Sequence[str], folder: Path, depends_on: Sequence[str]) -> list[str]:
+    """Their paths from `folder`, the script first. `depends_on` are patterns of further files."""
+    named = [*_named_by_words(words, folder)]
+    homes = list(dict.fromkeys([folder, *(path.parent for path in named)]))
+    waiting = [*named, *_of_hydra(" ".join(words), homes, homes), *_matching(depends_on, folder)]
+    found: dict[Path, None] = {}
+    while waiting:
+        path = Path(os.path.normpath(waiting.pop(0)))
+        if path not in found:
+            found[path] = None
+            waiting += _named_in(path, homes) if is_text(path) else ()
+    return [os.path.relpath(path, folder) if path.is_relative_to(folder) else str(path) for path in found]
+
+
+def is_text(path: Path) -> bool:
+    """Whether its name is that of a source or a config."""
+    suffix = path.suffix.lower()
+    return suffix in (*_SOURCE, *_CONFIG) or (suffix == ".json" and bool(_SAYS_CONFIG.search(path.name)))
+
+
+def _named_by_words(words: Sequence[str], folder: Path) -> Iterator[Path]:
+    if "/" in words[0] and (folder / words[0]).resolve().is_relative_to(folder.resolve()):
+        program = folder / words[0]
+        if program.is_file() and not program.is_symlink():  # as a virtual environment's Python is
+            yield program
+    for before, word in zip(["", *words], words, strict=False):
+        path = folder / word.rpartition("=")[2]
+        if before == "-m":
+            yield from _modules(f"{word}.__main__", [folder])
+        elif (is_text(path) or path.suffix == ".json") and os.path.isfile(path):  # noqa: PTH113 (any length)
+            yield path
+
+
+def _named_in(path: Path, homes: Sequence[Path]) -> Iterator[Path]:
+    """`homes` are the folders from which the command imports."""
+    text = path.read_text("utf-8", "replace")
+    places = [path.parent, *homes]
+    suffix = path.suffix.lower()
+    if suffix == ".py":
+        for home in (home for home in places if path.is_relative_to(home)):
+            yield from _modules(".".join(path.relative_to(home).with_suffix("").parts), [home])
+        yield from _of_hydra(text, [path.parent], homes)
+    for target in _TARGET.findall(text):
+        yield from _modules(target, homes)
+    code = re.sub(r"(?m)^\s*#.*$", "", text)
+    for name in dict.fromkeys(_NAME.findall(code)):
+        files = (place / name for place in places if is_text(Path(name)))
+        yield from (file for file in files if file.is_file() and not installed(str(file)))
+    if suffix in _YAML and (defaults := re.search(r"(?m)^defaults:.*\n(?:[\s#-].*\n?)*", text)):
+        for name in _NAME.findall(defaults[0]):
+            yield from _yaml_of(path.parent, name.strip("/."))
+
+
+def _modules(name: str, homes: Sequence[Path]) -> Iterator[Path]:
+    """The files that importing this would run, and all of the user's that they import."""
+    for home in homes:
+        sources = beside(name, home)
+        yield from (home / file for file in sources)
+        yield from (Path(file) for file, _ in elsewhere(name, sources, None).values())
+
+
+def _of_hydra(text: str, places: Sequence[Path], homes: Sequence[Path]) -> Iterator[Path]:
+    """A folder of configs counts whole. One that also holds the script has the study and its logs too."""
+    for place in places:
+        for folder in (Path(os.path.normpath(place / name)) for name in _HYDRA_FOLDER.findall(text) or ["."]):
+            if not any(home.is_relative_to(folder) for home in (place, *homes)):
+                yield from _yaml_of(folder.parent, folder.name)
+            for name in _HYDRA_NAME.findall(text):
+                yield from _yaml_of(folder, name)
+
+
+def _yaml_of(folder: Path, name: str) -> list[Path]:
+    """The config of this name, or all of that group."""
+    if not name:
+        return []
+    files = [
+        *(folder / f"{name}{suffix}" for suffix in ("", *_YAML)),
+        *sorted((folder / name).rglob("*.y*ml")),
+    ]
+    return [file for file in files if file.suffix in _YAML and file.is_file()]
+
+
+def _matching(patterns: Sequence[str], folder: Path) -> Iterator[Path]:
+    for pattern in patterns:
+        paths = [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207
+        files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
+        if not files:
+            raise InputError(f'model.depends_on has "{pattern}", but {folder} has no such file.')
+        yield from sorted(file for file in files if "__pycache__" not in file.parts)

@@ -1,0 +1,97 @@
+"""Reads an index of examples: an id, a label and the groups of each. Their signals are never read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ...errors import InputError, MissingGroup
+from ..names import names_people
+from ..spec import DataSpec
+from ..table import ROLES, Table, check_classes
+from .header import check_role_keys, find_roles
+from .joining import Part, join
+from .journal import Journal
+from .labelling import final_labels
+from .sheet import Column, repeated, spelled, words
+from .sidetables import SideTable
+
+ID = "id"
+
+
+def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
+    """The table of `spec.examples`, which has ids and no channels. `axes` are groups that must exist."""
+    journal = Journal()
+    index = _opened(spec, journal)
+    groups = list(dict.fromkeys([*ROLES, *axes]))
+    check_role_keys(spec, [*groups, ID])
+    found = find_roles(index.header, [ID, "label", *groups], spec, journal)
+    for role in (ID, "label", *axes, *filter(spec.columns.get, groups)):
+        if role not in found and role not in spec.constants:
+            raise MissingGroup(
+                f'{index.name} has no column "{spec.columns.get(role, role)}", but {index.header.describe()}. '
+                f"Name the {role}'s in data.columns.{role}.",
+                role,
+            )
+    ids = unique_ids(index.columns[found.pop(ID)])
+    texts = {role: repeated(spelled(spec.constants[role]), len(ids)) for role in spec.constants}
+    texts.setdefault("recording", repeated("index", len(ids)))
+    for role, place in found.items():
+        column = index.columns[place].without(spec.missing)
+        texts[role] = words(column) if role == "label" else filled(column)
+    people = {
+        name: words(index.columns[place])
+        for place, name in enumerate(index.header.names)
+        if names_people(name) and place not in found.values()
+    }
+    nothing = np.zeros((len(ids), 0), np.float32)
+    part = Part(index.name, (), (), (), nothing, None, None, texts, {}, "", range(0), (), False, people, None)
+    rows = join([part], spec, ["label", *groups], journal)
+    if len(rows.values) < len(ids):
+        raise InputError(f"data.group_map leaves examples of {index.name} without a group. Give each one.")
+    label = final_labels(rows, spec, journal)
+    check_classes(index.name, len(label.categories))
+    return Table(
+        source=index.name,
+        channels=(),
+        values=nothing,
+        time=None,
+        label=label,
+        groups=pd.DataFrame({role: rows.groups[role] for role in groups if role in rows.groups}),
+        counts=dict(journal.counts),
+        notes=journal.notes,
+        others=rows.others,
+        ids=ids.to_numpy(object),
+    )
+
+
+def unique_ids(column: Column) -> pd.Index:
+    """The column's cells as text. An empty one is refused, and so is one that stands twice."""
+    ids = pd.Index(np.asarray(filled(column), dtype=object), dtype=object)
+    if len(again := np.flatnonzero(ids.duplicated())):
+        first = column.rows[int((ids == ids[again[0]]).argmax())]
+        raise InputError(
+            f"{column.quote(again[0])} stands in row {first} too, and {len(again):,} rows in all repeat an id. "
+            "Each example has one row."
+        )
+    return ids
+
+
+def filled(column: Column) -> pd.Categorical:
+    """The column's cells as text. An empty one is refused."""
+    values = words(column)
+    if len(empty := np.flatnonzero(values.codes < 0)):
+        raise InputError(f"{column.place}, row {column.rows[empty[0]]} has no value.")
+    return values
+
+
+def _opened(spec: DataSpec, journal: Journal) -> SideTable:
+    assert spec.examples is not None
+    if not spec.examples.is_file():
+        raise InputError(f"data.examples names {spec.examples}, which is not a file.")
+    sheets = SideTable.sheets(spec.examples, spec.columns.get(ID, ID), spec, journal)
+    if len(sheets) > 1:
+        raise InputError(f"{spec.examples} has several sheets. Name the index in data.sheet.")
+    if not sheets or not len(sheets[0].columns[0].cells):
+        raise InputError(f"data.examples names {spec.examples}, which has no rows.")
+    return sheets[0]

@@ -1,0 +1,5 @@
+"""The runner of `model.command`: any program trains, and hands back a table of predictions."""
+
+from .runner import FIXED_SEEDS, LOG, CommandRunner
+
+__all__ = ["FIXED_SEEDS", "LOG", "CommandRunner"]

@@ -1,0 +1,146 @@
+"""The tables that pass between trueshift and a command: its split, its predictions and its curves."""
+
+import csv
+import math
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import FloatArray, IntArray
+from ...data import DataSpec
+from ...data.reading import Column, Journal, SideTable, filled, unique_ids
+from ...errors import InputError, listed
+from ...task import NO_ANSWER, Epoch, Names, Predictions, Task
+
+PREDICTIONS = "predictions.csv"
+CURVES = "curves.csv"
+_CURVES = ("train_loss", "stopping_loss", "stopping_accuracy", "lr")
+_MOST_CURVES = 50
+_CHANCE = re.compile(r"p\((.*)\)", re.DOTALL)
+_ROUNDING = 0.02  # by which a row's probabilities may miss 1
+
+
+def write_split(task: Task, path: Path) -> None:
+    """A row for each example of the run, in the order of the index. A test row has no label."""
+    names = _names(task)
+    classes = np.array(names.classes, dtype=object)
+    sides = [
+        pd.DataFrame({"sample": task.train.starts, "side": "train", "label": classes[task.train.labels]}),
+        pd.DataFrame(
+            {"sample": task.stopping.starts, "side": "stopping", "label": classes[task.stopping.labels]}
+        ),
+        pd.DataFrame({"sample": _tested(task), "side": "test", "label": ""}),
+    ]
+    split = pd.concat(sides, ignore_index=True)
+    samples = split.pop("sample").to_numpy()
+    split.insert(0, "id", names.ids[samples])
+    split.iloc[np.argsort(names.rows[samples])].to_csv(path, index=False)
+
+
+def read_predictions(task: Task, output: Path) -> dict[str, Predictions]:
+    """The answers on each of the task's test sets. They are refused unless each example has exactly one."""
+    if not (output / PREDICTIONS).is_file():
+        written = listed(sorted(path.name for path in output.glob("*")))
+        raise InputError(f"It wrote no {PREDICTIONS} into {{output}}. Its files there: {written}.")
+    table = SideTable.read(output / PREDICTIONS, "{output}", DataSpec(), Journal())
+    names, tested = _names(task), _tested(task)
+    ids, answers = table.require("id", "predicted")
+    rows = _rows_of(names.ids[tested], ids)
+    predicted = _classes(answers, names)
+    # A script may know a class that this split does not train. Such an answer is never right.
+    predicted[predicted >= task.classes] = NO_ANSWER
+    probabilities = _probabilities(table, names)
+    by_set = {}
+    for name, starts in task.scored.items():
+        own = rows[np.searchsorted(tested, starts)]
+        chances = None if probabilities is None else probabilities[own, : task.classes]
+        by_set[name] = Predictions(predicted[own], chances).kept(task.keep_probabilities)
+    return by_set
+
+
+def read_curves(output: Path, known: int, whole: bool) -> list[Epoch]:
+    """The epochs after the `known` ones, a row each. Unless the file is `whole`, its last line may be cut."""
+    rows = []
+    with suppress(OSError, csv.Error):  # curves are only shown, so they never fail a run
+        text = (output / CURVES).read_text("utf-8-sig", "replace")
+        rows = list(csv.DictReader((text if whole else text.rpartition("\n")[0]).splitlines()))
+    epochs = []
+    for number, row in enumerate(rows[known:], known + 1):
+        values = {}
+        for name, cell in list(row.items())[:_MOST_CURVES]:
+            with suppress(TypeError, ValueError):
+                if name and name.strip() != "epoch":
+                    values[name.strip()[:100]] = float(cell)
+        lacking = tuple(name for name in _CURVES if name not in values)
+        usual = [values.pop(name, math.nan) for name in _CURVES]
+        epochs.append(Epoch(number, *usual, others=values, lacking=lacking))
+    return epochs
+
+
+def _names(task: Task) -> Names:
+    assert task.names is not None  # a command is refused without an index
+    return task.names
+
+
+def _tested(task: Task) -> IntArray:
+    return np.unique(np.concatenate(list(task.scored.values())))
+
+
+def _rows_of(wanted: np.ndarray, column: Column) -> IntArray:
+    """The row of each wanted id."""
+    given = unique_ids(column)
+    rows = given.get_indexer(pd.Index(wanted, dtype=object))
+    missing, foreign = wanted[rows < 0], given[~given.isin(wanted)]
+    faults = []
+    if len(missing):
+        faults.append(f"lacks {len(missing):,} of the {len(wanted):,} test ids ({_some(missing)})")
+    if len(foreign):
+        faults.append(f"has {len(foreign):,} ids that are not on the test side ({_some(foreign)})")
+    if faults:
+        hint = " Read the ids as text, or 007 becomes 7." if len(faults) > 1 else ""
+        raise InputError(f"{PREDICTIONS} {', and '.join(faults)}. Write one row for each test id.{hint}")
+    return rows
+
+
+def _classes(column: Column, names: Names) -> IntArray:
+    answers = filled(column)
+    codes = pd.Index(names.classes, dtype=object).get_indexer(answers.categories.astype(object))[
+        answers.codes
+    ]
+    if (codes < 0).any():
+        raise InputError(
+            f"{column.quote(int((codes < 0).argmax()))} is no class. Write the labels as the split has them: "
+            f"{listed(names.classes)}."
+        )
+    return codes.astype(np.int16)
+
+
+def _probabilities(table: SideTable, names: Names) -> FloatArray | None:
+    """[rows, classes]. A class without a column has 0."""
+    named = [(_CHANCE.fullmatch(column.name), column) for column in table.columns]
+    columns = [(match[1], column) for match, column in named if match]
+    if not columns:
+        return None
+    probabilities = np.zeros((len(table.columns[0].cells), len(names.classes)), np.float32)
+    for label, column in columns:
+        if label not in names.classes:
+            raise InputError(f"{column.place} is of no class. The classes are {listed(names.classes)}.")
+        values = table.numbers(column)
+        if not (sound := (values >= 0) & (values <= 1 + _ROUNDING)).all():
+            raise InputError(f"{column.quote(int(sound.argmin()))} is no probability.")
+        probabilities[:, names.classes.index(label)] = values
+    sums = probabilities.sum(axis=1)
+    if (off := np.abs(sums - 1) > max(_ROUNDING, 0.001 * len(columns))).any():
+        row = int(off.argmax())
+        raise InputError(
+            f"The probabilities of {PREDICTIONS}, row {columns[0][1].rows[row]} add up to {sums[row]:.3g}, and "
+            "not to 1. Write a column p(CLASS) for every class, or for none."
+        )
+    return probabilities
+
+
+def _some(ids: np.ndarray | pd.Index) -> str:
+    return ", ".join(f'"{name[:60]}"' for name in ids[:3]) + (", …" if len(ids) > 3 else "")
