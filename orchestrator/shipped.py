@@ -44,6 +44,7 @@ from .work import TunedDecoder, load_judged, load_like, raw_sequences, recording
 VERSION = 2  # version 1 had no decoder, and no network that ends in a softmax or needs its `setup`
 DESCRIPTION = "model.json"
 SOURCE = "source"  # the user's own files
+OUTPUT = "output"  # all that the export of a command has of its model
 KNOWN = "signals.npz"  # what `drift` compares with
 ANY_UNITS = "any_units"  # this and the next are the `params` of `predict`
 RECORDS = "records"
@@ -112,6 +113,8 @@ class Model:
         """`code` is the folder of its source, and says that the user trusts the model. Without it, only code
         runs that is known to be the user's own: the model may be a stranger's."""
         content = Path(folder) / _CONTENT
+        if (Path(folder) / OUTPUT).is_dir() and not content.exists():
+            raise ConfigError(f"{folder} holds the output of a command, which only your own code can load.")
         if not (content / DESCRIPTION).is_file():
             raise ConfigError(f"{folder} is not an exported model. `trueshift export STUDY OUT` makes one.")
         self.description = about = from_json(Description, (content / DESCRIPTION).read_bytes())

@@ -81,7 +81,7 @@ class Command:
             path = self.folder / name
             if not path.is_file():
                 raise UserCodeError(
-                    f"{path} is not there. Every machine needs the command's files and data at the same place."
+                    f"{path} is not there. Every machine needs the command's files and data, in one place."
                 )
             if _hash(path) != known:
                 raise UserCodeError(

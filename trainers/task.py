@@ -178,8 +178,8 @@ class Listener:
     def checkpoint(self, key: str, state: bytes) -> None:
         return None
 
-    def log(self, key: str, files: Mapping[str, bytes]) -> bool:
-        """The run is alive, and these files of it have grown. False stops it."""
+    def log(self, key: str, files: Mapping[str, bytes], failed: bool = False) -> bool:
+        """These files of the run have grown, and it is alive unless it has `failed`. False stops it."""
         return True
 
     def stuck(self, key: str, why: str) -> None:

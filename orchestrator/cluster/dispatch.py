@@ -40,7 +40,7 @@ class Work(Protocol):
         """Called every moment while it is in the cluster."""
 
     def give_up(self, key: str, outcome: str | None) -> None:
-        """The run will not finish: it is `lost`, `out_of_memory`, or with None no longer wanted."""
+        """The run will not finish: it is `lost`, `out_of_memory`, `failed`, or with None no longer wanted."""
 
 
 @dataclass

@@ -111,6 +111,8 @@ class Training(Work):
             self._show(event.key)
             if event.files:
                 self.writer.put(self.writer.start(self.runs[event.key].record), event.files)
+            if event.failed:
+                self.give_up(event.key, "failed")
         elif isinstance(event, Finished):
             self.writer.board.add_load(event.load)
             self._finish(event)

@@ -56,6 +56,7 @@ class Checkpointed:
 class Logged:
     key: str
     files: Mapping[str, bytes]  # none, where it only asks whether it is still wanted
+    failed: bool = False
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class Resources:
         most = min(self.gpus, max(machine.gpus for machine in self.machines))
         if (self.spec.gpus_per_run or 0) > most:
             raise ConfigError(
-                f"cluster.gpus_per_run is {self.spec.gpus_per_run}, but no machine has more than {most} to use."
+                f"cluster.gpus_per_run is {self.spec.gpus_per_run}, but no machine has over {most} to use."
             )
 
     def uses_gpus(self, gpu: bool) -> bool:

@@ -127,7 +127,7 @@ class _Reporter(Listener):
         self.channel.send(Checkpointed(key, state))
         self.saved[key] = time.monotonic()
 
-    def log(self, key: str, files: Mapping[str, bytes]) -> bool:
+    def log(self, key: str, files: Mapping[str, bytes], failed: bool = False) -> bool:
         if not files and time.monotonic() - self.reported[key] < min(
             _REPORT_SECONDS, self.job.run_seconds / 5
         ):
@@ -135,7 +135,7 @@ class _Reporter(Listener):
         if self.unsent[key]:
             self._report(key)
         self.reported[key] = time.monotonic()
-        return self.channel.send(Logged(key, files), key)
+        return self.channel.send(Logged(key, files, failed), key)
 
     def stuck(self, key: str, why: str) -> None:
         self.channel.send(Stuck(key, why))

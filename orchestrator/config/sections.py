@@ -277,7 +277,7 @@ class ClusterSpec:
             require_engine(self.engine)
         if self.gpus_per_run is not None and self.trials_per_gpu not in (None, 1):
             raise ConfigError(
-                "cluster.gpus_per_run gives whole cards, and trials_per_gpu shares them. Keep one."
+                "cluster.gpus_per_run gives whole cards, so cluster.trials_per_gpu cannot share them."
             )
         if self.name != "ray" and self.address is not None:
             raise ConfigError(f"cluster.address has no effect on cluster={self.name}. Choose cluster=ray.")

@@ -78,8 +78,8 @@ class OwnCode:
             self.commands[key] = Command.find(text, folder, depends_on)
         if digest not in (None, self.commands[key].digest):
             raise ConfigError(
-                f"The command's files in {folder} ({listed(self.commands[key].files)}) are not those that the "
-                "run was trained with. Give --code the folder that holds them as they were."
+                f"The command's files in {folder} ({listed(self.commands[key].files)}) are not those that "
+                "the run was trained with. Give --code the folder that holds them as they were."
             )
         return self.commands[key]
 

@@ -61,10 +61,10 @@ class Controls:
         if deprived is not None:
             yield Finding(
                 "ignores_split",
-                f"The command seems to ignore its split and to train on the test examples too. In a control, "
+                "The command seems to ignore its split and to train on the test examples too. In a control, "
                 f"no example of {label} stood on the train or the stopping side, and it still found "
                 f"{_recall(deprived, label):.0%} of them ({_recall(screened, label):.0%} otherwise). Train "
-                "only on the rows of {split} whose side is train or stopping, and reuse no earlier run's model.",
+                "only on the rows of {split} whose side is train or stopping, and reuse no earlier model.",
             )
         # Many a library refuses to train without a class. It can only have missed it by heeding the split.
         elif mislabelled is None or (_is_telling(screened) and _alike(screened, mislabelled, 0.0)):
@@ -72,8 +72,8 @@ class Controls:
                 "split_not_shown",
                 "Nothing shows that the command heeds its split. It "
                 f"{'failed' if mislabelled is None else 'gave the very same answers'} on fewer examples with "
-                f"wrong labels, and failed without examples of {label}: see the logs of the runs control_* in "
-                "MLflow. Train on the rows of {split} whose side is train or stopping, with the labels there.",
+                f"wrong labels, and failed without examples of {label}: see the controls' logs in MLflow. "
+                "Train on the rows of {split} whose side is train or stopping, with the labels there.",
             )
 
     def _of_seed(self, stage: Fold, command: Command) -> Iterator[Finding]:

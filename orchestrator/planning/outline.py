@@ -32,6 +32,13 @@ from .population import declare_population, held_out_together, require_two
 from .rules import neighbours_of, require_known_classes, rule_for, scored_for
 
 _FIFTH_IS_ONE = 10  # of fewer groups, a fifth is a single one
+_UNCHECKED = Finding(
+    "unchecked",
+    "Only the command sees the signals, so these checks were not made: copies and near copies across the "
+    "sides, examples that overlap, channels that give the label away, walks recorded at once, other units "
+    "or rates, and the models' contract. Nor can a control see scaling, features or stopping that use the "
+    "test examples.",
+)
 
 
 @dataclass(frozen=True)
@@ -127,6 +134,7 @@ def _declaration(
         *(cue_concerns(samples.at_events(), False) if samples.events else ()),
         *unused_people(table, samples, splits),
     )
+    unseen = () if samples.channels else (_UNCHECKED,)
     everything = DeclaredFold(
         name=random.name,
         split=random.split,
@@ -155,7 +163,7 @@ def _declaration(
         repeats=protocol.repeats,
         earlier_attempts=protocol.earlier_attempts,
         accepted=protocol.accept,
-        findings=(*(Finding("note", note) for note in design.notes), *as_findings(concerns)),
+        findings=(*(Finding("note", note) for note in design.notes), *as_findings(concerns), *unseen),
         uncertainties=protocol.uncertainties,
     )
     campaigns = declare_campaigns(declaration, dataset.later, partial(later_copies, samples, of_rows))

@@ -48,7 +48,8 @@ from ..study import prepare_recorded, train_on_everyone
 from ..tracking import log_model
 from ..work import answered, changed_answers, load_judged, probe_windows
 from .converting import ONNX, convert, require_convertible, seconds_for
-from .model_card import Costs, model_card
+from .keeping import keep_output
+from .model_card import CARD, Costs, model_card
 from .requirements import own_wheel, requirements
 
 _CLOSE_CALLS = 0.01  # the share of answers that another machine's rounding may turn
@@ -81,6 +82,12 @@ def export(
         raise ConfigError(f"{out} exists and is not an empty folder. Choose a new one.")
     if not allow_failed:
         _require_fit_to_ship(verdict)
+    if declaration.config.get("data.examples"):
+        if stage or confidence or onnx:
+            raise ConfigError(
+                "A command's export is its last output. Leave --stage, --confidence and --onnx out."
+            )
+        return keep_output(opened, declaration, verdict, out, data, code)
     everyone = declaration.population is not None and stage is None
     if everyone and confidence is not None:
         raise ConfigError(
@@ -116,7 +123,7 @@ def export(
     imports = [name for own_code in codes for name in own_code.libraries]
     pins, private = requirements([*trainer_for(configuration).libraries(), *imports])
     costs = Costs(len(model.weights), _seconds(model.predictor, description), converted, private)
-    beside = {"MODEL_CARD.md": model_card(description, declaration, verdict, costs).encode()}
+    beside = {CARD: model_card(description, declaration, verdict, costs).encode()}
     if converted is not None:
         beside[ONNX] = converted.content
     example = made_up[3:4] if takes_windows(configuration) else made_up.reshape(-1, made_up.shape[2])

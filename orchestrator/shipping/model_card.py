@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from ...analysis import Verdict
 from ...analysis.store import Declaration, finding_lines, note_texts
 from ...analysis.verdict import by_kind
-from ...trainers import listed
-from ..shipped import Description
+from ...trainers import Command, listed
+from ..shipped import OUTPUT, SOURCE, Description
 from .converting import ONNX, POOLED, Converted
+
+CARD = "MODEL_CARD.md"
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,23 @@ class Costs:
 
 def model_card(model: Description, declaration: Declaration, verdict: Verdict, costs: Costs) -> str:
     """The card as Markdown."""
-    return "\n".join([*_lines(model, declaration, verdict), *_use(model, costs)]) + "\n"
+    return "\n".join([*_lines(model, declaration, verdict), *_input(model), *_use(model, costs)]) + "\n"
+
+
+def command_card(model: Description, declaration: Declaration, verdict: Verdict, command: Command) -> str:
+    """The card of a command's last output, as Markdown."""
+    lines = [
+        *_lines(model, declaration, verdict),
+        "\n## What is here\n",
+        f"- `{OUTPUT}/` is all that the command wrote. trueshift cannot load it, and has not checked that a "
+        "model in it is the one that made the predictions.",
+        "- One in 50 of the examples that would have trained was its test side.",
+        f"- `{SOURCE}/` has its source and config, as they were judged.",
+        f"- Classes: {_text(', '.join(model.classes))}\n",
+        *_table(("setting", "value"), model.hyperparameters.items()),
+        *_table(("file", "SHA-256"), command.files.items()),
+    ]
+    return "\n".join(lines)
 
 
 def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> Iterator[str]:
@@ -54,6 +72,9 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
     )
     yield from _figures(verdict)
     yield from _limits(verdict)
+
+
+def _input(model: Description) -> Iterator[str]:
     yield "\n## Input and output\n"
     yield (
         f"- Channels, in this order and in the units of the training data: {_text(', '.join(model.channels))}"

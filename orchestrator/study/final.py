@@ -3,12 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ...analysis import DEVELOPMENT, FINAL, Study
 from ...analysis.store import Declaration, StoredRun
-from ..cluster import Training
-from ..config import ClusterSpec, make_configuration
+from ...trainers import Command, Configuration
+from ...trainers.data.splits import TRAINED_ON, last_fold
+from ..cluster import Training, local_resources, visible_gpus
+from ..config import ClusterSpec, StudyConfig, make_configuration
 from ..errors import ConfigError
-from ..work import plan_runs, require_trained
+from ..work import Dataset, PlannedRun, plan_runs, require_trained, salted_seed
 from .driving import driving
 from .replay import final_fold, stored_dataset
 
@@ -31,6 +35,35 @@ def train_on_everyone(
     )
 
 
+def train_last(
+    study: Study, declaration: Declaration, data: Path | None, code: Path | None, keeps: Path
+) -> tuple[StoredRun, Command]:
+    """Runs the candidate's command on everyone, and moves its output to `keeps`.
+
+    The store has no outputs, so each call trains anew. The seed is always the same.
+    """
+    if declaration.candidate is None:
+        raise ConfigError("The study has no candidate yet. Finish it with `trueshift run`.")
+    config, dataset, candidate = _as_judged(study, declaration, data, code)
+    assert candidate.model.command is not None
+    command = replace(candidate.model.command, keeps=keeps)
+    candidate = replace(candidate, model=replace(candidate.model, command=command))
+    earlier = sum(run.role == FINAL for run in study.snapshot().ever.trainings.values())
+    seeds = {earlier: salted_seed(declaration.salt, declaration.candidate)}
+    fold = last_fold(dataset.samples, config.protocol.seed)
+    runs = plan_runs(dataset, candidate, fold, FINAL, max(study.snapshot().declarations), 0, seeds)
+    # It gets as much as the trainings that were judged, and all the time that it takes.
+    judged = (run for run in study.snapshot().trainings.values() if run.config_hash == declaration.candidate)
+    had = next((study.record(run.run_id).environment for run in judged), {})
+    gpus = min(len(had.get("gpus", ())), visible_gpus())
+    threads = min(had.get("threads", 1), local_resources(ClusterSpec()).cpus)
+    cluster = ClusterSpec("debug", threads=threads, gpus_per_run=gpus, run_seconds=1e8)
+    run = _trained(study, config, cluster, runs)
+    if run.outcome != "ok" and len(np.unique(study.scoring(run.run_id, TRAINED_ON).arrays["truth"])) > 1:
+        raise ConfigError("The last training gave one class for every example, so there is no model to ship.")
+    return run, command
+
+
 def _decodes(declaration: Declaration) -> bool:
     return declaration.config.get("protocol.measure") == "segment_f1"
 
@@ -46,6 +79,16 @@ def _stored(study: Study, declaration: Declaration, repeat: int) -> StoredRun | 
 def _train(
     study: Study, declaration: Declaration, repeat: int, data: Path | None, code: Path | None
 ) -> StoredRun:
+    config, dataset, candidate = _as_judged(study, declaration, data, code)
+    fold = final_fold(dataset.samples, config.protocol, _decodes(declaration))
+    number = max(study.snapshot().declarations)
+    runs = plan_runs(dataset, candidate, fold, FINAL, number, declaration.salt, {repeat: None})
+    return _trained(study, config, ClusterSpec("debug"), runs)
+
+
+def _as_judged(
+    study: Study, declaration: Declaration, data: Path | None, code: Path | None
+) -> tuple[StudyConfig, Dataset, Configuration]:
     if study.folder is None:
         raise ConfigError(
             "export trains once more and stores that run, so give it the study's folder and no address."
@@ -53,9 +96,10 @@ def _train(
     config, dataset = stored_dataset(declaration.config, data, code)
     require_trained(dataset.samples, declaration.data)
     candidate = make_configuration(declaration.candidate_values, config.code)
-    fold = final_fold(dataset.samples, config.protocol, _decodes(declaration))
-    number = max(study.snapshot().declarations)
-    runs = plan_runs(dataset, candidate, fold, FINAL, number, declaration.salt, {repeat: None})
-    with driving(replace(config, study=study.folder, cluster=ClusterSpec("debug"))) as (writer, dispatcher):
+    return replace(config, study=study.folder), dataset, candidate
+
+
+def _trained(study: Study, config: StudyConfig, cluster: ClusterSpec, runs: list[PlannedRun]) -> StoredRun:
+    with driving(replace(config, cluster=cluster)) as (writer, dispatcher):
         dispatcher.run("training", [Training(runs, writer)])
     return study.snapshot().trainings[runs[0].record.run_key]

@@ -73,6 +73,13 @@ class Dataset:
             training, later = split_campaigns(
                 everything, protocol.holdout.get(CAMPAIGN), protocol.campaign_order
             )
+        if later and table.ids is not None:
+            raise ConfigError(
+                f"{table.source} has the later campaigns {listed(later)}, but a command leaves no model "
+                "for them. Hold them out as a group: set data.columns.year=campaign and "
+                'data.columns.campaign="", put year in '
+                "protocol.axes and those campaigns in protocol.holdout.year."
+            )
         hashes, stretches = content_hashes(training), Stretches.of(training)
         for samples in later.values():
             refuse_trained(samples, hashes, stretches)

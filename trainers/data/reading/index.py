@@ -29,8 +29,8 @@ def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
     for role in (ID, "label", *axes, *filter(spec.columns.get, groups)):
         if role not in found and role not in spec.constants:
             raise MissingGroup(
-                f'{index.name} has no column "{spec.columns.get(role, role)}", but {index.header.describe()}. '
-                f"Name the {role}'s in data.columns.{role}.",
+                f'{index.name} has no column "{spec.columns.get(role, role)}". It has '
+                f"{index.header.describe()}. Name the right one in data.columns.{role}.",
                 role,
             )
     ids = unique_ids(index.columns[found.pop(ID)])
@@ -71,8 +71,8 @@ def unique_ids(column: Column) -> pd.Index:
     if len(again := np.flatnonzero(ids.duplicated())):
         first = column.rows[int((ids == ids[again[0]]).argmax())]
         raise InputError(
-            f"{column.quote(again[0])} stands in row {first} too, and {len(again):,} rows in all repeat an id. "
-            "Each example has one row."
+            f"{column.quote(again[0])} stands in row {first} too, but an example has one row. "
+            f"Rows that repeat an id: {len(again):,}."
         )
     return ids
 

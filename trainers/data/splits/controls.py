@@ -92,6 +92,6 @@ class _LastFold(Fold):
 
 
 def last_fold(samples: Samples, seed: int) -> Fold:
-    """Trains on everyone. A script needs a test side, and an id stands once, so a few examples are kept back."""
+    """Trains on everyone. A script needs a test side and an id stands once, so a few are kept back."""
     whole = whole_fold(samples, seed)
     return _LastFold(**{field.name: getattr(whole, field.name) for field in fields(Fold)})

@@ -25,7 +25,7 @@ _OF_THE_STUDY = re.compile(r"RAY_(?!USAGE_STATS)|SLURM_(?!TMPDIR|JOB_ID|CPUS_PER
 def started(
     arguments: Sequence[str], folder: Path, variables: Mapping[str, str], scratch: Path, log: Path
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Nothing that the command started outlives the block, or this process. `scratch` goes with the latter."""
+    """Nothing of the command outlives the block or this process. If this dies, `scratch` is deleted."""
     order = {"arguments": arguments, "folder": str(folder), "variables": variables, "scratch": str(scratch)}
     with log.open("ab", buffering=0) as output:
         output.write(f"$ {shlex.join(arguments)}\n".encode(errors="replace"))

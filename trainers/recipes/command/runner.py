@@ -122,7 +122,7 @@ class _Run:
         except InputError as error:
             if self.task.control and ending <= _KILLED:
                 return replace(result, outcome="failed")
-            self.listener.log(self.key, result.files)
+            self.listener.log(self.key, result.files, failed=True)
             raise CommandFailed(self._failure(error)) from None
         if self.command.keeps is not None:
             shutil.move(self.output, self.command.keeps)
@@ -176,7 +176,7 @@ class _Run:
         shown = [f"$ {last_try[0]}", *last_try[1:][-_SHOWN_LINES:]]
         lines = "".join(f"\n  {''.join(filter(str.isprintable, line))[:500]}" for line in shown)
         return (
-            f"The command failed on {socket.gethostname()}, so the run has no score. {error} Its whole output "
+            f"The command failed on {socket.gethostname()}, so the run has no score. {error} Its output "
             f"is the run's {LOG} in MLflow, and ends:{lines}"
         )
 

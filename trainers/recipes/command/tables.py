@@ -136,8 +136,8 @@ def _probabilities(table: SideTable, names: Names) -> FloatArray | None:
     if (off := np.abs(sums - 1) > max(_ROUNDING, 0.001 * len(columns))).any():
         row = int(off.argmax())
         raise InputError(
-            f"The probabilities of {PREDICTIONS}, row {columns[0][1].rows[row]} add up to {sums[row]:.3g}, and "
-            "not to 1. Write a column p(CLASS) for every class, or for none."
+            f"The probabilities of {PREDICTIONS}, row {columns[0][1].rows[row]} add up to {sums[row]:.3g}, "
+            "and not to 1. Write a column p(CLASS) for every class, or for none."
         )
     return probabilities
 

@@ -1,0 +1,55 @@
+"""Exports a command: the output of its last training, with its card, its log and its source."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from ...analysis import Study, Verdict
+from ...analysis.store import Declaration
+from ...trainers import Command, is_text
+from ...trainers.data.signals import Profile
+from ...trainers.recipes import LOG
+from ..shipped import OUTPUT, SOURCE, VERSION, Description
+from ..study import train_last
+from .model_card import CARD, command_card
+
+
+def keep_output(
+    study: Study, declaration: Declaration, verdict: Verdict, out: Path, data: Path | None, code: Path | None
+) -> Description:
+    """All is built aside and then moved to `out`, so that there is never half an export."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
+        made = Path(scratch, "made")
+        made.mkdir()
+        run, command = train_last(study, declaration, data, code, made / OUTPUT)
+        record = study.record(run.run_id)
+        description = Description(
+            version=VERSION,
+            study=study.name,
+            run_id=run.run_id,
+            stage=record.stage,
+            status=verdict.status,
+            weights="",
+            hyperparameters=record.hyperparameters,
+            channels=(),
+            classes=record.classes,
+            axes=(),
+            config={},
+            profile=Profile((), {}),
+        )
+        (made / CARD).write_text(command_card(description, declaration, verdict, command), "utf-8")
+        (made / LOG).write_bytes(study.snapshot().artifact(run.run_id, LOG))
+        _copy_source(command, made / SOURCE)
+        if out.exists():
+            out.rmdir()
+        shutil.move(made, out)
+    return description
+
+
+def _copy_source(command: Command, folder: Path) -> None:
+    """Of the files within its own folder. Data are left out, even where they are hashed."""
+    for name in map(Path, command.files):
+        if is_text(name) and not name.is_absolute():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(command.folder / name, folder / name)
