@@ -152,7 +152,7 @@ def _declaration(
         training_campaigns=tuple(samples.groups(CAMPAIGN)),
         recording_hashes=dataset.recording_hashes,
         stretches=dataset.stretches.to_text(),
-        sketch=Sketch.of(samples, of_rows).to_text(),
+        sketch=Sketch.of(samples, of_rows).to_text() if samples.channels else "",
         simulated=dataset.simulated,
         stages=(everything, *(_ruled(protocol, fold) for fold in declare_folds(config, samples, structural))),
         rotations=tuple(declare_folds(config, samples, turns.rotations)),

@@ -77,8 +77,7 @@ class Dataset:
             raise ConfigError(
                 f"{table.source} has the later campaigns {listed(later)}, but a command leaves no model "
                 "for them. Hold them out as a group: set data.columns.year=campaign and "
-                'data.columns.campaign="", put year in '
-                "protocol.axes and those campaigns in protocol.holdout.year."
+                'data.columns.campaign="", put year in protocol.axes, and those in protocol.holdout.year.'
             )
         hashes, stretches = content_hashes(training), Stretches.of(training)
         for samples in later.values():

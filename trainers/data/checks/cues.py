@@ -44,7 +44,7 @@ def is_bookkeeping(name: str) -> bool:
 
 def cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
     """Channels that give the label away; and, where windows are `timed`, rates that do."""
-    found = give_aways(samples)
+    found = give_aways(samples) if samples.channels else {}  # an index has none
     for name, (reason, blocks) in found.items():
         if blocks:
             yield Concern(
