@@ -1,9 +1,8 @@
 """What in the data, or in a fold of them, would fool a user."""
 
 from .channels import device_rates, repeated_share, respelt_labels, table_concerns
-from .copies import Stretches, content_hashes, refuse_excerpts, refuse_trained
+from .copies import Sketch, Stretches, content_hashes, later_copies, refuse_excerpts, refuse_trained
 from .cues import cue_concerns, give_aways, is_bookkeeping
-from .near_copies import Sketch, later_copies
 from .people import spelt_anew, unused_people
 from .sides import fold_concerns
 

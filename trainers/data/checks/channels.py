@@ -104,33 +104,34 @@ def _rates(table: Table) -> Iterator[Concern]:
 
 def respelt_labels(labels: Iterable[str]) -> Iterator[Concern]:
     """One class under two names lowers chance, and goes unjudged where each side has its own spelling."""
-    for names in _alike(dict.fromkeys(labels)):
+    for names in alike(dict.fromkeys(labels)):
         yield Concern(
             "label_spellings",
-            f"The labels {names} differ only in case, spaces, punctuation or zeros, and count as different "
+            f"The labels {_quoted(names)} differ only in case, spaces, punctuation or zeros, and count as different "
             "classes. If they are one, merge them with data.label_map.",
+            " and ".join(sorted(names)),
         )
 
 
 def _spellings(table: Table) -> Iterator[Concern]:
     yield from respelt_labels(table.label.categories)
-    blanks = [
-        f'"{name}"' for name in table.label.categories if name.lower() in ("nan", "null", "n/a", "na", "#n/a")
-    ]
-    if blanks:
-        yield Concern(
-            "blank_label",
-            f"The label {listed(blanks)} counts as a class. "
-            'In data.label_map, map it to "" if it means unlabelled, and else to a clearer name.',
-        )
+    for name in table.label.categories:
+        if name.lower() in ("nan", "null", "n/a", "na", "#n/a"):
+            yield Concern(
+                "blank_label",
+                f'The label "{name}" counts as a class. '
+                'In data.label_map, map it to "" if it means unlabelled, and else to a clearer name.',
+                name,
+            )
     for axis in table.groups.columns.drop("recording"):
-        for names in _alike(table.groups[axis].cat.categories):
+        for names in alike(table.groups[axis].cat.categories):
             yield Concern(
                 "group_spellings",
-                f"The {axis} values {names} differ only in case, spaces, punctuation or zeros. "
+                f"The {axis} values {_quoted(names)} differ only in case, spaces, punctuation or zeros. "
                 f"If they are one {axis}, correct the data, or it can stand on both sides of a split.",
+                " and ".join(sorted(names)),
             )
 
 
-def _alike(names: Iterable[str]) -> list[str]:
-    return [listed(f'"{name}"' for name in found) for found in alike(names)]
+def _quoted(names: Iterable[str]) -> str:
+    return listed(f'"{name}"' for name in names)

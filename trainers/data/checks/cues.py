@@ -1,6 +1,7 @@
-"""Labels that can be read from something that is no signal. docs/leaks.md has the method."""
+"""Labels that can be read from a channel that is no signal. docs/leaks.md has the method."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,9 +12,9 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import listed
 from ..signals import Samples
-from ..splits import Fold
 from ..table import Concern
-from .layout import in_order, once, people_of, time_steps
+from .layout import MOST_PEOPLE, SHORTEST_RUN, batches, in_order, label_runs, once, owners_of, people_of
+from .rates import rate_by_class
 
 _NOT_A_SENSOR = re.compile(
     r"(.+_)?(pos|position|coords?|lat|latitude|lon|lng|longitude|easting|northing)(_?[xyz]|_\w+)?"
@@ -22,12 +23,11 @@ _NOT_A_SENSOR = re.compile(
     r"(_?(id|no|nr|num|number))?|userid|phoneid|relativeposition"
 )
 _MAY_BE_SENSED = re.compile(r".+_(pos|position|coords?)(_?[xyz]|_\w+)?|(.+_)?index")  # a joint; a finger
-_SKILL = {"counter": 0.15, "steady": 0.3, "named": 0.3, "code": 0.35}  # 0 is chance, 1 finds every label
+# The skill that each kind of channel needs. 0 is chance, and 1 finds every label.
+_SKILL = {"counter": 0.15, "setting": 0.3, "named": 0.3, "code": 0.35, "measured": 0.9, "personal code": 0.9}
 _SINGLED_OUT = 0.8  # precision and recall for one class
 _LUCK = 0.005
-_SHORTEST_RUN = 10  # samples
-_MOST_PEOPLE = 200
-_OTHER_RATE = 1.1
+_FEWEST_ROWS = 40
 
 
 class GiveAway(NamedTuple):
@@ -51,81 +51,76 @@ def cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
                 "label_in_channel",
                 f"The channel {name} gives the label away: {reason}. Remove it from data.channels, unless a "
                 "sensor measures it where the model will be used.",
+                name,
             )
-    if telling := [name for name, one in found.items() if not one.blocks]:
-        others = f" The same goes for {listed(telling[1:])}." * (len(telling) > 1)
-        yield Concern(
-            "telling_channel",
-            f"The channel {telling[0]} alone says much about the label: {found[telling[0]].reason}.{others} "
-            "That is fine for what a sensor measures.",
-        )
+    if telling := [name for name, give_away in found.items() if not give_away.blocks]:
+        text = f"The channel {telling[0]} alone says much about the label: {found[telling[0]].reason}."
+        if len(telling) > 1:
+            text += f" The same goes for {listed(telling[1:])}."
+        yield Concern("telling_channel", f"{text} That is fine for what a sensor measures.")
     if timed:
-        yield from _rate_by_class(samples)
-
-
-def device_by_class(samples: Samples, fold: Fold) -> Iterator[Concern]:
-    """Where the training devices fall into sets that share no class, the device tells the class."""
-    if "device" not in samples.recordings:
-        return
-    devices = samples.recordings["device"].to_numpy()
-    has = pd.DataFrame(samples.class_counts[fold.training] > 0).groupby(devices[fold.training]).any()
-    sets = np.unique(np.asarray(has), axis=0)
-    sets = sets[sets.any(axis=1)]
-    if len(sets) > 1 and sets.sum(axis=0).max() == 1 and set(devices[fold.scored]) & set(has.index):
-        yield Concern(
-            "device_by_class",
-            "Each device recorded classes of its own, and the held-out side has the same devices, so a model "
-            "can read the label from the device. Record every class with each device, or hold out devices.",
-        )
+        yield from rate_by_class(samples)
 
 
 def give_aways(samples: Samples) -> dict[str, GiveAway]:
-    """The channels from which the label can be read, in all the data or in one person's."""
-    runs, (axis, people) = _Runs.of(samples), people_of(samples)
-    labelled = np.flatnonzero(runs.label >= 0)
-    if not (everyone := _Part.of(samples, runs, labelled, people, 50_000)):
+    """The channels from which the label can be read, in all the data or in some people's."""
+    labelled = np.flatnonzero(label_runs(samples).label >= 0)
+    everyone = _Part.of(samples, labelled, np.arange(len(samples.channels)), 50_000)
+    if everyone is None:
         return {}
-    found = {name: one for n, name in enumerate(samples.channels) if (one := everyone.judge(name, n))}
-    each = rows_by_key(people[runs.recording[labelled]]) if axis == "subject" else []
-    for own in each[:: len(each) // _MOST_PEOPLE + 1]:
-        if part := _Part.of(samples, runs, labelled[own], np.arange(len(people)), 2_000, len(each)):
-            person = samples.recordings[axis].iloc[runs.recording[labelled[own[0]]]]
-            for n in np.flatnonzero(part.counts | part.steady | part.few).tolist():
-                name = samples.channels[n]
-                if not (name in found and found[name].blocks) and (one := part.judge(name, n)) and one.blocks:
-                    found[name] = GiveAway(f"for subject {person}, {one.reason}", True)
+    found = {}
+    for column, name in enumerate(samples.channels):
+        if give_away := everyone.channel(column).judge(name):
+            found[name] = give_away
+    for name, reason in _for_some_people(samples, labelled):
+        if name not in found or not found[name].blocks:
+            found[name] = GiveAway(reason, blocks=True)
     return found
 
 
-@dataclass(frozen=True)
-class _Runs:
-    """Stretches of one label within one recording, in the order of time."""
+def _for_some_people(samples: Samples, labelled: IntArray) -> Iterator[tuple[str, str]]:
+    """A channel may look like a signal in all the data, and be a cue for some people. Gives name and reason."""
+    axis, people = people_of(samples)
+    if axis != "subject":
+        return
+    recording = label_runs(samples).recording
+    each = rows_by_key(people[recording[labelled]])
+    examined = [labelled[own] for own in each[:: len(each) // MOST_PEOPLE + 1]]
+    suspects: dict[int, dict[str, IntArray]] = defaultdict(dict)  # by channel and person: their runs
+    for runs in examined:
+        part = _Part.of(samples, runs, np.arange(len(samples.channels)), 2_000, len(each))
+        if part is None:
+            continue
+        person = samples.recordings[axis].iloc[recording[runs[0]]]
+        for column in np.flatnonzero(part.one_way | part.steady | part.few).tolist():
+            suspects[column][person] = runs
+            if part.few[column] and (reason := part.channel(column).as_personal_code()):
+                yield samples.channels[column], f"for subject {person}, {reason}"
+    for column, whose in suspects.items():
+        if 1 < len(whose) < len(examined):
+            name = samples.channels[column]
+            runs = np.concatenate(list(whose.values()))
+            part = _Part.of(samples, runs, np.array([column]), 10_000, 1 + len(suspects))
+            give_away = part.channel(0).judge(name) if part else None
+            if give_away and give_away.blocks:
+                yield name, f"for subject {listed(whose, most=4)}, {give_away.reason}"
 
-    start: IntArray
-    size: IntArray
-    label: IntArray
-    recording: IntArray
-    rises: IntArray  # [runs, channels], the step into the run included unless it begins a recording
-    falls: IntArray
 
-    @staticmethod
-    @once
-    def of(samples: Samples) -> "_Runs":
-        order = in_order(samples)
-        labels = samples.labels[order]
-        begins = np.diff(labels, prepend=-2) != 0
-        begins[samples.bounds[:-1]] = True
-        start, values = np.flatnonzero(begins), samples.values[order]
-
-        def counted(compare: np.ufunc) -> IntArray:
+@once
+def _steps(samples: Samples) -> tuple[IntArray, IntArray]:
+    """[runs, channels]: the rises and the falls, with the step into a run unless it begins a recording."""
+    starts = label_runs(samples).start
+    rises, falls = [], []
+    for batch in batches(samples):
+        values = samples.values[batch.rows]
+        offset = samples.bounds[batch.first]
+        own = starts[slice(*np.searchsorted(starts, [offset, offset + len(values)]))] - offset
+        for compare, counts in ((np.greater, rises), (np.less, falls)):
             steps = np.zeros(values.shape, dtype=bool)
             compare(values[1:], values[:-1], out=steps[1:])
-            steps[samples.bounds[:-1]] = False
-            return np.add.reduceat(steps, start, dtype=np.int32)
-
-        recording = np.searchsorted(samples.bounds, start, side="right") - 1
-        size = np.diff(start, append=len(labels))
-        return _Runs(start, size, labels[start], recording, counted(np.greater), counted(np.less))
+            steps[batch.bounds[:-1]] = False
+            counts.append(np.add.reduceat(steps, own, dtype=np.int32))
+    return np.concatenate(rises), np.concatenate(falls)
 
 
 @dataclass(frozen=True)
@@ -135,97 +130,190 @@ class _Part:
     values: FloatArray  # [n, channels]
     labels: IntArray  # 0 up to `classes`
     classes: list[str]
-    owner: IntArray  # of each row: what must not vouch for itself
-    runs: int
+    run: IntArray  # of each row
+    owner: IntArray | None  # of each row: what must not vouch for itself. None where there are too few
     tries: int  # parts like this one are looked at, and luck may strike in any
-    counts: BoolArray  # [channels]: it only goes one way
+    row_number: BoolArray  # [channels]: each row has a whole number of its own
+    one_way: BoolArray  # it only rises, or only falls
     steady: BoolArray  # it hardly changes while the label stays
     few: BoolArray  # it has few values
 
     @classmethod
     def of(
-        cls, samples: Samples, runs: _Runs, chosen: IntArray, owners: IntArray, most: int, tries: int = 1
+        cls, samples: Samples, chosen: IntArray, channels: IntArray, most: int, tries: int = 1
     ) -> "_Part | None":
-        """None where there is too little to tell by."""
+        """Of the `chosen` runs. None where there is too little to tell by."""
+        runs = label_runs(samples)
         codes, label = np.unique(runs.label[chosen], return_inverse=True)
         size = runs.size[chosen]
-        if len(codes) < 2 or size.sum() < 40:
+        if len(codes) < 2 or size.sum() < _FEWEST_ROWS:
             return None
-        most = int(np.clip(2_000_000 // len(samples.channels), 2_000, most))
-        totals, random, picked = np.bincount(label, size).astype(np.int64), np.random.default_rng(0), []
-        for own, total in zip(rows_by_key(label), totals, strict=True):
-            places = random.choice(total, min(total, max(20, most // len(codes))), replace=False)
-            ends = np.cumsum(size[own])
-            run = np.searchsorted(ends, places, side="right")
-            picked.append(
-                np.stack([own[run], runs.start[chosen[own[run]]] + places - (ends - size[own])[run]])
-            )
-        run, rows = random.permutation(np.concatenate(picked, axis=1), axis=1)
+        most = int(np.clip(2_000_000 // len(channels), 2_000, most))
+        run, place = _drawn(label, size, max(20, most // len(codes)))
+        rows = runs.start[chosen[run]] + place
         order = in_order(samples)
-        values = samples.values[rows if isinstance(order, slice) else order[rows]]
+        values = samples.values[np.ix_(rows if isinstance(order, slice) else order[rows], channels)]
 
-        rises, falls = runs.rises[chosen], runs.falls[chosen]
-        changes, against = (rises + falls).sum(axis=0), np.minimum(rises.sum(axis=0), falls.sum(axis=0))
+        rises, falls = (counts[np.ix_(chosen, channels)] for counts in _steps(samples))
+        changes = (rises + falls).sum(axis=0)
+        against = np.minimum(rises.sum(axis=0), falls.sum(axis=0))
         ranked = np.sort(values, axis=0)
         distinct = (ranked[1:] > ranked[:-1]).sum(axis=0) + 1
         # Rows may have been shuffled since they were numbered.
-        numbered = (distinct == len(values)) & (values == values.round()).all(axis=0) & (len(values) >= 100)
-        numbered &= ranked[-1] - ranked[0] < 2 * len(samples)
-        still = (rises + falls <= 1) & (size >= _SHORTEST_RUN)[:, None]
-        calm = np.asarray(pd.DataFrame(still * size[:, None]).groupby(label).sum(), float) / totals[:, None]
+        row_number = (distinct == len(values)) & (values == values.round()).all(axis=0)
+        row_number &= (len(values) >= 100) & (ranked[-1] - ranked[0] < 2 * len(samples))
+        still = (rises + falls <= 1) & (size >= SHORTEST_RUN)[:, None]
+        calm = np.asarray(pd.DataFrame(still * size[:, None]).groupby(label).sum(), float)
+        owners = owners_of(samples, runs.recording[chosen], label)
         return cls(
             values,
             label[run],
             [samples.classes[code] for code in codes],
-            owners[runs.recording[chosen[run]]],
-            len(chosen),
+            run,
+            None if owners is None else owners[run],
             tries,
-            counts=numbered | ((changes >= 20) & (against <= 0.05 * changes)),
-            steady=(calm >= 0.75).all(axis=0) & (distinct > 1),
+            row_number,
+            one_way=(changes >= 20) & (against <= 0.05 * changes),
+            steady=(calm >= 0.75 * np.bincount(label, size)[:, None]).all(axis=0) & (distinct > 1),
             few=(distinct > 1) & (distinct <= 2 * len(codes) + 8),
         )
 
-    def judge(self, name: str, channel: int) -> GiveAway | None:
-        known = ~np.isnan(self.values[:, channel])
-        values, labels, classes = self.values[known, channel], self.labels[known], len(self.classes)
-        distinct = np.unique(values)
-        if len(values) < 40 or len(distinct) < 2:
-            return None
-        halves = np.arange(len(values)) % 2
-        found = _Reading.of(values, labels, classes, halves)
-        if self.counts[channel] and found.skill >= _SKILL["counter"] and found.luck(len(values)) < 1e-6:
-            return GiveAway(f"it runs one way like a counter or a clock, and {found.finds}", True)
-        is_code = self.few[channel] and _is_code(values, labels, distinct, classes)
-        if is_code and (told := self._told(found, _SKILL["code"])):
-            return GiveAway(f"it is a code of {len(distinct)} values, and {told}", True)
-        if self.steady[channel]:
-            # Any constant tells its own recording's label. So it must tell that of others.
-            across = _Reading.of(values, labels, classes, self.owner[known])
-            if told := self._told(across, _SKILL["steady"]):
-                return GiveAway(f"it stays the same while the label does, and {told}", True)
-        if is_bookkeeping(name) and found.skill > 0.05:
-            blocks = found.skill >= _SKILL["named"] and not _MAY_BE_SENSED.fullmatch(name)
-            return GiveAway(f"it is named like a position or a counter, and {found.finds}", blocks)
-        # One honest sensor often parts two classes, such as rest and running, but seldom more.
-        return GiveAway(found.finds, False) if found.skill > 0.99 and classes > 2 else None
+    def channel(self, column: int) -> "_Channel":
+        known = ~np.isnan(self.values[:, column])
+        owner = None if self.owner is None else self.owner[known]
+        return _Channel(self, column, self.values[known, column], self.labels[known], self.run[known], owner)
 
-    def _told(self, found: "_Reading", least: float) -> str | None:
-        """The rows of one run tell no more than one of them does."""
-        perfect = found.skill > 0.99 and self.tries == 1
-        if perfect or (found.skill >= least and found.luck(self.runs) * self.tries < _LUCK):
-            return found.finds
-        best = int(np.minimum(found.precision, found.recall).argmax())
-        precision, recall = found.precision[best], found.recall[best]
-        if (
-            min(precision, recall) >= _SINGLED_OUT
-            and self.tries == 1
-            and self.runs >= 4 * len(self.classes) > 8
-        ):
+
+def _drawn(label: IntArray, size: IntArray, most: int) -> tuple[IntArray, IntArray]:
+    """Up to `most` rows of each class in no order: the run of each, and its place in that."""
+    random = np.random.default_rng(0)
+    picked = []
+    for runs in rows_by_key(label):
+        ends = np.cumsum(size[runs])
+        places = random.choice(ends[-1], min(ends[-1], most), replace=False)
+        run = np.searchsorted(ends, places, side="right")
+        picked.append(np.stack([runs[run], places - (ends - size[runs])[run]]))
+    run, place = random.permutation(np.concatenate(picked, axis=1), axis=1)
+    return run, place
+
+
+@dataclass(frozen=True)
+class _Channel:
+    """One channel of a part, where it has a value."""
+
+    part: _Part
+    column: int
+    values: FloatArray
+    labels: IntArray
+    run: IntArray
+    owner: IntArray | None
+
+    def judge(self, name: str) -> GiveAway | None:
+        """A cue must hold for others than those it was learnt from. Any slow drift tells one person's labels."""
+        if len(self.values) < _FEWEST_ROWS or np.ptp(self.values) == 0:
+            return None
+        within = self._read(None)
+        if reason := self._as_counter(within) or self._as_code() or self._as_constant():
+            return GiveAway(reason, blocks=True)
+        if is_bookkeeping(name) and within.skill > 0.05:
+            blocks = within.skill >= _SKILL["named"] and not _MAY_BE_SENSED.fullmatch(name)
+            return GiveAway(f"it is named like a position or a counter, and {within.finds}", blocks)
+        if self.part.steady[self.column] and (told := self._told(_SKILL["setting"], self._trials())):
+            return GiveAway(f"it stays the same while the label does, and {told}", blocks=False)
+        # One honest sensor often parts two classes, such as rest and running, but seldom more.
+        if within.skill > 0.99 and len(self.part.classes) > 2:
+            return GiveAway(within.finds, blocks=False)
+        return None
+
+    def as_personal_code(self) -> str | None:
+        """Two values part two classes by chance, as any constant of a person's two recordings may."""
+        if len(self.part.classes) < 3 or len(self.values) < _FEWEST_ROWS or not self._is_code():
+            return None
+        reading = self._read(None)
+        if reading.skill < _SKILL["personal code"] or reading.luck(self._runs) * self.part.tries >= _LUCK:
+            return None
+        return f"it is a code of {len(np.unique(self.values))} values, and {reading.finds}"
+
+    def _as_counter(self, within: "_Reading") -> str | None:
+        one_way = self.part.one_way[self.column]
+        told = None
+        if self.part.row_number[self.column] or (one_way and self.owner is None):
+            if within.skill >= _SKILL["counter"] and within.luck(len(self.values)) < 1e-6:
+                told = within.finds
+        elif one_way and self.owner is not None:
+            trials = len(np.unique(self.owner * len(self.part.classes) + self.labels))
+            told = self._told(_SKILL["counter"], trials)
+        return told and f"it runs one way like a counter or a clock, and {told}"
+
+    def _as_code(self) -> str | None:
+        if not (self.part.few[self.column] and self._is_code()):
+            return None
+        told = self._told(_SKILL["code"], self._trials())
+        return told and f"it is a code of {len(np.unique(self.values))} values, and {told}"
+
+    def _as_constant(self) -> str | None:
+        """A setting or a trial's number; or else a measure of the whole example, such as the time between two
+        heartbeats, which seldom finds nearly every label."""
+        if not self.part.steady[self.column] or self.owner is None:
+            return None
+        if self.part.few[self.column] or self._numbers_runs():
+            told = self._told(_SKILL["setting"], self._trials())
+        else:
+            told = self._told(_SKILL["measured"], self._trials(), singled_out=0.95)
+        return told and f"it stays the same while the label does, and {told}"
+
+    def _told(self, least: float, trials: int, singled_out: float = _SINGLED_OUT) -> str | None:
+        """How well it tells the labels of others, if that is at least this skill, or one class well."""
+        reading = self._read(self.owner)
+        classes, tries = self.part.classes, self.part.tries
+        is_perfect = reading.skill > 0.99 and tries == 1
+        if is_perfect or (reading.skill >= least and reading.luck(trials) * tries < _LUCK):
+            return reading.finds
+        best = int(np.minimum(reading.precision, reading.recall).argmax())
+        precision, recall = reading.precision[best], reading.recall[best]
+        if min(precision, recall) >= singled_out and tries == 1 and trials >= 4 * len(classes) > 8:
             return (
-                f'it finds {recall:.0%} of the class "{self.classes[best]}", with a precision of '
-                f"{precision:.0%}"
+                f'it finds {recall:.0%} of the class "{classes[best]}", with a precision of {precision:.0%}'
             )
         return None
+
+    def _read(self, owner: IntArray | None) -> "_Reading":
+        """Without owners, each half of the rows is answered by the other."""
+        halves = np.arange(len(self.values)) % 2
+        return _Reading.of(
+            self.values, self.labels, len(self.part.classes), halves if owner is None else owner
+        )
+
+    @property
+    def _runs(self) -> int:
+        return len(np.unique(self.run))
+
+    def _trials(self) -> int:
+        """The rows of one run tell no more than one of them; nor do an owner's, if they have one value."""
+        if self.owner is None:
+            return self._runs
+        by_owner = pd.DataFrame({"value": self.values, "run": self.run}).groupby(self.owner).nunique()
+        return int(np.where(by_owner["value"] > 1, by_owner["run"], 1).sum())
+
+    def _is_code(self) -> bool:
+        """Each class has its value. A coarse sensor strays to the values beside that, and a code to any."""
+        distinct, place = np.unique(self.values, return_inverse=True)
+        classes = len(self.part.classes)
+        counts = np.bincount(self.labels * len(distinct) + place, minlength=classes * len(distinct))
+        usual = counts.reshape(classes, -1).argmax(axis=1)[self.labels]
+        strays = place != usual
+        beside = (np.abs(place - usual) == 1).sum()
+        return bool(strays.mean() <= 0.5 and (len(distinct) <= classes + 1 or beside < 0.75 * strays.sum()))
+
+    def _numbers_runs(self) -> bool:
+        """Whole numbers without many gaps, each of which an owner has in one run only."""
+        distinct = np.unique(self.values)
+        if (distinct != distinct.round()).any() or np.ptp(distinct) > 2 * len(distinct):
+            return False
+        runs = pd.DataFrame({"owner": self.owner, "value": self.values, "run": self.run}).drop_duplicates(
+            "run"
+        )
+        return bool(runs.duplicated(["owner", "value"]).mean() <= 0.05)
 
 
 @dataclass(frozen=True)
@@ -273,51 +361,3 @@ class _Reading:
         from scipy.special import bdtrc
 
         return float(bdtrc(round(self.recall.mean() * trials) - 1, trials, 1 / len(self.recall)))
-
-
-def _is_code(values: FloatArray, labels: IntArray, distinct: FloatArray, classes: int) -> bool:
-    """Each class has its value. A coarse sensor strays to the values beside that, and a code to any."""
-    place = np.searchsorted(distinct, values)
-    counts = np.bincount(labels * len(distinct) + place, minlength=classes * len(distinct))
-    usual = counts.reshape(classes, -1).argmax(axis=1)
-    strays = place != usual[labels]
-    beside = (np.abs(place - usual[labels]) == 1).sum()
-    return bool(strays.mean() <= 0.5 and (len(distinct) <= classes + 1 or beside < 0.75 * strays.sum()))
-
-
-def _rate_by_class(samples: Samples) -> Iterator[Concern]:
-    """Devices may differ in their rates, if each records every class alike."""
-    runs, steps = _Runs.of(samples), time_steps(samples)
-    counts = np.add.reduceat(~np.isnan(steps), runs.start, dtype=np.int64)
-    seconds = np.add.reduceat(np.nan_to_num(steps), runs.start, dtype=np.float64)
-    usable = (runs.label >= 0) & (counts >= _SHORTEST_RUN) & (seconds > 0)
-    rates, labels = counts[usable] / seconds[usable], runs.label[usable]
-    parts = {"": np.ones(len(rates), dtype=bool)}
-    for axis in ("device", "subject"):
-        if len(groups := samples.groups(axis)) > 1:
-            of_run = pd.Index(groups).get_indexer(samples.recordings[axis].tolist())[runs.recording[usable]]
-            parts |= {f" on {axis} {group}": of_run == n for n, group in enumerate(groups[:_MOST_PEOPLE])}
-    for where, part in parts.items():
-        by_class = {
-            samples.classes[labels[part][own[0]]]: rates[part][own] for own in rows_by_key(labels[part])
-        }
-        usual = {name: float(np.median(own)) for name, own in by_class.items()}
-        ranked = sorted(usual, key=usual.__getitem__)
-        if len(ranked) > 1 and _slower(by_class[ranked[0]], by_class[ranked[-1]], len(parts) if where else 1):
-            each = listed((f"{name} {usual[name]:.3g} Hz" for name in (ranked[0], *ranked[:0:-1])), most=6)
-            yield Concern(
-                "rate_by_class",
-                f"The sampling rate differs by class{where}: {each}. A model can read the label from it, "
-                "even after resampling by data.rate. Record every class at one rate.",
-            )
-            return
-
-
-def _slower(slow: FloatArray, fast: FloatArray, tries: int) -> bool:
-    """Whether most runs of one class are clearly slower than most of another, and not by luck."""
-    ahead = np.searchsorted(np.sort(slow) * _OTHER_RATE, fast).mean() / len(slow)
-    behind = np.searchsorted(np.sort(fast) * _OTHER_RATE, slow).mean() / len(fast)
-    error = np.sqrt((len(slow) + len(fast) + 1) / (3 * len(slow) * len(fast)))  # of a rank test
-    if tries == 1:
-        return bool(ahead == 1 or ahead - behind > max(0.5, 3 * error))
-    return bool(ahead - behind > max(0.5, 4 * error))

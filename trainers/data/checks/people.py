@@ -5,49 +5,73 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from ...arrays import BoolArray
+from ...arrays import BoolArray, IntArray
 from ...errors import listed
 from ..names import alike, folded, names_people, naturally
 from ..signals import BLOCK, Samples
 from ..splits import Fold, Groups, groups_in
 from ..table import Concern, Table
-from .layout import facing
+from .layout import facing, once, recording_of
 
 
 def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold]]) -> Iterator[Concern]:
     """Columns that name people, whom no split keeps apart. A split is a stage, or a population's folds."""
     axes = {axis for split in splits for axis in split[0].held_out}
     groups = [axis for axis in samples.recordings.columns if names_people(axis) and axis not in axes]
-    for column, people in {
-        **{name: values for name, values in table.others.items() if names_people(name)},
-        **{axis: pd.Categorical(table.groups[axis]) for axis in groups},
-    }.items():
-        spelt, names = pd.factorize(np.array([folded(name, zeros=True) for name in people.categories]))
-        recording = np.repeat(np.arange(len(samples.recordings)), np.diff(samples.bounds))
-        codes = people.codes[samples.rows]
-        pairs = pd.unique(recording[codes >= 0] * len(names) + spelt[codes[codes >= 0]])
-        recording, person = np.divmod(pairs, len(names))
-        sides = ([(one, other) for fold in split for _, one, _, other in facing(fold)] for split in splits)
-        if len(set(person)) > 1 and all(
-            any(set(person[one[recording]]) & set(person[other[recording]]) for one, other in own)
-            for own in sides
-        ):
-            remedy = "Put {} in protocol.axes." if column in groups else "Set data.columns.subject={}."
+    columns = {name: values for name, values in table.others.items() if names_people(name)}
+    columns |= {axis: pd.Categorical(table.groups[axis]) for axis in groups}
+    for name, column in columns.items():
+        recording, person = _who_is_where(samples, column)
+        people = len(np.unique(person))
+        if people > 1 and all(_mixes(split, recording, person) for split in splits):
+            remedy = (
+                f"Put {name} in protocol.axes." if name in groups else f"Set data.columns.subject={name}."
+            )
             yield Concern(
                 "unused_people",
-                f"The column {column} names {len(set(person))} people, but no stage keeps them apart, so a "
-                f"model can pass by knowing them. {remedy.format(column)}",
+                f"The column {name} names {people} people, but no stage keeps them apart, so a model can "
+                f"pass by knowing them. {remedy}",
+                name,
             )
+
+
+def _who_is_where(samples: Samples, column: pd.Categorical) -> tuple[IntArray, IntArray]:
+    """Each recording and person that meet. Two spellings of a name are one person."""
+    spelt, names = pd.factorize(np.array([folded(name, zeros=True) for name in column.categories]))
+    codes = column.codes[samples.rows]
+    rows = np.union1d(np.flatnonzero(codes[1:] != codes[:-1]) + 1, samples.bounds[:-1])
+    rows = rows[codes[rows] >= 0]
+    pairs = np.unique(recording_of(samples.bounds, rows) * len(names) + spelt[codes[rows]])
+    return np.divmod(pairs, len(names))
+
+
+def _mixes(split: Sequence[Fold], recording: IntArray, person: IntArray) -> bool:
+    return any(
+        np.isin(person[sides.side[recording]], person[sides.other[recording]]).any()
+        for fold in split
+        for sides in facing(fold)
+    )
 
 
 def spelt_twice(samples: Samples, fold: Fold) -> Iterator[Concern]:
     """Groups on two sides of the fold whose names differ only in case, accents, punctuation or zeros."""
-    for name, side, other_name, other in facing(fold):
-        for axis in fold.held_out:
-            if axis not in ("recording", BLOCK):
-                own, others = (samples.recordings[axis].to_numpy()[one] for one in (side, other))
-                where = f"stand on the {name} and the {other_name} side"
-                yield from _two_spellings(axis, naturally(own), naturally(others), where)
+    for axis in fold.held_out:
+        recordings, names = _alike_groups(samples).get(axis, ([], np.array([])))
+        for sides in facing(fold):
+            own = naturally(names[sides.side[recordings]])
+            others = naturally(names[sides.other[recordings]])
+            where = f"stand on the {sides.name} and the {sides.other_name} side"
+            yield from _two_spellings(axis, own, others, where)
+
+
+@once
+def _alike_groups(samples: Samples) -> dict[str, tuple[list[int], np.ndarray]]:
+    """By axis: the recordings whose group has another spelling too, and those groups."""
+    found = {}
+    for axis in samples.recordings.columns.drop(["recording", BLOCK], errors="ignore"):
+        doubtful = samples.having(axis, [name for names in alike(samples.groups(axis)) for name in names])
+        found[axis] = (np.flatnonzero(doubtful).tolist(), samples.recordings[axis].to_numpy()[doubtful])
+    return found
 
 
 def spelt_anew(campaign: str, later: Samples, scored: BoolArray, seen: Groups) -> Iterator[Concern]:
@@ -60,12 +84,13 @@ def spelt_anew(campaign: str, later: Samples, scored: BoolArray, seen: Groups) -
 
 
 def _two_spellings(axis: str, own: Sequence[str], others: Sequence[str], where: str) -> Iterator[Concern]:
-    others = [name for name in others if name not in own]
-    for names in alike([*own, *others]):
-        if names[0] in own and names[-1] in others:
+    is_own = set(own).__contains__
+    for names in alike([*own, *(name for name in others if not is_own(name))]):
+        if is_own(names[0]) and not is_own(names[-1]):
             quoted = listed(f'"{name}"' for name in names)
             yield Concern(
                 "two_spellings",
                 f"The {axis} values {quoted} {where}, and look like one {axis}. "
                 "Spell them the same, or clearly apart.",
+                " and ".join(sorted(names)),
             )

@@ -8,13 +8,11 @@ from ...errors import listed
 from ..signals import BLOCK, Samples
 from ..splits import Fold, groups_in
 from ..table import Concern
-from .cues import device_by_class
-from .near_copies import near_copies
+from .confounds import confounded_columns
+from .copies import copy_concerns
+from .layout import once
 from .people import spelt_twice
-from .rows import copied_share
 from .walks import same_walks
-
-_MOST_COPIED = 0.01  # of the scored rows
 
 
 def fold_concerns(samples: Samples, fold: Fold, of_rows: bool, counted: bool = False) -> Iterator[Concern]:
@@ -24,24 +22,15 @@ def fold_concerns(samples: Samples, fold: Fold, of_rows: bool, counted: bool = F
     if samples.channels:  # an index has none
         yield from same_walks(samples, fold)
     yield from spelt_twice(samples, fold)
-    yield from device_by_class(samples, fold)
+    yield from confounded_columns(samples, fold)
     if BLOCK in fold.held_out and (counted or _timeless(samples)) and _shuffled(samples):
         yield Concern(
             "shuffled_blocks",
             "The rows have no time and their labels are in no order, so the blocks are a random split, which "
             "gets no verdict. Give the data a time column or their groups.",
         )
-    if not samples.channels:
-        return
-    share = copied_share(samples, fold) if of_rows else 0.0
-    if share > _MOST_COPIED:
-        yield Concern(
-            "copied_rows",
-            f"{share:.0%} of the held-out rows are exact copies of training rows, as after oversampling or a "
-            "wrong join. Remove the copies.",
-        )
-    else:
-        yield from near_copies(samples, fold, of_rows)
+    if samples.channels:
+        yield from copy_concerns(samples, fold, of_rows)
 
 
 def _scope(samples: Samples, fold: Fold) -> Iterator[Concern]:
@@ -65,17 +54,20 @@ def _scope(samples: Samples, fold: Fold) -> Iterator[Concern]:
             "class_untrained",
             f"Only the held-out side has the classes {listed(unknown)}, so no model can name them.",
         )
-    yield from _nested(samples, own)
+    yield from _couplings(samples).get(own, ())
+
+
+@once
+def _couplings(samples: Samples) -> dict[str, list[Concern]]:
+    """By axis: the others that change with it."""
+    axes = samples.recordings.columns.drop(["recording", BLOCK], errors="ignore")
+    return {axis: list(_nested(samples, axis)) for axis in axes}
 
 
 def _nested(samples: Samples, own: str) -> Iterator[Concern]:
     table = samples.recordings
     for other in table.columns:
-        if (
-            other.casefold() in (own.casefold(), "recording", BLOCK)
-            or own in ("recording", BLOCK)
-            or len(samples.groups(other)) < 2
-        ):
+        if other.casefold() in (own.casefold(), "recording", BLOCK) or len(samples.groups(other)) < 2:
             continue
         pairs = table[[own, other]].drop_duplicates()
         if len(pairs) == len(samples.groups(own)):
@@ -90,10 +82,12 @@ def _nested(samples: Samples, own: str) -> Iterator[Concern]:
             )
 
 
+@once
 def _timeless(samples: Samples) -> bool:
     return samples.time is None or len(np.unique(samples.time)) < len(samples.groups(BLOCK))
 
 
+@once
 def _shuffled(samples: Samples) -> bool:
     """Whether the label changes from row to row at least half as often as it would by chance."""
     labelled = samples.labels >= 0

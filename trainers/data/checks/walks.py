@@ -29,9 +29,12 @@ _POSSIBLE = "they have its name and length, and no dated clock says otherwise"
 
 def same_walks(samples: Samples, fold: Fold) -> Iterator[Concern]:
     """`same_walk` where clocks, contents or names show it, and a `coupling` where it is rare."""
-    walks, scored = _walks(samples), np.flatnonzero(fold.scored)
+    walks = _walks(samples)
+    scored = np.flatnonzero(fold.scored)
     examined = scored[scattered(len(scored))[:_EXAMINED]]
-    found = [sign for one in examined if (sign := walks.evidence(samples, int(one), fold.training))]
+    of_trained_people = examined[np.isin(walks.person[examined], walks.person[fold.training])]
+    signs = (walks.evidence(samples, recording, fold.training) for recording in of_trained_people.tolist())
+    found = [sign for sign in signs if sign]
     if 2 * len(found) <= len(examined):  # names and lengths also meet by chance
         found = [sign for sign in found if sign != _POSSIBLE]
     if found:

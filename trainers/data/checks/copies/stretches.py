@@ -1,24 +1,27 @@
-"""Finds one recording under two names, by its content. A copy on the other side would be leakage."""
+"""Knows a recording, or a stretch of one, by a hash of its exact or its rounded values."""
 
 import base64
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ...arrays import FloatArray, IntArray
-from ...errors import InputError, listed
-from ..signals import Samples
-from ..splits import Fold
-from .layout import once
+from ....arrays import BoolArray, FloatArray, IntArray
+from ....errors import InputError, listed
+from ...signals import Samples
+from ..layout import batches, once, recording_of, scattered
+from .links import Link
 
 _SHORTEST = 8  # samples; shorter or constant recordings can be equal by chance
-STRETCH = 32  # samples
+_STRETCH = 32  # samples
 _ONE_IN = 8  # stretches is compared, picked by content, so that a trimmed copy picks the same ones
 _STORED = 8192  # stretches
+FEWEST_STRETCHES = 4  # that make an excerpt
+DECIMALS = (0, 1, 2)  # a finer rounding leaves the ups and downs
+_MOST_ROUNDED = 64  # stretches of each rounded recording are looked up
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ class Stretches:
 
     @classmethod
     def of(cls, samples: Samples) -> "Stretches":
-        return cls(np.unique(_marks(samples)[1]))
+        """All that the recordings have."""
+        return cls(np.unique(hashed_stretches(samples)[1]))
 
     def to_text(self, most: int = _STORED) -> str:
         """The smallest are a fair sample, which other recordings can be cut down to as well."""
@@ -38,6 +42,7 @@ class Stretches:
 
     @classmethod
     def from_text(cls, text: str) -> "Stretches":
+        """What `to_text` wrote."""
         hashes = np.frombuffer(base64.b64decode(text), "<u8")
         return cls(hashes, int(hashes[-1])) if len(hashes) == _STORED else cls(hashes)
 
@@ -87,62 +92,88 @@ def refuse_trained(later: Samples, trained: Mapping[str, str], stretches: Stretc
                 f"The recording {name} of the later campaign in {later.source} is identical to "
                 f"{trained[digest]}, which the study trained on. Remove it."
             )
-    (owner, hashes), recordings = _marks(later), len(later.recordings)
+    owner, hashes = hashed_stretches(later)
+    recordings = len(later.recordings)
     sizes = np.bincount(owner[hashes <= np.uint64(stretches.limit)], minlength=recordings)
     counts = np.bincount(owner[np.isin(hashes, stretches.hashes)], minlength=recordings)
     # Of a large study's stretches few are stored, so the evidence is added up over the recordings.
     copied = np.where(2 * counts > sizes, counts, 0)
-    if copied.sum() >= 4:
+    if copied.sum() >= FEWEST_STRETCHES:
         raise InputError(
             f"Most of the recording {later.name(int(copied.argmax()))} of the later campaign in "
             f"{later.source} also stands in the study's own recordings. Remove the copy."
         )
 
 
-def refuse_excerpts(samples: Samples, folds: Sequence[Fold]) -> None:
-    """Refuses a scored recording most of which also stands in a training one, or the other way round."""
-    (owner, hashes, sizes), recordings = _repeated(samples), len(samples.recordings)
-    for fold in folds:
-        other = fold.scored if fold.selecting is None else fold.scored | fold.selecting
-        for mine, theirs in ((other, fold.training), (fold.training, other)):
-            found = mine[owner] & np.isin(hashes, hashes[theirs[owner]])
-            counts = np.bincount(owner[found], minlength=recordings)
-            for recording in np.flatnonzero((counts >= 4) & (2 * counts > sizes))[:1]:
-                source = owner[theirs[owner] & np.isin(hashes, hashes[owner == recording])][0]
-                raise InputError(
-                    f"Most of the recording {samples.name(recording)} of {samples.source} also stands in "
-                    f"{samples.name(source)}, on the other side of {fold.name}. Remove the copy."
-                )
-
-
 @once
-def _repeated(samples: Samples) -> tuple[IntArray, np.ndarray, IntArray]:
-    """The marks that stand in several recordings, and how many marks each recording has in all."""
-    owner, hashes = _marks(samples)
-    twice = pd.Index(hashes).duplicated(keep=False)
-    return owner[twice], hashes[twice], np.bincount(owner, minlength=len(samples.recordings))
+def hashed_stretches(samples: Samples) -> tuple[IntArray, np.ndarray]:
+    """The recording and the hash of each stretch that is compared."""
+    hashes = [_compared(samples.values[span]) for span in samples.spans()]
+    owner = np.repeat(np.arange(len(hashes), dtype=np.int32), list(map(len, hashes)))
+    return owner, np.concatenate(hashes)
 
 
-@once
-def _marks(samples: Samples) -> tuple[IntArray, np.ndarray]:
-    """The recording and the hash of each stretch."""
-    marks = [_stretches(samples.values[span]) for span in samples.spans()]
-    return np.repeat(np.arange(len(marks)), [len(mark) for mark in marks]), np.concatenate(marks)
-
-
-def _stretches(values: FloatArray) -> np.ndarray:
+def _compared(values: FloatArray) -> np.ndarray:
     """Hashes of stretches that vary throughout and occur once, unlike a resting or a periodic signal."""
-    if len(values) < STRETCH:
+    if len(values) < _STRETCH:
         return np.zeros(0, dtype=np.uint64)
-    hashes, changes = hash_stretches(values)
-    lively = changes > STRETCH // 2
-    unique, counts = np.unique(
-        hashes[lively & ((hashes >> np.uint64(40)) % _ONE_IN == 0)], return_counts=True
-    )
+    hashes, changes = _hashes(values)
+    picked = (changes > _STRETCH // 2) & ((hashes >> np.uint64(40)) % _ONE_IN == 0)
+    unique, counts = np.unique(hashes[picked], return_counts=True)
     return unique[counts == 1]
 
 
-def hash_stretches(values: FloatArray) -> tuple[np.ndarray, IntArray]:
+def rounded_copies(coarse: Samples, fine: Samples, channels: IntArray) -> Iterator[Link]:
+    """Links each recording of `coarse` to the one of `fine` that it is, for the most part, once rounded."""
+    for decimals in DECIMALS:
+        copies = decimals_of(coarse) == decimals
+        sources = decimals_of(fine) > decimals
+        if not (copies.any() and sources.any()):
+            continue
+        asked = pd.concat(map(_few_of_each, rounded_stretches(coarse, copies, channels, decimals)))
+        asked = asked.drop_duplicates("hash", keep=False)
+        held = pd.concat(
+            part.loc[part["hash"].isin(asked["hash"])]
+            for part in rounded_stretches(fine, sources, channels, decimals)
+        )
+        held = held.drop_duplicates("hash", keep=False)
+        sizes = np.bincount(asked["recording"], minlength=len(copies))
+        shared = asked.merge(held, on="hash").value_counts(["recording_x", "recording_y"])
+        for copy, source, count in shared.reset_index().to_numpy().tolist():
+            if count >= _STRETCH // 2 and 2 * count > sizes[copy]:
+                yield Link(copy, source, 1.0, f"once both are rounded to {10**-decimals:g}")
+
+
+@once
+def decimals_of(samples: Samples) -> IntArray:
+    """[recordings]: how many decimals a few of its rows need, or one more than is looked for."""
+    rows = samples.bounds[:-1, None] + np.diff(samples.bounds)[:, None] * scattered(16)[:8] // 16
+    values = np.nan_to_num(samples.values[:, :32][rows]).astype(np.float64)
+    too_few = [(values.round(count).astype(np.float32) != values).any(axis=(1, 2)) for count in DECIMALS]
+    return np.sum(too_few, axis=0)
+
+
+def rounded_stretches(
+    samples: Samples, chosen: BoolArray, channels: IntArray, decimals: int
+) -> Iterator[pd.DataFrame]:
+    """Batch by batch, the recording and the hash of each rounded stretch that varies."""
+    for batch in batches(samples):
+        values = samples.values[batch.rows][:, channels]
+        padded = np.pad(values, ((0, _STRETCH - 1), (0, 0)))  # so that a stretch begins at every row
+        hashes, changes = _hashes(np.round(padded * np.float32(10**decimals)))
+        starts = np.flatnonzero(changes >= _STRETCH // 4)
+        recording = recording_of(batch.bounds, starts)
+        kept = chosen[batch.first + recording] & (starts + _STRETCH <= batch.bounds[recording + 1])
+        yield pd.DataFrame({"recording": batch.first + recording[kept], "hash": hashes[starts[kept]]})
+
+
+def _few_of_each(stretches: pd.DataFrame) -> pd.DataFrame:
+    """Of those that occur once, each recording's smallest hashes, which are a fair sample."""
+    single = stretches.drop_duplicates("hash", keep=False)
+    return single.sort_values("hash").groupby("recording").head(_MOST_ROUNDED)
+
+
+def _hashes(values: FloatArray) -> tuple[np.ndarray, IntArray]:
     """For the stretch that begins at each row: its hash, and how often its rows change."""
     # These hashes are stored, and NumPy's generators may change from one version to the next.
     weights = np.frombuffer(hashlib.shake_128(b"stretches").digest(8 * values.shape[1]), "<u8") | np.uint64(1)
@@ -151,4 +182,4 @@ def hash_stretches(values: FloatArray) -> tuple[np.ndarray, IntArray]:
     for shift in (1, 2, 4, 8, 16):
         hashes = (hashes ^ (hashes >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
         hashes = hashes[:-shift] * np.uint64(0xBF58476D1CE4E5B9) + hashes[shift:]
-    return hashes, changes[STRETCH - 1 :] - changes[: 1 - STRETCH]
+    return hashes, changes[_STRETCH - 1 :] - changes[: 1 - _STRETCH]

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ...arrays import BoolArray, FloatArray, IntArray
-from ..signals import Samples
-from ..splits import Fold
-from .layout import in_turns, once, people_of, scattered
+from ....arrays import FloatArray, IntArray
+from ...signals import Samples
+from ..layout import in_turns, people_of, recording_of, scattered
+from .links import Pieces
 
 _COLUMNS = 24
 _AT_EXTREMES = 0.1  # of a column's values
-_PROBES = 2_000
+_PROBES = 2_000  # rows are looked up,
+_PROBES_EACH = 20  # or so many of each person, if that is more
 _FEWEST = 10  # rows, for a person to have a scale of their own
 _NEIGHBOURS = 8
 _MOST_TWINS = 4
@@ -71,11 +72,13 @@ class Rows:
         kept = (enough & few)[person] if personal else slice(None)
         return cls(values[kept], recording[kept])
 
-    def some(self, people: IntArray) -> IntArray:
-        """Of each person alike, so that every beginning of them is a fair sample too."""
-        rows = np.arange(0, len(self.values), len(self.values) // (50 * _PROBES) + 1)
+    def probes(self, samples: Samples) -> "Rows":
+        """The rows to look up: as many of each person."""
+        most = max(_PROBES, _PROBES_EACH * len(samples.groups("subject")))
+        rows = np.arange(0, len(self.values), len(self.values) // (50 * most) + 1)
         rows = rows[scattered(len(rows))]
-        return rows[in_turns(people[self.recording[rows]])][:_PROBES]
+        rows = rows[in_turns(people_of(samples)[1][self.recording[rows]])][:most]
+        return Rows(self.values[rows], self.recording[rows])
 
     def nearest(self, probes: FloatArray, count: int) -> tuple[IntArray, FloatArray]:
         """[probes, count] rows and their distances, the nearest first. A large table is searched only
@@ -125,37 +128,39 @@ def _powers(values: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     return (~np.isnan(values)).astype(np.float64), plain, plain**2
 
 
-def most_twinned(people: IntArray, twinned: BoolArray) -> tuple[int, int] | None:
-    """Of probes by their person: the twinned ones and all, if they are too many for a person or in all."""
-    counts, sizes = (
-        np.append(np.bincount(people, one), one.sum()) for one in (twinned, np.ones(len(people)))
+def near_rows(samples: Samples, rows: Rows, scale: Scale) -> Pieces:
+    """The rows that were looked up and have a twin in the table, with those twins."""
+    probes = rows.probes(samples)
+    probe, found_in = rows.twins(probes.values, scale, None)
+    twinned = np.unique(probe)
+    return Pieces(
+        piece=np.concatenate([twinned, probe]),
+        recording=np.concatenate([probes.recording[twinned], found_in]),
+        counts=np.arange(len(twinned) + len(probe)) < len(twinned),
+        looked_up=np.bincount(probes.recording, minlength=len(samples.recordings)),
     )
-    worst = int(np.argmax(excess := counts - 0.05 * sizes - 5))
-    return (int(counts[worst]), int(sizes[worst])) if excess[worst] >= 0 else None
 
 
-def copied_share(samples: Samples, fold: Fold) -> float:
-    """The share of the held-out rows that are exact copies of training rows."""
-    recording, kind, telling, rows = _repeated_rows(samples)
-    copied = fold.scored[recording] & telling & np.isin(kind, kind[fold.training[recording]])
-    return float(copied.sum() / max(1, rows[fold.scored].sum()))
+def exact_rows(samples: Samples) -> Pieces:
+    """The rows that stand twice.
 
-
-@once
-def _repeated_rows(samples: Samples) -> tuple[IntArray, IntArray, BoolArray, IntArray]:
-    """Of each row that stands twice: its recording, which row it is, and whether that tells of a copy. And
-    each recording's number of rows.
-
-    Coarse features repeat by chance. So a row tells only if two of its values occur in no other row, and
+    Coarse features repeat by chance. So a row counts only if two of its values occur in no other row, and
     not if it stands under several labels, as a blank one does.
     """
-    recording = np.repeat(np.arange(len(samples.recordings)), np.diff(samples.bounds))
+    recording = recording_of(samples.bounds, np.arange(len(samples)))
     labelled = (samples.labels >= 0) & np.isfinite(samples.values).all(axis=1)
     rows = np.ascontiguousarray(samples.values).view(f"V{samples.values[0].nbytes}").ravel()
-    _, first, kind, counts = np.unique(rows, return_index=True, return_inverse=True, return_counts=True)
-    twice, alone = labelled & (counts[kind] > 1), np.zeros(len(first), dtype=np.int64)
-    for column in samples.values.T if twice.any() else ():
-        alone += ~pd.Index(column[first]).duplicated(keep=False)
-    alone[kind[labelled & (samples.labels != samples.labels[first][kind])]] = 0
-    sizes = np.bincount(recording[labelled], minlength=len(samples.recordings))
-    return recording[twice], kind[twice], alone[kind[twice]] >= 2, sizes
+    _, first, piece, times = np.unique(rows, return_index=True, return_inverse=True, return_counts=True)
+    twice = labelled & (times[piece] > 1)
+    own_values = np.zeros(len(first), dtype=np.int64)
+    if twice.any():
+        for column in samples.values.T:
+            own_values += ~pd.Index(column[first]).duplicated(keep=False)
+    relabelled = labelled & (samples.labels != samples.labels[first][piece])
+    own_values[piece[relabelled]] = 0
+    return Pieces(
+        piece=pd.factorize(piece[twice])[0],
+        recording=recording[twice],
+        counts=own_values[piece[twice]] >= 2,
+        looked_up=np.bincount(recording[labelled], minlength=len(samples.recordings)),
+    )

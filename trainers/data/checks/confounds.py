@@ -1,0 +1,196 @@
+"""Columns that go with the class, as where all patients come from one site. docs/leaks.md has the method."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import BoolArray, IntArray
+from ...errors import listed
+from ..names import folded, names_people
+from ..signals import BLOCK, Samples
+from ..splits import Fold
+from ..table import Concern
+from .cues import is_bookkeeping
+from .layout import once, owners_of, people_of, recording_of
+
+# Words in the name of a column that tells how a recording was made, and of one that only describes its class.
+_CIRCUMSTANCES = re.compile(
+    r"site|hospital|clinic|cent(er|re)|lab|laboratory|ward|institut(e|ion)|facility|city|country|database"
+    r"|dataset|source|batch|device|scanner|recorder|amplifier|phone|watch|serial|firmware|vendor|manufacturer"
+    r"|operator|technician|experimenter|examiner|nurse|date|day|week|month|year|campaign"
+)
+_OUTCOMES = re.compile(
+    r"label.*|class.*|target|category|type|code|name|activity|diagnos.*|dx|icd\d*|condition|status|state"
+    r"|group|cohort|arm|case|control|patient|healthy|is|has|outcome|result|disease|disorder|patholog.*|stage"
+    r"|grade|severity|score|symptom.*|medic.*|drug.*|dose|treat.*|therapy|affected|fault|description|notes?"
+)
+_BLANK = frozenset({"", "none", "na", "n/a", "nan", "null", "-"})
+_ROWS = 200_000  # are looked at, beside the first of each recording
+_SKILL = 0.6  # 0 is chance, and 1 finds every label
+_SINGLED_OUT = 0.9  # precision and recall for one class
+_LUCK = 0.005
+
+
+@dataclass(frozen=True)
+class _Confound:
+    """A column that tells the class, and which of its values each recording has."""
+
+    concern: Concern
+    recording: IntArray
+    value: IntArray
+
+    def spans(self, side: BoolArray, other: BoolArray) -> bool:
+        return bool(np.isin(self.value[side[self.recording]], self.value[other[self.recording]]).any())
+
+
+def confounded_columns(samples: Samples, fold: Fold) -> Iterator[Concern]:
+    """Columns that tell the class, and have values on the scored side that a model has trained on."""
+    for confound in _confounds(samples):
+        if confound.spans(fold.scored, fold.training):
+            yield confound.concern
+
+
+@once
+def _confounds(samples: Samples) -> list[_Confound]:
+    rows = np.union1d(np.arange(0, len(samples), len(samples) // _ROWS + 1), samples.bounds[:-1])
+    rows = rows[samples.labels[rows] >= 0]
+    recording = recording_of(samples.bounds, rows)
+    label = samples.labels[rows]
+    owner = owners_of(samples, recording, label)
+    if owner is None:
+        return []
+    found = []
+    for name, column in _columns(samples, rows, recording):
+        value = column.codes.astype(np.int64) + 1  # to be missing is a value too
+        told = _told(samples, _cells(owner, value, label), ["", *map(str, column.categories)])
+        concern = told and _concern(samples, name, column, *told)
+        if concern:
+            pairs = np.unique(recording * (value.max() + 1) + value)
+            found.append(_Confound(concern, *np.divmod(pairs, value.max() + 1)))
+    return found
+
+
+def _columns(samples: Samples, rows: IntArray, recording: IntArray) -> Iterator[tuple[str, pd.Categorical]]:
+    """The groups and the further columns, at these rows. People are a matter for `unused_people`."""
+    for name in samples.recordings.columns.drop(["recording", BLOCK], errors="ignore"):
+        if not names_people(name):
+            yield name, pd.Categorical(samples.recordings[name]).take(recording)
+    for name, column in samples.others.items():
+        if not names_people(name) and name not in samples.recordings:
+            yield name, column.take(samples.rows[rows])
+
+
+def _cells(owner: IntArray, value: IntArray, label: IntArray) -> pd.DataFrame:
+    """A row for each owner, value and class that meet. An owner weighs as much in a class as any other,
+    and each class weighs 1."""
+    rows = pd.DataFrame({"owner": owner, "value": value, "label": label})
+    cells = rows.value_counts(sort=False).reset_index(name="rows")
+    cells = cells.loc[cells.groupby("label")["owner"].transform("nunique") > 1]
+    share = cells["rows"] / cells.groupby(["owner", "label"])["rows"].transform("sum")
+    return cells.assign(weight=share / cells.groupby("label")["owner"].transform("nunique"))
+
+
+def _told(samples: Samples, cells: pd.DataFrame, values: list[str]) -> tuple[str, bool] | None:
+    """What shows that the column tells the class, and whether luck is ruled out. None if it does not.
+
+    Only values that several owners have can tell anything about a new one.
+    """
+    from scipy.special import bdtrc
+
+    classes = cells["label"].nunique()
+    shared = cells.loc[cells.groupby("value")["owner"].transform("nunique") > 1]
+    if shared["value"].nunique() < 2:
+        return None
+    answered = _answered(shared)
+    right = answered.loc[answered["answer"] == answered["label"]]
+    recall = right.groupby("label")["weight"].sum()
+    precision = recall / answered.groupby("answer")["weight"].sum().reindex(recall.index)
+    accuracy = recall.sum() / classes
+    trials = len(cells.drop_duplicates(["owner", "label"]))
+    is_sure = bool(bdtrc(round(accuracy * trials) - 1, trials, 1 / classes) < _LUCK)
+    if shared["weight"].sum() >= _SINGLED_OUT * classes and _falls_apart(shared):
+        own = shared.groupby("value")["label"].unique()
+        each = [
+            f"{values[value] or 'a blank'} has only {listed((samples.classes[code] for code in codes), most=3)}"
+            for value, codes in zip(own.index[:3], own, strict=False)
+        ]
+        return "; ".join(each), is_sure
+    if is_sure and accuracy >= _SKILL + (1 - _SKILL) / classes:
+        return f"it alone gets {accuracy:.0%} of the labels right, against {1 / classes:.0%} by chance", True
+    singled_out = recall.index[np.minimum(recall, precision) >= _SINGLED_OUT]
+    if len(singled_out) and classes > 2:
+        return f'it alone finds the class "{samples.classes[singled_out[0]]}"', is_sure
+    return None
+
+
+def _answered(cells: pd.DataFrame) -> pd.DataFrame:
+    """With an `answer` for each: the class that weighs most at its value, among other owners."""
+    fold = pd.factorize(cells["owner"])[0] % 10
+    parts = []
+    for number in np.unique(fold):
+        weights = cells.loc[fold != number].groupby(["value", "label"], as_index=False)["weight"].sum()
+        best = weights.sort_values("weight", kind="stable").drop_duplicates("value", keep="last")
+        answers = best.loc[:, ["value", "label"]].rename(columns={"label": "answer"})
+        parts.append(cells.loc[fold == number].merge(answers, on="value"))
+    return pd.concat(parts)
+
+
+def _falls_apart(cells: pd.DataFrame) -> bool:
+    """Whether the values fall into sets that have no class in common."""
+    reached = cells["label"] == cells["label"].iloc[0]
+    while True:
+        by_value = cells["value"].isin(cells.loc[reached, "value"])
+        further = cells["label"].isin(cells.loc[by_value, "label"])
+        if further.equals(reached):
+            return not reached.all()
+        reached = further
+
+
+def _concern(samples: Samples, name: str, column: pd.Categorical, seen: str, is_sure: bool) -> Concern | None:
+    """The data cannot tell a cause from another name for the class, so the column's name must."""
+    code = "device_by_class" if name == "device" else "group_by_class"
+    words = re.split(r"[\W_]+", name.lower())
+    if name in samples.recordings or any(map(_CIRCUMSTANCES.fullmatch, words)):
+        blocks = True
+    elif any(map(_OUTCOMES.fullmatch, words)) or is_bookkeeping(name) or _spells_classes(samples, column):
+        return None
+    elif is_sure:
+        blocks = _one_class_each(samples) and _are_names(column)
+    else:
+        return None
+    if not blocks:
+        return Concern(
+            "coupling",
+            f"The column {name} goes with the class: {seen}. That is fine if it describes the class, but "
+            "not if it says how the recordings were made.",
+            name,
+        )
+    return Concern(
+        code,
+        f"The column {name} goes with the class: {seen}. The held-out side has the same values, so a model "
+        f"can pass by knowing the {name}. Record every class with each {name}.",
+        name,
+    )
+
+
+def _spells_classes(samples: Samples, column: pd.Categorical) -> bool:
+    values = {folded(str(value)) for value in column.categories}
+    return any(folded(name) in values for name in samples.classes if len(name) > 1)
+
+
+def _one_class_each(samples: Samples) -> bool:
+    """Whether most people have one class. All else that belongs to a person can then stand in for it."""
+    axis, people = people_of(samples)
+    classes = pd.DataFrame(samples.class_counts > 0).groupby(people).any().to_numpy().sum(axis=1)
+    return axis == "subject" and bool((classes[classes > 0] == 1).mean() > 0.5)
+
+
+def _are_names(column: pd.Categorical) -> bool:
+    """Not numbers, as of a clinical scale, and not blank where it does not apply."""
+    values = pd.Series(column.categories).astype(str).str.lower()
+    is_blank = values.isin(_BLANK).any() or (column.codes < 0).any()
+    is_measure = values.str.fullmatch(r"[-+\d.,e]+|true|false|yes|no").all()
+    return not (is_blank or is_measure)

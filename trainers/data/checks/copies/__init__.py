@@ -1,0 +1,15 @@
+"""Finds what stands twice in the data, exactly or nearly. docs/leaks.md has the methods.
+
+`index` holds all that is found in a study's recordings, and `later` compares a later campaign with them, or
+with the `sketch` that a study stores. `stretches`, `shapes` and `rows` are the three ways to know a copy.
+"""
+
+from .index import copy_concerns, refuse_excerpts
+from .later import later_copies
+from .sketch import Sketch
+from .stretches import Stretches, content_hashes, refuse_trained
+
+__all__ = [
+    "Sketch", "Stretches", "content_hashes", "copy_concerns", "later_copies", "refuse_excerpts",
+    "refuse_trained",
+]  # fmt: skip
