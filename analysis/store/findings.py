@@ -16,7 +16,7 @@ _OF_ANY_KIND = ("note", "scope", "history", "members", "selection")  # their tex
 # Those that `protocol.accept` can lift. No reason makes up for scores that are not in the store.
 ACCEPTABLE = frozenset(
     {"near_copy", "copied_rows", "label_in_channel", "rate_by_class", "no_new_walk", "two_spellings"}
-    | {"device_by_class", "label_spellings", "blank_label"}
+    | {"device_by_class", "group_by_class", "label_spellings", "blank_label"}
     | {"unused_people", "shuffled_blocks", "chosen_on_heldout", "stopped_on_heldout", "unscored_group"}
     | {"unscored_class", "low_coverage", "few_windows", "campaign_not_judged", "identical_members"}
     | {"incomplete_import", "topped_up", "missed_on_selection", "missed_on_all_windows", "rule_relaxed"}

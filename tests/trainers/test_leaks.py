@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from recordings import shared, tiny, walks
+from recordings import SHARED, shared, tiny, walks
 from tables import samples_of
 
 from trueshift.analysis.store import Snapshot
@@ -188,6 +188,93 @@ def test_a_device_for_each_class():
     assert blocks(people().assign(device=lambda frame: frame["label"] + " phone")) == {"device_by_class"}
 
 
+def accepting(*keys):
+    return [f"protocol.accept={json.dumps(dict.fromkeys(keys, 'Harmless'))}"]
+
+
+def blocking_keys(frame, *settings):
+    return {finding.key for finding in findings(frame, *settings) if finding.blocks}
+
+
+def test_one_channel_is_accepted_and_the_other_still_blocks():
+    frame = people(4).assign(aux=CUES["right in most rows"], switch=CUES["right in most recordings"])
+    settings = ["data.channels=[x,y,z,aux,switch]", *accepting("label_in_channel/switch")]
+    assert blocking_keys(frame, *settings) == {"label_in_channel/aux"}
+
+
+def test_one_copy_is_accepted_and_the_other_still_blocks():
+    frame = people(takes=1)
+    copies = copy_of(frame, CHANGES["rescaled"]).query("label != 'c'")
+    frame = pd.concat([frame, copies])
+    first, second = sorted(blocking_keys(frame, "protocol.population=subject"))
+    assert blocking_keys(frame, "protocol.population=subject", *accepting(first)) == {second}
+
+
+def visits(orders, rows=60):
+    """A recording of each person, who goes through these classes."""
+    random = np.random.default_rng(0)
+    frames = []
+    for number, order in enumerate(orders):
+        labels = np.repeat([f"class {code}" for code in order], rows)
+        frame = pd.DataFrame(random.normal(size=(len(labels), 3)), columns=pd.Index(XYZ))
+        frames.append(frame.assign(time=np.arange(len(labels)) / 5, subject=f"p{number}", label=labels))
+    return pd.concat(frames, ignore_index=True).assign(recording=lambda frame: frame["subject"])
+
+
+def test_a_skin_that_warms_is_a_cue_only_if_it_tells_the_labels_of_others():
+    random = np.random.default_rng(0)
+
+    def warming(orders):
+        frame = visits(orders)
+        return frame.assign(aux=33 - 5 * np.exp(-frame["time"] / 20))
+
+    assert not blocks(warming([random.permutation(4) for _ in range(12)]), *WITH_AUX)
+    assert blocking_keys(warming([range(4)] * 12), *WITH_AUX) == {"label_in_channel/aux"}
+
+
+def test_a_measure_of_each_example_blocks_only_if_it_tells_three_classes_without_a_miss():
+    def measured(classes):
+        frame = visits([np.arange(60) % classes] * 3, rows=10)
+        example = np.arange(len(frame)) // 10
+        return frame.assign(aux=example % classes + np.random.default_rng(0).random(180)[example] / 2)
+
+    assert not blocks(measured(2), *WITH_AUX)
+    assert blocks(measured(3), *WITH_AUX) == {"label_in_channel"}
+
+
+def diagnosed(column, values):
+    """Twenty people, every other one a patient, and a column with a value for each."""
+    frame = visits([[number % 2] for number in range(20)], rows=30)
+    return frame.assign(**{column: np.repeat(list(values), 30)})
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [("site", "AB" * 10), ("site", "ABCD" * 5), ("scanner_id", "BA" + "AB" * 9), ("origin", "AB" * 10)],
+    ids=["two sites", "four sites", "nearly all", "any name"],
+)
+def test_patients_from_one_place_and_controls_from_another(column, values):
+    assert blocking_keys(diagnosed(column, values)) == {f"group_by_class/{column}"}
+
+
+@pytest.mark.parametrize(("column", "values"), [("site", "AABB" * 5), ("diagnosis", "AB" * 10)])
+def test_a_column_that_is_balanced_or_describes_the_class(column, values):
+    assert not blocks(diagnosed(column, values))
+
+
+def test_sites_that_are_held_out_are_no_confound():
+    frame = diagnosed("site", "ABCDEFGHIJ" * 2)
+    assert "group_by_class" in blocks(frame)
+    assert not blocks(frame, "protocol.axes=[site]", "protocol.holdout.site=[A,B]")
+
+
+def test_two_activities_that_everyone_did_on_another_day_are_a_note():
+    frame = visits([range(6)] * 4)
+    frame["date"] = np.where(frame["label"] < "class 4", "Monday", "Friday")
+    (found,) = (finding for finding in findings(frame) if finding.case == "date")
+    assert not found.blocks
+
+
 def two_devices():
     """One person's takes, each on both devices, with names and clocks that do not tell so."""
     frame = people(1, devices=2, takes=4)
@@ -323,3 +410,37 @@ def test_real_phones_that_were_carried_one_after_another():
 
 def test_the_example_of_activity_records_blocks_nothing():
     assert not blocks(public("hapt", 20), "example=hapt", "data.channels=[acc_*,gyro_*]")
+
+
+@cache
+def heartbeats():
+    """Each beat of eight patients as a recording, with the time since the beat before as `rr`."""
+    wfdb = pytest.importorskip("wfdb")
+    folder = SHARED / "mitbih"
+    if not folder.exists():
+        pytest.skip("the public recordings mitbih are not at hand")
+    frames = []
+    for name in ("100", "103", "106", "112", "117", "119", "121", "221"):
+        signal = wfdb.rdrecord(str(folder / name), channel_names=["MLII"]).p_signal[:, 0]
+        marks = wfdb.rdann(str(folder / name), "atr")
+        is_beat = np.isin(marks.symbol, ["N", "V"])
+        peaks, symbols = marks.sample[is_beat], np.array(marks.symbol)[is_beat]
+        beats = pd.DataFrame({"subject": name, "label": symbols[1:-1], "rr": np.diff(peaks)[:-1] / 360})
+        beats["recording"] = [f"{name} at {peak}" for peak in peaks[1:-1]]
+        values = signal[peaks[1:-1, None] + np.arange(-90, 144)]
+        frames.append(beats.loc[beats.index.repeat(234)].assign(ecg=values.ravel()))
+    return pd.concat(frames, ignore_index=True)
+
+
+BEATS = ["data.channels=[ecg,rr]", "window.length=234", "window.step=234", "protocol.population=subject"]
+
+
+@pytest.mark.slow
+def test_real_heartbeats_are_no_copies_and_their_intervals_no_cue():
+    assert not blocks(heartbeats(), *BEATS)
+
+
+@pytest.mark.slow
+def test_a_real_patient_under_another_name_is_one_case():
+    twice = pd.concat([heartbeats(), copy_of(heartbeats(), CHANGES["rescaled"], ["ecg"])])
+    assert blocking_keys(twice, *BEATS) == {"near_copy/100 and twin"}

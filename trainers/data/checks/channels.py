@@ -107,8 +107,8 @@ def respelt_labels(labels: Iterable[str]) -> Iterator[Concern]:
     for names in alike(dict.fromkeys(labels)):
         yield Concern(
             "label_spellings",
-            f"The labels {_quoted(names)} differ only in case, spaces, punctuation or zeros, and count as different "
-            "classes. If they are one, merge them with data.label_map.",
+            f"The labels {_quoted(names)} differ only in case, spaces, punctuation or zeros, and count as "
+            "different classes. If they are one, merge them with data.label_map.",
             " and ".join(sorted(names)),
         )
 

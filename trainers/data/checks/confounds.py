@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,9 @@ from .layout import once, owners_of, people_of, recording_of
 _CIRCUMSTANCES = re.compile(
     r"site|hospital|clinic|cent(er|re)|lab|laboratory|ward|institut(e|ion)|facility|city|country|database"
     r"|dataset|source|batch|device|scanner|recorder|amplifier|phone|watch|serial|firmware|vendor|manufacturer"
-    r"|operator|technician|experimenter|examiner|nurse|date|day|week|month|year|campaign"
+    r"|operator|technician|experimenter|examiner|nurse|campaign"
 )
+_OCCASIONS = re.compile(r"date|day|week|month|year")
 _OUTCOMES = re.compile(
     r"label.*|class.*|target|category|type|code|name|activity|diagnos.*|dx|icd\d*|condition|status|state"
     r"|group|cohort|arm|case|control|patient|healthy|is|has|outcome|result|disease|disorder|patholog.*|stage"
@@ -46,6 +48,14 @@ class _Confound:
         return bool(np.isin(self.value[side[self.recording]], self.value[other[self.recording]]).any())
 
 
+class _Told(NamedTuple):
+    """What shows that a column tells the class."""
+
+    seen: str
+    is_sure: bool  # luck is ruled out
+    tells_most: bool  # of the labels, and not only some classes from the rest
+
+
 def confounded_columns(samples: Samples, fold: Fold) -> Iterator[Concern]:
     """Columns that tell the class, and have values on the scored side that a model has trained on."""
     for confound in _confounds(samples):
@@ -66,7 +76,7 @@ def _confounds(samples: Samples) -> list[_Confound]:
     for name, column in _columns(samples, rows, recording):
         value = column.codes.astype(np.int64) + 1  # to be missing is a value too
         told = _told(samples, _cells(owner, value, label), ["", *map(str, column.categories)])
-        concern = told and _concern(samples, name, column, *told)
+        concern = told and _concern(samples, name, column, told)
         if concern:
             pairs = np.unique(recording * (value.max() + 1) + value)
             found.append(_Confound(concern, *np.divmod(pairs, value.max() + 1)))
@@ -88,42 +98,55 @@ def _cells(owner: IntArray, value: IntArray, label: IntArray) -> pd.DataFrame:
     and each class weighs 1."""
     rows = pd.DataFrame({"owner": owner, "value": value, "label": label})
     cells = rows.value_counts(sort=False).reset_index(name="rows")
-    cells = cells.loc[cells.groupby("label")["owner"].transform("nunique") > 1]
+    cells = cells.loc[_owners(cells, "label") > 1]
     share = cells["rows"] / cells.groupby(["owner", "label"])["rows"].transform("sum")
-    return cells.assign(weight=share / cells.groupby("label")["owner"].transform("nunique"))
+    return cells.assign(weight=share / _owners(cells, "label"))
 
 
-def _told(samples: Samples, cells: pd.DataFrame, values: list[str]) -> tuple[str, bool] | None:
-    """What shows that the column tells the class, and whether luck is ruled out. None if it does not.
+def _owners(cells: pd.DataFrame, column: str) -> IntArray:
+    """For each cell: how many owners have its entry in this column."""
+    return np.asarray(cells.groupby(column)["owner"].transform("nunique"))
 
-    Only values that several owners have can tell anything about a new one.
-    """
+
+def _told(samples: Samples, cells: pd.DataFrame, values: list[str]) -> _Told | None:
+    """None if the column tells nothing. Only values that several owners have tell about a new one."""
     from scipy.special import bdtrc
 
-    classes = cells["label"].nunique()
-    shared = cells.loc[cells.groupby("value")["owner"].transform("nunique") > 1]
+    classes = len(np.unique(cells["label"]))
+    shared = cells.loc[_owners(cells, "value") > 1]
     if shared["value"].nunique() < 2:
         return None
     answered = _answered(shared)
     right = answered.loc[answered["answer"] == answered["label"]]
-    recall = right.groupby("label")["weight"].sum()
-    precision = recall / answered.groupby("answer")["weight"].sum().reindex(recall.index)
-    accuracy = recall.sum() / classes
+    recall = np.bincount(right["label"], right["weight"], len(samples.classes))
+    given = np.bincount(answered["answer"], answered["weight"], len(samples.classes))
+    precision = recall / np.maximum(given, 1e-9)
+    accuracy = float(recall.sum()) / classes
     trials = len(cells.drop_duplicates(["owner", "label"]))
     is_sure = bool(bdtrc(round(accuracy * trials) - 1, trials, 1 / classes) < _LUCK)
+    tells_most = accuracy >= _SKILL + (1 - _SKILL) / classes
+    singled_out = np.flatnonzero(np.minimum(recall, precision) >= _SINGLED_OUT)
     if shared["weight"].sum() >= _SINGLED_OUT * classes and _falls_apart(shared):
-        own = shared.groupby("value")["label"].unique()
-        each = [
-            f"{values[value] or 'a blank'} has only {listed((samples.classes[code] for code in codes), most=3)}"
-            for value, codes in zip(own.index[:3], own, strict=False)
-        ]
-        return "; ".join(each), is_sure
-    if is_sure and accuracy >= _SKILL + (1 - _SKILL) / classes:
-        return f"it alone gets {accuracy:.0%} of the labels right, against {1 / classes:.0%} by chance", True
-    singled_out = recall.index[np.minimum(recall, precision) >= _SINGLED_OUT]
-    if len(singled_out) and classes > 2:
-        return f'it alone finds the class "{samples.classes[singled_out[0]]}"', is_sure
-    return None
+        seen = _classes_of_each(samples, shared, values)
+    elif is_sure and tells_most:
+        seen = f"it alone gets {accuracy:.0%} of the labels right, against {1 / classes:.0%} by chance"
+    elif len(singled_out) and classes > 2:
+        seen = f'it alone finds the class "{samples.classes[singled_out[0]]}"'
+    else:
+        return None
+    return _Told(seen, is_sure, tells_most)
+
+
+def _classes_of_each(samples: Samples, cells: pd.DataFrame, values: list[str]) -> str:
+    """In words, for the first few values that differ in their classes."""
+    first_with: dict[str, str] = {}
+    for value in np.unique(cells["value"]):
+        codes = np.unique(cells.loc[cells["value"] == value, "label"])
+        classes = listed((samples.classes[code] for code in codes), most=3)
+        first_with.setdefault(classes, values[value] or "a blank")
+        if len(first_with) == 3:
+            break
+    return "; ".join(f"{value} has only {classes}" for classes, value in first_with.items())
 
 
 def _answered(cells: pd.DataFrame) -> pd.DataFrame:
@@ -145,33 +168,36 @@ def _falls_apart(cells: pd.DataFrame) -> bool:
         by_value = cells["value"].isin(cells.loc[reached, "value"])
         further = cells["label"].isin(cells.loc[by_value, "label"])
         if further.equals(reached):
-            return not reached.all()
+            return not np.all(reached)
         reached = further
 
 
-def _concern(samples: Samples, name: str, column: pd.Categorical, seen: str, is_sure: bool) -> Concern | None:
+def _concern(samples: Samples, name: str, column: pd.Categorical, told: _Told) -> Concern | None:
     """The data cannot tell a cause from another name for the class, so the column's name must."""
     code = "device_by_class" if name == "device" else "group_by_class"
     words = re.split(r"[\W_]+", name.lower())
     if name in samples.recordings or any(map(_CIRCUMSTANCES.fullmatch, words)):
         blocks = True
+    elif any(map(_OCCASIONS.fullmatch, words)):
+        # People often record a few of their activities on another day.
+        blocks = told.tells_most or _one_class_each(samples)
     elif any(map(_OUTCOMES.fullmatch, words)) or is_bookkeeping(name) or _spells_classes(samples, column):
         return None
-    elif is_sure:
+    elif told.is_sure:
         blocks = _one_class_each(samples) and _are_names(column)
     else:
         return None
     if not blocks:
         return Concern(
             "coupling",
-            f"The column {name} goes with the class: {seen}. That is fine if it describes the class, but "
-            "not if it says how the recordings were made.",
+            f"The column {name} goes with the class: {told.seen}. That is fine if it describes the class, "
+            "but not if it says how the recordings were made.",
             name,
         )
     return Concern(
         code,
-        f"The column {name} goes with the class: {seen}. The held-out side has the same values, so a model "
-        f"can pass by knowing the {name}. Record every class with each {name}.",
+        f"The column {name} goes with the class: {told.seen}. The held-out side has the same values, so a "
+        f"model can score by recognising the {name}. Record every class with each {name}.",
         name,
     )
 

@@ -28,6 +28,7 @@ _SKILL = {"counter": 0.15, "setting": 0.3, "named": 0.3, "code": 0.35, "measured
 _SINGLED_OUT = 0.8  # precision and recall for one class
 _LUCK = 0.005
 _FEWEST_ROWS = 40
+_MANY_RUNS = 50  # of one person are examples, such as heartbeats, and no takes
 
 
 class GiveAway(NamedTuple):
@@ -79,7 +80,7 @@ def give_aways(samples: Samples) -> dict[str, GiveAway]:
 
 
 def _for_some_people(samples: Samples, labelled: IntArray) -> Iterator[tuple[str, str]]:
-    """A channel may look like a signal in all the data, and be a cue for some people. Gives name and reason."""
+    """The name of each channel that is a cue for some people, if not in all the data, and the reason."""
     axis, people = people_of(samples)
     if axis != "subject":
         return
@@ -133,6 +134,7 @@ class _Part:
     run: IntArray  # of each row
     owner: IntArray | None  # of each row: what must not vouch for itself. None where there are too few
     tries: int  # parts like this one are looked at, and luck may strike in any
+    runs_each: float  # for each person
     row_number: BoolArray  # [channels]: each row has a whole number of its own
     one_way: BoolArray  # it only rises, or only falls
     steady: BoolArray  # it hardly changes while the label stays
@@ -165,6 +167,8 @@ class _Part:
         still = (rises + falls <= 1) & (size >= SHORTEST_RUN)[:, None]
         calm = np.asarray(pd.DataFrame(still * size[:, None]).groupby(label).sum(), float)
         owners = owners_of(samples, runs.recording[chosen], label)
+        axis, people = people_of(samples)
+        subjects = len(np.unique(people[runs.recording[chosen]])) if axis == "subject" else 1
         return cls(
             values,
             label[run],
@@ -172,6 +176,7 @@ class _Part:
             run,
             None if owners is None else owners[run],
             tries,
+            len(chosen) / subjects,
             row_number,
             one_way=(changes >= 20) & (against <= 0.05 * changes),
             steady=(calm >= 0.75 * np.bincount(label, size)[:, None]).all(axis=0) & (distinct > 1),
@@ -209,7 +214,7 @@ class _Channel:
     owner: IntArray | None
 
     def judge(self, name: str) -> GiveAway | None:
-        """A cue must hold for others than those it was learnt from. Any slow drift tells one person's labels."""
+        """A cue must hold for other people too, since any slow drift tells one person's labels."""
         if len(self.values) < _FEWEST_ROWS or np.ptp(self.values) == 0:
             return None
         within = self._read(None)
@@ -252,14 +257,17 @@ class _Channel:
         return told and f"it is a code of {len(np.unique(self.values))} values, and {told}"
 
     def _as_constant(self) -> str | None:
-        """A setting or a trial's number; or else a measure of the whole example, such as the time between two
-        heartbeats, which seldom finds nearly every label."""
+        """A setting or a trial's number. But it may be a measure of the whole example."""
         if not self.part.steady[self.column] or self.owner is None:
             return None
         if self.part.few[self.column] or self._numbers_runs():
             told = self._told(_SKILL["setting"], self._trials())
-        else:
+        elif self.part.runs_each < _MANY_RUNS:
             told = self._told(_SKILL["measured"], self._trials(), singled_out=0.95)
+        else:
+            # The time between two heartbeats can part two kinds of beat without a miss, but not three.
+            reading = self._read(self.owner)
+            told = reading.finds if reading.skill > 0.99 and len(self.part.classes) > 2 else None
         return told and f"it stays the same while the label does, and {told}"
 
     def _told(self, least: float, trials: int, singled_out: float = _SINGLED_OUT) -> str | None:

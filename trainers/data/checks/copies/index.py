@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,8 @@ class _Links:
     second: IntArray
 
     def across(self, side: BoolArray, other: BoolArray) -> list[Link]:
-        return [self.links[number] for number in np.flatnonzero(side[self.first] & other[self.second])]
+        """Those from one side to the other."""
+        return list(compress(self.links, side[self.first] & other[self.second]))
 
 
 @once

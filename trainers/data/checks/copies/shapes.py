@@ -54,7 +54,7 @@ class Probes:
         if not len(self.length):
             return []
         search = _Search(self, own)
-        compared = [(np.zeros(0, dtype=np.int64), np.zeros(0))]
+        compared: list[tuple[IntArray, FloatArray]] = [(np.zeros(0, dtype=np.int64), np.zeros(0))]
         of_noise, others = [], []
         for trace in searched:
             places = search.best_places(trace)
@@ -85,7 +85,7 @@ def _probes(trace: Trace, wanted: FloatArray) -> Probes:
     span = np.ptp(shape, axis=2, keepdims=True)
     scaled = (shape - shape.min(axis=2, keepdims=True)) / np.where(span > 0, span, 1)
     probes = Probes(trace.first + recording, lengths[recording], np.round(scaled * 30_000).astype(np.int16))
-    return probes[is_lively(probes.shape, probes.length).any(axis=1)]
+    return probes[np.flatnonzero(is_lively(probes.shape, probes.length).any(axis=1))]
 
 
 def _stretches(trace: Trace, starts: IntArray, lengths: IntArray) -> FloatArray:
@@ -209,7 +209,7 @@ def _alone(
     """
     close = np.flatnonzero(likeness.is_close & chosen)
     linked = set()
-    for number in close[np.argsort(-likeness.correlation[close], kind="stable")]:
+    for number in close[np.argsort(-likeness.correlation[close], kind="stable")].tolist():
         pair = (int(probes.recording[number]), trace.first + int(places.recording[number]))
         if pair in linked:
             continue
