@@ -96,7 +96,7 @@ class Study:
         """The store at this moment. It is read again only if it may have changed."""
         revision = self.source.revision()
         if self._latest is None or revision is None or revision != self._latest[0]:
-            self._latest = (revision, Snapshot(self.source, self._documents))
+            self._latest = (revision, Snapshot(self.source, self._documents, folder=self.folder))
         return self._latest[1]
 
     @property

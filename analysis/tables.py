@@ -8,6 +8,7 @@ from typing import Any, TextIO
 import pandas as pd
 
 from .measures import MEASURES, RANKING
+from .writing import write_output
 
 HELDOUT = "heldout"
 SELECTION = "selection"
@@ -52,7 +53,11 @@ def write_csv(frame: pd.DataFrame, path: str | Path | TextIO) -> None:
         if dtype.kind == "O":
             safe.isetitem(position, frame.iloc[:, position].astype(object).map(_as_text).to_numpy())
     # With CRLF as the line ending, a cell that holds either character is quoted and cannot start a row.
-    safe.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    text = safe.to_csv(index=False, lineterminator="\r\n")
+    if isinstance(path, str | Path):
+        write_output(Path(path).expanduser(), text.encode("utf-8-sig"))
+    else:
+        path.write(text)
 
 
 def _as_text(value: Any) -> Any:

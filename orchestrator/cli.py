@@ -36,6 +36,7 @@ COMMANDS = {
     "score": "score activity records, or a sensor-language system's answers",
 }
 _WRONG_PATH = (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError, FileExistsError)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -55,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         return 130
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _flush_or_drop_output()
         return 141
 
 
@@ -90,19 +91,31 @@ def _run(name: str, words: list[str]) -> int:
     arguments = parser.parse_args(words) if name == "score" else parser.parse_intermixed_args(words)
 
     from ..analysis import AnalysisError
-    from ..trainers import InputError
+    from ..trainers import InputError, without_secrets
     from .errors import ConfigError, RunsLost
 
     try:
-        return command.main(arguments)
+        code = command.main(arguments)
+        sys.stdout.flush()  # or a full disk would show only once the exit code is settled
+        return code
     except (ConfigError, InputError, AnalysisError, RunsLost) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {without_secrets(str(error))}", file=sys.stderr)
         return 1 if isinstance(error, RunsLost) else 2
     except OSError as error:
-        if not (isinstance(error, _WRONG_PATH) or error.errno == errno.EROFS):
+        wrong_path = isinstance(error, _WRONG_PATH) or error.errno == errno.EROFS
+        if not (wrong_path or error.filename or error.errno in _NO_ROOM):
             raise
         print(f"error: {_cause(error)}", file=sys.stderr)
-        return 2
+        _flush_or_drop_output()
+        return 2 if wrong_path else 1
+
+
+def _flush_or_drop_output() -> None:
+    """Python would try again at its exit, and end in a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _cause(error: OSError) -> str:

@@ -8,13 +8,15 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from ..trainers import without_secrets
+
 _LINE_SECONDS = 20
 _LEAST_TIMED, _LEAST_SECONDS = 5, 5.0  # an estimate rests on so many runs, which took so long
 
 
 def say(text: str) -> None:
     """A line on standard error."""
-    console(stderr=True).print(text, soft_wrap=True)
+    console(stderr=True).print(without_secrets(text), soft_wrap=True)
 
 
 class Bar:

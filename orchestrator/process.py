@@ -3,11 +3,12 @@
 Python drops a KeyboardInterrupt that strikes during garbage collection, so the request is also remembered.
 """
 
+import ctypes
 import os
 import signal
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 received_signals: list[int] = []
 _deferring = False
@@ -61,6 +62,22 @@ def stderr_discarded() -> Iterator[None]:
         os.dup2(kept, 2)
         os.close(kept)
         os.close(void)
+
+
+@contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Keeps standard output clear of what a model prints, also from compiled code or a child process."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL(None).fflush(None)  # C has buffers of its own
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """An exported model, and its use on recordings. MLflow loads it through `_load_pyfunc`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ import pandas as pd
 
 from ..analysis.conformal import prediction_sets
 from ..analysis.segments import Decoder
-from ..analysis.stats import GroupShift, KnownSignals
-from ..analysis.store import Probe, from_json
+from ..analysis.stats import GroupShift
+from ..analysis.store import Probe, from_json, unpack_known
 from ..analysis.store import format as fmt
 from ..trainers import (
     BY_GROUP,
@@ -140,11 +140,7 @@ class Model:
         )
         if about.decoder is not None:
             self.predictor = replace(self.predictor, decoder=TunedDecoder(about.decoder, about.classes))
-        self._known = None
-        if (content / KNOWN).is_file():
-            names = [one.name for one in fields(KnownSignals)]
-            arrays = fmt.unpack_arrays((content / KNOWN).read_bytes(), "description of signals", *names)
-            self._known = KnownSignals(*(arrays[name] for name in names))
+        self._known = unpack_known((content / KNOWN).read_bytes()) if (content / KNOWN).is_file() else None
 
     def predict(
         self, data: Data, params: Mapping[str, Any] | None = None, overrides: Sequence[str] = ()

@@ -30,6 +30,7 @@ from .errors import (
 from .files import CarriedFile, Watch, content_hash
 from .predictor import Classifier, Predictor
 from .recipe import Batch, Recipe, Run, WindowSet
+from .secrets import Secret, concealed, map_texts, revealed, variables_in, without_secrets
 from .sources import DISTRIBUTIONS
 from .task import NO_ANSWER, Epoch, Listener, Member, Names, Origins, Predictions, Result, Task
 from .usercode import UserCode, is_target
@@ -38,7 +39,8 @@ __all__ = [
     "BY_GROUP", "DISTRIBUTIONS", "FAMILIES", "GEOMAGNETIC", "NO_ANSWER", "PARTS", "Batch", "BoolArray",
     "CarriedFile", "Classifier", "Command", "CommandFailed", "Configuration", "Epoch", "FeatureSpec",
     "FloatArray", "InputError", "IntArray", "Listener", "Member", "MissingGroup", "ModelSpec", "Names",
-    "Origins", "Part", "Predictions", "Predictor", "Recipe", "Result", "Run", "SequenceRules", "Task",
-    "TrainSpec", "UserCode", "UserCodeError", "Watch", "WindowSet", "WindowSpec", "content_hash", "is_target",
-    "is_text", "listed", "nearest", "plain", "require", "require_positive",
+    "Origins", "Part", "Predictions", "Predictor", "Recipe", "Result", "Run", "Secret", "SequenceRules",
+    "Task", "TrainSpec", "UserCode", "UserCodeError", "Watch", "WindowSet", "WindowSpec", "concealed",
+    "content_hash", "is_target", "is_text", "listed", "map_texts", "nearest", "plain", "require",
+    "require_positive", "revealed", "variables_in", "without_secrets",
 ]  # fmt: skip

@@ -21,6 +21,7 @@ from typing import Any
 
 from .errors import InputError, UserCodeError
 from .files import CarriedFile, Watch, serving
+from .secrets import without_secrets
 from .sources import (
     DISTRIBUTIONS,
     beside,
@@ -133,7 +134,9 @@ class UserCode:
             ][-3:]
             shown = "".join(traceback.format_list(theirs) + traceback.format_exception_only(error))
             remedy = how_to_install(error) if isinstance(error, ModuleNotFoundError) else ""
-            raise UserCodeError(f"{self.target} failed:\n{shown}{remedy}".rstrip()) from error
+            raise UserCodeError(
+                without_secrets(f"{self.target} failed:\n{shown}{remedy}".rstrip())
+            ) from error
 
     def _importer(self) -> "_Importer":
         importers = self.imports

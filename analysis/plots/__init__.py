@@ -17,10 +17,11 @@ from .candidate import (
 )
 from .scores import frontier, timeline
 from .search import distributions, effects, gaps, importance, overlap, rank_transfer
+from .style import write_plot
 from .why import signals, windows
 
 __all__ = [
     "budget", "claims", "confusion", "curves", "decomposition", "descent", "distributions", "effects",
     "ensemble", "ensembles", "frontier", "gaps", "importance", "overlap", "people", "rank_transfer",
-    "rotation", "signals", "sites", "spreads", "timeline", "trend", "windows",
+    "rotation", "signals", "sites", "spreads", "timeline", "trend", "windows", "write_plot",
 ]  # fmt: skip

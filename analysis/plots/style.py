@@ -4,6 +4,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from matplotlib.text import Text
 
 from ..errors import AnalysisError
 from ..tables import CROSS_TIME, RANDOM
+from ..writing import write_output
 
 INK, MUTED, GRID = "#1d2733", "#66717f", "#e4e8ed"
 THRESHOLD = "#b3261e"
@@ -32,6 +34,13 @@ class Plot(Figure):
         buffer = io.BytesIO()
         self.savefig(buffer, format="png")
         return buffer.getvalue()
+
+
+def write_plot(figure: Figure, path: Path) -> None:
+    """Saves a figure, whole or not at all, in the format that the suffix of `path` names."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=path.suffix[1:] or "png", dpi=130)
+    write_output(path, buffer.getvalue())
 
 
 def canvas(height: float, panels: int = 1, width: float = WIDTH, **shared: Any) -> tuple[Figure, list[Axes]]:

@@ -22,14 +22,15 @@ _RECORDINGS_DRAWN = 8
 def why(evidence: Evidence) -> dict[str, Any]:
     if evidence.declaration.imported:
         raise AnalysisError("Imported runs bring scores, but no predictions or signals to look into.")
-    return {
-        "explanations": [
-            (one, plots.signals(one.signals), plots.windows(one.worst) if len(one.worst) else None)
-            if len(one.signals) and place < _EXPLANATIONS_DRAWN
-            else (one, None, None)
-            for place, one in enumerate(evidence.study.why(evidence.verdict))
-        ]
-    }
+    explanations = []
+    for place, explanation in enumerate(evidence.study.why(evidence.verdict)):
+        signals = windows = None
+        if place < _EXPLANATIONS_DRAWN and "held out" in explanation.signals.to_numpy():
+            signals = plots.signals(explanation.signals)
+        if place < _EXPLANATIONS_DRAWN and evidence.draws_windows and len(explanation.worst):
+            windows = plots.windows(explanation.worst)
+        explanations.append((explanation, signals, windows))
+    return {"explanations": explanations}
 
 
 def confusion(evidence: Evidence) -> dict[str, Any]:

@@ -14,7 +14,8 @@ _SCORINGS_READ = 400  # for the decomposition, over all campaigns and stages
 
 
 class Evidence:
-    def __init__(self, study: Study, beside: Study | None = None) -> None:
+    def __init__(self, study: Study, beside: Study | None = None, draws_windows: bool = False) -> None:
+        self.draws_windows = draws_windows
         self.study, self.beside = study.frozen(), beside and beside.frozen()
         self.verdict = self.study.verdict()
         declaration = self.study.declaration

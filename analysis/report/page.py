@@ -51,11 +51,14 @@ SECTIONS = (
 )
 
 
-def render(study: Study, beside: Study | None = None) -> str:
-    """The page for the study as it is now. `beside` adds a second study, such as another site."""
+def render(study: Study, beside: Study | None = None, windows: bool = False) -> str:
+    """The page for the study as it is now. `beside` adds a second study, such as another site.
+
+    With `windows` it draws a few raw windows, and is then as private as the recordings.
+    """
     if study.declaration is None and conformal.has_strategies(study):
         return _template("conformal_page", **conformal.alone(study))
-    evidence = Evidence(study, beside)
+    evidence = Evidence(study, beside, windows)
     shared = {"evidence": evidence, "verdict": evidence.verdict, "declaration": evidence.declaration}
     sections = [
         {"name": section.name, "title": section.title, **_filled(section, evidence, shared)}

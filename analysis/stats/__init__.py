@@ -41,7 +41,7 @@ from .risk import (
     worst,
 )
 from .rule import Requirement, Rule, decision_rule
-from .shift import KnownSignals
+from .shift import FEWEST_WINDOWS, KnownSignals
 from .tests import (
     FEWEST,
     Correlation,
@@ -67,15 +67,16 @@ from .transfer import (
 )
 
 __all__ = [
-    "BINDING", "DIFFERENCE", "FEWEST", "FEWEST_RECORDINGS", "GUARDED", "TERMS", "WORST_FIRST", "Assessment",
-    "Cause", "Check", "Correlation", "Decomposition", "GroupShift", "KnownSignals", "PairedPeople",
-    "PopulationAssessment", "Regret", "Requirement", "Rule", "ScoreAssessment", "Scores", "Status",
-    "Superiority", "ageing_by_stage", "ageing_trend", "assess", "assess_folds", "assess_population",
-    "assess_rows", "assess_scores", "attempt_level", "bootstrap_interval", "class_interval", "comparable",
-    "compare_people", "compute_cost", "decision_rule", "decompose", "describe_shifts", "device_hours",
-    "distributions", "effects", "feature_set_transfer", "holm", "hyperparameter_importance",
-    "hyperparameters", "kendall", "low_mode", "mean_lower_bound", "optimism_gaps", "overlap_correlation",
-    "overlap_scores", "paired_difference", "pass_probability", "people_needed", "rank_transfer", "rate_bound",
-    "ratio_interval", "recording_interval", "repeats_needed", "rotation_spread", "sampling_bound",
-    "selection_regret", "spearman", "superiority", "tested_frame", "worst",
+    "BINDING", "DIFFERENCE", "FEWEST", "FEWEST_RECORDINGS", "FEWEST_WINDOWS", "GUARDED", "TERMS",
+    "WORST_FIRST", "Assessment", "Cause", "Check", "Correlation", "Decomposition", "GroupShift",
+    "KnownSignals", "PairedPeople", "PopulationAssessment", "Regret", "Requirement", "Rule",
+    "ScoreAssessment", "Scores", "Status", "Superiority", "ageing_by_stage", "ageing_trend", "assess",
+    "assess_folds", "assess_population", "assess_rows", "assess_scores", "attempt_level",
+    "bootstrap_interval", "class_interval", "comparable", "compare_people", "compute_cost", "decision_rule",
+    "decompose", "describe_shifts", "device_hours", "distributions", "effects", "feature_set_transfer",
+    "holm", "hyperparameter_importance", "hyperparameters", "kendall", "low_mode", "mean_lower_bound",
+    "optimism_gaps", "overlap_correlation", "overlap_scores", "paired_difference", "pass_probability",
+    "people_needed", "rank_transfer", "rate_bound", "ratio_interval", "recording_interval", "repeats_needed",
+    "rotation_spread", "sampling_bound", "selection_regret", "spearman", "superiority", "tested_frame",
+    "worst",
 ]  # fmt: skip

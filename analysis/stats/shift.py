@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from ..errors import AnalysisError
 from .causes import Cause, GroupShift, are, listed
+from .pooling import POOL, cells_of, means_of, pools_of
 
 Array = NDArray[Any]
 Turn = tuple[tuple[int, ...], tuple[int, ...]]  # the order of some channels, and their signs
@@ -35,12 +36,18 @@ _KNOWN_TURN = 0.95  # what a turn leaves of a known group's distance, for it to 
 _PLAIN_GAIN = 0.5  # the same within the yardstick, for a small scale or an offset, as people have them too
 _FLOOR = 0.02  # of a channel's spread: movement below it is noise
 _MOST_SWAPPED = 16  # channels among which swaps are tried
+_MOST_TURNS = 32  # in which the groups of an axis are left out
+_SHORTEST_ALONE = 16  # samples. The traits of a shorter window would nearly spell it out, so those are pooled
+_GRAIN = 32  # steps to a plain difference. Exact traits of two overlapping windows would give samples away
 _TRAITS = ("level", "spread", "roughness", "skew", "correlation with the next axis")
 
 
 @dataclass(frozen=True)
 class KnownSignals:
-    """The traits of known windows, and how far their groups lie apart. It holds no window and no name."""
+    """The traits of known windows, and how far their groups lie apart.
+
+    Unless it is made `by_class`, it is blurred so that no window can be read back, and may be passed on.
+    """
 
     channels: Array  # [channels] their names
     sensors: Array  # [channels] the same name for the axes of one sensor
@@ -79,7 +86,13 @@ class KnownSignals:
         known = cls(*names, scale, none, labels, units, _sizes(windows), still, none, rates, none)
         paces = known._paced(windows[_thinned(np.arange(len(windows)), _MOST_WINDOWS)])
         known = replace(known, traits=known._all_traits(windows), paces=paces)
-        return replace(known, yardsticks=known._yardsticks(groups, by_class))
+        axes, judged = _left_out(groups, labels, units)
+        if by_class:
+            kept, pools = known, [list(np.arange(len(labels))[:, None])] * len(known._parts)
+        else:
+            pools = known._pools(axes, windows.shape[1])
+            kept = known._blurred(pools)
+        return replace(kept, yardsticks=known._yardsticks(kept, pools, axes, judged, by_class))
 
     def compare(
         self,
@@ -243,22 +256,59 @@ class KnownSignals:
                 distance[rows], nearest[rows] = np.linalg.norm(new - old[best], axis=1), others[best]
         return distance, nearest
 
-    def _yardsticks(self, groups: pd.DataFrame, by_class: bool) -> Array:
-        """Each group is left out in turn, and the one that then lies furthest counts."""
-        named = _named(groups)
-        axes = [pd.factorize(named[axis])[0] for axis in named if len(set(named[axis])) > 1]
-        unit = self.units
-        if not axes:  # one person with one device: its recordings stand in, or else parts of each class
-            place = pd.Series(self.labels).groupby(self.labels).rank(method="first", pct=True).to_numpy()
-            recording = pd.factorize(groups["recording"])[0]
-            several = pd.Series(recording).groupby(self.labels).transform("nunique").to_numpy() > 1
-            axes = [unit := np.where(several, recording % 5, np.ceil(5 * place).astype(int) - 1)]
+    def _pools(self, axes: Sequence[Array], length: int) -> list[list[Array]]:
+        """For each part, the windows that are kept as one. Their order tells nothing of time."""
+        if len(self.labels) < POOL:
+            raise AnalysisError(f"The known recordings have fewer than {POOL} windows.")
+        if length >= _SHORTEST_ALONE:
+            order = np.lexsort((self.traits[:, 0, 0], self.units, self.labels))
+            return [list(order[:, None])] * len(self._parts)
+        cells = cells_of([self.labels, self.units, *axes])
+        return [pools_of(self.traits[:, part], cells) for part in self._parts]
+
+    def _blurred(self, pools: Sequence[Sequence[Array]]) -> "KnownSignals":
+        """The same, with a rounded mean for each pool."""
+        order = np.argsort(np.concatenate(self._parts))
+
+        def means(values: Array, by_part: Sequence[Sequence[Array]]) -> Array:
+            each = [means_of(values[:, part], own) for part, own in zip(self._parts, by_part, strict=True)]
+            return np.concatenate(each, axis=1)[:, order]
+
+        def commonest(codes: Array) -> Array:
+            return np.array([np.bincount(codes[rows]).argmax() for rows in pools[0]])
+
+        paces = [
+            means(traits, [pools_of(traits[:, part], [np.arange(len(traits))]) for part in self._parts])
+            for traits in self.paces
+        ]
+        mantissa, exponent = np.frexp(means(self.sizes, pools))
+        return replace(
+            self,
+            traits=_rounded(means(self.traits, pools)),
+            sizes=np.ldexp(_rounded(2 * mantissa) / 2, exponent),
+            labels=commonest(self.labels),
+            units=commonest(self.units),
+            paces=_rounded(np.array(paces)),
+        )
+
+    def _yardsticks(
+        self,
+        kept: "KnownSignals",
+        pools: Sequence[Sequence[Array]],
+        axes: Sequence[Array],
+        unit: Array,
+        by_class: bool,
+    ) -> Array:
+        """Each group is left out in turn, and the one that then lies furthest from what is `kept` counts."""
         found = np.full((len(self._parts), self.labels.max() + 2), np.nan)
         for (number, part), axis in product(enumerate(self._parts), axes):
+            members = np.concatenate(pools[number])
+            firsts = np.cumsum([0, *map(len, pools[number][:-1])])
             distance = np.full(len(axis), np.nan)
-            for out in (axis % 32 == code for code in np.unique(axis % 32)):
+            for out in (axis == code for code in np.unique(axis)):
                 own = self.labels[out] if by_class else None
-                distance[out] = self._nearest(self.traits[out][:, part], part, own, ~out)[0]
+                apart = ~np.logical_or.reduceat(out[members], firsts)
+                distance[out] = kept._nearest(self.traits[out][:, part], part, own, apart)[0]
             by_unit = pd.Series(distance).groupby(unit).agg(_typical)
             by_both: Any = pd.Series(distance).groupby([self.labels, unit]).agg(_typical)
             own = [*by_both.groupby(level=0).max().reindex(range(found.shape[1] - 1)), by_unit.max()]
@@ -436,6 +486,19 @@ def _turns(width: int, triple: bool) -> Iterator[Turn]:
         yield from ((same[n:] + same[:n], plus) for n in same[1:] if width > 2)
 
 
+def _left_out(groups: pd.DataFrame, labels: Array, units: Array) -> tuple[list[Array], Array]:
+    """For each axis, the turn in which each window is left out; and the group by which it is judged."""
+    named = _named(groups)
+    if axes := [pd.factorize(named[axis])[0] % _MOST_TURNS for axis in named if len(set(named[axis])) > 1]:
+        return axes, units
+    # One person with one device: its recordings stand in, or else parts of each class.
+    place = pd.Series(labels).groupby(labels).rank(method="first", pct=True).to_numpy()
+    recording = pd.factorize(groups["recording"])[0]
+    several = pd.Series(recording).groupby(labels).transform("nunique").to_numpy() > 1
+    fifths = np.where(several, recording % 5, np.ceil(5 * place).astype(int) - 1)
+    return [fifths], fifths
+
+
 def _named(groups: pd.DataFrame) -> pd.DataFrame:
     return groups.drop(columns=["recording", "block"], errors="ignore").reset_index(drop=True)
 
@@ -460,6 +523,10 @@ def _typical(distances: Any) -> float:
 
 def _thinned(rows: Array, most: int) -> Array:
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+
+
+def _rounded(values: Array) -> Array:
+    return np.rint(values * _GRAIN) / _GRAIN
 
 
 def _sizes(windows: Array) -> Array:

@@ -45,20 +45,21 @@ from .server import (
     reaching,
     without_credentials,
 )
-from .signals import SampledData, Signals
+from .signals import Comparison, SampledData, Signals, pack_known, unpack_known
 from .snapshot import Snapshot, require_own, undelivered
 from .source import Pointer, Source, read_pointer
 from .verification import Verification, verify
 
 __all__ = [
     "ACCEPTABLE", "FALSE_ALARMS", "KNOWN_MEASURES", "LET_US_IN", "MAJORITY", "QUIET_MLFLOW", "REPORT",
-    "Counts", "Declaration", "DeclaredCampaign", "DeclaredFold", "DeclaredPerson", "DeclaredPopulation",
-    "DeclaredSet", "Ensemble", "Finding", "FindingLine", "Groups", "LocalSource", "Measure", "Pointer",
-    "Probe", "RunRecord", "SampledData", "ScoredData", "Scoring", "ServerSource", "Signals", "Snapshot",
-    "Source", "StoredRun", "Verification", "active_workspace", "added", "artifact_folder", "cause_of",
-    "confusion_page", "describe_configuration", "describe_groups", "encode_value", "figure_for",
-    "finding_lines", "from_json", "gravest_first", "http_status", "imported_tags", "mlflow_client",
-    "note_texts", "on_shared_disk", "open_source", "paged", "place_arrays", "quieten_mlflow", "reaching",
-    "read_pointer", "record_arrays", "record_tags", "require_own", "rounded_probabilities", "run_name",
-    "segment_scores", "settled", "summary_tag", "to_json", "undelivered", "verify", "without_credentials",
+    "Comparison", "Counts", "Declaration", "DeclaredCampaign", "DeclaredFold", "DeclaredPerson",
+    "DeclaredPopulation", "DeclaredSet", "Ensemble", "Finding", "FindingLine", "Groups", "LocalSource",
+    "Measure", "Pointer", "Probe", "RunRecord", "SampledData", "ScoredData", "Scoring", "ServerSource",
+    "Signals", "Snapshot", "Source", "StoredRun", "Verification", "active_workspace", "added",
+    "artifact_folder", "cause_of", "confusion_page", "describe_configuration", "describe_groups",
+    "encode_value", "figure_for", "finding_lines", "from_json", "gravest_first", "http_status",
+    "imported_tags", "mlflow_client", "note_texts", "on_shared_disk", "open_source", "pack_known", "paged",
+    "place_arrays", "quieten_mlflow", "reaching", "read_pointer", "record_arrays", "record_tags",
+    "require_own", "rounded_probabilities", "run_name", "segment_scores", "settled", "summary_tag", "to_json",
+    "undelivered", "unpack_known", "verify", "without_credentials",
 ]  # fmt: skip

@@ -22,6 +22,7 @@ DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"
 POINTER = "tracking.json"  # stands in the folder instead of the store, where that is on a server
 OUTBOX = "outbox"  # beside it: the writes that the store does not have yet
+PRIVATE = "private"  # beside the store, and no part of it: what only the study's owner may read
 REPORT = "report.html"
 # Every MLflow run of ours has a kind. Only FINISHED runs count: that status is written last.
 KIND = "trueshift.kind"
@@ -56,8 +57,21 @@ def scoring_file(key: str) -> str:
 
 
 def signals_file(data: str, config_hash: str) -> str:
-    """On a declaration's run: some windows of the data with this fingerprint, as that configuration cuts."""
+    """Some windows of the data with this fingerprint, as that configuration cuts them.
+
+    It stands in the private folder. In format 2, or with `tracking.windows`, it is on a declaration's run.
+    """
     return f"signals/{data}-{config_hash}.npz"
+
+
+def known_file(data: str, config_hash: str) -> str:
+    """On a declaration's run: the figures of those windows that `drift` compares with."""
+    return f"figures/{data}-{config_hash}.npz"
+
+
+def comparison_file(*sides: Any) -> str:
+    """On a declaration's run: how some scored signals differ from the training ones. `sides` say which."""
+    return f"figures/{file_hash(json.dumps(sides, sort_keys=True).encode())[:16]}.json"
 
 
 def file_hash(data: bytes) -> str:

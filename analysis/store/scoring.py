@@ -58,10 +58,10 @@ class Scoring:
     def count(cls, about: ScoredData, arrays: Mapping[str, NDArray[Any]]) -> "Scoring":
         """The scoring of these arrays, with its confusion matrix."""
         uncounted = cls(about, np.zeros(0, dtype=np.int64), arrays)
-        return replace(uncounted, counts=count_confusion(about, arrays["truth"], uncounted._counted_as))
+        return replace(uncounted, counts=count_confusion(about, arrays["truth"], uncounted.counted_as))
 
     @property
-    def _counted_as(self) -> NDArray[Any]:
+    def counted_as(self) -> NDArray[Any]:
         """[examples]: their columns in the matrix. An answer that was not finite is a wrong one, which lowers
         the precision too: it stands under the class after the true one."""
         predicted = self.arrays["predicted"]
@@ -235,7 +235,7 @@ class Scoring:
     @property
     def unanswered(self) -> NDArray[np.int64]:
         """[trained]: the examples of each class that got no answer, and so stand in no cell of the matrix."""
-        truth = self.arrays["truth"][self._counted_as < 0]
+        truth = self.arrays["truth"][self.counted_as < 0]
         return np.bincount(truth[truth >= 0], minlength=len(self.about.trained))[: len(self.about.trained)]
 
     def to_bytes(self) -> bytes:

@@ -1,4 +1,4 @@
-"""Some windows of a data set, stored once for the candidate, so that signals can be compared without it."""
+"""Some windows of a data set, which stay private, and the figures of them that a store keeps."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..stats import KnownSignals
+from ..stats import GroupShift, KnownSignals
 from .declaration import Groups
 from .format import from_json, pack_arrays, to_json, unpack_arrays
 
@@ -86,3 +86,26 @@ class Signals:
     def from_bytes(cls, data: bytes) -> "Signals":
         arrays = unpack_arrays(data, "sample of signals", *(one.name for one in fields(cls)))
         return cls(from_json(SampledData, arrays.pop("about").tobytes()), **arrays)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How scored signals differ from the training ones."""
+
+    shifts: tuple[GroupShift, ...] = ()
+    channels: tuple[str, ...] = ()  # those that are worth showing
+    # Of each side, class and channel: the 5% quantile, the median and the 95% quantile.
+    quantiles: tuple[tuple[str, str, str, float, float, float], ...] = ()
+    obstacle: str | None = None  # why they could not be compared
+
+
+def pack_known(known: KnownSignals) -> bytes:
+    """The file that a store and an export keep for `drift`."""
+    return pack_arrays({one.name: getattr(known, one.name) for one in fields(known)})
+
+
+def unpack_known(data: bytes) -> KnownSignals:
+    """What `pack_known` was given."""
+    names = [one.name for one in fields(KnownSignals)]
+    arrays = unpack_arrays(data, "description of signals", *names)
+    return KnownSignals(*(arrays[name] for name in names))

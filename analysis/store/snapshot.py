@@ -12,6 +12,7 @@ import pandas as pd
 from cachetools import LRUCache
 
 from ..errors import StoreError
+from ..stats import KnownSignals
 from ..tables import COLUMNS, CROSS_TIME, DEVELOP, HELDOUT, RUN_METRICS, SCORES
 from . import format as fmt
 from .declaration import Declaration, Groups, RunRecord
@@ -20,7 +21,7 @@ from .format import from_json
 from .measuring import KNOWN_MEASURES
 from .runs import StoredRun
 from .scoring import Scoring
-from .signals import Signals
+from .signals import Signals, unpack_known
 from .source import Source, read_pointer
 from .upgrade import upgraded
 
@@ -39,10 +40,15 @@ class Snapshot:
         source: Source | None,
         documents: dict[str, Any] | None = None,
         runs: Sequence[StoredRun] | None = None,
+        folder: Path | None = None,
     ) -> None:
-        """Without a `source` it is an empty store. `documents` caches by run id across snapshots."""
+        """Without a `source` it is an empty store. `documents` caches by run id across snapshots.
+
+        `folder` is the study's, which has its private files.
+        """
+        self._folder = folder
         self._source, self._documents = source, {} if documents is None else documents
-        self._signals: dict[str, Signals | None] = {}
+        self._signals: dict[str, Signals] = {}
         self._scorings: LRUCache[tuple[str, str], Scoring] = LRUCache(_KEPT_BYTES, _size)
         found = source.runs() if source and runs is None else runs or ()
         self.views = [run for run in found if fmt.VIEW in run.tags]  # for the UI; they are no evidence
@@ -165,12 +171,28 @@ class Snapshot:
         runs = reversed(self.document_runs(fmt.DECLARATION))
         return next(filter(None, (self.source.artifact(run.run_id, name) for run in runs)), None)
 
+    def private_file(self, name: str) -> bytes | None:
+        """None for anyone but the owner of the study's folder."""
+        if self._folder is None:
+            return None
+        try:
+            return (self._folder / fmt.PRIVATE / name).read_bytes()
+        except (FileNotFoundError, PermissionError):
+            return None
+
     def signals(self, data: str, config_hash: str | None) -> Signals | None:
-        """The stored windows of the data with this fingerprint. Only candidates of format 2 have them."""
-        if (name := fmt.signals_file(data, config_hash or "")) not in self._signals:
-            found = self.shared_file(name)
-            self._signals[name] = None if found is None else Signals.from_bytes(found)
-        return self._signals[name]
+        """The candidate's windows of the data with this fingerprint, if the reader may see them."""
+        name = fmt.signals_file(data, config_hash or "")
+        if name not in self._signals and (found := self.private_file(name) or self.shared_file(name)):
+            self._signals[name] = Signals.from_bytes(found)
+        return self._signals.get(name)
+
+    def known(self, data: str, config_hash: str | None) -> KnownSignals | None:
+        """The figures of those windows that may be passed on. Format 2 has only the windows."""
+        if found := self.shared_file(fmt.known_file(data, config_hash or "")):
+            return unpack_known(found)
+        signals = self.signals(data, config_hash)
+        return None if signals is None else signals.known()
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,15 +11,20 @@ import pandas as pd
 
 from ..errors import AnalysisError
 from ..stats import Cause, GroupShift, describe_shifts
-from ..store import DeclaredFold, Scoring, Signals
-from ..tables import HELDOUT
+from ..store import Scoring, Signals, to_json
 from ..verdict import Candidate, CellResult, Verdict
+from .comparing import Sides
 from .tables import ANSWERS, predictions, signals_of
 
 _MOST_PEOPLE, _MOST_CAMPAIGNS = 3, 2  # that are explained, the worst first
-_MOST_CHANNELS, _WORST = 6, 3
+_WORST = 3
+_QUANTILES = ("side", "label", "channel", "q05", "median", "q95")
+_ALIKE = (
+    "The signals differ from the training ones no more than those do among themselves, and no offset, "
+    "scale, swap, other rate or dead channel was found."
+)
 _NO_SIGNALS = (
-    "The study has stored no signals to compare. Repeat its `trueshift run` command, which adds them "
+    "The study has stored no comparison of the signals. Repeat its `trueshift run` command, which adds it "
     "without training."
 )
 
@@ -35,7 +41,7 @@ class Shortfall:
 @dataclass(frozen=True, eq=False)
 class Explanation:
     """Of the median training. `signals` has each side's quantiles by class and channel, and `worst` the
-    most confident mistakes with their windows; both are empty where the study holds no signals."""
+    most confident mistakes with their windows, if the reader may see those."""
 
     title: str
     run_id: str
@@ -79,38 +85,43 @@ def explain(candidate: Candidate, verdict: Verdict) -> list[Explanation]:
     return explanations
 
 
-def _explained(candidate: Candidate, part: Shortfall) -> Explanation:
-    snapshot = candidate.snapshot
+def comparisons(candidate: Candidate, verdict: Verdict) -> dict[str, bytes]:
+    """The files that a store lacks for `explain` to work without any window, by name."""
+    files = {}
+    for part in short_parts(verdict):
+        with suppress(AnalysisError):  # `explain` tells of it
+            sides = _sides(candidate, part)
+            if comparison := sides.compared():
+                files[sides.file] = to_json(comparison)
+    return {name: data for name, data in files.items() if candidate.snapshot.shared_file(name) != data}
+
+
+def _sides(candidate: Candidate, part: Shortfall) -> Sides:
     cells = candidate.claims[part.claim].cells
     cell = next(cell for cell in cells if (cell.name, cell.label) == (part.result.name, part.result.label))
-    fold = cell.fold
     run = next(run for run in candidate.runs if run.run_id == part.result.median_run)
-    scoring = cell.narrowed(snapshot.scoring(run.run_id, cell.key))
-    new = signals_of(snapshot, run, cell.key)
-    old = signals_of(snapshot, run, HELDOUT)
-    answers = predictions(scoring, new)
-    told = Explanation(part.title, run.run_id, tuple(_gathering(answers, scoring)))
-    if new is None or old is None:
-        return replace(told, sentences=(*told.sentences, _NO_SIGNALS))
+    scoring = cell.narrowed(candidate.snapshot.scoring(run.run_id, cell.key))
+    return Sides(candidate.snapshot, run, cell.fold, cell.key, scoring)
 
-    training, scored = _trained_on(old, fold), _among(new, scoring)
-    labels = pd.Index(old.about.classes).get_indexer(list(new.about.classes))[new.labels]
-    try:
-        known = old.known(training, by_class=True)
-        shifts = known.compare(new.used[scored], new.groups.loc[scored], new.rates[scored], labels[scored])
-    except AnalysisError as error:
-        return replace(told, sentences=(*told.sentences, f"The signals are not compared. {error}"))
-    alike = (
-        "The signals differ from the training ones no more than those do among themselves, and no offset, "
-        "scale, swap, other rate or dead channel was found."
+
+def _explained(candidate: Candidate, part: Shortfall) -> Explanation:
+    sides = _sides(candidate, part)
+    windows = signals_of(sides.snapshot, sides.run, sides.key)
+    answers = predictions(sides.scoring, windows)
+    told = Explanation(part.title, sides.run.run_id, tuple(_gathering(answers, sides.scoring)))
+    comparison = sides.stored() or sides.compared()
+    if comparison is None:
+        return replace(told, sentences=(*told.sentences, _NO_SIGNALS))
+    if comparison.obstacle:
+        obstacle = f"The signals are not compared. {comparison.obstacle}"
+        return replace(told, sentences=(*told.sentences, obstacle))
+    return replace(
+        told,
+        sentences=(*told.sentences, *(describe_shifts(comparison.shifts) or [_ALIKE])),
+        shifts=comparison.shifts,
+        signals=pd.DataFrame(list(comparison.quantiles), columns=pd.Index(_QUANTILES)),
+        worst=told.worst if windows is None else _worst(answers, sides.scoring, windows, comparison.channels),
     )
-    named = [name for shift in shifts for cause in shift.causes for name in cause.channels]
-    used = [old.about.channels[n] for n in old.about.used]
-    channels = sorted(list(dict.fromkeys([*named, *used]))[:_MOST_CHANNELS], key=used.index)
-    sides = [_quantiles("training", old, training, channels), _quantiles("held out", new, scored, channels)]
-    sentences = (*told.sentences, *(describe_shifts(shifts) or [alike]))
-    worst = _worst(answers, scoring, new, channels)
-    return replace(told, sentences=sentences, shifts=tuple(shifts), signals=pd.concat(sides), worst=worst)
 
 
 def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
@@ -155,39 +166,6 @@ def _gathered(column: Any, wrong: Any, overlapping: int) -> tuple[float, str] | 
             shares = f"{errors / wrong.sum():.0%} of the errors in {windows / len(wrong):.0%} of the windows"
             return (errors - windows * rate) / spread, f"They gather in {what} {names}: {shares}."
     return None
-
-
-def _trained_on(signals: Signals, fold: DeclaredFold) -> Any:
-    """A held-out group that is not scored stands in neither `seen` nor `held_out`."""
-    groups, rows = signals.groups, np.ones(len(signals.labels), dtype=bool)
-    for axis, seen in fold.seen.items():
-        rows &= groups[axis].isin(seen).to_numpy()
-    for axis, names in (*fold.held_out.items(), *fold.selection.items()):
-        rows &= ~groups[axis].isin(names).to_numpy()
-    return rows
-
-
-def _among(signals: Signals, scoring: Scoring) -> Any:
-    """The windows of the scored recordings."""
-    scored = pd.DataFrame(dict(scoring.about.recordings)).iloc[np.unique(scoring.arrays["recording"])]
-    return pd.MultiIndex.from_frame(signals.groups.loc[:, list(scored)]).isin(
-        pd.MultiIndex.from_frame(scored)
-    )
-
-
-def _quantiles(side: str, signals: Signals, rows: Any, channels: Sequence[str]) -> pd.DataFrame:
-    found = [
-        (
-            side,
-            signals.about.classes[code],
-            name,
-            *np.quantile(own[:, :, signals.about.channels.index(name)], [0.05, 0.5, 0.95]),
-        )
-        for code in np.unique(signals.labels[rows])
-        for own in [signals.windows[rows & (signals.labels == code)]]
-        for name in channels
-    ]
-    return pd.DataFrame(found, columns=pd.Index(["side", "label", "channel", "q05", "median", "q95"]))
 
 
 def _worst(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..errors import AnalysisError
 from ..measures import measures
@@ -17,15 +18,20 @@ ANSWERS = ("start", "end", "label", "predicted")
 _SCORES = ("accuracy", "precision_present", "recall_macro", "f1_macro")
 
 
-def signals_of(snapshot: Snapshot, run: StoredRun, key: str) -> Signals | None:
-    """The stored windows of the data that this scoring of the run is on."""
+def data_of(snapshot: Snapshot, run: StoredRun, key: str) -> str:
+    """The fingerprint of the data that this scoring of the run is on."""
     later = {
         data.key: data.fingerprint
         for old in snapshot.declarations.values()
         for _, data in old.test_sets()
         if isinstance(data, DeclaredCampaign)
     }
-    return snapshot.signals(later.get(key, run.data or ""), run.config_hash)
+    return later.get(key, run.data or "")
+
+
+def signals_of(snapshot: Snapshot, run: StoredRun, key: str) -> Signals | None:
+    """Some windows of that data, if the reader may see them."""
+    return snapshot.signals(data_of(snapshot, run, key), run.config_hash)
 
 
 def predictions(scoring: Scoring, signals: Signals | None) -> pd.DataFrame:
@@ -88,8 +94,9 @@ def _scores(
         first = snapshot.scoring(runs[0].run_id, key)
         frames.append(predictions(first, signals_of(snapshot, runs[0], key)))
         codes = np.append(trained.get_indexer(list(first.about.trained)), -1).astype(np.int16)
-        answers.append([codes[snapshot.scoring(run.run_id, key).arrays["predicted"]] for run in runs[:size]])
+        answers.append([codes[snapshot.scoring(run.run_id, key).counted_as] for run in runs[:size]])
     frame, predicted = pd.concat(frames, ignore_index=True), np.concatenate(answers, axis=1)
+    frame = frame.drop(columns=["predicted", *frame.filter(regex=r"^p\(")])  # they differ among the trainings
     spelt = {_letters(name): name for name in map(str, frame)}  # the reader made `Trial No.` into `trial_no`
     frame = frame.assign(
         **{n: frame[spelt[_letters(n)]] for n in by if n not in frame and _letters(n) in spelt}
@@ -98,19 +105,47 @@ def _scores(
         columns = ", ".join(
             name for name in map(str, frame) if name not in ANSWERS and not name.startswith("p(")
         )
-        notes = " ".join(frames[0].attrs["notes"]) or "Columns with very many values are not kept."
+        notes = " ".join(frames[0].attrs["notes"]) or (
+            "Further columns are kept for the owner of the study's folder alone, unless they have very many "
+            "values."
+        )
         raise AnalysisError(f'There is no column "{lacking[0]}" to count by, only: {columns}, label. {notes}')
-    truth, width = trained.get_indexer(frame["label"].tolist()), len(trained)
-    truth, frame = (
-        np.where(truth < 0, width, truth),
-        frame.loc[frame["label"].notna()],
-    )  # one row for the unknown
-    for values, own in frame.groupby(by, dropna=False) if by else [((), frame)]:
-        rows, scores = own.index.to_numpy(), []
-        for answer in predicted[:, rows]:
-            cells = (truth[rows] * width + answer)[answer >= 0]
-            scores.append(measures(np.bincount(cells, minlength=(width + 1) * width).reshape(-1, width)))
-        counts = {"windows": len(rows), "trainings": size}
-        counts["errors"] = int(np.median((predicted[:, rows] != truth[rows]).sum(axis=1)))
-        medians = {name: float(np.median([one[name] for one in scores])) for name in _SCORES}
-        yield dict(zip(by, values, strict=True)) | counts | medians  # pyright: ignore[reportArgumentType]
+    truth = trained.get_indexer(frame["label"].tolist())
+    truth = np.where(truth < 0, len(trained), truth)  # one row for the unknown
+    frame = frame.loc[frame["label"].notna()]
+    # A class's precision is spoilt by the windows of the other classes, so those are counted with it.
+    groups = [name for name in by if name != "label"]
+    for values, group in frame.groupby(groups, dropna=False) if groups else [((), frame)]:
+        rows = group.index.to_numpy()
+        matrices = [_matrix(truth[rows], answer, len(trained)) for answer in predicted[:, rows]]
+        for label, own in group.groupby("label") if "label" in by else [(None, group)]:
+            code = None if label is None else int(truth[own.index[0]])
+            scores = pd.DataFrame([_measured(matrix, code) for matrix in matrices]).median().to_dict()
+            if group["label"].nunique() == 1:  # no window could have been taken for its class by mistake
+                scores |= {"precision_present": np.nan, "f1_macro": np.nan}
+            wrong = predicted[:, own.index] != truth[own.index]
+            counts = {"windows": len(own), "trainings": size, "errors": int(np.median(wrong.sum(axis=1)))}
+            named = dict(zip(groups, values, strict=True))  # pyright: ignore[reportArgumentType]
+            yield named | {"label": label} | counts | scores
+
+
+def _matrix(truth: NDArray[Any], answer: NDArray[Any], classes: int) -> NDArray[np.int64]:
+    """[true, predicted]. The last row has the classes never trained, and the last column no answer."""
+    width = classes + 1
+    return np.bincount(truth * width + answer % width, minlength=width * width).reshape(width, width)
+
+
+def _measured(matrix: NDArray[np.int64], code: int | None) -> dict[str, float]:
+    """The scores of all classes, or of the one with this code."""
+    if code is None:
+        found = measures(matrix[:, :-1], unanswered=matrix[:-1, -1])
+        return {name: found[name] for name in _SCORES}
+    if code == len(matrix) - 1:
+        return dict.fromkeys(_SCORES, 0.0)
+    hits, truths, answers = matrix[code, code], matrix[code].sum(), matrix[:, code].sum()
+    return {
+        "accuracy": hits / truths,
+        "precision_present": hits / max(answers, 1),
+        "recall_macro": hits / truths,
+        "f1_macro": 2 * hits / (truths + answers),
+    }

@@ -13,7 +13,7 @@ import psutil
 import torch
 from cachetools import TTLCache, cached
 
-from ...trainers import CommandFailed, Epoch, FloatArray, InputError, Listener
+from ...trainers import CommandFailed, Epoch, FloatArray, InputError, Listener, without_secrets
 from ...trainers.models import describe_environment, limited_threads
 from ...trainers.recipes import Place, train_bundle
 from ..work import load_judged
@@ -80,8 +80,8 @@ def failure_of(error: Exception) -> Failed:
     if isinstance(root, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(root)):
         return Failed("memory", str(root) or "Out of memory.")
     if isinstance(error, InputError) and not _DEVICE_FAULT.search(str(root)):
-        return Failed("input", str(error))
-    return Failed("other", traceback.format_exc())
+        return Failed("input", without_secrets(str(error)))
+    return Failed("other", without_secrets(traceback.format_exc()))
 
 
 def _score(job: ScoreJob, channel: Channel, device: str) -> None:

@@ -1,8 +1,7 @@
 """`trueshift conformal`"""
 
 import argparse
-import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +13,7 @@ from ...analysis.store import REPORT
 from ..conformal import CONFORMAL_DEFAULTS, run_conformal_configured
 from ..console import console
 from ..errors import RunsLost
+from ..process import output_to_stderr
 from .arguments import add_config, add_json_flag, composed
 from .output import number, plain_table, print_json, print_notes
 
@@ -27,7 +27,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     config = composed(arguments, CONFORMAL_DEFAULTS)
     try:
-        with redirect_stdout(sys.stderr):  # whatever a library or the user's code prints
+        with output_to_stderr():  # whatever a library or the user's code prints
             study = run_conformal_configured(config)
     except RunsLost as error:
         if error.judged:

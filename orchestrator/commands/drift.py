@@ -1,13 +1,12 @@
 """`trueshift drift`"""
 
 import argparse
-import sys
-from contextlib import redirect_stdout
 
 from rich.text import Text
 
 from ...analysis.stats import describe_shifts
 from ..console import console
+from ..process import output_to_stderr
 from ..shipped import Model
 from .arguments import add_json_flag, add_model
 from .output import plain_table, print_json, print_notes
@@ -21,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with redirect_stdout(sys.stderr):
+    with output_to_stderr():
         found = Model(arguments.model, arguments.code).drift(arguments.data, arguments.overrides)
     if arguments.json:
         print_json(found)

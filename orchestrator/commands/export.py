@@ -1,11 +1,10 @@
 """`trueshift export`"""
 
 import argparse
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from ...analysis import Study
+from ..process import output_to_stderr
 from ..shipping import export, register, require_name
 from .arguments import add_code, add_json_flag, add_study
 from .output import plain, print_json
@@ -36,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if (name := arguments.register) is not None:
         require_name(name)
-    with redirect_stdout(sys.stderr):
+    with output_to_stderr():
         model = export(
             arguments.study,
             arguments.out,

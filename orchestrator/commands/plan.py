@@ -1,9 +1,7 @@
 """`trueshift plan`"""
 
 import argparse
-import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 
 from rich.text import Text
 
@@ -12,6 +10,7 @@ from ...analysis.store import describe_groups, note_texts
 from ...trainers import listed
 from ..console import console
 from ..planning import NO_WARNING, Overview, PlannedPopulation, overview
+from ..process import output_to_stderr
 from .arguments import add_config, add_json_flag, composed
 from .output import number, plain_table, print_findings, print_indented, print_json, print_notes
 
@@ -22,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with redirect_stdout(sys.stderr):
+    with output_to_stderr():
         found = overview(composed(arguments))
     print_json(found) if arguments.json else print_overview(found)
     return 0

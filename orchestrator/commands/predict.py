@@ -3,13 +3,14 @@
 import argparse
 import json
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 
 import pandas as pd
 
 from ...analysis import write_csv
+from ...analysis.writing import write_output
 from ..errors import ConfigError
+from ..process import output_to_stderr
 from ..shipped import ANY_UNITS, RECORDS, Model
 from .arguments import add_json_flag, add_model
 from .output import print_json
@@ -35,7 +36,7 @@ def main(arguments: argparse.Namespace) -> int:
     suffix = "" if arguments.out is None else arguments.out.suffix.lower()
     if suffix in (".xlsx", ".xls", ".json", ".tsv"):
         raise ConfigError(f"--out is {arguments.out}, but predictions are written as .csv or .parquet.")
-    with redirect_stdout(sys.stderr):
+    with output_to_stderr():
         model = Model(arguments.model, arguments.code)
         params = {ANY_UNITS: arguments.any_units, RECORDS: arguments.records}
         answer = model.predict(arguments.data, params, arguments.overrides)
@@ -44,7 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
     for what, count in answer.attrs["counts"].items():
         print(f"note: {what}: {count:,}", file=sys.stderr)
     if suffix == ".parquet":
-        answer.to_parquet(arguments.out)
+        write_output(arguments.out, answer.to_parquet())
     elif arguments.out is not None or not arguments.json:
         write_csv(_sets_as_text(answer), arguments.out or sys.stdout)
     if arguments.json:

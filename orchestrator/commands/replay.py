@@ -1,11 +1,10 @@
 """`trueshift replay`"""
 
 import argparse
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from ...analysis import Study
+from ..process import output_to_stderr
 from ..study import CLOSE, replay
 from .arguments import add_code, add_json_flag, add_study
 from .output import print_json
@@ -21,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
 
-    with redirect_stdout(sys.stderr):
+    with output_to_stderr():
         found = replay(Study.open(arguments.study), arguments.run_id, arguments.data, arguments.code)
     if arguments.json:
         print_json(found)

@@ -20,6 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--csv", type=Path, metavar="FOLDER", help="also write every table as CSV into this folder"
     )
+    parser.add_argument(
+        "--windows", action="store_true", help="also draw raw windows that the model got wrong"
+    )
     add_json_flag(parser)
 
 
@@ -27,7 +30,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     study = Study.open(arguments.study).frozen()
     beside = Study.open(arguments.beside).frozen() if arguments.beside else None
-    path = write_report(study, arguments.out, beside)
+    path = write_report(study, arguments.out, beside, arguments.windows)
     tables = write_tables(study, arguments.csv, beside) if arguments.csv else []
     if arguments.json:
         print_json({"report": path, "tables": tables})

@@ -1,9 +1,7 @@
 """`trueshift run`"""
 
 import argparse
-import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from ...analysis import Study
@@ -11,6 +9,7 @@ from ..cluster.slurm import inside_batch_job, requeueing, submit_job
 from ..config import StudyConfig
 from ..errors import ConfigError, RunsLost
 from ..planning import Outline, Plan
+from ..process import output_to_stderr
 from ..study import run_configured
 from ..tracking import existing_study
 from ..work import load_table
@@ -33,14 +32,15 @@ def main(arguments: argparse.Namespace) -> int:
         raise ConfigError("--resolve has no effect without --cfg job.")
     if arguments.json and arguments.cfg:
         raise ConfigError("--cfg prints YAML. Leave --json out.")
-    config = composed(arguments)
+    with output_to_stderr():
+        config = composed(arguments)
     if arguments.cfg:
         print(*(job.to_yaml(arguments.resolve) for job in config.jobs or [config]), sep="---\n", end="")
         return 0
     if config.cluster.name != "slurm":
         return closing(lambda: run_configured(config), config.study, arguments.json)
     if not inside_batch_job():
-        with redirect_stdout(sys.stderr):  # bad input is refused here, not after hours in the queue
+        with output_to_stderr():  # bad input is refused here, not after hours in the queue
             study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
             Plan.of(Outline.of(config, load_table(config), study), study).check()
         return submit("run", config, arguments)
@@ -72,7 +72,7 @@ def closing(work: Callable[[], object], folder: Path, as_json: bool) -> int:
             print_summary(study)
 
     try:
-        with redirect_stdout(sys.stderr):  # whatever a library or the user's code prints
+        with output_to_stderr():  # whatever a library or the user's code prints
             work()
     except RunsLost as error:
         if error.judged:

@@ -16,7 +16,7 @@ from ...analysis.store import QUIET_MLFLOW, REPORT, ServerSource, on_shared_disk
 from ...analysis.store import format as fmt
 from ..errors import ConfigError
 from ..study import report_run
-from ..tracking import Mirror, database_uri, locked, migrate, moved, outdated, rehome
+from ..tracking import Mirror, bring_up_to_date, database_uri, locked, moved, outdated, rehome
 from . import ui_server
 from .arguments import add_study
 
@@ -79,11 +79,9 @@ def _make_ready(folder: Path, scratch: Path) -> Mirror | None:
         mirror = Mirror(folder, scratch)
         mirror.refresh()
         return mirror
-    if (old := outdated(folder)) or moved(folder):
+    if outdated(folder) or moved(folder):
         with locked(folder):
-            if old:
-                backup = migrate(folder)
-                print(f"note: the store is upgraded to this MLflow. The old one is {backup}", file=sys.stderr)
+            bring_up_to_date(folder)
             rehome(folder)
     return None
 

@@ -17,11 +17,11 @@ from .sections import (
 )
 from .space import Dimension
 from .training import FILES, as_searched, make_configuration
-from .trust import remember_content, vouched_for
+from .trust import recordable, remember_content, vouched_for
 
 __all__ = [
     "FILES", "KEYS", "MOST_RUNS", "PART_KEYS", "ClusterSpec", "ConfigSource", "Dimension", "ProtocolSpec",
     "SearchSpec", "SlurmSpec", "StudyConfig", "TrackingSpec", "as_searched", "as_trained", "check_accepted",
     "compose", "escaped", "for_other_data", "make_configuration", "options", "packaged_groups",
-    "remember_content", "vouched_for",
+    "recordable", "remember_content", "vouched_for",
 ]  # fmt: skip

@@ -15,6 +15,7 @@ from ..errors import ConfigError
 from .choices import Idle, drop_other_models, has_command, has_own
 from .command import check_command
 from .config import StudyConfig
+from .environment import mark_secrets, watching_environment
 from .groups import CONF, DEFAULTS, File, options, packaged_files, users_files
 from .interpolation import escaped, interpolate, referring, variables
 from .layers import FILE, GROUP, REMOVED, SPACE, Layers, is_section, leaves, mapping_of
@@ -50,12 +51,16 @@ def compose(
     `defaults` are a command's own, for keys that nothing else sets. `config_dirs` hold further groups.
     With `multirun`, the overrides may sweep, and the jobs become one grid.
     """
-    primary, folders = _primary(config), [Path.cwd() / folder.expanduser() for folder in config_dirs]
+    with watching_environment() as inherited:
+        primary = _primary(config)
+    folders = [Path.cwd() / folder.expanduser() for folder in config_dirs]
     if strangers := [folder for folder in folders if not folder.is_dir()]:
         raise ConfigError(f"--config-dir is {strangers[0]}, which is no folder.")
     folders = [primary.folder] * bool(primary.option or DEFAULTS in primary.tree) + folders
     jobs = sweep(overrides, [*folders, CONF]) if multirun else [overrides]
-    configs, idle = zip(*(_job(primary, job, defaults or {}, folders) for job in jobs), strict=True)
+    configs, idle = zip(
+        *(_job(primary, job, defaults or {}, folders, inherited) for job in jobs), strict=True
+    )
     if keys := [key for key in idle[0] if all(key in one for one in idle)]:
         names = dict.fromkeys(name for one in idle for name in one[keys[0]])
         raise ConfigError(f"{keys[0]} has no effect on model.name={listed(names)}. Remove it.")
@@ -85,25 +90,31 @@ def _has_parent(config: DictConfig) -> bool:
 
 
 def _job(
-    primary: File, overrides: Sequence[str], defaults: Mapping[str, Any], folders: Sequence[Path]
+    primary: File,
+    overrides: Sequence[str],
+    defaults: Mapping[str, Any],
+    folders: Sequence[Path],
+    inherited: Mapping[str, str],
 ) -> tuple[StudyConfig, Idle]:
+    """`inherited` are the environment variables that went into a `DictConfig` as it was resolved."""
     given, files = _given(primary, [split_override(text) for text in overrides], folders)
     choices, given = _chosen_groups(given)
     layers = _laid(defaults, choices, given)
     if indirect := [key for key in _NAMES if any(referring(layers.raw(key)))]:
-        interpolate(layers, indirect)
+        _expand(layers, indirect)
         choices |= {
             _NAMES[key]: layers.raw(key) for key in indirect if layers.raw(key) in options(_NAMES[key])
         }
         layers = _laid(defaults, choices, given)
     written = {key: one.raw for key, one in layers.settings.items() if any(referring(one.raw))}
-    interpolate(layers, [*_NAMES, "model._target_", "features._target_"])
+    _expand(layers, [*_NAMES, "model._target_", "features._target_"])
     idle = drop_other_models(layers)
     _choose_searcher(layers)
     named = variables(raw for _, raw, _, _ in given)
     own = {key: one.raw for key, one in layers.settings.items() if key.split(".")[0] in named}
-    interpolate(layers, [key for key in written if key not in own])
+    _expand(layers, [key for key in written if key not in own])
     layers.settings = {key: one for key, one in layers.settings.items() if key not in own}
+    mark_secrets(layers, list(layers.settings), inherited)
     if missing := [key for key, one in layers.settings.items() if type(one.raw) is str and one.raw == "???"]:
         raise ConfigError(f"{missing[0]} is ???, which means that it must be given. Add {missing[0]}=….")
     code = next((layers.settings[key].folder for key in _target_keys(layers)), primary.folder)
@@ -115,6 +126,13 @@ def _job(
     check_command(config, layers)
     written = {key: raw for key, raw in written.items() if key in config.values}
     return replace(config, written=written | own), idle
+
+
+def _expand(layers: Layers, keys: Sequence[str]) -> None:
+    keys = [key for key in keys if any(referring(layers.raw(key)))]
+    with watching_environment() as read:
+        interpolate(layers, keys)
+    mark_secrets(layers, keys, read)
 
 
 def _given(primary: File, typed: list[tuple[str, Any]], folders: Sequence[Path]) -> tuple[list[Given], int]:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from pydantic_core import to_jsonable_python
 
-from ...trainers import Configuration, UserCode
+from ...trainers import Configuration, UserCode, concealed
 from ...trainers.data import DataSpec
 from ...trainers.data.examples import MineSpec
 from ...trainers.data.reading import split_pattern
@@ -118,7 +118,9 @@ class StudyConfig:
         values |= {**self.values, "study": self.study}
         values["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
         tree: dict[str, Any] = {}
-        shown = escaped(to_jsonable_python(values)) | ({} if resolve else to_jsonable_python(self.written))
+        shown = escaped(to_jsonable_python(concealed(values))) | (
+            {} if resolve else to_jsonable_python(self.written)
+        )
         for key, value in sorted(shown.items()):
             section, dot, name = key.partition(".")
             if dot and is_section(section):
@@ -128,7 +130,7 @@ class StudyConfig:
         return yaml.safe_dump(tree, allow_unicode=True, sort_keys=False)
 
     def stored(self) -> dict[str, Any]:
-        """As a declaration keeps it: JSON's types, and nothing of where the study runs or lies."""
+        """As a declaration keeps it: JSON's types, no secret, and nothing of where the study runs or lies."""
         kept = {
             key: value
             for key, value in self.values.items()
@@ -136,7 +138,7 @@ class StudyConfig:
         }
         kept |= {"data._source_": self.loader.digest} if self.loader else {}
         kept["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
-        return to_jsonable_python(dict(sorted(kept.items())))
+        return to_jsonable_python(concealed(dict(sorted(kept.items()))))
 
 
 def _literal(raw: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from ...trainers import FAMILIES, PARTS, SequenceRules, TrainSpec, WindowSpec, listed, nearest
+from ...trainers import FAMILIES, PARTS, Secret, SequenceRules, TrainSpec, WindowSpec, listed, nearest
 from ...trainers.data import DataSpec, names_a_table
 from ...trainers.data.examples import MineSpec
 from ..errors import ConfigError
@@ -158,7 +158,7 @@ def _by_its_look(key: str, raw: Any) -> Any:
         return str(raw)
     if not isinstance(raw, str | int | float | None):
         raise ConfigError(f"{key} is {raw!r}, but a config holds only text, numbers, lists and mappings.")
-    if not isinstance(raw, str):
+    if not isinstance(raw, str) or isinstance(raw, Secret):
         return raw
     if re.fullmatch(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d{1,2})?", raw.lower()):
         return json.loads(raw.lower())

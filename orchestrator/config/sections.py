@@ -290,6 +290,7 @@ class TrackingSpec:
     uri: str | None = None
     experiment: str | None = None
     wait_seconds: float = 3600.0  # for a server that is away
+    windows: bool = False  # the store gets a sample of raw windows too
 
     def __post_init__(self) -> None:
         require(self.wait_seconds >= 0, "tracking.wait_seconds", self.wait_seconds, "at least 0")

@@ -1,8 +1,10 @@
 """From config values, or from a run's record, to the configuration that a trainer takes."""
 
 import inspect
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +28,14 @@ from ...trainers import (
     content_hash,
     is_target,
     listed,
+    revealed,
 )
 from ...trainers.data.signals import settings_of
 from ..errors import ConfigError
 from .schema import KEYS, PART_KEYS, build
 
 FILES = "_files_"  # in an export's source folder: what the code opens, each file under its hash
+ARGUMENT_SECTIONS = ("features", "model", "train")  # which may hold arguments of the user's code
 _NOT_ARGUMENTS = ("name", "_target_", "_source_", "_makes_", FILES)
 _MAY_NAME_CODE = ("model.name", *PART_KEYS)
 
@@ -83,6 +87,14 @@ class OwnCode:
             )
         return self.commands[key]
 
+    def secret(self, name: str, section: Mapping[str, Any]) -> str:
+        """The environment variable that one of the arguments in this section of a record came from."""
+        if not os.environ.get(name):
+            raise ConfigError(
+                f"The model's code takes the environment variable {name}, whose value is never stored. Set it."
+            )
+        return os.environ[name]
+
     def file(self, record: Mapping[str, Any], shipped: Path | None) -> CarriedFile:
         """The very file that a run's code opened. An export's own copy will do, unless it is code."""
         file = CarriedFile(**record)
@@ -106,15 +118,19 @@ def make_configuration(
     values: Mapping[str, Any], code: OwnCode, shipped: Path | None = None
 ) -> Configuration:
     """`values` are a config's, or a record's hyperparameters. `shipped` is an export's source folder."""
+    for name in ARGUMENT_SECTIONS:
+        section = section_of(name, values)
+        arguments = revealed(section, partial(code.secret, section=section))
+        values = {**values, **{f"{name}.{key}": value for key, value in arguments.items()}}
     if is_command(values):
         return _of_command(values, code)
     code = replace(code, files=tuple(code.file(one, shipped) for one in values.get(f"model.{FILES}", ())))
     parts = {f"train.{key}": _parts(key, values, code) for key in PARTS}
     return Configuration(
         build(SequenceRules, "data", values),
-        _features(_section("features", values), code),
+        _features(section_of("features", values), code),
         _window(values),
-        _model(_section("model", values), code),
+        _model(section_of("model", values), code),
         build(TrainSpec, "train", {**values, **parts}),
     )
 
@@ -141,7 +157,7 @@ def _window(values: Mapping[str, Any]) -> WindowSpec:
 
 def _parts(key: str, values: Mapping[str, Any], code: OwnCode) -> Part | tuple[Part, ...]:
     """`train.loss.gamma` is laid over `train.loss`, and `train.augment.jitter.sigma` over that entry."""
-    where, given, more = f"train.{key}", values.get(f"train.{key}"), _section(f"train.{key}", values)
+    where, given, more = f"train.{key}", values.get(f"train.{key}"), section_of(f"train.{key}", values)
     if key != "augment":
         return _part(key, _entry(where, given or next(iter(PARTS[key]))) | more, code)
     entries = [_entry(where, one) for one in _listed(given)]
@@ -235,7 +251,8 @@ def targets_in(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         yield key, tree
 
 
-def _section(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+def section_of(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values under `name`, by the rest of their keys."""
     return {
         key.removeprefix(f"{name}."): value for key, value in values.items() if key.startswith(f"{name}.")
     }

@@ -5,6 +5,7 @@ own configs have run on this machine.
 """
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -13,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from ...analysis.store import format as fmt
-from ...trainers import CarriedFile, Command, Configuration, UserCode, content_hash
+from ...trainers import CarriedFile, Command, Configuration, UserCode, concealed, content_hash, variables_in
 from ..errors import ConfigError
-from .training import OwnCode
+from .training import ARGUMENT_SECTIONS, OwnCode, section_of
 
 _TORCH_MODULES = ("torch.nn", "torch.optim", "torch.optim.lr_scheduler")  # `import torch` has run them all
 _STORED_MARKS = ("data/model/model.json", fmt.DATABASE, fmt.POINTER)  # in an export's or a study's folder
@@ -30,6 +31,15 @@ def remember_content(hashes: Iterable[str]) -> None:
     """Notes files that the user's own code has opened, or estimators that it has made."""
     for known in hashes:
         _remember(known, "")
+
+
+def recordable(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A configuration's hyperparameters without their secrets. It notes that these very ones may have them."""
+    stored = concealed(values)
+    for name in ARGUMENT_SECTIONS:
+        if variables_in(section_of(name, values)):
+            _remember(_section_key(section_of(name, stored)), "")
+    return stored
 
 
 def vouched_for(configuration: Configuration, weights: Iterable[bytes | None]) -> Configuration:
@@ -70,6 +80,12 @@ class StoredCode(OwnCode):
             f"This would run the stored command {text!r}. If you trust it, give --code the folder that it "
             "runs in."
         )
+
+    def secret(self, name: str, section: Mapping[str, Any]) -> str:
+        """With other arguments beside it, even the user's own code could send a secret astray."""
+        if not _places(_section_key(section)):
+            raise _not_trusted(f"the environment variable {name}")
+        return super().secret(name, section)
 
     def file(self, record: Mapping[str, Any], shipped: Path | None) -> CarriedFile:
         """A file can be code too: a module, or a pickle that the user's model loads."""
@@ -122,6 +138,10 @@ def _is_library_class(target: str, folder: Path) -> bool:
 
 def _code_key(target: str, digest: str) -> str:
     return hashlib.sha256(f"{target} {digest}".encode()).hexdigest()
+
+
+def _section_key(section: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(section, sort_keys=True).encode()).hexdigest()
 
 
 def _list_for(key: str) -> Path:

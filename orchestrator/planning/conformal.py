@@ -21,7 +21,7 @@ from ...trainers.data.splits import (
     user_windows,
 )
 from ...trainers.recipes import trainer_for
-from ..config import MOST_RUNS, StudyConfig
+from ..config import MOST_RUNS, StudyConfig, recordable
 from ..errors import ConfigError
 from ..search import Space
 from ..work import Dataset, PlannedRun, load_table, plan_runs, run_key
@@ -189,7 +189,8 @@ class ConformalPlan:
 def _titles(configurations: Mapping[str, Configuration]) -> dict[str, str]:
     """By config hash: the model's name, and the values in which it differs from others of that name."""
     values = {
-        name: trainer_for(configuration).hyperparameters() for name, configuration in configurations.items()
+        name: recordable(trainer_for(configuration).hyperparameters())
+        for name, configuration in configurations.items()
     }
     titles = {}
     for family in dict.fromkeys(configuration.model.name for configuration in configurations.values()):

@@ -11,7 +11,7 @@ from ...analysis import LEARNING, REPEAT, Finding, Study
 from ...analysis.store import Declaration, Snapshot, describe_groups, require_own
 from ...trainers import Configuration, InputError
 from ...trainers.recipes import trainer_for
-from ..config import MOST_RUNS, StudyConfig
+from ..config import MOST_RUNS, StudyConfig, recordable
 from ..errors import ConfigError
 from ..search import DEFAULT_BUDGET, Search, open_searcher
 from ..work import PlannedRun, plan_runs, prepare_fold
@@ -70,7 +70,7 @@ class Plan:
         declaration = with_ensembles(declaration, self.snapshot, protocol.rotate_repeats)
         declaration = replace(
             declaration,
-            candidate_values=trainer_for(candidate).hyperparameters(),
+            candidate_values=recordable(trainer_for(candidate).hyperparameters()),
             findings=(
                 *declaration.findings,
                 *self.of_model(candidate),

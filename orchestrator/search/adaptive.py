@@ -3,18 +3,19 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from ...analysis.store import StoredRun
-from ...trainers import InputError
-from ..config import PART_KEYS, SearchSpec, StudyConfig, as_searched
+from ...analysis.store import StoredRun, encode_value
+from ...trainers import InputError, concealed
+from ..config import PART_KEYS, Dimension, SearchSpec, StudyConfig, as_searched
 from ..errors import ConfigError
 from .points import Point
 
 
 def stored_point(config: StudyConfig, run: StoredRun) -> Point | None:
-    """Where in the space the run's searched values lie; None if outside it."""
+    """The one point of the space at which the run may have been trained. Its hash tells whether it was."""
     values = run.hyperparameters
     point: Point = {}
     for key, dimension in config.space.items():
@@ -25,16 +26,22 @@ def stored_point(config: StudyConfig, run: StoredRun) -> Point | None:
             if not dimension.holds(point[key]):
                 del point[key]
             continue
-        value = tuple(values[key]) if isinstance(values.get(key), list) else values.get(key)
-        if key in values or dimension.holds(None):
-            if not dimension.holds(value):
-                return None
-            point[key] = value
+        if dimension.values and (key in values or dimension.holds(None)):
+            point[key] = _choice(dimension, values.get(key))
+        elif isinstance(values.get(key), int | float):
+            point[key] = values[key] if dimension.holds(values[key]) else dimension.nearest(values[key])
     try:
         config.configuration(point)
     except (InputError, ConfigError):
         return None
     return point
+
+
+def _choice(dimension: Dimension, stored: Any) -> Any:
+    """The choice that the store spells so. Where there is none, the key may have had no effect."""
+    spelt = [choice for choice in dimension.values if encode_value(concealed(choice)) == encode_value(stored)]
+    equal = [choice for choice in dimension.values if choice == stored]
+    return next(iter((*spelt, *equal, *dimension.values)))
 
 
 class Pruner:

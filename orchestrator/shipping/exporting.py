@@ -1,10 +1,8 @@
 """Writes one member of an ensemble as a model to ship."""
 
-import shutil
 import sqlite3
-import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,15 +15,15 @@ from ...analysis.segments import Decoder
 from ...analysis.store import (
     Declaration,
     Probe,
-    Signals,
     StoredRun,
     describe_groups,
+    pack_known,
     private_mlflow,
     quieten_mlflow,
     to_json,
 )
-from ...analysis.store import format as fmt
 from ...analysis.verdict import find_members
+from ...analysis.writing import aside, clear_leftovers, staged
 from ...trainers import BY_GROUP, Configuration, FloatArray, InputError, Predictor, UserCode, listed
 from ...trainers.data.signals import Profile, gather, sensors_of
 from ...trainers.recipes import trainer_for
@@ -112,13 +110,13 @@ def export(
         description = replace(description, conformal=export_threshold(opened, run.run_id, confidence))
     configuration = model.configuration
     codes = [*configuration.codes, *filter(None, [config.loader])]
-    signals = opened.snapshot().signals(declaration.data, declaration.candidate)
     files = {DESCRIPTION: to_json(description), weights_file(configuration): model.weights}
-    files |= _source_files(codes) | _known_signals(signals)
+    files |= _source_files(codes) | _known_signals(opened, declaration)
 
     made_up = _made_up(description, configuration)
     converted = None
     if onnx:
+        signals = opened.snapshot().signals(declaration.data, declaration.candidate)
         converted = convert(model.predictor, description, made_up if signals is None else signals.windows)
     imports = [name for own_code in codes for name in own_code.libraries]
     pins, private = requirements([*trainer_for(configuration).libraries(), *imports])
@@ -260,15 +258,15 @@ def _new_probe(
     )
 
 
-def _known_signals(signals: Signals | None) -> dict[str, bytes]:
+def _known_signals(study: Study, declaration: Declaration) -> dict[str, bytes]:
     try:
-        if signals is None:
+        known = study.snapshot().known(declaration.data, declaration.candidate)
+        if known is None:
             raise AnalysisError("The study holds no signals. `trueshift run` adds them, without training.")
-        known = signals.known()
     except AnalysisError as error:
         say(f"note: `trueshift drift` will not work with this model. {error}")
         return {}
-    return {KNOWN: fmt.pack_arrays({one.name: getattr(known, one.name) for one in fields(known)})}
+    return {KNOWN: pack_known(known)}
 
 
 def _made_up(model: Description, configuration: Configuration) -> FloatArray:
@@ -334,8 +332,10 @@ def _write(
             (folder / name).write_bytes(data)
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
-        content, model, (wheel, wheel_content) = Path(scratch, "model"), Path(scratch, "made"), own_wheel()
+    clear_leftovers(out.parent)
+    wheel, wheel_content = own_wheel()
+    with aside(out) as scratch, staged(out.resolve()) as model:
+        content = scratch / "model"
         place(content, files)
         mlflow.pyfunc.save_model(
             str(model),
@@ -347,9 +347,6 @@ def _write(
             metadata={"verdict": verdict.status, "candidate": verdict.candidate},
         )
         place(model, {**beside, wheel: wheel_content})
-        if out.exists():
-            out.rmdir()
-        shutil.move(model, out)
 
 
 def export_threshold(study: Study, run_id: str, confidence: float) -> dict[str, Any]:

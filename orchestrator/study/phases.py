@@ -68,6 +68,8 @@ def _controlled(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> Plan:
 
 
 def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
+    if not plan.search.configurations:
+        raise RunsLost("The search has no configuration among the stored runs. Try search=grid or random.")
     if (best := plan.search.best()) is None:
         raise RunsLost("No configuration fitted into memory. Try a smaller model, window or batch.")
     declaration = plan.declaration(best)
@@ -77,9 +79,8 @@ def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
         writer.study.snapshot(), declaration, targets(declaration, dataset.samples, dataset.later)
     )
     score_gaps(gaps, declaration, plan.search.configurations, writer, dispatcher)
-    store_signals(
-        writer, plan.search.configurations[declaration.candidate or ""], dataset.samples, dataset.later
-    )
+    candidate = plan.search.configurations[best]
+    store_signals(writer, candidate, dataset.samples, dataset.later, plan.outline.config.tracking.windows)
     if plan.outline.config.conformal.staged:
         score_stages(plan, declaration, writer, dispatcher)
 

@@ -1,14 +1,19 @@
 """Writes the report into the study's folder, and into the store for the MLflow UI."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from ...analysis import Study, side_by_side, write_csv
+from ...analysis import AnalysisError, Study, side_by_side, write_csv
 from ...analysis.conformal import CONFORMAL
 from ...analysis.report import has_stages, has_strategies, render
 from ...analysis.store import format as fmt
+from ...analysis.store import pack_known
+from ...analysis.verdict import Candidate, judge
+from ...analysis.why import comparisons
+from ...analysis.writing import write_output
 from ...trainers import Configuration
 from ...trainers.data.signals import Samples
 from ..errors import ConfigError
@@ -44,18 +49,41 @@ def publish_report(writer: Writer) -> Path:
 
 
 def store_signals(
-    writer: Writer, candidate: Configuration, training: Samples | None, later: Mapping[str, Samples]
+    writer: Writer,
+    candidate: Configuration,
+    training: Samples | None,
+    later: Mapping[str, Samples],
+    shared: bool = False,
 ) -> None:
-    """Stores some of the candidate's windows, so that the report and an export need no recordings."""
+    """Keeps some of the candidate's windows, so that the report and an export need no recordings.
+
+    The store gets only figures of them, unless the user wants them `shared`.
+    """
     if candidate.model.command:  # it alone sees them
         return
-    snapshot, run_id = writer.study.snapshot(), _declaration_run(writer.study)
-    assert snapshot.declaration and snapshot.declaration.candidate and run_id
+    study, run_id = writer.study, _declaration_run(writer.study)
+    declaration = study.declaration
+    assert declaration and declaration.candidate and run_id and study.folder
+    private, files = {".gitignore": b"*\n"}, {}
     for samples in (*filter(None, [training]), *later.values()):
-        signals = sample_signals(samples, candidate, later=samples is not training).to_bytes()
-        name = fmt.signals_file(samples.fingerprint, snapshot.declaration.candidate)
-        if snapshot.shared_file(name) != signals:  # it may be damaged, or a column may have been added
-            writer.put(run_id, {name: signals})
+        signals = sample_signals(samples, candidate, later=samples is not training)
+        name = fmt.signals_file(samples.fingerprint, declaration.candidate)
+        private[name] = signals.to_bytes()
+        if shared:
+            files[name] = private[name]
+        if samples is training:
+            with suppress(AnalysisError):  # too few windows, as `export` will say
+                files[fmt.known_file(samples.fingerprint, declaration.candidate)] = pack_known(
+                    signals.known()
+                )
+    write_files(study.folder / fmt.PRIVATE, private, private=True)
+
+    # A stored file may be damaged, or a column may have been added.
+    snapshot = study.snapshot()
+    files = {name: data for name, data in files.items() if snapshot.shared_file(name) != data}
+    files |= comparisons(Candidate(snapshot, declaration), judge(snapshot))
+    if files:
+        writer.put(run_id, files)
 
 
 def report_run(study: Study) -> str | None:
@@ -71,8 +99,13 @@ def _declaration_run(study: Study) -> str | None:
     return declarations[-1].run_id if declarations else None
 
 
-def write_report(study: Study, path: Path | None = None, beside: Study | None = None) -> Path:
-    """It leaves the store alone."""
+def write_report(
+    study: Study, path: Path | None = None, beside: Study | None = None, windows: bool = False
+) -> Path:
+    """Writes the report to a file, and gives its path. The store is not changed.
+
+    With `windows` it draws a few raw windows, and only its owner can read it.
+    """
     path = (path or study.folder or Path()).absolute()
     if path.is_dir():
         path /= fmt.REPORT
@@ -80,7 +113,9 @@ def write_report(study: Study, path: Path | None = None, beside: Study | None = 
         raise ConfigError(
             f"The report is a web page, but {path} does not end in .html. A browser prints it to PDF."
         )
-    write_files(path.parent.resolve(), {path.name: render(study, beside).encode()})
+    page = render(study, beside, windows)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_output(path, page.encode(), private=windows)
     return path
 
 

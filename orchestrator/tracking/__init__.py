@@ -2,7 +2,7 @@
 
 from .board import View
 from .change import MetricPoint, write_files
-from .database import database_uri, migrate, moved, outdated, rehome
+from .database import bring_up_to_date, database_uri, migrate, moved, outdated, rehome
 from .lease import locked
 from .models import log_model, register_model
 from .place import existing_study, writing
@@ -10,6 +10,6 @@ from .shared_disk import Mirror
 from .writer import Writer
 
 __all__ = [
-    "MetricPoint", "Mirror", "View", "Writer", "database_uri", "existing_study", "locked", "log_model",
-    "migrate", "moved", "outdated", "register_model", "rehome", "write_files", "writing",
+    "MetricPoint", "Mirror", "View", "Writer", "bring_up_to_date", "database_uri", "existing_study", "locked",
+    "log_model", "migrate", "moved", "outdated", "register_model", "rehome", "write_files", "writing",
 ]  # fmt: skip

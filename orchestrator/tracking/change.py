@@ -1,7 +1,6 @@
 """One write to one run. Applying it twice is the same as applying it once."""
 
 import json
-import os
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from time import time_ns
 from typing import NamedTuple, Protocol
 
 from ...analysis import Study
+from ...analysis.writing import write_whole
 
 MetricPoint = tuple[str, float, int]  # metric, value, step
 
@@ -75,29 +75,16 @@ class Store(Protocol):
     def run_id(self, run: str) -> str: ...
 
 
-def write_files(folder: Path, files: Mapping[str, bytes], durable: bool = True) -> None:
-    """Each file appears whole or not at all. `durable`: also after a power cut.
-
-    The libraries for this are unmaintained, or leave a file that only its owner can read.
-    """
+def write_files(
+    folder: Path, files: Mapping[str, bytes], durable: bool = True, private: bool = False
+) -> None:
+    """Writes each file, by its name within the folder, as `write_whole` does."""
     for name, data in files.items():
         path = folder / name
         if ".." in Path(name).parts or not path.is_relative_to(folder):
             raise ValueError(f"{name} is no artifact's name.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-        try:
-            with partial.open("wb") as file:
-                file.write(data)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            partial.replace(path)
-        except OSError as error:
-            error.filename = str(path)
-            raise
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(path, data, durable, private)
 
 
 def now() -> int:

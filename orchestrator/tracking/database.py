@@ -19,12 +19,15 @@ from urllib.parse import quote
 from ...analysis import StoreError, Study
 from ...analysis.store import artifact_folder, mlflow_client, private_mlflow, quieten_mlflow
 from ...analysis.store import format as fmt
+from ..console import say
 from .change import Change, now, write_files
 
+# Only a row that is there already may be passed over. `OR IGNORE` would also drop one that breaks a rule.
 _CREATE = (
-    "INSERT OR IGNORE INTO runs (run_uuid, name, start_time, artifact_uri, experiment_id, status, user_id, "
+    "INSERT INTO runs (run_uuid, name, start_time, artifact_uri, experiment_id, status, user_id, "
     "lifecycle_stage, source_type, source_name, entry_point_name, source_version) "
-    "VALUES (?, ?, ?, ?, ?, 'RUNNING', 'unknown', 'active', 'UNKNOWN', '', '', '')"
+    "VALUES (?, ?, ?, ?, ?, 'RUNNING', 'unknown', 'active', 'UNKNOWN', '', '', '') "
+    "ON CONFLICT (run_uuid) DO NOTHING"
 )
 _POINT = "(run_uuid, key, step, timestamp, value, is_nan) VALUES (?, ?, ?, ?, ?, ?)"
 _LATEST = (
@@ -39,13 +42,13 @@ _STATUS = (
 )
 _EXPERIMENT_TAG = "REPLACE INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)"
 _DATASET = (
-    "INSERT OR IGNORE INTO datasets (dataset_uuid, experiment_id, name, digest, dataset_source, "
-    "dataset_profile, dataset_source_type) VALUES (?, ?, ?, ?, ?, ?, 'local')"
+    "INSERT INTO datasets (dataset_uuid, experiment_id, name, digest, dataset_source, "
+    "dataset_profile, dataset_source_type) VALUES (?, ?, ?, ?, ?, ?, 'local') ON CONFLICT DO NOTHING"
 )
 _INPUT = (
-    "INSERT OR IGNORE INTO inputs (input_uuid, destination_id, destination_type, source_id, source_type) "
+    "INSERT INTO inputs (input_uuid, destination_id, destination_type, source_id, source_type) "
     "SELECT ?, ?, 'RUN', dataset_uuid, 'DATASET' FROM datasets WHERE experiment_id = ? AND name = ? "
-    "AND digest = ?"
+    "AND digest = ? ON CONFLICT DO NOTHING"
 )
 _CONTEXT = "INSERT INTO input_tags (input_uuid, name, value) VALUES (?, 'mlflow.data.context', ?)"
 _FORMAT = "UPDATE experiment_tags SET value = ?1 WHERE key = ?2 AND experiment_id = ?3 AND value != ?1"
@@ -94,7 +97,7 @@ class Database:
             (run, name, int(step), change.time, 0.0 if math.isnan(value) else value, math.isnan(value))
             for name, value, step in change.points
         ]
-        connection.executemany(f"INSERT OR IGNORE INTO metrics {_POINT}", points)
+        connection.executemany(f"INSERT INTO metrics {_POINT} ON CONFLICT DO NOTHING", points)
         connection.executemany(_LATEST, points)
         for table, values in (("params", change.params), ("tags", tags)):
             rows = [(run, key, value) for key, value in values.items()]
@@ -199,7 +202,7 @@ def _empty_store() -> tuple[bytes, str]:
 
 
 def outdated(folder: Path) -> bool:
-    """Whether the installed MLflow must migrate the database before its UI can show it."""
+    """Whether the installed MLflow must migrate the database before its UI or client can use it."""
     quieten_mlflow()
     import mlflow
 
@@ -208,9 +211,15 @@ def outdated(folder: Path) -> bool:
     if revision not in known:
         raise StoreError(
             f"{folder / fmt.DATABASE} was made by a newer MLflow than {mlflow.__version__}. "
-            "Upgrade MLflow to use its UI; the other commands work as it is."
+            "Upgrade MLflow to use its UI or its registry; the other commands work as it is."
         )
     return revision != known[0]
+
+
+def bring_up_to_date(folder: Path) -> None:
+    """Migrates a store of an older MLflow, and says so. The caller holds the folder's lock."""
+    if outdated(folder):
+        say(f"note: the store is upgraded to this MLflow. The old one is {migrate(folder)}")
 
 
 def migrate(folder: Path) -> Path:

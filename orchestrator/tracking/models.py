@@ -17,7 +17,8 @@ from ...analysis.store import (
     reaching,
 )
 from ...analysis.store import format as fmt
-from .database import database_uri
+from .database import bring_up_to_date, database_uri
+from .lease import locked
 from .place import writing
 from .shared_disk import WorkingCopy
 
@@ -48,6 +49,9 @@ def register_model(
         f"models/{secrets.token_hex(6)}",
         f"did not register the model, which is whole in {folder}",
     )
+    if study.folder is not None and not isinstance(study.source, ServerSource):
+        with locked(study.folder):
+            bring_up_to_date(study.folder)
     with _writable(study) as uri, reaching(uri, failure):
         client = mlflow_client(uri)
         home = private_mlflow.artifact_repository(client.get_run(run_id).info.artifact_uri or "", uri)

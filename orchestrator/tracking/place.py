@@ -22,6 +22,7 @@ from ...analysis.store import (
     to_json,
 )
 from ...analysis.store import format as fmt
+from ...analysis.writing import clear_leftovers
 from ..config import TrackingSpec
 from ..errors import ConfigError, RunsLost
 from .change import write_files
@@ -82,6 +83,7 @@ def writing(
     with _stopping_clearly(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder) as still_ours:
+            clear_leftovers(folder, below=True)
             name = experiment or folder.name
             if uri is not None and not read_pointer(folder):
                 _point_at(folder, uri, name)
@@ -105,6 +107,11 @@ def _stopping_clearly(folder: Path) -> Iterator[None]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise RunsLost(f"The disk is full at {error.filename or folder}. Make room. {remedy}") from error
+    except sqlite3.IntegrityError as error:
+        raise RunsLost(
+            f"{folder / fmt.DATABASE} refuses a write: {error}. If a newer MLflow has changed its tables, "
+            f"upgrade trueshift. {remedy}"
+        ) from error
     except sqlite3.OperationalError as error:
         if error.sqlite_errorname == "SQLITE_FULL":
             raise RunsLost(f"The disk is full at {folder}. Make room. {remedy}") from error

@@ -9,6 +9,7 @@ from ...trainers import Configuration, Names, Predictions, Task
 from ...trainers.data.signals import normalised_within
 from ...trainers.data.splits import Fold, ScoredSet
 from ...trainers.recipes import trainer_for
+from ..config import recordable
 from ..errors import ConfigError
 from .dataset import Dataset
 from .identity import run_key, salted_seed
@@ -58,7 +59,7 @@ def plan_runs(
     samples = dataset.samples
     name = dataset.config_hash(configuration)
     runs = []
-    hyperparameters = trainer_for(configuration).hyperparameters()
+    hyperparameters = recordable(trainer_for(configuration).hyperparameters())
     for repeat, seed in ({None: None} if seeds is None else seeds).items():
         key = run_key(name, samples.fingerprint, fold.split, role, repeat, attempt)
         record = RunRecord(

@@ -1,6 +1,9 @@
 """The scikit-learn models: made, fitted on window statistics, and stored with skops."""
 
+import io
+import json
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +20,7 @@ from ..arrays import FloatArray, IntArray
 from ..configuration import Configuration
 from ..errors import InputError, UserCodeError, listed
 from ..randomness import epoch_seed, seed_everything, seeding_ignored
+from ..secrets import Secret, concealed, map_texts, revealed, variables_in
 from ..task import Task, fit_normalisation
 from .networks import make_own, running
 from .safe_parts import is_safe_part
@@ -64,12 +68,17 @@ class FittedEstimator:
     def to_bytes(self) -> bytes:
         with running(self.configuration.model):
             parts = {"estimator": self.estimator, "centre": self.centre, "scale": self.scale}
-            return skops.io.dumps(parts, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+            data = skops.io.dumps(parts, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+        if variables := variables_in(self.configuration.model.params):  # an estimator keeps its arguments
+            return _with_texts(data, lambda text: concealed(Secret(text, variables)))
+        return data
 
     @classmethod
     def from_bytes(cls, configuration: Configuration, classes: int, data: bytes) -> "FittedEstimator":
         """What `to_bytes` wrote. Nothing in it is imported or called before all of it is known to be safe."""
         code = configuration.model.code
+        if variables := variables_in(configuration.model.params):
+            data = _with_texts(data, lambda text: revealed(text, lambda name: variables.get(name, "")))
         with running(configuration.model):
             unknown = skops.io.get_untrusted_types(data=data)
             if refused := [name for name in unknown if not is_safe_part(name, code)]:
@@ -79,6 +88,24 @@ class FittedEstimator:
                 )
             parts = skops.io.loads(data, trusted=unknown)
         return cls(configuration, classes, parts["estimator"], parts["centre"], parts["scale"])
+
+
+def _with_texts(data: bytes, change: Callable[[str], str]) -> bytes:
+    """A file of skops, with each text among the stored values changed."""
+
+    def changed(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("__loader__") != "JsonNode":
+            return node
+        return node | {"content": json.dumps(map_texts(json.loads(node["content"]), change))}
+
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(buffer, "w") as new:
+        for member in old.infolist():
+            content = old.read(member)
+            if member.filename == "schema.json":
+                content = json.dumps(json.loads(content, object_hook=changed)).encode()
+            new.writestr(member, content)
+    return buffer.getvalue()
 
 
 def fit_estimator(task: Task, seed: int) -> FittedEstimator:

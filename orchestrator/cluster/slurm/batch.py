@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ....analysis.writing import write_output
 from ...config import SlurmSpec
 from ...errors import ConfigError
 
@@ -38,7 +39,7 @@ def submit_job(spec: SlurmSpec, study: Path, words: Sequence[str]) -> Submission
     if spec.submit:
         _sbatch(text, *flags, "--test-only")  # a refused job leaves no folder behind
     folder.mkdir(parents=True, exist_ok=True)
-    script.write_text(text, encoding="utf-8", errors="surrogateescape")
+    write_output(script, text.encode(errors="surrogateescape"))
     job = _sbatch(text, *flags, "--parsable").partition(";")[0] if spec.submit else None
     return Submission(job, script, folder / f"{job or 'JOB'}.log")
 

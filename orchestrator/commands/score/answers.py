@@ -37,6 +37,7 @@ from ....trainers.data import DataSpec, Table, require_one_clock
 from ....trainers.data.reading import Journal, SideTable, read_table, read_text
 from ...console import console
 from ...errors import ConfigError
+from ...process import output_to_stderr
 from ..output import estimate, plain, print_json, print_remarks, print_table
 
 _GROUPS = {"name": "recording", "subject": "subject", "device": "device", "campaign": "campaign"}
@@ -51,20 +52,22 @@ def score(arguments: argparse.Namespace, spec: DataSpec, journal: Journal) -> No
     endpoint = _endpoint(arguments)
     rules = _rules(arguments, rows(arguments.taxonomy, "--taxonomy", "class", "parent"))
     ratings = [Rating(*row) for row in rows(arguments.ratings, "--ratings", "id", "a", "b", "winner")]
-    estimator = _own(arguments.estimator, _as_facts) if arguments.estimator else estimate_facts
-    extractor = _own(arguments.extractor, _as_claims) if arguments.extractor else extract_claims
-    answers = _read_answers(arguments.file, spec, estimator, journal)
+    with output_to_stderr():
+        estimator = _own(arguments.estimator, _as_facts) if arguments.estimator else estimate_facts
+        extractor = _own(arguments.extractor, _as_claims) if arguments.extractor else extract_claims
+        answers = _read_answers(arguments.file, spec, estimator, journal)
     answers = [replace(answer, split=answer.split or arguments.split) for answer in answers]
 
-    scores = score_answers(answers, rules, extractor)
+    with output_to_stderr():
+        scores = score_answers(answers, rules, extractor)
     for name in sorted(set(rules.tolerances) - set(scores.claims["name"])):
         journal.note(f'--tolerance names "{name}", but no claim has that name.')
     if arguments.claims:
         write_csv(scores.claims, arguments.claims)
     if arguments.plot:
-        from ....analysis.plots import frontier  # matplotlib is slow to import
+        from ....analysis.plots import frontier, write_plot  # matplotlib is slow to import
 
-        frontier(scores).savefig(arguments.plot, dpi=130)
+        write_plot(frontier(scores), arguments.plot)
     judgement = _judge(answers, endpoint, ratings, journal) if endpoint else None
     scores = replace(scores, notes=(*scores.notes, *journal.remarks))
     if arguments.json:

@@ -52,9 +52,9 @@ def score(arguments: argparse.Namespace, spec: DataSpec, journal: Journal) -> No
     if arguments.records:
         write_csv(scores.records, arguments.records)
     if arguments.plot:
-        from ....analysis.plots import timeline  # matplotlib is slow to import
+        from ....analysis.plots import timeline, write_plot  # matplotlib is slow to import
 
-        timeline(scores.records).savefig(arguments.plot, dpi=130)
+        write_plot(timeline(scores.records), arguments.plot)
     if arguments.json:
         print_json({name: value for name, value in vars(scores).items() if name != "records"})
     else:
