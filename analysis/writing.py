@@ -57,10 +57,14 @@ def write_output(path: Path, data: bytes, private: bool = False) -> None:
     if path.exists() and not path.is_file():
         path.write_bytes(data)
         return
-    path = path.resolve()
-    clear_leftovers(path.parent)
-    was_private = path.exists() and not path.stat().st_mode & 0o077
-    write_whole(path, data, private=private or was_private)
+    target = path.resolve()
+    clear_leftovers(target.parent)
+    was_private = target.exists() and not target.stat().st_mode & 0o077
+    try:
+        write_whole(target, data, private=private or was_private)
+    except OSError as error:
+        error.filename = str(path)
+        raise
 
 
 def clear_leftovers(folder: Path, below: bool = False) -> None:

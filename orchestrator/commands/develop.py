@@ -1,9 +1,8 @@
 """`trueshift develop`"""
 
 import argparse
-import sys
 from collections.abc import Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext
 
 from rich.text import Text
 
@@ -11,6 +10,7 @@ from ...analysis import Idea, share_text
 from ...analysis.store import describe_groups
 from ..cluster.slurm import inside_batch_job, requeueing
 from ..console import console
+from ..process import output_to_stderr
 from ..study import develop_planned, plan_development
 from .arguments import add_config, add_json_flag, composed
 from .output import number, plain_table, print_json, print_notes
@@ -25,13 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    config = composed(arguments)
-    on_slurm = config.cluster.name == "slurm"
-    with redirect_stdout(sys.stderr):  # whatever a library or the user's code prints
+    with output_to_stderr():  # whatever a library or the user's code prints
+        config = composed(arguments)
         plan = plan_development(config)
+    on_slurm = config.cluster.name == "slurm"
     if on_slurm and not inside_batch_job():
         return submit("develop", config, arguments)
-    with redirect_stdout(sys.stderr), requeueing(config.cluster.slurm) if on_slurm else nullcontext():
+    with output_to_stderr(), requeueing(config.cluster.slurm) if on_slurm else nullcontext():
         ideas = develop_planned(plan).ideas()
     if arguments.json:
         print_json({"developed_on": plan.people, "ideas": ideas})

@@ -66,9 +66,9 @@ def _marked(key: str, raw: Any, read: Mapping[str, str]) -> Any:
         return Secret(raw, variables_in(raw) | possible) if possible else raw
     if plain:
         raise ConfigError(
-            f"{key} takes the environment variable {plain[0]}, which looks like a secret, but this setting is "
-            "stored and shown. Let your own code or command read the variable. If it is no secret, give its "
-            "value in an override."
+            f"{key} takes the environment variable {plain[0]}, which looks like a secret, but this setting "
+            "is stored and shown. Let your own code or command read the variable. If it is no secret, give "
+            "its value in an override."
         )
     return raw
 

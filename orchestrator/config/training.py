@@ -91,7 +91,7 @@ class OwnCode:
         """The environment variable that one of the arguments in this section of a record came from."""
         if not os.environ.get(name):
             raise ConfigError(
-                f"The model's code takes the environment variable {name}, whose value is never stored. Set it."
+                f"The model takes the environment variable {name}, whose value is never stored. Set it."
             )
         return os.environ[name]
 

@@ -34,7 +34,7 @@ def remember_content(hashes: Iterable[str]) -> None:
 
 
 def recordable(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A configuration's hyperparameters without their secrets. It notes that these very ones may have them."""
+    """Hyperparameters without their secrets. It notes that these very ones may be given them again."""
     stored = concealed(values)
     for name in ARGUMENT_SECTIONS:
         if variables_in(section_of(name, values)):

@@ -15,7 +15,7 @@ from ...trainers.data.checks import cue_concerns
 from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, group_fold, spread_sample
 from ...trainers.recipes import trainer_for
-from ..config import MOST_RUNS, ProtocolSpec, StudyConfig
+from ..config import MOST_RUNS, ProtocolSpec, StudyConfig, recordable
 from ..errors import ConfigError
 from ..search import Space
 from ..work import Dataset, PlannedRun, load_table, plan_runs
@@ -174,7 +174,7 @@ class DevelopmentPlan:
                 shared,
                 configurations=(name,),
                 candidate=name,
-                candidate_values=trainer_for(configuration).hyperparameters(),
+                candidate_values=recordable(trainer_for(configuration).hyperparameters()),
             )
             folds = with_members(idea, population.folds, DEVELOP, config.protocol.rotate_repeats)
             yield replace(idea, population=replace(population, folds=folds))

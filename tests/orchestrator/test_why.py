@@ -77,7 +77,8 @@ def test_the_terminal_and_the_report_name_the_cause(swapped, cli):
     out = " ".join(cli("verdict", study.folder)[1].split())
     assert "Why cross_device falls short" in out and "x and y are swapped" in out
     section = render(study).split('<section id="why">')[1].split("</section>")[0]
-    assert "x and y are swapped" in section and section.count("<img") == 2
+    assert "x and y are swapped" in section and section.count("<img") == 1
+    assert "The worst windows" not in section and "The worst windows" in render(study, windows=True)
 
 
 def test_a_later_campaign_is_explained_without_the_training_data(tmp_path):
