@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
         print(f"note: {note}", file=sys.stderr)
     for what, count in answer.attrs["counts"].items():
         print(f"note: {what}: {count:,}", file=sys.stderr)
-    if suffix == ".parquet":
+    if arguments.out and suffix == ".parquet":
         write_output(arguments.out, answer.to_parquet())
     elif arguments.out is not None or not arguments.json:
         write_csv(_sets_as_text(answer), arguments.out or sys.stdout)

@@ -141,7 +141,7 @@ def is_command(values: Mapping[str, Any]) -> bool:
 
 
 def _of_command(values: Mapping[str, Any], code: OwnCode) -> Configuration:
-    keys = _section("model", values)
+    keys = section_of("model", values)
     patterns = [str(pattern) for pattern in _listed(keys.pop("depends_on", None))]
     command = code.command(keys.pop("command"), patterns, keys.get("_source_"))
     params = {key: value for key, value in keys.items() if key not in _NOT_ARGUMENTS}
