@@ -1,6 +1,7 @@
 """A stored study, as an analyst reads it."""
 
 from collections.abc import Hashable, Sequence
+from html import escape
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,16 @@ class Study:
 
     def __repr__(self) -> str:
         return f"Study({self.name!r}, {len(self.snapshot().trainings)} runs)"
+
+    def _repr_html_(self) -> str:
+        study = self.frozen()
+        runs = len(study.snapshot().trainings)
+        page = f"<p>Study <b>{escape(self.name)}</b>, with {runs:,} runs"
+        if self.folder is not None and (self.folder / fmt.REPORT).is_file():
+            page += f". Its report is <code>{escape(str(self.folder / fmt.REPORT))}</code>"
+        if study.declaration is None:
+            return f"{page}. It has declared nothing to judge.</p>"
+        return f"{page}.</p>{study.verdict()._repr_html_()}"
 
     @property
     def name(self) -> str:

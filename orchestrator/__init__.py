@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 from .errors import ConfigError, RunsLost
 
 if TYPE_CHECKING:
+    from .notebook import evaluate
     from .study import develop, run_study
 
-__all__ = ["ConfigError", "RunsLost", "develop", "run_study"]
+__all__ = ["ConfigError", "RunsLost", "develop", "evaluate", "run_study"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,8 @@ def __getattr__(name: str) -> Any:
         from . import study
 
         return getattr(study, name)
+    if name == "evaluate":
+        from .notebook import evaluate
+
+        return evaluate
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -315,6 +315,8 @@ class Model:
     def _suited_to(self, samples: Samples) -> tuple[Configuration, list[str]]:
         """A window has to span the time that it spanned in training, also if the study did not resample."""
         own, known, notes = self.configuration, self.description.profile, []
+        if self.predictor.decoder is None:  # windows that come cut get an answer each
+            own = replace(own, window=replace(own.window, given=True))
         if own.rules.rate or own.window.length == 1 or not known.rates:
             return own, notes
         rate = known.rates[1]

@@ -82,6 +82,7 @@ class WindowSpec:
     label: Literal["pure", "last", "majority"] = "pure"
     before: int | None = None  # with it, each event has one window, from this many samples before it
     pool: Literal["recording"] | None = None  # one answer for all the windows of a recording
+    given: bool | None = None  # windows of this length that came cut are the examples; None: where it matters
 
     def __post_init__(self) -> None:
         require_positive("window", length=self.length, step=self.step)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..errors import some
 from ..stats import WORST_FIRST, Status
-from ..store import Finding
+from ..store import Finding, finding_lines, note_texts
 from .claim import ClaimVerdict, by_kind
 from .people_verdict import PopulationVerdict
 from .stages import StageVerdict
@@ -18,6 +18,7 @@ _STAGE_COLUMNS = (
     *("stage", "campaign", "trained_under", "status", "n", "classes", "chance", "threshold"),
     *("median", "q05", "q05_lower_bound", "factor"),
 )
+_MOST_SHOWN = 100  # people, in a notebook
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,20 @@ class Verdict:
                 for claim in claims
             ]
             page += pd.DataFrame(rows).to_html(index=False)
-        return page
+        for line in finding_lines(self.findings):
+            finding = line.first
+            state = "Blocks a pass" if finding.blocks else f"Accepted ({finding.accepted})"
+            page += f"<p><b>{escape(state)}</b>, {escape(finding.code)}: {escape(line.text)}</p>"
+        if claim := self.detailed:
+            classes = pd.DataFrame([vars(row) for row in claim.class_rows()])
+            cells = [
+                {"held out": cell.title, claim.measure: cell.median, "missed": ", ".join(cell.missed_on)}
+                for cell in claim.cells[:_MOST_SHOWN]
+            ]
+            page += _html(classes) + _folded(f"The worst {len(cells)} first", _html(pd.DataFrame(cells)))
+        if notes := note_texts(self.findings):
+            page += _folded("Notes", "".join(f"<p>{escape(note)}</p>" for note in notes))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{page}</div>'  # a $ in a name stays text
 
     @property
     def _conclusion(self) -> str:
@@ -162,6 +176,14 @@ class Verdict:
         if any(finding.accepted for finding in self.findings):
             sentences.append("That rests on findings that were accepted.")
         return " ".join(sentences)
+
+
+def _html(table: pd.DataFrame) -> str:
+    return "" if table.empty else table.to_html(index=False, na_rep="", float_format="{:.3f}".format)
+
+
+def _folded(title: str, content: str) -> str:
+    return f"<details><summary>{title}</summary>{content}</details>"
 
 
 def standing(claim: ClaimVerdict) -> tuple[int, float]:

@@ -1,6 +1,6 @@
 """Hydra's groups, a user's file and overrides, composed into one typed and checked config."""
 
-from .composing import ConfigSource, compose
+from .composing import ConfigSource, compose, split_override
 from .config import StudyConfig
 from .groups import options, packaged_groups
 from .interpolation import escaped
@@ -16,12 +16,12 @@ from .sections import (
     check_accepted,
 )
 from .space import Dimension
-from .training import FILES, as_searched, make_configuration
+from .training import FILES, OwnCode, as_searched, make_configuration
 from .trust import recordable, remember_content, vouched_for
 
 __all__ = [
-    "FILES", "KEYS", "MOST_RUNS", "PART_KEYS", "ClusterSpec", "ConfigSource", "Dimension", "ProtocolSpec",
-    "SearchSpec", "SlurmSpec", "StudyConfig", "TrackingSpec", "as_searched", "as_trained", "check_accepted",
-    "compose", "escaped", "for_other_data", "make_configuration", "options", "packaged_groups",
-    "recordable", "remember_content", "vouched_for",
+    "FILES", "KEYS", "MOST_RUNS", "PART_KEYS", "ClusterSpec", "ConfigSource", "Dimension", "OwnCode",
+    "ProtocolSpec", "SearchSpec", "SlurmSpec", "StudyConfig", "TrackingSpec", "as_searched", "as_trained",
+    "check_accepted", "compose", "escaped", "for_other_data", "make_configuration", "options",
+    "packaged_groups", "recordable", "remember_content", "split_override", "vouched_for",
 ]  # fmt: skip

@@ -152,6 +152,8 @@ def _of_command(values: Mapping[str, Any], code: OwnCode) -> Configuration:
 def _window(values: Mapping[str, Any]) -> WindowSpec:
     if values.get("data.events") is not None and values.get("window.before") is None:
         values = {**values, "window.before": 0}
+    if values.get("protocol.measure") == "segment_f1":  # activity records need a window every few samples
+        values = {**values, "window.given": False}
     return build(WindowSpec, "window", values)
 
 

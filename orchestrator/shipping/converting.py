@@ -48,6 +48,8 @@ def require_convertible(configuration: Configuration) -> None:
         raise _refusal(
             f"it is normalised by {configuration.train.normalisation}, which one window cannot show"
         )
+    if configuration.model.params.get("statistics") == "windows":
+        raise _refusal("its estimator computes its own features from the windows, in Python")
     if features.code is not None or features.name in GEOMAGNETIC:
         raise _refusal(f"its features, {features.name}, are computed in Python")
 

@@ -1,7 +1,7 @@
 """A study's data, read once and cut on demand for each configuration and stage."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,17 @@ import pandas as pd
 from cachetools import LRUCache
 
 from ...analysis.store import Probe
-from ...trainers import CarriedFile, Configuration, IntArray, MissingGroup, Origins, Task, Watch, listed
+from ...trainers import (
+    CarriedFile,
+    Configuration,
+    IntArray,
+    MissingGroup,
+    Origins,
+    Task,
+    Watch,
+    WindowSpec,
+    listed,
+)
 from ...trainers.data import ROLES, Table
 from ...trainers.data.checks import (
     Stretches,
@@ -18,9 +28,10 @@ from ...trainers.data.checks import (
     refuse_trained,
 )
 from ...trainers.data.examples import simulate_mine, watch_frame
-from ...trainers.data.reading import read_index, read_table, refuse_clocks
+from ...trainers.data.reading import Arrays, read_index, read_table, refuse_clocks
 from ...trainers.data.signals import (
     BLOCK,
+    CutExamples,
     Examples,
     Samples,
     Sequences,
@@ -100,7 +111,9 @@ class Dataset:
         return config_hash(configuration, self.samples.channels, self.label_rules)
 
     def settled(self, configuration: Configuration) -> Configuration:
-        """With what only running the user's code shows: the files it opens, and what a function makes."""
+        """With what only the data show, and running the user's code: the files that it opens, and what a
+        function makes."""
+        configuration = replace(configuration, window=self._settled_window(configuration))
         if not configuration.codes:
             return configuration
         own = configuration
@@ -119,6 +132,22 @@ class Dataset:
         files = sorted({*self._opened[features], *self._opened[model]}, key=lambda file: file.path)
         remember_content(file.hash for file in files)
         return replace(own, model=replace(own.model, makes=self._makes[model])).with_codes(files=tuple(files))
+
+    def _settled_window(self, configuration: Configuration) -> WindowSpec:
+        """`given` stands only where sliding would give other examples. One training has one hash."""
+        sliding = replace(configuration.window, given=None)
+        if configuration.window.given is False or self.samples.cuts is None:
+            return sliding
+        given = replace(sliding, given=True, step=sliding.length, label="pure")
+        slid, cut = (
+            self.examples(Configuration(configuration.rules, window=own)) for own in (sliding, given)
+        )
+        if not isinstance(cut, CutExamples):
+            return sliding
+        same = np.array_equal(astuple(slid.every), astuple(cut.every)) and len(cut.every) == len(
+            self.samples.cuts
+        )
+        return sliding if same else given
 
     def task(
         self,
@@ -194,6 +223,8 @@ def load_table(
         )
         source = "the simulated mine" if simulated else "the watch recordings"
         return replace(table, source=source, simulated=simulated, notes=())
+    if frame is None and config.data.path is not None and config.data.path.name.endswith(Arrays.SUFFIX):
+        return Arrays.read(config.data.path).table()
     if frame is None and config.data.path is None and config.data.manifest is None:
         raise ConfigError("data.path is not set. Name your recordings, or try `trueshift run example=watch`.")
     if not config.data.channels:

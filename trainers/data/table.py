@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -34,10 +34,11 @@ class Events:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: BoolArray | IntArray) -> "Events":
-        return Events(self.rows[chosen], self.recorded[chosen], self.time[chosen], self.label[chosen])
+    def __getitem__(self, chosen: BoolArray | IntArray) -> Self:
+        columns = {name: column for name, column in vars(self).items() if np.ndim(column)}
+        return replace(self, **{name: column[chosen] for name, column in columns.items()})
 
-    def among(self, rows: IntArray) -> "Events":
+    def among(self, rows: IntArray) -> Self:
         """Those that fall at one of these rows, each with its row's place among them, and in that order."""
         place_of = np.full(max(rows.max(initial=0), self.rows.max(initial=0)) + 1, -1)
         place_of[rows] = np.arange(len(rows))
@@ -45,6 +46,14 @@ class Events:
         order = np.lexsort((self.time, places))
         order = order[places[order] >= 0]
         return replace(self[order], rows=places[order])
+
+
+@dataclass(frozen=True)
+class Cuts(Events):
+    """Windows that were already cut when they were read. Each is an event at its first row."""
+
+    name: pd.Categorical  # [E] the recording that it was, before overlapping ones were joined
+    length: int
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,7 @@ class Table:
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N] further columns with few values
     events: Events | None = None  # with `data.events`; then a row has the nearest one's label
     ids: NDArray[np.object_] | None = None  # [N] with `data.examples`; then there are no channels
+    cuts: Cuts | None = None
 
     def recordings(self) -> list[IntArray]:
         """The rows of each recording: of all that agree on every group."""

@@ -113,7 +113,8 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
     configuration = task.configuration
     labels = task.train.labels.copy()  # they are those of other runs too
     inputs = _statistics(configuration, task.values, task.train.starts)
-    centre, scale = fit_normalisation(inputs, np.ones(len(inputs), bool), configuration.train.normalisation)
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    centre, scale = fit_normalisation(rows, np.ones(len(rows), bool), configuration.train.normalisation)
     with running(configuration.model):
         estimator = _make(task, seed)
         seed_everything(seed, 0)

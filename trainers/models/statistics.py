@@ -10,7 +10,12 @@ _CELLS = 1 << 21
 
 
 def window_statistics(values: FloatArray, starts: IntArray, length: int, kind: str) -> FloatArray:
-    """[windows, statistics]. A window of one row is its own features."""
+    """[windows, statistics]. A window of one row is its own features.
+
+    The kind `windows` computes nothing, and gives [windows, length, channels].
+    """
+    if kind == "windows":
+        return gather(values, starts, length)
     if length == 1:
         return values[starts]
     if kind == "triaxial" and values.shape[1] % 3:

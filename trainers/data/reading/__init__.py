@@ -3,6 +3,7 @@
 from .alignment import usual_rate
 from .files import read_text
 from .finding import is_manifest, matcher, split_pattern
+from .given import PERSON, Arrays
 from .header import plain
 from .index import filled, read_index, unique_ids
 from .journal import Ambiguous, Journal
@@ -14,6 +15,7 @@ from .sidetables import SideTable
 from .survey import Survey, survey
 
 __all__ = [
+    "PERSON", "Arrays",
     "Ambiguous", "Column", "Journal", "SideTable", "Survey", "clock_channels", "filled", "is_manifest",
     "matcher", "named_quantity", "plain", "read_index", "read_table", "read_text", "refuse_clocks",
     "split_pattern", "survey", "unique_ids", "usual_rate",

@@ -12,7 +12,7 @@ from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..names import names_people
 from ..spec import CHANNELS, EXCLUDE, ROW_RATE, DataSpec
-from ..table import Events
+from ..table import Cuts, Events
 from .events import concatenated
 from .journal import Journal
 from .sensors import ACCELERATION, LINEAR
@@ -58,6 +58,7 @@ class Rows:
     file: pd.Categorical
     others: Mapping[str, pd.Categorical]
     events: Events | None
+    cuts: Cuts | None = None
 
     def recordings(self) -> list[IntArray]:
         """The rows of each recording on each device."""
@@ -75,6 +76,7 @@ class Rows:
             self.file[rows],
             {name: values[rows] for name, values in self.others.items()},
             None if self.events is None else self.events.among(np.arange(len(self.values))[rows]),
+            None if self.cuts is None else self.cuts.among(np.arange(len(self.values))[rows]),
         )
 
 

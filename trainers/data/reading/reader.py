@@ -34,7 +34,7 @@ from .labelling import WALK, final_labels, with_events
 from .logs import open_log, refuse_mixed, refuse_turns
 from .net import Readings, catch_wild, refuse_preamble, without_cut_word
 from .numbers import NumberReader
-from .repeats import stitched, without_copies
+from .repeats import stitched, with_cuts, without_copies
 from .sensors import named_quantity, quantity
 from .sheet import Column, Sheet, repeated, replaced, spelled, without_unused, words
 from .times import seconds
@@ -77,7 +77,7 @@ def read_table(
     is_cut = any(part.is_cut for part in parts)
     label_in_path = any("label" in part.given for part in parts)
     del parts
-    rows = stitched(rows, journal) if is_cut else rows
+    rows = stitched(with_cuts(rows, spec), journal) if is_cut else rows
     rows = counted(rows, spec.row_rate, journal) if spec.row_rate else rows
     if spec.events is None:
         rows = replace(rows, label=final_labels(rows, spec, journal))
@@ -103,6 +103,7 @@ def read_table(
         journal.notes,
         others=rows.others,
         events=rows.events,
+        cuts=rows.cuts,
     )
 
 

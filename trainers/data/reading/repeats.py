@@ -9,17 +9,38 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import FloatArray, IntArray
+from ..spec import DataSpec
+from ..table import Cuts
 from .joining import Rows
 from .journal import Journal
+from .labelling import final_labels
 
 _HEAD = 4  # rows by which the start of a window is looked for
 _TELLING = 6  # distinct values; an overlap with fewer may be chance
 
 
+def with_cuts(rows: Rows, spec: DataSpec) -> Rows:
+    """Notes the recordings as windows, if all have one length and each has one label of its own."""
+    windows = rows.recordings()
+    lengths = {len(members) for members in windows}
+    if len(lengths) > 1 or lengths == {1}:
+        return rows
+    if spec.events or spec.intervals or spec.background or spec.primary_device:
+        return rows
+    label = final_labels(rows, spec, Journal())
+    members = np.stack(windows)
+    if np.ptp(label.codes[members], axis=1).any():
+        return rows
+    first = members[:, 0]
+    recorded = np.ones(len(first), bool)
+    time = np.full(len(first), np.nan)
+    return replace(rows, cuts=Cuts(first, recorded, time, label[first], rows.recording[first], lengths.pop()))
+
+
 def stitched(rows: Rows, journal: Journal) -> Rows:
     """Windows that overlap become the recording that they were cut from, in whatever order they stand.
 
-    No split can then put the same samples on two sides.
+    No split can then put the same samples on two sides. Its `cuts` still say where each window lies.
     """
     windows = [members for members in rows.recordings() if len(members) > _HEAD]
     others = [values.codes for role, values in rows.groups.items() if role != "recording"]
@@ -28,8 +49,10 @@ def stitched(rows: Rows, journal: Journal) -> Rows:
         return rows
     codes, time = rows.recording.codes.copy(), None if rows.time is None else rows.time.copy()
     order, joined = [], np.zeros(len(codes), bool)
+    place = np.arange(len(codes))  # of a window's first row: the row that stands for it once it is joined
     for first in sorted(following.keys() - {after for after, _ in following.values()}):
         order.append(windows[first])
+        last = windows[first]  # the rows that stand for the latest window
         joined[windows[first]], this = True, first
         while this in following:
             after, shared = following[this]
@@ -37,13 +60,16 @@ def stitched(rows: Rows, journal: Journal) -> Rows:
                 time[windows[after]] += time[windows[this][-shared]] - time[windows[after][0]]
             codes[windows[after]], joined[windows[after]] = codes[windows[first][0]], True
             order.append(windows[after][shared:])
+            last = np.concatenate([last[-shared:], windows[after][shared:]])
+            place[windows[after][0]] = last[0]
             this = after
     recording = pd.Categorical.from_codes(codes, rows.recording.categories)
     kept = np.concatenate([*order, np.flatnonzero(~joined)])
     journal.count("overlapping windows joined to the one before", len(following))
     journal.count("samples that they repeated", len(codes) - len(kept))
     groups = {**rows.groups, "recording": recording}
-    return replace(rows, time=time, recording=recording, groups=groups).take(kept)
+    cuts = None if rows.cuts is None else replace(rows.cuts, rows=place[rows.cuts.rows])
+    return replace(rows, time=time, recording=recording, groups=groups, cuts=cuts).take(kept)
 
 
 def _following(

@@ -13,7 +13,7 @@ from .geomagnetic import settings_of
 from .profile import RATE_RATIO, Profile, sensors_of
 from .samples import BLOCK, Samples
 from .sequences import Sequences, cut_sequences
-from .sources import examples_of
+from .sources import CutExamples, examples_of
 from .windows import (
     Windows,
     covered,
@@ -27,7 +27,7 @@ from .windows import (
 )
 
 __all__ = [
-    "BLOCK", "RATE_RATIO", "Examples", "Profile", "Reach", "Samples", "Sequences", "Windows", "covered",
+    "BLOCK", "RATE_RATIO", "CutExamples", "Examples", "Profile", "Reach", "Samples", "Sequences", "Windows", "covered",
     "cut_sequences", "cut_windows", "development_windows", "examples_of", "gather", "normalised_within",
     "preparation_key", "prepare", "samples_of", "selected_channels", "sensors_of", "settings_of",
     "share_inside", "spanned", "standardised", "stretches", "with_features",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ..clocks import as_recorded
 from ..names import naturally
-from ..table import Events, Table
+from ..table import Cuts, Events, Table
 
 BLOCK = "block"
 _BLOCKS = 5
@@ -35,6 +35,7 @@ class Samples:
     bounds: IntArray  # recording r is the samples bounds[r]:bounds[r + 1]
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # the table's, so they go by `rows`
     events: Events | None = None  # in order; their `rows` are samples
+    cuts: Cuts | None = None  # likewise
     ids: NDArray[np.object_] | None = None  # an index's, so they go by `rows`
 
     @classmethod
@@ -54,6 +55,7 @@ class Samples:
             rows,
             table.others,
             None if table.events is None else table.events.among(rows),
+            None if table.cuts is None else table.cuts.among(rows),
         )
         return replace(ungrouped, ids=table.ids)._grouped(groups)
 
@@ -180,7 +182,7 @@ class Samples:
         for axis, column in self.recordings.items():
             names, codes = _coded(pd.Categorical(column))
             groups[str(axis)] = (names, np.repeat(codes, np.diff(self.bounds)))
-        return self._grouped(groups)
+        return replace(self, cuts=None)._grouped(groups)  # a block may end within a window
 
     def _in_time_order(self, span: slice) -> IntArray:
         return np.arange(span.stop - span.start) if self.time is None else as_recorded(self.elapsed(span))
@@ -207,6 +209,7 @@ class Samples:
             rows=self.rows[index],
             labels=self.labels[index],
             events=None if self.events is None else self.events.among(index),
+            cuts=None if self.cuts is None else self.cuts.among(index),
         )
 
 

@@ -30,7 +30,7 @@ class Sequences:
     recording: IntArray  # [sequences]
     density: FloatArray  # [sequences] how many recorded samples each of its samples stands for
     counts: Mapping[str, int]  # what was dropped or mended
-    events: IntArray | None = None  # [events] the sample at which each falls; -1 if it is in no sequence
+    events: IntArray | None = None  # [events or cuts] the sample at which each falls; -1 in no sequence
 
     def __len__(self) -> int:
         return len(self.recording)
@@ -58,7 +58,10 @@ def cut_sequences(
     if rules.rate and gaps is not None:
         _require_room(samples, rules.rate, gaps)
     pieces, recordings, densities = [], [], []
-    moved = np.full(0 if samples.events is None else len(samples), -1)  # each sample's new place
+    marks = samples.events
+    if marks is None and not rules.rate:  # a resampled window is no longer the one that was cut
+        marks = samples.cuts
+    moved = np.full(0 if marks is None else len(samples), -1)  # each sample's new place
     size = 0
     for recording, span in enumerate(samples.spans()):
         elapsed = None if gaps is None else samples.elapsed(span)
@@ -75,7 +78,7 @@ def cut_sequences(
                 )
                 piece = (values, piece[1][nearest], grid - grid[0] + piece[2][0])
                 places = np.rint((elapsed[run] - grid[0]) * rules.rate).clip(max=len(grid) - 1)
-            if samples.events is not None:
+            if marks is not None:
                 moved[index] = size + places
             size += len(piece[1])
             pieces.append(piece)
@@ -88,11 +91,9 @@ def cut_sequences(
         )
     values, labels, time = (np.concatenate(part) for part in zip(*pieces, strict=True))
     bounds = np.concatenate([[0], np.cumsum([len(piece[1]) for piece in pieces])])
-    events = None
     if samples.events is None:
         counts["unlabelled samples"] = int((samples.labels < 0).sum())
-    else:
-        events = np.where(samples.events.recorded, moved[samples.events.rows], -1)
+    events = None if marks is None else np.where(marks.recorded, moved[marks.rows], -1)
     return Sequences(
         samples.channels,
         values,

@@ -1,8 +1,9 @@
-"""The other sources of examples: one for each event, or one for each recording."""
+"""The other sources of examples: one for each event, for each window that came cut, or for each recording."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...configuration import WindowSpec
 from ...errors import InputError, listed
+from ..table import Cuts, Events
 from .examples import Examples, Reach
 from .samples import BLOCK, Samples
 from .sequences import Sequences
@@ -22,7 +24,12 @@ def examples_of(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Exa
         return IndexedExamples(samples, sequences, spec)
     if spec.before is not None:
         return EventExamples(samples, sequences, spec)
-    return (PooledExamples if spec.pool else Examples)(samples, sequences, spec)
+    if spec.pool:
+        return PooledExamples(samples, sequences, spec)
+    came_cut = (
+        samples.cuts is not None and samples.cuts.length == spec.length and sequences.events is not None
+    )
+    return (CutExamples if spec.given and came_cut else Examples)(samples, sequences, spec)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +123,7 @@ class EventExamples(_GivenExamples):
     def cut(self, spec: WindowSpec) -> Windows:
         """The windows of the events that have one, each with its event's label."""
         events = self._answered_rows()
-        return Windows(self._starts[events], self.samples.event_labels[events])
+        return Windows(self._starts[events], self._given[1][events])
 
     def require_some(self) -> None:
         """Refuses a window that fits around no event."""
@@ -148,9 +155,14 @@ class EventExamples(_GivenExamples):
         return np.where(fits & (places >= 0), starts, -1)
 
     @property
-    def _given(self) -> tuple[IntArray, IntArray]:
+    def _events(self) -> Events:
         assert self.samples.events is not None
-        return self.samples.recording_at(self.samples.events.rows), self.samples.event_labels
+        return self.samples.events
+
+    @property
+    def _given(self) -> tuple[IntArray, IntArray]:
+        labels = self._events.label.set_categories(self.samples.classes).codes.astype(np.int32)
+        return self.samples.recording_at(self._events.rows), labels
 
     @property
     def _has_window(self) -> BoolArray:
@@ -161,12 +173,40 @@ class EventExamples(_GivenExamples):
         return events[np.argsort(self._starts[events], kind="stable")]
 
     def _given_table(self) -> pd.DataFrame:
-        events = self.samples.events
-        assert events is not None
-        table = self.samples.recordings.iloc[self._given[0]].reset_index(drop=True)
-        table["event"] = self.samples.rows[events.rows] if self.samples.time is None else events.time
+        table = self.samples.recordings.iloc[self._given[0]].reset_index(drop=True).assign(**self._names())
         start, end = self.times(self.every)
         return table.join(pd.DataFrame({"start": start, "end": end}, index=self._answered_rows()))
+
+    def _names(self) -> dict[str, Any]:
+        """The column that tells the examples apart."""
+        events = self._events
+        return {"event": self.samples.rows[events.rows] if self.samples.time is None else events.time}
+
+
+@dataclass(frozen=True, eq=False)
+class CutExamples(EventExamples):
+    """The windows as they came, each with its own label, also where overlapping ones were joined."""
+
+    def __str__(self) -> str:
+        return f"the windows of {self.spec.length} samples as they were cut"
+
+    def require_some(self) -> None:
+        """Refuses data in which every window has a gap."""
+        if not len(self.every):
+            raise InputError(f"Every window of {self.samples.source} has a missing value or a gap in time.")
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        """With those that have a missing value or a gap, by class."""
+        return {**self.sequences.counts, **self._missed_counts("examples")}
+
+    @property
+    def _events(self) -> Cuts:
+        assert self.samples.cuts is not None
+        return self.samples.cuts
+
+    def _names(self) -> dict[str, Any]:
+        return {"window": np.asarray(self._events.name)}
 
 
 @dataclass(frozen=True, eq=False)

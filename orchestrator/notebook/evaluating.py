@@ -1,0 +1,202 @@
+"""`evaluate`: keeps the arrays and the model's source in the study's folder, and runs an ordinary study."""
+
+import hashlib
+import inspect
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from ...analysis import Study
+from ...analysis.stats import people_needed
+from ...trainers import FAMILIES, Recipe, listed
+from ...trainers.data import naturally
+from ...trainers.data.reading import PERSON, Arrays
+from ...trainers.randomness import own_randomness
+from ...trainers.sources import beside, installed
+from ..config import OwnCode, ProtocolSpec, StudyConfig, compose, split_override
+from ..console import say
+from ..errors import ConfigError
+from ..study import run_configured
+from ..tracking import existing_study, write_files
+from .writing import Script
+
+_MODULE = "evaluated"  # the file that holds the model's source
+_DECIDED = ("study", "example", "data", "window", "features._target_", "model._target_", "model.name")
+_NO_AXES = (PERSON, "recording", "campaign")
+
+
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
+    study: str | PathLike[str] | None = None,
+    overrides: Sequence[str] = (),
+) -> Study:
+    """Judges a model on examples that are already cut, by holding out people. It gives the `Study`.
+
+    `model` is a scikit-learn estimator; a class or function that makes a PyTorch module, a Lightning module
+    or a `Recipe`; or a built-in model's name. `X` is [n, length, channels] or [n, features], and `y` has each
+    example's class. `groups` has each one's person, or is a frame with a column for each axis.
+
+    `study` is the folder that keeps the runs and a copy of the arrays; without it, one lasts as long as this
+    process. Each override is `key=value`. What the study has trained already is not trained again.
+
+        study = evaluate(LogisticRegression(), X, y, people, overrides=["protocol.floor=0.8"])
+        study.verdict().status
+    """
+    if isinstance(overrides, str | Mapping):
+        raise ConfigError('overrides must be a list, such as ["protocol.floor=0.8"].')
+    arrays = Arrays.of(X, y, groups)
+    folder = Path(_scratch().name, arrays.digest, "study") if study is None else Path(study)
+    folder = folder.expanduser().absolute()
+    settings, sources = _of_model(model, arrays)
+    data = f"arrays/{arrays.digest}{Arrays.SUFFIX}"
+    code = f"code/{hashlib.sha256(json.dumps(sources, sort_keys=True).encode()).hexdigest()[:16]}"
+
+    config = compose({**settings, **_of_data(arrays), "study": folder, "data.path": folder / data}, overrides)
+    _refuse_decided(config, overrides)
+    existing_study(folder, config.tracking.uri, config.tracking.experiment)
+    write_files(folder, {f"{code}/{name}": text.encode() for name, text in sources.items()})
+    if not (folder / data).exists():
+        write_files(folder, {data: arrays.to_bytes()})
+    if config.protocol.population is None:
+        say(
+            f"note: a verdict over people takes {people_needed(ProtocolSpec.share)} of them. This one is about "
+            "a few who are held out."
+        )
+    return run_configured(replace(config, code=OwnCode((folder / code, *config.code.folders))))
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    """It lasts as long as the process, so that a second call finds the runs and counts the attempts."""
+    return TemporaryDirectory(prefix="trueshift-", ignore_cleanup_errors=True)
+
+
+def _of_data(arrays: Arrays) -> dict[str, Any]:
+    """Each example is one window. Enough people are each held out in turn, once."""
+    length = arrays.values.shape[1]
+    settings: dict[str, Any] = {
+        "data.channels": list(arrays.channels),
+        "window.length": length,
+        "window.step": length,
+        "protocol.axes": [*(axis for axis in arrays.groups if axis not in _NO_AXES), PERSON],
+        "protocol.rotate_repeats": 1,
+    }
+    if length > 1:  # for `predict`, on files with arrays like these
+        settings["data.array_axes"] = ["window", "time", "channel"]
+    if len(set(arrays.groups[PERSON])) >= people_needed(ProtocolSpec.share):
+        settings["protocol.population"] = PERSON
+    return settings
+
+
+def _of_model(model: Any, arrays: Arrays) -> tuple[dict[str, Any], dict[str, str]]:
+    """Its settings, and the files of its source by name."""
+    if isinstance(model, str) and model in FAMILIES:
+        return {"model": model}, {}
+    script = Script()
+    settings = {}
+    if _is_estimator(model):
+        made = script.expression(model, "model")
+        name = script.add(
+            "make", lambda name: f"def {name}(**changes):\n    return {made}.set_params(**changes)"
+        )
+        settings["model.name"] = type(model).__name__
+    elif not callable(model):
+        raise ConfigError(
+            f"model is {model!r:.60}, but must be an estimator, a class or function that makes a module or a "
+            f"Recipe, or one of {listed(FAMILIES, 20)}."
+        )
+    elif not (name := script.expression(model, "model")).isidentifier():
+        name = script.add("make", lambda own: f"{own} = {name}")
+    settings["model._target_"] = f"{_MODULE}.{name}"
+    if (estimator := _estimator_of(model, arrays)) is not None:
+        _refuse_weights_by_name(estimator, arrays)
+        settings["model.statistics"] = "samples" if _takes_rows(estimator, arrays) else "windows"
+        settings["train.normalisation"] = "none"
+    return settings, {**_own_modules(script), f"{_MODULE}.py": script.text}
+
+
+def _estimator_of(model: Any, arrays: Arrays) -> Any:
+    """The estimator that the model is or makes. None for a network or a Recipe."""
+    if not _is_estimator(model) and (not isinstance(model, type) or _fits_at_once(model)):
+        _, length, channels = arrays.values.shape
+        sizes = {"channels": channels, "length": length, "classes": len(set(arrays.labels))}
+        wanted = inspect.signature(model).parameters
+        # A mistake in it is shown once it is tried, with the arguments that overrides give it.
+        with suppress(Exception), own_randomness():
+            model = model(**{name: size for name, size in sizes.items() if name in wanted})
+    return model if _fits_at_once(model if isinstance(model, type) else type(model)) else None
+
+
+def _is_estimator(model: Any) -> bool:
+    return hasattr(model, "get_params") and not isinstance(model, type)
+
+
+def _fits_at_once(kind: type) -> bool:
+    return hasattr(kind, "fit") and not issubclass(kind, Recipe | torch.nn.Module)
+
+
+def _takes_rows(estimator: Any, arrays: Arrays) -> bool:
+    """scikit-learn's own steps take only rows, so for those each example is flattened. Any other first step
+    gets the examples in their shape, as from `cross_validate`."""
+    if arrays.values.shape[1] == 1:
+        return True
+    library = type(estimator).__module__.partition(".")[0]
+    if library != "sklearn":
+        return library in ("xgboost", "lightgbm", "catboost", "imblearn")
+    for name in ("steps", "transformer_list", "estimators"):
+        if parts := getattr(estimator, name, None):
+            return _takes_rows(next(part for _, part in parts if hasattr(part, "fit")), arrays)
+    if inner := [part for part in [getattr(estimator, "estimator", None)] if hasattr(part, "fit")]:
+        return _takes_rows(inner[0], arrays)
+    return type(estimator).__name__ != "FunctionTransformer"
+
+
+def _refuse_weights_by_name(estimator: Any, arrays: Arrays) -> None:
+    """It is fitted on the classes' numbers, so a weight could land on another class."""
+    classes = naturally(arrays.labels.tolist())
+    if not _is_estimator(estimator) or classes == [str(number) for number in range(len(classes))]:
+        return
+    for name, value in estimator.get_params().items():
+        if name.endswith("class_weight") and isinstance(value, Mapping):
+            raise ConfigError(
+                f"{name} names classes, but a model sees them as the numbers 0 to {len(classes) - 1}. Give y "
+                'as those numbers, or use "balanced".'
+            )
+
+
+def _own_modules(script: Script) -> dict[str, str]:
+    """The files beside the notebook or the script that it imports, so that an export holds them too."""
+    sources = {}
+    for name in sorted(script.modules):
+        file = getattr(sys.modules[name.partition(".")[0]], "__file__", None)
+        if file is None or installed(file) or name.startswith("trueshift"):
+            continue
+        path = Path(file).absolute()
+        folder = path.parents[1] if path.name == "__init__.py" else path.parent
+        if folder in (Path.cwd(), Path(sys.path[0]).absolute()):
+            sources |= beside(name, folder)
+    return sources
+
+
+def _refuse_decided(config: StudyConfig, overrides: Sequence[str]) -> None:
+    for key in (*(split_override(text)[0] for text in overrides), *config.space):
+        bare = key.removeprefix("search.space.")
+        if bare == "model" or any(f"{bare}.".startswith(f"{decided}.") for decided in _DECIDED):
+            raise ConfigError(
+                f"{key} cannot be set here: evaluate takes the model and the examples as they are given. To "
+                "cut or prepare recordings, use run_study."
+            )
+    if config.cluster.name == "slurm":
+        raise ConfigError("evaluate cannot wait for Slurm's queue. Call it inside a job, or use cluster=ray.")

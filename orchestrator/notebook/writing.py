@@ -1,0 +1,321 @@
+"""Writes a model in memory out as a Python file: its definitions, and the values that they use right now.
+
+So it reaches any worker, is hashed and is shipped as all own code is, and nothing is pickled.
+"""
+
+import ast
+import dataclasses
+import enum
+import functools
+import inspect
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import PurePath
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..errors import ConfigError
+from .definitions import class_node, function_node, outer_names, own_methods, surroundings
+
+_MOST_VALUES = 1000  # in one array or list; more would be data
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
+_BRACKETS = {list: "[{}]", tuple: "({})", set: "set([{}])", frozenset: "frozenset([{}])"}
+
+
+class Script:
+    """A Python file in the making. `expression` adds to it all that a value needs."""
+
+    def __init__(self) -> None:
+        self.modules: set[str] = set()  # that it imports
+        self._imports: set[str] = set()
+        self._statements: list[str] = []
+        self._bound: dict[str, Any] = {}  # what each of its names stands for
+
+    @property
+    def text(self) -> str:
+        """The whole file."""
+        imports = "\n".join(["from __future__ import annotations", "", *sorted(self._imports)])
+        return "\n\n\n".join([imports, *self._statements]) + "\n"
+
+    def add(self, name: str, statement: Callable[[str], str]) -> str:
+        """Adds the statement that defines a name like this one, and gives the name."""
+        name = self._reserve(name, object())
+        self._statements.append(statement(name))
+        return name
+
+    def expression(self, value: Any, where: str) -> str:
+        """Python that gives a value like this one. `where` names it, for a refusal."""
+        if isinstance(value, ModuleType):
+            return self._module(value, value.__name__.replace(".", "_"))
+        if place := _importable(value):
+            return self._import(value, *place)
+        if isinstance(value, type):
+            return self._class(value)
+        if callable(value) and inspect.isfunction(inspect.unwrap(value)) and not inspect.ismethod(value):
+            return self._function(value)
+        return self._data(value, where) or self._instance(value, where)
+
+    def _reserve(self, name: str, value: Any) -> str:
+        """Two definitions may share a name, as the closures of one function do."""
+        while name in self._bound and self._bound[name] is not value:
+            name += "_"
+        self._bound[name] = value
+        return name
+
+    def _name_of(self, value: Any) -> str | None:
+        return next((name for name, known in self._bound.items() if known is value), None)
+
+    def _module(self, module: ModuleType, name: str) -> str:
+        if module.__name__ == "__main__":
+            raise ConfigError("The model's code imports __main__, which is another module in each worker.")
+        name = self._reserve(name, module)
+        self.modules.add(module.__name__)
+        self._imports.add(f"import {module.__name__}" + ("" if name == module.__name__ else f" as {name}"))
+        return name
+
+    def _import(self, value: Any, module: str, path: str) -> str:
+        outer, dot, inner = path.partition(".")
+        name = self._reserve(outer, getattr(sys.modules[module], outer))
+        self.modules.add(module)
+        self._imports.add(f"from {module} import {outer}" + ("" if name == outer else f" as {name}"))
+        return name + dot + inner
+
+    def _function(self, decorated: Any) -> str:
+        if known := self._name_of(decorated):
+            return known
+        function = inspect.unwrap(decorated)
+        node = function_node(function)
+        if function is not decorated and not node.decorator_list:
+            raise ConfigError(
+                f"{function.__name__} was wrapped after its definition. Use a decorator instead."
+            )
+        node.name = self._reserve(node.name, decorated)
+        self._define(node, function, {node: function})
+        return node.name
+
+    def _class(self, kind: type) -> str:
+        if known := self._name_of(kind):
+            return known
+        node = class_node(kind)
+        node.name = self._reserve(node.name, kind)
+        methods = {(method.__name__, method.__code__.co_firstlineno): method for method in own_methods(kind)}
+        written = {
+            part: method
+            for part in node.body
+            if isinstance(part, ast.FunctionDef)
+            if (method := methods.get((part.name, min(own.lineno for own in (part, *part.decorator_list)))))
+        }
+        self._define(node, kind, written)
+        for name, member in vars(kind).items():  # one that a later cell has attached
+            if inspect.isfunction(member) and member not in methods.values() and _is_attached(member, kind):
+                self._statements.append(f"{node.name}.{name} = {self.expression(member, name)}")
+        return node.name
+
+    def _define(
+        self,
+        node: ast.FunctionDef | ast.ClassDef,
+        definition: FunctionType | type,
+        functions: Mapping[ast.FunctionDef, FunctionType],
+    ) -> None:
+        """Defaults, bases and class attributes were evaluated when the cell ran, and the names in them may
+        have changed since. So their values are written out."""
+        slots = [slot for part, function in functions.items() for slot in _defaults(part, function)]
+        if isinstance(node, ast.ClassDef) and isinstance(definition, type):
+            slots += _bases_and_attributes(node, definition)
+        for put, _ in slots:
+            put(ast.Constant(None))
+        outside = surroundings(definition)
+        for name in outer_names(node):
+            if name in outside:
+                self._provide(node, name, outside[name], definition.__name__)
+        for put, value in slots:
+            put(ast.parse(self.expression(value, f"a value in {definition.__name__}"), mode="eval").body)
+        self._statements.append(ast.unparse(node))
+
+    def _provide(self, node: ast.stmt, name: str, value: Any, user: str) -> None:
+        """Makes a name in the statement stand for this value."""
+        if isinstance(value, ModuleType):
+            given = self._module(value, name)
+            self._import_submodules(node, name, value)
+        elif (name in self._bound and self._bound[name] is value) or (
+            expression := self.expression(value, f"{name}, which {user} uses,")
+        ) == name:
+            given = name
+        else:
+            given = self._reserve(name, value)
+            self._statements.append(f"{given} = {expression}")
+        if given != name:
+            _rename(node, name, given)
+
+    def _import_submodules(self, node: ast.stmt, name: str, module: ModuleType) -> None:
+        """`scipy.signal.welch` may work only because some cell has imported `scipy.signal`."""
+        for part in ast.walk(node):
+            if isinstance(part, ast.Attribute) and (path := ast.unparse(part)).startswith(f"{name}."):
+                inner = module.__name__ + path.removeprefix(name)
+                if getattr(sys.modules.get(inner), "__name__", None) == inner:
+                    self._module(sys.modules[inner], "_" + inner.replace(".", "_"))
+
+    def _data(self, value: Any, where: str) -> str | None:
+        """Numbers, text and containers."""
+        kind = type(value)
+        if kind is float and not math.isfinite(value):
+            return f"float('{value}')"
+        if kind in _PLAIN:
+            return repr(value)
+        if kind in _BRACKETS:
+            _require_small(len(value), where)
+            items = [self.expression(item, where) for item in value]
+            items = sorted(items) if isinstance(value, set | frozenset) else items
+            return _BRACKETS[kind].format(
+                ", ".join(items) + ("," if kind is tuple and len(items) == 1 else "")
+            )
+        if kind is dict:
+            _require_small(len(value), where)
+            pairs = (
+                f"{self.expression(key, where)}: {self.expression(own, where)}" for key, own in value.items()
+            )
+            return f"{{{', '.join(pairs)}}}"
+        if isinstance(value, np.ndarray | np.generic):
+            _require_small(value.size, where)
+            array = self._call(np.array, where, [value.tolist(), value.dtype.str])
+            return array if isinstance(value, np.ndarray) else f"{array}[()]"
+        if kind is torch.Tensor:
+            _require_small(value.numel(), where)
+            return self._call(torch.tensor, where, [value.tolist()], {"dtype": value.dtype})
+        if kind is torch.dtype:
+            return f"{self._module(torch, 'torch')}.{str(value).removeprefix('torch.')}"
+        return None
+
+    def _instance(self, value: Any, where: str) -> str:
+        """Objects that their constructor's arguments describe."""
+        kind = type(value)
+        if isinstance(value, torch.nn.Module):
+            raise ConfigError(
+                f"{where} is a {kind.__name__} with weights, but each training must begin afresh. Give its "
+                "class, or a function that makes it. Load pretrained weights from a file, in the constructor."
+            )
+        if isinstance(value, enum.Enum):
+            return f"{self.expression(kind, where)}[{value.name!r}]"
+        if isinstance(value, PurePath | torch.device | np.dtype):
+            maker = next((own for own in (torch.device, np.dtype) if isinstance(value, own)), kind)
+            return self._call(maker, where, [str(value)])
+        if kind is functools.partial:
+            return self._call(kind, where, [value.func, *value.args], value.keywords)
+        if kind in (SimpleNamespace, Namespace):
+            return self._call(kind, where, (), vars(value))
+        if hasattr(value, "get_params"):
+            return self._estimator(value, where)
+        if dataclasses.is_dataclass(value) or hasattr(value, "get_n_splits") or hasattr(value, "_fields"):
+            names = inspect.signature(kind).parameters
+            arguments = {name: getattr(value, name, getattr(value, "cvargs", {}).get(name)) for name in names}
+            return self._call(kind, where, (), arguments)
+        raise ConfigError(
+            f"{where} is a {kind.__name__}, which cannot be written out as source. Make it inside the model's "
+            "own code, or inside a function that gives the model."
+        )
+
+    def _estimator(self, estimator: Any, where: str) -> str:
+        """As `clone` makes it: unfitted. Its `random_state` is left out, since each run sets its own."""
+        kind = type(estimator)
+        defaults = {name: own.default for name, own in inspect.signature(kind).parameters.items()}
+        changed = {}
+        for name, value in estimator.get_params(deep=False).items():
+            default = defaults.get(name, inspect.Parameter.empty)
+            if name == "random_state":
+                value = None if default is inspect.Parameter.empty else default
+            if not (type(value) is type(default) and type(value) in _PLAIN and value == default):
+                changed[name] = value
+        call = self._call(kind, where, (), changed)
+        if output := getattr(estimator, "_sklearn_output_config", {}).get("transform"):
+            return f"{call}.set_output(transform={output!r})"
+        return call
+
+    def _call(
+        self, maker: Any, where: str, arguments: Iterable[Any], keywords: Mapping[str, Any] | None = None
+    ) -> str:
+        name = self.expression(maker, where)
+        words = [self.expression(value, where) for value in arguments]
+        for key, value in (keywords or {}).items():
+            words.append(f"{key}={self.expression(value, f'{key} of {name}')}")
+        return f"{name}({', '.join(words)})"
+
+
+Slot = tuple[Callable[[ast.expr], None], Any]  # puts an expression in its place; and the value that it had
+
+
+def _defaults(node: ast.FunctionDef, function: FunctionType) -> list[Slot]:
+    arguments = node.args
+    slots = [
+        _item(arguments.defaults, place, value) for place, value in enumerate(function.__defaults__ or ())
+    ]
+    for place, argument in enumerate(arguments.kwonlyargs):
+        if argument.arg in (keywords := function.__kwdefaults__ or {}):
+            slots.append(_item(arguments.kw_defaults, place, keywords[argument.arg]))
+    return slots
+
+
+def _bases_and_attributes(node: ast.ClassDef, kind: type) -> list[Slot]:
+    bases = vars(kind).get("__orig_bases__", kind.__bases__)
+    slots = [
+        _item(node.bases, place, base)
+        for place, base in enumerate(bases[: len(node.bases)])
+        if isinstance(base, type)
+    ]
+    for part in node.body:
+        if isinstance(part, ast.Assign | ast.AnnAssign) and part.value is not None:
+            name = ast.unparse(part.targets[0] if isinstance(part, ast.Assign) else part.target)
+            value = vars(kind).get(name, Ellipsis)
+            is_field = isinstance(part.value, ast.Call) and dataclasses.is_dataclass(kind)
+            if value is not Ellipsis and type(value) in (*_PLAIN, *_BRACKETS, dict) and not is_field:
+                slots.append((functools.partial(setattr, part, "value"), value))
+    return slots
+
+
+def _item(places: list[Any], place: int, value: Any) -> Slot:
+    return functools.partial(places.__setitem__, place), value
+
+
+def _is_attached(function: FunctionType, kind: type) -> bool:
+    """Whether it was written beside the class. Libraries attach methods too, as `dataclass` does."""
+    inner = inspect.unwrap(function)
+    written = (
+        inner.__code__.co_filename != "<string>" and inner.__globals__.get("__name__") == kind.__module__
+    )
+    return written and not inner.__code__.co_qualname.startswith(f"{kind.__qualname__}.")
+
+
+def _importable(value: Any) -> tuple[str, str] | None:
+    """The shortest module from which it can be imported, and its name there."""
+    if not callable(value):
+        return None
+    home = getattr(value, "__module__", None) or ("scipy.special" if isinstance(value, np.ufunc) else "")
+    parts = home.split(".")
+    for module in (".".join(parts[:depth]) for depth in range(1, len(parts) + 1)):
+        for path in (getattr(value, "__qualname__", ""), getattr(value, "__name__", "")):
+            found = sys.modules.get(module)
+            for name in path.split("."):
+                found = getattr(found, name, None)
+            if found is value and module != "__main__":
+                return module, path
+    return None
+
+
+def _rename(node: ast.stmt, old: str, new: str) -> None:
+    for part in ast.walk(node):
+        if isinstance(part, ast.Name) and part.id == old and isinstance(part.ctx, ast.Load):
+            part.id = new
+        elif old in (getattr(part, "id", None), isinstance(part, ast.arg) and part.arg):
+            raise ConfigError(f"The model's code has several things called {old}. Rename one of them.")
+
+
+def _require_small(count: int, where: str) -> None:
+    if count > _MOST_VALUES:
+        raise ConfigError(
+            f"{where} holds {count:,} values. A model may not carry data, which could be the held-out "
+            "people's. For sizes, give it the arguments channels, length and classes; keep constants in a file."
+        )

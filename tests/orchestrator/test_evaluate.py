@@ -1,0 +1,300 @@
+"""`evaluate`: arrays and a model in memory, and windows that come cut from files."""
+
+import dataclasses
+import functools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from trueshift.orchestrator import ConfigError, evaluate, run_study
+from trueshift.orchestrator.notebook.writing import Script
+from trueshift.orchestrator.shipped import Model
+from trueshift.trainers import InputError
+
+PEOPLE = ["cluster=debug", "protocol.population=subject"]
+LENGTH = 6
+
+
+def examples(people=4, each=30, spread=1.0):
+    """In no order: each example's neighbours have other people and classes."""
+    generator = np.random.default_rng(0)
+    codes = generator.integers(3, size=people * each)
+    windows = generator.normal(size=(len(codes), LENGTH, 2)) * spread + codes[:, None, None]
+    groups = generator.permutation(np.arange(people).repeat(each))
+    return windows.astype(np.float32), np.array(list("abc"))[codes], groups
+
+
+def answers(study):
+    """Each example's, in the order of the arrays."""
+    runs = study.runs.query("role == 'rotation' and config_hash == @study.declaration.candidate")
+    return pd.concat(map(study.predictions, runs["run_id"])).sort_values("start")
+
+
+def rebuilt(value):
+    script = Script()
+    expression = script.expression(value, "model")
+    module = type(sys)("rebuilt")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "rebuilt", module)
+        exec(script.text, vars(module))
+    return eval(expression, vars(module))
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_each_example_is_answered_as_by_a_plain_loop_and_nothing_trains_twice(cli, monkeypatch):
+    x, y, groups = examples(spread=2)
+
+    def model(width):
+        return make_pipeline(FunctionTransformer(lambda own: own[:, :width].mean(axis=1)), GaussianNB())
+
+    study = evaluate(model(4), x, y, groups, "study", PEOPLE)
+    found = answers(study)
+    assert found["start"].tolist() == list(range(0, len(x) * LENGTH, LENGTH))
+    assert found["label"].tolist() == y.tolist()
+    expected = cross_val_predict(model(4), x, y, groups=groups, cv=LeaveOneGroupOut())
+    assert found["predicted"].tolist() == expected.tolist() != y.tolist()
+
+    runs = len(study.runs)
+    assert len(evaluate(model(4), x.tolist(), list(y), groups * 1.0, "study", PEOPLE).runs) == runs
+    assert not [path for path in Path("study").rglob("*") if path.suffix in (".pkl", ".pickle", ".pt")]
+    assert cli("export", "study", "model", "--allow-failed")[0] == 0
+    assert Model("model").predict(x)["predicted"].tolist() == model(4).fit(x, y).predict(x).tolist()
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("stranger").absolute()))
+    with pytest.raises(ConfigError, match="no config of yours"):
+        Model("model")
+    code, _, errors = cli("export", "study", "other", "--allow-failed")
+    assert (code, "--code" in errors) == (2, True)
+
+
+@pytest.mark.slow
+def test_other_parameters_and_other_arrays_train_anew_and_count_as_attempts():
+    x, y, groups = examples(people=17, spread=0.3)
+    frame = pd.DataFrame(x[:, 0], columns=["Mean X", "Mean Y"], index=np.arange(len(x))[::-1])
+    people = pd.DataFrame({"Patient": groups})
+    first = evaluate(LogisticRegression(random_state=0), frame, y, people, overrides=PEOPLE[:1])
+    assert (first.verdict().status, first.verdict().population.counted) == ("pass", 17)
+    runs = len(first.runs)
+    second = evaluate(LogisticRegression(C=2), frame, y, people, overrides=PEOPLE[:1])
+    assert (len(second.runs), second.verdict().population.attempt) == (2 * runs, 2)
+    frame.iloc[0, 0] += 0.01
+    assert len(evaluate(LogisticRegression(C=2), frame, y, people, first.folder, PEOPLE[:1]).runs) == 3 * runs
+
+
+def test_a_definition_keeps_the_values_that_it_had():
+    width = 3
+
+    @dataclasses.dataclass
+    class Settings:
+        scale: float = width
+
+    settings = Settings(np.float32(0.5))
+
+    class Base(torch.nn.Module):
+        offset = width
+
+    class Net(Base):
+        def __init__(self, size=width, *, kind=torch.float64):
+            super().__init__()
+            self.ones = torch.ones(size, dtype=kind)
+
+        @torch.no_grad()
+        def forward(self):
+            return self.ones * settings.scale + self.offset + width + self.later()
+
+    width = 10
+    Net.later = lambda self: 100
+    again = rebuilt(functools.partial(Net, kind=torch.float16))()
+    assert type(again) is not Net
+    assert again().tolist() == [113.5] * 3
+    assert again().dtype == torch.float16
+
+
+def test_closures_and_lambdas_on_one_line_stay_apart():
+    def adding(step):
+        return lambda value: value + step
+
+    functions = [adding(1), adding(2), lambda value: -value, lambda value: (lambda: 7)() * value, np.log2]
+    assert [function(8) for function in rebuilt(functions)] == [9, 10, -8, 56, 3]
+
+
+def test_an_estimator_is_rebuilt_with_all_its_parameters():
+    steps = make_pipeline(StandardScaler(with_std=False), LogisticRegression(C=np.inf, tol=np.float64(0.1)))
+    search = GridSearchCV(steps, {"logisticregression__C": np.logspace(0, 1, 2)}, cv=KFold(3))
+    assert repr(rebuilt(search)) == repr(search)
+
+
+X, Y, GROUPS = examples()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"X": np.where(np.arange(len(X))[:, None, None] == 5, np.nan, X)}, "first is number 5"),
+        ({"X": X[:, :, :, None]}, r"must be \[n, length, channels\]"),
+        ({"X": [[1], [1, 2]]}, "dense array"),
+        ({"y": Y[1:]}, "one value for each"),
+        ({"y": [None, *Y[1:]]}, "y has no value"),
+        ({"y": X[:, 0, 0].astype(float)}, "fractions"),
+        ({"groups": np.where(GROUPS, GROUPS, np.nan)}, "groups has no value"),
+        ({"groups": GROUPS * 0}, "only the person"),
+        ({"groups": {"device": GROUPS}}, "must name the people"),
+        ({"overrides": ["window.length=3"]}, "cannot be set here"),
+        ({"overrides": ["search.space.window.step=[1,2]"]}, "cannot be set here"),
+        ({"model": torch.nn.Linear(2, 3)}, "begin afresh"),
+        ({"model": lambda: torch.nn.Linear(X.shape[2], 3)}, "X, which <lambda> uses, holds 1,440 values"),
+        ({"model": LogisticRegression(class_weight={"a": 2})}, "numbers 0 to 2"),
+        ({"model": 3}, "must be an estimator"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(changes, message):
+    arguments = {"model": GaussianNB(), "X": X, "y": Y, "groups": GROUPS, "study": "study"}
+    with pytest.raises((ConfigError, InputError), match=message):
+        evaluate(**arguments | changes)
+    assert not Path("study").exists()
+
+
+def test_windows_that_overlap_in_a_file_are_scored_and_predicted_one_by_one(cli):
+    generator = np.random.default_rng(0)
+    starts = np.cumsum(generator.integers(5, 20, 40))
+    signals = generator.normal(size=(3, starts[-1] + 16, 1)).astype(np.float32)
+    windows = np.stack([signal[start : start + 16] for signal in signals for start in starts])
+    labels = generator.choice(["a", "b"], len(windows))
+    people = np.arange(3).repeat(len(starts))
+    np.savez("beats.npz", x=windows, label=labels, subject=people)
+    reading = ["data.path=beats.npz", "data.channels=[x_1]", "window.length=16", "protocol.rotate_repeats=1"]
+    model = [
+        "model._target_=sklearn.discriminant_analysis.LinearDiscriminantAnalysis",
+        "model.statistics=samples",
+    ]
+    study = run_study(None, ["study=study", *reading, *model, *PEOPLE])
+
+    flat = windows[:, :, 0]
+    expected = cross_val_predict(
+        LinearDiscriminantAnalysis(), flat, labels, groups=people, cv=LeaveOneGroupOut()
+    )
+    found = answers(study)[["subject", "label", "predicted"]].to_numpy().tolist()
+    assert sorted(found) == sorted(map(list, zip(people.astype(str), labels, expected, strict=True)))
+
+    assert cli("export", "study", "model", "--allow-failed")[0] == 0
+    predicted = Model("model").predict("beats.npz").set_index("window")
+    predicted = predicted.loc[[f"beats.npz/{number + 1}" for number in range(len(windows))]]
+    assert predicted["recording"].nunique() < len(windows) / 2  # they were joined, for the splits
+    assert predicted["label"].tolist() == labels.tolist()
+    assert predicted["predicted"].tolist() == Model("model").predict(windows)["predicted"].tolist()
+
+
+SETUP = """
+%config InlineBackend.figure_format = "svg"
+import lightning, numpy as np, torch
+from torch import nn
+from trueshift.orchestrator import evaluate
+from trueshift.trainers import Recipe
+rng = np.random.default_rng(0)
+y = np.arange(120) % 2
+X = rng.normal(size=(120, 4, 2)) + y[:, None, None]
+people = np.array(["<i>ann", "bo", "cy"]).repeat(40)
+quick = ["protocol.population=subject", "train.max_epochs=2"]
+HIDDEN = 3
+"""
+NET = """
+class Net(nn.Module):
+    def __init__(self, channels, classes):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(channels, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, classes))
+
+    def forward(self, windows):
+        return self.layers(windows.mean(1))
+"""
+OTHERS = """
+class Wide(Net):
+    pass
+
+class Lit(lightning.LightningModule):
+    def __init__(self, channels, classes):
+        super().__init__()
+        self.net = Wide(channels, classes)
+
+    def forward(self, windows):
+        return self.net(windows)
+
+    def training_step(self, batch, index):
+        return nn.functional.cross_entropy(self(batch[0]), batch[1])
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters())
+
+class Loop(Recipe):
+    def __init__(self, channels, classes):
+        self.network = Net(channels, classes)
+
+    def fit(self, train, stopping, run):
+        optimiser = torch.optim.SGD(self.network.parameters(), 0.1)
+        scores = self.network(torch.tensor(train.array()))
+        nn.functional.cross_entropy(scores, torch.tensor(train.labels).long()).backward()
+        optimiser.step()
+"""
+
+
+@pytest.fixture
+def kernel():
+    """Runs a cell in a real kernel, and gives what it shows by its media type."""
+    from jupyter_client.manager import start_new_kernel
+
+    home = {name: str(Path(name).absolute()) for name in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR")}
+    manager, client = start_new_kernel(env=os.environ | home, stderr=subprocess.DEVNULL, startup_timeout=120)
+
+    def run(cell):
+        messages = []
+        reply = client.execute_interactive(cell, output_hook=messages.append, timeout=600)["content"]
+        assert reply["status"] == "ok", "\n".join(reply["traceback"])
+        results = [one["content"]["data"] for one in messages if one["msg_type"] == "execute_result"]
+        return results[0] if results else None
+
+    yield run
+    client.stop_channels()
+    manager.shutdown_kernel()
+
+
+@pytest.mark.slow
+def test_models_of_a_notebook_train_under_ray_and_anew_once_edited(kernel):
+    def runs_after(model, *more):
+        cell = f"study = evaluate({model}, X, y, people, 'study', [*quick, *{more}]); len(study.runs)"
+        return json.loads(kernel(cell)["text/plain"])
+
+    for cell in (SETUP, NET, OTHERS):
+        kernel(cell)
+    each = runs_after("Net", "cluster.cpus=1")
+    for shown in (kernel("study"), kernel("study.verdict()")):
+        assert "Verdict: <b>" in shown["text/html"]
+        assert "<td>&lt;i&gt;ann</td>" in shown["text/html"]
+    assert runs_after("Lit", "cluster=debug") == 2 * each
+    assert runs_after("Loop", "cluster=debug") == 3 * each
+    kernel(NET + "# only a remark")
+    assert runs_after("Net", "cluster=debug") == 3 * each
+    kernel(NET.replace("ReLU", "Tanh"))
+    assert runs_after("Net", "cluster=debug") == 4 * each
+    kernel("HIDDEN = 5")
+    assert runs_after("Net", "cluster=debug") == 5 * each
+
+    from trueshift.orchestrator.cli import main
+
+    assert main(["export", "study", "model", "--allow-failed"]) == 0
+    assert len(Model("model").predict(np.zeros((7, 4, 2)), {"any_units": True})) == 7

@@ -1,0 +1,167 @@
+"""Examples that are handed over as arrays. They are checked, and taken exactly as they are."""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...arrays import FloatArray
+from ...errors import InputError, listed
+from ..names import names_people
+from ..table import Table, check_classes, check_size
+from .header import plain
+
+PERSON = "subject"
+_NO_AXES = ("", "time", "label", "block")
+_GROUP = "group_"  # before an axis, in the file
+
+Names = NDArray[np.str_]
+
+
+@dataclass(frozen=True, eq=False)
+class Arrays:
+    """Examples of one length, each with its label and its groups."""
+
+    values: FloatArray  # [n, length, channels]; a row of features has the length 1
+    channels: tuple[str, ...]
+    labels: Names  # [n]
+    groups: Mapping[str, Names]  # by axis, [n] each. The people are `subject`
+
+    SUFFIX: ClassVar[str] = ".examples.npz"  # of the file in which a study keeps them
+
+    @classmethod
+    def of(cls, examples: Any, labels: Any, groups: Any) -> "Arrays":
+        """From the arguments of `cross_validate`. They go together by position, whatever their index."""
+        values = _values(examples)
+        channels = _channels(examples, values.shape[2])
+        named = _names(labels, "y", len(values))
+        axes = {axis: _names(column, "groups", len(values)) for axis, column in _axes(groups).items()}
+        check_size("X", values.shape[0] * values.shape[1], len(channels))
+        check_classes("y", len(set(named)))
+        for what, names in (("y has only the class", named), ("groups has only the person", axes[PERSON])):
+            if len(set(names)) < 2:
+                raise InputError(f'{what} "{names[0]}". A verdict needs two or more.')
+        return cls(values, channels, named, axes)
+
+    @classmethod
+    def read(cls, path: Path) -> "Arrays":
+        """What `to_bytes` wrote."""
+        try:
+            with np.load(path, allow_pickle=False) as saved:
+                axes = [name for name in saved if name.startswith(_GROUP)]
+                groups = {name.removeprefix(_GROUP): saved[name] for name in axes}
+                return cls(saved["x"], tuple(saved["channels"].tolist()), saved["label"], groups)
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} does not hold the arrays that `evaluate` saved: {error}") from error
+
+    def to_bytes(self) -> bytes:
+        """An .npz file without pickles."""
+        file = io.BytesIO()
+        groups = {_GROUP + axis: names for axis, names in self.groups.items()}
+        np.savez(file, allow_pickle=False, x=self.values, channels=self.channels, label=self.labels, **groups)
+        return file.getvalue()
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all its content."""
+        names = {axis: column.tolist() for axis, column in self.groups.items()}
+        header = [self.values.shape, self.channels, self.labels.tolist(), names]
+        digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+        digest.update(self.values.data)
+        return digest.hexdigest()[:16]
+
+    def table(self) -> Table:
+        """The examples end to end, so that a window at every `length` rows is one of them.
+
+        Unless the groups name recordings, those that agree on every group are one.
+        """
+        _, length, width = self.values.shape
+        groups = {"recording": self.groups[PERSON], **self.groups}
+        return Table(
+            source="the arrays",
+            channels=self.channels,
+            values=self.values.reshape(-1, width),
+            time=None,
+            label=pd.Categorical(self.labels).repeat(length),
+            groups=pd.DataFrame(
+                {axis: pd.Categorical(names).repeat(length) for axis, names in groups.items()}
+            ),
+        )
+
+
+def _values(examples: Any) -> FloatArray:
+    shapes = "[n, length, channels] or [n, features]"
+    try:
+        if np.iscomplexobj(examples):
+            raise TypeError("it holds complex numbers")
+        with np.errstate(over="ignore"):
+            values = np.ascontiguousarray(np.asarray(examples), dtype=np.float32)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"X must be a dense array of real numbers, {shapes}: {error}") from error
+    if values.ndim not in (2, 3) or not values.size:
+        raise InputError(f"X has the shape {values.shape}, but must be {shapes}.")
+    if values.ndim == 2:
+        values = values[:, None]
+    broken = np.flatnonzero(~np.isfinite(values).all(axis=(1, 2)))
+    if len(broken):
+        raise InputError(
+            f"{len(broken)} examples of X have a value that is missing, or infinite as a float32; the first "
+            f"is number {broken[0]}. No example is dropped, so fill them in, as with a constant."
+        )
+    return values
+
+
+def _channels(examples: Any, width: int) -> tuple[str, ...]:
+    """A frame's columns, if they can be told apart. Otherwise as an array `x` in a file would be read."""
+    names = [plain(str(name)) for name in getattr(examples, "columns", ())]
+    if len(set(names) - {""}) == width:
+        return tuple(names)
+    return tuple(f"x_{number + 1}" for number in range(width))
+
+
+def _axes(groups: Any) -> dict[str, Any]:
+    if not isinstance(groups, pd.DataFrame | Mapping):
+        return {PERSON: groups}
+    columns = {plain(str(name)): column for name, column in groups.items()}
+    if len(columns) < len(groups.keys()) or set(columns) & set(_NO_AXES):
+        raise InputError(
+            f"groups has the columns {listed(map(str, groups))}. Each needs a name of its own, which is not "
+            "time, label or block."
+        )
+    people = [name for name in columns if names_people(name)]
+    if len(people) != 1:
+        raise InputError(
+            f"groups has the columns {listed(columns)}. Exactly one must name the people, as subject, "
+            "patient or participant does. For machines or sites, call their column subject."
+        )
+    return {PERSON if name in people else name: column for name, column in columns.items()}
+
+
+def _names(given: Any, what: str, count: int) -> Names:
+    """As text. A whole number has no decimals, so that 3.0 is 3."""
+    cells = np.asarray(given, dtype=object)
+    if cells.shape not in ((count,), (count, 1)):
+        raise InputError(f"{what} has the shape {cells.shape}, but needs one value for each of X's {count}.")
+    codes, distinct = pd.factorize(cells.ravel())
+    names = [str(int(value) if _is_whole(value) else value) for value in distinct]
+    texts = np.array([*names, ""])[codes]
+    if (empty := np.flatnonzero(texts == "")).size:
+        raise InputError(
+            f"{what} has no value for {len(empty)} examples; the first is number {empty[0]}. Fill them in."
+        )
+    if what == "y" and any(isinstance(value, float) and not _is_whole(value) for value in distinct):
+        raise InputError("y holds fractions, but must name each example's class.")
+    return texts
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, float | np.floating) and float(value).is_integer()
