@@ -40,14 +40,24 @@ def class_node(kind: type) -> ast.ClassDef:
             if is_named and node.lineno <= code.co_firstlineno <= (node.end_lineno or 0):
                 return node
     module = sys.modules[kind.__module__]
-    if getattr(module, kind.__qualname__, None) is kind:
-        script = "".join(linecache.getlines(getattr(module, "__file__", "")))
-        for text in reversed([script, *getattr(module, "_ih", ())]):  # IPython's cells, in the order they ran
-            with suppress(SyntaxError):
-                for node in reversed(ast.parse(text).body):
-                    if isinstance(node, ast.ClassDef) and node.name == kind.__name__:
-                        return node
+    is_stale = "." not in kind.__qualname__ and getattr(module, kind.__name__, None) is not kind
+    script = "".join(linecache.getlines(getattr(module, "__file__", "")))
+    cells = getattr(module, "_ih", ())  # IPython's, in the order they ran
+    for text in reversed([script, *cells]):
+        with suppress(SyntaxError):
+            node = _defined_at(ast.parse(text), kind.__qualname__)
+            if isinstance(node, ast.ClassDef) and not is_stale:
+                return node
     raise _no_source(kind.__qualname__)
+
+
+def _defined_at(node: ast.AST, qualified_name: str) -> ast.AST | None:
+    for name in qualified_name.replace(".<locals>", "").split("."):
+        parts = [part for part in ast.iter_child_nodes(node) if getattr(part, "name", None) == name]
+        if not parts:
+            return None
+        node = parts[-1]
+    return node
 
 
 def own_methods(kind: type) -> Iterator[FunctionType]:

@@ -71,8 +71,8 @@ def evaluate(
         write_files(folder, {data: arrays.to_bytes()})
     if config.protocol.population is None:
         say(
-            f"note: a verdict over people takes {people_needed(ProtocolSpec.share)} of them. This one is about "
-            "a few who are held out."
+            f"note: a verdict over people takes {people_needed(ProtocolSpec.share)} of them. This one is "
+            "about a few who are held out."
         )
     return run_configured(replace(config, code=OwnCode((folder / code, *config.code.folders))))
 

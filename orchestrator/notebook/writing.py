@@ -215,8 +215,8 @@ class Script:
             arguments = {name: getattr(value, name, getattr(value, "cvargs", {}).get(name)) for name in names}
             return self._call(kind, where, (), arguments)
         raise ConfigError(
-            f"{where} is a {kind.__name__}, which cannot be written out as source. Make it inside the model's "
-            "own code, or inside a function that gives the model."
+            f"{where} is a {kind.__name__}, which cannot be written out as source. Make it inside the "
+            "model's own code, or inside a function that gives the model."
         )
 
     def _estimator(self, estimator: Any, where: str) -> str:
@@ -317,5 +317,6 @@ def _require_small(count: int, where: str) -> None:
     if count > _MOST_VALUES:
         raise ConfigError(
             f"{where} holds {count:,} values. A model may not carry data, which could be the held-out "
-            "people's. For sizes, give it the arguments channels, length and classes; keep constants in a file."
+            "people's. For sizes, give it the arguments channels, length and classes; keep constants in a "
+            "file."
         )

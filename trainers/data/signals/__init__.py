@@ -27,8 +27,8 @@ from .windows import (
 )
 
 __all__ = [
-    "BLOCK", "RATE_RATIO", "CutExamples", "Examples", "Profile", "Reach", "Samples", "Sequences", "Windows", "covered",
-    "cut_sequences", "cut_windows", "development_windows", "examples_of", "gather", "normalised_within",
-    "preparation_key", "prepare", "samples_of", "selected_channels", "sensors_of", "settings_of",
-    "share_inside", "spanned", "standardised", "stretches", "with_features",
+    "BLOCK", "RATE_RATIO", "CutExamples", "Examples", "Profile", "Reach", "Samples", "Sequences", "Windows",
+    "covered", "cut_sequences", "cut_windows", "development_windows", "examples_of", "gather",
+    "normalised_within", "preparation_key", "prepare", "samples_of", "selected_channels", "sensors_of",
+    "settings_of", "share_inside", "spanned", "standardised", "stretches", "with_features",
 ]  # fmt: skip
