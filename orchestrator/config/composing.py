@@ -183,6 +183,7 @@ def _laid(defaults: Mapping[str, Any], choices: Mapping[str, str], given: list[G
 
 
 def split_override(override: str) -> tuple[str, Any]:
+    """The key and the value of `key=value`."""
     key, equals, text = override.partition("=")
     key = key.strip().lstrip("+")
     if key.startswith("~") and key[1:]:

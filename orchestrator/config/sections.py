@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, cast
 
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from ...analysis.measures import RANKING
 from ...analysis.stats import Requirement
 from ...analysis.store import ACCEPTABLE, KNOWN_MEASURES
+from ...analysis.verdict import Limits
 from ...trainers import listed, nearest, require, require_positive
 from ..errors import ConfigError
 
@@ -172,6 +173,11 @@ class ProtocolSpec:
     def requirements(self) -> tuple[Requirement, ...]:
         """`require`, checked and typed."""
         return tuple(_requirement(entry) for entry in self.require)
+
+    @property
+    def limits(self) -> Limits:
+        """Its keys that make a rule."""
+        return Limits(**{key.name: getattr(self, key.name) for key in fields(Limits)})
 
 
 def check_accepted(accepted: Mapping[str, str], key: str) -> None:

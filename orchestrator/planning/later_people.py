@@ -7,11 +7,11 @@ from functools import partial
 
 from ...analysis.store import Declaration, DeclaredCampaign, DeclaredPopulation
 from ...analysis.store import format as fmt
+from ...analysis.verdict import person_rule
 from ...trainers.data import folded
 from ...trainers.data.signals import Samples
 from ..config import ProtocolSpec
 from ..work import digest
-from .rules import person_rule
 
 _spelt = partial(folded, zeros=True)  # `P01` of a later year is the `p1` that trained
 
@@ -46,7 +46,9 @@ def with_later_people(
     ruled = tuple(
         replace(
             person,
-            rule=person_rule(protocol, person.present, folds[person.split].trained, population.by_label),
+            rule=person_rule(
+                protocol.limits, person.present, folds[person.split].trained, population.by_label
+            ),
         )
         for person in people
         if person.split in folds

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from ...analysis.measures import RANKING
 from ...analysis.store import Declaration, DeclaredFold, DeclaredPerson, DeclaredPopulation
+from ...analysis.verdict import person_rule
 from ...trainers import listed
 from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, deal, mostly_one_class
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
 from .declaring import declare_folds
-from .rules import person_rule
 
 
 def require_two(samples: Samples, axis: str, key: str) -> list[str]:
@@ -60,7 +60,7 @@ def declare_population(
 
     def ruled(fold: DeclaredFold) -> DeclaredFold:
         if len(fold.held_out[axis]) == 1:
-            return replace(fold, rule=person_rule(protocol, fold.present, fold.trained, by_label))
+            return replace(fold, rule=person_rule(protocol.limits, fold.present, fold.trained, by_label))
         return replace(fold, people=tuple(person(name, fold.trained) for name in fold.held_out[axis]))
 
     def person(name: str, trained: Sequence[str]) -> DeclaredPerson:
@@ -73,7 +73,7 @@ def declare_population(
             unknown=tuple(label for label in labelled if label not in trained),
             recordings=int(recordings.sum()),
             labelled=labelled,
-            rule=person_rule(protocol, present, trained, by_label),
+            rule=person_rule(protocol.limits, present, trained, by_label),
         )
 
     held_out = {name for fold in folds for name in fold.held_out[axis]}

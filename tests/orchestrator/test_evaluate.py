@@ -196,7 +196,8 @@ def test_windows_that_overlap_in_a_file_are_scored_and_predicted_one_by_one(cli)
     assert cli("export", "study", "model", "--allow-failed")[0] == 0
     predicted = Model("model").predict("beats.npz").set_index("window")
     predicted = predicted.loc[[f"beats.npz/{number + 1}" for number in range(len(windows))]]
-    assert predicted["recording"].nunique() < len(windows) / 2  # they were joined, for the splits
+    apart = np.diff(starts) > 10  # the others share six samples or more, and were joined for the splits
+    assert predicted["recording"].nunique() == 3 * (1 + apart.sum())
     assert predicted["label"].tolist() == labels.tolist()
     assert predicted["predicted"].tolist() == Model("model").predict(windows)["predicted"].tolist()
 
@@ -250,6 +251,15 @@ class Loop(Recipe):
         scores = self.network(torch.tensor(train.array()))
         nn.functional.cross_entropy(scores, torch.tensor(train.labels).long()).backward()
         optimiser.step()
+
+    def predict_proba(self, windows):
+        return self.network(torch.tensor(windows.array())).softmax(1)
+
+    def state_dict(self):
+        return self.network.state_dict()
+
+    def load_state_dict(self, state):
+        self.network.load_state_dict(state)
 """
 
 

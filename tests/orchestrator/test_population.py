@@ -12,10 +12,10 @@ from stores import client_of
 from trueshift.analysis import AnalysisError, Study, compare
 from trueshift.analysis.report import classes, render
 from trueshift.analysis.report.evidence import Evidence
+from trueshift.analysis.verdict import person_rule
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.cli import main
 from trueshift.orchestrator.config import ProtocolSpec
-from trueshift.orchestrator.planning.rules import person_rule
 from trueshift.orchestrator.shipped import Model
 
 
@@ -254,7 +254,7 @@ def test_a_class_that_few_people_have_must_work_too(tmp_path):
     ],
 )
 def test_a_person_with_fewer_classes_gets_no_lower_limit(limits, threshold, recall):
-    rule = person_rule(ProtocolSpec(**limits), "ab", "abcd", by_label=False)
+    rule = person_rule(ProtocolSpec(**limits).limits, "ab", "abcd", by_label=False)
     assert (rule.threshold, rule.limit("recall_macro")) == (threshold, recall)
 
 

@@ -15,8 +15,7 @@ from .sidetables import SideTable
 from .survey import Survey, survey
 
 __all__ = [
-    "PERSON", "Arrays",
-    "Ambiguous", "Column", "Journal", "SideTable", "Survey", "clock_channels", "filled", "is_manifest",
-    "matcher", "named_quantity", "plain", "read_index", "read_table", "read_text", "refuse_clocks",
-    "split_pattern", "survey", "unique_ids", "usual_rate",
+    "PERSON", "Ambiguous", "Arrays", "Column", "Journal", "SideTable", "Survey", "clock_channels", "filled",
+    "is_manifest", "matcher", "named_quantity", "plain", "read_index", "read_table", "read_text",
+    "refuse_clocks", "split_pattern", "survey", "unique_ids", "usual_rate",
 ]  # fmt: skip
