@@ -17,6 +17,7 @@ import torch
 
 from ...analysis import Study
 from ...analysis.stats import people_needed
+from ...analysis.store import format as fmt
 from ...trainers import FAMILIES, Recipe, listed
 from ...trainers.data import naturally
 from ...trainers.data.reading import PERSON, Arrays
@@ -60,15 +61,15 @@ def evaluate(
     folder = Path(_scratch().name, arrays.digest, "study") if study is None else Path(study)
     folder = folder.expanduser().absolute()
     settings, sources = _of_model(model, arrays)
-    data = f"arrays/{arrays.digest}{Arrays.SUFFIX}"
+    data = folder / fmt.PRIVATE / f"{arrays.digest}{Arrays.SUFFIX}"
     code = f"code/{hashlib.sha256(json.dumps(sources, sort_keys=True).encode()).hexdigest()[:16]}"
 
-    config = compose({**settings, **_of_data(arrays), "study": folder, "data.path": folder / data}, overrides)
+    config = compose({**settings, **_of_data(arrays), "study": folder, "data.path": data}, overrides)
     _refuse_decided(config, overrides)
     existing_study(folder, config.tracking.uri, config.tracking.experiment)
     write_files(folder, {f"{code}/{name}": text.encode() for name, text in sources.items()})
-    if not (folder / data).exists():
-        write_files(folder, {data: arrays.to_bytes()})
+    if not data.exists():
+        write_files(data.parent, {data.name: arrays.to_bytes()}, private=True)
     if config.protocol.population is None:
         say(
             f"note: a verdict over people takes {people_needed(ProtocolSpec.share)} of them. This one is "
