@@ -96,7 +96,7 @@ def test_markers_become_events(settings):
     )
     config = run("a.csv", *settings)
     assert config["data"] == {"path": "a.csv", "channels": ["acc_x", "acc_y"], "events": "marker"}
-    assert config["window"] == {"length": 60, "before": 0}
+    assert config["window"] == {"length": 50, "before": 0}
 
 
 def test_spare_columns_are_left_out():

@@ -9,6 +9,7 @@ from ....trainers import FloatArray
 from ....trainers.data import Table, all_as_recorded, usual_gap
 from ....trainers.data.checks import device_rates, repeated_share
 from ....trainers.data.reading import usual_rate
+from ....trainers.data.signals import Samples
 
 _WINDOW_SECONDS = 2.0
 _LONGEST_WINDOW = 128
@@ -58,11 +59,19 @@ def suggest_timing(table: Table, is_cut: bool) -> Timing:
 
 
 def suggest_event_timing(table: Table, centred: bool) -> Timing:
-    """A window as long as from one event to the next. It begins at the event, unless that is `centred`."""
-    assert table.events is not None
+    """A window as long as from one event to the next, if nearly all have that much room.
+
+    It begins at the event, unless that is `centred`.
+    """
+    samples = Samples.of(table)
+    assert samples.events is not None
     timing = suggest_timing(replace(table, label=table.label.set_categories([])), is_cut=False)
-    steps = np.diff(np.sort(table.events.rows))
-    length = int(np.median(steps[steps > 0])) if (steps > 0).any() else _LONGEST_WINDOW
+    rows = samples.events.rows[samples.events.recorded]
+    steps = np.diff(np.unique(rows))
+    room = samples.bounds[samples.recording_at(rows) + 1] - rows
+    length = _LONGEST_WINDOW
+    if len(steps):
+        length = int(min(np.median(steps), np.quantile(room, 0.05, method="lower")))
     if timing.hertz:
         seconds = length / max(device_rates(table).values())
         length = round(min(seconds, _WINDOW_SECONDS) * timing.hertz)
