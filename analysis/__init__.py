@@ -2,6 +2,7 @@
 
 from .errors import AnalysisError, StoreError
 from .measures import MEASURES, measures
+from .predictions import assess_predictions
 from .stats import (
     Assessment,
     Decomposition,
@@ -61,9 +62,10 @@ __all__ = [
     "POPULATION", "RANDOM", "REPEAT", "ROTATION", "SCREENING", "SELECTION", "AnalysisError", "Assessment",
     "ClaimVerdict", "Comparison", "Decomposition", "Finding", "Idea", "PopulationVerdict", "StageVerdict",
     "StoreError", "Study", "Verdict", "Verification", "ageing_by_stage", "ageing_trend", "assess",
-    "assess_population", "assess_scores", "class_interval", "compare", "compare_people", "compute_cost",
-    "decompose", "device_hours", "distributions", "duration", "effects", "feature_set_transfer", "holm",
-    "hyperparameter_importance", "kendall", "mean_lower_bound", "measures", "optimism_gaps",
-    "overlap_correlation", "paired_difference", "rank_transfer", "recording_interval", "rotation_spread",
-    "score_text", "selection_regret", "share_text", "side_by_side", "spearman", "superiority", "write_csv",
+    "assess_population", "assess_predictions", "assess_scores", "class_interval", "compare", "compare_people",
+    "compute_cost", "decompose", "device_hours", "distributions", "duration", "effects",
+    "feature_set_transfer", "holm", "hyperparameter_importance", "kendall", "mean_lower_bound", "measures",
+    "optimism_gaps", "overlap_correlation", "paired_difference", "rank_transfer", "recording_interval",
+    "rotation_spread", "score_text", "selection_regret", "share_text", "side_by_side", "spearman",
+    "superiority", "write_csv",
 ]  # fmt: skip

@@ -28,7 +28,7 @@ COMMANDS = {
     "rescore": "score the frozen models on a later campaign",
     "verify": "derive every stored metric again from the stored predictions",
     "replay": "train one run again from its record, and compare",
-    "import": "take in runs made elsewhere",
+    "import": "judge predictions or scores that were made elsewhere",
     "export": "write the model to ship",
     "predict": "use an exported model on recordings",
     "drift": "whether new recordings are like those that a model was judged on; exits 3 if not",

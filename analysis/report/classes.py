@@ -20,7 +20,7 @@ _RECORDINGS_DRAWN = 8
 
 
 def why(evidence: Evidence) -> dict[str, Any]:
-    if evidence.declaration.imported:
+    if evidence.declaration.scores_only:
         raise AnalysisError("Imported runs bring scores, but no predictions or signals to look into.")
     explanations = []
     for place, explanation in enumerate(evidence.study.why(evidence.verdict)):
@@ -34,7 +34,7 @@ def why(evidence: Evidence) -> dict[str, Any]:
 
 
 def confusion(evidence: Evidence) -> dict[str, Any]:
-    if evidence.declaration.imported:
+    if evidence.declaration.scores_only:
         raise AnalysisError("Imported runs bring scores, but no predictions to count.")
     candidate = evidence.candidate
     steps = [

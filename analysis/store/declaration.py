@@ -114,6 +114,7 @@ class DeclaredPopulation:
     share: float
     by_label: bool = False  # most people have one class, and each class has a bound of its own
     each_group: bool = False  # nobody may miss
+    given_models: bool = False  # it is about imported models, and not about a fresh training
     folds: tuple[DeclaredFold, ...]  # of those who are counted
     choosers: tuple[str, ...] = ()  # they chose the candidate, so they always train and are not counted
     campaigns: tuple[DeclaredCampaign, ...] = ()  # each one person's rows of a later campaign, under one fold
@@ -149,7 +150,8 @@ class Declaration:
     stretches: str = ""  # a sample of hashes of short stretches of those recordings, to find excerpts by
     sketch: str = ""  # a few of their shapes, to find near copies by; none in format 1
     simulated: bool = False
-    imported: bool = False  # made elsewhere: there are no predictions to verify
+    imported: bool = False  # its runs were made elsewhere
+    imported_predictions: bool = False  # and brought their predictions, and not only scores
     stages: tuple[DeclaredFold, ...]
     rotations: tuple[DeclaredFold, ...] = ()  # each group held out in turn
     population: DeclaredPopulation | None = None
@@ -170,6 +172,11 @@ class Declaration:
     uncertainties: Mapping[str, str] = field(default_factory=dict)  # the user's own, for the budget
     candidate: str | None = None  # this and the rest: once the screening is done
     candidate_values: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def scores_only(self) -> bool:
+        """Whether its runs were imported without predictions."""
+        return self.imported and not self.imported_predictions
 
     @property
     def structural(self) -> tuple[DeclaredFold, ...]:

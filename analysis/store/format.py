@@ -27,6 +27,7 @@ REPORT = "report.html"
 # Every MLflow run of ours has a kind. Only FINISHED runs count: that status is written last.
 KIND = "trueshift.kind"
 TRAINING = "training"
+IMPORTED = "imported"  # the engine of a run made elsewhere; in a table of scores also its data and split
 DECLARATION = "declaration"
 # These two kinds only show what the others hold.
 STUDY, ENSEMBLE = "study", "ensemble"

@@ -37,6 +37,7 @@ class StoredRun:
     run_key, config_hash, data, split = map(_tag, ("run_key", "config_hash", "data", "split"))
     stage, role, outcome, engine = map(_tag, ("stage", "role", "outcome", "engine"))
     breach = _tag("breach")
+    person, fold = _tag("person"), _tag("fold")  # of a row in a table of scores
     device, host, rotated_axis, rotated_group = map(_tag, ("device", "host", "rotated_axis", "rotated_group"))
     repeat, attempt, seed, trained_classes = map(_whole, (*fmt.WHOLE_TAGS, "trained_classes"))
 
@@ -112,8 +113,15 @@ def summary_tag(key: str, summary: Mapping[str, Any]) -> dict[str, str]:
     return {fmt.SCORING_TAG + key: whole if len(whole) <= fmt.LONGEST_TAG else json.dumps(short)}
 
 
-def imported_tags(remarks: Mapping[str, str], classes: int, trained_classes: int | None) -> dict[str, str]:
+def imported_tags(
+    remarks: Mapping[str, str],
+    classes: int,
+    trained_classes: int | None,
+    person: str | None,
+    fold: str | None,
+) -> dict[str, str]:
     """What stands for the scoring of a run that was made elsewhere."""
     tags = {f"{_REMARK}{fmt.encode_name(name)}"[:250]: text[:5000] for name, text in remarks.items()}
-    tags |= {} if trained_classes is None else {"trained_classes": str(trained_classes)}
+    known = {"trained_classes": trained_classes, "person": person, "fold": fold}
+    tags |= {name: str(value) for name, value in known.items() if value is not None}
     return tags | summary_tag(HELDOUT, {"scored_on": HELDOUT, "classes": classes})

@@ -65,7 +65,7 @@ class Verification:
 
 def verify(snapshot: Snapshot) -> Verification:
     """Derives every stored metric of the store again from its predictions."""
-    imported = {old.data for old in snapshot.declarations.values() if old.imported}
+    imported = {old.data for old in snapshot.declarations.values() if old.scores_only}
     runs = [run for run in snapshot.stored if run.finished and run.kind == fmt.TRAINING]
     own = [run for run in runs if run.data not in imported]
     differences, scorings = list(_duplicates(runs)), 0

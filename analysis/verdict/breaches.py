@@ -27,6 +27,8 @@ def breaches(claim: Claim, snapshot: Snapshot) -> Iterator[Finding]:
 
 def condition(declaration: Declaration) -> str | None:
     """What must hold in use for the verdict to apply, if its candidate asks for anything."""
+    if declaration.population and declaration.population.given_models:
+        return "This is about the models that made these predictions, and not about a fresh training."
     group = declaration.candidate_values.get("train.normalisation")
     if group not in _BY_GROUP:
         return None

@@ -16,7 +16,14 @@ def of_study(declaration: Declaration) -> Iterator[Finding]:
     """Where its data and its candidate come from, and what it declared."""
     if declaration.simulated:
         yield Finding("simulated", "The data are simulated.")
-    if declaration.imported:
+    if declaration.imported_predictions:
+        yield Finding(
+            "imported",
+            "These predictions were imported, and it is taken on trust that no model trained, stopped or was "
+            "chosen on the people whom it answers. Not checked: copies, cues, overlapping windows, and "
+            "examples that were left out.",
+        )
+    elif declaration.imported:
         yield Finding(
             "imported", "These runs were imported. They are judged as they stand, and are not verifiable."
         )

@@ -143,11 +143,15 @@ def _notes(first: _Side, second: _Side, people: Mapping[str, object]) -> Iterato
         findings = () if side.is_idea else judge(side.snapshot, side.declaration).findings
         blocking = {finding.code: finding.text for finding in reversed(findings) if finding.blocks}
         yield from (f'"{side.name}" is blocked: {text}' for text in reversed(blocking.values()))
+    if first.claim.given_models or second.claim.given_models:
+        yield "This is about the models that made the imported predictions, and not about fresh trainings."
     if first.is_idea or second.is_idea:
         yield "These are the development people. An idea that was picked by their scores leans high here."
     if choosers := tuple(dict.fromkeys((*first.claim.choosers, *second.claim.choosers))):
         yield f"Left out, since they chose a candidate: {describe_groups({axis: choosers})}."
-    if first.declaration.data != second.declaration.data:
+    if first.declaration.imported != second.declaration.imported:
+        yield "One was imported, so it is not checked that the two are scored on the same examples."
+    elif first.declaration.data != second.declaration.data:
         yield (
             "The two were made on different data: their recordings, labels or channels differ. One that "
             "leaves hard samples out scores higher by that alone."

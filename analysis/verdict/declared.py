@@ -92,6 +92,7 @@ def _over_people(declaration: Declaration) -> Iterator[PeopleClaim]:
             axis=population.axis,
             share=population.share,
             each_group=population.each_group,
+            given_models=population.given_models,
             choosers=population.choosers,
             outdated=_is_outdated(declaration, population),
             split_rule=replaced.rule if replaced else None,

@@ -27,7 +27,7 @@ def of_design(snapshot: Snapshot, declaration: Declaration, claims: Sequence[Cla
     for later in declaration.unjudged_campaigns:
         text = f"The models may fail on campaign {later.campaign}, which is {later.not_judged}"
         yield Finding("campaign_not_judged", text, case=later.campaign)
-    if declaration.judged and declaration.imported:
+    if declaration.scores_only:
         yield from _unequal_ensembles(declaration)
         yield from _best_of_the_import(snapshot, declaration)
     elif declaration.judged:

@@ -87,7 +87,7 @@ def _findings(
         yield from caveats.of_screening(score, verdict.cells[0].scores)
         yield from evidence.identical_members(Members.of(snapshot, claim.cells[0]))
     yield from history.of_claim(claim, verdict)
-    if candidate.declaration.imported:
+    if candidate.declaration.scores_only:
         return  # all that follows needs predictions
     yield from breaches(claim, snapshot)
     yield from evidence.missing_evidence(claim, evidence.first_scorings(claim, snapshot, all_windows=True))

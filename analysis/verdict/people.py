@@ -41,6 +41,7 @@ class PeopleClaim(Claim):
     axis: str
     share: float
     each_group: bool = False  # nobody may miss
+    given_models: bool = False  # it is about imported models, and not about a fresh training
     choosers: tuple[str, ...] = ()  # they chose the candidate, and are not counted
     split_rule: Rule | None = None  # that of the stage which it replaces
     outdated: bool = False  # it was declared with a rule that proved too lenient
@@ -246,6 +247,7 @@ class PeopleClaim(Claim):
             axis=self.axis,
             counted=len(folds if self._counts_the_worst else self.people),
             share=self.share,
+            given_models=self.given_models,
             not_counted=self.choosers,
             people=tuple(people),
         )
@@ -280,9 +282,8 @@ class PeopleClaim(Claim):
     def _claimable(self, cell: Cell, members: Members) -> list[float]:
         """Under precision the rule asks for recall too, so a training scores the lower of the two."""
         scores = members.values(self.measure_of(cell))
-        if self.measure != BINDING:
-            return scores
-        return np.minimum(scores, members.values("recall_macro")).tolist()
+        recalls = members.values("recall_macro") if self.measure == BINDING else []
+        return np.minimum(scores, recalls).tolist() if recalls else scores  # an import may have none
 
     def _bounded(
         self, verdict: PopulationVerdict, scored: Scored, results: Sequence[CellResult]

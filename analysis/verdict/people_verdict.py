@@ -33,6 +33,7 @@ class PopulationVerdict(ClaimVerdict):
     axis: str
     counted: int
     share: float  # that is claimed
+    given_models: bool = False  # it is about imported models, and not about a fresh training
     mean: float | None = None  # the share that was seen
     bound: float | None = None  # None while trainings are missing
     upper: float | None = None
@@ -108,7 +109,7 @@ class PopulationVerdict(ClaimVerdict):
         if self.campaign is not None:
             claim += f" in campaign {self.campaign}"
         if self.status != "fail":
-            text = f"It is not yet shown that a fresh training works {claim}."
+            text = f"It is not yet shown that {self._works} {claim}."
             if self.more_needed:
                 text += f" {self.more_needed} more who all clear the rule would show it."
             return text
@@ -121,7 +122,7 @@ class PopulationVerdict(ClaimVerdict):
         failed = [wanted.name for wanted in self.requirements if wanted.status == "fail"]
         if failed and (self.mean or 0) >= self.share:
             why = f"it missed the limit on {failed[0]}"
-        text = f"A fresh training cannot be relied on {claim}: {why}."
+        text = f"{self._judged.capitalize()} cannot be relied on {claim}: {why}."
         if not self.certain:
             text += f" More {plural(self.axis)} may overturn that."
         return text
@@ -130,8 +131,8 @@ class PopulationVerdict(ClaimVerdict):
     def promise(cls, passed: Sequence[Self], alone: bool) -> str:
         first = passed[0]
         return (
-            f"A fresh training works for at least {share_text(first.share)} of new {plural(first.axis)}, "
-            f"judged on {first.counted} of them."
+            f"{first._works.capitalize()} for at least {share_text(first.share)} of new "
+            f"{plural(first.axis)}, judged on {first.counted} of them."
         )
 
     def title_of(self, cell: CellResult) -> str:
@@ -152,6 +153,14 @@ class PopulationVerdict(ClaimVerdict):
 
     def class_rows(self) -> tuple[ClassResult, ...]:
         return self.classes
+
+    @property
+    def _judged(self) -> str:
+        return "these models" if self.given_models else "a fresh training"
+
+    @property
+    def _works(self) -> str:
+        return f"{self._judged} {'work' if self.given_models else 'works'}"
 
     def _at_least(self, score: float) -> str:
         """Rounded to the cautious side."""

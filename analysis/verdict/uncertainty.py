@@ -84,7 +84,7 @@ def _of_training(candidate: Candidate, stage: str) -> Uncertainty:
 def _of_scored_data(candidate: Candidate, stage: str) -> list[Uncertainty]:
     run = candidate.median_model(stage)
     why = "no model has finished."
-    if candidate.declaration.imported:
+    if candidate.declaration.scores_only:
         why = "imported runs have no predictions."
     elif run is not None:
         try:

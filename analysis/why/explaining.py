@@ -77,7 +77,7 @@ def short_parts(verdict: Verdict) -> list[Shortfall]:
 def explain(candidate: Candidate, verdict: Verdict) -> list[Explanation]:
     """One for each of the `short_parts`. A damaged file is told, and hides no verdict."""
     explanations = []
-    for part in [] if candidate.declaration.imported else short_parts(verdict):
+    for part in [] if candidate.declaration.scores_only else short_parts(verdict):
         try:
             explanations.append(_explained(candidate, part))
         except AnalysisError as error:
@@ -109,6 +109,8 @@ def _explained(candidate: Candidate, part: Shortfall) -> Explanation:
     windows = signals_of(sides.snapshot, sides.run, sides.key)
     answers = predictions(sides.scoring, windows)
     told = Explanation(part.title, sides.run.run_id, tuple(_gathering(answers, sides.scoring)))
+    if not candidate.declaration.channels:
+        return told  # a command's examples and imported predictions come without signals
     comparison = sides.stored() or sides.compared()
     if comparison is None:
         return replace(told, sentences=(*told.sentences, _NO_SIGNALS))

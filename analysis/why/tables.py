@@ -57,7 +57,7 @@ def predictions(scoring: Scoring, signals: Signals | None) -> pd.DataFrame:
 
 def error_table(candidate: Candidate, by: Sequence[str]) -> pd.DataFrame:
     """See `Study.errors`. The folds of a verdict over people count as one stage."""
-    if candidate.declaration.imported:
+    if candidate.declaration.scores_only:
         raise AnalysisError("Imported runs bring scores, but no predictions to count.")
     by, found = list(dict.fromkeys(by)), []
     for (stage, scored_on), parts in _scored(candidate).items():

@@ -1,15 +1,28 @@
-"""`trueshift import`: applies the protocol to a table of runs made elsewhere."""
+"""`trueshift import`: applies the protocol to a table of predictions or scores that were made elsewhere."""
 
 import argparse
 import sys
+from collections.abc import Iterable
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
+from ...analysis.predictions import PredictionTable, is_predictions
 from ...trainers import InputError
 from ...trainers.data import DataSpec
 from ...trainers.data.reading import Journal
 from ..config import TrackingSpec
 from ..console import console
-from ..importing import Choices, import_runs, read_runs
+from ..errors import ConfigError
+from ..importing import (
+    Choices,
+    ImportedRun,
+    import_predictions,
+    import_runs,
+    open_table,
+    read_predictions,
+    runs_of,
+)
 from .arguments import add_json_flag, flags_for
 from .output import print_json
 from .verdict import print_verdict
@@ -20,11 +33,23 @@ _FLAGS = flags_for(_READING)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("table", type=Path, metavar="TABLE", help="a row for each run: stage, precision_macro, classes, ...")
+    add(
+        "table",
+        type=Path,
+        metavar="TABLE",
+        help="a row for each prediction (subject, label, predicted), or for each run",
+    )
     add("study", type=Path, metavar="STUDY", help="a new folder, or a study that was imported earlier")
     threshold = parser.add_mutually_exclusive_group()
     threshold.add_argument("--k", type=float, help="the threshold, as a multiple of chance")
     threshold.add_argument("--floor", type=float, help="the threshold, as a score")
+    add("--recall-floor", type=float, help="for predictions: the limit on recall, if it is another")
+    add("--measure", help="for predictions: the measure that binds (default: precision_present)")
+    add("--people", metavar="COLUMN", help="for predictions: who was held out, if its name does not tell")
+    add("--share", type=float, help="the share of new people that is claimed (default: 0.8)")
+    add(
+        "--earlier-attempts", type=int, metavar="N", help="candidates that these people have judged elsewhere"
+    )
     add(
         "--candidate",
         action="append",
@@ -32,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="the configuration to judge, or its hash; by default the one with the most repeats",
     )
-    add("--ignore", action="append", default=[], metavar="COLUMN", help="a column that is no hyperparameter")
+    add("--ignore", action="append", default=[], metavar="COLUMN", help="a column that tells nothing")
     add("--accept", action="append", default=[], metavar="CODE=REASON", help="lift a finding that blocks")
     add("--simulated", action="store_true", help="label the runs' data as simulated")
     add("--tracking-uri", metavar="URI", help="store the runs on this MLflow server")
@@ -46,31 +71,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from rich.progress import track
+    given = {key.name: getattr(arguments, key.name) for key in fields(Choices)}
+    choices = Choices(**given | {"accept": dict(text.partition("=")[::2] for text in arguments.accept)})
+    tracking = TrackingSpec(arguments.tracking_uri, arguments.experiment)
+    table = _read(arguments)
+    if isinstance(table, PredictionTable):
+        keys = []
+        about = f"Predictions: {len(table.people):,} of {len(table.counts)} held out by {table.axis}"
+        done = import_predictions(table, arguments.study, choices, _progress, tracking)
+    else:
+        keys = list(dict.fromkeys(key for run in table for key in run.values))
+        about = f"Hyperparameters: {', '.join(keys) or 'none'}"
+        done = import_runs(table, arguments.study, arguments.table.name, choices, _progress, tracking)
+    verdict = done.study.verdict()
+    if arguments.json:
+        counts = {"runs": done.runs, "added": done.added, "hyperparameters": keys}
+        print_json({**counts, "verdict": verdict, "report": done.report})
+        return 0
+    print(f"Imported {done.added} runs; {done.runs - done.added} were there already.")
+    print(about)
+    print_verdict(verdict, keys)
+    print(f"\nReport: {done.report}")
+    return 0
 
-    spec, journal = DataSpec(**{name: getattr(arguments, name) for name in _READING}), Journal(_FLAGS)
+
+def _read(arguments: argparse.Namespace) -> PredictionTable | list[ImportedRun]:
+    spec = DataSpec(**{name: getattr(arguments, name) for name in _READING})
+    journal = Journal(_FLAGS)
     try:
-        runs = read_runs(arguments.table, spec, journal, arguments.ignore)
+        sheets = open_table(arguments.table, spec, journal)
+        if is_predictions(sheets[0].header.written):
+            table = read_predictions(sheets, arguments.people, arguments.ignore)
+        elif arguments.people:
+            raise ConfigError("--people has no effect on a table of scores. Call their column subject.")
+        else:
+            table = runs_of(sheets, journal, arguments.ignore)
     except InputError as error:
         raise error.naming(_FLAGS) from None
     for remark in journal.remarks:
         print(remark, file=sys.stderr)
-    errors, accepted = console(stderr=True), dict(text.partition("=")[::2] for text in arguments.accept)
-    done = import_runs(
-        runs,
-        arguments.study,
-        arguments.table.name,
-        Choices(arguments.k, arguments.floor, arguments.candidate, arguments.simulated, accepted),
-        lambda new: track(new, "storing", console=errors, transient=True, disable=not errors.is_terminal),
-        TrackingSpec(arguments.tracking_uri, arguments.experiment),
-    )
-    verdict, keys = done.study.verdict(), list(dict.fromkeys(key for run in runs for key in run.values))
-    if arguments.json:
-        counts = {"runs": len(runs), "added": done.added, "hyperparameters": keys}
-        print_json({**counts, "verdict": verdict, "report": done.report})
-        return 0
-    print(f"Imported {done.added} runs; {len(runs) - done.added} were there already.")
-    print(f"Hyperparameters: {', '.join(keys) or 'none'}")
-    print_verdict(verdict, keys)
-    print(f"\nReport: {done.report}")
-    return 0
+    return table
+
+
+def _progress(runs: list[Any]) -> Iterable[Any]:
+    from rich.progress import track
+
+    errors = console(stderr=True)
+    return track(runs, "storing", console=errors, transient=True, disable=not errors.is_terminal)

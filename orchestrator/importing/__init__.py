@@ -1,6 +1,11 @@
-"""Runs made elsewhere."""
+"""Runs and predictions that were made elsewhere."""
 
-from .importing import Choices, import_runs
-from .table import read_runs
+from .choices import Choices
+from .importing import import_runs
+from .predictions import import_predictions, read_predictions
+from .table import ImportedRun, open_table, runs_of
 
-__all__ = ["Choices", "import_runs", "read_runs"]
+__all__ = [
+    "Choices", "ImportedRun", "import_predictions", "import_runs", "open_table", "read_predictions",
+    "runs_of",
+]  # fmt: skip

@@ -4,8 +4,8 @@ import math
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from ...analysis import CROSS_TIME, RANDOM, Finding, Study
@@ -16,30 +16,12 @@ from ..config import TrackingSpec, check_accepted
 from ..errors import ConfigError
 from ..study import publish_report
 from ..tracking import Writer, existing_study, writing
+from .choices import Choices, Imported, latest_import
+from .people import over_people, stage_of_people
 from .table import ImportedRun
 
-IMPORTED = "imported"  # stands for the data's fingerprint and the split, which a table does not give
 _FIRST_STAGES = (RANDOM, "cross_device", "cross_subject")
 _SEED = re.compile(r"(random_)?seed")
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The threshold, the candidate and the accepted findings. What is left out stays as an earlier import
-    declared it."""
-
-    k: float | None = None
-    floor: float | None = None
-    candidate: Sequence[str] = ()  # the start of a config hash, or key=value
-    simulated: bool = False
-    accept: Mapping[str, str] = field(default_factory=dict)  # as `protocol.accept`
-
-
-@dataclass(frozen=True)
-class Imported:
-    study: Study
-    added: int
-    report: Path
 
 
 def import_runs(
@@ -55,6 +37,8 @@ def import_runs(
     `source` names their table. It gives the study, the number of runs added and the report's path.
     """
     check_accepted(choices.accept, "--accept")
+    if choices.measure or choices.recall_floor:
+        raise ConfigError("--measure and --recall-floor have no effect on a table of scores.")
     place = (folder, tracking.uri, tracking.experiment) if tracking else (folder, None, None)
     _plan(existing_study(*place), runs, source, choices)  # a refusal comes before there is a folder
     with writing(*place) as writer:
@@ -63,7 +47,7 @@ def import_runs(
         writer.board.begin(declaration, len(new))
         for run in progress(new):
             _store(writer, run, number)
-        return Imported(writer.study, len(new), publish_report(writer))
+        return Imported(writer.study, len(runs), len(new), publish_report(writer))
 
 
 def _plan(
@@ -71,11 +55,7 @@ def _plan(
 ) -> tuple[Declaration, list[ImportedRun]]:
     """It covers the stored runs too, so that a table without its bad rows gains nothing."""
     snapshot = study and study.snapshot()
-    if study and snapshot and not all(old.imported for old in snapshot.declarations.values()):
-        raise ConfigError(
-            f"{study.folder} holds runs that trueshift trained. Import into a new study, and set the two "
-            "side by side with `trueshift report STUDY --beside OTHER`."
-        )
+    earlier = latest_import(study, of_predictions=False)
     stored = {key: _from_store(run) for key, run in snapshot.trainings.items()} if snapshot else {}
     for run in runs:
         if stored.get(run.run_key, run) != run:
@@ -84,18 +64,9 @@ def _plan(
                 "Number further runs in a `repeat` column, or import a corrected table into a new study."
             )
     new = [run for run in runs if run.run_key not in stored]
-    if earlier := snapshot and snapshot.declaration:
-        choices = _carried_over(choices, earlier)
+    if earlier:
         source = earlier.source if source in earlier.source.split(", ") else f"{earlier.source}, {source}"
-    return _declare([*stored.values(), *new], source, choices), new
-
-
-def _carried_over(choices: Choices, earlier: Declaration) -> Choices:
-    if choices.k is None and choices.floor is None:
-        choices = replace(choices, k=earlier.config.get("k"), floor=earlier.config.get("floor"))
-    candidate = choices.candidate or earlier.config.get("candidate", ())
-    simulated, accept = choices.simulated or earlier.simulated, {**earlier.accepted, **choices.accept}
-    return replace(choices, candidate=candidate, simulated=simulated, accept=accept)
+    return _declare([*stored.values(), *new], source, choices.after(earlier)), new
 
 
 def _declare(everything: list[ImportedRun], source: str, choices: Choices) -> Declaration:
@@ -112,26 +83,34 @@ def _declare(everything: list[ImportedRun], source: str, choices: Choices) -> De
     select_on = [name for name in structural if name != CROSS_TIME][-1:] or structural
     candidate = _candidate(configurations, select_on[0], choices.candidate)
     own = configurations[candidate]
-    members = {
-        name: [run for run in own if run.stage == name and run.role == "repeat"] for name in structural
-    }
-    stages = [_stage(name, members.get(name, []), own, everything, choices) for name in names]
-    chosen = asdict(replace(choices, candidate=list(choices.candidate)))
-    return Declaration(
-        config={name: value for name, value in chosen.items() if value},
+    of_people = stage_of_people(everything)
+    if of_people is None and (choices.share or choices.earlier_attempts):
+        raise ConfigError(f"--share and --earlier-attempts have no effect: {source} has no column of people.")
+    repeats = [run for run in own if run.role == "repeat" and run.stage != of_people]
+    members = {name: [run for run in repeats if run.stage == name] for name in structural}
+    stages = [
+        DeclaredFold(name=name, split=fmt.IMPORTED)
+        if name in (RANDOM, of_people)
+        else _stage(name, members[name], own, everything, choices)
+        for name in names
+    ]
+    declaration = Declaration(
         source=source,
-        data=IMPORTED,
-        simulated=choices.simulated,
+        data=fmt.IMPORTED,
         imported=True,
         stages=tuple(stages),
         select_on=select_on[0],
         repeats=max(map(len, members.values())),
-        accepted=choices.accept,
         configurations=tuple(configurations),
         findings=tuple(_notes(configurations, candidate)),
         candidate=candidate,
         candidate_values=dict(sorted(own[0].values.items())),
     )
+    if of_people is not None:
+        scored = [run for run in everything if run.stage == of_people]
+        rule_of = partial(_rule, of_people, choices=choices)
+        declaration = over_people(declaration, scored, choices.claimed_share, rule_of)
+    return choices.written_into(declaration)
 
 
 def _stage_order(name: str) -> int:
@@ -169,8 +148,6 @@ def _fits(run: ImportedRun, term: str) -> bool:
 def _stage(
     name: str, members: list[ImportedRun], own: list[ImportedRun], runs: list[ImportedRun], choices: Choices
 ) -> DeclaredFold:
-    if name == RANDOM:
-        return DeclaredFold(name=name, split=IMPORTED)
     everyone = [run for run in runs if run.stage == name and run.outcome != "pruned"]
     judged = members or [run for run in own if run.stage == name] or everyone[:1]
     notes = []
@@ -179,7 +156,7 @@ def _stage(
     keys = tuple(run.run_key for run in members)
     return DeclaredFold(
         name=name,
-        split=IMPORTED,
+        split=fmt.IMPORTED,
         rule=_rule(name, judged, choices),
         findings=(*_doubts(members, runs), *(Finding("note", note) for note in notes)),
         ensemble=Ensemble(run_keys=keys, seeds=(None,) * len(keys)) if keys else None,
@@ -234,16 +211,16 @@ def _store(writer: Writer, run: ImportedRun, declaration: int) -> None:
         stage=run.stage,
         role=run.role,
         repeat=run.repeat,
-        data=IMPORTED,
-        split=IMPORTED,
+        data=fmt.IMPORTED,
+        split=fmt.IMPORTED,
         declaration=declaration,
         hyperparameters=run.values,
         overlap=run.figures.get("overlap"),
         measured_overlap=run.figures.get("measured_overlap"),
         outcome=run.outcome,
-        engine=IMPORTED,
+        engine=fmt.IMPORTED,
     )
-    tags = imported_tags(run.remarks, run.classes, run.trained_classes)
+    tags = imported_tags(run.remarks, run.classes, run.trained_classes, run.person, run.fold)
     writer.finish(record, run.figures, {}, {}, tags=tags, wait=False)
 
 
@@ -257,6 +234,8 @@ def _from_store(run: StoredRun) -> ImportedRun:
         figures=run.figures,
         values=run.hyperparameters,
         trained_classes=run.trained_classes,
+        person=run.person,
+        fold=run.fold,
         remarks=run.remarks,
         run_key=run.run_key,
         place=f"the stored run {run.run_id}",

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,8 +15,9 @@ import numpy as np
 import pyarrow as pa
 
 from ...analysis import COLUMNS, MEASURES, RANDOM
+from ...analysis.predictions import PREDICTED
 from ...trainers import InputError
-from ...trainers.data import DataSpec
+from ...trainers.data import DataSpec, names_people
 from ...trainers.data.reading import Column, Journal, SideTable, plain
 
 _SHARES = (*MEASURES, "overlap", "measured_overlap")
@@ -44,6 +45,8 @@ class ImportedRun:
     figures: Mapping[str, float]  # its metrics, by their names in the store
     values: Mapping[str, Any]  # its hyperparameters
     trained_classes: int | None = None
+    person: str | None = None  # on whom it was scored, where the table has a column of people
+    fold: str | None = None  # which of that person's models it is
     remarks: Mapping[str, str] = field(default_factory=dict, compare=False)  # ids, dates and the like
     run_key: str = field(default="", compare=False)
     place: str = field(default="", compare=False)
@@ -56,16 +59,21 @@ class ImportedRun:
         return next((text for name, text in self.remarks.items() if pattern.fullmatch(plain(name))), None)
 
 
-def read_runs(
-    path: Path, spec: DataSpec, journal: Journal, ignore: Collection[str] = ()
-) -> list[ImportedRun]:
-    """The runs in a file, each once. `spec` says how to read it; `ignore` are no hyperparameters."""
+def open_table(path: Path, spec: DataSpec, journal: Journal) -> list[SideTable]:
+    """The sheets of a file that hold runs or predictions. `spec` says how to read it."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. TABLE is a CSV, TSV, xlsx or Parquet file.")
-    tables = SideTable.sheets(path, "stage", spec, journal)
-    runs = [run for table in tables for run in _of_sheet(table, ignore, journal)]
-    if not runs:
+    sheets = SideTable.sheets(path, ("stage", *PREDICTED), spec, journal)
+    if not sheets:
         raise InputError(f"{path} has no row of a run.")
+    return sheets
+
+
+def runs_of(sheets: Sequence[SideTable], journal: Journal, ignore: Collection[str] = ()) -> list[ImportedRun]:
+    """The runs in these sheets, each once. The columns in `ignore` are no hyperparameters."""
+    runs = [run for sheet in sheets for run in _of_sheet(sheet, ignore, journal)]
+    if not runs:
+        raise InputError(f"{sheets[0].name} has no row of a run.")
     return _keyed(_with_roles(_each_once(runs, journal)), journal)
 
 
@@ -83,10 +91,12 @@ def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> li
     if not {"stage", "classes"} <= set(known) or not {"precision_macro", "precision_present"} & set(known):
         raise InputError("--ignore cannot leave out stage, classes or the score.")
     cells = {name: _known(name, column, sheet) for name, column in known.items()}
+    groups = _groups(sheet, places.values())
+    cells |= {role: _texts(column) for role, column in groups.items()}
     settings, remarks = {}, {}
     for at, column in enumerate(columns):
         name = header.written[at]
-        if any(column is taken for taken in known.values()):
+        if any(column is taken for taken in (*known.values(), *groups.values())):
             continue
         if at in places.values() or not name or _BOOKKEEPING.fullmatch(header.names[at]):
             remarks[name or header.names[at]] = _texts(column)
@@ -102,6 +112,19 @@ def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> li
         )
         for n, row in enumerate(known["stage"].rows)
     ]
+
+
+def _groups(sheet: SideTable, taken: Collection[int | None]) -> dict[str, Column]:
+    """The column of people, and with it that of their folds. Neither is a hyperparameter."""
+    free = {name: sheet.columns[at] for at, name in enumerate(sheet.header.names) if at not in taken}
+    people = [name for name in free if names_people(name)]
+    if len(people) > 1:
+        raise InputError(
+            f"{sheet.name} has several columns of people: {', '.join(people)}. --ignore all but one."
+        )
+    if not people:
+        return {}
+    return {"person": free[people[0]]} | ({"fold": free["fold"]} if "fold" in free else {})
 
 
 def _run(place: str, cells: dict[str, Any], values: dict[str, Any], remarks: dict[str, str]) -> ImportedRun:
@@ -130,6 +153,8 @@ def _run(place: str, cells: dict[str, Any], values: dict[str, Any], remarks: dic
         figures=figures,
         values=values,
         trained_classes=cells.get("trained_classes"),
+        person=cells.get("person"),
+        fold=cells.get("fold"),
         remarks=remarks,
         place=place,
     )
@@ -184,7 +209,7 @@ def _each_once(runs: list[ImportedRun], journal: Journal) -> list[ImportedRun]:
     """Two exports set end to end list some runs twice."""
     first: dict[tuple[Any, ...], ImportedRun] = {}
     for row, run in enumerate(runs):
-        known = first.setdefault((run.config_hash, run.stage, run.remark(_RUN_ID) or row), run)
+        known = first.setdefault((run.config_hash, run.stage, run.person, run.remark(_RUN_ID) or row), run)
         if replace(known, repeat=run.repeat) != run:
             raise InputError(
                 f"{run.place} and {known.place} are both the run {run.remark(_RUN_ID)} in {run.stage}, "
@@ -211,7 +236,7 @@ def _keyed(runs: list[ImportedRun], journal: Journal) -> list[ImportedRun]:
     keyed: dict[str, ImportedRun] = {}
     seen: Counter[tuple[Any, ...]] = Counter()
     for run in runs:
-        identity = (run.config_hash, run.stage, run.role, run.repeat)
+        identity = (run.config_hash, run.stage, run.role, run.repeat, *filter(None, [run.person]))
         key = _digest([*identity, 0 if run.role == "repeat" and run.repeat is not None else seen[identity]])
         seen[identity] += 1
         if key not in keyed:

@@ -171,6 +171,7 @@ def test_bad_input_is_refused_before_anything_is_written(changes, message):
     assert not Path("study").exists()
 
 
+@pytest.mark.slow
 def test_windows_that_overlap_in_a_file_are_scored_and_predicted_one_by_one(cli):
     generator = np.random.default_rng(0)
     starts = np.cumsum(generator.integers(5, 20, 40))

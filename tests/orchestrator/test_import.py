@@ -7,7 +7,7 @@ import stores
 
 from trueshift.analysis import Study
 from trueshift.orchestrator.cli import main
-from trueshift.orchestrator.importing.table import read_runs
+from trueshift.orchestrator.importing import open_table, runs_of
 from trueshift.orchestrator.tracking.place import writing
 from trueshift.trainers.data.reading import Journal
 from trueshift.trainers.data.spec import DataSpec
@@ -26,6 +26,10 @@ def archive():
     ]
     rows += [rows[-1] | {"role": "repeat", "precision_macro": 0.25}] * 59
     return pd.DataFrame(rows).assign(classes=95, run_id=[f"r{n}" for n in range(len(rows))])
+
+
+def read_runs(path, spec, journal, ignore=()):
+    return runs_of(open_table(path, spec, journal), journal, ignore)
 
 
 def run_import(table, study, *flags):

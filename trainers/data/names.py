@@ -84,6 +84,7 @@ def folded(name: str, zeros: bool = False) -> str:
 
 
 def alike(names: Iterable[str], zeros: bool = True) -> list[list[str]]:
+    """The sets of names that seem to be spellings of one."""
     spellings = defaultdict(list)
     for name in names:
         spellings[folded(name, zeros)].append(name)

@@ -10,12 +10,12 @@ from .journal import Ambiguous, Journal
 from .net import clock_channels, refuse_clocks
 from .reader import read_table
 from .sensors import named_quantity
-from .sheet import Column
+from .sheet import Column, words
 from .sidetables import SideTable
 from .survey import Survey, survey
 
 __all__ = [
     "PERSON", "Ambiguous", "Arrays", "Column", "Journal", "SideTable", "Survey", "clock_channels", "filled",
     "is_manifest", "matcher", "named_quantity", "plain", "read_index", "read_table", "read_text",
-    "refuse_clocks", "split_pattern", "survey", "unique_ids", "usual_rate",
+    "refuse_clocks", "split_pattern", "survey", "unique_ids", "usual_rate", "words",
 ]  # fmt: skip

@@ -89,7 +89,7 @@ def _opened(spec: DataSpec, journal: Journal) -> SideTable:
     assert spec.examples is not None
     if not spec.examples.is_file():
         raise InputError(f"data.examples names {spec.examples}, which is not a file.")
-    sheets = SideTable.sheets(spec.examples, spec.columns.get(ID, ID), spec, journal)
+    sheets = SideTable.sheets(spec.examples, [spec.columns.get(ID, ID)], spec, journal)
     if len(sheets) > 1:
         raise InputError(f"{spec.examples} has several sheets. Name the index in data.sheet.")
     if not sheets or not len(sheets[0].columns[0].cells):

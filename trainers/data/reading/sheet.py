@@ -136,6 +136,7 @@ def distinct(cells: pa.ChunkedArray) -> tuple[IntArray, pa.Array]:
 
 
 def words(column: Column) -> pd.Categorical:
+    """The cells as text. An empty one is missing."""
     if pa.types.is_nested(column.cells.type):
         raise InputError(f"{column.place} holds lists or records. Save one value in each cell.")
     codes, values = distinct(column.cells)

@@ -71,13 +71,15 @@ class SideTable:
         return cls(sheets[0], spec, journal) if sheets else None
 
     @classmethod
-    def sheets(cls, path: Path, column: str, spec: DataSpec, journal: Journal) -> list["SideTable"]:
-        """The file's sheets that have this column, or all if none has it. Here the whole spec applies."""
+    def sheets(
+        cls, path: Path, columns: Sequence[str], spec: DataSpec, journal: Journal
+    ) -> list["SideTable"]:
+        """The file's sheets with one of these columns, or all if none has. Here the whole spec applies."""
         sheets = open_sheets(single(path), spec, journal)
-        fitting = [sheet for sheet in sheets if sheet.header.find(column) is not None] or sheets
+        fitting = [sheet for sheet in sheets if sheet.header.first(*columns) is not None] or sheets
         for sheet in sheets:
             if sheet not in fitting:
-                journal.note(f"skipped, since it has no column {column}.", sheet.name)
+                journal.note(f"skipped, since it has no column {columns[0]}.", sheet.name)
         return [cls(sheet, spec, journal) for sheet in fitting]
 
     def find(self, role: str) -> Column | None:

@@ -1,0 +1,277 @@
+"""Finds the columns of a table of predictions, and refuses one that would give a wrong verdict."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import AnalysisError, some
+
+SUBJECT = "subject"
+# As `trainers.data.names_people`, which this package may not import. A test holds the two together.
+PEOPLE = re.compile(
+    r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
+    r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
+)
+PREDICTED = ("predicted", "y_pred", "prediction", "predicted_label", "pred")
+_ROLES = {  # each with its names, in order of preference
+    "label": ("label", "y_true", "true", "true_label", "truth", "actual"),
+    "predicted": PREDICTED,
+    "repeat": ("repeat", "seed"),
+    "fold": ("fold", "fold_id", "cv_fold"),
+    "id": ("id",),
+}
+_PROBABILITY = re.compile(r"\s*p\s*\((.*)\)\s*", re.DOTALL | re.IGNORECASE)
+_SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage|mode)|dataset")
+_TRAINED_ON = re.compile(r"train(ing)?|stopping|support")
+_MODELS = re.compile(r"(model|config|configuration|method|algorithm|classifier|candidate)(_?(name|hash))?")
+_MOST_GROUPS = 50  # of a further column, for it to be kept
+_MOST_CLASSES = 1000
+_MOST_PEOPLE = 2000
+
+
+def is_predictions(columns: Iterable[str]) -> bool:
+    """Whether a table with these columns holds predictions, and not the scores of runs."""
+    names = set(map(_plain, columns))
+    return names.isdisjoint(("precision_macro", "precision_present")) and not names.isdisjoint(
+        (*PREDICTED, *_ROLES["label"])
+    )
+
+
+def probability_of(column: str) -> str | None:
+    """The class whose probability a column such as `p(walk)` holds."""
+    match = _PROBABILITY.fullmatch(column)
+    return match[1].strip() if match else None
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionTable:
+    """A row for each example and repeat. All cells are text, and the index counts the rows from 0."""
+
+    source: str  # names it
+    axis: str  # of the people
+    groups: pd.DataFrame  # the people, and further columns with few values
+    answers: pd.DataFrame  # `label`, `predicted` and `repeat`; and `fold` and `id` where it has them
+    probabilities: pd.DataFrame  # a column for each class, or none
+
+    @classmethod
+    def of(
+        cls, frame: pd.DataFrame, source: str = "the table", people: str | None = None
+    ) -> "PredictionTable":
+        """`people` names their column, where its name does not tell. Errors name a row by its index."""
+        if not isinstance(frame, pd.DataFrame) or frame.empty:
+            raise AnalysisError(f"{source} has no rows. It takes a frame with a row for each prediction.")
+        chances = [name for name in frame if probability_of(str(name)) is not None]
+        others = frame.drop(columns=chances)
+        others = others.set_axis([_plain(str(name)) for name in others], axis=1).drop(
+            columns="", errors="ignore"
+        )
+        if doubled := [
+            *others.columns[others.columns.duplicated()],
+            *frame.columns[frame.columns.duplicated()],
+        ]:
+            raise AnalysisError(f'{source} has several columns named "{doubled[0]}". Rename all but one.')
+        person = _people_column(list(others), people, source)
+        axis = SUBJECT if PEOPLE.fullmatch(person) else person
+        roles = _roles(list(others), source)
+        answers = pd.DataFrame({role: _filled(others[name], source) for role, name in roles.items()})
+        further = {
+            name: _texts(others[name]) for name in others if name not in (person, axis, *roles.values())
+        }
+        _refuse_strangers(further, source)
+        kept = {name: own for name, own in further.items() if name == "recording" or _is_group(name, own)}
+        table = cls(
+            source=source,
+            axis=axis,
+            groups=pd.DataFrame({axis: _filled(others[person], source), **kept}),
+            answers=answers if "repeat" in answers else answers.assign(repeat="0"),
+            probabilities=_probabilities(frame[chances], source),
+        )
+        table._check_classes()
+        table._check_people()
+        table._check_examples(frame.index)
+        return table
+
+    @property
+    def people(self) -> pd.Series:
+        """Each row's person."""
+        return self.groups[self.axis]
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """All that are true, predicted or given a probability. Each counts as trained."""
+        named = {*self.answers["label"].unique(), *self.answers["predicted"].unique(), *self.probabilities}
+        return tuple(sorted(named, key=lambda name: (len(name) if name.isdecimal() else np.inf, name)))
+
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        """[people, labels]: the examples of one repeat."""
+        first = self.answers["repeat"] == self.answers["repeat"].iloc[0]
+        return pd.crosstab(self.people[first], self.answers["label"][first])
+
+    @cached_property
+    def digest(self) -> str:
+        """Of each person's answers, in whatever order the rows stand."""
+        columns = [self.people, self.answers[["label", "predicted", "repeat"]], self.probabilities]
+        rows = pd.util.hash_pandas_object(pd.concat(columns, axis=1), index=False)
+        return hashlib.sha256(np.sort(rows.to_numpy()).tobytes()).hexdigest()[:16]
+
+    def _check_classes(self) -> None:
+        labels = set(self.answers["label"].unique())
+        predicted = set(self.answers["predicted"].unique())
+        if len(labels) < 2:
+            raise AnalysisError(f'{self.source} has only the label "{min(labels)}". A verdict needs two.')
+        if labels.isdisjoint(predicted) or len(self.classes) > _MOST_CLASSES:
+            raise AnalysisError(
+                f"In {self.source}, label has {some(sorted(labels), 5)} and predicted has "
+                f"{some(sorted(predicted), 5)}. Both must name the same classes, and at most "
+                f"{_MOST_CLASSES:,}."
+            )
+        for spellings in _alike(self.classes):
+            if not labels.issuperset(spellings):
+                raise AnalysisError(
+                    f"{self.source} spells one class as {_quoted(spellings)}. Use one of them."
+                )
+        lacking = [f"p({name})" for name in self.classes if name not in self.probabilities]
+        if lacking and not self.probabilities.empty:
+            raise AnalysisError(
+                f"{self.source} has probabilities, but not {some(lacking, 5)}. Give all or none."
+            )
+
+    def _check_people(self) -> None:
+        names = self.people.unique()
+        if not 1 < len(names) <= _MOST_PEOPLE:
+            raise AnalysisError(
+                f"{self.source} has {len(names):,} of {self.axis}, but a verdict takes from 2 to "
+                f"{_MOST_PEOPLE:,}."
+            )
+        for spellings in _alike(names):
+            raise AnalysisError(
+                f"{self.source} has the {self.axis} {_quoted(spellings)}. If that is one, use one spelling. "
+                "If not, give them names that differ more."
+            )
+        if "fold" in self.answers:
+            folds = self.answers["fold"].groupby([self.people, self.answers["repeat"]]).nunique()
+            for (person, _), count in folds[folds > 1].items():  # pyright: ignore
+                raise AnalysisError(
+                    f"In {self.source}, {self.axis} {person} stands in {count} folds, so the "
+                    "models trained on those whom they answer. Hold out whole people, as LeaveOneGroupOut "
+                    "does. If the folds are further trainings, number them in a `repeat` column."
+                )
+
+    def _check_examples(self, rows: pd.Index) -> None:
+        """Each example must stand once in each repeat."""
+        keys = [self.people, self.answers["label"], self.answers["repeat"]]
+        counts = self.people.groupby(keys).size().unstack(fill_value=0)
+        for (person, label), own in counts.loc[counts.min(axis=1) < counts.max(axis=1)].iterrows():  # pyright: ignore
+            raise AnalysisError(
+                f'In {self.source}, {self.axis} {person} has {own.max()} examples of "{label}" in repeat '
+                f"{own.idxmax()}, but {own.min()} in repeat {own.idxmin()}. Each repeat must answer them all."
+            )
+        if "id" in self.answers:
+            named = self.groups.assign(repeat=self.answers["repeat"], id=self.answers["id"])
+            for row in np.flatnonzero(named.duplicated()):
+                raise AnalysisError(
+                    f'{self.source}, row {rows[row]} answers the id "{named["id"][row]}" again. '
+                    "Remove it, or number the trainings in a `repeat` column."
+                )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def _people_column(columns: list[str], named: str | None, source: str) -> str:
+    if named is None:
+        found = [name for name in columns if PEOPLE.fullmatch(name)]
+    else:
+        found = [name for name in columns if name == _plain(named)]
+    if SUBJECT in found:
+        return SUBJECT
+    if len(found) != 1:
+        raise AnalysisError(
+            f"{source} has the columns {some(columns, 20)}. Exactly one must name the people. Call it "
+            "subject, or give its name as --people, which in Python is people=."
+        )
+    return found[0]
+
+
+def _roles(columns: list[str], source: str) -> dict[str, str]:
+    """The column of each role that has one."""
+    roles = {role: name for role, names in _ROLES.items() for name in reversed(names) if name in columns}
+    for role in ("label", "predicted"):
+        if role not in roles:
+            raise AnalysisError(f'{source} has no column "{role}". Its columns: {some(columns, 20)}.')
+    return roles
+
+
+def _texts(column: Any) -> NDArray[Any]:
+    """Empty where a cell is missing. A whole number has no decimals, so that 3.0 is 3."""
+    try:
+        codes, distinct = pd.factorize(column)
+    except TypeError:  # lists
+        return np.full(len(column), "", dtype=object)
+    names = [re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip()) for value in distinct]
+    return np.array([*names, ""], dtype=object)[codes]
+
+
+def _filled(column: Any, source: str) -> NDArray[Any]:
+    texts = _texts(column)
+    if (empty := texts == "").any():
+        raise AnalysisError(
+            f"{source}, row {column.index[empty.argmax()]} has no {column.name}; {empty.sum():,} rows in "
+            "all. Fill it in: leaving out what a model could not answer would flatter it."
+        )
+    return texts
+
+
+def _is_group(name: str, texts: NDArray[Any]) -> bool:
+    return name not in ("start", "end") and len(set(texts)) <= _MOST_GROUPS and any(texts)
+
+
+def _refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
+    """Rows that are not one candidate's answers on held-out people."""
+    for name, texts in columns.items():
+        values = sorted(set(texts))
+        trained = [value for value in values if _TRAINED_ON.fullmatch(value.casefold())]
+        if trained and _SIDES.fullmatch(name):
+            raise AnalysisError(
+                f'{source} has rows whose {name} is "{trained[0]}". Keep only those of held-out people.'
+            )
+        if len(values) > 1 and _MODELS.fullmatch(name):
+            raise AnalysisError(
+                f"{source} has the {name} {some(values, 5)}, but a verdict is about one. Give each a table "
+                "of its own. If they are trainings of one, call the column `fold` or `repeat`."
+            )
+
+
+def _probabilities(columns: Any, source: str) -> pd.DataFrame:
+    chances = {}
+    for name, column in columns.items():
+        numbers = np.asarray(pd.to_numeric(column, errors="coerce"), dtype=np.float64)
+        if (wrong := ~((numbers >= 0) & (numbers <= 1))).any():
+            row = wrong.argmax()
+            raise AnalysisError(
+                f"{source}, row {column.index[row]}: {name} is {column.iloc[row]}, but must be from 0 to 1."
+            )
+        chances[_texts(pd.Series([probability_of(name)]))[0]] = numbers
+    return pd.DataFrame(chances, index=pd.RangeIndex(len(columns))).sort_index(axis=1)
+
+
+def _alike(names: Iterable[str]) -> Iterator[list[str]]:
+    """Those that differ only in case, spaces or leading zeros."""
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[re.sub(r"(?<![\d.])0+(?=\d)|(?<!\d)[\s_]|[\s_](?!\d)", "", name.casefold())].append(name)
+    return (own for own in spellings.values() if len(own) > 1)
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return " and ".join(f'"{name}"' for name in names)

@@ -1,0 +1,215 @@
+"""A table of predictions, with a store and without one; and a table of scores with a column of people."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import precision_score, roc_auc_score
+
+from trueshift.analysis import AnalysisError, Study, assess_predictions, compare
+from trueshift.analysis.predictions.table import PEOPLE
+from trueshift.trainers.data import names
+
+GIVEN = "This is about the models that made these predictions, and not about a fresh training."
+
+
+def predictions(people=17, right=0.95, each=60, seed=0):
+    """Each person is a fold. `right` is the share of answers that are not guesses, or one for each person."""
+    generator = np.random.default_rng(seed)
+    person = np.arange(people).repeat(each)
+    label = np.arange(len(person)) % 3
+    knows = generator.random(len(person)) < np.broadcast_to(right, people)[person]
+    predicted = np.where(knows, label, generator.integers(3, size=len(person)))
+    classes = np.array(["sit", "walk", "=run"])
+    return pd.DataFrame(
+        {"subject": [f"s{n}" for n in person], "fold": person, "label": classes[label]}
+        | {"predicted": classes[predicted]}
+    )
+
+
+TABLE = predictions()
+
+
+def blocks(verdict):
+    return {finding.code for finding in verdict.findings if finding.blocks}
+
+
+@pytest.fixture
+def imported(cli, tmp_path, monkeypatch):
+    """Imports a frame into the folder `study`, without drawing, and gives the verdict."""
+    monkeypatch.chdir(tmp_path)
+    for module in ("predictions", "importing"):
+        monkeypatch.setattr(f"trueshift.orchestrator.importing.{module}.publish_report", lambda writer: None)
+
+    def run(frame, *flags):
+        frame.to_csv("table.csv", index=False)
+        code, _, errors = cli("import", "table.csv", "study", *flags)
+        if code:
+            raise ValueError(errors)
+        return Study.open("study").verdict()
+
+    return run
+
+
+def test_each_person_scores_as_by_scikit_learn_and_seventeen_pass():
+    verdict = assess_predictions(TABLE.sample(frac=1, random_state=0), floor=0.8)
+    expected = {
+        name: precision_score(own["label"], own["predicted"], average="macro")
+        for name, own in TABLE.groupby("subject")
+    }
+    assert {person.name: person.median for person in verdict.population.people} == pytest.approx(expected)
+    assert verdict.status == "pass"
+    assert verdict.population.bound == pytest.approx(0.025 ** (1 / 17))
+    assert verdict.headline.endswith("A fresh training works for at least 80% of new people, judged on 17 of them.")
+    assert {row.label: row.examples for row in verdict.population.classes} == dict.fromkeys(TABLE["label"], 340)
+    assert assess_predictions(TABLE, floor=0.8, earlier_attempts=1).status == "provisional"
+    assert assess_predictions(TABLE, floor=0.99).status == "fail"
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        TABLE.drop(columns="fold"),
+        TABLE.assign(fold=TABLE["fold"] % 5),
+        # Nine folds of two, dealt anew in the second repeat: everyone is linked with everyone.
+        pd.concat([TABLE.assign(repeat=n, fold=(TABLE["fold"] + n) // 2) for n in (0, 1)]),
+    ],
+)
+def test_with_too_few_folds_the_claim_is_about_the_given_models(frame):
+    verdict = assess_predictions(frame)
+    assert (verdict.status, verdict.population.given_models) == ("pass", True)
+    assert verdict.headline.endswith(f"These models work for at least 80% of new people, judged on 17 of them. {GIVEN}")
+    assert assess_predictions(frame, floor=0.99).headline.endswith(GIVEN)
+
+
+def test_people_who_share_one_of_enough_folds_count_once():
+    frame = predictions(people=34)
+    population = assess_predictions(frame.assign(fold=frame["fold"] // 2)).population
+    assert (population.given_models, population.counted) == (False, 34)
+    assert population.bound == pytest.approx(0.025 ** (1 / 17))
+
+
+def test_repeats_probabilities_and_other_names():
+    frame = pd.concat([predictions(3, 0.6, seed=seed).assign(seed=seed) for seed in (7, 8)])
+    noise = np.random.default_rng(0).random(len(frame))
+    frame = frame.assign(label=(frame["label"] == "sit") * 1.0, predicted=(frame["predicted"] == "sit") * 1)
+    frame["p(1)"] = (frame["predicted"] + noise) / 2
+    frame["P(0)"] = 1 - frame["p(1)"]
+    first = frame.query("subject == 's0'").groupby("seed")
+    expected = [roc_auc_score(own["label"], own["p(1)"]) for _, own in first]
+    renamed = frame.rename(columns={"subject": "Pump", "label": "y_true", "predicted": "y_pred"})
+    population = assess_predictions(renamed, measure="auroc", people="Pump").population
+    assert population.axis == "pump"
+    assert {person.name: person.scores for person in population.people}["s0"] == pytest.approx(expected)
+
+
+def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each_class():
+    frame = predictions(people=30)
+    frame.loc[:29, "label"] = "fall"
+    assert blocks(assess_predictions(frame)) == {"missed_on_class"}
+    ill = np.where(frame["fold"] < 4, "ill", "well")
+    population = assess_predictions(frame.assign(label=ill, predicted=ill)).population
+    assert {label: own.status for label, own in population.by_label.items()} == {
+        "ill": "provisional",
+        "well": "pass",
+    }
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (TABLE.assign(fold=TABLE.index % 5), "s0 stands in 5 folds"),
+        (TABLE.assign(split=["train", "test"] * 510), 'split is "train"'),
+        (TABLE.assign(model=["a", "b"] * 510), "verdict is about one"),
+        (TABLE.assign(predicted=TABLE["predicted"].mask(TABLE.index == 4)), "row 4 has no predicted"),
+        (TABLE.assign(predicted=TABLE.index % 3), "must name the same classes"),
+        (TABLE.assign(predicted=TABLE["predicted"].replace("sit", "Sit")), '"Sit" and "sit"'),
+        (TABLE.assign(subject=TABLE["subject"].mask(TABLE.index == 70, "S01")), '"s1" and "S01"'),
+        (pd.concat([TABLE.assign(repeat=0), TABLE[1:].assign(repeat=1)]), "but 19 in repeat 1"),
+        (pd.concat([TABLE, TABLE[3:4]]).reset_index(names="id"), 'row 1020 answers the id "3" again'),
+        (TABLE.assign(**{"p(sit)": 0.5}), r"but not p\(=run\)"),
+        (TABLE.assign(**{"p(sit)": 2}), "must be from 0 to 1"),
+        (TABLE.drop(columns="subject"), "must name the people"),
+        (TABLE.drop(columns="label"), 'no column "label"'),
+        (TABLE.assign(Label="x"), 'several columns named "label"'),
+        (TABLE[:60], "has 1 of subject"),
+        (TABLE[:0], "no rows"),
+    ],
+)
+def test_a_table_that_would_mislead_is_refused(frame, message):
+    with pytest.raises(AnalysisError, match=message):
+        assess_predictions(frame)
+
+
+def test_people_are_found_as_in_recordings():
+    assert PEOPLE == names._PEOPLE
+
+
+@pytest.mark.slow
+def test_an_import_gives_the_same_verdict_with_a_report(cli, tmp_path):
+    frame = predictions(4, [0.3, 0.9, 0.9, 0.9]).assign(site=["x", "y"] * 120)
+    frame.to_csv(tmp_path / "table.csv", index=False, sep=";")
+    folder = tmp_path / "study"
+    code, printed, errors = cli("import", tmp_path / "table.csv", folder, "--floor", "0.7", "--json")
+    assert code == 0, errors
+    expected = assess_predictions(frame, floor=0.7)
+    assert json.loads(printed)["verdict"]["status"] == expected.status == "fail"
+    study = Study.open(folder)
+    assert study.verdict().tables()["people"].equals(expected.tables()["people"])
+    page = (folder / "report.html").read_text()
+    assert expected.headline in page
+    assert "no predictions" not in page
+    assert "trueshift run" not in page
+    assert (study.verify().runs, study.verify().ok) == (4, True)
+    wrong = (frame["label"] != frame["predicted"]).groupby(frame["site"]).sum()
+    assert study.errors("site").set_index("site")["errors"].to_dict() == wrong.to_dict()
+    assert cli("report", folder, "--tables", tmp_path / "tables")[0] == 0
+    assert cli("export", folder, tmp_path / "model", "--allow-failed")[0] == 2
+
+
+def test_each_table_is_an_attempt_and_leaving_people_out_gains_nothing(imported):
+    poor = predictions(6, [0.2] * 2 + [0.8] * 4)
+    first = imported(poor, "--share", "0.4", "--floor", "0.7")
+    assert (first.status, first.population.share) == ("provisional", 0.4)
+    assert imported(poor[::-1]).population.attempt == 1
+    assert len(Study.open("study").runs) == 6
+    better = imported(predictions(6, 1))
+    assert (better.population.attempt, better.population.people[0].threshold) == (2, 0.7)
+    found = compare(f"study:{better.candidate}", f"study:{first.candidate}")
+    assert (found.better, found.wins_a) == ("a", 6)
+    assert blocks(imported(poor[120:])) == {"split_changed"}
+    with pytest.raises(ValueError, match="holds imported predictions"):
+        imported(scores())
+
+
+def scores(people=17):
+    subjects = [f"s{n}" for n in range(people)]
+    frame = pd.DataFrame({"subject": subjects, "precision_macro": np.linspace(0.7, 0.9, people)})
+    return frame.assign(stage="cross_subject", classes=3, lr=0.1)
+
+
+def test_in_a_table_of_scores_people_are_a_group(imported, cli):
+    verdict = imported(scores())
+    assert verdict.candidate_values == {"lr": 0.1}
+    assert (verdict.status, verdict.stages, verdict.population.shown) == ("pass", (), 0.7)
+    assert verdict.headline.endswith(GIVEN)
+    assert cli("report", "study")[0] == 0
+    assert "subject s0" in Path("study/report.html").read_text()
+    other = imported(scores(16).assign(lr=0.2, precision_macro=0.95), "--candidate", "lr=0.2")
+    assert blocks(other) >= {"incomplete_import", "chosen_on_heldout"}
+
+
+def test_scores_of_own_folds_are_about_a_fresh_training(imported):
+    frame = scores(5).assign(fold=range(5), precision_macro=[0.99, 0.5, 0.5, 0.5, 0.5])
+    for faulty, message in (
+        (frame.assign(stage="cross_device"), "only those of one stage"),
+        (frame.replace("s4", "Mean"), "row 6 names no person"),
+        (frame.assign(age=range(5)), "describe people"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            imported(faulty)
+    verdict = imported(frame)
+    assert verdict.status == "fail"
+    assert "A fresh training cannot be relied on for 80% of new people: it missed the rule on 4 of 5" in verdict.headline
