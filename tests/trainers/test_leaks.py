@@ -257,6 +257,18 @@ def test_patients_from_one_place_and_controls_from_another(column, values):
     assert blocking_keys(diagnosed(column, values)) == {f"group_by_class/{column}"}
 
 
+@pytest.mark.parametrize(("values", "expected"), [("AB" * 10, ["hospital"]), ("AABB" * 5, [])])
+def test_a_hospital_in_an_index_of_examples(tmp_path, values, expected):
+    index = diagnosed("hospital", values)[["subject", "label", "hospital"]]
+    index.assign(file=index.index.astype(str) + ".wav").to_csv(tmp_path / "index.csv", index_label="id")
+    command = "model.command='train {split} {output} {seed}'"
+    config = compose(None, [f"data.examples={tmp_path / 'index.csv'}", command])
+    plan = Plan.of(Outline.of(config, load_table(config)), None)
+    found = judge(Snapshot(None), plan.foreseen).findings
+    blocking = [finding for finding in found if finding.blocks]
+    assert [finding.case for finding in blocking if finding.code == "group_by_class"] == expected
+
+
 @pytest.mark.parametrize(("column", "values"), [("site", "AABB" * 5), ("diagnosis", "AB" * 10)])
 def test_a_column_that_is_balanced_or_describes_the_class(column, values):
     assert not blocks(diagnosed(column, values))

@@ -180,3 +180,11 @@ def test_a_table_of_events(tmp_path):
     path.write_text("subject,onset,trial_type\ns1,0.3,a\n")
     with pytest.raises(InputError, match="row 2 falls in several recordings"):
         read_table(DataSpec(channels="x", events=path), frame=pd.concat(days))
+
+
+@pytest.mark.parametrize("onset", ["1,234", "about 1.5"])
+def test_a_table_of_events_gets_advice_that_applies(tmp_path, onset):
+    path = tmp_path / "events.csv"
+    path.write_text(f"onset;label\n1;a\n{onset};b\n2;a\n")
+    with pytest.raises(InputError, match=rf'row 3: "{onset}" .*\. Write each time as a plain number'):
+        read_table(DataSpec(channels="x", events=path), frame=signal())

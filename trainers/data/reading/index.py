@@ -1,6 +1,7 @@
 """Reads an index of examples: an id, a label and the groups of each. Their signals are never read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from ..names import names_people
 from ..spec import DataSpec
 from ..table import ROLES, Table, check_classes
 from .header import check_role_keys, find_roles
-from .joining import Part, join
+from .joining import MOST_OTHER_VALUES, Part, join
 from .journal import Journal
 from .labelling import final_labels
 from .sheet import Column, repeated, spelled, words
@@ -33,19 +34,16 @@ def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
                 f"{index.header.describe()}. Name the right one in data.columns.{role}.",
                 role,
             )
+    used = set(found.values())
     ids = unique_ids(index.columns[found.pop(ID)])
     texts = {role: repeated(spelled(spec.constants[role]), len(ids)) for role in spec.constants}
     texts.setdefault("recording", repeated("index", len(ids)))
     for role, place in found.items():
         column = index.columns[place].without(spec.missing)
         texts[role] = words(column) if role == "label" else filled(column)
-    people = {
-        name: words(index.columns[place])
-        for place, name in enumerate(index.header.names)
-        if names_people(name) and place not in found.values()
-    }
+    others = _other_columns(index, used)
     nothing = np.zeros((len(ids), 0), np.float32)
-    part = Part(index.name, (), (), (), nothing, None, None, texts, {}, "", range(0), (), False, people, None)
+    part = Part(index.name, (), (), (), nothing, None, None, texts, {}, "", range(0), (), False, others, None)
     rows = join([part], spec, ["label", *groups], journal)
     if len(rows.values) < len(ids):
         raise InputError(f"data.group_map leaves examples of {index.name} without a group. Give each one.")
@@ -83,6 +81,19 @@ def filled(column: Column) -> pd.Categorical:
     if len(empty := np.flatnonzero(values.codes < 0)):
         raise InputError(f"{column.place}, row {column.rows[empty[0]]} has no value.")
     return values
+
+
+def _other_columns(index: SideTable, used: Collection[int]) -> dict[str, pd.Categorical]:
+    """Those that name people or have few values, such as a hospital. The leak checks look at them."""
+    others = {}
+    for place, name in enumerate(index.header.names):
+        if place in used:
+            continue
+        with suppress(InputError):  # as for a column of lists
+            values = words(index.columns[place])
+            if names_people(name) or len(values.categories) <= MOST_OTHER_VALUES:
+                others[name] = values
+    return others
 
 
 def _opened(spec: DataSpec, journal: Journal) -> SideTable:

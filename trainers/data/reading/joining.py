@@ -19,6 +19,7 @@ from .sensors import ACCELERATION, LINEAR
 from .sheet import combined, joined, recoded, repeated, spelled, without_unused
 
 MOST_OTHERS = 32
+MOST_OTHER_VALUES = 1000
 _SAME_RECORDING = ("subject", "campaign", "site")
 _CONTINUES_WITHIN = 60.0  # seconds between one file's end and the next one's start
 

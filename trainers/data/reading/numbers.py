@@ -85,8 +85,8 @@ class NumberReader:
         if wrong.any() and not skips(wrong, self._spec, self._journal):
             raise InputError(
                 f'{column.quote(int(wrong.argmax()))} is not a number with the decimal mark "{mark}" '
-                f"({wrong.sum():,} such cells). Correct them, or set ",
-                *(DECIMAL, ", ", MISSING_WORDS, " or ", BAD_ROWS, "=skip."),
+                f"({wrong.sum():,} such cells). ",
+                *("Correct them, or set ", DECIMAL, ", ", MISSING_WORDS, " or ", BAD_ROWS, "=skip."),
             )
         return _cast(compute.if_else(missing | wrong, None, cells))
 

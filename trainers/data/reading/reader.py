@@ -28,7 +28,7 @@ from .header import (
     no_such_channels,
     plain,
 )
-from .joining import MOST_OTHERS, Part, counted, join
+from .joining import MOST_OTHER_VALUES, MOST_OTHERS, Part, counted, join
 from .journal import Ambiguous, Journal, together
 from .labelling import WALK, final_labels, with_events
 from .logs import open_log, refuse_mixed, refuse_turns
@@ -39,7 +39,7 @@ from .sensors import named_quantity, quantity
 from .sheet import Column, Sheet, repeated, replaced, spelled, without_unused, words
 from .times import seconds
 
-_MOST_OTHER_VALUES = 50  # in a column's first rows; with more it is a measurement
+_MOST_FIRST_VALUES = 50  # in a column's first rows; with more it is a measurement
 
 
 def read_table(
@@ -362,14 +362,15 @@ def _other_columns(
     Nothing is learnt from them, so they are read apart, and one that cannot be read is left out.
     """
     head, counted, found = sheet.head(unused) if unused else {}, journal.counts.copy(), {}
-    wanted = [index for index, cells in head.items() if any(cells) and len(set(cells)) <= _MOST_OTHER_VALUES]
+    wanted = [index for index, cells in head.items() if any(cells) and len(set(cells)) <= _MOST_FIRST_VALUES]
     with suppress(InputError):
         columns = sheet.read(wanted[:MOST_OTHERS]) if wanted else {}
         for index in wanted[:MOST_OTHERS]:
             with suppress(InputError):
                 found[sheet.header.names[index]] = words(columns[index])
     journal.counts = counted  # the skipped rows were counted at the first reading
-    return {name: own for name, own in found.items() if len(own) == rows and len(own.categories) <= 1000}
+    whole = {name: own for name, own in found.items() if len(own) == rows}
+    return {name: own for name, own in whole.items() if len(own.categories) <= MOST_OTHER_VALUES}
 
 
 def _seldom_changes(values: pd.Categorical) -> bool:

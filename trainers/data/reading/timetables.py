@@ -12,7 +12,7 @@ import pandas as pd
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError, Key, listed
 from ..clocks import DATED, require_one_clock
-from ..spec import EVENTS, TIME_FORMAT, DataSpec
+from ..spec import DECIMAL, EVENTS, TIME_FORMAT, DataSpec
 from ..table import Events
 from .events import concatenated, located
 from .joining import Rows
@@ -139,6 +139,8 @@ def _entries(
     try:
         starts, ends = side.seconds([first, last], dated and spec.interval_origin != "recording")
     except InputError as error:
+        if DECIMAL in error.args:  # the recordings' settings do not apply to this table
+            raise InputError(error.args[0], "Write each time as a plain number, such as 1234.5.") from None
         raise error.naming({TIME_FORMAT: Key("data.interval_format")}) from None
     if (wrong := ~np.isfinite(starts) if key == EVENTS else ~(starts <= ends)).any():
         after = "" if key == EVENTS else " at or after its start"
