@@ -17,6 +17,7 @@ from ..work import PlannedRun, plan_runs
 _LEAST_SKILL = 0.1  # of the stage's own run. With less, a control has nothing to lose
 _KEPT = 0.5  # a control that keeps more of that skill did not heed its split
 _SAME_CHANCE = 0.02  # probabilities that differ by less are the same, as a solver's are from any start
+_FEW = 5  # so few answers may change under one seed, and by chance not under the next
 _TYPED_SEED = re.compile(r"(?i)^[^#\n]*(?:seed!?|rng|random_?state)\s*(?:\(|=|<-)\s*\d", re.MULTILINE)
 
 
@@ -51,29 +52,33 @@ class Controls:
         label = _best_class(screened) or ""
         skill = _skill(screened, label)
         answers: list[Scoring | None] = []
-        for control in ("wrong_labels", "without_class"):
+        for control in ("wrong_labels", "without_class", "one_of_class"):
             if (run := self._run(stage, control, label)) is None:
                 return
-            answers.append(self._scoring(run))
-            if answers[-1] is not None and _skill(answers[-1], label) <= _KEPT * skill:
+            scoring = self._scoring(run)
+            answers.append(scoring)
+            if scoring is not None and _skill(scoring, label) <= _KEPT * skill:
                 return
-        mislabelled, deprived = answers
-        if deprived is not None:
-            yield Finding(
-                "ignores_split",
-                "The command seems to ignore its split and to train on the test examples too. In a control, "
-                f"no example of {label} stood on the train or the stopping side, and it still found "
-                f"{_recall(deprived, label):.0%} of them ({_recall(screened, label):.0%} otherwise). Train "
-                "only on the rows of {split} whose side is train or stopping, and reuse no earlier model.",
-            )
-        # Many a library refuses to train without a class. It can only have missed it by heeding the split.
-        elif mislabelled is None or (_is_telling(screened) and _alike(screened, mislabelled, 0.0)):
+            if scoring is not None and control == "without_class":
+                yield Finding(
+                    "ignores_split",
+                    "The command seems to ignore its split and to train on the test examples too. In a "
+                    f"control, no example of {label} stood on the train or the stopping side, and it still "
+                    f"found {_recall(scoring, label):.0%} of them ({_recall(screened, label):.0%} "
+                    "otherwise). Train only on the rows of {split} whose side is train or stopping, and "
+                    "reuse no earlier model.",
+                )
+                return
+        # Many a library refuses to train without a class, or on one example of it.
+        mislabelled, _, scarce = answers
+        given = [scoring for scoring in (mislabelled, scarce) if scoring is not None]
+        refuses = mislabelled is not None and scarce is None
+        if not refuses and not any(_changed(screened, scoring) for scoring in given):
             yield Finding(
                 "split_not_shown",
-                "Nothing shows that the command heeds its split. It "
-                f"{'failed' if mislabelled is None else 'gave the very same answers'} on fewer examples with "
-                f"wrong labels, and failed without examples of {label}: see the controls' logs in MLflow. "
-                "Train on the rows of {split} whose side is train or stopping, with the labels there.",
+                f"Nothing shows that the command heeds its split. It failed without examples of {label}, and "
+                "no other control changed an answer: see their logs in MLflow. Train on the rows of {split} "
+                "whose side is train or stopping, with the labels there.",
             )
 
     def _of_seed(self, stage: Fold, command: Command) -> Iterator[Finding]:
@@ -84,24 +89,34 @@ class Controls:
         reseeded = self._scoring(run)
         noted = self.search.snapshot.source.artifact(run.run_id, FIXED_SEEDS)
         if noted is None or reseeded is None:  # it is no Python, or cannot bear other seeds
-            places, heeds = list(_typed_seeds(command)), True
+            places, seeded = list(_typed_seeds(command)), True
         else:
             lines = noted.decode(errors="replace").splitlines()
-            places, heeds = list(filter(None, lines)), "" in lines
-            if _alike(screened, reseeded):
+            places, seeded = list(filter(None, lines)), "" in lines
+            if _changed(screened, reseeded) < (_FEW if seeded else 1):
                 return
-        if not places:
+        if not places or self._follows_seed(stage, seeded):
             return
-        if heeds:  # the fixed seed may only decide a part of the training
-            if (other := self._run(stage, "other_seed")) is None:
-                return
-            if (answers := self._scoring(other)) is not None and not _alike(screened, answers):
-                return
         yield Finding(
             "identical_members",
             f"The command draws from a seed of its own ({places[0]}) and not from {{seed}}, so its repeats "
             "do not show the luck of training. Pass it {seed}, and seed everything with that.",
         )
+
+    def _follows_seed(self, stage: Fold, seeded: bool) -> bool:
+        """Whether `{seed}` decides a part of the answers. True until the controls are there to deny it.
+
+        Unless it was seen to be `seeded` with it, other answers may be a GPU's noise. Then they would
+        differ under the same seed too.
+        """
+        screened = self._screened(stage)
+        if (other := self._run(stage, "other_seed")) is None:
+            return True
+        if (answers := self._scoring(other)) is None or not _changed(screened, answers):
+            return False
+        if seeded or (same := self._run(stage, "same_seed")) is None:
+            return True
+        return (answers := self._scoring(same)) is not None and not _changed(screened, answers)
 
     def _run(self, stage: Fold, control: Control, label: str = "") -> StoredRun | None:
         """The stored control. One that the store lacks becomes `wanted`."""
@@ -155,16 +170,11 @@ def _skill(scoring: Scoring, label: str) -> float:
     return _recall(scoring, label) - float(_is_of(scoring, label, "predicted")[~own].mean())
 
 
-def _alike(first: Scoring, second: Scoring, tolerance: float = _SAME_CHANCE) -> bool:
+def _changed(first: Scoring, second: Scoring) -> int:
+    """How many examples have another answer."""
     if first.probabilities is None or second.probabilities is None:
-        return np.array_equal(first.arrays["predicted"], second.arrays["predicted"])
-    return bool(np.abs(first.probabilities - second.probabilities).max() <= tolerance)
-
-
-def _is_telling(scoring: Scoring) -> bool:
-    """Whether it has a mistake or a doubt, which another training would not repeat exactly."""
-    doubts = scoring.probabilities is not None and bool((scoring.probabilities.max(axis=1) < 1).any())
-    return doubts or bool((scoring.arrays["predicted"] != scoring.arrays["truth"]).any())
+        return int((first.arrays["predicted"] != second.arrays["predicted"]).sum())
+    return int((np.abs(first.probabilities - second.probabilities).max(axis=1) > _SAME_CHANCE).sum())
 
 
 def _typed_seeds(command: Command) -> Iterator[str]:

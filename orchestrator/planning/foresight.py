@@ -25,12 +25,8 @@ from .plan import Plan
 from .scorings import Target, targets, with_examples
 
 _MOST_MODELS_TRIED = 10
-_OF_RESULTS = (
-    "scope",
-    "members",
-    "unscored",
-    "uncontrolled",
-)  # they speak of trainings, and a plan is about those to come
+# They speak of trainings, and a plan is about those to come.
+_OF_RESULTS = ("scope", "members", "unscored", "uncontrolled")
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from ...arrays import BoolArray, IntArray
 from ..signals import Examples, Samples, Windows
 from .folds import TRAINED_ON, Fold, Sides, whole_fold
 
-Control = Literal["wrong_labels", "without_class", "fixed_seeds", "other_seed"]
-UNTRAINED = "untrained"  # the scored set of the examples that a control takes out of the training
-_ONE_IN = 5  # examples keeps training under wrong labels
-_FEWEST = 50  # of each class keep training, so that the script has enough to run on
+Control = Literal["wrong_labels", "without_class", "one_of_class", "fixed_seeds", "other_seed", "same_seed"]
+_ONE_IN = (2, 5)  # the most and the fewest examples that keep training under wrong labels
+_ENOUGH = 50  # of each class, for a script to run on
+_RENAMED = 10  # one in so many examples bears the label of the class that is missing
 _TESTED_LAST = 50  # one in so many examples is the test side of a last training
 
 
@@ -27,7 +27,7 @@ class ControlFold(Fold):
     """
 
     stage: Fold | None = None
-    label: str = ""  # the class that `without_class` never shows
+    label: str = ""  # the class that `without_class` and `one_of_class` take away
     screened: int = 0  # the seed of the stage's run, with which it is compared
 
     @classmethod
@@ -46,42 +46,46 @@ class ControlFold(Fold):
     def divide(self, examples: Examples, stops: bool) -> Sides:
         assert self.stage is not None
         sides = self.stage.divide(examples, stops)
-        if self.control not in ("wrong_labels", "without_class"):
+        if self.control not in ("wrong_labels", "without_class", "one_of_class"):
             return sides
         classes = examples.samples.classes
         trained = np.array([classes.index(name) for name in self.trained])
+        code = classes.index(self.label)
         if self.control == "wrong_labels":
             train, stopping = (_mislabelled(side, trained) for side in (sides.train, sides.stopping))
+        elif self.control == "one_of_class":
+            train, stopping = (_with_one(side, code) for side in (sides.train, sides.stopping))
         else:
-            code = classes.index(self.label)
-            train, stopping = (_without(side, code, trained) for side in (sides.train, sides.stopping))
+            train, stopping = (_without(side, code) for side in (sides.train, sides.stopping))
         if not len(stopping):  # it had only that class
             last = np.arange(len(train)) >= len(train) * 5 // 6
             train, stopping = train[~last], train[last]
-        taken_out = np.setdiff1d(
-            np.concatenate([sides.train.starts, sides.stopping.starts]),
-            np.concatenate([train.starts, stopping.starts]),
-        )
-        untrained = examples.labelled[np.isin(examples.labelled.starts, taken_out)]
-        more = {UNTRAINED: (untrained, examples.recordings_of(untrained))} if len(untrained) else {}
-        return Sides(train, stopping, {**sides.scored, **more})
+        return Sides(train, stopping, sides.scored)
 
 
 def _mislabelled(side: Windows, trained: IntArray) -> Windows:
-    """A fifth of each class, under the label of the next."""
+    """A part of each class, under the label of the next."""
     kept: BoolArray = np.zeros(len(side), dtype=bool)
     for code in trained:
         own = np.flatnonzero(side.labels == code)
-        kept[own[:: int(np.clip(len(own) // _FEWEST, 1, _ONE_IN))]] = True
+        step = int(np.clip(len(own) // _ENOUGH, *_ONE_IN))
+        kept[own[::step]] = True
     following = np.roll(trained, -1)[np.searchsorted(trained, side.labels[kept])]
     return Windows(side.starts[kept], following)
 
 
-def _without(side: Windows, code: int, trained: IntArray) -> Windows:
-    """The examples of the other classes. Their labels say nothing, but name every class, as a split's do."""
+def _without(side: Windows, code: int) -> Windows:
+    """The examples of the other classes. A few bear its label, since a split names every class."""
     others = side[side.labels != code]
-    turns = np.array([label for other in trained[trained != code] for label in (other, code, code)])
-    return Windows(others.starts, np.resize(turns, len(others)))
+    labels = others.labels.copy()
+    labels[1::_RENAMED] = code
+    return Windows(others.starts, labels)
+
+
+def _with_one(side: Windows, code: int) -> Windows:
+    """The examples of the other classes, and the first of this one."""
+    own = side.labels == code
+    return side[~own | (own.cumsum() == 1)]
 
 
 class _LastFold(Fold):

@@ -24,7 +24,7 @@ _ROUNDING = 0.02  # by which a row's probabilities may miss 1
 
 
 def write_split(task: Task, path: Path) -> None:
-    """A row for each example of the run, in the order of the index. A test row has no label."""
+    """A row for each example, in the order of the index. A test row has no label."""
     names = _names(task)
     classes = np.array(names.classes, dtype=object)
     sides = [
@@ -86,7 +86,9 @@ def _names(task: Task) -> Names:
 
 
 def _tested(task: Task) -> IntArray:
-    return np.unique(np.concatenate(list(task.scored.values())))
+    """All that does not train, scored or not: many a script trains on whatever is not on the test side."""
+    trained = np.concatenate([task.train.starts, task.stopping.starts])
+    return np.setdiff1d(np.arange(len(_names(task).ids)), trained)
 
 
 def _rows_of(wanted: np.ndarray, column: Column) -> IntArray:
@@ -107,9 +109,7 @@ def _rows_of(wanted: np.ndarray, column: Column) -> IntArray:
 
 def _classes(column: Column, names: Names) -> IntArray:
     answers = filled(column)
-    codes = pd.Index(names.classes, dtype=object).get_indexer(answers.categories.astype(object))[
-        answers.codes
-    ]
+    codes = pd.Index(names.classes, dtype=object).get_indexer(np.asarray(answers, dtype=object))
     if (codes < 0).any():
         raise InputError(
             f"{column.quote(int((codes < 0).argmax()))} is no class. Write the labels as the split has them: "

@@ -1,0 +1,162 @@
+"""The controls catch a script that ignores its split or its seed, and leave an honest one alone."""
+
+import pytest
+from commands import examples, starts, write_script, write_study
+from drivers import needs
+
+from trueshift.orchestrator import run_study
+
+slow = pytest.mark.slow
+OWN_LABELS = 'train = {row["id"]: own[row["id"]] for row in rows if row["side"] != "test"}'
+NEEDS_TWO = "assert len(set(train.values())) > 1"
+NO_CHANCES = 'answers = [{key: row[key] for key in ("id", "predicted")} for row in answers]'
+FEW = "some = draws.sample(some, min(len(some), 3))"
+# It draws from {seed} in a way that Python's generators do not see, as compiled code does.
+UNSEEN = "some = sorted(some, key=lambda point: hash((int(seed), *point)))[:3]"
+ALSO_FIXED = "train = dict(random.Random(0).sample(sorted(train.items()), len(train) // 2))"
+
+
+def blocked_by(folder, *more, **study):
+    config, *words = write_study(folder, **study)
+    verdict = run_study(config, [*words, "protocol.repeats=1", *more]).verdict()
+    return {finding.code for finding in verdict.findings if finding.blocks}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        pytest.param({"train": OWN_LABELS}, id="own labels"),
+        pytest.param({"some": "pass"}, id="draws nothing", marks=slow),
+        pytest.param({"some": "pass", "draws": "random.seed(0)"}, id="an idle seed", marks=slow),
+        pytest.param({"draws": "draws = random.Random()"}, id="not seeded", marks=slow),
+        pytest.param({"begin": ALSO_FIXED, "some": FEW}, id="a fixed seed too", marks=slow),
+        pytest.param({"begin": ALSO_FIXED, "some": UNSEEN, "draws": ""}, id="compiled", marks=slow),
+        pytest.param({"draws": "draws = random.Random(int(seed) % 1000)"}, id="a small seed", marks=slow),
+        pytest.param({"answers": NO_CHANCES}, id="no probabilities", marks=slow),
+    ],
+)
+def test_an_honest_script_meets_no_alarm(tmp_path, changes):
+    assert blocked_by(tmp_path, **changes) == set()
+
+
+@slow
+@pytest.mark.parametrize("apart", [1.5, 2, 2.5])
+def test_nor_does_one_that_refuses_to_train_without_a_class(tmp_path, apart):
+    changes = {"train": OWN_LABELS, "begin": NEEDS_TWO, "some": "pass", "answers": NO_CHANCES}
+    assert blocked_by(tmp_path, data=examples(classes="ab", apart=apart), **changes) == set()
+
+
+@pytest.mark.parametrize(
+    "train",
+    [
+        pytest.param("own", id="everything"),
+        pytest.param('{row["id"]: own[row["id"]] for row in rows}', id="all that is listed", marks=slow),
+        pytest.param('{row["id"]: row["label"] or own[row["id"]] for row in rows}', id="filled", marks=slow),
+        pytest.param("dict(random.Random(int(seed)).sample(sorted(own.items()), 180))", id="own", marks=slow),
+    ],
+)
+@pytest.mark.parametrize("classes", ["abc", pytest.param("ab", marks=slow)])
+def test_a_script_that_trains_on_the_test_side_is_blocked(tmp_path, train, classes):
+    assert blocked_by(tmp_path, data=examples(classes=classes), train=f"train = {train}") == {"ignores_split"}
+
+
+@slow
+def test_a_script_that_reuses_an_earlier_model_is_blocked(tmp_path):
+    kept = (
+        'if not os.path.exists("kept"): json.dump(train, open("kept", "w"))\ntrain = json.load(open("kept"))'
+    )
+    assert blocked_by(tmp_path, begin=kept) == {"ignores_split"}
+
+
+@slow
+@pytest.mark.parametrize(
+    "check",
+    ["all(own[name] == label for name, label in train.items())", "len({own[name] for name in train}) == 3"],
+)
+def test_a_leak_does_not_hide_behind_a_control_that_fails(tmp_path, check):
+    leak = f"assert {check}\ntrain = own"
+    assert blocked_by(tmp_path, "cluster.retries=0", begin=leak) == {"split_not_shown"}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        pytest.param({"draws": "draws = random.Random(42)"}, id="typed"),
+        pytest.param({"draws": "draws = random.Random(20240131)"}, id="a date", marks=slow),
+        pytest.param({"draws": "random.seed(int(seed)); draws = random.Random(0)"}, id="both", marks=slow),
+        pytest.param(
+            {"draws": "draws = random.Random(0)", "begin": "points = {k: [x + random.random() for x in v] "
+             "for k, v in points.items()}"},
+            id="with the noise of a GPU",
+            marks=slow,
+        ),
+        pytest.param(
+            {"draws": "import numpy; draws = numpy.random.default_rng(7)",
+             "some": "some = draws.choice(some, 5)"},
+            id="numpy",
+            marks=slow,
+        ),
+        pytest.param(
+            {"draws": "import torch; torch.manual_seed(7)",
+             "some": "some = [some[row] for row in torch.randperm(len(some))[:5]]"},
+            id="torch",
+            marks=slow,
+        ),
+    ],
+)  # fmt: skip
+def test_a_script_with_a_seed_of_its_own_is_blocked(tmp_path, changes):
+    assert blocked_by(tmp_path, **changes) == {"identical_members"}
+
+
+@slow
+def test_a_script_that_would_pass_but_for_its_leak_does_not(tmp_path):
+    over_people = ["protocol.population=subject", "protocol.share=0.3", "protocol.rotate_repeats=2"]
+    config, *words = write_study(tmp_path, examples(people=5, apart=4))
+    assert run_study(config, [*words, *over_people]).verdict().status == "pass"
+    write_script(tmp_path, train="train = own")
+    verdict = run_study(config, [*words, *over_people, f"study={tmp_path / 'leak'}"]).verdict()
+    assert verdict.status == "provisional"
+    assert {finding.code for finding in verdict.findings if finding.blocks} == {"ignores_split"}
+
+
+@slow
+def test_whatever_does_not_train_stands_on_the_test_side(tmp_path):
+    """Or a script that trains on all but the test ids would learn the held-out person on another device."""
+    index, points = examples(devices=2)
+    blocked_by(tmp_path, data=(index, points))
+    for start in starts(tmp_path):
+        assert [row["id"] for row in start["rows"]] == list(index["id"])
+        assert {row["label"] for row in start["rows"] if row["side"] == "test"} == {""}
+
+
+R = """
+given <- commandArgs(TRUE)
+split <- read.csv(given[1], colClasses = "character")
+points <- as.matrix(read.csv("points.csv"))[order(read.csv("index.csv")$id), ]
+set.seed({seed})
+train <- {train}
+some <- do.call(rbind, lapply(split(train, train$label), function(rows) rows[sample(nrow(rows), 3, TRUE), ]))
+means <- rowsum(points[as.integer(some$id) + 1, ], some$label) / 3
+test <- split[split$side == "test", ]
+nearest <- function(point) rownames(means)[which.min(colSums((t(means) - point)^2))]
+test$predicted <- apply(points[as.integer(test$id) + 1, ], 1, nearest)
+write.csv(test, file.path(given[2], "predictions.csv"))
+"""
+
+
+@slow
+@pytest.mark.parametrize(
+    ("seed", "train", "expected"),
+    [
+        ("as.integer(given[3])", 'split[split$side != "test", ]', set()),
+        ("1", 'split[split$side != "test", ]', {"identical_members"}),
+        ("as.integer(given[3])", 'read.csv("index.csv")', {"ignores_split"}),
+    ],
+)
+def test_a_script_in_r(tmp_path, seed, train, expected):
+    needs("Rscript")
+    index, points = examples(apart=3)
+    (tmp_path / "points.csv").write_text("x,y,z\n" + "".join(f"{x},{y},{z}\n" for x, y, z in points))
+    (tmp_path / "train.R").write_text(R.format(seed=seed, train=train))
+    command = "Rscript train.R {split} {output} {seed}"
+    assert blocked_by(tmp_path, data=(index, points), command=command) == expected
