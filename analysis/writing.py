@@ -27,6 +27,8 @@ def aside(path: Path) -> Iterator[Path]:
     try:
         yield partial
     except OSError as error:
+        if error.filename and partial.name not in f"{error.filename} {error.filename2}":
+            raise  # it is about another file
         cause = os.strerror(error.errno) if error.errno else str(error)
         raise OSError(error.errno, cause, str(path)) from error
     finally:
@@ -73,8 +75,11 @@ def clear_leftovers(folder: Path, below: bool = False) -> None:
         if not (name := _STAGED.fullmatch(path.name)):
             continue
         with suppress(OSError):  # its writer may finish meanwhile
-            dead = name[1] == _machine() and not psutil.pid_exists(int(name[2]))
-            if dead or time.time() - path.lstat().st_mtime > _ABANDONED_SECONDS:
+            if name[1] == _machine():
+                abandoned = not psutil.pid_exists(int(name[2]))
+            else:
+                abandoned = time.time() - path.lstat().st_mtime > _ABANDONED_SECONDS
+            if abandoned:
                 _remove(path)
 
 

@@ -288,6 +288,8 @@ class RunRecord:
     weights: str | None = None  # the SHA-256 of its file of weights, if it has one
     probe: Probe | None = None
     breach: str | None = None  # of the contract of every model, by the trained one
+    holds_examples: bool = False  # its weights are training examples, as those of k-NN are
+    withheld: bool = False  # so they stand in the study's private folder, and not on its server
     environment: Mapping[str, Any] = field(default_factory=dict)  # host, device, threads, library versions
 
 

@@ -65,6 +65,11 @@ def signals_file(data: str, config_hash: str) -> str:
     return f"signals/{data}-{config_hash}.npz"
 
 
+def withheld_file(weights: str) -> str:
+    """In the private folder: the weights with this hash, which hold training examples."""
+    return f"weights/{weights}"
+
+
 def known_file(data: str, config_hash: str) -> str:
     """On a declaration's run: the figures of those windows that `drift` compares with."""
     return f"figures/{data}-{config_hash}.npz"

@@ -67,7 +67,8 @@ class Snapshot:
         """The store as if no run had been deleted: what has been seen cannot be unseen."""
         if len(self.stored) == len(self._all):
             return self
-        return Snapshot(self._source, self._documents, [replace(run, deleted=False) for run in self._all])
+        runs = [replace(run, deleted=False) for run in self._all]
+        return Snapshot(self._source, self._documents, runs, self._folder)
 
     def was_reported(self, number: int) -> bool:
         """Whether a driver finished with the declaration of this number, and so showed its verdict."""
@@ -138,7 +139,13 @@ class Snapshot:
         """Those that earned the run's scores. None if it has none, as after diverging at once."""
         if record.weights is None:
             return None
-        found = next(
+        found = self.private_file(fmt.withheld_file(record.weights)) if record.withheld else None
+        if record.withheld and found is None:
+            raise StoreError(
+                f"The model of run {run_id} holds training examples, so it was kept off the server, in "
+                f"{fmt.PRIVATE}/ of the folder that trained it. Only that folder's owner can use it."
+            )
+        found = found or next(
             filter(None, (self.source.artifact(run_id, name) for name in fmt.WEIGHTS.values())), None
         )
         if found is None or fmt.file_hash(found) != record.weights:
@@ -175,9 +182,10 @@ class Snapshot:
         """None for anyone but the owner of the study's folder."""
         if self._folder is None:
             return None
+        path = self._folder / fmt.PRIVATE / name
         try:
-            return (self._folder / fmt.PRIVATE / name).read_bytes()
-        except (FileNotFoundError, PermissionError):
+            return path.read_bytes() if path.is_file() else None
+        except PermissionError:
             return None
 
     def signals(self, data: str, config_hash: str | None) -> Signals | None:

@@ -105,7 +105,8 @@ def _of_record(snapshot: Snapshot, run: StoredRun) -> Iterator[_Mismatch]:
     """Tags and parameters decide what a run is matched with and whether it is a member."""
     try:
         record: RunRecord = snapshot.record(run.run_id)
-        snapshot.weights(run.run_id, record)
+        if not record.withheld or snapshot.private_file(fmt.withheld_file(record.weights or "")):
+            snapshot.weights(run.run_id, record)
     except AnalysisError as error:
         yield "file", str(error), None
         return

@@ -15,7 +15,7 @@ from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Pred
 from ...trainers.recipes import trainer_for
 from ..config import remember_content, vouched_for
 from ..tracking import MetricPoint, Writer
-from ..work import PlannedRun, Prepared, answered, few_probabilities, prepare_fold
+from ..work import PlannedRun, Prepared, answered, few_probabilities, holds_examples, prepare_fold
 from .dispatch import Work
 from .messages import (
     Checkpointed,
@@ -164,6 +164,8 @@ class Training(Work):
         files = dict(result.files)
         if result.weights is not None and self.runner.file_format is not None:
             files[fmt.WEIGHTS[self.runner.file_format]] = result.weights
+            if holds_examples(result.weights, self.runner.file_format, prepared.task):
+                record = replace(record, holds_examples=True)
         if record.weights and self.runner.file_format == "skops" and run.configuration.model.code:
             remember_content([record.weights])
         points = _points(event.epochs)

@@ -25,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
 
-    config = composed(arguments, CONFORMAL_DEFAULTS)
+    with output_to_stderr():
+        config = composed(arguments, CONFORMAL_DEFAULTS)
     try:
         with output_to_stderr():  # whatever a library or the user's code prints
             study = run_conformal_configured(config)

@@ -1,6 +1,6 @@
 """What goes with `model.command`, and what cannot: trueshift sees neither its signals nor its model."""
 
-from ...trainers import listed
+from ...trainers import listed, variables_in
 from ..errors import ConfigError
 from .choices import has_command
 from .config import StudyConfig
@@ -33,6 +33,12 @@ def check_command(config: StudyConfig, layers: Layers) -> None:
         raise ConfigError(
             f"{listed(idle)} would have no effect on a command, which reads its own data and trains in its "
             "own way. To pass it a value, set model.NAME and write {NAME} in model.command."
+        )
+    if variables := variables_in([setting.raw for setting in layers.settings.values()]):
+        raise ConfigError(
+            f"The environment variable {next(iter(variables))} may be a secret, and a command's arguments "
+            "show in its log and in the list of processes. The command inherits the environment, so let it "
+            "read the variable. If it is no secret, give its value in an override."
         )
     if config.conformal.staged:
         raise ConfigError("conformal.staged needs stored models, and a command leaves none.")

@@ -44,10 +44,10 @@ from ..shipped import (
 )
 from ..study import prepare_recorded, train_on_everyone
 from ..tracking import log_model
-from ..work import answered, changed_answers, load_judged, probe_windows
+from ..work import answered, changed_answers, holds_examples, load_judged, probe_windows
 from .converting import ONNX, convert, require_convertible, seconds_for
 from .keeping import keep_output
-from .model_card import CARD, Costs, model_card
+from .model_card import CARD, HOLDS_EXAMPLES, Costs, model_card
 from .requirements import own_wheel, requirements
 
 _CLOSE_CALLS = 0.01  # the share of answers that another machine's rounding may turn
@@ -121,12 +121,18 @@ def export(
     imports = [name for own_code in codes for name in own_code.libraries]
     pins, private = requirements([*trainer_for(configuration).libraries(), *imports])
     costs = Costs(len(model.weights), _seconds(model.predictor, description), converted, private)
-    beside = {CARD: model_card(description, declaration, verdict, costs).encode()}
+    record = opened.record(run.run_id)
+    # A run of an earlier release has not recorded it.
+    examples = record.holds_examples or holds_examples(model.weights, trainer_for(configuration).file_format)
+    beside = {CARD: model_card(description, declaration, verdict, costs, examples).encode()}
     if converted is not None:
         beside[ONNX] = converted.content
     example = made_up[3:4] if takes_windows(configuration) else made_up.reshape(-1, made_up.shape[2])
     _write(out, files, beside, pins, _signature(description, example), example, verdict)
-    if opened.folder and opened.snapshot().views:  # an export must not raise an older store's format
+    if examples:
+        say(f"note: {HOLDS_EXAMPLES}")
+    # An export must not raise an older store's format, nor give a server what was withheld from it.
+    if opened.folder and opened.snapshot().views and not record.withheld:
         try:
             log_model(opened, run, out, {"verdict": verdict.status, "candidate": declaration.candidate_name})
         except (ConfigError, RunsLost, StoreError, OSError, sqlite3.Error) as error:

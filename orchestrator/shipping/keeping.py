@@ -1,11 +1,11 @@
 """Exports a command: the output of its last training, with its card, its log and its source."""
 
 import shutil
-import tempfile
 from pathlib import Path
 
 from ...analysis import Study, Verdict
 from ...analysis.store import Declaration
+from ...analysis.writing import clear_leftovers, staged
 from ...trainers import Command, is_text
 from ...trainers.data.signals import Profile
 from ...trainers.recipes import LOG
@@ -19,8 +19,8 @@ def keep_output(
 ) -> Description:
     """All is built aside and then moved to `out`, so that there is never half an export."""
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
-        made = Path(scratch, "made")
+    clear_leftovers(out.parent)
+    with staged(out.resolve()) as made:
         made.mkdir()
         run, command = train_last(study, declaration, data, code, made / OUTPUT)
         record = study.record(run.run_id)
@@ -41,9 +41,6 @@ def keep_output(
         (made / CARD).write_text(command_card(description, declaration, verdict, command), "utf-8")
         (made / LOG).write_bytes(study.snapshot().artifact(run.run_id, LOG))
         _copy_source(command, made / SOURCE)
-        if out.exists():
-            out.rmdir()
-        shutil.move(made, out)
     return description
 
 

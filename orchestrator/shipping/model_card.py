@@ -12,6 +12,10 @@ from ..shipped import OUTPUT, SOURCE, Description
 from .converting import ONNX, POOLED, Converted
 
 CARD = "MODEL_CARD.md"
+HOLDS_EXAMPLES = (
+    "This model is its training data: its weights hold training examples, or their statistics, one by one. "
+    "Give it only to those who may read the recordings."
+)
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,14 @@ class Costs:
     private: Sequence[str]  # libraries that no index has
 
 
-def model_card(model: Description, declaration: Declaration, verdict: Verdict, costs: Costs) -> str:
+def model_card(
+    model: Description, declaration: Declaration, verdict: Verdict, costs: Costs, holds_examples: bool
+) -> str:
     """The card as Markdown."""
-    return "\n".join([*_lines(model, declaration, verdict), *_input(model), *_use(model, costs)]) + "\n"
+    title, *lines = [*_lines(model, declaration, verdict), *_input(model), *_use(model, costs)]
+    if holds_examples:
+        lines.insert(0, f"**{HOLDS_EXAMPLES}**\n")
+    return "\n".join([title, *lines]) + "\n"
 
 
 def command_card(model: Description, declaration: Declaration, verdict: Verdict, command: Command) -> str:

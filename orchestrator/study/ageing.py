@@ -168,7 +168,7 @@ def rescore(
         declare(writer, declaration)
         writer.board.begin(declaration)
         score_gaps(gaps, declaration, configurations, writer, dispatcher)
-        store_signals(writer, candidate, None, later)
+        store_signals(writer, candidate, None, later, config.tracking.windows)
         publish_report(writer)
     return writer.study
 

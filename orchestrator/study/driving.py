@@ -15,7 +15,9 @@ from ..work import PlannedRun
 def stored_study(config: StudyConfig) -> Study | None:
     """The study of this config, if it exists. Nothing is made."""
     tracking = config.tracking
-    return existing_study(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
+    return existing_study(
+        config.study, tracking.uri, tracking.experiment, tracking.wait_seconds, tracking.windows
+    )
 
 
 @contextmanager
@@ -28,7 +30,9 @@ def driving(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
             local_resources(config.cluster)  # Ray itself is started only once there is work
         else:
             dispatcher.start()
-        opening = writing(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
+        opening = writing(
+            config.study, tracking.uri, tracking.experiment, tracking.wait_seconds, tracking.windows
+        )
         try:
             writer = store.enter_context(opening)
             yield writer, dispatcher

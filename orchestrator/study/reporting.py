@@ -63,20 +63,19 @@ def store_signals(
         return
     study, run_id = writer.study, _declaration_run(writer.study)
     declaration = study.declaration
-    assert declaration and declaration.candidate and run_id and study.folder
-    private, files = {".gitignore": b"*\n"}, {}
+    assert declaration and declaration.candidate and run_id
+    files = {}
     for samples in (*filter(None, [training]), *later.values()):
         signals = sample_signals(samples, candidate, later=samples is not training)
         name = fmt.signals_file(samples.fingerprint, declaration.candidate)
-        private[name] = signals.to_bytes()
+        windows = {name: signals.to_bytes()}
+        writer.keep_private(windows)
         if shared:
-            files[name] = private[name]
+            files |= windows
         if samples is training:
             with suppress(AnalysisError):  # too few windows, as `export` will say
-                files[fmt.known_file(samples.fingerprint, declaration.candidate)] = pack_known(
-                    signals.known()
-                )
-    write_files(study.folder / fmt.PRIVATE, private, private=True)
+                known = pack_known(signals.known())
+                files[fmt.known_file(samples.fingerprint, declaration.candidate)] = known
 
     # A stored file may be damaged, or a column may have been added.
     snapshot = study.snapshot()

@@ -76,8 +76,12 @@ def writing(
     uri: str | None = None,
     experiment: str | None = None,
     wait_seconds: float = TrackingSpec.wait_seconds,
+    windows: bool = False,
 ) -> Iterator[Writer]:
-    """Holds the study's lock. Runs that are still open at either end are marked as KILLED."""
+    """Holds the study's lock. Runs that are still open at either end are marked as KILLED.
+
+    With `windows`, a server may get models that hold training examples.
+    """
     folder = folder.absolute()
     existing_study(folder, uri, experiment, wait_seconds)
     with _stopping_clearly(folder):
@@ -94,7 +98,8 @@ def writing(
             else:
                 opening = open_database(folder, name)
             with opening as store:
-                yield (writer := Writer(store, partial(_folder_id, folder)))
+                writer = Writer(store, partial(_folder_id, folder), withholds=bool(pointer) and not windows)
+                yield writer
                 writer.board.end(whole=True)
 
 

@@ -12,14 +12,18 @@ from ...analysis import HELDOUT, SCREENING, SELECTION
 from ...analysis.store import RunRecord, Scoring, confusion_page, record_tags, run_name, summary_tag, to_json
 from ...analysis.store import format as fmt
 from .board import Board
-from .change import Change, MetricPoint, Store, now
+from .change import Change, MetricPoint, Store, now, write_files
 
 
 class Writer:
     """Writes declarations, runs and scorings into a study whose lock is held."""
 
-    def __init__(self, store: Store, folder_id: Callable[[], str | None]) -> None:
-        """`folder_id` marks its declarations, where several folders can write to the store."""
+    def __init__(self, store: Store, folder_id: Callable[[], str | None], withholds: bool = False) -> None:
+        """`folder_id` marks its declarations, where several folders can write to the store.
+
+        If it `withholds`, a model that holds training examples goes into the private folder instead.
+        """
+        self._withholds = withholds
         self.store, self.study, self.folder_id = store, store.study, folder_id
         snapshot = self.study.snapshot()
         self.board = Board(store, snapshot)
@@ -87,6 +91,11 @@ class Writer:
 
         Unless it may `wait` for a server, it gives what only this writer's methods take for the id.
         """
+        if self._withholds and record.holds_examples:
+            (name,) = files.keys() & fmt.WEIGHTS.values()
+            self.keep_private({fmt.withheld_file(record.weights or ""): files[name]})
+            files = {other: data for other, data in files.items() if other != name}
+            record = replace(record, withheld=True)
         key = record.run_key
         seconds = figures.get("train_seconds") or 0
         opening = Change(self._open[key], now(), key) if key in self._open else self._opening(record, seconds)
@@ -121,6 +130,11 @@ class Writer:
     def put(self, run_id: str, files: Mapping[str, bytes]) -> None:
         """Stores artifacts by name."""
         self.store.apply(Change(run_id, now(), files=files))
+
+    def keep_private(self, files: Mapping[str, bytes]) -> None:
+        """Writes files beside the store, where only the study's owner can read them and git ignores them."""
+        assert self.study.folder is not None
+        write_files(self.study.folder / fmt.PRIVATE, {".gitignore": b"*\n", **files}, private=True)
 
     def _opening(self, record: RunRecord, seconds: float) -> Change:
         key, known = record.run_key, self._unfinished.pop(record.run_key, None)

@@ -50,6 +50,16 @@ def test_tpe_with_pruning_resumes_and_stays_matched(tmp_path, cli):
     assert cli("report", study.folder)[0] == 0
 
 
+def test_tpe_ranks_choices_that_are_lists(tmp_path):
+    model = "model._target_=sklearn.neural_network.MLPClassifier", "model.max_iter=5"
+    search = "search=tpe", "search.budget=2", "search.space={model.hidden_layer_sizes:[[2],[4,4]]}"
+    overrides = tiny(tmp_path, walks(devices=1), *model, *search, "protocol.repeats=1")
+    study = run_study(overrides=overrides)
+    assert len(study.declaration.configurations) == 2
+    assert list(study.declaration.candidate_values["model.hidden_layer_sizes"]) in ([2], [4, 4])
+    assert len(run_study(overrides=overrides).runs) == len(study.runs)
+
+
 def test_a_budget_in_hours_ends_the_search(tmp_path, cli):
     settings = tiny(tmp_path, None, "search=random", SPACE, "search.hours=1e-7", "protocol.repeats=0")
     study = run_study(None, settings)

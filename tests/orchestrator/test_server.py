@@ -382,6 +382,21 @@ def test_a_model_is_registered_on_the_server_and_loads_from_there(server, tmp_pa
     assert mlflow.pyfunc.load_model("models:/walks/1").predict(exported.input_example).equals(expected)
 
 
+def test_a_server_gets_no_window_and_no_model_that_holds_them(server, tmp_path, cli):
+    more = "model=knn", "protocol.repeats=1", "protocol.axes=[subject]", f"tracking.uri={server.uri}"
+    study = run_study(overrides=tiny(tmp_path, None, *more, "tracking.experiment=private"))
+    assert cli("export", tmp_path / "study", tmp_path / "model", "--allow-failed")[0] == 0
+    sent = list((server.folder / "artifacts" / study.source.experiment_id).rglob("*"))
+    assert any(path.name == "record.json" for path in sent)
+    assert [path for path in sent if path.suffix == ".skops" or path.name == "signals"] == []
+
+    shutil.rmtree(tmp_path / "study/private")  # as for any other reader
+    assert Study.open(server.uri, "private").verify().ok
+    code, _, message = cli("export", tmp_path / "study", tmp_path / "theirs", "--allow-failed")
+    assert code == 2
+    assert "kept off the server" in message
+
+
 def test_a_study_outlives_its_server_and_its_driver(server, postgres, tmp_path, cli):
     with Rig(tmp_path, "cluster.cpus=1", f"tracking.uri={server.uri}", "cluster.checkpoint_seconds=0") as rig:
         rig.hold(15)

@@ -95,6 +95,20 @@ def test_a_read_only_study_is_shown_as_it_grows_and_never_changed(tmp_path):
     assert done.stderr.count("Read-only file system") == 2 and (tmp_path / "page.html").exists()
 
 
+@pytest.mark.slow
+def test_a_model_is_registered_in_a_store_of_an_older_mlflow(tmp_path, cli):
+    more = "model=naive_bayes", "protocol.repeats=1", "protocol.axes=[subject]"
+    assert cli("run", *tiny(tmp_path, None, *more))[0] == 0
+    shutil.copytree(tmp_path / "study", tmp_path / "old")  # a client may be kept for the first path
+    turn_back(tmp_path / "old")
+    words = tmp_path / "old", tmp_path / "model", "--allow-failed", "--register", "walks"
+    code, _, message = cli("export", *words)
+    assert code == 0, message
+    assert "the store is upgraded" in message
+    assert "not logged" not in message
+    assert stores.client_of(tmp_path / "old").get_model_version("walks", "1").tags["study"] == "study"
+
+
 def test_a_deleted_experiment_is_named_as_such(tmp_path, cli):
     study_with_a_run(tmp_path)
     stores.client_of(tmp_path).delete_experiment(Study.open(tmp_path).source.experiment_id)

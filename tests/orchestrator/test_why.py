@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from planted import FAULTS, expected, lopsided, named, planted, with_fault
 from recordings import shared, tiny, walks
+from sklearn.metrics import precision_recall_fscore_support
 
 from trueshift.analysis import AnalysisError, Study
 from trueshift.analysis.report import render
@@ -67,6 +68,19 @@ def test_errors_are_counted_by_any_group_or_column(swapped):
     assert table["accuracy"].is_monotonic_increasing and table["windows"].sum() == len(answers)
     with pytest.raises(AnalysisError, match=r'no column "pressure".*side'):
         study.errors(by="pressure")
+
+
+def test_a_class_is_given_its_own_precision_and_recall(swapped):
+    study, _ = swapped
+    answers = study.predictions(study.verdict().stages[0].run_ids[0])
+    table = study.errors(by=["label"]).set_index("label").sort_index()
+    precision, recall, f1, _ = precision_recall_fscore_support(
+        answers["label"], answers["predicted"], zero_division=0
+    )
+    assert ((precision > 0) & (precision < 1)).any()
+    assert table["precision_present"].tolist() == pytest.approx(precision)
+    assert table["recall_macro"].tolist() == pytest.approx(recall)
+    assert table["f1_macro"].tolist() == pytest.approx(f1)
 
 
 def test_the_terminal_and_the_report_name_the_cause(swapped, cli):

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
+from ....analysis.writing import write_output
 from ....trainers import InputError, listed, nearest
 from ....trainers.data import ROLES, DataSpec, names_a_table
 from ....trainers.data.reading import is_manifest, split_pattern
@@ -49,21 +50,20 @@ def main(arguments: argparse.Namespace) -> int:
     if not (len(suggestion.table.label.categories) or suggestion.to_do):
         suggestion.to_do.append(_NO_LABEL)
     output.parent.mkdir(parents=True, exist_ok=True)
-    _write(suggestion, output, "w" if arguments.force else "x")
+    _write(suggestion, output)
     if not suggestion.to_do:
         try:
             Plan.of(Outline.of(compose(output), suggestion.table), None).check()
         except (InputError, ConfigError) as error:
             suggestion.to_do.append(f"`trueshift plan` refuses this config: {error}")
-            _write(suggestion, output, "w")
+            _write(suggestion, output)
     print(*_summary(suggestion, output), sep="\n")
     return 0
 
 
-def _write(suggestion: Suggestion, output: Path, mode: str) -> None:
+def _write(suggestion: Suggestion, output: Path) -> None:
     text = "\n".join(_config(suggestion, output.absolute())) + "\n"
-    with output.open(mode, encoding="utf-8") as file:
-        file.write(text)
+    write_output(output, text.encode())
 
 
 def _absolute(path: str) -> Path:
