@@ -15,9 +15,7 @@ from ..work import PlannedRun
 def stored_study(config: StudyConfig) -> Study | None:
     """The study of this config, if it exists. Nothing is made."""
     tracking = config.tracking
-    return existing_study(
-        config.study, tracking.uri, tracking.experiment, tracking.wait_seconds, tracking.windows
-    )
+    return existing_study(config.study, tracking.uri, tracking.experiment, tracking.wait_seconds)
 
 
 @contextmanager

@@ -43,10 +43,8 @@ for words in json.loads(sys.argv[1]):
 def test_json_stays_json_when_a_model_writes_to_descriptor_1(tmp_path, monkeypatch, capfd):
     (tmp_path / "loud.py").write_text(LOUD)
     monkeypatch.chdir(tmp_path)
-    assert (
-        main(["run", "--json", *tiny(tmp_path, walks(devices=1), "model._target_=loud.Loud", *ONE_STAGE)])
-        == 0
-    )
+    overrides = tiny(tmp_path, walks(devices=1), "model._target_=loud.Loud", *ONE_STAGE)
+    assert main(["run", "--json", *overrides]) == 0
     out, messages = capfd.readouterr()
     assert json.loads(out)["status"] == "provisional"
     assert all(text in messages for text in ("imported", "fitting", "buffered in C"))
@@ -63,7 +61,7 @@ def test_the_next_write_clears_what_a_killed_one_left_and_no_more(tmp_path):
         living.mkdir()
         write_output(tmp_path / "a.csv", b"a")
         assert not left.exists()
-    assert sorted(os.listdir(tmp_path)) == ["a.csv", "other"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "other"]
 
 
 def test_a_run_that_the_store_refuses_is_not_skipped(tmp_path):
@@ -71,7 +69,7 @@ def test_a_run_that_the_store_refuses_is_not_skipped(tmp_path):
         pass
     with closing(sqlite3.connect(tmp_path / "mlflow.db")) as connection:
         connection.execute("ALTER TABLE runs ADD COLUMN owner TEXT CHECK (owner IS NOT NULL)")
-    with pytest.raises(RunsLost, match="refuses a write.*owner"), writing(tmp_path) as writer:
+    with pytest.raises(RunsLost, match=r"refuses a write.*owner"), writing(tmp_path) as writer:
         stores.add_run(writer, stores.scoring(0.9))
 
 
