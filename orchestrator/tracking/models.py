@@ -49,9 +49,6 @@ def register_model(
         f"models/{secrets.token_hex(6)}",
         f"did not register the model, which is whole in {folder}",
     )
-    if study.folder is not None and not isinstance(study.source, ServerSource):
-        with locked(study.folder):
-            bring_up_to_date(study.folder)
     with _writable(study) as uri, reaching(uri, failure):
         client = mlflow_client(uri)
         home = private_mlflow.artifact_repository(client.get_run(run_id).info.artifact_uri or "", uri)
@@ -72,6 +69,9 @@ def _writable(study: Study) -> Iterator[str]:
         assert isinstance(study.source, ServerSource)
         yield study.source.uri
         return
+    if not isinstance(study.source, ServerSource):
+        with locked(study.folder):  # the client would refuse an older store, or change it without a backup
+            bring_up_to_date(study.folder)
     with writing(study.folder, wait_seconds=0) as writer:
         store = writer.store
         yield database_uri(store.scratch) if isinstance(store, WorkingCopy) else store.uri

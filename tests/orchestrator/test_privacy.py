@@ -17,6 +17,7 @@ from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.shipping import export
 
 ONE_STAGE = ("protocol.repeats=1", "protocol.axes=[device]", "protocol.holdout.device=[d2]")
+OTHER_KEEPERS = ("model=svm", "model._target_=own.Nearest")
 SECRET = "made-up-4711-for-this-test"
 OWN = """
 import numpy as np, torch
@@ -125,7 +126,9 @@ def test_the_rows_of_a_table_of_features_cannot_be_read_back(tmp_path):
     assert (np.abs(points[:, None] - rows).max(axis=2).min(axis=0) < 0.02).mean() < 0.01
 
 
-@pytest.mark.parametrize("model", ["model=knn", "model=svm", "model._target_=own.Nearest"])
+@pytest.mark.parametrize(
+    "model", ["model=knn", *(pytest.param(model, marks=pytest.mark.slow) for model in OTHER_KEEPERS)]
+)
 def test_a_model_that_is_its_training_data_says_so(tmp_path, monkeypatch, model):
     (tmp_path / "own.py").write_text(OWN)
     monkeypatch.chdir(tmp_path)

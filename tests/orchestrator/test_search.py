@@ -50,8 +50,14 @@ def test_tpe_with_pruning_resumes_and_stays_matched(tmp_path, cli):
     assert cli("report", study.folder)[0] == 0
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
 def test_tpe_ranks_choices_that_are_lists(tmp_path):
-    model = "model._target_=sklearn.neural_network.MLPClassifier", "model.max_iter=5"
+    model = (
+        "model._target_=sklearn.neural_network.MLPClassifier",
+        "model.max_iter=5",
+        "protocol.axes=[subject]",
+    )
     search = "search=tpe", "search.budget=2", "search.space={model.hidden_layer_sizes:[[2],[4,4]]}"
     overrides = tiny(tmp_path, walks(devices=1), *model, *search, "protocol.repeats=1")
     study = run_study(overrides=overrides)
