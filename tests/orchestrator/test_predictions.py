@@ -62,8 +62,12 @@ def test_each_person_scores_as_by_scikit_learn_and_seventeen_pass():
     assert {person.name: person.median for person in verdict.population.people} == pytest.approx(expected)
     assert verdict.status == "pass"
     assert verdict.population.bound == pytest.approx(0.025 ** (1 / 17))
-    assert verdict.headline.endswith("A fresh training works for at least 80% of new people, judged on 17 of them.")
-    assert {row.label: row.examples for row in verdict.population.classes} == dict.fromkeys(TABLE["label"], 340)
+    assert verdict.headline.endswith(
+        "A fresh training works for at least 80% of new people, judged on 17 of them."
+    )
+    assert {row.label: row.examples for row in verdict.population.classes} == dict.fromkeys(
+        TABLE["label"], 340
+    )
     assert assess_predictions(TABLE, floor=0.8, earlier_attempts=1).status == "provisional"
     assert assess_predictions(TABLE, floor=0.99).status == "fail"
 
@@ -80,7 +84,9 @@ def test_each_person_scores_as_by_scikit_learn_and_seventeen_pass():
 def test_with_too_few_folds_the_claim_is_about_the_given_models(frame):
     verdict = assess_predictions(frame)
     assert (verdict.status, verdict.population.given_models) == ("pass", True)
-    assert verdict.headline.endswith(f"These models work for at least 80% of new people, judged on 17 of them. {GIVEN}")
+    assert verdict.headline.endswith(
+        f"These models work for at least 80% of new people, judged on 17 of them. {GIVEN}"
+    )
     assert assess_predictions(frame, floor=0.99).headline.endswith(GIVEN)
 
 
@@ -212,4 +218,7 @@ def test_scores_of_own_folds_are_about_a_fresh_training(imported):
             imported(faulty)
     verdict = imported(frame)
     assert verdict.status == "fail"
-    assert "A fresh training cannot be relied on for 80% of new people: it missed the rule on 4 of 5" in verdict.headline
+    assert (
+        "A fresh training cannot be relied on for 80% of new people: it missed the rule on 4 of 5"
+        in verdict.headline
+    )
