@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -28,10 +29,11 @@ _ROLES = {  # each with its names, in order of preference
     "fold": ("fold", "fold_id", "cv_fold"),
     "id": ("id",),
 }
-_PROBABILITY = re.compile(r"\s*p\s*\((.*)\)\s*", re.DOTALL | re.IGNORECASE)
+_PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage|mode)|dataset")
 _TRAINED_ON = re.compile(r"train(ing)?|stopping|support")
 _MODELS = re.compile(r"(model|config|configuration|method|algorithm|classifier|candidate)(_?(name|hash))?")
+_MISSING = re.compile(r"|NA|(?i:nan|<na>|#?n/a|#[a-z/0]+[!?])")  # "none" and "null" may be classes
 _MOST_GROUPS = 50  # of a further column, for it to be kept
 _MOST_CLASSES = 1000
 _MOST_PEOPLE = 2000
@@ -92,7 +94,7 @@ class PredictionTable:
             axis=axis,
             groups=pd.DataFrame({axis: _filled(others[person], source), **kept}),
             answers=answers if "repeat" in answers else answers.assign(repeat="0"),
-            probabilities=_probabilities(frame[chances], source),
+            probabilities=_probabilities(frame[chances], set(answers["label"]), source),
         )
         table._check_classes()
         table._check_people()
@@ -213,18 +215,23 @@ def _roles(columns: list[str], source: str) -> dict[str, str]:
 
 
 def _texts(column: Any) -> NDArray[Any]:
-    """Empty where a cell is missing. A whole number has no decimals, so that 3.0 is 3."""
+    """Empty where a cell is missing."""
     try:
         codes, distinct = pd.factorize(column)
     except TypeError:  # lists
         return np.full(len(column), "", dtype=object)
-    names = [re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip()) for value in distinct]
-    return np.array([*names, ""], dtype=object)[codes]
+    return np.array([*map(_text, distinct), ""], dtype=object)[codes]
+
+
+def _text(value: object) -> str:
+    """A whole number has no decimals, so that 3.0 is 3."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip())
 
 
 def _filled(column: Any, source: str) -> NDArray[Any]:
     texts = _texts(column)
-    if (empty := texts == "").any():
+    missing = [text for text in set(texts) if _MISSING.fullmatch(text)]
+    if (empty := np.isin(texts, missing)).any():
         raise AnalysisError(
             f"{source}, row {column.index[empty.argmax()]} has no {column.name}; {empty.sum():,} rows in "
             "all. Fill it in: leaving out what a model could not answer would flatter it."
@@ -252,7 +259,9 @@ def _refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
             )
 
 
-def _probabilities(columns: Any, source: str) -> pd.DataFrame:
+def _probabilities(columns: Any, labels: set[str], source: str) -> pd.DataFrame:
+    """By class. A header may have changed the case of a class's name."""
+    by_lower_case = {label.casefold(): label for label in labels}
     chances = {}
     for name, column in columns.items():
         numbers = np.asarray(pd.to_numeric(column, errors="coerce"), dtype=np.float64)
@@ -261,7 +270,8 @@ def _probabilities(columns: Any, source: str) -> pd.DataFrame:
             raise AnalysisError(
                 f"{source}, row {column.index[row]}: {name} is {column.iloc[row]}, but must be from 0 to 1."
             )
-        chances[_texts(pd.Series([probability_of(name)]))[0]] = numbers
+        label = _text(probability_of(name))
+        chances[label if label in labels else by_lower_case.get(label.casefold(), label)] = numbers
     return pd.DataFrame(chances, index=pd.RangeIndex(len(columns))).sort_index(axis=1)
 
 
@@ -269,7 +279,8 @@ def _alike(names: Iterable[str]) -> Iterator[list[str]]:
     """Those that differ only in case, spaces or leading zeros."""
     spellings = defaultdict(list)
     for name in names:
-        spellings[re.sub(r"(?<![\d.])0+(?=\d)|(?<!\d)[\s_]|[\s_](?!\d)", "", name.casefold())].append(name)
+        folded = unicodedata.normalize("NFKC", name).casefold()
+        spellings[re.sub(r"(?<![\d.])0+(?=\d)|(?<!\d)[\s_]|[\s_](?!\d)", "", folded)].append(name)
     return (own for own in spellings.values() if len(own) > 1)
 
 

@@ -16,10 +16,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from recordings import walks
+from sklearn.naive_bayes import GaussianNB
 from stores import client_of
 
 from trueshift.analysis import Study
 from trueshift.analysis.store import format as fmt
+from trueshift.orchestrator import evaluate
 from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.tracking import Writer
 
@@ -254,6 +256,40 @@ def test_every_output_tells_the_same(chosen, tmp_path, monkeypatch, cli, drawing
     card = flat(re.sub(r"\\(.)", r"\1", Path("model/MODEL_CARD.md").read_text()).replace("|", " "))
     assert_same_in_text(card, verdict, f"Verdict: {verdict.status}")
     assert_ships_what_was_scored(study, frame)
+    assert study.verify().ok
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("door", ["arrays", "own folds", "dealt folds", "one model", "scores"])
+def test_every_output_tells_the_same_through_the_other_doors(door, tmp_path, monkeypatch, cli, drawing):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, file, **__: blank(file))
+    frame = walks(subjects=8, devices=1, takes=1, length=48, noise=0.8)
+    signals = frame[["x", "y", "z"]]
+    if door == "arrays":
+        with drawing():
+            evaluate(
+                GaussianNB(), signals, frame["label"], frame["subject"], "study", ["cluster=debug", *PEOPLE]
+            )
+    else:
+        table = frame[["subject", "label"]].assign(
+            predicted=GaussianNB().fit(signals, frame["label"]).predict(signals)
+        )
+        table["fold"] = pd.factorize(table["subject"])[0] % {"dealt folds": 4, "one model": 1}.get(door, 8)
+        if door == "scores":
+            table = table[["subject", "fold"]].drop_duplicates()
+            table = table.assign(stage="cross_subject", classes=3, precision_macro=np.linspace(0.6, 0.9, 8))
+        table.to_csv("table.csv", index=False)
+        assert cli("import", "table.csv", "study", "--share", "0.3")[0] == 0
+
+    study = Study.open("study")
+    verdict = study.verdict()
+    assert (verdict.population.counted, verdict.population.given_models) == (8, door == "one model")
+    assert_same_in_json(json.loads(cli("verdict", "study", "--json")[1]), verdict)
+    assert_same_in_text(flat(cli("verdict", "study")[1]), verdict, f"Verdict: {verdict.status.upper()}")
+    page = flat(html.unescape(re.sub(r"<[^>]*>", " ", Path("study/report.html").read_text())))
+    assert_same_in_text(page, verdict, f"study: {verdict.status}")
+    assert_same_in_mlflow(study, verdict)
     assert study.verify().ok
 
 

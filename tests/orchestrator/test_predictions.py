@@ -111,6 +111,12 @@ def test_repeats_probabilities_and_other_names():
     assert {person.name: person.scores for person in population.people}["s0"] == pytest.approx(expected)
 
 
+def test_a_header_in_capitals_names_the_same_classes():
+    chances = pd.get_dummies(TABLE["label"], dtype=float).rename(columns="p\uff08{}\uff09".format)
+    verdict = assess_predictions(TABLE.join(chances).rename(columns=str.upper), measure="auroc")
+    assert verdict.population.shown == 1
+
+
 def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each_class():
     frame = predictions(people=30)
     frame.loc[:29, "label"] = "fall"
@@ -130,6 +136,8 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
         (TABLE.assign(split=["train", "test"] * 510), 'split is "train"'),
         (TABLE.assign(model=["a", "b"] * 510), "verdict is about one"),
         (TABLE.assign(predicted=TABLE["predicted"].mask(TABLE.index == 4)), "row 4 has no predicted"),
+        (TABLE.replace("s3", "#N/A"), "row 180 has no subject"),
+        (TABLE.replace({"s3": "Jos\u00e9", "s4": "Jose\u0301"}), "use one spelling"),
         (TABLE.assign(predicted=TABLE.index % 3), "must name the same classes"),
         (TABLE.assign(predicted=TABLE["predicted"].replace("sit", "Sit")), '"Sit" and "sit"'),
         (TABLE.assign(subject=TABLE["subject"].mask(TABLE.index == 70, "S01")), '"s1" and "S01"'),
