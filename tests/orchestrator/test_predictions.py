@@ -179,7 +179,7 @@ def test_an_import_gives_the_same_verdict_with_a_report(cli, tmp_path):
     assert (study.verify().runs, study.verify().ok) == (4, True)
     wrong = (frame["label"] != frame["predicted"]).groupby(frame["site"]).sum()
     assert study.errors("site").set_index("site")["errors"].to_dict() == wrong.to_dict()
-    assert cli("report", folder, "--tables", tmp_path / "tables")[0] == 0
+    assert cli("report", folder, "--csv", tmp_path / "tables")[0] == 0
     assert cli("export", folder, tmp_path / "model", "--allow-failed")[0] == 2
 
 
