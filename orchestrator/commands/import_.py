@@ -72,7 +72,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     given = {key.name: getattr(arguments, key.name) for key in fields(Choices)}
-    choices = Choices(**given | {"accept": dict(text.partition("=")[::2] for text in arguments.accept)})
+    given["accept"] = dict(text.partition("=")[::2] for text in arguments.accept)
+    choices = Choices(**given)
     tracking = TrackingSpec(arguments.tracking_uri, arguments.experiment)
     table = _read(arguments)
     if isinstance(table, PredictionTable):

@@ -36,8 +36,9 @@ def class_node(kind: type) -> ast.ClassDef:
     for method in own_methods(kind):
         code = method.__code__
         for node in ast.walk(_parsed(code, kind.__qualname__)):
-            is_named = isinstance(node, ast.ClassDef) and node.name == kind.__name__
-            if is_named and node.lineno <= code.co_firstlineno <= (node.end_lineno or 0):
+            if not isinstance(node, ast.ClassDef) or node.name != kind.__name__:
+                continue
+            if node.lineno <= code.co_firstlineno <= (node.end_lineno or 0):
                 return node
     module = sys.modules[kind.__module__]
     is_stale = "." not in kind.__qualname__ and getattr(module, kind.__name__, None) is not kind
@@ -64,7 +65,8 @@ def own_methods(kind: type) -> Iterator[FunctionType]:
     """The functions that were written in its body, without their decorators."""
     for member in vars(kind).values():
         inner = getattr(member, "fget", None) or getattr(member, "func", None) or member
-        function = inspect.unwrap(inner) if callable(inner) or isinstance(inner, classmethod) else None
+        inner = inner.__func__ if isinstance(inner, classmethod) else inner
+        function = inspect.unwrap(inner) if callable(inner) else None
         if inspect.isfunction(function) and function.__code__.co_qualname.startswith(f"{kind.__qualname__}."):
             yield function
 
