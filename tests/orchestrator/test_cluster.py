@@ -1,13 +1,16 @@
 """A running Ray cluster of real nodes with logical GPUs. Each has its own network, and one has no files."""
 
+import os
 import secrets
 import shutil
 import socket
 import sys
 from collections import Counter
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
+from commands import manuals_change, starts, write_manuals_example, write_study
 from drivers import NEAR, TRUESHIFT, Process, Rig, two_machines, until
 from recordings import tiny
 
@@ -131,6 +134,46 @@ def test_an_ensemble_of_lstms_takes_a_whole_card_from_the_trials_that_shared_it(
         ("screening", 0.25),
         ("repeat", 1),
     }
+
+
+def test_the_manuals_script_is_changed_in_under_ten_lines():
+    assert 0 < sum(line[0] in "+-" for line in manuals_change()) < 10
+
+
+@pytest.mark.slow
+def test_the_manuals_script_is_judged_on_two_nodes(site, tmp_path, monkeypatch, cli):
+    rig, inside, head, add_node = site
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    add_node("near")
+    add_node("far")
+    head.until(lambda: "nodes: 3" in head.output)
+    (folder := tmp_path / "shared").mkdir()
+    words = [*write_manuals_example(folder), "cluster=ray", rig.words[-1], "protocol.rotate_repeats=1"]
+    with Process([*inside, *TRUESHIFT, "run", *words], tmp_path / "log", ACCESS) as driver:
+        driver.ends_with(0)
+    study = Study.open(folder / "study")
+    verdict = study.verdict()
+    assert (verdict.status, verdict.blocked) == ("provisional", False)
+    assert verdict.population.median > 0.8
+    assert len({study.record(run_id).environment["node"] for run_id in study.runs["run_id"]}) == 2
+    assert cli("export", study.folder, tmp_path / "model", "--allow-failed", "--code", folder)[0] == 0
+    assert (tmp_path / "model" / "output" / "model.joblib").is_file()
+
+
+@pytest.mark.slow
+def test_each_run_of_a_command_sees_only_its_own_cards(site, tmp_path):
+    rig, inside, head, add_node = site
+    add_node("near", gpus=5)
+    head.until(lambda: "nodes: 2" in head.output)
+    (folder := tmp_path / "shared").mkdir()
+    together = 'while len(open("starts").readlines()) < 2: time.sleep(0.1)'
+    words = [*write_study(folder, begin=together)[:1], "cluster=ray", rig.words[-1], "cluster.gpus_per_run=2"]
+    with Process([*inside, *TRUESHIFT, "run", *words], tmp_path / "log", ACCESS) as driver:
+        driver.ends_with(0)
+    cards = [set(start["env"]["CUDA_VISIBLE_DEVICES"].split(",")) for start in starts(folder)]
+    assert {len(own) for own in cards} == {2}
+    assert not cards[0] & cards[1]
+    assert not any(name.startswith("RAY_AUTH") for start in starts(folder) for name in start["env"])
 
 
 def test_an_address_where_nothing_listens_is_refused_before_a_study_is_made(tmp_path, cli):

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from commands import COMMAND, write_points, write_script
 from recordings import walks
 from sklearn.naive_bayes import GaussianNB
 from stores import client_of
@@ -58,6 +59,8 @@ class Setting:
     later: list = field(default_factory=list)  # each changes the recordings of the later campaign
     changes: list = field(default_factory=list)  # each changes all recordings
     words: list = field(default_factory=list)
+    searches: bool = False
+    scripted: bool = False  # a command trains, on an index of the rows
     develops: bool = False
     interrupted: bool = False
 
@@ -69,6 +72,22 @@ class Setting:
         for change in self.changes:
             frame = change(frame)
         return frame
+
+    def write(self, frame):
+        """Writes the data and the code, and gives the overrides that name them."""
+        if self.scripted:
+            index = frame.assign(id=np.arange(len(frame)).astype(str))
+            index.to_csv("index.csv", index=False)
+            write_points(Path(), index, frame[["x", "y", "z"]].to_numpy())
+            write_script(Path())
+            values = "search.space.model.idle=[1,2]" if self.searches else "model.idle=1"
+            return ["data.examples=index.csv", f"model.command={COMMAND} {{idle}}", values]
+        frame.to_parquet("walks.parquet")
+        Path("own.py").write_text(OWN)
+        words = ["data.path=walks.parquet", "data.channels=[x,y,z]", "window.length=4", "window.step=4"]
+        if self.searches:
+            words.append("search.space.train.normalisation=[standard,minmax]")
+        return words
 
 
 def option(*words, **fields):
@@ -103,11 +122,12 @@ OPTIONS = {
         "alike": option(later=[lambda frame: frame]),
         "failing": option(later=[confused]),
     },
-    "search": {"no": option(), "grid": option("search.space.train.normalisation=[standard,minmax]")},
+    "search": {"no": option(), "grid": option(searches=True)},
     "model": {
         "estimator": option("model=naive_bayes", "protocol.repeats=59"),
         "network": option("model=mlp", *NETWORK),
         "recipe": option("model._target_=own.Means", *NETWORK),
+        "command": option(scripted=True),
     },
     "rule": {
         "default": option(),
@@ -118,7 +138,7 @@ OPTIONS = {
     "findings": {"clean": option(), "blocked": option(changes=[misspelt])},
     "course": {"whole": option(), "interrupted": option(interrupted=True)},
 }
-CLASHES = set()  # of pairs such as frozenset({("claim", "dealt"), ("rule", "ranking")})
+CLASHES = {frozenset({("model", "command"), ("later", later)}) for later in ("alike", "failing")}
 
 
 def covering():
@@ -225,10 +245,7 @@ def test_every_output_tells_the_same(chosen, tmp_path, monkeypatch, cli, drawing
     for name, value in chosen.items():
         OPTIONS[name][value](setting)
     frame = setting.frame()
-    frame.to_parquet("walks.parquet")
-    Path("own.py").write_text(OWN)
-    fixed = "study=study data.path=walks.parquet data.channels=[x,y,z] window.length=4 window.step=4"
-    run = ["run", *fixed.split(), "cluster=debug", "protocol.repeats=3", *setting.words]
+    run = ["run", "study=study", *setting.write(frame), "cluster=debug", "protocol.repeats=3", *setting.words]
     if setting.develops:
         assert cli("develop", *run[1:])[0] == 0
     if setting.interrupted:
@@ -252,10 +269,14 @@ def test_every_output_tells_the_same(chosen, tmp_path, monkeypatch, cli, drawing
     assert_same_in_text(page, verdict, f"study: {verdict.status}")
     assert_same_in_mlflow(study, verdict)
 
-    assert cli("export", "study", "model", "--allow-failed")[0] == 0
+    code_folder = ["--code", "."] if setting.scripted else []
+    assert cli("export", "study", "model", "--allow-failed", *code_folder)[0] == 0
     card = flat(re.sub(r"\\(.)", r"\1", Path("model/MODEL_CARD.md").read_text()).replace("|", " "))
     assert_same_in_text(card, verdict, f"Verdict: {verdict.status}")
-    assert_ships_what_was_scored(study, frame)
+    if setting.scripted:
+        assert Path("model/output/predictions.csv").is_file()
+    else:
+        assert_ships_what_was_scored(study, frame)
     assert study.verify().ok
 
 

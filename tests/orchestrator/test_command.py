@@ -8,7 +8,7 @@ import pandas as pd
 import psutil
 import pytest
 from commands import COMMAND, PYTHON, examples, starts, write_script, write_study
-from drivers import TRUESHIFT, Process, until
+from drivers import TRUESHIFT, Process, free_port, until
 from stores import client_of
 
 from trueshift.analysis import Study
@@ -237,6 +237,21 @@ def test_a_stopped_study_leaves_no_process_and_goes_on(tmp_path, cluster, how):
     assert len(starts(tmp_path)) == before + 2
     assert study.verdict().stages[0].n == 2
     assert study.verify().ok
+
+
+@slow
+def test_torchrun_trains_in_several_processes(tmp_path):
+    joined = (
+        "import torch.distributed as group; group.init_process_group('gloo'); group.barrier()\n"
+        "if group.get_rank(): sys.exit()\nprint('of', group.get_world_size())"
+    )
+    launcher = "torchrun --nproc-per-node=2 --master-addr=127.0.0.1"
+    command = f"{launcher} --master-port={free_port()} train.py {{split}} {{output}} {{seed}}"
+    config, *words = write_study(tmp_path, command=command, begin=joined)
+    study = run_study(config, [*words, "protocol.repeats=1"])
+    verdict = study.verdict()
+    assert not verdict.blocked
+    assert b"of 2" in study.snapshot().artifact(verdict.stages[0].run_ids[0], "log.txt")
 
 
 @slow

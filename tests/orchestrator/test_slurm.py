@@ -11,8 +11,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from drivers import FAR, NEAR, Process, Rig, needs, two_machines, until
+from commands import starts, write_study
+from drivers import FAR, NEAR, TRUESHIFT, Process, Rig, needs, two_machines, until
 
+from trueshift.analysis import Study
 from trueshift.orchestrator import ConfigError
 from trueshift.orchestrator.cluster.slurm.batch import batch_script
 from trueshift.orchestrator.config.sections import SlurmSpec
@@ -168,3 +170,20 @@ def test_a_job_spans_its_nodes_and_goes_on_after_its_time_limit(tmp_path, slurm)
         assert "Verdict: PROVISIONAL" in log.read_text() or "Verdict: FAIL" in log.read_text()
         assert not any(token.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
         until(lambda: not submitter.family(), 60)
+
+
+@pytest.mark.slow
+def test_a_command_trains_on_each_node_of_a_job(tmp_path, slurm):
+    inside, variables, ask = slurm
+    together = 'while len(open("starts").readlines()) < 2: time.sleep(0.1)'
+    config, _ = write_study(tmp_path, begin=together)
+    command = [*inside, *TRUESHIFT, "run", config, "cluster=slurm", "cluster.slurm.nodes=2"]
+    with Process(command, tmp_path / "log", variables) as submitter:
+        submitter.ends_with(0)
+        until(lambda: ask("squeue", "-h", "-t", "all", "-o", "%T") in ("COMPLETED", "FAILED"))
+    verdict = Study.open(tmp_path / "study").verdict()
+    assert (verdict.stages[0].n, verdict.blocked) == (2, False)
+    given = [start["env"] for start in starts(tmp_path)]
+    assert {own["SLURMD_NODENAME"] for own in given} == {"near", "far"}
+    assert {own["HOME"] for own in given} == {os.environ["HOME"]}
+    assert not any("SLURM_NTASKS" in own for own in given)  # Lightning would wait for the other task
