@@ -43,6 +43,7 @@ with open(output + "/predictions.csv", "w", newline="", encoding="utf-8") as fil
 pass  # end
 """
 COMMAND = f"{PYTHON} train.py {{split}} {{output}} {{seed}}"
+NO_CHANCES = 'answers = [{key: row[key] for key in ("id", "predicted")} for row in answers]'
 
 
 def examples(people=4, each=60, classes="abc", apart=2.0, devices=1):

@@ -62,6 +62,7 @@ class Task:
     origins: Origins | None = None
     names: Names | None = None
     control: str | None = None  # which one it is, if it only tests a command
+    ranked: bool = False  # its probabilities are judged too
 
     def afresh(self) -> "Task":
         """The same, with the user's code to be imported anew: see `Configuration.afresh`."""

@@ -94,7 +94,9 @@ class Worker(tune.Trainable):
             # Ray leaves real GPUs visible to a trial that asked for none, so the share decides, not torch.
             device = "cuda" if gpus and torch.cuda.is_available() else "cpu"
             if gpus and device == "cpu":
-                channel.send(Note("Ray gave a trial a GPU that torch cannot use, so it trains on the CPU."))
+                channel.send(
+                    Note("Ray gave a trial a GPU that torch cannot use. A network trains on the CPU.")
+                )
             where = {"node": ray.get_runtime_context().get_node_id(), "gpus": gpus}
             where["gpu_share"] = config["share"].get("GPU", 0)
             do_job(channel.fetch(parcel[0]), channel, device, config["threads"], where)

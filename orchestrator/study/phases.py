@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from ...analysis import HELDOUT, Study
+from ...analysis.measures import RANKING
 from ...analysis.store import Declaration, RunRecord, Scoring
 from ..cluster import Dispatcher, Training, bundled
 from ..config import ConfigSource, StudyConfig, compose
 from ..console import say
-from ..errors import RunsLost
+from ..errors import ConfigError, RunsLost
 from ..planning import Controls, Outline, Plan, declare, targets
 from ..tracking import Writer
 from ..work import load_table
@@ -71,6 +72,11 @@ def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
     if not plan.search.configurations:
         raise RunsLost("The search has no configuration among the stored runs. Try search=grid or random.")
     if (best := plan.search.best()) is None:
+        if plan.outline.config.data.examples and plan.search.measure in RANKING:
+            raise ConfigError(
+                f"protocol.measure={plan.search.measure} needs probabilities, and the stored runs have none. "
+                "Let the command write a column p(CLASS) for each class."
+            )
         raise RunsLost("No configuration fitted into memory. Try a smaller model, window or batch.")
     declaration = plan.declaration(best)
     _repeat(plan, declaration, writer, dispatcher)

@@ -96,6 +96,7 @@ def prepare_fold(
         dataset.task(configuration, len(fold.trained), sides.train, sides.stopping, starts),
         keep_probabilities=fold.keeps_probabilities or few_probabilities(starts.values(), len(fold.trained)),
         control=fold.control,
+        ranked=fold.ranked,
     )
     samples = dataset.samples
     if samples.ids is not None:

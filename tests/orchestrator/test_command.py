@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
-from commands import COMMAND, PYTHON, examples, starts, write_script, write_study
+from commands import COMMAND, NO_CHANCES, PYTHON, examples, starts, write_script, write_study
 from drivers import TRUESHIFT, Process, free_port, until
 from stores import client_of
 
@@ -188,6 +188,38 @@ def test_a_run_that_goes_wrong_has_no_score(tmp_path, cli, changes, said):
     (run,) = (run for run in Study.open(tmp_path / "study").snapshot().stored if run.outcome == "failed")
     assert not run.scorings
     assert [found.path for found in client_of(tmp_path / "study").list_artifacts(run.run_id)].count("log.txt")
+
+
+@slow
+@pytest.mark.parametrize(
+    ("classes", "spelt"), [("012", "str(float(label))"), (["True", "False"], "label.upper()")]
+)
+def test_labels_are_understood_as_pandas_and_r_give_them_back(tmp_path, classes, spelt):
+    respelt = f"train = {{name: {spelt} for name, label in train.items()}}"
+    config, *words = write_study(tmp_path, examples(classes=classes, apart=4), begin=respelt)
+    assert run_study(config, [*words, "protocol.measure=auroc"]).verdict().stages[0].median > 0.95
+
+
+@slow
+def test_a_measure_of_the_ranking_asks_for_probabilities(tmp_path, cli):
+    words = write_study(tmp_path, answers=NO_CHANCES)
+    code, _, message = cli("run", *words, "protocol.measure=auroc")
+    assert code == 2
+    assert "needs a column p(CLASS)" in " ".join(message.split())
+    assert cli("run", *words)[0] == 0
+    code, _, message = cli("run", *words, "protocol.measure=auroc")
+    assert code == 2
+    assert "the stored runs have none" in " ".join(message.split())
+
+
+@slow
+def test_answers_that_are_not_finite_count_as_wrong(tmp_path):
+    diverged = 'for row in answers[::2]: row.update({f"p({label})": math.nan for label in means})'
+    config, *words = write_study(tmp_path, examples(apart=4), answers=diverged)
+    study = run_study(config, [*words, "protocol.measure=accuracy"])
+    assert study.verdict().stages[0].median < 0.7
+    assert "not_finite" in {finding.code for finding in study.verdict().findings}
+    assert study.verify().ok
 
 
 @slow

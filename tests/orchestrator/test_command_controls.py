@@ -1,7 +1,7 @@
 """The controls catch a script that ignores its split or its seed, and leave an honest one alone."""
 
 import pytest
-from commands import examples, starts, write_script, write_study
+from commands import NO_CHANCES, examples, starts, write_script, write_study
 from drivers import needs
 
 from trueshift.orchestrator import run_study
@@ -9,7 +9,6 @@ from trueshift.orchestrator import run_study
 slow = pytest.mark.slow
 OWN_LABELS = 'train = {row["id"]: own[row["id"]] for row in rows if row["side"] != "test"}'
 NEEDS_TWO = "assert len(set(train.values())) > 1"
-NO_CHANCES = 'answers = [{key: row[key] for key in ("id", "predicted")} for row in answers]'
 FEW = "some = draws.sample(some, min(len(some), 3))"
 # It draws from {seed} in a way that Python's generators do not see, as compiled code does.
 UNSEEN = "some = sorted(some, key=lambda point: hash((int(seed), *point)))[:3]"

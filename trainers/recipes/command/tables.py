@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,7 +20,7 @@ PREDICTIONS = "predictions.csv"
 CURVES = "curves.csv"
 _CURVES = ("train_loss", "stopping_loss", "stopping_accuracy", "lr")
 _MOST_CURVES = 50
-_CHANCE = re.compile(r"p\((.*)\)", re.DOTALL)
+_CHANCE = re.compile(r"p\s*[(\uff08](.*)[)\uff09]", re.DOTALL | re.IGNORECASE)
 _ROUNDING = 0.02  # by which a row's probabilities may miss 1
 
 
@@ -53,11 +54,18 @@ def read_predictions(task: Task, output: Path) -> dict[str, Predictions]:
     # A script may know a class that this split does not train. Such an answer is never right.
     predicted[predicted >= task.classes] = NO_ANSWER
     probabilities = _probabilities(table, names)
+    if probabilities is None and task.ranked:
+        raise InputError(
+            f"The rule has a measure of the ranking, so {PREDICTIONS} needs a column p(CLASS) for each class."
+        )
+    diverged = np.zeros(len(predicted), bool) if probabilities is None else ~probabilities.any(axis=1)
+    predicted[diverged] = NO_ANSWER
     by_set = {}
     for name, starts in task.scored.items():
         own = rows[np.searchsorted(tested, starts)]
         chances = None if probabilities is None else probabilities[own, : task.classes]
-        by_set[name] = Predictions(predicted[own], chances).kept(task.keep_probabilities)
+        answer = Predictions(predicted[own], chances, int(diverged[own].sum()))
+        by_set[name] = answer.kept(task.keep_probabilities)
     return by_set
 
 
@@ -107,9 +115,23 @@ def _rows_of(wanted: np.ndarray, column: Column) -> IntArray:
     return rows
 
 
+def _code(text: str, classes: Sequence[str]) -> int:
+    """-1 for no class. A script that reads the split with pandas or R gives 2.0 for 2, or TRUE for True."""
+    if text in classes:
+        return classes.index(text)
+    alike = [code for code, name in enumerate(classes) if _value(name) == _value(text)]
+    return alike[0] if len(alike) == 1 else -1
+
+
+def _value(text: str) -> float | str:
+    with suppress(ValueError):
+        return float({"true": "1", "false": "0"}.get(text.lower(), text))
+    return text
+
+
 def _classes(column: Column, names: Names) -> IntArray:
     answers = filled(column)
-    codes = pd.Index(names.classes, dtype=object).get_indexer(np.asarray(answers, dtype=object))
+    codes = np.array([_code(text, names.classes) for text in answers.categories])[answers.codes]
     if (codes < 0).any():
         raise InputError(
             f"{column.quote(int((codes < 0).argmax()))} is no class. Write the labels as the split has them: "
@@ -119,20 +141,22 @@ def _classes(column: Column, names: Names) -> IntArray:
 
 
 def _probabilities(table: SideTable, names: Names) -> FloatArray | None:
-    """[rows, classes]. A class without a column has 0."""
+    """[rows, classes]. A class without a column has 0, and so has a row without any finite number."""
     named = [(_CHANCE.fullmatch(column.name), column) for column in table.columns]
     columns = [(match[1], column) for match, column in named if match]
     if not columns:
         return None
-    probabilities = np.zeros((len(table.columns[0].cells), len(names.classes)), np.float32)
-    for label, column in columns:
-        if label not in names.classes:
+    given = np.array([table.numbers(column) for _, column in columns])
+    diverged = ~np.isfinite(given).any(axis=0)
+    given[:, diverged] = 0
+    probabilities = np.zeros((len(diverged), len(names.classes)), np.float32)
+    for (label, column), values in zip(columns, given, strict=True):
+        if (code := _code(label, names.classes)) < 0:
             raise InputError(f"{column.place} is of no class. The classes are {listed(names.classes)}.")
-        values = table.numbers(column)
         if not (sound := (values >= 0) & (values <= 1 + _ROUNDING)).all():
             raise InputError(f"{column.quote(int(sound.argmin()))} is no probability.")
-        probabilities[:, names.classes.index(label)] = values
-    sums = probabilities.sum(axis=1)
+        probabilities[:, code] = values
+    sums = np.where(diverged, 1, probabilities.sum(axis=1))
     if (off := np.abs(sums - 1) > max(_ROUNDING, 0.001 * len(columns))).any():
         row = int(off.argmax())
         raise InputError(
