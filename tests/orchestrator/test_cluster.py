@@ -154,7 +154,7 @@ def test_the_manuals_script_is_judged_on_two_nodes(site, tmp_path, monkeypatch, 
     study = Study.open(folder / "study")
     verdict = study.verdict()
     assert (verdict.status, verdict.blocked) == ("provisional", False)
-    assert verdict.population.median > 0.8
+    assert min(row.recall for row in verdict.population.classes) > 0.8
     assert len({study.record(run_id).environment["node"] for run_id in study.runs["run_id"]}) == 2
     assert cli("export", study.folder, tmp_path / "model", "--allow-failed", "--code", folder)[0] == 0
     assert (tmp_path / "model" / "output" / "model.joblib").is_file()
