@@ -31,7 +31,13 @@ RECIPES: Mapping[str, Mapping[str, Any]] = {
 FAMILIES = {**NETWORKS, **ESTIMATORS, **RECIPES}
 # The built-in parts of a training, by `train` key. The defaults are in no hash, so they never change.
 PARTS: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
-    "loss": {"cross_entropy": {}, "focal": {"gamma": 2.0}, "label_smoothing": {"smoothing": 0.1}},
+    "loss": {
+        "cross_entropy": {},  # with a target, the default is the squared error
+        "focal": {"gamma": 2.0},
+        "label_smoothing": {"smoothing": 0.1},
+        "absolute_error": {},
+        "huber": {"delta": 1.0},
+    },
     "augment": {
         "jitter": {"sigma": 0.05},
         "scaling": {"sigma": 0.1},
@@ -42,6 +48,7 @@ PARTS: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
     "schedule": {"static": {}, "plateau": {}, "onecycle": {}, "cosine": {}},
     "optimiser": {"adam": {}, "adamw": {}, "sgd": {}},
 }
+_TARGET_LOSSES = ("absolute_error", "huber")
 _LARGEST = {"hidden": 100_000, "layers": 1000, "kernel": 10_000, "filters": 10_000}
 _LARGEST |= {"trees": 100_000, "kernels": 100_000}
 _MOST_WEIGHTS = 200_000_000  # of a built-in network: 3.2 GB with their gradients and Adam's state
@@ -252,11 +259,29 @@ class Configuration:
     window: WindowSpec = field(default_factory=WindowSpec)
     model: ModelSpec = field(default_factory=ModelSpec)
     train: TrainSpec = field(default_factory=TrainSpec)
+    target: str | None = None  # the column of the number to predict. Its model has one output, and no classes
 
     def __post_init__(self) -> None:
+        self._require_suited_to_target()
         if self.window.length == 1:  # a table of features: each row is a window, and time plays no part
             object.__setattr__(self, "rules", SequenceRules())
             object.__setattr__(self, "window", replace(self.window, step=1, label="pure"))
+
+    def _require_suited_to_target(self) -> None:
+        loss = self.train.loss.name if self.train.loss and self.train.loss.code is None else None
+        if self.target is None:
+            if loss in _TARGET_LOSSES:
+                raise InputError(f"train.loss={loss} needs a number to predict, in data.columns.target.")
+            return
+        of_classes = {
+            f"train.loss={loss}": loss not in (None, *_TARGET_LOSSES),
+            "train.class_weights": self.train.class_weights != "none",
+            "train.sampler=balanced": self.train.sampler == Part("balanced"),
+            "window.label=majority": self.window.label == "majority",
+            "model=naive_bayes": self.model.code is None and self.model.name == "naive_bayes",
+        }
+        if vain := [setting for setting, is_set in of_classes.items() if is_set]:
+            raise InputError(f"{listed(vain)} needs classes, but data.columns.target is a number. Leave it out.")
 
     @property
     def codes(self) -> list[UserCode]:

@@ -9,14 +9,20 @@ import pandas as pd
 from .arrays import FloatArray, IntArray
 from .configuration import Configuration
 from .data.signals import Examples, Samples, Windows, examples_of, prepare
-from .task import NO_ANSWER, Predictions
+from .task import NO_ANSWER, Predictions, TargetScale
 
 
 class Classifier(Protocol):
     """A trained, frozen model with its normalisation."""
 
-    def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
-        """[windows, classes], for the windows of `values` [samples, channels] that begin at `starts`."""
+    @property
+    def target_scale(self) -> TargetScale | None:
+        """Where it predicts a number."""
+        ...
+
+    def outputs(self, values: FloatArray, starts: IntArray) -> FloatArray:
+        """For the windows of `values` [samples, channels] that begin at `starts`: their probabilities
+        [windows, classes], or their scaled targets [windows, 1]."""
         ...
 
 
@@ -57,15 +63,27 @@ class Predictor:
             return Predictions(predicted)
         if not len(starts):
             return Predictions(predicted, np.zeros((0, self.classes), dtype=np.float32))
-        probabilities = self.classifier.probabilities(values, starts)
-        answered = np.isfinite(probabilities).all(axis=1) & probabilities.any(axis=1)
-        probabilities[~answered] = 0
-        predicted[answered] = probabilities.argmax(axis=1)[answered]
+        outputs = self.classifier.outputs(values, starts)
+        answered = np.isfinite(outputs).all(axis=1)
+        if (target := self.classifier.target_scale) is None:
+            answered &= outputs.any(axis=1)
+        else:
+            outputs = outputs.astype(np.float64) * target.scale + target.centre
+        outputs[~answered] = 0
+        predicted[answered] = outputs.argmax(axis=1)[answered]
         pooled = self.configuration.window.pool is not None
-        return Predictions(predicted, probabilities, int((~answered).sum()), pooled)
+        return Predictions(predicted, outputs, int((~answered).sum()), pooled)
 
     def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
-        """Those of `answer`, [windows, classes]. A window without an answer has 0 throughout."""
+        """Those of `answer`, [windows, classes]. A window without an answer has 0 throughout.
+
+        The contract and the probes compare models by these. So a target's answer is given as two of them,
+        which tell how far it lies above and below the training side's mean.
+        """
+        if self.classifier is not None and self.classifier.target_scale is not None and len(starts):
+            scaled = self.classifier.outputs(values, starts)
+            above = 0.5 + 0.5 * scaled / (2 + np.abs(scaled))
+            return np.nan_to_num(np.hstack([above, 1 - above]))
         probabilities = self.answer(values, starts).probabilities
         return np.zeros((len(starts), self.classes), np.float32) if probabilities is None else probabilities
 

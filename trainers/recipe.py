@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .arrays import FloatArray, IntArray
 from .configuration import TrainSpec
+from .errors import UserCodeError
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -23,10 +24,10 @@ class WindowSet:
         starts: IntArray,
         length: int,
         normalisation: tuple[FloatArray, FloatArray],
-        labels: IntArray | None = None,
+        labels: NDArray[Any] | None = None,
         groups: Mapping[str, NDArray[np.str_]] | None = None,
     ) -> None:
-        self.labels: Any = labels  # [n] class numbers, from 0
+        self.labels: Any = labels  # [n] class numbers, from 0; or targets, scaled to mean 0 and deviation 1
         self.groups = dict(groups or {})  # "subject", "device" and so on -> [n] names
         self._values = values
         self._starts = starts
@@ -61,7 +62,9 @@ class _Items:
 
         window = torch.from_numpy(self.windows._cut(np.array([index]))[0])
         labels = self.windows.labels
-        return window if labels is None else (window, int(labels[index]))
+        if labels is None:
+            return window
+        return window, int(labels[index]) if labels.dtype.kind == "i" else labels[index]
 
 
 class Batch(NamedTuple):
@@ -107,9 +110,13 @@ class Recipe(ABC):
     def fit(self, train: WindowSet, stopping: WindowSet, run: Run) -> None:
         """Learns from `train`. `stopping` holds other windows of the same groups, to stop early on."""
 
-    @abstractmethod
     def predict_proba(self, windows: WindowSet) -> Any:
-        """[n, classes]: probabilities, as an array or a tensor."""
+        """[n, classes]: probabilities, as an array or a tensor. A recipe for classes needs it."""
+        raise UserCodeError(f"{type(self).__name__} needs a method predict_proba(windows), for classes.")
+
+    def predict(self, windows: WindowSet) -> Any:
+        """[n]: targets, scaled as the `labels` are. A recipe for `data.columns.target` needs it."""
+        raise UserCodeError(f"{type(self).__name__} needs a method predict(windows), for a target.")
 
     @abstractmethod
     def state_dict(self) -> Mapping[str, Any]:

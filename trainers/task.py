@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,13 @@ class Origins:
         return {
             str(axis): column.to_numpy(object).astype(str)[rows] for axis, column in self.recordings.items()
         }
+
+
+class TargetScale(NamedTuple):
+    """A model learns and gives (target − centre) / scale. Both come from its training side alone."""
+
+    centre: float
+    scale: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +83,18 @@ class Task:
         rows = covered(self.train.starts, self.configuration.window.length, len(self.values))
         return fit_normalisation(self.values, rows, self.configuration.train.normalisation)
 
+    @cached_property
+    def target_scale(self) -> TargetScale | None:
+        """None where there are classes."""
+        targets = self.train.targets
+        return None if targets is None else TargetScale(float(targets.mean()), float(targets.std()) or 1.0)
+
+    def lessons(self, windows: Windows) -> NDArray[Any]:
+        """What a model is to give for these windows: their class numbers, or their scaled targets."""
+        if self.target_scale is None or windows.targets is None:
+            return windows.labels.astype(np.int64)
+        return ((windows.targets - self.target_scale.centre) / self.target_scale.scale).astype(np.float32)
+
     @property
     def batch_size(self) -> int:
         return min(self.configuration.train.batch_size, len(self.train))
@@ -90,7 +109,7 @@ class Task:
         """Training or stopping windows, as the user's code is given them."""
         groups = self.origins.groups(windows.starts) if self.origins else {}
         length = self.configuration.window.length
-        labels = windows.labels.astype(np.int64)
+        labels = self.lessons(windows)
         return WindowSet(self.values, windows.starts, length, self.normalisation, labels, groups)
 
     @cached_property
@@ -136,13 +155,21 @@ class Predictions:
     """A model's answers on one set of windows."""
 
     predicted: IntArray  # [windows] trained class codes, or NO_ANSWER: throughout, if the run left no weights
-    probabilities: FloatArray | None = None  # [windows, classes]
+    probabilities: FloatArray | None = None  # [windows, classes]; with a target [windows, 1], in its units
     not_finite: int = 0  # how many have NO_ANSWER because the model's was not finite
     pooled: bool = False  # an example's answer is still to be made from its windows' probabilities
 
+    @property
+    def all_alike(self) -> bool:
+        """Whether every window got the same answer."""
+        if self.probabilities is not None and self.probabilities.shape[1] == 1:
+            return bool(np.ptp(self.probabilities) == 0)
+        return bool(np.ptp(self.predicted) == 0)
+
     def kept(self, with_probabilities: bool) -> "Predictions":
         """These answers, with or without their probabilities, which may be large."""
-        return self if with_probabilities or self.pooled else replace(self, probabilities=None)
+        is_target = self.probabilities is not None and self.probabilities.shape[1] == 1
+        return self if with_probabilities or self.pooled or is_target else replace(self, probabilities=None)
 
 
 @dataclass(frozen=True)

@@ -132,6 +132,7 @@ def make_configuration(
         _window(values),
         _model(section_of("model", values), code),
         build(TrainSpec, "train", {**values, **parts}),
+        values.get("data.columns.target") or values.get("data.columns", {}).get("target") or None,
     )
 
 

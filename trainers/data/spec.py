@@ -81,6 +81,11 @@ class DataSpec:
             value = getattr(self, key)
             object.__setattr__(self, key, (value,) if isinstance(value, str) else tuple(map(str, value)))
 
+    @property
+    def target(self) -> str | None:
+        """The column of the number to predict, where that stands in the place of a label."""
+        return self.columns.get("target") or None
+
     def label_rules(self, campaigns: Collection[str]) -> dict[str, Any]:
         """What decides the labels of these campaigns, for the config hash. It holds no path."""
         defaults = DataSpec()

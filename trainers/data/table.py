@@ -13,6 +13,7 @@ from ..errors import InputError
 from .spec import CHANNELS, PATH
 
 ROLES = ("recording", "device", "subject", "campaign", "site")
+TARGET = "target"  # where a number is predicted: the one class of all the rows that have it
 MAX_FILES = 500_000
 MAX_BYTES = 100 * 10**9  # of all files, with zips unpacked
 MAX_SAMPLES = 250_000_000
@@ -30,6 +31,7 @@ class Events:
     recorded: BoolArray  # [E] false where it falls in a gap, or outside its recording
     time: FloatArray  # [E] seconds on the recording's clock; NaN without one
     label: pd.Categorical  # [E] missing where unlabelled
+    targets: FloatArray | None = None  # [E] as a table's
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -73,6 +75,7 @@ class Table:
     events: Events | None = None  # with `data.events`; then a row has the nearest one's label
     ids: NDArray[np.object_] | None = None  # [N] with `data.examples`; then there are no channels
     cuts: Cuts | None = None
+    targets: FloatArray | None = None  # [N] float64, with `data.columns.target`; NaN where missing
 
     def recordings(self) -> list[IntArray]:
         """The rows of each recording: of all that agree on every group."""

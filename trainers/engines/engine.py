@@ -142,6 +142,8 @@ class Engine(ABC):
         """An engine lists what it honours, so that a setting that it has never heard of is declined."""
         if not (taken := cls.takes(configuration.model)):
             return taken
+        if configuration.target is not None:
+            return Support("the fused engines learn classes, and no target")
         defaults = TrainSpec()
         for key, value in vars(configuration.train).items():
             if key not in _HONOURED and value not in _CHOICES.get(key, (getattr(defaults, key),)):

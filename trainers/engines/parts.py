@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, huber_loss, l1_loss, mse_loss
 from torch.optim import Optimizer, lr_scheduler
 
 from ..arrays import IntArray
@@ -29,7 +29,7 @@ class Batches:
     def __init__(self, task: Task, feed: Feed, seed: int) -> None:
         self.task, self.feed, self.seed, self.spec = task, feed, seed, task.configuration.train
         self.starts = tensor(task.train.starts, feed.device)
-        self.labels = tensor(task.train.labels, feed.device).long()
+        self.labels = tensor(task.lessons(task.train), feed.device)
         self.augment = [
             _own(part, _same_shape) if part.code else built_in_augmentation(part, task, feed.device)
             for part in self.spec.augment or ()
@@ -72,9 +72,14 @@ class Loss(nn.Module):
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
         logits = logits.float()
+        if labels.is_floating_point():  # both are [batch] then, so that neither is broadcast over the other
+            logits = logits.reshape(labels.shape)
         if self.own is not None:
             return self.own(logits, labels)
         params = {**PARTS["loss"][self.part.name], **self.part.params}
+        if labels.is_floating_point():
+            error = {"absolute_error": l1_loss, "huber": huber_loss}.get(self.part.name, mse_loss)
+            return error(logits, labels, **params)
         if self.part.name != "focal":
             return cross_entropy(logits, labels, self.weights, label_smoothing=params.get("smoothing", 0.0))
         each = cross_entropy(logits, labels, reduction="none")

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, mse_loss
 
 from ..models import (
     Feed,
@@ -67,10 +67,8 @@ class Course:
         self.saved = None if member.checkpoint is None else Checkpoint.from_bytes(member.checkpoint)
         self.progress = self.saved.progress if self.saved else Progress(self.spec.lr)
         self.best: Weights = self.saved.best if self.saved else {}
-        self.starts, self.labels = (
-            tensor(task.stopping.starts, device),
-            tensor(task.stopping.labels, device).long(),
-        )
+        self.starts = tensor(task.stopping.starts, device)
+        self.labels = tensor(task.lessons(task.stopping), device)
         self.weights = None if task.class_weights is None else tensor(task.class_weights, device)
         self.gives_probabilities = False
 
@@ -85,14 +83,19 @@ class Course:
     def end_epoch(self, network: nn.Module, train_loss: float | None, lr: float) -> None:
         """Scores the stopping set, keeps the weights if they are the best, and reports.
 
-        The stopping loss is the cross-entropy under any `train.loss`, so that a search can compare it.
+        The stopping loss is the cross-entropy or the squared error under any `train.loss`, so that a search
+        can compare it.
         """
         progress = self.progress
         logits = self._stopping_logits(network)
-        stopping_loss = cross_entropy(logits, self.labels, self.weights).item()
+        if self.labels.is_floating_point():
+            stopping_loss = mse_loss(logits[:, 0], self.labels).item()
+            accuracy = math.nan
+        else:
+            stopping_loss = cross_entropy(logits, self.labels, self.weights).item()
+            accuracy = (logits.argmax(dim=1) == self.labels).float().mean().item()
         if progress.advance(self.spec, train_loss or 0.0, stopping_loss):
             self.best = snapshot(network.state_dict())
-        accuracy = (logits.argmax(dim=1) == self.labels).float().mean().item()
         epoch = Epoch(
             progress.epochs, math.nan if train_loss is None else train_loss, stopping_loss, accuracy, lr
         )

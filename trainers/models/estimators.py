@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 import skops.io
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.svm import SVR
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
@@ -21,7 +23,7 @@ from ..configuration import Configuration
 from ..errors import InputError, UserCodeError, listed
 from ..randomness import epoch_seed, seed_everything, seeding_ignored
 from ..secrets import Secret, concealed, map_texts, revealed, variables_in
-from ..task import Task, fit_normalisation
+from ..task import TargetScale, Task, fit_normalisation
 from .networks import make_own, running
 from .safe_parts import is_safe_part
 from .statistics import window_statistics
@@ -37,13 +39,16 @@ class FittedEstimator:
     estimator: Any
     centre: FloatArray
     scale: FloatArray
+    target_scale: TargetScale | None
 
-    def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
+    def outputs(self, values: FloatArray, starts: IntArray) -> FloatArray:
         """[windows, classes]. An estimator without probabilities gives 1 for its answer."""
         answer = np.zeros((len(starts), self.classes), dtype=np.float32)
         inputs = (_statistics(self.configuration, values, starts) - self.centre) / self.scale
         with running(self.configuration.model):
-            if hasattr(self.estimator, "predict_proba"):
+            if self.target_scale is not None:
+                answer[:, 0] = self._shaped(np.ravel(self.estimator.predict(inputs)), len(starts))
+            elif hasattr(self.estimator, "predict_proba"):
                 known = getattr(self.estimator, "classes_", np.arange(self.classes))
                 answer[:, known] = self._shaped(self.estimator.predict_proba(inputs), len(starts), len(known))
             else:
@@ -68,6 +73,8 @@ class FittedEstimator:
     def to_bytes(self) -> bytes:
         with running(self.configuration.model):
             parts = {"estimator": self.estimator, "centre": self.centre, "scale": self.scale}
+            if self.target_scale is not None:
+                parts["target"] = list(self.target_scale)
             data = skops.io.dumps(parts, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
         if variables := variables_in(self.configuration.model.params):  # an estimator keeps its arguments
             return _with_texts(data, lambda text: concealed(Secret(text, variables)))
@@ -87,7 +94,8 @@ class FittedEstimator:
                     f"The stored estimator holds {listed(refused)}, which is not safe to load.{remedy}"
                 )
             parts = skops.io.loads(data, trusted=unknown)
-        return cls(configuration, classes, parts["estimator"], parts["centre"], parts["scale"])
+        target = TargetScale(*parts["target"]) if "target" in parts else None
+        return cls(configuration, classes, parts["estimator"], parts["centre"], parts["scale"], target)
 
 
 def _with_texts(data: bytes, change: Callable[[str], str]) -> bytes:
@@ -111,12 +119,13 @@ def _with_texts(data: bytes, change: Callable[[str], str]) -> bytes:
 def fit_estimator(task: Task, seed: int) -> FittedEstimator:
     """The configuration's estimator, fitted on the training windows."""
     configuration = task.configuration
-    labels = task.train.labels.copy()  # they are those of other runs too
+    labels = task.lessons(task.train)
     inputs = _statistics(configuration, task.values, task.train.starts)
     rows = inputs.reshape(-1, inputs.shape[-1])
     centre, scale = fit_normalisation(rows, np.ones(len(rows), bool), configuration.train.normalisation)
     with running(configuration.model):
         estimator = _make(task, seed)
+        _require_right_kind(estimator, configuration)
         seed_everything(seed, 0)
         set_random_state(estimator, epoch_seed(seed, 0))  # a fixed one would make all repeats the same
         extra = {}
@@ -132,7 +141,17 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
                 )
             extra[f"{prefix}sample_weight"] = compute_sample_weight("balanced", labels)
         estimator.fit((inputs - centre) / scale, labels, **extra)
-    return FittedEstimator(configuration, task.classes, estimator, centre, scale)
+    return FittedEstimator(configuration, task.classes, estimator, centre, scale, task.target_scale)
+
+
+def _require_right_kind(estimator: Any, configuration: Configuration) -> None:
+    if not isinstance(estimator, BaseEstimator):
+        return
+    name = configuration.model.name
+    if configuration.target is not None and is_classifier(estimator):
+        raise InputError(f"{name} is a classifier, but data.columns.target is a number. Take a regressor.")
+    if configuration.target is None and is_regressor(estimator):
+        raise InputError(f"{name} is a regressor. Name the number that it predicts in data.columns.target.")
 
 
 def set_random_state(estimator: Any, state: int | None) -> None:
@@ -157,10 +176,14 @@ def _make(task: Task, seed: int) -> Any:
         seed_everything(seed, 0)
         with seeding_ignored():
             return make(**params)
-    if model.name == "forest":
+    of_classes = task.target_scale is None
+    if model.name == "forest" and of_classes:
         return RandomForestClassifier(params["trees"])
+    if model.name == "forest":  # Breiman's settings. scikit-learn's try every feature, and take far longer
+        return RandomForestRegressor(params["trees"], min_samples_leaf=5, max_features=1 / 3)
     if model.name == "knn":
-        return KNeighborsClassifier(min(params["neighbours"], len(labels)), algorithm="brute")
+        kind = KNeighborsClassifier if of_classes else KNeighborsRegressor
+        return kind(min(params["neighbours"], len(labels)), algorithm="brute")
     if model.name == "svm":
-        return PairwiseSVM(params["c"])
+        return PairwiseSVM(params["c"]) if of_classes else SVR(C=params["c"])
     return GaussianNB()

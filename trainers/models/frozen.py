@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..arrays import FloatArray, IntArray
 from ..configuration import Configuration
 from ..errors import UserCodeError
+from ..task import TargetScale
 from .device import Feed, autocast, numerics, tensor
 from .networks import running
 
@@ -26,6 +27,7 @@ class SavedNetwork:
     normalisation: tuple[FloatArray, FloatArray]
     gives_probabilities: bool = False  # its `forward` ends in a softmax
     set_up: bool = False  # it is a LightningModule that is whole only after its `setup`
+    target_scale: TargetScale | None = None
 
     @property
     def channels(self) -> int:
@@ -38,6 +40,8 @@ class SavedNetwork:
         tensors = with_prefix("network", self.weights)
         tensors |= with_prefix("normalisation", {"centre": centre, "scale": scale})
         tensors |= {f"trait.{name}": torch.zeros(0) for name in _TRAITS if getattr(self, name)}
+        if self.target_scale is not None:
+            tensors["target"] = torch.tensor(self.target_scale, dtype=torch.float64)
         return safetensors.torch.save(snapshot(tensors))
 
     @classmethod
@@ -46,7 +50,8 @@ class SavedNetwork:
         tensors = safetensors.torch.load(data)
         normalisation = (tensors["normalisation.centre"].numpy(), tensors["normalisation.scale"].numpy())
         traits = {name: f"trait.{name}" in tensors for name in _TRAITS}
-        return cls(under_prefix("network", tensors), normalisation, **traits)
+        target = TargetScale(*tensors["target"].tolist()) if "target" in tensors else None
+        return cls(under_prefix("network", tensors), normalisation, **traits, target_scale=target)
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ class FrozenNetwork:
     normalisation: tuple[FloatArray, FloatArray]
     gives_probabilities: bool
     device: torch.device
+    target_scale: TargetScale | None
 
     @classmethod
     def of(
@@ -75,9 +81,10 @@ class FrozenNetwork:
             saved.normalisation,
             saved.gives_probabilities,
             torch.device(device),
+            saved.target_scale,
         )
 
-    def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
+    def outputs(self, values: FloatArray, starts: IntArray) -> FloatArray:
         """[windows, classes]"""
         configuration = self.configuration
         feed = Feed(values, configuration.window.length, self.normalisation, self.device)
@@ -85,7 +92,7 @@ class FrozenNetwork:
             outputs = network_outputs(
                 self.network, feed, tensor(starts, self.device), configuration, self.classes
             )
-        if not self.gives_probabilities:
+        if not self.gives_probabilities and self.target_scale is None:
             outputs = outputs.softmax(dim=1)
         return outputs.cpu().numpy()
 
@@ -109,16 +116,21 @@ def well_shaped(outputs: Any, windows: Tensor, configuration: Configuration, cla
     """The outputs of a network for these windows. Any other shape than [batch, classes] is refused."""
     wanted = (len(windows), classes)
     given = tuple(outputs.shape) if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
+    if configuration.target is not None and given == wanted[:1]:
+        return outputs[:, None]
     if given != wanted:
+        what = "logits" if configuration.target is None else "one number for each,"
         raise UserCodeError(
             f"{configuration.model.name} returned {given} for windows of the shape {tuple(windows.shape)} "
-            f"[batch, length, channels], but must return logits of the shape {wanted} [batch, classes]."
+            f"[batch, length, channels], but must return {what} of the shape {wanted} [batch, classes]."
         )
     return outputs
 
 
 def are_probabilities(outputs: Tensor, precision: str) -> bool:
     """Whether no output is negative and each window's sum to 1, as logits never do by chance."""
+    if outputs.shape[-1] == 1:  # a target
+        return False
     tolerance = 0.02 if precision == "bfloat16" else 1e-4
     outputs = outputs.detach().float()
     return bool((outputs >= 0).all() and ((outputs.sum(dim=-1) - 1).abs() <= tolerance).all())

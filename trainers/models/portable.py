@@ -20,7 +20,7 @@ from .networks import running
 if TYPE_CHECKING:
     from .estimators import FittedEstimator
 
-INPUT, OUTPUT = "windows", "probabilities"
+INPUT, OUTPUT, ESTIMATE = "windows", "probabilities", "predicted"
 _OPSET = 18
 
 
@@ -34,12 +34,24 @@ def to_onnx(classifier: Classifier | None, example: FloatArray, used: Sequence[i
     with running(model):
         if isinstance(classifier, FrozenNetwork):
             after = nn.Sequential(classifier.network)
-            if not classifier.gives_probabilities:
+            if classifier.target_scale is not None:
+                after.append(_Unscaled(*classifier.target_scale))
+            elif not classifier.gives_probabilities:
                 after.append(nn.Softmax(dim=1))
-            return _exported(_Normalised(used, None, *classifier.normalisation, after), example, OUTPUT)
+            output = OUTPUT if classifier.target_scale is None else ESTIMATE
+            return _exported(_Normalised(used, None, *classifier.normalisation, after), example, output)
         kind = model.params.get("statistics", "full") if example.shape[1] > 1 else "samples"
         inputs = _Normalised(used, kind, classifier.centre, classifier.scale, nn.Identity())
         return _with_estimator(_exported(inputs, example, "statistics"), classifier)
+
+
+class _Unscaled(nn.Module):
+    def __init__(self, centre: float, scale: float) -> None:
+        super().__init__()
+        self.centre, self.scale = centre, scale
+
+    def forward(self, scaled: Tensor) -> Tensor:
+        return scaled.reshape(-1, 1) * self.scale + self.centre
 
 
 class _Normalised(nn.Module):
@@ -143,21 +155,26 @@ def _with_estimator(graph: Any, fitted: "FittedEstimator") -> Any:
             estimator,
             initial_types=[("statistics", FloatTensorType([None, len(fitted.centre)]))],
             target_opset={"": _OPSET, "ai.onnx.ml": 3},
-            options={"zipmap": False},
+            options={"zipmap": False} if fitted.target_scale is None else None,
         )
     except Exception as error:  # its converters raise whatever they meet
         raise InputError(
             f"skl2onnx cannot convert a {type(estimator).__name__} ({_first_line(error)})"
         ) from error
     own = onnx.compose.add_prefix(converted, "estimator.", rename_inputs=False)
-    # A class without training windows has no column in the estimator's answer.
-    places = np.eye(fitted.classes, dtype=np.float32)[estimator.classes_]
-    graph.graph.node.extend(
-        [*own.graph.node, onnx.helper.make_node("MatMul", [own.graph.output[1].name, "places"], [OUTPUT])]
-    )
-    graph.graph.initializer.extend([*own.graph.initializer, onnx.numpy_helper.from_array(places, "places")])
+    if fitted.target_scale is None:
+        # A class without training windows has no column in the estimator's answer.
+        output, given = OUTPUT, own.graph.output[1].name
+        factors, offset = np.eye(fitted.classes)[estimator.classes_], 0.0
+    else:
+        output, given = ESTIMATE, own.graph.output[0].name
+        factors, offset = [[fitted.target_scale.scale]], fitted.target_scale.centre
+    constants = {"factors": np.array(factors, np.float32), "offset": np.array([offset], np.float32)}
+    graph.graph.node.extend([*own.graph.node, onnx.helper.make_node("Gemm", [given, *constants], [output])])
+    graph.graph.initializer.extend(own.graph.initializer)
+    graph.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in constants.items())
     graph.graph.output[0].CopyFrom(
-        onnx.helper.make_tensor_value_info(OUTPUT, onnx.TensorProto.FLOAT, ["n", fitted.classes])
+        onnx.helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, ["n", fitted.classes])
     )
     graph.opset_import.extend(one for one in own.opset_import if one.domain)
     return graph

@@ -78,8 +78,8 @@ def breach_in_training(first: Predictor, trained: Callable[[Task], Predictor], t
     `trained` fits a model to a task, always with the same seed. `first` is what it gave for this task. The
     user's own files are imported afresh for each training, so what is left to find lies outside them.
     """
-    wrong_labels = replace(task.train, labels=np.roll(np.sort(task.train.labels), len(task.train) // 2))
-    misleading = replace(task, train=wrong_labels)
+    others = task.train[np.roll(np.argsort(task.lessons(task.train)), len(task.train) // 2)]
+    misleading = replace(task, train=replace(others, starts=task.train.starts))
 
     def answers(predictor: Predictor) -> FloatArray:
         return ask(predictor, task.values, task.train.starts, seed=0)

@@ -40,6 +40,10 @@ class _OverGroups(Recipe):
         with torch.no_grad():
             return self.network.eval()(torch.tensor(windows.array(), device=self.device)).softmax(dim=1)
 
+    def predict(self, windows: WindowSet) -> Tensor:
+        with torch.no_grad():
+            return self.network.eval()(torch.tensor(windows.array(), device=self.device))
+
     def state_dict(self) -> Mapping[str, Tensor]:
         return self.network.state_dict()
 

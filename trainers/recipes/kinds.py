@@ -50,7 +50,7 @@ def train_bundle(
     runner = trainer_for(members[0].task.configuration.with_codes(vouched=True))  # it loads only its own
     for member, result in runner.run(members, place or Place(), listener or Listener()):
         held_out = next(iter(result.predictions.values()), None)
-        if result.outcome == "ok" and held_out is not None and np.ptp(held_out.predicted) == 0:
+        if result.outcome == "ok" and held_out is not None and held_out.all_alike:
             result = replace(result, outcome="collapsed")
         yield member, result
 

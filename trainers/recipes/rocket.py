@@ -36,10 +36,10 @@ class Rocket(Recipe):
         balanced = run.settings.class_weights == "balanced"
         ridge = RidgeCV(np.logspace(-3, 5, 9), gcv_mode="eigen").fit(
             features,
-            2 * np.eye(self.classes)[train.labels] - 1,
+            2 * np.eye(self.classes)[train.labels] - 1 if self.classes > 1 else train.labels,
             compute_sample_weight("balanced", train.labels) if balanced else None,
         )
-        weights = np.asarray(ridge.coef_) / np.asarray(scaler.scale_)
+        weights = np.atleast_2d(ridge.coef_) / np.asarray(scaler.scale_)
         self.state = {
             "kernels": kernels,
             "weights": weights,
@@ -49,8 +49,11 @@ class Rocket(Recipe):
     def predict_proba(self, windows: WindowSet) -> FloatArray:
         from scipy.special import softmax
 
+        return softmax(_SHARPNESS * self.predict(windows), axis=1)
+
+    def predict(self, windows: WindowSet) -> FloatArray:
         features = self.library.rocket_transform(_series(windows), self.state["kernels"])
-        return softmax(_SHARPNESS * (features @ self.state["weights"].T + self.state["bias"]), axis=1)
+        return features @ self.state["weights"].T + self.state["bias"]
 
     def state_dict(self) -> Mapping[str, Any]:
         return self.state

@@ -128,7 +128,7 @@ class Runner(ABC):
         if configuration.codes and configuration.codes[0].files:  # each code carries the files of all
             model["_files_"] = [file.record() for file in configuration.codes[0].files]
         sections = {
-            "data": vars(configuration.rules),
+            "data": vars(configuration.rules) | {"columns.target": configuration.target},
             "features": _named(configuration.features),
             "window": vars(configuration.window),
             "model": model,

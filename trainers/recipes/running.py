@@ -18,7 +18,7 @@ from ..errors import UserCodeError
 from ..models import Feed, make_own, numerics, pack, running, size_lazy_layers, training, unpack
 from ..randomness import epoch_seed, seed_everything
 from ..recipe import Batch, Recipe, WindowSet
-from ..task import Epoch, Listener, Member, Result
+from ..task import Epoch, Listener, Member, Result, TargetScale
 from .generalising import Coral, GroupDRO
 from .rocket import Rocket
 
@@ -44,22 +44,23 @@ class FittedRecipe:
     classes: int
     recipe: Recipe
     normalisation: tuple[FloatArray, FloatArray]
+    target_scale: TargetScale | None
 
     @classmethod
     def from_bytes(
         cls, configuration: Configuration, classes: int, data: bytes, device: str
     ) -> "FittedRecipe":
-        normalisation, state = unpack(data)
+        normalisation, state, *target = unpack(data)
         recipe = make_recipe(configuration, len(normalisation[0]), classes, 0, device)
         with running(configuration.model):
             recipe.load_state_dict(state)
-        return cls(configuration, classes, recipe, normalisation)
+        return cls(configuration, classes, recipe, normalisation, TargetScale(*target) if target else None)
 
     def to_bytes(self) -> bytes:
         with running(self.configuration.model):
-            return pack((self.normalisation, self.recipe.state_dict()))
+            return pack((self.normalisation, self.recipe.state_dict(), *(self.target_scale or ())))
 
-    def probabilities(self, values: FloatArray, starts: IntArray) -> FloatArray:
+    def outputs(self, values: FloatArray, starts: IntArray) -> FloatArray:
         configuration = self.configuration
         length = configuration.window.length
         answer = np.zeros((len(starts), self.classes), dtype=np.float32)
@@ -71,13 +72,16 @@ class FittedRecipe:
         return answer
 
     def _answer(self, windows: WindowSet) -> Any:
-        given = self.recipe.predict_proba(windows)
+        method = "predict_proba" if self.target_scale is None else "predict"
+        given = getattr(self.recipe, method)(windows)
         if isinstance(given, Tensor):
             given = given.detach().float().cpu().numpy()
         wanted = (len(windows), self.classes)
+        if self.target_scale is not None and np.shape(given) == wanted[:1]:
+            given = np.reshape(given, wanted)
         if np.shape(given) != wanted:
             raise UserCodeError(
-                f"{self.configuration.model.name}.predict_proba returned the shape {np.shape(given)}, but "
+                f"{self.configuration.model.name}.{method} returned the shape {np.shape(given)}, but "
                 f"must return {wanted} [windows, classes]."
             )
         return given
@@ -106,7 +110,7 @@ class RecipeRun(Listener):
             )
             try:
                 recipe.fit(task.window_set(task.train), task.window_set(task.stopping), self)
-                fitted = FittedRecipe(task.configuration, task.classes, recipe, task.normalisation)
+                fitted = FittedRecipe(task.configuration, task.classes, recipe, task.normalisation, task.target_scale)
             except _Ended:
                 pass
         return fitted, replace(self._result, seconds={"prepare": 0.0, "train": time.perf_counter() - began})

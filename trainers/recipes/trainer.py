@@ -149,8 +149,10 @@ def few_windows(task: Task, most: int = 120) -> Task:
 def with_mixed_labels(task: Task) -> Task:
     """The task with its labels dealt out at random, so that there is nothing to learn from it."""
     generator = np.random.default_rng(0)
-    train = replace(task.train, labels=generator.permutation(task.train.labels))
-    stopping = replace(task.stopping, labels=generator.permutation(task.stopping.labels))
+    train, stopping = (
+        replace(windows[generator.permutation(len(windows))], starts=windows.starts)
+        for windows in (task.train, task.stopping)
+    )
     return replace(task, train=train, stopping=stopping)
 
 

@@ -164,9 +164,9 @@ def check_role_keys(spec: DataSpec, roles: Collection[str]) -> None:
         ("group_map", spec.group_map),
     ):
         for key in keys:
-            close = get_close_matches(key.lower(), [*roles, "time", "label"], n=1, cutoff=0.8)
+            close = get_close_matches(key.lower(), [*roles, "time", "label", "target"], n=1, cutoff=0.8)
             meant = role_named(key) if role_named(key) in SYNONYMS else next(iter(close), None)
-            if key not in (*roles, "time", "label") and meant:
+            if key not in (*roles, "time", "label", "target") and meant:
                 raise InputError(f"data.{setting}.{key} is unknown. Write data.{setting}.{meant}.")
 
 

@@ -37,6 +37,7 @@ from .numbers import NumberReader
 from .repeats import stitched, with_cuts, without_copies
 from .sensors import named_quantity, quantity
 from .sheet import Column, Sheet, repeated, replaced, spelled, without_unused, words
+from .targets import as_labels, numerals, refuse_measurements, with_targets
 from .times import seconds
 
 _MOST_FIRST_VALUES = 50  # in a column's first rows; with more it is a measurement
@@ -61,6 +62,7 @@ def read_table(
     if spec.primary_device and WALK not in roles:
         roles.append(WALK)
     _check_settings(spec, axes)
+    spec = as_labels(spec) if spec.target else spec
     journal = journal or Journal()
     source, parts = _read(spec, roles, frame, journal, loader)
     _check_roles(source, parts, spec, axes, roles, labelled)
@@ -87,12 +89,17 @@ def read_table(
     label = rows.label
     if labelled and not len(label.categories):
         what, key = ("sample", "data.columns.label") if spec.events is None else ("event", EVENTS)
+        if spec.target:
+            raise InputError(f'No {what} of {source} has a number in "{spec.target}" (data.columns.target).')
         raise InputError(f"No {what} of {source} has a label. Check {key} and data.label_map.")
-    limits.check_classes(source, len(label.categories))
+    if not spec.target:
+        if labelled:
+            refuse_measurements(source, label)
+        limits.check_classes(source, len(label.categories))
     columns = {role: rows.groups[role] for role in groups if role in rows.groups}
     columns["recording"] = without_unused(rows.recording)
     counts = dict(journal.counts)
-    return Table(
+    table = Table(
         source,
         rows.channels,
         rows.values,
@@ -105,6 +112,7 @@ def read_table(
         events=rows.events,
         cuts=rows.cuts,
     )
+    return with_targets(table) if spec.target else table
 
 
 def _read(
@@ -140,7 +148,7 @@ def _check_settings(spec: DataSpec, axes: Sequence[str]) -> None:
         raise InputError(HEADER_ROW, f" is {spec.header_row}. Count rows from 1, or give 0 for no header.")
     if (spec.skip_rows or 0) < 0:
         raise InputError(SKIP_ROWS, f" is {spec.skip_rows}. Give 0 or more.")
-    for axis in {"label", "time"}.intersection(axes):
+    for axis in {"label", "target", "time"}.intersection(axes):
         raise InputError(f'protocol.axes names "{axis}", which is not a group. Name columns such as subject.')
     if spec.events is not None and (spec.background or spec.primary_device):
         raise InputError("data.background and data.primary_device label samples, not events. Remove them.")
@@ -161,7 +169,8 @@ def _check_roles(
     for role in roles:
         elsewhere = role == "label" and spec.intervals is not None
         if labelled and spec.columns.get(role) and role not in present and not elsewhere:
-            raise MissingGroup(f'data.columns.{role} names "{spec.columns[role]}", but {has}.', role)
+            key = "target" if role == "label" and spec.target else role
+            raise MissingGroup(f'data.columns.{key} names "{spec.columns[role]}", but {has}.', role)
         if labelled and role in spec.group_map and role not in ("recording", *filled):
             raise InputError(f"data.group_map renames values of the {role}, but no row has one; {has}.")
         if role in axes and role != "recording" and role not in filled:
@@ -268,7 +277,7 @@ def _read_part(
     if unmatched:
         raise no_such_channels(header, unmatched)
     for index in {found.get("label"), *markers}.intersection(channels.values()):
-        raise InputError(CHANNELS, f' names "{header.names[index]}", which is the label. Remove it.')
+        raise InputError(CHANNELS, f' names "{header.names[index]}", which is to be predicted. Remove it.')
     limits.check_size(sheet.name if not before else "The data", before + sheet.rows, len(channels))
     clock = None if spec.row_rate else found.get("time")
     if spec.columns.get("time") and "time" not in found and not spec.row_rate:
@@ -291,10 +300,12 @@ def _read_part(
     day = None if date is None or date == clock else columns[date]
     time = None if clock is None else seconds(columns[clock], spec, numbers, journal, day)
     texts = {role: words(columns[index]) for role, index in found.items()}
+    if spec.target and "label" in found:
+        texts["label"] = numerals(columns[found.pop("label")], numbers)
     for role, index in found.items():
         if index == len(header.names) - 1 and sheet.may_end_early:
             texts[role] = without_cut_word(texts[role], journal)
-    if time is not None and len(time) > 1 and all(_seldom_changes(own) for own in texts.values()):
+    if time is not None and len(time) > 1 and all(_seldom_changes(texts[role]) for role in found):
         refuse_turns(sheet, unused, time, spec)
     # Files that differ only in their names, as walk_accel.csv and walk_gyro.csv do, may be two sensors'.
     tells = len(channels) <= 4 and "sensor" not in spec.columns

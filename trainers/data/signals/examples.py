@@ -12,7 +12,7 @@ from ...configuration import WindowSpec
 from ...errors import InputError
 from .samples import Samples
 from .sequences import Sequences
-from .windows import Windows, covered, cut_windows, spanned
+from .windows import Windows, covered, cut_targets, cut_windows, spanned
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Examples:
 
     def cut(self, spec: WindowSpec) -> Windows:
         """All examples, labelled by the spec's rule or else -1."""
+        if self.sequences.targets is not None:
+            return cut_targets(self.sequences.bounds, self.sequences.targets, spec)
         return cut_windows(self.sequences.bounds, self.sequences.labels, spec)
 
     def reach(self, windows: Windows, recordings: BoolArray) -> Reach:
@@ -59,6 +61,10 @@ class Examples:
             overlapping=-(-spec.length // spec.step),
             step_seconds=self._step_seconds(windows.starts),
         )
+
+    def missed_targets(self, recordings: BoolArray) -> FloatArray:
+        """Those of the examples that `Reach.missed` counts in these [recordings], in their order."""
+        return np.zeros(0)
 
     def units(self, windows: Windows) -> IntArray:
         """[windows]: numbers the examples that they belong to, from 0 up. No split parts one."""
@@ -167,9 +173,14 @@ class Examples:
         """A row for each example: its groups, `start` and `end`, and its `label` if the data have any."""
         table = self.samples.recordings.iloc[self.recording(windows)].reset_index(drop=True)
         table["start"], table["end"] = self.times(windows)
-        if self.samples.classes:
-            table["label"] = np.array([*self.samples.classes, None], dtype=object)[windows.labels]
-        return table
+        return self._with_truth(table, windows.labels, windows.targets)
+
+    def _with_truth(self, table: pd.DataFrame, labels: IntArray, targets: FloatArray | None) -> pd.DataFrame:
+        if not self.samples.classes:
+            return table
+        if targets is not None:
+            return table.assign(target=targets)
+        return table.assign(label=np.array([*self.samples.classes, None], dtype=object)[labels])
 
     def _labelled_in(self, inside: BoolArray) -> FloatArray:
         """[recordings]: how many of their labelled samples, as they were recorded, are inside."""

@@ -37,6 +37,7 @@ class Samples:
     events: Events | None = None  # in order; their `rows` are samples
     cuts: Cuts | None = None  # likewise
     ids: NDArray[np.object_] | None = None  # an index's, so they go by `rows`
+    targets: FloatArray | None = None  # [N] the number to predict; NaN where the label is -1
 
     @classmethod
     def of(cls, table: Table) -> "Samples":
@@ -57,7 +58,7 @@ class Samples:
             None if table.events is None else table.events.among(rows),
             None if table.cuts is None else table.cuts.among(rows),
         )
-        return replace(ungrouped, ids=table.ids)._grouped(groups)
+        return replace(ungrouped, ids=table.ids, targets=table.targets)._grouped(groups)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -101,6 +102,11 @@ class Samples:
         cells = recordings * width + labels + 1
         return np.bincount(cells, minlength=len(self.recordings) * width).reshape(-1, width)[:, 1:]
 
+    @property
+    def fewest_classes(self) -> int:
+        """That a side needs, to be trained or judged on. A target is a single one."""
+        return 2 if self.targets is None else 1
+
     def inventory(self, recordings: BoolArray) -> tuple[str, ...]:
         return tuple(self.classes[code] for code in np.flatnonzero(self.class_counts[recordings].sum(axis=0)))
 
@@ -136,7 +142,16 @@ class Samples:
             )
         if self.ids is not None:
             digest.update(json.dumps(self.ids[self.rows].tolist()).encode())
+        if self.targets is not None:
+            digest.update(np.nan_to_num(self.given_targets + 0.0, nan=np.inf).tobytes())
         return digest.hexdigest()[:16]
+
+    @property
+    def given_targets(self) -> FloatArray:
+        """Those of the events, or else of the samples."""
+        targets = self.targets if self.events is None else self.events.targets
+        assert targets is not None
+        return targets
 
     def jumps(self, span: slice, kept: BoolArray | None = None) -> BoolArray:
         """Without a clock, rows follow one another unless further apart in the table than is usual."""
@@ -164,6 +179,7 @@ class Samples:
         return replace(
             replace(self, events=None)._taken(rows),
             labels=self.event_labels,
+            targets=self.events.targets,
             recordings=self.recordings.loc[sizes > 0].reset_index(drop=True),
             bounds=np.concatenate([[0], np.cumsum(sizes[sizes > 0])]),
         )
@@ -208,6 +224,7 @@ class Samples:
             time=None if self.time is None else self.time[index],
             rows=self.rows[index],
             labels=self.labels[index],
+            targets=None if self.targets is None else self.targets[index],
             events=None if self.events is None else self.events.among(index),
             cuts=None if self.cuts is None else self.cuts.among(index),
         )

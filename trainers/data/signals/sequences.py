@@ -31,6 +31,7 @@ class Sequences:
     density: FloatArray  # [sequences] how many recorded samples each of its samples stands for
     counts: Mapping[str, int]  # what was dropped or mended
     events: IntArray | None = None  # [events or cuts] the sample at which each falls; -1 in no sequence
+    targets: FloatArray | None = None  # [M]
 
     def __len__(self) -> int:
         return len(self.recording)
@@ -70,7 +71,7 @@ def cut_sequences(
                 counts.update({"sequences dropped as too short": 1, "samples in them": len(run)})
                 continue
             index = span.start + run
-            piece = (samples.values[index], samples.labels[index], clock[index])
+            piece = (samples.values[index], index, clock[index])
             places = np.arange(len(run))
             if rules.rate and elapsed is not None:
                 grid, values, nearest = resample(
@@ -89,7 +90,7 @@ def cut_sequences(
         raise InputError(
             f"No sequence is left of {samples.source} ({dropped}). Check data.channels and data.min_length."
         )
-    values, labels, time = (np.concatenate(part) for part in zip(*pieces, strict=True))
+    values, recorded, time = (np.concatenate(part) for part in zip(*pieces, strict=True))
     bounds = np.concatenate([[0], np.cumsum([len(piece[1]) for piece in pieces])])
     if samples.events is None:
         counts["unlabelled samples"] = int((samples.labels < 0).sum())
@@ -97,13 +98,14 @@ def cut_sequences(
     return Sequences(
         samples.channels,
         values,
-        labels,
+        samples.labels[recorded],
         time,
         bounds,
         np.array(recordings),
         np.array(densities),
         +counts,
         events,
+        None if samples.targets is None else samples.targets[recorded],
     )
 
 
@@ -125,6 +127,7 @@ def padded(sequences: Sequences, length: int) -> Sequences:
         sequences,
         values=sequences.values[source],
         labels=sequences.labels[source],
+        targets=None if sequences.targets is None else sequences.targets[source],
         time=sequences.time[source] + laps * np.repeat(lap_seconds, wanted),
         bounds=bounds,
         counts={**sequences.counts, "recordings repeated to fill a window": int((wanted > sizes).sum())},

@@ -56,6 +56,11 @@ class _GivenExamples(Examples):
         raise NotImplementedError
 
     @property
+    def _targets(self) -> FloatArray | None:
+        """[examples], where a number is predicted."""
+        raise NotImplementedError
+
+    @property
     def _has_window(self) -> BoolArray:
         """[examples]"""
         raise NotImplementedError
@@ -85,6 +90,16 @@ class _GivenExamples(Examples):
             seconds=None if self.samples.time is None else seconds,
         )
 
+    def missed_targets(self, recordings: BoolArray) -> FloatArray:
+        assert self._targets is not None
+        recording, labels = self._given
+        return self._targets[~self._has_window & (labels >= 0) & recordings[recording]]
+
+    def _windows(self, starts: IntArray, examples: IntArray) -> Windows:
+        """Each of these windows, with the label and the target of its example."""
+        targets = None if self._targets is None else self._targets[examples]
+        return Windows(starts, self._given[1][examples], targets)
+
     @cached_property
     def stretches(self) -> tuple[IntArray, IntArray]:
         """None are passed over: an example without a window is scored, as a miss."""
@@ -93,9 +108,7 @@ class _GivenExamples(Examples):
 
     def listing(self, answers: pd.DataFrame) -> pd.DataFrame:
         """Those without a window have a row too, with no answer."""
-        table = self._given_table()
-        if self.samples.classes:
-            table["label"] = np.array([*self.samples.classes, None], dtype=object)[self._given[1]]
+        table = self._with_truth(self._given_table(), self._given[1], self._targets)
         return table.join(answers.set_axis(self._answered_rows()))
 
     def _answered_rows(self) -> IntArray:
@@ -123,7 +136,7 @@ class EventExamples(_GivenExamples):
     def cut(self, spec: WindowSpec) -> Windows:
         """The windows of the events that have one, each with its event's label."""
         events = self._answered_rows()
-        return Windows(self._starts[events], self._given[1][events])
+        return self._windows(self._starts[events], events)
 
     def require_some(self) -> None:
         """Refuses a window that fits around no event."""
@@ -163,6 +176,10 @@ class EventExamples(_GivenExamples):
     def _given(self) -> tuple[IntArray, IntArray]:
         labels = self._events.label.set_categories(self.samples.classes).codes.astype(np.int32)
         return self.samples.recording_at(self._events.rows), labels
+
+    @property
+    def _targets(self) -> FloatArray | None:
+        return self._events.targets
 
     @property
     def _has_window(self) -> BoolArray:
@@ -221,7 +238,7 @@ class PooledExamples(_GivenExamples):
         bounds = self.sequences.bounds
         lasts = bounds[1:][np.diff(bounds) >= spec.length] - spec.length
         starts = np.union1d(super().cut(WindowSpec(spec.length, spec.step, "last")).starts, lasts)
-        return Windows(starts, self._given[1][self.sequences.recording_at(starts)])
+        return self._windows(starts, self.sequences.recording_at(starts))
 
     def units(self, windows: Windows) -> IntArray:
         """The windows of one recording are one example."""
@@ -271,6 +288,14 @@ class PooledExamples(_GivenExamples):
         counts = self.samples.class_counts
         labels = np.column_stack([np.zeros(len(counts), int), counts]).argmax(axis=1) - 1
         return np.arange(len(counts)), labels.astype(np.int32)
+
+    @cached_property
+    def _targets(self) -> FloatArray | None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """The mean of each recording's."""
+        if self.samples.targets is None:
+            return None
+        recording = self.samples.recording_at(np.arange(len(self.samples)))
+        return pd.Series(self.samples.targets).groupby(recording).mean().to_numpy()
 
     @property
     def _has_window(self) -> BoolArray:

@@ -1,6 +1,6 @@
 """Windows: indices into one array of samples, never copies of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,12 +15,14 @@ class Windows:
 
     starts: IntArray  # [n] index of each window's first sample, ascending
     labels: IntArray  # [n] class codes; -1 where unlabelled
+    targets: FloatArray | None = None  # [n] the number to predict, where there is one; then every label is 0
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, chosen: BoolArray | IntArray) -> "Windows":
-        return Windows(self.starts[chosen], self.labels[chosen])
+        targets = None if self.targets is None else self.targets[chosen]
+        return Windows(self.starts[chosen], self.labels[chosen], targets)
 
 
 def cut_windows(bounds: IntArray, labels: IntArray, spec: WindowSpec) -> Windows:
@@ -35,6 +37,20 @@ def cut_windows(bounds: IntArray, labels: IntArray, spec: WindowSpec) -> Windows
         mixed = changes[starts] != changes[last]
         chosen[mixed] = _majority(labels, starts[mixed], spec.length) if spec.label == "majority" else -1
     return Windows(starts, chosen)
+
+
+def cut_targets(bounds: IntArray, targets: FloatArray, spec: WindowSpec) -> Windows:
+    """Every window, with the mean of the targets that its samples have, or with that of the last one."""
+    known = np.isfinite(targets)
+    starts = cut_windows(bounds, known.view(np.int8), replace(spec, label="last")).starts
+    if spec.label == "last" or spec.length == 1:
+        means = targets[starts + spec.length - 1]
+    else:
+        centre = targets[known.argmax()] if known.any() else 0.0  # keeps the running sum small, and so exact
+        sums = np.concatenate([[0], np.cumsum(np.where(known, targets - centre, 0))])
+        counts = share_inside(starts, spec.length, known) * spec.length
+        means = centre + (sums[starts + spec.length] - sums[starts]) / np.where(counts > 0, counts, np.nan)
+    return Windows(starts, np.where(np.isfinite(means), 0, -1).astype(np.int32), means)
 
 
 def _majority(labels: IntArray, starts: IntArray, length: int) -> IntArray:

@@ -147,7 +147,7 @@ def _design(
     preferred: str | None,
     leeway: _Leeway,
 ) -> Design:
-    if len(samples.classes) < 2:
+    if len(samples.classes) < samples.fewest_classes:
         has = f'only the class "{samples.classes[0]}"' if samples.classes else "no labelled sample"
         raise InputError(
             f"{samples.source} has {has} to train on. A study needs two: check data.columns.label."
@@ -206,7 +206,7 @@ def choosing_fold(design: Design) -> Fold | None:
             group_fold(samples, selecting.held_out, {axis: chosen}, selecting.seed),
             free & samples.having(axis, chosen),
         )
-        if len(set(samples.inventory(scored)) & set(fold.trained)) > 1 and fold.present:
+        if len(set(samples.inventory(scored)) & set(fold.trained)) >= samples.fewest_classes and fold.present:
             return replace(fold, selecting=scored).scored_like(selecting)
     return None
 
@@ -227,7 +227,7 @@ def thinned_folds(samples: Samples, fold: Fold) -> Iterator[Fold]:
     for size in {len(others) // 2, len(others) // 4} - {0}:
         left_out = tuple(group for group in others if group not in order[:size])
         thinned = replace(group_fold(samples, fold.held_out, {axis: left_out}, fold.seed), selecting=None)
-        if len(thinned.trained) > 1:
+        if len(thinned.trained) >= samples.fewest_classes:
             yield thinned.scored_like(fold)
 
 
@@ -247,7 +247,7 @@ def _lay(
                 samples, axis, _small(samples, axis, groups, leeway.largest), earlier, leeway.covering
             )
         stage = _cumulative(samples, earlier, {axis: own}, seed)
-        if len(stage.present) > 1:
+        if len(stage.present) >= samples.fewest_classes:
             stages.append(stage)
             earlier[axis] = own
             continue
@@ -296,7 +296,7 @@ def _cumulative(samples: Samples, earlier: Groups, own: Groups, seed: int) -> Fo
     """It also holds out each earlier axis that leaves two classes on both sides."""
     kept: dict[str, tuple[str, ...]] = {}
     for axis, groups in earlier.items():
-        if len(group_fold(samples, {**kept, axis: groups, **own}, {}, seed).present) > 1:
+        if len(group_fold(samples, {**kept, axis: groups, **own}, {}, seed).present) >= samples.fewest_classes:
             kept[axis] = groups
     return group_fold(samples, {**kept, **own}, {}, seed)
 
@@ -321,7 +321,8 @@ def _with_selection(samples: Samples, stages: list[Fold], selecting: Fold, leewa
         whole = all(
             (a.trained, a.present) == (b.trained, b.present) for a, b in zip(stages, tried, strict=True)
         )
-        if whole and len(set(samples.inventory(samples.having(axis, chosen))) & set(selecting.trained)) > 1:
+        shared = set(samples.inventory(samples.having(axis, chosen))) & set(selecting.trained)
+        if whole and len(shared) >= samples.fewest_classes:
             return tried
         candidates = [group for group in candidates if group not in chosen]
     return stages

@@ -151,7 +151,7 @@ def group_fold(samples: Samples, held_out: Groups, selection: Groups, seed: int)
     own, selecting = list(held_out)[-1], None
     if own in selection:  # they stand in for this axis's held-out groups, on the earlier axes too if they can
         selecting = np.all([aside, *out[:-1]], axis=0)
-        selecting = selecting if len(samples.inventory(selecting)) > 1 else aside
+        selecting = selecting if len(samples.inventory(selecting)) >= samples.fewest_classes else aside
     trained = samples.inventory(training)
     present = tuple(name for name in samples.inventory(scored) if name in trained)
     return Fold(f"cross_{own}", held_out, selection, seed, training, scored, selecting, trained, present)

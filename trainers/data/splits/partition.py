@@ -1,7 +1,7 @@
 """A fold's examples by side, behind the guards that every split meets."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -81,7 +81,9 @@ def _guard(examples: Examples, fold: Fold, sides: Sides, stops: bool) -> None:
         needed["stopping"] = sides.stopping
     if lacking := [f"no {name} window" for name, windows in needed.items() if not len(windows)]:
         raise fold.too_few(listed(lacking), examples.spec)
-    if len(np.unique(sides.train.labels)) < 2:
+    if sides.train.targets is not None and np.ptp(sides.train.targets) == 0:
+        raise InputError(f"In {fold.name}, every training example has the same target, {sides.train.targets[0]:g}.")
+    if len(np.unique(sides.train.labels)) < examples.samples.fewest_classes:
         raise fold.too_few("training windows of one class only", examples.spec)
     if not fold.shares_samples:
         # The development data hold the stopping set.
@@ -93,7 +95,7 @@ def recoded(windows: Windows, old: Sequence[str], new: Sequence[str]) -> Windows
     """The same windows, with labels that index `new`. A class that it lacks becomes -1."""
     place = {name: code for code, name in enumerate(new)}
     codes = np.array([place.get(name, -1) for name in old] + [-1], dtype=np.int32)
-    return Windows(windows.starts, codes[windows.labels])
+    return replace(windows, labels=codes[windows.labels])
 
 
 def require_apart(name: str, sides: Sequence[Windows], length: int) -> None:

@@ -12,13 +12,13 @@ from ..signals import Samples
 def mostly_one_class(samples: Samples, axis: str) -> bool:
     """Whether most groups have a single class, as with a diagnosis. A few with more do not change that."""
     classes = _has_class(samples, axis).sum(axis=1)
-    return bool((classes == 1).sum() > (classes > 1).sum())
+    return samples.targets is None and bool((classes == 1).sum() > (classes > 1).sum())
 
 
 def one_of_each_class(samples: Samples, axis: str) -> tuple[str, ...]:
     """Where no group has more than one class: the first group of each. Otherwise none."""
     has = _has_class(samples, axis)
-    if (has.sum(axis=1) > 1).any():
+    if samples.targets is not None or (has.sum(axis=1) > 1).any():
         return ()
     return tuple(has.drop_duplicates().index)
 
