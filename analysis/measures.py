@@ -1,4 +1,4 @@
-"""The arithmetic of the measures: of a confusion matrix, and of a ranking by probability."""
+"""The arithmetic of the measures: of a confusion matrix, of a ranking by probability, and of errors."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
@@ -20,6 +20,12 @@ MEASURES = (
     "unknown_share",
 )
 RANKING = ("auroc", "average_precision")
+ERRORS = ("mae", "rmse", "bias")  # of a predicted number, in its units
+
+
+def direction(measure: str) -> int:
+    """1 where a higher score is better, and -1 for an error."""
+    return -1 if measure in ERRORS else 1
 
 
 def measures(
@@ -80,6 +86,22 @@ def ranking_measures(chances: NDArray[Any], positive: NDArray[np.bool_]) -> dict
     return {
         "auroc": float(ranked_above / (hits.sum() * false.sum())),
         "average_precision": float((hits * precision).sum() / hits.sum()),
+    }
+
+
+def error_measures(errors: NDArray[Any], answered: NDArray[np.bool_]) -> dict[str, float]:
+    """`mae`, `rmse` and `bias` of the errors [n]. The bias is a size too: it has no sign.
+
+    The error that stands for a missing answer cancels no other.
+
+    >>> error_measures(np.array([3.0, -4.0]), np.array([True, True]))["bias"]
+    0.5
+    """
+    count = max(1, len(errors))
+    return {
+        "mae": float(np.abs(errors).sum() / count),
+        "rmse": float(np.sqrt(np.square(errors).sum() / count)),
+        "bias": float((abs(errors[answered].sum()) + np.abs(errors[~answered]).sum()) / count),
     }
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from .conformal import ConformalResults, conformal_results, stage_sets
 from .errors import AnalysisError, StoreError
+from .measures import ERRORS
 from .segments import SegmentScores
 from .stats import (
     Correlation,
@@ -65,10 +66,10 @@ from .verdict import (
     tried_ideas,
     uncertainty_budget,
 )
-from .why import Explanation, error_table, explain, predictions, signals_of
+from .why import Explanation, agreements, error_table, explain, predictions, signals_of
 
 _JUDGED = ("stage", "campaign", "trained_under", "status", "n", "classes", "chance", "threshold", "median")
-_FIGURES = (*_JUDGED, "q05", "q05_lower_bound", "factor")
+_FIGURES = (*_JUDGED, "q05", "q05_lower_bound", "q95", "q95_upper_bound", "factor")
 _ACROSS = ("pairs", "gap", "gap_low", "gap_high", "overlap", "rho")
 
 
@@ -162,6 +163,11 @@ class Study:
         Each is the median over its trainings, and the worst of each stage stands first.
         """
         return error_table(self._candidate(), [by] if isinstance(by, str) else list(by))
+
+    def agreement(self) -> pd.DataFrame:
+        """With a target: the bias and the limits of agreement, in each stage and on each later campaign."""
+        rows = [{"title": title, **vars(agreement)} for title, _, agreement in agreements(self._candidate())]
+        return pd.DataFrame(rows)
 
     def why(self, verdict: Verdict | None = None) -> list[Explanation]:
         """For the stages and people that fall short: where the errors gather, and how the signals differ.
@@ -294,7 +300,8 @@ class Study:
 
     def rotation(self) -> pd.DataFrame:
         """A row for each group that `protocol.rotate` held out, the worst of each axis first."""
-        return rotation_spread(rotated_scores(self._candidate()))
+        candidate = self._candidate()
+        return rotation_spread(rotated_scores(candidate), candidate.measure in ERRORS)
 
     def learning_curve(self) -> pd.DataFrame:
         """With `protocol.learning_curve`: a row for each number of people trained on, with the median
@@ -380,17 +387,21 @@ def side_by_side(*studies: Study) -> pd.DataFrame:
                 {"study": name, **figures, **({} if stage.campaign else across.get(stage.stage, {}))}
             )
     frame = pd.DataFrame(found, columns=pd.Index(["study", *_FIGURES, *_ACROSS]))
-    numbers = ("median", "q05", "q05_lower_bound", "factor", *_ACROSS)
+    numbers = ("median", "q05", "q05_lower_bound", "q95", "q95_upper_bound", "factor", *_ACROSS)
     return frame.astype(dict.fromkeys(numbers, float) | {"pairs": "Int64"})
 
 
 def compare(
-    a: Study | str | PathLike[str], b: Study | str | PathLike[str], margin: float = 0.05, comparisons: int = 1
+    a: Study | str | PathLike[str],
+    b: Study | str | PathLike[str],
+    margin: float | None = None,
+    comparisons: int = 1,
 ) -> Comparison:
     """Compares two candidates person by person: better, not worse by `margin`, or not shown.
 
     Each is a study, for its latest candidate, or `"FOLDER:HASH"`. Both need a fold for each person, and the
-    same people and classes. `comparisons` is how many such you make in all.
+    same people and classes. `comparisons` is how many such you make in all. The margin is 0.05 by
+    default, or for an error a twentieth of its ceiling.
     """
     return compare_snapshots(_named(a), _named(b), margin, comparisons)
 

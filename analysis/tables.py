@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from .measures import MEASURES, RANKING
+from .measures import ERRORS, MEASURES, RANKING
 from .writing import write_output
 
 HELDOUT = "heldout"
@@ -20,7 +20,7 @@ CONTROL = "control"  # the role of a training that only tests whether a command 
 RANDOM = "random"
 POPULATION = "population"  # names the claim over people, as a stage's name does its own
 CROSS_TIME = "cross_time"
-SCORES = (*MEASURES, "segment_f1", *RANKING)  # those that a scoring may have as metrics
+SCORES = (*MEASURES, "segment_f1", *RANKING, *ERRORS)  # those that a scoring may have as metrics
 RUN_METRICS = (
     "epochs",
     "best_epoch",
@@ -70,7 +70,11 @@ def _as_text(value: Any) -> Any:
 
 def score_text(value: float | None) -> str:
     """`0.812`, or a dash where there is none."""
-    return "–" if value is None or math.isnan(value) else f"{round(value, 3) + 0:.3f}"
+    if value is None or math.isnan(value):
+        return "–"
+    if 1e-12 < abs(value) < 0.001:  # an error may be in any unit
+        return f"{value:.2g}"
+    return f"{round(value, 3) + 0:.3f}"
 
 
 def share_text(share: float | None) -> str:

@@ -134,7 +134,7 @@ def main() -> None:
     for study in studies:
         single_splits(Study.open(study).frozen())
     for learner in () if studies else LEARNERS:
-        for count in (17, 26, 50, 300, 1000):
+        for count in (17, 26, 50, 300):
             print(f"{learner.name}, {count} people. {simulate(learner, count)}", flush=True)
         print(f"{learner.name}, 20 of 100 have the class. {simulate(learner, 100, having=20)}", flush=True)
 

@@ -77,6 +77,11 @@ class Description:
     decoder: Decoder | None = None  # where its verdict is about activity records
 
     @property
+    def target(self) -> str | None:
+        """The column of the number that it predicts, if it has no classes."""
+        return self.hyperparameters.get("data.columns.target")
+
+    @property
     def rate(self) -> float | None:
         """Hz: what the samples of a window must have. None without a clock."""
         return self.hyperparameters.get("data.rate") or (
@@ -146,7 +151,8 @@ class Model:
         self, data: Data, params: Mapping[str, Any] | None = None, overrides: Sequence[str] = ()
     ) -> pd.DataFrame:
         """A row for each window, event or recording: its groups, its first and last time, the true label
-        where the data have one, the predicted class and each class's probability.
+        where the data have one, the predicted class and each class's probability. A model of a target gives
+        `target` and `predicted` as numbers.
 
         `data` are files or a frame; or an array at the model's rate, of windows [n, length, channels] or of
         one recording [samples, channels]. Recordings in plainly other units are refused, unless `params`
@@ -196,6 +202,8 @@ class Model:
         probabilities = predictions.probabilities
         assert probabilities is not None  # an export has weights
         unanswered = (predictions.predicted == NO_ANSWER)[:, None]
+        if self.configuration.target is not None:
+            return pd.DataFrame({"predicted": np.where(unanswered, np.nan, probabilities)[:, 0]})
         columns: dict[str, Any] = {
             "predicted": np.array([*classes, None], dtype=object)[predictions.predicted]
         }

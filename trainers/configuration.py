@@ -281,7 +281,9 @@ class Configuration:
             "model=naive_bayes": self.model.code is None and self.model.name == "naive_bayes",
         }
         if vain := [setting for setting, is_set in of_classes.items() if is_set]:
-            raise InputError(f"{listed(vain)} needs classes, but data.columns.target is a number. Leave it out.")
+            raise InputError(
+                f"{listed(vain)} needs classes, but data.columns.target is a number. Leave it out."
+            )
 
     @property
     def codes(self) -> list[UserCode]:

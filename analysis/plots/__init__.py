@@ -18,10 +18,12 @@ from .candidate import (
 from .scores import frontier, timeline
 from .search import distributions, effects, gaps, importance, overlap, rank_transfer
 from .style import write_plot
+from .targets import bland_altman, predicted_against_true
 from .why import signals, windows
 
 __all__ = [
-    "budget", "claims", "confusion", "curves", "decomposition", "descent", "distributions", "effects",
-    "ensemble", "ensembles", "frontier", "gaps", "importance", "overlap", "people", "rank_transfer",
-    "rotation", "signals", "sites", "spreads", "timeline", "trend", "windows", "write_plot",
+    "bland_altman", "budget", "claims", "confusion", "curves", "decomposition", "descent", "distributions",
+    "effects", "ensemble", "ensembles", "frontier", "gaps", "importance", "overlap", "people",
+    "predicted_against_true", "rank_transfer", "rotation", "signals", "sites", "spreads", "timeline", "trend",
+    "windows", "write_plot",
 ]  # fmt: skip

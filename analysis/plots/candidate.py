@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from ..errors import AnalysisError
+from ..measures import ERRORS, direction
 from ..stats import TERMS, Assessment
 from ..tables import CROSS_TIME
 from ..verdict import PopulationVerdict, StageVerdict
@@ -23,7 +24,7 @@ _LEVELS = [("threshold", key(THRESHOLD, "", "-")), ("chance", key(MUTED, "", ":"
 
 def descent(steps: pd.DataFrame, measure: str = "precision") -> Figure:
     """Takes `Study.descent()`. Of many later campaigns it shows the first, the worst and the last."""
-    shown = style.records(_way_down(steps), "the candidate has no run yet")
+    shown = style.records(_way_down(steps, measure), "the candidate has no run yet")
     figure, (axes,) = style.canvas(3.3)
     colours = style.colours(step["stage"] for step in shown)
     axes.plot([step["median"] for step in shown], color="#b9c1cb", linewidth=1.4, zorder=1)
@@ -33,22 +34,25 @@ def descent(steps: pd.DataFrame, measure: str = "precision") -> Figure:
             [x, x], [step["q05"], step["q95"]], color=colour, linewidth=9, alpha=0.3, solid_capstyle="butt"
         )
         axes.plot(x, step["median"], "o", color=colour, markersize=7)
-        axes.text(x, step["q95"] + 0.045, f"{step['median']:.3f}", ha="center", color=INK, fontweight="bold")
+        above = {"xytext": (0, 8), "textcoords": "offset points", "ha": "center"}
+        axes.annotate(f"{step['median']:.3f}", (x, step["q95"]), color=INK, fontweight="bold", **above)
         axes.plot([x - 0.35, x + 0.35], [step["threshold"]] * 2, color=THRESHOLD, linewidth=1.4)
         axes.plot([x - 0.35, x + 0.35], [step["chance"]] * 2, ":", color=MUTED, linewidth=1.4)
     axes.set_xticks(range(len(shown)), [_step_label(step) for step in shown])
-    axes.set(xlim=(-0.5, len(shown) - 0.5), ylim=(0, 1.12), ylabel=measure, yticks=[0, 0.2, 0.4, 0.6, 0.8, 1])
+    axes.margins(y=0.4)
+    axes.set(xlim=(-0.5, len(shown) - 0.5), ylim=style.score_range(measure, 0, 1.12), ylabel=measure)
     axes.grid(axis="x", visible=False)
     band = key(SERIES[0], "s", alpha=0.3, markersize=9, markeredgewidth=0)
     return finished(figure, [("median", key(SERIES[0])), ("5% to 95% of trainings", band), *_LEVELS])
 
 
-def _way_down(steps: pd.DataFrame) -> pd.DataFrame:
+def _way_down(steps: pd.DataFrame, measure: str) -> pd.DataFrame:
     """The stages, and then the later campaigns as the models of the last stage score on them."""
     stages = steps.loc[steps["campaign"].isna()]
     later = steps.loc[steps["campaign"].notna() & steps["trained_under"].isin(stages["stage"].tail(1))]
     if len(later) > 3:
-        later = later.loc[sorted({later.index[0], later["median"].idxmin(), later.index[-1]})]
+        worst = (direction(measure) * later["median"]).idxmin()
+        later = later.loc[sorted({later.index[0], worst, later.index[-1]})]
     return pd.concat([stages, later])
 
 
@@ -85,14 +89,23 @@ def _strips(judged: Sequence[tuple[str, Sequence[float], Assessment]]) -> Figure
     for y, (_, scores, found) in enumerate(judged):
         style.dots(axes, scores, y + style.spread(len(scores)), STATUS[found.status])
         axes.plot([found.threshold] * 2, [y - 0.42, y + 0.42], color=THRESHOLD, linewidth=1.6)
-        axes.plot([found.chance] * 2, [y - 0.42, y + 0.42], ":", color=MUTED, linewidth=1.6)
-        if found.q05 is not None:
-            axes.plot([found.q05] * 2, [y - 0.34, y + 0.34], color=INK, linewidth=1.6)
+        axes.plot([found.chance or np.nan] * 2, [y - 0.42, y + 0.42], ":", color=MUTED, linewidth=1.6)
+        if found.tail is not None:
+            axes.plot([found.tail] * 2, [y - 0.34, y + 0.34], color=INK, linewidth=1.6)
         axes.text(
-            1.03, y, found.status, color=STATUS[found.status], va="center", fontsize=9, fontweight="bold"
+            1.02,
+            y,
+            found.status,
+            transform=axes.get_yaxis_transform(),
+            color=STATUS[found.status],
+            va="center",
+            fontsize=9,
+            fontweight="bold",
         )
-    axes.set_xlim(-0.01, 1.01)
-    return finished(figure, [("one training", key(MUTED)), ("5% quantile", key(INK, "", "-")), *_LEVELS])
+    measure = judged[0][2].measure
+    axes.set_xlim(*style.score_range(measure, -0.01, 1.01))
+    tail = "95% quantile" if measure in ERRORS else "5% quantile"
+    return finished(figure, [("one training", key(MUTED)), (tail, key(INK, "", "-")), *_LEVELS])
 
 
 def budget(table: pd.DataFrame) -> Figure:
@@ -126,11 +139,17 @@ def sites(table: pd.DataFrame) -> Figure:
     figure, axes = style.rows([row["stage"] for row in shown], "score", each=0.34)
     colours = {name: SERIES[n % len(SERIES)] for n, name in enumerate(table["study"].unique())}
     for y, row in enumerate(shown):
-        axes.plot([row["q05"], row["median"]], [y, y], "|-", color=colours[row["study"]], linewidth=2)
+        axes.plot(
+            [np.fmax(row["q05"], row["q95"]), row["median"]],
+            [y, y],
+            "|-",
+            color=colours[row["study"]],
+            linewidth=2,
+        )
         axes.plot(row["median"], y, "o", color=colours[row["study"]])
         axes.plot([row["threshold"]] * 2, [y - 0.4, y + 0.4], color=THRESHOLD, linewidth=1.6)
         axes.plot([row["chance"]] * 2, [y - 0.4, y + 0.4], ":", color=MUTED, linewidth=1.6)
-    axes.set(xlim=(0, 1.01), xlabel="5% quantile to median")
+    axes.set(xlim=(0, None if table["q95"].count() else 1.01), xlabel="the worst 5% to the median")
     return finished(figure, [*((name, key(colour)) for name, colour in colours.items()), *_LEVELS])
 
 
@@ -162,7 +181,7 @@ def trend(steps: pd.DataFrame, measure: str = "precision") -> Figure:
         legend.append((style.stage_label(stage, part["overlap"]), key(colour, linestyle="-")))
     labels = ["held-out", *campaigns]
     style.label_some(axes.xaxis, labels, 30, **style.slanted(labels))
-    axes.set(xlim=(-0.4, len(campaigns) + 0.4), ylim=(0, 1.03), ylabel=measure)
+    axes.set(xlim=(-0.4, len(campaigns) + 0.4), ylim=style.score_range(measure, 0, 1.03), ylabel=measure)
     return finished(figure, [*legend, *_LEVELS])
 
 

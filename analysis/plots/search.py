@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from ..errors import AnalysisError
+from ..measures import direction
 from ..tables import RANDOM
 from . import style
 from .style import INK, MUTED, finished, key
@@ -29,7 +30,7 @@ def distributions(table: pd.DataFrame, measure: str = "precision") -> Figure:
         axes.plot([x - pitch * 0.4, x + pitch * 0.4], [row["median"]] * 2, color=colour, linewidth=2)
         axes.plot(x, row["best"], "D", color=colour, markersize=3.5)
     style.label_some(axes.xaxis, groups, 30, **style.slanted(groups))
-    axes.set(xlim=(-0.5, len(groups) - 0.5), ylim=(-0.02, 1.03), ylabel=measure)
+    axes.set(xlim=(-0.5, len(groups) - 0.5), ylim=style.score_range(measure, -0.02, 1.03), ylabel=measure)
     for x in range(1, len(groups), 2):
         axes.axvspan(x - 0.5, x + 0.5, color="#f5f7f9", zorder=0)
     axes.grid(axis="x", visible=False)
@@ -38,16 +39,16 @@ def distributions(table: pd.DataFrame, measure: str = "precision") -> Figure:
     return finished(figure, [*legend, ("best", key(MUTED, "D", markersize=3.5))])
 
 
-def gaps(scores: pd.DataFrame, summary: pd.DataFrame) -> Figure:
+def gaps(scores: pd.DataFrame, summary: pd.DataFrame, measure: str = "precision") -> Figure:
     """Takes `Study.scores()` and `Study.optimism_gaps()`."""
     shown = style.records(summary.loc[summary["pairs"] > 0], "no configuration is matched")
     random = style.stage_label(RANDOM, scores.get("overlap"))
     figure, axes = style.rows(
-        [row["stage"] for row in shown], f"score in {random} − score in the stage", 0.62
+        [row["stage"] for row in shown], f"how much better the score is in {random}", 0.62
     )
     colours = style.colours(_stages(scores))
     for y, row in enumerate(shown):
-        differences = (scores[RANDOM] - scores[row["stage"]]).dropna()
+        differences = direction(measure) * (scores[RANDOM] - scores[row["stage"]]).dropna()
         style.dots(axes, differences, y + style.spread(len(differences), 0.3), colours[row["stage"]])
         axes.plot([row["low"], row["high"]], [y, y], "|-", color=INK, linewidth=2)
         axes.plot(row["median"], y, "D", color=INK, markersize=5)

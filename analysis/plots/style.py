@@ -16,6 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from ..errors import AnalysisError
+from ..measures import ERRORS
 from ..tables import CROSS_TIME, RANDOM
 from ..writing import write_output
 
@@ -83,6 +84,11 @@ def finished(figure: Figure, legend: Iterable[tuple[str, Artist]] = ()) -> Figur
     for text in figure.findobj(Text):
         text.set(parse_math=False, usetex=False)
     return figure
+
+
+def score_range(measure: str, low: float, high: float) -> tuple[float, float | None]:
+    """The limits of an axis of scores. An error has no upper one."""
+    return (0, None) if measure in ERRORS else (low, high)
 
 
 def key(colour: str, marker: str = "o", linestyle: Any = "none", **style: Any) -> Artist:

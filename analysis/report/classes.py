@@ -8,10 +8,12 @@ import pandas as pd
 
 from .. import plots
 from ..errors import AnalysisError
+from ..measures import ERRORS
 from ..store import Scoring, StoredRun, added, segment_scores
 from ..study import Study
 from ..tables import DEVELOPMENT, HELDOUT
 from ..verdict import binding_measure
+from ..why import agreements
 from .evidence import Evidence
 
 _WEAKEST = 6
@@ -50,6 +52,32 @@ def confusion(evidence: Evidence) -> dict[str, Any]:
         total = added([members.scoring(run) for members, run in medians])
         matrices.append(_matrix(step.title, [run for _, run in medians], total))
     return {"matrices": matrices}
+
+
+def agreement(evidence: Evidence) -> dict[str, Any]:
+    name = evidence.declaration.candidate_values.get("data.columns.target", "target")
+    titles = {claim.title for claim in evidence.shown}
+    shown = [
+        {
+            "title": title,
+            "agreement": limits,
+            "scatter": plots.predicted_against_true(answers, name),
+            "differences": plots.bland_altman(answers, limits, name),
+        }
+        for title, answers, limits in agreements(evidence.candidate)
+        if title in titles
+    ]
+    if not shown:
+        raise AnalysisError("No training of the candidate has been scored on held-out groups yet.")
+    return {"shown": shown}
+
+
+def has_target(study: Study) -> bool:
+    return binding_measure(study.declaration) in ERRORS
+
+
+def has_classes(study: Study) -> bool:
+    return not has_target(study)
 
 
 def _matrix(title: str, runs: Sequence[StoredRun], scoring: Scoring) -> dict[str, Any]:

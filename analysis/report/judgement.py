@@ -5,11 +5,12 @@ from typing import Any
 
 from .. import plots
 from ..errors import AnalysisError
+from ..measures import ERRORS
 from ..stats import ageing_trend
 from ..store import finding_lines, note_texts
 from ..study import Study, side_by_side, study_names
 from ..tables import CROSS_TIME, LEARNING
-from ..verdict import ALL_ROWS, StageVerdict, by_kind, uncertainty_budget
+from ..verdict import ALL_ROWS, StageVerdict, binding_measure, by_kind, uncertainty_budget
 from .evidence import Evidence
 
 _GROUPS = 24  # the worst of each axis are drawn
@@ -41,6 +42,10 @@ def learning(evidence: Evidence) -> dict[str, Any]:
 
 def has_ensembles(study: Study) -> bool:
     return study.declaration is not None and bool(study.declaration.judged)
+
+
+def has_chance(study: Study) -> bool:
+    return has_ensembles(study) and binding_measure(study.declaration) not in ERRORS
 
 
 def has_learning(study: Study) -> bool:

@@ -26,7 +26,7 @@ def gaps(evidence: Evidence) -> dict[str, Any]:
     table: Any = evidence.study.optimism_gaps()
     if not table["pairs"].sum():
         raise AnalysisError("No configuration is scored both on the random split and on held-out groups.")
-    return {"plot": plots.gaps(evidence.scores, table), "table": table}
+    return {"plot": plots.gaps(evidence.scores, table, evidence.measure), "table": table}
 
 
 def ranks(evidence: Evidence) -> dict[str, Any]:

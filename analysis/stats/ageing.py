@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..errors import AnalysisError, some
-from ..measures import measures
+from ..measures import direction, measures
 from ..tables import DEVELOPMENT, HELDOUT, SELECTION
 from .matched import BINDING, comparable
 from .tests import paired_difference, spearman, tested_frame
@@ -133,7 +133,10 @@ def ageing_by_stage(
     if campaigns is None:
         campaigns = [name for name in scored if name not in (HELDOUT, SELECTION, DEVELOPMENT)]
     for campaign in campaigns:
-        for quantity, table in (("score", on(campaign)), ("loss", held_out - on(campaign))):
+        for quantity, table in (
+            ("score", on(campaign)),
+            ("loss", direction(measure) * (held_out - on(campaign))),
+        ):
             found += [
                 {"campaign": campaign, "quantity": quantity, "stage_a": a, "stage_b": b}
                 | asdict(paired_difference(table[a], table[b]))

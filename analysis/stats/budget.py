@@ -78,7 +78,7 @@ def recording_interval(
     return bootstrap_interval(count, precision)
 
 
-def rotation_spread(scores: pd.DataFrame) -> pd.DataFrame:
+def rotation_spread(scores: pd.DataFrame, lower_is_better: bool = False) -> pd.DataFrame:
     """From a row for each run (`axis`, `group`, `score`) to a row for each group, the worst of an axis first.
 
     `between_groups` is the standard deviation of the axis's group medians, and `between_trainings` the
@@ -87,7 +87,7 @@ def rotation_spread(scores: pd.DataFrame) -> pd.DataFrame:
     found = []
     for axis, part in scores.groupby("axis", sort=False):
         each: Any = part.groupby("group")["score"].agg(["count", "median", "min", "max", "var"])
-        each = each.sort_values("median", kind="stable")
+        each = each.sort_values("median", ascending=not lower_is_better, kind="stable")
         freedom = each["count"] - 1
         within = math.sqrt((each["var"] * freedom).sum() / freedom.sum()) if freedom.any() else math.nan
         between = float(np.std(each["median"], ddof=1)) if len(each) > 1 else math.nan

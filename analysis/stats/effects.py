@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import AnalysisError
+from ..measures import direction
 from .matched import (
     BINDING,
     FEATURES,
@@ -48,7 +49,8 @@ def distributions(
             values: Any = part[stage].dropna()
             if len(values):
                 quantiles = dict(zip(QUANTILES, values.quantile(list(QUANTILES.values())), strict=True))
-                best = {"best": values.max(), "best_config": values.idxmax()}
+                winner = (direction(measure) * values).idxmax()
+                best = {"best": values[winner], "best_config": winner}
                 best["overlap"] = overlaps.loc[values.index].median()
                 found.append({"group": group, "stage": stage, "n": len(values), **quantiles, **best})
     return pd.DataFrame(

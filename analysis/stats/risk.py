@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from ..errors import AnalysisError
+from ..measures import ERRORS
 from .rule import Requirement, Rule, decision_rule
 
 Status = Literal["pass", "provisional", "fail"]
@@ -45,6 +46,8 @@ class Assessment:
     mean: float | None = None
     q05: float | None = None
     q05_lower_bound: float | None = None
+    q95: float | None = None  # this and the next stand for the two above where the measure is an error
+    q95_upper_bound: float | None = None
     factor: float | None = None
     p_mean: float | None = None
     p_sign: float | None = None  # below n = 30 this is the test that counts
@@ -58,6 +61,16 @@ class Assessment:
     attempt: int = 1  # of this configuration on this held-out data; later ones need more confidence
     checks: tuple[Check, ...] = ()  # of every requirement, those above included
     reasons: tuple[str, ...] = ()
+
+    @property
+    def tail(self) -> float | None:
+        """The score that one training in twenty is worse than."""
+        return self.checks[0].quantile if self.checks else None
+
+    @property
+    def tail_bound(self) -> float | None:
+        """Its bound, on which a pass rests."""
+        return self.checks[0].bound if self.checks else None
 
 
 def assess(
@@ -98,13 +111,14 @@ def apply_rule(
     rule: Rule, measured: Mapping[str, ArrayLike | None], planned: int | None = None, attempt: int = 1
 ) -> Assessment:
     """Judges an ensemble by its members' values [n] of each measure. `planned` is its declared size."""
-    scores = _checked("scores", measured[rule.measure])
+    is_error = rule.measure in ERRORS
+    scores = _checked("scores", measured[rule.measure], most=math.inf if is_error else 1)
     n = len(scores)
     planned = n if planned is None else planned
     if planned < n:
         raise AnalysisError(f"There are {n} scores, but only {planned} were planned.")
     values = {
-        one: _checked(one.name.removesuffix("_macro"), found, n, math.inf if one.label else 1)
+        one: _checked(one.name.removesuffix("_macro"), found, n, math.inf if one.label or is_error else 1)
         for one in rule.requirements
         if (found := measured.get(one.name)) is not None
     }
@@ -114,10 +128,12 @@ def apply_rule(
         lambda: Check(Requirement("", 0)), {one.requirement.name: one for one in checks[::-1]}
     )
     figures: dict[str, Any] = {}
-    if (q05 := checks[0].quantile) is not None:
-        figures |= {"median": float(np.median(scores)), "mean": float(scores.mean()), "q05": q05}
-        figures["factor"] = q05 / rule.chance if rule.chance else None
-    if whole:
+    if (tail := checks[0].quantile) is not None:
+        names = ("q95", "q95_upper_bound") if is_error else ("q05", "q05_lower_bound")
+        figures |= dict(zip(names, (tail, checks[0].bound), strict=True))
+        figures |= {"median": float(np.median(scores)), "mean": float(scores.mean())}
+        figures["factor"] = tail / rule.chance if rule.chance else None
+    if whole and not is_error:  # an error has no level of chance
         above = int((scores > rule.chance).sum())
         figures |= {"p_mean": mean_test(scores, rule.chance), "p_sign": sign_test(scores, rule.chance)}
         figures |= {"share_above_chance": above / n, "share_lower_bound": share_lower_bound(above, n)}
@@ -130,7 +146,6 @@ def apply_rule(
         measure=rule.measure,
         chance=rule.chance,
         threshold=rule.threshold,
-        q05_lower_bound=checks[0].bound,
         recall_threshold=None if measured.get("recall_macro") is None else rule.limit("recall_macro"),
         recall_lower_bound=named["recall_macro"].bound,
         oops_q95=named["oops"].quantile,
@@ -176,9 +191,10 @@ def _judge_whole(checks: list[Check], n: int, attempt: int) -> tuple[Status, lis
             side = "upper" if wanted.ceiling else "lower"
             doubts.append(_missed(f"The {side} bound of the {quantile}", check.bound, wanted))
     if checks[0].bound is None:
+        tail = "95%" if checks[0].requirement.ceiling else "5%"
         again = f" at attempt {attempt} on this held-out data" * (attempt > 1)
         doubts.append(
-            f"{n} repeats cannot bound the 5% quantile; that takes {repeats_needed(attempt)}{again}."
+            f"{n} repeats cannot bound the {tail} quantile; that takes {repeats_needed(attempt)}{again}."
         )
     return ("fail", failures) if failures else ("provisional" if doubts else "pass", doubts)
 

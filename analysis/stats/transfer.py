@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..measures import ERRORS, direction
 from ..tables import RANDOM
 from .matched import BINDING, NEGATIVE_CONTROL, by_configuration, comparable, feature_column, matched_scores
 from .tests import Correlation, kendall, paired_difference, spearman, tested_frame
@@ -38,7 +39,8 @@ def optimism_gaps(
 ) -> pd.DataFrame:
     """A row for each structural stage: the median of random − stage over matched configurations.
 
-    `overlap` and `measured_overlap` are the medians of those pairs' random splits.
+    For an error it is stage − random, so that a flattering random split is always above 0. `overlap` and
+    `measured_overlap` are the medians of those pairs' random splits.
     """
     rows = comparable(runs, measure)
     scores, found = matched_scores(rows, measure, stages), []
@@ -46,7 +48,8 @@ def optimism_gaps(
     overlaps = _overlaps(rows, scores.index)
     for stage in scores.columns.drop(RANDOM, errors="ignore"):
         paired = overlaps.loc[random.notna() & scores[stage].notna()]
-        found.append({"stage": stage, **asdict(paired_difference(random, scores[stage])), **paired.median()})
+        gap = paired_difference(direction(measure) * random, direction(measure) * scores[stage])
+        found.append({"stage": stage, **asdict(gap), **paired.median()})
     return tested_frame(found, ["stage", *DIFFERENCE, *overlaps.columns])
 
 
@@ -63,7 +66,7 @@ def rank_transfer(
     subsets: dict[str, Any] = {"all": scores}
     if control.any():
         subsets["without_control"] = scores.loc[~control]
-    if RANDOM in scores:
+    if RANDOM in scores and measure not in ERRORS:
         subsets[f"above_{HIGH}"] = scores.loc[scores[RANDOM] > HIGH]
     found = [
         {"stage_a": a, "stage_b": b, "subset": name, **asdict(spearman(part[a], part[b]))}
@@ -100,12 +103,13 @@ def selection_regret(
         reason = f"not estimable: it takes two configurations that were scored in both {RANDOM} and {stage}"
         return Regret(stage=stage, candidate=candidate, reason=reason)
     held_out: Any = scores[stage]
+    merits: Any = direction(measure) * scores
     biased = candidate is None or not selection_groups
-    candidate = candidate or str(held_out.idxmax())
+    candidate = candidate or str(merits[stage].idxmax())
     if candidate not in scores.index:
         reason = f"not estimable: the candidate lacks a score in {RANDOM} or {stage}"
         return Regret(stage=stage, candidate=candidate, reason=reason)
-    winners = held_out[scores[RANDOM] == scores[RANDOM].max()]
+    winners = held_out[merits[RANDOM] == merits[RANDOM].max()]
     if len(winners) == len(scores):
         reason = f"not estimable: the scores in {RANDOM} are constant, so it has no winner"
         return Regret(stage=stage, candidate=candidate, tied=len(winners), reason=reason)
@@ -116,7 +120,7 @@ def selection_regret(
         tied=len(winners),
         candidate_score=float(held_out[candidate]),
         random_winner_score=float(winners.median()),
-        regret=float(held_out[candidate] - winners.median()),
+        regret=direction(measure) * float(held_out[candidate] - winners.median()),
         biased_upward=biased,
     )
 

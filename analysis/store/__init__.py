@@ -26,6 +26,7 @@ from .runs import StoredRun, imported_tags, record_tags, run_name, summary_tag
 from .scoring import (
     ScoredData,
     Scoring,
+    TargetRange,
     added,
     place_arrays,
     record_arrays,
@@ -55,7 +56,7 @@ __all__ = [
     "Comparison", "Counts", "Declaration", "DeclaredCampaign", "DeclaredFold", "DeclaredPerson",
     "DeclaredPopulation", "DeclaredSet", "Ensemble", "Finding", "FindingLine", "Groups", "LocalSource",
     "Measure", "Pointer", "Probe", "RunRecord", "SampledData", "ScoredData", "Scoring", "ServerSource",
-    "Signals", "Snapshot", "Source", "StoredRun", "Verification", "active_workspace", "added",
+    "Signals", "Snapshot", "Source", "StoredRun", "TargetRange", "Verification", "active_workspace", "added",
     "artifact_folder", "cause_of", "confusion_page", "describe_configuration", "describe_groups",
     "encode_value", "figure_for", "finding_lines", "from_json", "gravest_first", "http_status",
     "imported_tags", "mlflow_client", "note_texts", "on_shared_disk", "open_source", "pack_known", "paged",

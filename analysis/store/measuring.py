@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..measures import RANKING
+from ..measures import ERRORS, RANKING, error_measures
 from ..stats import Requirement
 from .scoring import Scoring, added, ranking
 
@@ -37,7 +37,7 @@ def figure_for(wanted: Requirement, scorings: Sequence[Scoring]) -> float | None
 
 
 def _of_matrix(name: str, scorings: Sequence[Scoring], _: None) -> float | None:
-    return added(scorings).window_measures()[name]
+    return added(scorings).window_measures().get(name)
 
 
 def _segment_f1(scorings: Sequence[Scoring], _: None) -> float | None:
@@ -77,6 +77,11 @@ def _of_ranking(name: str, scorings: Sequence[Scoring], label: str | None) -> fl
     return ranking(scorings, name, label)
 
 
+def _of_errors(name: str, scorings: Sequence[Scoring], _: None) -> float | None:
+    errors, answered = (np.concatenate(part) for part in zip(*map(Scoring.errors, scorings), strict=True))
+    return error_measures(errors, answered)[name] if len(errors) else None
+
+
 def _all_measures() -> list[Measure]:
     known = [
         Measure(name, partial(_of_class, name), takes_class="always")
@@ -95,6 +100,12 @@ def _all_measures() -> list[Measure]:
             name, partial(_of_matrix, name), lower_is_better=True, is_metric=True, required=name == "oops"
         )
         for name in ("oops", "unknown_share")
+    ]
+    known += [
+        Measure(
+            name, partial(_of_errors, name), lower_is_better=True, is_share=False, is_metric=True, binds=True
+        )
+        for name in ERRORS
     ]
     known.append(Measure("segment_f1", _segment_f1, is_metric=True, binds=True, required=False))
     known.append(Measure(MAJORITY, _majority, required=False))

@@ -10,12 +10,28 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import AnalysisError
-from ..measures import RANKING, measures, ranking_measures
+from ..measures import RANKING, error_measures, measures, ranking_measures
 from ..segments import SegmentScores, count_segments, score_segments
 from .declaration import Groups
 from .format import from_json, pack_arrays, to_json, unpack_arrays
 
 _NO_TIME = -1e12  # seconds; stands for a missing one
+
+
+@dataclass(frozen=True)
+class TargetRange:
+    """Where the targets of a training side lie."""
+
+    low: float
+    median: float
+    mean: float
+    high: float
+
+    @classmethod
+    def of(cls, targets: NDArray[Any]) -> "TargetRange":
+        """Of these targets [n]."""
+        known = targets[np.isfinite(targets)] if np.isfinite(targets).any() else np.zeros(1)
+        return cls(*(float(summary(known)) for summary in (np.min, np.median, np.mean, np.max)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +57,7 @@ class ScoredData:
     tolerated: Groups | None = None
     decoder: Mapping[str, Any] | None = None  # where the windows were decoded into activity records
     ranked: bool = False  # the measures of the ranking are among its metrics
+    targets: TargetRange | None = None  # of the training side, where a number is predicted
 
 
 @dataclass(frozen=True)
@@ -48,7 +65,10 @@ class Scoring:
     """`arrays` has, for each window: `truth` (an index into trained + unknown), `predicted` (into trained;
     -1 for no answer) and `recording` (a row of `about.recordings`). It may hold more, such as exact
     `probabilities`, and what `place_arrays` and `rounded_probabilities` give. An event or a recording that
-    got no window stands there too, with no answer, and at the sample -1."""
+    got no window stands there too, with no answer, and at the sample -1.
+
+    Where a number is predicted there is one class, and each example also has its `target` and `estimate`.
+    """
 
     about: ScoredData
     counts: NDArray[np.int64]  # [trained + unknown, trained]
@@ -100,6 +120,40 @@ class Scoring:
         rounded = self.arrays["rounded"].T.astype(float)
         return rounded / rounded.sum(axis=1, keepdims=True).clip(1)
 
+    @property
+    def answers(self) -> NDArray[Any]:
+        """[examples]: `predicted`; or the estimates of a target, with NaN for no answer."""
+        predicted = self.arrays["predicted"]
+        return (
+            predicted
+            if self.about.targets is None
+            else np.where(predicted < 0, np.nan, self.arrays["estimate"])
+        )
+
+    def errors(self) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """Estimate − target of each example that has a target, and whether it got an answer.
+
+        One without is as wrong as an answer within the training side's targets can be.
+        """
+        known = self.about.targets
+        assert known is not None
+        scored = self.arrays["truth"] >= 0
+        target = self.arrays["target"][scored]
+        answered = self.arrays["predicted"][scored] >= 0
+        farthest = np.where(target - known.low > known.high - target, known.low, known.high)
+        return np.where(answered, self.arrays["estimate"][scored], farthest) - target, answered
+
+    def always(self, answer: str | float) -> "Scoring":
+        """The scoring of a model that gives this class or number to every example with a window."""
+        code = self.about.trained.index(answer) if isinstance(answer, str) else 0
+        arrays = {name: array for name, array in self.arrays.items() if name != "rounded"}
+        arrays["predicted"] = np.where(self.has_window, code, -1)
+        if isinstance(answer, str):
+            arrays["probabilities"] = np.broadcast_to(0.0, (len(self.has_window), len(self.about.trained)))
+        else:
+            arrays["estimate"] = np.full(len(self.has_window), answer)
+        return Scoring.count(replace(self.about, not_finite=0, decoder=None), arrays)
+
     def measures(self) -> dict[str, float]:
         """Those that exist, from the stored matrix."""
         found = self.window_measures()
@@ -110,9 +164,10 @@ class Scoring:
         return {name: value for name, value in found.items() if value is not None}
 
     def group_scores(self) -> dict[str, dict[str, float]]:
-        """`precision_present` of each held-out group alone, on each axis with several."""
+        """`precision_present` or `mae` of each held-out group alone, on each axis with several."""
+        measure = "precision_present" if self.about.targets is None else "mae"
         return {
-            axis: {group: self.only(axis, group).window_measures()["precision_present"] for group in groups}
+            axis: {group: self.only(axis, group).window_measures()[measure] for group in groups}
             for axis, groups in self.about.group_classes.items()
         }
 
@@ -141,7 +196,14 @@ class Scoring:
 
     def _of_windows(self, chosen: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
         arrays = dict(self.arrays)
-        for name in arrays.keys() & {"truth", "predicted", "recording", "probabilities"}:
+        for name in arrays.keys() & {
+            "truth",
+            "predicted",
+            "recording",
+            "probabilities",
+            "target",
+            "estimate",
+        }:
             arrays[name] = arrays[name][chosen]
         if "rounded" in arrays:
             arrays["rounded"] = arrays["rounded"][:, chosen]
@@ -225,7 +287,9 @@ class Scoring:
         return summary | {"windows": int((self.arrays["truth"] >= 0).sum()), "groups": groups}
 
     def window_measures(self) -> dict[str, Any]:
-        """Those that follow from the matrix alone."""
+        """Those that follow from the matrix alone, or from the errors."""
+        if self.about.targets is not None:
+            return error_measures(*self.errors())
         code, tolerated = {name: index for index, name in enumerate(self.about.trained)}, self.about.tolerated
         near = tolerated and {code[a]: [code[b] for b in tolerated.get(a, ()) if b in code] for a in code}
         return measures(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..measures import ERRORS
 from ..stats import Rule
 from ..store import Declaration, DeclaredSet, Snapshot, StoredRun
 from ..tables import CROSS_TIME, DEVELOPMENT, HELDOUT, REPEAT, ROTATION, SCREENING, SELECTION
@@ -133,9 +134,9 @@ class Candidate:
                 step.rule.classes if step.rule else scored[0].summaries[0].get("classes", 0)
             )
             if step.rule is not None:
-                row |= {"chance": step.rule.chance, "threshold": step.rule.limit(self.measure)}
+                row |= {"chance": step.rule.chance or np.nan, "threshold": step.rule.limit(self.measure)}
                 row["oops_ceiling"] = step.rule.limit("oops")
-            elif row["classes"] and self.measure != "segment_f1":
+            elif row["classes"] and self.measure not in ("segment_f1", *ERRORS):
                 row["chance"] = 0.5 if self.measure == "auroc" else 1 / row["classes"]
             yield row
 

@@ -77,11 +77,13 @@ def _of_outcomes(ensembles: Sequence[Members]) -> Iterator[Finding]:
     outcomes = {}
     for members in ensembles:
         # Where the held-out data have one class, giving that to every window is no collapse.
-        one_class = members.cell is not None and len(members.cell.fold.present) == 1
+        one_class = members.cell is not None and len(members.cell.fold.present) == 1 < len(
+            members.cell.fold.trained
+        )
         for run in members.runs:
             outcomes[run.run_id] = "ok" if one_class and run.outcome == "collapsed" else run.outcome
     counts = Counter(outcomes.values())
-    for outcome, what in (("collapsed", "collapsed to one class"), ("diverged", "diverged")):
+    for outcome, what in (("collapsed", "collapsed to one answer"), ("diverged", "diverged")):
         if counts[outcome]:
             text = f"{counts[outcome]} of {len(outcomes)} members {what}; they count with their scores."
             yield Finding("members", text)
@@ -92,7 +94,7 @@ def _of_spread(cells: Sequence[CellResult]) -> Iterator[Finding]:
         yield Finding("members", "All members score the same, so the repeats show no training randomness.")
     # Among a person's few trainings a gap is common, and each of them counts in the share anyway.
     scores = np.sort(cells[0].scores) if len(cells) == 1 else np.zeros(0)
-    if low := low_mode(scores):
+    if (low := low_mode(scores)) and not cells[0].lower_is_better:
         yield Finding(
             "members",
             f"A low mode: {low} of {len(scores)} members score {scores[low - 1]:.3f} or less, "

@@ -100,6 +100,7 @@ class CellResult:
     scores: tuple[float, ...]
     cleared: tuple[bool, ...]  # whether each met the whole rule
     threshold: float | None
+    lower_is_better: bool = False
     missed_on: tuple[str, ...]  # the parts of the rule that some training missed
     run_ids: tuple[str, ...] = field(repr=False)
 
@@ -117,6 +118,16 @@ class CellResult:
     def median(self) -> float:
         """Of its scores; NaN without any."""
         return float(np.median(self.scores)) if self.scores else np.nan
+
+    @property
+    def merit(self) -> float:
+        """Its median, turned so that more is better."""
+        return -self.median if self.lower_is_better else self.median
+
+    @property
+    def worst(self) -> float | None:
+        """Of its scores."""
+        return (max if self.lower_is_better else min)(self.scores, default=None)
 
     @property
     def median_run(self) -> str:
@@ -193,7 +204,7 @@ class Members:
 
     @property
     def group_medians(self) -> dict[str, dict[str, float]]:
-        """By axis and group: the median precision of each held-out group alone."""
+        """By axis and group: the median precision or mae of each held-out group alone."""
         trainings = [summary["groups"] for summary in self.summaries if "groups" in summary]
         return {
             axis: {group: float(np.median([scores[axis][group] for scores in trainings])) for group in groups}

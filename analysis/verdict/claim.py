@@ -6,10 +6,11 @@ All else is written once, for any claim: the evidence, the history, early stoppi
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+from ..measures import ERRORS
 from ..stats import Check, Requirement, Rule, Status
 from ..store import Declaration, Finding, Snapshot
 from ..store import format as fmt
@@ -32,6 +33,7 @@ class ClaimVerdict(ABC):
     reasons: tuple[str, ...] = ()  # why it is no pass
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
+    baselines: Mapping[str, float] = field(default_factory=dict)  # the median person's score under each
 
     METHOD: ClassVar[str]  # how to read its row of the table
 
@@ -184,7 +186,9 @@ class Claim(ABC):
     @property
     def demand(self) -> str:
         """What it asks for, as a clause on the past."""
-        return f"the threshold was {self.usual_rule.threshold:.3f}"
+        return (
+            f"the {'ceiling' if self.measure in ERRORS else 'threshold'} was {self.usual_rule.threshold:.3f}"
+        )
 
     def could_pass(self, attempt: int) -> bool:
         """Whether it has enough people to spend an attempt of a claim over people."""
@@ -217,6 +221,7 @@ class Claim(ABC):
             scores=tuple(members.values(measure)),
             cleared=tuple(cell.rule.cleared_by(row) for row in rows),
             threshold=cell.rule.limit(measure),
+            lower_is_better=measure in ERRORS,
             missed_on=tuple(dict.fromkeys(one.name for one in cell.rule.requirements if one in missed)),
             run_ids=tuple(run.run_id for run in members.runs),
         )

@@ -1,7 +1,7 @@
 """Two candidates on the same people, compared person by person."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -13,6 +13,7 @@ from .ideas import distinct_ideas
 from .judging import judge
 from .people import PeopleClaim
 
+_MARGIN = 0.05
 _WINDOW_KEYS = ("window.length", "window.label", "window.before", "window.pool", "data.rate")
 Named = tuple[Snapshot, str | None]  # a study, and the start of a candidate's hash; None for its latest
 
@@ -66,7 +67,7 @@ class _Side:
         return {label for cell in self.claim.people[person] for label in cell.classes}
 
 
-def compare_snapshots(a: Named, b: Named, margin: float, comparisons: int) -> Comparison:
+def compare_snapshots(a: Named, b: Named, margin: float | None, comparisons: int) -> Comparison:
     """Refuses candidates that differ in their people, their classes or their measure."""
     pairs = list(product(_sides(*a), _sides(*b)))
     first, second = next((pair for pair in pairs if pair[0].everyone == pair[1].everyone), pairs[0])
@@ -76,8 +77,11 @@ def compare_snapshots(a: Named, b: Named, margin: float, comparisons: int) -> Co
     }
     sign = -1 if KNOWN_MEASURES[first.claim.measure].lower_is_better else 1
     advantages = [sign * (of_a - of_b) for of_a, of_b in scores.values()]
+    if margin is None:
+        margin = _MARGIN * (1 if sign > 0 else first.claim.usual_rule.threshold)
+    paired = compare_people(advantages, margin, first.claim.share, comparisons)
     return Comparison(
-        **vars(compare_people(advantages, margin, first.claim.share, comparisons)),
+        **vars(replace(paired, median_difference=sign * paired.median_difference)),
         a=first.name,
         b=second.name,
         axis=first.claim.axis,
@@ -131,6 +135,9 @@ def _require_comparable(first: _Side, second: _Side) -> None:
         raise AnalysisError(f"{both} held out different people: {of_a}, against {of_b}.")
     if odd := sorted(first.classes ^ second.classes):
         raise AnalysisError(f"{both} have different classes: only one of them has {some(odd, 8)}.")
+    targets = [side.declaration.candidate_values.get("data.columns.target") for side in (first, second)]
+    if targets[0] != targets[1]:
+        raise AnalysisError(f"{both} predict different targets: {targets[0]} and {targets[1]}.")
     if first.claim.measure != second.claim.measure:
         raise AnalysisError(
             f"{both} bind different measures: {first.claim.measure} and {second.claim.measure}."

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import StoreError
-from ..measures import RANKING
-from ..stats import Check, Requirement, rate_bound, sampling_bound
+from ..measures import ERRORS, RANKING
+from ..stats import Check, Requirement, error_bound, rate_bound, sampling_bound
 from ..store import FALSE_ALARMS, MAJORITY, Finding, Scoring, Snapshot, added, describe_groups, figure_for
 from ..store import format as fmt
 from ..tables import HELDOUT, SELECTION, score_text
@@ -161,6 +161,11 @@ def _allowance(wanted: Requirement, score: float, scorings: Sequence[Scoring]) -
     if wanted.measure == FALSE_ALARMS and wanted.limit > 0:
         hours = sum(scoring.hours for scoring in scorings)
         return (f"{hours * 60:.3g} minutes are scored", rate_bound(score, hours)) if hours else None
+    if wanted.measure in ERRORS:
+        count = sum(sum(scoring.examples().values()) for scoring in scorings)
+        errors = np.concatenate([scoring.errors()[0] for scoring in scorings])
+        scored = f"{count} windows that share no sample are scored"
+        return (scored, error_bound(wanted.measure, score, errors, count)) if count else None
     if wanted.ceiling or wanted.measure == MAJORITY or wanted.limit >= 1:
         return None
     examples = sum((Counter(scoring.examples()) for scoring in scorings), Counter())

@@ -8,6 +8,7 @@ from ..stats import worst
 from ..store import Declaration, Finding, Snapshot, gravest_first, settled
 from ..tables import CROSS_TIME, RANDOM
 from . import caveats, evidence
+from .baselines import Baselines
 from .breaches import breaches, condition
 from .candidate import Candidate
 from .cells import Members
@@ -70,7 +71,10 @@ def _judged(
         status = "provisional"
         reasons = (*reasons, *blocking)
     notes = tuple(dict.fromkeys([*reasons, *(finding.text for finding in findings)]))
-    return replace(verdict, status=status, reasons=reasons, findings=findings, notes=notes)
+    baselines = Baselines(claim, candidate.snapshot, declaration).medians()
+    return replace(
+        verdict, status=status, reasons=reasons, findings=findings, notes=notes, baselines=baselines
+    )
 
 
 def _findings(
@@ -90,6 +94,7 @@ def _findings(
     if candidate.declaration.scores_only:
         return  # all that follows needs predictions
     yield from breaches(claim, snapshot)
+    yield from Baselines(claim, snapshot, candidate.declaration).findings()
     yield from evidence.missing_evidence(claim, evidence.first_scorings(claim, snapshot, all_windows=True))
     yield from contradictions(claim, snapshot, verdict)
     if verdict.status != "pass":

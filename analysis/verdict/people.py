@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import StoreError
-from ..measures import RANKING
+from ..measures import ERRORS, RANKING
 from ..stats import (
     BINDING,
     Check,
@@ -230,10 +230,7 @@ class PeopleClaim(Claim):
 
     def _opening(self, results: Sequence[CellResult]) -> PopulationVerdict:
         """All that can be said before any bound."""
-        sign = -1 if KNOWN_MEASURES[self.measure].lower_is_better else 1
-        people = sorted(
-            results, key=lambda person: (person.share, sign * person.median if person.scores else 0)
-        )
+        people = sorted(results, key=lambda person: (person.share, person.merit if person.scores else 0))
         scored = [person for person in people if person.scores]
         folds = {cell.fold.split for cell in self.cells}
         return PopulationVerdict(
@@ -272,6 +269,8 @@ class PeopleClaim(Claim):
             shown=weakest([outlook.shown for outlook in outlooks]),
             next_person=weakest([outlook.next_person for outlook in outlooks]),
         )
+        if self.measure in ERRORS:
+            return verdict
         with suppress(StoreError):  # a pass is confirmed from the same files, which names a damaged one
             classes = class_table(scored, self.attempt)
             trained = max(len(cell.fold.trained) for cell in self.cells)
@@ -369,7 +368,8 @@ class PeopleClaim(Claim):
         return cell.name.casefold() not in map(str.casefold, cell.fold.held_out[self.axis])
 
     def _doubts(self, shares: Sequence[float], status: Status) -> Iterator[Finding]:
-        if self.campaign is not None and len({label for cell in self.cells for label in cell.present}) < 2:
+        present = {label for cell in self.cells for label in cell.present}
+        if self.campaign is not None and len(present) < (1 if self.measure in ERRORS else 2):
             yield Finding(
                 "campaign_not_judged",
                 f"The models may fail on campaign {self.campaign}, which has under two trained classes.",

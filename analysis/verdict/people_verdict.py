@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import ROUND_UP, Context
 from typing import Self
 
 import pandas as pd
@@ -63,11 +64,12 @@ class PopulationVerdict(ClaimVerdict):
                 "cleared": person.share,
                 "median": person.median,
                 "lowest": min(person.scores, default=None),
+                "highest": max(person.scores, default=None),
                 "threshold": person.threshold,
             }
             for person in self.people
         ]
-        columns = ["campaign", "group", "label", "n", "cleared", "median", "lowest", "threshold"]
+        columns = ["campaign", "group", "label", "n", "cleared", "median", "lowest", "highest", "threshold"]
         return pd.DataFrame(rows, columns=pd.Index(columns))
 
     @property
@@ -165,7 +167,8 @@ class PopulationVerdict(ClaimVerdict):
     def _at_least(self, score: float) -> str:
         """Rounded to the cautious side."""
         if KNOWN_MEASURES[self.measure].lower_is_better:
-            return f"at most {math.ceil(score * 100 - 1e-6) / 100:.2f}"
+            digits = Context(prec=3, rounding=ROUND_UP).create_decimal(f"{score:.9g}")
+            return f"{self.measure} {digits:f} or less"
         return f"at least {math.floor(score * 100 + 1e-6) / 100:.2f}"
 
 

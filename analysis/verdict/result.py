@@ -10,13 +10,19 @@ import pandas as pd
 from ..errors import some
 from ..stats import WORST_FIRST, Status
 from ..store import Finding, finding_lines, note_texts
+from ..tables import score_text
 from .claim import ClaimVerdict, by_kind
 from .people_verdict import PopulationVerdict
 from .stages import StageVerdict
 
+_BASELINES = {
+    "constant": "with a constant answer",
+    "unadapted": "without adaptation",
+    "support_only": "with their support alone",
+}
 _STAGE_COLUMNS = (
     *("stage", "campaign", "trained_under", "status", "n", "classes", "chance", "threshold"),
-    *("median", "q05", "q05_lower_bound", "factor"),
+    *("median", "q05", "q05_lower_bound", "q95", "q95_upper_bound", "factor"),
 )
 _MOST_SHOWN = 100  # people, in a notebook
 
@@ -74,6 +80,17 @@ class Verdict:
         return self.deciding.worst if self.deciding else None
 
     @property
+    def baselines(self) -> Mapping[str, float]:
+        """What the deciding claim's median person would score without the model, by the kind of answer."""
+        return self.deciding.baselines if self.deciding else {}
+
+    @property
+    def comparison(self) -> str:
+        """The `baselines` as a sentence."""
+        each = [f"{score_text(score)} {_BASELINES[name]}" for name, score in self.baselines.items()]
+        return f"Baselines: the median person scores {', '.join(each)}." if each else ""
+
+    @property
     def outlook(self) -> list[str]:
         """Sentences on what can be claimed of new people, whatever the status."""
         sources = (*filter(None, [self.deciding]), *self.claims, *self.rotations)
@@ -112,7 +129,7 @@ class Verdict:
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         names = ["status", "headline", "worst", *(one.name for one in fields(self) if one.name != "claims")]
-        names += ["stages", "population", "later_populations"]
+        names += ["stages", "population", "later_populations", "baselines"]
         deciding = self.deciding and self.deciding.title
         return {name: getattr(self, name) for name in names} | {"deciding": deciding}
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ..errors import AnalysisError
-from ..measures import RANKING
+from ..measures import ERRORS, RANKING
 from ..stats import BINDING, Requirement, Rule, decision_rule
 from ..store import MAJORITY
 
@@ -18,6 +18,7 @@ class Limits:
     k: float | None = None
     floor: float | None = None
     recall_floor: float | None = None
+    ceiling: float | None = None
     requirements: tuple[Requirement, ...] = ()
 
 
@@ -42,7 +43,9 @@ def person_rule(limits: Limits, present: Sequence[str], trained: Sequence[str], 
 
 def whole_rule(limits: Limits, present: Sequence[str], trained: Sequence[str]) -> Rule:
     """For a test set with these classes."""
-    if limits.measure == "segment_f1":
+    if limits.measure in ERRORS:
+        rule = Rule(1, 0.0, (Requirement(limits.measure, limits.ceiling or 0.0, ceiling=True),))
+    elif limits.measure == "segment_f1":
         # Missed and false records both lower F1, so it needs neither the recall guard nor that of oops.
         classes = decision_rule(len(present)).classes
         rule = Rule(classes, 0.0, (Requirement(limits.measure, limits.floor or 0.0),))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from ..measures import ERRORS, direction
 from ..stats import GUARDED, Assessment, Check, Rule, assess_rows, repeats_needed
 from ..store import Declaration, Finding, Groups, Snapshot, describe_groups
 from ..tables import CROSS_TIME, score_text
@@ -30,8 +31,8 @@ class StageVerdict(ClaimVerdict, Assessment):
     run_ids: tuple[str, ...] = field(default=(), repr=False)
 
     METHOD = (
-        "Chance is the score of guessing. One training in twenty falls below the 5% quantile, and a pass "
-        "needs its lower bound to be above the threshold."
+        "One training in twenty is worse than the quantile, and a pass needs its bound to clear the "
+        "threshold. Chance is the score of guessing."
     )
 
     @property
@@ -43,6 +44,7 @@ class StageVerdict(ClaimVerdict, Assessment):
             scores=self.scores,
             cleared=self.cleared,
             threshold=self.threshold,
+            lower_is_better=self.measure in ERRORS,
             missed_on=self.missed_on,
             run_ids=self.run_ids,
         )
@@ -50,8 +52,8 @@ class StageVerdict(ClaimVerdict, Assessment):
 
     @property
     def margin(self) -> float:
-        deciding = self.q05_lower_bound if self.status == "pass" else self.q05
-        return (deciding or 0) - self.threshold
+        deciding = self.tail_bound if self.status == "pass" else self.tail
+        return direction(self.measure) * ((deciding or 0) - self.threshold)
 
     @property
     def gist(self) -> str:
@@ -59,10 +61,20 @@ class StageVerdict(ClaimVerdict, Assessment):
 
     def columns(self) -> list[Column]:
         held_out = describe_groups(self.held_out, 2) if self.campaign is None else ""
-        return [
+        opening = [
             Column("held out", "Held out", held_out, spare=True, words=True),
             Column("n", "Trainings", str(self.n) if self.n == self.planned else f"{self.n}/{self.planned}"),
             Column("median", "Median", score_text(self.median)),
+        ]
+        if self.measure in ERRORS:
+            return [
+                *opening,
+                Column("q95", "95% quantile", score_text(self.q95), spare=True),
+                Column("bound", "Upper bound", score_text(self.q95_upper_bound)),
+                Column("ceiling", "Ceiling", score_text(self.threshold)),
+            ]
+        return [
+            *opening,
             Column("q05", "5% quantile", score_text(self.q05), spare=True),
             Column("bound", "Lower bound", score_text(self.q05_lower_bound)),
             Column("threshold", "Threshold", score_text(self.threshold)),
@@ -71,6 +83,8 @@ class StageVerdict(ClaimVerdict, Assessment):
 
     def figures(self) -> dict[str, float | None]:
         names = ("median", "q05", "q05_lower_bound", "threshold", "chance")
+        if self.measure in ERRORS:
+            names = ("median", "q95", "q95_upper_bound", "threshold")
         return {name: getattr(self, name) for name in names}
 
     def shortfall(self) -> str:
@@ -125,7 +139,7 @@ class StageClaim(Claim):
             name=self.name,
             title=self.title,
             campaign=self.campaign,
-            worst=_worst_group(members.group_medians) or self.cell.name or None,
+            worst=_worst_group(members.group_medians, self.measure) or self.cell.name or None,
             stage=self.name if self.campaign is None else CROSS_TIME,
             trained_under=self.name,
             held_out=self.cell.groups,
@@ -157,11 +171,14 @@ class StageClaim(Claim):
             whom += f" ({'; '.join(extent)})"
         text = f"This covers the luck of training on {whom}, and says nothing certain about others."
         yield Finding("scope", text)
+        is_error = self.measure in ERRORS
+        measure = "mae" if is_error else "precision"
         for axis, medians in verdict.group_medians.items():
-            each = [f"{group} {medians[group]:.3f}" for group in sorted(medians, key=medians.__getitem__)]
+            groups = sorted(medians, key=medians.__getitem__, reverse=is_error)
+            each = [f"{group} {score_text(medians[group])}" for group in groups]
             if len(each) > _GROUPS_NAMED:
                 each[_GROUPS_NAMED:] = ["…"]
-            yield Finding("scope", f"Median precision of each {axis} alone, worst first: {', '.join(each)}.")
+            yield Finding("scope", f"Median {measure} of each {axis} alone, worst first: {', '.join(each)}.")
         if verdict.scores and verdict.recall_threshold is None and self.cell.rule.limit("recall_macro"):
             yield Finding(
                 "note", "These runs have no recall_macro, so recall does not guard their precision."
@@ -213,6 +230,6 @@ def ensemble_tries(looks: Sequence[Look], candidate: str | None, held_out: Group
     return 1 + len(earlier)
 
 
-def _worst_group(medians: Mapping[str, Mapping[str, float]]) -> str | None:
+def _worst_group(medians: Mapping[str, Mapping[str, float]], measure: str) -> str | None:
     scores = {f"{axis} {group}": score for axis, groups in medians.items() for group, score in groups.items()}
-    return min(scores, key=scores.__getitem__, default=None)
+    return min(scores, key=lambda group: direction(measure) * scores[group], default=None)

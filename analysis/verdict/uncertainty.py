@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from ..errors import StoreError
+from ..measures import ERRORS
 from ..stats import (
     FEWEST_RECORDINGS,
     TERMS,
     Decomposition,
+    bootstrap_interval,
     class_interval,
     decompose,
     recording_interval,
@@ -51,7 +53,7 @@ class Uncertainty:
 def uncertainty_budget(candidate: Candidate, ageing: pd.DataFrame) -> pd.DataFrame:
     """`low` and `high` are scores around `centre`, except in a bounded row, where `high` is a loss."""
     declaration = candidate.declaration
-    rotated = rotation_spread(rotated_scores(candidate))
+    rotated = rotation_spread(rotated_scores(candidate), candidate.measure in ERRORS)
     rows: list[Uncertainty] = []
     for stage in declaration.structural:
         rows.append(_of_training(candidate, stage.name))
@@ -96,6 +98,9 @@ def _of_scored_data(candidate: Candidate, stage: str) -> list[Uncertainty]:
 
 
 def _of_scoring(scoring: Scoring, stage: str) -> Iterator[Uncertainty]:
+    if scoring.about.targets is not None:
+        yield _of_errors(scoring, stage)
+        return
     centre = scoring.window_measures()["precision_present"]
 
     def row(source: str, units: str, fewest: int, interval: tuple[float, float] | None) -> Uncertainty:
@@ -114,6 +119,19 @@ def _of_scoring(scoring: Scoring, stage: str) -> Iterator[Uncertainty]:
     units = "1 whole recording" if recordings == 1 else f"{recordings} whole recordings"
     interval = recording_interval(truth, predicted, recording, present)
     yield row("choice of scored recordings", units, FEWEST_RECORDINGS, interval)
+
+
+def _of_errors(scoring: Scoring, stage: str) -> Uncertainty:
+    source = "choice of scored recordings"
+    recording = pd.factorize(scoring.arrays["recording"][scoring.arrays["truth"] >= 0])[0]
+    sizes, sums = np.bincount(recording), np.bincount(recording, np.abs(scoring.errors()[0]))
+    interval = bootstrap_interval(
+        len(sizes), lambda picks: sums[picks].sum(axis=1) / sizes[picks].sum(axis=1)
+    )
+    if interval is None or len(sizes) < FEWEST_RECORDINGS:
+        return Uncertainty(source, stage, "declared", f"Not estimable: it takes {FEWEST_RECORDINGS} of them.")
+    note = f"95% bootstrap interval of the median model's mae over {len(sizes)} whole recordings."
+    return Uncertainty(source, stage, "quantified", note, sums.sum() / sizes.sum(), *interval)
 
 
 def _of_groups(stage: DeclaredFold, rotated: pd.DataFrame) -> Uncertainty:
@@ -149,6 +167,10 @@ def decompose_scorings(
     before: Scoring, after: Scoring, tolerated: Groups | None, all_rows: bool
 ) -> Decomposition:
     """`decompose`, for one model's stored scorings. `all_rows`: known groups were scored later too."""
+    if before.about.targets is not None:
+        early, late = (scoring.measures()["mae"] for scoring in (before, after))
+        reason = "not estimable: a target has no classes, so the rise in its mae is not split"
+        return Decomposition(before=early, after=late, loss=late - early, reason=reason)
     found = decompose(before.confusion, after.confusion, after.about.present, tolerated or None)
     return replace(found, notes=(ALL_ROWS,) if all_rows else ())
 
@@ -162,7 +184,8 @@ def decompose_ensembles(candidate: Candidate, most: int | None = None) -> pd.Dat
 
     @cache
     def before(run_id: str) -> Scoring:
-        return replace(snapshot.scoring(run_id, HELDOUT), arrays={})
+        scoring = snapshot.scoring(run_id, HELDOUT)
+        return scoring if scoring.about.targets else replace(scoring, arrays={})  # its matrix is enough
 
     rows = []
     for step in candidate.steps:

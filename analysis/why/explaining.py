@@ -69,7 +69,7 @@ def short_parts(verdict: Verdict) -> list[Shortfall]:
                 listing.append(Shortfall(claim.title_of(result), place, result))
 
     def worst(parts: list[Shortfall], most: int) -> list[Shortfall]:
-        return sorted(parts, key=lambda part: part.result.median)[:most]
+        return sorted(parts, key=lambda part: part.result.merit)[:most]
 
     return [*stages, *worst(people, _MOST_PEOPLE), *worst(later, _MOST_CAMPAIGNS)]
 
@@ -108,7 +108,8 @@ def _explained(candidate: Candidate, part: Shortfall) -> Explanation:
     sides = _sides(candidate, part)
     windows = signals_of(sides.snapshot, sides.run, sides.key)
     answers = predictions(sides.scoring, windows)
-    told = Explanation(part.title, sides.run.run_id, tuple(_gathering(answers, sides.scoring)))
+    telling = _gathering if sides.scoring.about.targets is None else _straying
+    told = Explanation(part.title, sides.run.run_id, tuple(telling(answers, sides.scoring)))
     if not candidate.declaration.channels:
         return told  # a command's examples and imported predictions come without signals
     comparison = sides.stored() or sides.compared()
@@ -148,6 +149,25 @@ def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
         taken.append(f"{label} for {answer} ({count / sizes[label]:.0%} of its windows{new})")
     if taken:
         yield f"Most often it mistakes {'; '.join(taken)}."
+
+
+def _straying(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
+    """How the estimates of a target go wrong: by an offset, or by where their largest errors gather."""
+    answers = answers.dropna(subset=["target", "predicted"])
+    if answers.empty:
+        yield "The median training diverged, and gave no answers."
+        return
+    errors = answers["predicted"] - answers["target"]
+    offset = errors.median()
+    yield (
+        f"The median training is off by {errors.abs().mean():.3g} in the mean. Its answers lie "
+        f"{abs(offset):.3g} too {'high' if offset > 0 else 'low'}; without that offset it would be "
+        f"{(errors - offset).abs().mean():.3g}."
+    )
+    large = errors.abs() > errors.abs().quantile(0.8)
+    for name in (name for name in map(str, answers) if name not in ANSWERS and answers[name].nunique() > 1):
+        if found := _gathered(answers[name], large, scoring.about.overlapping or 1):
+            yield f"Take the largest fifth of the errors. {found[1]}"
 
 
 def _gathered(column: Any, wrong: Any, overlapping: int) -> tuple[float, str] | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import AnalysisError
-from ..measures import measures
+from ..measures import ERRORS, error_measures, measures
+from ..stats import Agreement, limits_of_agreement
 from ..store import DeclaredCampaign, DeclaredFold, Scoring, Signals, Snapshot, StoredRun
 from ..tables import HELDOUT
-from ..verdict import Candidate, find_members
+from ..verdict import Candidate, Members, find_members
 
-ANSWERS = ("start", "end", "label", "predicted")
+ANSWERS = ("start", "end", "label", "target", "predicted")
 _SCORES = ("accuracy", "precision_present", "recall_macro", "f1_macro")
 
 
@@ -42,6 +44,10 @@ def predictions(scoring: Scoring, signals: Signals | None) -> pd.DataFrame:
         others = {} if signals is None else signals.others_at(places[0] + signals.windows.shape[1] // 2)
         others = {name: values for name, values in others.items() if name not in (*frame, *ANSWERS)}
         frame = frame.assign(**others, start=places[1], end=places[2])
+    if about.targets is not None:
+        frame = frame.assign(target=arrays["target"], predicted=scoring.answers)
+        frame.attrs["notes"] = []
+        return frame
     names = np.array([*about.trained, *about.unknown, None], dtype=object)
     frame = frame.assign(label=names[arrays["truth"]], predicted=names[arrays["predicted"]])
     if chances is not None:
@@ -55,6 +61,30 @@ def predictions(scoring: Scoring, signals: Signals | None) -> pd.DataFrame:
     return frame
 
 
+def median_answers(ensembles: Sequence[Members], measure: str) -> pd.DataFrame:
+    """The `predictions` of each ensemble's median training, one below the other."""
+    medians = [(members, run) for members in ensembles if (run := members.median(measure))]
+    if not medians:
+        raise AnalysisError("No training of the candidate has been scored yet.")
+    return pd.concat([predictions(members.scoring(run), None) for members, run in medians], ignore_index=True)
+
+
+def agreements(candidate: Candidate) -> Iterator[tuple[str, pd.DataFrame, Agreement]]:
+    """For each claim with answers: its title, its `median_answers`, and how they agree with the targets."""
+    if candidate.measure not in ERRORS:
+        raise AnalysisError("Limits of agreement need a number to predict, and this study has classes.")
+    for claim in candidate.claims:
+        with suppress(AnalysisError):
+            answers = median_answers(claim.members(candidate.snapshot), claim.measure)
+            answers = answers.dropna(subset=["target", "predicted"])
+            axis = next(axis for axis in ("subject", *claim.axes[::-1], "recording") if axis in answers)
+            yield (
+                claim.title,
+                answers,
+                limits_of_agreement(answers["predicted"] - answers["target"], answers[axis]),
+            )
+
+
 def error_table(candidate: Candidate, by: Sequence[str]) -> pd.DataFrame:
     """See `Study.errors`. The folds of a verdict over people count as one stage."""
     if candidate.declaration.scores_only:
@@ -64,8 +94,9 @@ def error_table(candidate: Candidate, by: Sequence[str]) -> pd.DataFrame:
         rows = [
             {"stage": stage, "scored_on": scored_on, **row} for row in _scores(candidate.snapshot, parts, by)
         ]
-        found += sorted(rows, key=lambda row: row["accuracy"])
-    columns = dict.fromkeys(["stage", "scored_on", *by, "windows", "trainings", "errors", *_SCORES])
+        found += sorted(rows, key=lambda row: -row["mae"] if "mae" in row else row["accuracy"])
+    figures = ERRORS if candidate.measure in ERRORS else ("errors", *_SCORES)
+    columns = dict.fromkeys(["stage", "scored_on", *by, "windows", "trainings", *figures])
     return pd.DataFrame(found, columns=pd.Index(list(columns)))
 
 
@@ -110,6 +141,10 @@ def _scores(
             "values."
         )
         raise AnalysisError(f'There is no column "{lacking[0]}" to count by, only: {columns}, label. {notes}')
+    if "target" in frame:
+        scorings = [[snapshot.scoring(runs[n].run_id, key) for runs, key in ensembles] for n in range(size)]
+        yield from _of_errors(frame.dropna(subset="target").reset_index(drop=True), scorings, by)
+        return
     truth = trained.get_indexer(frame["label"].tolist())
     truth = np.where(truth < 0, len(trained), truth)  # one row for the unknown
     frame = frame.loc[frame["label"].notna()]
@@ -127,6 +162,18 @@ def _scores(
             counts = {"windows": len(own), "trainings": size, "errors": int(np.median(wrong.sum(axis=1)))}
             named = dict(zip(groups, values, strict=True))  # pyright: ignore[reportArgumentType]
             yield named | {"label": label} | counts | scores
+
+
+def _of_errors(
+    frame: pd.DataFrame, trainings: list[list[Scoring]], by: list[str]
+) -> Iterator[dict[str, Any]]:
+    """Each of the `trainings` has a scoring for each fold, and `frame` has their examples."""
+    errors = [np.hstack([scoring.errors() for scoring in scorings]) for scorings in trainings]
+    for values, group in frame.groupby(by, dropna=False) if by else [((), frame)]:
+        rows = group.index.to_numpy()
+        scores = pd.DataFrame([error_measures(own[0, rows], own[1, rows] > 0) for own in errors]).median()
+        named = dict(zip(by, values, strict=True))  # pyright: ignore[reportArgumentType]
+        yield named | {"windows": len(rows), "trainings": len(trainings)} | scores.to_dict()
 
 
 def _matrix(truth: NDArray[Any], answer: NDArray[Any], classes: int) -> NDArray[np.int64]:

@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="a study's folder, or FOLDER:HASH for one of its candidates")
     parser.add_argument("b", metavar="B", help="another, with the same people and classes")
     parser.add_argument(
-        "--margin", type=float, default=0.05, help="how far below still counts as not worse (default: 0.05)"
+        "--margin",
+        type=float,
+        help="how much worse still counts as not worse (0.05; of an error: of its ceiling)",
     )
     parser.add_argument(
         "--comparisons", type=int, default=1, metavar="M", help="how many such comparisons you make in all"

@@ -48,6 +48,8 @@ def print_verdict(verdict: Verdict, searched: list[str]) -> None:
         out.print(Text(f"Candidate: {name}"), soft_wrap=True)
     if verdict.worst and verdict.deciding:
         out.print(Text(f"Worst: {verdict.worst} ({verdict.deciding.title})"), soft_wrap=True)
+    if verdict.baselines:
+        out.print(Text(verdict.comparison), soft_wrap=True)
     if verdict.detailed:
         _print_classes(verdict.detailed)
     for claims in by_kind(verdict.claims).values():
@@ -93,9 +95,9 @@ def _print_classes(claim: ClaimVerdict) -> None:
 
 
 def _print_cells(claim: ClaimVerdict) -> None:
-    table = plain_table(f"worst of {claim.title}", "cleared", "median", "lowest", "threshold", "missed")
+    table = plain_table(f"worst of {claim.title}", "cleared", "median", "worst", "threshold", "missed")
     for cell in claim.cells[:_WORST_SHOWN]:
-        figures = map(score_text, (cell.median, min(cell.scores, default=None), cell.threshold))
+        figures = map(score_text, (cell.median, cell.worst, cell.threshold))
         cleared = f"{sum(cell.cleared)} of {len(cell.cleared)}"
         table.add_row(Text(cell.title), cleared, *figures, Text(", ".join(cell.missed_on)))
     console().print("", table)
@@ -163,7 +165,7 @@ def _across(study: Study) -> Iterator[str]:
     overlaps = runs.loc[(runs["stage"] == "random") & (runs["role"] == "screening"), "overlap"].dropna()
     span = " to ".join(dict.fromkeys(f"{value:.0%}" for value in (overlaps.min(), overlaps.max())))
     for gap in study.optimism_gaps().to_dict("records"):
-        name = f"Optimism gap, random (overlap {span}) − {gap['stage']}"
+        name = f"Optimism gap, random (overlap {span}) against {gap['stage']}"
         if math.isnan(gap["median"]):
             yield f"{name}: {gap['reason']}"
         else:

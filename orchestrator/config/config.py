@@ -50,6 +50,8 @@ class StudyConfig:
         data = build(DataSpec, "data", values)
         given = data.path or data.manifest or data.examples
         name = name or values.get("data.builtin") or (split_pattern(given)[0].stem if given else "study")
+        if data.target:
+            values = {"protocol.measure": "mae", **values}
         cluster = build(ClusterSpec, "cluster", values)
         if data.examples and cluster.trials_per_gpu is None:  # nothing is known of a command's needs
             cluster = replace(cluster, trials_per_gpu=1)

@@ -8,7 +8,7 @@ from typing import Any, Literal, cast
 
 import pandas as pd
 
-from ...analysis.measures import RANKING
+from ...analysis.measures import ERRORS, RANKING
 from ...analysis.stats import Requirement
 from ...analysis.store import ACCEPTABLE, KNOWN_MEASURES
 from ...analysis.verdict import Limits
@@ -84,6 +84,7 @@ class ProtocolSpec:
     k: float | None = None
     floor: float | None = None
     recall_floor: float | None = None
+    ceiling: float | None = None  # of an error, in the target's units
     require: tuple[Mapping[str, str], ...] = ()  # each with measure, class, min or max, and over
     each_group: bool = False
     accept: Mapping[str, str] = field(default_factory=dict)  # a finding's CODE or CODE/CASE -> the reason
@@ -133,6 +134,7 @@ class ProtocolSpec:
         if self.population is None and idle:
             raise ConfigError(f"{listed(idle)} would have no effect without protocol.population.")
         check_accepted(self.accept, "protocol.accept")
+        require_positive("protocol", ceiling=self.ceiling)
         if self.measure == "segment_f1" and (self.floor is None or self.k or self.recall_floor):
             raise ConfigError(
                 "segment_f1 has no chance level. Declare protocol.floor, and neither k nor recall_floor."
@@ -153,6 +155,27 @@ class ProtocolSpec:
                 shown,
                 "without campaign, time and label; see protocol.holdout.campaign",
             )
+
+    @property
+    def keys_for_classes(self) -> list[str]:
+        """Those that are set, and cannot apply to a target."""
+        given = {key: getattr(self, key) for key in ("floor", "recall_floor", "k", "background")}
+        keys = [f"protocol.{key}" for key, value in given.items() if value is not None]
+        if self.neighbours != Neighbours():
+            keys.append("protocol.neighbours")
+        if self.measure not in ERRORS:
+            keys.append(f"protocol.measure={self.measure}")
+        of_classes = (wanted for wanted in self.requirements if wanted.measure not in ERRORS)
+        return keys + [f"{wanted.name} in protocol.require" for wanted in of_classes]
+
+    @property
+    def keys_for_a_target(self) -> list[str]:
+        """Those that are set, and cannot apply to classes."""
+        keys = [] if self.ceiling is None else ["protocol.ceiling"]
+        if self.measure in ERRORS:
+            keys.append(f"protocol.measure={self.measure}")
+        of_errors = (wanted for wanted in self.requirements if wanted.measure in ERRORS)
+        return keys + [f"{wanted.name} in protocol.require" for wanted in of_errors]
 
     @property
     def develop_share(self) -> float | None:

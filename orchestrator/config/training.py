@@ -132,8 +132,13 @@ def make_configuration(
         _window(values),
         _model(section_of("model", values), code),
         build(TrainSpec, "train", {**values, **parts}),
-        values.get("data.columns.target") or values.get("data.columns", {}).get("target") or None,
+        target_in(values),
     )
+
+
+def target_in(values: Mapping[str, Any]) -> str | None:
+    """The column of the number to predict, as a record or a config names it."""
+    return values.get("data.columns.target") or values.get("data.columns", {}).get("target") or None
 
 
 def is_command(values: Mapping[str, Any]) -> bool:
@@ -147,7 +152,7 @@ def _of_command(values: Mapping[str, Any], code: OwnCode) -> Configuration:
     command = code.command(keys.pop("command"), patterns, keys.get("_source_"))
     params = {key: value for key, value in keys.items() if key not in _NOT_ARGUMENTS}
     model = ModelSpec(keys.get("name") or command.name, params, command=command)
-    return Configuration(window=WindowSpec(length=1), model=model)
+    return Configuration(window=WindowSpec(length=1), model=model, target=target_in(values))
 
 
 def _window(values: Mapping[str, Any]) -> WindowSpec:

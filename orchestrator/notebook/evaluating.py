@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
+from sklearn.base import RegressorMixin
 
 from ...analysis import Study
 from ...analysis.stats import people_needed
@@ -47,7 +48,8 @@ def evaluate(
 
     `model` is a scikit-learn estimator; a class or function that makes a PyTorch module, a Lightning module
     or a `Recipe`; or a built-in model's name. `X` is [n, length, channels] or [n, features], and `y` has each
-    example's class. `groups` has each one's person, or is a frame with a column for each axis.
+    example's class, or a number to predict if `protocol.ceiling` is set. `groups` has each one's person, or
+    is a frame with a column for each axis.
 
     `study` is the folder that keeps the runs and a copy of the arrays; without it, one lasts as long as this
     process. Each override is `key=value`. What the study has trained already is not trained again.
@@ -64,6 +66,8 @@ def evaluate(
     data = folder / fmt.PRIVATE / f"{arrays.digest}{Arrays.SUFFIX}"
     code = f"code/{hashlib.sha256(json.dumps(sources, sort_keys=True).encode()).hexdigest()[:16]}"
 
+    if _is_regression(model, arrays, overrides):
+        settings["data.columns.target"] = "y"
     config = compose({**settings, **_of_data(arrays), "study": folder, "data.path": data}, overrides)
     _refuse_decided(config, overrides)
     existing_study(folder, config.tracking.uri, config.tracking.experiment)
@@ -82,6 +86,12 @@ def evaluate(
 def _scratch() -> TemporaryDirectory[str]:
     """It lasts as long as the process, so that a second call finds the runs and counts the attempts."""
     return TemporaryDirectory(prefix="trueshift-", ignore_cleanup_errors=True)
+
+
+def _is_regression(model: Any, arrays: Arrays, overrides: Sequence[str]) -> bool:
+    """Whole numbers may be classes or a target. Then the model or the ceiling tells."""
+    has_ceiling = any(split_override(text)[0] == "protocol.ceiling" for text in overrides)
+    return has_ceiling or arrays.has_fractions or isinstance(model, RegressorMixin)
 
 
 def _of_data(arrays: Arrays) -> dict[str, Any]:

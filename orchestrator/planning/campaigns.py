@@ -126,7 +126,7 @@ def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredFold
         fingerprint=before[0].fingerprint,
         stretches=before[0].stretches,
         content=before[0].content,
-        present=present if len(present) > 1 else (),
+        present=present if len(present) >= min(2, len(stage.trained)) else (),
         unknown=tuple(sorted(inventory - set(present))),
         findings=(Finding("note", remedy),),
     )

@@ -48,6 +48,8 @@ class ConformalPlan:
                 "`trueshift conformal` compares a fixed list of models, so it takes neither search=tpe, a "
                 "searcher nor search.hours. Use search=grid, or search=random with search.budget."
             )
+        if config.data.target:
+            raise ConfigError("Prediction sets are sets of classes, and data.columns.target has none.")
         axis = config.conformal.user
         dataset = Dataset.of(config, load_table(config, frame, axes=[axis]), by_campaign=axis != CAMPAIGN)
         samples = dataset.samples

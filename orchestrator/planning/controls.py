@@ -52,6 +52,9 @@ class Controls:
         label = _best_class(screened) or ""
         skill = _skill(screened, label)
         answers: list[Scoring | None] = []
+        if screened.about.targets is not None:
+            yield from self._of_targets(stage, skill)
+            return
         for control in ("wrong_labels", "without_class", "one_of_class"):
             if (run := self._run(stage, control, label)) is None:
                 return
@@ -79,6 +82,23 @@ class Controls:
                 f"Nothing shows that the command heeds its split. It failed without examples of {label}, and "
                 "no other control changed an answer: see their logs in MLflow. Train on the rows of {split} "
                 "whose side is train or stopping, with the labels there.",
+            )
+
+    def _of_targets(self, stage: Fold, skill: float) -> Iterator[Finding]:
+        """One control does for both kinds of script: the lowest targets alone teach neither the rest."""
+        if (run := self._run(stage, "wrong_labels")) is None:
+            return
+        if (answers := self._scoring(run)) is None:
+            text = "Nothing shows that the command heeds its split. It failed on fewer examples"
+            yield Finding("split_not_shown", f"{text}: see the control's log in MLflow.")
+        elif _skill(answers, "") > _KEPT * skill:
+            yield Finding(
+                "ignores_split",
+                "The command seems to ignore its split and to train on the test examples too. In a control, "
+                "only a few examples with wrong targets stood on the train and the stopping side, and its "
+                "mae "
+                f"was still {answers.measures()['mae']:.3g}. Train only on the rows of {{split}} whose side "
+                "is train or stopping, and reuse no earlier model.",
             )
 
     def _of_seed(self, stage: Fold, command: Command) -> Iterator[Finding]:
@@ -145,6 +165,8 @@ class Controls:
 
 def _best_class(scoring: Scoring) -> str | None:
     """The one that is most surely found. Of two classes that is the commoner, which no training can spare."""
+    if scoring.about.targets is not None:
+        return scoring.about.trained[0] if _skill(scoring, "") > 0 else None
 
     def sureness(label: str) -> tuple[float, int]:
         own = _is_of(scoring, label)
@@ -163,7 +185,12 @@ def _recall(scoring: Scoring, label: str) -> float:
 
 
 def _skill(scoring: Scoring, label: str) -> float:
-    """How much more often the class is named for its own examples than for the others. Guessing has 0."""
+    """How much more often the class is named for its own examples than for the others. Guessing has 0.
+
+    For a target, it is the share of the constant answer's error that is gone.
+    """
+    if (known := scoring.about.targets) is not None:
+        return 1 - scoring.measures()["mae"] / (scoring.always(known.median).measures()["mae"] or 1)
     own = _is_of(scoring, label)
     if own.all() or not own.any():
         return 0.0
@@ -172,6 +199,10 @@ def _skill(scoring: Scoring, label: str) -> float:
 
 def _changed(first: Scoring, second: Scoring) -> int:
     """How many examples have another answer."""
+    if (known := first.about.targets) is not None:
+        return int(
+            (np.abs(first.answers - second.answers) > _SAME_CHANCE * (known.high - known.low) / 10).sum()
+        )
     if first.probabilities is None or second.probabilities is None:
         return int((first.arrays["predicted"] != second.arrays["predicted"]).sum())
     return int((np.abs(first.probabilities - second.probabilities).max(axis=1) > _SAME_CHANCE).sum())

@@ -23,7 +23,7 @@ from .checks import check_runs, require_few_runs
 from .declaring import as_findings, rows_are_windows
 from .ensembles import with_members
 from .population import declare_population, held_out_together
-from .rules import neighbours_of, require_known_classes, scored_for
+from .rules import neighbours_of, require_known_classes, require_suited_rule, scored_for
 
 _FEWEST = 2  # one to hold out, and one to train on
 
@@ -100,6 +100,7 @@ class DevelopmentPlan:
                 "`trueshift develop` tries a fixed list of configurations, so it takes neither search=tpe, a "
                 "searcher nor search.hours. Use search=grid, or search=random with search.budget."
             )
+        require_suited_rule(config)
         whole = Dataset.of(config, load_table(config, frame))
         require_known_classes(config.protocol, whole.samples)
         people = development_people(
@@ -126,7 +127,7 @@ class DevelopmentPlan:
             for names in held_out_together(samples, protocol, (), ())
         ]
         for fold in folds:
-            if len(fold.trained) < 2:
+            if len(fold.trained) < samples.fewest_classes:
                 raise ConfigError(
                     f"Without {describe_groups(fold.held_out)}, the development people have only the class "
                     f"{listed(fold.trained)} to train on. Set more aside in protocol.develop_on."

@@ -29,7 +29,7 @@ from .campaigns import declare_campaigns
 from .declaring import as_findings, declare_folds, rows_are_windows
 from .development import development_people
 from .population import declare_population, held_out_together, require_two
-from .rules import neighbours_of, require_known_classes, rule_for, scored_for
+from .rules import neighbours_of, require_known_classes, require_suited_rule, rule_for, scored_for
 
 _FIFTH_IS_ONE = 10  # of fewer groups, a fifth is a single one
 _UNCHECKED = Finding(
@@ -60,6 +60,7 @@ class Outline:
         snapshot = study.snapshot() if study else Snapshot(None)
         history = list(snapshot.declarations.values())
         declared = [stage.split for stage in history[-1].stages] if history else []
+        require_suited_rule(config)
         dataset = Dataset.of(config, table)
         aside = development_people(config.protocol, dataset.samples, snapshot)
         design = design_study(config.protocol, dataset.samples, declared, aside)
@@ -113,7 +114,9 @@ class _Turns:
         if protocol.learning_curve:
             thinned = [smaller for fold in people for smaller in thinned_folds(samples, fold)]
         # A rotated group that shares under two classes with the others is passed over.
-        return cls([fold for fold in rotations if len(fold.present) > 1], people, thinned)
+        return cls(
+            [fold for fold in rotations if len(fold.present) >= samples.fewest_classes], people, thinned
+        )
 
 
 def _declaration(

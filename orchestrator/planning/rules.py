@@ -40,6 +40,23 @@ def scored_for(protocol: ProtocolSpec, fold: Fold) -> Fold:
     return replace(fold, ranked=protocol.ranks, continuous=decodes, background=protocol.background)
 
 
+def require_suited_rule(config: StudyConfig) -> None:
+    """Refuses a rule for classes where a number is predicted, and the other way round."""
+    protocol = config.protocol
+    target = config.data.target
+    if target is None:
+        if keys := protocol.keys_for_a_target:
+            raise ConfigError(f"{listed(keys)} needs a number to predict. Name it in data.columns.target.")
+        return
+    if keys := protocol.keys_for_classes + ["conformal.staged"] * config.conformal.staged:
+        raise ConfigError(f"{listed(keys)} cannot apply to {target}, a number without classes. Leave it out.")
+    if protocol.ceiling is None:
+        raise ConfigError(
+            f"protocol.ceiling is not set. Give the largest {protocol.measure} that will do, in the units of "
+            f"{target}."
+        )
+
+
 def require_known_classes(protocol: ProtocolSpec, samples: Samples) -> None:
     """Refuses a rule that names a class which the data lack."""
     classes = samples.classes

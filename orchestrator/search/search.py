@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from ...analysis import HELDOUT, SCREENING, SELECTION
+from ...analysis.measures import direction
 from ...analysis.store import Snapshot, StoredRun
 from ...trainers import Configuration
 from ...trainers.data.splits import Design, Fold
@@ -112,8 +113,13 @@ class Search:
         return [score for score in found if score is not None]
 
     def merit(self, scores: list[float]) -> float | None:
-        """What a configuration is chosen by: a low quantile of its scores, once they are all there."""
-        return float(np.quantile(scores, _QUANTILE)) if len(scores) == self.config.search.repeats else None
+        """What a configuration is chosen by: a bad quantile of its scores, once they are all there.
+
+        More is always better, so that of an error is negative.
+        """
+        if len(scores) != self.config.search.repeats:
+            return None
+        return float(np.quantile(direction(self.measure) * np.array(scores), _QUANTILE))
 
     def runs(self) -> Iterator[StoredRun]:
         """All its stored trainings."""

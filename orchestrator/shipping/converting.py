@@ -19,7 +19,7 @@ ONNX = "model.onnx"
 POOLED = "recording"  # the output that is the mean over all windows
 _NEEDED = ("onnx", "onnxruntime", "onnxscript")
 _CLOSE_CALLS = 0.005  # the share of windows on which rounding may turn a tree's branch or a neighbour
-_TOLERANCE = 0.005  # of a probability
+_TOLERANCE = 0.005  # of a probability, or of a target's standard deviation
 
 
 @dataclass(frozen=True)
@@ -88,16 +88,20 @@ def convert(predictor: Predictor, about: Description, windows: FloatArray) -> Co
         raise _refusal(reason) from error
 
     values = np.ascontiguousarray(windows[:, :, used]).reshape(-1, len(used))
-    judged = predictor.probabilities(values, np.arange(len(windows)) * windows.shape[1])
+    judged = predictor.answer(values, np.arange(len(windows)) * windows.shape[1]).probabilities
+    assert judged is not None and predictor.classifier is not None  # an export has weights
     gaps = np.abs(answers - judged).max(axis=1)
     tolerance = max(_TOLERANCE, about.probe.tolerance if about.probe else 0)
+    is_same = answers.argmax(axis=1) == judged.argmax(axis=1)
+    if (target := predictor.classifier.target_scale) is not None:
+        tolerance *= target.scale
+        is_same = gaps <= tolerance
     if (differing := int((~(gaps <= tolerance)).sum())) > _CLOSE_CALLS * len(windows):
         raise _refusal(
             f"it would answer otherwise than the judged model on {differing} of {len(windows)} windows"
         )
-    same = int((answers.argmax(axis=1) == judged.argmax(axis=1)).sum())
     seconds = seconds_for(lambda: session.run(None, {INPUT: windows[:1]}))
-    return Converted(content, len(windows), same, float(gaps.max()), seconds)
+    return Converted(content, len(windows), int(is_same.sum()), float(gaps.max()), seconds)
 
 
 def _add_mean(model: Any, classes: int) -> None:

@@ -310,9 +310,10 @@ def _signature(model: Description, example: FloatArray) -> Any:
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
 
     chances = [ColSpec("float", f"p({name})") for name in model.classes]
+    answers = [ColSpec("double", "predicted")] if model.target else [ColSpec("string", "predicted"), *chances]
     signature = ModelSignature(
         Schema([TensorSpec(np.dtype("float32"), (-1, *example.shape[1:]))]),
-        Schema([ColSpec("long", "start"), ColSpec("long", "end"), ColSpec("string", "predicted"), *chances]),
+        Schema([ColSpec("long", "start"), ColSpec("long", "end"), *answers]),
         ParamSchema([ParamSpec(ANY_UNITS, "boolean", False), ParamSpec(RECORDS, "boolean", False)]),
     )
     private_mlflow.leave_input_to_model(signature)

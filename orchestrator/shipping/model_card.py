@@ -61,6 +61,8 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
         yield "The model was exported on explicit request.\n"
     if verdict.worst:
         yield f"Worst: {_text(verdict.worst)}.\n"
+    if verdict.baselines:
+        yield f"{verdict.comparison}\n"
     for line in finding_lines(verdict.findings):
         state = "**Blocks a pass**" if line.first.blocks else "**Accepted**"
         reason = f" The reason given: {_text(line.first.accepted)}" if line.first.accepted else ""
@@ -90,7 +92,10 @@ def _input(model: Description) -> Iterator[str]:
     )
     if model.profile.rates:
         yield f"- The study's recordings had {model.profile.hertz}."
-    yield f"- Classes: {_text(', '.join(model.classes))}"
+    if model.target:
+        yield f"- It predicts {_text(model.target)}, in the units of the training data."
+    else:
+        yield f"- Classes: {_text(', '.join(model.classes))}"
     if (sets := model.conformal) is not None:
         yield (
             f"- Prediction sets at confidence {sets['confidence']}, calibrated on {sets['n']} windows: "
@@ -109,7 +114,7 @@ def _input(model: Description) -> Iterator[str]:
         )
     if model.hyperparameters.get("window.pool"):
         yield (
-            "- **The verdict is about whole recordings.** The answer is the mean of the probabilities of a "
+            "- **The verdict is about whole recordings.** The answer is the mean of the outputs for a "
             f"window every {model.hyperparameters['window.step']} samples, and one at the end of each "
             "sequence. A recording that is shorter than a window is repeated to fill one."
         )
@@ -164,12 +169,13 @@ def _use(model: Description, costs: Costs) -> Iterator[str]:
     if costs.private:
         yield f"- Also install {_text(listed(costs.private))}, which came from no package index."
     if onnx := costs.onnx:
+        output = "predicted" if model.target else "probabilities"
         shape = f"[n, {model.hyperparameters['window.length']}, {len(model.channels)}]"
         yield (
             f"- `{ONNX}` needs only onnxruntime. It takes `windows`, float32 `{shape}`"
-            f"{f' at {model.rate:g} Hz' if model.rate else ''}, and gives `probabilities`. It does not "
+            f"{f' at {model.rate:g} Hz' if model.rate else ''}, and gives `{output}`. It does not "
             f"resample, check units or decode records. On {onnx.same_answers} of {onnx.windows} windows it "
-            "gave the judged model's answer, and no probability differed by more than "
+            "gave the judged model's answer, and no output differed by more than "
             f"{onnx.largest_difference:.1g}."
         )
         if model.hyperparameters.get("window.pool"):

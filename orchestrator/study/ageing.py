@@ -100,6 +100,9 @@ def score_gaps(
         )
 
         def score(answer: Predictions, run: StoredRun) -> Scoring:
+            if configuration.target is not None:
+                known = snapshot.kept_scoring(run.run_id, HELDOUT).about.targets
+                return replace(scorer, known_targets=known).score(answer)
             if track is None:
                 return scorer.score(answer)
             return scorer.score(answer, Decoder(**snapshot.scoring(run.run_id, HELDOUT).about.decoder or {}))

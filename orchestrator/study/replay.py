@@ -30,7 +30,7 @@ from ..errors import ConfigError
 from ..planning import design_study, scored_for, trained_declaration
 from ..work import Dataset, Prepared, load_table, prepare_fold, require_trained
 
-CLOSE = 0.05  # in precision_present; rounding differences grow over a training, as a new seed's would
+CLOSE = 0.05  # of the score's range; rounding differences grow over a training, as a new seed's would
 _NUMERICAL = ("torch", "numpy", "scipy", "scikit-learn", "trueshift")
 
 
@@ -78,14 +78,17 @@ def replay(
     same_weights = None
     if runner.file_format == "safetensors":
         same_weights = result.weights == study.source.artifact(run.run_id, fmt.WEIGHTS["safetensors"])
-    same = np.array_equal(again.arrays["predicted"], scoring.arrays["predicted"])
-    stored = {name: run.score(name, key) or 0.0 for name in ("precision_present", "recall_macro")}
+    same = np.array_equal(again.answers, scoring.answers, equal_nan=True)
+    known = scoring.about.targets
+    compared = ("precision_present", "recall_macro") if known is None else ("mae", "rmse")
+    stored = {name: run.score(name, key) or 0.0 for name in compared}
     stored["epochs"] = run.figures["epochs"]
     replayed = {name: (again.measures() | {"epochs": result.epochs})[name] for name in stored}
     reason = _why_not_exact(record, runner, device, result.engine)
     agrees = same and same_weights is not False and stored == replayed
     if reason is not None:
-        agrees = abs(stored["precision_present"] - replayed["precision_present"]) <= CLOSE
+        span = 1 if known is None else known.high - known.low
+        agrees = abs(stored[compared[0]] - replayed[compared[0]]) <= CLOSE * span
     expected = "same bits" if reason is None else "closeness"
     return Replay(
         run.run_id, expected, reason or "the set-up is the same", agrees, same_weights, same, stored, replayed

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from ...analysis.measures import ERRORS
 from ...analysis.store import RunRecord, Scoring, describe_configuration, describe_groups
 from ...trainers import Configuration, InputError
 from ...trainers.data.signals import preparation_key
@@ -134,7 +135,7 @@ class Screening:
                 check_windows(self.dataset, [configuration], search.stages)
             except InputError as error:
                 say(f"note: a proposed configuration is left out. {error}")
-                self.searcher.tell(proposal, 0.0)
+                self.searcher.tell(proposal, min([0.0, *filter(None, self.merits.values())]))
                 continue
             name = self.dataset.config_hash(configuration)
             if name in search.configurations:
@@ -149,7 +150,10 @@ def show_leaderboard(search: Search) -> None:
     if len(search.configurations) < 2:
         return
     ranking, repeats = search.ranking(), search.config.search.repeats
-    by = f"the 5% quantile of {search.measure} over {repeats} trainings" if repeats > 1 else search.measure
+    tail = "95%" if search.measure in ERRORS else "5%"
+    by = (
+        f"the {tail} quantile of {search.measure} over {repeats} trainings" if repeats > 1 else search.measure
+    )
     fold = search.selecting
     groups = describe_groups(fold.held_out if fold.selecting is None else fold.selection)
     say(f"The best of {len(search.configurations)} configurations, by {by} on {groups}:")
@@ -157,4 +161,4 @@ def show_leaderboard(search: Search) -> None:
         scores, run = search.scores(name), search.run(name, search.selecting)
         spread = f" ({min(scores):.3f} to {max(scores):.3f})" * (repeats > 1)
         described = describe_configuration(name, run.hyperparameters if run else {}, search.config.space)
-        say(f"{place:4}  {merit:.3f}{spread}  {described}")
+        say(f"{place:4}  {abs(merit):.3f}{spread}  {described}")

@@ -2,14 +2,18 @@
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 
+from matplotlib.figure import Figure
+
 from ...analysis import AnalysisError, ClaimVerdict, plots
+from ...analysis.measures import ERRORS
 from ...analysis.store import Snapshot, added, confusion_page, describe_groups
 from ...analysis.store import format as fmt
 from ...analysis.verdict import binding_measure, find_members, judge, standing
+from ...analysis.why import median_answers
 from ..tracking import View, Writer
 
 _MOST_DRAWN = 12
@@ -54,6 +58,13 @@ def _figures(claims: Sequence[ClaimVerdict]) -> Iterator[tuple[str, float | None
         yield from ((later + name, value) for name, value in claim.figures().items())
 
 
+def _drawn(name: str, draw: Callable[[], Figure]) -> Iterator[tuple[str, bytes]]:
+    with suppress(AnalysisError), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        draw().savefig(picture := io.BytesIO(), format="png", dpi=110)
+        yield name, picture.getvalue()
+
+
 def _pictures(
     snapshot: Snapshot, name: str, view: View, claims: Sequence[ClaimVerdict]
 ) -> Iterator[tuple[str, bytes]]:
@@ -69,10 +80,12 @@ def _pictures(
             for fold, members in zip(view.folds, ensembles, strict=True)
         ]
         draw = partial(plots.spreads, scores, measure)
-    with suppress(AnalysisError), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        draw().savefig(picture := io.BytesIO(), format="png", dpi=110)
-        yield "scores.png", picture.getvalue()
+    yield from _drawn("scores.png", draw)
+    if binding_measure(snapshot.declaration) in ERRORS:
+        yield from _drawn(
+            "predicted.png", lambda: plots.predicted_against_true(median_answers(ensembles, "mae"))
+        )
+        return
     with suppress(AnalysisError):  # imported runs have no predictions
         scorings = (members.scoring(run) for members in ensembles for run in members.runs)
         total = reduce(lambda total, scoring: added([total, scoring]), scorings)  # they may be large

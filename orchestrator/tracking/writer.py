@@ -102,7 +102,11 @@ class Writer:
         scored = _scored(opening.run, scorings)
         figures = {**figures, "overlap": record.overlap, "measured_overlap": record.measured_overlap}
         own = [(name, value, 0) for name, value in figures.items() if value is not None]
-        if record.role in (SCREENING, SELECTION) and (shown := scorings.get(HELDOUT)):
+        if (
+            record.role in (SCREENING, SELECTION)
+            and (shown := scorings.get(HELDOUT))
+            and not shown.about.targets
+        ):
             classes = (*shown.about.trained, *shown.about.unknown)
             files = {**files, fmt.CONFUSION: confusion_page(self.name(record), classes, shown.counts)}
         whole = replace(

@@ -144,9 +144,8 @@ class Dataset:
         )
         if not isinstance(cut, CutExamples):
             return sliding
-        same = np.array_equal(astuple(slid.every), astuple(cut.every)) and len(cut.every) == len(
-            self.samples.cuts
-        )
+        same = np.array_equal(astuple(slid.every)[:2], astuple(cut.every)[:2])
+        same = same and len(cut.every) == len(self.samples.cuts)
         return sliding if same else given
 
     def task(
@@ -224,7 +223,7 @@ def load_table(
         source = "the simulated mine" if simulated else "the watch recordings"
         return replace(table, source=source, simulated=simulated, notes=())
     if frame is None and config.data.path is not None and config.data.path.name.endswith(Arrays.SUFFIX):
-        return Arrays.read(config.data.path).table()
+        return Arrays.read(config.data.path).table(config.data)
     if frame is None and config.data.path is None and config.data.manifest is None:
         raise ConfigError("data.path is not set. Name your recordings, or try `trueshift run example=watch`.")
     if not config.data.channels:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ...analysis import DEVELOPMENT
-from ...analysis.store import RunRecord, Scoring
+from ...analysis.store import RunRecord, Scoring, TargetRange
 from ...trainers import Configuration, Names, Predictions, Task
 from ...trainers.data.signals import normalised_within
 from ...trainers.data.splits import Fold, ScoredSet
@@ -91,6 +91,9 @@ def prepare_fold(
     sides = dataset.partition(configuration, fold)
     _require_suited(dataset, configuration, fold)
     scorers = {name: _scorer(dataset, configuration, fold, name, data) for name, data in sides.scored.items()}
+    if (targets := dataset.examples(configuration).heads(sides.train).targets) is not None:
+        known = TargetRange.of(targets)
+        scorers = {name: replace(scorer, known_targets=known) for name, scorer in scorers.items()}
     starts = {name: data.windows.starts for name, data in sides.scored.items()}
     task = replace(
         dataset.task(configuration, len(fold.trained), sides.train, sides.stopping, starts),

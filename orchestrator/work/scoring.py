@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...analysis.segments import Decoder
-from ...analysis.store import Groups, ScoredData, Scoring, place_arrays, rounded_probabilities
+from ...analysis.store import Groups, ScoredData, Scoring, TargetRange, place_arrays, rounded_probabilities
 from ...trainers import NO_ANSWER, IntArray, Predictions
 from ...trainers.data.signals import BLOCK, Examples
 from ...trainers.data.splits import ScoredSet, groups_in
@@ -31,6 +31,7 @@ class Scorer:
     exact: bool = False  # probabilities are not rounded
     ranked: bool = False  # the measures of their ranking are stored too
     track: Track | None = None  # where the answers are decoded into activity records
+    known_targets: TargetRange | None = None  # of the training side, where a number is predicted
 
     def score(self, answer: Predictions, decoder: Decoder | None = None) -> Scoring:
         """The scoring of these predictions. With a `track`, it takes the run's `decoder`."""
@@ -39,7 +40,10 @@ class Scorer:
         )
         missed = len(self._missed[0])
         arrays = {**self._arrays, "predicted": np.pad(predicted, (0, missed), constant_values=NO_ANSWER)}
-        if probabilities is not None:
+        if "target" in arrays:
+            estimates = np.zeros(len(predicted)) if probabilities is None else probabilities[:, 0]
+            arrays["estimate"] = np.pad(estimates, (0, missed))
+        elif probabilities is not None:
             probabilities = np.pad(probabilities, ((0, missed), (0, 0)))
             arrays |= {"probabilities": probabilities} if self.exact else rounded_probabilities(probabilities)
         scoring = Scoring.count(replace(self._about, not_finite=answer.not_finite), arrays)
@@ -49,8 +53,11 @@ class Scorer:
 
     def perfect(self) -> Scoring:
         """The scoring of a model that is always right. It shows what the data alone lack."""
-        truth = self.data.windows.labels
-        return self.score(Predictions(np.where(truth < len(self.data.trained), truth, 0)))
+        windows = self.data.windows
+        estimates = None if windows.targets is None else windows.targets[:, None]
+        return self.score(
+            Predictions(np.where(windows.labels < len(self.data.trained), windows.labels, 0), estimates)
+        )
 
     @cached_property
     def _about(self) -> ScoredData:
@@ -74,6 +81,7 @@ class Scorer:
             seconds=() if seconds is None else tuple(seconds[data.recordings].round(3).tolist()),
             tolerated=self.tolerated,
             ranked=self.ranked,
+            targets=self._target_range(),
         )
 
     @cached_property
@@ -83,11 +91,20 @@ class Scorer:
         recording, truth = self._missed
         rows = np.cumsum(self.data.recordings) - 1
         start, end = (np.append(time, np.full(len(truth), np.nan)) for time in self.examples.times(heads))
-        return {
+        arrays = {
             "truth": np.append(heads.labels, truth).astype(np.int16),
             "recording": rows[np.append(self.examples.recording(heads), recording)].astype(np.int32),
             **place_arrays(np.append(heads.starts, np.full(len(truth), -1)), start, end),
         }
+        if heads.targets is not None:
+            missed = self.examples.missed_targets(self.data.recordings) if len(truth) else ()
+            arrays["target"] = np.append(heads.targets, missed)
+        return arrays
+
+    def _target_range(self) -> TargetRange | None:
+        """Where no model was trained, the test set's own stands for that of the training side."""
+        targets = self._arrays.get("target")
+        return None if targets is None else self.known_targets or TargetRange.of(targets)
 
     @cached_property
     def _missed(self) -> tuple[IntArray, IntArray]:

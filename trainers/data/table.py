@@ -31,7 +31,7 @@ class Events:
     recorded: BoolArray  # [E] false where it falls in a gap, or outside its recording
     time: FloatArray  # [E] seconds on the recording's clock; NaN without one
     label: pd.Categorical  # [E] missing where unlabelled
-    targets: FloatArray | None = None  # [E] as a table's
+    targets: FloatArray | None = field(default=None, kw_only=True)  # [E] as a table's
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -172,7 +172,9 @@ def _with_estimator(graph: Any, fitted: "FittedEstimator") -> Any:
     constants = {"factors": np.array(factors, np.float32), "offset": np.array([offset], np.float32)}
     graph.graph.node.extend([*own.graph.node, onnx.helper.make_node("Gemm", [given, *constants], [output])])
     graph.graph.initializer.extend(own.graph.initializer)
-    graph.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in constants.items())
+    graph.graph.initializer.extend(
+        onnx.numpy_helper.from_array(array, name) for name, array in constants.items()
+    )
     graph.graph.output[0].CopyFrom(
         onnx.helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, ["n", fitted.classes])
     )

@@ -70,7 +70,6 @@ class EstimatorTrainer(Trainer):
         windows = task.values[np.resize(task.train.starts, 64)[:, None] + np.arange(length)]
         values = (windows + noise * windows.std(axis=(0, 1))).astype(np.float32).reshape(64 * length, -1)
         answers = [
-            fit_estimator(task.afresh(), seed).outputs(values, np.arange(64) * length)
-            for seed in (1, 2, 3)
+            fit_estimator(task.afresh(), seed).outputs(values, np.arange(64) * length) for seed in (1, 2, 3)
         ]
         return np.array_equal(answers[0], answers[1]) and np.array_equal(answers[0], answers[2])

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
 from ..configuration import Configuration, ModelSpec
 from ..data.signals import Sequences
 from ..errors import InputError, UserCodeError, listed

@@ -43,7 +43,9 @@ class ModuleTrainer(Trainer):
         """What an engine handed back, with its best weights saved."""
         from ..models import SavedNetwork
 
-        saved = SavedNetwork(fit.best, task.normalisation, fit.gives_probabilities, fit.set_up, task.target_scale)
+        saved = SavedNetwork(
+            fit.best, task.normalisation, fit.gives_probabilities, fit.set_up, task.target_scale
+        )
         return Result(
             fit.progress.outcome,
             weights=saved.to_bytes() if fit.best else None,

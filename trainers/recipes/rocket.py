@@ -39,7 +39,7 @@ class Rocket(Recipe):
             2 * np.eye(self.classes)[train.labels] - 1 if self.classes > 1 else train.labels,
             compute_sample_weight("balanced", train.labels) if balanced else None,
         )
-        weights = np.atleast_2d(ridge.coef_) / np.asarray(scaler.scale_)
+        weights = np.asarray(ridge.coef_).reshape(self.classes, -1) / np.asarray(scaler.scale_)
         self.state = {
             "kernels": kernels,
             "weights": weights,

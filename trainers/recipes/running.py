@@ -110,7 +110,9 @@ class RecipeRun(Listener):
             )
             try:
                 recipe.fit(task.window_set(task.train), task.window_set(task.stopping), self)
-                fitted = FittedRecipe(task.configuration, task.classes, recipe, task.normalisation, task.target_scale)
+                fitted = FittedRecipe(
+                    task.configuration, task.classes, recipe, task.normalisation, task.target_scale
+                )
             except _Ended:
                 pass
         return fitted, replace(self._result, seconds={"prepare": 0.0, "train": time.perf_counter() - began})

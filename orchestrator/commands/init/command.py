@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
+import pandas as pd
+
 from ....analysis.writing import write_output
 from ....trainers import InputError, listed, nearest
 from ....trainers.data import ROLES, DataSpec, names_a_table
@@ -23,7 +25,8 @@ from .suggestion import Suggestion, suggest
 _POPULATION = 17  # the fewest groups with which a verdict over them can pass
 _ROTATION = 4  # the fewest that tell what to expect for the next one
 _NO_LABEL = (
-    "These recordings have no labels yet. Name their column in data.columns.label, put {label} in data.path, "
+    "These recordings have no labels yet. Name their column in data.columns.label, or a number to predict "
+    "in data.columns.target; put {label} in data.path, "
     "or give a table of start, end and label in data.intervals."
 )
 
@@ -49,6 +52,8 @@ def main(arguments: argparse.Namespace) -> int:
     suggestion = suggest(_spec(_absolute(arguments.data), arguments.settings))
     if not (len(suggestion.table.label.categories) or suggestion.to_do):
         suggestion.to_do.append(_NO_LABEL)
+    if suggestion.table.targets is not None and not suggestion.to_do:
+        suggestion.to_do.append(_ask_for_ceiling(suggestion))
     output.parent.mkdir(parents=True, exist_ok=True)
     _write(suggestion, output)
     if not suggestion.to_do:
@@ -59,6 +64,15 @@ def main(arguments: argparse.Namespace) -> int:
             _write(suggestion, output)
     print(*_summary(suggestion, output), sep="\n")
     return 0
+
+
+def _ask_for_ceiling(suggestion: Suggestion) -> str:
+    targets = pd.Series(suggestion.table.targets)
+    return (
+        f"Set protocol.ceiling: how large may a person's mean absolute error be, in the units of "
+        f"{suggestion.spec.target}? Always answering the median, {targets.median():.4g}, is off by "
+        f"{(targets - targets.median()).abs().mean():.3g}."
+    )
 
 
 def _write(suggestion: Suggestion, output: Path) -> None:
@@ -131,9 +145,11 @@ def _summary(suggestion: Suggestion, output: Path) -> Iterator[str]:
 def _contents(suggestion: Suggestion) -> str:
     table = suggestion.table
     groups = ", ".join(f"{role}s: {table.groups[role].nunique():,}" for role in table.groups.columns)
-    classes = len(table.label.categories)
+    truth = f"classes: {len(table.label.categories)}"
+    if suggestion.spec.target:
+        truth = f"target: {suggestion.spec.target}"
     events = "" if table.events is None else f", events: {len(table.events):,}"
-    return f"Read {table.source}. Samples: {len(table.values):,}{events}, classes: {classes}, {groups}."
+    return f"Read {table.source}. Samples: {len(table.values):,}{events}, {truth}, {groups}."
 
 
 def _config(suggestion: Suggestion, output: Path) -> Iterator[str]:
@@ -231,8 +247,12 @@ def _protocol(suggestion: Suggestion) -> Iterator[str]:
         yield from _comment(f"Any column can be an axis: {listed(suggestion.found.text)}.", "  ")
     if "campaign" in suggestion.table.groups:
         yield "  # The first campaign trains; the frozen models are scored on the later ones."
-    yield "  # The threshold is a floor on macro precision, or k times chance:"
-    yield "  # floor: 0.8"
+    if suggestion.spec.target:
+        yield "  measure: mae  # or rmse, bias"
+        yield "  # ceiling: 5  # the largest that will do"
+    else:
+        yield "  # The threshold is a floor on macro precision, or k times chance:"
+        yield "  # floor: 0.8"
     yield "  repeats: 59  # the fewest that can bound the 5% quantile with 95% confidence"
 
 
@@ -293,7 +313,7 @@ def _value(value: Any, folder: Path) -> str:
 
 
 def _key(key: str) -> str:
-    return key if key in ("time", "label", "sensor", *ROLES) else _quoted(key)
+    return key if key in ("time", "label", "target", "sensor", *ROLES) else _quoted(key)
 
 
 def _quoted(text: str) -> str:

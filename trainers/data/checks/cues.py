@@ -15,6 +15,7 @@ from ..signals import Samples
 from ..table import Concern
 from .layout import MOST_PEOPLE, SHORTEST_RUN, batches, in_order, label_runs, once, owners_of, people_of
 from .rates import rate_by_class
+from .targets import copies_of_target, in_classes
 
 _NOT_A_SENSOR = re.compile(
     r"(.+_)?(pos|position|coords?|lat|latitude|lon|lng|longitude|easting|northing)(_?[xyz]|_\w+)?"
@@ -45,7 +46,11 @@ def is_bookkeeping(name: str) -> bool:
 
 def cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
     """Channels that give the label away; and, where windows are `timed`, rates that do."""
+    copies = {concern.case: concern for concern in copies_of_target(samples)}
+    yield from copies.values()
+    samples = in_classes(samples)
     found = give_aways(samples) if samples.channels else {}  # an index has none
+    found = {name: give_away for name, give_away in found.items() if name not in copies}
     for name, (reason, blocks) in found.items():
         if blocks:
             yield Concern(

@@ -12,6 +12,7 @@ from .confounds import confounded_columns
 from .copies import copy_concerns
 from .layout import once
 from .people import spelt_twice
+from .targets import in_classes
 from .walks import same_walks
 
 
@@ -19,6 +20,7 @@ def fold_concerns(samples: Samples, fold: Fold, of_rows: bool, counted: bool = F
     """What the fold really tests, and its leaks. `of_rows`: each row is a window, as in a feature table.
     `counted`: the times only count the rows."""
     yield from _scope(samples, fold)
+    samples = in_classes(samples)
     if samples.channels:  # an index has none
         yield from same_walks(samples, fold)
     yield from spelt_twice(samples, fold)

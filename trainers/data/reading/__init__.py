@@ -8,6 +8,7 @@ from .header import plain
 from .index import filled, read_index, unique_ids
 from .journal import Ambiguous, Journal
 from .net import clock_channels, refuse_clocks
+from .numbers import NumberReader
 from .reader import read_table
 from .sensors import named_quantity
 from .sheet import Column, words
@@ -15,7 +16,7 @@ from .sidetables import SideTable
 from .survey import Survey, survey
 
 __all__ = [
-    "PERSON", "Ambiguous", "Arrays", "Column", "Journal", "SideTable", "Survey", "clock_channels", "filled",
+    "PERSON", "Ambiguous", "Arrays", "Column", "Journal", "NumberReader", "SideTable", "Survey", "clock_channels", "filled",
     "is_manifest", "matcher", "named_quantity", "plain", "read_index", "read_table", "read_text",
     "refuse_clocks", "split_pattern", "survey", "unique_ids", "usual_rate", "words",
 ]  # fmt: skip

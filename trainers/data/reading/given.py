@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 from ...arrays import FloatArray
 from ...errors import InputError, listed
 from ..names import names_people
-from ..table import Table, check_classes, check_size
+from ..spec import DataSpec
+from ..table import Table, check_size
 from .header import plain
+from .targets import with_truth
 
 PERSON = "subject"
 _NO_AXES = ("", "time", "label", "block")
@@ -33,7 +35,7 @@ class Arrays:
 
     values: FloatArray  # [n, length, channels]; a row of features has the length 1
     channels: tuple[str, ...]
-    labels: Names  # [n]
+    labels: Names  # [n] classes, or targets as text
     groups: Mapping[str, Names]  # by axis, [n] each. The people are `subject`
 
     SUFFIX: ClassVar[str] = ".examples.npz"  # of the file in which a study keeps them
@@ -46,8 +48,7 @@ class Arrays:
         named = _names(labels, "y", len(values))
         axes = {axis: _names(column, "groups", len(values)) for axis, column in _axes(groups).items()}
         check_size("X", values.shape[0] * values.shape[1], len(channels))
-        check_classes("y", len(set(named)))
-        for what, names in (("y has only the class", named), ("groups has only the person", axes[PERSON])):
+        for what, names in (("y has only the value", named), ("groups has only the person", axes[PERSON])):
             if len(set(names)) < 2:
                 raise InputError(f'{what} "{names[0]}". A verdict needs two or more.')
         return cls(values, channels, named, axes)
@@ -79,14 +80,20 @@ class Arrays:
         digest.update(self.values.data)
         return digest.hexdigest()[:16]
 
-    def table(self) -> Table:
+    @property
+    def has_fractions(self) -> bool:
+        """Whether its labels are numbers, and not all whole."""
+        numbers = np.asarray(pd.to_numeric(np.unique(self.labels), errors="coerce"))
+        return bool(not np.isnan(numbers).any() and (numbers != numbers.round()).any())
+
+    def table(self, spec: DataSpec) -> Table:
         """The examples end to end, so that a window at every `length` rows is one of them.
 
         Unless the groups name recordings, those that agree on every group are one.
         """
         _, length, width = self.values.shape
         groups = {"recording": self.groups[PERSON], **self.groups}
-        return Table(
+        table = Table(
             source="the arrays",
             channels=self.channels,
             values=self.values.reshape(-1, width),
@@ -96,6 +103,7 @@ class Arrays:
                 {axis: pd.Categorical(names).repeat(length) for axis, names in groups.items()}
             ),
         )
+        return with_truth(table, spec)
 
 
 def _values(examples: Any) -> FloatArray:
@@ -158,8 +166,6 @@ def _names(given: Any, what: str, count: int) -> Names:
         raise InputError(
             f"{what} has no value for {len(empty)} examples; the first is number {empty[0]}. Fill them in."
         )
-    if what == "y" and any(isinstance(value, float) and not _is_whole(value) for value in distinct):
-        raise InputError("y holds fractions, but must name each example's class.")
     return texts
 
 

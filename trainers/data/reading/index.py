@@ -9,13 +9,15 @@ import pandas as pd
 from ...errors import InputError, MissingGroup
 from ..names import names_people
 from ..spec import DataSpec
-from ..table import ROLES, Table, check_classes
+from ..table import ROLES, Table
 from .header import check_role_keys, find_roles
 from .joining import MOST_OTHER_VALUES, Part, join
 from .journal import Journal
 from .labelling import final_labels
+from .numbers import NumberReader
 from .sheet import Column, repeated, spelled, words
 from .sidetables import SideTable
+from .targets import as_labels, numerals, with_truth
 
 ID = "id"
 
@@ -23,15 +25,17 @@ ID = "id"
 def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
     """The table of `spec.examples`, which has ids and no channels. `axes` are groups that must exist."""
     journal = Journal()
+    spec = as_labels(spec) if spec.target else spec
     index = _opened(spec, journal)
     groups = list(dict.fromkeys([*ROLES, *axes]))
     check_role_keys(spec, [*groups, ID])
     found = find_roles(index.header, [ID, "label", *groups], spec, journal)
     for role in (ID, "label", *axes, *filter(spec.columns.get, groups)):
         if role not in found and role not in spec.constants:
+            key = "target" if role == "label" and spec.target else role
             raise MissingGroup(
                 f'{index.name} has no column "{spec.columns.get(role, role)}". It has '
-                f"{index.header.describe()}. Name the right one in data.columns.{role}.",
+                f"{index.header.describe()}. Name the right one in data.columns.{key}.",
                 role,
             )
     used = set(found.values())
@@ -40,7 +44,12 @@ def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
     texts.setdefault("recording", repeated("index", len(ids)))
     for role, place in found.items():
         column = index.columns[place].without(spec.missing)
-        texts[role] = words(column) if role == "label" else filled(column)
+        if role != "label":
+            texts[role] = filled(column)
+        elif spec.target:
+            texts[role] = numerals(NumberReader([column], spec, journal).samples(column))
+        else:
+            texts[role] = words(column)
     others = _other_columns(index, used)
     nothing = np.zeros((len(ids), 0), np.float32)
     part = Part(index.name, (), (), (), nothing, None, None, texts, {}, "", range(0), (), False, others, None)
@@ -48,8 +57,7 @@ def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
     if len(rows.values) < len(ids):
         raise InputError(f"data.group_map leaves examples of {index.name} without a group. Give each one.")
     label = final_labels(rows, spec, journal)
-    check_classes(index.name, len(label.categories))
-    return Table(
+    table = Table(
         source=index.name,
         channels=(),
         values=nothing,
@@ -61,6 +69,7 @@ def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
         others=rows.others,
         ids=ids.to_numpy(object),
     )
+    return with_truth(table, spec)
 
 
 def unique_ids(column: Column) -> pd.Index:

@@ -37,7 +37,7 @@ from .numbers import NumberReader
 from .repeats import stitched, with_cuts, without_copies
 from .sensors import named_quantity, quantity
 from .sheet import Column, Sheet, repeated, replaced, spelled, without_unused, words
-from .targets import as_labels, numerals, refuse_measurements, with_targets
+from .targets import as_labels, numerals, with_truth
 from .times import seconds
 
 _MOST_FIRST_VALUES = 50  # in a column's first rows; with more it is a measurement
@@ -92,10 +92,6 @@ def read_table(
         if spec.target:
             raise InputError(f'No {what} of {source} has a number in "{spec.target}" (data.columns.target).')
         raise InputError(f"No {what} of {source} has a label. Check {key} and data.label_map.")
-    if not spec.target:
-        if labelled:
-            refuse_measurements(source, label)
-        limits.check_classes(source, len(label.categories))
     columns = {role: rows.groups[role] for role in groups if role in rows.groups}
     columns["recording"] = without_unused(rows.recording)
     counts = dict(journal.counts)
@@ -112,7 +108,7 @@ def read_table(
         events=rows.events,
         cuts=rows.cuts,
     )
-    return with_targets(table) if spec.target else table
+    return with_truth(table, spec)
 
 
 def _read(
@@ -301,7 +297,7 @@ def _read_part(
     time = None if clock is None else seconds(columns[clock], spec, numbers, journal, day)
     texts = {role: words(columns[index]) for role, index in found.items()}
     if spec.target and "label" in found:
-        texts["label"] = numerals(columns[found.pop("label")], numbers)
+        texts["label"] = numerals(numbers.samples(columns[found.pop("label")]))
     for role, index in found.items():
         if index == len(header.names) - 1 and sheet.may_end_early:
             texts[role] = without_cut_word(texts[role], journal)

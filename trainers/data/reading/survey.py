@@ -18,6 +18,7 @@ from .journal import Journal
 from .logs import refuse_mixed
 from .reader import sheets_of
 from .sheet import Column, Sheet
+from .targets import as_labels
 from .times import is_numeric
 
 _MOST_SOURCES = 60
@@ -49,6 +50,7 @@ class Survey:
 @open_archives()
 def survey(spec: DataSpec) -> Survey:
     """Looks at the headers of some of the spec's files, and at the cells of a typical one."""
+    spec = as_labels(spec) if spec.target else spec
     name, sources = find_sources(spec, Journal())
     looks: list[tuple[Source, Sheet]] = []
     for source in sources[:: len(sources) // _MOST_SOURCES + 1]:

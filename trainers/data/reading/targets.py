@@ -1,6 +1,7 @@
 """A number to predict. It is read as a label is, from a column, a path or a table, and then made a number."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,8 @@ import pandas as pd
 from ...arrays import FloatArray
 from ...errors import InputError, listed
 from ..spec import DataSpec
-from ..table import TARGET, Table
-from .numbers import NumberReader
-from .sheet import Column, recoded
+from ..table import TARGET, Table, check_classes
+from .sheet import recoded
 
 _MANY_VALUES = 20
 
@@ -28,23 +28,33 @@ def as_labels(spec: DataSpec) -> DataSpec:
     return replace(spec, columns={**spec.columns, "label": spec.columns[TARGET]})
 
 
-def numerals(column: Column, numbers: NumberReader) -> pd.Categorical:
-    """The column's numbers, each spelt as Python reads it, whichever decimal mark the file has."""
-    values = numbers.samples(column)
+def numerals(values: FloatArray) -> pd.Categorical:
+    """A column's numbers as labels, each spelt as Python reads it, whichever decimal mark the file has."""
     codes, distinct = pd.factorize(np.where(np.isfinite(values), values, np.nan))
     return recoded(codes, [repr(value) for value in distinct.tolist()])
 
 
-def with_targets(table: Table) -> Table:
+def with_truth(table: Table, spec: DataSpec) -> Table:
+    """The table with its targets, if the spec names some; or else once its labels can be classes."""
+    if spec.target:
+        return _with_targets(table)
+    _refuse_measurements(table.source, table.label)
+    check_classes(table.source, len(table.label.categories))
+    return table
+
+
+def _with_targets(table: Table) -> Table:
     """The table with its labels as `targets`. Each row that has one is of the single class `TARGET`."""
-    events = table.events
-    if events is not None:
-        events = replace(events, label=_known(events.label), targets=_numbers(events.label, table.source))
-    targets = _numbers(table.label, table.source)
-    return replace(table, label=_known(table.label), targets=targets, events=events)
+
+    def numbered(marks: Any) -> Any:
+        if marks is None:
+            return None
+        return replace(marks, label=_known(marks.label), targets=_numbers(marks.label, table.source))
+
+    return replace(numbered(table), events=numbered(table.events), cuts=numbered(table.cuts))
 
 
-def refuse_measurements(source: str, label: pd.Categorical) -> None:
+def _refuse_measurements(source: str, label: pd.Categorical) -> None:
     """Many numbers, most of them with decimals, are no names of classes. Nor are hundreds of whole ones."""
     names = label.categories.astype(str).str.replace(",", ".")
     if len(names) <= _MANY_VALUES:
@@ -56,12 +66,13 @@ def refuse_measurements(source: str, label: pd.Categorical) -> None:
         raise InputError(
             f"The labels of {source} are {len(names):,} different numbers, from {np.nanmin(values):g} to "
             f"{np.nanmax(values):g}, so they are measurements and no classes. Name that column in "
-            "data.columns.target. If they are classes, put a letter before each with data.label_map."
+            "data.columns.target. If they are classes, begin their names with a letter."
         )
 
 
 def _drifts(label: pd.Categorical, values: FloatArray) -> bool:
-    """Whether it goes up and down in small steps, as a pulse does. Numbered classes jump, or count upwards."""
+    """Whether it goes up and down in small steps, as a pulse does. Numbered classes jump, or count
+    upwards."""
     steps = np.diff(values[label.codes[label.codes >= 0]])
     steps = steps[np.isfinite(steps) & (steps != 0)]
     if len(steps) < 2 * len(values):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
@@ -64,7 +64,13 @@ class ControlFold(Fold):
 
 
 def _mislabelled(side: Windows, trained: IntArray) -> Windows:
-    """A part of each class, under the label of the next."""
+    """A part of each class, under the label of the next. Or the lowest targets, as the highest."""
+    if side.targets is not None:
+        lowest = side[
+            np.sort(np.argsort(side.targets)[: max(min(_ENOUGH, len(side) // 3 + 1), len(side) // 25)])
+        ]
+        assert lowest.targets is not None
+        return replace(lowest, targets=side.targets.min() + side.targets.max() - lowest.targets)
     kept: BoolArray = np.zeros(len(side), dtype=bool)
     for code in trained:
         own = np.flatnonzero(side.labels == code)

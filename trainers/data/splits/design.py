@@ -296,7 +296,10 @@ def _cumulative(samples: Samples, earlier: Groups, own: Groups, seed: int) -> Fo
     """It also holds out each earlier axis that leaves two classes on both sides."""
     kept: dict[str, tuple[str, ...]] = {}
     for axis, groups in earlier.items():
-        if len(group_fold(samples, {**kept, axis: groups, **own}, {}, seed).present) >= samples.fewest_classes:
+        if (
+            len(group_fold(samples, {**kept, axis: groups, **own}, {}, seed).present)
+            >= samples.fewest_classes
+        ):
             kept[axis] = groups
     return group_fold(samples, {**kept, **own}, {}, seed)
 

@@ -82,7 +82,9 @@ def _guard(examples: Examples, fold: Fold, sides: Sides, stops: bool) -> None:
     if lacking := [f"no {name} window" for name, windows in needed.items() if not len(windows)]:
         raise fold.too_few(listed(lacking), examples.spec)
     if sides.train.targets is not None and np.ptp(sides.train.targets) == 0:
-        raise InputError(f"In {fold.name}, every training example has the same target, {sides.train.targets[0]:g}.")
+        raise InputError(
+            f"In {fold.name}, every training example has the same target, {sides.train.targets[0]:g}."
+        )
     if len(np.unique(sides.train.labels)) < examples.samples.fewest_classes:
         raise fold.too_few("training windows of one class only", examples.spec)
     if not fold.shares_samples:

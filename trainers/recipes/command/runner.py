@@ -67,7 +67,8 @@ class CommandRunner(Runner):
         values["_source_"] = self.command.digest
         if self.command.depends_on:
             values["depends_on"] = list(self.command.depends_on)
-        return {f"model.{key}": value for key, value in values.items()}
+        target = {"data.columns.target": self.configuration.target} if self.configuration.target else {}
+        return {f"model.{key}": value for key, value in values.items()} | target
 
 
 _NOTHING_HASHED = (

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ...arrays import FloatArray, IntArray
 from ...data import DataSpec
-from ...data.reading import Column, Journal, SideTable, filled, unique_ids
+from ...data.reading import Column, Journal, NumberReader, SideTable, filled, unique_ids
 from ...errors import InputError, listed
 from ...task import NO_ANSWER, Epoch, Names, Predictions, Task
 
@@ -25,16 +25,15 @@ _ROUNDING = 0.02  # by which a row's probabilities may miss 1
 
 
 def write_split(task: Task, path: Path) -> None:
-    """A row for each example, in the order of the index. A test row has no label."""
+    """A row for each example, in the order of the index. A test row has no label or target."""
     names = _names(task)
-    classes = np.array(names.classes, dtype=object)
-    sides = [
-        pd.DataFrame({"sample": task.train.starts, "side": "train", "label": classes[task.train.labels]}),
-        pd.DataFrame(
-            {"sample": task.stopping.starts, "side": "stopping", "label": classes[task.stopping.labels]}
-        ),
-        pd.DataFrame({"sample": _tested(task), "side": "test", "label": ""}),
-    ]
+    sides = []
+    for side, windows in (("train", task.train), ("stopping", task.stopping)):
+        truth = {"target": windows.targets}
+        if windows.targets is None:
+            truth = {"label": np.array(names.classes, dtype=object)[windows.labels]}
+        sides.append(pd.DataFrame({"sample": windows.starts, "side": side, **truth}))
+    sides.append(pd.DataFrame({"sample": _tested(task), "side": "test"}))
     split = pd.concat(sides, ignore_index=True)
     samples = split.pop("sample").to_numpy()
     split.insert(0, "id", names.ids[samples])
@@ -50,15 +49,21 @@ def read_predictions(task: Task, output: Path) -> dict[str, Predictions]:
     names, tested = _names(task), _tested(task)
     ids, answers = table.require("id", "predicted")
     rows = _rows_of(names.ids[tested], ids)
-    predicted = _classes(answers, names)
-    # A script may know a class that this split does not train. Such an answer is never right.
-    predicted[predicted >= task.classes] = NO_ANSWER
-    probabilities = _probabilities(table, names)
+    if task.configuration.target is None:
+        predicted = _classes(answers, names)
+        # A script may know a class that this split does not train. Such an answer is never right.
+        predicted[predicted >= task.classes] = NO_ANSWER
+        probabilities = _probabilities(table, names)
+        diverged = np.zeros(len(predicted), bool) if probabilities is None else ~probabilities.any(axis=1)
+    else:
+        predicted = np.zeros(len(rows), np.int16)
+        estimates = NumberReader([answers], DataSpec(), Journal()).read(answers)
+        diverged = ~np.isfinite(estimates)
+        probabilities = np.where(diverged, 0, estimates)[:, None]
     if probabilities is None and task.ranked:
         raise InputError(
             f"The rule has a measure of the ranking, so {PREDICTIONS} needs a column p(CLASS) for each class."
         )
-    diverged = np.zeros(len(predicted), bool) if probabilities is None else ~probabilities.any(axis=1)
     predicted[diverged] = NO_ANSWER
     by_set = {}
     for name, starts in task.scored.items():

@@ -1,0 +1,61 @@
+"""The checks that go by classes, for a number to predict: its quartiles stand in for them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import FloatArray, IntArray
+from ..signals import Samples
+from ..table import Concern
+from .layout import once
+
+_MOST_ROWS = 20_000
+_FEWEST_ROWS = 20
+_SAME = 0.9999  # a correlation that only rounding keeps from 1
+
+
+def in_classes(samples: Samples) -> Samples:
+    """The samples themselves, or with each quarter of their targets as a class."""
+    return samples if samples.targets is None else _in_quarters(samples)
+
+
+def copies_of_target(samples: Samples) -> Iterator[Concern]:
+    """Channels that are the target itself, in other units or as a rising or falling function of it."""
+    if samples.targets is None:
+        return
+    rows = np.flatnonzero(samples.labels >= 0)
+    rows = rows[:: len(rows) // _MOST_ROWS + 1]
+    channels = pd.DataFrame(samples.values[rows], columns=pd.Index(samples.channels))
+    targets = pd.Series(samples.targets[rows])
+    if targets.nunique() < 3:
+        return
+    for name in channels.columns[(channels.count() >= _FEWEST_ROWS) & (channels.nunique() > 1)]:
+        if max(abs(targets.corr(channels[name], method)) for method in ("pearson", "spearman")) > _SAME:
+            yield Concern(
+                "label_in_channel",
+                f"The channel {name} gives the target away: the one follows from the other. Remove it from "
+                "data.channels, unless a sensor measures it where the model will be used.",
+                name,
+            )
+
+
+@once
+def _in_quarters(samples: Samples) -> Samples:
+    assert samples.targets is not None
+    known = samples.given_targets[np.isfinite(samples.given_targets)]
+    edges = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower")) if len(known) else known
+    edges = edges[edges < known.max(initial=-np.inf)]
+    classes = [f"targets up to {edge:.10g}" for edge in edges]
+    classes.append(f"targets above {edges[-1]:.10g}" if len(edges) else "all targets")
+
+    def quarters(targets: FloatArray) -> IntArray:
+        return np.where(np.isfinite(targets), np.searchsorted(edges, targets), -1).astype(np.int32)
+
+    events = samples.events
+    if events is not None:
+        label = pd.Categorical.from_codes(quarters(samples.given_targets), pd.Index(classes))
+        events = replace(events, label=label)
+    labels = quarters(samples.targets)
+    return replace(samples, classes=tuple(classes), labels=labels, events=events, targets=None)
