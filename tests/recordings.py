@@ -94,3 +94,19 @@ def tiny(folder, frame=None, *more):
         "cluster=debug",
         *more,
     ]
+
+
+def pulses(subjects=5, takes=2, length=60, seed=0, offset=0.0, learnable=True, **constants):
+    """At 10 Hz. `pulse` wanders around 70, and `x` follows it. Each person's pulse may have an `offset`."""
+    random, frames = np.random.default_rng(seed), []
+    for subject, take in product(range(subjects), range(takes)):
+        effort = 2 * np.sin(np.arange(length) / 9 + random.uniform(0, 6))
+        frame = pd.DataFrame(random.normal(0, 0.3, (length, 3)), columns=["x", "y", "z"])
+        frame["x"] += effort * learnable
+        name = "_".join([f"s{subject + 1}", str(take), *constants.values()])
+        pulse = 70 + 10 * effort + offset * (-1) ** subject * (1 + subject / 10)
+        time = 100 * take + np.arange(length) / 10
+        frames.append(
+            frame.assign(pulse=pulse, time=time, subject=f"s{subject + 1}", recording=name, **constants)
+        )
+    return pd.concat(frames, ignore_index=True)

@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
 from ..errors import StoreError
 from ..measures import ERRORS
@@ -15,6 +18,8 @@ from .cells import Cell, Members
 from .claim import Claim
 
 _PERSON = "subject"
+_MANY_PEOPLE = 10
+_LEAST_GAIN = 0.05  # of the constant's error, where the people are too few to tell luck by
 Scores = Mapping[str, float]  # by person
 
 
@@ -41,14 +46,14 @@ class Baselines:
         # Each is compared where its constant is at its best, or another constant would beat it.
         measure, constant = ("rmse", "mean") if self.claim.measure == "rmse" else ("mae", "median")
         with suppress(StoreError):
-            of_model = list(self._of_model(measure).values())
-            of_constant = list(self._of_constant(measure).values())
-            if of_model and np.mean(of_model) >= np.mean(of_constant):
+            of_model = pd.Series(self._of_model(measure), dtype=float)
+            of_constant = pd.Series(self._of_constant(measure), dtype=float)
+            if len(of_model) and not _beats(of_model, of_constant):
                 yield Finding(
                     "no_better_than_constant",
-                    f"The model is no better than always answering the training side's {constant}. In the "
-                    f"mean over those held out, its {measure} is {score_text(float(np.mean(of_model)))}, "
-                    f"against {score_text(float(np.mean(of_constant)))}.",
+                    f"The model is not clearly better than always answering the training side's {constant}. "
+                    f"In the mean over those held out, its {measure} is {score_text(of_model.mean())}, "
+                    f"against {score_text(of_constant.mean())}.",
                 )
 
     def _of_model(self, measure: str) -> Scores:
@@ -93,3 +98,12 @@ class Baselines:
         for person, part in parts.items():
             if (score := KNOWN_MEASURES[measure].of([part], None)) is not None:
                 yield person, score
+
+
+def _beats(errors: Any, of_constant: Any) -> bool:
+    """By more than luck. A model that has learnt nothing is nearly constant, and so wins every second
+    time."""
+    gains = (of_constant - errors).dropna()
+    if len(gains) < _MANY_PEOPLE:
+        return bool(gains.mean() > _LEAST_GAIN * of_constant.mean())
+    return bool(gains.mean() > special.stdtrit(len(gains) - 1, 0.95) * gains.sem())

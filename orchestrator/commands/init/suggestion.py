@@ -10,7 +10,13 @@ import numpy as np
 
 from ....trainers import InputError, listed
 from ....trainers.data import DataSpec, Table, in_time_order, natural_key
-from ....trainers.data.checks import cue_concerns, give_aways, is_bookkeeping, table_concerns
+from ....trainers.data.checks import (
+    closeness_to_target,
+    cue_concerns,
+    give_aways,
+    is_bookkeeping,
+    table_concerns,
+)
 from ....trainers.data.reading import Ambiguous, Survey, clock_channels, plain, read_table, survey, usual_rate
 from ....trainers.data.signals import Samples
 from ....trainers.data.spec import CHANNELS, TRUST
@@ -263,7 +269,9 @@ def _some(kept: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
 
 
 def _by_content(table: Table, clocks: Collection[str], left_out: dict[str, list[str]]) -> tuple[str, ...]:
-    revealing = give_aways(Samples.of(table))
+    samples = Samples.of(table)
+    revealing = give_aways(samples)
+    following = closeness_to_target(samples)
     if len(revealing) == len(table.channels):  # an easy task, then; the warning still stands
         revealing = {}
     rows = np.arange(0, len(table.values) - 1, len(table.values) // 20_000 + 1)
@@ -285,6 +293,8 @@ def _by_content(table: Table, clocks: Collection[str], left_out: dict[str, list[
             reason = "runs on like a clock or a counter"
         elif name in revealing:
             reason = "gives the label away"
+        elif name in following and len(following) < len(table.channels):
+            reason = "follows the target closely; put it back if a sensor measures it"
         elif rows.size and np.isnan(values[rows]).mean() > 0.5:
             reason = "mostly empty, and a row with a missing value is dropped"
         elif name in steady and not has_kin:

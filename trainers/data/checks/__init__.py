@@ -5,9 +5,10 @@ from .copies import Sketch, Stretches, content_hashes, later_copies, refuse_exce
 from .cues import cue_concerns, give_aways, is_bookkeeping
 from .people import spelt_anew, unused_people
 from .sides import fold_concerns
+from .targets import closeness_to_target
 
 __all__ = [
-    "Sketch", "Stretches", "content_hashes", "cue_concerns", "device_rates", "fold_concerns", "give_aways",
-    "is_bookkeeping", "later_copies", "refuse_excerpts", "refuse_trained", "repeated_share", "respelt_labels",
-    "spelt_anew", "table_concerns", "unused_people",
+    "Sketch", "Stretches", "closeness_to_target", "content_hashes", "cue_concerns", "device_rates",
+    "fold_concerns", "give_aways", "is_bookkeeping", "later_copies", "refuse_excerpts", "refuse_trained",
+    "repeated_share", "respelt_labels", "spelt_anew", "table_concerns", "unused_people",
 ]  # fmt: skip

@@ -46,8 +46,9 @@ def is_bookkeeping(name: str) -> bool:
 
 def cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
     """Channels that give the label away; and, where windows are `timed`, rates that do."""
-    copies = {concern.case: concern for concern in copies_of_target(samples)}
-    yield from copies.values()
+    close = list(copies_of_target(samples))
+    yield from close
+    copies = {concern.case for concern in close if concern.code == "label_in_channel"}
     samples = in_classes(samples)
     found = give_aways(samples) if samples.channels else {}  # an index has none
     found = {name: give_away for name, give_away in found.items() if name not in copies}

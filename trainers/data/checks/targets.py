@@ -13,6 +13,7 @@ from .layout import once
 
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = 20
+_CLOSE = 0.9
 _SAME = 0.9999  # a correlation that only rounding keeps from 1
 
 
@@ -21,24 +22,34 @@ def in_classes(samples: Samples) -> Samples:
     return samples if samples.targets is None else _in_quarters(samples)
 
 
-def copies_of_target(samples: Samples) -> Iterator[Concern]:
-    """Channels that are the target itself, in other units or as a rising or falling function of it."""
+def closeness_to_target(samples: Samples) -> dict[str, float]:
+    """The channels that follow the target closely, each with the size of its correlation."""
     if samples.targets is None:
-        return
+        return {}
     rows = np.flatnonzero(samples.labels >= 0)
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
     channels = pd.DataFrame(samples.values[rows], columns=pd.Index(samples.channels))
     targets = pd.Series(samples.targets[rows])
     if targets.nunique() < 3:
-        return
-    for name in channels.columns[(channels.count() >= _FEWEST_ROWS) & (channels.nunique() > 1)]:
-        if max(abs(targets.corr(channels[name], method)) for method in ("pearson", "spearman")) > _SAME:
+        return {}
+    varied = channels.loc[:, (channels.count() >= _FEWEST_ROWS) & (channels.nunique() > 1)]
+    sizes = np.fmax(varied.corrwith(targets).abs(), varied.rank().corrwith(targets.rank()).abs())
+    return {str(name): float(size) for name, size in zip(varied, sizes, strict=True) if size > _CLOSE}
+
+
+def copies_of_target(samples: Samples) -> Iterator[Concern]:
+    """Channels that are the target in other units or a function of it, and those that come close."""
+    for name, size in closeness_to_target(samples).items():
+        if size > _SAME:
             yield Concern(
                 "label_in_channel",
                 f"The channel {name} gives the target away: the one follows from the other. Remove it from "
                 "data.channels, unless a sensor measures it where the model will be used.",
                 name,
             )
+        else:
+            text = f"The channel {name} alone follows the target closely (correlation {size:.2f})."
+            yield Concern("telling_channel", f"{text} That is fine for what a sensor measures.", name)
 
 
 @once

@@ -78,8 +78,11 @@ def _drifts(label: pd.Categorical, values: FloatArray) -> bool:
     if len(steps) < 2 * len(values):
         return False
     is_small = np.abs(steps) <= (np.nanmax(values) - np.nanmin(values)) / 10
-    turns = np.diff(np.sign(steps[is_small])) != 0
-    return bool(is_small.mean() > 0.8 and turns.mean() > 0.2)
+    small = steps[is_small]
+    if is_small.mean() < 0.8 or not 0.2 < (small > 0).mean() < 0.8:
+        return False
+    # The segments of a route that is walked both ways go one by one, and seldom turn.
+    return bool((np.abs(small) > 1).mean() > 0.2 or (np.diff(np.sign(small)) != 0).mean() > 0.2)
 
 
 def _known(label: pd.Categorical) -> pd.Categorical:

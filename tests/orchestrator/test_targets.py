@@ -1,0 +1,257 @@
+"""A number to predict, from the file to the verdict and the export."""
+
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from recordings import pulses, tiny
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
+
+from trueshift.analysis import compare
+from trueshift.analysis.report import render
+from trueshift.analysis.stats import limits_of_agreement
+from trueshift.orchestrator import ConfigError, evaluate, run_study
+from trueshift.orchestrator.config import compose
+from trueshift.orchestrator.planning import overview
+from trueshift.orchestrator.shipped import Model
+from trueshift.orchestrator.shipping import export
+from trueshift.orchestrator.study import replay
+from trueshift.trainers import (
+    Configuration,
+    InputError,
+    Member,
+    ModelSpec,
+    Origins,
+    Task,
+    TrainSpec,
+    WindowSpec,
+)
+from trueshift.trainers.data import DataSpec
+from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.signals import Samples, examples_of, prepare
+from trueshift.trainers.recipes import train_bundle
+
+TARGET = ("data.columns.target=pulse", "protocol.ceiling=4", "model=knn")
+OVER_PEOPLE = ("protocol.population=subject", "protocol.rotate_repeats=1", "protocol.share=0.3")
+SPEC = DataSpec(channels=("x", "y", "z"), columns={"target": "pulse"})
+
+
+def examples(frame, window, spec=SPEC):
+    samples = Samples.of(read_table(spec, frame=frame))
+    return examples_of(samples, prepare(samples, Configuration(window=window)), window)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    later = pulses(seed=1, campaign="2")
+    frame = pd.concat([pulses(campaign="1"), later.assign(pulse=later["pulse"] + 20)])
+    return run_study(None, tiny(tmp_path_factory.mktemp("pulses"), frame, *TARGET, *OVER_PEOPLE))
+
+
+def test_errors_are_in_the_targets_units_and_the_largest_is_the_worst(study):
+    verdict = study.verdict()
+    first, later = verdict.populations
+    assert (first.status, later.status, verdict.status) == ("pass", "fail", "fail")
+    medians = [person.median for person in first.people]
+    assert medians == sorted(medians, reverse=True)
+    answers = study.predictions(first.people[0].median_run)
+    assert (answers["predicted"] - answers["target"]).abs().mean() == pytest.approx(medians[0])
+    assert first.baselines["constant"] > 8 > 4 > medians[0]
+    assert "no_better_than_constant" not in {finding.code for finding in first.findings}
+    assert study.agreement()["bias"].tolist() == pytest.approx([0, -20], abs=1)
+    assert study.ageing()["loss"].iloc[-1] == pytest.approx(18, abs=2)
+    assert study.errors(by="subject")["mae"].iloc[0] == pytest.approx(medians[0])
+    assert "too low" in study.why()[0].sentences[0]
+    assert "Bland–Altman" in render(study)
+    assert study.verify().ok
+    assert replay(study, first.people[0].median_run).agrees
+    assert compare(study, study).margin == pytest.approx(0.2)
+
+
+def test_an_export_answers_in_the_targets_units(study, tmp_path):
+    export(study.folder, tmp_path / "model", allow_failed=True)
+    model = Model(tmp_path / "model")
+    new = pulses(subjects=1, seed=5)
+    answers = model.predict(new)
+    assert (answers["predicted"] - answers["target"]).abs().mean() < 4
+    assert model.predict(new.drop(columns="pulse"))["predicted"].equals(answers["predicted"])
+    assert model.drift(new.assign(x=new["x"] + 30)).unlike
+
+
+def test_a_model_that_learnt_nothing_cannot_pass_a_lenient_ceiling(tmp_path):
+    words = tiny(tmp_path, pulses(learnable=False), *TARGET, *OVER_PEOPLE, "protocol.ceiling=50")
+    verdict = run_study(None, words).verdict()
+    assert verdict.population.mean == 1
+    assert verdict.status == "provisional"
+    assert [finding.code for finding in verdict.findings if finding.blocks] == ["no_better_than_constant"]
+
+
+def test_a_search_takes_the_smallest_error_and_a_stage_bounds_the_largest(tmp_path):
+    search = ("features.sets={blind:[z]}", "search.space.features.name=[blind,raw]", "protocol.repeats=3")
+    study = run_study(None, tiny(tmp_path, pulses(), *TARGET, *search))
+    (stage,) = study.verdict().stages
+    assert study.declaration.candidate_values["features.name"] == "raw"
+    assert (stage.status, stage.q05, stage.q95) == ("provisional", None, pytest.approx(max(stage.scores)))
+    assert set(study.distributions().query("group == 'raw'")["best_config"]) == {study.declaration.candidate}
+    assert study.selection_regret().regret == 0
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("protocol.ceiling=null", "protocol.ceiling is not set"),
+        ("protocol.floor=0.8", "protocol.floor cannot apply to pulse"),
+        ("protocol.measure=accuracy", "measure=accuracy cannot apply"),
+        ("protocol.require=[{measure:recall,class:a,min:0.5}]", "recall of a in protocol.require"),
+        ("train.class_weights=balanced", "train.class_weights needs classes"),
+        ("data.channels=[x,pulse]", "which is to be predicted"),
+        ("data.columns.target=puls", 'data.columns.target names "puls"'),
+    ],
+)
+def test_what_cannot_apply_is_refused(tmp_path, setting, message):
+    with pytest.raises((ConfigError, InputError), match=message):
+        overview(compose(None, tiny(tmp_path, pulses(), *TARGET, setting)))
+
+
+def test_the_target_in_other_units_among_the_channels_blocks(tmp_path):
+    frame = pulses()
+    planned = overview(compose(None, tiny(tmp_path, frame.assign(z=60 / frame["pulse"]), *TARGET)))
+    assert {finding.key for finding in planned.findings if finding.blocks} >= {"label_in_channel/z"}
+
+
+@pytest.mark.parametrize("digits", [0, 1])
+def test_measurements_are_no_labels(digits):
+    frame = pulses(length=200)
+    spec = DataSpec(channels=("x",), columns={"label": "pulse"})
+    with pytest.raises(InputError, match="are measurements"):
+        read_table(spec, frame=frame.assign(pulse=frame["pulse"].round(digits)))
+    numbered = frame.assign(pulse=frame.index // 10 % 52)
+    assert len(read_table(spec, frame=numbered).label.categories) == 52
+
+
+def test_a_windows_target_is_the_mean_of_those_that_it_has(tmp_path):
+    path = tmp_path / "sparse.csv"
+    path.write_text("x;pulse\n1,5;60,5\n2;\n3;61,5\n4;\n5;\n6;\n")
+    spec = DataSpec(path, channels=("x",), columns={"target": "pulse"})
+    windows = examples(None, WindowSpec(3, 1), spec).every
+    assert windows.targets == pytest.approx([61, 61.5, 61.5, np.nan], nan_ok=True)
+    assert windows.labels.tolist() == [0, 0, 0, -1]
+    assert examples(None, WindowSpec(3, 1, "last"), spec).labelled.targets.tolist() == [61.5]
+    assert set(examples(None, WindowSpec(3, 1, pool="recording"), spec).every.targets) == {61}
+
+
+@pytest.mark.parametrize("name", ["gru", "mlp", "forest", "svm", "rocket", "groupdro"])
+def test_each_model_scales_the_target_by_its_training_side(name):
+    frame = pulses(subjects=3)
+    cut = examples(frame.assign(pulse=frame["pulse"] * 1000 + 5e9), WindowSpec(9, 2))
+    train, test = cut.every[cut.every.starts < 240], cut.every[cut.every.starts >= 240]
+    model = ModelSpec(name, {"kernels": 84} if name == "rocket" else {})
+    configuration = Configuration(
+        window=cut.spec, model=model, train=TrainSpec(max_epochs=40), target="pulse"
+    )
+    sequences = cut.sequences
+    origins = Origins(sequences.bounds, sequences.recording, cut.samples.recordings)
+    task = Task(configuration, sequences.values, 1, train, train, {"heldout": test.starts}, origins=origins)
+    ((_, result),) = train_bundle([Member("run", 1, task)])
+    assert task.target_scale.centre == pytest.approx(train.targets.mean(), abs=1e-3)
+    assert np.abs(result.predictions["heldout"].probabilities[:, 0] - test.targets).mean() < 5000
+
+
+def test_limits_of_agreement_count_each_person_once():
+    random = np.random.default_rng(0)
+    people = np.repeat(np.arange(400), [20_000, *[10] * 399])
+    found = limits_of_agreement(random.normal(1, 3, 400)[people] + random.normal(0, 4, len(people)), people)
+    assert (found.bias, found.between, found.within) == pytest.approx((1, 3, 4), abs=0.3)
+    assert found.high - found.low == pytest.approx(2 * 1.96 * 5, rel=0.05)
+
+
+def test_evaluate_gives_the_errors_of_a_plain_loop():
+    frame = pulses()
+    arrays = frame[["x", "y", "z"]], frame["pulse"]
+    study = evaluate(Ridge(), *arrays, frame["subject"], overrides=[TARGET[1], *OVER_PEOPLE, "cluster=debug"])
+    looped = cross_val_score(
+        Ridge(), *arrays, groups=frame["subject"], cv=LeaveOneGroupOut(), scoring="neg_mean_absolute_error"
+    )
+    people = sorted(study.verdict().population.people, key=lambda person: person.name)
+    assert [person.median for person in people] == pytest.approx(-looped, rel=1e-4)
+
+
+OWN = """
+import lightning, numpy as np, torch
+from trueshift.trainers import Recipe
+
+class Lit(lightning.LightningModule):
+    def __init__(self, channels):
+        super().__init__()
+        self.line = torch.nn.Linear(channels, 1)
+    def forward(self, windows):
+        return self.line(windows.mean(dim=1))[:, 0]
+    def training_step(self, batch):
+        return torch.nn.functional.mse_loss(self(batch[0]), batch[1])
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.2)
+
+class Line(Recipe):
+    def fit(self, train, stopping, run):
+        self.weights = np.linalg.lstsq(train.array().mean(axis=1), train.labels)[0]
+    def predict(self, windows):
+        return windows.array().mean(axis=1) @ self.weights
+    def state_dict(self):
+        return {"weights": self.weights}
+    def load_state_dict(self, state):
+        self.weights = state["weights"]
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("model", "onnx"), [("own.Lit", True), ("own.Line", False), ("forest", True)])
+def test_own_models_and_onnx_take_a_target(tmp_path, monkeypatch, model, onnx):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text(OWN)
+    choice = f"model._target_={model}" if "." in model else f"model={model}"
+    words = tiny(tmp_path, pulses(), *TARGET[:2], choice, "train.max_epochs=20", "protocol.repeats=1")
+    study = run_study(None, words)
+    (stage,) = study.verdict().stages
+    assert stage.median < 4
+    run_id = export(study.folder, tmp_path / "model", onnx=onnx).run_id
+    shipped = Model(tmp_path / "model").predict(pulses().query("subject in @stage.held_out['subject']"))
+    assert shipped["predicted"].tolist() == pytest.approx(study.predictions(run_id)["predicted"].tolist())
+    if onnx:
+        import onnxruntime
+
+        windows = np.ones((2, study.declaration.candidate_values["window.length"], 3), np.float32)
+        session = onnxruntime.InferenceSession(tmp_path / "model" / "model.onnx")
+        expected = Model(tmp_path / "model").predict(windows, {"any_units": True})["predicted"]
+        assert session.run(["predicted"], {"windows": windows})[0][:, 0] == pytest.approx(expected, abs=0.01)
+
+
+SCRIPT = """
+import csv, statistics, sys
+rows = {row["id"]: row for row in csv.DictReader(open("index.csv"))}
+split = list(csv.DictReader(open(sys.argv[1])))
+train = [rows[row["id"]] for row in split if row["side"] == "train" or sys.argv[3] == "all"]
+line = statistics.linear_regression(*([float(row[name]) for row in train] for name in ("x", "target")))
+with open(sys.argv[2] + "/predictions.csv", "w") as file:
+    print("id,predicted", file=file)
+    for name in (row["id"] for row in split if row["side"] == "test"):
+        print(name, line.intercept + line.slope * float(rows[name]["x"]), sep=",", file=file)
+"""
+
+
+@pytest.mark.parametrize(("trains_on", "blocking"), [("train", set()), ("all", {"ignores_split"})])
+def test_a_command_predicts_a_target_and_must_heed_its_split(tmp_path, cli, trains_on, blocking):
+    pulses().rename(columns={"pulse": "target"}).rename_axis("id").to_csv(tmp_path / "index.csv")
+    (tmp_path / "train.py").write_text(SCRIPT)
+    config = {
+        "study": "study",
+        "data": {"examples": "index.csv", "columns": {"target": "target"}},
+        "model": {"command": f"{sys.executable} -S train.py {{split}} {{output}} {trains_on}"},
+        "protocol": {"ceiling": 4, "repeats": 1},
+    }
+    (tmp_path / "study.yaml").write_text(json.dumps(config))
+    verdict = run_study(tmp_path / "study.yaml", ["cluster=debug"]).verdict()
+    assert verdict.stages[0].median < 4
+    assert {finding.code for finding in verdict.findings if finding.blocks} == blocking
