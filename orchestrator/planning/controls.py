@@ -86,7 +86,7 @@ class Controls:
 
     def _of_targets(self, stage: Fold, skill: float) -> Iterator[Finding]:
         """One control does for both kinds of script: the lowest targets alone teach neither the rest."""
-        if (run := self._run(stage, "wrong_labels")) is None:
+        if (run := self._run(stage, "wrong_labels", stage.trained[0])) is None:
             return
         if (answers := self._scoring(run)) is None:
             text = "Nothing shows that the command heeds its split. It failed on fewer examples"

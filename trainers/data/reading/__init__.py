@@ -16,7 +16,8 @@ from .sidetables import SideTable
 from .survey import Survey, survey
 
 __all__ = [
-    "PERSON", "Ambiguous", "Arrays", "Column", "Journal", "NumberReader", "SideTable", "Survey", "clock_channels", "filled",
-    "is_manifest", "matcher", "named_quantity", "plain", "read_index", "read_table", "read_text",
-    "refuse_clocks", "split_pattern", "survey", "unique_ids", "usual_rate", "words",
+    "PERSON", "Ambiguous", "Arrays", "Column", "Journal", "NumberReader", "SideTable", "Survey",
+    "clock_channels", "filled", "is_manifest", "matcher", "named_quantity", "plain", "read_index",
+    "read_table", "read_text", "refuse_clocks", "split_pattern", "survey", "unique_ids", "usual_rate",
+    "words",
 ]  # fmt: skip
