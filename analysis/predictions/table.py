@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.util import hash_pandas_object
 
 from ..errors import AnalysisError, some
 
@@ -105,7 +104,7 @@ class PredictionTable:
     @property
     def people(self) -> pd.Series:
         """Each row's person."""
-        return self.groups[self.axis]
+        return self.groups.loc[:, self.axis]
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
@@ -123,7 +122,7 @@ class PredictionTable:
     def digest(self) -> str:
         """Of each person's answers, in whatever order the rows stand."""
         columns = [self.people, self.answers[["label", "predicted", "repeat"]], self.probabilities]
-        rows = hash_pandas_object(pd.concat(columns, axis=1), index=False)
+        rows = pd.util.hash_pandas_object(pd.concat(columns, axis=1), index=False)  # pyright: ignore
         return hashlib.sha256(np.sort(rows.to_numpy()).tobytes()).hexdigest()[:16]
 
     def _check_classes(self) -> None:
