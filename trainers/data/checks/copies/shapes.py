@@ -215,7 +215,8 @@ def _alone(
             continue
         channels = likeness.channels[number]
         shape = probes.shape[number, channels, : probes.length[number]]
-        here, nearby = _misfit_around(shape, trace, channels, places.start[number], places.recording[number])
+        start = int(places.start[number])
+        here, nearby = _misfit_around(shape, trace, channels, start, int(places.recording[number]))
         if nearby > 2 * here + 0.01:
             linked.add(pair)
             correlation = float(likeness.correlation[number])
