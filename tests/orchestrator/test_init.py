@@ -99,6 +99,31 @@ def test_markers_become_events(settings):
     assert config["window"] == {"length": 50, "before": 0}
 
 
+@pytest.mark.parametrize("each_a_recording", [True, False])
+def test_the_time_between_heartbeats_stays_and_a_constant_of_the_person_goes(each_a_recording):
+    random = np.random.default_rng(0)
+    beats = pd.DataFrame({"subject": np.arange(2_100) // 70, "label": random.choice(["N", "V"], 2_100)})
+    beats["rr"] = random.normal(np.where(beats["label"] == "V", 0.55, 0.85), 0.08)
+    beats["chest"] = random.normal(95, 9, 30)[beats["subject"]]
+    beats["recording"] = beats.index if each_a_recording else beats["subject"]
+    frame = beats.loc[beats.index.repeat(10)].assign(ecg=random.normal(size=21_000))
+    frame.reset_index(drop=True).to_parquet("a.parquet")
+    assert run("a.parquet")["data"]["channels"] == ["rr", "ecg"]
+
+
+def test_a_skin_that_warms_stays_and_a_clock_with_jitter_goes():
+    random = np.random.default_rng(0)
+    row = np.arange(12 * 2_400)
+    labels = np.concatenate([random.permutation(4) for _ in range(12)]).repeat(600)
+    frame = pd.DataFrame({"time": row % 2_400 / 5, "recording": row // 2_400, "label": labels})
+    frame["subject"] = frame["recording"]
+    frame["x"] = random.normal(size=len(row))
+    frame["skin"] = 33 - 5 * np.exp(-frame["time"] / 200)
+    frame["uptime"] = frame["time"] + random.uniform(0, 0.1, len(row))
+    frame.to_parquet("a.parquet")
+    assert run("a.parquet")["data"]["channels"] == ["x", "skin"]
+
+
 def test_spare_columns_are_left_out():
     frame = walks().assign(aux1=0, aux2=0, aux3=0, a=0, b=1)
     frame["serial"] = np.where(frame.index < 3500, 7, 65535)  # as a channel, it would be refused as wild

@@ -13,6 +13,7 @@ from ....trainers.data import DataSpec, Table, in_time_order, natural_key
 from ....trainers.data.checks import (
     closeness_to_target,
     cue_concerns,
+    example_measures,
     give_aways,
     is_bookkeeping,
     table_concerns,
@@ -270,11 +271,14 @@ def _some(kept: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
 
 def _by_content(table: Table, clocks: Collection[str], left_out: dict[str, list[str]]) -> tuple[str, ...]:
     samples = Samples.of(table)
-    revealing = give_aways(samples)
     following = closeness_to_target(samples)
+    measures = example_measures(samples)
+    revealing = [name for name, cue in give_aways(samples).items() if cue.blocks or name not in measures]
     if len(revealing) == len(table.channels):  # an easy task, then; the warning still stands
-        revealing = {}
-    rows = np.arange(0, len(table.values) - 1, len(table.values) // 20_000 + 1)
+        revealing = []
+    # Rows at even steps could miss every change of a channel that changes at even steps too.
+    steps = max(0, len(table.values) - 1)
+    rows = np.random.default_rng(0).choice(steps, min(steps, 20_000), replace=False)
     recording = table.groups["recording"].cat.codes.to_numpy()
     within = rows[recording[rows] == recording[rows + 1]]
     steady = {
@@ -297,7 +301,7 @@ def _by_content(table: Table, clocks: Collection[str], left_out: dict[str, list[
             reason = "follows the target closely; put it back if a sensor measures it"
         elif rows.size and np.isnan(values[rows]).mean() > 0.5:
             reason = "mostly empty, and a row with a missing value is dropped"
-        elif name in steady and not has_kin:
+        elif name in steady and not has_kin and name not in measures:
             reason = "constant within each recording"
         if reason:
             left_out.setdefault(reason, []).append(name)

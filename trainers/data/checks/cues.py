@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ _SINGLED_OUT = 0.8  # precision and recall for one class
 _LUCK = 0.005
 _FEWEST_ROWS = 40
 _MANY_RUNS = 50  # of one person are examples, such as heartbeats, and no takes
+_MANY_VALUES = 10  # of one person are measured, and no setting
 
 
 class GiveAway(NamedTuple):
@@ -83,6 +85,16 @@ def give_aways(samples: Samples) -> dict[str, GiveAway]:
         if name not in found or not found[name].blocks:
             found[name] = GiveAway(reason, blocks=True)
     return found
+
+
+def example_measures(samples: Samples) -> list[str]:
+    """The channels that measure each of a person's many examples once, as the time between two heartbeats."""
+    labelled = np.flatnonzero(label_runs(samples).label >= 0)
+    everyone = _Part.of(samples, labelled, np.arange(len(samples.channels)), 50_000)
+    if everyone is None or everyone.owner is None or everyone.runs_each < _MANY_RUNS:
+        return []
+    distinct = pd.DataFrame(everyone.values).groupby(everyone.owner).nunique().median().to_numpy()
+    return list(compress(samples.channels, everyone.steady & (distinct >= _MANY_VALUES)))
 
 
 def _for_some_people(samples: Samples, labelled: IntArray) -> Iterator[tuple[str, str]]:

@@ -23,6 +23,7 @@ _LEAST_WILD = 999
 _RARE = 0.05
 _FEWEST = 16  # rows, to tell by
 _BLOCKS, _BLOCK = 40, 512
+_SAME_PACE = 0.3  # of the blocks; the others may be of devices with other rates
 
 
 def _trusted(channel: str, spec: DataSpec) -> bool:
@@ -120,7 +121,8 @@ def clock_channels(table: Table) -> dict[str, bool]:
     blocks = list(_blocks(table))
     if not blocks:
         return {}
-    running = np.mean([_runs_on(block) for block in blocks], axis=0) >= 0.9
+    keeps_pace = _keeps_pace(blocks)
+    running = np.mean([_runs_on(block, keeps_pace) for block in blocks], axis=0) >= 0.9
     by_one = np.mean([(np.diff(block, axis=0) == 1).mean(axis=0) for block in blocks], axis=0) > 0.8
     return {table.channels[index]: bool(by_one[index]) for index in np.flatnonzero(running)}
 
@@ -150,7 +152,14 @@ def _blocks(table: Table) -> Iterator[FloatArray]:
             yield block.astype(np.float64)
 
 
-def _runs_on(block: FloatArray) -> BoolArray:
+def _keeps_pace(blocks: Sequence[FloatArray]) -> BoolArray:
+    """[channels]. A skin that warms rises straight for a while too, but ever more slowly."""
+    paces = np.array([np.nan_to_num(np.diff(block, axis=0)).mean(axis=0) for block in blocks])
+    usual = np.quantile(paces, 0.5, axis=0, method="lower")
+    return (np.abs(paces - usual) <= 0.1 * np.abs(usual)).mean(axis=0) >= _SAME_PACE
+
+
+def _runs_on(block: FloatArray, keeps_pace: BoolArray) -> BoolArray:
     """[channels]. A missing value counts against none of the three signs."""
     steps = np.diff(block, axis=0)
     known = np.maximum(np.isfinite(steps).sum(axis=0), _FEWEST - 1)
@@ -162,4 +171,5 @@ def _runs_on(block: FloatArray) -> BoolArray:
     centred = np.nan_to_num(block - np.nansum(block, axis=0) / np.maximum(np.isfinite(block).sum(axis=0), 1))
     line = np.linspace(-1, 1, len(block))
     straight = line @ centred > 0.97 * np.linalg.norm(line) * np.linalg.norm(centred, axis=0)
-    return even | (forward & (straight | (np.fmin.reduce(block, axis=0) >= DATED)))
+    is_dated = np.fmin.reduce(block, axis=0) >= DATED
+    return even | (forward & ((straight & keeps_pace) | is_dated))
