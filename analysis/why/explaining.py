@@ -197,7 +197,8 @@ def _worst(
     if scoring.places is None or scoring.probabilities is None:
         return pd.DataFrame()
     stored = pd.Index(signals.sample).get_indexer(scoring.places[0])
-    own = answers[["recording", *ANSWERS]].assign(chance=scoring.probabilities.max(axis=1), stored=stored)
+    own = answers[["recording", "start", "end", "label", "predicted"]]
+    own = own.assign(chance=scoring.probabilities.max(axis=1), stored=stored)
     own = own.loc[(stored >= 0) & (own["label"] != own["predicted"])].sort_values("chance", ascending=False)
     own = own.drop_duplicates("label").head(_WORST)
     windows = [
