@@ -171,7 +171,7 @@ def rescore(
         declare(writer, declaration)
         writer.board.begin(declaration)
         score_gaps(gaps, declaration, configurations, writer, dispatcher)
-        store_signals(writer, candidate, None, later, config.tracking.windows)
+        store_signals(writer, candidate, None, later)
         publish_report(writer)
     return writer.study
 
