@@ -54,7 +54,7 @@ def read_predictions(task: Task, output: Path) -> dict[str, Predictions]:
         # A script may know a class that this split does not train. Such an answer is never right.
         predicted[predicted >= task.classes] = NO_ANSWER
         probabilities = _probabilities(table, names)
-        diverged = np.zeros(len(predicted), bool) if probabilities is None else ~probabilities.any(axis=1)
+        diverged = np.zeros(len(predicted), bool) if probabilities is None else probabilities.sum(axis=1) == 0
     else:
         predicted = np.zeros(len(rows), np.int16)
         estimates = NumberReader([answers], DataSpec(), Journal()).read(answers)
@@ -154,7 +154,7 @@ def _probabilities(table: SideTable, names: Names) -> FloatArray | None:
     given = np.array([table.numbers(column) for _, column in columns])
     diverged = ~np.isfinite(given).any(axis=0)
     given[:, diverged] = 0
-    probabilities = np.zeros((len(diverged), len(names.classes)), np.float32)
+    probabilities = np.zeros((given.shape[1], len(names.classes)), np.float32)
     for (label, column), values in zip(columns, given, strict=True):
         if (code := _code(label, names.classes)) < 0:
             raise InputError(f"{column.place} is of no class. The classes are {listed(names.classes)}.")
