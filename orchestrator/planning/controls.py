@@ -16,6 +16,7 @@ from ..work import PlannedRun, plan_runs
 
 _LEAST_SKILL = 0.1  # of the stage's own run. With less, a control has nothing to lose
 _KEPT = 0.5  # a control that keeps more of that skill did not heed its split
+_KEPT_MISLABELLED = 0.1  # wrong labels among right ones cost a part too, so these must cost nearly all
 _SAME_CHANCE = 0.02  # probabilities that differ by less are the same, as a solver's are from any start
 _FEW = 5  # so few answers may change under one seed, and by chance not under the next
 _TYPED_SEED = re.compile(r"(?i)^[^#\n]*(?:seed!?|rng|random_?state)\s*(?:\(|=|<-)\s*\d", re.MULTILINE)
@@ -60,7 +61,8 @@ class Controls:
                 return
             scoring = self._scoring(run)
             answers.append(scoring)
-            if scoring is not None and _skill(scoring, label) <= _KEPT * skill:
+            kept = _KEPT_MISLABELLED if control == "wrong_labels" else _KEPT
+            if scoring is not None and _skill(scoring, label) <= kept * skill:
                 return
             if scoring is not None and control == "without_class":
                 yield Finding(

@@ -12,7 +12,7 @@ from ..signals import Examples, Samples, Windows
 from .folds import TRAINED_ON, Fold, Sides, whole_fold
 
 Control = Literal["wrong_labels", "without_class", "one_of_class", "fixed_seeds", "other_seed", "same_seed"]
-_ONE_IN = (2, 5)  # the most and the fewest examples that keep training under wrong labels
+_ONE_IN = (3, 5)  # the most and the fewest examples that keep training under wrong labels
 _ENOUGH = 50  # of each class, for a script to run on
 _RENAMED = 10  # one in so many examples bears the label of the class that is missing
 _TESTED_LAST = 50  # one in so many examples is the test side of a last training
