@@ -63,6 +63,7 @@ from .verdict import (
     judge,
     learning_curve,
     rotated_scores,
+    support_curve,
     tried_ideas,
     uncertainty_budget,
 )
@@ -136,10 +137,17 @@ class Study:
         return self.snapshot().record(self._rows(run_id)["run_id"].iloc[0])
 
     def scoring(self, run_id: str, scored_on: str = HELDOUT) -> Scoring:
-        """A run's predictions and confusion matrix on one data set: `heldout`, `selection` or a campaign."""
+        """A run's predictions and confusion matrix on one data set: `heldout`, `selection` or a campaign.
+
+        With a support they are those that were judged, after adapting. `heldout, unadapted` gives the others.
+        """
         rows = self._rows(run_id)
         keys = dict(zip(rows["scored_on"], rows["scoring"], strict=True))
-        if str(scored_on) not in keys:
+        support = self.declaration and self.declaration.support
+        if support and support.scored_on(str(scored_on)) in keys:
+            return self.scoring(run_id, support.scored_on(str(scored_on)))
+        scored_on = str(scored_on).removesuffix(", unadapted")
+        if scored_on not in keys:
             raise AnalysisError(f'Run {run_id} was not scored on "{scored_on}", only on {", ".join(keys)}.')
         snapshot = self.snapshot()
         return snapshot.as_declared(snapshot.scoring(rows["run_id"].iloc[0], keys[str(scored_on)]))
@@ -154,7 +162,8 @@ class Study:
         A run of format 1 has no times and no probabilities, and `attrs["notes"]` says so.
         """
         rows, snapshot = self._rows(run_id), self.snapshot()
-        scoring, own = self.scoring(run_id, scored_on), rows.loc[rows["scored_on"] == str(scored_on)].iloc[0]
+        scoring = self.scoring(run_id, scored_on)
+        own = rows.loc[rows["scored_on"] == scoring.about.scored_on].iloc[0]
         return predictions(scoring, signals_of(snapshot, snapshot.trainings[own["run_key"]], own["scoring"]))
 
     def errors(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
@@ -308,6 +317,12 @@ class Study:
         person's score, and its paired difference to training on all the others."""
         candidate = self._candidate()
         return learning_curve(candidate.snapshot, candidate.declaration)
+
+    def support_curve(self) -> pd.DataFrame:
+        """With `protocol.support`: the median person's score by the size of their support, and by that
+        alone."""
+        candidate = self._candidate()
+        return support_curve(candidate.snapshot, candidate.declaration)
 
     def uncertainty_budget(self) -> pd.DataFrame:
         """A row for each source of uncertainty, which is quantified, bounded or only declared."""

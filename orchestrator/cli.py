@@ -30,6 +30,7 @@ COMMANDS = {
     "replay": "train one run again from its record, and compare",
     "import": "judge predictions or scores that were made elsewhere",
     "export": "write the model to ship",
+    "adapt": "adapt an exported model to one person, as it was judged",
     "predict": "use an exported model on recordings",
     "drift": "whether new recordings are like those that a model was judged on; exits 3 if not",
     "conformal": "prediction sets under the multi-user strategies",

@@ -12,11 +12,12 @@ import pandas as pd
 from ..analysis.conformal import prediction_sets
 from ..analysis.segments import Decoder
 from ..analysis.stats import GroupShift
-from ..analysis.store import Probe, from_json, unpack_known
+from ..analysis.store import DeclaredSupport, Probe, from_json, unpack_known
 from ..analysis.store import format as fmt
 from ..trainers import (
     BY_GROUP,
     NO_ANSWER,
+    Adjustment,
     Configuration,
     FeatureSpec,
     FloatArray,
@@ -46,9 +47,10 @@ DESCRIPTION = "model.json"
 SOURCE = "source"  # the user's own files
 OUTPUT = "output"  # all that the export of a command has of its model
 KNOWN = "signals.npz"  # what `drift` compares with
+MEMORY = "training.npz"  # the training side, where `adapt` fits an estimator again
 ANY_UNITS = "any_units"  # this and the next are the `params` of `predict`
 RECORDS = "records"
-_CONTENT = "data/model"
+CONTENT = "data/model"
 _ARRAY = "the array"
 _MOST_COMPARED = 10_000_000  # values
 _MOST_EXPLAINED = 32  # groups
@@ -75,6 +77,9 @@ class Description:
     probe: Probe | None = None  # exports of format 1 have none
     conformal: Mapping[str, Any] | None = None  # the threshold of its prediction sets, and its origin
     decoder: Decoder | None = None  # where its verdict is about activity records
+    support: DeclaredSupport | None = None  # that its verdict is about
+    seed: int = 0  # with which it is adapted
+    adjustment: Adjustment | None = None  # once it is
 
     @property
     def target(self) -> str | None:
@@ -114,10 +119,12 @@ def takes_windows(configuration: Configuration) -> bool:
 class Model:
     """An exported model."""
 
-    def __init__(self, folder: str | PathLike[str], code: str | PathLike[str] | None = None) -> None:
+    def __init__(
+        self, folder: str | PathLike[str], code: str | PathLike[str] | None = None, *, to_adapt: bool = False
+    ) -> None:
         """`code` is the folder of its source, and says that the user trusts the model. Without it, only code
         runs that is known to be the user's own: the model may be a stranger's."""
-        content = Path(folder) / _CONTENT
+        content = Path(folder) / CONTENT
         if (Path(folder) / OUTPUT).is_dir() and not content.exists():
             raise ConfigError(f"{folder} holds the output of a command, which only your own code can load.")
         if not (content / DESCRIPTION).is_file():
@@ -131,7 +138,8 @@ class Model:
         own = StudyConfig.restore(about.config, {}, self._code).code
         try:
             # Its loss and the like have done their work, so their source is not asked for.
-            values = {key: value for key, value in about.hyperparameters.items() if key not in PART_KEYS}
+            spent = set(PART_KEYS) - {"train.adapt"} if to_adapt else PART_KEYS
+            values = {key: value for key, value in about.hyperparameters.items() if key not in spent}
             self.configuration = make_configuration(values, own, content / SOURCE)
         except ConfigError as error:
             raise ConfigError(f"{error} If you trust this model, that is {content / SOURCE}.") from error
@@ -143,6 +151,7 @@ class Model:
         self.predictor = load_judged(
             self.configuration, weights, len(about.classes), about.channels, about.probe
         )
+        self.predictor = replace(self.predictor, adjustment=about.adjustment)
         if about.decoder is not None:
             self.predictor = replace(self.predictor, decoder=TunedDecoder(about.decoder, about.classes))
         self._known = unpack_known((content / KNOWN).read_bytes()) if (content / KNOWN).is_file() else None
@@ -159,22 +168,32 @@ class Model:
         has `any_units`. With `records` there, a row is an activity record, by the decoder that was judged.
         """
         params = params or {}
+        support = self.description.support
+        if support is not None and self.predictor.adjustment is None:
+            raise ConfigError(
+                f"This model was judged after {support.describe()} of each person's own. Adapt it to those "
+                "first: trueshift adapt MODEL DATA -o OUT."
+            )
         if params.get(RECORDS) and self.predictor.decoder is None:
             raise ConfigError(
                 "This model has no decoder of activity records. It comes from a study with "
                 "protocol.measure=segment_f1; if this one had that, export it again."
             )
-        table, samples, configuration, notes = self._read(data, overrides)
+        table, samples, configuration, notes = self.read(data, overrides)
         predictor = replace(self.predictor, configuration=configuration)
         examples = predictor.examples(samples)
         sequences = examples.sequences
-        if configuration.train.normalisation in BY_GROUP:  # which takes their units away
+        if support is not None and len(people := samples.groups("subject")) > 1:
+            raise InputError(f"This model is adapted to one person, but the data have {listed(people, 4)}.")
+        if support is not None and configuration.train.normalisation == "subject":
+            notes.append("The samples are standardised as the support was, so they must have its units.")
+        elif configuration.train.normalisation in BY_GROUP:  # which takes their units away
             notes.append(
                 f"Each {configuration.train.normalisation} is standardised by its own samples here. The "
                 "verdict holds where these are as many, and of the same mix of classes, as in the study."
             )
         else:
-            notes += self._mind_units(samples, configuration, sequences, bool(params.get(ANY_UNITS)))
+            notes += self.mind_units(samples, configuration, sequences, bool(params.get(ANY_UNITS)))
         predictions = predictor.answer(sequences.values, examples.every.starts)
 
         if params.get(RECORDS):
@@ -220,7 +239,7 @@ class Model:
                 "This model carries no signals to compare with, because its study stored none. Repeat the "
                 "study's `trueshift run` command, which adds them without training, and export it again."
             )
-        table, samples, configuration, notes = self._read(data, overrides)
+        table, samples, configuration, notes = self.read(data, overrides)
         windows, groups, rates = self._raw(samples, configuration, raw_sequences(samples, configuration))
         shifts = self._known.compare(windows, groups, rates, explained=_MOST_EXPLAINED)
         if pooled := [axis for axis in self.description.axes if axis not in (*table.groups, BLOCK)]:
@@ -232,7 +251,7 @@ class Model:
             notes.append(f"The model's verdict is {self.description.status}, even on what it was judged on.")
         return Drift(any(one.unlike for one in shifts), tuple(shifts), (*table.notes, *notes))
 
-    def _read(self, data: Data, overrides: Sequence[str]) -> tuple[Table, Samples, Configuration, list[str]]:
+    def read(self, data: Data, overrides: Sequence[str]) -> tuple[Table, Samples, Configuration, list[str]]:
         """The recordings, the configuration as it suits them, and notes on that."""
         about = self.description
         if isinstance(data, Mapping) or (isinstance(data, list) and data and isinstance(data[0], Mapping)):
@@ -270,7 +289,7 @@ class Model:
             )
         if not np.isfinite(array).all():
             raise InputError("The array has missing or infinite values. Leave those windows out.")
-        if array.ndim == 3 and not takes_windows(own):
+        if array.ndim == 3 and not takes_windows(own.before_support() if self.description.support else own):
             raise InputError(
                 "This model's features or normalisation need whole recordings. Give it one as "
                 f"[samples, {width}], or a frame."
@@ -298,7 +317,7 @@ class Model:
         rates = recording_rates(samples, raw, length)[recording]
         return gather(raw.values, starts, length)[:, :, used], samples.recordings.iloc[recording], rates
 
-    def _mind_units(
+    def mind_units(
         self, samples: Samples, configuration: Configuration, sequences: Sequences, allowed: bool
     ) -> list[str]:
         """Refuses other units, unless they are `allowed`. Sizes that are only unusual get a note."""

@@ -28,7 +28,7 @@ from .errors import (
     require_positive,
 )
 from .files import CarriedFile, Watch, content_hash
-from .predictor import Classifier, Predictor
+from .predictor import Adjustment, Classifier, Predictor
 from .recipe import Batch, Recipe, Run, WindowSet
 from .secrets import Secret, concealed, map_texts, revealed, variables_in, without_secrets
 from .sources import DISTRIBUTIONS
@@ -36,11 +36,11 @@ from .task import NO_ANSWER, Epoch, Listener, Member, Names, Origins, Prediction
 from .usercode import UserCode, is_target
 
 __all__ = [
-    "BY_GROUP", "DISTRIBUTIONS", "FAMILIES", "GEOMAGNETIC", "NO_ANSWER", "PARTS", "Batch", "BoolArray",
-    "CarriedFile", "Classifier", "Command", "CommandFailed", "Configuration", "Epoch", "FeatureSpec",
-    "FloatArray", "InputError", "IntArray", "Listener", "Member", "MissingGroup", "ModelSpec", "Names",
-    "Origins", "Part", "Predictions", "Predictor", "Recipe", "Result", "Run", "Secret", "SequenceRules",
-    "Task", "TrainSpec", "UserCode", "UserCodeError", "Watch", "WindowSet", "WindowSpec", "concealed",
-    "content_hash", "is_target", "is_text", "listed", "map_texts", "nearest", "plain", "require",
+    "BY_GROUP", "DISTRIBUTIONS", "FAMILIES", "GEOMAGNETIC", "NO_ANSWER", "PARTS", "Adjustment", "Batch",
+    "BoolArray", "CarriedFile", "Classifier", "Command", "CommandFailed", "Configuration", "Epoch",
+    "FeatureSpec", "FloatArray", "InputError", "IntArray", "Listener", "Member", "MissingGroup", "ModelSpec",
+    "Names", "Origins", "Part", "Predictions", "Predictor", "Recipe", "Result", "Run", "Secret",
+    "SequenceRules", "Task", "TrainSpec", "UserCode", "UserCodeError", "Watch", "WindowSet", "WindowSpec",
+    "concealed", "content_hash", "is_target", "is_text", "listed", "map_texts", "nearest", "plain", "require",
     "require_positive", "revealed", "variables_in", "without_secrets",
 ]  # fmt: skip

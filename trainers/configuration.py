@@ -47,6 +47,13 @@ PARTS: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
     "sampler": {"shuffle": {}, "balanced": {}},
     "schedule": {"static": {}, "plateau": {}, "onecycle": {}, "cosine": {}},
     "optimiser": {"adam": {}, "adamw": {}, "sgd": {}},
+    "adapt": {
+        "none": {},
+        "head": {"steps": 100, "lr": 0.01},
+        "all": {"steps": 100, "lr": 0.001},
+        "refit": {},
+        "offset": {},
+    },
 }
 _TARGET_LOSSES = ("absolute_error", "huber")
 _LARGEST = {"hidden": 100_000, "layers": 1000, "kernel": 10_000, "filters": 10_000}
@@ -192,7 +199,7 @@ def _checked(key: str, part: "Part | str") -> Part:
         if name == "channels":
             require(isinstance(value, list), where, value, 'a list of names, such as ["acc_*"]')
         else:
-            most = {"degrees": 180, "smoothing": 1}.get(name, 100)
+            most = {"degrees": 180, "smoothing": 1, "steps": 100_000}.get(name, 100)
             require(type(value) in (int, float) and 0 <= value <= most, where, value, f"from 0 to {most}")
     return Part(part.name, {name: value for name, value in part.params.items() if value != defaults[name]})
 
@@ -219,13 +226,14 @@ class TrainSpec:
     loss: Part | None = None
     augment: tuple[Part, ...] | None = None
     sampler: Part | None = None
+    adapt: Part | None = None  # to each person's support, after the training
 
     def __post_init__(self) -> None:
         # One training has one spelling, and so one hash.
         for key in ("schedule", "optimiser"):
             part = _checked(key, getattr(self, key))
             object.__setattr__(self, key, part if part.code else part.name)
-        for key, default in (("loss", "cross_entropy"), ("sampler", "shuffle")):
+        for key, default in (("loss", "cross_entropy"), ("sampler", "shuffle"), ("adapt", "none")):
             part = _checked(key, getattr(self, key) or default)
             object.__setattr__(self, key, None if part == Part(default) else part)
         object.__setattr__(
@@ -240,8 +248,9 @@ class TrainSpec:
 
     @property
     def parts(self) -> list[Part]:
-        """The loss, augmentations, sampler, schedule and optimiser, where they are more than a name."""
-        given = (self.loss, *(self.augment or ()), self.sampler, self.schedule, self.optimiser)
+        """The loss, augmentations, sampler, schedule, optimiser and adaptation, where they are more than a
+        name."""
+        given = (self.loss, *(self.augment or ()), self.sampler, self.schedule, self.optimiser, self.adapt)
         return [part for part in given if isinstance(part, Part)]
 
     @property
@@ -294,6 +303,12 @@ class Configuration:
     def trained_codes(self) -> list[UserCode]:
         """The user's own code that runs in a training: that of the model and its parts."""
         return [spec.code for spec in (*self.train.parts, self.model) if spec.code is not None]
+
+    def before_support(self) -> "Configuration":
+        """How a new person's recordings are prepared: their support gives what normalises them by subject."""
+        if self.train.normalisation != "subject":
+            return self
+        return replace(self, train=replace(self.train, normalisation="standard"))
 
     def with_codes(self, **changes: Any) -> "Configuration":
         """The same, with these fields of every `UserCode` changed, and with copies of their arguments."""

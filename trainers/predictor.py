@@ -35,6 +35,21 @@ class RecordDecoder(Protocol):
 
 
 @dataclass(frozen=True)
+class Adjustment:
+    """What a support gives a model beside its weights. It is frozen, so no later sample changes an answer."""
+
+    centre: tuple[float, ...] = ()  # of each channel, under `train.normalisation=subject`
+    scale: tuple[float, ...] = ()
+    offset: float = 0.0  # is added to a target
+
+    def normalised(self, values: FloatArray) -> FloatArray:
+        """These samples [n, channels], as the model takes them from this person."""
+        if not self.centre:
+            return values
+        return (values - np.array(self.centre, np.float32)) / np.array(self.scale, np.float32)
+
+
+@dataclass(frozen=True)
 class Predictor:
     """Preparation, normalisation, the model and a decoder.
 
@@ -46,10 +61,12 @@ class Predictor:
     classes: int
     classifier: Classifier | None  # None if the run diverged before its first good epoch
     decoder: RecordDecoder | None = None
+    adjustment: Adjustment | None = None  # once it is adapted to a person
 
     def examples(self, samples: Samples) -> Examples:
         """The recordings as the model takes them. Those that hold no example are refused."""
-        examples = examples_of(samples, prepare(samples, self.configuration), self.configuration.window)
+        configuration = self.configuration.before_support() if self.adjustment else self.configuration
+        examples = examples_of(samples, prepare(samples, configuration), configuration.window)
         examples.require_some()
         return examples
 
@@ -63,12 +80,18 @@ class Predictor:
             return Predictions(predicted)
         if not len(starts):
             return Predictions(predicted, np.zeros((0, self.classes), dtype=np.float32))
+        adjustment = self.adjustment or Adjustment()
+        if adjustment.centre:  # the array may hold everyone else's samples too
+            values = adjustment.normalised(
+                values[starts.min() : starts.max() + self.configuration.window.length]
+            )
+            starts = starts - starts.min()
         outputs = self.classifier.outputs(values, starts)
         answered = np.isfinite(outputs).all(axis=1)
         if (target := self.classifier.target_scale) is None:
             answered &= outputs.any(axis=1)
         else:
-            outputs = outputs.astype(np.float64) * target.scale + target.centre
+            outputs = outputs.astype(np.float64) * target.scale + target.centre + adjustment.offset
         outputs[~answered] = 0
         predicted[answered] = outputs.argmax(axis=1)[answered]
         pooled = self.configuration.window.pool is not None

@@ -118,6 +118,11 @@ class Recipe(ABC):
         """[n]: targets, scaled as the `labels` are. A recipe for `data.columns.target` needs it."""
         raise UserCodeError(f"{type(self).__name__} needs a method predict(windows), for a target.")
 
+    def adapt(self, support: WindowSet, run: Run) -> None:
+        """Under `protocol.support`: learns one new person from their first windows, after
+        `load_state_dict`."""
+        raise UserCodeError(f"{type(self).__name__} needs a method adapt(support, run), for a support.")
+
     @abstractmethod
     def state_dict(self) -> Mapping[str, Any]:
         """All that `fit` learnt, as arrays or tensors by name."""

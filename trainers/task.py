@@ -71,6 +71,12 @@ class Task:
     control: str | None = None  # which one it is, if it only tests a command
     ranked: bool = False  # its probabilities are judged too
 
+    def scaled_as(self, normalisation: tuple[FloatArray, FloatArray], target: TargetScale | None) -> "Task":
+        """The same, for a model that is trained already and so keeps its own scales."""
+        task = replace(self)
+        vars(task).update(normalisation=normalisation, target_scale=target)
+        return task
+
     def afresh(self) -> "Task":
         """The same, with the user's code to be imported anew: see `Configuration.afresh`."""
         if not self.configuration.trained_codes:
@@ -87,7 +93,9 @@ class Task:
     def target_scale(self) -> TargetScale | None:
         """None where there are classes."""
         targets = self.train.targets
-        return None if targets is None else TargetScale(float(targets.mean()), float(targets.std()) or 1.0)
+        if targets is None or not len(targets):
+            return None
+        return TargetScale(float(targets.mean()), float(targets.std()) or 1.0)
 
     def lessons(self, windows: Windows) -> NDArray[Any]:
         """What a model is to give for these windows: their class numbers, or their scaled targets."""

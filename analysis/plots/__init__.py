@@ -13,6 +13,7 @@ from .candidate import (
     rotation,
     sites,
     spreads,
+    support_curve,
     trend,
 )
 from .scores import frontier, timeline
@@ -24,6 +25,6 @@ from .why import signals, windows
 __all__ = [
     "bland_altman", "budget", "claims", "confusion", "curves", "decomposition", "descent", "distributions",
     "effects", "ensemble", "ensembles", "frontier", "gaps", "importance", "overlap", "people",
-    "predicted_against_true", "rank_transfer", "rotation", "signals", "sites", "spreads", "timeline", "trend",
-    "windows", "write_plot",
+    "predicted_against_true", "rank_transfer", "rotation", "signals", "sites", "spreads", "support_curve",
+    "timeline", "trend", "windows", "write_plot",
 ]  # fmt: skip

@@ -153,6 +153,21 @@ def sites(table: pd.DataFrame) -> Figure:
     return finished(figure, [*((name, key(colour)) for name, colour in colours.items()), *_LEVELS])
 
 
+def support_curve(table: pd.DataFrame, measure: str = "precision", unit: str = "size") -> Figure:
+    """Takes `Study.support_curve()`."""
+    style.records(table.dropna(subset="adapted"), "no model is adapted yet")
+    figure, (axes,) = style.canvas(3.2)
+    colours = style.colours(table["title"])
+    for title, colour in colours.items():
+        own = table.loc[table["title"] == title]
+        axes.plot(own["size"], own["adapted"], "o-", color=colour)
+        axes.plot(own["size"], own["support_only"], "s--", color=colour, fillstyle="none")
+    axes.set(xlabel=f"support, in {unit}", ylabel=measure, xticks=table["size"].unique())
+    axes.set_ylim(*style.score_range(measure, 0, 1.03))
+    legend = [(f"{title}, adapted", key(colour, linestyle="-")) for title, colour in colours.items()]
+    return finished(figure, [*legend, ("support alone", key(MUTED, "s", "--", fillstyle="none"))])
+
+
 def curves(epochs: pd.DataFrame) -> Figure:
     """Takes `Study.curves(run_id)`."""
     style.records(epochs, "the run has no epochs")

@@ -40,6 +40,17 @@ def learning(evidence: Evidence) -> dict[str, Any]:
     return {"table": table}
 
 
+def support(evidence: Evidence) -> dict[str, Any]:
+    declared = evidence.declaration.support
+    assert declared is not None
+    table = evidence.study.support_curve()
+    return {"table": table, "plot": plots.support_curve(table, evidence.measure, declared.describe(2)[2:])}
+
+
+def has_support(study: Study) -> bool:
+    return study.declaration is not None and study.declaration.support is not None
+
+
 def has_ensembles(study: Study) -> bool:
     return study.declaration is not None and bool(study.declaration.judged)
 

@@ -32,6 +32,7 @@ SECTIONS = (
     Section("descent", "How does the score hold up on new data?", judgement.descent),
     Section("ensembles", "How much do trainings differ?", judgement.ensembles, judgement.has_ensembles),
     Section("risk", "Can one training be relied on?", judgement.risk, judgement.has_chance),
+    Section("support", "How long must the support be?", judgement.support, judgement.has_support),
     Section("learning", "Would more people help?", judgement.learning, judgement.has_learning),
     Section("features", "Which inputs work best?", search.features),
     Section("gaps", "How much does a random split overstate?", search.gaps),

@@ -126,6 +126,32 @@ class DeclaredPopulation:
         return tuple(name for fold in self.folds for name in fold.held_out[self.axis])
 
 
+@dataclass(frozen=True)
+class DeclaredSupport:
+    """So much of each held-out person's first data adapts the model, and is not scored."""
+
+    unit: str  # recordings, seconds, examples or per_class
+    size: float  # that the verdict is about
+    sizes: tuple[float, ...] = field(default=(), compare=False)  # that the curve shows
+
+    def describe(self, size: float | None = None) -> str:
+        """`2 recordings`, or `1 example of each class`."""
+        size = self.size if size is None else size
+        noun = "examples" if self.unit == "per_class" else self.unit
+        amount = f"{size:g} {noun.removesuffix('s') if size == 1 else noun}"
+        return f"{amount} of each class" if self.unit == "per_class" else amount
+
+    def key(self, key: str, kind: str = fmt.ADAPTED, size: float | None = None) -> str:
+        """Of a scoring with this support, on the test set that has this key."""
+        return (
+            f"{key}--{kind}-{self.size if size is None else size:f}".rstrip("0").rstrip(".") + f"-{self.unit}"
+        )
+
+    def scored_on(self, name: str, kind: str = fmt.ADAPTED, size: float | None = None) -> str:
+        """What such a scoring of the data set with this name is called."""
+        return f"{name}, {kind} ({self.describe(size)})"
+
+
 class Trained(NamedTuple):
     """Folds whose members serve one purpose. MLflow nests those under one run."""
 
@@ -155,6 +181,7 @@ class Declaration:
     stages: tuple[DeclaredFold, ...]
     rotations: tuple[DeclaredFold, ...] = ()  # each group held out in turn
     population: DeclaredPopulation | None = None
+    support: DeclaredSupport | None = None
     not_run: Mapping[str, str] = field(default_factory=dict)  # stage -> reason
     campaigns: tuple[DeclaredCampaign, ...] = ()  # in their order in time
     tolerated: Groups | None = None  # class -> its neighbours
@@ -204,6 +231,10 @@ class Declaration:
             trained.append(Trained(LEARNING, LEARNING, self.population.thinned))
         trained.append(Trained(ROTATION, ROTATION, self.rotations))
         return trained
+
+    def judged_key(self, key: str) -> str:
+        """Of the scoring by which a test set is judged: with a support, that of the adapted models."""
+        return self.support.key(key) if self.support else key
 
     def test_sets(self) -> Iterator[tuple[DeclaredFold, DeclaredSet]]:
         """Each fold with each set that its stored models are scored on."""

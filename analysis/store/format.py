@@ -45,6 +45,9 @@ CHECKPOINT = "checkpoint.safetensors"
 # A training's tags, under these plain names so that they read well as columns in the MLflow UI.
 TEXT_TAGS = ("run_key", "config_hash", "stage", "role", "outcome", "data", "split", "engine", "device")
 WHOLE_TAGS = ("repeat", "attempt", "seed")  # tags, because a metric is a float and would round a seed
+# The scorings with a support: of the adapted model, of one that was trained on the support alone, and of the
+# support's usual answer.
+ADAPTED, ALONE, USUAL = SUPPORTED = ("adapted", "alone", "usual")
 CURVES = ("train_loss", "stopping_loss", "stopping_accuracy", "lr")
 SCORING_TAG = (
     "trueshift.scoring."  # + key; written after the scoring's file and metrics, and holds its summary
@@ -167,3 +170,8 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 def all_windows(key: str) -> str:
     """The key of the scoring that also has the windows which mix labels, each under its commonest."""
     return f"all-{key}"
+
+
+def without_support(key: str) -> str:
+    """The key of the same test set's scoring by the model as it was trained."""
+    return re.sub(r"--[a-z]+-[\d.e+]+-\w+$", "", key)

@@ -194,6 +194,34 @@ class Scoring:
         about = replace(self.about, present=present, tolerated=None, decoder=None)
         return Scoring.count(about, self._of_windows(self.arrays["truth"] == code))
 
+    def without(self, dropped: NDArray[np.bool_]) -> "Scoring":
+        """The scoring of the other [examples]. A class that had only these is no longer present."""
+        about = self.about
+        truth, recording = self.arrays["truth"], self.arrays["recording"]
+
+        def left(classes: Sequence[str], among: Any) -> tuple[str, ...]:
+            codes = set(np.unique(truth[among & dropped])) - set(np.unique(truth[among & ~dropped]))
+            return tuple(name for name in classes if about.trained.index(name) not in codes)
+
+        group_classes = {
+            axis: {
+                group: left(classes, np.array(about.recordings[axis])[recording] == group)
+                for group, classes in groups.items()
+            }
+            for axis, groups in about.group_classes.items()
+        }
+        about = replace(about, present=left(about.present, True), group_classes=group_classes)
+        if about.seconds:
+            size = len(about.seconds)
+            shares = np.bincount(recording, dropped, size) / np.bincount(recording, minlength=size).clip(1)
+            about = replace(about, seconds=tuple((about.seconds * (1 - shares)).tolist()))
+        return Scoring.count(about, self._of_windows(~dropped))
+
+    def like(self, other: "Scoring") -> "Scoring":
+        """Its part that has the examples of another scoring of the same run and test set."""
+        assert self.places is not None and other.places is not None
+        return self.without(~np.isin(self.places[0], other.places[0]))
+
     def _of_windows(self, chosen: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
         arrays = dict(self.arrays)
         for name in arrays.keys() & {

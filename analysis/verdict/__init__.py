@@ -1,5 +1,6 @@
 """The verdict on a stored study, and the evidence around it."""
 
+from .baselines import support_curve
 from .candidate import Candidate, Step, declared_rows, rotated_scores
 from .cells import Cell, CellResult, Figures, Members, find_members
 from .claim import Claim, ClaimVerdict, by_kind
@@ -25,5 +26,5 @@ __all__ = [
     "StageVerdict", "Step", "Verdict", "binding_measure", "by_kind", "claims_of", "compare_snapshots",
     "declared_rows", "decompose_ensembles", "decompose_scorings", "ensemble_tries", "find_members", "judge",
     "learning_curve", "missing_evidence", "person_rule", "plural", "rotated_scores", "sampling_error",
-    "standing", "tried_ideas", "uncertainty_budget", "whole_rule",
+    "standing", "support_curve", "tried_ideas", "uncertainty_budget", "whole_rule",
 ]  # fmt: skip

@@ -17,7 +17,11 @@ def count_attempts(
     """
     first = next((look for look in looks if _is_same(look.claim, claim)), None)
     before = looks[: looks.index(first)] if first else looks
-    distinct = {look.claim.run_keys: look for look in before if claim.shares_data_with(look.claim)}
+    distinct = {
+        (look.claim.run_keys, look.claim.support): look
+        for look in before
+        if claim.shares_data_with(look.claim)
+    }
     true = 1 + elsewhere + _spent(list(distinct.values()), declaration)
     if first is None or first.declaration.format > 2:
         return true, true
@@ -52,7 +56,7 @@ def _spent(looks: Sequence[Look], declaration: Declaration) -> int:
 
 def _is_same(earlier: Claim, claim: Claim) -> bool:
     """A rotation has the trainings of a population on the same people, so asking for one after it is free."""
-    if earlier.campaign is not None or earlier.axes != claim.axes:
+    if earlier.campaign is not None or (earlier.axes, earlier.support) != (claim.axes, claim.support):
         return False
     if earlier.decides:
         return earlier.run_keys == claim.run_keys
@@ -60,6 +64,7 @@ def _is_same(earlier: Claim, claim: Claim) -> bool:
 
 
 def _is_same_candidate(earlier: Declaration, later: Declaration) -> bool:
-    """Recordings that were prepared otherwise make another candidate. Those that were added do not."""
+    """Recordings that were prepared otherwise make another candidate, and so does another support. Those that
+    were added do not."""
     same_data = earlier.recording_hashes.keys() <= later.recording_hashes.keys()
-    return earlier.candidate == later.candidate and same_data
+    return (earlier.candidate, earlier.support) == (later.candidate, later.support) and same_data

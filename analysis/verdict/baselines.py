@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,14 @@ from scipy import special
 from ..errors import StoreError
 from ..measures import ERRORS
 from ..store import KNOWN_MEASURES, Counts, Declaration, Finding, Scoring, Snapshot
+from ..store import format as fmt
 from ..tables import score_text
 from .cells import Cell, Members
-from .claim import Claim
+from .claim import Claim, ClaimVerdict
+from .declared import claims_of
 
 _PERSON = "subject"
+_TRAININGS_READ = 5
 _MANY_PEOPLE = 10
 _LEAST_GAIN = 0.05  # of the constant's error, where the people are too few to tell luck by
 Scores = Mapping[str, float]  # by person
@@ -31,13 +34,40 @@ class Baselines:
     snapshot: Snapshot
     declaration: Declaration
 
-    def medians(self) -> dict[str, float]:
-        """The median person's score under each baseline that can be told."""
-        medians = {}
+    def told(self, verdict: ClaimVerdict) -> ClaimVerdict:
+        """The verdict with the median person's score, and with that under each baseline that can be told."""
         with suppress(StoreError):  # a pass is confirmed from the same files, which names a damaged one
-            if scores := self._of_constant(None):
-                medians["constant"] = float(np.median(list(scores.values())))
-        return medians
+            medians = {"constant": _median(self._of_constant(None))}
+            if (support := self.claim.support) is not None:
+                medians["unadapted"] = self.with_support(None, 0, support.size)
+                medians["support_only"] = self.support_only(support.size, support.size)
+            if known := {name: score for name, score in medians.items() if score is not None}:
+                return replace(verdict, baselines=known, median_person=_median(self._of_model(None)))
+        return verdict
+
+    def with_support(self, kind: str | None, size: float, after: float) -> float | None:
+        """The median person's score under each fold's first training and a support of this size, on the
+        examples that are left `after` another. Without a `kind`, the model is as it was trained."""
+        support = self.claim.support
+        assert support is not None
+        scores: dict[str, float] = {}
+        for cell, members in self._scored():
+            key = cell.data.key
+            keys = (support.key(key, kind, size) if kind else key, support.key(key, size=after))
+            if (run := next((run for run in members.runs if run.has(*keys)), None)) is None:
+                return None
+            scoring, left = (self.snapshot.kept_scoring(run.run_id, key) for key in keys)
+            scoring = scoring.like(left)
+            if cell.groups != cell.data.groups:  # a larger support may have left this person fewer classes
+                scoring = scoring.only(*next((axis, group) for axis, (group,) in cell.groups.items()))
+            scores.update(self._by_person(cell, scoring, self.claim.measure_of(cell)))
+        return _median(scores)
+
+    def support_only(self, size: float, after: float) -> float | None:
+        """The better of a model that was trained on the support alone, and of the support's usual answer."""
+        scores = (self.with_support(kind, size, after) for kind in (fmt.ALONE, fmt.USUAL))
+        best = min if self.claim.measure in ERRORS else max
+        return best((score for score in scores if score is not None), default=None)
 
     def findings(self) -> Iterator[Finding]:
         """A ceiling may be so lenient that a model which has learnt nothing stays below it."""
@@ -56,13 +86,16 @@ class Baselines:
                     f"against {score_text(of_constant.mean())}.",
                 )
 
-    def _of_model(self, measure: str) -> Scores:
+    def _of_model(self, measure: str | None) -> Scores:
+        """Without a `measure`, each cell has its own. A few trainings then do, since nothing rests on it."""
         scores = defaultdict(list)
         for cell, members in self._scored():
-            for run in members.runs:
-                for person, score in self._by_person(cell, members.scoring(run), measure):
+            for run in members.runs if measure else members.runs[:_TRAININGS_READ]:
+                for person, score in self._by_person(
+                    cell, members.scoring(run), measure or self.claim.measure_of(cell)
+                ):
                     scores[person].append(score)
-        return {person: float(np.mean(own)) for person, own in scores.items()}
+        return {person: float((np.mean if measure else np.median)(own)) for person, own in scores.items()}
 
     def _of_constant(self, measure: str | None) -> Scores:
         """Without a `measure`, each cell has its own."""
@@ -98,6 +131,25 @@ class Baselines:
         for person, part in parts.items():
             if (score := KNOWN_MEASURES[measure].of([part], None)) is not None:
                 yield person, score
+
+
+def support_curve(snapshot: Snapshot, declaration: Declaration) -> pd.DataFrame:
+    """A row for each claim and size of support, with the median person's score on the same examples."""
+    sizes = declaration.support.sizes if declaration.support else ()
+    rows = []
+    for claim in claims_of(declaration) if sizes else ():
+        if claim.campaign is None:
+            scored = Baselines(claim, snapshot, declaration)
+            rows.append((claim.title, 0, scored.with_support(None, 0, sizes[-1]), None))
+            for size in sizes:
+                adapted = scored.with_support(fmt.ADAPTED, size, sizes[-1])
+                rows.append((claim.title, size, adapted, scored.support_only(size, sizes[-1])))
+    frame = pd.DataFrame(rows, columns=pd.Index(["title", "size", "adapted", "support_only"]))
+    return frame.astype(dict.fromkeys(["size", "adapted", "support_only"], float))
+
+
+def _median(scores: Scores) -> float | None:
+    return float(np.median(list(scores.values()))) if scores else None
 
 
 def _beats(errors: Any, of_constant: Any) -> bool:

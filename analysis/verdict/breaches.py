@@ -30,12 +30,17 @@ def condition(declaration: Declaration) -> str | None:
     if declaration.population and declaration.population.given_models:
         return "This is about the models that made these predictions, and not about a fresh training."
     group = declaration.candidate_values.get("train.normalisation")
-    if group not in _BY_GROUP:
-        return None
-    return (
-        f"This holds only where each new {group} has a like mix of classes as in the study, since it is "
-        "normalised by its own samples."
-    )
+    sentences = []
+    if declaration.support is not None:
+        sentences.append(
+            f"That is after {declaration.support.describe()} of their own, to which the model is adapted."
+        )
+    if group in _BY_GROUP and not (declaration.support and group == "subject"):
+        sentences.append(
+            f"This holds only where each new {group} has a like mix of classes as in the study, since it is "
+            "normalised by its own samples."
+        )
+    return " ".join(sentences) or None
 
 
 def _not_finite(members: Members) -> Iterator[int]:

@@ -146,8 +146,9 @@ def rotated_scores(candidate: Candidate) -> pd.DataFrame:
     rows = {}
     for trained in candidate.declaration.trained:
         for fold in trained.folds if trained.role == ROTATION else ():
-            for run in find_members(candidate.snapshot, fold).runs:
-                score = candidate.snapshot.score(run, candidate.measure)
+            key = candidate.declaration.judged_key(HELDOUT)
+            for run in find_members(candidate.snapshot, fold, key).runs:
+                score = candidate.snapshot.score(run, candidate.measure, key)
                 if run.rotated_group is not None and score is not None:
                     rows[run.run_id] = (run.rotated_axis, run.rotated_group, score)
     return pd.DataFrame(list(rows.values()), columns=pd.Index(["axis", "group", "score"]))

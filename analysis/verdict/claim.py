@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 
 from ..measures import ERRORS
 from ..stats import Check, Requirement, Rule, Status
-from ..store import Declaration, Finding, Snapshot
+from ..store import Declaration, DeclaredSupport, Finding, Snapshot
 from ..store import format as fmt
 from .cells import Cell, CellResult, Figures, Members
 from .classes import ClassResult
@@ -33,6 +33,7 @@ class ClaimVerdict(ABC):
     reasons: tuple[str, ...] = ()  # why it is no pass
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
+    median_person: float | None = None  # their score, where there are baselines to hold it against
     baselines: Mapping[str, float] = field(default_factory=dict)  # the median person's score under each
 
     METHOD: ClassVar[str]  # how to read its row of the table
@@ -93,6 +94,7 @@ class Claim(ABC):
     measure: str
     attempt: int = 1
     decides: bool = True  # False for a rotation, which is only looked at
+    support: DeclaredSupport | None = None  # its models are adapted to so much of each person
 
     UNSAID: ClassVar[tuple[str, ...]] = ()  # the codes of its cells' findings that it does not repeat
 
@@ -201,6 +203,13 @@ class Claim(ABC):
     def members(self, snapshot: Snapshot) -> list[Members]:
         """Of each cell."""
         return [Members.of(snapshot, cell).having(self.measure_of(cell)) for cell in self.cells]
+
+    def after_support(self, support: DeclaredSupport | None) -> Self:
+        """The same, on the scorings of the models that were adapted to this support."""
+        if support is None:
+            return self
+        cells = tuple(replace(cell, key=support.key(cell.key)) for cell in self.cells)
+        return replace(self, cells=cells, support=support)
 
     def on_all_windows(self) -> Self:
         """The same, on all the windows that `predict` answers."""

@@ -53,6 +53,8 @@ def _on_all_windows(claim: Claim, snapshot: Snapshot, verdict: ClaimVerdict) -> 
 
 
 def _on_selection(claim: Claim, snapshot: Snapshot, verdict: ClaimVerdict) -> Iterator[Finding]:
+    if claim.support is not None:
+        return  # no model is adapted to those groups
     for cell in claim.test_sets if claim.campaign is None else ():
         members = Members.of(snapshot, cell).on(SELECTION).having(cell.rule.measure)
         if not members.runs:

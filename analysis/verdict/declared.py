@@ -16,7 +16,8 @@ _USUAL_SHARE = 0.8  # of a rotation, which claims none
 
 def claims_of(declaration: Declaration) -> list[Claim]:
     """All that its verdict judges: over people and then by stage, each before its later campaigns."""
-    return [*_over_people(declaration), *_of_stages(declaration)]
+    claims = (*_over_people(declaration), *_of_stages(declaration))
+    return [claim.after_support(declaration.support) for claim in claims]
 
 
 def rotations_of(declaration: Declaration) -> list[Claim]:
@@ -44,7 +45,7 @@ def rotations_of(declaration: Declaration) -> list[Claim]:
             axis=axis,
             share=_USUAL_SHARE,
             choosers=choosers.get(axis, ()),
-        )
+        ).after_support(declaration.support)
         for axis, own in cells.items()
     ]
 

@@ -13,7 +13,7 @@ from .declared import claims_of
 from .people import PeopleClaim
 
 _FILES = ("model._files_",)  # a list of records, which no table has room for
-_PROTOCOL_KEYS = ("measure", "floor", "k", "recall_floor", "require")
+_PROTOCOL_KEYS = ("measure", "floor", "k", "recall_floor", "ceiling", "require", "support")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,11 +35,13 @@ class Idea:
 
 def distinct_ideas(snapshot: Snapshot) -> dict[str, Declaration]:
     """By id, in the order in which they were first tried. Each has the rule that it was last tried with."""
-    latest = {(idea.candidate or "", idea.data): idea for idea in snapshot.ideas.values()}
+    latest = {(idea.candidate or "", idea.data, idea.support): idea for idea in snapshot.ideas.values()}
     ids: dict[str, Declaration] = {}
-    for (name, data), idea in latest.items():
-        # The same configuration on recordings that were prepared otherwise is another idea.
-        ids[f"{name[:8]}-{data[:4]}" if name[:8] in ids else name[:8]] = idea
+    for (name, data, support), idea in latest.items():
+        # The same configuration on recordings that were prepared otherwise, or with another support, is
+        # another idea.
+        ending = f"{data[:4]}-{support.size:g}{support.unit[0]}" if support else data[:4]
+        ids[f"{name[:8]}-{ending}" if name[:8] in ids else name[:8]] = idea
     return ids
 
 

@@ -71,10 +71,9 @@ def _judged(
         status = "provisional"
         reasons = (*reasons, *blocking)
     notes = tuple(dict.fromkeys([*reasons, *(finding.text for finding in findings)]))
-    baselines = Baselines(claim, candidate.snapshot, declaration).medians()
-    return replace(
-        verdict, status=status, reasons=reasons, findings=findings, notes=notes, baselines=baselines
-    )
+    baselines = Baselines(claim, candidate.snapshot, declaration)
+    verdict = baselines.told(verdict)
+    return replace(verdict, status=status, reasons=reasons, findings=findings, notes=notes)
 
 
 def _findings(
@@ -87,7 +86,7 @@ def _findings(
         yield from (finding for finding in cell.data.findings if finding.code not in claim.UNSAID)
     if claim.campaign is None and claim.cells:
         screened = candidate.screening_run(claim.name)
-        score = snapshot.score(screened, claim.measure) if screened else None
+        score = snapshot.score(screened, claim.measure) if screened and not claim.support else None
         yield from caveats.of_screening(score, verdict.cells[0].scores)
         yield from evidence.identical_members(Members.of(snapshot, claim.cells[0]))
     yield from history.of_claim(claim, verdict)

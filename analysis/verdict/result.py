@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import some
+from ..measures import direction
 from ..stats import WORST_FIRST, Status
 from ..store import Finding, finding_lines, note_texts
 from ..tables import score_text
@@ -87,8 +88,9 @@ class Verdict:
     @property
     def comparison(self) -> str:
         """The `baselines` as a sentence."""
+        own = score_text(self.deciding.median_person if self.deciding else None)
         each = [f"{score_text(score)} {_BASELINES[name]}" for name, score in self.baselines.items()]
-        return f"Baselines: the median person scores {', '.join(each)}." if each else ""
+        return f"The median person scores {own}, against {', '.join(each)}." if each else ""
 
     @property
     def outlook(self) -> list[str]:
@@ -101,9 +103,14 @@ class Verdict:
         """In a few plain sentences: what can be claimed, what was shown, and for whom."""
         outlook = " ".join(self.outlook)
         if self.blocked and outlook:
-            sentences = [self._conclusion, f"If the scores stand: {outlook}", self.condition]
+            sentences = [
+                self._conclusion,
+                f"If the scores stand: {outlook}",
+                self.condition,
+                self._support_alone,
+            ]
         else:
-            sentences = [outlook, self._conclusion, self.condition]
+            sentences = [outlook, self._conclusion, self.condition, self._support_alone]
         return " ".join(filter(None, sentences))
 
     @property
@@ -172,6 +179,19 @@ class Verdict:
         if notes := note_texts(self.findings):
             page += _folded("Notes", "".join(f"<p>{escape(note)}</p>" for note in notes))
         return f'<div class="tex2jax_ignore mathjax_ignore">{page}</div>'  # a $ in a name stays text
+
+    @property
+    def _support_alone(self) -> str | None:
+        claim = self.deciding
+        if claim is None or claim.median_person is None or "support_only" not in claim.baselines:
+            return None
+        alone = claim.baselines["support_only"]
+        if direction(claim.measure) * (claim.median_person - alone) > 0:
+            return None
+        return (
+            f"Their support alone, with no model from other people, is as good: {score_text(alone)} against "
+            f"{score_text(claim.median_person)}."
+        )
 
     @property
     def _conclusion(self) -> str:

@@ -186,7 +186,12 @@ class StageClaim(Claim):
 
     def after(self, looks: Sequence[Look], declaration: Declaration, elsewhere: int) -> Self:
         ensemble = self.cell.fold.ensemble
-        return replace(self, attempt=ensemble.tries + elsewhere) if ensemble else self
+        if ensemble is None:
+            return self
+        # The same models with another size of support are another attempt.
+        supports = [look.claim.support for look in looks if look.claim.run_keys == self.run_keys]
+        earlier = list(dict.fromkeys([*supports, self.support])).index(self.support)
+        return replace(self, attempt=ensemble.tries + elsewhere + earlier)
 
     def shares_data_with(self, earlier: Claim) -> bool:
         return self.succeeds(earlier) and self.successors(earlier.cells[0]) is not None

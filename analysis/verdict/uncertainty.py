@@ -85,12 +85,13 @@ def _of_training(candidate: Candidate, stage: str) -> Uncertainty:
 
 def _of_scored_data(candidate: Candidate, stage: str) -> list[Uncertainty]:
     run = candidate.median_model(stage)
+    key = candidate.declaration.judged_key(HELDOUT)
     why = "no model has finished."
     if candidate.declaration.scores_only:
         why = "imported runs have no predictions."
     elif run is not None:
         try:
-            return list(_of_scoring(candidate.snapshot.scoring(run.run_id, HELDOUT), stage))
+            return list(_of_scoring(candidate.snapshot.scoring(run.run_id, key), stage))
         except StoreError as error:
             why = str(error)
     sources = ("class composition", "choice of scored recordings")
@@ -184,7 +185,7 @@ def decompose_ensembles(candidate: Candidate, most: int | None = None) -> pd.Dat
 
     @cache
     def before(run_id: str) -> Scoring:
-        scoring = snapshot.scoring(run_id, HELDOUT)
+        scoring = snapshot.scoring(run_id, candidate.declaration.judged_key(HELDOUT))
         return scoring if scoring.about.targets else replace(scoring, arrays={})  # its matrix is enough
 
     rows = []

@@ -13,6 +13,7 @@ from ..errors import AnalysisError
 from ..measures import ERRORS, error_measures, measures
 from ..stats import Agreement, limits_of_agreement
 from ..store import DeclaredCampaign, DeclaredFold, Scoring, Signals, Snapshot, StoredRun
+from ..store import format as fmt
 from ..tables import HELDOUT
 from ..verdict import Candidate, Members, find_members
 
@@ -28,7 +29,7 @@ def data_of(snapshot: Snapshot, run: StoredRun, key: str) -> str:
         for _, data in old.test_sets()
         if isinstance(data, DeclaredCampaign)
     }
-    return later.get(key, run.data or "")
+    return later.get(fmt.without_support(key), run.data or "")
 
 
 def signals_of(snapshot: Snapshot, run: StoredRun, key: str) -> Signals | None:

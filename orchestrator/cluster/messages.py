@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from ...analysis.store import Probe
+from ...analysis.store import Probe, RunRecord
 from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions, Result
+from ...trainers.recipes import Memory, Support
 from .resources import Resources
 
 
@@ -31,6 +32,24 @@ class ScoreJob:
     keep_probabilities: bool
     channels: tuple[str, ...]  # as they were read
     probes: Mapping[str, Probe]  # by run key: stored answers that must come out again
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """One model to make from one support, and what it answers."""
+
+    support: Support
+    alone: bool  # it is trained on the support alone
+    data: dict[str, tuple[Any, IntArray]]  # as a `ScoreJob` has them
+
+
+@dataclass(frozen=True)
+class AdaptJob:
+    configuration: Configuration
+    record: RunRecord
+    weights: bytes | None
+    memory: Memory | None
+    adaptations: tuple[Adaptation, ...]
 
 
 @dataclass(frozen=True)
@@ -136,7 +155,7 @@ Event = (
 )
 
 
-Job = TrainJob | ScoreJob
+Job = TrainJob | ScoreJob | AdaptJob
 
 
 class Executor(Protocol):

@@ -15,9 +15,10 @@ from cachetools import TTLCache, cached
 
 from ...trainers import CommandFailed, Epoch, FloatArray, InputError, Listener, without_secrets
 from ...trainers.models import describe_environment, limited_threads
-from ...trainers.recipes import Place, train_bundle
+from ...trainers.recipes import Place, adapt, fit_alone, train_bundle, trainer_for
 from ..work import load_judged
 from .messages import (
+    AdaptJob,
     Checking,
     Checkpointed,
     Epochs,
@@ -60,6 +61,8 @@ def do_job(job: Job, channel: Channel, device: str, threads: int, where: Mapping
     with limited_threads(threads):
         if isinstance(job, ScoreJob):
             return _score(job, channel, device)
+        if isinstance(job, AdaptJob):
+            return _adapt(job, channel)
         values = channel.fetch(job.values)
         reporter = _Reporter(channel, job, device)
         tasks = {member.task: replace(member.task, values=values) for member in job.members}
@@ -94,6 +97,26 @@ def _score(job: ScoreJob, channel: Channel, device: str) -> None:
             for name, (values, starts) in data.items()
         }
         channel.send(Scored(key, predictions))
+
+
+def _adapt(job: AdaptJob, channel: Channel) -> None:
+    record = job.record
+    classes, seed = len(record.classes), record.seed or 0
+    trained = load_judged(job.configuration, job.weights, classes, record.channels, record.probe)
+    predictions = {}
+    for adaptation in job.adaptations:
+        predictor = trained
+        if adaptation.alone:
+            predictor = fit_alone(job.configuration, classes, adaptation.support, seed)
+        elif job.weights is not None:
+            weights, adjustment = adapt(
+                job.configuration, job.weights, classes, adaptation.support, seed, job.memory
+            )
+            predictor = replace(trainer_for(job.configuration).load(weights, classes), adjustment=adjustment)
+        for name, (values, starts) in adaptation.data.items():
+            if predictor is not None:
+                predictions[name] = predictor.answer(channel.fetch(values), starts)
+    channel.send(Scored(record.run_key, predictions))
 
 
 class _Reporter(Listener):

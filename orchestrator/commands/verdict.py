@@ -147,9 +147,21 @@ def print_summary(study: Study) -> None:
     print_notes(
         "Would more people help? The median person's score, by the people trained on", list(map(_step, curve))
     )
+    print_notes("How long must the support be? The median person's score", list(_by_support(study)))
     show_verdict(study)
     if study.folder is not None:
         console().print(f"\nReport: {study.folder / 'report.html'}", soft_wrap=True)
+
+
+def _by_support(study: Study) -> Iterator[str]:
+    support = study.declaration and study.declaration.support
+    for row in study.support_curve().to_dict("records") if support else ():
+        if support and row["size"]:
+            alone = score_text(row["support_only"])
+            adapted = score_text(row["adapted"])
+            yield f"{row['title']}, {support.describe(row['size'])}: {adapted} (alone: {alone})"
+        else:
+            yield f"{row['title']}, not adapted: {score_text(row['adapted'])}"
 
 
 def _step(row: Mapping[Any, Any]) -> str:

@@ -13,6 +13,7 @@ from ...analysis.stats import Requirement
 from ...analysis.store import ACCEPTABLE, KNOWN_MEASURES
 from ...analysis.verdict import Limits
 from ...trainers import listed, nearest, require, require_positive
+from ...trainers.data.splits import SUPPORT_UNITS
 from ..errors import ConfigError
 
 MOST_RUNS = 200_000
@@ -93,6 +94,7 @@ class ProtocolSpec:
     folds: int = 60  # the most of a population
     develop_on: tuple[str, ...] = ()  # people, or one share of them
     earlier_attempts: int = 0
+    support: Mapping[str, float] = field(default_factory=dict)  # one unit, and so many of it
     learning_curve: bool = False
     repeats: int = 59
     stop_early: bool = True
@@ -135,6 +137,15 @@ class ProtocolSpec:
             raise ConfigError(f"{listed(idle)} would have no effect without protocol.population.")
         check_accepted(self.accept, "protocol.accept")
         require_positive("protocol", ceiling=self.ceiling)
+        for unit, size in self.support.items():
+            is_count = size > 0 and (unit == "seconds" or float(size).is_integer())
+            wanted = f"one of {listed(SUPPORT_UNITS)} with its number, such as {{recordings: 2}}"
+            require(
+                len(self.support) == 1 and unit in SUPPORT_UNITS and is_count,
+                "protocol.support",
+                dict(self.support),
+                wanted,
+            )
         if self.measure == "segment_f1" and (self.floor is None or self.k or self.recall_floor):
             raise ConfigError(
                 "segment_f1 has no chance level. Declare protocol.floor, and neither k nor recall_floor."

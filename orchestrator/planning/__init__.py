@@ -14,10 +14,11 @@ from .plan import Plan, refuse_imported, trained_declaration
 from .rules import scored_for
 from .scorings import Target, targets, with_examples
 from .stopping import EarlyStop
+from .support import Supports
 
 __all__ = [
     "NO_WARNING", "ConformalPlan", "Controls", "DevelopmentPlan", "EarlyStop", "Outline", "Overview", "Plan",
-    "PlannedPopulation", "Target", "check_campaigns", "check_windows", "declare", "declare_campaigns",
-    "design_study", "overview", "refuse_imported", "scored_for", "scored_recordings", "targets",
-    "trained_declaration", "with_campaigns", "with_examples", "with_later_people",
+    "PlannedPopulation", "Supports", "Target", "check_campaigns", "check_windows", "declare",
+    "declare_campaigns", "design_study", "overview", "refuse_imported", "scored_for", "scored_recordings",
+    "targets", "trained_declaration", "with_campaigns", "with_examples", "with_later_people",
 ]  # fmt: skip

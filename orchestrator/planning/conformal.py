@@ -50,6 +50,8 @@ class ConformalPlan:
             )
         if config.data.target:
             raise ConfigError("Prediction sets are sets of classes, and data.columns.target has none.")
+        if config.protocol.support:
+            raise ConfigError("protocol.support has no effect on prediction sets. Leave it out.")
         axis = config.conformal.user
         dataset = Dataset.of(config, load_table(config, frame, axes=[axis]), by_campaign=axis != CAMPAIGN)
         samples = dataset.samples

@@ -24,6 +24,7 @@ from .declaring import as_findings, rows_are_windows
 from .ensembles import with_members
 from .population import declare_population, held_out_together
 from .rules import neighbours_of, require_known_classes, require_suited_rule, scored_for
+from .support import Supports, require_supportable
 
 _FEWEST = 2  # one to hold out, and one to train on
 
@@ -138,6 +139,7 @@ class DevelopmentPlan:
         """Refuses now what would otherwise fail in a worker."""
         trainings = len(self.configurations) * len(self.folds) * self.config.protocol.rotate_repeats
         require_few_runs(trainings, "Search less.")
+        require_supportable(self.config, self.dataset.samples, self.configurations.values())
         check_runs(self.dataset, list(self.configurations.values()), list(self.folds.values()))
 
     def require_current(self, snapshot: Snapshot) -> None:
@@ -178,7 +180,11 @@ class DevelopmentPlan:
                 candidate_values=recordable(trainer_for(configuration).hyperparameters()),
             )
             folds = with_members(idea, population.folds, DEVELOP, config.protocol.rotate_repeats)
-            yield replace(idea, population=replace(population, folds=folds))
+            yield self.supports(name).declared(replace(idea, population=replace(population, folds=folds)))
+
+    def supports(self, name: str) -> Supports:
+        """Those of the configuration with this hash."""
+        return Supports(self.config.protocol, self.dataset, self.configurations[name])
 
     def runs(self, idea: Declaration, number: int) -> Iterator[PlannedRun]:
         """All the members of the declaration with this number."""

@@ -94,7 +94,7 @@ def _lacking(
 ) -> Iterator[Finding]:
     sample = []
     for cell in claim.test_sets:
-        if target := by_key.get((cell.fold.split, cell.key)):
+        if target := by_key.get((cell.fold.split, cell.data.key)):
             examples = plan.outline.dataset.examples(candidate, target.samples)
             scorer = Scorer(examples, target.test_set(examples, all_windows=True), target.name, cell.groups)
             sample.append((cell, scorer.perfect()))

@@ -24,6 +24,7 @@ from .outline import Outline
 from .population import without_choosers
 from .scorings import targets, with_examples
 from .stopping import EarlyStop
+from .support import Supports, require_supportable
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class Plan:
             ),
         )
         at_hand = targets(declaration, dataset.samples, dataset.later)
-        return with_examples(declaration, at_hand, partial(dataset.examples, candidate))
+        declaration = with_examples(declaration, at_hand, partial(dataset.examples, candidate))
+        return Supports(protocol, dataset, candidate).declared(declaration)
 
     @cached_property
     def foreseen(self) -> Declaration:
@@ -98,18 +100,21 @@ class Plan:
     def check(self) -> None:
         """Refuses now what would otherwise fail in the middle of the study."""
         outline = self.outline
+        configurations = self.samples_of_search()
+        require_supportable(outline.config, outline.dataset.samples, configurations)
         repeats = self.screening.repeats * len(self.screening.judged)
         if repeats <= MOST_RUNS:  # more would take long even to declare
             repeats = self.repeat_runs()
         require_few_runs(self.screening_runs() + repeats, "Search less.")
         if outline.config.search.searcher:
             open_searcher(outline.config, []).ask()
-        configurations = self.samples_of_search()
         check_runs(outline.dataset, configurations, self.search.stages)
         if configurations:
             longest = max(configurations, key=lambda configuration: configuration.window.length)
             check_campaigns(outline.dataset.later, longest)
             self._check_folds(longest)
+            if self.foreseen.candidate is None:
+                Supports(outline.config.protocol, outline.dataset, longest).declared(self.foreseen)
 
     def screening_runs(self) -> int:
         """With pruning it is an upper bound. A budget in hours counts as one more configuration."""
@@ -145,8 +150,9 @@ class Plan:
         return sorted(wanted, key=_turn)
 
     def early_stop(self, declaration: Declaration) -> EarlyStop:
-        """With the members that the store has."""
-        return EarlyStop(self.snapshot, declaration, self.outline.config.protocol.stop_early)
+        """With the members that the store has. Before they are adapted to a support, nothing is certain."""
+        protocol = self.outline.config.protocol
+        return EarlyStop(self.snapshot, declaration, protocol.stop_early and not protocol.support)
 
     def of_model(self, configuration: Configuration) -> Iterator[Finding]:
         """What trying the user's own model shows."""

@@ -40,14 +40,18 @@ def targets(
     """Those whose recordings are at hand. `training` is None where the training campaigns are not."""
     for fold, data in declaration.test_sets():
         samples = training if data.campaign is None else later.get(data.campaign)
-        if samples is None:
-            continue
-        recordings = np.ones(len(samples.recordings), dtype=bool)
-        for axis, groups in data.groups.items():
-            recordings &= samples.having(axis, groups)
-        for axis, groups in fold.selection.items() if data is fold else ():
-            recordings &= ~samples.having(axis, groups)
-        yield Target(fold, data, samples, recordings)
+        if samples is not None:
+            yield target_of(fold, data, samples)
+
+
+def target_of(fold: DeclaredFold, data: DeclaredSet, samples: Samples) -> Target:
+    """The test set in these samples."""
+    recordings = np.ones(len(samples.recordings), dtype=bool)
+    for axis, groups in data.groups.items():
+        recordings &= samples.having(axis, groups)
+    for axis, groups in fold.selection.items() if data is fold else ():
+        recordings &= ~samples.having(axis, groups)
+    return Target(fold, data, samples, recordings)
 
 
 def with_examples(

@@ -22,11 +22,12 @@ from ...analysis.store import (
     quieten_mlflow,
     to_json,
 )
+from ...analysis.store import format as fmt
 from ...analysis.verdict import find_members
 from ...analysis.writing import aside, clear_leftovers, staged
 from ...trainers import BY_GROUP, Configuration, FloatArray, InputError, Predictor, UserCode, listed
 from ...trainers.data.signals import Profile, gather, sensors_of
-from ...trainers.recipes import trainer_for
+from ...trainers.recipes import adaptable, needs_memory, trainer_for
 from ..config import FILES, StudyConfig, make_configuration
 from ..console import say
 from ..errors import ConfigError, RunsLost
@@ -35,6 +36,7 @@ from ..shipped import (
     ANY_UNITS,
     DESCRIPTION,
     KNOWN,
+    MEMORY,
     RECORDS,
     SOURCE,
     VERSION,
@@ -80,6 +82,8 @@ def export(
         raise ConfigError(f"{out} exists and is not an empty folder. Choose a new one.")
     if not allow_failed:
         _require_fit_to_ship(verdict)
+    if declaration.support and onnx:
+        raise ConfigError("An ONNX graph cannot be adapted, and the verdict is about that. Leave --onnx out.")
     if declaration.config.get("data.examples"):
         if stage or confidence or onnx:
             raise ConfigError(
@@ -113,6 +117,8 @@ def export(
     files = {DESCRIPTION: to_json(description), weights_file(configuration): model.weights}
     files |= _source_files(codes) | _known_signals(opened, declaration)
 
+    files |= _memory(opened, run, configuration, data, code)
+
     made_up = _made_up(description, configuration)
     converted = None
     if onnx:
@@ -124,6 +130,7 @@ def export(
     record = opened.record(run.run_id)
     # A run of an earlier release has not recorded it.
     examples = record.holds_examples or holds_examples(model.weights, trainer_for(configuration).file_format)
+    examples = examples or MEMORY in files
     beside = {CARD: model_card(description, declaration, verdict, costs, examples).encode()}
     if converted is not None:
         beside[ONNX] = converted.content
@@ -132,7 +139,7 @@ def export(
     if examples:
         say(f"note: {HOLDS_EXAMPLES}")
     # An export must not raise an older store's format, nor give a server what was withheld from it.
-    if opened.folder and opened.snapshot().views and not record.withheld:
+    if opened.folder and opened.snapshot().views and not record.withheld and MEMORY not in files:
         try:
             log_model(opened, run, out, {"verdict": verdict.status, "candidate": declaration.candidate_name})
         except (ConfigError, RunsLost, StoreError, OSError, sqlite3.Error) as error:
@@ -194,7 +201,19 @@ def _described(
         profile=Profile(declaration.rates, declaration.sizes),
         probe=probe,
         decoder=None if decoder is None else Decoder(**decoder),
+        support=declaration.support,
+        seed=record.seed or 0,
     )
+
+
+def _memory(
+    study: Study, run: StoredRun, configuration: Configuration, data: Path | None, code: Path | None
+) -> dict[str, bytes]:
+    """The run's training side, where `train.adapt=refit` cannot do without it."""
+    if not needs_memory(configuration):
+        return {}
+    task = prepare_recorded(study, study.record(run.run_id), data, code).task
+    return {MEMORY: fmt.pack_arrays(adaptable(configuration).memory(task) or {})}
 
 
 def _source_files(codes: Sequence[UserCode]) -> dict[str, bytes]:
@@ -209,7 +228,7 @@ def _axes(declaration: Declaration, values: Mapping[str, Any]) -> tuple[str, ...
     """The group columns that `predict` reads. To normalise by group as the study did, it needs them all."""
     config = declaration.config
     named = list(config.get("protocol.axes") or ())
-    if values.get("train.normalisation") in BY_GROUP:
+    if values.get("train.normalisation") in BY_GROUP or declaration.support:
         named += [*(config.get("protocol.rotate") or ()), config.get("protocol.population")]
     return tuple(dict.fromkeys(filter(None, named)))
 

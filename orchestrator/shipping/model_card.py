@@ -96,6 +96,11 @@ def _input(model: Description) -> Iterator[str]:
         yield f"- It predicts {_text(model.target)}, in the units of the training data."
     else:
         yield f"- Classes: {_text(', '.join(model.classes))}"
+    if model.support is not None:
+        yield (
+            f"- **It answers only once it is adapted to a person**, on {model.support.describe()} of theirs: "
+            "`trueshift adapt THIS_FOLDER DATA -o OUT`."
+        )
     if (sets := model.conformal) is not None:
         yield (
             f"- Prediction sets at confidence {sets['confidence']}, calibrated on {sets['n']} windows: "

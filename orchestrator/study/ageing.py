@@ -1,4 +1,4 @@
-"""Scores a study's frozen models on later campaigns, in `run` and in `rescore`. It needs no training data."""
+"""Scores a study's frozen models on later campaigns, in `run` and in `rescore`."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,6 +17,7 @@ from ...analysis.store import Declaration, DeclaredCampaign, Scoring, Snapshot, 
 from ...analysis.store import format as fmt
 from ...analysis.verdict import claims_of, find_members
 from ...trainers import Configuration, Predictions, listed
+from ...trainers.data import in_time_order
 from ...trainers.data.checks import Stretches, refuse_trained
 from ...trainers.data.reading import split_pattern
 from ...trainers.data.signals import Examples, Samples, examples_of, preparation_key, prepare
@@ -26,6 +27,7 @@ from ..config import StudyConfig, for_other_data, make_configuration
 from ..console import say
 from ..errors import ConfigError
 from ..planning import (
+    Supports,
     Target,
     check_campaigns,
     declare,
@@ -37,8 +39,10 @@ from ..planning import (
     with_later_people,
 )
 from ..tracking import Writer
-from ..work import Scorer, Track, load_like
+from ..work import Scorer, Track, load_like, require_trained
+from .adapting import score_adapted
 from .driving import driving
+from .replay import stored_dataset
 from .reporting import publish_report, store_signals
 
 # Runs of one configuration and stage, and the data sets that they lack: with True, on all windows.
@@ -160,6 +164,8 @@ def rescore(
     declaration = with_later_people(with_campaigns(declaration, protocol, history), protocol, later, history)
     examples = cache(lambda samples: examples_of(samples, prepare(samples, candidate), candidate.window))
     declaration = with_examples(declaration, targets(declaration, None, later), examples)
+    supports = _supports(before, config, candidate, later, code)
+    declaration = supports.declared(declaration) if supports else declaration
     gaps = unscored(snapshot, declaration, targets(declaration, None, later))
     configurations = {
         runs[0].config_hash: make_configuration(snapshot.record(runs[0].run_id).hyperparameters, config.code)
@@ -171,9 +177,44 @@ def rescore(
         declare(writer, declaration)
         writer.board.begin(declaration)
         score_gaps(gaps, declaration, configurations, writer, dispatcher)
+        if supports:
+            score_adapted(declaration, supports, writer, dispatcher)
         store_signals(writer, candidate, None, later)
         publish_report(writer)
     return writer.study
+
+
+def _supports(
+    before: Declaration,
+    config: StudyConfig,
+    candidate: Configuration,
+    later: dict[str, Samples],
+    code: Path | None,
+) -> Supports | None:
+    """A person keeps the support of their first campaign, so that takes the study's own recordings."""
+    if before.support is None:
+        return None
+    try:
+        _, dataset = stored_dataset(before.config, None, code)
+        require_trained(dataset.samples, before.data)
+    except ConfigError as error:
+        raise ConfigError(
+            "The supports lie in the study's own recordings, which have moved or changed. Add the campaign "
+            "to those in its config, and repeat `trueshift run`."
+        ) from error
+    at_hand = {**dataset.later, **later}
+    for _, data in before.test_sets():
+        for axis, groups in data.groups.items() if data.campaign not in (None, *at_hand) else ():
+            newcomers = set(groups) - set(dataset.samples.groups(axis))
+            if returned := [
+                name for samples in later.values() for name in samples.groups(axis) if name in newcomers
+            ]:
+                raise ConfigError(
+                    f"The support of {axis} {returned[0]} lies in campaign {data.campaign}. Give both "
+                    f"together."
+                )
+    ordered = {name: at_hand[name] for name in in_time_order(at_hand, config.protocol.campaign_order)}
+    return Supports(config.protocol, replace(dataset, later=ordered), candidate)
 
 
 def _refuse_taken_names(declaration: Declaration, later: dict[str, Samples]) -> None:

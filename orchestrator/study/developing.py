@@ -9,6 +9,7 @@ from ...analysis.store import format as fmt
 from ..config import ConfigSource, StudyConfig, compose
 from ..console import say
 from ..planning import DevelopmentPlan, refuse_imported
+from .adapting import score_adapted
 from .driving import driving, stored_study, train_missing
 
 
@@ -39,10 +40,13 @@ def develop_planned(plan: DevelopmentPlan) -> Study:
         plan.require_current(snapshot)  # under the lock: another driver may have written meanwhile
         known = {fmt.to_json(idea): number for number, idea in snapshot.ideas.items()}
         runs = []
-        for idea in plan.declarations(snapshot):
+        ideas = list(plan.declarations(snapshot))
+        for idea in ideas:
             number = known.get(fmt.to_json(idea))
             if number is None:
                 number = writer.add_document(DEVELOP, idea, "idea", fmt.as_text([idea.candidate_name]))
             runs += plan.runs(idea, number)
         train_missing("development", sorted(runs, key=lambda run: run.record.repeat or 0), writer, dispatcher)
+        for idea in ideas:
+            score_adapted(idea, plan.supports(idea.candidate or ""), writer, dispatcher)
     return writer.study

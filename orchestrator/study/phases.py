@@ -11,9 +11,10 @@ from ..cluster import Dispatcher, Training, bundled
 from ..config import ConfigSource, StudyConfig, compose
 from ..console import say
 from ..errors import ConfigError, RunsLost
-from ..planning import Controls, Outline, Plan, declare, targets
+from ..planning import Controls, Outline, Plan, Supports, declare, targets
 from ..tracking import Writer
 from ..work import load_table
+from .adapting import score_adapted
 from .ageing import score_gaps, unscored
 from .driving import driving, stored_study
 from .reporting import publish_report, store_signals
@@ -86,6 +87,7 @@ def _try_candidate(plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
     )
     score_gaps(gaps, declaration, plan.search.configurations, writer, dispatcher)
     candidate = plan.search.configurations[best]
+    score_adapted(declaration, Supports(plan.outline.config.protocol, dataset, candidate), writer, dispatcher)
     store_signals(writer, candidate, dataset.samples, dataset.later, plan.outline.config.tracking.windows)
     if plan.outline.config.conformal.staged:
         score_stages(plan, declaration, writer, dispatcher)

@@ -30,6 +30,7 @@ _TABLES = (
         "ageing_by_stage",
         "rotation",
         "learning_curve",
+        "support_curve",
         "uncertainty_budget",
         "compute",
     ),

@@ -8,7 +8,7 @@ from functools import partial, reduce
 
 from matplotlib.figure import Figure
 
-from ...analysis import AnalysisError, ClaimVerdict, plots
+from ...analysis import HELDOUT, AnalysisError, ClaimVerdict, plots
 from ...analysis.measures import ERRORS
 from ...analysis.store import Snapshot, added, confusion_page, describe_groups
 from ...analysis.store import format as fmt
@@ -68,7 +68,8 @@ def _drawn(name: str, draw: Callable[[], Figure]) -> Iterator[tuple[str, bytes]]
 def _pictures(
     snapshot: Snapshot, name: str, view: View, claims: Sequence[ClaimVerdict]
 ) -> Iterator[tuple[str, bytes]]:
-    ensembles = [find_members(snapshot, fold) for fold in view.folds]
+    key = snapshot.declaration.judged_key(HELDOUT) if snapshot.declaration else HELDOUT
+    ensembles = [find_members(snapshot, fold, key) for fold in view.folds]
     if not any(members.runs for members in ensembles):
         return
     if claims:

@@ -140,7 +140,7 @@ def test_the_page_has_every_section_and_needs_nothing_else(page):
     always = [
         one.name
         for one in SECTIONS
-        if one.name not in ("learning", "activity", "agreement", "sets", "conformal")
+        if one.name not in ("learning", "support", "activity", "agreement", "sets", "conformal")
     ]  # those are opt-in
     assert re.findall(r'<section id="(\w+)"', page) == ["verdict", "beside", "why", *always]
     assert "no data" not in page and "simulated data" in page and "no legal assessment" in page

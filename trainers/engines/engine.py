@@ -82,7 +82,7 @@ class StoppingSet:
 # The `train` keys that every engine here honours at any value. Any other must have its default.
 _HONOURED = frozenset(
     {"lr", "batch_size", "max_epochs", "patience", "plateau_patience", "plateau_factor", "momentum"}
-    | {"weight_decay", "clip", "stop_on"}
+    | {"weight_decay", "clip", "stop_on", "adapt"}
 )
 _CHOICES: Mapping[str, tuple[str, ...]] = {
     "schedule": ("static", "plateau"),

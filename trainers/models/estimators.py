@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -118,13 +118,46 @@ def _with_texts(data: bytes, change: Callable[[str], str]) -> bytes:
 
 def fit_estimator(task: Task, seed: int) -> FittedEstimator:
     """The configuration's estimator, fitted on the training windows."""
-    configuration = task.configuration
-    labels = task.lessons(task.train)
-    inputs = _statistics(configuration, task.values, task.train.starts)
+    inputs, labels = training_rows(task).values()
     rows = inputs.reshape(-1, inputs.shape[-1])
-    centre, scale = fit_normalisation(rows, np.ones(len(rows), bool), configuration.train.normalisation)
+    centre, scale = fit_normalisation(rows, np.ones(len(rows), bool), task.configuration.train.normalisation)
+    estimator = _fitted(task, seed, (inputs - centre) / scale, labels)
+    return FittedEstimator(task.configuration, task.classes, estimator, centre, scale, task.target_scale)
+
+
+def training_rows(task: Task) -> dict[str, FloatArray]:
+    """The statistics of the training windows, and what is to be given for each."""
+    inputs = _statistics(task.configuration, task.values, task.train.starts)
+    return {"inputs": inputs, "labels": task.lessons(task.train)}
+
+
+def adapt_estimator(
+    fitted: FittedEstimator, support: Task, seed: int, memory: Mapping[str, FloatArray] | None
+) -> FittedEstimator:
+    """Fitted again on its `training_rows` and the support's, or changed by the user's function."""
+    part = support.configuration.train.adapt
+    inputs, labels = training_rows(
+        support.scaled_as((fitted.centre, fitted.scale), fitted.target_scale)
+    ).values()
+    if part is not None and part.code is not None:
+        seed_everything(seed, 0)
+        with running(support.configuration.model), part.code.blamed():
+            made = part.code.load()(
+                fitted.estimator, (inputs - fitted.centre) / fitted.scale, labels, **part.params
+            )
+        return fitted if made is None else replace(fitted, estimator=made)
+    if memory is None:
+        raise InputError(
+            "train.adapt=refit needs the training side, which this export has lost. Export it again."
+        )
+    inputs, labels = np.concatenate([memory["inputs"], inputs]), np.concatenate([memory["labels"], labels])
+    return replace(fitted, estimator=_fitted(support, seed, (inputs - fitted.centre) / fitted.scale, labels))
+
+
+def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray) -> Any:
+    configuration = task.configuration
     with running(configuration.model):
-        estimator = _make(task, seed)
+        estimator = _make(task, seed, len(labels))
         _require_right_kind(estimator, configuration)
         seed_everything(seed, 0)
         set_random_state(estimator, epoch_seed(seed, 0))  # a fixed one would make all repeats the same
@@ -140,8 +173,8 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
                     f"{configuration.model.name} takes no weights. Set train.class_weights=none."
                 )
             extra[f"{prefix}sample_weight"] = compute_sample_weight("balanced", labels)
-        estimator.fit((inputs - centre) / scale, labels, **extra)
-    return FittedEstimator(configuration, task.classes, estimator, centre, scale, task.target_scale)
+        estimator.fit(inputs, labels, **extra)
+    return estimator
 
 
 def _require_right_kind(estimator: Any, configuration: Configuration) -> None:
@@ -166,8 +199,8 @@ def _statistics(configuration: Configuration, values: FloatArray, starts: IntArr
     return window_statistics(values, starts, configuration.window.length, kind)
 
 
-def _make(task: Task, seed: int) -> Any:
-    model, labels = task.configuration.model, task.train.labels
+def _make(task: Task, seed: int, rows: int) -> Any:
+    model = task.configuration.model
     params = {key: value for key, value in model.params.items() if key != "statistics"}
     if model.makes is not None:
         return make_own(replace(model, params=params), seed, **task.sizes)
@@ -183,7 +216,7 @@ def _make(task: Task, seed: int) -> Any:
         return RandomForestRegressor(params["trees"], min_samples_leaf=5, max_features=1 / 3)
     if model.name == "knn":
         kind = KNeighborsClassifier if of_classes else KNeighborsRegressor
-        return kind(min(params["neighbours"], len(labels)), algorithm="brute")
+        return kind(min(params["neighbours"], rows), algorithm="brute")
     if model.name == "svm":
         return PairwiseSVM(params["c"]) if of_classes else SVR(C=params["c"])
     return GaussianNB()

@@ -2,9 +2,11 @@
 
 import re
 import time
+from collections.abc import Mapping
 
 import numpy as np
 
+from ..arrays import FloatArray
 from ..configuration import ESTIMATORS, ModelSpec
 from ..predictor import Classifier, Predictor
 from ..task import Listener, Member, Result, Task
@@ -20,7 +22,8 @@ class EstimatorTrainer(Trainer):
     file_format = "skops"
     imports = ("sklearn",)
     by_epochs = False
-    train_keys = ("class_weights", "normalisation")
+    train_keys = ("class_weights", "normalisation", "adapt")
+    adapts = ("refit", "_target_")
 
     @classmethod
     def knows(cls, made: type) -> bool:
@@ -45,6 +48,17 @@ class EstimatorTrainer(Trainer):
         from ..models.estimators import FittedEstimator
 
         return FittedEstimator.from_bytes(self.configuration, classes, weights)
+
+    def adapt(self, weights: bytes, member: Member, memory: Mapping[str, FloatArray] | None) -> bytes:
+        from ..models.estimators import FittedEstimator, adapt_estimator
+
+        fitted = FittedEstimator.from_bytes(self.configuration, member.task.classes, weights)
+        return adapt_estimator(fitted, member.task, member.seed, memory).to_bytes()
+
+    def memory(self, task: Task) -> Mapping[str, FloatArray]:
+        from ..models.estimators import training_rows
+
+        return training_rows(task)
 
     def load_unseeded(self, weights: bytes, classes: int, device: str) -> Predictor:
         from ..models import running

@@ -20,7 +20,7 @@ class LightningTrainer(ModuleTrainer):
     kind = "lightning"
     train_keys = (
         "batch_size", "max_epochs", "patience", "clip", "normalisation", "precision", "stop_on", "augment",
-        "sampler",
+        "sampler", "adapt",
     )  # fmt: skip
     refused_keys = ("loss", "optimiser", "schedule", "class_weights", "weight_decay")
 

@@ -1,12 +1,13 @@
 """Networks: trained by epochs in our own loop, by whichever engine suits."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..arrays import FloatArray
 from ..configuration import NETWORKS, Configuration, ModelSpec, require_few_weights
 from ..predictor import Classifier
 from ..task import Listener, Member, Result, Task
@@ -25,6 +26,7 @@ class ModuleTrainer(Trainer):
     """What all models have in common that are one `torch.nn.Module`, whoever trains it."""
 
     file_format = "safetensors"
+    adapts = ("head", "all", "_target_")
 
     def build(self, configuration: Configuration, channels: int, classes: int, seed: int) -> "nn.Module":
         """The module with all its layers, as a training begins with it."""
@@ -38,6 +40,15 @@ class ModuleTrainer(Trainer):
         saved = SavedNetwork.from_bytes(weights)
         network = self.build(self.configuration, saved.channels, classes, 0)
         return FrozenNetwork.of(self.configuration, classes, network, saved, device)
+
+    def adapt(self, weights: bytes, member: Member, memory: Mapping[str, FloatArray] | None) -> bytes:
+        from ..engines import tune
+        from ..models import FrozenNetwork, SavedNetwork
+
+        model = self.load_classifier(weights, member.task.classes, "cpu")
+        assert isinstance(model, FrozenNetwork)
+        tune(model, replace(member, task=member.task.scaled_as(model.normalisation, model.target_scale)))
+        return replace(SavedNetwork.from_bytes(weights), weights=model.network.state_dict()).to_bytes()
 
     def result_of(self, task: Task, fit: "Fit") -> Result:
         """What an engine handed back, with its best weights saved."""

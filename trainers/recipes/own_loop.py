@@ -1,10 +1,13 @@
 """A `Recipe`: it trains in a loop of its own, or has ours train a network with its objective."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
+from ..arrays import FloatArray
 from ..configuration import PARTS, ModelSpec, TrainSpec
 from ..errors import InputError, UserCodeError
 from ..predictor import Classifier, Predictor
+from ..recipe import Recipe
 from ..task import Listener, Member, Result, Task
 from ..usercode import derives_from
 from .runner import Place
@@ -36,6 +39,23 @@ class RecipeTrainer(Trainer):
 
         return FittedRecipe.from_bytes(self.configuration, classes, weights, device)
 
+    @property
+    def learns_from_support(self) -> bool:
+        return super().learns_from_support or self._has_adapt()
+
+    def adapt(self, weights: bytes, member: Member, memory: Mapping[str, FloatArray] | None) -> bytes:
+        from .running import FittedRecipe, RecipeRun
+
+        fitted = FittedRecipe.from_bytes(self.configuration, member.task.classes, weights, "cpu")
+        member = replace(member, task=member.task.scaled_as(fitted.normalisation, fitted.target_scale))
+        RecipeRun(member, "cpu", Listener()).adapt(fitted.recipe)
+        return fitted.to_bytes()
+
+    def _has_adapt(self) -> bool:
+        """What a function makes is only known once it is called, so that is taken on trust."""
+        code = self.configuration.model.code
+        return code is not None and getattr(code.load(), "adapt", None) is not Recipe.adapt
+
     def trial(self, task: Task, seed: int = 0) -> tuple[Result, list[str]]:
         """A recipe that is stopped leaves no weights, so it is asked for one epoch."""
         listener = Trial(stops=False)
@@ -65,7 +85,7 @@ class RecipeTrainer(Trainer):
             return  # it diverged, which is an outcome and no mistake
         changed = [key for key in PARTS if getattr(self.configuration.train, key) != getattr(TrainSpec, key)]
         for key in changed:
-            if self.train_keys is None and key not in run.honoured:
+            if self.train_keys is None and key not in (*run.honoured, "adapt"):
                 calls = "run.loss or run.fit" if key == "loss" else "run.fit"
                 raise InputError(
                     f"train.{key} has no effect on {name}, which does not call {calls}. Remove it."
@@ -93,7 +113,7 @@ class RocketTrainer(RecipeTrainer):
     """MiniROCKET is a `Recipe` without epochs."""
 
     by_epochs = False
-    train_keys = ("class_weights", "normalisation")
+    train_keys = ("class_weights", "normalisation", "adapt")
     imports = ("sklearn", "sktime_cython")
 
     @classmethod

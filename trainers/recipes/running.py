@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -116,6 +117,13 @@ class RecipeRun(Listener):
             except _Ended:
                 pass
         return fitted, replace(self._result, seconds={"prepare": 0.0, "train": time.perf_counter() - began})
+
+    def adapt(self, recipe: Recipe) -> None:
+        """Has a fitted recipe learn from the support, which is the task's training side."""
+        task = self._member.task
+        seed_everything(self._member.seed, 0)
+        with numerics(self.settings.precision), training(task.configuration), suppress(_Ended):
+            recipe.adapt(task.window_set(task.train), self)
 
     def report(self, epoch: int, **losses: float) -> None:
         values = {name: float(torch.as_tensor(value).detach()) for name, value in losses.items()}

@@ -3,8 +3,9 @@
 import gc
 import time
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from cachetools import TTLCache, cached
@@ -39,6 +40,7 @@ class Trainer(Runner):
     """
 
     imports = ("torch",)
+    adapts: ClassVar[tuple[str, ...]] = ()  # the values of `train.adapt` that its `adapt` takes
 
     @abstractmethod
     def fit(self, member: Member, place: Place, listener: Listener) -> Result:
@@ -47,6 +49,19 @@ class Trainer(Runner):
     @abstractmethod
     def load_classifier(self, weights: bytes, classes: int, device: str) -> Classifier:
         """The model from the weights that `fit` gave."""
+
+    @property
+    def learns_from_support(self) -> bool:
+        """Whether a support's labels change its model."""
+        return self.configuration.train.adapt is not None
+
+    def adapt(self, weights: bytes, member: Member, memory: Mapping[str, FloatArray] | None) -> bytes:
+        """The weights after learning from a support, which is the training side of the member's task."""
+        raise NotImplementedError
+
+    def memory(self, task: Task) -> Mapping[str, FloatArray] | None:
+        """What `adapt` needs of the training side, beside the weights."""
+        return None
 
     def fit_bundle(
         self, members: Sequence[Member], place: Place, listener: Listener

@@ -1,14 +1,23 @@
 """What in the data, or in a fold of them, would fool a user."""
 
 from .channels import device_rates, repeated_share, respelt_labels, table_concerns
-from .copies import Sketch, Stretches, content_hashes, later_copies, refuse_excerpts, refuse_trained
+from .copies import (
+    Sketch,
+    Stretches,
+    content_hashes,
+    copy_concerns,
+    later_copies,
+    refuse_excerpts,
+    refuse_trained,
+)
 from .cues import cue_concerns, example_measures, give_aways, is_bookkeeping
 from .people import spelt_anew, unused_people
 from .sides import fold_concerns
 from .targets import closeness_to_target
 
 __all__ = [
-    "Sketch", "Stretches", "closeness_to_target", "content_hashes", "cue_concerns", "device_rates",
-    "example_measures", "fold_concerns", "give_aways", "is_bookkeeping", "later_copies", "refuse_excerpts",
-    "refuse_trained", "repeated_share", "respelt_labels", "spelt_anew", "table_concerns", "unused_people",
+    "Sketch", "Stretches", "closeness_to_target", "content_hashes", "copy_concerns", "cue_concerns",
+    "device_rates", "example_measures", "fold_concerns", "give_aways", "is_bookkeeping", "later_copies",
+    "refuse_excerpts", "refuse_trained", "repeated_share", "respelt_labels", "spelt_anew", "table_concerns",
+    "unused_people",
 ]  # fmt: skip

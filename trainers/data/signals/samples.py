@@ -192,13 +192,15 @@ class Samples:
         kinds = self.labels[order] if self.events is None else self.recording_at(order)
         for places in rows_by_key(kinds):
             block[order[places]] = np.arange(len(places)) * _BLOCKS // len(places)
-        groups: dict[str, tuple[tuple[str, ...], IntArray]] = {
-            BLOCK: (tuple(str(n + 1) for n in range(_BLOCKS)), block)
-        }
+        return self.parted(BLOCK, tuple(str(n + 1) for n in range(_BLOCKS)), block)
+
+    def parted(self, new_axis: str, parts: tuple[str, ...], part: IntArray) -> "Samples":
+        """With one more axis, on which each sample has the group `parts[part]`."""
+        groups: dict[str, tuple[tuple[str, ...], IntArray]] = {new_axis: (parts, part)}
         for axis, column in self.recordings.items():
             names, codes = _coded(pd.Categorical(column))
             groups[str(axis)] = (names, np.repeat(codes, np.diff(self.bounds)))
-        return replace(self, cuts=None)._grouped(groups)  # a block may end within a window
+        return replace(self, cuts=None)._grouped(groups)  # a part may end within a window
 
     def _in_time_order(self, span: slice) -> IntArray:
         return np.arange(span.stop - span.start) if self.time is None else as_recorded(self.elapsed(span))

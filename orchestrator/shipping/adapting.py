@@ -1,0 +1,117 @@
+"""Adapts an exported model to one person, as its study did with each person that it held out."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from ...analysis.store import format as fmt
+from ...analysis.store import to_json
+from ...analysis.writing import clear_leftovers, staged
+from ...trainers import InputError, listed
+from ...trainers.data.signals import Examples, Windows, examples_of, prepare
+from ...trainers.data.splits import timelines
+from ...trainers.recipes import Support, adaptable, trainer_for
+from ...trainers.recipes import adapt as adapt_weights
+from ..config import remember_content, vouched_for
+from ..console import say
+from ..errors import ConfigError
+from ..shipped import CONTENT, DESCRIPTION, MEMORY, Data, Description, Model, weights_file
+from ..work import answered, probe_windows
+from .model_card import CARD
+
+
+def adapt(
+    model: str | PathLike[str],
+    data: Data,
+    out: str | PathLike[str],
+    overrides: Sequence[str] = (),
+    code: Path | None = None,
+) -> Description:
+    """Writes into the new folder `out` the exported model, adapted to the first examples in `data`.
+
+    `data` are one person's recordings on one device. Just as many of them are used as the verdict is about.
+    """
+    out = Path(out).absolute()
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise ConfigError(f"{out} exists and is not an empty folder. Choose a new one.")
+    loaded = Model(model, code, to_adapt=True)
+    about = loaded.description
+    if about.support is None:
+        raise ConfigError(
+            f"{model} was judged without protocol.support, so no verdict would cover it adapted."
+        )
+    if about.adjustment is not None:
+        raise ConfigError(f"{model} is adapted already. Adapt the export that it was made from.")
+    _, samples, suited, notes = loaded.read(data, overrides)
+    for note in notes:
+        say(f"note: {note}")
+    if suited.train.normalisation != "subject":
+        loaded.mind_units(samples, suited, prepare(samples, suited), allowed=False)
+    examples = examples_of(samples, prepare(samples, suited.before_support()), suited.window)
+    support = Support.of(examples, _first_windows(examples, about), about.classes)
+    if adaptable(loaded.configuration).learns_from_support and not len(support.windows):
+        raise InputError(
+            f"The model learns from labels, and the support in {samples.source} has none of its own."
+        )
+
+    content = Path(model, CONTENT)
+    weights = (content / weights_file(loaded.configuration)).read_bytes()
+    memory = (
+        fmt.unpack_arrays((content / MEMORY).read_bytes(), "training side")
+        if (content / MEMORY).exists()
+        else None
+    )
+    configuration = vouched_for(loaded.configuration, [weights])
+    weights, adjustment = adapt_weights(
+        configuration, weights, len(about.classes), support, about.seed, memory
+    )
+    about = replace(about, weights=fmt.file_hash(weights), adjustment=adjustment)
+    if configuration.model.code is not None and configuration.model.code.vouched:
+        remember_content([about.weights])
+    if about.probe and (windows := probe_windows(about.probe, configuration, about.channels)):
+        predictor = trainer_for(configuration).load(weights, len(about.classes))
+        probed = [predictor.probabilities(*windows) for _ in range(2)]
+        about = replace(about, probe=answered(about.probe, probed, configuration, "cpu"))
+    _write(Path(model), out, about, {weights_file(configuration): weights})
+    return about
+
+
+def _first_windows(examples: Examples, about: Description) -> Windows:
+    assert about.support is not None
+    examples.require_some()
+    samples = examples.samples
+    axes = (axis for axis in dict.fromkeys(("subject", "device", *about.axes)) if axis != "recording")
+    if several := [axis for axis in axes if len(samples.groups(axis)) > 1]:
+        names = listed(samples.groups(several[0]), 4)
+        raise InputError(f"A model is adapted to one {several[0]}, but {samples.source} has {names}.")
+    if unknown := [label for label in samples.classes if label not in about.classes]:
+        say(f"note: the model cannot learn {listed(unknown)}, since it was not trained on them.")
+    (timeline,) = timelines(examples, ()).values()
+    windows = timeline.first(about.support.unit, about.support.size)
+    if windows is None:
+        raise InputError(
+            f"The verdict is about a support of {about.support.describe()}. {samples.source} has less."
+        )
+    if len(windows) < len(timeline.windows):
+        say(f"note: as in the study, only the first {about.support.describe()} adapt the model.")
+    return windows
+
+
+def _write(model: Path, out: Path, about: Description, files: dict[str, bytes]) -> None:
+    """A copy of the export, without the training side that a refit has now used."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    clear_leftovers(out.parent)
+    with staged(out.resolve()) as folder:
+        shutil.copytree(model, folder, symlinks=True, ignore=shutil.ignore_patterns(MEMORY))
+        card = (model / CARD).read_text(
+            "utf-8"
+        ) + "\n**This copy is adapted to one person, and is for them alone.**\n"
+        changed = {
+            Path(CONTENT, name): data for name, data in (files | {DESCRIPTION: to_json(about)}).items()
+        }
+        for name, data in (changed | {Path(CARD): card.encode()}).items():
+            if not (folder / name).resolve().is_relative_to(folder):
+                raise ConfigError(f"{model / name} is a link that leads out of the export.")
+            (folder / name).write_bytes(data)

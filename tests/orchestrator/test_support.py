@@ -1,0 +1,195 @@
+"""Support sets: each person's first examples adapt the model, and the rest judge it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from recordings import pulses, tiny, walks
+
+from trueshift.analysis.report import render
+from trueshift.orchestrator import ConfigError, develop, run_study
+from trueshift.orchestrator.config import compose
+from trueshift.orchestrator.planning import overview
+from trueshift.orchestrator.shipped import Model
+from trueshift.orchestrator.shipping import adapt, export
+from trueshift.orchestrator.study import rescore
+from trueshift.trainers import Configuration, InputError, WindowSpec
+from trueshift.trainers.data import DataSpec
+from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.signals import Samples, examples_of, prepare
+from trueshift.trainers.data.splits import timelines, touching
+
+PULSE = ("data.columns.target=pulse", "protocol.ceiling=5", "model=svm")
+OFFSET = (*PULSE, "train.adapt=offset", "protocol.support={recordings:1}")
+OVER_PEOPLE = ("protocol.population=subject", "protocol.rotate_repeats=1", "protocol.share=0.3")
+
+
+def shifted(subjects=3, **options):
+    """Each person has a level of their own, as far from the others' as one class is from the next."""
+    frame = walks(subjects=subjects, devices=1, takes=3, length=40, **options)
+    shift = 2.0 * frame["subject"].str[1:].astype(int)
+    return frame.assign(
+        x=frame["x"] + shift, y=frame["y"] - shift, z=frame["z"] - 2.0 * (frame["label"] == "b")
+    )
+
+
+def timeline(frame, length=8, step=4):
+    samples = Samples.of(read_table(DataSpec(channels=("x",), columns={"target": "pulse"}), frame=frame))
+    window = WindowSpec(length, step)
+    return timelines(
+        examples_of(samples, prepare(samples, Configuration(window=window)), window), ["subject"]
+    )[("s1",)]
+
+
+def test_a_support_is_first_in_time_whatever_the_names_and_rows():
+    frame = pulses(subjects=1, takes=3)
+    backwards = timeline(frame.assign(time=frame["time"] - 200 * frame["recording"].str[-1].astype(int)))
+    assert set(backwards.examples.recording(backwards.first("recordings", 1))) == {2}
+    assert backwards.first("recordings", 4) is None
+    seconds = backwards.first("seconds", 8)
+    assert len(seconds) == 14 + 4
+    assert touching(backwards.windows, seconds, 8).sum() == len(seconds) + 1
+    table = timeline(frame.assign(recording="all").sample(frac=1, random_state=0), length=1, step=1)
+    assert sorted(table.first("examples", 10).targets) == pytest.approx(sorted(frame["pulse"][:10]))
+
+
+def test_the_verdict_is_after_the_support_and_a_later_campaign_keeps_it(tmp_path):
+    words = tiny(tmp_path, pulses(takes=3, offset=15, campaign="1"), *OFFSET, *OVER_PEOPLE)
+    study = run_study(None, words)
+    verdict = study.verdict()
+    assert verdict.status == "pass"
+    assert "after 1 recording of their own" in verdict.headline
+    assert verdict.baselines["unadapted"] > 10 > 5 > verdict.population.median_person
+    run_id = verdict.population.people[0].median_run
+    assert set(study.predictions(run_id)["recording"].str.split("_").str[1]) == {"1", "2"}
+    assert len(study.predictions(run_id, "heldout, unadapted")) == 1.5 * len(study.predictions(run_id))
+    assert study.support_curve()["size"].tolist() == [0, 1, 2]
+    assert "How long must the support be?" in render(study)
+    assert study.verify().ok
+
+    later = pulses(seed=1, offset=15, campaign="2")
+    later.assign(pulse=later["pulse"] + 9).to_parquet(tmp_path / "later.parquet")
+    aged = rescore(study.folder, tmp_path / "later.parquet", overrides=["cluster=debug"]).verdict()
+    assert aged.later_populations[0].median_person == pytest.approx(9, abs=2)
+    assert aged.status == "fail"
+
+    trainings = len(study.snapshot().trainings)
+    longer = run_study(None, [*words, "protocol.support={recordings:2}"])
+    assert (len(longer.snapshot().trainings), longer.verdict().population.attempt) == (trainings, 2)
+
+
+def test_the_headline_says_when_the_support_alone_is_as_good(tmp_path):
+    frame = pulses(offset=15)
+    frame["pulse"] = frame.groupby("subject")["pulse"].transform("mean") + frame["z"] / 10
+    verdict = run_study(None, tiny(tmp_path, frame, *OFFSET, "protocol.repeats=1")).verdict()
+    assert verdict.baselines["support_only"] < 0.1
+    assert "support alone, with no model from other people, is as good" in verdict.headline
+
+
+OWN = """
+import numpy as np
+from trueshift.trainers import Recipe
+
+def nudge(network, support):
+    network.head.bias.data += 0.01 * len(support)
+
+class Nearest(Recipe):
+    def fit(self, train, stopping, run):
+        self.adapt(train, run)
+    def adapt(self, support, run):
+        means = support.array().mean(axis=1)
+        self.means = np.stack([means[support.labels == code].mean(axis=0) for code in range(run.classes)])
+    def predict_proba(self, windows):
+        distances = np.linalg.norm(windows.array().mean(axis=1)[:, None] - self.means, axis=2)
+        return np.eye(len(self.means))[distances.argmin(axis=1)]
+    def state_dict(self):
+        return {"means": self.means}
+    def load_state_dict(self, state):
+        self.means = state["means"]
+"""
+slow = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("way", "helps"),
+    [
+        (("model=knn", "train.adapt=refit"), True),
+        pytest.param(("model=mlp", "train.adapt=head"), True, marks=slow),
+        pytest.param(("model=cnn", "train.adapt={name:all,lr:0.01}"), True, marks=slow),
+        pytest.param(("model=naive_bayes", "train.normalisation=subject"), False, marks=slow),
+        pytest.param(("model._target_=own.Nearest",), True, marks=slow),
+        pytest.param(("model=gru", "train.adapt=own.nudge"), False, marks=slow),
+    ],
+)
+def test_an_export_is_adapted_just_as_it_was_judged(tmp_path, monkeypatch, way, helps):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text(OWN)
+    frame = shifted()
+    study = run_study(
+        None, tiny(tmp_path, frame, *way, "protocol.support={per_class:6}", "protocol.repeats=1")
+    )
+    verdict = study.verdict()
+    if helps:
+        assert verdict.stages[0].median > 0.9 > verdict.baselines["unadapted"]
+    run_id = export(study.folder, tmp_path / "model", allow_failed=True).run_id
+    own = frame.loc[frame["subject"].isin(verdict.stages[0].held_out["subject"])]
+    with pytest.raises(ConfigError, match="trueshift adapt"):
+        Model(tmp_path / "model").predict(own)
+    with pytest.raises(InputError, match="adapted to one subject"):
+        adapt(tmp_path / "model", frame, tmp_path / "own")
+    adapt(tmp_path / "model", own, tmp_path / "own")
+    assert not list((tmp_path / "own").rglob("training.npz"))
+    # One class alone, so a normalisation that was not frozen would answer otherwise.
+    shipped = Model(tmp_path / "own").predict(own.query("label == 'b'"), {"any_units": True})
+    both = study.predictions(run_id).merge(shipped, on=["recording", "start"])
+    assert len(both) == 27 - 6 - 1
+    assert both["p(a)_x"].to_numpy() == pytest.approx(both["p(a)_y"].to_numpy(), abs=2e-4)
+
+
+def test_a_class_that_lies_wholly_in_the_support_leaves_the_rule(tmp_path):
+    words = ("model=knn", "train.adapt=refit", "protocol.support={recordings:3}", "protocol.repeats=1")
+    verdict = run_study(None, tiny(tmp_path, walks(devices=1, takes=3), *words)).verdict()
+    assert (verdict.stages[0].classes, verdict.stages[0].median, verdict.never_scored) == (2, 1, ("a",))
+
+
+def test_a_copy_of_the_support_in_the_rest_is_refused(tmp_path):
+    frame = pulses(takes=3, length=200)
+    again = frame.query("recording.str.endswith('_0')")
+    frame = pd.concat(
+        [
+            frame,
+            again.iloc[np.arange(len(again)) % 200 > 9].assign(
+                time=again["time"] + 900, recording=again["recording"] + "b"
+            ),
+        ]
+    )
+    with pytest.raises(InputError, match="the support sets"):
+        overview(compose(None, tiny(tmp_path, frame, *OFFSET)))
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("protocol.support={recordings:2}", "leaves nothing to judge of subject s1"),
+        ("protocol.support={recordings:1.5}", "must be one of recordings"),
+        ("protocol.support=null", "no effect without protocol.support"),
+        ("train.adapt=none", "would not change svm"),
+        ("train.adapt=head", "cannot adapt svm"),
+    ],
+)
+def test_what_cannot_apply_is_refused(tmp_path, setting, message):
+    with pytest.raises((ConfigError, InputError), match=message):
+        overview(compose(None, tiny(tmp_path, pulses(), *OFFSET, setting)))
+
+
+def test_a_support_may_not_tell_a_diagnosis(tmp_path):
+    frame = walks(subjects=6, devices=1, classes=2)
+    frame = frame.loc[(frame["subject"].str[1:].astype(int) % 2 == 0) == (frame["label"] == "a")]
+    words = tiny(tmp_path, frame, "model=knn", "train.adapt=refit", OFFSET[-1], *OVER_PEOPLE)
+    with pytest.raises(ConfigError, match="would tell it to the model"):
+        overview(compose(None, words))
+
+
+def test_ideas_are_compared_after_their_supports(tmp_path):
+    words = tiny(tmp_path, pulses(offset=15), *OFFSET, *OVER_PEOPLE, "protocol.develop_on=[s1,s2]")
+    (idea,) = develop(None, words).ideas()
+    assert idea.worst < 5

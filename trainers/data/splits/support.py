@@ -1,0 +1,137 @@
+"""Support sets: the first examples of one person, to which a model is adapted before it answers the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import BoolArray, IntArray, rows_by_key
+from ...errors import InputError
+from ..names import in_time_order
+from ..signals import Examples, Samples, Windows
+from .campaigns import CAMPAIGN
+
+SUPPORT_UNITS = ("recordings", "seconds", "examples", "per_class")
+Person = tuple[str, ...]  # their group on each axis that tells people and their devices apart
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """One person's windows in the order of time, with or without a label."""
+
+    examples: Examples
+    recordings: BoolArray  # theirs
+    windows: Windows
+
+    def first(self, unit: str, size: float) -> Windows | None:
+        """The windows of a support of this size, in the order of their samples. None if there are too few."""
+        chosen = getattr(self, f"_first_{unit}")(size)
+        if chosen is None or not chosen.any():
+            return None
+        return self.windows[np.flatnonzero(chosen)[np.argsort(self.windows.starts[chosen], kind="stable")]]
+
+    def _first_recordings(self, count: float) -> BoolArray | None:
+        return self._up_to(self._recording_numbers, int(count))
+
+    def _first_examples(self, count: float) -> BoolArray | None:
+        return self._up_to(self._example_numbers, int(count))
+
+    def _first_per_class(self, count: float) -> BoolArray:
+        """A class that they have less of gives all that it has."""
+        numbers = pd.Series(self._example_numbers).groupby(self.windows.labels).rank(method="dense")
+        return (numbers.to_numpy() <= count) & (self.windows.labels >= 0)
+
+    def _first_seconds(self, seconds: float) -> BoolArray | None:
+        """The pauses between recordings do not count."""
+        if self.examples.samples.time is None:
+            raise InputError("protocol.support counts seconds, but the data have no clock. Count examples.")
+        start, end = self.examples.times(self.windows)
+        begins = np.diff(self._recording_numbers, prepend=-1) != 0
+        steps = np.where(begins, end - start, np.diff(end, prepend=end[0]).clip(min=0))
+        elapsed = np.cumsum(steps)
+        # Windows stand a step apart, so a support that was cut at its very length ends that much earlier.
+        lasts = elapsed[-1] + np.median(steps) + (end[0] - start[0]) / max(1, self.examples.spec.length - 1)
+        return elapsed < seconds - 1e-6 if lasts >= seconds - 1e-6 else None
+
+    def _up_to(self, numbers: IntArray, count: int) -> BoolArray | None:
+        """All until `count` with a label have passed. Where nothing has a label, each counts."""
+        labelled = self.windows.labels >= 0
+        counted = np.unique(numbers[labelled] if labelled.any() else numbers)
+        return numbers <= counted[count - 1] if len(counted) >= count else None
+
+    @property
+    def _recording_numbers(self) -> IntArray:
+        return pd.factorize(self.examples.recording(self.windows))[0]
+
+    @property
+    def _example_numbers(self) -> IntArray:
+        return pd.factorize(self.examples.units(self.windows))[0]
+
+
+def timelines(
+    examples: Examples, axes: Sequence[str], campaigns: Sequence[str] = ()
+) -> dict[Person, Timeline]:
+    """That of each person who has a window. `campaigns` are those whose order is declared."""
+    samples = examples.samples
+    table = samples.recordings
+    person_of = table.groupby(list(axes)).ngroup().to_numpy() if axes else np.zeros(len(table), int)
+    every = examples.every
+    recording = examples.recording(every)
+    rank = np.zeros(len(table), int)
+    for own in rows_by_key(person_of):
+        rank[_in_time_order(samples, own, campaigns)] = np.arange(len(own))
+    # The rows of a table may stand in any order. A signal's clock may have been reset.
+    is_table = examples.spec.length == 1 and samples.time is not None
+    order = np.lexsort((examples.times(every)[0] if is_table else every.starts, rank[recording]))
+    found = {}
+    for rows in rows_by_key(person_of[recording[order]]):
+        first = recording[order[rows[0]]]
+        person = tuple(str(table[axis].iloc[first]) for axis in axes)
+        found[person] = Timeline(examples, person_of == person_of[first], every[order[rows]])
+    return found
+
+
+def touching(windows: Windows, support: Windows, length: int) -> BoolArray:
+    """[windows]: those that share a sample with the support."""
+    before = np.searchsorted(support.starts, windows.starts - length, side="right")
+    return np.searchsorted(support.starts, windows.starts + length) > before
+
+
+def compacted(examples: Examples, support: Windows) -> tuple[IntArray, Windows]:
+    """The samples that the support holds, and its windows as they lie among those alone."""
+    samples = np.unique(support.starts[:, None] + np.arange(examples.spec.length))
+    return samples, replace(support, starts=np.searchsorted(samples, support.starts))
+
+
+def recorded_within(examples: Examples, support: Windows) -> BoolArray:
+    """[samples]: those, as they were recorded, from which the support's windows come."""
+    samples = examples.samples
+    clock = samples.rows if samples.time is None else samples.time
+    inside = np.zeros(len(samples), dtype=bool)
+    start, end = examples.times(support)
+    recording = examples.recording(support)
+    for own in rows_by_key(recording):
+        span = slice(*samples.bounds[recording[own[0]] + np.arange(2)])
+        begun = np.searchsorted(np.sort(start[own]), clock[span], side="right")
+        inside[span] = begun > np.searchsorted(np.sort(end[own]), clock[span])
+    return inside
+
+
+def _in_time_order(samples: Samples, recordings: IntArray, declared: Sequence[str]) -> IntArray:
+    """By their campaigns, and within one by the clock. Where each has a clock of its own, by their names."""
+    if CAMPAIGN not in samples.recordings:
+        return _by_clock(samples, recordings)
+    campaign = samples.recordings[CAMPAIGN].to_numpy()[recordings]
+    names = in_time_order(set(campaign), declared)
+    return np.concatenate([_by_clock(samples, recordings[campaign == name]) for name in names])
+
+
+def _by_clock(samples: Samples, recordings: IntArray) -> IntArray:
+    if samples.time is None:
+        return recordings
+    times = [samples.time[samples.bounds[number] : samples.bounds[number + 1]] for number in recordings]
+    first, last = (np.array([end.reduce(time) for time in times]) for end in (np.fmin, np.fmax))
+    order = np.argsort(first, kind="stable")
+    restarts = first[order][1:] < ((first + last) / 2)[order][:-1]
+    return recordings if 2 * restarts.sum() > len(restarts) else recordings[order]
