@@ -9,7 +9,7 @@ from ..errors import AnalysisError
 from ..store import Snapshot, StoredRun, record_tags, summary_tag, to_json
 from ..store import format as fmt
 from ..tables import HELDOUT
-from ..verdict import Limits, Verdict, judge
+from ..verdict import Limits, Verdict, default_measure, judge
 from .declaring import DeclaredTable, declare_predictions
 from .table import PredictionTable
 
@@ -20,7 +20,8 @@ def assess_predictions(
     *,
     k: float | None = None,
     recall_floor: float | None = None,
-    measure: str = Limits.measure,
+    ceiling: float | None = None,
+    measure: str | None = None,
     share: float = 0.8,
     earlier_attempts: int = 0,
     people: str | None = None,
@@ -28,15 +29,23 @@ def assess_predictions(
     """The verdict over people, from predictions that were made elsewhere. Nothing is stored.
 
     `frame` has a row for each held-out example: `subject`, `label` and `predicted`, and optionally `fold`,
-    `repeat` and `p(CLASS)`. `people` names another column for `subject`. The other arguments are those of
+    `repeat` and `p(CLASS)`. With a `ceiling`, it has `target` for `label`, and both hold numbers.
+    `people` names another column for `subject`. The other arguments are those of
     `protocol`. No store counts the candidates that these people have judged, so give `earlier_attempts`.
 
         assess_predictions(frame, floor=0.8).headline
     """
     if earlier_attempts < 0:
         raise AnalysisError(f"earlier_attempts is {earlier_attempts}, but must be at least 0.")
-    limits = Limits(measure=measure, k=k, floor=floor, recall_floor=recall_floor)
-    imported = declare_predictions(PredictionTable.of(frame, people=people), limits, share)
+    limits = Limits(
+        measure=measure or default_measure(ceiling),
+        k=k,
+        floor=floor,
+        recall_floor=recall_floor,
+        ceiling=ceiling,
+    )
+    table = PredictionTable.of(frame, people=people, of_numbers=ceiling is not None)
+    imported = declare_predictions(table, limits, share)
     declaration = replace(imported.declaration, earlier_attempts=earlier_attempts)
     return judge(Snapshot(_InMemory(imported)), declaration)
 

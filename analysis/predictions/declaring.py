@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import AnalysisError, some
+from ..measures import ERRORS
 from ..store import (
     KNOWN_MEASURES,
     Declaration,
@@ -20,6 +21,7 @@ from ..store import (
     RunRecord,
     ScoredData,
     Scoring,
+    TargetRange,
 )
 from ..store import format as fmt
 from ..tables import HELDOUT, ROTATION
@@ -43,7 +45,7 @@ def declare_predictions(table: PredictionTable, limits: Limits, share: float) ->
     models = answers.groupby(["repeat", "fold"]).ngroup() if "fold" in answers else None
     folds, caveat = independent_folds(table.people, models, share)
     classes_of_people = (table.counts > 0).sum(axis=1)
-    by_label = bool((classes_of_people == 1).sum() > (classes_of_people > 1).sum())
+    by_label = table.numbers.empty and bool((classes_of_people == 1).sum() > (classes_of_people > 1).sum())
     if by_label and limits.measure != Limits.measure:
         raise AnalysisError(
             f"The measure is {limits.measure}, but nearly each {table.axis} has one class. Leave it out: "
@@ -102,6 +104,10 @@ def _check_claim(table: PredictionTable, limits: Limits, share: float) -> None:
     binding = [name for name, measure in KNOWN_MEASURES.items() if measure.binds and name != "segment_f1"]
     if limits.measure not in binding:
         raise AnalysisError(f'The measure is "{limits.measure}", but must be one of {some(binding, 20)}.')
+    if (limits.measure in ERRORS) != (limits.ceiling is not None) or not 0 < (limits.ceiling or 1) < np.inf:
+        raise AnalysisError(f"The measures {some(ERRORS, 3)} take a ceiling above 0, and no other one does.")
+    if limits.ceiling is not None and (limits.k or limits.floor or limits.recall_floor):
+        raise AnalysisError("A ceiling is for numbers, and a floor or k for classes. Give one kind.")
     if not KNOWN_MEASURES[limits.measure].is_metric and table.probabilities.empty:
         raise AnalysisError(f"{limits.measure} needs the columns p(CLASS), which {table.source} lacks.")
     person_rule(limits, table.classes, table.classes, by_label=False)  # refuses a limit out of range
@@ -152,12 +158,18 @@ def _scoring(table: PredictionTable, fold: DeclaredFold, rows: Any) -> Scoring:
     }
     if not table.probabilities.empty:
         arrays["probabilities"] = table.probabilities.iloc[rows][classes].to_numpy()
+    known = None
+    if not table.numbers.empty:  # the other people stand for the training side
+        arrays |= {str(name): column.to_numpy()[rows] for name, column in table.numbers.items()}
+        others = ~table.people.isin(fold.held_out[table.axis]).to_numpy()
+        known = TargetRange.of(table.numbers["target"].to_numpy()[others])
     about = ScoredData(
         scored_on=HELDOUT,
         trained=table.classes,
         present=fold.present,
         recordings={str(axis): tuple(names) for axis, names in groups.drop_duplicates().items()},
         overlapping=1,
+        targets=known,
         ranked=not table.probabilities.empty,
     )
     return Scoring.count(about, arrays)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ..errors import AnalysisError, some
 
 SUBJECT = "subject"
+TARGET = "target"  # the column of a true number; and the one class of a table that has numbers
 # As `trainers.data.names_people`, which this package may not import. A test holds the two together.
 PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
@@ -23,7 +24,7 @@ PEOPLE = re.compile(
 )
 PREDICTED = ("predicted", "y_pred", "prediction", "predicted_label", "pred")
 _ROLES = {  # each with its names, in order of preference
-    "label": ("label", "y_true", "true", "true_label", "truth", "actual"),
+    "label": ("label", "y_true", "true", "true_label", "truth", "actual", TARGET),
     "predicted": PREDICTED,
     "repeat": ("repeat", "seed"),
     "fold": ("fold", "fold_id", "cv_fold"),
@@ -62,12 +63,20 @@ class PredictionTable:
     groups: pd.DataFrame  # the people, and further columns with few values
     answers: pd.DataFrame  # `label`, `predicted` and `repeat`; and `fold` and `id` where it has them
     probabilities: pd.DataFrame  # a column for each class, or none
+    numbers: pd.DataFrame  # `target` and `estimate`, where numbers are predicted; else nothing
 
     @classmethod
     def of(
-        cls, frame: pd.DataFrame, source: str = "the table", people: str | None = None
+        cls,
+        frame: pd.DataFrame,
+        source: str = "the table",
+        people: str | None = None,
+        of_numbers: bool = False,
     ) -> "PredictionTable":
-        """`people` names their column, where its name does not tell. Errors name a row by its index."""
+        """`people` names their column, where its name does not tell. Errors name a row by its index.
+
+        With `of_numbers`, its true and predicted values are numbers and no classes.
+        """
         if not isinstance(frame, pd.DataFrame) or frame.empty:
             raise AnalysisError(f"{source} has no rows. It takes a frame with a row for each prediction.")
         chances = [name for name in frame if probability_of(str(name)) is not None]
@@ -84,6 +93,9 @@ class PredictionTable:
         axis = SUBJECT if PEOPLE.fullmatch(person) else person
         roles = _roles(list(others), source)
         answers = pd.DataFrame({role: _filled(others[name], source) for role, name in roles.items()})
+        numbers = _numbers(others[roles["label"]], others[roles["predicted"]], source, of_numbers)
+        if of_numbers:
+            answers = answers.assign(label=TARGET, predicted=TARGET)
         further = {
             name: _texts(others[name]) for name in others if name not in (person, axis, *roles.values())
         }
@@ -95,8 +107,10 @@ class PredictionTable:
             groups=pd.DataFrame({axis: _filled(others[person], source), **kept}),
             answers=answers if "repeat" in answers else answers.assign(repeat="0"),
             probabilities=_probabilities(frame[chances], set(answers["label"]), source),
+            numbers=numbers,
         )
-        table._check_classes()
+        if not of_numbers:
+            table._check_classes()
         table._check_people()
         table._check_examples(frame.index)
         return table
@@ -122,6 +136,7 @@ class PredictionTable:
     def digest(self) -> str:
         """Of each person's answers, in whatever order the rows stand."""
         columns = [self.people, self.answers[["label", "predicted", "repeat"]], self.probabilities]
+        columns += [self.numbers] if len(self.numbers) else []
         rows = pd.util.hash_pandas_object(pd.concat(columns, axis=1), index=False)  # pyright: ignore
         return hashlib.sha256(np.sort(rows.to_numpy()).tobytes()).hexdigest()[:16]
 
@@ -237,6 +252,36 @@ def _filled(column: Any, source: str) -> NDArray[Any]:
             "all. Fill it in: leaving out what a model could not answer would flatter it."
         )
     return texts
+
+
+def _numbers(true: Any, predicted: Any, source: str, wanted: bool) -> pd.DataFrame:
+    """Both columns as numbers, if those are `wanted`. If not, predictions that are fractions are refused."""
+    numbers = pd.DataFrame(
+        {
+            name: np.asarray(
+                pd.to_numeric(column if wanted else _with_points(column), errors="coerce"), float
+            )
+            for name, column in ((TARGET, true), ("estimate", predicted))
+        }
+    )
+    if not wanted:
+        fractions = numbers["estimate"].loc[numbers["estimate"] % 1 > 0]
+        if fractions.nunique() > _MOST_GROUPS or len(set(fractions) - set(numbers[TARGET])):
+            raise AnalysisError(
+                f"{source} has predictions such as {fractions.iloc[0]:g}, which are numbers and no classes. "
+                "Give the largest error that will do, as --ceiling, which in Python is ceiling=."
+            )
+        return pd.DataFrame()
+    for row, place in np.argwhere(~np.isfinite(numbers.to_numpy())):
+        column = (true, predicted)[place]
+        raise AnalysisError(
+            f'{source}, row {column.index[row]}: {column.name} is "{column.iloc[row]}", and no number.'
+        )
+    return numbers
+
+
+def _with_points(column: Any) -> Any:
+    return column.astype(str).str.replace(",", ".")
 
 
 def _is_group(name: str, texts: NDArray[Any]) -> bool:

@@ -22,6 +22,11 @@ class Limits:
     requirements: tuple[Requirement, ...] = ()
 
 
+def default_measure(ceiling: float | None) -> str:
+    """The one that binds unless another is named. Only a number to predict has a ceiling."""
+    return BINDING if ceiling is None else "mae"
+
+
 def person_rule(limits: Limits, present: Sequence[str], trained: Sequence[str], by_label: bool) -> Rule:
     """For one person, who may have too few classes for the declared threshold to mean anything."""
     if by_label:

@@ -45,6 +45,8 @@ class Adaptation:
 
 @dataclass(frozen=True)
 class AdaptJob:
+    """Adapts one stored run to some supports."""
+
     configuration: Configuration
     record: RunRecord
     weights: bytes | None
@@ -97,6 +99,8 @@ class Finished:
 
 @dataclass(frozen=True)
 class Scored:
+    """A stored run's answers, by the names that the job gave to its data."""
+
     key: str
     predictions: Mapping[str, Predictions]
 

@@ -43,6 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     threshold = parser.add_mutually_exclusive_group()
     threshold.add_argument("--k", type=float, help="the threshold, as a multiple of chance")
     threshold.add_argument("--floor", type=float, help="the threshold, as a score")
+    threshold.add_argument(
+        "--ceiling", type=float, help="for predicted numbers: the largest error that will do"
+    )
     add("--recall-floor", type=float, help="for predictions: the limit on recall, if it is another")
     add("--measure", help="for predictions: the measure that binds (default: precision_present)")
     add("--people", metavar="COLUMN", help="for predictions: who was held out, if its name does not tell")
@@ -102,7 +105,13 @@ def _read(arguments: argparse.Namespace) -> PredictionTable | list[ImportedRun]:
     try:
         sheets = open_table(arguments.table, spec, journal)
         if is_predictions(sheets[0].header.written):
-            table = read_predictions(sheets, arguments.people, arguments.ignore)
+            table = read_predictions(
+                sheets, arguments.people, arguments.ignore, arguments.ceiling is not None
+            )
+        elif arguments.ceiling is not None:
+            raise ConfigError(
+                "--ceiling is for a table of predictions, with the columns target and predicted."
+            )
         elif arguments.people:
             raise ConfigError("--people has no effect on a table of scores. Call their column subject.")
         else:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ...analysis import Study
 from ...analysis.store import Declaration
-from ...analysis.verdict import Limits
+from ...analysis.verdict import Limits, default_measure
 from ..config import ProtocolSpec
 from ..errors import ConfigError
 
-_KEPT_ALONE = ("candidate", "simulated", "measure", "recall_floor", "share", "earlier_attempts")
+_KEPT_ALONE = ("candidate", "simulated", "measure", "recall_floor", "ceiling", "share", "earlier_attempts")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Choices:
     accept: Mapping[str, str] = field(default_factory=dict)  # as `protocol.accept`
     measure: str | None = None
     recall_floor: float | None = None
+    ceiling: float | None = None
     share: float | None = None
     earlier_attempts: int | None = None
 
@@ -37,8 +38,10 @@ class Choices:
     @property
     def limits(self) -> Limits:
         """Those that make the rule."""
-        measure = self.measure or Limits.measure
-        return Limits(measure=measure, k=self.k, floor=self.floor, recall_floor=self.recall_floor)
+        measure = self.measure or default_measure(self.ceiling)
+        return Limits(
+            measure=measure, k=self.k, floor=self.floor, recall_floor=self.recall_floor, ceiling=self.ceiling
+        )
 
     @property
     def claimed_share(self) -> float:

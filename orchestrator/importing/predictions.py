@@ -8,7 +8,13 @@ from typing import Any
 import pandas as pd
 
 from ...analysis import HELDOUT, Study
-from ...analysis.predictions import DeclaredTable, PredictionTable, declare_predictions, probability_of
+from ...analysis.predictions import (
+    DeclaredTable,
+    PredictionTable,
+    declare_predictions,
+    is_predictions,
+    probability_of,
+)
 from ...analysis.store import format as fmt
 from ...trainers import InputError
 from ...trainers.data.reading import SideTable, words
@@ -20,7 +26,10 @@ from .choices import Choices, Imported, latest_import
 
 
 def read_predictions(
-    sheets: Sequence[SideTable], people: str | None = None, ignore: Collection[str] = ()
+    sheets: Sequence[SideTable],
+    people: str | None = None,
+    ignore: Collection[str] = (),
+    of_numbers: bool = False,
 ) -> PredictionTable:
     """From the one sheet of a file. `people` names their column, and `ignore` those to leave out."""
     sheet, *others = sheets
@@ -32,10 +41,13 @@ def read_predictions(
     columns = []
     for place, (name, column) in enumerate(zip(sheet.header.written, sheet.columns, strict=True)):
         if place not in ignored.values():
-            cells = words(column) if probability_of(name) is None else sheet.numbers(column, percent=True)
+            if probability_of(name) is not None:
+                cells = sheet.numbers(column, percent=True)
+            else:
+                cells = sheet.numbers(column) if of_numbers and is_predictions([name]) else words(column)
             columns.append(pd.Series(cells, name=name))
     frame = pd.concat(columns, axis=1).set_axis(pd.Index(sheet.columns[0].rows))
-    return PredictionTable.of(frame, sheet.name, people)
+    return PredictionTable.of(frame, sheet.name, people, of_numbers)
 
 
 def import_predictions(

@@ -18,15 +18,20 @@ from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.signals import Samples, examples_of, prepare
 from trueshift.trainers.data.splits import timelines, touching
 
-PULSE = ("data.columns.target=pulse", "protocol.ceiling=5", "model=svm")
+PULSE = (
+    "data.columns.target=pulse",
+    "protocol.ceiling=5",
+    "model._target_=sklearn.linear_model.Ridge",
+    "window.length=1",
+)
 OFFSET = (*PULSE, "train.adapt=offset", "protocol.support={recordings:1}")
 OVER_PEOPLE = ("protocol.population=subject", "protocol.rotate_repeats=1", "protocol.share=0.3")
 
 
 def shifted(subjects=3, **options):
-    """Each person has a level of their own, as far from the others' as one class is from the next."""
+    """Each person has a level of their own, further from the others' than the classes are apart."""
     frame = walks(subjects=subjects, devices=1, takes=3, length=40, **options)
-    shift = 2.0 * frame["subject"].str[1:].astype(int)
+    shift = 4.5 * frame["subject"].str[1:].astype(int)
     return frame.assign(
         x=frame["x"] + shift, y=frame["y"] - shift, z=frame["z"] - 2.0 * (frame["label"] == "b")
     )
@@ -112,8 +117,10 @@ slow = pytest.mark.slow
 @pytest.mark.parametrize(
     ("way", "helps"),
     [
-        (("model=knn", "train.adapt=refit"), True),
-        pytest.param(("model=mlp", "train.adapt=head"), True, marks=slow),
+        (("model=knn", "model.statistics=samples", "train.adapt=refit"), True),
+        pytest.param(
+            ("model=mlp", "train.max_epochs=1", "train.adapt={name:head,steps:500,lr:0.1}"), True, marks=slow
+        ),
         pytest.param(("model=cnn", "train.adapt={name:all,lr:0.01}"), True, marks=slow),
         pytest.param(("model=naive_bayes", "train.normalisation=subject"), False, marks=slow),
         pytest.param(("model._target_=own.Nearest",), True, marks=slow),
@@ -172,8 +179,8 @@ def test_a_copy_of_the_support_in_the_rest_is_refused(tmp_path):
         ("protocol.support={recordings:2}", "leaves nothing to judge of subject s1"),
         ("protocol.support={recordings:1.5}", "must be one of recordings"),
         ("protocol.support=null", "no effect without protocol.support"),
-        ("train.adapt=none", "would not change svm"),
-        ("train.adapt=head", "cannot adapt svm"),
+        ("train.adapt=none", "would not change Ridge"),
+        ("train.adapt=head", "cannot adapt Ridge"),
     ],
 )
 def test_what_cannot_apply_is_refused(tmp_path, setting, message):

@@ -10,7 +10,7 @@ from recordings import pulses, tiny
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
 
-from trueshift.analysis import compare
+from trueshift.analysis import assess_predictions, compare
 from trueshift.analysis.report import render
 from trueshift.analysis.stats import limits_of_agreement
 from trueshift.orchestrator import ConfigError, evaluate, run_study
@@ -177,6 +177,21 @@ def test_evaluate_gives_the_errors_of_a_plain_loop():
     )
     people = sorted(study.verdict().population.people, key=lambda person: person.name)
     assert [person.median for person in people] == pytest.approx(-looped, rel=1e-4)
+
+
+def test_a_table_of_predicted_numbers_gets_the_same_verdict(study, tmp_path, cli):
+    judged = study.verdict().population
+    table = pd.concat(
+        study.predictions(person.median_run).assign(fold=person.name) for person in judged.people
+    )
+    assessed = assess_predictions(table, ceiling=4, share=0.3).population
+    assert (assessed.status, assessed.next_person) == (judged.status, pytest.approx(judged.next_person))
+    table.to_csv(tmp_path / "table.csv", sep=";", decimal=",", index=False)
+    assert "--ceiling" in cli("import", tmp_path / "table.csv", tmp_path / "study")[2]
+    printed = cli("import", tmp_path / "table.csv", tmp_path / "study", "--ceiling", 4, "--json")[1]
+    assert json.loads(printed)["verdict"]["population"]["next_person"] == pytest.approx(judged.next_person)
+    useless = assess_predictions(table.assign(predicted=70.5), ceiling=50, share=0.3)
+    assert "no_better_than_constant" in {finding.code for finding in useless.findings if finding.blocks}
 
 
 OWN = """
