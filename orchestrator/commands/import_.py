@@ -90,7 +90,7 @@ def main(arguments: argparse.Namespace) -> int:
     verdict = done.study.verdict()
     if arguments.json:
         counts = {"runs": done.runs, "added": done.added, "hyperparameters": keys}
-        print_json({**counts, "verdict": verdict, "report": done.report})
+        print_json({**counts, "verdict": verdict.to_dict(), "report": done.report})
         return 0
     print(f"Imported {done.added} runs; {done.runs - done.added} were there already.")
     print(about)

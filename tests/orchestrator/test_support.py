@@ -31,10 +31,8 @@ OVER_PEOPLE = ("protocol.population=subject", "protocol.rotate_repeats=1", "prot
 def shifted(subjects=3, **options):
     """Each person has a level of their own, further from the others' than the classes are apart."""
     frame = walks(subjects=subjects, devices=1, takes=3, length=40, **options)
-    shift = 4.5 * frame["subject"].str[1:].astype(int)
-    return frame.assign(
-        x=frame["x"] + shift, y=frame["y"] - shift, z=frame["z"] - 2.0 * (frame["label"] == "b")
-    )
+    shift = 3.0 * frame["subject"].str[1:].astype(int)
+    return frame.assign(x=frame["x"] + shift, y=frame["y"] - shift, z=frame["x"] - frame["y"] + 2 * shift)
 
 
 def timeline(frame, length=8, step=4):
@@ -118,10 +116,8 @@ slow = pytest.mark.slow
     ("way", "helps"),
     [
         (("model=knn", "model.statistics=samples", "train.adapt=refit"), True),
-        pytest.param(
-            ("model=mlp", "train.max_epochs=1", "train.adapt={name:head,steps:500,lr:0.1}"), True, marks=slow
-        ),
-        pytest.param(("model=cnn", "train.adapt={name:all,lr:0.01}"), True, marks=slow),
+        pytest.param(("model=mlp", "train.adapt={name:head,steps:500,lr:0.1}"), True, marks=slow),
+        pytest.param(("model=cnn", "train.adapt={name:all,steps:300,lr:0.01}"), True, marks=slow),
         pytest.param(("model=naive_bayes", "train.normalisation=subject"), False, marks=slow),
         pytest.param(("model._target_=own.Nearest",), True, marks=slow),
         pytest.param(("model=gru", "train.adapt=own.nudge"), False, marks=slow),
