@@ -108,6 +108,24 @@ def simulate(learner: Learner, count: int, having: int | None = None) -> str:
     return ", ".join(f"{name}: {np.mean(outcomes):.1%}" for name, outcomes in passed.items())
 
 
+def heavy_tails(count: int, windows: int = 30) -> str:
+    """The share of studies of a target that pass. People's sizes of error are log-normal, and each window's
+    error follows Student's t with 1.5 degrees of freedom, which has no variance."""
+    random = np.random.default_rng(count)
+
+    def errors(people: int) -> NDArray:
+        sizes = random.lognormal(0, 0.7, people)
+        return sizes * np.abs(random.standard_t(1.5, (people, windows))).mean(axis=1)
+
+    truth = errors(200_000)
+    passed = defaultdict(list)
+    for share in (WRONG, RIGHT):
+        ceiling = np.quantile(truth, share)
+        for _ in range(STUDIES):
+            passed[share].append(passes(tuple(np.sort(1.0 * (errors(count) < ceiling))), CLAIM))
+    return ", ".join(f"share {share}: {np.mean(outcomes):.1%}" for share, outcomes in passed.items())
+
+
 def single_splits(study: Study) -> None:
     verdict = study.verdict().population
     assert verdict is not None, "It takes a study with protocol.population."
@@ -133,6 +151,8 @@ def main() -> None:
     studies = parser.parse_args().studies
     for study in studies:
         single_splits(Study.open(study).frozen())
+    for count in () if studies else (17, 26, 50):
+        print(f"a heavy-tailed error, {count} people. {heavy_tails(count)}", flush=True)
     for learner in () if studies else LEARNERS:
         for count in (17, 26, 50, 300):
             print(f"{learner.name}, {count} people. {simulate(learner, count)}", flush=True)

@@ -188,7 +188,9 @@ def test_a_table_of_predicted_numbers_gets_the_same_verdict(study, tmp_path, cli
     assert (assessed.status, assessed.next_person) == (judged.status, pytest.approx(judged.next_person))
     table.to_csv(tmp_path / "table.csv", sep=";", decimal=",", index=False)
     assert "--ceiling" in cli("import", tmp_path / "table.csv", tmp_path / "study")[2]
-    printed = cli("import", tmp_path / "table.csv", tmp_path / "study", "--ceiling", 4, "--json")[1]
+    printed = cli(
+        "import", tmp_path / "table.csv", tmp_path / "study", "--ceiling", 4, "--share", 0.3, "--json"
+    )[1]
     assert json.loads(printed)["verdict"]["population"]["next_person"] == pytest.approx(judged.next_person)
     useless = assess_predictions(table.assign(predicted=70.5), ceiling=50, share=0.3)
     assert "no_better_than_constant" in {finding.code for finding in useless.findings if finding.blocks}
