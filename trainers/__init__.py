@@ -22,6 +22,7 @@ from .errors import (
     InputError,
     MissingGroup,
     UserCodeError,
+    lacks_memory,
     listed,
     nearest,
     require,
@@ -41,6 +42,6 @@ __all__ = [
     "FeatureSpec", "FloatArray", "InputError", "IntArray", "Listener", "Member", "MissingGroup", "ModelSpec",
     "Names", "Origins", "Part", "Predictions", "Predictor", "Recipe", "Result", "Run", "Secret",
     "SequenceRules", "Task", "TrainSpec", "UserCode", "UserCodeError", "Watch", "WindowSet", "WindowSpec",
-    "concealed", "content_hash", "is_target", "is_text", "listed", "map_texts", "nearest", "plain", "require",
-    "require_positive", "revealed", "variables_in", "without_secrets",
+    "concealed", "content_hash", "is_target", "is_text", "lacks_memory", "listed", "map_texts", "nearest",
+    "plain", "require", "require_positive", "revealed", "variables_in", "without_secrets",
 ]  # fmt: skip

@@ -1,9 +1,12 @@
 """The errors of this package, and the wording that their messages share."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Self
+
+_NO_MEMORY = re.compile(r"allocate memory|out of memory|OutOfMemory|bad_alloc|_STATUS_ALLOC_FAILED")
 
 
 class Key(str):
@@ -39,6 +42,11 @@ class MissingGroup(InputError):
     def __init__(self, message: str, role: str) -> None:
         super().__init__(message)
         self.role = role
+
+
+def lacks_memory(error: BaseException) -> bool:
+    """Whether an allocation failed. On a CPU, torch says so only in the words of a RuntimeError."""
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(repr(error)))
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

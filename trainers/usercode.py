@@ -19,7 +19,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from .errors import InputError, UserCodeError
+from .errors import InputError, UserCodeError, lacks_memory
 from .files import CarriedFile, Watch, serving
 from .secrets import without_secrets
 from .sources import (
@@ -122,10 +122,10 @@ class UserCode:
         """Shows a failure as the user's traceback. Unlike `running`, it is cheap enough for each batch."""
         try:
             yield
-        except (InputError, MemoryError):
+        except InputError:
             raise
         except (Exception, SystemExit) as error:  # `sys.exit()` would end a study as if all were well
-            if "OutOfMemory" in type(error).__name__ or "can't allocate memory" in str(error):
+            if lacks_memory(error):
                 raise
             frames = traceback.extract_tb(error.__traceback__)
             own = {path for path, _ in self._importer().texts.values()}

@@ -13,7 +13,7 @@ import psutil
 import torch
 from cachetools import TTLCache, cached
 
-from ...trainers import CommandFailed, Epoch, FloatArray, InputError, Listener, without_secrets
+from ...trainers import CommandFailed, Epoch, FloatArray, InputError, Listener, lacks_memory, without_secrets
 from ...trainers.models import describe_environment, limited_threads
 from ...trainers.recipes import Place, adapt, fit_alone, train_bundle, trainer_for
 from ..work import load_judged
@@ -36,7 +36,6 @@ from .messages import (
 )
 
 _REPORT_SECONDS = 2.0  # curves grow at this pace; every write costs the driver some milliseconds
-_NO_MEMORY = re.compile(r"allocate memory|out of memory|bad_alloc|_STATUS_ALLOC_FAILED")
 _DEVICE_FAULT = re.compile(r"CUDA error: (?!device-side assert)|CUDNN_STATUS_(EXECUTION|INTERNAL)")
 
 
@@ -80,7 +79,7 @@ def failure_of(error: Exception) -> Failed:
     if isinstance(error, CommandFailed):  # its log may speak of memory, but not of the worker's
         return Failed("input", str(error))
     root = error.__cause__ or error
-    if isinstance(root, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(root)):
+    if lacks_memory(root):
         return Failed("memory", str(root) or "Out of memory.")
     if isinstance(error, InputError) and not _DEVICE_FAULT.search(str(root)):
         return Failed("input", without_secrets(str(error)))

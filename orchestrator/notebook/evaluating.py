@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from sklearn.base import RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 
 from ...analysis import Study
 from ...analysis.stats import people_needed
@@ -90,6 +90,8 @@ def _scratch() -> TemporaryDirectory[str]:
 
 def _is_regression(model: Any, arrays: Arrays, overrides: Sequence[str]) -> bool:
     """Whole numbers may be classes or a target. Then the model or the ceiling tells."""
+    if arrays.has_fractions and isinstance(model, ClassifierMixin):
+        raise ConfigError(f"y holds fractions, but {type(model).__name__} needs classes. Give a regressor.")
     has_ceiling = any(split_override(text)[0] == "protocol.ceiling" for text in overrides)
     return has_ceiling or arrays.has_fractions or isinstance(model, RegressorMixin)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...analysis import REPEAT
 from ...analysis.store import Snapshot
-from ...trainers import DISTRIBUTIONS, Configuration, listed
+from ...trainers import DISTRIBUTIONS, Configuration, Task, lacks_memory, listed
 from ...trainers.data.signals import Samples, examples_of, preparation_key, prepare
 from ...trainers.data.splits import Fold
 from ...trainers.recipes import Runner, trainer_for
@@ -33,9 +33,19 @@ def check_runs(dataset: Dataset, configurations: Sequence[Configuration], folds:
     built_in = [configuration for configuration in distinct if not configuration.codes]
     notes = []
     for configuration in (*users, *built_in[:_MOST_TRIED]):
-        notes += trainer_for(configuration).check(prepare_fold(dataset, configuration, folds[-1]).task)
+        notes += _check_model(prepare_fold(dataset, configuration, folds[-1]).task)
     for note in dict.fromkeys(notes):
         say(f"note: {note}")
+
+
+def _check_model(task: Task) -> list[str]:
+    """A model that is too large for this machine may fit on a worker, and must not end a whole search."""
+    try:
+        return trainer_for(task.configuration).check(task)
+    except Exception as error:
+        if not lacks_memory(error):
+            raise
+        return [f"{task.configuration.model.name} ran out of memory when it was tried here."]
 
 
 def _way_to_fail(configuration: Configuration) -> str:

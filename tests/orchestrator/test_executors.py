@@ -25,7 +25,10 @@ EXECUTORS = ("debug", "local")
 FAILING = ("debug", pytest.param("local", marks=pytest.mark.slow))
 
 MODEL = """
-import os, pathlib, torch
+import os, pathlib, torch, traceback
+
+def only_tried():
+    return any(frame.f_code.co_name == "trial" for frame, _ in traceback.walk_stack(None))
 
 class Net(torch.nn.Module):
     def __init__(self, channels, classes, log, fault="none"):
@@ -36,7 +39,9 @@ class Net(torch.nn.Module):
             weights.data *= 0.01
 
     def forward(self, windows):
-        if self.training and len(windows) > 4 and not self.begun:  # the planner's try has fewer
+        if self.fault == "vast":
+            torch.empty(2**60, dtype=torch.uint8)
+        if self.training and not self.begun and not only_tried():
             self.begin(windows)
         return self.linear(self.drop(windows).mean(1))
 
@@ -199,6 +204,17 @@ def test_a_run_without_memory_is_tried_alone_and_then_recorded(executor, tmp_pat
         ("huge", "FAILED", "out_of_memory"): 3,
     }
     assert len(trainings(tmp_path)) == (1 + 3 + 3) + 3 * 2
+    assert any("never fitted into memory" in note for note in study.verdict().notes)
+
+
+def test_a_model_too_large_for_the_planners_try_does_not_end_the_search(tmp_path, capsys):
+    config, *settings = own_study(tmp_path, "debug", "search.space.model.fault=[none,vast]")
+    study = run_study(config, settings)
+    outcomes = {
+        (run.hyperparameters["model.fault"], run.outcome) for run in study.snapshot().trainings.values()
+    }
+    assert ("none", "ok") in outcomes and ("vast", "ok") not in outcomes
+    assert "ran out of memory when it was tried here" in capsys.readouterr().err
     assert any("never fitted into memory" in note for note in study.verdict().notes)
 
 

@@ -107,7 +107,7 @@ def test_a_search_takes_the_smallest_error_and_a_stage_bounds_the_largest(tmp_pa
         ("protocol.measure=accuracy", "measure=accuracy cannot apply"),
         ("protocol.require=[{measure:recall,class:a,min:0.5}]", "recall of a in protocol.require"),
         ("train.class_weights=balanced", "train.class_weights needs classes"),
-        ("data.channels=[x,pulse]", "which is to be predicted"),
+        ("data.channels=[x,pulse]", "which is the label or the target"),
         ("data.columns.target=puls", 'data.columns.target names "puls"'),
     ],
 )

@@ -223,7 +223,9 @@ def test_the_first_epochs_are_those_of_the_plain_trainer(engine, options):
         assert_close(fused[key], expected)
         for got, wanted in zip(heard.epochs[key], plain_heard.epochs[key], strict=True):
             assert got.others == wanted.others == {}
-            assert vars(got) | {"others": 0} == pytest.approx(vars(wanted) | {"others": 0}, rel=1e-4)
+            assert got.lacking == wanted.lacking == ()
+            no_numbers = {"others": 0, "lacking": 0}
+            assert vars(got) | no_numbers == pytest.approx(vars(wanted) | no_numbers, rel=1e-4)
         got, wanted = (Checkpoint.from_bytes(h.checkpoints[key][-1]).optimiser for h in (heard, plain_heard))
         torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-5)
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import torch
 
-from ..errors import listed, require
+from ..errors import lacks_memory, listed, require
 from ..models import Feed, training
 from ..task import Listener, Member, Task
 from .batched import BatchedEngine, TritonEngine
@@ -133,7 +133,7 @@ def _examine(
         root: BaseException = error
         while root.__cause__:  # an engine's error may hold one of the user's code
             root = root.__cause__
-        if isinstance(root, MemoryError | torch.OutOfMemoryError):
+        if lacks_memory(root):
             raise MemoryError from error
         if device.type == "cuda":
             # After a kernel's fault this raises: the process is of no more use.

@@ -2,12 +2,11 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from ..configuration import Configuration, ModelSpec
 from ..data.signals import Sequences
-from ..errors import InputError, UserCodeError, listed
+from ..errors import InputError, UserCodeError, lacks_memory, listed
 from ..files import Watch
 from ..task import Listener, Member, Result, Task
 from .command import CommandRunner
@@ -85,10 +84,14 @@ def _rehearsed(task: Task) -> tuple[str | None, Watch]:
     watch = Watch()
     makes = None
     configuration = task.configuration.with_codes(watch=watch)
-    with suppress(InputError), own_randomness():
-        makes = _kind_made(configuration.afresh().model, task)
-        configuration = replace(configuration, model=replace(configuration.model, makes=makes))
-        trainer_for(configuration).rehearse(replace(task, configuration=configuration))
+    try:
+        with own_randomness():
+            makes = _kind_made(configuration.afresh().model, task)
+            configuration = replace(configuration, model=replace(configuration.model, makes=makes))
+            trainer_for(configuration).rehearse(replace(task, configuration=configuration))
+    except Exception as error:
+        if not (isinstance(error, InputError) or lacks_memory(error)):
+            raise
     return makes, watch
 
 

@@ -273,7 +273,9 @@ def _read_part(
     if unmatched:
         raise no_such_channels(header, unmatched)
     for index in {found.get("label"), *markers}.intersection(channels.values()):
-        raise InputError(CHANNELS, f' names "{header.names[index]}", which is to be predicted. Remove it.')
+        raise InputError(
+            CHANNELS, f' names "{header.names[index]}", which is the label or the target. Remove it.'
+        )
     limits.check_size(sheet.name if not before else "The data", before + sheet.rows, len(channels))
     clock = None if spec.row_rate else found.get("time")
     if spec.columns.get("time") and "time" not in found and not spec.row_rate:
