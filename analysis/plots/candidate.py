@@ -149,7 +149,8 @@ def sites(table: pd.DataFrame) -> Figure:
         axes.plot(row["median"], y, "o", color=colours[row["study"]])
         axes.plot([row["threshold"]] * 2, [y - 0.4, y + 0.4], color=THRESHOLD, linewidth=1.6)
         axes.plot([row["chance"]] * 2, [y - 0.4, y + 0.4], ":", color=MUTED, linewidth=1.6)
-    axes.set(xlim=(0, None if table["q95"].count() else 1.01), xlabel="the worst 5% to the median")
+    has_errors = table["q95"].notna().to_numpy().any()
+    axes.set(xlim=(0, None if has_errors else 1.01), xlabel="the worst 5% to the median")
     return finished(figure, [*((name, key(colour)) for name, colour in colours.items()), *_LEVELS])
 
 

@@ -135,10 +135,10 @@ class Baselines:
 
 def support_curve(snapshot: Snapshot, declaration: Declaration) -> pd.DataFrame:
     """A row for each claim and size of support, with the median person's score on the same examples."""
-    sizes = declaration.support.sizes if declaration.support else ()
+    sizes = list(declaration.support.sizes) if declaration.support else []
     rows = []
-    for claim in claims_of(declaration) if sizes else ():
-        if claim.campaign is None:
+    for claim in claims_of(declaration):
+        if sizes and claim.campaign is None:
             scored = Baselines(claim, snapshot, declaration)
             rows.append((claim.title, 0, scored.with_support(None, 0, sizes[-1]), None))
             for size in sizes:

@@ -158,14 +158,16 @@ def _straying(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
         yield "The median training diverged, and gave no answers."
         return
     errors = answers["predicted"] - answers["target"]
-    offset = errors.median()
+    offset = float(np.nanmedian(errors))
     yield (
         f"The median training is off by {errors.abs().mean():.3g} in the mean. Its answers lie "
         f"{abs(offset):.3g} too {'high' if offset > 0 else 'low'}; without that offset it would be "
         f"{(errors - offset).abs().mean():.3g}."
     )
     large = errors.abs() > errors.abs().quantile(0.8)
-    for name in (name for name in map(str, answers) if name not in ANSWERS and answers[name].nunique() > 1):
+    for name in map(str, answers):
+        if name in ANSWERS or len(answers[name].dropna().unique()) < 2:
+            continue
         if found := _gathered(answers[name], large, scoring.about.overlapping or 1):
             yield f"Take the largest fifth of the errors. {found[1]}"
 

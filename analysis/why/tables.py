@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -173,7 +173,7 @@ def _of_errors(
     for values, group in frame.groupby(by, dropna=False) if by else [((), frame)]:
         rows = group.index.to_numpy()
         scores = pd.DataFrame([error_measures(own[0, rows], own[1, rows] > 0) for own in errors]).median()
-        named = dict(zip(by, values, strict=True))  # pyright: ignore[reportArgumentType]
+        named: dict[str, Any] = dict(zip(by, cast(tuple[Any, ...], values), strict=True))
         yield named | {"windows": len(rows), "trainings": len(trainings)} | scores.to_dict()
 
 

@@ -295,7 +295,7 @@ class PooledExamples(_GivenExamples):
         if self.samples.targets is None:
             return None
         recording = self.samples.recording_at(np.arange(len(self.samples)))
-        return pd.Series(self.samples.targets).groupby(recording).mean().to_numpy()
+        return np.asarray(pd.Series(self.samples.targets).groupby(recording).mean())
 
     @property
     def _has_window(self) -> BoolArray:
