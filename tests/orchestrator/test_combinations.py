@@ -15,15 +15,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from commands import COMMAND, write_points, write_script
+from commands import COMMAND, NO_CHANCES, write_points, write_script
 from recordings import walks
 from sklearn.naive_bayes import GaussianNB
 from stores import client_of
 
 from trueshift.analysis import Study
 from trueshift.analysis.store import format as fmt
-from trueshift.orchestrator import evaluate
+from trueshift.orchestrator import ConfigError, evaluate
 from trueshift.orchestrator.shipped import Model
+from trueshift.orchestrator.shipping import adapt
 from trueshift.orchestrator.tracking import Writer
 
 OWN = """
@@ -40,6 +41,12 @@ class Means(Recipe):
     def predict_proba(self, windows):
         return self.network(torch.tensor(windows.array())).softmax(1)
 
+    def predict(self, windows):
+        return self.network(torch.tensor(windows.array()))[:, 0]
+
+    def adapt(self, support, run):
+        self.network[1].weight.data *= 0.9
+
     def state_dict(self):
         return self.network.state_dict()
 
@@ -48,6 +55,10 @@ class Means(Recipe):
 """
 NETWORK = ("train.max_epochs=3", "train.lr=0.1", "train.batch_size=32")
 PEOPLE = ("protocol.population=subject", "protocol.share=0.3", "protocol.rotate_repeats=2")
+SCRIPT_FOR_A_TARGET = {
+    "train": 'train = {row["id"]: row["target"] for row in rows if row["side"] != "test"}',
+    "answers": NO_CHANCES,
+}
 
 
 @dataclass
@@ -63,6 +74,10 @@ class Setting:
     scripted: bool = False  # a command trains, on an index of the rows
     develops: bool = False
     interrupted: bool = False
+    estimates: bool = False
+    target: bool = False
+    supported: bool = False
+    adapts: list = field(default_factory=list)  # the overrides that say how the model adapts
 
     def frame(self):
         sizes = {"subjects": self.people, "devices": self.devices, "takes": 1, "length": 48, "noise": 0.8}
@@ -79,12 +94,17 @@ class Setting:
             index = frame.assign(id=np.arange(len(frame)).astype(str))
             index.to_csv("index.csv", index=False)
             write_points(Path(), index, frame[["x", "y", "z"]].to_numpy())
-            write_script(Path())
+            write_script(Path(), **(SCRIPT_FOR_A_TARGET if self.target else {}))
             values = "search.space.model.idle=[1,2]" if self.searches else "model.idle=1"
             return ["data.examples=index.csv", f"model.command={COMMAND} {{idle}}", values]
         frame.to_parquet("walks.parquet")
         Path("own.py").write_text(OWN)
         words = ["data.path=walks.parquet", "data.channels=[x,y,z]", "window.length=4", "window.step=4"]
+        if self.estimates:
+            words.append("model=knn" if self.target else "model=naive_bayes")
+        if self.supported:
+            words += ["protocol.support={examples:4}" if self.target else "protocol.support={per_class:3}"]
+            words += self.adapts
         if self.searches:
             words.append("search.space.train.normalisation=[standard,minmax]")
         return words
@@ -105,7 +125,15 @@ def confused(frame):
     return frame.assign(label=swapped.where(frame["subject"] != frame["subject"].iloc[-1], frame["label"]))
 
 
-def misspelt(frame):
+def with_pulse(frame):
+    pulse = frame["label"].map({"a": 60.0, "b": 80.0, "c": 100.0})
+    return frame.assign(pulse=pulse)
+
+
+def blocked(frame):
+    """The target has nothing to do with the signals, or a class is misspelt."""
+    if "pulse" in frame:
+        return frame.assign(pulse=np.random.default_rng(0).permutation(frame["pulse"]))
     return frame.assign(label=frame["label"].replace({"c": "A"}))
 
 
@@ -124,8 +152,8 @@ OPTIONS = {
     },
     "search": {"no": option(), "grid": option(searches=True)},
     "model": {
-        "estimator": option("model=naive_bayes", "protocol.repeats=59"),
-        "network": option("model=mlp", *NETWORK),
+        "estimator": option("protocol.repeats=59", estimates=True, adapts=["train.adapt=refit"]),
+        "network": option("model=mlp", *NETWORK, adapts=["train.adapt={name:head,steps:5}"]),
         "recipe": option("model._target_=own.Means", *NETWORK),
         "command": option(scripted=True),
     },
@@ -134,11 +162,18 @@ OPTIONS = {
         "of a class": option("protocol.require=[{measure:recall,class:b,min:0.6}]"),
         "ranking": option("protocol.measure=auroc"),
         "each group": option("protocol.each_group=true", "protocol.measure=f1_macro"),
+        "target": option(
+            "data.columns.target=pulse", "protocol.ceiling=9", changes=[with_pulse], target=True
+        ),
     },
-    "findings": {"clean": option(), "blocked": option(changes=[misspelt])},
+    "support": {"none": option(), "support": option(supported=True)},
+    "findings": {"clean": option(), "blocked": option(changes=[blocked])},
     "course": {"whole": option(), "interrupted": option(interrupted=True)},
 }
-CLASHES = {frozenset({("model", "command"), ("later", later)}) for later in ("alike", "failing")}
+CLASHES = {
+    frozenset({("model", "command"), other})
+    for other in (("later", "alike"), ("later", "failing"), ("support", "support"))
+}
 
 
 def covering():
@@ -218,13 +253,26 @@ def assert_same_in_mlflow(study, verdict):
         assert {name: shown.metrics[f"{place}/{name}"] for name in known} == known
 
 
-def assert_ships_what_was_scored(study, frame):
+def assert_ships_what_was_scored(study, frame, setting):
     model = Model("model")
     run_id = model.description.run_id
     scored_on = study.runs.query("run_id == @run_id and stage != 'cross_time'")["scored_on"].iloc[0]
     stored = study.predictions(run_id, scored_on)
+    if setting.supported:
+        with pytest.raises(ConfigError, match="Adapt it to those first"):
+            model.predict(frame)
+        own = frame[frame["recording"] == stored["recording"].iloc[0]].iloc[0]
+        frame = frame[(frame["subject"] == own["subject"]) & (frame["device"] == own["device"])]
+        stored = stored[stored["recording"].isin(frame["recording"])]
+        adapt("model", frame[frame["campaign"] == "2025"], "adapted")
+        model = Model("adapted")
     both = stored.merge(model.predict(frame), on=["recording", "start"], suffixes=("", " shipped"))
     assert len(both) == len(stored) > 0
+    if setting.supported and scored_on == "training":  # the study adapts the training on everyone to nobody
+        return
+    if setting.target:
+        np.testing.assert_allclose(both["predicted"], both["predicted shipped"], rtol=1e-4)
+        return
     assert (both["predicted"] == both["predicted shipped"]).all()
     for label in model.description.classes:
         np.testing.assert_allclose(both[f"p({label})"], both[f"p({label}) shipped"], atol=3e-4)
@@ -276,7 +324,7 @@ def test_every_output_tells_the_same(chosen, tmp_path, monkeypatch, cli, drawing
     if setting.scripted:
         assert Path("model/output/predictions.csv").is_file()
     else:
-        assert_ships_what_was_scored(study, frame)
+        assert_ships_what_was_scored(study, frame, setting)
     assert study.verify().ok
 
 

@@ -248,7 +248,7 @@ def _by_name(found: Survey, spec: DataSpec, left_out: dict[str, list[str]]) -> t
     else:
         counters = _COUNTERS.fullmatch if "column_2" not in found.numeric else lambda _: None
         kept = [n for n in found.numeric if not (is_bookkeeping(n) or counters(n) or n in found.like_roles)]
-        reason = "named like a position, a time or a counter"
+        reason = "named like a position, a time, a counter or a trait of the person"
     if dropped := [name for name in found.numeric if name not in kept]:
         left_out[reason] = dropped
     if isinstance(spec.events, str):

@@ -155,7 +155,7 @@ def _guessed_unit(column: Column, known: FloatArray, journal: Journal) -> str:
     raise Ambiguous(
         f"{column.place} advances by {step:g} a row, and does not say in what unit. Set ",
         TIME_UNIT,
-        f" to s, ms, us or ns; {likely} would be {_PER_SECOND[likely] / step:.4g} Hz.",
+        f" to s, ms, us, ns, min, h or days; {likely} would be {_PER_SECOND[likely] / step:.4g} Hz.",
         likely=likely,
     )
 

@@ -66,9 +66,10 @@ class ControlFold(Fold):
 def _mislabelled(side: Windows, trained: IntArray) -> Windows:
     """A part of each class, under the label of the next. Or the lowest targets, as the highest."""
     if side.targets is not None:
-        lowest = side[
-            np.sort(np.argsort(side.targets)[: max(min(_ENOUGH, len(side) // 3 + 1), len(side) // 25)])
-        ]
+        order = np.argsort(side.targets)
+        count = max(min(_ENOUGH, len(side) // 3 + 1), len(side) // 25)
+        above = order[side.targets[order] > side.targets.min()][:1]  # a scale's bottom may fill the count
+        lowest = side[np.union1d(order[:count], above)]
         assert lowest.targets is not None
         return replace(lowest, targets=side.targets.min() + side.targets.max() - lowest.targets)
     kept: BoolArray = np.zeros(len(side), dtype=bool)
