@@ -81,6 +81,8 @@ def share_text(share: float | None) -> str:
     """`80%` or `79.9%`, or a dash. It is rounded down, so that a bound below a claim never looks like it."""
     if share is None or math.isnan(share):
         return "–"
+    if 1e-12 < share < 0.001:  # a rare class is not 0%
+        return "<0.1%"
     return f"{math.floor(share * 1000 + 1e-6) / 10:g}%"
 
 

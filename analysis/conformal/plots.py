@@ -21,7 +21,7 @@ def matrix(shares: pd.DataFrame) -> Figure:
     """Takes `patterns.co_occurrence()` or `patterns.confusion(...)`, whose columns sum to 1."""
     values, names = shares.to_numpy(dtype=float), list(shares.columns)
     side = 4.2 if len(names) <= 8 else 6.4
-    figure, (axes,) = style.canvas(side - 0.4, width=side)
+    figure, (axes,) = style.canvas(min(side, style.full_width()) - 0.4, width=side)
     axes.imshow(values, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     style.label_some(axes.xaxis, names, 32, fontsize=8.5, **style.slanted(names, 36))
     style.label_some(axes.yaxis, names, 36, fontsize=8.5)
@@ -64,10 +64,10 @@ def graph(pairs: pd.DataFrame) -> Figure:
 
 def multisets(sets: pd.DataFrame) -> Figure:
     """Takes `patterns.multisets()`: a bar for each of the commonest sets, above dots for its classes."""
-    rows = style.records(sets.head(_MOST_SETS), "there are no sets")
+    rows = style.records(sets.head(style.room_for(_MOST_SETS)), "there are no sets")
     names = sorted({name for row in rows for name in row["set"]})
     lower = 0.3 + min(0.22 * len(names), 7)
-    figure = style.Plot((style.WIDTH, 2.2 + lower), layout="constrained")
+    figure = style.Plot((style.full_width(), 2.2 + lower), layout="constrained")
     bars, dots = figure.subplots(2, sharex=True, height_ratios=(2, lower))
     drawn = bars.bar(range(len(rows)), [row["share"] for row in rows], color=_BLUE, width=0.7)
     bars.bar_label(drawn, [f"{row['share']:.1%}" for row in rows], fontsize=7.5, color=style.INK, padding=2)
@@ -99,7 +99,7 @@ def coverage(
     axes.boxplot(
         list(values.values()),
         positions=range(len(names)),
-        tick_labels=[str(name) for name in names],
+        tick_labels=[str(name).replace("_", "\n") for name in names],
         widths=0.5,
         showfliers=False,
         medianprops={"color": style.INK},
@@ -130,16 +130,15 @@ def coverage(
 def set_sizes(results: pd.DataFrame) -> Figure:
     """A lollipop for each model and strategy."""
     rows = style.records(results, "there are no results")
-    models, colours = list(results["model"].unique()), style.colours(results["strategy"])
-    figure, axes = style.rows(models, "mean set size", each=0.16 + 0.13 * len(colours))
+    models = list(results["model"].unique())
+    looks = style.looks(results["strategy"])
+    figure, axes = style.rows(models, "mean set size", each=0.16 + 0.13 * len(looks))
     for row in rows:
-        turn = style.offset(row["strategy"], colours)
-        y, colour = models.index(row["model"]) + turn * 0.78 / len(colours), colours[row["strategy"]]
-        axes.plot(
-            [0, row["set_size"]], [y, y], "o-", color=colour, markevery=[1], linewidth=1.3, markersize=5
-        )
+        colour, marker, _ = looks[row["strategy"]]
+        y = models.index(row["model"]) + style.offset(row["strategy"], looks) * 0.78 / len(looks)
+        axes.plot([0, row["set_size"]], [y, y], f"{marker}-", color=colour, markevery=[1], linewidth=1.3)
     axes.set_xlim(left=0)
-    return style.finished(figure, [(name, style.key(colour)) for name, colour in colours.items()])
+    return style.finished(figure, style.keys(looks))
 
 
 def coverage_by(table: pd.DataFrame, model: str, confidence: float, most: int = 30) -> Figure:
@@ -148,12 +147,12 @@ def coverage_by(table: pd.DataFrame, model: str, confidence: float, most: int = 
     rows = style.records(own, f'there is no model "{model}"')
     names = list(dict.fromkeys(row[column] for row in sorted(rows, key=lambda row: row["coverage"])))[:most]
     figure, axes = style.rows(names, "coverage", each=0.22)
-    looks = dict(zip(style.colours(own["strategy"]).items(), "osD^v", strict=False))
-    for (strategy, colour), marker in looks.items():
+    looks = style.looks(own["strategy"])
+    for strategy, (colour, marker, _) in looks.items():
         mine = [row for row in rows if row["strategy"] == strategy and row[column] in names]
         places = [names.index(row[column]) for row in mine]
         axes.scatter([row["coverage"] for row in mine], places, s=26, color=colour, marker=marker, alpha=0.8)
     axes.axvline(confidence, color=style.THRESHOLD, linestyle="--", linewidth=1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set_ylabel(column)
-    return style.finished(figure, [(name, style.key(colour, mark)) for (name, colour), mark in looks.items()])
+    return style.finished(figure, style.keys(looks))

@@ -18,7 +18,7 @@ from . import style
 from .style import INK, MUTED, SERIES, STATUS, THRESHOLD, finished, key
 
 _NUMBERED = 14  # classes; beyond that, counts do not fit in the cells
-_TERM_COLOURS = dict(zip(TERMS, ("#aab4c0", "#7fb2dd", "#e0a23c", "#a8477f"), strict=True))
+_OUTCOMES = {True: ("cleared the rule", STATUS["pass"], "o"), False: ("missed it", STATUS["fail"], "X")}
 _LEVELS = [("threshold", key(THRESHOLD, "", "-")), ("chance", key(MUTED, "", ":"))]
 
 
@@ -26,10 +26,10 @@ def descent(steps: pd.DataFrame, measure: str = "precision") -> Figure:
     """Takes `Study.descent()`. Of many later campaigns it shows the first, the worst and the last."""
     shown = style.records(_way_down(steps, measure), "the candidate has no run yet")
     figure, (axes,) = style.canvas(3.3)
-    colours = style.colours(step["stage"] for step in shown)
+    looks = style.looks(step["stage"] for step in shown)
     axes.plot([step["median"] for step in shown], color="#b9c1cb", linewidth=1.4, zorder=1)
     for x, step in enumerate(shown):
-        colour = colours[step["stage"]]
+        colour = looks[step["stage"]].colour
         axes.plot(
             [x, x], [step["q05"], step["q95"]], color=colour, linewidth=9, alpha=0.3, solid_capstyle="butt"
         )
@@ -38,7 +38,9 @@ def descent(steps: pd.DataFrame, measure: str = "precision") -> Figure:
         axes.annotate(f"{step['median']:.3f}", (x, step["q95"]), color=INK, fontweight="bold", **above)
         axes.plot([x - 0.35, x + 0.35], [step["threshold"]] * 2, color=THRESHOLD, linewidth=1.4)
         axes.plot([x - 0.35, x + 0.35], [step["chance"]] * 2, ":", color=MUTED, linewidth=1.4)
-    axes.set_xticks(range(len(shown)), [_step_label(step) for step in shown])
+    labels = [_step_label(step) for step in shown]
+    lines = [max(label.splitlines(), key=len) for label in labels]
+    axes.set_xticks(range(len(shown)), labels, **style.slanted(lines, 110))
     axes.margins(y=0.4)
     axes.set(xlim=(-0.5, len(shown) - 0.5), ylim=style.score_range(measure, 0, 1.12), ylabel=measure)
     axes.grid(axis="x", visible=False)
@@ -112,11 +114,12 @@ def budget(table: pd.DataFrame) -> Figure:
     """Takes `Study.uncertainty_budget()`, and draws the quantified rows."""
     shown = style.records(table.loc[table["kind"] == "quantified"], "no source is quantified")
     figure, axes = style.rows([row["source"] for row in shown], "score", each=0.3)
-    colours = style.colours(row["stage"] for row in shown)
+    looks = style.looks(row["stage"] for row in shown)
     for y, row in enumerate(shown):
-        axes.plot([row["low"], row["high"]], [y, y], "|-", color=colours[row["stage"]], linewidth=2)
-        axes.plot(row["centre"], y, "o", color=colours[row["stage"]])
-    return finished(figure, [(stage, key(colour)) for stage, colour in colours.items()])
+        colour, marker, _ = looks[row["stage"]]
+        axes.plot([row["low"], row["high"]], [y, y], "|-", color=colour, linewidth=2)
+        axes.plot(row["centre"], y, marker, color=colour)
+    return finished(figure, style.keys(looks))
 
 
 def rotation(groups: pd.DataFrame) -> Figure:
@@ -126,8 +129,8 @@ def rotation(groups: pd.DataFrame) -> Figure:
     for y, row in enumerate(shown):
         colour = THRESHOLD if row["worst"] else SERIES[0]
         axes.plot([row["lowest"], row["highest"]], [y, y], color=colour, linewidth=2, alpha=0.5)
-        axes.plot(row["median"], y, "o", color=colour)
-    legend = [("median, and range of trainings", key(SERIES[0], linestyle="-")), ("worst", key(THRESHOLD))]
+        axes.plot(row["median"], y, "X" if row["worst"] else "o", color=colour)
+    legend = [("median, and range", key(SERIES[0], linestyle="-")), ("worst", key(THRESHOLD, "X"))]
     return finished(figure, legend)
 
 
@@ -137,47 +140,42 @@ def sites(table: pd.DataFrame) -> Figure:
         table.loc[table["campaign"].isna()].sort_values("stage", kind="stable"), "no stage is judged"
     )
     figure, axes = style.rows([row["stage"] for row in shown], "score", each=0.34)
-    colours = {name: SERIES[n % len(SERIES)] for n, name in enumerate(table["study"].unique())}
+    looks = style.looks(table["study"])
     for y, row in enumerate(shown):
-        axes.plot(
-            [np.fmax(row["q05"], row["q95"]), row["median"]],
-            [y, y],
-            "|-",
-            color=colours[row["study"]],
-            linewidth=2,
-        )
-        axes.plot(row["median"], y, "o", color=colours[row["study"]])
+        colour, marker, _ = looks[row["study"]]
+        axes.plot([np.fmax(row["q05"], row["q95"]), row["median"]], [y, y], "|-", color=colour, linewidth=2)
+        axes.plot(row["median"], y, marker, color=colour)
         axes.plot([row["threshold"]] * 2, [y - 0.4, y + 0.4], color=THRESHOLD, linewidth=1.6)
         axes.plot([row["chance"]] * 2, [y - 0.4, y + 0.4], ":", color=MUTED, linewidth=1.6)
     has_errors = table["q95"].notna().to_numpy().any()
     axes.set(xlim=(0, None if has_errors else 1.01), xlabel="the worst 5% to the median")
-    return finished(figure, [*((name, key(colour)) for name, colour in colours.items()), *_LEVELS])
+    return finished(figure, [*style.keys(looks), *_LEVELS])
 
 
 def support_curve(table: pd.DataFrame, measure: str = "precision", unit: str = "size") -> Figure:
     """Takes `Study.support_curve()`."""
     style.records(table.dropna(subset="adapted"), "no model is adapted yet")
     figure, (axes,) = style.canvas(3.2)
-    colours = style.colours(table["title"])
-    for title, colour in colours.items():
+    looks = style.looks(table["title"])
+    for title, (colour, marker, _) in looks.items():
         own = table.loc[table["title"] == title]
-        axes.plot(own["size"], own["adapted"], "o-", color=colour)
-        axes.plot(own["size"], own["support_only"], "s--", color=colour, fillstyle="none")
+        axes.plot(own["size"], own["adapted"], f"{marker}-", color=colour)
+        axes.plot(own["size"], own["support_only"], f"{marker}--", color=colour, fillstyle="none")
     axes.set(xlabel=f"support, in {unit}", ylabel=measure, xticks=table["size"].unique())
     axes.set_ylim(*style.score_range(measure, 0, 1.03))
-    legend = [(f"{title}, adapted", key(colour, linestyle="-")) for title, colour in colours.items()]
-    return finished(figure, [*legend, ("support alone", key(MUTED, "s", "--", fillstyle="none"))])
+    legend = [(f"{title}, adapted", artist) for title, artist in style.keys(looks, linestyle="-")]
+    return finished(figure, [*legend, ("support alone", key(MUTED, "", "--"))])
 
 
 def curves(epochs: pd.DataFrame) -> Figure:
     """Takes `Study.curves(run_id)`."""
     style.records(epochs, "the run has no epochs")
     figure, (axes,) = style.canvas(3)
-    lines = dict(zip(("train_loss", "stopping_loss"), SERIES, strict=False))
-    for name, colour in lines.items():
-        axes.plot(epochs.index, epochs[name], color=colour)
+    lines = {"train_loss": (SERIES[0], "-"), "stopping_loss": (SERIES[1], "--")}
+    for name, (colour, dashes) in lines.items():
+        axes.plot(epochs.index, epochs[name], dashes, color=colour)
     axes.set(xlabel="epoch", ylabel="loss")
-    return finished(figure, [(name, key(colour, "", "-")) for name, colour in lines.items()])
+    return finished(figure, [(name, key(colour, "", dashes)) for name, (colour, dashes) in lines.items()])
 
 
 def trend(steps: pd.DataFrame, measure: str = "precision") -> Figure:
@@ -186,15 +184,15 @@ def trend(steps: pd.DataFrame, measure: str = "precision") -> Figure:
     style.records(later, "no model is scored on a later campaign")
     campaigns = list(later["campaign"].unique())
     figure, (axes,) = style.canvas(3.5)
-    colours, legend = style.colours(steps["trained_under"]), []
-    for stage, colour in colours.items():
+    legend = []
+    for stage, (colour, marker, _) in style.looks(steps["trained_under"]).items():
         part = steps.loc[steps["trained_under"] == stage]
         x = [0 if pd.isna(name) else campaigns.index(name) + 1 for name in part["campaign"]]
         axes.fill_between(x, part["q05"], part["q95"], color=colour, alpha=0.18, linewidth=0)
-        axes.plot(x, part["median"], "o-", color=colour, markersize=4, linewidth=1.5)
+        axes.plot(x, part["median"], f"{marker}-", color=colour, markersize=5, linewidth=1.5)
         axes.plot(x, part["threshold"], "_-", color=THRESHOLD, linewidth=1, markersize=10)
         axes.plot(x, part["chance"], ":", color=MUTED, linewidth=1.2)
-        legend.append((style.stage_label(stage, part["overlap"]), key(colour, linestyle="-")))
+        legend.append((style.stage_label(stage, part["overlap"]), key(colour, marker, "-")))
     labels = ["held-out", *campaigns]
     style.label_some(axes.xaxis, labels, 30, **style.slanted(labels))
     axes.set(xlim=(-0.4, len(campaigns) + 0.4), ylim=style.score_range(measure, 0, 1.03), ylabel=measure)
@@ -209,9 +207,11 @@ def decomposition(ageing: pd.DataFrame, trained_under: str | None = None) -> Fig
     labels = [row["campaign"] for row in style.records(part, f"no model was trained under {stage}")]
     figure, (axes,) = style.canvas(3.3)
     x, above, below = np.arange(len(part)), np.zeros(len(part)), np.zeros(len(part))
-    for term, colour in _TERM_COLOURS.items():
+    looks = style.looks(TERMS)
+    for term, look in looks.items():
         values = part[term].fillna(0).to_numpy()
-        axes.bar(x, values, 0.7, np.where(values < 0, below, above), color=colour)
+        bottoms = np.where(values < 0, below, above)
+        axes.bar(x, values, 0.7, bottoms, color=look.colour, edgecolor="white", hatch=look.hatch)
         above, below = above + values.clip(min=0), below + values.clip(max=0)
     axes.use_sticky_edges = False
     axes.plot(x, part["loss"], "D", color=INK, markersize=5)
@@ -219,9 +219,9 @@ def decomposition(ageing: pd.DataFrame, trained_under: str | None = None) -> Fig
     style.label_some(axes.xaxis, labels, 30, **style.slanted(labels))
     margin = max(0.6, (6 - len(part)) / 2)
     axes.set(xlim=(-margin, len(part) - 1 + margin), ylabel="loss in precision_macro")
-    axes.set_xlabel(f"later campaign, for the models of {style.short(stage)}")
+    axes.set_xlabel(f"later campaign, models of {style.short(stage, 16)}")
     axes.grid(axis="x", visible=False)
-    legend = [(term, key(colour, "s", markersize=9)) for term, colour in _TERM_COLOURS.items()]
+    legend = [(term, style.bar_key(look)) for term, look in looks.items()]
     return finished(figure, [*legend, ("apparent loss", key(INK, "D", markersize=5))])
 
 
@@ -233,7 +233,7 @@ def confusion(counts: pd.DataFrame) -> Figure:
     totals = values.sum(axis=1, keepdims=True)
     shares = np.divide(values, totals, out=np.full_like(values, np.nan), where=totals > 0)
     side = float(np.clip(2.9 + 0.2 * classes, 4, 7.4))
-    figure, (axes,) = style.canvas(side, width=side + 1.1)
+    figure, (axes,) = style.canvas(min(side, style.full_width()), width=side + 1.1)
     axes.set_facecolor("#e4e6e9")
     # A square-root scale, or errors of a few percent would not show.
     image = axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none", aspect="auto")
@@ -265,28 +265,19 @@ def people(population: PopulationVerdict, most: int = 60) -> Figure:
     shown = [person for person in population.people if person.scores][:most]
     if not shown:
         raise AnalysisError(f"There is nothing to plot: no {population.axis} is scored yet.")
-    figure, (axes,) = style.canvas(3.3)
+    figure, (axes,) = style.canvas(3.1)
     for x, person in enumerate(shown):
-        colours = [style.STATUS["pass" if good else "fail"] for good in person.cleared]
-        axes.scatter(
-            x + np.linspace(-0.15, 0.15, len(colours)), person.scores, 16, colours, alpha=0.8, linewidths=0
-        )
+        places = x + 0.6 * style.spread(len(person.scores))
+        for cleared, (_, colour, marker) in _OUTCOMES.items():
+            own = np.equal(person.cleared, cleared)
+            axes.scatter(places[own], np.array(person.scores)[own], 20, colour, marker=marker, linewidths=0)
         axes.plot([x - 0.5, x + 0.5], [person.threshold or np.nan] * 2, color=style.INK, linewidth=1.2)
-    axes.set_xticks(
-        range(len(shown)),
-        [style.short(person.name, 14) for person in shown],
-        rotation=60,
-        ha="right",
-        rotation_mode="anchor",
-    )
+    style.label_some(axes.xaxis, [person.title for person in shown], most, rotation=90)
     axes.set(
         xlim=(-0.6, len(shown) - 0.4), ylabel=population.measure, xlabel=f"{population.axis}, the worst first"
     )
     axes.grid(axis="x", visible=False)
-    legend = [
-        ("a training that cleared the whole rule", key(style.STATUS["pass"])),
-        ("one that missed it", key(style.STATUS["fail"])),
-    ]
-    return finished(
-        figure, legend + [("threshold", key(style.INK, "", "-"))] * any(person.threshold for person in shown)
-    )
+    legend = [(name, key(colour, marker)) for name, colour, marker in _OUTCOMES.values()]
+    if any(person.threshold for person in shown):
+        legend.append(("threshold", key(style.INK, "", "-")))
+    return finished(figure, legend)

@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 
 from ..answers import AXES, AnswerScores
 from ..segments import RECORDING
+from . import style
 
 _PLAIN_TEXT: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
 _MARKERS = "osD^vP<>X"
@@ -23,6 +24,7 @@ _COLOURS = {
     "shifted": "#56b4e9",
     "wrong_class": "#cc79a7",
 }
+_HATCHES = dict(zip(_COLOURS, ("", "////", "xxxx", "||||", "----", "....", "\\\\\\\\"), strict=True))
 
 
 @matplotlib.rc_context(_PLAIN_TEXT)
@@ -30,7 +32,9 @@ def timeline(records: pd.DataFrame, most: int = 12) -> Figure:
     """Draws `SegmentScores.records`: the `most` recordings with the most errors, worst first."""
     groups = [rows for _, rows in records.groupby(RECORDING)]
     shown = sorted(groups, key=lambda rows: -(rows["outcome"] != "matched").sum())[:most]
-    figure = Figure(figsize=(13, 1.4 + 0.6 * len(shown)), layout="constrained")
+    is_narrow = style.full_width() < style.WIDTH
+    size = (style.full_width() if is_narrow else 13, 1.9 + 0.6 * len(shown))
+    figure = Figure(figsize=size, layout="constrained")
     axes = figure.subplots()
     # Clock times would put recordings days apart, so each then counts from its own first record.
     clock = bool(shown) and min(records["start"]) > 1e8
@@ -40,23 +44,28 @@ def timeline(records: pd.DataFrame, most: int = 12) -> Figure:
         top = lane - 0.38 * (rows["side"] == "reference")
         colours = [_COLOURS[outcome] for outcome in rows["outcome"]]
         width = rows["end"] - rows["start"]
-        axes.barh(top, width, 0.36, start, align="edge", color=colours, edgecolor="white", linewidth=0.3)
+        hatches = [_HATCHES[outcome] for outcome in rows["outcome"]]
+        look = {"color": colours, "hatch": hatches, "edgecolor": "white", "linewidth": 0.3}
+        axes.barh(top, width, 0.36, start, align="edge", **look)
         names += zip(start, width, top, rows["label"], strict=True)
     axes.set_yticks(range(len(shown)), ["\n".join(rows.iloc[0][RECORDING]) for rows in shown])
     axes.invert_yaxis()
     axes.set_xlabel("seconds from the recording's first record" if clock else "seconds")
     axes.spines[["top", "right"]].set_visible(False)
     letter = (axes.get_xlim()[1] - axes.get_xlim()[0]) / 200
-    for start, width, top, label in names:
+    for start, width, top, label in [] if is_narrow else names:
         if (room := int(width / letter)) >= min(5, len(label)):
             text = label if len(label) <= room else f"{label[: room // 2]}…{label[-((room - 1) // 2) :]}"
             axes.text(start + width / 2, top + 0.2, text, ha="center", va="center", fontsize=6)
     part = (
         f": the {len(shown)} of {len(groups)} recordings with the most errors" if len(groups) > most else ""
     )
-    axes.set_title(f"Reference above, prediction below{part}", loc="left")
-    handles = [Patch(color=colour, label=name.replace("_", " ")) for name, colour in _COLOURS.items()]
-    figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False)
+    figure.suptitle(f"Reference above, prediction below{part}", x=0.01, ha="left", wrap=True)
+    handles = [
+        Patch(facecolor=colour, edgecolor="white", hatch=_HATCHES[name], label=name.replace("_", " "))
+        for name, colour in _COLOURS.items()
+    ]
+    figure.legend(handles=handles, loc="outside lower center", ncols=3 if is_narrow else 7, frameon=False)
     return figure
 
 

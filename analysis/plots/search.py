@@ -17,26 +17,26 @@ _OVERLAPS = ["overlap", "measured_overlap"]
 
 
 def distributions(table: pd.DataFrame, measure: str = "precision") -> Figure:
-    """Takes `Study.distributions()`: quartiles as the box, 5% and 95% as whiskers, the best as a diamond."""
+    """Takes `Study.distributions()`: quartiles as the box, 5% and 95% as whiskers, the best as a marker."""
     shown = style.records(table, "no configuration is scored")
-    groups, colours = list(table["group"].unique()), style.colours(table["stage"])
+    groups = list(table["group"].unique())
+    looks = style.looks(table["stage"])
     figure, (axes,) = style.canvas(3.6)
-    pitch = min(0.2, 0.8 / len(colours))
+    pitch = min(0.2, 0.8 / len(looks))
     for row in shown:
-        colour = colours[row["stage"]]
-        x = groups.index(row["group"]) + pitch * style.offset(row["stage"], colours)
+        colour, marker, _ = looks[row["stage"]]
+        x = groups.index(row["group"]) + pitch * style.offset(row["stage"], looks)
         axes.plot([x, x], [row["q05"], row["q95"]], color=colour, linewidth=1.2)
         axes.bar(x, row["q75"] - row["q25"], pitch * 0.8, row["q25"], color=f"{colour}55", edgecolor=colour)
         axes.plot([x - pitch * 0.4, x + pitch * 0.4], [row["median"]] * 2, color=colour, linewidth=2)
-        axes.plot(x, row["best"], "D", color=colour, markersize=3.5)
+        axes.plot(x, row["best"], marker, color=colour, markersize=5)
     style.label_some(axes.xaxis, groups, 30, **style.slanted(groups))
     axes.set(xlim=(-0.5, len(groups) - 0.5), ylim=style.score_range(measure, -0.02, 1.03), ylabel=measure)
     for x in range(1, len(groups), 2):
         axes.axvspan(x - 0.5, x + 0.5, color="#f5f7f9", zorder=0)
     axes.grid(axis="x", visible=False)
     overlaps = table.get("overlap")
-    legend = [(style.stage_label(stage, overlaps), key(colour, "s")) for stage, colour in colours.items()]
-    return finished(figure, [*legend, ("best", key(MUTED, "D", markersize=3.5))])
+    return finished(figure, [(style.stage_label(stage, overlaps), mark) for stage, mark in style.keys(looks)])
 
 
 def gaps(scores: pd.DataFrame, summary: pd.DataFrame, measure: str = "precision") -> Figure:
@@ -46,10 +46,10 @@ def gaps(scores: pd.DataFrame, summary: pd.DataFrame, measure: str = "precision"
     figure, axes = style.rows(
         [row["stage"] for row in shown], f"how much better the score is in {random}", 0.62
     )
-    colours = style.colours(_stages(scores))
+    looks = style.looks(_stages(scores))
     for y, row in enumerate(shown):
         differences = direction(measure) * (scores[RANDOM] - scores[row["stage"]]).dropna()
-        style.dots(axes, differences, y + style.spread(len(differences), 0.3), colours[row["stage"]])
+        style.dots(axes, differences, y + style.spread(len(differences), 0.3), looks[row["stage"]].colour)
         axes.plot([row["low"], row["high"]], [y, y], "|-", color=INK, linewidth=2)
         axes.plot(row["median"], y, "D", color=INK, markersize=5)
     axes.axvline(0, color=MUTED, linewidth=1)
@@ -65,15 +65,16 @@ def rank_transfer(scores: pd.DataFrame, candidate: str | None = None) -> Figure:
     pairs = [(a, b) for a, b in combinations(_stages(scores), 2) if len(scores[[a, b]].dropna())]
     if not pairs:
         raise AnalysisError("There is nothing to plot: no configuration is scored in two stages.")
-    figure, panels = style.canvas(3.1, len(pairs), width=min(style.WIDTH, 4.3 * len(pairs)))
-    colours = style.colours(_stages(scores))
+    figure, panels = style.canvas(2.6, len(pairs), width=4.3 * len(pairs))
+    looks = style.looks(_stages(scores))
     for axes, (a, b) in zip(panels, pairs, strict=True):
-        style.dots(axes, scores[a], scores[b], colours[b])
+        style.dots(axes, scores[a], scores[b], looks[b].colour)
         if candidate in scores.index:
             axes.plot(
                 scores[a][candidate], scores[b][candidate], "o", color=INK, fillstyle="none", markersize=10
             )
-        axes.set(xlabel=style.stage_label(a, scores.get("overlap")), ylabel=style.short(b))
+        across = style.stage_label(a, scores.get("overlap")).replace(" (", "\n(")
+        axes.set(xlabel=across, ylabel=style.short(b))
         axes.locator_params(nbins=4)
     ring = [("the candidate", key(INK, fillstyle="none", markersize=10))] * (candidate in scores.index)
     return finished(figure, [("one configuration", key(MUTED)), *ring])
@@ -84,14 +85,14 @@ def overlap(scores: pd.DataFrame, measure: str = "precision") -> Figure:
     known = scores.loc[scores["overlap"].notna()]
     style.records(known, "no overlap is recorded")
     figure, (axes,) = style.canvas(3.1)
-    colours = style.colours(_stages(scores))
-    for stage, colour in colours.items():
-        style.dots(axes, known["overlap"], known[stage], colour)
+    looks = style.looks(_stages(scores))
+    for stage, (colour, marker, _) in looks.items():
+        style.dots(axes, known["overlap"], known[stage], colour, marker)
         if 1 < known["overlap"].nunique() <= len(known) / 2:
             axes.plot(known.groupby("overlap")[stage].median(), color=colour, linewidth=1.4)
     axes.set(xlabel="overlap of consecutive windows", ylabel=measure)
     axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.6g}%")
-    return finished(figure, [(stage, key(colour)) for stage, colour in colours.items()])
+    return finished(figure, style.keys(looks))
 
 
 def importance(table: pd.DataFrame) -> Figure:
@@ -99,30 +100,33 @@ def importance(table: pd.DataFrame) -> Figure:
     known: Any = table.loc[table["importance"].notna()]
     shown = style.records(known, "no importance is estimable")
     keys = list(known.groupby("key")["importance"].max().sort_values(ascending=False).index)
-    colours = style.colours(known["stage"])
-    figure, axes = style.rows(keys, "share of the explained variance", 0.12 + 0.11 * len(colours))
-    pitch = 0.8 / len(colours)
+    looks = style.looks(known["stage"])
+    figure, axes = style.rows(keys, "share of the explained variance", 0.12 + 0.11 * len(looks))
+    pitch = 0.8 / len(looks)
     for row in shown:
-        y = keys.index(row["key"]) + pitch * style.offset(row["stage"], colours)
-        axes.barh(y, row["importance"], pitch * 0.9, color=colours[row["stage"]])
+        y = keys.index(row["key"]) + pitch * style.offset(row["stage"], looks)
+        colour, _, hatch = looks[row["stage"]]
+        axes.barh(y, row["importance"], pitch * 0.9, color=colour, edgecolor="white", hatch=hatch)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return finished(figure, [(stage, key(colour, "s")) for stage, colour in colours.items()])
+    return finished(figure, [(stage, style.bar_key(look)) for stage, look in looks.items()])
 
 
 def effects(table: pd.DataFrame) -> Figure:
     """Takes `Study.effects()`."""
     shown = style.records(table.loc[table["median"].notna()], "no effect is estimable")
     labels = [f"{row['key']}: {row['a']} → {row['b']}" for row in shown]
-    changes, colours = list(dict.fromkeys(labels)), style.colours(row["stage"] for row in shown)
+    changes = list(dict.fromkeys(labels))
+    looks = style.looks(row["stage"] for row in shown)
     figure, axes = style.rows(
-        changes, "median change in score, with its 95% interval", 0.1 + 0.1 * len(colours)
+        changes, "median change in score, with its 95% interval", 0.1 + 0.1 * len(looks)
     )
     for label, row in zip(labels, shown, strict=True):
-        y = changes.index(label) + 0.7 / len(colours) * style.offset(row["stage"], colours)
-        axes.plot([row["low"], row["high"]], [y, y], color=colours[row["stage"]], linewidth=1.6)
-        axes.plot(row["median"], y, "o", color=colours[row["stage"]], markersize=4.5)
+        y = changes.index(label) + 0.7 / len(looks) * style.offset(row["stage"], looks)
+        colour, marker, _ = looks[row["stage"]]
+        axes.plot([row["low"], row["high"]], [y, y], color=colour, linewidth=1.6)
+        axes.plot(row["median"], y, marker, color=colour, markersize=5)
     axes.axvline(0, color=MUTED, linewidth=1)
-    return finished(figure, [(stage, key(colour)) for stage, colour in colours.items()])
+    return finished(figure, style.keys(looks))
 
 
 def _stages(scores: pd.DataFrame) -> list[Any]:

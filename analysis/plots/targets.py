@@ -31,7 +31,7 @@ def bland_altman(answers: pd.DataFrame, agreement: Agreement, name: str = "targe
     axes.axhline(agreement.bias, color=INK, linewidth=1.4)
     for limit in (agreement.low, agreement.high):
         axes.axhline(limit, color=THRESHOLD, linewidth=1.4, linestyle="--")
-    axes.set(xlabel=f"mean of predicted and true {style.short(name, 40)}", ylabel="predicted − true")
+    axes.set(xlabel=f"mean of predicted and true {style.short(name)}", ylabel="predicted − true")
     legend = [
         (f"bias {agreement.bias:+.3g}", key(INK, "", "-")),
         (f"limits {agreement.low:+.3g} and {agreement.high:+.3g}", key(THRESHOLD, "", "--")),

@@ -1,6 +1,5 @@
-"""The sections on what the candidate gets wrong: why, confusion matrices, and activity records."""
+"""The sections on what the candidate gets wrong: classes, matrices, errors and activity records."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from .. import plots
 from ..errors import AnalysisError
 from ..measures import ERRORS
-from ..store import Scoring, StoredRun, added, segment_scores
+from ..store import Scoring, added, segment_scores
 from ..study import Study
 from ..tables import DEVELOPMENT, HELDOUT
 from ..verdict import binding_measure
@@ -17,46 +16,38 @@ from ..why import agreements
 from .evidence import Evidence
 
 _WEAKEST = 6
-_EXPLANATIONS_DRAWN = 2
+_MOST_TABLED = 8  # classes, whose counts fit across a phone
 _RECORDINGS_DRAWN = 8
 
 
-def why(evidence: Evidence) -> dict[str, Any]:
-    if evidence.declaration.scores_only:
-        raise AnalysisError("Imported runs bring scores, but no predictions or signals to look into.")
-    explanations = []
-    for place, explanation in enumerate(evidence.study.why(evidence.verdict)):
-        signals = windows = None
-        if place < _EXPLANATIONS_DRAWN and "held out" in explanation.signals.to_numpy():
-            signals = plots.signals(explanation.signals)
-        if place < _EXPLANATIONS_DRAWN and evidence.draws_windows and len(explanation.worst):
-            windows = plots.windows(explanation.worst)
-        explanations.append((explanation, signals, windows))
-    return {"explanations": explanations}
+def class_table(evidence: Evidence) -> dict[str, Any]:
+    claim = evidence.verdict.detailed
+    if claim is None or not claim.class_rows():
+        raise AnalysisError("No claim over people has classes.")
+    return {"claim": claim, "rows": sorted(claim.class_rows(), key=lambda row: row.mean_recall)}
 
 
 def confusion(evidence: Evidence) -> dict[str, Any]:
     if evidence.declaration.scores_only:
         raise AnalysisError("Imported runs bring scores, but no predictions to count.")
     candidate = evidence.candidate
-    steps = [
-        step for step in candidate.steps if step.rule and any(members.runs for members in step.ensembles)
-    ]
-    wanted = [step for step in steps if step.campaign is None]
-    if not wanted:
-        raise AnalysisError("No training of the candidate has been scored on held-out groups yet.")
-    wanted += [step for step in steps if step.campaign is not None and step.stage == wanted[-1].stage][-1:]
+    claims = evidence.worst_first
+    worst_later = next((claim for claim in claims if claim.campaign is not None), None)
     matrices = []
-    for step in wanted:
-        medians = [(members, run) for members in step.ensembles if (run := members.median(candidate.measure))]
-        total = added([members.scoring(run) for members, run in medians])
-        matrices.append(_matrix(step.title, [run for _, run in medians], total))
+    for claim in (claim for claim in claims if claim.campaign is None or claim is worst_later):
+        ensembles = candidate.claims[evidence.place(claim)].members(candidate.snapshot)
+        medians = [(members, run) for members in ensembles if (run := members.median(candidate.measure))]
+        if medians:
+            total = added([members.scoring(run) for members, run in medians])
+            matrices.append({"claim": claim, "runs": [run for _, run in medians], **matrix_of(total)})
+    if not matrices:
+        raise AnalysisError("No training of the candidate has been scored on held-out groups yet.")
     return {"matrices": matrices}
 
 
 def agreement(evidence: Evidence) -> dict[str, Any]:
     name = evidence.declaration.candidate_values.get("data.columns.target", "target")
-    titles = {claim.title for claim in evidence.shown}
+    titles = [claim.title for claim in evidence.worst_first]
     shown = [
         {
             "title": title,
@@ -69,7 +60,7 @@ def agreement(evidence: Evidence) -> dict[str, Any]:
     ]
     if not shown:
         raise AnalysisError("No training of the candidate has been scored on held-out groups yet.")
-    return {"shown": shown}
+    return {"shown": sorted(shown, key=lambda part: titles.index(part["title"]))}
 
 
 def has_target(study: Study) -> bool:
@@ -80,11 +71,12 @@ def has_classes(study: Study) -> bool:
     return not has_target(study)
 
 
-def _matrix(title: str, runs: Sequence[StoredRun], scoring: Scoring) -> dict[str, Any]:
+def matrix_of(scoring: Scoring, drawn: bool = True) -> dict[str, Any]:
+    """With few classes it is a table. With more it is a picture, if it is to be `drawn`."""
+    fits = len(scoring.counts) <= _MOST_TABLED
     return {
-        "title": title,
-        "runs": runs,
-        "plot": plots.confusion(scoring.confusion),
+        "counts": scoring.confusion if fits else None,
+        "plot": plots.confusion(scoring.confusion) if drawn and not fits else None,
         "measures": scoring.window_measures(),
         "windows": int(scoring.counts.sum()),
         "about": scoring.about,

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..measures import ERRORS
 from ..store import Declaration
 from ..study import Study
 from ..verdict import Candidate, ClaimVerdict, standing
@@ -23,6 +24,7 @@ class Evidence:
         self.declaration: Declaration = declaration
         self.candidate = Candidate(self.study.snapshot(), declaration)
         self.measure = self.candidate.measure
+        self.has_target = self.measure in ERRORS
 
     @cached_property
     def scores(self) -> Any:
@@ -46,3 +48,12 @@ class Evidence:
             ends = (later[0].campaign, later[-1].campaign)
             later = [claim for claim in later if claim.campaign in ends or claim in worst]
         return [claim for claim in self.verdict.claims if claim.campaign is None] + later
+
+    @cached_property
+    def worst_first(self) -> list[ClaimVerdict]:
+        """Those `shown`: the one that decided the status, and then the others by their standing."""
+        return sorted(self.shown, key=lambda claim: (claim is not self.verdict.deciding, standing(claim)))
+
+    def place(self, claim: ClaimVerdict) -> int:
+        """Of one of the verdict's claims, which is also its place among the candidate's."""
+        return next(place for place, own in enumerate(self.verdict.claims) if own is claim)

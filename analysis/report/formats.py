@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from ..errors import some
 from ..store import describe_groups, encode_value, without_credentials
-from ..tables import duration
+from ..tables import duration, score_text, share_text
 
 _FONTS = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif"
 
@@ -26,16 +26,16 @@ def picture(figure: Figure) -> dict[str, Any]:
         figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     svg = re.sub(r'(<text [^>]*?font-family: )[^;"]*', rf"\g<1>{_FONTS}", buffer.getvalue())
     data = base64.b64encode(svg[svg.index("<svg") :].encode()).decode()
-    return {"source": f"data:image/svg+xml;base64,{data}", "width": round(figure.get_figwidth() * 100)}
+    return {"source": f"data:image/svg+xml;base64,{data}", "width": round(figure.get_figwidth() * 120)}
 
 
 def _or_dash(spell: Callable[[Any], str]) -> Callable[[Any], str]:
     return lambda value: "–" if pd.isna(value) else spell(value).replace("-", "−")
 
 
-def _percent(share: float) -> str:
-    """An overlap of 0.9986 is not 100%, nor is a rare class 0%."""
-    return f"{share:.2%}" if 0.99 < share < 0.99995 or 0 < share < 0.01 else f"{share:.0%}"
+def _css_text(text: object) -> str:
+    """As a string in a style, where a user's name must stay text too."""
+    return "'" + re.sub(r"[^\w ,.%]", lambda found: f"\\{ord(found[0]):06x} ", str(text)) + "'"
 
 
 def _p(value: float) -> str:
@@ -48,12 +48,12 @@ def _setting(value: Any) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    "score": _or_dash(lambda value: f"{round(value, 3) + 0:.3f}"),
+    "score": _or_dash(score_text),
     "signed": _or_dash(lambda value: f"{value:+.3f}" if round(value, 3) else "0.000"),
     "rho": _or_dash(lambda value: f"{round(value, 2) + 0:.2f}"),
     "factor": _or_dash(lambda value: f"{value:.2f}×"),
     "whole": _or_dash(lambda value: f"{value:,.0f}"),
-    "percent": _or_dash(_percent),
+    "percent": _or_dash(share_text),
     "duration": _or_dash(duration),
     "p": _or_dash(_p),
     "known": lambda value: bool(pd.notna(value)),
@@ -63,4 +63,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "setting": _setting,
     "some": some,
     "picture": picture,
+    "css_text": _css_text,
 }

@@ -1,37 +1,17 @@
-"""The opening, and the sections on the candidate: its ensembles, their ageing and their uncertainty."""
+"""The sections on the candidate: its ensembles, their ageing and their uncertainty."""
 
-from collections import defaultdict
 from typing import Any
 
 from .. import plots
 from ..errors import AnalysisError
 from ..measures import ERRORS
 from ..stats import ageing_trend
-from ..store import finding_lines, note_texts
 from ..study import Study, side_by_side, study_names
 from ..tables import CROSS_TIME, LEARNING
-from ..verdict import ALL_ROWS, StageVerdict, binding_measure, by_kind, uncertainty_budget
+from ..verdict import ALL_ROWS, StageVerdict, binding_measure, uncertainty_budget
 from .evidence import Evidence
 
 _GROUPS = 24  # the worst of each axis are drawn
-
-
-def opening(evidence: Evidence) -> dict[str, Any]:
-    verdict = evidence.verdict
-    told = {finding.text for finding in verdict.findings if finding.blocks or finding.accepted}
-    deciding_first = sorted(evidence.shown, key=lambda claim: claim.status != verdict.status)
-    scored = verdict.deciding and any(cell.scores for cell in verdict.deciding.cells)
-    return {
-        "chart": plots.claims([verdict.deciding]) if scored else None,
-        "kinds": list(by_kind(evidence.shown).values()),
-        "told": finding_lines(verdict.findings),
-        "reasons": _by_note(
-            {one.title: [text for text in one.reasons if text not in told] for one in deciding_first}
-        ),
-        "own": note_texts(finding for finding in verdict.findings if finding.stage is None),
-        "notes": _by_note({claim.title: note_texts(claim.findings) for claim in evidence.shown}),
-        "not_run": _by_note({stage: [reason] for stage, reason in verdict.not_run.items()}),
-    }
 
 
 def learning(evidence: Evidence) -> dict[str, Any]:
@@ -80,7 +60,8 @@ def risk(evidence: Evidence) -> dict[str, Any]:
 
 
 def beside(evidence: Evidence) -> dict[str, Any]:
-    assert evidence.beside is not None
+    if evidence.beside is None:
+        raise AnalysisError("There is one study.")
     studies = (evidence.study, evidence.beside)
     table = side_by_side(*studies)
     verdicts = dict(zip(study_names(*studies), (study.verdict() for study in studies), strict=True))
@@ -94,7 +75,8 @@ def beside(evidence: Evidence) -> dict[str, Any]:
 
 
 def _scored(evidence: Evidence) -> list[StageVerdict]:
-    if not (stages := [stage for stage in evidence.verdict.stages if stage.n and stage in evidence.shown]):
+    stages = [claim for claim in evidence.worst_first if isinstance(claim, StageVerdict) and claim.n]
+    if not stages:
         raise AnalysisError(_why_no_run(evidence))
     return stages
 
@@ -103,15 +85,6 @@ def _why_no_run(evidence: Evidence) -> str:
     if evidence.declaration.candidate is None:
         return "The screening has not yet chosen a candidate."
     return "No repeat of the candidate has finished."
-
-
-def _by_note(notes: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Each note once, with the ensembles that it concerns."""
-    places = defaultdict(list)
-    for title, found in notes.items():
-        for note in found:
-            places[note].append(title)
-    return places
 
 
 def rotation(evidence: Evidence) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Puts the page together. A new section is a function here in `SECTIONS`, and a template of its name."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
-from ..errors import AnalysisError
+from .. import plots
+from ..errors import AnalysisError, StoreError
 from ..study import Study
-from ..why import short_parts
-from . import classes, conformal, judgement, record, search
+from . import classes, conformal, judgement, opening, record, search, shortfalls
 from .evidence import Evidence
 from .formats import FILTERS
 
@@ -21,14 +21,19 @@ from .formats import FILTERS
 class Section:
     name: str  # its anchor, and its template's
     title: str
-    # Gives the template's variables. It raises `AnalysisError` to say why there is no data.
+    # Gives the template's variables. It raises `AnalysisError` if it has nothing to say.
     gather: Callable[[Evidence], dict[str, Any]]
     applies: Callable[[Study], bool] = lambda study: True
+    unfolded: bool = False
 
 
-BESIDE = Section("beside", "Two studies side by side", judgement.beside)
-WHY = Section("why", "Why it falls short", classes.why)
 SECTIONS = (
+    Section("beside", "Two studies side by side", judgement.beside, unfolded=True),
+    Section("people", "Each person, the worst first", shortfalls.people, unfolded=True),
+    Section("classes", "Each class, the weakest first", classes.class_table, unfolded=True),
+    Section("why", "Why it falls short", shortfalls.why, unfolded=True),
+    Section("limits", "What limits this verdict?", opening.limits),
+    Section("ranking", "How was the candidate chosen?", search.ranking),
     Section("descent", "How does the score hold up on new data?", judgement.descent),
     Section("ensembles", "How much do trainings differ?", judgement.ensembles, judgement.has_ensembles),
     Section("risk", "Can one training be relied on?", judgement.risk, judgement.has_chance),
@@ -58,23 +63,26 @@ def render(study: Study, beside: Study | None = None, windows: bool = False) -> 
 
     With `windows` it draws a few raw windows, and is then as private as the recordings.
     """
-    if study.declaration is None and conformal.has_strategies(study):
-        return _template("conformal_page", **conformal.alone(study))
-    evidence = Evidence(study, beside, windows)
-    shared = {"evidence": evidence, "verdict": evidence.verdict, "declaration": evidence.declaration}
-    sections = [
-        {"name": section.name, "title": section.title, **_filled(section, evidence, shared)}
-        for section in (*[BESIDE] * bool(beside), *[WHY] * bool(short_parts(evidence.verdict)), *SECTIONS)
-        if section.applies(evidence.study)
-    ]
-    return _template("page", sections=sections, **shared, **judgement.opening(evidence))
+    with plots.narrow():
+        if study.declaration is None and conformal.has_strategies(study):
+            return _template("conformal_page", **conformal.alone(study))
+        evidence = Evidence(study, beside, windows)
+        shared = {"evidence": evidence, "verdict": evidence.verdict, "declaration": evidence.declaration}
+        sections = list(_filled(evidence, shared))
+        return _template("page", sections=sections, **shared, **opening.opening(evidence))
 
 
-def _filled(section: Section, evidence: Evidence, shared: dict[str, Any]) -> dict[str, Any]:
-    try:
-        return {"body": Markup(_template(section.name, **shared, **section.gather(evidence))), "why": None}
-    except AnalysisError as error:
-        return {"body": None, "why": str(error)}
+def _filled(evidence: Evidence, shared: dict[str, Any]) -> Iterator[tuple[Section, Markup]]:
+    """The sections that have something to say. A damaged store is such a thing."""
+    for section in SECTIONS:
+        if not section.applies(evidence.study):
+            continue
+        try:
+            yield section, Markup(_template(section.name, **shared, **section.gather(evidence)))
+        except StoreError as error:
+            yield replace(section, unfolded=True), Markup('<p class="empty">{}</p>').format(str(error))
+        except AnalysisError:
+            continue
 
 
 def _template(name: str, /, **variables: Any) -> str:

@@ -6,26 +6,34 @@ import pandas as pd
 
 from .. import plots
 from ..errors import AnalysisError
-from ..stats import FEWEST
 from ..tables import RANDOM
 from .evidence import Evidence
 
 _CHANGES = 14  # the largest effects that are drawn
 
 
+def ranking(evidence: Evidence) -> dict[str, Any]:
+    choice = evidence.declaration.choice
+    if choice is None or len(choice.ranking) < 2:
+        raise AnalysisError("No search has ranked several configurations.")
+    return {"choice": choice, "describe": evidence.study.describe}
+
+
 def features(evidence: Evidence) -> dict[str, Any]:
     _several(evidence, "distribution")
     table = evidence.study.distributions()
+    if table["group"].nunique() < 2:
+        raise AnalysisError("Only one feature set was tried.")
     transfer = evidence.study.feature_set_transfer()
     plot = plots.distributions(table, evidence.measure)
-    return {"plot": plot, "table": table, "transfer": transfer, "describe": evidence.study.describe}
+    return {"plot": plot, "table": table, "transfer": transfer}
 
 
 def gaps(evidence: Evidence) -> dict[str, Any]:
     _with_random(evidence)
     table: Any = evidence.study.optimism_gaps()
-    if not table["pairs"].sum():
-        raise AnalysisError("No configuration is scored both on the random split and on held-out groups.")
+    if table["reason"].notna().all():
+        raise AnalysisError("Too few configurations are scored on both the random split and held-out groups.")
     return {"plot": plots.gaps(evidence.scores, table, evidence.measure), "table": table}
 
 
@@ -42,10 +50,9 @@ def ranks(evidence: Evidence) -> dict[str, Any]:
 
 def overlap(evidence: Evidence) -> dict[str, Any]:
     _with_random(evidence)
-    overlaps = evidence.scores["overlap"]
-    if not overlaps.count():
-        raise AnalysisError("These runs do not say how far their windows overlap.")
-    plot = plots.overlap(evidence.scores, evidence.measure) if overlaps.nunique() > 1 else None
+    if evidence.scores["overlap"].nunique() < 2:
+        raise AnalysisError("These runs do not differ in how far their windows overlap.")
+    plot = plots.overlap(evidence.scores, evidence.measure)
     return {"plot": plot, "test": evidence.study.overlap_correlation()}
 
 
@@ -54,14 +61,16 @@ def hyperparameters(evidence: Evidence) -> dict[str, Any]:
     importance: Any = evidence.study.importance()
     effects: Any = evidence.study.effects()
     largest = _largest(effects.loc[effects["reason"].isna()])
+    rivals = _rivals(evidence)
+    if not (importance["importance"].count() or len(largest) or rivals):
+        raise AnalysisError("Too few configurations are scored to tell what a setting does.")
     return {
         "fits": importance.drop_duplicates("stage"),
         "importance": plots.importance(importance) if importance["importance"].count() else None,
         "effects": plots.effects(largest) if len(largest) else None,
         "table": largest.loc[largest["stage"].isin(largest["stage"].tail(1))],
         "tests": int(effects["p"].count()),
-        "fewest": FEWEST,
-        "rivals": _rivals(evidence),
+        "rivals": rivals,
     }
 
 

@@ -31,6 +31,16 @@ class Requirement:
             name += " on {} {}".format(*self.group)
         return name
 
+    @property
+    def text(self) -> str:
+        """Such as `recall of fall at least 0.9`."""
+        if self.inclusive:
+            side = "at most" if self.ceiling else "at least"
+        else:
+            side = "below" if self.ceiling else "above"
+        mean = " in the mean" if self.over == "mean" else ""
+        return f"{self.name} {side} {self.limit:.4g}{mean}"
+
     def met(self, value: Any) -> Any:
         """For a number, or for each of an array."""
         beyond = value < self.limit if self.ceiling else value > self.limit

@@ -5,6 +5,7 @@ from .declaration import (
     Counts,
     Declaration,
     DeclaredCampaign,
+    DeclaredChoice,
     DeclaredFold,
     DeclaredPerson,
     DeclaredPopulation,
@@ -54,7 +55,8 @@ from .verification import Verification, verify
 
 __all__ = [
     "ACCEPTABLE", "FALSE_ALARMS", "KNOWN_MEASURES", "LET_US_IN", "MAJORITY", "QUIET_MLFLOW", "REPORT",
-    "Comparison", "Counts", "Declaration", "DeclaredCampaign", "DeclaredFold", "DeclaredPerson",
+    "Comparison", "Counts", "Declaration", "DeclaredCampaign", "DeclaredChoice", "DeclaredFold",
+    "DeclaredPerson",
     "DeclaredPopulation", "DeclaredSet", "DeclaredSupport", "Ensemble", "Finding", "FindingLine", "Groups",
     "LocalSource", "Measure", "Pointer", "Probe", "RunRecord", "SampledData", "ScoredData", "Scoring",
     "ServerSource", "Signals", "Snapshot", "Source", "StoredRun", "TargetRange", "Verification",

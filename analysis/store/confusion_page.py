@@ -1,4 +1,4 @@
-"""A confusion matrix as a small web page, which is quick enough to make for every screening run."""
+"""A confusion matrix as a small web page, which is quick enough to make for every run."""
 
 from collections.abc import Sequence
 from html import escape

@@ -107,6 +107,19 @@ DeclaredSet = DeclaredFold | DeclaredCampaign  # a test set: a fold's own held-o
 
 
 @dataclass(frozen=True, kw_only=True)
+class DeclaredChoice:
+    """The runs by which a search chooses its candidate, and how they ranked the configurations."""
+
+    stage: str
+    split: str
+    role: str
+    key: str  # of the scoring that chooses
+    groups: Groups  # on which it is made
+    repeats: int  # trainings of each configuration. With several, a bad quantile of their scores counts
+    ranking: tuple[tuple[str, float], ...] = ()  # the best few config hashes, each with the score that counts
+
+
+@dataclass(frozen=True, kw_only=True)
 class DeclaredPopulation:
     """A verdict over the groups of one axis, called people here. Each is held out by one fold."""
 
@@ -195,6 +208,7 @@ class Declaration:
     )  # a finding's code or key -> why it does not block
     salt: int = 0  # from the operating system; with a run key it gives a screening run's seed
     configurations: tuple[str, ...] = ()  # the config hashes searched
+    choice: DeclaredChoice | None = None  # None without a search, and before format 3
     findings: tuple[Finding, ...] = ()
     uncertainties: Mapping[str, str] = field(default_factory=dict)  # the user's own, for the budget
     candidate: str | None = None  # this and the rest: once the screening is done
@@ -263,6 +277,11 @@ class Declaration:
         """The groups by which a search chooses; none if it has to go by those that judge."""
         selecting = self.stage(self.select_on or "")
         return self.choosers or (selecting.selection if selecting else {})
+
+    @property
+    def data_name(self) -> str:
+        """The last part of its `source`."""
+        return self.source.rstrip("/").rpartition("/")[2][:200] or "recordings"
 
     @property
     def searched(self) -> list[str]:

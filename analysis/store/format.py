@@ -32,7 +32,8 @@ DECLARATION = "declaration"
 # These two kinds only show what the others hold.
 STUDY, ENSEMBLE = "study", "ensemble"
 VIEW = "trueshift.view"  # tells a run of these kinds from the others of its kind
-TABLE = "trueshift"  # the name of our saved view of the UI's table
+# Our saved views of the UI's table: of the runs that chose the candidate, and of all that hold out groups.
+CHOICE_TABLE, TABLE = "trueshift-choice", "trueshift"
 CONFUSION = "confusion.html"
 DESCRIPTION = "mlflow.note.content"
 LONGEST_TAG = 8000

@@ -1,11 +1,12 @@
 """A training as MLflow holds it: how its record becomes tags, and how they are read again."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..tables import HELDOUT, REPEAT, ROTATION
+from ..errors import some
+from ..tables import DEVELOP, HELDOUT, LEARNING, REPEAT, ROTATION, SCREENING, SELECTION
 from . import format as fmt
 from .declaration import RunRecord, describe_configuration
 
@@ -80,11 +81,21 @@ class StoredRun:
         return json.loads(self.tags[fmt.SCORING_TAG + key])
 
 
-def run_name(record: RunRecord, searched: Iterable[str] = ()) -> str:
-    """Sorts an ensemble together: `cross_subject lstm hidden=32 (3f2a9c1b) repeat 007`."""
-    index = "" if record.repeat is None else f" {record.repeat:03d}"
-    name = describe_configuration(record.config_hash, record.hyperparameters, searched)
-    return f"{record.stage} {name} {record.role}{index}"[:250]
+def run_name(record: RunRecord, searched: Sequence[str] = ()) -> str:
+    """It begins with what tells the run from those beside it, since the UI cuts a name's end.
+
+    That is `s07 #002` for a person's fold, `#007` in an ensemble, and in a search the configuration.
+    """
+    configuration = describe_configuration(record.config_hash, record.hyperparameters, searched)
+    number = None if record.repeat is None else f"#{record.repeat:03d}"
+    if record.role in (ROTATION, LEARNING, DEVELOP):
+        groups = [group for own in record.held_out.values() for group in own]
+        words = [some(groups, 2)[:80] if groups else None, number, record.stage, configuration]
+    elif record.role in (SCREENING, SELECTION) and searched:
+        words = [configuration, number, record.stage]
+    else:
+        words = [number, record.stage, configuration]
+    return " ".join(filter(None, [*words, record.role]))[:250]
 
 
 def record_tags(record: RunRecord, searched: Iterable[str] = ()) -> dict[str, str]:

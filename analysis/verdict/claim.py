@@ -53,6 +53,11 @@ class ClaimVerdict(ABC):
     def gist(self) -> str:
         """Its main figures, as a clause."""
 
+    @property
+    @abstractmethod
+    def whom(self) -> str:
+        """Those whom it is about."""
+
     @abstractmethod
     def columns(self) -> list[Column]:
         """Its row of a table, without its title and status."""

@@ -93,18 +93,28 @@ class PopulationVerdict(ClaimVerdict):
             f"{share_text(self.bound)}"
         )
 
+    @property
+    def whom(self) -> str:
+        return f"new {plural(self.axis)} like the {self.counted} who were held out"
+
     def columns(self) -> list[Column]:
         return [
             Column("counted", "Counted", str(self.counted)),
             Column("attempt", "Attempt", str(self.attempt), spare=True),
             Column("cleared", "Trainings that cleared the rule", share_text(self.mean)),
             Column("bound", "Lower bound of that share", share_text(self.bound)),
-            Column("claim", "Claim", share_text(self.share)),
+            Column("claim", "Claimed share", share_text(self.share)),
         ]
 
     def figures(self) -> dict[str, float | None]:
-        names = ("mean", "bound", "share", "counted", "shown", "next_person")
-        return {name: getattr(self, name) for name in names}
+        return {
+            "measured_share": self.mean,
+            "bound": self.bound,
+            "claimed_share": self.share,
+            "counted": self.counted,
+            "shown": self.shown,
+            "next_person": self.next_person,
+        }
 
     def shortfall(self) -> str:
         claim = f"for {share_text(self.share)} of new {plural(self.axis)}"

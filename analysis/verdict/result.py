@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from html import escape
+from statistics import median
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,7 @@ from ..errors import some
 from ..measures import direction
 from ..stats import WORST_FIRST, Status
 from ..store import Finding, finding_lines, note_texts
-from ..tables import score_text
+from ..tables import score_text, share_text
 from .claim import ClaimVerdict, by_kind
 from .people_verdict import PopulationVerdict
 from .stages import StageVerdict
@@ -30,7 +31,7 @@ _MOST_SHOWN = 100  # people, in a notebook
 
 @dataclass(frozen=True)
 class UpperBound:
-    """The candidate on the random split. It flatters by its overlap, and gets no verdict."""
+    """The candidate on the random split. Its overlap tends to flatter it, and it gets no verdict."""
 
     precision: float  # or whichever measure binds
     overlap: float | None
@@ -91,6 +92,23 @@ class Verdict:
         own = score_text(self.deciding.median_person if self.deciding else None)
         each = [f"{score_text(score)} {_BASELINES[name]}" for name, score in self.baselines.items()]
         return f"The median person scores {own}, against {', '.join(each)}." if each else ""
+
+    @property
+    def random_split(self) -> str:
+        """The candidate's score there, against the deciding claim's, in two sentences."""
+        if (random := self.upper_bound) is None:
+            return ""
+        overlap = f"overlap {share_text(random.overlap)}, measured {share_text(random.measured_overlap)}"
+        if random.overlap is None:
+            overlap = "overlap not recorded"
+        text = f"A random split gives {score_text(random.precision)} ({overlap})"
+        claim = self.deciding
+        if claim and (scores := [score for cell in claim.cells for score in cell.scores]):
+            held_out = median(scores)
+            gain = direction(claim.measure) * (round(random.precision, 3) - round(held_out, 3))
+            how = "better" if gain > 0 else "no better"
+            text += f", which is {how} than the median of {score_text(held_out)} in {claim.title}"
+        return f"{text}. It gets no verdict, since the model trained on those recordings."
 
     @property
     def outlook(self) -> list[str]:

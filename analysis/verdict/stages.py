@@ -59,6 +59,10 @@ class StageVerdict(ClaimVerdict, Assessment):
     def gist(self) -> str:
         return f"the median is {score_text(self.median)}"
 
+    @property
+    def whom(self) -> str:
+        return describe_groups(self.held_out, 4) or "the scored data"
+
     def columns(self) -> list[Column]:
         held_out = describe_groups(self.held_out, 2) if self.campaign is None else ""
         opening = [

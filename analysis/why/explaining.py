@@ -12,6 +12,7 @@ import pandas as pd
 from ..errors import AnalysisError
 from ..stats import Cause, GroupShift, describe_shifts
 from ..store import Scoring, Signals, to_json
+from ..tables import share_text
 from ..verdict import Candidate, CellResult, Verdict
 from .comparing import Sides
 from .tables import ANSWERS, predictions, signals_of
@@ -75,14 +76,23 @@ def short_parts(verdict: Verdict) -> list[Shortfall]:
 
 
 def explain(candidate: Candidate, verdict: Verdict) -> list[Explanation]:
-    """One for each of the `short_parts`. A damaged file is told, and hides no verdict."""
-    explanations = []
-    for part in [] if candidate.declaration.scores_only else short_parts(verdict):
-        try:
-            explanations.append(_explained(candidate, part))
-        except AnalysisError as error:
-            explanations.append(Explanation(part.title, part.result.median_run, (str(error),)))
-    return explanations
+    """One for each of the `short_parts`."""
+    if candidate.declaration.scores_only:
+        return []
+    return [explain_part(candidate, part) for part in short_parts(verdict)]
+
+
+def explain_part(candidate: Candidate, part: Shortfall, with_signals: bool = True) -> Explanation:
+    """Of any cell. A damaged file is told, and hides no verdict."""
+    try:
+        return _explained(candidate, part, with_signals)
+    except AnalysisError as error:
+        return Explanation(part.title, part.result.median_run, (str(error),))
+
+
+def scoring_of(candidate: Candidate, part: Shortfall) -> Scoring:
+    """The cell's part of its median training's answers."""
+    return _sides(candidate, part).scoring
 
 
 def comparisons(candidate: Candidate, verdict: Verdict) -> dict[str, bytes]:
@@ -104,13 +114,13 @@ def _sides(candidate: Candidate, part: Shortfall) -> Sides:
     return Sides(candidate.snapshot, run, cell.fold, cell.key, scoring)
 
 
-def _explained(candidate: Candidate, part: Shortfall) -> Explanation:
+def _explained(candidate: Candidate, part: Shortfall, with_signals: bool) -> Explanation:
     sides = _sides(candidate, part)
-    windows = signals_of(sides.snapshot, sides.run, sides.key)
+    windows = signals_of(sides.snapshot, sides.run, sides.key) if with_signals else None
     answers = predictions(sides.scoring, windows)
     telling = _gathering if sides.scoring.about.targets is None else _straying
     told = Explanation(part.title, sides.run.run_id, tuple(telling(answers, sides.scoring)))
-    if not candidate.declaration.channels:
+    if not (with_signals and candidate.declaration.channels):
         return told  # a command's examples and imported predictions come without signals
     comparison = sides.stored() or sides.compared()
     if comparison is None:
@@ -134,7 +144,8 @@ def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
     if answers["predicted"].isna().to_numpy().all():
         yield "The median training diverged, and gave no answers."
         return
-    first = f"The median training gets {wrong.sum():,} of {len(wrong):,} windows wrong ({wrong.mean():.0%})."
+    share = share_text(wrong.mean())
+    first = f"The median training gets {wrong.sum():,} of {len(wrong):,} windows wrong ({share})."
     columns = [name for name in map(str, answers) if name not in ANSWERS and not name.startswith("p(")]
     varied = [name for name in [*columns, "label"] if len(answers[name].value_counts()) > 1]
     found = [
@@ -146,7 +157,7 @@ def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
     sizes, taken = answers["label"].value_counts(), []
     for (label, answer), count in list(pairs.items())[:3]:  # pyright: ignore[reportGeneralTypeIssues]
         new = ", never trained" * (label in scoring.about.unknown)
-        taken.append(f"{label} for {answer} ({count / sizes[label]:.0%} of its windows{new})")
+        taken.append(f"{label} for {answer} ({share_text(count / sizes[label])} of its windows{new})")
     if taken:
         yield f"Most often it mistakes {'; '.join(taken)}."
 
@@ -187,7 +198,8 @@ def _gathered(column: Any, wrong: Any, overlapping: int) -> tuple[float, str] | 
                 {"label": "class"}.get(column.name, column.name),
                 ", ".join(map(str, table.index[:count])),
             )
-            shares = f"{errors / wrong.sum():.0%} of the errors in {windows / len(wrong):.0%} of the windows"
+            of_errors = share_text(errors / wrong.sum())
+            shares = f"{of_errors} of the errors in {share_text(windows / len(wrong))} of the windows"
             return (errors - windows * rate) / spread, f"They gather in {what} {names}: {shares}."
     return None
 

@@ -63,7 +63,14 @@ def main(arguments: argparse.Namespace) -> int:
 def _print_links(study: Study, address: str) -> None:
     page = f"{address}#/experiments/{study.source.experiment_id}/runs"  # the plain link opens an empty page
     own = next((run for run in study.snapshot().views if run.kind == fmt.STUDY), None)
-    print(f"MLflow UI: {page}{_VIEW}" + f"&viewStateShareKey={fmt.TABLE}" * (own is not None))
+    table = f"{page}{_VIEW}&viewStateShareKey="
+    if own is None:
+        print(f"MLflow UI: {page}{_VIEW}")
+    elif study.declaration and study.declaration.choice:
+        print(f"MLflow UI: {table}{fmt.CHOICE_TABLE}")
+        print(f"Ensembles: {table}{fmt.TABLE}")
+    else:
+        print(f"MLflow UI: {table}{fmt.TABLE}")
     if own is not None:
         print(f"Study:     {page}/{own.run_id}{_VIEW}")
     if run_id := report_run(study):

@@ -57,13 +57,8 @@ def print_verdict(verdict: Verdict, searched: list[str]) -> None:
     if verdict.detailed:
         _print_cells(verdict.detailed)
     print_findings(verdict.findings, "protocol.accept." if verdict.verifiable else "--accept ")
-    if upper := verdict.upper_bound:
-        overlap = f"overlap {number(upper.overlap, '.0%')}, measured {number(upper.measured_overlap, '.0%')}"
-        out.print(
-            f"\nA random split gives {upper.precision:.3f} ({overlap}). That is an upper bound, and gets "
-            "no verdict.",
-            soft_wrap=True,
-        )
+    if verdict.upper_bound:
+        out.print(Text(f"\n{verdict.random_split}"), soft_wrap=True)
     _print_limits(verdict)
 
 

@@ -52,6 +52,7 @@ class Plan:
             choosers=search.choosing.selection if search.choosing else {},
             salt=history[-1].salt if history else secrets.randbits(63),
             configurations=tuple(search.configurations),
+            choice=search.choice(ranked=False) if outline.searches else None,
         )
         return cls(outline, snapshot, search, screening)
 
@@ -71,6 +72,7 @@ class Plan:
         declaration = with_ensembles(declaration, self.snapshot, protocol.rotate_repeats)
         declaration = replace(
             declaration,
+            choice=self.search.choice() if outline.searches else None,
             candidate_values=recordable(trainer_for(candidate).hyperparameters()),
             findings=(
                 *declaration.findings,

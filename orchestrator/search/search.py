@@ -9,7 +9,7 @@ import numpy as np
 
 from ...analysis import HELDOUT, SCREENING, SELECTION
 from ...analysis.measures import direction
-from ...analysis.store import Snapshot, StoredRun
+from ...analysis.store import DeclaredChoice, Snapshot, StoredRun
 from ...trainers import Configuration
 from ...trainers.data.splits import Design, Fold
 from ..config import MOST_RUNS, StudyConfig
@@ -18,6 +18,7 @@ from .adaptive import stored_point
 from .points import Point, Space, most_configurations
 
 _QUANTILE = 0.05  # the one that the verdict bounds
+_MOST_RANKED = 20  # in a declaration
 Slot = tuple[Fold, int | None]  # a stage, and which further training in it; None for the first
 
 
@@ -147,6 +148,20 @@ class Search:
     def best(self) -> str | None:
         """The hash of the candidate, once a configuration is trained in every stage."""
         return next(iter(self.ranking()), None)
+
+    def choice(self, ranked: bool = True) -> DeclaredChoice:
+        """How it chooses, for the declaration."""
+        fold = self.selecting
+        leaders = list(self.ranking().items())[:_MOST_RANKED] if ranked else []
+        return DeclaredChoice(
+            stage=fold.name,
+            split=fold.split,
+            role=self.role(fold),
+            key=self.scored_on,
+            groups=fold.held_out if fold.selecting is None else fold.selection,
+            repeats=self.config.search.repeats,
+            ranking=tuple((name, direction(self.measure) * merit) for name, merit in leaders),
+        )
 
     def _take_up(self, begun: list[StoredRun]) -> None:
         for run in begun:

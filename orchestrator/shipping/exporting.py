@@ -141,7 +141,7 @@ def export(
     # An export must not raise an older store's format, nor give a server what was withheld from it.
     if opened.folder and opened.snapshot().views and not record.withheld and MEMORY not in files:
         try:
-            log_model(opened, run, out, {"verdict": verdict.status, "candidate": declaration.candidate_name})
+            log_model(opened, run, out)
         except (ConfigError, RunsLost, StoreError, OSError, sqlite3.Error) as error:
             say(f"note: the model is exported, but not logged in MLflow. {error}")
     return description

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from ...analysis import Study
-from ...analysis.store import format as fmt
 from ..errors import ConfigError
 from ..shipped import Description
 from ..tracking import register_model
@@ -17,8 +16,5 @@ def require_name(name: str) -> None:
 
 def register(study: Study, name: str, folder: Path, model: Description) -> int:
     """Gives the number of the new version, which carries the verdict."""
-    verdict, candidate = study.verdict(), study.declaration.candidate_name if study.declaration else ""
-    tags = {"verdict": verdict.status, "study": model.study, "stage": model.stage, "weights": model.weights}
-    tags |= {"candidate": candidate, "blocked": str(verdict.blocked).lower()}
-    said = fmt.as_text([f"Verdict: {verdict.status}. {verdict.headline}"])
-    return register_model(study, name, model.run_id, folder, tags, said)
+    tags = {"study": model.study, "stage": model.stage, "weights": model.weights}
+    return register_model(study, name, model.run_id, folder, tags)

@@ -8,7 +8,7 @@ from ...analysis import Study
 from ..cluster import Dispatcher, Training, bundled, local_resources
 from ..config import StudyConfig
 from ..errors import RunsLost
-from ..tracking import Writer, existing_study, writing
+from ..tracking import Writer, existing_study, tell_models, writing
 from ..work import PlannedRun
 
 
@@ -38,6 +38,7 @@ def driving(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
         except BaseException as stop:  # a kill may follow within seconds, so now the store comes first
             store.__exit__(type(stop), stop, stop.__traceback__)
             raise
+    tell_models(writer.study)
     if dispatcher.lost:
         cause = next(iter(dispatcher.lost.values()))
         raise RunsLost(

@@ -154,8 +154,7 @@ def show_leaderboard(search: Search) -> None:
     by = (
         f"the {tail} quantile of {search.measure} over {repeats} trainings" if repeats > 1 else search.measure
     )
-    fold = search.selecting
-    groups = describe_groups(fold.held_out if fold.selecting is None else fold.selection)
+    groups = describe_groups(search.choice(ranked=False).groups)
     say(f"The best of {len(search.configurations)} configurations, by {by} on {groups}:")
     for place, (name, merit) in enumerate(list(ranking.items())[:_LEADERS], 1):
         scores, run = search.scores(name), search.run(name, search.selecting)

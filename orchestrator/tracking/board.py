@@ -18,6 +18,7 @@ from ...analysis.store import Declaration, DeclaredFold, Snapshot, describe_grou
 from ...analysis.store import format as fmt
 from ...analysis.verdict import binding_measure
 from .change import Change, Dataset, Store, now
+from .saved_views import CHOSEN, saved_views
 
 _REFRESH_SECONDS = 5.0
 _PARENT = "mlflow.parentRunId"
@@ -67,17 +68,18 @@ class Board:
         """
         snapshot, self.declaration = self.store.study.snapshot(), declaration
         datasets = list(_datasets(declaration)) if declaration else []
-        tags = {"verdict": _PENDING, "headline": "", "worst": "", "blocked_by": "", fmt.DESCRIPTION: ""}
+        tags = {"stage": "all"}  # the table's filter would drop a run without this tag
+        if declaration:
+            tags |= {"verdict": _PENDING, "candidate": declaration.candidate_name}
+            tags |= dict.fromkeys(["headline", "worst", "blocked_by", fmt.DESCRIPTION], "")
         opening = Change(
             "",
             now(),
             name=f"study {self.store.study.name}",
-            tags=tags | {"candidate": declaration.candidate_name if declaration else ""}
-            if declaration
-            else {},
+            tags=tags,
             files={fmt.REPORT: _NO_REPORT},
             datasets=datasets,
-            experiment_tags={f"mlflow.sharedViewState.{fmt.TABLE}": _table(declaration)},
+            experiment_tags=saved_views(declaration),
         )
         self.study, self._done = self._view(fmt.STUDY, fmt.STUDY, opening), len(snapshot.trainings)
         self.study.planned = self._done + left
@@ -86,6 +88,7 @@ class Board:
             keys = [key for fold in folds if fold.ensemble for key in fold.ensemble.run_keys]
             if keys := [key for key in keys if key not in self._parents]:
                 self._nest(name, folds, keys, datasets[:1], snapshot)
+        self._mark_winner(snapshot)
         self.refresh(at_once=True)
 
     def nesting(self, run_key: str) -> dict[str, str]:
@@ -147,6 +150,18 @@ class Board:
             self.store.apply(Change(view.run, now(), status="FINISHED" if whole else "FAILED"))
         self.study, self._open = None, {}
 
+    def _mark_winner(self, snapshot: Snapshot) -> None:
+        """Tags the runs by which the candidate won the search, and clears the tag of an earlier winner."""
+        declaration = self.declaration
+        if declaration is None or declaration.choice is None:
+            return
+        choice = declaration.choice
+        winner = (declaration.candidate, declaration.data, choice.split, choice.role)
+        for run in snapshot.trainings.values():
+            mark = "winner" if (run.config_hash, run.data, run.split, run.role) == winner else ""
+            if run.tags.get(CHOSEN, "") != mark:
+                self.store.apply(Change(run.run_id, now(), tags={CHOSEN: mark}))
+
     def _nest(
         self,
         name: str,
@@ -205,26 +220,10 @@ def _datasets(declaration: Declaration) -> Iterator[Dataset]:
     source = str(declaration.config.get("data.path") or declaration.source)
     classes = {name: None for stage in declaration.stages for name in (*stage.trained, *stage.unknown)}
     profile: dict[str, Any] = {"channels": declaration.channels[:200], "classes": list(classes)[:200]}
-    name = declaration.source.rstrip("/").rpartition("/")[2][:200] or "recordings"
+    name = declaration.data_name
     name += " (simulated)" * (declaration.simulated and "simulated" not in name.lower())
     yield Dataset(name, declaration.data[:36], "training", source, json.dumps(profile))
     for later in {one.fingerprint: one for one in declaration.campaigns}.values():
         profile = {"classes": (*later.present, *later.unknown)[:200]}
         label = f"campaign {later.campaign}"[:200]
         yield Dataset(label, later.fingerprint[:36], "evaluation", label, json.dumps(profile))
-
-
-def _table(declaration: Declaration | None) -> str:
-    """A saved view of the UI's table. MLflow nests a filtered table only if it is sorted by time."""
-    searched = [key for key in (declaration.searched if declaration else ()) if key != "model.name"][:6]
-    figures = (binding_measure(declaration), "median", "q05", "done", "planned")
-    columns = [
-        "params.`model.name`",
-        "tags.`stage`",
-        *(f"metrics.`{name}`" for name in figures),
-        *(f"tags.`{name}`" for name in ("result", "role", "verdict")),
-        *(f"params.`{fmt.encode_name(name)}`" for name in searched),
-    ]
-    view = {"selectedColumns": columns, "columnOrder": columns}
-    wanted = f"tags.`{fmt.KIND}` != '{fmt.DECLARATION}'"
-    return json.dumps(view | {"searchFilter": wanted, "orderByKey": "attributes.start_time"})

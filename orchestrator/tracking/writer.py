@@ -8,11 +8,13 @@ from typing import Any
 
 import safetensors
 
-from ...analysis import HELDOUT, SCREENING, SELECTION
+from ...analysis import DEVELOP, HELDOUT, REPEAT, ROTATION, SCREENING, SELECTION
 from ...analysis.store import RunRecord, Scoring, confusion_page, record_tags, run_name, summary_tag, to_json
 from ...analysis.store import format as fmt
 from .board import Board
 from .change import Change, MetricPoint, Store, now, write_files
+
+_WITH_MATRIX = (SCREENING, SELECTION, REPEAT, ROTATION, DEVELOP)
 
 
 class Writer:
@@ -102,13 +104,8 @@ class Writer:
         scored = _scored(opening.run, scorings)
         figures = {**figures, "overlap": record.overlap, "measured_overlap": record.measured_overlap}
         own = [(name, value, 0) for name, value in figures.items() if value is not None]
-        if (
-            record.role in (SCREENING, SELECTION)
-            and (shown := scorings.get(HELDOUT))
-            and not shown.about.targets
-        ):
-            classes = (*shown.about.trained, *shown.about.unknown)
-            files = {**files, fmt.CONFUSION: confusion_page(self.name(record), classes, shown.counts)}
+        if record.role in _WITH_MATRIX:
+            files = {**files, **_matrix(self.name(record), scorings.get(HELDOUT))}
         whole = replace(
             opening,
             files={**files, fmt.RECORD: to_json(record), **scored.files},
@@ -124,7 +121,14 @@ class Writer:
         return self.store.run_id(whole.run) if wait else whole.run
 
     def add_scorings(self, run_id: str, scorings: Mapping[str, Scoring]) -> None:
-        self.store.apply(_scored(run_id, scorings))
+        """With a support, the adapted model's matrix takes the place of the run's own."""
+        change = _scored(run_id, scorings)
+        declaration = self.board.declaration
+        if declaration and declaration.support:
+            title = f"Adapted to {declaration.support.describe()}"
+            matrix = _matrix(title, scorings.get(declaration.judged_key(HELDOUT)))
+            change = replace(change, files={**change.files, **matrix})
+        self.store.apply(change)
 
     def abandon(self, run_key: str, status: str = "KILLED", tags: Mapping[str, str] | None = None) -> None:
         if run_key in self._open:
@@ -152,6 +156,13 @@ class Writer:
     def name(self, record: RunRecord) -> str:
         """What the run is called in MLflow and in the terminal."""
         return run_name(record, self.board.searched)
+
+
+def _matrix(title: str, scoring: Scoring | None) -> dict[str, bytes]:
+    if scoring is None or scoring.about.targets:
+        return {}
+    classes = (*scoring.about.trained, *scoring.about.unknown)
+    return {fmt.CONFUSION: confusion_page(title, classes, scoring.counts)}
 
 
 def _scored(run: str, scorings: Mapping[str, Scoring]) -> Change:
