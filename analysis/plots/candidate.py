@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -45,7 +46,12 @@ def descent(steps: pd.DataFrame, measure: str = "precision") -> Figure:
     axes.set(xlim=(-0.5, len(shown) - 0.5), ylim=style.score_range(measure, 0, 1.12), ylabel=measure)
     axes.grid(axis="x", visible=False)
     band = key(SERIES[0], "s", alpha=0.3, markersize=9, markeredgewidth=0)
-    return finished(figure, [("median", key(SERIES[0])), ("5% to 95% of trainings", band), *_LEVELS])
+    return finished(figure, [("median", key(SERIES[0])), ("5% to 95% of trainings", band), *_levels(measure)])
+
+
+def _levels(measure: str) -> list[tuple[str, Artist]]:
+    """An error has no chance level."""
+    return _LEVELS[:1] if measure in ERRORS else _LEVELS
 
 
 def _way_down(steps: pd.DataFrame, measure: str) -> pd.DataFrame:
@@ -93,7 +99,7 @@ def _strips(judged: Sequence[tuple[str, Sequence[float], Assessment]]) -> Figure
         axes.plot([found.threshold] * 2, [y - 0.42, y + 0.42], color=THRESHOLD, linewidth=1.6)
         axes.plot([found.chance or np.nan] * 2, [y - 0.42, y + 0.42], ":", color=MUTED, linewidth=1.6)
         if found.tail is not None:
-            axes.plot([found.tail] * 2, [y - 0.34, y + 0.34], color=INK, linewidth=1.6)
+            axes.plot([found.tail] * 2, [y - 0.34, y + 0.34], "d-", color=INK, linewidth=1.2, markersize=4)
         axes.text(
             1.02,
             y,
@@ -107,7 +113,8 @@ def _strips(judged: Sequence[tuple[str, Sequence[float], Assessment]]) -> Figure
     measure = judged[0][2].measure
     axes.set_xlim(*style.score_range(measure, -0.01, 1.01))
     tail = "95% quantile" if measure in ERRORS else "5% quantile"
-    return finished(figure, [("one training", key(MUTED)), (tail, key(INK, "", "-")), *_LEVELS])
+    legend = [("one training", key(MUTED)), (tail, key(INK, "d", "-", markersize=4))]
+    return finished(figure, [*legend, *_levels(measure)])
 
 
 def budget(table: pd.DataFrame) -> Figure:
@@ -196,7 +203,7 @@ def trend(steps: pd.DataFrame, measure: str = "precision") -> Figure:
     labels = ["held-out", *campaigns]
     style.label_some(axes.xaxis, labels, 30, **style.slanted(labels))
     axes.set(xlim=(-0.4, len(campaigns) + 0.4), ylim=style.score_range(measure, 0, 1.03), ylabel=measure)
-    return finished(figure, [*legend, *_LEVELS])
+    return finished(figure, [*legend, *_levels(measure)])
 
 
 def decomposition(ageing: pd.DataFrame, trained_under: str | None = None) -> Figure:

@@ -7,7 +7,7 @@ from ..errors import AnalysisError
 from ..measures import ERRORS
 from ..stats import ageing_trend
 from ..study import Study, side_by_side, study_names
-from ..tables import CROSS_TIME, LEARNING
+from ..tables import LEARNING
 from ..verdict import ALL_ROWS, StageVerdict, binding_measure, uncertainty_budget
 from .evidence import Evidence
 
@@ -89,11 +89,8 @@ def _why_no_run(evidence: Evidence) -> str:
 
 def rotation(evidence: Evidence) -> dict[str, Any]:
     groups = evidence.study.rotation()
-    if groups.empty:
-        raise AnalysisError(
-            "Only one split was tried, so the verdict holds for its held-out groups alone. "
-            "protocol.rotate holds out each device or subject in turn."
-        )
+    if groups.empty or not evidence.declaration.rotations:
+        raise AnalysisError("No group is rotated but the people, who have a table of their own.")
     drawn = groups.groupby("axis", sort=False).head(_GROUPS)
     return {
         "plot": plots.rotation(drawn),
@@ -113,11 +110,6 @@ def ageing(evidence: Evidence) -> dict[str, Any]:
     if declaration.imported:
         raise AnalysisError(
             "Imported runs bring no confusion matrices and no campaigns, so no loss is decomposed."
-        )
-    if not declaration.campaigns:
-        reason = evidence.verdict.not_run.get(CROSS_TIME, "no later campaign").rstrip(".")
-        raise AnalysisError(
-            f"Ageing is not measured: {reason}. A campaign can be added with trueshift rescore."
         )
     later = steps.loc[steps["campaign"].notna()]
     if later.empty:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 from pathlib import Path
 
@@ -108,7 +109,56 @@ def test_the_linked_table_has_the_score_and_can_nest(watched):
     wanted = {"params.`model.name`", "params.`model.hidden`", "tags.`stage`", "metrics.`precision_present`"}
     assert wanted <= set(view["selectedColumns"])
     assert view["orderByKey"] == "attributes.start_time"  # in any other order, MLflow's table is flat
-    assert len(found(study.folder, view["searchFilter"])) == 7 + 2
+    stages = [run.data.tags["stage"] for run in found(study.folder, view["searchFilter"])]
+    assert sorted(stages) == ["all", *["cross_subject"] * (2 + 3 + 1)]  # and none of the random split
+
+
+def test_the_first_link_ranks_the_runs_that_chose_and_marks_the_winner(watched):
+    study = watched[0]
+    client = mlflow_client(database_uri(study.folder))
+    experiment = client.get_experiment(study.source.experiment_id)
+    view = json.loads(experiment.tags["mlflow.sharedViewState.trueshift-choice"])
+    order = f"{view['orderByKey']} {'ASC' if view['orderByAsc'] else 'DESC'}"
+    runs = client.search_runs([experiment.experiment_id], view["searchFilter"], order_by=[order])
+    ranking = dict(study.declaration.choice.ranking)
+    scores = [run.data.metrics["selection/precision_present"] for run in runs]
+    assert scores == list(ranking.values()) and len(runs) == 2
+    marked = [run.data.tags["config_hash"] for run in runs if run.data.tags.get("search") == "winner"]
+    assert marked == [study.verdict().candidate] == list(ranking)[:1]
+
+
+def test_each_repeat_has_its_own_matrix(watched):
+    study = watched[0]
+    for number, run_id in enumerate(study.verdict().stages[0].run_ids):
+        name = f"#{number:03d} cross_subject {study.declaration.candidate_name} repeat"
+        expected = confusion_page(name, "abc", study.confusion(run_id).to_numpy())
+        assert study.source.artifact(run_id, "confusion.html") == expected
+
+
+def test_a_registered_version_follows_the_verdict_on_its_own_model(tmp_path, cli):
+    words = tiny(tmp_path, walks(devices=1, campaign="1"), "model=naive_bayes", "protocol.repeats=59")
+    study = run_study(None, words)
+    assert cli("export", study.folder, tmp_path / "model", "--register", "walks")[0] == 0
+    client = mlflow_client(database_uri(study.folder))
+
+    def shown():
+        (model,) = client.search_logged_models([study.source.experiment_id])
+        version = client.get_model_version("walks", "1")
+        assert json.loads(model.tags["mlflow.modelVersions"]) == [{"name": "walks", "version": 1}]
+        assert model.name == "pass at export"
+        assert (model.tags["verdict"], model.tags["verdict_at_export"]) == (version.tags["verdict"], "pass")
+        assert version.tags["verdict_at_export"] == "pass"
+        return version.tags["verdict"], version.description
+
+    assert shown()[0] == "pass"
+    later = walks(devices=1, seed=1, campaign="2")
+    later.assign(label=later["label"].replace({"a": "b", "b": "a"})).to_csv(tmp_path / "2.csv", index=False)
+    assert cli("rescore", study.folder, tmp_path / "2.csv", "cluster=debug")[0] == 0
+    status, description = shown()
+    assert status == "fail" and re.search("Verdict: fail.*At export the verdict was pass", description, re.S)
+    other = run_study(None, [*words, "model=knn", "protocol.repeats=1"])
+    assert other.verdict().status != "fail" or other.verdict().headline not in description
+    assert shown() == (status, description)
 
 
 def test_a_screening_run_has_a_name_that_the_api_takes_and_a_matrix(watched):
@@ -143,7 +193,16 @@ def test_the_folds_of_a_population_are_one_ensemble(tmp_path, drawing, monkeypat
     }
     (own,) = of_kind(study.folder, "study")  # an estimator has no epochs at which to report
     assert own.data.metrics["system/worker_memory_megabytes"] > 0
-    assert parents["population"].data.metrics["bound"] == study.verdict().population.bound
+    figures = parents["population"].data.metrics
+    claim = study.verdict().population
+    assert [figures[name] for name in ("measured_share", "bound", "claimed_share")] == [
+        claim.mean,
+        claim.bound,
+        0.8,
+    ]
+    members = found(study.folder, f"tags.mlflow.parentRunId = '{parents['population'].info.run_id}'")
+    assert {run.info.run_name[:7] for run in members} == {f"s{n} #00{k}" for n in (1, 2, 3) for k in (0, 1)}
+    assert all(study.source.artifact(run.info.run_id, "confusion.html") for run in members)
     for run in parents.values():
         assert all(study.source.artifact(run.info.run_id, name) for name in ("scores.png", "confusion.html"))
 

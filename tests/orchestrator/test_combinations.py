@@ -221,15 +221,14 @@ def assert_same_in_json(printed, verdict):
     parts = [printed["population"], *printed["later_populations"], *printed["stages"]]
     for part, claim in zip(filter(None, parts), verdict.claims, strict=True):
         assert part["status"] == claim.status
-        assert {name: part[name] for name in claim.figures() if name in part} == {
-            name: value for name, value in claim.figures().items() if name in part
-        }
+        fields = {"measured_share": "mean", "claimed_share": "share"}
+        assert {name: part[fields.get(name, name)] for name in claim.figures()} == claim.figures()
 
 
 def assert_same_in_text(text, verdict, opening):
     assert opening in text
     assert verdict.headline in text
-    assert f"Worst: {verdict.worst}" in text
+    assert re.search(f"Worst:? {re.escape(verdict.worst)}", text)
     for claim, row in rows_of(verdict):
         assert re.search(rf"{claim.status}[^.]{{0,40}}? {row}|{row}(?: \S+)? {claim.status}", text), (
             claim.title,

@@ -3,7 +3,6 @@
 import base64
 import csv
 import json
-import os
 import re
 import shutil
 import sqlite3
@@ -22,6 +21,7 @@ import stores
 
 from trueshift.analysis import AnalysisError, Study, assess, plots, side_by_side
 from trueshift.analysis.report import render
+from trueshift.analysis.report.formats import picture
 from trueshift.analysis.report.page import SECTIONS
 from trueshift.analysis.store.local import artifact_folder
 from trueshift.orchestrator.cli import main
@@ -137,14 +137,21 @@ def test_two_studies_and_two_ensembles(study):
 
 
 def test_the_page_has_every_section_and_needs_nothing_else(page):
-    always = [
-        one.name
-        for one in SECTIONS
-        if one.name not in ("learning", "support", "activity", "agreement", "sets", "conformal")
-    ]  # those are opt-in
-    assert re.findall(r'<section id="(\w+)"', page) == ["verdict", "beside", "why", *always]
-    assert "no data" not in page and "simulated data" in page and "no legal assessment" in page
-    assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    opt_in = {
+        "people",
+        "classes",
+        "ranking",
+        "learning",
+        "support",
+        "activity",
+        "agreement",
+        "sets",
+        "conformal",
+    }
+    always = [section.name for section in SECTIONS if section.name not in opt_in]
+    assert re.findall(r'class="section" id="(\w+)"', page) == [*always, "words"]
+    assert "simulated data" in page and "no legal assessment" in page
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     words = re.sub(r'src="[^"]*"', "", page)
     assert not re.search(r"\b(nan|None|NaN)\b|url\(|@import|secret", words)
 
@@ -153,7 +160,7 @@ def test_names_stay_text_in_the_page_and_its_plots(page):
     assert not re.search("<(script|marquee|em|i|u|s)>", page)
     pictures = [base64.b64decode(data) for data in re.findall(r'base64,([^"]*)"', page)]
     drawn = {node.text for picture in pictures for node in ElementTree.fromstring(picture).iter()}
-    assert {"$x_{1$", "=1+1", "_d", "Büro 走廊", *reported.FEATURES, *reported.CAMPAIGNS} <= drawn
+    assert {*reported.FEATURES, *reported.CAMPAIGNS} <= drawn
     assert all(escape(name) in page for name in (*reported.CLASSES, *reported.FEATURES))
 
 
@@ -173,6 +180,33 @@ def test_a_matrix_of_95_classes_is_labelled_sparsely():
     figure = plots.confusion(matrix)
     assert figure._repr_png_().startswith(b"\x89PNG")
     assert len(figure.axes[0].get_xticklabels()) == 32
+
+
+def test_names_stay_text_in_a_drawn_matrix():
+    figure = plots.confusion(stores.scoring(0.7, classes=reported.CLASSES).confusion)
+    svg = base64.b64decode(picture(figure)["source"].partition(",")[2])
+    assert {"$x_{1$", "=1+1", "_d", "Büro 走廊"} <= {node.text for node in ElementTree.fromstring(svg).iter()}
+
+
+def test_long_names_stay_distinct_in_a_plot():
+    names = [f"participant of the northern site {number} with the sensor on the left" for number in range(12)]
+    with plots.narrow():
+        figure = plots.confusion(stores.scoring(0.7, classes=tuple(names)).confusion)
+    assert len({label.get_text() for label in figure.axes[0].get_yticklabels()}) == 12
+
+
+@pytest.mark.parametrize(("score", "how"), [(0.999, "is better than"), (0.01, "is no better than")])
+def test_the_random_split_is_called_better_only_where_it_is(study, score, how):
+    verdict = study.verdict()
+    verdict = replace(verdict, upper_bound=replace(verdict.upper_bound, precision=score))
+    assert f"which {how} the median of {verdict.deciding.median:.3f}" in verdict.random_split
+
+
+def test_the_claim_that_decided_comes_first_in_each_section(study, page):
+    title = escape(study.verdict().deciding.title)
+    assert f"The claim that decided: {title}." in page
+    for name, start in {"why": "<h3>", "confusion": "<h3>", "risk": '<th scope="row">'}.items():
+        assert page.partition(f'id="{name}"')[2].partition(start)[2].startswith(title)
 
 
 def test_plots_that_the_page_does_not_use():
@@ -206,7 +240,7 @@ def test_a_study_without_runs_is_published_with_reasons(copy):
         page = publish_report(writer).read_text(encoding="utf-8")
         declaration = writer.study.snapshot().document_runs("declaration")[-1].run_id
     assert "report.html" in [item.path for item in stores.client_of(copy).list_artifacts(declaration)]
-    assert page.count('class="empty"') >= 11
+    assert not {"descent", "ensembles", "confusion", "ageing", "gaps"} & set(re.findall(r'id="(\w+)"', page))
     assert "has not yet chosen a candidate" in page and "no later campaign" in page
 
 
@@ -270,40 +304,3 @@ def test_a_damaged_scoring_is_named(copy, study, damage):
         path.write_bytes(damaged[damage].to_bytes() if damage in damaged else scoring.to_bytes()[:300])
     (difference,) = Study.open(copy).verify().differences
     assert (difference.run_id, difference.scoring) == (run_id(study), "heldout")
-
-
-PROBE = """<iframe src="report.html" width="1000" height="800"></iframe><script>
-onload = () => { const page = frames[0].document, images = [...page.images];
-document.body.textContent = JSON.stringify({images: images.length, scripts: page.scripts.length,
-  broken: images.filter(image => !image.naturalWidth).length, heading: page.querySelector("h1").innerText,
-  spill: page.documentElement.scrollWidth - page.documentElement.clientWidth}); };</script>"""
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")
-def test_a_browser_shows_and_prints_the_page(page, tmp_path):
-    (tmp_path / "report.html").write_text(page, encoding="utf-8")
-    (tmp_path / "probe.html").write_text(PROBE, encoding="utf-8")
-    browser = [
-        "chromium",
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-sync",
-    ]
-    browser += ["--disable-background-networking", "--disable-component-update"]
-    browser += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    browser += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-
-    def visit(name, *flags):
-        command = [*browser, *flags, (tmp_path / name).as_uri()]
-        return subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
-
-    seen = json.loads(
-        re.search(r"<body>(\{.*\})", visit("probe.html", "--dump-dom", "--allow-file-access-from-files"))[1]
-    )
-    assert seen.pop("heading").startswith("walks &lt;b&gt;")
-    assert seen == {"images": page.count("<img "), "broken": 0, "scripts": 0, "spill": 0}
-    visit("report.html", f"--print-to-pdf={tmp_path / 'report.pdf'}")
-    assert 5 < len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) < 25

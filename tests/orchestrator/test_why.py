@@ -90,7 +90,7 @@ def test_the_terminal_and_the_report_name_the_cause(swapped, cli):
     assert len(found.worst) and (found.worst["label"] != found.worst["predicted"]).all()
     out = " ".join(cli("verdict", study.folder)[1].split())
     assert "Why cross_device falls short" in out and "x and y are swapped" in out
-    section = render(study).split('<section id="why">')[1].split("</section>")[0]
+    section = render(study).split('id="why"')[1].split('class="section"')[0]
     assert "x and y are swapped" in section and section.count("<img") == 1
     assert "The worst windows" not in section and "The worst windows" in render(study, windows=True)
 
