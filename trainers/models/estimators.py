@@ -47,7 +47,11 @@ class FittedEstimator:
         inputs = (_statistics(self.configuration, values, starts) - self.centre) / self.scale
         with running(self.configuration.model):
             if self.target_scale is not None:
-                answer[:, 0] = self._shaped(np.ravel(self.estimator.predict(inputs)), len(starts))
+                estimates = self._shaped(np.ravel(self.estimator.predict(inputs)), len(starts))
+                if takes_own_units(self.configuration):
+                    centre, scale = self.target_scale
+                    estimates = (estimates.astype(np.float64) - centre) / scale
+                answer[:, 0] = estimates
             elif hasattr(self.estimator, "predict_proba"):
                 known = getattr(self.estimator, "classes_", np.arange(self.classes))
                 answer[:, known] = self._shaped(self.estimator.predict_proba(inputs), len(starts), len(known))
@@ -128,7 +132,16 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
 def training_rows(task: Task) -> dict[str, FloatArray]:
     """The statistics of the training windows, and what is to be given for each."""
     inputs = _statistics(task.configuration, task.values, task.train.starts)
+    targets: Any = task.train.targets
+    if targets is not None and takes_own_units(task.configuration):
+        return {"inputs": inputs, "labels": targets}
     return {"inputs": inputs, "labels": task.lessons(task.train)}
+
+
+def takes_own_units(configuration: Configuration) -> bool:
+    """Whether the estimator gets a target unscaled. The user's own may ask for counts, take a logarithm, or
+    have a penalty that was chosen for those units."""
+    return configuration.model.code is not None
 
 
 def adapt_estimator(

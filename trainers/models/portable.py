@@ -149,6 +149,8 @@ def _with_estimator(graph: Any, fitted: "FittedEstimator") -> Any:
     from skl2onnx import convert_sklearn
     from skl2onnx.common.data_types import FloatTensorType
 
+    from .estimators import takes_own_units
+
     estimator = fitted.estimator
     try:
         converted: Any = convert_sklearn(
@@ -168,7 +170,8 @@ def _with_estimator(graph: Any, fitted: "FittedEstimator") -> Any:
         factors, offset = np.eye(fitted.classes)[estimator.classes_], 0.0
     else:
         output, given = ESTIMATE, own.graph.output[0].name
-        factors, offset = [[fitted.target_scale.scale]], fitted.target_scale.centre
+        offset, scale = (0.0, 1.0) if takes_own_units(fitted.configuration) else fitted.target_scale
+        factors = [[scale]]
     constants = {"factors": np.array(factors, np.float32), "offset": np.array([offset], np.float32)}
     graph.graph.node.extend([*own.graph.node, onnx.helper.make_node("Gemm", [given, *constants], [output])])
     graph.graph.initializer.extend(own.graph.initializer)
