@@ -277,6 +277,12 @@ def _numbers(true: Any, predicted: Any, source: str, wanted: bool) -> pd.DataFra
         raise AnalysisError(
             f'{source}, row {column.index[row]}: {column.name} is "{column.iloc[row]}", and no number.'
         )
+    # A count or a grade may be right every time, but no model hits so many fractions.
+    fractions = numbers[TARGET].loc[numbers[TARGET] % 1 > 0]
+    if fractions.nunique() > _MOST_GROUPS and numbers["estimate"].equals(numbers[TARGET]):
+        raise AnalysisError(
+            f"In {source}, {predicted.name} is a copy of {true.name}. Give the model's answers."
+        )
     return numbers
 
 
