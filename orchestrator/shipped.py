@@ -1,7 +1,7 @@
 """An exported model, and its use on recordings. MLflow loads it through `_load_pyfunc`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from ..trainers import (
     WindowSpec,
     listed,
 )
-from ..trainers.data import Table
+from ..trainers.data import Table, folded
 from ..trainers.data.signals import (
     BLOCK,
     Profile,
@@ -80,6 +80,13 @@ class Description:
     support: DeclaredSupport | None = None  # that its verdict is about
     seed: int = 0  # with which it is adapted
     adjustment: Adjustment | None = None  # once it is
+    adapted_to: Mapping[str, str] = field(default_factory=dict)  # by axis, the `name_digest` of its person
+
+    @property
+    def person_axes(self) -> tuple[str, ...]:
+        """The group columns on which a person counts anew, and so needs a support of their own."""
+        axes = dict.fromkeys(("subject", "device", *self.axes))
+        return tuple(axis for axis in axes if axis not in ("recording", "campaign", BLOCK))
 
     @property
     def target(self) -> str | None:
@@ -92,6 +99,24 @@ class Description:
         return self.hyperparameters.get("data.rate") or (
             self.profile.rates[1] if self.profile.rates else None
         )
+
+
+def name_digest(name: str) -> str:
+    """Tells whether two names are one, without spelling either out."""
+    return fmt.file_hash(folded(name, zeros=True).encode())
+
+
+def _require_own_person(about: Description, samples: Samples) -> None:
+    """Data that name nobody are taken for the person's own."""
+    if len(people := samples.groups("subject")) > 1:
+        raise InputError(f"This model is adapted to one person, but the data have {listed(people, 4)}.")
+    for axis, digest in about.adapted_to.items():
+        if others := [name for name in samples.groups(axis) if name_digest(name) != digest]:
+            raise InputError(
+                f"This model is adapted to another {axis} than {listed(others, 4)}. Adapt the export to each "
+                f"{axis}. If only the name has changed, add data.columns.{axis}='' or give the old one in "
+                "data.group_map."
+            )
 
 
 @dataclass(frozen=True)
@@ -183,8 +208,8 @@ class Model:
         predictor = replace(self.predictor, configuration=configuration)
         examples = predictor.examples(samples)
         sequences = examples.sequences
-        if support is not None and len(people := samples.groups("subject")) > 1:
-            raise InputError(f"This model is adapted to one person, but the data have {listed(people, 4)}.")
+        if support is not None:
+            _require_own_person(self.description, samples)
         if support is not None and configuration.train.normalisation == "subject":
             notes.append("The samples are standardised as the support was, so they must have its units.")
         elif configuration.train.normalisation in BY_GROUP:  # which takes their units away

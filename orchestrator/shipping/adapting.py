@@ -17,7 +17,7 @@ from ...trainers.recipes import adapt as adapt_weights
 from ..config import remember_content, vouched_for
 from ..console import say
 from ..errors import ConfigError
-from ..shipped import CONTENT, DESCRIPTION, MEMORY, Data, Description, Model, weights_file
+from ..shipped import CONTENT, DESCRIPTION, MEMORY, Data, Description, Model, name_digest, weights_file
 from ..work import answered, probe_windows
 from .model_card import CARD
 
@@ -67,7 +67,8 @@ def adapt(
     weights, adjustment = adapt_weights(
         configuration, weights, len(about.classes), support, about.seed, memory
     )
-    about = replace(about, weights=fmt.file_hash(weights), adjustment=adjustment)
+    adapted_to = {axis: name_digest(name) for axis in about.person_axes for name in samples.groups(axis)}
+    about = replace(about, weights=fmt.file_hash(weights), adjustment=adjustment, adapted_to=adapted_to)
     if configuration.model.code is not None and configuration.model.code.vouched:
         remember_content([about.weights])
     if about.probe and (windows := probe_windows(about.probe, configuration, about.channels)):
@@ -82,8 +83,7 @@ def _first_windows(examples: Examples, about: Description) -> Windows:
     assert about.support is not None
     examples.require_some()
     samples = examples.samples
-    axes = (axis for axis in dict.fromkeys(("subject", "device", *about.axes)) if axis != "recording")
-    if several := [axis for axis in axes if len(samples.groups(axis)) > 1]:
+    if several := [axis for axis in about.person_axes if len(samples.groups(axis)) > 1]:
         names = listed(samples.groups(several[0]), 4)
         raise InputError(f"A model is adapted to one {several[0]}, but {samples.source} has {names}.")
     if unknown := [label for label in samples.classes if label not in about.classes]:
