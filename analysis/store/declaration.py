@@ -146,6 +146,7 @@ class DeclaredSupport:
     unit: str  # recordings, seconds, examples or per_class
     size: float  # that the verdict is about
     sizes: tuple[float, ...] = field(default=(), compare=False)  # that the curve shows
+    labelled: bool = field(default=True, compare=False)  # the model learns from its labels or targets
 
     def describe(self, size: float | None = None) -> str:
         """`2 recordings`, or `1 example of each class`."""

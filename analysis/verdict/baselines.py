@@ -48,20 +48,7 @@ class Baselines:
     def with_support(self, kind: str | None, size: float, after: float) -> float | None:
         """The median person's score under each fold's first training and a support of this size, on the
         examples that are left `after` another. Without a `kind`, the model is as it was trained."""
-        support = self.claim.support
-        assert support is not None
-        scores: dict[str, float] = {}
-        for cell, members in self._scored():
-            key = cell.data.key
-            keys = (support.key(key, kind, size) if kind else key, support.key(key, size=after))
-            if (run := next((run for run in members.runs if run.has(*keys)), None)) is None:
-                return None
-            scoring, left = (self.snapshot.kept_scoring(run.run_id, key) for key in keys)
-            scoring = scoring.like(left)
-            if cell.groups != cell.data.groups:  # a larger support may have left this person fewer classes
-                scoring = scoring.only(*next((axis, group) for axis, (group,) in cell.groups.items()))
-            scores.update(self._by_person(cell, scoring, self.claim.measure_of(cell)))
-        return _median(scores)
+        return _median(self._of_support(kind, size, after, None))
 
     def support_only(self, size: float, after: float) -> float | None:
         """The better of a model that was trained on the support alone, and of the support's usual answer."""
@@ -73,18 +60,28 @@ class Baselines:
         """A ceiling may be so lenient that a model which has learnt nothing stays below it."""
         if self.claim.measure not in ERRORS:
             return
-        # Each is compared where its constant is at its best, or another constant would beat it.
-        measure, constant = ("rmse", "mean") if self.claim.measure == "rmse" else ("mae", "median")
+        measure = "rmse" if self.claim.measure == "rmse" else "mae"
         with suppress(StoreError):
             of_model = pd.Series(self._of_model(measure), dtype=float)
-            of_constant = pd.Series(self._of_constant(measure), dtype=float)
-            if len(of_model) and not _beats(of_model, of_constant):
-                yield Finding(
-                    "no_better_than_constant",
-                    f"The model is not clearly better than always answering the training side's {constant}. "
-                    f"In the mean over those held out, its {measure} is {score_text(of_model.mean())}, "
-                    f"against {score_text(of_constant.mean())}.",
-                )
+            for constant, scores in self._constants(measure):
+                of_constant = pd.Series(scores, dtype=float)
+                if len(of_model) and not _beats(of_model, of_constant):
+                    yield Finding(
+                        "no_better_than_constant",
+                        f"The model is not clearly better than always answering {constant}. In the mean "
+                        f"over those held out, its {measure} is {score_text(of_model.mean())}, against "
+                        f"{score_text(of_constant.mean())}.",
+                    )
+                    return
+
+    def _constants(self, measure: str) -> Iterator[tuple[str, Scores]]:
+        """Each answer that needs no signal and no more targets than the model had, with its errors."""
+        # The training side's is taken where it is at its best, or another constant would beat it.
+        yield f"the training side's {'mean' if measure == 'rmse' else 'median'}", self._of_constant(measure)
+        support = self.claim.support
+        if support is not None and support.labelled:
+            errors = self._of_support(fmt.USUAL, support.size, support.size, measure)
+            yield "the mean of each person's own support", errors
 
     def _of_model(self, measure: str | None) -> Scores:
         """Without a `measure`, each cell has its own. A few trainings then do, since nothing rests on it."""
@@ -110,6 +107,23 @@ class Baselines:
             else:
                 continue
             scores.update(self._by_person(cell, scoring, name))
+        return scores
+
+    def _of_support(self, kind: str | None, size: float, after: float, measure: str | None) -> Scores:
+        """Without a `measure`, each cell has its own. There are none while a fold lacks the scoring."""
+        support = self.claim.support
+        assert support is not None
+        scores: dict[str, float] = {}
+        for cell, members in self._scored():
+            key = cell.data.key
+            keys = (support.key(key, kind, size) if kind else key, support.key(key, size=after))
+            if (run := next((run for run in members.runs if run.has(*keys)), None)) is None:
+                return {}
+            scoring, left = (self.snapshot.kept_scoring(run.run_id, key) for key in keys)
+            scoring = scoring.like(left)
+            if cell.groups != cell.data.groups:  # a larger support may have left this person fewer classes
+                scoring = scoring.only(*next((axis, group) for axis, (group,) in cell.groups.items()))
+            scores.update(self._by_person(cell, scoring, measure or self.claim.measure_of(cell)))
         return scores
 
     def _training_counts(self, cell: Cell) -> Counts:

@@ -101,7 +101,7 @@ class Supports:
         at_hand = list(self.targets(declaration))
         wearers = {target: list(self.wearers(target)) for target in at_hand}
         everyone = [wearer for own in wearers.values() for wearer in own]
-        support = DeclaredSupport(unit, size)
+        support = DeclaredSupport(unit, size, labelled=adaptable(self.configuration).learns_from_support)
         if short := _short_of(everyone, unit, size):
             raise ConfigError(
                 f"protocol.support takes {support.describe()} of each person, and leaves nothing to judge "
