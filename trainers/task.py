@@ -169,9 +169,9 @@ class Predictions:
 
     @property
     def all_alike(self) -> bool:
-        """Whether every window got the same answer."""
+        """Whether every window got the same answer. A single number is like no other."""
         if self.probabilities is not None and self.probabilities.shape[1] == 1:
-            return bool(np.ptp(self.probabilities) == 0)
+            return len(self.probabilities) > 1 and bool(np.ptp(self.probabilities) == 0)
         return bool(np.ptp(self.predicted) == 0)
 
     def kept(self, with_probabilities: bool) -> "Predictions":

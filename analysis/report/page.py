@@ -42,7 +42,7 @@ SECTIONS = (
     Section("features", "Which inputs work best?", search.features),
     Section("gaps", "How much does a random split overstate?", search.gaps),
     Section("ranks", "Would a random split choose the right model?", search.ranks),
-    Section("overlap", "Do overlapping windows raise the score?", search.overlap),
+    Section("overlap", "Do overlapping windows flatter the score?", search.overlap),
     Section("hyperparameters", "Which settings matter?", search.hyperparameters),
     Section("confusion", "Which classes are confused?", classes.confusion, classes.has_classes),
     Section("agreement", "How close are the answers?", classes.agreement, classes.has_target),

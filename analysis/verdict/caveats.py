@@ -49,7 +49,7 @@ def of_claim(claim: Claim, snapshot: Snapshot, verdict: ClaimVerdict) -> Iterato
             "The measure is the segment F1 of activity records. On the development data, where each member's "
             f"decoder was tuned, its median is {np.median(tuned):.3f}; that figure judges nothing.",
         )
-    yield from _of_outcomes(ensembles)
+    yield from _of_outcomes(ensembles, adapted=claim.support is not None)
     yield from _of_spread(verdict.cells)
     if unknown := max(
         (share for members in ensembles for share in members.values("unknown_share")), default=0
@@ -73,7 +73,7 @@ def of_screening(score: float | None, scores: Sequence[float]) -> Iterator[Findi
         )
 
 
-def _of_outcomes(ensembles: Sequence[Members]) -> Iterator[Finding]:
+def _of_outcomes(ensembles: Sequence[Members], adapted: bool) -> Iterator[Finding]:
     outcomes = {}
     for members in ensembles:
         # Where the held-out data have one class, giving that to every window is no collapse.
@@ -83,7 +83,8 @@ def _of_outcomes(ensembles: Sequence[Members]) -> Iterator[Finding]:
         for run in members.runs:
             outcomes[run.run_id] = "ok" if one_class and run.outcome == "collapsed" else run.outcome
     counts = Counter(outcomes.values())
-    for outcome, what in (("collapsed", "collapsed to one answer"), ("diverged", "diverged")):
+    collapsed = "collapsed to one answer before they were adapted" if adapted else "collapsed to one answer"
+    for outcome, what in (("collapsed", collapsed), ("diverged", "diverged")):
         if counts[outcome]:
             text = f"{counts[outcome]} of {len(outcomes)} members {what}; they count with their scores."
             yield Finding("members", text)

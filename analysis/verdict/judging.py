@@ -52,6 +52,7 @@ def judge(
         notes=tuple(finding.text for finding in of_study),
         candidate_values=declaration.candidate_values,
         condition=condition(declaration),
+        adapted=declaration.support is not None,
         simulated=declaration.simulated,
         verifiable=not declaration.imported,
     )

@@ -53,6 +53,7 @@ class Verdict:
     notes: tuple[str, ...] = ()
     candidate_values: Mapping[str, object] = field(default_factory=dict, repr=False)
     condition: str | None = None  # what must hold in use for it to apply
+    adapted: bool = False  # its claims are after a support, which `upper_bound` is not
     simulated: bool = False
     verifiable: bool = True
 
@@ -103,7 +104,9 @@ class Verdict:
             overlap = "overlap not recorded"
         text = f"A random split gives {score_text(random.precision)} ({overlap})"
         claim = self.deciding
-        if claim and (scores := [score for cell in claim.cells for score in cell.scores]):
+        if self.adapted:
+            text += " before any adaptation"
+        elif claim and (scores := [score for cell in claim.cells for score in cell.scores]):
             held_out = median(scores)
             gain = direction(claim.measure) * (round(random.precision, 3) - round(held_out, 3))
             how = "better" if gain > 0 else "no better"

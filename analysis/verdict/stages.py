@@ -32,7 +32,7 @@ class StageVerdict(ClaimVerdict, Assessment):
 
     METHOD = (
         "One training in twenty is worse than the quantile, and a pass needs its bound to clear the "
-        "threshold. Chance is the score of guessing."
+        "threshold."
     )
 
     @property

@@ -27,7 +27,7 @@ from ..tables import HELDOUT
 from .candidate import Candidate, Step, rotated_scores
 
 _DECLARED = {
-    "label timing": "Labels are taken as given. Windows near a change of class may carry the wrong one.",
+    "label timing": "Labels are taken as given. Windows near a change of label may carry the wrong one.",
     "sensor calibration": "Channels are taken as recorded. Bias and gain show only between held-out devices.",
 }
 ALL_ROWS = (
@@ -184,8 +184,9 @@ def decompose_ensembles(candidate: Candidate, most: int | None = None) -> pd.Dat
     snapshot = candidate.snapshot
 
     @cache
-    def before(run_id: str) -> Scoring:
-        scoring = snapshot.scoring(run_id, candidate.declaration.judged_key(HELDOUT))
+    def before(run_id: str, is_judged: bool) -> Scoring:
+        key = candidate.declaration.judged_key(HELDOUT) if is_judged else HELDOUT  # no other is adapted
+        scoring = snapshot.scoring(run_id, key)
         return scoring if scoring.about.targets else replace(scoring, arrays={})  # its matrix is enough
 
     rows = []
@@ -197,7 +198,10 @@ def decompose_ensembles(candidate: Candidate, most: int | None = None) -> pd.Dat
         models = [model for each_fold in rounds for model in each_fold if model]
         decompositions = [
             decompose_scorings(
-                before(run.run_id), members.scoring(run), candidate.declaration.tolerated, False
+                before(run.run_id, members.cell is not None),
+                members.scoring(run),
+                candidate.declaration.tolerated,
+                False,
             )
             for members, run in models[:most]
         ]

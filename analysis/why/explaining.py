@@ -171,7 +171,7 @@ def _straying(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
     errors = answers["predicted"] - answers["target"]
     offset = float(np.nanmedian(errors))
     yield (
-        f"The median training is off by {errors.abs().mean():.3g} in the mean. Its answers lie "
+        f"The median training is off by {errors.abs().mean():.3g} in the mean. Its answers typically lie "
         f"{abs(offset):.3g} too {'high' if offset > 0 else 'low'}; without that offset it would be "
         f"{(errors - offset).abs().mean():.3g}."
     )

@@ -44,13 +44,14 @@ def print_overview(plan: Overview) -> None:
     for name, values in lists.items():
         if values:
             print_indented(f"{name} ({len(values)}): {listed(values)}")
+    if plan.target:
+        print_indented(f"target: {plan.target}")
     for what, count in plan.counts.items():
         out.print(f"  {what}: {count:,}")
 
     out.print(Text(f"\nStages, with {plan.examples}\n", "bold"))
-    table = plain_table(
-        "stage", "held out", "train", "stop", "scored", "overlap", "classes", "threshold", left=2
-    )
+    rule_columns = ("ceiling",) if plan.target else ("classes", "threshold")
+    table = plain_table("stage", "held out", "train", "stop", "scored", "overlap", *rule_columns, left=2)
     for split in plan.splits:
         windows = (f"{split.windows[side]:,}" for side in ("train", "stopping", "heldout"))
         overlap = (
@@ -59,9 +60,8 @@ def print_overview(plan: Overview) -> None:
             else "none"
         )
         groups = Text(describe_groups(split.held_out, 4) or "a random fifth")
-        table.add_row(
-            Text(split.stage), groups, *windows, overlap, str(split.classes), number(split.threshold)
-        )
+        classes = () if plan.target else (str(split.classes),)
+        table.add_row(Text(split.stage), groups, *windows, overlap, *classes, number(split.threshold))
     out.print(table)
     if plan.population and (replaced := plan.population.replaces):
         out.print(
@@ -81,9 +81,7 @@ def print_overview(plan: Overview) -> None:
     if plan.population:
         print_notes(f"A verdict over each {plan.population.axis}", list(_of_people(plan.population)))
     if plan.pass_chances:
-        out.print(
-            Text("\nThe chance of a pass, by the share of trainings that fall below the threshold\n", "bold")
-        )
+        out.print(Text("\nThe chance of a pass, by the share of trainings that miss the threshold\n", "bold"))
         shares = next(iter(plan.pass_chances.values()))
         table = plain_table("repeats", *(f"{share:.1%}" for share in shares))
         for n, chances in plan.pass_chances.items():

@@ -50,7 +50,8 @@ class Overview:
     training_sequences: int
     sequences: int
     channels: tuple[str, ...]
-    classes: tuple[str, ...]
+    classes: tuple[str, ...]  # none where a number is predicted
+    target: str | None
     groups: Mapping[str, list[str]]
     later_campaigns: list[str]
     counts: Mapping[str, int]
@@ -115,7 +116,8 @@ def overview(config: StudyConfig) -> Overview:
         sequences=sequences,
         training_sequences=len(dataset.sequences(first)),
         channels=table.channels,
-        classes=dataset.samples.classes,
+        classes=() if first.target else dataset.samples.classes,
+        target=first.target,
         groups=groups,
         later_campaigns=list(dataset.later),
         counts=dict(counts),

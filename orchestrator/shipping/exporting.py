@@ -11,6 +11,7 @@ import numpy as np
 
 from ...analysis import DEVELOPMENT, HELDOUT, AnalysisError, StoreError, Study, Verdict
 from ...analysis.conformal import Answers, least_examples, staged_key, threshold
+from ...analysis.measures import ERRORS
 from ...analysis.segments import Decoder
 from ...analysis.store import (
     Declaration,
@@ -23,7 +24,7 @@ from ...analysis.store import (
     to_json,
 )
 from ...analysis.store import format as fmt
-from ...analysis.verdict import find_members
+from ...analysis.verdict import binding_measure, find_members
 from ...analysis.writing import aside, clear_leftovers, staged
 from ...trainers import BY_GROUP, Configuration, FloatArray, InputError, Predictor, UserCode, listed
 from ...trainers.data.signals import Profile, gather, sensors_of
@@ -91,6 +92,10 @@ def export(
             )
         return keep_output(opened, declaration, verdict, out, data, code)
     everyone = declaration.population is not None and stage is None
+    if confidence is not None and (declaration.support or binding_measure(declaration) in ERRORS):
+        raise ConfigError(
+            "Prediction sets go neither with a target nor with a support. Leave --confidence out."
+        )
     if everyone and confidence is not None:
         raise ConfigError(
             "A model that is trained on everyone has no held-out windows to calibrate on. Leave "

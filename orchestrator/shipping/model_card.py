@@ -47,7 +47,7 @@ def command_card(model: Description, declaration: Declaration, verdict: Verdict,
         "model in it is the one that made the predictions.",
         "- One in 50 of the examples that would have trained was its test side.",
         f"- `{SOURCE}/` has its source and config, as they were judged.",
-        f"- Classes: {_text(', '.join(model.classes))}\n",
+        f"{_output(model)}\n",
         *_table(("setting", "value"), model.hyperparameters.items()),
         *_table(("file", "SHA-256"), command.files.items()),
     ]
@@ -85,6 +85,12 @@ def _lines(model: Description, declaration: Declaration, verdict: Verdict) -> It
     yield from _limits(verdict)
 
 
+def _output(model: Description) -> str:
+    if model.target:
+        return f"- It predicts {_text(model.target)}, in the units of the training data."
+    return f"- Classes: {_text(', '.join(model.classes))}"
+
+
 def _input(model: Description) -> Iterator[str]:
     yield "\n## Input and output\n"
     yield (
@@ -92,10 +98,7 @@ def _input(model: Description) -> Iterator[str]:
     )
     if model.profile.rates:
         yield f"- The study's recordings had {model.profile.hertz}."
-    if model.target:
-        yield f"- It predicts {_text(model.target)}, in the units of the training data."
-    else:
-        yield f"- Classes: {_text(', '.join(model.classes))}"
+    yield _output(model)
     if model.support is not None:
         yield (
             f"- **It answers only once it is adapted to a person**, on {model.support.describe()} of theirs: "

@@ -74,6 +74,11 @@ def test_the_verdict_is_after_the_support_and_a_later_campaign_keeps_it(tmp_path
     aged = rescore(study.folder, tmp_path / "later.parquet", overrides=["cluster=debug"]).verdict()
     assert aged.later_populations[0].median_person == pytest.approx(9, abs=2)
     assert aged.status == "fail"
+    losses = study.ageing().set_index("trained_under")["loss"]
+    assert losses["cross_subject"] == pytest.approx(9 - verdict.population.median_person, abs=2)
+    page = render(study)
+    assert "Was the study copied" not in page
+    assert "before any adaptation" in aged.random_split
 
     trainings = len(study.snapshot().trainings)
     longer = run_study(None, [*words, "protocol.support={recordings:2}"])
@@ -86,6 +91,16 @@ def test_the_headline_says_when_the_support_alone_is_as_good(tmp_path):
     verdict = run_study(None, tiny(tmp_path, frame, *OFFSET, "protocol.repeats=1")).verdict()
     assert verdict.baselines["support_only"] < 0.1
     assert "support alone, with no model from other people, is as good" in verdict.headline
+
+
+def test_a_model_cannot_pass_on_the_level_that_the_support_tells_it(tmp_path):
+    frame = pulses(takes=3, offset=40, learnable=False)
+    verdict = run_study(None, tiny(tmp_path, frame, *OFFSET, *OVER_PEOPLE, "protocol.ceiling=30")).verdict()
+    assert verdict.population.mean == 1
+    assert verdict.population.median_person < verdict.baselines["constant"] / 2
+    (finding,) = (finding for finding in verdict.findings if finding.blocks)
+    assert (verdict.status, finding.code) == ("provisional", "no_better_than_constant")
+    assert "each person's own support" in finding.text
 
 
 OWN = """
@@ -141,6 +156,12 @@ def test_an_export_is_adapted_just_as_it_was_judged(tmp_path, monkeypatch, way, 
         adapt(tmp_path / "model", frame, tmp_path / "own")
     adapt(tmp_path / "model", own, tmp_path / "own")
     assert not list((tmp_path / "own").rglob("training.npz"))
+    for axis in ("subject", "device"):
+        with pytest.raises(InputError, match=f"adapted to another {axis} than new"):
+            Model(tmp_path / "own").predict(own.assign(**{axis: "new"}))
+    assert len(Model(tmp_path / "own").predict(own.drop(columns=["subject", "device"])))
+    renamed = own.assign(subject="new")
+    assert len(Model(tmp_path / "own").predict(renamed, overrides=["data.columns.subject=''"]))
     # One class alone, so a normalisation that was not frozen would answer otherwise.
     shipped = Model(tmp_path / "own").predict(own.query("label == 'b'"), {"any_units": True})
     both = study.predictions(run_id).merge(shipped, on=["recording", "start"])

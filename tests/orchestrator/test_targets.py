@@ -1,16 +1,17 @@
 """A number to predict, from the file to the verdict and the export."""
 
 import json
+import re
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from recordings import pulses, tiny
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Lasso, PoissonRegressor
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
 
-from trueshift.analysis import assess_predictions, compare
+from trueshift.analysis import AnalysisError, assess_predictions, compare
 from trueshift.analysis.report import render
 from trueshift.analysis.stats import limits_of_agreement
 from trueshift.orchestrator import ConfigError, evaluate, run_study
@@ -69,6 +70,16 @@ def test_errors_are_in_the_targets_units_and_the_largest_is_the_worst(study):
     assert study.verify().ok
     assert replay(study, first.people[0].median_run).agrees
     assert compare(study, study).margin == pytest.approx(0.2)
+
+
+def test_the_report_speaks_of_errors_and_of_no_classes(study):
+    page = render(study)
+    words = re.sub(r"<style>.*?</style>|<[^>]*>|train.class_weights", " ", page, flags=re.DOTALL)
+    assert not re.findall(
+        r"\b(?:class|classes|recall|chance|precision\w*|upper bound|too high)\b", words.lower()
+    )
+    assert not re.search(r"\b5% quantile", words)
+    assert set(re.findall(r'href="#(\w+)"', page)) <= set(re.findall(r'id="(\w+)"', page))
 
 
 def test_an_export_answers_in_the_targets_units(study, tmp_path):
@@ -168,12 +179,13 @@ def test_limits_of_agreement_count_each_person_once():
     assert found.high - found.low == pytest.approx(2 * 1.96 * 5, rel=0.05)
 
 
-def test_evaluate_gives_the_errors_of_a_plain_loop():
+@pytest.mark.parametrize("model", [Lasso(), PoissonRegressor(solver="newton-cholesky")])
+def test_evaluate_gives_the_errors_of_a_plain_loop(model):
     frame = pulses()
     arrays = frame[["x", "y", "z"]], frame["pulse"]
-    study = evaluate(Ridge(), *arrays, frame["subject"], overrides=[TARGET[1], *OVER_PEOPLE, "cluster=debug"])
+    study = evaluate(model, *arrays, frame["subject"], overrides=[TARGET[1], *OVER_PEOPLE, "cluster=debug"])
     looped = cross_val_score(
-        Ridge(), *arrays, groups=frame["subject"], cv=LeaveOneGroupOut(), scoring="neg_mean_absolute_error"
+        model, *arrays, groups=frame["subject"], cv=LeaveOneGroupOut(), scoring="neg_mean_absolute_error"
     )
     people = sorted(study.verdict().population.people, key=lambda person: person.name)
     assert [person.median for person in people] == pytest.approx(-looped, rel=1e-4)
@@ -192,6 +204,8 @@ def test_a_table_of_predicted_numbers_gets_the_same_verdict(study, tmp_path, cli
         "import", tmp_path / "table.csv", tmp_path / "study", "--ceiling", 4, "--share", 0.3, "--json"
     )[1]
     assert json.loads(printed)["verdict"]["population"]["next_person"] == pytest.approx(judged.next_person)
+    with pytest.raises(AnalysisError, match="is a copy of"):
+        assess_predictions(table.assign(predicted=table["target"]), ceiling=4)
     useless = assess_predictions(table.assign(predicted=70.5), ceiling=50, share=0.3)
     assert "no_better_than_constant" in {finding.code for finding in useless.findings if finding.blocks}
 
@@ -224,7 +238,10 @@ class Line(Recipe):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "onnx"), [("own.Lit", True), ("own.Line", False), ("forest", True)])
+@pytest.mark.parametrize(
+    ("model", "onnx"),
+    [("own.Lit", True), ("own.Line", False), ("forest", True), ("sklearn.linear_model.Ridge", True)],
+)
 def test_own_models_and_onnx_take_a_target(tmp_path, monkeypatch, model, onnx):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "own.py").write_text(OWN)
