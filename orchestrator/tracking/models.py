@@ -90,7 +90,7 @@ def tell_models(study: Study) -> None:
 def _tell(uri: str, study: Study, candidate: str) -> None:
     with reaching(uri, "did not take the latest"):
         client = mlflow_client(uri)
-        logged = paged(client.search_logged_models, experiment_ids=[study.source.experiment_id])
+        logged = _whole_models(client, study)
         models = [model for model in logged if _is_judged(study, model.source_run_id, model.tags)]
         registered = _versions(client, candidate)
         versions = [version for version in registered if _is_judged(study, version.run_id, version.tags)]
@@ -105,6 +105,7 @@ def _tell(uri: str, study: Study, candidate: str) -> None:
         for model in models:
             at_export = model.tags.get(_AT_EXPORT, model.tags["verdict"])
             client.set_logged_model_tags(model.model_id, _told(verdict, at_export))
+            client.finalize_logged_model(model.model_id, _status(verdict))
 
 
 @contextmanager

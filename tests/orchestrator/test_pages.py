@@ -38,8 +38,8 @@ CLIPPED = """() => [...document.querySelectorAll("body *")].filter(element =>
 
 
 def over_people(folder):
-    """With a search and long names. In the later campaign, one person has two classes the other way round."""
-    sizes = {"subjects": 10, "devices": 1, "takes": 1, "noise": 0.8}
+    """With a search and long names. In the later campaign, most have two classes the other way round."""
+    sizes = {"subjects": 10, "devices": 1, "takes": 1, "noise": 4}
     later = walks(**sizes, seed=1, campaign="2026")
     swapped = later["label"].replace({"a": "b", "b": "a"})
     later["label"] = swapped.where(later["subject"].isin(["s3", "s4", "s5", "s6"]), later["label"])
@@ -134,7 +134,7 @@ def test_a_number_on_a_phone_keeps_its_header(page, reports):
     page.set_content(reports["people"])
     cell = page.locator("#verdict tbody td").nth(1)
     assert cell.evaluate("cell => getComputedStyle(cell, '::before').content") == '"Counted"'
-    assert cell.inner_text() == "10"
+    assert cell.inner_text() == "8"  # two of the ten chose the candidate
 
 
 def test_the_page_follows_a_dark_theme_but_prints_light(page, reports):
