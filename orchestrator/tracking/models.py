@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ...analysis import StoreError, Study, Verdict
 from ...analysis.store import (
@@ -132,11 +132,11 @@ def _log(uri: str, study: Study, run: StoredRun, folder: Path) -> str:
         return logged.model_id
     verdict = study.verdict()
     tags = {**_identity(study), **_told(verdict, verdict.status), _CONTENT: content}
-    name = f"{verdict.status} at export"  # the list of models shows no tags, and calls any upload "Ready"
+    name = f"{verdict.status} at export"  # the list of models shows no tags, and a name cannot change
     model = client.create_logged_model(study.source.experiment_id, name, run.run_id, tags, run.params)
     client.log_model_artifacts(model.model_id, str(folder))
     client.log_outputs(run.run_id, [LoggedModelOutput(model.model_id, 0)])
-    client.finalize_logged_model(model.model_id, "READY")
+    client.finalize_logged_model(model.model_id, _status(verdict))
     return model.model_id
 
 
@@ -147,9 +147,18 @@ def _content(folder: Path) -> str:
 
 
 def _logged(client: Any, study: Study, content: str) -> Any:
+    models = _whole_models(client, study)
+    return next((model for model in models if model.tags.get(_CONTENT) == content), None)
+
+
+def _whole_models(client: Any, study: Study) -> list[Any]:
     models = paged(client.search_logged_models, experiment_ids=[study.source.experiment_id])
-    whole = (model for model in models if str(model.status) == "READY")
-    return next((model for model in whole if model.tags.get(_CONTENT) == content), None)
+    return [model for model in models if str(model.status) != "PENDING"]
+
+
+def _status(verdict: Verdict) -> Literal["READY", "FAILED"]:
+    """It is all that the list of models can show of a later verdict. MLflow loads either."""
+    return "FAILED" if verdict.status == "fail" else "READY"
 
 
 def _link(client: Any, logged: Any, name: str, version: int) -> None:

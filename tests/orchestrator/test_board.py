@@ -146,6 +146,7 @@ def test_a_registered_version_follows_the_verdict_on_its_own_model(tmp_path, cli
         version = client.get_model_version("walks", "1")
         assert json.loads(model.tags["mlflow.modelVersions"]) == [{"name": "walks", "version": 1}]
         assert model.name == "pass at export"
+        assert str(model.status) == {"pass": "READY", "fail": "FAILED"}[version.tags["verdict"]]
         assert (model.tags["verdict"], model.tags["verdict_at_export"]) == (version.tags["verdict"], "pass")
         assert version.tags["verdict_at_export"] == "pass"
         return version.tags["verdict"], version.description
@@ -157,7 +158,7 @@ def test_a_registered_version_follows_the_verdict_on_its_own_model(tmp_path, cli
     status, description = shown()
     assert status == "fail" and re.search("Verdict: fail.*At export the verdict was pass", description, re.S)
     other = run_study(None, [*words, "model=knn", "protocol.repeats=1"])
-    assert other.verdict().status != "fail" or other.verdict().headline not in description
+    assert other.verdict().status == "provisional"
     assert shown() == (status, description)
 
 

@@ -182,4 +182,5 @@ def test_mlflow_opens_on_the_choice_and_shows_the_report_and_the_model(page, stu
 
         page.goto(links["MLflow UI"].replace("/runs?", "/models?").partition("&")[0])
         page.get_by_text("fail at export").wait_for()
+        page.get_by_text("Failed", exact=True).wait_for()
         page.get_by_role("link", name=re.compile("walks")).wait_for()
