@@ -25,7 +25,7 @@ from ..store import (
 )
 from ..store import format as fmt
 from ..tables import HELDOUT, ROTATION
-from ..verdict import Limits, person_rule
+from ..verdict import Limits, is_diagnosis, person_rule
 from .folds import independent_folds
 from .table import PredictionTable
 
@@ -44,8 +44,7 @@ def declare_predictions(table: PredictionTable, limits: Limits, share: float) ->
     answers = table.answers
     models = answers.groupby(["repeat", "fold"]).ngroup() if "fold" in answers else None
     folds, caveat = independent_folds(table.people, models, share)
-    classes_of_people = (table.counts > 0).sum(axis=1)
-    by_label = table.numbers.empty and bool((classes_of_people == 1).sum() > (classes_of_people > 1).sum())
+    by_label = table.numbers.empty and is_diagnosis(table.counts > 0)
     if by_label and limits.measure != Limits.measure:
         raise AnalysisError(
             f"The measure is {limits.measure}, but nearly each {table.axis} has one class. Leave it out: "

@@ -125,7 +125,7 @@ class DeclaredPopulation:
 
     axis: str
     share: float
-    by_label: bool = False  # most people have one class, and each class has a bound of its own
+    by_label: bool = False  # a class is a trait of a person, whose commonest answer must be right
     each_group: bool = False  # nobody may miss
     given_models: bool = False  # it is about imported models, and not about a fresh training
     folds: tuple[DeclaredFold, ...]  # of those who are counted

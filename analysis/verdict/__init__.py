@@ -16,7 +16,7 @@ from .learning import learning_curve
 from .people import PeopleClaim
 from .people_verdict import PopulationVerdict, plural
 from .result import Verdict, standing
-from .rules import Limits, default_measure, person_rule, whole_rule
+from .rules import Limits, default_measure, is_diagnosis, person_rule, whole_rule
 from .stages import StageVerdict, ensemble_tries
 from .uncertainty import ALL_ROWS, decompose_ensembles, decompose_scorings, uncertainty_budget
 
@@ -25,6 +25,7 @@ __all__ = [
     "Comparison", "Figures", "History", "Idea", "Limits", "Members", "PeopleClaim", "PopulationVerdict",
     "StageVerdict", "Step", "Verdict", "binding_measure", "by_kind", "claims_of", "compare_snapshots",
     "declared_rows", "decompose_ensembles", "decompose_scorings", "default_measure", "ensemble_tries",
-    "find_members", "judge", "learning_curve", "missing_evidence", "person_rule", "plural", "rotated_scores",
-    "sampling_error", "standing", "support_curve", "tried_ideas", "uncertainty_budget", "whole_rule",
+    "find_members", "is_diagnosis", "judge", "learning_curve", "missing_evidence", "person_rule", "plural",
+    "rotated_scores", "sampling_error", "standing", "support_curve", "tried_ideas", "uncertainty_budget",
+    "whole_rule",
 ]  # fmt: skip

@@ -101,6 +101,7 @@ class CellResult:
     cleared: tuple[bool, ...]  # whether each met the whole rule
     threshold: float | None
     lower_is_better: bool = False
+    classes: tuple[str, ...] = ()  # over people: those that its data have
     missed_on: tuple[str, ...]  # the parts of the rule that some training missed
     run_ids: tuple[str, ...] = field(repr=False)
 

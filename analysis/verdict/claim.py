@@ -231,6 +231,7 @@ class Claim(ABC):
         return CellResult(
             name=cell.name,
             label=cell.label,
+            classes=cell.classes,
             planned=members.planned,
             scores=tuple(members.values(measure)),
             cleared=tuple(cell.rule.cleared_by(row) for row in rows),

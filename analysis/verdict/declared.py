@@ -81,6 +81,7 @@ def _over_people(declaration: Declaration) -> Iterator[PeopleClaim]:
     if population is None:
         return
     replaced = next((stage for stage in declaration.structural if stage not in declaration.judged), None)
+    by_class = population.by_label or (declaration.format > 2 and _few_have_several_classes(population))
     for campaign in (None, *dict.fromkeys(later.campaign for later in declaration.campaigns)):
         cells = _people(population) if campaign is None else _later_people(population, campaign)
         yield PeopleClaim(
@@ -92,12 +93,19 @@ def _over_people(declaration: Declaration) -> Iterator[PeopleClaim]:
             measure="accuracy" if population.by_label else binding_measure(declaration),
             axis=population.axis,
             share=population.share,
+            by_class=by_class,
             each_group=population.each_group,
             given_models=population.given_models,
             choosers=population.choosers,
             outdated=_is_outdated(declaration, population),
             split_rule=replaced.rule if replaced else None,
         )
+
+
+def _few_have_several_classes(population: DeclaredPopulation) -> bool:
+    """Those with a single class would then carry one bound over everybody, whatever the others score."""
+    classes = [len(cell.classes) for cell in _people(population)]
+    return 0 < sum(count > 1 for count in classes) < classes.count(1)
 
 
 def _people(population: DeclaredPopulation) -> Iterator[Cell]:

@@ -40,6 +40,7 @@ class PeopleClaim(Claim):
 
     axis: str
     share: float
+    by_class: bool = False  # each class has a bound of its own, over the people who have it
     each_group: bool = False  # nobody may miss
     given_models: bool = False  # it is about imported models, and not about a fresh training
     choosers: tuple[str, ...] = ()  # they chose the candidate, and are not counted
@@ -216,13 +217,20 @@ class PeopleClaim(Claim):
         """Its cells' values, by class where each has a bound of its own, and then by fold."""
         grouped: dict[str | None, dict[str, list[Any]]] = {}
         for cell, value in zip(self.cells, values, strict=True):
-            grouped.setdefault(cell.label, {}).setdefault(cell.fold.split, []).append(value)
+            for label in cell.classes if self.by_class and cell.classes else (None,):
+                grouped.setdefault(label, {}).setdefault(cell.fold.split, []).append(value)
         return grouped
 
     def _fold_values(self, shares: Sequence[float]) -> dict[str | None, list[float]]:
         reduce = np.min if self._counts_the_worst else np.mean
         grouped = self._by_fold(shares)
         return {label: [float(reduce(own)) for own in folds.values()] for label, folds in grouped.items()}
+
+    def _mean(self, shares: Sequence[float]) -> float:
+        """The share that was seen. A person who stands in the bounds of two classes counts once."""
+        is_shared = any(cell.label is None for cell in self.cells)
+        claim = replace(self, by_class=False) if is_shared else self
+        return float(np.mean([value for own in claim._fold_values(shares).values() for value in own]))
 
     def _assessments(self, shares: Sequence[float]) -> dict[str | None, PopulationAssessment]:
         values = self._fold_values(shares)
@@ -314,7 +322,7 @@ class PeopleClaim(Claim):
         return replace(
             verdict,
             status=status,
-            mean=float(np.mean([value for own in self._fold_values(shares).values() for value in own])),
+            mean=self._mean(shares),
             bound=min(own.bound for own in assessed.values()),
             upper=min(own.upper for own in assessed.values()),
             certain=any(part.certain for part in parts if part.status == "fail"),

@@ -126,7 +126,7 @@ class PopulationVerdict(ClaimVerdict):
                 text += f" {self.more_needed} more who all clear the rule would show it."
             return text
         label = min(self.by_label, key=lambda label: self.by_label[label].mean, default=None)
-        people = [person for person in self.people if label in (None, person.label)]
+        people = [person for person in self.people if label is None or label in person.classes]
         missed = {person.name for person in people if not all(person.cleared)}
         why = f"it missed the rule on {len(missed)} of {len({person.name for person in people})}"
         if label is not None:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import pandas as pd
+
 from ..errors import AnalysisError
 from ..measures import ERRORS, RANKING
 from ..stats import BINDING, Requirement, Rule, decision_rule
@@ -25,6 +27,20 @@ class Limits:
 def default_measure(ceiling: float | None) -> str:
     """The one that binds unless another is named. Only a number to predict has a ceiling."""
     return BINDING if ceiling is None else "mae"
+
+
+def is_diagnosis(has_class: pd.DataFrame) -> bool:
+    """Whether a class is a trait of a person: most people have one, and so do most who have any one class.
+
+    A class that comes and goes, such as a fall, is none, however few people have it. Its examples must be
+    told from the same person's others, so no vote over them can stand for the answer.
+    `has_class` is [people, classes].
+    """
+    classes = has_class.sum(axis=1)
+    alone = has_class[classes == 1].sum()
+    beside_another = has_class[classes > 1].sum()
+    is_trait = (alone > beside_another)[has_class.any()]
+    return bool((classes == 1).sum() > (classes > 1).sum() and is_trait.all())
 
 
 def person_rule(limits: Limits, present: Sequence[str], trained: Sequence[str], by_label: bool) -> Rule:

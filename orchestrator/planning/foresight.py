@@ -122,7 +122,7 @@ def planned_population(plan: Plan) -> PlannedPopulation | None:
         folds=folds,
         not_counted=claim.choosers,
         developed_on=declaration.developed_on.get(claim.axis, ()),
-        by_label=dict(Counter(cell.label for cell in claim.cells if cell.label is not None)),
+        by_label=dict(having) if claim.by_class else {},
         required_classes={label: having[label] for label in required},
         share=claim.share,
         attempt=claim.attempt,

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from ...analysis.measures import RANKING
 from ...analysis.store import Declaration, DeclaredFold, DeclaredPerson, DeclaredPopulation
-from ...analysis.verdict import person_rule
+from ...analysis.verdict import is_diagnosis, person_rule
 from ...trainers import listed
 from ...trainers.data.signals import Samples
-from ...trainers.data.splits import Fold, deal, mostly_one_class
+from ...trainers.data.splits import Fold, deal, has_class
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
 from .declaring import declare_folds
@@ -54,7 +54,7 @@ def declare_population(
     """With everyone in its folds counted, and no members yet."""
     protocol = config.protocol
     axis = protocol.population or ""
-    by_label = mostly_one_class(samples, axis)
+    by_label = samples.targets is None and is_diagnosis(has_class(samples, axis))
     if by_label:
         _refuse_vain_measures(protocol, axis)
 

@@ -157,6 +157,14 @@ def test_one_person_with_two_labels_leaves_each_class_its_bound(run):
     assert (by_label["b"].counted, by_label["b"].status, by_label["a"].counted) == (5, "fail", 8)
 
 
+def test_a_class_that_few_people_have_beside_another_is_no_diagnosis(run):
+    frame = people(9, classes=2)
+    frame = frame[(frame["label"] == "a") | (frame["subject"] < "s5")]
+    claim = run(frame, "protocol.measure=auroc").verdict().population
+    assert (claim.status, claim.measure) == ("pass", "auroc")
+    assert {label: own.counted for label, own in claim.by_label.items()} == {"a": 9, "b": 4}
+
+
 def test_a_floor_binds_a_diagnosis(run):
     frame, _ = diagnosed()
     frame.loc[(frame["label"] == "b") & (frame["time"] < 1.2), CHANNELS] -= [2, -2, 2]

@@ -230,3 +230,28 @@ def test_scores_of_own_folds_are_about_a_fresh_training(imported):
         "A fresh training cannot be relied on for 80% of new people: it missed the rule on 4 of 5"
         in verdict.headline
     )
+
+
+def falls(fallers, others, right):
+    """Everybody has 200 quiet examples, and the fallers 20 falls. A share of each class is answered right."""
+    rows = []
+    for person in range(fallers + others):
+        for label, wrong, count in (("quiet", "fall", 200), ("fall", "quiet", 20 * (person < fallers))):
+            hits = round(right(person, label) * count)
+            answers = [label] * hits + [wrong] * (count - hits)
+            rows += [(f"s{person}", person, label, answer) for answer in answers]
+    return pd.DataFrame(rows, columns=["subject", "fold", "label", "predicted"])
+
+
+def test_a_class_that_comes_and_goes_gets_no_vote_although_most_people_lack_it():
+    verdict = assess_predictions(falls(20, 30, lambda *_: 0.8))
+    assert verdict.status == "fail"
+    assert "it missed the rule on 20 of 20 of class fall" in verdict.headline
+
+
+def test_people_who_lack_a_class_do_not_hide_those_who_have_it():
+    verdict = assess_predictions(falls(6, 60, lambda person, label: 0.6 if person < 6 else 1))
+    assert verdict.status == "fail"
+    assert verdict.population.mean == pytest.approx(60 / 66)
+    assert assess_predictions(falls(6, 60, lambda *_: 1)).status == "provisional"
+    assert assess_predictions(falls(17, 30, lambda *_: 1), measure="f1_macro").status == "pass"

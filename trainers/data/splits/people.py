@@ -11,13 +11,13 @@ from ..signals import Samples
 
 def mostly_one_class(samples: Samples, axis: str) -> bool:
     """Whether most groups have a single class, as with a diagnosis. A few with more do not change that."""
-    classes = _has_class(samples, axis).sum(axis=1)
+    classes = has_class(samples, axis).sum(axis=1)
     return samples.targets is None and bool((classes == 1).sum() > (classes > 1).sum())
 
 
 def one_of_each_class(samples: Samples, axis: str) -> tuple[str, ...]:
     """Where no group has more than one class: the first group of each. Otherwise none."""
-    has = _has_class(samples, axis)
+    has = has_class(samples, axis)
     if samples.targets is not None or (has.sum(axis=1) > 1).any():
         return ()
     return tuple(has.drop_duplicates().index)
@@ -44,13 +44,13 @@ def spread_sample(samples: Samples, axis: str, count: int) -> tuple[str, ...]:
 
 
 def _by_classes(samples: Samples, axis: str, people: Sequence[str]) -> list[str]:
-    has = _has_class(samples, axis)
+    has = has_class(samples, axis)
     rarest_first = has.loc[:, has.sum().sort_values(kind="stable").index]
     classes = dict(zip(has.index, map(tuple, ~rarest_first.to_numpy()), strict=True))
     return sorted(people, key=classes.__getitem__)
 
 
-def _has_class(samples: Samples, axis: str) -> pd.DataFrame:
+def has_class(samples: Samples, axis: str) -> pd.DataFrame:
     """[groups, classes], in the order of the groups' names."""
     groups = samples.groups(axis)
     has = np.zeros((len(groups), len(samples.classes)), dtype=bool)
