@@ -104,7 +104,10 @@ class WindowSpec:
             require(value <= 10**9, f"window.{key}", value, "at most 1,000,000,000")
         require(abs(self.before or 0) <= 10**9, "window.before", self.before, "within ±1,000,000,000")
         if self.before is not None and self.pool:
-            raise InputError("data.events and window.pool both say what one example is. Remove one.")
+            raise InputError(
+                "window.pool makes an example of each recording, and data.events with window.before one of "
+                "each event. Remove one."
+            )
         # One training has one spelling, and so one hash.
         if self.before is not None:
             object.__setattr__(self, "step", self.length)

@@ -106,7 +106,7 @@ def guessed_classes(rows: Sequence[ClassResult], trained: int, whom: str) -> Ite
             yield Finding(
                 "missed_on_class",
                 f"The class {row.label} is found no more often than by guessing: its mean recall is "
-                f"{score_text(row.mean_recall)} over the {row.people} {whom} who have it, against "
+                f"{score_text(row.mean_recall)} over the {whom} who have it ({row.people}), against "
                 f"{score_text(1 / trained)}.",
                 case=row.label,
             )

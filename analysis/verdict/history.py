@@ -177,7 +177,8 @@ class History:
                 continue
             missed = [cell for cell in self._missed(look) if any(cell is changed for changed in cells)]
             groups = _groups_of(missed or cells)
-            text = f"{what} after a verdict was seen; they were {groups} ({self._worst([look])})."
+            which = "they were" if len(missed or cells) == len(look.claim.cells) else "among them were"
+            text = f"{what} after a verdict was seen; {which} {groups} ({self._worst([look])})."
             yield Finding("split_changed" if missed else "history", text)
 
     def _is_thinned(self, look: Look, cell: Cell, successors: Sequence[Cell] | None) -> bool:

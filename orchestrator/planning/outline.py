@@ -28,7 +28,7 @@ from ..work import Dataset
 from .campaigns import declare_campaigns
 from .declaring import as_findings, declare_folds, rows_are_windows
 from .development import development_people
-from .population import declare_population, held_out_together, require_two
+from .population import declare_population, held_out_together, require_two, unscored_people
 from .rules import neighbours_of, require_known_classes, require_suited_rule, rule_for, scored_for
 
 _FIFTH_IS_ONE = 10  # of fewer groups, a fifth is a single one
@@ -137,7 +137,11 @@ def _declaration(
         *(cue_concerns(samples.at_events(), False) if samples.events else ()),
         *unused_people(table, samples, splits),
     )
-    unseen = () if samples.channels else (_UNCHECKED,)
+    findings = [*(Finding("note", note) for note in design.notes), *as_findings(concerns)]
+    if not samples.channels:
+        findings.append(_UNCHECKED)
+    if protocol.population:
+        findings += unscored_people(samples, protocol.population)
     everything = DeclaredFold(
         name=random.name,
         split=random.split,
@@ -166,7 +170,7 @@ def _declaration(
         repeats=protocol.repeats,
         earlier_attempts=protocol.earlier_attempts,
         accepted=protocol.accept,
-        findings=(*(Finding("note", note) for note in design.notes), *as_findings(concerns), *unseen),
+        findings=tuple(findings),
         uncertainties=protocol.uncertainties,
     )
     campaigns = declare_campaigns(declaration, dataset.later, partial(later_copies, samples, of_rows))

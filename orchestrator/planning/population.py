@@ -1,10 +1,10 @@
 """Declares a verdict over people: their folds, and who is counted."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ...analysis.measures import RANKING
-from ...analysis.store import Declaration, DeclaredFold, DeclaredPerson, DeclaredPopulation
+from ...analysis.store import Declaration, DeclaredFold, DeclaredPerson, DeclaredPopulation, Finding
 from ...analysis.verdict import is_diagnosis, person_rule
 from ...trainers import listed
 from ...trainers.data.signals import Samples
@@ -22,6 +22,21 @@ def require_two(samples: Samples, axis: str, key: str) -> list[str]:
     return groups
 
 
+def unlabelled_people(samples: Samples, axis: str) -> list[str]:
+    """Those who have nothing to be scored on, and so get no fold."""
+    is_labelled = has_class(samples, axis).any(axis=1)
+    return list(is_labelled.index[~is_labelled])
+
+
+def unscored_people(samples: Samples, axis: str) -> Iterator[Finding]:
+    """Their labels may have been lost, and they may be those for whom the model fails."""
+    what = "sample" if samples.events is None else "event"
+    for person in unlabelled_people(samples, axis):
+        name = f"{axis} {person}"
+        text = f"No {what} of {name} has a label, so nothing is known of them. They are not counted."
+        yield Finding("unscored_group", text, case=name)
+
+
 def held_out_together(
     samples: Samples, protocol: ProtocolSpec, choosers: Collection[str], history: Sequence[Declaration]
 ) -> list[tuple[str, ...]]:
@@ -30,7 +45,9 @@ def held_out_together(
     A study keeps the folds that it has declared on these data.
     """
     axis = protocol.population or ""
-    people = require_two(samples, axis, "protocol.population")
+    unlabelled = unlabelled_people(samples, axis)
+    everybody = require_two(samples, axis, "protocol.population")
+    people = [person for person in everybody if person not in unlabelled]
     counted = [person for person in people if person not in choosers]
     declared = [
         [fold.held_out[axis] for fold in old.population.folds]
@@ -77,13 +94,14 @@ def declare_population(
         )
 
     held_out = {name for fold in folds for name in fold.held_out[axis]}
+    others = held_out.union(unlabelled_people(samples, axis))
     return DeclaredPopulation(
         axis=axis,
         share=protocol.share,
         by_label=by_label,
         each_group=protocol.each_group,
         folds=tuple(map(ruled, declare_folds(config, samples, folds))),
-        choosers=tuple(name for name in samples.groups(axis) if name not in held_out),
+        choosers=tuple(name for name in samples.groups(axis) if name not in others),
         thinned=tuple(declare_folds(config, samples, thinned, guarded=False)),
     )
 

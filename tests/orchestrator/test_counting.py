@@ -11,6 +11,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from trueshift.analysis import Study
 from trueshift.analysis.report import render
 from trueshift.orchestrator import run_study
+from trueshift.orchestrator.errors import ConfigError
 
 CHANNELS = ["x", "y", "z"]
 FIXED = ["data.channels=[x,y,z]", "window.length=4", "window.step=4", "model=naive_bayes", "cluster=debug"]
@@ -163,6 +164,22 @@ def test_a_class_that_few_people_have_beside_another_is_no_diagnosis(run):
     claim = run(frame, "protocol.measure=auroc").verdict().population
     assert (claim.status, claim.measure) == ("pass", "auroc")
     assert {label: own.counted for label, own in claim.by_label.items()} == {"a": 9, "b": 4}
+
+
+def test_a_person_without_labels_is_not_counted_and_blocks_until_that_is_accepted(run):
+    frame = people(6)
+    frame["label"] = frame["label"].mask(frame["subject"] == "s5")
+    verdict = run(frame).verdict()
+    assert (verdict.status, blocking(verdict)) == ("provisional", {"unscored_group/subject s5"})
+    assert (verdict.population.counted, verdict.population.not_counted) == (5, ())
+    assert run(frame, "protocol.accept.unscored_group=They withdrew").verdict().status == "pass"
+
+
+def test_a_person_with_an_empty_channel_is_refused_for_that(run):
+    frame = people(6)
+    frame["z"] = frame["z"].mask(frame["subject"] == "s5")
+    with pytest.raises(ConfigError, match=r"subject s5: .* an empty channel"):
+        run(frame)
 
 
 def test_a_floor_binds_a_diagnosis(run):

@@ -295,3 +295,20 @@ def test_bad_input_writes_nothing(tmp_path, words, message):
     with pytest.raises((ConfigError, InputError), match=message):
         run(*words)
     assert not (tmp_path / "study.yaml").exists()
+
+
+@pytest.mark.parametrize("rate", [[], ["data.row_rate=50"]])
+@pytest.mark.parametrize("step", [50, 100])
+def test_windows_that_came_cut_keep_their_length(rate, step):
+    signals = np.random.default_rng(0).normal(size=(8, 500, 3))
+    windows = np.lib.stride_tricks.sliding_window_view(signals, 100, axis=1)[:, ::step]
+    take = np.repeat(np.arange(8), windows.shape[1])
+    np.savez("cut.npz", x=np.concatenate(windows), label=take % 2, subject=take // 2)
+    assert run("cut.npz", *rate)["window"] == {"length": 100, "step": 100}
+
+
+def test_a_column_of_patients_names_the_people():
+    walks().rename(columns={"subject": "Patient ID"}).to_csv("ward.csv", index=False)
+    config = run("ward.csv")
+    assert config["data"]["columns"] == {"subject": "patient_id"}
+    assert config["protocol"]["axes"] == ["subject"]

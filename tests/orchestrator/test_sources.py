@@ -135,3 +135,25 @@ def test_the_beats_of_mitbih():
     assert table["subject"].nunique() == 43
     assert table["label"].value_counts().to_dict() == {"N": 15_154, "V": 1_106, "S": 277}
     assert table.groupby("label")["subject"].nunique().to_dict() == {"N": 43, "V": 24, "S": 18}
+
+
+def listed_events(folder, change):
+    """Overrides for events from a table, which `change` may spoil."""
+    frame = beats()
+    marked = frame[frame["marker"] > 0]
+    table = marked.drop(columns=["x", "y", "z"]).rename(columns={"marker": "label", "time": "onset"})
+    change(table).to_csv(folder / "events.csv", index=False)
+    return tiny(folder, frame, *EVENTS, f"data.events={folder / 'events.csv'}")
+
+
+def test_an_event_that_is_listed_twice_counts_once(tmp_path, cli):
+    overrides = listed_events(tmp_path, lambda table: pd.concat([table, table]))
+    counts = json.loads(cli("plan", *overrides, "--json")[1])["counts"]
+    assert counts["events"] == counts["repeated events dropped"] == (beats()["marker"] > 0).sum()
+
+
+def test_a_held_out_person_without_events_is_refused_for_that(tmp_path, cli):
+    overrides = listed_events(tmp_path, lambda table: table[table["subject"] != "s3"])
+    code, _, err = cli("plan", *overrides, "protocol.holdout.subject=[s3]")
+    assert code == 2
+    assert "Shorten" not in err

@@ -213,10 +213,10 @@ def _model(suggestion: Suggestion) -> Iterator[str]:
         span = f": {length / hertz:.2g} s" if hertz else ""
         if suggestion.timing.before is not None:
             yield f"window: {{length: {length}, before: {suggestion.timing.before}}}  # in samples{span}"
-        elif hertz:
+        elif not suggestion.timing.as_cut:
             yield f"window: {{length: {length}, step: {length // 2}}}  # in samples{span}"
         else:
-            yield f"window: {{length: {length}, step: {length}}}  # in samples, as they were cut"
+            yield f"window: {{length: {length}, step: {length}}}  # in samples, as they were cut{span}"
         if suggestion.timing.before is None and suggestion.is_one_label_each:
             yield "# Each recording has one label. For one answer each, add `pool: recording` to the window."
         yield "# Or gru, cnn, mlp; or, without hidden and layers, naive_bayes, forest, svm, knn."

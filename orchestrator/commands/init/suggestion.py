@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....trainers import InputError, listed
-from ....trainers.data import DataSpec, Table, in_time_order, natural_key
+from ....trainers.data import DataSpec, Table, in_time_order, names_people, natural_key
 from ....trainers.data.checks import (
     closeness_to_target,
     cue_concerns,
@@ -155,6 +155,10 @@ def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Sur
                 found = survey(spec)
         except Unclear as question:
             to_do.append(str(question))
+    if "subject" not in (*found.roles, *spec.columns, *spec.constants) and (column := _people_column(found)):
+        spec = replace(spec, columns={**spec.columns, "subject": column})
+        found = survey(spec)
+        guesses["columns.subject"] = f'"{column}" seems to name who was recorded.'
     if found.garbled and not spec.channels:
         name, cell = next(iter(found.garbled.items()))
         raise InputError(
@@ -162,6 +166,12 @@ def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Sur
             "numbers together. Set data.separator, or read it with a function of your own in data._target_."
         )
     return spec, found, to_do
+
+
+def _people_column(found: Survey) -> str | None:
+    """A column such as `patient`, which reading does not take for the person by itself."""
+    columns = [name for name in (*found.text, *found.numeric) if names_people(name)]
+    return columns[0] if len(columns) == 1 else None
 
 
 def _first_reading(spec: DataSpec, guesses: dict[str, str], named: bool) -> tuple[DataSpec, Table, bool]:

@@ -29,6 +29,7 @@ class Timing:
     length: int
     question: str | None  # where each row became an example, or events have windows
     before: int | None = None  # samples, for events
+    as_cut: bool = False  # the windows came with this length
 
 
 def suggest_timing(table: Table, is_cut: bool) -> Timing:
@@ -36,8 +37,10 @@ def suggest_timing(table: Table, is_cut: bool) -> Timing:
     rates = device_rates(table).values()
     rate = None
     hertz = None
-    if is_cut and table.time is None:
-        length = _cut_length(table)
+    cuts = table.cuts if is_cut and table.cuts and table.cuts.length <= _LONGEST_CUT else None
+    as_cut = is_cut and table.time is None
+    if as_cut:
+        length = cuts.length if cuts else _cut_length(table)
         reason = "The windows have one sample each."
     elif not rates:
         length = 1
@@ -49,13 +52,14 @@ def suggest_timing(table: Table, is_cut: bool) -> Timing:
         hertz = usual_rate(min(rates))
         if max(rates) > 1.1 * min(rates) or 0.01 < repeated_share(table) < 0.8:
             rate = hertz
-        length = _window_length(table, hertz)
+        as_cut = cuts is not None and rate is None
+        length = cuts.length if cuts and as_cut else _window_length(table, hertz)
         reason = "A gap or another label comes every few rows."
     question = (
         f"{reason} So each row is taken as one example. Is it? If the rows are a signal, set window.length, "
         "and data.columns.time or data.row_rate."
     )
-    return Timing(rate, hertz, length, question if length == 1 else None)
+    return Timing(rate, hertz, length, question if length == 1 else None, as_cut=as_cut)
 
 
 def suggest_event_timing(table: Table, centred: bool) -> Timing:

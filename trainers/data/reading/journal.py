@@ -28,7 +28,7 @@ def together(faults: Mapping[str, InputError]) -> InputError:
         return next(iter(faults.values()))
     alike: dict[object, list[str]] = defaultdict(list)
     for name, error in sorted(faults.items(), key=lambda item: not isinstance(item[1], Ambiguous)):
-        alike[(error.setting, error.likely) if isinstance(error, Ambiguous) else name].append(name)
+        alike[(error.setting, error.likely) if isinstance(error, Ambiguous) else str(error)].append(name)
     groups, pieces = list(alike.values()), []
     for first, *others in groups[:_MOST_SHOWN]:
         also = f" The same holds for {listed(others, most=100)}." if others else ""

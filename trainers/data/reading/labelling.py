@@ -11,6 +11,7 @@ from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..clocks import require_one_clock
 from ..spec import ALL_CAMPAIGNS, EVENTS, OTHER_LABELS, DataSpec
+from ..table import Events
 from .alignment import nearest_rows
 from .joining import Rows
 from .journal import Journal
@@ -35,6 +36,15 @@ def final_labels(rows: Rows, spec: DataSpec, journal: Journal) -> pd.Categorical
     return without_unused(label)
 
 
+def _each_once(events: Events, journal: Journal) -> Events:
+    """An event that is listed twice is one example."""
+    identity = pd.DataFrame({"row": events.rows, "time": events.time, "label": events.label.codes})
+    is_repeated = identity.duplicated().to_numpy()
+    if is_repeated.any():
+        journal.count("repeated events dropped", int(is_repeated.sum()))
+    return events[~is_repeated]
+
+
 def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journal) -> Rows:
     """With the events of `data.events`, labelled. Each row takes the label of the nearest, for the checks.
 
@@ -43,6 +53,7 @@ def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journa
     events = listed_events(rows, spec.events, spec, journal) if isinstance(spec.events, Path) else rows.events
     if events is None or not len(events):
         raise InputError(EVENTS, f" is {spec.events}, but that gives no event in these recordings.")
+    events = _each_once(events, journal)
     label = events.label
     if label_in_path or spec.columns.get("label") or spec.intervals or not len(label.categories):
         of_samples = interval_labels(rows, spec.intervals, spec, journal) if spec.intervals else rows.label

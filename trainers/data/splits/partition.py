@@ -76,6 +76,9 @@ def partition(examples: Examples, fold: Fold, stops_on: str | None) -> Partition
 
 def _guard(examples: Examples, fold: Fold, sides: Sides, stops: bool) -> None:
     tested = {name: windows for name, (windows, _) in sides.scored.items() if name != DEVELOPMENT}
+    for name, windows in tested.items():
+        if not len(windows):
+            _require_usable(examples, sides.scored[name][1], f"The {name} side of {fold.name}")
     needed = {"training": sides.train, **tested}
     if stops:
         needed["stopping"] = sides.stopping
@@ -91,6 +94,25 @@ def _guard(examples: Examples, fold: Fold, sides: Sides, stops: bool) -> None:
         # The development data hold the stopping set.
         stopping = sides.scored[DEVELOPMENT][0] if fold.continuous else sides.stopping
         require_apart(fold.name, [sides.train, stopping, *tested.values()], examples.spec.length)
+
+
+def _require_usable(examples: Examples, recordings: BoolArray, side: str) -> None:
+    """Names the causes of an empty side that no other window would mend."""
+    samples = examples.samples
+    if not recordings.any():
+        return
+    if not samples.labelled(recordings):
+        what = "sample" if samples.events is None else "event"
+        raise InputError(f"{side} has no labelled {what}. Check its labels, or hold out other groups.")
+    if not recordings[examples.sequences.recording].any():
+        raise InputError(
+            f"{side} has no usable row: each has a missing value, or is dropped by data.min_length. Look for "
+            "an empty channel, or leave these recordings out."
+        )
+    if samples.events is not None:
+        is_theirs = recordings[samples.recording_at(samples.events.rows)]
+        if not samples.events.recorded[is_theirs].any():
+            raise InputError(f"{side} has no event within its recordings. Check the unit of their times.")
 
 
 def recoded(windows: Windows, old: Sequence[str], new: Sequence[str]) -> Windows:
