@@ -1,6 +1,6 @@
 """Reads a declaration as claims. This alone knows which kinds a study has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ..stats import BINDING
@@ -81,9 +81,9 @@ def _over_people(declaration: Declaration) -> Iterator[PeopleClaim]:
     if population is None:
         return
     replaced = next((stage for stage in declaration.structural if stage not in declaration.judged), None)
-    by_class = population.by_label or (declaration.format > 2 and _few_have_several_classes(population))
+    by_class = population.by_label or _is_mostly_one_class(declaration, _people(population))
     for campaign in (None, *dict.fromkeys(later.campaign for later in declaration.campaigns)):
-        cells = _people(population) if campaign is None else _later_people(population, campaign)
+        cells = list(_people(population) if campaign is None else _later_people(population, campaign))
         yield PeopleClaim(
             name=POPULATION,
             stage=replaced.name if replaced else f"each {population.axis}",
@@ -93,7 +93,7 @@ def _over_people(declaration: Declaration) -> Iterator[PeopleClaim]:
             measure="accuracy" if population.by_label else binding_measure(declaration),
             axis=population.axis,
             share=population.share,
-            by_class=by_class,
+            by_class=by_class or _is_mostly_one_class(declaration, cells),
             each_group=population.each_group,
             given_models=population.given_models,
             choosers=population.choosers,
@@ -102,10 +102,15 @@ def _over_people(declaration: Declaration) -> Iterator[PeopleClaim]:
         )
 
 
-def _few_have_several_classes(population: DeclaredPopulation) -> bool:
-    """Those with a single class would then carry one bound over everybody, whatever the others score."""
-    classes = [len(cell.classes) for cell in _people(population)]
-    return 0 < sum(count > 1 for count in classes) < classes.count(1)
+def _is_mostly_one_class(declaration: Declaration, people: Iterable[Cell]) -> bool:
+    """Those who have only the usual class would carry one bound over everybody, whatever the others score.
+
+    Before format 3 there was one all the same.
+    """
+    classes = [person.classes for person in people]
+    with_one = sum(len(own) == 1 for own in classes)
+    with_several = sum(len(own) > 1 for own in classes)
+    return declaration.format > 2 and with_one > with_several and len(set(classes)) > 1
 
 
 def _people(population: DeclaredPopulation) -> Iterator[Cell]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from recordings import beats
 
 from trueshift.orchestrator.commands.init import command as init
 from trueshift.orchestrator.commands.init.paths import Unclear, guess_pattern
@@ -312,3 +313,8 @@ def test_a_column_of_patients_names_the_people():
     config = run("ward.csv")
     assert config["data"]["columns"] == {"subject": "patient_id"}
     assert config["protocol"]["axes"] == ["subject"]
+
+
+def test_a_second_marker_is_left_out_of_the_channels_of_events():
+    beats().assign(aux=lambda frame: 10 * frame["marker"]).to_csv("beats.csv", index=False)
+    assert run("beats.csv", "data.events=marker")["data"]["channels"] == ["x", "y", "z"]

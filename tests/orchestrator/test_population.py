@@ -183,6 +183,14 @@ def test_near_copies_in_a_later_campaign_block(tmp_path):
     assert (verdict.status, blocking(verdict)) == ("provisional", {"near_copy"})
 
 
+def test_where_most_of_a_later_campaign_have_one_class_each_class_has_a_bound(tmp_path):
+    few(tmp_path, people(4))
+    later = people(4, seed=5).query("label == 'a' or subject == 's4'")
+    (verdict,) = rescored(tmp_path, later).later_populations
+    assert verdict.status == "provisional"
+    assert {label: own.counted for label, own in verdict.by_label.items()} == {"a": 4, "b": 1, "c": 1}
+
+
 def test_a_person_without_a_window_in_a_later_campaign_blocks(tmp_path):
     few(tmp_path, people(4))
     later = people(4, seed=5)

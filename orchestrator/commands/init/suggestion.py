@@ -284,6 +284,9 @@ def _by_content(table: Table, clocks: Collection[str], left_out: dict[str, list[
     following = closeness_to_target(samples)
     measures = example_measures(samples)
     revealing = [name for name, cue in give_aways(samples).items() if cue.blocks or name not in measures]
+    if samples.events is not None:  # a second marker shows only at the events themselves
+        at_events = give_aways(samples.at_events())
+        revealing += [name for name, cue in at_events.items() if cue.blocks and name not in revealing]
     if len(revealing) == len(table.channels):  # an easy task, then; the warning still stands
         revealing = []
     # Rows at even steps could miss every change of a channel that changes at even steps too.
