@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import StoreError
-from ..measures import ERRORS, RANKING
+from ..measures import ERRORS
 from ..stats import (
     BINDING,
     Check,
@@ -83,8 +83,9 @@ class PeopleClaim(Claim):
         return self.fewest_folds >= people_needed(self.share, attempt)
 
     def measure_of(self, cell: Cell) -> str:
-        """A ranking needs two classes. A person with one is scored by what their own rule binds."""
-        return cell.rule.measure if self.measure in RANKING else self.measure
+        """A person with one class is scored by recall, as their rule is: any answer on it is precise, and
+        there is nothing to rank."""
+        return "recall_macro" if cell.rule.measure == "recall_macro" else self.measure
 
     def medians(self, snapshot: Snapshot) -> dict[str, float]:
         """The median score of each person who has one."""

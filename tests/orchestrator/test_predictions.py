@@ -255,3 +255,8 @@ def test_people_who_lack_a_class_do_not_hide_those_who_have_it():
     assert verdict.population.mean == pytest.approx(60 / 66)
     assert assess_predictions(falls(6, 60, lambda *_: 1)).status == "provisional"
     assert assess_predictions(falls(17, 30, lambda *_: 1), measure="f1_macro").status == "pass"
+
+
+def test_a_person_with_one_class_is_scored_by_recall_and_not_by_a_precision_of_1():
+    people = assess_predictions(falls(20, 5, lambda *_: 0.6)).population.people
+    assert [person.scores for person in people if person.classes == ("quiet",)] == [(0.6,)] * 5

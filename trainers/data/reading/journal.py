@@ -23,7 +23,8 @@ class Ambiguous(InputError):
 
 
 def together(faults: Mapping[str, InputError]) -> InputError:
-    """One error for the faults of several files. Those that one setting mends are told once."""
+    """One error for the faults of several files. Those that are equal, or that one setting mends, are
+    told once."""
     if len(faults) == 1:
         return next(iter(faults.values()))
     alike: dict[object, list[str]] = defaultdict(list)
@@ -32,6 +33,8 @@ def together(faults: Mapping[str, InputError]) -> InputError:
     groups, pieces = list(alike.values()), []
     for first, *others in groups[:_MOST_SHOWN]:
         also = f" The same holds for {listed(others, most=100)}." if others else ""
+        if others and not isinstance(faults[first], Ambiguous):  # equal texts name no file
+            also = f" This holds for {listed([first, *others], most=100)}."
         pieces += ["\n- " * (len(groups) > 1), *faults[first].args, also]
     if rest := [name for names in groups[_MOST_SHOWN:] for name in names]:
         pieces.append(f"\n- Also {listed(rest, most=100)}.")
