@@ -24,7 +24,7 @@ from .outline import Outline
 from .population import without_choosers
 from .scorings import targets, with_examples
 from .stopping import EarlyStop
-from .support import Supports, require_supportable
+from .support import Supports, refuse_searched_adaptation, require_supportable
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,7 @@ class Plan:
         outline = self.outline
         configurations = self.samples_of_search()
         require_supportable(outline.config, outline.dataset.samples, configurations)
+        refuse_searched_adaptation(outline.config)
         repeats = self.screening.repeats * len(self.screening.judged)
         if repeats <= MOST_RUNS:  # more would take long even to declare
             repeats = self.repeat_runs()

@@ -186,9 +186,6 @@ def require_supportable(
         if any(configuration.train.adapt for configuration in configurations):
             raise ConfigError("train.adapt has no effect without protocol.support, such as {recordings: 2}.")
         return
-    # A search chooses by the scores before any adaptation.
-    if keys := [key for key in config.space if key.startswith("train.adapt")]:
-        raise ConfigError(f"A search cannot choose {listed(keys)}. Compare them with `trueshift develop`.")
     if protocol.measure == "segment_f1" or config.conformal.staged:
         raise ConfigError("protocol.support goes neither with segment_f1 nor with conformal.staged.")
     axis = protocol.population or "subject"
@@ -201,6 +198,12 @@ def require_supportable(
         raise ConfigError(
             f"Nearly each {axis} has one class, so a labelled support would tell it to the model."
         )
+
+
+def refuse_searched_adaptation(config: StudyConfig) -> None:
+    """A search chooses by the scores before any adaptation. Development scores each idea after it."""
+    if keys := [key for key in config.space if key.startswith("train.adapt")]:
+        raise ConfigError(f"A search cannot choose {listed(keys)}. Compare them with `trueshift develop`.")
 
 
 def _short_of(wearers: Iterable[Wearer], unit: str, size: float) -> list[str]:

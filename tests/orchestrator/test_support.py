@@ -215,5 +215,8 @@ def test_a_support_may_not_tell_a_diagnosis(tmp_path):
 
 def test_ideas_are_compared_after_their_supports(tmp_path):
     words = tiny(tmp_path, pulses(offset=15), *OFFSET, *OVER_PEOPLE, "protocol.develop_on=[s1,s2]")
-    (idea,) = develop(None, words).ideas()
-    assert idea.worst < 5
+    words = [*words, "search.space.train.adapt=[offset,refit]"]
+    with pytest.raises(ConfigError, match="Compare them with"):
+        overview(compose(None, words))
+    offset, refit = develop(None, words).ideas()
+    assert offset.worst < 5 < refit.worst
