@@ -133,6 +133,16 @@ def test_the_target_in_other_units_among_the_channels_blocks(tmp_path):
     assert {finding.key for finding in planned.findings if finding.blocks} >= {"label_in_channel/z"}
 
 
+@pytest.mark.parametrize("steady", [False, True])
+def test_init_offers_one_answer_for_a_recording_only_where_its_target_is_steady(tmp_path, cli, steady):
+    frame = pulses()
+    if steady:
+        frame["pulse"] = frame.groupby("recording")["pulse"].transform("first")
+    frame.to_csv(tmp_path / "pulses.csv", index=False)
+    cli("init", tmp_path / "pulses.csv", "data.columns.target=pulse", "-o", tmp_path / "study.yaml")
+    assert ("pool: recording" in (tmp_path / "study.yaml").read_text()) == steady
+
+
 @pytest.mark.parametrize("digits", [0, 1])
 def test_measurements_are_no_labels(digits):
     frame = pulses(length=200)

@@ -52,8 +52,9 @@ class Suggestion:
         """Whether there are several recordings, and each could be one example."""
         recordings = self.table.recordings()
         labels = self.table.label.codes
+        answers = labels if self.table.targets is None else self.table.targets
         return len(recordings) > 1 and all(
-            labels[rows].min() == labels[rows].max() >= 0 for rows in recordings
+            labels[rows].min() >= 0 and answers[rows].min() == answers[rows].max() for rows in recordings
         )
 
 
