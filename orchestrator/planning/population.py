@@ -25,7 +25,7 @@ def require_two(samples: Samples, axis: str, key: str) -> list[str]:
 def unlabelled_people(samples: Samples, axis: str) -> list[str]:
     """Those who have nothing to be scored on, and so get no fold."""
     is_labelled = has_class(samples, axis).any(axis=1)
-    return list(is_labelled.index[~is_labelled])
+    return [str(person) for person, labelled in is_labelled.items() if not labelled]
 
 
 def unscored_people(samples: Samples, axis: str) -> Iterator[Finding]:
