@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from recordings import SHARED
-from sklearn.metrics import precision_score
+from sklearn.metrics import precision_score, recall_score
 from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.naive_bayes import GaussianNB
 
@@ -55,7 +55,8 @@ def test_every_door_gives_each_patient_the_score_of_a_plain_loop(tmp_path, monke
         table.loc[test, "predicted"] = predicted
         table.loc[test, "fold"] = fold
         truth = index["label"][test]
-        score = precision_score(truth, predicted, labels=truth.unique(), average="macro", zero_division=0)
+        measure = precision_score if truth.nunique() > 1 else recall_score  # of one class, any is precise
+        score = measure(truth, predicted, labels=truth.unique(), average="macro", zero_division=0)
         expected[index["subject"][test[0]]] = score
     assert (len(table), len(expected)) == (16_537, 43)
     assert len(set(expected.values())) > 20
