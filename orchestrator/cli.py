@@ -17,6 +17,7 @@ from pathlib import Path
 from .process import stopping_on
 
 COMMANDS = {
+    "doctor": "check this machine: versions, the kernel, each GPU and engine, Ray, Slurm and the server",
     "init": "look at the recordings and write a commented study config",
     "plan": "show what was read, the splits, thresholds and the runs to do; writes nothing",
     "develop": "try a configuration on the development people alone, and list all tried so far",

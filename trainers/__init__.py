@@ -17,6 +17,7 @@ from .configuration import (
     WindowSpec,
     plain,
 )
+from .devices import computing_on
 from .errors import (
     CommandFailed,
     InputError,
@@ -42,6 +43,7 @@ __all__ = [
     "FeatureSpec", "FloatArray", "InputError", "IntArray", "Listener", "Member", "MissingGroup", "ModelSpec",
     "Names", "Origins", "Part", "Predictions", "Predictor", "Recipe", "Result", "Run", "Secret",
     "SequenceRules", "Task", "TrainSpec", "UserCode", "UserCodeError", "Watch", "WindowSet", "WindowSpec",
-    "concealed", "content_hash", "is_target", "is_text", "lacks_memory", "listed", "map_texts", "nearest",
+    "computing_on", "concealed",
+    "content_hash", "is_target", "is_text", "lacks_memory", "listed", "map_texts", "nearest",
     "plain", "require", "require_positive", "revealed", "variables_in", "without_secrets",
 ]  # fmt: skip

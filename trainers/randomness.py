@@ -48,6 +48,8 @@ def seeding_ignored() -> Iterator[None]:
     with (
         replaced(torch, "manual_seed", _ignore_seed),
         replaced(torch.random, "manual_seed", _ignore_seed),
+        replaced(torch.cuda, "manual_seed", _ignore_seed),
+        replaced(torch.cuda, "manual_seed_all", _ignore_seed),
         replaced(np.random, "seed", _ignore_seed),
         replaced(random, "seed", _ignore_seed),
     ):

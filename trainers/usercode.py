@@ -19,6 +19,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from .devices import only_own_cards
 from .errors import InputError, UserCodeError, lacks_memory
 from .files import CarriedFile, Watch, serving
 from .secrets import without_secrets
@@ -35,6 +36,11 @@ from .sources import (
 )
 
 _PRODUCT = str(Path(__file__).parent)
+_TWO_DEVICES = re.compile(r"same device|can't convert cuda")
+_ONE_DEVICE = (
+    "It runs on a GPU here. Make each tensor where the windows are, as in torch.zeros(3, "
+    "device=windows.device), and call .cpu() before .numpy(). cluster.gpus=0 trains on the CPU."
+)
 _EXTRAS = {
     "lightning": ("lightning", "lightning"),
     "pytorch_lightning": ("lightning", "lightning"),
@@ -114,7 +120,8 @@ class UserCode:
     def running(self) -> Iterator[None]:
         """Serves this version of the user's code and files, and shows a failure as their traceback."""
         importer = self._importer()
-        with self.blamed(), importer.active(), serving(self.files, self.folder, self.watch, importer.owns):
+        served = serving(self.files, self.folder, self.watch, importer.owns)
+        with only_own_cards(), self.blamed(), importer.active(), served:
             yield
 
     @contextmanager
@@ -134,6 +141,8 @@ class UserCode:
             ][-3:]
             shown = "".join(traceback.format_list(theirs) + traceback.format_exception_only(error))
             remedy = how_to_install(error) if isinstance(error, ModuleNotFoundError) else ""
+            if _TWO_DEVICES.search(str(error)):
+                remedy = _ONE_DEVICE
             raise UserCodeError(
                 without_secrets(f"{self.target} failed:\n{shown}{remedy}".rstrip())
             ) from error

@@ -1,11 +1,28 @@
 """Where jobs run: on Ray Tune, or in this process. Importing this imports neither Ray nor torch."""
 
+from .cards import Card, first_card, first_gpus, tried_cards, usable_cards
 from .dispatch import Dispatcher, Work
 from .jobs import ScoringPart, StoredModels, Training, bundled, in_jobs
 from .messages import Adaptation, AdaptJob, Event, Executor, Scored
-from .resources import first_gpus, local_resources, visible_gpus
+from .resources import local_resources
 
 __all__ = [
-    "AdaptJob", "Adaptation", "Dispatcher", "Event", "Executor", "Scored", "ScoringPart", "StoredModels",
-    "Training", "Work", "bundled", "first_gpus", "in_jobs", "local_resources", "visible_gpus",
+    "AdaptJob",
+    "Adaptation",
+    "Card",
+    "Dispatcher",
+    "Event",
+    "Executor",
+    "Scored",
+    "ScoringPart",
+    "StoredModels",
+    "Training",
+    "Work",
+    "bundled",
+    "first_card",
+    "first_gpus",
+    "in_jobs",
+    "local_resources",
+    "tried_cards",
+    "usable_cards",
 ]  # fmt: skip

@@ -8,8 +8,9 @@ from typing import Any
 
 from ...trainers import FloatArray
 from ..config import ClusterSpec
+from .cards import first_card, first_gpus
 from .messages import Ended, Event, Job
-from .resources import first_gpus, local_resources
+from .resources import local_resources
 
 
 class _DriverError(BaseException):
@@ -54,7 +55,7 @@ class InProcess:
                 do_job(
                     job,
                     self,
-                    "cuda" if on_gpu else "cpu",
+                    first_card() if on_gpu else "cpu",
                     self.resources.spec.threads,
                     {"gpu_share": float(on_gpu), "gpus": gpus},
                 )

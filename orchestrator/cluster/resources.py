@@ -14,6 +14,7 @@ import psutil
 
 from ..config import ClusterSpec
 from ..errors import ConfigError
+from .cards import usable_cards
 
 _TRIALS_PER_GPU = 4
 _SIXTEENTHS = (9, 4, 2)  # of a card. They are exact both as floats and in Ray's ten-thousandths
@@ -130,7 +131,8 @@ def limited(spec: ClusterSpec, machines: Sequence[Machine], place: str) -> Resou
 
 def local_resources(spec: ClusterSpec) -> Resources:
     """Of this machine. It refuses `cluster` keys that ask for more."""
-    whole = limited(spec, [Machine(allowed_cpus(), 0 if spec.gpus == 0 else visible_gpus())], "this machine")
+    gpus = 0 if 0 in (spec.gpus, spec.gpus_per_run) else len(usable_cards())
+    whole = limited(spec, [Machine(allowed_cpus(), gpus)], "this machine")
     return replace(whole, machines=(Machine(whole.cpus, whole.gpus),))
 
 
@@ -179,18 +181,3 @@ def _own_cgroups(controller: str = "") -> list[Path]:
         lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
         own = Path({names: path for _, names, path in lines}[controller].lstrip("/"))
     return [own, *own.parents]
-
-
-def visible_gpus() -> int:
-    """How many GPUs torch can use here."""
-    if not any(Path("/dev", name).exists() for name in ("nvidiactl", "kfd", "dxg")) and os.name != "nt":
-        return 0  # without a driver there is no need to wait for torch's import
-    import torch
-
-    return torch.cuda.device_count()  # it honours CUDA_VISIBLE_DEVICES
-
-
-def first_gpus(count: int) -> tuple[str, ...]:
-    """So many of those that this process can see, as CUDA_VISIBLE_DEVICES names them."""
-    named = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    return tuple(named[place] if named[0] else str(place) for place in range(min(count, visible_gpus())))

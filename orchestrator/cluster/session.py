@@ -18,6 +18,7 @@ from ..console import say
 from ..errors import ConfigError, RunsLost
 from ..process import environment, received_signals, signals_deferred, stderr_discarded, stop_if_asked
 from . import private_ray
+from .cards import VISIBLE, first_gpus
 from .quiet import make_scratch, node_variables, ray_variables
 from .resources import Machine, Resources, limited, local_resources, object_store_bytes
 from .slurm import head_address, slurm_nodes
@@ -78,7 +79,8 @@ def _load_ray(stack: ExitStack) -> None:
 
 def _start(spec: ClusterSpec, scratch: Path) -> Resources:
     resources = local_resources(spec)
-    _start_head(spec, scratch, resources.cpus, resources.gpus)
+    with environment({VISIBLE: ",".join(first_gpus(resources.gpus))}):  # Ray hands out these alone
+        _start_head(spec, scratch, resources.cpus, resources.gpus)
     return resources
 
 

@@ -13,7 +13,16 @@ import psutil
 import torch
 from cachetools import TTLCache, cached
 
-from ...trainers import CommandFailed, Epoch, FloatArray, InputError, Listener, lacks_memory, without_secrets
+from ...trainers import (
+    CommandFailed,
+    Epoch,
+    FloatArray,
+    InputError,
+    Listener,
+    computing_on,
+    lacks_memory,
+    without_secrets,
+)
 from ...trainers.models import describe_environment, limited_threads
 from ...trainers.recipes import Place, adapt, fit_alone, train_bundle, trainer_for
 from ..work import load_judged
@@ -57,7 +66,7 @@ class Channel(Protocol):
 
 def do_job(job: Job, channel: Channel, device: str, threads: int, where: Mapping[str, Any]) -> None:
     """`where` is recorded with each run. Its `gpu_share` is the part of a GPU that the job may use."""
-    with limited_threads(threads):
+    with limited_threads(threads), computing_on("cpu" if isinstance(job, AdaptJob) else device):
         if isinstance(job, ScoreJob):
             return _score(job, channel, device)
         if isinstance(job, AdaptJob):

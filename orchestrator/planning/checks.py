@@ -10,7 +10,8 @@ from ...trainers import DISTRIBUTIONS, Configuration, Task, lacks_memory, listed
 from ...trainers.data.signals import Samples, examples_of, preparation_key, prepare
 from ...trainers.data.splits import Fold
 from ...trainers.recipes import Runner, trainer_for
-from ..config import MOST_RUNS
+from ..cluster import first_card, local_resources
+from ..config import MOST_RUNS, ClusterSpec
 from ..console import say
 from ..errors import ConfigError
 from ..work import Dataset, PlannedRun, partition_key, prepare_fold
@@ -24,7 +25,9 @@ def require_few_runs(runs: int, remedy: str) -> None:
         raise ConfigError(f"The study asks for {runs:,} runs, but the limit is {MOST_RUNS:,}. {remedy}")
 
 
-def check_runs(dataset: Dataset, configurations: Sequence[Configuration], folds: Sequence[Fold]) -> None:
+def check_runs(
+    dataset: Dataset, configurations: Sequence[Configuration], folds: Sequence[Fold], cluster: ClusterSpec
+) -> None:
     """Cuts every distinct feature set and split once, and tries each distinct model on a few windows."""
     check_windows(dataset, configurations, folds)
     _refuse_unheeded([trainer_for(configuration) for configuration in configurations])
@@ -33,15 +36,20 @@ def check_runs(dataset: Dataset, configurations: Sequence[Configuration], folds:
     built_in = [configuration for configuration in distinct if not configuration.codes]
     notes = []
     for configuration in (*users, *built_in[:_MOST_TRIED]):
-        notes += _check_model(prepare_fold(dataset, configuration, folds[-1]).task)
+        notes += _check_model(prepare_fold(dataset, configuration, folds[-1]).task, cluster)
     for note in dict.fromkeys(notes):
         say(f"note: {note}")
 
 
-def _check_model(task: Task) -> list[str]:
+def _check_model(task: Task, cluster: ClusterSpec) -> list[str]:
     """A model that is too large for this machine may fit on a worker, and must not end a whole search."""
+    runner = trainer_for(task.configuration)
+    trains_here = cluster.name in ("local", "debug") and runner.by_epochs
     try:
-        return trainer_for(task.configuration).check(task)
+        notes = runner.check(task)
+        if task.configuration.trained_codes and trains_here and local_resources(cluster).gpus:
+            runner.check_on(task, first_card())
+        return notes
     except Exception as error:
         if not lacks_memory(error):
             raise

@@ -118,7 +118,7 @@ class ConformalPlan:
             raise ConfigError(
                 "train.stop_on is heldout, which lets the test windows steer the training. Remove it."
             )
-        check_runs(self.dataset, configurations, self.folds[0])
+        check_runs(self.dataset, configurations, self.folds[0], self.config.cluster)
 
     def declaration(self, earlier: ConformalDeclaration | None) -> ConformalDeclaration:
         """What is stored before it trains. It keeps the salt of an `earlier` one, and so its seeds."""

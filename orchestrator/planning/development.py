@@ -140,7 +140,8 @@ class DevelopmentPlan:
         trainings = len(self.configurations) * len(self.folds) * self.config.protocol.rotate_repeats
         require_few_runs(trainings, "Search less.")
         require_supportable(self.config, self.dataset.samples, self.configurations.values())
-        check_runs(self.dataset, list(self.configurations.values()), list(self.folds.values()))
+        configurations = list(self.configurations.values())
+        check_runs(self.dataset, configurations, list(self.folds.values()), self.config.cluster)
 
     def require_current(self, snapshot: Snapshot) -> None:
         """Refuses to go on if the study has set others aside, or scored anyone, since the plan was made."""

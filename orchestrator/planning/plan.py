@@ -111,7 +111,7 @@ class Plan:
         require_few_runs(self.screening_runs() + repeats, "Search less.")
         if outline.config.search.searcher:
             open_searcher(outline.config, []).ask()
-        check_runs(outline.dataset, configurations, self.search.stages)
+        check_runs(outline.dataset, configurations, self.search.stages, outline.config.cluster)
         if configurations:
             longest = max(configurations, key=lambda configuration: configuration.window.length)
             check_campaigns(outline.dataset.later, longest)

@@ -9,7 +9,7 @@ from ...analysis import DEVELOPMENT, FINAL, Study
 from ...analysis.store import Declaration, StoredRun
 from ...trainers import Command, Configuration
 from ...trainers.data.splits import TRAINED_ON, last_fold
-from ..cluster import Training, local_resources, visible_gpus
+from ..cluster import Training, first_gpus, local_resources
 from ..config import ClusterSpec, StudyConfig, make_configuration
 from ..errors import ConfigError
 from ..work import Dataset, PlannedRun, plan_runs, require_trained, salted_seed
@@ -55,8 +55,8 @@ def train_last(
     # It gets as much as the trainings that were judged, and all the time that it takes.
     judged = (run for run in study.snapshot().trainings.values() if run.config_hash == declaration.candidate)
     had = next((study.record(run.run_id).environment for run in judged), {})
-    gpus = min(len(had.get("gpus", ())), visible_gpus())
-    threads = min(had.get("threads", 1), local_resources(ClusterSpec()).cpus)
+    gpus = len(first_gpus(len(had.get("gpus", ()))))
+    threads = min(had.get("threads", 1), local_resources(ClusterSpec(gpus=0)).cpus)
     cluster = ClusterSpec("debug", threads=threads, gpus_per_run=gpus, run_seconds=1e8)
     run = _trained(study, config, cluster, runs)
     if run.outcome != "ok" and len(np.unique(study.scoring(run.run_id, TRAINED_ON).arrays["truth"])) > 1:

@@ -24,7 +24,7 @@ from ...trainers.data.splits import (
     whole_fold,
 )
 from ...trainers.recipes import Place, Runner, train_bundle, trainer_for
-from ..cluster import first_gpus, visible_gpus
+from ..cluster import first_card, first_gpus, usable_cards
 from ..config import ProtocolSpec, StudyConfig, as_trained, make_configuration
 from ..errors import ConfigError
 from ..planning import design_study, scored_for, trained_declaration
@@ -67,7 +67,7 @@ def replay(
     prepared = prepare_recorded(study, record, data, code)
     runner = trainer_for(prepared.task.configuration)
 
-    device = "cuda" if record.environment.get("device") == "cuda" and visible_gpus() else "cpu"
+    device = first_card() if record.environment.get("device") == "cuda" and usable_cards() else "cpu"
     threads = record.environment.get("threads", 1)
     gpus = first_gpus(len(record.environment.get("gpus", ())))
     with limited_threads(threads):

@@ -209,6 +209,8 @@ OPTIONS = [
     {"optimiser": "sgd", "lr": 0.2, "weight_decay": 0.01, "clip": 0.1},
     {"optimiser": "sgd", "lr": 0.2, "momentum": 0.0, "clip": 100.0},
     {"name": "gru", "layers": 2, "dropout": 0.2, "clip": 0.1},
+    {"augment": ("rotation", "jitter")},
+    {"augment": ("scaling", "time_warp", "jitter"), "layers": 2, "dropout": 0.2, "windows": 67},
 ]
 
 

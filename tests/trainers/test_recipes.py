@@ -11,9 +11,9 @@ import torch
 from recordings import walks
 from tables import samples_of, small, task_of
 
-from trueshift.trainers import Batch, InputError, Listener, Member, ModelSpec, Part, UserCode
+from trueshift.trainers import Batch, InputError, Listener, Member, ModelSpec, Part, UserCode, WindowSpec
 from trueshift.trainers.data.signals import prepare
-from trueshift.trainers.engines.augmenting import rotation, time_warp
+from trueshift.trainers.engines.augmenting import Rotation, TimeWarp
 from trueshift.trainers.engines.batched import BatchedEngine
 from trueshift.trainers.engines.parts import Batches, Loss
 from trueshift.trainers.models import Feed, SavedNetwork, pack, unpack
@@ -204,10 +204,16 @@ def test_the_losses_are_their_formulas():
     assert smooth == pytest.approx(-0.9 * math.log(0.05) / 2 - 0.1 * logits.mean())
 
 
+def sized(length, channels):
+    some = task()
+    configuration = replace(some.configuration, window=WindowSpec(length, length))
+    return replace(some, configuration=configuration, values=np.zeros((length, channels)), channels=())
+
+
 def test_a_rotation_turns_all_sensors_alike_and_leaves_other_channels():
     torch.manual_seed(0)
     windows = torch.randn(200, 5, 7)
-    turned = rotation(windows, list(range(6)), 30)
+    turned = Rotation(sized(5, 7), CPU, ["[0-5]"], 30)(windows)
     before, after = (one[..., :6].reshape(200, 10, 3) for one in (windows, turned))
     torch.testing.assert_close(after @ after.mT, before @ before.mT, atol=1e-4, rtol=0)
     torch.testing.assert_close(after[:, :3].det(), before[:, :3].det(), atol=1e-4, rtol=0)
@@ -217,7 +223,7 @@ def test_a_rotation_turns_all_sensors_alike_and_leaves_other_channels():
 
 def test_a_time_warp_keeps_the_order_and_the_ends():
     ramp = torch.arange(20.0).expand(8, 2, 20).mT
-    warped = time_warp(ramp, 0.3)
+    warped = TimeWarp(sized(20, 2), CPU, sigma=0.3)(ramp)
     torch.testing.assert_close(warped[:, [0, -1]], ramp[:, [0, -1]])
     assert (warped.diff(dim=1) > 0).all() and (warped - ramp).abs().max() > 0.5
 
@@ -271,9 +277,7 @@ def test_own_parts_are_used_and_resume(code):
     assert len({train(task(**dict(some))).weights for some in [[], *([one] for one in parts.items())]}) == 4
 
 
-@pytest.mark.parametrize(
-    "setting", [{"loss": "focal"}, {"augment": ("jitter",)}, {"sampler": "balanced"}, {"schedule": "cosine"}]
-)
+@pytest.mark.parametrize("setting", [{"loss": "focal"}, {"sampler": "balanced"}, {"schedule": "cosine"}])
 def test_the_fused_engines_decline_a_part(setting):
     assert f"train.{next(iter(setting))}" in BatchedEngine.support(small(**setting), "cpu").reason
 

@@ -1,12 +1,15 @@
-"""The built-in augmentations. Each takes and gives windows [batch, length, channels] in their own units."""
+"""The built-in augmentations. Each takes and gives windows [batch, length, channels] in their own units.
+
+Each draws first and then computes, so that an engine can draw for each member and compute for all at once.
+"""
 
 import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from fnmatch import fnmatchcase
-from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 from torch.nn.functional import interpolate
 
 from ..configuration import PARTS, Part
@@ -17,49 +20,115 @@ from ..task import Task, fit_normalisation
 _KNOTS = 4  # places in a window at which a time warp draws its speed
 
 
-def built_in_augmentation(part: Part, task: Task, device: torch.device) -> Callable[[Tensor], Tensor]:
-    """The function for this part, fitted to the task's training windows."""
-    params = {**PARTS["augment"][part.name], **part.params}
-    if part.name == "rotation":
-        return partial(rotation, axes=_axes(task, params["channels"]), degrees=params["degrees"])
-    if part.name == "jitter":
-        rows = covered(task.train.starts, task.configuration.window.length, len(task.values))
-        deviation = torch.tensor(fit_normalisation(task.values, rows, "standard")[1], device=device)
-        return lambda windows: windows + torch.randn_like(windows) * (params["sigma"] * deviation)
-    return partial(scaling if part.name == "scaling" else time_warp, **params)
+class Augmentation(ABC):
+    """One of them, fitted to a task's training windows."""
+
+    def __init__(self, task: Task, device: torch.device, **params: object) -> None:
+        self.length = task.configuration.window.length
+        self.channels = task.values.shape[1]
+        self.device = device
+        self.params: dict[str, Any] = params
+
+    @abstractmethod
+    def draw(self, size: int, generator: Generator | None) -> Tensor:
+        """All that is random or the task's own, with a row for each of so many windows."""
+
+    @abstractmethod
+    def apply(self, windows: Tensor, drawn: Tensor) -> Tensor:
+        """It reads nothing back and copies nothing to the device, so a CUDA graph can hold it."""
+
+    def __call__(self, windows: Tensor, generator: Generator | None = None) -> Tensor:
+        """Without a generator, it draws from the global one."""
+        return self.apply(windows, self.draw(len(windows), generator))
+
+    def _normal(self, generator: Generator | None, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator, device=self.device)
 
 
-def scaling(windows: Tensor, sigma: float) -> Tensor:
+class Jitter(Augmentation):
+    """Adds noise, in proportion to each channel's deviation."""
+
+    def __init__(self, task: Task, device: torch.device, sigma: float) -> None:
+        super().__init__(task, device)
+        rows = covered(task.train.starts, self.length, len(task.values))
+        deviation = fit_normalisation(task.values, rows, "standard")[1]
+        self.spread = sigma * torch.tensor(deviation, device=device)
+
+    def draw(self, size: int, generator: Generator | None) -> Tensor:
+        return self._normal(generator, size, self.length, self.channels).mul_(self.spread)
+
+    def apply(self, windows: Tensor, drawn: Tensor) -> Tensor:
+        return windows + drawn
+
+
+class Scaling(Augmentation):
     """Each channel of each window gets its own gain."""
-    return windows * (1 + sigma * torch.randn_like(windows[:, :1]))
+
+    def draw(self, size: int, generator: Generator | None) -> Tensor:
+        return self._normal(generator, size, 1, self.channels)
+
+    def apply(self, windows: Tensor, drawn: Tensor) -> Tensor:
+        return windows * (1 + self.params["sigma"] * drawn)
 
 
-def rotation(windows: Tensor, axes: list[int], degrees: float) -> Tensor:
+class Rotation(Augmentation):
     """Turns all sensors of a window alike, about a random axis and by up to so many degrees."""
-    size, length, _ = windows.shape
-    axis = torch.nn.functional.normalize(torch.randn(size, 1, 3, device=windows.device), dim=2)
-    angle = torch.rand(size, 1, 1, device=windows.device) * math.radians(degrees)
-    vectors = windows[:, :, axes].reshape(size, -1, 3)
-    along = axis * (vectors * axis).sum(dim=2, keepdim=True)
-    across = torch.linalg.cross(axis.expand_as(vectors), vectors)
-    turned = windows.clone()
-    turned[:, :, axes] = (along + (vectors - along) * angle.cos() + across * angle.sin()).view(
-        size, length, -1
-    )
-    return turned
+
+    def __init__(self, task: Task, device: torch.device, channels: list[str], degrees: float) -> None:
+        super().__init__(task, device)
+        self.axes = torch.tensor(_axes(task, channels), device=device)
+        self.most = math.radians(degrees)
+
+    def draw(self, size: int, generator: Generator | None) -> Tensor:
+        direction = self._normal(generator, size, 1, 3)
+        share = torch.rand(size, 1, 1, generator=generator, device=self.device)
+        return torch.cat([direction, share], dim=2)
+
+    def apply(self, windows: Tensor, drawn: Tensor) -> Tensor:
+        size, length, _ = windows.shape
+        axis = torch.nn.functional.normalize(drawn[..., :3].contiguous(), dim=2)
+        angle = drawn[..., 3:] * self.most
+        vectors = windows[:, :, self.axes].reshape(size, -1, 3)
+        along = axis * (vectors * axis).sum(dim=2, keepdim=True)
+        across = torch.linalg.cross(axis.expand_as(vectors), vectors)
+        turned = along + (vectors - along) * angle.cos() + across * angle.sin()
+        return windows.index_copy(2, self.axes, turned.view(size, length, -1))
 
 
-def time_warp(windows: Tensor, sigma: float) -> Tensor:
+class TimeWarp(Augmentation):
     """Plays each window at a speed that varies along it. The first and last samples stay."""
-    size, length, _ = windows.shape
-    if length < 3:
-        return windows
-    knots = (sigma * torch.randn(size, 1, _KNOTS, device=windows.device)).exp()
-    elapsed = interpolate(knots, length - 1, mode="linear", align_corners=True)[:, 0].cumsum(dim=1)
-    places = torch.nn.functional.pad(elapsed / elapsed[:, -1:] * (length - 1), (1, 0))[..., None]
-    before = places.long().clamp(max=length - 2)
-    earlier, later = (windows.take_along_dim(before + step, dim=1) for step in (0, 1))
-    return earlier.lerp(later, places - before)
+
+    def draw(self, size: int, generator: Generator | None) -> Tensor:
+        return self._normal(generator, size, 1, _KNOTS if self.length > 2 else 0)
+
+    def apply(self, windows: Tensor, drawn: Tensor) -> Tensor:
+        length = self.length
+        if length < 3:
+            return windows
+        knots = (self.params["sigma"] * drawn).exp()
+        elapsed = interpolate(knots, length - 1, mode="linear", align_corners=True)[:, 0].cumsum(dim=1)
+        places = torch.nn.functional.pad(elapsed / elapsed[:, -1:] * (length - 1), (1, 0))[..., None]
+        before = places.long().clamp(max=length - 2)
+        earlier, later = (windows.take_along_dim(before + step, dim=1) for step in (0, 1))
+        return earlier.lerp(later, places - before)
+
+
+_BUILT_IN: dict[str, Any] = {
+    "jitter": Jitter,
+    "scaling": Scaling,
+    "rotation": Rotation,
+    "time_warp": TimeWarp,
+}
+
+
+def built_in_augmentation(part: Part, task: Task, device: torch.device) -> Augmentation:
+    """The one that this part names."""
+    return _BUILT_IN[part.name](task, device, **{**PARTS["augment"][part.name], **part.params})
+
+
+def augmentations(task: Task, device: torch.device) -> list[Augmentation]:
+    """Those of a task that has only built-in ones."""
+    return [built_in_augmentation(part, task, device) for part in task.configuration.train.augment or ()]
 
 
 def _axes(task: Task, patterns: list[str]) -> list[int]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..configuration import TrainSpec
 from ..models import Feed, tensor
 from ..task import Task
+from .augmenting import Augmentation, augmentations
 from .engine import Engine, StoppingSet, Trained, Turn, draw_dropout
 from .recurrence import CELLS, Cell, Dropout, backward, forward
 from .state import Shape
@@ -19,7 +20,15 @@ from .together import Lessons, Rows
 class Stack:
     """Fill the inputs, then call `train` or `predict`. On CUDA each is one replay of a graph."""
 
-    def __init__(self, shape: Shape, spec: TrainSpec, feed: Feed, members: int, cell: Cell) -> None:
+    def __init__(
+        self,
+        shape: Shape,
+        spec: TrainSpec,
+        feed: Feed,
+        members: int,
+        cell: Cell,
+        augment: Sequence[Augmentation] = (),
+    ) -> None:
         def zeros(*size: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(members, *size, dtype=dtype, device=feed.device)
 
@@ -31,6 +40,8 @@ class Stack:
         )
         self.starts, self.labels = (zeros(shape.batch, dtype=torch.int64) for _ in range(2))
         self.importance = zeros(shape.batch)  # the class weight; 0 for a window that pads the last batch
+        self.augment = augment
+        self.drawn = [zeros(shape.batch, *change.draw(0, None).shape[1:]) for change in augment]
         self.dropout = None
         if shape.dropout:
             between = zeros(shape.layers - 1, shape.length, shape.batch, shape.hidden)
@@ -44,14 +55,16 @@ class Stack:
     def predict(self) -> None:
         self.graphs[1].replay() if self.graphs else self._predict()
 
-    def _windows(self) -> Tensor:
-        return self.rows.windows(self.feed, self.starts).transpose(1, 2).contiguous()
+    def _windows(self, training: bool = False) -> Tensor:
+        augment = zip(self.augment, self.drawn, strict=True) if training else ()
+        return self.rows.windows(self.feed, self.starts, augment).transpose(1, 2).contiguous()
 
     def _predict(self) -> None:
         self.logits.copy_(forward(self.cell, self.shape, self.rows.weights, self._windows(), None)[0])
 
     def _train(self) -> None:
-        logits, last, tapes = forward(self.cell, self.shape, self.rows.weights, self._windows(), self.dropout)
+        windows = self._windows(training=True)
+        logits, last, tapes = forward(self.cell, self.shape, self.rows.weights, windows, self.dropout)
         logs, labels = logits.log_softmax(dim=2), self.labels[..., None]
         share = (self.importance / self.importance.sum(dim=1, keepdim=True))[..., None]
         self.loss.copy_(-(logs.gather(2, labels) * share).sum(dim=(1, 2)))
@@ -87,6 +100,8 @@ class BatchedEngine(Engine):
     def __init__(self, task: Task, feed: Feed) -> None:
         self.shape, self.spec, self.feed = Shape.of(task), task.configuration.train, feed
         self.cell = CELLS[self.shape.cell]
+        self.device = feed.device
+        self.augment = augmentations(task, feed.device)
         self.stack: Stack | None = None
 
     @classmethod
@@ -95,6 +110,7 @@ class BatchedEngine(Engine):
         # The layer being worked on needs 5 more, and the rest is room for the allocator.
         shape = Shape.of(task)
         per_step = shape.hidden * ((9 if shape.dropout else 7) * shape.layers + 8) + 3 * shape.channels
+        per_step += 8 * shape.channels * len(task.configuration.train.augment or ())
         return 4 * ((shape.length + 1) * shape.batch * per_step + 16 * shape.parameters)
 
     def epoch(self, turns: Sequence[Turn]) -> list[Trained]:
@@ -111,7 +127,7 @@ class BatchedEngine(Engine):
         """A smaller stack is made once half the places are empty."""
         if self.stack is None or not self.stack.members // 2 < members <= self.stack.members:
             self.stack = None  # its memory goes first
-            self.stack = Stack(self.shape, self.spec, self.feed, members, self.cell)
+            self.stack = Stack(self.shape, self.spec, self.feed, members, self.cell, self.augment)
         return self.stack
 
     def _train(self, stack: Stack, turns: Sequence[Turn]) -> list[float]:
@@ -133,8 +149,10 @@ class BatchedEngine(Engine):
             stack.starts.copy_(lessons.starts[step])
             stack.labels.copy_(lessons.labels[step])
             stack.importance.copy_(lessons.importance[step])
-            if stack.dropout is not None:
-                for place, size in enumerate(sizes.tolist()):
+            for place, size in enumerate(sizes.tolist()):
+                for change, drawn in zip(turns[place].augment, stack.drawn, strict=True):
+                    drawn[place, :size] = change.draw(size, generators[place])
+                if stack.dropout is not None:
                     between, last = draw_dropout(self.shape, size, generators[place])
                     stack.dropout.between[place, :, :, :size] = between
                     stack.dropout.last[place, :size] = last

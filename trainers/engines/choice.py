@@ -13,12 +13,14 @@ from .batched import BatchedEngine, TritonEngine
 from .compiled import CompiledEngine
 from .engine import Engine, fit_together
 from .plain import fit_network
+from .planar import PlanarEngine
 from .probe import Observation, Probe, disagreement
 from .stacked import StackedEngine
 
 # `auto` takes the first that suits.
 ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine for engine in (CompiledEngine, BatchedEngine, StackedEngine, TritonEngine)
+    engine.name: engine
+    for engine in (CompiledEngine, PlanarEngine, BatchedEngine, StackedEngine, TritonEngine)
 }
 _CPU_PLACES = 16  # more would fall out of the cache
 _CPU_BYTES = 512 << 20  # every core has a worker, and each may take this much
@@ -108,6 +110,11 @@ def _room(engine: type[Engine], task: Task, device: torch.device, share: float) 
     torch.cuda.empty_cache()
     free, total = torch.cuda.mem_get_info(device)
     return int(_CUDA_SHARE * min(free, share * total)) // each
+
+
+def examine(name: str, probe: Probe, device: torch.device, places: int) -> tuple[str | None, float]:
+    """As on first use, but never from memory."""
+    return _examine.__wrapped__(name, probe, device, places, 0)
 
 
 @cache

@@ -125,6 +125,7 @@ class CompiledEngine(Engine):
 
     def __init__(self, task: Task, feed: Feed | None = None, kernel: Kernel | None = None) -> None:
         self.kernel = kernel or load_kernel()
+        self.device = torch.device("cpu")
         self._take(task)
 
     def _take(self, task: Task) -> None:
@@ -140,6 +141,7 @@ class CompiledEngine(Engine):
         self.problem = Problem(*sizes, *(array.ctypes.data for array in self.arrays))
         self.workspace = np.zeros(self.kernel.workspace(self.problem) + 16, np.float32)
         self.problem.workspace = (self.workspace.ctypes.data + 63) // 64 * 64
+        self.windows = Feed.of(task, self.device).windows
         self.gradient = torch.empty(shape.parameters)
         self.stopping_set = StoppingSet([task], torch.device("cpu"))
 
@@ -149,24 +151,31 @@ class CompiledEngine(Engine):
     def _epoch(self, turn: Turn) -> Trained:
         if turn.task is not self.task:
             self._take(turn.task)
-        spec, shape, state = self.task.configuration.train, self.shape, turn.state
+        shape, state = self.shape, turn.state
         weights, first, second = state.weights.clone(), state.first.clone(), state.second.clone()
-        optimiser = Optimiser(
-            *(OPTIMISERS.index(spec.optimiser), shape.parameters, state.steps),
-            *(turn.lr, spec.momentum, spec.weight_decay, spec.clip or 0),
-            *(first.data_ptr(), second.data_ptr()),
-        )
+        optimiser = optimiser_for(turn, first, second)
         windows = self.task.train[turn.order()]
         starts, labels = windows.starts.astype(np.int64), windows.labels.astype(np.int64)
         logits, generator = torch.empty(shape.batch, shape.classes), torch.Generator().manual_seed(turn.seed)
+        side_by_side = (
+            np.arange(shape.batch, dtype=np.int64) * shape.length
+        )  # the starts of augmented windows
         total = 0.0
         for at in range(0, len(starts), shape.batch):
             size = min(shape.batch, len(starts) - at)
             batch = Batch(size, starts[at:].ctypes.data, labels[at:].ctypes.data, logits=logits.data_ptr())
+            problem = self.problem
+            if turn.augment:
+                changed = self.windows.index_select(0, torch.from_numpy(starts[at : at + size]))
+                for change in turn.augment:
+                    changed = change(changed, generator).contiguous()
+                problem = Problem.from_buffer_copy(problem)
+                problem.values = changed.data_ptr()
+                batch.starts = side_by_side.ctypes.data
             if shape.dropout:
                 between, last = draw_dropout(shape, size, generator)
                 batch.between, batch.last = between.data_ptr(), last.data_ptr()
-            total += size * self.kernel.run(self.problem, batch, weights.data_ptr(), self.gradient.data_ptr())
+            total += size * self.kernel.run(problem, batch, weights.data_ptr(), self.gradient.data_ptr())
             optimiser.step += 1
             self.kernel.update(optimiser, weights.data_ptr(), self.gradient.data_ptr())
         state = State(weights, first, second, optimiser.step)
@@ -181,6 +190,22 @@ class CompiledEngine(Engine):
             batch = Batch(len(piece), piece.ctypes.data, logits=logits.data_ptr())
             self.kernel.run(self.problem, batch, weights.data_ptr(), None)
             yield logits
+
+
+def optimiser_for(turn: Turn, first: Tensor, second: Tensor) -> Optimiser:
+    """For `Kernel.update`, which keeps its moments in `first` and `second`."""
+    spec = turn.task.configuration.train
+    return Optimiser(
+        kind=OPTIMISERS.index(spec.optimiser),
+        parameters=len(first),
+        step=turn.state.steps,
+        lr=turn.lr,
+        momentum=spec.momentum,
+        weight_decay=spec.weight_decay,
+        clip=spec.clip or 0,
+        first=first.data_ptr(),
+        second=second.data_ptr(),
+    )
 
 
 def _check_bounds(task: Task) -> None:

@@ -18,6 +18,7 @@ from ..configuration import Configuration, ModelSpec, TrainSpec, plain
 from ..models import Feed, Weights, build_network, numerics, tensor, training
 from ..randomness import epoch_seed
 from ..task import Epoch, Listener, Member, Task
+from .augmenting import Augmentation, augmentations
 from .plain import Fit, weights_hash
 from .progress import Checkpoint, Progress, epoch_order
 from .state import GATES, Layout, NetworkLayout, Shape, State, checkpoint_of, fresh_state, restored_state
@@ -31,7 +32,8 @@ class Turn:
     state: State
     lr: float
     order: Callable[[], IntArray]  # indices into the training windows: large, so made when they are needed
-    seed: int  # of its dropout
+    seed: int  # of its augmentation and its dropout
+    augment: Sequence[Augmentation] = ()
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,7 @@ class Engine(ABC):
     batches: ClassVar[bool] = True  # it gains only by stepping several members together
     repeats_its_bits: ClassVar[bool] = False  # on a CPU, a member that is trained again alone ends the same
     may_fail_on_a_model: ClassVar[bool] = False  # only a trial tells whether it can take a model
+    device: torch.device
 
     @abstractmethod
     def __init__(self, task: Task, feed: Feed) -> None:
@@ -145,7 +148,10 @@ class Engine(ABC):
         if configuration.target is not None:
             return Support("the fused engines learn classes, and no target")
         defaults = TrainSpec()
-        for key, value in vars(configuration.train).items():
+        settings = dict(vars(configuration.train))
+        if not any(part.code for part in configuration.train.augment or ()):
+            del settings["augment"]
+        for key, value in settings.items():
             if key not in _HONOURED and value not in _CHOICES.get(key, (getattr(defaults, key),)):
                 return Support(f"the fused engines do not honour train.{key}={plain(value)}")
         return Support(None if device in cls.devices else f"there is no {cls.name} engine for {device}")
@@ -185,6 +191,7 @@ class _Run:
     best: Weights
     initial_weights: str
     seconds: float
+    augment: list[Augmentation] | None = None  # made for its first turn
 
     @classmethod
     def of(cls, member: Member) -> "_Run":
@@ -206,12 +213,14 @@ class _Run:
     def done(self) -> bool:
         return self.progress.done(self.task.configuration.train)
 
-    def turn(self) -> Turn:
+    def turn(self, device: torch.device) -> Turn:
+        if self.augment is None:
+            self.augment = augmentations(self.task, device)
         seed, number = self.member.seed, self.progress.epochs + 1
         order = partial(
             epoch_order, seed, number, len(self.task.train), self.task.configuration.train.batch_size
         )
-        return Turn(self.task, self.state, self.progress.lr, order, epoch_seed(seed, number))
+        return Turn(self.task, self.state, self.progress.lr, order, epoch_seed(seed, number), self.augment)
 
     def advance(self, trained: Trained, listener: Listener) -> None:
         task, progress, key, lr = self.task, self.progress, self.member.key, self.progress.lr
@@ -250,7 +259,7 @@ def fit_together(
                 configuration = runs[0].task.configuration
                 with numerics(configuration.train.precision), training(configuration):
                     engine = engine or make_engine()
-                    results = engine.epoch([run.turn() for run in runs])
+                    results = engine.epoch([run.turn(engine.device) for run in runs])
             except Exception as error:  # out of memory, a refused capture: whatever it is, no run is lost
                 raise EngineError(error, [run.interrupted() for run in runs]) from error
             share = (time.perf_counter() - began) / len(runs)

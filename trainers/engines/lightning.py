@@ -17,7 +17,17 @@ import torch
 from torch import Tensor, nn
 
 from ..configuration import Configuration
-from ..models import Feed, Weights, numerics, own_module, size_lazy_layers, snapshot, training, unpack
+from ..models import (
+    Feed,
+    Weights,
+    autocast,
+    numerics,
+    own_module,
+    size_lazy_layers,
+    snapshot,
+    training,
+    unpack,
+)
 from ..randomness import seed_everything, seeding_ignored
 from ..task import Listener, Member
 from ..usercode import derives_from
@@ -38,7 +48,7 @@ def fit_module(member: Member, device: str, listener: Listener) -> Fit:
         module = own_module(configuration, task.values.shape[1], task.classes, member.seed)
         lightning = _library_of(module)
         bridge = _bridge(lightning, course, batches, module)
-        trainer = _trainer(lightning, configuration, feed.device, folder, bridge)
+        trainer = _trainer(module, configuration, feed.device, folder, bridge)
         checkpoint = Path(folder, _OURS)
         checkpoint.touch()  # Lightning looks whether the file is there, before it asks the plugin for it
         try:
@@ -59,7 +69,7 @@ def build_set_up(configuration: Configuration, channels: int, classes: int, seed
     module: Any = own_module(configuration, channels, classes, seed)
     if _has_setup(module):
         with training(configuration), _contained() as folder, seeding_ignored():
-            module.trainer = _trainer(_library_of(module), configuration, torch.device("cpu"), folder)
+            module.trainer = _trainer(module, configuration, torch.device("cpu"), folder)
             # It may go on to ask for a training's data. If a layer is then lacking, loading names it.
             with suppress(Exception):
                 module.setup("fit")
@@ -82,26 +92,37 @@ def _has_setup(module: nn.Module) -> bool:
 
 
 def _trainer(
-    lightning: Any, configuration: Configuration, device: torch.device, folder: str, *bridge: Any
+    module: nn.Module, configuration: Configuration, device: torch.device, folder: str, *bridge: Any
 ) -> Any:
+    lightning = _library_of(module)
     spec = configuration.train
     environments = import_module(f"{lightning.__name__}.plugins.environments")
     loggers = import_module(f"{lightning.__name__}.loggers.logger")
+    precision = [_mixed_precision(lightning, module, device)] if spec.precision == "bfloat16" else []
     return lightning.Trainer(
         accelerator=device.type,
-        devices=1,
-        precision="bf16-mixed" if spec.precision == "bfloat16" else "32-true",
+        devices=[torch.cuda.current_device()] if device.type == "cuda" else 1,
         max_epochs=spec.max_epochs,
         gradient_clip_val=spec.clip,
         callbacks=list(bridge),
         # Under Slurm, Lightning would take the job's tasks for its own processes.
-        plugins=[*bridge, environments.LightningEnvironment()],
+        plugins=[*bridge, environments.LightningEnvironment(), *precision],
         logger=loggers.DummyLogger(),  # it keeps nothing, but callbacks such as LearningRateMonitor need one
         enable_progress_bar=False,
         enable_model_summary=False,
         num_sanity_val_steps=0,
         default_root_dir=folder,
     )
+
+
+def _mixed_precision(lightning: Any, module: nn.Module, device: torch.device) -> Any:
+    class Mixed(lightning.plugins.MixedPrecision):
+        """It asks at each step, since `setup` may add a recurrent layer."""
+
+        def autocast_context_manager(self) -> Any:
+            return autocast("bfloat16", module, device)
+
+    return Mixed("bf16-mixed", device.type)
 
 
 class _Loader:

@@ -22,6 +22,7 @@ from ..models import (
     network_outputs,
     numerics,
     pack,
+    shuns_bfloat16,
     snapshot,
     tensor,
     training,
@@ -45,8 +46,9 @@ class Fit:
     seconds: float  # the device time that this run accounts for
     engine: str = "plain"
     prepare_seconds: float = 0.0
-    gives_probabilities: bool = False  # this and the next: as in `SavedNetwork`
+    gives_probabilities: bool = False  # this and the rest: as in `SavedNetwork`
     set_up: bool = False
+    without_bfloat16: bool = False
 
 
 def weights_hash(weights: Weights) -> str:
@@ -71,6 +73,7 @@ class Course:
         self.labels = tensor(task.lessons(task.stopping), device)
         self.weights = None if task.class_weights is None else tensor(task.class_weights, device)
         self.gives_probabilities = False
+        self.without_bfloat16 = False
 
     @property
     def done(self) -> bool:
@@ -103,6 +106,9 @@ class Course:
 
     def _stopping_logits(self, network: nn.Module) -> Tensor:
         task = self.member.task
+        self.without_bfloat16 = self.spec.precision == "bfloat16" and shuns_bfloat16(
+            network, self.feed.device
+        )
         outputs = network_outputs(network, self.feed, self.starts, task.configuration, task.classes)
         if task.configuration.model.code is None:
             return outputs
@@ -130,7 +136,12 @@ class Course:
     def fit(self, initial_weights: str) -> Fit:
         seconds = time.perf_counter() - self.began
         return Fit(
-            self.best, self.progress, initial_weights, seconds, gives_probabilities=self.gives_probabilities
+            self.best,
+            self.progress,
+            initial_weights,
+            seconds,
+            gives_probabilities=self.gives_probabilities,
+            without_bfloat16=self.without_bfloat16,
         )
 
 

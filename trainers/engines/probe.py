@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..configuration import Configuration, ModelSpec, TrainSpec, WindowSpec
+from ..configuration import Configuration, ModelSpec, Part, TrainSpec, WindowSpec
 from ..data.signals import Windows
 from ..models import build_network
 from ..task import Epoch, Listener, Task
@@ -26,6 +26,8 @@ class Probe:
     classes: int
     length: int
     spec: TrainSpec
+    augment: tuple[Part, ...] | None = field(default=None, compare=False)  # `identity` stands for it
+    names: tuple[str, ...] = ()  # of the channels, which a rotation chooses among
 
     @classmethod
     def of(cls, task: Task, device: torch.device) -> "Probe":
@@ -34,15 +36,16 @@ class Probe:
             task.configuration.train,
             task.configuration.window.length,
         )
+        augment = spec.augment
         if Engine.takes(model):
             if (
                 device.type == "cpu"
             ):  # the cost is linear in the length there, so a short window tells as much
                 length = min(length, max(8, min(64, 2048 // task.batch_size)))
             # cuDNN draws its own dropout. At this rate the dropout code runs, and drops nothing.
-            model = replace(
-                model, params={**model.params, "dropout": 1e-12 if model.params["dropout"] else 0.0}
-            )
+            # There it would also move the generator on, by another count than the engine's dropout.
+            drops = model.params["dropout"] and (device.type == "cpu" or not augment)
+            model = replace(model, params={**model.params, "dropout": 1e-12 if drops else 0.0})
         spec = TrainSpec(
             lr=0.1 if spec.optimiser == "sgd" else 0.001,
             batch_size=task.batch_size,
@@ -54,17 +57,20 @@ class Probe:
             class_weights=spec.class_weights,
             precision=spec.precision,
         )
-        identity = repr((model.name, model.params, model.code and model.code.digest))
-        return cls(model, identity, task.values.shape[1], task.classes, length, spec)
+        identity = repr((model.name, model.params, model.code and model.code.digest, augment))
+        return cls(model, identity, task.values.shape[1], task.classes, length, spec, augment, task.channels)
 
     def task(self) -> Task:
         """Two steps to an epoch."""
         random, batch = np.random.default_rng(0), self.spec.batch_size
-        configuration = Configuration(window=WindowSpec(self.length, 1), model=self.model, train=self.spec)
+        train = replace(self.spec, augment=self.augment)
+        configuration = Configuration(window=WindowSpec(self.length, 1), model=self.model, train=train)
         starts = np.arange(2 * batch)
         values = random.standard_normal((len(starts) + self.length, self.channels), dtype=np.float32)
         windows = Windows(starts, random.integers(self.classes, size=len(starts)))
-        return Task(configuration, values, self.classes, windows, windows[starts[:batch]], {})
+        return Task(
+            configuration, values, self.classes, windows, windows[starts[:batch]], {}, channels=self.names
+        )
 
 
 class Observation(Listener):

@@ -1,6 +1,5 @@
 """The engine for any network: `torch.func` runs all members' copies of it as one."""
 
-import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,15 +12,15 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from ..configuration import ModelSpec
+from ..devices import computing_on
 from ..models import Feed, are_probabilities, build_network, tensor
 from ..task import Task
+from .augmenting import Augmentation
 from .engine import Engine, StoppingSet, Support, Trained, Turn
-from .state import NetworkLayout
+from .frame import Frame
 from .together import Lessons, Rows
 
 _DROPOUTS = (functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d)
-# No member of a check has it. So if the one network that stands for all lent them anything, that would show.
-_FRAME_SEED = 2**40
 
 
 class StackedEngine(Engine):
@@ -33,14 +32,14 @@ class StackedEngine(Engine):
     may_fail_on_a_model = True
 
     def __init__(self, task: Task, feed: Feed) -> None:
-        self.spec, self.feed, self.network = task.configuration.train, feed, _frame(task).to(feed.device)
+        self.spec = task.configuration.train
+        self.feed = feed
+        self.device = feed.device
+        self.frame = Frame(task, feed.device)
+        self.network = self.frame.network
+        self.layout = self.frame.layout
         if any(isinstance(part, nn.RNNBase) for part in self.network.modules()):
             raise TypeError("PyTorch cannot stack a recurrent layer")
-        if len(list(self.network.named_parameters(remove_duplicate=False))) > len(
-            list(self.network.parameters())
-        ):
-            raise TypeError("it uses one parameter under two names")
-        self.layout = NetworkLayout(self.network)
 
     @classmethod
     def takes(cls, model: ModelSpec) -> Support:
@@ -49,14 +48,16 @@ class StackedEngine(Engine):
     @classmethod
     def member_bytes(cls, task: Task) -> int:
         """What the backward pass keeps of two windows, scaled to a batch. Gradients and copies triple it."""
-        network, kept = _frame(task), []
+        with computing_on("cpu"):
+            network = build_network(task.configuration.afresh(), task.values.shape[1], task.classes, 0)
+        kept = []
         own = {parameter.untyped_storage().data_ptr() for parameter in network.parameters()}
 
         def keep(saved: Tensor) -> Tensor:
             kept.append(0 if saved.untyped_storage().data_ptr() in own else saved.nbytes)
             return saved
 
-        with torch.autograd.graph.saved_tensors_hooks(keep, lambda saved: saved):
+        with computing_on("cpu"), torch.autograd.graph.saved_tensors_hooks(keep, lambda saved: saved):
             network(torch.zeros(2, task.configuration.window.length, task.values.shape[1]))
         return 3 * sum(kept) * task.batch_size // 2 + 12 * sum(
             one.nbytes for one in network.state_dict().values()
@@ -70,30 +71,28 @@ class StackedEngine(Engine):
             for name in turns[0].state.rest
         }
         streams, losses = (
-            [_Stream(device, turn.seed) for turn in turns],
+            [_Stream(device, turn.seed, turn.augment) for turn in turns],
             torch.zeros(lessons.sizes.shape, device=device),
         )
         self.network.train()
-        before = _outside_state(self.network)
-        for step, sizes in enumerate(lessons.sizes):
-            # Filling a short batch up would change its batch normalisation, so each size goes by itself.
-            for size in np.unique(sizes[sizes > 0]).tolist():
-                members = np.flatnonzero(sizes == size)
-                places = slice(None) if len(members) == len(turns) else tensor(members, device)
-                own, buffers = rows[places], {name: value[places] for name, value in rest.items()}
-                batch = (
-                    table[step, places, :size]
-                    for table in (lessons.starts, lessons.labels, lessons.importance)
-                )
-                losses[step, places] = self._step(
-                    own, buffers, [streams[member] for member in members], *batch
-                )
-                if not isinstance(places, slice):
-                    rows[places] = own
-                    for name, value in buffers.items():
-                        rest[name][places] = value
-        if _outside_state(self.network) != before:
-            raise TypeError("it changes or draws something outside its parameters and buffers")
+        with self.frame.unchanged():
+            for step, sizes in enumerate(lessons.sizes):
+                # Filling a short batch up would change its batch normalisation, so each size goes by itself.
+                for size in np.unique(sizes[sizes > 0]).tolist():
+                    members = np.flatnonzero(sizes == size)
+                    places = slice(None) if len(members) == len(turns) else tensor(members, device)
+                    own, buffers = rows[places], {name: value[places] for name, value in rest.items()}
+                    batch = (
+                        table[step, places, :size]
+                        for table in (lessons.starts, lessons.labels, lessons.importance)
+                    )
+                    losses[step, places] = self._step(
+                        own, buffers, [streams[member] for member in members], *batch
+                    )
+                    if not isinstance(places, slice):
+                        rows[places] = own
+                        for name, value in buffers.items():
+                            rest[name][places] = value
         stopping = StoppingSet([turn.task for turn in turns], device)
         measured = stopping.measure(
             self._predict(rows, rest, streams, stopping.starts, turns[0].task.batch_size)
@@ -126,7 +125,11 @@ class StackedEngine(Engine):
         importance: Tensor,
     ) -> Tensor:
         weights = rows.weights.detach().requires_grad_()
-        logs = self.logits(weights, rest, streams, rows.windows(self.feed, starts)).log_softmax(dim=2)
+        drawn = [stream.augmentation(starts.shape[1]) for stream in streams]
+        augment = zip(streams[0].augment, map(torch.stack, zip(*drawn, strict=True)), strict=True)
+        logs = self.logits(weights, rest, streams, rows.windows(self.feed, starts, augment)).log_softmax(
+            dim=2
+        )
         loss = -(logs.gather(2, labels[..., None])[..., 0] * importance).sum(dim=1) / importance.sum(dim=1)
         rows.update(self.spec, torch.autograd.grad(loss.sum(), weights)[0])
         return loss.detach()
@@ -143,27 +146,24 @@ class StackedEngine(Engine):
             yield logits
 
 
-def _frame(task: Task) -> nn.Module:
-    return build_network(task.configuration.afresh(), task.values.shape[1], task.classes, _FRAME_SEED)
-
-
-def _outside_state(network: nn.Module) -> str:
-    """What all members would share: the modules' plain attributes, and Python's and NumPy's generators."""
-    kinds = bool | int | float | list | Tensor
-    plain = [value for part in network.modules() for value in vars(part).values() if isinstance(value, kinds)]
-    unsaved = [value for name, value in network.named_buffers() if name not in network.state_dict()]
-    numpy: Any = np.random.get_state()
-    return repr((plain, unsaved, hash(random.getstate()), numpy[1][0], numpy[2]))
-
-
 class _Stream:
     """One member's random numbers: those that torch's own generator would give it if it trained alone."""
 
-    def __init__(self, device: torch.device, seed: int) -> None:
+    def __init__(self, device: torch.device, seed: int, augment: Sequence[Augmentation] = ()) -> None:
+        self.augment = augment
         on_gpu = device.type == "cuda"
         index = torch.cuda.current_device() if on_gpu and device.index is None else device.index
         self.generator = torch.cuda.default_generators[index] if on_gpu else torch.default_generator
         self.state = torch.Generator(device).manual_seed(seed).get_state()
+
+    def augmentation(self, size: int) -> list[Tensor]:
+        """What each of its augmentations draws for so many windows."""
+        if not self.augment:
+            return []
+        self.generator.set_state(self.state)
+        drawn = [change.draw(size, None) for change in self.augment]
+        self.state = self.generator.get_state()
+        return drawn
 
     def draw(self, dropout: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
         self.generator.set_state(self.state)

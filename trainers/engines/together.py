@@ -1,6 +1,6 @@
 """What the engines with a leading axis of members share: their batches, and the optimiser's step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 from ..arrays import IntArray
 from ..configuration import TrainSpec
 from ..models import Feed, tensor
+from .augmenting import Augmentation
 from .engine import Turn, importance, padded
 from .state import State
 
@@ -84,14 +85,17 @@ class Rows:
             for weights, first, second, steps in rows
         ]
 
-    def windows(self, feed: Feed, starts: Tensor) -> Tensor:
-        """[members, windows, length, channels], each member's under its own normalisation."""
-        return (
-            feed.windows.index_select(0, starts.flatten())
-            .unflatten(0, starts.shape)
-            .sub_(self.centre)
-            .div_(self.scale)
-        )
+    def windows(
+        self, feed: Feed, starts: Tensor, augment: Iterable[tuple[Augmentation, Tensor]] = ()
+    ) -> Tensor:
+        """[members, windows, length, channels], each member's under its own normalisation.
+
+        Each augmentation comes with what the members drew for it, one after the other.
+        """
+        windows = feed.windows.index_select(0, starts.flatten())
+        for change, drawn in augment:
+            windows = change.apply(windows, drawn.flatten(0, 1))
+        return windows.unflatten(0, starts.shape).sub_(self.centre).div_(self.scale)
 
     def update(self, spec: TrainSpec, gradient: Tensor) -> None:
         """clip_grad_norm_ and torch.optim's step, with each member's own norm, rate and count."""

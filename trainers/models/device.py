@@ -57,12 +57,14 @@ def _switches(precision: str) -> Iterator[tuple[Any, str, Any]]:
 
 
 def autocast(precision: str, network: nn.Module, device: torch.device) -> AbstractContextManager[object]:
-    """The context of a forward pass at this `train.precision`.
+    """The context of a forward pass at this `train.precision`."""
+    rough = precision == "bfloat16" and not shuns_bfloat16(network, device)
+    return torch.autocast(device.type, torch.bfloat16, enabled=rough)
 
-    Under autocast, cuDNN's recurrent layers may take float16 instead, in which small gradients vanish.
-    """
-    recurrent = device.type == "cuda" and any(isinstance(part, nn.RNNBase) for part in network.modules())
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16" and not recurrent)
+
+def shuns_bfloat16(network: nn.Module, device: torch.device) -> bool:
+    """Under autocast, cuDNN's recurrent layers may take float16 instead, in which small gradients vanish."""
+    return device.type == "cuda" and any(isinstance(part, nn.RNNBase) for part in network.modules())
 
 
 def tensor(array: FloatArray | IntArray, device: torch.device) -> Tensor:

@@ -202,9 +202,18 @@ def _require_right_kind(estimator: Any, configuration: Configuration) -> None:
 
 def set_random_state(estimator: Any, state: int | None) -> None:
     """Sets every `random_state` of the estimator and its steps."""
-    if hasattr(estimator, "get_params"):
-        keys = [key for key in estimator.get_params() if key.split("__")[-1] == "random_state"]
+    if keys := _random_states(estimator):
         estimator.set_params(**dict.fromkeys(keys, state))
+
+
+def draws_nothing(task: Task) -> bool:
+    """Whether it is a built-in estimator without a `random_state`. A user's may draw in any way."""
+    return task.configuration.model.code is None and not _random_states(_make(task, 0, 1))
+
+
+def _random_states(estimator: Any) -> list[str]:
+    names = estimator.get_params() if hasattr(estimator, "get_params") else ()
+    return [name for name in names if name.split("__")[-1] == "random_state"]
 
 
 def _statistics(configuration: Configuration, values: FloatArray, starts: IntArray) -> FloatArray:

@@ -1,7 +1,7 @@
 """A trained network: its saved form, and what is loaded from that to answer windows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import safetensors.torch
@@ -16,7 +16,8 @@ from .device import Feed, autocast, numerics, tensor
 from .networks import running
 
 Weights = Mapping[str, Tensor]
-_TRAITS = ("gives_probabilities", "set_up")  # each is stored only where it holds, as an empty tensor
+# Each is stored only where it holds, as an empty tensor.
+_TRAITS = ("gives_probabilities", "set_up", "without_bfloat16")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class SavedNetwork:
     gives_probabilities: bool = False  # its `forward` ends in a softmax
     set_up: bool = False  # it is a LightningModule that is whole only after its `setup`
     target_scale: TargetScale | None = None
+    without_bfloat16: bool = False  # it was judged so on a card, whatever train.precision says
 
     @property
     def channels(self) -> int:
@@ -74,6 +76,8 @@ class FrozenNetwork:
         with running(configuration.model):
             network.load_state_dict(saved.weights)
             network.to(device)
+        if saved.without_bfloat16:
+            configuration = replace(configuration, train=replace(configuration.train, precision="tf32"))
         return cls(
             configuration,
             classes,

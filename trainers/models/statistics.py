@@ -1,5 +1,7 @@
 """Window statistics: the inputs of the scikit-learn models."""
 
+import weakref
+
 import numpy as np
 
 from ..arrays import FloatArray, IntArray
@@ -7,6 +9,7 @@ from ..data.signals import gather
 from ..errors import InputError
 
 _CELLS = 1 << 21
+_MOST_KEPT = 1 << 25  # numbers
 
 
 def window_statistics(values: FloatArray, starts: IntArray, length: int, kind: str) -> FloatArray:
@@ -23,6 +26,43 @@ def window_statistics(values: FloatArray, starts: IntArray, length: int, kind: s
             f"model.statistics=triaxial takes the channels in threes, but there are {values.shape[1]}. "
             "Use model.statistics=full."
         )
+    if values.flags.writeable:
+        return _computed(values, starts, length, kind)
+    if not _kept or not _kept[0].are_of(values, length, kind):
+        _kept[:] = [_Kept(values, length, kind)]
+    return _kept[0].rows_for(starts)
+
+
+class _Kept:
+    """The statistics of one read-only array's windows. The trainings of a bundle ask for nearly the same."""
+
+    def __init__(self, values: FloatArray, length: int, kind: str) -> None:
+        self.values = weakref.ref(values, lambda _: _kept.remove(self) if self in _kept else None)
+        self.length = length
+        self.kind = kind
+        self.starts = np.zeros(0, np.int64)  # sorted
+        self.rows = _computed(values, self.starts, length, kind)
+
+    def are_of(self, values: FloatArray, length: int, kind: str) -> bool:
+        return self.values() is values and (self.length, self.kind) == (length, kind)
+
+    def rows_for(self, starts: IntArray) -> FloatArray:
+        values = self.values()
+        assert values is not None
+        new = np.setdiff1d(starts, self.starts)
+        if (len(self.starts) + len(new)) * self.rows.shape[1] > _MOST_KEPT:
+            return _computed(values, starts, self.length, self.kind)
+        if len(new):
+            places = np.searchsorted(self.starts, new)
+            self.rows = np.insert(self.rows, places, _computed(values, new, self.length, self.kind), axis=0)
+            self.starts = np.insert(self.starts, places, new)
+        return self.rows[np.searchsorted(self.starts, starts)]
+
+
+_kept: list[_Kept] = []  # one at most, for as long as its array lives
+
+
+def _computed(values: FloatArray, starts: IntArray, length: int, kind: str) -> FloatArray:
     compute = {"full": _full, "triaxial": _triaxial, "samples": _samples}[kind]
     pieces = np.array_split(starts, len(starts) * length * values.shape[1] // _CELLS + 1)
     return np.concatenate(

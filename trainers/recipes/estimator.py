@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from ..task import Listener, Member, Result, Task
 from ..usercode import derives_from
 from .runner import Place
 from .trainer import Trainer, few_windows
+
+_MOST_REUSED = 3  # results that are kept for that, since some hold their training data
 
 
 class EstimatorTrainer(Trainer):
@@ -43,6 +46,25 @@ class EstimatorTrainer(Trainer):
         estimator = fit_estimator(member.task, member.seed)
         seconds = {"prepare": 0.0, "train": time.perf_counter() - began}
         return Result("ok", estimator.to_bytes(), seconds=seconds)
+
+    def run(
+        self, members: Sequence[Member], place: Place, listener: Listener
+    ) -> Iterator[tuple[Member, Result]]:
+        """Repeats of a model that draws nothing would all be the same, so the first stands for the others."""
+        from ..models.estimators import draws_nothing
+
+        if not draws_nothing(members[0].task):
+            yield from super().run(members, place, listener)
+            return
+        results: dict[Task, Result] = {}
+        for member in members:
+            if member.task not in results:
+                for _, result in super().run([member], place, listener):
+                    results = {member.task: result} | dict(list(results.items())[:_MOST_REUSED])
+                    yield member, result
+            elif listener.started(member.key):
+                first = results[member.task]
+                yield member, replace(first, seconds=dict.fromkeys(first.seconds, 0.0))
 
     def load_classifier(self, weights: bytes, classes: int, device: str) -> Classifier:
         from ..models.estimators import FittedEstimator

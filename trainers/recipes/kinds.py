@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..configuration import Configuration, ModelSpec
 from ..data.signals import Sequences
+from ..devices import computing_on
 from ..errors import InputError, UserCodeError, lacks_memory, listed
 from ..files import Watch
 from ..task import Listener, Member, Result, Task
@@ -45,7 +46,14 @@ def train_bundle(
 ) -> Iterator[tuple[Member, Result]]:
     """Runs members with one `Runner.bundle_key`, and yields each one's result as it finishes."""
     runner = trainer_for(members[0].task.configuration.with_codes(vouched=True))  # it loads only its own
-    for member, result in runner.run(members, place or Place(), listener or Listener()):
+    place = place or Place()
+    finishing = runner.run(members, place, listener or Listener())
+    while True:
+        with computing_on(place.device):
+            finished = next(finishing, None)
+        if finished is None:
+            return
+        member, result = finished
         held_out = next(iter(result.predictions.values()), None)
         if result.outcome == "ok" and held_out is not None and held_out.all_alike:
             result = replace(result, outcome="collapsed")

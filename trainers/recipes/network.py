@@ -55,7 +55,12 @@ class ModuleTrainer(Trainer):
         from ..models import SavedNetwork
 
         saved = SavedNetwork(
-            fit.best, task.normalisation, fit.gives_probabilities, fit.set_up, task.target_scale
+            fit.best,
+            task.normalisation,
+            fit.gives_probabilities,
+            fit.set_up,
+            task.target_scale,
+            fit.without_bfloat16,
         )
         return Result(
             fit.progress.outcome,

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..arrays import FloatArray
 from ..configuration import PARTS, ModelSpec, TrainSpec
+from ..devices import computing_on
 from ..errors import InputError, UserCodeError
 from ..predictor import Classifier, Predictor
 from ..recipe import Recipe
@@ -56,10 +57,12 @@ class RecipeTrainer(Trainer):
         code = self.configuration.model.code
         return code is not None and getattr(code.load(), "adapt", None) is not Recipe.adapt
 
-    def trial(self, task: Task, seed: int = 0) -> tuple[Result, list[str]]:
+    def trial(self, task: Task, seed: int = 0, device: str = "cpu") -> tuple[Result, list[str]]:
         """A recipe that is stopped leaves no weights, so it is asked for one epoch."""
         listener = Trial(stops=False)
-        return self.fit(Member("trial", seed, _one_epoch(task)).afresh(), Place(), listener), listener.notes
+        member = Member("trial", seed, _one_epoch(task)).afresh()
+        with computing_on(device):
+            return self.fit(member, Place(device), listener), listener.notes
 
     def check(self, task: Task) -> list[str]:
         from ..randomness import own_randomness

@@ -73,6 +73,10 @@ class Runner(ABC):
         """Refuses a model that is broken, once and not in every worker. Gives notes for the user."""
         return []
 
+    def check_on(self, task: Task, device: str) -> None:
+        """Refuses code that passed `check` on the CPU, and fails on the card on which it will train."""
+        return None
+
     def breach(
         self, weights: bytes, classes: int, values: FloatArray, starts: IntArray, device: str = "cpu"
     ) -> str | None:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -101,6 +100,7 @@ class RecipeRun(Listener):
         self.honoured: set[str] = set()  # the parts of `train` that the recipe has used
         self._member, self._listener, self._result = member, listener, Result("ok")
         self._fits, self._before, self._lowest = 0, 0, math.inf
+        self._losses: dict[str, Loss] = {}  # by the type of device
 
     def train(self) -> tuple[FittedRecipe | None, Result]:
         """Has a new recipe fit itself. There is none if it was pruned, or diverged at once."""
@@ -139,7 +139,7 @@ class RecipeRun(Listener):
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         self.honoured.add("loss")
-        return self._loss(logits, labels)
+        return self._loss_on(logits.device)(logits, labels.to(logits.device))
 
     def fit(self, network: nn.Module, objective: Callable[[Batch], Tensor] | None = None) -> None:
         self.honoured.update(PARTS)
@@ -151,7 +151,7 @@ class RecipeRun(Listener):
         feed = Feed.of(task, torch.device(self.device))
         size_lazy_layers(network, task.configuration, task.values.shape[1])
         course = Course(member, feed, Stamping(self, {member.key: name}))
-        run_course(course, network, self._loss, objective)
+        run_course(course, network, self._loss_on(feed.device), objective)
         progress = course.progress
         outcome = self._result.outcome if progress.outcome == "ok" else progress.outcome
         self._result = replace(self._result, outcome=outcome, best_epoch=self._before + progress.best_epoch)
@@ -159,10 +159,15 @@ class RecipeRun(Listener):
             raise _Ended
         network.load_state_dict(course.best)
         network.eval()
+        for part in network.modules():
+            if isinstance(part, nn.RNNBase) and not part.dropout:
+                part.train()  # it answers the same, and cuDNN would refuse any further backward pass
 
-    @cached_property
-    def _loss(self) -> Loss:
-        return Loss(self._member.task, torch.device(self.device))
+    def _loss_on(self, device: torch.device) -> Loss:
+        """A recipe may stay on the CPU though it was given a card."""
+        if device.type not in self._losses:
+            self._losses[device.type] = Loss(self._member.task, device)
+        return self._losses[device.type]
 
     def _heard(self, epoch: Epoch) -> bool:
         best = self._result.best_epoch if epoch.stopping_loss >= self._lowest else epoch.number

@@ -12,6 +12,7 @@ from cachetools import TTLCache, cached
 
 from ..arrays import FloatArray, IntArray
 from ..data.signals import Windows
+from ..devices import computing_on
 from ..errors import UserCodeError
 from ..predictor import Classifier, Predictor
 from ..task import Epoch, Listener, Member, Result, Task
@@ -88,10 +89,11 @@ class Trainer(Runner):
         trainer = type(self)(self.configuration.afresh())
         return Predictor(trainer.configuration, classes, trainer.load_classifier(weights, classes, device))
 
-    def trial(self, task: Task, seed: int = 0) -> tuple[Result, list[str]]:
+    def trial(self, task: Task, seed: int = 0, device: str = "cpu") -> tuple[Result, list[str]]:
         """A brief training on a small task, and its notes."""
         listener = Trial()
-        return self.fit(Member("trial", seed, task).afresh(), Place(), listener), listener.notes
+        with computing_on(device):
+            return self.fit(Member("trial", seed, task).afresh(), Place(device), listener), listener.notes
 
     def rehearse(self, task: Task) -> None:
         task = with_mixed_labels(few_windows(task))  # so that a file which it leaves behind knows nobody
@@ -118,6 +120,16 @@ class Trainer(Runner):
         if breach:
             raise UserCodeError(breach)
         return notes
+
+    def check_on(self, task: Task, device: str) -> None:
+        from ..randomness import own_randomness
+
+        if not (self.by_epochs and self.configuration.trained_codes):
+            return
+        task = few_windows(task)
+        with own_randomness(), computing_on(device):
+            result, _ = self.trial(task, device=device)
+            self.load(result.weights, task.classes, device).answer(task.values, task.train.starts[:3])
 
     def breach(
         self, weights: bytes, classes: int, values: FloatArray, starts: IntArray, device: str = "cpu"

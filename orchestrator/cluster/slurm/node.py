@@ -6,9 +6,10 @@ import shutil
 import signal
 import socket
 
+from ..cards import VISIBLE, usable_cards
 from ..private_ray import serve_as_node
 from ..quiet import make_scratch, node_variables, ray_variables
-from ..resources import allowed_cpus, object_store_bytes, visible_gpus
+from ..resources import allowed_cpus, object_store_bytes
 
 
 def main() -> None:
@@ -16,18 +17,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("head", help="HOST:PORT")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--gpus", type=int, help="default: those that it can see")
+    parser.add_argument("--gpus", type=int, help="default: those that pass their trial")
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     scratch = make_scratch()
     os.environ.update(ray_variables() | node_variables(scratch, arguments.threads))
+    gpus = arguments.gpus
+    if gpus is None:
+        cards = usable_cards()
+        os.environ[VISIBLE] = ",".join(card.id for card in cards)
+        gpus = len(cards)
     try:
         serve_as_node(
             arguments.head,
             scratch,
             _own_address(arguments.head),
             num_cpus=allowed_cpus(),
-            num_gpus=visible_gpus() if arguments.gpus is None else arguments.gpus,
+            num_gpus=gpus,
             object_store_memory=object_store_bytes(),
         )
     except KeyboardInterrupt:
