@@ -5,7 +5,9 @@ Only the chosen one is imported, so `--help` answers at once.
 """
 
 import argparse
+import atexit
 import errno
+import gc
 import importlib
 import io
 import os
@@ -42,6 +44,8 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _collect_rarely()
     words = list(sys.argv[1:] if argv is None else argv)
     name = _top_parser().parse_args(words[:1]).command
     for stream in (sys.stdout, sys.stderr):
@@ -60,6 +64,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         _flush_or_drop_output()
         return 141
+
+
+def _collect_rarely() -> None:
+    """The libraries make a million lasting objects, which Python would search for garbage again and again."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # and once more as it ends
 
 
 def _top_parser() -> argparse.ArgumentParser:

@@ -5,14 +5,18 @@ transactions, at ten times the cost; here it is one, so no kill or full disk can
 tables have kept their columns through MLflow's migrations, and a test compares our rows with its own.
 """
 
+import gzip
 import json
 import math
+import os
 import sqlite3
 import tempfile
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
@@ -57,6 +61,7 @@ _KILL = (
     "AND EXISTS (SELECT 1 FROM tags WHERE tags.run_uuid = runs.run_uuid AND key = ?)"
 )
 
+_UNNAMED = "study"  # the experiment of an empty store
 
 # The second tag makes the MLflow UI open on the training runs, not on traces.
 EXPERIMENT_TAGS = {fmt.VERSION_TAG: str(fmt.VERSION), "mlflow.experimentKind": "custom_model_development"}
@@ -180,25 +185,32 @@ def create(folder: Path, name: str) -> None:
     if (folder / fmt.DATABASE).exists():
         return
     name = f"{name} study" if name == "Default" else name
-    empty, experiment = _empty_store()
     with closing(sqlite3.connect(":memory:")) as connection:
-        connection.deserialize(empty)
+        connection.deserialize(_empty_store())
         with connection:
             connection.execute(
                 "UPDATE experiments SET name = ?, artifact_location = ?, creation_time = ?, "
-                "last_update_time = ? WHERE experiment_id = ?",
-                [name, (folder / fmt.ARTIFACTS).as_uri(), now(), now(), experiment],
+                "last_update_time = ? WHERE name = ?",
+                [name, (folder / fmt.ARTIFACTS).as_uri(), now(), now(), _UNNAMED],
             )
         write_files(folder, {fmt.DATABASE: connection.serialize()})
 
 
 @cache
-def _empty_store() -> tuple[bytes, str]:
-    """With its one experiment's id. MLflow's migrations take seconds, so a process runs them once."""
+def _empty_store() -> bytes:
+    """MLflow's import and migrations take seconds, so their result is kept in the user's cache folder."""
+    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "trueshift")
+    kept = cache_home / f"empty-store-{fmt.VERSION}-mlflow-{version('mlflow-skinny')}.gz"
+    with suppress(OSError, EOFError, zlib.error):  # gzip's checksum tells a damaged file
+        if empty := gzip.decompress(kept.read_bytes()):
+            return empty
     with tempfile.TemporaryDirectory(prefix="trueshift-", ignore_cleanup_errors=True) as scratch:
         client = mlflow_client(database_uri(Path(scratch)))
-        experiment = client.create_experiment("study", Path(scratch).as_uri(), EXPERIMENT_TAGS)
-        return (Path(scratch) / fmt.DATABASE).read_bytes(), experiment
+        client.create_experiment(_UNNAMED, Path(scratch).as_uri(), EXPERIMENT_TAGS)
+        empty = (Path(scratch) / fmt.DATABASE).read_bytes()
+    with suppress(OSError):
+        write_files(cache_home, {kept.name: gzip.compress(empty, 1)}, private=True)
+    return empty
 
 
 def outdated(folder: Path) -> bool:

@@ -41,7 +41,7 @@ class Fixed(torch.nn.Module):
         self.head = torch.nn.Linear(channels, classes)
 
     def forward(self, x):
-        return self.head(x.mean(1) if x.sum() > 0 else x.amax(1))
+        return self.head(torch.stack([own.mean(0) if own.sum() > 0 else own.amax(0) for own in x]))
 
 def doubled(frame):
     return 2 * frame

@@ -510,6 +510,7 @@ def assert_each_trains_as_alone(task, engine):
     [
         pytest.param("fused", "lstm", marks=needs_kernel),
         ("batched", "gru"),
+        pytest.param("planar", "cnn", marks=needs_kernel),
         ("stacked", "cnn"),
         ("stacked", "mlp"),
     ],
@@ -517,7 +518,10 @@ def assert_each_trains_as_alone(task, engine):
 def test_members_with_their_own_split_and_rate_train_as_they_would_alone(engine, name):
     task = make_task(name=name, layers=2, dropout=0.2, class_weights="balanced", clip=0.5)
     heard = assert_each_trains_as_alone(task, engine)[2]
-    if engine != "fused":  # epochs of 4 and 5 steps share a stack, and that of 2 does not wait for them
+    if engine not in (
+        "fused",
+        "planar",
+    ):  # epochs of 4 and 5 steps share a stack, and that of 2 does not wait for them
         assert [event for event, _ in heard.events] == [
             *["started"] * 4,
             *["finished"] * 4,
@@ -545,7 +549,39 @@ def test_a_bias_before_batch_normalisation_does_not_fail_the_check(tmp_path):
     )
     assert choice.choose(task, CPU, 2, "stacked") == choice.Choice("stacked", 2)
     assert choice.steps_together(task, "auto") and not choice.steps_together(task, "plain")
-    assert choice.choose(task, CPU, 2, "auto") == choice.Choice()
+    assert choice.choose(task, CPU, 2, "auto").engine != "stacked"
+
+
+@needs_kernel
+def test_a_planar_network_trains_as_the_plain_one_and_resumes_to_the_bit(tmp_path):
+    first = (
+        "nn.Conv1d(channels, 6, 3, padding='same', dilation=2), nn.BatchNorm1d(6), nn.ReLU(), nn.Dropout(0.3)"
+    )
+    second = (
+        "nn.Conv1d(6, 4, 2, stride=2, groups=2, bias=False), nn.ReLU(), nn.Flatten(), nn.Linear(12, classes)"
+    )
+    task = own_network(tmp_path, f"{first}, {second}")
+    train_spec = replace(task.configuration.train, augment=("rotation", "jitter"), optimiser="sgd", lr=0.1)
+    task = replace(task, configuration=replace(task.configuration, train=train_spec))
+    bundle, planar, heard = assert_each_trains_as_alone(task, "planar")
+    resumed = train(None, [replace(bundle[1], checkpoint=heard.checkpoints["1"][0])], "auto")[0]["1"]
+    assert (resumed.engine, resumed.weights) == ("planar", planar["1"].weights)
+
+
+@needs_kernel
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("windows = windows * self.mix", "differ"),
+        ("self.calls += 1", "outside its parameters"),
+        ("return self.body(windows.transpose(1, 2)).softmax(1)", "softmax"),
+    ],
+)
+def test_a_network_that_the_planar_engine_would_change_trains_plainly(tmp_path, line, reason):
+    layers = "nn.Conv1d(channels, 6, 3), nn.Flatten(), nn.Linear(24, classes)"
+    task = own_network(tmp_path, layers, f"{line}; return self.body(windows.transpose(1, 2))")
+    results, heard = train(task, members(1), "planar")
+    assert results["1"].engine == "plain" and reason in heard.notes[0]
 
 
 @pytest.mark.parametrize(

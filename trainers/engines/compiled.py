@@ -78,6 +78,7 @@ def load_kernel(instructions: str | None = None) -> Kernel:
 
 
 def why_no_kernel() -> str | None:
+    """Why the compiled kernel cannot be used, and how to get it. None if it can."""
     try:
         _library()
     except KernelUnavailableError as error:

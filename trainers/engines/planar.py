@@ -120,6 +120,16 @@ def _batch_normalisation(layer: nn.BatchNorm1d, maps: Tensor) -> Tensor:
     return nn.BatchNorm1d.forward(layer, rows.flatten(0, 1)).view(rows.shape).transpose(1, 2)
 
 
+def _rectifier(layer: nn.ReLU, maps: Tensor) -> Tensor:
+    """Its backward pass is slow unless the gradient lies in the same order as its output."""
+    if maps.dim() != 3 or maps.is_contiguous():
+        return nn.ReLU.forward(layer, maps)
+    rows = maps.transpose(1, 2).relu()
+    if rows.requires_grad:
+        rows.register_hook(Tensor.contiguous)
+    return rows.transpose(1, 2)
+
+
 def _dropout(layer: nn.Dropout, maps: Tensor) -> Tensor:
     """PyTorch draws in the order of the memory, and the plain network has another."""
     if not (layer.training and layer.p) or maps.is_contiguous():
@@ -130,5 +140,6 @@ def _dropout(layer: nn.Dropout, maps: Tensor) -> Tensor:
 _FORWARDS: dict[type, Callable[[Any, Tensor], Tensor]] = {
     nn.Conv1d: _convolution,
     nn.BatchNorm1d: _batch_normalisation,
+    nn.ReLU: _rectifier,
     nn.Dropout: _dropout,
 }

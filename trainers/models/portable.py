@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ..arrays import FloatArray
 from ..errors import InputError
+from ..patching import replaced
 from ..predictor import Classifier
 from .frozen import FrozenNetwork
 from .networks import running
@@ -121,7 +122,12 @@ def _exported(module: nn.Module, example: FloatArray, output: str) -> Any:
     chatter, before = io.StringIO(), logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"), redirect_stdout(chatter), redirect_stderr(chatter):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(chatter),
+            redirect_stderr(chatter),
+            replaced(nn.GRU, "forward", _gru),
+        ):
             program = torch.onnx.export(
                 module.eval(),
                 (torch.tensor(example),),
@@ -141,6 +147,39 @@ def _exported(module: nn.Module, example: FloatArray, output: str) -> Any:
     for node in graph.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
     return graph
+
+
+def _gru(layer: nn.GRU, inputs: Tensor, hx: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """As ONNX's own operator. PyTorch would trace each step of the window, which takes minutes."""
+    directions = 2 if layer.bidirectional else 1
+    sequence = inputs.transpose(0, 1) if layer.batch_first else inputs
+    length, batch = sequence.shape[:2]
+    attributes: dict[str, Any] = {"hidden_size": layer.hidden_size, "linear_before_reset": 1}
+    attributes["direction"] = "bidirectional" if layer.bidirectional else "forward"
+    last = []
+    for number in range(layer.num_layers):
+        own = slice(number * directions, (number + 1) * directions)
+        weights = [
+            torch.stack([_gates_for_onnx(part) for part in parts])
+            for parts in zip(*layer.all_weights[own], strict=True)
+        ]
+        biases = torch.cat(weights[2:], dim=1) if layer.bias else None
+        outputs, state = torch.onnx.ops.symbolic_multi_out(
+            "GRU",
+            (sequence, weights[0], weights[1], biases, None, None if hx is None else hx[own]),
+            attributes,
+            dtypes=[inputs.dtype] * 2,
+            shapes=[(length, directions, batch, layer.hidden_size), (directions, batch, layer.hidden_size)],
+            version=_OPSET,
+        )
+        sequence = outputs.transpose(1, 2).flatten(2)
+        last.append(state)
+    return sequence.transpose(0, 1) if layer.batch_first else sequence, torch.cat(last)
+
+
+def _gates_for_onnx(parameter: Any) -> Tensor:
+    reset, update, new = parameter.chunk(3)
+    return torch.cat([update, reset, new])
 
 
 def _with_estimator(graph: Any, fitted: "FittedEstimator") -> Any:
