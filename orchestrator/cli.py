@@ -113,6 +113,11 @@ def _run(name: str, words: list[str]) -> int:
     except (ConfigError, InputError, AnalysisError, RunsLost) as error:
         print(f"error: {without_secrets(str(error))}", file=sys.stderr)
         return 1 if isinstance(error, RunsLost) else 2
+    except MemoryError as error:
+        cause = f" ({error})" if str(error) else ""
+        remedy = "Take fewer recordings or channels, a lower data.rate, or a machine with more."
+        print(f"error: this machine's memory ran out{cause}. {remedy}", file=sys.stderr)
+        return 1
     except OSError as error:
         wrong_path = isinstance(error, _WRONG_PATH) or error.errno == errno.EROFS
         if not (wrong_path or error.filename or error.errno in _NO_ROOM):

@@ -26,7 +26,6 @@ def own_state(tmp_path_factory):
     """The list of trusted code is not the developer's, and no module's tests see what another's have run."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
 
 

@@ -132,7 +132,7 @@ slow = pytest.mark.slow
     [
         (("model=knn", "model.statistics=samples", "train.adapt=refit"), True),
         pytest.param(("model=mlp", "train.adapt={name:head,steps:500,lr:0.1}"), True, marks=slow),
-        pytest.param(("model=cnn", "train.adapt={name:all,steps:300,lr:0.01}"), True, marks=slow),
+        pytest.param(("model=cnn", "train.adapt={name:all,steps:600,lr:0.003}"), True, marks=slow),
         pytest.param(("model=naive_bayes", "train.normalisation=subject"), False, marks=slow),
         pytest.param(("model._target_=own.Nearest",), True, marks=slow),
         pytest.param(("model=gru", "train.adapt=own.nudge"), False, marks=slow),

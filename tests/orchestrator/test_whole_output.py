@@ -1,12 +1,15 @@
 """What a command writes is whole or absent, and what it prints as JSON is JSON."""
 
+import gzip
 import json
 import os
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from importlib.metadata import version
 
+import numpy as np
 import pytest
 import stores
 from drivers import namespace
@@ -15,8 +18,9 @@ from recordings import tiny, walks
 from trueshift.analysis.writing import staged, write_output
 from trueshift.orchestrator import RunsLost, run_study
 from trueshift.orchestrator.cli import main
+from trueshift.orchestrator.planning import Outline
 from trueshift.orchestrator.shipping import export
-from trueshift.orchestrator.tracking import writing
+from trueshift.orchestrator.tracking import database, writing
 
 ONE_STAGE = ("protocol.repeats=1", "protocol.axes=[subject]")
 LOUD = """
@@ -93,3 +97,24 @@ def test_a_full_disk_gives_one_message_and_leaves_nothing(tmp_path):
     for name, error in zip(("model", "report.html", "new.csv", "new.parquet"), errors, strict=True):
         assert error.endswith(f"full/{name}: No space left on device.")
     assert "Traceback" not in done.stderr
+
+
+def test_a_lack_of_memory_is_a_message(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(Outline, "of", lambda *_: np.empty(2**58))
+    code, _, error = cli("plan", *tiny(tmp_path))
+    assert code == 1 and "memory ran out (Unable to allocate 2.00 EiB" in error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "damage", [lambda kept: kept[:100], lambda kept: b"", lambda kept: kept[:-9] + b"x" * 9]
+)
+def test_a_damaged_empty_store_in_the_cache_is_made_again(tmp_path, monkeypatch, damage):
+    whole = gzip.compress(database._empty_store())
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    kept = tmp_path / "trueshift" / f"empty-store-3-mlflow-{version('mlflow-skinny')}.gz"
+    kept.parent.mkdir()
+    kept.write_bytes(damage(whole))
+    made = database._empty_store.__wrapped__()
+    assert made.startswith(b"SQLite format 3") and gzip.decompress(kept.read_bytes()) == made
+    assert database._empty_store.__wrapped__() == made
