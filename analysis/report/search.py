@@ -22,7 +22,7 @@ def ranking(evidence: Evidence) -> dict[str, Any]:
 def features(evidence: Evidence) -> dict[str, Any]:
     _several(evidence, "distribution")
     table = evidence.study.distributions()
-    if table["group"].nunique() < 2:
+    if len(table["group"].unique()) < 2:
         raise AnalysisError("Only one feature set was tried.")
     transfer = evidence.study.feature_set_transfer()
     plot = plots.distributions(table, evidence.measure)

@@ -147,8 +147,10 @@ def rotated_scores(candidate: Candidate) -> pd.DataFrame:
     for trained in candidate.declaration.trained:
         for fold in trained.folds if trained.role == ROTATION else ():
             key = candidate.declaration.judged_key(HELDOUT)
+            by_recall = fold.rule is not None and fold.rule.measure == "recall_macro"  # as with one class
+            measure = "recall_macro" if by_recall else candidate.measure
             for run in find_members(candidate.snapshot, fold, key).runs:
-                score = candidate.snapshot.score(run, candidate.measure, key)
+                score = candidate.snapshot.score(run, measure, key)
                 if run.rotated_group is not None and score is not None:
                     rows[run.run_id] = (run.rotated_axis, run.rotated_group, score)
     return pd.DataFrame(list(rows.values()), columns=pd.Index(["axis", "group", "score"]))

@@ -144,7 +144,7 @@ def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
     if answers["predicted"].isna().to_numpy().all():
         yield "The median training diverged, and gave no answers."
         return
-    share = share_text(wrong.mean())
+    share = share_text(float(np.mean(wrong)))
     first = f"The median training gets {wrong.sum():,} of {len(wrong):,} windows wrong ({share})."
     columns = [name for name in map(str, answers) if name not in ANSWERS and not name.startswith("p(")]
     varied = [name for name in [*columns, "label"] if len(answers[name].value_counts()) > 1]

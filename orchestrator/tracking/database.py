@@ -188,11 +188,13 @@ def create(folder: Path, name: str) -> None:
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.deserialize(_empty_store())
         with connection:
+            connection.execute("PRAGMA secure_delete = ON")
+            # MLflow's own default experiment names the folder in which the empty store was made.
             connection.execute(
-                "UPDATE experiments SET name = ?, artifact_location = ?, creation_time = ?, "
-                "last_update_time = ? WHERE name = ?",
-                [name, (folder / fmt.ARTIFACTS).as_uri(), now(), now(), _UNNAMED],
+                "UPDATE experiments SET artifact_location = ?, creation_time = ?, last_update_time = ?",
+                [(folder / fmt.ARTIFACTS).as_uri(), now(), now()],
             )
+            connection.execute("UPDATE experiments SET name = ? WHERE name = ?", [name, _UNNAMED])
         write_files(folder, {fmt.DATABASE: connection.serialize()})
 
 

@@ -28,6 +28,7 @@ from .place import writing
 from .shared_disk import WorkingCopy
 
 _CONTENT = "trueshift.content"
+_VERSIONS = "mlflow.modelVersions"
 _AT_EXPORT = "verdict_at_export"
 
 
@@ -163,11 +164,9 @@ def _status(verdict: Verdict) -> Literal["READY", "FAILED"]:
 
 def _link(client: Any, logged: Any, name: str, version: int) -> None:
     """By the tag that `mlflow.register_model` writes, and from which the UI names a model's versions."""
-    from mlflow.utils.mlflow_tags import MLFLOW_MODEL_VERSIONS
-
-    versions = json.loads(logged.tags.get(MLFLOW_MODEL_VERSIONS, "[]"))
+    versions = json.loads(logged.tags.get(_VERSIONS, "[]"))
     versions.append({"name": name, "version": version})
-    client.set_logged_model_tags(logged.model_id, {MLFLOW_MODEL_VERSIONS: json.dumps(versions)})
+    client.set_logged_model_tags(logged.model_id, {_VERSIONS: json.dumps(versions)})
 
 
 def _versions(client: Any, candidate: str) -> list[Any]:

@@ -76,6 +76,7 @@ def test_a_study_stays_on_its_machine(tmp_path, command):
         rig.hold(1)
         # Matplotlib keeps its list of fonts in the home folder, as it does for any program.
         variables = {"HOME": str(home), "MPLCONFIGDIR": str(tmp_path / "fonts")}
+        variables["XDG_CACHE_HOME"] = str(tmp_path / "cache")
         driver = rig.start(prefix=[*inside, *traced(trace)], env=variables, command=command)
         driver.until(rig.epochs)
         assert exposed(inside) == []
@@ -94,6 +95,8 @@ def test_a_study_stays_on_its_machine(tmp_path, command):
         driver.ends_with(0)
         assert contacts(trace) == set()
         assert list(home.rglob("*")) == []
+        (cached,) = (path for path in (tmp_path / "cache").rglob("*") if path.is_file())
+        assert cached.name.startswith("empty-store")
         assert {entry["home"] for entry in rig.epochs()} == {str(home)}
         assert driver.family() == []
         rig.assert_whole()

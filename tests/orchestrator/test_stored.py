@@ -234,3 +234,33 @@ def test_a_study_whose_recipe_imports_trueshift_is_topped_up_by_a_later_release(
     now = set(Study.open("recipe").verdict().stages[0].run_ids)
     assert before < now
     assert len(now) == 3
+
+
+@pytest.fixture
+def supported(tmp_path, monkeypatch):
+    """Format 3: a target over people, with a search and a support. Beside it stand its export, a copy that is
+    adapted to s1, and what that release printed."""
+    shutil.unpack_archive(STORED / "support3.tar.xz", tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_study_of_a_target_with_a_support_opens_and_resumes_with_nothing_to_train(supported, cli):
+    def figures(verdict):
+        people = {person["name"]: person["scores"] for person in verdict["population"]["people"]}
+        return verdict["status"], verdict["baselines"], people
+
+    before = json.loads(Path("verdict.json").read_text())
+    runs = set(Study.open("pulse").runs["run_id"])
+    for command in (["verdict", "pulse"], ["run", "pulse.yaml"]):
+        assert figures(json.loads(cli(*command, "--json")[1])) == figures(before)
+    study = Study.open("pulse")
+    assert set(study.runs["run_id"]) == runs
+    assert study.verify().ok
+    assert study.declaration.choice.ranking[0][0] == before["candidate"]
+
+
+def test_an_export_of_format_3_adapts_and_predicts_as_before(supported, cli):
+    assert cli("adapt", "model", "s1.csv", "-o", "again")[0] == 0
+    for model in ("model-s1", "again"):
+        assert cli("predict", model, "s1.csv", "-o", f"{model}.csv")[0] == 0
+        pd.testing.assert_frame_equal(pd.read_csv(f"{model}.csv"), pd.read_csv("predictions.csv"), atol=1e-3)

@@ -118,3 +118,8 @@ def test_a_damaged_empty_store_in_the_cache_is_made_again(tmp_path, monkeypatch,
     made = database._empty_store.__wrapped__()
     assert made.startswith(b"SQLite format 3") and gzip.decompress(kept.read_bytes()) == made
     assert database._empty_store.__wrapped__() == made
+
+
+def test_a_new_store_names_no_folder_but_its_own(tmp_path):
+    database.create(tmp_path, "walks")
+    assert b"mlruns" not in (tmp_path / "mlflow.db").read_bytes()
