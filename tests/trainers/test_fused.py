@@ -584,6 +584,26 @@ def test_a_network_that_the_planar_engine_would_change_trains_plainly(tmp_path, 
     assert results["1"].engine == "plain" and reason in heard.notes[0]
 
 
+@needs_kernel
+@pytest.mark.parametrize(
+    "line",
+    [
+        "self.body[0].requires_grad_(not late)",
+        "self.gain.requires_grad_(late); windows = windows * self.gain",
+        "weight = self.body[0].weight; weight.data = weight.data.renorm(2, 0, 0.3) if late else weight.data",
+        "maps = self.body[:2](windows.mT); return self.body[2:](maps.detach() if late else maps)",
+    ],
+    ids=["freezes", "thaws", "replaces", "skips"],
+)
+def test_a_network_that_changes_what_it_trains_after_the_check_trains_as_the_plain_one(tmp_path, line):
+    layers = "nn.Conv1d(channels, 6, 3, bias=False), nn.BatchNorm1d(6), nn.Flatten(), nn.Linear(24, classes)"
+    late = "late = int(self.body[1].num_batches_tracked) > 7"
+    task = own_network(tmp_path, layers, f"{late}; {line}; return self.body(windows.transpose(1, 2))")
+    results, heard = train(task, members(1), "planar")
+    assert_close(results["1"], train(task, members(1), "plain")[0]["1"])
+    assert "go on in plain PyTorch" in heard.notes[0]
+
+
 @pytest.mark.parametrize(
     ("line", "reason"),
     [

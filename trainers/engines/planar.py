@@ -38,11 +38,14 @@ class PlanarEngine(Engine):
         layout = self.frame.layout
         self.weights = torch.zeros(layout.parameters)
         self.gradient = torch.zeros(layout.parameters)
+        self.reached: set[str] = set()  # the parameters that got a gradient in this step
         gradients = layout.named(self.gradient)
         for name, view in layout.named(self.weights).items():
             parameter = self.network.get_parameter(name)
             parameter.data = view
             parameter.grad = gradients[name]
+            parameter.register_post_accumulate_grad_hook(partial(_note, self.reached, name))
+        self.binding = self._binding()
         for part in self.network.modules():
             if forward := _FORWARDS.get(type(part)):
                 part.forward = partial(forward, part)
@@ -79,18 +82,35 @@ class PlanarEngine(Engine):
         with self.frame.unchanged():
             for own_starts, own_labels in zip(starts, labels, strict=True):
                 self.gradient.zero_()
+                self.reached.clear()
                 loss = functional.cross_entropy(
                     self.network(feed(own_starts, turn.augment)), own_labels, weights
                 )
                 loss.backward()
+                self._check_parameters()
                 optimiser.step += 1
                 self.kernel.update(optimiser, self.weights.data_ptr(), self.gradient.data_ptr())
                 total += loss.item() * len(own_labels)
 
         (measured,) = StoppingSet([task], self.device).measure(self._predict(task, feed))
+        self._check_parameters()
         rest = snapshot(self.frame.layout.rest(self.network.state_dict()))
         state = State(self.weights.clone(), first, second, optimiser.step, rest)
         return Trained(state, total / len(windows), *measured)
+
+    def _binding(self) -> list[tuple[bool, int]]:
+        """Whether each parameter is trained, and where its values lie."""
+        return [(parameter.requires_grad, parameter.data_ptr()) for parameter in self.network.parameters()]
+
+    def _check_parameters(self) -> None:
+        """The kernel moves the whole vector, but PyTorch's optimisers only what has a gradient.
+
+        A network may begin to differ in this at any step, long after the check on first use.
+        """
+        if self._binding() != self.binding:
+            raise TypeError("it freezes, thaws or replaces a parameter as it trains")
+        if len(self.reached) < len(self.frame.layout.parts):
+            raise TypeError("it leaves a parameter out of a step")
 
     def _predict(self, task: Task, feed: Feed) -> Iterator[Tensor]:
         self.network.eval()
@@ -100,6 +120,10 @@ class PlanarEngine(Engine):
             if are_probabilities(logits, task.configuration.train.precision):
                 raise TypeError("it ends in a softmax")
             yield logits[None]
+
+
+def _note(reached: set[str], name: str, _: Tensor) -> None:
+    reached.add(name)
 
 
 def _convolution(layer: nn.Conv1d, maps: Tensor) -> Tensor:
