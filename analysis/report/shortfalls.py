@@ -20,7 +20,8 @@ def people(evidence: Evidence) -> dict[str, Any]:
         raise AnalysisError("Nobody is scored yet.")
     compared = {part.title for part in short_parts(evidence.verdict)}
     rows = []
-    for place, cell in enumerate(claim.cells[:_MOST_PEOPLE]):
+    scored_first = sorted(claim.cells, key=lambda cell: not cell.scores)
+    for place, cell in enumerate(scored_first[:_MOST_PEOPLE]):
         part = Shortfall(claim.title_of(cell), evidence.place(claim), cell)
         row: dict[str, Any] = {"cell": cell, "matrix": None, "causes": None}
         rows.append(row)

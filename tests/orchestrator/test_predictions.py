@@ -10,6 +10,7 @@ from sklearn.metrics import precision_score, roc_auc_score
 
 from trueshift.analysis import AnalysisError, Study, assess_predictions, compare
 from trueshift.analysis.predictions.table import PEOPLE
+from trueshift.analysis.report import render
 from trueshift.trainers.data import names
 
 GIVEN = "This is about the models that made these predictions, and not about a fresh training."
@@ -213,6 +214,20 @@ def test_in_a_table_of_scores_people_are_a_group(imported, cli):
     assert "subject s0" in Path("study/report.html").read_text()
     other = imported(scores(16).assign(lr=0.2, precision_macro=0.95), "--candidate", "lr=0.2")
     assert blocks(other) >= {"incomplete_import", "chosen_on_heldout"}
+
+
+def test_the_report_names_no_rule_that_a_table_of_scores_was_not_held_to(imported):
+    imported(scores(), "--floor", "0.6")
+    assert "<dt>Rule</dt><dd>precision_present above 0.6</dd>" in render(Study.open("study"))
+
+
+def test_the_report_of_a_diagnosis_names_the_measure_that_it_shows(imported):
+    ill = np.where(TABLE["fold"] < 4, "ill", "well")
+    imported(TABLE.assign(label=ill, predicted=ill))
+    page = render(Study.open("study"))
+    assert "Scores are accuracy" in page
+    assert "<dt>Rule</dt><dd>the commonest answer is right</dd>" in page
+    assert "signals are compared" not in page
 
 
 def test_scores_of_own_folds_are_about_a_fresh_training(imported):
