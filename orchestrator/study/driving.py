@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import groupby
 
-from ...analysis import Study
+from ...analysis import StoreError, Study
 from ..cluster import Dispatcher, Training, bundled, local_resources
 from ..config import StudyConfig
 from ..errors import RunsLost
@@ -20,6 +20,27 @@ def stored_study(config: StudyConfig) -> Study | None:
 
 @contextmanager
 def driving(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
+    """Gives the study's writer and the cluster. However the work ends, exported models learn the verdict."""
+    writer = None
+    try:
+        with _holding(config) as (writer, dispatcher):
+            yield writer, dispatcher
+    except (StoreError, OSError):  # the store would not take that either
+        raise
+    except BaseException:
+        if writer is not None:  # what was declared may have taken a pass back
+            tell_models(writer.study)
+        raise
+    tell_models(writer.study)
+    if dispatcher.lost:
+        cause = next(iter(dispatcher.lost.values()))
+        raise RunsLost(
+            f"{len(dispatcher.lost)} runs were lost ({cause}). The same command tries again.", judged=True
+        )
+
+
+@contextmanager
+def _holding(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
     """A cluster that cannot be had is refused before the study is made."""
     tracking = config.tracking
     with ExitStack() as store, ExitStack() as cluster:  # the cluster ends first
@@ -38,12 +59,6 @@ def driving(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
         except BaseException as stop:  # a kill may follow within seconds, so now the store comes first
             store.__exit__(type(stop), stop, stop.__traceback__)
             raise
-    tell_models(writer.study)
-    if dispatcher.lost:
-        cause = next(iter(dispatcher.lost.values()))
-        raise RunsLost(
-            f"{len(dispatcher.lost)} runs were lost ({cause}). The same command tries again.", judged=True
-        )
 
 
 def train_missing(title: str, runs: Iterable[PlannedRun], writer: Writer, dispatcher: Dispatcher) -> None:

@@ -17,7 +17,7 @@ import psutil
 from ...analysis.store import Declaration, DeclaredFold, Snapshot, describe_groups
 from ...analysis.store import format as fmt
 from ...analysis.verdict import binding_measure
-from .change import Change, Dataset, Store, now
+from .change import Change, Dataset, Store, now, write_files
 from .saved_views import CHOSEN, saved_views
 
 _REFRESH_SECONDS = 5.0
@@ -26,8 +26,8 @@ _PENDING = "pending"
 _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 _NO_REPORT = (
     b"<!doctype html><meta charset=utf-8><body style='font:15px system-ui;background:#fff'><p>The study has "
-    b"not finished. This run's metrics <b>done</b> and <b>planned</b> say how far it is, and the report "
-    b"will stand here.<p><code>trueshift report STUDY</code> writes one of what is there so far."
+    b"not finished, and its report will stand here. In MLflow, the metrics <b>done</b> and <b>planned</b> "
+    b"say how far it is.<p><code>trueshift report STUDY</code> writes one of what is there so far."
 )
 
 
@@ -90,6 +90,12 @@ class Board:
                 self._nest(name, folds, keys, datasets[:1], snapshot)
         self._mark_winner(snapshot)
         self.refresh(at_once=True)
+
+    def withdraw_report(self) -> None:
+        """Replaces the one in the folder, which would show an earlier verdict until the work ends."""
+        folder = self.store.study.folder
+        if folder is not None and (folder / fmt.REPORT).exists():
+            write_files(folder, {fmt.REPORT: _NO_REPORT})
 
     def nesting(self, run_key: str) -> dict[str, str]:
         """The tag that puts this training under its ensemble, if it has one."""

@@ -46,6 +46,8 @@ class Writer:
         own = known and snapshot.document_runs(kind)[-1].tags.get(fmt.FOLDER) == folder
         if own and to_json(known[max(known)]) == to_json(document):
             return max(known)
+        if kind == fmt.DECLARATION:
+            self.board.withdraw_report()
         number = max(known, default=0) + 1
         tags = {fmt.KIND: kind, fmt.NUMBER: str(number), fmt.DESCRIPTION: description[: fmt.LONGEST_TAG]}
         tags |= {fmt.FOLDER: folder} if folder else {}

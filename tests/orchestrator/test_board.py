@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -135,7 +136,7 @@ def test_each_repeat_has_its_own_matrix(watched):
         assert study.source.artifact(run_id, "confusion.html") == expected
 
 
-def test_a_registered_version_follows_the_verdict_on_its_own_model(tmp_path, cli):
+def test_a_registered_version_follows_the_verdict_on_its_own_model(tmp_path, cli, monkeypatch):
     words = tiny(tmp_path, walks(devices=1, campaign="1"), "model=naive_bayes", "protocol.repeats=59")
     study = run_study(None, words)
     assert cli("export", study.folder, tmp_path / "model", "--register", "walks")[0] == 0
@@ -146,7 +147,7 @@ def test_a_registered_version_follows_the_verdict_on_its_own_model(tmp_path, cli
         version = client.get_model_version("walks", "1")
         assert json.loads(model.tags["mlflow.modelVersions"]) == [{"name": "walks", "version": 1}]
         assert model.name == "pass at export"
-        assert str(model.status) == {"pass": "READY", "fail": "FAILED"}[version.tags["verdict"]]
+        assert str(model.status) == ("FAILED" if version.tags["verdict"] == "fail" else "READY")
         assert (model.tags["verdict"], model.tags["verdict_at_export"]) == (version.tags["verdict"], "pass")
         assert version.tags["verdict_at_export"] == "pass"
         return version.tags["verdict"], version.description
@@ -154,6 +155,10 @@ def test_a_registered_version_follows_the_verdict_on_its_own_model(tmp_path, cli
     assert shown()[0] == "pass"
     later = walks(devices=1, seed=1, campaign="2")
     later.assign(label=later["label"].replace({"a": "b", "b": "a"})).to_csv(tmp_path / "2.csv", index=False)
+    with monkeypatch.context() as patch:
+        patch.setattr("trueshift.orchestrator.study.ageing.score_gaps", Mock(side_effect=KeyboardInterrupt))
+        assert cli("rescore", study.folder, tmp_path / "2.csv", "cluster=debug")[0] == 130
+    assert shown()[0] == study.verdict().status == "provisional"
     assert cli("rescore", study.folder, tmp_path / "2.csv", "cluster=debug")[0] == 0
     status, description = shown()
     assert status == "fail" and re.search("Verdict: fail.*At export the verdict was pass", description, re.S)
@@ -180,6 +185,7 @@ def test_a_new_attempt_takes_the_old_verdict_back(watched, tmp_path, monkeypatch
         run_study(None, tiny(tmp_path, None, *SEARCH, "model=gru"))
     (own,) = of_kind(tmp_path / "study", "study")
     assert own.data.tags["verdict"] == "pending" and math.isnan(own.data.metrics["cross_subject/median"])
+    assert "The study has not finished" in (tmp_path / "study/report.html").read_text()
 
 
 def test_the_folds_of_a_population_are_one_ensemble(tmp_path, drawing, monkeypatch):
