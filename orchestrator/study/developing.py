@@ -11,6 +11,7 @@ from ..console import say
 from ..planning import DevelopmentPlan, refuse_imported
 from .adapting import score_adapted
 from .driving import driving, stored_study, train_missing
+from .reporting import publish_report
 
 
 def develop(
@@ -49,4 +50,6 @@ def develop_planned(plan: DevelopmentPlan) -> Study:
         train_missing("development", sorted(runs, key=lambda run: run.record.repeat or 0), writer, dispatcher)
         for idea in ideas:
             score_adapted(idea, plan.supports(idea.candidate or ""), writer, dispatcher)
+        if writer.study.declaration is not None:  # or MLflow would go on showing its verdict as pending
+            publish_report(writer)
     return writer.study

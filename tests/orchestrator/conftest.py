@@ -4,7 +4,7 @@ import pytest
 
 from trueshift.orchestrator.study import publish_report
 
-_PUBLISHERS = ("study.phases", "study.ageing", "conformal")
+_PUBLISHERS = ("study.phases", "study.ageing", "study.developing", "conformal")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from recordings import tiny, walks
 
 from trueshift.analysis import Study
 from trueshift.analysis.store import confusion_page, mlflow_client
-from trueshift.orchestrator import console, run_study
+from trueshift.orchestrator import console, develop, run_study
 from trueshift.orchestrator.cluster import worker
 from trueshift.orchestrator.shipping import export
 from trueshift.orchestrator.study import report_run, reporting
@@ -186,6 +186,20 @@ def test_a_new_attempt_takes_the_old_verdict_back(watched, tmp_path, monkeypatch
     (own,) = of_kind(tmp_path / "study", "study")
     assert own.data.tags["verdict"] == "pending" and math.isnan(own.data.metrics["cross_subject/median"])
     assert "The study has not finished" in (tmp_path / "study/report.html").read_text()
+
+
+def test_an_idea_that_is_tried_after_the_verdict_leaves_it_shown(tmp_path, drawing):
+    over_people = (
+        "protocol.population=subject",
+        "protocol.develop_on=[s1,s2,s3]",
+        "protocol.rotate_repeats=1",
+    )
+    words = tiny(tmp_path, walks(subjects=7, devices=1, takes=1, length=40), *over_people)
+    study = run_study(None, [*words, "model=naive_bayes"])
+    with drawing():
+        develop(None, [*words, "model=knn"])
+    (own,) = of_kind(study.folder, "study")
+    assert own.data.tags["verdict"] == study.verdict().status
 
 
 def test_the_folds_of_a_population_are_one_ensemble(tmp_path, drawing, monkeypatch):
