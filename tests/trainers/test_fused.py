@@ -602,6 +602,7 @@ def test_a_network_that_changes_what_it_trains_after_the_check_trains_as_the_pla
     results, heard = train(task, members(1), "planar")
     assert_close(results["1"], train(task, members(1), "plain")[0]["1"])
     assert "go on in plain PyTorch" in heard.notes[0]
+    assert "a parameter" in heard.notes[0]
 
 
 @pytest.mark.parametrize(

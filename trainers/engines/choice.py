@@ -8,6 +8,7 @@ import torch
 
 from ..errors import lacks_memory, listed, require
 from ..models import Feed, training
+from ..secrets import without_secrets
 from ..task import Listener, Member, Task
 from .batched import BatchedEngine, TritonEngine
 from .compiled import CompiledEngine
@@ -145,7 +146,7 @@ def _examine(
         if device.type == "cuda":
             # After a kernel's fault this raises: the process is of no more use.
             torch.cuda.synchronize(device)
-        return str(root).partition("\n")[0] or type(root).__name__, 0.0
+        return without_secrets(str(root)).partition("\n")[0] or type(root).__name__, 0.0
 
 
 def steps_together(task: Task, wanted: str) -> bool:

@@ -17,6 +17,7 @@ from ..arrays import FloatArray, IntArray
 from ..configuration import Configuration, ModelSpec, TrainSpec, plain
 from ..models import Feed, Weights, build_network, numerics, tensor, training
 from ..randomness import epoch_seed
+from ..secrets import without_secrets
 from ..task import Epoch, Listener, Member, Task
 from .augmenting import Augmentation, augmentations
 from .plain import Fit, weights_hash
@@ -178,7 +179,11 @@ class EngineError(RuntimeError):
     """An engine failed. `interrupted` are the members that had places, each as of its last whole epoch."""
 
     def __init__(self, cause: Exception, interrupted: list[tuple[Member, float]]) -> None:
-        super().__init__(f"{type(cause).__name__}: {str(cause).partition(chr(10))[0]}")
+        root: BaseException = cause
+        while root.__cause__:  # the error of a user's code only wraps the one that says why
+            root = root.__cause__
+        first_line = without_secrets(str(root)).partition("\n")[0]
+        super().__init__(f"{type(root).__name__}: {first_line}")
         self.interrupted = interrupted  # with the seconds that each has used
 
 
