@@ -29,9 +29,9 @@ def driving(config: StudyConfig) -> Iterator[tuple[Writer, Dispatcher]]:
         raise
     except BaseException:
         if writer is not None:  # what was declared may have taken a pass back
-            tell_models(writer.study)
+            tell_models(config.study)
         raise
-    tell_models(writer.study)
+    tell_models(config.study)
     if dispatcher.lost:
         cause = next(iter(dispatcher.lost.values()))
         raise RunsLost(

@@ -71,17 +71,21 @@ def register_model(study: Study, name: str, run_id: str, folder: Path, tags: Map
         return version
 
 
-def tell_models(study: Study) -> None:
-    """Puts the study's verdict on the logged models and the registered versions that it is about.
+def tell_models(folder: Path) -> None:
+    """Puts the verdict of the study in this folder on the logged and registered models that it is about.
 
     Those of another candidate, other data or another support keep the last verdict on them.
     """
-    if study.declaration is None or study.declaration.candidate is None:
+    on_server = (folder / fmt.POINTER).exists()
+    if not (on_server or _has_exports(folder)):
         return
     try:
+        study = Study.open(folder)
+        if study.declaration is None or study.declaration.candidate is None:
+            return
         if isinstance(study.source, ServerSource):
             _tell(study.source.uri, study, study.declaration.candidate)
-        elif study.folder and _has_exports(study.folder):
+        else:
             with _writable(study) as uri:
                 _tell(uri, study, study.declaration.candidate)
     except (ConfigError, StoreError) as error:

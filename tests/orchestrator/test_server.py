@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 import stores
 from drivers import Process, Rig, free_port, needs, until
-from recordings import tiny
+from recordings import tiny, walks
 
 from trueshift.analysis import StoreError, Study
 from trueshift.analysis.store import mlflow_client
@@ -168,9 +168,11 @@ def test_a_study_is_watched_on_a_server_across_drivers(server, tmp_path):
     (data,) = client.get_run(views[0].run_id).inputs.dataset_inputs
     assert data.dataset.digest == declaration.data
     assert "mlflow.sharedViewState.trueshift" in client.get_experiment_by_name("watched").tags
+    with writing(tmp_path) as writer:
+        stores.declare(writer, declaration)
     (tmp_path / "model" / "data").mkdir(parents=True)
     (tmp_path / "model" / "data" / "weights").write_text("1")
-    assert len({log_model(Study.open(tmp_path), views[1], tmp_path / "model", {}) for _ in range(2)}) == 1
+    assert len({log_model(Study.open(tmp_path), views[1], tmp_path / "model") for _ in range(2)}) == 1
 
 
 def test_a_deleted_declaration_stands_and_a_deleted_training_does_not(server, tmp_path):
@@ -380,6 +382,27 @@ def test_a_model_is_registered_on_the_server_and_loads_from_there(server, tmp_pa
     shutil.rmtree(tmp_path / "model")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server.uri)
     assert mlflow.pyfunc.load_model("models:/walks/1").predict(exported.input_example).equals(expected)
+
+
+def test_a_later_verdict_reaches_the_models_on_the_server(server, tmp_path, cli, monkeypatch):
+    import mlflow
+
+    more = "model=naive_bayes", "protocol.repeats=1", f"tracking.uri={server.uri}", "tracking.experiment=aged"
+    study = run_study(overrides=tiny(tmp_path, walks(devices=1, campaign="1"), *more))
+    assert cli("export", study.folder, tmp_path / "model", "--register", "aged")[0] == 0
+    later = walks(devices=1, seed=1, campaign="2")
+    later.assign(label=later["label"].replace({"a": "b", "b": "a"})).to_csv(tmp_path / "2.csv", index=False)
+    _, printed, notes = cli("rescore", study.folder, tmp_path / "2.csv", "cluster=debug", "--json")
+    assert json.loads(printed)["status"] == "fail"
+    assert "earlier verdict" not in notes
+    client = mlflow_client(server.uri)
+    tags = client.get_model_version("aged", "1").tags
+    assert (tags["verdict"], tags["verdict_at_export"]) == ("fail", "provisional")
+    (model,) = client.search_logged_models([study.source.experiment_id])
+    assert str(model.status) == "FAILED"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.uri)
+    loaded = mlflow.pyfunc.load_model(f"models:/{model.model_id}")
+    assert len(loaded.predict(loaded.input_example))
 
 
 def test_a_server_gets_no_window_and_no_model_that_holds_them(server, tmp_path, cli):
