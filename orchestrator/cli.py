@@ -46,6 +46,8 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         _collect_rarely()
+        # Arrow's own allocator claims a gigabyte at once, which counts against a limit on memory.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     words = list(sys.argv[1:] if argv is None else argv)
     name = _top_parser().parse_args(words[:1]).command
     for stream in (sys.stdout, sys.stderr):

@@ -1,17 +1,18 @@
 """What a runner is given, what it says while it works, and what it hands back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .arrays import BoolArray, FloatArray, IntArray
+from .arrays import FloatArray, IntArray
 from .configuration import Configuration
-from .data.signals import Windows, covered
+from .data.signals import Cover, Windows
 from .errors import InputError
 from .recipe import WindowSet
 
@@ -86,8 +87,8 @@ class Task:
     @cached_property
     def normalisation(self) -> tuple[FloatArray, FloatArray]:
         """Each channel's centre and scale, from the samples of the training windows alone."""
-        rows = covered(self.train.starts, self.configuration.window.length, len(self.values))
-        return fit_normalisation(self.values, rows, self.configuration.train.normalisation)
+        rows = Cover.of(self.train.starts, self.configuration.window.length)
+        return fit_normalisation(self.values, self.configuration.train.normalisation, rows)
 
     @cached_property
     def target_scale(self) -> TargetScale | None:
@@ -231,21 +232,27 @@ class Listener:
         return None
 
 
-def fit_normalisation(values: FloatArray, rows: BoolArray, kind: str) -> tuple[FloatArray, FloatArray]:
-    """Fitted on `values[rows]`. A constant channel gets the scale 1."""
+def fit_normalisation(
+    values: FloatArray, kind: str, rows: Cover | None = None
+) -> tuple[FloatArray, FloatArray]:
+    """Fitted on these rows, or on all. A constant channel gets the scale 1."""
     channels = values.shape[1]
     if kind == "none":
         return np.zeros(channels, np.float32), np.ones(channels, np.float32)
-    chosen = np.flatnonzero(rows)
-    pieces = np.array_split(chosen, min(len(chosen), len(chosen) * channels // _CELLS + 1))
+    chosen = Cover.upto(len(values)) if rows is None else rows
+    count = min(len(chosen), len(chosen) * channels // _CELLS + 1)
+    size, longer = divmod(len(chosen), count)
+    edges = [number * size + min(number, longer) for number in range(count + 1)]
+
+    def pieces() -> Iterator[FloatArray]:
+        return (values.take(chosen[start:stop], axis=0) for start, stop in pairwise(edges))
+
     if kind == "minmax":
-        centre = np.min([values[piece].min(axis=0) for piece in pieces], axis=0)
-        scale = np.max([values[piece].max(axis=0) for piece in pieces], axis=0) - centre
+        centre = np.min([piece.min(axis=0) for piece in pieces()], axis=0)
+        scale = np.max([piece.max(axis=0) for piece in pieces()], axis=0) - centre
     else:
-        centre = np.sum([values[piece].sum(axis=0, dtype=np.float64) for piece in pieces], axis=0) / len(
-            chosen
-        )
-        squares = np.sum([np.square(values[piece] - centre).sum(axis=0) for piece in pieces], axis=0)
+        centre = np.sum([piece.sum(axis=0, dtype=np.float64) for piece in pieces()], axis=0) / len(chosen)
+        squares = np.sum([np.square(piece - centre).sum(axis=0) for piece in pieces()], axis=0)
         scale = np.sqrt(squares / len(chosen))
     constant = scale <= 1e-7 * np.abs(centre)
     return centre.astype(np.float32), np.where(constant, 1, scale).astype(np.float32)

@@ -4,25 +4,11 @@ from .cards import Card, first_card, first_gpus, tried_cards, usable_cards
 from .dispatch import Dispatcher, Work
 from .jobs import ScoringPart, StoredModels, Training, bundled, in_jobs
 from .messages import Adaptation, AdaptJob, Event, Executor, Scored
+from .reading import readers_for
 from .resources import local_resources
 
 __all__ = [
-    "AdaptJob",
-    "Adaptation",
-    "Card",
-    "Dispatcher",
-    "Event",
-    "Executor",
-    "Scored",
-    "ScoringPart",
-    "StoredModels",
-    "Training",
-    "Work",
-    "bundled",
-    "first_card",
-    "first_gpus",
-    "in_jobs",
-    "local_resources",
-    "tried_cards",
-    "usable_cards",
+    "AdaptJob", "Adaptation", "Card", "Dispatcher", "Event", "Executor", "Scored", "ScoringPart",
+    "StoredModels", "Training", "Work", "bundled", "first_card", "first_gpus", "in_jobs", "local_resources",
+    "readers_for", "tried_cards", "usable_cards",
 ]  # fmt: skip

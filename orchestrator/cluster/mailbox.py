@@ -22,7 +22,7 @@ class Mailbox:
         self.used: set[str] = set()  # workers that have done a job
         self.fresh: set[int] = set()  # jobs that none of those may take
         self.cancelled: set[str] = set()
-        self.decisions: defaultdict[tuple[int, str], asyncio.Queue[bool]] = defaultdict(asyncio.Queue)
+        self.decisions: defaultdict[tuple[int, str], asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
         self.posted = asyncio.Event()
 
     async def post(self, number: int, share: Any, job: Any, fresh: bool = False) -> None:
@@ -73,8 +73,8 @@ class Mailbox:
     async def cancel(self, keys: list[str]) -> None:
         self.cancelled.update(keys)
 
-    async def decide(self, number: int, key: str, go_on: bool) -> None:
-        self.decisions[number, key].put_nowait(go_on)
+    async def decide(self, number: int, key: str, answer: Any) -> None:
+        self.decisions[number, key].put_nowait(answer)
 
-    async def decision(self, number: int, key: str) -> bool:
+    async def decision(self, number: int, key: str) -> Any:
         return await self.decisions[number, key].get()

@@ -159,6 +159,14 @@ Event = (
 )
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """A piece of a file in the driver's cache, which the worker cannot see. The executor answers it."""
+
+    name: str
+    start: int
+
+
 Job = TrainJob | ScoreJob | AdaptJob
 
 

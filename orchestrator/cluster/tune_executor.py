@@ -20,7 +20,8 @@ from ..console import say
 from ..errors import ConfigError, RunsLost
 from ..process import environment
 from . import mailbox
-from .messages import Ended, Event, Job
+from .mapping import MappedArray, piece_of
+from .messages import Ended, Event, Job, Wanted
 from .resources import Machine, Resources, limited
 from .session import Session, machines, ray_session
 
@@ -56,6 +57,7 @@ class TuneExecutor:
         }
         self._open: dict[int, tuple[dict[str, float], bool, bool]] = {}  # each job's share, `gpu` and `alone`
         self._shared: LRUCache[int, tuple[FloatArray, Any]] = LRUCache(32)
+        self._mapped: dict[str, FloatArray] = {}  # by their file, of which a worker may want a copy
         self._submitted = self._false_starts = 0
         self._checked, self._stranded = time.monotonic(), None
         self.crash: BaseException | None = None
@@ -65,6 +67,9 @@ class TuneExecutor:
     def share(self, values: FloatArray) -> Any:
         import ray
 
+        if (mapped := MappedArray.of(values)) is not None:
+            self._mapped[mapped.place.name] = values
+            return mapped
         if id(values) not in self._shared:
             self._shared[id(values)] = (values, ray.put(values))
         return self._shared[id(values)][1]
@@ -94,6 +99,10 @@ class TuneExecutor:
             raise RunsLost(f"Ray Tune stopped: {self.crash!r}. Run the same command again.") from self.crash
         for number, pickled in events:
             event = pickle.loads(pickled)
+            if isinstance(event, Wanted):
+                piece = ray.put(piece_of(self._mapped[event.name], event.start))
+                self.mailbox.decide.remote(number, event.name, [piece])
+                continue
             self._false_starts = self._false_starts + 1 if number == mailbox.NO_JOB else 0
             if self._false_starts > 2 * self.resources.slots() + self.resources.spec.retries:
                 raise RunsLost(

@@ -9,6 +9,7 @@ import pickle
 import queue
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from ...trainers import InputError
-from .messages import Ended, Event, Note
+from .mapping import MappedArray
+from .messages import Ended, Event, Note, Wanted
 from .watchdog import Watchdog
 
 SETTINGS = {
@@ -51,9 +53,17 @@ class _Channel:
 
     def fetch(self, shared: Any) -> Any:
         with self.watchdog.talking():
+            if isinstance(shared, MappedArray):
+                return shared.opened(partial(self._piece, shared.place.name))
             return ray.get(shared)
 
-    def _post(self, event: Event, key: str | None = None) -> bool:
+    def _piece(self, name: str, start: int) -> Any:
+        self._post(Wanted(name, start))
+        parcel: Any = ray.get(self.mailbox.decision.remote(self.number, name))
+        piece: Any = ray.get(parcel[0])
+        return piece.copy()  # or it would stay in Ray's memory
+
+    def _post(self, event: Event | Wanted, key: str | None = None) -> bool:
         return bool(ray.get(self.mailbox.send.remote(self.number, pickle.dumps(event, protocol=5), key)))
 
 

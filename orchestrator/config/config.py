@@ -20,7 +20,7 @@ from .sections import ClusterSpec, ConformalSpec, ProtocolSpec, SearchSpec, Trac
 from .space import Dimension
 from .text import Quoted
 from .training import OwnCode, make_configuration, targets_in
-from .trust import StoredCode, remember_code
+from .trust import StoredCode, is_own_cache, remember_cache, remember_code
 
 _SHOWN_WHOLE = ("window.", "train.")  # a printed config has their defaults too
 
@@ -55,8 +55,16 @@ class StudyConfig:
         cluster = build(ClusterSpec, "cluster", values)
         if data.examples and cluster.trials_per_gpu is None:  # nothing is known of a command's needs
             cluster = replace(cluster, trials_per_gpu=1)
+        study = values.get("study") or Path.cwd() / "studies" / str(name)
+        if isinstance(data.cache, Path):
+            if data.cache.resolve().is_relative_to(study.resolve()):
+                raise ConfigError(
+                    f"data.cache is {data.cache}, within the study. It holds raw signals, and studies are "
+                    "passed on. Name a folder elsewhere."
+                )
+            remember_cache(data.cache)
         return cls(
-            study=values.get("study") or Path.cwd() / "studies" / str(name),
+            study=study,
             data=data,
             builtin=values.get("data.builtin"),
             simulation=build(MineSpec, "data.simulation", values),
@@ -80,6 +88,8 @@ class StudyConfig:
         known = {
             key: raw for key, raw in stored.items() if key.startswith(("data.", "protocol.")) and key in KEYS
         }
+        if not is_own_cache(known.get("data.cache", True)):
+            del known["data.cache"]
         values = {key: convert(key, KEYS[key], _literal(raw), Path.cwd()) for key, raw in known.items()}
         finder = StoredCode((Path.cwd(),)) if code is None else OwnCode((code,))
         return replace(cls.of({**values, **changes}, ()), code=finder)

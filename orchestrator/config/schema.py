@@ -103,10 +103,13 @@ def convert(key: str, kind: Any, raw: Any, folder: Path) -> Any:
     """`raw` is a tree of text, or of values from Python or Hydra. Paths are taken from `folder`."""
     if kind is Any:
         return _by_its_look(key, raw)
-    if is_null(raw) and required(kind) is not kind:
+    if is_null(raw) and NoneType in get_args(kind):
         return None
     if {str, Path} <= set(get_args(kind)) and names_a_table(str(raw)):
         kind = Path
+    if set(get_args(kind)) == {Path, bool}:
+        is_switch = is_null(raw) or str(raw).lower() in ("true", "false", "yes", "no", "on", "off")
+        kind = bool if is_switch else Path
     kind = required(kind)
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Mapping:

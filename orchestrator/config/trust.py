@@ -33,6 +33,16 @@ def remember_content(hashes: Iterable[str]) -> None:
         _remember(known, "")
 
 
+def remember_cache(folder: Path) -> None:
+    """Notes that the user's own config has named this folder in `data.cache`."""
+    _remember(_cache_key(str(folder)), "")
+
+
+def is_own_cache(stored: object) -> bool:
+    """Whether a stored `data.cache` is followed. A stranger's folder could hold harmful pickles."""
+    return isinstance(stored, bool) or bool(_places(_cache_key(str(stored))))
+
+
 def recordable(values: Mapping[str, Any]) -> dict[str, Any]:
     """Hyperparameters without their secrets. It notes that these very ones may be given them again."""
     stored = concealed(values)
@@ -138,6 +148,10 @@ def _is_library_class(target: str, folder: Path) -> bool:
 
 def _code_key(target: str, digest: str) -> str:
     return hashlib.sha256(f"{target} {digest}".encode()).hexdigest()
+
+
+def _cache_key(folder: str) -> str:
+    return content_hash(f"cache {folder}".encode(errors="surrogateescape"))
 
 
 def _section_key(section: Mapping[str, Any]) -> str:

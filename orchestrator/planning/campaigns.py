@@ -1,6 +1,5 @@
 """Declares later campaigns: the rows that each stage's models are scored on, and the rule for them."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold
 from ...analysis.store import format as fmt
 from ...trainers import BoolArray, listed
 from ...trainers.data import Concern, in_time_order
-from ...trainers.data.checks import Sketch, Stretches, respelt_labels, spelt_anew
+from ...trainers.data.checks import Sketch, Stretches, respelt_labels, sorted_content, spelt_anew
 from ...trainers.data.signals import BLOCK, Profile, Samples
 from ...trainers.data.splits import groups_in, unseen_recordings
 from ..config import ProtocolSpec
@@ -40,7 +39,7 @@ def declare_campaigns(
     declared = []
     names: dict[str, str] = {}  # by content
     for name, samples in later.items():
-        content = hashlib.sha256(np.sort(np.nan_to_num(samples.values), axis=0).tobytes()).hexdigest()[:16]
+        content = sorted_content(samples)
         twin = names.setdefault(content, name)
         if twin != name:
             raise ConfigError(

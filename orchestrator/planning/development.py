@@ -15,6 +15,7 @@ from ...trainers.data.checks import cue_concerns
 from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, group_fold, spread_sample
 from ...trainers.recipes import trainer_for
+from ..cluster import readers_for
 from ..config import MOST_RUNS, ProtocolSpec, StudyConfig, recordable
 from ..errors import ConfigError
 from ..search import Space
@@ -102,7 +103,7 @@ class DevelopmentPlan:
                 "searcher nor search.hours. Use search=grid, or search=random with search.budget."
             )
         require_suited_rule(config)
-        whole = Dataset.of(config, load_table(config, frame))
+        whole = Dataset.of(config, load_table(config, frame, readers=readers_for(config.cluster)))
         require_known_classes(config.protocol, whole.samples)
         people = development_people(
             config.protocol, whole.samples, study.snapshot() if study else Snapshot(None)

@@ -11,7 +11,7 @@ from ...trainers import Configuration, listed
 from ...trainers.data import naturally
 from ...trainers.data.splits import CAMPAIGN, Groups
 from ...trainers.recipes import trainer_for
-from ..cluster import local_resources
+from ..cluster import local_resources, readers_for
 from ..config import StudyConfig
 from ..tracking import existing_study
 from ..work import load_table, prepare_fold
@@ -78,7 +78,7 @@ class Overview:
 
 def overview(config: StudyConfig) -> Overview:
     """Reads the data and checks the plan. It writes nothing."""
-    table = load_table(config)
+    table = load_table(config, readers=readers_for(config.cluster, may_join=False))
     study = existing_study(config.study, config.tracking.uri, config.tracking.experiment)
     outline = Outline.of(config, table, study)
     plan = Plan.of(outline, study)
@@ -94,9 +94,7 @@ def overview(config: StudyConfig) -> Overview:
         examples = dataset.examples(first, samples)
         counts += Counter(examples.counts)
         sequences += len(examples.sequences)
-    groups = {
-        str(axis): naturally(column.unique()) for axis, column in table.groups.items() if axis != "recording"
-    }
+    groups = {str(axis): naturally(table.names(str(axis))) for axis in table.groups if axis != "recording"}
     groups |= {
         axis: dataset.samples.groups(axis) for axis in design.axes if axis in dataset.samples.recordings
     }

@@ -170,7 +170,7 @@ class Supports:
             examples = timeline.examples
             inside[examples] = recorded_within(examples, windows) | inside.get(examples, False)
         for examples, is_support in inside.items():
-            parted = examples.samples.parted(_SIDE, ("no", "yes"), is_support.astype(np.int32))
+            parted = examples.samples.parted(_SIDE, ("no", "yes"), is_support.view(np.int8))
             fold = replace(group_fold(parted, {_SIDE: ("no",)}, {}, 0), name="the support sets")
             refuse_excerpts(parted, [fold])
             for finding in as_findings(copy_concerns(parted, fold, examples.spec.length == 1)):

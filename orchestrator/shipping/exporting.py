@@ -56,6 +56,8 @@ from .requirements import own_wheel, requirements
 _CLOSE_CALLS = 0.01  # the share of answers that another machine's rounding may turn
 _REMEDY = "To export the model all the same, add --allow-failed."
 
+_PLACES = ("data.path", "data.manifest", "data.intervals", "data.cache", "data.cache_gb")
+
 
 def export(
     study: str | PathLike[str],
@@ -189,8 +191,10 @@ def _described(
     reading = {
         key: value
         for key, value in declaration.config.items()
-        if key.startswith("data.") and key not in ("data.path", "data.manifest", "data.intervals")
+        if key.startswith("data.") and key not in _PLACES
     }
+    if declaration.config.get("data.cache") is False:
+        reading["data.cache"] = False
     return Description(
         version=VERSION,
         study=study.name,

@@ -7,7 +7,7 @@ import pandas as pd
 from ...analysis import HELDOUT, Study
 from ...analysis.measures import RANKING
 from ...analysis.store import Declaration, RunRecord, Scoring
-from ..cluster import Dispatcher, Training, bundled
+from ..cluster import Dispatcher, Training, bundled, readers_for
 from ..config import ConfigSource, StudyConfig, compose
 from ..console import say
 from ..errors import ConfigError, RunsLost
@@ -37,7 +37,7 @@ def run_study(
 def run_configured(config: StudyConfig, frame: pd.DataFrame | None = None) -> Study:
     """`run_study`, for a config that is composed already."""
     say("Reading the recordings.")
-    table = load_table(config, frame)
+    table = load_table(config, frame, readers=readers_for(config.cluster))
     study = stored_study(config)
     say("Checking the splits and the models.")
     outline = Outline.of(config, table, study)

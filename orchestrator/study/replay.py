@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from ...analysis import CONTROL, DEVELOP, DEVELOPMENT, FINAL, HELDOUT, Study
 from ...analysis.conformal import CONFORMAL, conformal_declarations
 from ...analysis.store import RunRecord
 from ...analysis.store import format as fmt
-from ...trainers import Member
+from ...trainers import InputError, Member
 from ...trainers.data.signals import Samples
 from ...trainers.data.splits import (
     CAMPAIGN,
@@ -100,12 +101,16 @@ def stored_dataset(
 ) -> tuple[StudyConfig, Dataset]:
     """The config and the recordings of a declaration. `users` is the axis of a conformal one."""
     config = as_trained(stored, data, code)
-    table = load_table(
-        config, data if isinstance(data, pd.DataFrame) else None, axes=[users] if users else ()
+    load = partial(
+        load_table, frame=data if isinstance(data, pd.DataFrame) else None, axes=[users] if users else ()
     )
+    try:  # with the study's own trust, under which the cache knows these recordings
+        table = load(replace(config, data=replace(config.data, trust=stored.get("data.trust") or ())))
+    except InputError:
+        table = load(config)
     protocol = config.protocol
     if (later := protocol.holdout.get(CAMPAIGN)) and CAMPAIGN in table.groups:  # they need not be at hand
-        there = tuple(name for name in later if name in set(table.groups[CAMPAIGN]))
+        there = tuple(name for name in later if name in table.names(CAMPAIGN))
         config = replace(config, protocol=replace(protocol, holdout={**protocol.holdout, CAMPAIGN: there}))
     dataset = Dataset.of(config, table, by_campaign=users != CAMPAIGN)
     return config, dataset if users else replace(

@@ -8,7 +8,6 @@ tables have kept their columns through MLflow's migrations, and a test compares 
 import gzip
 import json
 import math
-import os
 import sqlite3
 import tempfile
 import uuid
@@ -23,6 +22,7 @@ from urllib.parse import quote
 from ...analysis import StoreError, Study
 from ...analysis.store import artifact_folder, mlflow_client, private_mlflow, quieten_mlflow
 from ...analysis.store import format as fmt
+from ...trainers.data import cache_home
 from ..console import say
 from .change import Change, now, write_files
 
@@ -201,8 +201,7 @@ def create(folder: Path, name: str) -> None:
 @cache
 def _empty_store() -> bytes:
     """MLflow's import and migrations take seconds, so their result is kept in the user's cache folder."""
-    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "trueshift")
-    kept = cache_home / f"empty-store-{fmt.VERSION}-mlflow-{version('mlflow-skinny')}.gz"
+    kept = cache_home() / f"empty-store-{fmt.VERSION}-mlflow-{version('mlflow-skinny')}.gz"
     with suppress(OSError, EOFError, zlib.error):  # gzip's checksum tells a damaged file
         if empty := gzip.decompress(kept.read_bytes()):
             return empty
@@ -211,7 +210,7 @@ def _empty_store() -> bytes:
         client.create_experiment(_UNNAMED, Path(scratch).as_uri(), EXPERIMENT_TAGS)
         empty = (Path(scratch) / fmt.DATABASE).read_bytes()
     with suppress(OSError):
-        write_files(cache_home, {kept.name: gzip.compress(empty, 1)}, private=True)
+        write_files(kept.parent, {kept.name: gzip.compress(empty, 1)}, private=True)
     return empty
 
 

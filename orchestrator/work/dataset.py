@@ -28,7 +28,7 @@ from ...trainers.data.checks import (
     refuse_trained,
 )
 from ...trainers.data.examples import simulate_mine, watch_frame
-from ...trainers.data.reading import Arrays, read_index, read_table, refuse_clocks
+from ...trainers.data.reading import Arrays, Readers, read_index, read_table, refuse_clocks
 from ...trainers.data.signals import (
     BLOCK,
     CutExamples,
@@ -52,6 +52,13 @@ from ...trainers.recipes import check_features, trainer_for, tried
 from ..config import ProtocolSpec, StudyConfig, remember_content
 from ..errors import ConfigError
 from .identity import config_hash
+from .progress import ShownReaders
+
+_MOST_WINDOWS = 2**25  # in the partitions that are kept
+
+
+def _weight(partition: Partition) -> int:
+    return min(max(partition.size, _MOST_WINDOWS // 256), _MOST_WINDOWS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +76,9 @@ class Dataset:
     # They are large, and a search comes back to them.
     _sequences: LRUCache[Any, Sequences] = field(default_factory=lambda: LRUCache(8), init=False)
     _examples: LRUCache[Any, Examples] = field(default_factory=lambda: LRUCache(8), init=False)
-    _partitions: LRUCache[Any, Partition] = field(default_factory=lambda: LRUCache(256), init=False)
+    _partitions: LRUCache[Any, Partition] = field(
+        default_factory=lambda: LRUCache(_MOST_WINDOWS, _weight), init=False
+    )
     _opened: dict[str, tuple[CarriedFile, ...]] = field(default_factory=dict, init=False)  # by what was tried
     _makes: dict[str, str | None] = field(default_factory=dict, init=False)
     _files: dict[str, CarriedFile] = field(default_factory=dict, init=False)  # by path
@@ -202,7 +211,11 @@ def partition_key(configuration: Configuration) -> str:
 
 
 def load_table(
-    config: StudyConfig, frame: pd.DataFrame | None = None, labelled: bool = True, axes: Sequence[str] = ()
+    config: StudyConfig,
+    frame: pd.DataFrame | None = None,
+    labelled: bool = True,
+    axes: Sequence[str] = (),
+    readers: Readers | None = None,
 ) -> Table:
     """Reads the recordings that the config names. `frame` stands in for `data.path`; `axes` are further
     groups."""
@@ -231,7 +244,12 @@ def load_table(
             "data.channels is not set. List the sensor columns, or let `trueshift init DATA` guess."
         )
     return read_table(
-        config.data, axes, frame, labelled=labelled, loader=config.loader if frame is None else None
+        config.data,
+        axes,
+        frame,
+        labelled=labelled,
+        loader=config.loader if frame is None else None,
+        readers=readers or ShownReaders(),
     )
 
 

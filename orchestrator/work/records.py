@@ -10,7 +10,7 @@ from ...analysis.segments import Decoder, checked_records, decode, records_from_
 from ...analysis.store import Scoring, record_arrays
 from ...trainers import BoolArray, Configuration, FloatArray, Predictions, SequenceRules
 from ...trainers.data import require_one_clock
-from ...trainers.data.signals import Examples, Windows, cut_sequences, samples_of, spanned, stretches
+from ...trainers.data.signals import Examples, Windows, cut_sequences, spanned, stretches
 from ...trainers.data.splits import ScoredSet
 from ..errors import ConfigError
 
@@ -59,9 +59,11 @@ class Track:
             samples = samples.only(data.recordings)
             sequences = cut_sequences(samples, SequenceRules(max_gap=configuration.rules.max_gap))
             row = np.arange(row[-1] + 1)
-            reached = samples_of(sequences, np.ones(len(row), dtype=bool))
+            reached = np.ones(len(sequences.values), dtype=bool)
         else:
-            reached = spanned(sequences, data.windows.starts, configuration.window)
+            reached = spanned(sequences, data.windows.starts, configuration.window).mask(
+                len(sequences.values)
+            )
             windows["sequence"] = stretches(sequences, reached)[data.windows.starts]
 
         recording = row[np.repeat(sequences.recording, np.diff(sequences.bounds))][reached]

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...analysis.store import SampledData, Signals
 from ...trainers import Configuration, FeatureSpec, FloatArray
+from ...trainers.data import converted, run_starts
 from ...trainers.data.signals import (
     Samples,
     Sequences,
@@ -27,21 +28,17 @@ def raw_sequences(samples: Samples, configuration: Configuration) -> Sequences:
 
 def sample_signals(samples: Samples, configuration: Configuration, later: bool = False) -> Signals:
     """Labelled windows from all over the data; always the same ones."""
-    # With its own number for a label, each sample tells which recorded one it comes from.
-    cut, length = (
-        raw_sequences(replace(samples, labels=np.arange(len(samples))), configuration),
-        configuration.window.length,
-    )
-    every = examples_of(
-        samples, replace(cut, labels=samples.labels[cut.labels]), configuration.window
-    ).labelled
+    cut = raw_sequences(samples, configuration)
+    length = configuration.window.length
+    every = examples_of(samples, cut, configuration.window).labelled
     size = int(np.clip(_VALUES // (length * len(cut.channels)), _FEWEST, _MOST)) // (4 if later else 1)
     some = every[np.sort(np.random.default_rng(0).permutation(len(every))[:size])]
 
     changes, others = [np.zeros((3, 0), dtype=np.int64)], {}
     for name, column in samples.others.items():
-        codes = column.codes[samples.rows[cut.labels]]
-        since = np.flatnonzero(np.diff(codes.astype(np.int32), prepend=-2))
+        assert cut.recorded is not None
+        codes = converted(cut.recorded, lambda some, codes=column.codes: codes[samples.rows[some]])
+        since = run_starts(codes)
         if len(since) <= max(
             len(every), 2 * len(cut)
         ):  # or it changes within the windows, as a measurement does

@@ -1,9 +1,12 @@
 """What counts as a gap, and what as a date, on a recording's clock."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ..arrays import FloatArray, IntArray, rows_by_key
 from ..errors import InputError
+from .pieces import Tally
 
 DATED = 1e8  # seconds; smaller times count from a recording's start, or from midnight
 SHORTEST_GAP = 0.25  # seconds; phones deliver in bursts, and a tighter rule would shred their recordings
@@ -19,6 +22,12 @@ def usual_gap(steps: FloatArray) -> float:
     return max(SHORTEST_GAP, GAP_IN_SPACINGS * spacing)
 
 
+def shared_gap(clocks: Iterable[FloatArray]) -> float:
+    """The `usual_gap` of these recordings' clocks together."""
+    steps = Tally(own[own > 0] for own in map(clock_steps, clocks))
+    return usual_gap(steps.at([(len(steps) - 1) // 2, len(steps) // 2]) if len(steps) else np.zeros(0))
+
+
 def outside_gaps(steps: FloatArray) -> FloatArray:
     return steps[steps <= usual_gap(steps)]
 
@@ -28,6 +37,8 @@ def between_resets(times: FloatArray, max_gap: float) -> list[IntArray]:
 
     Rows that are out of order jump forward about as often as back. Short trials jump only back.
     """
+    if _runs_on(times):
+        return [np.arange(len(times))]
     rows = _oldest_first(times)
     steps = np.diff(times[rows])
     resets = np.flatnonzero(steps < -max_gap) + 1
@@ -41,6 +52,8 @@ def as_recorded(times: FloatArray) -> IntArray:
 
     Merely sorting them would interleave trials whose clocks each start at 0.
     """
+    if _runs_on(times):
+        return np.arange(len(times))
     return np.concatenate([*_stretches(times), np.flatnonzero(np.isnan(times))])
 
 
@@ -63,6 +76,11 @@ def clock_steps(times: FloatArray) -> FloatArray:
     """From each of a recording's samples to the next, resets of the clock aside."""
     steps = np.diff(times[as_recorded(times)])
     return steps[steps >= 0]
+
+
+def _runs_on(times: FloatArray) -> bool:
+    """Whether no time is missing or goes back, which is usual and quick to see."""
+    return len(times) > 1 and bool((times[1:] >= times[:-1]).all())
 
 
 def _stretches(times: FloatArray) -> list[IntArray]:

@@ -70,10 +70,13 @@ class DataSpec:
     copies: Literal["refuse", "drop"] = "refuse"
     trust: tuple[str, ...] = ()  # channels that are signals, however much they look like a clock or a fault
 
+    cache: Path | bool = True  # where large recordings are kept once prepared; True is the user's own folder
+    cache_gb: float = 50.0
+
     def __post_init__(self) -> None:
         """A path may be given as text, and one name stands for a list of it."""
-        for key in ("path", "manifest", "examples", "intervals"):
-            if (value := getattr(self, key)) is not None and not isinstance(value, Path):
+        for key in ("path", "manifest", "examples", "intervals", "cache"):
+            if not isinstance(value := getattr(self, key), Path | bool | None):
                 object.__setattr__(self, key, Path(value).expanduser())
         if isinstance(self.events, str) and names_a_table(self.events):
             object.__setattr__(self, "events", Path(self.events).expanduser())

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..arrays import BoolArray, FloatArray, IntArray, rows_by_key
+from ..arrays import BoolArray, FloatArray, IntArray
 from ..errors import InputError
+from .pieces import Listed, Ranges, pieces, rows_by_group, used_codes
+from .remembering import Traced
 from .spec import CHANNELS, PATH
 
 ROLES = ("recording", "device", "subject", "campaign", "site")
@@ -40,11 +42,15 @@ class Events:
         columns = {name: column for name, column in vars(self).items() if np.ndim(column)}
         return replace(self, **{name: column[chosen] for name, column in columns.items()})
 
-    def among(self, rows: IntArray) -> Self:
+    def among(self, rows: IntArray | Ranges) -> Self:
         """Those that fall at one of these rows, each with its row's place among them, and in that order."""
-        place_of = np.full(max(rows.max(initial=0), self.rows.max(initial=0)) + 1, -1)
-        place_of[rows] = np.arange(len(rows))
-        places = place_of[self.rows]
+        marked, mark = np.unique(self.rows, return_inverse=True)
+        index = pd.Index(marked)
+        place_of = np.full(len(marked), -1)
+        for piece in pieces(len(rows)):
+            found = index.get_indexer(pd.Index(rows[piece]))
+            place_of[found[found >= 0]] = piece.start + np.flatnonzero(found >= 0)
+        places = place_of[mark]
         order = np.lexsort((self.time, places))
         order = order[places[order] >= 0]
         return replace(self[order], rows=places[order])
@@ -58,8 +64,8 @@ class Cuts(Events):
     length: int
 
 
-@dataclass(frozen=True)
-class Table:
+@dataclass(frozen=True, eq=False)
+class Table(Traced):
     """N rows in the order of their files. Nothing is sorted or dropped yet."""
 
     source: str  # names the data in messages, such as "walks.parquet"
@@ -77,9 +83,19 @@ class Table:
     cuts: Cuts | None = None
     targets: FloatArray | None = None  # [N] float64, with `data.columns.target`; NaN where missing
 
-    def recordings(self) -> list[IntArray]:
+    def recordings(self) -> Listed:
         """The rows of each recording: of all that agree on every group."""
-        return rows_by_key(self.groups.groupby(list(self.groups.columns), observed=True).ngroup().to_numpy())
+        return Listed(rows_by_group(*(self.group(str(axis)).codes for axis in self.groups)))
+
+    def names(self, axis: str) -> list[str]:
+        """The groups that occur on this axis."""
+        column = self.group(axis)
+        return column.categories[used_codes(column.codes)].tolist()
+
+    def group(self, axis: str) -> pd.Categorical:
+        """[N]: a column of `groups`, not copied."""
+        column = self.groups[axis].array
+        return column if isinstance(column, pd.Categorical) else pd.Categorical(column)
 
 
 class OverLimit(InputError):

@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 from torch.nn.functional import interpolate
 
 from ..configuration import PARTS, Part
-from ..data.signals import covered
+from ..data.signals import Cover
 from ..errors import InputError, listed
 from ..task import Task, fit_normalisation
 
@@ -50,8 +50,8 @@ class Jitter(Augmentation):
 
     def __init__(self, task: Task, device: torch.device, sigma: float) -> None:
         super().__init__(task, device)
-        rows = covered(task.train.starts, self.length, len(task.values))
-        deviation = fit_normalisation(task.values, rows, "standard")[1]
+        rows = Cover.of(task.train.starts, self.length)
+        deviation = fit_normalisation(task.values, "standard", rows)[1]
         self.spread = sigma * torch.tensor(deviation, device=device)
 
     def draw(self, size: int, generator: Generator | None) -> Tensor:

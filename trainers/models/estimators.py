@@ -124,7 +124,7 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
     """The configuration's estimator, fitted on the training windows."""
     inputs, labels = training_rows(task).values()
     rows = inputs.reshape(-1, inputs.shape[-1])
-    centre, scale = fit_normalisation(rows, np.ones(len(rows), bool), task.configuration.train.normalisation)
+    centre, scale = fit_normalisation(rows, task.configuration.train.normalisation)
     estimator = _fitted(task, seed, (inputs - centre) / scale, labels)
     return FittedEstimator(task.configuration, task.classes, estimator, centre, scale, task.target_scale)
 

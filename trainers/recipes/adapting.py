@@ -113,7 +113,7 @@ def needs_memory(configuration: Configuration) -> bool:
 def _lesson(configuration: Configuration, classes: int, support: Support) -> tuple[Task, Adjustment]:
     adjustment = Adjustment()
     if configuration.train.normalisation == "subject":
-        centre, scale = fit_normalisation(support.values, np.ones(len(support.values), bool), "standard")
+        centre, scale = fit_normalisation(support.values, "standard")
         adjustment = Adjustment(tuple(centre.tolist()), tuple(scale.tolist()))
     values = adjustment.normalised(support.values)
     windows = support.windows

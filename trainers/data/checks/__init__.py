@@ -9,6 +9,7 @@ from .copies import (
     later_copies,
     refuse_excerpts,
     refuse_trained,
+    sorted_content,
 )
 from .cues import cue_concerns, example_measures, give_aways, is_bookkeeping
 from .people import spelt_anew, unused_people
@@ -18,6 +19,6 @@ from .targets import closeness_to_target
 __all__ = [
     "Sketch", "Stretches", "closeness_to_target", "content_hashes", "copy_concerns", "cue_concerns",
     "device_rates", "example_measures", "fold_concerns", "give_aways", "is_bookkeeping", "later_copies",
-    "refuse_excerpts", "refuse_trained", "repeated_share", "respelt_labels", "spelt_anew", "table_concerns",
-    "unused_people",
+    "refuse_excerpts", "refuse_trained", "repeated_share", "respelt_labels", "sorted_content", "spelt_anew",
+    "table_concerns", "unused_people",
 ]  # fmt: skip

@@ -10,6 +10,8 @@ from ...arrays import FloatArray, IntArray
 from ...errors import listed
 from ..clocks import clock_steps, outside_gaps
 from ..names import alike
+from ..pieces import Ranges
+from ..remembering import remembered
 from ..signals import RATE_RATIO, sensors_of
 from ..table import Concern, Table
 
@@ -17,6 +19,7 @@ _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
 _ROWS_A_DEVICE = 300_000
 
 
+@remembered()
 def table_concerns(table: Table) -> list[Concern]:
     """Odd units, rates and spellings."""
     return [*_scales(table), *_rates(table), *_spellings(table)]
@@ -71,14 +74,14 @@ def _steps(table: Table) -> dict[str, FloatArray]:
     """
     if table.time is None:
         return {}
-    recordings: dict[str, list[IntArray]] = defaultdict(list)
-    for rows in table.recordings():
-        device = str(table.groups["device"].iloc[rows[0]]) if "device" in table.groups else ""
+    recordings: dict[str, list[Ranges]] = defaultdict(list)
+    for rows in table.recordings().groups:
+        device = str(table.groups["device"].iloc[rows.starts[0]]) if "device" in table.groups else ""
         recordings[device].append(rows)
     result = {}
     for device in sorted(recordings):
         stride = sum(map(len, recordings[device])) // _ROWS_A_DEVICE + 1
-        steps = np.concatenate([clock_steps(table.time[rows]) for rows in recordings[device][::stride]])
+        steps = np.concatenate([clock_steps(table.time[rows[:]]) for rows in recordings[device][::stride]])
         if (steps > 0).any():
             result[device] = outside_gaps(steps)
     return result

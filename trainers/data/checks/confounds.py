@@ -11,6 +11,7 @@ import pandas as pd
 from ...arrays import BoolArray, IntArray
 from ...errors import listed
 from ..names import folded, names_people
+from ..remembering import remembered
 from ..signals import BLOCK, Samples
 from ..splits import Fold
 from ..table import Concern
@@ -64,6 +65,7 @@ def confounded_columns(samples: Samples, fold: Fold) -> Iterator[Concern]:
 
 
 @once
+@remembered()
 def _confounds(samples: Samples) -> list[_Confound]:
     rows = np.union1d(np.arange(0, len(samples), len(samples) // _ROWS + 1), samples.bounds[:-1])
     rows = rows[samples.labels[rows] >= 0]

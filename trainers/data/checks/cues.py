@@ -12,6 +12,7 @@ import pandas as pd
 
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import listed
+from ..remembering import remembered
 from ..signals import Samples
 from ..table import Concern
 from .layout import MOST_PEOPLE, SHORTEST_RUN, batches, in_order, label_runs, once, owners_of, people_of
@@ -46,8 +47,13 @@ def is_bookkeeping(name: str) -> bool:
     return bool(_NOT_A_SENSOR.fullmatch(name))
 
 
-def cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
+@remembered("Looking for channels that give the label away")
+def cue_concerns(samples: Samples, timed: bool) -> list[Concern]:
     """Channels that give the label away; and, where windows are `timed`, rates that do."""
+    return list(_cue_concerns(samples, timed))
+
+
+def _cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
     close = list(copies_of_target(samples))
     yield from close
     copies = {concern.case for concern in close if concern.code == "label_in_channel"}

@@ -9,7 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import BoolArray, FloatArray, IntArray
+from ..cache import cache_of
 from ..clocks import GAP_IN_SPACINGS, SHORTEST_GAP, as_recorded
+from ..pieces import blank, pieces, run_starts, taken
+from ..remembering import remembered
 from ..signals import Samples
 from ..splits import Fold
 
@@ -61,16 +64,21 @@ def once(work: Callable[[Samples], T]) -> Callable[[Samples], T]:
 
 
 @once
+@remembered()
 def in_order(samples: Samples) -> IntArray | slice:
     """An index that puts each recording's samples in the order in which they were taken."""
     if samples.time is None:
         return slice(None)
-    back = np.flatnonzero(np.diff(samples.time) < 0) + 1
-    back = back[~np.isin(back, samples.bounds)]
-    if not len(back):
+    disordered: set[int] = set()
+    for piece in pieces(len(samples)):
+        back = np.flatnonzero(np.diff(samples.time[piece.start : piece.stop + 1]) < 0) + piece.start + 1
+        disordered.update(recording_of(samples.bounds, back[~np.isin(back, samples.bounds)]).tolist())
+    if not disordered:
         return slice(None)
-    order = np.arange(len(samples))
-    for recording in np.unique(recording_of(samples.bounds, back)):
+    order = blank(len(samples), np.int64, cache_of(samples.values))
+    for piece in pieces(len(samples)):
+        order[piece] = np.arange(piece.start, piece.stop)
+    for recording in disordered:
         span = slice(*samples.bounds[recording : recording + 2])
         order[span] = span.start + as_recorded(samples.time[span])
     return order
@@ -91,37 +99,45 @@ def recording_of(bounds: IntArray, places: IntArray) -> IntArray:
     return np.searchsorted(bounds, places, side="right") - 1
 
 
-@once
-def time_steps(samples: Samples) -> FloatArray:
-    """Seconds to each sample in that order from the one before; NaN across a gap, for a row that only
-    repeats the one before, and without a clock."""
+def step_sums(samples: Samples, starts: IntArray) -> tuple[IntArray, FloatArray]:
+    """How many `_time_steps` there are from each start to the next, and their seconds. The starts include
+    those of the recordings."""
+    counts, seconds = [], []
+    for batch in batches(samples):
+        steps = _time_steps(samples, batch)
+        offset = samples.bounds[batch.first]
+        own = starts[slice(*np.searchsorted(starts, [offset, offset + len(steps)]))] - offset
+        is_known = ~np.isnan(steps)
+        counts.append(np.add.reduceat(is_known, own, dtype=np.int64))
+        seconds.append(np.add.reduceat(np.where(is_known, steps, 0), own, dtype=np.float64))
+    return np.concatenate(counts), np.concatenate(seconds)
+
+
+def _time_steps(samples: Samples, batch: Batch) -> FloatArray:
+    """Seconds to each sample of the batch from the one before; NaN across a gap, for a row that only
+    repeats the one before, as where cuts of a recording overlap, and without a clock."""
     if samples.time is None:
-        return np.full(len(samples), np.nan, dtype=np.float32)
-    steps = np.diff(samples.time[in_order(samples)], prepend=np.nan).astype(np.float32)
-    steps[samples.bounds[:-1]] = np.nan
-    steps[_repeats(samples, np.flatnonzero(steps == 0))] = np.nan
+        return np.full(batch.bounds[-1], np.nan, dtype=np.float32)
+    steps = np.diff(samples.time[batch.rows], prepend=np.nan).astype(np.float32)
+    steps[batch.bounds[:-1]] = np.nan
+    still = np.flatnonzero(steps == 0)
+    values = samples.values[batch.rows, :3]
+    steps[still[(values[still] == values[still - 1]).all(axis=1)]] = np.nan
     # Each recording's usual step, from a few of them: a median of all would take too long.
-    sizes = np.diff(samples.bounds)
-    some = steps[samples.bounds[:-1, None] + (sizes[:, None] * _SCATTERED).astype(np.int64)]
+    sizes = np.diff(batch.bounds)
+    some = steps[batch.bounds[:-1, None] + (sizes[:, None] * _SCATTERED).astype(np.int64)]
     usual = np.ma.median(np.ma.masked_where(~(some > 0), some), axis=1).filled(0)
     gaps = np.maximum(SHORTEST_GAP, GAP_IN_SPACINGS * usual).astype(np.float32)
     steps[(steps < 0) | (steps > np.repeat(gaps, sizes))] = np.nan
     return steps
 
 
-def _repeats(samples: Samples, places: IntArray) -> IntArray:
-    """Those of the places whose values equal the ones before, as where cuts of a recording overlap."""
-    order = in_order(samples)
-    rows, before = (places, places - 1) if isinstance(order, slice) else (order[places], order[places - 1])
-    return places[(samples.values[rows, :3] == samples.values[before, :3]).all(axis=1)]
-
-
 @once
+@remembered()
 def spacings(samples: Samples) -> FloatArray:
     """[recordings]: the mean step in time, outside gaps; 0 where there is none."""
-    steps, starts = time_steps(samples), samples.bounds[:-1]
-    known = np.add.reduceat(~np.isnan(steps), starts, dtype=np.int64)
-    return np.add.reduceat(np.nan_to_num(steps), starts, dtype=np.float64) / np.maximum(1, known)
+    counts, seconds = step_sums(samples, samples.bounds[:-1])
+    return seconds / np.maximum(1, counts)
 
 
 @once
@@ -146,10 +162,9 @@ def owners_of(samples: Samples, recording: IntArray, label: IntArray) -> IntArra
 @once
 def label_runs(samples: Samples) -> Runs:
     """All the runs, also those without a label."""
-    labels = samples.labels[in_order(samples)]
-    begins = np.diff(labels, prepend=-2) != 0
-    begins[samples.bounds[:-1]] = True
-    start = np.flatnonzero(begins)
+    order = in_order(samples)
+    labels = samples.labels if isinstance(order, slice) else taken(samples.labels, order)
+    start = np.union1d(run_starts(labels), samples.bounds[:-1])
     return Runs(start, np.diff(start, append=len(labels)), labels[start], recording_of(samples.bounds, start))
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from ...arrays import BoolArray, IntArray
 from ...errors import listed
 from ..names import alike, folded, names_people, naturally
+from ..pieces import run_starts, taken
 from ..signals import BLOCK, Samples
 from ..splits import Fold, Groups, groups_in
 from ..table import Concern, Table
@@ -19,7 +20,7 @@ def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold
     axes = {axis for split in splits for axis in split[0].held_out}
     groups = [axis for axis in samples.recordings.columns if names_people(axis) and axis not in axes]
     columns = {name: values for name, values in table.others.items() if names_people(name)}
-    columns |= {axis: pd.Categorical(table.groups[axis]) for axis in groups}
+    columns |= {axis: table.group(axis) for axis in groups}
     for name, column in columns.items():
         recording, person = _who_is_where(samples, column)
         people = len(np.unique(person))
@@ -38,8 +39,8 @@ def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold
 def _who_is_where(samples: Samples, column: pd.Categorical) -> tuple[IntArray, IntArray]:
     """Each recording and person that meet. Two spellings of a name are one person."""
     spelt, names = pd.factorize(np.array([folded(name, zeros=True) for name in column.categories]))
-    codes = column.codes[samples.rows]
-    rows = np.union1d(np.flatnonzero(codes[1:] != codes[:-1]) + 1, samples.bounds[:-1])
+    codes = taken(column.codes, samples.rows)
+    rows = np.union1d(run_starts(codes), samples.bounds[:-1])
     rows = rows[codes[rows] >= 0]
     pairs = np.unique(recording_of(samples.bounds, rows) * len(names) + spelt[codes[rows]])
     return np.divmod(pairs, len(names))

@@ -9,7 +9,7 @@ from ...arrays import FloatArray, IntArray, rows_by_key
 from ...errors import listed
 from ..signals import Samples
 from ..table import Concern
-from .layout import MOST_PEOPLE, SHORTEST_RUN, label_runs, time_steps
+from .layout import MOST_PEOPLE, SHORTEST_RUN, label_runs, step_sums
 
 _OTHER_RATE = 1.1
 
@@ -17,9 +17,7 @@ _OTHER_RATE = 1.1
 def rate_by_class(samples: Samples) -> Iterator[Concern]:
     """In all the data, or else for each device or person. Devices may differ, if each has one rate."""
     runs = label_runs(samples)
-    steps = time_steps(samples)
-    counts = np.add.reduceat(~np.isnan(steps), runs.start, dtype=np.int64)
-    seconds = np.add.reduceat(np.nan_to_num(steps), runs.start, dtype=np.float64)
+    counts, seconds = step_sums(samples, runs.start)
     usable = (runs.label >= 0) & (counts >= SHORTEST_RUN) & (seconds > 0)
     rates = counts[usable] / seconds[usable]
     labels = runs.label[usable]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...errors import listed
+from ..remembering import remembered
 from ..signals import BLOCK, Samples
 from ..splits import Fold, groups_in
 from ..table import Concern
@@ -85,11 +86,13 @@ def _nested(samples: Samples, own: str) -> Iterator[Concern]:
 
 
 @once
+@remembered()
 def _timeless(samples: Samples) -> bool:
     return samples.time is None or len(np.unique(samples.time)) < len(samples.groups(BLOCK))
 
 
 @once
+@remembered()
 def _shuffled(samples: Samples) -> bool:
     """Whether the label changes from row to row at least half as often as it would by chance."""
     labelled = samples.labels >= 0

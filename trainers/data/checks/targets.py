@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import FloatArray, IntArray
+from ..pieces import Ranges, Tally, converted, pieces
+from ..remembering import remembered
 from ..signals import Samples
 from ..table import Concern
 from .layout import once
@@ -26,8 +28,8 @@ def closeness_to_target(samples: Samples) -> dict[str, float]:
     """The channels that follow the target closely, each with the size of its correlation."""
     if samples.targets is None:
         return {}
-    rows = np.flatnonzero(samples.labels >= 0)
-    rows = rows[:: len(rows) // _MOST_ROWS + 1]
+    labelled = Ranges.where(samples.labels >= 0)
+    rows = labelled[:: len(labelled) // _MOST_ROWS + 1]
     channels = pd.DataFrame(samples.values[rows], columns=pd.Index(samples.channels))
     targets = pd.Series(samples.targets[rows])
     if targets.nunique() < 3:
@@ -53,11 +55,15 @@ def copies_of_target(samples: Samples) -> Iterator[Concern]:
 
 
 @once
+@remembered()
 def _in_quarters(samples: Samples) -> Samples:
     assert samples.targets is not None
-    known = samples.given_targets[np.isfinite(samples.given_targets)]
-    edges = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower")) if len(known) else known
-    edges = edges[edges < known.max(initial=-np.inf)]
+    given = samples.given_targets
+    known = Tally(given[piece][np.isfinite(given[piece])] for piece in pieces(len(given)))
+    edges = np.unique(
+        known.at([(len(known) - 1) * quarter // 4 for quarter in (1, 2, 3)] if len(known) else [])
+    )
+    edges = edges[edges < known.values.max(initial=-np.inf)]
     classes = [f"targets up to {edge:.10g}" for edge in edges]
     classes.append(f"targets above {edges[-1]:.10g}" if len(edges) else "all targets")
 
@@ -68,5 +74,5 @@ def _in_quarters(samples: Samples) -> Samples:
     if events is not None:
         label = pd.Categorical.from_codes(quarters(samples.given_targets), pd.Index(classes))
         events = replace(events, label=label)
-    labels = quarters(samples.targets)
+    labels = converted(samples.targets, quarters)
     return replace(samples, classes=tuple(classes), labels=labels, events=events, targets=None)

@@ -10,6 +10,7 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray
 from ..clocks import DATED
 from ..names import folded
+from ..remembering import remembered
 from ..signals import BLOCK, Samples
 from ..splits import Fold
 from ..table import Concern
@@ -114,6 +115,7 @@ class _Walks:
 
 
 @once
+@remembered()
 def _walks(samples: Samples) -> _Walks:
     table, starts = samples.recordings, samples.bounds[:-1]
     groups = table.drop(columns=["recording", BLOCK], errors="ignore")
@@ -128,7 +130,7 @@ def _walks(samples: Samples) -> _Walks:
 
     name = pd.factorize(table["recording"])[0]
     stem = pd.factorize(np.array(list(map(bare, table["recording"], groups.to_numpy()))))[0]
-    clock = np.full(len(samples), np.nan) if samples.time is None else samples.time
+    clock = np.broadcast_to(np.nan, len(samples)) if samples.time is None else samples.time
     spacing, sizes = spacings(samples), np.diff(samples.bounds)
     some = starts[:, None] + sizes[:, None] * np.arange(64) // 64
     return _Walks(

@@ -1,14 +1,16 @@
 """Recordings as people keep them, read into one table. docs/data.md has the rules."""
 
 from .alignment import usual_rate
-from .files import read_text
+from .files import open_archives, read_text
 from .finding import is_manifest, matcher, split_pattern
 from .given import PERSON, Arrays
 from .header import plain
 from .index import filled, read_index, unique_ids
 from .journal import Ambiguous, Journal
+from .keeping import Errand, Fetch, Readers, size_of
 from .net import clock_channels, refuse_clocks
 from .numbers import NumberReader
+from .parts import Reading
 from .reader import read_table
 from .sensors import named_quantity
 from .sheet import Column, words
@@ -16,8 +18,8 @@ from .sidetables import SideTable
 from .survey import Survey, survey
 
 __all__ = [
-    "PERSON", "Ambiguous", "Arrays", "Column", "Journal", "NumberReader", "SideTable", "Survey",
-    "clock_channels", "filled", "is_manifest", "matcher", "named_quantity", "plain", "read_index",
-    "read_table", "read_text", "refuse_clocks", "split_pattern", "survey", "unique_ids", "usual_rate",
-    "words",
+    "PERSON", "Ambiguous", "Arrays", "Column", "Errand", "Fetch", "Journal", "NumberReader", "Readers",
+    "Reading", "SideTable", "Survey", "clock_channels", "filled", "is_manifest", "matcher", "named_quantity",
+    "open_archives", "plain", "read_index", "read_table", "read_text", "refuse_clocks", "size_of",
+    "split_pattern", "survey", "unique_ids", "usual_rate", "words",
 ]  # fmt: skip

@@ -61,6 +61,16 @@ def wfdb_parts(header: File) -> list[str]:
     return [name + suffix for name in dict.fromkeys(names[1:]) if re.fullmatch(r"[-\w][-\w.]*", name)]
 
 
+def wfdb_files(header: File, annotator: str | None) -> list[File]:
+    """Those that are read beside a WFDB header, as far as they exist."""
+    names = wfdb_parts(header)
+    segments = [segment for name in names if name.endswith(".hea") and (segment := header.beside(name))]
+    names += [name for segment in segments for name in wfdb_parts(segment)]
+    if annotator and annotator.isalnum():
+        names.append(f"{PurePosixPath(header.name).stem}.{annotator}")
+    return [file for name in names if (file := header.beside(name))]
+
+
 @contextmanager
 def _on_disk(header: File, names: Sequence[str]) -> Iterator[str]:
     """The record's path for wfdb, which reads no zip. From one, the header and these files are copied."""

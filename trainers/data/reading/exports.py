@@ -19,7 +19,7 @@ from .files import File
 from .formats import open_sheets
 from .header import Header, find_channels, find_roles, plain
 from .journal import Journal
-from .net import Readings, catch_wild
+from .net import Readings, wild_limits
 from .numbers import NumberReader
 from .sensors import identify, to_android
 from .sheet import Annotations, Column, Sheet, words
@@ -215,7 +215,8 @@ def _read_sensor(
     for channel, own in zip(file.channels, values.T, strict=True):  # interpolation would smear them
         peak = float(np.abs(own[whole]).max())
         rows = columns[file.roles["time"]].rows
-        catch_wild([Readings(file.sheet.name, channel, own, peak, rows)], spec, journal)
+        limits = wild_limits([Readings(file.sheet.name, channel, own, peak, rows)], spec, journal)
+        own[np.abs(own) > limits.get(channel, np.inf)] = np.nan
     whole = whole[np.isfinite(values[whole]).all(axis=1)]
     journal.count("sensor samples with a missing value left out", len(time) - len(whole))
     order = whole[np.argsort(time[whole], kind="stable")]

@@ -33,6 +33,7 @@ from .sensors import sensor_word
 from .sheet import spelled, words
 from .sidetables import FILE_NAMES, SideTable
 
+_CELLS_AT_ONCE = 2**23
 _WILDCARD = re.compile(r"(\{[^{}/]+\}|\*|\?|\[[^\]/]+\])")
 _SUFFIX = "|".join(
     re.escape(suffix) for suffix in (*TABLE_SUFFIXES, *ARRAY_SUFFIXES, *SIGNAL_SUFFIXES, ".zip")
@@ -57,8 +58,8 @@ Named = TypeVar("Named", File, Source)
 
 def find_sources(
     spec: DataSpec, journal: Journal, loader: UserCode | None = None
-) -> tuple[str, list[Source]]:
-    """A name for the data as a whole, and its sources."""
+) -> tuple[str, Iterable[Source]]:
+    """A name for the data, and its sources: a list of files, or frames as a function gives them."""
     if spec._target_:
         return _loaded(loader or UserCode.find(spec._target_, Path.cwd()), spec)
     if spec.manifest is not None:
@@ -75,7 +76,7 @@ def find_sources(
     return name, sources
 
 
-def _loaded(loader: UserCode, spec: DataSpec) -> tuple[str, list[Source]]:
+def _loaded(loader: UserCode, spec: DataSpec) -> tuple[str, Iterator[Source]]:
     if spec.path is None or spec.manifest or spec.exclude:
         raise InputError(
             "data._target_ is given data.path, and chooses its own files. "
@@ -83,17 +84,31 @@ def _loaded(loader: UserCode, spec: DataSpec) -> tuple[str, list[Source]]:
         )
     if not _exists(spec.path) and not _WILDCARD.search(str(spec.path)):
         raise InputError(PATH, f" names {spec.path}, which does not exist.")
-    sources = []
+    return spec.path.name, _frames(loader, spec.path)
+
+
+def _frames(loader: UserCode, path: Path) -> Iterator[Source]:
+    """A few at a time, since entering the user's code takes milliseconds, and all may not fit in memory."""
     with loader.running():
-        given = loader.load()(spec.path)
-        for number, frame in enumerate(given if isinstance(given, list | tuple | Iterator) else [given], 1):
-            if not isinstance(frame, pd.DataFrame):
-                raise UserCodeError(
-                    f"{loader.target} gave a {type(frame).__name__}, but must yield DataFrames."
-                )
-            # The copy shares its memory, and stays as it is if the function fills the same frame again.
-            sources.append(Source(f"frame {number}", (), named=True, frame=frame.copy(deep=False)))
-    return spec.path.name, sources
+        given = loader.load()(path)
+    numbered = enumerate(given if isinstance(given, list | tuple | Iterator) else [given], 1)
+    while True:
+        sources = []
+        cells = 0
+        with loader.running():
+            for number, frame in numbered:
+                if not isinstance(frame, pd.DataFrame):
+                    raise UserCodeError(
+                        f"{loader.target} gave a {type(frame).__name__}, but must yield DataFrames."
+                    )
+                # The copy shares its memory, and stays as it is if the function fills the same frame again.
+                sources.append(Source(f"frame {number}", (), named=True, frame=frame.copy(deep=False)))
+                cells += frame.size
+                if cells > _CELLS_AT_ONCE:
+                    break
+        if not sources:
+            return
+        yield from sources
 
 
 def _without_excluded(found: Sequence[Named], spec: DataSpec, journal: Journal) -> list[Named]:

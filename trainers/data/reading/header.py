@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 
 from ...errors import InputError, listed
 from ..names import natural_key
@@ -43,6 +43,7 @@ _BRACES = re.compile(r"\{([A-Za-z]\w*)\}")
 _BRACKETED_END = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]*)[)\]]\s*", re.DOTALL)
 
 
+@lru_cache(4096)
 def plain(text: str) -> str:
     """A name in lower case, with `_` for spaces and punctuation: `Acc X` and ` acc-x` are both `acc_x`."""
     return re.sub(r"[\W_]+", "_", _folded(text)).strip("_")
@@ -52,6 +53,7 @@ def is_unit(text: str) -> bool:
     return bool(_UNIT.fullmatch(_folded(text).strip(" ()[]")))
 
 
+@lru_cache(4096)
 def split_unit(header: str) -> tuple[str, str]:
     """`Time (s)` is the name `time` and the unit `s`."""
     parts = _BRACKETED_END.fullmatch(header)

@@ -53,7 +53,7 @@ def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
     others = _other_columns(index, used)
     nothing = np.zeros((len(ids), 0), np.float32)
     part = Part(index.name, (), (), (), nothing, None, None, texts, {}, "", range(0), (), False, others, None)
-    rows = join([part], spec, ["label", *groups], journal)
+    rows = join([part], spec, ["label", *groups], journal, None)
     if len(rows.values) < len(ids):
         raise InputError(f"data.group_map leaves examples of {index.name} without a group. Give each one.")
     label = final_labels(rows, spec, journal)

@@ -8,15 +8,17 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
+from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError, listed
+from ..cache import Cache, cache_of
 from ..names import names_people
+from ..pieces import Listed, Ranges, blank, editable, piled, rows_by_group, taken
 from ..spec import CHANNELS, EXCLUDE, ROW_RATE, DataSpec
 from ..table import Cuts, Events
 from .events import concatenated
 from .journal import Journal
 from .sensors import ACCELERATION, LINEAR
-from .sheet import combined, joined, recoded, repeated, spelled, without_unused
+from .sheet import at_rows, joined, recoded, spelled, without_unused
 
 MOST_OTHERS = 32
 MOST_OTHER_VALUES = 1000
@@ -61,27 +63,29 @@ class Rows:
     events: Events | None
     cuts: Cuts | None = None
 
-    def recordings(self) -> list[IntArray]:
+    def recordings(self) -> Listed:
         """The rows of each recording on each device."""
-        return rows_by_key(combined([self.recording, *self.groups.values()], len(self.values)))
+        return Listed(rows_by_group(*(column.codes for column in (self.recording, *self.groups.values()))))
 
-    def take(self, rows: BoolArray | IntArray) -> "Rows":
+    def take(self, rows: IntArray | Ranges) -> "Rows":
         return Rows(
             self.channels,
-            self.values[rows],
-            None if self.time is None else self.time[rows],
-            None if self.elapsed is None else self.elapsed[rows],
-            self.label[rows],
-            {role: without_unused(values[rows]) for role, values in self.groups.items()},
-            self.recording[rows],
-            self.file[rows],
-            {name: values[rows] for name, values in self.others.items()},
-            None if self.events is None else self.events.among(np.arange(len(self.values))[rows]),
-            None if self.cuts is None else self.cuts.among(np.arange(len(self.values))[rows]),
+            taken(self.values, rows),
+            None if self.time is None else taken(self.time, rows),
+            None if self.elapsed is None else taken(self.elapsed, rows),
+            at_rows(self.label, rows),
+            {role: without_unused(at_rows(values, rows)) for role, values in self.groups.items()},
+            at_rows(self.recording, rows),
+            at_rows(self.file, rows),
+            {name: at_rows(values, rows) for name, values in self.others.items()},
+            None if self.events is None else self.events.among(rows),
+            None if self.cuts is None else self.cuts.among(rows),
         )
 
 
-def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: Journal) -> Rows:
+def join(
+    parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: Journal, cache: Cache | None
+) -> Rows:
     channels = _shared_channels(parts, journal)
     _refuse_other_sensors(parts)
     present = [r for r in roles if r != "label" and any(_has(part, r) for part in parts)]
@@ -89,29 +93,29 @@ def join(parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: J
         if role not in present and role != "label" and any(role in part.texts for part in parts):
             journal.note(f"The {role} column is empty, and was ignored.")
     groups = {
-        role: _mapped(role, _group(parts, role), spec, journal)
+        role: _mapped(role, _group(parts, role, cache), spec, journal)
         for role in dict.fromkeys(["recording", *present])
     }
     unlabelled = [part for part in parts if not _has(part, "label")]
     for part in unlabelled if len(unlabelled) < len(parts) else ():
         journal.note("has no labels of its own.", part.name)
-    time = None if spec.row_rate else _time(parts)
-    if time is not None and np.isnan(time).all():
+    time = None if spec.row_rate else _time(parts, cache)
+    if time is not None and np.isnan(np.fmax.reduce(time)):
         journal.note("The time column is empty, and was ignored.")
         time = None
     others = list(dict.fromkeys(name for part in parts for name in part.others))
     others.sort(key=names_people, reverse=True)  # the leak checks need these, however many there are
     rows = Rows(
         channels,
-        _stacked([_in_order(part, channels) for part in parts]),
+        piled((_in_order(part, channels) for part in parts), cache),
         time,
-        _elapsed(parts),
-        joined([part.texts.get("label", repeated("", len(part.values))) for part in parts]),
+        _elapsed(parts, cache),
+        joined([part.texts.get("label", ("", len(part.values))) for part in parts], cache),
         groups,
         _told_apart(parts, groups, time, journal),
-        joined([repeated(part.name, len(part.values)) for part in parts]),
+        joined([(part.name, len(part.values)) for part in parts], cache),
         {
-            name: joined([part.others.get(name, repeated("", len(part.values))) for part in parts])
+            name: joined([part.others.get(name, ("", len(part.values))) for part in parts], cache)
             for name in others[:MOST_OTHERS]
         },
         _events(parts),
@@ -141,10 +145,6 @@ def _mapped(role: str, values: pd.Categorical, spec: DataSpec, journal: Journal)
 
 def _has(part: Part, role: str) -> bool:
     return role in part.texts and len(part.texts[role].categories) > 0
-
-
-def _stacked(arrays: Sequence[FloatArray]) -> FloatArray:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _shared_channels(parts: Sequence[Part], journal: Journal) -> tuple[str, ...]:
@@ -192,7 +192,7 @@ def _in_order(part: Part, channels: tuple[str, ...]) -> FloatArray:
     return np.ascontiguousarray(part.values[:, [part.channels.index(name) for name in channels]])
 
 
-def _group(parts: Sequence[Part], role: str) -> pd.Categorical:
+def _group(parts: Sequence[Part], role: str, cache: Cache | None) -> pd.Categorical:
     lacking = [part for part in parts if not _has(part, role)]
     if lacking and role != "recording":
         raise InputError(
@@ -200,10 +200,10 @@ def _group(parts: Sequence[Part], role: str) -> pd.Categorical:
             f"Add the column, set data.constants.{role} for these files, or ignore it with "
             f'data.columns.{role}="".'
         )
-    return joined([p.texts[role] if _has(p, role) else repeated(p.name, len(p.values)) for p in parts])
+    return joined([p.texts[role] if _has(p, role) else (p.name, len(p.values)) for p in parts], cache)
 
 
-def _time(parts: Sequence[Part]) -> FloatArray | None:
+def _time(parts: Sequence[Part], cache: Cache | None) -> FloatArray | None:
     times = [part.time for part in parts if part.time is not None]
     lacking = [part for part in parts if part.time is None]
     if times and lacking:
@@ -214,13 +214,13 @@ def _time(parts: Sequence[Part]) -> FloatArray | None:
             ROW_RATE,
             " to time the rows by counting them.",
         )
-    return _stacked(times) if times else None
+    return piled(times, cache) if times else None
 
 
-def _elapsed(parts: Sequence[Part]) -> FloatArray | None:
+def _elapsed(parts: Sequence[Part], cache: Cache | None) -> FloatArray | None:
     if all(part.elapsed is None for part in parts):
         return None
-    return _stacked([np.full(len(p.values), np.nan) if p.elapsed is None else p.elapsed for p in parts])
+    return piled((np.full(len(p.values), np.nan) if p.elapsed is None else p.elapsed for p in parts), cache)
 
 
 @dataclass(frozen=True)
@@ -228,7 +228,7 @@ class _Piece:
     """What one file holds of one recording on one device."""
 
     file: str
-    rows: IntArray
+    rows: Ranges
     owner: tuple[str, ...]  # subject, campaign, site and the path's label
     stream: tuple[str, ...]  # all its groups
     start: float
@@ -243,7 +243,8 @@ def _told_apart(
     files_by_name = Counter(n for p in parts if _has(p, "recording") for n in p.texts["recording"].categories)
     if max(files_by_name.values(), default=0) < 2:
         return recording
-    codes, names = recording.codes.astype(np.int32), list(recording.categories)
+    codes = editable(recording.codes, np.int32)
+    names = list(recording.categories)
     for name, pieces in _pieces(parts, groups, time).items():
         if files_by_name[name] < 2:
             continue
@@ -253,7 +254,7 @@ def _told_apart(
         for owner, owned in by_owner.items():
             whole = _is_one_recording(owned)
             for piece in owned if len(by_owner) > 1 or not whole else ():
-                codes[piece.rows] = len(names)
+                codes[piece.rows[:]] = len(names)
                 names.append("/".join([*filter(None, owner if whole else [piece.file]), name]))
     if len(names) > len(recording.categories):
         journal.note(f'Files reuse recording names, so they were lengthened, as in "{names[-1]}".')
@@ -264,16 +265,21 @@ def _pieces(
     parts: Sequence[Part], groups: Mapping[str, pd.Categorical], time: FloatArray | None
 ) -> dict[str, list[_Piece]]:
     pieces: dict[str, list[_Piece]] = defaultdict(list)
-    key, first = combined(list(groups.values()), len(groups["recording"])), 0
+    first = 0
     for part in parts:
-        for local in rows_by_key(key[first : first + len(part.values)]):
-            rows = local + first
+        for local in rows_by_group(
+            *(group.codes[first : first + len(part.values)] for group in groups.values())
+        ):
+            ranges = Ranges(local.starts + first, local.sizes)
+            rows = ranges[:]
             values = {role: str(group[rows[0]]) for role, group in groups.items()}
             owner = (*(values.get(role, "") for role in _SAME_RECORDING), part.given.get("label", ""))
             span = (
                 (np.nan, np.nan) if time is None else (np.fmin.reduce(time[rows]), np.fmax.reduce(time[rows]))
             )
-            pieces[values["recording"]].append(_Piece(part.name, rows, owner, tuple(values.values()), *span))
+            pieces[values["recording"]].append(
+                _Piece(part.name, ranges, owner, tuple(values.values()), *span)
+            )
         first += len(part.values)
     return pieces
 
@@ -298,12 +304,12 @@ def _with_groups(rows: Rows, journal: Journal) -> Rows:
             )
         journal.count(f"rows without a {role} dropped", missing.sum())
         keep &= ~missing
-    return rows if keep.all() else rows.take(keep)
+    return rows if keep.all() else rows.take(Ranges.where(keep))
 
 
 def counted(rows: Rows, rate: float, journal: Journal) -> Rows:
     """With each recording's rows timed by their number."""
-    time = np.empty(len(rows.values))
+    time = blank(len(rows.values), np.float64, cache_of(rows.values))
     for members in rows.recordings():
         time[members] = np.arange(len(members)) / rate
     journal.note(f"Rows were timed by counting them at {rate:g} Hz, so gaps cannot be seen.", key=ROW_RATE)

@@ -67,6 +67,16 @@ class Journal:
         if file is not None:
             files[file] = None
 
+    def fresh(self) -> "Journal":
+        """An empty one with the same flags."""
+        return Journal(self._flags)
+
+    def add(self, other: "Journal") -> None:
+        """Takes in the other's counts and notes."""
+        self.counts.update(other.counts)
+        for text, files in other._files_by_note.items():
+            self._files_by_note.setdefault(text, {}).update(files)
+
     @property
     def notes(self) -> tuple[str, ...]:
         return tuple(

@@ -9,7 +9,9 @@ import pandas as pd
 
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
+from ..cache import cache_of
 from ..clocks import require_one_clock
+from ..pieces import blank, editable
 from ..spec import ALL_CAMPAIGNS, EVENTS, OTHER_LABELS, DataSpec
 from ..table import Events
 from .alignment import nearest_rows
@@ -27,8 +29,8 @@ def final_labels(rows: Rows, spec: DataSpec, journal: Journal) -> pd.Categorical
         return without_unused(_mapped(label, rows.groups.get("campaign"), spec, journal))
     annotated = _in_annotated_recordings(rows, label)
     if spec.background:
-        gaps = np.flatnonzero(annotated & (label.codes < 0))
-        journal.count("samples given the background label", len(gaps))
+        gaps = annotated & (label.codes < 0)
+        journal.count("samples given the background label", gaps.sum())
         label = replaced(label, gaps, spelled(spec.background))
     label = _mapped(label, rows.groups.get("campaign"), spec, journal)
     if spec.primary_device:
@@ -63,7 +65,8 @@ def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journa
     campaign = rows.groups["campaign"][events.rows] if "campaign" in rows.groups else None
     label = without_unused(_mapped(label, campaign, spec, journal))
     events = replace(events, label=label)
-    codes = np.full(len(rows.values), -1, label.codes.dtype)
+    codes = blank(len(rows.values), label.codes.dtype, cache_of(rows.values))
+    codes[:] = -1
     codes[events.rows[label.codes >= 0]] = label.codes[label.codes >= 0]
     for members in rows.recordings():
         if len(marked := members[codes[members] >= 0]):
@@ -94,14 +97,14 @@ def _mapped(
         return [renames.get(name, renames.get(OTHER_LABELS, name)) for name in old_names]
 
     for_all = maps.get(ALL_CAMPAIGNS, {})
-    codes = label.codes.astype(np.int32)
+    codes = editable(label.codes, np.int32)
     names = new_names(for_all)
     for key, renames in maps.items():
         if key != ALL_CAMPAIGNS:
             if campaign is None or key not in campaign.categories:
                 journal.note(f'data.label_map has the campaign "{key}", which this data has not.')
                 continue
-            codes[np.asarray(campaign == key) & (label.codes >= 0)] += len(names)
+            np.add(codes, len(names), out=codes, where=np.asarray(campaign == key) & (label.codes >= 0))
             names += new_names(for_all | renames)
         if unknown := [f'"{old}"' for old in renames if old not in (*old_names, OTHER_LABELS)]:
             journal.note(f"data.label_map renames {listed(unknown)}, which no sample has.")

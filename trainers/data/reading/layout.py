@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from ...errors import InputError
 from ..spec import HEADER_ROW, SEPARATOR, DataSpec
 from .header import SYNONYMS, Header, is_unit, split_unit
 from .journal import Journal
+from .numbers import are_plain_numbers
 from .sheet import Column, as_mask, compute, matching
 
 Row = Sequence[str]
@@ -67,7 +68,7 @@ def _layout(rows: Sequence[Row], spec: DataSpec) -> Layout | None:
     width = max(Counter(map(_width, sample)).items(), key=lambda item: (item[1], item[0]))[0]
     numeric = [c for c in range(width) if 2 * sum(_is_numeric(row, c) for row in sample) >= len(sample)]
     if spec.header_row is None:
-        header = _find_header(rows, [i for i in filled if not _is_remark(rows[i], width)], numeric, width)
+        header = _find_header(rows, (i for i in filled if not _is_remark(rows[i], width)), numeric, width)
     else:
         header = min(spec.header_row, len(rows)) - 1 if spec.header_row else None
 
@@ -149,7 +150,7 @@ def _joined(upper: Row, lower: Row) -> list[str]:
 
 
 def _find_header(
-    rows: Sequence[Row], filled: Sequence[int], numeric: Sequence[int], width: int
+    rows: Sequence[Row], filled: Iterable[int], numeric: Sequence[int], width: int
 ) -> int | None:
     """The fullest row of names above the first row of numbers."""
     candidates: list[int] = []
@@ -229,6 +230,8 @@ def data_columns(
     worded = any(_is_name(header.written, index) for index in cells)  # a row may well equal the header 0, 1
     empty, repeats = np.ones(len(rows), bool), np.full(len(rows), worded and len(cells) > 1)
     for index, column in cells.items():
+        if empty.any() and are_plain_numbers(column):
+            empty[:] = False
         if empty.any():
             empty &= matching(column, r"[\s\x00\x1a]*|```\w*")
         if repeats.any():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError, listed
 from ..clocks import DATED
+from ..pieces import converted
 from ..spec import BAD_ROWS, CHANNELS, MISSING_WORDS, SKIP_ROWS, TRUST, DataSpec
 from ..table import Table
 from .header import plain_pattern
@@ -78,8 +80,26 @@ class Readings(NamedTuple):
     lines: range | IntArray
 
 
-def catch_wild(readings: Iterable[Readings], spec: DataSpec, journal: Journal) -> None:
-    """Refuses values far beyond all others of their channel, or blanks them if bad rows are skipped."""
+def without_wild(parts: Sequence[Part], spec: DataSpec, journal: Journal) -> Iterator[Part]:
+    """The parts, with their wild values missing: see `wild_limits`."""
+    readings = (
+        Readings(part.name, channel, part.values[:, place], part.peaks[place], part.lines)
+        for part in parts
+        for place, channel in enumerate(part.channels)
+    )
+    limits = wild_limits(readings, spec, journal)
+    for part in parts:
+        own = np.array([limits.get(channel, np.inf) for channel in part.channels])
+        if (part.peaks > own).any():
+            tame = converted(part.values, lambda some, own=own: np.where(np.abs(some) > own, np.nan, some))
+            part = replace(part, values=tame)
+        yield part
+
+
+def wild_limits(readings: Iterable[Readings], spec: DataSpec, journal: Journal) -> dict[str, float]:
+    """Refuses values far beyond all others of their channel. If bad rows are skipped, it counts them instead,
+    and gives each channel's limit."""
+    limits = {}
     by_channel: dict[str, list[Readings]] = defaultdict(list)
     for one in readings:
         by_channel[one.channel].append(one)
@@ -87,12 +107,11 @@ def catch_wild(readings: Iterable[Readings], spec: DataSpec, journal: Journal) -
     for channel, own in by_channel.items():
         if (peak := max(one.peak for one in own)) < _LEAST_WILD or _trusted(channel, spec):
             continue
-        limit = _tame_limit([one.values for one in own], peak)
+        limit = limits[channel] = _tame_limit([one.values for one in own], peak)
         for file, _, values, _, lines in (one for one in own if one.peak > limit):
             wild = np.flatnonzero(np.abs(values) > limit)
             if spec.bad_rows == "skip":
                 journal.count("wild values taken as missing", len(wild))
-                values[wild] = np.nan
             elif file not in faults:
                 faults[file] = InputError(
                     f'{file}, channel "{channel}", row {lines[wild[0]]}: {values[wild[0]]:.7g} is far '
@@ -102,6 +121,7 @@ def catch_wild(readings: Iterable[Readings], spec: DataSpec, journal: Journal) -
                 )
     if faults:
         raise together(faults)
+    return limits
 
 
 def _tame_limit(pieces: Sequence[FloatArray], peak: float) -> float:
@@ -144,7 +164,7 @@ def refuse_clocks(table: Table, spec: DataSpec) -> None:
 
 def _blocks(table: Table) -> Iterator[FloatArray]:
     """Consecutive rows of one recording, from all over the table."""
-    codes = [column.cat.codes.to_numpy() for _, column in table.groups.items()]
+    codes = [table.group(str(axis)).codes for axis in table.groups]
     for start in np.unique(np.linspace(0, max(0, len(table.values) - _FEWEST), _BLOCKS).astype(np.int64)):
         rows = slice(max(0, start - _BLOCK // 2), start + _BLOCK // 2)
         block = table.values[rows][np.all([own[rows] == own[start] for own in codes], axis=0)]

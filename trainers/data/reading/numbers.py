@@ -37,11 +37,20 @@ class NumberReader:
         self._texts = [column for column in columns if column.is_text]
 
     @cached_property
-    def _file_marks(self) -> set[str]:
+    def _heads(self) -> pa.ChunkedArray:
         """The first rows of the columns settle nearly every case, at no cost on a large file."""
         rows = min(2000, 200_000 // (len(self._texts) + 1))
         heads = [chunk.cast(pa.string()) for column in self._texts for chunk in column.cells[:rows].chunks]
-        return _marks(_tidied(pa.chunked_array([pa.concat_arrays(heads)]))) if heads else set()
+        return pa.chunked_array([pa.concat_arrays(heads)] if heads else [], pa.string())
+
+    @cached_property
+    def _file_marks(self) -> set[str]:
+        return _marks(_tidied(self._heads)) if len(self._heads) else set()
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Then no mark is a comma, which is far quicker to see than which they are."""
+        return self._decimal == "auto" and are_plain_numbers(self._heads)
 
     def samples(self, column: Column) -> FloatArray:
         """As `read`, for a channel: there a number such as -9999 may stand for no value too."""
@@ -61,7 +70,9 @@ class NumberReader:
         return column.cells.cast(pa.float64(), safe=False).to_numpy()
 
     def _from_text(self, column: Column) -> FloatArray:
-        marks = self._file_marks if self._decimal == "auto" else {self._decimal}
+        marks: set[str] = set() if self._decimal == "auto" else {self._decimal}
+        if not marks and not self._is_plain:
+            marks = self._file_marks
         with suppress(pa.ArrowInvalid):  # the quick ways, for a column of plain numbers
             if "," not in marks:
                 return _cast(column.cells)
@@ -141,5 +152,15 @@ def _tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return cells
 
 
+def are_plain_numbers(cells: pa.ChunkedArray) -> bool:
+    """Whether every cell is a finite number as a program writes it."""
+    try:
+        return bool(np.isfinite(cells.cast(pa.float64()).to_numpy()).all())
+    except pa.ArrowInvalid:
+        return False
+
+
 def _cast(cells: pa.ChunkedArray) -> FloatArray:
+    with suppress(pa.ArrowInvalid):  # which an empty cell raises
+        return cells.cast(pa.float64()).to_numpy()
     return np.asarray(compute.if_else(compute.equal(cells, ""), None, cells).cast(pa.float64()))

@@ -1,46 +1,33 @@
 """From a spec to a `Table`: finds the sheets, reads each one's rows, joins them and labels them."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
-from pyarrow.types import is_nested
 
-from ...arrays import FloatArray, IntArray
-from ...errors import InputError, Key, MissingGroup, listed
+from ...errors import InputError, Key, MissingGroup
 from ...usercode import UserCode
 from .. import table as limits
-from ..names import names_people
-from ..spec import CHANNELS, EVENTS, HEADER_ROW, PATH, SHEET, SKIP_ROWS, DataSpec
-from ..table import ROLES, Events, Table
-from .events import located, marked
-from .exports import ELAPSED, open_export
-from .files import open_archives, unpacking
+from ..cache import Cache
+from ..remembering import recalled
+from ..spec import EVENTS, HEADER_ROW, PATH, SKIP_ROWS, DataSpec
+from ..table import ROLES, Table
+from .files import open_archives
 from .finding import Source, find_sources
-from .formats import ALL_SHEETS, frame_sheet, open_sheets
 from .header import (
     check_role_keys,
-    find_channels,
-    find_roles,
     no_such_channels,
-    plain,
 )
-from .joining import MOST_OTHER_VALUES, MOST_OTHERS, Part, counted, join
-from .journal import Ambiguous, Journal, together
+from .joining import Part, counted, join
+from .journal import Journal, together
+from .keeping import Keeper, Readers, is_large, piled_up, size_of
 from .labelling import WALK, final_labels, with_events
-from .logs import open_log, refuse_mixed, refuse_turns
-from .net import Readings, catch_wild, refuse_preamble, without_cut_word
-from .numbers import NumberReader
+from .net import without_wild
+from .parts import Reading, read_source
 from .repeats import stitched, with_cuts, without_copies
-from .sensors import named_quantity, quantity
-from .sheet import Column, Sheet, repeated, replaced, spelled, without_unused, words
-from .targets import as_labels, numerals, with_truth
-from .times import seconds
-
-_MOST_FIRST_VALUES = 50  # in a column's first rows; with more it is a measurement
+from .sheet import without_unused
+from .targets import as_labels, with_truth
 
 
 def read_table(
@@ -51,34 +38,76 @@ def read_table(
     labelled: bool = True,
     journal: Journal | None = None,
     loader: UserCode | None = None,
+    readers: Readers | None = None,
 ) -> Table:
     """Reads `frame`, or else the files of `spec`, and gives their samples with labels and groups.
 
     `axes` are groups that must exist. Unless `labelled`, there need be no label. A `journal` collects the
     notes of several readings. `loader` is the code of `spec._target_`, if not that in the working directory.
+    `readers` read large data.
     """
-    groups = list(dict.fromkeys([*ROLES, *axes]))
-    roles = ["label", *groups]
+    roles = ["label", *dict.fromkeys([*ROLES, *axes])]
     if spec.primary_device and WALK not in roles:
         roles.append(WALK)
     _check_settings(spec, axes)
     spec = as_labels(spec) if spec.target else spec
+    cache = Cache.at(spec.cache, spec.cache_gb)
+    is_alone = journal is None  # a table that is kept tells no journal
     journal = journal or Journal()
-    source, parts = _read(spec, roles, frame, journal, loader)
-    _check_roles(source, parts, spec, axes, roles, labelled)
-    catch_wild(
-        (
-            Readings(p.name, c, p.values[:, n], p.peaks[n], p.lines)
-            for p in parts
-            for n, c in enumerate(p.channels)
-        ),
-        spec,
-        journal,
-    )
-    rows = join(parts, spec, roles, journal)
+    with open_archives():
+        if frame is None:
+            name, sources = find_sources(spec, journal, loader)
+        else:
+            name = "the DataFrame"
+            sources = [Source(name, (), named=True, frame=frame)]
+            spec = replace(spec, _target_=None)
+            cache = None
+
+        def table_of(readings: list[Reading]) -> Table:
+            parts = _parts(name, readings, spec, journal)
+            _check_roles(name, parts, spec, axes, roles, labelled)
+            return _table(name, parts, spec, axes, roles, labelled, journal, cache)
+
+        if cache is not None and is_alone and isinstance(sources, list) and is_large(sources):
+            keeper = Keeper(sources, spec, roles, cache, readers or Readers())
+            origin = keeper.origin(name, axes, labelled, journal.remarks)
+            return recalled(origin, lambda: table_of(keeper.readings(name)), lambda _: keeper.stands())
+        sizes = list(map(size_of, sources)) if isinstance(sources, list) else []
+        fetched = ((read_source(source, spec, roles, journal.fresh()), None) for source in sources)
+        return table_of(piled_up(name, fetched, cache, sizes))
+
+
+def _parts(name: str, readings: list[Reading], spec: DataSpec, journal: Journal) -> list[Part]:
+    """Takes them out of the readings, so that they can be freed once they are joined."""
+    if faults := {reading.name: reading.fault for reading in readings if reading.fault}:
+        raise together(faults)
+    for reading in readings:
+        journal.add(reading.journal)
+    parts = [part for reading in readings for part in reading.parts]
+    if not parts:
+        if stranger := next((reading.stranger for reading in readings if reading.stranger), None):
+            raise no_such_channels(stranger, spec.channels)
+        raise InputError(f"{name} has no rows of data. Export it again, or point ", PATH, " elsewhere.")
+    readings.clear()
+    limits.check_size("The data", sum(len(part.values) for part in parts), len(parts[0].channels))
+    return parts
+
+
+def _table(
+    source: str,
+    parts: list[Part],
+    spec: DataSpec,
+    axes: Sequence[str],
+    roles: Sequence[str],
+    labelled: bool,
+    journal: Journal,
+    cache: Cache | None,
+) -> Table:
+    parts[:] = without_wild(parts, spec, journal)
+    rows = join(parts, spec, roles, journal, cache)
     is_cut = any(part.is_cut for part in parts)
     label_in_path = any("label" in part.given for part in parts)
-    del parts
+    parts.clear()
     rows = stitched(with_cuts(rows, spec), journal) if is_cut else rows
     rows = counted(rows, spec.row_rate, journal) if spec.row_rate else rows
     if spec.events is None:
@@ -92,7 +121,7 @@ def read_table(
         if spec.target:
             raise InputError(f'No {what} of {source} has a number in "{spec.target}" (data.columns.target).')
         raise InputError(f"No {what} of {source} has a label. Check {key} and data.label_map.")
-    columns = {role: rows.groups[role] for role in groups if role in rows.groups}
+    columns = {role: rows.groups[role] for role in (*ROLES, *axes) if role in rows.groups}
     columns["recording"] = without_unused(rows.recording)
     counts = dict(journal.counts)
     table = Table(
@@ -101,7 +130,7 @@ def read_table(
         rows.values,
         rows.time,
         label,
-        pd.DataFrame(columns),
+        pd.DataFrame(columns, copy=False),
         counts,
         journal.notes,
         others=rows.others,
@@ -111,32 +140,13 @@ def read_table(
     return with_truth(table, spec)
 
 
-def _read(
-    spec: DataSpec,
-    roles: Sequence[str],
-    frame: pd.DataFrame | None,
-    journal: Journal,
-    loader: UserCode | None,
-) -> tuple[str, list[Part]]:
-    with open_archives():
-        if frame is None:
-            source, sources = find_sources(spec, journal, loader)
-        else:
-            source, spec = "the DataFrame", replace(spec, _target_=None)
-            sources = [Source(source, (), named=True, frame=frame)]
-        parts = _read_parts(sources, spec, roles, journal)
-    if not parts:
-        raise InputError(f"{source} has no rows of data. Export it again, or point ", PATH, " elsewhere.")
-    return source, parts
-
-
 def _check_settings(spec: DataSpec, axes: Sequence[str]) -> None:
     if not spec.channels:
         raise InputError(
             "data.channels is not set. Name the sensor columns, as in data.channels=[acc_x,acc_y,acc_z], "
             "or let `trueshift init` suggest them."
         )
-    for key in ("row_rate", "align_rate", "propagation_reach"):
+    for key in ("row_rate", "align_rate", "propagation_reach", "cache_gb"):
         value = getattr(spec, key)
         if value is not None and not 0 < value < math.inf:
             raise InputError(Key(f"data.{key}"), f" is {value}. Give a number above 0.")
@@ -180,264 +190,3 @@ def _check_roles(
             f"There is no label: {has}. Name its column in data.columns.label, put {{label}} in data.path, "
             "or give a table in data.intervals."
         )
-
-
-def sheets_of(source: Source, spec: DataSpec, roles: Sequence[str], journal: Journal) -> list[Sheet]:
-    """With their columns renamed, and a log's sensors side by side."""
-    sheets = _opened(source, spec, journal)
-    if spec.rename:
-        sheets = [replace(sheet, header=sheet.header.renamed(spec.rename)) for sheet in sheets]
-    if spec.columns.get("sensor") and not source.is_export:
-        sheets = [open_log(sheet, roles, spec, journal) for sheet in sheets]
-    return sheets
-
-
-def _opened(source: Source, spec: DataSpec, journal: Journal) -> list[Sheet]:
-    if source.frame is not None:
-        sheet = replace(frame_sheet(source.frame, source.name), is_cut=bool(spec._target_))
-        return [sheet] if sheet.rows else []
-    if source.is_export:
-        return [open_export(source.name, source.files, source.sensor_words, spec, journal)]
-    try:
-        return open_sheets(source.files[0], spec, journal)
-    except InputError as error:
-        if source.named or source.given or source.files[0].suffix != ".txt":
-            raise
-        journal.note(f"Passed over, as it may be prose: {error}")
-        return []
-
-
-def _read_parts(
-    sources: Sequence[Source], spec: DataSpec, roles: Sequence[str], journal: Journal
-) -> list[Part]:
-    """Tables with none of the channels are passed over with a note, unless nothing else is there."""
-    parts: list[Part] = []
-    strangers: list[Sheet] = []
-    faults: dict[str, InputError] = {}
-    samples = 0
-    for source in sources:
-        try:
-            with unpacking(source.name):
-                sheets = sheets_of(source, spec, roles, journal)
-                fitting = [sheet for sheet in sheets if find_channels(sheet.header, spec.channels, ())[0]]
-                is_app_export = source.is_export and not source.sensor_words
-                if sheets and not fitting and (source.named or is_app_export or spec.columns.get("sensor")):
-                    raise no_such_channels(sheets[0].header, spec.channels)
-                _refuse_several(source, fitting, spec)
-                own = [_read_part(sheet, source.given, spec, roles, journal, samples) for sheet in fitting]
-        except limits.OverLimit:
-            raise
-        except InputError as error:
-            faults[source.name] = error.with_traceback(None)  # whose frames would keep the cells in memory
-            continue
-        for sheet in (sheet for sheet in sheets if sheet not in fitting):
-            strangers = strangers or [sheet]
-            journal.count("tables without the channels skipped")
-            journal.note("passed over, since it has none of the channels.", sheet.name)
-        if not sheets or any(not len(part.values) for part in own):
-            journal.count("empty files skipped")
-            journal.note("has no rows of data.", source.name)
-        samples += sum(len(part.values) for part in own)
-        parts += [part for part in own if len(part.values)]
-    if faults:
-        raise together(faults)
-    if strangers and not samples:
-        raise no_such_channels(strangers[0].header, spec.channels)
-    return parts
-
-
-def _refuse_several(source: Source, sheets: Sequence[Sheet], spec: DataSpec) -> None:
-    """Two sheets may be two recordings, or one recording before and after cleaning."""
-    if len(sheets) > 1 and spec.sheet != ALL_SHEETS:
-        titles = [sheet.name.rpartition("/")[2] for sheet in sheets]
-        raise Ambiguous(
-            f"{source.name} has the channels in the sheets {listed(titles)}. Set ",
-            SHEET,
-            f' to one of them, or to "{ALL_SHEETS}" to read each as a recording.',
-            likely=ALL_SHEETS,
-        )
-
-
-def _read_part(
-    sheet: Sheet,
-    given: Mapping[str, str],
-    spec: DataSpec,
-    roles: Sequence[str],
-    journal: Journal,
-    before: int = 0,
-) -> Part:
-    header = sheet.header
-    found = find_roles(header, ["time", *roles], spec, journal)
-    markers = _marker_columns(sheet, spec)
-    channels, unmatched = find_channels(header, spec.channels, {*found.values(), *markers})
-    if unmatched:
-        raise no_such_channels(header, unmatched)
-    for index in {found.get("label"), *markers}.intersection(channels.values()):
-        raise InputError(
-            CHANNELS, f' names "{header.names[index]}", which is the label or the target. Remove it.'
-        )
-    limits.check_size(sheet.name if not before else "The data", before + sheet.rows, len(channels))
-    clock = None if spec.row_rate else found.get("time")
-    if spec.columns.get("time") and "time" not in found and not spec.row_rate:
-        raise InputError(
-            f'data.columns.time names "{spec.columns["time"]}", but {sheet.name} has {header.describe()}.'
-        )
-    date = None if clock is None else header.find("date")
-    elapsed = header.find(ELAPSED) if spec.intervals else None
-    unused = set(range(len(header.names))).difference(channels.values(), found.values(), markers)
-    refuse_mixed(sheet, unused, spec)
-    found.pop("time", None)
-    people = [i for i, name in enumerate(header.names) if names_people(name) and i not in found.values()]
-    clocks = [index for index in (clock, date, elapsed) if index is not None]
-    markers = [] if sheet.events else markers
-    columns = sheet.read({*channels.values(), *found.values(), *people, *clocks, *markers})
-    # Parquet's columns are not read yet, and have no text to judge.
-    numeric = [columns[i] for i in (clock, *channels.values()) if i is not None and i in columns]
-    numbers = NumberReader(numeric, spec, journal)
-    values, peaks, lines = _values(sheet.name, columns, list(channels.values()), numbers, journal)
-    day = None if date is None or date == clock else columns[date]
-    time = None if clock is None else seconds(columns[clock], spec, numbers, journal, day)
-    texts = {role: words(columns[index]) for role, index in found.items()}
-    if spec.target and "label" in found:
-        texts["label"] = numerals(numbers.samples(columns[found.pop("label")]))
-    for role, index in found.items():
-        if index == len(header.names) - 1 and sheet.may_end_early:
-            texts[role] = without_cut_word(texts[role], journal)
-    if time is not None and len(time) > 1 and all(_seldom_changes(texts[role]) for role in found):
-        refuse_turns(sheet, unused, time, spec)
-    # Files that differ only in their names, as walk_accel.csv and walk_gyro.csv do, may be two sensors'.
-    tells = len(channels) <= 4 and "sensor" not in spec.columns
-    by_file = named_quantity(sheet.name.replace(given.get("label", "\0"), "")) if tells else ""
-    part = Part(
-        sheet.name,
-        tuple(channels),
-        tuple(header.units[index] for index in channels.values()),
-        tuple(
-            sheet.quantities.get(index) or quantity(header.units[index]) or by_file
-            for index in channels.values()
-        ),
-        values,
-        time,
-        None if elapsed is None else numbers.read(columns[elapsed]),
-        _completed(texts, len(values), sheet, given, spec, roles, journal),
-        given,
-        header.describe(),
-        lines,
-        peaks,
-        sheet.is_cut,
-        {name: repeated(value, len(values)) for name, value in given.items() if name not in roles}
-        | {header.names[i]: words(columns[i]) for i in people if not is_nested(columns[i].cells.type)}
-        | _other_columns(sheet, unused.difference(people), len(values), journal),
-        _events(sheet, [words(columns[i].without(spec.missing)) for i in markers], time, texts, spec),
-    )
-    if any(column.is_text for column in numeric):
-        refuse_preamble(part, spec)
-    return part
-
-
-def _marker_columns(sheet: Sheet, spec: DataSpec) -> list[int]:
-    """The column that `data.events` names, or none."""
-    if not isinstance(spec.events, str):
-        return []
-    index = sheet.header.find(spec.events)
-    if index is None and sheet.events is None:
-        raise InputError(EVENTS, f' names "{spec.events}", but {sheet.name} has {sheet.header.describe()}.')
-    return [] if index is None else [index]
-
-
-def _events(
-    sheet: Sheet,
-    marks: Sequence[pd.Categorical],
-    time: FloatArray | None,
-    texts: Mapping[str, pd.Categorical],
-    spec: DataSpec,
-) -> Events | None:
-    """Those that the file itself holds: in a column of `marks`, or else as annotations."""
-    if marks:
-        return marked(marks[0], time, [values for role, values in texts.items() if role != "label"])
-    if sheet.events is None or not isinstance(spec.events, str):
-        return None
-    annotations = sheet.events(spec.events)
-    if time is None:
-        raise InputError(f"The events of {sheet.name} go by its own clock. Leave data.row_rate out.")
-    return located(annotations, time) if len(time) else None
-
-
-def _other_columns(
-    sheet: Sheet, unused: Collection[int], rows: int, journal: Journal
-) -> dict[str, pd.Categorical]:
-    """Those with few values, such as a trial or a side, by which errors can be counted later.
-
-    Nothing is learnt from them, so they are read apart, and one that cannot be read is left out.
-    """
-    head, counted, found = sheet.head(unused) if unused else {}, journal.counts.copy(), {}
-    wanted = [index for index, cells in head.items() if any(cells) and len(set(cells)) <= _MOST_FIRST_VALUES]
-    with suppress(InputError):
-        columns = sheet.read(wanted[:MOST_OTHERS]) if wanted else {}
-        for index in wanted[:MOST_OTHERS]:
-            with suppress(InputError):
-                found[sheet.header.names[index]] = words(columns[index])
-    journal.counts = counted  # the skipped rows were counted at the first reading
-    whole = {name: own for name, own in found.items() if len(own) == rows}
-    return {name: own for name, own in whole.items() if len(own.categories) <= MOST_OTHER_VALUES}
-
-
-def _seldom_changes(values: pd.Categorical) -> bool:
-    return (np.diff(values.codes[:300]) != 0).mean() < 0.1
-
-
-def _values(
-    name: str, columns: Mapping[int, Column], indices: Sequence[int], numbers: NumberReader, journal: Journal
-) -> tuple[FloatArray, tuple[float, ...], range | IntArray]:
-    """The channels, the largest size in each, and the rows' numbers."""
-    values, peaks, lines = np.empty((0, len(indices)), np.float32), [], range(0)
-    for place, index in enumerate(indices):
-        with np.errstate(over="ignore"):
-            column = columns[index]
-            channel, lines = numbers.samples(column).astype(np.float32), column.rows
-            del column
-        if place == 0:
-            limits.check_size(name, len(channel), len(indices))
-            values = np.empty((len(channel), len(indices)), np.float32)
-        if _peak(channel) == np.inf:
-            infinite = np.isinf(channel)
-            journal.count("infinite values taken as missing", infinite.sum())
-            channel[infinite] = np.nan
-        peaks.append(_peak(channel))
-        values[:, place] = channel
-    return values, tuple(peaks), lines
-
-
-def _peak(values: FloatArray) -> float:
-    return float(max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)))
-
-
-def _completed(
-    texts: Mapping[str, pd.Categorical],
-    rows: int,
-    sheet: Sheet,
-    given: Mapping[str, str],
-    spec: DataSpec,
-    roles: Sequence[str],
-    journal: Journal,
-) -> dict[str, pd.Categorical]:
-    """A column named in the config, else the path, else a column found by name, else a constant."""
-    result = {}
-    for role in roles:
-        values = texts.get(role)
-        from_path = given.get(role) or given.get(plain(spec.columns.get(role, role)))
-        constant = spelled(spec.constants.get(role))
-        own = role in spec.columns or (role == "recording" and sheet.is_cut)
-        if from_path and not (values is not None and own):
-            if values is not None and list(values.categories) not in ([], [from_path]):
-                journal.note(f"the {role} is the path's or the manifest's, not the column's.", sheet.name)
-            values = repeated(from_path, rows)
-        elif constant:
-            values = repeated("", rows) if values is None else values
-            values = replaced(values, np.flatnonzero(values.codes < 0), constant)
-        elif values is None and role in sheet.defaults and role not in spec.columns:
-            journal.note(f"took the {role} from the export's metadata.", sheet.name)
-            values = repeated(sheet.defaults[role], rows)
-        if values is not None:
-            result[role] = values
-    return result

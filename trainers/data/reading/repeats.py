@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import FloatArray, IntArray
+from ..pieces import Ranges
 from ..spec import DataSpec
 from ..table import Cuts
 from .joining import Rows
@@ -22,13 +23,13 @@ _TELLING = 6  # distinct values; an overlap with fewer may be chance
 def with_cuts(rows: Rows, spec: DataSpec) -> Rows:
     """Notes the recordings as windows, if all have one length and each has one label of its own."""
     windows = rows.recordings()
-    lengths = {len(members) for members in windows}
+    lengths = set(map(len, windows.groups))
     if len(lengths) > 1 or lengths == {1}:
         return rows
     if spec.events or spec.intervals or spec.background or spec.primary_device:
         return rows
     label = final_labels(rows, spec, Journal())
-    members = np.stack(windows)
+    members = np.stack(list(windows))
     if np.ptp(label.codes[members], axis=1).any():
         return rows
     first = members[:, 0]
@@ -111,7 +112,8 @@ def _marks(hashes: np.ndarray) -> np.ndarray:
 def without_copies(rows: Rows, journal: Journal) -> Rows:
     """Keeps the first of the recordings that have the same values, labels and subject."""
     keep, seen = np.ones(len(rows.values), bool), {}
-    for members in sorted(rows.recordings(), key=lambda members: members[0]):
+    for ranges in sorted(rows.recordings().groups, key=lambda ranges: ranges.starts[0]):
+        members = ranges[:]
         content = (rows.values[members] + np.float32(0)).tobytes() + rows.label.codes[members].tobytes()
         subject = rows.groups["subject"][members[0]] if "subject" in rows.groups else ""
         first = seen.setdefault((subject, hashlib.sha256(content).digest()), members[0])
@@ -119,4 +121,4 @@ def without_copies(rows: Rows, journal: Journal) -> Rows:
             keep[members] = False
             journal.count("copies of recordings dropped")
             journal.note("dropped, as a copy of another recording.", str(rows.recording[members[0]]))
-    return rows if keep.all() else rows.take(keep)
+    return rows if keep.all() else rows.take(Ranges.where(keep))

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +15,12 @@ import pyarrow.compute
 
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError
+from ..cache import Cache
+from ..pieces import Pile, Ranges, converted, editable, taken, used_codes
 from .header import Header
 
 compute: Any = pyarrow.compute  # its functions are made at import, out of a type checker's sight
+_FEW = 100
 _INVISIBLE_ENDS = re.compile(r"^[\s\x00\u200b\ufeff]+|[\s\x00\u200b\ufeff]+$")
 
 
@@ -147,37 +151,61 @@ def words(column: Column) -> pd.Categorical:
 
 def recoded(codes: IntArray, names: Sequence[str]) -> pd.Categorical:
     """`names[codes]`, with sorted categories. Names may repeat; an empty one, or the code -1, is missing."""
+    kind, lookup = _coding(names)
+    return pd.Categorical.from_codes(converted(codes, lookup.__getitem__), dtype=kind, validate=False)
+
+
+def _coding(names: Sequence[str]) -> tuple[pd.CategoricalDtype, IntArray]:
+    """The categories, and the code of each name, followed by -1."""
     categories = sorted(set(names) - {""})
     place = {name: index for index, name in enumerate(categories)}
     lookup = np.array([*(place.get(name, -1) for name in names), -1], np.min_scalar_type(-len(place) - 2))
-    return pd.Categorical.from_codes(lookup[codes], pd.Index(categories, dtype="str"), validate=False)
+    return (_few_categories if len(categories) <= _FEW else _categories)(tuple(categories)), lookup
+
+
+def _categories(names: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(names, dtype="str"))
+
+
+_few_categories = lru_cache(4096)(_categories)  # file after file has the same, and they are slow to make
 
 
 def repeated(name: str, rows: int) -> pd.Categorical:
     return recoded(np.zeros(rows, np.int8), [name])
 
 
-def replaced(values: pd.Categorical, rows: IntArray, name: str) -> pd.Categorical:
-    codes = values.codes.astype(np.int32)
+def replaced(values: pd.Categorical, rows: IntArray | BoolArray, name: str) -> pd.Categorical:
+    codes = editable(values.codes, np.int32)
     codes[rows] = len(values.categories)
     return recoded(codes, [*values.categories, name])
 
 
-def joined(pieces: Sequence[pd.Categorical]) -> pd.Categorical:
-    if len(pieces) == 1:
-        return pieces[0]
-    names: list[str] = []
-    codes = []
-    for piece in pieces:
-        codes.append(np.where(piece.codes < 0, -1, piece.codes.astype(np.int32) + len(names)))
-        names.extend(piece.categories)
-    return recoded(np.concatenate(codes), names)
+def joined(columns: Sequence[pd.Categorical | tuple[str, int]], cache: Cache | None = None) -> pd.Categorical:
+    """The columns end to end. A name and a number stand for that name, so many times."""
+    own_names = [
+        [column[0]] if isinstance(column, tuple) else column.categories.tolist() for column in columns
+    ]
+    kind, lookup = _coding([name for names in own_names for name in names])
+    codes = Pile(cache)
+    first = 0
+    for column, names in zip(columns, own_names, strict=True):
+        own = np.append(lookup[first : first + len(names)], lookup[-1:])
+        codes.add(np.full(column[1], own[0]) if isinstance(column, tuple) else own[column.codes])
+        first += len(names)
+    return pd.Categorical.from_codes(codes.whole(), dtype=kind, validate=False)
+
+
+def at_rows(values: pd.Categorical, rows: IntArray | Ranges) -> pd.Categorical:
+    return pd.Categorical.from_codes(taken(values.codes, rows), dtype=values.dtype, validate=False)
 
 
 def without_unused(values: pd.Categorical) -> pd.Categorical:
     used = np.zeros(len(values.categories) + 1, bool)
-    used[values.codes] = True
-    return recoded(values.codes, [name if used[code] else "" for code, name in enumerate(values.categories)])
+    used[used_codes(values.codes)] = True
+    names = values.categories.tolist()
+    if used[:-1].all() and names == sorted(names):
+        return values
+    return recoded(values.codes, [name if used[code] else "" for code, name in enumerate(names)])
 
 
 def combined(columns: Sequence[pd.Categorical], rows: int) -> IntArray:

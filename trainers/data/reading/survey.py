@@ -16,7 +16,7 @@ from .finding import Source, find_sources
 from .header import SYNONYMS, find_channels, find_roles
 from .journal import Journal
 from .logs import refuse_mixed
-from .reader import sheets_of
+from .parts import sheets_of
 from .sheet import Column, Sheet
 from .targets import as_labels
 from .times import is_numeric
@@ -51,7 +51,8 @@ class Survey:
 def survey(spec: DataSpec) -> Survey:
     """Looks at the headers of some of the spec's files, and at the cells of a typical one."""
     spec = as_labels(spec) if spec.target else spec
-    name, sources = find_sources(spec, Journal())
+    name, found = find_sources(spec, Journal())
+    sources = list(found)
     looks: list[tuple[Source, Sheet]] = []
     for source in sources[:: len(sources) // _MOST_SOURCES + 1]:
         with unpacking(source.name):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ...arrays import FloatArray
 from ...errors import InputError, listed
+from ..pieces import converted, run_starts
 from ..spec import DataSpec
 from ..table import TARGET, Table, check_classes
 from .sheet import recoded
@@ -73,7 +74,8 @@ def _refuse_measurements(source: str, label: pd.Categorical) -> None:
 def _drifts(label: pd.Categorical, values: FloatArray) -> bool:
     """Whether it goes up and down in small steps, as a pulse does. Numbered classes jump, or count
     upwards."""
-    steps = np.diff(values[label.codes[label.codes >= 0]])
+    codes = label.codes[run_starts(label.codes)]
+    steps = np.diff(values[codes[codes >= 0]])
     steps = steps[np.isfinite(steps) & (steps != 0)]
     if len(steps) < 2 * len(values):
         return False
@@ -86,7 +88,7 @@ def _drifts(label: pd.Categorical, values: FloatArray) -> bool:
 
 
 def _known(label: pd.Categorical) -> pd.Categorical:
-    return recoded(np.minimum(label.codes, 0), [TARGET] if len(label.categories) else [])
+    return recoded(label.codes, [TARGET] * len(label.categories))
 
 
 def _numbers(label: pd.Categorical, source: str) -> FloatArray:
@@ -96,4 +98,4 @@ def _numbers(label: pd.Categorical, source: str) -> FloatArray:
         raise InputError(
             f"data.columns.target must hold numbers with a decimal point, but {source} has {strangers}."
         )
-    return np.append(values, np.nan)[label.codes]
+    return converted(label.codes, np.append(values, np.nan).__getitem__)

@@ -22,7 +22,7 @@ from ..clocks import DATED
 from ..spec import DAY_FIRST, ROW_RATE, TIME_FORMAT, TIME_UNIT, DataSpec
 from .header import LONG_UNITS, TIME_UNITS, plain
 from .journal import Ambiguous, Journal
-from .numbers import MISSING, NumberReader, missing_words, skips
+from .numbers import MISSING, NumberReader, are_plain_numbers, missing_words, skips
 from .sheet import Column, compute, distinct, matching
 
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -101,6 +101,8 @@ def is_numeric(column: Column) -> bool:
     if not column.is_text:
         return not pa.types.is_temporal(column.cells.type)
     head = column.cells[:1000]
+    if are_plain_numbers(head):
+        return True
     filled = ~matching(head, rf"\s*(?:{MISSING})\s*") & head.is_valid().to_numpy()
     if not filled.any() and len(column.cells) > len(head):
         head = column.cells

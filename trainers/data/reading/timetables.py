@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,9 @@ import pandas as pd
 
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError, Key, listed
+from ..cache import cache_of
 from ..clocks import DATED, require_one_clock
+from ..pieces import Ranges, blank, editable
 from ..spec import DECIMAL, EVENTS, TIME_FORMAT, DataSpec
 from ..table import Events
 from .events import concatenated, located
@@ -34,7 +36,16 @@ class _Entry:
 
 
 Entries = dict[tuple[str, ...], list[_Entry]]  # by their values in the columns that name a recording
-Matched = list[tuple[IntArray, list[_Entry]]]  # the rows of a recording, and its entries in their order
+
+
+@dataclass(frozen=True)
+class Matched:
+    """Gives the rows of each recording that has entries, with those entries in their order."""
+
+    recordings: Sequence[tuple[Ranges, list[_Entry]]]
+
+    def __iter__(self) -> Iterator[tuple[IntArray, list[_Entry]]]:
+        return ((rows[:], entries) for rows, entries in self.recordings)
 
 
 def interval_labels(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> pd.Categorical:
@@ -45,7 +56,7 @@ def interval_labels(rows: Rows, path: Path, spec: DataSpec, journal: Journal) ->
         return any(len(inside) for members, own in matched for inside in _inside(time, members, own))
 
     time = clocks[_origin(path.name, "interval", clocks, fits, matched, spec, journal)]
-    codes = rows.label.codes.astype(np.int32)
+    codes = editable(rows.label.codes, np.int32)
     names = list(rows.label.categories)
     used: set[int] = set()
     for members, intervals in matched:
@@ -105,9 +116,9 @@ def _read(
     columns, entries = _entries(path, key, rows, np.fmax.reduce(rows.time) > DATED, spec, journal)
     if not entries:
         raise InputError(f"{key} names {path.name}, which has no rows below its header.")
-    matched = [(members, _of_recording(entries, columns, rows, members[0])) for members in rows.recordings()]
-    matched = [(members, own) for members, own in matched if own]
-    if not matched:
+    every = [(own, _of_recording(entries, columns, rows, own.starts[0])) for own in rows.recordings().groups]
+    matched = Matched([(members, own) for members, own in every if own])
+    if not matched.recordings:
         raise InputError(
             f"No row of {path.name} matches the data on {listed(columns)}: "
             f"it has {listed(map('/'.join, entries), 4)}, "
@@ -115,7 +126,7 @@ def _read(
         )
     for members, _ in matched:
         require_one_clock(rows.time[members], str(rows.recording[members[0]]), key)
-    since_start = _since_start(rows, rows.time, [members for members, _ in matched])
+    since_start = _since_start(rows, rows.time, matched)
     return entries, matched, {"clock": rows.time, "recording": since_start}
 
 
@@ -172,9 +183,10 @@ def _of_recording(entries: Entries, columns: Sequence[str], rows: Rows, row: int
     return sorted(own, key=lambda entry: entry.start)
 
 
-def _since_start(rows: Rows, time: FloatArray, recordings: Sequence[IntArray]) -> FloatArray:
-    since = np.full(len(time), np.nan)
-    for members in recordings:
+def _since_start(rows: Rows, time: FloatArray, matched: Matched) -> FloatArray:
+    since = blank(len(time), np.float64, cache_of(time))
+    since[:] = np.nan
+    for members, _ in matched:
         if rows.elapsed is not None and not np.isnan(rows.elapsed[members]).all():
             since[members] = rows.elapsed[members]
         else:
@@ -192,11 +204,12 @@ def _origin(
     journal: Journal,
 ) -> str:
     origins = list(clocks) if spec.interval_origin == "auto" else [spec.interval_origin]
-    if len(origins) > 1 and not (np.abs(clocks["clock"] - clocks["recording"]) >= 1).any():
+    apart = (np.abs(clocks["clock"][members] - clocks["recording"][members]) >= 1 for members, _ in matched)
+    if len(origins) > 1 and not any(map(np.any, apart)):
         origins = ["clock"]
     fitting = [origin for origin in origins if fits(clocks[origin])]
     if not fitting:
-        members, (entry, *_) = matched[0]
+        members, (entry, *_) = next(iter(matched))
         raise InputError(
             f"No {what} of {name} holds a sample: row {entry.row} starts at {entry.start:.3f} s, "
             f"and its recording at {np.fmin.reduce(clocks['clock'][members]):.3f} s. "

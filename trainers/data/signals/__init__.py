@@ -1,5 +1,6 @@
 """From a table's rows to samples, sequences, features and examples."""
 
+from .cover import Cover
 from .examples import Examples, Reach
 from .features import (
     normalised_within,
@@ -11,24 +12,21 @@ from .features import (
 )
 from .geomagnetic import settings_of
 from .profile import RATE_RATIO, Profile, sensors_of
-from .samples import BLOCK, Samples
+from .samples import BLOCK, Samples, canonical
 from .sequences import Sequences, cut_sequences
 from .sources import CutExamples, examples_of
 from .windows import (
     Windows,
-    covered,
     cut_windows,
     development_windows,
     gather,
-    samples_of,
-    share_inside,
     spanned,
     stretches,
 )
 
 __all__ = [
-    "BLOCK", "RATE_RATIO", "CutExamples", "Examples", "Profile", "Reach", "Samples", "Sequences", "Windows",
-    "covered", "cut_sequences", "cut_windows", "development_windows", "examples_of", "gather",
-    "normalised_within", "preparation_key", "prepare", "samples_of", "selected_channels", "sensors_of",
-    "settings_of", "share_inside", "spanned", "standardised", "stretches", "with_features",
+    "BLOCK", "RATE_RATIO", "Cover", "CutExamples", "Examples", "Profile", "Reach", "Samples", "Sequences",
+    "Windows", "canonical", "cut_sequences", "cut_windows", "development_windows", "examples_of", "gather",
+    "normalised_within", "preparation_key", "prepare", "selected_channels", "sensors_of", "settings_of",
+    "spanned", "standardised", "stretches", "with_features",
 ]  # fmt: skip

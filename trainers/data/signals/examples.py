@@ -10,9 +10,11 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...configuration import WindowSpec
 from ...errors import InputError
+from ..pieces import run_starts
+from .cover import Cover
 from .samples import Samples
 from .sequences import Sequences
-from .windows import Windows, covered, cut_targets, cut_windows, spanned
+from .windows import Windows, cut_targets, cut_windows, spanned
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Examples:
         """What these examples hold of these [recordings]."""
         spec = self.spec
         labelled = self.samples.class_counts.sum(axis=1)
-        held = self._labelled_in(covered(windows.starts, spec.length, len(self.sequences.values)))
+        held = self._labelled_in(Cover.of(windows.starts, spec.length))
         reached = held
         if spec.step > spec.length:
             reached = self._labelled_in(spanned(self.sequences, windows.starts, spec))
@@ -125,10 +127,9 @@ class Examples:
         A gap in time ends no stretch, so the scraps between gaps are no events of their own.
         """
         samples, sequences = self.samples, self.sequences
-        begins = np.diff(sequences.labels, prepend=-2) != 0
-        begins[sequences.bounds[:-1][np.diff(sequences.recording, prepend=-1) != 0]] = True
-        starts = np.flatnonzero(begins)
-        ends = np.append(starts[1:], len(begins))
+        runs = sequences.runs.starts
+        starts = runs[run_starts(sequences.labels[runs], sequences.recording_at(runs))]
+        ends = np.append(starts[1:], len(sequences.labels))
         # A recording that left no sequence has lost at least one event of each of its classes.
         lost = ~np.isin(np.arange(len(samples.recordings)), sequences.recording)
         events = ((samples.class_counts > 0) & lost[:, None]).astype(np.int64)
@@ -182,10 +183,12 @@ class Examples:
             return table.assign(target=targets)
         return table.assign(label=np.array([*self.samples.classes, None], dtype=object)[labels])
 
-    def _labelled_in(self, inside: BoolArray) -> FloatArray:
+    def _labelled_in(self, inside: Cover) -> FloatArray:
         """[recordings]: how many of their labelled samples, as they were recorded, are inside."""
         sequences = self.sequences
-        counts = np.add.reduceat(inside & (sequences.labels >= 0), sequences.bounds[:-1], dtype=np.int64)
+        runs = sequences.runs
+        held = inside.count(runs.starts, runs.sizes) * (sequences.labels[runs.starts] >= 0)
+        counts = np.add.reduceat(held, np.searchsorted(runs.starts, sequences.bounds[:-1]))
         recorded = counts * sequences.density
         return np.bincount(sequences.recording, recorded, len(self.samples.recordings)).astype(float)
 

@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from ...arrays import FloatArray, rows_by_key
+from ...arrays import FloatArray, IntArray
 from ...configuration import BY_GROUP, GEOMAGNETIC, Configuration, FeatureSpec
 from ...errors import InputError, UserCodeError, listed
+from ..cache import cache_of
+from ..pieces import Pile, converted, piled, rows_by_group
+from ..remembering import remembered
 from .geomagnetic import angle_periods, geomagnetic
 from .samples import BLOCK, Samples
 from .sequences import Sequences, cut_sequences, padded
@@ -25,10 +29,7 @@ def prepare(samples: Samples, configuration: Configuration) -> Sequences:
     sequences = with_features(sequences, features)
     if axes := normalised_within(samples, configuration):
         unit = samples.recordings.groupby(axes, sort=False).ngroup().to_numpy()[sequences.recording]
-        values = np.empty_like(sequences.values)
-        for rows in rows_by_key(np.repeat(unit, np.diff(sequences.bounds))):
-            values[rows] = standardised(sequences.values[rows])
-        sequences = replace(sequences, values=values)
+        sequences = _standardised_within(sequences, unit)
     return padded(sequences, configuration.window.length) if configuration.window.pool else sequences
 
 
@@ -50,10 +51,30 @@ def normalised_within(samples: Samples, configuration: Configuration) -> list[st
     return [str(axis) for axis in samples.recordings if axis not in left_out]
 
 
+@remembered("Standardising each group")
+def _standardised_within(sequences: Sequences, unit: IntArray) -> Sequences:
+    """`unit` numbers, for each sequence, the group with which it is standardised."""
+    own = [sequences.values[start:end] for start, end in pairwise(sequences.bounds)]
+    scales = {}
+    for members in (group[:] for group in rows_by_group(unit)):
+        scales[unit[members[0]]] = _centre_and_scale(np.concatenate([own[member] for member in members]))
+    changed = (_scaled(values, *scales[number]) for values, number in zip(own, unit, strict=True))
+    return replace(sequences, values=piled(changed, cache_of(sequences.values)))
+
+
 def standardised(values: FloatArray) -> FloatArray:
     """Each channel with the mean 0 and the deviation 1. A constant one is only centred."""
-    centre, scale = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
-    return ((values - centre) / np.where(scale <= 1e-7 * np.abs(centre), 1, scale)).astype(np.float32)
+    return _scaled(values, *_centre_and_scale(values))
+
+
+def _centre_and_scale(values: FloatArray) -> tuple[FloatArray, FloatArray]:
+    centre = values.mean(axis=0, dtype=np.float64)
+    scale = values.std(axis=0, dtype=np.float64)
+    return centre, np.where(scale <= 1e-7 * np.abs(centre), 1, scale)
+
+
+def _scaled(values: FloatArray, centre: FloatArray, scale: FloatArray) -> FloatArray:
+    return ((values - centre) / scale).astype(np.float32)
 
 
 def preparation_key(configuration: Configuration) -> str:
@@ -70,14 +91,21 @@ def with_features(sequences: Sequences, spec: FeatureSpec) -> Sequences:
     if spec.code is not None:
         with spec.code.running():  # around all sequences, since entering it takes milliseconds
             return _own(sequences, spec)
+    return _built_in(sequences, spec)
+
+
+@remembered()
+def _built_in(sequences: Sequences, spec: FeatureSpec) -> Sequences:
     if spec.name in GEOMAGNETIC:
-        columns = geomagnetic(spec.name, spec.params, sequences.values, sequences.channels)
-        values = np.stack([column.astype(np.float32) for column in columns.values()], axis=1)
-        return replace(sequences, channels=tuple(columns), values=values)
+        columns = partial(geomagnetic, spec.name, spec.params, channels=sequences.channels)
+        values = converted(
+            sequences.values, lambda some: np.stack(list(columns(some).values()), axis=1).astype(np.float32)
+        )
+        return replace(sequences, channels=tuple(columns(sequences.values[:1])), values=values)
     if "channels" not in spec.params:
         return sequences
     chosen = selected_channels(spec, sequences.channels)
-    values = np.ascontiguousarray(sequences.values[:, chosen])
+    values = converted(sequences.values, lambda some: some.take(chosen, axis=1))
     return replace(sequences, channels=tuple(sequences.channels[n] for n in chosen), values=values)
 
 
@@ -100,12 +128,15 @@ def selected_channels(spec: FeatureSpec, channels: Sequence[str]) -> list[int]:
 def _own(sequences: Sequences, spec: FeatureSpec) -> Sequences:
     """The function sees one sequence at a time, so that nothing held out can reach a training sample."""
     assert spec.code is not None
-    function, target, pieces = spec.code.load(), spec.code.target, []
+    function = spec.code.load()
+    target = spec.code.target
+    values = Pile(cache_of(sequences.values))
+    channels: tuple[str, ...] = ()
     for start, end in pairwise(sequences.bounds):
         frame = pd.DataFrame(sequences.values[start:end], columns=pd.Index(sequences.channels), copy=True)
         made = pd.DataFrame(function(frame, **spec.params)).astype(np.float32)
-        width = pieces[0].shape[1] if pieces else max(1, made.shape[1])
-        if made.shape != (end - start, width):
+        channels = channels or tuple(map(str, made.columns))
+        if made.shape != (end - start, max(1, len(channels))):
             raise UserCodeError(
                 f"{target} returned the shape {made.shape} for {end - start} samples. "
                 "It must return a row for each sample, and always the same columns."
@@ -114,6 +145,5 @@ def _own(sequences: Sequences, spec: FeatureSpec) -> Sequences:
             raise UserCodeError(
                 f"{target} returned a missing or infinite value. Fill them in, as with fillna(0)."
             )
-        pieces.append(made)
-    values = np.ascontiguousarray(np.concatenate([piece.to_numpy() for piece in pieces]))
-    return replace(sequences, channels=tuple(map(str, pieces[0].columns)), values=values)
+        values.add(np.ascontiguousarray(made.to_numpy()))
+    return replace(sequences, channels=channels, values=values.whole())

@@ -11,6 +11,7 @@ import pandas as pd
 from ...arrays import FloatArray
 from ...errors import listed
 from ..clocks import clock_steps, outside_gaps
+from ..remembering import remembered
 from .samples import Samples
 
 RATE_RATIO = 1.2
@@ -26,8 +27,9 @@ class Profile:
     rates: tuple[float, ...]  # Hz; empty without a clock
     sizes: Mapping[str, tuple[float, ...]]  # each sensor's root mean square
 
-    @classmethod
-    def of(cls, samples: Samples) -> "Profile":
+    @staticmethod
+    @remembered()
+    def of(samples: Samples) -> "Profile":
         rates, squares = [], []
         for span in samples.spans():
             rows = samples.values[span][:: (span.stop - span.start) // _ROWS_A_RECORDING + 1]
@@ -39,7 +41,7 @@ class Profile:
         table = pd.DataFrame(squares, columns=pd.Index(samples.channels), dtype=float)
         sums = pd.DataFrame(table.T.groupby(np.array(sensors_of(samples.channels)), sort=False).sum())
         sizes = zip(sums.index, np.sqrt(np.asarray(sums)), strict=True)
-        return cls(_range(rates), {str(sensor): _range(own) for sensor, own in sizes if own.any()})
+        return Profile(_range(rates), {str(sensor): _range(own) for sensor, own in sizes if own.any()})
 
     def other_rate(self, new: "Profile") -> str | None:
         if not self.rates or not new.rates:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,8 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
+from ..cache import Cache, cache_of
 from ..clocks import as_recorded
 from ..names import naturally
+from ..pieces import Ranges, pieces, piled, run_starts, taken, used_codes
+from ..remembering import Traced, remembered
 from ..table import Cuts, Events, Table
 
 BLOCK = "block"
@@ -20,7 +23,7 @@ _BLOCKS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class Samples(Traced):
     """A recording, here, is all the rows that agree on every group column. Recordings stand in the order
     of their names, whatever the order of the files; within one, the rows keep their order."""
 
@@ -39,12 +42,14 @@ class Samples:
     ids: NDArray[np.object_] | None = None  # an index's, so they go by `rows`
     targets: FloatArray | None = None  # [N] the number to predict; NaN where the label is -1
 
-    @classmethod
-    def of(cls, table: Table) -> "Samples":
-        classes, labels = _classes(table.label, table.events)
-        groups = {str(name): _coded(pd.Categorical(column)) for name, column in table.groups.items()}
-        rows = np.arange(len(labels))
-        ungrouped = cls(
+    @staticmethod
+    @remembered("Sorting the samples by recording")
+    def of(table: Table) -> "Samples":
+        cache = cache_of(table.values)
+        size = len(table.values)
+        classes, labels = _classes(table.label.categories, table.label.codes, table.events, cache)
+        rows = piled((np.arange(piece.start, piece.stop) for piece in pieces(size)), cache)
+        ungrouped = Samples(
             table.source,
             table.channels,
             table.values,
@@ -53,12 +58,17 @@ class Samples:
             classes,
             labels,
             pd.DataFrame(),
-            rows,
+            np.array([0, size]),
             table.others,
             None if table.events is None else table.events.among(rows),
             None if table.cuts is None else table.cuts.among(rows),
+            table.ids,
+            table.targets,
         )
-        return replace(ungrouped, ids=table.ids, targets=table.targets)._grouped(groups)
+        columns = {str(axis): table.group(str(axis)) for axis in table.groups}
+        starts = run_starts(*(column.codes for column in columns.values()))
+        groups = {axis: _coded(column.categories, column.codes[starts]) for axis, column in columns.items()}
+        return ungrouped._grouped(groups, starts)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -84,7 +94,8 @@ class Samples:
         windows."""
         if self.events is not None:
             return self.tally(self.recording_at(self.events.rows), self.event_labels)
-        return self.tally(np.repeat(np.arange(len(self.recordings)), np.diff(self.bounds)), self.labels)
+        starts = np.union1d(run_starts(self.labels), self.bounds[:-1])
+        return self.tally(self.recording_at(starts), self.labels[starts], np.diff(starts, append=len(self)))
 
     @cached_property
     def event_labels(self) -> IntArray:
@@ -96,11 +107,12 @@ class Samples:
         """The recording of each of these samples."""
         return np.searchsorted(self.bounds, samples, side="right") - 1
 
-    def tally(self, recordings: IntArray, labels: IntArray) -> IntArray:
+    def tally(self, recordings: IntArray, labels: IntArray, times: IntArray | None = None) -> IntArray:
         """[recordings, classes]: counts things by their recording and their label, unless that is -1."""
         width = len(self.classes) + 1
         cells = recordings * width + labels + 1
-        return np.bincount(cells, minlength=len(self.recordings) * width).reshape(-1, width)[:, 1:]
+        counts = np.bincount(cells, times, minlength=len(self.recordings) * width)
+        return counts.astype(np.int64).reshape(-1, width)[:, 1:]
 
     @property
     def fewest_classes(self) -> int:
@@ -123,6 +135,7 @@ class Samples:
         return np.round(time - time[np.isfinite(time).argmax()], 6) + 0.0
 
     @cached_property
+    @remembered("Taking the fingerprint")
     def fingerprint(self) -> str:
         """Of the content and its groups. A lone recording's name may be just its file's, and is left out."""
         lone = ["recording"] if len(self.groups("recording")) == 1 else []
@@ -130,10 +143,10 @@ class Samples:
         header = [self.channels, self.classes, groups, self.bounds.tolist()]
         digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
         for span in self.spans():
-            digest.update(np.nan_to_num(self.values[span] + np.float32(0), nan=np.inf).tobytes())
+            digest.update(canonical(self.values[span], np.inf))
             digest.update(self.labels[span].astype("<i4").tobytes())
             if self.time is not None:
-                digest.update(np.nan_to_num(self.elapsed(span), nan=np.inf).tobytes())
+                digest.update(canonical(self.elapsed(span), np.inf))
             else:
                 digest.update(self.jumps(span).tobytes())
         if self.events is not None:
@@ -143,7 +156,8 @@ class Samples:
         if self.ids is not None:
             digest.update(json.dumps(self.ids[self.rows].tolist()).encode())
         if self.targets is not None:
-            digest.update(np.nan_to_num(self.given_targets + 0.0, nan=np.inf).tobytes())
+            for piece in pieces(len(self.given_targets)):
+                digest.update(canonical(self.given_targets[piece], np.inf))
         return digest.hexdigest()[:16]
 
     @property
@@ -160,17 +174,18 @@ class Samples:
         return (steps if kept is None else np.diff(self.rows[span][kept])) > usual
 
     def only(self, recordings: BoolArray) -> "Samples":
-        if recordings.all():
-            return self
-        sizes = np.diff(self.bounds)
-        taken = self._taken(np.flatnonzero(np.repeat(recordings, sizes)))
-        classes, labels = _classes(
-            pd.Categorical.from_codes(taken.labels, pd.Index(self.classes)), taken.events
-        )
-        table = self.recordings.loc[recordings].reset_index(drop=True)
-        bounds = np.concatenate([[0], np.cumsum(sizes[recordings])])
-        return replace(taken, classes=classes, labels=labels, recordings=table, bounds=bounds)
+        return self if recordings.all() else self._only(recordings)
 
+    @remembered()
+    def _only(self, recordings: BoolArray) -> "Samples":
+        sizes = np.diff(self.bounds)[recordings]
+        some = self._taken(Ranges(self.bounds[:-1][recordings], sizes))
+        classes, labels = _classes(pd.Index(self.classes), some.labels, some.events, cache_of(self.values))
+        table = self.recordings.loc[recordings].reset_index(drop=True)
+        bounds = np.concatenate([[0], np.cumsum(sizes)])
+        return replace(some, classes=classes, labels=labels, recordings=table, bounds=bounds)
+
+    @remembered()
     def at_events(self) -> "Samples":
         """Only the samples at which events fall, each with its event's label."""
         assert self.events is not None
@@ -184,6 +199,7 @@ class Samples:
             bounds=np.concatenate([[0], np.cumsum(sizes[sizes > 0])]),
         )
 
+    @remembered()
     def in_blocks(self) -> "Samples":
         """With the axis `block`: each class is cut into five parts that are contiguous in time. An event
         needs the samples around it, so with events each recording is."""
@@ -196,55 +212,73 @@ class Samples:
 
     def parted(self, new_axis: str, parts: tuple[str, ...], part: IntArray) -> "Samples":
         """With one more axis, on which each sample has the group `parts[part]`."""
-        groups: dict[str, tuple[tuple[str, ...], IntArray]] = {new_axis: (parts, part)}
+        starts = np.union1d(run_starts(part), self.bounds[:-1])
+        recording = self.recording_at(starts)
+        groups: dict[str, _Coded] = {new_axis: (parts, part[starts])}
         for axis, column in self.recordings.items():
-            names, codes = _coded(pd.Categorical(column))
-            groups[str(axis)] = (names, np.repeat(codes, np.diff(self.bounds)))
-        return replace(self, cuts=None)._grouped(groups)  # a part may end within a window
+            own = pd.Categorical(column)
+            groups[str(axis)] = _coded(own.categories, own.codes[recording])
+        return replace(self, cuts=None)._grouped(groups, starts)  # a part may end within a window
 
     def _in_time_order(self, span: slice) -> IntArray:
         return np.arange(span.stop - span.start) if self.time is None else as_recorded(self.elapsed(span))
 
-    def _grouped(self, groups: dict[str, tuple[tuple[str, ...], IntArray]]) -> "Samples":
+    def _grouped(self, groups: Mapping[str, "_Coded"], starts: IntArray) -> "Samples":
+        """Takes the groups of each run of samples, and where those runs start."""
         axes = sorted(groups, key=lambda axis: (axis == BLOCK, axis == "recording", axis))
-        key = np.zeros(len(self), dtype=np.int64)
+        key = np.zeros(len(starts), dtype=np.int64)
         for axis in axes:
             key = pd.factorize(key * len(groups[axis][0]) + groups[axis][1], sort=True)[0]
         order = np.argsort(key, kind="stable")
-        bounds = np.concatenate([[0], np.cumsum(np.bincount(key))])
-        first = order[bounds[:-1]]
+        runs = Ranges(starts[order], np.diff(starts, append=len(self))[order])
+        firsts = run_starts(key[order])
         table = pd.DataFrame(
-            {axis: np.array(groups[axis][0], dtype=object)[groups[axis][1][first]] for axis in axes}
+            {axis: np.array(groups[axis][0], dtype=object)[groups[axis][1][order[firsts]]] for axis in axes}
         )
-        ordered = self if (np.diff(key) >= 0).all() else self._taken(order)
-        return replace(ordered, recordings=table, bounds=bounds)
+        ordered = self if (np.diff(key) >= 0).all() else self._taken(runs)
+        return replace(ordered, recordings=table, bounds=np.append(runs.before[firsts], len(self)))
 
-    def _taken(self, index: IntArray) -> "Samples":
+    def _taken(self, index: IntArray | Ranges) -> "Samples":
         return replace(
             self,
-            values=self.values[index],
-            time=None if self.time is None else self.time[index],
-            rows=self.rows[index],
-            labels=self.labels[index],
-            targets=None if self.targets is None else self.targets[index],
+            values=taken(self.values, index),
+            time=None if self.time is None else taken(self.time, index),
+            rows=taken(self.rows, index),
+            labels=taken(self.labels, index),
+            targets=None if self.targets is None else taken(self.targets, index),
             events=None if self.events is None else self.events.among(index),
             cuts=None if self.cuts is None else self.cuts.among(index),
         )
 
 
-def _classes(label: pd.Categorical, events: Events | None) -> tuple[tuple[str, ...], IntArray]:
+def canonical(values: FloatArray, missing: float) -> bytes:
+    """The bytes to hash, which are the same for 0 and -0, and for every NaN."""
+    signless = values + values.dtype.type(0)
+    return (signless if np.isfinite(signless).all() else np.nan_to_num(signless, nan=missing)).tobytes()
+
+
+_Coded = tuple[tuple[str, ...], IntArray]  # names in natural order, and places among them
+
+
+def _classes(names: pd.Index, codes: IntArray, events: Events | None, cache: Cache | None) -> _Coded:
     """As `_coded`. An event's class counts even if the event falls at no sample."""
     if events is None:
-        return _coded(label)
-    classes = _coded(events.label)[0]
-    return classes, label.set_categories(classes).codes.astype(np.int32)
+        return _coded(names, codes, cache)
+    classes = _used(events.label.categories, events.label.codes)
+    return classes, _placed(names, codes, classes, cache)
 
 
-def _coded(column: pd.Categorical) -> tuple[tuple[str, ...], IntArray]:
-    """The names that occur, in natural order, and each row's place among them."""
-    used = np.flatnonzero(
-        np.bincount(column.codes.astype(np.int64) + 1, minlength=len(column.categories) + 1)[1:]
-    )
-    names = tuple(naturally(str(column.categories[code]) for code in used))
-    places = np.append(pd.Index(names, dtype=object).get_indexer(column.categories.astype(object)), -1)
-    return names, places.astype(np.int32)[column.codes]
+def _coded(names: pd.Index, codes: IntArray, cache: Cache | None = None) -> _Coded:
+    """The names that occur, and each row's place among them."""
+    used = _used(names, codes)
+    return used, _placed(names, codes, used, cache)
+
+
+def _used(names: pd.Index, codes: IntArray) -> tuple[str, ...]:
+    used = used_codes(codes)
+    return tuple(naturally(map(str, names[used[used >= 0]].tolist())))
+
+
+def _placed(names: pd.Index, codes: IntArray, among: Sequence[str], cache: Cache | None) -> IntArray:
+    places = np.append(pd.Index(among, dtype=object).get_indexer(names.astype(object)), -1).astype(np.int32)
+    return piled((places[codes[piece]] for piece in pieces(len(codes))), cache)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from ...arrays import FloatArray, IntArray, rows_by_key
 from ...configuration import SequenceRules
 from ...errors import InputError
 from ..angles import Unwrapped
-from ..clocks import SHORTEST_GAP, between_resets, clock_steps, usual_gap
+from ..cache import cache_of
+from ..clocks import SHORTEST_GAP, between_resets, shared_gap
+from ..pieces import Pile, Ranges, pieces, run_starts, taken
+from ..remembering import Traced, remembered
 from ..table import check_size, too_fine
 from .samples import Samples
 
@@ -19,7 +22,7 @@ _PASSBAND = 0.4  # of the new rate: four fifths of its Nyquist frequency
 
 
 @dataclass(frozen=True, eq=False)
-class Sequences:
+class Sequences(Traced):
     """Unbroken runs of samples, one after the other in one array."""
 
     channels: tuple[str, ...]
@@ -32,6 +35,7 @@ class Sequences:
     counts: Mapping[str, int]  # what was dropped or mended
     events: IntArray | None = None  # [events or cuts] the sample at which each falls; -1 in no sequence
     targets: FloatArray | None = None  # [M]
+    recorded: IntArray | None = None  # [M] the nearest of the samples as they were recorded
 
     def __len__(self) -> int:
         return len(self.recording)
@@ -42,7 +46,14 @@ class Sequences:
     def recording_at(self, samples: IntArray) -> IntArray:
         return self.recording[self.containing(samples)]
 
+    @cached_property
+    def runs(self) -> Ranges:
+        """The stretches of one label within one sequence."""
+        starts = np.union1d(run_starts(self.labels), self.bounds[:-1])
+        return Ranges(starts, np.diff(starts, append=len(self.labels)))
 
+
+@remembered("Cutting the recordings into sequences")
 def cut_sequences(
     samples: Samples, rules: SequenceRules, timed: bool = True, periods: Sequence[tuple[int, float]] = ()
 ) -> Sequences:
@@ -55,60 +66,69 @@ def cut_sequences(
         )
     counts: Counter[str] = Counter()
     gaps = _max_gaps(samples, rules.max_gap) if timed and samples.time is not None else None
-    clock = samples.rows.astype(np.float64) if samples.time is None else samples.time
+    clock = samples.rows if samples.time is None else samples.time
     if rules.rate and gaps is not None:
         _require_room(samples, rules.rate, gaps)
-    pieces, recordings, densities = [], [], []
+    values, recorded, time = (Pile(cache_of(samples.values)) for _ in range(3))
+    bounds, recordings, densities = [0], [], []
     marks = samples.events
     if marks is None and not rules.rate:  # a resampled window is no longer the one that was cut
         marks = samples.cuts
-    moved = np.full(0 if marks is None else len(samples), -1)  # each sample's new place
-    size = 0
+    marked = np.zeros(0, np.int64) if marks is None else np.unique(marks.rows)
+    moved = np.full(len(marked), -1)  # the new place of each
     for recording, span in enumerate(samples.spans()):
         elapsed = None if gaps is None else samples.elapsed(span)
+        own_marks = slice(*np.searchsorted(marked, [span.start, span.stop]))
+        new_place = np.full(0 if marks is None else span.stop - span.start, -1)
         for run in _runs(samples, span, timed, elapsed, 0.0 if gaps is None else gaps[recording], counts):
             if len(run) < rules.min_length:
                 counts.update({"sequences dropped as too short": 1, "samples in them": len(run)})
                 continue
             index = span.start + run
-            piece = (samples.values[index], index, clock[index])
+            signal = samples.values.take(index, axis=0)
+            moments = clock[index].astype(np.float64)
             places = np.arange(len(run))
             if rules.rate and elapsed is not None:
-                grid, values, nearest = resample(
-                    elapsed[run], piece[0], rules.rate, periods, samples.channels
-                )
-                piece = (values, piece[1][nearest], grid - grid[0] + piece[2][0])
+                grid, signal, nearest = resample(elapsed[run], signal, rules.rate, periods, samples.channels)
+                index = index[nearest]
+                moments = grid - grid[0] + moments[0]
                 places = np.rint((elapsed[run] - grid[0]) * rules.rate).clip(max=len(grid) - 1)
             if marks is not None:
-                moved[index] = size + places
-            size += len(piece[1])
-            pieces.append(piece)
+                new_place[run] = bounds[-1] + places
+            values.add(signal)
+            recorded.add(index)
+            time.add(moments)
+            bounds.append(bounds[-1] + len(index))
             recordings.append(recording)
-            densities.append(len(run) / len(piece[1]))
-    if not pieces:
+            densities.append(len(run) / len(index))
+        moved[own_marks] = new_place[marked[own_marks] - span.start]
+    if not recordings:
         dropped = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)
         raise InputError(
             f"No sequence is left of {samples.source} ({dropped}). Check data.channels and data.min_length."
         )
-    values, recorded, time = (np.concatenate(part) for part in zip(*pieces, strict=True))
-    bounds = np.concatenate([[0], np.cumsum([len(piece[1]) for piece in pieces])])
     if samples.events is None:
-        counts["unlabelled samples"] = int((samples.labels < 0).sum())
-    events = None if marks is None else np.where(marks.recorded, moved[marks.rows], -1)
+        counts["unlabelled samples"] = len(samples) - int(samples.class_counts.sum())
+    events = None
+    if marks is not None:
+        events = np.where(marks.recorded, moved[np.searchsorted(marked, marks.rows)], -1)
+    sources = recorded.whole()
     return Sequences(
         samples.channels,
-        values,
-        samples.labels[recorded],
-        time,
-        bounds,
+        values.whole(),
+        taken(samples.labels, sources),
+        time.whole(),
+        np.array(bounds),
         np.array(recordings),
         np.array(densities),
         +counts,
         events,
-        None if samples.targets is None else samples.targets[recorded],
+        None if samples.targets is None else taken(samples.targets, sources),
+        sources,
     )
 
 
+@remembered()
 def padded(sequences: Sequences, length: int) -> Sequences:
     """A recording with no sequence of this length has its longest one repeated up to it."""
     sizes = np.diff(sequences.bounds)
@@ -119,16 +139,23 @@ def padded(sequences: Sequences, length: int) -> Sequences:
         return sequences
     check_size("The padded data", int(wanted.sum()), len(sequences.channels))
     bounds = np.concatenate([[0], np.cumsum(wanted)])
-    laps, within = np.divmod(np.arange(bounds[-1]) - np.repeat(bounds[:-1], wanted), np.repeat(sizes, wanted))
-    source = np.repeat(sequences.bounds[:-1], wanted) + within
     durations = sequences.time[sequences.bounds[1:] - 1] - sequences.time[sequences.bounds[:-1]]
     lap_seconds = durations * sizes / np.maximum(sizes - 1, 1)
+    sources, time = (Pile(cache_of(sequences.values)) for _ in range(2))
+    for piece in pieces(bounds[-1]):
+        places = np.arange(piece.start, piece.stop)
+        sequence = np.searchsorted(bounds, places, side="right") - 1
+        laps, within = np.divmod(places - bounds[sequence], sizes[sequence])
+        sources.add(sequences.bounds[sequence] + within)
+        time.add(sequences.time[sequences.bounds[sequence] + within] + laps * lap_seconds[sequence])
+    source = sources.whole()
     return replace(
         sequences,
-        values=sequences.values[source],
-        labels=sequences.labels[source],
-        targets=None if sequences.targets is None else sequences.targets[source],
-        time=sequences.time[source] + laps * np.repeat(lap_seconds, wanted),
+        values=taken(sequences.values, source),
+        labels=taken(sequences.labels, source),
+        targets=None if sequences.targets is None else taken(sequences.targets, source),
+        recorded=None if sequences.recorded is None else taken(sequences.recorded, source),
+        time=time.whole(),
         bounds=bounds,
         counts={**sequences.counts, "recordings repeated to fill a window": int((wanted > sizes).sum())},
     )
@@ -136,7 +163,7 @@ def padded(sequences: Sequences, length: int) -> Sequences:
 
 def _require_room(samples: Samples, rate: float, gaps: FloatArray) -> None:
     """Refuses a rate that would make many samples out of few."""
-    steps = [np.diff(np.sort(samples.elapsed(span))) for span in samples.spans()]
+    steps = (np.diff(np.sort(samples.elapsed(span))) for span in samples.spans())
     made = rate * sum(float(own[own <= gap + 1e-6].sum()) for own, gap in zip(steps, gaps, strict=True))
     if too_fine(made, len(samples.values), len(samples.channels)):
         raise InputError(
@@ -154,7 +181,8 @@ def _runs(
     counts: Counter[str],
 ) -> Iterator[IntArray]:
     """The recording's sequences, as indices into it."""
-    complete = np.asarray(np.isfinite(samples.values[span]).all(axis=1))
+    known = np.isfinite(samples.values[span])
+    complete = np.ones(len(known), bool) if known.all() else np.asarray(known.all(axis=1))  # which is slow
     counts["rows dropped for a missing value"] += int((~complete).sum())
     if elapsed is None:
         index = np.flatnonzero(complete)
@@ -183,8 +211,7 @@ def _max_gaps(samples: Samples, declared: float | None) -> FloatArray:
         spans = list(samples.spans())
         devices = [samples.having("device", [device]) for device in samples.groups("device")]
         for chosen in devices or [np.ones(len(spans), dtype=bool)]:
-            steps = np.concatenate([clock_steps(samples.elapsed(spans[r])) for r in np.flatnonzero(chosen)])
-            gaps[chosen] = usual_gap(steps)
+            gaps[chosen] = shared_gap(samples.elapsed(spans[number]) for number in np.flatnonzero(chosen))
     return gaps
 
 

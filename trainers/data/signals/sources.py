@@ -11,6 +11,7 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...configuration import WindowSpec
 from ...errors import InputError, listed
+from ..pieces import pieces
 from ..table import Cuts, Events
 from .examples import Examples, Reach
 from .samples import BLOCK, Samples
@@ -294,8 +295,13 @@ class PooledExamples(_GivenExamples):
         """The mean of each recording's."""
         if self.samples.targets is None:
             return None
-        recording = self.samples.recording_at(np.arange(len(self.samples)))
-        return np.asarray(pd.Series(self.samples.targets).groupby(recording).mean())
+        means = []
+        for some in pieces(len(self.samples)):
+            bounds = self.samples.bounds
+            own = bounds[np.searchsorted(bounds, some.start) : np.searchsorted(bounds, some.stop) + 1]
+            recording = np.repeat(np.arange(len(own) - 1), np.diff(own))
+            means.append(pd.Series(self.samples.targets[own[0] : own[-1]]).groupby(recording).mean())
+        return np.concatenate(means)
 
     @property
     def _has_window(self) -> BoolArray:
@@ -304,8 +310,10 @@ class PooledExamples(_GivenExamples):
     @cached_property
     def _spans(self) -> tuple[FloatArray, FloatArray]:
         samples = self.samples
-        clock = samples.rows.astype(np.float64) if samples.time is None else samples.time
-        return np.fmin.reduceat(clock, samples.bounds[:-1]), np.fmax.reduceat(clock, samples.bounds[:-1])
+        clock = samples.rows if samples.time is None else samples.time
+        first = np.fmin.reduceat(clock, samples.bounds[:-1])
+        last = np.fmax.reduceat(clock, samples.bounds[:-1])
+        return first.astype(np.float64), last.astype(np.float64)
 
     def _given_table(self) -> pd.DataFrame:
         first, last = self._spans

@@ -13,7 +13,7 @@ from ...arrays import BoolArray, IntArray
 from ...configuration import WindowSpec
 from ...errors import InputError
 from ..names import naturally
-from ..signals import Examples, Samples, Windows, covered, development_windows, share_inside
+from ..signals import Cover, Examples, Samples, Windows, development_windows
 
 RANDOM = "random"
 DEVELOPMENT = "development"  # the scored set on which a decoder is tuned
@@ -199,8 +199,7 @@ def _blocks(windows: Windows, length: int) -> tuple[Windows, Windows]:
         places = np.flatnonzero(windows.labels == code)
         stopping[places[-int(np.ceil(SHARE * len(places))) :]] = True
     while True:
-        taken = covered(windows.starts[stopping], length, int(windows.starts[-1]) + length)
-        training = share_inside(windows.starts, length, taken) == 0
+        training = Cover.of(windows.starts[stopping], length).count(windows.starts, length) == 0
         starved = stopping & ~np.isin(windows.labels, windows.labels[training])
         if not starved.any():
             return windows[training], windows[stopping]

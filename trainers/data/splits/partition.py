@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from ...arrays import BoolArray
 from ...errors import InputError, listed
-from ..signals import Examples, Reach, Windows, covered, share_inside
+from ..signals import Cover, Examples, Reach, Windows
 from .folds import DEVELOPMENT, Fold, Sides
 
 
@@ -48,6 +49,11 @@ class Partition:
     scored: Mapping[str, ScoredSet]  # `heldout`, and `selection` in the stage that selects
     measured_overlap: float
 
+    @property
+    def size(self) -> int:
+        """How many windows it holds."""
+        return len(self.train) + len(self.stopping) + sum(len(data.windows) for data in self.scored.values())
+
 
 def partition(examples: Examples, fold: Fold, stops_on: str | None) -> Partition:
     """A fold's examples, once it is certain that no side is empty and that no two share a sample.
@@ -70,8 +76,8 @@ def partition(examples: Examples, fold: Fold, stops_on: str | None) -> Partition
     else:
         stopping = recoded(sides.stopping, examples.samples.classes, fold.trained)
     length = examples.spec.length
-    learnt = covered(train.starts, length, len(examples.sequences.values))
-    return Partition(train, stopping, scored, float(share_inside(heldout.starts, length, learnt).mean()))
+    learnt = Cover.of(train.starts, length)
+    return Partition(train, stopping, scored, float(learnt.share(heldout.starts, length).mean()))
 
 
 def _guard(examples: Examples, fold: Fold, sides: Sides, stops: bool) -> None:
@@ -124,9 +130,6 @@ def recoded(windows: Windows, old: Sequence[str], new: Sequence[str]) -> Windows
 
 def require_apart(name: str, sides: Sequence[Windows], length: int) -> None:
     """The last guard against leakage: it looks at the windows themselves, not at how they were chosen."""
-    end = max(int(side.starts.max(initial=0)) for side in sides) + length
-    taken = np.zeros(end, dtype=np.int8)
-    for side in sides:
-        taken += covered(side.starts, length, end)
-    if shared := int((taken > 1).sum()):
+    covers = [Cover.of(side.starts, length) for side in sides]
+    if shared := sum(map(len, covers)) - len(reduce(Cover.__or__, covers)):
         raise InputError(f"In {name}, {shared} samples would stand on two sides. Nothing was trained.")

@@ -9,6 +9,8 @@ import pandas as pd
 
 from ....arrays import BoolArray, IntArray
 from ....errors import InputError
+from ...pieces import converted
+from ...remembering import remembered
 from ...signals import BLOCK, Samples
 from ...splits import Fold
 from ...table import Concern
@@ -72,20 +74,24 @@ class _Links:
 
 
 @once
+@remembered()
 def _exact_stretches(samples: Samples) -> Pieces:
     recording, hashes = hashed_stretches(samples)
     ranked = np.sort(hashes)
     repeated = np.unique(ranked[1:][ranked[1:] == ranked[:-1]])
-    twice = np.flatnonzero(pd.Index(repeated).get_indexer(pd.Index(hashes)) >= 0)
+    del ranked
+    index = pd.Index(repeated)
+    twice = np.flatnonzero(converted(hashes, lambda some: index.get_indexer(pd.Index(some)) >= 0))
     return Pieces(
         piece=np.searchsorted(repeated, hashes[twice]),
         recording=recording[twice],
         counts=np.ones(len(twice), dtype=bool),
-        looked_up=np.bincount(recording, minlength=len(samples.recordings)),
+        looked_up=np.diff(np.searchsorted(recording, np.arange(len(samples.recordings) + 1, dtype=np.int32))),
     )
 
 
 @once
+@remembered("Looking for near copies")
 def _near_stretches(samples: Samples) -> _Links:
     channels = lively_channels(samples)
     found = list(rounded_copies(samples, samples, channels))
@@ -108,13 +114,14 @@ def _near_stretches(samples: Samples) -> _Links:
 
 
 @once
+@remembered()
 def _near_rows(samples: Samples) -> list[Pieces]:
     """On the common scale, and on each person's own."""
     scale = Scale.of(samples)
     return [near_rows(samples, Rows.of(samples, scale, personal), scale) for personal in (False, True)]
 
 
-_exact_rows = once(exact_rows)
+_exact_rows = once(remembered()(exact_rows))
 
 
 def _case(names: Sequence[str], first: int, second: int) -> str:

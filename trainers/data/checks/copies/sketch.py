@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....arrays import BoolArray, IntArray
+from ...remembering import remembered
 from ...signals import Samples
 from ...table import Concern
 from ..layout import people_of
@@ -76,8 +77,9 @@ class Sketch:
     scale: Scale | None  # for a table of features
     tables: dict[Coding, _Table]
 
-    @classmethod
-    def of(cls, samples: Samples, of_rows: bool) -> "Sketch":
+    @staticmethod
+    @remembered("Sketching the recordings")
+    def of(samples: Samples, of_rows: bool) -> "Sketch":
         """`of_rows`: each row is a window, as in a table of features."""
         channels = lively_channels(samples)
         scale = Scale.of(samples) if of_rows else None
@@ -86,7 +88,7 @@ class Sketch:
             if rung := _coarsest(codes_of(samples, channels, scale, coding)):
                 fineness, table = rung
                 tables[replace(coding, fineness=fineness)] = table
-        return cls(channels, scale, tables)
+        return Sketch(channels, scale, tables)
 
     def to_text(self) -> str:
         """JSON, with each table in base64."""

@@ -11,7 +11,9 @@ import pandas as pd
 
 from ....arrays import BoolArray, FloatArray, IntArray
 from ....errors import InputError, listed
-from ...signals import Samples
+from ...pieces import editable, pieces
+from ...remembering import remembered
+from ...signals import Samples, canonical
 from ..layout import batches, once, recording_of, scattered
 from .links import Link
 
@@ -31,10 +33,12 @@ class Stretches:
     hashes: np.ndarray
     limit: int = 2**64 - 1
 
-    @classmethod
-    def of(cls, samples: Samples) -> "Stretches":
+    @staticmethod
+    @remembered()
+    def of(samples: Samples) -> "Stretches":
         """All that the recordings have."""
-        return cls(np.unique(hashed_stretches(samples)[1]))
+        ranked = np.sort(hashed_stretches(samples)[1])
+        return Stretches(ranked[np.append(True, ranked[1:] != ranked[:-1])[: len(ranked)]])
 
     def to_text(self, most: int = _STORED) -> str:
         """The smallest are a fair sample, which other recordings can be cut down to as well."""
@@ -52,13 +56,15 @@ class Stretches:
         return bool(np.isin(compared, self.hashes).mean() > 0.5) if len(compared) else None
 
 
+@remembered("Looking for copies")
 def content_hashes(samples: Samples) -> dict[str, str]:
     """Each recording's name by the hash of its values. Refuses any that are the same."""
     by_content: dict[str, list[int]] = defaultdict(list)
     for recording, span in enumerate(samples.spans()):
-        values = np.nan_to_num(samples.values[span] + np.float32(0))
-        if len(values) >= _SHORTEST and (values != values[0]).any():
-            by_content[hashlib.sha256(values.tobytes()).hexdigest()[:16]].append(recording)
+        content = canonical(samples.values[span], 0)
+        size = span.stop - span.start
+        if size >= _SHORTEST and content != content[: len(content) // size] * size:
+            by_content[hashlib.sha256(content).hexdigest()[:16]].append(recording)
     if copies := [recordings for recordings in by_content.values() if len(recordings) > 1]:
         raise _identical(samples, copies)
     names = samples.recordings["recording"].tolist()
@@ -84,6 +90,22 @@ def _identical(samples: Samples, copies: Sequence[Sequence[int]]) -> InputError:
     )
 
 
+@remembered()
+def sorted_content(samples: Samples) -> str:
+    """A hash of each channel's values, in whatever order and recordings they stand."""
+    columns = []
+    for channel in samples.values.T:
+        column = editable(channel, channel.dtype)
+        for piece in pieces(len(column)):
+            np.nan_to_num(column[piece], copy=False)
+        column.sort()
+        columns.append(column)
+    digest = hashlib.sha256()
+    for piece in pieces(len(samples)) if columns else ():
+        digest.update(np.column_stack([column[piece] for column in columns]).tobytes())
+    return digest.hexdigest()[:16]
+
+
 def refuse_trained(later: Samples, trained: Mapping[str, str], stretches: Stretches) -> None:
     """Refuses a later campaign that holds a training recording, whole or for the most part."""
     for digest, name in content_hashes(later).items():
@@ -106,6 +128,7 @@ def refuse_trained(later: Samples, trained: Mapping[str, str], stretches: Stretc
 
 
 @once
+@remembered()
 def hashed_stretches(samples: Samples) -> tuple[IntArray, np.ndarray]:
     """The recording and the hash of each stretch that is compared."""
     hashes = [_compared(samples.values[span]) for span in samples.spans()]
