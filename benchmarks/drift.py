@@ -3,7 +3,7 @@ counts how often a fault that is planted in their recordings is named.
 
     python benchmarks/drift.py DATA_FOLDER [NAME ...]
 
-The folder has the public recordings as NAME/NAME.parquet; docs/results.md says how to get them.
+The folder has the public recordings as NAME/NAME.parquet; docs/methods/results.md says how to get them.
 """
 
 import sys

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 PYTHON = shlex.quote(sys.executable)
-MANUAL = (Path(__file__).parents[1] / "docs" / "command.md").read_text("utf-8")
+MANUAL = (Path(__file__).parents[1] / "docs" / "guides" / "command.md").read_text("utf-8")
 # Each class is the mean of a random half of its examples. `# NAME` marks where a test may change it.
 SCRIPT = """
 import csv, json, math, os, random, sys, time

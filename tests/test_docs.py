@@ -17,7 +17,7 @@ from trueshift.orchestrator.config.schema import KEYS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
 }
 PAGE_OF = {
     "data": "data",
@@ -31,19 +31,20 @@ PAGE_OF = {
 
 
 def page(name):
-    return PAGES[ROOT / "docs" / f"{name}.md"]
+    (text,) = [text for path, text in PAGES.items() if path.stem == name]
+    return text
 
 
 def test_every_command_example_and_key_is_documented():
-    assert [name for name in COMMANDS if f"trueshift {name}" not in page("reference")] == []
-    assert [name for name in options("example") if f"`{name}`" not in page("reference")] == []
+    assert [name for name in COMMANDS if f"trueshift {name}" not in page("config")] == []
+    assert [name for name in options("example") if f"`{name}`" not in page("config")] == []
 
     def documented(key):
         section, name = key.split(".")[0], key.split(".")[-1]
         own = (
-            "reference"
+            "config"
             if key.startswith(("data.simulation", "data.builtin"))
-            else PAGE_OF.get(section, "reference")
+            else PAGE_OF.get(section, "config")
         )
         return re.search(rf"[`. ]{re.escape(name)}[`:=]", page(own))
 
@@ -67,7 +68,7 @@ def test_every_link_leads_somewhere():
     assert [
         path.name
         for path in PAGES
-        if path.parent.name == "docs" and path.name not in PAGES[ROOT / "README.md"]
+        if ROOT / "docs" in path.parents and path.name not in PAGES[ROOT / "README.md"]
     ] == []
 
 

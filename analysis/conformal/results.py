@@ -33,7 +33,7 @@ _COLUMNS = ["model", "a", "b", "difference", "p"]
 
 @dataclass(frozen=True, repr=False)
 class ConformalResults:
-    """What `Study.conformal()` gives: the tables that docs/conformal.md describes."""
+    """What `Study.conformal()` gives: the tables that docs/methods/conformal.md describes."""
 
     declaration: ConformalDeclaration  # with the confidence that these figures are for
     results: pd.DataFrame  # a row for each strategy and model: the measures, their `_sd`, and the worst

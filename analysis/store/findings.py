@@ -1,4 +1,7 @@
-"""Findings: all that is known against a verdict, or about its reach. docs/verdict.md has their table."""
+"""Findings: all that is known against a verdict, or about its reach.
+
+docs/methods/verdict.md has their table.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

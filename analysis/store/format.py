@@ -1,4 +1,4 @@
-"""Where each fact stands in MLflow, and how it is spelt. docs/store.md describes the same."""
+"""Where each fact stands in MLflow, and how it is spelt. docs/reference/store.md describes the same."""
 
 import hashlib
 import io

@@ -1,5 +1,6 @@
 # @package _global_
-# Magnetometer walks in 8 corridors, over a year. Set data.path; docs/results.md says how to get the table.
+# Magnetometer walks in 8 corridors, over a year.
+# Set data.path; docs/methods/results.md says how to get the table.
 # Recordings: Torres-Sospedra et al., UJIIndoorLoc-Mag, IPIN 2015.
 data:
   channels: [mag_x, mag_y, mag_z]

@@ -1,5 +1,6 @@
 # @package _global_
-# Activity records in continuous recordings, judged by segment F1. Set data.path; see docs/segments.md.
+# Activity records in continuous recordings, judged by segment F1.
+# Set data.path; see docs/methods/segments.md.
 # Recordings: Reyes-Ortiz et al., Neurocomputing 2015; not for commercial use.
 data:
   channels: [acc_x, acc_y, acc_z, gyro_x, gyro_y, gyro_z]

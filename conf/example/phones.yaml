@@ -1,5 +1,6 @@
 # @package _global_
-# 8 ways to carry a phone, by 3 people with 3 phones. Set data.path; docs/results.md says how to get the table.
+# 8 ways to carry a phone, by 3 people with 3 phones.
+# Set data.path; docs/methods/results.md says how to get the table.
 # Recordings: Michel, Fourati, Genevès and Layaïda (Inria), CeCILL 2.1.
 data:
   channels: [acc_x, acc_y, acc_z, gyr_x, gyr_y, gyr_z]

@@ -3,7 +3,7 @@
 #     trueshift conformal example=wisdm data.path=wisdm_features.parquet
 # The data are not shipped. They are the ready-made features of WISDM's activity prediction data set v1.1
 # (Kwapisz, Weiss and Moore 2010, http://www.cis.fordham.edu/wisdm/), a row for ten seconds, with the
-# columns `subject` and `label`. docs/conformal.md says how to make the table.
+# columns `subject` and `label`. docs/methods/conformal.md says how to make the table.
 defaults:
   - override /model: forest
 

@@ -1,4 +1,7 @@
-"""The controls of a command: which to train next, and what they show. docs/command.md has the method."""
+"""The controls of a command: which to train next, and what they show.
+
+docs/guides/command.md has the method.
+"""
 
 import re
 from collections.abc import Iterator

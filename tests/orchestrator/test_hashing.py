@@ -232,7 +232,7 @@ def test_another_version_of_a_library_tops_up_no_ensemble(here, cli, monkeypatch
 
 
 def test_the_documented_parts_plan(here):
-    doc = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
+    doc = (Path(__file__).parents[2] / "docs/guides/training.md").read_text(encoding="utf-8")
     for name, text in re.findall(r"```\w+\n# (\w+\.(?:py|yaml))\n(.*?)```", doc, re.S):
         (here / name).write_text(text)
     walks(length=120).to_csv("walks.csv", index=False)

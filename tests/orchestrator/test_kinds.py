@@ -18,7 +18,7 @@ from recordings import tiny, walks
 from trueshift.analysis import Study
 from trueshift.orchestrator.cli import main
 
-DOC = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
+DOC = (Path(__file__).parents[2] / "docs/guides/training.md").read_text(encoding="utf-8")
 OWN = """
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Users' own models and features. The files are those of docs/models.md."""
+"""Users' own models and features. The files are those of docs/guides/models.md."""
 
 import json
 import re
@@ -21,7 +21,7 @@ from trueshift.trainers.recipes.kinds import train_bundle, trainer_for
 from trueshift.trainers.task import Member
 from trueshift.trainers.usercode import UserCode
 
-DOC = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
+DOC = (Path(__file__).parents[2] / "docs/guides/models.md").read_text(encoding="utf-8")
 SELF_SEEDING = """
 import torch
 from sklearn.tree import ExtraTreeClassifier

@@ -20,7 +20,7 @@ from drivers import Process, Rig, namespace, until
 from trueshift.orchestrator.cluster.quiet import QUIET_RAY, make_scratch, node_variables
 
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
-MANUAL = Path(__file__).parents[2] / "docs" / "cluster.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "guides" / "cluster.md"
 HEAD_ID = "f" * 51 + "0" * 5  # as Ray's provider of local nodes expects it
 NODE = {"resources": {"CPU": 1, "object_store_memory": 10**8}, "node_config": {}}
 PROVIDER = """

@@ -1,4 +1,4 @@
-"""Runs the examples of docs/data.md."""
+"""Runs the examples of docs/reference/data.md."""
 
 import dataclasses
 import re
@@ -11,7 +11,7 @@ from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.reading.header import SYNONYMS
 from trueshift.trainers.data.spec import DataSpec
 
-PAGE = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "reference" / "data.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r'^```(\w+)(?: title="(.+)")?\n((?s:.*?))^```$', PAGE, re.MULTILINE)
 CONFIGS = [text for kind, _, text in BLOCKS if kind == "yaml"]
 LABELS = [

@@ -101,7 +101,7 @@ class Lit(lightning.LightningModule):
 
 def manual_models():
     """Each block of the manual that defines a module or a recipe, with that class's name."""
-    for page in ("models.md", "training.md", "tutorial.md"):
+    for page in ("guides/models.md", "guides/training.md", "tutorial.md"):
         for block in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL):
             if found := re.search(r"class (\w+)\(\S*(Module|Recipe)\):\n.*channels", block):
                 yield pytest.param(block, found[1], id=found[1])

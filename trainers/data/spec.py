@@ -29,7 +29,10 @@ def names_a_table(text: str) -> bool:
 
 @dataclass(frozen=True)
 class DataSpec:
-    """What `read_table` takes. Each field is the `data` key of its name, which docs/data.md explains."""
+    """What `read_table` takes.
+
+    Each field is the `data` key of its name, which docs/reference/data.md explains.
+    """
 
     path: Path | None = None  # a file, a folder, a zip, a glob or a pattern such as {subject}/{label}.csv
     manifest: Path | None = None  # a table with a row per file: `file`, then its groups and label

@@ -1,4 +1,7 @@
-"""Columns that go with the class, as where all patients come from one site. docs/leaks.md has the method."""
+"""Columns that go with the class, as where all patients come from one site.
+
+docs/methods/leaks.md has the method.
+"""
 
 import re
 from collections.abc import Iterator

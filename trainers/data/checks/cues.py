@@ -1,4 +1,4 @@
-"""Labels that can be read from a channel that is no signal. docs/leaks.md has the method."""
+"""Labels that can be read from a channel that is no signal. docs/methods/leaks.md has the method."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Recordings as people keep them, read into one table. docs/data.md has the rules."""
+"""Recordings as people keep them, read into one table. docs/reference/data.md has the rules."""
 
 from .alignment import usual_rate
 from .files import read_text

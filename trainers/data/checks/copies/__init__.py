@@ -1,4 +1,4 @@
-"""Finds what stands twice in the data, exactly or nearly. docs/leaks.md has the methods.
+"""Finds what stands twice in the data, exactly or nearly. docs/methods/leaks.md has the methods.
 
 `index` holds all that is found in a study's recordings, and `later` compares a later campaign with them, or
 with the `sketch` that a study stores. `stretches`, `shapes` and `rows` are the three ways to know a copy.

@@ -1,4 +1,4 @@
-"""Finds rows of a feature table that stand twice, exactly or nearly. docs/leaks.md has the method."""
+"""Finds rows of a feature table that stand twice, exactly or nearly. docs/methods/leaks.md has the method."""
 
 from dataclasses import dataclass
 
