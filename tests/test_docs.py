@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -11,74 +12,92 @@ import yaml
 from recordings import pockets, walks
 
 from trueshift.analysis.store.findings import ACCEPTABLE
-from trueshift.orchestrator.cli import COMMANDS
+from trueshift.orchestrator.cli import COMMANDS, main
 from trueshift.orchestrator.config.composing import options
 from trueshift.orchestrator.config.schema import KEYS
 
 ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
 PAGES = {
-    path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    path: path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS.rglob("*.md")]
 }
-PAGE_OF = {
-    "data": "data",
-    "model": "models",
-    "features": "models",
-    "search": "search",
-    "cluster": "cluster",
-    "tracking": "cluster",
-    "conformal": "conformal",
-}
+PAGE_OF = {"data": "data", "model": "built-in", "features": "built-in"}
 
 
 def page(name):
-    (text,) = [text for path, text in PAGES.items() if path.stem == name]
-    return text
+    return PAGES[DOCS / f"{name}.md"]
 
 
-def test_every_command_example_and_key_is_documented():
-    assert [name for name in COMMANDS if f"trueshift {name}" not in page("config")] == []
-    assert [name for name in options("example") if f"`{name}`" not in page("config")] == []
+def prose(text):
+    """Without the blocks of code, in which a comment looks like a heading."""
+    return re.sub(r"^ *```.*?^ *```", "", text, flags=re.S | re.M)
+
+
+def anchors(text):
+    titles = re.findall(r"^#+ (.*)", prose(text), re.M)
+    return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def links(path):
+    """The file and the anchor of each relative link on the page."""
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", PAGES[path]):
+        yield (path.parent / target).resolve() if target else path, anchor
+
+
+def test_every_command_example_and_key_is_in_the_reference():
+    assert [name for name in COMMANDS if f"trueshift {name}" not in page("reference/commands")] == []
+    assert [name for name in options("example") if f"`{name}`" not in page("reference/config")] == []
 
     def documented(key):
         section, name = key.split(".")[0], key.split(".")[-1]
-        own = (
-            "config"
-            if key.startswith(("data.simulation", "data.builtin"))
-            else PAGE_OF.get(section, "config")
-        )
-        return re.search(rf"[`. ]{re.escape(name)}[`:=]", page(own))
+        own = PAGE_OF.get(section, "config")
+        if key.startswith(("data.simulation", "data.builtin")):
+            own = "config"
+        return re.search(rf"[`. ]{re.escape(name)}[`:=]", page(f"reference/{own}"))
 
     assert [key for key in KEYS if not documented(key)] == []
 
 
-def test_every_link_leads_somewhere():
-    def anchors(text):
-        return {
-            re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-")
-            for title in re.findall(r"^#+ (.*)", text, re.M)
-        }
+@pytest.mark.parametrize("command", [*COMMANDS, "score segments", "score answers"])
+def test_every_flag_is_in_the_reference(command, capsys):
+    with suppress(SystemExit):
+        main([*command.split(), "--help"])
+    flags = set(re.findall(r"--[a-z][a-z-]*[a-z]\b(?!-)", capsys.readouterr().out))
+    assert "--help" in flags
+    assert flags - {"--help"} <= set(re.findall(r"--[a-z-]+", page("reference/commands")))
 
-    broken = []
-    for path, text in PAGES.items():
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
-            place = (path.parent / target).resolve() if target else path
-            if not place.exists() or (anchor and anchor not in anchors(PAGES[place])):
-                broken.append((path.name, target, anchor))
-    assert broken == []
-    assert [
-        path.name
+
+def test_every_link_leads_somewhere():
+    broken = [
+        (path.name, place.name, anchor)
         for path in PAGES
-        if ROOT / "docs" in path.parents and path.name not in PAGES[ROOT / "README.md"]
-    ] == []
+        for place, anchor in links(path)
+        if not place.exists() or (anchor and anchor not in anchors(PAGES[place]))
+    ]
+    assert broken == []
+
+
+def test_the_index_lists_every_page():
+    index = DOCS / "README.md"
+    assert set(DOCS.rglob("*.md")) - {index} <= {place for place, _ in links(index)}
+
+
+def test_the_pages_that_the_source_names_exist():
+    folders = ("analysis", "benchmarks", "conf", "orchestrator", "trainers")
+    files = [path for name in folders for path in (ROOT / name).rglob("*") if path.suffix in (".py", ".yaml")]
+    named = {name for path in files for name in re.findall(r"docs/[\w/-]+\.md", path.read_text("utf-8"))}
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
 
 
 def test_every_finding_that_can_be_accepted_is_documented():
-    assert [code for code in ACCEPTABLE if f"| `{code}` |" not in page("verdict")] == []
+    assert [code for code in ACCEPTABLE if f"| `{code}` |" not in page("reference/findings")] == []
 
 
 def test_the_search_page_plans(cli, tmp_path):
     walks().to_csv(tmp_path / "walks.csv", index=False)
-    (tmp_path / "search.yaml").write_text(re.search(r"```yaml\n(.*?)```", page("search"), re.S)[1])
+    (tmp_path / "search.yaml").write_text(re.search(r"```yaml\n(.*?)```", page("guides/search"), re.S)[1])
     assert json.loads(cli("plan", tmp_path / "search.yaml", "--json")[1])["runs"] == 40 * 4 + 2 * 59
 
 

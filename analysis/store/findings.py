@@ -1,6 +1,6 @@
 """Findings: all that is known against a verdict, or about its reach.
 
-docs/methods/verdict.md has their table.
+docs/reference/findings.md has their table.
 """
 
 from collections import defaultdict

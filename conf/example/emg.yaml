@@ -1,6 +1,7 @@
 # @package _global_
 # 8 hand motions by 5 people over 30 days, from an EMG armband.
-# Set data.path; docs/methods/results.md says how to get the table. Recordings: github.com/Suguru55/Wearable_Sensor_Long-term_sEMG_Dataset, Apache-2.0.
+# Set data.path; docs/methods/results.md says how to get the table.
+# Recordings: github.com/Suguru55/Wearable_Sensor_Long-term_sEMG_Dataset, Apache-2.0.
 data:
   channels: ["emg*"]
 train:

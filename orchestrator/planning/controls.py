@@ -1,6 +1,6 @@
 """The controls of a command: which to train next, and what they show.
 
-docs/guides/command.md has the method.
+docs/methods/leaks.md has the method.
 """
 
 import re

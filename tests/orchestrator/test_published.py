@@ -18,7 +18,7 @@ from trueshift.orchestrator.errors import ConfigError
 from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.work import Dataset, load_table
 
-PAGE = (Path(__file__).parents[2] / "docs" / "reference" / "data.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "guides" / "recordings.md").read_text(encoding="utf-8")
 LINES = re.findall(r"^\| ([^|]+) \| `([^`]+)` \|(?: `([^`]+)`)? \| rebuilt \|$", PAGE, re.MULTILINE)
 LOADER = re.findall(r'```python title="har.py"\n(.*?)```', PAGE, re.DOTALL)[0]
 ROWS, PEOPLE, CLASSES = 64, (1, 2, 3, 4, 5), (1, 2)
