@@ -115,7 +115,7 @@ def study(folder: Path, share: float) -> None:
     write(folder, files, 125_000, 50, "parquet")
     for words in (
         "run study.yaml",
-        "export study model",
+        "export study model --allow-failed",
         "predict model data -o out.csv",
         "drift model data",
     ):
@@ -128,7 +128,7 @@ def again(folder: Path, share: float) -> None:
     for place, count in ((folder / "few", 80), (folder / "many", files)):
         write(place, count, 200, 20, "csv")
         show(f"first run, {count:,} recordings", command(place, "run study.yaml"))
-        for words in ("plan study.yaml", "run study.yaml", "export study model"):
+        for words in ("plan study.yaml", "run study.yaml", "export study model --allow-failed"):
             show(f"then {words.split()[0]}", command(place, words))
 
 

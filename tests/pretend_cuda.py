@@ -93,6 +93,9 @@ class Calls(TorchFunctionMode):
             return CUDA
         if name in ("numpy", "__array__") and on_card(args[0]):
             raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
+        if name == "pin_memory":
+            assert not on_card(args[0])
+            return args[0].clone()
         if name == "tolist" and capture:
             raise AssertionError("tolist reads back during a capture")
         if name in ("to", "cpu", "cuda") and isinstance(args[0], torch.Tensor):

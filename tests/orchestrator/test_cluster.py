@@ -1,70 +1,26 @@
-"""A running Ray cluster of real nodes with logical GPUs. Each has its own network, and one has no files."""
+"""Studies on a running Ray cluster of real nodes."""
 
 import os
-import secrets
-import shutil
 import socket
 import sys
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from clusters import ACCESS, two_nodes
 from commands import manuals_change, starts, write_manuals_example, write_study
-from drivers import NEAR, TRUESHIFT, Process, Rig, two_machines, until
+from drivers import TRUESHIFT, Process, Rig, until
 from recordings import tiny
 
 from trueshift.analysis import Study
-from trueshift.orchestrator.cluster.quiet import QUIET_RAY, make_scratch
-
-ACCESS = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-START_HEAD = f"""
-import os, pathlib, sys, time
-from trueshift.orchestrator.cluster.quiet import node_variables
-os.environ.update(node_variables(pathlib.Path(sys.argv[1]), 1))
-import ray
-checks = {{"health_check_period_ms": 1000, "health_check_timeout_ms": 5000}}
-ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False, _node_ip_address="{NEAR}",
-         _temp_dir=sys.argv[1], _system_config=checks)
-print("head at", ray.get_runtime_context().gcs_address)
-while True:
-    groups = ray.util.placement_group_table().values()
-    print("waiting:", sum(group["state"] == "PENDING" for group in groups))
-    print("nodes:", sum(node["Alive"] for node in ray.nodes()), flush=True)
-    time.sleep(1)
-"""
 
 
 @pytest.fixture
 def site(tmp_path):
-    with ExitStack() as stack:
-        rig = stack.enter_context(
-            Rig(tmp_path, "cluster=ray", "cluster.trials_per_gpu=2", "cluster.engine=plain")
-        )
-        scratch = make_scratch()
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        near, far = stack.enter_context(two_machines(["mount", "-t", "tmpfs", "tmpfs", rig.work]))
-
-        def start(name, *command):
-            variables = QUIET_RAY | ACCESS | {"TMPDIR": str(scratch)}
-            return stack.enter_context(Process(command, rig.control / f"{name}.log", variables))
-
-        head = start("head", *near, sys.executable, "-c", START_HEAD, scratch)
-        head.until(lambda: "nodes:" in head.output)
-        address = head.output.partition("head at ")[2].split()[0]
-        rig.words.append(f"cluster.address={address}")
-
-        def add_node(name, gpus=1):
-            node = [
-                sys.executable,
-                "-m",
-                "trueshift.orchestrator.cluster.slurm.node",
-                address,
-                f"--gpus={gpus}",
-            ]
-            return start(name, *{"near": near, "far": far}[name], *node)
-
-        yield rig, near, head, add_node
+    rig = Rig(tmp_path, "cluster=ray", "cluster.trials_per_gpu=2", "cluster.engine=plain")
+    with two_nodes(rig.control, hidden=rig.work) as nodes, rig:
+        rig.words.append(f"cluster.address={nodes.address}")
+        yield rig, nodes.near, nodes.head, nodes.add_node
 
 
 @pytest.mark.slow

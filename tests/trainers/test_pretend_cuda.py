@@ -25,7 +25,7 @@ from trueshift.trainers import (
 )
 from trueshift.trainers.data.signals import Windows
 from trueshift.trainers.engines import choice, together
-from trueshift.trainers.models import build_network
+from trueshift.trainers.models import Feed, build_network
 from trueshift.trainers.recipes import Place, train_bundle, trainer_for
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -269,3 +269,15 @@ def test_the_pretend_card_notices_a_fault_in_a_graph(monkeypatch, fault):
     )
     results, notes = train(make_task(ModelSpec("lstm", SMALL)), "batched")
     assert results[0].engine == "plain" and "failed its check" in notes[0]
+
+
+def test_samples_that_would_crowd_the_card_are_streamed_with_the_same_result(monkeypatch):
+    task = make_task(ModelSpec("lstm", SMALL), augment=("jitter",))
+    held, _ = train(task)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda *_: (task.values.nbytes, task.values.nbytes))
+    assert Feed.of(task, torch.device("cuda")).windows.device.type == "cpu"
+    streamed, notes = train(task, "batched")
+    assert "each batch is sent" in notes[0]
+    assert [result.engine for result in streamed] == ["plain"] * 3
+    assert [result.weights for result in streamed] == [result.weights for result in held]
+    assert_ships(task, streamed)

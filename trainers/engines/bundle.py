@@ -65,11 +65,14 @@ def expects_same_bits(engine: str, device: str) -> bool:
 
 
 def _choice(task: Task, feed: Feed, members: int, wanted: str, share: float, listener: Listener) -> Choice:
-    choice = (
-        Choice()
-        if wanted in ("plain", "mixed")
-        else choose(task, feed.device, members, wanted, share, listener)
-    )
+    if wanted in ("plain", "mixed"):
+        return Choice()
+    if feed.streams:
+        choice = Choice(
+            note="The samples would crowd the card, so each batch is sent to it, in plain PyTorch."
+        )
+    else:
+        choice = choose(task, feed.device, members, wanted, share, listener)
     if choice.note:
         listener.note(choice.note)
     return choice

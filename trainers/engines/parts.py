@@ -53,8 +53,10 @@ class Batches:
 
     def epoch(self, number: int) -> Iterator[Batch]:
         """Augmentations draw from the global generators, which the caller seeds for each epoch."""
-        for rows in tensor(self.order(number), self.feed.device).split(self.spec.batch_size):
-            yield Batch(self.feed(self.starts[rows], self.augment), self.labels[rows], rows)
+        order = tensor(self.order(number), self.feed.device)
+        batches = self.feed.batches(self.starts[order].split(self.spec.batch_size), self.augment)
+        for rows, windows in zip(order.split(self.spec.batch_size), batches, strict=True):
+            yield Batch(windows, self.labels[rows], rows)
 
 
 class Loss(nn.Module):

@@ -4,10 +4,12 @@ import platform
 import socket
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from copy import copy
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,11 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from ..arrays import FloatArray, IntArray
+from ..data.signals import gather
 from ..task import Task
 from .private_torch import onednn_has_bfloat16
 
+_CARD_SHARE = 0.2  # of its free memory, for the samples; up to four trials share a card
 _LIBRARIES = ("trueshift", "torch", "numpy", "scipy", "pandas", "scikit-learn", "skops", "ray", "mlflow")
 
 
@@ -75,7 +79,10 @@ def tensor(array: FloatArray | IntArray, device: torch.device) -> Tensor:
 
 
 class Feed:
-    """Hands out normalised batches of windows from the one array of samples."""
+    """Hands out normalised batches of windows from the one array of samples.
+
+    A card gets all the samples at once. If they would crowd it, the feed `streams` each batch instead.
+    """
 
     def __init__(
         self,
@@ -88,7 +95,12 @@ class Feed:
         self.device = device
         self.centre, self.scale = (tensor(part, device) for part in normalisation)
         shape = (max(0, samples - length + 1), length, channels)
-        self.windows = tensor(values, device).as_strided(shape, (channels, channels, 1))
+        self.streams = (
+            device.type == "cuda" and values.nbytes > _CARD_SHARE * torch.cuda.mem_get_info(device)[0]
+        )
+        self._values = values
+        held_on = torch.device("cpu") if self.streams else device
+        self.windows = tensor(values, held_on).as_strided(shape, (channels, channels, 1))
         self.scoring_batch = int(np.clip(32768 // length, 16, 1024))
 
     @classmethod
@@ -104,7 +116,27 @@ class Feed:
 
     def __call__(self, starts: Tensor, augment: Sequence[Callable[[Tensor], Tensor]] = ()) -> Tensor:
         """[len(starts), length, channels]. Augmentations come first: a centred vector cannot be turned."""
-        windows = self.windows.index_select(0, starts)
+        return next(self.batches([starts], augment))
+
+    def batches(
+        self, starts: Sequence[Tensor], augment: Sequence[Callable[[Tensor], Tensor]] = ()
+    ) -> Iterator[Tensor]:
+        """What a call gives for each of these. While the card works on one, the next is read."""
+        if not self.streams:
+            for some in starts:
+                yield self._finished(self.windows.index_select(0, some), augment)
+            return
+        on_host = torch.cat(list(starts)).cpu().split([len(some) for some in starts]) if starts else ()
+        with ThreadPoolExecutor(1) as reader:
+            reads = (
+                reader.submit(gather, self._values, some.numpy(), self.windows.shape[1]) for some in on_host
+            )
+            for read, _ in pairwise(chain(reads, [None])):  # which begins the next read first
+                assert read is not None
+                windows = torch.from_numpy(read.result()).pin_memory()
+                yield self._finished(windows.to(self.device, non_blocking=True), augment)
+
+    def _finished(self, windows: Tensor, augment: Sequence[Callable[[Tensor], Tensor]]) -> Tensor:
         for change in augment:
             windows = change(windows)
         return (windows.clone() if augment else windows).sub_(self.centre).div_(self.scale)

@@ -109,9 +109,10 @@ def network_outputs(
     # One array: small pieces kept between large allocations fragment the heap, by gigabytes.
     outputs = torch.empty(len(starts), classes, device=feed.device)
     with torch.no_grad(), autocast(configuration.train.precision, network, feed.device):
-        for first in range(0, len(starts), feed.scoring_batch):
-            rows = slice(first, first + feed.scoring_batch)
-            windows = feed(starts[rows])
+        batches = [
+            slice(first, first + feed.scoring_batch) for first in range(0, len(starts), feed.scoring_batch)
+        ]
+        for rows, windows in zip(batches, feed.batches([starts[rows] for rows in batches]), strict=True):
             outputs[rows] = well_shaped(network(windows), windows, configuration, classes)
     return outputs
 

@@ -45,7 +45,7 @@ def export_folders(files: Sequence[File]) -> dict[str, tuple[File, ...]]:
     for folder, held in tables.items():
         meta = [f for f in tables.get(f"{folder}/meta".lstrip("/"), []) if _stem(f) in ("time", "device")]
         stems = [_stem(file) for file in held]
-        sensors = [file for file in held if _SENSOR.fullmatch(_stem(file))]
+        sensors = [file for file, stem in zip(held, stems, strict=True) if _SENSOR.fullmatch(stem)]
         if meta or (sensors and "metadata" in stems):
             exports[folder] = (*held, *meta)
         elif len(sensors) > 1:

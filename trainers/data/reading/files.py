@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import unicodedata
 import zipfile
@@ -10,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import IO, TextIO
 
@@ -44,11 +45,12 @@ class File:
     path: Path  # the file itself, or the outermost zip that holds it
     members: tuple[str, ...] = ()  # the way into that zip
 
-    @property
+    @cached_property
     def suffix(self) -> str:
-        return PurePosixPath(self.name.lower().removesuffix(".gz")).suffix
+        stem, dot, ending = self.name.lower().removesuffix(".gz").rpartition("/")[2].rpartition(".")
+        return dot + ending if stem and ending else ""
 
-    @property
+    @cached_property
     def is_table(self) -> bool:
         return self.suffix in TABLE_SUFFIXES and not _PROSE.fullmatch(self.name.rpartition("/")[2])
 
@@ -161,19 +163,24 @@ def walk(root: Path, may_hold: Callable[[str], bool] = lambda _: True) -> Iterat
 def _entries(
     folder: Path, prefix: str, may_hold: Callable[[str], bool], above: frozenset[Path]
 ) -> Iterator[File]:
-    for path in sorted(folder.iterdir()):
-        name = prefix + _composed(path.name)
-        if _LITTER.fullmatch(path.name):
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        if _LITTER.fullmatch(entry.name):
             continue
-        if path.is_dir():
+        name = prefix + _composed(entry.name)
+        path = folder / entry.name
+        if entry.is_symlink() and not path.exists():
+            yield File(name, 0, path)
+        elif entry.is_dir():
             is_study = (path / "mlflow.db").exists()
             if may_hold(name) and not is_study and path.resolve() not in above:
                 yield from _entries(path, f"{name}/", may_hold, above | {path.resolve()})
-        elif path.suffix.lower() == ".zip":
+        elif entry.name.lower().endswith(".zip"):
             if may_hold(name):
                 yield from _members(File(name, 0, path))
         else:
-            yield File(name, path.stat().st_size if path.exists() else 0, path)
+            yield File(name, entry.stat().st_size, path)
 
 
 def _members(archive: File) -> Iterator[File]:

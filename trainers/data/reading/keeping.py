@@ -192,6 +192,6 @@ def _files_of(source: Source, spec: DataSpec | None) -> Iterator[File]:
 def _digest(file: File) -> bytes:
     digest = hashlib.sha256()
     with file.open() as stream:
-        while block := stream.read(1 << 20):
+        while block := stream.read(1 << 16):
             digest.update(block)
     return digest.digest()
