@@ -77,11 +77,24 @@ class Samples(Traced):
         return map(slice, self.bounds[:-1], self.bounds[1:])
 
     def groups(self, axis: str) -> list[str]:
-        return naturally(self.recordings[axis]) if axis in self.recordings else []
+        return list(self._axes[axis][0]) if axis in self.recordings else []
 
     def having(self, axis: str, groups: Collection[str]) -> BoolArray:
         """[recordings]"""
-        return self.recordings[axis].isin(list(groups)).to_numpy()
+        code_of, codes = self._axes[axis]
+        wanted = np.zeros(len(code_of), bool)
+        wanted[[code_of[group] for group in groups if group in code_of]] = True
+        return wanted[codes]
+
+    @cached_property
+    def _axes(self) -> dict[str, tuple[dict[str, int], IntArray]]:
+        """By axis: the code of each group, in their natural order, and that of each recording."""
+        axes = {}
+        for axis, column in self.recordings.items():
+            groups = column.tolist()
+            code_of = {group: code for code, group in enumerate(naturally(groups))}
+            axes[str(axis)] = (code_of, np.array([code_of[group] for group in groups], dtype=np.int64))
+        return axes
 
     def name(self, recording: int) -> str:
         groups = self.recordings.iloc[recording]

@@ -12,7 +12,6 @@ import numpy as np
 from ...arrays import BoolArray, IntArray
 from ...configuration import WindowSpec
 from ...errors import InputError
-from ..names import naturally
 from ..signals import Cover, Examples, Samples, Windows, development_windows
 
 RANDOM = "random"
@@ -159,7 +158,8 @@ def group_fold(samples: Samples, held_out: Groups, selection: Groups, seed: int)
 
 def groups_in(samples: Samples, recordings: BoolArray, axes: Iterable[str]) -> dict[str, tuple[str, ...]]:
     """The groups that these recordings really have, on each of the axes."""
-    return {axis: tuple(naturally(samples.recordings.loc[recordings, axis])) for axis in axes}
+    found = {axis: set(samples.recordings.loc[recordings, axis].tolist()) for axis in axes}
+    return {axis: tuple(filter(own.__contains__, samples.groups(axis))) for axis, own in found.items()}
 
 
 def cut_stopping(windows: Windows, recording: IntArray, length: int, seed: int) -> tuple[Windows, Windows]:
