@@ -67,9 +67,13 @@ def recalled(
         if not is_kept(result):
             return result
         (result,) = origin.cache.store([result], [origin.key])
+    _trace(result, origin)
+    return result
+
+
+def _trace(result: object, origin: Origin) -> None:
     if isinstance(result, Traced):
         _origins[result] = origin
-    return result
 
 
 def remembered(
