@@ -27,15 +27,29 @@ _ROLES = {  # each with its names, in order of preference
     "label": ("label", "y_true", "true", "true_label", "truth", "actual", TARGET),
     "predicted": PREDICTED,
     "repeat": ("repeat", "seed"),
-    "fold": ("fold", "fold_id", "cv_fold"),
+    "fold": (
+        "fold",
+        "fold_id",
+        "cv_fold",
+        "kfold",
+        "k_fold",
+        "fold_no",
+        "fold_idx",
+        "fold_index",
+        "cv_split",
+        "cv",
+    ),
     "id": ("id",),
 }
 _PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage|mode)|dataset")
 _TRAINED_ON = re.compile(r"train(ing)?|stopping|support")
+_IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set)?")
+_IS_TEST = re.compile(r"(is_|in_)(test|held_?out)(_?set)?")
 _MODELS = re.compile(r"(model|config|configuration|method|algorithm|classifier|candidate)(_?(name|hash))?")
 _MISSING = re.compile(r"|NA|(?i:nan|<na>|#?n/a|#[a-z/0]+[!?])")  # "none" and "null" may be classes
 _MOST_GROUPS = 50  # of a further column, for it to be kept
+_FEW_GRADES = 10
 _MOST_CLASSES = 1000
 _MOST_PEOPLE = 2000
 
@@ -92,6 +106,8 @@ class PredictionTable:
         person = _people_column(list(others), people, source)
         axis = SUBJECT if PEOPLE.fullmatch(person) else person
         roles = _roles(list(others), source)
+        if "split" in others and all(text.isdecimal() for text in set(_texts(others["split"]))):
+            roles.setdefault("fold", "split")
         answers = pd.DataFrame({role: _filled(others[name], source) for role, name in roles.items()})
         numbers = _numbers(others[roles["label"]], others[roles["predicted"]], source, of_numbers)
         if of_numbers:
@@ -100,6 +116,7 @@ class PredictionTable:
             name: _texts(others[name]) for name in others if name not in (person, axis, *roles.values())
         }
         _refuse_strangers(further, source)
+        _refuse_fewer_people(further, _filled(others[person], source), person, source)
         kept = {name: own for name, own in further.items() if name == "recording" or _is_group(name, own)}
         table = cls(
             source=source,
@@ -279,7 +296,9 @@ def _numbers(true: Any, predicted: Any, source: str, wanted: bool) -> pd.DataFra
         )
     # A count or a grade may be right every time, but no model hits so many fractions.
     fractions = numbers[TARGET].loc[numbers[TARGET] % 1 > 0]
-    if fractions.nunique() > _MOST_GROUPS and numbers["estimate"].equals(numbers[TARGET]):
+    copies = (numbers[TARGET], *(numbers[TARGET].round(decimals) for decimals in range(7)))
+    is_copy = any(np.allclose(numbers["estimate"], copy, rtol=1e-7, atol=0) for copy in copies)
+    if fractions.nunique() > _MOST_GROUPS and numbers["estimate"].nunique() > _FEW_GRADES and is_copy:
         raise AnalysisError(
             f"In {source}, {predicted.name} is a copy of {true.name}. Give the model's answers."
         )
@@ -299,7 +318,12 @@ def _refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
     for name, texts in columns.items():
         values = sorted(set(texts))
         trained = [value for value in values if _TRAINED_ON.fullmatch(value.casefold())]
-        if trained and _SIDES.fullmatch(name):
+        if _IS_TRAINING.fullmatch(name) or _IS_TEST.fullmatch(name):
+            wrong = ("false", "0", "no") if _IS_TEST.fullmatch(name) else ("true", "1", "yes")
+            trained = [value for value in values if value.casefold() in wrong]
+        elif not _SIDES.fullmatch(name):
+            trained = []
+        if trained:
             raise AnalysisError(
                 f'{source} has rows whose {name} is "{trained[0]}". Keep only those of held-out people.'
             )
@@ -308,6 +332,21 @@ def _refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
                 f"{source} has the {name} {some(values, 5)}, but a verdict is about one. Give each a table "
                 "of its own. If they are trainings of one, call the column `fold` or `repeat`."
             )
+
+
+def _refuse_fewer_people(
+    columns: Mapping[str, NDArray[Any]], people: NDArray[Any], person: str, source: str
+) -> None:
+    """Another column of people may show that several of these are one, as with their sessions."""
+    for name, texts in columns.items():
+        if PEOPLE.fullmatch(name):
+            pairs = pd.DataFrame({"person": people, "other": texts}).drop_duplicates().query("other != ''")
+            if pairs["person"].is_unique and 1 < pairs["other"].nunique() < len(pairs):
+                raise AnalysisError(
+                    f"{source} has {len(pairs)} of {person}, but {name} shows them to be "
+                    f"{pairs['other'].nunique()} people. Give --people {name}, which in Python is people=. "
+                    "If that column names others, such as who helped, remove it."
+                )
 
 
 def _probabilities(columns: Any, labels: set[str], source: str) -> pd.DataFrame:

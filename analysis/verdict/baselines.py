@@ -1,7 +1,7 @@
 """What a claim's people would score without its model. A model of a target must do better than that."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +12,7 @@ from scipy import special
 
 from ..errors import StoreError
 from ..measures import ERRORS
+from ..stats import hindsight_errors
 from ..store import KNOWN_MEASURES, Counts, Declaration, Finding, Scoring, Snapshot
 from ..store import format as fmt
 from ..tables import score_text
@@ -63,6 +64,7 @@ class Baselines:
         measure = "rmse" if self.claim.measure == "rmse" else "mae"
         with suppress(StoreError):
             of_model = pd.Series(self._of_model(measure), dtype=float)
+            few = len(of_model) < _MANY_PEOPLE
             for constant, scores in self._constants(measure):
                 of_constant = pd.Series(scores, dtype=float)
                 if len(of_model) and not _beats(of_model, of_constant):
@@ -70,7 +72,8 @@ class Baselines:
                         "no_better_than_constant",
                         f"The model is not clearly better than always answering {constant}. In the mean "
                         f"over those held out, its {measure} is {score_text(of_model.mean())}, against "
-                        f"{score_text(of_constant.mean())}.",
+                        f"{score_text(of_constant.mean())}."
+                        + (" Hold out more people, if the target differs only between them." if few else ""),
                     )
                     return
 
@@ -79,9 +82,35 @@ class Baselines:
         # The training side's is taken where it is at its best, or another constant would beat it.
         yield f"the training side's {'mean' if measure == 'rmse' else 'median'}", self._of_constant(measure)
         support = self.claim.support
+        # A signal-free model may still beat those, where they happen to suit the held-out people badly.
         if support is not None and support.labelled:
             errors = self._of_support(fmt.USUAL, support.size, support.size, measure)
             yield "the mean of each person's own support", errors
+            usual = self._supported(fmt.USUAL, support.size, support.size)
+            yield (
+                "the best blend of one number and that mean",
+                self._in_hindsight(usual, measure, blends=True),
+            )
+        else:
+            first = [(cell, members.scoring(members.runs[0])) for cell, members in self._scored()]
+            yield "the one number that suits them best", self._in_hindsight(first, measure, blends=False)
+
+    def _in_hindsight(self, scorings: Iterable[tuple[Cell, Scoring]], measure: str, blends: bool) -> Scores:
+        """With `blends`, each person's answer may follow the level that these scorings give them."""
+        targets = {}
+        levels = []
+        for cell, scoring in scorings:
+            for person, part in self._people(cell, scoring).items():
+                is_scored = (part.arrays["truth"] >= 0) & part.has_window
+                if is_scored.any():
+                    targets[person] = part.arrays["target"][is_scored]
+                    levels.append(part.arrays["estimate"][is_scored].mean())
+        if not targets:
+            return {}
+        errors = hindsight_errors(
+            [*targets.values()], np.array(levels) if blends else None, measure == "rmse"
+        )
+        return dict(zip(targets, errors.tolist(), strict=True))
 
     def _of_model(self, measure: str | None) -> Scores:
         """Without a `measure`, each cell has its own. A few trainings then do, since nothing rests on it."""
@@ -110,21 +139,28 @@ class Baselines:
         return scores
 
     def _of_support(self, kind: str | None, size: float, after: float, measure: str | None) -> Scores:
-        """Without a `measure`, each cell has its own. There are none while a fold lacks the scoring."""
+        """Without a `measure`, each cell has its own."""
+        scores: dict[str, float] = {}
+        for cell, scoring in self._supported(kind, size, after):
+            scores.update(self._by_person(cell, scoring, measure or self.claim.measure_of(cell)))
+        return scores
+
+    def _supported(self, kind: str | None, size: float, after: float) -> list[tuple[Cell, Scoring]]:
+        """There are none while a fold lacks the scoring."""
         support = self.claim.support
         assert support is not None
-        scores: dict[str, float] = {}
+        scorings = []
         for cell, members in self._scored():
             key = cell.data.key
             keys = (support.key(key, kind, size) if kind else key, support.key(key, size=after))
             if (run := next((run for run in members.runs if run.has(*keys)), None)) is None:
-                return {}
+                return []
             scoring, left = (self.snapshot.kept_scoring(run.run_id, key) for key in keys)
             scoring = scoring.like(left)
             if cell.groups != cell.data.groups:  # a larger support may have left this person fewer classes
                 scoring = scoring.only(*next((axis, group) for axis, (group,) in cell.groups.items()))
-            scores.update(self._by_person(cell, scoring, measure or self.claim.measure_of(cell)))
-        return scores
+            scorings.append((cell, scoring))
+        return scorings
 
     def _training_counts(self, cell: Cell) -> Counts:
         """Declarations before format 3 have none."""
@@ -136,13 +172,15 @@ class Baselines:
         pairs = zip(self.claim.cells, self.claim.members(self.snapshot), strict=True)
         return ((cell, members) for cell, members in pairs if members.runs)
 
-    def _by_person(self, cell: Cell, scoring: Scoring, measure: str) -> Iterator[tuple[str, float]]:
+    def _people(self, cell: Cell, scoring: Scoring) -> dict[str, Scoring]:
         """The one cell of a stage may hold several people."""
-        parts = {f"{cell.name} {cell.label}": scoring}
-        if len(self.claim.cells) == 1 and _PERSON in scoring.about.recordings:
-            people = np.unique(np.array(scoring.about.recordings[_PERSON])[scoring.arrays["recording"]])
-            parts = {person: scoring.only(_PERSON, person) for person in people}
-        for person, part in parts.items():
+        if len(self.claim.cells) > 1 or _PERSON not in scoring.about.recordings:
+            return {f"{cell.name} {cell.label}": scoring}
+        people = np.unique(np.array(scoring.about.recordings[_PERSON])[scoring.arrays["recording"]])
+        return {person: scoring.only(_PERSON, person) for person in people}
+
+    def _by_person(self, cell: Cell, scoring: Scoring, measure: str) -> Iterator[tuple[str, float]]:
+        for person, part in self._people(cell, scoring).items():
             if (score := KNOWN_MEASURES[measure].of([part], None)) is not None:
                 yield person, score
 

@@ -1,10 +1,15 @@
 """What earlier declarations of a study were judged to be. Making a missed test easier blocks a pass."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import StoreError
+from ..measures import ERRORS
 from ..stats import GUARDED, worst
 from ..store import Declaration, DeclaredCampaign, Finding, Snapshot, describe_groups
 from .cells import Cell, Members
@@ -14,6 +19,8 @@ from .declared import claims_of, rotations_of
 
 _SAME_RATE = 0.1  # recordings whose usual rates differ by more were resampled
 _RESAMPLING_LOSS = 0.02
+_SAME_TARGET = 1e-3  # of the largest, as after saving them with fewer digits
+_NARROWER = 0.75
 
 
 class History:
@@ -169,8 +176,10 @@ class History:
             return  # other data there are another campaign, and other groups show on the training campaigns
         moved = [cell for cell in look.claim.cells if claim.successors(cell) is None]
         thinned = [cell for cell in look.claim.cells if self._is_thinned(look, cell, claim.successors(cell))]
+        altered = [cell for cell in look.claim.cells if self._has_other_targets(look, cell, claim)]
         for cells, what in (
             (moved, "The held-out groups were changed"),
+            (altered, "The held-out targets were changed"),
             (thinned, "The held-out data lost recordings, classes or samples"),
         ):
             if not cells:
@@ -196,6 +205,33 @@ class History:
         if any(count * scale > now[label] for label, count in cell.labelled.items() if label in now):
             return True
         return self._labelled_samples(look, cell) * scale > now.total()
+
+    def _has_other_targets(self, look: Look, cell: Cell, claim: Claim) -> bool:
+        """As after clipping or rescaling them. Other windows give other means, but much the same range."""
+        is_same_data = look.declaration.data == self.declaration.data and not self.declaration.imported
+        if claim.measure not in ERRORS or look.claim.measure not in ERRORS or is_same_data:
+            return False
+        successors = {successor.name: successor for successor in claim.successors(cell) or ()}
+        before = self._targets([cell])
+        now = self._targets(successors.values())
+        if before is None or now is None:
+            return False
+        if len(before) == len(now) and look.claim.support == claim.support:
+            return not np.allclose(before, now, rtol=0, atol=_SAME_TARGET * np.abs(before).max())
+        return bool(np.ptp(now) < _NARROWER * np.ptp(before))
+
+    def _targets(self, cells: Iterable[Cell]) -> NDArray[np.float64] | None:
+        """Those that the cells were scored on, sorted. None until each has a scoring."""
+        targets = []
+        for members in (Members.of(self._ever, cell) for cell in cells):
+            try:
+                arrays = members.scoring(members.runs[0]).arrays if members.runs else {}
+            except StoreError:  # a pass is confirmed from the same files, which names a damaged one
+                return None
+            if "target" not in arrays:
+                return None
+            targets.append(arrays["target"][arrays["truth"] >= 0])
+        return np.sort(np.concatenate(targets)) if sum(map(len, targets)) else None
 
     def _labelled_samples(self, look: Look, cell: Cell) -> int:
         """Before format 3, only the scorings counted them."""

@@ -20,7 +20,7 @@ from .sections import ClusterSpec, ConformalSpec, ProtocolSpec, SearchSpec, Trac
 from .space import Dimension
 from .text import Quoted
 from .training import OwnCode, make_configuration, targets_in
-from .trust import StoredCode, is_own_cache, remember_cache, remember_code
+from .trust import StoredCode, is_own_cache, is_stored, remember_cache, remember_code
 
 _SHOWN_WHOLE = ("window.", "train.")  # a printed config has their defaults too
 
@@ -57,10 +57,10 @@ class StudyConfig:
             cluster = replace(cluster, trials_per_gpu=1)
         study = values.get("study") or Path.cwd() / "studies" / str(name)
         if isinstance(data.cache, Path):
-            if data.cache.resolve().is_relative_to(study.resolve()):
+            if data.cache.resolve().is_relative_to(study.resolve()) or is_stored(data.cache.resolve()):
                 raise ConfigError(
-                    f"data.cache is {data.cache}, within the study. It holds raw signals, and studies are "
-                    "passed on. Name a folder elsewhere."
+                    f"data.cache is {data.cache}, within a study or an export. It holds raw signals, and "
+                    "those are passed on. Name a folder elsewhere."
                 )
             remember_cache(data.cache)
         return cls(

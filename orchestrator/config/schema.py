@@ -20,6 +20,10 @@ from .sections import ClusterSpec, ConformalSpec, FeatureKeys, ProtocolSpec, Sea
 from .text import Quoted
 
 T = TypeVar("T")
+# For a key that takes a folder or a truth value.
+_SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0", "none"), False
+)
 
 SECTIONS: tuple[tuple[str, type], ...] = (
     ("data", DataSpec),
@@ -108,8 +112,9 @@ def convert(key: str, kind: Any, raw: Any, folder: Path) -> Any:
     if {str, Path} <= set(get_args(kind)) and names_a_table(str(raw)):
         kind = Path
     if set(get_args(kind)) == {Path, bool}:
-        is_switch = is_null(raw) or str(raw).lower() in ("true", "false", "yes", "no", "on", "off")
-        kind = bool if is_switch else Path
+        if is_null(raw) or str(raw).lower() in _SWITCHES:
+            return _SWITCHES.get(str(raw).lower(), False)
+        kind = Path
     kind = required(kind)
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Mapping:

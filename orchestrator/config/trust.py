@@ -104,7 +104,7 @@ class StoredCode(OwnCode):
             return super().file(record, shipped)
         (here,) = self.folders
         path = here / file.name
-        if file.module or not path.is_file() or _is_stored(path.resolve().parent):
+        if file.module or not path.is_file() or is_stored(path.resolve().parent):
             raise _not_trusted(f"the file {file.name}")
         return super().file({**record, "path": str(path)}, None)
 
@@ -124,10 +124,10 @@ def _stands_in(folder: Path, target: str) -> bool:
     module, _, _ = target.rpartition(".")
     if "." in module or not (folder / f"{module}.py").is_file() or (folder / module / "__init__.py").exists():
         return False
-    return not _is_stored(folder) and UserCode.find(target, folder).defines(target)
+    return not is_stored(folder) and UserCode.find(target, folder).defines(target)
 
 
-def _is_stored(folder: Path) -> bool:
+def is_stored(folder: Path) -> bool:
     """Whether it is the folder of a study or an export, or lies in one."""
     return any((above / mark).exists() for above in (folder, *folder.parents) for mark in _STORED_MARKS)
 

@@ -206,6 +206,8 @@ def _own_modules(script: Script) -> dict[str, str]:
 def _refuse_decided(config: StudyConfig, overrides: Sequence[str]) -> None:
     for key in (*(split_override(text)[0] for text in overrides), *config.space):
         bare = key.removeprefix("search.space.")
+        if bare == "data.trust":
+            continue
         if bare == "model" or any(f"{bare}.".startswith(f"{decided}.") for decided in _DECIDED):
             raise ConfigError(
                 f"{key} cannot be set here: evaluate takes the model and the examples as they are given. To "

@@ -32,6 +32,7 @@ from .rules import rule_for
 from .scorings import Target, target_of, targets
 
 _FACTORS = (0.25, 0.5, 1, 2)  # of the declared size, on the curve
+_NEARLY_ALL = 0.9
 _SIDE = "support"  # the axis on which the guards see a support and the rest
 
 
@@ -113,7 +114,7 @@ class Supports:
         left = {
             id(target.data): self._ruled(declaration, target, wearers[target], support) for target in at_hand
         }
-        leaks = tuple(self._leaks(everyone, support))
+        leaks = (*self._leaks(everyone, support), *_within_recordings(everyone, support))
         declaration = declaration.with_sets(lambda data: left.get(id(data), data))
         return replace(
             declaration, support=support, findings=tuple(dict.fromkeys((*declaration.findings, *leaks)))
@@ -212,6 +213,27 @@ def _short_of(wearers: Iterable[Wearer], unit: str, size: float) -> list[str]:
     return list(
         dict.fromkeys(wearer.name for wearer, own in supports if own is None or not len(wearer.left(own)))
     )
+
+
+def _within_recordings(wearers: Sequence[Wearer], support: DeclaredSupport) -> Iterator[Finding]:
+    """A recording of one class tells its label to a model that has learnt from its beginning."""
+    shares = []
+    for wearer in wearers if support.labelled else ():
+        examples = wearer.here.examples
+        if wearer.here is not wearer.first or examples.samples.targets is not None:
+            shares.append(0.0)
+            continue
+        windows = wearer.first.first(support.unit, support.size)
+        assert windows is not None
+        has_one_class = (examples.samples.class_counts > 0).sum(axis=1) == 1
+        is_told = has_one_class & examples.recordings_of(windows)
+        shares.append(is_told[examples.recording(wearer.left(windows))].mean())
+    if shares and np.mean(shares) > _NEARLY_ALL:
+        yield Finding(
+            "no_new_recording",
+            f"{np.mean(shares):.0%} of the judged examples come from a recording of one class that also gave "
+            "the support, so a model can score by recognising the recording. Record each class again.",
+        )
 
 
 def _used_up(

@@ -71,9 +71,33 @@ def test_a_stored_config_names_no_cache_but_the_users_own(tmp_path):
     assert StudyConfig.restore(own | {"data.cache": False}, {}).data.cache is False
 
 
-def test_the_cache_never_lies_in_the_study(tmp_path):
-    with pytest.raises(ConfigError, match="within the study"):
-        compose(None, [*tiny(tmp_path), f"data.cache={tmp_path / 'study' / 'cache'}"])
+@pytest.mark.parametrize("place", ["study", "other"])
+def test_the_cache_never_lies_in_a_study(tmp_path, place):
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "mlflow.db").touch()
+    with pytest.raises(ConfigError, match="within a study or an export"):
+        compose(None, [*tiny(tmp_path), f"data.cache={tmp_path / place / 'cache'}"])
+
+
+@pytest.mark.parametrize("word", ["false", "none", "null", "0", "Off"])
+def test_no_way_to_say_no_names_a_folder(tmp_path, word):
+    assert compose(None, [*tiny(tmp_path), f"data.cache={word}"]).data.cache is False
+
+
+def test_init_can_do_without_the_cache(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    as_large(monkeypatch)
+    write_each(walks(takes=1), tmp_path / "data")
+    assert cli("init", "data", "data.cache=false")[0] == 0
+    assert compose("study.yaml").data.cache is False
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "study.yaml"]
+
+
+def test_a_cache_that_cannot_be_written_is_named_once(tmp_path, monkeypatch, cli):
+    as_large(monkeypatch)
+    code, _, told = cli("plan", *tiny(tmp_path), "model=forest", f"data.cache={tmp_path / 'walks.parquet'}")
+    assert code == 0
+    assert told.count("the work goes on in memory") == 1
 
 
 @pytest.mark.slow

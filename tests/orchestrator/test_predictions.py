@@ -9,9 +9,11 @@ import pytest
 from sklearn.metrics import precision_score, roc_auc_score
 
 from trueshift.analysis import AnalysisError, Study, assess_predictions, compare
+from trueshift.analysis.predictions.confounds import CIRCUMSTANCES
 from trueshift.analysis.predictions.table import PEOPLE
 from trueshift.analysis.report import render
 from trueshift.trainers.data import names
+from trueshift.trainers.data.checks import confounds
 
 GIVEN = "This is about the models that made these predictions, and not about a fresh training."
 
@@ -134,6 +136,10 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
     ("frame", "message"),
     [
         (TABLE.assign(fold=TABLE.index % 5), "s0 stands in 5 folds"),
+        (TABLE.drop(columns="fold").assign(kfold=TABLE.index % 5), "s0 stands in 5 folds"),
+        (TABLE.drop(columns="fold").assign(split=TABLE.index % 5), "s0 stands in 5 folds"),
+        (TABLE.assign(is_train=True), 'is_train is "True"'),
+        (TABLE.assign(patient_id=TABLE["fold"] // 5), "patient_id shows them to be 4 people"),
         (TABLE.assign(split=["train", "test"] * 510), 'split is "train"'),
         (TABLE.assign(model=["a", "b"] * 510), "verdict is about one"),
         (TABLE.assign(predicted=TABLE["predicted"].mask(TABLE.index == 4)), "row 4 has no predicted"),
@@ -160,6 +166,29 @@ def test_a_table_that_would_mislead_is_refused(frame, message):
 
 def test_people_are_found_as_in_recordings():
     assert PEOPLE == names._PEOPLE
+
+
+def test_a_site_that_tells_the_class_blocks_as_in_recordings():
+    assert CIRCUMSTANCES == confounds._CIRCUMSTANCES
+    assert blocks(assess_predictions(TABLE.assign(site=TABLE["label"]))) == {"group_by_class"}
+    assert assess_predictions(TABLE.assign(site=TABLE["fold"] % 2, is_train=False)).status == "pass"
+
+
+@pytest.mark.parametrize("measure", ["mae", "rmse"])
+def test_no_constant_passes_though_it_beats_the_training_sides(measure):
+    """One long recording draws the training side's median and mean away from everyone else."""
+    generator = np.random.default_rng(0)
+    sizes = [1500, *[30] * 23]
+    person = np.arange(24).repeat(sizes)
+    target = np.append(76, generator.normal(70, 2, 23))[person] + generator.normal(0, 1, len(person))
+    table = pd.DataFrame({"subject": person, "fold": person, "target": target})
+    verdict = assess_predictions(table.assign(predicted=70.0), ceiling=16, measure=measure)
+    assert verdict.population.median_person < verdict.baselines["constant"] / 2
+    assert blocks(verdict) == {"no_better_than_constant"}
+    useful = table.assign(predicted=target + generator.normal(0, 1, len(person)))
+    assert assess_predictions(useful, ceiling=16, measure=measure).status == "pass"
+    with pytest.raises(AnalysisError, match="is a copy of"):
+        assess_predictions(table.assign(predicted=target.round(2)), ceiling=16)
 
 
 @pytest.mark.slow

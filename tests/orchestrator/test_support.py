@@ -6,6 +6,7 @@ import pytest
 from recordings import pulses, tiny, walks
 
 from trueshift.analysis.report import render
+from trueshift.analysis.stats import hindsight_errors
 from trueshift.orchestrator import ConfigError, develop, run_study
 from trueshift.orchestrator.config import compose
 from trueshift.orchestrator.planning import overview
@@ -101,6 +102,26 @@ def test_a_model_cannot_pass_on_the_level_that_the_support_tells_it(tmp_path):
     (finding,) = (finding for finding in verdict.findings if finding.blocks)
     assert (verdict.status, finding.code) == ("provisional", "no_better_than_constant")
     assert "each person's own support" in finding.text
+
+
+def test_a_blend_of_the_two_constants_is_itself_matched_in_hindsight():
+    generator = np.random.default_rng(0)
+    true = generator.normal(70, 3, 200)
+    targets = [level + generator.normal(0, 5, 40) for level in true]
+    supports = true + generator.normal(0, 3, 200)
+
+    def error(share):
+        answers = share * supports + (1 - share) * 70
+        return np.mean([np.abs(own - answer).mean() for own, answer in zip(targets, answers, strict=True)])
+
+    assert hindsight_errors(targets, supports, squared=False).mean() <= error(0.5) < min(error(0), error(1))
+
+
+@pytest.mark.parametrize(("takes", "blocked"), [(1, True), (2, False)])
+def test_a_support_from_the_very_recordings_that_judge_it_blocks(tmp_path, takes, blocked):
+    settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
+    plan = overview(compose(None, tiny(tmp_path, walks(devices=1, takes=takes), *settings)))
+    assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
 
 
 OWN = """

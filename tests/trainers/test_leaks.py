@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from recordings import SHARED, shared, tiny, walks
+from recordings import SHARED, beats, shared, tiny, walks
 from tables import samples_of
 
 from trueshift.analysis.store import Snapshot
@@ -167,6 +167,32 @@ CUES = {
 @pytest.mark.parametrize("made", CUES.values(), ids=CUES)
 def test_a_channel_that_is_no_signal(made):
     assert blocks(people(4).assign(aux=made), *WITH_AUX) == {"label_in_channel"}
+
+
+@pytest.mark.parametrize(("heights", "blocked"), [("by class", True), ("at random", False)])
+def test_a_trigger_beside_the_events_blocks_if_it_tells_their_class(heights, blocked):
+    frame = beats(subjects=5, events=60)
+    frame = frame.loc[frame.index.repeat(4)].reset_index(drop=True)
+    generator = np.random.default_rng(0)
+    frame[XYZ] = generator.normal(size=(len(frame), 3))
+    frame["marker"] *= frame.index % 4 == 0
+    frame["time"] = frame.index / 40
+    codes = (
+        frame["marker"]
+        if heights == "by class"
+        else (frame["marker"] > 0) * generator.integers(1, 3, len(frame))
+    )
+    frame["aux"] = codes.shift(2, fill_value=0)
+    settings = ("data.channels=[x,y,z,aux]", "data.events=marker", "window.before=2", "window.step=null")
+    assert ("label_in_channel" in blocks(frame, *settings)) == blocked
+
+
+def test_the_label_blocks_after_it_was_standardised_within_each_person():
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.normal(size=(800, 3)), columns=XYZ)
+    frame = frame.assign(subject=frame.index // 40, label=generator.integers(2, size=800))
+    frame["aux"] = frame.groupby("subject")["label"].transform(lambda own: (own - own.mean()) / own.std())
+    assert "label_in_channel" in blocks(frame, *WITH_AUX, "window.length=1", "window.step=1")
 
 
 def test_a_counter_that_says_nothing_of_the_label_does_not_block():

@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -132,6 +132,7 @@ class Cache:
 
     folder: Path
     limit: float  # bytes
+    troubles: list[str] = field(default_factory=list, compare=False)  # why results could not be stored
 
     @classmethod
     def at(cls, setting: Path | bool, gigabytes: float) -> "Cache | None":
@@ -200,7 +201,8 @@ class Cache:
         """
         try:
             pickles, pack = self._packed(results)
-        except OSError:
+        except OSError as error:
+            self.troubles.append(error.strerror or str(error))
             return list(results)
         with suppress(OSError):
             folder = self.made_folder()

@@ -35,6 +35,7 @@ class Traced:
 
 
 _origins: WeakKeyDictionary[Any, Origin] = WeakKeyDictionary()
+_troubled: set[Cache] = set()  # the user has heard of these
 
 
 def key_of(*parts: Any) -> str:
@@ -67,6 +68,12 @@ def recalled(
         if not is_kept(result):
             return result
         (result,) = origin.cache.store([result], [origin.key])
+        if origin.cache.troubles and origin.cache not in _troubled:
+            _troubled.add(origin.cache)
+            origin.announce(
+                f"note: the cache {origin.cache.folder} cannot be written to ({origin.cache.troubles[0]}), "
+                "so the work goes on in memory. data.cache can name another folder"
+            )
     _trace(result, origin)
     return result
 

@@ -99,6 +99,8 @@ def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
             )
         if name in ("columns", "constants", "rename") and role:
             values.setdefault(name, {})[role] = text.strip("\"'")
+        elif key == "data.cache":  # a folder or a truth value, and not any folder
+            values[name] = compose(None, [setting]).data.cache
         elif name in known and not role:
             values[name] = _parsed(key, text, types[name])
         else:

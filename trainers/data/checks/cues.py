@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -15,7 +15,17 @@ from ...errors import listed
 from ..remembering import remembered
 from ..signals import Samples
 from ..table import Concern
-from .layout import MOST_PEOPLE, SHORTEST_RUN, batches, in_order, label_runs, once, owners_of, people_of
+from .layout import (
+    MOST_PEOPLE,
+    SHORTEST_RUN,
+    batches,
+    in_order,
+    label_runs,
+    once,
+    owners_of,
+    people_of,
+    starts_in,
+)
 from .rates import rate_by_class
 from .targets import copies_of_target, in_classes
 
@@ -31,6 +41,7 @@ _SKILL = {"counter": 0.15, "setting": 0.3, "named": 0.3, "code": 0.35, "measured
 _SINGLED_OUT = 0.8  # precision and recall for one class
 _LUCK = 0.005
 _FEWEST_ROWS = 40
+_PULSE = 2.2  # changes in an example: up and down, and a few more
 _MANY_RUNS = 50  # of one person are examples, such as heartbeats, and no takes
 _MANY_VALUES = 10  # of one person are measured, and no setting
 
@@ -87,7 +98,7 @@ def give_aways(samples: Samples) -> dict[str, GiveAway]:
     for column, name in enumerate(samples.channels):
         if give_away := everyone.channel(column).judge(name):
             found[name] = give_away
-    for name, reason in _for_some_people(samples, labelled):
+    for name, reason in (*_for_some_people(samples, labelled), *_triggers(samples)):
         if name not in found or not found[name].blocks:
             found[name] = GiveAway(reason, blocks=True)
     return found
@@ -112,6 +123,7 @@ def _for_some_people(samples: Samples, labelled: IntArray) -> Iterator[tuple[str
     each = rows_by_key(people[recording[labelled]])
     examined = [labelled[own] for own in each[:: len(each) // MOST_PEOPLE + 1]]
     suspects: dict[int, dict[str, IntArray]] = defaultdict(dict)  # by channel and person: their runs
+    two_valued: dict[int, list[str]] = defaultdict(list)  # by channel: the reason of each person
     for runs in examined:
         part = _Part.of(samples, runs, np.arange(len(samples.channels)), 2_000, len(each))
         if part is None:
@@ -120,7 +132,14 @@ def _for_some_people(samples: Samples, labelled: IntArray) -> Iterator[tuple[str
         for column in np.flatnonzero(part.one_way | part.steady | part.few).tolist():
             suspects[column][person] = runs
             if part.few[column] and (reason := part.channel(column).as_personal_code()):
-                yield samples.channels[column], f"for subject {person}, {reason}"
+                if len(part.classes) > 2:
+                    yield samples.channels[column], f"for subject {person}, {reason}"
+                else:
+                    two_valued[column].append(reason)
+    # Two values part two classes by chance, as a constant of one person's two sessions may.
+    for column, reasons in two_valued.items():
+        if len(reasons) > max(2, 0.8 * len(examined)):
+            yield samples.channels[column], f"for each of {len(reasons)} subjects, {reasons[0]}"
     for column, whose in suspects.items():
         if 1 < len(whose) < len(examined):
             name = samples.channels[column]
@@ -131,6 +150,38 @@ def _for_some_people(samples: Samples, labelled: IntArray) -> Iterator[tuple[str
                 yield name, f"for subject {listed(whose, most=4)}, {give_away.reason}"
 
 
+def _triggers(samples: Samples) -> Iterator[tuple[str, str]]:
+    """Channels that rest but for one pulse in each example, whose height is a code of its label."""
+    runs = label_runs(samples)
+    examples = max(len(runs.start), len(samples.events or samples.cuts or ()))
+    rises, falls = _steps(samples)
+    changes = rises + falls
+    pulses_once = (changes.sum(axis=0) <= _PULSE * examples) & ((changes >= 2).mean(axis=0) >= 0.2)
+    if len(samples) < 2 * _PULSE * examples or not pulses_once.any():
+        return
+    columns = np.flatnonzero(pulses_once)
+    heights = []
+    for batch in batches(samples):
+        values = samples.values[batch.rows][:, columns]
+        starts = starts_in(samples, batch, runs.start)
+        heights.append(np.fmax.reduceat(values, starts) + np.fmin.reduceat(values, starts))
+    of_runs = replace(
+        samples,
+        channels=tuple(samples.channels[column] for column in columns),
+        values=np.concatenate(heights),
+        time=None,
+        rows=np.arange(len(runs.start)),
+        labels=runs.label,
+        bounds=np.searchsorted(runs.start, samples.bounds),
+        events=None,
+        cuts=None,
+    )
+    part = _Part.of(of_runs, np.flatnonzero(label_runs(of_runs).label >= 0), np.arange(len(columns)), 50_000)
+    for column, name in enumerate(of_runs.channels):
+        if part and (reason := part.channel(column).as_code()):
+            yield name, f"it has one pulse in an example, like a trigger. By that pulse's height, {reason}"
+
+
 @once
 def _steps(samples: Samples) -> tuple[IntArray, IntArray]:
     """[runs, channels]: the rises and the falls, with the step into a run unless it begins a recording."""
@@ -138,8 +189,7 @@ def _steps(samples: Samples) -> tuple[IntArray, IntArray]:
     rises, falls = [], []
     for batch in batches(samples):
         values = samples.values[batch.rows]
-        offset = samples.bounds[batch.first]
-        own = starts[slice(*np.searchsorted(starts, [offset, offset + len(values)]))] - offset
+        own = starts_in(samples, batch, starts)
         for compare, counts in ((np.greater, rises), (np.less, falls)):
             steps = np.zeros(values.shape, dtype=bool)
             compare(values[1:], values[:-1], out=steps[1:])
@@ -242,7 +292,7 @@ class _Channel:
         if len(self.values) < _FEWEST_ROWS or np.ptp(self.values) == 0:
             return None
         within = self._read(None)
-        if reason := self._as_counter(within) or self._as_code() or self._as_constant():
+        if reason := self._as_counter(within) or self.as_code() or self._as_constant():
             return GiveAway(reason, blocks=True)
         if is_bookkeeping(name) and within.skill > 0.05:
             blocks = within.skill >= _SKILL["named"] and not _MAY_BE_SENSED.fullmatch(name)
@@ -255,8 +305,8 @@ class _Channel:
         return None
 
     def as_personal_code(self) -> str | None:
-        """Two values part two classes by chance, as any constant of a person's two recordings may."""
-        if len(self.part.classes) < 3 or len(self.values) < _FEWEST_ROWS or not self._is_code():
+        """For one person's runs."""
+        if len(self.values) < _FEWEST_ROWS or not self._is_code():
             return None
         reading = self._read(None)
         if reading.skill < _SKILL["personal code"] or reading.luck(self._runs) * self.part.tries >= _LUCK:
@@ -274,8 +324,8 @@ class _Channel:
             told = self._told(_SKILL["counter"], trials)
         return told and f"it runs one way like a counter or a clock, and {told}"
 
-    def _as_code(self) -> str | None:
-        if not (self.part.few[self.column] and self._is_code()):
+    def as_code(self) -> str | None:
+        if not (len(self.values) and self.part.few[self.column] and self._is_code()):
             return None
         told = self._told(_SKILL["code"], self._trials())
         return told and f"it is a code of {len(np.unique(self.values))} values, and {told}"

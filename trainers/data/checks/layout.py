@@ -94,6 +94,12 @@ def batches(samples: Samples) -> Iterator[Batch]:
         yield Batch(first, span if isinstance(order, slice) else order[span], bounds - bounds[0])
 
 
+def starts_in(samples: Samples, batch: Batch, starts: IntArray) -> IntArray:
+    """Those of these ascending samples that the batch holds, counted from its first."""
+    offset = samples.bounds[batch.first]
+    return starts[slice(*np.searchsorted(starts, [offset, offset + batch.bounds[-1]]))] - offset
+
+
 def recording_of(bounds: IntArray, places: IntArray) -> IntArray:
     """The recording in which each of these places lies."""
     return np.searchsorted(bounds, places, side="right") - 1
@@ -105,8 +111,7 @@ def step_sums(samples: Samples, starts: IntArray) -> tuple[IntArray, FloatArray]
     counts, seconds = [], []
     for batch in batches(samples):
         steps = _time_steps(samples, batch)
-        offset = samples.bounds[batch.first]
-        own = starts[slice(*np.searchsorted(starts, [offset, offset + len(steps)]))] - offset
+        own = starts_in(samples, batch, starts)
         is_known = ~np.isnan(steps)
         counts.append(np.add.reduceat(is_known, own, dtype=np.int64))
         seconds.append(np.add.reduceat(np.where(is_known, steps, 0), own, dtype=np.float64))

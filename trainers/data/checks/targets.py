@@ -36,7 +36,10 @@ def closeness_to_target(samples: Samples) -> dict[str, float]:
         return {}
     varied = channels.loc[:, (channels.count() >= _FEWEST_ROWS) & (channels.nunique() > 1)]
     sizes = np.fmax(varied.corrwith(targets).abs(), varied.rank().corrwith(targets.rank()).abs())
-    return {str(name): float(size) for name, size in zip(varied, sizes, strict=True) if size > _CLOSE}
+    close = {str(name): float(size) for name, size in zip(varied, sizes, strict=True) if size > _CLOSE}
+    rounded = [targets.round(decimals) for decimals in range(3)]
+    is_copy = {name: any(np.allclose(varied[name], copy, rtol=1e-6) for copy in rounded) for name in close}
+    return {name: 1.0 if is_copy[name] else size for name, size in close.items()}
 
 
 def copies_of_target(samples: Samples) -> Iterator[Concern]:

@@ -178,7 +178,10 @@ def _check_roles(
             key = "target" if role == "label" and spec.target else role
             raise MissingGroup(f'data.columns.{key} names "{spec.columns[role]}", but {has}.', role)
         if labelled and role in spec.group_map and role not in ("recording", *filled):
-            raise InputError(f"data.group_map renames values of the {role}, but no row has one; {has}.")
+            raise InputError(
+                f"data.group_map renames values of the {role}, but no row has one; {has}. "
+                f"Name its column in data.columns.{role}, or put {{{role}}} in data.path."
+            )
         if role in axes and role != "recording" and role not in filled:
             raise MissingGroup(
                 f'protocol.axes or protocol.rotate names "{role}", but no row has one; {has}. '

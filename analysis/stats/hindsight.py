@@ -1,0 +1,34 @@
+"""The best that an answer without any signal could have done on some people, knowing their targets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+_BLENDS = np.linspace(0, 1, 11)
+_MOST_ROWS = 2000  # of each person choose the constant
+
+
+def hindsight_errors(targets: Sequence[Array], levels: Array | None, squared: bool) -> Array:
+    """[people]: the `mae`, or if `squared` the `rmse`, of the one constant that suits them best together.
+
+    `targets` has each person's. With their `levels` [people], such as the means of their supports, the answer
+    is a constant plus the best share of the level.
+    """
+    shifts = [np.zeros(len(targets))] if levels is None else [share * levels for share in _BLENDS]
+    tried = (_errors([own - by for own, by in zip(targets, shift, strict=True)], squared) for shift in shifts)
+    return min(tried, key=np.mean)
+
+
+def _errors(targets: Sequence[Array], squared: bool) -> Array:
+    """Each person weighs the same."""
+    if squared:
+        means = np.array([own.mean() for own in targets])
+        variances = np.array([own.var() for own in targets])
+        constants = np.linspace(means.min(), means.max(), 201)
+        return min(np.sqrt(variances + (means - constants[:, None]) ** 2), key=np.mean)
+    rows = [np.sort(own)[:: len(own) // _MOST_ROWS + 1] for own in targets]
+    weights = np.concatenate([np.full(len(own), 1 / len(own)) for own in rows])
+    constant = np.quantile(np.concatenate(rows), 0.5, weights=weights, method="inverted_cdf")
+    return np.array([np.abs(own - constant).mean() for own in targets])
