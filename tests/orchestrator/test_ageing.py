@@ -48,6 +48,7 @@ def terms(tmp_path_factory):
     return study.ageing().query("trained_under == 'cross_device'").set_index("campaign")
 
 
+@pytest.mark.slow
 def test_no_change_gives_four_terms_near_zero(terms):
     assert (terms.loc["none", TERMS].abs() < 0.03).all()
 

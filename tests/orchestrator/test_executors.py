@@ -121,6 +121,7 @@ def folder_of(cluster, tmp_path_factory):
     return folder_of
 
 
+@pytest.mark.slow
 def test_both_give_the_same_runs_seeds_curves_and_weights(folder_of):
     here, there = (results(Study.open(folder_of(name) / "study")) for name in EXECUTORS)
     assert here == there
@@ -129,12 +130,14 @@ def test_both_give_the_same_runs_seeds_curves_and_weights(folder_of):
     assert None not in weights and len(set(weights)) == len(weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXECUTORS)
 def test_a_pruned_run_ends_at_its_rung_and_its_configuration_goes_no_further(folder_of, name):
     runs = Study.open(folder_of(name) / "study").runs.query("`train.lr` < 1e-4 and scored_on == 'heldout'")
     assert runs[["stage", "outcome", "epochs"]].to_numpy().tolist() == [["cross_subject", "pruned", 2]] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXECUTORS)
 def test_an_ensemble_that_is_certain_to_fail_stops(folder_of, name):
     study = Study.open(folder_of(name) / "study")
@@ -144,12 +147,14 @@ def test_an_ensemble_that_is_certain_to_fail_stops(folder_of, name):
     assert "RUNNING" not in {run.status for run in study.snapshot().stored}
 
 
+@pytest.mark.slow
 def test_one_process_trains_every_phase(folder_of):
     """It is this one, or a worker of Tune's that lives through screening, repeats and rotation."""
     (here,), (worker,) = (set(trainings(folder_of(name))) for name in EXECUTORS)
     assert here == os.getpid() != worker
 
 
+@pytest.mark.slow
 def test_both_score_a_later_campaign_alike(folder_of, tmp_path, cli):
     walks(noise=6, seed=1).to_csv(tmp_path / "later.csv", index=False)
     found = []
@@ -246,6 +251,7 @@ print("exits:", given_up, main(), "ray:", [name for name in sys.modules if name.
 """
 
 
+@pytest.mark.slow
 def test_a_breakpoint_stops_in_the_users_file_and_ray_is_never_imported(tmp_path):
     words = own_study(tmp_path, "debug", "model.fault=breaks", "search=tpe", *PRUNING, "search.budget=3")
     done = subprocess.run(

@@ -65,7 +65,7 @@ def test_the_detectors_notice_a_contact_and_an_open_port(tmp_path):
 @pytest.mark.parametrize(
     "command",
     [
-        pytest.param([*TRUESHIFT, "run"], id="command"),
+        pytest.param([*TRUESHIFT, "run"], id="command", marks=pytest.mark.slow),
         pytest.param([sys.executable, "-c", AFTER_IMPORTS], id="ray-imported-first", marks=pytest.mark.slow),
     ],
 )

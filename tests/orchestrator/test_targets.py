@@ -103,14 +103,14 @@ def test_a_model_that_learnt_nothing_cannot_pass_a_lenient_ceiling(tmp_path):
 def test_targets_that_are_clipped_after_a_miss_block_a_pass_but_new_people_do_not(tmp_path):
     def judged(frame):
         verdict = run_study(
-            None, tiny(tmp_path, frame, *TARGET, *OVER_PEOPLE, "protocol.ceiling=2")
+            None, tiny(tmp_path, frame, *TARGET, *OVER_PEOPLE, "protocol.ceiling=1.2")
         ).verdict()
         return verdict.status, {finding.code for finding in verdict.findings if finding.blocks}
 
     assert judged(pulses()) == ("fail", set())
     frame = pulses(subjects=6)
     assert judged(frame) == ("fail", set())
-    assert judged(frame.assign(pulse=frame["pulse"].clip(66, 74))) == ("provisional", {"split_changed"})
+    assert judged(frame.assign(pulse=frame["pulse"].clip(68, 72))) == ("provisional", {"split_changed"})
 
 
 def test_a_search_takes_the_smallest_error_and_a_stage_bounds_the_largest(tmp_path):

@@ -57,7 +57,6 @@ def folder_of(spec):
 
 def prepared(spec, configuration=PLAIN, **options):
     """All that a study takes from the data, as a new command would see it."""
-    gc.collect()
     table = read_table(spec, **options)
     samples = Samples.of(table)
     sequences = prepare(samples, configuration)

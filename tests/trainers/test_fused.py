@@ -589,7 +589,7 @@ def test_a_network_that_the_planar_engine_would_change_trains_plainly(tmp_path, 
     "line",
     [
         "self.body[0].requires_grad_(not late)",
-        "self.gain.requires_grad_(late); windows = windows * self.gain",
+        "self.gain.requires_grad_(late); return self.body(windows.mT) * self.gain",
         "weight = self.body[0].weight; weight.data = weight.data.renorm(2, 0, 0.3) if late else weight.data",
         "maps = self.body[:2](windows.mT); return self.body[2:](maps.detach() if late else maps)",
     ],

@@ -183,7 +183,7 @@ def test_a_trigger_beside_the_events_blocks_if_it_tells_their_class(heights, blo
         else (frame["marker"] > 0) * generator.integers(1, 3, len(frame))
     )
     frame["aux"] = codes.shift(2, fill_value=0)
-    settings = ("data.channels=[x,y,z,aux]", "data.events=marker", "window.before=2", "window.step=null")
+    settings = ("data.channels=[x,y,z,aux]", "data.events=marker", "window.before=2", "~window.step")
     assert ("label_in_channel" in blocks(frame, *settings)) == blocked
 
 

@@ -22,6 +22,7 @@ _MOMENTS = (np.arange(24) + 0.5) / 24
 _SAME_LENGTH = 0.1
 _CANDIDATES, _RIVALS = 4, 4
 _POINTS = 2_048  # of a recording's beginning are compared
+_DRIFT = 12  # points to either side, whose mean is taken off
 _SHIFT = 2.0  # seconds by which two devices may start apart, or a tenth of the recording
 _CLOCKS, _LABELS = "their clocks and labels agree", "their labels change at the same irregular moments"
 _MOVEMENT = "their signals rise and fall together"
@@ -203,8 +204,12 @@ def _movement(course: Course, step: float) -> FloatArray:
         return np.zeros((1, 2))
     time, values, grid = time[known], values[known], np.arange(min(points, _POINTS)) * step
     sizes = (np.linalg.norm(part, axis=1) for part in (values, values - values.mean(axis=0)))
-    regular = pd.DataFrame({n: np.interp(grid, time, size) for n, size in enumerate(sizes)})
-    quick = np.asarray(regular - regular.rolling(25, center=True, min_periods=1).mean())
+    regular = np.column_stack([np.interp(grid, time, size) for size in sizes])
+    regular -= regular[0]  # so that the running sums of a constant are exact
+    sums = np.vstack([np.zeros(2), np.cumsum(regular, axis=0)])
+    starts = np.maximum(np.arange(len(grid)) - _DRIFT, 0)
+    ends = np.minimum(np.arange(len(grid)) + _DRIFT + 1, len(grid))
+    quick = regular - (sums[ends] - sums[starts]) / (ends - starts)[:, None]
     limit = 2 * np.abs(quick).mean(axis=0)
     return np.clip(quick, -limit, limit) * (limit > 1e-9 * np.abs(values).max())
 

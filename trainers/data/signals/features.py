@@ -5,6 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import pairwise
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -19,13 +20,18 @@ from .geomagnetic import angle_periods, geomagnetic
 from .samples import BLOCK, Samples
 from .sequences import Sequences, cut_sequences, padded
 
+# Sequences that somebody still holds are not cut again.
+_cut: WeakKeyDictionary[Samples, WeakValueDictionary[object, Sequences]] = WeakKeyDictionary()
+
 
 def prepare(samples: Samples, configuration: Configuration) -> Sequences:
     """The sequences of this configuration, holding its features."""
     features = configuration.features
     has_angles = features.code is None and features.name in GEOMAGNETIC
     periods = angle_periods(features.params, samples.channels) if has_angles else ()
-    sequences = cut_sequences(samples, configuration.rules, configuration.window.length > 1, periods)
+    cutting = (configuration.rules, configuration.window.length > 1, periods)
+    known = _cut.setdefault(samples, WeakValueDictionary())
+    sequences = known[cutting] = known.get(cutting) or cut_sequences(samples, *cutting)
     sequences = with_features(sequences, features)
     if axes := normalised_within(samples, configuration):
         unit = samples.recordings.groupby(axes, sort=False).ngroup().to_numpy()[sequences.recording]
