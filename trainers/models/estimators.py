@@ -24,6 +24,7 @@ from ..errors import InputError, UserCodeError, listed
 from ..randomness import epoch_seed, seed_everything, seeding_ignored
 from ..secrets import Secret, concealed, map_texts, revealed, variables_in
 from ..task import TargetScale, Task, fit_normalisation
+from .forests import is_forest, packed_forest, unpacked_forest
 from .networks import make_own, running
 from .safe_parts import is_safe_part
 from .statistics import window_statistics
@@ -77,6 +78,8 @@ class FittedEstimator:
     def to_bytes(self) -> bytes:
         with running(self.configuration.model):
             parts = {"estimator": self.estimator, "centre": self.centre, "scale": self.scale}
+            if is_forest(self.estimator):
+                parts["forest"] = packed_forest(parts.pop("estimator"))
             if self.target_scale is not None:
                 parts["target"] = list(self.target_scale)
             data = skops.io.dumps(parts, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
@@ -99,7 +102,8 @@ class FittedEstimator:
                 )
             parts = skops.io.loads(data, trusted=unknown)
         target = TargetScale(*parts["target"]) if "target" in parts else None
-        return cls(configuration, classes, parts["estimator"], parts["centre"], parts["scale"], target)
+        estimator = unpacked_forest(parts["forest"]) if "forest" in parts else parts["estimator"]
+        return cls(configuration, classes, estimator, parts["centre"], parts["scale"], target)
 
 
 def _with_texts(data: bytes, change: Callable[[str], str]) -> bytes:
