@@ -6,7 +6,6 @@ import pytest
 from recordings import pulses, tiny, walks
 
 from trueshift.analysis.report import render
-from trueshift.analysis.stats import hindsight_errors
 from trueshift.orchestrator import ConfigError, develop, run_study
 from trueshift.orchestrator.config import compose
 from trueshift.orchestrator.planning import overview
@@ -104,17 +103,42 @@ def test_a_model_cannot_pass_on_the_level_that_the_support_tells_it(tmp_path):
     assert "each person's own support" in finding.text
 
 
-def test_a_blend_of_the_two_constants_is_itself_matched_in_hindsight():
+BLEND = """
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+
+class Blind(RegressorMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.level_ = float(np.median(y))
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.level_)
+
+def halfway(estimator, X, y):
+    estimator.level_ = float(estimator.level_ + np.mean(y)) / 2
+"""
+
+
+def test_a_blend_of_the_two_constants_cannot_pass(tmp_path, monkeypatch):
+    """The support's mean is noisy, so halfway to the training side's median is better than either."""
     generator = np.random.default_rng(0)
-    true = generator.normal(70, 3, 200)
-    targets = [level + generator.normal(0, 5, 40) for level in true]
-    supports = true + generator.normal(0, 3, 200)
-
-    def error(share):
-        answers = share * supports + (1 - share) * 70
-        return np.mean([np.abs(own - answer).mean() for own, answer in zip(targets, answers, strict=True)])
-
-    assert hindsight_errors(targets, supports, squared=False).mean() <= error(0.5) < min(error(0), error(1))
+    frame = pulses(subjects=8, takes=1, learnable=False)
+    level = np.tile([66, 74], 4).repeat(60)
+    support_error = np.tile([-4, -4, 4, 4], 2).repeat(60) * (frame.index % 60 < 3)
+    frame["pulse"] = level + support_error + generator.normal(0, 0.5, len(frame))
+    (tmp_path / "blend.py").write_text(BLEND)
+    monkeypatch.chdir(tmp_path)
+    own = (
+        "model._target_=blend.Blind",
+        "train.adapt={_target_:blend.halfway}",
+        "protocol.support={examples:3}",
+    )
+    verdict = run_study(
+        None, tiny(tmp_path, frame, *PULSE, *OVER_PEOPLE, *own, "protocol.ceiling=30")
+    ).verdict()
+    (finding,) = (finding for finding in verdict.findings if finding.blocks)
+    assert "the best blend" in finding.text
 
 
 @pytest.mark.parametrize(("takes", "blocked"), [(1, True), (2, False)])

@@ -101,16 +101,18 @@ def test_a_model_that_learnt_nothing_cannot_pass_a_lenient_ceiling(tmp_path):
 
 
 def test_targets_that_are_clipped_after_a_miss_block_a_pass_but_new_people_do_not(tmp_path):
-    def judged(frame):
+    def judged(frame, *more):
         verdict = run_study(
-            None, tiny(tmp_path, frame, *TARGET, *OVER_PEOPLE, "protocol.ceiling=1.2")
+            None, tiny(tmp_path, frame, *TARGET, *OVER_PEOPLE, "protocol.ceiling=1.2", *more)
         ).verdict()
         return verdict.status, {finding.code for finding in verdict.findings if finding.blocks}
 
     assert judged(pulses()) == ("fail", set())
     frame = pulses(subjects=6)
     assert judged(frame) == ("fail", set())
-    assert judged(frame.assign(pulse=frame["pulse"].clip(68, 72))) == ("provisional", {"split_changed"})
+    clipped = frame.assign(pulse=frame["pulse"].clip(68, 72))
+    assert judged(clipped) == ("provisional", {"split_changed"})
+    assert "split_changed" in judged(clipped, "window.length=2")[1]
 
 
 def test_a_search_takes_the_smallest_error_and_a_stage_bounds_the_largest(tmp_path):

@@ -155,6 +155,23 @@ def test_an_edit_is_seen_though_size_and_time_stay(spec, read):
     assert before != prepared(spec) == uncached(spec)
 
 
+def test_an_edit_of_the_manifest_is_seen(spec, read, tmp_path):
+    rows = "".join(f"{path.name},north\n" for path in sorted(spec.path.iterdir()))
+    (tmp_path / "manifest.csv").write_text(f"file,site\n{rows}")
+    spec = replace(spec, manifest=tmp_path / "manifest.csv")
+    assert read_table(spec).names("site") == ["north"]
+    edit_unnoticed(spec.manifest, b"north", b"south")
+    assert read_table(spec).names("site") == ["north", "south"]
+
+
+def test_a_table_that_needed_no_label_is_not_served_where_one_is_needed(tmp_path, read):
+    folder = write_each(walks(takes=1).drop(columns="label"), tmp_path / "data")
+    spec = DataSpec(folder, channels=("x", "y", "z"), cache=tmp_path / "cache")
+    read_table(spec, labelled=False)
+    with pytest.raises(InputError, match="There is no label"):
+        read_table(spec)
+
+
 def test_an_edit_of_the_intervals_is_seen(spec, read, tmp_path):
     (tmp_path / "intervals.csv").write_text("recording,start,end,label\ns1_d1_a_0,1,3,b\n")
     spec = replace(spec, intervals=tmp_path / "intervals.csv")

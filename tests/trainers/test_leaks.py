@@ -15,6 +15,10 @@ from trueshift.orchestrator.config import compose
 from trueshift.orchestrator.planning import Outline, Plan, declare_campaigns
 from trueshift.orchestrator.study import rescore, run_study
 from trueshift.orchestrator.work import load_table
+from trueshift.trainers.data import DataSpec
+from trueshift.trainers.data.checks import cue_concerns
+from trueshift.trainers.data.reading import Arrays
+from trueshift.trainers.data.signals import Samples
 
 XYZ, ACC = ["x", "y", "z"], ["acc_x", "acc_y", "acc_z"]
 DATE = 1.7e9
@@ -185,6 +189,17 @@ def test_a_trigger_beside_the_events_blocks_if_it_tells_their_class(heights, blo
     frame["aux"] = codes.shift(2, fill_value=0)
     settings = ("data.channels=[x,y,z,aux]", "data.events=marker", "window.before=2", "~window.step")
     assert ("label_in_channel" in blocks(frame, *settings)) == blocked
+
+
+def test_a_trigger_in_windows_that_came_cut_gives_their_label_away():
+    generator = np.random.default_rng(0)
+    labels = generator.integers(2, size=200)
+    windows = generator.normal(size=(200, 25, 2))
+    windows[:, :, 1] = 0
+    windows[:, 5, 1] = labels + 1
+    arrays = Arrays.of(windows, labels, np.arange(200) // 20)
+    samples = Samples.of(arrays.table(DataSpec(channels=arrays.channels)))
+    assert [concern.case for concern in cue_concerns(samples, True)] == [arrays.channels[1]]
 
 
 def test_the_label_blocks_after_it_was_standardised_within_each_person():

@@ -41,6 +41,7 @@ _SKILL = {"counter": 0.15, "setting": 0.3, "named": 0.3, "code": 0.35, "measured
 _SINGLED_OUT = 0.8  # precision and recall for one class
 _LUCK = 0.005
 _FEWEST_ROWS = 40
+_SPARSE = 0.25  # of the samples differ from the one before
 _PULSE = 2.2  # changes in an example: up and down, and a few more
 _MANY_RUNS = 50  # of one person are examples, such as heartbeats, and no takes
 _MANY_VALUES = 10  # of one person are measured, and no setting
@@ -156,10 +157,14 @@ def _triggers(samples: Samples) -> Iterator[tuple[str, str]]:
     examples = max(len(runs.start), len(samples.events or samples.cuts or ()))
     rises, falls = _steps(samples)
     changes = rises + falls
-    pulses_once = (changes.sum(axis=0) <= _PULSE * examples) & ((changes >= 2).mean(axis=0) >= 0.2)
-    if len(samples) < 2 * _PULSE * examples or not pulses_once.any():
+    pulsing = (changes >= 2).mean(axis=0)
+    in_all = changes.sum(axis=0)
+    # Arrays do not say where their examples end. A sensor that pulses all through some classes is no trigger.
+    is_rare = (in_all <= _PULSE * examples) & (pulsing >= 0.2) & (len(samples) >= 2 * _PULSE * examples)
+    is_in_every_run = (in_all <= _SPARSE * len(samples)) & (pulsing >= 0.95)
+    columns = np.flatnonzero(is_rare | is_in_every_run)
+    if not len(columns):
         return
-    columns = np.flatnonzero(pulses_once)
     heights = []
     for batch in batches(samples):
         values = samples.values[batch.rows][:, columns]
@@ -179,7 +184,7 @@ def _triggers(samples: Samples) -> Iterator[tuple[str, str]]:
     part = _Part.of(of_runs, np.flatnonzero(label_runs(of_runs).label >= 0), np.arange(len(columns)), 50_000)
     for column, name in enumerate(of_runs.channels):
         if part and (reason := part.channel(column).as_code()):
-            yield name, f"it has one pulse in an example, like a trigger. By that pulse's height, {reason}"
+            yield name, f"it rests between pulses, like a trigger. By their height, {reason}"
 
 
 @once
