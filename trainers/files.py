@@ -110,6 +110,11 @@ class _Serving:
         whole = os.path.abspath(path)  # noqa: PTH100
         if self.watch is None or installed(whole) or whole.startswith((*_SYSTEM, _PRODUCT)):
             return
+        if Path(whole).parent.suffix in (
+            ".egg-info",
+            ".dist-info",
+        ):  # read once in a process, to find plugins
+            return
         if writes:
             self.watch.written.add(whole)
         elif self._asked_by_them(sys._getframe()):

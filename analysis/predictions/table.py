@@ -108,6 +108,11 @@ class PredictionTable:
         roles = _roles(list(others), source)
         if "split" in others and all(text.isdecimal() for text in set(_texts(others["split"]))):
             roles.setdefault("fold", "split")
+        if (
+            roles.get("repeat") == "seed"
+            and others["seed"].groupby(_texts(others[person])).nunique().max() == 1
+        ):
+            del roles["repeat"]  # each fold had a seed of its own
         answers = pd.DataFrame({role: _filled(others[name], source) for role, name in roles.items()})
         numbers = _numbers(others[roles["label"]], others[roles["predicted"]], source, of_numbers)
         if of_numbers:
@@ -330,7 +335,8 @@ def _refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
         if len(values) > 1 and _MODELS.fullmatch(name):
             raise AnalysisError(
                 f"{source} has the {name} {some(values, 5)}, but a verdict is about one. Give each a table "
-                "of its own. If they are trainings of one, call the column `fold` or `repeat`."
+                "of its own. If they are trainings of one, call the column `fold` or `repeat`. If they "
+                "are devices, call it `device`."
             )
 
 

@@ -216,14 +216,15 @@ class History:
         now = self._targets(successors.values())
         if before is None or now is None:
             return False
-        if len(before) == len(now) and look.claim.support == claim.support:
+        if len(before) == len(now):
             return not np.allclose(before, now, rtol=0, atol=_SAME_TARGET * np.abs(before).max())
         return bool(np.ptp(now) < _NARROWER * np.ptp(before))
 
     def _targets(self, cells: Iterable[Cell]) -> NDArray[np.float64] | None:
-        """Those that the cells were scored on, sorted. None until each has a scoring."""
+        """All that the cells have, their supports' too, sorted. None until each has a scoring."""
         targets = []
-        for members in (Members.of(self._ever, cell) for cell in cells):
+        for cell in cells:
+            members = Members.of(self._ever, replace(cell, key=cell.data.key))
             try:
                 arrays = members.scoring(members.runs[0]).arrays if members.runs else {}
             except StoreError:  # a pass is confirmed from the same files, which names a damaged one

@@ -11,7 +11,7 @@ import pandas as pd
 from ...analysis import DEVELOP, Study
 from ...analysis.store import Declaration, Groups, Snapshot, describe_groups
 from ...trainers import Configuration, listed
-from ...trainers.data.checks import cue_concerns
+from ...trainers.data.checks import content_hashes, cue_concerns, recordings_by_hash
 from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, group_fold, spread_sample
 from ...trainers.recipes import trainer_for
@@ -34,6 +34,7 @@ def development_people(protocol: ProtocolSpec, samples: Samples, snapshot: Snaps
     """Those who are never counted. A study sets them aside once, and keeps them whatever its config says."""
     if stored := snapshot.ever.developed_on:
         _require_kept(protocol, samples, stored)
+        _require_same_people(samples, stored, snapshot)
         return stored
     if not protocol.develop_on:
         return {}
@@ -83,6 +84,23 @@ def _require_kept(protocol: ProtocolSpec, samples: Samples, stored: Groups) -> N
     named = protocol.develop_on if protocol.develop_share is None else ()
     if named and set(named) != set(people):
         raise ConfigError(f"{opening}, and that is done once. protocol.develop_on names {listed(named)}.")
+
+
+def _require_same_people(samples: Samples, stored: Groups, snapshot: Snapshot) -> None:
+    """A recording on which ideas were tried must not stand under a name that is counted."""
+    ((axis, people),) = stored.items()
+    tried = {digest for idea in snapshot.ever.ideas.values() for digest in idea.recording_hashes}
+    is_counted = ~samples.having(axis, people)
+    moved = [
+        number
+        for digest, number in recordings_by_hash(samples).items()
+        if digest in tried and is_counted[number]
+    ]
+    if moved:
+        raise ConfigError(
+            f"Ideas were tried on the recording {samples.name(moved[0])}, under another {axis}. Now it would "
+            "be counted. Give the development people their earlier names, as in data.group_map."
+        )
 
 
 @dataclass(frozen=True)
@@ -165,6 +183,7 @@ class DevelopmentPlan:
             source=samples.source,
             data=samples.fingerprint,
             channels=samples.channels,
+            recording_hashes=content_hashes(samples),
             simulated=self.dataset.simulated,
             stages=(),
             tolerated=self.dataset.tolerated,

@@ -10,6 +10,7 @@ from itertools import islice
 from ...analysis import LEARNING, REPEAT, Finding, Study
 from ...analysis.store import Declaration, Snapshot, describe_groups, require_own
 from ...trainers import Configuration, InputError
+from ...trainers.data.checks import length_by_class
 from ...trainers.recipes import trainer_for
 from ..config import MOST_RUNS, StudyConfig, recordable
 from ..errors import ConfigError
@@ -18,6 +19,7 @@ from ..work import PlannedRun, plan_runs, prepare_fold
 from .campaigns import with_campaigns
 from .checks import check_campaigns, check_runs, check_windows, refuse_other_libraries, require_few_runs
 from .controls import Controls
+from .declaring import as_findings
 from .ensembles import with_ensembles
 from .later_people import with_later_people
 from .outline import Outline
@@ -77,6 +79,7 @@ class Plan:
             findings=(
                 *declaration.findings,
                 *self.of_model(candidate),
+                *as_findings(length_by_class(dataset.samples, candidate)),
                 *Controls(self.search, name).findings,
                 *self._unfit(name),
             ),

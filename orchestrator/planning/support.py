@@ -216,7 +216,7 @@ def _short_of(wearers: Iterable[Wearer], unit: str, size: float) -> list[str]:
 
 
 def _within_recordings(wearers: Sequence[Wearer], support: DeclaredSupport) -> Iterator[Finding]:
-    """A recording of one class tells its label to a model that has learnt from its beginning."""
+    """A bout, or a recording of one class, tells its label to a model that has learnt from its beginning."""
     shares = []
     for wearer in wearers if support.labelled else ():
         examples = wearer.here.examples
@@ -225,14 +225,12 @@ def _within_recordings(wearers: Sequence[Wearer], support: DeclaredSupport) -> I
             continue
         windows = wearer.first.first(support.unit, support.size)
         assert windows is not None
-        has_one_class = (examples.samples.class_counts > 0).sum(axis=1) == 1
-        is_told = has_one_class & examples.recordings_of(windows)
-        shares.append(is_told[examples.recording(wearer.left(windows))].mean())
+        shares.append(np.isin(examples.bouts(wearer.left(windows)), examples.bouts(windows)).mean())
     if shares and np.mean(shares) > _NEARLY_ALL:
         yield Finding(
             "no_new_recording",
-            f"{np.mean(shares):.0%} of the judged examples come from a recording of one class that also gave "
-            "the support, so a model can score by recognising the recording. Record each class again.",
+            f"{np.mean(shares):.0%} of the judged examples come from the same bout of their class as the "
+            "support, so a model can score by recognising that bout. Record each class again.",
         )
 
 

@@ -29,6 +29,13 @@ def words(folder, *more, frame=None):
     return tiny(folder, people() if frame is None else frame, *OVER_PEOPLE, *more)
 
 
+def test_development_people_are_not_counted_under_other_names(tmp_path):
+    develop(None, words(tmp_path, ASIDE))
+    swapped = people().replace({"subject": {"s2": "s3", "s3": "s2"}})
+    with pytest.raises(ConfigError, match=r"Ideas were tried on the recording .*subject s3"):
+        run_study(None, words(tmp_path, frame=swapped))
+
+
 def test_ideas_are_free_listed_compared_and_then_one_is_judged_on_the_others(tmp_path, cli):
     develop(None, words(tmp_path, ASIDE, *BLIND))
     code, printed, errors = cli("develop", *words(tmp_path, ASIDE), "--json")

@@ -200,6 +200,19 @@ def test_a_file_that_a_feature_function_opens_is_hashed_but_not_a_log(here):
     assert found[0] == found[1] != found[2]
 
 
+def test_a_search_for_plugins_adds_no_file(here, monkeypatch):
+    (here / "mylab.egg-info").mkdir()
+    (here / "mylab.egg-info/PKG-INFO").write_text("Name: mylab\n")
+    monkeypatch.syspath_prepend(here)
+    text = "from importlib.metadata import entry_points\ndef f(rows):\n    entry_points()\n    return rows"
+    (here / "feature.py").write_text(text)
+    found = []
+    for name in ("one", "two"):
+        (here / "mylab.egg-info/entry_points.txt").write_text(f"[console_scripts]\n{name} = mylab:main\n")
+        found += hashes("features._target_=feature.f")
+    assert found[0] == found[1]
+
+
 def test_a_package_that_is_edited_during_a_study_stays_as_it_was_hashed(here, monkeypatch):
     (package := here / "src/mylab").mkdir(parents=True)
     (package / "__init__.py").write_text("from .deep import K")

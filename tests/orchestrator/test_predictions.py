@@ -168,6 +168,21 @@ def test_people_are_found_as_in_recordings():
     assert PEOPLE == names._PEOPLE
 
 
+def test_a_seed_for_each_fold_is_no_repeat():
+    assert assess_predictions(TABLE.assign(seed=100 + TABLE["fold"])).status == "pass"
+
+
+def test_a_great_gain_on_a_few_people_beats_the_constant():
+    generator = np.random.default_rng(0)
+    person = np.arange(20).repeat(30)
+    target = 45.0 * (person < 2) + generator.normal(0, 0.1, 600)
+    table = pd.DataFrame({"subject": person, "fold": person, "target": target})
+    assert (
+        assess_predictions(table.assign(predicted=target + generator.normal(0, 0.1, 600)), ceiling=1).status
+        == "pass"
+    )
+
+
 def test_a_site_that_tells_the_class_blocks_as_in_recordings():
     assert CIRCUMSTANCES == confounds._CIRCUMSTANCES
     assert blocks(assess_predictions(TABLE.assign(site=TABLE["label"]))) == {"group_by_class"}

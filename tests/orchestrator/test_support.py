@@ -103,6 +103,14 @@ def test_a_model_cannot_pass_on_the_level_that_the_support_tells_it(tmp_path):
     assert "each person's own support" in finding.text
 
 
+def test_a_support_that_is_added_after_a_miss_changes_no_target(tmp_path):
+    frame = pulses(offset=15)
+    frame.loc[frame["recording"].str.endswith("_0"), ["pulse", "x"]] *= 1.5
+    assert run_study(None, tiny(tmp_path, frame, *PULSE, *OVER_PEOPLE)).verdict().status == "fail"
+    again = run_study(None, tiny(tmp_path, frame.assign(y=-frame["y"]), *OFFSET, *OVER_PEOPLE)).verdict()
+    assert "split_changed" not in {finding.code for finding in again.findings}
+
+
 BLEND = """
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -141,10 +149,14 @@ def test_a_blend_of_the_two_constants_cannot_pass(tmp_path, monkeypatch):
     assert "the best blend" in finding.text
 
 
-@pytest.mark.parametrize(("takes", "blocked"), [(1, True), (2, False)])
-def test_a_support_from_the_very_recordings_that_judge_it_blocks(tmp_path, takes, blocked):
+@pytest.mark.parametrize(
+    ("takes", "files", "blocked"), [(1, "recording", True), (1, "subject", True), (2, "recording", False)]
+)
+def test_a_support_from_the_very_bouts_that_judge_it_blocks(tmp_path, takes, files, blocked):
+    frame = walks(devices=1, takes=takes)
+    frame = frame.assign(recording=frame[files], time=frame.index / 10)
     settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
-    plan = overview(compose(None, tiny(tmp_path, walks(devices=1, takes=takes), *settings)))
+    plan = overview(compose(None, tiny(tmp_path, frame, *settings)))
     assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
 
 

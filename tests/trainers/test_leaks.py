@@ -202,6 +202,21 @@ def test_a_trigger_in_windows_that_came_cut_gives_their_label_away():
     assert [concern.case for concern in cue_concerns(samples, True)] == [arrays.channels[1]]
 
 
+def test_a_pulse_whose_height_is_the_target_blocks():
+    frame = people(takes=3)
+    frame["score"] = frame.groupby("recording")["x"].transform("mean")
+    frame["aux"] = frame["score"] * (frame.index % 120 < 3)
+    settings = (*WITH_AUX, "data.columns.target=score", "protocol.ceiling=1")
+    assert "label_in_channel" in blocks(frame.drop(columns="label"), *settings)
+
+
+@pytest.mark.parametrize(("length", "blocked"), [(40, True), (15, False)])
+def test_a_class_whose_recordings_alone_are_repeated_to_fill_a_window_blocks(length, blocked):
+    frame = people(takes=3)
+    frame = frame[(frame["label"] != "a") | (frame.index % 120 < 16)]
+    assert ("length_by_class" in blocks(frame, "window.pool=recording", f"window.length={length}")) == blocked
+
+
 def test_the_label_blocks_after_it_was_standardised_within_each_person():
     generator = np.random.default_rng(0)
     frame = pd.DataFrame(generator.normal(size=(800, 3)), columns=XYZ)

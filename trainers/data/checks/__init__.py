@@ -7,18 +7,20 @@ from .copies import (
     content_hashes,
     copy_concerns,
     later_copies,
+    recordings_by_hash,
     refuse_excerpts,
     refuse_trained,
     sorted_content,
 )
 from .cues import cue_concerns, example_measures, give_aways, is_bookkeeping
 from .people import spelt_anew, unused_people
+from .rates import length_by_class
 from .sides import fold_concerns
 from .targets import closeness_to_target
 
 __all__ = [
     "Sketch", "Stretches", "closeness_to_target", "content_hashes", "copy_concerns", "cue_concerns",
     "device_rates", "example_measures", "fold_concerns", "give_aways", "is_bookkeeping", "later_copies",
-    "refuse_excerpts", "refuse_trained", "repeated_share", "respelt_labels", "sorted_content", "spelt_anew",
-    "table_concerns", "unused_people",
+    "length_by_class", "recordings_by_hash", "refuse_excerpts", "refuse_trained", "repeated_share",
+    "respelt_labels", "sorted_content", "spelt_anew", "table_concerns", "unused_people",
 ]  # fmt: skip

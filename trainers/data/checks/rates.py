@@ -1,4 +1,4 @@
-"""Labels that can be read from the sampling rate."""
+"""Labels that can be read from the sampling rate, or from the length of a recording."""
 
 from collections.abc import Iterator
 
@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import FloatArray, IntArray, rows_by_key
+from ...configuration import Configuration, WindowSpec
 from ...errors import listed
-from ..signals import Samples
+from ..signals import Samples, prepare
 from ..table import Concern
 from .layout import MOST_PEOPLE, SHORTEST_RUN, label_runs, step_sums
+from .targets import in_classes
 
 _OTHER_RATE = 1.1
+_FEWEST_RECORDINGS = 8  # of a class, to tell its lengths by
 
 
 def rate_by_class(samples: Samples) -> Iterator[Concern]:
@@ -36,6 +39,28 @@ def rate_by_class(samples: Samples) -> Iterator[Concern]:
                 group = groups[of_run[own[0]]]
                 unexplained[own] = False
                 yield _concern(f" on {axis} {group}", each, group)
+
+
+def length_by_class(samples: Samples, configuration: Configuration) -> Iterator[Concern]:
+    """Under `window.pool` a short recording is repeated to fill a window, and a model can see that."""
+    window = configuration.window
+    if not window.pool:
+        return
+    sequences = prepare(samples, Configuration(configuration.rules, window=WindowSpec(window.length)))
+    samples = in_classes(samples)
+    longest = np.zeros(len(samples.recordings), np.int64)
+    np.maximum.at(longest, sequences.recording, np.diff(sequences.bounds))
+    has_class = (samples.class_counts > 0) & (longest > 0)[:, None]
+    sizes = has_class.sum(axis=0)
+    repeated = has_class[longest < window.length].sum(axis=0) / np.maximum(sizes, 1)
+    ranked = [code for code in np.argsort(repeated) if sizes[code] >= _FEWEST_RECORDINGS]
+    if ranked and repeated[ranked[-1]] - repeated[ranked[0]] > 0.5:
+        most, least = (f"{repeated[code]:.0%} of {samples.classes[code]}" for code in (ranked[-1], ranked[0]))
+        yield Concern(
+            "length_by_class",
+            f"Recordings shorter than a window are repeated to fill it: {most}, but {least}. A model can "
+            "read the label from that. Shorten window.length.",
+        )
 
 
 def _concern(where: str, each: str, case: str | None) -> Concern:

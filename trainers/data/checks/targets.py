@@ -15,6 +15,7 @@ from .layout import once
 
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = 20
+_RESTS = 0.75  # of the rows
 _CLOSE = 0.9
 _SAME = 0.9999  # a correlation that only rounding keeps from 1
 
@@ -34,6 +35,9 @@ def closeness_to_target(samples: Samples) -> dict[str, float]:
     targets = pd.Series(samples.targets[rows])
     if targets.nunique() < 3:
         return {}
+    # A trigger tells nothing while it rests.
+    is_usual = channels == channels.median()
+    channels = channels.mask(is_usual & (is_usual.mean() > _RESTS))
     varied = channels.loc[:, (channels.count() >= _FEWEST_ROWS) & (channels.nunique() > 1)]
     sizes = np.fmax(varied.corrwith(targets).abs(), varied.rank().corrwith(targets.rank()).abs())
     close = {str(name): float(size) for name, size in zip(varied, sizes, strict=True) if size > _CLOSE}

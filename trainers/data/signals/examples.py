@@ -127,8 +127,7 @@ class Examples:
         A gap in time ends no stretch, so the scraps between gaps are no events of their own.
         """
         samples, sequences = self.samples, self.sequences
-        runs = sequences.runs.starts
-        starts = runs[run_starts(sequences.labels[runs], sequences.recording_at(runs))]
+        starts = self._stretch_starts
         ends = np.append(starts[1:], len(sequences.labels))
         # A recording that left no sequence has lost at least one event of each of its classes.
         lost = ~np.isin(np.arange(len(samples.recordings)), sequences.recording)
@@ -143,6 +142,18 @@ class Examples:
             np.add.at(events[:, code], recording, 1)
             np.add.at(unscored[:, code], recording[~borne], 1)
         return events, unscored
+
+    @cached_property
+    def _stretch_starts(self) -> IntArray:
+        runs = self.sequences.runs.starts
+        return runs[run_starts(self.sequences.labels[runs], self.sequences.recording_at(runs))]
+
+    def bouts(self, windows: Windows) -> IntArray:
+        """[windows]: a number that is the same within one stretch of a class, or one recording of a class."""
+        recording = self.recording(windows)
+        has_one_class = (self.samples.class_counts > 0).sum(axis=1) == 1
+        stretch = np.searchsorted(self._stretch_starts, windows.starts + self.spec.length // 2, side="right")
+        return np.where(has_one_class[recording], -1 - recording, stretch)
 
     def require_some(self) -> None:
         """Refuses a window length that no sequence reaches."""

@@ -56,9 +56,16 @@ class Stretches:
         return bool(np.isin(compared, self.hashes).mean() > 0.5) if len(compared) else None
 
 
-@remembered("Looking for copies")
 def content_hashes(samples: Samples) -> dict[str, str]:
     """Each recording's name by the hash of its values. Refuses any that are the same."""
+    names = samples.recordings["recording"].tolist()
+    return {digest: names[number] for digest, number in recordings_by_hash(samples).items()}
+
+
+@once
+@remembered("Looking for copies")
+def recordings_by_hash(samples: Samples) -> dict[str, int]:
+    """As `content_hashes`, with the recordings' numbers."""
     by_content: dict[str, list[int]] = defaultdict(list)
     for recording, span in enumerate(samples.spans()):
         content = canonical(samples.values[span], 0)
@@ -67,8 +74,7 @@ def content_hashes(samples: Samples) -> dict[str, str]:
             by_content[hashlib.sha256(content).hexdigest()[:16]].append(recording)
     if copies := [recordings for recordings in by_content.values() if len(recordings) > 1]:
         raise _identical(samples, copies)
-    names = samples.recordings["recording"].tolist()
-    return {digest: names[first] for digest, (first,) in by_content.items()}
+    return {digest: first for digest, (first,) in by_content.items()}
 
 
 def _identical(samples: Samples, copies: Sequence[Sequence[int]]) -> InputError:
