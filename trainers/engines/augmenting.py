@@ -76,7 +76,9 @@ class Rotation(Augmentation):
 
     def __init__(self, task: Task, device: torch.device, channels: list[str], degrees: float) -> None:
         super().__init__(task, device)
-        self.axes = torch.tensor(_axes(task, channels), device=device)
+        axes = _axes(task, channels)
+        self.axes = None if list(axes) == list(range(self.channels)) else torch.tensor(axes, device=device)
+        self.units = torch.eye(3, device=device)[None]
         self.most = math.radians(degrees)
 
     def draw(self, size: int, generator: Generator | None) -> Tensor:
@@ -88,11 +90,13 @@ class Rotation(Augmentation):
         size, length, _ = windows.shape
         axis = torch.nn.functional.normalize(drawn[..., :3].contiguous(), dim=2)
         angle = drawn[..., 3:] * self.most
-        vectors = windows[:, :, self.axes].reshape(size, -1, 3)
-        along = axis * (vectors * axis).sum(dim=2, keepdim=True)
-        across = torch.linalg.cross(axis.expand_as(vectors), vectors)
-        turned = along + (vectors - along) * angle.cos() + across * angle.sin()
-        return windows.index_copy(2, self.axes, turned.view(size, length, -1))
+        # Turning the three unit vectors gives each window's matrix, which is far quicker to apply.
+        along = axis * axis.mT
+        across = torch.linalg.cross(axis.expand_as(along), self.units.expand_as(along))
+        matrix = along + (self.units - along) * angle.cos() + across * angle.sin()
+        vectors = windows if self.axes is None else windows[:, :, self.axes]
+        turned = torch.bmm(vectors.reshape(size, -1, 3), matrix).view(size, length, -1)
+        return turned if self.axes is None else windows.index_copy(2, self.axes, turned)
 
 
 class TimeWarp(Augmentation):
