@@ -25,6 +25,8 @@ ENGINES: dict[str, type[Engine]] = {
 }
 _CPU_PLACES = 16  # more would fall out of the cache
 _CPU_BYTES = 512 << 20  # every core has a worker, and each may take this much
+_UNCLEAR = (0.5, 1.2)  # times as fast, with two steps to an epoch
+_TIMED_STEPS = 10
 _CUDA_SHARE = 0.7  # of the free memory; scoring a finished member needs some of the rest
 
 
@@ -127,16 +129,12 @@ def _examine(
     A lack of memory may pass, so it is raised and not remembered.
     """
     try:
-        task = probe.task()
-        members = [Member(str(seed), seed, task) for seed in range(places)]
-        watched = members[-1]  # the last, whose place a wrong stride would miss
-        plain, fused = Observation(watched.key, device), Observation(watched.key, device)
-        feed = Feed(task.values, probe.length, task.normalisation, device)
-        fit_network(watched, feed, plain)
-        list(fit_together(partial(ENGINES[name], task, feed), places, members, fused))
-        if doubt := disagreement(task, watched.seed, plain, fused):
+        doubt, speed = _compared(name, probe.task(), device, places)
+        if doubt:
             return doubt, 0.0
-        return None, places * plain.seconds / max(fused.seconds, 1e-9)
+        if _UNCLEAR[0] < speed < _UNCLEAR[1]:  # what an epoch costs beside its steps may have decided that
+            speed = _compared(name, probe.task(_TIMED_STEPS), device, places)[1]
+        return None, speed
     except Exception as error:
         root: BaseException = error
         while root.__cause__:  # an engine's error may hold one of the user's code
@@ -147,6 +145,18 @@ def _examine(
             # After a kernel's fault this raises: the process is of no more use.
             torch.cuda.synchronize(device)
         return without_secrets(str(root)).partition("\n")[0] or type(root).__name__, 0.0
+
+
+def _compared(name: str, task: Task, device: torch.device, places: int) -> tuple[str | None, float]:
+    members = [Member(str(seed), seed, task) for seed in range(places)]
+    watched = members[-1]  # the last, whose place a wrong stride would miss
+    plain, fused = Observation(watched.key, device), Observation(watched.key, device)
+    feed = Feed.of(task, device)
+    fit_network(watched, feed, plain)
+    list(fit_together(partial(ENGINES[name], task, feed), places, members, fused))
+    if len(fused.laps) < 2:
+        return disagreement(task, watched.seed, plain, fused), 0.0
+    return disagreement(task, watched.seed, plain, fused), places * plain.seconds / max(fused.seconds, 1e-9)
 
 
 def steps_together(task: Task, wanted: str) -> bool:

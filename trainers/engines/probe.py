@@ -60,12 +60,12 @@ class Probe:
         identity = repr((model.name, model.params, model.code and model.code.digest, augment))
         return cls(model, identity, task.values.shape[1], task.classes, length, spec, augment, task.channels)
 
-    def task(self) -> Task:
-        """Two steps to an epoch."""
+    def task(self, steps: int = 2) -> Task:
+        """With so many steps to an epoch."""
         random, batch = np.random.default_rng(0), self.spec.batch_size
         train = replace(self.spec, augment=self.augment)
         configuration = Configuration(window=WindowSpec(self.length, 1), model=self.model, train=train)
-        starts = np.arange(2 * batch)
+        starts = np.arange(steps * batch)
         values = random.standard_normal((len(starts) + self.length, self.channels), dtype=np.float32)
         windows = Windows(starts, random.integers(self.classes, size=len(starts)))
         return Task(
