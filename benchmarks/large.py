@@ -1,7 +1,8 @@
 """Whole commands on large simulated data: python benchmarks/large.py [ROW ...] [--tenth] [--keep FOLDER]
 
 The rows are plan, study, again, files and people. Each runs at a tenth of its size and then at its size, so
-that the growth shows. Every command is a process of its own, under a limit on its private memory. Linux only.
+that the growth shows. Every command is a process of its own, under a limit on its private memory. It needs
+Linux, and 45 GB of disk.
 """
 
 import argparse
