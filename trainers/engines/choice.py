@@ -68,7 +68,8 @@ def choose(
         places = min(members, _room(engine, task, device, share))
     while places:
         try:
-            doubt, speed = _examine(name, Probe.of(task, device), device, places, torch.get_num_threads())
+            probe = Probe.of(task, device)
+            doubt, speed = _examine(name, probe, device, places, torch.get_num_threads(), wanted == "auto")
             break
         except MemoryError:
             places //= 2
@@ -122,7 +123,7 @@ def examine(name: str, probe: Probe, device: torch.device, places: int) -> tuple
 
 @cache
 def _examine(
-    name: str, probe: Probe, device: torch.device, places: int, _threads: int
+    name: str, probe: Probe, device: torch.device, places: int, _threads: int, speed_decides: bool = False
 ) -> tuple[str | None, float]:
     """Any doubt about the engine, and how many times faster it is than the plain trainer.
 
@@ -132,7 +133,8 @@ def _examine(
         doubt, speed = _compared(name, probe.task(), device, places)
         if doubt:
             return doubt, 0.0
-        if _UNCLEAR[0] < speed < _UNCLEAR[1]:  # what an epoch costs beside its steps may have decided that
+        # What an epoch costs beside its steps weighs too much in so short a one.
+        if speed_decides and _UNCLEAR[0] < speed < _UNCLEAR[1]:
             speed = _compared(name, probe.task(_TIMED_STEPS), device, places)[1]
         return None, speed
     except Exception as error:
