@@ -20,7 +20,7 @@ _TELLS = 0.8  # of the way from chance to finding every label
 def confounded_columns(table: PredictionTable) -> Iterator[Finding]:
     """A value tells only about a held-out person if other folds have it too."""
     labels = table.answers["label"]
-    classes = labels.nunique()
+    classes = len(set(labels))
     folds = pd.Series(table.answers.get("fold", table.people))
     for name, values in table.groups.items():
         if classes < 2 or name == table.axis or not any(map(CIRCUMSTANCES.fullmatch, str(name).split("_"))):

@@ -108,10 +108,7 @@ class PredictionTable:
         roles = _roles(list(others), source)
         if "split" in others and all(text.isdecimal() for text in set(_texts(others["split"]))):
             roles.setdefault("fold", "split")
-        if (
-            roles.get("repeat") == "seed"
-            and others["seed"].groupby(_texts(others[person])).nunique().max() == 1
-        ):
+        if roles.get("repeat") == "seed" and _follow(others["seed"], others[person]):
             del roles["repeat"]  # each fold had a seed of its own
         answers = pd.DataFrame({role: _filled(others[name], source) for role, name in roles.items()})
         numbers = _numbers(others[roles["label"]], others[roles["predicted"]], source, of_numbers)
@@ -251,6 +248,12 @@ def _roles(columns: list[str], source: str) -> dict[str, str]:
     return roles
 
 
+def _follow(values: Any, people: Any) -> bool:
+    """Whether each person has only one of the values."""
+    names = _texts(people)
+    return len(set(zip(names, _texts(values), strict=True))) == len(set(names))
+
+
 def _texts(column: Any) -> NDArray[Any]:
     """Empty where a cell is missing."""
     try:
@@ -303,7 +306,7 @@ def _numbers(true: Any, predicted: Any, source: str, wanted: bool) -> pd.DataFra
     fractions = numbers[TARGET].loc[numbers[TARGET] % 1 > 0]
     copies = (numbers[TARGET], *(numbers[TARGET].round(decimals) for decimals in range(7)))
     is_copy = any(np.allclose(numbers["estimate"], copy, rtol=1e-7, atol=0) for copy in copies)
-    if fractions.nunique() > _MOST_GROUPS and numbers["estimate"].nunique() > _FEW_GRADES and is_copy:
+    if fractions.nunique() > _MOST_GROUPS and len(set(numbers["estimate"])) > _FEW_GRADES and is_copy:
         raise AnalysisError(
             f"In {source}, {predicted.name} is a copy of {true.name}. Give the model's answers."
         )
@@ -347,7 +350,7 @@ def _refuse_fewer_people(
     for name, texts in columns.items():
         if PEOPLE.fullmatch(name):
             pairs = pd.DataFrame({"person": people, "other": texts}).drop_duplicates().query("other != ''")
-            if pairs["person"].is_unique and 1 < pairs["other"].nunique() < len(pairs):
+            if len(set(pairs["person"])) == len(pairs) and 1 < len(set(pairs["other"])) < len(pairs):
                 raise AnalysisError(
                     f"{source} has {len(pairs)} of {person}, but {name} shows them to be "
                     f"{pairs['other'].nunique()} people. Give --people {name}, which in Python is people=. "

@@ -21,7 +21,7 @@ from .text import Quoted
 
 T = TypeVar("T")
 # For a key that takes a folder or a truth value.
-_SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+_SWITCHES: dict[str, bool] = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0", "none"), False
 )
 

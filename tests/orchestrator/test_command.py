@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -269,6 +271,16 @@ def test_a_stopped_study_leaves_no_process_and_goes_on(tmp_path, cluster, how):
     assert len(starts(tmp_path)) == before + 2
     assert study.verdict().stages[0].n == 2
     assert study.verify().ok
+
+
+def test_a_runs_folder_goes_with_a_worker_that_dies_between_two_starts():
+    dies = "import os\nfrom trueshift.trainers.recipes.command.process import scratch_folder\n"
+    dies += "with scratch_folder() as folder:\n    print(folder, os.path.isdir(folder), flush=True)\n    os._exit(1)"
+    folder, existed = subprocess.run(
+        [sys.executable, "-c", dies], capture_output=True, text=True
+    ).stdout.split()
+    assert existed == "True"
+    until(lambda: not Path(folder).exists(), 60)
 
 
 @slow

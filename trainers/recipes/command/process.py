@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,8 +18,22 @@ from ..runner import Place
 
 _HERE = Path(__file__).parent
 _LOG_BYTES = 500_000  # of the beginning, and of the end
+# It waits for the end of its input in the background, since Ray kills the children of a worker that ends.
+_CLEARS_UP = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$1") &'
 # With these, Lightning or a Ray of the script's own would take itself for a part of the study's cluster.
 _OF_THE_STUDY = re.compile(r"RAY_(?!USAGE_STATS)|SLURM_(?!TMPDIR|JOB_ID|CPUS_PER_TASK)")
+
+
+@contextmanager
+def scratch_folder() -> Iterator[str]:
+    """A run's own. It is deleted after the block, or when this process dies, at whatever moment."""
+    with tempfile.TemporaryDirectory(prefix="trueshift-run-", ignore_cleanup_errors=True) as folder:
+        arguments = ["/bin/sh", "-c", _CLEARS_UP, "sh", folder]
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(
+            arguments, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+        ):
+            yield folder
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import re
 import shutil
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ from ...configuration import ModelSpec
 from ...errors import CommandFailed, InputError
 from ...task import Epoch, Listener, Member, Result, Task
 from ..runner import Place, Runner
-from .process import read_log, reseeding, started, variables_for
+from .process import read_log, reseeding, scratch_folder, started, variables_for
 from .tables import CURVES, read_curves, read_predictions, write_split
 
 LOG = "log.txt"  # this and the next are among a run's files
@@ -50,7 +49,7 @@ class CommandRunner(Runner):
         for member in members:
             if not listener.started(member.key):
                 continue
-            with tempfile.TemporaryDirectory(prefix="trueshift-run-", ignore_cleanup_errors=True) as scratch:
+            with scratch_folder() as scratch:
                 result = _Run(self.command, member, place, listener, Path(scratch)).result()
             if result is not None:
                 yield member, result
