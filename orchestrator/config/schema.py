@@ -21,9 +21,8 @@ from .text import Quoted
 
 T = TypeVar("T")
 # For a key that takes a folder or a truth value.
-_SWITCHES: dict[str, bool] = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "off", "0", "none"), False
-)
+_YES = ("true", "yes", "on", "1")
+_NO = ("false", "no", "off", "0", "none")
 
 SECTIONS: tuple[tuple[str, type], ...] = (
     ("data", DataSpec),
@@ -112,8 +111,8 @@ def convert(key: str, kind: Any, raw: Any, folder: Path) -> Any:
     if {str, Path} <= set(get_args(kind)) and names_a_table(str(raw)):
         kind = Path
     if set(get_args(kind)) == {Path, bool}:
-        if is_null(raw) or str(raw).lower() in _SWITCHES:
-            return _SWITCHES.get(str(raw).lower(), False)
+        if is_null(raw) or str(raw).lower() in (*_YES, *_NO):
+            return str(raw).lower() in _YES
         kind = Path
     kind = required(kind)
     origin, parts = get_origin(kind), get_args(kind)
