@@ -110,10 +110,8 @@ class _Serving:
         whole = os.path.abspath(path)  # noqa: PTH100
         if self.watch is None or installed(whole) or whole.startswith((*_SYSTEM, _PRODUCT)):
             return
-        if Path(whole).parent.suffix in (
-            ".egg-info",
-            ".dist-info",
-        ):  # read once in a process, to find plugins
+        # These are read once in a process, to find plugins.
+        if Path(whole).parent.suffix in (".egg-info", ".dist-info"):
             return
         if writes:
             self.watch.written.add(whole)

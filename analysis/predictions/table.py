@@ -118,12 +118,13 @@ class PredictionTable:
             name: _texts(others[name]) for name in others if name not in (person, axis, *roles.values())
         }
         _refuse_strangers(further, source)
-        _refuse_fewer_people(further, _filled(others[person], source), person, source)
+        names = _filled(others[person], source)
+        _refuse_fewer_people(further, names, person, source)
         kept = {name: own for name, own in further.items() if name == "recording" or _is_group(name, own)}
         table = cls(
             source=source,
             axis=axis,
-            groups=pd.DataFrame({axis: _filled(others[person], source), **kept}),
+            groups=pd.DataFrame({axis: names, **kept}),
             answers=answers if "repeat" in answers else answers.assign(repeat="0"),
             probabilities=_probabilities(frame[chances], set(answers["label"]), source),
             numbers=numbers,

@@ -43,12 +43,15 @@ class Pile:
             self._spill()
         if self._draft is not None:
             return self._shaped(self._draft.finish())
+        return self._joined()
+
+    def _joined(self) -> np.ndarray:
         return self._held[0] if len(self._held) == 1 else np.concatenate(self._held)
 
     def _spill(self) -> None:
         if self._cache is None:
             return
-        joined = self._held[0] if len(self._held) == 1 else np.concatenate(self._held)
+        joined = self._joined()
         self._empty = joined[:0].copy()
         try:
             self._draft = self._draft or Draft(self._cache)

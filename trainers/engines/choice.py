@@ -156,9 +156,10 @@ def _compared(name: str, task: Task, device: torch.device, places: int) -> tuple
     feed = Feed.of(task, device)
     fit_network(watched, feed, plain)
     list(fit_together(partial(ENGINES[name], task, feed), places, members, fused))
+    fault = disagreement(task, watched.seed, plain, fused)
     if len(fused.laps) < 2:
-        return disagreement(task, watched.seed, plain, fused), 0.0
-    return disagreement(task, watched.seed, plain, fused), places * plain.seconds / max(fused.seconds, 1e-9)
+        return fault, 0.0
+    return fault, places * plain.seconds / max(fused.seconds, 1e-9)
 
 
 def steps_together(task: Task, wanted: str) -> bool:

@@ -10,11 +10,11 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import numpy as np
 import pandas as pd
 
-from ...arrays import FloatArray, IntArray
+from ...arrays import FloatArray, IntArray, rows_by_key
 from ...configuration import BY_GROUP, GEOMAGNETIC, Configuration, FeatureSpec
 from ...errors import InputError, UserCodeError, listed
 from ..cache import cache_of
-from ..pieces import Pile, converted, piled, rows_by_group
+from ..pieces import Pile, converted, piled
 from ..remembering import remembered
 from .geomagnetic import angle_periods, geomagnetic
 from .samples import BLOCK, Samples
@@ -62,7 +62,7 @@ def _standardised_within(sequences: Sequences, unit: IntArray) -> Sequences:
     """`unit` numbers, for each sequence, the group with which it is standardised."""
     own = [sequences.values[start:end] for start, end in pairwise(sequences.bounds)]
     scales = {}
-    for members in (group[:] for group in rows_by_group(unit)):
+    for members in rows_by_key(unit):
         scales[unit[members[0]]] = _centre_and_scale(np.concatenate([own[member] for member in members]))
     changed = (_scaled(values, *scales[number]) for values, number in zip(own, unit, strict=True))
     return replace(sequences, values=piled(changed, cache_of(sequences.values)))

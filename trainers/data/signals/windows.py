@@ -48,9 +48,8 @@ def cut_targets(bounds: IntArray, targets: FloatArray, spec: WindowSpec) -> Wind
         means = targets[starts + spec.length - 1]
     else:
         known = Ranges.where(np.isfinite(targets))
-        centre = (
-            float(targets[known.starts[0]]) if len(known) else 0.0
-        )  # keeps the running sum small, and so exact
+        # The centre keeps the running sum small, and so exact.
+        centre = float(targets[known.starts[0]]) if len(known) else 0.0
         sums = _sums_below(targets, centre, starts + spec.length) - _sums_below(targets, centre, starts)
         counts = Cover(known.starts, known.sizes).share(starts, spec.length) * spec.length
         means = centre + sums / np.where(counts > 0, counts, np.nan)
