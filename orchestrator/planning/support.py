@@ -114,7 +114,7 @@ class Supports:
         left = {
             id(target.data): self._ruled(declaration, target, wearers[target], support) for target in at_hand
         }
-        leaks = (*self._leaks(everyone, support), *_within_recordings(everyone, support))
+        leaks = (*self._leaks(everyone, support), *_within_bouts(wearers, support))
         declaration = declaration.with_sets(lambda data: left.get(id(data), data))
         return replace(
             declaration, support=support, findings=tuple(dict.fromkeys((*declaration.findings, *leaks)))
@@ -213,6 +213,15 @@ def _short_of(wearers: Iterable[Wearer], unit: str, size: float) -> list[str]:
     return list(
         dict.fromkeys(wearer.name for wearer, own in supports if own is None or not len(wearer.left(own)))
     )
+
+
+def _within_bouts(wearers: dict[Target, list[Wearer]], support: DeclaredSupport) -> Iterator[Finding]:
+    """Each campaign has a verdict of its own, so new recordings in one cannot make up for another."""
+    for campaign in dict.fromkeys(target.data.campaign for target in wearers):
+        judged = [
+            wearer for target in wearers if target.data.campaign == campaign for wearer in wearers[target]
+        ]
+        yield from _within_recordings(judged, support)
 
 
 def _within_recordings(wearers: Sequence[Wearer], support: DeclaredSupport) -> Iterator[Finding]:

@@ -160,6 +160,13 @@ def test_a_support_from_the_very_bouts_that_judge_it_blocks(tmp_path, takes, fil
     assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
 
 
+def test_a_later_campaign_does_not_hide_a_support_from_the_very_bouts_that_judge_it(tmp_path):
+    frame = pd.concat(walks(devices=1, takes=1, seed=year, campaign=str(year)) for year in (1, 2))
+    settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
+    verdict = run_study(None, tiny(tmp_path, frame, *settings, "protocol.campaign_order=['1']")).verdict()
+    assert "no_new_recording" in {finding.code for finding in verdict.findings if finding.blocks}
+
+
 OWN = """
 import numpy as np
 from trueshift.trainers import Recipe
