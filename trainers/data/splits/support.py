@@ -9,7 +9,7 @@ import pandas as pd
 from ...arrays import BoolArray, IntArray, rows_by_key
 from ...errors import InputError
 from ..names import in_time_order
-from ..signals import Examples, Samples, Windows
+from ..signals import Cover, Examples, Samples, Windows
 from .campaigns import CAMPAIGN
 
 SUPPORT_UNITS = ("recordings", "seconds", "examples", "per_class")
@@ -72,24 +72,24 @@ class Timeline:
 def timelines(
     examples: Examples, axes: Sequence[str], campaigns: Sequence[str] = ()
 ) -> dict[Person, Timeline]:
-    """That of each person who has a window. `campaigns` are those whose order is declared."""
+    """The timeline of each person who has a window. `campaigns` are those whose order is declared."""
     samples = examples.samples
     table = samples.recordings
     person_of = table.groupby(list(axes)).ngroup().to_numpy() if axes else np.zeros(len(table), int)
     every = examples.every
     recording = examples.recording(every)
     rank = np.zeros(len(table), int)
-    for own in rows_by_key(person_of):
-        rank[_in_time_order(samples, own, campaigns)] = np.arange(len(own))
+    for recordings in rows_by_key(person_of):
+        rank[_in_time_order(samples, recordings, campaigns)] = np.arange(len(recordings))
     # The rows of a table may stand in any order. A signal's clock may have been reset.
     is_table = examples.spec.length == 1 and samples.time is not None
     order = np.lexsort((examples.times(every)[0] if is_table else every.starts, rank[recording]))
-    found = {}
+    by_person = {}
     for rows in rows_by_key(person_of[recording[order]]):
         first = recording[order[rows[0]]]
         person = tuple(str(table[axis].iloc[first]) for axis in axes)
-        found[person] = Timeline(examples, person_of == person_of[first], every[order[rows]])
-    return found
+        by_person[person] = Timeline(examples, person_of == person_of[first], every[order[rows]])
+    return by_person
 
 
 def touching(windows: Windows, support: Windows, length: int) -> BoolArray:
@@ -107,15 +107,20 @@ def compacted(examples: Examples, support: Windows) -> tuple[IntArray, Windows]:
 def recorded_within(examples: Examples, support: Windows) -> BoolArray:
     """[samples]: those, as they were recorded, from which the support's windows come."""
     samples = examples.samples
+    if examples.spec.pool:
+        return np.repeat(examples.recordings_of(support), np.diff(samples.bounds))
     clock = samples.rows if samples.time is None else samples.time
     inside = np.zeros(len(samples), dtype=bool)
     start, end = examples.times(support)
     recording = examples.recording(support)
-    for own in rows_by_key(recording):
-        span = slice(*samples.bounds[recording[own[0]] + np.arange(2)])
-        begun = np.searchsorted(np.sort(start[own]), clock[span], side="right")
-        inside[span] = begun > np.searchsorted(np.sort(end[own]), clock[span])
-    return inside
+    for windows in rows_by_key(recording):
+        span = slice(*samples.bounds[recording[windows[0]] + np.arange(2)])
+        begun = np.searchsorted(np.sort(start[windows]), clock[span], side="right")
+        inside[span] = begun > np.searchsorted(np.sort(end[windows]), clock[span])
+    # The time alone does not tell: a clock may start again with each trial, or stand still for some rows.
+    assert examples.sequences.recorded is not None
+    sources = examples.sequences.recorded[support.starts[:, None] + np.arange(examples.spec.length)]
+    return inside & Cover.of(sources.min(axis=1), np.ptp(sources, axis=1) + 1).mask(len(samples))
 
 
 def _in_time_order(samples: Samples, recordings: IntArray, declared: Sequence[str]) -> IntArray:
