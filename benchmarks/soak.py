@@ -1,8 +1,10 @@
 """Kills the drivers of real studies at random moments, and checks the store after every kill.
 
-Three studies take turns: a search with its ensemble, a user's recipe on folds over people, and a user's own
-loop with rotated folds. A third of the kills fall anywhere in the start-up, a third anywhere in the training,
-and a third when SQLite's journal appears, which is the middle of a write. A study that ends is checked whole.
+Five kinds of study share the kills equally: a search with its ensemble, a user's recipe on folds over people,
+a user's own loop with rotated folds, a command with its controls, and a network that is adapted to each
+person's support. A third of the kills fall anywhere in the start-up, a third anywhere in the training or
+adapting, and a third when SQLite's journal appears, which is the middle of a write. A study that ends is
+checked whole.
 
 Starting is most of the cost. So each driver is forked from a process that has imported the libraries, and
 only every fourth starts Ray, unless --ray-every says otherwise. The others train under `cluster=debug`.
@@ -15,14 +17,17 @@ import json
 import multiprocessing
 import os
 import random
+import shlex
 import signal
 import sys
 import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,55 +71,115 @@ class OwnLoop(Objective):
             optimiser.step()
             run.report(epoch, train_loss=loss)
 """
-ENSEMBLE = {"axes": ["subject"], "repeats": 59, "stop_early": False}
-STUDIES = {  # each with its people, its config, and the runs that it must end with by role
-    "folds": (
-        17,
-        {"model": {"_target_": "recipes.Objective"}, "protocol": {"population": "subject"}},
-        {"screening": 2, "rotation": 17 * 5},
-    ),
-    "search": (
-        3,
-        {
-            "search": {"space": {"model.hidden": [4, 6, 8], "train.batch_size": [32, 64]}},
-            "protocol": ENSEMBLE,
-        },
-        {"screening": 6 * 2, "selection": 6, "repeat": 59},
-    ),
-    "loop": (
-        3,
-        {"model": {"_target_": "recipes.OwnLoop"}, "protocol": ENSEMBLE | {"rotate": ["subject"]}},
-        {"screening": 2, "repeat": 59, "rotation": 3 * 5},
-    ),
-}
+SCRIPT = """
+import csv, random, statistics, sys, time
+
+split, output, seed = sys.argv[1:]
+x = {row["id"]: float(row["x"]) for row in csv.DictReader(open("command.csv"))}
+rows, draws = list(csv.DictReader(open(split))), random.Random(int(seed))
+seen = {}
+for row in rows:
+    if row["side"] != "test":
+        seen.setdefault(row["label"], []).append(x[row["id"]])
+means = {label: statistics.mean(draws.choices(values, k=20)) for label, values in seen.items()}
+with open(output + "/curves.csv", "w") as file:
+    print("train_loss", file=file)
+    for epoch in range(1, 6):
+        print(1 / epoch, file=file, flush=True)
+        time.sleep(0.02)
+with open(output + "/predictions.csv", "w") as file:
+    print("id,predicted", file=file)
+    for name in (row["id"] for row in rows if row["side"] == "test"):
+        print(name, min(means, key=lambda label: abs(means[label] - x[name])), sep=",", file=file)
+"""
 STOPS = (signal.SIGKILL,) * 3 + (signal.SIGTERM, signal.SIGINT)
 MOMENTS = ("in training", "in a write", "in start-up")
 
 
+@dataclass(frozen=True)
+class Kind:
+    """One kind of study."""
+
+    people: int
+    config: dict[str, Any]
+    runs: dict[str, int]  # that it must end with, by role
+
+
+def on_signals(name: str, **sections: Any) -> dict[str, Any]:
+    config = {
+        "data": {"path": f"{name}.parquet", "channels": ["x"]},
+        "window": {"length": 8, "step": 8},
+        "train": {"max_epochs": 5, "lr": 0.1},
+    }
+    return config | sections
+
+
+ENSEMBLE = {"axes": ["subject"], "repeats": 59, "stop_early": False}
+POPULATION = {"population": "subject"}
+TWICE = POPULATION | {"rotate_repeats": 2}
+SPACE = {"model.hidden": [4, 6, 8], "train.batch_size": [32, 64]}
+COMMAND = shlex.quote(sys.executable) + " train.py {split} {output} {seed}"
+STUDIES = {
+    "command": Kind(
+        17,
+        {"data": {"examples": "command.csv"}, "model": {"command": COMMAND}, "protocol": TWICE},
+        {"screening": 2, "control": 2, "rotation": 17 * 2},
+    ),
+    "support": Kind(
+        17,
+        on_signals(
+            "support",
+            train={"max_epochs": 5, "lr": 0.1, "adapt": {"name": "head", "steps": 10}},
+            protocol=TWICE | {"support": {"recordings": 3}},
+        ),
+        {"screening": 2, "rotation": 17 * 2},
+    ),
+    "folds": Kind(
+        17,
+        on_signals("folds", model={"_target_": "recipes.Objective"}, protocol=POPULATION),
+        {"screening": 2, "rotation": 17 * 5},
+    ),
+    "search": Kind(
+        3,
+        on_signals("search", search={"space": SPACE}, protocol=ENSEMBLE),
+        {"screening": 6 * 2, "selection": 6, "repeat": 59},
+    ),
+    "loop": Kind(
+        3,
+        on_signals(
+            "loop", model={"_target_": "recipes.OwnLoop"}, protocol=ENSEMBLE | {"rotate": ["subject"]}
+        ),
+        {"screening": 2, "repeat": 59, "rotation": 3 * 5},
+    ),
+}
+
+
+def write_studies(folder: Path, seed: int) -> None:
+    """Each person has three recordings of each of three classes, which differ in their level."""
+    (folder / "recipes.py").write_text(RECIPES)
+    (folder / "train.py").write_text(SCRIPT)
+    for name, kind in STUDIES.items():
+        rows = np.arange(kind.people * 9 * 40)
+        frame = pd.DataFrame({"time": rows / 10, "recording": rows // 40, "subject": rows // 360})
+        frame["label"] = frame["recording"] % 3
+        frame["x"] = 3 * frame["label"] + np.random.default_rng(seed).normal(size=len(rows))
+        frame.to_parquet(folder / f"{name}.parquet")
+        frame.loc[::4, ["subject", "label", "x"]].to_csv(folder / f"{name}.csv", index_label="id")
+        config = kind.config | {"cluster": {"cpus": 1, "checkpoint_seconds": 0}}
+        (folder / f"{name}.yaml").write_text(json.dumps(config))
+
+
 class Soak:
     def __init__(self, folder: Path, seed: int) -> None:
-        self.folder, self.random, self.tally = folder, random.Random(seed), Counter[str]()
-        self.finished: dict[str, tuple[StoredRun, int]] = {}
+        self.folder = folder
+        self.kind = next(iter(STUDIES))
+        self.random = random.Random(seed)
+        self.tally = Counter[str]()
+        self.finished: dict[str, StoredRun] = {}
+        self.written: dict[Path, int] = {}  # when each file that must not change was written
         self.start_up = {"debug": 1.0, "local": 5.0}  # seconds until a driver's first run, as last seen
         self.forking = multiprocessing.get_context("forkserver")
         self.forking.set_forkserver_preload(PRELOADED)
-        (folder / "recipes.py").write_text(RECIPES)
-        for name, (people, own, _) in STUDIES.items():
-            rows = np.arange(people * 3 * 2 * 40)
-            frame = pd.DataFrame({"time": rows % 40 / 10, "recording": rows // 40, "subject": rows // 240})
-            x = 3 * (rows // 40 % 3) + np.random.default_rng(seed).normal(size=len(rows))
-            frame.assign(label=rows // 40 % 3, x=x).to_parquet(folder / f"{name}.parquet")
-            config = {
-                "data": {"path": f"{name}.parquet", "channels": ["x"]},
-                "window": {"length": 8, "step": 8},
-                "train": {"max_epochs": 5, "lr": 0.1},
-                "cluster": {"cpus": 1, "checkpoint_seconds": 0},
-            }
-            (folder / f"{name}.yaml").write_text(json.dumps(config | own))
-
-    @property
-    def kind(self) -> str:
-        return list(STUDIES)[self.tally["studies finished"] % len(STUDIES)]
 
     @property
     def study(self) -> Path:
@@ -151,14 +216,17 @@ class Soak:
         if moment == "in start-up":
             time.sleep(self.random.uniform(0.05, self.start_up[cluster]))
             return driver.is_alive()
-        before = set(self.study.glob("*/*/*/record.json"))  # with those that a kill left without their run
-        while driver.is_alive() and set(self.study.glob("*/*/*/record.json")) <= before:
+        before = self._scorings()  # with those that a kill left without their run
+        while driver.is_alive() and self._scorings() <= before:
             time.sleep(0.1)
         self.start_up[cluster] = time.monotonic() - began
         time.sleep(self.random.uniform(0, 0.5))
         while moment == "in a write" and not journal.exists() and driver.is_alive():
             time.sleep(0.0002)
         return driver.is_alive()
+
+    def _scorings(self) -> set[Path]:
+        return set(self.study.glob("*/*/*/scorings/*.npz"))
 
     def _check(self, graceful: bool) -> None:
         if not (self.study / fmt.DATABASE).exists():
@@ -169,21 +237,42 @@ class Soak:
         # A driver that was stopped before it opened the store has not seen what its predecessor left.
         opened = any(run.run_key not in self.finished for run in runs if run.finished)
         assert not (graceful and opened and any(run.status == "RUNNING" for run in runs)), "a run is RUNNING"
-        now = {run.run_key: (run, self._written(run)) for run in runs if run.finished}
-        assert all(now.get(key) == before for key, before in self.finished.items()), "a finished run changed"
-        self.finished, planned = now, STUDIES[self.kind][2]
-        judged = "repeat" if "repeat" in planned else "rotation"
-        if study.declaration and sum(run.role == judged for run, _ in now.values()) < planned[judged]:
+        finished = {run.run_key: run for run in runs if run.finished}
+        for key, before in self.finished.items():
+            assert key in finished, "a finished run is lost"
+            assert only_grew(before, finished[key]), "a finished run changed"
+        for path, when in self.written.items():
+            assert path.stat().st_mtime_ns == when, f"{path} was written again"
+        self.finished = finished
+        self.written = {path: path.stat().st_mtime_ns for path in self._lasting_files()}
+        if study.declaration and not self._has_all_runs(study):
             assert study.verdict().status != "pass", "a pass without all its runs"
+            adapting = self.kind == "support" and self._roles() == STUDIES[self.kind].runs
+            self.tally["kills with only the adapting left"] += adapting
 
-    def _written(self, run: StoredRun) -> int:
-        files = self.study / fmt.ARTIFACTS / run.run_id / "artifacts"
-        return (files / fmt.WEIGHTS["safetensors"]).stat().st_mtime_ns
+    def _lasting_files(self) -> list[Path]:
+        paths = []
+        for run in self.finished.values():
+            folder = self.study / fmt.ARTIFACTS / run.run_id / "artifacts"
+            paths += [folder / fmt.RECORD, *folder.glob("weights.*")]
+            paths += [folder / fmt.scoring_file(key) for key in run.scorings]
+        return paths
+
+    def _roles(self) -> Counter[str]:
+        return Counter(run.role for run in self.finished.values())
+
+    def _has_all_runs(self, study: Study) -> bool:
+        """Those that the verdict rests on, each with the scoring that is judged."""
+        planned = STUDIES[self.kind].runs
+        role = "repeat" if "repeat" in planned else "rotation"
+        key = study.declaration.judged_key("heldout")
+        return sum(run.role == role and run.has(key) for run in self.finished.values()) == planned[role]
 
     def _check_whole(self) -> None:
-        study, runs = Study.open(self.study), [run for run, _ in self.finished.values()]
-        roles = Counter(run.role for run in runs)
-        assert roles == STUDIES[self.kind][2], f"{self.kind} ended with {roles}"
+        study = Study.open(self.study)
+        runs = list(self.finished.values())
+        assert self._roles() == STUDIES[self.kind].runs, f"{self.kind} ended with {self._roles()}"
+        assert self._has_all_runs(study), "a scoring is missing"
         assert {run.status for run in study.snapshot().stored} == {"FINISHED"}
         assert study.verify().ok
         for run in runs:
@@ -192,6 +281,13 @@ class Soak:
         self.tally.update({"studies finished": 1, "runs finished": len(runs)})
         self.tally["studies that passed"] += study.verdict().status == "pass"
         self.finished = {}
+        self.written = {}
+
+
+def only_grew(before: StoredRun, now: StoredRun) -> bool:
+    """Adapting adds scorings to a finished run. Nothing else about it may change."""
+    grown = replace(before, tags=now.tags | before.tags, metrics=now.metrics | before.metrics)
+    return grown == now
 
 
 def be_driver(words: list[str], log: Path, mark: str) -> None:
@@ -223,12 +319,14 @@ def main() -> None:
     options = parser.parse_args()
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # a fork takes no threads along
     with tempfile.TemporaryDirectory() as folder:
+        write_studies(Path(folder), options.seed)
         soak = Soak(Path(folder), options.seed)
-        while (kills := soak.tally["kills"]) < options.kills:
-            soak.drive(MOMENTS[kills % len(MOMENTS)], "debug" if kills % options.ray_every else "local")
-            counts = ", ".join(f"{soak.tally[name]} {name}" for name in ("kills", "studies finished"))
-            print(time.strftime("%H:%M:%S"), counts, file=sys.stderr, flush=True)
-        for _ in range(max(1, len(STUDIES) - soak.tally["studies finished"])):
+        for place, kind in enumerate(STUDIES, 1):
+            soak.kind = kind
+            while (kills := soak.tally["kills"]) < options.kills * place // len(STUDIES):
+                soak.drive(MOMENTS[kills % len(MOMENTS)], "debug" if kills % options.ray_every else "local")
+                counts = ", ".join(f"{soak.tally[name]} {name}" for name in ("kills", "studies finished"))
+                print(time.strftime("%H:%M:%S"), counts, file=sys.stderr, flush=True)
             soak.drive(None, "debug")
         await_no_process(folder, seconds=120)  # after SIGKILL, Ray's agents take a minute to notice
     print("Every check held.", *(f"{name}: {count}" for name, count in sorted(soak.tally.items())), sep="\n")
