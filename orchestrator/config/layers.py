@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ..errors import ConfigError
-from .schema import KEYS, is_mapping, is_null
+from .schema import KEYS, is_mapping, is_null, no_mapping
 
 SPACE = "search.space"
 GROUP, FILE = 0, 1  # the ranks of layers; each further file and override has a higher one than the last
@@ -33,17 +33,21 @@ class Layers:
                 value = self._with_entry(owner, name.removeprefix(f"{owner}."), value)
                 if owner == SPACE:
                     self.searched_at[name.removeprefix(f"{SPACE}.")] = rank
-            elif name == SPACE and isinstance(value, Mapping):
-                value = dict(_space_entries(value))
+            elif name == SPACE and (isinstance(value, Mapping) or is_null(value)):
+                value = {} if is_null(value) else dict(_space_entries(value))
                 self.searched_at = dict.fromkeys(value, rank)
+            elif name == SPACE:  # an interpolation, or a mistake that is refused later
+                self.searched_at = {}
             elif self.searched_at.get(name, rank) < rank:  # overriding a searched key pins it
                 self.unsearch(name)
             self.settings[owner or name] = Setting(value, rank, folder)
 
     def remove(self, key: str) -> None:
         """Takes out a key, a section's keys or a mapping's entry, so that the default applies."""
-        owner, names = mapping_of(key), [name for name in self.settings if f"{name}.".startswith(f"{key}.")]
-        entries, entry = dict(self.raw(owner) or {}) if owner else {}, key.removeprefix(f"{owner}.")
+        owner = mapping_of(key)
+        names = [name for name in self.settings if f"{name}.".startswith(f"{key}.")]
+        entries = self._entries(owner) if owner else {}
+        entry = key.removeprefix(f"{owner}.")
         if needed := [name for name in names if name in _NEEDED]:
             raise ConfigError(f"~{key} would leave no {needed[0]}. Choose another instead.")
         if owner == SPACE and entry in entries:
@@ -54,7 +58,7 @@ class Layers:
         elif key == SPACE:
             self.apply(SPACE, {}, GROUP, Path())
         elif names:
-            self.settings = {name: one for name, one in self.settings.items() if name not in names}
+            self.settings = {name: setting for name, setting in self.settings.items() if name not in names}
         else:
             raise ConfigError(f"~{key} has nothing to remove, since {key} is not set.")
 
@@ -64,17 +68,23 @@ class Layers:
 
     def droppable(self, section: str) -> list[tuple[str, int, Callable[[str], object]]]:
         """The section's keys, set or searched, each with its rank and the function that removes it."""
-        found: list[tuple[str, int, Callable[[str], object]]] = []
-        found += [(key, setting.rank, self.settings.pop) for key, setting in self.settings.items()]
-        found += [(key, rank, self.unsearch) for key, rank in self.searched_at.items()]
-        return [entry for entry in found if entry[0].startswith(f"{section}.")]
+        keys: list[tuple[str, int, Callable[[str], object]]] = []
+        keys += [(key, setting.rank, self.settings.pop) for key, setting in self.settings.items()]
+        keys += [(key, rank, self.unsearch) for key, rank in self.searched_at.items()]
+        return [entry for entry in keys if entry[0].startswith(f"{section}.")]
 
     def raw(self, key: str) -> Any:
         setting = self.settings.get(key)
         return None if setting is None or is_null(setting.raw) else setting.raw
 
+    def _entries(self, owner: str) -> dict[str, Any]:
+        entries = self.raw(owner) or {}
+        if not isinstance(entries, Mapping):
+            raise no_mapping(owner, entries)
+        return dict(entries)
+
     def _with_entry(self, owner: str, name: str, value: Any) -> dict[str, Any]:
-        entries = dict(self.raw(owner) or {})
+        entries = self._entries(owner)
         if is_mapping(get_args(KEYS[owner])[1]) and not isinstance(value, Mapping) and "." in name:
             name, _, inner = name.rpartition(".")
             value = {**entries.get(name, {}), inner: value}

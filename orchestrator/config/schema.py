@@ -63,20 +63,23 @@ KEYS: dict[str, Any] = {
 def build(section: type[T], prefix: str, values: Mapping[str, Any]) -> T:
     """The section's dataclass, from typed values by dotted key. A key that is left out has its default."""
     assert is_dataclass(section)
-    kinds, found = get_type_hints(section), {}
+    kinds = get_type_hints(section)
+    arguments = {}
     for name in (field.name for field in fields(section)):
         if isinstance(kinds[name], type) and is_dataclass(kinds[name]):
-            found[name] = build(kinds[name], f"{prefix}.{name}", values)
+            arguments[name] = build(kinds[name], f"{prefix}.{name}", values)
         elif f"{prefix}.{name}" in values:
-            found[name] = values[f"{prefix}.{name}"]
-    return section(**found)
+            arguments[name] = values[f"{prefix}.{name}"]
+    return section(**arguments)
 
 
 @cache
 def default_values() -> dict[str, Any]:
     """Of the keys that have a single value by default."""
-    found = {f"{prefix}.{one.name}": one.default for prefix, section in SECTIONS for one in fields(section)}
-    return {key: value for key, value in found.items() if isinstance(value, str | int | float | None)}
+    defaults = {
+        f"{prefix}.{field.name}": field.default for prefix, section in SECTIONS for field in fields(section)
+    }
+    return {key: value for key, value in defaults.items() if isinstance(value, str | int | float | None)}
 
 
 def unknown_key(key: str, prefix: str = "") -> ConfigError:
@@ -85,6 +88,10 @@ def unknown_key(key: str, prefix: str = "") -> ConfigError:
     same_end = [known for known in KEYS if known.rpartition(".")[2] == key.rpartition(".")[2]]
     meant = same_end if same_end and "." not in key else [str(nearest(key, same_end or KEYS))]
     return ConfigError(f"{prefix}{key} is not a config key. Did you mean {' or '.join(meant)}?")
+
+
+def no_mapping(key: str, raw: Any) -> ConfigError:
+    return ConfigError(f"{key} is {_shown(raw)}, but must be a mapping, such as {{name: value}}.")
 
 
 def required(kind: Any) -> Any:
@@ -100,6 +107,11 @@ def is_mapping(kind: Any) -> bool:
 
 def is_null(raw: Any) -> bool:
     return raw is None or (type(raw) is str and raw in ("", "~", "null"))
+
+
+def as_list(raw: Any) -> list[Any]:
+    """A lone value stands for a list of one."""
+    return list(raw) if isinstance(raw, list | tuple) else [raw]
 
 
 def convert(key: str, kind: Any, raw: Any, folder: Path) -> Any:
@@ -118,11 +130,11 @@ def convert(key: str, kind: Any, raw: Any, folder: Path) -> Any:
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Mapping:
         if not (is_null(raw) or isinstance(raw, Mapping)):
-            raise ConfigError(f"{key} is {_shown(raw)}, but must be a mapping, such as {{name: value}}.")
+            raise no_mapping(key, raw)
         items = {} if is_null(raw) else raw
         return {str(name): convert(f"{key}.{name}", parts[1], item, folder) for name, item in items.items()}
     if origin is tuple:
-        items = [] if is_null(raw) else list(raw) if isinstance(raw, list | tuple) else [raw]
+        items = [] if is_null(raw) else as_list(raw)
         if parts[-1] is not Ellipsis and len(items) != len(parts):
             raise ConfigError(f"{key} has {_shown(raw)}, where it needs a list of {len(parts)}.")
         return tuple(convert(key, parts[0], item, folder) for item in items)

@@ -11,6 +11,7 @@ from yaml.reader import ReaderError
 from ..errors import ConfigError
 
 _MOST_VALUES = 100_000
+_QUOTED = r"""'([^']*)'|"([^"]*)["]"""
 _INTERPOLATION = r"\$\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
 
 
@@ -83,9 +84,8 @@ def parse_collection(key: str, text: str) -> Any:
     """`[a, b]`, `{a: b}` or `a,b` from the command line. Only a comma or a bracket in a name needs quotes."""
     text = text.strip()
     if not text.startswith(("[", "{")):
-        return (
-            parse_collection(key, f"[{text}]") if "," in re.sub(_INTERPOLATION, "", text) else unquoted(text)
-        )
+        is_list = "," in re.sub(_INTERPOLATION, "", text) and not re.fullmatch(_QUOTED, text)
+        return parse_collection(key, f"[{text}]") if is_list else unquoted(text)
     value, rest = _parse(text, ",]}")
     if rest is None or rest.strip():
         raise ConfigError(
@@ -96,23 +96,25 @@ def parse_collection(key: str, text: str) -> Any:
 
 def alternatives(text: str) -> list[str]:
     """What `a,b` or `[a,b],[c]` sweeps over, each as it was written."""
-    found = []
+    written = []
     while (rest := _parse(text, ",")[1]) is not None and rest.lstrip().startswith(","):
-        found.append(text[: len(text) - len(rest)].strip())
+        written.append(text[: len(text) - len(rest)].strip())
         text = rest.lstrip()[1:]
-    return [*found, text.strip()]
+    return [*written, text.strip()]
 
 
 def _parse(text: str, ends: str) -> tuple[Any, str | None]:
     """The first value and what follows it; None follows a collection that is not closed."""
     text = text.lstrip()
-    if match := re.match(r"""'([^']*)'|"([^"]*)["]""", text):
+    if match := re.match(_QUOTED, text):
         return Quoted(match[1] or match[2] or ""), text[match.end() :]
     if not text.startswith(("[", "{")):
         stops = re.finditer(rf"{_INTERPOLATION}|([{re.escape(ends)}])", text)
         end = next((stop.start() for stop in stops if stop[1]), len(text))
         return text[:end].strip(), text[end:]
-    mapping, close, items = text[0] == "{", "}" if text[0] == "{" else "]", []
+    mapping = text[0] == "{"
+    close = "}" if mapping else "]"
+    items = []
     rest: str | None = text[1:]
     while rest is not None and not (rest := rest.lstrip()).startswith(close):
         name = None
