@@ -124,9 +124,8 @@ def _require_suited(dataset: Dataset, configuration: Configuration, fold: Fold) 
 def _scorer(dataset: Dataset, configuration: Configuration, fold: Fold, name: str, data: ScoredSet) -> Scorer:
     examples = dataset.examples(configuration)
     axes = () if "calibration" in name else fold.held_out
+    scorer = Scorer(examples, data, name, axes, dataset.tolerated, exact=fold.ranked, ranked=fold.ranked)
     if not fold.continuous:
-        return Scorer(
-            examples, data, name, axes, dataset.tolerated, exact=fold.keeps_probabilities, ranked=fold.ranked
-        )
+        return replace(scorer, exact=fold.keeps_probabilities)
     track = Track.of(examples, data, configuration, fold.background, whole=name != DEVELOPMENT)
-    return Scorer(examples, data, name, axes, dataset.tolerated, track=track)
+    return replace(scorer, track=track)
