@@ -7,6 +7,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from rich.progress import track
+
 from ...analysis.predictions import PredictionTable, is_predictions
 from ...trainers import InputError
 from ...trainers.data import DataSpec
@@ -20,6 +22,7 @@ from ..importing import (
     import_predictions,
     import_runs,
     open_table,
+    predicts_numbers,
     read_predictions,
     runs_of,
 )
@@ -78,7 +81,7 @@ def main(arguments: argparse.Namespace) -> int:
     given["accept"] = dict(text.partition("=")[::2] for text in arguments.accept)
     choices = Choices(**given)
     tracking = TrackingSpec(arguments.tracking_uri, arguments.experiment)
-    table = _read(arguments)
+    table = _read(arguments, choices, tracking)
     if isinstance(table, PredictionTable):
         keys = []
         about = f"Predictions: {len(table.people):,} of {len(table.counts)} held out by {table.axis}"
@@ -99,15 +102,16 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _read(arguments: argparse.Namespace) -> PredictionTable | list[ImportedRun]:
+def _read(
+    arguments: argparse.Namespace, choices: Choices, tracking: TrackingSpec
+) -> PredictionTable | list[ImportedRun]:
     spec = DataSpec(**{name: getattr(arguments, name) for name in _READING})
     journal = Journal(_FLAGS)
     try:
         sheets = open_table(arguments.table, spec, journal)
         if is_predictions(sheets[0].header.written):
-            table = read_predictions(
-                sheets, arguments.people, arguments.ignore, arguments.ceiling is not None
-            )
+            of_numbers = predicts_numbers(arguments.study, choices, tracking)
+            table = read_predictions(sheets, arguments.people, arguments.ignore, of_numbers)
         elif arguments.ceiling is not None:
             raise ConfigError(
                 "--ceiling is for a table of predictions, with the columns target and predicted."
@@ -124,7 +128,5 @@ def _read(arguments: argparse.Namespace) -> PredictionTable | list[ImportedRun]:
 
 
 def _progress(runs: list[Any]) -> Iterable[Any]:
-    from rich.progress import track
-
     errors = console(stderr=True)
     return track(runs, "storing", console=errors, transient=True, disable=not errors.is_terminal)

@@ -29,17 +29,17 @@ def import_runs(
     folder: Path,
     source: str,
     choices: Choices,
-    progress: Callable[[list[ImportedRun]], Iterable[ImportedRun]] = iter,
-    tracking: TrackingSpec | None = None,
+    progress: Callable[[list[ImportedRun]], Iterable[ImportedRun]],
+    tracking: TrackingSpec,
 ) -> Imported:
     """Stores those of the runs that the study in `folder` lacks, declares them all, and writes the report.
 
-    `source` names their table. It gives the study, the number of runs added and the report's path.
+    `source` names their table.
     """
     check_accepted(choices.accept, "--accept")
     if choices.measure or choices.recall_floor:
         raise ConfigError("--measure and --recall-floor have no effect on a table of scores.")
-    place = (folder, tracking.uri, tracking.experiment) if tracking else (folder, None, None)
+    place = (folder, tracking.uri, tracking.experiment)
     _plan(existing_study(*place), runs, source, choices)  # a refusal comes before there is a folder
     with writing(*place) as writer:
         declaration, new = _plan(writer.study, runs, source, choices)
@@ -80,18 +80,18 @@ def _declare(everything: list[ImportedRun], source: str, choices: Choices) -> De
     configurations: dict[str, list[ImportedRun]] = defaultdict(list)
     for run in runs:
         configurations[run.config_hash].append(run)
-    select_on = [name for name in structural if name != CROSS_TIME][-1:] or structural
-    candidate = _candidate(configurations, select_on[0], choices.candidate)
-    own = configurations[candidate]
+    select_on = next((name for name in reversed(structural) if name != CROSS_TIME), CROSS_TIME)
+    candidate = _candidate(configurations, select_on, choices.candidate)
+    candidates_runs = configurations[candidate]
     of_people = stage_of_people(everything)
     if of_people is None and (choices.share or choices.earlier_attempts):
         raise ConfigError(f"--share and --earlier-attempts have no effect: {source} has no column of people.")
-    repeats = [run for run in own if run.role == "repeat" and run.stage != of_people]
+    repeats = [run for run in candidates_runs if run.role == "repeat" and run.stage != of_people]
     members = {name: [run for run in repeats if run.stage == name] for name in structural}
     stages = [
         DeclaredFold(name=name, split=fmt.IMPORTED)
         if name in (RANDOM, of_people)
-        else _stage(name, members[name], own, everything, choices)
+        else _stage(name, members[name], candidates_runs, everything, choices)
         for name in names
     ]
     declaration = Declaration(
@@ -99,12 +99,12 @@ def _declare(everything: list[ImportedRun], source: str, choices: Choices) -> De
         data=fmt.IMPORTED,
         imported=True,
         stages=tuple(stages),
-        select_on=select_on[0],
+        select_on=select_on,
         repeats=max(map(len, members.values())),
         configurations=tuple(configurations),
         findings=tuple(_notes(configurations, candidate)),
         candidate=candidate,
-        candidate_values=dict(sorted(own[0].values.items())),
+        candidate_values=dict(sorted(candidates_runs[0].values.items())),
     )
     if of_people is not None:
         scored = [run for run in everything if run.stage == of_people]
@@ -114,7 +114,10 @@ def _declare(everything: list[ImportedRun], source: str, choices: Choices) -> De
 
 
 def _stage_order(name: str) -> int:
-    return _FIRST_STAGES.index(name) if name in _FIRST_STAGES else len(_FIRST_STAGES) + (name == CROSS_TIME)
+    """Other axes come after the usual ones, and time comes last."""
+    if name in _FIRST_STAGES:
+        return _FIRST_STAGES.index(name)
+    return len(_FIRST_STAGES) + 1 if name == CROSS_TIME else len(_FIRST_STAGES)
 
 
 def _candidate(configurations: dict[str, list[ImportedRun]], stage: str, wanted: Sequence[str]) -> str:
@@ -125,17 +128,17 @@ def _candidate(configurations: dict[str, list[ImportedRun]], stage: str, wanted:
         scores = [run.figures["precision_present"] for run in runs if run.stage == stage]
         return sum(run.role == "repeat" for run in runs), statistics.median(scores or [-1])
 
-    found = [name for name, runs in configurations.items() if all(_fits(runs[0], term) for term in wanted)]
-    if wanted and len(found) != 1:
+    fitting = [name for name, runs in configurations.items() if all(_fits(runs[0], term) for term in wanted)]
+    if wanted and len(fitting) != 1:
         examples = "; ".join(
             f"{name} ({' '.join(f'{key}={value}' for key, value in configurations[name][0].values.items())})"
-            for name in sorted(found or configurations, key=merit, reverse=True)[:4]
+            for name in sorted(fitting or configurations, key=merit, reverse=True)[:4]
         )
         raise ConfigError(
-            f"--candidate {' '.join(wanted)} fits {len(found)} configurations, not one. Give a hash, "
+            f"--candidate {' '.join(wanted)} fits {len(fitting)} configurations, not one. Give a hash, "
             f"or the flag once for each key=value. Among them: {examples}."
         )
-    return max(found, key=merit)
+    return max(fitting, key=merit)
 
 
 def _fits(run: ImportedRun, term: str) -> bool:
@@ -146,10 +149,14 @@ def _fits(run: ImportedRun, term: str) -> bool:
 
 
 def _stage(
-    name: str, members: list[ImportedRun], own: list[ImportedRun], runs: list[ImportedRun], choices: Choices
+    name: str,
+    members: list[ImportedRun],
+    candidates_runs: list[ImportedRun],
+    runs: list[ImportedRun],
+    choices: Choices,
 ) -> DeclaredFold:
     everyone = [run for run in runs if run.stage == name and run.outcome != "pruned"]
-    judged = members or [run for run in own if run.stage == name] or everyone[:1]
+    judged = members or [run for run in candidates_runs if run.stage == name] or everyone[:1]
     notes = []
     if len(counts := sorted({run.classes for run in everyone})) > 1:
         notes.append(f"This stage's runs differ in their classes: from {counts[0]} to {counts[-1]}.")
@@ -177,9 +184,8 @@ def _rule(stage: str, judged: list[ImportedRun], choices: Choices) -> Rule:
             raise ConfigError(
                 f"{lacking[0].place} has no {guard}, though other repeats of it have. Fill it in."
             )
-    if (first.trained_classes or first.classes) == first.classes and any(
-        run.figures.get("oops") for run in judged
-    ):
+    all_present = (first.trained_classes or first.classes) == first.classes
+    if all_present and any(run.figures.get("oops") for run in judged):
         raise ConfigError(
             f"The candidate's oops is above 0 in {stage}, so trained classes were absent, and its ceiling "
             "follows from their number. Add the column trained_classes, above classes."
@@ -270,9 +276,10 @@ def _doubts(members: list[ImportedRun], runs: list[ImportedRun]) -> Iterator[Fin
         )
 
 
-def _absent(own: Sequence[int | None], of_table: Sequence[int | None]) -> int:
+def _absent(of_members: Sequence[int | None], of_table: Sequence[int | None]) -> int:
     """Numbers begin with 0 or the first step. They may go up in steps, or count through the whole table."""
-    numbers, everyone = {n for n in own if n is not None}, [n for n in of_table if n is not None]
+    numbers = {n for n in of_members if n is not None}
+    everyone = [n for n in of_table if n is not None]
     if len(numbers) < 2:
         return 0
     high = max(numbers)
@@ -284,18 +291,20 @@ def _absent(own: Sequence[int | None], of_table: Sequence[int | None]) -> int:
 
 def _absent_seeds(members: list[ImportedRun], runs: list[ImportedRun]) -> int:
     """Seeds such as 42, 43, 45 number the runs, from whichever is the first. Drawn ones lie far apart."""
-    own, everyone = (
-        [int(seed) for run in some if (seed := run.remark(_SEED) or "").isdecimal()]
-        for some in (members, runs)
-    )
-    before = min(own, default=0)
-    absent = _absent([seed - before for seed in own], [seed - before for seed in everyone])
-    return absent if absent <= len(set(own)) else 0
+    seeds = _seeds(members)
+    first = min(seeds, default=0)
+    absent = _absent([seed - first for seed in seeds], [seed - first for seed in _seeds(runs)])
+    return absent if absent <= len(set(seeds)) else 0
+
+
+def _seeds(runs: list[ImportedRun]) -> list[int]:
+    return [int(seed) for run in runs if (seed := run.remark(_SEED) or "").isdecimal()]
 
 
 def _parting_column(members: list[ImportedRun], others: list[ImportedRun]) -> str | None:
     """One that only some rows fill, as with an error's text, while the repeats' numbers run on."""
-    values, numbers = members[0].values, {run.repeat for run in members}
+    values = members[0].values
+    numbers = {run.repeat for run in members}
     wider = [run for run in others if run.values.items() > values.items()]
     if wider and not any(run.repeat in numbers for run in wider):
         return min(wider[0].values.keys() - values.keys())

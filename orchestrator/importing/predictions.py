@@ -40,28 +40,37 @@ def read_predictions(
         raise InputError(f"{sheet.name} has no column {lacking[0]}. Its columns: {sheet.header.describe()}.")
     columns = []
     for place, (name, column) in enumerate(zip(sheet.header.written, sheet.columns, strict=True)):
-        if place not in ignored.values():
-            if probability_of(name) is not None:
-                cells = sheet.numbers(column, percent=True)
-            else:
-                cells = sheet.numbers(column) if of_numbers and is_predictions([name]) else words(column)
-            columns.append(pd.Series(cells, name=name))
+        if place in ignored.values():
+            continue
+        if probability_of(name) is not None:
+            cells = sheet.numbers(column, percent=True)
+        elif of_numbers and is_predictions([name]):
+            cells = sheet.numbers(column)
+        else:
+            cells = words(column)
+        columns.append(pd.Series(cells, name=name))
     frame = pd.concat(columns, axis=1).set_axis(pd.Index(sheet.columns[0].rows))
     return PredictionTable.of(frame, sheet.name, people, of_numbers)
+
+
+def predicts_numbers(folder: Path, choices: Choices, tracking: TrackingSpec) -> bool:
+    """Whether a table of predictions holds numbers: this import gives a ceiling, or an earlier one did."""
+    study = existing_study(folder, tracking.uri, tracking.experiment)
+    return choices.after(latest_import(study, of_predictions=True)).ceiling is not None
 
 
 def import_predictions(
     table: PredictionTable,
     folder: Path,
     choices: Choices,
-    progress: Callable[[list[Any]], Iterable[Any]] = iter,
-    tracking: TrackingSpec | None = None,
+    progress: Callable[[list[Any]], Iterable[Any]],
+    tracking: TrackingSpec,
 ) -> Imported:
     """Declares the table as the study's candidate, stores the runs that it lacks, and writes the report."""
     check_accepted(choices.accept, "--accept")
     if choices.candidate:
         raise ConfigError("--candidate has no effect on predictions: each table is one candidate.")
-    place = (folder, tracking.uri, tracking.experiment) if tracking else (folder, None, None)
+    place = (folder, tracking.uri, tracking.experiment)
     _declare(existing_study(*place), table, choices)  # a refusal comes before there is a folder
     with writing(*place) as writer:
         declared = _declare(writer.study, table, choices)
