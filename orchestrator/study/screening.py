@@ -23,8 +23,11 @@ class Screening:
 
     def __init__(self, plan: Plan, writer: Writer, dispatcher: Dispatcher) -> None:
         self.search = search = plan.search
-        self.dataset, self.writer, self.dispatcher = plan.outline.dataset, writer, dispatcher
-        self.number, self.salt = declare(writer, plan.screening), plan.screening.salt
+        self.dataset = plan.outline.dataset
+        self.writer = writer
+        self.dispatcher = dispatcher
+        self.number = declare(writer, plan.screening)
+        self.salt = plan.screening.salt
         writer.board.begin(plan.screening, plan.screening_runs() + plan.repeat_runs())
         self.scores = {name: search.scores(name) for name in search.configurations}
         self.merits = {  # of those that are done in the stage that selects; None if pruned
@@ -55,14 +58,14 @@ class Screening:
         for name in sorted(search.configurations, key=alike):  # so that each data set is prepared once
             self._begin(name)
         self._send()
-        models = {one.model.name for one in search.configurations.values()}
+        models = {configuration.model.name for configuration in search.configurations.values()}
         self.dispatcher.too_large_is_lost = False
         self.dispatcher.run("screening", [], self._refill, alike=len(models) < 2)
         self.dispatcher.too_large_is_lost = True
 
     def _begin(self, name: str) -> None:
-        missing, selecting = self.search.missing(name), self.search.selecting
-        missing.sort(key=lambda slot: slot[0] is not selecting)
+        selecting = self.search.selecting
+        missing = sorted(self.search.missing(name), key=lambda slot: slot[0] is not selecting)
         waits = self.pruner is not None and self.search.run(name, selecting) is None
         for stage, repeat in missing[:1] if waits else missing:
             self._add(name, stage, repeat)
@@ -77,7 +80,8 @@ class Screening:
             self.salt,
             None if repeat is None else {repeat: None},
         )
-        self.unsent[self.pruner if stage is self.search.selecting and repeat is None else None] += runs
+        may_be_pruned = stage is self.search.selecting and repeat is None
+        self.unsent[self.pruner if may_be_pruned else None] += runs
 
     def _send(self) -> None:
         """On GPUs, runs that differ only in their stage or learning rate train in one bundle."""
@@ -87,12 +91,14 @@ class Screening:
                 self.dispatcher.add(Training(bundle, self.writer, self._finished, pruner), alone)
 
     def _finished(self, record: RunRecord, scorings: Mapping[str, Scoring], seconds: float) -> None:
-        search, name = self.search, record.config_hash
+        search = self.search
+        name = record.config_hash
         self.seconds += seconds
         if record.split != search.selecting.split:
             return
         scores = self.scores.setdefault(name, [])
-        scores += [scorings[search.scored_on].measures()[search.measure]] if scorings else []
+        if scorings:
+            scores.append(scorings[search.scored_on].measures()[search.measure])
         if (merit := search.merit(scores)) is not None or not scorings:
             self.merits[name] = merit
             if self.searcher is not None and name in self.asked:
@@ -109,17 +115,20 @@ class Screening:
             self.search.room(self.seconds)
             and self.dispatcher.open_jobs <= self.dispatcher.executor.resources.slots()
         ):
-            if (found := next(self.further, None)) is None:
+            if (proposed := next(self.further, None)) is None:
                 return
-            self.search.configurations[found[0]] = found[1]
-            self._begin(found[0])
+            name, configuration = proposed
+            self.search.configurations[name] = configuration
+            self._begin(name)
             self._send()
 
     def _further(self) -> Iterator[tuple[str, Configuration] | None]:
         """None while the searcher waits for results."""
         search = self.search
         if not search.config.search.adaptive:
-            yield from (found for found in search.space if found[0] not in search.configurations)
+            for name, configuration in search.space:
+                if name not in search.configurations:
+                    yield name, configuration
             return
         known = [(search.points[name], merit) for name, merit in self.merits.items()]
         self.searcher = open_searcher(search.config, known)
@@ -135,29 +144,38 @@ class Screening:
                 check_windows(self.dataset, [configuration], search.stages)
             except InputError as error:
                 say(f"note: a proposed configuration is left out. {error}")
-                self.searcher.tell(proposal, min([0.0, *filter(None, self.merits.values())]))
+                worst = self._worst_merit()
+                self.searcher.tell(proposal, worst, failed=worst is None)
                 continue
             name = self.dataset.config_hash(configuration)
             if name in search.configurations:
                 self.searcher.tell(proposal, self.merits.get(name), failed=name not in self.merits)
                 continue
-            self.asked[name], stale = proposal, 0
+            self.asked[name] = proposal
+            stale = 0
             yield name, configuration
+
+    def _worst_merit(self) -> float | None:
+        """A score is never below 0. An error has no worst value but those seen so far."""
+        if self.search.measure not in ERRORS:
+            return 0.0
+        return min((merit for merit in self.merits.values() if merit is not None), default=None)
 
 
 def show_leaderboard(search: Search) -> None:
     """The best configurations of a search, by the scores that chose among them and no others."""
     if len(search.configurations) < 2:
         return
-    ranking, repeats = search.ranking(), search.config.search.repeats
+    repeats = search.config.search.repeats
     tail = "95%" if search.measure in ERRORS else "5%"
     by = (
         f"the {tail} quantile of {search.measure} over {repeats} trainings" if repeats > 1 else search.measure
     )
     groups = describe_groups(search.choice(ranked=False).groups)
     say(f"The best of {len(search.configurations)} configurations, by {by} on {groups}:")
-    for place, (name, merit) in enumerate(list(ranking.items())[:_LEADERS], 1):
-        scores, run = search.scores(name), search.run(name, search.selecting)
-        spread = f" ({min(scores):.3f} to {max(scores):.3f})" * (repeats > 1)
+    for place, (name, merit) in enumerate(list(search.ranking().items())[:_LEADERS], 1):
+        scores = search.scores(name)
+        run = search.run(name, search.selecting)
+        spread = f" ({min(scores):.3f} to {max(scores):.3f})" if repeats > 1 else ""
         described = describe_configuration(name, run.hyperparameters if run else {}, search.config.space)
         say(f"{place:4}  {abs(merit):.3f}{spread}  {described}")
