@@ -24,7 +24,9 @@ class Unwrapped:
     @classmethod
     def of(cls, values: FloatArray, names: Sequence[str]) -> "Unwrapped":
         """Takes one unbroken run [n, channels], and the names of the channels that may be changed."""
-        result, turns, signs = values.astype(np.float64), [], []
+        result = values.astype(np.float64)
+        turns = []
+        signs = []
         for channel, name in enumerate(names):
             if name and (turn := _turn(result[:, channel], bool(_ANGLE.search(name)))):
                 result[:, channel] = np.unwrap(result[:, channel], period=turn[1])

@@ -1,4 +1,4 @@
-"""What counts as a gap, and what as a date, on a recording's clock."""
+"""A recording's clock: its steps, gaps and resets, and the values between its samples."""
 
 from collections.abc import Iterable
 
@@ -16,15 +16,19 @@ _SHUFFLED = 0.25  # of the steps go back, so they tell nothing of the spacing
 _AGAIN = 1.25  # a clock that was merely corrected runs through less than this many times its range
 
 
+def usual_step(steps: FloatArray) -> float:
+    """The median of the steps in time that go forward; 0 if none does."""
+    return float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
+
+
 def usual_gap(steps: FloatArray) -> float:
     """The longest step in time that is no gap, for a clock that takes these steps."""
-    spacing = float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
-    return max(SHORTEST_GAP, GAP_IN_SPACINGS * spacing)
+    return max(SHORTEST_GAP, GAP_IN_SPACINGS * usual_step(steps))
 
 
 def shared_gap(clocks: Iterable[FloatArray]) -> float:
     """The `usual_gap` of these recordings' clocks together."""
-    steps = Tally(own[own > 0] for own in map(clock_steps, clocks))
+    steps = Tally(of_clock[of_clock > 0] for of_clock in map(clock_steps, clocks))
     return usual_gap(steps.at([(len(steps) - 1) // 2, len(steps) // 2]) if len(steps) else np.zeros(0))
 
 
@@ -78,6 +82,11 @@ def clock_steps(times: FloatArray) -> FloatArray:
     return steps[steps >= 0]
 
 
+def interpolated(wanted: FloatArray, time: FloatArray, values: FloatArray) -> FloatArray:
+    """The `values` [samples, channels], taken at `time`, linearly interpolated at the `wanted` times."""
+    return np.column_stack([np.interp(wanted, time, channel) for channel in values.T])
+
+
 def _runs_on(times: FloatArray) -> bool:
     """Whether no time is missing or goes back, which is usual and quick to see."""
     return len(times) > 1 and bool((times[1:] >= times[:-1]).all())
@@ -91,5 +100,6 @@ def _stretches(times: FloatArray) -> list[IntArray]:
 
 
 def _oldest_first(times: FloatArray) -> IntArray:
-    steps, rows = np.diff(times), np.arange(len(times))
+    steps = np.diff(times)
+    rows = np.arange(len(times))
     return rows[::-1] if (steps < 0).sum() > 3 * (steps > 0).sum() else rows

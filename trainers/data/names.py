@@ -38,10 +38,8 @@ def naturally(names: Iterable[str]) -> list[str]:
 def in_time_order(campaigns: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
     """The campaigns, oldest first, by the dates in their names. Those `declared` come first, as declared."""
     names = naturally(campaigns)
-    first, rest = (
-        [name for name in declared if name in names],
-        [name for name in names if name not in declared],
-    )
+    first = [name for name in declared if name in names]
+    rest = [name for name in names if name not in declared]
     orders = {tuple(order) for form in _DATES if (order := _by_date(rest, form))}
     if len(orders) > 1 and not all(re.match(r"\d{4}\D", name) for name in rest):
         raise InputError(
@@ -88,4 +86,4 @@ def alike(names: Iterable[str], zeros: bool = True) -> list[list[str]]:
     spellings = defaultdict(list)
     for name in names:
         spellings[folded(name, zeros)].append(name)
-    return [found for found in spellings.values() if len(found) > 1]
+    return [names for names in spellings.values() if len(names) > 1]

@@ -21,7 +21,8 @@ MAX_BYTES = 100 * 10**9  # of all files, with zips unpacked
 MAX_SAMPLES = 250_000_000
 MAX_VALUES = 2_500_000_000  # samples × channels: 10 GB as float32
 MAX_CHANNELS = 10_000
-MOST_FINER, FEW_VALUES = 20, 30_000_000  # resampling may make so many times as many, or so many in all
+MOST_FINER = 20  # resampling may make so many times as many samples,
+FEW_VALUES = 30_000_000  # or so many values in all
 MAX_CLASSES = 5_000  # every scoring stores a confusion matrix
 
 
@@ -48,8 +49,8 @@ class Events:
         index = pd.Index(marked)
         place_of = np.full(len(marked), -1)
         for piece in pieces(len(rows)):
-            found = index.get_indexer(pd.Index(rows[piece]))
-            place_of[found[found >= 0]] = piece.start + np.flatnonzero(found >= 0)
+            marks = index.get_indexer(pd.Index(rows[piece]))
+            place_of[marks[marks >= 0]] = piece.start + np.flatnonzero(marks >= 0)
         places = place_of[mark]
         order = np.lexsort((self.time, places))
         order = order[places[order] >= 0]

@@ -86,7 +86,9 @@ def simulate_mine(spec: MineSpec) -> pd.DataFrame:
         for walker, walk, number in np.ndindex(spec.walkers, spec.walks, len(spec.galleries)):
             gallery = spec.galleries[number]
             reach = range(max(first, gallery.start), gallery.stop)
-            for back in (0, 1) if reach else ():
+            if not reach:
+                continue
+            for back in (0, 1):
                 random = np.random.default_rng([spec.seed, 0, later, walker, walk, number, back])
                 start = 1.7e9 + later * 9e7 + len(walks) * 3600
                 groups = {"campaign": campaign, "subject": f"walker{walker + 1}"}
@@ -108,7 +110,8 @@ def _walk(
     from scipy.spatial.transform import Rotation
 
     person = np.random.default_rng([spec.seed, 1, walker])
-    pace, posture = person.uniform(1.0, 1.4) * random.uniform(0.95, 1.05), person.normal(0, spec.posture, 3)
+    pace = person.uniform(1.0, 1.4) * random.uniform(0.95, 1.05)
+    posture = person.normal(0, spec.posture, 3)
     time = np.arange(0, len(reach) * _SEGMENT / pace, 1 / spec.rate)
     place = reach.stop * _SEGMENT - pace * time - 1e-9 if back else reach.start * _SEGMENT + pace * time
     markers = np.arange(1, spec.segments) * _SEGMENT
@@ -123,18 +126,17 @@ def _walk(
     sway = 0.01 * np.sin(2 * np.pi * 1.5 * pace * time[:, None] + random.uniform(0, 2 * np.pi, 3))
     attitude = np.array([0.0, 0.5, heading]) + posture + sway  # roll, pitch, yaw, turning about Y, X and Z
     turn = Rotation.from_euler("ZXY", attitude[:, ::-1]).inv()
-    true, gravity = turn.apply(_EARTH + spec.anomaly * field), turn.apply([0.0, 0.0, -1.0])
+    true = turn.apply(_EARTH + spec.anomaly * field)
+    gravity = turn.apply([0.0, 0.0, -1.0])
     labels = np.array([f"{_name(n)}_{'out' if back else 'in'}" for n in range(spec.segments)])[segment]
 
     names = [f"{kind}_{axis}" for kind in ("mag", "grav") for axis in "xyz"] + ["roll", "pitch", "yaw"]
     phones = []
     for number in range(spec.phones):
         phone = np.random.default_rng([spec.seed, 6, number])
-        bias, gain, noise = (
-            phone.normal(0, spec.phone_bias, 3),
-            phone.normal(1, 0.002, 3),
-            phone.uniform(0.1, 0.45),
-        )
+        bias = phone.normal(0, spec.phone_bias, 3)
+        gain = phone.normal(1, 0.002, 3)
+        noise = phone.uniform(0.1, 0.45)
         measured = true * gain + bias + random.normal(0, noise, true.shape)
         others = np.hstack([gravity, attitude]) + random.normal(0, 0.001, (len(time), 6))
         frame = pd.DataFrame(np.hstack([measured, others]), columns=pd.Index(names))
@@ -145,8 +147,6 @@ def _walk(
 def _anomaly(place: FloatArray, seed: list[int]) -> FloatArray:
     """[n, 3] with unit variance: waves from a few metres long to several segments."""
     random = np.random.default_rng(seed)
-    lengths, phases = (
-        np.exp(random.uniform(np.log(6), np.log(200), (3, _WAVES))),
-        random.uniform(0, 7, (3, _WAVES)),
-    )
+    lengths = np.exp(random.uniform(np.log(6), np.log(200), (3, _WAVES)))
+    phases = random.uniform(0, 7, (3, _WAVES))
     return np.sin(2 * np.pi * place[:, None, None] / lengths + phases).sum(axis=2) * np.sqrt(2 / _WAVES)

@@ -11,7 +11,7 @@ from ...arrays import FloatArray, IntArray
 from ...errors import InputError
 from .. import table as limits
 from ..angles import Unwrapped
-from ..clocks import outside_gaps, usual_gap
+from ..clocks import interpolated, outside_gaps, usual_gap
 
 Span = tuple[float, float]
 
@@ -54,11 +54,10 @@ def usual_rate(rate: float) -> float:
 def align(name: str, sensors: Sequence[Sensor], rate: float, pauses: Sequence[float] = ()) -> Aligned:
     """Ticks at `rate` wherever every sensor was running. Nothing is interpolated across a pause or a gap."""
     runs = [_runs(sensor, pauses) for sensor in sensors]
-    spans = reduce(
-        _shared, ([(s.time[a], s.time[b - 1]) for a, b in r] for s, r in zip(sensors, runs, strict=True))
-    )
+    spans = reduce(_shared, map(_spans, sensors, runs))
     channels = sum(sensor.values.shape[1] for sensor in sensors)
-    made, most = sum(end - start for start, end in spans) * rate, max(len(one.time) for one in sensors)
+    made = sum(end - start for start, end in spans) * rate
+    most = max(len(sensor.time) for sensor in sensors)
     if limits.too_fine(made, most, channels):
         raise InputError(
             f"data.align_rate is {rate:g} Hz, which would make {made:.3g} samples of the {most:,} in {name}. "
@@ -68,7 +67,7 @@ def align(name: str, sensors: Sequence[Sensor], rate: float, pauses: Sequence[fl
     ticks = [start + np.arange(int((end - start + _EDGE) * rate) + 1) / rate for start, end in spans]
     time = np.concatenate([np.empty(0), *ticks])
     segments = np.searchsorted(pauses, [start for start, _ in spans], side="right")
-    values = np.hstack([_sampled(s, r, time, rate) for s, r in zip(sensors, runs, strict=True)])
+    values = np.hstack([_sampled(*running, time, rate) for running in zip(sensors, runs, strict=True)])
     used = sum(
         int(np.searchsorted(sensor.time, end + 1 / rate) - np.searchsorted(sensor.time, start - 1 / rate))
         for sensor in sensors
@@ -85,13 +84,23 @@ def _runs(sensor: Sensor, pauses: Sequence[float]) -> list[tuple[int, int]]:
     return list(pairwise(edges))
 
 
+def _spans(sensor: Sensor, runs: Sequence[tuple[int, int]]) -> list[Span]:
+    return [(sensor.time[start], sensor.time[stop - 1]) for start, stop in runs]
+
+
 def _shared(first: Sequence[Span], second: Sequence[Span]) -> list[Span]:
-    spans, i, j = [], 0, 0
+    """The times that lie in both of these ascending lists."""
+    spans = []
+    i = j = 0
     while i < len(first) and j < len(second):
-        start, end = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])
+        start = max(first[i][0], second[j][0])
+        end = min(first[i][1], second[j][1])
         if start <= end:
             spans.append((start, end))
-        i, j = (i + 1, j) if first[i][1] < second[j][1] else (i, j + 1)
+        if first[i][1] < second[j][1]:
+            i += 1
+        else:
+            j += 1
     return spans
 
 
@@ -111,11 +120,12 @@ def _sampled(sensor: Sensor, runs: Sequence[tuple[int, int]], ticks: FloatArray,
         time, values = sensor.time[start:stop], sensor.values[start:stop]
         low, high = np.searchsorted(ticks, [time[0] - _EDGE, time[-1] + 2 * _EDGE])
         if low < high:
-            signal, nearest = Unwrapped.of(values, sensor.channels), nearest_rows(ticks[low:high], time)
+            signal = Unwrapped.of(values, sensor.channels)
+            nearest = nearest_rows(ticks[low:high], time)
             values = signal.values
             if own_rate > 1.1 * rate:
                 time, values = _low_passed(time, values, own_rate, 0.4 * rate)
-            result[low:high] = signal.wrapped(_interpolated(ticks[low:high], time, values), nearest)
+            result[low:high] = signal.wrapped(interpolated(ticks[low:high], time, values), nearest)
     return result
 
 
@@ -128,11 +138,7 @@ def _low_passed(
     even = np.linspace(time[0], time[-1], round((time[-1] - time[0]) * rate) + 1)
     sections = butter(8, cutoff, fs=rate, output="sos")
     padding = min(len(even) - 1, int(10 * rate / cutoff))
-    return even, sosfiltfilt(sections, _interpolated(even, time, values), axis=0, padlen=padding)
-
-
-def _interpolated(ticks: FloatArray, time: FloatArray, values: FloatArray) -> FloatArray:
-    return np.column_stack([np.interp(ticks, time, channel) for channel in values.T])
+    return even, sosfiltfilt(sections, interpolated(even, time, values), axis=0, padlen=padding)
 
 
 def nearest_rows(time: FloatArray, known: FloatArray) -> IntArray:

@@ -61,8 +61,8 @@ def wfdb_parts(header: File) -> list[str]:
     return [name + suffix for name in dict.fromkeys(names[1:]) if re.fullmatch(r"[-\w][-\w.]*", name)]
 
 
-def wfdb_files(header: File, annotator: str | None) -> list[File]:
-    """Those that are read beside a WFDB header, as far as they exist."""
+def wfdb_files(header: File, annotator: str | None = None) -> list[File]:
+    """The files that are read beside a WFDB header, as far as they exist."""
     names = wfdb_parts(header)
     segments = [segment for name in names if name.endswith(".hea") and (segment := header.beside(name))]
     names += [name for segment in segments for name in wfdb_parts(segment)]
@@ -72,27 +72,25 @@ def wfdb_files(header: File, annotator: str | None) -> list[File]:
 
 
 @contextmanager
-def _on_disk(header: File, names: Sequence[str]) -> Iterator[str]:
+def _on_disk(header: File, files: Sequence[File]) -> Iterator[str]:
     """The record's path for wfdb, which reads no zip. From one, the header and these files are copied."""
-    stem = PurePosixPath(header.name).stem
     if not header.members:
         yield str(header.path.absolute().with_suffix(""))
         return
     with TemporaryDirectory() as folder:
-        for name in (f"{stem}.hea", *names):
-            if file := header.beside(name):
-                with file.open() as stream, Path(folder, name).open("wb") as copy:
-                    shutil.copyfileobj(stream, copy)
-        yield str(Path(folder, stem))
+        for file in (header, *files):
+            with file.open() as stream, Path(folder, PurePosixPath(file.name).name).open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+        yield str(Path(folder, PurePosixPath(header.name).stem))
 
 
 def open_wfdb(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
     """`file` is the record's header."""
     wfdb = _library("wfdb", file)
     stem = PurePosixPath(file.name).stem
-    parts = wfdb_parts(file)
-    segments = [segment for name in parts if name.endswith(".hea") and (segment := file.beside(name))]
-    with parsing(file.name, "WFDB"), _on_disk(file, parts if segments else ()) as path:
+    parts = wfdb_files(file)
+    segments = [part for part in parts if part.suffix == ".hea"]
+    with parsing(file.name, "WFDB"), _on_disk(file, segments) as path:
         record = wfdb.rdheader(path, rd_segments=True)
         layout = next(filter(None, record.segments)) if isinstance(record, wfdb.MultiRecord) else record
         if not record.n_sig:
@@ -101,7 +99,6 @@ def open_wfdb(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
         described = list(zip(layout.sig_name, layout.units, rates, strict=True))
         if not min(rates) > 0:
             raise ValueError("its rate is not above 0")
-    parts += [name for segment in segments for name in wfdb_parts(segment)]
 
     def load(number: int) -> tuple[FloatArray, FloatArray]:
         limits.check_size(file.name, (record.sig_len or 0) * layout.samps_per_frame[number], 1)
@@ -111,9 +108,9 @@ def open_wfdb(file: File, spec: DataSpec, journal: Journal) -> list[Sheet]:
 
     def annotations(annotator: str) -> Annotations:
         name = f"{stem}.{annotator}"
-        if not annotator.isalnum() or file.beside(name) is None:
+        if not annotator.isalnum() or (marks := file.beside(name)) is None:
             raise InputError(EVENTS, f' is "{annotator}", but there is no {name} beside {file.name}.')
-        with parsing(f"{file.name.removesuffix('hea')}{annotator}", "WFDB"), _on_disk(file, [name]) as path:
+        with parsing(marks.name, "WFDB"), _on_disk(file, [marks]) as path:
             _check_annotations(Path(f"{path}.{annotator}").read_bytes())
             read = wfdb.rdann(path, annotator)
             return _annotations(read.sample / float(read.fs or record.fs), read.symbol)
@@ -219,8 +216,8 @@ def _sheet(
         time, values = _on_one_clock(name, [numbered[i] for i in channels] or signals[:1], spec, journal)
         cells = {index: pa.array(column) for index, column in zip(channels, values, strict=False)}
         for index in codes:  # a code between two others means nothing, so it is never interpolated
-            own_time, own_values = numbered[index].load()
-            cells[index] = pa.array(own_values[nearest_rows(time, own_time)].round(6))
+            code_time, code_values = numbered[index].load()
+            cells[index] = pa.array(code_values[nearest_rows(time, code_time)].round(6))
         cells[0] = pa.array(np.round(time * 1e6).astype(np.int64), pa.duration("us"))
         if len(signals) + 1 in wanted:
             cells[len(signals) + 1] = pa.repeat(patient, len(time))

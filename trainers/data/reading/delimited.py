@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -45,18 +45,28 @@ class _Dialect:
     terminated: bool  # a semicolon ends each record
 
 
+class _Reading(NamedTuple):
+    """A file's first rows under one separator."""
+
+    separator: str
+    rows: list[Row]
+    ends: list[int]  # the line on which each row ends
+    layout: Layout | None
+
+
 def open_delimited(file: File, spec: DataSpec, journal: Journal) -> Sheet | None:
     """None for an empty file."""
     encoding = find_encoding(file, spec.encoding, journal)
     with open_text(file, encoding) as stream:
         lines = list(islice(stream, first_rows(spec)))
     readings = [_reading(lines, mark, spec) for mark in _separators(lines, spec)]
-    separator, rows, ends, layout = max(readings, key=lambda reading: _merit(*reading[:2], reading[3]))
+    separator, rows, ends, layout = max(readings, key=_merit)
     if layout is None:
         return None
     header = header_of(file.name, rows, layout, spec, journal)
     fields = max(len(layout.names), len(rows[-1]))
-    skipped, terminated = ends[layout.start - 1] if layout.start else 0, _is_terminated(lines, separator)
+    skipped = ends[layout.start - 1] if layout.start else 0
+    terminated = _is_terminated(lines, separator)
     dialect = _Dialect(encoding, separator, skipped, fields, terminated)
     # Arrow knows neither runs of spaces nor a space before a quote.
     plain = separator != " " and not any(f'{separator} "' in line for line in lines)
@@ -83,10 +93,7 @@ def _separators(lines: Sequence[str], spec: DataSpec) -> Sequence[str]:
     return [mark for mark in _SEPARATORS if any(mark in line for line in lines)] or [","]
 
 
-def _reading(
-    lines: Sequence[str], separator: str, spec: DataSpec
-) -> tuple[str, list[Row], list[int], Layout | None]:
-    """The first rows under this separator, the line on which each ends, and their layout."""
+def _reading(lines: Sequence[str], separator: str, spec: DataSpec) -> _Reading:
     rows: list[Row] = []
     ends: list[int] = []
     try:
@@ -95,7 +102,7 @@ def _reading(
             ends.append(end)
     except csv.Error:  # a field too long to be one: this is the wrong separator, or reading will say where
         pass
-    return separator, rows, ends, find_layout(rows, spec)
+    return _Reading(separator, rows, ends, find_layout(rows, spec))
 
 
 def _is_terminated(lines: Sequence[str], separator: str) -> bool:
@@ -117,11 +124,12 @@ def _records(
             yield reader.line_num, row
 
 
-def _merit(separator: str, rows: Sequence[Row], layout: Layout | None) -> tuple[float, ...]:
+def _merit(reading: _Reading) -> tuple[float, ...]:
     """Decimal commas split a row too, but not the header, and into fewer whole numbers.
 
     `csv.Sniffer` gives up on a title, a comment or an empty row, and splits `0,25;1,5` at the commas.
     """
+    separator, rows, _, layout = reading
     if layout is None:
         return ()
     if separator == " " and rows[-1] and rows[-1][0].endswith((",", ";")):  # the spaces follow another mark
@@ -177,13 +185,15 @@ def _read_any(
 def _rows(
     file: File, dialect: _Dialect, layout: Layout, spec: DataSpec, journal: Journal
 ) -> Iterator[tuple[int, Row]]:
-    named, ragged = len(layout.names), bool(spec.columns.get("sensor"))  # each sensor has its own fields
+    named = len(layout.names)
+    ragged = bool(spec.columns.get("sensor"))  # each sensor has its own fields
     with open_text(file, dialect.encoding) as stream:
         below = islice(stream, dialect.skipped, None)
         line = dialect.skipped + 1
         try:
             for end, row in _records(below, dialect.separator, dialect.terminated, strict=True):
-                first, line = min(line, dialect.skipped + end), dialect.skipped + end + 1
+                first = min(line, dialect.skipped + end)
+                line = dialect.skipped + end + 1
                 long = len(row) > named and "".join(row[named:]).strip()
                 short = len(row) < layout.width and not is_blank(row)
                 if (long or short) and row[0].startswith(COMMENT_MARKS):

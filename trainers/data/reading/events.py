@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
-from ..clocks import as_recorded, usual_gap
+from ..clocks import as_recorded, usual_gap, usual_step
 from ..table import Events
 from .alignment import nearest_rows
 from .numbers import MISSING
@@ -45,8 +45,7 @@ def located(annotations: Annotations, time: FloatArray) -> Events:
 def _recorded(moments: FloatArray, clock: FloatArray) -> BoolArray:
     """Whether each moment has a sample, or lies between two with no gap between them."""
     steps = np.diff(clock)
-    spacing = np.median(steps[steps > 0]) if (steps > 0).any() else 0.0
-    is_near = np.abs(clock[nearest_rows(moments, clock)] - moments) <= spacing / 2 + 1e-6
+    is_near = np.abs(clock[nearest_rows(moments, clock)] - moments) <= usual_step(steps) / 2 + 1e-6
     is_step = np.r_[False, steps <= usual_gap(steps), False]
     return is_near | is_step[np.searchsorted(clock, moments)]
 

@@ -98,7 +98,7 @@ def _sensor_files(
         others = [i for i, name in enumerate(header.names) if i not in roles.values() and name != ELAPSED]
         quantity, names = identify(sensor_words.get(file) or _stem(file), header, metadata)
         namings = [_channel_names(name, header, others) for name in names]
-        asked = (one for one in namings if find_channels(Header("", list(one)), spec.channels, ())[0])
+        asked = (named for named in namings if find_channels(Header("", list(named)), spec.channels, ())[0])
         factors = {index: to_android(name, metadata) for name, index in namings[0].items()}
         sensors.append(SensorFile(sheets[0], roles, next(asked, namings[0]), quantity, factors))
     return sensors
@@ -145,14 +145,14 @@ def aligned_sheet(
     carried = sorted({role for sensor in sensors for role in sensor.roles} - {"time"})
     written = [spec.columns.get(role) or role for role in carried]
     header = Header(name, [spec.columns.get("time") or "time", ELAPSED, *written, *channels])
-    keys, first_channel = ["time", ELAPSED, *carried, *channels], 2 + len(carried)
+    keys = ["time", ELAPSED, *carried, *channels]
+    first_channel = 2 + len(carried)
 
     def read(wanted: Collection[int]) -> dict[int, Column]:
-        found = cells({keys[index] for index in wanted if index >= first_channel})
-        absent = pa.chunked_array([pa.nulls(len(found["time"]), pa.string())])
-        return {
-            i: Column(name, keys[i], found.get(keys[i], absent), range(1, len(absent) + 1)) for i in wanted
-        }
+        by_key = cells({keys[index] for index in wanted if index >= first_channel})
+        absent = pa.chunked_array([pa.nulls(len(by_key["time"]), pa.string())])
+        rows = range(1, len(absent) + 1)
+        return {i: Column(name, keys[i], by_key.get(keys[i], absent), rows) for i in wanted}
 
     def events(_: str) -> Annotations:
         raise InputError(
@@ -212,11 +212,11 @@ def _read_sensor(
     whole = np.flatnonzero(np.isfinite(values).all(axis=1) & ~np.isnan(time))
     if not len(whole):
         raise InputError(f"{file.sheet.name} has no samples. Leave its channels out of ", CHANNELS, ".")
-    for channel, own in zip(file.channels, values.T, strict=True):  # interpolation would smear them
-        peak = float(np.abs(own[whole]).max())
-        rows = columns[file.roles["time"]].rows
-        limits = wild_limits([Readings(file.sheet.name, channel, own, peak, rows)], spec, journal)
-        own[np.abs(own) > limits.get(channel, np.inf)] = np.nan
+    rows = columns[file.roles["time"]].rows
+    for channel, samples in zip(file.channels, values.T, strict=True):  # interpolation would smear wild ones
+        peak = float(np.abs(samples[whole]).max())
+        limits = wild_limits([Readings(file.sheet.name, channel, samples, peak, rows)], spec, journal)
+        samples[np.abs(samples) > limits.get(channel, np.inf)] = np.nan
     whole = whole[np.isfinite(values[whole]).all(axis=1)]
     journal.count("sensor samples with a missing value left out", len(time) - len(whole))
     order = whole[np.argsort(time[whole], kind="stable")]
@@ -252,12 +252,12 @@ def _starts(files: Sequence[File], spec: DataSpec) -> tuple[list[float], FloatAr
 
 def _metadata(files: Sequence[File], spec: DataSpec) -> dict[str, str]:
     """phyphox writes a row for each property, and Sensor Logger a column."""
-    found: dict[str, str] = {}
+    metadata: dict[str, str] = {}
     for table in _side_tables([file for file in files if _stem(file) in ("metadata", "device")], spec):
         cells = dict(zip(table.header.names, map(Column.texts, table.columns), strict=True))
-        found |= {name: texts[0] for name, texts in cells.items() if texts}
-        found |= dict(zip(cells.get("property", []), cells.get("value", []), strict=False))
-    return found
+        metadata |= {name: texts[0] for name, texts in cells.items() if texts}
+        metadata |= dict(zip(cells.get("property", []), cells.get("value", []), strict=False))
+    return metadata
 
 
 def _side_tables(files: Sequence[File], spec: DataSpec) -> Iterator[SideTable]:

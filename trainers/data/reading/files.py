@@ -217,12 +217,12 @@ def _composed(name: str) -> str:
 
 def find_encoding(file: File, declared: str | None, journal: Journal) -> str:
     """`declared` is for the files that are not Unicode, so that a folder may hold both kinds."""
-    found = chardet.detect(_sample(file), include_encodings=_ENCODINGS, compat_names=False)["encoding"]
-    if found and found.startswith("utf"):
-        return found
-    if found and not declared:
-        journal.note(f"is not Unicode, and was read as {found}.", file.name, ENCODING)
-    return declared or found or "utf-8"
+    detected = chardet.detect(_sample(file), include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    if detected and detected.startswith("utf"):
+        return detected
+    if detected and not declared:
+        journal.note(f"is not Unicode, and was read as {detected}.", file.name, ENCODING)
+    return declared or detected or "utf-8"
 
 
 def _sample(file: File) -> bytes:
@@ -259,7 +259,8 @@ def read_text(path: Path, encoding: str | None, journal: Journal) -> str:
 
 def count_lines(file: File) -> int:
     """Of a UTF-8 file."""
-    lines, last = 0, b"\n"
+    lines = 0
+    last = b"\n"
     for block in _blocks(file):
         lines += block.count(b"\n") or block.count(b"\r")
         last = block[-1:]

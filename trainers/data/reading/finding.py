@@ -63,7 +63,8 @@ def find_sources(
     if spec._target_:
         return _loaded(loader or UserCode.find(spec._target_, Path.cwd()), spec)
     if spec.manifest is not None:
-        name, sources = spec.manifest.name, _from_manifest(spec.manifest, replace(spec, exclude=()), journal)
+        name = spec.manifest.name
+        sources = _from_manifest(spec.manifest, replace(spec, exclude=()), journal)
         sources = _without_excluded(sources, spec, journal)
     elif spec.path is not None:
         root, pattern = split_pattern(spec.path)
@@ -111,18 +112,17 @@ def _frames(loader: UserCode, path: Path) -> Iterator[Source]:
         yield from sources
 
 
-def _without_excluded(found: Sequence[Named], spec: DataSpec, journal: Journal) -> list[Named]:
-    """A glob without a folder fits in any folder."""
+def _without_excluded(files: Sequence[Named], spec: DataSpec, journal: Journal) -> list[Named]:
+    """Applies `data.exclude`. A glob without a folder fits in any folder."""
     for glob in spec.exclude:
-        match = matcher(
-            spelled(glob if "/" in glob.rstrip("/") else f"**/{glob}").removeprefix("./").rstrip("/")
-        )
-        kept = [one for one in found if match(one.name) is None]
-        journal.count("files excluded", len(found) - len(kept))
-        if len(kept) == len(found):
+        anchored = glob if "/" in glob.rstrip("/") else f"**/{glob}"
+        match = matcher(spelled(anchored).removeprefix("./").rstrip("/"))
+        kept = [file for file in files if match(file.name) is None]
+        journal.count("files excluded", len(files) - len(kept))
+        if len(kept) == len(files):
             journal.note(f'No file fits "{glob}".', key=EXCLUDE)
-        found = kept
-    return list(found)
+        files = kept
+    return list(files)
 
 
 def split_pattern(path: Path) -> tuple[Path, str]:
@@ -143,12 +143,7 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
         if pattern:
             raise InputError(PATH, f" names {root / pattern}, but {root.name} is not a folder or a zip.")
         return [Source(single(root).name, (single(root),), named=True)]
-    side_tables = {
-        path.resolve() for path in (spec.intervals, spec.manifest, spec.events) if isinstance(path, Path)
-    }
-    side_names = {path.name for path in side_tables}
-    found = _limited(root, walk(root, _folder_filter(pattern)))
-    files = [f for f in found if f.path.name not in side_names or f.path.resolve() not in side_tables]
+    files = _without_side_tables(_limited(root, walk(root, _folder_filter(pattern))), spec)
     match = matcher(pattern)
     files = _without_excluded(_without_wfdb_parts(files, match), spec, journal)
     exports = export_folders(files)
@@ -174,20 +169,34 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
             sources[(file.name,)] = Source(file.name, (file,), False, _partitions(file.name) | given)
         else:
             others.append(Source(file.name, (file,), False, _partitions(file.name) | given))
-    # Beside tables, other files are more often their twins or their documents than more recordings.
+    recordings = [*sources.values(), *_of_likeliest_kind(others, bool(sources), journal)]
+    if not recordings:
+        raise InputError(PATH, _nothing_found(root, pattern, files))
+    return _with_sensors_together(recordings, spec)
+
+
+def _of_likeliest_kind(others: Sequence[Source], has_tables: bool, journal: Journal) -> list[Source]:
+    """Beside tables, other files are more often their twins or their documents than more recordings."""
     ranks = [source.files[0].rank() for source in others]
-    best = 0 if sources else min(filter(None, ranks), default=0)
+    best = 0 if has_tables else min(filter(None, ranks), default=0)
+    kept = {}  # by name, as a zip may hold one file twice
     for source, rank in zip(others, ranks, strict=True):
         if rank == best:
-            sources[(source.name,)] = source
+            kept[source.name] = source
         elif rank:
             journal.count("files of another kind passed over")
             journal.note(
                 "passed over. To read such files, end the pattern in their suffix.", source.name, PATH
             )
-    if not sources:
-        raise InputError(PATH, _nothing_found(root, pattern, files))
-    return _with_sensors_together(list(sources.values()), spec)
+    return list(kept.values())
+
+
+def _without_side_tables(files: Iterable[File], spec: DataSpec) -> list[File]:
+    paths = {
+        path.resolve() for path in (spec.intervals, spec.manifest, spec.events) if isinstance(path, Path)
+    }
+    names = {path.name for path in paths}  # compared first, since resolving every file is slow
+    return [file for file in files if file.path.name not in names or file.path.resolve() not in paths]
 
 
 def _without_wfdb_parts(files: Sequence[File], match: Callable[[str], object]) -> list[File]:
@@ -253,11 +262,10 @@ def is_manifest(path: Path) -> bool:
     """Whether this is a small table whose first row names a file or a folder beside it."""
     if not (_exists(path) and path.is_file()) or path.suffix.lower() == ".zip" or path.stat().st_size > 1e7:
         return False
-    sheets = (
-        []
-        if single(path).suffix in (*ARRAY_SUFFIXES, *SIGNAL_SUFFIXES)
-        else open_sheets(single(path), DataSpec(), Journal())
-    )
+    file = single(path)
+    if file.suffix in (*ARRAY_SUFFIXES, *SIGNAL_SUFFIXES):
+        return False
+    sheets = open_sheets(file, DataSpec(), Journal())
     index = sheets[0].header.first(*FILE_NAMES) if sheets else None
     if index is None:
         return False
@@ -294,27 +302,27 @@ def _listed(base: Path, written: str, cell: str, spec: DataSpec) -> list[Source]
     name = written.replace("\\", "/").removeprefix("./").rstrip("/")
     root, pattern = split_pattern(base / name)
     try:
-        found = _under(root, pattern, spec, Journal()) if name else []
+        sources = _under(root, pattern, spec, Journal()) if name else []
     except InputError:
         if not pattern:
             raise
-        found = []
-    if not found:
+        sources = []
+    if not sources:
         raise InputError(
             f"{cell} names no table under {base}. Correct the path, or set data.path to its folder."
         )
-    if len(found) == 1 and not found[0].is_export:
-        return [replace(found[0], name=name, files=(_renamed(found[0].files[0], name),), named=True)]
-    if len(found) == 1:
-        return [replace(found[0], name=name, named=True)]
+    if len(sources) == 1:
+        (source,) = sources
+        files = source.files if source.is_export else (_renamed(source.files[0], name),)
+        return [replace(source, name=name, files=files, named=True)]
     prefix = f"{name}/" if not pattern else name.removesuffix(pattern)
     return [
         replace(
             source,
             name=prefix + source.name,
-            files=tuple(replace(f, name=prefix + f.name) for f in source.files),
+            files=tuple(replace(file, name=prefix + file.name) for file in source.files),
         )
-        for source in found
+        for source in sources
     ]
 
 
@@ -346,19 +354,18 @@ def _expression(pattern: str) -> re.Pattern[str]:
         if token in seen:
             return f"(?P=g{seen[token]})"
         seen[token] = len(seen)
-        return f"(?P<g{seen[token]}>[^/]+{'?' * after.startswith('[0-9]*')})"  # walk12 is walk, not walk1
+        lazy = "?" if after.startswith("[0-9]*") else ""  # walk12 is walk, not walk1
+        return f"(?P<g{seen[token]}>[^/]+{lazy})"
 
     def step(text: str) -> str:
         if text == "**":
             return "(?:[^/]+/)*"
-        tokens = _WILDCARD.split(text)
-        return (
-            "".join(
-                translated(t, "".join(tokens[n + 1 :])) if n % 2 else re.escape(t)
-                for n, t in enumerate(tokens)
-            )
-            + "/"
-        )
+        tokens = _WILDCARD.split(text)  # every second one is a wildcard
+        pieces = [
+            translated(token, "".join(tokens[place + 1 :])) if place % 2 else re.escape(token)
+            for place, token in enumerate(tokens)
+        ]
+        return "".join(pieces) + "/"
 
     try:
         return re.compile("".join(map(step, pattern.split("/"))), re.IGNORECASE)
@@ -398,10 +405,8 @@ def matcher(pattern: str) -> Callable[[str], dict[str, str] | None]:
 
     def match(name: str) -> dict[str, str] | None:
         for candidate in (name, *_folders_above(name)[:-1]):
-            if found := _fits(expression, candidate, candidate == name):
-                return {
-                    key: spelled(found[f"g{index}"].removesuffix(".zip")) for index, key in enumerate(keys)
-                }
+            if fit := _fits(expression, candidate, candidate == name):
+                return {key: spelled(fit[f"g{index}"].removesuffix(".zip")) for index, key in enumerate(keys)}
         return None
 
     return match

@@ -114,7 +114,9 @@ class _ParquetColumns(dict[int, Column]):
     """Reads a column when it is used, so that a large file never stands in memory twice."""
 
     def __init__(self, name: str, parquet: pq.ParquetFile, header: Header) -> None:
-        self._name, self._parquet, self._header = name, parquet, header
+        self._name = name
+        self._parquet = parquet
+        self._header = header
 
     def __missing__(self, index: int) -> Column:
         try:

@@ -98,14 +98,14 @@ class Header:
 
     def find(self, name: str) -> int | None:
         key = plain(name)
-        found = self._exact.get(key) or self._squeezed.get(key.replace("_", ""), [])
-        if len(found) > 1:
-            places = listed(f'"{self.written[index]}" (column {index + 1})' for index in found)
+        columns = self._exact.get(key) or self._squeezed.get(key.replace("_", ""), [])
+        if len(columns) > 1:
+            places = listed(f'"{self.written[index]}" (column {index + 1})' for index in columns)
             raise InputError(
                 f'{self.file} has several columns named "{name}": {places}. Rename all but one, or call the '
-                f"one that you mean by its place, as in column_{found[0] + 1}."
+                f"one that you mean by its place, as in column_{columns[0] + 1}."
             )
-        return found[0] if found else None
+        return columns[0] if columns else None
 
     def first(self, *names: str) -> int | None:
         """The column of the first of these names that the table has."""
@@ -122,8 +122,8 @@ class Header:
             for index, name in enumerate(self.names)
             if index not in taken and fnmatchcase(name, pattern) and (self.written[index] or pattern != "*")
         }
-        found = {name: self.find(name) for name in sorted(matches, key=natural_key)}
-        return {name: index for name, index in found.items() if index is not None}
+        columns = {name: self.find(name) for name in sorted(matches, key=natural_key)}
+        return {name: index for name, index in columns.items() if index is not None}
 
     def renamed(self, patterns: Mapping[str, str]) -> "Header":
         """Each column takes the name of the first pattern that it fits, with the braces filled in."""
@@ -174,23 +174,25 @@ def check_role_keys(spec: DataSpec, roles: Collection[str]) -> None:
 
 def find_roles(header: Header, roles: Collection[str], spec: DataSpec, journal: Journal) -> dict[str, int]:
     """The roles that have a column. An empty name in `spec.columns` turns a role off."""
-    found = {role: header.find(spec.columns[role]) for role in roles if spec.columns.get(role)}
-    found |= {role: header.find(role) for role in roles if role not in spec.columns and role not in SYNONYMS}
+    columns = {role: header.find(spec.columns[role]) for role in roles if spec.columns.get(role)}
+    columns |= {
+        role: header.find(role) for role in roles if role not in spec.columns and role not in SYNONYMS
+    }
     channels = {plain(name) for name in spec.channels}
     for role in roles:
         if role in spec.columns or role not in SYNONYMS:
             continue
         names = [name for name in SYNONYMS[role] if name == role or name not in channels]
         hits = [index for name in names if (index := header.find(name)) is not None]
-        hits = [i for i in dict.fromkeys(hits) if header.names[i] == role or i not in found.values()]
+        hits = [i for i in dict.fromkeys(hits) if header.names[i] == role or i not in columns.values()]
         if not hits:
             continue
-        found[role] = hits[0]
+        columns[role] = hits[0]
         rivals = [index for index in hits[1:] if header.names[index] != "seconds_elapsed"]
         if rivals or header.names[hits[0]] not in (role, "timestamp"):
             taken = header.written[hits[0]]
             journal.note(f'took "{taken}" as the {role}.', header.file, f"data.columns.{role}")
-    return {role: index for role, index in found.items() if index is not None}
+    return {role: index for role, index in columns.items() if index is not None}
 
 
 def find_channels(

@@ -29,20 +29,20 @@ def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
     index = _opened(spec, journal)
     groups = list(dict.fromkeys([*ROLES, *axes]))
     check_role_keys(spec, [*groups, ID])
-    found = find_roles(index.header, [ID, "label", *groups], spec, journal)
+    role_columns = find_roles(index.header, [ID, "label", *groups], spec, journal)
     for role in (ID, "label", *axes, *filter(spec.columns.get, groups)):
-        if role not in found and role not in spec.constants:
+        if role not in role_columns and role not in spec.constants:
             key = "target" if role == "label" and spec.target else role
             raise MissingGroup(
                 f'{index.name} has no column "{spec.columns.get(role, role)}". It has '
                 f"{index.header.describe()}. Name the right one in data.columns.{key}.",
                 role,
             )
-    used = set(found.values())
-    ids = unique_ids(index.columns[found.pop(ID)])
+    used = set(role_columns.values())
+    ids = unique_ids(index.columns[role_columns.pop(ID)])
     texts = {role: repeated(spelled(spec.constants[role]), len(ids)) for role in spec.constants}
     texts.setdefault("recording", repeated("index", len(ids)))
-    for role, place in found.items():
+    for role, place in role_columns.items():
         column = index.columns[place].without(spec.missing)
         if role != "label":
             texts[role] = filled(column)
@@ -52,7 +52,7 @@ def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
             texts[role] = words(column)
     others = _other_columns(index, used)
     nothing = np.zeros((len(ids), 0), np.float32)
-    part = Part(index.name, (), (), (), nothing, None, None, texts, {}, "", range(0), (), False, others, None)
+    part = Part(index.name, nothing, texts, others)
     rows = join([part], spec, ["label", *groups], journal, None)
     if len(rows.values) < len(ids):
         raise InputError(f"data.group_map leaves examples of {index.name} without a group. Give each one.")

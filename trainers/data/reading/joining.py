@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -22,6 +22,7 @@ from .sheet import at_rows, joined, recoded, spelled, without_unused
 
 MOST_OTHERS = 32
 MOST_OTHER_VALUES = 1000
+_NO_LINES = range(0)
 _SAME_RECORDING = ("subject", "campaign", "site")
 _CONTINUES_WITHIN = 60.0  # seconds between one file's end and the next one's start
 
@@ -31,20 +32,21 @@ class Part:
     """One sheet's rows, as arrays."""
 
     name: str
-    channels: tuple[str, ...]
-    units: tuple[str, ...]
-    quantities: tuple[str, ...]  # what each channel measures; empty where nothing says
     values: FloatArray
-    time: FloatArray | None
-    elapsed: FloatArray | None  # an app's own clock, where intervals may refer to it
     texts: Mapping[str, pd.Categorical]  # the label and the groups that this file has
-    given: Mapping[str, str]
-    columns: str  # for messages
-    lines: range | IntArray  # each row's number in its file
-    peaks: tuple[float, ...]  # the largest size in each channel
-    is_cut: bool
     others: Mapping[str, pd.Categorical]  # further columns with few values
-    events: Events | None
+    # An index of examples has none of the rest.
+    channels: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+    quantities: tuple[str, ...] = ()  # what each channel measures; empty where nothing says
+    peaks: tuple[float, ...] = ()  # the largest size in each channel
+    time: FloatArray | None = None
+    elapsed: FloatArray | None = None  # an app's own clock, where intervals may refer to it
+    given: Mapping[str, str] = field(default_factory=dict)  # by the path or the manifest
+    columns: str = ""  # for messages
+    lines: range | IntArray = _NO_LINES  # each row's number in its file
+    is_cut: bool = False
+    events: Events | None = None
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,9 @@ def join(
         for role in dict.fromkeys(["recording", *present])
     }
     unlabelled = [part for part in parts if not _has(part, "label")]
-    for part in unlabelled if len(unlabelled) < len(parts) else ():
-        journal.note("has no labels of its own.", part.name)
+    if len(unlabelled) < len(parts):
+        for part in unlabelled:
+            journal.note("has no labels of its own.", part.name)
     time = None if spec.row_rate else _time(parts, cache)
     if time is not None and np.isnan(np.fmax.reduce(time)):
         journal.note("The time column is empty, and was ignored.")
@@ -147,12 +150,16 @@ def _has(part: Part, role: str) -> bool:
     return role in part.texts and len(part.texts[role].categories) > 0
 
 
+def _names(parts: Sequence[Part]) -> str:
+    return listed((part.name for part in parts), most=100)
+
+
 def _shared_channels(parts: Sequence[Part], journal: Journal) -> tuple[str, ...]:
     first = parts[0]
     units: dict[str, set[str]] = defaultdict(set)
     if others := [part for part in parts if set(part.channels) != set(first.channels)]:
         differing = sorted(set(others[0].channels) ^ set(first.channels))
-        also = f" {listed((part.name for part in others[1:]), most=100)} differ too." * (len(others) > 1)
+        also = f" {_names(others[1:])} differ too." if len(others) > 1 else ""
         raise InputError(
             f"Only one of {first.name} and {others[0].name} has {listed(differing)}.{also} In ",
             CHANNELS,
@@ -161,9 +168,9 @@ def _shared_channels(parts: Sequence[Part], journal: Journal) -> tuple[str, ...]
     for part in parts:
         for channel, unit in zip(part.channels, part.units, strict=True):
             units[channel] |= {unit} - {""}
-    for channel, found in units.items():
-        if len(found) > 1:
-            journal.note(f"The headers give {channel} in {listed(sorted(found))}; nothing was converted.")
+    for channel, stated in units.items():
+        if len(stated) > 1:
+            journal.note(f"The headers give {channel} in {listed(sorted(stated))}; nothing was converted.")
     return first.channels
 
 
@@ -173,10 +180,10 @@ def _refuse_other_sensors(parts: Sequence[Part]) -> None:
         for channel, what in zip(part.channels, part.quantities, strict=True):
             if what:
                 files[channel][what].append(part.name)
-    for channel, found in files.items():
-        if len(found) > 1:
-            kinds = "; ".join(f"{what} in {listed(names, most=4)}" for what, names in found.items())
-            shared = ", such as linear_acceleration_*" if found.keys() == {ACCELERATION, LINEAR} else ""
+    for channel, by_quantity in files.items():
+        if len(by_quantity) > 1:
+            kinds = "; ".join(f"{what} in {listed(names, most=4)}" for what, names in by_quantity.items())
+            shared = ", such as linear_acceleration_*" if by_quantity.keys() == {ACCELERATION, LINEAR} else ""
             raise InputError(
                 f"The channel {channel} is not one sensor's: it is {kinds}. In ",
                 CHANNELS,
@@ -196,7 +203,7 @@ def _group(parts: Sequence[Part], role: str, cache: Cache | None) -> pd.Categori
     lacking = [part for part in parts if not _has(part, role)]
     if lacking and role != "recording":
         raise InputError(
-            f"Other files have a {role}, but not {listed((part.name for part in lacking), most=100)}. "
+            f"Other files have a {role}, but not {_names(lacking)}. "
             f"Add the column, set data.constants.{role} for these files, or ignore it with "
             f'data.columns.{role}="".'
         )
@@ -207,10 +214,10 @@ def _time(parts: Sequence[Part], cache: Cache | None) -> FloatArray | None:
     times = [part.time for part in parts if part.time is not None]
     lacking = [part for part in parts if part.time is None]
     if times and lacking:
+        also = f"{_names(lacking[1:])} lack it too. " if len(lacking) > 1 else ""
         raise InputError(
             f"Other files have a time column, but {lacking[0].name} has only {lacking[0].columns}. "
-            + f"{listed((part.name for part in lacking[1:]), most=100)} lack it too. " * (len(lacking) > 1)
-            + "Give it the same name in all files, or set ",
+            f"{also}Give it the same name in all files, or set ",
             ROW_RATE,
             " to time the rows by counting them.",
         )
@@ -253,7 +260,9 @@ def _told_apart(
             by_owner[piece.owner].append(piece)
         for owner, owned in by_owner.items():
             whole = _is_one_recording(owned)
-            for piece in owned if len(by_owner) > 1 or not whole else ():
+            if whole and len(by_owner) == 1:
+                continue
+            for piece in owned:
                 codes[piece.rows[:]] = len(names)
                 names.append("/".join([*filter(None, owner if whole else [piece.file]), name]))
     if len(names) > len(recording.categories):
@@ -267,19 +276,16 @@ def _pieces(
     pieces: dict[str, list[_Piece]] = defaultdict(list)
     first = 0
     for part in parts:
-        for local in rows_by_group(
-            *(group.codes[first : first + len(part.values)] for group in groups.values())
-        ):
+        codes = (group.codes[first : first + len(part.values)] for group in groups.values())
+        for local in rows_by_group(*codes):
             ranges = Ranges(local.starts + first, local.sizes)
             rows = ranges[:]
             values = {role: str(group[rows[0]]) for role, group in groups.items()}
             owner = (*(values.get(role, "") for role in _SAME_RECORDING), part.given.get("label", ""))
-            span = (
-                (np.nan, np.nan) if time is None else (np.fmin.reduce(time[rows]), np.fmax.reduce(time[rows]))
-            )
-            pieces[values["recording"]].append(
-                _Piece(part.name, ranges, owner, tuple(values.values()), *span)
-            )
+            start = np.nan if time is None else np.fmin.reduce(time[rows])
+            end = np.nan if time is None else np.fmax.reduce(time[rows])
+            piece = _Piece(part.name, ranges, owner, tuple(values.values()), start, end)
+            pieces[values["recording"]].append(piece)
         first += len(part.values)
     return pieces
 

@@ -30,12 +30,14 @@ def together(faults: Mapping[str, InputError]) -> InputError:
     alike: dict[object, list[str]] = defaultdict(list)
     for name, error in sorted(faults.items(), key=lambda item: not isinstance(item[1], Ambiguous)):
         alike[(error.setting, error.likely) if isinstance(error, Ambiguous) else str(error)].append(name)
-    groups, pieces = list(alike.values()), []
+    groups = list(alike.values())
+    bullet = "\n- " if len(groups) > 1 else ""
+    pieces = []
     for first, *others in groups[:_MOST_SHOWN]:
         also = f" The same holds for {listed(others, most=100)}." if others else ""
         if others and not isinstance(faults[first], Ambiguous):  # equal texts name no file
             also = f" This holds for {listed([first, *others], most=100)}."
-        pieces += ["\n- " * (len(groups) > 1), *faults[first].args, also]
+        pieces += [bullet, *faults[first].args, also]
     if rest := [name for names in groups[_MOST_SHOWN:] for name in names]:
         pieces.append(f"\n- Also {listed(rest, most=100)}.")
     if len(groups) > 1:

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -87,13 +87,11 @@ class Keeper:
         return not self._has_changed and self._side_contents() == self._side_tables
 
     def readings(self, name: str) -> list[Reading]:
-        """Of each source. Only those that the cache lacks are read."""
+        """The reading of each source. Only those that the cache lacks are read."""
         known: dict[int, Reading] = {}
         for number, errand in enumerate(self._errands):
-            try:
+            with suppress(KeyError):
                 known[number] = self._cache.load(self._key(errand))
-            except KeyError:
-                continue
         lacking = [number for number in range(len(self._errands)) if number not in known]
         errands = [self._errands[number] for number in lacking]
         sizes = [size_of(errand.source) for errand in errands]
@@ -190,8 +188,5 @@ def _files_of(source: Source, spec: DataSpec | None) -> Iterator[File]:
 
 
 def _digest(file: File) -> bytes:
-    digest = hashlib.sha256()
     with file.open() as stream:
-        while block := stream.read(1 << 16):
-            digest.update(block)
-    return digest.digest()
+        return hashlib.file_digest(stream, "sha256").digest()  # pyright: ignore[reportArgumentType]

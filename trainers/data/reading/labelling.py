@@ -42,8 +42,7 @@ def _each_once(events: Events, journal: Journal) -> Events:
     """An event that is listed twice is one example."""
     identity = pd.DataFrame({"row": events.rows, "time": events.time, "label": events.label.codes})
     is_repeated = identity.duplicated().to_numpy()
-    if is_repeated.any():
-        journal.count("repeated events dropped", int(is_repeated.sum()))
+    journal.count("repeated events dropped", is_repeated.sum())
     return events[~is_repeated]
 
 
@@ -112,7 +111,8 @@ def _mapped(
 
 
 def _propagated(rows: Rows, unannotated: BoolArray, spec: DataSpec, journal: Journal) -> pd.Categorical:
-    device, name = rows.groups.get("device"), spelled(spec.primary_device)
+    device = rows.groups.get("device")
+    name = spelled(spec.primary_device)
     if device is None or name not in device.categories:
         if not unannotated.any() or unannotated.all():  # a later campaign, or data to predict on
             journal.note(f'No labels were propagated: there is no device "{name}" (data.primary_device).')
@@ -121,13 +121,15 @@ def _propagated(rows: Rows, unannotated: BoolArray, spec: DataSpec, journal: Jou
         raise InputError(f'data.primary_device names "{name}", but the data has {has}.')
     if rows.time is None:
         raise InputError("data.primary_device needs times. Set data.columns.time.")
-    time, primary = rows.time, np.asarray(device == name)
+    time = rows.time
+    primary = np.asarray(device == name)
     takers = unannotated & ~primary
     timed = ~np.isnan(time)
     codes = rows.label.codes.copy()
     for members in rows_by_key(_walks(rows, primary, takers)):
         members = members[timed[members]]
-        givers, taking = members[primary[members]], members[takers[members]]
+        givers = members[primary[members]]
+        taking = members[takers[members]]
         if len(givers) and len(taking):
             _require_one_giver(rows, time, givers)
             givers = givers[np.argsort(time[givers], kind="stable")]
@@ -151,9 +153,11 @@ def _walks(rows: Rows, primary: BoolArray, takers: BoolArray) -> IntArray:
 def _require_one_giver(rows: Rows, time: FloatArray, givers: IntArray) -> None:
     """At any time, the label must come from one sample of the primary device."""
     spans = []
-    for own in (givers[part] for part in rows_by_key(rows.recording.codes[givers])):
-        require_one_clock(time[own], name := str(rows.recording[own[0]]), "data.primary_device")
-        spans.append((time[own].min(), time[own].max(), name))
+    for part in rows_by_key(rows.recording.codes[givers]):
+        name = str(rows.recording[givers[part[0]]])
+        clock = time[givers[part]]
+        require_one_clock(clock, name, "data.primary_device")
+        spans.append((clock.min(), clock.max(), name))
     for (_, end, first), (start, _, second) in pairwise(sorted(spans)):
         if start < end:
             raise InputError(

@@ -228,7 +228,8 @@ def data_columns(
 ) -> dict[int, Column]:
     """The cells without empty rows, repeats of the header and a last row of totals."""
     worded = any(_is_name(header.written, index) for index in cells)  # a row may well equal the header 0, 1
-    empty, repeats = np.ones(len(rows), bool), np.full(len(rows), worded and len(cells) > 1)
+    empty = np.ones(len(rows), bool)
+    repeats = np.full(len(rows), worded and len(cells) > 1)
     for index, column in cells.items():
         if empty.any() and are_plain_numbers(column):
             empty[:] = False

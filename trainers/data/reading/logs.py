@@ -24,7 +24,9 @@ _MOST_SENSORS = 12  # more values that take turns are no sensors, unless they ar
 
 def refuse_mixed(sheet: Sheet, unused: Collection[int], spec: DataSpec) -> None:
     """Refuses a table in which one of the `unused` columns names several sensors."""
-    for index, head in sheet.head(unused).items() if "sensor" not in spec.columns else ():
+    if "sensor" in spec.columns:
+        return
+    for index, head in sheet.head(unused).items():
         names = dict.fromkeys(head)
         if len(set(map(named_quantity, names)) - {""}) == 1:  # the others may come further down
             names = words(sheet.read([index])[index]).categories
@@ -64,10 +66,10 @@ def _mixed(sheet: Sheet, index: int, names: Collection[str]) -> Ambiguous:
 def open_log(sheet: Sheet, roles: Sequence[str], spec: DataSpec, journal: Journal) -> Sheet:
     """With a channel for each sensor and column, such as `acc_x`. Each recording is aligned by itself."""
     header = sheet.header
-    found = find_roles(header, ["sensor", "time", *roles], spec, journal)
-    if "sensor" not in found:
+    role_columns = find_roles(header, ["sensor", "time", *roles], spec, journal)
+    if "sensor" not in role_columns:
         return sheet
-    if "time" not in found:
+    if "time" not in role_columns:
         heads = sheet.head(range(len(header.names))).items()
         rising = (
             i for i, head in heads if head and all(map(str.isdecimal, head)) and int(head[0]) < int(head[-1])
@@ -81,29 +83,35 @@ def open_log(sheet: Sheet, roles: Sequence[str], spec: DataSpec, journal: Journa
         )
     read = sheet.read(range(len(header.names)))
     columns = {index: read[index] for index in range(len(header.names))}
-    kinds = words(columns[found.pop("sensor")])
-    others = [i for i in columns if i not in found.values() and i != header.find(spec.columns["sensor"])]
+    kinds = words(columns[role_columns.pop("sensor")])
+    others = [
+        i for i in columns if i not in role_columns.values() and i != header.find(spec.columns["sensor"])
+    ]
     names = np.array([*map(plain, kinds.categories), ""])[kinds.codes]
     sensors = {}
     for name in filter(None, dict.fromkeys(map(plain, kinds.categories))):
-        own = _rows_of(sheet, columns, np.flatnonzero(names == name)[:1000]).read(others)
-        numeric = [i for i in others if any(own[i].texts()) and is_numeric(own[i])]
+        head = _rows_of(sheet, columns, np.flatnonzero(names == name)[:1000]).read(others)
+        numeric = [i for i in others if any(head[i].texts()) and is_numeric(head[i])]
         channels = {f"{name}_{header.names[index]}": index for index in numeric}
-        sensors[name] = SensorFile(sheet, found, channels, named_quantity(name), dict.fromkeys(numeric, 1.0))
-    groups = [words(columns[index]) for role, index in found.items() if role in ROLES]
+        sensors[name] = SensorFile(
+            sheet, role_columns, channels, named_quantity(name), dict.fromkeys(numeric, 1.0)
+        )
+    groups = [words(columns[index]) for role, index in role_columns.items() if role in ROLES]
 
     def cells(chosen: Collection[str]) -> dict[str, pa.ChunkedArray]:
-        used = {name: one.only(chosen) for name, one in sensors.items() if one.only(chosen).channels}
+        used = {name: file.only(chosen) for name, file in sensors.items() if file.only(chosen).channels}
         journal.count("rows of other sensors passed over", (~np.isin(names, list(used))).sum())
         pieces = []
         for rows in rows_by_key(combined(groups, len(names))):
-            own = {name: rows[names[rows] == name] for name in used}
-            if all(map(len, own.values())):
-                files = [replace(used[name], sheet=_rows_of(sheet, columns, own[name])) for name in used]
+            by_sensor = {name: rows[names[rows] == name] for name in used}
+            if all(map(len, by_sensor.values())):
+                files = [
+                    replace(used[name], sheet=_rows_of(sheet, columns, by_sensor[name])) for name in used
+                ]
                 pieces.append(aligned_cells(sheet.name, files, (), spec, journal))
             else:
                 journal.count(
-                    "sensor samples left out while another sensor had none", sum(map(len, own.values()))
+                    "sensor samples left out while another sensor had none", sum(map(len, by_sensor.values()))
                 )
         if not pieces:
             raise InputError(f"No recording of {sheet.name} has all of {listed(used)}. Check data.channels.")

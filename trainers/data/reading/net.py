@@ -34,10 +34,13 @@ def _trusted(channel: str, spec: DataSpec) -> bool:
 
 def refuse_preamble(part: Part, spec: DataSpec) -> None:
     """Some devices write their start time and their rate into every column, above the samples."""
-    head, rest = part.values[:3], part.values[3:1000]
+    head = part.values[:3]
+    rest = part.values[3:1000]
     if len(rest) < 4 or not head[0].min() == head[0].max() > 0 or not np.isfinite(rest).any():
         return
-    low, high, several = np.nanmin(rest), np.nanmax(rest), len(part.channels) > 1
+    low = np.nanmin(rest)
+    high = np.nanmax(rest)
+    several = len(part.channels) > 1
     rows = 0
     for row in head:
         is_rate = row[0] == spec.row_rate and several and low < high
@@ -49,8 +52,9 @@ def refuse_preamble(part: Part, spec: DataSpec) -> None:
         rows += 1
     if rows and not all(_trusted(channel, spec) for channel in part.channels):
         skipped = (spec.skip_rows or 0) + rows
+        noun = "rows" if rows > 1 else "row"
         raise Ambiguous(
-            f"{part.name}, row{'s' * (rows > 1)} {listed(part.lines[:rows])}: every channel holds "
+            f"{part.name}, {noun} {listed(part.lines[:rows])}: every channel holds "
             f"{listed(f'{value:.6g}' for value in head[:rows, 0])}, like a start time or a rate, where the "
             f"samples lie between {low:g} and {high:g}. Set ",
             SKIP_ROWS,
@@ -89,9 +93,9 @@ def without_wild(parts: Sequence[Part], spec: DataSpec, journal: Journal) -> Ite
     )
     limits = wild_limits(readings, spec, journal)
     for part in parts:
-        own = np.array([limits.get(channel, np.inf) for channel in part.channels])
-        if (part.peaks > own).any():
-            tame = converted(part.values, lambda some, own=own: np.where(np.abs(some) > own, np.nan, some))
+        most = np.array([limits.get(channel, np.inf) for channel in part.channels])
+        if (part.peaks > most).any():
+            tame = converted(part.values, lambda rows, most=most: np.where(np.abs(rows) > most, np.nan, rows))
             part = replace(part, values=tame)
         yield part
 
@@ -101,14 +105,15 @@ def wild_limits(readings: Iterable[Readings], spec: DataSpec, journal: Journal) 
     and gives each channel's limit."""
     limits = {}
     by_channel: dict[str, list[Readings]] = defaultdict(list)
-    for one in readings:
-        by_channel[one.channel].append(one)
+    for reading in readings:
+        by_channel[reading.channel].append(reading)
     faults: dict[str, InputError] = {}
-    for channel, own in by_channel.items():
-        if (peak := max(one.peak for one in own)) < _LEAST_WILD or _trusted(channel, spec):
+    for channel, of_channel in by_channel.items():
+        peak = max(reading.peak for reading in of_channel)
+        if peak < _LEAST_WILD or _trusted(channel, spec):
             continue
-        limit = limits[channel] = _tame_limit([one.values for one in own], peak)
-        for file, _, values, _, lines in (one for one in own if one.peak > limit):
+        limit = limits[channel] = _tame_limit([reading.values for reading in of_channel], peak)
+        for file, _, values, _, lines in (reading for reading in of_channel if reading.peak > limit):
             wild = np.flatnonzero(np.abs(values) > limit)
             if spec.bad_rows == "skip":
                 journal.count("wild values taken as missing", len(wild))
@@ -149,16 +154,14 @@ def clock_channels(table: Table) -> dict[str, bool]:
 
 def refuse_clocks(table: Table, spec: DataSpec) -> None:
     """Refuses channels that are clocks or counters: a model would learn when each class was recorded."""
-    if found := [channel for channel in clock_channels(table) if not _trusted(channel, spec)]:
+    if clocks := [channel for channel in clock_channels(table) if not _trusted(channel, spec)]:
         raise InputError(
-            f"In {table.source}, {listed(found)} runs on like a clock or a counter, so a model would learn "
+            f"In {table.source}, {listed(clocks)} runs on like a clock or a counter, so a model would learn "
             "when each class was recorded. Leave it out of ",
-            *(
-                CHANNELS,
-                ", and name a clock in data.columns.time. If it is a signal, name it in ",
-                TRUST,
-                ".",
-            ),
+            CHANNELS,
+            ", and name a clock in data.columns.time. If it is a signal, name it in ",
+            TRUST,
+            ".",
         )
 
 
@@ -167,7 +170,7 @@ def _blocks(table: Table) -> Iterator[FloatArray]:
     codes = [table.group(str(axis)).codes for axis in table.groups]
     for start in np.unique(np.linspace(0, max(0, len(table.values) - _FEWEST), _BLOCKS).astype(np.int64)):
         rows = slice(max(0, start - _BLOCK // 2), start + _BLOCK // 2)
-        block = table.values[rows][np.all([own[rows] == own[start] for own in codes], axis=0)]
+        block = table.values[rows][np.all([column[rows] == column[start] for column in codes], axis=0)]
         if len(block) >= _FEWEST:
             yield block.astype(np.float64)
 

@@ -32,7 +32,8 @@ class NumberReader:
     """Reads the numeric columns of one file. They share a decimal mark, unless a column shows its own."""
 
     def __init__(self, columns: Sequence[Column], spec: DataSpec, journal: Journal) -> None:
-        self._spec, self._decimal = spec, spec.decimal
+        self._spec = spec
+        self._decimal = spec.decimal
         self._journal = journal
         self._texts = [column for column in columns if column.is_text]
 
@@ -124,9 +125,10 @@ def missing_words(spec: DataSpec) -> list[str]:
 
 def skips(wrong: BoolArray, spec: DataSpec, journal: Journal) -> bool:
     """Whether these unreadable cells count as missing. Most of a column is a wrong setting, not bad rows."""
-    skipped = spec.bad_rows == "skip" and wrong.mean() <= 0.5
-    journal.count("unreadable cells taken as missing", wrong.sum() * skipped)
-    return bool(skipped)
+    if spec.bad_rows != "skip" or wrong.mean() > 0.5:
+        return False
+    journal.count("unreadable cells taken as missing", wrong.sum())
+    return True
 
 
 def _marks(cells: pa.ChunkedArray) -> set[str]:

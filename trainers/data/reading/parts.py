@@ -20,13 +20,7 @@ from .exports import ELAPSED, open_export
 from .files import unpacking
 from .finding import Source
 from .formats import ALL_SHEETS, frame_sheet, open_sheets
-from .header import (
-    Header,
-    find_channels,
-    find_roles,
-    no_such_channels,
-    plain,
-)
+from .header import Header, find_channels, find_roles, no_such_channels, plain
 from .joining import MOST_OTHER_VALUES, MOST_OTHERS, Part
 from .journal import Ambiguous, Journal
 from .logs import open_log, refuse_mixed, refuse_turns
@@ -130,73 +124,89 @@ def _read_part(
     journal: Journal,
 ) -> Part:
     header = sheet.header
-    found = find_roles(header, ["time", *roles], spec, journal)
+    role_columns = find_roles(header, ["time", *roles], spec, journal)
     markers = _marker_columns(sheet, spec)
-    channels, unmatched = find_channels(header, spec.channels, {*found.values(), *markers})
-    if unmatched:
-        raise no_such_channels(header, unmatched)
-    for index in {found.get("label"), *markers}.intersection(channels.values()):
-        raise InputError(
-            CHANNELS, f' names "{header.names[index]}", which is the label or the target. Remove it.'
-        )
+    channels = _channel_columns(header, spec, role_columns, markers)
     limits.check_size(sheet.name, sheet.rows, len(channels))
     require_room_for_file(sheet.name, sheet.rows, len(channels))
-    clock = None if spec.row_rate else found.get("time")
-    if spec.columns.get("time") and "time" not in found and not spec.row_rate:
+    clock = None if spec.row_rate else role_columns.get("time")
+    if spec.columns.get("time") and "time" not in role_columns and not spec.row_rate:
         raise InputError(
             f'data.columns.time names "{spec.columns["time"]}", but {sheet.name} has {header.describe()}.'
         )
     date = None if clock is None else header.find("date")
     elapsed = header.find(ELAPSED) if spec.intervals else None
-    unused = set(range(len(header.names))).difference(channels.values(), found.values(), markers)
+    unused = set(range(len(header.names))).difference(channels.values(), role_columns.values(), markers)
     refuse_mixed(sheet, unused, spec)
-    found.pop("time", None)
-    people = [i for i, name in enumerate(header.names) if names_people(name) and i not in found.values()]
+    role_columns.pop("time", None)
+    people = [
+        i for i, name in enumerate(header.names) if names_people(name) and i not in role_columns.values()
+    ]
     clocks = [index for index in (clock, date, elapsed) if index is not None]
     markers = [] if sheet.events else markers
-    columns = sheet.read({*channels.values(), *found.values(), *people, *clocks, *markers})
+    columns = sheet.read({*channels.values(), *role_columns.values(), *people, *clocks, *markers})
     # Parquet's columns are not read yet, and have no text to judge.
     numeric = [columns[i] for i in (clock, *channels.values()) if i is not None and i in columns]
     numbers = NumberReader(numeric, spec, journal)
     values, peaks, lines = _values(sheet.name, columns, list(channels.values()), numbers, journal)
     day = None if date is None or date == clock else columns[date]
     time = None if clock is None else seconds(columns[clock], spec, numbers, journal, day)
-    texts = {role: words(columns[index]) for role, index in found.items()}
-    if spec.target and "label" in found:
-        texts["label"] = numerals(numbers.samples(columns[found.pop("label")]))
-    for role, index in found.items():
+    texts = {role: words(columns[index]) for role, index in role_columns.items()}
+    if spec.target and "label" in role_columns:
+        texts["label"] = numerals(numbers.samples(columns[role_columns.pop("label")]))
+    for role, index in role_columns.items():
         if index == len(header.names) - 1 and sheet.may_end_early:
             texts[role] = without_cut_word(texts[role], journal)
-    if time is not None and len(time) > 1 and all(_seldom_changes(texts[role]) for role in found):
+    if time is not None and len(time) > 1 and all(_seldom_changes(texts[role]) for role in role_columns):
         refuse_turns(sheet, unused, time, spec)
-    # Files that differ only in their names, as walk_accel.csv and walk_gyro.csv do, may be two sensors'.
-    tells = len(channels) <= 4 and "sensor" not in spec.columns
-    by_file = named_quantity(sheet.name.replace(given.get("label", "\0"), "")) if tells else ""
+    others = {name: repeated(value, len(values)) for name, value in given.items() if name not in roles}
+    others |= {header.names[i]: words(columns[i]) for i in people if not is_nested(columns[i].cells.type)}
     part = Part(
-        sheet.name,
-        tuple(channels),
-        tuple(header.units[index] for index in channels.values()),
-        tuple(
-            sheet.quantities.get(index) or quantity(header.units[index]) or by_file
-            for index in channels.values()
-        ),
-        values,
-        time,
-        None if elapsed is None else numbers.read(columns[elapsed]),
-        _completed(texts, len(values), sheet, given, spec, roles, journal),
-        given,
-        header.describe(),
-        lines,
-        peaks,
-        sheet.is_cut,
-        {name: repeated(value, len(values)) for name, value in given.items() if name not in roles}
-        | {header.names[i]: words(columns[i]) for i in people if not is_nested(columns[i].cells.type)}
-        | _other_columns(sheet, unused.difference(people), len(values), journal),
-        _events(sheet, [words(columns[i].without(spec.missing)) for i in markers], time, texts, spec),
+        name=sheet.name,
+        channels=tuple(channels),
+        units=tuple(header.units[index] for index in channels.values()),
+        quantities=_quantities(sheet, channels.values(), given, spec),
+        values=values,
+        time=time,
+        elapsed=None if elapsed is None else numbers.read(columns[elapsed]),
+        texts=_completed(texts, len(values), sheet, given, spec, roles, journal),
+        given=given,
+        columns=header.describe(),
+        lines=lines,
+        peaks=peaks,
+        is_cut=sheet.is_cut,
+        others=others | _other_columns(sheet, unused.difference(people), len(values), journal),
+        events=_events(sheet, [words(columns[i].without(spec.missing)) for i in markers], time, texts, spec),
     )
     if any(column.is_text for column in numeric):
         refuse_preamble(part, spec)
     return part
+
+
+def _channel_columns(
+    header: Header, spec: DataSpec, role_columns: Mapping[str, int], markers: Sequence[int]
+) -> dict[str, int]:
+    """The column of each channel. All must be there, and none may hold the answer."""
+    channels, unmatched = find_channels(header, spec.channels, {*role_columns.values(), *markers})
+    if unmatched:
+        raise no_such_channels(header, unmatched)
+    for index in (role_columns.get("label"), *markers):
+        if index is not None and index in channels.values():
+            raise InputError(
+                CHANNELS, f' names "{header.names[index]}", which is the label or the target. Remove it.'
+            )
+    return channels
+
+
+def _quantities(
+    sheet: Sheet, channels: Collection[int], given: Mapping[str, str], spec: DataSpec
+) -> tuple[str, ...]:
+    """What each channel measures: by its format, else by its unit, else by the name of its file."""
+    by_file = ""
+    # Files that differ only in their names, as walk_accel.csv and walk_gyro.csv do, may be two sensors'.
+    if len(channels) <= 4 and "sensor" not in spec.columns:
+        by_file = named_quantity(sheet.name.replace(given.get("label", "\0"), ""))
+    return tuple(sheet.quantities.get(i) or quantity(sheet.header.units[i]) or by_file for i in channels)
 
 
 def _marker_columns(sheet: Sheet, spec: DataSpec) -> list[int]:
@@ -234,16 +244,22 @@ def _other_columns(
 
     Nothing is learnt from them, so they are read apart, and one that cannot be read is left out.
     """
-    head, counted, found = sheet.head(unused) if unused else {}, journal.counts.copy(), {}
+    head = sheet.head(unused) if unused else {}
     wanted = [index for index, cells in head.items() if any(cells) and len(set(cells)) <= _MOST_FIRST_VALUES]
+    wanted = wanted[:MOST_OTHERS]
+    counts = journal.counts.copy()
+    others = {}
     with suppress(InputError):
-        columns = sheet.read(wanted[:MOST_OTHERS]) if wanted else {}
-        for index in wanted[:MOST_OTHERS]:
+        columns = sheet.read(wanted) if wanted else {}
+        for index in wanted:
             with suppress(InputError):
-                found[sheet.header.names[index]] = words(columns[index])
-    journal.counts = counted  # the skipped rows were counted at the first reading
-    whole = {name: own for name, own in found.items() if len(own) == rows}
-    return {name: own for name, own in whole.items() if len(own.categories) <= MOST_OTHER_VALUES}
+                others[sheet.header.names[index]] = words(columns[index])
+    journal.counts = counts  # the skipped rows were counted at the first reading
+    return {
+        name: values
+        for name, values in others.items()
+        if len(values) == rows and len(values.categories) <= MOST_OTHER_VALUES
+    }
 
 
 def _seldom_changes(values: pd.Categorical) -> bool:
@@ -254,11 +270,14 @@ def _values(
     name: str, columns: Mapping[int, Column], indices: Sequence[int], numbers: NumberReader, journal: Journal
 ) -> tuple[FloatArray, tuple[float, ...], range | IntArray]:
     """The channels, the largest size in each, and the rows' numbers."""
-    values, peaks, lines = np.empty((0, len(indices)), np.float32), [], range(0)
+    values = np.empty((0, len(indices)), np.float32)
+    peaks = []
+    lines = range(0)
     for place, index in enumerate(indices):
         with np.errstate(over="ignore"):
             column = columns[index]
-            channel, lines = numbers.samples(column).astype(np.float32), column.rows
+            channel = numbers.samples(column).astype(np.float32)
+            lines = column.rows
             del column
         if place == 0:
             limits.check_size(name, len(channel), len(indices))
@@ -291,8 +310,8 @@ def _completed(
         values = texts.get(role)
         from_path = given.get(role) or given.get(plain(spec.columns.get(role, role)))
         constant = spelled(spec.constants.get(role))
-        own = role in spec.columns or (role == "recording" and sheet.is_cut)
-        if from_path and not (values is not None and own):
+        column_wins = role in spec.columns or (role == "recording" and sheet.is_cut)
+        if from_path and not (values is not None and column_wins):
             if values is not None and list(values.categories) not in ([], [from_path]):
                 journal.note(f"the {role} is the path's or the manifest's, not the column's.", sheet.name)
             values = repeated(from_path, rows)

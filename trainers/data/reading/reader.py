@@ -15,10 +15,7 @@ from ..spec import EVENTS, HEADER_ROW, PATH, SKIP_ROWS, DataSpec
 from ..table import ROLES, Table
 from .files import open_archives
 from .finding import Source, find_sources
-from .header import (
-    check_role_keys,
-    no_such_channels,
-)
+from .header import check_role_keys, no_such_channels
 from .joining import Part, counted, join
 from .journal import Journal, together
 from .keeping import Keeper, Readers, is_large, piled_up, size_of
@@ -108,13 +105,16 @@ def _table(
     is_cut = any(part.is_cut for part in parts)
     label_in_path = any("label" in part.given for part in parts)
     parts.clear()
-    rows = stitched(with_cuts(rows, spec), journal) if is_cut else rows
-    rows = counted(rows, spec.row_rate, journal) if spec.row_rate else rows
+    if is_cut:
+        rows = stitched(with_cuts(rows, spec), journal)
+    if spec.row_rate:
+        rows = counted(rows, spec.row_rate, journal)
     if spec.events is None:
         rows = replace(rows, label=final_labels(rows, spec, journal))
     else:
         rows = with_events(rows, label_in_path, spec, journal)
-    rows = without_copies(rows, journal) if spec.copies == "drop" else rows
+    if spec.copies == "drop":
+        rows = without_copies(rows, journal)
     label = rows.label
     if labelled and not len(label.categories):
         what, key = ("sample", "data.columns.label") if spec.events is None else ("event", EVENTS)
@@ -154,7 +154,7 @@ def _check_settings(spec: DataSpec, axes: Sequence[str]) -> None:
         raise InputError(HEADER_ROW, f" is {spec.header_row}. Count rows from 1, or give 0 for no header.")
     if (spec.skip_rows or 0) < 0:
         raise InputError(SKIP_ROWS, f" is {spec.skip_rows}. Give 0 or more.")
-    for axis in {"label", "target", "time"}.intersection(axes):
+    if axis := next((axis for axis in axes if axis in ("label", "target", "time")), None):
         raise InputError(f'protocol.axes names "{axis}", which is not a group. Name columns such as subject.')
     if spec.events is not None and (spec.background or spec.primary_device):
         raise InputError("data.background and data.primary_device label samples, not events. Remove them.")

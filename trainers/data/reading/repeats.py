@@ -45,21 +45,26 @@ def stitched(rows: Rows, journal: Journal) -> Rows:
     """
     windows = [members for members in rows.recordings() if len(members) > _HEAD]
     others = [values.codes for role, values in rows.groups.items() if role != "recording"]
-    following = _following(rows.values, windows, [tuple(c[w[0]] for c in others) for w in windows])
+    owners = [tuple(codes[window[0]] for codes in others) for window in windows]
+    following = _following(rows.values, windows, owners)
     if not following:
         return rows
-    codes, time = rows.recording.codes.copy(), None if rows.time is None else rows.time.copy()
-    order, joined = [], np.zeros(len(codes), bool)
+    codes = rows.recording.codes.copy()
+    time = None if rows.time is None else rows.time.copy()
+    order = []
+    joined = np.zeros(len(codes), bool)
     place = np.arange(len(codes))  # of a window's first row: the row that stands for it once it is joined
     for first in sorted(following.keys() - {after for after, _ in following.values()}):
         order.append(windows[first])
         last = windows[first]  # the rows that stand for the latest window
-        joined[windows[first]], this = True, first
+        joined[windows[first]] = True
+        this = first
         while this in following:
             after, shared = following[this]
             if time is not None:
                 time[windows[after]] += time[windows[this][-shared]] - time[windows[after][0]]
-            codes[windows[after]], joined[windows[after]] = codes[windows[first][0]], True
+            codes[windows[after]] = codes[windows[first][0]]
+            joined[windows[after]] = True
             order.append(windows[after][shared:])
             last = np.concatenate([last[-shared:], windows[after][shared:]])
             place[windows[after][0]] = last[0]
@@ -83,12 +88,15 @@ def _following(
     hashes = util.hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
     marks = [_marks(hashes[members]) for members in windows]
     heads = pd.Series([mark[0] for mark in marks]).drop_duplicates(keep=False)
-    starting, numbers = pd.Index(heads), heads.index.to_numpy()
-    following, taken = {}, set()
+    starting = pd.Index(heads)
+    numbers = heads.index.to_numpy()
+    following = {}
+    taken = set()
     for this, (members, mark) in enumerate(zip(windows, marks, strict=True)):
-        found = starting.get_indexer(mark[1:])
-        for offset in np.flatnonzero(found >= 0) + 1:
-            after, tail = int(numbers[found[offset - 1]]), members[offset:]
+        begins_here = starting.get_indexer(mark[1:])
+        for offset in np.flatnonzero(begins_here >= 0) + 1:
+            after = int(numbers[begins_here[offset - 1]])
+            tail = members[offset:]
             if (
                 after != this
                 and after not in taken
@@ -104,14 +112,14 @@ def _following(
 
 def _marks(hashes: np.ndarray) -> np.ndarray:
     """A hash of the `_HEAD` rows that begin at each row."""
-    return np.lib.stride_tricks.sliding_window_view(hashes, _HEAD) @ np.arange(
-        1, 2 * _HEAD, 2, dtype=np.uint64
-    )
+    factors = np.arange(1, 2 * _HEAD, 2, dtype=np.uint64)
+    return np.lib.stride_tricks.sliding_window_view(hashes, _HEAD) @ factors
 
 
 def without_copies(rows: Rows, journal: Journal) -> Rows:
     """Keeps the first of the recordings that have the same values, labels and subject."""
-    keep, seen = np.ones(len(rows.values), bool), {}
+    keep = np.ones(len(rows.values), bool)
+    seen = {}
     for ranges in sorted(rows.recordings().groups, key=lambda ranges: ranges.starts[0]):
         members = ranges[:]
         content = (rows.values[members] + np.float32(0)).tobytes() + rows.label.codes[members].tobytes()

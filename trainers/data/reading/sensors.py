@@ -41,10 +41,10 @@ def quantity(unit: str) -> str:
 def named_quantity(name: str) -> str:
     """What a sensor such as `TYPE_GYROSCOPE` measures. Empty unless the name shows exactly one."""
     words = plain(name).split("_")
-    found = {what for names, what in _BY_WORD.items() if set(names.split("|")).intersection(words)}
-    if found == {ACCELERATION} and "linear" in words:
+    quantities = {what for names, what in _BY_WORD.items() if set(names.split("|")).intersection(words)}
+    if quantities == {ACCELERATION} and "linear" in words:
         return LINEAR
-    return found.pop() if len(found) == 1 else ""
+    return quantities.pop() if len(quantities) == 1 else ""
 
 
 def sensor_word(stem: str) -> re.Match[str] | None:

@@ -56,8 +56,10 @@ class Column:
         """With these words as empty cells."""
         if not missing or not self.is_text:
             return self
-        found = compute.is_in(compute.utf8_trim_whitespace(self.cells), pa.array(missing, self.cells.type))
-        return replace(self, cells=compute.if_else(found, pa.scalar("", self.cells.type), self.cells))
+        is_missing = compute.is_in(
+            compute.utf8_trim_whitespace(self.cells), pa.array(missing, self.cells.type)
+        )
+        return replace(self, cells=compute.if_else(is_missing, pa.scalar("", self.cells.type), self.cells))
 
     def quote(self, index: int) -> str:
         """The start of a message about one cell."""
@@ -182,15 +184,15 @@ def replaced(values: pd.Categorical, rows: IntArray | BoolArray, name: str) -> p
 
 def joined(columns: Sequence[pd.Categorical | tuple[str, int]], cache: Cache | None = None) -> pd.Categorical:
     """The columns end to end. A name and a number stand for that name, so many times."""
-    own_names = [
+    names_by_column = [
         [column[0]] if isinstance(column, tuple) else column.categories.tolist() for column in columns
     ]
-    kind, lookup = _coding([name for names in own_names for name in names])
+    kind, lookup = _coding([name for names in names_by_column for name in names])
     codes = Pile(cache)
     first = 0
-    for column, names in zip(columns, own_names, strict=True):
-        own = np.append(lookup[first : first + len(names)], lookup[-1:])
-        codes.add(np.full(column[1], own[0]) if isinstance(column, tuple) else own[column.codes])
+    for column, names in zip(columns, names_by_column, strict=True):
+        new_code = np.append(lookup[first : first + len(names)], lookup[-1:])
+        codes.add(np.full(column[1], new_code[0]) if isinstance(column, tuple) else new_code[column.codes])
         first += len(names)
     return pd.Categorical.from_codes(codes.whole(), dtype=kind, validate=False)
 
@@ -210,11 +212,13 @@ def without_unused(values: pd.Categorical) -> pd.Categorical:
 
 def combined(columns: Sequence[pd.Categorical], rows: int) -> IntArray:
     """One number for each combination of values."""
-    key, size = np.zeros(rows, np.int64), 1
+    key = np.zeros(rows, np.int64)
+    size = 1
     for column in columns:
         width = len(column.categories) + 1
         if size * width > 2**62:
-            key, size = pd.factorize(key)[0], rows
+            key = pd.factorize(key)[0]
+            size = rows
         key *= width
         key += column.codes
         key += 1

@@ -49,8 +49,11 @@ class SideTable:
     def __init__(self, sheet: Sheet, spec: DataSpec, journal: Journal) -> None:
         indices = range(len(sheet.header.names))
         columns = sheet.read(indices)
-        self.name, self.header, self.columns = sheet.name, sheet.header, [columns[i] for i in indices]
-        self._spec, self._journal = spec, journal
+        self.name = sheet.name
+        self.header = sheet.header
+        self.columns = [columns[i] for i in indices]
+        self._spec = spec
+        self._journal = journal
         self._numbers = NumberReader(self.columns, DataSpec(decimal=spec.decimal), journal)
 
     @classmethod

@@ -51,8 +51,8 @@ class Survey:
 def survey(spec: DataSpec) -> Survey:
     """Looks at the headers of some of the spec's files, and at the cells of a typical one."""
     spec = as_labels(spec) if spec.target else spec
-    name, found = find_sources(spec, Journal())
-    sources = list(found)
+    name, sources = find_sources(spec, Journal())
+    sources = list(sources)
     looks: list[tuple[Source, Sheet]] = []
     for source in sources[:: len(sources) // _MOST_SOURCES + 1]:
         with unpacking(source.name):
@@ -62,15 +62,17 @@ def survey(spec: DataSpec) -> Survey:
     with_channels = [look for look in looks if find_channels(look[1].header, spec.channels, ())[0]]
     source, sheet, others = _typical(with_channels or looks)
     is_export = source.is_export or bool(spec.columns.get("sensor"))
-    found = find_roles(sheet.header, ("time", "label", *ROLES), spec, Journal())
-    roles = {role: sheet.header.names[i] for role, i in found.items()} | dict.fromkeys(source.given, "")
+    role_columns = find_roles(sheet.header, ("time", "label", *ROLES), spec, Journal())
+    roles = {role: sheet.header.names[i] for role, i in role_columns.items()} | dict.fromkeys(
+        source.given, ""
+    )
     names = dict.fromkeys(name for _, other in others for name in other.header.names)
     lacking = {name: s.name for s, other in others for name in names.keys() - set(other.header.names)}
     unusable = {*lacking, *sheet.header.shared, ELAPSED}
     rest = {
         index: name
         for index, name in enumerate(sheet.header.names)
-        if index not in found.values() and name not in unusable
+        if index not in role_columns.values() and name not in unusable
     }
     with unpacking(source.name):
         refuse_mixed(sheet, rest, spec)
@@ -101,17 +103,17 @@ def _renames(headers: Sequence[Sequence[str]]) -> dict[str, str]:
     """Where the headers differ in one word with a digit in it, such as a unit's serial."""
     words = [{word for name in names for word in name.split("_")} for names in headers]
     guesses = []
-    for names, own in zip(headers, words, strict=True):
-        serials = own - set.intersection(*words)
+    for names, in_header in zip(headers, words, strict=True):
+        serials = in_header - set.intersection(*words)
         if len(serials) != 1 or not re.search(r"\d", serial := serials.pop()):
             return {}
-        split = [name.split("_") for name in names if serial in name.split("_") and name != serial]
-        guesses.append(
-            {
-                "_".join("*" if w == serial else w for w in s): "_".join(w for w in s if w != serial)
-                for s in split
-            }
-        )
+        guess = {}
+        for name in names:
+            parts = name.split("_")
+            if serial in parts and name != serial:
+                pattern = "_".join("*" if part == serial else part for part in parts)
+                guess[pattern] = "_".join(part for part in parts if part != serial)
+        guesses.append(guess)
     return guesses[0] if all(guess == guesses[0] for guess in guesses) else {}
 
 
@@ -126,11 +128,10 @@ def _typical(looks: list[tuple[Source, Sheet]]) -> tuple[Source, Sheet, list[tup
             else sum(file.size for file in source.files)
         )
     names = sizes.most_common(1)[0][0]
-    source, sheet = max(
-        (look for look in looks if set(look[1].header.names) == names), key=lambda x: x[1].rows > 0
-    )
-    own = names - _ROLE_NAMES
-    akin = [look for look in looks if 4 * len(own.intersection(look[1].header.names)) >= len(own)]
+    alike = (look for look in looks if set(look[1].header.names) == names)
+    source, sheet = max(alike, key=lambda look: look[1].rows > 0)
+    telling = names - _ROLE_NAMES
+    akin = [look for look in looks if 4 * len(telling.intersection(look[1].header.names)) >= len(telling)]
     return source, sheet, akin
 
 

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from ...arrays import BoolArray, FloatArray
 from ...errors import InputError
-from ..clocks import DATED
+from ..clocks import DATED, usual_step
 from ..spec import DAY_FIRST, ROW_RATE, TIME_FORMAT, TIME_UNIT, DataSpec
 from .header import LONG_UNITS, TIME_UNITS, plain
 from .journal import Ambiguous, Journal
@@ -137,7 +137,7 @@ def _guessed_unit(column: Column, known: FloatArray, journal: Journal) -> str:
     steps = np.diff(head)
     if 4 * (steps < 0).sum() > steps.size:  # shuffled, or newest first
         steps = np.diff(np.sort(head))
-    step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
+    step = usual_step(steps)
     typical = float(np.median(head))
     unit = _epoch_unit(typical)
     # Android counts nanoseconds since it started, which can pass for a date with hours between samples.
@@ -263,13 +263,7 @@ def _from_spelling(column: Column, spec: DataSpec, journal: Journal, date: Colum
 
     hours, minutes = piece("hours", lambda text: int(text or 0)), piece("minutes", _sixtieths)
     whole = piece("seconds", lambda text: _sixtieths(text) if text else -1)
-    fraction = piece("fraction", lambda text: round(float(f"0.{text}") * 1e6) if text else -1)
-    if np.fmax.reduce(piece("fraction", len)) == 3:
-        # 40 beside 120 counts milliseconds that nobody padded: after a colon, or if only so time runs on.
-        counted = piece("fraction", lambda text: int(text) * 1000 if text else -1)
-        back = [_steps_back(whole + np.maximum(one, 0) / 1e6) for one in (counted, fraction)]
-        if (piece("mark", lambda text: text == ":") == 1).any() or 4 * back[0] < back[1]:
-            fraction = counted
+    fraction = _microseconds(pieces, whole)
     half = piece("half", lambda text: {"a": 0, "p": 12, "": -1}[text.lower()])
     hours = np.where(half >= 0, hours % 12 + half, hours)
     dates = compute.struct_field(pieces, "date")
@@ -287,6 +281,22 @@ def _from_spelling(column: Column, spec: DataSpec, journal: Journal, date: Colum
         days = _each(dates, lambda text: _midnight(text, day_first))
     offsets = _offsets(replace(column, cells=compute.struct_field(pieces, "zone")), days + clock, journal)
     return ((days + clock - offsets) * 1e6 + np.maximum(fraction, 0)) / 1e6
+
+
+def _microseconds(pieces: pa.ChunkedArray, whole: FloatArray) -> FloatArray:
+    """What follows the `whole` seconds in these matches of `_MOMENT`; -1 where nothing does."""
+    digits = compute.struct_field(pieces, "fraction")
+    as_decimals = _each(digits, lambda text: round(float(f"0.{text}") * 1e6) if text else -1)
+    if np.fmax.reduce(_each(digits, len)) != 3:
+        return as_decimals
+    # 40 beside 120 counts milliseconds that nobody padded: after a colon, or if only so time runs on.
+    as_count = _each(digits, lambda text: int(text) * 1000 if text else -1)
+
+    def steps_back(fraction: FloatArray) -> int:
+        return _steps_back(whole + np.maximum(fraction, 0) / 1e6)
+
+    after_colon = matching(compute.struct_field(pieces, "mark"), ":").any()
+    return as_count if after_colon or 4 * steps_back(as_count) < steps_back(as_decimals) else as_decimals
 
 
 def _counts_minutes(
@@ -319,8 +329,8 @@ def _sixtieths(text: str) -> float:
 def _day_first(dates: Column, spec: DataSpec, journal: Journal) -> bool:
     if spec.day_first is not None:
         return spec.day_first
-    found = [m for text in distinct(dates.cells)[1].to_pylist() if (m := _YEAR_LAST.fullmatch(text))]
-    unlike = [match for match in found if int(match[1]) != int(match[3])]
+    matches = map(_YEAR_LAST.fullmatch, distinct(dates.cells)[1].to_pylist())
+    unlike = [match for match in matches if match and int(match[1]) != int(match[3])]
     if not unlike:
         return True
     day_first = any(int(match[1]) > 12 for match in unlike)
@@ -371,7 +381,8 @@ def _offsets(zones: Column, local: FloatArray, journal: Journal) -> FloatArray:
     codes, names = distinct(zones.cells)
     offsets = np.full(len(codes), np.nan)
     for code, zone in enumerate(names.to_pylist()):
-        rows, name = (codes == code) & ~np.isnan(local), zone.strip("[]()")
+        rows = (codes == code) & ~np.isnan(local)
+        name = zone.strip("[]()")
         if match := _ZONE.fullmatch(zone):
             hours = int(match[2] or 0) + int(match[3] or 0) / 60
             offsets[rows] = round((-3600 if match[1] == "-" else 3600) * hours)

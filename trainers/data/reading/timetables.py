@@ -42,7 +42,7 @@ Entries = dict[tuple[str, ...], list[_Entry]]  # by their values in the columns 
 class Matched:
     """Gives the rows of each recording that has entries, with those entries in their order."""
 
-    recordings: Sequence[tuple[Ranges, list[_Entry]]]
+    recordings: list[tuple[Ranges, list[_Entry]]]
 
     def __iter__(self) -> Iterator[tuple[IntArray, list[_Entry]]]:
         return ((rows[:], entries) for rows, entries in self.recordings)
@@ -53,7 +53,7 @@ def interval_labels(rows: Rows, path: Path, spec: DataSpec, journal: Journal) ->
     entries, matched, clocks = _read(path, "data.intervals", rows, spec, journal)
 
     def fits(time: FloatArray) -> bool:
-        return any(len(inside) for members, own in matched for inside in _inside(time, members, own))
+        return any(len(inside) for match in matched for inside in _inside(time, *match))
 
     time = clocks[_origin(path.name, "interval", clocks, fits, matched, spec, journal)]
     codes = editable(rows.label.codes, np.int32)
@@ -74,9 +74,9 @@ def listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> E
     """An event for each row of the table, on each device that its recording has."""
     entries, matched, clocks = _read(path, EVENTS, rows, spec, journal)
 
-    def on(time: FloatArray, members: IntArray, own: Sequence[_Entry]) -> Events:
-        labels = recoded(np.arange(len(own)), [entry.label for entry in own])
-        events = located(Annotations(np.array([entry.start for entry in own]), labels), time[members])
+    def on(time: FloatArray, members: IntArray, its_entries: Sequence[_Entry]) -> Events:
+        labels = recoded(np.arange(len(its_entries)), [entry.label for entry in its_entries])
+        events = located(Annotations(np.array([entry.start for entry in its_entries]), labels), time[members])
         return replace(events, rows=members[events.rows])
 
     def fits(time: FloatArray) -> bool:
@@ -84,9 +84,9 @@ def listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> E
 
     time = clocks[_origin(path.name, "event", clocks, fits, matched, spec, journal)]
     events = concatenated([on(time, *match) for match in matched])
-    lines = np.array([entry.row for _, own in matched for entry in own])
+    lines = np.array([entry.row for _, its_entries in matched for entry in its_entries])
     known = set(lines.tolist())
-    if strangers := {key: len(own) for key, own in entries.items() if own[0].row not in known}:
+    if strangers := {key: len(group) for key, group in entries.items() if group[0].row not in known}:
         journal.count("events of recordings that were not read", sum(strangers.values()))
         journal.note(f"has events of {listed(map('/'.join, strangers), 4)}, which match no data.", path.name)
     lag = events.time - time[events.rows]
@@ -116,8 +116,10 @@ def _read(
     columns, entries = _entries(path, key, rows, np.fmax.reduce(rows.time) > DATED, spec, journal)
     if not entries:
         raise InputError(f"{key} names {path.name}, which has no rows below its header.")
-    every = [(own, _of_recording(entries, columns, rows, own.starts[0])) for own in rows.recordings().groups]
-    matched = Matched([(members, own) for members, own in every if own])
+    matched = Matched([])
+    for members in rows.recordings().groups:
+        if of_recording := _of_recording(entries, columns, rows, members.starts[0]):
+            matched.recordings.append((members, of_recording))
     if not matched.recordings:
         raise InputError(
             f"No row of {path.name} matches the data on {listed(columns)}: "
@@ -179,8 +181,8 @@ def _of_recording(entries: Entries, columns: Sequence[str], rows: Rows, row: int
             bare = re.sub(r"\.\w+$", "", value)
             spellings |= {bare, value.rpartition("/")[2], bare.rpartition("/")[2]}
         candidates = [(*start, spelling) for start in candidates for spelling in sorted(spellings)]
-    own = [entry for values in candidates for entry in entries.get(values, [])]
-    return sorted(own, key=lambda entry: entry.start)
+    matching = [entry for values in candidates for entry in entries.get(values, [])]
+    return sorted(matching, key=lambda entry: entry.start)
 
 
 def _since_start(rows: Rows, time: FloatArray, matched: Matched) -> FloatArray:

@@ -165,7 +165,8 @@ def _stored(file: str, source: Any, dataset: Any, spec: DataSpec) -> Iterator[Va
     """A dataset, or each field of one that holds records. The file is opened again to load it."""
     import h5py
 
-    path, shape = dataset.name, dataset.shape
+    path = dataset.name
+    shape = dataset.shape
     name = path.lstrip("/")
     matlab_class = dataset.attrs.get("MATLAB_class")
     if shape is None or dataset.attrs.get("MATLAB_empty"):

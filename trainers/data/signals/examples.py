@@ -134,11 +134,11 @@ class Examples:
         events = ((samples.class_counts > 0) & lost[:, None]).astype(np.int64)
         unscored = events.copy()
         for code in range(len(samples.classes)):
-            own = sequences.labels[starts] == code
+            of_class = sequences.labels[starts] == code
             bearing = self.answered.starts[self.answered.labels == code]
-            earliest = starts[own] - self.spec.length + 1
-            borne = np.searchsorted(bearing, ends[own]) > np.searchsorted(bearing, earliest)
-            recording = sequences.recording_at(starts[own])
+            earliest = starts[of_class] - self.spec.length + 1
+            borne = np.searchsorted(bearing, ends[of_class]) > np.searchsorted(bearing, earliest)
+            recording = sequences.recording_at(starts[of_class])
             np.add.at(events[:, code], recording, 1)
             np.add.at(unscored[:, code], recording[~borne], 1)
         return events, unscored

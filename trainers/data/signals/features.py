@@ -60,11 +60,11 @@ def normalised_within(samples: Samples, configuration: Configuration) -> list[st
 @remembered("Standardising each group")
 def _standardised_within(sequences: Sequences, unit: IntArray) -> Sequences:
     """`unit` numbers, for each sequence, the group with which it is standardised."""
-    own = [sequences.values[start:end] for start, end in pairwise(sequences.bounds)]
+    signals = [sequences.values[start:end] for start, end in pairwise(sequences.bounds)]
     scales = {}
     for members in rows_by_key(unit):
-        scales[unit[members[0]]] = _centre_and_scale(np.concatenate([own[member] for member in members]))
-    changed = (_scaled(values, *scales[number]) for values, number in zip(own, unit, strict=True))
+        scales[unit[members[0]]] = _centre_and_scale(np.concatenate([signals[member] for member in members]))
+    changed = (_scaled(values, *scales[number]) for values, number in zip(signals, unit, strict=True))
     return replace(sequences, values=piled(changed, cache_of(sequences.values)))
 
 
@@ -85,18 +85,19 @@ def _scaled(values: FloatArray, centre: FloatArray, scale: FloatArray) -> FloatA
 
 def preparation_key(configuration: Configuration) -> str:
     """Configurations with the same key have the same sequences."""
-    features, code = configuration.features, configuration.features.code
-    own = (features.name, sorted(features.params.items()), code and (code.target, code.digest, code.files))
+    features = configuration.features
+    code = configuration.features.code
+    made = (features.name, sorted(features.params.items()), code and (code.target, code.digest, code.files))
     within = configuration.train.normalisation if configuration.train.normalisation in BY_GROUP else None
     window = configuration.window
-    return repr((configuration.rules, own, window.length > 1, window.pool and window.length, within))
+    return repr((configuration.rules, made, window.length > 1, window.pool and window.length, within))
 
 
 def with_features(sequences: Sequences, spec: FeatureSpec) -> Sequences:
     """The same sequences, with the channels of this feature set in the place of their own."""
     if spec.code is not None:
         with spec.code.running():  # around all sequences, since entering it takes milliseconds
-            return _own(sequences, spec)
+            return _by_user_function(sequences, spec)
     return _built_in(sequences, spec)
 
 
@@ -122,16 +123,16 @@ def selected_channels(spec: FeatureSpec, channels: Sequence[str]) -> list[int]:
     chosen = []
     for pattern in spec.params["channels"]:
         wanted = pattern.strip().lower()
-        found = [n for n, c in enumerate(channels) if c.lower() == wanted or fnmatchcase(c.lower(), wanted)]
-        if not found:
+        places = [n for n, c in enumerate(channels) if c.lower() == wanted or fnmatchcase(c.lower(), wanted)]
+        if not places:
             raise InputError(
                 f'features.sets.{spec.name} names "{pattern}", but data.channels are {listed(channels)}.'
             )
-        chosen += found
+        chosen += places
     return list(dict.fromkeys(chosen))
 
 
-def _own(sequences: Sequences, spec: FeatureSpec) -> Sequences:
+def _by_user_function(sequences: Sequences, spec: FeatureSpec) -> Sequences:
     """The function sees one sequence at a time, so that nothing held out can reach a training sample."""
     assert spec.code is not None
     function = spec.code.load()

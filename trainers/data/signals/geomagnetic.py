@@ -45,7 +45,8 @@ def geomagnetic(
         scale = np.pi / 180 if key == "attitude" and params["angles"] == "degrees" else 1
         return values[:, _columns(key, params, channels)].astype(np.float64) * scale
 
-    base, field = name.removesuffix("+attitude"), read("field")
+    base = name.removesuffix("+attitude")
+    field = read("field")
     features: dict[str, FloatArray]
     if base == "magnitude":
         features = {"magnitude": np.linalg.norm(field, axis=1)}

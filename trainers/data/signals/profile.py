@@ -34,14 +34,15 @@ class Profile:
         for span in samples.spans():
             rows = samples.values[span][:: (span.stop - span.start) // _ROWS_A_RECORDING + 1]
             rows = rows[np.isfinite(rows).all(axis=1)].astype(np.float64)
-            squares += [(rows**2).mean(axis=0)] if len(rows) else []
+            if len(rows):
+                squares.append((rows**2).mean(axis=0))
             steps = np.zeros(0) if samples.time is None else clock_steps(samples.elapsed(span))
             if (steps > 0).sum() >= _FEWEST_STEPS:
                 rates.append(1 / outside_gaps(steps).mean())
         table = pd.DataFrame(squares, columns=pd.Index(samples.channels), dtype=float)
         sums = pd.DataFrame(table.T.groupby(np.array(sensors_of(samples.channels)), sort=False).sum())
         sizes = zip(sums.index, np.sqrt(np.asarray(sums)), strict=True)
-        return Profile(_range(rates), {str(sensor): _range(own) for sensor, own in sizes if own.any()})
+        return Profile(_range(rates), {str(sensor): _range(size) for sensor, size in sizes if size.any()})
 
     def other_rate(self, new: "Profile") -> str | None:
         if not self.rates or not new.rates:
@@ -51,16 +52,16 @@ class Profile:
         return f"The recordings have {new.hertz}, and those of the study {self.hertz}."
 
     def other_sizes(self, new: "Profile") -> str | None:
-        found = [
+        apart = [
             f"{sensor} is {new.sizes[sensor][1] / median:.2g} times as large"
             for sensor, (least, median, most) in self.sizes.items()
             if sensor in new.sizes
             and median > 0
             and not least / _SIZE_RATIO <= new.sizes[sensor][1] <= most * _SIZE_RATIO
         ]
-        if not found:
+        if not apart:
             return None
-        return f"Against the study's recordings, {listed(found, most=4)}. If the units differ, convert them."
+        return f"Against the study's recordings, {listed(apart, most=4)}. If the units differ, convert them."
 
     @property
     def hertz(self) -> str:

@@ -12,7 +12,7 @@ from ...configuration import SequenceRules
 from ...errors import InputError
 from ..angles import Unwrapped
 from ..cache import cache_of
-from ..clocks import SHORTEST_GAP, between_resets, shared_gap
+from ..clocks import SHORTEST_GAP, between_resets, interpolated, shared_gap
 from ..pieces import Pile, Ranges, pieces, run_starts, taken
 from ..remembering import Traced, remembered
 from ..table import check_size, too_fine
@@ -78,7 +78,7 @@ def cut_sequences(
     moved = np.full(len(marked), -1)  # the new place of each
     for recording, span in enumerate(samples.spans()):
         elapsed = None if gaps is None else samples.elapsed(span)
-        own_marks = slice(*np.searchsorted(marked, [span.start, span.stop]))
+        marked_here = slice(*np.searchsorted(marked, [span.start, span.stop]))
         new_place = np.full(0 if marks is None else span.stop - span.start, -1)
         for run in _runs(samples, span, timed, elapsed, 0.0 if gaps is None else gaps[recording], counts):
             if len(run) < rules.min_length:
@@ -101,7 +101,7 @@ def cut_sequences(
             bounds.append(bounds[-1] + len(index))
             recordings.append(recording)
             densities.append(len(run) / len(index))
-        moved[own_marks] = new_place[marked[own_marks] - span.start]
+        moved[marked_here] = new_place[marked[marked_here] - span.start]
     if not recordings:
         dropped = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)
         raise InputError(
@@ -132,7 +132,7 @@ def cut_sequences(
 def padded(sequences: Sequences, length: int) -> Sequences:
     """A recording with no sequence of this length has its longest one repeated up to it."""
     sizes = np.diff(sequences.bounds)
-    longest = [own[sizes[own].argmax()] for own in rows_by_key(sequences.recording)]
+    longest = [members[sizes[members].argmax()] for members in rows_by_key(sequences.recording)]
     wanted = sizes.copy()
     wanted[longest] = np.maximum(sizes[longest], length)
     if (wanted == sizes).all():
@@ -163,8 +163,11 @@ def padded(sequences: Sequences, length: int) -> Sequences:
 
 def _require_room(samples: Samples, rate: float, gaps: FloatArray) -> None:
     """Refuses a rate that would make many samples out of few."""
-    steps = (np.diff(np.sort(samples.elapsed(span))) for span in samples.spans())
-    made = rate * sum(float(own[own <= gap + 1e-6].sum()) for own, gap in zip(steps, gaps, strict=True))
+    seconds = 0.0
+    for span, gap in zip(samples.spans(), gaps, strict=True):
+        steps = np.diff(np.sort(samples.elapsed(span)))
+        seconds += float(steps[steps <= gap + 1e-6].sum())
+    made = rate * seconds
     if too_fine(made, len(samples.values), len(samples.channels)):
         raise InputError(
             f"data.rate is {rate:g} Hz, which would make {made:.3g} samples of the {len(samples.values):,} "
@@ -182,12 +185,14 @@ def _runs(
 ) -> Iterator[IntArray]:
     """The recording's sequences, as indices into it."""
     known = np.isfinite(samples.values[span])
-    complete = np.ones(len(known), bool) if known.all() else np.asarray(known.all(axis=1))  # which is slow
+    # `all` along the short axis is slow, and seldom needed.
+    complete = np.ones(len(known), bool) if known.all() else np.asarray(known.all(axis=1))
     counts["rows dropped for a missing value"] += int((~complete).sum())
     if elapsed is None:
         index = np.flatnonzero(complete)
         cuts = np.flatnonzero(samples.jumps(span, complete)) + 1 if timed else []
-        yield from np.split(index, cuts) if len(index) else ()
+        if len(index):
+            yield from np.split(index, cuts)
         return
     counts["rows dropped for a missing time"] += int((complete & np.isnan(elapsed)).sum())
     index = np.flatnonzero(complete & ~np.isnan(elapsed))
@@ -245,10 +250,13 @@ def resample(
         from scipy.signal import sosfiltfilt
 
         even = np.linspace(time[0], time[-1], len(time))
-        sections, padding = _low_pass(round(2 * _PASSBAND * rate / native, 6)), int(10 * native / rate)
-        signal = sosfiltfilt(sections, _at(even, moments, signal), axis=0, padlen=min(len(even) - 1, padding))
+        sections = _low_pass(round(2 * _PASSBAND * rate / native, 6))
+        padding = int(10 * native / rate)
+        signal = sosfiltfilt(
+            sections, interpolated(even, moments, signal), axis=0, padlen=min(len(even) - 1, padding)
+        )
         moments = even
-    signal = unwrapped.wrapped(_at(grid, moments, signal), nearest)
+    signal = unwrapped.wrapped(interpolated(grid, moments, signal), nearest)
     for channel, period in periods:  # back to the turn in which the nearest old sample lies
         signal[:, channel] += period * np.round((values[nearest, channel] - signal[:, channel]) / period)
     return grid, signal.astype(np.float32), nearest
@@ -259,7 +267,3 @@ def _low_pass(cutoff: float) -> FloatArray:
     from scipy.signal import butter
 
     return np.asarray(butter(8, cutoff, output="sos"))
-
-
-def _at(wanted: FloatArray, time: FloatArray, signal: FloatArray) -> FloatArray:
-    return np.stack([np.interp(wanted, time, channel) for channel in signal.T], axis=1)

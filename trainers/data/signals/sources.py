@@ -27,10 +27,10 @@ def examples_of(samples: Samples, sequences: Sequences, spec: WindowSpec) -> Exa
         return EventExamples(samples, sequences, spec)
     if spec.pool:
         return PooledExamples(samples, sequences, spec)
-    came_cut = (
-        samples.cuts is not None and samples.cuts.length == spec.length and sequences.events is not None
-    )
-    return (CutExamples if spec.given and came_cut else Examples)(samples, sequences, spec)
+    came_cut = samples.cuts is not None and samples.cuts.length == spec.length
+    if spec.given and came_cut and sequences.events is not None:
+        return CutExamples(samples, sequences, spec)
+    return Examples(samples, sequences, spec)
 
 
 @dataclass(frozen=True, eq=False)
@@ -292,15 +292,16 @@ class PooledExamples(_GivenExamples):
 
     @cached_property
     def _targets(self) -> FloatArray | None:  # pyright: ignore[reportIncompatibleMethodOverride]
-        """The mean of each recording's."""
-        if self.samples.targets is None:
+        """The mean target of each recording."""
+        targets = self.samples.targets
+        if targets is None:
             return None
+        bounds = self.samples.bounds
         means = []
-        for some in pieces(len(self.samples)):
-            bounds = self.samples.bounds
-            own = bounds[np.searchsorted(bounds, some.start) : np.searchsorted(bounds, some.stop) + 1]
-            recording = np.repeat(np.arange(len(own) - 1), np.diff(own))
-            means.append(pd.Series(self.samples.targets[own[0] : own[-1]]).groupby(recording).mean())
+        for piece in pieces(len(targets)):
+            first, last = np.searchsorted(bounds, [piece.start, piece.stop])  # those that begin in the piece
+            recording = np.repeat(np.arange(first, last), np.diff(bounds[first : last + 1]))
+            means.append(pd.Series(targets[bounds[first] : bounds[last]]).groupby(recording).mean())
         return np.concatenate(means)
 
     @property

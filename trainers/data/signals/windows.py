@@ -69,8 +69,8 @@ def _sums_below(targets: FloatArray, centre: float, places: IntArray) -> FloatAr
     for piece in pieces(len(targets)):
         terms = np.where(np.isfinite(targets[piece]), targets[piece] - centre, 0)
         running = np.cumsum(np.append(total, terms))
-        own = slice(*np.searchsorted(places, [piece.start, piece.stop + 1]))
-        sums[own] = running[places[own] - piece.start]
+        here = slice(*np.searchsorted(places, [piece.start, piece.stop + 1]))
+        sums[here] = running[places[here] - piece.start]
         total = running[-1]
     return sums
 
@@ -98,12 +98,9 @@ def development_windows(
 ) -> Windows:
     """All windows of the stopping set's stretches, also those that mix labels. A sequence that gave
     nothing to training counts whole."""
-    trained, stopped = (
-        np.isin(np.arange(len(sequences)), sequences.containing(w.starts)) for w in (train, stopping)
-    )
-    whole = stopped & ~trained
+    whole = np.setdiff1d(sequences.containing(stopping.starts), sequences.containing(train.starts))
     region = Cover.of(stopping.starts, length) | Ranges(
-        sequences.bounds[:-1][whole], np.diff(sequences.bounds)[whole]
+        sequences.bounds[whole], np.diff(sequences.bounds)[whole]
     )
     return every[region.count(every.starts, length) == length]
 

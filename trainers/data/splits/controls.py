@@ -1,15 +1,13 @@
 """Folds for a command, whose training cannot be seen: the controls, and its last training."""
 
-import hashlib
-import json
 from dataclasses import dataclass, fields, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ...arrays import BoolArray, IntArray
 from ..signals import Examples, Samples, Windows
-from .folds import TRAINED_ON, Fold, Sides, whole_fold
+from .folds import TRAINED_ON, Fold, Sides, split_hash, whole_fold
 
 Control = Literal["wrong_labels", "without_class", "one_of_class", "fixed_seeds", "other_seed", "same_seed"]
 _ONE_IN = (3, 5)  # the most and the fewest examples that keep training under wrong labels
@@ -33,15 +31,13 @@ class ControlFold(Fold):
     @classmethod
     def of(cls, stage: Fold, control: Control, label: str, screened: int) -> "ControlFold":
         """The controls of the seed leave the stage as it is."""
-        own = {field.name: getattr(stage, field.name) for field in fields(Fold)}
-        own |= {"name": f"control_{control}", "control": control}
-        return cls(**own, stage=stage, label=label, screened=screened)
+        changed = _fields_of(stage) | {"name": f"control_{control}", "control": control}
+        return cls(**changed, stage=stage, label=label, screened=screened)
 
     @property
     def split(self) -> str:
         assert self.stage is not None
-        definition = [self.name, self.stage.split, self.label, self.screened]
-        return hashlib.sha256(json.dumps(definition).encode()).hexdigest()[:16]
+        return split_hash([self.name, self.stage.split, self.label, self.screened])
 
     def divide(self, examples: Examples, stops: bool) -> Sides:
         assert self.stage is not None
@@ -74,9 +70,9 @@ def _mislabelled(side: Windows, trained: IntArray) -> Windows:
         return replace(lowest, targets=side.targets.min() + side.targets.max() - lowest.targets)
     kept: BoolArray = np.zeros(len(side), dtype=bool)
     for code in trained:
-        own = np.flatnonzero(side.labels == code)
-        step = int(np.clip(len(own) // _ENOUGH, *_ONE_IN))
-        kept[own[::step]] = True
+        of_class = np.flatnonzero(side.labels == code)
+        step = int(np.clip(len(of_class) // _ENOUGH, *_ONE_IN))
+        kept[of_class[::step]] = True
     following = np.roll(trained, -1)[np.searchsorted(trained, side.labels[kept])]
     return Windows(side.starts[kept], following)
 
@@ -91,8 +87,8 @@ def _without(side: Windows, code: int) -> Windows:
 
 def _with_one(side: Windows, code: int) -> Windows:
     """The examples of the other classes, and the first of this one."""
-    own = side.labels == code
-    return side[~own | (own.cumsum() == 1)]
+    of_class = side.labels == code
+    return side[~of_class | (of_class.cumsum() == 1)]
 
 
 class _LastFold(Fold):
@@ -104,5 +100,8 @@ class _LastFold(Fold):
 
 def last_fold(samples: Samples, seed: int) -> Fold:
     """Trains on everyone. A script needs a test side and an id stands once, so a few are kept back."""
-    whole = whole_fold(samples, seed)
-    return _LastFold(**{field.name: getattr(whole, field.name) for field in fields(Fold)})
+    return _LastFold(**_fields_of(whole_fold(samples, seed)))
+
+
+def _fields_of(fold: Fold) -> dict[str, Any]:
+    return {field.name: getattr(fold, field.name) for field in fields(Fold)}

@@ -110,8 +110,8 @@ def _fairest(
     return best
 
 
-def _same_stages(one: Design, other: Design) -> bool:
-    return [stage.name for stage in one.stages] == [stage.name for stage in other.stages]
+def _same_stages(design: Design, other: Design) -> bool:
+    return [stage.name for stage in design.stages] == [stage.name for stage in other.stages]
 
 
 def _unscored(design: Design) -> tuple[int, int]:
@@ -153,11 +153,10 @@ def _design(
             f"{samples.source} has {has} to train on. A study needs two: check data.columns.label."
         )
     notes: tuple[str, ...] = ()
-    chosen, not_run = tuple(axes or DEFAULT_AXES), {}
+    chosen = tuple(axes or DEFAULT_AXES)
+    not_run = {}
     if axes is None and all(len(samples.groups(axis)) < 2 for axis in chosen):
-        not_run = _lay(
-            samples, chosen, {axis: holdout[axis] for axis in chosen if axis in holdout}, seed, leeway
-        )[1]
+        _, not_run = _lay(samples, chosen, holdout, seed, leeway)
         by_recording = "recording" in holdout or (
             BLOCK not in holdout and _lay(samples, ["recording"], {}, seed, leeway)[0]
         )
@@ -183,9 +182,9 @@ def _design(
         never = " The random split never selects." if select_on == RANDOM else ""
         raise InputError(f'protocol.select_on is "{select_on}", but must be one of {listed(names)}.{never}')
     stages = _with_selection(samples, stages, stages[names.index(select_on)], leeway)
-    own = [list(stage.held_out)[-1] for stage in stages]
+    stage_axes = [list(stage.held_out)[-1] for stage in stages]
     stages = [
-        replace(stage, dropped=tuple(axis for axis in own[:place] if axis not in stage.held_out))
+        replace(stage, dropped=tuple(axis for axis in stage_axes[:place] if axis not in stage.held_out))
         for place, stage in enumerate(stages)
     ]
     return Design(samples, chosen, (random_fold(samples, seed), *stages), select_on, not_run | missing, notes)
@@ -194,7 +193,8 @@ def _design(
 def choosing_fold(design: Design) -> Fold | None:
     """For a search without selection groups: it holds out training groups, and is scored only on rows that no
     stage judges. None where the selecting stage has selection groups, or trains on a single group."""
-    samples, selecting = design.samples, design.stage(design.select_on)
+    samples = design.samples
+    selecting = design.stage(design.select_on)
     axis = list(selecting.held_out)[-1]
     free = selecting.training & ~np.any([stage.scored for stage in design.stages[1:]], axis=0)
     groups = groups_in(samples, free, {axis: ()})[axis]
@@ -202,10 +202,8 @@ def choosing_fold(design: Design) -> Fold | None:
         return None
     for count in range(a_fifth(len(groups)), len(groups)):  # more, where each group has a single class
         chosen = pick_groups(samples, axis, groups, count, free, selecting.training)
-        fold, scored = (
-            group_fold(samples, selecting.held_out, {axis: chosen}, selecting.seed),
-            free & samples.having(axis, chosen),
-        )
+        fold = group_fold(samples, selecting.held_out, {axis: chosen}, selecting.seed)
+        scored = free & samples.having(axis, chosen)
         if len(set(samples.inventory(scored)) & set(fold.trained)) >= samples.fewest_classes and fold.present:
             return replace(fold, selecting=scored).scored_like(selecting)
     return None
@@ -234,27 +232,27 @@ def thinned_folds(samples: Samples, fold: Fold) -> Iterator[Fold]:
 def _lay(
     samples: Samples, axes: Sequence[str], holdout: Groups, seed: int, leeway: _Leeway
 ) -> tuple[list[Fold], dict[str, str]]:
-    stages, not_run, earlier = [], {}, {}
+    """The stage of each axis that can have one, and by name why the other stages cannot run."""
+    stages = []
+    not_run = {}
+    earlier = {}
     for axis in axes:
         groups = samples.groups(axis)
         if axis in holdout:
-            own = _declared(samples, axis, holdout[axis])
+            held_out = _declared(samples, axis, holdout[axis])
         elif len(groups) < 2:
             not_run[f"cross_{axis}"] = f"only one {axis}" if groups else f"no {axis} column"
             continue
         else:
-            own = _pick(
-                samples, axis, _small(samples, axis, groups, leeway.largest), earlier, leeway.covering
-            )
-        stage = _cumulative(samples, earlier, {axis: own}, seed)
+            candidates = _small(samples, axis, groups, leeway.largest)
+            held_out = _pick(samples, axis, candidates, earlier, leeway.covering)
+        stage = _cumulative(samples, earlier, {axis: held_out}, seed)
         if len(stage.present) >= samples.fewest_classes:
             stages.append(stage)
-            earlier[axis] = own
+            earlier[axis] = held_out
             continue
-        reason = (
-            f"{axis} {listed(own)} and the others share "
-            f"{'only ' * len(stage.present)}{listed(stage.present)} of the classes"
-        )
+        shared = f"only {listed(stage.present)}" if stage.present else "none"
+        reason = f"{axis} {listed(held_out)} and the others share {shared} of the classes"
         if axis in holdout:
             raise InputError(
                 f"protocol.holdout.{axis}: {reason}. A verdict needs two; hold out other groups."
@@ -264,7 +262,8 @@ def _lay(
 
 
 def _declared(samples: Samples, axis: str, named: Sequence[str]) -> tuple[str, ...]:
-    groups, key = samples.groups(axis), f"protocol.holdout.{axis}"
+    groups = samples.groups(axis)
+    key = f"protocol.holdout.{axis}"
     if not groups:
         raise InputError(
             f"{key} is set, but {samples.source} has no {axis} column. Name it in data.columns.{axis}."
@@ -285,32 +284,31 @@ def _pick(
     count = a_fifth(len(samples.groups(axis)))
     everything = np.ones(len(samples.recordings), dtype=bool)
     out = [samples.having(*item) for item in earlier.items()]
-    scored, training = np.all([everything, *out], axis=0), ~np.any([~everything, *out], axis=0)
+    scored = np.all([everything, *out], axis=0)
+    training = ~np.any([~everything, *out], axis=0)
     reached = set(samples.recordings.loc[scored, axis])
     if within := [group for group in candidates if group in reached]:
         return pick_groups(samples, axis, within, count, scored, training, covering)
     return pick_groups(samples, axis, candidates, count, everything, everything, covering)
 
 
-def _cumulative(samples: Samples, earlier: Groups, own: Groups, seed: int) -> Fold:
-    """It also holds out each earlier axis that leaves two classes on both sides."""
+def _cumulative(samples: Samples, earlier: Groups, last: Groups, seed: int) -> Fold:
+    """The fold that holds out `last`, and each earlier axis that leaves two classes on both sides."""
     kept: dict[str, tuple[str, ...]] = {}
     for axis, groups in earlier.items():
-        if (
-            len(group_fold(samples, {**kept, axis: groups, **own}, {}, seed).present)
-            >= samples.fewest_classes
-        ):
+        tried = group_fold(samples, {**kept, axis: groups, **last}, {}, seed)
+        if len(tried.present) >= samples.fewest_classes:
             kept[axis] = groups
-    return group_fold(samples, {**kept, **own}, {}, seed)
+    return group_fold(samples, {**kept, **last}, {}, seed)
 
 
 def _with_selection(samples: Samples, stages: list[Fold], selecting: Fold, leeway: _Leeway) -> list[Fold]:
     """Sets a further fifth aside, if the axis has enough groups and no stage loses a class by it."""
     *earlier, (axis, held_out) = selecting.held_out.items()
     groups = samples.groups(axis)
-    candidates = (
-        [group for group in groups if group not in held_out] if len(groups) >= _ENOUGH_TO_SELECT else []
-    )
+    if len(groups) < _ENOUGH_TO_SELECT:
+        return stages
+    candidates = [group for group in groups if group not in held_out]
     candidates = _small(samples, axis, candidates, leeway.largest)
     while candidates:
         if leeway.covering:
@@ -362,7 +360,8 @@ def pick_groups(
         return table
 
     gives, takes = holding(scored), holding(training)
-    have, left = np.zeros(len(samples.classes), dtype=bool), takes.sum(axis=0)
+    have = np.zeros(len(samples.classes), dtype=bool)
+    left = takes.sum(axis=0)
     most = int((gives[:-1].any(axis=0) & (left > 0)).sum())
 
     def shared(options: list[int]) -> np.ndarray:

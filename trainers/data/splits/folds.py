@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import ClassVar
 
 import numpy as np
@@ -18,10 +17,15 @@ RANDOM = "random"
 DEVELOPMENT = "development"  # the scored set on which a decoder is tuned
 TRAINED_ON = "training"  # the one scored set of a fold that holds nothing out
 _RANDOM_SHARE = 0.2
-SHARE = 0.15
+_STOPPING_SHARE = 0.15
 _LEAST_KEPT = 0.4  # of each class's windows stays in training
 
 Groups = Mapping[str, tuple[str, ...]]
+
+
+def split_hash(definition: object) -> str:
+    """A `Fold.split`, from all that defines the fold's sides."""
+    return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Fold:
         definition = [self.name, list(self.held_out.items()), self.selection, self.seed]
         if self.continuous:
             definition += ["continuous", self.background]
-        return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
+        return split_hash(definition)
 
     @property
     def keeps_probabilities(self) -> bool:
@@ -107,7 +111,7 @@ class _RandomFold(Fold):
         units = examples.units(windows)
         count = int(units.max(initial=-1)) + 1
         rank = np.random.default_rng(self.seed).permutation(count)[units] / count
-        cut = _RANDOM_SHARE + stops * SHARE * (1 - _RANDOM_SHARE)
+        cut = _RANDOM_SHARE + _STOPPING_SHARE * (1 - _RANDOM_SHARE) if stops else _RANDOM_SHARE
         stopping = windows[(rank >= _RANDOM_SHARE) & (rank < cut)]
         return Sides(
             windows[rank >= cut], stopping, {"heldout": (windows[rank < _RANDOM_SHARE], self.scored)}
@@ -143,23 +147,29 @@ def random_fold(samples: Samples, seed: int) -> Fold:
 def group_fold(samples: Samples, held_out: Groups, selection: Groups, seed: int) -> Fold:
     """It trains on rows held out on none of its axes, and scores rows held out on all."""
     out = [samples.having(axis, groups) for axis, groups in held_out.items()]
-    aside = reduce(
-        np.logical_or, (samples.having(*item) for item in selection.items()), np.zeros_like(out[0])
-    )
-    training, scored = ~np.any(out, axis=0) & ~aside, np.all(out, axis=0) & ~aside
-    own, selecting = list(held_out)[-1], None
-    if own in selection:  # they stand in for this axis's held-out groups, on the earlier axes too if they can
+    aside = np.zeros_like(out[0])
+    for axis, groups in selection.items():
+        aside |= samples.having(axis, groups)
+    training = ~np.any(out, axis=0) & ~aside
+    scored = np.all(out, axis=0) & ~aside
+    last_axis = list(held_out)[-1]
+    selecting = None
+    if last_axis in selection:
+        # They stand in for this axis's held-out groups, on the earlier axes too if they can.
         selecting = np.all([aside, *out[:-1]], axis=0)
-        selecting = selecting if len(samples.inventory(selecting)) >= samples.fewest_classes else aside
+        if len(samples.inventory(selecting)) < samples.fewest_classes:
+            selecting = aside
     trained = samples.inventory(training)
     present = tuple(name for name in samples.inventory(scored) if name in trained)
-    return Fold(f"cross_{own}", held_out, selection, seed, training, scored, selecting, trained, present)
+    return Fold(
+        f"cross_{last_axis}", held_out, selection, seed, training, scored, selecting, trained, present
+    )
 
 
 def groups_in(samples: Samples, recordings: BoolArray, axes: Iterable[str]) -> dict[str, tuple[str, ...]]:
     """The groups that these recordings really have, on each of the axes."""
-    found = {axis: set(samples.recordings.loc[recordings, axis].tolist()) for axis in axes}
-    return {axis: tuple(filter(own.__contains__, samples.groups(axis))) for axis, own in found.items()}
+    present = {axis: set(samples.recordings.loc[recordings, axis].tolist()) for axis in axes}
+    return {axis: tuple(name for name in samples.groups(axis) if name in present[axis]) for axis in present}
 
 
 def cut_stopping(windows: Windows, recording: IntArray, length: int, seed: int) -> tuple[Windows, Windows]:
@@ -172,22 +182,22 @@ def cut_stopping(windows: Windows, recording: IntArray, length: int, seed: int) 
 
 def _whole_recordings(windows: Windows, recording: IntArray, seed: int) -> BoolArray | None:
     """None where no choice of recordings keeps every class on both sides."""
-    recording, label = (
-        np.unique(recording, return_inverse=True)[1],
-        np.unique(windows.labels, return_inverse=True)[1],
-    )
+    recording = np.unique(recording, return_inverse=True)[1]
+    label = np.unique(windows.labels, return_inverse=True)[1]
     counts = np.zeros((recording.max() + 1, label.max() + 1), dtype=np.int64)
     np.add.at(counts, (recording, label), 1)
     total = counts.sum(axis=0)
     order = np.random.default_rng(seed).permutation(len(counts))
-    chosen, taken = np.zeros(len(counts), dtype=bool), np.zeros_like(total)
+    chosen = np.zeros(len(counts), dtype=bool)
+    taken = np.zeros_like(total)
     for code in np.argsort(total, kind="stable"):  # the rarest classes have the fewest recordings to offer
         for candidate in order[counts[order, code] > 0]:
-            enough = taken[code] > 0 and taken[code] + counts[candidate, code] / 2 > SHARE * total[code]
-            if enough:
+            halfway = taken[code] + counts[candidate, code] / 2
+            if taken[code] > 0 and halfway > _STOPPING_SHARE * total[code]:
                 break
             if not chosen[candidate] and (total - taken - counts[candidate] >= _LEAST_KEPT * total).all():
-                chosen[candidate], taken = True, taken + counts[candidate]
+                chosen[candidate] = True
+                taken = taken + counts[candidate]
     return chosen[recording] if taken.all() else None
 
 
@@ -197,7 +207,7 @@ def _blocks(windows: Windows, length: int) -> tuple[Windows, Windows]:
     stopping = np.zeros(len(windows), dtype=bool)
     for code in np.unique(windows.labels):
         places = np.flatnonzero(windows.labels == code)
-        stopping[places[-int(np.ceil(SHARE * len(places))) :]] = True
+        stopping[places[-int(np.ceil(_STOPPING_SHARE * len(places))) :]] = True
     while True:
         training = Cover.of(windows.starts[stopping], length).count(windows.starts, length) == 0
         starved = stopping & ~np.isin(windows.labels, windows.labels[training])

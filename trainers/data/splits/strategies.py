@@ -1,7 +1,6 @@
 """The multi-user strategies: which windows train, which calibrate and which test."""
 
 import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,11 +8,11 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from ...arrays import BoolArray, IntArray
+from ...arrays import BoolArray, IntArray, rows_by_key
 from ...configuration import WindowSpec
 from ...errors import InputError
 from ..signals import Examples, Samples, Windows
-from .folds import Fold, Sides, cut_stopping
+from .folds import Fold, Sides, cut_stopping, split_hash
 
 # The trainings. `user_calibrated` needs none of its own: it is `user_independent`, calibrated on the user.
 MIXED, USER_DEPENDENT = "mixed", "user_dependent"
@@ -50,14 +49,15 @@ class UserWindows:
             counts = np.zeros((len(users), classes), dtype=np.int64)
             np.add.at(counts, (user[firsts], windows.labels[firsts]), 1)
             return cls(windows, length, tuple(users), user, whole, counts)
-        overlapping = bool((np.diff(windows.starts) < length).any())
         cell = user.astype(np.int64) * classes + windows.labels
-        order, examples = np.argsort(cell, kind="stable"), np.bincount(cell, minlength=len(users) * classes)
-        unit, units = np.arange(len(windows)), 0
-        for code, members in enumerate(np.split(order, np.cumsum(examples)[:-1]) if overlapping else ()):
-            if len(members):
-                block, examples[code] = _blocks(windows.starts[members], length)
-                unit[members], units = units + block, units + block[-1] + 1
+        examples = np.bincount(cell, minlength=len(users) * classes)
+        unit = np.arange(len(windows))
+        if (np.diff(windows.starts) < length).any():  # windows that overlap are dealt in blocks
+            units = 0
+            for members in rows_by_key(cell):
+                block, examples[cell[members[0]]] = _blocks(windows.starts[members], length)
+                unit[members] = units + block
+                units += block[-1] + 1
         return cls(windows, length, tuple(users), user, unit, examples.reshape(len(users), classes))
 
     def having(self, users: Sequence[str]) -> BoolArray:
@@ -75,9 +75,11 @@ class UserWindows:
         turns = np.flatnonzero(side[1:] != side[:-1]) + 1
         following = np.searchsorted(turns, np.arange(len(places)), side="right")
         clear = np.append(starts[turns], np.inf)[following] >= starts + self.length
-        one, other = np.zeros_like(part), np.zeros_like(part)
-        one[places[side & clear]], other[places[~side & clear]] = True, True
-        return one, other
+        chosen = np.zeros_like(part)
+        chosen[places[side & clear]] = True
+        rest = np.zeros_like(part)
+        rest[places[~side & clear]] = True
+        return chosen, rest
 
 
 def shortfalls(cohort: UserWindows, classes: Sequence[str], least: int) -> dict[str, Mapping[str, int]]:
@@ -121,17 +123,15 @@ class UserFold(Fold):
         seed: int,
         iteration: int,
     ) -> "UserFold":
-        everybody, classes = samples.having(axis, users), samples.classes
-        held_out, scored = (
-            ({}, everybody) if user is None else ({axis: (user,)}, samples.having(axis, [user]))
-        )
-        sides = (training, held_out, {}, seed, everybody, scored, None, classes, classes)
+        everybody = samples.having(axis, users)
+        held_out = {} if user is None else {axis: (user,)}
+        scored = everybody if user is None else samples.having(axis, [user])
+        sides = (training, held_out, {}, seed, everybody, scored, None, samples.classes, samples.classes)
         return cls(*sides, axis=axis, users=tuple(users), user=user, iteration=iteration)
 
     @property
     def split(self) -> str:
-        definition = [self.name, self.axis, self.users, self.user, self.seed, self.iteration]
-        return hashlib.sha256(json.dumps(definition).encode()).hexdigest()[:16]
+        return split_hash([self.name, self.axis, self.users, self.user, self.seed, self.iteration])
 
     @property
     def keeps_probabilities(self) -> bool:
@@ -140,38 +140,35 @@ class UserFold(Fold):
     def divide(self, examples: Examples, stops: bool) -> Sides:
         cohort = user_windows(examples, self.axis)
         training, masks = self.deal(cohort)
-        train, stopping = cohort.windows[training], cohort.windows[np.zeros(0, dtype=int)]
+        train = cohort.windows[training]
+        stopping = cohort.windows[np.zeros(0, dtype=int)]
         if stops and len(train):
             # All of an adapting user's part must train: a stopping set of whole recordings could take it.
-            own = cohort.having([self.user] if self.user and self.name == USER_ADAPTIVE else [])[training]
-            recording = examples.recording(train[~own])
-            kept, stopping = cut_stopping(train[~own], recording, examples.spec.length, int(self.split, 16))
-            train = train[own | np.isin(train.starts, kept.starts)]
-        users = {
-            name: [cohort.users[code] for code in np.unique(cohort.user[mask])]
-            for name, mask in masks.items()
-        }
-        scored = {
-            name: (cohort.windows[mask], examples.samples.having(self.axis, users[name]))
-            for name, mask in masks.items()
-        }
+            adapting = [self.user] if self.user and self.name == USER_ADAPTIVE else []
+            must_train = cohort.having(adapting)[training]
+            others = train[~must_train]
+            seed = int(self.split, 16)
+            kept, stopping = cut_stopping(others, examples.recording(others), examples.spec.length, seed)
+            train = train[must_train | np.isin(train.starts, kept.starts)]
+        scored = {}
+        for name, mask in masks.items():
+            users = [cohort.users[code] for code in np.unique(cohort.user[mask])]
+            scored[name] = (cohort.windows[mask], examples.samples.having(self.axis, users))
         return Sides(train, stopping, scored)
 
     def deal(self, cohort: UserWindows) -> tuple[BoolArray, dict[str, BoolArray]]:
         """Masks of the training windows, and of each scored set. The same seed gives `user_independent` and
         `user_adaptive` the same training windows of the others, and the same test half."""
         name = int.from_bytes(hashlib.sha256((self.user or "").encode()).digest()[:8])
-        random, everybody = (
-            np.random.default_rng([self.seed, self.iteration, name]),
-            cohort.having(self.users),
-        )
-        own = everybody if self.user is None else cohort.having([self.user])
+        random = np.random.default_rng([self.seed, self.iteration, name])
+        everybody = cohort.having(self.users)
+        tested = everybody if self.user is None else cohort.having([self.user])
         if self.name in (MIXED, USER_DEPENDENT):
-            train, rest = cohort.divide(own, _TRAINING_SHARE, random)
+            train, rest = cohort.divide(tested, _TRAINING_SHARE, random)
             calibration, test = cohort.divide(rest, 0.5, random)
             return train, {"heldout": test, "calibration": calibration}
-        half, test = cohort.divide(own, 0.5, random)
-        train, calibration = cohort.divide(everybody & ~own, _TRAINING_SHARE, random)
+        half, test = cohort.divide(tested, 0.5, random)
+        train, calibration = cohort.divide(everybody & ~tested, _TRAINING_SHARE, random)
         if self.name == USER_INDEPENDENT:
             return train, {"heldout": test, "calibration": calibration, "user_calibration": half}
         adaptation, calibration = cohort.divide(half, 0.5, random)
@@ -186,7 +183,8 @@ class UserFold(Fold):
 
 def _stratified(labels: IntArray, share: float, random: np.random.Generator) -> BoolArray:
     """Each class's rounding is carried to the next, so that the whole is within one of its share too."""
-    counts, chosen = np.bincount(labels), np.zeros(len(labels), dtype=bool)
+    counts = np.bincount(labels)
+    chosen = np.zeros(len(labels), dtype=bool)
     turn = random.permutation(len(counts))
     quotas = np.diff(np.floor(np.cumsum(counts[turn]) * share + random.random()).astype(int), prepend=0)
     for code, quota in zip(turn, quotas, strict=True):
@@ -197,7 +195,8 @@ def _stratified(labels: IntArray, share: float, random: np.random.Generator) -> 
 def _blocks(starts: IntArray, length: int) -> tuple[IntArray, int]:
     """Each window's block, and the number of examples. A block begins with a window that ends before the
     next block begins, so that it keeps that one whichever side its neighbour is dealt to."""
-    clear, anchors = np.searchsorted(starts, starts + length), [0]
+    clear = np.searchsorted(starts, starts + length)
+    anchors = [0]
     while clear[anchors[-1]] < len(starts):
         anchors.append(int(clear[anchors[-1]]))
     blocks = min(len(anchors), max(_LEAST_BLOCKS, len(anchors) // _BLOCK_EXAMPLES))
