@@ -10,7 +10,7 @@ import pandas as pd
 
 from .conformal import ConformalResults, conformal_results, stage_sets
 from .errors import AnalysisError, StoreError
-from .measures import ERRORS
+from .measures import ERRORS, direction
 from .segments import SegmentScores
 from .stats import (
     Correlation,
@@ -161,10 +161,11 @@ class Study:
 
         A run of format 1 has no times and no probabilities, and `attrs["notes"]` says so.
         """
-        rows, snapshot = self._rows(run_id), self.snapshot()
+        rows = self._rows(run_id)
+        snapshot = self.snapshot()
         scoring = self.scoring(run_id, scored_on)
-        own = rows.loc[rows["scored_on"] == scoring.about.scored_on].iloc[0]
-        return predictions(scoring, signals_of(snapshot, snapshot.trainings[own["run_key"]], own["scoring"]))
+        row = rows.loc[rows["scored_on"] == scoring.about.scored_on].iloc[0]
+        return predictions(scoring, signals_of(snapshot, snapshot.trainings[row["run_key"]], row["scoring"]))
 
     def errors(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
         """The candidate's scores in each stage and later campaign, by groups, other columns or `label`.
@@ -192,6 +193,8 @@ class Study:
 
     def curves(self, run_id: str) -> pd.DataFrame:
         """A row for each epoch. It also works for a run that is still training."""
+        matching = [run.run_id for run in self.snapshot().ever.stored if run.run_id.startswith(run_id)]
+        run_id = matching[0] if len(matching) == 1 else self._rows(run_id)["run_id"].iloc[0]
         curves = {name: pd.Series(self.source.history(run_id, name), dtype=float) for name in fmt.CURVES}
         return pd.DataFrame(curves).sort_index().rename_axis("epoch")
 
@@ -223,7 +226,8 @@ class Study:
     def selection_regret(self) -> Regret:
         """The candidate's held-out score less that of the winner of `random`, in the stage that selects."""
         study = self.frozen()
-        declaration, (rows, measure, stages) = study._candidate().declaration, study._declared()
+        declaration = study._candidate().declaration
+        rows, measure, stages = study._declared()
         stage = declaration.stage(declaration.select_on or stages[-1]) or declaration.stages[-1]
         if declaration.candidate is None:
             return Regret(stage=stage.name, candidate=None, reason="not estimable: no candidate yet")
@@ -256,11 +260,13 @@ class Study:
         if missing := [name for name in pair if name not in known]:
             others = "; ".join(map(self.describe, known)) or "none"
             raise AnalysisError(f'"{missing[0]}" has no repeats in {stage}. These have: {others}.')
-        return superiority(*(repeats.loc[repeats["config_hash"] == name, measure] for name in pair))
+        merits = direction(measure) * repeats[measure]
+        return superiority(*(merits.loc[repeats["config_hash"] == name] for name in pair))
 
     def describe(self, config_hash: str) -> str:
         """A configuration by its model and searched values. The start of its hash is enough."""
-        snapshot, name = self.snapshot(), self._config_hash(config_hash)
+        snapshot = self.snapshot()
+        name = self._config_hash(config_hash)
         run = next((run for run in snapshot.trainings.values() if run.config_hash == name), None)
         if run is None:
             raise AnalysisError(f'The study "{self.name}" has no configuration "{name}".')
@@ -279,7 +285,8 @@ class Study:
     def decomposition(self, run_id: str, campaign: str) -> Decomposition:
         """One model's loss on a later campaign, in four terms."""
         study = self.frozen()
-        declaration, rows = study._candidate().declaration, study._rows(run_id)
+        declaration = study._candidate().declaration
+        rows = study._rows(run_id)
         before, after = study.scoring(run_id), study.scoring(run_id, campaign)
         keys = set(rows.loc[rows["scored_on"] == str(campaign), "scoring"])
         declared = [later for old in study.snapshot().declarations.values() for later in old.campaigns]
@@ -293,8 +300,9 @@ class Study:
     def ageing_trend(self) -> pd.DataFrame:
         """The change from campaign to campaign. Recordings that stand under two names count once."""
         candidate = self._candidate()
-        steps, campaigns = candidate.descent(), candidate.declaration.campaigns
-        first = {one.stretches or one.content or one.key: one.campaign for one in reversed(campaigns)}
+        steps = candidate.descent()
+        latest_first = reversed(candidate.declaration.campaigns)
+        first = {later.stretches or later.content or later.key: later.campaign for later in latest_first}
         return ageing_trend(steps.loc[steps["campaign"].isin(list(first.values()))])
 
     def ageing_by_stage(self, campaign: str | None = None) -> pd.DataFrame:
@@ -365,17 +373,17 @@ class Study:
     def _config_hash(self, start: str) -> str:
         """The whole hash; or `start` itself, if no run has such a one."""
         known = {run.config_hash for run in self.snapshot().trainings.values()}
-        found = [start] if start in known else [name for name in known if name.startswith(start)]
-        if len(found) > 1:
-            raise AnalysisError(f'{len(found)} config hashes begin with "{start}". Give more of it.')
-        return next(iter(found), start)
+        hashes = [start] if start in known else [name for name in known if name.startswith(start)]
+        if len(hashes) > 1:
+            raise AnalysisError(f'{len(hashes)} config hashes begin with "{start}". Give more of it.')
+        return next(iter(hashes), start)
 
     def _rows(self, run_id: str) -> pd.DataFrame:
         """The start of an id is enough, if only one run has it. So is a run key."""
         table = self.snapshot().table
         rows = table.loc[table["run_id"].astype(str).str.startswith(run_id) | (table["run_key"] == run_id)]
-        if (found := rows["run_id"].nunique()) != 1:
-            many = f"{found} runs whose ids begin with" if found else "no finished run"
+        if (count := rows["run_id"].nunique()) != 1:
+            many = f"{count} runs whose ids begin with" if count else "no finished run"
             raise AnalysisError(f'The study "{self.name}" has {many} "{run_id}". See `study.runs` or the UI.')
         return rows
 
@@ -393,15 +401,15 @@ def side_by_side(*studies: Study) -> pd.DataFrame:
     """A row for each study and judged ensemble: its verdict, its optimism gap, and ρ against `random`."""
     if len(studies) < 2:
         raise AnalysisError("It takes two studies or more to set them side by side.")
-    found = []
+    rows = []
     for name, study in zip(study_names(*studies), (study.frozen() for study in studies), strict=True):
         across = _across(study)
         for stage in study.verdict().stages:
             figures = {column: getattr(stage, column) for column in _FIGURES}
-            found.append(
-                {"study": name, **figures, **({} if stage.campaign else across.get(stage.stage, {}))}
-            )
-    frame = pd.DataFrame(found, columns=pd.Index(["study", *_FIGURES, *_ACROSS]))
+            if not stage.campaign:
+                figures |= across.get(stage.stage, {})
+            rows.append({"study": name, **figures})
+    frame = pd.DataFrame(rows, columns=pd.Index(["study", *_FIGURES, *_ACROSS]))
     numbers = ("median", "q05", "q05_lower_bound", "q95", "q95_upper_bound", "factor", *_ACROSS)
     return frame.astype(dict.fromkeys(numbers, float) | {"pairs": "Int64"})
 
@@ -442,10 +450,14 @@ def study_names(*studies: Study) -> list[str]:
 def _across(study: Study) -> dict[str, dict[str, Any]]:
     ranks = study.rank_transfer().to_dict("records")
     rho = {row["stage_b"]: row["rho"] for row in ranks if (row["stage_a"], row["subset"]) == (RANDOM, "all")}
-    sources = ("pairs", "median", "low", "high", "overlap")
     return {
-        gap["stage"]: dict(
-            zip(_ACROSS, (*(gap[name] for name in sources), rho.get(gap["stage"])), strict=True)
-        )
+        gap["stage"]: {
+            "pairs": gap["pairs"],
+            "gap": gap["median"],
+            "gap_low": gap["low"],
+            "gap_high": gap["high"],
+            "overlap": gap["overlap"],
+            "rho": rho.get(gap["stage"]),
+        }
         for gap in study.optimism_gaps().to_dict("records")
     }
