@@ -14,4 +14,5 @@ class StoreError(AnalysisError):
 def some(names: Iterable[object], most: int = 12) -> str:
     """`a, b, c`; a long list ends with how many more there are."""
     words = [str(name) for name in names]
-    return ", ".join(words[:most]) + f" and {len(words) - most} more" * (len(words) > most)
+    shown = ", ".join(words[:most])
+    return f"{shown} and {len(words) - most} more" if len(words) > most else shown

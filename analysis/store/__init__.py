@@ -49,21 +49,21 @@ from .server import (
     without_credentials,
 )
 from .signals import Comparison, SampledData, Signals, pack_known, unpack_known
-from .snapshot import Snapshot, require_own, undelivered
+from .snapshot import Snapshot, require_own, undelivered, waiting_changes
 from .source import Pointer, Source, read_pointer
 from .verification import Verification, verify
 
 __all__ = [
     "ACCEPTABLE", "FALSE_ALARMS", "KNOWN_MEASURES", "LET_US_IN", "MAJORITY", "QUIET_MLFLOW", "REPORT",
     "Comparison", "Counts", "Declaration", "DeclaredCampaign", "DeclaredChoice", "DeclaredFold",
-    "DeclaredPerson",
-    "DeclaredPopulation", "DeclaredSet", "DeclaredSupport", "Ensemble", "Finding", "FindingLine", "Groups",
-    "LocalSource", "Measure", "Pointer", "Probe", "RunRecord", "SampledData", "ScoredData", "Scoring",
-    "ServerSource", "Signals", "Snapshot", "Source", "StoredRun", "TargetRange", "Verification",
-    "active_workspace", "added", "artifact_folder", "cause_of", "confusion_page", "describe_configuration",
-    "describe_groups", "encode_value", "figure_for", "finding_lines", "from_json", "gravest_first",
-    "http_status", "imported_tags", "mlflow_client", "note_texts", "on_shared_disk", "open_source",
-    "pack_known", "paged", "place_arrays", "quieten_mlflow", "reaching", "read_pointer", "record_arrays",
-    "record_tags", "require_own", "rounded_probabilities", "run_name", "segment_scores", "settled",
-    "summary_tag", "to_json", "undelivered", "unpack_known", "verify", "without_credentials",
+    "DeclaredPerson", "DeclaredPopulation", "DeclaredSet", "DeclaredSupport", "Ensemble", "Finding",
+    "FindingLine", "Groups", "LocalSource", "Measure", "Pointer", "Probe", "RunRecord", "SampledData",
+    "ScoredData", "Scoring", "ServerSource", "Signals", "Snapshot", "Source", "StoredRun", "TargetRange",
+    "Verification", "active_workspace", "added", "artifact_folder", "cause_of", "confusion_page",
+    "describe_configuration", "describe_groups", "encode_value", "figure_for", "finding_lines", "from_json",
+    "gravest_first", "http_status", "imported_tags", "mlflow_client", "note_texts", "on_shared_disk",
+    "open_source", "pack_known", "paged", "place_arrays", "quieten_mlflow", "reaching", "read_pointer",
+    "record_arrays", "record_tags", "require_own", "rounded_probabilities", "run_name", "segment_scores",
+    "settled", "summary_tag", "to_json", "undelivered", "unpack_known", "verify", "waiting_changes",
+    "without_credentials",
 ]  # fmt: skip

@@ -56,9 +56,7 @@ class DeclaredFold:
     mixed: bool = False  # some of the candidate's windows there mix labels, so all windows are scored too
     continuous: bool = False  # its models have a decoder, even if this person's rule cannot use it
     events: Counts = field(default_factory=dict)  # unbroken stretches of each class in the scored data
-    unscored_events: Counts = field(
-        default_factory=dict
-    )  # of those, how many no example of the candidate bears
+    unscored_events: Counts = field(default_factory=dict)  # those that no example of the candidate bears
     people: tuple[DeclaredPerson, ...] = ()  # where it holds out several of a population, in place of `rule`
 
     # As a test set, it answers to the names of a `DeclaredCampaign`.
@@ -157,9 +155,8 @@ class DeclaredSupport:
 
     def key(self, key: str, kind: str = fmt.ADAPTED, size: float | None = None) -> str:
         """Of a scoring with this support, on the test set that has this key."""
-        return (
-            f"{key}--{kind}-{self.size if size is None else size:f}".rstrip("0").rstrip(".") + f"-{self.unit}"
-        )
+        amount = f"{self.size if size is None else size:f}".rstrip("0").rstrip(".")
+        return f"{key}--{kind}-{amount}-{self.unit}"
 
     def scored_on(self, name: str, kind: str = fmt.ADAPTED, size: float | None = None) -> str:
         """What such a scoring of the data set with this name is called."""
@@ -204,9 +201,7 @@ class Declaration:
     developed_on: Groups = field(default_factory=dict)  # the people who were set aside to try ideas on
     repeats: int
     earlier_attempts: int = 0  # made in other studies
-    accepted: Mapping[str, str] = field(
-        default_factory=dict
-    )  # a finding's code or key -> why it does not block
+    accepted: Mapping[str, str] = field(default_factory=dict)  # a finding's code or key -> the reason given
     salt: int = 0  # from the operating system; with a run key it gives a screening run's seed
     configurations: tuple[str, ...] = ()  # the config hashes searched
     choice: DeclaredChoice | None = None  # None without a search, and before format 3
@@ -228,8 +223,8 @@ class Declaration:
     @property
     def judged(self) -> tuple[DeclaredFold, ...]:
         """The stages with an ensemble. A population replaces the one that holds out only its own axis."""
-        own = [self.population.axis] if self.population else None
-        return tuple(stage for stage in self.structural if list(stage.held_out) != own)
+        replaced = [self.population.axis] if self.population else None
+        return tuple(stage for stage in self.structural if list(stage.held_out) != replaced)
 
     @property
     def unjudged_campaigns(self) -> list[DeclaredCampaign]:

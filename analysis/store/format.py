@@ -50,9 +50,8 @@ WHOLE_TAGS = ("repeat", "attempt", "seed")  # tags, because a metric is a float 
 # support's usual answer.
 ADAPTED, ALONE, USUAL = SUPPORTED = ("adapted", "alone", "usual")
 CURVES = ("train_loss", "stopping_loss", "stopping_accuracy", "lr")
-SCORING_TAG = (
-    "trueshift.scoring."  # + key; written after the scoring's file and metrics, and holds its summary
-)
+# With a key after it, the tag of a scoring's summary. It is written after the scoring's file and metrics.
+SCORING_TAG = "trueshift.scoring."
 _LONGEST_PARAM = 6000
 T = TypeVar("T")
 

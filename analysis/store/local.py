@@ -37,7 +37,8 @@ class LocalSource:
                 "LEFT JOIN experiment_tags t ON t.experiment_id = e.experiment_id AND t.key = ?",
                 [VERSION_TAG],
             ).fetchall()
-        versions, deleted = {row[0]: row[2] for row in rows}, {row[0] for row in rows if row[3]}
+        versions = {name: version for name, _, version, _ in rows}
+        deleted = {name for name, _, _, is_deleted in rows if is_deleted}
         self.name = choose_experiment(str(database), versions, experiment, deleted)
         self.experiment_id = next(str(number) for name, number, *_ in rows if name == self.name)
 
@@ -48,14 +49,14 @@ class LocalSource:
 
     def runs(self) -> list[StoredRun]:
         with self._connected() as connection:
-            found = connection.execute(
+            rows = connection.execute(
                 "SELECT run_uuid, status, start_time, lifecycle_stage != 'active' FROM runs "
                 "WHERE experiment_id = ? ORDER BY start_time, rowid",
                 [self.experiment_id],
             )
             runs = {
                 name: StoredRun(name, status, start, {}, {}, {}, bool(gone))
-                for name, status, start, gone in found
+                for name, status, start, gone in rows
             }
             for field, query in {
                 "tags": "SELECT run_uuid, key, value FROM tags",
@@ -145,7 +146,8 @@ def _revision(database: Path) -> Hashable:
 @_again_if_replaced
 def _copy_whole(database: Path, scratch: Path) -> Hashable:
     """With the journal of a write that was cut short, if there is one. Gives the copy's revision."""
-    revision, journal = _revision(database), database.with_name(f"{database.name}-journal")
+    revision = _revision(database)
+    journal = database.with_name(f"{database.name}-journal")
     (scratch / journal.name).unlink(missing_ok=True)
     for path in (journal, database) if journal.exists() else (database,):
         shutil.copyfile(path, scratch / path.name)

@@ -1,6 +1,6 @@
 """The measures that a rule can name: how each follows from scorings, and which way is better."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -82,34 +82,22 @@ def _of_errors(name: str, scorings: Sequence[Scoring], _: None) -> float | None:
     return error_measures(errors, answered)[name] if len(errors) else None
 
 
-def _all_measures() -> list[Measure]:
-    known = [
-        Measure(name, partial(_of_class, name), takes_class="always")
-        for name in ("precision", "recall", "f1", "specificity")
-    ]
-    known.append(
-        Measure(FALSE_ALARMS, _false_alarms, lower_is_better=True, takes_class="always", is_share=False)
-    )
-    known += [
-        Measure(name, partial(_of_matrix, name), is_metric=True, binds=True)
-        for name in ("precision_present", "precision_macro", "recall_macro", "f1_macro", "accuracy")
-    ]
-    known += [Measure(name, partial(_of_ranking, name), takes_class="may", binds=True) for name in RANKING]
-    known += [
-        Measure(
-            name, partial(_of_matrix, name), lower_is_better=True, is_metric=True, required=name == "oops"
-        )
-        for name in ("oops", "unknown_share")
-    ]
-    known += [
-        Measure(
-            name, partial(_of_errors, name), lower_is_better=True, is_share=False, is_metric=True, binds=True
-        )
-        for name in ERRORS
-    ]
-    known.append(Measure("segment_f1", _segment_f1, is_metric=True, binds=True, required=False))
-    known.append(Measure(MAJORITY, _majority, required=False))
-    return known
+def _all_measures() -> Iterator[Measure]:
+    for name in ("precision", "recall", "f1", "specificity"):
+        yield Measure(name, partial(_of_class, name), takes_class="always")
+    yield Measure(FALSE_ALARMS, _false_alarms, lower_is_better=True, takes_class="always", is_share=False)
+    for name in ("precision_present", "precision_macro", "recall_macro", "f1_macro", "accuracy"):
+        yield Measure(name, partial(_of_matrix, name), is_metric=True, binds=True)
+    for name in RANKING:
+        yield Measure(name, partial(_of_ranking, name), takes_class="may", binds=True)
+    for name in ("oops", "unknown_share"):
+        of = partial(_of_matrix, name)
+        yield Measure(name, of, lower_is_better=True, is_metric=True, required=name == "oops")
+    for name in ERRORS:
+        of = partial(_of_errors, name)
+        yield Measure(name, of, lower_is_better=True, is_share=False, is_metric=True, binds=True)
+    yield Measure("segment_f1", _segment_f1, is_metric=True, binds=True, required=False)
+    yield Measure(MAJORITY, _majority, required=False)
 
 
 KNOWN_MEASURES = {measure.name: measure for measure in _all_measures()}

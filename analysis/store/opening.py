@@ -6,14 +6,13 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from .format import DATABASE
+from .local import LocalSource
+from .server import ServerSource, require_workspace
 from .source import Source, read_pointer
 
 
 def open_source(where: str | PathLike[str], experiment: str | None = None) -> tuple[Source, Path | None]:
     """The store in a study's folder or at a tracking URI, and the folder if there is one."""
-    from .local import LocalSource
-    from .server import ServerSource, require_workspace
-
     text = str(where)
     if text.startswith("sqlite:///"):
         database = Path(unquote(text.removeprefix("sqlite:///")))

@@ -16,6 +16,7 @@ from .declaration import Groups
 from .format import from_json, pack_arrays, to_json, unpack_arrays
 
 _NO_TIME = -1e12  # seconds; stands for a missing one
+_BY_EXAMPLE = {"truth", "predicted", "recording", "probabilities", "target", "estimate"}  # a row for each
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Scoring:
         if "places" not in self.arrays:
             return None
         sample, start, span = self.arrays["places"].cumsum(axis=1)
-        first, last = (np.where(one < _NO_TIME * 1e5, np.nan, one / 1e6) for one in (start, start + span))
+        first, last = (np.where(time < _NO_TIME * 1e5, np.nan, time / 1e6) for time in (start, start + span))
         return sample, first, last
 
     @property
@@ -124,11 +125,9 @@ class Scoring:
     def answers(self) -> NDArray[Any]:
         """[examples]: `predicted`; or the estimates of a target, with NaN for no answer."""
         predicted = self.arrays["predicted"]
-        return (
-            predicted
-            if self.about.targets is None
-            else np.where(predicted < 0, np.nan, self.arrays["estimate"])
-        )
+        if self.about.targets is None:
+            return predicted
+        return np.where(predicted < 0, np.nan, self.arrays["estimate"])
 
     def errors(self) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Estimate − target of each example that has a target, and whether it got an answer.
@@ -156,12 +155,12 @@ class Scoring:
 
     def measures(self) -> dict[str, float]:
         """Those that exist, from the stored matrix."""
-        found = self.window_measures()
+        values = self.window_measures()
         if self.about.decoder is not None:
-            found["segment_f1"] = _segment_f1(self)
+            values["segment_f1"] = _segment_f1(self)
         if self.about.ranked:
-            found |= {name: ranking([self], name) for name in RANKING}
-        return {name: value for name, value in found.items() if value is not None}
+            values |= {name: ranking([self], name) for name in RANKING}
+        return {name: value for name, value in values.items() if value is not None}
 
     def group_scores(self) -> dict[str, dict[str, float]]:
         """`precision_present` or `mae` of each held-out group alone, on each axis with several."""
@@ -224,14 +223,7 @@ class Scoring:
 
     def _of_windows(self, chosen: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
         arrays = dict(self.arrays)
-        for name in arrays.keys() & {
-            "truth",
-            "predicted",
-            "recording",
-            "probabilities",
-            "target",
-            "estimate",
-        }:
+        for name in arrays.keys() & _BY_EXAMPLE:
             arrays[name] = arrays[name][chosen]
         if "rounded" in arrays:
             arrays["rounded"] = arrays["rounded"][:, chosen]
@@ -269,10 +261,8 @@ class Scoring:
     def false_alarms(self, label: str) -> int:
         """Wrong answers whose windows overlap count once. With activity records, the false ones count."""
         if self.about.decoder is not None:
-            predicted, reference, _ = _frames(self)
-            return count_segments(
-                *(frame.loc[frame["label"] == label] for frame in (predicted, reference))
-            ).fp
+            predicted, reference = (frame.loc[frame["label"] == label] for frame in _frames(self)[:2])
+            return count_segments(predicted, reference).fp
         if label not in self.about.trained:
             return 0
         code = self.about.trained.index(label)
@@ -297,9 +287,11 @@ class Scoring:
             span = self.about.overlapping or 1
             # Windows of another recording are as far away as can be.
             places = np.flatnonzero(chosen) + span * self.arrays["recording"][chosen].astype(np.int64)
-        following, count, at = np.searchsorted(places, places + span).tolist(), 0, 0
+        following = np.searchsorted(places, places + span).tolist()
+        count = at = 0
         while at < len(places):
-            count, at = count + 1, following[at]
+            count += 1
+            at = following[at]
         return count
 
     def summary(self) -> dict[str, Any]:
@@ -318,7 +310,8 @@ class Scoring:
         """Those that follow from the matrix alone, or from the errors."""
         if self.about.targets is not None:
             return error_measures(*self.errors())
-        code, tolerated = {name: index for index, name in enumerate(self.about.trained)}, self.about.tolerated
+        code = {name: index for index, name in enumerate(self.about.trained)}
+        tolerated = self.about.tolerated
         near = tolerated and {code[a]: [code[b] for b in tolerated.get(a, ()) if b in code] for a in code}
         return measures(
             self.counts, [code[name] for name in self.about.present], near or None, self.unanswered
@@ -401,7 +394,7 @@ def ranking(scorings: Sequence[Scoring], measure: str, label: str | None = None)
 
 def place_arrays(sample: NDArray[Any], start: NDArray[Any], end: NDArray[Any]) -> dict[str, NDArray[Any]]:
     """Where the windows lie, as steps in samples and microseconds, which compress to almost nothing."""
-    first, last = (np.rint(np.nan_to_num(one, nan=_NO_TIME) * 1e6).astype(np.int64) for one in (start, end))
+    first, last = (np.rint(np.nan_to_num(time, nan=_NO_TIME) * 1e6).astype(np.int64) for time in (start, end))
     return {"places": np.diff([sample, first, last - first], axis=1, prepend=0)}
 
 
@@ -426,17 +419,12 @@ def record_arrays(
 ) -> Mapping[str, NDArray[Any]]:
     """In both frames, `recording` is the number of a row of `about.recordings`."""
     classes = pd.Index([*about.trained, *about.unknown], dtype=object)
-    return {"seconds": seconds} | {
-        side: np.column_stack(
-            [
-                frame["recording"].astype(float),
-                classes.get_indexer(frame["label"].tolist()),
-                frame["start"],
-                frame["end"],
-            ]
-        ).astype(np.float64)
-        for side, frame in zip(_SIDES, (predicted, reference), strict=True)
-    }
+    arrays = {"seconds": seconds}
+    for side, frame in zip(_SIDES, (predicted, reference), strict=True):
+        codes = classes.get_indexer(frame["label"].tolist())
+        columns = [frame["recording"].astype(float), codes, frame["start"], frame["end"]]
+        arrays[side] = np.column_stack(columns).astype(np.float64)
+    return arrays
 
 
 def _segment_f1(scoring: Scoring) -> float:

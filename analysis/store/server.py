@@ -35,15 +35,17 @@ class ServerSource:
         self.place = without_credentials(uri)
         if not uri.startswith(("http://", "https://")):
             raise StoreError(f"{self.place} is neither a study's folder nor an http(s) tracking server.")
-        self.uri, self.client = uri, mlflow_client(uri)
+        self.uri = uri
+        self.client = mlflow_client(uri)
         from mlflow.entities import ViewType
 
         with self.reaching():
-            found = {one.name: one for one in paged(self.client.search_experiments, view_type=ViewType.ALL)}
-        versions = {name: item.tags.get(VERSION_TAG) for name, item in found.items()}
-        deleted = [name for name, item in found.items() if item.lifecycle_stage != "active"]
+            listed = paged(self.client.search_experiments, view_type=ViewType.ALL)
+            experiments = {item.name: item for item in listed}
+        versions = {name: item.tags.get(VERSION_TAG) for name, item in experiments.items()}
+        deleted = [name for name, item in experiments.items() if item.lifecycle_stage != "active"]
         self.name = choose_experiment(self.place, versions, experiment, deleted)
-        self.experiment_id = str(found[self.name].experiment_id)
+        self.experiment_id = str(experiments[self.name].experiment_id)
 
     def revision(self) -> None:
         return None
@@ -53,7 +55,7 @@ class ServerSource:
 
         wanted = {"experiment_ids": [self.experiment_id], "order_by": ["attributes.start_time ASC"]}
         with self.reaching():
-            found = list(paged(self.client.search_runs, run_view_type=ViewType.ALL, **wanted))
+            runs = list(paged(self.client.search_runs, run_view_type=ViewType.ALL, **wanted))
         return [
             StoredRun(
                 run.info.run_id,
@@ -64,7 +66,7 @@ class ServerSource:
                 {key: value for key, value in run.data.metrics.items() if not math.isnan(value)},
                 run.info.lifecycle_stage != "active",
             )
-            for run in found
+            for run in runs
         ]
 
     def artifact(self, run_id: str, name: str) -> bytes | None:

@@ -35,9 +35,7 @@ class Signals:
     labels: NDArray[Any]  # [n] into `about.classes`
     recording: NDArray[Any]  # [n] a row of `about.recordings`
     sample: NDArray[Any]  # [n] each window's first
-    changes: NDArray[
-        Any
-    ]  # [3, changes]: a further column, the sample from which on it has a value, and which
+    changes: NDArray[Any]  # [3, changes]: a further column, the sample where it changes, and its new value
 
     @property
     def groups(self) -> pd.DataFrame:
@@ -56,7 +54,9 @@ class Signals:
 
     def known(self, rows: NDArray[np.bool_] | None = None, by_class: bool = False) -> KnownSignals:
         """These windows, or all, as the ones that others are set against."""
-        about, rows = self.about, np.ones(len(self.labels), dtype=bool) if rows is None else rows
+        about = self.about
+        if rows is None:
+            rows = np.ones(len(self.labels), dtype=bool)
         channels, sensors = ([names[n] for n in about.used] for names in (about.channels, about.sensors))
         return KnownSignals.of(
             self.used[rows],
@@ -70,21 +70,20 @@ class Signals:
 
     def others_at(self, samples: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """What the further columns of the recordings hold at these samples."""
-        found = {}
+        columns = {}
         for number, (name, values) in enumerate(self.about.others.items()):
             _, since, codes = self.changes[:, self.changes[0] == number]
-            found[name] = np.array([*values, None], dtype=object)[
-                codes[since.searchsorted(samples, "right") - 1]
-            ]
-        return found
+            latest = since.searchsorted(samples, "right") - 1
+            columns[name] = np.array([*values, None], dtype=object)[codes[latest]]
+        return columns
 
     def to_bytes(self) -> bytes:
-        arrays = {one.name: getattr(self, one.name) for one in fields(self)}
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         return pack_arrays(arrays | {"about": np.frombuffer(to_json(self.about), dtype=np.uint8)})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Signals":
-        arrays = unpack_arrays(data, "sample of signals", *(one.name for one in fields(cls)))
+        arrays = unpack_arrays(data, "sample of signals", *(field.name for field in fields(cls)))
         return cls(from_json(SampledData, arrays.pop("about").tobytes()), **arrays)
 
 
@@ -101,11 +100,11 @@ class Comparison:
 
 def pack_known(known: KnownSignals) -> bytes:
     """The file that a store and an export keep for `drift`."""
-    return pack_arrays({one.name: getattr(known, one.name) for one in fields(known)})
+    return pack_arrays({field.name: getattr(known, field.name) for field in fields(known)})
 
 
 def unpack_known(data: bytes) -> KnownSignals:
     """What `pack_known` was given."""
-    names = [one.name for one in fields(KnownSignals)]
+    names = [field.name for field in fields(KnownSignals)]
     arrays = unpack_arrays(data, "description of signals", *names)
     return KnownSignals(*(arrays[name] for name in names))

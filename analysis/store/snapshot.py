@@ -47,12 +47,14 @@ class Snapshot:
         `folder` is the study's, which has its private files.
         """
         self._folder = folder
-        self._source, self._documents = source, {} if documents is None else documents
+        self._source = source
+        self._documents = {} if documents is None else documents
         self._signals: dict[str, Signals] = {}
         self._scorings: LRUCache[tuple[str, str], Scoring] = LRUCache(_KEPT_BYTES, _size)
-        found = source.runs() if source and runs is None else runs or ()
-        self.views = [run for run in found if fmt.VIEW in run.tags]  # for the UI; they are no evidence
-        self._all = [run for run in found if fmt.VIEW not in run.tags]
+        if runs is None:
+            runs = source.runs() if source else ()
+        self.views = [run for run in runs if fmt.VIEW in run.tags]  # for the UI; they are no evidence
+        self._all = [run for run in runs if fmt.VIEW not in run.tags]
         # A deleted declaration stands, or one click in the UI would take back a failed verdict.
         self.stored = [run for run in self._all if not run.deleted or run.kind == fmt.DECLARATION]
 
@@ -88,17 +90,17 @@ class Snapshot:
 
     def document_runs(self, kind: str) -> list[StoredRun]:
         """The runs that hold the documents of this kind, oldest first."""
-        found = [run for run in self.stored if run.finished and run.kind == kind]
-        return sorted(found, key=lambda run: int(run.tags[fmt.NUMBER]))
+        runs = [run for run in self.stored if run.finished and run.kind == kind]
+        return sorted(runs, key=lambda run: int(run.tags[fmt.NUMBER]))
 
     def documents(self, kind: str, schema: type[T]) -> dict[int, T]:
         """By their number, oldest first."""
-        for run in (runs := self.document_runs(kind)):
+        runs = self.document_runs(kind)
+        upgrade = upgraded if schema is Declaration else dict
+        for run in runs:
             if run.run_id not in self._documents:
                 data = self.artifact(run.run_id, fmt.DOCUMENT)
-                self._documents[run.run_id] = from_json(
-                    schema, data, upgraded if schema is Declaration else dict
-                )
+                self._documents[run.run_id] = from_json(schema, data, upgrade)
         return {int(run.tags[fmt.NUMBER]): self._documents[run.run_id] for run in runs}
 
     @cached_property
@@ -139,21 +141,21 @@ class Snapshot:
         """Those that earned the run's scores. None if it has none, as after diverging at once."""
         if record.weights is None:
             return None
-        found = self.private_file(fmt.withheld_file(record.weights)) if record.withheld else None
-        if record.withheld and found is None:
+        weights = self.private_file(fmt.withheld_file(record.weights)) if record.withheld else None
+        if record.withheld and weights is None:
             raise StoreError(
                 f"The model of run {run_id} holds training examples, so it was kept off the server, in "
                 f"{fmt.PRIVATE}/ of the folder that trained it. Only that folder's owner can use it."
             )
-        found = found or next(
-            filter(None, (self.source.artifact(run_id, name) for name in fmt.WEIGHTS.values())), None
-        )
-        if found is None or fmt.file_hash(found) != record.weights:
+        if not weights:
+            stored = (self.source.artifact(run_id, name) for name in fmt.WEIGHTS.values())
+            weights = next(filter(None, stored), None)
+        if weights is None or fmt.file_hash(weights) != record.weights:
             raise StoreError(
-                f"The weights of run {run_id} are {'damaged or replaced' if found else 'missing'}. Restore "
+                f"The weights of run {run_id} are {'damaged or replaced' if weights else 'missing'}. Restore "
                 f"them from a copy, or delete the run in MLflow, and `trueshift run` trains it again."
             )
-        return found
+        return weights
 
     def scoring(self, run_id: str, key: str) -> Scoring:
         """As it is stored now."""
@@ -218,10 +220,9 @@ class Snapshot:
         """The stored `precision_neighbour` is of the adjacency that was declared when the run was scored."""
         if any(old.tolerated != (self.declaration or old).tolerated for old in self.declarations.values()):
             for row in np.flatnonzero(table["windows"].notna()):
-                found = self.as_declared(
-                    self.scoring(str(table.at[row, "run_id"]), str(table.at[row, "scoring"]))
-                )
-                table.at[row, "precision_neighbour"] = found.measures().get("precision_neighbour", math.nan)
+                scoring = self.scoring(str(table.at[row, "run_id"]), str(table.at[row, "scoring"]))
+                measures = self.as_declared(scoring).measures()
+                table.at[row, "precision_neighbour"] = measures.get("precision_neighbour", math.nan)
 
     def as_declared(self, scoring: Scoring) -> Scoring:
         """The scoring under the latest declaration's adjacency."""
@@ -251,7 +252,8 @@ def _scoring_rows(run: StoredRun, declared: set[str]) -> Iterator[dict[str, Any]
 
 def _hyperparameters(runs: list[StoredRun]) -> pd.DataFrame:
     """A row for each run. Whole numbers stay whole where some model families lack the key."""
-    decode, columns = cache(fmt.decode_value), {}
+    decode = cache(fmt.decode_value)
+    columns = {}
     for name in sorted({name for run in runs for name in run.params}):
         values = [decode(run.params[name]) if name in run.params else None for run in runs]
         kinds = set(map(type, values))
@@ -265,13 +267,9 @@ def require_own(folder: Path | None, snapshot: Snapshot) -> None:
     """Two folders can point at one experiment. Neither may be given the other's verdict or models."""
     pointer = folder and read_pointer(folder)
     declarations = snapshot.document_runs(fmt.DECLARATION)
-    if (
-        folder
-        and pointer
-        and pointer.id
-        and declarations
-        and declarations[-1].tags.get(fmt.FOLDER) != pointer.id
-    ):
+    if not (folder and pointer and pointer.id and declarations):
+        return
+    if declarations[-1].tags.get(fmt.FOLDER) != pointer.id:
         raise StoreError(
             f'The latest declaration of "{pointer.experiment}" at {pointer.uri} was not made from {folder}, '
             "and may be about other data or another model. `trueshift run` with this folder's config makes "
@@ -279,9 +277,14 @@ def require_own(folder: Path | None, snapshot: Snapshot) -> None:
         )
 
 
+def waiting_changes(folder: Path) -> list[Path]:
+    """The files in a study's outbox, in the order in which they were written."""
+    return sorted((folder / fmt.OUTBOX).glob("[0-9]*.zip"))
+
+
 def undelivered(folder: Path | None) -> Iterator[Finding]:
     """What waits in the folder for a server may be a newer declaration, so it blocks a pass."""
-    if folder and (count := len(list((folder / fmt.OUTBOX).glob("[0-9]*.zip")))):
+    if folder and (count := len(waiting_changes(folder))):
         yield Finding(
             "undelivered",
             f"{count} writes wait in the study's {fmt.OUTBOX} folder, and do not count until the store has "

@@ -60,21 +60,22 @@ class Verification:
     def to_frame(self) -> pd.DataFrame:
         """A row for each difference."""
         columns = pd.Index(list(Difference.__annotations__))
-        return pd.DataFrame([asdict(one) for one in self.differences], columns=columns)
+        return pd.DataFrame([asdict(difference) for difference in self.differences], columns=columns)
 
 
 def verify(snapshot: Snapshot) -> Verification:
     """Derives every stored metric of the store again from its predictions."""
     imported = {old.data for old in snapshot.declarations.values() if old.scores_only}
     runs = [run for run in snapshot.stored if run.finished and run.kind == fmt.TRAINING]
-    own = [run for run in runs if run.data not in imported]
-    differences, scorings = list(_duplicates(runs)), 0
-    for run in own:
-        differences += [_difference(run, None, *found) for found in _of_record(snapshot, run)]
+    verifiable = [run for run in runs if run.data not in imported]
+    differences = list(_duplicates(runs))
+    scorings = 0
+    for run in verifiable:
+        differences += [_difference(run, None, *mismatch) for mismatch in _of_record(snapshot, run)]
         for key in _scoring_keys(run):
-            differences += [_difference(run, key, *found) for found in _of_scoring(snapshot, run, key)]
+            differences += [_difference(run, key, *mismatch) for mismatch in _of_scoring(snapshot, run, key)]
             scorings += 1
-    return Verification(len(own), scorings, len(runs) - len(own), tuple(differences))
+    return Verification(len(verifiable), scorings, len(runs) - len(verifiable), tuple(differences))
 
 
 def _difference(run: StoredRun, key: str | None, what: str, stored: Any, derived: Any) -> Difference:
