@@ -47,13 +47,15 @@ class Board:
     """Keeps these runs up to date, from `begin` on. Each is found again by the next driver."""
 
     def __init__(self, store: Store, snapshot: Snapshot) -> None:
-        self.store, self._stored = store, {run.tags[fmt.VIEW]: run for run in snapshot.views}
+        self.store = store
+        self._stored = {run.tags[fmt.VIEW]: run for run in snapshot.views}
         self.study: View | None = None
         self.declaration: Declaration | None = None
         self.ensembles: dict[str, View] = {}  # by stage, or by what else their folds are for
         self._open: dict[str, View] = {}
         self._parents: dict[str, View] = {}  # by a member's run key
-        self._done, self._refreshed = 0, -math.inf
+        self._done = 0
+        self._refreshed = -math.inf
         self._loads: defaultdict[str, list[float]] = defaultdict(list)  # since the last refresh
 
     @property
@@ -66,7 +68,8 @@ class Board:
 
         A conformal study has no such `declaration`.
         """
-        snapshot, self.declaration = self.store.study.snapshot(), declaration
+        snapshot = self.store.study.snapshot()
+        self.declaration = declaration
         datasets = list(_datasets(declaration)) if declaration else []
         tags = {"stage": "all"}  # the table's filter would drop a run without this tag
         if declaration:
@@ -81,7 +84,8 @@ class Board:
             datasets=datasets,
             experiment_tags=saved_views(declaration),
         )
-        self.study, self._done = self._view(fmt.STUDY, fmt.STUDY, opening), len(snapshot.trainings)
+        self.study = self._view(fmt.STUDY, fmt.STUDY, opening)
+        self._done = len(snapshot.trainings)
         self.study.planned = self._done + left
         self.ensembles, self._parents = {}, {}
         for name, _, folds in declaration.trained if declaration else ():
@@ -105,19 +109,23 @@ class Board:
         """Counts a training, which has these held-out measures."""
         self._done += 1
         if view := self._parents.get(run_key):
-            view.scores[run_key], view.changed = figures.get(binding_measure(self.declaration)), True
+            view.scores[run_key] = figures.get(binding_measure(self.declaration))
+            view.changed = True
         self.refresh()
 
     def add_load(self, load: Mapping[str, float]) -> None:
         """Takes what a worker has measured of its processor, GPU and memory."""
-        for name, value in load.items() if self.study else ():
+        if self.study is None:
+            return
+        for name, value in load.items():
             self._loads[name].append(value)
 
     def refresh(self, at_once: bool = False) -> None:
         """Every few seconds, writes the progress, the load of the driver's machine and the workers' mean."""
         if self.study is None or not (at_once or time.monotonic() - self._refreshed > _REFRESH_SECONDS):
             return
-        self._refreshed, memory = time.monotonic(), psutil.virtual_memory()
+        self._refreshed = time.monotonic()
+        memory = psutil.virtual_memory()
         progress = {"done": self._done, "planned": max(self._done, self.study.planned)}
         load = {
             "system/cpu_utilization_percentage": psutil.cpu_percent(),
@@ -128,10 +136,8 @@ class Board:
         self.show(self.study, progress | load)
         for view in self.ensembles.values():
             if view.changed:
-                view.changed, scores = False, [one for one in view.scores.values() if one is not None]
-                found = np.quantile(scores, list(_QUANTILES.values())).tolist() if scores else ()
-                progress = {"done": len(view.scores), "planned": view.planned}
-                self.show(view, progress | dict(zip(_QUANTILES, found, strict=False)))
+                view.changed = False
+                self.show(view, {"done": len(view.scores), "planned": view.planned} | _quantiles(view))
 
     def show(
         self,
@@ -154,7 +160,8 @@ class Board:
         self.refresh(at_once=True)
         for view in self._open.values():
             self.store.apply(Change(view.run, now(), status="FINISHED" if whole else "FAILED"))
-        self.study, self._open = None, {}
+        self.study = None
+        self._open = {}
 
     def _mark_winner(self, snapshot: Snapshot) -> None:
         """Tags the runs by which the candidate won the search, and clears the tag of an earlier winner."""
@@ -176,9 +183,10 @@ class Board:
         data: list[Dataset],
         snapshot: Snapshot,
     ) -> None:
-        declaration, first = self.declaration, folds[0]
+        declaration = self.declaration
+        first = folds[0]
         assert declaration is not None and first.ensemble is not None
-        attempt = f" attempt {first.ensemble.attempt}" * (first.ensemble.attempt > 1)
+        attempt = f" attempt {first.ensemble.attempt}" if first.ensemble.attempt > 1 else ""
         held_out = {"held_out": describe_groups(first.held_out)[:1000]} if len(folds) == 1 else {}
         opening = Change(
             "",
@@ -190,7 +198,9 @@ class Board:
         )
         view = self.ensembles[name] = self._view(fmt.ENSEMBLE, f"{name} {keys[0]}", opening)
         members = [snapshot.trainings[key] for key in keys if key in snapshot.trainings]
-        view.folds, view.planned, view.changed = folds, len(keys), True
+        view.folds = folds
+        view.planned = len(keys)
+        view.changed = True
         view.scores = {run.run_key: run.score(binding_measure(declaration)) for run in members}
         self._parents |= dict.fromkeys(keys, view)
         for run in members:
@@ -198,8 +208,10 @@ class Board:
                 self.store.apply(Change(run.run_id, now(), tags={_PARENT: view.run}))
 
     def _view(self, kind: str, identity: str, opening: Change) -> View:
-        """MLflow cannot take a metric back, so those of an earlier verdict become NaN."""
-        stored, view, stale = self._stored.pop(identity, None), self._open.get(identity), []
+        """Makes or reopens the run. An earlier verdict's metrics become NaN: MLflow cannot delete them."""
+        stored = self._stored.pop(identity, None)
+        view = self._open.get(identity)
+        stale = []
         if stored is not None:
             view = View(stored.run_id, stored.start_time)
             step = max(0, opening.time - view.began) // 1000
@@ -217,6 +229,14 @@ class Board:
         return self._open.setdefault(identity, view or View(self.store.run_id(change.run), change.time))
 
 
+def _quantiles(view: View) -> dict[str, float]:
+    """Of the scores of an ensemble's finished members."""
+    scores = [score for score in view.scores.values() if score is not None]
+    if not scores:
+        return {}
+    return dict(zip(_QUANTILES, np.quantile(scores, list(_QUANTILES.values())).tolist(), strict=True))
+
+
 def _is_judged(metric: str) -> bool:
     return metric not in ("done", "planned", *_QUANTILES) and not metric.startswith("system/")
 
@@ -227,9 +247,10 @@ def _datasets(declaration: Declaration) -> Iterator[Dataset]:
     classes = {name: None for stage in declaration.stages for name in (*stage.trained, *stage.unknown)}
     profile: dict[str, Any] = {"channels": declaration.channels[:200], "classes": list(classes)[:200]}
     name = declaration.data_name
-    name += " (simulated)" * (declaration.simulated and "simulated" not in name.lower())
+    if declaration.simulated and "simulated" not in name.lower():
+        name += " (simulated)"
     yield Dataset(name, declaration.data[:36], "training", source, json.dumps(profile))
-    for later in {one.fingerprint: one for one in declaration.campaigns}.values():
+    for later in {campaign.fingerprint: campaign for campaign in declaration.campaigns}.values():
         profile = {"classes": (*later.present, *later.unknown)[:200]}
         label = f"campaign {later.campaign}"[:200]
         yield Dataset(label, later.fingerprint[:36], "evaluation", label, json.dumps(profile))

@@ -69,8 +69,10 @@ EXPERIMENT_TAGS = {fmt.VERSION_TAG: str(fmt.VERSION), "mlflow.experimentKind": "
 
 class Database:
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
-        self.folder, self.connection = folder, connection
-        self.study, self.uri = Study.open(folder), database_uri(folder)
+        self.folder = folder
+        self.connection = connection
+        self.study = Study.open(folder)
+        self.uri = database_uri(folder)
 
     def new_run(self, identity: str, age: int = 0) -> str:
         return uuid.uuid4().hex
@@ -91,7 +93,9 @@ class Database:
             self.connection.execute(_KILL, [now(), self.study.source.experiment_id, fmt.KIND])
 
     def _write_rows(self, change: Change, artifacts: Path) -> None:
-        run, tags, connection = change.run, dict(change.tags), self.connection
+        run = change.run
+        tags = dict(change.tags)
+        connection = self.connection
         experiment = self.study.source.experiment_id
         if change.name is not None:
             tags["mlflow.runName"] = change.name
@@ -110,7 +114,8 @@ class Database:
         for key, value in change.experiment_tags.items():
             connection.execute(_EXPERIMENT_TAG, [key, value, experiment])
         for name, digest, context, source, profile in change.datasets:
-            identity, link = [experiment, name, digest], uuid.uuid4().hex
+            identity = [experiment, name, digest]
+            link = uuid.uuid4().hex
             connection.execute(_DATASET, [uuid.uuid4().hex, *identity, json.dumps({"uri": source}), profile])
             if connection.execute(_INPUT, [link, run, *identity]).rowcount:
                 connection.execute(_CONTEXT, [link, context])
@@ -164,7 +169,8 @@ def rehome(folder: Path, copy: Path | None = None) -> None:
     """
     if not moved(folder, copy):
         return
-    folder, experiment = folder.absolute(), Study.open(copy or folder).source.experiment_id
+    folder = folder.absolute()
+    experiment = Study.open(copy or folder).source.experiment_id
     with closing(connect(copy or folder)) as connection, connection:
         runs = connection.execute("SELECT run_uuid FROM runs WHERE experiment_id = ?", [experiment])
         homes = [(artifact_folder(folder, run_id).as_uri(), run_id) for (run_id,) in runs.fetchall()]

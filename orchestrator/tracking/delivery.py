@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _BATCH = 100  # MLflow takes no more parameters or tags in one call, nor more than 1,000 things in all
+_METRICS_BATCH = 1000 - 2 * _BATCH
 
 
 def ticket(start_time: int, identity: str) -> str:
@@ -131,11 +132,12 @@ class Delivery:
         params = (Param(*item) for item in change.params.items())
         tags = (RunTag(*item) for item in change.tags.items())
         while True:
-            some, named = list(islice(metrics, 8 * _BATCH)), list(islice(params, _BATCH))
-            tagged = [] if len(some) == 8 * _BATCH else list(islice(tags, _BATCH))
-            if not (some or named or tagged):
+            some_metrics = list(islice(metrics, _METRICS_BATCH))
+            some_params = list(islice(params, _BATCH))
+            some_tags = [] if len(some_metrics) == _METRICS_BATCH else list(islice(tags, _BATCH))
+            if not (some_metrics or some_params or some_tags):
                 return
-            self.client.log_batch(run_id, some, named, tagged, synchronous=True)
+            self.client.log_batch(run_id, some_metrics, some_params, some_tags, synchronous=True)
 
 
 T = TypeVar("T")

@@ -43,9 +43,11 @@ class Lease:
             "id": secrets.token_hex(8),
             "driver": this_driver(),
             "machine": _machine(),
+            "pid": os.getpid(),
+            "beat": 0,
         }
-        self.claim |= {"pid": os.getpid(), "beat": 0}
-        self._renewed, self._turn = 0.0, threading.Lock()
+        self._renewed = 0.0
+        self._turn = threading.Lock()
 
     def take(self) -> None:
         if (held := self._read()) and not _known_dead(held):

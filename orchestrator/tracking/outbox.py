@@ -6,12 +6,19 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ...analysis import StoreError, Study
-from ...analysis.store import LET_US_IN, ServerSource, Snapshot, StoredRun, http_status, without_credentials
+from ...analysis.store import (
+    LET_US_IN,
+    ServerSource,
+    Snapshot,
+    StoredRun,
+    http_status,
+    waiting_changes,
+    without_credentials,
+)
 from ...analysis.store import format as fmt
 from ..console import say
 from ..process import environment
@@ -28,15 +35,19 @@ _PARTING_SECONDS, _TIDYING_SECONDS = 1.5, 3.5
 
 class Outbox:
     def __init__(self, folder: Path, uri: str, experiment: str, wait_seconds: float) -> None:
-        self.folder, self.uri, self.retrying = folder / fmt.OUTBOX, uri, Retries(folder, uri, wait_seconds)
+        self.folder = folder / fmt.OUTBOX
+        self.uri = uri
+        self.retrying = Retries(folder, uri, wait_seconds)
         self._server = self.retrying(lambda: ServerSource(uri, experiment))
         self.study = Study(_Delivered(self._server, self), folder)
         self._delivery = Delivery(self._server.client, self._server.experiment_id)
         self._lease = lease_on_server(self._server.client, self._server.experiment_id, self._server.name)
-        self.written = self._sent = self._started = 0  # the first two count the folder's files
+        self.written = self._sent = 0  # they count the folder's files
+        self._started = 0  # ms: when the latest run was made
         self._last_call = math.inf  # after it, no further change is sent
         self._failure: BaseException | None = None
-        self._wake, self._closing = threading.Event(), False
+        self._wake = threading.Event()
+        self._closing = False
         self._sender = threading.Thread(target=self._send_all, name="outbox", daemon=True)
 
     @property
@@ -44,14 +55,13 @@ class Outbox:
         return self.retrying.over
 
     def open(self) -> None:
+        client, experiment_id = self._server.client, self._server.experiment_id
         with self._server.reaching():
-            experiment = self.retrying(lambda: self._server.client.get_experiment(self._server.experiment_id))
+            experiment = self.retrying(lambda: client.get_experiment(experiment_id))
             require_served(self.uri, experiment.artifact_location, try_it=False)
             self.retrying(self._lease.take)
-            mark = partial(self._server.client.set_experiment_tag, self._server.experiment_id)
-            self.retrying(
-                lambda: mark(fmt.VERSION_TAG, str(fmt.VERSION))
-            )  # an earlier release then refuses it
+            # So that an earlier release refuses what this one is about to write.
+            self.retrying(lambda: client.set_experiment_tag(experiment_id, fmt.VERSION_TAG, str(fmt.VERSION)))
         threading.Thread(target=self._beat, name="lease", daemon=True).start()
         self._take_up_leftovers()
         self._sender.start()
@@ -98,8 +108,8 @@ class Outbox:
         return self.folder / f"{number:09d}.zip"
 
     def _take_up_leftovers(self) -> None:
-        """Those are dropped whose run has been deleted or, by a driver in another folder, finished."""
-        paths = sorted(self.folder.glob("[0-9]*.zip"))
+        """Queues what a dead driver left, but for runs that were deleted or finished elsewhere since."""
+        paths = waiting_changes(self.folder.parent)
         if not paths:
             return
         stored = Snapshot(None, runs=self.retrying(self._server.runs)).stored
@@ -174,7 +184,7 @@ class _Delivered:
 
     def __init__(self, server: ServerSource, outbox: Outbox) -> None:
         self.server, self.outbox = server, outbox
-        self.name, self.experiment_id, self.place = server.name, server.experiment_id, server.place
+        self.name, self.experiment_id = server.name, server.experiment_id
 
     def revision(self) -> Hashable | None:
         return None if self.outbox.closed else self.outbox.written  # nobody else writes meanwhile

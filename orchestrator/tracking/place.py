@@ -20,20 +20,19 @@ from ...analysis.store import (
     reaching,
     read_pointer,
     to_json,
+    waiting_changes,
 )
 from ...analysis.store import format as fmt
 from ...analysis.writing import clear_leftovers
 from ..config import TrackingSpec
 from ..errors import ConfigError, RunsLost
 from .change import write_files
-from .database import EXPERIMENT_TAGS, database_uri, open_database
+from .database import EXPERIMENT_TAGS, open_database
 from .delivery import Retries, require_served
 from .lease import locked
 from .outbox import open_outbox
-from .shared_disk import open_working_copy, waiting_changes
+from .shared_disk import open_working_copy
 from .writer import Writer
-
-__all__ = ["database_uri", "existing_study", "writing"]
 
 
 def existing_study(
@@ -45,7 +44,8 @@ def existing_study(
     """
     if folder.exists() and not folder.is_dir():
         raise ConfigError(f"study is {folder}, which is a file. A study is a folder.")
-    pointer, local = read_pointer(folder), (folder / fmt.DATABASE).exists()
+    pointer = read_pointer(folder)
+    local = (folder / fmt.DATABASE).exists()
     elsewhere = pointer and (
         pointer.uri != (uri or "").rstrip("/") or experiment not in (None, pointer.experiment)
     )
@@ -126,7 +126,9 @@ def _stopping_clearly(folder: Path) -> Iterator[None]:
 
 
 def _point_at(folder: Path, uri: str, name: str) -> None:
-    client, known, mark = mlflow_client(uri), _on_server(uri, name), secrets.token_hex(8)
+    client = mlflow_client(uri)
+    known = _on_server(uri, name)
+    mark = secrets.token_hex(8)
     with reaching(uri, "makes no experiment for us"):
         if not known:
             client.create_experiment(name, tags=EXPERIMENT_TAGS)
@@ -144,7 +146,8 @@ def _point_at(folder: Path, uri: str, name: str) -> None:
 
 def _folder_id(folder: Path) -> str | None:
     """A copy must not declare in the original's name, so a folder takes a new id in each new place."""
-    pointer, place = read_pointer(folder), f"{socket.gethostname()}:{folder.resolve()}"
+    pointer = read_pointer(folder)
+    place = f"{socket.gethostname()}:{folder.resolve()}"
     if pointer and pointer.place != place:
         pointer = replace(pointer, id=secrets.token_hex(8), place=place)
         write_files(folder, {fmt.POINTER: to_json(pointer)})
@@ -154,9 +157,9 @@ def _folder_id(folder: Path) -> str | None:
 def _on_server(uri: str, name: str) -> bool:
     client = mlflow_client(uri)
     with reaching(uri):
-        found = client.get_experiment_by_name(name)
-    if found is not None and found.lifecycle_stage != "active":
+        experiment = client.get_experiment_by_name(name)
+    if experiment is not None and experiment.lifecycle_stage != "active":
         raise ConfigError(
             f'The experiment "{name}" at {uri} is deleted. Restore it, or set another tracking.experiment.'
         )
-    return found is not None
+    return experiment is not None

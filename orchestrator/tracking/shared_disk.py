@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...analysis import Study
-from ...analysis.store import LocalSource, StoredRun
+from ...analysis.store import LocalSource, StoredRun, waiting_changes
 from ...analysis.store import format as fmt
 from .change import Change, write_files
 from .database import Database, create, migrate, open_database, outdated, rehome
@@ -26,10 +26,14 @@ class WorkingCopy:
     """A `Store`. `still_ours` raises once another driver has taken the study over."""
 
     def __init__(self, database: Database, scratch: Path, still_ours: Callable[[], None]) -> None:
-        self.database, self.scratch, self.still_ours = database, scratch, still_ours
-        self.folder, self.uri = database.folder, database.uri
+        self.database = database
+        self.scratch = scratch
+        self.still_ours = still_ours
+        self.folder = database.folder
+        self.uri = database.uri
         self.new_run, self.run_id = database.new_run, database.run_id
-        self.turn, self.closed = threading.RLock(), threading.Event()
+        self.turn = threading.RLock()
+        self.closed = threading.Event()
         self.waiting = waiting_changes(self.folder)
         self.study = Study(_Published(self), self.folder)
 
@@ -77,21 +81,18 @@ class _Published(LocalSource):
         return super().runs()
 
 
-def waiting_changes(folder: Path) -> list[Path]:
-    """In their order."""
-    return sorted((folder / fmt.OUTBOX).glob("[0-9]*.zip"))
-
-
 @contextmanager
 def open_working_copy(folder: Path, name: str, still_ours: Callable[[], None]) -> Iterator[WorkingCopy]:
     """As `open_database`. The caller holds the folder's lock."""
     create(folder, name)
     with tempfile.TemporaryDirectory(prefix="trueshift-") as text:
-        scratch, copy, journal = Path(text), None, folder / f"{fmt.DATABASE}-journal"
+        scratch = Path(text)
+        journal = folder / f"{fmt.DATABASE}-journal"
         LocalSource(folder / fmt.DATABASE).copy_to(scratch / fmt.DATABASE)
         if journal.exists():  # of a driver that wrote in place. It must never be rolled into a later store
             write_files(folder, {fmt.DATABASE: (scratch / fmt.DATABASE).read_bytes()})
             journal.unlink()
+        copy = None
         try:
             with open_database(folder, name, scratch) as database:
                 for path in waiting_changes(folder):
@@ -117,7 +118,8 @@ class Mirror:
 
     def __init__(self, folder: Path, scratch: Path) -> None:
         self.folder, self.scratch = folder, scratch
-        self._source, self._revision = LocalSource(folder / fmt.DATABASE), object()
+        self._source = LocalSource(folder / fmt.DATABASE)
+        self._revision = object()  # equal to none, so the first refresh copies
 
     def refresh(self) -> None:
         """Takes over what has changed, fit for the installed MLflow and the study's present place."""

@@ -13,6 +13,7 @@ from ...analysis.store import RunRecord, Scoring, confusion_page, record_tags, r
 from ...analysis.store import format as fmt
 from .board import Board
 from .change import Change, MetricPoint, Store, now, write_files
+from .model_tags import withdraw_passes
 
 _WITH_MATRIX = (SCREENING, SELECTION, REPEAT, ROTATION, DEVELOP)
 
@@ -26,7 +27,9 @@ class Writer:
         If it `withholds`, a model that holds training examples goes into the private folder instead.
         """
         self._withholds = withholds
-        self.store, self.study, self.folder_id = store, store.study, folder_id
+        self.store = store
+        self.study = store.study
+        self.folder_id = folder_id
         snapshot = self.study.snapshot()
         self.board = Board(store, snapshot)
         stored = [run for run in snapshot.stored if fmt.KIND in run.tags]
@@ -43,17 +46,20 @@ class Writer:
         snapshot = self.study.snapshot()
         known = snapshot.documents(kind, type(document))
         folder = self.folder_id() if kind == fmt.DECLARATION else None
-        own = known and snapshot.document_runs(kind)[-1].tags.get(fmt.FOLDER) == folder
-        if own and to_json(known[max(known)]) == to_json(document):
+        from_this_folder = known and snapshot.document_runs(kind)[-1].tags.get(fmt.FOLDER) == folder
+        if from_this_folder and to_json(known[max(known)]) == to_json(document):
             return max(known)
         if kind == fmt.DECLARATION:
             self.board.withdraw_report()
+            withdraw_passes(self.store, document)
         number = max(known, default=0) + 1
         tags = {fmt.KIND: kind, fmt.NUMBER: str(number), fmt.DESCRIPTION: description[: fmt.LONGEST_TAG]}
-        tags |= {fmt.FOLDER: folder} if folder else {}
-        run, files = self.store.new_run(kind), {fmt.DOCUMENT: to_json(document)}
-        created = Change(run, now(), f"{kind} {number}", f"{name} {number}")
-        self.store.apply(replace(created, files=files, tags=tags, status="FINISHED"))
+        if folder:
+            tags[fmt.FOLDER] = folder
+        created = Change(self.store.new_run(kind), now(), f"{kind} {number}", f"{name} {number}")
+        self.store.apply(
+            replace(created, files={fmt.DOCUMENT: to_json(document)}, tags=tags, status="FINISHED")
+        )
         self.study.snapshot()  # waits for a server: nothing trains before it is declared
         return number
 
@@ -105,13 +111,13 @@ class Writer:
         opening = Change(self._open[key], now(), key) if key in self._open else self._opening(record, seconds)
         scored = _scored(opening.run, scorings)
         figures = {**figures, "overlap": record.overlap, "measured_overlap": record.measured_overlap}
-        own = [(name, value, 0) for name, value in figures.items() if value is not None]
+        measured = [(name, value, 0) for name, value in figures.items() if value is not None]
         if record.role in _WITH_MATRIX:
             files = {**files, **_matrix(self.name(record), scorings.get(HELDOUT))}
         whole = replace(
             opening,
             files={**files, fmt.RECORD: to_json(record), **scored.files},
-            points=[*_finite([*points, *own]), *scored.points],
+            points=[*_finite([*points, *measured]), *scored.points],
             tags={**opening.tags, **record_tags(record, self.board.searched), **scored.tags, **(tags or {})},
             status="FINISHED",
             drops=[fmt.CHECKPOINT] if key in self._checkpointed else [],
@@ -119,7 +125,7 @@ class Writer:
         self.store.apply(whole)
         del self._open[key]
         self._checkpointed.discard(key)
-        self.board.finished(key, {name: value for name, value, _ in (*own, *scored.points)})
+        self.board.finished(key, {name: value for name, value, _ in (*measured, *scored.points)})
         return self.store.run_id(whole.run) if wait else whole.run
 
     def add_scorings(self, run_id: str, scorings: Mapping[str, Scoring]) -> None:
@@ -147,7 +153,8 @@ class Writer:
         write_files(self.study.folder / fmt.PRIVATE, {".gitignore": b"*\n", **files}, private=True)
 
     def _opening(self, record: RunRecord, seconds: float) -> Change:
-        key, known = record.run_key, self._unfinished.pop(record.run_key, None)
+        key = record.run_key
+        known = self._unfinished.pop(key, None)
         age = round(1000 * seconds)
         run = self._open[key] = known or self.store.new_run(key, age)
         params = fmt.encode_params(record.hyperparameters)
@@ -174,9 +181,9 @@ def _scored(run: str, scorings: Mapping[str, Scoring]) -> Change:
         for name, value in scoring.measures().items()
     ]
     files = {fmt.scoring_file(key): scoring.to_bytes() for key, scoring in scorings.items()}
-    tags = {
-        name: text for key, one in scorings.items() for name, text in summary_tag(key, one.summary()).items()
-    }
+    tags = {}
+    for key, scoring in scorings.items():
+        tags |= summary_tag(key, scoring.summary())
     return Change(run, now(), files=files, points=_finite(points), tags=tags)
 
 
