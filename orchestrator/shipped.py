@@ -160,12 +160,12 @@ class Model:
                 f"{folder} has format {about.version}; this trueshift reads up to {VERSION}. Upgrade it."
             )
         self._code = None if code is None else Path(code)
-        own = StudyConfig.restore(about.config, {}, self._code).code
+        user_code = StudyConfig.restore(about.config, {}, self._code).code
         try:
             # Its loss and the like have done their work, so their source is not asked for.
             spent = set(PART_KEYS) - {"train.adapt"} if to_adapt else PART_KEYS
             values = {key: value for key, value in about.hyperparameters.items() if key not in spent}
-            self.configuration = make_configuration(values, own, content / SOURCE)
+            self.configuration = make_configuration(values, user_code, content / SOURCE)
         except ConfigError as error:
             raise ConfigError(f"{error} If you trust this model, that is {content / SOURCE}.") from error
         weights = (content / weights_file(self.configuration)).read_bytes()
@@ -274,7 +274,7 @@ class Model:
             )
         if self.description.status != "pass":
             notes.append(f"The model's verdict is {self.description.status}, even on what it was judged on.")
-        return Drift(any(one.unlike for one in shifts), tuple(shifts), (*table.notes, *notes))
+        return Drift(any(shift.unlike for shift in shifts), tuple(shifts), (*table.notes, *notes))
 
     def read(self, data: Data, overrides: Sequence[str]) -> tuple[Table, Samples, Configuration, list[str]]:
         """The recordings, the configuration as it suits them, and notes on that."""
@@ -290,23 +290,25 @@ class Model:
         )
         # A later file need not say which device carries the labels.
         config = replace(config, data=replace(config.data, primary_device=None))
-        samples = Samples.of(table := load_like(config, about.channels, labelled=False, frame=frame))
+        table = load_like(config, about.channels, labelled=False, frame=frame)
+        samples = Samples.of(table)
         return table, samples, *self._suited_to(samples)
 
     def _of_array(self, data: Any) -> tuple[Table, Configuration]:
         """One recording without a clock. Windows stand in it end to end, and are cut apart again."""
-        own, channels = self.configuration, self.description.channels
-        length, width = own.window.length, len(channels)
+        trained = self.configuration
+        channels = self.description.channels
+        length, width = trained.window.length, len(channels)
         try:
             array = np.asarray(data, dtype=np.float32)
         except (TypeError, ValueError) as error:
             raise InputError(f"The array must hold numbers, in rows of equal length: {error}") from error
-        if array.ndim == 2 and own.window.before is not None:
+        if array.ndim == 2 and trained.window.before is not None:
             raise InputError(
                 f"This model answers events. Give it their windows as [n, {length}, {width}], each from "
-                f"{own.window.before} samples before its event, or a frame with data.events."
+                f"{trained.window.before} samples before its event, or a frame with data.events."
             )
-        fewest = 1 if own.window.pool else length
+        fewest = 1 if trained.window.pool else length
         if array.shape[1:] not in ((width,), (length, width)) or array.size < fewest * width:
             raise InputError(
                 f"The array has the shape {array.shape}, but must be windows [n, {length}, {width}] or at "
@@ -314,7 +316,8 @@ class Model:
             )
         if not np.isfinite(array).all():
             raise InputError("The array has missing or infinite values. Leave those windows out.")
-        if array.ndim == 3 and not takes_windows(own.before_support() if self.description.support else own):
+        unadapted = trained.before_support() if self.description.support else trained
+        if array.ndim == 3 and not takes_windows(unadapted):
             raise InputError(
                 "This model's features or normalisation need whole recordings. Give it one as "
                 f"[samples, {width}], or a frame."
@@ -323,17 +326,15 @@ class Model:
         nothing = pd.Categorical.from_codes(np.full(rows, -1), pd.Index([], dtype=str))
         groups = pd.DataFrame({"recording": [_ARRAY] * rows, "subject": _ARRAY}, dtype="category")
         table = Table(_ARRAY, channels, array.reshape(rows, width), None, nothing, groups)
-        window = WindowSpec(length, length) if array.ndim == 3 else own.window
-        return table, replace(own, rules=SequenceRules(), window=window)
+        window = WindowSpec(length, length) if array.ndim == 3 else trained.window
+        return table, replace(trained, rules=SequenceRules(), window=window)
 
     def _raw(
         self, samples: Samples, configuration: Configuration, raw: Sequences
     ) -> tuple[FloatArray, pd.DataFrame, FloatArray]:
         """Windows from all over the recordings, with the channels that are used; their groups and rates."""
-        used, length = (
-            sorted(selected_channels(configuration.features, samples.channels)),
-            configuration.window.length,
-        )
+        used = sorted(selected_channels(configuration.features, samples.channels))
+        length = configuration.window.length
         examples = examples_of(samples, raw, configuration.window)
         examples.require_some()
         starts = examples.every.starts
@@ -346,38 +347,45 @@ class Model:
         self, samples: Samples, configuration: Configuration, sequences: Sequences, allowed: bool
     ) -> list[str]:
         """Refuses other units, unless they are `allowed`. Sizes that are only unusual get a note."""
-        unusual = plain = self.description.profile.other_sizes(Profile.of(samples))
-        if self._known is not None:
-            raw = (
-                sequences
-                if configuration.features == FeatureSpec()
-                else raw_sequences(samples, configuration)
-            )
-            factors = self._known.other_units(*self._raw(samples, configuration, raw)[:2])
-            found = [f"{sensor} is {factor:.2g} times as large" for sensor, factor in factors.items()]
-            told = f"Against the study's recordings, {listed(found, most=4)}." if found else ""
-            plain = told and f"{told} If the units differ, convert them."
+        unusual = self.description.profile.other_sizes(Profile.of(samples))
+        plain = unusual if self._known is None else self._other_units(samples, configuration, sequences)
         if plain and not allowed:
             raise InputError(
                 f"{plain} To get answers all the same, add --any-units, or in Python and MLflow the params "
                 f'{{"{ANY_UNITS}": True}}.'
             )
-        return [note for note in [plain or unusual] if note]
+        note = plain or unusual
+        return [note] if note else []
+
+    def _other_units(
+        self, samples: Samples, configuration: Configuration, sequences: Sequences
+    ) -> str | None:
+        """Says which sensors are plainly in other units than the study's signals, if any are."""
+        assert self._known is not None
+        is_raw = configuration.features == FeatureSpec()
+        raw = sequences if is_raw else raw_sequences(samples, configuration)
+        windows, groups, _ = self._raw(samples, configuration, raw)
+        factors = self._known.other_units(windows, groups)
+        if not factors:
+            return None
+        sizes = [f"{sensor} is {factor:.2g} times as large" for sensor, factor in factors.items()]
+        return f"Against the study's recordings, {listed(sizes, most=4)}. If the units differ, convert them."
 
     def _suited_to(self, samples: Samples) -> tuple[Configuration, list[str]]:
         """A window has to span the time that it spanned in training, also if the study did not resample."""
-        own, known, notes = self.configuration, self.description.profile, []
+        suited = self.configuration
+        profile = self.description.profile
         if self.predictor.decoder is None:  # windows that come cut get an answer each
-            own = replace(own, window=replace(own.window, given=True))
-        if own.rules.rate or own.window.length == 1 or not known.rates:
-            return own, notes
-        rate = known.rates[1]
+            suited = replace(suited, window=replace(suited.window, given=True))
+        if suited.rules.rate or suited.window.length == 1 or not profile.rates:
+            return suited, []
+        rate = profile.rates[1]
         if samples.time is None:
-            notes.append(f"With no time column, the rows are taken as {rate:g} Hz (data.row_rate).")
-        elif note := known.other_rate(Profile.of(samples)):
-            notes.append(f"{note} They are resampled to {rate:g} Hz.")
-            own = replace(own, rules=replace(own.rules, rate=rate))
-        return own, notes
+            return suited, [f"With no time column, the rows are taken as {rate:g} Hz (data.row_rate)."]
+        if note := profile.other_rate(Profile.of(samples)):
+            resampling = replace(suited, rules=replace(suited.rules, rate=rate))
+            return resampling, [f"{note} They are resampled to {rate:g} Hz."]
+        return suited, []
 
 
 class _Served(Model):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ...analysis.store import format as fmt
 from ...analysis.store import to_json
-from ...analysis.writing import clear_leftovers, staged
 from ...trainers import InputError, listed
 from ...trainers.data.signals import Examples, Windows, examples_of, prepare
 from ...trainers.data.splits import timelines
@@ -19,7 +18,10 @@ from ..console import say
 from ..errors import ConfigError
 from ..shipped import CONTENT, DESCRIPTION, MEMORY, Data, Description, Model, name_digest, weights_file
 from ..work import answered, probe_windows
+from .folders import building, require_new
 from .model_card import CARD
+
+_ADAPTED = "\n**This copy is adapted to one person, and is for them alone.**\n"
 
 
 def adapt(
@@ -34,8 +36,7 @@ def adapt(
     `data` are one person's recordings on one device. Just as many of them are used as the verdict is about.
     """
     out = Path(out).absolute()
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise ConfigError(f"{out} exists and is not an empty folder. Choose a new one.")
+    require_new(out)
     loaded = Model(model, code, to_adapt=True)
     about = loaded.description
     if about.support is None:
@@ -58,11 +59,9 @@ def adapt(
 
     content = Path(model, CONTENT)
     weights = (content / weights_file(loaded.configuration)).read_bytes()
-    memory = (
-        fmt.unpack_arrays((content / MEMORY).read_bytes(), "training side")
-        if (content / MEMORY).exists()
-        else None
-    )
+    memory = None
+    if (content / MEMORY).exists():
+        memory = fmt.unpack_arrays((content / MEMORY).read_bytes(), "training side")
     configuration = vouched_for(loaded.configuration, [weights])
     weights, adjustment = adapt_weights(
         configuration, weights, len(about.classes), support, about.seed, memory
@@ -75,7 +74,7 @@ def adapt(
         predictor = trainer_for(configuration).load(weights, len(about.classes))
         probed = [predictor.probabilities(*windows) for _ in range(2)]
         about = replace(about, probe=answered(about.probe, probed, configuration, "cpu"))
-    _write(Path(model), out, about, {weights_file(configuration): weights})
+    _write(Path(model), out, about, weights_file(configuration), weights)
     return about
 
 
@@ -99,19 +98,16 @@ def _first_windows(examples: Examples, about: Description) -> Windows:
     return windows
 
 
-def _write(model: Path, out: Path, about: Description, files: dict[str, bytes]) -> None:
-    """A copy of the export, without the training side that a refit has now used."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    clear_leftovers(out.parent)
-    with staged(out.resolve()) as folder:
+def _write(model: Path, out: Path, about: Description, weights_name: str, weights: bytes) -> None:
+    """Copies the export with these weights, and without the training side that a refit has now used."""
+    with building(out) as folder:
         shutil.copytree(model, folder, symlinks=True, ignore=shutil.ignore_patterns(MEMORY))
-        card = (model / CARD).read_text(
-            "utf-8"
-        ) + "\n**This copy is adapted to one person, and is for them alone.**\n"
         changed = {
-            Path(CONTENT, name): data for name, data in (files | {DESCRIPTION: to_json(about)}).items()
+            Path(CONTENT, weights_name): weights,
+            Path(CONTENT, DESCRIPTION): to_json(about),
+            Path(CARD): ((model / CARD).read_text("utf-8") + _ADAPTED).encode(),
         }
-        for name, data in (changed | {Path(CARD): card.encode()}).items():
+        for name, data in changed.items():
             if not (folder / name).resolve().is_relative_to(folder):
                 raise ConfigError(f"{model / name} is a link that leads out of the export.")
             (folder / name).write_bytes(data)

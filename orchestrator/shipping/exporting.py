@@ -16,6 +16,7 @@ from ...analysis.segments import Decoder
 from ...analysis.store import (
     Declaration,
     Probe,
+    RunRecord,
     StoredRun,
     describe_groups,
     pack_known,
@@ -25,7 +26,7 @@ from ...analysis.store import (
 )
 from ...analysis.store import format as fmt
 from ...analysis.verdict import binding_measure, find_members
-from ...analysis.writing import aside, clear_leftovers, staged
+from ...analysis.writing import aside
 from ...trainers import BY_GROUP, Configuration, FloatArray, InputError, Predictor, UserCode, listed
 from ...trainers.data.signals import Profile, gather, sensors_of
 from ...trainers.recipes import adaptable, needs_memory, trainer_for
@@ -49,6 +50,7 @@ from ..study import prepare_recorded, train_on_everyone
 from ..tracking import log_model
 from ..work import answered, changed_answers, holds_examples, load_judged, probe_windows
 from .converting import ONNX, convert, require_convertible, seconds_for
+from .folders import building, require_new
 from .keeping import keep_output
 from .model_card import CARD, HOLDS_EXAMPLES, Costs, model_card
 from .requirements import own_wheel, requirements
@@ -81,28 +83,14 @@ def export(
     out = Path(out).absolute()
     declaration = trained_declaration(opened)
     verdict = opened.verdict()
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise ConfigError(f"{out} exists and is not an empty folder. Choose a new one.")
+    require_new(out)
     if not allow_failed:
         _require_fit_to_ship(verdict)
-    if declaration.support and onnx:
-        raise ConfigError("An ONNX graph cannot be adapted, and the verdict is about that. Leave --onnx out.")
-    if declaration.config.get("data.examples"):
-        if stage or confidence or onnx:
-            raise ConfigError(
-                "A command's export is its last output. Leave --stage, --confidence and --onnx out."
-            )
-        return keep_output(opened, declaration, verdict, out, data, code)
     everyone = declaration.population is not None and stage is None
-    if confidence is not None and (declaration.support or binding_measure(declaration) in ERRORS):
-        raise ConfigError(
-            "Prediction sets go neither with a target nor with a support. Leave --confidence out."
-        )
-    if everyone and confidence is not None:
-        raise ConfigError(
-            "A model that is trained on everyone has no held-out windows to calibrate on. Leave "
-            "--confidence out."
-        )
+    _refuse_options(declaration, stage, confidence, onnx, everyone)
+    if declaration.config.get("data.examples"):
+        return keep_output(opened, declaration, verdict, out, data, code)
+
     run = _member(opened, declaration, stage or declaration.select_on or "", everyone)
     config = StudyConfig.restore(declaration.config, {}, code)
     model = _StoredModel.load(opened, run, config, data, code)
@@ -122,8 +110,8 @@ def export(
     configuration = model.configuration
     codes = [*configuration.codes, *filter(None, [config.loader])]
     files = {DESCRIPTION: to_json(description), weights_file(configuration): model.weights}
-    files |= _source_files(codes) | _known_signals(opened, declaration)
-
+    files |= _source_files(codes)
+    files |= _known_signals(opened, declaration)
     files |= _memory(opened, run, configuration, data, code)
 
     made_up = _made_up(description, configuration)
@@ -131,27 +119,52 @@ def export(
     if onnx:
         signals = opened.snapshot().signals(declaration.data, declaration.candidate)
         converted = convert(model.predictor, description, made_up if signals is None else signals.windows)
-    imports = [name for own_code in codes for name in own_code.libraries]
+    imports = [name for user_code in codes for name in user_code.libraries]
     pins, private = requirements([*trainer_for(configuration).libraries(), *imports])
     costs = Costs(len(model.weights), _seconds(model.predictor, description), converted, private)
-    record = opened.record(run.run_id)
-    # A run of an earlier release has not recorded it.
-    examples = record.holds_examples or holds_examples(model.weights, trainer_for(configuration).file_format)
-    examples = examples or MEMORY in files
-    beside = {CARD: model_card(description, declaration, verdict, costs, examples).encode()}
+    has_examples = model.holds_examples() or MEMORY in files
+    beside = {CARD: model_card(description, declaration, verdict, costs, has_examples).encode()}
     if converted is not None:
         beside[ONNX] = converted.content
     example = made_up[3:4] if takes_windows(configuration) else made_up.reshape(-1, made_up.shape[2])
     _write(out, files, beside, pins, _signature(description, example), example, verdict)
-    if examples:
+    if has_examples:
         say(f"note: {HOLDS_EXAMPLES}")
-    # An export must not raise an older store's format, nor give a server what was withheld from it.
-    if opened.folder and opened.snapshot().views and not record.withheld and MEMORY not in files:
-        try:
-            log_model(opened, run, out)
-        except (ConfigError, RunsLost, StoreError, OSError, sqlite3.Error) as error:
-            say(f"note: the model is exported, but not logged in MLflow. {error}")
+    if not model.record.withheld and MEMORY not in files:  # the store must not get what was kept from it
+        _log_in_store(opened, run, out)
     return description
+
+
+def _refuse_options(
+    declaration: Declaration, stage: str | None, confidence: float | None, onnx: bool, everyone: bool
+) -> None:
+    """Refuses those that this kind of study cannot honour."""
+    if declaration.support and onnx:
+        raise ConfigError("An ONNX graph cannot be adapted, and the verdict is about that. Leave --onnx out.")
+    if declaration.config.get("data.examples") and (stage or confidence or onnx):
+        raise ConfigError(
+            "A command's export is its last output. Leave --stage, --confidence and --onnx out."
+        )
+    if confidence is None:
+        return
+    if declaration.support or binding_measure(declaration) in ERRORS:
+        raise ConfigError(
+            "Prediction sets go neither with a target nor with a support. Leave --confidence out."
+        )
+    if everyone:
+        raise ConfigError(
+            "A model that is trained on everyone has no held-out windows to calibrate on. Leave "
+            "--confidence out."
+        )
+
+
+def _log_in_store(study: Study, run: StoredRun, out: Path) -> None:
+    if not (study.folder and study.snapshot().views):  # an export must not raise an older store's format
+        return
+    try:
+        log_model(study, run, out)
+    except (ConfigError, RunsLost, StoreError, OSError, sqlite3.Error) as error:
+        say(f"note: the model is exported, but not logged in MLflow. {error}")
 
 
 @dataclass(frozen=True)
@@ -160,7 +173,7 @@ class _StoredModel:
 
     configuration: Configuration
     weights: bytes
-    channels: tuple[str, ...]
+    record: RunRecord
     predictor: Predictor
     probe: Probe | None
 
@@ -173,11 +186,17 @@ class _StoredModel:
         weights = study.snapshot().weights(run.run_id, record) or b""
         predictor = load_judged(configuration, weights, len(record.classes), record.channels, record.probe)
         probe = record.probe or _new_probe(study, run, predictor, data, code)
-        return cls(configuration, weights, record.channels, predictor, probe)
+        return cls(configuration, weights, record, predictor, probe)
+
+    def holds_examples(self) -> bool:
+        """Whether its weights are training examples. A run of an earlier release has not recorded it."""
+        file_format = trainer_for(self.configuration).file_format
+        return self.record.holds_examples or holds_examples(self.weights, file_format)
 
     def require_contract(self) -> None:
         """A run of an earlier release was not held to it, and no verdict covers the training on everyone."""
-        windows = probe_windows(self.probe or _plain_probe(self.channels), self.configuration, self.channels)
+        channels = self.record.channels
+        windows = probe_windows(self.probe or _plain_probe(channels), self.configuration, channels)
         runner = trainer_for(self.configuration)
         if windows and (breach := runner.breach(self.weights, self.predictor.classes, *windows)):
             raise ConfigError(f"{breach} {_REMEDY}")
@@ -246,19 +265,18 @@ def _require_fit_to_ship(verdict: Verdict) -> None:
     if verdict.status == "fail":
         failed = listed(claim.title for claim in verdict.claims if claim.status == "fail")
         raise ConfigError(f"The verdict is fail ({failed}). {_REMEDY}")
-    if blocking := [one for one in verdict.findings if one.blocks]:
-        codes = listed(dict.fromkeys(one.code for one in blocking))
+    if blocking := [finding for finding in verdict.findings if finding.blocks]:
+        codes = listed(dict.fromkeys(finding.code for finding in blocking))
         raise ConfigError(f"The verdict is blocked by {codes}. {blocking[0].text} {_REMEDY}")
 
 
 def _member(study: Study, declaration: Declaration, stage: str, of_people: bool) -> StoredRun:
     """The first that did not diverge. The verdict bounds a blind draw, not the best-looking training."""
-    names = [one.name for one in declaration.judged]
+    names = [fold.name for fold in declaration.judged]
     if stage not in names and not of_people:
         raise ConfigError(f'--stage is "{stage}", but the ensembles are those of {listed(names)}.')
-    folds = (
-        declaration.population.folds if of_people and declaration.population else [declaration.stage(stage)]
-    )
+    population = declaration.population if of_people else None
+    folds = population.folds if population else [declaration.stage(stage)]
     members = (run for fold in folds for run in find_members(study.snapshot(), fold).runs)
     if (run := next((run for run in members if run.outcome != "diverged"), None)) is None:
         raise ConfigError(
@@ -287,9 +305,8 @@ def _new_probe(
             raise InputError(changed_answers(differing, len(stored)))
     probe = _plain_probe(record.channels)
     windows = probe_windows(probe, configuration, record.channels)
-    return answered(
-        probe, [predictor.probabilities(*windows) for _ in range(2)] if windows else [], configuration, "cpu"
-    )
+    probed = [predictor.probabilities(*windows) for _ in range(2)] if windows else []
+    return answered(probe, probed, configuration, "cpu")
 
 
 def _known_signals(study: Study, declaration: Declaration) -> dict[str, bytes]:
@@ -308,11 +325,12 @@ def _made_up(model: Description, configuration: Configuration) -> FloatArray:
     raw = Configuration(window=configuration.window)
     values = probe_windows(model.probe or _plain_probe(model.channels), raw, model.channels)
     assert values is not None  # only a user's features refuse them
-    windows, sensors = gather(*values, raw.window.length), np.array(sensors_of(model.channels))
+    windows = gather(*values, raw.window.length)
+    sensors = np.array(sensors_of(model.channels))
     for sensor, (_, usual, _) in model.profile.sizes.items():
-        own = windows[:, :, sensors == sensor]
-        sizes = np.sqrt(np.square(own).sum(axis=2, keepdims=True).mean(axis=1, keepdims=True))
-        windows[:, :, sensors == sensor] = own * usual / np.where(sizes > 0, sizes, 1)
+        of_sensor = windows[:, :, sensors == sensor]
+        sizes = np.sqrt(np.square(of_sensor).sum(axis=2, keepdims=True).mean(axis=1, keepdims=True))
+        windows[:, :, sensors == sensor] = of_sensor * usual / np.where(sizes > 0, sizes, 1)
     return windows
 
 
@@ -357,8 +375,7 @@ def _write(
     example: FloatArray,
     verdict: Verdict,
 ) -> None:
-    """`files` are the loader's, and the others stand `beside` MLflow's. All is built aside and then moved
-    in, so that there is never half a model."""
+    """Writes the MLflow model. `files` go where its loader finds them, and `beside` into its top folder."""
     import mlflow.pyfunc
 
     def place(folder: Path, content: Mapping[str, bytes]) -> None:
@@ -366,10 +383,8 @@ def _write(
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    clear_leftovers(out.parent)
     wheel, wheel_content = own_wheel()
-    with aside(out) as scratch, staged(out.resolve()) as model:
+    with building(out) as model, aside(out) as scratch:
         content = scratch / "model"
         place(content, files)
         mlflow.pyfunc.save_model(
@@ -386,7 +401,8 @@ def _write(
 
 def export_threshold(study: Study, run_id: str, confidence: float) -> dict[str, Any]:
     """The threshold of one stored model, for `prediction_sets`, with what it was calibrated on."""
-    record, snapshot = study.record(run_id), study.snapshot()
+    record = study.record(run_id)
+    snapshot = study.snapshot()
     run = snapshot.trainings[record.run_key]
     key = staged_key("calibration")
     if not run.has(key):

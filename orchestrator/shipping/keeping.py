@@ -5,22 +5,20 @@ from pathlib import Path
 
 from ...analysis import Study, Verdict
 from ...analysis.store import Declaration
-from ...analysis.writing import clear_leftovers, staged
 from ...trainers import Command, is_text
 from ...trainers.data.signals import Profile
 from ...trainers.recipes import LOG
 from ..shipped import OUTPUT, SOURCE, VERSION, Description
 from ..study import train_last
+from .folders import building
 from .model_card import CARD, command_card
 
 
 def keep_output(
     study: Study, declaration: Declaration, verdict: Verdict, out: Path, data: Path | None, code: Path | None
 ) -> Description:
-    """All is built aside and then moved to `out`, so that there is never half an export."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    clear_leftovers(out.parent)
-    with staged(out.resolve()) as made:
+    """Trains the command once more, and writes what it left into the new folder `out`."""
+    with building(out) as made:
         made.mkdir()
         run, command = train_last(study, declaration, data, code, made / OUTPUT)
         record = study.record(run.run_id)

@@ -134,17 +134,14 @@ def _figures(verdict: Verdict) -> Iterator[str]:
     for claims in by_kind(verdict.claims).values():
         header = ("stage", "measure", *(column.meaning.lower() for column in claims[0].columns()), "status")
         rows = [
-            (one.title, one.measure, *(column.text for column in one.columns()), one.status) for one in claims
+            (claim.title, claim.measure, *(column.text for column in claim.columns()), claim.status)
+            for claim in claims
         ]
         yield from _table(header, rows)
     if verdict.detailed and (classes := verdict.detailed.class_rows()):
-        header = (
-            f"class, in {verdict.detailed.title}",
-            *(column.meaning.lower() for column in classes[0].columns()),
-        )
-        yield from _table(
-            header, [(row.label, *(column.text for column in row.columns())) for row in classes]
-        )
+        meanings = [column.meaning.lower() for column in classes[0].columns()]
+        rows = [(row.label, *(column.text for column in row.columns())) for row in classes]
+        yield from _table((f"class, in {verdict.detailed.title}", *meanings), rows)
 
 
 def _limits(verdict: Verdict) -> Iterator[str]:
@@ -163,7 +160,8 @@ def _limits(verdict: Verdict) -> Iterator[str]:
 def _use(model: Description, costs: Costs) -> Iterator[str]:
     yield "## Size and time\n"
     forms = [("weights", costs.size, costs.seconds)]
-    forms += [(ONNX, len(costs.onnx.content), costs.onnx.seconds)] if costs.onnx else []
+    if costs.onnx:
+        forms.append((ONNX, len(costs.onnx.content), costs.onnx.seconds))
     rows = [
         (name, f"{size / 1000:,.1f} kB", seconds and f"{1000 * seconds:.3g} ms")
         for name, size, seconds in forms
@@ -198,7 +196,9 @@ def _table(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> Itera
 
 
 def _cell(value: object) -> str:
-    return "–" if value is None else f"{value:.4g}" if isinstance(value, float) else _text(str(value))
+    if value is None:
+        return "–"
+    return f"{value:.4g}" if isinstance(value, float) else _text(str(value))
 
 
 def _text(text: str) -> str:

@@ -20,13 +20,17 @@ def requirements(imports: Iterable[str]) -> tuple[list[str], list[str]]:
 
     Under the name of a library that was installed from a folder or a URL, an index could serve a stranger's.
     """
-    imports, pins, private = set(imports) - {"torch", "sklearn", *_LIBRARIES}, [], []
+    imports = set(imports) - {"sklearn", *_LIBRARIES}
     known = packages_distributions() if imports else {}  # it reads every installed package's list of files
-    others = [name for own in sorted(imports) for name in known.get(own, ())]
+    others = [name for module in sorted(imports) for name in known.get(module, ())]
+    pins, private = [], []
     for name in dict.fromkeys([*_LIBRARIES, *others]):
-        found = distribution(name)
-        direct = name not in _LIBRARIES and found.read_text("direct_url.json") is not None
-        (private if direct else pins).append(f"{name}=={found.version.partition('+')[0]}")
+        installed = distribution(name)
+        pin = f"{name}=={installed.version.partition('+')[0]}"
+        if name in _LIBRARIES or installed.read_text("direct_url.json") is None:
+            pins.append(pin)
+        else:
+            private.append(pin)
     return pins, [*private, *sorted(imports - set(known))]
 
 
@@ -35,14 +39,16 @@ def own_wheel() -> tuple[str, bytes]:
 
     trueshift is on no index, so a model carries it. The C kernel only trains, and is left out.
     """
-    own, buffer, record = distribution("trueshift"), io.BytesIO(), []
-    stem = f"trueshift-{own.version}"
+    installed = distribution("trueshift")
+    stem = f"trueshift-{installed.version}"
     about = {
-        "METADATA": own.read_text("METADATA") or own.read_text("PKG-INFO") or "",
+        "METADATA": installed.read_text("METADATA") or installed.read_text("PKG-INFO") or "",
         "WHEEL": f"Wheel-Version: 1.0\nGenerator: trueshift\nRoot-Is-Purelib: true\nTag: {_TAG}\n",
-        "entry_points.txt": own.read_text("entry_points.txt") or "",
+        "entry_points.txt": installed.read_text("entry_points.txt") or "",
     }
     content = dict(_sources()) | {f"{stem}.dist-info/{name}": text.encode() for name, text in about.items()}
+    buffer = io.BytesIO()
+    record = []
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as wheel:
         for name, data in content.items():
             digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
