@@ -49,11 +49,14 @@ class Endpoint:
 
     def ask(self, prompt: str) -> str:
         """The model's reply. A failure that may pass is tried again."""
-        stop, retry = tenacity.stop_after_attempt(self.retries + 1), tenacity.retry_if_exception(_may_pass)
+        retrying = tenacity.Retrying(
+            stop=tenacity.stop_after_attempt(self.retries + 1),
+            retry=tenacity.retry_if_exception(_may_pass),
+            wait=self._wait,
+            reraise=True,
+        )
         try:
-            return tenacity.Retrying(stop=stop, retry=retry, wait=self._wait, reraise=True)(
-                self._post, prompt
-            )
+            return retrying(self._post, prompt)
         except HTTPError as error:
             body = self._body(error)
             if self._sampling and error.code in (400, 422) and "temperature" in body.lower():

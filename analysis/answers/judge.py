@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import AnalysisError
-from ..stats import bootstrap_interval
+from ..stats import Interval, bootstrap_interval
 from .answer import Answer
 from .endpoint import Endpoint, EndpointError
-from .scoring import Interval, answers_by_system, mean_over_units
+from .scoring import answers_by_system, mean_over_units
 
 KAPPA = 0.6
 FEWEST_RATINGS = 10
@@ -90,7 +90,8 @@ def judge_answers(
     pairs = _pairs(answers)
     _refuse_own_family(answers, endpoint.model)
     rated = _rated(ratings, pairs)
-    replies, failure = [], None
+    replies = []
+    failure = None
     try:
         for a, b in progress(pairs):
             facts = {**b.facts, **a.facts}
@@ -149,7 +150,9 @@ def _rated(ratings: Sequence[Rating], pairs: list[Pair]) -> list[tuple[int, int]
 
 
 def _wording(answer: Answer) -> str:
-    stated = (f"{claim.name} is {'not ' * claim.negated}{claim.value}" for claim in answer.claims or ())
+    stated = (
+        f"{claim.name} is {'not ' if claim.negated else ''}{claim.value}" for claim in answer.claims or ()
+    )
     return "; ".join(stated) if answer.text is None else answer.text
 
 
@@ -175,14 +178,16 @@ def _judgement(
 ) -> Judgement:
     from scipy.stats import binomtest  # slow to import, and seldom needed
 
-    readable, steady = ~np.isnan(replies).any(axis=1), replies[:, 0] == replies[:, 1]
+    readable = ~np.isnan(replies).any(axis=1)
+    steady = replies[:, 0] == replies[:, 1]
     verdicts = np.where(steady, replies[:, 0], 0)
     index, theirs = np.array(rated, dtype=int).reshape(-1, 2).T
     kappa, kappa_interval = _kappa(verdicts[index], theirs)
 
     # The longer answer may really be better, so the ratings' own share is the yardstick where there is one.
     longer = np.sign([len(_wording(a)) - len(_wording(b)) for a, b in pairs])
-    (won, decided), (their_won, their_decided) = _longer(verdicts * longer), _longer(theirs * longer[index])
+    won, decided = _longer(verdicts * longer)
+    their_won, their_decided = _longer(theirs * longer[index])
     expected = (their_won + 1) / (their_decided + 2)
     p = float(binomtest(won, decided, expected, alternative="greater").pvalue) if decided else None
 

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ..errors import AnalysisError
-from ..stats import bootstrap_interval, ratio_interval
+from ..stats import Interval, bootstrap_interval, ratio_interval
 from .answer import Answer, Claim, class_key, listed_values, quantity, spelled_number
 from .estimators import COARSE_ACTIVITIES
 from .extraction import extract_claims
 from .lexicon import KINDS
 from .mentions import Vocabulary, classes_by_fact, vocabulary_of
 
-Interval = tuple[float, float] | None
 Extractor = Callable[[str, Vocabulary], Iterable[Claim]]
 
 # 1: more is better
@@ -131,7 +130,8 @@ def score_answers(
 
     `extractor` finds the claims of answers that have only a text.
     """
-    rules, by_system = rules or Rules(), answers_by_system(answers)
+    rules = rules or Rules()
+    by_system = answers_by_system(answers)
     classes = classes_by_fact(answers)
     systems, rows = [], []
     for given in by_system.values():

@@ -1,7 +1,7 @@
 """Window predictions into activity records, and the choice of the decoder's settings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -54,7 +54,8 @@ def tune_decoder(
 
     The grid scales with the references' lengths, so it suits gestures and sleep stages alike.
     """
-    track, reference = _Track(windows, probabilities, classes), checked_records(reference, "reference")
+    track = _Track(windows, probabilities, classes)
+    reference = checked_records(reference, "reference")
     if reference.empty:
         return Decoder(background=background)
     both = pd.concat([track.sequences, reference.loc[:, RECORDING]])
@@ -70,10 +71,8 @@ def tune_decoder(
     for smoothing in wide:
         runs = track.runs(smoothing, background)
         for max_gap, min_length in product(narrow, narrow):
-            found = _tidy(runs, max_gap, min_length)
-            counts = count_spans(
-                Spans(recordings[found.recording], found.label, found.start, found.end), truth
-            )
+            decoded = _tidy(runs, max_gap, min_length)
+            counts = count_spans(replace(decoded, recording=recordings[decoded.recording]), truth)
             scores[Decoder(smoothing, max_gap, min_length, background)] = counts.micro_f1 or 0.0
     return max(scores, key=scores.__getitem__)
 
@@ -91,7 +90,9 @@ class _Track:
         sequence = windows.groupby([*RECORDING, "sequence"]).ngroup().to_numpy()
         start, end = windows[["start", "end"]].to_numpy(dtype=float).T
         order = np.lexsort((start + end, sequence))
-        self.classes, self.sequence, self.centre = list(classes), sequence[order], (start + end)[order] / 2
+        self.classes = list(classes)
+        self.sequence = sequence[order]
+        self.centre = (start + end)[order] / 2
         first = np.diff(self.sequence, prepend=-1) != 0
         self.sequences = windows.loc[:, RECORDING].iloc[order[first]].astype("str")
         self.start = np.where(first, start[order], (np.roll(self.centre, 1) + self.centre) / 2)

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import AnalysisError, some
-from ..stats import ratio_interval
+from ..stats import Interval, ratio_interval
 from .matching import ERRORS, match_records
 from .records import RECORDING, checked_records, overlapping
-
-Interval = tuple[float, float] | None
 
 # Each measure is a ratio of two sums over subjects, so one bootstrap serves them all.
 _RATIOS = {

@@ -47,6 +47,7 @@ from .shift import FEWEST_WINDOWS, KnownSignals
 from .tests import (
     FEWEST,
     Correlation,
+    Interval,
     Superiority,
     bootstrap_interval,
     holm,
@@ -71,7 +72,7 @@ from .transfer import (
 __all__ = [
     "BINDING", "DIFFERENCE", "FEWEST", "FEWEST_RECORDINGS", "FEWEST_WINDOWS", "GUARDED", "TERMS",
     "WORST_FIRST", "Agreement", "Assessment", "Cause", "Check", "Correlation", "Decomposition", "GroupShift",
-    "KnownSignals", "PairedPeople", "PopulationAssessment", "Regret", "Requirement", "Rule",
+    "Interval", "KnownSignals", "PairedPeople", "PopulationAssessment", "Regret", "Requirement", "Rule",
     "ScoreAssessment", "Scores", "Status", "Superiority", "ageing_by_stage", "ageing_trend", "assess",
     "assess_folds", "assess_population", "assess_rows", "assess_scores", "attempt_level",
     "bootstrap_interval", "class_interval", "comparable", "compare_people", "compute_cost", "decision_rule",

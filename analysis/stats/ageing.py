@@ -81,8 +81,8 @@ def decompose(
     )
 
 
-def _near_misses(found: dict[str, Any]) -> float:
-    return found["precision_neighbour"] - found["precision_present"]
+def _near_misses(figures: dict[str, Any]) -> float:
+    return figures["precision_neighbour"] - figures["precision_present"]
 
 
 def ageing_trend(descent: pd.DataFrame) -> pd.DataFrame:
@@ -91,23 +91,27 @@ def ageing_trend(descent: pd.DataFrame) -> pd.DataFrame:
     `slope` is the Theil–Sen change from one campaign to the next; `rho` is Spearman's against their order.
     Precision rises as classes go missing, so with a column `classes` only its commonest count is compared.
     """
-    later, found = descent.loc[descent["campaign"].notna()], []
+    later = descent.loc[descent["campaign"].notna()]
+    tests = []
     order = {name: place for place, name in enumerate(later["campaign"].unique())}
     for stage, part in later.groupby("trained_under", sort=False):
         noun = "later campaign"
         if "classes" in part and len(set(part["classes"])) > 1:
             count = max(part["classes"].mode())
-            part, noun = part.loc[part["classes"] == count], f"later {count}-class campaign"
-        places, medians = np.array([order[name] for name in part["campaign"]]), part["median"].to_numpy()
-        test, (left, right) = spearman(places, medians, noun), np.triu_indices(len(places), 1)
+            part = part.loc[part["classes"] == count]
+            noun = f"later {count}-class campaign"
+        places = np.array([order[name] for name in part["campaign"]])
+        medians = part["median"].to_numpy()
+        test = spearman(places, medians, noun)
+        left, right = np.triu_indices(len(places), 1)
         slopes = (medians[right] - medians[left]) / (places[right] - places[left])
         ends = {
             "first": medians[0],
             "last": medians[-1],
             "slope": math.nan if test.reason else np.median(slopes),
         }
-        found.append({"trained_under": stage, **ends, **asdict(test)})
-    return tested_frame(found, ["trained_under", "n", "first", "last", "slope", "rho", "p"])
+        tests.append({"trained_under": stage, **ends, **asdict(test)})
+    return tested_frame(tests, ["trained_under", "n", "first", "last", "slope", "rho", "p"])
 
 
 def ageing_by_stage(
@@ -129,7 +133,8 @@ def ageing_by_stage(
         wide = medians[name].unstack("trained_under") if name in scored else pd.DataFrame()
         return wide.reindex(columns=stages).astype(float)
 
-    found, held_out = [], on(HELDOUT)
+    held_out = on(HELDOUT)
+    tests = []
     if campaigns is None:
         campaigns = [name for name in scored if name not in (HELDOUT, SELECTION, DEVELOPMENT)]
     for campaign in campaigns:
@@ -137,9 +142,9 @@ def ageing_by_stage(
             ("score", on(campaign)),
             ("loss", direction(measure) * (held_out - on(campaign))),
         ):
-            found += [
+            tests += [
                 {"campaign": campaign, "quantity": quantity, "stage_a": a, "stage_b": b}
                 | asdict(paired_difference(table[a], table[b]))
                 for a, b in combinations(stages, 2)
             ]
-    return tested_frame(found, ["campaign", "quantity", "stage_a", "stage_b", *DIFFERENCE])
+    return tested_frame(tests, ["campaign", "quantity", "stage_a", "stage_b", *DIFFERENCE])

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..errors import AnalysisError
 from ..measures import measures
 from ..tables import RANDOM
-from .tests import bootstrap_interval
+from .tests import Interval, bootstrap_interval
 
 FEWEST_RECORDINGS = 5
 _COLUMNS = (
@@ -28,9 +28,7 @@ _COLUMNS = (
 SIZES = (10, 30, 59)
 
 
-def class_interval(
-    confusion: pd.DataFrame | ArrayLike, present: Collection[Any] | None = None
-) -> tuple[float, float] | None:
+def class_interval(confusion: pd.DataFrame | ArrayLike, present: Collection[Any] | None = None) -> Interval:
     """The bootstrap of `precision_present` over the present classes. None with fewer than two."""
     measures(confusion, present)  # refuses what is no confusion matrix
     frame = pd.DataFrame(confusion)
@@ -47,7 +45,7 @@ def class_interval(
 
 def recording_interval(
     truth: ArrayLike, predicted: ArrayLike, recording: ArrayLike, present: Collection[Any] | None = None
-) -> tuple[float, float] | None:
+) -> Interval:
     """The bootstrap of `precision_present` over whole recordings, from [windows] of each. None below five.
 
     A class whose recordings a draw leaves out is absent from that draw, and not wrong in it.
@@ -84,22 +82,23 @@ def rotation_spread(scores: pd.DataFrame, lower_is_better: bool = False) -> pd.D
     `between_groups` is the standard deviation of the axis's group medians, and `between_trainings` the
     pooled one within its groups. The first includes what is left of the second in a median of n runs.
     """
-    found = []
+    rows = []
     for axis, part in scores.groupby("axis", sort=False):
         each: Any = part.groupby("group")["score"].agg(["count", "median", "min", "max", "var"])
         each = each.sort_values("median", ascending=not lower_is_better, kind="stable")
         freedom = each["count"] - 1
         within = math.sqrt((each["var"] * freedom).sum() / freedom.sum()) if freedom.any() else math.nan
         between = float(np.std(each["median"], ddof=1)) if len(each) > 1 else math.nan
-        found += [
+        rows += [
             (axis, group, n, median, lowest, highest, place == 0, between, within)
             for place, (group, n, median, lowest, highest, _) in enumerate(each.itertuples())
         ]
-    return pd.DataFrame(found, columns=pd.Index(_COLUMNS))
+    return pd.DataFrame(rows, columns=pd.Index(_COLUMNS))
 
 
 def device_hours(runs: int, seconds: float) -> float:
-    """
+    """What so many runs of this length take together.
+
     >>> round(device_hours(59, 1342), 1)
     22.0
     """
@@ -115,15 +114,14 @@ def compute_cost(runs: pd.DataFrame, candidate: str | None = None) -> pd.DataFra
     trainings = trainings.reindex(columns=["role", "config_hash", "train_seconds"]).assign(
         stage=trainings["trained_under" if "trained_under" in runs else "stage"]
     )
-    found = []
-    for stage, part in trainings.loc[~trainings["role"].isin(["conformal", "develop"])].groupby(
-        "stage", sort=False
-    ):
+    staged = trainings.loc[~trainings["role"].isin(["conformal", "develop"])]
+    rows = []
+    for stage, part in staged.groupby("stage", sort=False):
         seconds: Any = part["train_seconds"].astype(float)
         mine = part["config_hash"] == candidate
         means = (seconds[mine & (part["role"] == "repeat")].mean(), seconds[mine].mean(), seconds.mean())
         each = next((mean for mean in means if not math.isnan(mean)), math.nan)
         hours = [math.nan if stage == RANDOM else device_hours(n, each) for n in SIZES]
-        found.append((stage, len(part), seconds.count(), seconds.sum(min_count=1) / 3600, each, *hours))
+        rows.append((stage, len(part), seconds.count(), seconds.sum(min_count=1) / 3600, each, *hours))
     columns = ["stage", "runs", "timed", "device_hours", "seconds_each", *(f"hours_{n}" for n in SIZES)]
-    return pd.DataFrame(found, columns=pd.Index(columns))
+    return pd.DataFrame(rows, columns=pd.Index(columns))

@@ -61,22 +61,30 @@ def are(names: Sequence[str]) -> str:
 
 def describe_shifts(shifts: Sequence[GroupShift]) -> list[str]:
     """A sentence for each cause, with the groups that have it. Amounts that are much alike count as one."""
-    varied = {axis for one in shifts for axis, name in one.group.items() if name != shifts[0].group.get(axis)}
-    found: list[tuple[Cause, list[str]]] = []
-    for shift in shifts:
-        name = replace(
-            shift, group={axis: shift.group[axis] for axis in shift.group if axis in varied | {"recording"}}
-        ).name
-        for cause in shift.causes:
-            if (names := next((names for old, names in found if old.is_like(cause)), None)) is None:
-                found.append((cause, names := []))
-            names.append(name or shift.name or "the small groups")
+    causes = _groups_by_cause(shifts)
     sentences = []
-    for cause, names in sorted(found, key=lambda one: -len(one[1]))[:_MOST_TOLD]:
+    for cause, names in sorted(causes, key=lambda pair: -len(pair[1]))[:_MOST_TOLD]:
         where = "these signals" if len(names) == len(shifts) else f"the signals of {listed(names, 3)}"
         sentences.append(f"In {where}, {cause.text}.")
-    if len(found) > _MOST_TOLD:
-        sentences.append(f"These are the {_MOST_TOLD} most common of {len(found)} causes that were found.")
-    if rest := sum(one.unlike and not one.causes for one in shifts):
+    if len(causes) > _MOST_TOLD:
+        sentences.append(f"These are the {_MOST_TOLD} most common of {len(causes)} causes that were found.")
+    if rest := sum(shift.unlike and not shift.causes for shift in shifts):
         sentences.append(f"The signals differ in {rest} more of the groups, where no cause was looked for.")
     return sentences
+
+
+def _groups_by_cause(shifts: Sequence[GroupShift]) -> list[tuple[Cause, list[str]]]:
+    """Each cause with the groups that have it. Those are named only by the axes on which they differ."""
+    varied = {"recording"}
+    for shift in shifts:
+        varied |= {axis for axis, name in shift.group.items() if name != shifts[0].group.get(axis)}
+    causes: list[tuple[Cause, list[str]]] = []
+    for shift in shifts:
+        shortened = replace(shift, group={axis: name for axis, name in shift.group.items() if axis in varied})
+        name = shortened.name or shift.name or "the small groups"
+        for cause in shift.causes:
+            if alike := [names for known, names in causes if known.is_like(cause)]:
+                alike[0].append(name)
+            else:
+                causes.append((cause, [name]))
+    return causes

@@ -37,13 +37,11 @@ def distributions(
     rows = comparable(runs, measure)
     if by is not None and by not in rows:
         raise AnalysisError(f'The runs have no column "{by}" to group by.')
-    scores, found = matched_scores(rows, measure, stages), []
-    groups = (
-        by_configuration(rows, by or feature_column(rows), scores.index)
-        .map(str, na_action="ignore")
-        .fillna("not named")
-    )
+    scores = matched_scores(rows, measure, stages)
+    groups = by_configuration(rows, by or feature_column(rows), scores.index)
+    groups = groups.map(str, na_action="ignore").fillna("not named")
     overlaps = by_configuration(rows, "overlap", scores.index).astype(float)
+    results = []
     for group, part in scores.groupby(groups):
         for stage in scores.columns:
             values: Any = part[stage].dropna()
@@ -52,9 +50,9 @@ def distributions(
                 winner = (direction(measure) * values).idxmax()
                 best = {"best": values[winner], "best_config": winner}
                 best["overlap"] = overlaps.loc[values.index].median()
-                found.append({"group": group, "stage": stage, "n": len(values), **quantiles, **best})
+                results.append({"group": group, "stage": stage, "n": len(values), **quantiles, **best})
     return pd.DataFrame(
-        found, columns=pd.Index(["group", "stage", "n", *QUANTILES, "best", "best_config", "overlap"])
+        results, columns=pd.Index(["group", "stage", "n", *QUANTILES, "best", "best_config", "overlap"])
     )
 
 
@@ -80,20 +78,20 @@ def effects(
         )
     if values is not None and (key is None or not set(values) <= set(settings[key].dropna())):
         raise AnalysisError(f"`values` is {values}, but must be two values that the runs have for `key`.")
-    found = []
+    results = []
     for name in [key] if key else settings.columns:
         taken = settings if key else _with_twins(settings, name)
         for a, b in [values] if values else _comparisons(taken[name]):
             before, after = _pairs(taken, scores, name, a, b)
             tests = {stage: paired_difference(after[stage], before[stage]) for stage in scores.columns}
-            found += [
+            results += [
                 {"key": name, "a": a, "b": b, "stage": stage, **asdict(test)}
                 for stage, test in tests.items()
                 if test.pairs or key
             ]
-    frame = tested_frame(found, _EFFECT)
+    frame = tested_frame(results, _EFFECT)
     # One column holds the values of many keys, and 16 must not turn into 16.0 beside a learning rate.
-    return frame.assign(**{side: pd.Series([row[side] for row in found], dtype=object) for side in "ab"})
+    return frame.assign(**{side: pd.Series([row[side] for row in results], dtype=object) for side in "ab"})
 
 
 def _with_twins(settings: pd.DataFrame, key: str) -> pd.DataFrame:
@@ -141,14 +139,15 @@ def hyperparameter_importance(
     of the variance that the forest explains out of bag.
     """
     rows = comparable(runs, measure)
-    scores, settings, found = matched_scores(rows, measure, stages), hyperparameters(rows), []
+    scores, settings = matched_scores(rows, measure, stages), hyperparameters(rows)
+    results = []
     for stage in scores.columns:
         known: Any = scores[stage].dropna()
         shares, r2, reason = _of_stage(settings.loc[known.index], known.to_numpy())
         shared = {"stage": stage, "n": len(known), "r2": r2, "reason": reason}
-        found += [shared | {"key": key, "importance": share} for key, share in shares.items()] or [shared]
-    frame = pd.DataFrame(found, columns=pd.Index(["stage", "key", "importance", "n", "r2"]))
-    return frame.assign(reason=pd.Series([row["reason"] for row in found], dtype=object))
+        results += [shared | {"key": key, "importance": share} for key, share in shares.items()] or [shared]
+    frame = pd.DataFrame(results, columns=pd.Index(["stage", "key", "importance", "n", "r2"]))
+    return frame.assign(reason=pd.Series([row["reason"] for row in results], dtype=object))
 
 
 def _of_stage(settings: pd.DataFrame, scores: NDArray[Any]) -> tuple[dict[str, float], float, str | None]:

@@ -17,18 +17,20 @@ def hindsight_errors(targets: Sequence[Array], levels: Array | None, squared: bo
     is a constant plus the best share of the level.
     """
     shifts = [np.zeros(len(targets))] if levels is None else [share * levels for share in _BLENDS]
-    tried = (_errors([own - by for own, by in zip(targets, shift, strict=True)], squared) for shift in shifts)
+    tried = (
+        _errors([person - by for person, by in zip(targets, shift, strict=True)], squared) for shift in shifts
+    )
     return min(tried, key=np.mean)
 
 
 def _errors(targets: Sequence[Array], squared: bool) -> Array:
     """Each person weighs the same."""
     if squared:
-        means = np.array([own.mean() for own in targets])
-        variances = np.array([own.var() for own in targets])
+        means = np.array([person.mean() for person in targets])
+        variances = np.array([person.var() for person in targets])
         constants = np.linspace(means.min(), means.max(), 201)
         return min(np.sqrt(variances + (means - constants[:, None]) ** 2), key=np.mean)
-    rows = [np.sort(own)[:: len(own) // _MOST_ROWS + 1] for own in targets]
-    weights = np.concatenate([np.full(len(own), 1 / len(own)) for own in rows])
+    rows = [np.sort(person)[:: len(person) // _MOST_ROWS + 1] for person in targets]
+    weights = np.concatenate([np.full(len(person), 1 / len(person)) for person in rows])
     constant = np.quantile(np.concatenate(rows), 0.5, weights=weights, method="inverted_cdf")
-    return np.array([np.abs(own - constant).mean() for own in targets])
+    return np.array([np.abs(person - constant).mean() for person in targets])

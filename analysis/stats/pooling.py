@@ -18,24 +18,26 @@ def cells_of(keys: Sequence[NDArray[Any]]) -> list[NDArray[np.int64]]:
 
     What is still too few at the end stands in no cell.
     """
-    cells, left = [], np.arange(len(keys[0]))
+    cells = []
+    left = np.arange(len(keys[0]))
     for depth in range(len(keys), -1, -1):
         agreeing = [np.zeros(len(left)), *(key[left] for key in keys[:depth])]
-        found = [left[rows] for rows in pd.Series(left).groupby(agreeing).indices.values()]
-        cells += [rows for rows in found if len(rows) >= POOL]
-        left = np.concatenate([left[:0], *(rows for rows in found if len(rows) < POOL)])
+        alike = [left[rows] for rows in pd.Series(left).groupby(agreeing).indices.values()]
+        cells += [rows for rows in alike if len(rows) >= POOL]
+        left = np.concatenate([left[:0], *(rows for rows in alike if len(rows) < POOL)])
     return cells
 
 
 def pools_of(points: NDArray[Any], cells: Sequence[NDArray[np.int64]]) -> list[NDArray[np.int64]]:
     """The rows of each pool, cell by cell. How many pools a cell gives depends on its size alone."""
-    points, pools = points.reshape(len(points), -1), []
+    points = points.reshape(len(points), -1)
+    pools = []
     for rows in cells:
         left = rows
         while len(left) >= 2 * POOL:
-            own = points[left]
-            furthest = own[np.square(own - own.mean(axis=0)).sum(axis=1).argmax()]
-            by_distance = np.square(own - furthest).sum(axis=1).argsort(kind="stable")
+            remaining = points[left]
+            furthest = remaining[np.square(remaining - remaining.mean(axis=0)).sum(axis=1).argmax()]
+            by_distance = np.square(remaining - furthest).sum(axis=1).argsort(kind="stable")
             pools.append(left[by_distance[:POOL]])
             left = left[by_distance[POOL:]]
         pools.append(left)

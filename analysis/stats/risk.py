@@ -1,7 +1,6 @@
 """The risk of one training: tests, quantile bounds and the status of an ensemble's scores."""
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -117,26 +116,21 @@ def apply_rule(
     planned = n if planned is None else planned
     if planned < n:
         raise AnalysisError(f"There are {n} scores, but only {planned} were planned.")
-    values = {
-        one: _checked(one.name.removesuffix("_macro"), found, n, math.inf if one.label or is_error else 1)
-        for one in rule.requirements
-        if (found := measured.get(one.name)) is not None
-    }
-    whole, confidence = n == planned > 0, ensemble_confidence(attempt)
-    checks = [_check(one, values.get(one), confidence if whole else None) for one in rule.requirements]
-    named = defaultdict(
-        lambda: Check(Requirement("", 0)), {one.requirement.name: one for one in checks[::-1]}
-    )
-    figures: dict[str, Any] = {}
-    if (tail := checks[0].quantile) is not None:
-        names = ("q95", "q95_upper_bound") if is_error else ("q05", "q05_lower_bound")
-        figures |= dict(zip(names, (tail, checks[0].bound), strict=True))
-        figures |= {"median": float(np.median(scores)), "mean": float(scores.mean())}
-        figures["factor"] = tail / rule.chance if rule.chance else None
+    values = {}
+    for wanted in rule.requirements:
+        if (of_members := measured.get(wanted.name)) is not None:
+            most = math.inf if wanted.label or is_error else 1
+            values[wanted] = _checked(wanted.name.removesuffix("_macro"), of_members, n, most)
+    whole = n == planned > 0
+    confidence = ensemble_confidence(attempt) if whole else None
+    checks = [_check(wanted, values.get(wanted), confidence) for wanted in rule.requirements]
+    figures = _tail_figures(rule, scores, checks[0])
     if whole and not is_error:  # an error has no level of chance
-        above = int((scores > rule.chance).sum())
-        figures |= {"p_mean": mean_test(scores, rule.chance), "p_sign": sign_test(scores, rule.chance)}
-        figures |= {"share_above_chance": above / n, "share_lower_bound": share_lower_bound(above, n)}
+        figures |= _chance_figures(scores, rule.chance)
+    recall, oops = (
+        next((check for check in checks if check.requirement.name == name), None)
+        for name in ("recall_macro", "oops")
+    )
     status, reasons = _judge_whole(checks, n, attempt) if whole else _judge_part(values, n, planned)
     return Assessment(
         status=status,
@@ -147,9 +141,9 @@ def apply_rule(
         chance=rule.chance,
         threshold=rule.threshold,
         recall_threshold=None if measured.get("recall_macro") is None else rule.limit("recall_macro"),
-        recall_lower_bound=named["recall_macro"].bound,
-        oops_q95=named["oops"].quantile,
-        oops_upper_bound=named["oops"].bound,
+        recall_lower_bound=recall.bound if recall else None,
+        oops_q95=oops.quantile if oops else None,
+        oops_upper_bound=oops.bound if oops else None,
         oops_ceiling=rule.limit("oops"),
         attempt=attempt,
         checks=tuple(checks),
@@ -162,10 +156,34 @@ def assess_rows(
     rule: Rule, rows: Sequence[Mapping[str, float | None]], planned: int, attempt: int = 1
 ) -> Assessment:
     """`apply_rule`, from each member's figures by name. A figure that some member lacks is not there."""
-    values: dict[str, Any] = {one.name: [row[one.name] for row in rows] for one in rule.requirements}
-    return apply_rule(
-        rule, {name: found for name, found in values.items() if None not in found}, planned, attempt
-    )
+    values: dict[str, Any] = {wanted.name: [row[wanted.name] for row in rows] for wanted in rule.requirements}
+    complete = {name: of_members for name, of_members in values.items() if None not in of_members}
+    return apply_rule(rule, complete, planned, attempt)
+
+
+def _tail_figures(rule: Rule, scores: Scores, binding: Check) -> dict[str, Any]:
+    """The fields of an `Assessment` that say where the scores lie."""
+    if binding.quantile is None:
+        return {}
+    tail, bound = ("q95", "q95_upper_bound") if rule.measure in ERRORS else ("q05", "q05_lower_bound")
+    return {
+        tail: binding.quantile,
+        bound: binding.bound,
+        "median": float(np.median(scores)),
+        "mean": float(scores.mean()),
+        "factor": binding.quantile / rule.chance if rule.chance else None,
+    }
+
+
+def _chance_figures(scores: Scores, chance: float) -> dict[str, Any]:
+    """The fields of an `Assessment` that test the scores against chance."""
+    above = int((scores > chance).sum())
+    return {
+        "p_mean": mean_test(scores, chance),
+        "p_sign": sign_test(scores, chance),
+        "share_above_chance": above / len(scores),
+        "share_lower_bound": share_lower_bound(above, len(scores)),
+    }
 
 
 def _check(requirement: Requirement, values: Scores | None, confidence: float | None) -> Check:
@@ -180,11 +198,12 @@ def _judge_whole(checks: list[Check], n: int, attempt: int) -> tuple[Status, lis
     failures, doubts = [], []
     for check in checks:
         wanted = check.requirement
-        quantile = f"{'95' if wanted.ceiling else '5'}% quantile" + f" of {wanted.name}" * (
-            check is not checks[0]
-        )
+        quantile = "95% quantile" if wanted.ceiling else "5% quantile"
+        if check is not checks[0]:
+            quantile += f" of {wanted.name}"
         if check.quantile is None:
-            doubts += [f"There is no {wanted.name} to hold against its limit."] * (not wanted.guard)
+            if not wanted.guard:
+                doubts.append(f"There is no {wanted.name} to hold against its limit.")
         elif not (wanted.guard or wanted.met(check.quantile)):
             failures.append(_missed(f"The {quantile}", check.quantile, wanted))
         elif check.bound is not None and not wanted.met(check.bound):
@@ -192,30 +211,35 @@ def _judge_whole(checks: list[Check], n: int, attempt: int) -> tuple[Status, lis
             doubts.append(_missed(f"The {side} bound of the {quantile}", check.bound, wanted))
     if checks[0].bound is None:
         tail = "95%" if checks[0].requirement.ceiling else "5%"
-        again = f" at attempt {attempt} on this held-out data" * (attempt > 1)
+        again = f" at attempt {attempt} on this held-out data" if attempt > 1 else ""
         doubts.append(
             f"{n} repeats cannot bound the {tail} quantile; that takes {repeats_needed(attempt)}{again}."
         )
-    return ("fail", failures) if failures else ("provisional" if doubts else "pass", doubts)
+    if failures:
+        return "fail", failures
+    return "provisional" if doubts else "pass", doubts
 
 
 def _missed(what: str, value: float, wanted: Requirement) -> str:
     """With enough digits to show that the two differ, where they do."""
     digits = next((n for n in range(3, 8) if round(value, n) != round(wanted.limit, n)), 3)
-    side = "below its ceiling" if wanted.ceiling else "above the threshold"
-    return f"{what}, {value:.{digits}f}, is not {side} {wanted.limit:.{digits}f}."
+    return f"{what}, {value:.{digits}f}, is not {_good_side(wanted)} {wanted.limit:.{digits}f}."
+
+
+def _good_side(wanted: Requirement) -> str:
+    return "below its ceiling" if wanted.ceiling else "above the threshold"
 
 
 def _judge_part(values: Mapping[Requirement, Scores], n: int, planned: int) -> tuple[Status, list[str]]:
     """Collapsed runs finish first, so a part says nothing of the quantile, unless failure is certain."""
     if not planned:
         return "provisional", ["No repeats are declared."]
-    for wanted, found in values.items():
-        if not wanted.guard and (bad := int((~wanted.met(found)).sum())) >= certain_failures(planned):
-            side = "below its ceiling" if wanted.ceiling else "above the threshold"
+    for wanted, of_members in values.items():
+        bad = int((~wanted.met(of_members)).sum())
+        if not wanted.guard and bad >= certain_failures(planned):
             return "fail", [
-                f"Certain to fail after {n} of {planned} repeats: in {bad}, {wanted.name} is not {side} "
-                f"{wanted.limit:.3f}."
+                f"Certain to fail after {n} of {planned} repeats: in {bad}, {wanted.name} is not "
+                f"{_good_side(wanted)} {wanted.limit:.3f}."
             ]
     return "provisional", [f"{planned - n} of {planned} members are missing."]
 
@@ -246,9 +270,8 @@ def sampling_bound(score: float, counts: Sequence[int]) -> float:
     Such a mean varies as a share of K² / Σ(1 / n) trials does, so the rarest class counts most.
     """
     trials = len(counts) ** 2 / sum(1 / count for count in counts) if counts else 0
-    return (
-        float(special.betaincinv(score * trials, (1 - score) * trials + 1, 0.05)) if score * trials else 0.0
-    )
+    hits = score * trials
+    return float(special.betaincinv(hits, (1 - score) * trials + 1, 0.05)) if hits else 0.0
 
 
 def rate_bound(rate: float, hours: float) -> float:
@@ -258,7 +281,7 @@ def rate_bound(rate: float, hours: float) -> float:
 
 def certain_failures(n: int) -> int:
     """So many low members put the 5% quantile of n at or below the threshold, whatever the others score."""
-    return -(-(n - 1) // 20) + 1
+    return math.ceil((n - 1) / 20) + 1
 
 
 @cache

@@ -72,7 +72,7 @@ class Rule:
 
     def limit(self, name: str) -> float | None:
         """Of the first requirement with this name."""
-        return next((one.limit for one in self.requirements if one.name == name), None)
+        return next((wanted.limit for wanted in self.requirements if wanted.name == name), None)
 
     def cleared_by(self, values: Mapping[str, float | None]) -> bool:
         """Whether one training, with these figures by name, meets every requirement that it has one for."""

@@ -7,11 +7,11 @@ the new windows back.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, permutations, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,23 @@ _MOST_TURNS = 32  # in which the groups of an axis are left out
 _SHORTEST_ALONE = 16  # samples. The traits of a shorter window would nearly spell it out, so those are pooled
 _GRAIN = 32  # steps to a plain difference. Exact traits of two overlapping windows would give samples away
 _TRAITS = ("level", "spread", "roughness", "skew", "correlation with the next axis")
+
+
+class _Distance(NamedTuple):
+    """Of a group's windows from the known ones, on one part of the channels."""
+
+    typical: float
+    limit: float  # the most that it may be
+    mixed: bool  # the nearest known windows are of several classes
+
+
+class _Repair(NamedTuple):
+    """Windows with a cause undone."""
+
+    windows: Array
+    cost: float  # a factor on its distance, which favours the simpler cause
+    cause: Cause
+    turn: Turn | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +95,8 @@ class KnownSignals:
         scale = np.sqrt(variance.groupby(np.array(sensors)).transform("mean").to_numpy())
         scale = np.where(scale > 0, scale, np.median(scale[scale > 0]) if scale.any() else 1)
         rates = np.quantile(rates[rates > 0], [0, 0.5, 1]) if rates.any() else np.zeros(0)
-        none, still = np.zeros(0), _still(windows, scale)
+        still = _still(windows, scale)
+        none = np.zeros(0)  # for what is worked out below
         names = np.array(channels), np.array(sensors)
         units = np.zeros(len(groups), dtype=int)
         for number, (_, rows) in enumerate(_units(groups)):
@@ -88,7 +106,8 @@ class KnownSignals:
         known = replace(known, traits=known._all_traits(windows), paces=paces)
         axes, judged = _left_out(groups, labels, units)
         if by_class:
-            kept, pools = known, [list(np.arange(len(labels))[:, None])] * len(known._parts)
+            kept = known
+            pools = [list(np.arange(len(labels))[:, None])] * len(known._parts)
         else:
             pools = known._pools(axes, windows.shape[1])
             kept = known._blurred(pools)
@@ -108,12 +127,8 @@ class KnownSignals:
         """
         if labels is not None:
             shared = np.isin(labels, self.labels)
-            windows, groups, rates, labels = (
-                windows[shared],
-                groups.loc[shared],
-                rates[shared],
-                labels[shared],
-            )
+            windows, rates, labels = windows[shared], rates[shared], labels[shared]
+            groups = groups.loc[shared]
         if len(windows) < FEWEST_WINDOWS:
             raise AnalysisError(
                 f"It takes {FEWEST_WINDOWS} windows to compare signals, but there are {len(windows)}."
@@ -121,30 +136,40 @@ class KnownSignals:
         measured = []
         for group, rows in self._groups(windows, groups):
             some = _thinned(rows, _MOST_WINDOWS)
-            own = None if labels is None else labels[some]
-            found = [self._measure(windows[some][:, :, part], n, own) for n, part in enumerate(self._parts)]
-            measured.append((max(far / limit for far, limit, _ in found), group, rows, found))
+            sample = windows[some]
+            codes = None if labels is None else labels[some]
+            distances = [self._measure(sample[:, :, part], n, codes) for n, part in enumerate(self._parts)]
+            measured.append((max(part.typical / part.limit for part in distances), group, rows, distances))
+        measured.sort(key=lambda entry: -entry[0])
+
         shifts = []
-        for rank, (distance, group, rows, found) in enumerate(sorted(measured, key=lambda one: -one[0])):
-            causes, some = [], _thinned(rows, _MOST_WINDOWS // 4)
-            units = list(self._other_sizes(windows[_thinned(rows, _MOST_WINDOWS)])[0])
-            for part, (far, limit, mixed) in zip(self._parts, found, strict=True):
-                beyond = far > limit or bool(
-                    np.isin(self.sensors[part], units).any()
-                )  # however long the limit
-                own = windows[some][:, :, part]
-                dead = self._dead(own, part) if beyond or windows.shape[1] > 1 else []
-                if (beyond or len(rows) >= 3 * FEWEST_WINDOWS) and not dead and rank < explained:
-                    own_labels = None if labels is None else labels[some]
-                    causes += self._causes(own, part, own_labels, limit, beyond, mixed)
-                causes += dead
-            named = [one for one in causes if one.kind != "other"]
+        for rank, (distance, group, rows, distances) in enumerate(measured):
+            search = rank < explained
+            causes = self._causes_of_group(windows, labels, rows, distances, search)
+            named = [cause for cause in causes if cause.kind != "other"]
             rate = self._other_rate(float(np.median(rates[rows])))
-            if not rate and not named and rank < explained and all(mixed for *_, mixed in found):
+            if search and not rate and not named and all(part.mixed for part in distances):
                 rate = self._hidden_rate(windows[_thinned(rows, _MOST_WINDOWS)])
             causes = [rate, *named] if rate else causes
             shifts.append(GroupShift(group, len(rows), round(distance, 3), tuple(causes)))
         return sorted(shifts, key=lambda shift: not shift.unlike)
+
+    def _causes_of_group(
+        self, windows: Array, labels: Array | None, rows: Array, distances: Sequence[_Distance], search: bool
+    ) -> list[Cause]:
+        """Of the group with these rows, part by part. Unless it may `search`, only dead channels."""
+        some = _thinned(rows, _MOST_WINDOWS // 4)
+        codes = None if labels is None else labels[some]
+        in_other_units = list(self._other_sizes(windows[_thinned(rows, _MOST_WINDOWS)])[0])
+        causes = []
+        for part, (typical, limit, mixed) in zip(self._parts, distances, strict=True):
+            sample = windows[some][:, :, part]
+            beyond = typical > limit or bool(np.isin(self.sensors[part], in_other_units).any())
+            if (beyond or windows.shape[1] > 1) and (dead := self._dead(sample, part)):
+                causes += dead
+            elif search and (beyond or len(rows) >= 3 * FEWEST_WINDOWS):
+                causes += self._causes(sample, part, codes, limit, beyond, mixed)
+        return causes
 
     def other_units(self, windows: Array, groups: pd.DataFrame) -> dict[str, float]:
         """The sensors that are plainly in other units in some group, each with how many times as large.
@@ -152,33 +177,37 @@ class KnownSignals:
         A sensor that is far too small may only be at rest. So it counts if its size is steady, as gravity's
         is, or if scaling it up makes known signals of it.
         """
-        found = {}
+        factors = {}
         for _, rows in self._groups(windows, groups):
             some = windows[_thinned(rows, _MOST_WINDOWS)]
             plain, doubted = self._other_sizes(some)
-            found |= plain
-            if doubted and len(rows) >= 3 * FEWEST_WINDOWS:
-                (shift,) = self.compare(some, pd.DataFrame(index=range(len(some))), np.zeros(len(some)))
-                scales = (
-                    one for one in shift.causes if one.kind == "scale" and one.is_beyond(2 * _UNIT_RATIO)
-                )
-                found |= {doubted[n]: one.amount or 0 for one in scales for n in one.channels if n in doubted}
-        return found
+            factors |= plain
+            if not doubted or len(rows) < 3 * FEWEST_WINDOWS:
+                continue
+            (shift,) = self.compare(some, pd.DataFrame(index=range(len(some))), np.zeros(len(some)))
+            for cause in shift.causes:
+                if cause.is_beyond(2 * _UNIT_RATIO):
+                    factors |= {
+                        doubted[name]: cause.amount or 0 for name in cause.channels if name in doubted
+                    }
+        return factors
 
     def _groups(self, windows: Array, groups: pd.DataFrame) -> Iterator[tuple[dict[str, str], Array]]:
         """As `_units`, but recordings with a plain fault stand apart, or the others would outvote them."""
         recordings = groups["recording"].to_numpy() if "recording" in groups else np.zeros(len(groups))
         for group, rows in _units(groups):
-            found: defaultdict[tuple[str, ...], list[Array]] = defaultdict(list)
-            for own in pd.Series(rows).groupby(recordings[rows], sort=False).indices.values():
-                found[self._plain_faults(windows[_thinned(rows[own], _MOST_WINDOWS)])].append(rows[own])
-            if len(found) == 1:
+            by_faults: defaultdict[tuple[str, ...], list[Array]] = defaultdict(list)
+            for places in pd.Series(rows).groupby(recordings[rows], sort=False).indices.values():
+                faults = self._plain_faults(windows[_thinned(rows[places], _MOST_WINDOWS)])
+                by_faults[faults].append(rows[places])
+            if len(by_faults) == 1:
                 yield group, rows
                 continue
-            for faults, each in found.items():
-                named = {"recording": listed([str(recordings[one[0]]) for one in each], 2)} if faults else {}
-                if len(own := np.sort(np.concatenate(each))) >= FEWEST_WINDOWS:
-                    yield group | named, own
+            for faults, by_recording in by_faults.items():
+                names = [str(recordings[of_recording[0]]) for of_recording in by_recording]
+                joined = np.sort(np.concatenate(by_recording))
+                if len(joined) >= FEWEST_WINDOWS:
+                    yield (group | {"recording": listed(names, 2)} if faults else group), joined
 
     def _plain_faults(self, windows: Array) -> tuple[str, ...]:
         """The channels that are dead and the sensors in other units, as far as one class alone can show."""
@@ -189,10 +218,12 @@ class KnownSignals:
 
     def _other_sizes(self, windows: Array) -> tuple[dict[str, float], dict[str, str]]:
         """The factor of each sensor whose size alone shows other units; and by channel, the doubtful ones."""
-        plain, doubted, sizes = {}, {}, _sizes(windows)
+        plain, doubted = {}, {}
+        sizes = _sizes(windows)
         for sensor in dict.fromkeys(self.sensors.tolist()):
             old, new = (np.linalg.norm(one[:, self.sensors == sensor], axis=1) for one in (self.sizes, sizes))
-            (low, usual, high), size = np.quantile(old, [0.05, 0.5, 0.95]), np.median(new)
+            low, usual, high = np.quantile(old, [0.05, 0.5, 0.95])
+            size = np.median(new)
             if not usual or not size:
                 continue
             if size > 3 * old.max() or (size < old.min() / 3 and high < 2 * low):
@@ -300,7 +331,7 @@ class KnownSignals:
         by_class: bool,
     ) -> Array:
         """Each group is left out in turn, and the one that then lies furthest from what is `kept` counts."""
-        found = np.full((len(self._parts), self.labels.max() + 2), np.nan)
+        yardsticks = np.full((len(self._parts), self.labels.max() + 2), np.nan)
         for (number, part), axis in product(enumerate(self._parts), axes):
             members = np.concatenate(pools[number])
             firsts = np.cumsum([0, *map(len, pools[number][:-1])])
@@ -311,22 +342,23 @@ class KnownSignals:
                 distance[out] = kept._nearest(self.traits[out][:, part], part, own, apart)[0]
             by_unit = pd.Series(distance).groupby(unit).agg(_typical)
             by_both: Any = pd.Series(distance).groupby([self.labels, unit]).agg(_typical)
-            own = [*by_both.groupby(level=0).max().reindex(range(found.shape[1] - 1)), by_unit.max()]
-            found[number] = np.fmax(found[number], own)
-        if np.isnan(found[:, -1]).any():
+            own = [*by_both.groupby(level=0).max().reindex(range(yardsticks.shape[1] - 1)), by_unit.max()]
+            yardsticks[number] = np.fmax(yardsticks[number], own)
+        if np.isnan(yardsticks[:, -1]).any():
             raise AnalysisError(
                 "The known recordings are too few to say how much they differ among themselves."
             )
-        return np.fmax(found, found[:, -1:]).clip(0.05)
+        return np.fmax(yardsticks, yardsticks[:, -1:]).clip(0.05)
 
-    def _measure(self, windows: Array, number: int, labels: Array | None) -> tuple[float, float, bool]:
-        """The typical distance on one part, the most that it may be, and whether it has several classes."""
+    def _measure(self, windows: Array, number: int, labels: Array | None) -> _Distance:
+        """`windows` have only the channels of the part with this number."""
         part = self._parts[number]
         distance, nearest = self._nearest(self._traits(windows, part), part, labels)
         classes = np.bincount(self.labels[nearest])
         mixed = self._is_mixed(nearest)
         yardstick = self.yardsticks[number, -1 if mixed else classes.argmax()]
-        return _typical(distance), float(yardstick * (_MARGIN + 1 / math.sqrt(len(windows)))), mixed
+        limit = float(yardstick * (_MARGIN + 1 / math.sqrt(len(windows))))
+        return _Distance(_typical(distance), limit, mixed)
 
     def _other_rate(self, rate: float) -> Cause | None:
         if (
@@ -372,39 +404,48 @@ class KnownSignals:
             distance, nearest = self._nearest(self._traits(some, part), part, labels)
             return _typical(distance), self._is_mixed(nearest)
 
-        causes, repaired = [], windows
+        def counting(repairs: Iterator[_Repair], left: float) -> Iterator[tuple[float, _Repair]]:
+            for repair in repairs:
+                turn = repair.turn
+                if turn and not (beyond or mixed):
+                    continue
+                distance, several = far(repair.windows)
+                gain = _GAIN if turn or repair.cause.is_beyond(_UNIT_RATIO) else _PLAIN_GAIN
+                gains = several and distance <= gain * left
+                if beyond or (gains and not (turn and self._has_turned_group(part, turn, labels))):
+                    yield distance, repair
+
+        causes = []
+        repaired = windows
         start = left = far(windows)[0]
         for _ in range(2):
-            tried = []
-            for own, cost, cause, turn in self._repairs(repaired, part, labels):
-                if beyond or mixed or not turn:
-                    distance, several = far(own)
-                    gain = _GAIN if turn or cause.is_beyond(_UNIT_RATIO) else _PLAIN_GAIN
-                    counts = beyond or (several and distance <= gain * left)
-                    if counts and (beyond or not turn or not self._has_turned_group(part, turn, labels)):
-                        tried.append((distance, cost, own, cause))
-            distance, _, repaired, cause = min(
-                tried, key=lambda one: one[0] * one[1], default=(left, 1, windows, None)
-            )
-            if cause is None or distance > _GAIN * left:
+            tried = counting(self._repairs(repaired, part, labels), left)
+            distance, best = min(tried, key=lambda pair: pair[0] * pair[1].cost, default=(left, None))
+            if best is None or distance > _GAIN * left:
                 break
-            causes, left = [*causes, cause], distance
+            causes.append(best.cause)
+            repaired = best.windows
+            left = distance
             if left <= limit:
                 return causes
         if not beyond or (causes and left - limit < (start - limit) / 4):
             return causes
+        return [self._largest_gap(windows, part, labels)]
+
+    def _largest_gap(self, windows: Array, part: Array, labels: Array | None) -> Cause:
+        """The channel and the trait in which the windows differ most from their nearest known ones."""
         traits = self._traits(windows, part)
-        gaps = np.median(
-            np.abs(traits - self.traits[self._nearest(traits, part, labels)[1]][:, part]), axis=0
-        )
+        nearest = self._nearest(traits, part, labels)[1]
+        gaps = np.median(np.abs(traits - self.traits[nearest][:, part]), axis=0)
         channel, trait = np.unravel_index(gaps.argmax(), gaps.shape)
         name = str(self.channels[part[channel]])
         text = f"{name} differs most, in its {_TRAITS[trait]}, and no offset, scale, swap or rate explains it"
-        return [Cause("other", (name,), text)]
+        return Cause("other", (name,), text)
 
     def _has_turned_group(self, part: Array, turn: Turn, labels: Array | None) -> bool:
         """Whether the turn brings a known group closer to the others too, as with phones in pockets."""
-        (order, signs), traits = map(np.array, turn), self.traits[:, part]
+        order, signs = map(np.array, turn)
+        traits = self.traits[:, part]
         turned = traits[:, order]
         turned[:, :, 0::3] *= signs[:, None]  # the level and the skew
         if traits.shape[2] > 1 and self._is_triple(part):
@@ -418,61 +459,65 @@ class KnownSignals:
                 return True
         return False
 
-    def _repairs(
-        self, windows: Array, part: Array, labels: Array | None
-    ) -> Iterator[tuple[Array, float, Cause, Turn | None]]:
-        """Each is the windows with a cause undone, and a cost that favours the simpler one."""
-        names, width = self.channels[part], len(part)
-
-        def matched(some: Array) -> Array:
+    def _repairs(self, windows: Array, part: Array, labels: Array | None) -> Iterator[_Repair]:
+        def nearest(some: Array) -> Array:
             return self._nearest(self._traits(some, part), part, labels)[1]
 
+        yield from self._turned_back(windows, part)
+        yield from self._scaled_back(windows, part, nearest)
+        yield self._shifted_back(windows, part, nearest)
+
+    def _turned_back(self, windows: Array, part: Array) -> Iterator[_Repair]:
+        names = self.channels[part]
+        width = len(part)
         for order, signs in _turns(width, self._is_triple(part)):
             moved = [n for n in range(width) if (order[n], signs[n]) != (n, 1)]
-            own = tuple(names[moved].tolist())
+            channels = tuple(names[moved].tolist())
             if order == tuple(range(width)):
-                cause = Cause("flipped", own, f"{are(own)} flipped")
+                cause = Cause("flipped", channels, f"{are(channels)} flipped")
             else:
-                places = ", ".join(
-                    f"{'−' * (signs[n] < 0)}{names[order[n]]} stands for {names[n]}" for n in moved
-                )
-                cause = Cause("swapped", own, f"{are(own)} swapped ({places})")
-            yield (
-                windows[:, :, order] * np.array(signs, np.float32),
-                1.02 ** (len(moved) + signs.count(-1)),
-                cause,
-                (order, signs),
-            )
+                places = [
+                    f"{'−' if signs[n] < 0 else ''}{names[order[n]]} stands for {names[n]}" for n in moved
+                ]
+                cause = Cause("swapped", channels, f"{are(channels)} swapped ({', '.join(places)})")
+            turned = windows[:, :, order] * np.array(signs, np.float32)
+            yield _Repair(turned, 1.02 ** (len(moved) + signs.count(-1)), cause, (order, signs))
 
+    def _scaled_back(
+        self, windows: Array, part: Array, nearest: Callable[[Array], Array]
+    ) -> Iterator[_Repair]:
+        """All channels together, each alone, and those that are far too large or far too small."""
+        width = len(part)
         old, new = self.sizes[:, part], _sizes(windows)
         usual, size = np.median(old, axis=0), np.median(new, axis=0)
-        several = map(np.flatnonzero, (size > _UNIT_RATIO * usual, usual > _UNIT_RATIO * size))
+        far_off = map(np.flatnonzero, (size > _UNIT_RATIO * usual, usual > _UNIT_RATIO * size))
         singles = np.arange(width)[:, None] if 1 < width <= _MOST_SWAPPED else ()
-        for own in [np.arange(width), *singles, *(one for one in several if 1 < len(one) < width)]:
-            was, now = (np.linalg.norm(one[:, own], axis=1) for one in (old, new))
+        for scaled in [np.arange(width), *singles, *(some for some in far_off if 1 < len(some) < width)]:
+            was, now = (np.linalg.norm(sizes[:, scaled], axis=1) for sizes in (old, new))
             if not (was > 0).all() or not (now > 0).all():
                 continue
             factors = np.ones(width, np.float32)
-            factors[own] = np.median(now) / np.median(was)
+            factors[scaled] = np.median(now) / np.median(was)
             for _ in range(3):
-                factors[own] = np.median(now / was[matched(windows / factors)])
-            which, factor = tuple(names[own].tolist()), float(factors[own[0]])
-            text = f"{are(which)} {factor:.2g} times as large"
+                factors[scaled] = np.median(now / was[nearest(windows / factors)])
+            channels = tuple(self.channels[part][scaled].tolist())
+            factor = float(factors[scaled[0]])
+            text = f"{are(channels)} {factor:.2g} times as large"
             # Signals that have shrunk to a point fit some quiet class under an offset too.
-            cost = 1.06 if len(own) < width else 0.5 if np.median(now) < was.min() / 2 else 1.0
-            yield windows / factors, cost, Cause("scale", which, text, factor), None
+            cost = 1.06 if len(scaled) < width else 0.5 if np.median(now) < was.min() / 2 else 1.0
+            yield _Repair(windows / factors, cost, Cause("scale", channels, text, factor))
 
+    def _shifted_back(self, windows: Array, part: Array, nearest: Callable[[Array], Array]) -> _Repair:
+        names = self.channels[part]
         old, new = self.traits[:, part, 0] * self.scale[part] / 2, windows.mean(axis=1)
         offset = new.mean(axis=0) - old.mean(axis=0)
         for _ in range(4):
-            offset = np.median(new - old[matched(windows - offset)], axis=0)
+            offset = np.median(new - old[nearest(windows - offset)], axis=0)
         size = np.abs(offset) / self.scale[part]
-        own = [n for n in np.argsort(-size) if size[n] >= size.max() / 3]
-        amounts = listed([f"{names[n]} by {offset[n]:+.3g}" for n in own])
-        cause = Cause(
-            "offset", tuple(names[own].tolist()), f"there is an offset: {amounts}", float(offset[own[0]])
-        )
-        yield windows - offset * np.isin(np.arange(width), own), 1.1, cause, None
+        shifted = [n for n in np.argsort(-size) if size[n] >= size.max() / 3]
+        text = "there is an offset: " + listed([f"{names[n]} by {offset[n]:+.3g}" for n in shifted])
+        cause = Cause("offset", tuple(names[shifted].tolist()), text, float(offset[shifted[0]]))
+        return _Repair(windows - offset * np.isin(np.arange(len(part)), shifted), 1.1, cause)
 
 
 def _turns(width: int, triple: bool) -> Iterator[Turn]:
@@ -505,12 +550,13 @@ def _named(groups: pd.DataFrame) -> pd.DataFrame:
 
 def _units(groups: pd.DataFrame) -> Iterator[tuple[dict[str, str], Array]]:
     """The rows of each person on each device, and so on. Those with too few rows come as one."""
-    named, few = _named(groups), [np.zeros(0, dtype=int)]
-    for _, own in named.groupby(list(named.columns), sort=False) if named.shape[1] else [(None, named)]:
-        if len(own) >= FEWEST_WINDOWS:
-            yield {str(axis): str(own[axis].iloc[0]) for axis in own}, own.index.to_numpy()
+    named = _named(groups)
+    few = [np.zeros(0, dtype=int)]
+    for _, unit in named.groupby(list(named.columns), sort=False) if named.shape[1] else [(None, named)]:
+        if len(unit) >= FEWEST_WINDOWS:
+            yield {str(axis): str(unit[axis].iloc[0]) for axis in unit}, unit.index.to_numpy()
         else:
-            few.append(own.index.to_numpy())
+            few.append(unit.index.to_numpy())
     if len(rest := np.concatenate(few)):
         yield {}, rest
 
@@ -535,7 +581,8 @@ def _sizes(windows: Array) -> Array:
 
 def _still(windows: Array, scale: Array) -> Array:
     """[channels]: the share of the windows without any change; for rows, of those at the median."""
-    change = (
-        np.ptp(windows, axis=1) if windows.shape[1] > 1 else np.abs(windows - np.median(windows, 0))[:, 0]
-    )
+    if windows.shape[1] > 1:
+        change = np.ptp(windows, axis=1)
+    else:
+        change = np.abs(windows - np.median(windows, 0))[:, 0]
     return (change <= 1e-5 * scale + 1e-6 * np.abs(windows[:, 0])).mean(axis=0)

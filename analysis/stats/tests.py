@@ -18,6 +18,8 @@ DRAWS = 20_000
 SEED = 42
 _CELLS = 1 << 22
 
+Interval = tuple[float, float] | None  # None where it is not estimable
+
 
 @dataclass(frozen=True)
 class PairedDifference:
@@ -59,7 +61,8 @@ def paired_difference(a: ArrayLike, b: ArrayLike) -> PairedDifference:
     """The median of a − b [pairs]. A pair that lacks either score is left out."""
     first, second = _whole_pairs(a, b)
     # Without the rounding, 0.9 − 0.8 and 0.8 − 0.7 would not tie, and 0.1 + 0.2 would beat 0.3.
-    differences, n = np.round(first - second, 12), len(first)
+    differences = np.round(first - second, 12)
+    n = len(differences)
     if n < FEWEST:
         return PairedDifference(n, reason=_too_few(n, "matched pair"))
     if not differences.any():
@@ -86,7 +89,8 @@ def median_interval(values: ArrayLike) -> tuple[float, float]:
     of those positions, which are Beta distributed.
     """
     ordered = np.sort(np.asarray(values, dtype=np.float64))
-    n, generator = len(ordered), np.random.default_rng(SEED)
+    n = len(ordered)
+    generator = np.random.default_rng(SEED)
     middle = (n + 1) // 2
     lower = generator.beta(middle, n + 1 - middle, DRAWS)
     upper = lower if n % 2 else lower + (1 - lower) * generator.beta(1, n - middle, DRAWS)
@@ -115,7 +119,8 @@ def superiority(a: ArrayLike, b: ArrayLike) -> Superiority:
         return Superiority(*sizes, reason=_too_few(min(sizes), "run"))
     if np.ptp(first) == np.ptp(second) == 0:
         return Superiority(*sizes, reason="not estimable: the scores are constant")
-    wins, generator = (np.sign(first[:, None] - second[None, :]) + 1) / 2, np.random.default_rng(SEED)
+    wins = (np.sign(first[:, None] - second[None, :]) + 1) / 2
+    generator = np.random.default_rng(SEED)
     left, right = (generator.multinomial(n, np.full(n, 1 / n), DRAWS) / n for n in sizes)
     low, high = _percentile_interval(((left @ wins) * right).sum(axis=1).round(12)) or (math.nan, math.nan)
     winner = "a" if low > 0.5 else "b" if high < 0.5 else None
@@ -173,12 +178,10 @@ def _numbers(values: ArrayLike) -> NDArray[np.float64]:
 
 
 def _too_few(n: int, unit: str) -> str:
-    return f"not estimable: {n} {unit}{'s' * (n != 1)}, and it takes {FEWEST}"
+    return f"not estimable: {n} {unit}{'' if n == 1 else 's'}, and it takes {FEWEST}"
 
 
-def bootstrap_interval(
-    units: int, statistic: Callable[[NDArray[np.int64]], NDArray[Any]]
-) -> tuple[float, float] | None:
+def bootstrap_interval(units: int, statistic: Callable[[NDArray[np.int64]], NDArray[Any]]) -> Interval:
     """Resamples `units` things with replacement. `statistic` maps indices [draws, units] to [draws].
 
     Draws on which the statistic is undefined (NaN) are left out. None where nothing is left, or where
@@ -186,18 +189,19 @@ def bootstrap_interval(
     """
     if units < 2:
         return None
-    generator, rows = np.random.default_rng(SEED), max(1, _CELLS // units)
+    generator = np.random.default_rng(SEED)
+    rows = max(1, _CELLS // units)
     sizes = [min(rows, DRAWS - done) for done in range(0, DRAWS, rows)]
     draws = np.concatenate([statistic(generator.integers(units, size=(size, units))) for size in sizes])
     return _percentile_interval(draws)
 
 
-def ratio_interval(above: NDArray[Any], below: NDArray[Any]) -> tuple[float, float] | None:
+def ratio_interval(above: NDArray[Any], below: NDArray[Any]) -> Interval:
     """The `bootstrap_interval` of sum(above) / sum(below), which have a value for each unit."""
     return bootstrap_interval(len(below), lambda rows: above[rows].sum(axis=1) / below[rows].sum(axis=1))
 
 
-def _percentile_interval(draws: NDArray[Any]) -> tuple[float, float] | None:
+def _percentile_interval(draws: NDArray[Any]) -> Interval:
     draws = draws[~np.isnan(draws)]
     if not draws.size:
         return None

@@ -43,14 +43,15 @@ def optimism_gaps(
     `measured_overlap` are the medians of those pairs' random splits.
     """
     rows = comparable(runs, measure)
-    scores, found = matched_scores(rows, measure, stages), []
+    scores = matched_scores(rows, measure, stages)
+    tests = []
     random: Any = scores.reindex(columns=[RANDOM])[RANDOM]
     overlaps = _overlaps(rows, scores.index)
     for stage in scores.columns.drop(RANDOM, errors="ignore"):
         paired = overlaps.loc[random.notna() & scores[stage].notna()]
         gap = paired_difference(direction(measure) * random, direction(measure) * scores[stage])
-        found.append({"stage": stage, **asdict(gap), **paired.median()})
-    return tested_frame(found, ["stage", *DIFFERENCE, *overlaps.columns])
+        tests.append({"stage": stage, **asdict(gap), **paired.median()})
+    return tested_frame(tests, ["stage", *DIFFERENCE, *overlaps.columns])
 
 
 def rank_transfer(
@@ -68,12 +69,12 @@ def rank_transfer(
         subsets["without_control"] = scores.loc[~control]
     if RANDOM in scores and measure not in ERRORS:
         subsets[f"above_{HIGH}"] = scores.loc[scores[RANDOM] > HIGH]
-    found = [
+    tests = [
         {"stage_a": a, "stage_b": b, "subset": name, **asdict(spearman(part[a], part[b]))}
         for name, part in subsets.items()
         for a, b in combinations(scores.columns, 2)
     ]
-    return tested_frame(found, ["stage_a", "stage_b", "subset", "n", "rho", "p"])
+    return tested_frame(tests, ["stage_a", "stage_b", "subset", "n", "rho", "p"])
 
 
 def feature_set_transfer(
@@ -81,13 +82,14 @@ def feature_set_transfer(
 ) -> pd.DataFrame:
     """Kendall's τ between two stages' rankings of the feature sets, by their matched medians."""
     rows = comparable(runs, measure)
-    scores, found = matched_scores(rows, measure, stages), []
+    scores = matched_scores(rows, measure, stages)
+    tests = []
     features = by_configuration(rows, feature_column(rows), scores.index)
     for a, b in combinations(scores.columns, 2):
         medians: Any = scores[[a, b]].dropna().groupby(features).median()
         test = kendall(medians[a], medians[b])
-        found.append({"stage_a": a, "stage_b": b, **asdict(test), "tau": test.rho})
-    return tested_frame(found, ["stage_a", "stage_b", "n", "tau", "p"])
+        tests.append({"stage_a": a, "stage_b": b, **asdict(test), "tau": test.rho})
+    return tested_frame(tests, ["stage_a", "stage_b", "n", "tau", "p"])
 
 
 def selection_regret(
