@@ -40,7 +40,8 @@ def graph(pairs: pd.DataFrame) -> Figure:
     kept = np.sort(np.argsort(-pairs.to_numpy().sum(axis=0), kind="stable")[:_MOST_NODES])
     counts, names = pairs.to_numpy(dtype=float)[np.ix_(kept, kept)], pairs.columns.to_numpy()[kept]
     angle = np.pi / 2 - 2 * np.pi * np.arange(len(kept)) / len(kept)
-    x, y, degree = np.cos(angle), np.sin(angle), counts.sum(axis=0)
+    x, y = np.cos(angle), np.sin(angle)
+    degree = counts.sum(axis=0)
     figure, (axes,) = style.canvas(3.8, width=4.2)
     for pair in map(list, combinations(range(len(kept)), 2)):
         if count := counts[pair[0], pair[1]]:
@@ -92,10 +93,13 @@ def coverage(
     model = model or (
         ALL_MODELS if len(set(iterations["model"])) > 1 else next(iter(iterations["model"]), "")
     )
-    own = iterations if model == ALL_MODELS else iterations.loc[iterations["model"] == model]
-    style.records(own, f'there is no model "{model}"')
-    values = {name: column.to_numpy() for name, column in own.groupby("strategy", sort=False)["coverage"]}
-    names, (figure, (axes,)) = list(values), style.canvas(4)
+    of_model = iterations if model == ALL_MODELS else iterations.loc[iterations["model"] == model]
+    style.records(of_model, f'there is no model "{model}"')
+    values = {
+        name: column.to_numpy() for name, column in of_model.groupby("strategy", sort=False)["coverage"]
+    }
+    names = list(values)
+    figure, (axes,) = style.canvas(4)
     axes.boxplot(
         list(values.values()),
         positions=range(len(names)),
@@ -104,10 +108,10 @@ def coverage(
         showfliers=False,
         medianprops={"color": style.INK},
     )
-    for place, found in enumerate(values.values()):
-        style.dots(axes, place + style.spread(len(found), 0.18), found, _BLUE)
+    for place, coverages in enumerate(values.values()):
+        style.dots(axes, place + style.spread(len(coverages), 0.18), coverages, _BLUE)
     axes.axhline(confidence, color=style.THRESHOLD, linestyle="--", linewidth=1)
-    shown: list[float] = [confidence, *own["coverage"]]
+    shown: list[float] = [confidence, *of_model["coverage"]]
     top = max(shown)
     step = 0.09 * max(top - min(shown), 0.02)
     for test in tests.loc[(tests["model"] == model) & tests["p"].notna()].to_dict("records"):
@@ -143,11 +147,12 @@ def set_sizes(results: pd.DataFrame) -> Figure:
 
 def coverage_by(table: pd.DataFrame, model: str, confidence: float, most: int = 30) -> Figure:
     """Takes `by_user` or `by_class`: a row for each of the `most` worst, and a dot for each strategy."""
-    column, own = "user" if "user" in table else "class", table.loc[table["model"] == model]
-    rows = style.records(own, f'there is no model "{model}"')
+    column = "user" if "user" in table else "class"
+    of_model = table.loc[table["model"] == model]
+    rows = style.records(of_model, f'there is no model "{model}"')
     names = list(dict.fromkeys(row[column] for row in sorted(rows, key=lambda row: row["coverage"])))[:most]
     figure, axes = style.rows(names, "coverage", each=0.22)
-    looks = style.looks(own["strategy"])
+    looks = style.looks(of_model["strategy"])
     for strategy, (colour, marker, _) in looks.items():
         mine = [row for row in rows if row["strategy"] == strategy and row[column] in names]
         places = [names.index(row[column]) for row in mine]

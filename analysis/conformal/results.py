@@ -79,8 +79,8 @@ def conformal_results(
     state = (declaration, [run.run_id for run in snapshot.trainings.values()])
     if snapshot.source not in _LATEST or _LATEST[snapshot.source][0] != state:
         _LATEST[snapshot.source] = (state, _derived(snapshot, declaration))
-    found = _LATEST[snapshot.source][1]
-    return replace(found, **{name: table.copy() for name, table in found.tables().items()})
+    results = _LATEST[snapshot.source][1]
+    return replace(results, **{name: table.copy() for name, table in results.tables().items()})
 
 
 def _derived(snapshot: Snapshot, declaration: ConformalDeclaration) -> ConformalResults:
@@ -107,13 +107,17 @@ def _derived(snapshot: Snapshot, declaration: ConformalDeclaration) -> Conformal
 
 def _tallied(snapshot: Snapshot, declaration: ConformalDeclaration) -> tuple[Tally, int, int]:
     """An iteration counts only with all its users: those who finish first are no fair sample."""
-    tally, stored, missing, diverged = Tally(declaration), snapshot.trainings, 0, 0
+    tally = Tally(declaration)
+    stored = snapshot.trainings
+    missing = diverged = 0
     for model in declaration.models:
         for training, iterations in model.runs.items():
             strategies = [name for name in declaration.strategies if STRATEGIES[name][0] == training]
             for iteration, keys in enumerate(iterations):
-                missing += (lacking := sum(key not in stored for key in keys))
-                for run in () if lacking else (stored[key] for key in keys):
+                if lacking := sum(key not in stored for key in keys):
+                    missing += lacking
+                    continue
+                for run in (stored[key] for key in keys):
                     diverged += run.outcome == "diverged"
                     test = Answers.read(snapshot, run.run_id, HELDOUT)
                     for strategy in strategies:
@@ -206,10 +210,12 @@ def coverage_tests(iterations: pd.DataFrame) -> pd.DataFrame:
     `difference` is a − b, and `significant` is Holm's decision among one model's tests.
     """
     models: dict[Any, Any] = dict(list(iterations.groupby("model", sort=False)))
+    if len(models) > 1:
+        models = {ALL_MODELS: iterations} | models
     frames = []
-    for model, own in (({ALL_MODELS: iterations} if len(models) > 1 else {}) | models).items():
-        coverage = {name: values.to_numpy() for name, values in own.groupby("strategy")["coverage"]}
-        few = len(set(own["iteration"])) < 2
+    for model, rows in models.items():
+        coverage = {name: values.to_numpy() for name, values in rows.groupby("strategy")["coverage"]}
+        few = len(set(rows["iteration"])) < 2
         tests = [
             {"model": model, "a": a, "b": b, **_welch(coverage[a], coverage[b], few)}
             for a, b in _PAIRS
@@ -222,10 +228,10 @@ def coverage_tests(iterations: pd.DataFrame) -> pd.DataFrame:
 def _welch(a: Any, b: Any, few: bool) -> dict[str, Any]:
     from scipy.stats import ttest_ind_from_stats  # slow to import
 
-    found = {"difference": float(a.mean() - b.mean()), "p": np.nan, "reason": None}
+    row = {"difference": float(a.mean() - b.mean()), "p": np.nan, "reason": None}
     if few or min(len(a), len(b)) < 2:
-        return found | {"reason": "not estimable: it takes two iterations"}
+        return row | {"reason": "not estimable: it takes two iterations"}
     if not (np.ptp(a) or np.ptp(b)):
-        return found | {"reason": "not estimable: the coverage never varies"}
+        return row | {"reason": "not estimable: the coverage never varies"}
     test: Any = ttest_ind_from_stats(a.mean(), a.std(ddof=1), len(a), b.mean(), b.std(ddof=1), len(b), False)
-    return found | {"p": float(test.pvalue)}
+    return row | {"p": float(test.pvalue)}

@@ -27,13 +27,14 @@ def stage_sets(
     """A row for each stage and later campaign that `conformal.staged` scored, as means over the candidate's
     models. `known_` columns calibrate on groups that trained, and `heldout_` ones on half of the held-out
     data. Both test on its other half. `coverage_low` is the lowest of any model."""
-    rows, declaration = [], snapshot.declaration
-    if declaration is not None:
-        if confidence is None:
-            confidence = float(declaration.config.get("conformal.confidence", DEFAULT_CONFIDENCE))
-        if class_conditional is None:
-            class_conditional = bool(declaration.config.get("conformal.class_conditional"))
-        rows = list(_rows(Candidate(snapshot, declaration), confidence, class_conditional))
+    declaration = snapshot.declaration
+    if declaration is None:
+        return pd.DataFrame([], columns=pd.Index(_COLUMNS))
+    if confidence is None:
+        confidence = float(declaration.config.get("conformal.confidence", DEFAULT_CONFIDENCE))
+    if class_conditional is None:
+        class_conditional = bool(declaration.config.get("conformal.class_conditional"))
+    rows = list(_rows(Candidate(snapshot, declaration), confidence, class_conditional))
     return pd.DataFrame(rows, columns=pd.Index(_COLUMNS))
 
 
@@ -42,24 +43,25 @@ def _rows(candidate: Candidate, confidence: float, conditional: bool) -> Iterato
     places: list[tuple[Any, Any]] = [(stage, None) for stage in declaration.stages]
     places += [(declaration.stage(later.trained_under), later) for later in declaration.campaigns]
     for stage, later in places:
-        test_key, own_key = (staged_key(part, later and later.key) for part in ("test", "calibration"))
-        runs = [run for run in candidate.models(stage.name).runs if run.has(test_key, own_key)]
+        test_key, heldout_key = (staged_key(part, later and later.key) for part in ("test", "calibration"))
+        runs = [run for run in candidate.models(stage.name).runs if run.has(test_key, heldout_key)]
         if not runs:
             continue
         figures: dict[str, list[tuple[float, float, int, bool]]] = {"known": [], "heldout": []}
         row = {"stage": CROSS_TIME if later else stage.name, "trained_under": stage.name}
         row |= {"campaign": later and later.campaign, "confidence": confidence, "models": len(runs)}
         for run in runs:
-            test, known = Answers.read(snapshot, run.run_id, test_key), _known(candidate, run, stage.split)
-            own = Answers.read(snapshot, run.run_id, own_key)
-            figures["heldout"].append(_figures(own, test, confidence, conditional))
+            test = Answers.read(snapshot, run.run_id, test_key)
+            known = _known(candidate, run, stage.split)
+            heldout = Answers.read(snapshot, run.run_id, heldout_key)
+            figures["heldout"].append(_figures(heldout, test, confidence, conditional))
             row |= {"test_windows": len(test.truth), "overlap": run.figures.get("overlap")}
             if known is not None:
                 figures["known"].append(_figures(known[1], test, confidence, conditional))
                 row["known_from"] = known[0]
-        for side, found in figures.items():
-            if found:
-                coverage, size, windows, few = np.array(found).T
+        for side, of_models in figures.items():
+            if of_models:
+                coverage, size, windows, few = np.array(of_models).T
                 values = (coverage.mean(), coverage.min(), size.mean(), windows.min(), bool(few.any()))
                 row |= {f"{side}_{name}": value for name, value in zip(_FIGURES, values, strict=True)}
         yield row

@@ -117,8 +117,10 @@ class Tally:
     patterns: dict[tuple[str, str], Patterns] = field(default_factory=dict)
 
     def add(self, strategy: str, model: str, iteration: int, calibrating: Answers, test: Answers) -> None:
-        declaration, place = self.declaration, {"strategy": strategy, "model": model, "iteration": iteration}
-        confidence, truth = declaration.confidence, test.truth
+        declaration = self.declaration
+        confidence = declaration.confidence
+        truth = test.truth
+        place = {"strategy": strategy, "model": model, "iteration": iteration}
         calibration = calibrating.calibration(declaration.class_conditional)
         sets = calibration.sets(test.probabilities, confidence)
         conditional = calibrating.calibration(True).sets(test.probabilities, confidence)
@@ -136,12 +138,12 @@ class Tally:
                 place | {"user": user} | _summary(sets[codes == code], truth[codes == code])
             )
         for code in np.unique(truth):
-            own = truth == code
+            of_class = truth == code
             self.rows["classes"].append(
                 place
                 | {"class": declaration.classes[code]}
-                | _summary(sets[own], truth[own])
-                | _summary(conditional[own], truth[own], "conditional_")
+                | _summary(sets[of_class], truth[of_class])
+                | _summary(conditional[of_class], truth[of_class], "conditional_")
             )
         self.patterns.setdefault((strategy, model), Patterns(declaration.classes)).add(
             sets, truth, test.predicted
@@ -150,12 +152,13 @@ class Tally:
             self._add_examples(place, calibrating, test)
 
     def _add_examples(self, place: Row, calibrating: Answers, test: Answers) -> None:
-        scores, confidence = calibrating.calibration().scores[0], self.declaration.confidence
+        scores = calibrating.calibration().scores[0]
+        confidence = self.declaration.confidence
         own = np.sort(true_scores(test.probabilities, test.truth))
         every = np.sort(class_scores(test.probabilities), axis=None)
         for n in example_counts(confidence, len(scores)):
-            found = with_examples(n, scores, own, every, confidence)
-            self.rows["examples"].append(place | {"examples": n} | found)
+            figures = with_examples(n, scores, own, every, confidence)
+            self.rows["examples"].append(place | {"examples": n} | figures)
 
 
 def _summary(sets: NDArray[np.bool_], truth: NDArray[Any], prefix: str = "") -> Row:

@@ -94,18 +94,20 @@ def _strips(judged: Sequence[tuple[str, Sequence[float], Assessment]]) -> Figure
     if not judged:
         raise AnalysisError("There is nothing to plot: no ensemble is declared.")
     figure, axes = style.rows([title for title, _, _ in judged], judged[0][2].measure, each=0.5)
-    for y, (_, scores, found) in enumerate(judged):
-        style.dots(axes, scores, y + style.spread(len(scores)), STATUS[found.status])
-        axes.plot([found.threshold] * 2, [y - 0.42, y + 0.42], color=THRESHOLD, linewidth=1.6)
-        axes.plot([found.chance or np.nan] * 2, [y - 0.42, y + 0.42], ":", color=MUTED, linewidth=1.6)
-        if found.tail is not None:
-            axes.plot([found.tail] * 2, [y - 0.34, y + 0.34], "d-", color=INK, linewidth=1.2, markersize=4)
+    for y, (_, scores, assessment) in enumerate(judged):
+        style.dots(axes, scores, y + style.spread(len(scores)), STATUS[assessment.status])
+        axes.plot([assessment.threshold] * 2, [y - 0.42, y + 0.42], color=THRESHOLD, linewidth=1.6)
+        axes.plot([assessment.chance or np.nan] * 2, [y - 0.42, y + 0.42], ":", color=MUTED, linewidth=1.6)
+        if assessment.tail is not None:
+            axes.plot(
+                [assessment.tail] * 2, [y - 0.34, y + 0.34], "d-", color=INK, linewidth=1.2, markersize=4
+            )
         axes.text(
             1.02,
             y,
-            found.status,
+            assessment.status,
             transform=axes.get_yaxis_transform(),
-            color=STATUS[found.status],
+            color=STATUS[assessment.status],
             va="center",
             fontsize=9,
             fontweight="bold",

@@ -76,8 +76,10 @@ def rank_transfer(scores: pd.DataFrame, candidate: str | None = None) -> Figure:
         across = style.stage_label(a, scores.get("overlap")).replace(" (", "\n(")
         axes.set(xlabel=across, ylabel=style.short(b))
         axes.locator_params(nbins=4)
-    ring = [("the candidate", key(INK, fillstyle="none", markersize=10))] * (candidate in scores.index)
-    return finished(figure, [("one configuration", key(MUTED)), *ring])
+    legend = [("one configuration", key(MUTED))]
+    if candidate in scores.index:
+        legend.append(("the candidate", key(INK, fillstyle="none", markersize=10)))
+    return finished(figure, legend)
 
 
 def overlap(scores: pd.DataFrame, measure: str = "precision") -> Figure:

@@ -58,11 +58,14 @@ def alone(study: Study) -> dict[str, Any]:
 def strategies(study: Study) -> dict[str, Any]:
     found = study.conformal()
     declaration, results = found.declaration, found.results
-    confidence, strategy = declaration.confidence, results["strategy"].iloc[0]
+    confidence = declaration.confidence
+    strategy = results["strategy"].iloc[0]
     sizes = {str(name): np.mean(own) for name, own in results.groupby("model", sort=False)["set_size"]}
     ranked = sorted(sizes, key=sizes.__getitem__)
-    best, shown = ranked[0], [name for name in sizes if name in ranked[:_MOST_MODELS]]
-    patterns, rows = found.patterns(strategy, best), results.loc[results["model"].isin(shown)]
+    best = ranked[0]
+    shown = [name for name in sizes if name in ranked[:_MOST_MODELS]]
+    patterns = found.patterns(strategy, best)
+    rows = results.loc[results["model"].isin(shown)]
     return {
         "found": found,
         "declared": declaration,

@@ -24,7 +24,8 @@ def support(evidence: Evidence) -> dict[str, Any]:
     declared = evidence.declaration.support
     assert declared is not None
     table = evidence.study.support_curve()
-    return {"table": table, "plot": plots.support_curve(table, evidence.measure, declared.describe(2)[2:])}
+    unit = declared.describe(2).removeprefix("2 ")  # in the plural
+    return {"table": table, "plot": plots.support_curve(table, evidence.measure, unit)}
 
 
 def has_support(study: Study) -> bool:
@@ -114,7 +115,8 @@ def ageing(evidence: Evidence) -> dict[str, Any]:
     later = steps.loc[steps["campaign"].notna()]
     if later.empty:
         raise AnalysisError("No model of the candidate is scored on a later campaign yet.")
-    terms, last = evidence.ageing, later["campaign"].iloc[-1]
+    terms = evidence.ageing
+    last = later["campaign"].iloc[-1]
     if len(terms) > 12:  # many campaigns: the strictest stage stands for the others
         terms = terms.loc[terms["trained_under"] == later["trained_under"].iloc[-1]]
     # From the matrices, since the adjacency may have been declared after the runs were scored.

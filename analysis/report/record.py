@@ -22,9 +22,11 @@ def compute(evidence: Evidence) -> dict[str, Any]:
 
 def provenance(evidence: Evidence) -> dict[str, Any]:
     snapshot = evidence.study.snapshot()
-    trainings, own, environment = list(snapshot.trainings.values()), evidence.candidate.runs, {}
+    trainings = list(snapshot.trainings.values())
+    runs = evidence.candidate.runs
+    environment = {}
     with suppress(StoreError):  # the section on confusion matrices names missing files
-        environment = snapshot.record(own[-1].run_id).environment if own else {}
+        environment = snapshot.record(runs[-1].run_id).environment if runs else {}
     started = [
         datetime.fromtimestamp(run.start_time / 1000, UTC)
         for run in (snapshot.stored[0], snapshot.stored[-1])
@@ -49,7 +51,7 @@ def regulation(evidence: Evidence) -> dict[str, Any]:
     later = [claim for claim in claims if claim.campaign is not None or claim.name == CROSS_TIME]
     return {
         "structural": [
-            claim for claim in claims if claim not in later and any(one.scores for one in claim.cells)
+            claim for claim in claims if claim not in later and any(cell.scores for cell in claim.cells)
         ],
         "later": later,
     }

@@ -20,7 +20,7 @@ def ranking(evidence: Evidence) -> dict[str, Any]:
 
 
 def features(evidence: Evidence) -> dict[str, Any]:
-    _several(evidence, "distribution")
+    _require_several(evidence, "distribution")
     table = evidence.study.distributions()
     if len(table["group"].unique()) < 2:
         raise AnalysisError("Only one feature set was tried.")
@@ -30,7 +30,7 @@ def features(evidence: Evidence) -> dict[str, Any]:
 
 
 def gaps(evidence: Evidence) -> dict[str, Any]:
-    _with_random(evidence)
+    _require_random(evidence)
     table: Any = evidence.study.optimism_gaps()
     if table["reason"].notna().all():
         raise AnalysisError("Too few configurations are scored on both the random split and held-out groups.")
@@ -38,7 +38,7 @@ def gaps(evidence: Evidence) -> dict[str, Any]:
 
 
 def ranks(evidence: Evidence) -> dict[str, Any]:
-    _several(evidence, "ranking")
+    _require_several(evidence, "ranking")
     regret = evidence.study.selection_regret()
     return {
         "plot": plots.rank_transfer(evidence.scores, evidence.declaration.candidate),
@@ -49,7 +49,7 @@ def ranks(evidence: Evidence) -> dict[str, Any]:
 
 
 def overlap(evidence: Evidence) -> dict[str, Any]:
-    _with_random(evidence)
+    _require_random(evidence)
     if evidence.scores["overlap"].nunique() < 2:
         raise AnalysisError("These runs do not differ in how far their windows overlap.")
     plot = plots.overlap(evidence.scores, evidence.measure)
@@ -57,7 +57,7 @@ def overlap(evidence: Evidence) -> dict[str, Any]:
 
 
 def hyperparameters(evidence: Evidence) -> dict[str, Any]:
-    _several(evidence, "comparison")
+    _require_several(evidence, "comparison")
     importance: Any = evidence.study.importance()
     effects: Any = evidence.study.effects()
     largest = _largest(effects.loc[effects["reason"].isna()])
@@ -82,7 +82,8 @@ def _largest(effects: Any) -> pd.DataFrame:
 
 def _rivals(evidence: Evidence) -> list[dict[str, Any]]:
     """The candidate against the five latest other configurations that have repeats."""
-    runs, candidate = evidence.study.declared_runs(), evidence.declaration.candidate
+    runs = evidence.study.declared_runs()
+    candidate = evidence.declaration.candidate
     repeats = runs.loc[
         (runs["role"] == "repeat") & runs[evidence.measure].notna() & (runs["scoring"] == "heldout")
     ]
@@ -98,12 +99,12 @@ def _rivals(evidence: Evidence) -> list[dict[str, Any]]:
     ]
 
 
-def _several(evidence: Evidence, what: str) -> None:
+def _require_several(evidence: Evidence, what: str) -> None:
     if (count := len(evidence.scores)) < 2:
         scored = "Only one configuration is" if count else "No configuration is"
         raise AnalysisError(f"{scored} scored, and a {what} takes several. search.space names those to try.")
 
 
-def _with_random(evidence: Evidence) -> None:
+def _require_random(evidence: Evidence) -> None:
     if RANDOM not in evidence.scores or not evidence.scores[RANDOM].count():
         raise AnalysisError(f"No run of the random split has a score in {evidence.measure}.")

@@ -39,8 +39,8 @@ class Sides:
 
     def stored(self) -> Comparison | None:
         """Their comparison as the store has it."""
-        found = self.snapshot.shared_file(self.file)
-        return None if found is None else from_json(Comparison, found)
+        data = self.snapshot.shared_file(self.file)
+        return None if data is None else from_json(Comparison, data)
 
     def compared(self) -> Comparison | None:
         """Their comparison from the scored windows. None if the reader may not see those."""
@@ -87,7 +87,8 @@ class Sides:
 
 def _trained_on(signals: Signals, fold: DeclaredFold) -> Any:
     """A held-out group that is not scored stands in neither `seen` nor `held_out`."""
-    groups, rows = signals.groups, np.ones(len(signals.labels), dtype=bool)
+    groups = signals.groups
+    rows = np.ones(len(signals.labels), dtype=bool)
     for axis, seen in fold.seen.items():
         rows &= groups[axis].isin(seen).to_numpy()
     for axis, names in (*fold.held_out.items(), *fold.selection.items()):
@@ -100,10 +101,10 @@ def _quantiles(
 ) -> Iterator[tuple[str, str, str, float, float, float]]:
     """Those of a class with only a few windows would be those windows."""
     for code in np.unique(signals.labels[rows]):
-        own = signals.windows[rows & (signals.labels == code)]
-        if len(own) < FEWEST_WINDOWS:
+        windows = signals.windows[rows & (signals.labels == code)]
+        if len(windows) < FEWEST_WINDOWS:
             continue
         for name in channels:
-            found = np.quantile(own[:, :, signals.about.channels.index(name)], [0.05, 0.5, 0.95])
-            low, median, high = (float(f"{value:.4g}") for value in found)
+            exact = np.quantile(windows[:, :, signals.about.channels.index(name)], [0.05, 0.5, 0.95])
+            low, median, high = (float(f"{value:.4g}") for value in exact)
             yield side, signals.about.classes[code], name, low, median, high

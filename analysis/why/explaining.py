@@ -15,7 +15,7 @@ from ..store import Scoring, Signals, to_json
 from ..tables import share_text
 from ..verdict import Candidate, CellResult, Verdict
 from .comparing import Sides
-from .tables import ANSWERS, predictions, signals_of
+from .tables import grouping_columns, predictions, signals_of
 
 _MOST_PEOPLE, _MOST_CAMPAIGNS = 3, 2  # that are explained, the worst first
 _WORST = 3
@@ -146,17 +146,20 @@ def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
         return
     share = share_text(float(np.mean(wrong)))
     first = f"The median training gets {wrong.sum():,} of {len(wrong):,} windows wrong ({share})."
-    columns = [name for name in map(str, answers) if name not in ANSWERS and not name.startswith("p(")]
-    varied = [name for name in [*columns, "label"] if len(answers[name].value_counts()) > 1]
-    found = [
-        one for name in varied if (one := _gathered(answers[name], wrong, scoring.about.overlapping or 1))
-    ]
-    yield first + " No group, class or recording stands out." * bool(not found and wrong.any())
-    yield from list(dict.fromkeys(text for _, text in sorted(found, key=lambda one: -one[0])))[:3]
+    varied = [name for name in [*grouping_columns(answers), "label"] if len(answers[name].value_counts()) > 1]
+    overlapping = scoring.about.overlapping or 1
+    gatherings = [place for name in varied if (place := _gathered(answers[name], wrong, overlapping))]
+    if wrong.any() and not gatherings:
+        first += " No group, class or recording stands out."
+    yield first
+    surest_first = sorted(gatherings, key=lambda gathering: -gathering[0])
+    yield from list(dict.fromkeys(text for _, text in surest_first))[:3]
+
     pairs = answers.loc[wrong].value_counts(["label", "predicted"])
-    sizes, taken = answers["label"].value_counts(), []
+    sizes = answers["label"].value_counts()
+    taken = []
     for (label, answer), count in list(pairs.items())[:3]:  # pyright: ignore[reportGeneralTypeIssues]
-        new = ", never trained" * (label in scoring.about.unknown)
+        new = ", never trained" if label in scoring.about.unknown else ""
         taken.append(f"{label} for {answer} ({share_text(count / sizes[label])} of its windows{new})")
     if taken:
         yield f"Most often it mistakes {'; '.join(taken)}."
@@ -176,11 +179,11 @@ def _straying(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
         f"{(errors - offset).abs().mean():.3g}."
     )
     large = errors.abs() > errors.abs().quantile(0.8)
-    for name in map(str, answers):
-        if name in ANSWERS or len(answers[name].dropna().unique()) < 2:
+    for name in grouping_columns(answers):
+        if len(answers[name].dropna().unique()) < 2:
             continue
-        if found := _gathered(answers[name], large, scoring.about.overlapping or 1):
-            yield f"Take the largest fifth of the errors. {found[1]}"
+        if gathering := _gathered(answers[name], large, scoring.about.overlapping or 1):
+            yield f"Take the largest fifth of the errors. {gathering[1]}"
 
 
 def _gathered(column: Any, wrong: Any, overlapping: int) -> tuple[float, str] | None:
@@ -194,10 +197,8 @@ def _gathered(column: Any, wrong: Any, overlapping: int) -> tuple[float, str] | 
         stands_out = table["mean"].iloc[count - 1] >= 1.5 * rate
         spread = math.sqrt(windows * rate * (1 - rate) * (1 - windows / len(wrong)) * overlapping)
         if stands_out and errors >= 0.4 * wrong.sum() and errors - windows * rate > 4 * spread > 0:
-            what, names = (
-                {"label": "class"}.get(column.name, column.name),
-                ", ".join(map(str, table.index[:count])),
-            )
+            what = "class" if column.name == "label" else column.name
+            names = ", ".join(map(str, table.index[:count]))
             of_errors = share_text(errors / wrong.sum())
             shares = f"{of_errors} of the errors in {share_text(windows / len(wrong))} of the windows"
             return (errors - windows * rate) / spread, f"They gather in {what} {names}: {shares}."
@@ -211,12 +212,14 @@ def _worst(
     if scoring.places is None or scoring.probabilities is None:
         return pd.DataFrame()
     stored = pd.Index(signals.sample).get_indexer(scoring.places[0])
-    own = answers[["recording", "start", "end", "label", "predicted"]]
-    own = own.assign(chance=scoring.probabilities.max(axis=1), stored=stored)
-    own = own.loc[(stored >= 0) & (own["label"] != own["predicted"])].sort_values("chance", ascending=False)
-    own = own.drop_duplicates("label").head(_WORST)
+    mistakes = answers[["recording", "start", "end", "label", "predicted"]]
+    mistakes = mistakes.assign(chance=scoring.probabilities.max(axis=1), stored=stored)
+    mistakes = mistakes.loc[(stored >= 0) & (mistakes["label"] != mistakes["predicted"])].sort_values(
+        "chance", ascending=False
+    )
+    mistakes = mistakes.drop_duplicates("label").head(_WORST)
     windows = [
         pd.DataFrame(signals.windows[n], columns=pd.Index(signals.about.channels)).loc[:, list(channels)]
-        for n in own["stored"]
+        for n in mistakes["stored"]
     ]
-    return own.drop(columns="stored").assign(window=[one.to_dict("list") for one in windows])
+    return mistakes.drop(columns="stored").assign(window=[window.to_dict("list") for window in windows])

@@ -39,7 +39,8 @@ def signals_of(snapshot: Snapshot, run: StoredRun, key: str) -> Signals | None:
 
 def predictions(scoring: Scoring, signals: Signals | None) -> pd.DataFrame:
     """See `Study.predictions`. Further columns are as they stand at the middle of each window."""
-    about, arrays, places, chances = scoring.about, scoring.arrays, scoring.places, scoring.probabilities
+    about, arrays = scoring.about, scoring.arrays
+    places = scoring.places
     frame = pd.DataFrame(dict(about.recordings)).iloc[arrays["recording"]].reset_index(drop=True)
     if places is not None:
         others = {} if signals is None else signals.others_at(places[0] + signals.windows.shape[1] // 2)
@@ -51,15 +52,21 @@ def predictions(scoring: Scoring, signals: Signals | None) -> pd.DataFrame:
         return frame
     names = np.array([*about.trained, *about.unknown, None], dtype=object)
     frame = frame.assign(label=names[arrays["truth"]], predicted=names[arrays["predicted"]])
+    chances = scoring.probabilities
     if chances is not None:
         frame = frame.join(pd.DataFrame(chances, columns=pd.Index([f"p({name})" for name in about.trained])))
-    notes = {
-        "The run is of format 1, which stored no times or further columns.": places is None,
-        "No probabilities are stored: the run is of format 1, left no weights, or has too many.": chances
-        is None,
-    }
-    frame.attrs["notes"] = [note for note, applies in notes.items() if applies]
+    notes = []
+    if places is None:
+        notes.append("The run is of format 1, which stored no times or further columns.")
+    if chances is None:
+        notes.append("No probabilities are stored: the run is of format 1, left no weights, or has too many.")
+    frame.attrs["notes"] = notes
     return frame
+
+
+def grouping_columns(answers: pd.DataFrame) -> list[str]:
+    """Those of a frame of `predictions` that say where an example is from: its groups and further columns."""
+    return [name for name in map(str, answers) if name not in ANSWERS and not name.startswith("p(")]
 
 
 def median_answers(ensembles: Sequence[Members], measure: str) -> pd.DataFrame:
@@ -79,26 +86,24 @@ def agreements(candidate: Candidate) -> Iterator[tuple[str, pd.DataFrame, Agreem
             answers = median_answers(claim.members(candidate.snapshot), claim.measure)
             answers = answers.dropna(subset=["target", "predicted"])
             axis = next(axis for axis in ("subject", *claim.axes[::-1], "recording") if axis in answers)
-            yield (
-                claim.title,
-                answers,
-                limits_of_agreement(answers["predicted"] - answers["target"], answers[axis]),
-            )
+            differences = answers["predicted"] - answers["target"]
+            yield claim.title, answers, limits_of_agreement(differences, answers[axis])
 
 
 def error_table(candidate: Candidate, by: Sequence[str]) -> pd.DataFrame:
     """See `Study.errors`. The folds of a verdict over people count as one stage."""
     if candidate.declaration.scores_only:
         raise AnalysisError("Imported runs bring scores, but no predictions to count.")
-    by, found = list(dict.fromkeys(by)), []
+    by = list(dict.fromkeys(by))
+    table = []
     for (stage, scored_on), parts in _scored(candidate).items():
         rows = [
             {"stage": stage, "scored_on": scored_on, **row} for row in _scores(candidate.snapshot, parts, by)
         ]
-        found += sorted(rows, key=lambda row: -row["mae"] if "mae" in row else row["accuracy"])
+        table += sorted(rows, key=lambda row: -row["mae"] if "mae" in row else row["accuracy"])
     figures = ERRORS if candidate.measure in ERRORS else ("errors", *_SCORES)
     columns = dict.fromkeys(["stage", "scored_on", *by, "windows", "trainings", *figures])
-    return pd.DataFrame(found, columns=pd.Index(list(columns)))
+    return pd.DataFrame(table, columns=pd.Index(list(columns)))
 
 
 def _scored(candidate: Candidate) -> dict[tuple[str, str], list[tuple[DeclaredFold, str]]]:
@@ -120,32 +125,45 @@ def _scores(
     ensembles = [(runs, key) for fold, key in parts if (runs := find_members(snapshot, fold, key).runs)]
     if not ensembles:
         return
-    size, frames, answers = min(len(runs) for runs, _ in ensembles), [], []
+    size = min(len(runs) for runs, _ in ensembles)
+    frames, answers = [], []
     trained = pd.Index(list(dict.fromkeys(name for fold, _ in parts for name in fold.trained)), dtype=object)
     for runs, key in ensembles:
         first = snapshot.scoring(runs[0].run_id, key)
         frames.append(predictions(first, signals_of(snapshot, runs[0], key)))
         codes = np.append(trained.get_indexer(list(first.about.trained)), -1).astype(np.int16)
         answers.append([codes[snapshot.scoring(run.run_id, key).counted_as] for run in runs[:size]])
-    frame, predicted = pd.concat(frames, ignore_index=True), np.concatenate(answers, axis=1)
+    frame = pd.concat(frames, ignore_index=True)
     frame = frame.drop(columns=["predicted", *frame.filter(regex=r"^p\(")])  # they differ among the trainings
-    spelt = {_letters(name): name for name in map(str, frame)}  # the reader made `Trial No.` into `trial_no`
-    frame = frame.assign(
-        **{n: frame[spelt[_letters(n)]] for n in by if n not in frame and _letters(n) in spelt}
-    )
-    if lacking := [name for name in by if name not in frame]:
-        columns = ", ".join(
-            name for name in map(str, frame) if name not in ANSWERS and not name.startswith("p(")
-        )
-        notes = " ".join(frames[0].attrs["notes"]) or (
-            "Further columns are kept for the owner of the study's folder alone, unless they have very many "
-            "values."
-        )
-        raise AnalysisError(f'There is no column "{lacking[0]}" to count by, only: {columns}, label. {notes}')
+    frame = _with_columns(frame, by, frames[0].attrs["notes"])
     if "target" in frame:
         scorings = [[snapshot.scoring(runs[n].run_id, key) for runs, key in ensembles] for n in range(size)]
         yield from _of_errors(frame.dropna(subset="target").reset_index(drop=True), scorings, by)
-        return
+    else:
+        yield from _of_classes(frame, np.concatenate(answers, axis=1), trained, by)
+
+
+def _with_columns(frame: pd.DataFrame, by: list[str], notes: Sequence[str]) -> pd.DataFrame:
+    """The frame with each column of `by`, as the user spells it. `notes` say why some may be missing."""
+    spelt = {_letters(name): name for name in map(str, frame)}  # the reader made `Trial No.` into `trial_no`
+    respelt = [name for name in by if name not in frame and _letters(name) in spelt]
+    frame = frame.assign(**{name: frame[spelt[_letters(name)]] for name in respelt})
+    if lacking := [name for name in by if name not in frame]:
+        columns = ", ".join(grouping_columns(frame))
+        reason = " ".join(notes) or (
+            "Further columns are kept for the owner of the study's folder alone, unless they have very many "
+            "values."
+        )
+        raise AnalysisError(
+            f'There is no column "{lacking[0]}" to count by, only: {columns}, label. {reason}'
+        )
+    return frame
+
+
+def _of_classes(
+    frame: pd.DataFrame, predicted: NDArray[Any], trained: pd.Index, by: list[str]
+) -> Iterator[dict[str, Any]]:
+    """`predicted` [trainings, examples] indexes `trained`, and `frame` has a row for each example."""
     truth = trained.get_indexer(frame["label"].tolist())
     truth = np.where(truth < 0, len(trained), truth)  # one row for the unknown
     frame = frame.loc[frame["label"].notna()]
@@ -154,13 +172,17 @@ def _scores(
     for values, group in frame.groupby(groups, dropna=False) if groups else [((), frame)]:
         rows = group.index.to_numpy()
         matrices = [_matrix(truth[rows], answer, len(trained)) for answer in predicted[:, rows]]
-        for label, own in group.groupby("label") if "label" in by else [(None, group)]:
-            code = None if label is None else int(truth[own.index[0]])
+        for label, part in group.groupby("label") if "label" in by else [(None, group)]:
+            code = None if label is None else int(truth[part.index[0]])
             scores = pd.DataFrame([_measured(matrix, code) for matrix in matrices]).median().to_dict()
             if group["label"].nunique() == 1:  # no window could have been taken for its class by mistake
                 scores |= {"precision_present": np.nan, "f1_macro": np.nan}
-            wrong = predicted[:, own.index] != truth[own.index]
-            counts = {"windows": len(own), "trainings": size, "errors": int(np.median(wrong.sum(axis=1)))}
+            wrong = predicted[:, part.index] != truth[part.index]
+            counts = {
+                "windows": len(part),
+                "trainings": len(predicted),
+                "errors": int(np.median(wrong.sum(axis=1))),
+            }
             named = dict(zip(groups, values, strict=True))  # pyright: ignore[reportArgumentType]
             yield named | {"label": label} | counts | scores
 
@@ -186,8 +208,8 @@ def _matrix(truth: NDArray[Any], answer: NDArray[Any], classes: int) -> NDArray[
 def _measured(matrix: NDArray[np.int64], code: int | None) -> dict[str, float]:
     """The scores of all classes, or of the one with this code."""
     if code is None:
-        found = measures(matrix[:, :-1], unanswered=matrix[:-1, -1])
-        return {name: found[name] for name in _SCORES}
+        figures = measures(matrix[:, :-1], unanswered=matrix[:-1, -1])
+        return {name: figures[name] for name in _SCORES}
     if code == len(matrix) - 1:
         return dict.fromkeys(_SCORES, 0.0)
     hits, truths, answers = matrix[code, code], matrix[code].sum(), matrix[:, code].sum()
