@@ -11,7 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from ..trainers import without_secrets
 
 _LINE_SECONDS = 20
-_LEAST_TIMED, _LEAST_SECONDS = 5, 5.0  # an estimate rests on so many runs, which took so long
+_LEAST_TIMED = 5  # runs that an estimate rests on
+_LEAST_SECONDS = 5.0  # that those took together
 
 
 def say(text: str) -> None:
@@ -21,15 +22,19 @@ def say(text: str) -> None:
 
 class Bar:
     def __init__(self, progress: Progress, title: str, alike: bool) -> None:
-        self.progress, self.title = progress, title
+        self.progress = progress
+        self.title = title
         self.task = progress.add_task(title, total=0, left="")
         self.done = self.total = 0
         self.began = self.logged = time.monotonic()
         self._first: float | None = None  # when the first run ended
-        self._untimed, self._groundless = 0, not alike
+        self._untimed = 0
+        self._groundless = not alike
 
     def change(self, done: int = 0, total: int = 0) -> None:
-        self.done, self.total, now = self.done + done, self.total + total, time.monotonic()
+        now = time.monotonic()
+        self.done += done
+        self.total += total
         self._groundless |= total > 0 and self.done > 0
         if done and self._first is None:
             self._first = now
@@ -39,12 +44,13 @@ class Bar:
         self.progress.update(self.task, completed=self.done, total=self.total, left=left)
         if self.progress.disable and self.done < self.total and now - self.logged > _LINE_SECONDS:
             self.logged = now
-            say(f"{self.title}: {self.done}/{self.total}" + f", {left}" * bool(left))
+            say(f"{self.title}: {self.done}/{self.total}" + (f", {left}" if left else ""))
 
     def left(self, now: float) -> str:
         """The first runs also pay for the start, so they are not timed. There is no estimate for runs that
         are not alike, or for a total that grows."""
-        timed, seconds = self.done - self._untimed, now - (now if self._first is None else self._first)
+        timed = self.done - self._untimed
+        seconds = 0 if self._first is None else now - self._first
         if self._groundless or timed < _LEAST_TIMED or seconds < _LEAST_SECONDS or self.done >= self.total:
             return ""
         return f"{timedelta(seconds=round(seconds / timed * (self.total - self.done)))} left"
@@ -53,7 +59,8 @@ class Bar:
 @contextmanager
 def progress_bar(title: str, live: bool = True, alike: bool = True) -> Iterator[Bar]:
     output = console(stderr=True)
-    name, left = TextColumn("{task.description:<10}"), TextColumn("{task.fields[left]}")
+    name = TextColumn("{task.description:<10}")
+    left = TextColumn("{task.fields[left]}")
     columns = (name, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), left)
     live = live and (output.is_terminal or output.is_jupyter)
     progress = Progress(

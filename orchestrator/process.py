@@ -54,7 +54,8 @@ def _stop(number: int, _: object) -> None:
 def stderr_discarded() -> Iterator[None]:
     """Also what compiled code writes there."""
     sys.stderr.flush()
-    kept, void = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    kept = os.dup(2)
+    void = os.open(os.devnull, os.O_WRONLY)
     try:
         os.dup2(void, 2)
         yield
@@ -89,4 +90,7 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
         yield
     finally:
         for name, value in before.items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

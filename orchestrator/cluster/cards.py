@@ -39,7 +39,7 @@ class Card:
 
 @cache
 def tried_cards() -> tuple[Card, ...]:
-    """All that torch counts."""
+    """Every GPU that torch counts, with the result of its trial."""
     count = counted_gpus()
     named = os.environ.get(VISIBLE, "").split(",")
     ids = named[:count] if named[0] else map(str, range(count))

@@ -1,5 +1,6 @@
 """Keeps the cluster fed with work, and retries what the machine loses."""
 
+import math
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
@@ -65,7 +66,8 @@ class Dispatcher:
     """Its executor is started only when there is something to do, and then serves all phases."""
 
     def __init__(self, cluster: ClusterSpec, stack: ExitStack) -> None:
-        self.cluster, self._stack = cluster, stack
+        self.cluster = cluster
+        self._stack = stack
         self.lost: dict[str, str] = {}  # run key -> why
         self.too_large_is_lost = True  # a search only leaves such a configuration out
         self._waiting: deque[_Flight] = deque()
@@ -171,9 +173,10 @@ class Dispatcher:
                 self._count(done=1)
 
     def _tell_silence(self, flight: _Flight, event: Silent) -> None:
-        first, *others = _under_way(flight) or ["a job"]
-        who = flight.work.name(first) if flight.keys else first
-        who += f" (with {len(others)} more)" * bool(others)
+        keys = _under_way(flight)
+        who = flight.work.name(keys[0]) if keys else "a job"
+        if len(keys) > 1:
+            who += f" (with {len(keys) - 1} more)"
         told = f"{who} has finished no epoch for {event.seconds:g} s. It is at {event.where}."
         if event.ended:
             flight.stuck = f"stuck at {event.where}"
@@ -209,7 +212,7 @@ class Dispatcher:
             self._give_up(flight, keys[0], "out_of_memory")
             return
         say("note: out of memory; trying again with fewer runs to a device.")
-        half = -(-len(keys) // 2)
+        half = math.ceil(len(keys) / 2)
         halves = [some for some in (keys[half:], keys[:half]) if some]
         self._waiting.extendleft(
             _Flight(flight.work, some, True, crashes=flight.crashes, fresh=len(some) == 1) for some in halves

@@ -11,7 +11,8 @@ from typing import Protocol
 from ...analysis import FINAL, REPEAT, ROTATION
 from ...analysis.store import RunRecord, Scoring, Snapshot, StoredRun
 from ...analysis.store import format as fmt
-from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions
+from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Predictions, Task
+from ...trainers.data.splits import Fold
 from ...trainers.recipes import trainer_for
 from ..config import remember_content, vouched_for
 from ..tracking import MetricPoint, Writer
@@ -69,19 +70,19 @@ class Training(Work):
         self._unshown: dict[str, float] = {}
 
     def job(self, keys: list[str], executor: Executor) -> TrainJob:
-        spec, values, tasks = executor.resources.spec, None, {}
+        spec = executor.resources.spec
+        values = None
+        by_fold: dict[tuple[str, Fold, bool], tuple[Prepared, Task]] = {}  # repeats share one task
+        members = []
         for key in keys:
             run = self.runs[key]
             probed = run.record.role in (REPEAT, ROTATION, FINAL)
-            if (kind := (run.record.config_hash, run.fold, probed)) not in tasks:
+            if (kind := (run.record.config_hash, run.fold, probed)) not in by_fold:
                 prepared = prepare_fold(run.dataset, run.configuration, run.fold, probed)
-                tasks[kind] = prepared, replace(prepared.task, values=prepared.task.values[:0])
+                by_fold[kind] = prepared, replace(prepared.task, values=prepared.task.values[:0])
                 values = executor.share(prepared.task.values)
-            self._prepared[key], tasks[key] = tasks[kind]
-        members = [
-            Member(key, self.runs[key].record.seed or 0, tasks[key], self.writer.checkpoint(key))
-            for key in keys
-        ]
+            self._prepared[key], task = by_fold[kind]
+            members.append(Member(key, run.record.seed or 0, task, self.writer.checkpoint(key)))
         rungs = self.pruner.rungs if self.pruner else ()
         return TrainJob(
             tuple(members),
@@ -153,9 +154,7 @@ class Training(Work):
             breach=result.breach,
             initial_weights=result.initial_weights or None,
             weights=None if result.weights is None else fmt.file_hash(result.weights),
-            probe=answered(run.dataset.probe, result.probed, run.configuration, event.environment["device"])
-            if result.probed
-            else None,
+            probe=answered(run.dataset.probe, result.probed, run.configuration, event.environment["device"]),
             environment={**event.environment, "libraries": self._libraries},
         )
         scorings = prepared.score(result.predictions) if result.predictions else {}
@@ -181,7 +180,7 @@ def _points(epochs: Sequence[Epoch]) -> list[MetricPoint]:
         if name not in epoch.lacking
     ]
     return points + [
-        (fmt.own_curve(name), value, one.number) for one in epochs for name, value in one.others.items()
+        (fmt.own_curve(name), value, epoch.number) for epoch in epochs for name, value in epoch.others.items()
     ]
 
 
@@ -244,22 +243,27 @@ def bundled(
     kinds: defaultdict[str, list[PlannedRun]] = defaultdict(list)
     for run in runs:
         kinds[trainer_for(run.configuration).bundle_key].append(run)
-    for own in kinds.values():
-        first, trainer = own[0], trainer_for(own[0].configuration)
-        cards = math.ceil(resources.gpus * len(own) / len(runs))  # the others' runs have the other cards
-        together = bool(cards) and not (singly and len(own) <= cards)
-        together = together and trainer.fills_a_gpu(
-            prepare_fold(first.dataset, first.configuration, first.fold).task, resources.spec.engine
-        )
+    for alike in kinds.values():
+        count = len(alike)
+        runner = trainer_for(alike[0].configuration)
+        cards = math.ceil(resources.gpus * count / len(runs))  # the others' runs have the other cards
+        together = cards > 0 and not (singly and count <= cards) and _fills_a_gpu(alike[0], resources)
         # A few screening runs fill no card, so their bundle shares one.
-        alone = together and not (singly and len(own) < cards * resources.trials_per_gpu)
-        apart = len(own) if singly else resources.slots(trainer.by_epochs) * _BUNDLES_PER_SLOT
-        apart = max(apart, _BUNDLES_TO_GROW * resources.may_grow)
-        pieces = max(
-            min(cards if together else apart, len(own)), math.ceil(len(own) / _LARGEST_BUNDLE[together])
-        )
-        for start, end in pairwise(len(own) * edge // pieces for edge in range(pieces + 1)):
-            yield own[start:end], alone
+        alone = together and not (singly and count < cards * resources.trials_per_gpu)
+        if together:
+            wanted = cards
+        else:
+            wanted = count if singly else resources.slots(runner.by_epochs) * _BUNDLES_PER_SLOT
+            if resources.may_grow:
+                wanted = max(wanted, _BUNDLES_TO_GROW)
+        pieces = max(min(wanted, count), math.ceil(count / _LARGEST_BUNDLE[together]))
+        for start, end in pairwise(count * edge // pieces for edge in range(pieces + 1)):
+            yield alike[start:end], alone
+
+
+def _fills_a_gpu(run: PlannedRun, resources: Resources) -> bool:
+    task = prepare_fold(run.dataset, run.configuration, run.fold).task
+    return trainer_for(run.configuration).fills_a_gpu(task, resources.spec.engine)
 
 
 def in_jobs(runs: Sequence[StoredRun]) -> Iterator[dict[str, StoredRun]]:

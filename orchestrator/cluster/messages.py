@@ -11,6 +11,9 @@ from ...trainers import Configuration, Epoch, FloatArray, IntArray, Member, Pred
 from ...trainers.recipes import Memory, Support
 from .resources import Resources
 
+_DEAD_WORKER = "ActorDiedError|ActorUnavailableError|actor died unexpectedly|temporarily unavailable"
+_DEAD_MACHINE = "node (has died|was terminated)"
+
 
 @dataclass(frozen=True)
 class TrainJob:
@@ -201,13 +204,7 @@ class Executor(Protocol):
 
 
 def last_line(text: str) -> str:
-    """Of a traceback; Ray's account of a dead worker ends in a page of guesses instead."""
-    if re.search(
-        r"ActorDiedError|ActorUnavailableError|actor died unexpectedly|temporarily unavailable", text
-    ):
-        return (
-            "Its machine is gone."
-            if re.search(r"node (has died|was terminated)", text)
-            else "Its worker died."
-        )
+    """The last line of a traceback. Ray's account of a dead worker ends in guesses, so it gets our words."""
+    if re.search(_DEAD_WORKER, text):
+        return "Its machine is gone." if re.search(_DEAD_MACHINE, text) else "Its worker died."
     return text.strip().splitlines()[-1][:200]

@@ -66,7 +66,8 @@ class Resources:
     @property
     def trials_per_gpu(self) -> int:
         """One small network leaves most of a card idle, but each trial needs cores to drive it."""
-        cores = [one.cpus // one.gpus for one in self.machines if one.gpus] + [self.cpus // max(1, self.gpus)]
+        cores = [machine.cpus // machine.gpus for machine in self.machines if machine.gpus]
+        cores.append(self.cpus // max(1, self.gpus))
         return self.spec.trials_per_gpu or max(1, min(_TRIALS_PER_GPU, min(cores) // self.spec.threads))
 
     def slots(self, gpu: bool = True, alone: bool = False) -> int:
@@ -120,7 +121,8 @@ class Resources:
 
 def limited(spec: ClusterSpec, machines: Sequence[Machine], place: str) -> Resources:
     """Ray would wait for ever for what is not there, so asking for more is refused."""
-    cpus, gpus = sum(machine.cpus for machine in machines), sum(machine.gpus for machine in machines)
+    cpus = sum(machine.cpus for machine in machines)
+    gpus = sum(machine.gpus for machine in machines)
     for key, asked, there in (("cpus", spec.cpus, cpus), ("gpus", spec.gpus, gpus)):
         if asked is not None and asked > there:
             raise ConfigError(
@@ -140,12 +142,14 @@ def allowed_cpus(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     """The least of the process's affinity, its cgroups' quotas and its Slurm allocation."""
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
-    limits += [int(slurm)] if slurm.isdecimal() else []
+    if slurm.isdecimal():
+        limits.append(int(slurm))
     quotas = [[cgroups / group / "cpu.max"] for group in _own_cgroups()]
     for files in (*quotas, [cgroups / "cpu/cpu.cfs_quota_us", cgroups / "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):  # no such file, or "max"
             quota, period = map(int, " ".join(file.read_text() for file in files).split())
-            limits += [max(1, quota // period)] if quota > 0 else []
+            if quota > 0:
+                limits.append(max(1, quota // period))
     return min(limits)
 
 
@@ -156,9 +160,8 @@ def allowed_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
         with suppress(KeyError, ValueError):
             limits.append(int(os.environ[name]) * times * 2**20)
     files = [cgroups / group / "memory.max" for group in _own_cgroups()]
-    for file in files + [
-        cgroups / "memory" / one / "memory.limit_in_bytes" for one in _own_cgroups("memory")
-    ]:
+    files += [cgroups / "memory" / group / "memory.limit_in_bytes" for group in _own_cgroups("memory")]
+    for file in files:
         with suppress(OSError, ValueError):  # no such file, or "max"
             limits.append(int(file.read_text()))
     return max(_LEAST_MEMORY, min(limit for limit in limits if limit))

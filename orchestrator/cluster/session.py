@@ -155,13 +155,15 @@ def _await_machines(spec: ClusterSpec) -> None:
 
     def enough() -> bool:
         alive = machines()
-        cpus, gpus = sum(one.cpus for one in alive), sum(one.gpus for one in alive)
+        cpus = sum(machine.cpus for machine in alive)
+        gpus = sum(machine.gpus for machine in alive)
         return cpus >= wanted["CPU"] and gpus >= wanted["GPU"]
 
     if enough():
         return
     most = private_ray.most_resources()
-    if any(one.cpus for one in machines()) and any(most.get(kind, 0) < n for kind, n in wanted.items()):
+    out_of_reach = any(most.get(kind, 0) < count for kind, count in wanted.items())
+    if out_of_reach and any(machine.cpus for machine in machines()):
         return  # it is refused at once
     needs = " and ".join(f"{count} {kind}" for kind, count in wanted.items() if count)
     say(f"note: waiting up to {spec.wait_seconds:g} s for the cluster to grow to {needs}.")

@@ -37,7 +37,8 @@ class TuneExecutor:
 
         from .tuning import Hiring
 
-        self.session, self.resources = session, session.resources
+        self.session = session
+        self.resources = session.resources
         slots = max(self.resources.slots(), self.resources.slots(gpu=False))
         self.depth = _JOBS_PER_SLOT * slots
         name = f"trueshift-{secrets.token_hex(8)}"
@@ -50,16 +51,16 @@ class TuneExecutor:
             "mailbox": name,
             "home": session.home,
             "version": version("trueshift"),
-        }
-        self._worker |= {
             "threads": self.resources.spec.threads,
             "run_seconds": self.resources.spec.run_seconds,
         }
         self._open: dict[int, tuple[dict[str, float], bool, bool]] = {}  # each job's share, `gpu` and `alone`
         self._shared: LRUCache[int, tuple[FloatArray, Any]] = LRUCache(32)
         self._mapped: dict[str, FloatArray] = {}  # by their file, of which a worker may want a copy
-        self._submitted = self._false_starts = 0
-        self._checked, self._stranded = time.monotonic(), None
+        self._submitted = 0
+        self._false_starts = 0  # workers in a row that died without a job
+        self._checked = time.monotonic()
+        self._stranded: float | None = None  # since when no machine fits a job
         self.crash: BaseException | None = None
         self.thread = threading.Thread(target=self._tune, name="tune", daemon=True)
         self.thread.start()
@@ -78,7 +79,8 @@ class TuneExecutor:
         import ray
 
         self._submitted += 1
-        share = self._present(alone).share(gpu, alone)
+        resources = self._present() if alone else self.resources
+        share = resources.share(gpu, alone)
         self._open[self._submitted] = (share, gpu, alone)
         self.mailbox.post.remote(self._submitted, share, [ray.put(job)], fresh)
         return self._submitted
@@ -134,35 +136,40 @@ class TuneExecutor:
         kinds = Counter((tuple(share.items()), gpu, alone) for share, gpu, alone in self._open.values())
         for (items, gpu, alone), jobs in kinds.items():
             share = dict(items)
-            own = self._worker | {"share": share, "portion": resources.portion(share)}
+            config = self._worker | {"share": share, "portion": resources.portion(share)}
             most = resources.slots(gpu, alone) * (2 if resources.may_grow else 1)
             for claim, count in resources.claims(share, min(jobs, most)):
-                self.hiring.hire(own | {"claim": claim}, count)
+                self.hiring.hire(config | {"claim": claim}, count)
 
-    def _present(self, look: bool) -> Resources:
+    def _present(self) -> Resources:
         """A trial that wants a whole machine must not ask for one that has been lost since the start."""
-        if look and any(machine.cpus >= self.resources.spec.threads for machine in machines()):
-            return replace(self.resources, machines=tuple(machines()))
+        alive = machines()
+        if any(machine.cpus >= self.resources.spec.threads for machine in alive):
+            return replace(self.resources, machines=tuple(alive))
         return self.resources
 
     def _grow(self, alive: list[Machine]) -> None:
         """Takes in machines that have joined. Lost ones still count, so that they are waited for."""
         with suppress(ConfigError):  # it has less than the config asks for
-            now, before = limited(self.resources.spec, alive, "the Ray cluster"), self.resources
-            if now.gpus > before.gpus or (now.gpus == before.gpus and now.cpus > before.cpus):
+            now = limited(self.resources.spec, alive, "the Ray cluster")
+            if (now.gpus, now.cpus) > (self.resources.gpus, self.resources.cpus):
                 self.resources = now
                 self.depth = _JOBS_PER_SLOT * max(now.slots(), now.slots(gpu=False))
                 say(f"note: the cluster has grown to {now.cpus} cores and {now.gpus} GPUs.")
 
     def _check_machines(self, idle: bool) -> None:
         """Ray would wait for ever for a machine that fits."""
-        now, wait_seconds = time.monotonic(), self.resources.spec.wait_seconds
+        now = time.monotonic()
+        wait_seconds = self.resources.spec.wait_seconds
         if now - self._checked < _CHECK_SECONDS:
             return
-        self._checked, alive = now, machines()
+        self._checked = now
+        alive = machines()
         if self.resources.spec.name == "ray":
             self._grow(alive)
-        unfit = [share for share, *_ in self._open.values() if not any(one.fits(share) for one in alive)]
+        unfit = [
+            share for share, *_ in self._open.values() if not any(machine.fits(share) for machine in alive)
+        ]
         if not (unfit and idle):
             self._stranded = None
             return
@@ -191,8 +198,7 @@ def open_tune(spec: ClusterSpec) -> Iterator[TuneExecutor]:
         from .tuning import SETTINGS
 
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the driver reports lost trials itself
-        pending = {"TUNE_MAX_PENDING_TRIALS_PG": "100000"}
-        with environment(SETTINGS | pending):
+        with environment(SETTINGS):
             executor = TuneExecutor(session)
             try:
                 yield executor

@@ -29,6 +29,7 @@ SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1000000",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "1",
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
     "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints a banner whatever the verbosity
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
@@ -41,7 +42,9 @@ class Aborted(BaseException):
 
 class _Channel:
     def __init__(self, mailbox: Any, number: int, run_seconds: float) -> None:
-        self.mailbox, self.number, self.watchdog = mailbox, number, Watchdog(run_seconds, self._post)
+        self.mailbox = mailbox
+        self.number = number
+        self.watchdog = Watchdog(run_seconds, self._post)
 
     def send(self, event: Event, key: str | None = None) -> bool:
         with self.watchdog.talking():
@@ -75,15 +78,15 @@ class Worker(tune.Trainable):
 
         mailbox: Any = ray.get_actor(self.config["mailbox"])
         sound = True
-        taken: Any
-        # After a CUDA error, or with memory that a model leaked, its later jobs would fail too.
-        while sound and (
-            taken := ray.get(mailbox.take.remote(self.trial_id, self.config["share"], _IDLE_SECONDS))
-        ):
+        while sound:  # after a CUDA error, or with memory that a model leaked, its later jobs would fail too
+            taken: Any = ray.get(mailbox.take.remote(self.trial_id, self.config["share"], _IDLE_SECONDS))
+            if taken is None:
+                break
+            number, parcel = taken
             ray.get(mailbox.begin.remote(self.trial_id))
-            channel = _Channel(mailbox, taken[0], self.config["run_seconds"])
+            channel = _Channel(mailbox, number, self.config["run_seconds"])
             with channel.watchdog:
-                sound = self._do(channel, taken[1])
+                sound = self._do(channel, parcel)
             ray.get(mailbox.end.remote(self.trial_id, pickle.dumps(Ended())))
         return {"done": True}
 
@@ -93,12 +96,13 @@ class Worker(tune.Trainable):
         from ...trainers.models import describe_environment
         from .worker import do_job, failure_of
 
-        config, gpus = self.config, [str(gpu) for gpu in ray.get_gpu_ids()]
+        config = self.config
+        gpus = [str(gpu) for gpu in ray.get_gpu_ids()]
         try:
-            own = describe_environment("cpu")
-            if (version := own["versions"].get("trueshift", config["version"])) != config["version"]:
+            here = describe_environment("cpu")
+            if (version := here["versions"].get("trueshift", config["version"])) != config["version"]:
                 raise InputError(
-                    f"The driver has trueshift {config['version']}, but {own['host']} has {version}. "
+                    f"The driver has trueshift {config['version']}, but {here['host']} has {version}. "
                     "Install the same on every machine."
                 )
             # Ray leaves real GPUs visible to a trial that asked for none, so the share decides, not torch.
@@ -150,9 +154,10 @@ class Hiring(Searcher):
             return None
         if config is None:
             return Searcher.FINISHED
-        if self.live and sum(one["portion"] for one in (config, *self.live.values())) > 1 + 1e-9:
+        if self.live and sum(worker["portion"] for worker in (config, *self.live.values())) > 1 + 1e-9:
             return None
-        self.live[trial_id], self.next = config, None
+        self.live[trial_id] = config
+        self.next = None
         return dict(config)
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -168,7 +173,8 @@ class Hiring(Searcher):
 
 class Watch(tune.Callback):
     def __init__(self, hiring: Hiring, mailbox: Any) -> None:
-        self.hiring, self.mailbox = hiring, mailbox
+        self.hiring = hiring
+        self.mailbox = mailbox
 
     def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
         if self.hiring.stop is not None:

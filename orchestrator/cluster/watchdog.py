@@ -25,7 +25,9 @@ class Watchdog:
     """Watches the thread that made it. `seconds` is how long that may go on without a word to the driver."""
 
     def __init__(self, seconds: float, send: Callable[[Event], object]) -> None:
-        self.seconds, self.send, self.watched = seconds, send, threading.get_ident()
+        self.seconds = seconds
+        self.send = send
+        self.watched = threading.get_ident()
         self.since: float | None = None
         self.over = threading.Event()
 
@@ -54,7 +56,8 @@ class Watchdog:
         faulthandler.dump_traceback_later(self.seconds + _GRACE, exit=True, file=2)
 
     def _watch(self) -> None:
-        first, told = min(_TOLD_AFTER, self.seconds / 2), None
+        first = min(_TOLD_AFTER, self.seconds / 2)
+        told = None
         while not self.over.wait(first / 10):
             if (since := self.since) is None or (silence := time.monotonic() - since) < first:
                 continue
@@ -68,7 +71,7 @@ class Watchdog:
     def _where(self) -> str:
         """The last line of the user's own code, or else the last that stands in a file."""
         stack = traceback.extract_stack(sys._current_frames()[self.watched])
-        frames = [one for one in stack if not one.filename.startswith("<frozen")]
-        own = [one for one in frames if not one.filename.startswith(_LIBRARIES)]
-        last = (own or frames)[-1]
+        frames = [frame for frame in stack if not frame.filename.startswith("<frozen")]
+        users = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+        last = (users or frames)[-1]
         return f"{last.filename}, line {last.lineno}, in {last.name}"

@@ -109,7 +109,8 @@ def _score(job: ScoreJob, channel: Channel, device: str) -> None:
 
 def _adapt(job: AdaptJob, channel: Channel) -> None:
     record = job.record
-    classes, seed = len(record.classes), record.seed or 0
+    classes = len(record.classes)
+    seed = record.seed or 0
     trained = load_judged(job.configuration, job.weights, classes, record.channels, record.probe)
     predictions = {}
     for adaptation in job.adaptations:
@@ -121,8 +122,8 @@ def _adapt(job: AdaptJob, channel: Channel) -> None:
                 job.configuration, job.weights, classes, adaptation.support, seed, job.memory
             )
             predictor = replace(trainer_for(job.configuration).load(weights, classes), adjustment=adjustment)
-        for name, (values, starts) in adaptation.data.items():
-            if predictor is not None:
+        if predictor is not None:
+            for name, (values, starts) in adaptation.data.items():
                 predictions[name] = predictor.answer(channel.fetch(values), starts)
     channel.send(Scored(record.run_key, predictions))
 
@@ -159,9 +160,8 @@ class _Reporter(Listener):
         self.saved[key] = time.monotonic()
 
     def log(self, key: str, files: Mapping[str, bytes], failed: bool = False) -> bool:
-        if not files and time.monotonic() - self.reported[key] < min(
-            _REPORT_SECONDS, self.job.run_seconds / 5
-        ):
+        pause = min(_REPORT_SECONDS, self.job.run_seconds / 5)
+        if not files and time.monotonic() - self.reported[key] < pause:
             return True
         if self.unsent[key]:
             self._report(key)

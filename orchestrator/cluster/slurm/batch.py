@@ -34,7 +34,8 @@ def inside_batch_job() -> bool:
 def submit_job(spec: SlurmSpec, study: Path, words: Sequence[str]) -> Submission:
     """`words` follow `trueshift` in the job."""
     folder = study.absolute() / "slurm"
-    text, script = batch_script(spec, folder, words), folder / "job.sh"
+    text = batch_script(spec, folder, words)
+    script = folder / "job.sh"
     flags = _options(spec, folder)  # in the script alone they would lose to SBATCH_* variables
     if spec.submit:
         _sbatch(text, *flags, "--test-only")  # a refused job leaves no folder behind
@@ -63,7 +64,10 @@ def _options(spec: SlurmSpec, folder: Path) -> list[str]:
         "signal": f"B:USR1@{spec.warning_seconds}",
     }
     given = [f"--{name}={value}" for name, value in options.items() if value]
-    return [*given, "--requeue", *["--exclusive"] * (spec.cpus_per_node is None), *spec.options]
+    given.append("--requeue")
+    if spec.cpus_per_node is None:
+        given.append("--exclusive")
+    return [*given, *spec.options]
 
 
 def batch_script(spec: SlurmSpec, folder: Path, words: Sequence[str]) -> str:
