@@ -56,13 +56,14 @@ def compose(
     folders = [Path.cwd() / folder.expanduser() for folder in config_dirs]
     if strangers := [folder for folder in folders if not folder.is_dir()]:
         raise ConfigError(f"--config-dir is {strangers[0]}, which is no folder.")
-    folders = [primary.folder] * bool(primary.option or DEFAULTS in primary.tree) + folders
+    if primary.option or DEFAULTS in primary.tree:
+        folders.insert(0, primary.folder)
     jobs = sweep(overrides, [*folders, CONF]) if multirun else [overrides]
     configs, idle = zip(
         *(_job(primary, job, defaults or {}, folders, inherited) for job in jobs), strict=True
     )
-    if keys := [key for key in idle[0] if all(key in one for one in idle)]:
-        names = dict.fromkeys(name for one in idle for name in one[keys[0]])
+    if keys := [key for key in idle[0] if all(key in of_job for of_job in idle)]:
+        names = dict.fromkeys(name for of_job in idle for name in of_job[keys[0]])
         raise ConfigError(f"{keys[0]} has no effect on model.name={listed(names)}. Remove it.")
     return as_one_study(configs)
 
@@ -106,26 +107,31 @@ def _job(
             _NAMES[key]: layers.raw(key) for key in indirect if layers.raw(key) in options(_NAMES[key])
         }
         layers = _laid(defaults, choices, given)
-    written = {key: one.raw for key, one in layers.settings.items() if any(referring(one.raw))}
+    written = {key: setting.raw for key, setting in layers.settings.items() if any(referring(setting.raw))}
     _expand(layers, [*_NAMES, "model._target_", "features._target_"])
     idle = drop_other_models(layers)
     _choose_searcher(layers)
     named = variables(raw for _, raw, _, _ in given)
-    own = {key: one.raw for key, one in layers.settings.items() if key.split(".")[0] in named}
-    _expand(layers, [key for key in written if key not in own])
-    layers.settings = {key: one for key, one in layers.settings.items() if key not in own}
+    users_keys = {key: setting.raw for key, setting in layers.settings.items() if key.split(".")[0] in named}
+    _expand(layers, [key for key in written if key not in users_keys])
+    layers.settings = {key: setting for key, setting in layers.settings.items() if key not in users_keys}
     mark_secrets(layers, list(layers.settings), inherited)
-    if missing := [key for key, one in layers.settings.items() if type(one.raw) is str and one.raw == "???"]:
+    if missing := [
+        key for key, setting in layers.settings.items() if type(setting.raw) is str and setting.raw == "???"
+    ]:
         raise ConfigError(f"{missing[0]} is ???, which means that it must be given. Add {missing[0]}=….")
     code = next((layers.settings[key].folder for key in _target_keys(layers)), primary.folder)
-    others = [one.folder for key, one in layers.settings.items() if any(targets_in({key: one.raw}))]
-    others += [Path.cwd()] * (files > 1)  # where a Hydra application has its code
+    others = [
+        setting.folder for key, setting in layers.settings.items() if any(targets_in({key: setting.raw}))
+    ]
+    if files > 1:
+        others.append(Path.cwd())  # where a Hydra application has its code
     config = StudyConfig.of(
         _typed(layers), [code, primary.folder, *others], primary.option or choices.get("example")
     )
     check_command(config, layers)
     written = {key: raw for key, raw in written.items() if key in config.values}
-    return replace(config, written=written | own), idle
+    return replace(config, written=written | users_keys), idle
 
 
 def _expand(layers: Layers, keys: Sequence[str]) -> None:
@@ -146,13 +152,16 @@ def _given(primary: File, typed: list[tuple[str, Any]], folders: Sequence[Path])
             chosen[key] = _option(key, raw, known)
         elif known and isinstance(raw, list):
             raise ConfigError(f"{key} has several options. To try each, add --multirun.")
-    own = {key for key, option in chosen.items() if option is None or option in options(key, folders)}
-    own |= {key for key in chosen if not options(key) or "@" in key}
-    files = users_files(primary, chosen, folders) if own or DEFAULTS in primary.tree else [primary]
-    files.sort(key=lambda file: file.group in own and file.group in dict(typed))  # as an override, it wins
+    users_groups = {
+        key for key, option in chosen.items() if option is None or option in options(key, folders)
+    }
+    users_groups |= {key for key in chosen if not options(key) or "@" in key}
+    files = users_files(primary, chosen, folders) if users_groups or DEFAULTS in primary.tree else [primary]
+    # A group that is chosen in an override wins over the other files.
+    files.sort(key=lambda file: file.group in users_groups and file.group in dict(typed))
 
     def stands(key: str, raw: Any) -> bool:
-        return key not in own or not (raw is REMOVED or isinstance(raw, str))
+        return key not in users_groups or not (raw is REMOVED or isinstance(raw, str))
 
     given: list[Given] = []
     for rank, file in enumerate(files, FILE):
@@ -161,8 +170,10 @@ def _given(primary: File, typed: list[tuple[str, Any]], folders: Sequence[Path])
         elif not file.packaged or file.group:
             items = ((f"{file.package}.{key}".lstrip("."), raw) for key, raw in file.tree.items())
             given += [(key, raw, rank, file.folder) for key, raw in items if stands(key, raw)]
-    overrides = enumerate(typed, FILE + len(files))
-    return given + [(*one, rank, Path.cwd()) for rank, one in overrides if stands(*one)], len(files)
+    for rank, (key, raw) in enumerate(typed, FILE + len(files)):
+        if stands(key, raw):
+            given.append((key, raw, rank, Path.cwd()))
+    return given, len(files)
 
 
 def _option(group: str, name: str, known: list[str]) -> str:
@@ -173,12 +184,16 @@ def _option(group: str, name: str, known: list[str]) -> str:
 
 
 def _laid(defaults: Mapping[str, Any], choices: Mapping[str, str], given: list[Given]) -> Layers:
-    layers, here = Layers(), Path.cwd()
+    layers = Layers()
+    here = Path.cwd()
     layers.apply("", defaults, GROUP, here)
     for file in packaged_files(*choices.items()):
         layers.apply(file.package, file.tree, GROUP, here)
     for key, raw, rank, folder in given:
-        layers.remove(key) if raw is REMOVED else layers.apply(key, raw, rank, folder)
+        if raw is REMOVED:
+            layers.remove(key)
+        else:
+            layers.apply(key, raw, rank, folder)
     return layers
 
 
@@ -198,7 +213,8 @@ def split_override(override: str) -> tuple[str, Any]:
 
 def _chosen_groups(given: list[Given]) -> tuple[dict[str, str], list[Given]]:
     """A group that is chosen at some rank also sets its name there, and so wins over a file and pins."""
-    choices, rest = {}, []
+    choices = {}
+    rest = []
     for key, raw, rank, folder in given:
         if options(key) and isinstance(raw, str) and raw:
             choices[key] = _option(key, raw, options(key))
@@ -222,7 +238,8 @@ def _target_keys(layers: Layers) -> Iterator[str]:
 
 def _choose_searcher(layers: Layers) -> None:
     """Of `search.searcher` and `search.method`, the later wins."""
-    searcher, method = layers.settings.get("search.searcher"), layers.settings["search.method"]
+    searcher = layers.settings.get("search.searcher")
+    method = layers.settings["search.method"]
     if searcher and method.rank > searcher.rank and method.raw != "searcher":
         del layers.settings["search.searcher"]
     elif layers.raw("search.searcher"):
@@ -248,8 +265,11 @@ def _typed(layers: Layers) -> dict[str, Any]:
     space = settings.pop(SPACE).raw or {}
     if not isinstance(space, Mapping):
         raise ConfigError(f"{SPACE} must map keys to their choices, such as {{model.hidden: [16, 32]}}.")
-    values = {key: convert(key, kind_of(key), one.raw, one.folder) for key, one in settings.items()}
-    path, builtin = settings.get("data.path"), settings.get("data.builtin")
+    values = {
+        key: convert(key, kind_of(key), setting.raw, setting.folder) for key, setting in settings.items()
+    }
+    path = settings.get("data.path")
+    builtin = settings.get("data.builtin")
     if path and builtin and values["data.path"] and path.rank > builtin.rank:
         values["data.builtin"] = None  # the user's own recordings, under an example's settings
     return values | {SPACE: parse_space(space, lambda key: kind_of(key, f"{SPACE}."))}

@@ -99,10 +99,10 @@ class StudyConfig:
         """The code of `data._target_`. A stored config takes only the very source that read its data."""
         if not self.data._target_:
             return None
-        own = self.code.find(self.data._target_, self.values.get("data._source_"))
-        if not own.sources:  # else a stranger's study could name any installed function, with any path
-            raise ConfigError(f"data._target_ is {own.target}, but must be in a file beside the config.")
-        return own
+        code = self.code.find(self.data._target_, self.values.get("data._source_"))
+        if not code.sources:  # else a stranger's study could name any installed function, with any path
+            raise ConfigError(f"data._target_ is {code.target}, but must be in a file beside the config.")
+        return code
 
     @property
     def space(self) -> Mapping[str, Dimension]:
@@ -130,9 +130,9 @@ class StudyConfig:
         values |= {**self.values, "study": self.study}
         values["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
         tree: dict[str, Any] = {}
-        shown = escaped(to_jsonable_python(concealed(values))) | (
-            {} if resolve else to_jsonable_python(self.written)
-        )
+        shown = escaped(to_jsonable_python(concealed(values)))
+        if not resolve:
+            shown |= to_jsonable_python(self.written)
         for key, value in sorted(shown.items()):
             section, dot, name = key.partition(".")
             if dot and is_section(section):
@@ -148,7 +148,8 @@ class StudyConfig:
             for key, value in self.values.items()
             if key.split(".")[0] not in ("study", "cluster", "tracking")
         }
-        kept |= {"data._source_": self.loader.digest} if self.loader else {}
+        if self.loader:
+            kept["data._source_"] = self.loader.digest
         kept["search.space"] = {key: dimension.plain() for key, dimension in self.space.items()}
         return to_jsonable_python(concealed(dict(sorted(kept.items()))))
 

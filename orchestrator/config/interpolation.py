@@ -41,7 +41,7 @@ def interpolate(layers: Layers, keys: Iterable[str]) -> None:
     from omegaconf import DictConfig, OmegaConf
     from omegaconf.errors import InterpolationToMissingValueError, OmegaConfBaseException
 
-    values = default_values() | {key: one.raw for key, one in layers.settings.items()}
+    values = default_values() | {key: setting.raw for key, setting in layers.settings.items()}
     if target := layers.raw("model._target_"):
         values.setdefault("model.name", str(target).rpartition(".")[2])
     values |= dict.fromkeys(layers.searched_at, "???")
@@ -53,9 +53,9 @@ def interpolate(layers: Layers, keys: Iterable[str]) -> None:
                 node = node[part] if isinstance(node.get(part), DictConfig) else node
             node[_SCRATCH] = _for_omegaconf(setting.raw)
             with _bounded():
-                found = node[_SCRATCH]
-                if OmegaConf.is_config(found):
-                    found = OmegaConf.to_container(found, resolve=True, throw_on_missing=True)
+                expanded = node[_SCRATCH]
+                if OmegaConf.is_config(expanded):
+                    expanded = OmegaConf.to_container(expanded, resolve=True, throw_on_missing=True)
         except InterpolationToMissingValueError as error:
             raise ConfigError(
                 f"{key} refers to a key that is searched or not given, and so has no one value. With "
@@ -66,7 +66,7 @@ def interpolate(layers: Layers, keys: Iterable[str]) -> None:
             raise ConfigError(
                 f"{key} cannot be interpolated: {cause}. For the text itself, write \\${{."
             ) from error
-        layers.settings[key] = replace(setting, raw=_merged(setting.raw, found))
+        layers.settings[key] = replace(setting, raw=_merged(setting.raw, expanded))
 
 
 @contextmanager
@@ -135,10 +135,10 @@ def _for_omegaconf(raw: Any) -> Any:
     return _counting(text) if "${" in text else text
 
 
-def _merged(raw: Any, found: Any) -> Any:
+def _merged(raw: Any, expanded: Any) -> Any:
     """Text without an interpolation stays the very same, and so keeps its quotes."""
     if isinstance(raw, Mapping):
-        return {key: _merged(value, found[str(key)]) for key, value in raw.items()}
+        return {key: _merged(value, expanded[str(key)]) for key, value in raw.items()}
     if isinstance(raw, list | tuple):
-        return [_merged(*pair) for pair in zip(raw, found, strict=True)]
-    return found if any(referring(raw)) else raw
+        return [_merged(*pair) for pair in zip(raw, expanded, strict=True)]
+    return expanded if any(referring(raw)) else raw

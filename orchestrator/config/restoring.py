@@ -21,7 +21,8 @@ _TRAINED = ("data.rate", "data.max_gap", "data.min_length")
 
 def typed_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     """For a stored study: only how files are read, and where the work runs, can still be changed."""
-    layers, here = Layers(), Path.cwd()
+    layers = Layers()
+    here = Path.cwd()
     for key, value in values.items():
         if is_mapping(KEYS[key]):
             layers.apply(key, value, FILE, here)
@@ -41,7 +42,8 @@ def typed_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict
         raise unknown_key(strangers[0])
     if _LOADER in layers.settings:  # whoever names it here, trusts it as it is now
         values = {**values, "data._source_": None}
-    return {**values, **{key: convert(key, KEYS[key], one.raw, here) for key, one in layers.settings.items()}}
+    changed = {key: convert(key, KEYS[key], setting.raw, here) for key, setting in layers.settings.items()}
+    return {**values, **changed}
 
 
 def for_other_data(
@@ -55,8 +57,8 @@ def for_other_data(
         "data.builtin": None,
         "data.manifest": None,
         "data.intervals": None,
+        "data.channels": (),  # the trained ones, by name: a pattern might match others here
     }
-    fresh["data.channels"] = ()  # the trained ones, by name: a pattern might match others here
     if names_a_table(str(stored.get("data.events"))):
         fresh["data.events"] = None
     base = StudyConfig.restore(stored, fresh | changes, code)

@@ -105,6 +105,15 @@ class ProtocolSpec:
     uncertainties: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._check_values()
+        self._check_population()
+        check_accepted(self.accept, "protocol.accept")
+        require_positive("protocol", ceiling=self.ceiling)
+        self._check_support()
+        self._check_records()
+        self._check_axes()
+
+    def _check_values(self) -> None:
         require(
             0 <= self.repeats <= MOST_RUNS, "protocol.repeats", self.repeats, f"between 0 and {MOST_RUNS:,}"
         )
@@ -129,14 +138,17 @@ class ProtocolSpec:
             "a group column, such as subject",
         )
         require(1 < self.folds <= 2000, "protocol.folds", self.folds, "from 2 to 2,000")
+
+    def _check_population(self) -> None:
         idle = [
             f"protocol.{key}" for key in _OF_A_POPULATION if getattr(self, key) != getattr(ProtocolSpec, key)
         ]
-        idle += ["over: mean" for wanted in self.requirements if wanted.over == "mean"][:1]
+        if any(wanted.over == "mean" for wanted in self.requirements):
+            idle.append("over: mean")
         if self.population is None and idle:
             raise ConfigError(f"{listed(idle)} would have no effect without protocol.population.")
-        check_accepted(self.accept, "protocol.accept")
-        require_positive("protocol", ceiling=self.ceiling)
+
+    def _check_support(self) -> None:
         for unit, size in self.support.items():
             is_count = size > 0 and (unit == "seconds" or float(size).is_integer())
             wanted = f"one of {listed(SUPPORT_UNITS)} with its number, such as {{recordings: 2}}"
@@ -146,6 +158,8 @@ class ProtocolSpec:
                 dict(self.support),
                 wanted,
             )
+
+    def _check_records(self) -> None:
         if self.measure == "segment_f1" and (self.floor is None or self.k or self.recall_floor):
             raise ConfigError(
                 "segment_f1 has no chance level. Declare protocol.floor, and neither k nor recall_floor."
@@ -154,18 +168,15 @@ class ProtocolSpec:
             require(0 < (self.floor or 0) < 1, "protocol.floor", self.floor, "between 0 and 1")
         elif self.background is not None:
             raise ConfigError("protocol.background has no effect without protocol.measure=segment_f1.")
-        if self.axes is not None:
-            shown = f"[{', '.join(self.axes)}]"
-            require(
-                0 < len(self.axes) == len(set(self.axes)), "protocol.axes", shown, "distinct group columns"
-            )
-            free = not {"campaign", "time", "label"} & set(self.axes)
-            require(
-                free,
-                "protocol.axes",
-                shown,
-                "without campaign, time and label; see protocol.holdout.campaign",
-            )
+
+    def _check_axes(self) -> None:
+        if self.axes is None:
+            return
+        shown = f"[{', '.join(self.axes)}]"
+        require(0 < len(self.axes) == len(set(self.axes)), "protocol.axes", shown, "distinct group columns")
+        free = not {"campaign", "time", "label"} & set(self.axes)
+        wanted = "without campaign, time and label; see protocol.holdout.campaign"
+        require(free, "protocol.axes", shown, wanted)
 
     @property
     def keys_for_classes(self) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...trainers import listed
 from ..errors import ConfigError
-from .schema import convert, required
+from .schema import as_list, convert, required
 
 _SEARCHABLE = ("features.", "window.", "model.", "train.", "data.rate", "data.max_gap", "data.min_length")
 _PARTS = ("values", "low", "high", "log", "q", "when")
@@ -74,18 +74,25 @@ class Dimension:
 
     def plain(self) -> Any:
         """As a config would write it."""
-        given = (
+        if self.values and not self.when:
+            return list(self.values)
+        written: dict[str, Any] = (
             {"values": self.values} if self.values else {"low": self.low, "high": self.high, "log": self.log}
         )
-        given |= {"q": self.q} if self.q else {}
-        return given | {"when": dict(self.when)} if self.when else list(self.values) or given
+        if self.q:
+            written["q"] = self.q
+        if self.when:
+            written["when"] = dict(self.when)
+        return written
 
 
 def parse_space(raw: Mapping[str, Any], kind_of: Callable[[str], Any]) -> dict[str, Dimension]:
     """Ordered by name, with each key after those that it depends on, however the user ordered them."""
     space = {key: _dimension(key, entry, kind_of) for key, entry in sorted(raw.items())}
     try:
-        order = TopologicalSorter({key: sorted(set(one.when) & set(space)) for key, one in space.items()})
+        order = TopologicalSorter(
+            {key: sorted(set(dimension.when) & set(space)) for key, dimension in space.items()}
+        )
         return {key: space[key] for key in order.static_order()}
     except CycleError as error:
         raise ConfigError(f"In search.space, {listed(error.args[1][1:])} depend on one another.") from error
@@ -96,7 +103,9 @@ def is_searchable(key: str) -> bool:
 
 
 def _dimension(key: str, entry: Any, kind_of: Callable[[str], Any]) -> Dimension:
-    where, kind, here = f"search.space.{key}", kind_of(key), Path()
+    where = f"search.space.{key}"
+    kind = kind_of(key)
+    here = Path()
     if not is_searchable(key):
         raise ConfigError(
             f"{key} cannot be searched. Keys under features, window, model and train can, and data.rate."
@@ -112,9 +121,7 @@ def _dimension(key: str, entry: Any, kind_of: Callable[[str], Any]) -> Dimension
         raise ConfigError(f"{where} must be a list, or a range such as {{low: 1e-4, high: 1e-2, log: true}}.")
 
     def choices(name: str, kind: Any, raw: Any) -> tuple[Any, ...]:
-        return tuple(
-            convert(name, kind, item, here) for item in (raw if isinstance(raw, list | tuple) else [raw])
-        )
+        return tuple(convert(name, kind, item, here) for item in as_list(raw))
 
     when = {name: choices(f"{where}.when", kind_of(name), raw) for name, raw in entry.get("when", {}).items()}
     if not ranged:
@@ -131,7 +138,9 @@ def _dimension(key: str, entry: Any, kind_of: Callable[[str], Any]) -> Dimension
         )
     step = int if isinstance(low, int) and isinstance(high, int) else float
     q = convert(f"{where}.q", step | None, entry.get("q"), here)
-    found = Dimension((), low, high, log, when, q)
-    if q is not None and not (q > 0 and (high - low) / q < 1e15 and found.holds(low) and found.holds(high)):
+    dimension = Dimension((), low, high, log, when, q)
+    if q is not None and not (
+        q > 0 and (high - low) / q < 1e15 and dimension.holds(low) and dimension.holds(high)
+    ):
         raise ConfigError(f"{where}.q is {q}, but must be above 0, with low and high multiples of it.")
-    return found
+    return dimension

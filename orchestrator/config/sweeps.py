@@ -34,7 +34,7 @@ def _choices(override: str, folders: Sequence[Path]) -> list[str]:
     if not equals:
         return [override]
     if not re.fullmatch(r"(choice|range|glob|interval|sort|shuffle|tag|int|float)\(.*\)", text.strip()):
-        return [f"{key}={one}" for one in alternatives(text)]
+        return [f"{key}={value}" for value in alternatives(text)]
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
 
@@ -49,7 +49,7 @@ def _choices(override: str, folders: Sequence[Path]) -> list[str]:
         ) from error
     if not values:
         raise ConfigError(f"{override} sweeps over nothing.")
-    return [f"{key}={one}" for one in values]
+    return [f"{key}={value}" for value in values]
 
 
 def as_one_study(jobs: Sequence[StudyConfig]) -> StudyConfig:
@@ -57,9 +57,9 @@ def as_one_study(jobs: Sequence[StudyConfig]) -> StudyConfig:
     if len(jobs) == 1:
         return jobs[0]
     keys = dict.fromkeys(key for job in jobs for key in job.values if key != SPACE)
-    found = {key: _distinct([job.values.get(key, _ABSENT) for job in jobs]) for key in keys}
-    shared = {key: values[0] for key, values in found.items() if len(values) == 1}
-    if len(found.get("study", ())) > 1:
+    taken = {key: _distinct([job.values.get(key, _ABSENT) for job in jobs]) for key in keys}
+    shared = {key: values[0] for key, values in taken.items() if len(values) == 1}
+    if len(taken.get("study", ())) > 1:
         raise ConfigError("A sweep is one study, but its jobs differ in study. Add study=FOLDER.")
     if fixed := [key for key in keys if key not in shared and not is_searchable(key)]:
         raise ConfigError(
@@ -70,9 +70,9 @@ def as_one_study(jobs: Sequence[StudyConfig]) -> StudyConfig:
         raise ConfigError(
             f"A sweep is a grid, but search.method is {jobs[0].search.method}. Add search=grid."
         )
-    space = {key: one for job in jobs for key, one in job.space.items()}
+    space = {key: dimension for job in jobs for key, dimension in job.space.items()}
     for key in (key for key in keys if key not in shared):
-        values = [value for value in found[key] if value is not _ABSENT]
+        values = [value for value in taken[key] if value is not _ABSENT]
         # What only one kind of model takes, and always alike, tells no two configurations apart.
         if len(values) > 1 or not key.startswith("model.") or key.endswith("._target_"):
             space[key] = Dimension(tuple(_distinct([*values, *space.get(key, Dimension()).values])))

@@ -32,11 +32,12 @@ from ...trainers import (
 )
 from ...trainers.data.signals import settings_of
 from ..errors import ConfigError
-from .schema import KEYS, PART_KEYS, build
+from .schema import KEYS, PART_KEYS, as_list, build
 
 FILES = "_files_"  # in an export's source folder: what the code opens, each file under its hash
 ARGUMENT_SECTIONS = ("features", "model", "train")  # which may hold arguments of the user's code
 _NOT_ARGUMENTS = ("name", "_target_", "_source_", "_makes_", FILES)
+_TORCH_BASES = {"loss": "Module", "augment": "Module", "optimiser": "Optimizer", "schedule": "LRScheduler"}
 _MAY_NAME_CODE = ("model.name", *PART_KEYS)
 
 
@@ -56,7 +57,8 @@ class OwnCode:
         return replace(self.found[target, digest], files=self.files)
 
     def _search(self, target: str, digest: str | None) -> UserCode:
-        versions, errors = [], []
+        versions = []
+        errors = []
         for folder in self.folders:
             try:
                 versions.append(UserCode.find(target, folder, digest))
@@ -101,7 +103,7 @@ class OwnCode:
         stores = [*self.folders, *([shipped] if shipped and not file.module else [])]
         places = [
             *(folder / FILES / file.hash for folder in stores),
-            *(one / file.name for one in self.folders),
+            *(folder / file.name for folder in self.folders),
         ]
         there = [path for path in (*places, Path(file.path)) if path.is_file()]
         for path in there:
@@ -124,7 +126,9 @@ def make_configuration(
         values = {**values, **{f"{name}.{key}": value for key, value in arguments.items()}}
     if is_command(values):
         return _of_command(values, code)
-    code = replace(code, files=tuple(code.file(one, shipped) for one in values.get(f"model.{FILES}", ())))
+    code = replace(
+        code, files=tuple(code.file(record, shipped) for record in values.get(f"model.{FILES}", ()))
+    )
     parts = {f"train.{key}": _parts(key, values, code) for key in PARTS}
     return Configuration(
         build(SequenceRules, "data", values),
@@ -150,8 +154,7 @@ def _of_command(values: Mapping[str, Any], code: OwnCode) -> Configuration:
     keys = section_of("model", values)
     patterns = [str(pattern) for pattern in _listed(keys.pop("depends_on", None))]
     command = code.command(keys.pop("command"), patterns, keys.get("_source_"))
-    params = {key: value for key, value in keys.items() if key not in _NOT_ARGUMENTS}
-    model = ModelSpec(keys.get("name") or command.name, params, command=command)
+    model = ModelSpec(keys.get("name") or command.name, _arguments(keys), command=command)
     return Configuration(window=WindowSpec(length=1), model=model, target=target_in(values))
 
 
@@ -165,13 +168,15 @@ def _window(values: Mapping[str, Any]) -> WindowSpec:
 
 def _parts(key: str, values: Mapping[str, Any], code: OwnCode) -> Part | tuple[Part, ...]:
     """`train.loss.gamma` is laid over `train.loss`, and `train.augment.jitter.sigma` over that entry."""
-    where, given, more = f"train.{key}", values.get(f"train.{key}"), section_of(f"train.{key}", values)
+    where = f"train.{key}"
+    given = values.get(where)
+    more = section_of(where, values)
     if key != "augment":
         return _part(key, _entry(where, given or next(iter(PARTS[key]))) | more, code)
-    entries = [_entry(where, one) for one in _listed(given)]
+    entries = [_entry(where, item) for item in _listed(given)]
     for name, value in more.items():
         owner, _, argument = name.partition(".")
-        if not (named := [one for one in entries if argument and _name(one) == owner]):
+        if not (named := [item for item in entries if argument and _name(item) == owner]):
             raise ConfigError(
                 f"{where}.{name} must name one of its entries and an argument, as {where}.jitter.sigma does."
             )
@@ -180,14 +185,14 @@ def _parts(key: str, values: Mapping[str, Any], code: OwnCode) -> Part | tuple[P
 
 
 def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [] if given in (None, "", "none") else [given]
+    return [] if given in (None, "", "none") else as_list(given)
 
 
 def _entry(where: str, given: Any) -> dict[str, Any]:
     if isinstance(given, str):
         return {"_target_" if is_target(given) else "name": given}
     if not isinstance(given, Mapping) or not {"name", "_target_"} & set(given):
-        hint = f" To try several, use search.space.{where}." * isinstance(given, list)
+        hint = f" To try several, use search.space.{where}." if isinstance(given, list) else ""
         raise ConfigError(
             f"{where} has {given}, but needs a name, or a mapping with a name or a _target_.{hint}"
         )
@@ -199,18 +204,16 @@ def _name(entry: Mapping[str, Any]) -> str:
 
 
 def _part(key: str, entry: Mapping[str, Any], code: OwnCode) -> Part:
-    arguments = {name: value for name, value in entry.items() if name not in _NOT_ARGUMENTS}
+    arguments = _arguments(entry)
     if not (target := entry.get("_target_")):
         return Part(str(entry.get("name")), arguments)
-    own = code.find(str(target), entry.get("_source_"))
-    base = {"loss": "Module", "augment": "Module", "optimiser": "Optimizer", "schedule": "LRScheduler"}.get(
-        key
-    )
+    source = code.find(str(target), entry.get("_source_"))
+    base = _TORCH_BASES.get(key)
     # Else a stranger's study could name any installed function, with its arguments.
-    if not own.sources and not (base and own.derives_from("torch", base)):
+    if not source.sources and not (base and source.derives_from("torch", base)):
         also = f", or be a PyTorch {base}" if base else ""
         raise ConfigError(f"train.{key} is {target}, but must be in a file beside the config{also}.")
-    return Part(_name(entry), arguments, own)
+    return Part(_name(entry), arguments, source)
 
 
 def as_searched(key: str, choices: Sequence[Any], record: Mapping[str, Any]) -> Any:
@@ -223,35 +226,35 @@ def as_searched(key: str, choices: Sequence[Any], record: Mapping[str, Any]) -> 
             (name for name in (record.get(key), record.get("model._target_")) if name in choices), None
         )
     _, part, *path = key.split(".")
-    where, known = f"train.{part}", PARTS[part]
+    where = f"train.{part}"
+    known = PARTS[part]
+    default = None if part == "augment" else next(iter(known))
 
-    def whole(given: Any) -> list[dict[str, Any]]:
-        entries = (
-            _entry(where, one) for one in _listed(given or (part != "augment" and next(iter(known))) or None)
-        )
-        return [{**known.get(one.get("name", ""), {}), **one} for one in entries]
+    def filled_in(given: Any) -> list[dict[str, Any]]:
+        entries = (_entry(where, item) for item in _listed(given or default))
+        return [{**known.get(entry.get("name", ""), {}), **entry} for entry in entries]
 
-    stored = whole(record.get(where))
-    if path:
-        return next((one.get(path[-1]) for one in stored if len(path) == 1 or _name(one) == path[0]), None)
-    alike = [one for one in choices if list(map(_name, whole(one))) == list(map(_name, stored))]
-    return max(
-        alike,
-        key=lambda choice: sum(
-            mine.get(name) == value
-            for one, mine in zip(whole(choice), stored, strict=True)
-            for name, value in one.items()
-        ),
-        default=None,
-    )
+    stored = filled_in(record.get(where))
+    if path:  # one argument is searched
+        owners = (entry for entry in stored if len(path) == 1 or _name(entry) == path[0])
+        return next(owners, {}).get(path[-1])
+
+    def shared_arguments(choice: Any) -> int:
+        pairs = zip(filled_in(choice), stored, strict=True)
+        return sum(kept.get(name) == value for entry, kept in pairs for name, value in entry.items())
+
+    alike = [choice for choice in choices if list(map(_name, filled_in(choice))) == list(map(_name, stored))]
+    return max(alike, key=shared_arguments, default=None)
 
 
 def targets_in(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     """Every `_target_` in a config's values or choices, with the key under which it stands."""
     if isinstance(tree, Mapping):
         for name, value in tree.items():
-            inner = key if name == "values" else name if key in ("", "search.space") else f"{key}.{name}"
-            yield from targets_in(value, str(inner)) if name != "when" else ()
+            if name == "values":
+                yield from targets_in(value, key)
+            elif name != "when":
+                yield from targets_in(value, str(name) if key in ("", "search.space") else f"{key}.{name}")
     elif isinstance(tree, list | tuple):
         for item in tree:
             yield from targets_in(item, key)
@@ -266,10 +269,14 @@ def section_of(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _arguments(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if key not in _NOT_ARGUMENTS}
+
+
 def _own(keys: Mapping[str, Any], code: OwnCode) -> tuple[str, dict[str, Any], UserCode]:
     target = keys["_target_"]
-    arguments = {key: value for key, value in keys.items() if key not in _NOT_ARGUMENTS}
-    return keys.get("name") or target.rpartition(".")[2], arguments, code.find(target, keys.get("_source_"))
+    name = keys.get("name") or target.rpartition(".")[2]
+    return name, _arguments(keys), code.find(target, keys.get("_source_"))
 
 
 def _model(keys: Mapping[str, Any], code: OwnCode) -> ModelSpec:
@@ -282,7 +289,8 @@ def _model(keys: Mapping[str, Any], code: OwnCode) -> ModelSpec:
 
 
 def _features(keys: Mapping[str, Any], code: OwnCode) -> FeatureSpec:
-    name, sets = keys.get("name"), keys.get("sets", {})
+    name = keys.get("name")
+    sets = keys.get("sets", {})
     if "_source_" in keys:  # a record of the user's own function, whatever that is called
         return _own_features(keys, code)
     if name in sets or ("channels" in keys and not keys.get("_target_")):
