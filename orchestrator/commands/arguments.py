@@ -29,16 +29,19 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-m", "--multirun", action="store_true", help="make sweeps such as model=lstm,gru one study's grid"
     )
-    parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, _groups_and_keys()
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = _groups_and_keys()
 
 
 def _groups_and_keys() -> str:
     keys: dict[str, list[str]] = {}
     for key in KEYS:
-        section, _, name = key.partition(".")
-        keys.setdefault(section + "." * bool(name), []).extend([name] * (name != "_source_"))
+        section, dot, name = key.partition(".")
+        if name != "_source_":
+            keys.setdefault(section + dot, []).append(name)
+    groups = {f"{group}=": options(group) for group in packaged_groups()}
     lines = []
-    for title, rows in (("groups", {f"{one}=": options(one) for one in packaged_groups()}), ("keys", keys)):
+    for title, rows in (("groups", groups), ("keys", keys)):
         lines += [f"\n{title}:"]
         for head, names in rows.items():
             lines += textwrap.wrap(f"  {head:12}{', '.join(names)}", 100, subsequent_indent=" " * 14)
@@ -56,11 +59,12 @@ def add_code(parser: argparse.ArgumentParser) -> None:
 
 
 def composed(arguments: argparse.Namespace, defaults: dict[str, str] | None = None) -> StudyConfig:
-    file, words, name = None, arguments.settings, arguments.config_name
-    if words and ("=" not in words[0] or words[0].endswith((".yaml", ".yml"))):
-        removes = words[0].startswith("~") and not words[0].endswith((".yaml", ".yml"))
-        file, words = (None, words) if removes else (words[0], words[1:])
-    if name is not None:
+    """The config that the arguments of `add_config` give."""
+    file = None
+    words = arguments.settings
+    if words and _names_a_file(words[0]):
+        file, *words = words
+    if (name := arguments.config_name) is not None:
         if file is not None:
             raise ConfigError(f"Both {file} and --config-name {name} name the config. Keep one.")
         paths = [folder / f"{name.removesuffix('.yaml')}.yaml" for folder in (*arguments.config_dir, Path())]
@@ -68,16 +72,19 @@ def composed(arguments: argparse.Namespace, defaults: dict[str, str] | None = No
     return compose(file, words, defaults, arguments.config_dir, arguments.multirun)
 
 
+def _names_a_file(word: str) -> bool:
+    """Any word does, but for an override: `key=value` or `~key`."""
+    return word.endswith((".yaml", ".yml")) or not ("=" in word or word.startswith("~"))
+
+
 def config_words(arguments: argparse.Namespace) -> list[str]:
     """The words from which `composed` makes the same config again."""
-    flags = [f"--config-dir={folder}" for folder in arguments.config_dir] + [
-        "--multirun"
-    ] * arguments.multirun
-    return [
-        *arguments.settings,
-        *flags,
-        *[f"--config-name={arguments.config_name}"] * bool(arguments.config_name),
-    ]
+    words = [*arguments.settings, *(f"--config-dir={folder}" for folder in arguments.config_dir)]
+    if arguments.multirun:
+        words.append("--multirun")
+    if arguments.config_name:
+        words.append(f"--config-name={arguments.config_name}")
+    return words
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:

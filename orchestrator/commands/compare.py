@@ -26,38 +26,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    found = compare(arguments.a, arguments.b, arguments.margin, arguments.comparisons)
-    print_json(found) if arguments.json else _print(found)
+    result = compare(arguments.a, arguments.b, arguments.margin, arguments.comparisons)
+    if arguments.json:
+        print_json(result)
+    else:
+        _print(result)
     return 0
 
 
-def _print(found: Comparison) -> None:
-    out, names = console(), {"a": f"A ({found.a})", "b": f"B ({found.b})"}
-    if found.better:
-        bound = max(found.better_bound_a, found.better_bound_b)
-        out.print(
-            Text(
-                f"{names[found.better]} is better, for at least {bound:.0%} of new {plural(found.axis)}.",
-                "bold",
-            )
-        )
+def _print(result: Comparison) -> None:
+    out = console()
+    names = {"a": f"A ({result.a})", "b": f"B ({result.b})"}
+    if result.better:
+        bound = max(result.better_bound_a, result.better_bound_b)
+        headline = f"{names[result.better]} is better, for at least {bound:.0%} of new {plural(result.axis)}."
     else:
-        out.print(Text("Neither is shown to be better. That does not mean that they are equal.", "bold"))
+        headline = "Neither is shown to be better. That does not mean that they are equal."
+    out.print(Text(headline, "bold"))
     out.print(
-        f"Of {found.people}, {names['a']} wins {found.wins_a} and {names['b']} wins {found.wins_b}. "
-        f"The median difference in {found.measure}, A − B, is {found.median_difference:+.3f}."
+        f"Of {result.people}, {names['a']} wins {result.wins_a} and {names['b']} wins {result.wins_b}. "
+        f"The median difference in {result.measure}, A − B, is {result.median_difference:+.3f}."
     )
     for side, shown, bound in (
-        ("A", found.a_not_worse, found.not_worse_bound_a),
-        ("B", found.b_not_worse, found.not_worse_bound_b),
+        ("A", result.a_not_worse, result.not_worse_bound_a),
+        ("B", result.b_not_worse, result.not_worse_bound_b),
     ):
         state = "shown" if shown else "not shown"
         out.print(
-            f"{side} is not worse by {found.margin:g} or more: {state} (for at least {bound:.0%}; it "
-            f"takes {found.share:.0%})."
+            f"{side} is not worse by {result.margin:g} or more: {state} (for at least {bound:.0%}; it "
+            f"takes {result.share:.0%})."
         )
-    table = plain_table(found.axis, "A", "B", "A − B")
-    for name, (a, b) in sorted(found.scores.items(), key=lambda item: item[1][0] - item[1][1]):
+    table = plain_table(result.axis, "A", "B", "A − B")
+    for name, (a, b) in sorted(result.scores.items(), key=lambda item: item[1][0] - item[1][1]):
         table.add_row(Text(name), number(a), number(b), number(a - b, "+.3f"))
     out.print("", table)
-    print_notes("Notes", list(found.notes))
+    print_notes("Notes", list(result.notes))

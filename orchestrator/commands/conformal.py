@@ -1,13 +1,15 @@
 """`trueshift conformal`"""
 
 import argparse
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from rich.text import Text
 
-from ...analysis import AnalysisError, Study
+from ...analysis import RANDOM, AnalysisError, Study
 from ...analysis.conformal import ASSURANCE, ConformalResults, least_examples, tolerated_coverage
 from ...analysis.store import REPORT
 from ..conformal import CONFORMAL_DEFAULTS, run_conformal_configured
@@ -17,6 +19,10 @@ from ..process import output_to_stderr
 from .arguments import add_config, add_json_flag, composed
 from .output import number, plain_table, print_json, print_notes
 
+_DECLARED = (
+    "confidence", "class_conditional", "iterations", "axis", "users", "left_out", "classes", "simulated",
+)  # fmt: skip
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
@@ -24,7 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-
     with output_to_stderr():
         config = composed(arguments, CONFORMAL_DEFAULTS)
     try:
@@ -40,40 +45,32 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _show(study: Study, folder: Path, as_json: bool) -> None:
-
-    found = study.conformal()
+    results = study.conformal()
     if not as_json:
-        print_results(found, folder / REPORT)
+        print_results(results, folder / REPORT)
         return
-    declared = (
-        "confidence",
-        "class_conditional",
-        "iterations",
-        "axis",
-        "users",
-        "left_out",
-        "classes",
-        "simulated",
-    )
     print_json(
-        {name: table for name, table in found.tables().items() if name != "iterations"}
-        | {name: getattr(found.declaration, name) for name in declared}
-        | {"examples_needed": found.examples_needed, "notes": found.notes, "report": folder / REPORT}
+        {name: table for name, table in results.tables().items() if name != "iterations"}
+        | {name: getattr(results.declaration, name) for name in _DECLARED}
+        | {"examples_needed": results.examples_needed, "notes": results.notes, "report": folder / REPORT}
     )
 
 
-def print_results(found: ConformalResults, report: Path) -> None:
-    declared, out = found.declaration, console()
-    confidence, each = declared.confidence, " for each class" * declared.class_conditional
+def print_results(results: ConformalResults, report: Path) -> None:
+    out = console()
+    declared = results.declaration
+    confidence = declared.confidence
+    each = " for each class" if declared.class_conditional else ""
+    simulated = ", on simulated data" if declared.simulated else ""
     out.print(
-        f"\nPrediction sets at {100 * confidence:g}%{each}{', on simulated data' * declared.simulated}. "
+        f"\nPrediction sets at {100 * confidence:g}%{each}{simulated}. "
         f"Users: {len(declared.users)}. Classes: {len(declared.classes)}. "
         f"Iterations: {declared.iterations}.\n"
     )
     table = plain_table(
         "strategy", "model", "accuracy", "coverage", "set size", "worst user", "worst class", left=2
     )
-    for row in found.results.to_dict("records"):
+    for row in results.results.to_dict("records"):
         table.add_row(
             Text(row["strategy"]),
             Text(row["model"]),
@@ -85,10 +82,10 @@ def print_results(found: ConformalResults, report: Path) -> None:
     out.print(table)
     needs = (
         f"A new user needs {least_examples(confidence)} labelled examples{each} for sets smaller than all "
-        f"classes, and {found.examples_needed} to be {ASSURANCE:.0%} sure of covering "
+        f"classes, and {results.examples_needed} to be {ASSURANCE:.0%} sure of covering "
         f"{100 * tolerated_coverage(confidence):g}%."
     )
-    print_notes("Notes", [*found.notes, needs])
+    print_notes("Notes", [*results.notes, needs])
     print(f"\nAll 14 measures and the plots: {report}")
 
 
@@ -99,15 +96,17 @@ def print_stage_sets(stages: pd.DataFrame) -> None:
     title = f"Prediction sets at {100 * stages['confidence'].iloc[0]:g}%: coverage (set size), calibrated on"
     table = plain_table("stage", "known groups", "the held-out group")
     for row in stages.to_dict("records"):
-        name = row["stage"] + f" (overlap {number(row['overlap'], '.0%')})" * (row["stage"] == "random")
+        name = row["stage"]
+        if name == RANDOM:
+            name += f" (overlap {number(row['overlap'], '.0%')})"
         if pd.notna(row["campaign"]):
             name += f" {row['campaign']} ({row['trained_under']})"
-        cells = [
-            f"{row[f'{side}_coverage']:.1%} ({row[f'{side}_set_size']:.2f})"
-            + ", too few to calibrate" * bool(row[f"{side}_too_few"])
-            if pd.notna(row[f"{side}_coverage"])
-            else "–"
-            for side in ("known", "heldout")
-        ]
-        table.add_row(Text(name), *cells)
+        table.add_row(Text(name), _coverage(row, "known"), _coverage(row, "heldout"))
     console().print(Text(f"\n{title}", "bold"), table)
+
+
+def _coverage(row: Mapping[Any, Any], side: str) -> str:
+    if pd.isna(row[f"{side}_coverage"]):
+        return "–"
+    text = f"{row[f'{side}_coverage']:.1%} ({row[f'{side}_set_size']:.2f})"
+    return f"{text}, too few to calibrate" if row[f"{side}_too_few"] else text

@@ -53,9 +53,11 @@ def _machine() -> Iterator[Line]:
     from ...trainers.engines import kernel_instructions, why_no_kernel
     from ...trainers.models import describe_environment
 
-    found = describe_environment("cpu")
-    yield Line("versions", ", ".join(f"{name} {version}" for name, version in found["versions"].items()))
-    yield Line("processor", f"{found['processor']}, {local_resources(ClusterSpec(gpus=0)).cpus} cores to use")
+    machine = describe_environment("cpu")
+    yield Line("versions", ", ".join(f"{name} {version}" for name, version in machine["versions"].items()))
+    yield Line(
+        "processor", f"{machine['processor']}, {local_resources(ClusterSpec(gpus=0)).cpus} cores to use"
+    )
     missing = why_no_kernel()
     yield Line("kernel", missing or f"compiled, and runs with {kernel_instructions()[-1]}", missing is None)
 
@@ -65,10 +67,10 @@ def _engines(device: str, where: str) -> Iterator[Line]:
     from ...trainers.models import limited_threads
 
     with limited_threads(1):
-        for found in examined_engines(device):
-            timed = f"{found.speed:.1f} times as fast ({found.model}, {found.members} at a time)"
-            text = found.doubt or f"it agrees with plain PyTorch, and is {timed}"
-            yield Line(f"{found.engine} on {where}", text, found.doubt is None)
+        for check in examined_engines(device):
+            timed = f"{check.speed:.1f} times as fast ({check.model}, {check.members} at a time)"
+            text = check.doubt or f"it agrees with plain PyTorch, and is {timed}"
+            yield Line(f"{check.engine} on {where}", text, check.doubt is None)
 
 
 def _cards(cluster: ClusterSpec) -> Iterator[Line]:

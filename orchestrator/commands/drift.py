@@ -21,19 +21,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     with output_to_stderr():
-        found = Model(arguments.model, arguments.code).drift(arguments.data, arguments.overrides)
+        drift = Model(arguments.model, arguments.code).drift(arguments.data, arguments.overrides)
     if arguments.json:
-        print_json(found)
-        return 3 if found.unlike else 0
+        print_json(drift)
+        return 3 if drift.unlike else 0
     table = plain_table("group", "windows", "distance", "")
-    for one in found.groups[:_SHOWN]:
-        name = one.name or ("the rest" if len(found.groups) > 1 else "all")
+    for group in drift.groups[:_SHOWN]:
+        name = group.name or ("the rest" if len(drift.groups) > 1 else "all")
         table.add_row(
-            Text(name), f"{one.windows:,}", f"{one.distance:.2f}", "unlike" if one.unlike else "within"
+            Text(name), f"{group.windows:,}", f"{group.distance:.2f}", "unlike" if group.unlike else "within"
         )
-    unlike = sum(one.unlike for one in found.groups)
+    unlike = sum(group.unlike for group in drift.groups)
     headline = (
-        f"UNLIKE what the model was judged on, in {unlike} of {len(found.groups)} groups. The verdict "
+        f"UNLIKE what the model was judged on, in {unlike} of {len(drift.groups)} groups. The verdict "
         "does not cover those."
         if unlike
         else "WITHIN what the model was judged on. That is no guarantee: a model can fail on signals that "
@@ -41,11 +41,11 @@ def main(arguments: argparse.Namespace) -> int:
     )
     console().print(Text(headline), soft_wrap=True)
     console().print("", table)
-    if len(found.groups) > _SHOWN:
-        console().print(f"These are {_SHOWN} of {len(found.groups)} groups. --json gives them all.")
+    if len(drift.groups) > _SHOWN:
+        console().print(f"These are {_SHOWN} of {len(drift.groups)} groups. --json gives them all.")
     console().print("\nA distance of 1 is as far as the judged people and devices lay from each other.")
-    if any(one.unlike and one.distance <= 1 for one in found.groups):
+    if any(group.unlike and group.distance <= 1 for group in drift.groups):
         console().print("A group that lies closer is still unlike if a cause is found for it.")
-    print_notes("Causes", describe_shifts(found.groups))
-    print_notes("Notes", list(found.notes))
+    print_notes("Causes", describe_shifts(drift.groups))
+    print_notes("Notes", list(drift.notes))
     return 3 if unlike else 0

@@ -18,6 +18,8 @@ from ...analysis.store import ACCEPTABLE, FindingLine, finding_lines
 from ...trainers import listed
 from ..console import console
 
+_NOTHING = "–"
+
 
 def print_json(document: Any) -> None:
     print(json.dumps(plain(document), indent=2, allow_nan=False))
@@ -27,13 +29,9 @@ def plain(value: Any) -> Any:
     """Dataclasses, frames and NumPy values as JSON's types. What does not exist is None, never NaN."""
 
     def unknown(value: Any) -> Any:
-        return (
-            value.to_dict("records")
-            if isinstance(value, pd.DataFrame)
-            else None
-            if value is pd.NA
-            else value.tolist()
-        )
+        if isinstance(value, pd.DataFrame):
+            return value.to_dict("records")
+        return None if value is pd.NA else value.tolist()
 
     return to_jsonable_python(value, inf_nan_mode="null", fallback=unknown)
 
@@ -46,7 +44,7 @@ def plain_table(*headers: str, left: int = 1) -> Table:
 
 
 def number(value: float | None, form: str = ".3f") -> str:
-    return "–" if value is None or math.isnan(value) else format(value, form)
+    return _NOTHING if value is None or math.isnan(value) else format(value, form)
 
 
 def print_notes(title: str, notes: list[str]) -> None:
@@ -62,9 +60,10 @@ def print_indented(text: str, bullet: str = "") -> None:
 
 
 def estimate(value: float | None, interval: tuple[float, float] | None = None, style: str = ".3f") -> str:
-    if value is None or value != value:
-        return "–"
-    return f"{value:{style}}" + (f" [{interval[0]:{style}}, {interval[1]:{style}}]" if interval else "")
+    text = number(value, style)
+    if interval and text != _NOTHING:
+        text += f" [{interval[0]:{style}}, {interval[1]:{style}}]"
+    return text
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

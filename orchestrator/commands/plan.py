@@ -22,19 +22,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     with output_to_stderr():
-        found = overview(composed(arguments))
-    print_json(found) if arguments.json else print_overview(found)
+        plan = overview(composed(arguments))
+    if arguments.json:
+        print_json(plan)
+    else:
+        print_overview(plan)
     return 0
 
 
 def print_overview(plan: Overview) -> None:
+    _print_data(plan)
+    _print_stages(plan)
+    _print_remarks(plan)
+    if plan.pass_chances:
+        _print_pass_chances(plan)
+    _print_to_do(plan)
+
+
+def _print_data(plan: Overview) -> None:
     out = console()
     out.print(Text(f"Read {plan.source}", "bold"))
-    out.print(
-        f"  {plan.samples:,} samples"
-        + f", of which {plan.training_samples:,} are of the training campaigns," * bool(plan.later_campaigns)
-        + f" in {plan.training_sequences:,} sequences"
-    )
+    samples = f"{plan.samples:,} samples"
+    if plan.later_campaigns:
+        samples += f", of which {plan.training_samples:,} are of the training campaigns,"
+    out.print(f"  {samples} in {plan.training_sequences:,} sequences")
     lists = {
         "channels": plan.channels,
         "classes": plan.classes,
@@ -49,6 +60,9 @@ def print_overview(plan: Overview) -> None:
     for what, count in plan.counts.items():
         out.print(f"  {what}: {count:,}")
 
+
+def _print_stages(plan: Overview) -> None:
+    out = console()
     out.print(Text(f"\nStages, with {plan.examples}\n", "bold"))
     rule_columns = ("ceiling",) if plan.target else ("classes", "threshold")
     table = plain_table("stage", "held out", "train", "stop", "scored", "overlap", *rule_columns, left=2)
@@ -70,24 +84,33 @@ def print_overview(plan: Overview) -> None:
     chosen_on = describe_groups(plan.selection) or "its held-out data (it has no groups to spare)"
     if plan.configurations != 1:
         out.print(f"\nThe candidate is selected in {plan.select_on}, on {chosen_on}.")
+
+
+def _print_remarks(plan: Overview) -> None:
     print_notes("Not run", [f"{stage}: {reason}" for stage, reason in plan.not_run.items()])
     print_findings(plan.findings)
     told = tuple(finding.text for finding in plan.findings)
     noted = note_texts(finding for finding in plan.findings if finding.code not in NO_WARNING)
     print_notes("Warnings", [*noted, *(warning for warning in plan.warnings if not warning.endswith(told))])
-    print_notes("History", [one.text for one in plan.findings if one.code == "history"])
+    print_notes("History", [finding.text for finding in plan.findings if finding.code == "history"])
     print_notes("Notes", list(plan.notes))
 
     if plan.population:
         print_notes(f"A verdict over each {plan.population.axis}", list(_of_people(plan.population)))
-    if plan.pass_chances:
-        out.print(Text("\nThe chance of a pass, by the share of trainings that miss the threshold\n", "bold"))
-        shares = next(iter(plan.pass_chances.values()))
-        table = plain_table("repeats", *(f"{share:.1%}" for share in shares))
-        for n, chances in plan.pass_chances.items():
-            table.add_row(str(n), *(f"{chance:.0%}" for chance in chances.values()))
-        out.print(table)
 
+
+def _print_pass_chances(plan: Overview) -> None:
+    out = console()
+    out.print(Text("\nThe chance of a pass, by the share of trainings that miss the threshold\n", "bold"))
+    shares = next(iter(plan.pass_chances.values()))
+    table = plain_table("repeats", *(f"{share:.1%}" for share in shares))
+    for n, chances in plan.pass_chances.items():
+        table.add_row(str(n), *(f"{chance:.0%}" for chance in chances.values()))
+    out.print(table)
+
+
+def _print_to_do(plan: Overview) -> None:
+    out = console()
     out.print(Text(f"\nTo do in {plan.study}", "bold"), soft_wrap=True)
     out.print(f"  {plan.runs:,} runs: {plan.screening_runs:,} to screen and {plan.repeat_runs:,} repeats")
     out.print(f"  {plan.stored_runs:,} runs are stored already")

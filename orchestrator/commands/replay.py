@@ -19,18 +19,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-
     with output_to_stderr():
-        found = replay(Study.open(arguments.study), arguments.run_id, arguments.data, arguments.code)
+        result = replay(Study.open(arguments.study), arguments.run_id, arguments.data, arguments.code)
     if arguments.json:
-        print_json(found)
-        return int(not found.agrees)
-    within = f" (precision within {CLOSE})" * (found.expected == "closeness")
-    print(f"Run {found.run_id}: expected {found.expected}{within}, because {found.reason}.")
-    for name, stored in found.stored.items():
-        print(f"  {name:<18} stored {stored:.6g}, replayed {found.replayed[name]:.6g}")
-    for name, same in (("weights", found.same_weights), ("predictions", found.same_predictions)):
+        print_json(result)
+        return int(not result.agrees)
+    within = f" (precision within {CLOSE})" if result.expected == "closeness" else ""
+    print(f"Run {result.run_id}: expected {result.expected}{within}, because {result.reason}.")
+    for name, stored in result.stored.items():
+        print(f"  {name:<18} stored {stored:.6g}, replayed {result.replayed[name]:.6g}")
+    for name, same in (("weights", result.same_weights), ("predictions", result.same_predictions)):
         if same is not None:
             print(f"  {name:<18} {'identical' if same else 'different'}")
-    print("The replay agrees." if found.agrees else "The replay DIFFERS.")
-    return int(not found.agrees)
+    print("The replay agrees." if result.agrees else "The replay DIFFERS.")
+    return int(not result.agrees)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from ...analysis import Study
 from ..study import write_report, write_tables
-from .arguments import add_json_flag
+from .arguments import add_json_flag, add_study
 from .output import print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("study", metavar="STUDY", help="the study's folder")
+    add_study(parser)
     parser.add_argument(
         "--beside", metavar="OTHER", help="a second study, such as another site, to set beside it"
     )
@@ -27,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-
     study = Study.open(arguments.study).frozen()
     beside = Study.open(arguments.beside).frozen() if arguments.beside else None
     path = write_report(study, arguments.out, beside, arguments.windows)

@@ -27,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-
     if arguments.resolve and not arguments.cfg:
         raise ConfigError("--resolve has no effect without --cfg job.")
     if arguments.json and arguments.cfg:

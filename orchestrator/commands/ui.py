@@ -20,7 +20,8 @@ from ..tracking import Mirror, bring_up_to_date, database_uri, locked, moved, ou
 from . import ui_server
 from .arguments import add_study
 
-_HOST, _PORT = "127.0.0.1", 5000
+_HOST = "127.0.0.1"
+_PORT = 5000
 _VIEW = "?workflowType=machine_learning"  # without it, the UI shows its menus for language models
 # With its background jobs the server takes five times the memory, and as much longer to start.
 _LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
@@ -32,18 +33,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-
     study = Study.open(arguments.study)
     if isinstance(study.source, ServerSource) or study.folder is None:
         print("The study is on a server.")
         _print_links(study, getattr(study.source, "place", "").rstrip("/") + "/")
         return 0
-    port, token = _free_port(arguments.port), secrets.token_hex(24)
+    port = _free_port(arguments.port)
+    token = secrets.token_hex(24)
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
         mirror = _make_ready(study.folder, Path(scratch))
         uri = database_uri(mirror.scratch if mirror else study.folder)
         command = [sys.executable, "-m", ui_server.__name__, uri, _HOST, str(port)]
-        command += ["--read-only"] * bool(mirror)
+        if mirror:
+            command.append("--read-only")
         variables = os.environ | QUIET_MLFLOW | _LEAN | {ui_server.TOKEN: token}
         server = subprocess.Popen(command, cwd=scratch, env=variables, stdout=log, stderr=log)
         try:
@@ -62,24 +64,25 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _print_links(study: Study, address: str) -> None:
     page = f"{address}#/experiments/{study.source.experiment_id}/runs"  # the plain link opens an empty page
-    own = next((run for run in study.snapshot().views if run.kind == fmt.STUDY), None)
+    study_run = next((run for run in study.snapshot().views if run.kind == fmt.STUDY), None)
     table = f"{page}{_VIEW}&viewStateShareKey="
-    if own is None:
+    if study_run is None:
         print(f"MLflow UI: {page}{_VIEW}")
     elif study.declaration and study.declaration.choice:
         print(f"MLflow UI: {table}{fmt.CHOICE_TABLE}")
         print(f"Ensembles: {table}{fmt.TABLE}")
     else:
         print(f"MLflow UI: {table}{fmt.TABLE}")
-    if own is not None:
-        print(f"Study:     {page}/{own.run_id}{_VIEW}")
+    if study_run is not None:
+        print(f"Study:     {page}/{study_run.run_id}{_VIEW}")
     if run_id := report_run(study):
         print(f"Report:    {page}/{run_id}/artifacts/{REPORT}{_VIEW}")
 
 
 def _make_ready(folder: Path, scratch: Path) -> Mirror | None:
     """For a study that was moved, or made with an earlier MLflow. Gives a copy if that must be shown."""
-    if on_shared_disk(folder) or not all(os.access(one, os.W_OK) for one in (folder, folder / fmt.DATABASE)):
+    writable = os.access(folder, os.W_OK) and os.access(folder / fmt.DATABASE, os.W_OK)
+    if on_shared_disk(folder) or not writable:
         print(
             "note: the study is on a shared or read-only disk, so the UI cannot change it.", file=sys.stderr
         )

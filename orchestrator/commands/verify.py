@@ -3,38 +3,39 @@
 import argparse
 from collections import Counter
 from itertools import groupby
+from operator import attrgetter
 
 from ...analysis import Study, Verification
-from .arguments import add_json_flag
+from .arguments import add_json_flag, add_study
 from .output import plain, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("study", metavar="STUDY", help="the study's folder")
+    add_study(parser)
     add_json_flag(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-
-    found = Study.open(arguments.study).verify()
+    result = Study.open(arguments.study).verify()
     if arguments.json:
-        print_json({"ok": found.ok, **plain(found)})
+        print_json({"ok": result.ok, **plain(result)})
     else:
-        _print(found)
-    return 0 if found.ok else 1
+        _print(result)
+    return 0 if result.ok else 1
 
 
-def _print(found: Verification) -> None:
-    for (run_id, name), differences in groupby(found.differences, lambda one: (one.run_id, one.run_name)):
+def _print(result: Verification) -> None:
+    for (run_id, name), differences in groupby(result.differences, attrgetter("run_id", "run_name")):
         print(f"run {run_id} ({name})", *differences, sep="\n  ")
-    if not found.ok:
-        kinds = Counter(what for what, _ in {(one.what, one.run_id) for one in found.differences})
+    if not result.ok:
+        distinct = {(difference.what, difference.run_id) for difference in result.differences}
+        kinds = Counter(what for what, _ in distinct)
         each = ", ".join(f"{what} in {count}" for what, count in sorted(kinds.items()))
-        differing = len({one.run_id for one in found.differences})
-        print(f"{differing} of {found.runs + found.not_verifiable} runs differ: {each}.")
-    elif found.runs:
-        print(f"Verified {found.runs} runs and {found.scorings} scorings: every metric derives as stored.")
-    elif not found.not_verifiable:
+        differing = len({run_id for _, run_id in distinct})
+        print(f"{differing} of {result.runs + result.not_verifiable} runs differ: {each}.")
+    elif result.runs:
+        print(f"Verified {result.runs} runs and {result.scorings} scorings: every metric derives as stored.")
+    elif not result.not_verifiable:
         print("Nothing to verify: no run has finished.")
-    if found.not_verifiable:
-        print(f"{found.not_verifiable} imported runs are not verifiable: they have no predictions.")
+    if result.not_verifiable:
+        print(f"{result.not_verifiable} imported runs are not verifiable: they have no predictions.")

@@ -104,7 +104,9 @@ def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
         elif name in known and not role:
             values[name] = _parsed(key, text, types[name])
         else:
-            like = nearest(key[5:], [*known, "columns.ROLE", "constants.ROLE", "rename.PATTERN"])
+            like = nearest(
+                key.removeprefix("data."), [*known, "columns.ROLE", "constants.ROLE", "rename.PATTERN"]
+            )
             raise ConfigError(
                 f"init does not take {key}; the nearest is data.{like}. Set other keys in the file."
             )
@@ -176,7 +178,8 @@ def _study_name(suggestion: Suggestion, output: Path) -> str:
 
 
 def _data(suggestion: Suggestion, folder: Path) -> Iterator[str]:
-    spec, defaults = suggestion.spec, DataSpec()
+    spec = suggestion.spec
+    defaults = DataSpec()
     yield "data:"
     for key in (field.name for field in dataclasses.fields(spec)):
         for doubt in (doubt for name, doubt in suggestion.guesses.items() if name.partition(".")[0] == key):
@@ -188,10 +191,10 @@ def _data(suggestion: Suggestion, folder: Path) -> Iterator[str]:
             line = f"  {key}: {_value(getattr(spec, key), folder)}"
             yield from [line] if key != "channels" else _wrapped(line)
     if not spec.columns:
-        found = {role: column for role, column in suggestion.found.roles.items() if column}
-        if found and not suggestion.found.is_export:
+        roles = {role: column for role, column in suggestion.survey.roles.items() if column}
+        if roles and not suggestion.survey.is_export:
             yield "  # These columns were found by name; set others here."
-            yield f"  # columns: {_value(found, folder)}"
+            yield f"  # columns: {_value(roles, folder)}"
     if not len(suggestion.table.label.categories):
         yield '  # intervals: "intervals.csv"'
     timing = suggestion.timing
@@ -245,8 +248,8 @@ def _protocol(suggestion: Suggestion) -> Iterator[str]:
         yield from _population(groups)
     else:
         yield "  # There are not two devices or subjects, so recordings, or blocks of them, are held out."
-    if suggestion.found.text:
-        yield from _comment(f"Any column can be an axis: {listed(suggestion.found.text)}.", "  ")
+    if suggestion.survey.text:
+        yield from _comment(f"Any column can be an axis: {listed(suggestion.survey.text)}.", "  ")
     if "campaign" in suggestion.table.groups:
         yield "  # The first campaign trains; the frozen models are scored on the later ones."
     if suggestion.spec.target:

@@ -75,8 +75,8 @@ def guess_pattern(names: Sequence[str], known: Collection[str]) -> str | None:
     suffixes = {found[0].lower() if (found := _SUFFIX.search(name)) else "" for name in trimmed}
     suffix = suffixes.pop() if len(suffixes) == 1 and len(set(trimmed)) == len(names) else ""
     parts = (
-        one.before + one.code + (f"{{{roles[n]}}}" if n in roles else one.blank)
-        for n, one in enumerate(fields)
+        field.before + field.code + (f"{{{roles[index]}}}" if index in roles else field.blank)
+        for index, field in enumerate(fields)
     )
     pattern = "".join(parts).removeprefix("/") + suffix
     match = matcher(pattern)
@@ -93,14 +93,14 @@ def roles_in(pattern: str, names: Sequence[str]) -> str:
     for name in names:
         for role, value in (match(name) or {}).items():
             values[role].append(value)
-    return " ".join(f"The {role}s: {listed(naturally(own), most=6)}." for role, own in values.items())
+    return " ".join(f"The {role}s: {listed(naturally(values[role]), most=6)}." for role in values)
 
 
 def _refuse_axes(names: Sequence[str]) -> None:
     by_rest = defaultdict(list)
     for name in names:
         by_rest[re.sub(r"(?i)(?<![a-z])[xyz](?![a-z])", "*", name)].append(name)
-    for axes in (found for found in by_rest.values() if len(found) == 3):
+    if axes := next((alike for alike in by_rest.values() if len(alike) == 3), None):
         raise InputError(
             f"{listed(axes)} are the axes of one sensor, each in its own file. Put them side by side with a "
             "function of your own: trueshift init DATA data._target_=my_loader.read. The manual has one for "
@@ -126,7 +126,7 @@ def _codes(values: Sequence[str], before: str) -> list[_Field]:
     """`S01A03T2` is three fields, and `walk12` two. `s01` and `pixel7` are one."""
     whole = _Field(values, before)
     pairs = [re.findall(r"([^\W\d_]+)(\d*)", value) for value in values]
-    regular = all("".join(map("".join, own)) == value for own, value in zip(pairs, values, strict=True))
+    regular = all("".join(map("".join, parts)) == value for parts, value in zip(pairs, values, strict=True))
     if not regular or len(set(map(len, pairs))) > 1 or any(map(whole.is_like, _LOOKS.values())):
         return [whole]
     fields = []

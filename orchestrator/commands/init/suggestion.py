@@ -39,7 +39,7 @@ _LARGE_FAMILY = 13  # columns whose names differ only in a number
 class Suggestion:
     spec: DataSpec
     table: Table
-    found: Survey
+    survey: Survey
     left_out: dict[str, list[str]]  # reason -> columns
     guesses: dict[str, str]  # `data` key -> why it needs checking
     timing: Timing
@@ -140,7 +140,8 @@ def _marker(spec: DataSpec, found: Survey, table: Table) -> str | None:
 
 def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Survey, list[str]]:
     """With a pattern and new names for columns, where those seem needed; and the questions that remain."""
-    found, to_do = survey(spec), []
+    found = survey(spec)
+    to_do = []
     if found.renames and not spec.rename:
         spec = replace(spec, rename=found.renames)
         found = survey(spec)
@@ -209,11 +210,12 @@ def _with_best_clock(
     spec: DataSpec, table: Table, candidates: Sequence[str], guesses: dict[str, str]
 ) -> tuple[DataSpec, Table]:
     """Of several clocks, the one that most often moves on: others say when a batch arrived, or the day."""
-    best, own = (spec, table), dict(guesses)
+    best = (spec, table)
+    earlier = dict(guesses)
     for name in candidates:
         if (share := _moving(best[1])) > 0.99:
             break
-        tried = dict(own)
+        tried = dict(earlier)
         with suppress(InputError):
             other = _read(replace(spec, columns={**spec.columns, "time": name}), tried)
             if _moving(other[1]) > share + 0.05 and (other[1].channels == table.channels):
@@ -255,7 +257,8 @@ def _moving(table: Table) -> float:
 def _by_name(found: Survey, spec: DataSpec, left_out: dict[str, list[str]]) -> tuple[str, ...]:
     if found.is_export:
         choices = ([name for name in found.numeric if re.fullmatch(p, name)] for p in _EXPORT_SENSORS)
-        kept, reason = sorted(next(filter(None, choices), []), key=natural_key), "other sensors"
+        kept = sorted(next(filter(None, choices), []), key=natural_key)
+        reason = "other sensors"
     else:
         counters = _COUNTERS.fullmatch if "column_2" not in found.numeric else lambda _: None
         kept = [n for n in found.numeric if not (is_bookkeeping(n) or counters(n) or n in found.like_roles)]
@@ -284,12 +287,7 @@ def _by_content(table: Table, clocks: Collection[str], left_out: dict[str, list[
     samples = Samples.of(table)
     following = closeness_to_target(samples)
     measures = example_measures(samples)
-    revealing = [name for name, cue in give_aways(samples).items() if cue.blocks or name not in measures]
-    if samples.events is not None:  # a second marker shows only at the events themselves
-        at_events = give_aways(samples.at_events())
-        revealing += [name for name, cue in at_events.items() if cue.blocks and name not in revealing]
-    if len(revealing) == len(table.channels):  # an easy task, then; the warning still stands
-        revealing = []
+    revealing = _revealing(samples, measures)
     # Rows at even steps could miss every change of a channel that changes at even steps too.
     steps = max(0, len(table.values) - 1)
     rows = np.random.default_rng(0).choice(steps, min(steps, 20_000), replace=False)
@@ -322,6 +320,14 @@ def _by_content(table: Table, clocks: Collection[str], left_out: dict[str, list[
         else:
             kept.append(name)
     return _some(kept, table.channels)
+
+
+def _revealing(samples: Samples, measures: Collection[str]) -> set[str]:
+    """The channels that give the label away. If all do, the task is easy, and a warning is enough."""
+    names = {name for name, cue in give_aways(samples).items() if cue.blocks or name not in measures}
+    if samples.events is not None:  # a second marker shows only at the events themselves
+        names |= {name for name, cue in give_aways(samples.at_events()).items() if cue.blocks}
+    return set() if len(names) == len(samples.channels) else names
 
 
 def _family(name: str) -> str:

@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -42,6 +41,9 @@ from ..output import estimate, plain, print_json, print_remarks, print_table
 
 _GROUPS = {"name": "recording", "subject": "subject", "device": "device", "campaign": "campaign"}
 _KEYS = ("path", *_GROUPS, "start", "end")
+# The figures of a system, each with its format.
+_SHARES = {"faithfulness": ".2f", "coverage": ".2f", "strict_faithfulness": ".2f"}
+_OPTIONAL = {"calibration_error": ".2f", "latency": ".4g", "cost": ".3g"}
 _BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff\x00\x1a]|```\w*|(?:#|//).*)*")
 
 
@@ -80,7 +82,7 @@ def score(arguments: argparse.Namespace, spec: DataSpec, journal: Journal) -> No
 
 
 def _rules(arguments: argparse.Namespace, links: list[list[str]]) -> Rules:
-    tolerances, taxonomy = {}, {}
+    tolerances = {}
     for text in arguments.tolerance:
         name, _, share = text.rpartition("=")
         try:
@@ -89,6 +91,7 @@ def _rules(arguments: argparse.Namespace, links: list[list[str]]) -> Rules:
             raise ConfigError(f'--tolerance is "{text}", but must be like 0.1 or peak_hr=0.05.') from None
         if tolerances[name] > 1 and not share.endswith("%"):
             raise ConfigError(f'--tolerance is "{text}", but is a share: write 0.1 or 10% for a tenth.')
+    taxonomy = {}
     for child, parent in links:
         if taxonomy.setdefault(child, parent) != parent:
             raise ConfigError(f'{arguments.taxonomy} gives "{child}" two parents. Keep one.')
@@ -139,27 +142,27 @@ def _judge(answers: list[Answer], endpoint: Endpoint, ratings: list[Rating], jou
 
 
 def _show(scores: AnswerScores) -> None:
+    systems = scores.systems
+
+    def estimates(system: Any, styles: Mapping[str, str]) -> Iterator[str]:
+        return (estimate(getattr(system, name), system.intervals[name], styles[name]) for name in styles)
+
     print_table(
-        ["system", "split", "checked", "faithfulness", "coverage", "strict faithfulness"],
+        ["system", "split", "checked", *(name.replace("_", " ") for name in _SHARES)],
         [
-            (
-                *(system.system, system.split, f"{system.checked_answers} of {system.answers}"),
-                *(
-                    estimate(getattr(system, name), system.intervals[name], ".2f")
-                    for name in ("faithfulness", "coverage", "strict_faithfulness")
-                ),
-            )
-            for system in scores.systems
+            (row.system, row.split, f"{row.checked_answers} of {row.answers}", *estimates(row, _SHARES))
+            for row in systems
         ],
     )
-    styles = {"calibration_error": ".2f", "latency": ".4g", "cost": ".3g"}
-    if given := [name for name in styles if any(getattr(s, name) is not None for s in scores.systems)]:
+    given = {
+        name: style
+        for name, style in _OPTIONAL.items()
+        if any(getattr(system, name) is not None for system in systems)
+    }
+    if given:
         print_table(
             ["system", "split", *(name.replace("_", " ") for name in given)],
-            [
-                (s.system, s.split, *(estimate(getattr(s, n), s.intervals[n], styles[n]) for n in given))
-                for s in scores.systems
-            ],
+            [(row.system, row.split, *estimates(row, given)) for row in systems],
         )
     out = console()
     out.print(f"95% intervals resample {' or '.join(sorted({s.resampled for s in scores.systems}))}.")
@@ -174,11 +177,13 @@ def _show_judgement(judged: Judgement) -> None:
         f"\nThe judge {judged.model} {'counts' if judged.counts else 'does not count'}: {judged.reason}.\n"
     )
     longer = f"{estimate(judged.longer_wins)} (in the ratings {estimate(judged.longer_wins_in_ratings)})"
+    if judged.length_biased:
+        longer += ": biased to length"
     rows = [
         ("pairs, rated, unreadable", f"{judged.pairs}, {judged.rated}, {judged.unreadable}"),
         ("κ against the ratings", estimate(judged.kappa, judged.kappa_interval)),
         ("same verdict in both orders", estimate(judged.order_consistency)),
-        ("the longer answer wins", longer + ": biased to length" * judged.length_biased),
+        ("the longer answer wins", longer),
     ]
     intervals = judged.win_rate_intervals or {}
     rows += [
@@ -190,14 +195,16 @@ def _show_judgement(judged: Judgement) -> None:
 def _read_answers(
     path: Path, spec: DataSpec, estimator: Callable[[Signal], Mapping[str, Any]], journal: Journal
 ) -> list[Answer]:
-    journals = defaultdict(lambda: journal)
+    read: set[str] = set()
 
     @lru_cache(maxsize=4)
     def table(name: str) -> Table:
-        own, journals[name] = journals[name], Journal()  # a file that is read again is not counted again
-        return read_table(replace(spec, path=path.parent / name), labelled=False, journal=own)
+        notes = Journal() if name in read else journal  # a file that is read again is not counted again
+        read.add(name)
+        return read_table(replace(spec, path=path.parent / name), labelled=False, journal=notes)
 
-    answers, estimates = [], {}
+    answers = []
+    estimates = {}
     for number, line in _objects(path, spec.encoding, journal):
         try:
             answer = parse_answer(line)
@@ -215,9 +222,12 @@ def _read_answers(
 def _objects(path: Path, encoding: str | None, journal: Journal) -> Iterator[tuple[int, Any]]:
     """Each object with its line. Indented objects, and an array of them, are read too."""
     text = read_text(path, encoding, journal)
-    decoder, place, counted, number = json.JSONDecoder(strict=False), 0, 0, 1
+    decoder = json.JSONDecoder(strict=False)
+    number = 1  # of the line
+    place = counted = 0  # how far the text is decoded, and how far its lines are counted
     while (gap := _BETWEEN.match(text, place)) and gap.end() < len(text):
-        number, counted = number + text.count("\n", counted, gap.end()), gap.end()
+        number += text.count("\n", counted, gap.end())
+        counted = gap.end()
         try:
             line, place = decoder.raw_decode(text, gap.end())
         except json.JSONDecodeError as error:
