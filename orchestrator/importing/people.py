@@ -31,7 +31,7 @@ def stage_of_people(runs: Sequence[ImportedRun]) -> str | None:
                 "cross_subject. Give each training one row. If the column names no scored people, --ignore "
                 "it."
             )
-        for spellings in alike(people[stage]):
+        if spellings := next(iter(alike(people[stage])), None):
             raise ConfigError(f"{listed(spellings)} seem to be one person. Use one spelling.")
     for run in runs:
         if run.stage in stages and _SUMMARY.fullmatch(run.person or "all"):
@@ -48,8 +48,8 @@ def over_people(
     rule_of: Callable[[list[ImportedRun]], Rule],
 ) -> Declaration:
     """The declaration with a claim over people, in place of the stage of which these are all the runs."""
-    own = [run for run in runs if run.config_hash == declaration.candidate and run.outcome != "pruned"]
-    members = [run for run in own if run.role == "repeat"] or own
+    scored = [run for run in runs if run.config_hash == declaration.candidate and run.outcome != "pruned"]
+    members = [run for run in scored if run.role == "repeat"] or scored
     by_person: defaultdict[str, list[ImportedRun]] = defaultdict(list)
     for run in members:
         by_person[run.person or ""].append(run)

@@ -78,7 +78,8 @@ def runs_of(sheets: Sequence[SideTable], journal: Journal, ignore: Collection[st
 
 
 def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> list[ImportedRun]:
-    header, columns = sheet.header, sheet.columns
+    header = sheet.header
+    columns = sheet.columns
     places = {name: header.find(name) for name in ("stage", *_SHARES, *_AMOUNTS, *_COUNTS, *_WORDS, *ignore)}
     missing = [name for name in ("stage", "classes", *ignore) if places[name] is None]
     if places["precision_macro"] is None and places["precision_present"] is None:
@@ -93,7 +94,8 @@ def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> li
     cells = {name: _known(name, column, sheet) for name, column in known.items()}
     groups = _groups(sheet, places.values())
     cells |= {role: _texts(column) for role, column in groups.items()}
-    settings, remarks = {}, {}
+    settings = {}
+    remarks = {}
     for at, column in enumerate(columns):
         name = header.written[at]
         if any(column is taken for taken in (*known.values(), *groups.values())):
@@ -106,12 +108,14 @@ def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> li
     if kept := [name for name, texts in remarks.items() if any(texts)]:
         journal.note(f"kept as tags, not as hyperparameters: {', '.join(kept)}.", sheet.name)
     return [
-        _run(
-            f"{sheet.name}, row {row}",
-            *({k: v[n] for k, v in part.items() if v[n] is not None} for part in (cells, settings, remarks)),
-        )
-        for n, row in enumerate(known["stage"].rows)
+        _run(f"{sheet.name}, row {row}", _row(cells, at), _row(settings, at), _row(remarks, at))
+        for at, row in enumerate(known["stage"].rows)
     ]
+
+
+def _row(columns: Mapping[str, Sequence[Any]], at: int) -> dict[str, Any]:
+    """Its cells that are filled in, by column."""
+    return {name: cells[at] for name, cells in columns.items() if cells[at] is not None}
 
 
 def _groups(sheet: SideTable, taken: Collection[int | None]) -> dict[str, Column]:
@@ -131,9 +135,9 @@ def _run(place: str, cells: dict[str, Any], values: dict[str, Any], remarks: dic
     figures = {name: cells[name] for name in (*_SHARES, *_AMOUNTS) if name in cells}
     if "precision_macro" in figures:  # it is never above the mean over the present classes
         figures.setdefault("precision_present", figures["precision_macro"])
-    length, step = (
-        {plain(key): v for key, v in values.items()}.get(f"window_{n}") for n in ("length", "step")
-    )
+    by_plain_name = {plain(key): value for key, value in values.items()}
+    length = by_plain_name.get("window_length")
+    step = by_plain_name.get("window_step")
     if isinstance(length, int) and isinstance(step, int) and min(length, step) > 0:
         figures.setdefault("overlap", max(0.0, (length - step) / length))
     if missing := [name for name in ("stage", "classes") if name not in cells]:
@@ -171,7 +175,8 @@ def _known(name: str, column: Column, sheet: SideTable) -> list[Any]:
         wrong = ~np.isnan(numbers) & ~((numbers >= 0) & (numbers <= (1 if name in _SHARES else 2**53)))
         rule = "a share between 0 and 1" if name in _SHARES else "a number of 0 or more"
         if name in (*_COUNTS, "epochs", "best_epoch"):
-            wrong, rule = wrong | (np.nan_to_num(numbers, posinf=0, neginf=0) % 1 != 0), "a whole number"
+            wrong |= np.nan_to_num(numbers, posinf=0, neginf=0) % 1 != 0
+            rule = "a whole number"
         values = [
             None if math.isnan(n) or bad else _simplest(n) for n, bad in zip(numbers, wrong, strict=True)
         ]

@@ -32,7 +32,8 @@ class Space:
 
     def __init__(self, config: StudyConfig, dataset: Dataset) -> None:
         config.require_targets()
-        self.config, self.dataset = config, dataset
+        self.config = config
+        self.dataset = dataset
         self._start = tee(self._listed(), 1)[0]
 
     def __iter__(self) -> Iterator[tuple[str, Configuration]]:
@@ -57,7 +58,7 @@ class Space:
         points = (
             len(self._points)
             if config.search.method == "grid"
-            else math.prod(one.count for one in config.space.values())
+            else math.prod(dimension.count for dimension in config.space.values())
         )
         points = min(points, most_configurations(config))
         if not config.search.hours and points * runs_each > MOST_RUNS:
@@ -71,7 +72,9 @@ class Space:
         return _grid(self.config)
 
     def _listed(self) -> Iterator[tuple[str, Configuration]]:
-        config, seen, stale = self.config, set(), 0
+        config = self.config
+        seen = set()
+        stale = 0
         grid = config.search.method == "grid"
         for point in self._points if grid else _random(config):
             configuration = self.at(point)
@@ -90,7 +93,9 @@ def _grid(config: StudyConfig) -> list[Point]:
             {key: value for key, value in job.values.items() if key not in config.values}
             for job in config.jobs
         )
-        return [own | point for job, own in zip(config.jobs, swept, strict=True) for point in _grid(job)]
+        return [
+            values | point for job, values in zip(config.jobs, swept, strict=True) for point in _grid(job)
+        ]
     points: list[Point] = [{}]
     for key, dimension in config.space.items():
         if math.isinf(dimension.count):

@@ -110,8 +110,8 @@ class Search:
     def scores(self, name: str) -> list[float]:
         """Those that its stored trainings have in the stage that selects."""
         runs = (self.run(name, *slot) for slot in self.slots if slot[0] is self.selecting)
-        found = (self.snapshot.score(run, self.measure, self.scored_on) for run in runs if run)
-        return [score for score in found if score is not None]
+        scores = (self.snapshot.score(run, self.measure, self.scored_on) for run in runs if run)
+        return [score for score in scores if score is not None]
 
     def merit(self, scores: list[float]) -> float | None:
         """What a configuration is chosen by: a bad quantile of its scores, once they are all there.
@@ -170,4 +170,5 @@ class Search:
                 continue
             point = stored_point(self.config, run)
             if point is not None and self.space.dataset.config_hash(self.space.at(point)) == name:
-                self.configurations[name], self.points[name] = self.space.at(point), point
+                self.configurations[name] = self.space.at(point)
+                self.points[name] = point

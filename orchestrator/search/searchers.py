@@ -33,7 +33,8 @@ def open_searcher(config: StudyConfig, known: Known) -> Searcher:
     seed = (config.search.seed + len(known)) % 2**32  # a resumed search must not draw its first points again
     if not (given := config.search.searcher):
         return _Optuna(config, optuna.samplers.TPESampler(seed=seed, constant_liar=True), known)
-    made, code = _made(given, config, seed), config.code.find(given["_target_"])
+    made = _made(given, config, seed)
+    code = config.code.find(given["_target_"])
     if isinstance(made, optuna.samplers.BaseSampler):
         return _Optuna(config, made, known, code.blamed)
     if not hasattr(made, "suggest"):
@@ -56,23 +57,24 @@ def _made(given: Any, config: StudyConfig, seed: int) -> Any:
     code = config.code.find(given["_target_"])
     kind = code.load()
     with code.running():
-        named = inspect.signature(kind).parameters
-        seeded = {} if "sampler" in arguments else {name: seed for name in ("seed",) if name in named}
-        return kind(**seeded | arguments)
+        if "seed" in inspect.signature(kind).parameters and "sampler" not in arguments:
+            arguments.setdefault("seed", seed)
+        return kind(**arguments)
 
 
-def _labels(one: Dimension) -> list[Any]:
+def _labels(dimension: Dimension) -> list[Any]:
     """What stands for each choice: the choice itself where a searcher can hold it, else its index."""
-    plain = all(isinstance(value, str | int | float | None) for value in one.values)
-    return list(one.values if plain and len(set(one.values)) == len(one.values) else range(len(one.values)))
+    values = dimension.values
+    plain = all(isinstance(value, str | int | float | None) for value in values)
+    return list(values if plain and len(set(values)) == len(values) else range(len(values)))
 
 
-def _label(one: Dimension, value: Any) -> Any:
-    return _labels(one)[one.values.index(value)] if one.values else value
+def _label(dimension: Dimension, value: Any) -> Any:
+    return _labels(dimension)[dimension.values.index(value)] if dimension.values else value
 
 
-def _value(one: Dimension, label: Any) -> Any:
-    return one.values[_labels(one).index(label)] if one.values else one.nearest(label)
+def _value(dimension: Dimension, label: Any) -> Any:
+    return dimension.values[_labels(dimension).index(label)] if dimension.values else dimension.nearest(label)
 
 
 class _Optuna:
@@ -80,7 +82,8 @@ class _Optuna:
         import optuna
         from optuna.trial import TrialState
 
-        self.config, self.blamed = config, blamed
+        self.config = config
+        self.blamed = blamed
         self.study = optuna.create_study(sampler=sampler, direction="maximize")
         # A sampler that has tried everything calls this, which raises outside Optuna's own loop.
         self.study.stop = lambda: None
@@ -97,15 +100,15 @@ class _Optuna:
         point: Point = {}
         with self.blamed():
             trial = self.study.ask()
-            for key, one in self.config.space.items():
-                if not one.applies({**self.config.values, **point}):
+            for key, dimension in self.config.space.items():
+                if not dimension.applies({**self.config.values, **point}):
                     continue
-                if one.values:
-                    label = trial.suggest_categorical(key, _labels(one))
+                if dimension.values:
+                    label = trial.suggest_categorical(key, _labels(dimension))
                 else:
-                    suggest: Any = trial.suggest_int if one.whole else trial.suggest_float
-                    label = suggest(key, one.low, one.high, **self._spacing(one))
-                point[key] = _value(one, label)
+                    suggest: Any = trial.suggest_int if dimension.whole else trial.suggest_float
+                    label = suggest(key, dimension.low, dimension.high, **self._spacing(dimension))
+                point[key] = _value(dimension, label)
         return trial.number, point
 
     def tell(self, proposal: int, score: float | None, failed: bool = False) -> None:
@@ -116,31 +119,37 @@ class _Optuna:
             self.study.tell(proposal, score, state)
 
     @staticmethod
-    def _spacing(one: Dimension) -> dict[str, Any]:
+    def _spacing(dimension: Dimension) -> dict[str, Any]:
         """Optuna takes no step with a logarithm, so there the draw is rounded afterwards."""
-        return {"step": one.q} if one.q and not one.log else {"log": one.log}
+        return {"step": dimension.q} if dimension.q and not dimension.log else {"log": dimension.log}
 
-    def _distribution(self, one: Dimension) -> Any:
+    def _distribution(self, dimension: Dimension) -> Any:
         from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-        kind: Any = IntDistribution if one.whole else FloatDistribution
-        if one.values:
-            return CategoricalDistribution(_labels(one))
-        return kind(one.low, one.high, **self._spacing(one))
+        kind: Any = IntDistribution if dimension.whole else FloatDistribution
+        if dimension.values:
+            return CategoricalDistribution(_labels(dimension))
+        return kind(dimension.low, dimension.high, **self._spacing(dimension))
 
 
 class _Tune:
     """Tune's spaces have no conditions, so it draws every key, and those that do not apply are dropped."""
 
     def __init__(self, config: StudyConfig, searcher: Any, known: Known, blamed: Any) -> None:
-        self.config, self.searcher, self.blamed, self._asked = config, searcher, blamed, 0
-        domains = {key: self._domain(one) for key, one in config.space.items()}
+        self.config = config
+        self.searcher = searcher
+        self.blamed = blamed
+        self._asked = 0
+        domains = {key: self._domain(dimension) for key, dimension in config.space.items()}
         with blamed():
             taken = searcher.set_search_properties(_METRIC, "max", domains)
         if not taken or searcher.mode not in (None, "max"):
             raise ConfigError("search.searcher must take its space, metric and mode from us. Leave them out.")
         self.metric = searcher.metric or _METRIC
-        firsts = {key: one.values[0] if one.values else one.low for key, one in config.space.items()}
+        firsts = {
+            key: dimension.values[0] if dimension.values else dimension.low
+            for key, dimension in config.space.items()
+        }
         with blamed(), suppress(NotImplementedError):
             for point, score in known:
                 labels = {key: _label(config.space[key], value) for key, value in (firsts | point).items()}
@@ -150,13 +159,14 @@ class _Tune:
 
     def ask(self) -> tuple[int, Point] | None:
         self._asked += 1
+        point: Point = {}
         with self.blamed():
-            drawn, point = self.searcher.suggest(str(self._asked)), {}
+            drawn = self.searcher.suggest(str(self._asked))
             if not isinstance(drawn, Mapping):  # it waits for results, or has finished
                 return None
-            for key, one in self.config.space.items():
-                if one.applies({**self.config.values, **point}):
-                    point[key] = _value(one, drawn[key])
+            for key, dimension in self.config.space.items():
+                if dimension.applies({**self.config.values, **point}):
+                    point[key] = _value(dimension, drawn[key])
         return self._asked, point
 
     def tell(self, proposal: int, score: float | None, failed: bool = False) -> None:
@@ -165,13 +175,13 @@ class _Tune:
             self.searcher.on_trial_complete(str(proposal), result, error=failed or score is None)
 
     @staticmethod
-    def _domain(one: Dimension) -> Any:
+    def _domain(dimension: Dimension) -> Any:
         """Without the step, which several searchers would drop. Each draw is rounded to it afterwards."""
         from ray import tune
 
-        low, high = one.low or 0, one.high or 0
-        if one.values:
-            return tune.choice(_labels(one))
-        if one.whole:
-            return (tune.lograndint if one.log else tune.randint)(int(low), int(high) + 1)
-        return (tune.loguniform if one.log else tune.uniform)(low, high)
+        low, high = dimension.low or 0, dimension.high or 0
+        if dimension.values:
+            return tune.choice(_labels(dimension))
+        if dimension.whole:
+            return (tune.lograndint if dimension.log else tune.randint)(int(low), int(high) + 1)
+        return (tune.loguniform if dimension.log else tune.uniform)(low, high)

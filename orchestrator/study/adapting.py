@@ -47,7 +47,7 @@ def score_adapted(
     for target in supports.targets(declaration):
         for place, run in enumerate(find_members(snapshot, target.fold).runs):
             wanted = _wanted(target, support, is_first=place == 0)
-            lacking[run.run_key] += [one for one in wanted if not run.has(one.key(support))]
+            lacking[run.run_key] += [scoring for scoring in wanted if not run.has(scoring.key(support))]
     work = [
         _AdaptedModel(writer, snapshot, snapshot.trainings[key], declaration, supports, wanted)
         for key, wanted in lacking.items()
@@ -61,7 +61,9 @@ def _wanted(target: Target, support: DeclaredSupport, is_first: bool) -> Iterato
     yield _Wanted(target, fmt.ADAPTED, support.size)
     if target.data.mixed:
         yield _Wanted(target, fmt.ADAPTED, support.size, all_windows=True)
-    for size in () if not is_first else [support.size] if target.data.campaign else support.sizes:
+    if not is_first:
+        return
+    for size in [support.size] if target.data.campaign else support.sizes:
         kinds = (kind for kind in fmt.SUPPORTED if (kind, size) != (fmt.ADAPTED, support.size))
         yield from (_Wanted(target, kind, size) for kind in kinds)
 
@@ -72,9 +74,7 @@ class _Assembly:
 
     scorer: Scorer
     taken: BoolArray  # [windows] by the supports
-    rows: dict[str, BoolArray] = field(
-        default_factory=dict
-    )  # by the name of a part: the windows that it answers
+    rows: dict[str, BoolArray] = field(default_factory=dict)  # by part: the windows that it answers
     supports: dict[str, Support] = field(default_factory=dict)
 
     def scoring(self, answers: Mapping[str, Predictions]) -> Scoring:
@@ -121,9 +121,8 @@ class _AdaptedModel(Work):
             scorer = self._scorer(wanted, declared)
             examples = scorer.examples
             windows = scorer.data.windows
-            assembly = self._assemblies[wanted.key(declared)] = _Assembly(
-                scorer, np.zeros(len(windows), bool)
-            )
+            assembly = _Assembly(scorer, np.zeros(len(windows), bool))
+            self._assemblies[wanted.key(declared)] = assembly
             for wearer in self.supports.wearers(wanted.target):
                 first = wearer.first.first(declared.unit, wanted.size)
                 assert first is not None  # or the declaration would not have this size
@@ -132,7 +131,8 @@ class _AdaptedModel(Work):
                 rows = wearer.here.recordings[examples.recording(windows)] & ~taken
                 name = f"{wanted.key(declared)} {wearer.name}"
                 assembly.taken |= taken
-                assembly.rows[name], assembly.supports[name] = rows, support
+                assembly.rows[name] = rows
+                assembly.supports[name] = support
                 if wanted.kind != fmt.USUAL:
                     fresh = Adaptation(support, wanted.kind == fmt.ALONE, {})
                     adaptation = adaptations.setdefault((wearer.first, wanted.kind, wanted.size), fresh)

@@ -1,7 +1,7 @@
 """Scores a study's frozen models on later campaigns, in `run` and in `rescore`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
@@ -75,6 +75,14 @@ def unscored(snapshot: Snapshot, declaration: Declaration, at_hand: Iterable[Tar
     return [(runs, sets) for (_, sets), runs in gaps.items()]
 
 
+def _examples(samples: Samples, configuration: Configuration) -> Examples:
+    return examples_of(samples, prepare(samples, configuration), configuration.window)
+
+
+def _examples_key(samples: Samples, configuration: Configuration) -> Hashable:
+    return samples, preparation_key(configuration), configuration.window
+
+
 def score_gaps(
     gaps: Sequence[Gap],
     declaration: Declaration,
@@ -88,10 +96,7 @@ def score_gaps(
         wanted.measure in RANKING for claim in claims_of(declaration) for wanted in claim.requirements
     )
     work = []
-
-    @cached(LRUCache(64), key=lambda samples, one: (samples, preparation_key(one), one.window))
-    def cut(samples: Samples, configuration: Configuration) -> Examples:
-        return examples_of(samples, prepare(samples, configuration), configuration.window)
+    cut = cached(LRUCache(64), key=_examples_key)(_examples)
 
     def part(configuration: Configuration, target: Target, mixed: bool) -> ScoringPart:
         examples = cut(target.samples, configuration)
@@ -115,12 +120,13 @@ def score_gaps(
 
     def parts(configuration: Configuration, lacking: Sequence[tuple[Target, bool]]) -> dict[str, ScoringPart]:
         return {
-            fmt.all_windows(one.data.key) if mixed else one.data.key: part(configuration, one, mixed)
-            for one, mixed in lacking
+            fmt.all_windows(target.data.key) if mixed else target.data.key: part(configuration, target, mixed)
+            for target, mixed in lacking
         }
 
     for runs, lacking in sorted(gaps, key=lambda gap: preparation_key(configurations[gap[0][0].config_hash])):
-        configuration, fold = configurations[runs[0].config_hash], lacking[0][0].fold
+        configuration = configurations[runs[0].config_hash]
+        fold = lacking[0][0].fold
         when_due = partial(parts, configuration, lacking)
         work += [
             StoredModels(
@@ -139,8 +145,9 @@ def rescore(
     code: Path | None = None,
     replacing: bool = False,
 ) -> Study:
-    """`campaign` names recordings without a campaign column, or picks one campaign of those with it.
+    """Scores the study's frozen models on later recordings, and writes its report again.
 
+    `campaign` names recordings without a campaign column, or picks one campaign of those with it.
     `replacing` lets them take the place of other recordings that were judged under the same name.
     """
     if str(study).startswith(("http://", "https://")):
@@ -153,16 +160,15 @@ def rescore(
     later = _later_campaigns(config, before, campaign)
     if not replacing:
         _refuse_taken_names(before, later)
-    snapshot, protocol = opened.snapshot(), config.protocol
-    candidate, history = (
-        make_configuration(before.candidate_values, config.code),
-        list(snapshot.declarations.values()),
-    )
+    snapshot = opened.snapshot()
+    protocol = config.protocol
+    candidate = make_configuration(before.candidate_values, config.code)
+    history = list(snapshot.declarations.values())
     check_campaigns(later, candidate)
     declaration = replace(before, accepted=protocol.accept, campaigns=declare_campaigns(before, later))
     _refuse_renamed(before, declaration.campaigns)
     declaration = with_later_people(with_campaigns(declaration, protocol, history), protocol, later, history)
-    examples = cache(lambda samples: examples_of(samples, prepare(samples, candidate), candidate.window))
+    examples = cache(lambda samples: _examples(samples, candidate))
     declaration = with_examples(declaration, targets(declaration, None, later), examples)
     supports = _supports(before, config, candidate, later, code)
     declaration = supports.declared(declaration) if supports else declaration
@@ -204,14 +210,16 @@ def _supports(
         ) from error
     at_hand = {**dataset.later, **later}
     for _, data in before.test_sets():
-        for axis, groups in data.groups.items() if data.campaign not in (None, *at_hand) else ():
+        if data.campaign is None or data.campaign in at_hand:
+            continue
+        for axis, groups in data.groups.items():
             newcomers = set(groups) - set(dataset.samples.groups(axis))
             if returned := [
                 name for samples in later.values() for name in samples.groups(axis) if name in newcomers
             ]:
                 raise ConfigError(
                     f"The support of {axis} {returned[0]} lies in campaign {data.campaign}. Give both "
-                    f"together."
+                    "together."
                 )
     ordered = {name: at_hand[name] for name in in_time_order(at_hand, config.protocol.campaign_order)}
     return Supports(config.protocol, replace(dataset, later=ordered), candidate)
@@ -229,13 +237,13 @@ def _refuse_taken_names(declaration: Declaration, later: dict[str, Samples]) -> 
 
 
 def _refuse_renamed(declaration: Declaration, campaigns: Sequence[DeclaredCampaign]) -> None:
+    names = {new.campaign for new in campaigns}
     for old, new in product(declaration.campaigns, campaigns):
         same = old.content == new.content if old.content else old.stretches and old.stretches == new.stretches
-        if same and old.campaign != new.campaign and old.campaign not in {one.campaign for one in campaigns}:
+        if same and old.campaign not in names:
             raise ConfigError(
                 f'These recordings stand in the study already, as campaign "{old.campaign}". To score '
-                "them again, "
-                f"give --campaign {old.campaign}."
+                f"them again, give --campaign {old.campaign}."
             )
 
 
@@ -264,6 +272,7 @@ def _later_campaigns(
             )
         say(f"note: campaign {listed(trained)} was trained on, and is left out.")
     later = by_campaign(samples, [name for name in names if name not in trained])
-    for one in later.values():
-        refuse_trained(one, declaration.recording_hashes, Stretches.from_text(declaration.stretches))
+    stretches = Stretches.from_text(declaration.stretches)
+    for of_campaign in later.values():
+        refuse_trained(of_campaign, declaration.recording_hashes, stretches)
     return later

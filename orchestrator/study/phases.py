@@ -27,9 +27,9 @@ def run_study(
 ) -> Study:
     """Runs what the study's store lacks, writes its report, and opens it.
 
-    `config` is a YAML file or the same as a mapping or a `DictConfig`, and
-    each override is `key=value`. `data` stands in
-    for `data.path`. It raises `RunsLost` if the machine lost runs for good; calling it again goes on.
+    `config` is a YAML file or the same as a mapping or a `DictConfig`, and each override is `key=value`.
+    `data` stands in for `data.path`. It raises `RunsLost` if the machine lost runs for good; calling it again
+    goes on.
     """
     return run_configured(compose(config, overrides), data)
 

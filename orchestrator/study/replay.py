@@ -113,9 +113,9 @@ def stored_dataset(
         there = tuple(name for name in later if name in table.names(CAMPAIGN))
         config = replace(config, protocol=replace(protocol, holdout={**protocol.holdout, CAMPAIGN: there}))
     dataset = Dataset.of(config, table, by_campaign=users != CAMPAIGN)
-    return config, dataset if users else replace(
-        dataset, samples=design_study(protocol, dataset.samples).samples
-    )
+    if not users:
+        dataset = replace(dataset, samples=design_study(protocol, dataset.samples).samples)
+    return config, dataset
 
 
 def prepare_recorded(
@@ -130,7 +130,8 @@ def prepare_recorded(
     config, dataset = stored_dataset(declaration.config, data, code, conformal and conformal.axis)
     for axis, people in idea.developed_on.items() if idea else ():
         dataset = replace(dataset, samples=dataset.samples.only(dataset.samples.having(axis, people)))
-    samples, protocol = dataset.samples, config.protocol
+    samples = dataset.samples
+    protocol = config.protocol
     require_trained(samples, record.data)
     if conformal:
         (user,) = record.held_out.get(conformal.axis, (None,))
@@ -157,7 +158,8 @@ def final_fold(samples: Samples, protocol: ProtocolSpec, decodes: bool) -> Fold:
 def _why_not_exact(record: RunRecord, runner: Runner, device: str, engine: str) -> str | None:
     from ...trainers.models import describe_environment
 
-    then, now = record.environment, describe_environment(device)
+    then = record.environment
+    now = describe_environment(device)
     for key in ("device", "processor"):
         if then.get(key) != now[key]:
             return f"it was trained on {then.get(key)}, and this is {now[key]}"
@@ -166,8 +168,6 @@ def _why_not_exact(record: RunRecord, runner: Runner, device: str, engine: str) 
             return f"it was trained with {name} {version}, and this is {now['versions'].get(name)}"
     if engine != record.engine:
         return f"its engine, {record.engine}, cannot be used here"
-    return (
-        None
-        if runner.repeats_its_bits(engine, device)
-        else f"the {engine} engine on {device} does not repeat its bits"
-    )
+    if not runner.repeats_its_bits(engine, device):
+        return f"the {engine} engine on {device} does not repeat its bits"
+    return None

@@ -22,30 +22,21 @@ from ..work import sample_signals
 from .showing import show_results
 
 _TABLES = (
-    *("descent", "optimism_gaps", "rank_transfer", "feature_set_transfer", "distributions", "effects"),
-    *(
-        "importance",
-        "ageing",
-        "ageing_trend",
-        "ageing_by_stage",
-        "rotation",
-        "learning_curve",
-        "support_curve",
-        "uncertainty_budget",
-        "compute",
-    ),
-)
+    "descent", "optimism_gaps", "rank_transfer", "feature_set_transfer", "distributions", "effects",
+    "importance", "ageing", "ageing_trend", "ageing_by_stage", "rotation", "learning_curve", "support_curve",
+    "uncertainty_budget", "compute",
+)  # fmt: skip
 
 
 def publish_report(writer: Writer) -> Path:
-    """In the MLflow UI it is an artifact of the study's run, and of the declaration that it is about."""
+    """Writes the report, and gives its path. MLflow shows it on the study's run and on its declaration."""
     study = writer.study
     assert study.folder is not None  # a writer holds a folder's lock
-    page = render(study)
-    write_files(study.folder, {fmt.REPORT: page.encode()})
+    page = render(study).encode()
+    write_files(study.folder, {fmt.REPORT: page})
     if run_id := _declaration_run(study):
-        writer.put(run_id, {fmt.REPORT: page.encode()})
-    show_results(writer, page.encode())
+        writer.put(run_id, {fmt.REPORT: page})
+    show_results(writer, page)
     return study.folder / fmt.REPORT
 
 
@@ -62,7 +53,8 @@ def store_signals(
     """
     if candidate.model.command:  # it alone sees them
         return
-    study, run_id = writer.study, _declaration_run(writer.study)
+    study = writer.study
+    run_id = _declaration_run(study)
     declaration = study.declaration
     assert declaration and declaration.candidate and run_id
     files = {}

@@ -24,9 +24,11 @@ def score_stages(plan: Plan, declaration: Declaration, writer: Writer, dispatche
     """Adds what the candidate's models lack. `analysis.conformal.stage_sets` reads it."""
     configuration = plan.search.configurations[declaration.candidate or ""]
     candidate = Candidate(writer.study.snapshot(), declaration)
-    cutter, work = _Cutter(plan, declaration, configuration), []
+    cutter = _Cutter(plan, declaration, configuration)
+    work = []
     for stage in plan.outline.design.stages:
-        parts, by_lack = dict(cutter.parts(stage)), {}
+        parts = dict(cutter.parts(stage))
+        by_lack = {}
         for run in candidate.models(stage.name).runs:
             if lacking := tuple(key for key in parts if not run.has(key)):
                 by_lack.setdefault(lacking, []).append(run)

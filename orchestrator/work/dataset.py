@@ -87,7 +87,8 @@ class Dataset:
     def of(cls, config: StudyConfig, table: Table, by_campaign: bool = True) -> "Dataset":
         """Refuses a channel that is a clock, and copied recordings. Without `by_campaign`, all train."""
         refuse_clocks(table, config.data)
-        protocol, everything = config.protocol, Samples.of(table)
+        protocol = config.protocol
+        everything = Samples.of(table)
         training, later = everything, {}
         if by_campaign:
             training, later = split_campaigns(
@@ -99,11 +100,13 @@ class Dataset:
                 "for them. Hold them out as a group: set data.columns.year=campaign and "
                 'data.columns.campaign="", put year in protocol.axes, and those in protocol.holdout.year.'
             )
-        hashes, stretches = content_hashes(training), Stretches.of(training)
+        hashes = content_hashes(training)
+        stretches = Stretches.of(training)
         for samples in later.values():
             refuse_trained(samples, hashes, stretches)
         rules = config.data.label_rules(training.groups(CAMPAIGN))
-        rules |= {"loader": [config.loader.target, config.loader.digest]} if config.loader else {}
+        if config.loader:
+            rules |= {"loader": [config.loader.target, config.loader.digest]}
         return cls(training, later, everything.classes, rules, hashes, stretches, table.simulated)
 
     @cached_property
@@ -120,27 +123,42 @@ class Dataset:
         return config_hash(configuration, self.samples.channels, self.label_rules)
 
     def settled(self, configuration: Configuration) -> Configuration:
-        """With what only the data show, and running the user's code: the files that it opens, and what a
-        function makes."""
+        """The configuration as it is hashed and trained.
+
+        The data show whether its windows are given. A trial of the user's code shows which files that opens,
+        and what kind of model a function makes.
+        """
         configuration = replace(configuration, window=self._settled_window(configuration))
         if not configuration.codes:
             return configuration
-        own = configuration
-        if (features := preparation_key(own)) not in self._opened:
+        features = self._try_features(configuration)
+        model = self._try_model(configuration, features)
+        files = sorted({*self._opened[features], *self._opened[model]}, key=lambda file: file.path)
+        remember_content(file.hash for file in files)
+        configuration = replace(configuration, model=replace(configuration.model, makes=self._makes[model]))
+        return configuration.with_codes(files=tuple(files))
+
+    def _try_features(self, configuration: Configuration) -> str:
+        """Gives the key under which their trial is kept."""
+        key = preparation_key(configuration)
+        if key not in self._opened:
             watch = Watch()
-            self._sequences[self.samples, features] = prepare(self.samples, own.with_codes(watch=watch))
-            self._opened[features] = watch.files(self._files)
+            self._sequences[self.samples, key] = prepare(self.samples, configuration.with_codes(watch=watch))
+            self._opened[key] = watch.files(self._files)
             if configuration.features.code is not None:
                 raw = Configuration(configuration.rules, window=configuration.window)
                 check_features(configuration, self.sequences(raw))
-        if (model := repr((features, own.model, own.train.parts, own.window.length))) not in self._opened:
-            windows = self.examples(own).labelled
-            task = self.task(own, len(self.samples.classes), windows, windows, {})
-            self._makes[model], watch = tried(task) if len(windows) else (None, Watch())
-            self._opened[model] = watch.files(self._files)
-        files = sorted({*self._opened[features], *self._opened[model]}, key=lambda file: file.path)
-        remember_content(file.hash for file in files)
-        return replace(own, model=replace(own.model, makes=self._makes[model])).with_codes(files=tuple(files))
+        return key
+
+    def _try_model(self, configuration: Configuration, features: str) -> str:
+        """Gives the key under which its trial is kept."""
+        key = repr((features, configuration.model, configuration.train.parts, configuration.window.length))
+        if key not in self._opened:
+            windows = self.examples(configuration).labelled
+            task = self.task(configuration, len(self.samples.classes), windows, windows, {})
+            self._makes[key], watch = tried(task) if len(windows) else (None, Watch())
+            self._opened[key] = watch.files(self._files)
+        return key
 
     def _settled_window(self, configuration: Configuration) -> WindowSpec:
         """`given` stands only where sliding would give other examples. One training has one hash."""
@@ -148,9 +166,8 @@ class Dataset:
         if configuration.window.given is False or self.samples.cuts is None:
             return sliding
         given = replace(sliding, given=True, step=sliding.length, label="pure")
-        slid, cut = (
-            self.examples(Configuration(configuration.rules, window=own)) for own in (sliding, given)
-        )
+        slid = self.examples(Configuration(configuration.rules, window=sliding))
+        cut = self.examples(Configuration(configuration.rules, window=given))
         if not isinstance(cut, CutExamples):
             return sliding
         same = np.array_equal(astuple(slid.every)[:2], astuple(cut.every)[:2])

@@ -34,14 +34,14 @@ def sample_signals(samples: Samples, configuration: Configuration, later: bool =
     size = int(np.clip(_VALUES // (length * len(cut.channels)), _FEWEST, _MOST)) // (4 if later else 1)
     some = every[np.sort(np.random.default_rng(0).permutation(len(every))[:size])]
 
-    changes, others = [np.zeros((3, 0), dtype=np.int64)], {}
+    changes = [np.zeros((3, 0), dtype=np.int64)]
+    others = {}
+    most_changes = max(len(every), 2 * len(cut))  # with more it changes within windows, as a measurement does
     for name, column in samples.others.items():
         assert cut.recorded is not None
         codes = converted(cut.recorded, lambda some, codes=column.codes: codes[samples.rows[some]])
         since = run_starts(codes)
-        if len(since) <= max(
-            len(every), 2 * len(cut)
-        ):  # or it changes within the windows, as a measurement does
+        if len(since) <= most_changes:
             changes.append(np.stack([np.full(len(since), len(others)), since, codes[since]]))
             others[name] = tuple(column.categories)
 
@@ -67,8 +67,10 @@ def sample_signals(samples: Samples, configuration: Configuration, later: bool =
 
 def recording_rates(samples: Samples, cut: Sequences, length: int) -> FloatArray:
     """Hz of each recording, but no more than it is resampled to. It is 0 without a clock, and for rows."""
-    steps, count = np.diff(cut.bounds) * cut.density.clip(max=1) - 1, len(samples.recordings)
+    count = len(samples.recordings)
+    steps = np.diff(cut.bounds) * cut.density.clip(max=1) - 1
     timed = samples.time is not None and length > 1
     seconds = (cut.time[cut.bounds[1:] - 1] - cut.time[cut.bounds[:-1]]) if timed else 0 * steps
-    steps, seconds = (np.bincount(cut.recording, own, count) for own in (steps, seconds))
+    steps = np.bincount(cut.recording, steps, count)
+    seconds = np.bincount(cut.recording, seconds, count)
     return np.divide(steps, seconds, out=np.zeros(count), where=seconds > 0).round(4)
