@@ -1,11 +1,14 @@
 """Declares a study's support sets: whose they are, which sizes are tried, and what they leave to judge."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...analysis import AnalysisError, Finding
 from ...analysis.store import Declaration, DeclaredFold, DeclaredSupport, Groups, describe_groups
@@ -32,7 +35,6 @@ from .rules import rule_for
 from .scorings import Target, target_of, targets
 
 _FACTORS = (0.25, 0.5, 1, 2)  # of the declared size, on the curve
-_NEARLY_ALL = 0.9
 _SIDE = "support"  # the axis on which the guards see a support and the rest
 
 
@@ -43,17 +45,39 @@ class Wearer:
     name: str
     here: Timeline
     first: Timeline
+    learns_classes: bool  # the model is told the classes of their support
 
     def taken(self, windows: Windows, support: Windows) -> BoolArray:
-        """[windows]: those of the test set that cannot judge, since they touch this support."""
+        """[windows]: those of the test set that cannot judge, since they touch this support or its bouts.
+
+        A model that was told the class of a bout's beginning knows the rest of that bout. So the rest is
+        judged only for a class that has no other bout, which `no_new_recording` then says.
+        """
         if self.here is not self.first:
             return np.zeros(len(windows), dtype=bool)
-        return touching(windows, support, self.here.examples.spec.length)
+        examples = self.here.examples
+        taken = touching(windows, support, examples.spec.length)
+        if self.learns_classes:
+            repeated = support[(support.labels >= 0) & ~np.isin(support.labels, self._with_one_bout)]
+            taken |= np.isin(examples.bouts(windows), examples.bouts(repeated))
+        return taken
 
     def left(self, support: Windows) -> Windows:
         """Their labelled windows that judge."""
         labelled = self.here.windows[self.here.windows.labels >= 0]
         return labelled[~self.taken(labelled, support)]
+
+    def told_classes(self, support: Windows) -> set[int]:
+        """Those that are judged on nothing but the bout which this support has begun."""
+        if self.here is not self.first or not self.learns_classes:
+            return set()
+        return {*self._with_one_bout} & {*support.labels.tolist()} & {*self.left(support).labels.tolist()}
+
+    @cached_property
+    def _with_one_bout(self) -> list[int]:
+        labelled = self.here.windows[self.here.windows.labels >= 0]
+        bouts = pd.Series(self.here.examples.bouts(labelled)).groupby(labelled.labels).nunique()
+        return bouts.index[bouts == 1].tolist()
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +116,8 @@ class Supports:
                 )
                 first = next(people[person] for people in everywhere if person in people)
                 groups = target.samples.recordings.loc[here.recordings].iloc[0]
-                yield Wearer(describe_groups({axis: (groups[axis],) for axis in axes}), here, first)
+                name = describe_groups({axis: (groups[axis],) for axis in axes})
+                yield Wearer(name, here, first, self._is_labelled and target.samples.targets is None)
 
     def declared(self, declaration: Declaration) -> Declaration:
         """With its support, and with rules for the classes that the supports leave to judge."""
@@ -102,7 +127,7 @@ class Supports:
         at_hand = list(self.targets(declaration))
         wearers = {target: list(self.wearers(target)) for target in at_hand}
         everyone = [wearer for own in wearers.values() for wearer in own]
-        support = DeclaredSupport(unit, size, labelled=adaptable(self.configuration).learns_from_support)
+        support = DeclaredSupport(unit, size, labelled=self._is_labelled)
         if short := _short_of(everyone, unit, size):
             raise ConfigError(
                 f"protocol.support takes {support.describe()} of each person, and leaves nothing to judge "
@@ -119,6 +144,10 @@ class Supports:
         return replace(
             declaration, support=support, findings=tuple(dict.fromkeys((*declaration.findings, *leaks)))
         )
+
+    @cached_property
+    def _is_labelled(self) -> bool:
+        return adaptable(self.configuration).learns_from_support
 
     def _people(self, samples: Samples, axes: tuple[str, ...]) -> dict[Person, Timeline]:
         """`P01` of a later year is the `p1` of the first."""
@@ -221,26 +250,26 @@ def _within_bouts(wearers: dict[Target, list[Wearer]], support: DeclaredSupport)
         judged = [
             wearer for target in wearers if target.data.campaign == campaign for wearer in wearers[target]
         ]
-        yield from _within_recordings(judged, support)
+        if told := _mostly_told(judged, support):
+            yield Finding(
+                "no_new_recording",
+                f"Most people have only one bout of {listed(told, 6)}, which gives both their support and "
+                "the examples that judge it. A model can score by recognising that bout. Record each class "
+                "again.",
+            )
 
 
-def _within_recordings(wearers: Sequence[Wearer], support: DeclaredSupport) -> Iterator[Finding]:
-    """A bout, or a recording of one class, tells its label to a model that has learnt from its beginning."""
-    shares = []
-    for wearer in wearers if support.labelled else ():
-        examples = wearer.here.examples
-        if wearer.here is not wearer.first or examples.samples.targets is not None:
-            shares.append(0.0)
-            continue
+def _mostly_told(wearers: Sequence[Wearer], support: DeclaredSupport) -> list[str]:
+    """The classes that are judged only on the support's own bout, for most of those who have them."""
+    judged: Counter[str] = Counter()
+    told: Counter[str] = Counter()
+    for wearer in wearers:
         windows = wearer.first.first(support.unit, support.size)
         assert windows is not None
-        shares.append(np.isin(examples.bouts(wearer.left(windows)), examples.bouts(windows)).mean())
-    if shares and np.mean(shares) > _NEARLY_ALL:
-        yield Finding(
-            "no_new_recording",
-            f"{np.mean(shares):.0%} of the judged examples come from the same bout of their class as the "
-            "support, so a model can score by recognising that bout. Record each class again.",
-        )
+        classes = wearer.here.examples.samples.classes
+        judged.update(classes[code] for code in np.unique(wearer.left(windows).labels))
+        told.update(classes[code] for code in wearer.told_classes(windows))
+    return sorted(label for label, count in told.items() if 2 * count > judged[label])
 
 
 def _used_up(

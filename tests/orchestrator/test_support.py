@@ -160,6 +160,27 @@ def test_a_support_from_the_very_bouts_that_judge_it_blocks(tmp_path, takes, fil
     assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
 
 
+def test_one_class_with_a_single_bout_blocks(tmp_path):
+    frame = walks(devices=1).query("not (label == 'b' and recording.str.endswith('1'))")
+    settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
+    plan = overview(compose(None, tiny(tmp_path, frame, *settings)))
+    (finding,) = (finding for finding in plan.findings if finding.code == "no_new_recording")
+    assert finding.blocks
+    assert "one bout of b," in finding.text
+
+
+def test_the_rest_of_a_bout_that_gave_the_support_judges_nothing(tmp_path):
+    """Each recording has a chance level, so only the one that the support began can be recognised."""
+    frame = walks(devices=1, classes=2, length=200, learnable=False)
+    frame = frame.query("recording.str.endswith('0') or time < 4")
+    settings = ("model=knn", "train.adapt=refit", "protocol.support={per_class:10}", *OVER_PEOPLE)
+    study = run_study(None, tiny(tmp_path, frame, *settings))
+    for person in study.verdict().population.people:
+        judged = study.predictions(person.run_ids[0])
+        assert set(judged["recording"]) == {f"{person.name}_d1_{label}_1" for label in "ab"}
+        assert len(judged) == 2 * 9
+
+
 def test_a_later_campaign_does_not_hide_a_support_from_the_very_bouts_that_judge_it(tmp_path):
     frame = pd.concat(walks(devices=1, takes=1, seed=year, campaign=str(year)) for year in (1, 2))
     settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
@@ -229,7 +250,7 @@ def test_an_export_is_adapted_just_as_it_was_judged(tmp_path, monkeypatch, way, 
     # One class alone, so a normalisation that was not frozen would answer otherwise.
     shipped = Model(tmp_path / "own").predict(own.query("label == 'b'"), {"any_units": True})
     both = study.predictions(run_id).merge(shipped, on=["recording", "start"])
-    assert len(both) == 27 - 6 - 1
+    assert len(both) == 2 * 9  # the recordings after the one that gave the support
     assert both["p(a)_x"].to_numpy() == pytest.approx(both["p(a)_y"].to_numpy(), abs=2e-4)
 
 
