@@ -19,13 +19,12 @@ from pathlib import Path
 from .process import stopping_on
 
 COMMANDS = {
-    "doctor": "check this machine: versions, the kernel, each GPU and engine, Ray, Slurm and the server",
-    "init": "look at the recordings and write a commented study config",
-    "plan": "show what was read, the splits, thresholds and the runs to do; writes nothing",
-    "develop": "try a configuration on the development people alone, and list all tried so far",
-    "run": "run the whole study, or what is missing of it",
+    "init": "look at the recordings and write a commented config",
+    "run": "train the model and score it on people whom it never saw; goes on where it stopped",
     "verdict": "the verdict; exits 0 for pass, 3 for provisional, 4 for fail",
-    "compare": "two candidates on the same people: better, not worse, or not shown",
+    "plan": "show what was read, the findings, the rule and the trainings to do; writes nothing",
+    "develop": "try a model on the people set aside for that, and list all tried so far",
+    "compare": "two models on the same people: better, not worse, or not shown",
     "report": "write STUDY/report.html",
     "ui": "the MLflow UI, on loopback",
     "rescore": "score the frozen models on a later campaign",
@@ -38,7 +37,9 @@ COMMANDS = {
     "drift": "whether new recordings are like those that a model was judged on; exits 3 if not",
     "conformal": "prediction sets under the multi-user strategies",
     "score": "score activity records, or a sensor-language system's answers",
+    "doctor": "check this machine: versions, the kernel, each GPU and engine, Ray, Slurm and the server",
 }
+_RESUMED = ("run", "develop", "rescore", "conformal")
 _WRONG_PATH = (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError, FileExistsError)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -58,10 +59,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         with stopping_on(signal.SIGINT, signal.SIGTERM):
             return _run(name, words[1:])
     except KeyboardInterrupt:
-        resumes = " What finished is stored; the same command goes on from there."
-        print(
-            "interrupted." + resumes * (name in ("run", "develop", "rescore", "conformal")), file=sys.stderr
-        )
+        text = "interrupted."
+        if name in _RESUMED:
+            text += " What finished is stored; the same command goes on from there."
+        print(text, file=sys.stderr)
         return 130
     except BrokenPipeError:  # as under `| head`
         _flush_or_drop_output()
@@ -77,7 +78,7 @@ def _collect_rarely() -> None:
 def _top_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="trueshift",
-        description="What a sensor classifier is worth on another device, another person and years later.",
+        description="Tells whether a sensor model will work for another person, device or year.",
         epilog="Try `trueshift run example=watch`, or `trueshift COMMAND --help`.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")

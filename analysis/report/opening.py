@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import plots
 from ..errors import AnalysisError
-from ..store import MAJORITY, finding_lines, note_texts
+from ..store import finding_lines, note_texts
 from ..verdict import ClaimVerdict, by_kind
 from .evidence import Evidence
 
@@ -24,20 +24,9 @@ def opening(evidence: Evidence) -> dict[str, Any]:
         "obstacles": _reasons(evidence, deciding) if deciding and verdict.status != "pass" else [],
         "settings": {key: values[key] for key in _NAMED_SETTINGS if values.get(key) is not None},
         "whom": list(dict.fromkeys(claim.whom for claim in verdict.claims if claim.campaign is None)),
-        "rule": _rule(evidence, deciding) if deciding else [],
+        "rule": verdict.rule,
         "measure": deciding.measure if deciding else evidence.measure,
     }
-
-
-def _rule(evidence: Evidence, deciding: ClaimVerdict) -> list[str]:
-    """What was asked of its trainings. Imported scores are not held to a measure that their table lacks."""
-    claim = evidence.candidate.claims[evidence.place(deciding)]
-    rule = claim.usual_requirements
-    if evidence.declaration.scores_only:
-        ensembles = zip(claim.cells, claim.members(evidence.study.snapshot()), strict=True)
-        rows = [row for cell, members in ensembles for row in members.measured(cell.rule)]
-        rule = [wanted for wanted in rule if any(row.get(wanted.name) is not None for row in rows)]
-    return ["the commonest answer is right" if wanted.measure == MAJORITY else wanted.text for wanted in rule]
 
 
 def limits(evidence: Evidence) -> dict[str, Any]:

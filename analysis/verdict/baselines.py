@@ -21,7 +21,6 @@ from .claim import Claim, ClaimVerdict
 from .declared import claims_of
 
 _PERSON = "subject"
-_TRAININGS_READ = 5
 _MANY_PEOPLE = 10
 _LEAST_GAIN = 0.05  # of the constant's error, where the people are too few to tell luck by
 _PLAIN_GAIN = 0.5
@@ -117,13 +116,12 @@ class Baselines:
         return dict(zip(targets, errors.tolist(), strict=True))
 
     def _of_model(self, measure: str | None) -> Scores:
-        """Without a `measure`, each cell has its own. A few trainings then do, since nothing rests on it."""
+        """Without a `measure`, each cell has its own."""
         scores = defaultdict(list)
         for cell, members in self._scored():
-            for run in members.runs if measure else members.runs[:_TRAININGS_READ]:
-                for person, score in self._by_person(
-                    cell, members.scoring(run), measure or self.claim.measure_of(cell)
-                ):
+            name = measure or self.claim.measure_of(cell)
+            for run in members.runs:
+                for person, score in self._by_person(cell, members.scoring(run), name):
                     scores[person].append(score)
         return {person: float((np.mean if measure else np.median)(own)) for person, own in scores.items()}
 

@@ -59,7 +59,7 @@ def of_claim(claim: Claim, snapshot: Snapshot, verdict: ClaimVerdict) -> Iterato
         yield Finding("class_untrained", f"{text}; they count as false positives.")
     trained = (find_members(snapshot, cell.fold) for cell in claim.test_sets)
     if any(len(scored.runs) < len(members.runs) for scored, members in zip(ensembles, trained, strict=True)):
-        text = "Some members are not scored on this campaign yet: `trueshift rescore` or `run` does that."
+        text = "Some trainings are not scored on this campaign yet: `trueshift rescore` or `run` does that."
         yield Finding("note", text)
 
 
@@ -86,18 +86,18 @@ def _of_outcomes(ensembles: Sequence[Members], adapted: bool) -> Iterator[Findin
     collapsed = "collapsed to one answer before they were adapted" if adapted else "collapsed to one answer"
     for outcome, what in (("collapsed", collapsed), ("diverged", "diverged")):
         if counts[outcome]:
-            text = f"{counts[outcome]} of {len(outcomes)} members {what}; they count with their scores."
+            text = f"{counts[outcome]} of {len(outcomes)} trainings {what}; they count with their scores."
             yield Finding("members", text)
 
 
 def _of_spread(cells: Sequence[CellResult]) -> Iterator[Finding]:
     if cells and all(len(cell.scores) > 1 and np.ptp(cell.scores) == 0 for cell in cells):
-        yield Finding("members", "All members score the same, so the repeats show no training randomness.")
+        yield Finding("members", "All trainings score the same, so they show no luck of training.")
     # Among a person's few trainings a gap is common, and each of them counts in the share anyway.
     scores = np.sort(cells[0].scores) if len(cells) == 1 else np.zeros(0)
     if (low := low_mode(scores)) and not cells[0].lower_is_better:
         yield Finding(
             "members",
-            f"A low mode: {low} of {len(scores)} members score {scores[low - 1]:.3f} or less, "
+            f"A low mode: {low} of {len(scores)} trainings score {scores[low - 1]:.3f} or less, "
             "far below the rest. The 5% quantile does not see a mode rarer than 5%.",
         )

@@ -30,6 +30,7 @@ class ClaimVerdict(ABC):
     attempt: int = 1
     campaign: str | None = None
     worst: str | None = None  # the held-out group that did worst, such as `subject s3`
+    rule: tuple[str, ...] = ()  # what most of its trainings must reach, in words
     reasons: tuple[str, ...] = ()  # why it is no pass
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()

@@ -37,7 +37,7 @@ def _on_all_windows(claim: Claim, snapshot: Snapshot, verdict: ClaimVerdict) -> 
         return
     wide = claim.on_all_windows().assess(snapshot)
     if _trainings(wide) < _trainings(verdict):
-        text = "Some members are not scored yet on the windows that mix labels. `trueshift run` does that."
+        text = "Some trainings are not scored yet on the windows that mix labels. `trueshift run` does that."
         yield Finding("unscored", text)
     elif _trainings(wide) and (verdict.status == "fail" or _is_whole(verdict)):
         text = f"On all the windows that `predict` answers, those that mix labels included, {wide.gist}"
@@ -66,7 +66,7 @@ def _on_selection(claim: Claim, snapshot: Snapshot, verdict: ClaimVerdict) -> It
         assessed = assess_rows(rule, rows, members.planned, claim.attempt)
         low = sum(not rule.cleared_by(row) for row in rows)
         text = (
-            f"On the selection groups, which they never trained on either, {low} of {assessed.n} members "
+            f"On the selection groups, which they never trained on either, {low} of {assessed.n} trainings "
             f"miss the rule (median {assessed.median:.3f})."
         )
         measured = (check for check in assessed.checks if check.quantile is not None)

@@ -192,7 +192,7 @@ def identical_members(members: Members) -> Iterator[Finding]:
         if len(starts) > len(set(starts)):
             yield Finding(
                 "identical_members",
-                "The members begin with the same weights, so their spread does not show the luck of "
+                "The trainings begin with the same weights, so their spread does not show the luck of "
                 "training. Take the fixed seed out of the model: every run is given its own.",
             )
 

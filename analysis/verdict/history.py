@@ -166,9 +166,7 @@ class History:
             )
             yield Finding("history", text)
         elif shared and not self.declaration.imported:
-            yield Finding(
-                "history", "This is the first time that this held-out data judges a candidate in this study."
-            )
+            yield Finding("history", "This is the first model that this held-out data judges in this study.")
 
     def _left_out(self, look: Look, claim: Claim) -> Iterator[Finding]:
         """Held-out groups that were changed, and held-out data that were thinned."""
@@ -287,7 +285,7 @@ class History:
         if then is not None and (status := then.assess(self._ever).status) != "pass":
             yield Finding(
                 "topped_up",
-                f"The ensemble was topped up after its first {len(keys)} members were {status}. "
+                f"The ensemble was topped up after its first {len(keys)} trainings were {status}. "
                 "That raises false passes, so only a fresh ensemble can pass.",
             )
 

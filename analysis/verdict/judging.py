@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..errors import StoreError
 from ..stats import worst
-from ..store import Declaration, Finding, Snapshot, gravest_first, settled
+from ..store import MAJORITY, Declaration, Finding, Snapshot, gravest_first, settled
 from ..tables import CROSS_TIME, RANDOM
 from . import caveats, evidence
 from .baselines import Baselines
@@ -74,7 +74,20 @@ def _judged(
     notes = tuple(dict.fromkeys([*reasons, *(finding.text for finding in findings)]))
     baselines = Baselines(claim, candidate.snapshot, declaration)
     verdict = baselines.told(verdict)
-    return replace(verdict, status=status, reasons=reasons, findings=findings, notes=notes)
+    rule = _rule_in_words(claim, candidate)
+    return replace(verdict, status=status, rule=rule, reasons=reasons, findings=findings, notes=notes)
+
+
+def _rule_in_words(claim: Claim, candidate: Candidate) -> tuple[str, ...]:
+    """Imported scores are not held to a measure that their table lacks."""
+    rule = claim.usual_requirements
+    if candidate.declaration.scores_only:
+        ensembles = zip(claim.cells, claim.members(candidate.snapshot), strict=True)
+        rows = [row for cell, members in ensembles for row in members.measured(cell.rule)]
+        rule = [wanted for wanted in rule if any(row.get(wanted.name) is not None for row in rows)]
+    return tuple(
+        "the commonest answer is right" if wanted.measure == MAJORITY else wanted.text for wanted in rule
+    )
 
 
 def _findings(

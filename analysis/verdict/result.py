@@ -83,6 +83,11 @@ class Verdict:
         return self.deciding.worst if self.deciding else None
 
     @property
+    def rule(self) -> tuple[str, ...]:
+        """What the deciding claim asks of each training, in words."""
+        return self.deciding.rule if self.deciding else ()
+
+    @property
     def baselines(self) -> Mapping[str, float]:
         """What the deciding claim's median person would score without the model, by the kind of answer."""
         return self.deciding.baselines if self.deciding else {}
@@ -110,7 +115,7 @@ class Verdict:
             held_out = median(scores)
             gain = direction(claim.measure) * (round(random.precision, 3) - round(held_out, 3))
             how = "better" if gain > 0 else "no better"
-            text += f", which is {how} than the median of {score_text(held_out)} in {claim.title}"
+            text += f", which is {how} than the held-out median of {score_text(held_out)} ({claim.title})"
         return f"{text}. It gets no verdict, since the model trained on those recordings."
 
     @property
@@ -156,7 +161,8 @@ class Verdict:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        names = ["status", "headline", "worst", *(one.name for one in fields(self) if one.name != "claims")]
+        names = ["status", "headline", "worst", "rule"]
+        names += [own.name for own in fields(self) if own.name != "claims"]
         names += ["stages", "population", "later_populations", "baselines"]
         deciding = self.deciding and self.deciding.title
         return {name: getattr(self, name) for name in names} | {"deciding": deciding}
@@ -179,6 +185,8 @@ class Verdict:
 
     def _repr_html_(self) -> str:
         page = f"<p>Verdict: <b>{self.status}</b>. {escape(self.headline)}</p>"
+        if self.rule:
+            page += f"<p>Rule: {escape(some(self.rule, 5))}</p>"
         for claims in by_kind(self.claims).values():
             rows = [
                 {"claim": claim.title, "status": claim.status}

@@ -11,6 +11,7 @@ from rich.text import Text
 from ...analysis import CROSS_TIME, ClaimVerdict, Study, Verdict, score_text
 from ...analysis.store import describe_configuration, note_texts
 from ...analysis.verdict import binding_measure, by_kind
+from ...trainers import listed
 from ..console import console
 from .arguments import add_json_flag, add_study
 from .output import number, plain_table, print_findings, print_json, print_notes
@@ -39,27 +40,36 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def print_verdict(verdict: Verdict, searched: list[str]) -> None:
-    """The answer first, then its figures, and below them what stands in its way or limits it."""
+    """The answer first, then what stands in its way, and only then its figures and its limits.
+
+    A newcomer can read down to the worst people with five words: person, rule, training, verdict and finding.
+    """
     out = console()
     status = (verdict.status.upper(), _COLOURS[verdict.status])
     out.print(Text.assemble("\nVerdict: ", status, ". ", verdict.headline), soft_wrap=True)
+    if verdict.rule:
+        out.print(Text(f"Rule: {listed(verdict.rule, 5)}"), soft_wrap=True)
     if verdict.candidate is not None:
         name = describe_configuration(verdict.candidate, verdict.candidate_values, searched)
-        out.print(Text(f"Candidate: {name}"), soft_wrap=True)
-    if verdict.worst and verdict.deciding:
-        out.print(Text(f"Worst: {verdict.worst} ({verdict.deciding.title})"), soft_wrap=True)
+        out.print(Text(f"Model: {name}"), soft_wrap=True)
+    if verdict.worst:
+        out.print(Text(f"Worst: {verdict.worst}{_where(verdict)}"), soft_wrap=True)
     if verdict.baselines:
         out.print(Text(verdict.comparison), soft_wrap=True)
+    print_findings(verdict.findings, "protocol.accept." if verdict.verifiable else "--accept ")
     if verdict.detailed:
+        _print_cells(verdict.detailed)
         _print_classes(verdict.detailed)
     for claims in by_kind(verdict.claims).values():
         _print_claims(claims)
-    if verdict.detailed:
-        _print_cells(verdict.detailed)
-    print_findings(verdict.findings, "protocol.accept." if verdict.verifiable else "--accept ")
     if verdict.upper_bound:
         out.print(Text(f"\n{verdict.random_split}"), soft_wrap=True)
     _print_limits(verdict)
+
+
+def _where(verdict: Verdict) -> str:
+    """The deciding claim needs a name only among several."""
+    return f" ({verdict.deciding.title})" if verdict.deciding and len(verdict.claims) > 1 else ""
 
 
 def _print_limits(verdict: Verdict) -> None:
@@ -90,7 +100,9 @@ def _print_classes(claim: ClaimVerdict) -> None:
 
 
 def _print_cells(claim: ClaimVerdict) -> None:
-    table = plain_table(f"worst of {claim.title}", "cleared", "median", "worst", "threshold", "missed")
+    table = plain_table(
+        f"worst of {claim.title}", "cleared the rule", "median", "worst", "threshold", "missed"
+    )
     for cell in claim.cells[:_WORST_SHOWN]:
         figures = map(score_text, (cell.median, cell.worst, cell.threshold))
         cleared = f"{sum(cell.cleared)} of {len(cell.cleared)}"
@@ -137,13 +149,13 @@ def show_verdict(study: Study) -> Verdict:
 
 
 def print_summary(study: Study) -> None:
+    show_verdict(study)
     print_notes("Across the configurations, on this split", list(_across(study)))
     curve = study.learning_curve().to_dict("records")
     print_notes(
         "Would more people help? The median person's score, by the people trained on", list(map(_step, curve))
     )
     print_notes("How long must the support be? The median person's score", list(_by_support(study)))
-    show_verdict(study)
     if study.folder is not None:
         console().print(f"\nReport: {study.folder / 'report.html'}", soft_wrap=True)
 

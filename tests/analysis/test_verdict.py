@@ -88,7 +88,7 @@ def test_a_diverged_run_stays_in_its_ensemble(study):
     silent = Scoring.count(good.about, {**good.arrays, "predicted": np.full(200, -1)})
     stage = replace_member(study, 3, silent, outcome="diverged")
     assert (stage.status, stage.n, stage.scores[3], stage.q05_lower_bound) == ("provisional", 59, 0, 0)
-    assert any("1 of 59 members diverged" in note for note in stage.notes)
+    assert any("1 of 59 trainings diverged" in note for note in stage.notes)
     assert any("low mode" in note for note in stage.notes)
 
 

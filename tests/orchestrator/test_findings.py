@@ -139,7 +139,7 @@ def test_missing_the_rule_on_the_selection_people_blocks(tmp_path):
     verdict = judged(tmp_path, swapped(frame, frame["subject"] == "s2"))
     assert Study.open(tmp_path / "study").declaration.chosen_on == {"subject": ("s2",)}
     assert (verdict.stages[0].q05, blocking(verdict)) == (1, {"missed_on_selection"})
-    assert "59 of 59 members miss" in verdict.findings[0].text
+    assert "59 of 59 trainings miss" in verdict.findings[0].text
 
 
 def test_missing_the_rule_on_windows_that_mix_labels_blocks(tmp_path):

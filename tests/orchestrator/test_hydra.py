@@ -194,7 +194,7 @@ def test_a_sweep_is_one_study(tmp_path, cli):
     code, out, said = cli("run", *settings, "-m", "model=naive_bayes,knn", "window.step=4,8", "--json")
     assert code == 0 and "The best of 4 configurations" in said and json.loads(out)["candidate"]
     winner = said.split("configurations")[1].splitlines()[1].split(maxsplit=2)[2]
-    assert " step=" in winner and f"Candidate: {winner}\n" in cli("verdict", tmp_path / "study")[1]
+    assert " step=" in winner and f"Model: {winner}\n" in cli("verdict", tmp_path / "study")[1]
     assert json.loads(cli("plan", *settings, "-m", "model=knn", "window.step=8,4", "--json")[1])[
         "stored_runs"
     ]
