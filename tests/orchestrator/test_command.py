@@ -275,7 +275,7 @@ def test_a_stopped_study_leaves_no_process_and_goes_on(tmp_path, cluster, how):
 
 def test_a_runs_folder_goes_with_a_worker_that_dies_between_two_starts():
     dies = "import os\nfrom trueshift.trainers.recipes.command.process import scratch_folder\n"
-    dies += "with scratch_folder() as folder:\n    print(folder, os.path.isdir(folder), flush=True)\n"
+    dies += "with scratch_folder() as (folder, _):\n    print(folder, os.path.isdir(folder), flush=True)\n"
     dies += "    os._exit(1)"
     folder, existed = subprocess.run(
         [sys.executable, "-c", dies], capture_output=True, text=True

@@ -1,14 +1,13 @@
 """Runs one command, and ends all that it has started: once it is over, or its worker says so or dies.
 
-It is run as a script, and imports nothing of trueshift's. Its input is a line of JSON, and then a byte that
-asks it to stop. The end of the input without that byte means that the worker is gone.
+It is run as a script, and imports nothing of trueshift's. Its input is a line of JSON. Any further byte asks
+it to stop, and so does the end of the input, which comes when the worker is gone.
 """
 
 import ctypes
 import json
 import os
 import select
-import shutil
 import signal
 import subprocess
 import sys
@@ -25,8 +24,7 @@ def main() -> int:
     """Gives the command's exit code; as in a shell, that is 128 plus the signal that killed it."""
     order = json.loads(sys.stdin.buffer.readline())
     if child := os.fork():  # Ray kills the children of a worker that ends, so a grandchild does the work
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        return code if code >= 0 else 128 - code
+        return _as_in_a_shell(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     if sys.platform == "linux":  # orphans become ours, even those in a session of their own as torchrun's are
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
@@ -41,15 +39,15 @@ def main() -> int:
         print(f"The command cannot be started: {error}", flush=True)
         return _NOT_STARTED
     signal.signal(signal.SIGTERM, lambda *_: command.terminate())
-    orphaned = False
     while (code := command.poll()) is None:
         if select.select([sys.stdin], [], [], 0.02)[0]:
-            orphaned = not os.read(sys.stdin.fileno(), 1)
             code = -signal.SIGTERM
             break
     _end_descendants(command.pid)
-    if orphaned:
-        shutil.rmtree(order["scratch"], ignore_errors=True)
+    return _as_in_a_shell(code)
+
+
+def _as_in_a_shell(code: int) -> int:
     return code if code >= 0 else 128 - code
 
 

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ...command import Command
 from ...command_files import is_text
@@ -24,24 +25,32 @@ _CLEARS_UP = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$1") &'
 _OF_THE_STUDY = re.compile(r"RAY_(?!USAGE_STATS)|SLURM_(?!TMPDIR|JOB_ID|CPUS_PER_TASK)")
 
 
+class Scratch(NamedTuple):
+    """A run's own folder."""
+
+    folder: Path
+    hold: int  # a file descriptor. If this process dies, the folder stays until no other has it open
+
+
 @contextmanager
-def scratch_folder() -> Iterator[str]:
-    """A run's own. It is deleted after the block, or when this process dies, at whatever moment."""
+def scratch_folder() -> Iterator[Scratch]:
+    """The folder is deleted after the block, or when this process dies, at whatever moment."""
     with tempfile.TemporaryDirectory(prefix="trueshift-run-", ignore_cleanup_errors=True) as folder:
         arguments = ["/bin/sh", "-c", _CLEARS_UP, "sh", folder]
         quiet = subprocess.DEVNULL
         with subprocess.Popen(
             arguments, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
-        ):
-            yield folder
+        ) as janitor:
+            assert janitor.stdin is not None
+            yield Scratch(Path(folder), janitor.stdin.fileno())
 
 
 @contextmanager
 def started(
-    arguments: Sequence[str], folder: Path, variables: Mapping[str, str], scratch: Path, log: Path
+    arguments: Sequence[str], folder: Path, variables: Mapping[str, str], scratch: Scratch, log: Path
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Nothing of the command outlives the block or this process. If this dies, `scratch` is deleted."""
-    order = {"arguments": arguments, "folder": str(folder), "variables": variables, "scratch": str(scratch)}
+    """Nothing of the command outlives the block or this process, and `scratch` outlives the command."""
+    order = {"arguments": arguments, "folder": str(folder), "variables": variables}
     with log.open("ab", buffering=0) as output:
         output.write(f"$ {shlex.join(arguments)}\n".encode(errors="replace"))
         guardian = subprocess.Popen(
@@ -49,6 +58,7 @@ def started(
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
+            pass_fds=[scratch.hold],
             start_new_session=True,
         )
     assert guardian.stdin is not None

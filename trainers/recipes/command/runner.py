@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 from ...command import Command
@@ -16,7 +15,7 @@ from ...configuration import ModelSpec
 from ...errors import CommandFailed, InputError
 from ...task import Epoch, Listener, Member, Result, Task
 from ..runner import Place, Runner
-from .process import read_log, reseeding, scratch_folder, started, variables_for
+from .process import Scratch, read_log, reseeding, scratch_folder, started, variables_for
 from .tables import CURVES, read_curves, read_predictions, write_split
 
 LOG = "log.txt"  # this and the next are among a run's files
@@ -26,6 +25,10 @@ _LOOK_SECONDS = 0.5
 _LOG_SECONDS = 10.0
 _KILLED = 128  # an exit code above it is that of a signal
 _SHOWN_LINES = 15
+_NOTHING_HASHED = (
+    "model.command names no source or config file, so an edit would start no new runs. List its files in "
+    "model.depends_on."
+)
 
 
 class CommandRunner(Runner):
@@ -39,7 +42,7 @@ class CommandRunner(Runner):
 
     @property
     def command(self) -> Command:
-        """That of its configuration."""
+        """The command that its configuration names."""
         assert self.configuration.model.command is not None
         return self.configuration.model.command
 
@@ -50,7 +53,7 @@ class CommandRunner(Runner):
             if not listener.started(member.key):
                 continue
             with scratch_folder() as scratch:
-                result = _Run(self.command, member, place, listener, Path(scratch)).result()
+                result = _Run(self.command, member, place, listener, scratch).result()
             if result is not None:
                 yield member, result
 
@@ -70,17 +73,11 @@ class CommandRunner(Runner):
         return {f"model.{key}": value for key, value in values.items()} | target
 
 
-_NOTHING_HASHED = (
-    "model.command names no source or config file, so an edit would start no new runs. List its files in "
-    "model.depends_on."
-)
-
-
 class _Run:
     """One run, with its retries. Each try has a fresh folder for its output, and all share one log."""
 
     def __init__(
-        self, command: Command, member: Member, place: Place, listener: Listener, scratch: Path
+        self, command: Command, member: Member, place: Place, listener: Listener, scratch: Scratch
     ) -> None:
         self.command = command
         self.key = member.key
@@ -89,12 +86,13 @@ class _Run:
         self.place = place
         self.listener = listener
         self.scratch = scratch
-        self.log = scratch / LOG
-        self.output = scratch / "output"
+        self.log = scratch.folder / LOG
+        self.fixed_seeds = scratch.folder / FIXED_SEEDS
+        self.output = scratch.folder / "output"
         self.epochs: list[Epoch] = []
         self.variables = variables_for(place, self.seed)
         if self.task.control == "fixed_seeds":
-            self.variables |= reseeding(command, self.seed, scratch / "reseeding", scratch / FIXED_SEEDS)
+            self.variables |= reseeding(command, self.seed, scratch.folder / "reseeding", self.fixed_seeds)
 
     def result(self) -> Result | None:
         """None if it was stopped for taking too long, which the listener has heard."""
@@ -130,7 +128,7 @@ class _Run:
 
     def _try(self) -> int | Literal["stopped", "stuck"]:
         """Gives the exit code, unless the command was ended."""
-        split = self.scratch / "split.csv"
+        split = self.scratch.folder / "split.csv"
         write_split(self.task, split)
         shutil.rmtree(self.output, ignore_errors=True)
         self.output.mkdir()
@@ -161,13 +159,14 @@ class _Run:
                 return "stuck"
             files = {}
             if now - logged > _LOG_SECONDS and self.log.stat().st_size > size:
-                logged, size = now, self.log.stat().st_size
+                logged = now
+                size = self.log.stat().st_size
                 files = self._files()
             if not self.listener.log(self.key, files):
                 return "stopped"
 
     def _files(self) -> dict[str, bytes]:
-        paths = (self.log, self.scratch / FIXED_SEEDS)
+        paths = (self.log, self.fixed_seeds)
         return {path.name: read_log(path) for path in paths if path.exists()}
 
     def _failure(self, error: InputError) -> str:
