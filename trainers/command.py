@@ -37,13 +37,13 @@ class Command:
 
     @property
     def digest(self) -> str:
-        """Of what its files are called and what they hold, wherever they lie."""
+        """A hash of its files' names and contents, wherever they lie."""
         content = sorted([Path(name).name, known] for name, known in self.files.items())
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
     @property
     def name(self) -> str:
-        """That of its script, or else of its program."""
+        """The name of its script, or else of its program."""
         return Path(next(iter(self.files), _words(self.text)[0])).stem
 
     def require_values(self, params: Mapping[str, Any]) -> None:

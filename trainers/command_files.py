@@ -24,13 +24,14 @@ def files_of(words: Sequence[str], folder: Path, depends_on: Sequence[str]) -> l
     named = [*_named_by_words(words, folder)]
     homes = list(dict.fromkeys([folder, *(path.parent for path in named)]))
     waiting = [*named, *_of_hydra(" ".join(words), homes, homes), *_matching(depends_on, folder)]
-    found: dict[Path, None] = {}
+    files: dict[Path, None] = {}
     while waiting:
         path = Path(os.path.normpath(waiting.pop(0)))
-        if path not in found:
-            found[path] = None
-            waiting += _named_in(path, homes) if is_text(path) else ()
-    return [os.path.relpath(path, folder) if path.is_relative_to(folder) else str(path) for path in found]
+        if path not in files:
+            files[path] = None
+            if is_text(path):
+                waiting += _named_in(path, homes)
+    return [os.path.relpath(path, folder) if path.is_relative_to(folder) else str(path) for path in files]
 
 
 def is_text(path: Path) -> bool:

@@ -56,8 +56,14 @@ PARTS: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
     },
 }
 _TARGET_LOSSES = ("absolute_error", "huber")
-_LARGEST = {"hidden": 100_000, "layers": 1000, "kernel": 10_000, "filters": 10_000}
-_LARGEST |= {"trees": 100_000, "kernels": 100_000}
+_LARGEST = {
+    "hidden": 100_000,
+    "layers": 1000,
+    "kernel": 10_000,
+    "filters": 10_000,
+    "trees": 100_000,
+    "kernels": 100_000,
+}
 _MOST_WEIGHTS = 200_000_000  # of a built-in network: 3.2 GB with their gradients and Adam's state
 BY_GROUP = ("subject", "recording")  # the normalisations that need no training
 STATISTICS = ("full", "triaxial", "samples")
@@ -239,9 +245,8 @@ class TrainSpec:
         for key, default in (("loss", "cross_entropy"), ("sampler", "shuffle"), ("adapt", "none")):
             part = _checked(key, getattr(self, key) or default)
             object.__setattr__(self, key, None if part == Part(default) else part)
-        object.__setattr__(
-            self, "augment", tuple(_checked("augment", one) for one in self.augment or ()) or None
-        )
+        augment = tuple(_checked("augment", part) for part in self.augment or ())
+        object.__setattr__(self, "augment", augment or None)
         require_positive("train", lr=self.lr, batch_size=self.batch_size, max_epochs=self.max_epochs)
         require_positive("train", patience=self.patience, plateau_patience=self.plateau_patience)
         require_positive("train", clip=self.clip)
@@ -300,7 +305,7 @@ class Configuration:
     @property
     def codes(self) -> list[UserCode]:
         """All the user's own code in it. The model's is last."""
-        return [one.code for one in (self.features, *self.train.parts, self.model) if one.code is not None]
+        return [self.features.code, *self.trained_codes] if self.features.code else self.trained_codes
 
     @property
     def trained_codes(self) -> list[UserCode]:

@@ -49,6 +49,13 @@ def lacks_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(repr(error)))
 
 
+def root_cause(error: BaseException) -> BaseException:
+    """The error that says why. That of a user's code, for one, only wraps it."""
+    while error.__cause__:
+        error = error.__cause__
+    return error
+
+
 def listed(names: Iterable[object], most: int = 12) -> str:
     """`a, b and c`; a long list ends with how many more there are."""
     words = [str(name) for name in names]

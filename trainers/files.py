@@ -99,7 +99,7 @@ class _Serving:
     def copy_of(self, path: str) -> str | None:
         whole = os.path.abspath(path)  # noqa: PTH100 (resolving would call the `stat` that is being served)
         names = {os.path.relpath(whole, start) for start in (self.folder, os.curdir)}
-        file = next((one for one in self.files if one.path == whole or one.name in names), None)
+        file = next((file for file in self.files if file.path == whole or file.name in names), None)
         if file is not None and file not in self.copies:
             folder = self.cleanup.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
             self.copies[file] = str(Path(folder, file.hash + Path(file.name).suffix))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .arrays import FloatArray, IntArray
 from .configuration import TrainSpec
+from .data.signals import gather
 from .errors import UserCodeError
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class WindowSet:
 
     def _cut(self, rows: IntArray) -> FloatArray:
         centre, scale = self._normalisation
-        return (self._values[self._starts[rows, None] + np.arange(self._length)] - centre) / scale
+        return (gather(self._values, self._starts[rows], self._length) - centre) / scale
 
     def array(self) -> FloatArray:
         """[n, length, channels], float32. It is a copy, as large as the windows together."""

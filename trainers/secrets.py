@@ -41,9 +41,9 @@ def revealed(tree: Any, value_of: Callable[[str], str]) -> Any:
 
 def variables_in(tree: Any) -> dict[str, str]:
     """The variables of all the secrets in a tree."""
-    found: dict[str, str] = {}
-    map_texts(tree, lambda text: found.update(getattr(text, "variables", {})))
-    return found
+    variables: dict[str, str] = {}
+    map_texts(tree, lambda text: variables.update(getattr(text, "variables", {})))
+    return variables
 
 
 def without_secrets(message: str) -> str:

@@ -30,12 +30,12 @@ def beside(target: str, folder: Path) -> Texts:
 def elsewhere(target: str, sources: Texts, packages: Collection[str] | None) -> dict[str, tuple[str, str]]:
     """The path and text of what they import from these `packages`. Without any named, from those under
     development: they are on the import path but not installed, and so change without a new version."""
-    own = roots(sources)
+    beside_config = roots(sources)
 
     def locate(name: str) -> Path | None:
         root, _, rest = name.partition("/")
         root = root.removesuffix(".py")
-        spec = None if root in (*own, "trueshift", *sys.stdlib_module_names) else _spec(root)
+        spec = None if root in (*beside_config, "trueshift", *sys.stdlib_module_names) else _spec(root)
         if spec is None or not (_in_development(spec) if packages is None else root in packages):
             return None
         if not rest:
@@ -43,7 +43,8 @@ def elsewhere(target: str, sources: Texts, packages: Collection[str] | None) -> 
         inside = (Path(folder, rest) for folder in spec.submodule_search_locations or ())
         return next((path for path in inside if path.is_file()), None)
 
-    texts = _follow([target, *(one for item in sources.items() for one in _imports(*item))], locate)
+    imported = (module for name, text in sources.items() for module in _imports(name, text))
+    texts = _follow([target, *imported], locate)
     return {name: (str(locate(name)), text) for name, text in texts.items()}
 
 
@@ -103,7 +104,8 @@ def _in_development(spec: ModuleSpec) -> bool:
 
 
 def _follow(imported: Iterable[str], locate: Callable[[str], Path | None]) -> Texts:
-    texts, waiting = {}, list(imported)
+    texts = {}
+    waiting = list(imported)
     while waiting:
         parts = waiting.pop().split(".")
         for stem in ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1)):
@@ -126,7 +128,7 @@ def _imports(name: str, text: str) -> Iterator[str]:
             package = name.split("/")[: -node.level] if node.level else []
             yield from (".".join(filter(None, [*package, node.module, alias.name])) for alias in node.names)
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
-            literal = [str(one.value) for one in node.args[:2] if isinstance(one, ast.Constant)]
+            literal = [str(given.value) for given in node.args[:2] if isinstance(given, ast.Constant)]
             if literal and isinstance(node.args[0], ast.Constant):
                 package = literal[1] if len(literal) > 1 else name.rpartition("/")[0].replace("/", ".")
                 with suppress(ImportError):

@@ -18,6 +18,7 @@ from .recipe import WindowSet
 
 _CELLS = 1 << 22  # the array is large and shared, so it is read in pieces of this many numbers
 NO_ANSWER = -1  # in the place of a class code
+CURVE_NAMES = ("train_loss", "stopping_loss", "stopping_accuracy", "lr")  # in the order of `Epoch`
 
 Outcome = Literal["ok", "collapsed", "diverged", "pruned", "failed"]  # only a control may have failed
 

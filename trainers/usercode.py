@@ -72,7 +72,8 @@ class UserCode:
         """`like` is a stored digest. The packages that it names are hashed, wherever they now are."""
         if not is_target(target):
             raise InputError(f'_target_ is "{target}", but must be file.Name, such as my_models.Net.')
-        sources, packages = beside(target, folder), None if like is None else like.split("+")[1:]
+        sources = beside(target, folder)
+        packages = None if like is None else like.split("+")[1:]
         others = elsewhere(target, sources, packages)
         root = target.split(".")[0]
         version = "" if root in roots([*sources, *others]) else installed_version(target, folder)
@@ -135,10 +136,10 @@ class UserCode:
             if lacks_memory(error):
                 raise
             frames = traceback.extract_tb(error.__traceback__)
-            own = {path for path, _ in self._importer().texts.values()}
-            theirs = [frame for frame in frames if frame.filename in own] or [
-                frame for frame in frames if not frame.filename.startswith(_PRODUCT)
-            ][-3:]
+            their_files = {path for path, _ in self._importer().texts.values()}
+            theirs = [frame for frame in frames if frame.filename in their_files]
+            if not theirs:
+                theirs = [frame for frame in frames if not frame.filename.startswith(_PRODUCT)][-3:]
             shown = "".join(traceback.format_list(theirs) + traceback.format_exception_only(error))
             remedy = how_to_install(error) if isinstance(error, ModuleNotFoundError) else ""
             if _TWO_DEVICES.search(str(error)):
@@ -190,22 +191,27 @@ class _Importer(MetaPathFinder, Loader):
     def __init__(self, code: UserCode) -> None:
         self.texts = {name: (str(code.folder / name), text) for name, text in code.sources.items()}
         self.texts |= code.packages
-        self.texts |= {one.module: (one.path, decode_source(one.content)) for one in code.files if one.module}
-        self.folder, self.watch, self.roots = code.folder, code.watch, roots(self.texts)
+        self.texts |= {
+            file.module: (file.path, decode_source(file.content)) for file in code.files if file.module
+        }
+        self.folder = code.folder
+        self.watch = code.watch
+        self.roots = roots(self.texts)
         self.modules: dict[str, ModuleType] = {}
         self.loaded: dict[str, Any] = {}
         self.path: list[str] = []  # what the code added to `sys.path`
 
     def owns(self, path: str) -> bool:
         """Whether code in this file is the user's. A target without texts is called by the product."""
-        return not self.texts or any(path == own for own, _ in self.texts.values())
+        return not self.texts or any(path == known for known, _ in self.texts.values())
 
     @contextmanager
     def active(self) -> Iterator[None]:
         if self in sys.meta_path or not self.texts:
             yield
             return
-        shadowed, before = self._take(), list(sys.path)
+        shadowed = self._take()
+        before = list(sys.path)
         sys.modules.update(self.modules)
         sys.meta_path.insert(0, self)
         sys.path[:0] = self.path
@@ -238,11 +244,11 @@ class _Importer(MetaPathFinder, Loader):
         if root in sys.stdlib_module_names or root == "trueshift" or (path and root not in self.roots):
             return None
         # A module that no import statement showed: its name is computed, or `sys.path` was changed for it.
-        others = (one for one in sys.meta_path if not isinstance(one, _Importer))
-        found = next(filter(None, (one.find_spec(fullname, path, target) for one in others)), None)
-        if found and found.origin and found.origin.endswith(".py") and not installed(found.origin):
-            return self._spec(fullname, found.origin)
-        if found and not found.origin and not any(map(installed, found.submodule_search_locations or ())):
+        others = (finder for finder in sys.meta_path if not isinstance(finder, _Importer))
+        spec = next(filter(None, (finder.find_spec(fullname, path, target) for finder in others)), None)
+        if spec and spec.origin and spec.origin.endswith(".py") and not installed(spec.origin):
+            return self._spec(fullname, spec.origin)
+        if spec and not spec.origin and not any(map(installed, spec.submodule_search_locations or ())):
             self.roots.add(root)  # a folder without `__init__.py`
         return None
 
@@ -253,7 +259,8 @@ class _Importer(MetaPathFinder, Loader):
         return spec
 
     def exec_module(self, module: ModuleType) -> None:
-        stem, path = module.__name__.replace(".", "/"), str(module.__spec__ and module.__spec__.origin)
+        stem = module.__name__.replace(".", "/")
+        path = str(module.__spec__ and module.__spec__.origin)
         name = f"{stem}/__init__.py" if hasattr(module, "__path__") else f"{stem}.py"
         if name not in self.texts and not any(other.startswith(f"{stem}/") for other in self.texts):
             self.texts[name] = (path, decode_source(Path(path).read_bytes()))
@@ -261,7 +268,8 @@ class _Importer(MetaPathFinder, Loader):
             if self.watch:
                 whole = os.path.normpath(Path(path).absolute())
                 self.watch.read[whole] = (os.path.relpath(whole, self.folder), name)
-        module.__file__, text = path, self.texts.get(name, ("", ""))[1]
+        module.__file__ = path
+        text = self.texts.get(name, ("", ""))[1]
         linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
         exec(_compiled(text, path), module.__dict__)
 

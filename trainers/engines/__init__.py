@@ -11,21 +11,7 @@ from .progress import Stamping, written_by
 from .tuning import tune
 
 __all__ = [
-    "ENGINES",
-    "Course",
-    "Fit",
-    "Loss",
-    "Stamping",
-    "examined_engines",
-    "expects_same_bits",
-    "fit_network",
-    "fit_networks",
-    "kernel_instructions",
-    "require_engine",
-    "run_course",
-    "steps_together",
-    "tune",
-    "weights_hash",
-    "why_no_kernel",
-    "written_by",
+    "ENGINES", "Course", "Fit", "Loss", "Stamping", "examined_engines", "expects_same_bits", "fit_network",
+    "fit_networks", "kernel_instructions", "require_engine", "run_course", "steps_together", "tune",
+    "weights_hash", "why_no_kernel", "written_by",
 ]  # fmt: skip

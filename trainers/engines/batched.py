@@ -32,13 +32,22 @@ class Stack:
         def zeros(*size: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(members, *size, dtype=dtype, device=feed.device)
 
-        self.shape, self.spec, self.feed, self.members, self.cell = shape, spec, feed, members, cell
+        self.shape = shape
+        self.spec = spec
+        self.feed = feed
+        self.members = members
+        self.cell = cell
         self.rows = Rows(
-            *(zeros(shape.parameters) for _ in range(3)),
-            *(zeros(1, dtype=torch.float64) for _ in range(2)),
-            *(zeros(1, 1, shape.channels) + 1 for _ in range(2)),
+            weights=zeros(shape.parameters),
+            first=zeros(shape.parameters),
+            second=zeros(shape.parameters),
+            steps=zeros(1, dtype=torch.float64),
+            lr=zeros(1, dtype=torch.float64),
+            centre=zeros(1, 1, shape.channels) + 1,
+            scale=zeros(1, 1, shape.channels) + 1,
         )
-        self.starts, self.labels = (zeros(shape.batch, dtype=torch.int64) for _ in range(2))
+        self.starts = zeros(shape.batch, dtype=torch.int64)
+        self.labels = zeros(shape.batch, dtype=torch.int64)
         self.importance = zeros(shape.batch)  # the class weight; 0 for a window that pads the last batch
         self.augment = augment
         self.drawn = [zeros(shape.batch, *change.draw(0, None).shape[1:]) for change in augment]
@@ -46,14 +55,21 @@ class Stack:
         if shape.dropout:
             between = zeros(shape.layers - 1, shape.length, shape.batch, shape.hidden)
             self.dropout = Dropout(between, zeros(shape.batch, shape.hidden))
-        self.loss, self.logits = zeros(), zeros(shape.batch, shape.classes)
+        self.loss = zeros()
+        self.logits = zeros(shape.batch, shape.classes)
         self.graphs = _captured(feed.device, self._train, self._predict) if feed.device.type == "cuda" else []
 
     def train(self) -> None:
-        self.graphs[0].replay() if self.graphs else self._train()
+        if self.graphs:
+            self.graphs[0].replay()
+        else:
+            self._train()
 
     def predict(self) -> None:
-        self.graphs[1].replay() if self.graphs else self._predict()
+        if self.graphs:
+            self.graphs[1].replay()
+        else:
+            self._predict()
 
     def _windows(self, training: bool = False) -> Tensor:
         augment = zip(self.augment, self.drawn, strict=True) if training else ()
@@ -65,7 +81,8 @@ class Stack:
     def _train(self) -> None:
         windows = self._windows(training=True)
         logits, last, tapes = forward(self.cell, self.shape, self.rows.weights, windows, self.dropout)
-        logs, labels = logits.log_softmax(dim=2), self.labels[..., None]
+        logs = logits.log_softmax(dim=2)
+        labels = self.labels[..., None]
         share = (self.importance / self.importance.sum(dim=1, keepdim=True))[..., None]
         self.loss.copy_(-(logs.gather(2, labels) * share).sum(dim=(1, 2)))
         truth = labels == torch.arange(self.shape.classes, device=labels.device)
@@ -77,7 +94,8 @@ class Stack:
 def _captured(device: torch.device, *functions: Callable[[], None]) -> list[torch.cuda.CUDAGraph]:
     """The graphs share one pool. That is safe in any order, since none leaves a result in it."""
     with torch.cuda.device(device):
-        stream, pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+        stream = torch.cuda.Stream()
+        pool = torch.cuda.graph_pool_handle()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):  # cuBLAS sets itself up on first use, which a capture forbids
             for function in functions:
@@ -98,7 +116,9 @@ class BatchedEngine(Engine):
     devices = automatic_on = ("cpu", "cuda")
 
     def __init__(self, task: Task, feed: Feed) -> None:
-        self.shape, self.spec, self.feed = Shape.of(task), task.configuration.train, feed
+        self.shape = Shape.of(task)
+        self.spec = task.configuration.train
+        self.feed = feed
         self.cell = CELLS[self.shape.cell]
         self.device = feed.device
         self.augment = augmentations(task, feed.device)
@@ -114,11 +134,13 @@ class BatchedEngine(Engine):
         return 4 * ((shape.length + 1) * shape.batch * per_step + 16 * shape.parameters)
 
     def epoch(self, turns: Sequence[Turn]) -> list[Trained]:
-        stack, device = self._stack_for(len(turns)), self.feed.device
+        stack = self._stack_for(len(turns))
+        device = self.feed.device
         # A graph has a fixed size: the spare places repeat the first member, and are ignored.
         filled = [*turns, *[turns[0]] * (stack.members - len(turns))]
         stack.rows[:] = Rows.of(filled, device)
-        losses, stopping = self._train(stack, filled), StoppingSet([turn.task for turn in filled], device)
+        losses = self._train(stack, filled)
+        stopping = StoppingSet([turn.task for turn in filled], device)
         measured = stopping.measure(self._predict(stack, stopping.starts))
         states = stack.rows.states()[: len(turns)]
         return [Trained(state, losses[place], *measured[place]) for place, state in enumerate(states)]
@@ -132,15 +154,11 @@ class BatchedEngine(Engine):
 
     def _train(self, stack: Stack, turns: Sequence[Turn]) -> list[float]:
         device = self.feed.device
-        lessons, generators = (
-            Lessons.of(turns, device),
-            [torch.Generator(device).manual_seed(turn.seed) for turn in turns],
-        )
-        losses, ends, kept = (
-            torch.empty(lessons.sizes.shape, device=device),
-            (lessons.sizes > 0).sum(axis=0),
-            [],
-        )
+        lessons = Lessons.of(turns, device)
+        generators = [torch.Generator(device).manual_seed(turn.seed) for turn in turns]
+        losses = torch.empty(lessons.sizes.shape, device=device)
+        ends = (lessons.sizes > 0).sum(axis=0)
+        kept = []
         for step, sizes in enumerate(lessons.sizes):
             # The graph steps every place, so those whose epoch is over are set aside, and put back after.
             if (ends == step).any():

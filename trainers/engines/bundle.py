@@ -28,7 +28,8 @@ def fit_networks(
     if engine != "mixed":
         require_engine(engine)
     for wanted, group in _stacks(members, engine):
-        began, task = time.perf_counter(), group[0].task
+        began = time.perf_counter()
+        task = group[0].task
         feed = Feed.of(task, device)
         choice = _choice(task, feed, len(group), wanted, share, listener)
         prepare = (time.perf_counter() - began) / len(group)
@@ -40,10 +41,10 @@ def _stacks(members: Sequence[Member], engine: str) -> Iterator[tuple[str, list[
     """Members that can share a step, in their order. One waits for another at most a fifth of the time."""
     shortest: dict[object, int] = {}
     keys: dict[str, tuple[str, object, int]] = {}
-    for member in sorted(members, key=lambda one: len(one.task.train)):
-        task, configuration = member.task, member.task.configuration
+    for member in sorted(members, key=lambda member: len(member.task.train)):
+        task = member.task
         wanted = written_by(member.checkpoint) if engine == "auto" and member.checkpoint else engine
-        kind = (wanted, id(task.values), task.classes, task.batch_size, configuration.window.length)
+        kind = (wanted, id(task.values), task.classes, task.batch_size, task.configuration.window.length)
         steps = -(-len(task.train) // task.batch_size)
         if steps > _LONGER * shortest.setdefault(kind, steps) + 1:
             shortest[kind] = steps
@@ -81,10 +82,12 @@ def _choice(task: Task, feed: Feed, members: int, wanted: str, share: float, lis
 def _fit_group(
     task: Task, feed: Feed, members: Sequence[Member], choice: Choice, listener: Listener
 ) -> Iterator[tuple[Member, Fit]]:
-    waiting, interrupted = iter(members), []
+    waiting = iter(members)
+    interrupted = []
     if choice.engine != "plain":
         engines = {member.key: _recorded(member, choice.engine) for member in members}
-        maker, stamping = partial(ENGINES[choice.engine], task, feed), Stamping(listener, engines)
+        maker = partial(ENGINES[choice.engine], task, feed)
+        stamping = Stamping(listener, engines)
         try:
             for member, fit in fit_together(maker, choice.places, waiting, stamping):
                 yield member, replace(fit, engine=engines[member.key])

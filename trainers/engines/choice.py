@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import torch
 
-from ..errors import lacks_memory, listed, require
+from ..errors import lacks_memory, listed, require, root_cause
 from ..models import Feed, training
 from ..secrets import without_secrets
 from ..task import Listener, Member, Task
@@ -138,9 +138,7 @@ def _examine(
             speed = _compared(name, probe.task(_TIMED_STEPS), device, places)[1]
         return None, speed
     except Exception as error:
-        root: BaseException = error
-        while root.__cause__:  # an engine's error may hold one of the user's code
-            root = root.__cause__
+        root = root_cause(error)
         if lacks_memory(root):
             raise MemoryError from error
         if device.type == "cuda":

@@ -152,15 +152,17 @@ class CompiledEngine(Engine):
     def _epoch(self, turn: Turn) -> Trained:
         if turn.task is not self.task:
             self._take(turn.task)
-        shape, state = self.shape, turn.state
-        weights, first, second = state.weights.clone(), state.first.clone(), state.second.clone()
+        shape = self.shape
+        state = turn.state
+        weights = state.weights.clone()
+        first = state.first.clone()
+        second = state.second.clone()
         optimiser = optimiser_for(turn, first, second)
         windows = self.task.train[turn.order()]
         starts, labels = windows.starts.astype(np.int64), windows.labels.astype(np.int64)
-        logits, generator = torch.empty(shape.batch, shape.classes), torch.Generator().manual_seed(turn.seed)
-        side_by_side = (
-            np.arange(shape.batch, dtype=np.int64) * shape.length
-        )  # the starts of augmented windows
+        logits = torch.empty(shape.batch, shape.classes)
+        generator = torch.Generator().manual_seed(turn.seed)
+        side_by_side = np.arange(shape.batch, dtype=np.int64) * shape.length  # starts of augmented windows
         total = 0.0
         for at in range(0, len(starts), shape.batch):
             size = min(shape.batch, len(starts) - at)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ..arrays import FloatArray, IntArray
 from ..configuration import Configuration, ModelSpec, TrainSpec, plain
+from ..errors import root_cause
 from ..models import Feed, Weights, build_network, numerics, tensor, training
 from ..randomness import epoch_seed
 from ..secrets import without_secrets
@@ -50,8 +51,9 @@ def padded(
 ) -> Tensor:
     """[len(arrays), a multiple]. Each short row is filled up, by default with its own first value."""
     table = np.empty((len(arrays), -(-max(map(len, arrays)) // multiple) * multiple), arrays[0].dtype)
-    for row, own in zip(table, arrays, strict=True):
-        row[: len(own)], row[len(own) :] = own, own[0] if fill is None else fill
+    for row, array in zip(table, arrays, strict=True):
+        row[: len(array)] = array
+        row[len(array) :] = array[0] if fill is None else fill
     return tensor(table, device)
 
 
@@ -61,7 +63,7 @@ def importance(task: Task, labels: IntArray) -> FloatArray:
 
 
 class StoppingSet:
-    """Those of some members. It counts logits piece by piece: all of them at once could take gigabytes."""
+    """The stopping windows of some members. Logits are counted piece by piece, as all may take gigabytes."""
 
     def __init__(self, tasks: Sequence[Task], device: torch.device) -> None:
         self.starts = padded([task.stopping.starts for task in tasks], device).long()
@@ -167,7 +169,8 @@ def draw_dropout(shape: Shape, windows: int, generator: torch.Generator) -> tupl
 
     They are drawn in the order of the plain network, so on the CPU they are the very same.
     """
-    keep, device = 1 - shape.dropout, generator.device
+    keep = 1 - shape.dropout
+    device = generator.device
     between = torch.empty(shape.layers - 1, shape.length, windows, shape.hidden, device=device)
     last = torch.empty(windows, shape.hidden, device=device)
     for factors in (*between, last):
@@ -179,9 +182,7 @@ class EngineError(RuntimeError):
     """An engine failed. `interrupted` are the members that had places, each as of its last whole epoch."""
 
     def __init__(self, cause: Exception, interrupted: list[tuple[Member, float]]) -> None:
-        root: BaseException = cause
-        while root.__cause__:  # the error of a user's code only wraps the one that says why
-            root = root.__cause__
+        root = root_cause(cause)
         first_line = without_secrets(str(root)).partition("\n")[0]
         super().__init__(f"{type(root).__name__}: {first_line}")
         self.interrupted = interrupted  # with the seconds that each has used
@@ -203,11 +204,17 @@ class _Run:
         task = member.task
         began = time.perf_counter()
         network = build_network(task.configuration.afresh(), task.values.shape[1], task.classes, member.seed)
-        layout, weights = NetworkLayout(network), network.state_dict()
-        state, progress, best = fresh_state(layout, weights), Progress(task.configuration.train.lr), {}
-        if member.checkpoint is not None:
+        layout = NetworkLayout(network)
+        weights = network.state_dict()
+        if member.checkpoint is None:
+            state = fresh_state(layout, weights)
+            progress = Progress(task.configuration.train.lr)
+            best = {}
+        else:
             saved = Checkpoint.from_bytes(member.checkpoint)
-            state, progress, best = restored_state(layout, saved), saved.progress, saved.best
+            state = restored_state(layout, saved)
+            progress = saved.progress
+            best = saved.best
         return cls(member, layout, state, progress, best, weights_hash(weights), time.perf_counter() - began)
 
     @property
@@ -221,16 +228,19 @@ class _Run:
     def turn(self, device: torch.device) -> Turn:
         if self.augment is None:
             self.augment = augmentations(self.task, device)
-        seed, number = self.member.seed, self.progress.epochs + 1
+        seed = self.member.seed
+        number = self.progress.epochs + 1
         order = partial(
             epoch_order, seed, number, len(self.task.train), self.task.configuration.train.batch_size
         )
         return Turn(self.task, self.state, self.progress.lr, order, epoch_seed(seed, number), self.augment)
 
     def advance(self, trained: Trained, listener: Listener) -> None:
-        task, progress, key, lr = self.task, self.progress, self.member.key, self.progress.lr
+        key = self.member.key
+        progress = self.progress
+        lr = progress.lr  # of this epoch: advancing may lower it
         self.state = trained.state
-        if progress.advance(task.configuration.train, trained.loss, trained.stopping_loss):
+        if progress.advance(self.task.configuration.train, trained.loss, trained.stopping_loss):
             self.best = self.layout.whole(self.state)
         epoch = Epoch(progress.epochs, trained.loss, trained.stopping_loss, trained.stopping_accuracy, lr)
         go_on = listener.epoch(key, epoch)

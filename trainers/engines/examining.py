@@ -42,7 +42,8 @@ def examined_engines(device: str) -> Iterator[Examined]:
         )
         try:
             with own_randomness(), computing_on(device):
-                found = examine(name, probe, torch.device(device), members)
+                doubt, speed = examine(name, probe, torch.device(device), members)
         except (MemoryError, RuntimeError) as error:  # the latter after a kernel's fault
-            found = (str(error).partition("\n")[0] or "it ran out of memory", 0.0)
-        yield Examined(name, model.name, members, *found)
+            doubt = str(error).partition("\n")[0] or "it ran out of memory"
+            speed = 0.0
+        yield Examined(name, model.name, members, doubt, speed)

@@ -15,6 +15,7 @@ from .state import NetworkLayout
 
 # No member of a check has it. So if the one network that stands for all lent them anything, that would show.
 _SEED = 2**40
+_OF_ANY_MODULE = frozenset(vars(torch.nn.Module())) - {"training"}
 
 
 class Frame:
@@ -40,12 +41,10 @@ class Frame:
         network = self.network
         kinds = bool | int | float | list | dict | np.ndarray | Tensor
         attributes = [item for part in network.modules() for item in vars(part).items()]
-        own = ((name, value) for name, value in attributes if name not in _OF_ANY_MODULE)
-        plain = [value for _, value in own if isinstance(value, kinds)]
+        plain = [
+            value for name, value in attributes if name not in _OF_ANY_MODULE and isinstance(value, kinds)
+        ]
         saved = network.state_dict()
         unsaved = [value for name, value in network.named_buffers() if name not in saved]
         numpy: Any = np.random.get_state()
         return repr((plain, unsaved, hash(random.getstate()), numpy[1][0], numpy[2]))
-
-
-_OF_ANY_MODULE = frozenset(vars(torch.nn.Module())) - {"training"}

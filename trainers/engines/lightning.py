@@ -21,6 +21,7 @@ from ..models import (
     Feed,
     Weights,
     autocast,
+    modes_kept,
     numerics,
     own_module,
     size_lazy_layers,
@@ -224,7 +225,7 @@ class _Hooks:
             return
         windows = sum(size for _, size in self.losses)
         train_loss = float(sum(loss * size for loss, size in self.losses)) / windows if windows else None
-        with _lent(module, self.averaged):
+        with modes_kept(module), _lent(module, self.averaged):
             course.end_epoch(module, train_loss, self.lr)
             self.judged_weights = weights_hash(module.state_dict())
         if course.done and (course.progress.outcome != "ok" or not self.runs_to_the_end):
@@ -275,17 +276,14 @@ def _bridge(lightning: Any, course: Course, batches: Batches, module: nn.Module)
 
 @contextmanager
 def _lent(module: nn.Module, weights: Weights | None) -> Iterator[None]:
-    """The module with these weights, if any. Afterwards it has its own again, and each part its mode."""
-    modes = {part: part.training for part in module.modules()}
+    """The module with these weights, if any. Afterwards it has its own again."""
     if weights is None:
         yield
-    else:
-        trained = snapshot(module.state_dict())
-        module.load_state_dict(weights)
-        yield
-        module.load_state_dict(trained)
-    for part, mode in modes.items():
-        part.training = mode
+        return
+    trained = snapshot(module.state_dict())
+    module.load_state_dict(weights)
+    yield
+    module.load_state_dict(trained)
 
 
 @contextmanager

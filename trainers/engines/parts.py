@@ -27,22 +27,27 @@ class Batches:
     """The training batches of a run, by `train.batch_size`, `sampler` and `augment`."""
 
     def __init__(self, task: Task, feed: Feed, seed: int) -> None:
-        self.task, self.feed, self.seed, self.spec = task, feed, seed, task.configuration.train
+        self.task = task
+        self.feed = feed
+        self.seed = seed
+        self.spec = task.configuration.train
         self.starts = tensor(task.train.starts, feed.device)
         self.labels = tensor(task.lessons(task.train), feed.device)
         self.augment = [
-            _own(part, _same_shape) if part.code else built_in_augmentation(part, task, feed.device)
+            _user_part(part, _same_shape) if part.code else built_in_augmentation(part, task, feed.device)
             for part in self.spec.augment or ()
         ]
-        own = self.spec.sampler and self.spec.sampler.code and self.spec.sampler
-        self.sample = partial(_own(own, _rows), task.window_set(task.train)) if own else None
+        self.sample = None
+        if self.spec.sampler and self.spec.sampler.code:
+            self.sample = partial(_user_part(self.spec.sampler, _rows), task.window_set(task.train))
 
     def __len__(self) -> int:
         """The steps of an epoch."""
         return math.ceil(len(self.order(0)) / self.spec.batch_size)
 
     def order(self, epoch: int) -> IntArray:
-        labels, size = self.task.train.labels, self.spec.batch_size
+        labels = self.task.train.labels
+        size = self.spec.batch_size
         if self.sample is not None:
             return without_last_one(self.sample(), size)
         if self.spec.sampler is None:
@@ -69,7 +74,7 @@ class Loss(nn.Module):
         self.own = None
         if part.code is not None:
             weights = {} if self.weights is None else {"weight": self.weights}
-            self.own = _own(Part(part.name, {**part.params, **weights}, part.code), _scalar, self)
+            self.own = _user_part(Part(part.name, {**part.params, **weights}, part.code), _scalar, self)
         self.to(device)
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
@@ -107,7 +112,9 @@ class Schedule:
 
     def __init__(self, spec: TrainSpec, optimiser: Optimizer, batches: Batches) -> None:
         self.scheduler: Any = None
-        self.each_batch, self.steps, self.total = True, 0, math.inf
+        self.each_batch = True
+        self.steps = 0
+        self.total = math.inf
         if spec.schedule in ("static", "plateau"):
             return
         self.total = total = spec.max_epochs * len(batches)
@@ -141,7 +148,9 @@ def _made(part: Part, kind: type, *given: Any, **named: Any) -> Any:
     return made
 
 
-def _own(part: Part, checked: Callable[..., Any], holder: nn.Module | None = None) -> Callable[..., Any]:
+def _user_part(
+    part: Part, checked: Callable[..., Any], holder: nn.Module | None = None
+) -> Callable[..., Any]:
     """A class is made once with the arguments, and then called. A function gets them at each call."""
     code = part.code
     assert code is not None

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
+from torch.optim import Optimizer
 
 from ..models import (
     Feed,
@@ -63,9 +64,13 @@ class Course:
     """One training's way through its epochs: the stopping set, the best weights and the listener."""
 
     def __init__(self, member: Member, feed: Feed, listener: Listener) -> None:
-        self.member, self.feed, self.listener = member, feed, listener
-        task, device = member.task, feed.device
-        self.spec, self.began = task.configuration.train, time.perf_counter()
+        self.member = member
+        self.feed = feed
+        self.listener = listener
+        task = member.task
+        device = feed.device
+        self.spec = task.configuration.train
+        self.began = time.perf_counter()
         self.saved = None if member.checkpoint is None else Checkpoint.from_bytes(member.checkpoint)
         self.progress = self.saved.progress if self.saved else Progress(self.spec.lr)
         self.best: Weights = self.saved.best if self.saved else {}
@@ -173,31 +178,41 @@ class _Logits:
         return logits_of(outputs) if self.gives_probabilities else outputs
 
 
+def _restore(
+    saved: Checkpoint, network: nn.Module, loss: Loss, optimiser: Optimizer, schedule: Schedule
+) -> None:
+    network.load_state_dict(saved.weights)
+    state = optimiser.state_dict() | {"state": saved.optimiser}
+    if saved.rest:
+        state, of_loss, steps = unpack(saved.rest)
+        loss.load_state_dict(of_loss)
+        with warnings.catch_warnings(action="ignore"):  # that the optimiser has not stepped yet
+            for _ in range(steps):
+                schedule.after(schedule.each_batch)
+    optimiser.load_state_dict(state)
+
+
 def run_course(
     course: Course, network: nn.Module, loss: Loss, objective: Callable[[Batch], Tensor] | None = None
 ) -> None:
     """Trains until the course is done. `objective` stands in for the loss of the network's logits."""
-    member, spec, progress, device = course.member, course.spec, course.progress, course.feed.device
+    member = course.member
+    spec = course.spec
+    device = course.feed.device
     batches = Batches(member.task, course.feed, member.seed)
     logits = _Logits(network, member.task)
     optimiser = make_optimiser(spec, [*network.to(device).parameters(), *loss.parameters()])
-    rates, schedule = [group["lr"] for group in optimiser.param_groups], Schedule(spec, optimiser, batches)
+    rates = [group["lr"] for group in optimiser.param_groups]
+    schedule = Schedule(spec, optimiser, batches)
     # The other engines read and write the checkpoints of a training that has no more than they honour.
     simple = schedule.scheduler is None and not any(part.code for part in spec.parts)
-    if saved := course.saved:
-        network.load_state_dict(saved.weights)
-        state = optimiser.state_dict() | {"state": saved.optimiser}
-        if saved.rest:
-            state, of_loss, steps = unpack(saved.rest)
-            loss.load_state_dict(of_loss)
-            with warnings.catch_warnings(action="ignore"):  # that the optimiser has not stepped yet
-                for _ in range(steps):
-                    schedule.after(schedule.each_batch)
-        optimiser.load_state_dict(state)
+    if course.saved:
+        _restore(course.saved, network, loss, optimiser, schedule)
 
     def train_epoch(number: int) -> float:
         seed_everything(member.seed, number)
-        total, windows = torch.zeros((), device=device), 0
+        total = torch.zeros((), device=device)
+        windows = 0
         network.train()
         for batch in batches.epoch(number):
             optimiser.zero_grad()
@@ -217,9 +232,9 @@ def run_course(
     while not course.done:
         if spec.schedule == "plateau":
             for group, first in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = progress.lr * (first / spec.lr)
+                group["lr"] = course.progress.lr * (first / spec.lr)
         lr = optimiser.param_groups[0]["lr"]
-        course.end_epoch(network, train_epoch(progress.epochs + 1), lr)
+        course.end_epoch(network, train_epoch(course.progress.epochs + 1), lr)
         if course.wants_checkpoint:
             state = optimiser.state_dict()
             rest = None if simple else (state, loss.state_dict(), schedule.steps)

@@ -80,17 +80,16 @@ class PlanarEngine(Engine):
         total = 0.0
         self.network.train()
         with self.frame.unchanged():
-            for own_starts, own_labels in zip(starts, labels, strict=True):
+            for batch_starts, batch_labels in zip(starts, labels, strict=True):
                 self.gradient.zero_()
                 self.reached.clear()
-                loss = functional.cross_entropy(
-                    self.network(feed(own_starts, turn.augment)), own_labels, weights
-                )
+                logits = self.network(feed(batch_starts, turn.augment))
+                loss = functional.cross_entropy(logits, batch_labels, weights)
                 loss.backward()
                 self._check_parameters()
                 optimiser.step += 1
                 self.kernel.update(optimiser, self.weights.data_ptr(), self.gradient.data_ptr())
-                total += loss.item() * len(own_labels)
+                total += loss.item() * len(batch_labels)
 
         (measured,) = StoppingSet([task], self.device).measure(self._predict(task, feed))
         self._check_parameters()

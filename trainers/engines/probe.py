@@ -31,16 +31,12 @@ class Probe:
 
     @classmethod
     def of(cls, task: Task, device: torch.device) -> "Probe":
-        model, spec, length = (
-            task.configuration.model,
-            task.configuration.train,
-            task.configuration.window.length,
-        )
+        model = task.configuration.model
+        spec = task.configuration.train
+        length = task.configuration.window.length
         augment = spec.augment
         if Engine.takes(model):
-            if (
-                device.type == "cpu"
-            ):  # the cost is linear in the length there, so a short window tells as much
+            if device.type == "cpu":  # the cost is linear in the length, so a short window tells as much
                 length = min(length, max(8, min(64, 2048 // task.batch_size)))
             # cuDNN draws its own dropout. At this rate the dropout code runs, and drops nothing.
             # There it would also move the generator on, by another count than the engine's dropout.
@@ -62,7 +58,8 @@ class Probe:
 
     def task(self, steps: int = 2) -> Task:
         """With so many steps to an epoch."""
-        random, batch = np.random.default_rng(0), self.spec.batch_size
+        random = np.random.default_rng(0)
+        batch = self.spec.batch_size
         train = replace(self.spec, augment=self.augment)
         configuration = Configuration(window=WindowSpec(self.length, 1), model=self.model, train=train)
         starts = np.arange(steps * batch)
@@ -79,7 +76,8 @@ class Observation(Listener):
     def __init__(self, key: str, device: torch.device) -> None:
         alone = device.type == "cpu" and torch.get_num_threads() == 1
         self.clock = time.thread_time if alone else time.perf_counter  # the first ignores a busy machine
-        self.key, self.state = key, b""
+        self.key = key
+        self.state = b""
         self.epochs: list[Epoch] = []
         self.laps: list[float] = []
         self.since = 0.0
@@ -95,7 +93,8 @@ class Observation(Listener):
         return key == self.key and not self.state
 
     def checkpoint(self, key: str, state: bytes) -> None:
-        self.state, self.since = state, self.clock()
+        self.state = state
+        self.since = self.clock()
 
     @property
     def seconds(self) -> float:
@@ -108,14 +107,13 @@ def disagreement(task: Task, seed: int, plain: Observation, fused: Observation) 
     if not fused.state:
         return "its loss is not finite"
     network = build_network(task.configuration.afresh(), task.values.shape[1], task.classes, seed)
-    layout, rough = NetworkLayout(network), 20 if task.configuration.train.precision != "float32" else 1
+    layout = NetworkLayout(network)
+    rough = 1 if task.configuration.train.precision == "float32" else 20
     states = [restored_state(layout, Checkpoint.from_bytes(seen.state)) for seen in (plain, fused)]
     # Adam divides by the gradient's size, which magnifies the rounding of those near zero. That of a bias
     # before batch normalisation is nothing but rounding.
-    moved, start = (
-        states[0].first.abs() > 1e-4 * states[0].first.square().mean().sqrt(),
-        layout.flat(network.state_dict()),
-    )
+    moved = states[0].first.abs() > 1e-4 * states[0].first.square().mean().sqrt()
+    start = layout.flat(network.state_dict())
 
     def measured(seen: Observation, state: State) -> tuple[Tensor, ...]:
         losses = torch.tensor([seen.epochs[0].train_loss, seen.epochs[0].stopping_loss])
@@ -125,10 +123,10 @@ def disagreement(task: Task, seed: int, plain: Observation, fused: Observation) 
         return losses, state.first, (state.weights - start)[moved], rest
 
     limits = {"losses": 1e-4, "gradients": 1e-3, "steps": 1e-2, "buffers": 1e-3}
-    for (name, limit), expected, got in zip(
-        limits.items(), *map(measured, (plain, fused), states), strict=True
-    ):
-        error, size = (got - expected).norm().item(), expected.norm().item()
+    pairs = zip(measured(plain, states[0]), measured(fused, states[1]), strict=True)
+    for (name, limit), (expected, got) in zip(limits.items(), pairs, strict=True):
+        error = (got - expected).norm().item()
+        size = expected.norm().item()
         if not error <= rough * limit * size:
             return f"its {name} differ from those of the plain trainer by {error:.2g} in {size:.2g}"
     return None

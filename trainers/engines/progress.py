@@ -33,11 +33,14 @@ class Progress:
             self.diverged = True
             return False
         if stopping_loss < self.best_loss:
-            self.best_loss, self.best_epoch, self.plateau = stopping_loss, self.epochs, 0
+            self.best_loss = stopping_loss
+            self.best_epoch = self.epochs
+            self.plateau = 0
             return True
         self.plateau += 1
         if spec.schedule == "plateau" and self.plateau >= spec.plateau_patience:
-            self.lr, self.plateau = self.lr * spec.plateau_factor, 0
+            self.lr = self.lr * spec.plateau_factor
+            self.plateau = 0
         return False
 
     @property
@@ -107,7 +110,8 @@ class Stamping(Listener):
     """Passes everything on, with each run's checkpoints marked as `engines` says."""
 
     def __init__(self, listener: Listener, engines: dict[str, str]) -> None:
-        self.listener, self.engines = listener, engines
+        self.listener = listener
+        self.engines = engines
 
     def started(self, key: str) -> bool:
         return self.listener.started(key)

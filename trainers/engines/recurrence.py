@@ -12,10 +12,6 @@ from torch import Tensor
 
 from .state import Shape
 
-# One recurrent layer with a leading axis of members, forward and backward through time.
-# Activations are [members, length, batch, features]. A backward pass uses up its tape and `d_outputs`, and
-# returns the gradients of the gates' two parts: that from the layer's input, and the recurrent one.
-
 
 @dataclass(frozen=True)
 class Tape:
@@ -29,11 +25,14 @@ class Tape:
 
 def lstm_forward(inputs: Tensor, weight_ih: Tensor, weight_hh: Tensor, *biases: Tensor) -> Tape:
     members, length, batch, _ = inputs.shape
-    hidden, bias = weight_hh.shape[2], biases[0] + biases[1]
+    hidden = weight_hh.shape[2]
+    bias = biases[0] + biases[1]
     gates = torch.baddbmm(bias[:, None], inputs.flatten(1, 2), weight_ih.mT).unflatten(1, (length, batch))
     cells, outputs = (inputs.new_zeros(members, length + 1, batch, hidden) for _ in range(2))
     i, f, g, o = (gate.unbind(1) for gate in gates.chunk(4, dim=3))
-    c, h, recurrent = cells.unbind(1), outputs.unbind(1), weight_hh.mT
+    c = cells.unbind(1)
+    h = outputs.unbind(1)
+    recurrent = weight_hh.mT
     input_and_forget = gates[..., : 2 * hidden].unbind(1)
     for t, now in enumerate(gates.unbind(1)):
         now.baddbmm_(h[t], recurrent)
@@ -45,7 +44,8 @@ def lstm_forward(inputs: Tensor, weight_ih: Tensor, weight_hh: Tensor, *biases: 
 
 def lstm_backward(tape: Tape, weight_hh: Tensor, d_outputs: Tensor) -> tuple[Tensor, Tensor]:
     forget, through = (part.unbind(1) for part in _lstm_slopes(tape))
-    hidden, length = weight_hh.shape[2], len(forget)
+    hidden = weight_hh.shape[2]
+    length = len(forget)
     d_gates, d_hidden = tape.gates.unbind(1), d_outputs.unbind(1)
     of_cell = tape.gates.unflatten(3, (4, hidden))[..., :3, :].unbind(1)
     of_output = tape.gates[..., 3 * hidden :].unbind(1)
@@ -67,7 +67,8 @@ def _lstm_slopes(tape: Tape) -> tuple[Tensor, Tensor]:
     pre-activation. Returns the cell's slope in the cell before, and the output's slope in the cell.
     """
     i, f, g, o = tape.gates.chunk(4, dim=3)
-    outputs, forget = tape.outputs[:, 1:], f.clone()
+    outputs = tape.outputs[:, 1:]
+    forget = f.clone()
     through = tape.inner[:, 1:].tanh()
     torch.addcmul(o, outputs, through, value=-1, out=through)  # o (1 - tanh² c)
     torch.addcmul(outputs, outputs, o, value=-1, out=o)  # tanh c · o (1 - o)
@@ -89,7 +90,8 @@ def gru_forward(inputs: Tensor, weight_ih: Tensor, weight_hh: Tensor, *biases: T
     r, z, n = (gate.unbind(1) for gate in gates.chunk(3, dim=3))
     both = gates[..., : 2 * hidden].unbind(1)
     inner_both, inner_n = (part.unbind(1) for part in inner.split(2 * hidden, dim=3))
-    h, recurrent = outputs.unbind(1), weight_hh.mT
+    h = outputs.unbind(1)
+    recurrent = weight_hh.mT
     for t, now in enumerate(inner.unbind(1)):
         now.baddbmm_(h[t], recurrent)
         both[t].add_(inner_both[t]).sigmoid_()
@@ -113,7 +115,8 @@ def _gru_slopes(tape: Tape) -> Tensor:
     """Replaces both parts of each gate by the output's slope in them. Returns the update gate."""
     r, z, n = tape.gates.chunk(3, dim=3)
     inner_r, inner_z, inner_n = tape.inner.chunk(3, dim=3)
-    update, rest = z.clone(), 1 - z
+    update = z.clone()
+    rest = 1 - z
     torch.sub(tape.outputs[:, :-1], n, out=inner_z).mul_(update).mul_(rest)  # (h before - n) z (1 - z)
     torch.addcmul(rest, rest, n.square_(), value=-1, out=n)  # (1 - z) (1 - n²)
     torch.addcmul(r, r, r, value=-1, out=inner_r).mul_(inner_n).mul_(n)
@@ -125,7 +128,11 @@ def _gru_slopes(tape: Tape) -> Tensor:
 
 @dataclass(frozen=True)
 class Cell:
-    """The two passes through one layer."""
+    """The two passes through one layer.
+
+    `backward` uses up its tape and `d_outputs`, and returns the gradients of the gates' two parts: that from
+    the layer's input, and the recurrent one.
+    """
 
     forward: Callable[..., Tape]
     backward: Callable[[Tape, Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -144,7 +151,9 @@ def forward(
     cell: Cell, shape: Shape, flat: Tensor, windows: Tensor, dropout: Dropout | None
 ) -> tuple[Tensor, Tensor, list[Tape]]:
     """The logits [members, batch, classes], the head's input, and each layer's tape."""
-    weights, tapes, inputs = shape.named(flat), [], windows
+    weights = shape.named(flat)
+    tapes = []
+    inputs = windows
     for layer in range(shape.layers):
         if layer and dropout is not None:
             inputs = inputs * dropout.between[:, layer - 1]
@@ -170,7 +179,8 @@ def backward(
     d_outputs = torch.zeros_like(tapes[-1].outputs[:, 1:])
     d_outputs[:, -1] = d_last if dropout is None else d_last * dropout.last
     for layer in reversed(range(shape.layers)):
-        tape, (weight_ih, weight_hh, _, _) = tapes.pop(), _of_layer(weights, layer)
+        tape = tapes.pop()
+        weight_ih, weight_hh, _, _ = _of_layer(weights, layer)
         d_gates, d_recurrent = (part.flatten(1, 2) for part in cell.backward(tape, weight_hh, d_outputs))
         d_weight_ih = d_gates.mT @ tape.inputs.flatten(1, 2)
         d_weight_hh = d_recurrent.mT @ tape.outputs[:, :-1].flatten(1, 2)

@@ -51,61 +51,60 @@ class StackedEngine(Engine):
         with computing_on("cpu"):
             network = build_network(task.configuration.afresh(), task.values.shape[1], task.classes, 0)
         kept = []
-        own = {parameter.untyped_storage().data_ptr() for parameter in network.parameters()}
+        of_weights = {parameter.untyped_storage().data_ptr() for parameter in network.parameters()}
 
         def keep(saved: Tensor) -> Tensor:
-            kept.append(0 if saved.untyped_storage().data_ptr() in own else saved.nbytes)
+            kept.append(0 if saved.untyped_storage().data_ptr() in of_weights else saved.nbytes)
             return saved
 
         with computing_on("cpu"), torch.autograd.graph.saved_tensors_hooks(keep, lambda saved: saved):
             network(torch.zeros(2, task.configuration.window.length, task.values.shape[1]))
-        return 3 * sum(kept) * task.batch_size // 2 + 12 * sum(
-            one.nbytes for one in network.state_dict().values()
-        )
+        state_bytes = sum(value.nbytes for value in network.state_dict().values())
+        return 3 * sum(kept) * task.batch_size // 2 + 12 * state_bytes
 
     def epoch(self, turns: Sequence[Turn]) -> list[Trained]:
-        device = self.feed.device
-        rows, lessons = Rows.of(turns, device), Lessons.of(turns, device)
+        device = self.device
+        rows = Rows.of(turns, device)
         rest = {
             name: torch.stack([turn.state.rest[name] for turn in turns]).to(device)
             for name in turns[0].state.rest
         }
-        streams, losses = (
-            [_Stream(device, turn.seed, turn.augment) for turn in turns],
-            torch.zeros(lessons.sizes.shape, device=device),
-        )
+        streams = [_Stream(device, turn.seed, turn.augment) for turn in turns]
         self.network.train()
         with self.frame.unchanged():
-            for step, sizes in enumerate(lessons.sizes):
-                # Filling a short batch up would change its batch normalisation, so each size goes by itself.
-                for size in np.unique(sizes[sizes > 0]).tolist():
-                    members = np.flatnonzero(sizes == size)
-                    places = slice(None) if len(members) == len(turns) else tensor(members, device)
-                    own, buffers = rows[places], {name: value[places] for name, value in rest.items()}
-                    batch = (
-                        table[step, places, :size]
-                        for table in (lessons.starts, lessons.labels, lessons.importance)
-                    )
-                    losses[step, places] = self._step(
-                        own, buffers, [streams[member] for member in members], *batch
-                    )
-                    if not isinstance(places, slice):
-                        rows[places] = own
-                        for name, value in buffers.items():
-                            rest[name][places] = value
+            losses = self._train(rows, rest, streams, Lessons.of(turns, device))
         stopping = StoppingSet([turn.task for turn in turns], device)
         measured = stopping.measure(
             self._predict(rows, rest, streams, stopping.starts, turns[0].task.batch_size)
         )
         rest = {name: value.cpu() for name, value in rest.items()}
-        return [
-            Trained(
-                replace(state, rest={name: value[place].clone() for name, value in rest.items()}),
-                loss,
-                *measured[place],
-            )
-            for place, (state, loss) in enumerate(zip(rows.states(), lessons.mean(losses), strict=True))
-        ]
+        trained = []
+        for place, state in enumerate(rows.states()):
+            buffers = {name: value[place].clone() for name, value in rest.items()}
+            trained.append(Trained(replace(state, rest=buffers), losses[place], *measured[place]))
+        return trained
+
+    def _train(
+        self, rows: Rows, rest: Mapping[str, Tensor], streams: Sequence["_Stream"], lessons: Lessons
+    ) -> list[float]:
+        """Takes `rows` and `rest` through the epoch, in place. Returns each member's mean loss."""
+        losses = torch.zeros(lessons.sizes.shape, device=self.device)
+        tables = (lessons.starts, lessons.labels, lessons.importance)
+        for step, sizes in enumerate(lessons.sizes):
+            # Filling a short batch up would change its batch normalisation, so each size goes by itself.
+            for size in np.unique(sizes[sizes > 0]).tolist():
+                members = np.flatnonzero(sizes == size)
+                places = slice(None) if len(members) == len(streams) else tensor(members, self.device)
+                stepping = rows[places]
+                buffers = {name: value[places] for name, value in rest.items()}
+                batch = (table[step, places, :size] for table in tables)
+                drawing = [streams[member] for member in members.tolist()]
+                losses[step, places] = self._step(stepping, buffers, drawing, *batch)
+                if not isinstance(places, slice):  # then they are copies, and no views
+                    rows[places] = stepping
+                    for name, value in buffers.items():
+                        rest[name][places] = value
+        return lessons.mean(losses)
 
     def logits(
         self, weights: Tensor, rest: Mapping[str, Tensor], streams: Sequence["_Stream"], windows: Tensor
@@ -127,9 +126,8 @@ class StackedEngine(Engine):
         weights = rows.weights.detach().requires_grad_()
         drawn = [stream.augmentation(starts.shape[1]) for stream in streams]
         augment = zip(streams[0].augment, map(torch.stack, zip(*drawn, strict=True)), strict=True)
-        logs = self.logits(weights, rest, streams, rows.windows(self.feed, starts, augment)).log_softmax(
-            dim=2
-        )
+        windows = rows.windows(self.feed, starts, augment)
+        logs = self.logits(weights, rest, streams, windows).log_softmax(dim=2)
         loss = -(logs.gather(2, labels[..., None])[..., 0] * importance).sum(dim=1) / importance.sum(dim=1)
         rows.update(self.spec, torch.autograd.grad(loss.sum(), weights)[0])
         return loss.detach()
@@ -186,7 +184,8 @@ class _Factors(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, in_dims: Any, *arguments: Any) -> tuple[Tensor, int]:
         values, draws = arguments
-        return torch.stack([draw(own) for draw, own in zip(draws, values.unbind(in_dims[0]), strict=True)]), 0
+        by_member = zip(draws, values.unbind(in_dims[0]), strict=True)
+        return torch.stack([draw(like) for draw, like in by_member]), 0
 
 
 class _OwnDropout(TorchFunctionMode):
@@ -197,5 +196,6 @@ class _OwnDropout(TorchFunctionMode):
         if func not in _DROPOUTS or not (kwargs["training"] and kwargs["p"]):
             return func(*args, **kwargs or {})
         dropout = partial(func, **kwargs)
-        factors: Any = _Factors.apply(args[0].detach(), [partial(one.draw, dropout) for one in self.streams])
+        draws = [partial(stream.draw, dropout) for stream in self.streams]
+        factors: Any = _Factors.apply(args[0].detach(), draws)
         return args[0].mul_(factors) if kwargs["inplace"] else args[0] * factors

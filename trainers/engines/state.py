@@ -64,8 +64,8 @@ class Layout(ABC):
 
 class NetworkLayout(Layout):
     def __init__(self, network: nn.Module) -> None:
-        trained = {n: one for n, one in enumerate(network.named_parameters()) if one[1].requires_grad}
-        self._parts, self._indices = {name: value.shape for name, value in trained.values()}, list(trained)
+        self._parts = {name: value.shape for name, value in network.named_parameters() if value.requires_grad}
+        self._indices = [index for index, value in enumerate(network.parameters()) if value.requires_grad]
 
     @property
     def parts(self) -> Mapping[str, torch.Size]:
@@ -91,7 +91,8 @@ class Shape(Layout):
 
     @classmethod
     def of(cls, task: Task) -> "Shape":
-        configuration, model = task.configuration, task.configuration.model.params
+        configuration = task.configuration
+        model = task.configuration.model.params
         return cls(
             cell=configuration.model.name,
             channels=task.values.shape[1],
@@ -109,7 +110,8 @@ class Shape(Layout):
 
     @property
     def parts(self) -> dict[str, torch.Size]:
-        gates, parts = self.gates * self.hidden, {}
+        gates = self.gates * self.hidden
+        parts = {}
         for layer in range(self.layers):
             parts[f"cell.weight_ih_l{layer}"] = (gates, self.hidden if layer else self.channels)
             parts[f"cell.weight_hh_l{layer}"] = (gates, self.hidden)
@@ -129,7 +131,9 @@ def restored_state(layout: Layout, checkpoint: Checkpoint) -> State:
     def gathered(*keys: str) -> Tensor:
         for key in keys:
             if key in moments[0]:
-                return layout.flat({name: own[key] for name, own in zip(layout.parts, moments, strict=True)})
+                return layout.flat(
+                    {name: held[key] for name, held in zip(layout.parts, moments, strict=True)}
+                )
         return torch.zeros(layout.parameters)
 
     first, second = gathered("exp_avg", "momentum_buffer"), gathered("exp_avg_sq")

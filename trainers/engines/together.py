@@ -26,15 +26,16 @@ class Lessons:
 
     @classmethod
     def of(cls, turns: Sequence[Turn], device: torch.device) -> "Lessons":
-        batch, windows = turns[0].task.batch_size, [turn.task.train[turn.order()] for turn in turns]
-        weights = [importance(turn.task, own.labels) for turn, own in zip(turns, windows, strict=True)]
+        batch = turns[0].task.batch_size
+        windows = [turn.task.train[turn.order()] for turn in turns]
+        weights = [importance(turn.task, order.labels) for turn, order in zip(turns, windows, strict=True)]
         tables = (
-            padded([own.starts for own in windows], device, None, batch).long(),
-            padded([own.labels for own in windows], device, None, batch).long(),
+            padded([order.starts for order in windows], device, None, batch).long(),
+            padded([order.labels for order in windows], device, None, batch).long(),
             padded(weights, device, 0, batch),
         )
         starts, labels, shares = (table.unflatten(1, (-1, batch)).transpose(0, 1) for table in tables)
-        sizes = np.array([len(own) for own in windows]) - batch * np.arange(len(starts))[:, None]
+        sizes = np.array([len(order) for order in windows]) - batch * np.arange(len(starts))[:, None]
         return cls(starts, labels, shares, sizes.clip(0, batch))
 
     def mean(self, losses: Tensor) -> list[float]:
@@ -68,7 +69,7 @@ class Rows:
 
     @property
     def tensors(self) -> list[Tensor]:
-        return [getattr(self, one.name) for one in fields(self)]
+        return [getattr(self, field.name) for field in fields(self)]
 
     def __getitem__(self, places: Tensor | slice) -> "Rows":
         return Rows(*(whole[places] for whole in self.tensors))

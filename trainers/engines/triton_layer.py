@@ -112,15 +112,11 @@ def backward_kernel(
             g0, g1 = tl.load(gate, real, 0.0), tl.load(gate + H, real, 0.0)
             g2, passed = tl.load(gate + 2 * H, real, 0.0), tl.load(carry, real, 0.0)
             if G == 4:
-                g3, squashed = (
-                    tl.load(gate + 3 * H, real, 0.0),
-                    _tanh(tl.load(inner + before + B * H + u, real, 0.0)),
-                )
+                g3 = tl.load(gate + 3 * H, real, 0.0)
+                squashed = _tanh(tl.load(inner + before + B * H + u, real, 0.0))
                 passed += d * g3 * (1 - squashed * squashed)
-                d0, d1 = (
-                    passed * g2 * g0 * (1 - g0),
-                    passed * tl.load(inner + before + u, real, 0.0) * g1 * (1 - g1),
-                )
+                d0 = passed * g2 * g0 * (1 - g0)
+                d1 = passed * tl.load(inner + before + u, real, 0.0) * g1 * (1 - g1)
                 d2, d3 = passed * g0 * (1 - g2 * g2), d * squashed * g3 * (1 - g3)
             else:
                 passed += d
@@ -161,13 +157,15 @@ def options(hidden: int) -> dict[str, int]:
 
 
 def _launch(kernel: Any, products: str, tape: Tape, *others: Tensor) -> None:
-    (members, length, batch, width), hidden = tape.gates.shape, tape.outputs.shape[3]
+    members, length, batch, width = tape.gates.shape
+    hidden = tape.outputs.shape[3]
     sizes = constants(length, batch, hidden, width // hidden, products) | options(hidden)
     kernel[members, triton.cdiv(batch, WINDOWS)](*others, tape.gates, tape.inner, tape.outputs, **sizes)
 
 
 def _forward(products: str, inputs: Tensor, weight_ih: Tensor, weight_hh: Tensor, *biases: Tensor) -> Tape:
-    (members, length, batch, _), (_, width, hidden) = inputs.shape, weight_hh.shape
+    members, length, batch, _ = inputs.shape
+    _, width, hidden = weight_hh.shape
     gates = torch.baddbmm(biases[0][:, None], inputs.flatten(1, 2), weight_ih.mT).unflatten(
         1, (length, batch)
     )

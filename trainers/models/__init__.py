@@ -13,14 +13,22 @@ from .frozen import (
     well_shaped,
     with_prefix,
 )
-from .networks import Recurrent, build_network, make_own, own_module, running, size_lazy_layers, training
+from .networks import (
+    Recurrent,
+    build_network,
+    make_own,
+    modes_kept,
+    own_module,
+    running,
+    size_lazy_layers,
+    training,
+)
 from .packing import pack, unpack
 from .portable import INPUT, to_onnx
 
 __all__ = [
     "INPUT", "Feed", "FrozenNetwork", "Recurrent", "SavedNetwork", "Weights", "are_probabilities", "autocast",
-    "build_network", "describe_environment", "limited_threads", "logits_of", "make_own", "network_outputs",
-    "numerics", "own_module", "pack", "running", "shuns_bfloat16",
-    "size_lazy_layers", "snapshot", "tensor", "to_onnx",
-    "training", "under_prefix", "unpack", "well_shaped", "with_prefix",
+    "build_network", "describe_environment", "limited_threads", "logits_of", "make_own", "modes_kept",
+    "network_outputs", "numerics", "own_module", "pack", "running", "shuns_bfloat16", "size_lazy_layers",
+    "snapshot", "tensor", "to_onnx", "training", "under_prefix", "unpack", "well_shaped", "with_prefix",
 ]  # fmt: skip

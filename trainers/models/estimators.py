@@ -153,9 +153,8 @@ def adapt_estimator(
 ) -> FittedEstimator:
     """Fitted again on its `training_rows` and the support's, or changed by the user's function."""
     part = support.configuration.train.adapt
-    inputs, labels = training_rows(
-        support.scaled_as((fitted.centre, fitted.scale), fitted.target_scale)
-    ).values()
+    scaled = support.scaled_as((fitted.centre, fitted.scale), fitted.target_scale)
+    inputs, labels = training_rows(scaled).values()
     if part is not None and part.code is not None:
         seed_everything(seed, 0)
         with running(support.configuration.model), part.code.blamed():
@@ -167,7 +166,8 @@ def adapt_estimator(
         raise InputError(
             "train.adapt=refit needs the training side, which this export has lost. Export it again."
         )
-    inputs, labels = np.concatenate([memory["inputs"], inputs]), np.concatenate([memory["labels"], labels])
+    inputs = np.concatenate([memory["inputs"], inputs])
+    labels = np.concatenate([memory["labels"], labels])
     return replace(fitted, estimator=_fitted(support, seed, (inputs - fitted.centre) / fitted.scale, labels))
 
 
@@ -178,20 +178,21 @@ def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray) -> An
         _require_right_kind(estimator, configuration)
         seed_everything(seed, 0)
         set_random_state(estimator, epoch_seed(seed, 0))  # a fixed one would make all repeats the same
-        extra = {}
-        if configuration.train.class_weights == "balanced":
-            prefix = ""
-            last = estimator
-            if isinstance(estimator, Pipeline):
-                step, last = estimator.steps[-1]
-                prefix = f"{step}__"
-            if not has_fit_parameter(last, "sample_weight"):
-                raise InputError(
-                    f"{configuration.model.name} takes no weights. Set train.class_weights=none."
-                )
-            extra[f"{prefix}sample_weight"] = compute_sample_weight("balanced", labels)
-        estimator.fit(inputs, labels, **extra)
+        estimator.fit(inputs, labels, **_sample_weights(estimator, configuration, labels))
     return estimator
+
+
+def _sample_weights(estimator: Any, configuration: Configuration, labels: FloatArray) -> dict[str, Any]:
+    """The arguments of `fit` that `train.class_weights` asks for."""
+    if configuration.train.class_weights != "balanced":
+        return {}
+    prefix = ""
+    if isinstance(estimator, Pipeline):
+        step, estimator = estimator.steps[-1]
+        prefix = f"{step}__"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(f"{configuration.model.name} takes no weights. Set train.class_weights=none.")
+    return {f"{prefix}sample_weight": compute_sample_weight("balanced", labels)}
 
 
 def _require_right_kind(estimator: Any, configuration: Configuration) -> None:

@@ -134,17 +134,23 @@ def size_lazy_layers(network: nn.Module, configuration: Configuration, channels:
     """Layers such as `nn.LazyLinear` get their weights from a first batch. This gives them one of zeros."""
     if not (lazy := _lazy_weights(network)):
         return
-    modes = {part: part.training for part in network.modules()}
     device = next(iter(lazy.values())).device
-    with running(configuration.model), seeding_ignored(), torch.no_grad():
+    with modes_kept(network), running(configuration.model), seeding_ignored(), torch.no_grad():
         network.eval()(torch.zeros(2, configuration.window.length, channels, device=device))
-    for part, mode in modes.items():
-        part.training = mode
     if unused := _lazy_weights(network):
         raise UserCodeError(
             f"{configuration.model.name} does not use {listed(unused)} in `forward`, so their size is not "
             "known. Give that layer its size."
         )
+
+
+@contextmanager
+def modes_kept(network: nn.Module) -> Iterator[None]:
+    """After the block, each part is in training or in evaluation as it was before."""
+    modes = {part: part.training for part in network.modules()}
+    yield
+    for part, mode in modes.items():
+        part.training = mode
 
 
 def _lazy_weights(network: nn.Module) -> dict[str, Tensor]:

@@ -49,7 +49,8 @@ def to_onnx(classifier: Classifier | None, example: FloatArray, used: Sequence[i
 class _Unscaled(nn.Module):
     def __init__(self, centre: float, scale: float) -> None:
         super().__init__()
-        self.centre, self.scale = centre, scale
+        self.centre = centre
+        self.scale = scale
 
     def forward(self, scaled: Tensor) -> Tensor:
         return scaled.reshape(-1, 1) * self.scale + self.centre
@@ -65,13 +66,14 @@ class _Normalised(nn.Module):
         after: nn.Module,
     ) -> None:
         super().__init__()
-        self.statistics, self.after = statistics, after
+        self.statistics = statistics
+        self.after = after
         self.used, self.centre, self.scale = (nn.Buffer(torch.tensor(part)) for part in (used, centre, scale))
 
     def forward(self, windows: Tensor) -> Tensor:
         inputs = windows.index_select(2, self.used)
         if self.statistics is not None:
-            compute = {"full": _full, "triaxial": _triaxial, "samples": lambda own: [own.flatten(1)]}
+            compute = {"full": _full, "triaxial": _triaxial, "samples": lambda rows: [rows.flatten(1)]}
             inputs = torch.cat(compute[self.statistics](inputs.double()), dim=1).float()
         return self.after((inputs - self.centre) / self.scale)
 
@@ -81,35 +83,32 @@ def _triaxial(windows: Tensor, first_kept: int = 0) -> list[Tensor]:
     columns = []
     for first in range(0, windows.shape[2] - 2, 3):
         axes = windows[:, :, first : first + 3]
-        mean, deviation, size = (
-            axes.mean(dim=1),
-            _deviation(axes),
-            (axes * axes).sum(dim=2, keepdim=True).sqrt(),
-        )
+        mean = axes.mean(dim=1)
+        deviation = _deviation(axes)
+        size = (axes * axes).sum(dim=2, keepdim=True).sqrt()
         standard = (axes - mean[:, None]) / (deviation + (deviation <= 0))[:, None]
         correlation = (standard * torch.cat([standard[:, :, 1:], standard[:, :, :1]], dim=2)).mean(dim=1)
-        area, step = ((size[:, 1:] + size[:, :-1]) / 2).sum(dim=1), (size[:, 1:] - size[:, :-1]).mean(dim=1)
-        own = [mean, deviation, axes.amax(dim=1), correlation, size.mean(dim=1), _deviation(size), area, step]
-        columns += own[first_kept:]
+        area = ((size[:, 1:] + size[:, :-1]) / 2).sum(dim=1)
+        step = (size[:, 1:] - size[:, :-1]).mean(dim=1)
+        of_size = [size.mean(dim=1), _deviation(size), area, step]
+        columns += [mean, deviation, axes.amax(dim=1), correlation, *of_size][first_kept:]
     return columns
 
 
 def _full(windows: Tensor) -> list[Tensor]:
-    mean, ordered, last = windows.mean(dim=1), windows.sort(dim=1).values, windows.shape[1] - 1
+    mean = windows.mean(dim=1)
+    ordered = windows.sort(dim=1).values
+    last = windows.shape[1] - 1
     quartiles = [
         ordered[:, low] + (ordered[:, min(low + 1, last)] - ordered[:, low]) * (rest / 4)
         for low, rest in (divmod(quarter * last, 4) for quarter in range(5))
     ]
-    changes = [
-        (own[:, 1:] - own[:, :-1]).abs().mean(dim=1) for own in (windows, (windows > mean[:, None]).double())
-    ]
-    return [
-        mean,
-        _deviation(windows),
-        *quartiles,
-        *changes,
-        *([] if windows.shape[2] % 3 else _triaxial(windows, 3)),
-    ]
+    above = (windows > mean[:, None]).double()
+    changes = [(signal[:, 1:] - signal[:, :-1]).abs().mean(dim=1) for signal in (windows, above)]
+    columns = [mean, _deviation(windows), *quartiles, *changes]
+    if windows.shape[2] % 3 == 0:
+        columns += _triaxial(windows, 3)
+    return columns
 
 
 def _deviation(windows: Tensor) -> Tensor:
@@ -119,7 +118,8 @@ def _deviation(windows: Tensor) -> Tensor:
 
 def _exported(module: nn.Module, example: FloatArray, output: str) -> Any:
     """By `torch.export`, which refuses a branch on the data where a trace would silently take one side."""
-    chatter, before = io.StringIO(), logging.root.manager.disable
+    chatter = io.StringIO()
+    before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
         with (
@@ -158,15 +158,15 @@ def _gru(layer: nn.GRU, inputs: Tensor, hx: Tensor | None = None) -> tuple[Tenso
     attributes["direction"] = "bidirectional" if layer.bidirectional else "forward"
     last = []
     for number in range(layer.num_layers):
-        own = slice(number * directions, (number + 1) * directions)
+        of_layer = slice(number * directions, (number + 1) * directions)
         weights = [
             torch.stack([_gates_for_onnx(part) for part in parts])
-            for parts in zip(*layer.all_weights[own], strict=True)
+            for parts in zip(*layer.all_weights[of_layer], strict=True)
         ]
         biases = torch.cat(weights[2:], dim=1) if layer.bias else None
         outputs, state = torch.onnx.ops.symbolic_multi_out(
             "GRU",
-            (sequence, weights[0], weights[1], biases, None, None if hx is None else hx[own]),
+            (sequence, weights[0], weights[1], biases, None, None if hx is None else hx[of_layer]),
             attributes,
             dtypes=[inputs.dtype] * 2,
             shapes=[(length, directions, batch, layer.hidden_size), (directions, batch, layer.hidden_size)],
@@ -202,25 +202,30 @@ def _with_estimator(graph: Any, fitted: "FittedEstimator") -> Any:
         raise InputError(
             f"skl2onnx cannot convert a {type(estimator).__name__} ({_first_line(error)})"
         ) from error
-    own = onnx.compose.add_prefix(converted, "estimator.", rename_inputs=False)
+    prefixed = onnx.compose.add_prefix(converted, "estimator.", rename_inputs=False)
     if fitted.target_scale is None:
         # A class without training windows has no column in the estimator's answer.
-        output, given = OUTPUT, own.graph.output[1].name
-        factors, offset = np.eye(fitted.classes)[estimator.classes_], 0.0
+        output = OUTPUT
+        given = prefixed.graph.output[1].name
+        factors = np.eye(fitted.classes)[estimator.classes_]
+        offset = 0.0
     else:
-        output, given = ESTIMATE, own.graph.output[0].name
+        output = ESTIMATE
+        given = prefixed.graph.output[0].name
         offset, scale = (0.0, 1.0) if takes_own_units(fitted.configuration) else fitted.target_scale
         factors = [[scale]]
     constants = {"factors": np.array(factors, np.float32), "offset": np.array([offset], np.float32)}
-    graph.graph.node.extend([*own.graph.node, onnx.helper.make_node("Gemm", [given, *constants], [output])])
-    graph.graph.initializer.extend(own.graph.initializer)
+    graph.graph.node.extend(
+        [*prefixed.graph.node, onnx.helper.make_node("Gemm", [given, *constants], [output])]
+    )
+    graph.graph.initializer.extend(prefixed.graph.initializer)
     graph.graph.initializer.extend(
         onnx.numpy_helper.from_array(array, name) for name, array in constants.items()
     )
     graph.graph.output[0].CopyFrom(
         onnx.helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, ["n", fitted.classes])
     )
-    graph.opset_import.extend(one for one in own.opset_import if one.domain)
+    graph.opset_import.extend(opset for opset in prefixed.opset_import if opset.domain)
     return graph
 
 

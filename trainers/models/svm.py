@@ -23,7 +23,8 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
     prediction sets are a third larger on WISDM."""
 
     def __init__(self, c: float = 1.0, random_state: int | None = None) -> None:
-        self.c, self.random_state = c, random_state
+        self.c = c
+        self.random_state = random_state
 
     def fit(self, inputs: FloatArray, labels: IntArray, sample_weight: FloatArray | None = None) -> Self:
         self.classes_, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
@@ -52,9 +53,11 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
 
     def _coupled(self, inputs: FloatArray) -> FloatArray:
         """The p that sums to 1 and minimises the sum of (r[j, i] p[i] − r[i, j] p[j])²."""
-        classes, (slope, offset) = len(self.classes_), self.sigmoids_.T
+        classes = len(self.classes_)
+        slope, offset = self.sigmoids_.T
         wins = expit(_margins(self.machine_, inputs) * slope + offset).clip(1e-7, 1 - 1e-7)
-        beats, (first, second) = np.zeros((len(inputs), classes, classes)), np.triu_indices(classes, 1)
+        beats = np.zeros((len(inputs), classes, classes))
+        first, second = np.triu_indices(classes, 1)
         beats[:, first, second], beats[:, second, first] = wins, 1 - wins
         form = np.eye(classes) * np.square(beats).sum(axis=1)[:, None] - beats * beats.transpose(0, 2, 1)
         # Adding 1 throughout changes no minimum under the constraint, and makes the matrix invertible.

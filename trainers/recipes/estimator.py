@@ -9,13 +9,14 @@ import numpy as np
 
 from ..arrays import FloatArray
 from ..configuration import ESTIMATORS, ModelSpec
+from ..data.signals import gather
 from ..predictor import Classifier, Predictor
 from ..task import Listener, Member, Result, Task
 from ..usercode import derives_from
 from .runner import Place
 from .trainer import Trainer, few_windows
 
-_MOST_REUSED = 3  # results that are kept for that, since some hold their training data
+_MOST_REUSED = 3  # results are kept to stand for repeats. Some hold their training data
 
 
 class EstimatorTrainer(Trainer):
@@ -36,8 +37,8 @@ class EstimatorTrainer(Trainer):
     def takes(cls, model: ModelSpec) -> bool:
         if model.code is None:
             return model.name in ESTIMATORS
-        own = bool(model.code.sources) and hasattr(model.code.load(), "fit")
-        return own or model.code.derives_from("sklearn", "BaseEstimator")
+        beside_config = bool(model.code.sources) and hasattr(model.code.load(), "fit")
+        return beside_config or model.code.derives_from("sklearn", "BaseEstimator")
 
     def fit(self, member: Member, place: Place, listener: Listener) -> Result:
         from ..models.estimators import fit_estimator
@@ -103,7 +104,7 @@ class EstimatorTrainer(Trainer):
         length = self.configuration.window.length
         # On its own training windows, even a forest answers alike under any seed.
         noise = np.random.default_rng(0).uniform(-2, 2, (64, 1, task.values.shape[1])).repeat(length, axis=1)
-        windows = task.values[np.resize(task.train.starts, 64)[:, None] + np.arange(length)]
+        windows = gather(task.values, np.resize(task.train.starts, 64), length)
         values = (windows + noise * windows.std(axis=(0, 1))).astype(np.float32).reshape(64 * length, -1)
         answers = [
             fit_estimator(task.afresh(), seed).outputs(values, np.arange(64) * length) for seed in (1, 2, 3)

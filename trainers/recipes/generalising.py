@@ -15,7 +15,9 @@ from ..recipe import Batch, Recipe, Run, WindowSet
 
 class _OverGroups(Recipe):
     def __init__(self, channels: int, classes: int, device: str, group: str, **shape: Any) -> None:
-        self.network, self.device, self.group = Recurrent(nn.LSTM, channels, classes, **shape), device, group
+        self.network = Recurrent(nn.LSTM, channels, classes, **shape)
+        self.device = device
+        self.group = group
         self.network.to(device)
 
     @abstractmethod
@@ -66,13 +68,11 @@ class Coral(_OverGroups):
 
 def disagreement(states: Tensor, groups: Tensor) -> Tensor:
     """The mean squared difference between two groups' means, and that between their covariances."""
-    each = [own for own in (states[groups == group] for group in groups.unique()) if len(own) > 1]
-    if len(each) < 2:
+    by_group = [rows for group in groups.unique() if len(rows := states[groups == group]) > 1]
+    if len(by_group) < 2:
         return states.new_zeros(())
-    means, covariances = (
-        torch.stack([own.mean(dim=0) for own in each]),
-        torch.stack([own.T.cov() for own in each]),
-    )
+    means = torch.stack([rows.mean(dim=0) for rows in by_group])
+    covariances = torch.stack([rows.T.cov() for rows in by_group])
     return 2 * (means.var(dim=0).mean() + covariances.var(dim=0).mean())  # over all pairs, at once
 
 
@@ -84,13 +84,11 @@ class GroupDRO(_OverGroups):
         self.eta = eta
 
     def objective(self, batch: Batch, groups: Tensor, run: Run) -> Tensor:
-        logits, present, blame = (
-            self.network(batch.windows),
-            groups.unique(),
-            self.network.get_buffer("blame"),
-        )
+        logits = self.network(batch.windows)
+        present = groups.unique()
+        blame = self.network.get_buffer("blame")
         losses = torch.stack(
-            [run.loss(logits[groups == one], batch.labels[groups == one]) for one in present]
+            [run.loss(logits[groups == group], batch.labels[groups == group]) for group in present]
         )
         blame[present] += self.eta * losses.detach()
         return (blame[present].softmax(dim=0) * losses).sum()

@@ -33,7 +33,8 @@ def trainer_for(configuration: Configuration) -> Runner:
     model = configuration.model
     made_by_function = model.makes is not None and _is_function(model)
     for runner in RUNNERS:
-        if runner.kind == model.makes if made_by_function else runner.takes(model):
+        fits = runner.kind == model.makes if made_by_function else runner.takes(model)
+        if fits:
             return runner(configuration)
     raise InputError(
         f"model._target_ is {model.code and model.code.target}, which is neither a torch.nn.Module, a "

@@ -22,7 +22,10 @@ class Rocket(Recipe):
             raise InputError(
                 f"model=rocket needs a library that is missing. {how_to_install(error)}"
             ) from None
-        self.library, self.channels, self.classes, self.kernels = rocket, channels, classes, kernels
+        self.library = rocket
+        self.channels = channels
+        self.classes = classes
+        self.kernels = kernels
         self.state: dict[str, Any] = {}
 
     def fit(self, train: WindowSet, stopping: WindowSet, run: Run) -> None:
@@ -30,7 +33,8 @@ class Rocket(Recipe):
         from sklearn.preprocessing import StandardScaler
         from sklearn.utils.class_weight import compute_sample_weight
 
-        series, scaler = _series(train), StandardScaler(copy=False)
+        series = _series(train)
+        scaler = StandardScaler(copy=False)
         kernels = self.library.rocket_fit(series, self.kernels, random_state=run.seed)
         features = scaler.fit_transform(self.library.rocket_transform(series, kernels).astype(np.float64))
         balanced = run.settings.class_weights == "balanced"

@@ -18,7 +18,7 @@ from ..errors import UserCodeError
 from ..models import Feed, make_own, numerics, pack, running, size_lazy_layers, training, unpack
 from ..randomness import epoch_seed, seed_everything
 from ..recipe import Batch, Recipe, WindowSet
-from ..task import Epoch, Listener, Member, Result, TargetScale
+from ..task import CURVE_NAMES, Epoch, Listener, Member, Result, TargetScale
 from .generalising import Coral, GroupDRO
 from .rocket import Rocket
 
@@ -95,27 +95,33 @@ class RecipeRun(Listener):
     """The `Run` that a recipe is given. It also hears the epochs of `fit`, to number them on."""
 
     def __init__(self, member: Member, device: str, listener: Listener) -> None:
-        self.seed, self.device = epoch_seed(member.seed, 0) >> 1, device
-        self.classes, self.settings = member.task.classes, member.task.configuration.train
+        self.seed = epoch_seed(member.seed, 0) >> 1
+        self.device = device
+        self.classes = member.task.classes
+        self.settings = member.task.configuration.train
         self.honoured: set[str] = set()  # the parts of `train` that the recipe has used
-        self._member, self._listener, self._result = member, listener, Result("ok")
-        self._fits, self._before, self._lowest = 0, 0, math.inf
+        self._member = member
+        self._listener = listener
+        self._result = Result("ok")
+        self._fits = 0  # calls of `fit` so far
+        self._before = 0  # the epochs before the latest of them
+        self._lowest = math.inf  # stopping loss
         self._losses: dict[str, Loss] = {}  # by the type of device
 
     def train(self) -> tuple[FittedRecipe | None, Result]:
         """Has a new recipe fit itself. There is none if it was pruned, or diverged at once."""
-        task, began, fitted = self._member.task, time.perf_counter(), None
+        task = self._member.task
+        began = time.perf_counter()
+        fitted = None
         with numerics(self.settings.precision), training(task.configuration):
             recipe = make_recipe(
                 task.configuration, task.values.shape[1], task.classes, self._member.seed, self.device
             )
-            try:
+            with suppress(_Ended):
                 recipe.fit(task.window_set(task.train), task.window_set(task.stopping), self)
                 fitted = FittedRecipe(
                     task.configuration, task.classes, recipe, task.normalisation, task.target_scale
                 )
-            except _Ended:
-                pass
         return fitted, replace(self._result, seconds={"prepare": 0.0, "train": time.perf_counter() - began})
 
     def adapt(self, recipe: Recipe) -> None:
@@ -129,11 +135,9 @@ class RecipeRun(Listener):
         values = {name: float(torch.as_tensor(value).detach()) for name, value in losses.items()}
         if not all(map(math.isfinite, values.values())):
             self._result = replace(self._result, outcome="diverged")
-        curves = [
-            values.pop(name, math.nan) for name in ("train_loss", "stopping_loss", "stopping_accuracy", "lr")
-        ]
+        curves = [values.pop(name, math.nan) for name in CURVE_NAMES]
         number = max(int(epoch), self._result.epochs + 1)  # curves count from 1, and go on after a `fit`
-        if not self._heard(Epoch(number, curves[0], curves[1], curves[2], curves[3], values)):
+        if not self._heard(Epoch(number, *curves, others=values)):
             self._result = replace(self._result, outcome="pruned")
             raise _Ended
 
@@ -143,8 +147,11 @@ class RecipeRun(Listener):
 
     def fit(self, network: nn.Module, objective: Callable[[Batch], Tensor] | None = None) -> None:
         self.honoured.update(PARTS)
-        self._fits, self._before = self._fits + 1, self._result.epochs
-        member, task, name = self._member, self._member.task, f"fit{self._fits}"
+        self._fits += 1
+        self._before = self._result.epochs
+        member = self._member
+        task = self._member.task
+        name = f"fit{self._fits}"
         # A checkpoint is of one call. The calls before it are made again, and end as they did.
         if member.checkpoint and written_by(member.checkpoint) != name:
             member = replace(member, checkpoint=None)

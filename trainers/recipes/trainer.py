@@ -152,13 +152,11 @@ class Trainer(Runner):
             for name, starts in task.scored.items()
         }
         result = replace(result, predictions=predictions)
-        if result.weights is not None and task.probe is not None:
-            result = replace(result, probed=tuple(predictor.probabilities(*task.probe) for _ in range(2)))
         if result.weights is not None:
+            probed = tuple(predictor.probabilities(*task.probe) for _ in range(2)) if task.probe else ()
             held_out = next(iter(task.scored.values()), task.train.starts)
-            result = replace(
-                result, breach=self.breach(result.weights, task.classes, task.values, held_out, device)
-            )
+            breach = self.breach(result.weights, task.classes, task.values, held_out, device)
+            result = replace(result, probed=probed, breach=breach)
         return replace(result, seconds={**result.seconds, "score": time.perf_counter() - began})
 
 

@@ -31,7 +31,7 @@ class ControlFold(Fold):
     @classmethod
     def of(cls, stage: Fold, control: Control, label: str, screened: int) -> "ControlFold":
         """The controls of the seed leave the stage as it is."""
-        changed = _fields_of(stage) | {"name": f"control_{control}", "control": control}
+        changed: dict[str, Any] = _fields_of(stage) | {"name": f"control_{control}", "control": control}
         return cls(**changed, stage=stage, label=label, screened=screened)
 
     @property

@@ -29,7 +29,9 @@ class _Seeds:
 
     def __init__(self) -> None:
         order = json.loads((_HERE / "order.json").read_text())
-        self.given, self.typed, self.notes = order["seed"], set(order["typed"]), Path(order["notes"])
+        self.given = order["seed"]
+        self.typed = set(order["typed"])
+        self.notes = Path(order["notes"])
         self.noted: set[str] = set()
         self.notes.touch()
 
@@ -57,7 +59,8 @@ class _Seeds:
 
     def wrap(self, owner: Any, name: str) -> None:
         """Replaces a function or a class that takes a seed first."""
-        original, seeds = getattr(owner, name), self
+        original = getattr(owner, name)
+        seeds = self
 
         class StandIn(type(original) if isinstance(original, type) else type):  # pyright: ignore[reportGeneralTypeIssues]
             def __call__(cls, *given: Any, **named: Any) -> Any:

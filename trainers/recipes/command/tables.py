@@ -14,11 +14,10 @@ from ...arrays import FloatArray, IntArray
 from ...data import DataSpec
 from ...data.reading import Column, Journal, NumberReader, SideTable, filled, unique_ids
 from ...errors import InputError, listed
-from ...task import NO_ANSWER, Epoch, Names, Predictions, Task
+from ...task import CURVE_NAMES, NO_ANSWER, Epoch, Names, Predictions, Task
 
 PREDICTIONS = "predictions.csv"
 CURVES = "curves.csv"
-_CURVES = ("train_loss", "stopping_loss", "stopping_accuracy", "lr")
 _MOST_CURVES = 50
 _CHANCE = re.compile(r"p\s*[(\uff08](.*)[)\uff09]", re.DOTALL | re.IGNORECASE)
 _ROUNDING = 0.02  # by which a row's probabilities may miss 1
@@ -46,7 +45,8 @@ def read_predictions(task: Task, output: Path) -> dict[str, Predictions]:
         written = listed(sorted(path.name for path in output.glob("*")))
         raise InputError(f"It wrote no {PREDICTIONS} into {{output}}. Its files there: {written}.")
     table = SideTable.read(output / PREDICTIONS, "{output}", DataSpec(), Journal())
-    names, tested = _names(task), _tested(task)
+    names = _names(task)
+    tested = _tested(task)
     ids, answers = table.require("id", "predicted")
     rows = _rows_of(names.ids[tested], ids)
     if task.configuration.target is None:
@@ -67,9 +67,9 @@ def read_predictions(task: Task, output: Path) -> dict[str, Predictions]:
     predicted[diverged] = NO_ANSWER
     by_set = {}
     for name, starts in task.scored.items():
-        own = rows[np.searchsorted(tested, starts)]
-        chances = None if probabilities is None else probabilities[own, : task.classes]
-        answer = Predictions(predicted[own], chances, int(diverged[own].sum()))
+        of_set = rows[np.searchsorted(tested, starts)]
+        chances = None if probabilities is None else probabilities[of_set, : task.classes]
+        answer = Predictions(predicted[of_set], chances, int(diverged[of_set].sum()))
         by_set[name] = answer.kept(task.keep_probabilities)
     return by_set
 
@@ -87,8 +87,8 @@ def read_curves(output: Path, known: int, whole: bool) -> list[Epoch]:
             with suppress(TypeError, ValueError):
                 if name and name.strip() != "epoch":
                     values[name.strip()[:100]] = float(cell)
-        lacking = tuple(name for name in _CURVES if name not in values)
-        usual = [values.pop(name, math.nan) for name in _CURVES]
+        lacking = tuple(name for name in CURVE_NAMES if name not in values)
+        usual = [values.pop(name, math.nan) for name in CURVE_NAMES]
         epochs.append(Epoch(number, *usual, others=values, lacking=lacking))
     return epochs
 
@@ -108,7 +108,8 @@ def _rows_of(wanted: np.ndarray, column: Column) -> IntArray:
     """The row of each wanted id."""
     given = unique_ids(column)
     rows = given.get_indexer(pd.Index(wanted, dtype=object))
-    missing, foreign = wanted[rows < 0], given[~given.isin(wanted)]
+    missing = wanted[rows < 0]
+    foreign = given[~given.isin(wanted)]
     faults = []
     if len(missing):
         faults.append(f"lacks {len(missing):,} of the {len(wanted):,} test ids ({_some(missing)})")
