@@ -149,7 +149,7 @@ def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
     varied = [name for name in [*grouping_columns(answers), "label"] if len(answers[name].value_counts()) > 1]
     overlapping = scoring.about.overlapping or 1
     gatherings = [place for name in varied if (place := _gathered(answers[name], wrong, overlapping))]
-    if wrong.any() and not gatherings:
+    if wrong.to_numpy().any() and not gatherings:
         first += " No group, class or recording stands out."
     yield first
     surest_first = sorted(gatherings, key=lambda gathering: -gathering[0])

@@ -169,7 +169,7 @@ def _of_classes(
     frame = frame.loc[frame["label"].notna()]
     # A class's precision is spoilt by the windows of the other classes, so those are counted with it.
     groups = [name for name in by if name != "label"]
-    for values, group in frame.groupby(groups, dropna=False) if groups else [((), frame)]:
+    for named, group in _grouped(frame, groups):
         rows = group.index.to_numpy()
         matrices = [_matrix(truth[rows], answer, len(trained)) for answer in predicted[:, rows]]
         for label, part in group.groupby("label") if "label" in by else [(None, group)]:
@@ -183,7 +183,6 @@ def _of_classes(
                 "trainings": len(predicted),
                 "errors": int(np.median(wrong.sum(axis=1))),
             }
-            named = dict(zip(groups, values, strict=True))  # pyright: ignore[reportArgumentType]
             yield named | {"label": label} | counts | scores
 
 
@@ -192,11 +191,16 @@ def _of_errors(
 ) -> Iterator[dict[str, Any]]:
     """Each of the `trainings` has a scoring for each fold, and `frame` has their examples."""
     errors = [np.hstack([scoring.errors() for scoring in scorings]) for scorings in trainings]
-    for values, group in frame.groupby(by, dropna=False) if by else [((), frame)]:
+    for named, group in _grouped(frame, by):
         rows = group.index.to_numpy()
         scores = pd.DataFrame([error_measures(own[0, rows], own[1, rows] > 0) for own in errors]).median()
-        named: dict[str, Any] = dict(zip(by, cast(tuple[Any, ...], values), strict=True))
         yield named | {"windows": len(rows), "trainings": len(trainings)} | scores.to_dict()
+
+
+def _grouped(frame: pd.DataFrame, by: list[str]) -> Iterator[tuple[dict[str, Any], Any]]:
+    """Each group's values by column, and its rows. Without any column, all rows are one group."""
+    for values, group in frame.groupby(by, dropna=False) if by else [((), frame)]:
+        yield dict(zip(by, cast(tuple[Any, ...], values), strict=True)), group
 
 
 def _matrix(truth: NDArray[Any], answer: NDArray[Any], classes: int) -> NDArray[np.int64]:
