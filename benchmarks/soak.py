@@ -103,6 +103,7 @@ class Kind:
     people: int
     config: dict[str, Any]
     runs: dict[str, int]  # that it must end with, by role
+    scorings: str = "*"  # its kills in training wait for one of these
 
 
 def on_signals(name: str, **sections: Any) -> dict[str, Any]:
@@ -133,6 +134,7 @@ STUDIES = {
             protocol=TWICE | {"support": {"recordings": 3}},
         ),
         {"screening": 2, "rotation": 17 * 2},
+        scorings=f"*--{fmt.ADAPTED}-*",
     ),
     "folds": Kind(
         17,
@@ -226,7 +228,7 @@ class Soak:
         return driver.is_alive()
 
     def _scorings(self) -> set[Path]:
-        return set(self.study.glob("*/*/*/scorings/*.npz"))
+        return set(self.study.glob(f"*/*/*/{fmt.scoring_file(STUDIES[self.kind].scorings)}"))
 
     def _check(self, graceful: bool) -> None:
         if not (self.study / fmt.DATABASE).exists():

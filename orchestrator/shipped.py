@@ -344,11 +344,16 @@ class Model:
         return gather(raw.values, starts, length)[:, :, used], samples.recordings.iloc[recording], rates
 
     def mind_units(
-        self, samples: Samples, configuration: Configuration, sequences: Sequences, allowed: bool
+        self, samples: Samples, configuration: Configuration, sequences: Sequences, allowed: bool | None
     ) -> list[str]:
-        """Refuses other units, unless they are `allowed`. Sizes that are only unusual get a note."""
+        """Refuses other units, unless they are `allowed`, which is None where nothing can allow them.
+
+        Sizes that are only unusual get a note.
+        """
         unusual = self.description.profile.other_sizes(Profile.of(samples))
         plain = unusual if self._known is None else self._other_units(samples, configuration, sequences)
+        if plain and allowed is None:
+            raise InputError(plain)
         if plain and not allowed:
             raise InputError(
                 f"{plain} To get answers all the same, add --any-units, or in Python and MLflow the params "

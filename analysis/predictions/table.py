@@ -22,11 +22,17 @@ PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
     r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
 )
+SESSION = re.compile(  # likewise: the end of a person's name, where each of their sessions has its own
+    r"(?<=[^\W_])([\W_]*(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
+    r"|[\W_]+(left|right|pre|post))$",
+    re.IGNORECASE,
+)
 PREDICTED = ("predicted", "y_pred", "prediction", "predicted_label", "pred")
+_SEEDS = ("seed", "random_seed", "random_state")
 _ROLES = {  # each with its names, in order of preference
     "label": ("label", "y_true", "true", "true_label", "truth", "actual", TARGET),
     "predicted": PREDICTED,
-    "repeat": ("repeat", "seed"),
+    "repeat": ("repeat", *_SEEDS),
     "fold": (
         "fold",
         "fold_id",
@@ -44,6 +50,11 @@ _ROLES = {  # each with its names, in order of preference
 _PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage|mode)|dataset")
 _TRAINED_ON = re.compile(r"train(ing)?|stopping|support")
+_TUNED_ON = re.compile(r"val|valid(ation)?|dev(elopment)?|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?")
+_MAY_BE_TRAININGS = re.compile(
+    r"run|rep|repeats?|repetition|replicate|iter(ation)?|trial|epoch|checkpoint|ckpt|seed|init|restart|round"
+    r"|exp(eriment)?|version|attempt|training|member|job|model"
+)
 _IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set)?")
 _IS_TEST = re.compile(r"(is_|in_)(test|held_?out)(_?set)?")
 _MODELS = re.compile(r"(model|config|configuration|method|algorithm|classifier|candidate)(_?(name|hash))?")
@@ -108,9 +119,10 @@ class PredictionTable:
         roles = _roles(list(others), source)
         if "split" in others and all(text.isdecimal() for text in set(_texts(others["split"]))):
             roles.setdefault("fold", "split")
-        if roles.get("repeat") == "seed" and _follow(others["seed"], others[person]):
-            del roles["repeat"]  # each fold had a seed of its own
         answers = pd.DataFrame({role: _filled(others[name], source) for role, name in roles.items()})
+        if roles.get("repeat") in _SEEDS:
+            answers["repeat"] = _numbered_seeds(answers["repeat"], _texts(others[person]))
+        answers = _in_one_spelling(answers)
         numbers = _numbers(others[roles["label"]], others[roles["predicted"]], source, of_numbers)
         if of_numbers:
             answers = answers.assign(label=TARGET, predicted=TARGET)
@@ -133,6 +145,7 @@ class PredictionTable:
             table._check_classes()
         table._check_people()
         table._check_examples(frame.index)
+        table._check_trainings(further)
         return table
 
     @property
@@ -189,7 +202,7 @@ class PredictionTable:
                 f"{self.source} has {len(names):,} of {self.axis}, but a verdict takes from 2 to "
                 f"{_MOST_PEOPLE:,}."
             )
-        for spellings in _alike(names):
+        for spellings in _alike(names, SESSION):
             raise AnalysisError(
                 f"{self.source} has the {self.axis} {_quoted(spellings)}. If that is one, use one spelling. "
                 "If not, give them names that differ more."
@@ -220,6 +233,23 @@ class PredictionTable:
                     "Remove it, or number the trainings in a `repeat` column."
                 )
 
+    def _check_trainings(self, further: Mapping[str, NDArray[Any]]) -> None:
+        """Trainings that are taken for further examples are pooled, and the good ones hide a bad one."""
+        for name, values in further.items():
+            if any(map(_MAY_BE_TRAININGS.fullmatch, name.split("_"))) and self._repeats_under(values):
+                raise AnalysisError(
+                    f"In {self.source}, each {self.axis} has as many examples of each class under every "
+                    f"{name}. If those are trainings that answer the same examples, call the column "
+                    "`repeat`. If they are other takes, call it `take`."
+                )
+
+    def _repeats_under(self, values: NDArray[Any]) -> bool:
+        """Whether most people have several of these values, and everyone the same examples under each."""
+        rows = pd.DataFrame({"person": self.people, "label": self.answers["label"], "value": values})
+        tables = [pd.crosstab(own["value"], own["label"]).to_numpy() for _, own in rows.groupby("person")]
+        has_several = np.mean([len(counts) > 1 for counts in tables]) > 0.5
+        return bool(has_several and all((counts == counts[0]).all() for counts in tables))
+
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
@@ -249,10 +279,22 @@ def _roles(columns: list[str], source: str) -> dict[str, str]:
     return roles
 
 
-def _follow(values: Any, people: Any) -> bool:
-    """Whether each person has only one of the values."""
-    names = _texts(people)
-    return len(set(zip(names, _texts(values), strict=True))) == len(set(names))
+def _numbered_seeds(seeds: Any, people: NDArray[Any]) -> Any:
+    """Where each fold had seeds of its own, their places among those. Otherwise the seeds themselves."""
+    of_each = set(seeds.groupby(people).agg(frozenset))
+    if len(of_each) == 1 or sum(map(len, of_each)) > len(set(seeds)):
+        return seeds
+    return seeds.map({seed: str(place) for own in of_each for place, seed in enumerate(sorted(own))})
+
+
+def _in_one_spelling(answers: pd.DataFrame) -> pd.DataFrame:
+    """A comparison such as `p > 0.5` answers True where the label is 1."""
+    labels = set(answers["label"])
+    predicted = set(answers["predicted"])
+    for spelling in ({"false": "0", "true": "1"}, {"0": "False", "1": "True"}):
+        if labels <= set(spelling.values()) and {text.lower() for text in predicted} <= set(spelling):
+            return answers.assign(predicted=[spelling[text.lower()] for text in answers["predicted"]])
+    return answers
 
 
 def _texts(column: Any) -> NDArray[Any]:
@@ -332,9 +374,12 @@ def _refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
             trained = [value for value in values if value.casefold() in wrong]
         elif not _SIDES.fullmatch(name):
             trained = []
+        elif len(values) > 1:  # alone, "validation" is a common name for the held-out side
+            trained += [value for value in values if _TUNED_ON.fullmatch(_plain(value))]
         if trained:
             raise AnalysisError(
-                f'{source} has rows whose {name} is "{trained[0]}". Keep only those of held-out people.'
+                f'{source} has rows whose {name} is "{trained[0]}". Keep only those that no model trained '
+                "on, stopped on or was chosen by."
             )
         if len(values) > 1 and _MODELS.fullmatch(name):
             raise AnalysisError(
@@ -372,14 +417,16 @@ def _probabilities(columns: Any, labels: set[str], source: str) -> pd.DataFrame:
             )
         label = _text(probability_of(name))
         chances[label if label in labels else by_lower_case.get(label.casefold(), label)] = numbers
+    if len(labels) == 2 and len(lacking := labels - set(chances)) == len(chances) == 1:
+        chances[lacking.pop()] = 1 - next(iter(chances.values()))
     return pd.DataFrame(chances, index=pd.RangeIndex(len(columns))).sort_index(axis=1)
 
 
-def _alike(names: Iterable[str]) -> Iterator[list[str]]:
-    """Those that differ only in case, spaces or leading zeros."""
+def _alike(names: Iterable[str], ending: re.Pattern[str] | None = None) -> Iterator[list[str]]:
+    """Those that differ only in case, spaces, leading zeros or such an ending."""
     spellings = defaultdict(list)
     for name in names:
-        folded = unicodedata.normalize("NFKC", name).casefold()
+        folded = unicodedata.normalize("NFKC", ending.sub("", name) if ending else name).casefold()
         spellings[re.sub(r"(?<![\d.])0+(?=\d)|(?<!\d)[\s_]|[\s_](?!\d)", "", folded)].append(name)
     return (own for own in spellings.values() if len(own) > 1)
 

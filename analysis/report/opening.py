@@ -6,7 +6,7 @@ from typing import Any
 from .. import plots
 from ..errors import AnalysisError
 from ..store import finding_lines, note_texts
-from ..verdict import ClaimVerdict, by_kind
+from ..verdict import by_kind
 from .evidence import Evidence
 
 _NAMED_SETTINGS = ("model._target_", "features.name", "window.length", "train.adapt")
@@ -21,7 +21,7 @@ def opening(evidence: Evidence) -> dict[str, Any]:
         "chart": plots.claims([deciding]) if scored else None,
         "kinds": list(by_kind(evidence.worst_first).values()),
         "told": finding_lines(verdict.findings),
-        "obstacles": _reasons(evidence, deciding) if deciding and verdict.status != "pass" else [],
+        "obstacles": verdict.reasons_of(deciding) if deciding and verdict.status != "pass" else [],
         "settings": {key: values[key] for key in _NAMED_SETTINGS if values.get(key) is not None},
         "whom": list(dict.fromkeys(claim.whom for claim in verdict.claims if claim.campaign is None)),
         "rule": verdict.rule,
@@ -33,7 +33,7 @@ def limits(evidence: Evidence) -> dict[str, Any]:
     verdict = evidence.verdict
     claims = evidence.worst_first
     found = {
-        "reasons": _by_note({claim.title: _reasons(evidence, claim) for claim in claims}),
+        "reasons": _by_note({claim.title: verdict.reasons_of(claim) for claim in claims}),
         "own": note_texts(finding for finding in verdict.findings if finding.stage is None),
         "notes": _by_note({claim.title: note_texts(claim.findings) for claim in claims}),
         "not_run": _by_note({stage: [reason] for stage, reason in verdict.not_run.items()}),
@@ -41,12 +41,6 @@ def limits(evidence: Evidence) -> dict[str, Any]:
     if not any(found.values()):
         raise AnalysisError("Nothing is noted.")
     return found
-
-
-def _reasons(evidence: Evidence, claim: ClaimVerdict) -> list[str]:
-    """Why it is no pass, but for the findings that have a line of their own."""
-    told = {finding.text for finding in evidence.verdict.findings if finding.blocks or finding.accepted}
-    return [reason for reason in claim.reasons if reason not in told]
 
 
 def _by_note(notes: dict[str, list[str]]) -> dict[str, list[str]]:

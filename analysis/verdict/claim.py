@@ -31,6 +31,7 @@ class ClaimVerdict(ABC):
     campaign: str | None = None
     worst: str | None = None  # the held-out group that did worst, such as `subject s3`
     rule: tuple[str, ...] = ()  # what most of its trainings must reach, in words
+    never_scored: tuple[str, ...] = ()  # trained classes that none of its cells is judged on
     reasons: tuple[str, ...] = ()  # why it is no pass
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
@@ -185,6 +186,13 @@ class Claim(ABC):
     def usual_requirements(self) -> list[Requirement]:
         """Those of most of its cells. People with fewer classes have other limits than the rest."""
         return [wanted for wanted, count in self.requirements.items() if 2 * count > len(self.cells)]
+
+    @property
+    def never_scored(self) -> tuple[str, ...]:
+        """The trained classes that none of its cells is judged on."""
+        scored = {label for cell in self.cells for label in cell.classes}
+        trained = dict.fromkeys(label for cell in self.test_sets for label in cell.fold.trained)
+        return tuple(label for label in trained if label not in scored)
 
     @property
     def usual_rule(self) -> Rule:

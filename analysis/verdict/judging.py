@@ -47,7 +47,7 @@ def judge(
         upper_bound=_upper_bound(candidate),
         claims=tuple(claims),
         rotations=tuple(_looked_at(rotation.assess(snapshot)) for rotation in history.rotations),
-        never_scored=_never_scored(history.claims),
+        never_scored=_never_scored(claims),
         not_run=_not_run(declaration),
         notes=tuple(finding.text for finding in of_study),
         candidate_values=declaration.candidate_values,
@@ -74,8 +74,8 @@ def _judged(
     notes = tuple(dict.fromkeys([*reasons, *(finding.text for finding in findings)]))
     baselines = Baselines(claim, candidate.snapshot, declaration)
     verdict = baselines.told(verdict)
-    rule = _rule_in_words(claim, candidate)
-    return replace(verdict, status=status, rule=rule, reasons=reasons, findings=findings, notes=notes)
+    verdict = replace(verdict, rule=_rule_in_words(claim, candidate), never_scored=claim.never_scored)
+    return replace(verdict, status=status, reasons=reasons, findings=findings, notes=notes)
 
 
 def _rule_in_words(claim: Claim, candidate: Candidate) -> tuple[str, ...]:
@@ -124,14 +124,9 @@ def _looked_at(rotation: ClaimVerdict) -> ClaimVerdict:
     return replace(rotation, status="provisional", reasons=("A rotation decides nothing.",), findings=())
 
 
-def _never_scored(claims: Sequence[Claim]) -> tuple[str, ...]:
-    lacking: dict[str, None] = {}
-    for claim in claims:
-        if claim.campaign is None:
-            scored = {label for cell in claim.cells for label in cell.classes}
-            trained = dict.fromkeys(label for cell in claim.test_sets for label in cell.fold.trained)
-            lacking |= {label: None for label in trained if label not in scored}
-    return tuple(lacking)
+def _never_scored(claims: Sequence[ClaimVerdict]) -> tuple[str, ...]:
+    first = (claim for claim in claims if claim.campaign is None)
+    return tuple(dict.fromkeys(label for claim in first for label in claim.never_scored))
 
 
 def _not_run(declaration: Declaration) -> dict[str, str]:

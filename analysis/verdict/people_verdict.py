@@ -122,6 +122,8 @@ class PopulationVerdict(ClaimVerdict):
             claim += f" in campaign {self.campaign}"
         if self.status != "fail":
             text = f"It is not yet shown that {self._works} {claim}."
+            if self.attempt > 1:
+                text += f" This is attempt {self.attempt} on them, and each needs more evidence."
             if self.more_needed:
                 text += f" {self.more_needed} more who all clear the rule would show it."
             return text

@@ -1,6 +1,6 @@
 """The verdict on a whole study: its claims, and the one sentence that sums them up."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from html import escape
 from statistics import median
@@ -108,7 +108,10 @@ class Verdict:
         if random.overlap is None:
             overlap = "overlap not recorded"
         text = f"A random split gives {score_text(random.precision)} ({overlap})"
-        claim = self.deciding
+        first = [
+            claim for claim in self.claims if claim.campaign is None
+        ]  # the random split is of those data
+        claim = next((claim for claim in first if self.deciding and claim.name == self.deciding.name), None)
         if self.adapted:
             text += " before any adaptation"
         elif claim and (scores := [score for cell in claim.cells for score in cell.scores]):
@@ -123,6 +126,11 @@ class Verdict:
         """Sentences on what can be claimed of new people, whatever the status."""
         sources = (*filter(None, [self.deciding]), *self.claims, *self.rotations)
         return next(filter(None, (claim.outlook() for claim in sources)), [])
+
+    def reasons_of(self, claim: ClaimVerdict) -> list[str]:
+        """Why one of its claims is no pass, but for the findings that have a line of their own."""
+        told = {finding.text for finding in self.findings if finding.blocks or finding.accepted}
+        return [reason for reason in claim.reasons if reason not in told]
 
     @property
     def headline(self) -> str:
@@ -235,13 +243,27 @@ class Verdict:
         kinds = by_kind([claim for claim in self.claims if claim.campaign is None])
         sentences = [kind.promise(claims, alone=len(kinds) == 1) for kind, claims in kinds.items()]
         if self.never_scored:
-            what = "class" if len(self.never_scored) == 1 else "classes"
             sentences.append(
-                f"It says nothing of the {what} {some(self.never_scored, 6)}, which the held-out data lack."
+                f"It says nothing of {_classes(self.never_scored)}, which the held-out data lack."
             )
+        if lacking := self._lacking_later:
+            sentences.append(f"It says nothing of {some(lacking, 3)}.")
         if any(finding.accepted for finding in self.findings):
             sentences.append("That rests on findings that were accepted.")
         return " ".join(sentences)
+
+    @property
+    def _lacking_later(self) -> list[str]:
+        """The classes that were judged at first, and that a later campaign does not have."""
+        places = []
+        for claim in self.claims:
+            if lacking := [label for label in claim.never_scored if label not in self.never_scored]:
+                places.append(f"{_classes(lacking)} in campaign {claim.campaign}")
+        return list(dict.fromkeys(places))
+
+
+def _classes(labels: Sequence[str]) -> str:
+    return f"the {'class' if len(labels) == 1 else 'classes'} {some(labels, 6)}"
 
 
 def _html(table: pd.DataFrame) -> str:

@@ -24,7 +24,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(result)
         return int(not result.agrees)
-    within = f" (precision within {CLOSE})" if result.expected == "closeness" else ""
+    within = f" (its score within {CLOSE:.0%} of the range)" if result.expected == "closeness" else ""
     print(f"Run {result.run_id}: expected {result.expected}{within}, because {result.reason}.")
     for name, stored in result.stored.items():
         print(f"  {name:<18} stored {stored:.6g}, replayed {result.replayed[name]:.6g}")

@@ -73,10 +73,9 @@ def _where(verdict: Verdict) -> str:
 
 
 def _print_limits(verdict: Verdict) -> None:
-    told = {finding.text for finding in verdict.findings if finding.blocks or finding.accepted}
     many = sum(claim.campaign is not None for claim in verdict.claims) > _MOST_NOTED
     for claim in verdict.claims:
-        notes = [reason for reason in claim.reasons if reason not in told]
+        notes = verdict.reasons_of(claim)
         if not (many and claim.campaign):
             notes += note_texts(claim.findings)
         print_notes(claim.title, notes)

@@ -13,8 +13,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
 import torch
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from ...analysis import Study
 from ...analysis.stats import people_needed
@@ -33,6 +37,8 @@ from .writing import Script
 
 _MODULE = "evaluated"  # the file that holds the model's source
 _DECIDED = ("study", "example", "data", "window", "features._target_", "model._target_", "model.name")
+_LIKE_SKLEARN = ("xgboost", "lightgbm", "catboost", "imblearn")
+_FOLDERS: dict[str, Path] = {}  # the temporary study of each person's examples, by their digest
 _NO_AXES = (PERSON, "recording", "campaign")
 
 
@@ -60,9 +66,9 @@ def evaluate(
     if isinstance(overrides, str | Mapping):
         raise ConfigError('overrides must be a list, such as ["protocol.floor=0.8"].')
     arrays = Arrays.of(X, y, groups)
-    folder = Path(_scratch().name, arrays.digest, "study") if study is None else Path(study)
+    folder = _temporary_folder(arrays) if study is None else Path(study)
     folder = folder.expanduser().absolute()
-    settings, sources = _of_model(model, arrays)
+    settings, sources = _of_model(model, arrays, X)
     data = folder / fmt.PRIVATE / f"{arrays.digest}{Arrays.SUFFIX}"
     code = f"code/{hashlib.sha256(json.dumps(sources, sort_keys=True).encode()).hexdigest()[:16]}"
 
@@ -70,6 +76,11 @@ def evaluate(
         settings["data.columns.target"] = "y"
     config = compose({**settings, **_of_data(arrays), "study": folder, "data.path": data}, overrides)
     _refuse_decided(config, overrides)
+    if config.protocol.support and "recording" not in arrays.groups and arrays.is_shuffled:
+        raise ConfigError(
+            "protocol.support takes each person's first examples, but the windows of X overlap and are "
+            "shuffled. Give them in the order in which they were recorded."
+        )
     existing_study(folder, config.tracking.uri, config.tracking.experiment)
     write_files(folder, {f"{code}/{name}": text.encode() for name, text in sources.items()})
     if not data.exists():
@@ -82,9 +93,18 @@ def evaluate(
     return run_configured(replace(config, code=OwnCode((folder / code, *config.code.folders))))
 
 
+def _temporary_folder(arrays: Arrays) -> Path:
+    """That of an earlier call with some of these people's very examples, so that its attempts are counted."""
+    people = arrays.person_digests
+    known = (_FOLDERS[person] for person in sorted(people) if person in _FOLDERS)
+    folder = next(known, Path(_scratch().name, arrays.digest, "study"))
+    _FOLDERS.update(dict.fromkeys(people, folder))
+    return folder
+
+
 @cache
 def _scratch() -> TemporaryDirectory[str]:
-    """It lasts as long as the process, so that a second call finds the runs and counts the attempts."""
+    """It lasts as long as the process."""
     return TemporaryDirectory(prefix="trueshift-", ignore_cleanup_errors=True)
 
 
@@ -113,17 +133,18 @@ def _of_data(arrays: Arrays) -> dict[str, Any]:
     return settings
 
 
-def _of_model(model: Any, arrays: Arrays) -> tuple[dict[str, Any], dict[str, str]]:
+def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[str, str]]:
     """Its settings, and the files of its source by name."""
     if isinstance(model, str) and model in FAMILIES:
         return {"model": model}, {}
     script = Script()
     settings = {}
     if _is_estimator(model):
-        made = script.expression(model, "model")
-        name = script.add(
-            "make", lambda name: f"def {name}(**changes):\n    return {made}.set_params(**changes)"
-        )
+        made = f"{script.expression(model, 'model')}.set_params(**changes)"
+        if isinstance(X, pd.DataFrame) and _reads_names(model):
+            naming = FunctionTransformer(pd.DataFrame, kw_args={"columns": X.columns.tolist()})
+            made = f"{script.expression(make_pipeline, 'model')}({script.expression(naming, 'X')}, {made})"
+        name = script.add("make", lambda name: f"def {name}(**changes):\n    return {made}")
         settings["model.name"] = type(model).__name__
     elif not callable(model):
         raise ConfigError(
@@ -167,13 +188,23 @@ def _takes_rows(estimator: Any, arrays: Arrays) -> bool:
         return True
     library = type(estimator).__module__.partition(".")[0]
     if library != "sklearn":
-        return library in ("xgboost", "lightgbm", "catboost", "imblearn")
+        return library in _LIKE_SKLEARN
     for name in ("steps", "transformer_list", "estimators"):
         if parts := getattr(estimator, name, None):
             return _takes_rows(next(part for _, part in parts if hasattr(part, "fit")), arrays)
     if inner := [part for part in [getattr(estimator, "estimator", None)] if hasattr(part, "fit")]:
         return _takes_rows(inner[0], arrays)
     return type(estimator).__name__ != "FunctionTransformer"
+
+
+def _reads_names(estimator: Any) -> bool:
+    """Whether one of its steps may pick a frame's columns by their names."""
+    for part in (estimator, *estimator.get_params().values()):
+        library = type(part).__module__.partition(".")[0]
+        is_own = hasattr(part, "fit") and library not in ("sklearn", *_LIKE_SKLEARN)
+        if is_own or isinstance(part, ColumnTransformer | FunctionTransformer):
+            return True
+    return False
 
 
 def _refuse_weights_by_name(estimator: Any, arrays: Arrays) -> None:

@@ -90,21 +90,26 @@ class Controls:
             )
 
     def _of_targets(self, stage: Fold, skill: float) -> Iterator[Finding]:
-        """One control does for both kinds of script: the lowest targets alone teach neither the rest."""
-        if (run := self._run(stage, "wrong_labels", stage.trained[0])) is None:
-            return
-        if (answers := self._scoring(run)) is None:
-            text = "Nothing shows that the command heeds its split. It failed on fewer examples"
-            yield Finding("split_not_shown", f"{text}: see the control's log in MLflow.")
-        elif _skill(answers, "") > _KEPT * skill:
-            yield Finding(
-                "ignores_split",
-                "The command seems to ignore its split and to train on the test examples too. In a control, "
-                "only a few examples with wrong targets stood on the train and the stopping side, and its "
-                "mae "
-                f"was still {answers.measures()['mae']:.3g}. Train only on the rows of {{split}} whose side "
-                "is train or stopping, and reuse no earlier model.",
-            )
+        """A script that reads its own targets may learn a line from the lowest, but not from two."""
+        answers = None
+        for control in ("wrong_labels", "one_of_class"):
+            if (run := self._run(stage, control, stage.trained[0])) is None:
+                return
+            answers = self._scoring(run)
+            if answers is None and control == "wrong_labels":
+                text = "Nothing shows that the command heeds its split. It failed on fewer examples"
+                yield Finding("split_not_shown", f"{text}: see the control's log in MLflow.")
+            if answers is None or _skill(answers, "") <= _KEPT * skill:
+                return
+        assert answers is not None
+        yield Finding(
+            "ignores_split",
+            "The command seems to ignore its split and to train on the test examples too. In a control, only "
+            "two examples stood on the train side and two on the stopping side, and its mae was still "
+            f"{answers.measures()['mae']:.3g}. Train only on the rows of {{split}} whose side is train or "
+            "stopping, and reuse no earlier model. If it rests on a formula that none of these people helped "
+            "to fit, accept this finding.",
+        )
 
     def _of_seed(self, stage: Fold, command: Command) -> Iterator[Finding]:
         """Only a seed that decides the answers counts, so a script that draws nothing meets no alarm."""

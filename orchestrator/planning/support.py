@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ...analysis import AnalysisError, Finding
 from ...analysis.store import Declaration, DeclaredFold, DeclaredSupport, Groups, describe_groups
@@ -58,8 +57,7 @@ class Wearer:
         examples = self.here.examples
         taken = touching(windows, support, examples.spec.length)
         if self.learns_classes:
-            repeated = support[(support.labels >= 0) & ~np.isin(support.labels, self._with_one_bout)]
-            taken |= np.isin(examples.bouts(windows), examples.bouts(repeated))
+            taken |= np.isin(windows.starts, self.here.in_bouts_of(support).starts)
         return taken
 
     def left(self, support: Windows) -> Windows:
@@ -71,13 +69,9 @@ class Wearer:
         """Those that are judged on nothing but the bout which this support has begun."""
         if self.here is not self.first or not self.learns_classes:
             return set()
-        return {*self._with_one_bout} & {*support.labels.tolist()} & {*self.left(support).labels.tolist()}
-
-    @cached_property
-    def _with_one_bout(self) -> list[int]:
-        labelled = self.here.windows[self.here.windows.labels >= 0]
-        bouts = pd.Series(self.here.examples.bouts(labelled)).groupby(labelled.labels).nunique()
-        return bouts.index[bouts == 1].tolist()
+        given = set(support.labels.tolist())
+        judged = set(self.left(support).labels.tolist())
+        return self.here.with_one_bout & given & judged
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,7 +249,7 @@ def _within_bouts(wearers: dict[Target, list[Wearer]], support: DeclaredSupport)
                 "no_new_recording",
                 f"Most people have only one bout of {listed(told, 6)}, which gives both their support and "
                 "the examples that judge it. A model can score by recognising that bout. Record each class "
-                "again.",
+                "again. If you have, give examples without a time their `recording`, or keep them in order.",
             )
 
 

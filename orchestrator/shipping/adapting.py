@@ -49,7 +49,7 @@ def adapt(
     for note in notes:
         say(f"note: {note}")
     if suited.train.normalisation != "subject":
-        loaded.mind_units(samples, suited, prepare(samples, suited), allowed=False)
+        loaded.mind_units(samples, suited, prepare(samples, suited), allowed=None)
     examples = examples_of(samples, prepare(samples, suited.before_support()), suited.window)
     support = Support.of(examples, _first_windows(examples, about), about.classes)
     if adaptable(loaded.configuration).learns_from_support and not len(support.windows):

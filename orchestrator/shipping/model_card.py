@@ -146,9 +146,8 @@ def _figures(verdict: Verdict) -> Iterator[str]:
 
 def _limits(verdict: Verdict) -> Iterator[str]:
     yield "## Limits\n"
-    told = {finding.text for finding in verdict.findings if finding.blocks or finding.accepted}
     for claim in verdict.claims:
-        notes = [*(reason for reason in claim.reasons if reason not in told), *note_texts(claim.findings)]
+        notes = [*verdict.reasons_of(claim), *note_texts(claim.findings)]
         if missed := [cell.title for cell in claim.cells if not all(cell.cleared)]:
             notes.append(f"Some trainings missed the rule on {listed(missed)}.")
         yield from (f"- {_text(claim.title)}: {_text(note)}" for note in notes)

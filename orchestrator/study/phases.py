@@ -110,4 +110,4 @@ def _repeat(plan: Plan, declaration: Declaration, writer: Writer, dispatcher: Di
     if runs:
         for bundle, alone in bundled(runs, dispatcher.executor.resources):
             dispatcher.add(Training(bundle, writer, finished), alone)
-        dispatcher.run("repeats", [])
+        dispatcher.run("trainings", [])

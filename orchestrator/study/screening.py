@@ -60,7 +60,7 @@ class Screening:
         self._send()
         models = {configuration.model.name for configuration in search.configurations.values()}
         self.dispatcher.too_large_is_lost = False
-        self.dispatcher.run("screening", [], self._refill, alike=len(models) < 2)
+        self.dispatcher.run("first scores", [], self._refill, alike=len(models) < 2)
         self.dispatcher.too_large_is_lost = True
 
     def _begin(self, name: str) -> None:

@@ -262,3 +262,10 @@ def test_a_pass_names_the_class_that_it_never_scored(run, tmp_path):
     verdict = run(frame, over=["protocol.holdout.subject=[s1]"]).verdict()
     assert verdict.status == "pass" and "nothing of the class c," in verdict.headline
     assert Study.open(tmp_path / "study").verdict().never_scored == ("c",)
+
+
+def test_a_pass_names_the_class_that_a_later_campaign_lacks(run):
+    later = people(6, seed=1, campaign="2026").query("label != 'c'")
+    verdict = run(pd.concat([people(6, campaign="2025"), later])).verdict()
+    assert verdict.status == "pass"
+    assert verdict.headline.endswith("It says nothing of the class c in campaign 2026.")

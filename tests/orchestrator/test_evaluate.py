@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_val_predict
@@ -23,6 +24,7 @@ from trueshift.orchestrator import ConfigError, evaluate, run_study
 from trueshift.orchestrator.notebook.writing import Script
 from trueshift.orchestrator.shipped import Model
 from trueshift.trainers import InputError
+from trueshift.trainers.data.reading import Arrays
 
 PEOPLE = ["cluster=debug", "protocol.population=subject"]
 LENGTH = 6
@@ -88,7 +90,7 @@ def test_each_example_is_answered_as_by_a_plain_loop_and_nothing_trains_twice(cl
 def test_other_parameters_and_other_arrays_train_anew_and_count_as_attempts():
     x, y, groups = examples(people=17, spread=0.3)
     frame = pd.DataFrame(x[:, 0], columns=["Mean X", "Mean Y"], index=np.arange(len(x))[::-1])
-    people = pd.DataFrame({"Patient": groups})
+    people = pd.DataFrame({"Patient": groups}, index=frame.index)
     first = evaluate(LogisticRegression(random_state=0), frame, y, people, overrides=PEOPLE[:1])
     assert (first.verdict().status, first.verdict().population.counted) == ("pass", 17)
     runs = len(first.runs)
@@ -309,3 +311,48 @@ def test_models_of_a_notebook_train_under_ray_and_anew_once_edited(kernel):
 
     assert main(["export", "study", "model", "--allow-failed"]) == 0
     assert len(Model("model").predict(np.zeros((7, 4, 2)), {"any_units": True})) == 7
+
+
+def overlapping(people=4):
+    """Windows of 20 samples, one every 10, in the order of time."""
+    signals = np.random.default_rng(0).normal(size=(people * 2, 210, 2))
+    windows = [signal[start : start + 20] for signal in signals for start in range(0, 200, 10)]
+    takes = np.arange(len(windows)) // 20
+    return np.array(windows), takes % 2, takes // 2
+
+
+def test_groups_that_were_not_shuffled_with_the_examples_are_refused():
+    x, y, groups = overlapping()
+    order = np.random.default_rng(0).permutation(len(x))
+    with pytest.raises(InputError, match="different people share their samples"):
+        evaluate(GaussianNB(), x[order], y[order], groups)
+    frame = pd.DataFrame({"x": x[:, 0, 0], "y": y, "subject": groups})
+    with pytest.raises(InputError, match="X and groups have the same index in another order"):
+        evaluate(GaussianNB(), frame.loc[order, ["x"]], frame.loc[order, "y"], frame["subject"])
+
+
+def test_a_support_needs_overlapping_windows_in_their_order():
+    x, y, groups = overlapping()
+    order = np.random.default_rng(0).permutation(len(x))
+    support = [*PEOPLE, "protocol.support={per_class:3}", "train.adapt=refit"]
+    with pytest.raises(ConfigError, match="overlap and are shuffled"):
+        evaluate(GaussianNB(), x[order], y[order], groups[order], "study", support)
+    assert not Arrays.of(x, y, groups).is_shuffled
+
+
+def test_a_frame_keeps_its_column_names():
+    x, y, groups = examples()
+    frame = pd.DataFrame(x[:, :2].reshape(-1, 4), columns=["Mean X", "b", "c", "d"])
+    model = make_pipeline(make_column_transformer((StandardScaler(), ["Mean X", "d"])), LogisticRegression())
+    found = answers(evaluate(model, frame, y, groups, "study", PEOPLE))
+    expected = cross_val_predict(model, frame, y, groups=groups, cv=LeaveOneGroupOut())
+    assert found["predicted"].tolist() == expected.tolist() != y.tolist()
+
+
+def test_without_a_folder_leaving_out_those_who_did_badly_gains_nothing():
+    x, y, groups = examples(people=5, spread=0.5)
+    x[groups == 4] *= -1
+    evaluate(GaussianNB(), x, y, groups, overrides=PEOPLE)
+    kept = groups < 4
+    verdict = evaluate(GaussianNB(), x[kept], y[kept], groups[kept], overrides=PEOPLE).verdict()
+    assert "split_changed" in {finding.code for finding in verdict.findings if finding.blocks}

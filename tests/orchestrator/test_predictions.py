@@ -10,7 +10,7 @@ from sklearn.metrics import precision_score, roc_auc_score
 
 from trueshift.analysis import AnalysisError, Study, assess_predictions, compare
 from trueshift.analysis.predictions.confounds import CIRCUMSTANCES
-from trueshift.analysis.predictions.table import PEOPLE
+from trueshift.analysis.predictions.table import PEOPLE, SESSION
 from trueshift.analysis.report import render
 from trueshift.trainers.data import names
 from trueshift.trainers.data.checks import confounds
@@ -141,6 +141,11 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
         (TABLE.assign(is_train=True), 'is_train is "True"'),
         (TABLE.assign(patient_id=TABLE["fold"] // 5), "patient_id shows them to be 4 people"),
         (TABLE.assign(split=["train", "test"] * 510), 'split is "train"'),
+        (TABLE.assign(split=["val", "test"] * 510), 'split is "val"'),
+        (pd.concat(TABLE.assign(run_id=run) for run in "abc"), "under every run_id"),
+        (pd.concat(TABLE.reset_index(names="id").assign(epoch=n) for n in (1, 2)), "under every epoch"),
+        (pd.concat(TABLE.assign(run=TABLE["fold"] * 9 + n) for n in (1, 2)), "under every run"),
+        (TABLE.replace({"s3": "s2_session1", "s4": "s2_session2"}), "use one spelling"),
         (TABLE.assign(model=["a", "b"] * 510), "verdict is about one"),
         (TABLE.assign(predicted=TABLE["predicted"].mask(TABLE.index == 4)), "row 4 has no predicted"),
         (TABLE.replace("s3", "#N/A"), "row 180 has no subject"),
@@ -166,10 +171,34 @@ def test_a_table_that_would_mislead_is_refused(frame, message):
 
 def test_people_are_found_as_in_recordings():
     assert PEOPLE == names._PEOPLE
+    assert SESSION == names._SESSION
 
 
 def test_a_seed_for_each_fold_is_no_repeat():
     assert assess_predictions(TABLE.assign(seed=100 + TABLE["fold"])).status == "pass"
+
+
+@pytest.mark.parametrize("column", ["seed", "random_state"])
+@pytest.mark.parametrize("of_each_fold", [0, 10])
+def test_a_bad_training_among_good_ones_is_not_pooled_away(column, of_each_fold):
+    trainings = [predictions(right=right, seed=seed) for seed, right in enumerate([1, 1, 1, 0.1])]
+    seeded = (one.assign(**{column: of_each_fold * one["fold"] + n}) for n, one in enumerate(trainings))
+    assert assess_predictions(pd.concat(seeded), floor=0.8).population.mean == 0.75
+
+
+def test_takes_and_a_held_out_side_called_validation_are_taken():
+    uneven = TABLE.index % 60 < 25
+    assert assess_predictions(TABLE.assign(split="val", trial=uneven, take=TABLE.index % 2)).status == "pass"
+
+
+def test_two_classes_as_truth_values_with_one_probability():
+    label = TABLE["label"] == "sit"
+    chance = np.where(TABLE["predicted"] == "sit", 0.9, 0.2)
+    short = TABLE.assign(label=label.astype(int), predicted=chance > 0.5, **{"p(1)": chance})
+    whole = short.assign(predicted=(chance > 0.5).astype(int), **{"p(0)": 1 - chance})
+    people = [assess_predictions(table, measure="auroc").population.people for table in (short, whole)]
+    assert [person.scores for person in people[0]] == [person.scores for person in people[1]]
+    assert min(person.median for person in people[0]) > 0.9
 
 
 def test_a_great_gain_on_a_few_people_beats_the_constant():

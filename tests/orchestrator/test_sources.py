@@ -157,3 +157,29 @@ def test_a_held_out_person_without_events_is_refused_for_that(tmp_path, cli):
     code, _, err = cli("plan", *overrides, "protocol.holdout.subject=[s3]")
     assert code == 2
     assert "Shorten" not in err
+
+
+def test_a_recording_that_the_table_names_otherwise_is_refused(tmp_path, cli):
+    overrides = listed_events(tmp_path, lambda table: table.replace({"recording": {"s2": "run2"}}))
+    code, _, err = cli("plan", *overrides)
+    assert code == 2
+    assert "run2/s2, which match no data, and none of the recording s2/s2" in err
+
+
+def test_a_table_may_name_people_who_are_not_read(tmp_path, cli):
+    overrides = listed_events(tmp_path, lambda table: pd.concat([table, table[:7].assign(subject="s9")]))
+    assert (
+        json.loads(cli("plan", *overrides, "--json")[1])["counts"]["events of recordings that were not read"]
+        == 7
+    )
+
+
+def test_a_target_may_stand_in_the_table_of_events(tmp_path, cli):
+    overrides = listed_events(tmp_path, lambda table: table.assign(height=6 * table["label"] + 0.5))
+    study = run_study(None, [*overrides, "data.columns.target=height", "protocol.ceiling=2"])
+    (stage,) = study.verdict().stages
+    assert set(study.predictions(stage.run_ids[0])["target"]) == {6.5, 12.5}
+    assert stage.median < 2
+    code, _, err = cli("plan", *overrides, "data.columns.target=weight", "protocol.ceiling=2")
+    assert code == 2
+    assert 'has a number in "weight"' in err

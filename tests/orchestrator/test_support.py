@@ -154,9 +154,40 @@ def test_a_blend_of_the_two_constants_cannot_pass(tmp_path, monkeypatch):
 )
 def test_a_support_from_the_very_bouts_that_judge_it_blocks(tmp_path, takes, files, blocked):
     frame = walks(devices=1, takes=takes)
-    frame = frame.assign(recording=frame[files], time=frame.index / 10)
+    frame = frame.assign(recording=frame[files], time=frame.index / 10 + frame.index // 60 * 5)
     settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
     plan = overview(compose(None, tiny(tmp_path, frame, *settings)))
+    assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
+
+
+def in_clips(frame):
+    """Each take of 6 s is saved as three files, on a clock that runs on."""
+    clip = (frame.index % 60 // 20).astype(str)
+    return frame.assign(recording=frame["recording"] + clip, time=frame.index / 10 + frame.index // 60 * 5)
+
+
+def with_rests(frame):
+    return frame.assign(label=frame["label"].mask(frame.index % 60 // 12 % 2 == 1, "rest"))
+
+
+def as_shuffled_rows(frame):
+    return frame.drop(columns="time").assign(recording=frame["subject"]).sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize(
+    ("saved", "takes", "blocked"),
+    [
+        (in_clips, 1, True),
+        (in_clips, 2, False),
+        (with_rests, 1, True),
+        (with_rests, 2, False),
+        (as_shuffled_rows, 1, True),
+    ],
+)
+def test_one_take_is_one_bout_however_it_is_saved(tmp_path, saved, takes, blocked):
+    frame = saved(walks(devices=1, takes=takes))
+    settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}", "window.length=1")
+    plan = overview(compose(None, tiny(tmp_path, frame, *settings, "window.step=1")))
     assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
 
 

@@ -142,10 +142,26 @@ def test_what_cannot_apply_is_refused(tmp_path, setting, message):
         overview(compose(None, tiny(tmp_path, pulses(), *TARGET, setting)))
 
 
-def test_the_target_in_other_units_among_the_channels_blocks(tmp_path):
+@pytest.mark.parametrize("decimals", [9, 0])
+def test_the_target_in_other_units_among_the_channels_blocks(tmp_path, decimals):
     frame = pulses()
-    planned = overview(compose(None, tiny(tmp_path, frame.assign(z=60 / frame["pulse"]), *TARGET)))
+    frame = frame.assign(z=60_000 / frame["pulse"]).round({"z": decimals, "pulse": decimals})
+    planned = overview(compose(None, tiny(tmp_path, frame, *TARGET)))
     assert {finding.key for finding in planned.findings if finding.blocks} >= {"label_in_channel/z"}
+
+
+def test_a_good_sensor_of_a_rounded_target_does_not_block(tmp_path):
+    frame = pulses()
+    frame = frame.assign(z=frame["pulse"] + np.random.default_rng(1).normal(0, 1, len(frame)))
+    planned = overview(compose(None, tiny(tmp_path, frame.round({"z": 0, "pulse": 0}), *TARGET)))
+    assert "label_in_channel" not in {finding.code for finding in planned.findings}
+
+
+def test_a_slow_reference_does_not_shorten_the_window_that_init_offers(tmp_path, cli):
+    frame = pulses()
+    frame.assign(pulse=frame["pulse"].where(frame.index % 10 == 0)).to_csv(tmp_path / "ppg.csv", index=False)
+    assert cli("init", tmp_path / "ppg.csv", TARGET[0], "-o", tmp_path / "ppg.yaml")[0] == 0
+    assert compose(tmp_path / "ppg.yaml").configuration().window.length == 20
 
 
 @pytest.mark.parametrize("steady", [False, True])
@@ -300,9 +316,16 @@ with open(sys.argv[2] + "/predictions.csv", "w") as file:
 """
 
 
-@pytest.mark.parametrize(("trains_on", "blocking"), [("train", set()), ("all", {"ignores_split"})])
-def test_a_command_predicts_a_target_and_must_heed_its_split(tmp_path, cli, trains_on, blocking):
-    pulses().rename(columns={"pulse": "target"}).rename_axis("id").to_csv(tmp_path / "index.csv")
+@pytest.mark.parametrize(
+    ("trains_on", "exact", "blocking"),
+    [("train", False, set()), ("train", True, set()), ("all", False, {"ignores_split"})],
+)
+def test_a_command_predicts_a_target_and_must_heed_its_split(tmp_path, cli, trains_on, exact, blocking):
+    """From an `exact` sensor, a line through the lowest targets alone is right for all."""
+    frame = pulses()
+    if exact:
+        frame["x"] = frame["pulse"] / 10 + np.random.default_rng(0).normal(0, 0.005, len(frame))
+    frame.rename(columns={"pulse": "target"}).rename_axis("id").to_csv(tmp_path / "index.csv")
     (tmp_path / "train.py").write_text(SCRIPT)
     config = {
         "study": "study",

@@ -15,7 +15,7 @@ from trueshift.trainers.data.splits.design import design_stages
 
 def blocking(made, of_rows=False, counted=False):
     found = fold_concerns(made.samples, made.stages[-1], of_rows, counted)
-    return [one.text for one in found if Finding(*one).blocks]
+    return [one.text for one in found if Finding(one.code, one.text).blocks]
 
 
 def doubts(frame, of_rows=False, **holdout):

@@ -395,7 +395,10 @@ def test_the_same_walk_is_a_note_where_another_stage_or_campaign_has_new_ones():
         assert "same_walk" in {one.code for one in found} and not any(one.blocks for one in found)
 
 
-@pytest.mark.parametrize(("one", "other"), [("P01", "p1"), ("007", "7"), ("José", "jose")])
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("P01", "p1"), ("007", "7"), ("José", "jose"), ("p1_ses1", "p1_ses2"), ("p1-left", "p1-right")],
+)
 def test_one_person_in_two_spellings(one, other):
     frame = people(campaign="1").replace({"subject": {"s1": one, "s2": other}})
     assert blocks(frame, f"protocol.holdout.subject=[{one}]") == {"two_spellings"}

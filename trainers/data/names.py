@@ -18,6 +18,11 @@ _PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
     r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
 )
+_SESSION = re.compile(
+    r"(?<=[^\W_])([\W_]*(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
+    r"|[\W_]+(left|right|pre|post))$",
+    re.IGNORECASE,
+)
 
 
 def names_people(column: str) -> bool:
@@ -81,9 +86,9 @@ def folded(name: str, zeros: bool = False) -> str:
     return re.sub(r"(?<!\d)[\s_]|[\s_](?!\d)|(?<=[^\W\d])-|\.$", "", name)
 
 
-def alike(names: Iterable[str], zeros: bool = True) -> list[list[str]]:
-    """The sets of names that seem to be spellings of one."""
+def alike(names: Iterable[str], zeros: bool = True, people: bool = False) -> list[list[str]]:
+    """The sets of names that seem to be spellings of one. Those of `people` may end with their session."""
     spellings = defaultdict(list)
     for name in names:
-        spellings[folded(name, zeros)].append(name)
+        spellings[folded(_SESSION.sub("", name) if people else name, zeros)].append(name)
     return [names for names in spellings.values() if len(names) > 1]

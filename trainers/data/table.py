@@ -1,8 +1,8 @@
 """What every reader hands over, and its limits: far above real use, they turn a mistake into a message."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -138,7 +138,3 @@ class Concern:
     code: str
     text: str
     case: str | None = None  # a short name for what it is about, the same in every fold and at every run
-
-    def __iter__(self) -> Iterator[Any]:
-        """The code and the text."""
-        return iter((self.code, self.text))

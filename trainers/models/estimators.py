@@ -187,9 +187,9 @@ def _sample_weights(estimator: Any, configuration: Configuration, labels: FloatA
     if configuration.train.class_weights != "balanced":
         return {}
     prefix = ""
-    if isinstance(estimator, Pipeline):
+    while isinstance(estimator, Pipeline):
         step, estimator = estimator.steps[-1]
-        prefix = f"{step}__"
+        prefix += f"{step}__"
     if not has_fit_parameter(estimator, "sample_weight"):
         raise InputError(f"{configuration.model.name} takes no weights. Set train.class_weights=none.")
     return {f"{prefix}sample_weight": compute_sample_weight("balanced", labels)}

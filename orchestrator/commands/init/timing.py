@@ -131,7 +131,8 @@ def _window_length(table: Table, hertz: float) -> int:
     key = _keys(table)
     order = all_as_recorded(table.time, key)
     time = table.time[order]
-    label = table.label.codes[order]
+    # A window needs only some samples with a target, so a slow reference does not shorten it.
+    label = table.label.codes[order] if table.targets is None else np.zeros(len(order), int)
     gaps = ~(np.abs(np.diff(time)) <= usual_gap(np.array([1 / hertz])))
     first = np.r_[0, np.flatnonzero((np.diff(key[order]) != 0) | (np.diff(label) != 0) | gaps) + 1]
     last = np.r_[first[1:], len(time)] - 1

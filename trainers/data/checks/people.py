@@ -70,7 +70,8 @@ def _alike_groups(samples: Samples) -> dict[str, tuple[list[int], np.ndarray]]:
     """By axis: the recordings whose group has another spelling too, and those groups."""
     found = {}
     for axis in samples.recordings.columns.drop(["recording", BLOCK], errors="ignore"):
-        doubtful = samples.having(axis, [name for names in alike(samples.groups(axis)) for name in names])
+        spellings = alike(samples.groups(axis), people=names_people(axis))
+        doubtful = samples.having(axis, [name for names in spellings for name in names])
         found[axis] = (np.flatnonzero(doubtful).tolist(), samples.recordings[axis].to_numpy()[doubtful])
     return found
 
@@ -86,12 +87,12 @@ def spelt_anew(campaign: str, later: Samples, scored: BoolArray, seen: Groups) -
 
 def _two_spellings(axis: str, own: Sequence[str], others: Sequence[str], where: str) -> Iterator[Concern]:
     is_own = set(own).__contains__
-    for names in alike([*own, *(name for name in others if not is_own(name))]):
+    for names in alike([*own, *(name for name in others if not is_own(name))], people=names_people(axis)):
         if is_own(names[0]) and not is_own(names[-1]):
             quoted = listed(f'"{name}"' for name in names)
             yield Concern(
                 "two_spellings",
                 f"The {axis} values {quoted} {where}, and look like one {axis}. "
-                "Spell them the same, or clearly apart.",
+                "Spell them the same, as with data.group_map, or clearly apart.",
                 " and ".join(sorted(names)),
             )

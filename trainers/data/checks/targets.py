@@ -18,6 +18,7 @@ _FEWEST_ROWS = 20
 _RESTS = 0.75  # of the rows
 _CLOSE = 0.9
 _SAME = 0.9999  # a correlation that only rounding keeps from 1
+_FEWEST_VALUES = 10  # a good sensor may put a few grades into their order without a miss
 
 
 def in_classes(samples: Samples) -> Samples:
@@ -41,9 +42,20 @@ def closeness_to_target(samples: Samples) -> dict[str, float]:
     varied = channels.loc[:, (channels.count() >= _FEWEST_ROWS) & (channels.nunique() > 1)]
     sizes = np.fmax(varied.corrwith(targets).abs(), varied.rank().corrwith(targets.rank()).abs())
     close = {str(name): float(size) for name, size in zip(varied, sizes, strict=True) if size > _CLOSE}
-    rounded = [targets.round(decimals) for decimals in range(3)]
-    is_copy = {name: any(np.allclose(varied[name], copy, rtol=1e-6) for copy in rounded) for name in close}
+    is_copy = {name: _in_one_order(np.asarray(varied[name]), np.asarray(targets)) for name in close}
     return {name: 1.0 if is_copy[name] else size for name, size in close.items()}
+
+
+def _in_one_order(channel: FloatArray, targets: FloatArray) -> bool:
+    """Whether the one never falls where the other rises, or never rises. Rounding keeps that of a copy in
+    other units, and a sensor's noise does not."""
+    known = ~np.isnan(channel)
+    if len(np.unique(targets[known])) < _FEWEST_VALUES:
+        return False
+    for values in (targets[known], -targets[known]):
+        if (np.diff(values[np.lexsort((values, channel[known]))]) >= 0).all():
+            return True
+    return False
 
 
 def copies_of_target(samples: Samples) -> Iterator[Concern]:

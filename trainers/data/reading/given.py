@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,16 +15,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...arrays import FloatArray
+from ...arrays import FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..names import names_people
 from ..spec import DataSpec
 from ..table import Table, check_size
 from .header import plain
+from .overlaps import overlapping_windows
 from .targets import with_truth
 
 PERSON = "subject"
 _NO_AXES = ("", "time", "label", "block")
+_FEWEST_OVERLAPS = 10
 _GROUP = "group_"  # before an axis, in the file
 
 Names = NDArray[np.str_]
@@ -42,7 +45,8 @@ class Arrays:
 
     @classmethod
     def of(cls, examples: Any, labels: Any, groups: Any) -> "Arrays":
-        """From the arguments of `cross_validate`. They go together by position, whatever their index."""
+        """From the arguments of `cross_validate`. They go together by position."""
+        _refuse_other_orders({"X": examples, "y": labels, "groups": groups})
         values = _values(examples)
         channels = _channels(examples, values.shape[2])
         named = _names(labels, "y", len(values))
@@ -51,7 +55,9 @@ class Arrays:
         for what, names in (("y has only the value", named), ("groups has only the person", axes[PERSON])):
             if len(set(names)) < 2:
                 raise InputError(f'{what} "{names[0]}". A verdict needs two or more.')
-        return cls(values, channels, named, axes)
+        arrays = cls(values, channels, named, axes)
+        arrays._refuse_shared_samples()
+        return arrays
 
     @classmethod
     def read(cls, path: Path) -> "Arrays":
@@ -81,6 +87,35 @@ class Arrays:
         return digest.hexdigest()[:16]
 
     @property
+    def person_digests(self) -> set[str]:
+        """Of each person's examples."""
+        people = pd.factorize(self.groups[PERSON])[0]
+        return {hashlib.sha256(self.values[rows].data).hexdigest() for rows in rows_by_key(people)}
+
+    @property
+    def is_shuffled(self) -> bool:
+        """Whether windows that overlap stand far apart. Of those that do not overlap, nothing can be told."""
+        earlier, later = self._overlaps
+        follows = np.unique(later[later == earlier + 1])
+        return bool(len(earlier) >= _FEWEST_OVERLAPS and 2 * len(follows) < len(np.unique(later)))
+
+    @cached_property
+    def _overlaps(self) -> tuple[IntArray, IntArray]:
+        return overlapping_windows(self.values)
+
+    def _refuse_shared_samples(self) -> None:
+        people = self.groups[PERSON]
+        earlier, later = self._overlaps
+        apart = np.flatnonzero(people[earlier] != people[later])
+        if len(apart) >= _FEWEST_OVERLAPS:
+            first = earlier[apart[0]]
+            second = later[apart[0]]
+            raise InputError(
+                f"Examples of different people share their samples, such as number {first} ({people[first]}) "
+                f"and number {second} ({people[second]}). If X was shuffled, shuffle groups with it."
+            )
+
+    @property
     def has_fractions(self) -> bool:
         """Whether its labels are numbers, and not all whole."""
         numbers = np.asarray(pd.to_numeric(np.unique(self.labels), errors="coerce"))
@@ -104,6 +139,21 @@ class Arrays:
             ),
         )
         return with_truth(table, spec)
+
+
+def _refuse_other_orders(arguments: Mapping[str, Any]) -> None:
+    """Shuffling a frame but not its groups makes a random split that looks like one by people."""
+    indexes = {
+        name: own.index for name, own in arguments.items() if isinstance(own, pd.Series | pd.DataFrame)
+    }
+    for first, second in combinations(indexes, 2):
+        one = indexes[first]
+        other = indexes[second]
+        if len(one) == len(other) and not one.equals(other) and set(one) == set(other):
+            raise InputError(
+                f"{first} and {second} have the same index in another order, but they go together by "
+                f"position. Give {second}.loc[{first}.index], or .to_numpy() if the positions are right."
+            )
 
 
 def _values(examples: Any) -> FloatArray:

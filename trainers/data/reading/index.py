@@ -33,9 +33,10 @@ def read_index(spec: DataSpec, axes: Sequence[str] = ()) -> Table:
     for role in (ID, "label", *axes, *filter(spec.columns.get, groups)):
         if role not in role_columns and role not in spec.constants:
             key = "target" if role == "label" and spec.target else role
+            other = ", or a number to predict in data.columns.target" if key == "label" else ""
             raise MissingGroup(
                 f'{index.name} has no column "{spec.columns.get(role, role)}". It has '
-                f"{index.header.describe()}. Name the right one in data.columns.{key}.",
+                f"{index.header.describe()}. Name the right one in data.columns.{key}{other}.",
                 role,
             )
     used = set(role_columns.values())

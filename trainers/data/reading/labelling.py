@@ -56,7 +56,8 @@ def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journa
         raise InputError(EVENTS, f" is {spec.events}, but that gives no event in these recordings.")
     events = _each_once(events, journal)
     label = events.label
-    if label_in_path or spec.columns.get("label") or spec.intervals or not len(label.categories):
+    is_in_recordings = spec.columns.get("label") and len(rows.label.categories)
+    if label_in_path or is_in_recordings or spec.intervals or not len(label.categories):
         of_samples = interval_labels(rows, spec.intervals, spec, journal) if spec.intervals else rows.label
         label = of_samples[events.rows]
         if len(of_samples.categories):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
@@ -173,7 +174,7 @@ def _check_roles(
     present = {role for part in parts for role in part.texts}
     filled = {role for part in parts for role, values in part.texts.items() if len(values.categories)}
     for role in roles:
-        elsewhere = role == "label" and spec.intervals is not None
+        elsewhere = role == "label" and (spec.intervals is not None or isinstance(spec.events, Path))
         if labelled and spec.columns.get(role) and role not in present and not elsewhere:
             key = "target" if role == "label" and spec.target else role
             raise MissingGroup(f'data.columns.{key} names "{spec.columns[role]}", but {has}.', role)
@@ -191,5 +192,5 @@ def _check_roles(
     if labelled and "label" not in present and spec.intervals is None and spec.events is None:
         raise InputError(
             f"There is no label: {has}. Name its column in data.columns.label, put {{label}} in data.path, "
-            "or give a table in data.intervals."
+            "or give data.intervals or data.events."
         )

@@ -13,13 +13,14 @@ from ...arrays import FloatArray, IntArray
 from ...errors import InputError, Key, listed
 from ..cache import cache_of
 from ..clocks import DATED, require_one_clock
+from ..names import folded
 from ..pieces import Ranges, blank, editable
 from ..spec import DECIMAL, EVENTS, TIME_FORMAT, DataSpec
 from ..table import Events
 from .events import concatenated, located
 from .joining import Rows
 from .journal import Ambiguous, Journal
-from .sheet import Annotations, recoded
+from .sheet import Annotations, Column, recoded
 from .sidetables import SideTable
 
 _EDGE = 1e-6  # seconds; a sample this close to a bound counts as on it
@@ -85,9 +86,8 @@ def listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> E
     time = clocks[_origin(path.name, "event", clocks, fits, matched, spec, journal)]
     events = concatenated([on(time, *match) for match in matched])
     lines = np.array([entry.row for _, its_entries in matched for entry in its_entries])
-    known = set(lines.tolist())
-    if strangers := {key: len(group) for key, group in entries.items() if group[0].row not in known}:
-        journal.count("events of recordings that were not read", sum(strangers.values()))
+    if strangers := _strangers(entries, matched):
+        journal.count("events of recordings that were not read", sum(len(entries[key]) for key in strangers))
         journal.note(f"has events of {listed(map('/'.join, strangers), 4)}, which match no data.", path.name)
     lag = events.time - time[events.rows]
     events = replace(events, time=clocks["clock"][events.rows] + lag)
@@ -117,19 +117,58 @@ def _read(
     if not entries:
         raise InputError(f"{key} names {path.name}, which has no rows below its header.")
     matched = Matched([])
+    unlisted = []  # the first row of each recording that has no entry
     for members in rows.recordings().groups:
         if of_recording := _of_recording(entries, columns, rows, members.starts[0]):
             matched.recordings.append((members, of_recording))
+        else:
+            unlisted.append(int(members.starts[0]))
     if not matched.recordings:
         raise InputError(
             f"No row of {path.name} matches the data on {listed(columns)}: "
             f"it has {listed(map('/'.join, entries), 4)}, "
             f"and the recordings are {listed(rows.groups['recording'].categories, 4)}."
         )
+    _refuse_misnamed(path.name, columns, _strangers(entries, matched), rows, unlisted)
     for members, _ in matched:
         require_one_clock(rows.time[members], str(rows.recording[members[0]]), key)
     since_start = _since_start(rows, rows.time, matched)
     return entries, matched, {"clock": rows.time, "recording": since_start}
+
+
+def _strangers(entries: Entries, matched: Matched) -> list[tuple[str, ...]]:
+    """The names in the table that no recording has."""
+    known = {entry.row for _, its_entries in matched.recordings for entry in its_entries}
+    return [names for names, group in entries.items() if group[0].row not in known]
+
+
+def _refuse_misnamed(
+    name: str,
+    columns: Sequence[str],
+    strangers: Sequence[tuple[str, ...]],
+    rows: Rows,
+    unlisted: Sequence[int],
+) -> None:
+    """A table may name recordings that are not read, and a recording may have no entry. But where both are of
+    one person, or bear the same numbers, one of them is misnamed, and would drop out of the verdict."""
+
+    def kin(names: Sequence[str]) -> object:
+        if "subject" in columns:
+            return names[columns.index("subject")]
+        return tuple(int(digits) for digits in re.findall(r"\d+", " ".join(names))) or folded("".join(names))
+
+    by_kin = {kin(names): names for names in strangers}
+    for row in unlisted:
+        names = [_name_of(rows, column, row) for column in columns]
+        if stranger := by_kin.get(kin(names)):
+            raise InputError(
+                f"{name} has rows of {'/'.join(stranger)}, which match no data, and none of the recording "
+                f"{'/'.join(names)}. If those are one, give them one name. If not, remove those rows."
+            )
+
+
+def _name_of(rows: Rows, column: str, row: int) -> str:
+    return str((rows.file if column == "file" else rows.groups[column])[row])
 
 
 def _entries(
@@ -146,7 +185,7 @@ def _entries(
     side = SideTable.read(path, key, reading, journal)
     if key == EVENTS:
         first = last = side.require("onset")[0]
-        label = side.find("event")
+        label = _event_labels(side, rows, spec)
     else:
         first, last, label = side.require("start", "end", "label")
     try:
@@ -168,6 +207,15 @@ def _entries(
     return list(columns), entries
 
 
+def _event_labels(side: SideTable, rows: Rows, spec: DataSpec) -> Column | None:
+    """A column that the config names, and that the recordings lack, is this table's."""
+    named = spec.columns.get("label")
+    if not named or spec.intervals or len(rows.label.categories):
+        return side.find("event")
+    place = side.header.first(named)
+    return None if place is None else side.columns[place]
+
+
 def _as_mapped(role: str, name: str, spec: DataSpec) -> str:
     return spec.group_map.get(role, {}).get(name, name)
 
@@ -175,7 +223,7 @@ def _as_mapped(role: str, name: str, spec: DataSpec) -> str:
 def _of_recording(entries: Entries, columns: Sequence[str], rows: Rows, row: int) -> list[_Entry]:
     candidates: list[tuple[str, ...]] = [()]
     for column in columns:
-        value = str((rows.file if column == "file" else rows.groups[column])[row])
+        value = _name_of(rows, column, row)
         spellings = {value}
         if column == "file" or (column == "recording" and value == rows.file[row]):
             bare = re.sub(r"\.\w+$", "", value)

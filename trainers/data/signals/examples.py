@@ -148,13 +148,6 @@ class Examples:
         runs = self.sequences.runs.starts
         return runs[run_starts(self.sequences.labels[runs], self.sequences.recording_at(runs))]
 
-    def bouts(self, windows: Windows) -> IntArray:
-        """[windows]: a number that is the same within one stretch of a class, or one recording of a class."""
-        recording = self.recording(windows)
-        has_one_class = (self.samples.class_counts > 0).sum(axis=1) == 1
-        stretch = np.searchsorted(self._stretch_starts, windows.starts + self.spec.length // 2, side="right")
-        return np.where(has_one_class[recording], -1 - recording, stretch)
-
     def require_some(self) -> None:
         """Refuses a window length that no sequence reaches."""
         if not len(self.every):

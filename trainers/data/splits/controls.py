@@ -86,7 +86,9 @@ def _without(side: Windows, code: int) -> Windows:
 
 
 def _with_one(side: Windows, code: int) -> Windows:
-    """The examples of the other classes, and the first of this one."""
+    """The examples of the other classes, and the first of this one. Of targets, the two lowest."""
+    if side.targets is not None:
+        return side[np.sort(np.unique(side.targets, return_index=True)[1][:2])]
     of_class = side.labels == code
     return side[~of_class | (of_class.cumsum() == 1)]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ from ...arrays import BoolArray, IntArray, rows_by_key
 from ...errors import InputError
 from ..names import in_time_order
 from ..signals import Cover, Examples, Samples, Windows
+from .bouts import bouts_of
 from .campaigns import CAMPAIGN
 
 SUPPORT_UNITS = ("recordings", "seconds", "examples", "per_class")
+_NEARLY_ALL = 0.9
 Person = tuple[str, ...]  # their group on each axis that tells people and their devices apart
 
 
@@ -30,6 +33,26 @@ class Timeline:
         if chosen is None or not chosen.any():
             return None
         return self.windows[np.flatnonzero(chosen)[np.argsort(self.windows.starts[chosen], kind="stable")]]
+
+    @cached_property
+    def with_one_bout(self) -> set[int]:
+        """The classes that have next to nothing beyond their first bout."""
+        classes = set()
+        for label in np.unique(self.windows.labels[self.windows.labels >= 0]).tolist():
+            bouts = self._bouts[self.windows.labels == label]
+            if np.mean(bouts == bouts[0]) > _NEARLY_ALL:
+                classes.add(label)
+        return classes
+
+    def in_bouts_of(self, support: Windows) -> Windows:
+        """The windows of the bouts that this support has begun, but for the classes `with_one_bout`."""
+        has_others = ~np.isin(self.windows.labels, [-1, *self.with_one_bout])
+        begun = self._bouts[has_others & np.isin(self.windows.starts, support.starts)]
+        return self.windows[np.isin(self._bouts, begun)]
+
+    @cached_property
+    def _bouts(self) -> IntArray:
+        return bouts_of(self.examples, self.windows)
 
     def _first_recordings(self, count: float) -> BoolArray | None:
         return self._up_to(self._recording_numbers, int(count))
