@@ -92,8 +92,8 @@ def _chosen_on_heldout(snapshot: Snapshot, declaration: Declaration) -> Iterator
         return
     text = (
         f"The candidate {'is' if candidate is None else 'was'} chosen among "
-        f"{len(searches[-1].configurations)} "
-        "configurations on the data that judge it, so its scores lean high. "
+        f"{len(searches[-1].configurations)} configurations on the data that judge it, so its scores lean "
+        "high. "
     )
     if any(old.chosen_on for old in searches):
         text += "It is not the one that the selection groups chose. "

@@ -150,8 +150,7 @@ def sampling_error(scorings: Sequence[Scoring], checks: Sequence[Check]) -> Iter
             yield Finding(
                 "few_windows",
                 f"Only {allowed[0]}. With so few, a {wanted.name} of {score:.3f} could truly be "
-                f"{allowed[1]:.3f}, "
-                f"against a limit of {wanted.limit:.3f}. Hold out more data.",
+                f"{allowed[1]:.3f}, against a limit of {wanted.limit:.3f}. Hold out more data.",
                 case=case,
             )
 

@@ -133,9 +133,8 @@ def _not_run(declaration: Declaration) -> dict[str, str]:
     not_run = dict(declaration.not_run)
     for later in declaration.unjudged_campaigns:
         not_run[f"{CROSS_TIME} {later.campaign} ({later.trained_under})"] = later.not_judged or ""
-    if (
-        not declaration.campaigns and declaration.stage(CROSS_TIME) is None
-    ):  # an import may have it as a stage
+    is_a_stage = declaration.stage(CROSS_TIME) is not None  # as in an import
+    if not declaration.campaigns and not is_a_stage:
         not_run.setdefault(CROSS_TIME, "no later campaign")
     return not_run
 

@@ -154,8 +154,7 @@ class PeopleClaim(Claim):
             yield Finding(
                 "scope",
                 f"The {verdict.counted} {plural(self.axis)} share the models of {folds} folds. Each fold "
-                "gives "
-                "the bound one value, the mean of its own.",
+                "gives the bound one value, the mean of its own.",
             )
 
     def after(self, looks: Sequence[Look], declaration: Declaration, elsewhere: int) -> Self:

@@ -115,14 +115,12 @@ def _refuse_vain_measures(protocol: ProtocolSpec, axis: str) -> None:
     if vain:
         raise ConfigError(
             f"protocol.require asks for {listed(vain)}, but nearly each {axis} has one class, so their "
-            "scores "
-            "show neither a precision nor a ranking. Ask for each class's recall instead."
+            "scores show neither a precision nor a ranking. Ask for each class's recall instead."
         )
     if protocol.measure in RANKING:
         raise ConfigError(
             f"protocol.measure is {protocol.measure}, but nearly each {axis} has one class, so there is "
-            "nothing "
-            "to rank for one of them. Leave it out: each class then gets a bound of its own."
+            "nothing to rank for one of them. Leave it out: each class then gets a bound of its own."
         )
 
 

@@ -48,7 +48,10 @@ def require_suited_rule(config: StudyConfig) -> None:
         if keys := protocol.keys_for_a_target:
             raise ConfigError(f"{listed(keys)} needs a number to predict. Name it in data.columns.target.")
         return
-    if keys := protocol.keys_for_classes + ["conformal.staged"] * config.conformal.staged:
+    keys = list(protocol.keys_for_classes)
+    if config.conformal.staged:
+        keys.append("conformal.staged")
+    if keys:
         raise ConfigError(f"{listed(keys)} cannot apply to {target}, a number without classes. Leave it out.")
     if protocol.ceiling is None:
         raise ConfigError(

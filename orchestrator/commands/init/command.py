@@ -93,6 +93,8 @@ def _spec(data: Path, settings: Sequence[str]) -> DataSpec:
     for setting in settings:
         key, sign, text = setting.partition("=")
         name, _, role = key.removeprefix("data.").partition(".")
+        if sign and key.startswith(("protocol.", "model", "train.", "window.")):
+            raise ConfigError(f"init takes only keys of data. Set {key} in the file, or give it to `run`.")
         if not sign or not key.startswith("data."):
             raise ConfigError(
                 f'"{setting}" is not data.KEY=VALUE. Put quotes around a DATA that has a * in it.'
