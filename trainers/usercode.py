@@ -144,6 +144,8 @@ class UserCode:
             remedy = how_to_install(error) if isinstance(error, ModuleNotFoundError) else ""
             if _TWO_DEVICES.search(str(error)):
                 remedy = _ONE_DEVICE
+            if type(error).__name__ == "NotFittedError":
+                remedy = "Each training begins afresh, so a step that was fitted beforehand has lost its fit."
             raise UserCodeError(
                 without_secrets(f"{self.target} failed:\n{shown}{remedy}".rstrip())
             ) from error

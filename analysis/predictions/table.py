@@ -24,7 +24,7 @@ PEOPLE = re.compile(
 )
 SESSION = re.compile(  # likewise: the end of a person's name, where each of their sessions has its own
     r"(?<=[^\W_])([\W_]*(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
-    r"|[\W_]+(left|right|pre|post))$",
+    r"|[\W_]+(left|right|pre|post)|(?<=\d)[\W_]*[tr]\d+|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$",
     re.IGNORECASE,
 )
 PREDICTED = ("predicted", "y_pred", "prediction", "predicted_label", "pred")
@@ -33,20 +33,12 @@ _ROLES = {  # each with its names, in order of preference
     "label": ("label", "y_true", "true", "true_label", "truth", "actual", TARGET),
     "predicted": PREDICTED,
     "repeat": ("repeat", *_SEEDS),
-    "fold": (
-        "fold",
-        "fold_id",
-        "cv_fold",
-        "kfold",
-        "k_fold",
-        "fold_no",
-        "fold_idx",
-        "fold_index",
-        "cv_split",
-        "cv",
-    ),
+    "fold": ("fold", "outer_fold"),
     "id": ("id",),
 }
+_FOLDS = re.compile(
+    r"(?!(inner|n|num)_)(\w+_)?k?fold(_\w+)?|cv|cv_\w*split\w*|split_(id|idx|index|no|num|number)"
+)
 _PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage|mode)|dataset")
 _TRAINED_ON = re.compile(r"train(ing)?|stopping|support")
@@ -55,8 +47,10 @@ _MAY_BE_TRAININGS = re.compile(
     r"run|rep|repeats?|repetition|replicate|iter(ation)?|trial|epoch|checkpoint|ckpt|seed|init|restart|round"
     r"|exp(eriment)?|version|attempt|training|member|job|model"
 )
-_IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set)?")
-_IS_TEST = re.compile(r"(is_|in_)(test|held_?out)(_?set)?")
+_IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set|_on)?|(is_)?(in_sample|seen)")
+_IS_TEST = re.compile(
+    r"(is_|in_)test(_?set)?|(is_|in_)?(held_?out|hold_?out|out_of_sample|oof|unseen)(_?set)?"
+)
 _MODELS = re.compile(r"(model|config|configuration|method|algorithm|classifier|candidate)(_?(name|hash))?")
 _MISSING = re.compile(r"|NA|(?i:nan|<na>|#?n/a|#[a-z/0]+[!?])")  # "none" and "null" may be classes
 _MOST_GROUPS = 50  # of a further column, for it to be kept
@@ -130,6 +124,7 @@ class PredictionTable:
             name: _texts(others[name]) for name in others if name not in (person, axis, *roles.values())
         }
         _refuse_strangers(further, source)
+        _refuse_several_models(further, answers, source)
         names = _filled(others[person], source)
         _refuse_fewer_people(further, names, person, source)
         kept = {name: own for name, own in further.items() if name == "recording" or _is_group(name, own)}
@@ -273,6 +268,8 @@ def _people_column(columns: list[str], named: str | None, source: str) -> str:
 def _roles(columns: list[str], source: str) -> dict[str, str]:
     """The column of each role that has one."""
     roles = {role: name for role, names in _ROLES.items() for name in reversed(names) if name in columns}
+    for name in filter(_FOLDS.fullmatch, columns):
+        roles.setdefault("fold", name)
     for role in ("label", "predicted"):
         if role not in roles:
             raise AnalysisError(f'{source} has no column "{role}". Its columns: {some(columns, 20)}.')
@@ -365,7 +362,7 @@ def _is_group(name: str, texts: NDArray[Any]) -> bool:
 
 
 def _refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
-    """Rows that are not one candidate's answers on held-out people."""
+    """Rows that are no answers on held-out people."""
     for name, texts in columns.items():
         values = sorted(set(texts))
         trained = [value for value in values if _TRAINED_ON.fullmatch(value.casefold())]
@@ -381,7 +378,17 @@ def _refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
                 f'{source} has rows whose {name} is "{trained[0]}". Keep only those that no model trained '
                 "on, stopped on or was chosen by."
             )
-        if len(values) > 1 and _MODELS.fullmatch(name):
+
+
+def _refuse_several_models(columns: Mapping[str, NDArray[Any]], answers: pd.DataFrame, source: str) -> None:
+    """A column may name each training's checkpoint, but no choice among candidates."""
+    trainings = answers.filter(["fold", "repeat"])
+    for name, texts in columns.items():
+        values = sorted(set(texts))
+        if len(values) < 2 or not _MODELS.fullmatch(name):
+            continue
+        pairs = len(trainings.assign(model=texts).drop_duplicates())
+        if "fold" not in trainings or not pairs == len(values) == len(trainings.drop_duplicates()):
             raise AnalysisError(
                 f"{source} has the {name} {some(values, 5)}, but a verdict is about one. Give each a table "
                 "of its own. If they are trainings of one, call the column `fold` or `repeat`. If they "

@@ -26,7 +26,7 @@ ACCEPTABLE = frozenset(
     | {"incomplete_import", "topped_up", "missed_on_selection", "missed_on_all_windows", "rule_relaxed"}
     | {"split_changed", "stage_dropped", "campaign_replaced", "runs_deleted", "missed_on_class"}
     | {"ignores_split", "split_not_shown"}
-    | {"uncounted_attempts", "no_new_recording", "length_by_class"}
+    | {"uncounted_attempts", "no_new_recording", "length_by_class", "oversampled", "too_exact"}
 )
 
 

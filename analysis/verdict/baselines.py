@@ -24,6 +24,8 @@ _PERSON = "subject"
 _MANY_PEOPLE = 10
 _LEAST_GAIN = 0.05  # of the constant's error, where the people are too few to tell luck by
 _PLAIN_GAIN = 0.5
+_EXACT = 1e-3  # of the constant's error
+_MANY_TARGETS = 50  # a count or a grade may be right every time
 Scores = Mapping[str, float]  # by person
 
 
@@ -64,6 +66,7 @@ class Baselines:
         measure = "rmse" if self.claim.measure == "rmse" else "mae"
         with suppress(StoreError):
             of_model = pd.Series(self._of_model(measure), dtype=float)
+            yield from self._too_exact(of_model.mean(), measure)
             few = len(of_model) < _MANY_PEOPLE
             for constant, scores in self._constants(measure):
                 of_constant = pd.Series(scores, dtype=float)
@@ -76,6 +79,17 @@ class Baselines:
                         + (" Hold out more people, if the target differs only between them." if few else ""),
                     )
                     return
+
+    def _too_exact(self, error: Any, measure: str) -> Iterator[Finding]:
+        if not error < _EXACT * pd.Series(self._of_constant(measure), dtype=float).mean():
+            return
+        targets = [members.scoring(members.runs[0]).arrays["target"] for _, members in self._scored()]
+        if len(np.unique(np.concatenate(targets))) > _MANY_TARGETS:
+            yield Finding(
+                "too_exact",
+                f"The model's {measure} is only {error:.2g}, under a thousandth of a constant's. No sensor "
+                "is that exact: look for the target, or for what it was computed from, among the inputs.",
+            )
 
     def _constants(self, measure: str) -> Iterator[tuple[str, Scores]]:
         """Each answer that needs no signal and no more targets than the model had, with its errors."""

@@ -183,6 +183,24 @@ def _allowance(wanted: Requirement, score: float, scorings: Sequence[Scoring]) -
     return scored, sampling_bound(score, counts)
 
 
+def unchecked_recall(claim: Claim, snapshot: Snapshot) -> Iterator[Finding]:
+    """Imported scores may lack the recall that guards their precision, and yet show that it is low."""
+    limit = claim.usual_rule.limit("recall_macro") if claim.cells else None
+    if limit is None:
+        return
+    ensembles = claim.members(snapshot)
+    for measure in ("recall_macro", "f1_macro", "accuracy"):
+        if scores := [score for members in ensembles for score in members.values(measure)]:
+            if measure != "recall_macro" and np.median(scores) <= limit:
+                yield Finding(
+                    "incomplete_import",
+                    f"The table has no recall_macro, and its median {measure} is only "
+                    f"{score_text(float(np.median(scores)))}. A model that seldom names some classes is "
+                    "precise on those. Add recall_macro.",
+                )
+            return
+
+
 def identical_members(members: Members) -> Iterator[Finding]:
     """Networks that begin with the same weights are one training, however often it is run."""
     with suppress(StoreError):

@@ -105,6 +105,7 @@ def _findings(
         yield from evidence.identical_members(Members.of(snapshot, claim.cells[0]))
     yield from history.of_claim(claim, verdict)
     if candidate.declaration.scores_only:
+        yield from evidence.unchecked_recall(claim, snapshot)
         return  # all that follows needs predictions
     yield from breaches(claim, snapshot)
     yield from Baselines(claim, snapshot, candidate.declaration).findings()

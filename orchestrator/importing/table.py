@@ -30,6 +30,7 @@ _BOOKKEEPING = re.compile(
     r"|notes?|comments?|remarks?|host|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?"
     r"|duration|runtime|(error|exception|failure)(_?(message|msg|type|reason))?|traceback|message|state"
 )
+_UNCLEAR_SCORE = re.compile(r"(macro_)?(recall|f1)(_score)?")
 _RUN_ID = re.compile(r"run_?(id|key|uuid)|uuid")
 
 
@@ -102,6 +103,11 @@ def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> li
             continue
         if at in places.values() or not name or _BOOKKEEPING.fullmatch(header.names[at]):
             remarks[name or header.names[at]] = _texts(column)
+        elif score := _UNCLEAR_SCORE.fullmatch(header.names[at]):
+            raise InputError(
+                f"{sheet.name} has the column {name}. If that is the mean over the classes, call it "
+                f"{score[2]}_macro. If not, --ignore it."
+            )
         else:
             header.find(name)  # refuses two columns of one name
             settings[f"table.{name}" if name in COLUMNS else name] = _setting(column, sheet)

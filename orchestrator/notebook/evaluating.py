@@ -38,7 +38,7 @@ from .writing import Script
 _MODULE = "evaluated"  # the file that holds the model's source
 _DECIDED = ("study", "example", "data", "window", "features._target_", "model._target_", "model.name")
 _LIKE_SKLEARN = ("xgboost", "lightgbm", "catboost", "imblearn")
-_FOLDERS: dict[str, Path] = {}  # the temporary study of each person's examples, by their digest
+_FOLDERS: dict[str, Path] = {}  # the temporary study of each person, by their digests
 _NO_AXES = (PERSON, "recording", "campaign")
 
 
@@ -78,8 +78,8 @@ def evaluate(
     _refuse_decided(config, overrides)
     if config.protocol.support and "recording" not in arrays.groups and arrays.is_shuffled:
         raise ConfigError(
-            "protocol.support takes each person's first examples, but the windows of X overlap and are "
-            "shuffled. Give them in the order in which they were recorded."
+            "protocol.support takes each person's first examples, but their index or their overlaps show "
+            "that they are shuffled. Give them in the order of time, a frame with `reset_index(drop=True)`."
         )
     existing_study(folder, config.tracking.uri, config.tracking.experiment)
     write_files(folder, {f"{code}/{name}": text.encode() for name, text in sources.items()})
@@ -94,7 +94,7 @@ def evaluate(
 
 
 def _temporary_folder(arrays: Arrays) -> Path:
-    """That of an earlier call with some of these people's very examples, so that its attempts are counted."""
+    """That of an earlier call with some of these people, so that its attempts are counted."""
     people = arrays.person_digests
     known = (_FOLDERS[person] for person in sorted(people) if person in _FOLDERS)
     folder = next(known, Path(_scratch().name, arrays.digest, "study"))

@@ -22,6 +22,10 @@ _KEPT = 0.5  # a control that keeps more of that skill did not heed its split
 _KEPT_MISLABELLED = 0.1  # wrong labels among right ones cost a part too, so these must cost nearly all
 _SAME_CHANCE = 0.02  # probabilities that differ by less are the same, as a solver's are from any start
 _FEW = 5  # so few answers may change under one seed, and by chance not under the next
+_HEED = (
+    "Train only on the rows of {split} whose side is train or stopping, and reuse no earlier model. If it "
+    "rests on a formula or a model that none of these people helped to make, accept this finding."
+)
 _TYPED_SEED = re.compile(r"(?i)^[^#\n]*(?:seed!?|rng|random_?state)\s*(?:\(|=|<-)\s*\d", re.MULTILINE)
 
 
@@ -73,8 +77,7 @@ class Controls:
                     "The command seems to ignore its split and to train on the test examples too. In a "
                     f"control, no example of {label} stood on the train or the stopping side, and it still "
                     f"found {_recall(scoring, label):.0%} of them ({_recall(screened, label):.0%} "
-                    "otherwise). Train only on the rows of {split} whose side is train or stopping, and "
-                    "reuse no earlier model.",
+                    f"otherwise). {_HEED}",
                 )
                 return
         # Many a library refuses to train without a class, or on one example of it.
@@ -106,9 +109,7 @@ class Controls:
             "ignores_split",
             "The command seems to ignore its split and to train on the test examples too. In a control, only "
             "two examples stood on the train side and two on the stopping side, and its mae was still "
-            f"{answers.measures()['mae']:.3g}. Train only on the rows of {{split}} whose side is train or "
-            "stopping, and reuse no earlier model. If it rests on a formula that none of these people helped "
-            "to fit, accept this finding.",
+            f"{answers.measures()['mae']:.3g}. {_HEED}",
         )
 
     def _of_seed(self, stage: Fold, command: Command) -> Iterator[Finding]:

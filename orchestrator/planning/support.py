@@ -44,7 +44,7 @@ class Wearer:
     name: str
     here: Timeline
     first: Timeline
-    learns_classes: bool  # the model is told the classes of their support
+    is_told: bool  # the model learns the classes or the targets of their support
 
     def taken(self, windows: Windows, support: Windows) -> BoolArray:
         """[windows]: those of the test set that cannot judge, since they touch this support or its bouts.
@@ -56,7 +56,7 @@ class Wearer:
             return np.zeros(len(windows), dtype=bool)
         examples = self.here.examples
         taken = touching(windows, support, examples.spec.length)
-        if self.learns_classes:
+        if self.is_told:
             taken |= np.isin(windows.starts, self.here.in_bouts_of(support).starts)
         return taken
 
@@ -67,7 +67,7 @@ class Wearer:
 
     def told_classes(self, support: Windows) -> set[int]:
         """Those that are judged on nothing but the bout which this support has begun."""
-        if self.here is not self.first or not self.learns_classes:
+        if self.here is not self.first or not self.is_told or support.targets is not None:
             return set()
         given = set(support.labels.tolist())
         judged = set(self.left(support).labels.tolist())
@@ -111,7 +111,7 @@ class Supports:
                 first = next(people[person] for people in everywhere if person in people)
                 groups = target.samples.recordings.loc[here.recordings].iloc[0]
                 name = describe_groups({axis: (groups[axis],) for axis in axes})
-                yield Wearer(name, here, first, self._is_labelled and target.samples.targets is None)
+                yield Wearer(name, here, first, self._is_labelled)
 
     def declared(self, declaration: Declaration) -> Declaration:
         """With its support, and with rules for the classes that the supports leave to judge."""
@@ -125,7 +125,8 @@ class Supports:
         if short := _short_of(everyone, unit, size):
             raise ConfigError(
                 f"protocol.support takes {support.describe()} of each person, and leaves nothing to judge "
-                f"of {listed(short, 6)}. Take less, or leave them out of the data."
+                f"of {listed(short, 6)}, or holds no whole example. Take another size, or leave them out of "
+                "the data."
             )
         sizes = {size * factor if unit == "seconds" else math.ceil(size * factor) for factor in _FACTORS}
         first = [wearer for target, own in wearers.items() if not target.data.campaign for wearer in own]
@@ -133,7 +134,7 @@ class Supports:
         left = {
             id(target.data): self._ruled(declaration, target, wearers[target], support) for target in at_hand
         }
-        leaks = (*self._leaks(everyone, support), *_within_bouts(wearers, support))
+        leaks = (*self._leaks(everyone, support), *_within_bouts(wearers, support), *_lost(first, support))
         declaration = declaration.with_sets(lambda data: left.get(id(data), data))
         return replace(
             declaration, support=support, findings=tuple(dict.fromkeys((*declaration.findings, *leaks)))
@@ -249,7 +250,8 @@ def _within_bouts(wearers: dict[Target, list[Wearer]], support: DeclaredSupport)
                 "no_new_recording",
                 f"Most people have only one bout of {listed(told, 6)}, which gives both their support and "
                 "the examples that judge it. A model can score by recognising that bout. Record each class "
-                "again. If you have, give examples without a time their `recording`, or keep them in order.",
+                "again. Examples with neither a time nor a `recording` of their own count as one bout if "
+                "their classes are in no order, since they may have been shuffled.",
             )
 
 
@@ -264,6 +266,24 @@ def _mostly_told(wearers: Sequence[Wearer], support: DeclaredSupport) -> list[st
         judged.update(classes[code] for code in np.unique(wearer.left(windows).labels))
         told.update(classes[code] for code in wearer.told_classes(windows))
     return sorted(label for label, count in told.items() if 2 * count > judged[label])
+
+
+def _lost(wearers: Sequence[Wearer], support: DeclaredSupport) -> Iterator[Finding]:
+    """A rare class may lie wholly within most people's supports, and would then hardly be judged."""
+    having: Counter[str] = Counter()
+    losing: Counter[str] = Counter()
+    for wearer in wearers:
+        samples = wearer.here.examples.samples
+        having.update(samples.classes[code] for code in np.unique(wearer.here.windows.labels) if code >= 0)
+        losing.update(_used_up(samples, {}, [wearer], support))
+    for label, count in losing.items():
+        if 2 * count > having[label]:
+            yield Finding(
+                "unscored_class",
+                f"The support leaves no example of {label} to judge for {count} of the {having[label]} who "
+                "have it. Take a smaller support, or record more of that class.",
+                case=label,
+            )
 
 
 def _used_up(

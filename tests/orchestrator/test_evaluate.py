@@ -329,15 +329,20 @@ def test_groups_that_were_not_shuffled_with_the_examples_are_refused():
     frame = pd.DataFrame({"x": x[:, 0, 0], "y": y, "subject": groups})
     with pytest.raises(InputError, match="X and groups have the same index in another order"):
         evaluate(GaussianNB(), frame.loc[order, ["x"]], frame.loc[order, "y"], frame["subject"])
+    with pytest.raises(InputError, match="but groups is in order"):
+        evaluate(GaussianNB(), frame.loc[order, ["x"]], frame.loc[order, "y"], groups)
 
 
 def test_a_support_needs_overlapping_windows_in_their_order():
     x, y, groups = overlapping()
     order = np.random.default_rng(0).permutation(len(x))
     support = [*PEOPLE, "protocol.support={per_class:3}", "train.adapt=refit"]
-    with pytest.raises(ConfigError, match="overlap and are shuffled"):
+    with pytest.raises(ConfigError, match="they are shuffled"):
         evaluate(GaussianNB(), x[order], y[order], groups[order], "study", support)
     assert not Arrays.of(x, y, groups).is_shuffled
+    frame = pd.DataFrame({"x": x[:, 0, 0], "y": y, "subject": groups})
+    for rows, is_shuffled in ((frame, False), (frame.loc[order], True)):
+        assert Arrays.of(rows[["x"]], rows["y"], rows["subject"].to_numpy()).is_shuffled == is_shuffled
 
 
 def test_a_frame_keeps_its_column_names():
@@ -354,5 +359,20 @@ def test_without_a_folder_leaving_out_those_who_did_badly_gains_nothing():
     x[groups == 4] *= -1
     evaluate(GaussianNB(), x, y, groups, overrides=PEOPLE)
     kept = groups < 4
-    verdict = evaluate(GaussianNB(), x[kept], y[kept], groups[kept], overrides=PEOPLE).verdict()
+    verdict = evaluate(GaussianNB(), 2 * x[kept], y[kept], groups[kept], overrides=PEOPLE).verdict()
     assert "split_changed" in {finding.code for finding in verdict.findings if finding.blocks}
+
+
+@pytest.mark.parametrize("length", [1, LENGTH])
+def test_a_class_that_was_oversampled_blocks(length):
+    x, y, groups = examples(each=60)
+    again = np.concatenate([np.arange(len(x)), np.flatnonzero(y == "c")])
+    verdict = evaluate(GaussianNB(), x[again, :length], y[again], groups[again], "study", PEOPLE).verdict()
+    assert "oversampled/c" in {finding.key for finding in verdict.findings if finding.blocks}
+
+
+def test_coarse_features_that_repeat_in_one_class_are_not_oversampled():
+    x, y, groups = examples(each=200)
+    x = (x[:, 0] * np.where(y == "a", 2, 500)[:, None]).round()
+    verdict = evaluate(GaussianNB(), x, y, groups, "study", PEOPLE).verdict()
+    assert "oversampled" not in {finding.code for finding in verdict.findings}

@@ -138,6 +138,12 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
         (TABLE.assign(fold=TABLE.index % 5), "s0 stands in 5 folds"),
         (TABLE.drop(columns="fold").assign(kfold=TABLE.index % 5), "s0 stands in 5 folds"),
         (TABLE.drop(columns="fold").assign(split=TABLE.index % 5), "s0 stands in 5 folds"),
+        (TABLE.drop(columns="fold").assign(outer_fold=TABLE.index % 5), "s0 stands in 5 folds"),
+        (TABLE.drop(columns="fold").assign(split_idx=TABLE.index % 5), "s0 stands in 5 folds"),
+        (TABLE.assign(in_sample=TABLE.index % 5 > 0), 'in_sample is "True"'),
+        (TABLE.assign(heldout=TABLE.index % 5 == 0), 'heldout is "False"'),
+        (TABLE.replace({"s3": "S9R01", "s4": "S9R02"}), "use one spelling"),
+        (TABLE.replace({"s3": "p0_2024-03-01", "s4": "p0_2024-03-08"}), "use one spelling"),
         (TABLE.assign(is_train=True), 'is_train is "True"'),
         (TABLE.assign(patient_id=TABLE["fold"] // 5), "patient_id shows them to be 4 people"),
         (TABLE.assign(split=["train", "test"] * 510), 'split is "train"'),
@@ -184,6 +190,10 @@ def test_a_bad_training_among_good_ones_is_not_pooled_away(column, of_each_fold)
     trainings = [predictions(right=right, seed=seed) for seed, right in enumerate([1, 1, 1, 0.1])]
     seeded = (one.assign(**{column: of_each_fold * one["fold"] + n}) for n, one in enumerate(trainings))
     assert assess_predictions(pd.concat(seeded), floor=0.8).population.mean == 0.75
+
+
+def test_a_model_column_may_name_each_folds_checkpoint():
+    assert assess_predictions(TABLE.assign(model="fold" + TABLE["fold"].astype(str))).status == "pass"
 
 
 def test_takes_and_a_held_out_side_called_validation_are_taken():
@@ -287,6 +297,12 @@ def test_in_a_table_of_scores_people_are_a_group(imported, cli):
     assert "subject s0" in Path("study/report.html").read_text()
     other = imported(scores(16).assign(lr=0.2, precision_macro=0.95), "--candidate", "lr=0.2")
     assert blocks(other) >= {"incomplete_import", "chosen_on_heldout"}
+
+
+def test_scores_without_a_recall_do_not_pass_where_their_f1_is_at_chance(imported):
+    with pytest.raises(ValueError, match="call it recall_macro"):
+        imported(scores().assign(recall=0.3))
+    assert blocks(imported(scores().assign(f1_macro=0.33))) == {"incomplete_import"}
 
 
 def test_the_report_names_no_rule_that_a_table_of_scores_was_not_held_to(imported):

@@ -199,7 +199,9 @@ def test_long_names_stay_distinct_in_a_plot():
 def test_the_random_split_is_called_better_only_where_it_is(study, score, how):
     verdict = study.verdict()
     verdict = replace(verdict, upper_bound=replace(verdict.upper_bound, precision=score))
-    assert f"which {how} the held-out median of {verdict.deciding.median:.3f}" in verdict.random_split
+    same_data = next(stage for stage in verdict.stages if stage.name == verdict.deciding.name)
+    assert same_data.campaign is None
+    assert f"which {how} the held-out median of {same_data.median:.3f}" in verdict.random_split
 
 
 def test_the_claim_that_decided_comes_first_in_each_section(study, page):

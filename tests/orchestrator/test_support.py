@@ -170,6 +170,18 @@ def with_rests(frame):
     return frame.assign(label=frame["label"].mask(frame.index % 60 // 12 % 2 == 1, "rest"))
 
 
+def in_one_session(frame):
+    return frame.assign(recording=frame["subject"], time=frame.index / 10)
+
+
+def with_gaps_in_one_session(frame):
+    return in_one_session(frame).assign(label=frame["label"].mask(frame.index % 60 == 30))
+
+
+def with_rests_in_one_session(frame):
+    return with_rests(in_one_session(frame))
+
+
 def as_shuffled_rows(frame):
     return frame.drop(columns="time").assign(recording=frame["subject"]).sample(frac=1, random_state=0)
 
@@ -181,6 +193,8 @@ def as_shuffled_rows(frame):
         (in_clips, 2, False),
         (with_rests, 1, True),
         (with_rests, 2, False),
+        (with_gaps_in_one_session, 1, True),
+        (with_rests_in_one_session, 1, True),
         (as_shuffled_rows, 1, True),
     ],
 )
@@ -189,6 +203,31 @@ def test_one_take_is_one_bout_however_it_is_saved(tmp_path, saved, takes, blocke
     settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}", "window.length=1")
     plan = overview(compose(None, tiny(tmp_path, frame, *settings, "window.step=1")))
     assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
+
+
+@pytest.mark.parametrize("saved", [with_gaps_in_one_session, with_rests_in_one_session])
+def test_classes_that_take_turns_have_several_bouts(tmp_path, saved):
+    frame = walks(devices=1)
+    turns = frame.assign(take=frame["recording"].str[-1]).sort_values(["subject", "take"], kind="stable")
+    settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
+    plan = overview(compose(None, tiny(tmp_path, saved(turns.reset_index(drop=True)), *settings)))
+    assert "no_new_recording" not in {finding.code for finding in plan.findings}
+
+
+def test_a_rare_class_that_the_support_uses_up_blocks(tmp_path):
+    frame = walks(devices=1).query("label != 'c' or time < 0.9")
+    settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}", *OVER_PEOPLE)
+    plan = overview(compose(None, tiny(tmp_path, frame, *settings)))
+    assert "unscored_class/c" in {finding.key for finding in plan.findings if finding.blocks}
+
+
+def test_a_target_that_the_support_has_told_is_not_judged(tmp_path):
+    frame = pulses(takes=3)
+    frame["pulse"] = frame.groupby("recording")["pulse"].transform("first")
+    support = ("protocol.support={seconds:8}", "window.step=1")
+    study = run_study(None, tiny(tmp_path, frame, *OFFSET[:-1], *support, *OVER_PEOPLE))
+    person = study.verdict().population.people[0]
+    assert set(study.predictions(person.run_ids[0])["recording"]) == {f"{person.name}_2"}
 
 
 def test_one_class_with_a_single_bout_blocks(tmp_path):

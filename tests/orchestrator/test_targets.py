@@ -150,6 +150,14 @@ def test_the_target_in_other_units_among_the_channels_blocks(tmp_path, decimals)
     assert {finding.key for finding in planned.findings if finding.blocks} >= {"label_in_channel/z"}
 
 
+def test_a_target_that_is_the_sum_of_two_channels_blocks(tmp_path):
+    frame = pulses()
+    frame = frame.assign(y=50 * frame["y"], z=frame["pulse"] - 50 * frame["y"])
+    linear = ("model._target_=sklearn.linear_model.LinearRegression", "protocol.repeats=1", "window.length=1")
+    verdict = run_study(None, tiny(tmp_path, frame, *TARGET[:2], *linear)).verdict()
+    assert {finding.code for finding in verdict.findings if finding.blocks} == {"too_exact"}
+
+
 def test_a_good_sensor_of_a_rounded_target_does_not_block(tmp_path):
     frame = pulses()
     frame = frame.assign(z=frame["pulse"] + np.random.default_rng(1).normal(0, 1, len(frame)))

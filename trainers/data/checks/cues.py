@@ -76,7 +76,7 @@ def _cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
         if blocks:
             yield Concern(
                 "label_in_channel",
-                f"The channel {name} gives the label away: {reason}. Remove it from data.channels, unless a "
+                f"The channel {name} gives the label away: {reason}. Remove it from the channels, unless a "
                 "sensor measures it where the model will be used.",
                 name,
             )

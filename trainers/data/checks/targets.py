@@ -65,7 +65,7 @@ def copies_of_target(samples: Samples) -> Iterator[Concern]:
             yield Concern(
                 "label_in_channel",
                 f"The channel {name} gives the target away: the one follows from the other. Remove it from "
-                "data.channels, unless a sensor measures it where the model will be used.",
+                "the channels, unless a sensor measures it where the model will be used.",
                 name,
             )
         else:

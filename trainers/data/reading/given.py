@@ -27,6 +27,7 @@ from .targets import with_truth
 PERSON = "subject"
 _NO_AXES = ("", "time", "label", "block")
 _FEWEST_OVERLAPS = 10
+_STEPS_BACK = 0.25  # half of the steps of a shuffled index do
 _GROUP = "group_"  # before an axis, in the file
 
 Names = NDArray[np.str_]
@@ -40,6 +41,7 @@ class Arrays:
     channels: tuple[str, ...]
     labels: Names  # [n] classes, or targets as text
     groups: Mapping[str, Names]  # by axis, [n] each. The people are `subject`
+    index: pd.Index | None = None  # of the frame that the examples came from. It is not saved
 
     SUFFIX: ClassVar[str] = ".examples.npz"  # of the file in which a study keeps them
 
@@ -55,7 +57,10 @@ class Arrays:
         for what, names in (("y has only the value", named), ("groups has only the person", axes[PERSON])):
             if len(set(names)) < 2:
                 raise InputError(f'{what} "{names[0]}". A verdict needs two or more.')
-        arrays = cls(values, channels, named, axes)
+        index = _index_of(examples, labels)
+        arrays = cls(values, channels, named, axes, index)
+        if index is not None and not index.equals(_index_of(groups)):
+            arrays._refuse_sorted_groups(index)
         arrays._refuse_shared_samples()
         return arrays
 
@@ -88,13 +93,27 @@ class Arrays:
 
     @property
     def person_digests(self) -> set[str]:
-        """Of each person's examples."""
-        people = pd.factorize(self.groups[PERSON])[0]
-        return {hashlib.sha256(self.values[rows].data).hexdigest() for rows in rows_by_key(people)}
+        """Two for each person: of their examples, and of their name with the order of their labels.
+
+        Other features or units leave the second as it is.
+        """
+        people, names = pd.factorize(self.groups[PERSON])
+        numbers = np.asarray(pd.to_numeric(self.labels, errors="coerce"), dtype=float)
+        labels = self.labels if np.isnan(numbers).any() else numbers
+        digests = set()
+        for name, rows in zip(names, rows_by_key(people), strict=True):
+            ranks = np.unique(labels[rows], return_inverse=True)[1]
+            digests.add(hashlib.sha256(self.values[rows].data).hexdigest())
+            digests.add(hashlib.sha256(str(name).encode() + ranks.tobytes()).hexdigest())
+        return digests
 
     @property
     def is_shuffled(self) -> bool:
-        """Whether windows that overlap stand far apart. Of those that do not overlap, nothing can be told."""
+        """Whether the index often steps back within a person, or overlapping windows stand far apart."""
+        if self.index is not None:
+            places = pd.Series(self.index.argsort().argsort())
+            if (places.groupby(self.groups[PERSON]).diff() < 0).mean() > _STEPS_BACK:
+                return True
         earlier, later = self._overlaps
         follows = np.unique(later[later == earlier + 1])
         return bool(len(earlier) >= _FEWEST_OVERLAPS and 2 * len(follows) < len(np.unique(later)))
@@ -102,6 +121,16 @@ class Arrays:
     @cached_property
     def _overlaps(self) -> tuple[IntArray, IntArray]:
         return overlapping_windows(self.values)
+
+    def _refuse_sorted_groups(self, index: pd.Index) -> None:
+        """People stand together, and would be scattered in the order that the frame had at first."""
+        people = pd.factorize(self.groups[PERSON])[0]
+        changes = np.count_nonzero(np.diff(people))
+        if np.count_nonzero(np.diff(people[index.argsort()])) > 2 * changes:
+            raise InputError(
+                "The index of X or y is shuffled, but groups is in order. If the frame was shuffled after "
+                "groups was taken from it, that makes a random split. Give groups as a column of that frame."
+            )
 
     def _refuse_shared_samples(self) -> None:
         people = self.groups[PERSON]
@@ -141,6 +170,12 @@ class Arrays:
         return with_truth(table, spec)
 
 
+def _index_of(*arguments: Any) -> pd.Index | None:
+    """That of the first which is a frame or a series, and whose index numbers its rows."""
+    indexes = (own.index for own in arguments if isinstance(own, pd.Series | pd.DataFrame))
+    return next((index for index in indexes if index.dtype.kind in "iuM" and index.is_unique), None)
+
+
 def _refuse_other_orders(arguments: Mapping[str, Any]) -> None:
     """Shuffling a frame but not its groups makes a random split that looks like one by people."""
     indexes = {
@@ -152,7 +187,7 @@ def _refuse_other_orders(arguments: Mapping[str, Any]) -> None:
         if len(one) == len(other) and not one.equals(other) and set(one) == set(other):
             raise InputError(
                 f"{first} and {second} have the same index in another order, but they go together by "
-                f"position. Give {second}.loc[{first}.index], or .to_numpy() if the positions are right."
+                f"position. Take all three from one frame."
             )
 
 

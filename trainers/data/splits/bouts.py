@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ...arrays import IntArray
+from ...arrays import BoolArray, IntArray
 from ..clocks import usual_gap
 from ..signals import Examples, Windows
 
@@ -13,19 +13,43 @@ _LONGEST_PAUSE = 1.0  # seconds, in which a logger begins its next file
 def bouts_of(examples: Examples, windows: Windows) -> IntArray:
     """[windows]: numbers their bouts. The windows are one person's, in the order of time.
 
-    A bout is an unbroken stretch of one class. It is all of a class in one take where recognising that take
-    would tell the class, and where nothing shows which examples were recorded together.
+    A bout is a stretch of one class or one target. It is all of a class in one take where recognising that
+    take would tell the class, and where nothing shows which examples were recorded together.
     """
     takes = _takes(examples, windows)
     labels = windows.labels
-    is_new = (np.diff(labels, prepend=-2) != 0) | (np.diff(takes, prepend=-1) != 0)
-    has_class = pd.crosstab(takes[labels >= 0], labels[labels >= 0]) > 0
-    in_every_take = has_class.columns[has_class.all()]
-    by_take = ~np.isin(labels, in_every_take)
-    if has_class.shape[1] == 1 or _in_no_order(examples, labels[labels >= 0]):
+    is_labelled = labels >= 0
+    if windows.targets is not None:
+        values = pd.factorize(windows.targets.astype(np.float32))[0]
+        return _stretches(values, takes, is_labelled)
+    stretches = _stretches(labels, takes, is_labelled)
+    if (
+        examples.spec.before is None
+        and (rest := _rest(labels[is_labelled], stretches[is_labelled])) is not None
+    ):
+        is_rest = labels == rest
+        stretches = np.where(is_rest, stretches, _stretches(labels, takes, is_labelled & ~is_rest))
+    has_class = pd.crosstab(takes[is_labelled], labels[is_labelled]) > 0
+    by_take = ~np.isin(labels, has_class.columns[has_class.all()])
+    if has_class.shape[1] == 1 or _in_no_order(examples, labels[is_labelled]):
         by_take[:] = True
-    places = np.where(by_take, -1 - takes, np.cumsum(is_new))
+    places = np.where(by_take, -1 - takes, stretches)
     return np.unique(np.column_stack([labels, places]), axis=0, return_inverse=True)[1]
+
+
+def _stretches(values: IntArray, takes: IntArray, counts: BoolArray) -> IntArray:
+    """Numbers the runs of one value in one take. A window that does not count ends none."""
+    begins = np.zeros(len(values), dtype=bool)
+    begins[counts] = (np.diff(values[counts], prepend=-1) != 0) | (np.diff(takes[counts], prepend=-1) != 0)
+    return np.cumsum(begins)
+
+
+def _rest(labels: IntArray, stretches: IntArray) -> int | None:
+    """Of three classes or more, the one that has the most stretches. Like a pause, it ends no bout."""
+    counts = np.bincount(labels[np.diff(stretches, prepend=-1) > 0], minlength=1)
+    if np.count_nonzero(counts) > 2 and np.count_nonzero(counts == counts.max()) == 1:
+        return int(counts.argmax())
+    return None
 
 
 def _takes(examples: Examples, windows: Windows) -> IntArray:
