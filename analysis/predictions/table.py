@@ -24,7 +24,7 @@ PEOPLE = re.compile(
 )
 SESSION = re.compile(  # likewise: the end of a person's name, where each of their sessions has its own
     r"(?<=[^\W_])([\W_]*(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
-    r"|[\W_]+(left|right|pre|post)|(?<=\d)[\W_]*[tr]\d+|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$",
+    r"|[\W_]+(left|right|pre|post)|(?<=\d)[\W_]*[trv]\d+|(?<=\d)[\W_]+[lr]|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$",
     re.IGNORECASE,
 )
 PREDICTED = ("predicted", "y_pred", "prediction", "predicted_label", "pred")
@@ -41,7 +41,8 @@ _FOLDS = re.compile(
 )
 _PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage|mode)|dataset")
-_TRAINED_ON = re.compile(r"train(ing)?|stopping|support")
+_TRAINED_ON = re.compile(r"(train(ing)?|tr|fit|stopping|support)(_?(set|data))?")
+_TESTED_ON = re.compile(r"(test(ing)?|held_?out|hold_?out)(_?(set|data))?")
 _TUNED_ON = re.compile(r"val|valid(ation)?|dev(elopment)?|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?")
 _MAY_BE_TRAININGS = re.compile(
     r"run|rep|repeats?|repetition|replicate|iter(ation)?|trial|epoch|checkpoint|ckpt|seed|init|restart|round"
@@ -365,11 +366,12 @@ def _refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
     """Rows that are no answers on held-out people."""
     for name, texts in columns.items():
         values = sorted(set(texts))
-        trained = [value for value in values if _TRAINED_ON.fullmatch(value.casefold())]
+        trained = [value for value in values if _TRAINED_ON.fullmatch(_plain(value))]
+        names_sides = _SIDES.fullmatch(name) or any(_TESTED_ON.fullmatch(_plain(value)) for value in values)
         if _IS_TRAINING.fullmatch(name) or _IS_TEST.fullmatch(name):
             wrong = ("false", "0", "no") if _IS_TEST.fullmatch(name) else ("true", "1", "yes")
             trained = [value for value in values if value.casefold() in wrong]
-        elif not _SIDES.fullmatch(name):
+        elif not names_sides:
             trained = []
         elif len(values) > 1:  # alone, "validation" is a common name for the held-out side
             trained += [value for value in values if _TUNED_ON.fullmatch(_plain(value))]

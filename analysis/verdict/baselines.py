@@ -73,8 +73,8 @@ class Baselines:
                 if len(of_model) and not _beats(of_model, of_constant):
                     yield Finding(
                         "no_better_than_constant",
-                        f"The model is not clearly better than always answering {constant}. In the mean "
-                        f"over those held out, its {measure} is {score_text(of_model.mean())}, against "
+                        f"The model does not beat always answering {constant} by more than luck. In the "
+                        f"mean over those held out, its {measure} is {score_text(of_model.mean())}, against "
                         f"{score_text(of_constant.mean())}."
                         + (" Hold out more people, if the target differs only between them." if few else ""),
                     )

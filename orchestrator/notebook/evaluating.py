@@ -78,8 +78,8 @@ def evaluate(
     _refuse_decided(config, overrides)
     if config.protocol.support and "recording" not in arrays.groups and arrays.is_shuffled:
         raise ConfigError(
-            "protocol.support takes each person's first examples, but their index or their overlaps show "
-            "that they are shuffled. Give them in the order of time, a frame with `reset_index(drop=True)`."
+            "protocol.support takes each person's first examples, but these seem shuffled. Sort them by "
+            "person and time. Only then reset a frame's index."
         )
     existing_study(folder, config.tracking.uri, config.tracking.experiment)
     write_files(folder, {f"{code}/{name}": text.encode() for name, text in sources.items()})

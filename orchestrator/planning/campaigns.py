@@ -7,11 +7,18 @@ import numpy as np
 
 from ...analysis import DEVELOPMENT, HELDOUT, SELECTION, AnalysisError, Finding
 from ...analysis.stats import Rule
-from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold
+from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold, Groups
 from ...analysis.store import format as fmt
 from ...trainers import BoolArray, listed
 from ...trainers.data import Concern, in_time_order
-from ...trainers.data.checks import Sketch, Stretches, respelt_labels, sorted_content, spelt_anew
+from ...trainers.data.checks import (
+    Sketch,
+    Stretches,
+    renamed_people,
+    respelt_labels,
+    sorted_content,
+    spelt_anew,
+)
 from ...trainers.data.signals import BLOCK, Profile, Samples
 from ...trainers.data.splits import groups_in, unseen_recordings
 from ..config import ProtocolSpec
@@ -46,6 +53,7 @@ def declare_campaigns(
                 f'The later campaigns "{twin}" and "{name}" hold the same recordings. Remove one.'
             )
         findings = _departures(name, samples, declaration)
+        findings += as_findings(renamed_people(name, samples, _everyone(declaration)))
         findings += (
             as_findings(copies_in(name, samples)) if copies_in else _sketched(name, samples, declaration)
         )
@@ -129,6 +137,15 @@ def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredFold
         unknown=tuple(sorted(inventory - set(present))),
         findings=(Finding("note", remedy),),
     )
+
+
+def _everyone(declaration: Declaration) -> Groups:
+    """The groups of the training campaigns, on each axis that a stage holds out."""
+    groups: dict[str, tuple[str, ...]] = {}
+    for stage in declaration.structural:
+        for axis, held_out in stage.held_out.items():
+            groups[axis] = (*groups.get(axis, ()), *held_out, *stage.seen.get(axis, ()))
+    return groups
 
 
 def _departures(name: str, samples: Samples, declaration: Declaration) -> list[Finding]:

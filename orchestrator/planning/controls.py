@@ -11,9 +11,9 @@ import numpy as np
 
 from ...analysis import CONTROL, HELDOUT, Finding
 from ...analysis.store import Scoring, StoredRun
-from ...trainers import Command, is_text
+from ...trainers import Command, is_text, listed
 from ...trainers.data.splits import Control, ControlFold, Fold
-from ...trainers.recipes import FIXED_SEEDS
+from ...trainers.recipes import FIXED_SEEDS, INHERITED
 from ..search import Search
 from ..work import PlannedRun, plan_runs
 
@@ -46,7 +46,7 @@ class Controls:
         stages = [stage for stage in reversed(self.search.design.stages) if self.search.run(self.name, stage)]
         skilled = (stage for stage in stages if _best_class(self._screened(stage)) is not None)
         if (stage := next(skilled, None)) is not None:
-            self.findings += [*self._of_split(stage), *self._of_seed(stage, command)]
+            self.findings += [*self._of_split(stage), *self._of_seed(stage, command), *self._of_files(stage)]
         elif stages:
             text = "The command does no better than chance, so no control can show that it heeds its split."
             self.findings.append(Finding("split_not_shown", text))
@@ -134,6 +134,18 @@ class Controls:
             "do not show the luck of training. Pass it {seed}, and seed everything with that.",
         )
 
+    def _of_files(self, stage: Fold) -> Iterator[Finding]:
+        """A run that goes on from another's checkpoint has learnt from those whom it is scored on."""
+        run = self._run(stage, "fixed_seeds")
+        noted = run and self.search.snapshot.source.artifact(run.run_id, INHERITED)
+        if noted:
+            names = listed(dict.fromkeys(noted.decode(errors="replace").splitlines()), 3)
+            yield Finding(
+                "inherits",
+                f"The command reads {names}, which other runs write too. If that is a checkpoint, a training "
+                "may have learnt from the people who judge it. Keep it under {output}.",
+            )
+
     def _follows_seed(self, stage: Fold, seeded: bool) -> bool:
         """Whether `{seed}` decides a part of the answers. True until the controls are there to deny it.
 
@@ -160,9 +172,10 @@ class Controls:
         (planned,) = plan_runs(
             search.space.dataset, configuration, fold, CONTROL, self.declaration, 0, {0: seed}
         )
-        if planned.record.run_key not in search.stored:
+        key = planned.record.run_key
+        if key not in search.stored and all(key != run.record.run_key for run in self.wanted):
             self.wanted.append(planned)
-        return search.stored.get(planned.record.run_key)
+        return search.stored.get(key)
 
     def _screened(self, stage: Fold) -> Scoring:
         run = self.search.run(self.name, stage)

@@ -59,6 +59,33 @@ def test_a_script_that_trains_on_the_test_side_is_blocked(tmp_path, train, class
     assert blocked_by(tmp_path, data=examples(classes=classes), train=f"train = {train}") == {"ignores_split"}
 
 
+RESUMES = """import glob
+saved = sorted(glob.glob("*.ckpt"))
+steps = json.load(open(saved[-1])) if saved else 0
+json.dump(steps + 1, open(NAME, "w"))"""
+
+
+@pytest.mark.parametrize("name", ['"last.ckpt"', pytest.param('f"step{steps:03}.ckpt"', marks=slow)])
+def test_a_script_that_goes_on_from_another_runs_checkpoint_is_blocked(tmp_path, name):
+    assert blocked_by(tmp_path, begin=RESUMES.replace("NAME", name)) == {"inherits"}
+
+
+@slow
+def test_a_best_checkpoint_that_all_runs_share_is_blocked(tmp_path):
+    best = 'json.dump(train, open("best.pt", "w"))\ntrain = json.load(open("best.pt"))'
+    assert blocked_by(tmp_path, begin=best) == {"inherits"}
+
+
+@slow
+def test_a_cache_and_a_model_that_is_only_written_are_not_inherited(tmp_path):
+    files = """if not os.path.exists("features.bin"): json.dump(points, open("features.bin", "w"))
+points = json.load(open("features.bin"))
+json.dump(train, open("model.pt", "w"))
+json.dump(train, open(output + "/best.pt", "w"))
+train = json.load(open(output + "/best.pt"))"""
+    assert blocked_by(tmp_path, begin=files) == set()
+
+
 @slow
 def test_a_script_that_reuses_an_earlier_model_is_blocked(tmp_path):
     kept = (

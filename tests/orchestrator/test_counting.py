@@ -269,3 +269,10 @@ def test_a_pass_names_the_class_that_a_later_campaign_lacks(run):
     verdict = run(pd.concat([people(6, campaign="2025"), later])).verdict()
     assert verdict.status == "pass"
     assert verdict.headline.endswith("It says nothing of the class c in campaign 2026.")
+
+
+@pytest.mark.parametrize(("prefix", "blocked"), [("0", {"two_spellings/2026"}), ("n", set())])
+def test_people_who_return_under_their_bare_numbers_are_no_newcomers(run, prefix, blocked):
+    later = people(6, seed=1, campaign="2026")
+    later["subject"] = later["subject"].str.replace("s", prefix)
+    assert blocking(run(pd.concat([people(6, campaign="2025"), later])).verdict()) == blocked

@@ -326,22 +326,26 @@ def test_groups_that_were_not_shuffled_with_the_examples_are_refused():
     order = np.random.default_rng(0).permutation(len(x))
     with pytest.raises(InputError, match="different people share their samples"):
         evaluate(GaussianNB(), x[order], y[order], groups)
-    frame = pd.DataFrame({"x": x[:, 0, 0], "y": y, "subject": groups})
+    frame = pd.DataFrame({"x": x[:, 0, 0] + groups, "y": y, "subject": groups})
     with pytest.raises(InputError, match="X and groups have the same index in another order"):
         evaluate(GaussianNB(), frame.loc[order, ["x"]], frame.loc[order, "y"], frame["subject"])
-    with pytest.raises(InputError, match="but groups is in order"):
+    with pytest.raises(InputError, match="only in the order of their index"):
         evaluate(GaussianNB(), frame.loc[order, ["x"]], frame.loc[order, "y"], groups)
+    put_in_order = frame.set_axis(order)
+    assert Arrays.of(put_in_order[["x"]], put_in_order["y"], groups).groups["subject"][-1] == "3"
 
 
 def test_a_support_needs_overlapping_windows_in_their_order():
     x, y, groups = overlapping()
     order = np.random.default_rng(0).permutation(len(x))
     support = [*PEOPLE, "protocol.support={per_class:3}", "train.adapt=refit"]
-    with pytest.raises(ConfigError, match="they are shuffled"):
+    with pytest.raises(ConfigError, match="seem shuffled"):
         evaluate(GaussianNB(), x[order], y[order], groups[order], "study", support)
     assert not Arrays.of(x, y, groups).is_shuffled
     frame = pd.DataFrame({"x": x[:, 0, 0], "y": y, "subject": groups})
-    for rows, is_shuffled in ((frame, False), (frame.loc[order], True)):
+    timed = frame.set_axis(pd.to_datetime(frame.index % 40, unit="s"))
+    within_people = order[np.argsort(groups[order], kind="stable")]
+    for rows, is_shuffled in ((timed, False), (timed.iloc[within_people], True), (frame.loc[order], True)):
         assert Arrays.of(rows[["x"]], rows["y"], rows["subject"].to_numpy()).is_shuffled == is_shuffled
 
 

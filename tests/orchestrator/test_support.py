@@ -154,16 +154,17 @@ def test_a_blend_of_the_two_constants_cannot_pass(tmp_path, monkeypatch):
 )
 def test_a_support_from_the_very_bouts_that_judge_it_blocks(tmp_path, takes, files, blocked):
     frame = walks(devices=1, takes=takes)
-    frame = frame.assign(recording=frame[files], time=frame.index / 10 + frame.index // 60 * 5)
+    frame = frame.assign(recording=frame[files], time=frame.index / 10 + frame.index // 60 * 100)
     settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
     plan = overview(compose(None, tiny(tmp_path, frame, *settings)))
     assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
 
 
 def in_clips(frame):
-    """Each take of 6 s is saved as three files, on a clock that runs on."""
+    """Each take of 6 s is saved as three files, with a short pause after each."""
+    pauses = frame.index // 20 * 3 + frame.index // 60 * 100
     clip = (frame.index % 60 // 20).astype(str)
-    return frame.assign(recording=frame["recording"] + clip, time=frame.index / 10 + frame.index // 60 * 5)
+    return frame.assign(recording=frame["recording"] + clip, time=frame.index / 10 + pauses)
 
 
 def with_rests(frame):

@@ -14,7 +14,7 @@ from .copies import (
 )
 from .cues import cue_concerns, example_measures, give_aways, is_bookkeeping
 from .oversampling import oversampled_classes
-from .people import spelt_anew, unused_people
+from .people import renamed_people, spelt_anew, unused_people
 from .rates import length_by_class
 from .sides import fold_concerns
 from .targets import closeness_to_target
@@ -23,5 +23,6 @@ __all__ = [
     "Sketch", "Stretches", "closeness_to_target", "content_hashes", "copy_concerns", "cue_concerns",
     "device_rates", "example_measures", "fold_concerns", "give_aways", "is_bookkeeping", "later_copies",
     "length_by_class", "oversampled_classes", "recordings_by_hash", "refuse_excerpts", "refuse_trained",
-    "repeated_share", "respelt_labels", "sorted_content", "spelt_anew", "table_concerns", "unused_people",
+    "renamed_people", "repeated_share", "respelt_labels", "sorted_content", "spelt_anew", "table_concerns",
+    "unused_people",
 ]  # fmt: skip

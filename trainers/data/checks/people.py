@@ -85,6 +85,34 @@ def spelt_anew(campaign: str, later: Samples, scored: BoolArray, seen: Groups) -
         )
 
 
+def renamed_people(campaign: str, later: Samples, known: Groups) -> Iterator[Concern]:
+    """Newcomers who bear the number of someone who did not return, as `1` or `subj1` does of `s01`."""
+    for axis in filter(names_people, known):
+        before = {folded(name, zeros=True): name for name in known[axis]}
+        now = {folded(name, zeros=True): name for name in later.groups(axis)}
+        gone = {_parts(name): before[name] for name in before.keys() - now.keys()}
+        pairs = []
+        for name in naturally(now.keys() - before.keys()):
+            letters, number = _parts(name)
+            for (other, their_number), old in gone.items():
+                is_shortened = other.startswith(letters) or letters.startswith(other)
+                if number and number == their_number and is_shortened:
+                    pairs.append(f'"{now[name]}" like "{old}"')
+        if pairs:
+            yield Concern(
+                "two_spellings",
+                f"Campaign {campaign} has new people who look like earlier ones: {listed(pairs, 3)}. Models "
+                "that trained on them would judge them. Give them their earlier names in data.group_map.",
+                campaign,
+            )
+
+
+def _parts(name: str) -> tuple[str, str]:
+    """What stands before the number at its end, and that number."""
+    letters = name.rstrip("0123456789")
+    return letters, name.removeprefix(letters)
+
+
 def _two_spellings(axis: str, own: Sequence[str], others: Sequence[str], where: str) -> Iterator[Concern]:
     is_own = set(own).__contains__
     for names in alike([*own, *(name for name in others if not is_own(name))], people=names_people(axis)):

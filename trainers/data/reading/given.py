@@ -27,6 +27,7 @@ from .targets import with_truth
 PERSON = "subject"
 _NO_AXES = ("", "time", "label", "block")
 _FEWEST_OVERLAPS = 10
+_FAR_MORE = 3
 _STEPS_BACK = 0.25  # half of the steps of a shuffled index do
 _GROUP = "group_"  # before an axis, in the file
 
@@ -59,8 +60,8 @@ class Arrays:
                 raise InputError(f'{what} "{names[0]}". A verdict needs two or more.')
         index = _index_of(examples, labels)
         arrays = cls(values, channels, named, axes, index)
-        if index is not None and not index.equals(_index_of(groups)):
-            arrays._refuse_sorted_groups(index)
+        if index is not None and index.is_unique and not index.equals(_index_of(groups)):
+            arrays._refuse_older_groups(index)
         arrays._refuse_shared_samples()
         return arrays
 
@@ -109,10 +110,13 @@ class Arrays:
 
     @property
     def is_shuffled(self) -> bool:
-        """Whether the index often steps back within a person, or overlapping windows stand far apart."""
+        """Whether the people are mixed up, the index often steps back, or overlapping windows stand apart."""
+        people = self.groups[PERSON]
+        if np.mean(people[1:] != people[:-1]) > 0.5:
+            return True
         if self.index is not None:
-            places = pd.Series(self.index.argsort().argsort())
-            if (places.groupby(self.groups[PERSON]).diff() < 0).mean() > _STEPS_BACK:
+            places = pd.Series(pd.factorize(self.index, sort=True)[0])
+            if (places.groupby(people).diff() < 0).mean() > _STEPS_BACK:
                 return True
         earlier, later = self._overlaps
         follows = np.unique(later[later == earlier + 1])
@@ -122,13 +126,15 @@ class Arrays:
     def _overlaps(self) -> tuple[IntArray, IntArray]:
         return overlapping_windows(self.values)
 
-    def _refuse_sorted_groups(self, index: pd.Index) -> None:
-        """People stand together, and would be scattered in the order that the frame had at first."""
+    def _refuse_older_groups(self, index: pd.Index) -> None:
+        """The examples differ far more between people if groups is taken in the frame's earlier order."""
         people = pd.factorize(self.groups[PERSON])[0]
-        changes = np.count_nonzero(np.diff(people))
-        if np.count_nonzero(np.diff(people[index.argsort()])) > 2 * changes:
+        means = self.values.mean(axis=1, dtype=np.float64)
+        by_chance = people.max() / len(people)
+        as_given = max(by_chance, _share_between(means, people))
+        if _share_between(means, people[index.argsort().argsort()]) > _FAR_MORE * as_given:
             raise InputError(
-                "The index of X or y is shuffled, but groups is in order. If the frame was shuffled after "
+                "groups fits the examples only in the order of their index. If the frame was shuffled after "
                 "groups was taken from it, that makes a random split. Give groups as a column of that frame."
             )
 
@@ -170,10 +176,16 @@ class Arrays:
         return with_truth(table, spec)
 
 
+def _share_between(columns: FloatArray, people: IntArray) -> float:
+    """Of each column's variance, the share that lies between people, in the mean."""
+    frame = pd.DataFrame(columns)
+    return float(np.nanmean(np.append(frame.groupby(people).transform("mean").var() / frame.var(), 0)))
+
+
 def _index_of(*arguments: Any) -> pd.Index | None:
-    """That of the first which is a frame or a series, and whose index numbers its rows."""
+    """That of the first which is a frame or a series, and whose index holds numbers or times."""
     indexes = (own.index for own in arguments if isinstance(own, pd.Series | pd.DataFrame))
-    return next((index for index in indexes if index.dtype.kind in "iuM" and index.is_unique), None)
+    return next((index for index in indexes if index.dtype.kind in "iuM"), None)
 
 
 def _refuse_other_orders(arguments: Mapping[str, Any]) -> None:

@@ -7,7 +7,7 @@ from ...arrays import BoolArray, IntArray
 from ..clocks import usual_gap
 from ..signals import Examples, Windows
 
-_LONGEST_PAUSE = 1.0  # seconds, in which a logger begins its next file
+_LONGEST_PAUSE = 60.0  # seconds between two files of one take
 
 
 def bouts_of(examples: Examples, windows: Windows) -> IntArray:
@@ -53,7 +53,7 @@ def _rest(labels: IntArray, stretches: IntArray) -> int | None:
 
 
 def _takes(examples: Examples, windows: Windows) -> IntArray:
-    """[windows]: their recordings, of which those that follow on without a pause are one."""
+    """[windows]: their recordings, of which those that follow on within a minute are one."""
     samples = examples.samples
     numbers, recordings = pd.factorize(examples.recording(windows))
     if samples.time is None:

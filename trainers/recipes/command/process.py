@@ -90,6 +90,7 @@ def reseeding(command: Command, seed: int, folder: Path, notes: Path) -> dict[st
     typed = [int(digits) for digits in re.findall(r"\b\d{6,19}\b", " ".join(texts).replace("_", ""))]
     folder.mkdir()
     shutil.copyfile(_HERE / "reseeding.py", folder / "sitecustomize.py")
+    shutil.copyfile(_HERE / "inheriting.py", folder / "trueshift_inheriting.py")
     (folder / "order.json").write_text(json.dumps({"seed": seed, "typed": typed, "notes": str(notes)}))
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
 

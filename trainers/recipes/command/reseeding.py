@@ -136,6 +136,7 @@ def _start() -> None:
     random.Random.seed = seed_of_instance
     seeds.wrap(random, "seed")
     sys.meta_path.insert(0, _AfterImport(seeds))
+    importlib.import_module("trueshift_inheriting").watch(_HERE.parent / "inherited.txt", _HERE.parent)
     # The environment may have a module of this name too.
     sys.path[:] = [entry for entry in sys.path if entry != os.fspath(_HERE)]
     own = sys.modules.pop(__name__)

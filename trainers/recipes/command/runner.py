@@ -18,8 +18,9 @@ from ..runner import Place, Runner
 from .process import Scratch, read_log, reseeding, scratch_folder, started, variables_for
 from .tables import CURVES, read_curves, read_predictions, write_split
 
-LOG = "log.txt"  # this and the next are among a run's files
+LOG = "log.txt"  # this and the next two are among a run's files
 FIXED_SEEDS = "fixed_seeds.txt"  # of the control that changes them: a line for each place, empty for {seed}
+INHERITED = "inherited.txt"  # of the same control: the files that it took over from another run
 _SEEDS = 2**31 - 1  # R takes no larger one
 _LOOK_SECONDS = 0.5
 _LOG_SECONDS = 10.0
@@ -166,7 +167,7 @@ class _Run:
                 return "stopped"
 
     def _files(self) -> dict[str, bytes]:
-        paths = (self.log, self.fixed_seeds)
+        paths = (self.log, self.fixed_seeds, self.scratch.folder / INHERITED)
         return {path.name: read_log(path) for path in paths if path.exists()}
 
     def _failure(self, error: InputError) -> str:
