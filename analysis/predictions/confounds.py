@@ -20,6 +20,10 @@ _TELLS = 0.8  # of the way from chance to finding every label
 def confounded_columns(table: PredictionTable) -> Iterator[Finding]:
     """A value tells only about a held-out person if other folds have it too."""
     labels = table.answers["label"]
+    what = "class"
+    if not table.numbers.empty:  # the halves of the targets stand in for classes
+        what = "half of the targets"
+        labels = table.numbers["target"] > table.numbers["target"].median()
     classes = len(set(labels))
     folds = pd.Series(table.answers.get("fold", table.people))
     for name, values in table.groups.items():
@@ -31,8 +35,8 @@ def confounded_columns(table: PredictionTable) -> Iterator[Finding]:
         if accuracy >= _TELLS + (1 - _TELLS) / classes:
             yield Finding(
                 "group_by_class",
-                f"The column {name} goes with the class: it alone gets {accuracy:.0%} of the labels right, "
+                f"The column {name} goes with the {what}: it alone gets {accuracy:.0%} right, "
                 f"against {1 / classes:.0%} by chance. The held-out people have the same values, so a model "
-                f"can score by recognising the {name}. Record every class with each {name}.",
+                f"can score by recognising the {name}. Record every {what} with each {name}.",
                 case=str(name),
             )

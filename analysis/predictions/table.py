@@ -24,7 +24,7 @@ PEOPLE = re.compile(
 )
 SESSION = re.compile(  # likewise: the end of a person's name, where each of their sessions has its own
     r"(?<=[^\W_])([\W_]*(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
-    r"|[\W_]+(left|right|pre|post)|(?<=\d)[\W_]*[trv]\d+|(?<=\d)[\W_]+[lr]|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$",
+    r"|[\W_]+(left|right|pre|post)|(?<=\d)[\W_]*[trv]\d+|(?<=\d)[\W_]*[lrab]|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$",
     re.IGNORECASE,
 )
 PREDICTED = ("predicted", "y_pred", "prediction", "predicted_label", "pred")
@@ -52,7 +52,9 @@ _IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set|_on)?|(is_)?(in_sampl
 _IS_TEST = re.compile(
     r"(is_|in_)test(_?set)?|(is_|in_)?(held_?out|hold_?out|out_of_sample|oof|unseen)(_?set)?"
 )
-_MODELS = re.compile(r"(model|config|configuration|method|algorithm|classifier|candidate)(_?(name|hash))?")
+_MODELS = re.compile(
+    r"(model|config|configuration|method|algorithm|classifier|candidate|checkpoint|ckpt)(_?(name|hash|id|path))?"
+)
 _MISSING = re.compile(r"|NA|(?i:nan|<na>|#?n/a|#[a-z/0]+[!?])")  # "none" and "null" may be classes
 _MOST_GROUPS = 50  # of a further column, for it to be kept
 _FEW_GRADES = 10
@@ -112,6 +114,8 @@ class PredictionTable:
         person = _people_column(list(others), people, source)
         axis = SUBJECT if PEOPLE.fullmatch(person) else person
         roles = _roles(list(others), source)
+        if of_numbers and TARGET in others:
+            roles["label"] = TARGET
         if "split" in others and all(text.isdecimal() for text in set(_texts(others["split"]))):
             roles.setdefault("fold", "split")
         answers = pd.DataFrame({role: _filled(others[name], source) for role, name in roles.items()})
@@ -228,6 +232,13 @@ class PredictionTable:
                     f'{self.source}, row {rows[row]} answers the id "{named["id"][row]}" again. '
                     "Remove it, or number the trainings in a `repeat` column."
                 )
+            # Ids that only number the rows stand once, and those of examples in every repeat.
+            times = self.answers["repeat"].groupby([self.people, self.answers["id"]]).nunique()
+            if len(set(times)) > 1:
+                raise AnalysisError(
+                    f"In {self.source}, the repeats answer different ids, as after a random split for each. "
+                    "Hold out whole people, and let each repeat answer all their examples."
+                )
 
     def _check_trainings(self, further: Mapping[str, NDArray[Any]]) -> None:
         """Trainings that are taken for further examples are pooled, and the good ones hide a bad one."""
@@ -241,8 +252,9 @@ class PredictionTable:
 
     def _repeats_under(self, values: NDArray[Any]) -> bool:
         """Whether most people have several of these values, and everyone the same examples under each."""
-        rows = pd.DataFrame({"person": self.people, "label": self.answers["label"], "value": values})
-        tables = [pd.crosstab(own["value"], own["label"]).to_numpy() for _, own in rows.groupby("person")]
+        rows = pd.DataFrame({"person": self.people, "value": values}).join(self.answers)
+        of_each = rows.groupby(["person", "repeat"])
+        tables = [pd.crosstab(own["value"], own["label"]).to_numpy() for _, own in of_each]
         has_several = np.mean([len(counts) > 1 for counts in tables]) > 0.5
         return bool(has_several and all((counts == counts[0]).all() for counts in tables))
 

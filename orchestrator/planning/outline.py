@@ -37,7 +37,7 @@ _UNCHECKED = Finding(
     "Only the command sees the signals, so these checks were not made: copies and near copies across the "
     "sides, examples that overlap, channels that give the label away, walks recorded at once, other units "
     "or rates, and the models' contract. Nor can a control see scaling, features or stopping that use the "
-    "test examples.",
+    "test examples or their targets.",
 )
 
 

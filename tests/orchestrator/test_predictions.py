@@ -147,6 +147,9 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
         (TABLE.assign(type=["train_set", "test_set"] * 510), 'type is "train_set"'),
         (TABLE.replace({"s3": "P1_V1", "s4": "P1_V2"}), "use one spelling"),
         (TABLE.replace({"s3": "P1_L", "s4": "P1_R"}), "use one spelling"),
+        (TABLE.replace({"s3": "P01a", "s4": "P01b"}), "use one spelling"),
+        (TABLE.drop(columns="fold").assign(model_id=TABLE.index % 5), "verdict is about one"),
+        (pd.concat(TABLE.assign(seed=n, id=TABLE.index + 3 * n) for n in (0, 1)), "answer different ids"),
         (TABLE.assign(is_train=True), 'is_train is "True"'),
         (TABLE.assign(patient_id=TABLE["fold"] // 5), "patient_id shows them to be 4 people"),
         (TABLE.assign(split=["train", "test"] * 510), 'split is "train"'),
@@ -193,6 +196,19 @@ def test_a_bad_training_among_good_ones_is_not_pooled_away(column, of_each_fold)
     trainings = [predictions(right=right, seed=seed) for seed, right in enumerate([1, 1, 1, 0.1])]
     seeded = (one.assign(**{column: of_each_fold * one["fold"] + n}) for n, one in enumerate(trainings))
     assert assess_predictions(pd.concat(seeded), floor=0.8).population.mean == 0.75
+
+
+def test_a_repeat_may_stand_beside_its_seed():
+    table = pd.concat(TABLE.assign(repeat=n, seed=100 + n, run_id=f"r{n}") for n in range(3))
+    assert assess_predictions(table).status == "pass"
+
+
+def test_a_target_is_judged_beside_a_label_and_its_site_blocks():
+    generator = np.random.default_rng(0)
+    target = 15 + 30 * (TABLE["fold"] % 2) + generator.normal(0, 2, len(TABLE))
+    table = TABLE.assign(target=target, predicted=target + generator.normal(0, 1, len(TABLE)))
+    assert assess_predictions(table.assign(site=TABLE["fold"] % 3), ceiling=2).status == "pass"
+    assert blocks(assess_predictions(table.assign(site=TABLE["fold"] % 2), ceiling=2)) == {"group_by_class"}
 
 
 def test_a_model_column_may_name_each_folds_checkpoint():

@@ -158,6 +158,14 @@ def test_a_target_that_is_the_sum_of_two_channels_blocks(tmp_path):
     assert {finding.code for finding in verdict.findings if finding.blocks} == {"too_exact"}
 
 
+@pytest.mark.parametrize(("code", "shift", "blocked"), [(0, 0, True), (-9999, 0, True), (0, -50, False)])
+def test_a_code_for_no_reading_among_the_targets_blocks(tmp_path, code, shift, blocked):
+    frame = pulses()
+    frame["pulse"] = (frame["pulse"] + shift).mask(frame.index % 60 < 2, code)
+    planned = overview(compose(None, tiny(tmp_path, frame, *TARGET)))
+    assert (f"blank_label/{code}" in {finding.key for finding in planned.findings}) == blocked
+
+
 def test_a_good_sensor_of_a_rounded_target_does_not_block(tmp_path):
     frame = pulses()
     frame = frame.assign(z=frame["pulse"] + np.random.default_rng(1).normal(0, 1, len(frame)))

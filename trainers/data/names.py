@@ -20,7 +20,7 @@ _PEOPLE = re.compile(
 )
 _SESSION = re.compile(
     r"(?<=[^\W_])([\W_]*(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
-    r"|[\W_]+(left|right|pre|post)|(?<=\d)[\W_]*[trv]\d+|(?<=\d)[\W_]+[lr]|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$",
+    r"|[\W_]+(left|right|pre|post)|(?<=\d)[\W_]*[trv]\d+|(?<=\d)[\W_]*[lrab]|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$",
     re.IGNORECASE,
 )
 

@@ -27,7 +27,7 @@ from .layout import (
     starts_in,
 )
 from .rates import rate_by_class
-from .targets import copies_of_target, in_classes
+from .targets import blank_targets, copies_of_target, in_classes
 
 _NOT_A_SENSOR = re.compile(
     r"(.+_)?(pos|position|coords?|lat|latitude|lon|lng|longitude|easting|northing)(_?[xyz]|_\w+)?"
@@ -68,6 +68,7 @@ def cue_concerns(samples: Samples, timed: bool) -> list[Concern]:
 def _cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
     close = list(copies_of_target(samples))
     yield from close
+    yield from blank_targets(samples)
     copies = {concern.case for concern in close if concern.code == "label_in_channel"}
     samples = in_classes(samples)
     found = give_aways(samples) if samples.channels else {}  # an index has none

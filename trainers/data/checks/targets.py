@@ -16,6 +16,8 @@ from .layout import once
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = 20
 _RESTS = 0.75  # of the rows
+_NO_READING = (0, -1, -9, -99, -999, -9999, -32768, 255, 999, 9999, 32767, 65535)
+_APART = 0.4  # of the range of the other targets
 _CLOSE = 0.9
 _SAME = 0.9999  # a correlation that only rounding keeps from 1
 _FEWEST_VALUES = 10  # a good sensor may put a few grades into their order without a miss
@@ -73,12 +75,36 @@ def copies_of_target(samples: Samples) -> Iterator[Concern]:
             yield Concern("telling_channel", f"{text} That is fine for what a sensor measures.", name)
 
 
+def blank_targets(samples: Samples) -> Iterator[Concern]:
+    """A code for "no reading" that stands apart from all other targets. A model gains by recognising it."""
+    if samples.targets is None:
+        return
+    values = _known_targets(samples).values
+    is_code = np.isin(values, _NO_READING)
+    is_code[1:-1] = False
+    others = values[~is_code]
+    if len(others) < _FEWEST_VALUES:
+        return
+    for code in values[is_code]:
+        if np.abs(others - code).min() > _APART * np.ptp(others):
+            yield Concern(
+                "blank_label",
+                f"Some targets are {code:g}, and all others lie from {others.min():.4g} to "
+                f"{others.max():.4g}. If that means no reading, empty those cells, or set data.missing.",
+                f"{code:g}",
+            )
+
+
+def _known_targets(samples: Samples) -> Tally:
+    given = samples.given_targets
+    return Tally(given[piece][np.isfinite(given[piece])] for piece in pieces(len(given)))
+
+
 @once
 @remembered()
 def _in_quarters(samples: Samples) -> Samples:
     assert samples.targets is not None
-    given = samples.given_targets
-    known = Tally(given[piece][np.isfinite(given[piece])] for piece in pieces(len(given)))
+    known = _known_targets(samples)
     edges = np.unique(
         known.at([(len(known) - 1) * quarter // 4 for quarter in (1, 2, 3)] if len(known) else [])
     )
