@@ -81,6 +81,8 @@ def _judged(
 def _rule_in_words(claim: Claim, candidate: Candidate) -> tuple[str, ...]:
     """Imported scores are not held to a measure that their table lacks."""
     rule = claim.usual_requirements
+    if claim.cells and not rule:
+        return (f"{claim.measure} above a threshold that follows from each person's number of classes",)
     if candidate.declaration.scores_only:
         ensembles = zip(claim.cells, claim.members(candidate.snapshot), strict=True)
         rows = [row for cell, members in ensembles for row in members.measured(cell.rule)]

@@ -136,6 +136,7 @@ def test_each_repeat_has_its_own_matrix(watched):
         assert study.source.artifact(run_id, "confusion.html") == expected
 
 
+@pytest.mark.slow
 def test_a_registered_version_follows_the_verdict_on_its_own_model(tmp_path, cli, monkeypatch):
     words = tiny(tmp_path, walks(devices=1, campaign="1"), "model=naive_bayes", "protocol.repeats=59")
     study = run_study(None, words)

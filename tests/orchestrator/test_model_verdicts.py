@@ -10,6 +10,7 @@ from trueshift.orchestrator import run_study
 
 
 @pytest.mark.parametrize("shared_disk", [False, True])
+@pytest.mark.slow
 def test_a_driver_that_cannot_tidy_up_leaves_no_pass_on_the_models(tmp_path, cli, monkeypatch, shared_disk):
     monkeypatch.setattr("trueshift.orchestrator.tracking.place.on_shared_disk", lambda _: shared_disk)
     words = tiny(tmp_path, walks(devices=1, campaign="1"), "model=naive_bayes", "protocol.repeats=59")

@@ -166,6 +166,7 @@ def test_the_demo_reads_the_watch_recordings(cli, tmp_path):
 @pytest.mark.parametrize(
     ("example", "data"), [("phones", "tyrex_phones"), ("corridors", "uji_mag"), ("emg", "emg_30days")]
 )
+@pytest.mark.slow
 def test_the_examples_on_public_recordings_plan(cli, tmp_path, example, data):
     code, out, _ = cli(
         "plan", f"example={example}", f"data.path={shared(data)}", f"study={tmp_path}", "--json"

@@ -383,3 +383,10 @@ def test_people_who_lack_a_class_do_not_hide_those_who_have_it():
 def test_a_person_with_one_class_is_scored_by_recall_and_not_by_a_precision_of_1():
     people = assess_predictions(falls(20, 5, lambda *_: 0.6)).population.people
     assert [person.scores for person in people if person.classes == ("quiet",)] == [(0.6,)] * 5
+
+
+def test_the_rule_is_named_where_people_differ_in_their_classes():
+    lacking = (TABLE["fold"] % 3 > 0) & (TABLE["label"] == "sit")
+    lacking |= (TABLE["fold"] % 3 > 1) & (TABLE["label"] == "walk")
+    (rule,) = assess_predictions(TABLE[~lacking]).rule
+    assert "each person's number of classes" in rule

@@ -22,6 +22,7 @@ SPACE = (
 )
 
 
+@pytest.mark.slow
 def test_tpe_with_pruning_resumes_and_stays_matched(tmp_path, cli):
     settings = tiny(tmp_path, walks(5), "search=tpe", SPACE, "search.prune=asha", "search.grace_epochs=1")
     settings += ["protocol.axes=[subject]", "protocol.rotate=[device]", "protocol.rotate_repeats=2"]

@@ -324,6 +324,7 @@ def test_a_run_that_changes_engines_is_recorded_as_mixed(first, second):
         assert_close(results["1"], whole["1"])
 
 
+@pytest.mark.slow
 def test_the_scores_of_ensembles_agree():
     task = make_task(lr=0.05, max_epochs=8, patience=2, dropout=0.2)
     truth = np.random.default_rng(1).choice(3, 310, p=[0.5, 0.3, 0.2])[110:]

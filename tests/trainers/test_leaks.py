@@ -457,6 +457,7 @@ def test_a_real_person_under_another_name(name):
     assert blocks(twice, "data.channels=[acc_*]", "protocol.holdout.subject=[twin]") == {"near_copy"}
 
 
+@pytest.mark.slow
 def test_a_cue_and_a_rate_planted_in_real_recordings():
     frame = public("tyrex_phones", 2).query("device == 'Nexus5'")
     frame = frame.assign(aux=cue(frame, 0.8, frame["recording"]))
@@ -475,10 +476,12 @@ def test_a_real_phone_and_watch_worn_at_once(clock):
     assert blocks(frame.assign(timestamp=time), "data.channels=[acc_*]") == {"no_new_walk"}
 
 
+@pytest.mark.slow
 def test_real_phones_that_were_carried_one_after_another():
     assert not blocks(public("tyrex_phones", 1), "data.channels=[acc_*]")
 
 
+@pytest.mark.slow
 def test_the_example_of_activity_records_blocks_nothing():
     assert not blocks(public("hapt", 20), "example=hapt", "data.channels=[acc_*,gyro_*]")
 
