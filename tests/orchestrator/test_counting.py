@@ -276,3 +276,8 @@ def test_people_who_return_under_their_bare_numbers_are_no_newcomers(run, prefix
     later = people(6, seed=1, campaign="2026")
     later["subject"] = later["subject"].str.replace("s", prefix)
     assert blocking(run(pd.concat([people(6, campaign="2025"), later])).verdict()) == blocked
+
+
+def test_a_newcomer_may_bear_the_number_of_someone_who_returned_too(run):
+    later = people(7, seed=1, campaign="2026").replace({"subject": {"s7": "1"}})
+    assert blocking(run(pd.concat([people(6, campaign="2025"), later])).verdict()) == set()

@@ -380,3 +380,14 @@ def test_coarse_features_that_repeat_in_one_class_are_not_oversampled():
     x = (x[:, 0] * np.where(y == "a", 2, 500)[:, None]).round()
     verdict = evaluate(GaussianNB(), x, y, groups, "study", PEOPLE).verdict()
     assert "oversampled" not in {finding.code for finding in verdict.findings}
+
+
+def test_rows_that_repeat_in_every_class_are_not_oversampled():
+    x, y, groups = (array.repeat(2, axis=0) for array in examples(each=60))
+    verdict = evaluate(GaussianNB(), x[:, 0], y, groups, "study", PEOPLE).verdict()
+    assert "oversampled" not in {finding.code for finding in verdict.findings}
+
+
+def test_windows_of_coarse_steps_do_not_seem_to_share_samples():
+    steps = np.random.default_rng(0).integers(3, size=(60, 8, 1))
+    assert Arrays.of(steps, np.arange(60) % 2, np.arange(60) // 20).values.shape == (60, 8, 1)

@@ -150,6 +150,8 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
         (TABLE.replace({"s3": "P01a", "s4": "P01b"}), "use one spelling"),
         (TABLE.drop(columns="fold").assign(model_id=TABLE.index % 5), "verdict is about one"),
         (pd.concat(TABLE.assign(seed=n, id=TABLE.index + 3 * n) for n in (0, 1)), "answer different ids"),
+        (TABLE.assign(model=np.where(TABLE["fold"] < 9, "a", "b")), "verdict is about one"),
+        (pd.concat([TABLE.assign(seed=0), TABLE.assign(seed=1 + TABLE["fold"] % 2)]), "Each repeat must"),
         (TABLE.assign(is_train=True), 'is_train is "True"'),
         (TABLE.assign(patient_id=TABLE["fold"] // 5), "patient_id shows them to be 4 people"),
         (TABLE.assign(split=["train", "test"] * 510), 'split is "train"'),
@@ -390,3 +392,8 @@ def test_the_rule_is_named_where_people_differ_in_their_classes():
     lacking |= (TABLE["fold"] % 3 > 1) & (TABLE["label"] == "walk")
     (rule,) = assess_predictions(TABLE[~lacking]).rule
     assert "each person's number of classes" in rule
+
+
+def test_a_count_may_be_right_every_time():
+    counts = np.random.default_rng(0).integers(12, size=len(TABLE))
+    assert assess_predictions(TABLE.assign(target=counts, predicted=counts), ceiling=1).status == "pass"

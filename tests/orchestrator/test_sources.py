@@ -183,3 +183,8 @@ def test_a_target_may_stand_in_the_table_of_events(tmp_path, cli):
     code, _, err = cli("plan", *overrides, "data.columns.target=weight", "protocol.ceiling=2")
     assert code == 2
     assert 'has a number in "weight"' in err
+
+
+def test_a_misnamed_recording_is_known_by_its_number_where_the_table_names_no_people(tmp_path, cli):
+    overrides = listed_events(tmp_path, lambda table: table.drop(columns="subject").replace("s2", "run02"))
+    assert "run02, which match no data, and none of the recording s2" in cli("plan", *overrides)[2]

@@ -171,6 +171,12 @@ def with_rests(frame):
     return frame.assign(label=frame["label"].mask(frame.index % 60 // 12 % 2 == 1, "rest"))
 
 
+def two_classes_to_a_take(frame):
+    """Each take has its own two classes in turns, so that recognising it halves the choice."""
+    label = np.array([*"abcdef"])[frame.index % 180 // 60 * 2 + frame.index % 60 // 10 % 2]
+    return frame.assign(label=label)
+
+
 def in_one_session(frame):
     return frame.assign(recording=frame["subject"], time=frame.index / 10)
 
@@ -196,6 +202,7 @@ def as_shuffled_rows(frame):
         (with_rests, 2, False),
         (with_gaps_in_one_session, 1, True),
         (with_rests_in_one_session, 1, True),
+        (two_classes_to_a_take, 1, True),
         (as_shuffled_rows, 1, True),
     ],
 )
@@ -215,11 +222,12 @@ def test_classes_that_take_turns_have_several_bouts(tmp_path, saved):
     assert "no_new_recording" not in {finding.code for finding in plan.findings}
 
 
-def test_a_rare_class_that_the_support_uses_up_blocks(tmp_path):
-    frame = walks(devices=1).query("label != 'c' or time < 0.9")
+@pytest.mark.parametrize(("with_plenty", "blocked"), [(["s1"], True), (["s1", "s2"], False)])
+def test_a_rare_class_that_most_supports_use_up_blocks(tmp_path, with_plenty, blocked):
+    frame = walks(devices=1).query("label != 'c' or time < 0.9 or subject in @with_plenty")
     settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}", *OVER_PEOPLE)
     plan = overview(compose(None, tiny(tmp_path, frame, *settings)))
-    assert "unscored_class/c" in {finding.key for finding in plan.findings if finding.blocks}
+    assert ("unscored_class/c" in {finding.key for finding in plan.findings if finding.blocks}) == blocked
 
 
 def test_a_target_that_the_support_has_told_is_not_judged(tmp_path):
