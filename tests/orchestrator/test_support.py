@@ -329,7 +329,8 @@ def test_an_export_is_adapted_just_as_it_was_judged(tmp_path, monkeypatch, way, 
     # One class alone, so a normalisation that was not frozen would answer otherwise.
     shipped = Model(tmp_path / "own").predict(own.query("label == 'b'"), {"any_units": True})
     both = study.predictions(run_id).merge(shipped, on=["recording", "start"])
-    assert len(both) == 2 * 9  # the recordings after the one that gave the support
+    # Only a support without labels leaves the rest of its own recording to judge.
+    assert len(both) == (27 - 6 - 1 if "train.normalisation=subject" in way else 2 * 9)
     assert both["p(a)_x"].to_numpy() == pytest.approx(both["p(a)_y"].to_numpy(), abs=2e-4)
 
 
