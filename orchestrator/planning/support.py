@@ -1,7 +1,7 @@
 """Declares a study's support sets: whose they are, which sizes are tried, and what they leave to judge."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -134,7 +134,9 @@ class Supports:
         left = {
             id(target.data): self._ruled(declaration, target, wearers[target], support) for target in at_hand
         }
-        leaks = (*self._leaks(everyone, support), *_within_bouts(wearers, support), *_lost(first, support))
+        leaks = list(self._leaks(everyone, support))
+        for judged in _by_claim(wearers):
+            leaks += [*_within_bouts(judged, support), *_lost(judged, support)]
         declaration = declaration.with_sets(lambda data: left.get(id(data), data))
         return replace(
             declaration, support=support, findings=tuple(dict.fromkeys((*declaration.findings, *leaks)))
@@ -239,20 +241,23 @@ def _short_of(wearers: Iterable[Wearer], unit: str, size: float) -> list[str]:
     )
 
 
-def _within_bouts(wearers: dict[Target, list[Wearer]], support: DeclaredSupport) -> Iterator[Finding]:
-    """Each campaign has a verdict of its own, so new recordings in one cannot make up for another."""
-    for campaign in dict.fromkeys(target.data.campaign for target in wearers):
-        judged = [
-            wearer for target in wearers if target.data.campaign == campaign for wearer in wearers[target]
-        ]
-        if told := _mostly_told(judged, support):
-            yield Finding(
-                "no_new_recording",
-                f"Most people have only one bout of {listed(told, 6)}, which gives both their support and "
-                "the examples that judge it. A model can score by recognising that bout. Record each class "
-                "again. Examples with neither a time nor a `recording` of their own count as one bout if "
-                "their classes are in no order, since they may have been shuffled.",
-            )
+def _by_claim(wearers: dict[Target, list[Wearer]]) -> list[list[Wearer]]:
+    """Each stage and campaign has a verdict of its own, so new recordings in one make up for no other."""
+    claims = defaultdict(list)
+    for target, own in wearers.items():
+        claims[target.data.campaign, tuple(target.fold.held_out)] += own
+    return list(claims.values())
+
+
+def _within_bouts(wearers: Sequence[Wearer], support: DeclaredSupport) -> Iterator[Finding]:
+    if told := _mostly_told(wearers, support):
+        yield Finding(
+            "no_new_recording",
+            f"Most people have only one bout of {listed(told, 6)}, which gives both their support and the "
+            "examples that judge it. A model can score by recognising that bout. Record each class again. "
+            "Examples with neither a time nor a `recording` of their own count as one bout if their classes "
+            "are in no order, since they may have been shuffled.",
+        )
 
 
 def _mostly_told(wearers: Sequence[Wearer], support: DeclaredSupport) -> list[str]:

@@ -239,6 +239,14 @@ def test_a_target_that_the_support_has_told_is_not_judged(tmp_path):
     assert set(study.predictions(person.run_ids[0])["recording"]) == {f"{person.name}_2"}
 
 
+def test_one_stage_does_not_hide_the_single_bouts_of_another(tmp_path):
+    """With both their sides a person has two bouts of each class, and on the held-out side one."""
+    frame = walks(takes=1).rename(columns={"device": "side"})
+    settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
+    plan = overview(compose(None, tiny(tmp_path, frame, *settings, "protocol.axes=[subject,side]")))
+    assert "no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}
+
+
 def test_one_class_with_a_single_bout_blocks(tmp_path):
     frame = walks(devices=1).query("not (label == 'b' and recording.str.endswith('1'))")
     settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
