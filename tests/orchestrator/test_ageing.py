@@ -8,6 +8,8 @@ from recordings import tiny, walks
 from trueshift.orchestrator import run_study
 from trueshift.trainers.data.examples.mine import MineSpec, simulate_mine
 
+pytestmark = pytest.mark.slow
+
 STILL = {
     "phone_bias": 0,
     "later_share": 1,
@@ -48,7 +50,6 @@ def terms(tmp_path_factory):
     return study.ageing().query("trained_under == 'cross_device'").set_index("campaign")
 
 
-@pytest.mark.slow
 def test_no_change_gives_four_terms_near_zero(terms):
     assert (terms.loc["none", TERMS].abs() < 0.03).all()
 

@@ -22,6 +22,8 @@ from trueshift.orchestrator.work.dataset import load_table
 from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Member
 
+pytestmark = pytest.mark.slow
+
 STRATEGIES = ["mixed", "user_dependent", "user_independent", "user_calibrated", "user_adaptive"]
 ODD = "<b>odd</b>"
 
@@ -204,7 +206,7 @@ def shifted_walks():
 
 @pytest.mark.parametrize(
     ("model", "known"),
-    [pytest.param("naive_bayes", "random split’s model", marks=pytest.mark.slow), ("mlp", "stopping set")],
+    [("naive_bayes", "random split’s model"), ("mlp", "stopping set")],
 )
 def test_sets_at_every_stage_change_nothing_that_is_stored(tmp_path, drawing, model, known):
     settings = tiny(tmp_path, shifted_walks(), f"model={model}", "protocol.holdout.subject=[s3]")
@@ -245,7 +247,6 @@ def test_sets_at_every_stage_change_nothing_that_is_stored(tmp_path, drawing, mo
         assert 'id="sets"' in page and 'id="conformal"' in page and study.verdict() == verdict
 
 
-@pytest.mark.slow
 def test_the_forest_reproduces_the_paper_on_wisdm(cluster, tmp_path):
     settings = ["example=wisdm", f"data.path={shared('wisdm_features')}", "model=forest", "model.trees=50"]
     results = (

@@ -16,6 +16,8 @@ from trueshift.orchestrator import run_study
 from trueshift.orchestrator.config import StudyConfig, compose
 from trueshift.orchestrator.errors import ConfigError
 
+pytestmark = pytest.mark.slow
+
 # Ray reads even these few files, and each is kept at once.
 EAGER = """
 import sys
@@ -100,7 +102,6 @@ def test_a_cache_that_cannot_be_written_is_named_once(tmp_path, monkeypatch, cli
     assert told.count("the work goes on in memory") == 1
 
 
-@pytest.mark.slow
 def test_a_node_without_the_files_gets_one_copy_and_a_kill_loses_only_time(tmp_path):
     work = tmp_path / "work"
     (work / "data").mkdir(parents=True)

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import pytest
 from recordings import tiny
 from tables import small
 
@@ -15,6 +16,8 @@ from trueshift.orchestrator.shipping import export
 from trueshift.orchestrator.work import load_table, prepare_fold
 from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Member
+
+pytestmark = pytest.mark.slow
 
 RECORDS = ["protocol.measure=segment_f1", "protocol.background=rest", "protocol.floor=0.6", "window.step=2"]
 
