@@ -99,10 +99,11 @@ class Controls:
             if (run := self._run(stage, control, stage.trained[0])) is None:
                 return
             answers = self._scoring(run)
-            if answers is None and control == "wrong_labels":
+            if answers is None:
                 text = "Nothing shows that the command heeds its split. It failed on fewer examples"
                 yield Finding("split_not_shown", f"{text}: see the control's log in MLflow.")
-            if answers is None or _skill(answers, "") <= _KEPT * skill:
+                return
+            if _skill(answers, "") <= _KEPT * skill:
                 return
         assert answers is not None
         yield Finding(

@@ -323,7 +323,8 @@ SCRIPT = """
 import csv, statistics, sys
 rows = {row["id"]: row for row in csv.DictReader(open("index.csv"))}
 split = list(csv.DictReader(open(sys.argv[1])))
-train = [rows[row["id"]] for row in split if row["side"] == "train" or sys.argv[3] == "all"]
+train = [rows[row["id"]] for row in split if row["side"] == "train" or sys.argv[3] != "train"]
+assert sys.argv[3] != "all-but-picky" or sum(row["side"] == "train" for row in split) > 2
 line = statistics.linear_regression(*([float(row[name]) for row in train] for name in ("x", "target")))
 with open(sys.argv[2] + "/predictions.csv", "w") as file:
     print("id,predicted", file=file)
@@ -334,7 +335,12 @@ with open(sys.argv[2] + "/predictions.csv", "w") as file:
 
 @pytest.mark.parametrize(
     ("trains_on", "exact", "blocking"),
-    [("train", False, set()), ("train", True, set()), ("all", False, {"ignores_split"})],
+    [
+        ("train", False, set()),
+        ("train", True, set()),
+        ("all", False, {"ignores_split"}),
+        ("all-but-picky", False, {"split_not_shown"}),
+    ],
 )
 def test_a_command_predicts_a_target_and_must_heed_its_split(tmp_path, cli, trains_on, exact, blocking):
     """From an `exact` sensor, a line through the lowest targets alone is right for all."""
