@@ -37,7 +37,8 @@ _ROLES = {  # each with its names, in order of preference
     "id": ("id",),
 }
 _FOLDS = re.compile(
-    r"(?!(inner|n|num)_)(\w+_)?k?fold(_\w+)?|cv|cv_\w*split\w*|split_(id|idx|index|no|num|number)"
+    r"(?!(inner|n|num)_)(\w+_)?k?fold(_(id|idx|index|no|nr|num|number))?"
+    r"|cv|cv_\w*split\w*|split_(id|idx|index|no|num|number)"
 )
 _PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage|mode)|dataset")

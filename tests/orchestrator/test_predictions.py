@@ -152,6 +152,7 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
         (pd.concat(TABLE.assign(seed=n, id=TABLE.index + 3 * n) for n in (0, 1)), "answer different ids"),
         (TABLE.assign(model=np.where(TABLE["fold"] < 9, "a", "b")), "verdict is about one"),
         (pd.concat([TABLE.assign(seed=0), TABLE.assign(seed=1 + TABLE["fold"] % 2)]), "Each repeat must"),
+        (TABLE.drop(columns="fold").assign(fold_size=204, fold_id=TABLE.index % 5), "s0 stands in 5 folds"),
         (TABLE.assign(is_train=True), 'is_train is "True"'),
         (TABLE.assign(patient_id=TABLE["fold"] // 5), "patient_id shows them to be 4 people"),
         (TABLE.assign(split=["train", "test"] * 510), 'split is "train"'),
