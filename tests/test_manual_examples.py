@@ -102,6 +102,7 @@ def test_a_command_gets_a_verdict(cli, tmp_path):
 def test_a_table_of_predictions_gets_a_verdict(cli, examples):
     index, points = examples
     table = index.assign(fold=index["subject"], predicted=np.array([*"abc"])[points.argmax(axis=1)])
+    table.loc[::50, "predicted"] = "a"
     columns = blocks("docs/guides/predictions.md", "csv")[0].splitlines()[0].split(",")
     table[columns].to_csv("predictions.csv", index=False)
     assert cli(*command_with("README.md", "trueshift import"))[0] == 0

@@ -1,6 +1,6 @@
 """`assess_predictions`: judges a table as a study, in a store that exists only in memory."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
 import pandas as pd
@@ -25,6 +25,7 @@ def assess_predictions(
     share: float = 0.8,
     earlier_attempts: int = 0,
     people: str | None = None,
+    accept: Mapping[str, str] | None = None,
 ) -> Verdict:
     """The verdict over people, from predictions that were made elsewhere. Nothing is stored.
 
@@ -46,7 +47,7 @@ def assess_predictions(
     )
     table = PredictionTable.of(frame, people=people, of_numbers=ceiling is not None)
     imported = declare_predictions(table, limits, share)
-    declaration = replace(imported.declaration, earlier_attempts=earlier_attempts)
+    declaration = replace(imported.declaration, earlier_attempts=earlier_attempts, accepted=accept or {})
     return judge(Snapshot(_InMemory(imported)), declaration)
 
 

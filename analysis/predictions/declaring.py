@@ -26,7 +26,7 @@ from ..store import (
 from ..store import format as fmt
 from ..tables import HELDOUT, ROTATION
 from ..verdict import Limits, is_diagnosis, person_rule
-from .confounds import confounded_columns
+from .doubts import doubts
 from .folds import independent_folds
 from .table import PredictionTable
 
@@ -77,7 +77,7 @@ def declare_predictions(table: PredictionTable, limits: Limits, share: float) ->
         ),
         repeats=0,
         configurations=(table.digest,),
-        findings=(*filter(None, [caveat]), *confounded_columns(table)),
+        findings=(*filter(None, [caveat]), *doubts(table)),
         candidate=table.digest,
     )
     return DeclaredTable(declaration, runs)

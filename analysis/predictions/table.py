@@ -2,9 +2,7 @@
 
 import hashlib
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,19 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import AnalysisError, some
+from .names import PEOPLE, alike
 
 SUBJECT = "subject"
 TARGET = "target"  # the column of a true number; and the one class of a table that has numbers
-# As `trainers.data.names_people`, which this package may not import. A test holds the two together.
-PEOPLE = re.compile(
-    r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
-    r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
-)
-SESSION = re.compile(  # likewise: the end of a person's name, where each of their sessions has its own
-    r"(?<=[^\W_])([\W_]*(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
-    r"|[\W_]+(left|right|pre|post)|(?<=\d)[\W_]*[trv]\d+|(?<=\d)[\W_]*[lrab]|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$",
-    re.IGNORECASE,
-)
 PREDICTED = ("predicted", "y_pred", "prediction", "predicted_label", "pred")
 _SEEDS = ("seed", "random_seed", "random_state")
 _ROLES = {  # each with its names, in order of preference
@@ -185,7 +174,7 @@ class PredictionTable:
                 f"{some(sorted(predicted), 5)}. Both must name the same classes, and at most "
                 f"{_MOST_CLASSES:,}."
             )
-        for spellings in _alike(self.classes):
+        for spellings in alike(self.classes):
             if not labels.issuperset(spellings):
                 raise AnalysisError(
                     f"{self.source} spells one class as {_quoted(spellings)}. Use one of them."
@@ -203,7 +192,7 @@ class PredictionTable:
                 f"{self.source} has {len(names):,} of {self.axis}, but a verdict takes from 2 to "
                 f"{_MOST_PEOPLE:,}."
             )
-        for spellings in _alike(names, SESSION):
+        for spellings in alike(names, people=True):
             raise AnalysisError(
                 f"{self.source} has the {self.axis} {_quoted(spellings)}. If that is one, use one spelling. "
                 "If not, give them names that differ more."
@@ -250,6 +239,27 @@ class PredictionTable:
                     f"{name}. If those are trainings that answer the same examples, call the column "
                     "`repeat`. If they are other takes, call it `take`."
                 )
+            if name != "take" and self._is_dealt_by(values):
+                raise AnalysisError(
+                    f"In {self.source}, {name} parts the rows evenly and scatters each {self.axis} over the "
+                    "parts, as the folds of a random split do. Hold out whole people, as LeaveOneGroupOut "
+                    "does. If it numbers their takes, call it `take`."
+                )
+
+    def _is_dealt_by(self, values: NDArray[Any]) -> bool:
+        """Whether these numbers have a k-fold's sizes, which the people's own parts do not explain."""
+        distinct = set(values)
+        if (
+            "fold" in self.answers
+            or not all(map(str.isdecimal, distinct))
+            or not 2 < len(distinct) <= _MOST_GROUPS
+        ):
+            return False
+        sizes = pd.crosstab(self.answers["repeat"], values).to_numpy()
+        parts = pd.crosstab(self.people, values).to_numpy()
+        is_scattered = (np.ptp(parts, axis=1) > 1) & (np.count_nonzero(parts, axis=1) > 1)
+        has_mixed_labels = (self.answers["label"].groupby(values).nunique() > 1).all() or len(self.numbers)
+        return bool(np.ptp(sizes, axis=1).max() <= 1 and is_scattered.mean() > 0.5 and has_mixed_labels)
 
     def _repeats_under(self, values: NDArray[Any]) -> bool:
         """Whether most people have several of these values, and everyone the same examples under each."""
@@ -442,15 +452,6 @@ def _probabilities(columns: Any, labels: set[str], source: str) -> pd.DataFrame:
     if len(labels) == 2 and len(lacking := labels - set(chances)) == len(chances) == 1:
         chances[lacking.pop()] = 1 - next(iter(chances.values()))
     return pd.DataFrame(chances, index=pd.RangeIndex(len(columns))).sort_index(axis=1)
-
-
-def _alike(names: Iterable[str], ending: re.Pattern[str] | None = None) -> Iterator[list[str]]:
-    """Those that differ only in case, spaces, leading zeros or such an ending."""
-    spellings = defaultdict(list)
-    for name in names:
-        folded = unicodedata.normalize("NFKC", ending.sub("", name) if ending else name).casefold()
-        spellings[re.sub(r"(?<![\d.])0+(?=\d)|(?<!\d)[\s_]|[\s_](?!\d)", "", folded)].append(name)
-    return (own for own in spellings.values() if len(own) > 1)
 
 
 def _quoted(names: Iterable[str]) -> str:

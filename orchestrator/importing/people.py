@@ -31,7 +31,7 @@ def stage_of_people(runs: Sequence[ImportedRun]) -> str | None:
                 "cross_subject. Give each training one row. If the column names no scored people, --ignore "
                 "it."
             )
-        if spellings := next(iter(alike(people[stage])), None):
+        if spellings := next(iter(alike(people[stage], people=True)), None):
             raise ConfigError(f"{listed(spellings)} seem to be one person. Use one spelling.")
     for run in runs:
         if run.stage in stages and _SUMMARY.fullmatch(run.person or "all"):

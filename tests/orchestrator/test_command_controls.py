@@ -77,6 +77,12 @@ def test_a_best_checkpoint_that_all_runs_share_is_blocked(tmp_path):
 
 
 @slow
+def test_nor_may_they_share_weights_in_hdf5(tmp_path):
+    best = 'import h5py\nh5py.File("best.weights.h5", "w").close()\nh5py.File("best.weights.h5").close()'
+    assert blocked_by(tmp_path, begin=best) == {"inherits"}
+
+
+@slow
 def test_a_cache_and_a_model_that_is_only_written_are_not_inherited(tmp_path):
     files = """if not os.path.exists("features.bin"): json.dump(points, open("features.bin", "w"))
 points = json.load(open("features.bin"))

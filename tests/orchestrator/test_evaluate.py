@@ -89,6 +89,7 @@ def test_each_example_is_answered_as_by_a_plain_loop_and_nothing_trains_twice(cl
 @pytest.mark.slow
 def test_other_parameters_and_other_arrays_train_anew_and_count_as_attempts():
     x, y, groups = examples(people=17, spread=0.3)
+    x[:, 0] += np.outer(groups, [0.2, -0.2])
     frame = pd.DataFrame(x[:, 0], columns=["Mean X", "Mean Y"], index=np.arange(len(x))[::-1])
     people = pd.DataFrame({"Patient": groups}, index=frame.index)
     first = evaluate(LogisticRegression(random_state=0), frame, y, people, overrides=PEOPLE[:1])
@@ -373,6 +374,40 @@ def test_a_class_that_was_oversampled_blocks(length):
     again = np.concatenate([np.arange(len(x)), np.flatnonzero(y == "c")])
     verdict = evaluate(GaussianNB(), x[again, :length], y[again], groups[again], "study", PEOPLE).verdict()
     assert "oversampled/c" in {finding.key for finding in verdict.findings if finding.blocks}
+
+
+def blocking(x, y, groups):
+    verdict = evaluate(GaussianNB(), x, y, groups, "study", ["cluster=debug", "protocol.repeats=1"]).verdict()
+    return {finding.key for finding in verdict.findings if finding.blocks}
+
+
+@pytest.mark.parametrize("length", [1, LENGTH])
+def test_so_does_one_that_was_made_up_between_neighbours(length):
+    x, y, groups = examples(each=90)
+    x = x.reshape(len(x), length, -1) + 9.8
+    rare = np.flatnonzero(y == "c")
+    flat = x[rare].reshape(len(rare), -1)
+    neighbours = np.argsort(((flat[:, None] - flat) ** 2).sum(axis=2))[:, 1:6]
+    generator = np.random.default_rng(0)
+    first = generator.integers(len(rare), size=200)
+    second = neighbours[first, generator.integers(5, size=200)]
+    made_up = x[rare[first]] + generator.random((200, 1, 1)) * (x[rare[second]] - x[rare[first]])
+    like = np.concatenate([np.arange(len(x)), rare[first]])
+    assert "oversampled/c" in blocking(np.concatenate([x, made_up]), y[like], groups[like])
+
+
+@pytest.mark.parametrize("length", [1, LENGTH])
+def test_examples_that_were_shuffled_without_their_people_block(length):
+    x, y, groups = examples()
+    x = x.reshape(len(x), length, -1) + groups[:, None, None]
+    assert "people_alike" not in blocking(x, y, groups)
+    assert "people_alike" in blocking(x, y, np.sort(groups))
+
+
+def test_people_who_were_made_equal_are_not_taken_for_a_shuffle():
+    x, y, groups = examples()
+    frame = pd.DataFrame(x[:, 0])
+    assert "people_alike" not in blocking(frame - frame.groupby(groups).transform("mean"), y, groups)
 
 
 def test_coarse_features_that_repeat_in_one_class_are_not_oversampled():

@@ -9,11 +9,11 @@ import pytest
 from sklearn.metrics import precision_score, roc_auc_score
 
 from trueshift.analysis import AnalysisError, Study, assess_predictions, compare
-from trueshift.analysis.predictions.confounds import CIRCUMSTANCES
-from trueshift.analysis.predictions.table import PEOPLE, SESSION
+from trueshift.analysis.predictions import doubts
+from trueshift.analysis.predictions import names as table_names
 from trueshift.analysis.report import render
 from trueshift.trainers.data import names
-from trueshift.trainers.data.checks import confounds
+from trueshift.trainers.data.checks import confounds, targets
 
 GIVEN = "This is about the models that made these predictions, and not about a fresh training."
 
@@ -185,8 +185,53 @@ def test_a_table_that_would_mislead_is_refused(frame, message):
 
 
 def test_people_are_found_as_in_recordings():
-    assert PEOPLE == names._PEOPLE
-    assert SESSION == names._SESSION
+    assert table_names.PEOPLE == names._PEOPLE
+    assert table_names._SESSION == names._SESSION
+
+
+@pytest.mark.parametrize("alike", [table_names.alike, names.alike])
+@pytest.mark.parametrize(
+    ("form", "firsts", "each", "found"),
+    [
+        ("{}_{}", ["anna", "ben", "cleo"], 2, 3),
+        ("{}-{}", ["s01", "s02", "s03", "s04"], 3, 4),
+        ("{}{}", ["s"], 30, 0),
+        ("{}{}", ["control", "patient"], 2, 0),
+        ("{}_{}", ["rome", "oslo", "bern"], 6, 0),
+        ("{}-00{}", ["01", "02", "03", "04"], 2, 0),
+    ],
+)
+def test_a_digit_numbers_sessions_only_where_many_names_share_it(alike, form, firsts, each, found):
+    people = [form.format(first, number + 1) for first in firsts for number in range(each)]
+    assert len(list(alike(people, people=True))) == found
+
+
+def test_the_folds_of_a_random_split_are_known_under_any_name():
+    table = TABLE.drop(columns="fold")
+    with pytest.raises(AnalysisError, match="k parts the rows evenly"):
+        assess_predictions(table.assign(k=np.random.default_rng(0).permutation(table.index % 5)))
+    uneven = table.assign(label=np.random.default_rng(0).permutation(table["label"]))
+    for honest in (
+        table.assign(k=table.index % 60 // 12),
+        table.assign(k=table.index // 340),
+        uneven.assign(k=pd.factorize(uneven["label"])[0]),
+    ):
+        assert assess_predictions(honest).population.given_models
+
+
+def test_a_table_without_one_error_blocks_until_that_is_accepted():
+    flawless = TABLE.assign(predicted=TABLE["label"])
+    assert blocks(assess_predictions(flawless)) == {"too_exact"}
+    assert assess_predictions(flawless, accept={"too_exact": "The task is easy."}).status == "pass"
+    assert assess_predictions(flawless[flawless.index % 60 < 27]).status == "pass"
+
+
+def test_a_code_for_no_reading_is_no_target():
+    assert doubts.NO_READING == targets._NO_READING
+    generator = np.random.default_rng(0)
+    target = np.where(TABLE.index % 4, generator.normal(70, 5, len(TABLE)), -999)
+    table = TABLE.assign(target=target, predicted=np.where(target < 0, -999, 70))
+    assert blocks(assess_predictions(table, ceiling=6)) == {"blank_label"}
 
 
 def test_a_seed_for_each_fold_is_no_repeat():
@@ -245,7 +290,7 @@ def test_a_great_gain_on_a_few_people_beats_the_constant():
 
 
 def test_a_site_that_tells_the_class_blocks_as_in_recordings():
-    assert CIRCUMSTANCES == confounds._CIRCUMSTANCES
+    assert doubts.CIRCUMSTANCES == confounds._CIRCUMSTANCES
     assert blocks(assess_predictions(TABLE.assign(site=TABLE["label"]))) == {"group_by_class"}
     assert assess_predictions(TABLE.assign(site=TABLE["fold"] % 2, is_train=False)).status == "pass"
 
@@ -379,8 +424,9 @@ def test_people_who_lack_a_class_do_not_hide_those_who_have_it():
     verdict = assess_predictions(falls(6, 60, lambda person, label: 0.6 if person < 6 else 1))
     assert verdict.status == "fail"
     assert verdict.population.mean == pytest.approx(60 / 66)
-    assert assess_predictions(falls(6, 60, lambda *_: 1)).status == "provisional"
-    assert assess_predictions(falls(17, 30, lambda *_: 1), measure="f1_macro").status == "pass"
+    easy = {"too_exact": "The answers are made up."}
+    assert assess_predictions(falls(6, 60, lambda *_: 1), accept=easy).status == "provisional"
+    assert assess_predictions(falls(17, 30, lambda *_: 1), measure="f1_macro", accept=easy).status == "pass"
 
 
 def test_a_person_with_one_class_is_scored_by_recall_and_not_by_a_precision_of_1():

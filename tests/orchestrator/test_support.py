@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from recordings import pulses, tiny, walks
+from recordings import beats, pulses, tiny, walks
 
 from trueshift.analysis.report import render
 from trueshift.orchestrator import ConfigError, develop, run_study
@@ -220,6 +220,19 @@ def test_classes_that_take_turns_have_several_bouts(tmp_path, saved):
     settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")
     plan = overview(compose(None, tiny(tmp_path, saved(turns.reset_index(drop=True)), *settings)))
     assert "no_new_recording" not in {finding.code for finding in plan.findings}
+
+
+@pytest.mark.parametrize(
+    ("markers", "blocked"), [([1, 3] * 10 + [2, 3] * 10, True), ([3, 3, 3, 1] * 5 + [3, 3, 3, 2] * 5, False)]
+)
+def test_a_marker_after_each_trial_ends_no_bout_but_normal_beats_do(tmp_path, markers, blocked):
+    frame = beats()
+    frame.loc[frame["marker"] > 0, "marker"] = markers * 3
+    events = ("data.events=marker", "window.before=2", "window.length=6")
+    settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:2}")
+    words = [word for word in tiny(tmp_path, frame, *events, *settings) if word != "window.step=4"]
+    plan = overview(compose(None, words))
+    assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
 
 
 @pytest.mark.parametrize(("with_plenty", "blocked"), [(["s1"], True), (["s1", "s2"], False)])

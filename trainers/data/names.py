@@ -23,6 +23,7 @@ _SESSION = re.compile(
     r"|[\W_]+(left|right|pre|post)|(?<=\d)[\W_]*[trv]\d+|(?<=\d)[\W_]*[lrab]|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$",
     re.IGNORECASE,
 )
+_NUMBERED = re.compile(r"(.*\D)([1-9])")
 
 
 def names_people(column: str) -> bool:
@@ -88,7 +89,18 @@ def folded(name: str, zeros: bool = False) -> str:
 
 def alike(names: Iterable[str], zeros: bool = True, people: bool = False) -> list[list[str]]:
     """The sets of names that seem to be spellings of one. Those of `people` may end with their session."""
+    names = list(names)
     spellings = defaultdict(list)
-    for name in names:
-        spellings[folded(_SESSION.sub("", name) if people else name, zeros)].append(name)
+    for name, stem in zip(names, _without_sessions(names) if people else names, strict=True):
+        spellings[folded(stem, zeros)].append(name)
     return [names for names in spellings.values() if len(names) > 1]
+
+
+def _without_sessions(names: Sequence[str]) -> list[str]:
+    """A bare digit numbers sessions where more names share it than it counts to: `anna_1`, but not `s_1`."""
+    names = [_SESSION.sub("", name) for name in names]
+    numbered = [match for name in names if (match := _NUMBERED.fullmatch(name))]
+    stems = {match[1] for match in numbered}
+    if len(stems) <= max([2, *(int(match[2]) for match in numbered)]):
+        return names
+    return [re.sub(r"(?<=\D)[1-9]$", "", name) for name in names]

@@ -8,6 +8,7 @@ from ..clocks import usual_gap
 from ..signals import Examples, Windows
 
 _LONGEST_PAUSE = 60.0  # seconds between two files of one take
+_MOSTLY = 0.9
 
 
 def bouts_of(examples: Examples, windows: Windows) -> IntArray:
@@ -23,11 +24,11 @@ def bouts_of(examples: Examples, windows: Windows) -> IntArray:
         values = pd.factorize(windows.targets.astype(np.float32))[0]
         return _stretches(values, takes, is_labelled)
     stretches = _stretches(labels, takes, is_labelled)
-    if (
-        examples.spec.before is None
-        and (rest := _rest(labels[is_labelled], stretches[is_labelled])) is not None
-    ):
-        is_rest = labels == rest
+    rest = _rest(labels[is_labelled], stretches[is_labelled])
+    is_rest = labels == rest
+    # Of events, only a marker between the trials is one. Normal beats, which come in runs, are a class.
+    is_marker = len(np.unique(stretches[is_rest])) > _MOSTLY * is_rest.sum()
+    if rest is not None and (examples.spec.before is None or is_marker):
         stretches = np.where(is_rest, stretches, _stretches(labels, takes, is_labelled & ~is_rest))
     has_class = pd.crosstab(takes[is_labelled], labels[is_labelled]) > 0
     by_take = ~np.isin(labels, has_class.columns[has_class.all()])

@@ -16,7 +16,7 @@ from typing import Any
 
 # A log or a table of results is read and added to, and holds no model.
 _NO_MODELS = (".py", ".pyc", ".log", ".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".lock")
-_CHECKPOINTS = (".pt", ".pth", ".ckpt", ".pkl", ".joblib", ".keras")
+_CHECKPOINTS = (".pt", ".pth", ".ckpt", ".pkl", ".joblib", ".keras", ".h5", ".hdf5")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/run/")
 
 
@@ -47,6 +47,18 @@ def watch(notes: Path, own: Path) -> None:
 
     sys.addaudithook(opened)
     atexit.register(note)
+
+
+def announce_hdf5(h5py: Any) -> None:
+    """Makes h5py, by which Keras loads its weights, say what it reads. Python does not see it otherwise."""
+    start = h5py.File.__init__
+
+    def announced(self: Any, name: Any, mode: str = "r", *given: Any, **named: Any) -> None:
+        if mode == "r":
+            sys.audit("open", name, mode, os.O_RDONLY)
+        start(self, name, mode, *given, **named)
+
+    h5py.File.__init__ = announced
 
 
 def _is_renewed(path: Path, began: int) -> bool:

@@ -76,6 +76,11 @@ class _Seeds:
 
         setattr(owner, name, StandIn(name, (original,), {}) if isinstance(original, type) else function)
 
+    def wrap_all(self, module: Any) -> None:
+        """Replaces what `_SEEDING` lists of it."""
+        for name in _SEEDING[module.__name__]:
+            self.wrap(module, name)
+
     def _note(self, place: str) -> None:
         if place not in self.noted:
             self.noted.add(place)
@@ -104,25 +109,23 @@ _SEEDING = {
 
 
 class _AfterImport:
-    """Wraps the functions of `_SEEDING` as soon as their module is there."""
+    """Changes each of these modules, by its function, as soon as it is there."""
 
-    def __init__(self, seeds: _Seeds) -> None:
-        self.seeds = seeds
-        self.waiting = dict(_SEEDING)
+    def __init__(self, changes: "dict[str, Callable[[Any], None]]") -> None:
+        self.waiting = changes
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        functions = self.waiting.pop(name, ())
-        spec: Any = importlib.util.find_spec(name) if functions else None
-        if spec is None:
+        change = self.waiting.pop(name, None)
+        spec: Any = importlib.util.find_spec(name) if change else None
+        if change is None or spec is None:
             return None
         execute = spec.loader.exec_module
 
-        def execute_and_wrap(module: Any) -> None:
+        def execute_and_change(module: Any) -> None:
             execute(module)
-            for function in functions:
-                self.seeds.wrap(module, function)
+            change(module)
 
-        spec.loader.exec_module = execute_and_wrap
+        spec.loader.exec_module = execute_and_change
         return spec
 
 
@@ -135,8 +138,10 @@ def _start() -> None:
 
     random.Random.seed = seed_of_instance
     seeds.wrap(random, "seed")
-    sys.meta_path.insert(0, _AfterImport(seeds))
-    importlib.import_module("trueshift_inheriting").watch(_HERE.parent / "inherited.txt", _HERE.parent)
+    inheriting = importlib.import_module("trueshift_inheriting")
+    inheriting.watch(_HERE.parent / "inherited.txt", _HERE.parent)
+    changes = {**dict.fromkeys(_SEEDING, seeds.wrap_all), "h5py": inheriting.announce_hdf5}
+    sys.meta_path.insert(0, _AfterImport(changes))
     # The environment may have a module of this name too.
     sys.path[:] = [entry for entry in sys.path if entry != os.fspath(_HERE)]
     own = sys.modules.pop(__name__)

@@ -1,0 +1,83 @@
+"""What a table of predictions shows against its own scores."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ..store import Finding
+from .table import PredictionTable
+
+# As in `trainers.data.checks`, which this package may not import. A test holds the two together.
+NO_READING = (0, -1, -9, -99, -999, -9999, -32768, 255, 999, 9999, 32767, 65535)
+CIRCUMSTANCES = re.compile(
+    r"site|hospital|clinic|cent(er|re)|lab|laboratory|ward|institut(e|ion)|facility|city|country|database"
+    r"|dataset|source|batch|device|scanner|recorder|amplifier|phone|watch|serial|firmware|vendor|manufacturer"
+    r"|operator|technician|experimenter|examiner|nurse|campaign"
+)
+_TELLS = 0.8  # of the way from chance to finding every label
+_APART = 0.4  # of the range of the other targets
+_FEWEST_VALUES = 10
+_MANY_EXAMPLES = 500
+
+
+def doubts(table: PredictionTable) -> list[Finding]:
+    """Each of them blocks a pass."""
+    return [*_confounded_columns(table), *_blank_targets(table), *_flawless(table)]
+
+
+def _flawless(table: PredictionTable) -> Iterator[Finding]:
+    examples = table.counts.to_numpy().sum()
+    is_right = np.array_equal(table.answers["label"], table.answers["predicted"])
+    if table.numbers.empty and examples >= _MANY_EXAMPLES and is_right:
+        yield Finding(
+            "too_exact",
+            f"Not one of the {examples:,} examples is answered wrongly. That is what a copy of the labels "
+            "gives, or a forest on the examples that it trained on. See that neither is the case.",
+        )
+
+
+def _blank_targets(table: PredictionTable) -> Iterator[Finding]:
+    """A code for "no reading" that stands apart from all other targets. A model gains by recognising it."""
+    if table.numbers.empty:
+        return
+    values = np.unique(table.numbers["target"].to_numpy())
+    is_code = np.isin(values, NO_READING)
+    is_code[1:-1] = False
+    others = values[~is_code]
+    if len(others) < _FEWEST_VALUES:
+        return
+    for code in values[is_code]:
+        if np.abs(others - code).min() > _APART * np.ptp(others):
+            yield Finding(
+                "blank_label",
+                f"Some targets are {code:g}, and all others lie from {others.min():.4g} to "
+                f"{others.max():.4g}. If that means no reading, remove those rows.",
+                case=f"{code:g}",
+            )
+
+
+def _confounded_columns(table: PredictionTable) -> Iterator[Finding]:
+    """As where all patients come from one site. A value tells only if several folds have it."""
+    labels = table.answers["label"]
+    what = "class"
+    if not table.numbers.empty:  # the halves of the targets stand in for classes
+        what = "half of the targets"
+        labels = table.numbers["target"] > table.numbers["target"].median()
+    classes = len(set(labels))
+    folds = pd.Series(table.answers.get("fold", table.people))
+    for name, values in table.groups.items():
+        if classes < 2 or name == table.axis or not any(map(CIRCUMSTANCES.fullmatch, str(name).split("_"))):
+            continue
+        shares = pd.crosstab(values, labels, normalize="columns")
+        is_shared = (folds.groupby(values).nunique() > 1) & (table.people.groupby(values).nunique() > 1)
+        accuracy = float(shares.loc[is_shared].max(axis=1).sum()) / classes
+        if accuracy >= _TELLS + (1 - _TELLS) / classes:
+            yield Finding(
+                "group_by_class",
+                f"The column {name} goes with the {what}: it alone gets {accuracy:.0%} right, "
+                f"against {1 / classes:.0%} by chance. The held-out people have the same values, so a model "
+                f"can score by recognising the {name}. Record every {what} with each {name}.",
+                case=str(name),
+            )
