@@ -1,4 +1,4 @@
-"""Names for the array types, and the grouping of rows."""
+"""Names for the array types, and the grouping and order of rows."""
 
 from typing import Any
 
@@ -16,3 +16,11 @@ def rows_by_key(key: IntArray) -> list[IntArray]:
     """The rows of each distinct key, in file order."""
     order = np.argsort(key, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(key[order])) + 1) if len(key) else []
+
+
+def seem_shuffled(labels: IntArray) -> bool:
+    """Whether the label changes from row to row at least half as often as it would by chance."""
+    if len(labels) < 2:
+        return False
+    shares = np.bincount(labels) / len(labels)
+    return bool((np.diff(labels) != 0).mean() > (1 - shares @ shares) / 2)

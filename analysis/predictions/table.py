@@ -19,7 +19,7 @@ TARGET = "target"  # the column of a true number; and the one class of a table t
 PREDICTED = ("predicted", "y_pred", "prediction", "predicted_label", "pred")
 _SEEDS = ("seed", "random_seed", "random_state")
 _ROLES = {  # each with its names, in order of preference
-    "label": ("label", "y_true", "true", "true_label", "truth", "actual", TARGET),
+    "label": ("label", "y_true", "true", "true_label", "truth", "actual", "obs", TARGET),
     "predicted": PREDICTED,
     "repeat": ("repeat", *_SEEDS),
     "fold": ("fold", "outer_fold"),
@@ -29,6 +29,7 @@ _FOLDS = re.compile(
     r"(?!(inner|n|num)_)(\w+_)?k?fold(_(id|idx|index|no|nr|num|number))?"
     r"|cv|cv_\w*split\w*|split_(id|idx|index|no|num|number)"
 )
+_FOLD_NAME = re.compile(r"(fold|resample|split)[\W_]*\d", re.IGNORECASE)  # as in Fold1, or preds_fold1.csv
 _PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage|mode)|dataset")
 _TRAINED_ON = re.compile(r"(train(ing)?|tr|fit|stopping|support)(_?(set|data))?")
@@ -134,6 +135,7 @@ class PredictionTable:
         if not of_numbers:
             table._check_classes()
         table._check_people()
+        table._check_folds(further)
         table._check_examples(frame.index)
         table._check_trainings(further)
         return table
@@ -194,16 +196,24 @@ class PredictionTable:
             )
         for spellings in alike(names, people=True):
             raise AnalysisError(
-                f"{self.source} has the {self.axis} {_quoted(spellings)}. If that is one, use one spelling. "
+                f"{self.source} has the {self.axis} {_quoted(spellings[:2])}. If that is one, use one name. "
                 "If not, give them names that differ more."
             )
-        if "fold" in self.answers:
-            folds = self.answers["fold"].groupby([self.people, self.answers["repeat"]]).nunique()
+
+    def _check_folds(self, further: Mapping[str, NDArray[Any]]) -> None:
+        """Each person stands in one fold, by whichever column names folds."""
+        named = {"fold": self.answers["fold"].to_numpy()} if "fold" in self.answers else {}
+        for name, values in further.items():
+            if _FOLDS.fullmatch(name) or ("inner" not in name and all(map(_FOLD_NAME.search, set(values)))):
+                named[name] = values
+        for name, values in named.items():
+            folds = pd.Series(values).groupby([self.people, self.answers["repeat"]]).nunique()
             for (person, _), count in folds[folds > 1].items():  # pyright: ignore
                 raise AnalysisError(
-                    f"In {self.source}, {self.axis} {person} stands in {count} folds, so the "
-                    "models trained on those whom they answer. Hold out whole people, as LeaveOneGroupOut "
-                    "does. If the folds are further trainings, number them in a `repeat` column."
+                    f"In {self.source}, {self.axis} {person} stands in {count} folds by the column {name}, "
+                    "so the models trained on those whom they answer. Hold out whole people, as "
+                    "LeaveOneGroupOut does. If the folds are further trainings, number them in a `repeat` "
+                    "column."
                 )
 
     def _check_examples(self, rows: pd.Index) -> None:
@@ -247,13 +257,8 @@ class PredictionTable:
                 )
 
     def _is_dealt_by(self, values: NDArray[Any]) -> bool:
-        """Whether these numbers have a k-fold's sizes, which the people's own parts do not explain."""
-        distinct = set(values)
-        if (
-            "fold" in self.answers
-            or not all(map(str.isdecimal, distinct))
-            or not 2 < len(distinct) <= _MOST_GROUPS
-        ):
+        """Whether these values have a k-fold's sizes, which the people's own parts do not explain."""
+        if "fold" in self.answers or not 2 < len(set(values)) <= _MOST_GROUPS:
             return False
         sizes = pd.crosstab(self.answers["repeat"], values).to_numpy()
         parts = pd.crosstab(self.people, values).to_numpy()

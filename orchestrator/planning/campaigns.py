@@ -28,6 +28,7 @@ from .declaring import as_findings
 from .rules import rule_for
 
 _MARKS = 32  # hashes of stretches, for each campaign
+_SHARED_MARKS = 4
 
 
 def declare_campaigns(
@@ -77,6 +78,7 @@ def with_campaigns(
     earlier = _not_trained_on(declaration, history)
     latest_keys = {old.campaign: old.key for old in earlier}
     standing = [old for old in earlier if old.key == latest_keys[old.campaign]]
+    _refuse_cumulative(declaration.campaigns, standing)
     # By campaign and split. Each step knows better than the one before.
     known = {
         (name, split): _awaited(name, standing, stages[split]) for name in latest_keys for split in stages
@@ -101,6 +103,19 @@ def scored_recordings(samples: Samples, stage: DeclaredFold) -> tuple[BoolArray,
     """Those of groups that the stage never saw; failing them all, which the second value tells."""
     unseen = unseen_recordings(samples, stage.seen)
     return (unseen, False) if samples.inventory(unseen) else (np.ones_like(unseen), True)
+
+
+def _refuse_cumulative(at_hand: Sequence[DeclaredCampaign], standing: Sequence[DeclaredCampaign]) -> None:
+    """In a folder that grows, the earlier recordings would hide how the new ones fare."""
+    marks = {one.campaign: Stretches.from_text(one.stretches, _MARKS) for one in (*standing, *at_hand)}
+    for name in dict.fromkeys(one.campaign for one in at_hand):
+        shared = {other: marks[name].beside_others(theirs) for other, theirs in marks.items()}
+        if sum(shared.values()) >= _SHARED_MARKS:
+            raise ConfigError(
+                f'The later campaign "{name}" also holds recordings of campaign '
+                f"{listed(other for other in shared if shared[other])}, which would hide how its own fare. "
+                "Give only the new ones, or tell them apart by a campaign column."
+            )
 
 
 def _not_trained_on(declaration: Declaration, history: Sequence[Declaration]) -> list[DeclaredCampaign]:
@@ -155,7 +170,7 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
     as_recorded = not declaration.config.get("data.rate") and declaration.config.get("window.length") != 1
     findings = []
     if as_recorded and (note := trained_on.other_rate(later)):
-        findings.append(Finding("other_rate", note))
+        findings.append(Finding("other_rate", f"{note} They are resampled to {samples.model_rate:g} Hz."))
     if note := trained_on.other_sizes(later):
         findings.append(Finding("other_units", note))
     findings += as_findings(respelt_labels([*declaration.stages[0].trained, *samples.classes]))
@@ -193,7 +208,7 @@ def _declared(
         campaign=name,
         trained_under=stage.name,
         split=stage.split,
-        key=fmt.campaign_key(name, digest(name, samples.fingerprint)),
+        key=fmt.campaign_key(name, digest(name, samples.fingerprint, *filter(None, [samples.model_rate]))),
         fingerprint=samples.fingerprint,
         present=tuple(label for label in stage.trained if label in labelled),
         unknown=tuple(label for label in labelled if label not in stage.trained),

@@ -6,6 +6,7 @@ docs/methods/leaks.md has the method.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -24,7 +25,8 @@ _SAME_CHANCE = 0.02  # probabilities that differ by less are the same, as a solv
 _FEW = 5  # so few answers may change under one seed, and by chance not under the next
 _HEED = (
     "Train only on the rows of {split} whose side is train or stopping, and reuse no earlier model. If it "
-    "rests on a formula or a model that none of these people helped to make, accept this finding."
+    "rests on a formula or a model that none of these people helped to make, or learns only what is normal, "
+    "accept this finding."
 )
 _TYPED_SEED = re.compile(r"(?i)^[^#\n]*(?:seed!?|rng|random_?state)\s*(?:\(|=|<-)\s*\d", re.MULTILINE)
 
@@ -57,40 +59,44 @@ class Controls:
     def _of_split(self, stage: Fold) -> Iterator[Finding]:
         """A script takes its labels from the split or from its own files, so there is a control for each."""
         screened = self._screened(stage)
-        label = _best_class(screened) or ""
-        skill = _skill(screened, label)
-        answers: list[Scoring | None] = []
+        best = _best_class(screened) or ""
         if screened.about.targets is not None:
-            yield from self._of_targets(stage, skill)
+            yield from self._of_targets(stage, _skill(screened, best))
             return
-        for control in ("wrong_labels", "without_class", "one_of_class"):
+        if (run := self._run(stage, "wrong_labels", best)) is None:
+            return
+        mislabelled = self._scoring(run)
+        findings = [self._of_class(stage, label, mislabelled) for label in _suspects(screened, mislabelled)]
+        yield from islice(filter(None, findings), 1)
+
+    def _of_class(self, stage: Fold, label: str, mislabelled: Scoring | None) -> Finding | None:
+        """An honest script loses a class that it is not given."""
+        screened = self._screened(stage)
+        scoring = None
+        for control in ("without_class", "one_of_class"):
             if (run := self._run(stage, control, label)) is None:
-                return
+                return None
             scoring = self._scoring(run)
-            answers.append(scoring)
-            kept = _KEPT_MISLABELLED if control == "wrong_labels" else _KEPT
-            if scoring is not None and _skill(scoring, label) <= kept * skill:
-                return
+            if scoring is not None and _skill(scoring, label) <= _KEPT * _skill(screened, label):
+                return None
             if scoring is not None and control == "without_class":
-                yield Finding(
+                return Finding(
                     "ignores_split",
-                    "The command seems to ignore its split and to train on the test examples too. In a "
-                    f"control, no example of {label} stood on the train or the stopping side, and it still "
-                    f"found {_recall(scoring, label):.0%} of them ({_recall(screened, label):.0%} "
-                    f"otherwise). {_HEED}",
+                    "The command seems to ignore its split and to train on the test examples too, or on "
+                    f"copies of them. In a control, no example of {label} stood on the train or the stopping "
+                    f"side, and it still found {_recall(scoring, label):.0%} of them "
+                    f"({_recall(screened, label):.0%} otherwise). {_HEED}",
                 )
-                return
         # Many a library refuses to train without a class, or on one example of it.
-        mislabelled, _, scarce = answers
-        given = [scoring for scoring in (mislabelled, scarce) if scoring is not None]
-        refuses = mislabelled is not None and scarce is None
-        if not refuses and not any(_changed(screened, scoring) for scoring in given):
-            yield Finding(
-                "split_not_shown",
-                f"Nothing shows that the command heeds its split. It failed without examples of {label}, and "
-                "no other control changed an answer: see their logs in MLflow. Train on the rows of {split} "
-                "whose side is train or stopping, with the labels there.",
-            )
+        refuses = mislabelled is not None and scoring is None
+        if refuses or any(_changed(screened, own) for own in (mislabelled, scoring) if own is not None):
+            return None
+        return Finding(
+            "split_not_shown",
+            f"Nothing shows that the command heeds its split. It failed without examples of {label}, and "
+            "no other control changed an answer: see their logs in MLflow. Train on the rows of {split} "
+            "whose side is train or stopping, with the labels there.",
+        )
 
     def _of_targets(self, stage: Fold, skill: float) -> Iterator[Finding]:
         """A script that reads its own targets may learn a line from the lowest, but not from two."""
@@ -197,8 +203,28 @@ def _best_class(scoring: Scoring) -> str | None:
         own = _is_of(scoring, label)
         return round(_skill(scoring, label) * min(own.sum(), (~own).sum()) ** 0.5, 6), own.sum()
 
-    found = [label for label in scoring.about.present if _skill(scoring, label) >= _LEAST_SKILL]
-    return max(found, key=sureness, default=None)
+    return max(_found(scoring), key=sureness, default=None)
+
+
+def _found(scoring: Scoring) -> list[str]:
+    return [label for label in scoring.about.present if _skill(scoring, label) >= _LEAST_SKILL]
+
+
+def _suspects(screened: Scoring, mislabelled: Scoring | None) -> list[str]:
+    """Of the classes that wrong labels did not cost, the surest, and the rarest, which is often copied."""
+
+    def keeps_skill(label: str) -> bool:
+        return mislabelled is None or _skill(mislabelled, label) > _KEPT_MISLABELLED * _skill(screened, label)
+
+    def keeps_recall(label: str) -> bool:  # of two classes, the one that was copied gets every answer
+        return mislabelled is None or _recall(mislabelled, label) > _KEPT * _recall(screened, label)
+
+    best = _best_class(screened) or ""
+    suspects = [best] if keeps_skill(best) else []
+    kept = [label for label in _found(screened) if keeps_skill(label) or keeps_recall(label)]
+    if kept:
+        suspects.append(min(kept, key=lambda label: (_is_of(screened, label).sum(), label != best)))
+    return list(dict.fromkeys(suspects))
 
 
 def _is_of(scoring: Scoring, label: str, side: str = "truth") -> np.ndarray:

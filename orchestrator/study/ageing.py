@@ -20,7 +20,7 @@ from ...trainers import Configuration, Predictions, listed
 from ...trainers.data import in_time_order
 from ...trainers.data.checks import Stretches, refuse_trained
 from ...trainers.data.reading import split_pattern
-from ...trainers.data.signals import Examples, Samples, examples_of, preparation_key, prepare
+from ...trainers.data.signals import Examples, Profile, Samples, examples_of, preparation_key, prepare
 from ...trainers.data.splits import CAMPAIGN, by_campaign
 from ..cluster import Dispatcher, ScoringPart, StoredModels, in_jobs
 from ..config import StudyConfig, for_other_data, make_configuration
@@ -275,4 +275,5 @@ def _later_campaigns(
     stretches = Stretches.from_text(declaration.stretches)
     for of_campaign in later.values():
         refuse_trained(of_campaign, declaration.recording_hashes, stretches)
-    return later
+    profile = Profile(declaration.rates, declaration.sizes)
+    return {name: profile.suited(of_campaign) for name, of_campaign in later.items()}

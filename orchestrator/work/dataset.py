@@ -33,6 +33,7 @@ from ...trainers.data.signals import (
     BLOCK,
     CutExamples,
     Examples,
+    Profile,
     Samples,
     Sequences,
     Windows,
@@ -104,6 +105,9 @@ class Dataset:
         stretches = Stretches.of(training)
         for samples in later.values():
             refuse_trained(samples, hashes, stretches)
+        if later:
+            profile = Profile.of(training)
+            later = {name: profile.suited(samples) for name, samples in later.items()}
         rules = config.data.label_rules(training.groups(CAMPAIGN))
         if config.loader:
             rules |= {"loader": [config.loader.target, config.loader.digest]}

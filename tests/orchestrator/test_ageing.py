@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from recordings import tiny, walks
 
-from trueshift.orchestrator import run_study
+from trueshift.orchestrator import ConfigError, run_study
+from trueshift.orchestrator.study import rescore
 from trueshift.trainers.data.examples.mine import MineSpec, simulate_mine
 
 pytestmark = pytest.mark.slow
@@ -91,3 +92,43 @@ def test_run_judges_each_later_campaign_and_adding_one_trains_nothing(tmp_path):
     assert "two classes" in verdict.not_run["cross_time 10 (cross_subject)"]
     raised = run_study(None, tiny(tmp_path, None, "protocol.axes=[subject]", "protocol.k=2.5")).verdict()
     assert [one.threshold for one in raised.stages[:2]] == pytest.approx([2.5 / 3, second.threshold])
+
+
+def test_a_campaign_may_not_hold_an_earlier_one_beside_its_own_recordings(tmp_path):
+    study = run_study(None, tiny(tmp_path, walks(), "protocol.axes=[subject]")).folder
+    may = walks(seed=1, month="may")
+    june = walks(seed=2, month="june")
+    files = {"may": may, "inbox": pd.concat([may, june]), "june": june, "part": may.query("device == 'd1'")}
+    for name, frame in files.items():
+        frame.drop(columns="month").to_csv(tmp_path / f"{name}.csv", index=False)
+    rescore(study, tmp_path / "may.csv")
+    with pytest.raises(ConfigError, match='"inbox" also holds recordings of campaign may'):
+        rescore(study, tmp_path / "inbox.csv")
+    rescore(study, tmp_path / "june.csv")
+    stages = rescore(study, tmp_path / "part.csv").verdict().stages
+    assert {stage.campaign for stage in stages} == {None, "may", "june", "part"}
+
+
+def hums(rate, seed, **constants):
+    """Only the pitch tells the classes apart. Read at twice the rate, each sounds like the one before."""
+    frame = walks(devices=1, length=12 * rate, seed=seed, **constants)
+    frame["time"] *= 10 / rate
+    pitch = frame["label"].map({"a": 0.5, "b": 1, "c": 2})
+    noise = np.random.default_rng(seed).normal(0, 0.05, (len(frame), 3))
+    frame[["x", "y", "z"]] = noise + np.sin(2 * np.pi * pitch * frame["time"]).to_numpy()[:, None]
+    return frame
+
+
+@pytest.mark.parametrize("rescored", [False, True])
+def test_a_campaign_at_another_rate_is_resampled_as_the_shipped_model_does(tmp_path, rescored):
+    first = hums(10, 0, campaign="1")
+    later = hums(20, 1, campaign="2")
+    words = ("protocol.axes=[subject]", "model=forest", "window.length=20")
+    study = run_study(None, tiny(tmp_path, first if rescored else pd.concat([first, later]), *words))
+    if rescored:
+        later.to_csv(tmp_path / "later.csv", index=False)
+        study = rescore(study.folder, tmp_path / "later.csv")
+    campaign = study.verdict().stages[-1]
+    assert campaign.campaign == "2"
+    assert campaign.median > 0.9
+    assert any("resampled to 10 Hz" in note for note in campaign.notes)

@@ -59,6 +59,15 @@ def test_a_script_that_trains_on_the_test_side_is_blocked(tmp_path, train, class
     assert blocked_by(tmp_path, data=examples(classes=classes), train=f"train = {train}") == {"ignores_split"}
 
 
+@pytest.mark.parametrize("classes", ["aaabbbc", pytest.param("aaab", marks=slow)])
+@pytest.mark.parametrize("train", ["", pytest.param(OWN_LABELS, marks=slow)])
+def test_so_is_one_that_adds_everybodys_examples_of_a_rare_class(tmp_path, classes, train):
+    index, points = examples(classes=classes, each=140, apart=4)
+    copies = f"train |= {{name: label for name, label in own.items() if label == '{classes[-1]}'}}"
+    changes = {"begin": f"{train}\n{copies}", "answers": NO_CHANCES}
+    assert blocked_by(tmp_path, data=(index, points), **changes) == {"ignores_split"}
+
+
 RESUMES = """import glob
 saved = sorted(glob.glob("*.ckpt"))
 steps = json.load(open(saved[-1])) if saved else 0

@@ -14,7 +14,7 @@ import pytest
 import torch
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -402,6 +402,20 @@ def test_examples_that_were_shuffled_without_their_people_block(length):
     x = x.reshape(len(x), length, -1) + groups[:, None, None]
     assert "people_alike" not in blocking(x, y, groups)
     assert "people_alike" in blocking(x, y, np.sort(groups))
+
+
+@pytest.mark.parametrize("of_targets", [False, True])
+def test_a_feature_that_holds_each_persons_mean_label_blocks(of_targets):
+    generator = np.random.default_rng(0)
+    groups = np.arange(12).repeat(40)
+    level = generator.normal(size=12)[groups] + generator.normal(size=len(groups))
+    y = pd.Series(level if of_targets else (level > 0).astype(int))
+    x = pd.DataFrame({"sensed": level + generator.normal(size=len(y)), "age": 30 + groups})
+    x["encoded"] = y.groupby(groups).transform("mean")
+    x["first"] = y.groupby(groups).transform("first")
+    words = ["cluster=debug", "protocol.repeats=1", *["protocol.ceiling=9"] * of_targets]
+    verdict = evaluate(Ridge() if of_targets else GaussianNB(), x, y, groups, "study", words).verdict()
+    assert [one.case for one in verdict.findings if one.code == "label_in_channel"] == ["encoded"]
 
 
 def test_people_who_were_made_equal_are_not_taken_for_a_shuffle():

@@ -187,6 +187,7 @@ def test_a_table_that_would_mislead_is_refused(frame, message):
 def test_people_are_found_as_in_recordings():
     assert table_names.PEOPLE == names._PEOPLE
     assert table_names._SESSION == names._SESSION
+    assert table_names._PARTED == names._PARTED
 
 
 @pytest.mark.parametrize("alike", [table_names.alike, names.alike])
@@ -204,6 +205,40 @@ def test_people_are_found_as_in_recordings():
 def test_a_digit_numbers_sessions_only_where_many_names_share_it(alike, form, firsts, each, found):
     people = [form.format(first, number + 1) for first in firsts for number in range(each)]
     assert len(list(alike(people, people=True))) == found
+
+
+@pytest.mark.parametrize("alike", [table_names.alike, names.alike])
+@pytest.mark.parametrize(
+    ("form", "endings", "found"),
+    [
+        ("s{:02}_{}", ["phone", "watch"], 6),
+        ("{1}_s{0:02}", ["phone", "watch"], 6),
+        ("s{:02}_{}", [f"{take:02}_sp" for take in range(20)], 6),
+        ("lab_sub-{}_{}", [f"{take:02}" for take in range(20)], 6),
+        ("{:03}-{}", ["indoors", "outdoors"], 6),
+        ("site{}_{}", ["p01", "p02"], 0),
+        ("S{:02}-{}", ["001", "002"], 0),
+        ("{1}_s{0:02}", ["rome", "oslo"], 0),
+        ("{1}_{0:02}", ["control", "patient"], 0),
+        ("s{:02}_{}", ["male"], 0),
+    ],
+)
+def test_a_person_is_known_under_the_names_of_their_devices_and_takes(alike, form, endings, found):
+    people = [form.format(number, ending) for number in range(6) for ending in endings]
+    assert len(list(alike(people, people=True))) == found
+
+
+@pytest.mark.parametrize("form", ["Fold{}", "preds_fold_{}.csv", "version_{}"])
+def test_the_folds_of_a_random_split_may_be_text(form):
+    folds = [form.format(fold) for fold in np.random.default_rng(0).permutation(TABLE.index % 5)]
+    with pytest.raises(AnalysisError, match="Hold out whole people"):
+        assess_predictions(TABLE.drop(columns="fold").assign(made_by=folds))
+    assert assess_predictions(TABLE.assign(made_by=TABLE["fold"].map(form.format))).status == "pass"
+
+
+def test_one_column_of_folds_does_not_hide_another():
+    with pytest.raises(AnalysisError, match="5 folds by the column cv_fold"):
+        assess_predictions(TABLE.assign(cv_fold=TABLE.index % 5))
 
 
 def test_the_folds_of_a_random_split_are_known_under_any_name():

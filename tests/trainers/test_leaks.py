@@ -425,7 +425,8 @@ def test_people_must_be_apart_in_some_stage():
     assert not blocks(frame, "protocol.axes=[device]", "protocol.population=subject")
     assert not blocks(frame.assign(site=frame["subject"]), "protocol.axes=[site]")
     visits = frame.assign(patient=frame["subject"], subject=frame["subject"] + frame["device"], device="d")
-    assert blocks(visits) == {"unused_people"} and not blocks(frame.assign(patient=frame["subject"]))
+    assert blocks(visits) == {"unused_people", "two_spellings"}
+    assert not blocks(frame.assign(patient=frame["subject"]))
 
 
 def test_plan_shows_people_in_a_manifest_and_a_reason_lifts_it(tmp_path, cli):

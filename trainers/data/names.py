@@ -18,12 +18,21 @@ _PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
     r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
 )
+_OCCASION = r"(left|right|pre|post|(smart)?(phone|watch)|wrist|hip|waist|chest|thigh|ankle)"
 _SESSION = re.compile(
     r"(?<=[^\W_])([\W_]*(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
-    r"|[\W_]+(left|right|pre|post)|(?<=\d)[\W_]*[trv]\d+|(?<=\d)[\W_]*[lrab]|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$",
+    rf"|[\W_]+{_OCCASION}|(?<=\d)[\W_]*[trv]\d+|(?<=\d)[\W_]*[lrab]|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$"
+    rf"|^{_OCCASION}[\W_]+(?=[^\W_])",
     re.IGNORECASE,
 )
-_NUMBERED = re.compile(r"(.*\D)([1-9])")
+_PERSON = r"(?:s|p|u|pt|sub|subj|subject|participant|patient|person|user)[\W_]?\d{1,3}"
+_THEN = rf"[\W_]+(?!{_PERSON}$|\d{{3,}}$)"  # but not a person's number at a site
+# Names as a stem and an ending. The stems are people if there are so many times as many as endings.
+_PARTED = {
+    re.compile(rf"((?:.*[\W_])??{_PERSON}){_THEN}(.+)", re.IGNORECASE): 0,  # s01_walk_2
+    re.compile(rf"(.+?){_THEN}([^\W\d_].*)", re.IGNORECASE): 2,  # anna_indoors
+    re.compile(r"(.*\D)([1-9])"): 1,  # anna_1, but not s_1
+}
 
 
 def names_people(column: str) -> bool:
@@ -97,10 +106,12 @@ def alike(names: Iterable[str], zeros: bool = True, people: bool = False) -> lis
 
 
 def _without_sessions(names: Sequence[str]) -> list[str]:
-    """A bare digit numbers sessions where more names share it than it counts to: `anna_1`, but not `s_1`."""
+    """Each name without what tells one person's sessions or devices apart."""
     names = [_SESSION.sub("", name) for name in names]
-    numbered = [match for name in names if (match := _NUMBERED.fullmatch(name))]
-    stems = {match[1] for match in numbered}
-    if len(stems) <= max([2, *(int(match[2]) for match in numbered)]):
-        return names
-    return [re.sub(r"(?<=\D)[1-9]$", "", name) for name in names]
+    for pattern, times in _PARTED.items():
+        parts = [match.groups() for name in names if (match := pattern.fullmatch(name))]
+        stems = {stem for stem, _ in parts}
+        endings = {ending for _, ending in parts}
+        if len(stems) > max(2, times * len(endings)):
+            names = [match[1] if (match := pattern.fullmatch(name)) else name for name in names]
+    return names

@@ -15,6 +15,7 @@ from ...errors import listed
 from ..remembering import remembered
 from ..signals import Samples
 from ..table import Concern
+from .encodings import means_of_truth
 from .layout import (
     MOST_PEOPLE,
     SHORTEST_RUN,
@@ -66,7 +67,7 @@ def cue_concerns(samples: Samples, timed: bool) -> list[Concern]:
 
 
 def _cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
-    close = list(copies_of_target(samples))
+    close = [*copies_of_target(samples), *means_of_truth(samples)]
     yield from close
     yield from blank_targets(samples)
     copies = {concern.case for concern in close if concern.code == "label_in_channel"}

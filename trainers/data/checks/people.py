@@ -57,32 +57,28 @@ def _mixes(split: Sequence[Fold], recording: IntArray, person: IntArray) -> bool
 def spelt_twice(samples: Samples, fold: Fold) -> Iterator[Concern]:
     """Groups on two sides of the fold whose names differ only in case, accents, punctuation or zeros."""
     for axis in fold.held_out:
-        recordings, names = _alike_groups(samples).get(axis, ([], np.array([])))
-        for sides in facing(fold):
-            own = naturally(names[sides.side[recordings]])
-            others = naturally(names[sides.other[recordings]])
+        spellings = _spellings(samples).get(axis, [])
+        for sides in facing(fold) if spellings else ():
+            own = groups_in(samples, sides.side, [axis])[axis]
+            others = groups_in(samples, sides.other, [axis])[axis]
             where = f"stand on the {sides.name} and the {sides.other_name} side"
-            yield from _two_spellings(axis, own, others, where)
+            yield from _two_spellings(axis, spellings, own, others, where)
 
 
 @once
-def _alike_groups(samples: Samples) -> dict[str, tuple[list[int], np.ndarray]]:
-    """By axis: the recordings whose group has another spelling too, and those groups."""
-    found = {}
-    for axis in samples.recordings.columns.drop(["recording", BLOCK], errors="ignore"):
-        spellings = alike(samples.groups(axis), people=names_people(axis))
-        doubtful = samples.having(axis, [name for names in spellings for name in names])
-        found[axis] = (np.flatnonzero(doubtful).tolist(), samples.recordings[axis].to_numpy()[doubtful])
-    return found
+def _spellings(samples: Samples) -> dict[str, list[list[str]]]:
+    """By axis: the sets of groups that seem to be one."""
+    axes = samples.recordings.columns.drop(["recording", BLOCK], errors="ignore")
+    return {axis: alike(samples.groups(axis), people=names_people(axis)) for axis in axes}
 
 
 def spelt_anew(campaign: str, later: Samples, scored: BoolArray, seen: Groups) -> Iterator[Concern]:
     """Groups that a later campaign scores as new, though they look like some that the stage has seen."""
     axes = {axis: () for axis in seen if axis in later.recordings and axis not in ("recording", BLOCK)}
     for axis, groups in groups_in(later, scored, axes).items():
-        yield from _two_spellings(
-            axis, groups, seen[axis], f"stand in campaign {campaign} and in the training"
-        )
+        spellings = alike(dict.fromkeys([*groups, *seen[axis]]), people=names_people(axis))
+        where = f"stand in campaign {campaign} and in the training"
+        yield from _two_spellings(axis, spellings, groups, seen[axis], where)
 
 
 def renamed_people(campaign: str, later: Samples, known: Groups) -> Iterator[Concern]:
@@ -113,11 +109,15 @@ def _parts(name: str) -> tuple[str, str]:
     return letters, name.removeprefix(letters)
 
 
-def _two_spellings(axis: str, own: Sequence[str], others: Sequence[str], where: str) -> Iterator[Concern]:
-    is_own = set(own).__contains__
-    for names in alike([*own, *(name for name in others if not is_own(name))], people=names_people(axis)):
-        if is_own(names[0]) and not is_own(names[-1]):
-            quoted = listed(f'"{name}"' for name in names)
+def _two_spellings(
+    axis: str, spellings: Sequence[Sequence[str]], own: Sequence[str], others: Sequence[str], where: str
+) -> Iterator[Concern]:
+    sides = (set(own), set(others) - set(own))
+    for spelt in spellings:
+        here, there = (side.intersection(spelt) for side in sides)
+        if here and there:
+            names = naturally(here | there)
+            quoted = listed((f'"{name}"' for name in names), most=4)
             yield Concern(
                 "two_spellings",
                 f"The {axis} values {quoted} {where}, and look like one {axis}. "

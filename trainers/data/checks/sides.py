@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...arrays import seem_shuffled
 from ...errors import listed
 from ..remembering import remembered
 from ..signals import BLOCK, Samples
@@ -94,8 +95,5 @@ def _timeless(samples: Samples) -> bool:
 @once
 @remembered()
 def _shuffled(samples: Samples) -> bool:
-    """Whether the label changes from row to row at least half as often as it would by chance."""
     labelled = samples.labels >= 0
-    labels = samples.labels[labelled][np.argsort(samples.rows[labelled])]
-    shares = np.bincount(labels) / len(labels)
-    return bool((np.diff(labels) != 0).mean() > (1 - shares @ shares) / 2)
+    return seem_shuffled(samples.labels[labelled][np.argsort(samples.rows[labelled])])

@@ -29,7 +29,10 @@ def prepare(samples: Samples, configuration: Configuration) -> Sequences:
     features = configuration.features
     has_angles = features.code is None and features.name in GEOMAGNETIC
     periods = angle_periods(features.params, samples.channels) if has_angles else ()
-    cutting = (configuration.rules, configuration.window.length > 1, periods)
+    rules = configuration.rules
+    if not rules.rate and configuration.window.length > 1:
+        rules = replace(rules, rate=samples.model_rate)
+    cutting = (rules, configuration.window.length > 1, periods)
     known = _cut.setdefault(samples, WeakValueDictionary())
     sequences = known[cutting] = known.get(cutting) or cut_sequences(samples, *cutting)
     sequences = with_features(sequences, features)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -51,6 +51,10 @@ class Profile:
             return None
         return f"The recordings have {new.hertz}, and those of the study {self.hertz}."
 
+    def suited(self, later: Samples) -> Samples:
+        """Samples for the models that know these recordings. A window must span the time that it did."""
+        return _for_rate(later, self.rates[1]) if self.other_rate(Profile.of(later)) else later
+
     def other_sizes(self, new: "Profile") -> str | None:
         apart = [
             f"{sensor} is {new.sizes[sensor][1] / median:.2g} times as large"
@@ -74,6 +78,11 @@ def sensors_of(channels: Sequence[str]) -> list[str]:
     stems = [re.sub(r"[xyz]$|^[xyz](?=_)", "*", name) for name in channels]
     uses = Counter(stems)
     return [stem if uses[stem] > 1 else name for name, stem in zip(channels, stems, strict=True)]
+
+
+@remembered()
+def _for_rate(samples: Samples, rate: float) -> Samples:
+    return replace(samples, model_rate=rate)
 
 
 def _range(values: Sequence[float] | FloatArray) -> tuple[float, ...]:

@@ -41,6 +41,7 @@ class Samples(Traced):
     cuts: Cuts | None = None  # likewise
     ids: NDArray[np.object_] | None = None  # an index's, so they go by `rows`
     targets: FloatArray | None = None  # [N] the number to predict; NaN where the label is -1
+    model_rate: float | None = None  # Hz at which the models that answer these were trained, if at another
 
     @staticmethod
     @remembered("Sorting the samples by recording")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ...arrays import BoolArray, IntArray
+from ...arrays import BoolArray, IntArray, seem_shuffled
 from ..clocks import usual_gap
 from ..signals import Examples, Windows
 
@@ -32,7 +32,8 @@ def bouts_of(examples: Examples, windows: Windows) -> IntArray:
         stretches = np.where(is_rest, stretches, _stretches(labels, takes, is_labelled & ~is_rest))
     has_class = pd.crosstab(takes[is_labelled], labels[is_labelled]) > 0
     by_take = ~np.isin(labels, has_class.columns[has_class.all()])
-    if has_class.shape[1] == 1 or _in_no_order(examples, labels[is_labelled]):
+    is_untimed = examples.samples.time is None and examples.spec.before is None
+    if has_class.shape[1] == 1 or (is_untimed and seem_shuffled(labels[is_labelled])):
         by_take[:] = True
     places = np.where(by_take, -1 - takes, stretches)
     return np.unique(np.column_stack([labels, places]), axis=0, return_inverse=True)[1]
@@ -65,11 +66,3 @@ def _takes(examples: Examples, windows: Windows) -> IntArray:
     pauses = begins[1:] - ends[:-1]
     follows_on = (pauses >= 0) & (pauses <= max(_LONGEST_PAUSE, usual_gap(np.diff(clocks[0]))))
     return np.cumsum([0, *~follows_on])[numbers]
-
-
-def _in_no_order(examples: Examples, labels: IntArray) -> bool:
-    """Whether examples without a time change their class at least half as often as shuffled ones would."""
-    if examples.samples.time is not None or examples.spec.before is not None or len(labels) < 2:
-        return False
-    shares = np.bincount(labels) / len(labels)
-    return bool((np.diff(labels) != 0).mean() > (1 - shares @ shares) / 2)

@@ -45,15 +45,20 @@ class Stretches:
         return base64.b64encode(self.hashes[:most].astype("<u8").tobytes()).decode()
 
     @classmethod
-    def from_text(cls, text: str) -> "Stretches":
+    def from_text(cls, text: str, most: int = _STORED) -> "Stretches":
         """What `to_text` wrote."""
         hashes = np.frombuffer(base64.b64decode(text), "<u8")
-        return cls(hashes, int(hashes[-1])) if len(hashes) == _STORED else cls(hashes)
+        return cls(hashes, int(hashes[-1])) if len(hashes) == most else cls(hashes)
 
     def hold(self, other: "Stretches") -> bool | None:
         """Whether most of the other's are among these. None if there is nothing to tell by."""
         compared = other.hashes[other.hashes <= np.uint64(self.limit)]
         return bool(np.isin(compared, self.hashes).mean() > 0.5) if len(compared) else None
+
+    def beside_others(self, other: "Stretches") -> int:
+        """How many of these are the other's too. It is 0 if all are, as for a part of the other."""
+        is_shared = np.isin(self.hashes[self.hashes <= np.uint64(other.limit)], other.hashes)
+        return 0 if is_shared.all() else int(is_shared.sum())
 
 
 def content_hashes(samples: Samples) -> dict[str, str]:
