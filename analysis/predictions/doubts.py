@@ -1,12 +1,14 @@
 """What a table of predictions shows against its own scores."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from ..store import Finding
+from .names import alike
 from .table import PredictionTable
 
 # As in `trainers.data.checks`, which this package may not import. A test holds the two together.
@@ -24,7 +26,22 @@ _MANY_EXAMPLES = 500
 
 def doubts(table: PredictionTable) -> list[Finding]:
     """Each of them blocks a pass."""
-    return [*_confounded_columns(table), *_blank_targets(table), *_flawless(table)]
+    return [
+        *sessions_as_people(table.people.unique()),
+        *_confounded_columns(table),
+        *_blank_targets(table),
+        *_flawless(table),
+    ]
+
+
+def sessions_as_people(names: Iterable[str]) -> Iterator[Finding]:
+    """A model that trained on one of a person's sessions would be judged on another."""
+    for first, second, *_ in islice(alike(names, people=True), 1):
+        yield Finding(
+            "two_spellings",
+            f'Names such as "{first}" and "{second}" look like one person. If they are, hold out whole '
+            "people, and give each one name.",
+        )
 
 
 def _flawless(table: PredictionTable) -> Iterator[Finding]:

@@ -12,21 +12,30 @@ PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
     r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
 )
-_OCCASION = r"(left|right|pre|post|(smart)?(phone|watch)|wrist|hip|waist|chest|thigh|ankle)"
+_VISIT = r"(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
+_OCCASION = (
+    r"(left|right|pre|post|(smart)?(phone|watch)|wrist|hip|waist|chest|thigh|ankle"
+    r"|20\d\d[-_]?[01]\d[-_]?[0-3]\d)"
+)
 _SESSION = re.compile(  # the part of a person's name that differs between their sessions
-    r"(?<=[^\W_])([\W_]*(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
-    rf"|[\W_]+{_OCCASION}|(?<=\d)[\W_]*[trv]\d+|(?<=\d)[\W_]*[lrab]|[\W_]+20\d\d[-_]?[01]\d[-_]?[0-3]\d)$"
-    rf"|^{_OCCASION}[\W_]+(?=[^\W_])",
+    rf"(?<=[^\W_])([\W_]*{_VISIT}|[\W_]+{_OCCASION}|(?<=\d)[\W_]*([trv]\d+|[lrabte]))$"
+    rf"|^({_VISIT}|{_OCCASION})[\W_]+(?=[^\W_])",
     re.IGNORECASE,
 )
 _PERSON = r"(?:s|p|u|pt|sub|subj|subject|participant|patient|person|user)[\W_]?\d{1,3}"
-_THEN = rf"[\W_]+(?!{_PERSON}$|\d{{3,}}$)"  # but not a person's number at a site
+_COHORT = r"(?:m|f|male|female|young|old|control|healthy|hc|patient|pd|case|(?:site|group|cohort)\w{1,3})"
+_THEN = rf"[\W_]+(?!(?:{_PERSON}|\d{{3,}}|{_COHORT})$)"  # but not what tells two people apart
 # Names as a stem and an ending. The stems are people if there are so many times as many as endings.
 _PARTED = {
     re.compile(rf"((?:.*[\W_])??{_PERSON}){_THEN}(.+)", re.IGNORECASE): 0,  # s01_walk_2
     re.compile(rf"(.+?){_THEN}([^\W\d_].*)", re.IGNORECASE): 2,  # anna_indoors
     re.compile(r"(.*\D)([1-9])"): 1,  # anna_1, but not s_1
 }
+
+
+def plain(name: str) -> str:
+    """In lower case, with `_` for spaces and punctuation."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
 def alike(names: Iterable[str], people: bool = False) -> Iterator[list[str]]:

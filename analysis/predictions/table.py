@@ -12,7 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import AnalysisError, some
-from .names import PEOPLE, alike
+from .further import refuse_fewer_people, refuse_several_models, refuse_strangers
+from .names import PEOPLE, alike, plain
 
 SUBJECT = "subject"
 TARGET = "target"  # the column of a true number; and the one class of a table that has numbers
@@ -31,20 +32,9 @@ _FOLDS = re.compile(
 )
 _FOLD_NAME = re.compile(r"(fold|resample|split)[\W_]*\d", re.IGNORECASE)  # as in Fold1, or preds_fold1.csv
 _PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
-_SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage|mode)|dataset")
-_TRAINED_ON = re.compile(r"(train(ing)?|tr|fit|stopping|support)(_?(set|data))?")
-_TESTED_ON = re.compile(r"(test(ing)?|held_?out|hold_?out)(_?(set|data))?")
-_TUNED_ON = re.compile(r"val|valid(ation)?|dev(elopment)?|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?")
 _MAY_BE_TRAININGS = re.compile(
     r"run|rep|repeats?|repetition|replicate|iter(ation)?|trial|epoch|checkpoint|ckpt|seed|init|restart|round"
     r"|exp(eriment)?|version|attempt|training|member|job|model"
-)
-_IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set|_on)?|(is_)?(in_sample|seen)")
-_IS_TEST = re.compile(
-    r"(is_|in_)test(_?set)?|(is_|in_)?(held_?out|hold_?out|out_of_sample|oof|unseen)(_?set)?"
-)
-_MODELS = re.compile(
-    r"(model|config|configuration|method|algorithm|classifier|candidate|checkpoint|ckpt)(_?(name|hash|id|path))?"
 )
 _MISSING = re.compile(r"|NA|(?i:nan|<na>|#?n/a|#[a-z/0]+[!?])")  # "none" and "null" may be classes
 _MOST_GROUPS = 50  # of a further column, for it to be kept
@@ -55,7 +45,7 @@ _MOST_PEOPLE = 2000
 
 def is_predictions(columns: Iterable[str]) -> bool:
     """Whether a table with these columns holds predictions, and not the scores of runs."""
-    names = set(map(_plain, columns))
+    names = set(map(plain, columns))
     return names.isdisjoint(("precision_macro", "precision_present")) and not names.isdisjoint(
         (*PREDICTED, *_ROLES["label"])
     )
@@ -94,7 +84,7 @@ class PredictionTable:
             raise AnalysisError(f"{source} has no rows. It takes a frame with a row for each prediction.")
         chances = [name for name in frame if probability_of(str(name)) is not None]
         others = frame.drop(columns=chances)
-        others = others.set_axis([_plain(str(name)) for name in others], axis=1).drop(
+        others = others.set_axis([plain(str(name)) for name in others], axis=1).drop(
             columns="", errors="ignore"
         )
         if doubled := [
@@ -119,10 +109,10 @@ class PredictionTable:
         further = {
             name: _texts(others[name]) for name in others if name not in (person, axis, *roles.values())
         }
-        _refuse_strangers(further, source)
-        _refuse_several_models(further, answers, source)
+        refuse_strangers(further | _named_folds(answers), source)
+        refuse_several_models(further, answers, source)
         names = _filled(others[person], source)
-        _refuse_fewer_people(further, names, person, source)
+        refuse_fewer_people(further, names, person, source)
         kept = {name: own for name, own in further.items() if name == "recording" or _is_group(name, own)}
         table = cls(
             source=source,
@@ -194,15 +184,15 @@ class PredictionTable:
                 f"{self.source} has {len(names):,} of {self.axis}, but a verdict takes from 2 to "
                 f"{_MOST_PEOPLE:,}."
             )
-        for spellings in alike(names, people=True):
+        for spellings in alike(names):
             raise AnalysisError(
-                f"{self.source} has the {self.axis} {_quoted(spellings[:2])}. If that is one, use one name. "
+                f"{self.source} has the {self.axis} {_quoted(spellings)}. If that is one, use one spelling. "
                 "If not, give them names that differ more."
             )
 
     def _check_folds(self, further: Mapping[str, NDArray[Any]]) -> None:
         """Each person stands in one fold, by whichever column names folds."""
-        named = {"fold": self.answers["fold"].to_numpy()} if "fold" in self.answers else {}
+        named = _named_folds(self.answers)
         for name, values in further.items():
             if _FOLDS.fullmatch(name) or ("inner" not in name and all(map(_FOLD_NAME.search, set(values)))):
                 named[name] = values
@@ -275,15 +265,15 @@ class PredictionTable:
         return bool(has_several and all((counts == counts[0]).all() for counts in tables))
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+def _named_folds(answers: pd.DataFrame) -> dict[str, NDArray[Any]]:
+    return {"fold": answers["fold"].to_numpy()} if "fold" in answers else {}
 
 
 def _people_column(columns: list[str], named: str | None, source: str) -> str:
     if named is None:
         found = [name for name in columns if PEOPLE.fullmatch(name)]
     else:
-        found = [name for name in columns if name == _plain(named)]
+        found = [name for name in columns if name == plain(named)]
     if SUBJECT in found:
         return SUBJECT
     if len(found) != 1:
@@ -388,57 +378,6 @@ def _with_points(column: Any) -> Any:
 
 def _is_group(name: str, texts: NDArray[Any]) -> bool:
     return name not in ("start", "end") and len(set(texts)) <= _MOST_GROUPS and any(texts)
-
-
-def _refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
-    """Rows that are no answers on held-out people."""
-    for name, texts in columns.items():
-        values = sorted(set(texts))
-        trained = [value for value in values if _TRAINED_ON.fullmatch(_plain(value))]
-        names_sides = _SIDES.fullmatch(name) or any(_TESTED_ON.fullmatch(_plain(value)) for value in values)
-        if _IS_TRAINING.fullmatch(name) or _IS_TEST.fullmatch(name):
-            wrong = ("false", "0", "no") if _IS_TEST.fullmatch(name) else ("true", "1", "yes")
-            trained = [value for value in values if value.casefold() in wrong]
-        elif not names_sides:
-            trained = []
-        elif len(values) > 1:  # alone, "validation" is a common name for the held-out side
-            trained += [value for value in values if _TUNED_ON.fullmatch(_plain(value))]
-        if trained:
-            raise AnalysisError(
-                f'{source} has rows whose {name} is "{trained[0]}". Keep only those that no model trained '
-                "on, stopped on or was chosen by."
-            )
-
-
-def _refuse_several_models(columns: Mapping[str, NDArray[Any]], answers: pd.DataFrame, source: str) -> None:
-    """A column may name each training's checkpoint, but no choice among candidates."""
-    trainings = answers.filter(["fold", "repeat"])
-    for name, texts in columns.items():
-        values = sorted(set(texts))
-        if len(values) < 2 or not _MODELS.fullmatch(name):
-            continue
-        pairs = len(trainings.assign(model=texts).drop_duplicates())
-        if "fold" not in trainings or not pairs == len(values) == len(trainings.drop_duplicates()):
-            raise AnalysisError(
-                f"{source} has the {name} {some(values, 5)}, but a verdict is about one. Give each a table "
-                "of its own. If they are trainings of one, call the column `fold` or `repeat`. If they "
-                "are devices, call it `device`."
-            )
-
-
-def _refuse_fewer_people(
-    columns: Mapping[str, NDArray[Any]], people: NDArray[Any], person: str, source: str
-) -> None:
-    """Another column of people may show that several of these are one, as with their sessions."""
-    for name, texts in columns.items():
-        if PEOPLE.fullmatch(name):
-            pairs = pd.DataFrame({"person": people, "other": texts}).drop_duplicates().query("other != ''")
-            if len(set(pairs["person"])) == len(pairs) and 1 < len(set(pairs["other"])) < len(pairs):
-                raise AnalysisError(
-                    f"{source} has {len(pairs)} of {person}, but {name} shows them to be "
-                    f"{pairs['other'].nunique()} people. Give --people {name}, which in Python is people=. "
-                    "If that column names others, such as who helped, remove it."
-                )
 
 
 def _probabilities(columns: Any, labels: set[str], source: str) -> pd.DataFrame:

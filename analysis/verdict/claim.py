@@ -129,7 +129,7 @@ class Claim(ABC):
 
     @abstractmethod
     def scope(self, verdict: Any) -> Iterator[Finding]:
-        """Notes on whom the verdict covers."""
+        """Whom and what the verdict covers."""
 
     @abstractmethod
     def after(self, looks: Sequence["Look"], declaration: Declaration, elsewhere: int) -> Self:

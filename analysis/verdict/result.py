@@ -97,7 +97,8 @@ class Verdict:
         """The `baselines` as a sentence."""
         own = score_text(self.deciding.median_person if self.deciding else None)
         each = [f"{score_text(score)} {_BASELINES[name]}" for name, score in self.baselines.items()]
-        return f"The median person scores {own}, against {', '.join(each)}." if each else ""
+        scores = "The median person scores" if self.population else "The median score is"
+        return f"{scores} {own}, against {', '.join(each)}." if each else ""
 
     @property
     def random_split(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from ..errors import some
 from ..measures import ERRORS, direction
 from ..stats import GUARDED, Assessment, Check, Rule, assess_rows, repeats_needed
 from ..store import Declaration, Finding, Groups, Snapshot, describe_groups
@@ -175,6 +176,14 @@ class StageClaim(Claim):
             whom += f" ({'; '.join(extent)})"
         text = f"This covers the luck of training on {whom}, and says nothing certain about others."
         yield Finding("scope", text)
+        if self.never_scored and (unknown := self.cell.data.unknown):
+            yield Finding(
+                "label_spellings",
+                f"The scored data lack the trained {some(self.never_scored, 4)}, and have the untrained "
+                f"{some(unknown, 4)}. A class under a new name is not judged. If it is one, merge the names "
+                "in data.label_map.",
+                case=" and ".join(unknown),
+            )
         is_error = self.measure in ERRORS
         measure = "mae" if is_error else "precision"
         for axis, medians in verdict.group_medians.items():

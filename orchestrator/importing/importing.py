@@ -269,10 +269,12 @@ def _doubts(members: list[ImportedRun], runs: list[ImportedRun]) -> Iterator[Fin
             f'The column "{key}" sets further repeats apart as another configuration. If it is no '
             "hyperparameter, import into a new study with --ignore.",
         )
-    if copies := _copies(members):
+    seeds = [seed for run in members if (seed := run.remark(_SEED))]
+    if copies := len(seeds) - len(set(seeds)):
         yield Finding(
             "identical_members",
-            f"{copies} repeats have the seed and the scores of another, so they are no new trainings.",
+            f"{copies} repeats have the seed of another, so they do not show the luck of training. If that "
+            "is only the split's seed, accept this finding.",
         )
 
 
@@ -309,12 +311,3 @@ def _parting_column(members: list[ImportedRun], others: list[ImportedRun]) -> st
     if wider and not any(run.repeat in numbers for run in wider):
         return min(wider[0].values.keys() - values.keys())
     return None
-
-
-def _copies(members: list[ImportedRun]) -> int:
-    """One seed for all may be that of the split; then only equal scores throughout show a copy."""
-    seeded = [(seed, run.figures["precision_present"]) for run in members if (seed := run.remark(_SEED))]
-    distinct = set(seeded)
-    if len({seed for seed, _ in distinct}) == 1 and len(distinct) > 1:
-        return 0
-    return len(seeded) - len(distinct)

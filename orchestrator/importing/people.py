@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...analysis import Finding
-from ...analysis.predictions import SUBJECT, declare_people, independent_folds
+from ...analysis.predictions import SUBJECT, declare_people, independent_folds, sessions_as_people
 from ...analysis.stats import Rule
 from ...analysis.store import Declaration, DeclaredPerson, DeclaredPopulation
 from ...trainers import listed
@@ -31,7 +31,7 @@ def stage_of_people(runs: Sequence[ImportedRun]) -> str | None:
                 "cross_subject. Give each training one row. If the column names no scored people, --ignore "
                 "it."
             )
-        if spellings := next(iter(alike(people[stage], people=True)), None):
+        if spellings := next(iter(alike(people[stage])), None):
             raise ConfigError(f"{listed(spellings)} seem to be one person. Use one spelling.")
     for run in runs:
         if run.stage in stages and _SUMMARY.fullmatch(run.person or "all"):
@@ -65,7 +65,12 @@ def over_people(
         person = DeclaredPerson(name=name, present=(), unknown=(), recordings=None, labelled={}, rule=rule)
         folds.append(declare_people(SUBJECT, [person], [run.run_key for run in by_person[name]]))
     caveat = _shared_models(members, share)
-    findings = [*declaration.findings, *_gaps(by_person, runs), *filter(None, [caveat])]
+    findings = [
+        *declaration.findings,
+        *_gaps(by_person, runs),
+        *sessions_as_people(by_person),
+        *filter(None, [caveat]),
+    ]
     replaced = {"held_out": {SUBJECT: tuple(naturally(by_person))}, "rule": folds[0].rule}
     return replace(
         declaration,

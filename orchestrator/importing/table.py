@@ -31,6 +31,7 @@ _BOOKKEEPING = re.compile(
     r"|duration|runtime|(error|exception|failure)(_?(message|msg|type|reason))?|traceback|message|state"
 )
 _UNCLEAR_SCORE = re.compile(r"(macro_)?(recall|f1)(_score)?")
+_SIDE = re.compile(r"(?:table_)?(split|side|subset|partition)")
 _RUN_ID = re.compile(r"run_?(id|key|uuid)|uuid")
 
 
@@ -146,6 +147,9 @@ def _run(place: str, cells: dict[str, Any], values: dict[str, Any], remarks: dic
     step = by_plain_name.get("window_step")
     if isinstance(length, int) and isinstance(step, int) and min(length, step) > 0:
         figures.setdefault("overlap", max(0.0, (length - step) / length))
+    for name, value in by_plain_name.items():
+        if (side := _SIDE.fullmatch(name)) and value in ("train", "training"):
+            raise InputError(f'{place}: {side[1]} is "{value}". Keep only held-out scores.')
     if missing := [name for name in ("stage", "classes") if name not in cells]:
         raise InputError(f"{place} has no {missing[0]}. Fill it in, or remove a row that is no run.")
     if "precision_present" not in figures and cells.get("outcome") != "pruned":

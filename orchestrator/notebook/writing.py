@@ -222,6 +222,10 @@ class Script:
     def _estimator(self, estimator: Any, where: str) -> str:
         """As `clone` makes it: unfitted. Its `random_state` is left out, since each run sets its own."""
         kind = type(estimator)
+        if kind.__name__ == "FrozenEstimator":
+            raise ConfigError(
+                f"{where} is frozen, and may have learnt from the held-out people. Give it unfitted."
+            )
         defaults = {name: own.default for name, own in inspect.signature(kind).parameters.items()}
         changed = {}
         for name, value in estimator.get_params(deep=False).items():

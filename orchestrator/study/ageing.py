@@ -18,7 +18,7 @@ from ...analysis.store import format as fmt
 from ...analysis.verdict import claims_of, find_members
 from ...trainers import Configuration, Predictions, listed
 from ...trainers.data import in_time_order
-from ...trainers.data.checks import Stretches, refuse_trained
+from ...trainers.data.checks import Stretches, lost_files, refuse_trained
 from ...trainers.data.reading import split_pattern
 from ...trainers.data.signals import Examples, Profile, Samples, examples_of, preparation_key, prepare
 from ...trainers.data.splits import CAMPAIGN, by_campaign
@@ -253,7 +253,10 @@ def _later_campaigns(
     assert config.data.path is not None
     constants = {**config.data.constants, CAMPAIGN: campaign or split_pattern(config.data.path)[0].stem}
     config = replace(config, data=replace(config.data, constants=constants))
-    samples = Samples.of(load_like(config, declaration.channels))
+    table = load_like(config, declaration.channels)
+    for concern in lost_files(table):
+        raise ConfigError(concern.text)
+    samples = Samples.of(table)
     if declaration.population and not samples.groups(axis := declaration.population.axis):
         raise ConfigError(
             f"The verdict is over each {axis}, but {samples.source} has no such column. Name it in "

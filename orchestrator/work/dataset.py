@@ -313,5 +313,6 @@ def require_trained(samples: Samples, fingerprint: str) -> None:
     """Refuses recordings other than those that the run was trained on."""
     if samples.fingerprint != fingerprint:
         raise ConfigError(
-            f"{samples.source} is not what the run was trained on: its content differs. Give --data."
+            f"{samples.source} is not what the run was trained on: its content differs, or its labels do. "
+            "Restore them, or give --data if they have moved."
         )

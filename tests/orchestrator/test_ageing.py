@@ -7,7 +7,9 @@ from recordings import tiny, walks
 
 from trueshift.orchestrator import ConfigError, run_study
 from trueshift.orchestrator.study import rescore
+from trueshift.trainers.data import DataSpec
 from trueshift.trainers.data.examples.mine import MineSpec, simulate_mine
+from trueshift.trainers.data.reading import read_table
 
 pytestmark = pytest.mark.slow
 
@@ -132,3 +134,50 @@ def test_a_campaign_at_another_rate_is_resampled_as_the_shipped_model_does(tmp_p
     assert campaign.campaign == "2"
     assert campaign.median > 0.9
     assert any("resampled to 10 Hz" in note for note in campaign.notes)
+
+
+def test_a_class_that_returns_under_another_name_blocks(tmp_path):
+    later = walks(seed=1, campaign="2").replace({"label": {"c": "third"}})
+    words = tiny(tmp_path, pd.concat([walks(campaign="1"), later]), "protocol.axes=[subject]", "model=forest")
+    findings = run_study(None, words).verdict().findings
+    assert [finding.key for finding in findings if finding.blocks] == ["label_spellings/third"]
+
+
+def saved(folder, seed):
+    folder.mkdir()
+    for name, own in walks(4, devices=1, seed=seed).groupby("subject"):
+        own.drop(columns="subject").to_csv(folder / f"{name}.csv", index=False)
+    (folder / "ages.csv").write_text("who,age\ns1,30\ns2,40\n")
+    return folder / "{subject}.csv"
+
+
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_a_persons_file_that_gives_no_samples_does_not_drop_out(tmp_path, is_empty):
+    def spoil(file):
+        file.write_text("" if is_empty else file.read_text().replace("x,y,z", "ax,ay,az"))
+
+    def blocking():
+        return [finding.key for finding in run_study(None, words).verdict().findings if finding.blocks]
+
+    words = [word for word in tiny(tmp_path, None, "model=forest") if not word.startswith("data.path")]
+    words.append(f"data.path={saved(tmp_path / 'first', 0)}")
+    assert blocking() == []
+    later = saved(tmp_path / "later", 1)
+    spoil(later.with_name("s2.csv"))
+    with pytest.raises(ConfigError, match=r"Nothing was read from s2\.csv"):
+        rescore(tmp_path / "study", later)
+    assert (
+        rescore(tmp_path / "study", later, overrides=["data.exclude=[s2.csv]"]).verdict().stages[-1].campaign
+    )
+    spoil(tmp_path / "first" / "s4.csv")
+    assert "unscored_group/files" in blocking()
+
+
+def test_nor_does_one_log_of_many_that_has_other_columns(tmp_path):
+    for number, (_, own) in enumerate(walks().groupby("subject")):
+        own.to_csv(tmp_path / f"log{number}.csv", index=False)
+        own.rename(columns=str.upper).add_prefix("gyro_").to_csv(tmp_path / f"gyro{number}.csv", index=False)
+    spec = DataSpec(path=tmp_path, channels=("x", "y", "z"))
+    assert read_table(spec).lost == ()
+    (tmp_path / "gyro0.csv").rename(tmp_path / "log3.csv")
+    assert read_table(spec).lost == ("log3.csv",)

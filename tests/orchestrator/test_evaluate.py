@@ -14,6 +14,7 @@ import pytest
 import torch
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
@@ -416,6 +417,12 @@ def test_a_feature_that_holds_each_persons_mean_label_blocks(of_targets):
     words = ["cluster=debug", "protocol.repeats=1", *["protocol.ceiling=9"] * of_targets]
     verdict = evaluate(Ridge() if of_targets else GaussianNB(), x, y, groups, "study", words).verdict()
     assert [one.case for one in verdict.findings if one.code == "label_in_channel"] == ["encoded"]
+
+
+def test_a_frozen_estimator_is_refused():
+    x, y, groups = examples()
+    with pytest.raises(ConfigError, match="is frozen"):
+        evaluate(FrozenEstimator(GaussianNB().fit(x[:, 0], y)), x[:, 0], y, groups)
 
 
 def test_people_who_were_made_equal_are_not_taken_for_a_shuffle():

@@ -186,6 +186,11 @@ def repeats(n, **columns):
     return pd.DataFrame({"stage": "cross_a", "precision_macro": scores, "classes": 8, **columns})
 
 
+def test_scores_on_the_training_side_are_refused(tmp_path, capsys):
+    assert run_import(repeats(59, split="train"), tmp_path / "study") != 0
+    assert 'split is "train"' in capsys.readouterr().err
+
+
 def judged(table, study):
     assert run_import(table, study) == 0
     return Study.open(study).verdict().stages[0]
@@ -194,7 +199,8 @@ def judged(table, study):
 @pytest.mark.parametrize(
     ("table", "status", "words"),
     [
-        (repeats(59, repeat=range(0, 590, 10), seed=42), "pass", ""),
+        (repeats(59, repeat=range(0, 590, 10)), "pass", ""),
+        (repeats(59, seed=42), "provisional", "58 repeats have the seed"),
         (pd.concat([repeats(30, run_id=range(30))] * 2), "provisional", "59"),
         (pd.concat([repeats(30, seed=range(30))] * 2), "provisional", "30 repeats have the seed"),
         (repeats(62, outcome=["ok"] * 59 + ["pruned"] * 3), "provisional", "3 repeats were pruned"),
@@ -214,6 +220,7 @@ def judged(table, study):
     ],
     ids=[
         "whole",
+        "one seed",
         "listed twice",
         "same seeds",
         "pruned",

@@ -142,17 +142,16 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
         (TABLE.drop(columns="fold").assign(split_idx=TABLE.index % 5), "s0 stands in 5 folds"),
         (TABLE.assign(in_sample=TABLE.index % 5 > 0), 'in_sample is "True"'),
         (TABLE.assign(heldout=TABLE.index % 5 == 0), 'heldout is "False"'),
-        (TABLE.replace({"s3": "S9R01", "s4": "S9R02"}), "use one spelling"),
-        (TABLE.replace({"s3": "p0_2024-03-01", "s4": "p0_2024-03-08"}), "use one spelling"),
         (TABLE.assign(type=["train_set", "test_set"] * 510), 'type is "train_set"'),
-        (TABLE.replace({"s3": "P1_V1", "s4": "P1_V2"}), "use one spelling"),
-        (TABLE.replace({"s3": "P1_L", "s4": "P1_R"}), "use one spelling"),
-        (TABLE.replace({"s3": "P01a", "s4": "P01b"}), "use one spelling"),
         (TABLE.drop(columns="fold").assign(model_id=TABLE.index % 5), "verdict is about one"),
         (pd.concat(TABLE.assign(seed=n, id=TABLE.index + 3 * n) for n in (0, 1)), "answer different ids"),
         (TABLE.assign(model=np.where(TABLE["fold"] < 9, "a", "b")), "verdict is about one"),
         (pd.concat([TABLE.assign(seed=0), TABLE.assign(seed=1 + TABLE["fold"] % 2)]), "Each repeat must"),
         (TABLE.drop(columns="fold").assign(fold_size=204, fold_id=TABLE.index % 5), "s0 stands in 5 folds"),
+        (TABLE.assign(fold=np.where(TABLE["fold"] < 4, "test", "train")), 'fold is "train"'),
+        (TABLE.assign(fold=np.where(TABLE["fold"] < 4, 0, -1)), 'fold is "-1"'),
+        (TABLE.assign(is_valid=TABLE["fold"] < 4), 'is_valid is "False"'),
+        (TABLE.assign(test=TABLE["fold"] < 4), 'test is "False"'),
         (TABLE.assign(is_train=True), 'is_train is "True"'),
         (TABLE.assign(patient_id=TABLE["fold"] // 5), "patient_id shows them to be 4 people"),
         (TABLE.assign(split=["train", "test"] * 510), 'split is "train"'),
@@ -160,7 +159,6 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
         (pd.concat(TABLE.assign(run_id=run) for run in "abc"), "under every run_id"),
         (pd.concat(TABLE.reset_index(names="id").assign(epoch=n) for n in (1, 2)), "under every epoch"),
         (pd.concat(TABLE.assign(run=TABLE["fold"] * 9 + n) for n in (1, 2)), "under every run"),
-        (TABLE.replace({"s3": "s2_session1", "s4": "s2_session2"}), "use one spelling"),
         (TABLE.assign(model=["a", "b"] * 510), "verdict is about one"),
         (TABLE.assign(predicted=TABLE["predicted"].mask(TABLE.index == 4)), "row 4 has no predicted"),
         (TABLE.replace("s3", "#N/A"), "row 180 has no subject"),
@@ -182,6 +180,25 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
 def test_a_table_that_would_mislead_is_refused(frame, message):
     with pytest.raises(AnalysisError, match=message):
         assess_predictions(frame)
+
+
+@pytest.mark.parametrize(
+    "two",
+    [
+        *("S9R01 S9R02", "p0_2024-03-01 p0_2024-03-08", "P1_V1 P1_V2", "P1_L P1_R", "P01a P01b", "A01T A01E"),
+        *("s2_session1 s2_session2", "day1/x1 day2/x1", "2022-07-11_x1 2022-07-12_x1"),
+    ],
+)
+def test_two_sessions_of_one_person_block_until_that_is_accepted(two):
+    table = TABLE.replace(dict(zip(["s3", "s4"], two.split(), strict=True)))
+    assert blocks(assess_predictions(table)) == {"two_spellings"}
+    assert assess_predictions(table, accept={"two_spellings": "They are twins."}).status == "pass"
+
+
+def test_columns_that_only_sound_like_sides_are_kept():
+    assert (
+        assess_predictions(TABLE.assign(mode=["bus", "train"] * 510, test=TABLE.index % 3)).status == "pass"
+    )
 
 
 def test_people_are_found_as_in_recordings():
@@ -221,6 +238,8 @@ def test_a_digit_numbers_sessions_only_where_many_names_share_it(alike, form, fi
         ("{1}_s{0:02}", ["rome", "oslo"], 0),
         ("{1}_{0:02}", ["control", "patient"], 0),
         ("s{:02}_{}", ["male"], 0),
+        ("{:02}_{}", ["PD", "HC"], 0),
+        ("{:02}_{}", ["siteA", "siteB"], 0),
     ],
 )
 def test_a_person_is_known_under_the_names_of_their_devices_and_takes(alike, form, endings, found):

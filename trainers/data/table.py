@@ -77,6 +77,7 @@ class Table(Traced):
     groups: pd.DataFrame  # [N] categorical text, none missing: `recording`, and each role or axis found
     counts: Mapping[str, int] = field(default_factory=dict)  # what the reader skipped or mended, for `plan`
     notes: tuple[str, ...] = ()  # what the reader assumed, for `plan`
+    lost: tuple[str, ...] = ()  # files that seem to be recordings, but gave no samples
     simulated: bool = False
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N] further columns with few values
     events: Events | None = None  # with `data.events`; then a row has the nearest one's label

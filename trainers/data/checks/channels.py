@@ -21,8 +21,19 @@ _ROWS_A_DEVICE = 300_000
 
 @remembered()
 def table_concerns(table: Table) -> list[Concern]:
-    """Odd units, rates and spellings."""
-    return [*_scales(table), *_rates(table), *_spellings(table)]
+    """Lost files, and odd units, rates and spellings."""
+    return [*lost_files(table), *_scales(table), *_rates(table), *_spellings(table)]
+
+
+def lost_files(table: Table) -> Iterator[Concern]:
+    """A file that another logger wrote is the likeliest to have shifted."""
+    if table.lost:
+        yield Concern(
+            "unscored_group",
+            f"Nothing was read from {listed(table.lost, 4)}: there are no rows, or none of the channels. If "
+            "the columns have other names, set data.rename. If they may go, list them in data.exclude.",
+            "files",
+        )
 
 
 def _sample(table: Table) -> IntArray:

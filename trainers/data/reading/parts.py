@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,8 @@ class Reading:
     parts: tuple[Part, ...] = ()
     stranger: Header | None = None  # of its first table that has none of the channels
     fault: InputError | None = None
+    given: Mapping[str, str] = field(default_factory=dict)  # the groups that its path tells
+    rows: int = 0  # about how many its tables have
 
     @property
     def size(self) -> int:
@@ -101,7 +103,9 @@ def read_source(
     if not sheets or len(filled) < len(parts):
         journal.count("empty files skipped")
         journal.note("has no rows of data.", source.name)
-    return Reading(source.name, journal, filled, strangers[0].header if strangers else None)
+    stranger = strangers[0].header if strangers else None
+    rows = sum(sheet.rows for sheet in sheets)
+    return Reading(source.name, journal, filled, stranger, given=source.given, rows=rows)
 
 
 def _refuse_several(source: Source, sheets: Sequence[Sheet], spec: DataSpec) -> None:

@@ -21,6 +21,7 @@ from .joining import Part, counted, join
 from .journal import Journal, together
 from .keeping import Keeper, Readers, is_large, piled_up, size_of
 from .labelling import WALK, final_labels, with_events
+from .losses import lost_recordings
 from .net import without_wild
 from .parts import Reading, read_source
 from .repeats import stitched, with_cuts, without_copies
@@ -62,9 +63,10 @@ def read_table(
             cache = None
 
         def table_of(readings: list[Reading]) -> Table:
+            lost = lost_recordings(readings)
             parts = _parts(name, readings, spec, journal)
             _check_roles(name, parts, spec, axes, roles, labelled)
-            return _table(name, parts, spec, axes, roles, labelled, journal, cache)
+            return replace(_table(name, parts, spec, axes, roles, labelled, journal, cache), lost=lost)
 
         if cache is not None and is_alone and isinstance(sources, list) and is_large(sources):
             keeper = Keeper(sources, spec, roles, cache, readers or Readers())

@@ -1,0 +1,79 @@
+"""Refuses a table of predictions by what its further columns show about the rows."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import AnalysisError, some
+from .names import PEOPLE, plain
+
+_SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage)|dataset|fold")
+_TRAINED_ON = re.compile(r"(train(ing)?|tr|fit|stopping|support)(_?(set|data))?")
+_TESTED_ON = re.compile(r"(test(ing)?|eval|held_?out|hold_?out)(_?(set|data))?")
+_TUNED_ON = re.compile(r"val|valid(ation)?|dev(elopment)?|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?")
+_IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set|_on)?|(is_)?(in_sample|seen)")
+_IS_TEST = re.compile(
+    r"(is_|in_)?(test|val|valid|validation)(_?set)?|(is_|in_)?(held_?out|hold_?out|out_of_sample|oof|unseen)(_?set)?"
+)
+_YES = ("true", "1", "yes")
+_NO = ("false", "0", "no")
+_MODELS = re.compile(
+    r"(model|config|configuration|method|algorithm|classifier|candidate|checkpoint|ckpt)(_?(name|hash|id|path))?"
+)
+
+
+def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
+    """Rows that are no answers on held-out people."""
+    for name, texts in columns.items():
+        values = sorted(set(texts))
+        trained = [value for value in values if _TRAINED_ON.fullmatch(plain(value))]
+        names_sides = _SIDES.fullmatch(name) or any(_TESTED_ON.fullmatch(plain(value)) for value in values)
+        is_flag = {value.casefold() for value in values} <= {*_YES, *_NO, ""}
+        if is_flag and (_IS_TRAINING.fullmatch(name) or _IS_TEST.fullmatch(name)):
+            wrong = _NO if _IS_TEST.fullmatch(name) else _YES
+            trained = [value for value in values if value.casefold() in wrong]
+        elif not names_sides:
+            trained = []
+        elif len(values) > 1:  # alone, "validation" is a common name for the held-out side
+            trained += [value for value in values if _TUNED_ON.fullmatch(plain(value))]
+        if name == "fold" and "-1" in values:  # as PredefinedSplit marks the rows that always train
+            trained.append("-1")
+        if trained:
+            raise AnalysisError(
+                f'{source} has rows whose {name} is "{trained[0]}". Keep only those that no model trained '
+                "on, stopped on or was chosen by. If the column means something else, rename it."
+            )
+
+
+def refuse_several_models(columns: Mapping[str, NDArray[Any]], answers: pd.DataFrame, source: str) -> None:
+    """A column may name each training's checkpoint, but no choice among candidates."""
+    trainings = answers.filter(["fold", "repeat"])
+    for name, texts in columns.items():
+        values = sorted(set(texts))
+        if len(values) < 2 or not _MODELS.fullmatch(name):
+            continue
+        pairs = len(trainings.assign(model=texts).drop_duplicates())
+        if "fold" not in trainings or not pairs == len(values) == len(trainings.drop_duplicates()):
+            raise AnalysisError(
+                f"{source} has the {name} {some(values, 5)}, but a verdict is about one. Give each a table "
+                "of its own. If they are trainings of one, call the column `fold` or `repeat`. If they "
+                "are devices, call it `device`."
+            )
+
+
+def refuse_fewer_people(
+    columns: Mapping[str, NDArray[Any]], people: NDArray[Any], person: str, source: str
+) -> None:
+    """Another column of people may show that several of these are one, as with their sessions."""
+    for name, texts in columns.items():
+        if PEOPLE.fullmatch(name):
+            pairs = pd.DataFrame({"person": people, "other": texts}).drop_duplicates().query("other != ''")
+            if len(set(pairs["person"])) == len(pairs) and 1 < len(set(pairs["other"])) < len(pairs):
+                raise AnalysisError(
+                    f"{source} has {len(pairs)} of {person}, but {name} shows them to be "
+                    f"{pairs['other'].nunique()} people. Give --people {name}, which in Python is people=. "
+                    "If that column names others, such as who helped, remove it."
+                )
