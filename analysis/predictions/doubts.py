@@ -20,6 +20,7 @@ CIRCUMSTANCES = re.compile(
 )
 _TELLS = 0.8  # of the way from chance to finding every label
 _APART = 0.4  # of the range of the other targets
+_STRAYS = 0.01  # of the targets may be faulty readings
 _FEWEST_VALUES = 10
 _MANY_EXAMPLES = 500
 
@@ -59,18 +60,18 @@ def _blank_targets(table: PredictionTable) -> Iterator[Finding]:
     """A code for "no reading" that stands apart from all other targets. A model gains by recognising it."""
     if table.numbers.empty:
         return
-    values = np.unique(table.numbers["target"].to_numpy())
-    is_code = np.isin(values, NO_READING)
-    is_code[1:-1] = False
-    others = values[~is_code]
-    if len(others) < _FEWEST_VALUES:
+    targets = table.numbers["target"].to_numpy()
+    codes = np.intersect1d(NO_READING, [targets.min(), targets.max()])
+    others = targets[~np.isin(targets, codes)]
+    if len(np.unique(others)) < _FEWEST_VALUES:
         return
-    for code in values[is_code]:
-        if np.abs(others - code).min() > _APART * np.ptp(others):
+    low, high = np.quantile(others, [_STRAYS, 1 - _STRAYS])
+    for code in codes:
+        if max(low - code, code - high) > _APART * (high - low):
             yield Finding(
                 "blank_label",
-                f"Some targets are {code:g}, and all others lie from {others.min():.4g} to "
-                f"{others.max():.4g}. If that means no reading, remove those rows.",
+                f"Some targets are {code:g}, and nearly all others lie from {low:.4g} to {high:.4g}. If that "
+                "means no reading, remove those rows.",
                 case=f"{code:g}",
             )
 

@@ -21,6 +21,8 @@ from ..work import PlannedRun, plan_runs
 _LEAST_SKILL = 0.1  # of the stage's own run. With less, a control has nothing to lose
 _KEPT = 0.5  # a control that keeps more of that skill did not heed its split
 _KEPT_MISLABELLED = 0.1  # wrong labels among right ones cost a part too, so these must cost nearly all
+_NARROW = 2  # targets within so many errors of each other teach a model little
+_NEARLY_ALL = 0.95
 _SAME_CHANCE = 0.02  # probabilities that differ by less are the same, as a solver's are from any start
 _FEW = 5  # so few answers may change under one seed, and by chance not under the next
 _HEED = (
@@ -61,7 +63,7 @@ class Controls:
         screened = self._screened(stage)
         best = _best_class(screened) or ""
         if screened.about.targets is not None:
-            yield from self._of_targets(stage, _skill(screened, best))
+            yield from self._of_targets(stage)
             return
         if (run := self._run(stage, "wrong_labels", best)) is None:
             return
@@ -98,10 +100,12 @@ class Controls:
             "whose side is train or stopping, with the labels there.",
         )
 
-    def _of_targets(self, stage: Fold, skill: float) -> Iterator[Finding]:
-        """A script that reads its own targets may learn a line from the lowest, but not from two."""
-        answers = None
-        for control in ("wrong_labels", "one_of_class"):
+    def _of_targets(self, stage: Fold) -> Iterator[Finding]:
+        """Each control takes more away, until one leaves too little even for a straight line."""
+        screened = self._screened(stage)
+        error = screened.measures()["mae"]
+        gain = _constants_error(screened) - error
+        for control in ("wrong_labels", "without_class", "one_of_class"):
             if (run := self._run(stage, control, stage.trained[0])) is None:
                 return
             answers = self._scoring(run)
@@ -109,15 +113,20 @@ class Controls:
                 text = "Nothing shows that the command heeds its split. It failed on fewer examples"
                 yield Finding("split_not_shown", f"{text}: see the control's log in MLflow.")
                 return
-            if _skill(answers, "") <= _KEPT * skill:
+            given = answers.about.targets
+            assert given is not None
+            kept = _KEPT_MISLABELLED if control == "wrong_labels" else _KEPT
+            is_clipped = control == "without_class" and _is_clipped(answers, screened)
+            if answers.measures()["mae"] >= error + (1 - kept) * gain and not is_clipped:
                 return
-        assert answers is not None
-        yield Finding(
-            "ignores_split",
-            "The command seems to ignore its split and to train on the test examples too. In a control, only "
-            "two examples stood on the train side and two on the stopping side, and its mae was still "
-            f"{answers.measures()['mae']:.3g}. {_HEED}",
-        )
+            if is_clipped or control == "one_of_class" or given.high - given.low < _NARROW * error:
+                yield Finding(
+                    "ignores_split",
+                    "The command seems to ignore its split and to train on the test examples too. In a "
+                    f"control, it was given only targets from {given.low:.4g} to {given.high:.4g}, and still "
+                    f"answered much as before. {_HEED}",
+                )
+                return
 
     def _of_seed(self, stage: Fold, command: Command) -> Iterator[Finding]:
         """Only a seed that decides the answers counts, so a script that draws nothing meets no alarm."""
@@ -240,12 +249,26 @@ def _skill(scoring: Scoring, label: str) -> float:
 
     For a target, it is the share of the constant answer's error that is gone.
     """
-    if (known := scoring.about.targets) is not None:
-        return 1 - scoring.measures()["mae"] / (scoring.always(known.median).measures()["mae"] or 1)
+    if scoring.about.targets is not None:
+        return 1 - scoring.measures()["mae"] / (_constants_error(scoring) or 1)
     own = _is_of(scoring, label)
     if own.all() or not own.any():
         return 0.0
     return _recall(scoring, label) - float(_is_of(scoring, label, "predicted")[~own].mean())
+
+
+def _constants_error(scoring: Scoring) -> float:
+    assert scoring.about.targets is not None
+    return scoring.always(scoring.about.targets.median).measures()["mae"]
+
+
+def _is_clipped(control: Scoring, screened: Scoring) -> bool:
+    """Whether its answers are the stage's, cut to a narrower range that holds some of those."""
+    low = control.answers.min()
+    high = control.answers.max()
+    is_inside = (low < screened.answers) & (screened.answers < high)
+    is_same = np.isclose(control.answers, screened.answers.clip(low, high))
+    return bool(is_inside.any() and is_same.mean() > _NEARLY_ALL)
 
 
 def _changed(first: Scoring, second: Scoring) -> int:

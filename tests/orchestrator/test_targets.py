@@ -166,6 +166,31 @@ def test_a_code_for_no_reading_among_the_targets_blocks(tmp_path, code, shift, b
     assert (f"blank_label/{code}" in {finding.key for finding in planned.findings}) == blocked
 
 
+def codes_of(tmp_path, frame):
+    return {finding.key for finding in overview(compose(None, tiny(tmp_path, frame, *TARGET))).findings}
+
+
+def test_one_faulty_reading_does_not_hide_such_a_code(tmp_path):
+    frame = pulses()
+    frame["pulse"] = (frame["pulse"] + 50).mask(frame.index % 60 < 9, 0).mask(frame.index == 30, 5)
+    assert "blank_label/0" in codes_of(tmp_path, frame)
+
+
+def test_zeros_between_the_readings_of_a_slow_reference_block_but_a_rest_does_not(tmp_path):
+    frame = pulses()
+    speed = frame["pulse"] - frame["pulse"].min()
+    assert "blank_label/0" in codes_of(tmp_path, frame.assign(pulse=speed.where(frame.index % 5 == 0, 0)))
+    assert "blank_label/0" not in codes_of(
+        tmp_path, frame.assign(pulse=speed.where(frame.index % 60 < 20, 0))
+    )
+
+
+def test_a_copy_of_the_target_blocks_in_spite_of_dropouts(tmp_path):
+    frame = pulses()
+    frame["z"] = (frame["pulse"] * 57.3).mask(frame.index % 60 < 3, 0)
+    assert "label_in_channel/z" in codes_of(tmp_path, frame)
+
+
 def test_a_good_sensor_of_a_rounded_target_does_not_block(tmp_path):
     frame = pulses()
     frame = frame.assign(z=frame["pulse"] + np.random.default_rng(1).normal(0, 1, len(frame)))
@@ -324,12 +349,18 @@ import csv, statistics, sys
 rows = {row["id"]: row for row in csv.DictReader(open("index.csv"))}
 split = list(csv.DictReader(open(sys.argv[1])))
 train = [rows[row["id"]] for row in split if row["side"] == "train" or sys.argv[3] != "train"]
-assert sys.argv[3] != "all-but-picky" or sum(row["side"] == "train" for row in split) > 2
+assert sys.argv[3] != "all-but-picky" or sum(row["side"] == "train" for row in split) > 60
+given = [float(rows[row["id"]]["target"]) for row in split if row["side"] == "train"]
 line = statistics.linear_regression(*([float(row[name]) for row in train] for name in ("x", "target")))
 with open(sys.argv[2] + "/predictions.csv", "w") as file:
     print("id,predicted", file=file)
     for name in (row["id"] for row in split if row["side"] == "test"):
-        print(name, line.intercept + line.slope * float(rows[name]["x"]), sep=",", file=file)
+        answer = line.intercept + line.slope * float(rows[name]["x"])
+        if sys.argv[3] == "all-but-clipped":
+            answer = min(max(answer, min(given)), max(given))
+        if sys.argv[3] == "all-but-scaled" and len(given) < 5:  # as a scaler from so few spoils a network
+            answer = given[0]
+        print(name, answer, sep=",", file=file)
 """
 
 
@@ -340,6 +371,8 @@ with open(sys.argv[2] + "/predictions.csv", "w") as file:
         ("train", True, set()),
         ("all", False, {"ignores_split"}),
         ("all-but-picky", False, {"split_not_shown"}),
+        ("all-but-clipped", False, {"ignores_split"}),
+        ("all-but-scaled", False, {"ignores_split"}),
     ],
 )
 def test_a_command_predicts_a_target_and_must_heed_its_split(tmp_path, cli, trains_on, exact, blocking):

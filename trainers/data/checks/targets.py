@@ -20,6 +20,9 @@ _NO_READING = (0, -1, -9, -99, -999, -9999, -32768, 255, 999, 9999, 32767, 65535
 _APART = 0.4  # of the range of the other targets
 _CLOSE = 0.9
 _SAME = 0.9999  # a correlation that only rounding keeps from 1
+_ROUNDING = 1e-3  # of the targets' deviation
+_MOSTLY = 0.8
+_STRAYS = 0.01  # of the targets may be faulty readings
 _FEWEST_VALUES = 10  # a good sensor may put a few grades into their order without a miss
 
 
@@ -43,9 +46,28 @@ def closeness_to_target(samples: Samples) -> dict[str, float]:
     channels = channels.mask(is_usual & (is_usual.mean() > _RESTS))
     varied = channels.loc[:, (channels.count() >= _FEWEST_ROWS) & (channels.nunique() > 1)]
     sizes = np.fmax(varied.corrwith(targets).abs(), varied.rank().corrwith(targets.rank()).abs())
-    close = {str(name): float(size) for name, size in zip(varied, sizes, strict=True) if size > _CLOSE}
-    is_copy = {name: _in_one_order(np.asarray(varied[name]), np.asarray(targets)) for name in close}
-    return {name: 1.0 if is_copy[name] else size for name, size in close.items()}
+    close = {}
+    for name, size in zip(varied, sizes, strict=True):
+        pair = (np.asarray(varied[name], dtype=float), np.asarray(targets))
+        if _mostly_on_a_line(*pair) or (size > _CLOSE and _in_one_order(*pair)):
+            close[str(name)] = 1.0
+        elif size > _CLOSE:
+            close[str(name)] = float(size)
+    return close
+
+
+def _mostly_on_a_line(channel: FloatArray, targets: FloatArray) -> bool:
+    """Whether the channel is the target in other units, but for some dropouts. Each target counts once."""
+    known = ~np.isnan(channel)
+    targets, first = np.unique(targets[known], return_index=True)
+    channel = channel[known][first]
+    half = len(targets) // 2
+    if half < _FEWEST_VALUES:
+        return False
+    slope = np.median((channel[-half:] - channel[:half]) / (targets[-half:] - targets[:half]))
+    rest = channel - slope * targets
+    is_on_line = np.abs(rest - np.median(rest)) < _ROUNDING * abs(slope) * targets.std()
+    return bool(is_on_line.mean() > _MOSTLY)
 
 
 def _in_one_order(channel: FloatArray, targets: FloatArray) -> bool:
@@ -79,20 +101,37 @@ def blank_targets(samples: Samples) -> Iterator[Concern]:
     """A code for "no reading" that stands apart from all other targets. A model gains by recognising it."""
     if samples.targets is None:
         return
-    values = _known_targets(samples).values
-    is_code = np.isin(values, _NO_READING)
-    is_code[1:-1] = False
-    others = values[~is_code]
-    if len(others) < _FEWEST_VALUES:
+    known = _known_targets(samples)
+    is_code = np.isin(known.values, _NO_READING)
+    if np.count_nonzero(~is_code) < _FEWEST_VALUES:
         return
-    for code in values[is_code]:
-        if np.abs(others - code).min() > _APART * np.ptp(others):
-            yield Concern(
-                "blank_label",
-                f"Some targets are {code:g}, and all others lie from {others.min():.4g} to "
-                f"{others.max():.4g}. If that means no reading, empty those cells, or set data.missing.",
-                f"{code:g}",
-            )
+    is_end = np.isin(known.values, known.values[[0, -1]])
+    is_other = ~(is_code & is_end)
+    shares = np.cumsum(known.counts[is_other]) / known.counts[is_other].sum()
+    low, high = known.values[is_other][np.searchsorted(shares, [_STRAYS, 1 - _STRAYS])]
+    for code in known.values[is_code]:
+        if code in known.values[is_end] and max(low - code, code - high) > _APART * (high - low):
+            seen = f"nearly all others lie from {low:.4g} to {high:.4g}"
+        elif samples.events is None and _fills_between(samples.targets, code):
+            seen = "the others stand alone between them, at regular steps"
+        else:
+            continue
+        yield Concern(
+            "blank_label",
+            f"Some targets are {code:g}, and {seen}. If that means no reading, empty those cells, or set "
+            "data.missing.",
+            f"{code:g}",
+        )
+
+
+def _fills_between(targets: FloatArray, code: float) -> bool:
+    """As where a slow reference was joined to the signals, and the rows between were filled."""
+    some = targets[: 10 * _MOST_ROWS]
+    steps = np.diff(np.flatnonzero((some != code) & np.isfinite(some)))
+    if len(steps) < _FEWEST_ROWS or np.mean(some == code) < 0.4:
+        return False
+    usual = np.median(steps)
+    return bool(usual > 1 and np.mean(np.abs(steps / usual - 1) < 0.3) > _MOSTLY)
 
 
 def _known_targets(samples: Samples) -> Tally:

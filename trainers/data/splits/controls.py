@@ -60,14 +60,12 @@ class ControlFold(Fold):
 
 
 def _mislabelled(side: Windows, trained: IntArray) -> Windows:
-    """A part of each class, under the label of the next. Or the lowest targets, as the highest."""
+    """A part of each class, under the label of the next. Or of all targets, the low ones as high ones."""
     if side.targets is not None:
-        order = np.argsort(side.targets)
-        count = max(min(_ENOUGH, len(side) // 3 + 1), len(side) // 25)
-        above = order[side.targets[order] > side.targets.min()][:1]  # a scale's bottom may fill the count
-        lowest = side[np.union1d(order[:count], above)]
-        assert lowest.targets is not None
-        return replace(lowest, targets=side.targets.min() + side.targets.max() - lowest.targets)
+        places = np.linspace(0, len(side) - 1, _part_of(side, 25), dtype=int)
+        some = side[np.unique(np.argsort(side.targets)[places])]
+        assert some.targets is not None
+        return replace(some, targets=side.targets.min() + side.targets.max() - some.targets)
     kept: BoolArray = np.zeros(len(side), dtype=bool)
     for code in trained:
         of_class = np.flatnonzero(side.labels == code)
@@ -77,8 +75,20 @@ def _mislabelled(side: Windows, trained: IntArray) -> Windows:
     return Windows(side.starts[kept], following)
 
 
+def _part_of(side: Windows, one_in: int) -> int:
+    return max(min(_ENOUGH, len(side) // 3 + 1), len(side) // one_in)
+
+
 def _without(side: Windows, code: int) -> Windows:
-    """The examples of the other classes. A few bear its label, since a split names every class."""
+    """The examples of the other classes. A few bear its label, since a split names every class.
+
+    Of targets, the middle ones. They teach little, and yet give a scaler the spread of the inputs.
+    """
+    if side.targets is not None:
+        distance = np.abs(side.targets - np.median(side.targets))
+        order = np.argsort(distance, kind="stable")
+        other = order[side.targets[order] != side.targets[order[0]]][:1]  # one grade may fill the part
+        return side[np.union1d(order[: _part_of(side, 10)], other)]
     others = side[side.labels != code]
     labels = others.labels.copy()
     labels[1::_RENAMED] = code
