@@ -266,7 +266,7 @@ def confusion(counts: pd.DataFrame) -> Figure:
 
 def claims(judged: Sequence[Any]) -> Figure:
     """Takes some of `Verdict.claims`. It draws each person of the first, or else each one's trainings."""
-    return people(judged[0]) if judged and len(judged[0].cells) > 1 else ensembles(judged)
+    return people(judged[0]) if judged and isinstance(judged[0], PopulationVerdict) else ensembles(judged)
 
 
 def people(population: PopulationVerdict, most: int = 60) -> Figure:

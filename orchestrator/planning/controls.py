@@ -22,6 +22,7 @@ _LEAST_SKILL = 0.1  # of the stage's own run. With less, a control has nothing t
 _KEPT = 0.5  # a control that keeps more of that skill did not heed its split
 _KEPT_MISLABELLED = 0.1  # wrong labels among right ones cost a part too, so these must cost nearly all
 _NARROW = 2  # targets within so many errors of each other teach a model little
+_AS_GOOD = 1.25  # times the error. A straight line learns something from those, but is further off
 _NEARLY_ALL = 0.95
 _SAME_CHANCE = 0.02  # probabilities that differ by less are the same, as a solver's are from any start
 _FEW = 5  # so few answers may change under one seed, and by chance not under the next
@@ -119,7 +120,9 @@ class Controls:
             is_clipped = control == "without_class" and _is_clipped(answers, screened)
             if answers.measures()["mae"] >= error + (1 - kept) * gain and not is_clipped:
                 return
-            if is_clipped or control == "one_of_class" or given.high - given.low < _NARROW * error:
+            is_as_good = answers.measures()["mae"] < _AS_GOOD * error
+            is_narrow = given.high - given.low < _NARROW * error
+            if is_clipped or (is_as_good and is_narrow) or control == "one_of_class":
                 yield Finding(
                     "ignores_split",
                     "The command seems to ignore its split and to train on the test examples too. In a "

@@ -1,6 +1,7 @@
 """Declares a study's support sets: whose they are, which sizes are tried, and what they leave to judge."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,9 @@ from .rules import rule_for
 from .scorings import Target, target_of, targets
 
 _FACTORS = (0.25, 0.5, 1, 2)  # of the declared size, on the curve
+_CLOCK = re.compile(
+    r"((test|visit|study|start|session|record|recording|measurement)_?)?(time|timestamp|date|days?|week|month)|visit"
+)
 _SIDE = "support"  # the axis on which the guards see a support and the rest
 
 
@@ -135,6 +139,7 @@ class Supports:
             id(target.data): self._ruled(declaration, target, wearers[target], support) for target in at_hand
         }
         leaks = list(self._leaks(everyone, support))
+        leaks += _unordered(self.examples_of(self.dataset.samples), support)
         for judged in _by_claim(wearers):
             leaks += [*_within_bouts(judged, support), *_lost(judged, support)]
         declaration = declaration.with_sets(lambda data: left.get(id(data), data))
@@ -247,6 +252,25 @@ def _by_claim(wearers: dict[Target, list[Wearer]]) -> list[list[Wearer]]:
     for target, own in wearers.items():
         claims[target.data.campaign, tuple(target.fold.held_out)] += own
     return list(claims.values())
+
+
+def _unordered(examples: Examples, support: DeclaredSupport) -> Iterator[Finding]:
+    """Rows without a clock are taken in their order. A support from all over the time flatters the scores."""
+    samples = examples.samples
+    if samples.time is not None or examples.spec.length > 1 or support.unit == "recordings":
+        return
+    yield Finding("note", "The rows have no time, so each person's first rows are taken for their earliest.")
+    for column, name in enumerate(samples.channels):
+        if not (support.labelled and _CLOCK.fullmatch(name.lower())):
+            continue
+        steps_back = [(np.diff(samples.values[span, column]) < 0).any() for span in samples.spans()]
+        if np.mean(steps_back) > 0.5:
+            yield Finding(
+                "no_new_recording",
+                f"The rows are not in the order of {name}, so a support reaches into the time that it is "
+                "judged on. Sort them by it, or name it in data.columns.time.",
+                case=name,
+            )
 
 
 def _within_bouts(wearers: Sequence[Wearer], support: DeclaredSupport) -> Iterator[Finding]:

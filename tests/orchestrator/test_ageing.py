@@ -181,3 +181,11 @@ def test_nor_does_one_log_of_many_that_has_other_columns(tmp_path):
     assert read_table(spec).lost == ()
     (tmp_path / "gyro0.csv").rename(tmp_path / "log3.csv")
     assert read_table(spec).lost == ("log3.csv",)
+
+
+def test_a_campaign_of_one_person_is_shown_and_passes_nothing(tmp_path):
+    over_people = ("protocol.population=subject", "protocol.rotate_repeats=1", "protocol.share=0.3")
+    study = run_study(None, tiny(tmp_path, walks(4, devices=1), *over_people, "model=forest")).folder
+    walks(1, devices=1, seed=1).to_csv(tmp_path / "later.csv", index=False)
+    verdict = rescore(study, tmp_path / "later.csv").verdict()
+    assert [later.status for later in verdict.later_populations] == ["provisional"]

@@ -406,3 +406,14 @@ def test_ideas_are_compared_after_their_supports(tmp_path):
         overview(compose(None, words))
     offset, refit = develop(None, words).ideas()
     assert offset.worst < 5 < refit.worst
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_rows_that_are_not_in_the_order_of_their_date_give_no_support(tmp_path, is_sorted):
+    frame = pulses(takes=1).drop(columns="time")
+    frame["test_day"] = np.random.default_rng(0).exponential(9, len(frame))
+    frame = frame.sort_values(["subject", "test_day"]) if is_sorted else frame
+    rows = ("window.length=1", "data.channels=[x,test_day]", "data.trust=[test_day]")
+    words = tiny(tmp_path, frame, *OFFSET[:-1], "protocol.support={examples:9}", *rows)
+    findings = overview(compose(None, words)).findings
+    assert ("no_new_recording/test_day" in {finding.key for finding in findings}) != is_sorted

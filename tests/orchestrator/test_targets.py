@@ -348,10 +348,12 @@ SCRIPT = """
 import csv, statistics, sys
 rows = {row["id"]: row for row in csv.DictReader(open("index.csv"))}
 split = list(csv.DictReader(open(sys.argv[1])))
-train = [rows[row["id"]] for row in split if row["side"] == "train" or sys.argv[3] != "train"]
+train = [rows[row["id"]] for row in split if row["side"] == "train" or sys.argv[3].startswith("all")]
 assert sys.argv[3] != "all-but-picky" or sum(row["side"] == "train" for row in split) > 60
 given = [float(rows[row["id"]]["target"]) for row in split if row["side"] == "train"]
 line = statistics.linear_regression(*([float(row[name]) for row in train] for name in ("x", "target")))
+if sys.argv[3] == "some-of-it" and max(given) - min(given) < 20:  # it learns a part from narrow targets
+    line = line._replace(slope=7, intercept=70) if len(given) > 2 else line._replace(slope=0)
 with open(sys.argv[2] + "/predictions.csv", "w") as file:
     print("id,predicted", file=file)
     for name in (row["id"] for row in split if row["side"] == "test"):
@@ -369,6 +371,7 @@ with open(sys.argv[2] + "/predictions.csv", "w") as file:
     [
         ("train", False, set()),
         ("train", True, set()),
+        ("some-of-it", False, set()),
         ("all", False, {"ignores_split"}),
         ("all-but-picky", False, {"split_not_shown"}),
         ("all-but-clipped", False, {"ignores_split"}),
