@@ -414,9 +414,11 @@ def test_a_feature_that_holds_each_persons_mean_label_blocks(of_targets):
     x = pd.DataFrame({"sensed": level + generator.normal(size=len(y)), "age": 30 + groups})
     x["encoded"] = y.groupby(groups).transform("mean")
     x["first"] = y.groupby(groups).transform("first")
+    groups = pd.DataFrame({"subject": groups, "recording": np.arange(24).repeat(20)})
+    x["of_take"] = y.groupby(groups["recording"]).transform("mean")
     words = ["cluster=debug", "protocol.repeats=1", *["protocol.ceiling=9"] * of_targets]
     verdict = evaluate(Ridge() if of_targets else GaussianNB(), x, y, groups, "study", words).verdict()
-    assert [one.case for one in verdict.findings if one.code == "label_in_channel"] == ["encoded"]
+    assert [one.case for one in verdict.findings if one.code == "label_in_channel"] == ["encoded", "of_take"]
 
 
 def test_a_frozen_estimator_is_refused():

@@ -186,7 +186,7 @@ def test_a_table_that_would_mislead_is_refused(frame, message):
     "two",
     [
         *("S9R01 S9R02", "p0_2024-03-01 p0_2024-03-08", "P1_V1 P1_V2", "P1_L P1_R", "P01a P01b", "A01T A01E"),
-        *("s2_session1 s2_session2", "day1/x1 day2/x1", "2022-07-11_x1 2022-07-12_x1"),
+        *("s2_session1 s2_session2", "day1/x1 day2/x1", "2022-07-11_x1 2022-07-12_x1", "s3 03"),
     ],
 )
 def test_two_sessions_of_one_person_block_until_that_is_accepted(two):

@@ -118,4 +118,8 @@ def _without_sessions(names: Sequence[str]) -> list[str]:
         endings = {ending for _, ending in parts}
         if len(stems) > max(2, times * len(endings)):
             names = [match[1] if (match := pattern.fullmatch(name)) else name for name in names]
+    prefixes = {name.rstrip("0123456789") for name in names if re.fullmatch(_PERSON, name, re.IGNORECASE)}
+    if len(prefixes) == 1:  # then `1` is `user01`, as another export numbers them
+        (prefix,) = prefixes
+        names = [prefix + name if name.isdecimal() else name for name in names]
     return names

@@ -67,7 +67,8 @@ def cue_concerns(samples: Samples, timed: bool) -> list[Concern]:
 
 
 def _cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
-    close = [*copies_of_target(samples), *means_of_truth(samples)]
+    by_channel = {concern.case: concern for concern in (*copies_of_target(samples), *means_of_truth(samples))}
+    close = list(by_channel.values())
     yield from close
     yield from blank_targets(samples)
     copies = {concern.case for concern in close if concern.code == "label_in_channel"}

@@ -1,53 +1,61 @@
-"""A channel that was computed from each person's own labels, as by target encoding."""
+"""A channel that was computed from the labels of each person or recording, as by target encoding."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
+from ...arrays import IntArray
 from ..pieces import Ranges
 from ..signals import Samples
 from ..table import Concern
 from .layout import people_of
 
 _MOST_ROWS = 20_000
-_FEWEST_PEOPLE = 8
-_STEADY = 0.99  # of a column's variance lies between people
-_SAME = 0.999  # a correlation over people
+_FEWEST_OWNERS = 8
+_STEADY = 0.999  # of a channel's variance lies between people, or between recordings
+_SAME = 0.999  # a correlation over them
 
 
 def means_of_truth(samples: Samples) -> Iterator[Concern]:
-    """Channels that hold each person's mean or median target, or their share of a class."""
-    axis, people = people_of(samples)
+    """Channels that hold the mean or median target, or the share of a class, of each person or recording."""
     labelled = Ranges.where(samples.labels >= 0)
-    if axis != "subject" or not samples.channels or not len(labelled):
+    if not samples.channels or not len(labelled):
         return
     rows = labelled[:: len(labelled) // _MOST_ROWS + 1]
-    person = people[samples.recording_at(rows)]
+    recording = samples.recording_at(rows)
+    axis, people = people_of(samples)
+    owners = {"person": people[recording]} if axis == "subject" else {}
+    found = {}
+    for whose, owner in (owners | {"recording": recording}).items():
+        for name in _holding_means(samples, rows, owner):
+            found.setdefault(name, whose)
+    what = "share of a class" if samples.targets is None else "mean target"
+    for name, whose in found.items():
+        yield Concern(
+            "label_in_channel",
+            f"The channel {name} holds each {whose}'s own {what}, which nobody knows of a new one. Remove it "
+            "from the channels.",
+            name,
+        )
+
+
+def _holding_means(samples: Samples, rows: IntArray, owner: IntArray) -> list[str]:
     channels = pd.DataFrame(samples.values[rows], columns=pd.Index(samples.channels), dtype=float)
-    levels = channels.loc[:, _is_steady(channels, person)].groupby(person).mean()
-    levels = levels.loc[:, levels.nunique() >= _FEWEST_PEOPLE]
+    levels = channels.loc[:, _is_steady(channels, owner)].groupby(owner).mean()
+    levels = levels.loc[:, levels.nunique() >= _FEWEST_OWNERS]
     if levels.empty:
-        return
+        return []
     if samples.targets is None:
-        what = "share of a class"
         truth = pd.get_dummies(samples.labels[rows], dtype=float)
     else:
-        what = "mean target"
         truth = pd.DataFrame(samples.targets[rows], dtype=float)
-    of_each = truth.loc[:, ~_is_steady(truth, person)].groupby(person)
+    of_each = truth.loc[:, ~(truth.groupby(owner).nunique() == 1).all()].groupby(owner)
     summaries = pd.concat([of_each.mean(), of_each.median()], axis=1, ignore_index=True)
-    summaries = summaries.loc[:, summaries.nunique() >= _FEWEST_PEOPLE]
-    for name in levels:
-        if (summaries.corrwith(levels[name]).abs() > _SAME).any():
-            yield Concern(
-                "label_in_channel",
-                f"The channel {name} holds each person's own {what}, which nobody knows of a new person. "
-                "Remove it from the channels.",
-                str(name),
-            )
+    summaries = summaries.loc[:, summaries.nunique() >= _FEWEST_OWNERS]
+    return [str(name) for name in levels if (summaries.corrwith(levels[name]).abs() > _SAME).any()]
 
 
-def _is_steady(columns: pd.DataFrame, person: np.ndarray) -> np.ndarray:
-    """[columns]: whether each hardly varies within a person."""
-    return np.asarray(columns.groupby(person).transform("mean").var() >= _STEADY * columns.var())
+def _is_steady(columns: pd.DataFrame, owner: IntArray) -> np.ndarray:
+    """[columns]: whether each hardly varies within an owner."""
+    return np.asarray(columns.groupby(owner).transform("mean").var() >= _STEADY * columns.var())
