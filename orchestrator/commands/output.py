@@ -92,7 +92,7 @@ def print_findings(findings: Sequence[Finding], lifted_by: str = "protocol.accep
     blocking = [line for line in lines if line.first.blocks]
     print_notes("Blocks a pass", list(map(text, blocking)))
     if acceptable := [line.first for line in blocking if line.first.code in ACCEPTABLE]:
-        override = shlex.quote(f"{lifted_by}{acceptable[0].key}")
+        override = lifted_by + shlex.quote(acceptable[0].key)
         console().print(Text(f"  If one is intended, say why: {override}='…'"), soft_wrap=True)
     print_notes(
         "Accepted", [f"{text(line)} Reason: {line.first.accepted}" for line in lines if line.first.accepted]
