@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from recordings import tiny, walks
 
+from trueshift.analysis import AnalysisError, plots
 from trueshift.orchestrator import ConfigError, run_study
 from trueshift.orchestrator.study import rescore
 from trueshift.trainers.data import DataSpec
@@ -183,9 +184,12 @@ def test_nor_does_one_log_of_many_that_has_other_columns(tmp_path):
     assert read_table(spec).lost == ("log3.csv",)
 
 
-def test_a_campaign_of_one_person_is_shown_and_passes_nothing(tmp_path):
+def test_a_campaign_of_development_people_is_shown_and_passes_nothing(tmp_path):
     over_people = ("protocol.population=subject", "protocol.rotate_repeats=1", "protocol.share=0.3")
-    study = run_study(None, tiny(tmp_path, walks(4, devices=1), *over_people, "model=forest")).folder
+    more = ("protocol.develop_on=[s1,s2]", "model=forest", "model.trees=5")
+    study = run_study(None, tiny(tmp_path, walks(6, devices=1), *over_people, *more)).folder
     walks(1, devices=1, seed=1).to_csv(tmp_path / "later.csv", index=False)
     verdict = rescore(study, tmp_path / "later.csv").verdict()
     assert [later.status for later in verdict.later_populations] == ["provisional"]
+    with pytest.raises(AnalysisError, match="no subject is scored"):
+        plots.claims(verdict.later_populations)

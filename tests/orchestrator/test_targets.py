@@ -353,7 +353,7 @@ assert sys.argv[3] != "all-but-picky" or sum(row["side"] == "train" for row in s
 given = [float(rows[row["id"]]["target"]) for row in split if row["side"] == "train"]
 line = statistics.linear_regression(*([float(row[name]) for row in train] for name in ("x", "target")))
 if sys.argv[3] == "some-of-it" and max(given) - min(given) < 20:  # it learns a part from narrow targets
-    line = line._replace(slope=7, intercept=70) if len(given) > 2 else line._replace(slope=0)
+    line = line._replace(slope=6, intercept=70) if len(given) > 2 else line._replace(slope=0)
 with open(sys.argv[2] + "/predictions.csv", "w") as file:
     print("id,predicted", file=file)
     for name in (row["id"] for row in split if row["side"] == "test"):
@@ -362,6 +362,8 @@ with open(sys.argv[2] + "/predictions.csv", "w") as file:
             answer = min(max(answer, min(given)), max(given))
         if sys.argv[3] == "all-but-scaled" and len(given) < 5:  # as a scaler from so few spoils a network
             answer = given[0]
+        if sys.argv[3] in ("all-but-scaled", "some-of-it"):  # an error beside which the middle is narrow
+            answer += 3.3 * (-1) ** int(name) + len(given) / 10_000
         print(name, answer, sep=",", file=file)
 """
 
@@ -380,7 +382,7 @@ with open(sys.argv[2] + "/predictions.csv", "w") as file:
 )
 def test_a_command_predicts_a_target_and_must_heed_its_split(tmp_path, cli, trains_on, exact, blocking):
     """From an `exact` sensor, a line through the lowest targets alone is right for all."""
-    frame = pulses()
+    frame = pulses(length=170 if trains_on in ("all-but-scaled", "some-of-it") else 60)
     if exact:
         frame["x"] = frame["pulse"] / 10 + np.random.default_rng(0).normal(0, 0.005, len(frame))
     frame.rename(columns={"pulse": "target"}).rename_axis("id").to_csv(tmp_path / "index.csv")
