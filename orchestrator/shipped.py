@@ -14,6 +14,7 @@ from ..analysis.segments import Decoder
 from ..analysis.stats import GroupShift
 from ..analysis.store import DeclaredSupport, Probe, from_json, unpack_known
 from ..analysis.store import format as fmt
+from ..common.spellings import folded
 from ..trainers import (
     BY_GROUP,
     NO_ANSWER,
@@ -27,7 +28,7 @@ from ..trainers import (
     WindowSpec,
     listed,
 )
-from ..trainers.data import Table, folded
+from ..trainers.data import Table
 from ..trainers.data.signals import (
     BLOCK,
     Profile,

@@ -84,7 +84,7 @@ def test_the_index_lists_every_page():
 
 
 def test_the_pages_that_the_source_names_exist():
-    folders = ("analysis", "benchmarks", "conf", "orchestrator", "trainers")
+    folders = ("analysis", "benchmarks", "common", "conf", "orchestrator", "trainers")
     files = [path for name in folders for path in (ROOT / name).rglob("*") if path.suffix in (".py", ".yaml")]
     named = {name for path in files for name in re.findall(r"docs/[\w/-]+\.md", path.read_text("utf-8"))}
     assert named

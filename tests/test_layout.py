@@ -12,11 +12,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = {"conf", "trainers", "analysis", "orchestrator"}
+PACKAGES = {"conf", "common", "trainers", "analysis", "orchestrator"}
 FORBIDDEN = {
     "conf": {"ray", "mlflow", "hydra", "torch"} | PACKAGES - {"conf"},
-    "trainers": {"ray", "mlflow", "hydra", "omegaconf"} | PACKAGES - {"trainers"},
-    "analysis": {"torch", "ray", "hydra", "omegaconf"} | PACKAGES - {"analysis"},
+    "common": {"ray", "mlflow", "hydra", "torch", "pandas"} | PACKAGES - {"common"},
+    "trainers": {"ray", "mlflow", "hydra", "omegaconf"} | PACKAGES - {"trainers", "common"},
+    "analysis": {"torch", "ray", "hydra", "omegaconf"} | PACKAGES - {"analysis", "common"},
 }
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

@@ -1,27 +1,17 @@
 """What a table of predictions shows against its own scores."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 
+from ...common.blanks import codes_among
+from ...common.spellings import alike, names_circumstances
 from ..store import Finding
-from .names import alike
 from .table import PredictionTable
 
-# As in `trainers.data.checks`, which this package may not import. A test holds the two together.
-NO_READING = (0, -1, -9, -99, -999, -9999, -32768, 255, 999, 9999, 32767, 65535)
-CIRCUMSTANCES = re.compile(
-    r"site|hospital|clinic|cent(er|re)|lab|laboratory|ward|institut(e|ion)|facility|city|country|database"
-    r"|dataset|source|batch|device|scanner|recorder|amplifier|phone|watch|serial|firmware|vendor|manufacturer"
-    r"|operator|technician|experimenter|examiner|nurse|campaign"
-)
 _TELLS = 0.8  # of the way from chance to finding every label
-_APART = 0.4  # of the range of the other targets
-_STRAYS = 0.01  # of the targets may be faulty readings
-_FEWEST_VALUES = 10
 _MANY_EXAMPLES = 500
 
 
@@ -61,17 +51,11 @@ def _blank_targets(table: PredictionTable) -> Iterator[Finding]:
     if table.numbers.empty:
         return
     targets = table.numbers["target"].to_numpy()
-    codes = np.intersect1d(NO_READING, [targets.min(), targets.max()])
-    others = targets[~np.isin(targets, codes)]
-    if len(np.unique(others)) < _FEWEST_VALUES:
-        return
-    low, high = np.quantile(others, [_STRAYS, 1 - _STRAYS])
-    for code in codes:
-        if max(low - code, code - high) > _APART * (high - low):
+    for code, apart in codes_among(*np.unique(targets, return_counts=True)):
+        if apart:
             yield Finding(
                 "blank_label",
-                f"Some targets are {code:g}, and nearly all others lie from {low:.4g} to {high:.4g}. If that "
-                "means no reading, remove those rows.",
+                f"Some targets are {code:g}, and {apart}. If that means no reading, remove those rows.",
                 case=f"{code:g}",
             )
 
@@ -86,7 +70,7 @@ def _confounded_columns(table: PredictionTable) -> Iterator[Finding]:
     classes = len(set(labels))
     folds = pd.Series(table.answers.get("fold", table.people))
     for name, values in table.groups.items():
-        if classes < 2 or name == table.axis or not any(map(CIRCUMSTANCES.fullmatch, str(name).split("_"))):
+        if classes < 2 or name == table.axis or not names_circumstances(str(name)):
             continue
         shares = pd.crosstab(values, labels, normalize="columns")
         is_shared = (folds.groupby(values).nunique() > 1) & (table.people.groupby(values).nunique() > 1)

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...common.spellings import names_people, plain
 from ..errors import AnalysisError, some
-from .names import PEOPLE, plain
 
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage)|dataset|fold")
 _TRAINED_ON = re.compile(r"(train(ing)?|tr|fit|stopping|support)(_?(set|data))?")
@@ -69,7 +69,7 @@ def refuse_fewer_people(
 ) -> None:
     """Another column of people may show that several of these are one, as with their sessions."""
     for name, texts in columns.items():
-        if PEOPLE.fullmatch(name):
+        if names_people(name):
             pairs = pd.DataFrame({"person": people, "other": texts}).drop_duplicates().query("other != ''")
             if len(set(pairs["person"])) == len(pairs) and 1 < len(set(pairs["other"])) < len(pairs):
                 raise AnalysisError(

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...common.spellings import alike, names_people, plain
 from ..errors import AnalysisError, some
 from .further import refuse_fewer_people, refuse_several_models, refuse_strangers
-from .names import PEOPLE, alike, plain
 
 SUBJECT = "subject"
 TARGET = "target"  # the column of a true number; and the one class of a table that has numbers
@@ -93,7 +93,7 @@ class PredictionTable:
         ]:
             raise AnalysisError(f'{source} has several columns named "{doubled[0]}". Rename all but one.')
         person = _people_column(list(others), people, source)
-        axis = SUBJECT if PEOPLE.fullmatch(person) else person
+        axis = SUBJECT if names_people(person) else person
         roles = _roles(list(others), source)
         if of_numbers and TARGET in others:
             roles["label"] = TARGET
@@ -271,7 +271,7 @@ def _named_folds(answers: pd.DataFrame) -> dict[str, NDArray[Any]]:
 
 def _people_column(columns: list[str], named: str | None, source: str) -> str:
     if named is None:
-        found = [name for name in columns if PEOPLE.fullmatch(name)]
+        found = [name for name in columns if names_people(name)]
     else:
         found = [name for name in columns if name == plain(named)]
     if SUBJECT in found:

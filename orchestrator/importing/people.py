@@ -9,8 +9,9 @@ from ...analysis import Finding
 from ...analysis.predictions import SUBJECT, declare_people, independent_folds, sessions_as_people
 from ...analysis.stats import Rule
 from ...analysis.store import Declaration, DeclaredPerson, DeclaredPopulation
+from ...common.spellings import alike, names_people
 from ...trainers import listed
-from ...trainers.data import alike, names_people, naturally
+from ...trainers.data import naturally
 from ..errors import ConfigError
 from .table import ImportedRun
 

@@ -16,8 +16,9 @@ import pyarrow as pa
 
 from ...analysis import COLUMNS, MEASURES, RANDOM
 from ...analysis.predictions import PREDICTED
+from ...common.spellings import names_people
 from ...trainers import InputError
-from ...trainers.data import DataSpec, names_people
+from ...trainers.data import DataSpec
 from ...trainers.data.reading import Column, Journal, SideTable, plain
 
 _SHARES = (*MEASURES, "overlap", "measured_overlap")

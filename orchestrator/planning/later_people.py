@@ -8,7 +8,7 @@ from functools import partial
 from ...analysis.store import Declaration, DeclaredCampaign, DeclaredPopulation
 from ...analysis.store import format as fmt
 from ...analysis.verdict import person_rule
-from ...trainers.data import folded
+from ...common.spellings import folded
 from ...trainers.data.signals import Samples
 from ..config import ProtocolSpec
 from ..work import digest

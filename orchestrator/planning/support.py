@@ -13,8 +13,8 @@ import numpy as np
 from ...analysis import AnalysisError, Finding
 from ...analysis.store import Declaration, DeclaredFold, DeclaredSupport, Groups, describe_groups
 from ...analysis.verdict import person_rule
+from ...common.spellings import folded
 from ...trainers import BoolArray, Configuration, listed
-from ...trainers.data import folded
 from ...trainers.data.checks import copy_concerns, refuse_excerpts
 from ...trainers.data.signals import BLOCK, Examples, Samples, Windows
 from ...trainers.data.splits import (

@@ -10,7 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 
 _LIBRARIES = ("mlflow", "torch", "numpy", "pandas", "scipy", "scikit-learn", "safetensors", "skops")
-_PACKAGES = ("conf", "trainers", "analysis", "orchestrator")
+_PACKAGES = ("conf", "common", "trainers", "analysis", "orchestrator")
 _SOURCE = (".py", ".yaml", ".j2", ".css", ".typed")
 _TAG = "py3-none-any"
 

@@ -9,11 +9,8 @@ import pytest
 from sklearn.metrics import precision_score, roc_auc_score
 
 from trueshift.analysis import AnalysisError, Study, assess_predictions, compare
-from trueshift.analysis.predictions import doubts
-from trueshift.analysis.predictions import names as table_names
 from trueshift.analysis.report import render
-from trueshift.trainers.data import names
-from trueshift.trainers.data.checks import confounds, targets
+from trueshift.common.spellings import alike
 
 GIVEN = "This is about the models that made these predictions, and not about a fresh training."
 
@@ -201,13 +198,15 @@ def test_columns_that_only_sound_like_sides_are_kept():
     )
 
 
-def test_people_are_found_as_in_recordings():
-    assert table_names.PEOPLE == names._PEOPLE
-    assert table_names._SESSION == names._SESSION
-    assert table_names._PARTED == names._PARTED
+@pytest.mark.parametrize("spellings", [("José", "Jose"), ("p-7", "p7")])
+def test_a_person_in_two_spellings_is_refused_as_in_recordings(spellings):
+    table = TABLE.astype({"subject": str})
+    for person, spelling in zip(table["subject"].unique(), spellings, strict=False):
+        table.loc[table["subject"] == person, "subject"] = spelling
+    with pytest.raises(AnalysisError, match="use one spelling"):
+        assess_predictions(table)
 
 
-@pytest.mark.parametrize("alike", [table_names.alike, names.alike])
 @pytest.mark.parametrize(
     ("form", "firsts", "each", "found"),
     [
@@ -219,12 +218,11 @@ def test_people_are_found_as_in_recordings():
         ("{}-00{}", ["01", "02", "03", "04"], 2, 0),
     ],
 )
-def test_a_digit_numbers_sessions_only_where_many_names_share_it(alike, form, firsts, each, found):
+def test_a_digit_numbers_sessions_only_where_many_names_share_it(form, firsts, each, found):
     people = [form.format(first, number + 1) for first in firsts for number in range(each)]
-    assert len(list(alike(people, people=True))) == found
+    assert len(alike(people, people=True)) == found
 
 
-@pytest.mark.parametrize("alike", [table_names.alike, names.alike])
 @pytest.mark.parametrize(
     ("form", "endings", "found"),
     [
@@ -242,9 +240,9 @@ def test_a_digit_numbers_sessions_only_where_many_names_share_it(alike, form, fi
         ("{:02}_{}", ["siteA", "siteB"], 0),
     ],
 )
-def test_a_person_is_known_under_the_names_of_their_devices_and_takes(alike, form, endings, found):
+def test_a_person_is_known_under_the_names_of_their_devices_and_takes(form, endings, found):
     people = [form.format(number, ending) for number in range(6) for ending in endings]
-    assert len(list(alike(people, people=True))) == found
+    assert len(alike(people, people=True)) == found
 
 
 @pytest.mark.parametrize("form", ["Fold{}", "preds_fold_{}.csv", "version_{}"])
@@ -281,7 +279,6 @@ def test_a_table_without_one_error_blocks_until_that_is_accepted():
 
 
 def test_a_code_for_no_reading_is_no_target():
-    assert doubts.NO_READING == targets._NO_READING
     generator = np.random.default_rng(0)
     target = np.where(TABLE.index % 4, generator.normal(70, 5, len(TABLE)), -999)
     table = TABLE.assign(target=target, predicted=np.where(target < 0, -999, 70))
@@ -344,7 +341,6 @@ def test_a_great_gain_on_a_few_people_beats_the_constant():
 
 
 def test_a_site_that_tells_the_class_blocks_as_in_recordings():
-    assert doubts.CIRCUMSTANCES == confounds._CIRCUMSTANCES
     assert blocks(assess_predictions(TABLE.assign(site=TABLE["label"]))) == {"group_by_class"}
     assert assess_predictions(TABLE.assign(site=TABLE["fold"] % 2, is_train=False)).status == "pass"
 

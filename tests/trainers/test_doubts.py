@@ -7,8 +7,8 @@ from recordings import walks
 from tables import samples_of
 
 from trueshift.analysis.store import Finding
+from trueshift.common.spellings import alike
 from trueshift.trainers.data.checks.sides import fold_concerns
-from trueshift.trainers.data.names import alike
 from trueshift.trainers.data.splits.campaigns import unseen_recordings
 from trueshift.trainers.data.splits.design import design_stages
 

@@ -2,7 +2,7 @@
 
 from .cache import Cache, Place, cache_home, holder_of, place_of
 from .clocks import DATED, all_as_recorded, require_one_clock, usual_gap
-from .names import alike, folded, in_time_order, names_people, natural_key, naturally
+from .names import in_time_order, natural_key, naturally
 from .pieces import Pile, converted, run_starts
 from .spec import DataSpec, names_a_table
 from .table import ROLES, Concern, Table

@@ -1,8 +1,6 @@
-"""Names as people mean them: their order (2 before 10, dates by date), and one name typed in two ways."""
+"""Names in the order that people mean: 2 before 10, and dates by date."""
 
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
@@ -14,34 +12,6 @@ _DATES = (
 )
 _MONTHS = "january february march april may june july august september october november december"
 _SEASONS = {"spring": 1, "summer": 2, "autumn": 3, "fall": 3, "winter": 4}
-_PEOPLE = re.compile(
-    r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
-    r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
-)
-_VISIT = r"(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
-_OCCASION = (
-    r"(left|right|pre|post|(smart)?(phone|watch)|wrist|hip|waist|chest|thigh|ankle"
-    r"|20\d\d[-_]?[01]\d[-_]?[0-3]\d)"
-)
-_SESSION = re.compile(  # the part of a person's name that differs between their sessions
-    rf"(?<=[^\W_])([\W_]*{_VISIT}|[\W_]+{_OCCASION}|(?<=\d)[\W_]*([trv]\d+|[lrabte]))$"
-    rf"|^({_VISIT}|{_OCCASION})[\W_]+(?=[^\W_])",
-    re.IGNORECASE,
-)
-_PERSON = r"(?:s|p|u|pt|sub|subj|subject|participant|patient|person|user)[\W_]?\d{1,3}"
-_COHORT = r"(?:m|f|male|female|young|old|control|healthy|hc|patient|pd|case|(?:site|group|cohort)\w{1,3})"
-_THEN = rf"[\W_]+(?!(?:{_PERSON}|\d{{3,}}|{_COHORT})$)"  # but not what tells two people apart
-# Names as a stem and an ending. The stems are people if there are so many times as many as endings.
-_PARTED = {
-    re.compile(rf"((?:.*[\W_])??{_PERSON}){_THEN}(.+)", re.IGNORECASE): 0,  # s01_walk_2
-    re.compile(rf"(.+?){_THEN}([^\W\d_].*)", re.IGNORECASE): 2,  # anna_indoors
-    re.compile(r"(.*\D)([1-9])"): 1,  # anna_1, but not s_1
-}
-
-
-def names_people(column: str) -> bool:
-    """Whether a column's name, in lower case, plainly says that it tells who was recorded."""
-    return bool(_PEOPLE.fullmatch(column))
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -88,38 +58,3 @@ def _by_period(names: list[str]) -> list[str] | None:
             return None
         keys[name] = (match[3], int(match[1] or _SEASONS[match[2]]))
     return sorted(names, key=keys.__getitem__)
-
-
-def folded(name: str, zeros: bool = False) -> str:
-    """Without case, spaces and punctuation. With `zeros`, also without leading zeros, `.0` and accents."""
-    name = unicodedata.normalize("NFKC", name).casefold()
-    if zeros:
-        name = re.sub(r"^(\D*\d+)[.,]0+$", r"\1", name.strip())
-        name = re.sub(r"(?<!\d)(?<!\d[.,])0+(?=\d)", "", name)
-        name = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))
-    return re.sub(r"(?<!\d)[\s_]|[\s_](?!\d)|(?<=[^\W\d])-|\.$", "", name)
-
-
-def alike(names: Iterable[str], zeros: bool = True, people: bool = False) -> list[list[str]]:
-    """The sets of names that seem to be spellings of one. Those of `people` may end with their session."""
-    names = list(names)
-    spellings = defaultdict(list)
-    for name, stem in zip(names, _without_sessions(names) if people else names, strict=True):
-        spellings[folded(stem, zeros)].append(name)
-    return [names for names in spellings.values() if len(names) > 1]
-
-
-def _without_sessions(names: Sequence[str]) -> list[str]:
-    """Each name without what tells one person's sessions or devices apart."""
-    names = [_SESSION.sub("", name) for name in names]
-    for pattern, times in _PARTED.items():
-        parts = [match.groups() for name in names if (match := pattern.fullmatch(name))]
-        stems = {stem for stem, _ in parts}
-        endings = {ending for _, ending in parts}
-        if len(stems) > max(2, times * len(endings)):
-            names = [match[1] if (match := pattern.fullmatch(name)) else name for name in names]
-    prefixes = {name.rstrip("0123456789") for name in names if re.fullmatch(_PERSON, name, re.IGNORECASE)}
-    if len(prefixes) == 1:  # then `1` is `user01`, as another export numbers them
-        (prefix,) = prefixes
-        names = [prefix + name if name.isdecimal() else name for name in names]
-    return names

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ....common.spellings import names_people
 from ....trainers import InputError, listed
-from ....trainers.data import DataSpec, Table, in_time_order, names_people, natural_key
+from ....trainers.data import DataSpec, Table, in_time_order, natural_key
 from ....trainers.data.checks import (
     closeness_to_target,
     cue_concerns,

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
+from ....common.spellings import alike
 from ...arrays import FloatArray, IntArray
 from ...errors import listed
 from ..clocks import clock_steps, outside_gaps
-from ..names import alike
 from ..pieces import Ranges
 from ..remembering import remembered
 from ..signals import RATE_RATIO, sensors_of

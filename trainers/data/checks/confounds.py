@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ....common.spellings import folded, names_circumstances, names_people
 from ...arrays import BoolArray, IntArray
 from ...errors import listed
-from ..names import folded, names_people
 from ..remembering import remembered
 from ..signals import BLOCK, Samples
 from ..splits import Fold
@@ -21,12 +21,7 @@ from ..table import Concern
 from .cues import is_bookkeeping
 from .layout import once, owners_of, people_of, recording_of
 
-# Words in the name of a column that tells how a recording was made, and of one that only describes its class.
-_CIRCUMSTANCES = re.compile(
-    r"site|hospital|clinic|cent(er|re)|lab|laboratory|ward|institut(e|ion)|facility|city|country|database"
-    r"|dataset|source|batch|device|scanner|recorder|amplifier|phone|watch|serial|firmware|vendor|manufacturer"
-    r"|operator|technician|experimenter|examiner|nurse|campaign"
-)
+# Words in the name of a column that tells a recording's date, and of one that only describes its class.
 _OCCASIONS = re.compile(r"date|day|week|month|year")
 _OUTCOMES = re.compile(
     r"label.*|class.*|target|category|type|code|name|activity|diagnos.*|dx|icd\d*|condition|status|state"
@@ -181,7 +176,7 @@ def _concern(samples: Samples, name: str, column: pd.Categorical, told: _Told) -
     """The data cannot tell a cause from another name for the class, so the column's name must."""
     code = "device_by_class" if name == "device" else "group_by_class"
     words = re.split(r"[\W_]+", name.lower())
-    if name in samples.recordings or any(map(_CIRCUMSTANCES.fullmatch, words)):
+    if name in samples.recordings or names_circumstances(name):
         blocks = True
     elif any(map(_OCCASIONS.fullmatch, words)):
         # People often record a few of their activities on another day.

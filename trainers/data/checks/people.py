@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from ....common.spellings import alike, folded, names_people
 from ...arrays import BoolArray, IntArray
 from ...errors import listed
-from ..names import alike, folded, names_people, naturally
+from ..names import naturally
 from ..pieces import run_starts, taken
 from ..signals import BLOCK, Samples
 from ..splits import Fold, Groups, groups_in

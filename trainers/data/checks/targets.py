@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ....common.blanks import codes_among
 from ...arrays import FloatArray, IntArray
 from ..pieces import Ranges, Tally, converted, pieces
 from ..remembering import remembered
@@ -16,13 +17,10 @@ from .layout import once
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = 20
 _RESTS = 0.75  # of the rows
-_NO_READING = (0, -1, -9, -99, -999, -9999, -32768, 255, 999, 9999, 32767, 65535)
-_APART = 0.4  # of the range of the other targets
 _CLOSE = 0.9
 _SAME = 0.9999  # a correlation that only rounding keeps from 1
 _ROUNDING = 1e-3  # of the targets' deviation
 _MOSTLY = 0.8
-_STRAYS = 0.01  # of the targets may be faulty readings
 _FEWEST_VALUES = 10  # a good sensor may put a few grades into their order without a miss
 
 
@@ -102,16 +100,9 @@ def blank_targets(samples: Samples) -> Iterator[Concern]:
     if samples.targets is None:
         return
     known = _known_targets(samples)
-    is_code = np.isin(known.values, _NO_READING)
-    if np.count_nonzero(~is_code) < _FEWEST_VALUES:
-        return
-    is_end = np.isin(known.values, known.values[[0, -1]])
-    is_other = ~(is_code & is_end)
-    shares = np.cumsum(known.counts[is_other]) / known.counts[is_other].sum()
-    low, high = known.values[is_other][np.searchsorted(shares, [_STRAYS, 1 - _STRAYS])]
-    for code in known.values[is_code]:
-        if code in known.values[is_end] and max(low - code, code - high) > _APART * (high - low):
-            seen = f"nearly all others lie from {low:.4g} to {high:.4g}"
+    for code, apart in codes_among(known.values, known.counts):
+        if apart:
+            seen = apart
         elif samples.events is None and _fills_between(samples.targets, code):
             seen = "the others stand alone between them, at regular steps"
         else:

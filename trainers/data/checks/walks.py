@@ -7,9 +7,9 @@ from statistics import mode
 import numpy as np
 import pandas as pd
 
+from ....common.spellings import folded
 from ...arrays import BoolArray, FloatArray, IntArray
 from ..clocks import DATED
-from ..names import folded
 from ..remembering import remembered
 from ..signals import BLOCK, Samples
 from ..splits import Fold

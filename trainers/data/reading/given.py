@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ....common.spellings import names_people
 from ...arrays import FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
-from ..names import names_people
 from ..spec import DataSpec
 from ..table import Table, check_size
 from .header import plain

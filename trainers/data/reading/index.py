@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from ....common.spellings import names_people
 from ...errors import InputError, MissingGroup
-from ..names import names_people
 from ..spec import DataSpec
 from ..table import ROLES, Table
 from .header import check_role_keys, find_roles

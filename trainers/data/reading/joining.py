@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from ....common.spellings import names_people
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError, listed
 from ..cache import Cache, cache_of
-from ..names import names_people
 from ..pieces import Listed, Ranges, blank, editable, piled, rows_by_group, taken
 from ..spec import CHANNELS, EXCLUDE, ROW_RATE, DataSpec
 from ..table import Cuts, Events

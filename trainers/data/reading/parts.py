@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pyarrow.types import is_nested
 
+from ....common.spellings import names_people
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError, listed
 from .. import table as limits
-from ..names import names_people
 from ..room import require_room_for_file
 from ..spec import CHANNELS, EVENTS, SHEET, DataSpec
 from ..table import Events

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ....common.spellings import folded
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError, Key, listed
 from ..cache import cache_of
 from ..clocks import DATED, require_one_clock
-from ..names import folded
 from ..pieces import Ranges, blank, editable
 from ..spec import DECIMAL, EVENTS, TIME_FORMAT, DataSpec
 from ..table import Events

@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from ....common.spellings import folded
 from ...arrays import BoolArray
 from ...errors import InputError, listed
-from ..names import folded, in_time_order
+from ..names import in_time_order
 from ..signals import BLOCK, Samples
 from .folds import Groups
 

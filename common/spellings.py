@@ -1,16 +1,18 @@
-"""Columns that name people, and one name in two spellings.
-
-These follow `trainers.data.names`, which this package may not import. A test holds the two together.
-"""
+"""What the name of a column tells, and one name typed in two ways."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 
-PEOPLE = re.compile(
+_PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
     r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
+)
+_CIRCUMSTANCES = re.compile(
+    r"site|hospital|clinic|cent(er|re)|lab|laboratory|ward|institut(e|ion)|facility|city|country|database"
+    r"|dataset|source|batch|device|scanner|recorder|amplifier|phone|watch|serial|firmware|vendor|manufacturer"
+    r"|operator|technician|experimenter|examiner|nurse|campaign"
 )
 _VISIT = r"(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
 _OCCASION = (
@@ -33,22 +35,41 @@ _PARTED = {
 }
 
 
+def names_people(column: str) -> bool:
+    """Whether a column's name, in lower case, plainly says that it tells who was recorded."""
+    return bool(_PEOPLE.fullmatch(column))
+
+
+def names_circumstances(column: str) -> bool:
+    """Whether a word of a column's name says that it tells where, with what or by whom it was recorded."""
+    return any(_CIRCUMSTANCES.fullmatch(word) for word in plain(column).split("_"))
+
+
 def plain(name: str) -> str:
     """In lower case, with `_` for spaces and punctuation."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
-def alike(names: Iterable[str], people: bool = False) -> Iterator[list[str]]:
-    """Those that differ only in case, spaces or leading zeros. Those of `people` may end with a session."""
+def folded(name: str, zeros: bool = False) -> str:
+    """Without case, spaces and punctuation. With `zeros`, also without leading zeros, `.0` and accents."""
+    name = unicodedata.normalize("NFKC", name).casefold()
+    if zeros:
+        name = re.sub(r"^(\D*\d+)[.,]0+$", r"\1", name.strip())
+        name = re.sub(r"(?<!\d)(?<!\d[.,])0+(?=\d)", "", name)
+        name = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))
+    return re.sub(r"(?<!\d)[\s_]|[\s_](?!\d)|(?<=[^\W\d])-|\.$", "", name)
+
+
+def alike(names: Iterable[str], zeros: bool = True, people: bool = False) -> list[list[str]]:
+    """The sets of names that seem to be spellings of one. Those of `people` may end with their session."""
     names = list(names)
     spellings = defaultdict(list)
     for name, stem in zip(names, _without_sessions(names) if people else names, strict=True):
-        folded = unicodedata.normalize("NFKC", stem).casefold()
-        spellings[re.sub(r"(?<![\d.])0+(?=\d)|(?<!\d)[\s_]|[\s_](?!\d)", "", folded)].append(name)
-    return (own for own in spellings.values() if len(own) > 1)
+        spellings[folded(stem, zeros)].append(name)
+    return [names for names in spellings.values() if len(names) > 1]
 
 
-def _without_sessions(names: list[str]) -> list[str]:
+def _without_sessions(names: Sequence[str]) -> list[str]:
     """Each name without what tells one person's sessions or devices apart."""
     names = [_SESSION.sub("", name) for name in names]
     for pattern, times in _PARTED.items():
