@@ -390,7 +390,7 @@ class Model:
             return suited, [f"With no time column, the rows are taken as {rate:g} Hz (data.row_rate)."]
         if note := profile.other_rate(Profile.of(samples)):
             resampling = replace(suited, rules=replace(suited.rules, rate=rate))
-            return resampling, [f"{note} They are resampled to {rate:g} Hz."]
+            return resampling, [note]
         return suited, []
 
 

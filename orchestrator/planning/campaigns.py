@@ -170,7 +170,7 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
     as_recorded = not declaration.config.get("data.rate") and declaration.config.get("window.length") != 1
     findings = []
     if as_recorded and (note := trained_on.other_rate(later)):
-        findings.append(Finding("other_rate", f"{note} They are resampled to {samples.model_rate:g} Hz."))
+        findings.append(Finding("other_rate", note))
     if note := trained_on.other_sizes(later):
         findings.append(Finding("other_units", note))
     findings += as_findings(respelt_labels([*declaration.stages[0].trained, *samples.classes]))

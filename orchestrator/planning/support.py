@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -139,7 +140,7 @@ class Supports:
             id(target.data): self._ruled(declaration, target, wearers[target], support) for target in at_hand
         }
         leaks = list(self._leaks(everyone, support))
-        leaks += _unordered(self.examples_of(self.dataset.samples), support)
+        leaks += _unordered({wearer.first for wearer in everyone}, support)
         for judged in _by_claim(wearers):
             leaks += [*_within_bouts(judged, support), *_lost(judged, support)]
         declaration = declaration.with_sets(lambda data: left.get(id(data), data))
@@ -254,23 +255,35 @@ def _by_claim(wearers: dict[Target, list[Wearer]]) -> list[list[Wearer]]:
     return list(claims.values())
 
 
-def _unordered(examples: Examples, support: DeclaredSupport) -> Iterator[Finding]:
+def _unordered(people: Iterable[Timeline], support: DeclaredSupport) -> Iterator[Finding]:
     """Rows without a clock are taken in their order. A support from all over the time flatters the scores."""
-    samples = examples.samples
-    if samples.time is not None or examples.spec.length > 1 or support.unit == "recordings":
+    untimed = [own for own in people if own.examples.samples.time is None and own.examples.spec.length == 1]
+    if not untimed:
         return
-    yield Finding("note", "The rows have no time, so each person's first rows are taken for their earliest.")
-    for column, name in enumerate(samples.channels):
+    by_rows = support.unit != "recordings"
+    if by_rows:
+        text = "The rows have no time, so each person's first rows are taken for their earliest."
+        yield Finding("note", text)
+    for column, name in enumerate(untimed[0].examples.samples.channels):
         if not (support.labelled and _CLOCK.fullmatch(name.lower())):
             continue
-        steps_back = [(np.diff(samples.values[span, column]) < 0).any() for span in samples.spans()]
-        if np.mean(steps_back) > 0.5:
+        if np.mean([_steps_back(own, column, by_rows) for own in untimed]) > 0.5:
             yield Finding(
                 "no_new_recording",
                 f"The rows are not in the order of {name}, so a support reaches into the time that it is "
                 "judged on. Sort them by it, or name it in data.columns.time.",
                 case=name,
             )
+
+
+def _steps_back(timeline: Timeline, column: int, by_rows: bool) -> bool:
+    """Whether a recording lies wholly before the last one, by this channel. Or, `by_rows`, a row in it."""
+    samples = timeline.examples.samples
+    recordings = dict.fromkeys(timeline.examples.recording(timeline.windows).tolist())
+    clocks = [samples.values[samples.bounds[own] : samples.bounds[own + 1], column] for own in recordings]
+    if by_rows and any((np.diff(clock) < 0).any() for clock in clocks):
+        return True
+    return any(later.max() < earlier.min() for earlier, later in pairwise(clocks))
 
 
 def _within_bouts(wearers: Sequence[Wearer], support: DeclaredSupport) -> Iterator[Finding]:

@@ -97,10 +97,11 @@ def test_run_judges_each_later_campaign_and_adding_one_trains_nothing(tmp_path):
     assert [one.threshold for one in raised.stages[:2]] == pytest.approx([2.5 / 3, second.threshold])
 
 
-def test_a_campaign_may_not_hold_an_earlier_one_beside_its_own_recordings(tmp_path):
+@pytest.mark.parametrize("length", [60, 24])
+def test_a_campaign_may_not_hold_an_earlier_one_beside_its_own_recordings(tmp_path, length):
     study = run_study(None, tiny(tmp_path, walks(), "protocol.axes=[subject]")).folder
-    may = walks(seed=1, month="may")
-    june = walks(seed=2, month="june")
+    may = walks(seed=1, length=length, month="may")
+    june = walks(seed=2, length=length, month="june")
     files = {"may": may, "inbox": pd.concat([may, june]), "june": june, "part": may.query("device == 'd1'")}
     for name, frame in files.items():
         frame.drop(columns="month").to_csv(tmp_path / f"{name}.csv", index=False)

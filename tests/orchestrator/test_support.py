@@ -417,3 +417,14 @@ def test_rows_that_are_not_in_the_order_of_their_date_give_no_support(tmp_path, 
     words = tiny(tmp_path, frame, *OFFSET[:-1], "protocol.support={examples:9}", *rows)
     findings = overview(compose(None, words)).findings
     assert ("no_new_recording/test_day" in {finding.key for finding in findings}) != is_sorted
+
+
+@pytest.mark.parametrize(("days", "blocks"), [([0, 1, 2], False), ([0, 0, 0], False), ([2, 0, 1], True)])
+def test_recordings_whose_names_are_not_in_the_order_of_their_date_give_no_support(tmp_path, days, blocks):
+    frame = pulses(takes=3)
+    take = frame.groupby("subject")["recording"].transform(lambda names: pd.factorize(names)[0])
+    frame["test_day"] = np.take(days, take) + frame.pop("time") / 1000
+    rows = ("window.length=1", "data.channels=[x,test_day]", "data.trust=[test_day]")
+    words = tiny(tmp_path, frame, *OFFSET[:-1], "protocol.support={recordings:1}", *rows)
+    findings = overview(compose(None, words)).findings
+    assert ("no_new_recording/test_day" in {finding.key for finding in findings}) == blocks

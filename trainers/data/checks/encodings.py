@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from ...arrays import IntArray
-from ..pieces import Ranges
 from ..signals import Samples
 from ..table import Concern
-from .layout import people_of
+from ..variance import share_between
+from .layout import people_of, some_labelled_rows
 
-_MOST_ROWS = 20_000
 _FEWEST_OWNERS = 8
 _STEADY = 0.999  # of a channel's variance lies between people, or between recordings
 _SAME = 0.999  # a correlation over them
@@ -19,10 +17,9 @@ _SAME = 0.999  # a correlation over them
 
 def means_of_truth(samples: Samples) -> Iterator[Concern]:
     """Channels that hold the mean or median target, or the share of a class, of each person or recording."""
-    labelled = Ranges.where(samples.labels >= 0)
-    if not samples.channels or not len(labelled):
+    rows = some_labelled_rows(samples)
+    if not samples.channels or not len(rows):
         return
-    rows = labelled[:: len(labelled) // _MOST_ROWS + 1]
     recording = samples.recording_at(rows)
     axis, people = people_of(samples)
     owners = {"person": people[recording]} if axis == "subject" else {}
@@ -42,7 +39,7 @@ def means_of_truth(samples: Samples) -> Iterator[Concern]:
 
 def _holding_means(samples: Samples, rows: IntArray, owner: IntArray) -> list[str]:
     channels = pd.DataFrame(samples.values[rows], columns=pd.Index(samples.channels), dtype=float)
-    levels = channels.loc[:, _is_steady(channels, owner)].groupby(owner).mean()
+    levels = channels.loc[:, share_between(channels, owner) >= _STEADY].groupby(owner).mean()
     levels = levels.loc[:, levels.nunique() >= _FEWEST_OWNERS]
     if levels.empty:
         return []
@@ -54,8 +51,3 @@ def _holding_means(samples: Samples, rows: IntArray, owner: IntArray) -> list[st
     summaries = pd.concat([of_each.mean(), of_each.median()], axis=1, ignore_index=True)
     summaries = summaries.loc[:, summaries.nunique() >= _FEWEST_OWNERS]
     return [str(name) for name in levels if (summaries.corrwith(levels[name]).abs() > _SAME).any()]
-
-
-def _is_steady(columns: pd.DataFrame, owner: IntArray) -> np.ndarray:
-    """[columns]: whether each hardly varies within an owner."""
-    return np.asarray(columns.groupby(owner).transform("mean").var() >= _STEADY * columns.var())

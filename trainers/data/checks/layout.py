@@ -11,7 +11,7 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray
 from ..cache import cache_of
 from ..clocks import GAP_IN_SPACINGS, SHORTEST_GAP, as_recorded
-from ..pieces import blank, pieces, run_starts, taken
+from ..pieces import Ranges, blank, pieces, run_starts, taken
 from ..remembering import remembered
 from ..signals import Samples
 from ..splits import Fold
@@ -194,3 +194,9 @@ def facing(fold: Fold) -> Iterator[Facing]:
     if fold.selecting is not None:
         yield Facing("selection", fold.selecting, "training", fold.training)
         yield Facing("held-out", fold.scored, "selection", fold.selecting)
+
+
+def some_labelled_rows(samples: Samples, most: int = 20_000) -> IntArray:
+    """Samples with a label, evenly from all of them."""
+    labelled = Ranges.where(samples.labels >= 0)
+    return labelled[:: len(labelled) // most + 1]

@@ -8,6 +8,7 @@ import pandas as pd
 from ...arrays import FloatArray, IntArray
 from ..signals import Examples, Windows
 from ..table import Concern
+from ..variance import share_between
 
 _PERSON = "subject"
 _MOST_EXAMPLES = 20_000
@@ -59,5 +60,4 @@ def _summaries(examples: Examples, windows: Windows) -> pd.DataFrame:
 
 def _between(summaries: pd.DataFrame, people: IntArray) -> FloatArray:
     """[summaries]: the variance between people, scaled so that a shuffle gives it a chi-squared law."""
-    share = summaries.groupby(people).transform("mean").var() / summaries.var()
-    return (len(people) - 1) * share.to_numpy()
+    return (len(people) - 1) * share_between(summaries, people)

@@ -8,13 +8,13 @@ import pandas as pd
 
 from ....common.blanks import codes_among
 from ...arrays import FloatArray, IntArray
-from ..pieces import Ranges, Tally, converted, pieces
+from ..pieces import Tally, converted, pieces
 from ..remembering import remembered
 from ..signals import Samples
 from ..table import Concern
-from .layout import once
+from .layout import once, some_labelled_rows
 
-_MOST_ROWS = 20_000
+_MOST_ROWS = 200_000
 _FEWEST_ROWS = 20
 _RESTS = 0.75  # of the rows
 _CLOSE = 0.9
@@ -33,8 +33,7 @@ def closeness_to_target(samples: Samples) -> dict[str, float]:
     """The channels that follow the target closely, each with the size of its correlation."""
     if samples.targets is None:
         return {}
-    labelled = Ranges.where(samples.labels >= 0)
-    rows = labelled[:: len(labelled) // _MOST_ROWS + 1]
+    rows = some_labelled_rows(samples)
     channels = pd.DataFrame(samples.values[rows], columns=pd.Index(samples.channels))
     targets = pd.Series(samples.targets[rows])
     if targets.nunique() < 3:
@@ -117,7 +116,7 @@ def blank_targets(samples: Samples) -> Iterator[Concern]:
 
 def _fills_between(targets: FloatArray, code: float) -> bool:
     """As where a slow reference was joined to the signals, and the rows between were filled."""
-    some = targets[: 10 * _MOST_ROWS]
+    some = targets[:_MOST_ROWS]
     steps = np.diff(np.flatnonzero((some != code) & np.isfinite(some)))
     if len(steps) < _FEWEST_ROWS or np.mean(some == code) < 0.4:
         return False

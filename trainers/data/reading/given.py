@@ -20,6 +20,7 @@ from ...arrays import FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..spec import DataSpec
 from ..table import Table, check_size
+from ..variance import share_between
 from .header import plain
 from .overlaps import overlapping_windows
 from .targets import with_truth
@@ -131,8 +132,8 @@ class Arrays:
         people = pd.factorize(self.groups[PERSON])[0]
         means = self.values.mean(axis=1, dtype=np.float64)
         by_chance = people.max() / len(people)
-        as_given = max(by_chance, _share_between(means, people))
-        if _share_between(means, people[index.argsort().argsort()]) > _FAR_MORE * as_given:
+        as_given = max(by_chance, _mean_share(means, people))
+        if _mean_share(means, people[index.argsort().argsort()]) > _FAR_MORE * as_given:
             raise InputError(
                 "groups fits the examples only in the order of their index. If the frame was shuffled after "
                 "groups was taken from it, that makes a random split. Give groups as a column of that frame."
@@ -176,10 +177,9 @@ class Arrays:
         return with_truth(table, spec)
 
 
-def _share_between(columns: FloatArray, people: IntArray) -> float:
+def _mean_share(columns: FloatArray, people: IntArray) -> float:
     """Of each column's variance, the share that lies between people, in the mean."""
-    frame = pd.DataFrame(columns)
-    return float(np.nanmean(np.append(frame.groupby(people).transform("mean").var() / frame.var(), 0)))
+    return float(np.nanmean(np.append(share_between(pd.DataFrame(columns), people), 0)))
 
 
 def _index_of(*arguments: Any) -> pd.Index | None:

@@ -45,11 +45,15 @@ class Profile:
         return Profile(_range(rates), {str(sensor): _range(size) for sensor, size in sizes if size.any()})
 
     def other_rate(self, new: "Profile") -> str | None:
+        """The note on recordings that have to be resampled for the models that know these."""
         if not self.rates or not new.rates:
             return None
         if self.rates[0] / RATE_RATIO <= new.rates[0] and new.rates[-1] <= self.rates[-1] * RATE_RATIO:
             return None
-        return f"The recordings have {new.hertz}, and those of the study {self.hertz}."
+        return (
+            f"The recordings have {new.hertz}, and those of the study {self.hertz}. They are resampled to "
+            f"{self.rates[1]:g} Hz."
+        )
 
     def suited(self, later: Samples) -> Samples:
         """Samples for the models that know these recordings. A window must span the time that it did."""

@@ -36,8 +36,10 @@ class Stretches:
     @staticmethod
     @remembered()
     def of(samples: Samples) -> "Stretches":
-        """All that the recordings have."""
-        ranked = np.sort(hashed_stretches(samples)[1])
+        """All that the recordings have. One that is too short for a stretch counts as one."""
+        is_short = np.diff(samples.bounds) < _STRETCH
+        whole = [int(digest, 16) for digest, own in recordings_by_hash(samples).items() if is_short[own]]
+        ranked = np.sort(np.concatenate([hashed_stretches(samples)[1], np.array(whole, dtype=np.uint64)]))
         return Stretches(ranked[np.append(True, ranked[1:] != ranked[:-1])[: len(ranked)]])
 
     def to_text(self, most: int = _STORED) -> str:
