@@ -1,4 +1,4 @@
-"""What the name of a column tells, and one name typed in two ways."""
+"""Columns that name people, and one name typed in two ways."""
 
 import re
 import unicodedata
@@ -8,11 +8,6 @@ from collections.abc import Iterable, Sequence
 _PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
     r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
-)
-_CIRCUMSTANCES = re.compile(
-    r"site|hospital|clinic|cent(er|re)|lab|laboratory|ward|institut(e|ion)|facility|city|country|database"
-    r"|dataset|source|batch|device|scanner|recorder|amplifier|phone|watch|serial|firmware|vendor|manufacturer"
-    r"|operator|technician|experimenter|examiner|nurse|campaign"
 )
 _VISIT = r"(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
 _OCCASION = (
@@ -38,11 +33,6 @@ _PARTED = {
 def names_people(column: str) -> bool:
     """Whether a column's name, in lower case, plainly says that it tells who was recorded."""
     return bool(_PEOPLE.fullmatch(column))
-
-
-def names_circumstances(column: str) -> bool:
-    """Whether a word of a column's name says that it tells where, with what or by whom it was recorded."""
-    return any(_CIRCUMSTANCES.fullmatch(word) for word in plain(column).split("_"))
 
 
 def plain(name: str) -> str:

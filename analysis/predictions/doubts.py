@@ -1,5 +1,6 @@
 """What a table of predictions shows against its own scores."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -7,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from ...common.blanks import codes_among
-from ...common.spellings import alike, names_circumstances
+from ...common.columns import are_names, kind_of_column, spell_classes
+from ...common.spellings import alike
+from ..errors import some
 from ..store import Finding
 from .table import PredictionTable
 
 _TELLS = 0.8  # of the way from chance to finding every label
 _MANY_EXAMPLES = 500
+_FEWEST_ANSWERS = 4  # that differ, for their counts to share a factor by no chance
 
 
 def doubts(table: PredictionTable) -> list[Finding]:
@@ -22,6 +26,8 @@ def doubts(table: PredictionTable) -> list[Finding]:
         *_confounded_columns(table),
         *_blank_targets(table),
         *_flawless(table),
+        *_missing_folds(table),
+        *_multiplied_rows(table),
     ]
 
 
@@ -43,6 +49,40 @@ def _flawless(table: PredictionTable) -> Iterator[Finding]:
             "too_exact",
             f"Not one of the {examples:,} examples is answered wrongly. That is what a copy of the labels "
             "gives, or a forest on the examples that it trained on. See that neither is the case.",
+        )
+
+
+def _missing_folds(table: PredictionTable) -> Iterator[Finding]:
+    """A fold that crashed, or was dropped, may be one that the model fails. People's numbers have gaps."""
+    if "fold" not in table.answers:
+        return
+    pairs = pd.DataFrame({"fold": table.answers["fold"], "person": table.people}).drop_duplicates()
+    if not pairs["fold"].str.fullmatch(r"[0-9]{1,4}").all():
+        return
+    numbers = [int(fold) for fold in pairs["fold"]]
+    own_numbers = [[int(digits) for digits in re.findall("[0-9]+", person)] for person in pairs["person"]]
+    if min(numbers) > 1 or all(fold in own for fold, own in zip(numbers, own_numbers, strict=True)):
+        return
+    if missing := sorted(set(range(min(numbers), max(numbers))) - set(numbers)):
+        yield Finding(
+            "incomplete_import",
+            f"The folds' numbers skip {some(missing, 6)}. Add those people's answers, however bad.",
+        )
+
+
+def _multiplied_rows(table: PredictionTable) -> Iterator[Finding]:
+    """As after a merge with a table that has several rows for each person. Copies pass for more evidence."""
+    answers = pd.concat([table.probabilities, table.numbers], axis=1)
+    if answers.empty:
+        return
+    rows = pd.concat([table.people, table.answers["repeat"], answers], axis=1, ignore_index=True)
+    counts = rows.value_counts()
+    of_each = counts.groupby(level=[0, 1])
+    is_multiplied = (of_each.agg(np.gcd.reduce) > 1) & (of_each.size() >= _FEWEST_ANSWERS)
+    if np.asarray(is_multiplied).mean() > 0.5:
+        yield Finding(
+            "copied_rows",
+            "For most people, every answer stands several times, as after a merge. Give each example once.",
         )
 
 
@@ -69,8 +109,15 @@ def _confounded_columns(table: PredictionTable) -> Iterator[Finding]:
         labels = table.numbers["target"] > table.numbers["target"].median()
     classes = len(set(labels))
     folds = pd.Series(table.answers.get("fold", table.people))
+    classes_of_each = np.asarray(labels.groupby(table.people).nunique())
+    one_class_each = table.numbers.empty and np.mean(classes_of_each == 1) > 0.5
     for name, values in table.groups.items():
-        if classes < 2 or name == table.axis or not names_circumstances(str(name)):
+        kind = kind_of_column(str(name))
+        distinct = values.unique()
+        # Where people have one class each, all else that belongs to a person can stand in for it.
+        stands_in = one_class_each and are_names(distinct) and not spell_classes(distinct, table.classes)
+        is_suspect = kind != "outcome" if kind else stands_in
+        if classes < 2 or name == table.axis or not is_suspect:
             continue
         shares = pd.crosstab(values, labels, normalize="columns")
         is_shared = (folds.groupby(values).nunique() > 1) & (table.people.groupby(values).nunique() > 1)

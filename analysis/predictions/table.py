@@ -126,8 +126,8 @@ class PredictionTable:
             table._check_classes()
         table._check_people()
         table._check_folds(further)
-        table._check_examples(frame.index)
         table._check_trainings(further)
+        table._check_examples(frame.index)
         return table
 
     @property
@@ -217,6 +217,11 @@ class PredictionTable:
             )
         if "id" in self.answers:
             named = self.groups.assign(repeat=self.answers["repeat"], id=self.answers["id"])
+            # Ids that begin anew in each recording or take stand for several people, or several labels.
+            truth = self.answers["label"] if self.numbers.empty else self.numbers["target"]
+            owners = pd.DataFrame({"person": self.people, "truth": truth})
+            if (owners.groupby(named["id"]).nunique() == 1).to_numpy().all():
+                named = named[["repeat", "id"]]
             for row in np.flatnonzero(named.duplicated()):
                 raise AnalysisError(
                     f'{self.source}, row {rows[row]} answers the id "{named["id"][row]}" again. '
@@ -233,28 +238,35 @@ class PredictionTable:
     def _check_trainings(self, further: Mapping[str, NDArray[Any]]) -> None:
         """Trainings that are taken for further examples are pooled, and the good ones hide a bad one."""
         for name, values in further.items():
-            if any(map(_MAY_BE_TRAININGS.fullmatch, name.split("_"))) and self._repeats_under(values):
+            may_be_trainings = any(map(_MAY_BE_TRAININGS.fullmatch, name.split("_")))
+            if may_be_trainings and self._repeats_under(values):
                 raise AnalysisError(
                     f"In {self.source}, each {self.axis} has as many examples of each class under every "
                     f"{name}. If those are trainings that answer the same examples, call the column "
                     "`repeat`. If they are other takes, call it `take`."
                 )
-            if name != "take" and self._is_dealt_by(values):
+            if name != "take" and self._is_dealt_by(values, may_be_trainings):
                 raise AnalysisError(
                     f"In {self.source}, {name} parts the rows evenly and scatters each {self.axis} over the "
                     "parts, as the folds of a random split do. Hold out whole people, as LeaveOneGroupOut "
                     "does. If it numbers their takes, call it `take`."
                 )
 
-    def _is_dealt_by(self, values: NDArray[Any]) -> bool:
-        """Whether these values have a k-fold's sizes, which the people's own parts do not explain."""
+    def _is_dealt_by(self, values: NDArray[Any], may_be_trainings: bool) -> bool:
+        """Whether these values have a k-fold's sizes, which the people's own parts do not explain.
+
+        A split that is stratified by person leaves those parts nearly equal, so that takes a telling name.
+        """
         if "fold" in self.answers or not 2 < len(set(values)) <= _MOST_GROUPS:
             return False
         sizes = pd.crosstab(self.answers["repeat"], values).to_numpy()
         parts = pd.crosstab(self.people, values).to_numpy()
-        is_scattered = (np.ptp(parts, axis=1) > 1) & (np.count_nonzero(parts, axis=1) > 1)
+        spread = np.ptp(parts, axis=1) * (np.count_nonzero(parts, axis=1) > 1)
+        is_scattered = np.mean(spread > 1) > 0.5
+        is_stratified = may_be_trainings and parts.all() and spread.any() and not np.ptp(sizes, axis=1).any()
         has_mixed_labels = (self.answers["label"].groupby(values).nunique() > 1).all() or len(self.numbers)
-        return bool(np.ptp(sizes, axis=1).max() <= 1 and is_scattered.mean() > 0.5 and has_mixed_labels)
+        is_even = np.ptp(sizes, axis=1).max() <= 1
+        return bool(is_even and (is_scattered or is_stratified) and has_mixed_labels)
 
     def _repeats_under(self, values: NDArray[Any]) -> bool:
         """Whether most people have several of these values, and everyone the same examples under each."""

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -77,7 +77,23 @@ def runs_of(sheets: Sequence[SideTable], journal: Journal, ignore: Collection[st
     runs = [run for sheet in sheets for run in _of_sheet(sheet, ignore, journal)]
     if not runs:
         raise InputError(f"{sheets[0].name} has no row of a run.")
+    for name in _parting_stages(runs):
+        journal.note(
+            f"no value of {name} stands in two stages, so no configuration is judged in all. If that column "
+            f"is no hyperparameter, import into a new study with --ignore {name}.",
+            sheets[0].name,
+        )
     return _keyed(_with_roles(_each_once(runs, journal)), journal)
+
+
+def _parting_stages(runs: Sequence[ImportedRun]) -> Iterator[str]:
+    """The hyperparameters that tell the stage, as a column of the held-out groups does."""
+    if len({run.stage for run in runs}) < 2:
+        return
+    for name in dict.fromkeys(name for run in runs for name in run.values):
+        pairs = {(repr(run.values.get(name)), run.stage) for run in runs}
+        if len(pairs) == len(dict(pairs)):
+            yield name
 
 
 def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> list[ImportedRun]:

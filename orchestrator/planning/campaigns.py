@@ -1,6 +1,6 @@
 """Declares later campaigns: the rows that each stage's models are scored on, and the rule for them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from ...trainers.data import Concern, in_time_order
 from ...trainers.data.checks import (
     Sketch,
     Stretches,
+    blank_targets,
     renamed_people,
     respelt_labels,
     sorted_content,
@@ -25,6 +26,7 @@ from ..config import ProtocolSpec
 from ..errors import ConfigError
 from ..work import digest
 from .declaring import as_findings
+from .population import unscored_people
 from .rules import rule_for
 
 _MARKS = 32  # hashes of stretches, for each campaign
@@ -54,6 +56,7 @@ def declare_campaigns(
                 f'The later campaigns "{twin}" and "{name}" hold the same recordings. Remove one.'
             )
         findings = _departures(name, samples, declaration)
+        findings += _without_truth(name, samples, declaration)
         findings += as_findings(renamed_people(name, samples, _everyone(declaration)))
         findings += (
             as_findings(copies_in(name, samples)) if copies_in else _sketched(name, samples, declaration)
@@ -175,6 +178,15 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
         findings.append(Finding("other_units", note))
     findings += as_findings(respelt_labels([*declaration.stages[0].trained, *samples.classes]))
     return [replace(finding, text=f"Campaign {name}: {finding.text}") for finding in findings]
+
+
+def _without_truth(name: str, samples: Samples, declaration: Declaration) -> Iterator[Finding]:
+    """People whose labels are missing, and targets that are no readings."""
+    findings = list(as_findings(blank_targets(samples)))
+    if (population := declaration.population) and samples.groups(population.axis):
+        findings += unscored_people(samples, population.axis)
+    for finding in findings:
+        yield replace(finding, text=f"Campaign {name}: {finding.text}", case=f"{finding.case} in {name}")
 
 
 def _sketched(name: str, samples: Samples, declaration: Declaration) -> Sequence[Finding]:

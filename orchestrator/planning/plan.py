@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
+from pathlib import Path
 
 from ...analysis import LEARNING, REPEAT, Finding, Study
 from ...analysis.store import Declaration, Snapshot, describe_groups, require_own
-from ...trainers import Configuration, InputError
+from ...trainers import Configuration, InputError, listed
 from ...trainers.data.checks import length_by_class, oversampled_classes, people_alike
 from ...trainers.recipes import trainer_for
 from ..config import MOST_RUNS, StudyConfig, recordable
@@ -167,12 +168,26 @@ class Plan:
         if configuration.model.code is None:
             return
         task = prepare_fold(self.outline.dataset, configuration, self.search.selecting).task
-        if trainer_for(configuration).seeds_itself(task):
+        trainer = trainer_for(configuration)
+        if trainer.seeds_itself(task):
             yield Finding(
                 "identical_members",
                 f"{configuration.model.name} is the same under any seed, so all its repeats are one "
                 "training. Take the fixed seed out of it: every run is given its own.",
             )
+        names = [Path(file.path).name for file in configuration.model.code.files if not file.module]
+        if not names:
+            return
+        opened = listed(names, 3)
+        if trainer.knows_untaught(task):
+            yield Finding(
+                "inherits",
+                f"{configuration.model.name} reads {opened}, and finds the true labels even when it is "
+                "taught wrong ones. If that was trained on people of this study, they judge a model that "
+                "knows them. Start it afresh, or accept this if they were other people.",
+            )
+        else:
+            yield Finding("note", f"The code reads {opened}, which is trusted to know no one who judges it.")
 
     def _unfit(self, candidate: str) -> Iterator[Finding]:
         unfit = [

@@ -17,13 +17,13 @@ from ...analysis.store import Declaration, DeclaredCampaign, Scoring, Snapshot, 
 from ...analysis.store import format as fmt
 from ...analysis.verdict import claims_of, find_members
 from ...trainers import Configuration, Predictions, listed
-from ...trainers.data import in_time_order
+from ...trainers.data import DataSpec, in_time_order, naturally
 from ...trainers.data.checks import Stretches, lost_files, refuse_trained
-from ...trainers.data.reading import split_pattern
+from ...trainers.data.reading import people_in_paths, split_pattern
 from ...trainers.data.signals import Examples, Profile, Samples, examples_of, preparation_key, prepare
 from ...trainers.data.splits import CAMPAIGN, by_campaign
 from ..cluster import Dispatcher, ScoringPart, StoredModels, in_jobs
-from ..config import StudyConfig, for_other_data, make_configuration
+from ..config import StudyConfig, for_other_data, make_configuration, split_override
 from ..console import say
 from ..errors import ConfigError
 from ..planning import (
@@ -157,6 +157,8 @@ def rescore(
     if before.candidate is None:
         raise ConfigError(f"{study} has no candidate yet. Finish it with `trueshift run` first.")
     config = for_other_data(dict(before.config), Path(data), overrides, code, study=opened.folder)
+    if not any(split_override(text)[0] == "data.exclude" for text in overrides):
+        _refuse_excluded_people(config.data, before)
     later = _later_campaigns(config, before, campaign)
     if not replacing:
         _refuse_taken_names(before, later)
@@ -225,6 +227,18 @@ def _supports(
     return Supports(config.protocol, replace(dataset, later=ordered), candidate)
 
 
+def _refuse_excluded_people(spec: DataSpec, declaration: Declaration) -> None:
+    """That somebody's first recordings were spoilt says nothing about their later ones."""
+    if not spec.exclude:
+        return
+    left_out = people_in_paths(replace(spec, exclude=())) - people_in_paths(spec)
+    if names := {person for person, campaign in left_out if campaign not in declaration.training_campaigns}:
+        raise ConfigError(
+            f"The study's data.exclude would leave {listed(naturally(names), 6)} out of these recordings "
+            "too. Give data.exclude anew: as it was, or as data.exclude=[] to score them."
+        )
+
+
 def _refuse_taken_names(declaration: Declaration, later: dict[str, Samples]) -> None:
     """2026/data.csv and 2027/data.csv have one name, and the second would hide the verdict on the first."""
     for old in declaration.campaigns:
@@ -256,6 +270,8 @@ def _later_campaigns(
     table = load_like(config, declaration.channels)
     for concern in lost_files(table):
         raise ConfigError(concern.text)
+    for what, count in table.counts.items():
+        say(f"note: {what}: {count:,}.")
     samples = Samples.of(table)
     if declaration.population and not samples.groups(axis := declaration.population.axis):
         raise ConfigError(

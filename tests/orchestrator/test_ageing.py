@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from recordings import tiny, walks
+from recordings import pulses, tiny, walks
 
 from trueshift.analysis import AnalysisError, plots
 from trueshift.orchestrator import ConfigError, run_study
@@ -14,6 +14,7 @@ from trueshift.trainers.data.reading import read_table
 
 pytestmark = pytest.mark.slow
 
+PEOPLE = ("protocol.population=subject", "protocol.rotate_repeats=1")
 STILL = {
     "phone_bias": 0,
     "later_share": 1,
@@ -175,7 +176,33 @@ def test_a_persons_file_that_gives_no_samples_does_not_drop_out(tmp_path, is_emp
     assert "unscored_group/files" in blocking()
 
 
-def test_nor_does_one_log_of_many_that_has_other_columns(tmp_path):
+def test_someone_whom_the_study_excluded_is_not_left_out_of_a_later_campaign_unasked(tmp_path):
+    words = [word for word in tiny(tmp_path, None, "model=forest") if not word.startswith("data.path")]
+    study = run_study(
+        None, [*words, f"data.path={saved(tmp_path / 'first', 0)}", "data.exclude=[s4.csv]", *PEOPLE]
+    )
+    later = saved(tmp_path / "later", 1)
+    with pytest.raises(ConfigError, match="would leave s4 out"):
+        rescore(study.folder, later)
+    scored = rescore(
+        study.folder, later, overrides=["data.exclude=[]", "cluster=debug"]
+    ).declaration.population.campaigns
+    assert [person.groups["subject"] for person in scored] == [("s1",), ("s2",), ("s3",), ("s4",)]
+
+
+def test_a_later_campaign_whose_truth_is_missing_cannot_pass(tmp_path):
+    words = ("model=forest", "data.columns.target=pulse", "protocol.ceiling=6", *PEOPLE)
+    study = run_study(None, tiny(tmp_path, pulses(), *words)).folder
+    later = pulses(seed=1)
+    later.loc[later["subject"] == "s2", "pulse"] = np.nan
+    later.loc[later["time"] < 1, "pulse"] *= 0
+    later.to_csv(tmp_path / "may.csv", index=False)
+    findings = rescore(study, tmp_path / "may.csv", overrides=["cluster=debug"]).verdict().findings
+    blocking = {finding.key for finding in findings if finding.blocks}
+    assert {"unscored_group/subject s2 in may", "blank_label/0 in may"} <= blocking
+
+
+def test_one_log_of_many_that_has_other_columns_does_not_drop_out(tmp_path):
     for number, (_, own) in enumerate(walks().groupby("subject")):
         own.to_csv(tmp_path / f"log{number}.csv", index=False)
         own.rename(columns=str.upper).add_prefix("gyro_").to_csv(tmp_path / f"gyro{number}.csv", index=False)

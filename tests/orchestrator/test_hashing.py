@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from recordings import tiny, walks
+from recordings import pulses, tiny, walks
 from safetensors.torch import save_file
 
 from trueshift.analysis import Study
 from trueshift.orchestrator.config import as_searched, compose, make_configuration
 from trueshift.orchestrator.errors import ConfigError
+from trueshift.orchestrator.planning import overview
 from trueshift.orchestrator.search import Space
 from trueshift.orchestrator.work import Dataset, load_table
 from trueshift.trainers import InputError, UserCode
@@ -251,3 +252,28 @@ def test_the_documented_parts_plan(here):
     walks(length=120).to_csv("walks.csv", index=False)
     config = compose("parts.yaml")
     assert len(list(Space(config, Dataset.of(config, load_table(config))))) == 6
+
+
+RESUMED = """
+import torch
+
+class Net(torch.nn.Linear):
+    def __init__(self, channels, classes):
+        super().__init__(channels, classes)
+        self.load_state_dict(torch.load("best.pt"), strict=False)
+
+    def forward(self, windows):
+        return super().forward(windows.mean(dim=1))
+"""
+
+
+@pytest.mark.parametrize("of_target", [False, True])
+@pytest.mark.parametrize("knows", [False, True])
+def test_a_model_that_starts_from_weights_which_know_the_labels_cannot_pass(here, of_target, knows):
+    (here / "mine.py").write_text(RESUMED)
+    weight = torch.tensor([[9.0, 0, 0]] if of_target else [[-9.0, 0, -9], [0, 0, 9], [9, 0, -9]])
+    torch.save({"weight": weight} if knows else {"bias": torch.zeros(len(weight))}, "best.pt")
+    words = ["data.columns.target=pulse", "protocol.ceiling=6"] if of_target else []
+    words = tiny(here, pulses() if of_target else walks(), "model._target_=mine.Net", *words)
+    about_it = [one.code for one in overview(compose(None, words)).findings if "best.pt" in one.text]
+    assert about_it == ["inherits" if knows else "note"]

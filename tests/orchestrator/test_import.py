@@ -273,3 +273,10 @@ def test_errors_and_notes_name_the_flags(tmp_path, no_report, capsys):
     table.write_text(f"My runs\n{HEADER}\ncross_a,0.5,5,0\ncross_a,0.6,5,1\n")
     assert main(["import", str(table), str(tmp_path / "study")]) == 0
     assert "took row 2 as the header (--header-row)." in capsys.readouterr().err
+
+
+def test_a_column_that_keeps_the_stages_apart_is_named(tmp_path, capsys, no_report):
+    table = archive().assign(held_out=lambda runs: runs["stage"].map({"random": "-", "cross_subject": "s1"}))
+    assert run_import(table, tmp_path / "study") == 0
+    said = capsys.readouterr().err
+    assert "--ignore held_out" in said and "--ignore lr" not in said

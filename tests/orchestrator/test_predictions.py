@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import precision_score, roc_auc_score
+from sklearn.model_selection import train_test_split
 
 from trueshift.analysis import AnalysisError, Study, assess_predictions, compare
 from trueshift.analysis.report import render
@@ -494,3 +495,55 @@ def test_the_rule_is_named_where_people_differ_in_their_classes():
 def test_a_count_may_be_right_every_time():
     counts = np.random.default_rng(0).integers(12, size=len(TABLE))
     assert assess_predictions(TABLE.assign(target=counts, predicted=counts), ceiling=1).status == "pass"
+
+
+def stacked_splits():
+    """Five random splits, each stratified by person and class, of 51 examples of each."""
+    whole = predictions(each=153).drop(columns="fold").rename_axis("id").reset_index()
+    strata = whole["subject"] + whole["label"]
+    tested = [train_test_split(whole, test_size=0.3, random_state=n, stratify=strata)[1] for n in range(5)]
+    return pd.concat(rows.assign(run=number) for number, rows in enumerate(tested))
+
+
+def test_stacked_random_splits_are_refused():
+    with pytest.raises(AnalysisError, match="as the folds of a random split"):
+        assess_predictions(stacked_splits().drop(columns="id"))
+    with pytest.raises(AnalysisError, match=r"answers the id .* again"):
+        assess_predictions(stacked_splits().rename(columns={"run": "take"}))
+
+
+def test_ids_may_begin_anew_in_each_take():
+    table = TABLE.assign(take=TABLE.index % 60 // 20, id=TABLE["subject"] + (TABLE.index % 20).astype(str))
+    assert assess_predictions(table).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "blocked"),
+    [
+        ("sampling_rate", (256, 500), True),
+        ("year", (2015, 2021), True),
+        ("room", ("attic", "cellar"), True),
+        ("diagnosis", ("tremor", "unaffected"), False),
+        ("folder", ("PD", "HC"), False),
+        ("updrs", (30, 0), False),
+    ],
+)
+def test_a_column_that_tells_a_diagnosis_blocks_unless_it_describes_it(column, values, blocked):
+    table = predictions(people=44, each=10)
+    table["label"] = table["predicted"] = np.where(table["fold"] % 2, "PD", "HC")
+    table[column] = np.where(table["fold"] % 2, *values)
+    assert ("group_by_class" in blocks(assess_predictions(table))) == blocked
+
+
+def test_a_gap_in_the_folds_blocks_unless_they_bear_the_peoples_numbers():
+    table = predictions(people=19).query("fold != 4")
+    assert assess_predictions(table).status == "pass"
+    assert blocks(assess_predictions(table.assign(fold=table["fold"] + 1))) == {"incomplete_import"}
+
+
+@pytest.mark.parametrize("times", [1, 3])
+def test_rows_that_a_merge_has_multiplied_block(times):
+    table = TABLE.query("label != '=run' and predicted != '=run'")
+    chances = np.random.default_rng(0).integers(6, 11, len(table)) / 10
+    table = table.assign(**{"p(sit)": np.where(table["predicted"] == "sit", chances, 1 - chances)})
+    assert ("copied_rows" in blocks(assess_predictions(pd.concat([table] * times)))) == (times > 1)

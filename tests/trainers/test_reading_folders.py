@@ -229,3 +229,27 @@ def test_notes_beside_the_recordings_are_passed_over(tmp_path):
     table = read(tmp_path)
     assert recordings(table) == ["a.csv"]
     assert "notes.txt has 2 names" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_lost"),
+    [
+        ("s2/run1.csv", ROWS, True),
+        ("s2/run-1.csv", ROWS, True),
+        ("s3/export/walk_1.csv", ROWS, True),
+        ("s2/old/walk_1.csv", ROWS, False),
+        ("s2/notes.csv", "when,what\n1,rain\n", False),
+        ("results/plots/loss_1.csv", "epoch,loss\n1,2\n", False),
+        ("all.csv", ROWS, False),
+    ],
+)
+def test_a_recording_that_the_pattern_just_misses_is_lost(tmp_path, name, text, is_lost):
+    write(tmp_path, {"s1/walk_1.csv": ROWS, "s2/walk_1.csv": ROWS, name: text})
+    pattern = tmp_path / "{subject}/{label}_{recording}.csv"
+    assert read(pattern).lost == ((name,) if is_lost else ())
+    assert read(pattern, exclude=(name,)).lost == ()
+
+
+def test_files_that_the_pattern_leaves_out_by_a_word_are_not_lost(tmp_path):
+    write(tmp_path, dict.fromkeys(["s1/phone_walk.csv", "s1/watch_walk.csv"], ROWS))
+    assert read(tmp_path / "{subject}/phone_{label}.csv").lost == ()

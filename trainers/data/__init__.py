@@ -8,7 +8,7 @@ from .spec import DataSpec, names_a_table
 from .table import ROLES, Concern, Table
 
 __all__ = [
-    "DATED", "ROLES", "Cache", "Concern", "DataSpec", "Pile", "Place", "Table", "alike", "all_as_recorded",
-    "cache_home", "converted", "folded", "holder_of", "in_time_order", "names_a_table", "names_people",
-    "natural_key", "naturally", "place_of", "require_one_clock", "run_starts", "usual_gap",
+    "DATED", "ROLES", "Cache", "Concern", "DataSpec", "Pile", "Place", "Table", "all_as_recorded",
+    "cache_home", "converted", "holder_of", "in_time_order", "names_a_table", "natural_key", "naturally",
+    "place_of", "require_one_clock", "run_starts", "usual_gap",
 ]  # fmt: skip

@@ -87,6 +87,10 @@ class Runner(ABC):
         """Whether the user's code fixes its own randomness, so that all repeats would be one training."""
         return False
 
+    def knows_untaught(self, task: Task) -> bool:
+        """Whether the user's model finds the true labels though it is taught wrong ones."""
+        return False
+
     def seconds_per_epoch(self, task: Task) -> float | None:
         """On one core, from a few steps. None where that cannot be told quickly."""
         return None

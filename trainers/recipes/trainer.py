@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from cachetools import TTLCache, cached
 
 from ..arrays import FloatArray, IntArray
@@ -17,6 +18,9 @@ from ..errors import UserCodeError
 from ..predictor import Classifier, Predictor
 from ..task import Epoch, Listener, Member, Result, Task
 from .runner import Place, Runner
+
+_KNOWS = 0.5  # of the way from guessing to finding every label
+_LUCKY_STARTS = 5  # initial weights may fit the classes by chance, but not so often
 
 
 class Trial(Listener):
@@ -131,6 +135,22 @@ class Trainer(Runner):
             result, _ = self.trial(task, device=device)
             self.load(result.weights, task.classes, device).answer(task.values, task.train.starts[:3])
 
+    def knows_untaught(self, task: Task) -> bool:
+        from ..randomness import own_randomness
+
+        task = few_windows(task)
+        misled = replace(
+            task, train=_mislabelled(task, task.train), stopping=_mislabelled(task, task.stopping)
+        )
+
+        def finds_truth(seed: int) -> bool:
+            predictor = self.load(self.trial(misled, seed)[0].weights, task.classes)
+            answers = predictor.probabilities(task.values, task.train.starts)
+            return _skill(answers, task.train) > _KNOWS
+
+        with own_randomness():
+            return all(map(finds_truth, range(_LUCKY_STARTS)))
+
     def breach(
         self, weights: bytes, classes: int, values: FloatArray, starts: IntArray, device: str = "cpu"
     ) -> str | None:
@@ -179,6 +199,22 @@ def with_mixed_labels(task: Task) -> Task:
         for windows in (task.train, task.stopping)
     )
     return replace(task, train=train, stopping=stopping)
+
+
+def _mislabelled(task: Task, windows: Windows) -> Windows:
+    """Each window with the label or the target that lies furthest from its own, in their sorted order."""
+    order = np.argsort(task.lessons(windows), kind="stable")
+    return replace(windows[np.roll(order, len(order) // 2)], starts=windows.starts[order])
+
+
+def _skill(answers: FloatArray, truth: Windows) -> float:
+    """0 for guessing, and 1 for finding each label, or the order of the targets."""
+    if truth.targets is not None:
+        return float(pd.Series(answers[:, 0]).rank().corr(pd.Series(truth.targets).rank()))
+    predicted = answers.argmax(axis=1)
+    recalls = [np.mean(predicted[truth.labels == label] == label) for label in np.unique(truth.labels)]
+    chance = 1 / max(2, len(recalls))
+    return (float(np.mean(recalls)) - chance) / (1 - chance)
 
 
 @cached(TTLCache(1, ttl=10))  # a collection takes a fifth of a second

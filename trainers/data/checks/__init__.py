@@ -18,12 +18,12 @@ from .people import renamed_people, spelt_anew, unused_people
 from .rates import length_by_class
 from .shuffling import people_alike
 from .sides import fold_concerns
-from .targets import closeness_to_target
+from .targets import blank_targets, closeness_to_target
 
 __all__ = [
-    "Sketch", "Stretches", "closeness_to_target", "content_hashes", "copy_concerns", "cue_concerns",
-    "device_rates", "example_measures", "fold_concerns", "give_aways", "is_bookkeeping", "later_copies",
-    "length_by_class", "lost_files", "oversampled_classes", "people_alike", "recordings_by_hash",
-    "refuse_excerpts", "refuse_trained", "renamed_people", "repeated_share", "respelt_labels",
-    "sorted_content", "spelt_anew", "table_concerns", "unused_people",
+    "Sketch", "Stretches", "blank_targets", "closeness_to_target", "content_hashes", "copy_concerns",
+    "cue_concerns", "device_rates", "example_measures", "fold_concerns", "give_aways", "is_bookkeeping",
+    "later_copies", "length_by_class", "lost_files", "oversampled_classes", "people_alike",
+    "recordings_by_hash", "refuse_excerpts", "refuse_trained", "renamed_people", "repeated_share",
+    "respelt_labels", "sorted_content", "spelt_anew", "table_concerns", "unused_people",
 ]  # fmt: skip

@@ -30,8 +30,9 @@ def lost_files(table: Table) -> Iterator[Concern]:
     if table.lost:
         yield Concern(
             "unscored_group",
-            f"Nothing was read from {listed(table.lost, 4)}: there are no rows, or none of the channels. If "
-            "the columns have other names, set data.rename. If they may go, list them in data.exclude.",
+            f"Nothing was read from {listed(table.lost, 4)}: there are no rows or none of the channels, or "
+            "the name does not fit data.path. If the columns have other names, set data.rename. If the files "
+            "may go, list them in data.exclude.",
             "files",
         )
 

@@ -3,7 +3,6 @@
 docs/methods/leaks.md has the method.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ....common.spellings import folded, names_circumstances, names_people
+from ....common.columns import are_names, kind_of_column, spell_classes
+from ....common.spellings import names_people
 from ...arrays import BoolArray, IntArray
 from ...errors import listed
 from ..remembering import remembered
@@ -21,14 +21,6 @@ from ..table import Concern
 from .cues import is_bookkeeping
 from .layout import once, owners_of, people_of, recording_of
 
-# Words in the name of a column that tells a recording's date, and of one that only describes its class.
-_OCCASIONS = re.compile(r"date|day|week|month|year")
-_OUTCOMES = re.compile(
-    r"label.*|class.*|target|category|type|code|name|activity|diagnos.*|dx|icd\d*|condition|status|state"
-    r"|group|cohort|arm|case|control|patient|healthy|is|has|outcome|result|disease|disorder|patholog.*|stage"
-    r"|grade|severity|score|symptom.*|medic.*|drug.*|dose|treat.*|therapy|affected|fault|description|notes?"
-)
-_BLANK = frozenset({"", "none", "na", "n/a", "nan", "null", "-"})
 _ROWS = 200_000  # are looked at, beside the first of each recording
 _SKILL = 0.6  # 0 is chance, and 1 finds every label
 _SINGLED_OUT = 0.9  # precision and recall for one class
@@ -175,16 +167,16 @@ def _falls_apart(cells: pd.DataFrame) -> bool:
 def _concern(samples: Samples, name: str, column: pd.Categorical, told: _Told) -> Concern | None:
     """The data cannot tell a cause from another name for the class, so the column's name must."""
     code = "device_by_class" if name == "device" else "group_by_class"
-    words = re.split(r"[\W_]+", name.lower())
-    if name in samples.recordings or names_circumstances(name):
+    kind = kind_of_column(name)
+    if name in samples.recordings or kind == "circumstance":
         blocks = True
-    elif any(map(_OCCASIONS.fullmatch, words)):
+    elif kind == "occasion":
         # People often record a few of their activities on another day.
         blocks = told.tells_most or _one_class_each(samples)
-    elif any(map(_OUTCOMES.fullmatch, words)) or is_bookkeeping(name) or _spells_classes(samples, column):
+    elif kind == "outcome" or is_bookkeeping(name) or spell_classes(column.categories, samples.classes):
         return None
     elif told.is_sure:
-        blocks = _one_class_each(samples) and _are_names(column)
+        blocks = _one_class_each(samples) and are_names(column.categories) and (column.codes >= 0).all()
     else:
         return None
     if not blocks:
@@ -202,21 +194,8 @@ def _concern(samples: Samples, name: str, column: pd.Categorical, told: _Told) -
     )
 
 
-def _spells_classes(samples: Samples, column: pd.Categorical) -> bool:
-    values = {folded(str(value)) for value in column.categories}
-    return any(folded(name) in values for name in samples.classes if len(name) > 1)
-
-
 def _one_class_each(samples: Samples) -> bool:
     """Whether most people have one class. All else that belongs to a person can then stand in for it."""
     axis, people = people_of(samples)
     classes = pd.DataFrame(samples.class_counts > 0).groupby(people).any().to_numpy().sum(axis=1)
     return axis == "subject" and bool((classes[classes > 0] == 1).mean() > 0.5)
-
-
-def _are_names(column: pd.Categorical) -> bool:
-    """Not numbers, as of a clinical scale, and not blank where it does not apply."""
-    values = pd.Series(column.categories).astype(str).str.lower()
-    is_blank = values.isin(_BLANK).any() or (column.codes < 0).any()
-    is_measure = values.str.fullmatch(r"[-+\d.,e]+|true|false|yes|no").all()
-    return not (is_blank or is_measure)

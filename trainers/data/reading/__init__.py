@@ -2,7 +2,7 @@
 
 from .alignment import usual_rate
 from .files import open_archives, read_text
-from .finding import is_manifest, matcher, split_pattern
+from .finding import is_manifest, people_in_paths, split_pattern
 from .given import PERSON, Arrays
 from .header import plain
 from .index import filled, read_index, unique_ids
@@ -11,6 +11,7 @@ from .keeping import Errand, Fetch, Readers, size_of
 from .net import clock_channels, refuse_clocks
 from .numbers import NumberReader
 from .parts import Reading
+from .patterns import matcher
 from .reader import read_table
 from .sensors import named_quantity
 from .sheet import Column, words
@@ -20,6 +21,6 @@ from .survey import Survey, survey
 __all__ = [
     "PERSON", "Ambiguous", "Arrays", "Column", "Errand", "Fetch", "Journal", "NumberReader", "Readers",
     "Reading", "SideTable", "Survey", "clock_channels", "filled", "is_manifest", "matcher", "named_quantity",
-    "open_archives", "plain", "read_index", "read_table", "read_text", "refuse_clocks", "size_of",
-    "split_pattern", "survey", "unique_ids", "usual_rate", "words",
+    "open_archives", "people_in_paths", "plain", "read_index", "read_table", "read_text", "refuse_clocks",
+    "size_of", "split_pattern", "survey", "unique_ids", "usual_rate", "words",
 ]  # fmt: skip

@@ -1,6 +1,5 @@
 """Which files to read, and what a manifest or a pattern such as `{subject}/{label}.csv` says about them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,8 +19,8 @@ from .files import (
     ARRAY_SUFFIXES,
     OWN_FUNCTION,
     SIGNAL_SUFFIXES,
-    TABLE_SUFFIXES,
     File,
+    open_archives,
     single,
     unpacking,
     walk,
@@ -29,15 +28,13 @@ from .files import (
 from .formats import open_sheets
 from .header import find_channels, find_roles, plain, role_named
 from .journal import Journal
+from .patterns import WILDCARD, folder_filter, folders_above, matcher
 from .sensors import sensor_word
 from .sheet import spelled, words
 from .sidetables import FILE_NAMES, SideTable
+from .strays import misnamed, of_unread_people, with_columns_of
 
 _CELLS_AT_ONCE = 2**23
-_WILDCARD = re.compile(r"(\{[^{}/]+\}|\*|\?|\[[^\]/]+\])")
-_SUFFIX = "|".join(
-    re.escape(suffix) for suffix in (*TABLE_SUFFIXES, *ARRAY_SUFFIXES, *SIGNAL_SUFFIXES, ".zip")
-)
 
 
 @dataclass(frozen=True)
@@ -77,13 +74,22 @@ def find_sources(
     return name, sources
 
 
+def people_in_paths(spec: DataSpec) -> set[tuple[str, str | None]]:
+    """Each person whom the paths or the manifest name, with the campaign that they name."""
+    if spec._target_:
+        return set()
+    with open_archives():
+        givens = [source.given for source in find_sources(spec, Journal())[1]]
+    return {(given["subject"], given.get("campaign")) for given in givens if "subject" in given}
+
+
 def _loaded(loader: UserCode, spec: DataSpec) -> tuple[str, Iterator[Source]]:
     if spec.path is None or spec.manifest or spec.exclude:
         raise InputError(
             "data._target_ is given data.path, and chooses its own files. "
             "Set neither data.manifest nor data.exclude."
         )
-    if not _exists(spec.path) and not _WILDCARD.search(str(spec.path)):
+    if not _exists(spec.path) and not WILDCARD.search(str(spec.path)):
         raise InputError(PATH, f" names {spec.path}, which does not exist.")
     return spec.path.name, _frames(loader, spec.path)
 
@@ -143,14 +149,14 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
         if pattern:
             raise InputError(PATH, f" names {root / pattern}, but {root.name} is not a folder or a zip.")
         return [Source(single(root).name, (single(root),), named=True)]
-    files = _without_side_tables(_limited(root, walk(root, _folder_filter(pattern))), spec)
+    files = _without_side_tables(_limited(root, walk(root, folder_filter(pattern))), spec)
     match = matcher(pattern)
     files = _without_excluded(_without_wfdb_parts(files, match), spec, journal)
     exports = export_folders(files)
     sources: dict[tuple[str, ...], Source] = {}
     others: list[Source] = []
     for file in files:
-        folder = next((f for f in _folders_above(file.name)[:2] if f in exports and file in exports[f]), None)
+        folder = next((f for f in folders_above(file.name)[:2] if f in exports and file in exports[f]), None)
         given = match(file.name)
         if given is None:
             if folder is None and file.is_table and "{" in pattern:
@@ -172,6 +178,12 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
     recordings = [*sources.values(), *_of_likeliest_kind(others, bool(sources), journal)]
     if not recordings:
         raise InputError(PATH, _nothing_found(root, pattern, files))
+    if "{" in pattern:
+        read = [file for source in recordings for file in source.files]
+        deeper = _without_side_tables(of_unread_people(root, pattern, read), spec)
+        strays = [*misnamed(pattern, files, read), *_without_excluded(deeper, spec, Journal())]
+        for name in with_columns_of(read, strays, spec):
+            journal.stray(name)
     return _with_sensors_together(recordings, spec)
 
 
@@ -250,7 +262,7 @@ def _limited(root: Path, files: Iterable[File]) -> Iterator[File]:
 
 def _nothing_found(root: Path, pattern: str, files: Sequence[File]) -> str:
     """What follows the key in the message."""
-    if pattern and not _WILDCARD.search(pattern):
+    if pattern and not WILDCARD.search(pattern):
         return f" names {root / pattern}, which does not exist."
     held = f"; it has {listed((file.name for file in files), most=5)}" if files else ""
     if pattern:
@@ -331,82 +343,7 @@ def _renamed(file: File, name: str) -> File:
     return replace(file, name=name if same else f"{name}/{file.name}")
 
 
-def _folders_above(name: str) -> list[str]:
-    """From the file's own folder up to the root, which is the empty name."""
-    steps = name.split("/")
-    return ["/".join(steps[:depth]) for depth in range(len(steps) - 1, -1, -1)]
-
-
 def _partitions(name: str) -> dict[str, str]:
     """Folders such as `subject=s1`, as Spark and pandas write them."""
     pairs = (step.partition("=") for step in name.split("/")[:-1])
     return {plain(key): unquote(value) for key, sign, value in pairs if sign and key}
-
-
-def _expression(pattern: str) -> re.Pattern[str]:
-    seen: dict[str, int] = {}
-
-    def translated(token: str, after: str) -> str:
-        if token[0] == "[":
-            return f"(?:{re.escape(token)}|[{re.sub('^!', '^', token[1:-1])}])"
-        if token[0] != "{":
-            return "[^/]*" if token == "*" else "[^/]"
-        if token in seen:
-            return f"(?P=g{seen[token]})"
-        seen[token] = len(seen)
-        lazy = "?" if after.startswith("[0-9]*") else ""  # walk12 is walk, not walk1
-        return f"(?P<g{seen[token]}>[^/]+{lazy})"
-
-    def step(text: str) -> str:
-        if text == "**":
-            return "(?:[^/]+/)*"
-        tokens = _WILDCARD.split(text)  # every second one is a wildcard
-        pieces = [
-            translated(token, "".join(tokens[place + 1 :])) if place % 2 else re.escape(token)
-            for place, token in enumerate(tokens)
-        ]
-        return "".join(pieces) + "/"
-
-    try:
-        return re.compile("".join(map(step, pattern.split("/"))), re.IGNORECASE)
-    except re.error as error:
-        raise InputError(PATH, f': "{pattern}" is not a valid pattern ({error}).') from None
-
-
-def _folder_filter(pattern: str) -> Callable[[str], bool]:
-    """Whether a folder can lead to a match, so that a pattern does not walk a whole disk."""
-    steps = pattern.split("/") if pattern else []
-    fixed = steps[: steps.index("**")] if "**" in steps else steps
-    starts = [_expression("/".join(fixed[: depth + 1])) for depth in range(len(fixed))]
-
-    def may_hold(folder: str) -> bool:
-        depth = folder.count("/")
-        is_meta = folder.rpartition("/")[2] == "meta"  # a phyphox export needs it, whatever the pattern
-        return depth >= len(starts) or is_meta or _fits(starts[depth], folder) is not None
-
-    return may_hold
-
-
-def _fits(expression: re.Pattern[str], name: str, is_file: bool = False) -> re.Match[str] | None:
-    """Without the suffix first, so that a closing `{recording}` is `1` and not `1.zip`."""
-    bare = re.sub(f"(?i)(?:{_SUFFIX})$", "", name)
-    if bare == name and is_file and not name.lower().endswith(".gz"):
-        bare = re.sub(r"\.[A-Za-z]\w*$", "", name)
-    return expression.fullmatch(f"{bare}/") or expression.fullmatch(f"{name}/")
-
-
-def matcher(pattern: str) -> Callable[[str], dict[str, str] | None]:
-    """Gives a file's values for the braces, or None. It fits itself, or by a folder or zip that holds it."""
-    if not pattern:
-        return lambda _: {}
-    expression = _expression(pattern)
-    tokens = dict.fromkeys(token for token in _WILDCARD.findall(pattern) if token[0] == "{")
-    keys = [role_named(token) for token in tokens]
-
-    def match(name: str) -> dict[str, str] | None:
-        for candidate in (name, *_folders_above(name)[:-1]):
-            if fit := _fits(expression, candidate, candidate == name):
-                return {key: spelled(fit[f"g{index}"].removesuffix(".zip")) for index, key in enumerate(keys)}
-        return None
-
-    return match

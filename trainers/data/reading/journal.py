@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ...errors import InputError, Key, listed
-from ..spec import EXCLUDE
+from ..spec import EXCLUDE, PATH
 
 _MOST_SHOWN = 12
 
@@ -54,6 +54,7 @@ class Journal:
 
     def __init__(self, flags: Mapping[str, str] | None = None) -> None:
         self.counts: Counter[str] = Counter()
+        self.strays: list[str] = []
         self._flags = flags
         self._files_by_note: dict[str, dict[str, None]] = {}
 
@@ -68,6 +69,11 @@ class Journal:
         files = self._files_by_note.setdefault(text, {})
         if file is not None:
             files[file] = None
+
+    def stray(self, file: str) -> None:
+        """A file that seems to be a recording, and that the pattern just misses."""
+        self.strays.append(file)
+        self.note("it has the columns of a recording, but is not read.", file, PATH)
 
     def fresh(self) -> "Journal":
         """An empty one with the same flags."""

@@ -63,7 +63,7 @@ def read_table(
             cache = None
 
         def table_of(readings: list[Reading]) -> Table:
-            lost = lost_recordings(readings)
+            lost = (*journal.strays, *lost_recordings(readings))
             parts = _parts(name, readings, spec, journal)
             _check_roles(name, parts, spec, axes, roles, labelled)
             return replace(_table(name, parts, spec, axes, roles, labelled, journal, cache), lost=lost)
