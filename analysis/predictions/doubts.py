@@ -12,10 +12,10 @@ from ...common.columns import are_names, kind_of_column, spell_classes
 from ...common.spellings import alike
 from ..errors import some
 from ..store import Finding
+from .exactness import too_exact
 from .table import PredictionTable
 
 _TELLS = 0.8  # of the way from chance to finding every label
-_MANY_EXAMPLES = 500
 _FEWEST_ANSWERS = 4  # that differ, for their counts to share a factor by no chance
 
 
@@ -25,7 +25,7 @@ def doubts(table: PredictionTable) -> list[Finding]:
         *sessions_as_people(table.people.unique()),
         *_confounded_columns(table),
         *_blank_targets(table),
-        *_flawless(table),
+        *too_exact(table),
         *_missing_folds(table),
         *_multiplied_rows(table),
     ]
@@ -38,17 +38,6 @@ def sessions_as_people(names: Iterable[str]) -> Iterator[Finding]:
             "two_spellings",
             f'Names such as "{first}" and "{second}" look like one person. If they are, hold out whole '
             "people, and give each one name.",
-        )
-
-
-def _flawless(table: PredictionTable) -> Iterator[Finding]:
-    examples = table.counts.to_numpy().sum()
-    is_right = np.array_equal(table.answers["label"], table.answers["predicted"])
-    if table.numbers.empty and examples >= _MANY_EXAMPLES and is_right:
-        yield Finding(
-            "too_exact",
-            f"Not one of the {examples:,} examples is answered wrongly. That is what a copy of the labels "
-            "gives, or a forest on the examples that it trained on. See that neither is the case.",
         )
 
 

@@ -171,7 +171,7 @@ class StageClaim(Claim):
         if verdict.recordings is not None:
             extent.append("1 recording" if verdict.recordings == 1 else f"{verdict.recordings} recordings")
         if extent and verdict.coverage is not None:
-            extent.append(f"windows cover {verdict.coverage:.0%} of the samples")
+            extent.append(f"windows cover {verdict.coverage:.0%} of the labelled samples")
         if extent:
             whom += f" ({'; '.join(extent)})"
         text = f"This covers the luck of training on {whom}, and says nothing certain about others."

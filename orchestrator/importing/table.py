@@ -30,6 +30,7 @@ _BOOKKEEPING = re.compile(
     r"(run_?)?(id|key|name|no|number|uuid)|run|index|row|unnamed_\d+|index_level_\d+|(random_)?seed|status"
     r"|notes?|comments?|remarks?|host|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?"
     r"|duration|runtime|(error|exception|failure)(_?(message|msg|type|reason))?|traceback|message|state"
+    r"|(n|num)_(test|tested|held_?out)|(test|val|valid|validation)_loss"
 )
 _UNCLEAR_SCORE = re.compile(r"(macro_)?(recall|f1)(_score)?")
 _SIDE = re.compile(r"(?:table_)?(split|side|subset|partition)")

@@ -37,10 +37,12 @@ def declare_campaigns(
     declaration: Declaration,
     later: Mapping[str, Samples],
     copies_in: Callable[[str, Samples], list[Concern]] | None = None,
+    of_reading: Sequence[Concern] = (),
 ) -> tuple[DeclaredCampaign, ...]:
     """Each campaign at hand under each of the declaration's stages, without a rule yet.
 
     `copies_in` seeks the training recordings in a campaign. Without it, the declaration's sketch does.
+    `of_reading` concerns them all.
     """
     if reserved := [name for name in later if name in (HELDOUT, SELECTION, DEVELOPMENT)]:
         raise ConfigError(
@@ -56,6 +58,7 @@ def declare_campaigns(
                 f'The later campaigns "{twin}" and "{name}" hold the same recordings. Remove one.'
             )
         findings = _departures(name, samples, declaration)
+        findings += as_findings(of_reading)
         findings += _without_truth(name, samples, declaration)
         findings += as_findings(renamed_people(name, samples, _everyone(declaration)))
         findings += (

@@ -17,8 +17,8 @@ from ...analysis.store import Declaration, DeclaredCampaign, Scoring, Snapshot, 
 from ...analysis.store import format as fmt
 from ...analysis.verdict import claims_of, find_members
 from ...trainers import Configuration, Predictions, listed
-from ...trainers.data import DataSpec, in_time_order, naturally
-from ...trainers.data.checks import Stretches, lost_files, refuse_trained
+from ...trainers.data import DataSpec, Table, in_time_order, naturally
+from ...trainers.data.checks import Stretches, lost_files, lost_labels, refuse_trained
 from ...trainers.data.reading import people_in_paths, split_pattern
 from ...trainers.data.signals import Examples, Profile, Samples, examples_of, preparation_key, prepare
 from ...trainers.data.splits import CAMPAIGN, by_campaign
@@ -159,7 +159,8 @@ def rescore(
     config = for_other_data(dict(before.config), Path(data), overrides, code, study=opened.folder)
     if not any(split_override(text)[0] == "data.exclude" for text in overrides):
         _refuse_excluded_people(config.data, before)
-    later = _later_campaigns(config, before, campaign)
+    table = _later_table(config, before, campaign)
+    later = _later_campaigns(table, before, campaign)
     if not replacing:
         _refuse_taken_names(before, later)
     snapshot = opened.snapshot()
@@ -167,7 +168,8 @@ def rescore(
     candidate = make_configuration(before.candidate_values, config.code)
     history = list(snapshot.declarations.values())
     check_campaigns(later, candidate)
-    declaration = replace(before, accepted=protocol.accept, campaigns=declare_campaigns(before, later))
+    campaigns = declare_campaigns(before, later, of_reading=list(lost_labels(table)))
+    declaration = replace(before, accepted=protocol.accept, campaigns=campaigns)
     _refuse_renamed(before, declaration.campaigns)
     declaration = with_later_people(with_campaigns(declaration, protocol, history), protocol, later, history)
     examples = cache(lambda samples: _examples(samples, candidate))
@@ -261,9 +263,7 @@ def _refuse_renamed(declaration: Declaration, campaigns: Sequence[DeclaredCampai
             )
 
 
-def _later_campaigns(
-    config: StudyConfig, declaration: Declaration, campaign: str | None
-) -> dict[str, Samples]:
+def _later_table(config: StudyConfig, declaration: Declaration, campaign: str | None) -> Table:
     assert config.data.path is not None
     constants = {**config.data.constants, CAMPAIGN: campaign or split_pattern(config.data.path)[0].stem}
     config = replace(config, data=replace(config.data, constants=constants))
@@ -272,6 +272,10 @@ def _later_campaigns(
         raise ConfigError(concern.text)
     for what, count in table.counts.items():
         say(f"note: {what}: {count:,}.")
+    return table
+
+
+def _later_campaigns(table: Table, declaration: Declaration, campaign: str | None) -> dict[str, Samples]:
     samples = Samples.of(table)
     if declaration.population and not samples.groups(axis := declaration.population.axis):
         raise ConfigError(

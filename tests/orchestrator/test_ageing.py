@@ -195,11 +195,12 @@ def test_a_later_campaign_whose_truth_is_missing_cannot_pass(tmp_path):
     study = run_study(None, tiny(tmp_path, pulses(), *words)).folder
     later = pulses(seed=1)
     later.loc[later["subject"] == "s2", "pulse"] = np.nan
+    later.loc[later["recording"] == "s3_1", "pulse"] = np.nan
     later.loc[later["time"] < 1, "pulse"] *= 0
     later.to_csv(tmp_path / "may.csv", index=False)
     findings = rescore(study, tmp_path / "may.csv", overrides=["cluster=debug"]).verdict().findings
     blocking = {finding.key for finding in findings if finding.blocks}
-    assert {"unscored_group/subject s2 in may", "blank_label/0 in may"} <= blocking
+    assert {"unscored_group/subject s2 in may", "unscored_group/labels", "blank_label/0 in may"} <= blocking
 
 
 def test_one_log_of_many_that_has_other_columns_does_not_drop_out(tmp_path):

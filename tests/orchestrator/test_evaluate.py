@@ -449,3 +449,8 @@ def test_rows_that_repeat_in_every_class_are_not_oversampled():
 def test_windows_of_coarse_steps_do_not_seem_to_share_samples():
     steps = np.random.default_rng(0).integers(3, size=(60, 8, 1))
     assert Arrays.of(steps, np.arange(60) % 2, np.arange(60) // 20).values.shape == (60, 8, 1)
+
+
+def test_a_column_of_recordings_is_not_taken_for_people():
+    with pytest.raises(InputError, match="a person may have several"):
+        evaluate(GaussianNB(), X, Y, pd.Series(GROUPS, name="Session ID"))

@@ -547,3 +547,30 @@ def test_rows_that_a_merge_has_multiplied_block(times):
     chances = np.random.default_rng(0).integers(6, 11, len(table)) / 10
     table = table.assign(**{"p(sit)": np.where(table["predicted"] == "sit", chances, 1 - chances)})
     assert ("copied_rows" in blocks(assess_predictions(pd.concat([table] * times)))) == (times > 1)
+
+
+def told_of_targets():
+    """Estimates of 20 people's targets, by name, with the cases of `too_exact` that each should give."""
+    generator = np.random.default_rng(0)
+    person = pd.Series(np.repeat(range(20), 100))
+    level, offset = generator.normal(0, [[10], [3]], (2, 20))[:, person]
+    target = pd.Series(level + generator.normal(0, 3, len(person)))
+    noise = generator.normal(0, 1, len(person))
+    honest = target + offset + noise
+    ways = {
+        "honest": (target, honest, []),
+        "follows closely": (target, target + noise, []),
+        "whole numbers": (target.round(), honest.round(), []),
+        "own mean": (target, target.groupby(person).transform("mean") + noise, ["levels"]),
+        "own bias": (target, honest - (honest - target).groupby(person).transform("mean"), ["levels"]),
+        "filled in": (target, honest.mask(noise > 1, target), ["hits"]),
+    }
+    for name, (truth, estimate, cases) in ways.items():
+        table = pd.DataFrame({"subject": person, "fold": person, "target": truth, "predicted": estimate})
+        yield pytest.param(table, cases, id=name)
+
+
+@pytest.mark.parametrize(("table", "cases"), list(told_of_targets()))
+def test_estimates_that_the_targets_have_reached_block(table, cases):
+    findings = assess_predictions(table, ceiling=9).findings
+    assert [finding.case for finding in findings if finding.code == "too_exact"] == cases

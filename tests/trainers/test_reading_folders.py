@@ -253,3 +253,26 @@ def test_a_recording_that_the_pattern_just_misses_is_lost(tmp_path, name, text, 
 def test_files_that_the_pattern_leaves_out_by_a_word_are_not_lost(tmp_path):
     write(tmp_path, dict.fromkeys(["s1/phone_walk.csv", "s1/watch_walk.csv"], ROWS))
     assert read(tmp_path / "{subject}/phone_{label}.csv").lost == ()
+
+
+def test_a_recording_whose_labels_stand_under_another_name_is_known(tmp_path):
+    text = "time,x,label\n0,1,sit\n0.1,2,sit\n"
+    other = text.replace("label", "what")
+    write(tmp_path, {"s1/a.csv": text, "s1/b.csv": other, "s1/c.csv": text.replace("sit", "lie")})
+    write(tmp_path, {"s2/a.csv": other})
+    table = read(tmp_path / "{subject}/*.csv", label_map={"*": {"lie": ""}})
+    assert table.unlabelled == ("s1/b.csv",)
+
+
+def test_a_recording_whose_events_have_no_labels_is_known(tmp_path):
+    write(tmp_path, dict.fromkeys(["data/a.csv", "data/b.csv", "data/c.csv"], ROWS))
+    write(tmp_path, {"events.csv": "recording,onset,label\na,0,up\na,0.1,\nb,0,\n"})
+    assert read(tmp_path / "data/{recording}.csv", events=tmp_path / "events.csv").unlabelled == ("b",)
+
+
+def test_a_misspelt_class_does_not_vanish_among_all_other_labels():
+    frame = pd.DataFrame({"x": [1, 2, 3, 4], "label": ["run", "Run", "a", "A"]})
+    with pytest.raises(InputError, match='the data have "Run"'):
+        read(frame=frame, label_map={"*": {"run": "run", "*": ""}})
+    table = read(frame=frame, label_map={"*": {"run": "run", "Run": "run", "a": "a", "*": ""}})
+    assert labels(table) == ["run", "run", "a", None]

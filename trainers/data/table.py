@@ -78,6 +78,7 @@ class Table(Traced):
     counts: Mapping[str, int] = field(default_factory=dict)  # what the reader skipped or mended, for `plan`
     notes: tuple[str, ...] = ()  # what the reader assumed, for `plan`
     lost: tuple[str, ...] = ()  # files that seem to be recordings, but gave no samples
+    unlabelled: tuple[str, ...] = ()  # recordings without a label, of people who have some
     simulated: bool = False
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N] further columns with few values
     events: Events | None = None  # with `data.events`; then a row has the nearest one's label

@@ -1,6 +1,6 @@
 """What in the data, or in a fold of them, would fool a user."""
 
-from .channels import device_rates, lost_files, repeated_share, respelt_labels, table_concerns
+from .channels import device_rates, lost_files, lost_labels, repeated_share, respelt_labels, table_concerns
 from .copies import (
     Sketch,
     Stretches,
@@ -23,7 +23,7 @@ from .targets import blank_targets, closeness_to_target
 __all__ = [
     "Sketch", "Stretches", "blank_targets", "closeness_to_target", "content_hashes", "copy_concerns",
     "cue_concerns", "device_rates", "example_measures", "fold_concerns", "give_aways", "is_bookkeeping",
-    "later_copies", "length_by_class", "lost_files", "oversampled_classes", "people_alike",
+    "later_copies", "length_by_class", "lost_files", "lost_labels", "oversampled_classes", "people_alike",
     "recordings_by_hash", "refuse_excerpts", "refuse_trained", "renamed_people", "repeated_share",
     "respelt_labels", "sorted_content", "spelt_anew", "table_concerns", "unused_people",
 ]  # fmt: skip

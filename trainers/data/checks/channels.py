@@ -22,7 +22,7 @@ _ROWS_A_DEVICE = 300_000
 @remembered()
 def table_concerns(table: Table) -> list[Concern]:
     """Lost files, and odd units, rates and spellings."""
-    return [*lost_files(table), *_scales(table), *_rates(table), *_spellings(table)]
+    return [*lost_files(table), *lost_labels(table), *_scales(table), *_rates(table), *_spellings(table)]
 
 
 def lost_files(table: Table) -> Iterator[Concern]:
@@ -34,6 +34,17 @@ def lost_files(table: Table) -> Iterator[Concern]:
             "the name does not fit data.path. If the columns have other names, set data.rename. If the files "
             "may go, list them in data.exclude.",
             "files",
+        )
+
+
+def lost_labels(table: Table) -> Iterator[Concern]:
+    """As where one session calls its label column otherwise."""
+    if table.unlabelled:
+        yield Concern(
+            "unscored_group",
+            f"Nothing in the recordings {listed(table.unlabelled, 4)} has a label, so they are not scored. "
+            "If their labels stand under another name, set data.rename. If they have none, accept this.",
+            "labels",
         )
 
 

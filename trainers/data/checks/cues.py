@@ -27,6 +27,7 @@ from .layout import (
     people_of,
     starts_in,
 )
+from .preparing import prepared_by_class
 from .rates import rate_by_class
 from .targets import blank_targets, copies_of_target, in_classes
 
@@ -71,6 +72,7 @@ def _cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
     close = list(by_channel.values())
     yield from close
     yield from blank_targets(samples)
+    yield from prepared_by_class(samples)
     copies = {concern.case for concern in close if concern.code == "label_in_channel"}
     samples = in_classes(samples)
     found = give_aways(samples) if samples.channels else {}  # an index has none

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import re
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,6 +28,9 @@ from .targets import with_truth
 
 PERSON = "subject"
 _NO_AXES = ("", "time", "label", "block")
+_OCCASIONS = re.compile(
+    r"(recording|session|visit|trial|take|run|file|segment|bout|window|day|night|fold)_?(id|no|nr|number|name)?"
+)
 _FEWEST_OVERLAPS = 10
 _FAR_MORE = 3
 _STEPS_BACK = 0.25  # half of the steps of a shuffled index do
@@ -234,6 +238,11 @@ def _channels(examples: Any, width: int) -> tuple[str, ...]:
 
 
 def _axes(groups: Any) -> dict[str, Any]:
+    if isinstance(groups, pd.Series) and _OCCASIONS.fullmatch(plain(str(groups.name))):
+        raise InputError(
+            f"groups is the column {groups.name}, of which a person may have several. Give the people. If "
+            'each has only one, give groups.rename("subject").'
+        )
     if not isinstance(groups, pd.DataFrame | Mapping):
         return {PERSON: groups}
     columns = {plain(str(name)): column for name, column in groups.items()}

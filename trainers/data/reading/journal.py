@@ -55,6 +55,7 @@ class Journal:
     def __init__(self, flags: Mapping[str, str] | None = None) -> None:
         self.counts: Counter[str] = Counter()
         self.strays: list[str] = []
+        self.unlabelled: list[str] = []  # recordings, before data.label_map
         self._flags = flags
         self._files_by_note: dict[str, dict[str, None]] = {}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ....common.spellings import folded
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..cache import cache_of
@@ -17,14 +18,18 @@ from ..table import Events
 from .alignment import nearest_rows
 from .joining import Rows
 from .journal import Journal
+from .losses import with_blank_events, without_labels
 from .sheet import combined, recoded, replaced, spelled, without_unused
 from .timetables import interval_labels, listed_events
 
 WALK = "walk"  # the role that ties together what several devices recorded at once
+_LONGEST_CODE = 2
 
 
 def final_labels(rows: Rows, spec: DataSpec, journal: Journal) -> pd.Categorical:
     label = rows.label if spec.intervals is None else interval_labels(rows, spec.intervals, spec, journal)
+    if not spec.primary_device:
+        journal.unlabelled += without_labels(rows, label)
     if not spec.background and not spec.primary_device:
         return without_unused(_mapped(label, rows.groups.get("campaign"), spec, journal))
     annotated = _in_annotated_recordings(rows, label)
@@ -62,6 +67,7 @@ def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journa
         label = of_samples[events.rows]
         if len(of_samples.categories):
             journal.note("Each event has the label of the sample at which it falls.")
+    journal.unlabelled += with_blank_events(rows, replace(events, label=label))
     campaign = rows.groups["campaign"][events.rows] if "campaign" in rows.groups else None
     label = without_unused(_mapped(label, campaign, spec, journal))
     events = replace(events, label=label)
@@ -94,6 +100,7 @@ def _mapped(
     old_names = [str(name) for name in label.categories]
 
     def new_names(renames: dict[str, str]) -> list[str]:
+        _refuse_near_misses(old_names, renames)
         return [renames.get(name, renames.get(OTHER_LABELS, name)) for name in old_names]
 
     for_all = maps.get(ALL_CAMPAIGNS, {})
@@ -109,6 +116,20 @@ def _mapped(
         if unknown := [f'"{old}"' for old in renames if old not in (*old_names, OTHER_LABELS)]:
             journal.note(f"data.label_map renames {listed(unknown)}, which no sample has.")
     return recoded(codes, names)
+
+
+def _refuse_near_misses(labels: list[str], renames: dict[str, str]) -> None:
+    """`Run` must not vanish among all other labels where `run` is kept. In a code such as `a`, case tells."""
+    if OTHER_LABELS not in renames:
+        return
+    kept = {folded(old, zeros=True): old for old, new in renames.items() if new != renames[OTHER_LABELS]}
+    for label in labels:
+        known = kept.get(folded(label, zeros=True))
+        if known and label not in renames and len(label) > _LONGEST_CODE:
+            raise InputError(
+                f'data.label_map names "{known}", but the data have "{label}", which would fall under '
+                f'"{OTHER_LABELS}". Give it an entry of its own.'
+            )
 
 
 def _propagated(rows: Rows, unannotated: BoolArray, spec: DataSpec, journal: Journal) -> pd.Categorical:

@@ -136,6 +136,7 @@ def _table(
         pd.DataFrame(columns, copy=False),
         counts,
         journal.notes,
+        unlabelled=tuple(journal.unlabelled),
         others=rows.others,
         events=rows.events,
         cuts=rows.cuts,

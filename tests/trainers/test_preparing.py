@@ -1,0 +1,46 @@
+"""Features that were filled in or scaled with the label's help, and the honest ways to do both."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from trueshift.trainers.data import DataSpec
+from trueshift.trainers.data.checks import cue_concerns
+from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.signals import Samples
+
+GENERATOR = np.random.default_rng(0)
+LABEL = pd.Series(np.tile(np.repeat([0, 1, 2], 40), 5))
+PERSON = pd.Series(np.repeat(range(5), 120))
+WHOLE = LABEL + 0.3 * PERSON + GENERATOR.standard_normal(600)
+HOLED = WHOLE.mask(GENERATOR.random(600) < 0.2)
+
+
+def to_unit(values):
+    return (values - values.min()) / (values.max() - values.min())
+
+
+def standardised(values):
+    return (values - values.mean()) / values.std()
+
+
+WAYS = {
+    "class mean": (HOLED.fillna(HOLED.groupby(LABEL).transform("mean")), ["filled in"]),
+    "class median": (HOLED.fillna(HOLED.groupby(LABEL).transform("median")), ["filled in"]),
+    "class range": (WHOLE.groupby(LABEL).transform(to_unit), ["scaled"]),
+    "class deviation": (WHOLE.groupby(LABEL).transform(standardised), ["scaled"]),
+    "one mean": (HOLED.fillna(HOLED.mean()), []),
+    "one range": (to_unit(WHOLE), []),
+    "each recording's mean": (HOLED.fillna(HOLED.groupby([PERSON, LABEL]).transform("mean")), []),
+    "each recording's range": (WHOLE.groupby([PERSON, LABEL]).transform(to_unit), []),
+    "each recording's deviation": (WHOLE.groupby([PERSON, LABEL]).transform(standardised), []),
+    "saturated": (WHOLE.clip(0, 3), []),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_only_what_goes_by_the_class_blocks(way):
+    channel, cases = WAYS[way]
+    frame = pd.DataFrame({"x": channel, "label": LABEL, "subject": PERSON})
+    samples = Samples.of(read_table(DataSpec(channels=("x",)), frame=frame))
+    assert [one.case for one in cue_concerns(samples, False) if one.code == "label_in_channel"] == cases

@@ -1,0 +1,79 @@
+"""Channels that were filled in or scaled class by class. A new example has no class to go by."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import FloatArray, IntArray, rows_by_key
+from ...errors import listed
+from ..signals import Samples
+from ..table import Concern
+from .layout import people_of, some_labelled_rows
+
+_MOST_CELLS = 5_000_000
+_FEWEST_ROWS = 30
+_FEWEST_FILLED = 10
+_FEWEST_PEOPLE = 3
+_STANDS_OUT = 5  # times as frequent as any other value
+_CENTRAL = 0.1  # of the class's deviation, from its mean or its median
+_ROUNDING = 1e-5
+
+
+def prepared_by_class(samples: Samples) -> Iterator[Concern]:
+    """One concern for each of the two ways."""
+    if samples.targets is not None or not samples.channels:
+        return
+    rows = some_labelled_rows(samples, _MOST_CELLS // len(samples.channels))
+    people = people_of(samples)[1][samples.recording_at(rows)]
+    classes = [own for own in rows_by_key(samples.labels[rows]) if len(own) >= _FEWEST_ROWS]
+    if len(classes) < 2:
+        return
+    found: dict[str, list[str]] = {"filled in": [], "scaled": []}
+    for name, channel in zip(samples.channels, samples.values[rows].T, strict=True):
+        known = [own[np.isfinite(channel[own])] for own in classes]
+        if min(map(len, known)) < _FEWEST_ROWS:
+            continue
+        by_class = [channel[own].astype(np.float64) for own in known]
+        whose = [people[own] for own in known]
+        fillings = set(map(_filling, by_class, whose))
+        if len(fillings - {None}) >= 2:
+            found["filled in"].append(name)
+        if _share_a_scale(by_class, whose):
+            found["scaled"].append(name)
+    for way, names in found.items():
+        if names:
+            yield Concern(
+                "label_in_channel",
+                f"The channels {listed(names, 4)} seem to have been {way} class by class, which tells the "
+                "label. Treat all classes alike, within the model's own training.",
+                way,
+            )
+
+
+def _filling(values: FloatArray, people: IntArray) -> float | None:
+    """The one value that many people share, if it is the mean or median of the rest, which seldom repeat."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < _FEWEST_ROWS or counts.max() < max(_FEWEST_FILLED, _STANDS_OUT * np.sort(counts)[-2]):
+        return None
+    filling = float(distinct[counts.argmax()])
+    rest = values[values != filling]
+    is_central = min(abs(filling - rest.mean()), abs(filling - np.median(rest))) < _CENTRAL * rest.std()
+    is_shared = len(np.unique(people[values == filling])) >= _FEWEST_PEOPLE
+    return filling if is_central and is_shared else None
+
+
+def _share_a_scale(by_class: list[FloatArray], whose: list[IntArray]) -> bool:
+    """Whether all have one mean and deviation, or the same ends. A sensor's own ends are reached often."""
+    if min(len(np.unique(values)) / len(values) for values in by_class) < 0.5:
+        return False
+    deviations = np.array([values.std() for values in by_class])
+    tolerance = _ROUNDING * deviations.mean()
+    means = [values.mean() for values in by_class]
+    if np.ptp(means) < tolerance and np.ptp(deviations) < deviations.mean() / min(map(len, by_class)):
+        # Where each window or each person was standardised, everyone has that mean too.
+        of_people = pd.Series(by_class[0]).groupby(whose[0]).mean()
+        return bool(np.ptp(np.asarray(of_people)) > 100 * tolerance)
+    ends = np.array([(values.min(), values.max()) for values in by_class])
+    reached = [np.isin(values, own).sum() for values, own in zip(by_class, ends, strict=True)]
+    return bool(np.ptp(ends, axis=0).max() < tolerance and max(reached) <= 4)
