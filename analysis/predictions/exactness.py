@@ -13,6 +13,7 @@ _MANY_HITS = 20  # different targets
 _FEWEST_PEOPLE = 8
 _BY_LUCK = 1e-6
 _AS_BY_CHANCE = 3  # times the variance that sampling alone gives the people's mean errors
+_FOLLOWS = 0.4  # a correlation of estimate and target within people
 _LEVELS_DIFFER = 25  # times that variance, for their mean targets
 
 
@@ -53,7 +54,7 @@ def _exact_hits(numbers: pd.DataFrame) -> Iterator[Finding]:
 
 
 def _own_levels(table: PredictionTable) -> Iterator[Finding]:
-    """A model errs on each new person's level, unless it is told it or follows their target closely."""
+    """A model errs on each new person's level, unless it is told it or follows their target."""
     from scipy.special import chdtr
 
     is_first = table.answers["repeat"] == table.answers["repeat"].iloc[0]
@@ -68,7 +69,8 @@ def _own_levels(table: PredictionTable) -> Iterator[Finding]:
     by_sampling = error_variances / np.asarray(of_each.size())[is_usable]
     excess = float(np.mean(errors**2 / by_sampling))
     is_centred = chdtr(len(errors), excess * len(errors)) < _BY_LUCK
-    follows_little = error_variances.mean() > target_variances.mean() / 2
+    within = numbers - numbers.groupby(table.people[is_first]).transform("mean")
+    follows_little = not within.corr().to_numpy()[0, 1] > _FOLLOWS  # NaN for one answer to a person
     levels_differ = targets.var() > max(_LEVELS_DIFFER * by_sampling.mean(), target_variances.mean() / 2)
     if is_centred or (excess < _AS_BY_CHANCE and follows_little and levels_differ):
         yield Finding(
