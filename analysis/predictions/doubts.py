@@ -16,6 +16,8 @@ from .exactness import too_exact
 from .table import PredictionTable
 
 _TELLS = 0.8  # of the way from chance to finding every label
+_MANY_CONFIDENCES = 100
+_UNSURE = 0.55  # of two classes, an answer has at least 0.5
 _FEWEST_ANSWERS = 4  # that differ, for their counts to share a factor by no chance
 
 
@@ -28,6 +30,7 @@ def doubts(table: PredictionTable) -> list[Finding]:
         *too_exact(table),
         *_missing_folds(table),
         *_multiplied_rows(table),
+        *_only_sure_rows(table),
     ]
 
 
@@ -56,6 +59,22 @@ def _missing_folds(table: PredictionTable) -> Iterator[Finding]:
         yield Finding(
             "incomplete_import",
             f"The folds' numbers skip {some(missing, 6)}. Add those people's answers, however bad.",
+        )
+
+
+def _only_sure_rows(table: PredictionTable) -> Iterator[Finding]:
+    """A model's confidence thins out towards its least. A filter leaves an edge there, well above chance."""
+    confidence = table.confidence if table.probabilities.empty else table.probabilities.to_numpy().max(axis=1)
+    if len(np.unique(confidence)) < _MANY_CONFIDENCES:
+        return
+    least = confidence.min()
+    near_edge = np.count_nonzero(confidence < least + (confidence.max() - least) / 20)
+    if _UNSURE < least < 1 and near_edge >= max(10, 0.01 * len(confidence)):
+        yield Finding(
+            "incomplete_import",
+            f"The answers' confidence ends abruptly at {least:.2f}, as if the unsure ones were removed. A "
+            "verdict is about all examples, so give those too.",
+            case="unsure",
         )
 
 

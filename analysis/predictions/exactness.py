@@ -13,6 +13,7 @@ _MANY_HITS = 20  # different targets
 _FEWEST_PEOPLE = 8
 _BY_LUCK = 1e-6
 _AS_BY_CHANCE = 3  # times the variance that sampling alone gives the people's mean errors
+_AT_ZERO = 1e-3  # times that variance, for the square of a median error
 _FOLLOWS = 0.4  # a correlation of estimate and target within people
 _LEVELS_DIFFER = 25  # times that variance, for their mean targets
 
@@ -70,6 +71,9 @@ def _own_levels(table: PredictionTable) -> Iterator[Finding]:
     excess = float(np.mean(errors**2 / by_sampling))
     is_centred = chdtr(len(errors), excess * len(errors)) < _BY_LUCK
     within = numbers - numbers.groupby(table.people[is_first]).transform("mean")
+    medians = np.asarray(of_each.median())[is_usable, 0]
+    has_few_hits = np.mean(rows["error"] == 0) < 0.1
+    is_centred |= has_few_hits and np.mean(medians**2 < _AT_ZERO * by_sampling) > 0.8
     follows_little = not within.corr().to_numpy()[0, 1] > _FOLLOWS  # NaN for one answer to a person
     levels_differ = targets.var() > max(_LEVELS_DIFFER * by_sampling.mean(), target_variances.mean() / 2)
     if is_centred or (excess < _AS_BY_CHANCE and follows_little and levels_differ):

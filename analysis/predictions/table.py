@@ -19,6 +19,7 @@ SUBJECT = "subject"
 TARGET = "target"  # the column of a true number; and the one class of a table that has numbers
 PREDICTED = ("predicted", "y_pred", "prediction", "predicted_label", "pred")
 _SEEDS = ("seed", "random_seed", "random_state")
+_CONFIDENCE = ("confidence", "conf", "certainty", "max_prob", "max_proba", "max_probability")
 _ROLES = {  # each with its names, in order of preference
     "label": ("label", "y_true", "true", "true_label", "truth", "actual", "obs", TARGET),
     "predicted": PREDICTED,
@@ -67,6 +68,7 @@ class PredictionTable:
     answers: pd.DataFrame  # `label`, `predicted` and `repeat`; and `fold` and `id` where it has them
     probabilities: pd.DataFrame  # a column for each class, or none
     numbers: pd.DataFrame  # `target` and `estimate`, where numbers are predicted; else nothing
+    confidence: NDArray[np.float64]  # in each answer, where a further column has it; else nothing
 
     @classmethod
     def of(
@@ -114,6 +116,7 @@ class PredictionTable:
         names = _filled(others[person], source)
         refuse_fewer_people(further, names, person, source)
         kept = {name: own for name, own in further.items() if name == "recording" or _is_group(name, own)}
+        confidence = next((further[name] for name in _CONFIDENCE if name in further), [])
         table = cls(
             source=source,
             axis=axis,
@@ -121,6 +124,7 @@ class PredictionTable:
             answers=answers if "repeat" in answers else answers.assign(repeat="0"),
             probabilities=_probabilities(frame[chances], set(answers["label"]), source),
             numbers=numbers,
+            confidence=np.asarray(pd.to_numeric(confidence, errors="coerce"), dtype=float),
         )
         if not of_numbers:
             table._check_classes()

@@ -185,6 +185,7 @@ class Declaration:
     training_campaigns: tuple[str, ...] = ()
     recording_hashes: Mapping[str, str] = field(default_factory=dict)  # content -> a recording's name
     stretches: str = ""  # a sample of hashes of short stretches of those recordings, to find excerpts by
+    outlines: tuple[str, ...] = ()  # of an idea: marks that find its recordings in other units
     sketch: str = ""  # a few of their shapes, to find near copies by; none in format 1
     simulated: bool = False
     imported: bool = False  # its runs were made elsewhere
@@ -304,6 +305,7 @@ class Probe:
     answers: tuple[int, ...] = ()  # each window's likeliest class
     chances: tuple[float, ...] = ()  # and its probability
     tolerance: float = 0.0
+    levels: tuple[tuple[float, ...], ...] = ()  # for each channel: all its values, if it has few
 
 
 @dataclass(frozen=True, kw_only=True)

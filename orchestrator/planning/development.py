@@ -4,14 +4,14 @@ import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 
 import pandas as pd
 
 from ...analysis import DEVELOP, Study
 from ...analysis.store import Declaration, Groups, Snapshot, describe_groups
 from ...trainers import Configuration, listed
-from ...trainers.data.checks import content_hashes, cue_concerns, recordings_by_hash
+from ...trainers.data.checks import content_hashes, cue_concerns, outlines, own_outlines, recordings_by_hash
 from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, group_fold, spread_sample
 from ...trainers.recipes import trainer_for
@@ -76,26 +76,34 @@ def _require_kept(protocol: ProtocolSpec, samples: Samples, stored: Groups) -> N
     opening = f"This study has set {describe_groups(stored, len(people))} aside for development"
     if protocol.population != axis:
         raise ConfigError(f"{opening}, so it needs protocol.population={axis}.")
-    if absent := [name for name in people if name not in samples.groups(axis)]:
-        raise ConfigError(
-            f"{opening}, but {samples.source} lacks {listed(absent)}. Under another name they would be "
-            "counted, so keep them in the data."
-        )
     named = protocol.develop_on if protocol.develop_share is None else ()
-    if named and set(named) != set(people):
+    present = set(people) & set(samples.groups(axis))
+    if named and set(named) not in (set(people), present):
         raise ConfigError(f"{opening}, and that is done once. protocol.develop_on names {listed(named)}.")
 
 
 def _require_same_people(samples: Samples, stored: Groups, snapshot: Snapshot) -> None:
-    """A recording on which ideas were tried must not stand under a name that is counted."""
+    """A recording on which ideas were tried must not stand under a name that is counted.
+
+    Someone may withdraw, if the others' recordings show that theirs would be known again.
+    """
     ((axis, people),) = stored.items()
-    tried = {digest for idea in snapshot.ever.ideas.values() for digest in idea.recording_hashes}
+    ideas = snapshot.ever.ideas.values()
+    tried = {digest for idea in ideas for digest in idea.recording_hashes}
+    marks = {mark for idea in ideas for mark in idea.outlines}
     is_counted = ~samples.having(axis, people)
-    moved = [
-        number
-        for digest, number in recordings_by_hash(samples).items()
-        if digest in tried and is_counted[number]
-    ]
+    found = [marks.intersection(outlines(samples, number)) for number in range(len(is_counted))]
+    in_place = {mark for own in compress(found, ~is_counted) for mark in own}
+    moved = [number for digest, number in recordings_by_hash(samples).items() if digest in tried]
+    moved += [number for number, own in enumerate(found) if own - in_place]
+    moved = [number for number in moved if is_counted[number]]
+    absent = [name for name in people if name not in samples.groups(axis)]
+    if absent and (moved or not in_place or len(people) - len(absent) < _FEWEST):
+        raise ConfigError(
+            f"This study has set {describe_groups(stored, len(people))} aside for development, but "
+            f"{samples.source} lacks {listed(absent)}. Under another name they would be counted, so keep "
+            "them in the data, under their own."
+        )
     if moved:
         raise ConfigError(
             f"Ideas were tried on the recording {samples.name(moved[0])}, under another {axis}. Now it would "
@@ -184,6 +192,7 @@ class DevelopmentPlan:
             data=samples.fingerprint,
             channels=samples.channels,
             recording_hashes=content_hashes(samples),
+            outlines=own_outlines(samples, *self.people),
             simulated=self.dataset.simulated,
             stages=(),
             tolerated=self.dataset.tolerated,

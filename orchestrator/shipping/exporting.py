@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -328,6 +329,8 @@ def _made_up(model: Description, configuration: Configuration) -> FloatArray:
     windows = gather(*values, raw.window.length)
     sensors = np.array(sensors_of(model.channels))
     for sensor, (_, usual, _) in model.profile.sizes.items():
+        if model.probe and model.probe.levels and all(compress(model.probe.levels, sensors == sensor)):
+            continue
         of_sensor = windows[:, :, sensors == sensor]
         sizes = np.sqrt(np.square(of_sensor).sum(axis=2, keepdims=True).mean(axis=1, keepdims=True))
         windows[:, :, sensors == sensor] = of_sensor * usual / np.where(sizes > 0, sizes, 1)

@@ -270,6 +270,8 @@ def _later_table(config: StudyConfig, declaration: Declaration, campaign: str | 
     table = load_like(config, declaration.channels)
     for concern in lost_files(table):
         raise ConfigError(concern.text)
+    for note in table.notes:
+        say(f"note: {note}")
     for what, count in table.counts.items():
         say(f"note: {what}: {count:,}.")
     return table

@@ -55,6 +55,7 @@ from ..errors import ConfigError
 from .identity import config_hash
 from .progress import ShownReaders
 
+_FEW_LEVELS = 64  # of a channel that may be a category
 _MOST_WINDOWS = 2**25  # in the partitions that are kept
 
 
@@ -121,7 +122,9 @@ class Dataset:
             pd.DataFrame(np.where(np.isfinite(values), values, np.nan)).quantile([0.02, 0.98]).to_numpy()
         )
         low, high = (tuple(float(f"{value:.4g}") for value in ends) for ends in (low, high))
-        return Probe(low, high)
+        distinct = (np.unique(channel[np.isfinite(channel)]) for channel in values.T)
+        levels = tuple(tuple(own.tolist()) if len(own) <= _FEW_LEVELS else () for own in distinct)
+        return Probe(low, high, levels=levels if any(levels) else ())
 
     def config_hash(self, configuration: Configuration) -> str:
         return config_hash(configuration, self.samples.channels, self.label_rules)

@@ -33,6 +33,9 @@ def probe_windows(
     wobble = (np.arange(pieces) % 4 / 3)[:, None, None]
     shares = (wobble * noise + (1 - wobble) * level).reshape(-1, width)
     values = (probe.low + shares * np.subtract(probe.high, probe.low)).astype(np.float32)
+    for channel, levels in enumerate(probe.levels):
+        if levels:  # an encoder refuses a category that it has not seen
+            values[:, channel] = np.take(levels, (shares[:, channel] * len(levels)).astype(int), mode="clip")
     rows = np.arange(len(shares))
     whole = Sequences(
         tuple(channels), values, rows * 0, rows / 1, np.array([0, len(rows)]), rows[:1], np.ones(1), {}

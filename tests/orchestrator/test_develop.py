@@ -34,6 +34,18 @@ def test_development_people_are_not_counted_under_other_names(tmp_path):
     swapped = people().replace({"subject": {"s2": "s3", "s3": "s2"}})
     with pytest.raises(ConfigError, match=r"Ideas were tried on the recording .*subject s3"):
         run_study(None, words(tmp_path, frame=swapped))
+    swapped["x"] *= 9.81
+    with pytest.raises(ConfigError, match=r"Ideas were tried on the recording .*subject s3"):
+        run_study(None, words(tmp_path, "data.channels=[x]", frame=swapped))
+
+
+def test_a_development_person_may_withdraw(tmp_path):
+    develop(None, words(tmp_path, "protocol.develop_on=[s2,s3,s4]"))
+    rest = people().query("subject != 's3'")
+    study = run_study(None, words(tmp_path, frame=rest))
+    counted = {person.name for person in study.verdict().population.people}
+    assert counted == set(rest["subject"]) - {"s2", "s4"}
+    assert len(develop(None, words(tmp_path, *BLIND, frame=rest)).ideas()) == 2
 
 
 def test_ideas_are_free_listed_compared_and_then_one_is_judged_on_the_others(tmp_path, cli):

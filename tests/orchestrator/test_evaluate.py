@@ -16,10 +16,17 @@ from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_val_predict
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    KFold,
+    LeaveOneGroupOut,
+    cross_val_predict,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from trueshift.orchestrator import ConfigError, evaluate, run_study
 from trueshift.orchestrator.notebook.writing import Script
@@ -454,3 +461,24 @@ def test_windows_of_coarse_steps_do_not_seem_to_share_samples():
 def test_a_column_of_recordings_is_not_taken_for_people():
     with pytest.raises(InputError, match="a person may have several"):
         evaluate(GaussianNB(), X, Y, pd.Series(GROUPS, name="Session ID"))
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.9])
+def test_an_estimator_answers_by_its_own_threshold(threshold):
+    x, y, groups = examples()
+    x, y = x[:, 0], np.where(y == "c", "c", "a")
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=threshold)
+    ours = answers(evaluate(model, x, y, groups, overrides=[*PEOPLE, "protocol.rotate_repeats=1"]))
+    folds = {"groups": groups, "cv": LeaveOneGroupOut()}
+    assert ours["predicted"].tolist() == cross_val_predict(model, x, y, **folds).tolist()
+    chances = cross_val_predict(model, x, y, **folds, method="predict_proba")[:, 1]
+    assert roc_auc_score(y, ours["p(c)"]) == pytest.approx(roc_auc_score(y, chances), abs=0.002)
+
+
+def test_an_encoder_meets_no_made_up_category(cli):
+    x, y, groups = examples()
+    frame = pd.DataFrame({"x": x[:, 0, 0], "hand": np.arange(len(x)) % 3 * 2.5})
+    steps = make_column_transformer((OneHotEncoder(), ["hand"]), remainder="passthrough")
+    study = evaluate(make_pipeline(steps, LogisticRegression()), frame, y, groups, overrides=PEOPLE)
+    assert cli("export", study.folder, "model", "--allow-failed")[0] == 0
+    assert len(Model("model").predict(frame.to_numpy()[:, None])) == len(frame)

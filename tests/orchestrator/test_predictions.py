@@ -563,6 +563,7 @@ def told_of_targets():
         "whole numbers": (target.round(), honest.round(), []),
         "own mean": (target, target.groupby(person).transform("mean") + noise, ["levels"]),
         "own bias": (target, honest - (honest - target).groupby(person).transform("mean"), ["levels"]),
+        "own median": (target, honest - (honest - target).groupby(person).transform("median"), ["levels"]),
         "filled in": (target, honest.mask(noise > 1, target), ["hits"]),
     }
     for name, (truth, estimate, cases) in ways.items():
@@ -574,3 +575,10 @@ def told_of_targets():
 def test_estimates_that_the_targets_have_reached_block(table, cases):
     findings = assess_predictions(table, ceiling=9).findings
     assert [finding.case for finding in findings if finding.code == "too_exact"] == cases
+
+
+@pytest.mark.parametrize("least", [0, 0.7])
+def test_a_table_without_its_unsure_answers_blocks(least):
+    table = TABLE.assign(confidence=np.random.default_rng(0).beta(4, 1, len(TABLE)) * 0.4 + 0.6)
+    table = table.assign(confidence=table["confidence"] ** 2).query("confidence > @least") if least else table
+    assert ("incomplete_import" in blocks(assess_predictions(table))) == bool(least)

@@ -276,3 +276,25 @@ def test_a_misspelt_class_does_not_vanish_among_all_other_labels():
         read(frame=frame, label_map={"*": {"run": "run", "*": ""}})
     table = read(frame=frame, label_map={"*": {"run": "run", "Run": "run", "a": "a", "*": ""}})
     assert labels(table) == ["run", "run", "a", None]
+
+
+@pytest.mark.parametrize(
+    ("last", "is_refused"),
+    [
+        (["run", "run", "run", "jog"], True),
+        (["running"] * 4, True),
+        (["run", "run", "run", "run"], False),
+        (["run", "run", "sit", "jump"], False),
+    ],
+)
+def test_a_class_that_some_have_under_another_name_does_not_vanish(last, is_refused):
+    rows = [(person, label) for person, own in enumerate(last) for label in ("sit", "walk", "sync", own)]
+    frame = pd.DataFrame(rows, columns=["subject", "label"]).assign(x=1.0)
+    label_map = {"*": {"sit": "sit", "walk": "walk", "run": "run", "*": ""}}
+    if is_refused:
+        with pytest.raises(InputError, match=f'names "run", but the data have "{last[-1]}"'):
+            read(frame=frame, label_map=label_map)
+    else:
+        assert any(
+            "stands for" in note and "sync" in note for note in read(frame=frame, label_map=label_map).notes
+        )

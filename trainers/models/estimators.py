@@ -18,7 +18,7 @@ from sklearn.svm import SVR
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
-from ..arrays import FloatArray, IntArray
+from ..arrays import BoolArray, FloatArray, IntArray
 from ..configuration import Configuration
 from ..errors import InputError, UserCodeError, listed
 from ..randomness import epoch_seed, seed_everything, seeding_ignored
@@ -29,6 +29,8 @@ from .networks import make_own, running
 from .safe_parts import is_safe_part
 from .statistics import window_statistics
 from .svm import PairwiseSVM
+
+_LEAD = 0.01
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class FittedEstimator:
     centre: FloatArray
     scale: FloatArray
     target_scale: TargetScale | None
+    decides: bool = False  # its own `predict` gives the answer, which need not be the likeliest class
 
     def outputs(self, values: FloatArray, starts: IntArray) -> FloatArray:
         """[windows, classes]. An estimator without probabilities gives 1 for its answer."""
@@ -56,18 +59,22 @@ class FittedEstimator:
             elif hasattr(self.estimator, "predict_proba"):
                 known = getattr(self.estimator, "classes_", np.arange(self.classes))
                 answer[:, known] = self._shaped(self.estimator.predict_proba(inputs), len(starts), len(known))
+                if self.decides:
+                    _put_first(answer, self._predicted(inputs))
             else:
-                codes = np.asarray(self._shaped(self.estimator.predict(inputs), len(starts)), dtype=float)
-                answer[:] = codes[:, None] == np.arange(self.classes)
-                self._require_classes(codes[np.isfinite(codes) & ~answer.any(axis=1)])
+                answer[:] = self._predicted(inputs)
         return answer
 
-    def _require_classes(self, strangers: FloatArray) -> None:
-        if len(strangers):
+    def _predicted(self, inputs: FloatArray) -> BoolArray:
+        """[windows, classes]: the answer of `predict`, if it gave one."""
+        codes = np.asarray(self._shaped(self.estimator.predict(inputs), len(inputs)), dtype=float)
+        predicted = codes[:, None] == np.arange(self.classes)
+        for stranger in codes[np.isfinite(codes) & ~predicted.any(axis=1)]:
             raise UserCodeError(
-                f"{self.configuration.model.name} predicted {strangers[0]:g}, but must give one of the class "
+                f"{self.configuration.model.name} predicted {stranger:g}, but must give one of the class "
                 f"numbers that it was fitted on, 0 to {self.classes - 1}."
             )
+        return predicted
 
     def _shaped(self, output: Any, *shape: int) -> Any:
         if np.shape(output) != shape:
@@ -82,6 +89,8 @@ class FittedEstimator:
                 parts["forest"] = packed_forest(parts.pop("estimator"))
             if self.target_scale is not None:
                 parts["target"] = list(self.target_scale)
+            if self.decides:
+                parts["decides"] = True
             data = skops.io.dumps(parts, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
         if variables := variables_in(self.configuration.model.params):  # an estimator keeps its arguments
             return _with_texts(data, lambda text: concealed(Secret(text, variables)))
@@ -103,7 +112,18 @@ class FittedEstimator:
             parts = skops.io.loads(data, trusted=unknown)
         target = TargetScale(*parts["target"]) if "target" in parts else None
         estimator = unpacked_forest(parts["forest"]) if "forest" in parts else parts["estimator"]
-        return cls(configuration, classes, estimator, parts["centre"], parts["scale"], target)
+        normalisation = (parts["centre"], parts["scale"])
+        return cls(configuration, classes, estimator, *normalisation, target, "decides" in parts)
+
+
+def _put_first(probabilities: FloatArray, predicted: BoolArray) -> None:
+    """Raises each predicted class just above the likeliest, as a threshold asks. A likelier one gets a little
+    more, so that the windows keep their order for an ROC curve."""
+    own = (probabilities * predicted).sum(axis=1)
+    behind = probabilities.max(axis=1) - own
+    rows = predicted.any(axis=1) & (predicted.argmax(axis=1) != probabilities.argmax(axis=1))
+    share = ((behind + _LEAD * (0.01 + own)) / (1 + behind))[rows, None]
+    probabilities[rows] = (1 - share) * probabilities[rows] + share * predicted[rows]
 
 
 def _with_texts(data: bytes, change: Callable[[str], str]) -> bytes:
@@ -130,7 +150,11 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
     rows = inputs.reshape(-1, inputs.shape[-1])
     centre, scale = fit_normalisation(rows, task.configuration.train.normalisation)
     estimator = _fitted(task, seed, (inputs - centre) / scale, labels)
-    return FittedEstimator(task.configuration, task.classes, estimator, centre, scale, task.target_scale)
+    is_own = task.configuration.model.code is not None
+    decides = is_own and hasattr(estimator, "predict") and not is_forest(estimator)
+    return FittedEstimator(
+        task.configuration, task.classes, estimator, centre, scale, task.target_scale, decides
+    )
 
 
 def training_rows(task: Task) -> dict[str, FloatArray]:

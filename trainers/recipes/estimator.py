@@ -105,7 +105,9 @@ class EstimatorTrainer(Trainer):
         # On its own training windows, even a forest answers alike under any seed.
         noise = np.random.default_rng(0).uniform(-2, 2, (64, 1, task.values.shape[1])).repeat(length, axis=1)
         windows = gather(task.values, np.resize(task.train.starts, 64), length)
-        values = (windows + noise * windows.std(axis=(0, 1))).astype(np.float32).reshape(64 * length, -1)
+        is_category = (windows % 1 == 0).all(axis=(0, 1))  # an encoder refuses one that it has not seen
+        spread = windows.std(axis=(0, 1)) * (is_category.all() | ~is_category)
+        values = (windows + noise * spread).astype(np.float32).reshape(64 * length, -1)
         answers = [
             fit_estimator(task.afresh(), seed).outputs(values, np.arange(64) * length) for seed in (1, 2, 3)
         ]

@@ -7,6 +7,8 @@ from .copies import (
     content_hashes,
     copy_concerns,
     later_copies,
+    outlines,
+    own_outlines,
     recordings_by_hash,
     refuse_excerpts,
     refuse_trained,
@@ -23,7 +25,8 @@ from .targets import blank_targets, closeness_to_target
 __all__ = [
     "Sketch", "Stretches", "blank_targets", "closeness_to_target", "content_hashes", "copy_concerns",
     "cue_concerns", "device_rates", "example_measures", "fold_concerns", "give_aways", "is_bookkeeping",
-    "later_copies", "length_by_class", "lost_files", "lost_labels", "oversampled_classes", "people_alike",
-    "recordings_by_hash", "refuse_excerpts", "refuse_trained", "renamed_people", "repeated_share",
-    "respelt_labels", "sorted_content", "spelt_anew", "table_concerns", "unused_people",
+    "later_copies", "length_by_class", "lost_files", "lost_labels", "outlines", "oversampled_classes",
+    "own_outlines", "people_alike", "recordings_by_hash", "refuse_excerpts", "refuse_trained",
+    "renamed_people", "repeated_share", "respelt_labels", "sorted_content", "spelt_anew", "table_concerns",
+    "unused_people",
 ]  # fmt: skip

@@ -16,7 +16,7 @@ _SAME = 0.999  # a correlation over them
 
 
 def means_of_truth(samples: Samples) -> Iterator[Concern]:
-    """Channels that hold the mean or median target, or the share of a class, of each person or recording."""
+    """Channels that hold each person's or recording's mean, median or extreme target, or share of a class."""
     rows = some_labelled_rows(samples)
     if not samples.channels or not len(rows):
         return
@@ -27,7 +27,7 @@ def means_of_truth(samples: Samples) -> Iterator[Concern]:
     for whose, owner in (owners | {"recording": recording}).items():
         for name in _holding_means(samples, rows, owner):
             found.setdefault(name, whose)
-    what = "share of a class" if samples.targets is None else "mean target"
+    what = "share of a class" if samples.targets is None else "mean target, or the like"
     for name, whose in found.items():
         yield Concern(
             "label_in_channel",
@@ -48,6 +48,8 @@ def _holding_means(samples: Samples, rows: IntArray, owner: IntArray) -> list[st
     else:
         truth = pd.DataFrame(samples.targets[rows], dtype=float)
     of_each = truth.loc[:, ~(truth.groupby(owner).nunique() == 1).all()].groupby(owner)
-    summaries = pd.concat([of_each.mean(), of_each.median()], axis=1, ignore_index=True)
+    summaries = pd.concat(
+        [of_each.mean(), of_each.median(), of_each.min(), of_each.max()], axis=1, ignore_index=True
+    )
     summaries = summaries.loc[:, summaries.nunique() >= _FEWEST_OWNERS]
     return [str(name) for name in levels if (summaries.corrwith(levels[name]).abs() > _SAME).any()]

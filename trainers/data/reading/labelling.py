@@ -1,5 +1,6 @@
 """From the labels as written to the labels of a study: intervals, background, label map, propagation."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ....common.spellings import folded
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..cache import cache_of
@@ -20,10 +20,10 @@ from .joining import Rows
 from .journal import Journal
 from .losses import with_blank_events, without_labels
 from .sheet import combined, recoded, replaced, spelled, without_unused
+from .synonyms import check_other_labels
 from .timetables import interval_labels, listed_events
 
 WALK = "walk"  # the role that ties together what several devices recorded at once
-_LONGEST_CODE = 2
 
 
 def final_labels(rows: Rows, spec: DataSpec, journal: Journal) -> pd.Categorical:
@@ -31,13 +31,13 @@ def final_labels(rows: Rows, spec: DataSpec, journal: Journal) -> pd.Categorical
     if not spec.primary_device:
         journal.unlabelled += without_labels(rows, label)
     if not spec.background and not spec.primary_device:
-        return without_unused(_mapped(label, rows.groups.get("campaign"), spec, journal))
+        return without_unused(_mapped(label, rows.groups, spec, journal))
     annotated = _in_annotated_recordings(rows, label)
     if spec.background:
         gaps = annotated & (label.codes < 0)
         journal.count("samples given the background label", gaps.sum())
         label = replaced(label, gaps, spelled(spec.background))
-    label = _mapped(label, rows.groups.get("campaign"), spec, journal)
+    label = _mapped(label, rows.groups, spec, journal)
     if spec.primary_device:
         label = _propagated(replace(rows, label=label), ~annotated, spec, journal)
     return without_unused(label)
@@ -68,8 +68,8 @@ def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journa
         if len(of_samples.categories):
             journal.note("Each event has the label of the sample at which it falls.")
     journal.unlabelled += with_blank_events(rows, replace(events, label=label))
-    campaign = rows.groups["campaign"][events.rows] if "campaign" in rows.groups else None
-    label = without_unused(_mapped(label, campaign, spec, journal))
+    groups = {role: group[events.rows] for role, group in rows.groups.items()}
+    label = without_unused(_mapped(label, groups, spec, journal))
     events = replace(events, label=label)
     codes = blank(len(rows.values), label.codes.dtype, cache_of(rows.values))
     codes[:] = -1
@@ -88,7 +88,7 @@ def _in_annotated_recordings(rows: Rows, label: pd.Categorical) -> BoolArray:
 
 
 def _mapped(
-    label: pd.Categorical, campaign: pd.Categorical | None, spec: DataSpec, journal: Journal
+    label: pd.Categorical, groups: Mapping[str, pd.Categorical], spec: DataSpec, journal: Journal
 ) -> pd.Categorical:
     """Each label is renamed once: by its campaign's map, else by the map for all."""
     maps = {
@@ -97,10 +97,11 @@ def _mapped(
     }
     if not maps:
         return label
+    campaign = groups.get("campaign")
     old_names = [str(name) for name in label.categories]
 
     def new_names(renames: dict[str, str]) -> list[str]:
-        _refuse_near_misses(old_names, renames)
+        check_other_labels(label, groups.get("subject"), renames, journal)
         return [renames.get(name, renames.get(OTHER_LABELS, name)) for name in old_names]
 
     for_all = maps.get(ALL_CAMPAIGNS, {})
@@ -116,20 +117,6 @@ def _mapped(
         if unknown := [f'"{old}"' for old in renames if old not in (*old_names, OTHER_LABELS)]:
             journal.note(f"data.label_map renames {listed(unknown)}, which no sample has.")
     return recoded(codes, names)
-
-
-def _refuse_near_misses(labels: list[str], renames: dict[str, str]) -> None:
-    """`Run` must not vanish among all other labels where `run` is kept. In a code such as `a`, case tells."""
-    if OTHER_LABELS not in renames:
-        return
-    kept = {folded(old, zeros=True): old for old, new in renames.items() if new != renames[OTHER_LABELS]}
-    for label in labels:
-        known = kept.get(folded(label, zeros=True))
-        if known and label not in renames and len(label) > _LONGEST_CODE:
-            raise InputError(
-                f'data.label_map names "{known}", but the data have "{label}", which would fall under '
-                f'"{OTHER_LABELS}". Give it an entry of its own.'
-            )
 
 
 def _propagated(rows: Rows, unannotated: BoolArray, spec: DataSpec, journal: Journal) -> pd.Categorical:

@@ -6,10 +6,11 @@ with the `sketch` that a study stores. `stretches`, `shapes` and `rows` are the 
 
 from .index import copy_concerns, refuse_excerpts
 from .later import later_copies
+from .outlines import outlines, own_outlines
 from .sketch import Sketch
 from .stretches import Stretches, content_hashes, recordings_by_hash, refuse_trained, sorted_content
 
 __all__ = [
-    "Sketch", "Stretches", "content_hashes", "copy_concerns", "later_copies", "recordings_by_hash",
-    "refuse_excerpts", "refuse_trained", "sorted_content",
+    "Sketch", "Stretches", "content_hashes", "copy_concerns", "later_copies", "outlines", "own_outlines",
+    "recordings_by_hash", "refuse_excerpts", "refuse_trained", "sorted_content",
 ]  # fmt: skip

@@ -1,0 +1,55 @@
+"""A class under another name, which the `"*"` of a label map would take for one of all the others."""
+
+from collections.abc import Mapping
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from ....common.spellings import folded
+from ...errors import InputError, listed
+from ..pieces import run_starts
+from ..spec import OTHER_LABELS
+from .journal import Journal
+
+_LONGEST_CODE = 2  # in a code such as `a`, case tells
+_NEARLY_ALL = 0.9
+
+
+def check_other_labels(
+    label: pd.Categorical, subject: pd.Categorical | None, renames: Mapping[str, str], journal: Journal
+) -> None:
+    """Notes the labels that the map does not name, and refuses one that seems to be a named one."""
+    others = [str(name) for name in label.categories if name not in renames]
+    if OTHER_LABELS not in renames or not others:
+        return
+    journal.note(f'In data.label_map, "{OTHER_LABELS}" stands for {listed(others, 20)}.')
+    kept = [old for old, new in renames.items() if new != renames[OTHER_LABELS]]
+    has = _who_has(label, subject).reindex(columns=[*others, *renames], fill_value=False)
+    for other, known in product(others, kept):
+        if len(other) > _LONGEST_CODE and _seem_one(other, known, has):
+            raise InputError(
+                f'data.label_map names "{known}", but the data have "{other}", which may be that class and '
+                f'would fall under "{OTHER_LABELS}". Give it an entry of its own.'
+            )
+
+
+def _who_has(label: pd.Categorical, subject: pd.Categorical | None) -> pd.DataFrame:
+    """[people, labels]"""
+    starts = run_starts(label.codes) if subject is None else run_starts(label.codes, subject.codes)
+    people = np.zeros(len(starts)) if subject is None else subject.codes[starts]
+    return pd.crosstab(people, np.asarray(label[starts], dtype=object)) > 0
+
+
+def _seem_one(other: str, known: str, has: pd.DataFrame) -> bool:
+    """By their spelling; or nobody has both, and they begin alike or everybody has one of them."""
+    shorter, longer = sorted((folded(other, zeros=True), folded(known, zeros=True)), key=len)
+    if shorter == longer:
+        return True
+    pair = has[[other, known]].to_numpy()
+    if pair.all(axis=1).any():
+        return False
+    if len(shorter) > _LONGEST_CODE and longer.startswith(shorter) and longer[len(shorter)].isalpha():
+        return True
+    have_several = np.median(has.to_numpy().sum(axis=1)) > 2  # unlike people with a diagnosis each
+    return bool(have_several and pair[:, 1].any() and pair.any(axis=1).mean() >= _NEARLY_ALL)
