@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..store import Finding
 from .table import TARGET, PredictionTable
@@ -56,30 +57,50 @@ def _exact_hits(numbers: pd.DataFrame) -> Iterator[Finding]:
 
 def _own_levels(table: PredictionTable) -> Iterator[Finding]:
     """A model errs on each new person's level, unless it is told it or follows their target."""
-    from scipy.special import chdtr
-
     is_first = table.answers["repeat"] == table.answers["repeat"].iloc[0]
-    numbers = table.numbers.loc[is_first]
-    rows = pd.DataFrame({"error": numbers["estimate"] - numbers[TARGET], TARGET: numbers[TARGET]})
-    of_each = rows.groupby(table.people[is_first])
-    is_usable = np.all(np.asarray(of_each.var()) > 0, axis=1)
-    if is_usable.sum() < _FEWEST_PEOPLE:
-        return
-    errors, targets = np.asarray(of_each.mean())[is_usable].T
-    error_variances, target_variances = np.asarray(of_each.var())[is_usable].T
-    by_sampling = error_variances / np.asarray(of_each.size())[is_usable]
-    excess = float(np.mean(errors**2 / by_sampling))
-    is_centred = chdtr(len(errors), excess * len(errors)) < _BY_LUCK
-    within = numbers - numbers.groupby(table.people[is_first]).transform("mean")
-    medians = np.asarray(of_each.median())[is_usable, 0]
-    has_few_hits = np.mean(rows["error"] == 0) < 0.1
-    is_centred |= has_few_hits and np.mean(medians**2 < _AT_ZERO * by_sampling) > 0.8
-    follows_little = not within.corr().to_numpy()[0, 1] > _FOLLOWS  # NaN for one answer to a person
-    levels_differ = targets.var() > max(_LEVELS_DIFFER * by_sampling.mean(), target_variances.mean() / 2)
-    if is_centred or (excess < _AS_BY_CHANCE and follows_little and levels_differ):
+    rows = table.numbers.loc[is_first].assign(person=table.people)
+    rows["error"] = rows["estimate"] - rows[TARGET]
+    varies = np.all(np.asarray(rows.groupby("person")[["error", TARGET]].transform("var")) > 0, axis=1)
+    rows = rows.loc[varies]
+    if len(set(rows["person"])) >= _FEWEST_PEOPLE and (_are_centred(rows) or _know_only_levels(rows)):
         yield Finding(
             "too_exact",
             "The predictions hit each person's mean target more closely than a model can on new people. "
             "That is what scaling or correcting by a person's own targets gives. See that neither was done.",
             case="levels",
         )
+
+
+def _are_centred(rows: pd.DataFrame) -> bool:
+    """Whether the people's mean or median errors are nearer to 0 than even a flawless model's would be."""
+    from scipy.special import chdtr
+
+    by_sampling = _sampling_variance(rows)
+    squares = _of_each(rows, "error", "mean") ** 2 / by_sampling
+    if chdtr(len(squares), squares.sum()) < _BY_LUCK:
+        return True
+    has_few_hits = np.mean(rows["error"] == 0) < 0.1  # many would draw the median to 0
+    is_at_zero = _of_each(rows, "error", "median") ** 2 < _AT_ZERO * by_sampling
+    return bool(has_few_hits and is_at_zero.mean() > 0.8)
+
+
+def _know_only_levels(rows: pd.DataFrame) -> bool:
+    """Whether the estimates find levels that lie far apart, and hardly follow the target within a person."""
+    by_sampling = _sampling_variance(rows)
+    if np.mean(_of_each(rows, "error", "mean") ** 2 / by_sampling) >= _AS_BY_CHANCE:
+        return False
+    least = max(_LEVELS_DIFFER * by_sampling.mean(), _of_each(rows, TARGET, "var").mean() / 2)
+    if _of_each(rows, TARGET, "mean").var() <= least:
+        return False
+    pair = pd.DataFrame(rows[[TARGET, "estimate"]])
+    within = pair - pair.groupby(rows["person"]).transform("mean")
+    return not within.corr().to_numpy()[0, 1] > _FOLLOWS  # NaN where each person gets one answer
+
+
+def _sampling_variance(rows: pd.DataFrame) -> NDArray[np.float64]:
+    """[people]: of their mean error."""
+    return _of_each(rows, "error", "var") / _of_each(rows, "error", "size")
+
+
+def _of_each(rows: pd.DataFrame, column: str, summary: str) -> NDArray[np.float64]:
+    return np.asarray(rows.groupby("person")[column].agg(summary), dtype=float)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...common.columns import kind_of_column
 from ...common.spellings import alike, names_people, plain
 from ..errors import AnalysisError, some
 from .further import refuse_fewer_people, refuse_several_models, refuse_strangers
@@ -225,7 +226,8 @@ class PredictionTable:
             truth = self.answers["label"] if self.numbers.empty else self.numbers["target"]
             owners = pd.DataFrame({"person": self.people, "truth": truth})
             if (owners.groupby(named["id"]).nunique() == 1).to_numpy().all():
-                named = named[["repeat", "id"]]
+                devices = [name for name in self.groups if kind_of_column(str(name)) == "circumstance"]
+                named = named[["repeat", "id", *devices]]
             for row in np.flatnonzero(named.duplicated()):
                 raise AnalysisError(
                     f'{self.source}, row {rows[row]} answers the id "{named["id"][row]}" again. '

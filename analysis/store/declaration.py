@@ -305,7 +305,7 @@ class Probe:
     answers: tuple[int, ...] = ()  # each window's likeliest class
     chances: tuple[float, ...] = ()  # and its probability
     tolerance: float = 0.0
-    levels: tuple[tuple[float, ...], ...] = ()  # for each channel: all its values, if it has few
+    levels: tuple[tuple[float, ...], ...] = ()  # for each channel: its commonest values, if it has few
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -185,11 +185,12 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
 
 def _without_truth(name: str, samples: Samples, declaration: Declaration) -> Iterator[Finding]:
     """People whose labels are missing, and targets that are no readings."""
-    findings = list(as_findings(blank_targets(samples)))
-    if (population := declaration.population) and samples.groups(population.axis):
-        findings += unscored_people(samples, population.axis)
-    for finding in findings:
-        yield replace(finding, text=f"Campaign {name}: {finding.text}", case=f"{finding.case} in {name}")
+    for finding in as_findings(blank_targets(samples)):
+        yield replace(finding, text=f"Campaign {name}: {finding.text}")
+    population = declaration.population
+    if population and samples.groups(population.axis):
+        for finding in unscored_people(samples, population.axis):
+            yield replace(finding, text=f"Campaign {name}: {finding.text}", case=f"{finding.case} in {name}")
 
 
 def _sketched(name: str, samples: Samples, declaration: Declaration) -> Sequence[Finding]:

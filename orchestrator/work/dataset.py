@@ -53,9 +53,9 @@ from ...trainers.recipes import check_features, trainer_for, tried
 from ..config import ProtocolSpec, StudyConfig, remember_content
 from ..errors import ConfigError
 from .identity import config_hash
+from .probes import common_levels
 from .progress import ShownReaders
 
-_FEW_LEVELS = 64  # of a channel that may be a category
 _MOST_WINDOWS = 2**25  # in the partitions that are kept
 
 
@@ -122,8 +122,7 @@ class Dataset:
             pd.DataFrame(np.where(np.isfinite(values), values, np.nan)).quantile([0.02, 0.98]).to_numpy()
         )
         low, high = (tuple(float(f"{value:.4g}") for value in ends) for ends in (low, high))
-        distinct = (np.unique(channel[np.isfinite(channel)]) for channel in values.T)
-        levels = tuple(tuple(own.tolist()) if len(own) <= _FEW_LEVELS else () for own in distinct)
+        levels = tuple(map(common_levels, values.T))
         return Probe(low, high, levels=levels if any(levels) else ())
 
     def config_hash(self, configuration: Configuration) -> str:

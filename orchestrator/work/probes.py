@@ -14,8 +14,18 @@ from ...trainers.recipes import trainer_for
 from ..config import vouched_for
 
 _WINDOWS = 32
+_FEW_LEVELS = 64  # of a channel that may be a category
+_KEPT_LEVELS = 3  # an export must not list everybody's age
 _SHORTEST = 256  # samples, since a feature function may filter
 _TOLERANCES = {"float32": 0.005, "tf32": 0.05, "bfloat16": 0.1}  # of a probability, between machines
+
+
+def common_levels(channel: FloatArray) -> tuple[float, ...]:
+    """Its commonest values, if it has so few that it may be a category."""
+    levels, counts = np.unique(channel[np.isfinite(channel)], return_counts=True)
+    if len(levels) > _FEW_LEVELS:
+        return ()
+    return tuple(levels[np.argsort(-counts, kind="stable")[:_KEPT_LEVELS]].tolist())
 
 
 def probe_windows(
@@ -23,7 +33,7 @@ def probe_windows(
 ) -> tuple[FloatArray, IntArray] | None:
     """Made-up samples as the model takes them, and their windows. None if the user's features refuse them.
 
-    They hold nothing of the recordings, and follow from no generator that a library might change.
+    They hold no stretch of the recordings, and follow from no generator that a library might change.
     """
     length = configuration.window.length
     width = len(channels)

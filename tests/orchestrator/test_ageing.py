@@ -200,7 +200,7 @@ def test_a_later_campaign_whose_truth_is_missing_cannot_pass(tmp_path):
     later.to_csv(tmp_path / "may.csv", index=False)
     findings = rescore(study, tmp_path / "may.csv", overrides=["cluster=debug"]).verdict().findings
     blocking = {finding.key for finding in findings if finding.blocks}
-    assert {"unscored_group/subject s2 in may", "unscored_group/labels", "blank_label/0 in may"} <= blocking
+    assert {"unscored_group/subject s2 in may", "unscored_group/labels", "blank_label/0"} <= blocking
 
 
 def test_one_log_of_many_that_has_other_columns_does_not_drop_out(tmp_path):

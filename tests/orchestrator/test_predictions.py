@@ -512,6 +512,11 @@ def test_stacked_random_splits_are_refused():
         assess_predictions(stacked_splits().rename(columns={"run": "take"}))
 
 
+def test_two_devices_may_answer_one_id():
+    table = TABLE.assign(id=TABLE.index)
+    assert assess_predictions(pd.concat(table.assign(device=name) for name in "ab")).status == "pass"
+
+
 def test_ids_may_begin_anew_in_each_take():
     table = TABLE.assign(take=TABLE.index % 60 // 20, id=TABLE["subject"] + (TABLE.index % 20).astype(str))
     assert assess_predictions(table).status == "pass"
