@@ -37,6 +37,11 @@ def spell_classes(values: Iterable[object], classes: Iterable[str]) -> bool:
     return any(folded(name) in spelt for name in classes if len(name) > 1)
 
 
+def is_flag(values: Iterable[object]) -> bool:
+    """As where a column `patient` only says whether someone is one."""
+    return {str(value).lower() for value in values} <= {"true", "false", "yes", "no", "0", "1", *_BLANK}
+
+
 def are_names(values: Iterable[object]) -> bool:
     """Not numbers, as of a clinical scale, and not blank where it does not apply."""
     texts = {str(value).lower() for value in values}

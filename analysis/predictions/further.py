@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...common.columns import is_flag
 from ...common.spellings import names_people, plain
 from ..errors import AnalysisError, some
 
@@ -69,7 +70,7 @@ def refuse_fewer_people(
 ) -> None:
     """Another column of people may show that several of these are one, as with their sessions."""
     for name, texts in columns.items():
-        if names_people(name):
+        if names_people(name) and not is_flag(set(texts)):
             pairs = pd.DataFrame({"person": people, "other": texts}).drop_duplicates().query("other != ''")
             if len(set(pairs["person"])) == len(pairs) and 1 < len(set(pairs["other"])) < len(pairs):
                 raise AnalysisError(

@@ -512,6 +512,10 @@ def test_stacked_random_splits_are_refused():
         assess_predictions(stacked_splits().rename(columns={"run": "take"}))
 
 
+def test_a_flag_of_patients_names_nobody():
+    assert assess_predictions(TABLE.assign(patient=TABLE["fold"] % 2 == 0)).status == "pass"
+
+
 def test_two_devices_may_answer_one_id():
     table = TABLE.assign(id=TABLE.index)
     assert assess_predictions(pd.concat(table.assign(device=name) for name in "ab")).status == "pass"

@@ -429,6 +429,29 @@ def test_people_must_be_apart_in_some_stage():
     assert not blocks(frame.assign(patient=frame["subject"]))
 
 
+def test_visits_are_not_counted_as_people_though_one_stage_keeps_them_apart():
+    frame = people(subjects=6)
+    frame["patient"] = frame["subject"].map({f"s{n + 1}": "abc"[n // 2] for n in range(6)})
+    settings = ("protocol.population=subject", "protocol.holdout.subject=[s1,s2]")
+    assert blocks(frame, *settings) == {"unused_people"}
+    assert not blocks(frame.assign(patient=frame["patient"] == "a"), *settings)
+
+
+@pytest.mark.parametrize("column", ["subject", "participant"])
+@pytest.mark.parametrize("visits", [1, 2])
+def test_a_column_that_the_path_overrules_still_shows_fewer_people(tmp_path, cli, column, visits):
+    for number, (name, own) in enumerate(people(subjects=6).groupby("subject")):
+        own.drop(columns="subject").assign(**{column: f"P{number // visits}"}).to_csv(
+            tmp_path / f"{name}.csv"
+        )
+    words = [word for word in tiny(tmp_path) if not word.startswith("data.path")]
+    code, printed, errors = cli(
+        "plan", *words, f"data.path={tmp_path}/{{subject}}.csv", "protocol.population=subject"
+    )
+    assert code == 0, errors
+    assert (f"The column {column} names 3 people" in printed) == (visits == 2)
+
+
 def test_plan_shows_people_in_a_manifest_and_a_reason_lifts_it(tmp_path, cli):
     files = people(devices=2).groupby(["subject", "device"])
     for number, (_, own) in enumerate(files):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from ....common.columns import is_flag
 from ....common.spellings import alike, folded, names_people
 from ...arrays import BoolArray, IntArray
 from ...errors import listed
@@ -25,14 +26,18 @@ def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold
     for name, column in columns.items():
         recording, person = _who_is_where(samples, column)
         people = len(np.unique(person))
-        if people > 1 and all(_mixes(split, recording, person) for split in splits):
+        if people < 2 or is_flag(column.categories):
+            continue
+        mixing = [split for split in splits if _mixes(split, recording, person)]
+        over_people = [split for split in mixing if any(map(names_people, split[0].held_out))]
+        if len(mixing) == len(splits) or over_people:
             remedy = (
                 f"Put {name} in protocol.axes." if name in groups else f"Set data.columns.subject={name}."
             )
             yield Concern(
                 "unused_people",
-                f"The column {name} names {people} people, but no stage keeps them apart, so a model can "
-                f"pass by knowing them. {remedy}",
+                f"The column {name} names {people} people, but a split has some on both sides, so a model "
+                f"can pass by knowing them. {remedy}",
                 name,
             )
 

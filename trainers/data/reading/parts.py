@@ -165,6 +165,9 @@ def _read_part(
         refuse_turns(sheet, unused, time, spec)
     others = {name: repeated(value, len(values)) for name, value in given.items() if name not in roles}
     others |= {header.names[i]: words(columns[i]) for i in people if not is_nested(columns[i].cells.type)}
+    if "subject" in texts and given.get("subject") and "subject" not in spec.columns:
+        # The path wins, though it may name visits where the column names people.
+        others[header.names[role_columns["subject"]]] = texts["subject"]
     part = Part(
         name=sheet.name,
         channels=tuple(channels),
