@@ -200,6 +200,13 @@ def test_an_edit_beside_a_wfdb_header_is_seen(tmp_path, read, suffix):
     assert before != after == Samples.of(read_table(replace(spec, cache=False))).fingerprint
 
 
+def test_an_edit_of_the_common_rules_is_another_release(tmp_path, monkeypatch):
+    monkeypatch.setattr(remembering.common, "__file__", str(tmp_path / "__init__.py"))
+    before = remembering.release.__wrapped__()
+    (tmp_path / "rules.py").write_text("LIMIT = 2")
+    assert remembering.release.__wrapped__() != before
+
+
 def test_another_setting_or_release_reads_anew(spec, read, monkeypatch):
     before = prepared(spec)
     fewer = replace(spec, channels=("x", "y"))

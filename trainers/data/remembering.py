@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
+from ... import common
 from .cache import Cache
 
 Data = TypeVar("Data")
@@ -47,8 +48,9 @@ def key_of(*parts: Any) -> str:
 def release() -> str:
     """A version number would not show an edit of the source."""
     digest = hashlib.sha256(sys.version.encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
+    for folder in (Path(__file__).parents[1], Path(common.__file__).parent):
+        for path in sorted(folder.rglob("*.py")):
+            digest.update(path.read_bytes())
     for library in _LIBRARIES:
         try:
             digest.update(version(library).encode())
