@@ -18,6 +18,7 @@ _OUTCOMES = re.compile(
     r"|group|cohort|arm|case|control|patient|healthy|is|has|outcome|result|disease|disorder|patholog.*|stage"
     r"|grade|severity|score|symptom.*|medic.*|drug.*|dose|treat.*|therapy|affected|fault|description|notes?"
 )
+_STATUSES = ("patient", "athlete", "student", "worker", "driver")
 _BLANK = frozenset({"", "none", "na", "n/a", "nan", "null", "-"})
 
 
@@ -37,9 +38,12 @@ def spell_classes(values: Iterable[object], classes: Iterable[str]) -> bool:
     return any(folded(name) in spelt for name in classes if len(name) > 1)
 
 
-def is_flag(values: Iterable[object]) -> bool:
-    """As where a column `patient` only says whether someone is one."""
-    return {str(value).lower() for value in values} <= {"true", "false", "yes", "no", "0", "1", *_BLANK}
+def is_flag(name: str, values: Iterable[object]) -> bool:
+    """As where a column `patient` only says whether someone is one. A `subject` 0 or 1 is a person."""
+    answers = {"true", "false", "yes", "no", *_BLANK}
+    if name in _STATUSES:
+        answers |= {"0", "1"}
+    return {str(value).lower() for value in values} <= answers
 
 
 def are_names(values: Iterable[object]) -> bool:

@@ -12,6 +12,7 @@ from ...common.spellings import names_people, plain
 from ..errors import AnalysisError, some
 
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage)|dataset|fold")
+_SPLITS = re.compile(r"(data_?)?(split|subset|partition)")
 _TRAINED_ON = re.compile(r"(train(ing)?|tr|fit|stopping|support|in_?sample)(_?(set|data))?")
 _TESTED_ON = re.compile(r"(test(ing)?|eval|held_?out|hold_?out|out_of_sample)(_?(set|data))?")
 _TUNED_ON = re.compile(r"val|valid(ation)?|dev(elopment)?|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?")
@@ -32,8 +33,8 @@ def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
         values = sorted(set(texts))
         trained = [value for value in values if _TRAINED_ON.fullmatch(plain(value))]
         names_sides = _SIDES.fullmatch(name) or any(_TESTED_ON.fullmatch(plain(value)) for value in values)
-        is_flag = {value.casefold() for value in values} <= {*_YES, *_NO, ""}
-        if is_flag and (_IS_TRAINING.fullmatch(name) or _IS_TEST.fullmatch(name)):
+        is_yes_or_no = {value.casefold() for value in values} <= {*_YES, *_NO, ""}
+        if is_yes_or_no and (_IS_TRAINING.fullmatch(name) or _IS_TEST.fullmatch(name)):
             wrong = _NO if _IS_TEST.fullmatch(name) else _YES
             trained = [value for value in values if value.casefold() in wrong]
         elif not names_sides:
@@ -42,6 +43,11 @@ def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
             trained += [value for value in values if _TUNED_ON.fullmatch(plain(value))]
         if name == "fold" and "-1" in values:  # as PredefinedSplit marks the rows that always train
             trained.append("-1")
+        if _SPLITS.fullmatch(name) and values == ["0", "1"]:
+            raise AnalysisError(
+                f"{source} has the {name} 0 and 1. If one marks the rows that trained, remove those. If they "
+                "are two folds, call the column `fold`."
+            )
         if trained:
             raise AnalysisError(
                 f'{source} has rows whose {name} is "{trained[0]}". Keep only those that no model trained '
@@ -70,7 +76,7 @@ def refuse_fewer_people(
 ) -> None:
     """Another column of people may show that several of these are one, as with their sessions."""
     for name, texts in columns.items():
-        if names_people(name) and not is_flag(set(texts)):
+        if names_people(name) and not is_flag(name, set(texts)):
             pairs = pd.DataFrame({"person": people, "other": texts}).drop_duplicates().query("other != ''")
             if len(set(pairs["person"])) == len(pairs) and 1 < len(set(pairs["other"])) < len(pairs):
                 raise AnalysisError(

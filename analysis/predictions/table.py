@@ -100,7 +100,8 @@ class PredictionTable:
         roles = _roles(list(others), source)
         if of_numbers and TARGET in others:
             roles["label"] = TARGET
-        if "split" in others and all(text.isdecimal() for text in set(_texts(others["split"]))):
+        splits = set(_texts(others["split"])) if "split" in others else set()
+        if splits and splits != {"0", "1"} and all(text.isdecimal() for text in splits):
             roles.setdefault("fold", "split")
         answers = pd.DataFrame({role: _filled(others[name], source) for role, name in roles.items()})
         if roles.get("repeat") in _SEEDS:

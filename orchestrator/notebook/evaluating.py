@@ -15,7 +15,7 @@ from typing import Any
 
 import pandas as pd
 import torch
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -25,7 +25,7 @@ from ...analysis.stats import people_needed
 from ...analysis.store import format as fmt
 from ...trainers import FAMILIES, Recipe, listed
 from ...trainers.data import naturally
-from ...trainers.data.reading import PERSON, Arrays
+from ...trainers.data.reading import PERSON, Arrays, as_name
 from ...trainers.randomness import own_randomness
 from ...trainers.sources import beside, installed
 from ..config import OwnCode, ProtocolSpec, StudyConfig, compose, split_override
@@ -140,7 +140,9 @@ def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[
     script = Script()
     settings = {}
     if _is_estimator(model):
-        made = f"{script.expression(model, 'model')}.set_params(**changes)"
+        numbered = _numbered_weights(model, arrays)
+        weighted = clone(model).set_params(**numbered) if numbered else model
+        made = f"{script.expression(weighted, 'model')}.set_params(**changes)"
         if isinstance(X, pd.DataFrame) and _reads_names(model):
             naming = FunctionTransformer(pd.DataFrame, kw_args={"columns": X.columns.tolist()})
             made = f"{script.expression(make_pipeline, 'model')}({script.expression(naming, 'X')}, {made})"
@@ -155,7 +157,11 @@ def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[
         name = script.add("make", lambda own: f"{own} = {name}")
     settings["model._target_"] = f"{_MODULE}.{name}"
     if (estimator := _estimator_of(model, arrays)) is not None:
-        _refuse_weights_by_name(estimator, arrays)
+        if estimator is not model and (named := _numbered_weights(estimator, arrays)):
+            raise ConfigError(
+                f"{listed(named)} names classes, but a model sees them as numbers from 0. Give the estimator "
+                'itself, or use "balanced".'
+            )
         settings["model.statistics"] = "samples" if _takes_rows(estimator, arrays) else "windows"
         settings["train.normalisation"] = "none"
     return settings, {**_own_modules(script), f"{_MODULE}.py": script.text}
@@ -207,17 +213,19 @@ def _reads_names(estimator: Any) -> bool:
     return False
 
 
-def _refuse_weights_by_name(estimator: Any, arrays: Arrays) -> None:
-    """It is fitted on the classes' numbers, so a weight could land on another class."""
-    classes = naturally(arrays.labels.tolist())
-    if not _is_estimator(estimator) or classes == [str(number) for number in range(len(classes))]:
-        return
-    for name, value in estimator.get_params().items():
-        if name.endswith("class_weight") and isinstance(value, Mapping):
-            raise ConfigError(
-                f"{name} names classes, but a model sees them as the numbers 0 to {len(classes) - 1}. Give y "
-                'as those numbers, or use "balanced".'
-            )
+def _numbered_weights(estimator: Any, arrays: Arrays) -> dict[str, dict[int, float]]:
+    """Each `class_weight` that names classes, by their numbers. The estimator is fitted on those."""
+    numbers = {name: number for number, name in enumerate(naturally(arrays.labels.tolist()))}
+    if not _is_estimator(estimator) or all(name == str(number) for name, number in numbers.items()):
+        return {}
+    numbered = {}
+    for key, weights in estimator.get_params().items():
+        if key.endswith("class_weight") and isinstance(weights, Mapping):
+            named = {as_name(label): weight for label, weight in weights.items()}
+            if unknown := [name for name in named if name not in numbers]:
+                raise ConfigError(f"{key} names {listed(unknown)}, but y has {listed(numbers)}.")
+            numbered[key] = {numbers[name]: weight for name, weight in named.items()}
+    return numbered
 
 
 def _own_modules(script: Script) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Declares later campaigns: the rows that each stage's models are scored on, and the rule for them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -59,7 +59,6 @@ def declare_campaigns(
             )
         findings = _departures(name, samples, declaration)
         findings += as_findings(of_reading)
-        findings += _without_truth(name, samples, declaration)
         findings += as_findings(renamed_people(name, samples, _everyone(declaration)))
         findings += (
             as_findings(copies_in(name, samples)) if copies_in else _sketched(name, samples, declaration)
@@ -170,7 +169,7 @@ def _everyone(declaration: Declaration) -> Groups:
 
 
 def _departures(name: str, samples: Samples, declaration: Declaration) -> list[Finding]:
-    """What would pass for ageing, and is only another rate, unit or spelling."""
+    """What would pass for ageing, and is only another rate, unit or spelling; and truth that is missing."""
     trained_on = Profile(declaration.rates, declaration.sizes)
     later = Profile.of(samples)
     as_recorded = not declaration.config.get("data.rate") and declaration.config.get("window.length") != 1
@@ -180,17 +179,12 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
     if note := trained_on.other_sizes(later):
         findings.append(Finding("other_units", note))
     findings += as_findings(respelt_labels([*declaration.stages[0].trained, *samples.classes]))
-    return [replace(finding, text=f"Campaign {name}: {finding.text}") for finding in findings]
-
-
-def _without_truth(name: str, samples: Samples, declaration: Declaration) -> Iterator[Finding]:
-    """People whose labels are missing, and targets that are no readings."""
-    for finding in as_findings(blank_targets(samples)):
-        yield replace(finding, text=f"Campaign {name}: {finding.text}")
+    findings += as_findings(blank_targets(samples))
     population = declaration.population
     if population and samples.groups(population.axis):
-        for finding in unscored_people(samples, population.axis):
-            yield replace(finding, text=f"Campaign {name}: {finding.text}", case=f"{finding.case} in {name}")
+        unscored = unscored_people(samples, population.axis)
+        findings += [replace(finding, case=f"{finding.case} in {name}") for finding in unscored]
+    return [replace(finding, text=f"Campaign {name}: {finding.text}") for finding in findings]
 
 
 def _sketched(name: str, samples: Samples, declaration: Declaration) -> Sequence[Finding]:

@@ -171,7 +171,8 @@ X, Y, GROUPS = examples()
         ({"overrides": ["search.space.window.step=[1,2]"]}, "cannot be set here"),
         ({"model": torch.nn.Linear(2, 3)}, "begin afresh"),
         ({"model": lambda: torch.nn.Linear(X.shape[2], 3)}, "X, which <lambda> uses, holds 1,440 values"),
-        ({"model": LogisticRegression(class_weight={"a": 2})}, "numbers 0 to 2"),
+        ({"model": LogisticRegression(class_weight={0: 2})}, "names 0, but y has a, b and c"),
+        ({"model": lambda: LogisticRegression(class_weight={"a": 2})}, "Give the estimator itself"),
         ({"model": 3}, "must be an estimator"),
     ],
 )
@@ -428,6 +429,20 @@ def test_a_feature_that_holds_each_persons_mean_label_blocks(of_targets):
     assert [one.case for one in verdict.findings if one.code == "label_in_channel"] == ["encoded", "of_take"]
 
 
+def test_so_does_the_mean_target_of_each_person_and_activity_but_not_a_coarse_sensor():
+    generator = np.random.default_rng(0)
+    groups = np.arange(6).repeat(120)
+    part = np.arange(24).repeat(30)
+    y = pd.Series(generator.normal(100, 20, 24)[part] + generator.normal(0, 5, len(part)))
+    means = y.groupby(part).transform("mean")
+    x = pd.DataFrame({"coarse": (y + generator.normal(0, 2, len(y))).round(), "encoded": means.round(1)})
+    x["scaled"] = (means - 100) / 20
+    x["earlier"] = means + generator.normal(0, 2, 24)[part]
+    words = ["cluster=debug", "protocol.repeats=1", "protocol.ceiling=9"]
+    findings = evaluate(Ridge(), x, y, groups, "study", words).verdict().findings
+    assert [one.case for one in findings if "own mean target" in one.text] == ["encoded", "scaled"]
+
+
 def test_a_frozen_estimator_is_refused():
     x, y, groups = examples()
     with pytest.raises(ConfigError, match="is frozen"):
@@ -473,6 +488,16 @@ def test_an_estimator_answers_by_its_own_threshold(threshold):
     assert ours["predicted"].tolist() == cross_val_predict(model, x, y, **folds).tolist()
     chances = cross_val_predict(model, x, y, **folds, method="predict_proba")[:, 1]
     assert roc_auc_score(y, ours["p(c)"]) == pytest.approx(roc_auc_score(y, chances), abs=0.002)
+
+
+def test_weights_land_on_the_classes_that_they_name():
+    x, y, groups = examples()
+    x, y = x[:, 0], np.searchsorted(list("abc"), y) + 1
+    model = make_pipeline(StandardScaler(), LogisticRegression(class_weight={1: 1, 2: 0.2, 3: 5}))
+    ours = answers(evaluate(model, x, y, groups, overrides=[*PEOPLE, "protocol.rotate_repeats=1"]))
+    plain = cross_val_predict(model, x, y, groups=groups, cv=LeaveOneGroupOut())
+    assert ours["predicted"].astype(int).tolist() == plain.tolist()
+    assert model[-1].class_weight == {1: 1, 2: 0.2, 3: 5}
 
 
 def test_an_encoder_meets_no_made_up_category(cli):

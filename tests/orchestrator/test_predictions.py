@@ -512,6 +512,13 @@ def test_stacked_random_splits_are_refused():
         assess_predictions(stacked_splits().rename(columns={"run": "take"}))
 
 
+def test_a_split_of_0_and_1_may_mark_the_training_rows():
+    table = TABLE.drop(columns="fold")
+    with pytest.raises(AnalysisError, match="If one marks the rows that trained"):
+        assess_predictions(table.assign(split=(TABLE["fold"] > 12).astype(int)))
+    assert assess_predictions(table.assign(split=TABLE["fold"] % 3)).status == "pass"
+
+
 def test_a_flag_of_patients_names_nobody():
     assert assess_predictions(TABLE.assign(patient=TABLE["fold"] % 2 == 0)).status == "pass"
 

@@ -435,6 +435,9 @@ def test_visits_are_not_counted_as_people_though_one_stage_keeps_them_apart():
     settings = ("protocol.population=subject", "protocol.holdout.subject=[s1,s2]")
     assert blocks(frame, *settings) == {"unused_people"}
     assert not blocks(frame.assign(patient=frame["patient"] == "a"), *settings)
+    numbered = frame.assign(patient=(frame["subject"] < "s2").astype(int))
+    assert not blocks(numbered, *settings)
+    assert blocks(numbered.rename(columns={"patient": "wearer"}), *settings) == {"unused_people"}
 
 
 @pytest.mark.parametrize("column", ["subject", "participant"])

@@ -278,6 +278,17 @@ def test_a_misspelt_class_does_not_vanish_among_all_other_labels():
     assert labels(table) == ["run", "run", "a", None]
 
 
+def test_a_campaign_s_own_map_may_name_the_other_spelling():
+    frame = pd.DataFrame(
+        {"x": [1, 2, 3, 4], "label": ["run", "sync", "Run", "sync"], "campaign": list("aabb")}
+    )
+    for_all = {"run": "run", "*": ""}
+    table = read(frame=frame, label_map={"*": for_all, "b": {"Run": "run"}})
+    assert labels(table) == ["run", None, "run", None]
+    with pytest.raises(InputError, match='the data have "Run"'):
+        read(frame=frame, label_map={"*": for_all, "a": {"Run": "run"}})
+
+
 @pytest.mark.parametrize(
     ("last", "is_refused"),
     [

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from ...arrays import IntArray
+from ..pieces import Ranges
 from ..signals import Samples
 from ..table import Concern
 from ..variance import share_between
@@ -13,6 +15,9 @@ from .layout import people_of, some_labelled_rows
 _FEWEST_OWNERS = 8
 _STEADY = 0.999  # of a channel's variance lies between people, or between recordings
 _SAME = 0.999  # a correlation over them
+_WHOLE_ROWS = 50_000
+_FEWEST_IN_PART = 3
+_EXACT = 0.08  # standard errors; chance leaves 0.67
 
 
 def means_of_truth(samples: Samples) -> Iterator[Concern]:
@@ -27,6 +32,9 @@ def means_of_truth(samples: Samples) -> Iterator[Concern]:
     for whose, owner in (owners | {"recording": recording}).items():
         for name in _holding_means(samples, rows, owner):
             found.setdefault(name, whose)
+    if samples.targets is not None:
+        for name in _holding_means_of_parts(samples, people):
+            found.setdefault(name, "person")
     what = "share of a class" if samples.targets is None else "mean target, or the like"
     for name, whose in found.items():
         yield Concern(
@@ -53,3 +61,22 @@ def _holding_means(samples: Samples, rows: IntArray, owner: IntArray) -> list[st
     )
     summaries = summaries.loc[:, summaries.nunique() >= _FEWEST_OWNERS]
     return [str(name) for name in levels if (summaries.corrwith(levels[name]).abs() > _SAME).any()]
+
+
+def _holding_means_of_parts(samples: Samples, people: IntArray) -> Iterator[str]:
+    """As of each person and activity. The rows that share a value then have it as their mean target, far more
+    exactly than their scatter would let a sensor."""
+    assert samples.targets is not None
+    rows = Ranges.where(samples.labels >= 0)[:_WHOLE_ROWS]
+    person = people[samples.recording_at(rows)]
+    targets = pd.Series(samples.targets[rows], dtype=float)
+    for name, channel in zip(samples.channels, samples.values[rows].T, strict=True):
+        if len(pd.unique(channel)) > len(rows) / _FEWEST_IN_PART:
+            continue
+        parts = targets.groupby([person, channel]).agg(["mean", "sem"]).query("sem > 0")
+        values = parts.index.get_level_values(1).to_numpy(dtype=float)
+        if len(np.unique(values)) < 2 * _FEWEST_OWNERS or not np.isfinite(values).all():
+            continue
+        line = np.polynomial.Polynomial.fit(values, parts["mean"], 1)
+        if np.median(np.abs(parts["mean"] - line(values)) / parts["sem"]) < _EXACT:
+            yield name

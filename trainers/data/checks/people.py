@@ -26,7 +26,7 @@ def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold
     for name, column in columns.items():
         recording, person = _who_is_where(samples, column)
         people = len(np.unique(person))
-        if people < 2 or is_flag(column.categories):
+        if people < 2 or is_flag(name, column.categories):
             continue
         mixing = [split for split in splits if _mixes(split, recording, person)]
         over_people = [split for split in mixing if any(map(names_people, split[0].held_out))]

@@ -261,13 +261,11 @@ def _axes(groups: Any) -> dict[str, Any]:
 
 
 def _names(given: Any, what: str, count: int) -> Names:
-    """As text. A whole number has no decimals, so that 3.0 is 3."""
     cells = np.asarray(given, dtype=object)
     if cells.shape not in ((count,), (count, 1)):
         raise InputError(f"{what} has the shape {cells.shape}, but needs one value for each of X's {count}.")
     codes, distinct = pd.factorize(cells.ravel())
-    names = [str(int(value) if _is_whole(value) else value) for value in distinct]
-    texts = np.array([*names, ""])[codes]
+    texts = np.array([*map(as_name, distinct), ""])[codes]
     if (empty := np.flatnonzero(texts == "")).size:
         raise InputError(
             f"{what} has no value for {len(empty)} examples; the first is number {empty[0]}. Fill them in."
@@ -275,5 +273,8 @@ def _names(given: Any, what: str, count: int) -> Names:
     return texts
 
 
-def _is_whole(value: object) -> bool:
-    return isinstance(value, float | np.floating) and float(value).is_integer()
+def as_name(value: object) -> str:
+    """A whole number has no decimals, so that 3.0 is 3."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)

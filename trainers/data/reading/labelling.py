@@ -12,7 +12,7 @@ from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..cache import cache_of
 from ..clocks import require_one_clock
-from ..pieces import blank, editable
+from ..pieces import blank, editable, run_starts
 from ..spec import ALL_CAMPAIGNS, EVENTS, OTHER_LABELS, DataSpec
 from ..table import Events
 from .alignment import nearest_rows
@@ -99,23 +99,25 @@ def _mapped(
         return label
     campaign = groups.get("campaign")
     old_names = [str(name) for name in label.categories]
-
-    def new_names(renames: dict[str, str]) -> list[str]:
-        check_other_labels(label, groups.get("subject"), renames, journal)
-        return [renames.get(name, renames.get(OTHER_LABELS, name)) for name in old_names]
-
     for_all = maps.get(ALL_CAMPAIGNS, {})
-    codes = editable(label.codes, np.int32)
-    names = new_names(for_all)
+    in_force = [for_all]
+    codes = editable(label.codes, np.int32)  # a label has another code under each map
     for key, renames in maps.items():
         if key != ALL_CAMPAIGNS:
             if campaign is None or key not in campaign.categories:
                 journal.note(f'data.label_map has the campaign "{key}", which this data has not.')
                 continue
-            np.add(codes, len(names), out=codes, where=np.asarray(campaign == key) & (label.codes >= 0))
-            names += new_names(for_all | renames)
+            is_own = np.asarray(campaign == key) & (label.codes >= 0)
+            np.add(codes, len(in_force) * len(old_names), out=codes, where=is_own)
+            in_force.append(for_all | renames)
         if unknown := [f'"{old}"' for old in renames if old not in (*old_names, OTHER_LABELS)]:
             journal.note(f"data.label_map renames {listed(unknown)}, which no sample has.")
+    used = set(np.unique(codes[run_starts(codes)]).tolist())
+    names: list[str] = []
+    for renames in in_force:
+        met = [name for code, name in enumerate(old_names, len(names)) if code in used]
+        check_other_labels(met, renames, label, groups.get("subject"), journal)
+        names += [renames.get(name, renames.get(OTHER_LABELS, name)) for name in old_names]
     return recoded(codes, names)
 
 

@@ -1,6 +1,6 @@
 """A class under another name, which the `"*"` of a label map would take for one of all the others."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -17,10 +17,14 @@ _NEARLY_ALL = 0.9
 
 
 def check_other_labels(
-    label: pd.Categorical, subject: pd.Categorical | None, renames: Mapping[str, str], journal: Journal
+    met: Sequence[str],
+    renames: Mapping[str, str],
+    label: pd.Categorical,
+    subject: pd.Categorical | None,
+    journal: Journal,
 ) -> None:
-    """Notes the labels that the map does not name, and refuses one that seems to be a named one."""
-    others = [str(name) for name in label.categories if name not in renames]
+    """Notes the labels that the map has `met` and does not name. Refuses one that seems to be a named one."""
+    others = [name for name in met if name not in renames]
     if OTHER_LABELS not in renames or not others:
         return
     journal.note(f'In data.label_map, "{OTHER_LABELS}" stands for {listed(others, 20)}.')
