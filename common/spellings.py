@@ -9,7 +9,7 @@ _PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
     r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
 )
-_VISIT = r"(ses|session|visit|day|night|week|trial|run|take|rec|recording)[\W_]*\d+"
+_VISIT = r"(ses|session|visit|day|night|week|trial|run|take|rec|recording|exp|experiment)[\W_]*\d+"
 _OCCASION = (
     r"(left|right|pre|post|(smart)?(phone|watch)|wrist|hip|waist|chest|thigh|ankle"
     r"|20\d\d[-_]?[01]\d[-_]?[0-3]\d)"
@@ -19,14 +19,16 @@ _SESSION = re.compile(  # the part of a person's name that differs between their
     rf"|^({_VISIT}|{_OCCASION})[\W_]+(?=[^\W_])",
     re.IGNORECASE,
 )
-_PERSON = r"(?:s|p|u|pt|sub|subj|subject|participant|patient|person|user)[\W_]?\d{1,3}"
+_WORD = r"(?:sub|subj|subject|participant|patient|person|user)"
+_PERSON = rf"(?:s|p|u|pt|{_WORD})[\W_]?\d{{1,3}}"
 _COHORT = r"(?:m|f|male|female|young|old|control|healthy|hc|patient|pd|case|(?:site|group|cohort)\w{1,3})"
 _THEN = rf"[\W_]+(?!(?:{_PERSON}|\d{{3,}}|{_COHORT})$)"  # but not what tells two people apart
+_PERSON_WITHIN = re.compile(rf"(?<![^\W_]){_PERSON}(?![^\W_])", re.IGNORECASE)
 # Names as a stem and an ending. The stems are people if there are so many times as many as endings.
 _PARTED = {
     re.compile(rf"((?:.*[\W_])??{_PERSON}){_THEN}(.+)", re.IGNORECASE): 0,  # s01_walk_2
     re.compile(rf"(.+?){_THEN}([^\W\d_].*)", re.IGNORECASE): 2,  # anna_indoors
-    re.compile(r"(.*\D)([1-9])"): 1,  # anna_1, but not s_1
+    re.compile(rf"(?!.*{_WORD}[\W_]?\d$)(.*\D)([1-9])", re.IGNORECASE): 1,  # anna_1, but not s_1
 }
 
 
@@ -61,7 +63,7 @@ def alike(names: Iterable[str], zeros: bool = True, people: bool = False) -> lis
 
 def _without_sessions(names: Sequence[str]) -> list[str]:
     """Each name without what tells one person's sessions or devices apart."""
-    names = [_SESSION.sub("", name) for name in names]
+    names = [_SESSION.sub("", name) for name in _without_counters(names)]
     for pattern, times in _PARTED.items():
         parts = [match.groups() for name in names if (match := pattern.fullmatch(name))]
         stems = {stem for stem, _ in parts}
@@ -72,4 +74,16 @@ def _without_sessions(names: Sequence[str]) -> list[str]:
     if len(prefixes) == 1:  # then `1` is `user01`, as another export numbers them
         (prefix,) = prefixes
         names = [prefix + name if name.isdecimal() else name for name in names]
+    return names
+
+
+def _without_counters(names: Sequence[str]) -> Sequence[str]:
+    """Only the person, where the rest of each name counts all files, as in `acc_41_user20.txt`.
+
+    A site or a family would stand in several names.
+    """
+    people = [_PERSON_WITHIN.findall(name) for name in names]
+    rests = {_PERSON_WITHIN.sub("", name) for name in names}
+    if all(len(own) == 1 for own in people) and len(rests) == len(names):
+        return [person for (person,) in people]
     return names

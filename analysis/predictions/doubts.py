@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ...common.blanks import codes_among
 from ...common.columns import are_names, kind_of_column, spell_classes
@@ -16,6 +17,8 @@ from .exactness import too_exact
 from .table import PredictionTable
 
 _TELLS = 0.8  # of the way from chance to finding every label
+_ALIKE = 1e-3
+_UNLIKE = 1e-6
 _MANY_CONFIDENCES = 100
 _UNSURE = 0.55  # of two classes, an answer has at least 0.5
 _FEWEST_ANSWERS = 4  # that differ, for their counts to share a factor by no chance
@@ -25,6 +28,7 @@ def doubts(table: PredictionTable) -> list[Finding]:
     """Each of them blocks a pass."""
     return [
         *sessions_as_people(table.people.unique()),
+        *_misplaced_people(table),
         *_confounded_columns(table),
         *_blank_targets(table),
         *too_exact(table),
@@ -42,6 +46,33 @@ def sessions_as_people(names: Iterable[str]) -> Iterator[Finding]:
             f'Names such as "{first}" and "{second}" look like one person. If they are, hold out whole '
             "people, and give each one name.",
         )
+
+
+def _misplaced_people(table: PredictionTable) -> Iterator[Finding]:
+    """The answers were collected person by person, and the names taken from a frame in another order."""
+    if table.numbers.empty:
+        errors = table.answers["label"] != table.answers["predicted"]
+    else:
+        errors = (table.numbers["estimate"] - table.numbers["target"]).abs().rank()
+    errors = errors - errors.groupby(table.answers["label"]).transform("mean")
+    people = pd.factorize(table.people, sort=True)[0]
+    is_scattered = np.mean(np.diff(people) != 0) > 0.5
+    if not is_scattered or not errors.any():
+        return
+    if _chance_of_gaps(errors, people) > _ALIKE and _chance_of_gaps(errors, np.sort(people)) < _UNLIKE:
+        yield Finding(
+            "people_alike",
+            "The people's errors differ no more than random draws do, but those of stretches of rows differ "
+            "much. If the answers were collected fold by fold, collect their people in the same order.",
+        )
+
+
+def _chance_of_gaps(errors: pd.Series, groups: NDArray[np.intp]) -> float:
+    """That random groups of these sizes differ as much in their mean errors."""
+    from scipy.special import chdtrc
+
+    between = (errors.groupby(groups).transform("mean") ** 2).sum()
+    return float(chdtrc(groups.max(), between / errors.var()))
 
 
 def _missing_folds(table: PredictionTable) -> Iterator[Finding]:

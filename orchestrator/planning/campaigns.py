@@ -19,6 +19,7 @@ from ...trainers.data.checks import (
     respelt_labels,
     sorted_content,
     spelt_anew,
+    unread_people,
 )
 from ...trainers.data.signals import BLOCK, Profile, Samples
 from ...trainers.data.splits import groups_in, unseen_recordings
@@ -180,6 +181,7 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
         findings.append(Finding("other_units", note))
     findings += as_findings(respelt_labels([*declaration.stages[0].trained, *samples.classes]))
     findings += as_findings(blank_targets(samples))
+    findings += as_findings(unread_people(samples, _everyone(declaration)))
     population = declaration.population
     if population and samples.groups(population.axis):
         unscored = unscored_people(samples, population.axis)

@@ -473,6 +473,13 @@ def test_windows_of_coarse_steps_do_not_seem_to_share_samples():
     assert Arrays.of(steps, np.arange(60) % 2, np.arange(60) // 20).values.shape == (60, 8, 1)
 
 
+def test_an_index_may_show_that_the_groups_are_no_people():
+    x = pd.DataFrame(X[:, 0], index=pd.Index(GROUPS // 2, name="Subject"))
+    with pytest.raises(InputError, match="one subject stands in several groups"):
+        Arrays.of(x, Y, GROUPS)
+    assert len(Arrays.of(x, Y, GROUPS // 2).labels) == len(x)
+
+
 def test_a_column_of_recordings_is_not_taken_for_people():
     with pytest.raises(InputError, match="a person may have several"):
         evaluate(GaussianNB(), X, Y, pd.Series(GROUPS, name="Session ID"))

@@ -232,7 +232,9 @@ def test_a_digit_numbers_sessions_only_where_many_names_share_it(form, firsts, e
         ("s{:02}_{}", [f"{take:02}_sp" for take in range(20)], 6),
         ("lab_sub-{}_{}", [f"{take:02}" for take in range(20)], 6),
         ("{:03}-{}", ["indoors", "outdoors"], 6),
+        ("{1}_user{0:02}", ["exp1", "exp2"], 6),
         ("site{}_{}", ["p01", "p02"], 0),
+        ("family{}_{}", ["person1", "person2", "person3"], 0),
         ("S{:02}-{}", ["001", "002"], 0),
         ("{1}_s{0:02}", ["rome", "oslo"], 0),
         ("{1}_{0:02}", ["control", "patient"], 0),
@@ -510,6 +512,19 @@ def test_stacked_random_splits_are_refused():
         assess_predictions(stacked_splits().drop(columns="id"))
     with pytest.raises(AnalysisError, match=r"answers the id .* again"):
         assess_predictions(stacked_splits().rename(columns={"run": "take"}))
+
+
+def test_a_person_is_known_behind_the_number_of_a_file():
+    assert len(alike([f"acc_{file}_user{file // 2}.txt" for file in range(12)], people=True)) == 6
+
+
+def test_people_who_were_not_collected_with_their_answers_block():
+    table = predictions(right=np.linspace(0.6, 1, 17)).drop(columns="fold")
+    shuffled = table.sample(frac=1, random_state=0)
+    misplaced = table.assign(subject=shuffled["subject"].to_numpy())
+    assert blocks(assess_predictions(misplaced)) == {"people_alike"}
+    assert not blocks(assess_predictions(shuffled))
+    assert not blocks(assess_predictions(TABLE.sample(frac=1, random_state=0).sort_values("label")))
 
 
 def test_a_split_of_0_and_1_may_mark_the_training_rows():

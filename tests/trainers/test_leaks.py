@@ -17,7 +17,7 @@ from trueshift.orchestrator.study import rescore, run_study
 from trueshift.orchestrator.work import load_table
 from trueshift.trainers.data import DataSpec
 from trueshift.trainers.data.checks import cue_concerns
-from trueshift.trainers.data.reading import Arrays
+from trueshift.trainers.data.reading import Arrays, read_table
 from trueshift.trainers.data.signals import Samples
 
 XYZ, ACC = ["x", "y", "z"], ["acc_x", "acc_y", "acc_z"]
@@ -427,6 +427,25 @@ def test_people_must_be_apart_in_some_stage():
     visits = frame.assign(patient=frame["subject"], subject=frame["subject"] + frame["device"], device="d")
     assert blocks(visits) == {"unused_people", "two_spellings"}
     assert not blocks(frame.assign(patient=frame["subject"]))
+
+
+def test_a_table_of_intervals_may_show_that_visits_are_fewer_people(tmp_path):
+    frame = people(subjects=6)
+    table = frame.drop_duplicates("recording")[["recording", "subject", "label"]].assign(start=0, end=99)
+    settings = ("protocol.population=subject", f"data.intervals={tmp_path / 'intervals.csv'}")
+    for patients, found in (("aabbcc", {"unused_people"}), ("abcdef", set())):
+        table["Patient ID"] = [patients[int(name[1:]) - 1] for name in table["subject"]]
+        table.to_csv(tmp_path / "intervals.csv", index=False)
+        assert blocks(frame.drop(columns="label"), *settings) == found
+
+
+def test_a_later_campaign_whose_column_of_people_has_another_name():
+    declaration = Plan.of(outline(people()), None).foreseen
+    later = people(seed=1).rename(columns={"subject": "patient_id"})
+    for frame, is_found in ((later, True), (later.drop(columns="patient_id"), False)):
+        samples = Samples.of(read_table(DataSpec(channels=tuple(XYZ)), frame=frame))
+        findings = declare_campaigns(declaration, {"later": samples})[0].findings
+        assert any(one.code == "unused_people" for one in findings) == is_found
 
 
 def test_visits_are_not_counted_as_people_though_one_stage_keeps_them_apart():

@@ -1,4 +1,4 @@
-"""Features that were filled in or scaled with the label's help, and the honest ways to do both."""
+"""Features that were filled in, clipped or scaled with the label's help, and the honest ways to do both."""
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,10 @@ def standardised(values):
     return (values - values.mean()) / values.std()
 
 
+def clipped(values):
+    return values.clip(*values.quantile([0.1, 0.9]))
+
+
 WAYS = {
     "class mean": (HOLED.fillna(HOLED.groupby(LABEL).transform("mean")), ["filled in"]),
     "class median": (HOLED.fillna(HOLED.groupby(LABEL).transform("median")), ["filled in"]),
@@ -34,6 +38,12 @@ WAYS = {
     "each recording's mean": (HOLED.fillna(HOLED.groupby([PERSON, LABEL]).transform("mean")), []),
     "each recording's range": (WHOLE.groupby([PERSON, LABEL]).transform(to_unit), []),
     "each recording's deviation": (WHOLE.groupby([PERSON, LABEL]).transform(standardised), []),
+    "each person's mean": (HOLED.fillna(HOLED.groupby(PERSON).transform("mean")), []),
+    "person's class mean": (HOLED.fillna(HOLED.groupby([PERSON, LABEL]).transform("mean")), ["filled in"]),
+    "class quantiles": (WHOLE.groupby(LABEL).transform(clipped), ["clipped"]),
+    "the same quantiles": (clipped(WHOLE), []),
+    "each person's quantiles": (WHOLE.groupby(PERSON).transform(clipped), []),
+    "coarse": (WHOLE.round(1), []),
     "saturated": (WHOLE.clip(0, 3), []),
 }
 
@@ -42,5 +52,7 @@ WAYS = {
 def test_only_what_goes_by_the_class_blocks(way):
     channel, cases = WAYS[way]
     frame = pd.DataFrame({"x": channel, "label": LABEL, "subject": PERSON})
+    if way.startswith("each recording"):
+        frame["recording"] = 3 * PERSON + LABEL
     samples = Samples.of(read_table(DataSpec(channels=("x",)), frame=frame))
     assert [one.case for one in cue_concerns(samples, False) if one.code == "label_in_channel"] == cases

@@ -270,6 +270,14 @@ def test_a_recording_whose_events_have_no_labels_is_known(tmp_path):
     assert read(tmp_path / "data/{recording}.csv", events=tmp_path / "events.csv").unlabelled == ("b",)
 
 
+def test_people_who_are_merged_in_a_chain_are_refused():
+    frame = pd.DataFrame({"x": [1, 2, 3], "label": "a", "subject": list("123")})
+    with pytest.raises(InputError, match='"3" to "2", and "2" to "1"'):
+        read(frame=frame, group_map={"subject": {"2": "1", "3": "2"}})
+    renumbered = read(frame=frame, group_map={"subject": {"1": "0", "2": "1", "3": "2"}})
+    assert list(renumbered.groups["subject"]) == list("012")
+
+
 def test_a_misspelt_class_does_not_vanish_among_all_other_labels():
     frame = pd.DataFrame({"x": [1, 2, 3, 4], "label": ["run", "Run", "a", "A"]})
     with pytest.raises(InputError, match='the data have "Run"'):

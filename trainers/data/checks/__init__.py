@@ -16,7 +16,7 @@ from .copies import (
 )
 from .cues import cue_concerns, example_measures, give_aways, is_bookkeeping
 from .oversampling import oversampled_classes
-from .people import renamed_people, spelt_anew, unused_people
+from .people import renamed_people, spelt_anew, unread_people, unused_people
 from .rates import length_by_class
 from .shuffling import people_alike
 from .sides import fold_concerns
@@ -28,5 +28,5 @@ __all__ = [
     "later_copies", "length_by_class", "lost_files", "lost_labels", "outlines", "oversampled_classes",
     "own_outlines", "people_alike", "recordings_by_hash", "refuse_excerpts", "refuse_trained",
     "renamed_people", "repeated_share", "respelt_labels", "sorted_content", "spelt_anew", "table_concerns",
-    "unused_people",
+    "unread_people", "unused_people",
 ]  # fmt: skip

@@ -31,15 +31,30 @@ def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold
         mixing = [split for split in splits if _mixes(split, recording, person)]
         over_people = [split for split in mixing if any(map(names_people, split[0].held_out))]
         if len(mixing) == len(splits) or over_people:
-            remedy = (
-                f"Put {name} in protocol.axes." if name in groups else f"Set data.columns.subject={name}."
-            )
+            remedy = f"Set data.columns.subject={name}, or give each file its subject in a manifest."
+            if name in groups:
+                remedy = f"Put {name} in protocol.axes."
             yield Concern(
                 "unused_people",
                 f"The column {name} names {people} people, but a split has some on both sides, so a model "
                 f"can pass by knowing them. {remedy}",
                 name,
             )
+
+
+def unread_people(later: Samples, known: Groups) -> Iterator[Concern]:
+    """A later campaign has no groups of people, but a column of another name says who they are."""
+    for axis in known:
+        if not names_people(axis) or later.groups(axis):
+            continue
+        for name, column in later.others.items():
+            if names_people(name) and not is_flag(name, column.categories):
+                yield Concern(
+                    "unused_people",
+                    f"The column {name} names people, but is not read as the {axis}. So models are scored on "
+                    f"people whom they trained on. Set data.columns.{axis}={name}.",
+                    name,
+                )
 
 
 def _who_is_where(samples: Samples, column: pd.Categorical) -> tuple[IntArray, IntArray]:

@@ -1,4 +1,4 @@
-"""Channels that were filled in or scaled class by class. A new example has no class to go by."""
+"""Channels that were filled in, clipped or scaled class by class. A new example has no class to go by."""
 
 from collections.abc import Iterator
 
@@ -17,19 +17,25 @@ _FEWEST_FILLED = 10
 _FEWEST_PEOPLE = 3
 _STANDS_OUT = 5  # times as frequent as any other value
 _CENTRAL = 0.1  # of the class's deviation, from its mean or its median
+_EXACT = 1e-3  # the same, for one person's class
+_FEWEST_COPIES = 3
+_FEWEST_REPEATED = 0.02  # of all values
+_SELDOM = 0.95  # of the values are distinct
 _ROUNDING = 1e-5
 
 
 def prepared_by_class(samples: Samples) -> Iterator[Concern]:
-    """One concern for each of the two ways."""
+    """One concern for each way."""
     if samples.targets is not None or not samples.channels:
         return
     rows = some_labelled_rows(samples, _MOST_CELLS // len(samples.channels))
-    people = people_of(samples)[1][samples.recording_at(rows)]
-    classes = [own for own in rows_by_key(samples.labels[rows]) if len(own) >= _FEWEST_ROWS]
+    recordings = samples.recording_at(rows)
+    people = people_of(samples)[1][recordings]
+    labels = samples.labels[rows]
+    classes = [own for own in rows_by_key(labels) if len(own) >= _FEWEST_ROWS]
     if len(classes) < 2:
         return
-    found: dict[str, list[str]] = {"filled in": [], "scaled": []}
+    found: dict[str, list[str]] = {"filled in": [], "clipped": [], "scaled": []}
     for name, channel in zip(samples.channels, samples.values[rows].T, strict=True):
         known = [own[np.isfinite(channel[own])] for own in classes]
         if min(map(len, known)) < _FEWEST_ROWS:
@@ -37,8 +43,10 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
         by_class = [channel[own].astype(np.float64) for own in known]
         whose = [people[own] for own in known]
         fillings = set(map(_filling, by_class, whose))
-        if len(fillings - {None}) >= 2:
+        if len(fillings - {None}) >= 2 or _is_filled_for_each(channel, labels, people, recordings):
             found["filled in"].append(name)
+        if _have_own_ends(by_class, whose):
+            found["clipped"].append(name)
         if _share_a_scale(by_class, whose):
             found["scaled"].append(name)
     for way, names in found.items():
@@ -61,6 +69,41 @@ def _filling(values: FloatArray, people: IntArray) -> float | None:
     is_central = min(abs(filling - rest.mean()), abs(filling - np.median(rest))) < _CENTRAL * rest.std()
     is_shared = len(np.unique(people[values == filling])) >= _FEWEST_PEOPLE
     return filling if is_central and is_shared else None
+
+
+def _is_filled_for_each(
+    channel: FloatArray, labels: IntArray, people: IntArray, recordings: IntArray
+) -> bool:
+    """By person and class. Where each recording has one class, its own mean is a fair filling."""
+    if len(pd.unique(channel)) > (1 - _FEWEST_REPEATED) * len(channel):
+        return False
+    rows = pd.DataFrame({"value": channel, "label": labels, "person": people, "recording": recordings})
+    cell = ["person", "label"]
+    counts = rows.groupby([*cell, "value"])["value"].transform("size")
+    is_repeated = (counts >= _FEWEST_COPIES) & (counts == counts.groupby([people, labels]).transform("max"))
+    rest = rows.loc[~is_repeated].groupby(cell)["value"].agg(["mean", "median", "std", "size", "nunique"])
+    filled = rows.loc[is_repeated].drop_duplicates().join(rest, on=cell)
+    distance = np.fmin(abs(filled["value"] - filled["mean"]), abs(filled["value"] - filled["median"]))
+    is_free = filled["nunique"] > _SELDOM * filled["size"]  # a coarse sensor's commonest value is its median
+    filled = filled.loc[is_free & (distance < _EXACT * filled["std"])]
+    fillings = filled.groupby(["person", "recording"])["value"].nunique()
+    return fillings[fillings > 1].groupby("person").ngroups >= _FEWEST_PEOPLE
+
+
+def _have_own_ends(by_class: list[FloatArray], whose: list[IntArray]) -> bool:
+    """Whether classes pile up at different ends, which many people share. A sensor's ends are one for all."""
+    for end in (0, -1):
+        piles = set()
+        for values, people in zip(by_class, whose, strict=True):
+            distinct, counts = np.unique(values, return_counts=True)
+            if len(distinct) < _FEWEST_ROWS:
+                continue
+            least = max(_FEWEST_FILLED, _STANDS_OUT * counts[1:-1].max())
+            if counts[end] >= least and len(np.unique(people[values == distinct[end]])) >= _FEWEST_PEOPLE:
+                piles.add(distinct[end])
+        if len(piles) >= 2:
+            return True
+    return False
 
 
 def _share_a_scale(by_class: list[FloatArray], whose: list[IntArray]) -> bool:

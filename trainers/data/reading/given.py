@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ....common.columns import is_flag
 from ....common.spellings import names_people
 from ...arrays import FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
@@ -63,6 +64,7 @@ class Arrays:
         for what, names in (("y has only the value", named), ("groups has only the person", axes[PERSON])):
             if len(set(names)) < 2:
                 raise InputError(f'{what} "{names[0]}". A verdict needs two or more.')
+        _refuse_parted_people(examples, axes[PERSON])
         index = _index_of(examples, labels)
         arrays = cls(values, channels, named, axes, index)
         if index is not None and index.is_unique and not index.equals(_index_of(groups)):
@@ -204,6 +206,22 @@ def _refuse_other_orders(arguments: Mapping[str, Any]) -> None:
             raise InputError(
                 f"{first} and {second} have the same index in another order, but they go together by "
                 f"position. Take all three from one frame."
+            )
+
+
+def _refuse_parted_people(examples: Any, people: Names) -> None:
+    """A frame's index may show that several of the groups are one person."""
+    if not isinstance(examples, pd.DataFrame):
+        return
+    for level, name in enumerate(plain(str(name)) for name in examples.index.names):
+        whose = examples.index.get_level_values(level)
+        if not names_people(name) or is_flag(name, whose.unique()):
+            continue
+        groups_of_each = np.asarray(pd.Series(people).groupby(whose).nunique())
+        if len(groups_of_each) > 1 and groups_of_each.max() > 1:
+            raise InputError(
+                f"By the index of X, one {name} stands in several groups, and so on both sides of a split. "
+                f"Give the {name} as groups. If it names others, such as who helped, drop it from the index."
             )
 
 

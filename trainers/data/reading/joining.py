@@ -143,7 +143,15 @@ def _mapped(role: str, values: pd.Categorical, spec: DataSpec, journal: Journal)
         return values
     if unknown := [f'"{old}"' for old in names if old not in values.categories]:
         journal.note(f"data.group_map renames the {role} {listed(unknown)}, which this data has not.")
-    return recoded(values.codes, [names.get(name, name) for name in map(str, values.categories)])
+    new_names = [names.get(name, name) for name in map(str, values.categories)]
+    merges = len(set(new_names)) < len(new_names)  # unlike a map that only numbers them anew
+    for old, new in names.items():
+        if merges and names.get(new, new) != new:
+            raise InputError(
+                f'data.group_map renames the {role} "{old}" to "{new}", and "{new}" to "{names[new]}". Each '
+                "is renamed only once, so those two would stay apart. Give both the same name."
+            )
+    return recoded(values.codes, new_names)
 
 
 def _has(part: Part, role: str) -> bool:

@@ -27,6 +27,7 @@ from .parts import Reading, read_source
 from .repeats import stitched, with_cuts, without_copies
 from .sheet import without_unused
 from .targets import as_labels, with_truth
+from .timetables import with_listed_people
 
 
 def read_table(
@@ -112,6 +113,7 @@ def _table(
         rows = stitched(with_cuts(rows, spec), journal)
     if spec.row_rate:
         rows = counted(rows, spec.row_rate, journal)
+    rows = with_listed_people(rows, spec)
     if spec.events is None:
         rows = replace(rows, label=final_labels(rows, spec, journal))
     else:

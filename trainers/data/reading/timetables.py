@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ....common.spellings import folded
+from ....common.spellings import folded, names_people
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError, Key, listed
 from ..cache import cache_of
@@ -34,6 +34,7 @@ class _Entry:
     end: float
     label: str
     row: int
+    people: Mapping[str, str]  # by the columns that name people, and no group of the recordings
 
 
 Entries = dict[tuple[str, ...], list[_Entry]]  # by their values in the columns that name a recording
@@ -92,6 +93,26 @@ def listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> E
     lag = events.time - time[events.rows]
     events = replace(events, time=clocks["clock"][events.rows] + lag)
     return events[_in_one_recording(path.name, events, lines, np.abs(lag), rows)]
+
+
+def with_listed_people(rows: Rows, spec: DataSpec) -> Rows:
+    """With the people whom only a table of intervals or events names as further columns, for the checks."""
+    for key, path in (("data.intervals", spec.intervals), (EVENTS, spec.events)):
+        if not isinstance(path, Path) or rows.time is None:
+            continue
+        columns, entries = _entries(path, key, rows, np.fmax.reduce(rows.time) > DATED, spec, Journal())
+        named = {name for own in entries.values() for name in own[0].people}
+        for name in sorted(named - set(rows.others)):
+            codes = blank(len(rows.values), np.int32, cache_of(rows.values))
+            people = []
+            for members in rows.recordings():
+                codes[members] = len(people)
+                listed_as = (
+                    entry.people[name] for entry in _of_recording(entries, columns, rows, members[0])
+                )
+                people.append(next(filter(None, listed_as), ""))
+            rows = replace(rows, others={**rows.others, name: recoded(codes, people)})
+    return rows
 
 
 def _in_one_recording(name: str, events: Events, lines: IntArray, lag: FloatArray, rows: Rows) -> IntArray:
@@ -198,10 +219,17 @@ def _entries(
         after = "" if key == EVENTS else " at or after its start"
         raise InputError(f"{last.quote(int(wrong.argmax()))} is not a time{after}. Correct it.")
     columns = {role: column.texts() for role in (*rows.groups, "file") if (column := side.find(role))}
+    keys = [side.find(role) for role in columns]
+    people = {
+        name: column.texts()
+        for name, column in zip(side.header.names, side.columns, strict=True)
+        if names_people(name) and not any(column is other for other in keys)
+    }
     entries: Entries = defaultdict(list)
     for index, name in enumerate(label.texts() if label else [""] * len(starts)):
         values = tuple(_as_mapped(role, texts[index], spec) for role, texts in columns.items())
-        entries[values].append(_Entry(starts[index], ends[index], name, int(first.rows[index])))
+        whose = {column: texts[index] for column, texts in people.items()}
+        entries[values].append(_Entry(starts[index], ends[index], name, int(first.rows[index]), whose))
     if not columns and len(rows.recording.categories) > 1 and not (starts > DATED).all():
         raise InputError(f'{path.name} does not say which recording a row is of. Add a column "recording".')
     return list(columns), entries
