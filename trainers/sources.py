@@ -68,10 +68,14 @@ def libraries(target: str, texts: Texts) -> dict[str, str]:
 
 def library_version(name: str) -> str:
     """Of the library with this import name, without the build, as in `+cpu`. Empty if there is none."""
+    return _version(name).partition("+")[0]
+
+
+def _version(name: str) -> str:
     with suppress(importlib.metadata.PackageNotFoundError):
-        return importlib.metadata.version(DISTRIBUTIONS.get(name, name)).partition("+")[0]
-    names = importlib.metadata.packages_distributions().get(name) if _spec(name) else None
-    return importlib.metadata.version(names[0]).partition("+")[0] if names else ""
+        return importlib.metadata.version(DISTRIBUTIONS.get(name, name))
+    names = importlib.metadata.packages_distributions().get(name) if _spec(name) else None  # takes seconds
+    return importlib.metadata.version(names[0]) if names else ""
 
 
 def installed(path: str) -> bool:
@@ -89,8 +93,7 @@ def installed_version(target: str, folder: Path) -> str:
         raise InputError(
             f'_target_ is "{target}", but there is no {root}.py in {folder}, and no installed package {root}.'
         )
-    names = importlib.metadata.packages_distributions().get(root)
-    return importlib.metadata.version(names[0]) if names else ""
+    return _version(root)
 
 
 def _spec(root: str) -> ModuleSpec | None:

@@ -20,7 +20,10 @@ _TELLS = 0.8  # of the way from chance to finding every label
 _ALIKE = 1e-3
 _UNLIKE = 1e-6
 _MANY_CONFIDENCES = 100
-_UNSURE = 0.55  # of two classes, an answer has at least 0.5
+_FEWEST_STEPS = 3
+_FEWEST_AT_EDGE = 15
+_ABOVE_TIE = 0.04
+_NUMBERED_FOLD = re.compile(r"((fold|split|resample|cv)[\W_]*)?(?P<number>[0-9]{1,4})", re.IGNORECASE)
 _FEWEST_ANSWERS = 4  # that differ, for their counts to share a factor by no chance
 
 
@@ -32,7 +35,7 @@ def doubts(table: PredictionTable) -> list[Finding]:
         *_confounded_columns(table),
         *_blank_targets(table),
         *too_exact(table),
-        *_missing_folds(table),
+        *(missing_folds(table.answers["fold"], table.people) if "fold" in table.answers else ()),
         *_multiplied_rows(table),
         *_only_sure_rows(table),
     ]
@@ -50,11 +53,10 @@ def sessions_as_people(names: Iterable[str]) -> Iterator[Finding]:
 
 def _misplaced_people(table: PredictionTable) -> Iterator[Finding]:
     """The answers were collected person by person, and the names taken from a frame in another order."""
-    if table.numbers.empty:
-        errors = table.answers["label"] != table.answers["predicted"]
-    else:
-        errors = (table.numbers["estimate"] - table.numbers["target"]).abs().rank()
-    errors = errors - errors.groupby(table.answers["label"]).transform("mean")
+    misses = table.answers["label"] != table.answers["predicted"]
+    if not table.numbers.empty:
+        misses = (table.numbers["estimate"] - table.numbers["target"]).abs().rank()
+    errors = np.asarray(misses - misses.groupby(table.answers["label"]).transform("mean"), dtype=float)
     people = pd.factorize(table.people, sort=True)[0]
     is_scattered = np.mean(np.diff(people) != 0) > 0.5
     if not is_scattered or not errors.any():
@@ -67,46 +69,64 @@ def _misplaced_people(table: PredictionTable) -> Iterator[Finding]:
         )
 
 
-def _chance_of_gaps(errors: pd.Series, groups: NDArray[np.intp]) -> float:
+def _chance_of_gaps(errors: NDArray[np.float64], groups: NDArray[np.intp]) -> float:
     """That random groups of these sizes differ as much in their mean errors."""
     from scipy.special import chdtrc
 
-    between = (errors.groupby(groups).transform("mean") ** 2).sum()
+    between = (np.bincount(groups, errors) ** 2 / np.bincount(groups)).sum()
     return float(chdtrc(groups.max(), between / errors.var()))
 
 
-def _missing_folds(table: PredictionTable) -> Iterator[Finding]:
+def missing_folds(folds: Iterable[str], people: Iterable[str]) -> Iterator[Finding]:
     """A fold that crashed, or was dropped, may be one that the model fails. People's numbers have gaps."""
-    if "fold" not in table.answers:
+    pairs = list(set(zip(folds, people, strict=True)))
+    named = [match for fold, _ in pairs if (match := _NUMBERED_FOLD.fullmatch(fold))]
+    if len(named) < len(pairs):
         return
-    pairs = pd.DataFrame({"fold": table.answers["fold"], "person": table.people}).drop_duplicates()
-    if not pairs["fold"].str.fullmatch(r"[0-9]{1,4}").all():
-        return
-    numbers = [int(fold) for fold in pairs["fold"]]
-    own_numbers = [[int(digits) for digits in re.findall("[0-9]+", person)] for person in pairs["person"]]
+    numbers = [int(match["number"]) for match in named]
+    own_numbers = [[int(digits) for digits in re.findall("[0-9]+", person)] for _, person in pairs]
     if min(numbers) > 1 or all(fold in own for fold, own in zip(numbers, own_numbers, strict=True)):
         return
     if missing := sorted(set(range(min(numbers), max(numbers))) - set(numbers)):
         yield Finding(
             "incomplete_import",
-            f"The folds' numbers skip {some(missing, 6)}. Add those people's answers, however bad.",
+            f"The folds' numbers skip {some(missing, 6)}. Add those people's results, however bad.",
         )
 
 
 def _only_sure_rows(table: PredictionTable) -> Iterator[Finding]:
-    """A model's confidence thins out towards its least. A filter leaves an edge there, well above chance."""
-    confidence = table.confidence if table.probabilities.empty else table.probabilities.to_numpy().max(axis=1)
-    if len(np.unique(confidence)) < _MANY_CONFIDENCES:
+    """A model's confidence thins out towards a tie of two classes. A filter leaves an edge above that."""
+    confidence = table.confidence
+    tie = np.full(len(confidence), 0.5)
+    if not table.probabilities.empty:
+        best_two = np.sort(table.probabilities.to_numpy(), axis=1)[:, -2:]
+        confidence = best_two[:, 1]
+        tie = best_two.mean(axis=1)
+    step = _step_of(confidence)
+    if step is None or confidence.max() > 1 or len(set(table.answers["predicted"])) < 2:
         return
     least = confidence.min()
-    near_edge = np.count_nonzero(confidence < least + (confidence.max() - least) / 20)
-    if _UNSURE < least < 1 and near_edge >= max(10, 0.01 * len(confidence)):
+    width = max(step, (confidence.max() - least) / 10)
+    places = np.floor((confidence - least) / width + 1e-6)
+    at_edge = np.count_nonzero(places == 0)
+    is_abrupt = at_edge >= max(_FEWEST_AT_EDGE, np.count_nonzero(places == 1) / 2)
+    if is_abrupt and least - np.median(tie[places == 0]) > step + _ABOVE_TIE:
         yield Finding(
             "incomplete_import",
             f"The answers' confidence ends abruptly at {least:.2f}, as if the unsure ones were removed. A "
             "verdict is about all examples, so give those too.",
             case="unsure",
         )
+
+
+def _step_of(confidence: NDArray[np.float64]) -> float | None:
+    """0 if it varies freely, or the step of a forest's votes. None for a few odd values, as of one tree."""
+    gaps = np.diff(np.unique(confidence.round(9)))
+    if np.isnan(gaps).any() or len(gaps) < _FEWEST_STEPS:
+        return None
+    if len(gaps) >= _MANY_CONFIDENCES:
+        return 0.0
+    return float(gaps.max()) if gaps.max() < 1.6 * gaps.min() else None
 
 
 def _multiplied_rows(table: PredictionTable) -> Iterator[Finding]:

@@ -38,6 +38,10 @@ _MAY_BE_TRAININGS = re.compile(
     r"run|rep|repeats?|repetition|replicate|iter(ation)?|trial|epoch|checkpoint|ckpt|seed|init|restart|round"
     r"|exp(eriment)?|version|attempt|training|member|job|model"
 )
+_MAY_BE_CANDIDATES = re.compile(r"features?|featureset|lr|depth|alpha|threshold|variant|arch\w*|params?")
+_WAYS_OF_RECORDING = re.compile(
+    r"take|recording|file|session|position|placement|location|side|hand|wrist|foot"
+)
 _MISSING = re.compile(r"|NA|(?i:nan|<na>|#?n/a|#[a-z/0]+[!?])")  # "none" and "null" may be classes
 _MOST_GROUPS = 50  # of a further column, for it to be kept
 _FEW_GRADES = 10
@@ -252,12 +256,26 @@ class PredictionTable:
                     f"{name}. If those are trainings that answer the same examples, call the column "
                     "`repeat`. If they are other takes, call it `take`."
                 )
+            if self._may_be_candidates(name) and self._repeats_under(values):
+                raise AnalysisError(
+                    f"In {self.source}, each {self.axis} has the same examples under every {name}, but a "
+                    "verdict is about one model. Give each a table of its own. If one model answered them "
+                    "all, as from several sensors, call the column `device`."
+                )
             if name != "take" and self._is_dealt_by(values, may_be_trainings):
                 raise AnalysisError(
                     f"In {self.source}, {name} parts the rows evenly and scatters each {self.axis} over the "
                     "parts, as the folds of a random split do. Hold out whole people, as LeaveOneGroupOut "
                     "does. If it numbers their takes, call it `take`."
                 )
+
+    def _may_be_candidates(self, name: str) -> bool:
+        """Only a fixed protocol gives two conditions the same counts, and then everybody has them."""
+        words = name.split("_")
+        if kind_of_column(name) == "circumstance" or any(map(_WAYS_OF_RECORDING.fullmatch, words)):
+            return False
+        counts_vary = len(self.counts.drop_duplicates()) > len(self.counts) / 2
+        return counts_vary or any(map(_MAY_BE_CANDIDATES.fullmatch, words))
 
     def _is_dealt_by(self, values: NDArray[Any], may_be_trainings: bool) -> bool:
         """Whether these values have a k-fold's sizes, which the people's own parts do not explain.

@@ -5,8 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...analysis import Finding
-from ...analysis.predictions import SUBJECT, declare_people, independent_folds, sessions_as_people
+from ...analysis import MEASURES, Finding
+from ...analysis.predictions import (
+    SUBJECT,
+    declare_people,
+    independent_folds,
+    missing_folds,
+    sessions_as_people,
+)
 from ...analysis.stats import Rule
 from ...analysis.store import Declaration, DeclaredPerson, DeclaredPopulation
 from ...common.spellings import alike, names_people
@@ -60,6 +66,7 @@ def over_people(
             f"columns {listed(declaration.candidate_values)} describe people, and are no hyperparameters, "
             "--ignore them."
         )
+    _refuse_scores_of_folds(members)
     folds = []
     for name in naturally(by_person):
         rule = rule_of(by_person[name])
@@ -69,6 +76,7 @@ def over_people(
     findings = [
         *declaration.findings,
         *_gaps(by_person, runs),
+        *missing_folds([run.fold or "" for run in members], [run.person or "" for run in members]),
         *sessions_as_people(by_person),
         *filter(None, [caveat]),
     ]
@@ -85,6 +93,20 @@ def over_people(
         findings=tuple(findings),
         earlier_attempts=len({run.config_hash for run in runs}) - 1,  # these people have judged them all
     )
+
+
+def _refuse_scores_of_folds(members: Sequence[ImportedRun]) -> None:
+    """A fold's score, copied to each of its people, hides those whom the model fails."""
+    scores: defaultdict[object, list[tuple[float | None, ...]]] = defaultdict(list)
+    for run in members:
+        if run.fold and (run.figures.get("precision_present") or run.figures.get("precision_macro")) != 1:
+            scores[run.repeat, run.fold].append(tuple(map(run.figures.get, MEASURES)))
+    shared = [own for own in scores.values() if len(own) > 1]
+    is_copied = all(len(set(own)) == 1 for own in shared) and len({own[0] for own in shared}) > 1
+    if is_copied and 2 * sum(map(len, shared)) > len(members):
+        raise ConfigError(
+            "All the people of each fold have one score, which seems to be the fold's. Give each their own."
+        )
 
 
 def _shared_models(members: Sequence[ImportedRun], share: float) -> Finding | None:

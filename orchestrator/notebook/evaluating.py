@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from os import PathLike
@@ -15,7 +16,7 @@ from typing import Any
 
 import pandas as pd
 import torch
-from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -141,7 +142,7 @@ def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[
     settings = {}
     if _is_estimator(model):
         numbered = _numbered_weights(model, arrays)
-        weighted = clone(model).set_params(**numbered) if numbered else model
+        weighted = deepcopy(model).set_params(**numbered) if numbered else model
         made = f"{script.expression(weighted, 'model')}.set_params(**changes)"
         if isinstance(X, pd.DataFrame) and _reads_names(model):
             naming = FunctionTransformer(pd.DataFrame, kw_args={"columns": X.columns.tolist()})

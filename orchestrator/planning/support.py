@@ -61,6 +61,7 @@ class Wearer:
             return np.zeros(len(windows), dtype=bool)
         examples = self.here.examples
         taken = touching(windows, support, examples.spec.length)
+        taken |= np.isin(windows.starts, self.here.beside(support).starts)
         if self.is_told:
             taken |= np.isin(windows.starts, self.here.in_bouts_of(support).starts)
         return taken

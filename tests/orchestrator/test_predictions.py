@@ -613,3 +613,38 @@ def test_a_table_without_its_unsure_answers_blocks(least):
     table = TABLE.assign(confidence=np.random.default_rng(0).beta(4, 1, len(TABLE)) * 0.4 + 0.6)
     table = table.assign(confidence=table["confidence"] ** 2).query("confidence > @least") if least else table
     assert ("incomplete_import" in blocks(assess_predictions(table))) == bool(least)
+
+
+@pytest.mark.parametrize("least", [0, 0.7, 0.9])
+def test_so_does_one_of_a_forests_votes(least):
+    generator = np.random.default_rng(0)
+    chances = generator.dirichlet([3, 0.5, 0.5], len(TABLE))
+    votes = np.array([generator.multinomial(40, own) for own in chances]) / 40
+    table = TABLE.join(pd.DataFrame(votes, columns=["p(sit)", "p(walk)", "p(=run)"]))
+    verdict = assess_predictions(table.loc[votes.max(axis=1) >= least])
+    assert ("incomplete_import" in blocks(verdict)) == bool(least)
+
+
+def test_a_gap_in_named_folds_blocks_and_so_in_a_table_of_scores(imported):
+    table = TABLE.assign(subject="of" + TABLE["fold"].map(lambda fold: chr(97 + fold)))
+    table["fold"] = table["fold"].map("Fold{:02}".format)
+    assert not blocks(assess_predictions(table))
+    assert blocks(assess_predictions(table.query("fold != 'Fold09'"))) == {"incomplete_import"}
+    assert blocks(imported(scores(18).assign(fold=range(17, -1, -1)).drop(index=9))) == {"incomplete_import"}
+
+
+def test_a_folds_score_is_not_taken_for_each_of_its_people(imported):
+    table = scores(20).assign(fold=np.arange(20) % 5)
+    means = table.groupby("fold")["precision_macro"].transform("mean")
+    with pytest.raises(ValueError, match="seems to be the fold's"):
+        imported(table.assign(precision_macro=means))
+    assert imported(table).status == "pass"
+
+
+@pytest.mark.parametrize(("name", "is_uneven"), [("feature_set", False), ("sensors", True)])
+def test_two_models_in_one_table_are_refused_under_any_name(name, is_uneven):
+    table = TABLE.sample(frac=0.8 if is_uneven else 1, random_state=0)
+    stacked = pd.concat(table.assign(**{name: value}) for value in "ab")
+    with pytest.raises(AnalysisError, match="a verdict is about one model"):
+        assess_predictions(stacked)
+    assert assess_predictions(stacked.rename(columns={name: "position"})).status == "pass"

@@ -55,6 +55,17 @@ def test_a_support_is_first_in_time_whatever_the_names_and_rows():
     assert sorted(table.first("examples", 10).targets) == pytest.approx(sorted(frame["pulse"][:10]))
 
 
+def test_what_another_sensor_recorded_during_the_support_lies_beside_it():
+    take = pulses(subjects=1, takes=1)
+    take = take.assign(time=take["time"] + 1.7e9, pulse=np.linspace(60, 90, len(take)))
+    other = take.assign(recording="z", x=-take["x"])
+    both = timeline(pd.concat([take, other]))
+    support = both.first("examples", 3)
+    assert np.bincount(both.examples.recording(both.beside(support))).tolist() == [4, 4]
+    apart = timeline(pd.concat([take, other.assign(pulse=other["pulse"].to_numpy()[::-1])]))
+    assert not len(apart.beside(support))
+
+
 def test_the_verdict_is_after_the_support_and_a_later_campaign_keeps_it(tmp_path):
     words = tiny(tmp_path, pulses(takes=3, offset=15, campaign="1"), *OFFSET, *OVER_PEOPLE)
     study = run_study(None, words)
@@ -189,6 +200,18 @@ def with_rests_in_one_session(frame):
     return with_rests(in_one_session(frame))
 
 
+def with_one_date(frame):
+    return frame.assign(time=frame["time"] + 1.7e9)
+
+
+def on_both_wrists(frame):
+    frame = frame.assign(time=frame["time"] + 1.7e9 + 1000 * (frame.index // 60))
+    noise = np.random.default_rng(0).normal(0, 0.2, (len(frame), 3))
+    other = frame.assign(recording=frame["recording"] + "_left", time=frame["time"] + 0.01)
+    other[["x", "y", "z"]] = frame.groupby("recording")[["x", "y", "z"]].transform("mean") + noise
+    return pd.concat([frame, other], ignore_index=True)
+
+
 def as_shuffled_rows(frame):
     return frame.drop(columns="time").assign(recording=frame["subject"]).sample(frac=1, random_state=0)
 
@@ -204,6 +227,9 @@ def as_shuffled_rows(frame):
         (with_rests_in_one_session, 1, True),
         (two_classes_to_a_take, 1, True),
         (as_shuffled_rows, 1, True),
+        (on_both_wrists, 1, True),
+        (on_both_wrists, 2, False),
+        (with_one_date, 2, False),
     ],
 )
 def test_one_take_is_one_bout_however_it_is_saved(tmp_path, saved, takes, blocked):

@@ -278,6 +278,15 @@ def test_people_who_are_merged_in_a_chain_are_refused():
     assert list(renumbered.groups["subject"]) == list("012")
 
 
+@pytest.mark.parametrize("second", ["s2", "s1"])
+def test_two_who_are_merged_keep_their_own_intervals(tmp_path, second):
+    table = f"subject,recording,start,end,label\ns1,r,0,0.05,a\n{second},r,0.05,1,b\n"
+    write(tmp_path, {"data/s1/r.csv": ROWS, "data/s2/r.csv": ROWS, "intervals.csv": table})
+    settings = {"intervals": tmp_path / "intervals.csv", "group_map": {"subject": {"s2": "s1"}}}
+    found = labels(read(tmp_path / "data/{subject}/{recording}.csv", **settings))
+    assert found == (["a", None, None, "b"] if second == "s2" else ["a", "b", "a", "b"])
+
+
 def test_a_misspelt_class_does_not_vanish_among_all_other_labels():
     frame = pd.DataFrame({"x": [1, 2, 3, 4], "label": ["run", "Run", "a", "A"]})
     with pytest.raises(InputError, match='the data have "Run"'):

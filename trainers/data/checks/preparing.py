@@ -79,7 +79,7 @@ def _is_filled_for_each(
         return False
     rows = pd.DataFrame({"value": channel, "label": labels, "person": people, "recording": recordings})
     cell = ["person", "label"]
-    counts = rows.groupby([*cell, "value"])["value"].transform("size")
+    counts = pd.Series(rows.groupby([*cell, "value"])["value"].transform("size"))
     is_repeated = (counts >= _FEWEST_COPIES) & (counts == counts.groupby([people, labels]).transform("max"))
     rest = rows.loc[~is_repeated].groupby(cell)["value"].agg(["mean", "median", "std", "size", "nunique"])
     filled = rows.loc[is_repeated].drop_duplicates().join(rest, on=cell)

@@ -64,6 +64,7 @@ class Rows:
     others: Mapping[str, pd.Categorical]
     events: Events | None
     cuts: Cuts | None = None
+    unmapped: Mapping[str, pd.Categorical] = field(default_factory=dict)  # the groups before data.group_map
 
     def recordings(self) -> Listed:
         """The rows of each recording on each device."""
@@ -82,6 +83,7 @@ class Rows:
             {name: at_rows(values, rows) for name, values in self.others.items()},
             None if self.events is None else self.events.among(rows),
             None if self.cuts is None else self.cuts.among(rows),
+            {role: at_rows(values, rows) for role, values in self.unmapped.items()},
         )
 
 
@@ -94,10 +96,8 @@ def join(
     for role in roles:
         if role not in present and role != "label" and any(role in part.texts for part in parts):
             journal.note(f"The {role} column is empty, and was ignored.")
-    groups = {
-        role: _mapped(role, _group(parts, role, cache), spec, journal)
-        for role in dict.fromkeys(["recording", *present])
-    }
+    written = {role: _group(parts, role, cache) for role in dict.fromkeys(["recording", *present])}
+    groups = {role: _mapped(role, values, spec, journal) for role, values in written.items()}
     unlabelled = [part for part in parts if not _has(part, "label")]
     if len(unlabelled) < len(parts):
         for part in unlabelled:
@@ -122,6 +122,7 @@ def join(
             for name in others[:MOST_OTHERS]
         },
         _events(parts),
+        unmapped={role: values for role, values in written.items() if role in spec.group_map},
     )
     return _with_groups(rows, journal)
 

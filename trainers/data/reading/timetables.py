@@ -14,7 +14,7 @@ from ...arrays import FloatArray, IntArray
 from ...errors import InputError, Key, listed
 from ..cache import cache_of
 from ..clocks import DATED, require_one_clock
-from ..pieces import Ranges, blank, editable
+from ..pieces import Ranges, blank, editable, rows_by_group
 from ..spec import DECIMAL, EVENTS, TIME_FORMAT, DataSpec
 from ..table import Events
 from .events import concatenated, located
@@ -139,7 +139,8 @@ def _read(
         raise InputError(f"{key} names {path.name}, which has no rows below its header.")
     matched = Matched([])
     unlisted = []  # the first row of each recording that has no entry
-    for members in rows.recordings().groups:
+    told_apart_by = (rows.recording, *rows.groups.values(), *rows.unmapped.values())
+    for members in rows_by_group(*(column.codes for column in told_apart_by)):
         if of_recording := _of_recording(entries, columns, rows, members.starts[0]):
             matched.recordings.append((members, of_recording))
         else:
@@ -227,7 +228,7 @@ def _entries(
     }
     entries: Entries = defaultdict(list)
     for index, name in enumerate(label.texts() if label else [""] * len(starts)):
-        values = tuple(_as_mapped(role, texts[index], spec) for role, texts in columns.items())
+        values = tuple(_as_mapped(role, texts[index], rows, spec) for role, texts in columns.items())
         whose = {column: texts[index] for column, texts in people.items()}
         entries[values].append(_Entry(starts[index], ends[index], name, int(first.rows[index]), whose))
     if not columns and len(rows.recording.categories) > 1 and not (starts > DATED).all():
@@ -244,14 +245,21 @@ def _event_labels(side: SideTable, rows: Rows, spec: DataSpec) -> Column | None:
     return None if place is None else side.columns[place]
 
 
-def _as_mapped(role: str, name: str, spec: DataSpec) -> str:
-    return spec.group_map.get(role, {}).get(name, name)
+def _as_mapped(role: str, name: str, rows: Rows, spec: DataSpec) -> str:
+    """A name that the data have stays, or the rows of two who are merged would label each other."""
+    if role not in rows.unmapped or name in rows.unmapped[role].categories:
+        return name
+    return spec.group_map[role].get(name, name)
 
 
 def _of_recording(entries: Entries, columns: Sequence[str], rows: Rows, row: int) -> list[_Entry]:
     candidates: list[tuple[str, ...]] = [()]
-    for column in columns:
+    for place, column in enumerate(columns):
         value = _name_of(rows, column, row)
+        if column in rows.unmapped:
+            written = str(rows.unmapped[column][row])
+            if written != value and any(names[place] == written for names in entries):
+                value = written
         spellings = {value}
         if column == "file" or (column == "recording" and value == rows.file[row]):
             bare = re.sub(r"\.\w+$", "", value)

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import BoolArray, IntArray, seem_shuffled
-from ..clocks import usual_gap
+from ..clocks import DATED, usual_gap
 from ..signals import Examples, Windows
 
 _LONGEST_PAUSE = 60.0  # seconds between two files of one take
 _MOSTLY = 0.9
+_IN_TURNS = 0.2  # of the steps in time lead to another recording
+_NEAR = 0.25  # of the targets' deviation
 
 
 def bouts_of(examples: Examples, windows: Windows) -> IntArray:
@@ -17,6 +19,39 @@ def bouts_of(examples: Examples, windows: Windows) -> IntArray:
     A bout is a stretch of one class or one target. It is all of a class in one take where recognising that
     take would tell the class, and where nothing shows which examples were recorded together.
     """
+    bouts = _bouts_in_each_take(examples, windows)
+    if not are_simultaneous(examples, windows):
+        return bouts
+    truth = windows.labels if windows.targets is None else windows.targets
+    rows = pd.DataFrame({"truth": truth, "time": examples.times(windows)[0]}).loc[windows.labels >= 0]
+    spans = rows.groupby(bouts[rows.index]).agg(
+        truth=("truth", "first"), start=("time", "min"), end=("time", "max")
+    )
+    spans = spans.sort_values(["truth", "start"])
+    reached = spans.groupby("truth")["end"].cummax().groupby(spans["truth"]).shift()
+    joined = (~(spans["start"] <= reached)).cumsum()
+    return joined.reindex(bouts, fill_value=0).to_numpy()
+
+
+def are_simultaneous(examples: Examples, windows: Windows) -> bool:
+    """Whether one person's recordings run at the same time, as on two wrists.
+
+    Dates that were made up overlap too, but then the labels disagree.
+    """
+    labelled = windows[windows.labels >= 0]
+    if examples.samples.time is None or len(labelled) < 2:
+        return False
+    start = examples.times(labelled)[0]
+    in_time = labelled[np.argsort(start, kind="stable")]
+    changes = np.diff(examples.recording(in_time)) != 0
+    if not (start > DATED).all() or changes.mean() < _IN_TURNS:
+        return False
+    if in_time.targets is None:
+        return bool(np.mean(np.diff(in_time.labels)[changes] == 0) > _MOSTLY)
+    return bool(np.abs(np.diff(in_time.targets)[changes]).mean() <= _NEAR * in_time.targets.std())
+
+
+def _bouts_in_each_take(examples: Examples, windows: Windows) -> IntArray:
     takes = _takes(examples, windows)
     labels = windows.labels
     is_labelled = labels >= 0

@@ -11,7 +11,7 @@ from ...arrays import BoolArray, IntArray, rows_by_key
 from ...errors import InputError
 from ..names import in_time_order
 from ..signals import Cover, Examples, Samples, Windows
-from .bouts import bouts_of
+from .bouts import are_simultaneous, bouts_of
 from .campaigns import CAMPAIGN
 
 SUPPORT_UNITS = ("recordings", "seconds", "examples", "per_class")
@@ -49,6 +49,18 @@ class Timeline:
         has_others = ~np.isin(self.windows.labels, [-1, *self.with_one_bout])
         begun = self._bouts[has_others & np.isin(self.windows.starts, support.starts)]
         return self.windows[np.isin(self._bouts, begun)]
+
+    def beside(self, support: Windows) -> Windows:
+        """The windows that another of their sensors recorded during this support."""
+        if not self._is_simultaneous:
+            return self.windows[np.arange(0)]
+        start, end = self.examples.times(self.windows)
+        begins, ends = map(np.sort, self.examples.times(support))
+        return self.windows[np.searchsorted(begins, end, side="right") > np.searchsorted(ends, start)]
+
+    @cached_property
+    def _is_simultaneous(self) -> bool:
+        return are_simultaneous(self.examples, self.windows)
 
     @cached_property
     def _bouts(self) -> IntArray:
