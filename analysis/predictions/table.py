@@ -44,6 +44,7 @@ _WAYS_OF_RECORDING = re.compile(
 )
 _MISSING = re.compile(r"|NA|(?i:nan|<na>|#?n/a|#[a-z/0]+[!?])")  # "none" and "null" may be classes
 _MOST_GROUPS = 50  # of a further column, for it to be kept
+_MOST_CANDIDATES = 12
 _FEW_GRADES = 10
 _MOST_CLASSES = 1000
 _MOST_PEOPLE = 2000
@@ -256,11 +257,11 @@ class PredictionTable:
                     f"{name}. If those are trainings that answer the same examples, call the column "
                     "`repeat`. If they are other takes, call it `take`."
                 )
-            if self._may_be_candidates(name) and self._repeats_under(values):
+            if self._may_be_candidates(name, values) and self._repeats_under(values):
                 raise AnalysisError(
                     f"In {self.source}, each {self.axis} has the same examples under every {name}, but a "
                     "verdict is about one model. Give each a table of its own. If one model answered them "
-                    "all, as from several sensors, call the column `device`."
+                    "all, call the column `device` or `take`."
                 )
             if name != "take" and self._is_dealt_by(values, may_be_trainings):
                 raise AnalysisError(
@@ -269,9 +270,11 @@ class PredictionTable:
                     "does. If it numbers their takes, call it `take`."
                 )
 
-    def _may_be_candidates(self, name: str) -> bool:
+    def _may_be_candidates(self, name: str, values: NDArray[Any]) -> bool:
         """Only a fixed protocol gives two conditions the same counts, and then everybody has them."""
         words = name.split("_")
+        if len(set(values)) > _MOST_CANDIDATES:  # it numbers or measures the rows
+            return False
         if kind_of_column(name) == "circumstance" or any(map(_WAYS_OF_RECORDING.fullmatch, words)):
             return False
         counts_vary = len(self.counts.drop_duplicates()) > len(self.counts) / 2
@@ -296,6 +299,8 @@ class PredictionTable:
     def _repeats_under(self, values: NDArray[Any]) -> bool:
         """Whether most people have several of these values, and everyone the same examples under each."""
         rows = pd.DataFrame({"person": self.people, "value": values}).join(self.answers)
+        if len(self.numbers):
+            rows["label"] = self.numbers[TARGET]
         of_each = rows.groupby(["person", "repeat"])
         tables = [pd.crosstab(own["value"], own["label"]).to_numpy() for _, own in of_each]
         has_several = np.mean([len(counts) > 1 for counts in tables]) > 0.5

@@ -141,9 +141,7 @@ def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[
     script = Script()
     settings = {}
     if _is_estimator(model):
-        numbered = _numbered_weights(model, arrays)
-        weighted = deepcopy(model).set_params(**numbered) if numbered else model
-        made = f"{script.expression(weighted, 'model')}.set_params(**changes)"
+        made = f"{script.expression(_with_numbered_weights(model, arrays), 'model')}.set_params(**changes)"
         if isinstance(X, pd.DataFrame) and _reads_names(model):
             naming = FunctionTransformer(pd.DataFrame, kw_args={"columns": X.columns.tolist()})
             made = f"{script.expression(make_pipeline, 'model')}({script.expression(naming, 'X')}, {made})"
@@ -212,6 +210,11 @@ def _reads_names(estimator: Any) -> bool:
         if is_own or isinstance(part, ColumnTransformer | FunctionTransformer):
             return True
     return False
+
+
+def _with_numbered_weights(estimator: Any, arrays: Arrays) -> Any:
+    numbered = _numbered_weights(estimator, arrays)
+    return deepcopy(estimator).set_params(**numbered) if numbered else estimator
 
 
 def _numbered_weights(estimator: Any, arrays: Arrays) -> dict[str, dict[int, float]]:

@@ -190,6 +190,15 @@ def test_someone_whom_the_study_excluded_is_not_left_out_of_a_later_campaign_una
     assert [person.groups["subject"] for person in scored] == [("s1",), ("s2",), ("s3",), ("s4",)]
 
 
+def test_a_new_group_map_adds_to_the_studys(tmp_path):
+    words = ("model=forest", "data.group_map={subject:{s3:s2}}", "protocol.holdout.subject=[s1]")
+    study = run_study(None, tiny(tmp_path, walks(subjects=4, devices=1), *words))
+    walks(devices=1, seed=1).replace({"subject": {"s1": "bob"}}).to_csv(tmp_path / "may.csv", index=False)
+    overrides = ["cluster=debug", "data.group_map={subject:{bob:s1}}"]
+    campaigns = rescore(study.folder, tmp_path / "may.csv", overrides=overrides).declaration.campaigns
+    assert [one.groups["subject"] for one in campaigns if one.trained_under == "cross_subject"] == [("s1",)]
+
+
 def test_a_later_campaign_whose_truth_is_missing_cannot_pass(tmp_path):
     words = ("model=forest", "data.columns.target=pulse", "protocol.ceiling=6", *PEOPLE)
     study = run_study(None, tiny(tmp_path, pulses(), *words)).folder

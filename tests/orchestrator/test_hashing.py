@@ -274,6 +274,6 @@ def test_a_model_that_starts_from_weights_which_know_the_labels_cannot_pass(here
     weight = torch.tensor([[9.0, 0, 0]] if of_target else [[-9.0, 0, -9], [0, 0, 9], [9, 0, -9]])
     torch.save({"weight": weight} if knows else {"bias": torch.zeros(len(weight))}, "best.pt")
     words = ["data.columns.target=pulse", "protocol.ceiling=6"] if of_target else []
-    words = tiny(here, pulses() if of_target else walks(), "model._target_=mine.Net", *words)
+    words = tiny(here, pulses() if of_target else walks(), "model._target_=mine.Net", "train.lr=30", *words)
     about_it = [one.code for one in overview(compose(None, words)).findings if "best.pt" in one.text]
     assert about_it == ["inherits" if knows else "note"]

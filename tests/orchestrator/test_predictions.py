@@ -648,3 +648,13 @@ def test_two_models_in_one_table_are_refused_under_any_name(name, is_uneven):
     with pytest.raises(AnalysisError, match="a verdict is about one model"):
         assess_predictions(stacked)
     assert assess_predictions(stacked.rename(columns={name: "position"})).status == "pass"
+
+
+def test_a_column_that_numbers_or_measures_the_rows_is_no_model():
+    generator = np.random.default_rng(0)
+    table = TABLE[["subject", "fold"]].sample(frac=0.5, random_state=0).sort_index()
+    table["target"] = generator.normal(70, 10, len(table))
+    table["predicted"] = table["target"] + generator.normal(size=len(table)) + table["fold"] / 9
+    table["error"] = table["predicted"] - table["target"]
+    table["window"] = table.groupby("subject").cumcount()
+    assert assess_predictions(table.reset_index(), ceiling=9).status == "pass"

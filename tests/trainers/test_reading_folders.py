@@ -278,13 +278,22 @@ def test_people_who_are_merged_in_a_chain_are_refused():
     assert list(renumbered.groups["subject"]) == list("012")
 
 
-@pytest.mark.parametrize("second", ["s2", "s1"])
-def test_two_who_are_merged_keep_their_own_intervals(tmp_path, second):
-    table = f"subject,recording,start,end,label\ns1,r,0,0.05,a\n{second},r,0.05,1,b\n"
+def test_two_who_are_merged_keep_their_own_intervals(tmp_path):
+    table = "subject,recording,start,end,label\ns1,r,0,0.05,a\n"
     write(tmp_path, {"data/s1/r.csv": ROWS, "data/s2/r.csv": ROWS, "intervals.csv": table})
+    path = tmp_path / "data/{subject}/{recording}.csv"
     settings = {"intervals": tmp_path / "intervals.csv", "group_map": {"subject": {"s2": "s1"}}}
-    found = labels(read(tmp_path / "data/{subject}/{recording}.csv", **settings))
-    assert found == (["a", None, None, "b"] if second == "s2" else ["a", "b", "a", "b"])
+    with pytest.raises(InputError, match='fits both "s1" and "s2"'):
+        read(path, **settings)
+    write(tmp_path, {"intervals.csv": table + "s2,r,0.05,1,b\n"})
+    assert labels(read(path, **settings)) == ["a", None, None, "b"]
+
+
+def test_a_name_that_the_group_map_just_misses_is_refused():
+    frame = pd.DataFrame({"x": [1, 2], "label": "a", "subject": ["s1", "zoe"]})
+    with pytest.raises(InputError, match='"Zoe", but the data have "zoe"'):
+        read(frame=frame, group_map={"subject": {"Zoe": "s1"}})
+    assert list(read(frame=frame, group_map={"subject": {"Zoe": "zoe"}}).groups["subject"]) == ["s1", "zoe"]
 
 
 def test_a_misspelt_class_does_not_vanish_among_all_other_labels():

@@ -20,6 +20,7 @@ from ..task import Epoch, Listener, Member, Result, Task
 from .runner import Place, Runner
 
 _KNOWS = 0.5  # of the way from guessing to finding every label
+_BARELY = 1e-7  # a learning rate
 _LUCKY_STARTS = 5  # initial weights may fit the classes by chance, but not so often
 
 
@@ -139,12 +140,18 @@ class Trainer(Runner):
         from ..randomness import own_randomness
 
         task = few_windows(task)
+        # Wrong labels would soon wipe out what the first weights know.
+        still = replace(self.configuration, train=replace(self.configuration.train, lr=_BARELY))
+        trainer = type(self)(still)
         misled = replace(
-            task, train=_mislabelled(task, task.train), stopping=_mislabelled(task, task.stopping)
+            task,
+            configuration=still,
+            train=_mislabelled(task, task.train),
+            stopping=_mislabelled(task, task.stopping),
         )
 
         def finds_truth(seed: int) -> bool:
-            predictor = self.load(self.trial(misled, seed)[0].weights, task.classes)
+            predictor = trainer.load(trainer.trial(misled, seed)[0].weights, task.classes)
             answers = predictor.probabilities(task.values, task.train.starts)
             return _skill(answers, task.train) > _KNOWS
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ....common.spellings import names_people
+from ....common.spellings import folded, names_people
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError, listed
 from ..cache import Cache, cache_of
@@ -142,8 +142,15 @@ def _mapped(role: str, values: pd.Categorical, spec: DataSpec, journal: Journal)
     names = {spelled(old): spelled(new) for old, new in spec.group_map.get(role, {}).items()}
     if not names:
         return values
-    if unknown := [f'"{old}"' for old in names if old not in values.categories]:
-        journal.note(f"data.group_map renames the {role} {listed(unknown)}, which this data has not.")
+    if unknown := [old for old in names if old not in values.categories]:
+        quoted = listed(f'"{old}"' for old in unknown)
+        journal.note(f"data.group_map renames the {role} {quoted}, which this data has not.")
+    untouched = {folded(name, zeros=True): name for name in map(str, values.categories) if name not in names}
+    for old in unknown:
+        if (meant := untouched.get(folded(old, zeros=True))) not in (None, names[old]):
+            raise InputError(
+                f'data.group_map renames the {role} "{old}", but the data have "{meant}". Give that an entry.'
+            )
     new_names = [names.get(name, name) for name in map(str, values.categories)]
     merges = len(set(new_names)) < len(new_names)  # unlike a map that only numbers them anew
     for old, new in names.items():

@@ -152,6 +152,7 @@ def _read(
             f"and the recordings are {listed(rows.groups['recording'].categories, 4)}."
         )
     _refuse_misnamed(path.name, columns, _strangers(entries, matched), rows, unlisted)
+    _refuse_borrowed(path.name, columns, matched, rows)
     for members, _ in matched:
         require_one_clock(rows.time[members], str(rows.recording[members[0]]), key)
     since_start = _since_start(rows, rows.time, matched)
@@ -187,6 +188,20 @@ def _refuse_misnamed(
                 f"{name} has rows of {'/'.join(stranger)}, which match no data, and none of the recording "
                 f"{'/'.join(names)}. If those are one, give them one name. If not, remove those rows."
             )
+
+
+def _refuse_borrowed(name: str, columns: Sequence[str], matched: Matched, rows: Rows) -> None:
+    """Without dates, one row cannot be of two sessions that data.group_map has given one name."""
+    for role in rows.unmapped.keys() & set(columns) - {"device"}:
+        owners: dict[int, str] = {}
+        for members, (entry, *_) in matched.recordings:
+            written = str(rows.unmapped[role][members.starts[0]])
+            owner = owners.setdefault(entry.row, written)
+            if owner != written and entry.start < DATED:
+                raise InputError(
+                    f'{name}, row {entry.row} fits both "{owner}" and "{written}", which data.group_map '
+                    f"makes one {role}. Give each its own rows, under the name that it has in the data."
+                )
 
 
 def _name_of(rows: Rows, column: str, row: int) -> str:
