@@ -1,7 +1,7 @@
 """Refuses a table of predictions by what its further columns show about the rows."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -20,6 +20,7 @@ _IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set|_on)?|(is_)?(in_sampl
 _IS_TEST = re.compile(
     r"(is_|in_)?(test|val|valid|validation)(_?set)?|(is_|in_)?(held_?out|hold_?out|out_of_sample|oof|unseen)(_?set)?"
 )
+_COUNTS = ("count", "counts", "n", "size", "freq", "frequency", "0")  # pandas names a Series 0
 _YES = ("true", "1", "yes")
 _NO = ("false", "0", "no")
 _MODELS = re.compile(
@@ -84,3 +85,25 @@ def refuse_fewer_people(
                     f"{pairs['other'].nunique()} people. Give --people {name}, which in Python is people=. "
                     "If that column names others, such as who helped, remove it."
                 )
+
+
+def refuse_rivals(table: pd.DataFrame, chosen: str, names: Sequence[str], source: str) -> None:
+    """Another column may hold the same under other names, such as the classes' numbers, but nothing else."""
+    for name in names:
+        if name != chosen and name in table:
+            pairs = pd.DataFrame(table[[chosen, name]]).astype(str).drop_duplicates()
+            if not (pairs[chosen].is_unique and pairs[name].is_unique):
+                raise AnalysisError(
+                    f"{source} has the columns {chosen} and {name}, which differ. Keep only the one to judge."
+                )
+
+
+def refuse_counts(columns: Mapping[str, NDArray[Any]], answers: pd.DataFrame, source: str) -> None:
+    """The cells of a confusion matrix would each count as one example."""
+    cells = answers.drop(columns="id", errors="ignore")
+    is_matrix = not cells.duplicated().any() and cells.drop(columns="predicted").duplicated().any()
+    for name in _COUNTS:
+        if is_matrix and name in columns and all(text.isdecimal() for text in columns[name]):
+            raise AnalysisError(
+                f"In {source}, the column {name} seems to count examples. Give a row for each of them."
+            )

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,37 +14,31 @@ from numpy.typing import NDArray
 from ...common.columns import kind_of_column
 from ...common.spellings import alike, names_people, plain
 from ..errors import AnalysisError, some
-from .further import refuse_fewer_people, refuse_several_models, refuse_strangers
+from .further import (
+    refuse_counts,
+    refuse_fewer_people,
+    refuse_rivals,
+    refuse_several_models,
+    refuse_strangers,
+)
+from .trainings import FOLDS, Answers, named_folds
 
 SUBJECT = "subject"
 TARGET = "target"  # the column of a true number; and the one class of a table that has numbers
 PREDICTED = ("predicted", "y_pred", "prediction", "predicted_label", "pred")
+_TRUTHS = ("label", "y_true", "true", "true_label", "truth", "actual")
 _SEEDS = ("seed", "random_seed", "random_state")
 _CONFIDENCE = ("confidence", "conf", "certainty", "max_prob", "max_proba", "max_probability")
 _ROLES = {  # each with its names, in order of preference
-    "label": ("label", "y_true", "true", "true_label", "truth", "actual", "obs", TARGET),
+    "label": (*_TRUTHS, "obs", TARGET),
     "predicted": PREDICTED,
     "repeat": ("repeat", *_SEEDS),
     "fold": ("fold", "outer_fold"),
     "id": ("id",),
 }
-_FOLDS = re.compile(
-    r"(?!(inner|n|num)_)(\w+_)?k?fold(_(id|idx|index|no|nr|num|number))?"
-    r"|cv|cv_\w*split\w*|split_(id|idx|index|no|num|number)"
-)
-_FOLD_NAME = re.compile(r"(fold|resample|split)[\W_]*\d", re.IGNORECASE)  # as in Fold1, or preds_fold1.csv
 _PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
-_MAY_BE_TRAININGS = re.compile(
-    r"run|rep|repeats?|repetition|replicate|iter(ation)?|trial|epoch|checkpoint|ckpt|seed|init|restart|round"
-    r"|exp(eriment)?|version|attempt|training|member|job|model"
-)
-_MAY_BE_CANDIDATES = re.compile(r"features?|featureset|lr|depth|alpha|threshold|variant|arch\w*|params?")
-_WAYS_OF_RECORDING = re.compile(
-    r"take|recording|file|session|position|placement|location|side|hand|wrist|foot"
-)
 _MISSING = re.compile(r"|NA|(?i:nan|<na>|#?n/a|#[a-z/0]+[!?])")  # "none" and "null" may be classes
 _MOST_GROUPS = 50  # of a further column, for it to be kept
-_MOST_CANDIDATES = 12
 _FEW_GRADES = 10
 _MOST_CLASSES = 1000
 _MOST_PEOPLE = 2000
@@ -105,6 +99,11 @@ class PredictionTable:
         roles = _roles(list(others), source)
         if of_numbers and TARGET in others:
             roles["label"] = TARGET
+        elif "y_true" in others and "y_pred" in others:
+            roles |= {"label": "y_true", "predicted": "y_pred"}
+        else:
+            refuse_rivals(others, roles["label"], _TRUTHS, source)
+        refuse_rivals(others, roles["predicted"], PREDICTED, source)
         splits = set(_texts(others["split"])) if "split" in others else set()
         if splits and splits != {"0", "1"} and all(text.isdecimal() for text in splits):
             roles.setdefault("fold", "split")
@@ -115,13 +114,13 @@ class PredictionTable:
         numbers = _numbers(others[roles["label"]], others[roles["predicted"]], source, of_numbers)
         if of_numbers:
             answers = answers.assign(label=TARGET, predicted=TARGET)
-        further = {
-            name: _texts(others[name]) for name in others if name not in (person, axis, *roles.values())
-        }
-        refuse_strangers(further | _named_folds(answers), source)
+        taken = (person, axis, "label", "predicted", *roles.values())
+        further = {name: _texts(others[name]) for name in others if name not in taken}
+        refuse_strangers(further | named_folds(answers), source)
         refuse_several_models(further, answers, source)
         names = _filled(others[person], source)
         refuse_fewer_people(further, names, person, source)
+        refuse_counts(further, answers.assign(person=names), source)
         kept = {name: own for name, own in further.items() if name == "recording" or _is_group(name, own)}
         confidence = next((further[name] for name in _CONFIDENCE if name in further), [])
         table = cls(
@@ -136,8 +135,8 @@ class PredictionTable:
         if not of_numbers:
             table._check_classes()
         table._check_people()
-        table._check_folds(further)
-        table._check_trainings(further)
+        truth = numbers[TARGET] if of_numbers else answers["label"]
+        Answers(source, axis, table.people, table.answers, pd.Series(truth), of_numbers).check(further)
         table._check_examples(frame.index)
         return table
 
@@ -201,22 +200,6 @@ class PredictionTable:
                 "If not, give them names that differ more."
             )
 
-    def _check_folds(self, further: Mapping[str, NDArray[Any]]) -> None:
-        """Each person stands in one fold, by whichever column names folds."""
-        named = _named_folds(self.answers)
-        for name, values in further.items():
-            if _FOLDS.fullmatch(name) or ("inner" not in name and all(map(_FOLD_NAME.search, set(values)))):
-                named[name] = values
-        for name, values in named.items():
-            folds = pd.Series(values).groupby([self.people, self.answers["repeat"]]).nunique()
-            for (person, _), count in folds[folds > 1].items():  # pyright: ignore
-                raise AnalysisError(
-                    f"In {self.source}, {self.axis} {person} stands in {count} folds by the column {name}, "
-                    "so the models trained on those whom they answer. Hold out whole people, as "
-                    "LeaveOneGroupOut does. If the folds are further trainings, number them in a `repeat` "
-                    "column."
-                )
-
     def _check_examples(self, rows: pd.Index) -> None:
         """Each example must stand once in each repeat."""
         keys = [self.people, self.answers["label"], self.answers["repeat"]]
@@ -247,69 +230,6 @@ class PredictionTable:
                     "Hold out whole people, and let each repeat answer all their examples."
                 )
 
-    def _check_trainings(self, further: Mapping[str, NDArray[Any]]) -> None:
-        """Trainings that are taken for further examples are pooled, and the good ones hide a bad one."""
-        for name, values in further.items():
-            may_be_trainings = any(map(_MAY_BE_TRAININGS.fullmatch, name.split("_")))
-            if may_be_trainings and self._repeats_under(values):
-                raise AnalysisError(
-                    f"In {self.source}, each {self.axis} has as many examples of each class under every "
-                    f"{name}. If those are trainings that answer the same examples, call the column "
-                    "`repeat`. If they are other takes, call it `take`."
-                )
-            if self._may_be_candidates(name, values) and self._repeats_under(values):
-                raise AnalysisError(
-                    f"In {self.source}, each {self.axis} has the same examples under every {name}, but a "
-                    "verdict is about one model. Give each a table of its own. If one model answered them "
-                    "all, call the column `device` or `take`."
-                )
-            if name != "take" and self._is_dealt_by(values, may_be_trainings):
-                raise AnalysisError(
-                    f"In {self.source}, {name} parts the rows evenly and scatters each {self.axis} over the "
-                    "parts, as the folds of a random split do. Hold out whole people, as LeaveOneGroupOut "
-                    "does. If it numbers their takes, call it `take`."
-                )
-
-    def _may_be_candidates(self, name: str, values: NDArray[Any]) -> bool:
-        """Only a fixed protocol gives two conditions the same counts, and then everybody has them."""
-        words = name.split("_")
-        if len(set(values)) > _MOST_CANDIDATES:  # it numbers or measures the rows
-            return False
-        if kind_of_column(name) == "circumstance" or any(map(_WAYS_OF_RECORDING.fullmatch, words)):
-            return False
-        counts_vary = len(self.counts.drop_duplicates()) > len(self.counts) / 2
-        return counts_vary or any(map(_MAY_BE_CANDIDATES.fullmatch, words))
-
-    def _is_dealt_by(self, values: NDArray[Any], may_be_trainings: bool) -> bool:
-        """Whether these values have a k-fold's sizes, which the people's own parts do not explain.
-
-        A split that is stratified by person leaves those parts nearly equal, so that takes a telling name.
-        """
-        if "fold" in self.answers or not 2 < len(set(values)) <= _MOST_GROUPS:
-            return False
-        sizes = pd.crosstab(self.answers["repeat"], values).to_numpy()
-        parts = pd.crosstab(self.people, values).to_numpy()
-        spread = np.ptp(parts, axis=1) * (np.count_nonzero(parts, axis=1) > 1)
-        is_scattered = np.mean(spread > 1) > 0.5
-        is_stratified = may_be_trainings and parts.all() and spread.any() and not np.ptp(sizes, axis=1).any()
-        has_mixed_labels = (self.answers["label"].groupby(values).nunique() > 1).all() or len(self.numbers)
-        is_even = np.ptp(sizes, axis=1).max() <= 1
-        return bool(is_even and (is_scattered or is_stratified) and has_mixed_labels)
-
-    def _repeats_under(self, values: NDArray[Any]) -> bool:
-        """Whether most people have several of these values, and everyone the same examples under each."""
-        rows = pd.DataFrame({"person": self.people, "value": values}).join(self.answers)
-        if len(self.numbers):
-            rows["label"] = self.numbers[TARGET]
-        of_each = rows.groupby(["person", "repeat"])
-        tables = [pd.crosstab(own["value"], own["label"]).to_numpy() for _, own in of_each]
-        has_several = np.mean([len(counts) > 1 for counts in tables]) > 0.5
-        return bool(has_several and all((counts == counts[0]).all() for counts in tables))
-
-
-def _named_folds(answers: pd.DataFrame) -> dict[str, NDArray[Any]]:
-    return {"fold": answers["fold"].to_numpy()} if "fold" in answers else {}
-
 
 def _people_column(columns: list[str], named: str | None, source: str) -> str:
     if named is None:
@@ -329,7 +249,7 @@ def _people_column(columns: list[str], named: str | None, source: str) -> str:
 def _roles(columns: list[str], source: str) -> dict[str, str]:
     """The column of each role that has one."""
     roles = {role: name for role, names in _ROLES.items() for name in reversed(names) if name in columns}
-    for name in filter(_FOLDS.fullmatch, columns):
+    for name in filter(FOLDS.fullmatch, columns):
         roles.setdefault("fold", name)
     for role in ("label", "predicted"):
         if role not in roles:

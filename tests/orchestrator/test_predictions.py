@@ -658,3 +658,27 @@ def test_a_column_that_numbers_or_measures_the_rows_is_no_model():
     table["error"] = table["predicted"] - table["target"]
     table["window"] = table.groupby("subject").cumcount()
     assert assess_predictions(table.reset_index(), ceiling=9).status == "pass"
+
+
+@pytest.mark.parametrize("name", ["foldNumber", "cvFold", "iteration"])
+def test_uneven_random_folds_are_refused(name):
+    folds = np.random.default_rng(0).integers(5, size=len(TABLE))
+    with pytest.raises(AnalysisError, match="stands in 5 folds"):
+        assess_predictions(TABLE.drop(columns="fold").assign(**{name: folds}))
+
+
+def test_of_two_columns_for_one_role_the_wrong_one_is_never_judged():
+    bad = predictions(right=0.3)
+    paired = bad.rename(columns={"label": "y_true", "predicted": "y_pred"}).assign(label=bad["predicted"])
+    assert assess_predictions(paired, floor=0.8).status == "fail"
+    with pytest.raises(AnalysisError, match="label and truth, which differ"):
+        assess_predictions(bad.assign(truth=bad["label"], label=bad["predicted"]))
+    with pytest.raises(AnalysisError, match="predicted and pred, which differ"):
+        assess_predictions(TABLE.assign(pred=bad["predicted"]))
+    assert assess_predictions(TABLE.assign(y_true=pd.factorize(TABLE["label"])[0])).status == "pass"
+
+
+def test_the_cells_of_a_confusion_matrix_are_refused():
+    with pytest.raises(AnalysisError, match="count seems to count examples"):
+        assess_predictions(TABLE.value_counts().reset_index())
+    assert assess_predictions(TABLE.assign(count=50)).status == "pass"

@@ -205,7 +205,7 @@ def _refuse_other_orders(arguments: Mapping[str, Any]) -> None:
         if len(one) == len(other) and not one.equals(other) and set(one) == set(other):
             raise InputError(
                 f"{first} and {second} have the same index in another order, but they go together by "
-                f"position. Take all three from one frame."
+                "position. Take all three from one frame; or, if their rows do go together, give arrays."
             )
 
 
