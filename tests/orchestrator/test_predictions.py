@@ -524,6 +524,8 @@ def test_people_who_were_not_collected_with_their_answers_block():
     misplaced = table.assign(subject=shuffled["subject"].to_numpy())
     assert blocks(assess_predictions(misplaced)) == {"people_alike"}
     assert not blocks(assess_predictions(shuffled))
+    worst_first = shuffled.iloc[np.argsort(shuffled["label"] == shuffled["predicted"], kind="stable")]
+    assert not blocks(assess_predictions(worst_first))
     assert not blocks(assess_predictions(TABLE.sample(frac=1, random_state=0).sort_values("label")))
 
 
@@ -658,6 +660,9 @@ def test_a_column_that_numbers_or_measures_the_rows_is_no_model():
     table["error"] = table["predicted"] - table["target"]
     table["window"] = table.groupby("subject").cumcount()
     assert assess_predictions(table.reset_index(), ceiling=9).status == "pass"
+    diagnoses = table[["subject", "fold", "window"]].assign(label=table["fold"] % 2)
+    diagnoses["predicted"] = diagnoses["label"].mask(diagnoses["window"] == 0, 0)
+    assert assess_predictions(diagnoses).population.counted == 17
 
 
 @pytest.mark.parametrize("name", ["foldNumber", "cvFold", "iteration"])

@@ -9,6 +9,7 @@ from trueshift.analysis.report import render
 from trueshift.orchestrator import ConfigError, develop, run_study
 from trueshift.orchestrator.config import compose
 from trueshift.orchestrator.planning import overview
+from trueshift.orchestrator.planning.support import Wearer
 from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.shipping import adapt, export
 from trueshift.orchestrator.study import rescore
@@ -62,6 +63,7 @@ def test_what_another_sensor_recorded_during_the_support_lies_beside_it():
     both = timeline(pd.concat([take, other]))
     support = both.first("examples", 3)
     assert np.bincount(both.examples.recording(both.beside(support))).tolist() == [4, 4]
+    assert len(Wearer("s1", both, both, False).left(support)) == len(both.windows) - 8
     apart = timeline(pd.concat([take, other.assign(pulse=other["pulse"].to_numpy()[::-1])]))
     assert not len(apart.beside(support))
 

@@ -289,6 +289,14 @@ def test_two_who_are_merged_keep_their_own_intervals(tmp_path):
     assert labels(read(path, **settings)) == ["a", None, None, "b"]
 
 
+def test_dated_intervals_may_name_the_merged_person(tmp_path):
+    files = {f"data/s{n}.csv": f"time,x\n17000000{n}0,1\n17000000{n}1,2\n" for n in (1, 2)}
+    table = "subject,start,end,label\ns1,1700000010,1700000015,a\ns1,1700000020,1700000025,b\n"
+    write(tmp_path, {**files, "intervals.csv": table})
+    settings = {"intervals": tmp_path / "intervals.csv", "group_map": {"subject": {"s2": "s1"}}}
+    assert labels(read(tmp_path / "data/{subject}.csv", **settings)) == ["a", "a", "b", "b"]
+
+
 def test_a_name_that_the_group_map_just_misses_is_refused():
     frame = pd.DataFrame({"x": [1, 2], "label": "a", "subject": ["s1", "zoe"]})
     with pytest.raises(InputError, match='"Zoe", but the data have "zoe"'):
