@@ -17,8 +17,8 @@ from .exactness import too_exact
 from .table import PredictionTable
 
 _TELLS = 0.8  # of the way from chance to finding every label
-_ALIKE = 1e-3
-_UNLIKE = 1e-6
+_ALIKE = 1e-3  # a chance above which the people may differ by luck alone
+_UNLIKE = 1e-6  # and one below which stretches of rows do not
 _MANY_CONFIDENCES = 100
 _FEWEST_STEPS = 3
 _FEWEST_AT_EDGE = 15

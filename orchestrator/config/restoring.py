@@ -15,6 +15,7 @@ from .layers import FILE, REMOVED, Layers
 from .schema import KEYS, convert, is_mapping, unknown_key
 from .trust import StoredCode
 
+_GroupMap = Mapping[str, Mapping[str, str]]
 _LOADER = "data._target_"
 _TRAINED = ("data.rate", "data.max_gap", "data.min_length")
 
@@ -66,7 +67,20 @@ def for_other_data(
     finder = base.code
     if isinstance(finder, StoredCode) and any(split_override(text)[0] == _LOADER for text in overrides):
         finder = replace(finder, named=(values[_LOADER],))
-    return replace(StudyConfig.of(values, ()), code=finder)
+    config = StudyConfig.of(values, ())
+    group_map = _with_earlier_names(config.data.group_map, base.data.group_map)
+    return replace(config, data=replace(config.data, group_map=group_map), code=finder)
+
+
+def _with_earlier_names(given: _GroupMap, stored: _GroupMap) -> _GroupMap:
+    """A new data.group_map adds to the study's, or someone who was trained on would pass for a newcomer."""
+    joined = dict(given)
+    for role, earlier in stored.items():
+        names = dict(earlier)
+        for old, new in given.get(role, {}).items():
+            names[old] = new if old in earlier else earlier.get(new, new)
+        joined[role] = names
+    return joined
 
 
 def as_trained(stored: Mapping[str, Any], data: Path | pd.DataFrame | None, code: Path | None) -> StudyConfig:

@@ -182,8 +182,8 @@ class Plan:
         if trainer.knows_untaught(task):
             yield Finding(
                 "inherits",
-                f"{configuration.model.name} reads {opened}, and finds the true labels even when it is "
-                "taught wrong ones. If that was trained on people of this study, they judge a model that "
+                f"{configuration.model.name} reads {opened}, and finds the true labels before it is "
+                "taught them. If that was trained on people of this study, they judge a model that "
                 "knows them. Start it afresh, or accept this if they were other people.",
             )
         else:

@@ -159,9 +159,6 @@ def rescore(
     config = for_other_data(dict(before.config), Path(data), overrides, code, study=opened.folder)
     if not any(split_override(text)[0] == "data.exclude" for text in overrides):
         _refuse_excluded_people(config.data, before)
-    config = _with_earlier_names(
-        config, for_other_data(dict(before.config), Path(data), (), code, study=opened.folder)
-    )
     table = _later_table(config, before, campaign)
     later = _later_campaigns(table, before, campaign)
     if not replacing:
@@ -230,14 +227,6 @@ def _supports(
                 )
     ordered = {name: at_hand[name] for name in in_time_order(at_hand, config.protocol.campaign_order)}
     return Supports(config.protocol, replace(dataset, later=ordered), candidate)
-
-
-def _with_earlier_names(config: StudyConfig, stored: StudyConfig) -> StudyConfig:
-    """A new data.group_map adds to the study's, or someone who was trained on would pass for a newcomer."""
-    group_map = dict(config.data.group_map)
-    for role, names in stored.data.group_map.items():
-        group_map[role] = {**names, **group_map.get(role, {})}
-    return replace(config, data=replace(config.data, group_map=group_map))
 
 
 def _refuse_excluded_people(spec: DataSpec, declaration: Declaration) -> None:

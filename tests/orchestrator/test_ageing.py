@@ -193,8 +193,9 @@ def test_someone_whom_the_study_excluded_is_not_left_out_of_a_later_campaign_una
 def test_a_new_group_map_adds_to_the_studys(tmp_path):
     words = ("model=forest", "data.group_map={subject:{s3:s2}}", "protocol.holdout.subject=[s1]")
     study = run_study(None, tiny(tmp_path, walks(subjects=4, devices=1), *words))
-    walks(devices=1, seed=1).replace({"subject": {"s1": "bob"}}).to_csv(tmp_path / "may.csv", index=False)
-    overrides = ["cluster=debug", "data.group_map={subject:{bob:s1}}"]
+    later = walks(devices=1, seed=1).replace({"subject": {"s1": "bob", "s2": "zoe"}})
+    later.to_csv(tmp_path / "may.csv", index=False)
+    overrides = ["cluster=debug", "data.group_map={subject:{bob:s1,zoe:s3}}"]
     campaigns = rescore(study.folder, tmp_path / "may.csv", overrides=overrides).declaration.campaigns
     assert [one.groups["subject"] for one in campaigns if one.trained_under == "cross_subject"] == [("s1",)]
 

@@ -88,7 +88,7 @@ class Runner(ABC):
         return False
 
     def knows_untaught(self, task: Task) -> bool:
-        """Whether the user's model finds the true labels though it is taught wrong ones."""
+        """Whether the user's model finds the true labels without being taught them."""
         return False
 
     def seconds_per_epoch(self, task: Task) -> float | None:
