@@ -289,6 +289,12 @@ def test_two_who_are_merged_keep_their_own_intervals(tmp_path):
     assert labels(read(path, **settings)) == ["a", None, None, "b"]
 
 
+def test_an_interval_without_a_start_is_refused_by_that_cell(tmp_path):
+    write(tmp_path, {"a.csv": ROWS, "intervals.csv": "start,end,label\n,1,a\n2,3,b\n"})
+    with pytest.raises(InputError, match='column "start", row 2'):
+        read(tmp_path / "a.csv", intervals=tmp_path / "intervals.csv")
+
+
 def test_dated_intervals_may_name_the_merged_person(tmp_path):
     files = {f"data/s{n}.csv": f"time,x\n17000000{n}0,1\n17000000{n}1,2\n" for n in (1, 2)}
     table = "subject,start,end,label\ns1,1700000010,1700000015,a\ns1,1700000020,1700000025,b\n"

@@ -231,9 +231,12 @@ def _entries(
         if DECIMAL in error.args:  # the recordings' settings do not apply to this table
             raise InputError(error.args[0], "Write each time as a plain number, such as 1234.5.") from None
         raise error.naming({TIME_FORMAT: Key("data.interval_format")}) from None
-    if (wrong := ~np.isfinite(starts) if key == EVENTS else ~(starts <= ends)).any():
-        after = "" if key == EVENTS else " at or after its start"
-        raise InputError(f"{last.quote(int(wrong.argmax()))} is not a time{after}. Correct it.")
+    if (wrong := ~np.isfinite(starts)).any():
+        raise InputError(f"{first.quote(int(wrong.argmax()))} is not a time. Correct it.")
+    if (wrong := ~(starts <= ends)).any():
+        raise InputError(
+            f"{last.quote(int(wrong.argmax()))} is not a time at or after its start. Correct it."
+        )
     columns = {role: column.texts() for role in (*rows.groups, "file") if (column := side.find(role))}
     keys = [side.find(role) for role in columns]
     people = {
