@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from .spellings import folded, plain
+from .spellings import folded, names_people, plain
 
 _CIRCUMSTANCES = re.compile(
     r"site|hospital|clinic|cent(er|re)|lab|laboratory|ward|institut(e|ion)|facility|city|country|database"
@@ -38,12 +38,12 @@ def spell_classes(values: Iterable[object], classes: Iterable[str]) -> bool:
     return any(folded(name) in spelt for name in classes if len(name) > 1)
 
 
-def is_flag(name: str, values: Iterable[object]) -> bool:
-    """As where a column `patient` only says whether someone is one. A `subject` 0 or 1 is a person."""
+def holds_people(name: str, values: Iterable[object]) -> bool:
+    """Not where a column `patient` only says whether someone is one. A `subject` 0 or 1 is a person."""
     answers = {"true", "false", "yes", "no", *_BLANK}
     if name in _STATUSES:
         answers |= {"0", "1"}
-    return {str(value).lower() for value in values} <= answers
+    return names_people(name) and any(str(value).lower() not in answers for value in values)
 
 
 def are_names(values: Iterable[object]) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...common.columns import is_flag
-from ...common.spellings import names_people, plain
+from ...common.columns import holds_people
+from ...common.spellings import plain
 from ..errors import AnalysisError, some
 
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage)|dataset|fold")
@@ -77,7 +77,7 @@ def refuse_fewer_people(
 ) -> None:
     """Another column of people may show that several of these are one, as with their sessions."""
     for name, texts in columns.items():
-        if names_people(name) and not is_flag(name, set(texts)):
+        if holds_people(name, texts):
             pairs = pd.DataFrame({"person": people, "other": texts}).drop_duplicates().query("other != ''")
             if len(set(pairs["person"])) == len(pairs) and 1 < len(set(pairs["other"])) < len(pairs):
                 raise AnalysisError(
@@ -87,15 +87,22 @@ def refuse_fewer_people(
                 )
 
 
-def refuse_rivals(table: pd.DataFrame, chosen: str, names: Sequence[str], source: str) -> None:
-    """Another column may hold the same under other names, such as the classes' numbers, but nothing else."""
+def refuse_rivals(
+    table: pd.DataFrame, chosen: str, names: Sequence[str], source: str, of_numbers: bool
+) -> None:
+    """Another column may hold the same classes under other names, such as their numbers, but nothing else."""
     for name in names:
-        if name != chosen and name in table:
-            pairs = pd.DataFrame(table[[chosen, name]]).astype(str).drop_duplicates()
-            if not (pairs[chosen].is_unique and pairs[name].is_unique):
-                raise AnalysisError(
-                    f"{source} has the columns {chosen} and {name}, which differ. Keep only the one to judge."
-                )
+        if name == chosen or name not in table:
+            continue
+        pairs = pd.DataFrame(table[[chosen, name]]).astype(str).drop_duplicates()
+        if of_numbers:
+            is_same = pairs[chosen].equals(pairs[name])
+        else:
+            is_same = pairs[chosen].is_unique and pairs[name].is_unique
+        if not is_same:
+            raise AnalysisError(
+                f"{source} has the columns {chosen} and {name}, which differ. Keep only the one to judge."
+            )
 
 
 def refuse_counts(columns: Mapping[str, NDArray[Any]], answers: pd.DataFrame, source: str) -> None:

@@ -46,7 +46,7 @@ _MOST_PEOPLE = 2000
 
 def is_predictions(columns: Iterable[str]) -> bool:
     """Whether a table with these columns holds predictions, and not the scores of runs."""
-    names = set(map(plain, columns))
+    names = set(map(_column_name, columns))
     return names.isdisjoint(("precision_macro", "precision_present")) and not names.isdisjoint(
         (*PREDICTED, *_ROLES["label"])
     )
@@ -86,9 +86,7 @@ class PredictionTable:
             raise AnalysisError(f"{source} has no rows. It takes a frame with a row for each prediction.")
         chances = [name for name in frame if probability_of(str(name)) is not None]
         others = frame.drop(columns=chances)
-        others = others.set_axis([plain(str(name)) for name in others], axis=1).drop(
-            columns="", errors="ignore"
-        )
+        others = others.rename(columns=_column_name).drop(columns="", errors="ignore")
         if doubled := [
             *others.columns[others.columns.duplicated()],
             *frame.columns[frame.columns.duplicated()],
@@ -97,13 +95,15 @@ class PredictionTable:
         person = _people_column(list(others), people, source)
         axis = SUBJECT if names_people(person) else person
         roles = _roles(list(others), source)
-        if of_numbers and TARGET in others:
-            roles["label"] = TARGET
-        elif "y_true" in others and "y_pred" in others:
+        if "y_true" in others and "y_pred" in others:
             roles |= {"label": "y_true", "predicted": "y_pred"}
+        elif of_numbers:  # beside another truth, `label` is the examples' class
+            truths = [name for name in (TARGET, *_TRUTHS) if name in others and name != "label"]
+            roles["label"] = next(iter(truths), roles["label"])
+            refuse_rivals(others, roles["label"], truths, source, of_numbers)
         else:
-            refuse_rivals(others, roles["label"], _TRUTHS, source)
-        refuse_rivals(others, roles["predicted"], PREDICTED, source)
+            refuse_rivals(others, roles["label"], _TRUTHS, source, of_numbers)
+        refuse_rivals(others, roles["predicted"], PREDICTED, source, of_numbers)
         splits = set(_texts(others["split"])) if "split" in others else set()
         if splits and splits != {"0", "1"} and all(text.isdecimal() for text in splits):
             roles.setdefault("fold", "split")
@@ -114,7 +114,9 @@ class PredictionTable:
         numbers = _numbers(others[roles["label"]], others[roles["predicted"]], source, of_numbers)
         if of_numbers:
             answers = answers.assign(label=TARGET, predicted=TARGET)
-        taken = (person, axis, "label", "predicted", *roles.values())
+        taken = {person, axis, "predicted", *roles.values()}
+        if not of_numbers:
+            taken.add("label")
         further = {name: _texts(others[name]) for name in others if name not in taken}
         refuse_strangers(further | named_folds(answers), source)
         refuse_several_models(further, answers, source)
@@ -231,11 +233,16 @@ class PredictionTable:
                 )
 
 
+def _column_name(header: object) -> str:
+    """`isTrain` and `Is train` are both `is_train`."""
+    return plain(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(header)))
+
+
 def _people_column(columns: list[str], named: str | None, source: str) -> str:
     if named is None:
         found = [name for name in columns if names_people(name)]
     else:
-        found = [name for name in columns if name == plain(named)]
+        found = [name for name in columns if name == _column_name(named)]
     if SUBJECT in found:
         return SUBJECT
     if len(found) != 1:

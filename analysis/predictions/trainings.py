@@ -69,13 +69,13 @@ class Answers:
         """Trainings that are taken for further examples are pooled, and the good ones hide a bad one."""
         for name, values in further.items():
             may_be_trainings = any(map(_MAY_BE_TRAININGS.fullmatch, name.split("_")))
-            if may_be_trainings and self._repeats_under(values):
+            if may_be_trainings and self._repeats_under(values, self.answers["label"]):
                 raise AnalysisError(
                     f"In {self.source}, each {self.axis} has as many examples of each class under every "
                     f"{name}. If those are trainings that answer the same examples, call the column "
                     "`repeat`. If they are other takes, call it `take`."
                 )
-            if self._may_be_candidates(name, values) and self._repeats_under(values):
+            if self._may_be_candidates(name, values) and self._repeats_under(values, self.truth):
                 raise AnalysisError(
                     f"In {self.source}, each {self.axis} has the same examples under every {name}, but a "
                     "verdict is about one model. Give each a table of its own. If one model answered them "
@@ -115,11 +115,9 @@ class Answers:
         is_even = np.ptp(sizes, axis=1).max() <= 1
         return bool(is_even and (is_scattered or is_stratified) and has_mixed_labels)
 
-    def _repeats_under(self, values: NDArray[Any]) -> bool:
-        """Whether most people have several of these values, and everyone the same examples under each."""
-        rows = pd.DataFrame({"person": self.people, "value": values}).join(
-            self.answers.assign(label=self.truth)
-        )
+    def _repeats_under(self, values: NDArray[Any], truth: Any) -> bool:
+        """Whether most people have several of these values, and everyone each truth as often under each."""
+        rows = self.answers.assign(person=self.people, value=values, label=truth)
         of_each = rows.groupby(["person", "repeat"])
         tables = [pd.crosstab(own["value"], own["label"]).to_numpy() for _, own in of_each]
         has_several = np.mean([len(counts) > 1 for counts in tables]) > 0.5

@@ -277,3 +277,38 @@ def test_a_model_that_starts_from_weights_which_know_the_labels_cannot_pass(here
     words = tiny(here, pulses() if of_target else walks(), "model._target_=mine.Net", "train.lr=30", *words)
     about_it = [one.code for one in overview(compose(None, words)).findings if "best.pt" in one.text]
     assert about_it == ["inherits" if knows else "note"]
+
+
+OWN_RATE = (
+    RESUMED
+    + """
+from trueshift.trainers import Recipe
+
+class Hasty(Recipe):
+    def __init__(self, channels, classes):
+        self.net = Net(channels, classes)
+
+    def fit(self, train, stopping, run):
+        optimiser = torch.optim.Adam(self.net.parameters(), lr=30)
+        for _ in range(5):
+            optimiser.zero_grad()
+            run.loss(self.net(torch.tensor(train.array())), torch.tensor(train.labels)).backward()
+            optimiser.step()
+
+    def predict_proba(self, windows):
+        return self.net(torch.tensor(windows.array())).softmax(1)
+
+    def state_dict(self):
+        return self.net.state_dict()
+
+    def load_state_dict(self, state):
+        self.net.load_state_dict(state)
+"""
+)
+
+
+def test_nor_can_one_whose_own_optimiser_would_soon_forget_them(here):
+    (here / "mine.py").write_text(OWN_RATE)
+    torch.save({"weight": torch.tensor([[-9.0, 0, -9], [0, 0, 9], [9, 0, -9]])}, "best.pt")
+    findings = overview(compose(None, tiny(here, walks(), "model._target_=mine.Hasty"))).findings
+    assert [one.code for one in findings if "best.pt" in one.text] == ["inherits"]

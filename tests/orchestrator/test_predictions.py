@@ -10,6 +10,7 @@ from sklearn.metrics import precision_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from trueshift.analysis import AnalysisError, Study, assess_predictions, compare
+from trueshift.analysis.predictions.table import PredictionTable
 from trueshift.analysis.report import render
 from trueshift.common.spellings import alike
 
@@ -681,6 +682,40 @@ def test_of_two_columns_for_one_role_the_wrong_one_is_never_judged():
     with pytest.raises(AnalysisError, match="predicted and pred, which differ"):
         assess_predictions(TABLE.assign(pred=bad["predicted"]))
     assert assess_predictions(TABLE.assign(y_true=pd.factorize(TABLE["label"])[0])).status == "pass"
+
+
+def pulse_table():
+    generator = np.random.default_rng(0)
+    table = TABLE[["subject", "fold", "label"]].assign(target=generator.normal(70, 10, len(TABLE)))
+    return table.assign(predicted=table["target"] + generator.normal(size=len(table)))
+
+
+def test_of_two_columns_of_numbers_the_wrong_one_is_never_judged():
+    table = pulse_table()
+    assert assess_predictions(table.assign(actual=table["target"]), ceiling=5).status == "pass"
+    paired = table.rename(columns={"predicted": "y_pred"}).assign(y_true=table["target"] + 30)
+    assert assess_predictions(paired, ceiling=5).status == "fail"
+    for rival in ("actual", "prediction"):
+        with pytest.raises(AnalysisError, match=f"and {rival}, which differ"):
+            assess_predictions(table.assign(**{rival: table["target"] + 30}), ceiling=5)
+
+
+def test_a_table_of_numbers_keeps_its_classes_as_a_group():
+    assert "label" in PredictionTable.of(pulse_table(), of_numbers=True).groups
+
+
+def test_runs_that_answer_as_many_other_examples_are_not_pooled():
+    table = pulse_table()
+    runs = pd.concat(table.assign(run=run, target=table["target"] + run / 10) for run in range(2))
+    with pytest.raises(AnalysisError, match="under every run"):
+        assess_predictions(runs, ceiling=5)
+
+
+def test_a_header_in_camel_case_is_read_by_its_words():
+    with pytest.raises(AnalysisError, match="whose is_train is"):
+        assess_predictions(TABLE.assign(isTrain=TABLE.index % 2))
+    renamed = TABLE.rename(columns={"subject": "pumpNumber", "label": "yTrue", "predicted": "yPred"})
+    assert assess_predictions(renamed, people="pumpNumber").status == "pass"
 
 
 def test_the_cells_of_a_confusion_matrix_are_refused():

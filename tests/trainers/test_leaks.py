@@ -439,6 +439,22 @@ def test_a_table_of_intervals_may_show_that_visits_are_fewer_people(tmp_path):
         assert blocks(frame.drop(columns="label"), *settings) == found
 
 
+@pytest.mark.parametrize("kind", ["intervals", "events"])
+def test_such_a_table_may_name_several_people_in_one_recording(tmp_path, kind):
+    frame = people(subjects=6)
+    first = frame.drop_duplicates("recording")[["recording", "subject", "label"]]
+    half = frame["time"].max() / 2
+    settings = ["protocol.population=subject", f"data.{kind}={tmp_path / 'table.csv'}"]
+    table = pd.concat([first.assign(start=0.4 * half, end=half), first.assign(start=half, end=99)])
+    if kind == "events":
+        table = table.rename(columns={"start": "onset", "label": "event"}).drop(columns="end")
+        settings += ["window.length=8", "window.before=2"]
+    for second, found in (("everywhere", True), (first["subject"] + "b", False)):
+        table["wearer"] = [*first["subject"], *first.assign(wearer=second)["wearer"]]
+        table.to_csv(tmp_path / "table.csv", index=False)
+        assert ("unused_people" in blocks(frame.drop(columns="label"), *settings)) == found
+
+
 def test_a_later_campaign_whose_column_of_people_has_another_name():
     declaration = Plan.of(outline(people()), None).foreseen
     later = people(seed=1).rename(columns={"subject": "patient_id"})

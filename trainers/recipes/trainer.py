@@ -5,7 +5,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -137,6 +137,8 @@ class Trainer(Runner):
             self.load(result.weights, task.classes, device).answer(task.values, task.train.starts[:3])
 
     def knows_untaught(self, task: Task) -> bool:
+        from torch.optim.optimizer import register_optimizer_step_pre_hook
+
         from ..randomness import own_randomness
 
         task = few_windows(task)
@@ -155,7 +157,7 @@ class Trainer(Runner):
             answers = predictor.probabilities(task.values, task.train.starts)
             return _skill(answers, task.train) > _KNOWS
 
-        with own_randomness():
+        with own_randomness(), register_optimizer_step_pre_hook(_hold_back):
             return all(map(finds_truth, range(_LUCKY_STARTS)))
 
     def breach(
@@ -206,6 +208,12 @@ def with_mixed_labels(task: Task) -> Task:
         for windows in (task.train, task.stopping)
     )
     return replace(task, train=train, stopping=stopping)
+
+
+def _hold_back(optimiser: Any, *_: object) -> None:
+    """Before each step, for the optimisers that a model makes itself."""
+    for group in optimiser.param_groups:
+        group["lr"] = _BARELY
 
 
 def _mislabelled(task: Task, windows: Windows) -> Windows:

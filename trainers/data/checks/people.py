@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from ....common.columns import is_flag
+from ....common.columns import holds_people
 from ....common.spellings import alike, folded, names_people
 from ...arrays import BoolArray, IntArray
 from ...errors import listed
@@ -21,12 +21,13 @@ def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold
     """Columns that name people, whom no split keeps apart. A split is a stage, or a population's folds."""
     axes = {axis for split in splits for axis in split[0].held_out}
     groups = [axis for axis in samples.recordings.columns if names_people(axis) and axis not in axes]
-    columns = {name: values for name, values in table.others.items() if names_people(name)}
-    columns |= {axis: table.group(axis) for axis in groups}
+    columns = {**table.others, **{axis: table.group(axis) for axis in groups}}
     for name, column in columns.items():
+        if not holds_people(name, column.categories):
+            continue
         recording, person = _who_is_where(samples, column)
         people = len(np.unique(person))
-        if people < 2 or is_flag(name, column.categories):
+        if people < 2:
             continue
         mixing = [split for split in splits if _mixes(split, recording, person)]
         over_people = [split for split in mixing if any(map(names_people, split[0].held_out))]
@@ -48,7 +49,7 @@ def unread_people(later: Samples, known: Groups) -> Iterator[Concern]:
         if not names_people(axis) or later.groups(axis):
             continue
         for name, column in later.others.items():
-            if names_people(name) and not is_flag(name, column.categories):
+            if holds_people(name, column.categories):
                 yield Concern(
                     "unused_people",
                     f"The column {name} names people, but is not read as the {axis}. So models are scored on "

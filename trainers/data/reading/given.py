@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ....common.columns import is_flag
+from ....common.columns import holds_people
 from ....common.spellings import names_people
 from ...arrays import FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
@@ -215,7 +215,7 @@ def _refuse_parted_people(examples: Any, people: Names) -> None:
         return
     for level, name in enumerate(plain(str(name)) for name in examples.index.names):
         whose = examples.index.get_level_values(level)
-        if not names_people(name) or is_flag(name, whose.unique()):
+        if not holds_people(name, whose):
             continue
         groups_of_each = np.asarray(pd.Series(people).groupby(whose).nunique())
         if len(groups_of_each) > 1 and groups_of_each.max() > 1:

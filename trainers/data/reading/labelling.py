@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,13 +20,12 @@ from .journal import Journal
 from .losses import with_blank_events, without_labels
 from .sheet import combined, recoded, replaced, spelled, without_unused
 from .synonyms import check_other_labels
-from .timetables import interval_labels, listed_events
 
 WALK = "walk"  # the role that ties together what several devices recorded at once
 
 
 def final_labels(rows: Rows, spec: DataSpec, journal: Journal) -> pd.Categorical:
-    label = rows.label if spec.intervals is None else interval_labels(rows, spec.intervals, spec, journal)
+    label = rows.label
     if not spec.primary_device:
         journal.unlabelled += without_labels(rows, label)
     if not spec.background and not spec.primary_device:
@@ -56,16 +54,15 @@ def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journa
 
     An event has its own label, unless the config gives the samples theirs.
     """
-    events = listed_events(rows, spec.events, spec, journal) if isinstance(spec.events, Path) else rows.events
+    events = rows.events
     if events is None or not len(events):
         raise InputError(EVENTS, f" is {spec.events}, but that gives no event in these recordings.")
     events = _each_once(events, journal)
     label = events.label
     is_in_recordings = spec.columns.get("label") and len(rows.label.categories)
     if label_in_path or is_in_recordings or spec.intervals or not len(label.categories):
-        of_samples = interval_labels(rows, spec.intervals, spec, journal) if spec.intervals else rows.label
-        label = of_samples[events.rows]
-        if len(of_samples.categories):
+        label = rows.label[events.rows]
+        if len(rows.label.categories):
             journal.note("Each event has the label of the sample at which it falls.")
     journal.unlabelled += with_blank_events(rows, replace(events, label=label))
     groups = {role: group[events.rows] for role, group in rows.groups.items()}

@@ -27,7 +27,7 @@ from .parts import Reading, read_source
 from .repeats import stitched, with_cuts, without_copies
 from .sheet import without_unused
 from .targets import as_labels, with_truth
-from .timetables import with_listed_people
+from .timetables import with_intervals, with_listed_events
 
 
 def read_table(
@@ -113,7 +113,10 @@ def _table(
         rows = stitched(with_cuts(rows, spec), journal)
     if spec.row_rate:
         rows = counted(rows, spec.row_rate, journal)
-    rows = with_listed_people(rows, spec)
+    if spec.intervals:
+        rows = with_intervals(rows, spec.intervals, spec, journal)
+    if isinstance(spec.events, Path):
+        rows = with_listed_events(rows, spec.events, spec, journal)
     if spec.events is None:
         rows = replace(rows, label=final_labels(rows, spec, journal))
     else:

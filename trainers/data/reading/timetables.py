@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ class Matched:
         return ((rows[:], entries) for rows, entries in self.recordings)
 
 
-def interval_labels(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> pd.Categorical:
+def with_intervals(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> Rows:
     """Each interval labels the samples with start <= time < end; the others keep the label they have."""
     entries, matched, clocks = _read(path, "data.intervals", rows, spec, journal)
 
@@ -61,6 +62,7 @@ def interval_labels(rows: Rows, path: Path, spec: DataSpec, journal: Journal) ->
     codes = editable(rows.label.codes, np.int32)
     names = list(rows.label.categories)
     used: set[int] = set()
+    whose = []
     for members, intervals in matched:
         _refuse_overlaps(path.name, intervals, str(rows.recording[members[0]]))
         for interval, inside in zip(intervals, _inside(time, members, intervals), strict=True):
@@ -68,11 +70,13 @@ def interval_labels(rows: Rows, path: Path, spec: DataSpec, journal: Journal) ->
             names.append(interval.label)
             if len(inside):
                 used.add(interval.row)
+            if interval.people:
+                whose.append((inside, interval.people))
     journal.count("intervals that hold no sample", sum(map(len, entries.values())) - len(used))
-    return recoded(codes, names)
+    return _with_people(replace(rows, label=recoded(codes, names)), whose)
 
 
-def listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> Events:
+def with_listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> Rows:
     """An event for each row of the table, on each device that its recording has."""
     entries, matched, clocks = _read(path, EVENTS, rows, spec, journal)
 
@@ -85,33 +89,34 @@ def listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> E
         return any(on(time, *match).recorded.any() for match in matched)
 
     time = clocks[_origin(path.name, "event", clocks, fits, matched, spec, journal)]
-    events = concatenated([on(time, *match) for match in matched])
+    found = []
+    whose = []
+    for members, its_entries in matched:
+        found.append(own := on(time, members, its_entries))
+        if its_entries[0].people:  # each event speaks for the rows up to the next
+            stretches = np.split(members, np.searchsorted(members, own.rows[own.recorded])[1:])
+            people = [entry.people for entry in compress(its_entries, own.recorded)]
+            whose += zip(stretches, people, strict=False)
+    events = concatenated(found)
     lines = np.array([entry.row for _, its_entries in matched for entry in its_entries])
     if strangers := _strangers(entries, matched):
         journal.count("events of recordings that were not read", sum(len(entries[key]) for key in strangers))
         journal.note(f"has events of {listed(map('/'.join, strangers), 4)}, which match no data.", path.name)
     lag = events.time - time[events.rows]
     events = replace(events, time=clocks["clock"][events.rows] + lag)
-    return events[_in_one_recording(path.name, events, lines, np.abs(lag), rows)]
+    events = events[_in_one_recording(path.name, events, lines, np.abs(lag), rows)]
+    return _with_people(replace(rows, events=events), whose)
 
 
-def with_listed_people(rows: Rows, spec: DataSpec) -> Rows:
-    """With the people whom only a table of intervals or events names as further columns, for the checks."""
-    for key, path in (("data.intervals", spec.intervals), (EVENTS, spec.events)):
-        if not isinstance(path, Path) or rows.time is None:
-            continue
-        columns, entries = _entries(path, key, rows, np.fmax.reduce(rows.time) > DATED, spec, Journal())
-        named = {name for own in entries.values() for name in own[0].people}
-        for name in sorted(named - set(rows.others)):
-            codes = blank(len(rows.values), np.int32, cache_of(rows.values))
-            people = []
-            for members in rows.recordings():
-                codes[members] = len(people)
-                listed_as = (
-                    entry.people[name] for entry in _of_recording(entries, columns, rows, members[0])
-                )
-                people.append(next(filter(None, listed_as), ""))
-            rows = replace(rows, others={**rows.others, name: recoded(codes, people)})
+def _with_people(rows: Rows, whose: Sequence[tuple[IntArray, Mapping[str, str]]]) -> Rows:
+    """With the people whom only such a table names as further columns, for the checks."""
+    for name in sorted({name for _, people in whose for name in people} - set(rows.others)):
+        codes = blank(len(rows.values), np.int32, cache_of(rows.values))
+        codes[:] = -1
+        for code, (members, _) in enumerate(whose):
+            codes[members] = code
+        column = recoded(codes, [people[name] for _, people in whose])
+        rows = replace(rows, others={**rows.others, name: column})
     return rows
 
 
