@@ -25,6 +25,7 @@ _NARROW = 2  # targets within so many errors of each other teach a model little
 _AS_GOOD = 1.25  # times the error. A straight line learns something from those, but is further off
 _NEARLY_ALL = 0.95
 _SAME_CHANCE = 0.02  # probabilities that differ by less are the same, as a solver's are from any start
+_NOISE = 0.01  # of the answers, which may change between two like trainings on a GPU
 _FEW = 5  # so few answers may change under one seed, and by chance not under the next
 _HEED = (
     "Train only on the rows of {split} whose side is train or stopping, and reuse no earlier model. If it "
@@ -81,7 +82,7 @@ class Controls:
                 return None
             scoring = self._scoring(run)
             if scoring is not None and _skill(scoring, label) <= _KEPT * _skill(screened, label):
-                return None
+                return self._of_one_example(stage, label, mislabelled)
             if scoring is not None and control == "without_class":
                 return Finding(
                     "ignores_split",
@@ -99,6 +100,20 @@ class Controls:
             f"Nothing shows that the command heeds its split. It failed without examples of {label}, and "
             "no other control changed an answer: see their logs in MLflow. Train on the rows of {split} "
             "whose side is train or stopping, with the labels there.",
+        )
+
+    def _of_one_example(self, stage: Fold, label: str, mislabelled: Scoring | None) -> Finding | None:
+        """A script also loses a class if it takes nothing but its list of classes from the split."""
+        screened = self._screened(stage)
+        if not _is_unmoved(screened, mislabelled):
+            return None
+        run = self._run(stage, "one_of_class", label)
+        if run is None or not _is_unmoved(screened, self._scoring(run)):
+            return None
+        return Finding(
+            "ignores_split",
+            "The command seems to ignore its split and to train on the test examples too. It answered as "
+            f"before on a part of the training side, and with one example of {label}. {_HEED}",
         )
 
     def _of_targets(self, stage: Fold) -> Iterator[Finding]:
@@ -272,6 +287,10 @@ def _is_clipped(control: Scoring, screened: Scoring) -> bool:
     is_inside = (low < screened.answers) & (screened.answers < high)
     is_same = np.isclose(control.answers, screened.answers.clip(low, high))
     return bool(is_inside.any() and is_same.mean() > _NEARLY_ALL)
+
+
+def _is_unmoved(screened: Scoring, control: Scoring | None) -> bool:
+    return control is not None and _changed(screened, control) <= _NOISE * len(screened.answers)
 
 
 def _changed(first: Scoring, second: Scoring) -> int:

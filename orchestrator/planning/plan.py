@@ -164,8 +164,8 @@ class Plan:
         return EarlyStop(self.snapshot, declaration, protocol.stop_early and not protocol.support)
 
     def of_model(self, configuration: Configuration) -> Iterator[Finding]:
-        """What trying the user's own model shows."""
-        if configuration.model.code is None:
+        """What trying the user's own code shows."""
+        if not configuration.trained_codes:
             return
         task = prepare_fold(self.outline.dataset, configuration, self.search.selecting).task
         trainer = trainer_for(configuration)
@@ -175,7 +175,7 @@ class Plan:
                 f"{configuration.model.name} is the same under any seed, so all its repeats are one "
                 "training. Take the fixed seed out of it: every run is given its own.",
             )
-        names = [Path(file.path).name for file in configuration.model.code.files if not file.module]
+        names = [Path(file.path).name for file in configuration.trained_codes[0].files if not file.module]
         if not names:
             return
         opened = listed(names, 3)

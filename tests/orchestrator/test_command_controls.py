@@ -59,6 +59,14 @@ def test_a_script_that_trains_on_the_test_side_is_blocked(tmp_path, train, class
     assert blocked_by(tmp_path, data=examples(classes=classes), train=f"train = {train}") == {"ignores_split"}
 
 
+@slow
+def test_so_is_one_that_takes_only_its_list_of_classes_from_the_split(tmp_path):
+    classes = 'classes = {own[row["id"]] for row in rows if row["side"] != "test"}'
+    train = "train = {name: label for name, label in own.items() if label in classes}"
+    changes = {"train": classes, "begin": train, "answers": NO_CHANCES}
+    assert blocked_by(tmp_path, **changes) == {"ignores_split"}
+
+
 @pytest.mark.parametrize("classes", ["aaabbbc", pytest.param("aaab", marks=slow)])
 @pytest.mark.parametrize("train", ["", pytest.param(OWN_LABELS, marks=slow)])
 def test_so_is_one_that_adds_everybodys_examples_of_a_rare_class(tmp_path, classes, train):

@@ -307,8 +307,71 @@ class Hasty(Recipe):
 )
 
 
-def test_nor_can_one_whose_own_optimiser_would_soon_forget_them(here):
-    (here / "mine.py").write_text(OWN_RATE)
+LATER = """
+import lightning, torch
+
+class Fresh(torch.nn.Linear):
+    def __init__(self, channels, classes):
+        super().__init__(channels, classes)
+
+    def forward(self, windows):
+        return super().forward(windows.mean(dim=1))
+
+def restore(network, support=None):
+    network.load_state_dict(torch.load("best.pt"), strict=False)
+
+class Restored(lightning.LightningModule):
+    def __init__(self, channels, classes):
+        super().__init__()
+        self.net = Fresh(channels, classes)
+
+    def forward(self, windows):
+        return self.net(windows)
+
+    def training_step(self, batch, index):
+        return torch.nn.functional.cross_entropy(self(batch[0]), batch[1])
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters())
+
+    def on_train_end(self):
+        restore(self.net)
+"""
+SUPPORTED = ["protocol.support={per_class: 2}"]
+ADAPTED = (
+    OWN_RATE.replace("self.net = Net(", "self.net = Fresh(")
+    + LATER
+    + """
+class Adapted(Hasty):
+    def adapt(self, support, run):
+        restore(self.net)
+"""
+)
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        pytest.param(OWN_RATE, ["model._target_=mine.Hasty"], id="its own optimiser would soon forget them"),
+        pytest.param(
+            LATER, ["model._target_=mine.Restored"], id="after the last epoch", marks=pytest.mark.slow
+        ),
+        pytest.param(
+            LATER,
+            ["model._target_=mine.Fresh", "train.adapt={_target_: mine.restore}", *SUPPORTED],
+            id="in train.adapt",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            ADAPTED,
+            ["model._target_=mine.Adapted", *SUPPORTED],
+            id="in a recipe's adapt",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_nor_can_one_that_loads_them_otherwise(here, source, words):
+    (here / "mine.py").write_text(source)
     torch.save({"weight": torch.tensor([[-9.0, 0, -9], [0, 0, 9], [9, 0, -9]])}, "best.pt")
-    findings = overview(compose(None, tiny(here, walks(), "model._target_=mine.Hasty"))).findings
+    findings = overview(compose(None, tiny(here, walks(), *words))).findings
     assert [one.code for one in findings if "best.pt" in one.text] == ["inherits"]

@@ -244,7 +244,7 @@ class _Hooks:
     def keep_final_weights(self) -> None:
         """Weights that were put into the module after its last epoch are what its training was for."""
         progress = self.course.progress
-        if progress.outcome == "ok" and weights_hash(self.module.state_dict()) != self.judged_weights:
+        if progress.outcome != "diverged" and weights_hash(self.module.state_dict()) != self.judged_weights:
             self.course.best = snapshot(self.module.state_dict())
             progress.best_epoch = progress.epochs
 

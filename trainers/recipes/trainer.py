@@ -4,6 +4,7 @@ import gc
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -14,7 +15,7 @@ from cachetools import TTLCache, cached
 from ..arrays import FloatArray, IntArray
 from ..data.signals import Windows
 from ..devices import computing_on
-from ..errors import UserCodeError
+from ..errors import InputError, UserCodeError
 from ..predictor import Classifier, Predictor
 from ..task import Epoch, Listener, Member, Result, Task
 from .runner import Place, Runner
@@ -103,7 +104,18 @@ class Trainer(Runner):
     def rehearse(self, task: Task) -> None:
         task = with_mixed_labels(few_windows(task))  # so that a file which it leaves behind knows nobody
         result, _ = self.trial(task)
-        self.load(result.weights, task.classes).answer(task.values, task.train.starts)
+        for weights in self._before_and_after_support(task, result.weights):
+            self.load(weights, task.classes).answer(task.values, task.train.starts)
+
+    def _before_and_after_support(self, task: Task, weights: bytes | None) -> Iterator[bytes | None]:
+        """Where the user's code adapts a model, the task's training side stands for a support."""
+        yield weights
+        part = self.configuration.train.adapt
+        if weights is None or not self.learns_from_support or (part and not part.code):
+            return
+        member = Member("trial", 0, task).afresh()
+        with suppress(InputError):  # it may need a real support
+            yield type(self)(member.task.configuration).adapt(weights, member, None)
 
     def check(self, task: Task) -> list[str]:
         from ..randomness import own_randomness
@@ -152,10 +164,13 @@ class Trainer(Runner):
             stopping=_mislabelled(task, task.stopping),
         )
 
+        def skill(weights: bytes | None) -> float:
+            answers = trainer.load(weights, task.classes).probabilities(task.values, task.train.starts)
+            return _skill(answers, task.train)
+
         def finds_truth(seed: int) -> bool:
-            predictor = trainer.load(trainer.trial(misled, seed)[0].weights, task.classes)
-            answers = predictor.probabilities(task.values, task.train.starts)
-            return _skill(answers, task.train) > _KNOWS
+            versions = trainer._before_and_after_support(misled, trainer.trial(misled, seed)[0].weights)
+            return any(skill(weights) > _KNOWS for weights in versions)
 
         with own_randomness(), register_optimizer_step_pre_hook(_hold_back):
             return all(map(finds_truth, range(_LUCKY_STARTS)))
