@@ -26,6 +26,7 @@ def too_exact(table: PredictionTable) -> Iterator[Finding]:
     else:
         yield from _exact_hits(table.numbers)
         yield from _own_levels(table)
+        yield from _sorted_apart(table)
 
 
 def _flawless(table: PredictionTable) -> Iterator[Finding]:
@@ -52,6 +53,23 @@ def _exact_hits(numbers: pd.DataFrame) -> Iterator[Finding]:
             f"{is_hit.mean():.0%} of the predictions equal their target to the last digit, as where missing "
             "answers were filled in from it. Give the model's own answers.",
             case="hits",
+        )
+
+
+def _sorted_apart(table: PredictionTable) -> Iterator[Finding]:
+    """Any error upsets the order somewhere, unless each column was sorted by itself."""
+    rows = table.numbers.sort_values([TARGET, "estimate"])
+    of_each = rows.groupby([table.people, table.answers["repeat"]])
+    can_tell = of_each.nunique().min(axis=1) >= _MANY_HITS
+    is_in_order = of_each["estimate"].is_monotonic_increasing & can_tell
+    is_ordered_whole = rows["estimate"].is_monotonic_increasing and rows.nunique().min() >= _MANY_HITS
+    is_copy = rows[TARGET].equals(rows["estimate"])
+    if not is_copy and (is_ordered_whole or is_in_order.mean() > 0.5):
+        yield Finding(
+            "too_exact",
+            "The predictions stand in the very order of their targets, as where each column was sorted by "
+            "itself. Give each target beside its own prediction.",
+            case="order",
         )
 
 

@@ -700,6 +700,17 @@ def test_of_two_columns_of_numbers_the_wrong_one_is_never_judged():
             assess_predictions(table.assign(**{rival: table["target"] + 30}), ceiling=5)
 
 
+@pytest.mark.parametrize("within", [None, "subject"])
+def test_columns_that_were_each_sorted_by_themselves_do_not_pass(within):
+    table = pulse_table()
+    table["predicted"] = np.random.default_rng(1).normal(70, 10, len(table))
+    assert assess_predictions(table.sort_values("target"), ceiling=5).status == "fail"
+    for name in ("target", "predicted"):
+        table[name] = table.groupby(within or np.zeros(len(table)))[name].transform(np.sort)
+    findings = assess_predictions(table, ceiling=5).findings
+    assert any(one.blocks and "very order" in one.text for one in findings)
+
+
 def test_a_table_of_numbers_keeps_its_classes_as_a_group():
     assert "label" in PredictionTable.of(pulse_table(), of_numbers=True).groups
 
@@ -709,6 +720,11 @@ def test_runs_that_answer_as_many_other_examples_are_not_pooled():
     runs = pd.concat(table.assign(run=run, target=table["target"] + run / 10) for run in range(2))
     with pytest.raises(AnalysisError, match="under every run"):
         assess_predictions(runs, ceiling=5)
+
+
+def test_training_rows_are_known_by_their_short_name():
+    with pytest.raises(AnalysisError, match='whose data is "tr"'):
+        assess_predictions(TABLE.assign(data=np.where(TABLE.index % 2, "tr", "te")))
 
 
 def test_a_header_in_camel_case_is_read_by_its_words():

@@ -15,6 +15,7 @@ from trueshift.orchestrator.config import compose
 from trueshift.orchestrator.planning import Outline, Plan, declare_campaigns
 from trueshift.orchestrator.study import rescore, run_study
 from trueshift.orchestrator.work import load_table
+from trueshift.trainers import InputError
 from trueshift.trainers.data import DataSpec
 from trueshift.trainers.data.checks import cue_concerns
 from trueshift.trainers.data.reading import Arrays, read_table
@@ -453,6 +454,32 @@ def test_such_a_table_may_name_several_people_in_one_recording(tmp_path, kind):
         table["wearer"] = [*first["subject"], *first.assign(wearer=second)["wearer"]]
         table.to_csv(tmp_path / "table.csv", index=False)
         assert ("unused_people" in blocks(frame.drop(columns="label"), *settings)) == found
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda rows: rows.assign(start=5000, end=9000), "intervals of .* lie outside"),
+        (lambda rows: rows.assign(subject=rows["subject"].str.upper()), "match no data, beside those of"),
+        (lambda rows: rows.assign(recording=rows["recording"] + ".csv"), "match no data, beside those of"),
+    ],
+)
+def test_a_class_does_not_drop_out_of_a_table_of_intervals(tmp_path, change, cause):
+    frame = people()
+    table = frame.drop_duplicates("recording")[["recording", "subject", "label"]].assign(start=0, end=1)
+    added = table.assign(label="sitting", start=1, end=99)
+
+    def read(rows, **settings):
+        pd.concat([table, rows]).to_csv(tmp_path / "intervals.csv", index=False)
+        spec = DataSpec(channels=tuple(XYZ), intervals=tmp_path / "intervals.csv", **settings)
+        return read_table(spec, frame=frame.drop(columns="label")).label.categories
+
+    assert "sitting" in read(added)
+    with pytest.raises(InputError, match=cause):
+        read(change(added))
+    assert "sitting" not in read(added.assign(start=5000, end=9000), label_map={"*": {"sitting": ""}})
+    unrecorded = pd.concat([table, added] * 4).assign(start=lambda rows: 100 + np.arange(len(rows)))
+    assert "sitting" in read(pd.concat([added, unrecorded.assign(end=unrecorded["start"] + 1)]))
 
 
 def test_a_later_campaign_whose_column_of_people_has_another_name():

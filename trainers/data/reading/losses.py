@@ -1,4 +1,4 @@
-"""Recordings that would drop out of a verdict unseen: they gave no samples, or no labels."""
+"""Recordings and classes that would drop out of a verdict unseen: they gave no samples, or no labels."""
 
 import re
 from collections import Counter
@@ -8,12 +8,17 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import IntArray
+from ...errors import InputError
 from ..pieces import run_starts
+from ..spec import OTHER_LABELS, DataSpec
 from ..table import Events
 from .joining import Rows
 from .parts import Reading
+from .sheet import spelled
 
 _LONG = 100  # rows
+_FEWEST_INTERVALS = 3
+_BY_CHANCE = 1e-4
 
 
 def lost_recordings(readings: Sequence[Reading]) -> tuple[str, ...]:
@@ -62,3 +67,28 @@ def _blank(rows: Rows, places: IntArray, label: pd.Categorical) -> list[str]:
     in_person = np.asarray(cells.groupby(person)["known"].transform("any"))
     in_recording = np.asarray(cells.groupby([*person, "recording"])["known"].transform("any"))
     return cells.loc[in_person & ~in_recording, "recording"].astype(str).unique().tolist()
+
+
+def refuse_lost_class(name: str, intervals: pd.DataFrame, spec: DataSpec) -> None:
+    """A table may cover more time than was recorded, but that costs all classes alike."""
+    if intervals["holds"].to_numpy().all():
+        return
+    from scipy.special import bdtr
+
+    for label, holds in intervals.groupby("label")["holds"]:
+        usual = intervals.loc[intervals["label"] != label, "holds"].mean()
+        is_rare = holds.mean() < usual / 2 and bdtr(holds.sum(), len(holds), usual) < _BY_CHANCE
+        if is_rare and len(holds) >= _FEWEST_INTERVALS and not _is_dropped(str(label), spec):
+            raise InputError(
+                f'{name}: {(~holds).sum()} of the {len(holds)} intervals of "{label}" lie outside their '
+                "recordings, so that class would drop out of the verdict. Correct their times. If they are "
+                'right, remove those rows, or map the label to "" in data.label_map.'
+            )
+
+
+def _is_dropped(label: str, spec: DataSpec) -> bool:
+    for renames in spec.label_map.values():
+        by_spelling = {spelled(old): spelled(new) for old, new in renames.items()}
+        if not by_spelling.get(label, by_spelling.get(OTHER_LABELS, label)):
+            return True
+    return not label

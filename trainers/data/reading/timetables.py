@@ -21,9 +21,11 @@ from ..table import Events
 from .events import concatenated, located
 from .joining import Rows
 from .journal import Ambiguous, Journal
+from .losses import refuse_lost_class
 from .sheet import Annotations, Column, recoded
 from .sidetables import SideTable
 
+_SUFFIX = re.compile(r"\.(csv|tsv|txt|dat|parquet|xlsx|json|edf|npy|mat)$", re.IGNORECASE)
 _EDGE = 1e-6  # seconds; a sample this close to a bound counts as on it
 
 
@@ -72,8 +74,18 @@ def with_intervals(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> 
                 used.add(interval.row)
             if interval.people:
                 whose.append((inside, interval.people))
+    if not spec.target:
+        refuse_lost_class(path.name, _holding(matched, used), spec)
     journal.count("intervals that hold no sample", sum(map(len, entries.values())) - len(used))
     return _with_people(replace(rows, label=recoded(codes, names)), whose)
+
+
+def _holding(matched: Matched, used: set[int]) -> pd.DataFrame:
+    """The `label` of each interval of a recording that was read, and whether it `holds` a sample."""
+    intervals = {one.row: one for _, its in matched.recordings for one in its if one.start < one.end}
+    return pd.DataFrame(
+        [(one.label, row in used) for row, one in intervals.items()], columns=["label", "holds"]
+    )
 
 
 def with_listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> Rows:
@@ -156,7 +168,9 @@ def _read(
             f"it has {listed(map('/'.join, entries), 4)}, "
             f"and the recordings are {listed(rows.groups['recording'].categories, 4)}."
         )
-    _refuse_misnamed(path.name, columns, _strangers(entries, matched), rows, unlisted)
+    strangers = _strangers(entries, matched)
+    _refuse_misnamed(path.name, columns, strangers, rows, unlisted)
+    _refuse_respelt(path.name, columns, strangers, rows, matched)
     _refuse_borrowed(path.name, columns, matched, rows)
     for members, _ in matched:
         require_one_clock(rows.time[members], str(rows.recording[members[0]]), key)
@@ -191,6 +205,28 @@ def _refuse_misnamed(
         if stranger := by_kin.get(kin(names)):
             raise InputError(
                 f"{name} has rows of {'/'.join(stranger)}, which match no data, and none of the recording "
+                f"{'/'.join(names)}. If those are one, give them one name. If not, remove those rows."
+            )
+
+
+def _refuse_respelt(
+    name: str, columns: Sequence[str], strangers: Sequence[tuple[str, ...]], rows: Rows, matched: Matched
+) -> None:
+    """Some of a recording's rows would drop out, as those of a class that another tool added."""
+
+    def spelling(names: Sequence[str]) -> tuple[str, ...]:
+        bare = (
+            text if column == "file" else _SUFFIX.sub("", text)
+            for column, text in zip(columns, names, strict=True)
+        )
+        return tuple(folded(text, zeros=True) for text in bare)
+
+    by_spelling = {spelling(names): names for names in strangers}
+    for members, _ in matched.recordings:
+        names = [_name_of(rows, column, members.starts[0]) for column in columns]
+        if stranger := by_spelling.get(spelling(names)):
+            raise InputError(
+                f"{name} has rows of {'/'.join(stranger)}, which match no data, beside those of "
                 f"{'/'.join(names)}. If those are one, give them one name. If not, remove those rows."
             )
 
