@@ -167,7 +167,8 @@ def test_a_recording_that_the_table_names_otherwise_is_refused(tmp_path, cli):
 
 
 def test_a_table_may_name_people_who_are_not_read(tmp_path, cli):
-    overrides = listed_events(tmp_path, lambda table: pd.concat([table, table[:7].assign(subject="s9")]))
+    unread = {"subject": "s9", "recording": "s9"}
+    overrides = listed_events(tmp_path, lambda table: pd.concat([table, table[:7].assign(**unread)]))
     assert (
         json.loads(cli("plan", *overrides, "--json")[1])["counts"]["events of recordings that were not read"]
         == 7

@@ -456,10 +456,21 @@ def test_such_a_table_may_name_several_people_in_one_recording(tmp_path, kind):
         assert ("unused_people" in blocks(frame.drop(columns="label"), *settings)) == found
 
 
+def some(rows, **cells):
+    """With these cells in a third of the rows."""
+    return pd.concat([rows.iloc[: len(rows) // 3].assign(**cells), rows.iloc[len(rows) // 3 :]])
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         (lambda rows: rows.assign(start=5000, end=9000), "intervals of .* lie outside"),
+        (lambda rows: some(rows, start=5000, end=9000), "intervals of .* lie outside"),
+        (lambda rows: some(rows, subject=""), r"row \d+ has no subject"),
+        (lambda rows: rows.assign(subject="", recording=""), r"row \d+ has no (subject|recording)"),
+        (lambda rows: some(rows, subject="stranger"), "gives .* to stranger, but in the data"),
+        (lambda rows: some(rows, start=1.5, label=""), r"row \d+ has no label"),
+        (lambda rows: pd.concat([rows.assign(label="", end=2), rows.assign(label="", start=2)]), "no label"),
         (lambda rows: rows.assign(subject=rows["subject"].str.upper()), "match no data, beside those of"),
         (lambda rows: rows.assign(recording=rows["recording"] + ".csv"), "match no data, beside those of"),
     ],
@@ -477,6 +488,8 @@ def test_a_class_does_not_drop_out_of_a_table_of_intervals(tmp_path, change, cau
     assert "sitting" in read(added)
     with pytest.raises(InputError, match=cause):
         read(change(added))
+    gaps = pd.concat([added.assign(label="", end=1.5), added.assign(start=1.5)])
+    assert "sitting" in read(pd.concat([gaps, added.assign(subject="unread", recording="unread")]))
     assert "sitting" not in read(added.assign(start=5000, end=9000), label_map={"*": {"sitting": ""}})
     unrecorded = pd.concat([table, added] * 4).assign(start=lambda rows: 100 + np.arange(len(rows)))
     assert "sitting" in read(pd.concat([added, unrecorded.assign(end=unrecorded["start"] + 1)]))

@@ -18,6 +18,7 @@ from .sheet import spelled
 
 _LONG = 100  # rows
 _FEWEST_INTERVALS = 3
+_KEPT = 0.9  # of the share that the other classes keep
 _BY_CHANCE = 1e-4
 
 
@@ -77,12 +78,13 @@ def refuse_lost_class(name: str, intervals: pd.DataFrame, spec: DataSpec) -> Non
 
     for label, holds in intervals.groupby("label")["holds"]:
         usual = intervals.loc[intervals["label"] != label, "holds"].mean()
-        is_rare = holds.mean() < usual / 2 and bdtr(holds.sum(), len(holds), usual) < _BY_CHANCE
-        if is_rare and len(holds) >= _FEWEST_INTERVALS and not _is_dropped(str(label), spec):
+        is_rare = holds.mean() < _KEPT * usual and bdtr(holds.sum(), len(holds), usual) < _BY_CHANCE
+        lost = len(holds) - np.count_nonzero(holds)
+        if is_rare and lost >= _FEWEST_INTERVALS and not _is_dropped(str(label), spec):
             raise InputError(
-                f'{name}: {(~holds).sum()} of the {len(holds)} intervals of "{label}" lie outside their '
-                "recordings, so that class would drop out of the verdict. Correct their times. If they are "
-                'right, remove those rows, or map the label to "" in data.label_map.'
+                f'{name}: {lost} of the {len(holds)} intervals of "{label}" lie outside their '
+                "recordings, unlike the others, and would drop out of the verdict. Correct their times. "
+                'If they are right, remove those rows, or map the label to "" in data.label_map.'
             )
 
 

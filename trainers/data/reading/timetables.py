@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import compress, pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ....common.spellings import folded, names_people
+from ....common.spellings import names_people
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError, Key, listed
 from ..cache import cache_of
@@ -22,10 +22,10 @@ from .events import concatenated, located
 from .joining import Rows
 from .journal import Ambiguous, Journal
 from .losses import refuse_lost_class
+from .misnaming import Strangers
 from .sheet import Annotations, Column, recoded
 from .sidetables import SideTable
 
-_SUFFIX = re.compile(r"\.(csv|tsv|txt|dat|parquet|xlsx|json|edf|npy|mat)$", re.IGNORECASE)
 _EDGE = 1e-6  # seconds; a sample this close to a bound counts as on it
 
 
@@ -67,6 +67,8 @@ def with_intervals(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> 
     whose = []
     for members, intervals in matched:
         _refuse_overlaps(path.name, intervals, str(rows.recording[members[0]]))
+        if not spec.target:
+            _refuse_blank(path.name, intervals)
         for interval, inside in zip(intervals, _inside(time, members, intervals), strict=True):
             codes[inside] = len(names)
             names.append(interval.label)
@@ -168,9 +170,11 @@ def _read(
             f"it has {listed(map('/'.join, entries), 4)}, "
             f"and the recordings are {listed(rows.groups['recording'].categories, 4)}."
         )
-    strangers = _strangers(entries, matched)
-    _refuse_misnamed(path.name, columns, strangers, rows, unlisted)
-    _refuse_respelt(path.name, columns, strangers, rows, matched)
+    if strangers := {names: entries[names][0].row for names in _strangers(entries, matched)}:
+        firsts = [members.starts[0] for members, _ in matched.recordings]
+        Strangers(path.name, columns, strangers).refuse_misnamed(
+            _names_of(rows, columns, firsts), _names_of(rows, columns, unlisted)
+        )
     _refuse_borrowed(path.name, columns, matched, rows)
     for members, _ in matched:
         require_one_clock(rows.time[members], str(rows.recording[members[0]]), key)
@@ -182,53 +186,6 @@ def _strangers(entries: Entries, matched: Matched) -> list[tuple[str, ...]]:
     """The names in the table that no recording has."""
     known = {entry.row for _, its_entries in matched.recordings for entry in its_entries}
     return [names for names, group in entries.items() if group[0].row not in known]
-
-
-def _refuse_misnamed(
-    name: str,
-    columns: Sequence[str],
-    strangers: Sequence[tuple[str, ...]],
-    rows: Rows,
-    unlisted: Sequence[int],
-) -> None:
-    """A table may name recordings that are not read, and a recording may have no entry. But where both are of
-    one person, or bear the same numbers, one of them is misnamed, and would drop out of the verdict."""
-
-    def kin(names: Sequence[str]) -> object:
-        if "subject" in columns:
-            return names[columns.index("subject")]
-        return tuple(int(digits) for digits in re.findall(r"\d+", " ".join(names))) or folded("".join(names))
-
-    by_kin = {kin(names): names for names in strangers}
-    for row in unlisted:
-        names = [_name_of(rows, column, row) for column in columns]
-        if stranger := by_kin.get(kin(names)):
-            raise InputError(
-                f"{name} has rows of {'/'.join(stranger)}, which match no data, and none of the recording "
-                f"{'/'.join(names)}. If those are one, give them one name. If not, remove those rows."
-            )
-
-
-def _refuse_respelt(
-    name: str, columns: Sequence[str], strangers: Sequence[tuple[str, ...]], rows: Rows, matched: Matched
-) -> None:
-    """Some of a recording's rows would drop out, as those of a class that another tool added."""
-
-    def spelling(names: Sequence[str]) -> tuple[str, ...]:
-        bare = (
-            text if column == "file" else _SUFFIX.sub("", text)
-            for column, text in zip(columns, names, strict=True)
-        )
-        return tuple(folded(text, zeros=True) for text in bare)
-
-    by_spelling = {spelling(names): names for names in strangers}
-    for members, _ in matched.recordings:
-        names = [_name_of(rows, column, members.starts[0]) for column in columns]
-        if stranger := by_spelling.get(spelling(names)):
-            raise InputError(
-                f"{name} has rows of {'/'.join(stranger)}, which match no data, beside those of "
-                f"{'/'.join(names)}. If those are one, give them one name. If not, remove those rows."
-            )
 
 
 def _refuse_borrowed(name: str, columns: Sequence[str], matched: Matched, rows: Rows) -> None:
@@ -243,6 +200,10 @@ def _refuse_borrowed(name: str, columns: Sequence[str], matched: Matched, rows: 
                     f'{name}, row {entry.row} fits both "{owner}" and "{written}", which data.group_map '
                     f"makes one {role}. Give each its own rows, under the name that it has in the data."
                 )
+
+
+def _names_of(rows: Rows, columns: Sequence[str], places: Sequence[int]) -> list[tuple[str, ...]]:
+    return [tuple(_name_of(rows, column, place) for column in columns) for place in places]
 
 
 def _name_of(rows: Rows, column: str, row: int) -> str:
@@ -388,3 +349,20 @@ def _refuse_overlaps(name: str, intervals: Sequence[_Entry], recording: str) -> 
                 f"overlap in {recording}. A sample has one label, so shorten one of them."
             )
         longest = max(longest, interval, key=lambda candidate: candidate.end)
+
+
+def _refuse_blank(name: str, intervals: Sequence[_Entry]) -> None:
+    """An annotation tool fills each gap with one interval that has no label. Any other has lost its own."""
+    for place, interval in enumerate(intervals):
+        if interval.label:
+            continue
+        around = intervals[max(place - 1, 0) : place + 2]
+        fills_gap = all(
+            abs(first.end - second.start) < _EDGE and (first.label or second.label)
+            for first, second in pairwise(around)
+        )
+        if not fills_gap:
+            raise InputError(
+                f"{name}, row {interval.row} has no label, so it would drop out of the verdict. Fill that "
+                "in, also where cells were merged. If nothing is known of that time, remove the row."
+            )
