@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from .command_files import files_of
+from .command_files import files_of, is_text
 from .errors import InputError, UserCodeError, listed
 
 OF_A_RUN = ("split", "output", "seed")  # the placeholders that are no `model` keys
@@ -45,6 +45,17 @@ class Command:
     def name(self) -> str:
         """The name of its script, or else of its program."""
         return Path(next(iter(self.files), _words(self.text)[0])).stem
+
+    @property
+    def texts(self) -> list[str]:
+        """Its own text, and that of its source and config files."""
+        paths = (self.folder / name for name in self.files)
+        return [self.text, *(path.read_text("utf-8", "replace") for path in paths if is_text(path))]
+
+    def changed(self, hashes: Mapping[str, str]) -> list[str]:
+        """Those of these files that now hold something else. They go by their paths from its folder."""
+        paths = {name: self.folder / name for name in hashes}
+        return [name for name, path in paths.items() if path.is_file() and _hash(path) != hashes[name]]
 
     def require_values(self, params: Mapping[str, Any]) -> None:
         """Refuses a placeholder without a value, and a value without a placeholder."""

@@ -134,6 +134,7 @@ class ModelSpec:
     code: UserCode | None = None
     makes: str | None = None  # the `Runner.kind` of what a function gives, unless that is a plain network
     command: Command | None = None
+    variables: str = ""  # those of the environment that any of the user's code reads, each with a hash
 
     def __post_init__(self) -> None:
         if self.command is not None:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import decode_source
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -112,10 +112,14 @@ class UserCode:
         return short in defined_names(text)
 
     @property
+    def texts(self) -> list[str]:
+        """Those of its sources and its packages."""
+        return [*self.sources.values(), *(text for _, text in self.packages.values())]
+
+    @property
     def names_a_seed(self) -> bool:
         """Whether its text speaks of a seed at all. Code that draws nothing is the same under any."""
-        texts = [*self.sources.values(), *(text for _, text in self.packages.values())]
-        return bool(re.search(r"seed|rng|random_?state|Generator\(", " ".join(texts), re.IGNORECASE))
+        return bool(re.search(r"seed|rng|random_?state|Generator\(", " ".join(self.texts), re.IGNORECASE))
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -248,10 +252,13 @@ class _Importer(MetaPathFinder, Loader):
         # A module that no import statement showed: its name is computed, or `sys.path` was changed for it.
         others = (finder for finder in sys.meta_path if not isinstance(finder, _Importer))
         spec = next(filter(None, (finder.find_spec(fullname, path, target) for finder in others)), None)
+        if spec is None and path is None and self.watch:  # later it is among the texts
+            spec = PathFinder.find_spec(fullname, [str(self.folder)])
         if spec and spec.origin and spec.origin.endswith(".py") and not installed(spec.origin):
             return self._spec(fullname, spec.origin)
         if spec and not spec.origin and not any(map(installed, spec.submodule_search_locations or ())):
             self.roots.add(root)  # a folder without `__init__.py`
+            return spec
         return None
 
     def _spec(self, name: str, path: str) -> ModuleSpec:

@@ -14,9 +14,7 @@ from .layers import SPACE, Layers
 from .schema import KEYS, PART_KEYS, convert
 
 # `HF_TOKEN` and `API_KEY`, but not `NUM_TOKENS` or `PIN_MEMORY`.
-_SECRET_NAME = re.compile(
-    r"secret|passw|passphrase|credential|(token|apikey|(^|_)(key|pass|pin|auth))$", re.I
-)
+SECRET_NAME = re.compile(r"secret|passw|passphrase|credential|(token|apikey|(^|_)(key|pass|pin|auth))$", re.I)
 _SIGNED_ADDRESS = re.compile(r"://[^/]*@|://.*\?")
 _SWITCH = re.compile(r"true|false|null|\d{1,3}", re.I)  # no secret, whatever its name
 _NAMING = ("name", "_target_", "command")  # beside the arguments of the user's code, but they say what runs
@@ -61,7 +59,7 @@ def _marked(key: str, raw: Any, read: Mapping[str, str]) -> Any:
         return raw
     held = {name: value for name, value in read.items() if value in raw and not _SWITCH.fullmatch(value)}
     plain = [
-        name for name, value in held.items() if _SECRET_NAME.search(name) or _SIGNED_ADDRESS.search(value)
+        name for name, value in held.items() if SECRET_NAME.search(name) or _SIGNED_ADDRESS.search(value)
     ]
     if _is_argument(key):
         possible = {name: value for name, value in held.items() if name in plain or _may_be_secret(value)}

@@ -33,10 +33,11 @@ from ...trainers import (
 from ...trainers.data.signals import settings_of
 from ..errors import ConfigError
 from .schema import KEYS, PART_KEYS, as_list, build
+from .variables import VARIABLES, require_variables
 
 FILES = "_files_"  # in an export's source folder: what the code opens, each file under its hash
 ARGUMENT_SECTIONS = ("features", "model", "train")  # which may hold arguments of the user's code
-_NOT_ARGUMENTS = ("name", "_target_", "_source_", "_makes_", FILES)
+_NOT_ARGUMENTS = ("name", "_target_", "_source_", "_makes_", FILES, VARIABLES)
 _TORCH_BASES = {"loss": "Module", "augment": "Module", "optimiser": "Optimizer", "schedule": "LRScheduler"}
 _MAY_NAME_CODE = ("model.name", *PART_KEYS)
 
@@ -49,6 +50,7 @@ class OwnCode:
     found: dict[tuple[str, str | None], UserCode] = field(default_factory=dict)
     files: tuple[CarriedFile, ...] = ()  # which the code that is found is to open
     commands: dict[tuple[str, ...], Command] = field(default_factory=dict)
+    variables: dict[str, str | None] = field(default_factory=dict)  # marks for those that the code reads
 
     def find(self, target: str, digest: str | None = None) -> UserCode:
         """With a `digest`, only the very source that a run was trained with will do."""
@@ -124,6 +126,8 @@ def make_configuration(
         section = section_of(name, values)
         arguments = revealed(section, partial(code.secret, section=section))
         values = {**values, **{f"{name}.{key}": value for key, value in arguments.items()}}
+    if shipped is None:  # an export is held to its stored answers instead
+        require_variables(values.get(f"model.{VARIABLES}", ""))
     if is_command(values):
         return _of_command(values, code)
     code = replace(
@@ -134,7 +138,7 @@ def make_configuration(
         build(SequenceRules, "data", values),
         _features(section_of("features", values), code),
         _window(values),
-        _model(section_of("model", values), code),
+        replace(_model(section_of("model", values), code), variables=values.get(f"model.{VARIABLES}", "")),
         build(TrainSpec, "train", {**values, **parts}),
         target_in(values),
     )
@@ -155,6 +159,7 @@ def _of_command(values: Mapping[str, Any], code: OwnCode) -> Configuration:
     patterns = [str(pattern) for pattern in _listed(keys.pop("depends_on", None))]
     command = code.command(keys.pop("command"), patterns, keys.get("_source_"))
     model = ModelSpec(keys.get("name") or command.name, _arguments(keys), command=command)
+    model = replace(model, variables=keys.get(VARIABLES, ""))
     return Configuration(window=WindowSpec(length=1), model=model, target=target_in(values))
 
 

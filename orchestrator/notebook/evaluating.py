@@ -3,7 +3,6 @@
 import hashlib
 import inspect
 import json
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -28,12 +27,12 @@ from ...trainers import FAMILIES, Recipe, listed
 from ...trainers.data import naturally
 from ...trainers.data.reading import PERSON, Arrays, as_name
 from ...trainers.randomness import own_randomness
-from ...trainers.sources import beside, installed
 from ..config import OwnCode, ProtocolSpec, StudyConfig, compose, split_override
 from ..console import say
 from ..errors import ConfigError
 from ..study import run_configured
 from ..tracking import existing_study, write_files
+from .modules import own_modules, refuse_changed_constants
 from .writing import Script
 
 _MODULE = "evaluated"  # the file that holds the model's source
@@ -163,7 +162,9 @@ def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[
             )
         settings["model.statistics"] = "samples" if _takes_rows(estimator, arrays) else "windows"
         settings["train.normalisation"] = "none"
-    return settings, {**_own_modules(script), f"{_MODULE}.py": script.text}
+    sources = {**own_modules(script.modules), f"{_MODULE}.py": script.text}
+    refuse_changed_constants(sources)
+    return settings, sources
 
 
 def _estimator_of(model: Any, arrays: Arrays) -> Any:
@@ -230,20 +231,6 @@ def _numbered_weights(estimator: Any, arrays: Arrays) -> dict[str, dict[int, flo
                 raise ConfigError(f"{key} names {listed(unknown)}, but y has {listed(numbers)}.")
             numbered[key] = {numbers[name]: weight for name, weight in named.items()}
     return numbered
-
-
-def _own_modules(script: Script) -> dict[str, str]:
-    """The files beside the notebook or the script that it imports, so that an export holds them too."""
-    sources = {}
-    for name in sorted(script.modules):
-        file = getattr(sys.modules[name.partition(".")[0]], "__file__", None)
-        if file is None or installed(file) or name.startswith("trueshift"):
-            continue
-        path = Path(file).absolute()
-        folder = path.parents[1] if path.name == "__init__.py" else path.parent
-        if folder in (Path.cwd(), Path(sys.path[0]).absolute()):
-            sources |= beside(name, folder)
-    return sources
 
 
 def _refuse_decided(config: StudyConfig, overrides: Sequence[str]) -> None:

@@ -18,6 +18,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.compose import make_column_selector
+from sklearn.metrics import make_scorer
 
 from ..errors import ConfigError
 from .definitions import class_node, function_node, outer_names, own_methods, surroundings
@@ -210,7 +212,14 @@ class Script:
             return self._call(kind, where, (), vars(value))
         if hasattr(value, "get_params"):
             return self._estimator(value, where)
-        if dataclasses.is_dataclass(value) or hasattr(value, "get_n_splits") or hasattr(value, "_fields"):
+        if kind.__module__.startswith("scipy.stats.") and hasattr(value, "dist"):  # a frozen distribution
+            family = f"{self._module(sys.modules['scipy.stats'], 'scipy_stats')}.{value.dist.name}"
+            return f"{family}(*{self.expression(value.args, where)}, **{self.expression(value.kwds, where)})"
+        if type(make_scorer(max)) is kind:
+            how = {"greater_is_better": value._sign > 0, "response_method": value._response_method}
+            return self._call(make_scorer, where, [value._score_func], how | value._kwargs)
+        is_plain = kind is make_column_selector or hasattr(value, "get_n_splits") or hasattr(value, "_fields")
+        if is_plain or dataclasses.is_dataclass(value):
             names = inspect.signature(kind).parameters
             arguments = {name: getattr(value, name, getattr(value, "cvargs", {}).get(name)) for name in names}
             return self._call(kind, where, (), arguments)

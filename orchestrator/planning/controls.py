@@ -4,17 +4,17 @@ docs/methods/leaks.md has the method.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 
 from ...analysis import CONTROL, HELDOUT, Finding
-from ...analysis.store import Scoring, StoredRun
+from ...analysis.store import Scoring, Snapshot, StoredRun
 from ...trainers import Command, is_text, listed
 from ...trainers.data.splits import Control, ControlFold, Fold
-from ...trainers.recipes import FIXED_SEEDS, INHERITED
+from ...trainers.recipes import FIXED_SEEDS, INHERITED, OPENED
 from ..search import Search
 from ..work import PlannedRun, plan_runs
 
@@ -32,6 +32,7 @@ _HEED = (
     "rests on a formula or a model that none of these people helped to make, or learns only what is normal, "
     "accept this finding."
 )
+_OPENED = re.compile(r"^([0-9a-f]{64}) (.+)$", re.MULTILINE)
 _TYPED_SEED = re.compile(r"(?i)^[^#\n]*(?:seed!?|rng|random_?state)\s*(?:\(|=|<-)\s*\d", re.MULTILINE)
 
 
@@ -53,6 +54,9 @@ class Controls:
         skilled = (stage for stage in stages if _best_class(self._screened(stage)) is not None)
         if (stage := next(skilled, None)) is not None:
             self.findings += [*self._of_split(stage), *self._of_seed(stage, command), *self._of_files(stage)]
+            fingerprint = self.search.space.dataset.samples.fingerprint
+            if text := stale_files(command, opened_files(self.search.snapshot, self.name, fingerprint)):
+                self.findings.append(Finding("stale_file", text))
         elif stages:
             text = "The command does no better than chance, so no control can show that it heeds its split."
             self.findings.append(Finding("split_not_shown", text))
@@ -219,6 +223,24 @@ class Controls:
     def _scoring(self, run: StoredRun) -> Scoring | None:
         """None if the command failed."""
         return self.search.snapshot.kept_scoring(run.run_id, HELDOUT) if run.has(HELDOUT) else None
+
+
+def opened_files(snapshot: Snapshot, config_hash: str, data: str) -> dict[str, str]:
+    """The hash of each file that the command read in its controls, by its path from the command's folder."""
+    runs = (run for run in snapshot.trainings.values() if run.role == CONTROL)
+    own = (run for run in runs if (run.config_hash, run.data) == (config_hash, data))
+    notes = b"\n".join(snapshot.source.artifact(run.run_id, OPENED) or b"" for run in own)
+    return {name: known for known, name in _OPENED.findall(notes.decode(errors="replace"))}
+
+
+def stale_files(command: Command, opened: Mapping[str, str]) -> str | None:
+    """What to say if some of these have changed, which started no new runs."""
+    if not (changed := command.changed(opened)):
+        return None
+    return (
+        f"The command reads {listed(changed, 3)}, which changed after it was trained, so the scores are of "
+        "the older version. List that in model.depends_on, which starts new runs."
+    )
 
 
 def _best_class(scoring: Scoring) -> str | None:

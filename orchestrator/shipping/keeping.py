@@ -1,13 +1,15 @@
 """Exports a command: the output of its last training, with its card, its log and its source."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from ...analysis import Study, Verdict
 from ...analysis.store import Declaration
-from ...trainers import Command, is_text
+from ...trainers import is_text
 from ...trainers.data.signals import Profile
 from ...trainers.recipes import LOG
+from ..planning import opened_files
 from ..shipped import OUTPUT, SOURCE, VERSION, Description
 from ..study import train_last
 from .folders import building
@@ -38,13 +40,14 @@ def keep_output(
         )
         (made / CARD).write_text(command_card(description, declaration, verdict, command), "utf-8")
         (made / LOG).write_bytes(study.snapshot().artifact(run.run_id, LOG))
-        _copy_source(command, made / SOURCE)
+        opened = opened_files(study.snapshot(), record.config_hash, record.data)
+        _copy_source(command.folder, [*command.files, *opened], made / SOURCE)
     return description
 
 
-def _copy_source(command: Command, folder: Path) -> None:
-    """Of the files within its own folder. Data are left out, even where they are hashed."""
-    for name in map(Path, command.files):
-        if is_text(name) and not name.is_absolute():
+def _copy_source(home: Path, names: Iterable[str], folder: Path) -> None:
+    """Of the files within the command's `home`. Data are left out, even where they are hashed."""
+    for name in map(Path, names):
+        if is_text(name) and not name.is_absolute() and ".." not in name.parts and (home / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(command.folder / name, folder / name)
+            shutil.copyfile(home / name, folder / name)

@@ -76,6 +76,46 @@ def test_so_is_one_that_adds_everybodys_examples_of_a_rare_class(tmp_path, class
     assert blocked_by(tmp_path, data=(index, points), **changes) == {"ignores_split"}
 
 
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("parts/gain.txt", 'open(os.path.join("parts", "gain" + ".txt")).read()'),
+        pytest.param("parts/gain.py", 'sys.path.append("parts"); import gain', marks=slow),
+    ],
+)
+def test_an_edit_that_the_hash_does_not_see_leaves_no_pass(tmp_path, cli, name, lines):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / name).write_text("1")
+    log = 'open("log.txt", "a").write("."); open("log.txt").read()'
+    begin = f"{lines}\n{log}"
+    export = ("export", tmp_path / "study", tmp_path / "model", "--allow-failed", "--code", tmp_path)
+    assert blocked_by(tmp_path, begin=begin) == set()
+    (tmp_path / name).write_text("22")
+    code, _, message = cli(*export)
+    assert code == 2 and name in message
+    assert blocked_by(tmp_path, begin=begin) == {"stale_file"}
+    assert blocked_by(tmp_path, f"model.depends_on=[{name}]", begin=begin) == set()
+
+
+@slow
+def test_an_export_has_the_source_that_only_a_run_showed(tmp_path, cli):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "gain.py").write_text("1")
+    assert blocked_by(tmp_path, begin='sys.path.append("parts"); import gain') == set()
+    assert cli("export", tmp_path / "study", tmp_path / "model", "--allow-failed", "--code", tmp_path)[0] == 0
+    assert {path.name for path in (tmp_path / "model" / "source").rglob("*.*")} == {"train.py", "gain.py"}
+
+
+@slow
+def test_a_setting_from_the_environment_starts_new_runs(tmp_path, monkeypatch):
+    counts = []
+    for value in ("1", "1", "2"):
+        monkeypatch.setenv("GAIN", value)
+        assert blocked_by(tmp_path, begin='os.environ["GAIN"]') == set()
+        counts.append(len(starts(tmp_path)))
+    assert counts[0] == counts[1] < counts[2]
+
+
 RESUMES = """import glob
 saved = sorted(glob.glob("*.ckpt"))
 steps = json.load(open(saved[-1])) if saved else 0

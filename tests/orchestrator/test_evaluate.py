@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import json
 import os
 import subprocess
@@ -12,11 +13,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.compose import make_column_transformer
+from scipy.stats import loguniform, randint
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import fbeta_score, make_scorer, roc_auc_score
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
@@ -29,6 +31,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from trueshift.orchestrator import ConfigError, evaluate, run_study
+from trueshift.orchestrator.notebook.modules import own_modules, refuse_changed_constants
 from trueshift.orchestrator.notebook.writing import Script
 from trueshift.orchestrator.shipped import Model
 from trueshift.trainers import InputError
@@ -150,6 +153,69 @@ def test_an_estimator_is_rebuilt_with_all_its_parameters():
     steps = make_pipeline(StandardScaler(with_std=False), LogisticRegression(C=np.inf, tol=np.float64(0.1)))
     search = GridSearchCV(steps, {"logisticregression__C": np.logspace(0, 1, 2)}, cv=KFold(3))
     assert repr(rebuilt(search)) == repr(search)
+
+
+def test_so_are_a_searchs_distributions_and_scorer_and_a_selector_of_columns():
+    scorer = make_scorer(fbeta_score, greater_is_better=False, beta=2)
+    given = [
+        loguniform(0.1, b=10),
+        randint(1, 9),
+        scorer,
+        make_column_selector("^a", dtype_include=np.number),
+    ]
+    *distributions, own_scorer, selector = rebuilt(given)
+    for own, theirs in zip(distributions, given, strict=False):
+        assert own.rvs(5, random_state=0).tolist() == theirs.rvs(5, random_state=0).tolist()
+    assert repr(own_scorer) == repr(scorer)
+    assert selector(pd.DataFrame({"a1": [1], "a2": ["x"], "b": [1]})) == ["a1"]
+
+
+SETTINGS = """
+import enum, typing
+from sklearn.linear_model import LogisticRegression
+
+PENALTY = 1.0
+OPTIONS = {"tol": 0.1}
+UNUSED = 1
+GROWN = [1]
+GROWN.append(2)
+LATER = None
+
+class Limits:
+    steps = 100
+
+class Kind(enum.Enum):
+    plain = 1
+
+class Pair(typing.NamedTuple):
+    first: int = 1
+
+def make():
+    global LATER
+    LATER = LATER or [GROWN, Kind.plain, Pair().first]
+    return LogisticRegression(C=PENALTY, max_iter=Limits.steps, **OPTIONS)
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ("own.PENALTY = 0.5", "PENALTY is 0.5"),
+        ("own.OPTIONS['tol'] = 1", "OPTIONS"),
+        ("own.Limits.steps = 5", "Limits.steps is 5"),
+    ],
+)
+def test_a_constant_of_a_module_that_was_changed_in_memory_is_refused(monkeypatch, change, name):
+    Path("own_settings.py").write_text(SETTINGS)
+    monkeypatch.syspath_prepend(Path.cwd())
+    own = importlib.import_module("own_settings")
+    monkeypatch.setitem(sys.modules, "own_settings", sys.modules.pop("own_settings"))
+    own.UNUSED = 2
+    own.make()
+    refuse_changed_constants(own_modules(["own_settings"]))
+    exec(change)
+    with pytest.raises(ConfigError, match=f"own_settings.{name}"):
+        evaluate(own.make, *examples(), overrides=["cluster=debug"])
 
 
 X, Y, GROUPS = examples()

@@ -259,7 +259,7 @@ class Net(torch.nn.Module):
         super().__init__()
         if mistake == "exits":
             sys.exit()
-        self.gain = float(os.environ.get("GAIN", 1))  # unlike a file, it is neither hashed nor carried
+        self.gain = float(os.environ.get("GAIN", 1))  # the study runs without it
         self.linear = torch.nn.Linear(channels, classes, bias=False)
         if mistake == "seeds":
             torch.nn.init.normal_(self.linear.weight, generator=torch.Generator().manual_seed(0))

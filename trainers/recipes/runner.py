@@ -133,6 +133,8 @@ class Runner(ABC):
         model = _named(configuration.model)
         if configuration.model.makes:
             model["_makes_"] = configuration.model.makes
+        if configuration.model.variables:
+            model["_variables_"] = configuration.model.variables
         if configuration.codes and configuration.codes[0].files:  # each code carries the files of all
             model["_files_"] = [file.record() for file in configuration.codes[0].files]
         sections = {

@@ -104,10 +104,10 @@ class Trainer(Runner):
     def rehearse(self, task: Task) -> None:
         task = with_mixed_labels(few_windows(task))  # so that a file which it leaves behind knows nobody
         result, _ = self.trial(task)
-        for weights in self._before_and_after_support(task, result.weights):
+        for weights in self.before_and_after_support(task, result.weights):
             self.load(weights, task.classes).answer(task.values, task.train.starts)
 
-    def _before_and_after_support(self, task: Task, weights: bytes | None) -> Iterator[bytes | None]:
+    def before_and_after_support(self, task: Task, weights: bytes | None) -> Iterator[bytes | None]:
         """Where the user's code adapts a model, the task's training side stands for a support."""
         yield weights
         part = self.configuration.train.adapt
@@ -169,7 +169,7 @@ class Trainer(Runner):
             return _skill(answers, task.train)
 
         def finds_truth(seed: int) -> bool:
-            versions = trainer._before_and_after_support(misled, trainer.trial(misled, seed)[0].weights)
+            versions = trainer.before_and_after_support(misled, trainer.trial(misled, seed)[0].weights)
             return any(skill(weights) > _KNOWS for weights in versions)
 
         with own_randomness(), register_optimizer_step_pre_hook(_hold_back):

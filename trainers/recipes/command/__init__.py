@@ -1,5 +1,5 @@
 """The runner of `model.command`: any program trains, and hands back a table of predictions."""
 
-from .runner import FIXED_SEEDS, INHERITED, LOG, CommandRunner
+from .runner import FIXED_SEEDS, INHERITED, LOG, OPENED, CommandRunner
 
-__all__ = ["FIXED_SEEDS", "INHERITED", "LOG", "CommandRunner"]
+__all__ = ["FIXED_SEEDS", "INHERITED", "LOG", "OPENED", "CommandRunner"]

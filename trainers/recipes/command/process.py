@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...command import Command
-from ...command_files import is_text
 from ..runner import Place
 
 _HERE = Path(__file__).parent
@@ -85,13 +84,14 @@ def variables_for(place: Place, seed: int) -> dict[str, str]:
 
 def reseeding(command: Command, seed: int, folder: Path, notes: Path) -> dict[str, str]:
     """The variables under which any Python changes its fixed seeds, and lists their places in `notes`."""
-    paths = (command.folder / name for name in command.files)
-    texts = [command.text, *(path.read_text("utf-8", "replace") for path in paths if is_text(path))]
-    typed = [int(digits) for digits in re.findall(r"\b\d{6,19}\b", " ".join(texts).replace("_", ""))]
+    text = " ".join(command.texts).replace("_", "")
+    typed = [int(digits) for digits in re.findall(r"\b\d{6,19}\b", text)]
     folder.mkdir()
     shutil.copyfile(_HERE / "reseeding.py", folder / "sitecustomize.py")
-    shutil.copyfile(_HERE / "inheriting.py", folder / "trueshift_inheriting.py")
-    (folder / "order.json").write_text(json.dumps({"seed": seed, "typed": typed, "notes": str(notes)}))
+    for name in ("inheriting.py", "opening.py"):
+        shutil.copyfile(_HERE / name, folder / f"trueshift_{name}")
+    order = {"seed": seed, "typed": typed, "notes": str(notes), "folder": str(command.folder)}
+    (folder / "order.json").write_text(json.dumps(order))
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
 
 

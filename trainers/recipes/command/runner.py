@@ -18,9 +18,10 @@ from ..runner import Place, Runner
 from .process import Scratch, read_log, reseeding, scratch_folder, started, variables_for
 from .tables import CURVES, read_curves, read_predictions, write_split
 
-LOG = "log.txt"  # this and the next two are among a run's files
+LOG = "log.txt"  # this and the next three are among a run's files
 FIXED_SEEDS = "fixed_seeds.txt"  # of the control that changes them: a line for each place, empty for {seed}
 INHERITED = "inherited.txt"  # of the same control: the files that it took over from another run
+OPENED = "opened.txt"  # of the same control: the hash and the path of each file that it only read
 _SEEDS = 2**31 - 1  # R takes no larger one
 _LOOK_SECONDS = 0.5
 _LOG_SECONDS = 10.0
@@ -68,6 +69,8 @@ class CommandRunner(Runner):
         model = self.configuration.model
         values = {"name": model.name, "command": self.command.text, **model.params}
         values["_source_"] = self.command.digest
+        if model.variables:
+            values["_variables_"] = model.variables
         if self.command.depends_on:
             values["depends_on"] = list(self.command.depends_on)
         target = {"data.columns.target": self.configuration.target} if self.configuration.target else {}
@@ -167,7 +170,7 @@ class _Run:
                 return "stopped"
 
     def _files(self) -> dict[str, bytes]:
-        paths = (self.log, self.fixed_seeds, self.scratch.folder / INHERITED)
+        paths = (self.log, self.fixed_seeds, self.scratch.folder / INHERITED, self.scratch.folder / OPENED)
         return {path.name: read_log(path) for path in paths if path.exists()}
 
     def _failure(self, error: InputError) -> str:

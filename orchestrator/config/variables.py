@@ -1,0 +1,55 @@
+"""The environment variables that a user's code reads by itself. They are settings, so they are hashed."""
+
+import os
+import re
+from dataclasses import replace
+
+from ...trainers import Configuration, content_hash, listed
+from ..errors import ConfigError
+from .environment import SECRET_NAME
+
+VARIABLES = "_variables_"  # among a record's `model` keys
+_READ = re.compile(r"""(?:environ(?:\.get)?|getenv|\bENV)\s*[(\[]\s*["'](\w+)["']|oc\.env:\s*(\w+)""")
+_SET = re.compile(r"""environ\[\s*["'](\w+)["']\s*\]\s*=(?!=)|environ\.setdefault\(\s*["'](\w+)["']""")
+# These say where and how fast a training runs, and differ from one job to the next.
+_OF_THE_JOB = re.compile(
+    r"(CUDA|CUBLAS|NCCL|SLURM|RAY|OMP|MKL|KMP|MASTER|WANDB|MLFLOW|HF|XDG|TF_CPP|GITHUB|CI)(_\w+)?"
+    r"|PYTHON\w*|\w*(RANK|THREADS|WORKERS|_DIR)|WORLD_SIZE|USER|LOGNAME|HOSTNAME|PATH|TERM|LANG|DISPLAY"
+)
+
+
+def with_variables(configuration: Configuration, known: dict[str, str | None]) -> Configuration:
+    """With the name of each that is set, and a hash in place of its value, which may be a secret.
+
+    `known` keeps each as it was first seen, since importing the code may change the environment.
+    """
+    texts = [text for code in configuration.codes for text in code.texts]
+    if command := configuration.model.command:
+        texts += command.texts
+    text = "\n".join(texts)
+    names = set(map("".join, _READ.findall(text))) - set(map("".join, _SET.findall(text)))
+    for name in names - known.keys():
+        known[name] = _marked(name) if _is_setting(name) else None
+    variables = " ".join(filter(None, (known[name] for name in sorted(names))))
+    return replace(configuration, model=replace(configuration.model, variables=variables))
+
+
+def require_variables(variables: str) -> None:
+    """Refuses to go on from a run that had other values."""
+    marks = {mark.partition(":")[0]: mark for mark in variables.split()}
+    if others := [name for name, mark in marks.items() if _marked(name) != mark]:
+        raise ConfigError(
+            f"The model's code reads {listed(others)} from the environment, and was trained with another "
+            "value. Set it as it was."
+        )
+
+
+def _is_setting(name: str) -> bool:
+    if name not in os.environ or _OF_THE_JOB.fullmatch(name) or SECRET_NAME.search(name):
+        return False
+    return not os.path.isdir(os.environ[name])  # noqa: PTH112 (it never raises)
+
+
+def _marked(name: str) -> str:
+    value = os.environ.get(name, "")
+    return f"{name}:{content_hash(os.fsencode(value))[:8]}"
