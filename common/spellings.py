@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 _PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
@@ -37,14 +38,20 @@ def names_people(column: str) -> bool:
     return bool(_PEOPLE.fullmatch(column))
 
 
+def caseless(name: str) -> str:
+    """In lower case, and with one form for the letters that have several."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+@lru_cache(4096)
 def plain(name: str) -> str:
-    """In lower case, with `_` for spaces and punctuation."""
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+    """In lower case, with `_` for spaces and punctuation: `Acc X` and ` acc-x` are both `acc_x`."""
+    return re.sub(r"[\W_]+", "_", caseless(name)).strip("_")
 
 
 def folded(name: str, zeros: bool = False) -> str:
     """Without case, spaces and punctuation. With `zeros`, also without leading zeros, `.0` and accents."""
-    name = unicodedata.normalize("NFKC", name).casefold()
+    name = caseless(name)
     if zeros:
         name = re.sub(r"^(\D*\d+)[.,]0+$", r"\1", name.strip())
         name = re.sub(r"(?<!\d)(?<!\d[.,])0+(?=\d)", "", name)

@@ -16,10 +16,10 @@ import pyarrow as pa
 
 from ...analysis import COLUMNS, MEASURES, RANDOM
 from ...analysis.predictions import PREDICTED
-from ...common.spellings import names_people
+from ...common.spellings import names_people, plain
 from ...trainers import InputError
 from ...trainers.data import DataSpec
-from ...trainers.data.reading import Column, Journal, SideTable, plain
+from ...trainers.data.reading import Column, Journal, SideTable
 
 _SHARES = (*MEASURES, "overlap", "measured_overlap")
 _AMOUNTS = ("epochs", "best_epoch", "prepare_seconds", "train_seconds", "score_seconds")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....common.spellings import names_people
+from ....common.spellings import names_people, plain
 from ....trainers import InputError, listed
 from ....trainers.data import DataSpec, Table, in_time_order, natural_key
 from ....trainers.data.checks import (
@@ -19,7 +19,7 @@ from ....trainers.data.checks import (
     is_bookkeeping,
     table_concerns,
 )
-from ....trainers.data.reading import Ambiguous, Survey, clock_channels, plain, read_table, survey, usual_rate
+from ....trainers.data.reading import Ambiguous, Survey, clock_channels, read_table, survey, usual_rate
 from ....trainers.data.signals import Samples
 from ....trainers.data.spec import CHANNELS, TRUST
 from .paths import Unclear, guess_pattern, roles_in

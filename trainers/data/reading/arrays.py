@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ....common.spellings import plain
 from ...arrays import IntArray
 from ...errors import InputError
 from .. import table as limits
 from ..spec import ARRAY_AXES, DataSpec
 from .files import OWN_FUNCTION, File, parsing
-from .header import SYNONYMS, Header, plain, role_named
+from .header import SYNONYMS, Header, role_named
 from .journal import Ambiguous, Journal
 from .layout import FIRST_ROWS
 from .sheet import Column, Sheet, arrow_cells, column_of

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 import numpy as np
 import pyarrow as pa
 
+from ....common.spellings import plain
 from ...arrays import FloatArray
 from ...errors import InputError, listed
 from ..clocks import DATED
@@ -17,7 +18,7 @@ from ..table import ROLES
 from .alignment import Sensor, align, nearest_rows, usual_rate
 from .files import File
 from .formats import open_sheets
-from .header import Header, find_channels, find_roles, plain
+from .header import Header, find_channels, find_roles
 from .journal import Journal
 from .net import Readings, wild_limits
 from .numbers import NumberReader

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
+from ....common.spellings import plain
 from ...errors import InputError, UserCodeError, listed
 from ...usercode import UserCode
 from .. import table as limits
@@ -26,7 +27,7 @@ from .files import (
     walk,
 )
 from .formats import open_sheets
-from .header import find_channels, find_roles, plain, role_named
+from .header import find_channels, find_roles, role_named
 from .journal import Journal
 from .patterns import WILDCARD, folder_filter, folders_above, matcher
 from .sensors import sensor_word

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ....common.spellings import plain
 from ...arrays import IntArray
 from ...errors import InputError, listed
 from ..spec import SHEET, DataSpec
@@ -21,7 +22,7 @@ from .arrays import open_arrays
 from .biosignals import open_edf, open_wfdb
 from .delimited import open_delimited
 from .files import File, find_encoding, is_binary, parsing
-from .header import Header, plain
+from .header import Header
 from .journal import Journal
 from .layout import FIRST_ROWS, Row, data_columns, find_layout, first_rows, head_of, header_of
 from .series import series_frame

@@ -17,13 +17,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ....common.columns import holds_people
-from ....common.spellings import names_people
+from ....common.spellings import names_people, plain
 from ...arrays import FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..spec import DataSpec
 from ..table import Table, check_size
 from ..variance import share_between
-from .header import plain
 from .overlaps import overlapping_windows
 from .targets import with_truth
 

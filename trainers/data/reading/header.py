@@ -1,13 +1,13 @@
 """A table's column names, and which column is the time, the label, each group and each channel."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 
+from ....common.spellings import caseless, plain
 from ...errors import InputError, listed
 from ..names import natural_key
 from ..spec import CHANNELS, DataSpec
@@ -43,14 +43,8 @@ _BRACES = re.compile(r"\{([A-Za-z]\w*)\}")
 _BRACKETED_END = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]*)[)\]]\s*", re.DOTALL)
 
 
-@lru_cache(4096)
-def plain(text: str) -> str:
-    """A name in lower case, with `_` for spaces and punctuation: `Acc X` and ` acc-x` are both `acc_x`."""
-    return re.sub(r"[\W_]+", "_", _folded(text)).strip("_")
-
-
 def is_unit(text: str) -> bool:
-    return bool(_UNIT.fullmatch(_folded(text).strip(" ()[]")))
+    return bool(_UNIT.fullmatch(caseless(text).strip(" ()[]")))
 
 
 @lru_cache(4096)
@@ -58,17 +52,13 @@ def split_unit(header: str) -> tuple[str, str]:
     """`Time (s)` is the name `time` and the unit `s`."""
     parts = _BRACKETED_END.fullmatch(header)
     if parts and is_unit(parts[2]):
-        return plain(parts[1]), _folded(parts[2]).strip()
+        return plain(parts[1]), caseless(parts[2]).strip()
     return plain(header), ""
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def plain_pattern(pattern: str) -> str:
     """As `plain`, but for the wildcards."""
-    pieces = re.split(r"(\[[^\]]+\]|[*?])", _folded(pattern))
+    pieces = re.split(r"(\[[^\]]+\]|[*?])", caseless(pattern))
     return "".join(p if index % 2 else re.sub(r"[\W_]+", "_", p) for index, p in enumerate(pieces)).strip("_")
 
 
@@ -148,7 +138,7 @@ def _naming(pattern: str, new: str) -> re.Pattern[str]:
     if len(set(names)) < len(names) or not set(_BRACES.findall(new)) <= set(names):
         raise InputError(f'data.rename has "{pattern}: {new}". A name in braces must stand once on the left.')
     pieces = _BRACES.split(pattern)
-    pieces[::2] = [re.sub(r"[^\w*?]+|_+", "_", _folded(piece)) for piece in pieces[::2]]
+    pieces[::2] = [re.sub(r"[^\w*?]+|_+", "_", caseless(piece)) for piece in pieces[::2]]
     pieces[::2] = [piece.replace("?", ".").replace("*", ".*?") for piece in pieces[::2]]
     pieces[1::2] = [f"(?P<{name}>.+)" for name in names]
     return re.compile("".join(pieces).strip("_"))

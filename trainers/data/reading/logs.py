@@ -7,13 +7,14 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from ....common.spellings import plain
 from ...arrays import FloatArray, IntArray, rows_by_key
 from ...errors import InputError, Key, listed
 from ..clocks import SHORTEST_GAP
 from ..spec import SENSOR, DataSpec
 from ..table import ROLES
 from .exports import SensorFile, aligned_cells, aligned_sheet
-from .header import find_roles, plain
+from .header import find_roles
 from .journal import Ambiguous, Journal
 from .sensors import named_quantity
 from .sheet import Column, Sheet, combined, words

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pyarrow.types import is_nested
 
-from ....common.spellings import names_people
+from ....common.spellings import names_people, plain
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError, listed
 from .. import table as limits
@@ -20,7 +20,7 @@ from .exports import ELAPSED, open_export
 from .files import unpacking
 from .finding import Source
 from .formats import ALL_SHEETS, frame_sheet, open_sheets
-from .header import Header, find_channels, find_roles, no_such_channels, plain
+from .header import Header, find_channels, find_roles, no_such_channels
 from .joining import MOST_OTHER_VALUES, MOST_OTHERS, Part
 from .journal import Ambiguous, Journal
 from .logs import open_log, refuse_mixed, refuse_turns

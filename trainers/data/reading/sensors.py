@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from .header import Header, plain
+from ....common.spellings import plain
+from .header import Header
 
 ACCELERATION, LINEAR = "acceleration", "acceleration without gravity"
 _BY_UNIT = {

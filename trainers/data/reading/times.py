@@ -16,11 +16,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ....common.spellings import plain
 from ...arrays import BoolArray, FloatArray
 from ...errors import InputError
 from ..clocks import DATED, usual_step
 from ..spec import DAY_FIRST, ROW_RATE, TIME_FORMAT, TIME_UNIT, DataSpec
-from .header import LONG_UNITS, TIME_UNITS, plain
+from .header import LONG_UNITS, TIME_UNITS
 from .journal import Ambiguous, Journal
 from .numbers import MISSING, NumberReader, are_plain_numbers, missing_words, skips
 from .sheet import Column, compute, distinct, matching
