@@ -241,6 +241,22 @@ def test_one_take_is_one_bout_however_it_is_saved(tmp_path, saved, takes, blocke
     assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
 
 
+@pytest.mark.parametrize("column", ["recording", "walk"])
+@pytest.mark.parametrize(("takes", "blocked"), [(1, True), (2, False)])
+def test_so_are_two_files_without_dates_that_a_manifest_gives_one_name(tmp_path, column, takes, blocked):
+    frame = on_both_wrists(walks(devices=1, takes=takes))
+    rows = []
+    for name, take in frame.groupby("recording"):
+        take[["x", "y", "z"]].assign(time=np.arange(len(take)) / 10).to_csv(tmp_path / f"{name}.csv")
+        names = {"file": f"{name}.csv", column: name.removesuffix("_left")}
+        rows.append(names | take[["subject", "label"]].iloc[0].to_dict())
+    pd.DataFrame(rows).to_csv(tmp_path / "files.csv", index=False)
+    settings = ["model=forest", "train.adapt=refit", "protocol.support={per_class:3}"]
+    settings += ["data.path=null", f"data.manifest={tmp_path / 'files.csv'}"]
+    plan = overview(compose(None, tiny(tmp_path, frame, *settings)))
+    assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
+
+
 @pytest.mark.parametrize("saved", [with_gaps_in_one_session, with_rests_in_one_session])
 def test_classes_that_take_turns_have_several_bouts(tmp_path, saved):
     frame = walks(devices=1)

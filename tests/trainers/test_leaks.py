@@ -495,6 +495,20 @@ def test_a_class_does_not_drop_out_of_a_table_of_intervals(tmp_path, change, cau
     assert "sitting" in read(pd.concat([added, unrecorded.assign(end=unrecorded["start"] + 1)]))
 
 
+def test_nor_do_the_intervals_of_a_person_whose_recordings_have_other_labels(tmp_path):
+    frame = people()
+    table = frame.drop_duplicates("recording")[["recording", "subject"]].assign(start=0, end=1, label="fall")
+
+    def read(rows):
+        rows.to_csv(tmp_path / "intervals.csv", index=False)
+        return read_table(DataSpec(channels=tuple(XYZ), intervals=tmp_path / "intervals.csv"), frame=frame)
+
+    late = table[:1].assign(start=3600, end=3601)
+    assert "fall" in read(pd.concat([table, late])).label.categories
+    with pytest.raises(InputError, match=r"no interval of .*s1.* holds a sample"):
+        read(pd.concat([table[1:], late]))
+
+
 def test_a_later_campaign_whose_column_of_people_has_another_name():
     declaration = Plan.of(outline(people()), None).foreseen
     later = people(seed=1).rename(columns={"subject": "patient_id"})

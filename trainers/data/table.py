@@ -15,6 +15,7 @@ from .remembering import Traced
 from .spec import CHANNELS, PATH
 
 ROLES = ("recording", "device", "subject", "campaign", "site")
+WALK = "walk"  # the column that ties together what several sensors recorded at once
 TARGET = "target"  # where a number is predicted: the one class of all the rows that have it
 MAX_FILES = 500_000
 MAX_BYTES = 100 * 10**9  # of all files, with zips unpacked

@@ -17,7 +17,7 @@ from ...errors import listed
 from ..remembering import remembered
 from ..signals import BLOCK, Samples
 from ..splits import Fold
-from ..table import Concern
+from ..table import WALK, Concern
 from .cues import is_bookkeeping
 from .layout import once, owners_of, people_of, recording_of
 
@@ -81,7 +81,7 @@ def _columns(samples: Samples, rows: IntArray, recording: IntArray) -> Iterator[
         if not names_people(name):
             yield name, pd.Categorical(samples.recordings[name]).take(recording)
     for name, column in samples.others.items():
-        if not names_people(name) and name not in samples.recordings:
+        if not names_people(name) and name not in (*samples.recordings, WALK):
             yield name, column.take(samples.rows[rows])
 
 

@@ -13,15 +13,13 @@ from ..cache import cache_of
 from ..clocks import require_one_clock
 from ..pieces import blank, editable, run_starts
 from ..spec import ALL_CAMPAIGNS, EVENTS, OTHER_LABELS, DataSpec
-from ..table import Events
+from ..table import WALK, Events
 from .alignment import nearest_rows
 from .joining import Rows
 from .journal import Journal
 from .losses import with_blank_events, without_labels
 from .sheet import combined, recoded, replaced, spelled, without_unused
 from .synonyms import check_other_labels
-
-WALK = "walk"  # the role that ties together what several devices recorded at once
 
 
 def final_labels(rows: Rows, spec: DataSpec, journal: Journal) -> pd.Categorical:

@@ -1,7 +1,7 @@
 """From a spec to a `Table`: finds the sheets, reads each one's rows, joins them and labels them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,14 +13,14 @@ from .. import table as limits
 from ..cache import Cache
 from ..remembering import recalled
 from ..spec import EVENTS, HEADER_ROW, PATH, SKIP_ROWS, DataSpec
-from ..table import ROLES, Table
+from ..table import ROLES, WALK, Table
 from .files import open_archives
 from .finding import Source, find_sources
 from .header import check_role_keys, no_such_channels
-from .joining import Part, counted, join
+from .joining import Part, Rows, counted, join
 from .journal import Journal, together
 from .keeping import Keeper, Readers, is_large, piled_up, size_of
-from .labelling import WALK, final_labels, with_events
+from .labelling import final_labels, with_events
 from .losses import lost_recordings
 from .net import without_wild
 from .parts import Reading, read_source
@@ -142,11 +142,21 @@ def _table(
         counts,
         journal.notes,
         unlabelled=tuple(journal.unlabelled),
-        others=rows.others,
+        others=_with_walks(rows),
         events=rows.events,
         cuts=rows.cuts,
     )
     return with_truth(table, spec)
+
+
+def _with_walks(rows: Rows) -> Mapping[str, pd.Categorical]:
+    """The further columns. Files whose recordings have one name may hold one take, from several sensors."""
+    if WALK in rows.groups:
+        return {**rows.others, WALK: rows.groups[WALK]}
+    written = rows.groups["recording"]
+    if set(rows.recording.categories) <= set(written.categories):
+        return rows.others
+    return {WALK: written, **rows.others}
 
 
 def _check_settings(spec: DataSpec, axes: Sequence[str]) -> None:

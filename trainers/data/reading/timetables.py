@@ -78,6 +78,7 @@ def with_intervals(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> 
                 whose.append((inside, interval.people))
     if not spec.target:
         refuse_lost_class(path.name, _holding(matched, used), spec)
+    _refuse_all_outside(path.name, entries, used, matched, rows)
     journal.count("intervals that hold no sample", sum(map(len, entries.values())) - len(used))
     return _with_people(replace(rows, label=recoded(codes, names)), whose)
 
@@ -88,6 +89,20 @@ def _holding(matched: Matched, used: set[int]) -> pd.DataFrame:
     return pd.DataFrame(
         [(one.label, row in used) for row, one in intervals.items()], columns=["label", "holds"]
     )
+
+
+def _refuse_all_outside(name: str, entries: Entries, used: set[int], matched: Matched, rows: Rows) -> None:
+    """Recordings with labels of their own would count as if they had no intervals, as after summer time."""
+    labelled = {
+        entry.row for members, its in matched if (rows.label.codes[members] >= 0).any() for entry in its
+    }
+    for names, group in entries.items():
+        lines = [entry.row for entry in group if entry.start < entry.end and entry.row in labelled]
+        if lines and used.isdisjoint(lines):
+            raise InputError(
+                f"{name}: no interval of {'/'.join(names)} holds a sample (row {lines[0]}), so they would "
+                "drop out of the verdict. Check their time zone and units, or remove those rows."
+            )
 
 
 def with_listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> Rows:

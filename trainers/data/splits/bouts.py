@@ -1,29 +1,35 @@
 """The bouts of one person: examples that a model knows for one class once it is told the first of them."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
-from ...arrays import BoolArray, IntArray, seem_shuffled
+from ...arrays import BoolArray, FloatArray, IntArray, seem_shuffled
 from ..clocks import DATED, usual_gap
 from ..signals import Examples, Windows
+from ..table import WALK
+from .campaigns import CAMPAIGN
 
 _LONGEST_PAUSE = 60.0  # seconds between two files of one take
 _MOSTLY = 0.9
 _IN_TURNS = 0.2  # of the steps in time lead to another recording
 _NEAR = 0.25  # of the targets' deviation
+Clock = Callable[[Windows], tuple[FloatArray, FloatArray]]  # when each begins and ends
 
 
-def bouts_of(examples: Examples, windows: Windows) -> IntArray:
+def bouts_of(examples: Examples, windows: Windows, clock: Clock | None) -> IntArray:
     """[windows]: numbers their bouts. The windows are one person's, in the order of time.
 
     A bout is a stretch of one class or one target. It is all of a class in one take where recognising that
-    take would tell the class, and where nothing shows which examples were recorded together.
+    take would tell the class, and where nothing shows which examples were recorded together. Bouts that
+    overlap on the `shared_clock` are one.
     """
     bouts = _bouts_in_each_take(examples, windows)
-    if not are_simultaneous(examples, windows):
+    if clock is None:
         return bouts
     truth = windows.labels if windows.targets is None else windows.targets
-    rows = pd.DataFrame({"truth": truth, "time": examples.times(windows)[0]}).loc[windows.labels >= 0]
+    rows = pd.DataFrame({"truth": truth, "time": clock(windows)[0]}).loc[windows.labels >= 0]
     spans = rows.groupby(bouts[rows.index]).agg(
         truth=("truth", "first"), start=("time", "min"), end=("time", "max")
     )
@@ -33,22 +39,46 @@ def bouts_of(examples: Examples, windows: Windows) -> IntArray:
     return joined.reindex(bouts, fill_value=0).to_numpy()
 
 
-def are_simultaneous(examples: Examples, windows: Windows) -> bool:
-    """Whether one person's recordings run at the same time, as on two wrists.
+def shared_clock(examples: Examples, windows: Windows) -> Clock | None:
+    """If one person's recordings run at the same time, as on two wrists: by their dates, or within a walk.
 
-    Dates that were made up overlap too, but then the labels disagree.
+    Dates that were made up overlap too, and so do trials that share a number. But then the labels disagree.
     """
     labelled = windows[windows.labels >= 0]
     if examples.samples.time is None or len(labelled) < 2:
-        return False
-    start = examples.times(labelled)[0]
-    in_time = labelled[np.argsort(start, kind="stable")]
+        return None
+    clock = examples.times
+    if not (clock(labelled)[0] > DATED).all():
+        if WALK not in examples.samples.others:
+            return None
+        clock = _clock_of_walks(examples, windows)
+    in_time = labelled[np.argsort(clock(labelled)[0], kind="stable")]
     changes = np.diff(examples.recording(in_time)) != 0
-    if not (start > DATED).all() or changes.mean() < _IN_TURNS:
-        return False
+    if changes.mean() < _IN_TURNS:
+        return None
     if in_time.targets is None:
-        return bool(np.mean(np.diff(in_time.labels)[changes] == 0) > _MOSTLY)
-    return bool(np.abs(np.diff(in_time.targets)[changes]).mean() <= _NEAR * in_time.targets.std())
+        agree = np.mean(np.diff(in_time.labels)[changes] == 0) > _MOSTLY
+    else:
+        agree = np.abs(np.diff(in_time.targets)[changes]).mean() <= _NEAR * in_time.targets.std()
+    return clock if agree else None
+
+
+def _clock_of_walks(examples: Examples, windows: Windows) -> Clock:
+    """On it, the walks follow each other. A recording without one is its own."""
+    samples = examples.samples
+    own = np.unique(examples.recording(windows))
+    walks = samples.others[WALK].codes[samples.rows[samples.bounds[own]]].astype(np.int64)
+    names = samples.recordings.iloc[own].filter([CAMPAIGN, "site"])
+    names = names.assign(walk=np.where(walks < 0, -1 - own, walks))
+    longest = np.ptp(np.concatenate(examples.times(windows))) + 1
+    offsets = longest * names.groupby(list(names)).ngroup().to_numpy()
+
+    def clock(some: Windows) -> tuple[FloatArray, FloatArray]:
+        start, end = examples.times(some)
+        offset = offsets[np.searchsorted(own, examples.recording(some))]
+        return start + offset, end + offset
+
+    return clock
 
 
 def _bouts_in_each_take(examples: Examples, windows: Windows) -> IntArray:

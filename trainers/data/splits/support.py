@@ -11,7 +11,7 @@ from ...arrays import BoolArray, IntArray, rows_by_key
 from ...errors import InputError
 from ..names import in_time_order
 from ..signals import Cover, Examples, Samples, Windows
-from .bouts import are_simultaneous, bouts_of
+from .bouts import Clock, bouts_of, shared_clock
 from .campaigns import CAMPAIGN
 
 SUPPORT_UNITS = ("recordings", "seconds", "examples", "per_class")
@@ -52,19 +52,19 @@ class Timeline:
 
     def beside(self, support: Windows) -> Windows:
         """The windows that another of their sensors recorded during this support."""
-        if not self._is_simultaneous:
+        if self._clock is None:
             return self.windows[np.arange(0)]
-        start, end = self.examples.times(self.windows)
-        begins, ends = map(np.sort, self.examples.times(support))
+        start, end = self._clock(self.windows)
+        begins, ends = map(np.sort, self._clock(support))
         return self.windows[np.searchsorted(begins, end, side="right") > np.searchsorted(ends, start)]
 
     @cached_property
-    def _is_simultaneous(self) -> bool:
-        return are_simultaneous(self.examples, self.windows)
+    def _clock(self) -> Clock | None:
+        return shared_clock(self.examples, self.windows)
 
     @cached_property
     def _bouts(self) -> IntArray:
-        return bouts_of(self.examples, self.windows)
+        return bouts_of(self.examples, self.windows, self._clock)
 
     def _first_recordings(self, count: float) -> BoolArray | None:
         return self._up_to(self._recording_numbers, int(count))
