@@ -33,7 +33,7 @@ class Command:
     def find(cls, text: str, folder: Path, depends_on: Sequence[str] = ()) -> "Command":
         """The command with its files as they are now. `depends_on` are patterns of further files."""
         names = files_of(_words(text), folder, depends_on)
-        return cls(text, folder, {name: _hash(folder / name) for name in names}, tuple(depends_on))
+        return cls(text, folder, {name: file_hash(folder / name) for name in names}, tuple(depends_on))
 
     @property
     def digest(self) -> str:
@@ -51,11 +51,6 @@ class Command:
         """Its own text, and that of its source and config files."""
         paths = (self.folder / name for name in self.files)
         return [self.text, *(path.read_text("utf-8", "replace") for path in paths if is_text(path))]
-
-    def changed(self, hashes: Mapping[str, str]) -> list[str]:
-        """Those of these files that now hold something else. They go by their paths from its folder."""
-        paths = {name: self.folder / name for name in hashes}
-        return [name for name, path in paths.items() if path.is_file() and _hash(path) != hashes[name]]
 
     def require_values(self, params: Mapping[str, Any]) -> None:
         """Refuses a placeholder without a value, and a value without a placeholder."""
@@ -94,7 +89,7 @@ class Command:
                 raise UserCodeError(
                     f"{path} is not there. Every machine needs the command's files and data, in one place."
                 )
-            if _hash(path) != known:
+            if file_hash(path) != known:
                 raise UserCodeError(
                     f"{path} has changed since the study began. If you edited it, run the study again, which "
                     "starts new runs. If the command writes it, let it write into {output} instead."
@@ -123,7 +118,8 @@ def _placeholders(text: str) -> set[str]:
     return {match[2] for match in _PLACEHOLDER.finditer(text) if match[2]}
 
 
-def _hash(path: Path) -> str:
+def file_hash(path: Path) -> str:
+    """The SHA-256 of its content."""
     state = path.stat()
     return _hash_in_state(path, (state.st_ino, state.st_size, state.st_ctime_ns))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .errors import InputError
-from .sources import beside, elsewhere, installed
+from .sources import beside, elsewhere, imports_of, installed
 
 _SOURCE = (".py", ".r", ".jl", ".m", ".sh", ".lua", ".js")
 _YAML = (".yaml", ".yml")
@@ -16,13 +16,15 @@ _NAME = re.compile(r"[\w./-]{1,200}")
 _SAYS_CONFIG = re.compile(r"conf|param|setting", re.IGNORECASE)  # other JSON is as likely a result
 _HYDRA_FOLDER = re.compile(r"""(?:config_path\s*=\s*["']|(?:--config-(?:path|dir)|-c[pd])[=\s])([^"'\s]+)""")
 _HYDRA_NAME = re.compile(r"""(?:config_name\s*=\s*["']|(?:--config-name|-cn)[=\s])([^"'\s]+)""")
+_PYTHON_PATH = re.compile(r"PYTHONPATH=((?:\$\(.*?\)|\S)+)")
 _TARGET = re.compile(r"""_target_["']?\s*[:=]\s*["']?([\w.]+)""")
 
 
 def files_of(words: Sequence[str], folder: Path, depends_on: Sequence[str]) -> list[str]:
     """Their paths from `folder`, the script first. `depends_on` are patterns of further files."""
     named = [*_named_by_words(words, folder)]
-    homes = list(dict.fromkeys([folder, *(path.parent for path in named)]))
+    texts = [*words, *(path.read_text("utf-8", "replace") for path in named if path.suffix != ".json")]
+    homes = list(dict.fromkeys([folder, *(path.parent for path in named), *_on_python_path(texts, folder)]))
     waiting = [*named, *_of_hydra(" ".join(words), homes, homes), *_matching(depends_on, folder)]
     files: dict[Path, None] = {}
     while waiting:
@@ -53,15 +55,28 @@ def _named_by_words(words: Sequence[str], folder: Path) -> Iterator[Path]:
             yield path
 
 
+def _on_python_path(texts: Sequence[str], folder: Path) -> Iterator[Path]:
+    """The folders of a `PYTHONPATH=`. One such as `$ROOT/src` is taken to lie in the command's folder."""
+    for value in _PYTHON_PATH.findall("\n".join(texts)):
+        for entry in re.sub(r"""\$\(.*?\)|\$\{.*?\}|\$\w+|["']""", "", value).split(":"):
+            if (path := folder / entry.lstrip("/")).is_dir():
+                yield Path(os.path.normpath(path))
+
+
 def _named_in(path: Path, homes: Sequence[Path]) -> Iterator[Path]:
     """`homes` are the folders from which the command imports."""
-    text = path.read_text("utf-8", "replace")
+    text = path.read_text("utf-8-sig", "replace")
     places = [path.parent, *homes]
     suffix = path.suffix.lower()
     if suffix == ".py":
         for home in (home for home in places if path.is_relative_to(home)):
             yield from _modules(".".join(path.relative_to(home).with_suffix("").parts), [home])
+        for module in imports_of(path.name, text):
+            yield from (home / file for home in homes for file in beside(module, home))
         yield from _of_hydra(text, [path.parent], homes)
+    if suffix == ".sh":
+        for module in re.findall(r"\s-m\s+([\w.]+)", text):
+            yield from _modules(f"{module}.__main__", homes)
     for target in _TARGET.findall(text):
         yield from _modules(target, homes)
     code = re.sub(r"(?m)^\s*#.*$", "", text)

@@ -43,7 +43,7 @@ def elsewhere(target: str, sources: Texts, packages: Collection[str] | None) -> 
         inside = (Path(folder, rest) for folder in spec.submodule_search_locations or ())
         return next((path for path in inside if path.is_file()), None)
 
-    imported = (module for name, text in sources.items() for module in _imports(name, text))
+    imported = (module for name, text in sources.items() for module in imports_of(name, text))
     texts = _follow([target, *imported], locate)
     return {name: (str(locate(name)), text) for name, text in texts.items()}
 
@@ -61,7 +61,7 @@ def defined_names(text: str) -> set[str]:
 
 def libraries(target: str, texts: Texts) -> dict[str, str]:
     """The version of each installed library that the target or these files import, by its import name."""
-    imported = {name.split(".")[0] for item in texts.items() for name in _imports(*item)}
+    imported = {name.split(".")[0] for item in texts.items() for name in imports_of(*item)}
     names = {target.split(".")[0], *imported} - {"", "trueshift", *roots(texts), *sys.stdlib_module_names}
     return {name: version for name in sorted(names) if (version := library_version(name))}
 
@@ -115,11 +115,12 @@ def _follow(imported: Iterable[str], locate: Callable[[str], Path | None]) -> Te
             for name in (f"{stem}/__init__.py", f"{stem}.py"):
                 if name not in texts and (path := locate(name)) and path.is_file():
                     texts[name] = decode_source(path.read_bytes())
-                    waiting += _imports(name, texts[name])
+                    waiting += imports_of(name, texts[name])
     return texts
 
 
-def _imports(name: str, text: str) -> Iterator[str]:
+def imports_of(name: str, text: str) -> Iterator[str]:
+    """The modules that the file of this name imports, and the names that it takes from them."""
     try:
         tree = ast.parse(text, name)
     except SyntaxError as error:

@@ -50,7 +50,7 @@ class OwnCode:
     found: dict[tuple[str, str | None], UserCode] = field(default_factory=dict)
     files: tuple[CarriedFile, ...] = ()  # which the code that is found is to open
     commands: dict[tuple[str, ...], Command] = field(default_factory=dict)
-    variables: dict[str, str | None] = field(default_factory=dict)  # marks for those that the code reads
+    variables: dict[str, set[str]] = field(default_factory=dict)  # by the text that reads them
 
     def find(self, target: str, digest: str | None = None) -> UserCode:
         """With a `digest`, only the very source that a run was trained with will do."""

@@ -9,29 +9,40 @@ from ..errors import ConfigError
 from .environment import SECRET_NAME
 
 VARIABLES = "_variables_"  # among a record's `model` keys
-_READ = re.compile(r"""(?:environ(?:\.get)?|getenv|\bENV)\s*[(\[]\s*["'](\w+)["']|oc\.env:\s*(\w+)""")
+_READS = re.compile(r"environ|getenv|\bENV\b|env_prefix")
+_QUOTED = re.compile(r"""["'](\w+)["'{%]""")
+_EXPANDED = re.compile(r"(?:oc\.env:\s*|\$\{?)([A-Z]\w+)")
 _SET = re.compile(r"""environ\[\s*["'](\w+)["']\s*\]\s*=(?!=)|environ\.setdefault\(\s*["'](\w+)["']""")
 # These say where and how fast a training runs, and differ from one job to the next.
 _OF_THE_JOB = re.compile(
     r"(CUDA|CUBLAS|NCCL|SLURM|RAY|OMP|MKL|KMP|MASTER|WANDB|MLFLOW|HF|XDG|TF_CPP|GITHUB|CI)(_\w+)?"
-    r"|PYTHON\w*|\w*(RANK|THREADS|WORKERS|_DIR)|WORLD_SIZE|USER|LOGNAME|HOSTNAME|PATH|TERM|LANG|DISPLAY"
+    r"|PYTHON\w*|\w*(RANK|THREADS|WORKERS|_DIR)|WORLD_SIZE|USER|LOGNAME|HOSTNAME|PATH|TERM|LANG|DISPLAY|_"
 )
 
 
-def with_variables(configuration: Configuration, known: dict[str, str | None]) -> Configuration:
+def with_variables(configuration: Configuration, known: dict[str, set[str]]) -> Configuration:
     """With the name of each that is set, and a hash in place of its value, which may be a secret.
 
-    `known` keeps each as it was first seen, since importing the code may change the environment.
+    `known` keeps what a text was first seen to read, since importing it may change the environment.
     """
     texts = [text for code in configuration.codes for text in code.texts]
     if command := configuration.model.command:
         texts += command.texts
     text = "\n".join(texts)
-    names = set(map("".join, _READ.findall(text))) - set(map("".join, _SET.findall(text)))
-    for name in names - known.keys():
-        known[name] = _marked(name) if _is_setting(name) else None
-    variables = " ".join(filter(None, (known[name] for name in sorted(names))))
+    if text not in known:
+        known[text] = {_marked(name) for name in _named_in(text) if _is_setting(name)}
+    variables = " ".join(sorted(known[text]))
     return replace(configuration, model=replace(configuration.model, variables=variables))
+
+
+def _named_in(text: str) -> set[str]:
+    """Those of the environment. A name may pass through a helper, or be put together from a prefix."""
+    words = set(_EXPANDED.findall(text))
+    if _READS.search(text):
+        words.update(_QUOTED.findall(text))
+    prefixes = tuple(word for word in words if word.endswith("_") and word.isupper())
+    named = {name for name in os.environ if name in words or name.startswith(prefixes)}
+    return named - set(map("".join, _SET.findall(text)))
 
 
 def require_variables(variables: str) -> None:
@@ -45,7 +56,7 @@ def require_variables(variables: str) -> None:
 
 
 def _is_setting(name: str) -> bool:
-    if name not in os.environ or _OF_THE_JOB.fullmatch(name) or SECRET_NAME.search(name):
+    if _OF_THE_JOB.fullmatch(name) or SECRET_NAME.search(name):
         return False
     return not os.path.isdir(os.environ[name])  # noqa: PTH112 (it never raises)
 

@@ -15,6 +15,7 @@ from ...analysis.store import Scoring, Snapshot, StoredRun
 from ...trainers import Command, is_text, listed
 from ...trainers.data.splits import Control, ControlFold, Fold
 from ...trainers.recipes import FIXED_SEEDS, INHERITED, OPENED
+from ...trainers.recipes.command import changed_inputs, read_inputs
 from ..search import Search
 from ..work import PlannedRun, plan_runs
 
@@ -32,7 +33,6 @@ _HEED = (
     "rests on a formula or a model that none of these people helped to make, or learns only what is normal, "
     "accept this finding."
 )
-_OPENED = re.compile(r"^([0-9a-f]{64}) (.+)$", re.MULTILINE)
 _TYPED_SEED = re.compile(r"(?i)^[^#\n]*(?:seed!?|rng|random_?state)\s*(?:\(|=|<-)\s*\d", re.MULTILINE)
 
 
@@ -175,6 +175,12 @@ class Controls:
     def _of_files(self, stage: Fold) -> Iterator[Finding]:
         """A run that goes on from another's checkpoint has learnt from those whom it is scored on."""
         run = self._run(stage, "fixed_seeds")
+        if run and self.search.snapshot.source.artifact(run.run_id, OPENED) is None:
+            yield Finding(
+                "note",
+                "The command runs no Python, or replaces PYTHONPATH, so nothing saw which files it reads. An "
+                "edit of its data starts new runs only if they are in model.depends_on.",
+            )
         noted = run and self.search.snapshot.source.artifact(run.run_id, INHERITED)
         if noted:
             names = listed(dict.fromkeys(noted.decode(errors="replace").splitlines()), 3)
@@ -230,12 +236,12 @@ def opened_files(snapshot: Snapshot, config_hash: str, data: str) -> dict[str, s
     runs = (run for run in snapshot.trainings.values() if run.role == CONTROL)
     own = (run for run in runs if (run.config_hash, run.data) == (config_hash, data))
     notes = b"\n".join(snapshot.source.artifact(run.run_id, OPENED) or b"" for run in own)
-    return {name: known for known, name in _OPENED.findall(notes.decode(errors="replace"))}
+    return read_inputs(notes.decode(errors="replace"))
 
 
 def stale_files(command: Command, opened: Mapping[str, str]) -> str | None:
     """What to say if some of these have changed, which started no new runs."""
-    if not (changed := command.changed(opened)):
+    if not (changed := changed_inputs(opened, command.folder)):
         return None
     return (
         f"The command reads {listed(changed, 3)}, which changed after it was trained, so the scores are of "

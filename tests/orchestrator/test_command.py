@@ -376,6 +376,16 @@ def test_the_hash_covers_the_source_and_the_config_and_nothing_else(tmp_path, ed
     assert (digest() != before) == (edited in FILES)
 
 
+@pytest.mark.parametrize("path", ["src", '"$(dirname "$0")/src":$PYTHONPATH', "${ROOT}/src"])
+@pytest.mark.parametrize("script", ["train.py", "-m train"])
+def test_it_covers_what_a_wrapper_puts_on_the_import_path(tmp_path, path, script):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src" / "features.py").write_text("")
+    (tmp_path / "train.py").write_text("import features")
+    (tmp_path / "run.sh").write_text(f"export PYTHONPATH={path}\npython {script}")
+    assert set(Command.find("sh run.sh", tmp_path).files) == {"run.sh", "train.py", "src/features.py"}
+
+
 @pytest.mark.parametrize(
     "text", ["a {split} {output} > log", "a && b {split}", "bash -lc 'a {split} {output}'"]
 )

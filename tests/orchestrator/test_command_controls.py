@@ -1,7 +1,7 @@
 """The controls catch a script that ignores its split or its seed, and leave an honest one alone."""
 
 import pytest
-from commands import NO_CHANCES, examples, starts, write_script, write_study
+from commands import NO_CHANCES, PYTHON, examples, starts, write_script, write_study
 from drivers import needs
 
 from trueshift.orchestrator import run_study
@@ -76,11 +76,18 @@ def test_so_is_one_that_adds_everybodys_examples_of_a_rare_class(tmp_path, class
     assert blocked_by(tmp_path, data=(index, points), **changes) == {"ignores_split"}
 
 
+IN_A_WORKER = """if not os.fork():
+    os._exit(not open("parts/gain.txt").read())
+os.wait()"""
+
+
 @pytest.mark.parametrize(
     ("name", "lines"),
     [
         ("parts/gain.txt", 'open(os.path.join("parts", "gain" + ".txt")).read()'),
         pytest.param("parts/gain.py", 'sys.path.append("parts"); import gain', marks=slow),
+        pytest.param("parts/gain.txt", 'open("parts/gain.txt", "r+").read()', marks=slow),
+        pytest.param("parts/gain.txt", IN_A_WORKER, marks=slow),
     ],
 )
 def test_an_edit_that_the_hash_does_not_see_leaves_no_pass(tmp_path, cli, name, lines):
@@ -95,6 +102,30 @@ def test_an_edit_that_the_hash_does_not_see_leaves_no_pass(tmp_path, cli, name, 
     assert code == 2 and name in message
     assert blocked_by(tmp_path, begin=begin) == {"stale_file"}
     assert blocked_by(tmp_path, f"model.depends_on=[{name}]", begin=begin) == set()
+
+
+@slow
+def test_nor_does_a_new_file_in_a_folder_that_it_lists(tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "v1.txt").write_text("1")
+    begin = 'import glob; open(max(glob.glob("parts/v*.txt"))).read()'
+    assert blocked_by(tmp_path, begin=begin) == set()
+    for unrelated in ("parts/README.md", "results.json"):
+        (tmp_path / unrelated).write_text("1")
+    assert blocked_by(tmp_path, begin=begin) == set()
+    (tmp_path / "parts" / "v2.txt").write_text("2")
+    assert blocked_by(tmp_path, begin=begin) == {"stale_file"}
+
+
+@slow
+def test_the_verdict_says_so_if_nothing_saw_what_a_command_reads(tmp_path):
+    def says_so(path):
+        (tmp_path / "run.sh").write_text(f'PYTHONPATH={path} {PYTHON} train.py "$@"')
+        config, *words = write_study(tmp_path, command="sh run.sh {split} {output} {seed}")
+        return any("nothing saw" in finding.text for finding in run_study(config, words).verdict().findings)
+
+    assert says_so("src")
+    assert not says_so("src:$PYTHONPATH")
 
 
 @slow

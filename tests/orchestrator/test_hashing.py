@@ -192,23 +192,24 @@ def test_a_file_that_the_model_opens_is_hashed_and_travels(here, way):
     assert [build_network(one, 3, 3, 0).gain for one in first.values()] == [2, 2]
 
 
-def test_a_setting_from_the_environment_is_hashed_but_not_one_of_the_job(here, monkeypatch):
+@pytest.mark.parametrize("key", ["'MY_GAIN'", "'MY_' + 'gain'.upper()", "f'MY_{chr(71)}AIN'"])
+def test_a_setting_from_the_environment_is_hashed_but_not_one_of_the_job(here, monkeypatch, key):
     others = ("SLURM_JOB_ID", "HUB_TOKEN", "DATA", "OWN")
     top = f"import os\nos.environ['OWN'] = '1'\n{[f'os.getenv({name!r})' for name in others]}"
-    (here / "mine.py").write_text(NET.format(top=top, gain="os.environ.get('GAIN', 1)"))
+    (here / "mine.py").write_text(NET.format(top=top, gain=f"os.environ.get({key}, 1)"))
     unset = hashes("model._target_=mine.Net")
     for name in others:
         monkeypatch.setenv(name, str(here) if name == "DATA" else "7")
     assert hashes("model._target_=mine.Net") == unset
 
-    monkeypatch.setenv("GAIN", "2.71828")
+    monkeypatch.setenv("MY_GAIN", "2.71828")
     ((name, configuration),) = space("model._target_=mine.Net")
     record = trainer_for(configuration).hyperparameters()
     assert "2.71828" not in str(record)
     assert trainer_for(make_configuration(record, compose().code)).hyperparameters() == record
-    monkeypatch.setenv("GAIN", "3")
+    monkeypatch.setenv("MY_GAIN", "3")
     assert len({*unset, name, *hashes("model._target_=mine.Net")}) == 3
-    with pytest.raises(ConfigError, match="reads GAIN from the environment"):
+    with pytest.raises(ConfigError, match="reads MY_GAIN from the environment"):
         make_configuration(record, compose().code)
 
 

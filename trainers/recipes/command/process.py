@@ -90,7 +90,7 @@ def reseeding(command: Command, seed: int, folder: Path, notes: Path) -> dict[st
     shutil.copyfile(_HERE / "reseeding.py", folder / "sitecustomize.py")
     for name in ("inheriting.py", "opening.py"):
         shutil.copyfile(_HERE / name, folder / f"trueshift_{name}")
-    order = {"seed": seed, "typed": typed, "notes": str(notes), "folder": str(command.folder)}
+    order = {"seed": seed, "typed": typed, "notes": str(notes)}
     (folder / "order.json").write_text(json.dumps(order))
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
 

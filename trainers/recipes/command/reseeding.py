@@ -32,7 +32,6 @@ class _Seeds:
         self.given = order["seed"]
         self.typed = set(order["typed"])
         self.notes = Path(order["notes"])
-        self.folder = Path(order["folder"])
         self.noted: set[str] = set()
         self.notes.touch()
 
@@ -141,8 +140,7 @@ def _start() -> None:
     seeds.wrap(random, "seed")
     inheriting = importlib.import_module("trueshift_inheriting")
     inheriting.watch(_HERE.parent / "inherited.txt", _HERE.parent)
-    opening = importlib.import_module("trueshift_opening")
-    opening.watch(_HERE.parent / "opened.txt", _HERE.parent, seeds.folder)
+    importlib.import_module("trueshift_opening").watch(_HERE.parent / "paths")
     changes = {**dict.fromkeys(_SEEDING, seeds.wrap_all), "h5py": inheriting.announce_hdf5}
     sys.meta_path.insert(0, _AfterImport(changes))
     # The environment may have a module of this name too.

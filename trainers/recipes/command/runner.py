@@ -15,6 +15,7 @@ from ...configuration import ModelSpec
 from ...errors import CommandFailed, InputError
 from ...task import Epoch, Listener, Member, Result, Task
 from ..runner import Place, Runner
+from .inputs import describe_inputs
 from .process import Scratch, read_log, reseeding, scratch_folder, started, variables_for
 from .tables import CURVES, read_curves, read_predictions, write_split
 
@@ -143,6 +144,10 @@ class _Run:
         with started(arguments, self.command.folder, self.variables, self.scratch, self.log) as process:
             ending = self._follow(process)
         self.command.require_unchanged()
+        if (paths := self.scratch.folder / "paths").exists():  # `opening.py` wrote it
+            began = split.stat().st_mtime_ns  # by the disk's own clock
+            inputs = describe_inputs(paths.read_bytes(), self.command.folder, self.scratch.folder, began)
+            (self.scratch.folder / OPENED).write_text(inputs, "utf-8", "replace")
         return ending
 
     def _follow(self, process: subprocess.Popen[bytes]) -> int | Literal["stopped", "stuck"]:

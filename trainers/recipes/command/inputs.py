@@ -1,0 +1,52 @@
+"""The files that a command was seen to read in a control, and whether they are still the same."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ...command import file_hash
+from ...files import content_hash
+
+_LINE = re.compile(r"^([0-9a-f]{64}) (.+)$", re.MULTILINE)
+
+
+def describe_inputs(paths: bytes, folder: Path, own: Path, began: int) -> str:
+    """A line with the hash and the name of each of these that the run, whose folder is `own`, left as it was.
+
+    `paths` end in a zero byte each, and names lead from the command's `folder`. A folder that it listed
+    stands as the pattern of the files that it read there, such as `features/*.npy`.
+    """
+    seen = {Path(os.fsdecode(path)) for path in paths.split(b"\0")[:-1]}
+    outside = (path for path in seen if not path.is_relative_to(own) and not _is_hidden(path, folder))
+    files = sorted(path for path in outside if path.is_file() and path.stat().st_mtime_ns <= began)
+    patterns = sorted({file.with_name(f"*{file.suffix}") for file in files if file.parent in seen})
+    steady = [one for one in patterns if all(file.stat().st_mtime_ns <= began for file in _matches(one))]
+    return "".join(f"{_hash(path)} {os.path.relpath(path, folder)}\n" for path in (*steady, *files))
+
+
+def read_inputs(text: str) -> dict[str, str]:
+    """The hashes by name."""
+    return {name: known for known, name in _LINE.findall(text)}
+
+
+def changed_inputs(hashes: Mapping[str, str], folder: Path) -> list[str]:
+    """The names of those that now hold something else. What is gone may have been a cache."""
+    return [name for name, known in hashes.items() if _hash(folder / name) not in (None, known)]
+
+
+def _is_hidden(path: Path, folder: Path) -> bool:
+    """Such files hold the caches and the credentials of libraries."""
+    return any(part.startswith(".") and part != ".." for part in Path(os.path.relpath(path, folder)).parts)
+
+
+def _hash(path: Path) -> str | None:
+    if path.name.startswith("*"):
+        names = sorted(os.fsencode(file.name) for file in _matches(path))
+        return content_hash(b"/".join(names)) if names else None
+    return file_hash(path) if path.is_file() else None
+
+
+def _matches(pattern: Path) -> Iterator[Path]:
+    files = pattern.parent.glob("[!.]*")
+    return (file for file in files if file.suffix == pattern.suffix and file.is_file())
