@@ -17,6 +17,7 @@ _OUTCOMES = re.compile(
     r"label.*|class.*|target|category|type|code|name|activity|diagnos.*|dx|icd\d*|condition|status|state"
     r"|group|cohort|arm|case|control|patient|healthy|is|has|outcome|result|disease|disorder|patholog.*|stage"
     r"|grade|severity|score|symptom.*|medic.*|drug.*|dose|treat.*|therapy|affected|fault|description|notes?"
+    r"|pred|predict.*|votes?|majority|confusion|correct|errors?"
 )
 _STATUSES = ("patient", "athlete", "student", "worker", "driver")
 _BLANK = frozenset({"", "none", "na", "n/a", "nan", "null", "-"})

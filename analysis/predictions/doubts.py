@@ -13,6 +13,7 @@ from ...common.columns import are_names, kind_of_column, spell_classes
 from ...common.spellings import alike
 from ..errors import some
 from ..store import Finding
+from .copies import copied_rows
 from .exactness import too_exact
 from .table import PredictionTable
 
@@ -24,7 +25,6 @@ _FEWEST_STEPS = 3
 _FEWEST_AT_EDGE = 15
 _ABOVE_TIE = 0.04
 _NUMBERED_FOLD = re.compile(r"((fold|split|resample|cv)[\W_]*)?(?P<number>[0-9]{1,4})", re.IGNORECASE)
-_FEWEST_ANSWERS = 4  # that differ, for their counts to share a factor by no chance
 
 
 def doubts(table: PredictionTable) -> list[Finding]:
@@ -36,7 +36,7 @@ def doubts(table: PredictionTable) -> list[Finding]:
         *_blank_targets(table),
         *too_exact(table),
         *(missing_folds(table.answers["fold"], table.people) if "fold" in table.answers else ()),
-        *_multiplied_rows(table),
+        *copied_rows(table),
         *_only_sure_rows(table),
     ]
 
@@ -127,22 +127,6 @@ def _step_of(confidence: NDArray[np.float64]) -> float | None:
     if len(gaps) >= _MANY_CONFIDENCES:
         return 0.0
     return float(gaps.max()) if gaps.max() < 1.6 * gaps.min() else None
-
-
-def _multiplied_rows(table: PredictionTable) -> Iterator[Finding]:
-    """As after a merge with a table that has several rows for each person. Copies pass for more evidence."""
-    answers = pd.concat([table.probabilities, table.numbers], axis=1)
-    if answers.empty:
-        return
-    rows = pd.concat([table.people, table.answers["repeat"], answers], axis=1, ignore_index=True)
-    counts = rows.value_counts()
-    of_each = counts.groupby(level=[0, 1])
-    is_multiplied = (of_each.agg(np.gcd.reduce) > 1) & (of_each.size() >= _FEWEST_ANSWERS)
-    if np.asarray(is_multiplied).mean() > 0.5:
-        yield Finding(
-            "copied_rows",
-            "For most people, every answer stands several times, as after a merge. Give each example once.",
-        )
 
 
 def _blank_targets(table: PredictionTable) -> Iterator[Finding]:

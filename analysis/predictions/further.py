@@ -13,8 +13,8 @@ from ..errors import AnalysisError, some
 
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage)|dataset|fold")
 _SPLITS = re.compile(r"(data_?)?(split|subset|partition)")
-_TRAINED_ON = re.compile(r"(train(ing)?|trn?|fit|stopping|support|in_?sample)(_?(set|data))?")
-_TESTED_ON = re.compile(r"(test(ing)?|te|tst|eval|held_?out|hold_?out|out_of_sample)(_?(set|data))?")
+_TRAINED_ON = re.compile(r"(x_)?(train(ing)?|trn?|fit|stopping|support|in_?sample)(_?(set|data))?")
+_TESTED_ON = re.compile(r"(x_)?(test(ing)?|te|tst|eval|held_?out|hold_?out|out_of_sample)(_?(set|data))?")
 _TUNED_ON = re.compile(r"val|valid(ation)?|dev(elopment)?|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?")
 _IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set|_on)?|(is_)?(in_sample|seen)")
 _IS_TEST = re.compile(

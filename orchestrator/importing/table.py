@@ -30,9 +30,12 @@ _BOOKKEEPING = re.compile(
     r"(run_?)?(id|key|name|no|number|uuid)|run|index|row|unnamed_\d+|index_level_\d+|(random_)?seed|status"
     r"|notes?|comments?|remarks?|host|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?"
     r"|duration|runtime|(error|exception|failure)(_?(message|msg|type|reason))?|traceback|message|state"
-    r"|(n|num)_(test|tested|held_?out)|(test|val|valid|validation)_loss"
+    r"|(n|num)_(test|tested|held_?out)|(test|val|valid|validation)_loss|(fit|score)_time"
 )
-_UNCLEAR_SCORE = re.compile(r"(macro_)?(recall|f1)(_score)?")
+_UNCLEAR_SCORE = re.compile(
+    r"((mean|avg|macro|weighted|test|val|valid|validation|eval|metrics)_)*"
+    r"(?P<measure>recall|sensitivity|tpr|uar|f1)(_(score|macro|weighted|mean|avg|test|val))*"
+)
 _SIDE = re.compile(r"(?:table_)?(split|side|subset|partition)")
 _RUN_ID = re.compile(r"run_?(id|key|uuid)|uuid")
 
@@ -123,9 +126,10 @@ def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> li
         if at in places.values() or not name or _BOOKKEEPING.fullmatch(header.names[at]):
             remarks[name or header.names[at]] = _texts(column)
         elif score := _UNCLEAR_SCORE.fullmatch(header.names[at]):
+            measure = "f1" if score["measure"] == "f1" else "recall"
             raise InputError(
                 f"{sheet.name} has the column {name}. If that is the mean over the classes, call it "
-                f"{score[2]}_macro. If not, --ignore it."
+                f"{measure}_macro. If not, --ignore it."
             )
         else:
             header.find(name)  # refuses two columns of one name

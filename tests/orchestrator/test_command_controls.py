@@ -1,5 +1,7 @@
 """The controls catch a script that ignores its split or its seed, and leave an honest one alone."""
 
+import compileall
+
 import pytest
 from commands import NO_CHANCES, PYTHON, examples, starts, write_script, write_study
 from drivers import needs
@@ -82,7 +84,7 @@ os.wait()"""
 
 
 @pytest.mark.parametrize(
-    ("name", "lines"),
+    ("name", "begin"),
     [
         ("parts/gain.txt", 'open(os.path.join("parts", "gain" + ".txt")).read()'),
         pytest.param("parts/gain.py", 'sys.path.append("parts"); import gain', marks=slow),
@@ -90,11 +92,10 @@ os.wait()"""
         pytest.param("parts/gain.txt", IN_A_WORKER, marks=slow),
     ],
 )
-def test_an_edit_that_the_hash_does_not_see_leaves_no_pass(tmp_path, cli, name, lines):
+def test_an_edit_that_the_hash_does_not_see_leaves_no_pass(tmp_path, cli, name, begin):
     (tmp_path / "parts").mkdir()
     (tmp_path / name).write_text("1")
-    log = 'open("log.txt", "a").write("."); open("log.txt").read()'
-    begin = f"{lines}\n{log}"
+    compileall.compile_dir(tmp_path / "parts", quiet=1)  # an import then opens no source
     export = ("export", tmp_path / "study", tmp_path / "model", "--allow-failed", "--code", tmp_path)
     assert blocked_by(tmp_path, begin=begin) == set()
     (tmp_path / name).write_text("22")
@@ -104,8 +105,34 @@ def test_an_edit_that_the_hash_does_not_see_leaves_no_pass(tmp_path, cli, name, 
     assert blocked_by(tmp_path, f"model.depends_on=[{name}]", begin=begin) == set()
 
 
+BUSY = """import glob
+open("log.txt", "a").write("."); open("log.txt").read()
+open(".credentials").read()
+open("cache.bin").read() if os.path.exists("cache.bin") else None
+open(min(glob.glob("results/*.txt"))).read(); open(f"results/run{os.getpid()}.txt", "w").close()"""
+
+
+def test_what_a_command_writes_or_a_library_keeps_is_never_stale(tmp_path):
+    (tmp_path / "results").mkdir()
+    for name in (".credentials", "cache.bin", "results/first.txt"):
+        (tmp_path / name).write_text("1")
+    assert blocked_by(tmp_path, begin=BUSY) == set()
+    (tmp_path / ".credentials").write_text("22")
+    (tmp_path / "cache.bin").unlink()
+    assert blocked_by(tmp_path, begin=BUSY) == set()
+
+
 @slow
-def test_nor_does_a_new_file_in_a_folder_that_it_lists(tmp_path):
+def test_nor_are_the_data_of_runs_with_an_earlier_index(tmp_path):
+    extra = 'open(f"of_{len(points)}.txt").read()'
+    for people in (4, 5):
+        for count in (240, 300):
+            (tmp_path / f"of_{count}.txt").write_text(str(people))
+        assert "stale_file" not in blocked_by(tmp_path, data=examples(people), begin=extra)
+
+
+@slow
+def test_a_new_file_in_a_folder_that_it_lists_leaves_no_pass(tmp_path):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts" / "v1.txt").write_text("1")
     begin = 'import glob; open(max(glob.glob("parts/v*.txt"))).read()'

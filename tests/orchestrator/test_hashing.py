@@ -1,6 +1,7 @@
 """What is judged is what is hashed, and what cannot be trained as it is written is refused by `plan`."""
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -211,6 +212,17 @@ def test_a_setting_from_the_environment_is_hashed_but_not_one_of_the_job(here, m
     assert len({*unset, name, *hashes("model._target_=mine.Net")}) == 3
     with pytest.raises(ConfigError, match="reads MY_GAIN from the environment"):
         make_configuration(record, compose().code)
+    assert make_configuration(record, compose().code, shipped=here).model.variables.startswith("MY_GAIN")
+
+
+def test_a_variable_that_an_import_sets_changes_no_hash_within_a_study(here, monkeypatch):
+    monkeypatch.setattr("os.environ", dict(os.environ))
+    top = "import os\nos.environ.update(MY_GAIN='2')"
+    (here / "mine.py").write_text(NET.format(top=top, gain="os.environ['MY_GAIN']"))
+    config = compose(None, tiny(here, None, "model._target_=mine.Net"))
+    config.configuration().model.code.load()
+    assert os.environ["MY_GAIN"] == "2"
+    assert config.configuration().model.variables == ""
 
 
 def test_a_file_that_a_feature_function_opens_is_hashed_but_not_a_log(here):

@@ -421,8 +421,9 @@ def test_in_a_table_of_scores_people_are_a_group(imported, cli):
 
 
 def test_scores_without_a_recall_do_not_pass_where_their_f1_is_at_chance(imported):
-    with pytest.raises(ValueError, match="call it recall_macro"):
-        imported(scores().assign(recall=0.3))
+    for name in ("recall", "test_recall_macro", "sensitivity"):
+        with pytest.raises(ValueError, match="call it recall_macro"):
+            imported(scores().assign(**{name: 0.3}))
     assert blocks(imported(scores().assign(f1_macro=0.33))) == {"incomplete_import"}
 
 
@@ -560,6 +561,7 @@ def test_ids_may_begin_anew_in_each_take():
         ("diagnosis", ("tremor", "unaffected"), False),
         ("folder", ("PD", "HC"), False),
         ("updrs", (30, 0), False),
+        ("majority_vote", ("ill", "well"), False),
     ],
 )
 def test_a_column_that_tells_a_diagnosis_blocks_unless_it_describes_it(column, values, blocked):
@@ -581,6 +583,28 @@ def test_rows_that_a_merge_has_multiplied_block(times):
     chances = np.random.default_rng(0).integers(6, 11, len(table)) / 10
     table = table.assign(**{"p(sit)": np.where(table["predicted"] == "sit", chances, 1 - chances)})
     assert ("copied_rows" in blocks(assess_predictions(pd.concat([table] * times)))) == (times > 1)
+
+
+@pytest.mark.parametrize("of_numbers", [False, True])
+def test_so_do_those_of_a_list_that_was_never_emptied(of_numbers):
+    table = predictions(right=0.85)
+    options = {"ceiling": 2} if of_numbers else {}
+    if of_numbers:
+        table[["label", "predicted"]] = np.random.default_rng(0).normal(size=(len(table), 2))
+    grown = [table[table["fold"] <= fold].assign(subject=f"s{fold}", fold=fold) for fold in range(17)]
+    assert "copied_rows" in blocks(assess_predictions(pd.concat(grown), **options))
+    assert "copied_rows" not in blocks(assess_predictions(table, **options))
+
+
+def test_flawless_people_on_one_protocol_may_begin_alike():
+    table = predictions(right=[1] * 14 + [0.9] * 3)
+    assert not blocks(assess_predictions(table[table.index % 60 >= table["fold"] * 3])) & {"copied_rows"}
+
+
+def test_recordings_that_bear_another_persons_name_block():
+    assert blocks(assess_predictions(TABLE.assign(recording="s1_" + TABLE["label"]))) == {"copied_rows"}
+    assert not blocks(assess_predictions(TABLE.assign(recording=TABLE["subject"] + "_with_s1")))
+    assert not blocks(assess_predictions(TABLE.assign(subject=TABLE["fold"], recording="trial_1")))
 
 
 def told_of_targets():

@@ -12,7 +12,7 @@ from tables import samples_of
 from trueshift.analysis.store import Snapshot
 from trueshift.analysis.verdict import judge
 from trueshift.orchestrator.config import compose
-from trueshift.orchestrator.planning import Outline, Plan, declare_campaigns
+from trueshift.orchestrator.planning import Outline, Plan, declare_campaigns, overview
 from trueshift.orchestrator.study import rescore, run_study
 from trueshift.orchestrator.work import load_table
 from trueshift.trainers import InputError
@@ -495,7 +495,25 @@ def test_a_class_does_not_drop_out_of_a_table_of_intervals(tmp_path, change, cau
     assert "sitting" in read(pd.concat([added, unrecorded.assign(end=unrecorded["start"] + 1)]))
 
 
-def test_nor_do_the_intervals_of_a_person_whose_recordings_have_other_labels(tmp_path):
+def test_names_of_recordings_that_all_people_share_may_tell_the_class(tmp_path):
+    frame = people(8, takes=1)
+    frame["recording"] = "task" + frame["label"].map(ord).astype(str)
+    for subject, own in frame.groupby("subject"):
+        own.to_csv(tmp_path / f"{subject}.csv", index=False)
+    settings = tiny(tmp_path, None, f"data.path={tmp_path}/s*.csv")
+    assert not [one for one in overview(compose(None, settings)).findings if "column walk" in one.text]
+
+
+def test_people_who_are_not_read_may_share_the_names_of_recordings(tmp_path):
+    frame = people()
+    frame["recording"] = frame["recording"].str.partition("_")[2]
+    table = frame.drop_duplicates(["subject", "recording"])[["recording", "subject", "label"]]
+    pd.concat([table, table[:2].assign(subject="unread")]).assign(start=0, end=1).to_csv(tmp_path / "all.csv")
+    spec = DataSpec(channels=tuple(XYZ), intervals=tmp_path / "all.csv")
+    assert set(read_table(spec, frame=frame.drop(columns="label")).label.categories) == set(frame["label"])
+
+
+def test_intervals_that_all_miss_a_recording_with_other_labels_are_refused(tmp_path):
     frame = people()
     table = frame.drop_duplicates("recording")[["recording", "subject"]].assign(start=0, end=1, label="fall")
 

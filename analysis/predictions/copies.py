@@ -1,0 +1,73 @@
+"""Rows of a table of predictions that stand several times, for one person or for others."""
+
+from collections.abc import Iterator
+from itertools import islice, pairwise
+
+import numpy as np
+import pandas as pd
+
+from ...common.spellings import plain
+from ..store import Finding
+from .table import PredictionTable
+
+_FEWEST_ANSWERS = 4  # that differ, for their counts to share a factor by no chance
+_FEWEST_ERRORS = 3  # for two people's answers to begin alike by no chance
+
+
+def copied_rows(table: PredictionTable) -> Iterator[Finding]:
+    """One finding at most."""
+    return islice((*_multiplied_rows(table), *_handed_on(table), *_of_others(table)), 1)
+
+
+def _multiplied_rows(table: PredictionTable) -> Iterator[Finding]:
+    """As after a merge with a table that has several rows for each person. Copies pass for more evidence."""
+    answers = pd.concat([table.probabilities, table.numbers], axis=1)
+    if answers.empty:
+        return
+    rows = pd.concat([table.people, table.answers["repeat"], answers], axis=1, ignore_index=True)
+    counts = rows.value_counts()
+    of_each = counts.groupby(level=[0, 1])
+    is_multiplied = (of_each.agg(np.gcd.reduce) > 1) & (of_each.size() >= _FEWEST_ANSWERS)
+    if np.asarray(is_multiplied).mean() > 0.5:
+        yield Finding(
+            "copied_rows",
+            "For most people, every answer stands several times, as after a merge. Give each example once.",
+        )
+
+
+def _handed_on(table: PredictionTable) -> Iterator[Finding]:
+    """A list that a loop never empties gives each person the answers of all before, which hide their own."""
+    cells = pd.concat([table.answers[["label", "predicted"]], table.numbers], axis=1)
+    codes = cells.groupby(list(cells)).ngroup().to_numpy()
+    is_wrong = np.asarray(table.answers["label"] != table.answers["predicted"]) | (not table.numbers.empty)
+    first = np.flatnonzero(table.answers["repeat"] == table.answers["repeat"].iloc[0])
+    by_person = pd.Series(first).groupby(table.people.to_numpy()[first])
+    rows = sorted((own.to_numpy() for _, own in by_person), key=len)
+    handed_on = [
+        len(shorter) < len(longer) and np.array_equal(codes[shorter], codes[longer[: len(shorter)]])
+        for shorter, longer in pairwise(rows)
+        if is_wrong[shorter].sum() >= _FEWEST_ERRORS
+    ]
+    if 2 * sum(handed_on) > max(len(handed_on), 2):
+        yield Finding(
+            "copied_rows",
+            "Most people's rows begin with all those of another, as when a loop keeps adding to one list. "
+            "Give each person only their own.",
+        )
+
+
+def _of_others(table: PredictionTable) -> Iterator[Finding]:
+    """A recording's name may say whose it is. A bare number or letter may be that of a trial."""
+    if "recording" not in table.groups:
+        return
+    names = {plain(name) for name in table.people.unique() if len(name) > 1 and not name.isdecimal()}
+    pairs = sorted(set(zip(table.people, table.groups["recording"], strict=True)))
+    named = [(person, own, names.intersection(plain(own).split("_"))) for person, own in pairs]
+    foreign = [(person, own) for person, own, whose in named if whose and plain(person) not in whose]
+    if 2 * len(foreign) > len(pairs):
+        person, recording = foreign[0]
+        yield Finding(
+            "copied_rows",
+            f"Most recordings bear another person's name, as {recording} does under {person}. Let each fold "
+            "answer the examples of those whom it held out.",
+        )
