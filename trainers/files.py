@@ -30,11 +30,12 @@ class _Door:
     position: int = 0  # of the path among its arguments. A mode follows it
 
 
-# NumPy keeps its own reference to `open`. PyTorch writes, and safetensors also reads, in compiled code.
+# NumPy keeps its own reference to `open`. PyTorch, safetensors and Arrow reach files in compiled code.
 _DOORS = (
     _Door("builtins", "open"),
     _Door("io", "open"),
     _Door("numpy.lib.npyio:DataSource", "open", position=1),
+    _Door("pyarrow.parquet", "read_table"),
     _Door("safetensors", "safe_open"),
     _Door("safetensors.torch", "safe_open"),
     _Door("safetensors.numpy", "safe_open"),
@@ -157,7 +158,7 @@ def _served(door: _Door, owner: object) -> object:
     original = getattr(owner, door.name)
 
     def call(*given: Any, **named: Any) -> Any:
-        key = next((key for key in ("file", "filename", "path", "f") if key in named), None)
+        key = next((key for key in ("file", "filename", "path", "f", "source") if key in named), None)
         by_position = len(given) > door.position
         path = given[door.position] if by_position else named.get(key or "")
         if not _serving or not isinstance(path, str | os.PathLike) or not (path := os.fsdecode(path)):

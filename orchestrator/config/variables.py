@@ -16,7 +16,8 @@ _SET = re.compile(r"""environ\[\s*["'](\w+)["']\s*\]\s*=(?!=)|environ\.setdefaul
 # These say where and how fast a training runs, and differ from one job to the next.
 _OF_THE_JOB = re.compile(
     r"(CUDA|CUBLAS|NCCL|SLURM|RAY|OMP|MKL|KMP|MASTER|WANDB|MLFLOW|HF|XDG|TF_CPP|GITHUB|CI)(_\w+)?"
-    r"|PYTHON\w*|\w*(RANK|THREADS|WORKERS|_DIR)|WORLD_SIZE|USER|LOGNAME|HOSTNAME|PATH|TERM|LANG|DISPLAY|_"
+    r"|\w*(TMP|TEMP|SCRATCH|CACHE|HOME|PWD)(_?DIR)?|CONDA\w*|VIRTUAL_ENV|LD_\w+"
+    r"|PYTHON\w*|\w*(RANK|THREADS|WORKERS)|WORLD_SIZE|USER|LOGNAME|HOSTNAME|PATH|TERM|LANG|DISPLAY|_"
 )
 
 
@@ -30,7 +31,9 @@ def with_variables(configuration: Configuration, known: dict[str, set[str]]) -> 
         texts += command.texts
     text = "\n".join(texts)
     if text not in known:
-        known[text] = {_marked(name) for name in _named_in(text) if _is_setting(name)}
+        names = filter(_is_setting, _named_in(text))
+        # What other code opens in a folder is hashed by its content, wherever it lies.
+        known[text] = {_marked(name) for name in names if command or not os.path.isdir(os.environ[name])}  # noqa: PTH112 (it never raises)
     variables = " ".join(sorted(known[text]))
     return replace(configuration, model=replace(configuration.model, variables=variables))
 
@@ -56,9 +59,7 @@ def require_variables(variables: str) -> None:
 
 
 def _is_setting(name: str) -> bool:
-    if _OF_THE_JOB.fullmatch(name) or SECRET_NAME.search(name):
-        return False
-    return not os.path.isdir(os.environ[name])  # noqa: PTH112 (it never raises)
+    return not (_OF_THE_JOB.fullmatch(name) or SECRET_NAME.search(name))
 
 
 def _marked(name: str) -> str:

@@ -175,11 +175,11 @@ class Controls:
     def _of_files(self, stage: Fold) -> Iterator[Finding]:
         """A run that goes on from another's checkpoint has learnt from those whom it is scored on."""
         run = self._run(stage, "fixed_seeds")
-        if run and self.search.snapshot.source.artifact(run.run_id, OPENED) is None:
+        if run and self.search.snapshot.source.artifact(run.run_id, FIXED_SEEDS) is None:
             yield Finding(
                 "note",
-                "The command runs no Python, or replaces PYTHONPATH, so nothing saw which files it reads. An "
-                "edit of its data starts new runs only if they are in model.depends_on.",
+                "The command runs no Python, or replaces PYTHONPATH, so nothing saw which files it reads. "
+                "List in model.depends_on those that its text does not name, or an edit would go unseen.",
             )
         noted = run and self.search.snapshot.source.artifact(run.run_id, INHERITED)
         if noted:

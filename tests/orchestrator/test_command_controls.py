@@ -2,6 +2,7 @@
 
 import compileall
 
+import pandas as pd
 import pytest
 from commands import NO_CHANCES, PYTHON, examples, starts, write_script, write_study
 from drivers import needs
@@ -90,6 +91,7 @@ os.wait()"""
         pytest.param("parts/gain.py", 'sys.path.append("parts"); import gain', marks=slow),
         pytest.param("parts/gain.txt", 'open("parts/gain.txt", "r+").read()', marks=slow),
         pytest.param("parts/gain.txt", IN_A_WORKER, marks=slow),
+        pytest.param("parts/gain.dat", 'os.system("cat parts/gain.dat")', marks=slow),
     ],
 )
 def test_an_edit_that_the_hash_does_not_see_leaves_no_pass(tmp_path, cli, name, begin):
@@ -103,6 +105,14 @@ def test_an_edit_that_the_hash_does_not_see_leaves_no_pass(tmp_path, cli, name, 
     assert code == 2 and name in message
     assert blocked_by(tmp_path, begin=begin) == {"stale_file"}
     assert blocked_by(tmp_path, f"model.depends_on=[{name}]", begin=begin) == set()
+
+
+@slow
+def test_nor_does_one_of_a_parquet_file(tmp_path):
+    begin = 'import pandas; pandas.read_parquet("gain" + ".parquet")'
+    for gain, found in ((1, set()), (2, {"stale_file"})):
+        pd.DataFrame({"gain": [gain]}).to_parquet(tmp_path / "gain.parquet")
+        assert blocked_by(tmp_path, begin=begin) == found
 
 
 BUSY = """import glob
@@ -167,9 +177,9 @@ def test_an_export_has_the_source_that_only_a_run_showed(tmp_path, cli):
 @slow
 def test_a_setting_from_the_environment_starts_new_runs(tmp_path, monkeypatch):
     counts = []
-    for value in ("1", "1", "2"):
-        monkeypatch.setenv("GAIN", value)
-        assert blocked_by(tmp_path, begin='os.environ["GAIN"]') == set()
+    for folder in (tmp_path, tmp_path, tmp_path / "study"):
+        monkeypatch.setenv("DATA_DIR", str(folder))
+        assert blocked_by(tmp_path, begin='os.environ["DATA_DIR"]') == set()
         counts.append(len(starts(tmp_path)))
     assert counts[0] == counts[1] < counts[2]
 

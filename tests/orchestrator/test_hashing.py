@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from recordings import pulses, tiny, walks
@@ -163,6 +164,7 @@ OPENED = {
         "sys.path.append(str(HERE / 'lib'))",
         "importlib.import_module('ga' + 'in').G",
     ),
+    "parquet": ("gain.parquet", "import pandas", "pandas.read_parquet('gain.parquet')['g'][0]"),
     "beside": ("lib/gain.py", "", "importlib.import_module('li' + 'b.gain').G"),
     "sys.path": ("lib/gain.py", "sys.path.append(str(HERE / 'lib')); import gain", "gain.G"),
 }
@@ -177,6 +179,8 @@ def test_a_file_that_the_model_opens_is_hashed_and_travels(here, way):
     def write(value):
         if name.endswith((".pt", ".st")):
             (torch.save if name.endswith(".pt") else save_file)({"g": torch.tensor(value)}, name)
+        elif name.endswith(".parquet"):
+            pd.DataFrame({"g": [value]}).to_parquet(name)
         else:
             (here / name).write_text(f"{'G = ' * name.endswith('.py')}{value}")
 

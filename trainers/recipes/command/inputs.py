@@ -1,23 +1,29 @@
-"""The files that a command was seen to read in a control, and whether they are still the same."""
+"""The files that a command named or was seen to read in a control, and whether they are still the same."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ...command import file_hash
+from ...command import Command, file_hash
 from ...files import content_hash
 
+_DATA = re.compile(
+    r"(?<![\w./-])[\w./-]{1,200}\.(?:parquet|feather|arrow|h5|hdf5|nc|mat|np[yz]|[ct]sv|rds|rdata|safetensors"
+    r"|onnx|db|sqlite3?|duckdb|edf|bin|dat|libsvm|jld2)\b",
+    re.IGNORECASE,
+)
 _LINE = re.compile(r"^([0-9a-f]{64}) (.+)$", re.MULTILINE)
 
 
-def describe_inputs(paths: bytes, folder: Path, own: Path, began: int) -> str:
-    """A line with the hash and the name of each of these that the run, whose folder is `own`, left as it was.
+def describe_inputs(command: Command, arguments: Sequence[str], own: Path, began: int) -> str:
+    """A line with the hash and the name of each that the run, whose folder is `own`, left as it was.
 
-    `paths` end in a zero byte each, and names lead from the command's `folder`. A folder that it listed
-    stands as the pattern of the files that it read there, such as `features/*.npy`.
+    Names lead from the command's folder. A folder that it listed stands as the pattern of the files that it
+    read there, such as `features/*.npy`.
     """
-    seen = {Path(os.fsdecode(path)) for path in paths.split(b"\0")[:-1]}
+    folder = command.folder
+    seen = {*_noted(own / "paths"), *_named(command, arguments)}
     outside = (path for path in seen if not path.is_relative_to(own) and not _is_hidden(path, folder))
     files = sorted(path for path in outside if path.is_file() and path.stat().st_mtime_ns <= began)
     patterns = sorted({file.with_name(f"*{file.suffix}") for file in files if file.parent in seen})
@@ -33,6 +39,19 @@ def read_inputs(text: str) -> dict[str, str]:
 def changed_inputs(hashes: Mapping[str, str], folder: Path) -> list[str]:
     """The names of those that now hold something else. What is gone may have been a cache."""
     return [name for name, known in hashes.items() if _hash(folder / name) not in (None, known)]
+
+
+def _noted(notes: Path) -> list[Path]:
+    """By `opening.py`, if the command runs a Python."""
+    paths = notes.read_bytes().split(b"\0")[:-1] if notes.exists() else []
+    return [Path(os.fsdecode(path)) for path in paths]
+
+
+def _named(command: Command, arguments: Sequence[str]) -> Iterator[Path]:
+    """The data that its text names, since compiled code and other languages open them unseen."""
+    homes = {command.folder, *((command.folder / name).parent for name in command.files)}
+    for name in set(_DATA.findall("\n".join([*arguments, *command.texts]))):
+        yield from (Path(os.path.normpath(home / name)) for home in homes)
 
 
 def _is_hidden(path: Path, folder: Path) -> bool:

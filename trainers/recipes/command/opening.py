@@ -39,6 +39,19 @@ def watch(notes: Path) -> None:
     sys.addaudithook(heard)
 
 
+def announce_parquet(parquet: Any) -> None:
+    """Makes Arrow, by which pandas reads Parquet, say what it reads. Python does not see it otherwise."""
+    read = parquet.read_table
+
+    def announced(source: Any, *given: Any, **named: Any) -> Any:
+        if isinstance(source, (str, os.PathLike)):
+            for path in (Path(source), *Path(source).rglob("*")):
+                sys.audit("open", path, "r", os.O_RDONLY)
+        return read(source, *given, **named)
+
+    parquet.read_table = announced
+
+
 def _is_of_library(path: str) -> bool:
     return path.startswith(_SYSTEM) or "-packages" in path
 

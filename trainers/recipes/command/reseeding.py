@@ -140,8 +140,10 @@ def _start() -> None:
     seeds.wrap(random, "seed")
     inheriting = importlib.import_module("trueshift_inheriting")
     inheriting.watch(_HERE.parent / "inherited.txt", _HERE.parent)
-    importlib.import_module("trueshift_opening").watch(_HERE.parent / "paths")
+    opening = importlib.import_module("trueshift_opening")
+    opening.watch(_HERE.parent / "paths")
     changes = {**dict.fromkeys(_SEEDING, seeds.wrap_all), "h5py": inheriting.announce_hdf5}
+    changes["pyarrow.parquet"] = opening.announce_parquet
     sys.meta_path.insert(0, _AfterImport(changes))
     # The environment may have a module of this name too.
     sys.path[:] = [entry for entry in sys.path if entry != os.fspath(_HERE)]

@@ -144,9 +144,9 @@ class _Run:
         with started(arguments, self.command.folder, self.variables, self.scratch, self.log) as process:
             ending = self._follow(process)
         self.command.require_unchanged()
-        if (paths := self.scratch.folder / "paths").exists():  # `opening.py` wrote it
+        if self.task.control == "fixed_seeds":
             began = split.stat().st_mtime_ns  # by the disk's own clock
-            inputs = describe_inputs(paths.read_bytes(), self.command.folder, self.scratch.folder, began)
+            inputs = describe_inputs(self.command, arguments, self.scratch.folder, began)
             (self.scratch.folder / OPENED).write_text(inputs, "utf-8", "replace")
         return ending
 
