@@ -1,6 +1,7 @@
 """An exported model, and its use on recordings. MLflow loads it through `_load_pyfunc`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -142,6 +143,15 @@ def takes_windows(configuration: Configuration) -> bool:
     return configuration.features.code is None and configuration.train.normalisation not in BY_GROUP
 
 
+@contextmanager
+def _pointing_to(source: Path) -> Iterator[None]:
+    """Where code is not found or not trusted, it says where the export keeps its copy."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{error} If you trust this model, that is {source}.") from error
+
+
 class Model:
     """An exported model."""
 
@@ -161,14 +171,13 @@ class Model:
                 f"{folder} has format {about.version}; this trueshift reads up to {VERSION}. Upgrade it."
             )
         self._code = None if code is None else Path(code)
+        self._source = content / SOURCE
         user_code = StudyConfig.restore(about.config, {}, self._code).code
-        try:
-            # Its loss and the like have done their work, so their source is not asked for.
-            spent = set(PART_KEYS) - {"train.adapt"} if to_adapt else PART_KEYS
-            values = {key: value for key, value in about.hyperparameters.items() if key not in spent}
-            self.configuration = make_configuration(values, user_code, content / SOURCE)
-        except ConfigError as error:
-            raise ConfigError(f"{error} If you trust this model, that is {content / SOURCE}.") from error
+        # Its loss and the like have done their work, so their source is not asked for.
+        spent = set(PART_KEYS) - {"train.adapt"} if to_adapt else PART_KEYS
+        values = {key: value for key, value in about.hyperparameters.items() if key not in spent}
+        with _pointing_to(self._source):
+            self.configuration = make_configuration(values, user_code, self._source)
         weights = (content / weights_file(self.configuration)).read_bytes()
         if fmt.file_hash(weights) != about.weights:
             raise ConfigError(
@@ -291,6 +300,9 @@ class Model:
         )
         # A later file need not say which device carries the labels.
         config = replace(config, data=replace(config.data, primary_device=None))
+        if frame is None:
+            with _pointing_to(self._source):
+                _ = config.loader  # it is looked for now, and kept
         table = load_like(config, about.channels, labelled=False, frame=frame)
         samples = Samples.of(table)
         return table, samples, *self._suited_to(samples)

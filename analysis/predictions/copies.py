@@ -11,6 +11,7 @@ from ..store import Finding
 from .table import PredictionTable
 
 _FEWEST_ANSWERS = 4  # that differ, for their counts to share a factor by no chance
+_FEWEST_MATRICES = 10  # that differ, for nearly all to have a factor by no chance
 _FEWEST_ERRORS = 3  # for two people's answers to begin alike by no chance
 
 
@@ -22,17 +23,36 @@ def copied_rows(table: PredictionTable) -> Iterator[Finding]:
 def _multiplied_rows(table: PredictionTable) -> Iterator[Finding]:
     """As after a merge with a table that has several rows for each person. Copies pass for more evidence."""
     answers = pd.concat([table.probabilities, table.numbers], axis=1)
-    if answers.empty:
-        return
-    rows = pd.concat([table.people, table.answers["repeat"], answers], axis=1, ignore_index=True)
-    counts = rows.value_counts()
-    of_each = counts.groupby(level=[0, 1])
-    is_multiplied = (of_each.agg(np.gcd.reduce) > 1) & (of_each.size() >= _FEWEST_ANSWERS)
-    if np.asarray(is_multiplied).mean() > 0.5:
+    is_multiplied = _are_classes_multiplied(table) if answers.empty else _are_multiplied(table, answers)
+    if is_multiplied:
         yield Finding(
             "copied_rows",
             "For most people, every answer stands several times, as after a merge. Give each example once.",
         )
+
+
+def _are_multiplied(table: PredictionTable, answers: pd.DataFrame) -> bool:
+    """Whether, for most people, the counts of their distinct answers share a factor."""
+    rows = pd.concat([table.people, table.answers["repeat"], answers], axis=1, ignore_index=True)
+    of_each = rows.value_counts().groupby(level=[0, 1])
+    share_a_factor = (of_each.agg(np.gcd.reduce) > 1) & (of_each.size() >= _FEWEST_ANSWERS)
+    return bool(np.asarray(share_a_factor).mean() > 0.5)
+
+
+def _are_classes_multiplied(table: PredictionTable) -> bool:
+    """The few counts of a confusion matrix often share a factor, so it takes nearly all who err.
+
+    People with the same counts are one piece of evidence.
+    """
+    rows = table.answers[["repeat", "label", "predicted"]].assign(person=table.people)
+    cells = rows.value_counts().sort_index()
+    matrices = {tuple(own) for _, own in cells.groupby(level=["person", "repeat"]) if _has_an_error(own)}
+    share_a_factor = [np.gcd.reduce(counts) > 1 for counts in matrices]
+    return len(matrices) >= _FEWEST_MATRICES and bool(np.mean(share_a_factor) > 0.8)
+
+
+def _has_an_error(cells: pd.Series) -> bool:
+    return bool((cells.index.get_level_values("label") != cells.index.get_level_values("predicted")).any())
 
 
 def _handed_on(table: PredictionTable) -> Iterator[Finding]:

@@ -52,7 +52,7 @@ class Answers:
         """Each person stands in one fold, by whichever column names folds."""
         named = named_folds(self.answers)
         for name, values in further.items():
-            is_named_so = FOLDS.fullmatch(name) or name in ("iteration", "iter")
+            is_named_so = FOLDS.fullmatch(name) or name in ("iteration", "iter", "k")
             if is_named_so or ("inner" not in name and all(map(_FOLD_NAME.search, set(values)))):
                 named[name] = values
         for name, values in named.items():

@@ -264,15 +264,22 @@ def test_one_column_of_folds_does_not_hide_another():
 
 def test_the_folds_of_a_random_split_are_known_under_any_name():
     table = TABLE.drop(columns="fold")
-    with pytest.raises(AnalysisError, match="k parts the rows evenly"):
-        assess_predictions(table.assign(k=np.random.default_rng(0).permutation(table.index % 5)))
+    with pytest.raises(AnalysisError, match="z parts the rows evenly"):
+        assess_predictions(table.assign(z=np.random.default_rng(0).permutation(table.index % 5)))
     uneven = table.assign(label=np.random.default_rng(0).permutation(table["label"]))
     for honest in (
-        table.assign(k=table.index % 60 // 12),
-        table.assign(k=table.index // 340),
-        uneven.assign(k=pd.factorize(uneven["label"])[0]),
+        table.assign(z=table.index % 60 // 12),
+        table.assign(z=table.index // 340),
+        uneven.assign(z=pd.factorize(uneven["label"])[0]),
     ):
         assert assess_predictions(honest).population.given_models
+
+
+def test_a_column_k_holds_folds_even_if_each_person_has_equal_parts():
+    table = TABLE.drop(columns="fold")
+    with pytest.raises(AnalysisError, match="5 folds by the column k"):
+        assess_predictions(table.assign(k=table.index % 5))
+    assert assess_predictions(table.assign(k=TABLE["fold"] % 5)).population.given_models
 
 
 def test_a_table_without_one_error_blocks_until_that_is_accepted():
@@ -543,8 +550,8 @@ def test_a_flag_of_patients_names_nobody():
 
 
 def test_two_devices_may_answer_one_id():
-    table = TABLE.assign(id=TABLE.index)
-    assert assess_predictions(pd.concat(table.assign(device=name) for name in "ab")).status == "pass"
+    tables = (predictions(seed=seed).assign(id=TABLE.index, device=name) for seed, name in enumerate("ab"))
+    assert assess_predictions(pd.concat(tables)).status == "pass"
 
 
 def test_ids_may_begin_anew_in_each_take():
@@ -585,8 +592,22 @@ def test_rows_that_a_merge_has_multiplied_block(times):
     assert ("copied_rows" in blocks(assess_predictions(pd.concat([table] * times)))) == (times > 1)
 
 
+@pytest.mark.parametrize("times", [1, 2, 3])
+def test_so_do_multiplied_rows_without_probabilities(times):
+    table = predictions(right=0.85)
+    merged = table.merge(pd.DataFrame({"subject": table["subject"].unique().repeat(times)}))
+    assert ("copied_rows" in blocks(assess_predictions(merged))) == (times > 1)
+
+
+def test_people_who_all_make_the_same_two_errors_are_not_multiplied():
+    table = predictions(right=1)
+    is_wrong = table.groupby(["subject", "label"]).cumcount() < 2
+    table.loc[is_wrong & (table["label"] == "sit"), "predicted"] = "walk"
+    assert assess_predictions(table).status == "pass"
+
+
 @pytest.mark.parametrize("of_numbers", [False, True])
-def test_so_do_those_of_a_list_that_was_never_emptied(of_numbers):
+def test_the_rows_of_a_list_that_was_never_emptied_block(of_numbers):
     table = predictions(right=0.85)
     options = {"ceiling": 2} if of_numbers else {}
     if of_numbers:
@@ -670,8 +691,8 @@ def test_a_folds_score_is_not_taken_for_each_of_its_people(imported):
 
 @pytest.mark.parametrize(("name", "is_uneven"), [("feature_set", False), ("sensors", True)])
 def test_two_models_in_one_table_are_refused_under_any_name(name, is_uneven):
-    table = TABLE.sample(frac=0.8 if is_uneven else 1, random_state=0)
-    stacked = pd.concat(table.assign(**{name: value}) for value in "ab")
+    rows = TABLE.sample(frac=0.8 if is_uneven else 1, random_state=0).index
+    stacked = pd.concat(predictions(seed=seed).loc[rows].assign(**{name: "ab"[seed]}) for seed in (0, 1))
     with pytest.raises(AnalysisError, match="a verdict is about one model"):
         assess_predictions(stacked)
     assert assess_predictions(stacked.rename(columns={name: "position"})).status == "pass"

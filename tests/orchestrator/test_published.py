@@ -175,7 +175,7 @@ def test_a_loader_is_hashed_and_runs_only_as_it_was(tmp_path, monkeypatch):
     assert (len(answers), set(answers["subject"])) == (10 * ROWS // 8, {"6", "7", "8", "9", "10"})
 
     Path("har.py").write_text(LOADER + "\nraise SystemExit('this ran')\n")
-    with pytest.raises(ConfigError, match=r"har\.read has changed"):
+    with pytest.raises(ConfigError, match=r"har\.read has changed.*that is model/data/model/source"):
         Model("model").predict("later")
     shutil.copytree("model/data/model/source", "trusted")
     assert Model("model", "trusted").predict("later").equals(answers)
