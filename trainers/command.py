@@ -43,8 +43,11 @@ class Command:
 
     @property
     def name(self) -> str:
-        """The name of its script, or else of its program."""
-        return Path(next(iter(self.files), _words(self.text)[0])).stem
+        """The name of its module or script, or else of its program."""
+        words = _words(self.text)
+        if words[1:2] == ["-m"] and words[2:] and not any(word.endswith(".py") for word in words):
+            return words[2].rpartition(".")[2]
+        return Path(next(iter(self.files), words[0])).stem
 
     @property
     def texts(self) -> list[str]:

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from .errors import InputError
@@ -13,6 +13,7 @@ _SOURCE = (".py", ".r", ".jl", ".m", ".sh", ".lua", ".js")
 _YAML = (".yaml", ".yml")
 _CONFIG = (*_YAML, ".toml", ".ini", ".cfg", ".conf", ".gin", ".jsonnet")
 _NAME = re.compile(r"[\w./-]{1,200}")
+_AFTER_VARIABLE = re.compile(r"""(?:\$\w+|[)}"'`])/([\w.-][\w./-]{0,200})""")
 _SAYS_CONFIG = re.compile(r"conf|param|setting", re.IGNORECASE)  # other JSON is as likely a result
 _HYDRA_FOLDER = re.compile(r"""(?:config_path\s*=\s*["']|(?:--config-(?:path|dir)|-c[pd])[=\s])([^"'\s]+)""")
 _HYDRA_NAME = re.compile(r"""(?:config_name\s*=\s*["']|(?:--config-name|-cn)[=\s])([^"'\s]+)""")
@@ -40,6 +41,21 @@ def is_text(path: Path) -> bool:
     """Whether its name is that of a source or a config."""
     suffix = path.suffix.lower()
     return suffix in (*_SOURCE, *_CONFIG) or (suffix == ".json" and bool(_SAYS_CONFIG.search(path.name)))
+
+
+def files_named(text: str, places: Sequence[Path], is_wanted: Callable[[Path], bool]) -> Iterator[Path]:
+    """The user's files that a source names, from one of these folders.
+
+    The rest of a path such as `$HERE/a.sh` may also lead from any folder that the source names.
+    """
+    code = re.sub(r"(?m)^\s*#.*$", "", text)
+    names = [Path(name) for name in dict.fromkeys(_NAME.findall(code))]
+    rests = [Path(rest) for rest in dict.fromkeys(_AFTER_VARIABLE.findall(code))]
+    paths = [place / name for name in names if is_wanted(name) for place in places]
+    if wanted := list(filter(is_wanted, rests)):
+        folders = [path for name in (*names, *rests) for place in places if (path := place / name).is_dir()]
+        paths += [folder / rest for rest in wanted for folder in (*places, *folders)]
+    return (Path(os.path.normpath(path)) for path in paths if path.is_file() and not installed(str(path)))
 
 
 def _named_by_words(words: Sequence[str], folder: Path) -> Iterator[Path]:
@@ -79,10 +95,7 @@ def _named_in(path: Path, homes: Sequence[Path]) -> Iterator[Path]:
             yield from _modules(f"{module}.__main__", homes)
     for target in _TARGET.findall(text):
         yield from _modules(target, homes)
-    code = re.sub(r"(?m)^\s*#.*$", "", text)
-    for name in dict.fromkeys(_NAME.findall(code)):
-        files = (place / name for place in places if is_text(Path(name)))
-        yield from (file for file in files if file.is_file() and not installed(str(file)))
+    yield from files_named(text, places, is_text)
     if suffix in _YAML and (defaults := re.search(r"(?m)^defaults:.*\n(?:[\s#-].*\n?)*", text)):
         for name in _NAME.findall(defaults[0]):
             yield from _yaml_of(path.parent, name.strip("/."))

@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from ...trainers import listed
+from ...trainers.data import DataSpec
 from ..errors import ConfigError
 from .choices import Idle, drop_other_models, has_command, has_own
 from .command import check_command
@@ -19,7 +20,7 @@ from .environment import mark_secrets, watching_environment
 from .groups import CONF, DEFAULTS, File, options, packaged_files, users_files
 from .interpolation import escaped, interpolate, referring, variables
 from .layers import FILE, GROUP, REMOVED, SPACE, Layers, is_section, leaves, mapping_of
-from .schema import KEYS, PART_KEYS, convert, required, unknown_key
+from .schema import KEYS, PART_KEYS, build, convert, required, unknown_key
 from .space import parse_space
 from .sweeps import as_one_study, sweep
 from .text import parse_collection, read_file, unquoted
@@ -126,12 +127,19 @@ def _job(
     ]
     if files > 1:
         others.append(Path.cwd())  # where a Hydra application has its code
-    config = StudyConfig.of(
-        _typed(layers), [code, primary.folder, *others], primary.option or choices.get("example")
-    )
+    values = _with_background(_typed(layers))
+    config = StudyConfig.of(values, [code, primary.folder, *others], primary.option or choices.get("example"))
     check_command(config, layers)
     written = {key: raw for key, raw in written.items() if key in config.values}
     return replace(config, written=written | users_keys), idle
+
+
+def _with_background(values: dict[str, Any]) -> dict[str, Any]:
+    """The stretches without a label are long and easy to find, so they are no activity records."""
+    background = build(DataSpec, "data", values).background_class
+    if background is None or values.get("protocol.measure") != "segment_f1":
+        return values
+    return {"protocol.background": background, **values}
 
 
 def _expand(layers: Layers, keys: Sequence[str]) -> None:

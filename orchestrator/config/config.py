@@ -42,6 +42,7 @@ class StudyConfig:
     values: Mapping[str, Any] = field(repr=False)  # all of it, by dotted key
     code: OwnCode = field(repr=False)
     written: Mapping[str, Any] = field(default_factory=dict, repr=False)  # keys before their interpolation
+    overridden: tuple[str, ...] = field(default=(), repr=False)  # of a stored one: the keys given anew
     jobs: tuple["StudyConfig", ...] = field(default=(), repr=False)  # of a sweep: they make its grid
 
     @classmethod

@@ -65,11 +65,12 @@ def for_other_data(
     base = StudyConfig.restore(stored, fresh | changes, code)
     values = typed_overrides(base.values, overrides)
     finder = base.code
-    if isinstance(finder, StoredCode) and any(split_override(text)[0] == _LOADER for text in overrides):
+    overridden = tuple(split_override(text)[0] for text in overrides)
+    if isinstance(finder, StoredCode) and _LOADER in overridden:
         finder = replace(finder, named=(values[_LOADER],))
     config = StudyConfig.of(values, ())
     group_map = _with_earlier_names(config.data.group_map, base.data.group_map)
-    return replace(config, data=replace(config.data, group_map=group_map), code=finder)
+    return replace(config, data=replace(config.data, group_map=group_map), code=finder, overridden=overridden)
 
 
 def _with_earlier_names(given: _GroupMap, stored: _GroupMap) -> _GroupMap:

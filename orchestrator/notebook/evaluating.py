@@ -141,7 +141,7 @@ def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[
     settings = {}
     if _is_estimator(model):
         made = f"{script.expression(_with_numbered_weights(model, arrays), 'model')}.set_params(**changes)"
-        if isinstance(X, pd.DataFrame) and _reads_names(model):
+        if isinstance(X, pd.DataFrame) and _reads_names(model, X.columns):
             naming = FunctionTransformer(pd.DataFrame, kw_args={"columns": X.columns.tolist()})
             made = f"{script.expression(make_pipeline, 'model')}({script.expression(naming, 'X')}, {made})"
         name = script.add("make", lambda name: f"def {name}(**changes):\n    return {made}")
@@ -203,12 +203,15 @@ def _takes_rows(estimator: Any, arrays: Arrays) -> bool:
     return type(estimator).__name__ != "FunctionTransformer"
 
 
-def _reads_names(estimator: Any) -> bool:
+def _reads_names(estimator: Any, columns: pd.Index) -> bool:
     """Whether one of its steps may pick a frame's columns by their names."""
     for part in (estimator, *estimator.get_params().values()):
         library = type(part).__module__.partition(".")[0]
         is_own = hasattr(part, "fit") and library not in ("sklearn", *_LIKE_SKLEARN)
         if is_own or isinstance(part, ColumnTransformer | FunctionTransformer):
+            return True
+        items = part if isinstance(part, list | tuple | dict) else ()
+        if any(isinstance(item, str) and item in columns for item in items):
             return True
     return False
 

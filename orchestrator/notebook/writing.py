@@ -207,7 +207,10 @@ class Script:
             maker = next((own for own in (torch.device, np.dtype) if isinstance(value, own)), kind)
             return self._call(maker, where, [str(value)])
         if kind is functools.partial:
-            return self._call(kind, where, [value.func, *value.args], value.keywords)
+            unseeded = {name: own for name, own in value.keywords.items() if name != "random_state"}
+            is_sklearns = str(getattr(value.func, "__module__", "")).startswith("sklearn.")
+            keywords = unseeded if is_sklearns else value.keywords
+            return self._call(kind, where, [value.func, *value.args], keywords)
         if kind in (SimpleNamespace, Namespace):
             return self._call(kind, where, (), vars(value))
         if hasattr(value, "get_params"):

@@ -130,7 +130,7 @@ class DevelopmentPlan:
             )
         require_suited_rule(config)
         whole = Dataset.of(config, load_table(config, frame, readers=readers_for(config.cluster)))
-        require_known_classes(config.protocol, whole.samples)
+        require_known_classes(config, whole.samples)
         people = development_people(
             config.protocol, whole.samples, study.snapshot() if study else Snapshot(None)
         )

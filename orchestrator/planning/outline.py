@@ -65,7 +65,7 @@ class Outline:
         aside = development_people(config.protocol, dataset.samples, snapshot)
         design = design_study(config.protocol, dataset.samples, declared, aside)
         dataset = replace(dataset, samples=design.samples, tolerated=neighbours_of(config, dataset.classes))
-        require_known_classes(config.protocol, design.samples)
+        require_known_classes(config, design.samples)
         space = Space(config, dataset)
         searches = len(list(islice(space, 2))) > 1
         turns = _Turns.of(config.protocol, design, searches or bool(aside), history)

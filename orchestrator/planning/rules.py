@@ -1,16 +1,22 @@
 """The rule for each fold and later campaign, from the `protocol` keys."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ...analysis.stats import Rule
 from ...analysis.store import Groups
 from ...analysis.verdict import whole_rule
+from ...common.spellings import plain
 from ...trainers import listed
 from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, tolerated_sets
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
+
+_NO_ACTIVITY = re.compile(
+    r"background|bg|none|null(_?class)?|others?|nothing|unlabell?ed|unknown|rest|idle|0|no[nt]?(_.+)?"
+)
 
 _NO_GROUP = "block"
 
@@ -60,13 +66,20 @@ def require_suited_rule(config: StudyConfig) -> None:
         )
 
 
-def require_known_classes(protocol: ProtocolSpec, samples: Samples) -> None:
-    """Refuses a rule that names a class which the data lack."""
+def require_known_classes(config: StudyConfig, samples: Samples) -> None:
+    """Refuses a rule that names a class which the data lack, or leaves open which one is no activity."""
+    protocol = config.protocol
     classes = samples.classes
-    if protocol.background is not None and protocol.background not in classes:
+    if protocol.background not in (None, config.data.background_class, *classes):
         raise ConfigError(
             f'protocol.background is "{protocol.background}", but the classes are {listed(classes)}.'
         )
+    if protocol.measure == "segment_f1" and "protocol.background" not in config.values:
+        for name in (name for name in classes if _NO_ACTIVITY.fullmatch(plain(name))):
+            raise ConfigError(
+                f'The class "{name}" may mean no activity. Its stretches would count as records, and raise '
+                "segment_f1. Name it in protocol.background, or set that to null if it is an activity."
+            )
     named = {wanted.label for wanted in protocol.requirements if wanted.label}
     if strangers := sorted(named - set(classes)):
         raise ConfigError(

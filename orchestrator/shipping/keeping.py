@@ -46,8 +46,9 @@ def keep_output(
 
 
 def _copy_source(home: Path, names: Iterable[str], folder: Path) -> None:
-    """Of the files within the command's `home`. Data are left out, even where they are hashed."""
+    """Of the files within the command's `home`. It leaves out data, and hidden files with their secrets."""
     for name in map(Path, names):
-        if is_text(name) and not name.is_absolute() and ".." not in name.parts and (home / name).is_file():
+        is_shown = not name.is_absolute() and not any(part.startswith(".") for part in name.parts)
+        if is_text(name) and is_shown and (home / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(home / name, folder / name)

@@ -23,7 +23,7 @@ from ...trainers.data.reading import people_in_paths, split_pattern
 from ...trainers.data.signals import Examples, Profile, Samples, examples_of, preparation_key, prepare
 from ...trainers.data.splits import CAMPAIGN, by_campaign
 from ..cluster import Dispatcher, ScoringPart, StoredModels, in_jobs
-from ..config import StudyConfig, for_other_data, make_configuration, split_override
+from ..config import StudyConfig, for_other_data, make_configuration
 from ..console import say
 from ..errors import ConfigError
 from ..planning import (
@@ -157,7 +157,7 @@ def rescore(
     if before.candidate is None:
         raise ConfigError(f"{study} has no candidate yet. Finish it with `trueshift run` first.")
     config = for_other_data(dict(before.config), Path(data), overrides, code, study=opened.folder)
-    if not any(split_override(text)[0] == "data.exclude" for text in overrides):
+    if "data.exclude" not in config.overridden:
         _refuse_excluded_people(config.data, before)
     table = _later_table(config, before, campaign)
     later = _later_campaigns(table, before, campaign)

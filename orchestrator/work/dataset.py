@@ -28,9 +28,10 @@ from ...trainers.data.checks import (
     refuse_trained,
 )
 from ...trainers.data.examples import simulate_mine, watch_frame
-from ...trainers.data.reading import Arrays, Readers, read_index, read_table, refuse_clocks
+from ...trainers.data.reading import Arrays, Readers, clock_rate, read_index, read_table, refuse_clocks
 from ...trainers.data.signals import (
     BLOCK,
+    RATE_RATIO,
     CutExamples,
     Examples,
     Profile,
@@ -308,7 +309,23 @@ def load_like(
         raise ConfigError(
             f"data.channels gives {listed(table.channels)}, but the model needs {listed(channels)}."
         )
+    if "data.row_rate" not in config.overridden:
+        _require_same_rate(config, frame)
     return replace(table, channels=channels)
+
+
+def _require_same_rate(config: StudyConfig, frame: pd.DataFrame | None) -> None:
+    """The study's rows were timed by counting them. Later ones may have a clock that says otherwise."""
+    counted = config.data.row_rate
+    if counted is None:
+        return
+    rate = clock_rate(config.data, frame, config.loader if frame is None else None)
+    if rate is not None and max(rate / counted, counted / rate) > RATE_RATIO:
+        raise ConfigError(
+            f"The study timed its rows by counting them at {counted:g} Hz, but these have a clock that gives "
+            f"{rate:.3g} Hz. Add data.row_rate=null to go by the clock, or data.row_rate={counted:g} if it "
+            "is wrong."
+        )
 
 
 def require_trained(samples: Samples, fingerprint: str) -> None:

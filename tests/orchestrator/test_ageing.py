@@ -7,6 +7,7 @@ from recordings import pulses, tiny, walks
 
 from trueshift.analysis import AnalysisError, plots
 from trueshift.orchestrator import ConfigError, run_study
+from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.study import rescore
 from trueshift.trainers.data import DataSpec
 from trueshift.trainers.data.examples.mine import MineSpec, simulate_mine
@@ -137,6 +138,28 @@ def test_a_campaign_at_another_rate_is_resampled_as_the_shipped_model_does(tmp_p
     assert campaign.campaign == "2"
     assert campaign.median > 0.9
     assert any("resampled to 10 Hz" in note for note in campaign.notes)
+
+
+def test_a_later_clock_is_not_overruled_by_the_rate_at_which_the_study_counted(tmp_path, cli):
+    words = ("protocol.axes=[subject]", "model=forest", "window.length=20", "data.row_rate=10")
+    study = run_study(None, tiny(tmp_path, hums(10, 0).drop(columns="time"), *words)).folder
+    assert cli("export", study, tmp_path / "model", "--allow-failed")[0] == 0
+    fast = tmp_path / "fast.csv"
+    hums(20, 1).to_csv(fast, index=False)
+    for command in (("rescore", study), ("predict", tmp_path / "model")):
+        code, _, message = cli(*command, fast)
+        assert code == 2 and "a clock that gives 20 Hz" in message
+    assert cli("predict", tmp_path / "model", fast, "data.row_rate=10")[0] == 0
+    assert rescore(study, fast, overrides=["data.row_rate=null"]).verdict().stages[-1].median > 0.9
+
+    model = Model(tmp_path / "model")
+    with pytest.raises(ConfigError, match="20 Hz"):
+        model.predict(hums(20, 1))
+    same = hums(10, 2)
+    in_packets = same.assign(time=same["time"] // 0.3 * 0.3 + same["time"] / 100)
+    for frame in (same, same.drop(columns="time"), in_packets):
+        answers = model.predict(frame)
+        assert (answers["label"] == answers["predicted"]).mean() > 0.9
 
 
 def test_a_class_that_returns_under_another_name_blocks(tmp_path):

@@ -387,6 +387,29 @@ def test_it_covers_what_a_wrapper_puts_on_the_import_path(tmp_path, path, script
 
 
 @pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ('source "$HERE/settings.sh"', "scripts/settings.sh"),
+        ('. "${HERE}"/settings.sh', "scripts/settings.sh"),
+        ('. "$(dirname "$0")/../lib/settings.sh"', "lib/settings.sh"),
+        ('LIB="$ROOT/lib"; . "$LIB/settings.sh"', "lib/settings.sh"),
+    ],
+)
+def test_it_covers_a_file_whose_path_begins_with_a_variable(tmp_path, line, name):
+    for path, text in (("scripts/run.sh", line), (name, ""), ("other/settings.sh", "")):
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_text(text)
+    assert set(Command.find("sh scripts/run.sh", tmp_path).files) == {"scripts/run.sh", name}
+
+
+def test_a_module_gives_the_command_its_name(tmp_path):
+    (tmp_path / "project").mkdir()
+    for name in ("__init__.py", "train.py"):
+        (tmp_path / "project" / name).touch()
+    assert Command.find("python -m project.train {split}", tmp_path).name == "train"
+
+
+@pytest.mark.parametrize(
     "text", ["a {split} {output} > log", "a && b {split}", "bash -lc 'a {split} {output}'"]
 )
 def test_a_command_that_wants_a_shell_is_refused(tmp_path, text):

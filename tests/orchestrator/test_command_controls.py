@@ -91,6 +91,8 @@ os.wait()"""
         pytest.param("parts/gain.py", 'sys.path.append("parts"); import gain', marks=slow),
         pytest.param("parts/gain.txt", 'open("parts/gain.txt", "r+").read()', marks=slow),
         pytest.param("parts/gain.txt", IN_A_WORKER, marks=slow),
+        pytest.param(".env", 'open(".env").read()', marks=slow),
+        pytest.param("parts/.gain.txt", 'open("parts/.gain.txt").read()', marks=slow),
         pytest.param("parts/gain.dat", 'os.system("cat parts/gain.dat")', marks=slow),
     ],
 )
@@ -105,6 +107,15 @@ def test_an_edit_that_the_hash_does_not_see_leaves_no_pass(tmp_path, cli, name, 
     assert code == 2 and name in message
     assert blocked_by(tmp_path, begin=begin) == {"stale_file"}
     assert blocked_by(tmp_path, f"model.depends_on=[{name}]", begin=begin) == set()
+
+
+@slow
+@pytest.mark.parametrize(("name", "line"), [(".env", ". ./.env"), ("gain.txt", 'G=$(cat "$PWD/gain.txt")')])
+def test_nor_does_one_of_a_file_that_a_wrapper_reads(tmp_path, name, line):
+    (tmp_path / "run.sh").write_text(f'{line}\necho $$ >> log.txt\n{PYTHON} train.py "$@"')
+    for gain, found in ((1, set()), (1, set()), (2, {"stale_file"})):
+        (tmp_path / name).write_text(f"G={gain}")
+        assert blocked_by(tmp_path, command="sh run.sh {split} {output} {seed}") == found
 
 
 @slow
@@ -169,7 +180,8 @@ def test_the_verdict_says_so_if_nothing_saw_what_a_command_reads(tmp_path):
 def test_an_export_has_the_source_that_only_a_run_showed(tmp_path, cli):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts" / "gain.py").write_text("1")
-    assert blocked_by(tmp_path, begin='sys.path.append("parts"); import gain') == set()
+    (tmp_path / ".keys.toml").write_text("1")
+    assert blocked_by(tmp_path, begin='sys.path.append("parts"); import gain; open(".keys.toml")') == set()
     assert cli("export", tmp_path / "study", tmp_path / "model", "--allow-failed", "--code", tmp_path)[0] == 0
     assert {path.name for path in (tmp_path / "model" / "source").rglob("*.*")} == {"train.py", "gain.py"}
 

@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ import torch
 from scipy.stats import loguniform, randint
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_selection import SelectKBest, mutual_info_classif
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import fbeta_score, make_scorer, roc_auc_score
@@ -29,6 +32,7 @@ from sklearn.model_selection import (
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from trueshift.orchestrator import ConfigError, evaluate, run_study
 from trueshift.orchestrator.notebook.modules import own_modules, refuse_changed_constants
@@ -36,6 +40,7 @@ from trueshift.orchestrator.notebook.writing import Script
 from trueshift.orchestrator.shipped import Model
 from trueshift.trainers import InputError
 from trueshift.trainers.data.reading import Arrays
+from trueshift.trainers.models.estimators import set_random_state
 
 PEOPLE = ["cluster=debug", "protocol.population=subject"]
 LENGTH = 6
@@ -432,6 +437,44 @@ def test_a_frame_keeps_its_column_names():
     found = answers(evaluate(model, frame, y, groups, "study", PEOPLE))
     expected = cross_val_predict(model, frame, y, groups=groups, cv=LeaveOneGroupOut())
     assert found["predicted"].tolist() == expected.tolist() != y.tolist()
+
+
+def test_so_it_does_for_an_argument_that_names_one():
+    x, y, groups = examples(people=3)
+    frame = pd.DataFrame(x[:, 0], columns=["rises", "free"])
+    model = HistGradientBoostingClassifier(max_iter=3, min_samples_leaf=5, monotonic_cst={"rises": -1})
+    found = answers(evaluate(model, frame, y == "a", groups, "study", PEOPLE))
+    expected = cross_val_predict(model, frame, y == "a", groups=groups, cv=LeaveOneGroupOut())
+    assert found["predicted"].tolist() == expected.astype(str).tolist()
+
+
+def _search(cv, estimator=None, **grid):
+    return GridSearchCV(estimator or GaussianNB(), grid or {"var_smoothing": [1e-9]}, cv=cv)
+
+
+@pytest.mark.parametrize(
+    ("model", "is_fixed"),
+    [
+        (_search(KFold(2, shuffle=True, random_state=0)), False),
+        (_search(KFold(2), DecisionTreeClassifier(splitter="random"), random_state=[0]), True),
+        pytest.param(_search(KFold(2)), False, marks=pytest.mark.slow),
+        pytest.param(
+            make_pipeline(SelectKBest(partial(mutual_info_classif, random_state=0), k=2), GaussianNB()),
+            False,
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_only_a_seed_that_a_run_cannot_replace_blocks(model, is_fixed):
+    x, y, groups = examples(people=3)
+    verdict = evaluate(model, x[:, 0], y, groups, "study", PEOPLE).verdict()
+    assert ("identical_members" in {finding.code for finding in verdict.findings}) == is_fixed
+
+
+def test_each_run_seeds_an_inner_splitter():
+    model = _search(KFold(2, shuffle=True, random_state=0))
+    set_random_state(model, 7)
+    assert model.cv.random_state == 7
 
 
 def test_without_a_folder_leaving_out_those_who_did_badly_gains_nothing():

@@ -95,3 +95,31 @@ def test_held_out_data_do_not_tune_the_decoder(tmp_path):
 
     noisy, clean = sessions("1", 0, noise=0.9), sessions("1", 0, noise=0.01)
     assert decoder(noisy) == decoder(noisy.where(noisy["subject"] != "s1", clean)) != decoder(clean)
+
+
+@pytest.mark.parametrize(
+    ("rest", "words", "records"),
+    [
+        (None, ["data.background=quiet"], 8),
+        (None, ["data.background=quiet", "data.label_map={'*': {quiet: calm}}"], 8),
+        (None, ["data.background=quiet", "protocol.background=null"], 18),
+        ("a", ["data.background=quiet"], 10),
+        ("none", ["protocol.background=null"], 18),
+    ],
+)
+def test_the_background_of_the_data_makes_no_records(tmp_path, rest, words, records):
+    frame = sessions("1", 0)
+    frame["label"] = frame["label"].where(frame["label"] != "rest", rest)
+    rule = [word for word in RECORDS if "background" not in word]
+    study = run_study(None, tiny(tmp_path, frame, *rule, *words, "model=naive_bayes", "protocol.repeats=1"))
+    scores = study.segments(study.verdict().stages[0].run_ids[0])
+    assert scores.tp + scores.fn == records
+
+
+@pytest.mark.parametrize("rest", ["rest", "Background", "not eating", "0"])
+def test_a_class_that_may_be_the_background_is_asked_about(tmp_path, cli, rest):
+    frame = sessions("1", 0).replace({"label": {"rest": rest}})
+    code, _, message = cli(
+        "plan", *tiny(tmp_path, frame, "protocol.measure=segment_f1", "protocol.floor=0.6")
+    )
+    assert code == 2 and f'"{rest}" may mean no activity' in message

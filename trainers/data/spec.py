@@ -92,6 +92,14 @@ class DataSpec:
         """The column of the number to predict, where that stands in the place of a label."""
         return self.columns.get("target") or None
 
+    @property
+    def background_class(self) -> str | None:
+        """The class of the samples without a label, once the map for all campaigns has renamed it."""
+        if not self.background:
+            return None
+        renames = self.label_map.get(ALL_CAMPAIGNS, {})
+        return renames.get(self.background, renames.get(OTHER_LABELS, self.background)) or None
+
     def label_rules(self, campaigns: Collection[str]) -> dict[str, Any]:
         """What decides the labels of these campaigns, for the config hash. It holds no path."""
         defaults = DataSpec()

@@ -31,6 +31,8 @@ from .statistics import window_statistics
 from .svm import PairwiseSVM
 
 _LEAD = 0.01
+_UNREACHED = ("param_grid", "param_distributions", "kw_args")
+_LIBRARIES = ("sklearn.", "numpy", "pandas")
 
 
 @dataclass(frozen=True)
@@ -230,9 +232,26 @@ def _require_right_kind(estimator: Any, configuration: Configuration) -> None:
 
 
 def set_random_state(estimator: Any, state: int | None) -> None:
-    """Sets every `random_state` of the estimator and its steps."""
+    """Sets every `random_state` of the estimator, its steps and their splitters."""
     if keys := _random_states(estimator):
         estimator.set_params(**dict.fromkeys(keys, state))
+    for part in _parameters(estimator).values():
+        if hasattr(part, "get_n_splits") and getattr(part, "random_state", None) is not None:
+            part.random_state = state
+
+
+def takes_every_seed(task: Task) -> bool:
+    """Whether it has only scikit-learn's parts, and no seed beyond the reach of `set_random_state`."""
+    with running(task.configuration.model):
+        estimator = _make(task, 0, 1)
+    parameters = _parameters(estimator)
+    if any("random_state" in repr(value) for name, value in parameters.items() if name.endswith(_UNREACHED)):
+        return False
+    parts = (estimator, *parameters.values())
+    acting = (
+        part for part in parts if callable(part) or hasattr(part, "fit") or hasattr(part, "get_n_splits")
+    )
+    return all(str(getattr(part, "__module__", "")).startswith(_LIBRARIES) for part in acting)
 
 
 def draws_nothing(task: Task) -> bool:
@@ -241,8 +260,11 @@ def draws_nothing(task: Task) -> bool:
 
 
 def _random_states(estimator: Any) -> list[str]:
-    names = estimator.get_params() if hasattr(estimator, "get_params") else ()
-    return [name for name in names if name.split("__")[-1] == "random_state"]
+    return [name for name in _parameters(estimator) if name.split("__")[-1] == "random_state"]
+
+
+def _parameters(estimator: Any) -> dict[str, Any]:
+    return estimator.get_params() if hasattr(estimator, "get_params") else {}
 
 
 def _statistics(configuration: Configuration, values: FloatArray, starts: IntArray) -> FloatArray:

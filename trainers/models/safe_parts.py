@@ -50,4 +50,4 @@ def is_safe_part(name: str, code: UserCode | None) -> bool:
         target = code.load()
         return code.defines(name) or name == f"{target.__module__}.{getattr(target, '__name__', '')}"
     own = {*roots([*code.sources, *code.packages]), *code.libraries, code.target.split(".")[0]}
-    return name.split(".")[0] in {*own, "sklearn", "numpy", "scipy"}
+    return name == "functools.partial" or name.split(".")[0] in {*own, "sklearn", "numpy", "scipy"}

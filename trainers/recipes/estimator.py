@@ -98,8 +98,10 @@ class EstimatorTrainer(Trainer):
         code = self.configuration.model.code
         if code is None or not re.search(r"random|seed|rng", " ".join(code.sources.values()), re.IGNORECASE):
             return False
-        from ..models.estimators import fit_estimator
+        from ..models.estimators import fit_estimator, takes_every_seed
 
+        if takes_every_seed(task):
+            return False
         task = few_windows(task)
         length = self.configuration.window.length
         # On its own training windows, even a forest answers alike under any seed.

@@ -11,7 +11,7 @@ from .net import clock_channels, refuse_clocks
 from .numbers import NumberReader
 from .parts import Reading
 from .patterns import matcher
-from .reader import read_table
+from .reader import clock_rate, read_table
 from .sensors import named_quantity
 from .sheet import Column, words
 from .sidetables import SideTable
@@ -19,7 +19,7 @@ from .survey import Survey, survey
 
 __all__ = [
     "PERSON", "Ambiguous", "Arrays", "Column", "Errand", "Fetch", "Journal", "NumberReader", "Readers",
-    "Reading", "SideTable", "Survey", "as_name", "clock_channels", "filled", "is_manifest", "matcher",
-    "named_quantity", "open_archives", "people_in_paths", "read_index", "read_table", "read_text",
+    "Reading", "SideTable", "Survey", "as_name", "clock_channels", "clock_rate", "filled", "is_manifest",
+    "matcher", "named_quantity", "open_archives", "people_in_paths", "read_index", "read_table", "read_text",
     "refuse_clocks", "size_of", "split_pattern", "survey", "unique_ids", "usual_rate", "words",
 ]  # fmt: skip

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ...errors import InputError, Key, MissingGroup
@@ -28,6 +30,8 @@ from .repeats import stitched, with_cuts, without_copies
 from .sheet import without_unused
 from .targets import as_labels, with_truth
 from .timetables import with_intervals, with_listed_events
+
+_STEADY = 0.8  # of the steps of a clock are about the usual one
 
 
 def read_table(
@@ -76,6 +80,21 @@ def read_table(
         sizes = list(map(size_of, sources)) if isinstance(sources, list) else []
         fetched = ((read_source(source, spec, roles, journal.fresh()), None) for source in sources)
         return table_of(piled_up(name, fetched, cache, sizes))
+
+
+def clock_rate(spec: DataSpec, frame: pd.DataFrame | None, loader: UserCode | None) -> float | None:
+    """Hz by the first file's times, which `row_rate` sets aside. None unless they run steadily."""
+    spec = replace(spec, row_rate=None, _target_=spec._target_ if frame is None else None)
+    with open_archives():
+        sources = [Source("", (), named=True, frame=frame)]
+        if frame is None:
+            _, sources = find_sources(spec, Journal(), loader)
+        for source in islice(sources, 1):
+            for part in read_source(source, spec, ()).parts:
+                if part.time is not None and len(steps := np.diff(part.time)):
+                    usual = float(np.median(steps))
+                    return 1 / usual if np.mean(np.abs(steps - usual) < usual / 2) > _STEADY else None
+    return None
 
 
 def _parts(name: str, readings: list[Reading], spec: DataSpec, journal: Journal) -> list[Part]:

@@ -154,7 +154,7 @@ class Examples:
             raise InputError(
                 f"window.length is {self.spec.length}, but the longest sequence of {self.samples.source} has "
                 f"{np.diff(self.sequences.bounds).max()} samples. Shorten the window, "
-                "or check data.rate and data.max_gap."
+                "or check data.rate, data.max_gap and data.time_unit."
             )
 
     def recording(self, windows: Windows) -> IntArray:

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ...command import Command, file_hash
+from ...command_files import files_named, is_text
 from ...files import content_hash
 
 _DATA = re.compile(
-    r"(?<![\w./-])[\w./-]{1,200}\.(?:parquet|feather|arrow|h5|hdf5|nc|mat|np[yz]|[ct]sv|rds|rdata|safetensors"
-    r"|onnx|db|sqlite3?|duckdb|edf|bin|dat|libsvm|jld2)\b",
+    r"\.(parquet|feather|arrow|h5|hdf5|nc|mat|np[yz]|[ct]sv|rds|rdata|safetensors|onnx|db|sqlite3?|duckdb|edf"
+    r"|bin|dat|libsvm|jld2)",
     re.IGNORECASE,
 )
+_OF_TOOLS = re.compile(r"\.(git|hg|svn|dvc|venv|pixi|netrc|.*(credential|token|secret).*)")
 _LINE = re.compile(r"^([0-9a-f]{64}) (.+)$", re.MULTILINE)
 
 
@@ -24,7 +26,7 @@ def describe_inputs(command: Command, arguments: Sequence[str], own: Path, began
     """
     folder = command.folder
     seen = {*_noted(own / "paths"), *_named(command, arguments)}
-    outside = (path for path in seen if not path.is_relative_to(own) and not _is_hidden(path, folder))
+    outside = (path for path in seen if not path.is_relative_to(own) and not _is_of_a_tool(path, folder))
     files = sorted(path for path in outside if path.is_file() and path.stat().st_mtime_ns <= began)
     patterns = sorted({file.with_name(f"*{file.suffix}") for file in files if file.parent in seen})
     steady = [one for one in patterns if all(file.stat().st_mtime_ns <= began for file in _matches(one))]
@@ -48,15 +50,30 @@ def _noted(notes: Path) -> list[Path]:
 
 
 def _named(command: Command, arguments: Sequence[str]) -> Iterator[Path]:
-    """The data that its text names, since compiled code and other languages open them unseen."""
-    homes = {command.folder, *((command.folder / name).parent for name in command.files)}
-    for name in set(_DATA.findall("\n".join([*arguments, *command.texts]))):
-        yield from (Path(os.path.normpath(home / name)) for home in homes)
+    """The files that its text names, since compiled code and other languages open them unseen.
+
+    Python is seen to open all but data, so there a name may only be mentioned.
+    """
+    paths = [command.folder / name for name in command.files]
+    homes = list({command.folder, *(path.parent for path in paths)})
+    yield from files_named("\n".join(arguments), homes, _is_data)
+    for path in filter(is_text, paths):
+        is_wanted = _is_data if path.suffix == ".py" else lambda _: True
+        yield from files_named(path.read_text("utf-8", "replace"), homes, is_wanted)
 
 
-def _is_hidden(path: Path, folder: Path) -> bool:
-    """Such files hold the caches and the credentials of libraries."""
-    return any(part.startswith(".") and part != ".." for part in Path(os.path.relpath(path, folder)).parts)
+def _is_data(path: Path) -> bool:
+    return bool(_DATA.fullmatch(path.suffix))
+
+
+def _is_of_a_tool(path: Path, folder: Path) -> bool:
+    """Libraries hide their caches and credentials. A project's hidden files, such as `.env`, count."""
+    parts = Path(os.path.relpath(path, folder)).parts
+    hidden = [part for part in parts if part.startswith(".") and part != ".."]
+    if not hidden or path.name.startswith(".env"):
+        return False
+    is_in_project = path.is_relative_to(folder) and folder != Path.home()
+    return not is_in_project or any(map(_OF_TOOLS.fullmatch, hidden))
 
 
 def _hash(path: Path) -> str | None:
