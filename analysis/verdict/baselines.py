@@ -39,6 +39,8 @@ class Baselines:
 
     def told(self, verdict: ClaimVerdict) -> ClaimVerdict:
         """The verdict with the median person's score, and with that under each baseline that can be told."""
+        if self.claim.measure == "segment_f1":  # a constant answer is not decoded into records
+            return verdict
         with suppress(StoreError):  # a pass is confirmed from the same files, which names a damaged one
             medians = {"constant": _median(self._of_constant(None))}
             if (support := self.claim.support) is not None:

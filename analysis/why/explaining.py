@@ -152,6 +152,8 @@ def _gathering(answers: pd.DataFrame, scoring: Scoring) -> Iterator[str]:
     if wrong.to_numpy().any() and not gatherings:
         first += " No group, class or recording stands out."
     yield first
+    if (windowless := np.count_nonzero(~scoring.has_window)) and scoring.about.length:
+        yield f"{windowless:,} of them are examples without a whole window, as at a gap, which get no answer."
     surest_first = sorted(gatherings, key=lambda gathering: -gathering[0])
     yield from list(dict.fromkeys(text for _, text in surest_first))[:3]
 

@@ -123,3 +123,11 @@ def test_a_class_that_may_be_the_background_is_asked_about(tmp_path, cli, rest):
         "plan", *tiny(tmp_path, frame, "protocol.measure=segment_f1", "protocol.floor=0.6")
     )
     assert code == 2 and f'"{rest}" may mean no activity' in message
+
+
+def test_people_without_records_give_no_score_to_a_constant(tmp_path):
+    frame = sessions("1", 0)
+    frame = frame[(frame["subject"] != "s1") | (frame["label"] == "rest")]
+    words = ("model=naive_bayes", "protocol.population=subject", "protocol.rotate_repeats=1")
+    verdict = run_study(None, tiny(tmp_path, frame, *RECORDS, *words)).verdict()
+    assert (verdict.baselines, verdict.comparison) == ({}, "")

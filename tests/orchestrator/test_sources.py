@@ -64,6 +64,12 @@ def test_an_event_without_a_window_counts_as_missed(events):
     assert scoring.examples()["1"] == apart < (answers["label"] == "1").sum()
 
 
+def test_the_explanation_names_the_events_without_a_window(tmp_path):
+    words = (*EVENTS, "protocol.holdout.subject=[s3]", "protocol.floor=0.99")
+    (explanation,) = run_study(None, tiny(tmp_path, with_holes(beats(), "s3", 2, 4), *words)).why()
+    assert explanation.sentences[1].startswith("4 of them are examples without a whole window")
+
+
 def test_a_class_that_mostly_has_no_window_blocks_a_pass(tmp_path, cli):
     overrides = tiny(tmp_path, with_holes(beats(), "s3", 2, 14), *EVENTS, "protocol.holdout.subject=[s3]")
     findings = json.loads(cli("plan", *overrides, "--json")[1])["findings"]
