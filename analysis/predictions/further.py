@@ -13,9 +13,15 @@ from ..errors import AnalysisError, some
 
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage)|dataset|fold")
 _SPLITS = re.compile(r"(data_?)?(split|subset|partition)")
-_TRAINED_ON = re.compile(r"(x_)?(train(ing)?|trn?|fit|stopping|support|in_?sample)(_?(set|data))?")
-_TESTED_ON = re.compile(r"(x_)?(test(ing)?|te|tst|eval|held_?out|hold_?out|out_of_sample)(_?(set|data))?")
-_TUNED_ON = re.compile(r"val|valid(ation)?|dev(elopment)?|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?")
+_HOLDER = r"(x|y|set|data|ds|df|dl|loader|gen(erator)?|split|fold|rows|idx|eval|pred(iction)?s|[0-9])"
+_SIDE = rf"({_HOLDER}_?)*({{}})(_?{_HOLDER})*"  # as a variable is named, such as `train_loader`
+_TRAINED_ON = re.compile(_SIDE.format(r"train(ing)?|(trn?|fit)(?!_?[0-9])|stopping|support|in_?sample"))
+_TESTED_ON = re.compile(_SIDE.format(r"test(ing)?|te(?!_?[0-9])|tst|eval|held_?out|hold_?out|out_of_sample"))
+_TUNED_ON = re.compile(
+    _SIDE.format(
+        r"val|valid(ation)?|dev(elopment)?(?!_?[0-9])|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?"
+    )
+)
 _IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set|_on)?|(is_)?(in_sample|seen)")
 _IS_TEST = re.compile(
     r"(is_|in_)?(test|val|valid|validation)(_?set)?|(is_|in_)?(held_?out|hold_?out|out_of_sample|oof|unseen)(_?set)?"

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ...common.columns import kind_of_column
 from ...common.spellings import alike, names_people, plain
 from ..errors import AnalysisError, some
+from .coding import refuse_other_codes, refuse_swapped_probabilities
 from .further import (
     refuse_counts,
     refuse_fewer_people,
@@ -136,6 +137,8 @@ class PredictionTable:
         )
         if not of_numbers:
             table._check_classes()
+            refuse_other_codes(table.answers, table.probabilities, source)
+            refuse_swapped_probabilities(table.answers, table.probabilities, source)
         table._check_people()
         truth = numbers[TARGET] if of_numbers else answers["label"]
         Answers(source, axis, table.people, table.answers, pd.Series(truth), of_numbers).check(further)

@@ -24,8 +24,7 @@ from ...analysis import Study
 from ...analysis.stats import people_needed
 from ...analysis.store import format as fmt
 from ...trainers import FAMILIES, Recipe, listed
-from ...trainers.data import naturally
-from ...trainers.data.reading import PERSON, Arrays, as_name
+from ...trainers.data.reading import PERSON, Arrays
 from ...trainers.randomness import own_randomness
 from ..config import OwnCode, ProtocolSpec, StudyConfig, compose, split_override
 from ..console import say
@@ -33,6 +32,7 @@ from ..errors import ConfigError
 from ..study import run_configured
 from ..tracking import existing_study, write_files
 from .modules import own_modules, refuse_changed_constants
+from .numbering import numbered_settings
 from .writing import Script
 
 _MODULE = "evaluated"  # the file that holds the model's source
@@ -140,10 +140,12 @@ def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[
     script = Script()
     settings = {}
     if _is_estimator(model):
-        made = f"{script.expression(_with_numbered_weights(model, arrays), 'model')}.set_params(**changes)"
+        numbered = numbered_settings(model, arrays.labels.tolist())
+        fitted = deepcopy(model).set_params(**numbered) if numbered else model
+        made = f"{script.expression(fitted, 'model')}.set_params(**changes)"
         if isinstance(X, pd.DataFrame) and _reads_names(model, X.columns):
-            naming = FunctionTransformer(pd.DataFrame, kw_args={"columns": X.columns.tolist()})
-            made = f"{script.expression(make_pipeline, 'model')}({script.expression(naming, 'X')}, {made})"
+            framing = _framing(script, X, with_types="dtype" in made + script.text)
+            made = f"{script.expression(make_pipeline, 'model')}({framing}, {made})"
         name = script.add("make", lambda name: f"def {name}(**changes):\n    return {made}")
         settings["model.name"] = type(model).__name__
     elif not callable(model):
@@ -155,10 +157,11 @@ def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[
         name = script.add("make", lambda own: f"{own} = {name}")
     settings["model._target_"] = f"{_MODULE}.{name}"
     if (estimator := _estimator_of(model, arrays)) is not None:
-        if estimator is not model and (named := _numbered_weights(estimator, arrays)):
+        is_made = estimator is not model and _is_estimator(estimator)
+        if is_made and (named := numbered_settings(estimator, arrays.labels.tolist())):
             raise ConfigError(
                 f"{listed(named)} names classes, but a model sees them as numbers from 0. Give the estimator "
-                'itself, or use "balanced".'
+                "itself."
             )
         settings["model.statistics"] = "samples" if _takes_rows(estimator, arrays) else "windows"
         settings["train.normalisation"] = "none"
@@ -216,24 +219,15 @@ def _reads_names(estimator: Any, columns: pd.Index) -> bool:
     return False
 
 
-def _with_numbered_weights(estimator: Any, arrays: Arrays) -> Any:
-    numbered = _numbered_weights(estimator, arrays)
-    return deepcopy(estimator).set_params(**numbered) if numbered else estimator
-
-
-def _numbered_weights(estimator: Any, arrays: Arrays) -> dict[str, dict[int, float]]:
-    """Each `class_weight` that names classes, by their numbers. The estimator is fitted on those."""
-    numbers = {name: number for number, name in enumerate(naturally(arrays.labels.tolist()))}
-    if not _is_estimator(estimator) or all(name == str(number) for name, number in numbers.items()):
-        return {}
-    numbered = {}
-    for key, weights in estimator.get_params().items():
-        if key.endswith("class_weight") and isinstance(weights, Mapping):
-            named = {as_name(label): weight for label, weight in weights.items()}
-            if unknown := [name for name in named if name not in numbers]:
-                raise ConfigError(f"{key} names {listed(unknown)}, but y has {listed(numbers)}.")
-            numbered[key] = {numbers[name]: weight for name, weight in named.items()}
-    return numbered
+def _framing(script: Script, frame: pd.DataFrame, with_types: bool) -> str:
+    """The source of a step that makes the rows a frame again. All are float32, unless `with_types`."""
+    columns = frame.columns.tolist()
+    if not with_types:
+        return script.expression(FunctionTransformer(pd.DataFrame, kw_args={"columns": columns}), "X")
+    types = script.expression(dict(zip(columns, map(str, frame.dtypes), strict=True)), "X")
+    rows = f"{script.expression(pd.DataFrame, 'X')}(rows, columns={script.expression(columns, 'X')})"
+    name = script.add("framed", lambda name: f"def {name}(rows):\n    return {rows}.astype({types})")
+    return f"{script.expression(FunctionTransformer, 'X')}({name})"
 
 
 def _refuse_decided(config: StudyConfig, overrides: Sequence[str]) -> None:

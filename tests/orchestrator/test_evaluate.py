@@ -21,7 +21,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_selection import SelectKBest, mutual_info_classif
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import fbeta_score, make_scorer, roc_auc_score
+from sklearn.metrics import fbeta_score, make_scorer, recall_score, roc_auc_score
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
@@ -621,5 +621,53 @@ def test_an_encoder_meets_no_made_up_category(cli):
     frame = pd.DataFrame({"x": x[:, 0, 0], "hand": np.arange(len(x)) % 3 * 2.5})
     steps = make_column_transformer((OneHotEncoder(), ["hand"]), remainder="passthrough")
     study = evaluate(make_pipeline(steps, LogisticRegression()), frame, y, groups, overrides=PEOPLE)
+    assert cli("export", study.folder, "model", "--allow-failed")[0] == 0
+    assert len(Model("model").predict(frame.to_numpy()[:, None])) == len(frame)
+
+
+def searched(scoring, **grid):
+    weights = {"class_weight": [{1: 9, 2: 1}, {1: 1, 2: 9}]}
+    return GridSearchCV(LogisticRegression(), grid or weights, scoring=scoring, cv=3)
+
+
+@pytest.mark.parametrize(
+    ("model", "names"),
+    [
+        (FixedThresholdClassifier(LogisticRegression(), threshold=0.9, pos_label=1), (1, 2)),
+        (FixedThresholdClassifier(LogisticRegression(), threshold=0.9), (-1, 1)),
+        (searched("recall"), (1, 2)),
+        (searched(make_scorer(recall_score, labels=[1], average="macro")), (1, 2)),
+        (searched(make_scorer(recall_score, pos_label="fall"), C=[1e-4, 1]), ("fall", "walk")),
+    ],
+)
+def test_settings_that_name_a_class_mean_the_same_as_in_scikit_learn(model, names):
+    x, y, groups = examples()
+    x, y = x[:, 0], np.where(y == "a", *names)
+    ours = answers(evaluate(model, x, y, groups, "study", PEOPLE))
+    plain = cross_val_predict(model, x, y, groups=groups, cv=LeaveOneGroupOut())
+    assert ours["predicted"].tolist() == plain.astype(str).tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_search_whose_scorer_always_fails_is_not_judged_by_its_first_candidate():
+    def score(estimator, x, y):
+        return recall_score(y, estimator.predict(x), pos_label="fall")
+
+    x, y, groups = examples()
+    with pytest.raises(Exception, match="could score none of its candidates"):
+        evaluate(
+            searched(score, C=[1e-4, 1]), x[:, 0], np.where(y == "a", "fall", "walk"), groups, "study", PEOPLE
+        )
+
+
+@pytest.mark.parametrize("types", ["float", ["int64", "float64"]])
+def test_columns_that_are_chosen_by_type_are_those_of_the_frame(types, cli):
+    x, y, groups = examples()
+    frame = pd.DataFrame({"mean": x[:, 0, 0].astype(float), "peaks": (3 * x[:, 1, 0]).astype(int)})
+    steps = make_column_transformer((StandardScaler(), make_column_selector(dtype_include=types)))
+    model = make_pipeline(steps, LogisticRegression())
+    study = evaluate(model, frame, y, groups, "study", PEOPLE)
+    plain = cross_val_predict(model, frame, y, groups=groups, cv=LeaveOneGroupOut())
+    assert answers(study)["predicted"].tolist() == plain.tolist()
     assert cli("export", study.folder, "model", "--allow-failed")[0] == 0
     assert len(Model("model").predict(frame.to_numpy()[:, None])) == len(frame)

@@ -783,3 +783,52 @@ def test_the_cells_of_a_confusion_matrix_are_refused():
     with pytest.raises(AnalysisError, match="count seems to count examples"):
         assess_predictions(TABLE.value_counts().reset_index())
     assert assess_predictions(TABLE.assign(count=50)).status == "pass"
+
+
+@pytest.mark.parametrize(
+    "sides",
+    [
+        ("train_loader", "test_loader"),
+        ("train_dataset", "test_dataset"),
+        ("df_train", "df_test"),
+        ("train_eval", "test"),
+        ("fold0_train", "fold0_test"),
+        ("val_ds", "test_ds"),
+    ],
+)
+def test_sides_that_are_named_like_variables_are_refused(sides):
+    with pytest.raises(AnalysisError, match=f'whose mode is "{sides[0]}"'):
+        assess_predictions(TABLE.assign(mode=np.where(TABLE.index % 2, *sides)))
+
+
+def coded_table():
+    """Labels from 1 to 3, nine in ten found."""
+    generator = np.random.default_rng(0)
+    people = np.arange(24).repeat(90)
+    labels = np.tile([1, 2, 3], 720)
+    is_found = generator.random(len(labels)) < generator.uniform(0.88, 0.96, 24)[people]
+    predicted = np.where(is_found, labels, labels % 3 + 1)
+    return pd.DataFrame({"subject": people, "fold": people, "label": labels, "predicted": predicted})
+
+
+@pytest.mark.parametrize("codes", [{1: 0, 2: 1, 3: 2}, {1: -1, 2: 2, 3: 3}])
+def test_answers_in_other_codes_than_the_labels_are_refused_and_not_failed(codes):
+    table = coded_table()
+    with pytest.raises(AnalysisError, match=f'label "1" is mostly answered as "{codes[1]}"'):
+        assess_predictions(table.assign(predicted=table["predicted"].map(codes)), floor=0.7)
+
+
+def test_a_model_that_misses_a_class_and_sometimes_abstains_fails():
+    table = coded_table()
+    predicted = table["predicted"].replace(3, 2).mask(table.index % 20 == 0, 0)
+    assert assess_predictions(table.assign(predicted=predicted), floor=0.7).status == "fail"
+
+
+def test_a_probability_of_the_other_class_is_refused_but_a_low_threshold_is_not():
+    table = coded_table().query("label < 3").reset_index(drop=True)
+    noise = np.random.default_rng(1).normal(size=len(table))
+    chance = 1 / (1 + np.exp(-3 * (table["label"] - 2.5) - noise))
+    table["predicted"] = np.where(chance > 0.05, 2, 1)
+    assert assess_predictions(table.assign(**{"p(2)": chance}), floor=0.7, measure="auroc").status == "pass"
+    with pytest.raises(AnalysisError, match=r"p\(1\) is lower where"):
+        assess_predictions(table.assign(**{"p(2)": 1 - chance}), floor=0.7, measure="auroc")

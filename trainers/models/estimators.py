@@ -205,7 +205,18 @@ def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray) -> An
         seed_everything(seed, 0)
         set_random_state(estimator, epoch_seed(seed, 0))  # a fixed one would make all repeats the same
         estimator.fit(inputs, labels, **_sample_weights(estimator, configuration, labels))
+    _require_scored_search(estimator, configuration)
     return estimator
+
+
+def _require_scored_search(estimator: Any, configuration: Configuration) -> None:
+    """Where its scorer fails, a search only warns, and takes its first candidate."""
+    for part in (estimator, *_parameters(estimator).values()):
+        if hasattr(part, "cv_results_") and np.isnan(getattr(part, "best_score_", 0)):
+            raise UserCodeError(
+                f"The search in {configuration.model.name} could score none of its candidates. Its scorer "
+                'sees the classes as numbers from 0. Give it error_score="raise" to see the cause.'
+            )
 
 
 def _sample_weights(estimator: Any, configuration: Configuration, labels: FloatArray) -> dict[str, Any]:
