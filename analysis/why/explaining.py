@@ -213,7 +213,8 @@ def _worst(
     """Among the stored windows, the most confident mistake of each of a few classes."""
     if scoring.places is None or scoring.probabilities is None:
         return pd.DataFrame()
-    stored = pd.Index(signals.sample).get_indexer(scoring.places[0])
+    samples, firsts = np.unique(signals.sample, return_index=True)  # two events may share a sample
+    stored = np.append(firsts, -1)[pd.Index(samples).get_indexer(scoring.places[0])]
     mistakes = answers[["recording", "start", "end", "label", "predicted"]]
     mistakes = mistakes.assign(chance=scoring.probabilities.max(axis=1), stored=stored)
     mistakes = mistakes.loc[(stored >= 0) & (mistakes["label"] != mistakes["predicted"])].sort_values(

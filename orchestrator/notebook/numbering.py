@@ -13,6 +13,7 @@ from ..errors import ConfigError
 
 _GRIDS = ("param_grid", "param_distributions")
 _BY_CLASS = ("class_weight", "sampling_strategy")
+_BY_PLACE = ("priors", "class_prior", "scale_pos_weight")
 
 
 def numbered_settings(estimator: Any, labels: Iterable[str]) -> dict[str, Any]:
@@ -32,12 +33,21 @@ def numbered_settings(estimator: Any, labels: Iterable[str]) -> dict[str, Any]:
 class _Numbering:
     def __init__(self, labels: Iterable[str]) -> None:
         self.numbers = {name: number for number, name in enumerate(naturally(list(labels)))}
+        are_whole = all(name.removeprefix("-").isdecimal() for name in self.numbers)
+        self.their_order = sorted(self.numbers, key=int if are_whole else str)  # scikit-learn's
         self.named = 0  # how often a setting has named a class
 
     def setting(self, key: str, value: Any) -> Any:
         name = key.rpartition("__")[2]
+        is_reordered = self.their_order != list(self.numbers)
         if value is None:
-            return None
+            means_last = name == "pos_label" and is_reordered
+            return self._number(key, self.their_order[-1]) if means_last else None
+        if name in _BY_PLACE and is_reordered:
+            raise ConfigError(
+                f"{key} goes by the order of the classes, which here is {listed(self.numbers)}. Give y as "
+                "numbers from 0."
+            )
         if name in _GRIDS:
             grids = [value] if isinstance(value, Mapping) else value
             return [{inner: self._options(inner, own) for inner, own in grid.items()} for grid in grids]

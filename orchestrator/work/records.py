@@ -14,6 +14,8 @@ from ...trainers.data.signals import Examples, Windows, cut_sequences, spanned, 
 from ...trainers.data.splits import ScoredSet
 from ..errors import ConfigError
 
+_DROPOUT = 0.25  # a gap up to this share of the longer record beside it does not end an activity
+
 
 @dataclass(frozen=True)
 class TunedDecoder:
@@ -26,7 +28,7 @@ class TunedDecoder:
         """A row for each record, in order: the number of its `recording`, its `label`, `start` and `end`."""
         _require_continuous(examples, examples.recordings_of(windows), "Decoding activity records")
         timeline = _timeline(examples, windows)
-        records = decode(timeline, _probabilities(predictions, self.classes), self.classes, self.settings)
+        records = _decode_whole(timeline, predictions, self.classes, self.settings)
         return records.astype({"recording": int}).sort_values(["recording", "start"], ignore_index=True)
 
 
@@ -38,6 +40,7 @@ class Track:
     reference: pd.DataFrame
     seconds: FloatArray  # of each recording
     trained: Sequence[str]
+    whole: bool  # or else only the stretches that its windows reach
 
     @classmethod
     def of(
@@ -55,8 +58,9 @@ class Track:
         row = np.cumsum(data.recordings) - 1
         windows = _timeline(examples, data.windows)
         windows["recording"] = row[examples.recording(data.windows)].astype(str)
-        if whole:  # as recorded: neither resampled, nor thinned by data.min_length
+        if whole:  # as recorded: neither resampled, nor thinned by data.min_length or missing values
             samples = samples.only(data.recordings)
+            samples = replace(samples, channels=("",), values=np.zeros((len(samples), 1), np.float32))
             sequences = cut_sequences(samples, SequenceRules(max_gap=configuration.rules.max_gap))
             row = np.arange(row[-1] + 1)
             reached = np.ones(len(sequences.values), dtype=bool)
@@ -70,10 +74,13 @@ class Track:
         labels = pd.Categorical.from_codes(sequences.labels[reached], pd.Index(samples.classes))
         time = sequences.time[reached]
         stretch = stretches(sequences, reached)[reached]
-        reference = records_from_labels(labels, time, recording, np.full(len(time), ""), stretch, background)
+        pieces = records_from_labels(labels, time, recording, stretch, stretch, background)
+        reference = _across_dropouts(pieces) if whole else pieces.assign(subject="")
         steps = np.where(np.diff(stretch) == 0, np.diff(time), 0)
         seconds = np.bincount(recording[1:], steps, minlength=int(data.recordings.sum()))
-        return cls(windows, checked_records(reference, "reference"), seconds.astype(float), data.trained)
+        return cls(
+            windows, checked_records(reference, "reference"), seconds.astype(float), data.trained, whole
+        )
 
     def tune(self, answer: Predictions, background: str | None) -> Decoder:
         """The decoder that finds the most of these records in a run's answers."""
@@ -82,9 +89,31 @@ class Track:
 
     def decoded(self, scoring: Scoring, answer: Predictions, decoder: Decoder) -> Scoring:
         """The scoring with the decoder, the records that it finds, and the true ones."""
-        predicted = decode(self.windows, _probabilities(answer, self.trained), self.trained, decoder)
+        if self.whole:
+            predicted = _decode_whole(self.windows, answer, self.trained, decoder)
+        else:
+            predicted = decode(self.windows, _probabilities(answer, self.trained), self.trained, decoder)
         arrays = {**scoring.arrays, **record_arrays(scoring.about, predicted, self.reference, self.seconds)}
         return Scoring(replace(scoring.about, decoder=asdict(decoder)), scoring.counts, arrays)
+
+
+def _decode_whole(
+    windows: pd.DataFrame, answer: Predictions, classes: Sequence[str], decoder: Decoder
+) -> pd.DataFrame:
+    by_sequence = windows.assign(subject=windows["sequence"])
+    return _across_dropouts(decode(by_sequence, _probabilities(answer, classes), classes, decoder))
+
+
+def _across_dropouts(pieces: pd.DataFrame) -> pd.DataFrame:
+    """Joins the records that a short gap in the samples has parted. Their `subject` holds their sequence."""
+    pieces = pieces.sort_values(["recording", "start"])
+    before = pieces.shift()
+    longer = np.maximum(pieces["end"] - pieces["start"], before["end"] - before["start"])
+    is_parted = (pieces["recording"] == before["recording"]) & (pieces["subject"] != before["subject"])
+    is_near = pieces["start"] - before["end"] <= _DROPOUT * longer
+    continues = is_parted & is_near & (pieces["label"] == before["label"])
+    ends = pieces["end"].groupby((~continues).cumsum()).transform("max")
+    return pieces.assign(subject="", end=ends).loc[~continues].reset_index(drop=True)
 
 
 def _require_continuous(examples: Examples, recordings: BoolArray, purpose: str) -> None:

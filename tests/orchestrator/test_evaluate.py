@@ -244,6 +244,7 @@ X, Y, GROUPS = examples()
         ({"model": lambda: torch.nn.Linear(X.shape[2], 3)}, "X, which <lambda> uses, holds 1,440 values"),
         ({"model": LogisticRegression(class_weight={0: 2})}, "names 0, but y has a, b and c"),
         ({"model": lambda: LogisticRegression(class_weight={"a": 2})}, "Give the estimator itself"),
+        ({"model": GaussianNB(priors=[0.9, 0.1]), "y": np.where(Y == "a", -1, 1)}, "order of the classes"),
         ({"model": 3}, "must be an estimator"),
     ],
 )

@@ -131,3 +131,36 @@ def test_people_without_records_give_no_score_to_a_constant(tmp_path):
     words = ("model=naive_bayes", "protocol.population=subject", "protocol.rotate_repeats=1")
     verdict = run_study(None, tiny(tmp_path, frame, *RECORDS, *words)).verdict()
     assert (verdict.baselines, verdict.comparison) == ({}, "")
+
+
+def judged_and_shipped(tmp_path, cli, frame):
+    """The first training's measures, and the records that its export finds in one of these recordings."""
+    study = run_study(None, tiny(tmp_path, frame, *RECORDS, "model=naive_bayes", "protocol.repeats=1"))
+    model = export(study.folder, tmp_path / "model", allow_failed=True)
+    frame.query("subject == 's1' and recording == 'take0'").to_csv(tmp_path / "new.csv", index=False)
+    shown = cli("predict", tmp_path / "model", tmp_path / "new.csv", "--records")[1]
+    return study.segments(model.run_id), pd.read_csv(io.StringIO(shown))
+
+
+def test_a_short_dropout_parts_neither_a_true_record_nor_a_shipped_one(tmp_path, cli):
+    frame = sessions("1", 0)
+    frame = frame[~(frame["time"] % 10).between(6.75, 7.15)]
+    scores, records = judged_and_shipped(tmp_path, cli, frame)
+    assert (scores.tp, scores.fp, scores.fn) == (8, 0, 0)
+    assert records["label"].tolist() == list("abab")
+
+
+def test_a_long_pause_parts_them(tmp_path, cli):
+    frame = sessions("1", 0)
+    frame["time"] += 60 * (frame["time"] >= 7)
+    scores, records = judged_and_shipped(tmp_path, cli, frame)
+    assert (scores.tp, scores.fp, scores.fn) == (10, 0, 0)
+    assert records["label"].tolist() == list("aabab")
+
+
+def test_an_activity_whose_samples_are_empty_is_missed(tmp_path, cli):
+    frame = sessions("1", 0)
+    frame.loc[frame["time"].between(23, 41), ["x", "y", "z"]] = np.nan
+    scores, records = judged_and_shipped(tmp_path, cli, frame)
+    assert (scores.tp, scores.fp, scores.fn) == (4, 0, 4)
+    assert records["label"].tolist() == list("ab")

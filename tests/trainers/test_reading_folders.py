@@ -349,3 +349,17 @@ def test_a_class_that_some_have_under_another_name_does_not_vanish(last, is_refu
         assert any(
             "stands for" in note and "sync" in note for note in read(frame=frame, label_map=label_map).notes
         )
+
+
+@pytest.mark.parametrize(("key", "times"), [("intervals", "start,end\n0,0.05"), ("events", "onset\n0")])
+def test_a_row_is_not_given_to_two_campaigns_of_a_person(tmp_path, key, times):
+    names = [f"data/{year}/{person}/r.csv" for year in (2024, 2025) for person in ("s1", "s2")]
+    write(tmp_path, dict.fromkeys(names, ROWS))
+    path = tmp_path / "data/{campaign}/{subject}/{recording}.csv"
+    header, row = times.split()
+    write(tmp_path, {"table.csv": f"year,subject,recording,label,{header}\n2024,s1,r,a,{row}\n"})
+    with pytest.raises(InputError, match="row 2 fits recordings of the campaign 2024 and 2025"):
+        read(path, **{key: tmp_path / "table.csv"})
+    write(tmp_path, {"table.csv": f"recording,label,{header}\nr,a,{row}\n"})
+    script = read(path, **{key: tmp_path / "table.csv"})
+    assert len(script.events.rows) == 4 if key == "events" else labels(script).count("a") == 4

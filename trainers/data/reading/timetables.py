@@ -27,6 +27,7 @@ from .sheet import Annotations, Column, recoded
 from .sidetables import SideTable
 
 _EDGE = 1e-6  # seconds; a sample this close to a bound counts as on it
+_VISITS = re.compile(r"campaign|session|visit|day|night")
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,7 @@ def _read(
             _names_of(rows, columns, firsts), _names_of(rows, columns, unlisted)
         )
     _refuse_borrowed(path.name, columns, matched, rows)
+    _refuse_other_visits(path.name, matched, rows)
     for members, _ in matched:
         require_one_clock(rows.time[members], str(rows.recording[members[0]]), key)
     since_start = _since_start(rows, rows.time, matched)
@@ -214,6 +216,22 @@ def _refuse_borrowed(name: str, columns: Sequence[str], matched: Matched, rows: 
                 raise InputError(
                     f'{name}, row {entry.row} fits both "{owner}" and "{written}", which data.group_map '
                     f"makes one {role}. Give each its own rows, under the name that it has in the data."
+                )
+
+
+def _refuse_other_visits(name: str, matched: Matched, rows: Rows) -> None:
+    """Without dates, a row cannot be of two visits of one person. One that fits many people is a script."""
+    places = defaultdict(list)
+    for members, (entry, *_) in matched.recordings:
+        if entry.start < DATED:
+            places[entry.row].append(members.starts[0])
+    for line, firsts in places.items():
+        fitted = {role: set(values[np.array(firsts)]) for role, values in rows.groups.items()}
+        for role in filter(_VISITS.fullmatch, fitted):
+            if len(fitted[role]) > 1 and len(fitted.get("subject", ())) < 2:
+                raise InputError(
+                    f"{name}, row {line} fits recordings of the {role} {listed(sorted(fitted[role]), 4)}. "
+                    f'Say which it is of, in a column "{role}".'
                 )
 
 
