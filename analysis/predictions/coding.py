@@ -1,11 +1,13 @@
 """Refuses a table of predictions whose columns name the classes differently. A good model would fail."""
 
+import numpy as np
 import pandas as pd
 
 from ..errors import AnalysisError
 
 _FEWEST_ROWS = 10
 _STANDARD_ERRORS = 5
+_ROUNDING = 1e-6
 
 
 def refuse_other_codes(answers: pd.DataFrame, probabilities: pd.DataFrame, source: str) -> None:
@@ -24,14 +26,15 @@ def refuse_other_codes(answers: pd.DataFrame, probabilities: pd.DataFrame, sourc
 
 def refuse_swapped_probabilities(answers: pd.DataFrame, probabilities: pd.DataFrame, source: str) -> None:
     """Under any threshold, a class is likelier where it is the answer."""
-    for name, chances in probabilities.items():
-        is_answer = answers["predicted"] == name
+    for name, column in probabilities.items():
+        chances = column.to_numpy(dtype=float)
+        is_answer = np.asarray(answers["predicted"] == name)
         if min(is_answer.sum(), (~is_answer).sum()) < _FEWEST_ROWS:
             continue
-        sides = chances.groupby(is_answer)
-        elsewhere, where_answered = sides.mean()
-        error = (sides.sem() ** 2).sum() ** 0.5
-        if elsewhere - where_answered > _STANDARD_ERRORS * error:
+        answered = chances[is_answer]
+        elsewhere = chances[~is_answer]
+        error = np.sqrt(answered.var() / len(answered) + elsewhere.var() / len(elsewhere))
+        if elsewhere.mean() - answered.mean() > _STANDARD_ERRORS * error + _ROUNDING:
             raise AnalysisError(
                 f'In {source}, p({name}) is lower where "{name}" is predicted than elsewhere. It seems to be '
                 "the probability of another class."

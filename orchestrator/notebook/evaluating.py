@@ -5,7 +5,6 @@ import inspect
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from os import PathLike
@@ -32,7 +31,7 @@ from ..errors import ConfigError
 from ..study import run_configured
 from ..tracking import existing_study, write_files
 from .modules import own_modules, refuse_changed_constants
-from .numbering import numbered_settings
+from .numbering import numbered_settings, with_numbered_classes
 from .writing import Script
 
 _MODULE = "evaluated"  # the file that holds the model's source
@@ -140,9 +139,8 @@ def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[
     script = Script()
     settings = {}
     if _is_estimator(model):
-        numbered = numbered_settings(model, arrays.labels.tolist())
-        fitted = deepcopy(model).set_params(**numbered) if numbered else model
-        made = f"{script.expression(fitted, 'model')}.set_params(**changes)"
+        numbered = with_numbered_classes(model, arrays.labels.tolist())
+        made = f"{script.expression(numbered, 'model')}.set_params(**changes)"
         if isinstance(X, pd.DataFrame) and _reads_names(model, X.columns):
             framing = _framing(script, X, with_types="dtype" in made + script.text)
             made = f"{script.expression(make_pipeline, 'model')}({framing}, {made})"

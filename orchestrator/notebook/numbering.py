@@ -1,7 +1,7 @@
 """An estimator is fitted on class numbers, so its settings that name classes are turned into those."""
 
 from collections.abc import Iterable, Mapping
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any
 
 from sklearn.metrics import get_scorer, get_scorer_names
@@ -14,6 +14,12 @@ from ..errors import ConfigError
 _GRIDS = ("param_grid", "param_distributions")
 _BY_CLASS = ("class_weight", "sampling_strategy")
 _BY_PLACE = ("priors", "class_prior", "scale_pos_weight")
+
+
+def with_numbered_classes(estimator: Any, labels: Iterable[str]) -> Any:
+    """The user's own estimator stays as it is."""
+    numbered = numbered_settings(estimator, labels)
+    return deepcopy(estimator).set_params(**numbered) if numbered else estimator
 
 
 def numbered_settings(estimator: Any, labels: Iterable[str]) -> dict[str, Any]:

@@ -244,3 +244,18 @@ def test_a_clock_that_hides_the_rate_is_found_in_real_recordings(phones):
         fast.windows, fast.groups, 0 * fast.rates, fast.labels
     )
     assert {(cause.kind, cause.amount) for shift in shifts for cause in shift.causes} == {("rate", 4)}
+
+
+def test_two_events_on_one_sample_are_explained(tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(4 * 400, 3)), columns=list("xyz"))
+    frame = frame.assign(
+        subject=np.repeat(["s1", "s2", "s3", "s4"], 400), time=np.tile(np.arange(400) / 10, 4)
+    )
+    events = frame.loc[frame.index % 20 == 5, ["subject", "time"]].rename(columns={"time": "onset"})
+    pd.concat([events.assign(label="a"), events.assign(label="b")]).to_csv(
+        tmp_path / "events.csv", index=False
+    )
+    study = study_of(tmp_path, frame, *BAYES, f"data.events={tmp_path / 'events.csv'}")
+    (found,) = study.why()
+    assert len(found.worst) and (found.worst["label"] != found.worst["predicted"]).all()
