@@ -832,3 +832,16 @@ def test_a_probability_of_the_other_class_is_refused_but_a_low_threshold_is_not(
     assert assess_predictions(table.assign(**{"p(2)": chance}), floor=0.7, measure="auroc").status == "pass"
     with pytest.raises(AnalysisError, match=r"p\(1\) is lower where"):
         assess_predictions(table.assign(**{"p(2)": 1 - chance}), floor=0.7, measure="auroc")
+
+
+def test_a_model_that_answers_other_for_two_classes_fails():
+    table = coded_table()
+    predicted = table["predicted"].mask(table["label"] > 1, 0)
+    assert assess_predictions(table.assign(predicted=predicted), floor=0.7).status == "fail"
+
+
+def test_probabilities_show_that_an_answer_is_a_class_of_its_own():
+    table = coded_table()
+    table["predicted"] = table["predicted"].replace(1, 0)
+    chances = {f"p({name})": (table["predicted"] == name).astype(float) for name in range(4)}
+    assert assess_predictions(table.assign(**chances), floor=0.7).status == "fail"

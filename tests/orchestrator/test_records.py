@@ -14,6 +14,7 @@ from trueshift.orchestrator.planning import Outline
 from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.shipping import export
 from trueshift.orchestrator.work import load_table, prepare_fold
+from trueshift.orchestrator.work.records import _across_dropouts
 from trueshift.trainers.recipes.kinds import train_bundle
 from trueshift.trainers.task import Member
 
@@ -164,3 +165,11 @@ def test_an_activity_whose_samples_are_empty_is_missed(tmp_path, cli):
     scores, records = judged_and_shipped(tmp_path, cli, frame)
     assert (scores.tp, scores.fp, scores.fn) == (4, 0, 4)
     assert records["label"].tolist() == list("ab")
+
+
+def test_only_records_of_one_class_on_the_two_sides_of_a_gap_are_joined():
+    pieces = pd.DataFrame(
+        {"recording": "r", "subject": list("00112"), "label": list("aaabc"), "start": [0, 10, 20, 30, 40]}
+    )
+    joined = _across_dropouts(pieces.assign(end=pieces["start"] + 9))
+    assert joined[["start", "end"]].to_numpy().tolist() == [[0, 9], [10, 29], [30, 39], [40, 49]]

@@ -363,3 +363,12 @@ def test_a_row_is_not_given_to_two_campaigns_of_a_person(tmp_path, key, times):
     write(tmp_path, {"table.csv": f"recording,label,{header}\nr,a,{row}\n"})
     script = read(path, **{key: tmp_path / "table.csv"})
     assert len(script.events.rows) == 4 if key == "events" else labels(script).count("a") == 4
+
+
+def test_a_dated_row_needs_no_campaign(tmp_path):
+    times = 1.7e9 + np.array([0, 0.1, 3e7, 3e7 + 0.1])
+    frame = pd.DataFrame(
+        {"x": 1.0, "time": times, "subject": "s1", "campaign": list("1122"), "recording": "r"}
+    )
+    write(tmp_path, {"table.csv": "subject,start,end,label\ns1,1700000000,1700000001,a\n"})
+    assert labels(read(frame=frame, intervals=tmp_path / "table.csv")) == ["a", "a", None, None]
