@@ -21,6 +21,7 @@ _TELLS = 0.8  # of the way from chance to finding every label
 _ALIKE = 1e-3  # a chance above which the people may differ by luck alone
 _UNLIKE = 1e-6  # and one below which stretches of rows do not
 _MANY_CONFIDENCES = 100
+_MOST_LEAVES = 20
 _FEWEST_STEPS = 3
 _FEWEST_AT_EDGE = 15
 _ABOVE_TIE = 0.04
@@ -105,6 +106,9 @@ def _only_sure_rows(table: PredictionTable) -> Iterator[Finding]:
     step = _step_of(confidence)
     if step is None or confidence.max() > 1 or len(set(table.answers["predicted"])) < 2:
         return
+    of_each = pd.Series(confidence).groupby(table.people.to_numpy())
+    if not step and np.median(of_each.nunique()) < min(_MOST_LEAVES, np.median(of_each.size()) / 2):
+        return  # a few values from each fold's tree
     least = confidence.min()
     width = max(step, (confidence.max() - least) / 10)
     places = np.floor((confidence - least) / width + 1e-6)

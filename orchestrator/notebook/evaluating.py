@@ -67,11 +67,12 @@ def evaluate(
     arrays = Arrays.of(X, y, groups)
     folder = _temporary_folder(arrays) if study is None else Path(study)
     folder = folder.expanduser().absolute()
-    settings, sources = _of_model(model, arrays, X)
+    is_regression = _is_regression(model, arrays, overrides)
+    settings, sources = _of_model(model, arrays, X, [] if is_regression else arrays.labels.tolist())
     data = folder / fmt.PRIVATE / f"{arrays.digest}{Arrays.SUFFIX}"
     code = f"code/{hashlib.sha256(json.dumps(sources, sort_keys=True).encode()).hexdigest()[:16]}"
 
-    if _is_regression(model, arrays, overrides):
+    if is_regression:
         settings["data.columns.target"] = "y"
     config = compose({**settings, **_of_data(arrays), "study": folder, "data.path": data}, overrides)
     _refuse_decided(config, overrides)
@@ -132,14 +133,16 @@ def _of_data(arrays: Arrays) -> dict[str, Any]:
     return settings
 
 
-def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[str, str]]:
+def _of_model(
+    model: Any, arrays: Arrays, X: Any, classes: Sequence[str]
+) -> tuple[dict[str, Any], dict[str, str]]:
     """Its settings, and the files of its source by name."""
     if isinstance(model, str) and model in FAMILIES:
         return {"model": model}, {}
     script = Script()
     settings = {}
     if _is_estimator(model):
-        numbered = with_numbered_classes(model, arrays.labels.tolist())
+        numbered = with_numbered_classes(model, classes)
         made = f"{script.expression(numbered, 'model')}.set_params(**changes)"
         if isinstance(X, pd.DataFrame) and _reads_names(model, X.columns):
             framing = _framing(script, X, with_types="dtype" in made + script.text)
@@ -156,7 +159,7 @@ def _of_model(model: Any, arrays: Arrays, X: Any) -> tuple[dict[str, Any], dict[
     settings["model._target_"] = f"{_MODULE}.{name}"
     if (estimator := _estimator_of(model, arrays)) is not None:
         is_made = estimator is not model and _is_estimator(estimator)
-        if is_made and (named := numbered_settings(estimator, arrays.labels.tolist())):
+        if is_made and (named := numbered_settings(estimator, classes)):
             raise ConfigError(
                 f"{listed(named)} names classes, but a model sees them as numbers from 0. Give the estimator "
                 "itself."

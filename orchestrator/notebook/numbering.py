@@ -13,7 +13,7 @@ from ..errors import ConfigError
 
 _GRIDS = ("param_grid", "param_distributions")
 _BY_CLASS = ("class_weight", "sampling_strategy")
-_BY_PLACE = ("priors", "class_prior", "scale_pos_weight")
+_BY_PLACE = ("priors", "class_prior", "scale_pos_weight", "monotonic_cst", "monotone_constraints")
 
 
 def with_numbered_classes(estimator: Any, labels: Iterable[str]) -> Any:

@@ -10,7 +10,7 @@ from ...analysis.segments import Decoder, checked_records, decode, records_from_
 from ...analysis.store import Scoring, record_arrays
 from ...trainers import BoolArray, Configuration, FloatArray, Predictions, SequenceRules
 from ...trainers.data import require_one_clock
-from ...trainers.data.signals import Examples, Windows, cut_sequences, spanned, stretches
+from ...trainers.data.signals import Examples, Samples, Windows, cut_sequences, spanned, stretches
 from ...trainers.data.splits import ScoredSet
 from ..errors import ConfigError
 
@@ -59,8 +59,7 @@ class Track:
         windows = _timeline(examples, data.windows)
         windows["recording"] = row[examples.recording(data.windows)].astype(str)
         if whole:  # as recorded: neither resampled, nor thinned by data.min_length or missing values
-            samples = samples.only(data.recordings)
-            samples = replace(samples, channels=("",), values=np.zeros((len(samples), 1), np.float32))
+            samples = _labels_alone(samples.only(data.recordings))
             sequences = cut_sequences(samples, SequenceRules(max_gap=configuration.rules.max_gap))
             row = np.arange(row[-1] + 1)
             reached = np.ones(len(sequences.values), dtype=bool)
@@ -95,6 +94,12 @@ class Track:
             predicted = decode(self.windows, _probabilities(answer, self.trained), self.trained, decoder)
         arrays = {**scoring.arrays, **record_arrays(scoring.about, predicted, self.reference, self.seconds)}
         return Scoring(replace(scoring.about, decoder=asdict(decoder)), scoring.counts, arrays)
+
+
+def _labels_alone(samples: Samples) -> Samples:
+    """A row counts if it has its values or its label. One without both is a gap, as for a lost packet."""
+    is_known = (samples.labels >= 0) | np.isfinite(samples.values).all(axis=1)
+    return replace(samples, channels=("",), values=np.where(is_known, np.float32(0), np.nan)[:, None])
 
 
 def _decode_whole(

@@ -32,7 +32,7 @@ from sklearn.model_selection import (
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from trueshift.orchestrator import ConfigError, evaluate, run_study
 from trueshift.orchestrator.notebook.modules import own_modules, refuse_changed_constants
@@ -245,6 +245,10 @@ X, Y, GROUPS = examples()
         ({"model": LogisticRegression(class_weight={0: 2})}, "names 0, but y has a, b and c"),
         ({"model": lambda: LogisticRegression(class_weight={"a": 2})}, "Give the estimator itself"),
         ({"model": GaussianNB(priors=[0.9, 0.1]), "y": np.where(Y == "a", -1, 1)}, "order of the classes"),
+        (
+            {"model": DecisionTreeClassifier(monotonic_cst=[1] * 12), "y": np.where(Y == "a", -1, 1)},
+            "order of the classes",
+        ),
         ({"model": 3}, "must be an estimator"),
     ],
 )
@@ -672,3 +676,11 @@ def test_columns_that_are_chosen_by_type_are_those_of_the_frame(types, cli):
     assert answers(study)["predicted"].tolist() == plain.tolist()
     assert cli("export", study.folder, "model", "--allow-failed")[0] == 0
     assert len(Model("model").predict(frame.to_numpy()[:, None])) == len(frame)
+
+
+def test_a_target_below_zero_has_no_order_of_classes():
+    x, y, groups = examples()
+    model = DecisionTreeRegressor(monotonic_cst=[1, 1], max_depth=1)
+    target = np.searchsorted(list("abc"), y) - 1
+    study = evaluate(model, x[:, 0], target, groups, "study", [*PEOPLE, "protocol.ceiling=0.01"])
+    assert study.verdict().status == "fail"

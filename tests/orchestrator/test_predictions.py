@@ -845,3 +845,11 @@ def test_probabilities_show_that_an_answer_is_a_class_of_its_own():
     table["predicted"] = table["predicted"].replace(1, 0)
     chances = {f"p({name})": (table["predicted"] == name).astype(float) for name in range(4)}
     assert assess_predictions(table.assign(**chances), floor=0.7).status == "fail"
+
+
+def test_the_leaves_of_each_folds_tree_are_no_cut_by_confidence():
+    table = coded_table().query("label < 3 and predicted < 3").reset_index(drop=True)
+    leaves = np.random.default_rng(0).uniform(0.7, 1, (24, 6))
+    sure = leaves[table["subject"], table.index % 6]
+    table["p(2)"] = np.where(table["predicted"] == 2, sure, 1 - sure)
+    assert "incomplete_import" not in [one.code for one in assess_predictions(table, floor=0.7).findings]

@@ -372,3 +372,15 @@ def test_a_dated_row_needs_no_campaign(tmp_path):
     )
     write(tmp_path, {"table.csv": "subject,start,end,label\ns1,1700000000,1700000001,a\n"})
     assert labels(read(frame=frame, intervals=tmp_path / "table.csv")) == ["a", "a", None, None]
+    write(tmp_path, {"table.csv": "subject,onset,label\ns1,1700000000,a\ns1,1730000000,b\n"})
+    assert read(frame=frame, events=tmp_path / "table.csv").events.rows.tolist() == [0, 2]
+
+
+def test_events_of_a_session_that_was_not_read_are_refused(tmp_path):
+    frame = pd.DataFrame({"x": 1.0, "time": np.arange(9) / 10, "subject": "s1"})
+    table = "subject,session,onset,label\ns1,1,0.1,a\ns1,1,0.3,b\ns1,2,{},a\ns1,2,0.7,b\n"
+    write(tmp_path, {"table.csv": table.format(0.2)})
+    with pytest.raises(InputError, match="more than one session"):
+        read(frame=frame, events=tmp_path / "table.csv")
+    write(tmp_path, {"table.csv": table.format(0.5)})
+    assert read(frame=frame, events=tmp_path / "table.csv").events.rows.tolist() == [1, 3, 5, 7]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ....common.spellings import names_people
-from ...arrays import FloatArray, IntArray
+from ...arrays import BoolArray, FloatArray, IntArray
 from ...errors import InputError, Key, listed
 from ..cache import cache_of
 from ..clocks import DATED, require_one_clock
@@ -133,8 +133,9 @@ def with_listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal)
         journal.count("events of recordings that were not read", sum(len(entries[key]) for key in strangers))
         journal.note(f"has events of {listed(map('/'.join, strangers), 4)}, which match no data.", path.name)
     lag = events.time - time[events.rows]
+    is_dated = events.time > DATED
     events = replace(events, time=clocks["clock"][events.rows] + lag)
-    events = events[_in_one_recording(path.name, events, lines, np.abs(lag), rows)]
+    events = events[_in_one_recording(path.name, events, lines, is_dated, np.abs(lag), rows)]
     return _with_people(replace(rows, events=events), whose)
 
 
@@ -150,9 +151,13 @@ def _with_people(rows: Rows, whose: Sequence[tuple[IntArray, Mapping[str, str]]]
     return rows
 
 
-def _in_one_recording(name: str, events: Events, lines: IntArray, lag: FloatArray, rows: Rows) -> IntArray:
+def _in_one_recording(
+    name: str, events: Events, lines: IntArray, is_dated: BoolArray, lag: FloatArray, rows: Rows
+) -> IntArray:
     """A row that names only a person matches all their recordings, and is of the one that it falls in."""
     groups = {role: values.codes[events.rows] for role, values in rows.groups.items() if role != "recording"}
+    for role in filter(_VISITS.fullmatch, groups):  # a date tells which visit it is of
+        groups[role] = np.where(is_dated, -1, groups[role])
     order = np.lexsort((lag, ~events.recorded))
     again = pd.DataFrame({"": lines, **groups}).iloc[order].duplicated().to_numpy()
     if (twice := again & events.recorded[order]).any():
@@ -279,6 +284,9 @@ def _entries(
         for name, column in zip(side.header.names, side.columns, strict=True)
         if names_people(name) and not any(column is other for other in keys)
     }
+    for name, column in zip(side.header.names, side.columns, strict=True):
+        if _VISITS.fullmatch(name) and not any(column is other for other in keys):
+            _refuse_mixed_visits(path.name, name, column.texts(), columns, starts)
     entries: Entries = defaultdict(list)
     for index, name in enumerate(label.texts() if label else [""] * len(starts)):
         values = tuple(_as_mapped(role, texts[index], rows, spec) for role, texts in columns.items())
@@ -287,6 +295,23 @@ def _entries(
     if not columns and len(rows.recording.categories) > 1 and not (starts > DATED).all():
         raise InputError(f'{path.name} does not say which recording a row is of. Add a column "recording".')
     return list(columns), entries
+
+
+def _refuse_mixed_visits(
+    name: str, role: str, visits: Sequence[str], columns: Mapping[str, Sequence[str]], starts: FloatArray
+) -> None:
+    """The recordings are not told apart by this column. Its visits may follow each other within one."""
+    table = pd.DataFrame({"": 0, **columns, "visit_": visits, "start_": starts})
+    recording = ["", *columns]
+    spans = pd.DataFrame(table.groupby([*recording, "visit_"])["start_"].agg(["min", "max"])).sort_values(
+        "min"
+    )
+    overlaps = np.asarray(spans["min"] < spans.groupby(level=recording)["max"].shift())
+    if overlaps.any() and (starts < DATED).all():
+        raise InputError(
+            f"{name} gives one recording the rows of more than one {role}, whose times overlap. Keep only "
+            f"the rows of the {role} that was read, or name its column in data.columns."
+        )
 
 
 def _event_labels(side: SideTable, rows: Rows, spec: DataSpec) -> Column | None:
