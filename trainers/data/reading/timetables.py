@@ -310,7 +310,7 @@ def _refuse_mixed_visits(
     if overlaps.any() and (starts < DATED).all():
         raise InputError(
             f"{name} gives one recording the rows of more than one {role}, whose times overlap. Keep only "
-            f"the rows of the {role} that was read, or name its column in data.columns."
+            f"the rows of the {role} that was read, or make that column a group, in protocol.axes."
         )
 
 
