@@ -40,11 +40,12 @@ def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
         values = sorted(set(texts))
         trained = [value for value in values if _TRAINED_ON.fullmatch(plain(value))]
         names_sides = _SIDES.fullmatch(name) or any(_TESTED_ON.fullmatch(plain(value)) for value in values)
+        only_numbers = len(values) > 1 and len({re.sub(r"\d+", "", value) for value in values}) == 1
         is_yes_or_no = {value.casefold() for value in values} <= {*_YES, *_NO, ""}
         if is_yes_or_no and (_IS_TRAINING.fullmatch(name) or _IS_TEST.fullmatch(name)):
             wrong = _NO if _IS_TEST.fullmatch(name) else _YES
             trained = [value for value in values if value.casefold() in wrong]
-        elif not names_sides:
+        elif not names_sides or only_numbers:  # as folds that are called `val_1` and `val_2`
             trained = []
         elif len(values) > 1:  # alone, "validation" is a common name for the held-out side
             trained += [value for value in values if _TUNED_ON.fullmatch(plain(value))]

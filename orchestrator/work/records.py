@@ -59,7 +59,7 @@ class Track:
         windows = _timeline(examples, data.windows)
         windows["recording"] = row[examples.recording(data.windows)].astype(str)
         if whole:  # as recorded: neither resampled, nor thinned by data.min_length or missing values
-            samples = _labels_alone(samples.only(data.recordings))
+            samples = _labels_alone(samples.only(data.recordings), background)
             sequences = cut_sequences(samples, SequenceRules(max_gap=configuration.rules.max_gap))
             row = np.arange(row[-1] + 1)
             reached = np.ones(len(sequences.values), dtype=bool)
@@ -96,9 +96,10 @@ class Track:
         return Scoring(replace(scoring.about, decoder=asdict(decoder)), scoring.counts, arrays)
 
 
-def _labels_alone(samples: Samples) -> Samples:
-    """A row counts if it has its values or its label. One without both is a gap, as for a lost packet."""
-    is_known = (samples.labels >= 0) | np.isfinite(samples.values).all(axis=1)
+def _labels_alone(samples: Samples, background: str | None) -> Samples:
+    """A row counts if it has its values or an activity. One with neither is a gap, as for a lost packet."""
+    is_activity = np.array([*(name != background for name in samples.classes), False])
+    is_known = is_activity[samples.labels] | np.isfinite(samples.values).all(axis=1)
     return replace(samples, channels=("",), values=np.where(is_known, np.float32(0), np.nan)[:, None])
 
 

@@ -853,3 +853,9 @@ def test_the_leaves_of_each_folds_tree_are_no_cut_by_confidence():
     sure = leaves[table["subject"], table.index % 6]
     table["p(2)"] = np.where(table["predicted"] == 2, sure, 1 - sure)
     assert "incomplete_import" not in [one.code for one in assess_predictions(table, floor=0.7).findings]
+
+
+@pytest.mark.parametrize("name", ["val_", "training_"])
+def test_numbered_folds_are_no_sides(name):
+    table = coded_table()
+    assert assess_predictions(table.assign(fold=name + table["fold"].astype(str)), floor=0.7).status == "pass"

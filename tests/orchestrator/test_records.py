@@ -175,8 +175,14 @@ def test_only_records_of_one_class_on_the_two_sides_of_a_gap_are_joined():
     assert joined[["start", "end"]].to_numpy().tolist() == [[0, 9], [10, 29], [30, 39], [40, 49]]
 
 
-def test_a_blank_row_parts_no_true_record(tmp_path, cli):
+@pytest.mark.parametrize("label", [np.nan, "rest"])
+def test_a_blank_row_parts_no_true_record(tmp_path, cli, label):
     frame = sessions("1", 0)
-    frame.loc[(frame["time"] % 10).between(6.95, 7.05), ["x", "y", "z", "label"]] = np.nan
+    frame.loc[(frame["time"] % 10).between(6.95, 7.05), ["x", "y", "z", "label"]] = [
+        np.nan,
+        np.nan,
+        np.nan,
+        label,
+    ]
     scores, _ = judged_and_shipped(tmp_path, cli, frame)
     assert (scores.tp, scores.fp, scores.fn) == (8, 0, 0)

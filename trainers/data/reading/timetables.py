@@ -303,9 +303,8 @@ def _refuse_mixed_visits(
     """The recordings are not told apart by this column. Its visits may follow each other within one."""
     table = pd.DataFrame({"": 0, **columns, "visit_": visits, "start_": starts})
     recording = ["", *columns]
-    spans = pd.DataFrame(table.groupby([*recording, "visit_"])["start_"].agg(["min", "max"])).sort_values(
-        "min"
-    )
+    spans = pd.DataFrame(table.groupby([*recording, "visit_"])["start_"].agg(["min", "max"]))
+    spans = spans.sort_values("min")
     overlaps = np.asarray(spans["min"] < spans.groupby(level=recording)["max"].shift())
     if overlaps.any() and (starts < DATED).all():
         raise InputError(
