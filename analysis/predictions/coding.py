@@ -12,9 +12,11 @@ _ROUNDING = 1e-6
 
 def refuse_other_codes(answers: pd.DataFrame, probabilities: pd.DataFrame, source: str) -> None:
     """Each label has an answer of its own, but not by its name, as where 1 to 6 meet an argmax of 0 to 5."""
+    if not probabilities.empty:
+        return
     counts = pd.crosstab(answers["label"], answers["predicted"])
     usual = counts.idxmax(axis=1)
-    if not probabilities.empty or not usual.is_unique or counts.shape[0] != counts.shape[1]:
+    if not usual.is_unique or counts.shape[0] != counts.shape[1]:
         return
     for label, answer in usual.items():
         if answer not in counts.index:

@@ -98,8 +98,11 @@ class Track:
 
 def _labels_alone(samples: Samples, background: str | None) -> Samples:
     """A row counts if it has its values or an activity. One with neither is a gap, as for a lost packet."""
+    is_finite = np.isfinite(samples.values)
+    if is_finite.all():  # a changed copy would lose what the cache holds of them
+        return samples
     is_activity = np.array([*(name != background for name in samples.classes), False])
-    is_known = is_activity[samples.labels] | np.isfinite(samples.values).all(axis=1)
+    is_known = is_activity[samples.labels] | is_finite.all(axis=1)
     return replace(samples, channels=("",), values=np.where(is_known, np.float32(0), np.nan)[:, None])
 
 

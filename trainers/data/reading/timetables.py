@@ -231,6 +231,8 @@ def _refuse_other_visits(name: str, matched: Matched, rows: Rows) -> None:
         if entry.start < DATED:
             places[entry.row].append(members.starts[0])
     for line, firsts in places.items():
+        if len(firsts) == 1:
+            continue
         fitted = {role: set(values[np.array(firsts)]) for role, values in rows.groups.items()}
         for role in filter(_VISITS.fullmatch, fitted):
             if len(fitted[role]) > 1 and len(fitted.get("subject", ())) < 2:
@@ -279,13 +281,14 @@ def _entries(
         )
     columns = {role: column.texts() for role in (*rows.groups, "file") if (column := side.find(role))}
     keys = [side.find(role) for role in columns]
-    people = {
-        name: column.texts()
+    further = [
+        (name, column)
         for name, column in zip(side.header.names, side.columns, strict=True)
-        if names_people(name) and not any(column is other for other in keys)
-    }
-    for name, column in zip(side.header.names, side.columns, strict=True):
-        if _VISITS.fullmatch(name) and not any(column is other for other in keys):
+        if not any(column is other for other in keys)
+    ]
+    people = {name: column.texts() for name, column in further if names_people(name)}
+    for name, column in further:
+        if _VISITS.fullmatch(name) and (starts < DATED).all():
             _refuse_mixed_visits(path.name, name, column.texts(), columns, starts)
     entries: Entries = defaultdict(list)
     for index, name in enumerate(label.texts() if label else [""] * len(starts)):
@@ -306,7 +309,7 @@ def _refuse_mixed_visits(
     spans = pd.DataFrame(table.groupby([*recording, "visit_"])["start_"].agg(["min", "max"]))
     spans = spans.sort_values("min")
     overlaps = np.asarray(spans["min"] < spans.groupby(level=recording)["max"].shift())
-    if overlaps.any() and (starts < DATED).all():
+    if overlaps.any():
         raise InputError(
             f"{name} gives one recording the rows of more than one {role}, whose times overlap. Keep only "
             f"the rows of the {role} that was read, or make that column a group, in protocol.axes."
