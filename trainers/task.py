@@ -68,6 +68,7 @@ class Task:
     keep_probabilities: bool = False
     probe: tuple[FloatArray, IntArray] | None = None  # made-up samples and their windows, answered twice
     channels: tuple[str, ...] = ()  # the names of the columns of `values`
+    trained: tuple[str, ...] = ()  # the names of the classes
     origins: Origins | None = None
     names: Names | None = None
     control: str | None = None  # which one it is, if it only tests a command

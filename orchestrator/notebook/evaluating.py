@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -31,7 +32,6 @@ from ..errors import ConfigError
 from ..study import run_configured
 from ..tracking import existing_study, write_files
 from .modules import own_modules, refuse_changed_constants
-from .numbering import numbered_settings, with_numbered_classes
 from .writing import Script
 
 _MODULE = "evaluated"  # the file that holds the model's source
@@ -68,7 +68,7 @@ def evaluate(
     folder = _temporary_folder(arrays) if study is None else Path(study)
     folder = folder.expanduser().absolute()
     is_regression = _is_regression(model, arrays, overrides)
-    settings, sources = _of_model(model, arrays, X, [] if is_regression else arrays.labels.tolist())
+    settings, sources = _of_model(model, arrays, X, None if is_regression else _label_type(y))
     data = folder / fmt.PRIVATE / f"{arrays.digest}{Arrays.SUFFIX}"
     code = f"code/{hashlib.sha256(json.dumps(sources, sort_keys=True).encode()).hexdigest()[:16]}"
 
@@ -133,8 +133,16 @@ def _of_data(arrays: Arrays) -> dict[str, Any]:
     return settings
 
 
+def _label_type(y: Any) -> str:
+    """The type in which an estimator gets the classes back. Whole floats come as the equal integers."""
+    kind = pd.api.types.infer_dtype(np.asarray(y, dtype=object).ravel())
+    if kind == "boolean":
+        return "bool"
+    return "int" if kind in ("integer", "floating", "mixed-integer-float") else "str"
+
+
 def _of_model(
-    model: Any, arrays: Arrays, X: Any, classes: Sequence[str]
+    model: Any, arrays: Arrays, X: Any, label_type: str | None
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Its settings, and the files of its source by name."""
     if isinstance(model, str) and model in FAMILIES:
@@ -142,8 +150,7 @@ def _of_model(
     script = Script()
     settings = {}
     if _is_estimator(model):
-        numbered = with_numbered_classes(model, classes)
-        made = f"{script.expression(numbered, 'model')}.set_params(**changes)"
+        made = f"{script.expression(model, 'model')}.set_params(**changes)"
         if isinstance(X, pd.DataFrame) and _reads_names(model, X.columns):
             framing = _framing(script, X, with_types="dtype" in made + script.text)
             made = f"{script.expression(make_pipeline, 'model')}({framing}, {made})"
@@ -158,12 +165,8 @@ def _of_model(
         name = script.add("make", lambda own: f"{own} = {name}")
     settings["model._target_"] = f"{_MODULE}.{name}"
     if (estimator := _estimator_of(model, arrays)) is not None:
-        is_made = estimator is not model and _is_estimator(estimator)
-        if is_made and (named := numbered_settings(estimator, classes)):
-            raise ConfigError(
-                f"{listed(named)} names classes, but a model sees them as numbers from 0. Give the estimator "
-                "itself."
-            )
+        if label_type:
+            settings["model.label_type"] = label_type
         settings["model.statistics"] = "samples" if _takes_rows(estimator, arrays) else "windows"
         settings["train.normalisation"] = "none"
     sources = {**own_modules(script.modules), f"{_MODULE}.py": script.text}

@@ -162,7 +162,7 @@ class Dataset:
         key = repr((features, configuration.model, configuration.train.parts, configuration.window.length))
         if key not in self._opened:
             windows = self.examples(configuration).labelled
-            task = self.task(configuration, len(self.samples.classes), windows, windows, {})
+            task = self.task(configuration, self.samples.classes, windows, windows, {})
             self._makes[key], watch = tried(task) if len(windows) else (None, Watch())
             self._opened[key] = watch.files(self._files)
         return key
@@ -184,7 +184,7 @@ class Dataset:
     def task(
         self,
         configuration: Configuration,
-        classes: int,
+        trained: tuple[str, ...],
         train: Windows,
         stopping: Windows,
         scored: Mapping[str, IntArray],
@@ -195,11 +195,12 @@ class Dataset:
         return Task(
             configuration,
             cut.values,
-            classes,
+            len(trained),
             train,
             stopping,
             scored,
             channels=cut.channels,
+            trained=trained,
             origins=origins,
         )
 

@@ -96,7 +96,7 @@ def prepare_fold(
         scorers = {name: replace(scorer, known_targets=known) for name, scorer in scorers.items()}
     starts = {name: data.windows.starts for name, data in sides.scored.items()}
     task = replace(
-        dataset.task(configuration, len(fold.trained), sides.train, sides.stopping, starts),
+        dataset.task(configuration, fold.trained, sides.train, sides.stopping, starts),
         keep_probabilities=fold.keeps_probabilities or few_probabilities(starts.values(), len(fold.trained)),
         control=fold.control,
         ranked=fold.ranked,

@@ -242,13 +242,6 @@ X, Y, GROUPS = examples()
         ({"overrides": ["search.space.window.step=[1,2]"]}, "cannot be set here"),
         ({"model": torch.nn.Linear(2, 3)}, "begin afresh"),
         ({"model": lambda: torch.nn.Linear(X.shape[2], 3)}, "X, which <lambda> uses, holds 1,440 values"),
-        ({"model": LogisticRegression(class_weight={0: 2})}, "names 0, but y has a, b and c"),
-        ({"model": lambda: LogisticRegression(class_weight={"a": 2})}, "Give the estimator itself"),
-        ({"model": GaussianNB(priors=[0.9, 0.1]), "y": np.where(Y == "a", -1, 1)}, "order of the classes"),
-        (
-            {"model": DecisionTreeClassifier(monotonic_cst=[1] * 12), "y": np.where(Y == "a", -1, 1)},
-            "order of the classes",
-        ),
         ({"model": 3}, "must be an estimator"),
     ],
 )
@@ -621,6 +614,44 @@ def test_weights_land_on_the_classes_that_they_name():
     assert model[-1].class_weight == {1: 1, 2: 0.2, 3: 5}
 
 
+def test_a_weight_keeps_its_class_in_a_training_that_lacks_another():
+    x, y, groups = examples()
+    x = x[:, 0]
+    y = np.where((y == "a") & (groups != groups[0]), "b", y)
+
+    def weighted():
+        return LogisticRegression(class_weight={"b": 0.1, "c": 9})
+
+    study = evaluate(weighted, x, y, groups, "study", PEOPLE)
+    plain = cross_val_predict(weighted(), x, y, groups=groups, cv=LeaveOneGroupOut())
+    assert answers(study)["predicted"].tolist() == plain.tolist()
+
+
+def test_an_export_gives_each_class_its_own_probability(cli):
+    x, y, groups = examples(spread=0.05)
+    y = np.where(y == "a", -1, 1)
+    study = evaluate(LogisticRegression(), x, y, groups, "study", PEOPLE)
+    assert cli("export", study.folder, "model", "--allow-failed", "--onnx")[0] == 0
+    assert Model("model").predict(x)["predicted"].tolist() == y.astype(str).tolist()
+
+
+@pytest.mark.parametrize("adapt", ["refit", "{_target_:tuning.tune}"])
+def test_a_support_teaches_the_classes_by_their_names(adapt):
+    Path("tuning.py").write_text("def tune(estimator, X, y):\n    estimator.partial_fit(X, y)\n")
+    x, y, groups = examples(each=60, spread=0.05)
+    order = np.argsort(groups, kind="stable")
+    support = [*PEOPLE, "protocol.support={examples:12}", f"train.adapt={adapt}"]
+    study = evaluate(GaussianNB(), x[order], y[order], groups[order], "study", support)
+    assert set(answers(study)["label"]) == set("abc")
+    assert answers(study)["predicted"].tolist() == answers(study)["label"].tolist()
+
+
+def test_weights_for_classes_that_do_not_exist_are_refused():
+    x, y, groups = examples()
+    with pytest.raises(Exception, match="not in class_weight"):
+        evaluate(LogisticRegression(class_weight={0: 2}), x[:, 0], y, groups, "study", PEOPLE)
+
+
 def test_an_encoder_meets_no_made_up_category(cli):
     x, y, groups = examples()
     frame = pd.DataFrame({"x": x[:, 0, 0], "hand": np.arange(len(x)) % 3 * 2.5})
@@ -628,6 +659,10 @@ def test_an_encoder_meets_no_made_up_category(cli):
     study = evaluate(make_pipeline(steps, LogisticRegression()), frame, y, groups, overrides=PEOPLE)
     assert cli("export", study.folder, "model", "--allow-failed")[0] == 0
     assert len(Model("model").predict(frame.to_numpy()[:, None])) == len(frame)
+
+
+def finds_ones(estimator, x, y):
+    return (estimator.predict(x[y == 1]) == 1).mean()
 
 
 def searched(scoring, **grid):
@@ -641,6 +676,12 @@ def searched(scoring, **grid):
         (FixedThresholdClassifier(LogisticRegression(), threshold=0.9, pos_label=1), (1, 2)),
         (FixedThresholdClassifier(LogisticRegression(), threshold=0.9), (-1, 1)),
         (searched("recall"), (1, 2)),
+        (searched(finds_ones), (1, 2)),
+        (searched(finds_ones, class_weight=[{1: 9, -1: 1}, {1: 1, -1: 9}]), (1, -1)),
+        (GaussianNB(priors=[0.99, 0.01]), (-1, 1)),
+        (GaussianNB(priors=[0.99, 0.01]), ("s10", "s9")),
+        (LogisticRegression(class_weight={True: 9}), (True, False)),
+        (searched(make_scorer(recall_score, pos_label="1"), C=[1e-4, 1]), ("1", "0")),
         (searched(make_scorer(recall_score, labels=[1], average="macro")), (1, 2)),
         (searched(make_scorer(recall_score, pos_label="fall"), C=[1e-4, 1]), ("fall", "walk")),
     ],
@@ -656,7 +697,7 @@ def test_settings_that_name_a_class_mean_the_same_as_in_scikit_learn(model, name
 @pytest.mark.filterwarnings("ignore")
 def test_a_search_whose_scorer_always_fails_is_not_judged_by_its_first_candidate():
     def score(estimator, x, y):
-        return recall_score(y, estimator.predict(x), pos_label="fall")
+        return recall_score(y, estimator.predict(x), pos_label="run")
 
     x, y, groups = examples()
     with pytest.raises(Exception, match="could score none of its candidates"):

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import skops.io
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.naive_bayes import GaussianNB
@@ -20,7 +22,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..arrays import BoolArray, FloatArray, IntArray
 from ..configuration import Configuration
-from ..errors import InputError, UserCodeError, listed
+from ..errors import InputError, UserCodeError, listed, require
 from ..randomness import epoch_seed, seed_everything, seeding_ignored
 from ..secrets import Secret, concealed, map_texts, revealed, variables_in
 from ..task import TargetScale, Task, fit_normalisation
@@ -33,6 +35,7 @@ from .svm import PairwiseSVM
 _LEAD = 0.01
 _UNREACHED = ("param_grid", "param_distributions", "kw_args")
 _LIBRARIES = ("sklearn.", "numpy", "pandas")
+_LABEL_TYPES = {"str": str, "int": int, "bool": lambda name: name == "True"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class FittedEstimator:
     scale: FloatArray
     target_scale: TargetScale | None
     decides: bool = False  # its own `predict` gives the answer, which need not be the likeliest class
+    labels: NDArray[Any] | None = None  # what it calls each class, unless that is the class's number
 
     def outputs(self, values: FloatArray, starts: IntArray) -> FloatArray:
         """[windows, classes]. An estimator without probabilities gives 1 for its answer."""
@@ -59,7 +63,7 @@ class FittedEstimator:
                     estimates = (estimates.astype(np.float64) - centre) / scale
                 answer[:, 0] = estimates
             elif hasattr(self.estimator, "predict_proba"):
-                known = getattr(self.estimator, "classes_", np.arange(self.classes))
+                known = self.columns
                 answer[:, known] = self._shaped(self.estimator.predict_proba(inputs), len(starts), len(known))
                 if self.decides:
                     _put_first(answer, self._predicted(inputs))
@@ -67,16 +71,30 @@ class FittedEstimator:
                 answer[:] = self._predicted(inputs)
         return answer
 
+    @property
+    def columns(self) -> IntArray:
+        """The class number of each column of its probabilities."""
+        known = getattr(self.estimator, "classes_", np.sort(self._labels))
+        return self._matches(known).argmax(axis=1)
+
+    @property
+    def _labels(self) -> NDArray[Any]:
+        return np.arange(self.classes) if self.labels is None else self.labels
+
     def _predicted(self, inputs: FloatArray) -> BoolArray:
         """[windows, classes]: the answer of `predict`, if it gave one."""
-        codes = np.asarray(self._shaped(self.estimator.predict(inputs), len(inputs)), dtype=float)
-        predicted = codes[:, None] == np.arange(self.classes)
-        for stranger in codes[np.isfinite(codes) & ~predicted.any(axis=1)]:
+        return self._matches(self._shaped(self.estimator.predict(inputs), len(inputs)))
+
+    def _matches(self, named: Any) -> BoolArray:
+        """[len(named), classes]: the class that each of these is. A missing one is none."""
+        named = np.asarray(named, dtype=object)
+        matches = named[:, None] == self._labels.astype(object)
+        for stranger in named[pd.notna(named) & ~matches.any(axis=1)]:
             raise UserCodeError(
-                f"{self.configuration.model.name} predicted {stranger:g}, but must give one of the class "
-                f"numbers that it was fitted on, 0 to {self.classes - 1}."
+                f"{self.configuration.model.name} predicted {stranger!r}, but must give one of the classes "
+                f"that it was fitted on: {listed(map(repr, self._labels.tolist()))}."
             )
-        return predicted
+        return matches
 
     def _shaped(self, output: Any, *shape: int) -> Any:
         if np.shape(output) != shape:
@@ -93,6 +111,8 @@ class FittedEstimator:
                 parts["target"] = list(self.target_scale)
             if self.decides:
                 parts["decides"] = True
+            if self.labels is not None:
+                parts["labels"] = self.labels
             data = skops.io.dumps(parts, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
         if variables := variables_in(self.configuration.model.params):  # an estimator keeps its arguments
             return _with_texts(data, lambda text: concealed(Secret(text, variables)))
@@ -115,7 +135,8 @@ class FittedEstimator:
         target = TargetScale(*parts["target"]) if "target" in parts else None
         estimator = unpacked_forest(parts["forest"]) if "forest" in parts else parts["estimator"]
         normalisation = (parts["centre"], parts["scale"])
-        return cls(configuration, classes, estimator, *normalisation, target, "decides" in parts)
+        labels = parts.get("labels")
+        return cls(configuration, classes, estimator, *normalisation, target, "decides" in parts, labels)
 
 
 def _put_first(probabilities: FloatArray, predicted: BoolArray) -> None:
@@ -154,9 +175,23 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
     estimator = _fitted(task, seed, (inputs - centre) / scale, labels)
     is_own = task.configuration.model.code is not None
     decides = is_own and hasattr(estimator, "predict") and not is_forest(estimator)
-    return FittedEstimator(
-        task.configuration, task.classes, estimator, centre, scale, task.target_scale, decides
-    )
+    fitted = FittedEstimator(task.configuration, task.classes, estimator, centre, scale, task.target_scale)
+    return replace(fitted, decides=decides, labels=_own_labels(task))
+
+
+def _own_labels(task: Task) -> NDArray[Any] | None:
+    """The trained classes as the user's `y` had them, where `model.label_type` names their type."""
+    kind = task.configuration.model.params.get("label_type")
+    if kind is None:
+        return None
+    require(kind in _LABEL_TYPES, "model.label_type", kind, f"one of {listed(_LABEL_TYPES)}, or null")
+    return np.array([*map(_LABEL_TYPES[kind], task.trained)])
+
+
+def _as_taught(task: Task, lessons: NDArray[Any]) -> NDArray[Any]:
+    """Class numbers become the user's own labels, which a scorer or a `class_weight` may name."""
+    labels = _own_labels(task)
+    return lessons if labels is None else labels[lessons.astype(np.int64)]
 
 
 def training_rows(task: Task) -> dict[str, FloatArray]:
@@ -184,9 +219,8 @@ def adapt_estimator(
     if part is not None and part.code is not None:
         seed_everything(seed, 0)
         with running(support.configuration.model), part.code.blamed():
-            made = part.code.load()(
-                fitted.estimator, (inputs - fitted.centre) / fitted.scale, labels, **part.params
-            )
+            rows = (inputs - fitted.centre) / fitted.scale
+            made = part.code.load()(fitted.estimator, rows, _as_taught(support, labels), **part.params)
         return fitted if made is None else replace(fitted, estimator=made)
     if memory is None:
         raise InputError(
@@ -199,6 +233,7 @@ def adapt_estimator(
 
 def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray) -> Any:
     configuration = task.configuration
+    labels = _as_taught(task, labels)
     with running(configuration.model):
         estimator = _make(task, seed, len(labels))
         _require_right_kind(estimator, configuration)
@@ -214,8 +249,8 @@ def _require_scored_search(estimator: Any, configuration: Configuration) -> None
     for part in (estimator, *_parameters(estimator).values()):
         if hasattr(part, "cv_results_") and np.isnan(getattr(part, "best_score_", 0)):
             raise UserCodeError(
-                f"The search in {configuration.model.name} could score none of its candidates. Its scorer "
-                'sees the classes as numbers from 0. Give it error_score="raise" to see the cause.'
+                f"The search in {configuration.model.name} could score none of its candidates. Give it "
+                'error_score="raise" to see the cause.'
             )
 
 
@@ -285,7 +320,7 @@ def _statistics(configuration: Configuration, values: FloatArray, starts: IntArr
 
 def _make(task: Task, seed: int, rows: int) -> Any:
     model = task.configuration.model
-    params = {key: value for key, value in model.params.items() if key != "statistics"}
+    params = {key: value for key, value in model.params.items() if key not in ("statistics", "label_type")}
     if model.makes is not None:
         return make_own(replace(model, params=params), seed, **task.sizes)
     if model.code is not None:

@@ -207,7 +207,7 @@ def _with_estimator(graph: Any, fitted: "FittedEstimator") -> Any:
         # A class without training windows has no column in the estimator's answer.
         output = OUTPUT
         given = prefixed.graph.output[1].name
-        factors = np.eye(fitted.classes)[estimator.classes_]
+        factors = np.eye(fitted.classes)[fitted.columns]
         offset = 0.0
     else:
         output = ESTIMATE

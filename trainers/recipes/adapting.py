@@ -31,6 +31,7 @@ class Support:
     values: FloatArray  # with the model's features, and not normalised
     windows: Windows  # those with a label, which indexes the trained classes
     origins: Origins
+    trained: tuple[str, ...]
 
     @classmethod
     def of(cls, examples: Examples, windows: Windows, trained: tuple[str, ...]) -> "Support":
@@ -39,7 +40,7 @@ class Support:
         recording = examples.sequences.recording_at(samples)
         firsts = np.flatnonzero(np.diff(recording, prepend=-1))
         origins = Origins(np.append(firsts, len(samples)), recording[firsts], examples.samples.recordings)
-        return cls(examples.sequences.values[samples], windows[windows.labels >= 0], origins)
+        return cls(examples.sequences.values[samples], windows[windows.labels >= 0], origins, trained)
 
     @property
     def usual_answer(self) -> float:
@@ -117,4 +118,5 @@ def _lesson(configuration: Configuration, classes: int, support: Support) -> tup
         adjustment = Adjustment(tuple(centre.tolist()), tuple(scale.tolist()))
     values = adjustment.normalised(support.values)
     windows = support.windows
-    return Task(configuration, values, classes, windows, windows, {}, origins=support.origins), adjustment
+    task = Task(configuration, values, classes, windows, windows, {})
+    return replace(task, trained=support.trained, origins=support.origins), adjustment

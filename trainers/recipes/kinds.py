@@ -111,6 +111,7 @@ def _kind_made(model: ModelSpec, task: Task) -> str | None:
     if model.code is None or not _is_function(model):
         return None
     params = dict(model.params)
+    params.pop("label_type", None)
     if "statistics" not in inspect.signature(model.code.load()).parameters:
         params.pop("statistics", None)
     made = type(make_own(replace(model, params=params), 0, **task.sizes))

@@ -3,7 +3,7 @@
 from .alignment import usual_rate
 from .files import open_archives, read_text
 from .finding import is_manifest, people_in_paths, split_pattern
-from .given import PERSON, Arrays, as_name
+from .given import PERSON, Arrays
 from .index import filled, read_index, unique_ids
 from .journal import Ambiguous, Journal
 from .keeping import Errand, Fetch, Readers, size_of
@@ -19,7 +19,7 @@ from .survey import Survey, survey
 
 __all__ = [
     "PERSON", "Ambiguous", "Arrays", "Column", "Errand", "Fetch", "Journal", "NumberReader", "Readers",
-    "Reading", "SideTable", "Survey", "as_name", "clock_channels", "clock_rate", "filled", "is_manifest",
+    "Reading", "SideTable", "Survey", "clock_channels", "clock_rate", "filled", "is_manifest",
     "matcher", "named_quantity", "open_archives", "people_in_paths", "read_index", "read_table", "read_text",
     "refuse_clocks", "size_of", "split_pattern", "survey", "unique_ids", "usual_rate", "words",
 ]  # fmt: skip

@@ -282,7 +282,7 @@ def _names(given: Any, what: str, count: int) -> Names:
     if cells.shape not in ((count,), (count, 1)):
         raise InputError(f"{what} has the shape {cells.shape}, but needs one value for each of X's {count}.")
     codes, distinct = pd.factorize(cells.ravel())
-    texts = np.array([*map(as_name, distinct), ""])[codes]
+    texts = np.array([*map(_as_name, distinct), ""])[codes]
     if (empty := np.flatnonzero(texts == "")).size:
         raise InputError(
             f"{what} has no value for {len(empty)} examples; the first is number {empty[0]}. Fill them in."
@@ -290,7 +290,7 @@ def _names(given: Any, what: str, count: int) -> Names:
     return texts
 
 
-def as_name(value: object) -> str:
+def _as_name(value: object) -> str:
     """A whole number has no decimals, so that 3.0 is 3."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
