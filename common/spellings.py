@@ -25,9 +25,14 @@ _PERSON = rf"(?:s|p|u|pt|{_WORD})[\W_]?\d{{1,3}}"
 _COHORT = r"(?:m|f|male|female|young|old|control|healthy|hc|patient|pd|case|(?:site|group|cohort)\w{1,3})"
 _THEN = rf"[\W_]+(?!(?:{_PERSON}|\d{{3,}}|{_COHORT})$)"  # but not what tells two people apart
 _PERSON_WITHIN = re.compile(rf"(?<![^\W_]){_PERSON}(?![^\W_])", re.IGNORECASE)
+_GATHERING = (
+    r"(?:site|group|grp|cohort|cent|clinic|hosp|lab|ward|team|class|school|farm|study|batch|wave|arm|exp)"
+)
 # Names as a stem and an ending. The stems are people if there are so many times as many as endings.
 _PARTED = {
     re.compile(rf"((?:.*[\W_])??{_PERSON}){_THEN}(.+)", re.IGNORECASE): 0,  # s01_walk_2
+    re.compile(rf"(?!{_GATHERING})([a-z]{{3,}}\d\d)[\W_](\d\d)", re.IGNORECASE): 0,  # chb01_02
+    re.compile(r"((?:SC4|ST7)\d\d)(\d[A-Z]\w.*)"): 0,  # SC4011E0, a night of Sleep-EDF
     re.compile(rf"(.+?){_THEN}([^\W\d_].*)", re.IGNORECASE): 2,  # anna_indoors
     re.compile(rf"(?!.*{_WORD}[\W_]?\d$)(.*\D)([1-9])", re.IGNORECASE): 1,  # anna_1, but not s_1
 }

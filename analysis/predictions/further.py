@@ -13,6 +13,8 @@ from ..errors import AnalysisError, some
 
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage)|dataset|fold")
 _SPLITS = re.compile(r"(data_?)?(split|subset|partition)")
+_LOADERS = re.compile(r"(data_?)?loader(_?(idx|index|id|no|number))?")
+_MOST_SIDES = 3
 _HOLDER = r"(x|y|set|data|ds|df|dl|loader|gen(erator)?|split|fold|rows|idx|eval|pred(iction)?s|[0-9])"
 _SIDE = rf"({_HOLDER}_?)*({{}})(_?{_HOLDER})*"  # as a variable is named, such as `train_loader`
 _TRAINED_ON = re.compile(_SIDE.format(r"train(ing)?|(trn?|fit)(?!_?[0-9])|stopping|support|in_?sample"))
@@ -45,8 +47,10 @@ def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
         if is_yes_or_no and (_IS_TRAINING.fullmatch(name) or _IS_TEST.fullmatch(name)):
             wrong = _NO if _IS_TEST.fullmatch(name) else _YES
             trained = [value for value in values if value.casefold() in wrong]
-        elif not names_sides or only_numbers:  # as folds that are called `val_1` and `val_2`
+        elif not names_sides:
             trained = []
+        elif only_numbers:  # folds may be called `val_1` or `training_1`, but not `fold1_train`
+            trained = [value for value in trained if not value[-1].isdecimal()]
         elif len(values) > 1:  # alone, "validation" is a common name for the held-out side
             trained += [value for value in values if _TUNED_ON.fullmatch(plain(value))]
         if name == "fold" and "-1" in values:  # as PredefinedSplit marks the rows that always train
@@ -55,6 +59,11 @@ def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
             raise AnalysisError(
                 f"{source} has the {name} 0 and 1. If one marks the rows that trained, remove those. If they "
                 "are two folds, call the column `fold`."
+            )
+        if _LOADERS.fullmatch(name) and 1 < len(values) <= _MOST_SIDES:
+            raise AnalysisError(
+                f"{source} has the {name} {some(values, 5)}. Keep only the rows of the loader that was held "
+                "out. If all were, remove the column."
             )
         if trained:
             raise AnalysisError(

@@ -21,6 +21,7 @@ import torch
 from sklearn.compose import make_column_selector
 from sklearn.metrics import make_scorer
 
+from ...trainers.sources import installed
 from ..errors import ConfigError
 from .definitions import class_node, function_node, outer_names, own_methods, surroundings
 
@@ -221,6 +222,9 @@ class Script:
         if type(make_scorer(max)) is kind:
             how = {"greater_is_better": value._sign > 0, "response_method": value._response_method}
             return self._call(make_scorer, where, [value._score_func], how | value._kwargs)
+        if _holds_settings(value):
+            maker = self.expression(_with_attributes, where)
+            return f"{maker}({self.expression(kind, where)}, {self.expression(vars(value), where)})"
         is_plain = kind is make_column_selector or hasattr(value, "get_n_splits") or hasattr(value, "_fields")
         if is_plain or dataclasses.is_dataclass(value):
             names = inspect.signature(kind).parameters
@@ -305,9 +309,29 @@ def _is_attached(function: FunctionType, kind: type) -> bool:
     return written and not inner.__code__.co_qualname.startswith(f"{kind.__qualname__}.")
 
 
+def _holds_settings(value: Any) -> bool:
+    """Whether it is of the user's own classes, has nothing but its attributes, and cannot have been fitted."""
+    kinds = type(value).__mro__[:-1]
+    has_slots = any("__slots__" in vars(kind) for kind in kinds)
+    is_plain = hasattr(value, "__dict__") and not has_slots and not hasattr(value, "fit")
+    return is_plain and all(map(_is_own, kinds))
+
+
+def _is_own(kind: type) -> bool:
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return kind.__module__ == "__main__" or (file is not None and not installed(file))
+
+
+def _with_attributes(kind: type, attributes: dict[str, object]) -> object:
+    """An instance as it was. Its constructor is not called, since that may change the values once more."""
+    made = object.__new__(kind)
+    vars(made).update(attributes)
+    return made
+
+
 def _importable(value: Any) -> tuple[str, str] | None:
     """The shortest module from which it can be imported, and its name there."""
-    if not callable(value):
+    if not callable(value) or value is _with_attributes:  # a stored model needs no private name of ours
         return None
     home = getattr(value, "__module__", None) or ("scipy.special" if isinstance(value, np.ufunc) else "")
     parts = home.split(".")

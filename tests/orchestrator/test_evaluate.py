@@ -146,6 +146,36 @@ def test_a_definition_keeps_the_values_that_it_had():
     assert again().dtype == torch.float16
 
 
+def test_an_instance_of_a_class_of_settings_is_written_as_it_is_now():
+    class Settings:
+        depth = 2
+
+        def __init__(self, rate):
+            self.rate = rate
+
+    @dataclasses.dataclass
+    class Doubled:
+        width: int
+
+        def __post_init__(self):
+            self.width *= 2
+
+    class Scaler(Settings):
+        def fit(self): ...
+
+    settings = Settings(0.1)
+    settings.inner = Doubled(4)
+    settings.inner.later = 5
+    assert rebuilt(lambda: (settings.rate, settings.depth, vars(settings.inner)))() == (
+        0.1,
+        2,
+        {"width": 8, "later": 5},
+    )
+    for other in (Scaler(0.1), np.random.default_rng(), json.JSONDecoder()):
+        with pytest.raises(ConfigError, match="cannot be written out"):
+            rebuilt(other)
+
+
 def test_closures_and_lambdas_on_one_line_stay_apart():
     def adding(step):
         return lambda value: value + step

@@ -801,6 +801,33 @@ def test_sides_that_are_named_like_variables_are_refused(sides):
         assess_predictions(TABLE.assign(mode=np.where(TABLE.index % 2, *sides)))
 
 
+def test_rows_that_all_trained_or_come_from_several_loaders_are_refused():
+    fold = pd.factorize(TABLE["subject"])[0].astype(str).astype(object)
+    with pytest.raises(AnalysisError, match='whose split is "fold0_train"'):
+        assess_predictions(TABLE.assign(split="fold" + fold + "_train"))
+    with pytest.raises(AnalysisError, match="has the dataloader_idx 0, 1"):
+        assess_predictions(TABLE.assign(dataloader_idx=TABLE.index % 2))
+    for further in ({"split": "fold" + fold + "_val"}, {"dataloader_idx": 0}, {"dataloader_idx": fold}):
+        assert assess_predictions(TABLE.assign(**further)).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("form", "found"),
+    [
+        ("chb{:02}_{:02}", 6),
+        ("SC4{:02}{}E0", 6),
+        ("ST7{:02}{}J0-PSG", 6),
+        ("site{}_{:02}", 0),
+        ("center{:02}-{:02}", 0),
+        ("wave{}_{:02}", 0),
+        ("A{}_{:02}", 0),
+    ],
+)
+def test_a_persons_files_may_be_numbered_after_them(form, found):
+    names = [form.format(person, file) for person in range(6) for file in (1, 2)]
+    assert len(alike(names, people=True)) == found
+
+
 def coded_table():
     """Labels from 1 to 3, nine in ten found."""
     generator = np.random.default_rng(0)

@@ -147,6 +147,13 @@ class Averaged(lightning.LightningModule):
     def on_train_end(self):
         sys.seen.append(copy.deepcopy(self.state_dict()))
 
+class Reloading(Averaged):
+    def configure_callbacks(self):
+        return [lightning.pytorch.callbacks.ModelCheckpoint()]
+
+    def on_train_end(self):
+        torch.load(self.trainer.checkpoint_callback.best_model_path)
+
 class Validated(Averaged):
     def validation_step(self, batch, index):
         if index == 0:
@@ -330,6 +337,11 @@ def test_lightnings_averaged_weights_are_what_is_judged(code, name, kind):
         SavedNetwork.from_bytes(result.weights).weights, dict(averaged), rtol=0, atol=0
     )
     assert (result.epochs == 6) == (kind == "swa")
+
+
+def test_a_module_that_loads_its_own_checkpoint_is_told_why_there_is_none(code):
+    with pytest.raises(InputError, match="restores the best epoch itself"):
+        train(task(ModelSpec("Reloading", {"kind": None}, code("lit.Reloading")), max_epochs=1))
 
 
 def test_a_training_step_that_raises_is_found_before_anything_starts(code):
