@@ -37,9 +37,6 @@ from .sources import (
 
 _PRODUCT = str(Path(__file__).parent)
 _TWO_DEVICES = re.compile(r"same device|can't convert cuda")
-_NO_CHECKPOINT = (
-    "If a ModelCheckpoint was to write that file, do not load it: trueshift restores the best epoch itself."
-)
 _ONE_DEVICE = (
     "It runs on a GPU here. Make each tensor where the windows are, as in torch.zeros(3, "
     "device=windows.device), and call .cpu() before .numpy(). cluster.gpus=0 trains on the CPU."
@@ -153,8 +150,6 @@ class UserCode:
                 remedy = _ONE_DEVICE
             if type(error).__name__ == "NotFittedError":
                 remedy = "Each training begins afresh, so a step that was fitted beforehand has lost its fit."
-            if isinstance(error, FileNotFoundError) and str(error.filename).endswith(".ckpt"):
-                remedy = _NO_CHECKPOINT
             raise UserCodeError(
                 without_secrets(f"{self.target} failed:\n{shown}{remedy}".rstrip())
             ) from error

@@ -310,7 +310,7 @@ def _is_attached(function: FunctionType, kind: type) -> bool:
 
 
 def _holds_settings(value: Any) -> bool:
-    """Whether it is of the user's own classes, has nothing but its attributes, and cannot have been fitted."""
+    """Whether it is of the user's own classes, has nothing but its attributes, and has no `fit`."""
     kinds = type(value).__mro__[:-1]
     has_slots = any("__slots__" in vars(kind) for kind in kinds)
     is_plain = hasattr(value, "__dict__") and not has_slots and not hasattr(value, "fit")

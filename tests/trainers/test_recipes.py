@@ -149,10 +149,11 @@ class Averaged(lightning.LightningModule):
 
 class Reloading(Averaged):
     def configure_callbacks(self):
-        return [lightning.pytorch.callbacks.ModelCheckpoint()]
+        self.saver = lightning.pytorch.callbacks.ModelCheckpoint()
+        return [self.saver]
 
     def on_train_end(self):
-        torch.load(self.trainer.checkpoint_callback.best_model_path)
+        torch.load((self.saver if self.kind == "own" else self.trainer.checkpoint_callback).best_model_path)
 
 class Validated(Averaged):
     def validation_step(self, batch, index):
@@ -339,9 +340,10 @@ def test_lightnings_averaged_weights_are_what_is_judged(code, name, kind):
     assert (result.epochs == 6) == (kind == "swa")
 
 
-def test_a_module_that_loads_its_own_checkpoint_is_told_why_there_is_none(code):
+@pytest.mark.parametrize("kind", ["own", "the trainer's"])
+def test_a_module_that_loads_its_own_checkpoint_is_told_why_there_is_none(code, kind):
     with pytest.raises(InputError, match="restores the best epoch itself"):
-        train(task(ModelSpec("Reloading", {"kind": None}, code("lit.Reloading")), max_epochs=1))
+        train(task(ModelSpec("Reloading", {"kind": kind}, code("lit.Reloading")), max_epochs=1))
 
 
 def test_a_training_step_that_raises_is_found_before_anything_starts(code):

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from ..configuration import Configuration
+from ..errors import UserCodeError
 from ..models import (
     Feed,
     Weights,
@@ -36,6 +37,7 @@ from .parts import Batches
 from .plain import Course, Fit, weights_hash
 
 _OURS = "trueshift"  # stands for the path of a checkpoint, which is kept in the store
+_NO_FILE = "A ModelCheckpoint writes no file here. Do not load one: trueshift restores the best epoch itself."
 
 
 def fit_module(member: Member, device: str, listener: Listener) -> Fit:
@@ -55,6 +57,10 @@ def fit_module(member: Member, device: str, listener: Listener) -> Fit:
         try:
             with bridge.setting_up:
                 trainer.fit(module, *bridge.loaders(), ckpt_path=checkpoint if course.saved else None)
+        except FileNotFoundError as error:
+            if str(error.filename) in bridge.unwritten:
+                raise UserCodeError(_NO_FILE) from error
+            raise
         except SystemExit as error:  # Lightning's answer to a signal, which is no fault of the model
             if isinstance(error.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
@@ -160,6 +166,12 @@ class _Hooks:
         self.averaged: Weights | None = None  # what this epoch's validation saw in their place
         self.judged_weights = ""  # the hash of those that the last epoch was judged by
         self.monitored: dict[int, float] = {}  # by the place of each plateau scheduler
+        self.unwritten: set[str] = set()  # where the user's callbacks meant to save checkpoints
+
+    @property
+    def best_model_path(self) -> str:
+        """These hooks are the trainer's `checkpoint_callback`."""
+        raise AttributeError(_NO_FILE)
 
     def loaders(self) -> tuple[_Loader, _Loader]:
         course = self.course
@@ -252,6 +264,8 @@ class _Hooks:
         if str(path) == _OURS:
             state = {key: value for key, value in checkpoint.items() if key != "hyper_parameters"}
             self.course.save({}, {}, (state, self.monitored))
+        else:
+            self.unwritten.add(str(path))
 
     def load_checkpoint(self, *_: Any, **__: Any) -> dict[str, Any]:
         assert self.course.saved is not None
