@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
+from ...trainers.sources import installed
 from ..errors import ConfigError
 
 
@@ -91,7 +92,19 @@ def surroundings(definition: FunctionType | type) -> dict[str, Any]:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # it has no value yet
                 names[name] = cell.cell_contents
+    if inspect.unwrap(names.get("open", open)) is open:  # IPython puts a guard around it
+        names.pop("open", None)
     return names
+
+
+def is_own(definition: object) -> bool:
+    """Whether this function or class was written by the user, and not in a library."""
+    if inspect.isfunction(definition):  # a wrapper claims the module of what it wraps
+        name = definition.__globals__.get("__name__", "")
+    else:
+        name = getattr(definition, "__module__", "")
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return name == "__main__" or (file is not None and not installed(file))
 
 
 def _is_outer(name: symtable.Symbol) -> bool:

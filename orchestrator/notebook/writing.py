@@ -21,12 +21,11 @@ import torch
 from sklearn.compose import make_column_selector
 from sklearn.metrics import make_scorer
 
-from ...trainers.sources import installed
 from ..errors import ConfigError
-from .definitions import class_node, function_node, outer_names, own_methods, surroundings
+from .contents import PLAIN, bases_and_attributes, defaults, later_attributes, simplify
+from .definitions import class_node, function_node, is_own, outer_names, own_methods, surroundings
 
 _MOST_VALUES = 1000  # in one array or list; more would be data
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 _BRACKETS = {list: "[{}]", tuple: "({})", set: "set([{}])", frozenset: "frozenset([{}])"}
 
 
@@ -91,15 +90,23 @@ class Script:
     def _function(self, decorated: Any) -> str:
         if known := self._name_of(decorated):
             return known
-        function = inspect.unwrap(decorated)
+        function = inspect.unwrap(decorated, stop=lambda outer: inspect.isfunction(outer) and is_own(outer))
         node = function_node(function)
-        if function is not decorated and not node.decorator_list:
+        if function is decorated:  # its decorators have done their work, such as adding it to a list
+            node.decorator_list = []
+        elif not node.decorator_list or hasattr(function, "__wrapped__"):
             raise ConfigError(
                 f"{function.__name__} was wrapped after its definition. Use a decorator instead."
             )
-        node.name = self._reserve(node.name, decorated)
+        name = function.__name__ if function.__name__.isidentifier() else node.name
+        node.name = self._reserve(name, decorated)
         self._define(node, function, {node: function})
+        self._set(node.name, vars(function))
         return node.name
+
+    def _set(self, owner: str, attributes: Mapping[str, Any]) -> None:
+        for name, value in attributes.items():
+            self._statements.append(f"{owner}.{name} = {self.expression(value, f'{owner}.{name}')}")
 
     def _class(self, kind: type) -> str:
         if known := self._name_of(kind):
@@ -113,10 +120,10 @@ class Script:
             if isinstance(part, ast.FunctionDef)
             if (method := methods.get((part.name, min(own.lineno for own in (part, *part.decorator_list)))))
         }
+        simplify(node, kind)
+        later = later_attributes(node, kind, _can_be_written)
         self._define(node, kind, written)
-        for name, member in vars(kind).items():  # one that a later cell has attached
-            if inspect.isfunction(member) and member not in methods.values() and _is_attached(member, kind):
-                self._statements.append(f"{node.name}.{name} = {self.expression(member, name)}")
+        self._set(node.name, later)
         return node.name
 
     def _define(
@@ -127,9 +134,9 @@ class Script:
     ) -> None:
         """Defaults, bases and class attributes were evaluated when the cell ran, and the names in them may
         have changed since. So their values are written out."""
-        slots = [slot for part, function in functions.items() for slot in _defaults(part, function)]
+        slots = [slot for part, function in functions.items() for slot in defaults(part, function)]
         if isinstance(node, ast.ClassDef) and isinstance(definition, type):
-            slots += _bases_and_attributes(node, definition)
+            slots += bases_and_attributes(node, definition)
         for put, _ in slots:
             put(ast.Constant(None))
         outside = surroundings(definition)
@@ -168,7 +175,7 @@ class Script:
         kind = type(value)
         if kind is float and not math.isfinite(value):
             return f"float('{value}')"
-        if kind in _PLAIN:
+        if kind in PLAIN:
             return repr(value)
         if kind in _BRACKETS:
             _require_small(len(value), where)
@@ -242,13 +249,13 @@ class Script:
             raise ConfigError(
                 f"{where} is frozen, and may have learnt from the held-out people. Give it unfitted."
             )
-        defaults = {name: own.default for name, own in inspect.signature(kind).parameters.items()}
+        usual = {name: own.default for name, own in inspect.signature(kind).parameters.items()}
         changed = {}
         for name, value in estimator.get_params(deep=False).items():
-            default = defaults.get(name, inspect.Parameter.empty)
+            default = usual.get(name, inspect.Parameter.empty)
             if name == "random_state":
                 value = None if default is inspect.Parameter.empty else default
-            if not (type(value) is type(default) and type(value) in _PLAIN and value == default):
+            if not (type(value) is type(default) and type(value) in PLAIN and value == default):
                 changed[name] = value
         call = self._call(kind, where, (), changed)
         if output := getattr(estimator, "_sklearn_output_config", {}).get("transform"):
@@ -265,48 +272,12 @@ class Script:
         return f"{name}({', '.join(words)})"
 
 
-Slot = tuple[Callable[[ast.expr], None], Any]  # puts an expression in its place; and the value that it had
-
-
-def _defaults(node: ast.FunctionDef, function: FunctionType) -> list[Slot]:
-    arguments = node.args
-    slots = [
-        _item(arguments.defaults, place, value) for place, value in enumerate(function.__defaults__ or ())
-    ]
-    for place, argument in enumerate(arguments.kwonlyargs):
-        if argument.arg in (keywords := function.__kwdefaults__ or {}):
-            slots.append(_item(arguments.kw_defaults, place, keywords[argument.arg]))
-    return slots
-
-
-def _bases_and_attributes(node: ast.ClassDef, kind: type) -> list[Slot]:
-    bases = vars(kind).get("__orig_bases__", kind.__bases__)
-    slots = [
-        _item(node.bases, place, base)
-        for place, base in enumerate(bases[: len(node.bases)])
-        if isinstance(base, type)
-    ]
-    for part in node.body:
-        if isinstance(part, ast.Assign | ast.AnnAssign) and part.value is not None:
-            name = ast.unparse(part.targets[0] if isinstance(part, ast.Assign) else part.target)
-            value = vars(kind).get(name, Ellipsis)
-            is_field = isinstance(part.value, ast.Call) and dataclasses.is_dataclass(kind)
-            if value is not Ellipsis and type(value) in (*_PLAIN, *_BRACKETS, dict) and not is_field:
-                slots.append((functools.partial(setattr, part, "value"), value))
-    return slots
-
-
-def _item(places: list[Any], place: int, value: Any) -> Slot:
-    return functools.partial(places.__setitem__, place), value
-
-
-def _is_attached(function: FunctionType, kind: type) -> bool:
-    """Whether it was written beside the class. Libraries attach methods too, as `dataclass` does."""
-    inner = inspect.unwrap(function)
-    written = (
-        inner.__code__.co_filename != "<string>" and inner.__globals__.get("__name__") == kind.__module__
-    )
-    return written and not inner.__code__.co_qualname.startswith(f"{kind.__qualname__}.")
+def _can_be_written(value: Any) -> bool:
+    try:
+        Script().expression(value, "")
+    except (ConfigError, RecursionError):
+        return False
+    return True
 
 
 def _holds_settings(value: Any) -> bool:
@@ -314,12 +285,7 @@ def _holds_settings(value: Any) -> bool:
     kinds = type(value).__mro__[:-1]
     has_slots = any("__slots__" in vars(kind) for kind in kinds)
     is_plain = hasattr(value, "__dict__") and not has_slots and not hasattr(value, "fit")
-    return is_plain and all(map(_is_own, kinds))
-
-
-def _is_own(kind: type) -> bool:
-    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    return kind.__module__ == "__main__" or (file is not None and not installed(file))
+    return is_plain and all(map(is_own, kinds))
 
 
 def _with_attributes(kind: type, attributes: dict[str, object]) -> object:

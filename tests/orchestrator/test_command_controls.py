@@ -166,6 +166,16 @@ def test_a_new_file_in_a_folder_that_it_lists_leaves_no_pass(tmp_path):
 
 
 @slow
+def test_nor_does_a_new_folder_among_those_that_it_picks_from(tmp_path):
+    begin = 'import glob; open(max(glob.glob("exports/*/gain.txt"))).read()'
+    for name, found in (("1/gain.txt", set()), ("2/notes.txt", set()), ("2/gain.txt", {"stale_file"})):
+        file = tmp_path / "exports" / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("1")
+        assert blocked_by(tmp_path, begin=begin) == found
+
+
+@slow
 def test_the_verdict_says_so_if_nothing_saw_what_a_command_reads(tmp_path):
     def says_so(path):
         (tmp_path / "run.sh").write_text(f'PYTHONPATH={path} {PYTHON} train.py "$@"')

@@ -176,6 +176,109 @@ def test_an_instance_of_a_class_of_settings_is_written_as_it_is_now():
             rebuilt(other)
 
 
+@pytest.fixture
+def cell(monkeypatch):
+    def run(text):
+        module = type(sys)("__main__")
+        module.__file__ = str(Path("cell.py").absolute())
+        Path("cell.py").write_text(text)
+        monkeypatch.setitem(sys.modules, "__main__", module)
+        exec(compile(text, module.__file__, "exec"), vars(module))
+        return module
+
+    return run
+
+
+HOLDING = """
+import re
+import numpy as np
+
+class Held:
+    size = 24
+
+class Base:
+    depth = 1
+
+class Settings(Base):
+    held = Held()
+    summary = np.mean
+    pattern = re.compile("a+")
+    weights = None
+
+    class Features:
+        count = 24
+
+def read():
+    sizes = (Settings.Features.count, Settings.held.size, Settings.depth, read.gain)
+    return *sizes, Settings.summary([1, 5]), Settings.pattern.pattern
+
+Settings.Features.count = 1
+Settings.held.size = 2
+Settings.depth = 3
+Settings.summary = np.max
+read.gain = 4
+"""
+
+
+def test_what_a_class_holds_is_written_as_it_is_now(cell):
+    notebook = cell(HOLDING)
+    assert rebuilt(notebook.read)() == (1, 2, 3, 4, 5, "a+")
+    notebook.Settings.weights = np.zeros(2000)
+    with pytest.raises(ConfigError, match="weights holds 2,000 values"):
+        rebuilt(notebook.read)
+
+
+REGISTERING = """
+import dataclasses
+import functools
+
+registry = []
+gain = 2
+
+def register(part):
+    registry.append(part)
+    return part
+
+def times(factor):
+    def decorate(function):
+        @functools.wraps(function)
+        def wrapper():
+            return factor * function()
+        return register(wrapper)
+    return decorate
+
+@register
+def one():
+    return 1
+
+@times(gain)
+def three():
+    return 3
+
+@register
+@dataclasses.dataclass
+class Four:
+    value: int = 4
+
+gain = 100
+
+def parts():
+    return registry
+"""
+
+
+def test_a_decorator_does_its_work_once(cell):
+    again = rebuilt(cell(REGISTERING).parts)()
+    assert [part.__name__ for part in again] == ["one", "three", "Four"]
+    assert (again[0](), again[1](), again[2](7).value) == (1, 6, 7)
+
+
+def test_a_notebooks_own_open_is_pythons(monkeypatch):
+    monkeypatch.setitem(globals(), "open", functools.wraps(open)(lambda *_: None))
+    Path("gain.txt").write_text("3")
+    assert rebuilt(lambda: Path(open("gain.txt").name).read_text())() == "3"  # noqa: SIM115, PTH123
+
+
 def test_closures_and_lambdas_on_one_line_stay_apart():
     def adding(step):
         return lambda value: value + step

@@ -22,13 +22,13 @@ def describe_inputs(command: Command, arguments: Sequence[str], own: Path, began
     """A line with the hash and the name of each that the run, whose folder is `own`, left as it was.
 
     Names lead from the command's folder. A folder that it listed stands as the pattern of the files that it
-    read there, such as `features/*.npy`.
+    read there, such as `features/*.npy` or `exports/*/features.npy`.
     """
     folder = command.folder
     seen = {*_noted(own / "paths"), *_named(command, arguments)}
     outside = (path for path in seen if not path.is_relative_to(own) and not _is_of_a_tool(path, folder))
     files = sorted(path for path in outside if path.is_file() and path.stat().st_mtime_ns <= began)
-    patterns = sorted({file.with_name(f"*{file.suffix}") for file in files if file.parent in seen})
+    patterns = sorted({_pattern(file, seen) for file in files if not seen.isdisjoint(file.parents)})
     steady = [one for one in patterns if all(file.stat().st_mtime_ns <= began for file in _matches(one))]
     return "".join(f"{_hash(path)} {os.path.relpath(path, folder)}\n" for path in (*steady, *files))
 
@@ -76,13 +76,27 @@ def _is_of_a_tool(path: Path, folder: Path) -> bool:
     return not is_in_project or any(map(_OF_TOOLS.fullmatch, hidden))
 
 
+def _pattern(file: Path, listed: set[Path]) -> Path:
+    """With a star for each part of its path that may have been picked from a listing."""
+    pattern = Path(file.anchor)
+    for folder in reversed(file.parents[:-1]):
+        pattern /= "*" if folder.parent in listed else folder.name
+    return pattern / (f"*{file.suffix}" if file.parent in listed else file.name)
+
+
 def _hash(path: Path) -> str | None:
-    if path.name.startswith("*"):
-        names = sorted(os.fsencode(file.name) for file in _matches(path))
+    stars = [place for place, part in enumerate(path.parts) if part.startswith("*")]
+    if stars:
+        names = sorted(os.fsencode(Path(*file.parts[stars[0] :])) for file in _matches(path))
         return content_hash(b"/".join(names)) if names else None
     return file_hash(path) if path.is_file() else None
 
 
-def _matches(pattern: Path) -> Iterator[Path]:
-    files = pattern.parent.glob("[!.]*")
-    return (file for file in files if file.suffix == pattern.suffix and file.is_file())
+def _matches(pattern: Path) -> list[Path]:
+    paths = [Path()]
+    for part in pattern.parts:
+        if part.startswith("*"):
+            paths = [entry for folder in paths for entry in folder.glob("[!.]*")]
+        else:
+            paths = [folder / part for folder in paths]
+    return [path for path in paths if path.suffix == pattern.suffix and path.is_file()]
