@@ -11,7 +11,7 @@ from pathlib import Path
 from ...analysis import LEARNING, REPEAT, Finding, Study
 from ...analysis.store import Declaration, Snapshot, describe_groups, require_own
 from ...trainers import Configuration, InputError, listed
-from ...trainers.data.checks import length_by_class, oversampled_classes, people_alike
+from ...trainers.data.checks import length_by_class, oversampled_classes, people_alike, unreached_targets
 from ...trainers.recipes import trainer_for
 from ..config import MOST_RUNS, StudyConfig, recordable
 from ..errors import ConfigError
@@ -82,6 +82,7 @@ class Plan:
                 *self.of_model(candidate),
                 *as_findings(length_by_class(dataset.samples, candidate)),
                 *as_findings(oversampled_classes(dataset.examples(candidate))),
+                *as_findings(unreached_targets(dataset.examples(candidate))),
                 *as_findings(people_alike(dataset.examples(candidate.before_support()))),
                 *Controls(self.search, name).findings,
                 *self._unfit(name),

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...analysis import HELDOUT
+from ...analysis import HELDOUT, Finding
 from ...analysis.store import Counts, Declaration, DeclaredFold, DeclaredSet
 from ...trainers import BoolArray, IntArray
+from ...trainers.data.checks import unreached_targets
 from ...trainers.data.signals import BLOCK, Examples, Samples
 from ...trainers.data.splits import ScoredSet
+from .declaring import as_findings
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +74,16 @@ def with_examples(
             and bool(examples.mixed_recordings[target.recordings].any()),
             events=_by_class(events[counted], target.samples),
             unscored_events=_by_class(unscored[counted], target.samples),
+            findings=tuple(dict.fromkeys([*target.data.findings, *_unreached(target, examples)])),
         )
     return declaration.with_sets(lambda data: noted.get(id(data), data))
+
+
+def _unreached(target: Target, examples: Examples) -> Iterator[Finding]:
+    """In a later campaign. The training campaigns are checked once, and not for each fold."""
+    if (name := target.data.campaign) is not None:
+        for finding in as_findings(unreached_targets(examples)):
+            yield replace(finding, text=f"Campaign {name}: {finding.text}", case=f"{finding.case} in {name}")
 
 
 def _of_scored_groups(target: Target, examples: Examples) -> BoolArray:

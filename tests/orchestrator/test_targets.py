@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -168,6 +169,48 @@ def test_a_code_for_no_reading_among_the_targets_blocks(tmp_path, code, shift, b
 
 def codes_of(tmp_path, frame):
     return {finding.key for finding in overview(compose(None, tiny(tmp_path, frame, *TARGET))).findings}
+
+
+def test_a_sensor_that_drops_out_at_high_targets_blocks_but_one_that_does_so_anywhere_does_not(tmp_path):
+    frame = pulses(length=120)
+    lossy = frame.assign(x=frame["x"].mask(frame["pulse"] > 88))
+    assert "low_coverage/targets" in codes_of(tmp_path, lossy)
+    sprints = pulses(length=7, seed=2).eval("pulse = pulse + 45")
+    sprints["recording"] += "_sprint"
+    assert "low_coverage/targets" in codes_of(tmp_path, pd.concat([frame, sprints]))
+    anywhere = frame.assign(x=frame["x"].mask(frame.index % 60 < 10))
+    assert "low_coverage/targets" not in codes_of(tmp_path, anywhere)
+    later = pulses(length=120, seed=1, campaign="2")
+    later["x"] = later["x"].mask(later["pulse"] > 88)
+    found = codes_of(tmp_path, pd.concat([pulses(campaign="1"), later]))
+    assert {key for key in found if "targets" in key} == {"low_coverage/targets in 2"}
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ({"start": 5000, "end": 9000}, 'intervals of "90 to 99" lie outside'),
+        ({"pulse": None}, "has no target"),
+    ],
+)
+def test_the_highest_targets_do_not_drop_out_of_a_table_of_intervals(tmp_path, cells, cause):
+    frame = pulses().drop(columns="pulse")
+    names = frame["recording"].unique()
+    starts = frame.groupby("recording")["time"].min()
+    rows = [
+        (name, starts[name] + second, starts[name] + second + 0.8, 60 + 10 * second + number)
+        for number, name in enumerate(names)
+        for second in range(4)
+    ]
+    table = pd.DataFrame(rows, columns=["recording", "start", "end", "pulse"])
+    spec = replace(SPEC, intervals=tmp_path / "intervals.csv", interval_origin="clock")
+    table.to_csv(spec.intervals, index=False)
+    assert np.nanmax(read_table(spec, frame=frame).targets) == 99
+    pd.concat([table.query("pulse < 90"), table.query("pulse >= 90").assign(**cells)]).to_csv(
+        spec.intervals, index=False
+    )
+    with pytest.raises(InputError, match=cause):
+        read_table(spec, frame=frame)
 
 
 def test_one_faulty_reading_does_not_hide_such_a_code(tmp_path):

@@ -20,7 +20,7 @@ from .people import renamed_people, spelt_anew, unread_people, unused_people
 from .rates import length_by_class
 from .shuffling import people_alike
 from .sides import fold_concerns
-from .targets import blank_targets, closeness_to_target
+from .targets import blank_targets, closeness_to_target, unreached_targets
 
 __all__ = [
     "Sketch", "Stretches", "blank_targets", "closeness_to_target", "content_hashes", "copy_concerns",
@@ -28,5 +28,5 @@ __all__ = [
     "later_copies", "length_by_class", "lost_files", "lost_labels", "outlines", "oversampled_classes",
     "own_outlines", "people_alike", "recordings_by_hash", "refuse_excerpts", "refuse_trained",
     "renamed_people", "repeated_share", "respelt_labels", "sorted_content", "spelt_anew", "table_concerns",
-    "unread_people", "unused_people",
+    "unreached_targets", "unread_people", "unused_people",
 ]  # fmt: skip

@@ -10,7 +10,7 @@ from ....common.blanks import codes_among
 from ...arrays import FloatArray, IntArray
 from ..pieces import Tally, converted, pieces
 from ..remembering import remembered
-from ..signals import Samples
+from ..signals import Examples, Samples
 from ..table import Concern
 from .layout import once, some_labelled_rows
 
@@ -21,6 +21,8 @@ _CLOSE = 0.9
 _SAME = 0.9999  # a correlation that only rounding keeps from 1
 _ROUNDING = 1e-3  # of the targets' deviation
 _MOSTLY = 0.8
+_BANDS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)  # the quantiles between them
+_LEAST_REACHED = 0.5  # of the share that all targets have
 _FEWEST_VALUES = 10  # a good sensor may put a few grades into their order without a miss
 
 
@@ -122,6 +124,49 @@ def _fills_between(targets: FloatArray, code: float) -> bool:
         return False
     usual = np.median(steps)
     return bool(usual > 1 and np.mean(np.abs(steps / usual - 1) < 0.3) > _MOSTLY)
+
+
+def unreached_targets(examples: Examples) -> Iterator[Concern]:
+    """A range of targets that windows seldom reach, as where a sensor drops out under load.
+
+    An event or a pooled recording without a window needs no such check, since it counts as far off.
+    """
+    samples = examples.samples
+    sequences = examples.sequences
+    if samples.targets is None or sequences.targets is None or examples.spec.pool:
+        return
+    if samples.events is not None:
+        return
+    recorded = samples.targets[_some_places(len(samples.targets))]
+    recorded = recorded[np.isfinite(recorded)]
+    if not len(recorded):
+        return
+    edges = np.unique(np.quantile(recorded, _BANDS, method="lower"))
+    wanted = np.bincount(np.searchsorted(edges, recorded), minlength=len(edges) + 1)
+
+    places = _some_places(len(sequences.targets))
+    sequence = sequences.containing(places)
+    targets = sequences.targets[places]
+    holds_a_window = np.diff(sequences.bounds)[sequence] >= examples.spec.length
+    weights = sequences.density[sequence] * holds_a_window * np.isfinite(targets)
+    reached = np.bincount(np.searchsorted(edges, np.nan_to_num(targets)), weights, minlength=len(wanted))
+
+    is_lost = (wanted >= _FEWEST_ROWS) & (reached * wanted.sum() < _LEAST_REACHED * wanted * reached.sum())
+    if is_lost.any():
+        lost = recorded[is_lost[np.searchsorted(edges, recorded)]]
+        yield Concern(
+            "low_coverage",
+            f"Targets between {lost.min():g} and {lost.max():g} are scored less than half as often as they "
+            "were recorded. Look for missing values and gaps there; `plan` counts them.",
+            "targets",
+        )
+
+
+def _some_places(count: int) -> IntArray:
+    """At random, since even steps could miss every reading of a slow reference."""
+    if count <= _MOST_ROWS:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).integers(count, size=_MOST_ROWS))
 
 
 def _known_targets(samples: Samples) -> Tally:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,10 @@ def refuse_lost_class(name: str, intervals: pd.DataFrame, spec: DataSpec) -> Non
         return
     from scipy.special import bdtr
 
+    remedy = 'remove those rows, or map the label to "" in data.label_map'
+    if spec.target:
+        remedy = "remove those rows"
+        intervals = intervals.assign(label=_quarters(intervals["label"]))
     for label, holds in intervals.groupby("label")["holds"]:
         usual = intervals.loc[intervals["label"] != label, "holds"].mean()
         is_rare = holds.mean() < _KEPT * usual and bdtr(holds.sum(), len(holds), usual) < _BY_CHANCE
@@ -84,8 +89,16 @@ def refuse_lost_class(name: str, intervals: pd.DataFrame, spec: DataSpec) -> Non
             raise InputError(
                 f'{name}: {lost} of the {len(holds)} intervals of "{label}" lie outside their '
                 "recordings, unlike the others, and would drop out of the verdict. Correct their times. "
-                'If they are right, remove those rows, or map the label to "" in data.label_map.'
+                f"If they are right, {remedy}."
             )
+
+
+def _quarters(labels: Any) -> Any:
+    """For each of these targets, the range of the quarter that it lies in. That stands for a class."""
+    targets = pd.Series(pd.to_numeric(labels, errors="coerce"))
+    of_each = targets.groupby(np.ceil(4 * targets.rank(pct=True)))
+    lowest, highest = (of_each.transform(end).map("{:g}".format) for end in ("min", "max"))
+    return (lowest + " to " + highest).where(targets.notna(), "")
 
 
 def _is_dropped(label: str, spec: DataSpec) -> bool:

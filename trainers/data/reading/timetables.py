@@ -68,8 +68,7 @@ def with_intervals(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> 
     whose = []
     for members, intervals in matched:
         _refuse_overlaps(path.name, intervals, str(rows.recording[members[0]]))
-        if not spec.target:
-            _refuse_blank(path.name, intervals)
+        _refuse_blank(path.name, intervals, "target" if spec.target else "label")
         for interval, inside in zip(intervals, _inside(time, members, intervals), strict=True):
             codes[inside] = len(names)
             names.append(interval.label)
@@ -77,8 +76,7 @@ def with_intervals(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> 
                 used.add(interval.row)
             if interval.people:
                 whose.append((inside, interval.people))
-    if not spec.target:
-        refuse_lost_class(path.name, _holding(matched, used), spec)
+    refuse_lost_class(path.name, _holding(matched, used), spec)
     _refuse_all_outside(path.name, entries, used, matched, rows)
     journal.count("intervals that hold no sample", sum(map(len, entries.values())) - len(used))
     return _with_people(replace(rows, label=recoded(codes, names)), whose)
@@ -411,7 +409,7 @@ def _refuse_overlaps(name: str, intervals: Sequence[_Entry], recording: str) -> 
         longest = max(longest, interval, key=lambda candidate: candidate.end)
 
 
-def _refuse_blank(name: str, intervals: Sequence[_Entry]) -> None:
+def _refuse_blank(name: str, intervals: Sequence[_Entry], what: str) -> None:
     """An annotation tool fills each gap with one interval that has no label. Any other has lost its own."""
     for place, interval in enumerate(intervals):
         if interval.label:
@@ -423,6 +421,6 @@ def _refuse_blank(name: str, intervals: Sequence[_Entry]) -> None:
         )
         if not fills_gap:
             raise InputError(
-                f"{name}, row {interval.row} has no label, so it would drop out of the verdict. Fill that "
+                f"{name}, row {interval.row} has no {what}, so it would drop out of the verdict. Fill that "
                 "in, also where cells were merged. If nothing is known of that time, remove the row."
             )
