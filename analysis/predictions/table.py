@@ -20,8 +20,8 @@ from .further import (
     refuse_fewer_people,
     refuse_rivals,
     refuse_several_models,
-    refuse_strangers,
 )
+from .sides import refuse_known_people, refuse_random_splits, refuse_strangers
 from .trainings import FOLDS, Answers, named_folds
 
 SUBJECT = "subject"
@@ -122,6 +122,8 @@ class PredictionTable:
         refuse_strangers(further | named_folds(answers), source)
         refuse_several_models(further, answers, source)
         names = _filled(others[person], source)
+        refuse_random_splits(further | named_folds(answers), source)
+        refuse_known_people(further, names, source)
         refuse_fewer_people(further, names, person, source)
         refuse_counts(further, answers.assign(person=names), source)
         kept = {name: own for name, own in further.items() if name == "recording" or _is_group(name, own)}

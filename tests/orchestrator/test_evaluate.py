@@ -10,6 +10,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -779,6 +780,93 @@ def test_a_support_teaches_the_classes_by_their_names(adapt):
     assert answers(study)["predicted"].tolist() == answers(study)["label"].tolist()
 
 
+KEEPING = """
+import enum
+import itertools
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+
+class Hand(enum.IntEnum):
+    LEFT = 1
+
+class Nearest(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        self.columns_ = X.columns[X.std() > 0]
+        self.mean_ = X.mean()
+        self.table_ = (X - self.mean_).groupby([y, np.zeros(len(y))]).mean()
+        self.rows_ = {(label, Hand.LEFT): row for row, label in enumerate(self.classes_)}
+        self.gains_ = {label: 1.0 + label for label in self.classes_}
+        self.layer_ = torch.nn.Sequential(torch.nn.Linear(2, 2, bias=False))
+        torch.nn.init.eye_(self.layer_[0].weight)
+        return self
+
+    def predict(self, X):
+        centred = torch.tensor((X[self.columns_] - self.mean_).to_numpy())
+        rows = self.layer_(centred).detach().numpy()
+        means = {label: self.table_.iloc[self.rows_[label, 1]].to_numpy() for label in self.classes_}
+        far = [self.gains_[label] * np.square(rows - mean).sum(axis=1) for label, mean in means.items()]
+        return self.classes_[np.argmin(far, axis=0)]
+
+class Forgetful(LogisticRegression):
+    def __getstate__(self):
+        return vars(self) | {"coef_": -self.coef_}
+
+class Closure(LogisticRegression):
+    def fit(self, X, y):
+        self.steps_ = (step for step in X)
+        return super().fit(X, y)
+
+class Continued(ClassifierMixin, BaseEstimator):
+    def __init__(self, share=0.3):
+        self.share = share
+
+    def fit(self, X, y):
+        self.old_ = joblib.load("old.joblib")
+        self.new_ = type(self.old_)().fit(X, y)
+        self.classes_ = self.new_.classes_
+        return self
+
+    def predict(self, X):
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def predict_proba(self, X):
+        return self.share * self.old_.predict_proba(X) + (1 - self.share) * self.new_.predict_proba(X)
+"""
+
+
+def test_a_fitted_estimator_may_hold_frames_tensors_and_any_keys(cell):
+    x, y, groups = examples()
+    frame = pd.DataFrame(x[:, 0], columns=["mean", "peak"])
+    model = cell(KEEPING).Nearest()
+    plain = cross_val_predict(model, frame, y == "c", groups=groups, cv=LeaveOneGroupOut())
+    ours = answers(evaluate(model, frame, y == "c", groups, "study", PEOPLE))
+    assert ours["predicted"].tolist() == plain.astype(str).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("Forgetful", "once it is saved"), ("Closure", "write a Recipe")]
+)
+def test_one_that_does_not_survive_being_stored_is_refused_and_not_failed(cell, name, cause):
+    x, y, groups = examples()
+    with pytest.raises(InputError, match=cause):
+        evaluate(getattr(cell(KEEPING), name)(), x[:, 0], y, groups, "study", PEOPLE)
+
+
+@pytest.mark.parametrize("share", [0.3, 0])
+def test_a_saved_model_that_new_learning_outvotes_still_blocks(cell, share):
+    x, y, groups = examples(spread=0.3)
+    joblib.dump(DecisionTreeClassifier().fit(x[:, 0], y), "old.joblib")
+    findings = (
+        evaluate(cell(KEEPING).Continued(share), x[:, 0], y, groups, "study", PEOPLE).verdict().findings
+    )
+    assert ("inherits" in {finding.code for finding in findings}) == bool(share)
+
+
 def test_weights_for_classes_that_do_not_exist_are_refused():
     x, y, groups = examples()
     with pytest.raises(Exception, match="not in class_weight"):
@@ -808,6 +896,7 @@ def searched(scoring, **grid):
     [
         (FixedThresholdClassifier(LogisticRegression(), threshold=0.9, pos_label=1), (1, 2)),
         (FixedThresholdClassifier(LogisticRegression(), threshold=0.9), (-1, 1)),
+        (make_pipeline(StandardScaler(copy=False), LogisticRegression()), (1, 2)),
         (searched("recall"), (1, 2)),
         (searched(finds_ones), (1, 2)),
         (searched(finds_ones, class_weight=[{1: 9, -1: 1}, {1: 1, -1: 9}]), (1, -1)),

@@ -828,6 +828,46 @@ def test_a_persons_files_may_be_numbered_after_them(form, found):
     assert len(alike(names, people=True)) == found
 
 
+@pytest.mark.parametrize("name", ["is_support", "support", "is_calibration", "used_for_training"])
+def test_rows_that_a_flag_gives_as_taught_are_refused(name):
+    with pytest.raises(AnalysisError, match=f'whose {name} is "True"'):
+        assess_predictions(TABLE.assign(**{name: TABLE.index % 2 == 0}))
+    assert assess_predictions(TABLE.assign(**{name: False})).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "refused"),
+    [
+        ("stage", "random", (True, False)),
+        ("cv", "StratifiedKFold", (True, False)),
+        ("split_type", "intra-patient", (True, True)),
+        ("cv", "GroupKFold", (False, False)),
+        ("order", "random", (False, False)),
+    ],
+)
+def test_a_table_that_names_a_random_split_is_refused(name, value, refused):
+    for table, is_refused in zip((TABLE.drop(columns="fold"), TABLE), refused, strict=True):
+        if is_refused:
+            with pytest.raises(AnalysisError, match="says nothing of new people"):
+                assess_predictions(table.assign(**{name: value}))
+        else:
+            assert assess_predictions(table.assign(**{name: value})).status == "pass"
+
+
+@pytest.mark.parametrize("name", ["held_out", "test_subject", "train_subjects"])
+def test_a_model_that_is_scored_on_another_than_it_held_out_is_refused(name):
+    people = TABLE["subject"].unique().tolist()
+
+    def table(slip):
+        held_out = TABLE["subject"].map(dict(zip(people, np.roll(people, slip).tolist(), strict=True)))
+        trained_on = held_out.map(lambda own: str([person for person in people if person != own]))
+        return TABLE.assign(**{name: trained_on if name == "train_subjects" else held_out})
+
+    assert assess_predictions(table(0)).status == "pass"
+    with pytest.raises(AnalysisError, match="so the model knew them"):
+        assess_predictions(table(1))
+
+
 def coded_table():
     """Labels from 1 to 3, nine in ten found."""
     generator = np.random.default_rng(0)

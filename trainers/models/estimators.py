@@ -29,6 +29,7 @@ from ..task import TargetScale, Task, fit_normalisation
 from .forests import is_forest, packed_forest, unpacked_forest
 from .networks import make_own, running
 from .safe_parts import is_safe_part
+from .stand_ins import with_stand_ins, without_stand_ins
 from .statistics import window_statistics
 from .svm import PairwiseSVM
 
@@ -64,7 +65,8 @@ class FittedEstimator:
                 answer[:, 0] = estimates
             elif hasattr(self.estimator, "predict_proba"):
                 known = self.columns
-                answer[:, known] = self._shaped(self.estimator.predict_proba(inputs), len(starts), len(known))
+                chances = self.estimator.predict_proba(inputs.copy())  # a step may work in place
+                answer[:, known] = self._shaped(chances, len(starts), len(known))
                 if self.decides:
                     _put_first(answer, self._predicted(inputs))
             else:
@@ -104,7 +106,11 @@ class FittedEstimator:
 
     def to_bytes(self) -> bytes:
         with running(self.configuration.model):
-            parts = {"estimator": self.estimator, "centre": self.centre, "scale": self.scale}
+            is_own = self.configuration.model.code is not None
+            storable = with_stand_ins(self.estimator) if is_own else self.estimator
+            parts = {"estimator": storable, "centre": self.centre, "scale": self.scale}
+            if storable is not self.estimator:
+                parts["stand_ins"] = True
             if is_forest(self.estimator):
                 parts["forest"] = packed_forest(parts.pop("estimator"))
             if self.target_scale is not None:
@@ -134,6 +140,8 @@ class FittedEstimator:
             parts = skops.io.loads(data, trusted=unknown)
         target = TargetScale(*parts["target"]) if "target" in parts else None
         estimator = unpacked_forest(parts["forest"]) if "forest" in parts else parts["estimator"]
+        if "stand_ins" in parts:
+            estimator = without_stand_ins(estimator)
         normalisation = (parts["centre"], parts["scale"])
         labels = parts.get("labels")
         return cls(configuration, classes, estimator, *normalisation, target, "decides" in parts, labels)

@@ -215,9 +215,9 @@ def few_windows(task: Task, most: int = 120) -> Task:
     return replace(task, train=thinned(task.train), stopping=thinned(task.stopping))
 
 
-def with_mixed_labels(task: Task) -> Task:
+def with_mixed_labels(task: Task, seed: int = 0) -> Task:
     """The task with its labels dealt out at random, so that there is nothing to learn from it."""
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(seed)
     train, stopping = (
         replace(windows[generator.permutation(len(windows))], starts=windows.starts)
         for windows in (task.train, task.stopping)
