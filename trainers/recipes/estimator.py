@@ -15,12 +15,9 @@ from ..predictor import Classifier, Predictor
 from ..task import Listener, Member, Result, Task
 from ..usercode import derives_from
 from .runner import Place
-from .trainer import Trainer, few_windows, with_mixed_labels
+from .trainer import Trainer, few_windows
 
 _MOST_REUSED = 3  # results are kept to stand for repeats. Some hold their training data
-_MOST_ASKED = 1000  # windows
-_LEANS = 0.1  # the slope of its answers on the truth
-_DEALS = 6  # of the labels at random. One may lean to the truth by chance, but not so many
 _STORED = (
     "A fitted estimator is stored without pickle. It may hold numbers, text, arrays, frames, tensors and "
     "objects that hold those, as attributes. For anything else, write a Recipe."
@@ -96,23 +93,6 @@ class EstimatorTrainer(Trainer):
                 name = self.configuration.model.name
                 raise UserCodeError(f"{name} answers otherwise once it is saved and loaded again. {_STORED}")
         return notes
-
-    def knows_untaught(self, task: Task) -> bool:
-        """No learning rate holds an estimator back, so what it learns anew may outvote what it has loaded.
-        Taught at random, only one that has loaded something still leans to the truth."""
-        from ..randomness import own_randomness
-
-        asked = few_windows(task, _MOST_ASKED).train
-        truth = np.eye(task.classes)[asked.labels] if asked.targets is None else asked.targets[:, None]
-        truth = truth - truth.mean(axis=0)
-
-        def leans_to_truth(seed: int) -> bool:
-            weights = self.trial(with_mixed_labels(few_windows(task), seed), seed)[0].weights
-            answers = self.load(weights, task.classes).answer(task.values, asked.starts).probabilities
-            return bool((answers * truth).sum() > _LEANS * np.square(truth).sum())
-
-        with own_randomness():
-            return all(map(leans_to_truth, range(_DEALS))) or super().knows_untaught(task)
 
     def load_classifier(self, weights: bytes, classes: int, device: str) -> Classifier:
         from ..models.estimators import FittedEstimator

@@ -23,6 +23,9 @@ from .runner import Place, Runner
 _KNOWS = 0.5  # of the way from guessing to finding every label
 _BARELY = 1e-7  # a learning rate
 _LUCKY_STARTS = 5  # initial weights may fit the classes by chance, but not so often
+_MOST_ASKED = 1000  # windows
+_LEANS = 0.1  # the slope of its answers on the truth
+_DEALS = 6  # of the labels at random. One may lean to the truth by chance, but not so many
 
 
 class Trial(Listener):
@@ -153,6 +156,7 @@ class Trainer(Runner):
 
         from ..randomness import own_randomness
 
+        asked = few_windows(task, _MOST_ASKED).train
         task = few_windows(task)
         # Wrong labels would soon wipe out what the first weights know.
         still = replace(self.configuration, train=replace(self.configuration.train, lr=_BARELY))
@@ -172,8 +176,14 @@ class Trainer(Runner):
             versions = trainer.before_and_after_support(misled, trainer.trial(misled, seed)[0].weights)
             return any(skill(weights) > _KNOWS for weights in versions)
 
+        def leans_to_truth(seed: int) -> bool:
+            """Where no learning rate holds it back, what it learns anew may outvote what it has loaded."""
+            weights = trainer.trial(with_mixed_labels(misled, seed), seed)[0].weights
+            answers = trainer.load(weights, task.classes).answer(task.values, asked.starts).probabilities
+            return answers is not None and _slope(answers, asked) > _LEANS
+
         with own_randomness(), register_optimizer_step_pre_hook(_hold_back):
-            return all(map(finds_truth, range(_LUCKY_STARTS)))
+            return all(map(finds_truth, range(_LUCKY_STARTS))) or all(map(leans_to_truth, range(_DEALS)))
 
     def breach(
         self, weights: bytes, classes: int, values: FloatArray, starts: IntArray, device: str = "cpu"
@@ -245,6 +255,13 @@ def _skill(answers: FloatArray, truth: Windows) -> float:
     recalls = [np.mean(predicted[truth.labels == label] == label) for label in np.unique(truth.labels)]
     chance = 1 / max(2, len(recalls))
     return (float(np.mean(recalls)) - chance) / (1 - chance)
+
+
+def _slope(answers: FloatArray, windows: Windows) -> float:
+    """Of the answers on the truth: 0 where they know nothing of it, and 1 where they are right and sure."""
+    truth = np.eye(answers.shape[1])[windows.labels] if windows.targets is None else windows.targets[:, None]
+    truth = truth - truth.mean(axis=0)
+    return float((answers * truth).sum() / (np.square(truth).sum() or 1))
 
 
 @cached(TTLCache(1, ttl=10))  # a collection takes a fifth of a second
