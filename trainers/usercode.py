@@ -252,7 +252,8 @@ class _Importer(MetaPathFinder, Loader):
         # A module that no import statement showed: its name is computed, or `sys.path` was changed for it.
         others = (finder for finder in sys.meta_path if not isinstance(finder, _Importer))
         spec = next(filter(None, (finder.find_spec(fullname, path, target) for finder in others)), None)
-        if spec is None and path is None and self.watch:  # later it is among the texts
+        # A watch puts it among the texts. Before that, the target is loaded once, to learn its kind.
+        if spec is None and path is None and (self.watch or not self.loaded):
             spec = PathFinder.find_spec(fullname, [str(self.folder)])
         if spec and spec.origin and spec.origin.endswith(".py") and not installed(spec.origin):
             return self._spec(fullname, spec.origin)

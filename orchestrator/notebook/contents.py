@@ -9,9 +9,11 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
+from ..errors import ConfigError
 from .definitions import is_own, surroundings
 
 PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
+_LOOKUPS = ("globals", "eval", "exec", "sys.modules")
 Slot = tuple[Callable[[ast.expr], None], Any]  # puts an expression in its place; and the value that it had
 
 
@@ -37,8 +39,16 @@ def bases_and_attributes(node: ast.ClassDef, kind: type) -> list[Slot]:
     ]
     for name, part in _assignments(node).items():
         if _fills_slot(part, kind, name):
-            slots.append((functools.partial(setattr, part, "value"), vars(kind)[name]))
+            slots.append((functools.partial(setattr, part, "value"), _default(kind, name)))
     return slots
+
+
+def _default(kind: type, name: str) -> Any:
+    """A dataclass's constructor keeps its first defaults, whatever is assigned to the class later."""
+    field = vars(kind).get("__dataclass_fields__", {}).get(name)
+    if field is None or field.default is dataclasses.MISSING:
+        return vars(kind)[name]
+    return field.default
 
 
 def _assignments(node: ast.ClassDef) -> dict[str, ast.Assign | ast.AnnAssign]:
@@ -87,7 +97,9 @@ def later_attributes(node: ast.ClassDef, kind: type, can_be_written: Callable[[A
     later = {}
     for name, value in vars(kind).items():
         part = assignments.get(name)
-        if part is not None:
+        if _default(kind, name) is not value:
+            is_wanted = not hasattr(value, "__get__")
+        elif part is not None:
             was_replaced = isinstance(part.value, ast.Constant) and not hasattr(kind, "__slots__")
             is_wanted = not _fills_slot(part, kind, name) and (was_replaced or can_be_written(value))
         elif inspect.isfunction(value):
@@ -97,6 +109,17 @@ def later_attributes(node: ast.ClassDef, kind: type, can_be_written: Callable[[A
         if is_wanted:
             later[name] = value
     return later
+
+
+def refuse_lookups(node: ast.FunctionDef | ast.ClassDef) -> None:
+    """What is found only as the code runs is not written out, so another model would be judged."""
+    for part in ast.walk(node):
+        text = ast.unparse(part) if isinstance(part, ast.Name | ast.Attribute) else ""
+        if text in _LOOKUPS or text.endswith(".__subclasses__"):
+            raise ConfigError(
+                f"{node.name} uses {text}, so what it needs cannot be told from its source. Name those "
+                "things in it, or list them in a constant."
+            )
 
 
 def _item(places: list[Any], place: int, value: Any) -> Slot:

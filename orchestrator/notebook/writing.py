@@ -22,7 +22,7 @@ from sklearn.compose import make_column_selector
 from sklearn.metrics import make_scorer
 
 from ..errors import ConfigError
-from .contents import PLAIN, bases_and_attributes, defaults, later_attributes, simplify
+from .contents import PLAIN, bases_and_attributes, defaults, later_attributes, refuse_lookups, simplify
 from .definitions import class_node, function_node, is_own, outer_names, own_methods, surroundings
 
 _MOST_VALUES = 1000  # in one array or list; more would be data
@@ -102,6 +102,9 @@ class Script:
         node.name = self._reserve(name, decorated)
         self._define(node, function, {node: function})
         self._set(node.name, vars(function))
+        if function is not decorated and hasattr(decorated, "dispatch"):  # by `singledispatch`
+            for pair in list(decorated.registry.items())[1:]:
+                self._statements.append(f"{node.name}.register(*{self.expression(pair, node.name)})")
         return node.name
 
     def _set(self, owner: str, attributes: Mapping[str, Any]) -> None:
@@ -139,6 +142,7 @@ class Script:
             slots += bases_and_attributes(node, definition)
         for put, _ in slots:
             put(ast.Constant(None))
+        refuse_lookups(node)
         outside = surroundings(definition)
         for name in outer_names(node):
             if name in outside:

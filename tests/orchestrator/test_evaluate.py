@@ -274,6 +274,43 @@ def test_a_decorator_does_its_work_once(cell):
     assert (again[0](), again[1](), again[2](7).value) == (1, 6, 7)
 
 
+DISPATCHING = """
+import dataclasses
+import functools
+
+@dataclasses.dataclass
+class Settings:
+    count: int = 1
+
+Settings.count = 12
+
+@functools.singledispatch
+def prepare(value):
+    return "any"
+
+@prepare.register
+def _(value: int):
+    return "whole"
+
+def read():
+    return Settings().count, Settings.count, prepare(1), prepare("")
+
+def by_name():
+    return globals().get("COLUMNS")
+
+def by_kind():
+    return Settings.__subclasses__()
+"""
+
+
+def test_what_a_later_statement_registers_is_kept_or_refused(cell):
+    notebook = cell(DISPATCHING)
+    assert rebuilt(notebook.read)() == notebook.read() == (1, 12, "whole", "any")
+    for function in (notebook.by_name, notebook.by_kind):
+        with pytest.raises(ConfigError, match="cannot be told from its source"):
+            rebuilt(function)
+
+
 def test_a_notebooks_own_open_is_pythons(monkeypatch):
     monkeypatch.setitem(globals(), "open", functools.wraps(open)(lambda *_: None))
     Path("gain.txt").write_text("3")
@@ -781,8 +818,9 @@ def test_a_support_teaches_the_classes_by_their_names(adapt):
 
 
 KEEPING = """
+import collections
 import enum
-import itertools
+import logging
 import joblib
 import numpy as np
 import pandas as pd
@@ -803,9 +841,16 @@ class Nearest(ClassifierMixin, BaseEstimator):
         self.gains_ = {label: 1.0 + label for label in self.classes_}
         self.layer_ = torch.nn.Sequential(torch.nn.Linear(2, 2, bias=False))
         torch.nn.init.eye_(self.layer_[0].weight)
+        self.optimiser_ = torch.optim.Adam(self.layer_.parameters(), lr=0)
+        self.layer_(torch.ones(2)).sum().backward()
+        self.optimiser_.step()
+        self.counts_ = (collections.Counter(y), collections.Counter("aab"), collections.deque([1], 3))
+        self.log_ = logging.getLogger("nearest")
         return self
 
     def predict(self, X):
+        assert self.counts_[0][True] > 1 and self.counts_[1]["a"] == 2 and self.counts_[2].maxlen == 3
+        self.log_.debug("predicting")
         centred = torch.tensor((X[self.columns_] - self.mean_).to_numpy())
         rows = self.layer_(centred).detach().numpy()
         means = {label: self.table_.iloc[self.rows_[label, 1]].to_numpy() for label in self.classes_}

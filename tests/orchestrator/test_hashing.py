@@ -166,6 +166,7 @@ OPENED = {
     ),
     "parquet": ("gain.parquet", "import pandas", "pandas.read_parquet('gain.parquet')['g'][0]"),
     "beside": ("lib/gain.py", "", "importlib.import_module('li' + 'b.gain').G"),
+    "at the top": ("lib/gain.py", "G = importlib.import_module('li' + 'b.gain').G", "G"),
     "sys.path": ("lib/gain.py", "sys.path.append(str(HERE / 'lib')); import gain", "gain.G"),
 }
 

@@ -794,6 +794,7 @@ def test_the_cells_of_a_confusion_matrix_are_refused():
         ("train_eval", "test"),
         ("fold0_train", "fold0_test"),
         ("val_ds", "test_ds"),
+        ("support", "query"),
     ],
 )
 def test_sides_that_are_named_like_variables_are_refused(sides):

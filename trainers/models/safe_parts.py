@@ -9,6 +9,8 @@ from .svm import PairwiseSVM
 _PLAIN = frozenset(
     {
         f"{PairwiseSVM.__module__}.PairwiseSVM",
+        "builtins.dict",
+        "collections.Counter",
         "numpy.dtype",
         "sklearn.calibration._CalibratedClassifier",
         "sklearn.calibration._SigmoidCalibration",

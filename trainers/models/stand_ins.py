@@ -1,6 +1,8 @@
 """Plain values that stand in for what a fitted estimator may hold, and skops cannot store."""
 
+import logging
 import operator
+from collections import deque
 from collections.abc import Callable
 from copy import copy
 from enum import Enum
@@ -36,8 +38,14 @@ def _stand_in(value: Any) -> Any:
         empty = copy(value)
         empty.clear()
         return _MARK, "pairs", empty, list(value.items())
+    if isinstance(value, deque):
+        return _MARK, "deque", list(value), value.maxlen
+    if isinstance(value, logging.Logger):
+        return _MARK, "logger", value.name
     if isinstance(value, Enum):
         return _MARK, "member", type(value), value.value
+    if isinstance(value, torch.optim.Optimizer):  # it reads its state as it is loaded
+        return _MARK, "optimiser", type(value), value.__getstate__()
     if isinstance(value, torch.Tensor):
         is_parameter = isinstance(value, torch.nn.Parameter)
         return _MARK, "tensor", value.detach().cpu().numpy(), is_parameter, value.requires_grad
@@ -57,8 +65,16 @@ def _original(value: Any) -> Any:
         case "pairs", dict() as empty, pairs:
             empty.update(dict(pairs))
             return empty
+        case "deque", items, most:
+            return deque(items, most)
+        case "logger", name:
+            return logging.getLogger(name)
         case "member", type() as kind, number if issubclass(kind, Enum):
             return kind(number)
+        case "optimiser", type() as kind, state if issubclass(kind, torch.optim.Optimizer):
+            optimiser = object.__new__(kind)
+            optimiser.__setstate__(state)
+            return optimiser
         case "tensor", values, is_parameter, learns:
             tensor = torch.tensor(values)
             return torch.nn.Parameter(tensor, learns) if is_parameter else tensor.requires_grad_(learns)

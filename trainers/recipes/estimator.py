@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import FloatArray
 from ..configuration import ESTIMATORS, ModelSpec
 from ..data.signals import gather
-from ..errors import UserCodeError
+from ..errors import InputError, UserCodeError
 from ..predictor import Classifier, Predictor
 from ..task import Listener, Member, Result, Task
 from ..usercode import derives_from
@@ -85,7 +85,7 @@ class EstimatorTrainer(Trainer):
             fitted = fit_estimator(few, 0)
             try:
                 loaded = self.load(fitted.to_bytes(), task.classes)
-            except UserCodeError as error:
+            except InputError as error:
                 raise UserCodeError(f"{error}\n{_STORED}") from error
             notes = super().check(task)
             unsaved = Predictor(few.configuration, task.classes, fitted)
