@@ -17,7 +17,9 @@ _MOST_SIDES = 3
 _HOLDER = r"(x|y|set|data|ds|df|dl|loader|gen(erator)?|split|fold|rows|idx|eval|pred(iction)?s|[0-9])"
 _SIDE = rf"({_HOLDER}_?)*({{}})(_?{_HOLDER})*"  # as a variable is named, such as `train_loader`
 _TRAINED_ON = re.compile(_SIDE.format(r"train(ing)?|(trn?|fit)(?!_?[0-9])|stopping|support|in_?sample"))
-_TESTED_ON = re.compile(_SIDE.format(r"test(ing)?|te(?!_?[0-9])|tst|eval|query|held_?out|hold_?out|out_of_sample"))
+_TESTED_ON = re.compile(
+    _SIDE.format(r"test(ing)?|te(?!_?[0-9])|tst|eval|query|held_?out|hold_?out|out_of_sample")
+)
 _TUNED_ON = re.compile(
     _SIDE.format(
         r"val|valid(ation)?|dev(elopment)?(?!_?[0-9])|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?"

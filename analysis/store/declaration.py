@@ -182,6 +182,7 @@ class Declaration:
     channels: tuple[str, ...] = ()
     rates: tuple[float, ...] = ()  # Hz: the least, median and greatest over the recordings
     sizes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # likewise, each sensor's RMS
+    other_labels: tuple[str, ...] = ()  # those that "*" stood for in data.label_map
     training_campaigns: tuple[str, ...] = ()
     recording_hashes: Mapping[str, str] = field(default_factory=dict)  # content -> a recording's name
     stretches: str = ""  # a sample of hashes of short stretches of those recordings, to find excerpts by

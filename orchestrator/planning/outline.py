@@ -156,6 +156,7 @@ def _declaration(
         channels=samples.channels,
         rates=profile.rates,
         sizes=profile.sizes,
+        other_labels=table.other_labels,
         training_campaigns=tuple(samples.groups(CAMPAIGN)),
         recording_hashes=dataset.recording_hashes,
         stretches=dataset.stretches.to_text(),

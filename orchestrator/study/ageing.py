@@ -161,6 +161,7 @@ def rescore(
         _refuse_excluded_people(config.data, before)
     table = _later_table(config, before, campaign)
     later = _later_campaigns(table, before, campaign)
+    _refuse_swallowed_classes(before, table, later)
     if not replacing:
         _refuse_taken_names(before, later)
     snapshot = opened.snapshot()
@@ -249,6 +250,18 @@ def _refuse_taken_names(declaration: Declaration, later: dict[str, Samples]) -> 
                 f'The study has a campaign "{old.campaign}" already, with other recordings or labels. '
                 "Give these their own name with --campaign or in their campaign column, or add --replace "
                 "if they correct it."
+            )
+
+
+def _refuse_swallowed_classes(declaration: Declaration, table: Table, later: Mapping[str, Samples]) -> None:
+    """A class that bears a new name falls under the "*" of the study's label map, and seems unrecorded."""
+    new = [label for label in table.other_labels if label not in declaration.other_labels]
+    for name, samples in later.items():
+        lacking = [label for label in declaration.stages[0].trained if label not in samples.classes]
+        if new and lacking:
+            raise ConfigError(
+                f'Campaign {name} lacks the class {listed(lacking, 4)}, and "*" in data.label_map stands for '
+                f"{listed(new, 4)}, which the study has not met. Give each an entry of its own."
             )
 
 

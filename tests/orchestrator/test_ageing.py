@@ -9,6 +9,7 @@ from trueshift.analysis import AnalysisError, plots
 from trueshift.orchestrator import ConfigError, run_study
 from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.study import rescore
+from trueshift.trainers import InputError
 from trueshift.trainers.data import DataSpec
 from trueshift.trainers.data.examples.mine import MineSpec, simulate_mine
 from trueshift.trainers.data.reading import read_table
@@ -255,3 +256,21 @@ def test_a_campaign_of_development_people_is_shown_and_passes_nothing(tmp_path):
     assert [later.status for later in verdict.later_populations] == ["provisional"]
     with pytest.raises(AnalysisError, match="no subject is scored"):
         plots.claims(verdict.later_populations)
+
+
+def test_a_class_under_a_new_name_does_not_fall_under_the_star_of_a_label_map(tmp_path):
+    def campaign(name, seed, **renamed):
+        frame = walks(devices=1, classes=4, seed=seed, campaign=name)
+        return frame.assign(label=frame["label"].replace({"c": "lying"} | renamed))
+
+    mapped = ['data.label_map={"*": {a: a, b: b, lying: lie, "*": ""}}', "model=knn", "protocol.repeats=1"]
+    first = campaign("1", 0)
+    for name in ("lie", "flat"):
+        with pytest.raises(InputError, match=f'"{name}", which may be that class'):
+            run_study(None, tiny(tmp_path, pd.concat([first, campaign("2", 1, c=name)]), *mapped))
+    folder = run_study(None, tiny(tmp_path, first, *mapped)).folder
+    campaign("2", 1, c="flat").to_parquet(tmp_path / "later.parquet")
+    with pytest.raises(InputError, match=r"lacks the class lie, .* stands for flat,"):
+        rescore(folder, tmp_path / "later.parquet", overrides=["cluster=debug"])
+    campaign("2", 1).query("label != 'lying'").to_parquet(tmp_path / "later.parquet")
+    assert rescore(folder, tmp_path / "later.parquet", overrides=["cluster=debug"]).declaration.campaigns

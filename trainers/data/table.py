@@ -80,6 +80,7 @@ class Table(Traced):
     notes: tuple[str, ...] = ()  # what the reader assumed, for `plan`
     lost: tuple[str, ...] = ()  # files that seem to be recordings, but gave no samples
     unlabelled: tuple[str, ...] = ()  # recordings without a label, of people who have some
+    other_labels: tuple[str, ...] = ()  # those that "*" stood for in data.label_map
     simulated: bool = False
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N] further columns with few values
     events: Events | None = None  # with `data.events`; then a row has the nearest one's label

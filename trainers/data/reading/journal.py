@@ -56,6 +56,7 @@ class Journal:
         self.counts: Counter[str] = Counter()
         self.strays: list[str] = []
         self.unlabelled: list[str] = []  # recordings, before data.label_map
+        self.other_labels: set[str] = set()  # those that "*" stood for in data.label_map
         self._flags = flags
         self._files_by_note: dict[str, dict[str, None]] = {}
 

@@ -111,7 +111,7 @@ def _mapped(
     names: list[str] = []
     for renames in in_force:
         met = [name for code, name in enumerate(old_names, len(names)) if code in used]
-        check_other_labels(met, renames, label, groups.get("subject"), journal)
+        check_other_labels(met, renames, label, groups, journal)
         names += [renames.get(name, renames.get(OTHER_LABELS, name)) for name in old_names]
     return recoded(codes, names)
 

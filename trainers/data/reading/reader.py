@@ -161,6 +161,7 @@ def _table(
         counts,
         journal.notes,
         unlabelled=tuple(journal.unlabelled),
+        other_labels=tuple(sorted(journal.other_labels)),
         others=_with_walks(rows),
         events=rows.events,
         cuts=rows.cuts,

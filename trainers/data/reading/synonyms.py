@@ -20,7 +20,7 @@ def check_other_labels(
     met: Sequence[str],
     renames: Mapping[str, str],
     label: pd.Categorical,
-    subject: pd.Categorical | None,
+    groups: Mapping[str, pd.Categorical],
     journal: Journal,
 ) -> None:
     """Notes the labels that the map has `met` and does not name. Refuses one that seems to be a named one."""
@@ -28,20 +28,22 @@ def check_other_labels(
     if OTHER_LABELS not in renames or not others:
         return
     journal.note(f'In data.label_map, "{OTHER_LABELS}" stands for {listed(others, 20)}.')
+    journal.other_labels.update(others)
     kept = [old for old, new in renames.items() if new != renames[OTHER_LABELS]]
-    has = _who_has(label, subject).reindex(columns=[*others, *renames], fill_value=False)
+    has = _who_has(label, groups).reindex(columns=[*others, *renames], fill_value=False)
     for other, known in product(others, kept):
-        if len(other) > _LONGEST_CODE and _seem_one(other, known, has):
+        if len(other) > _LONGEST_CODE and (other == renames[known] or _seem_one(other, known, has)):
             raise InputError(
                 f'data.label_map names "{known}", but the data have "{other}", which may be that class and '
                 f'would fall under "{OTHER_LABELS}". Give it an entry of its own.'
             )
 
 
-def _who_has(label: pd.Categorical, subject: pd.Categorical | None) -> pd.DataFrame:
-    """[people, labels]"""
-    starts = run_starts(label.codes) if subject is None else run_starts(label.codes, subject.codes)
-    people = np.zeros(len(starts)) if subject is None else subject.codes[starts]
+def _who_has(label: pd.Categorical, groups: Mapping[str, pd.Categorical]) -> pd.DataFrame:
+    """[people, labels]. A person counts once in each campaign, since its labels may have other names."""
+    whose = [groups[role].codes for role in ("subject", "campaign") if role in groups]
+    starts = run_starts(label.codes, *whose)
+    people = [codes[starts] for codes in whose] or [np.zeros(len(starts))]
     return pd.crosstab(people, np.asarray(label[starts], dtype=object)) > 0
 
 
