@@ -270,7 +270,7 @@ def test_a_class_under_a_new_name_does_not_fall_under_the_star_of_a_label_map(tm
             run_study(None, tiny(tmp_path, pd.concat([first, campaign("2", 1, c=name)]), *mapped))
     folder = run_study(None, tiny(tmp_path, first, *mapped)).folder
     campaign("2", 1, c="flat").to_parquet(tmp_path / "later.parquet")
-    with pytest.raises(InputError, match=r"lacks the class lie, .* stands for flat,"):
+    with pytest.raises(ConfigError, match=r"lacks the class lie, .* stands for flat,"):
         rescore(folder, tmp_path / "later.parquet", overrides=["cluster=debug"])
     campaign("2", 1).query("label != 'lying'").to_parquet(tmp_path / "later.parquet")
     assert rescore(folder, tmp_path / "later.parquet", overrides=["cluster=debug"]).declaration.campaigns
