@@ -16,6 +16,8 @@ _BY_LUCK = 1e-6
 _AS_BY_CHANCE = 3  # times the variance that sampling alone gives the people's mean errors
 _AT_ZERO = 1e-3  # times that variance, for the square of a median error
 _FOLLOWS = 0.4  # a correlation of estimate and target within people
+_STEEP = 0.5  # a slope of the one on the other
+_ERRORS = 2  # standard errors
 _LEVELS_DIFFER = 25  # times that variance, for their mean targets
 
 
@@ -84,7 +86,8 @@ def _own_levels(table: PredictionTable) -> Iterator[Finding]:
         yield Finding(
             "too_exact",
             "The predictions hit each person's mean target more closely than a model can on new people. "
-            "That is what scaling or correcting by a person's own targets gives. See that neither was done.",
+            "That is what scaling or correcting by a person's own targets gives. Accept this if the model "
+            "gets their earlier targets in use too, as a forecast does.",
             case="levels",
         )
 
@@ -112,7 +115,11 @@ def _know_only_levels(rows: pd.DataFrame) -> bool:
         return False
     pair = pd.DataFrame(rows[[TARGET, "estimate"]])
     within = pair - pair.groupby(rows["person"]).transform("mean")
-    return not within.corr().to_numpy()[0, 1] > _FOLLOWS  # NaN where each person gets one answer
+    (of_target, together), (_, of_estimate) = within.cov().to_numpy()
+    # Noise lowers the correlation of an instrument that follows the target, but not its slope.
+    least_slope = together / of_target - _ERRORS * np.sqrt(of_estimate / of_target / len(rows))
+    is_correlated = together > _FOLLOWS * np.sqrt(of_target * of_estimate)
+    return not is_correlated and least_slope < _STEEP
 
 
 def _sampling_variance(rows: pd.DataFrame) -> NDArray[np.float64]:

@@ -927,3 +927,16 @@ def test_the_leaves_of_each_folds_tree_are_no_cut_by_confidence():
 def test_numbered_folds_are_no_sides(name):
     table = coded_table()
     assert assess_predictions(table.assign(fold=name + table["fold"].astype(str)), floor=0.7).status == "pass"
+
+
+@pytest.mark.parametrize(("follows", "found"), [(1, set()), (0, {"too_exact"})])
+def test_a_noisy_instrument_is_not_taken_for_one_that_was_told_each_persons_level(follows, found):
+    generator = np.random.default_rng(0)
+    people = np.arange(30).repeat(140)
+    level = generator.normal(30, 10, 30)[people]
+    change = generator.normal(0, 2.5, len(people))
+    predicted = level + follows * change + generator.normal(0, 8, len(people))
+    table = pd.DataFrame(
+        {"subject": people, "fold": people, "target": level + change, "predicted": predicted}
+    )
+    assert blocks(assess_predictions(table, ceiling=10)) == found
