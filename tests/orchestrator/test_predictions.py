@@ -933,7 +933,7 @@ def test_numbered_folds_are_no_sides(name):
 def test_a_noisy_instrument_is_not_taken_for_one_that_was_told_each_persons_level(follows, found):
     generator = np.random.default_rng(0)
     people = np.arange(30).repeat(140)
-    level = generator.normal(30, 10, 30)[people]
+    level = generator.normal(60, 20, 30)[people]
     change = generator.normal(0, 2.5, len(people))
     predicted = level + follows * change + generator.normal(0, 8, len(people))
     table = pd.DataFrame(
