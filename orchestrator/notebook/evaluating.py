@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,9 +17,6 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 
 from ...analysis import Study
 from ...analysis.stats import people_needed
@@ -35,8 +33,10 @@ from .modules import own_modules, refuse_changed_constants
 from .writing import Script
 
 _MODULE = "evaluated"  # the file that holds the model's source
+_FRAMED = "framed"  # the function in it that `model.framed` calls
 _DECIDED = ("study", "example", "data", "window", "features._target_", "model._target_", "model.name")
 _LIKE_SKLEARN = ("xgboost", "lightgbm", "catboost", "imblearn")
+_READS_TYPES = re.compile(r"dtype|get_dummies|\.cat\.|HistGradientBoosting|xgboost|lightgbm|catboost")
 _FOLDERS: dict[str, Path] = {}  # the temporary study of each person, by their digests
 _NO_AXES = (PERSON, "recording", "campaign")
 
@@ -147,13 +147,10 @@ def _of_model(
     """Its settings, and the files of its source by name."""
     if isinstance(model, str) and model in FAMILIES:
         return {"model": model}, {}
-    script = Script()
+    script = Script(reserved=[_FRAMED])
     settings = {}
     if _is_estimator(model):
         made = f"{script.expression(model, 'model')}.set_params(**changes)"
-        if isinstance(X, pd.DataFrame) and _reads_names(model, X.columns):
-            framing = _framing(script, X, with_types="dtype" in made + script.text)
-            made = f"{script.expression(make_pipeline, 'model')}({framing}, {made})"
         name = script.add("make", lambda name: f"def {name}(**changes):\n    return {made}")
         settings["model.name"] = type(model).__name__
     elif not callable(model):
@@ -165,6 +162,9 @@ def _of_model(
         name = script.add("make", lambda own: f"{own} = {name}")
     settings["model._target_"] = f"{_MODULE}.{name}"
     if (estimator := _estimator_of(model, arrays)) is not None:
+        if isinstance(X, pd.DataFrame):
+            settings["model.framed"] = True
+            script.append(_framing(script, X))
         if label_type:
             settings["model.label_type"] = label_type
         settings["model.statistics"] = "samples" if _takes_rows(estimator, arrays) else "windows"
@@ -210,28 +210,28 @@ def _takes_rows(estimator: Any, arrays: Arrays) -> bool:
     return type(estimator).__name__ != "FunctionTransformer"
 
 
-def _reads_names(estimator: Any, columns: pd.Index) -> bool:
-    """Whether one of its steps may pick a frame's columns by their names."""
-    for part in (estimator, *estimator.get_params().values()):
-        library = type(part).__module__.partition(".")[0]
-        is_own = hasattr(part, "fit") and library not in ("sklearn", *_LIKE_SKLEARN)
-        if is_own or isinstance(part, ColumnTransformer | FunctionTransformer):
-            return True
-        items = part if isinstance(part, list | tuple | dict) else ()
-        if any(isinstance(item, str) and item in columns for item in items):
-            return True
-    return False
+def _framing(script: Script, frame: pd.DataFrame) -> str:
+    """The source of a function that makes the rows a frame again.
+
+    Its columns stay float32 unless the model reads their types, since those lose a new fraction or category.
+    """
+    with_types = _READS_TYPES.search(script.text)
+    # One by one, since the script takes a long list for data.
+    names = [script.expression(name, "A column of X") for name in frame.columns.tolist()]
+    rows = f"{script.expression(pd.DataFrame, 'X')}(rows, columns=[{', '.join(names)}])"
+    if with_types:
+        types = [script.expression(_type_of_rows(kind), "A column's type") for kind in frame.dtypes]
+        rows += f".astype({{{', '.join(map('{}: {}'.format, names, types))}}})"
+    return f"def {_FRAMED}(rows):\n    return {rows}"
 
 
-def _framing(script: Script, frame: pd.DataFrame, with_types: bool) -> str:
-    """The source of a step that makes the rows a frame again. All are float32, unless `with_types`."""
-    columns = frame.columns.tolist()
-    if not with_types:
-        return script.expression(FunctionTransformer(pd.DataFrame, kw_args={"columns": columns}), "X")
-    types = script.expression(dict(zip(columns, map(str, frame.dtypes), strict=True)), "X")
-    rows = f"{script.expression(pd.DataFrame, 'X')}(rows, columns={script.expression(columns, 'X')})"
-    name = script.add("framed", lambda name: f"def {name}(rows):\n    return {rows}.astype({types})")
-    return f"{script.expression(FunctionTransformer, 'X')}({name})"
+def _type_of_rows(kind: Any) -> Any:
+    """Categories that are no whole numbers must be rounded as the rows are."""
+    if not isinstance(kind, pd.CategoricalDtype):
+        return str(kind)
+    if kind.categories.dtype.kind in "iu":
+        return kind
+    return pd.CategoricalDtype(kind.categories.astype("float32"), kind.ordered)
 
 
 def _refuse_decided(config: StudyConfig, overrides: Sequence[str]) -> None:

@@ -17,6 +17,7 @@ from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.compose import make_column_selector
 from sklearn.metrics import make_scorer
@@ -32,11 +33,11 @@ _BRACKETS = {list: "[{}]", tuple: "({})", set: "set([{}])", frozenset: "frozense
 class Script:
     """A Python file in the making. `expression` adds to it all that a value needs."""
 
-    def __init__(self) -> None:
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
         self.modules: set[str] = set()  # that it imports
         self._imports: set[str] = set()
         self._statements: list[str] = []
-        self._bound: dict[str, Any] = {}  # what each of its names stands for
+        self._bound: dict[str, Any] = {name: object() for name in reserved}  # what each name stands for
 
     @property
     def text(self) -> str:
@@ -49,6 +50,10 @@ class Script:
         name = self._reserve(name, object())
         self._statements.append(statement(name))
         return name
+
+    def append(self, statement: str) -> None:
+        """Adds a statement that defines a reserved name."""
+        self._statements.append(statement)
 
     def expression(self, value: Any, where: str) -> str:
         """Python that gives a value like this one. `where` names it, for a refusal."""
@@ -201,6 +206,8 @@ class Script:
         if kind is torch.Tensor:
             _require_small(value.numel(), where)
             return self._call(torch.tensor, where, [value.tolist()], {"dtype": value.dtype})
+        if isinstance(value, pd.CategoricalDtype):
+            return self._call(kind, where, [value.categories.tolist(), value.ordered])
         if kind is torch.dtype:
             return f"{self._module(torch, 'torch')}.{str(value).removeprefix('torch.')}"
         return None

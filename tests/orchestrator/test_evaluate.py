@@ -817,6 +817,58 @@ def test_a_support_teaches_the_classes_by_their_names(adapt):
     assert answers(study)["predicted"].tolist() == answers(study)["label"].tolist()
 
 
+TUNING = """
+from pathlib import Path
+
+def tune(estimator, X, y):
+    assert list(X) == ["mean", "peak"]
+    estimator[-1].intercept_ += float(Path("offset.txt").read_text())
+"""
+
+
+def test_an_adapting_function_gets_the_estimator_and_its_frame_and_its_files_are_hashed():
+    Path("tuning.py").write_text(TUNING)
+    x, y, groups = examples()
+    order = np.argsort(groups, kind="stable")
+    frame = pd.DataFrame(x[order, 0], columns=["mean", "peak"])
+    target = np.searchsorted(list("abc"), y[order])
+    model = make_pipeline(make_column_transformer((StandardScaler(), ["mean"])), Ridge())
+    settings = [
+        *PEOPLE,
+        "protocol.ceiling=1",
+        "protocol.support={examples:5}",
+        "train.adapt={_target_:tuning.tune}",
+    ]
+    means = []
+    for offset in ("0", "100"):
+        Path("offset.txt").write_text(offset)
+        means.append(
+            answers(evaluate(model, frame, target, groups[order], "study", settings))["predicted"].mean()
+        )
+    assert means[1] - means[0] == pytest.approx(100, abs=0.01)
+
+
+@pytest.mark.parametrize("step", [1, 0.1])
+def test_a_function_that_makes_an_estimator_gets_the_frame_with_its_categories(step):
+    def make():
+        return HistGradientBoostingClassifier(max_iter=1, max_depth=1, learning_rate=1, min_samples_leaf=5)
+
+    _, _, groups = examples()
+    frame = pd.DataFrame({"place": pd.Categorical(np.arange(len(groups)) % 4 * step)})
+    y = np.arange(len(groups)) % 2 == 0
+    assert answers(evaluate(make, frame, y, groups, "study", PEOPLE))["predicted"].tolist() == [*map(str, y)]
+
+
+@pytest.mark.slow
+def test_a_wide_frame_with_categories_is_judged_and_exported(cli):
+    x, y, groups = examples(spread=0.1)
+    frame = pd.DataFrame(x[:, 0].repeat(501, axis=1)).add_prefix("f")
+    frame["place"] = pd.Categorical(np.arange(len(x)) % 100 * 0.001)
+    study = evaluate(LogisticRegression(), frame, y, groups, "study", PEOPLE)
+    assert cli("export", study.folder, "model", "--allow-failed", "--onnx")[0] == 0
+    assert Model("model").predict(frame.to_numpy(float)[:, None])["predicted"].tolist() == y.tolist()
+
+
 KEEPING = """
 import collections
 import enum

@@ -21,13 +21,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from ..arrays import BoolArray, FloatArray, IntArray
-from ..configuration import Configuration
+from ..configuration import AS_GIVEN, Configuration
 from ..errors import InputError, UserCodeError, listed, require
 from ..randomness import epoch_seed, seed_everything, seeding_ignored
 from ..secrets import Secret, concealed, map_texts, revealed, variables_in
 from ..task import TargetScale, Task, fit_normalisation
 from .forests import is_forest, packed_forest, unpacked_forest
-from .networks import make_own, running
+from .networks import make_own, running, training
 from .safe_parts import is_safe_part
 from .stand_ins import with_stand_ins, without_stand_ins
 from .statistics import window_statistics
@@ -57,6 +57,7 @@ class FittedEstimator:
         answer = np.zeros((len(starts), self.classes), dtype=np.float32)
         inputs = (_statistics(self.configuration, values, starts) - self.centre) / self.scale
         with running(self.configuration.model):
+            inputs = _as_given(self.configuration, inputs)
             if self.target_scale is not None:
                 estimates = self._shaped(np.ravel(self.estimator.predict(inputs)), len(starts))
                 if takes_own_units(self.configuration):
@@ -83,7 +84,7 @@ class FittedEstimator:
     def _labels(self) -> NDArray[Any]:
         return np.arange(self.classes) if self.labels is None else self.labels
 
-    def _predicted(self, inputs: FloatArray) -> BoolArray:
+    def _predicted(self, inputs: Any) -> BoolArray:
         """[windows, classes]: the answer of `predict`, if it gave one."""
         return self._matches(self._shaped(self.estimator.predict(inputs), len(inputs)))
 
@@ -196,6 +197,14 @@ def _own_labels(task: Task) -> NDArray[Any] | None:
     return np.array([*map(_LABEL_TYPES[kind], task.trained)])
 
 
+def _as_given(configuration: Configuration, rows: FloatArray) -> Any:
+    """Under `model.framed`, the function `framed` in the model's file makes them the user's frame again."""
+    code = configuration.model.code
+    if code is None or not configuration.model.params.get("framed"):
+        return rows
+    return replace(code, target=f"{code.target.rpartition('.')[0]}.framed").load()(rows)
+
+
 def _as_taught(task: Task, lessons: NDArray[Any]) -> NDArray[Any]:
     """Class numbers become the user's own labels, which a scorer or a `class_weight` may name."""
     labels = _own_labels(task)
@@ -226,8 +235,8 @@ def adapt_estimator(
     inputs, labels = training_rows(scaled).values()
     if part is not None and part.code is not None:
         seed_everything(seed, 0)
-        with running(support.configuration.model), part.code.blamed():
-            rows = (inputs - fitted.centre) / fitted.scale
+        with training(support.configuration), part.code.blamed():
+            rows = _as_given(support.configuration, (inputs - fitted.centre) / fitted.scale)
             made = part.code.load()(fitted.estimator, rows, _as_taught(support, labels), **part.params)
         return fitted if made is None else replace(fitted, estimator=made)
     if memory is None:
@@ -247,7 +256,8 @@ def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray) -> An
         _require_right_kind(estimator, configuration)
         seed_everything(seed, 0)
         set_random_state(estimator, epoch_seed(seed, 0))  # a fixed one would make all repeats the same
-        estimator.fit(inputs, labels, **_sample_weights(estimator, configuration, labels))
+        weights = _sample_weights(estimator, configuration, labels)
+        estimator.fit(_as_given(configuration, inputs), labels, **weights)
     _require_scored_search(estimator, configuration)
     return estimator
 
@@ -328,7 +338,7 @@ def _statistics(configuration: Configuration, values: FloatArray, starts: IntArr
 
 def _make(task: Task, seed: int, rows: int) -> Any:
     model = task.configuration.model
-    params = {key: value for key, value in model.params.items() if key not in ("statistics", "label_type")}
+    params = {key: value for key, value in model.params.items() if key not in ("statistics", *AS_GIVEN)}
     if model.makes is not None:
         return make_own(replace(model, params=params), seed, **task.sizes)
     if model.code is not None:

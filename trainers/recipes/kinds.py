@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..configuration import Configuration, ModelSpec
+from ..configuration import AS_GIVEN, Configuration, ModelSpec
 from ..data.signals import Sequences
 from ..devices import computing_on
 from ..errors import InputError, UserCodeError, lacks_memory, listed
@@ -110,8 +110,7 @@ def _kind_made(model: ModelSpec, task: Task) -> str | None:
 
     if model.code is None or not _is_function(model):
         return None
-    params = dict(model.params)
-    params.pop("label_type", None)
+    params = {key: value for key, value in model.params.items() if key not in AS_GIVEN}
     if "statistics" not in inspect.signature(model.code.load()).parameters:
         params.pop("statistics", None)
     made = type(make_own(replace(model, params=params), 0, **task.sizes))
