@@ -17,7 +17,7 @@ NETWORKS: Mapping[str, Mapping[str, Any]] = {
     "mlp": {"hidden": 32, "layers": 1, "dropout": 0.0},
     "deepconvlstm": {"hidden": 128, "layers": 2, "dropout": 0.5, "kernel": 5, "filters": 64},
 }
-AS_GIVEN = ("label_type", "framed")  # keys of `model` that say in which form an estimator takes X and y
+AS_GIVEN = ("_labels_", "_framed_")  # keys of `model` that say in which form an estimator takes X and y
 ESTIMATORS: Mapping[str, Mapping[str, Any]] = {
     "naive_bayes": {"statistics": "full"},
     "forest": {"statistics": "full", "trees": 100},

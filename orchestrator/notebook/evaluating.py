@@ -33,7 +33,7 @@ from .modules import own_modules, refuse_changed_constants
 from .writing import Script
 
 _MODULE = "evaluated"  # the file that holds the model's source
-_FRAMED = "framed"  # the function in it that `model.framed` calls
+_FRAMED = "framed"  # the function in it that `model._framed_` calls
 _DECIDED = ("study", "example", "data", "window", "features._target_", "model._target_", "model.name")
 _LIKE_SKLEARN = ("xgboost", "lightgbm", "catboost", "imblearn")
 _READS_TYPES = re.compile(r"dtype|get_dummies|\.cat\.|HistGradientBoosting|xgboost|lightgbm|catboost")
@@ -163,10 +163,10 @@ def _of_model(
     settings["model._target_"] = f"{_MODULE}.{name}"
     if (estimator := _estimator_of(model, arrays)) is not None:
         if isinstance(X, pd.DataFrame):
-            settings["model.framed"] = True
+            settings["model._framed_"] = True
             script.append(_framing(script, X))
         if label_type:
-            settings["model.label_type"] = label_type
+            settings["model._labels_"] = label_type
         settings["model.statistics"] = "samples" if _takes_rows(estimator, arrays) else "windows"
         settings["train.normalisation"] = "none"
     sources = {**own_modules(script.modules), f"{_MODULE}.py": script.text}

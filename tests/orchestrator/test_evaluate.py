@@ -1044,3 +1044,11 @@ def test_a_target_below_zero_has_no_order_of_classes():
     target = np.searchsorted(list("abc"), y) - 1
     study = evaluate(model, x[:, 0], target, groups, "study", [*PEOPLE, "protocol.ceiling=0.01"])
     assert study.verdict().status == "fail"
+
+
+def test_an_estimator_may_ask_for_class_numbers(cell):
+    numbered = "\nclass Numbered(LogisticRegression):\n    def fit(self, X, y):\n"
+    model = cell(f"{KEEPING}{numbered}        return super().fit(X, np.arange(3)[y])\n").Numbered()
+    x, y, groups = examples(spread=0.05)
+    study = evaluate(model, x[:, 0], y, groups, "study", [*PEOPLE, "model._labels_=null"])
+    assert answers(study)["predicted"].tolist() == y.tolist()

@@ -189,18 +189,18 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
 
 
 def _own_labels(task: Task) -> NDArray[Any] | None:
-    """The trained classes as the user's `y` had them, where `model.label_type` names their type."""
-    kind = task.configuration.model.params.get("label_type")
+    """The trained classes as the user's `y` had them, where `model._labels_` names their type."""
+    kind = task.configuration.model.params.get("_labels_")
     if kind is None:
         return None
-    require(kind in _LABEL_TYPES, "model.label_type", kind, f"one of {listed(_LABEL_TYPES)}, or null")
+    require(kind in _LABEL_TYPES, "model._labels_", kind, f"one of {listed(_LABEL_TYPES)}, or null")
     return np.array([*map(_LABEL_TYPES[kind], task.trained)])
 
 
 def _as_given(configuration: Configuration, rows: FloatArray) -> Any:
-    """Under `model.framed`, the function `framed` in the model's file makes them the user's frame again."""
+    """Under `model._framed_`, the function `framed` in the model's file makes them the user's frame again."""
     code = configuration.model.code
-    if code is None or not configuration.model.params.get("framed"):
+    if code is None or not configuration.model.params.get("_framed_"):
         return rows
     return replace(code, target=f"{code.target.rpartition('.')[0]}.framed").load()(rows)
 
