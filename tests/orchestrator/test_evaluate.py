@@ -1052,3 +1052,23 @@ def test_an_estimator_may_ask_for_class_numbers(cell):
     x, y, groups = examples(spread=0.05)
     study = evaluate(model, x[:, 0], y, groups, "study", [*PEOPLE, "model._labels_=null"])
     assert answers(study)["predicted"].tolist() == y.tolist()
+
+
+BARE = """
+import numpy as np
+
+class Bare:
+    def fit(self, X, y):
+        self.means = np.stack([X[y == label].mean(axis=0) for label in np.unique(y)])
+
+    def predict_proba(self, X):
+        return np.eye(2)[np.square(X[:, None] - self.means).sum(axis=2).argmin(axis=1)]
+"""
+
+
+def test_probabilities_without_named_classes_stand_in_the_order_of_the_labels(cell):
+    x, y, groups = examples(spread=0.05)
+    kept = y != "b"
+    y = np.where(y[kept] == "a", -1, 1)
+    study = evaluate(cell(BARE).Bare, x[kept, 0], y, groups[kept], "study", PEOPLE)
+    assert answers(study)["predicted"].tolist() == y.astype(str).tolist()

@@ -940,3 +940,8 @@ def test_a_noisy_instrument_is_not_taken_for_one_that_was_told_each_persons_leve
         {"subject": people, "fold": people, "target": level + change, "predicted": predicted}
     )
     assert blocks(assess_predictions(table, ceiling=10)) == found
+
+
+def test_a_count_or_a_flag_names_none_of_the_people_who_bear_numbers():
+    numbered = TABLE.assign(subject=TABLE["fold"], train_subjects=16, held_out=1)
+    assert assess_predictions(numbered).status == "pass"

@@ -27,11 +27,13 @@ from trueshift.trainers import (
     Member,
     ModelSpec,
     Origins,
+    SequenceRules,
     Task,
     TrainSpec,
     WindowSpec,
 )
 from trueshift.trainers.data import DataSpec
+from trueshift.trainers.data.checks import unreached_targets
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.signals import Samples, examples_of, prepare
 from trueshift.trainers.recipes import train_bundle
@@ -440,3 +442,13 @@ def test_a_command_predicts_a_target_and_must_heed_its_split(tmp_path, cli, trai
     verdict = run_study(tmp_path / "study.yaml", ["cluster=debug"]).verdict()
     assert verdict.stages[0].median < 4
     assert {finding.code for finding in verdict.findings if finding.blocks} == blocking
+
+
+def test_targets_that_were_recorded_at_a_higher_rate_are_not_lost_by_resampling():
+    slow = pulses(length=100)
+    fast = pulses(length=400, seed=1).eval("pulse = pulse + 100").eval("time = time / 10")
+    fast["recording"] += "_fast"
+    samples = Samples.of(read_table(SPEC, frame=pd.concat([slow, fast])))
+    window = WindowSpec(8, 4)
+    sequences = prepare(samples, Configuration(SequenceRules(rate=10), window=window))
+    assert not list(unreached_targets(examples_of(samples, sequences, window)))

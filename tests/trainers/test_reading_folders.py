@@ -384,3 +384,9 @@ def test_events_of_a_session_that_was_not_read_are_refused(tmp_path):
         read(frame=frame, events=tmp_path / "table.csv")
     write(tmp_path, {"table.csv": table.format(0.5)})
     assert read(frame=frame, events=tmp_path / "table.csv").events.rows.tolist() == [1, 3, 5, 7]
+
+
+def test_a_label_that_is_the_new_name_of_a_class_does_not_fall_under_the_star():
+    frame = pd.DataFrame({"x": [1, 5, 2, 4, 3, 6], "label": ["prone", "lie", "walk"] * 2})
+    with pytest.raises(InputError, match='"lie", which may be that class'):
+        read(frame=frame, label_map={"*": {"prone": "lie", "walk": "walk", "*": ""}})
