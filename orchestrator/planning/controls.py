@@ -15,7 +15,7 @@ from ...analysis.store import Scoring, Snapshot, StoredRun
 from ...trainers import Command, is_text, listed
 from ...trainers.data.splits import Control, ControlFold, Fold
 from ...trainers.recipes import FIXED_SEEDS, INHERITED, OPENED
-from ...trainers.recipes.command import changed_inputs, read_inputs
+from ...trainers.recipes.command import changed_inputs, missing_inputs, read_inputs
 from ..search import Search
 from ..work import PlannedRun, plan_runs
 
@@ -241,12 +241,17 @@ def opened_files(snapshot: Snapshot, config_hash: str, data: str) -> dict[str, s
 
 def stale_files(command: Command, opened: Mapping[str, str]) -> str | None:
     """What to say if some of these have changed, which started no new runs."""
-    if not (changed := changed_inputs(opened, command.folder)):
-        return None
-    return (
-        f"The command reads {listed(changed, 3)}, which changed after it was trained, so the scores are of "
-        "the older version. List that in model.depends_on, which starts new runs."
-    )
+    if changed := changed_inputs(opened, command.folder):
+        return (
+            f"The command reads {listed(changed, 3)}, which changed after it was trained, so the scores are "
+            "of the older version. List that in model.depends_on, which starts new runs."
+        )
+    if missing := missing_inputs(opened, command.folder):
+        return (
+            f"The command read {listed(missing, 3)}, which is gone, so it may now train another model. If "
+            "that was a cache, let your script make it again. If not, edit the script to start new runs."
+        )
+    return None
 
 
 def _best_class(scoring: Scoring) -> str | None:

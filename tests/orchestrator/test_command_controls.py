@@ -133,14 +133,25 @@ open("cache.bin").read() if os.path.exists("cache.bin") else None
 open(min(glob.glob("results/*.txt"))).read(); open(f"results/run{os.getpid()}.txt", "w").close()"""
 
 
-def test_what_a_command_writes_or_a_library_keeps_is_never_stale(tmp_path):
+def test_what_a_command_writes_or_a_library_keeps_is_never_stale_but_what_is_gone_is(tmp_path):
     (tmp_path / "results").mkdir()
     for name in (".credentials", "cache.bin", "results/first.txt"):
         (tmp_path / name).write_text("1")
     assert blocked_by(tmp_path, begin=BUSY) == set()
     (tmp_path / ".credentials").write_text("22")
-    (tmp_path / "cache.bin").unlink()
     assert blocked_by(tmp_path, begin=BUSY) == set()
+    (tmp_path / "cache.bin").unlink()
+    assert blocked_by(tmp_path, begin=BUSY) == {"stale_file"}
+    (tmp_path / "cache.bin").write_text("1")
+    assert blocked_by(tmp_path, begin=BUSY) == set()
+
+
+@slow
+def test_an_input_that_the_command_saves_again_can_be_stale(tmp_path):
+    begin = 'text = open("gain.csv").read(); open("gain.csv", "w").write(text)'
+    for gain, found in ((1, set()), (1, set()), (2, {"stale_file"})):
+        (tmp_path / "gain.csv").write_text(str(gain))
+        assert blocked_by(tmp_path, begin=begin) == found
 
 
 @slow

@@ -18,8 +18,16 @@ _OF_TOOLS = re.compile(r"\.(git|hg|svn|dvc|venv|pixi|netrc|.*(credential|token|s
 _LINE = re.compile(r"^([0-9a-f]{64}) (.+)$", re.MULTILINE)
 
 
-def describe_inputs(command: Command, arguments: Sequence[str], own: Path, began: int) -> str:
+def named_inputs(command: Command, arguments: Sequence[str]) -> dict[Path, str]:
+    """The hashes of the files that it names, to be taken before it runs."""
+    return {path: file_hash(path) for path in _named(command, arguments) if path.is_file()}
+
+
+def describe_inputs(
+    command: Command, arguments: Sequence[str], own: Path, began: int, before: Mapping[Path, str]
+) -> str:
     """A line with the hash and the name of each that the run, whose folder is `own`, left as it was.
+    Those that have a hash `before` it may have been saved again.
 
     Names lead from the command's folder. A folder that it listed stands as the pattern of the files that it
     read there, such as `features/*.npy` or `exports/*/features.npy`.
@@ -27,9 +35,13 @@ def describe_inputs(command: Command, arguments: Sequence[str], own: Path, began
     folder = command.folder
     seen = {*_noted(own / "paths"), *_named(command, arguments)}
     outside = (path for path in seen if not path.is_relative_to(own) and not _is_of_a_tool(path, folder))
-    files = sorted(path for path in outside if path.is_file() and path.stat().st_mtime_ns <= began)
+
+    def is_as_it_was(file: Path) -> bool:
+        return file.stat().st_mtime_ns <= began or (file in before and before[file] == file_hash(file))
+
+    files = sorted(path for path in outside if path.is_file() and is_as_it_was(path))
     patterns = sorted({_pattern(file, seen) for file in files if not seen.isdisjoint(file.parents)})
-    steady = [one for one in patterns if all(file.stat().st_mtime_ns <= began for file in _matches(one))]
+    steady = [one for one in patterns if all(map(is_as_it_was, _matches(one)))]
     return "".join(f"{_hash(path)} {os.path.relpath(path, folder)}\n" for path in (*steady, *files))
 
 
@@ -39,8 +51,14 @@ def read_inputs(text: str) -> dict[str, str]:
 
 
 def changed_inputs(hashes: Mapping[str, str], folder: Path) -> list[str]:
-    """The names of those that now hold something else. What is gone may have been a cache."""
+    """The names of those that now hold something else."""
     return [name for name, known in hashes.items() if _hash(folder / name) not in (None, known)]
+
+
+def missing_inputs(hashes: Mapping[str, str], folder: Path) -> list[str]:
+    """The names of the files that are gone. A folder elsewhere that is gone too may be a worker's own."""
+    gone = (name for name in hashes if "*" not in name and not (folder / name).is_file())
+    return [name for name in gone if Path(name).parts[0] != os.pardir or (folder / name).parent.is_dir()]
 
 
 def _noted(notes: Path) -> list[Path]:

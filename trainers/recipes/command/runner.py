@@ -15,7 +15,7 @@ from ...configuration import ModelSpec
 from ...errors import CommandFailed, InputError
 from ...task import Epoch, Listener, Member, Result, Task
 from ..runner import Place, Runner
-from .inputs import describe_inputs
+from .inputs import describe_inputs, named_inputs
 from .process import Scratch, read_log, reseeding, scratch_folder, started, variables_for
 from .tables import CURVES, read_curves, read_predictions, write_split
 
@@ -141,12 +141,14 @@ class _Run:
         values = {"split": str(split), "output": str(self.output), "seed": self.seed}
         arguments = self.command.arguments({**self.task.configuration.model.params, **values})
         self.command.require_unchanged()
+        is_watched = self.task.control == "fixed_seeds"
+        before = named_inputs(self.command, arguments) if is_watched else {}
         with started(arguments, self.command.folder, self.variables, self.scratch, self.log) as process:
             ending = self._follow(process)
         self.command.require_unchanged()
-        if self.task.control == "fixed_seeds":
+        if is_watched:
             began = split.stat().st_mtime_ns  # by the disk's own clock
-            inputs = describe_inputs(self.command, arguments, self.scratch.folder, began)
+            inputs = describe_inputs(self.command, arguments, self.scratch.folder, began, before)
             (self.scratch.folder / OPENED).write_text(inputs, "utf-8", "replace")
         return ending
 
