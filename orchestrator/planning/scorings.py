@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -62,28 +63,33 @@ def with_examples(
     """Notes on each test set what the candidate's examples make of it: whether some mix labels, and which
     events none bears. Activity records are judged on every event anyway."""
     noted = {}
+    unreached = cache(_unreached)  # a campaign is a test set of each fold
     for target in at_hand:
         if target.fold.decodes:
             continue
         examples = examples_of(target.samples)
         events, unscored = examples.stretches
         counted = _of_scored_groups(target, examples)
+        findings = [*target.data.findings, *unreached(target.data.campaign, examples)]
         noted[id(target.data)] = replace(
             target.data,
             mixed=target.fold.ensemble is not None
             and bool(examples.mixed_recordings[target.recordings].any()),
             events=_by_class(events[counted], target.samples),
             unscored_events=_by_class(unscored[counted], target.samples),
-            findings=tuple(dict.fromkeys([*target.data.findings, *_unreached(target, examples)])),
+            findings=tuple(dict.fromkeys(findings)),
         )
     return declaration.with_sets(lambda data: noted.get(id(data), data))
 
 
-def _unreached(target: Target, examples: Examples) -> Iterator[Finding]:
+def _unreached(campaign: str | None, examples: Examples) -> list[Finding]:
     """In a later campaign. The training campaigns are checked once, and not for each fold."""
-    if (name := target.data.campaign) is not None:
-        for finding in as_findings(unreached_targets(examples)):
-            yield replace(finding, text=f"Campaign {name}: {finding.text}", case=f"{finding.case} in {name}")
+    if campaign is None:
+        return []
+    return [
+        replace(finding, text=f"Campaign {campaign}: {finding.text}", case=f"{finding.case} in {campaign}")
+        for finding in as_findings(unreached_targets(examples))
+    ]
 
 
 def _of_scored_groups(target: Target, examples: Examples) -> BoolArray:

@@ -20,24 +20,21 @@ _LINE = re.compile(r"^([0-9a-f]{64}) (.+)$", re.MULTILINE)
 
 def named_inputs(command: Command, arguments: Sequence[str]) -> dict[Path, str]:
     """The hashes of the files that it names, to be taken before it runs."""
-    return {path: file_hash(path) for path in _named(command, arguments) if path.is_file()}
+    return {path: file_hash(path) for path in _named(command, arguments)}
 
 
-def describe_inputs(
-    command: Command, arguments: Sequence[str], own: Path, began: int, before: Mapping[Path, str]
-) -> str:
+def describe_inputs(folder: Path, own: Path, began: int, named: Mapping[Path, str]) -> str:
     """A line with the hash and the name of each that the run, whose folder is `own`, left as it was.
-    Those that have a hash `before` it may have been saved again.
+    Its `named_inputs` count too if it saved them again unchanged.
 
     Names lead from the command's folder. A folder that it listed stands as the pattern of the files that it
     read there, such as `features/*.npy` or `exports/*/features.npy`.
     """
-    folder = command.folder
-    seen = {*_noted(own / "paths"), *_named(command, arguments)}
+    seen = {*_noted(own / "paths"), *named}
     outside = (path for path in seen if not path.is_relative_to(own) and not _is_of_a_tool(path, folder))
 
     def is_as_it_was(file: Path) -> bool:
-        return file.stat().st_mtime_ns <= began or (file in before and before[file] == file_hash(file))
+        return file.stat().st_mtime_ns <= began or (file in named and named[file] == file_hash(file))
 
     files = sorted(path for path in outside if path.is_file() and is_as_it_was(path))
     patterns = sorted({_pattern(file, seen) for file in files if not seen.isdisjoint(file.parents)})

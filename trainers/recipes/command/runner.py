@@ -142,13 +142,13 @@ class _Run:
         arguments = self.command.arguments({**self.task.configuration.model.params, **values})
         self.command.require_unchanged()
         is_watched = self.task.control == "fixed_seeds"
-        before = named_inputs(self.command, arguments) if is_watched else {}
+        named = named_inputs(self.command, arguments) if is_watched else {}
         with started(arguments, self.command.folder, self.variables, self.scratch, self.log) as process:
             ending = self._follow(process)
         self.command.require_unchanged()
         if is_watched:
             began = split.stat().st_mtime_ns  # by the disk's own clock
-            inputs = describe_inputs(self.command, arguments, self.scratch.folder, began, before)
+            inputs = describe_inputs(self.command.folder, self.scratch.folder, began, named)
             (self.scratch.folder / OPENED).write_text(inputs, "utf-8", "replace")
         return ending
 
