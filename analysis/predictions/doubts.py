@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ...common.blanks import codes_among
 from ...common.columns import are_names, kind_of_column, spell_classes
+from ...common.people import one_class_each
 from ...common.spellings import alike
 from ..errors import some
 from ..store import Finding
@@ -156,13 +157,12 @@ def _confounded_columns(table: PredictionTable) -> Iterator[Finding]:
         labels = table.numbers["target"] > table.numbers["target"].median()
     classes = len(set(labels))
     folds = pd.Series(table.answers.get("fold", table.people))
-    classes_of_each = np.asarray(labels.groupby(table.people).nunique())
-    one_class_each = table.numbers.empty and np.mean(classes_of_each == 1) > 0.5
+    is_diagnosis = table.numbers.empty and one_class_each(labels.groupby(table.people).nunique())
     for name, values in table.groups.items():
         kind = kind_of_column(str(name))
         distinct = values.unique()
         # Where people have one class each, all else that belongs to a person can stand in for it.
-        stands_in = one_class_each and are_names(distinct) and not spell_classes(distinct, table.classes)
+        stands_in = is_diagnosis and are_names(distinct) and not spell_classes(distinct, table.classes)
         is_suspect = kind != "outcome" if kind else stands_in
         if classes < 2 or name == table.axis or not is_suspect:
             continue

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ...common.people import one_class_each
 from ..stats import BINDING
 from ..store import MAJORITY, Declaration, DeclaredFold, DeclaredPopulation
 from ..tables import POPULATION, ROTATION
@@ -108,9 +109,7 @@ def _is_mostly_one_class(declaration: Declaration, people: Iterable[Cell]) -> bo
     Before format 3 there was one all the same.
     """
     classes = [person.classes for person in people]
-    with_one = sum(len(own) == 1 for own in classes)
-    with_several = sum(len(own) > 1 for own in classes)
-    return declaration.format > 2 and with_one > with_several and len(set(classes)) > 1
+    return declaration.format > 2 and one_class_each(map(len, classes)) and len(set(classes)) > 1
 
 
 def _people(population: DeclaredPopulation) -> Iterator[Cell]:

@@ -16,10 +16,10 @@ from ...arrays import BoolArray, IntArray
 from ...errors import listed
 from ..remembering import remembered
 from ..signals import BLOCK, Samples
-from ..splits import Fold
+from ..splits import Fold, mostly_one_class
 from ..table import WALK, Concern
 from .cues import is_bookkeeping
-from .layout import once, owners_of, people_of, recording_of
+from .layout import once, owners_of, recording_of
 
 _ROWS = 200_000  # are looked at, beside the first of each recording
 _SKILL = 0.6  # 0 is chance, and 1 finds every label
@@ -196,6 +196,4 @@ def _concern(samples: Samples, name: str, column: pd.Categorical, told: _Told) -
 
 def _one_class_each(samples: Samples) -> bool:
     """Whether most people have one class. All else that belongs to a person can then stand in for it."""
-    axis, people = people_of(samples)
-    classes = pd.DataFrame(samples.class_counts > 0).groupby(people).any().to_numpy().sum(axis=1)
-    return axis == "subject" and bool((classes[classes > 0] == 1).mean() > 0.5)
+    return len(samples.groups("subject")) > 1 and mostly_one_class(samples, "subject")

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ....common.people import one_class_each
 from ..names import naturally
 from ..signals import Samples
 
 
 def mostly_one_class(samples: Samples, axis: str) -> bool:
-    """Whether most groups have a single class, as with a diagnosis. A few with more do not change that."""
-    classes = has_class(samples, axis).sum(axis=1)
-    return samples.targets is None and bool((classes == 1).sum() > (classes > 1).sum())
+    """Whether most groups of this axis have a single class."""
+    return samples.targets is None and one_class_each(has_class(samples, axis).sum(axis=1))
 
 
 def one_of_each_class(samples: Samples, axis: str) -> tuple[str, ...]:
