@@ -4,7 +4,7 @@ docs/methods/leaks.md has the method.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -16,6 +16,7 @@ from ...trainers import Command, is_text, listed
 from ...trainers.data.splits import Control, ControlFold, Fold
 from ...trainers.recipes import FIXED_SEEDS, INHERITED, OPENED
 from ...trainers.recipes.command import changed_inputs, missing_inputs, read_inputs
+from ..errors import ConfigError
 from ..search import Search
 from ..work import PlannedRun, plan_runs
 
@@ -55,7 +56,7 @@ class Controls:
         if (stage := next(skilled, None)) is not None:
             self.findings += [*self._of_split(stage), *self._of_seed(stage, command), *self._of_files(stage)]
             fingerprint = self.search.space.dataset.samples.fingerprint
-            if text := stale_files(command, opened_files(self.search.snapshot, self.name, fingerprint)):
+            if text := _stale_files(command, self.search.snapshot, self.name, fingerprint):
                 self.findings.append(Finding("stale_file", text))
         elif stages:
             text = "The command does no better than chance, so no control can show that it heeds its split."
@@ -231,7 +232,13 @@ class Controls:
         return self.search.snapshot.kept_scoring(run.run_id, HELDOUT) if run.has(HELDOUT) else None
 
 
-def opened_files(snapshot: Snapshot, config_hash: str, data: str) -> dict[str, str]:
+def refuse_stale_files(command: Command, snapshot: Snapshot, config_hash: str, data: str) -> None:
+    """For work that gives no verdict, and so cannot be blocked."""
+    if text := _stale_files(command, snapshot, config_hash, data):
+        raise ConfigError(text)
+
+
+def _opened_files(snapshot: Snapshot, config_hash: str, data: str) -> dict[str, str]:
     """The hash of each file that the command read in its controls, by its path from the command's folder."""
     runs = (run for run in snapshot.trainings.values() if run.role == CONTROL)
     own = (run for run in runs if (run.config_hash, run.data) == (config_hash, data))
@@ -239,8 +246,9 @@ def opened_files(snapshot: Snapshot, config_hash: str, data: str) -> dict[str, s
     return read_inputs(notes.decode(errors="replace"))
 
 
-def stale_files(command: Command, opened: Mapping[str, str]) -> str | None:
-    """What to say if some of these have changed, which started no new runs."""
+def _stale_files(command: Command, snapshot: Snapshot, config_hash: str, data: str) -> str | None:
+    """What to say if a file that it read has changed, which started no new runs."""
+    opened = _opened_files(snapshot, config_hash, data)
     if changed := changed_inputs(opened, command.folder):
         return (
             f"The command reads {listed(changed, 3)}, which changed after it was trained, so the scores are "

@@ -8,12 +8,12 @@ from itertools import compress, islice
 
 import pandas as pd
 
-from ...analysis import DEVELOP, Study
+from ...analysis import CONTROL, DEVELOP, Study
 from ...analysis.store import Declaration, Groups, Snapshot, describe_groups
 from ...trainers import Configuration, listed
 from ...trainers.data.checks import content_hashes, cue_concerns, outlines, own_outlines, recordings_by_hash
 from ...trainers.data.signals import Samples
-from ...trainers.data.splits import Fold, group_fold, spread_sample
+from ...trainers.data.splits import ControlFold, Fold, group_fold, spread_sample
 from ...trainers.recipes import trainer_for
 from ..cluster import readers_for
 from ..config import MOST_RUNS, ProtocolSpec, StudyConfig, recordable
@@ -21,6 +21,7 @@ from ..errors import ConfigError
 from ..search import Space
 from ..work import Dataset, PlannedRun, load_table, plan_runs
 from .checks import check_runs, require_few_runs
+from .controls import refuse_stale_files
 from .declaring import as_findings, rows_are_windows
 from .ensembles import with_members
 from .population import declare_population, held_out_together
@@ -171,7 +172,13 @@ class DevelopmentPlan:
         check_runs(self.dataset, configurations, list(self.folds.values()), self.config.cluster)
 
     def require_current(self, snapshot: Snapshot) -> None:
-        """Refuses to go on if the study has set others aside, or scored anyone, since the plan was made."""
+        """Refuses to go on if the study has set others aside, or scored anyone, since the plan was made.
+
+        Nor may a command's files have changed since its trainings.
+        """
+        for name, configuration in self.configurations.items():
+            if command := configuration.model.command:
+                refuse_stale_files(command, snapshot, name, self.dataset.samples.fingerprint)
         stored = snapshot.ever.developed_on
         if not stored:
             _require_unscored(snapshot)
@@ -217,10 +224,13 @@ class DevelopmentPlan:
         return Supports(self.config.protocol, self.dataset, self.configurations[name])
 
     def runs(self, idea: Declaration, number: int) -> Iterator[PlannedRun]:
-        """All the members of the declaration with this number."""
+        """The members of the declaration with this number, and the control that sees a command's files."""
         configuration = self.configurations[idea.candidate or ""]
         for fold in idea.population.folds if idea.population else ():
             seeds = dict(enumerate(fold.ensemble.seeds if fold.ensemble else ()))
             yield from plan_runs(
                 self.dataset, configuration, self.folds[fold.split], DEVELOP, number, 0, seeds
             )
+        if configuration.model.command:
+            watched = ControlFold.of(next(iter(self.folds.values())), "fixed_seeds", "", 0)
+            yield from plan_runs(self.dataset, configuration, watched, CONTROL, number, idea.salt)

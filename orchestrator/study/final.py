@@ -12,7 +12,7 @@ from ...trainers.data.splits import TRAINED_ON, last_fold
 from ..cluster import Training, first_gpus, local_resources
 from ..config import ClusterSpec, StudyConfig, make_configuration
 from ..errors import ConfigError
-from ..planning import opened_files, stale_files
+from ..planning import refuse_stale_files
 from ..work import Dataset, PlannedRun, plan_runs, require_trained, salted_seed
 from .driving import driving
 from .replay import final_fold, stored_dataset
@@ -48,8 +48,7 @@ def train_last(
     config, dataset, candidate = _as_judged(study, declaration, data, code)
     assert candidate.model.command is not None
     command = replace(candidate.model.command, keeps=keeps)
-    if stale := stale_files(command, opened_files(study.snapshot(), declaration.candidate, declaration.data)):
-        raise ConfigError(stale)
+    refuse_stale_files(command, study.snapshot(), declaration.candidate, declaration.data)
     candidate = replace(candidate, model=replace(candidate.model, command=command))
     earlier = sum(run.role == FINAL for run in study.snapshot().ever.trainings.values())
     seeds = {earlier: salted_seed(declaration.salt, declaration.candidate)}

@@ -350,6 +350,30 @@ def test_development_lists_nobody_else(tmp_path, cli):
     assert listed == set(index.query("subject in ['s1', 's4']")["id"])
 
 
+@slow
+def test_development_does_not_show_the_scores_of_a_file_that_has_changed(tmp_path, cli):
+    study = write_study(tmp_path, examples(people=6), begin='open("gain" + ".txt").read()')
+    words = [
+        *study,
+        "protocol.population=subject",
+        "protocol.rotate_repeats=1",
+        "protocol.develop_on=[s1,s4]",
+    ]
+    (tmp_path / "gain.txt").write_text("1")
+    assert cli("develop", *words)[0] == 0
+    trained = len(starts(tmp_path))
+    assert cli("develop", *words)[0] == 0
+    assert len(starts(tmp_path)) == trained
+
+    (tmp_path / "gain.txt").write_text("2")
+    code, _, message = cli("develop", *words)
+    assert code == 2 and "gain.txt" in message
+    assert cli("verify", tmp_path / "study")[0] == 0
+    config, *overrides = words
+    assert "stale_file" not in {finding.code for finding in run_study(config, overrides).verdict().findings}
+    assert cli("develop", *words, "model.depends_on=[gain.txt]")[0] == 0
+
+
 FILES = {
     "run.py": "import hydra, net.layers\n@hydra.main(config_path='conf')\ndef main(c): ...",
     "net/__init__.py": "",
