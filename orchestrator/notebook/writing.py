@@ -265,6 +265,8 @@ class Script:
         for name, value in estimator.get_params(deep=False).items():
             default = usual.get(name, inspect.Parameter.empty)
             if name == "random_state":
+                if name not in usual:
+                    continue
                 value = None if default is inspect.Parameter.empty else default
             if not (type(value) is type(default) and type(value) in PLAIN and value == default):
                 changed[name] = value

@@ -3,7 +3,7 @@
 from .campaigns import declare_campaigns, scored_recordings, with_campaigns
 from .checks import check_campaigns, check_windows
 from .conformal import ConformalPlan
-from .controls import Controls, refuse_stale_files
+from .controls import Controls, opened_files, refuse_stale_files
 from .declaring import declare
 from .development import DevelopmentPlan
 from .foresight import PlannedPopulation
@@ -19,7 +19,7 @@ from .support import Supports
 __all__ = [
     "NO_WARNING", "ConformalPlan", "Controls", "DevelopmentPlan", "EarlyStop", "Outline", "Overview", "Plan",
     "PlannedPopulation", "Supports", "Target", "check_campaigns", "check_windows", "declare",
-    "declare_campaigns", "design_study", "overview", "refuse_imported", "refuse_stale_files", "scored_for",
-    "scored_recordings", "targets", "trained_declaration", "with_campaigns", "with_examples",
+    "declare_campaigns", "design_study", "opened_files", "overview", "refuse_imported", "refuse_stale_files",
+    "scored_for", "scored_recordings", "targets", "trained_declaration", "with_campaigns", "with_examples",
     "with_later_people",
 ]  # fmt: skip

@@ -238,7 +238,7 @@ def refuse_stale_files(command: Command, snapshot: Snapshot, config_hash: str, d
         raise ConfigError(text)
 
 
-def _opened_files(snapshot: Snapshot, config_hash: str, data: str) -> dict[str, str]:
+def opened_files(snapshot: Snapshot, config_hash: str, data: str) -> dict[str, str]:
     """The hash of each file that the command read in its controls, by its path from the command's folder."""
     runs = (run for run in snapshot.trainings.values() if run.role == CONTROL)
     own = (run for run in runs if (run.config_hash, run.data) == (config_hash, data))
@@ -248,7 +248,7 @@ def _opened_files(snapshot: Snapshot, config_hash: str, data: str) -> dict[str, 
 
 def _stale_files(command: Command, snapshot: Snapshot, config_hash: str, data: str) -> str | None:
     """What to say if a file that it read has changed, which started no new runs."""
-    opened = _opened_files(snapshot, config_hash, data)
+    opened = opened_files(snapshot, config_hash, data)
     if changed := changed_inputs(opened, command.folder):
         return (
             f"The command reads {listed(changed, 3)}, which changed after it was trained, so the scores are "

@@ -41,7 +41,7 @@ from trueshift.orchestrator.notebook.writing import Script
 from trueshift.orchestrator.shipped import Model
 from trueshift.trainers import InputError
 from trueshift.trainers.data.reading import Arrays
-from trueshift.trainers.models.estimators import set_random_state
+from trueshift.trainers.models.seeds import set_random_state
 
 PEOPLE = ["cluster=debug", "protocol.population=subject"]
 LENGTH = 6

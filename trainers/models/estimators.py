@@ -29,13 +29,12 @@ from ..task import TargetScale, Task, fit_normalisation
 from .forests import is_forest, packed_forest, unpacked_forest
 from .networks import make_own, running, training
 from .safe_parts import is_safe_part
+from .seeds import parts_of, random_states, set_random_state
 from .stand_ins import with_stand_ins, without_stand_ins
 from .statistics import window_statistics
 from .svm import PairwiseSVM
 
 _LEAD = 0.01
-_UNREACHED = ("param_grid", "param_distributions", "kw_args")
-_LIBRARIES = ("sklearn.", "numpy", "pandas")
 _LABEL_TYPES = {"str": str, "int": int, "bool": lambda name: name == "True"}
 
 
@@ -59,7 +58,7 @@ class FittedEstimator:
         with running(self.configuration.model):
             inputs = _as_given(self.configuration, inputs)
             if self.target_scale is not None:
-                estimates = self._shaped(np.ravel(self.estimator.predict(inputs)), len(starts))
+                estimates = self._answers(inputs)
                 if takes_own_units(self.configuration):
                     centre, scale = self.target_scale
                     estimates = (estimates.astype(np.float64) - centre) / scale
@@ -86,7 +85,13 @@ class FittedEstimator:
 
     def _predicted(self, inputs: Any) -> BoolArray:
         """[windows, classes]: the answer of `predict`, if it gave one."""
-        return self._matches(self._shaped(self.estimator.predict(inputs), len(inputs)))
+        return self._matches(self._answers(inputs))
+
+    def _answers(self, inputs: Any) -> Any:
+        answers = self.estimator.predict(inputs)
+        if np.shape(answers) == (len(inputs), 1):  # as CatBoost gives them
+            answers = np.ravel(answers)
+        return self._shaped(answers, len(inputs))
 
     def _matches(self, named: Any) -> BoolArray:
         """[len(named), classes]: the class that each of these is. A missing one is none."""
@@ -255,7 +260,7 @@ def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray) -> An
         estimator = _make(task, seed, len(labels))
         _require_right_kind(estimator, configuration)
         seed_everything(seed, 0)
-        set_random_state(estimator, epoch_seed(seed, 0))  # a fixed one would make all repeats the same
+        set_random_state(estimator, epoch_seed(seed, 0))
         weights = _sample_weights(estimator, configuration, labels)
         estimator.fit(_as_given(configuration, inputs), labels, **weights)
     _require_scored_search(estimator, configuration)
@@ -264,7 +269,7 @@ def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray) -> An
 
 def _require_scored_search(estimator: Any, configuration: Configuration) -> None:
     """Where its scorer fails, a search only warns, and takes its first candidate."""
-    for part in (estimator, *_parameters(estimator).values()):
+    for part in parts_of(estimator):
         if hasattr(part, "cv_results_") and np.isnan(getattr(part, "best_score_", 0)):
             raise UserCodeError(
                 f"The search in {configuration.model.name} could score none of its candidates. Give it "
@@ -295,40 +300,15 @@ def _require_right_kind(estimator: Any, configuration: Configuration) -> None:
         raise InputError(f"{name} is a regressor. Name the number that it predicts in data.columns.target.")
 
 
-def set_random_state(estimator: Any, state: int | None) -> None:
-    """Sets every `random_state` of the estimator, its steps and their splitters."""
-    if keys := _random_states(estimator):
-        estimator.set_params(**dict.fromkeys(keys, state))
-    for part in _parameters(estimator).values():
-        if hasattr(part, "get_n_splits") and getattr(part, "random_state", None) is not None:
-            part.random_state = state
-
-
-def takes_every_seed(task: Task) -> bool:
-    """Whether it has only scikit-learn's parts, and no seed beyond the reach of `set_random_state`."""
+def unfitted(task: Task) -> Any:
+    """The configuration's estimator, as it is made."""
     with running(task.configuration.model):
-        estimator = _make(task, 0, 1)
-    parameters = _parameters(estimator)
-    if any("random_state" in repr(value) for name, value in parameters.items() if name.endswith(_UNREACHED)):
-        return False
-    parts = (estimator, *parameters.values())
-    acting = (
-        part for part in parts if callable(part) or hasattr(part, "fit") or hasattr(part, "get_n_splits")
-    )
-    return all(str(getattr(part, "__module__", "")).startswith(_LIBRARIES) for part in acting)
+        return _make(task, 0, 1)
 
 
 def draws_nothing(task: Task) -> bool:
     """Whether it is a built-in estimator without a `random_state`. A user's may draw in any way."""
-    return task.configuration.model.code is None and not _random_states(_make(task, 0, 1))
-
-
-def _random_states(estimator: Any) -> list[str]:
-    return [name for name in _parameters(estimator) if name.split("__")[-1] == "random_state"]
-
-
-def _parameters(estimator: Any) -> dict[str, Any]:
-    return estimator.get_params() if hasattr(estimator, "get_params") else {}
+    return task.configuration.model.code is None and not random_states(unfitted(task))
 
 
 def _statistics(configuration: Configuration, values: FloatArray, starts: IntArray) -> FloatArray:

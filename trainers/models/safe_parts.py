@@ -11,6 +11,7 @@ _PLAIN = frozenset(
         f"{PairwiseSVM.__module__}.PairwiseSVM",
         "builtins.dict",
         "collections.Counter",
+        "collections.OrderedDict",
         "numpy.dtype",
         "sklearn.calibration._CalibratedClassifier",
         "sklearn.calibration._SigmoidCalibration",

@@ -112,12 +112,13 @@ class EstimatorTrainer(Trainer):
 
     def load_unseeded(self, weights: bytes, classes: int, device: str) -> Predictor:
         from ..models import running
-        from ..models.estimators import FittedEstimator, set_random_state
+        from ..models.estimators import FittedEstimator
+        from ..models.seeds import forget_random_state
 
         predictor = self.load(weights, classes, device)
         assert isinstance(predictor.classifier, FittedEstimator)
         with running(predictor.configuration.model):
-            set_random_state(predictor.classifier.estimator, None)
+            forget_random_state(predictor.classifier.estimator)
         return predictor
 
     def seeds_itself(self, task: Task) -> bool:
@@ -125,9 +126,10 @@ class EstimatorTrainer(Trainer):
         code = self.configuration.model.code
         if code is None or not re.search(r"random|seed|rng", " ".join(code.sources.values()), re.IGNORECASE):
             return False
-        from ..models.estimators import fit_estimator, takes_every_seed
+        from ..models.estimators import fit_estimator, unfitted
+        from ..models.seeds import takes_every_seed
 
-        if takes_every_seed(task):
+        if takes_every_seed(unfitted(task)):
             return False
         task = few_windows(task)
         length = self.configuration.window.length

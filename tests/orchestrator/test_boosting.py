@@ -1,0 +1,87 @@
+"""The estimators of XGBoost, LightGBM and CatBoost, which each depart from scikit-learn's ways."""
+
+import importlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from trueshift.orchestrator import evaluate
+from trueshift.orchestrator.shipped import Model
+
+pytestmark = pytest.mark.slow
+PEOPLE = ["cluster=debug", "protocol.population=subject"]
+SMALL = {
+    "xgboost": {"n_estimators": 5, "n_jobs": 1},
+    "lightgbm": {"n_estimators": 5, "n_jobs": 1, "verbose": -1},
+    "catboost": {"iterations": 5, "thread_count": 1, "verbose": 0},
+}
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def made(target, **arguments):
+    library, name = target.split(".")
+    return getattr(importlib.import_module(library), name)(**SMALL[library], **arguments)
+
+
+def examples():
+    draws = np.random.default_rng(0)
+    y = draws.integers(3, size=300)
+    groups = np.arange(3).repeat(100)
+    x = draws.normal(size=(300, 4)) + y[:, None] + groups[:, None] / 2
+    return x.astype(np.float32), y, groups
+
+
+def members(study):
+    return study.runs.query("role == 'rotation' and config_hash == @study.declaration.candidate")
+
+
+def blocked_by(study):
+    return {finding.code for finding in study.verdict().findings if finding.blocks}
+
+
+@pytest.mark.parametrize("target", ["xgboost.XGBClassifier", "lightgbm.LGBMClassifier"])
+def test_trees_that_draw_nothing_answer_as_in_a_plain_loop_and_meet_no_alarm(target):
+    x, y, groups = examples()
+    model = made(target, random_state=42)
+    study = evaluate(model, x, y, groups, "study", PEOPLE)
+    found = pd.concat(map(study.predictions, members(study)["run_id"])).sort_values("start")
+    expected = cross_val_predict(model, x, y, groups=groups, cv=LeaveOneGroupOut())
+    assert found["predicted"].tolist() == expected.astype(str).tolist()
+    assert blocked_by(study) == set()
+
+
+@pytest.mark.parametrize(
+    ("target", "arguments"),
+    [
+        ("catboost.CatBoostClassifier", {}),
+        ("catboost.CatBoostClassifier", {"random_seed": 42}),
+        ("lightgbm.LGBMClassifier", {"subsample": 0.5, "subsample_freq": 1, "bagging_seed": 42}),
+        ("xgboost.XGBClassifier", {"subsample": 0.5, "seed": 42}),
+    ],
+)
+def test_repeats_differ_whatever_the_library_calls_its_seed(target, arguments):
+    model = make_pipeline(StandardScaler(), made(target, **arguments))
+    study = evaluate(
+        model, *examples(), "study", [*PEOPLE, "protocol.rotate_repeats=2", "protocol.stop_early=false"]
+    )
+    answers = (study.predictions(run).filter(like="p(").to_numpy() for run in members(study)["run_id"])
+    assert len({own.tobytes() for own in answers}) == 6
+    assert "identical_members" not in blocked_by(study)
+
+
+@pytest.mark.parametrize(
+    "target", ["xgboost.XGBRegressor", "lightgbm.LGBMRegressor", "catboost.CatBoostRegressor"]
+)
+def test_each_is_shipped(cli, target):
+    x, y, groups = examples()
+    evaluate(made(target), x, y + x[:, 0] / 10, groups, "study", [*PEOPLE, "protocol.ceiling=1"])
+    assert cli("export", "study", "model", "--allow-failed")[0] == 0
+    assert np.corrcoef(Model("model").predict(x[:, None])["predicted"], y)[0, 1] > 0.7
