@@ -59,7 +59,7 @@ def of_claim(claim: Claim, snapshot: Snapshot, verdict: ClaimVerdict) -> Iterato
         yield Finding("class_untrained", f"{text}; they count as false positives.")
     trained = (find_members(snapshot, cell.fold) for cell in claim.test_sets)
     if any(len(scored.runs) < len(members.runs) for scored, members in zip(ensembles, trained, strict=True)):
-        text = "Some trainings are not scored on this campaign yet: `trueshift rescore` or `run` does that."
+        text = "Some trainings are not scored on this campaign yet. `trueshift rescore` does that."
         yield Finding("note", text)
 
 

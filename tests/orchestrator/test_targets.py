@@ -444,6 +444,16 @@ def test_a_command_predicts_a_target_and_must_heed_its_split(tmp_path, cli, trai
     assert {finding.code for finding in verdict.findings if finding.blocks} == blocking
 
 
+@pytest.mark.parametrize("rate", [2, 2.5, 5, 7.8, 20])
+@pytest.mark.parametrize("phase", [1, 2, 3])
+def test_resampling_keeps_every_reading_of_a_slow_reference(rate, phase):
+    frame = pulses(length=100)
+    frame["pulse"] = frame["pulse"].where(frame.index % 10 == phase)
+    samples = Samples.of(read_table(SPEC, frame=frame))
+    sequences = prepare(samples, Configuration(SequenceRules(rate=rate), window=WindowSpec(8, 4)))
+    assert set(sequences.targets[np.isfinite(sequences.targets)]) == set(frame["pulse"].dropna())
+
+
 def test_targets_that_were_recorded_at_a_higher_rate_are_not_lost_by_resampling():
     slow = pulses(length=100)
     fast = pulses(length=400, seed=1).eval("pulse = pulse + 100").eval("time = time / 10")

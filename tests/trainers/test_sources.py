@@ -52,6 +52,18 @@ def test_resampling_neither_drops_nor_repeats_an_event(rate):
     np.testing.assert_allclose(times, frame.query("marker > 0")["time"], atol=0.5 / rate + 1e-9)
 
 
+@pytest.mark.parametrize(("every", "rows", "lost"), [(10, 200, ("b",)), (10, 50, ()), (100, 200, ())])
+def test_a_recording_without_events_is_lost_if_the_persons_others_have_many(every, rows, lost):
+    def recording(subject, name, rows, every):
+        marker = (np.arange(rows) % every == 5) * (1 + np.arange(rows) // every % 2)
+        frame = pd.DataFrame({"time": np.arange(rows) / 10, "marker": marker, "x": 1, "y": 2, "z": 3})
+        return frame.assign(subject=subject, recording=name)
+
+    parts = [recording("s1", "a", 200, every), recording("s1", "b", rows, 1), recording("s2", "c", 200, 10)]
+    frame = pd.concat(parts).sort_values("time", kind="stable")
+    assert read_table(DataSpec(channels=("x", "y", "z"), events="marker"), frame=frame).unlabelled == lost
+
+
 def test_events_without_a_window_are_counted_and_listed():
     marker = np.zeros(40, int)
     marker[[1, 10, 18, 30, 38]] = [1, 1, 2, 2, 2]

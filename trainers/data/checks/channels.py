@@ -43,7 +43,8 @@ def lost_labels(table: Table) -> Iterator[Concern]:
         yield Concern(
             "unscored_group",
             f"Nothing in the recordings {listed(table.unlabelled, 4)} has a label, so they are not scored. "
-            "If their labels stand under another name, set data.rename. If they have none, accept this.",
+            "If their labels stand under another name, set data.rename. Look for rows that a table of labels "
+            "or events lacks. If they have none, accept this.",
             "labels",
         )
 

@@ -17,7 +17,7 @@ from ..table import WALK, Events
 from .alignment import nearest_rows
 from .joining import Rows
 from .journal import Journal
-from .losses import with_blank_events, without_labels
+from .losses import with_blank_events, without_events, without_labels
 from .sheet import combined, recoded, replaced, spelled, without_unused
 from .synonyms import check_other_labels
 
@@ -63,6 +63,7 @@ def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journa
         if len(rows.label.categories):
             journal.note("Each event has the label of the sample at which it falls.")
     journal.unlabelled += with_blank_events(rows, replace(events, label=label))
+    journal.unlabelled += without_events(rows, events)
     groups = {role: group[events.rows] for role, group in rows.groups.items()}
     label = without_unused(_mapped(label, groups, spec, journal))
     events = replace(events, label=label)

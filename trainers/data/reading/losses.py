@@ -19,6 +19,7 @@ from .sheet import spelled
 
 _LONG = 100  # rows
 _FEWEST_INTERVALS = 3
+_MANY_EVENTS = 10  # a recording may well lack a rare one, such as a fall
 _KEPT = 0.9  # of the share that the other classes keep
 _BY_CHANCE = 1e-4
 
@@ -62,10 +63,30 @@ def with_blank_events(rows: Rows, events: Events) -> list[str]:
     return _blank(rows, events.rows, events.label)
 
 
-def _blank(rows: Rows, places: IntArray, label: pd.Categorical) -> list[str]:
+def without_events(rows: Rows, events: Events) -> list[str]:
+    """The recordings that have none, where the others of that person would have many in as many rows."""
+    starts = run_starts(rows.recording.codes, *(group.codes for group in rows.groups.values()))
+    cells, person = _cells(rows, starts)
+    bounds = np.append(starts, len(rows.recording))
+    cells["rows"] = np.diff(bounds)
+    cells["events"] = np.diff(np.searchsorted(np.sort(events.rows), bounds))
+    recordings = pd.DataFrame(cells.groupby([*person, "recording"], as_index=False).sum())
+    recordings["marked"] = recordings["rows"] * (recordings["events"] > 0)
+    of_person = recordings.groupby(person)[["events", "marked"]].transform("sum")
+    expected = recordings["rows"] * of_person["events"] / of_person["marked"]
+    is_lost = (recordings["events"] == 0) & (expected >= _MANY_EVENTS)
+    return recordings.loc[is_lost, "recording"].astype(str).unique().tolist()
+
+
+def _cells(rows: Rows, places: IntArray) -> tuple[pd.DataFrame, list[str]]:
+    """The recording at each place and whose it is, and the columns that tell the latter."""
     whose = {role: rows.groups[role][places] for role in ("subject", "campaign") if role in rows.groups}
-    cells = pd.DataFrame({"all": 0, **whose, "recording": rows.recording[places], "known": label.codes >= 0})
-    person = ["all", *whose]
+    return pd.DataFrame({"all": 0, **whose, "recording": rows.recording[places]}), ["all", *whose]
+
+
+def _blank(rows: Rows, places: IntArray, label: pd.Categorical) -> list[str]:
+    cells, person = _cells(rows, places)
+    cells["known"] = label.codes >= 0
     in_person = np.asarray(cells.groupby(person)["known"].transform("any"))
     in_recording = np.asarray(cells.groupby([*person, "recording"])["known"].transform("any"))
     return cells.loc[in_person & ~in_recording, "recording"].astype(str).unique().tolist()

@@ -90,9 +90,11 @@ def cut_sequences(
             places = np.arange(len(run))
             if rules.rate and elapsed is not None:
                 grid, signal, nearest = resample(elapsed[run], signal, rules.rate, periods, samples.channels)
-                index = index[nearest]
                 moments = grid - grid[0] + moments[0]
                 places = np.rint((elapsed[run] - grid[0]) * rules.rate).clip(max=len(grid) - 1)
+                if samples.targets is not None:
+                    nearest = _keeping_targets(nearest, places.astype(np.int64), samples.targets[index])
+                index = index[nearest]
             if marks is not None:
                 new_place[run] = bounds[-1] + places
             values.add(signal)
@@ -126,6 +128,17 @@ def cut_sequences(
         None if samples.targets is None else taken(samples.targets, sources),
         sources,
     )
+
+
+def _keeping_targets(nearest: IntArray, places: IntArray, targets: FloatArray) -> IntArray:
+    """A new sample whose `nearest` old one has no target stands for one at its place that has.
+
+    A reference that comes once a second could otherwise fall between the new samples every time.
+    """
+    known = np.flatnonzero(np.isfinite(targets))
+    sources = nearest.copy()
+    sources[places[known]] = known
+    return np.where(np.isfinite(targets[nearest]), nearest, sources)
 
 
 @remembered()

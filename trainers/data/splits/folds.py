@@ -99,7 +99,7 @@ class Fold:
         may_mix = spec.label == "pure" and spec.before is None and not spec.pool
         mixed = ", or let windows mix labels with window.label=majority" if may_mix else ""
         if spec.label == "last":
-            mixed = ". Or take window.label=majority, if few windows end on a sample with a label or target"
+            mixed = ". Or take another window.label, if few windows end on a sample with a label or target"
         return InputError(
             f"window.length={spec.length} leaves {self.name} with {lacking}. Shorten it{mixed}."
         )
