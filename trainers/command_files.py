@@ -12,6 +12,11 @@ from .sources import beside, elsewhere, imports_of, installed
 _SOURCE = (".py", ".r", ".jl", ".m", ".sh", ".lua", ".js")
 _YAML = (".yaml", ".yml")
 _CONFIG = (*_YAML, ".toml", ".ini", ".cfg", ".conf", ".gin", ".jsonnet")
+_DATA = re.compile(
+    r"\.(parquet|feather|arrow|h5|hdf5|nc|mat|np[yz]|[ct]sv|rds|rdata|safetensors|onnx|db|sqlite3?|duckdb|edf"
+    r"|bin|dat|libsvm|jld2)",
+    re.IGNORECASE,
+)
 _NAME = re.compile(r"[\w./-]{1,200}")
 _AFTER_VARIABLE = re.compile(r"""(?:\$\w+|[)}"'`])/([\w.-][\w./-]{0,200})""")
 _SAYS_CONFIG = re.compile(r"conf|param|setting", re.IGNORECASE)  # other JSON is as likely a result
@@ -43,16 +48,21 @@ def is_text(path: Path) -> bool:
     return suffix in (*_SOURCE, *_CONFIG) or (suffix == ".json" and bool(_SAYS_CONFIG.search(path.name)))
 
 
+def is_data(path: Path) -> bool:
+    """Whether its name is that of a table or of arrays."""
+    return bool(_DATA.fullmatch(path.suffix))
+
+
 def files_named(text: str, places: Sequence[Path], is_wanted: Callable[[Path], bool]) -> Iterator[Path]:
     """The user's files that a source names, from one of these folders.
 
-    The rest of a path such as `$HERE/a.sh` may also lead from any folder that the source names.
+    A name of data, or the rest of a path such as `$HERE/a.sh`, may also lead from any folder that it names.
     """
     code = re.sub(r"(?m)^\s*#.*$", "", text)
     names = [Path(name) for name in dict.fromkeys(_NAME.findall(code))]
     rests = [Path(rest) for rest in dict.fromkeys(_AFTER_VARIABLE.findall(code))]
     paths = [place / name for name in names if is_wanted(name) for place in places]
-    if wanted := list(filter(is_wanted, rests)):
+    if wanted := list(filter(is_wanted, [*rests, *filter(is_data, names)])):
         folders = [path for name in (*names, *rests) for place in places if (path := place / name).is_dir()]
         paths += [folder / rest for rest in wanted for folder in (*places, *folders)]
     return (Path(os.path.normpath(path)) for path in paths if path.is_file() and not installed(str(path)))

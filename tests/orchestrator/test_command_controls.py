@@ -92,6 +92,9 @@ os.wait()"""
         pytest.param("parts/gain.txt", 'open("parts/gain.txt", "r+").read()', marks=slow),
         pytest.param("parts/gain.txt", IN_A_WORKER, marks=slow),
         pytest.param(".env", 'open(".env").read()', marks=slow),
+        pytest.param("parts/gain.txt", 'os.path.getmtime("parts/gain.txt")', marks=slow),
+        pytest.param("parts/gain.txt", 'import pathlib; pathlib.Path("parts/gain.txt").stat()', marks=slow),
+        pytest.param("parts/gain.dat", 'os.system("cat " + os.path.join("parts", "gain.dat"))', marks=slow),
         pytest.param("parts/.gain.txt", 'open("parts/.gain.txt").read()', marks=slow),
         pytest.param("parts/gain.dat", 'os.system("cat parts/gain.dat")', marks=slow),
     ],
@@ -147,8 +150,24 @@ def test_what_a_command_writes_or_a_library_keeps_is_never_stale_but_what_is_gon
 
 
 @slow
-def test_an_input_that_the_command_saves_again_can_be_stale(tmp_path):
-    begin = 'text = open("gain.csv").read(); open("gain.csv", "w").write(text)'
+def test_a_file_whose_date_only_a_library_asks_for_is_never_stale(tmp_path):
+    begin = 'import pathlib; [path.is_file() for path in pathlib.Path("parts").iterdir()]'
+    (tmp_path / "parts").mkdir()
+    for note in ("1", "22"):
+        (tmp_path / "parts" / "notes.txt").write_text(note)
+        assert blocked_by(tmp_path, begin=begin) == set()
+
+
+@slow
+@pytest.mark.parametrize(
+    "begin",
+    [
+        'os.system("cp gain.csv $$; mv $$ gain.csv")',
+        'name = "gain" + ".csv"; text = open(name).read(); open(name, "w").write(text)',
+        'name = "gain" + ".csv"; open("t", "w").write(open(name).read()); os.replace("t", name)',
+    ],
+)
+def test_an_input_that_the_command_saves_again_can_be_stale(tmp_path, begin):
     for gain, found in ((1, set()), (1, set()), (2, {"stale_file"})):
         (tmp_path / "gain.csv").write_text(str(gain))
         assert blocked_by(tmp_path, begin=begin) == found

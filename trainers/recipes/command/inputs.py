@@ -6,14 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ...command import Command, file_hash
-from ...command_files import files_named, is_text
+from ...command_files import files_named, is_data, is_text
 from ...files import content_hash
 
-_DATA = re.compile(
-    r"\.(parquet|feather|arrow|h5|hdf5|nc|mat|np[yz]|[ct]sv|rds|rdata|safetensors|onnx|db|sqlite3?|duckdb|edf"
-    r"|bin|dat|libsvm|jld2)",
-    re.IGNORECASE,
-)
 _OF_TOOLS = re.compile(r"\.(git|hg|svn|dvc|venv|pixi|netrc|.*(credential|token|secret).*)")
 _LINE = re.compile(r"^([0-9a-f]{64}) (.+)$", re.MULTILINE)
 
@@ -25,16 +20,18 @@ def named_inputs(command: Command, arguments: Sequence[str]) -> dict[Path, str]:
 
 def describe_inputs(folder: Path, own: Path, began: int, named: Mapping[Path, str]) -> str:
     """A line with the hash and the name of each that the run, whose folder is `own`, left as it was.
-    Its `named_inputs` count too if it saved them again unchanged.
+    Its `named_inputs` and the data that it read count too if it saved them again unchanged.
 
     Names lead from the command's folder. A folder that it listed stands as the pattern of the files that it
     read there, such as `features/*.npy` or `exports/*/features.npy`.
     """
-    seen = {*_noted(own / "paths"), *named}
+    seen = {*map(Path, _noted(own / "paths")), *named}
+    saved = {Path(name): known for known, name in (note.split(" ", 1) for note in _noted(own / "saved"))}
+    before = {path: known for path, known in saved.items() if is_data(path)} | dict(named)
     outside = (path for path in seen if not path.is_relative_to(own) and not _is_of_a_tool(path, folder))
 
     def is_as_it_was(file: Path) -> bool:
-        return file.stat().st_mtime_ns <= began or (file in named and named[file] == file_hash(file))
+        return file.stat().st_mtime_ns <= began or (file in before and before[file] == file_hash(file))
 
     files = sorted(path for path in outside if path.is_file() and is_as_it_was(path))
     patterns = sorted({_pattern(file, seen) for file in files if not seen.isdisjoint(file.parents)})
@@ -58,10 +55,10 @@ def missing_inputs(hashes: Mapping[str, str], folder: Path) -> list[str]:
     return [name for name in gone if Path(name).parts[0] != os.pardir or (folder / name).parent.is_dir()]
 
 
-def _noted(notes: Path) -> list[Path]:
+def _noted(notes: Path) -> list[str]:
     """By `opening.py`, if the command runs a Python."""
     paths = notes.read_bytes().split(b"\0")[:-1] if notes.exists() else []
-    return [Path(os.fsdecode(path)) for path in paths]
+    return [os.fsdecode(path) for path in paths]
 
 
 def _named(command: Command, arguments: Sequence[str]) -> Iterator[Path]:
@@ -71,14 +68,10 @@ def _named(command: Command, arguments: Sequence[str]) -> Iterator[Path]:
     """
     paths = [command.folder / name for name in command.files]
     homes = list({command.folder, *(path.parent for path in paths)})
-    yield from files_named("\n".join(arguments), homes, _is_data)
+    yield from files_named("\n".join(arguments), homes, is_data)
     for path in filter(is_text, paths):
-        is_wanted = _is_data if path.suffix == ".py" else lambda _: True
+        is_wanted = is_data if path.suffix == ".py" else lambda _: True
         yield from files_named(path.read_text("utf-8", "replace"), homes, is_wanted)
-
-
-def _is_data(path: Path) -> bool:
-    return bool(_DATA.fullmatch(path.suffix))
 
 
 def _is_of_a_tool(path: Path, folder: Path) -> bool:

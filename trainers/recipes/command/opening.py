@@ -4,6 +4,7 @@ Its text may not show them, so they are no part of the command's own hash. This 
 Python may import it.
 """
 
+import hashlib
 import os
 import sys
 import sysconfig
@@ -13,6 +14,7 @@ from typing import Any
 
 _HERE = str(Path(__file__).parent)
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/run/", "/etc/", "/usr/share/", sysconfig.get_path("stdlib"), "<")
+_DATES = ((os, "stat"), (Path, "stat"), (os.path, "getmtime"), (os.path, "getctime"), (os.path, "getsize"))
 
 
 def watch(notes: Path) -> None:
@@ -21,7 +23,7 @@ def watch(notes: Path) -> None:
     known: set[str] = set()
 
     def heard(event: str, arguments: Any) -> None:
-        if event == "open" and not arguments[2] & os.O_WRONLY:
+        if event == "trueshift.dated" or (event == "open" and not arguments[2] & os.O_WRONLY):
             name = arguments[0]
         elif event in ("os.listdir", "os.scandir") and _is_asked_by_user(sys._getframe(1)):
             name = arguments[0] or os.curdir
@@ -39,6 +41,46 @@ def watch(notes: Path) -> None:
     sys.addaudithook(heard)
 
 
+def watch_saving(notes: Path) -> None:
+    """Adds to `notes` the hash and the path of each file that was read, just before it is written anew."""
+    was_saved: dict[Path, bool] = {}  # for each file that was read
+
+    def heard(event: str, arguments: Any) -> None:
+        if event not in ("open", "os.rename"):
+            return
+        name = arguments[0] if event == "open" else arguments[1]
+        if not isinstance(name, (str, os.PathLike)):
+            return
+        path = Path(os.path.abspath(os.fsdecode(name)))  # noqa: PTH100
+        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_TRUNC):
+            was_saved.setdefault(path, False)
+        elif was_saved.get(path) is False and path.is_file():
+            was_saved[path] = True
+            with notes.open("ab") as file:
+                file.write(os.fsencode(f"{_hash(path)} {path}") + b"\0")
+
+    sys.addaudithook(heard)
+
+
+def announce_dates() -> None:
+    """A file counts as read if the user's code asks for its date or size, as to check a cache of it."""
+
+    def announcing(ask: Any) -> Any:
+        def announced(path: Any, *given: Any, **named: Any) -> Any:
+            asker = sys._getframe(1).f_code.co_filename
+            if not _is_of_library(asker) and not asker.startswith(_HERE):
+                sys.audit("trueshift.dated", path)
+            return ask(path, *given, **named)
+
+        for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if ask in abilities:
+                abilities.add(announced)
+        return announced
+
+    for owner, name in _DATES:
+        setattr(owner, name, announcing(getattr(owner, name)))
+
+
 def announce_parquet(parquet: Any) -> None:
     """Makes Arrow, by which pandas reads Parquet, say what it reads. Python does not see it otherwise."""
     read = parquet.read_table
@@ -50,6 +92,14 @@ def announce_parquet(parquet: Any) -> None:
         return read(source, *given, **named)
 
     parquet.read_table = announced
+
+
+def _hash(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def _is_of_library(path: str) -> bool:

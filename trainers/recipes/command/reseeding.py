@@ -142,6 +142,8 @@ def _start() -> None:
     inheriting.watch(_HERE.parent / "inherited.txt", _HERE.parent)
     opening = importlib.import_module("trueshift_opening")
     opening.watch(_HERE.parent / "paths")
+    opening.watch_saving(_HERE.parent / "saved")
+    opening.announce_dates()
     changes = {**dict.fromkeys(_SEEDING, seeds.wrap_all), "h5py": inheriting.announce_hdf5}
     changes["pyarrow.parquet"] = opening.announce_parquet
     sys.meta_path.insert(0, _AfterImport(changes))
