@@ -35,7 +35,7 @@ from .writing import Script
 _MODULE = "evaluated"  # the file that holds the model's source
 _FRAMED = "framed"  # the function in it that `model._framed_` calls
 _DECIDED = ("study", "example", "data", "window", "features._target_", "model._target_", "model.name")
-_LIKE_SKLEARN = ("xgboost", "lightgbm", "catboost", "imblearn")
+_LIKE_SKLEARN = ("sklearn", "xgboost", "lightgbm", "catboost", "imblearn")
 _READS_TYPES = re.compile(r"dtype|get_dummies|\.cat\.|HistGradientBoosting|xgboost|lightgbm|catboost")
 _FOLDERS: dict[str, Path] = {}  # the temporary study of each person, by their digests
 _NO_AXES = (PERSON, "recording", "campaign")
@@ -200,14 +200,14 @@ def _takes_rows(estimator: Any, arrays: Arrays) -> bool:
     if arrays.values.shape[1] == 1:
         return True
     library = type(estimator).__module__.partition(".")[0]
-    if library != "sklearn":
-        return library in _LIKE_SKLEARN
+    if library not in _LIKE_SKLEARN:
+        return False
     for name in ("steps", "transformer_list", "estimators"):
         if parts := getattr(estimator, name, None):
             return _takes_rows(next(part for _, part in parts if hasattr(part, "fit")), arrays)
     if inner := [part for part in [getattr(estimator, "estimator", None)] if hasattr(part, "fit")]:
         return _takes_rows(inner[0], arrays)
-    return type(estimator).__name__ != "FunctionTransformer"
+    return type(estimator).__name__ not in ("FunctionTransformer", "FunctionSampler")
 
 
 def _framing(script: Script, frame: pd.DataFrame) -> str:

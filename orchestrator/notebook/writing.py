@@ -268,7 +268,8 @@ class Script:
                 if name not in usual:
                     continue
                 value = None if default is inspect.Parameter.empty else default
-            if not (type(value) is type(default) and type(value) in PLAIN and value == default):
+            is_equal = type(value) is type(default) and type(value) in PLAIN and value == default
+            if not is_equal and value is not default:
                 changed[name] = value
         call = self._call(kind, where, (), changed)
         if output := getattr(estimator, "_sklearn_output_config", {}).get("transform"):

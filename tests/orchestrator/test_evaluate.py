@@ -870,7 +870,7 @@ def test_a_wide_frame_with_categories_is_judged_and_exported(cli):
 
 
 KEEPING = """
-import collections
+import collections, functools
 import enum
 import logging
 import joblib
@@ -882,6 +882,10 @@ from sklearn.linear_model import LogisticRegression
 
 class Hand(enum.IntEnum):
     LEFT = 1
+
+@functools.cache
+def twice(number):
+    return 2 * number
 
 class Nearest(ClassifierMixin, BaseEstimator):
     def fit(self, X, y):
@@ -898,11 +902,13 @@ class Nearest(ClassifierMixin, BaseEstimator):
         self.optimiser_.step()
         self.counts_ = (collections.Counter(y), collections.Counter("aab"), collections.deque([1], 3))
         self.log_ = logging.getLogger("nearest")
+        self.twice_ = twice
         return self
 
     def predict(self, X):
         assert self.counts_[0][True] > 1 and self.counts_[1]["a"] == 2 and self.counts_[2].maxlen == 3
         self.log_.debug("predicting")
+        assert self.twice_(1) == 2 and self.twice_.cache_info().currsize
         centred = torch.tensor((X[self.columns_] - self.mean_).to_numpy())
         rows = self.layer_(centred).detach().numpy()
         means = {label: self.table_.iloc[self.rows_[label, 1]].to_numpy() for label in self.classes_}

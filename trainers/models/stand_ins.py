@@ -1,7 +1,9 @@
 """Plain values that stand in for what a fitted estimator may hold, and skops cannot store."""
 
+import inspect
 import logging
 import operator
+import sys
 from collections import deque
 from collections.abc import Callable
 from copy import copy
@@ -49,7 +51,16 @@ def _stand_in(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         is_parameter = isinstance(value, torch.nn.Parameter)
         return _MARK, "tensor", value.detach().cpu().numpy(), is_parameter, value.requires_grad
+    if _is_decorated(value):  # a function is stored by its name, which gives the decorated one back
+        return inspect.unwrap(value)
     return value
+
+
+def _is_decorated(value: Any) -> bool:
+    """Whether it is an object in the place of a module's function, as Numba makes one."""
+    if inspect.isfunction(value) or not inspect.isfunction(getattr(value, "__wrapped__", None)):
+        return False
+    return getattr(sys.modules.get(value.__module__), value.__name__, None) is value
 
 
 def _original(value: Any) -> Any:
@@ -104,7 +115,7 @@ class _Rebuilding:
         if type(value) in (list, tuple):
             items = [*map(self, value)]
             return value if all(map(operator.is_, items, value)) else type(value)(items)
-        if isinstance(value, type | ModuleType):
+        if isinstance(value, type | ModuleType) or _is_decorated(value):
             return value
         parts = value if isinstance(value, dict) else getattr(value, "__dict__", {})
         changed = {key: new for key, part in parts.items() if (new := self(part)) is not part}

@@ -1,4 +1,4 @@
-"""The estimators of XGBoost, LightGBM and CatBoost, which each depart from scikit-learn's ways."""
+"""XGBoost, LightGBM, CatBoost and imbalanced-learn, which each depart from scikit-learn's ways."""
 
 import importlib
 
@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from trueshift.orchestrator import evaluate
 from trueshift.orchestrator.shipped import Model
@@ -85,3 +86,20 @@ def test_each_is_shipped(cli, target):
     evaluate(made(target), x, y + x[:, 0] / 10, groups, "study", [*PEOPLE, "protocol.ceiling=1"])
     assert cli("export", "study", "model", "--allow-failed")[0] == 0
     assert np.corrcoef(Model("model").predict(x[:, None])["predicted"], y)[0, 1] > 0.7
+
+
+def spread_in_time(windows):
+    return windows.std(axis=1)
+
+
+def test_a_first_step_in_a_pipeline_of_imbalanced_learn_gets_the_examples_in_their_shape():
+    from imblearn.pipeline import make_pipeline
+    from imblearn.under_sampling import TomekLinks
+
+    x, y, groups = examples()
+    windows = np.random.default_rng(0).normal(size=(300, 20, 1)).astype(np.float32) * np.exp(x[:, None] / 2)
+    model = make_pipeline(FunctionTransformer(spread_in_time), TomekLinks(), GaussianNB())
+    study = evaluate(model, windows, y, groups, "study", PEOPLE)
+    found = pd.concat(map(study.predictions, members(study)["run_id"])).sort_values("start")
+    expected = cross_val_predict(model, windows, y, groups=groups, cv=LeaveOneGroupOut())
+    assert found["predicted"].tolist() == expected.astype(str).tolist()
