@@ -277,13 +277,8 @@ def assert_ships_what_was_scored(study, frame, setting):
         np.testing.assert_allclose(both[f"p({label})"], both[f"p({label}) shipped"], atol=3e-4)
 
 
-@pytest.mark.parametrize(
-    "chosen",
-    [
-        pytest.param(chosen, marks=[pytest.mark.slow] if number else [], id=", ".join(chosen.values()))
-        for number, chosen in enumerate(covering())
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("chosen", list(covering()), ids=lambda chosen: ", ".join(chosen.values()))
 def test_every_output_tells_the_same(chosen, tmp_path, monkeypatch, cli, drawing):
     monkeypatch.chdir(tmp_path)
     # Pictures take most of a tiny study's time, and hold no figure that is compared here.

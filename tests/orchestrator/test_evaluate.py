@@ -798,6 +798,7 @@ def test_a_weight_keeps_its_class_in_a_training_that_lacks_another():
     assert answers(study)["predicted"].tolist() == plain.tolist()
 
 
+@pytest.mark.slow
 def test_an_export_gives_each_class_its_own_probability(cli):
     x, y, groups = examples(spread=0.05)
     y = np.where(y == "a", -1, 1)
@@ -806,6 +807,7 @@ def test_an_export_gives_each_class_its_own_probability(cli):
     assert Model("model").predict(x)["predicted"].tolist() == y.astype(str).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapt", ["refit", "{_target_:tuning.tune}"])
 def test_a_support_teaches_the_classes_by_their_names(adapt):
     Path("tuning.py").write_text("def tune(estimator, X, y):\n    estimator.partial_fit(X, y)\n")
@@ -826,6 +828,7 @@ def tune(estimator, X, y):
 """
 
 
+@pytest.mark.slow
 def test_an_adapting_function_gets_the_estimator_and_its_frame_and_its_files_are_hashed():
     Path("tuning.py").write_text(TUNING)
     x, y, groups = examples()
@@ -848,6 +851,7 @@ def test_an_adapting_function_gets_the_estimator_and_its_frame_and_its_files_are
     assert means[1] - means[0] == pytest.approx(100, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [1, 0.1])
 def test_a_function_that_makes_an_estimator_gets_the_frame_with_its_categories(step):
     def make():
@@ -976,6 +980,7 @@ def test_weights_for_classes_that_do_not_exist_are_refused():
         evaluate(LogisticRegression(class_weight={0: 2}), x[:, 0], y, groups, "study", PEOPLE)
 
 
+@pytest.mark.slow
 def test_an_encoder_meets_no_made_up_category(cli):
     x, y, groups = examples()
     frame = pd.DataFrame({"x": x[:, 0, 0], "hand": np.arange(len(x)) % 3 * 2.5})
@@ -994,6 +999,7 @@ def searched(scoring, **grid):
     return GridSearchCV(LogisticRegression(), grid or weights, scoring=scoring, cv=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "names"),
     [
@@ -1031,6 +1037,7 @@ def test_a_search_whose_scorer_always_fails_is_not_judged_by_its_first_candidate
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("types", ["float", ["int64", "float64"]])
 def test_columns_that_are_chosen_by_type_are_those_of_the_frame(types, cli):
     x, y, groups = examples()

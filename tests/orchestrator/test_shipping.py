@@ -239,13 +239,14 @@ def test_onnx_answers_as_the_judged_model(tmp_path, settings):
     assert_onnx_agrees(trained(tmp_path, *settings), tmp_path / "model")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "reason"),
     [
         ("features._target_=own.doubled", "computed in Python"),
         ("train.normalisation=subject", "normalised by subject"),
-        pytest.param("model=svm", "cannot convert a PairwiseSVM", marks=pytest.mark.slow),
-        pytest.param("model._target_=own.Fixed", "PyTorch cannot export it", marks=pytest.mark.slow),
+        ("model=svm", "cannot convert a PairwiseSVM"),
+        ("model._target_=own.Fixed", "PyTorch cannot export it"),
     ],
 )
 def test_what_cannot_be_converted_is_refused_with_the_reason(tmp_path, monkeypatch, setting, reason):

@@ -68,6 +68,7 @@ def test_what_another_sensor_recorded_during_the_support_lies_beside_it():
     assert not len(apart.beside(support))
 
 
+@pytest.mark.slow
 def test_the_verdict_is_after_the_support_and_a_later_campaign_keeps_it(tmp_path):
     words = tiny(tmp_path, pulses(takes=3, offset=15, campaign="1"), *OFFSET, *OVER_PEOPLE)
     study = run_study(None, words)
@@ -325,6 +326,7 @@ def test_the_rest_of_a_bout_that_gave_the_support_judges_nothing(tmp_path):
         assert len(judged) == 2 * 9
 
 
+@pytest.mark.slow
 def test_a_later_campaign_does_not_hide_a_support_from_the_very_bouts_that_judge_it(tmp_path):
     frame = pd.concat(walks(devices=1, takes=1, seed=year, campaign=str(year)) for year in (1, 2))
     settings = ("model=forest", "train.adapt=refit", "protocol.support={per_class:3}")

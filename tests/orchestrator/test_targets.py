@@ -413,6 +413,7 @@ with open(sys.argv[2] + "/predictions.csv", "w") as file:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trains_on", "exact", "blocking"),
     [
