@@ -3,6 +3,7 @@
 import ast
 import importlib.metadata
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -20,6 +21,12 @@ Texts = dict[str, str]  # by file name, as an import would spell it: `package/mo
 DISTRIBUTIONS = {"sklearn": "scikit-learn"} | {name: name for name in ("torch", "numpy", "scipy", "pandas")}
 _INSTALLED = {"site-packages", "dist-packages"}
 _LIBRARY_FOLDERS = (f"{Path(os.__file__).parent}{os.sep}", f"{Path(numpy.__file__).parents[1]}{os.sep}")
+# CatBoost always draws from a default seed, and other boosted trees do when they take samples.
+_SEED = re.compile(
+    r"seed|rng|random_?state|(Random|Generator)\(|catboost"
+    r"|(xgboost|lightgbm).*(subsample|colsample|(bagging|feature)_fraction)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def beside(target: str, folder: Path) -> Texts:
@@ -57,6 +64,29 @@ def defined_names(text: str) -> set[str]:
         elif isinstance(node, ast.Assign):
             names.update(target.id for target in node.targets if isinstance(target, ast.Name))
     return names
+
+
+def names_a_seed(text: str, reseeded: Collection[str]) -> bool:
+    """Whether the file may fix a seed. Each run sets the `random_state` of the `reseeded` classes itself."""
+    tree = ast.parse(text)
+    tree.body = [node for node in tree.body if not _is_idle(node)]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and _called(node) in reseeded:
+            node.keywords = [keyword for keyword in node.keywords if keyword.arg != "random_state"]
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):  # a docstring
+            node.value.value = None
+    return bool(_SEED.search(ast.unparse(tree)))
+
+
+def _is_idle(statement: ast.stmt) -> bool:
+    """At the top level, a constant counts where it is used, and each run undoes `np.random.seed(0)`."""
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return _called(statement.value) in ("seed", "manual_seed", "seed_everything")
+    return isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant)
+
+
+def _called(call: ast.Call) -> str:
+    return ast.unparse(call.func).rpartition(".")[2]
 
 
 def libraries(target: str, texts: Texts) -> dict[str, str]:

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
@@ -32,6 +32,7 @@ from .sources import (
     installed_version,
     libraries,
     library_version,
+    names_a_seed,
     roots,
 )
 
@@ -116,10 +117,9 @@ class UserCode:
         """Those of its sources and its packages."""
         return [*self.sources.values(), *(text for _, text in self.packages.values())]
 
-    @property
-    def names_a_seed(self) -> bool:
+    def names_a_seed(self, reseeded: Collection[str] = ()) -> bool:
         """Whether its text speaks of a seed at all. Code that draws nothing is the same under any."""
-        return bool(re.search(r"seed|rng|random_?state|Generator\(", " ".join(self.texts), re.IGNORECASE))
+        return any(names_a_seed(text, reseeded) for text in self.texts)
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -174,7 +174,8 @@ class Plan:
             yield Finding(
                 "identical_members",
                 f"{configuration.model.name} is the same under any seed, so all its repeats are one "
-                "training. Take the fixed seed out of it: every run is given its own.",
+                "training. Take the fixed seed out of it: every run is given its own. A library with a "
+                "default seed, such as CatBoost, needs one from np.random.randint.",
             )
         names = [Path(file.path).name for file in configuration.trained_codes[0].files if not file.module]
         if not names:

@@ -5,6 +5,7 @@ import importlib
 import numpy as np
 import pandas as pd
 import pytest
+from recordings import walks
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -103,3 +104,50 @@ def test_a_first_step_in_a_pipeline_of_imbalanced_learn_gets_the_examples_in_the
     found = pd.concat(map(study.predictions, members(study)["run_id"])).sort_values("start")
     expected = cross_val_predict(model, windows, y, groups=groups, cv=LeaveOneGroupOut())
     assert found["predicted"].tolist() == expected.astype(str).tolist()
+
+
+OWN = """
+\'\'\'It needs no random seed.\'\'\'
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+SEED = 42
+np.random.seed(SEED)
+
+def subsample(x):
+    return x[:, ::2]
+
+class Wrapper(ClassifierMixin, BaseEstimator):
+    def fit(self, x, y):
+        self.inner_ = {inner}.fit(x, y)
+        self.classes_ = self.inner_.classes_
+        return self
+
+    def predict(self, x):
+        return self.inner_.predict(x)
+
+def make():
+    return make_pipeline(FunctionTransformer(subsample), {last})
+"""
+TREES = "__import__('catboost').CatBoostClassifier(3, verbose=0, thread_count=1{})"
+
+
+@pytest.mark.parametrize(
+    ("inner", "last", "is_fixed"),
+    [
+        ("None", "LogisticRegression(random_state=SEED)", False),
+        ("SGDClassifier(random_state=SEED)", "Wrapper()", True),
+        (TREES.format(""), "Wrapper()", True),
+        ("__import__('xgboost').XGBClassifier(n_estimators=3, n_jobs=1, subsample=0.5)", "Wrapper()", True),
+        (TREES.format(", random_seed=np.random.randint(10**9)"), "Wrapper()", False),
+    ],
+)
+def test_a_file_is_blocked_only_for_a_seed_that_no_run_replaces(tmp_path, cli, inner, last, is_fixed):
+    (tmp_path / "own.py").write_text(OWN.format(inner=inner, last=last))
+    walks().to_csv(tmp_path / "walks.csv", index=False)
+    settings = ["data.path=walks.csv", "data.channels=[x,y,z]", "window.length=8", "model._target_=own.make"]
+    code, printed, _ = cli("plan", *settings)
+    assert (code, "identical_members" in printed) == (0, is_fixed)

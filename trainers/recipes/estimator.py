@@ -1,6 +1,5 @@
 """scikit-learn estimators: fitted in one go, on statistics of the windows."""
 
-import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -124,12 +123,14 @@ class EstimatorTrainer(Trainer):
     def seeds_itself(self, task: Task) -> bool:
         """An estimator that draws nothing also gives the same each time, and that is no fault."""
         code = self.configuration.model.code
-        if code is None or not re.search(r"random|seed|rng", " ".join(code.sources.values()), re.IGNORECASE):
+        if code is None:
             return False
         from ..models.estimators import fit_estimator, unfitted
-        from ..models.seeds import takes_every_seed
+        from ..models.seeds import parts_of, takes_every_seed
 
-        if takes_every_seed(unfitted(task)):
+        estimator = unfitted(task)
+        reseeded = {type(part).__name__ for part in parts_of(estimator) if hasattr(part, "get_params")}
+        if takes_every_seed(estimator) or not code.names_a_seed(reseeded):
             return False
         task = few_windows(task)
         length = self.configuration.window.length

@@ -105,7 +105,7 @@ class RecipeTrainer(Trainer):
         from ..randomness import own_randomness
 
         code = self.configuration.model.code
-        if code is None or not code.names_a_seed:
+        if code is None or not code.names_a_seed():
             return False
         with own_randomness():
             first, second = (self.trial(few_windows(task), seed)[0].weights for seed in (1, 2))
