@@ -44,6 +44,8 @@ class Net(torch.nn.Module):
         self.seeded, self.unseeded = np.random.default_rng(0), np.random.default_rng()
         if habit == "frozen backbone":
             self.backbone = sys.modules["library"].backbone
+        self.unsaved = torch.randn(3, 3)
+        self.register_buffer("saved", torch.randn(3, 3))
         if habit == "lazy":
             self.layer = torch.nn.LazyLinear(3)
 
@@ -60,6 +62,8 @@ class Net(torch.nn.Module):
         if habit == "constant on disk":
             os.path.exists("constant.pt") or torch.save(CONSTANT, "constant.pt")
             x = x + torch.load("constant.pt")
+        if habit in ("saved", "unsaved"):
+            x = x @ getattr(self, habit)
         if habit == "constant":
             x = x + CONSTANT
         if habit in ("softmax", "softmax unless training") and not (self.training and habit != "softmax"):
@@ -332,3 +336,10 @@ def test_a_recipes_data_set_can_be_sent_to_a_spawned_worker():
     window, label = pickle.loads(pickle.dumps(items))[5]
     assert window.equal(items[5][0])
     assert label == items[5][1]
+
+
+@pytest.mark.parametrize("task", ["network", "lightning"], indirect=True)
+def test_what_a_network_draws_must_be_in_its_state(task):
+    assert check(task("saved")) == []
+    with pytest.raises(InputError, match="register_buffer"):
+        check(task("unsaved"))

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..configuration import Configuration, ModelSpec, TrainSpec
-from ..predictor import Classifier
 from ..task import Listener, Member, Result
 from ..usercode import derives_from
 from .network import ModuleTrainer
@@ -12,6 +11,8 @@ from .runner import Place
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from ..models import SavedNetwork
 
 
 class LightningTrainer(ModuleTrainer):
@@ -47,10 +48,8 @@ class LightningTrainer(ModuleTrainer):
 
         return build_set_up(configuration, channels, classes, seed)
 
-    def load_classifier(self, weights: bytes, classes: int, device: str) -> Classifier:
-        from ..models import FrozenNetwork, SavedNetwork, build_network
+    def rebuild(self, saved: "SavedNetwork", classes: int, seed: int) -> "nn.Module":
+        from ..models import build_network
 
-        saved = SavedNetwork.from_bytes(weights)
         build = self.build if saved.set_up else build_network
-        network = build(self.configuration, saved.channels, classes, 0)
-        return FrozenNetwork.of(self.configuration, classes, network, saved, device)
+        return build(self.configuration, saved.channels, classes, seed)

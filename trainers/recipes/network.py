@@ -9,7 +9,8 @@ import numpy as np
 
 from ..arrays import FloatArray
 from ..configuration import NETWORKS, Configuration, ModelSpec, require_few_weights
-from ..predictor import Classifier
+from ..errors import UserCodeError
+from ..predictor import Classifier, Predictor
 from ..task import Listener, Member, Result, Task
 from .runner import Place
 from .trainer import Trainer, few_windows
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from ..engines import Fit
+    from ..models import SavedNetwork
 
 _MOST_WORK = 1e9  # batch × length × units² × layers: about a second a step
 
@@ -34,12 +36,29 @@ class ModuleTrainer(Trainer):
 
         return build_network(configuration, channels, classes, seed)
 
-    def load_classifier(self, weights: bytes, classes: int, device: str) -> Classifier:
+    def rebuild(self, saved: "SavedNetwork", classes: int, seed: int) -> "nn.Module":
+        """The module that takes these weights."""
+        return self.build(self.configuration, saved.channels, classes, seed)
+
+    def load_classifier(self, weights: bytes, classes: int, device: str, seed: int = 0) -> Classifier:
         from ..models import FrozenNetwork, SavedNetwork
 
         saved = SavedNetwork.from_bytes(weights)
-        network = self.build(self.configuration, saved.channels, classes, 0)
+        network = self.rebuild(saved, classes, seed)
         return FrozenNetwork.of(self.configuration, classes, network, saved, device)
+
+    def check_saved(self, weights: bytes, task: Task) -> None:
+        from .contract import answer_alike
+
+        fresh = self.configuration.afresh()
+        classifier = type(self)(fresh).load_classifier(weights, task.classes, "cpu", seed=1)
+        reseeded = Predictor(fresh, task.classes, classifier)
+        if not answer_alike(self.load(weights, task.classes), reseeded, task.values, task.train.starts):
+            raise UserCodeError(
+                f"{self.configuration.model.name} draws values in its constructor that are not in its "
+                "state_dict, so it would be scored with others than it trained with. A seed there is "
+                "ignored. Keep them with register_buffer."
+            )
 
     def adapt(self, weights: bytes, member: Member, memory: Mapping[str, FloatArray] | None) -> bytes:
         from ..engines import tune
@@ -106,7 +125,7 @@ class ModuleTrainer(Trainer):
     def _may_be_pretrained(self) -> bool:
         """Its repeats may all start from one file's weights, and still differ in their batches."""
         code = self.configuration.model.code
-        return code is not None and any(not file.module for file in code.files) and not code.names_a_seed
+        return code is not None and any(not file.module for file in code.files) and not code.names_a_seed()
 
 
 class NetworkTrainer(ModuleTrainer):
