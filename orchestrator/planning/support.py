@@ -17,7 +17,7 @@ from ...analysis.verdict import person_rule
 from ...common.spellings import folded
 from ...trainers import BoolArray, Configuration, listed
 from ...trainers.data.checks import copy_concerns, refuse_excerpts
-from ...trainers.data.signals import BLOCK, Examples, Samples, Windows
+from ...trainers.data.signals import BLOCK, Examples, Missed, Samples, Windows
 from ...trainers.data.splits import (
     Person,
     Timeline,
@@ -65,6 +65,26 @@ class Wearer:
         if self.is_told:
             taken |= np.isin(windows.starts, self.here.in_bouts_of(support).starts)
         return taken
+
+    def spared(self, missed: Missed, support: Windows) -> BoolArray:
+        """[missed]: the examples without a window that would have been part of this support.
+
+        They lie before its last example of their class, or in one of its recordings that judges nothing.
+        """
+        spared = np.zeros(len(missed.rows), dtype=bool)
+        if self.here is not self.first or not len(spared):
+            return spared
+        examples = self.here.examples
+        samples = examples.samples
+        assert examples.sequences.recorded is not None
+        recording = samples.recording_at(missed.rows)
+        spared |= (examples.recordings_of(support) & ~examples.recordings_of(self.left(support)))[recording]
+        clock = samples.rows if samples.time is None else samples.time
+        rows = examples.sequences.recorded[support.starts]
+        for row, own, label in zip(rows, examples.recording(support), support.labels, strict=True):
+            is_before = (missed.rows < row) & (clock[missed.rows] <= clock[row])  # a clock may start again
+            spared |= is_before & (recording == own) & (missed.labels == label)
+        return spared
 
     def left(self, support: Windows) -> Windows:
         """Their labelled windows that judge."""

@@ -74,6 +74,7 @@ class _Assembly:
 
     scorer: Scorer
     taken: BoolArray  # [windows] by the supports
+    spared: BoolArray  # [examples without a window] that lie within the supports
     rows: dict[str, BoolArray] = field(default_factory=dict)  # by part: the windows that it answers
     supports: dict[str, Support] = field(default_factory=dict)
 
@@ -94,7 +95,7 @@ class _Assembly:
         not_finite = sum(answers[name].not_finite for name in self.rows if name in answers)
         scoring = self.scorer.score(Predictions(predicted, outputs, not_finite))
         units = self.scorer.examples.units(windows)
-        return scoring.without(np.bincount(units, self.taken, len(scoring.arrays["truth"])) > 0)
+        return scoring.without(np.append(np.bincount(units, self.taken) > 0, self.spared))
 
 
 @dataclass
@@ -121,7 +122,9 @@ class _AdaptedModel(Work):
             scorer = self._scorer(wanted, declared)
             examples = scorer.examples
             windows = scorer.data.windows
-            assembly = _Assembly(scorer, np.zeros(len(windows), bool))
+            assembly = _Assembly(
+                scorer, np.zeros(len(windows), bool), np.zeros(len(scorer.missed.rows), bool)
+            )
             self._assemblies[wanted.key(declared)] = assembly
             for wearer in self.supports.wearers(wanted.target):
                 first = wearer.first.first(declared.unit, wanted.size)
@@ -131,6 +134,7 @@ class _AdaptedModel(Work):
                 rows = wearer.here.recordings[examples.recording(windows)] & ~taken
                 name = f"{wanted.key(declared)} {wearer.name}"
                 assembly.taken |= taken
+                assembly.spared |= wearer.spared(scorer.missed, first)
                 assembly.rows[name] = rows
                 assembly.supports[name] = support
                 if wanted.kind != fmt.USUAL:

@@ -11,7 +11,7 @@ import pandas as pd
 from ...analysis.segments import Decoder
 from ...analysis.store import Groups, ScoredData, Scoring, TargetRange, place_arrays, rounded_probabilities
 from ...trainers import NO_ANSWER, IntArray, Predictions
-from ...trainers.data.signals import BLOCK, Examples
+from ...trainers.data.signals import BLOCK, Examples, Missed
 from ...trainers.data.splits import ScoredSet, groups_in
 from .records import Track
 
@@ -38,7 +38,7 @@ class Scorer:
         predicted, probabilities = self.examples.combined(
             self.data.windows, answer.predicted, answer.probabilities
         )
-        missed = len(self._missed[0])
+        missed = len(self.missed.rows)
         arrays = {**self._arrays, "predicted": np.pad(predicted, (0, missed), constant_values=NO_ANSWER)}
         if "target" in arrays:
             estimates = np.zeros(len(predicted)) if probabilities is None else probabilities[:, 0]
@@ -58,6 +58,13 @@ class Scorer:
         return self.score(
             Predictions(np.where(windows.labels < len(self.data.trained), windows.labels, 0), estimates)
         )
+
+    @cached_property
+    def missed(self) -> Missed:
+        """The examples that have no window. They come last in a scoring."""
+        counts = self.data.reach.missed
+        is_counted = counts is not None and bool(counts.any())
+        return self.examples.missed(self.data.recordings & is_counted)
 
     @cached_property
     def _about(self) -> ScoredData:
@@ -88,7 +95,10 @@ class Scorer:
     def _arrays(self) -> dict[str, Any]:
         """Those that are the same for every run. The missed examples come last, and have no place."""
         heads = self.examples.heads(self.data.windows)
-        recording, truth = self._missed
+        samples = self.examples.samples
+        recording = samples.recording_at(self.missed.rows)
+        codes = pd.Index([*self.data.trained, *self.data.unknown]).get_indexer(list(samples.classes))
+        truth = codes[self.missed.labels]
         rows = np.cumsum(self.data.recordings) - 1
         start, end = (np.append(time, np.full(len(truth), np.nan)) for time in self.examples.times(heads))
         arrays = {
@@ -97,27 +107,14 @@ class Scorer:
             **place_arrays(np.append(heads.starts, np.full(len(truth), -1)), start, end),
         }
         if heads.targets is not None:
-            missed = self.examples.missed_targets(self.data.recordings) if len(truth) else ()
-            arrays["target"] = np.append(heads.targets, missed)
+            assert self.missed.targets is not None
+            arrays["target"] = np.append(heads.targets, self.missed.targets)
         return arrays
 
     def _target_range(self) -> TargetRange | None:
         """Where no model was trained, the test set's own stands for that of the training side."""
         targets = self._arrays.get("target")
         return None if targets is None else self.known_targets or TargetRange.of(targets)
-
-    @cached_property
-    def _missed(self) -> tuple[IntArray, IntArray]:
-        """The recording and the class of each example that has no window."""
-        data = self.data
-        if data.reach.missed is None:
-            return np.zeros(0, int), np.zeros(0, int)
-        by_name = pd.DataFrame(
-            data.reach.missed * data.recordings[:, None], columns=self.examples.samples.classes
-        )
-        counts = by_name.reindex(columns=[*data.trained, *data.unknown], fill_value=0).to_numpy()
-        recording, truth = np.nonzero(counts)
-        return recording.repeat(counts[recording, truth]), truth.repeat(counts[recording, truth])
 
     def _group_classes(self) -> dict[str, Groups]:
         data = self.data

@@ -280,6 +280,29 @@ def test_a_marker_after_each_trial_ends_no_bout_but_normal_beats_do(tmp_path, ma
     assert ("no_new_recording" in {finding.code for finding in plan.findings if finding.blocks}) == blocked
 
 
+@pytest.mark.parametrize(
+    ("support", "lost", "missed"),
+    [
+        ("recordings:1", {"a": [1, 2, 39], "b": [0, 20]}, 2),
+        ("examples:20", {"a": [1, 2, 30, 39]}, 2),
+        ("per_class:5", {"a": [0, 1, 30]}, 1),
+    ],
+)
+def test_an_event_without_a_window_is_a_miss_only_after_the_support(tmp_path, support, lost, missed):
+    takes = []
+    for number, name in enumerate("ab"):
+        take = beats(seed=number, take=name).drop(columns="take")
+        for _, own in take.groupby("subject"):
+            take.loc[own.index[own["marker"] > 0][lost.get(name, [])] + 2, "x"] = np.nan
+        takes.append(take)
+    events = ("data.events=marker", "data.max_gap=0.15", "window.before=0", "window.length=3")
+    settings = ("model=knn", "train.adapt=refit", f"protocol.support={{{support}}}", *OVER_PEOPLE)
+    words = tiny(tmp_path, pd.concat(takes), *events, *settings)
+    study = run_study(None, [word for word in words if word != "window.step=4"])
+    for run in study.runs.query("role == 'rotation'")["run_id"].unique():
+        assert study.predictions(run)["start"].isna().sum() == missed
+
+
 @pytest.mark.parametrize(("with_plenty", "blocked"), [(["s1"], True), (["s1", "s2"], False)])
 def test_a_rare_class_that_most_supports_use_up_blocks(tmp_path, with_plenty, blocked):
     frame = walks(devices=1).query("label != 'c' or time < 0.9 or subject in @with_plenty")

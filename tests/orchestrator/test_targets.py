@@ -455,6 +455,15 @@ def test_resampling_keeps_every_reading_of_a_slow_reference(rate, phase):
     assert set(sequences.targets[np.isfinite(sequences.targets)]) == set(frame["pulse"].dropna())
 
 
+def test_the_readings_of_a_slow_reference_are_no_events_that_a_long_step_passes_over():
+    frame = pulses(length=100)
+    frame["pulse"] = frame["pulse"].where(frame.index % 3 == 0)
+    samples = Samples.of(read_table(SPEC, frame=frame))
+    window = WindowSpec(6, 20)
+    _, unscored = examples_of(samples, prepare(samples, Configuration(window=window)), window).stretches
+    assert not unscored.any()
+
+
 def test_targets_that_were_recorded_at_a_higher_rate_are_not_lost_by_resampling():
     slow = pulses(length=100)
     fast = pulses(length=400, seed=1).eval("pulse = pulse + 100").eval("time = time / 10")

@@ -51,7 +51,7 @@ def _stand_in(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         is_parameter = isinstance(value, torch.nn.Parameter)
         return _MARK, "tensor", value.detach().cpu().numpy(), is_parameter, value.requires_grad
-    if _is_decorated(value):  # a function is stored by its name, which gives the decorated one back
+    if callable(value) and _is_decorated(value):  # a function is stored by its name, which gives this back
         return inspect.unwrap(value)
     return value
 

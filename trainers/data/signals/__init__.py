@@ -1,7 +1,7 @@
 """From a table's rows to samples, sequences, features and examples."""
 
 from .cover import Cover
-from .examples import Examples, Reach
+from .examples import Examples, Missed, Reach
 from .features import (
     normalised_within,
     preparation_key,
@@ -25,8 +25,8 @@ from .windows import (
 )
 
 __all__ = [
-    "BLOCK", "RATE_RATIO", "Cover", "CutExamples", "Examples", "Profile", "Reach", "Samples", "Sequences",
-    "Windows", "canonical", "cut_sequences", "cut_windows", "development_windows", "examples_of", "gather",
-    "normalised_within", "preparation_key", "prepare", "selected_channels", "sensors_of", "settings_of",
-    "spanned", "standardised", "stretches", "with_features",
+    "BLOCK", "RATE_RATIO", "Cover", "CutExamples", "Examples", "Missed", "Profile", "Reach", "Samples",
+    "Sequences", "Windows", "canonical", "cut_sequences", "cut_windows", "development_windows", "examples_of",
+    "gather", "normalised_within", "preparation_key", "prepare", "selected_channels", "sensors_of",
+    "settings_of", "spanned", "standardised", "stretches", "with_features",
 ]  # fmt: skip

@@ -31,6 +31,15 @@ class Reach:
 
 
 @dataclass(frozen=True, eq=False)
+class Missed:
+    """Labelled examples that have no window, in the order of their recordings."""
+
+    rows: IntArray  # the sample at which each falls, as it was recorded
+    labels: IntArray
+    targets: FloatArray | None
+
+
+@dataclass(frozen=True, eq=False)
 class Examples:
     """A table of examples. Each has an id, which is its first sample, a label, a recording and its times.
 
@@ -64,9 +73,9 @@ class Examples:
             step_seconds=self._step_seconds(windows.starts),
         )
 
-    def missed_targets(self, recordings: BoolArray) -> FloatArray:
-        """Those of the examples that `Reach.missed` counts in these [recordings], in their order."""
-        return np.zeros(0)
+    def missed(self, recordings: BoolArray) -> Missed:
+        """The examples that `Reach.missed` counts in these [recordings]."""
+        return Missed(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
 
     def units(self, windows: Windows) -> IntArray:
         """[windows]: numbers the examples that they belong to, from 0 up. No split parts one."""
@@ -127,6 +136,9 @@ class Examples:
         A gap in time ends no stretch, so the scraps between gaps are no events of their own.
         """
         samples, sequences = self.samples, self.sequences
+        if samples.targets is not None:  # its readings are no events
+            none = np.zeros_like(samples.class_counts)
+            return none, none
         starts = self._stretch_starts
         ends = np.append(starts[1:], len(sequences.labels))
         # A recording that left no sequence has lost at least one event of each of its classes.

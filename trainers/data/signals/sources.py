@@ -13,7 +13,7 @@ from ...configuration import WindowSpec
 from ...errors import InputError, listed
 from ..pieces import pieces
 from ..table import Cuts, Events
-from .examples import Examples, Reach
+from .examples import Examples, Missed, Reach
 from .samples import BLOCK, Samples
 from .sequences import Sequences
 from .windows import Windows
@@ -62,6 +62,11 @@ class _GivenExamples(Examples):
         raise NotImplementedError
 
     @property
+    def _rows(self) -> IntArray:
+        """[examples]: the sample at which each falls or begins."""
+        raise NotImplementedError
+
+    @property
     def _has_window(self) -> BoolArray:
         """[examples]"""
         raise NotImplementedError
@@ -91,10 +96,12 @@ class _GivenExamples(Examples):
             seconds=None if self.samples.time is None else seconds,
         )
 
-    def missed_targets(self, recordings: BoolArray) -> FloatArray:
-        assert self._targets is not None
+    def missed(self, recordings: BoolArray) -> Missed:
         recording, labels = self._given
-        return self._targets[~self._has_window & (labels >= 0) & recordings[recording]]
+        chosen = np.flatnonzero(~self._has_window & (labels >= 0) & recordings[recording])
+        chosen = chosen[np.lexsort((labels[chosen], recording[chosen]))]
+        targets = None if self._targets is None else self._targets[chosen]
+        return Missed(self._rows[chosen], labels[chosen], targets)
 
     def _windows(self, starts: IntArray, examples: IntArray) -> Windows:
         """Each of these windows, with the label and the target of its example."""
@@ -181,6 +188,10 @@ class EventExamples(_GivenExamples):
     @property
     def _targets(self) -> FloatArray | None:
         return self._events.targets
+
+    @property
+    def _rows(self) -> IntArray:
+        return self._events.rows
 
     @property
     def _has_window(self) -> BoolArray:
@@ -303,6 +314,10 @@ class PooledExamples(_GivenExamples):
             recording = np.repeat(np.arange(first, last), np.diff(bounds[first : last + 1]))
             means.append(pd.Series(targets[bounds[first] : bounds[last]]).groupby(recording).mean())
         return np.concatenate(means)
+
+    @property
+    def _rows(self) -> IntArray:
+        return self.samples.bounds[:-1]
 
     @property
     def _has_window(self) -> BoolArray:
