@@ -95,10 +95,12 @@ class Verdict:
     @property
     def comparison(self) -> str:
         """The `baselines` as a sentence."""
-        own = score_text(self.deciding.median_person if self.deciding else None)
+        if self.deciding is None or not self.baselines:
+            return ""
+        own = f"{score_text(self.deciding.median_person)} in {self.deciding.measure}"
         each = [f"{score_text(score)} {_BASELINES[name]}" for name, score in self.baselines.items()]
         scores = "The median person scores" if self.population else "The median score is"
-        return f"{scores} {own}, against {', '.join(each)}." if each else ""
+        return f"{scores} {own}, against {', '.join(each)}."
 
     @property
     def random_split(self) -> str:
