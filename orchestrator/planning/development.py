@@ -130,7 +130,7 @@ class DevelopmentPlan:
                 "searcher nor search.hours. Use search=grid, or search=random with search.budget."
             )
         require_suited_rule(config)
-        whole = Dataset.of(config, load_table(config, frame, readers=readers_for(config.cluster)))
+        whole = Dataset.planned(config, load_table(config, frame, readers=readers_for(config.cluster)))
         require_known_classes(config, whole.samples)
         people = development_people(
             config.protocol, whole.samples, study.snapshot() if study else Snapshot(None)

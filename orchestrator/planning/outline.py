@@ -61,7 +61,7 @@ class Outline:
         history = list(snapshot.declarations.values())
         declared = [stage.split for stage in history[-1].stages] if history else []
         require_suited_rule(config)
-        dataset = Dataset.of(config, table)
+        dataset = Dataset.planned(config, table)
         aside = development_people(config.protocol, dataset.samples, snapshot)
         design = design_study(config.protocol, dataset.samples, declared, aside)
         dataset = replace(dataset, samples=design.samples, tolerated=neighbours_of(config, dataset.classes))

@@ -9,7 +9,7 @@ from ...analysis import CROSS_TIME, HELDOUT, Finding, duration
 from ...analysis.stats import GUARDED, pass_probability, repeats_needed
 from ...trainers import Configuration, listed
 from ...trainers.data import naturally
-from ...trainers.data.splits import CAMPAIGN, Groups
+from ...trainers.data.splits import Groups
 from ...trainers.recipes import trainer_for
 from ..cluster import local_resources, readers_for
 from ..config import StudyConfig
@@ -210,13 +210,6 @@ def _of_splits(plan: Plan, splits: Sequence[PlannedSplit]) -> Iterator[str]:
             f"Only later campaigns have the classes {listed(unknown)}. If they are renamed ones, see "
             "data.label_map."
         )
-    if plan.outline.dataset.later and not (protocol.campaign_order or CAMPAIGN in protocol.holdout):
-        first = declaration.training_campaigns[0]
-        if not any(letter.isdigit() for letter in first):
-            yield (
-                f'Campaign "{first}" is taken as the first by its name. If it is not, set '
-                "protocol.campaign_order."
-            )
     attempt = ensemble_attempt(plan)
     if declaration.judged and protocol.repeats < repeats_needed(attempt):
         again = f" at attempt {attempt} on this held-out data" if attempt > 1 else ""

@@ -48,6 +48,7 @@ from ...trainers.data.splits import (
     Groups,
     Partition,
     partition,
+    require_known_first,
     split_campaigns,
 )
 from ...trainers.recipes import check_features, trainer_for, tried
@@ -85,6 +86,14 @@ class Dataset:
     _opened: dict[str, tuple[CarriedFile, ...]] = field(default_factory=dict, init=False)  # by what was tried
     _makes: dict[str, str | None] = field(default_factory=dict, init=False)
     _files: dict[str, CarriedFile] = field(default_factory=dict, init=False)  # by path
+
+    @classmethod
+    def planned(cls, config: StudyConfig, table: Table) -> "Dataset":
+        """`of`, for new trainings. Those do not rest on a guess at which campaign is the first."""
+        dataset = cls.of(config, table)
+        if dataset.later and not config.protocol.campaign_order and CAMPAIGN not in config.protocol.holdout:
+            require_known_first(dataset.samples, dataset.later)
+        return dataset
 
     @classmethod
     def of(cls, config: StudyConfig, table: Table, by_campaign: bool = True) -> "Dataset":

@@ -87,3 +87,12 @@ def test_no_row_of_the_verdict_breaks(tmp_path, capsys, monkeypatch, width):
     assert [row.split()[0] for row in rows] == ["cross_device", "cross_time", "cross_subject", "cross_time"]
     assert all(len(row) <= width and row.split()[-1] in ("provisional", "fail") for row in rows)
     assert "2026-autumn" in rows[1]
+
+
+@pytest.mark.parametrize("told", ["protocol.campaign_order=[before]", "protocol.holdout.campaign=[after]"])
+def test_no_study_is_planned_on_a_guess_at_the_first_campaign(tmp_path, cli, told):
+    words = tiny(tmp_path, pd.concat([walks(campaign="before"), walks(seed=1, campaign="after")]))
+    code, _, message = cli("plan", *words)
+    assert code == 2 and "protocol.campaign_order" in message
+    code, printed, _ = cli("plan", *words, told)
+    assert code == 0 and "later campaigns (1): after" in " ".join(printed.split())

@@ -76,6 +76,7 @@ def test_the_verdict_is_after_the_support_and_a_later_campaign_keeps_it(tmp_path
     assert verdict.status == "pass"
     assert "after 1 recording of their own" in verdict.headline
     assert verdict.baselines["unadapted"] > 10 > 5 > verdict.population.median_person
+    assert f"{verdict.population.median_person:.3f} in mae, against" in verdict.comparison
     run_id = verdict.population.people[0].median_run
     assert set(study.predictions(run_id)["recording"].str.split("_").str[1]) == {"1", "2"}
     assert len(study.predictions(run_id, "heldout, unadapted")) == 1.5 * len(study.predictions(run_id))

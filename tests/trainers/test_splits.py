@@ -13,7 +13,7 @@ from trueshift.trainers.configuration import WindowSpec
 from trueshift.trainers.data.checks.copies import Stretches, content_hashes, refuse_excerpts, refuse_trained
 from trueshift.trainers.data.checks.sides import fold_concerns
 from trueshift.trainers.data.signals.features import prepare
-from trueshift.trainers.data.splits.campaigns import split_campaigns, unseen_recordings
+from trueshift.trainers.data.splits.campaigns import require_known_first, split_campaigns, unseen_recordings
 from trueshift.trainers.data.splits.design import design_stages
 from trueshift.trainers.data.splits.folds import group_fold
 from trueshift.trainers.errors import InputError
@@ -218,3 +218,48 @@ def test_selection_people_cover_every_class_that_three_people_have(seed):
     samples = samples_of(frame[kept])
     stage = design_stages(samples).stage("cross_subject")
     assert stage.present == samples.inventory(stage.selecting) == samples.classes
+
+
+def campaigns_of(names, days=None):
+    frames = [walks(2, seed=number, campaign=name) for number, name in enumerate(names)]
+    if days:
+        frames = [
+            own.assign(time=own["time"] + 1.7e9 + day * 86_400) for own, day in zip(frames, days, strict=True)
+        ]
+    return samples_of(pd.concat(frames))
+
+
+@pytest.mark.parametrize(
+    ("names", "days"),
+    [
+        (["2025_lab", "2026_field"], None),
+        (["visit2", "Visit10"], None),
+        (["6 weeks", "12 weeks"], None),
+        (["site_a", "site_b"], None),
+        (["baseline", "followup"], None),
+        (["Dec 2025", "April 2026"], None),
+        (["2025", "2026"], [0.1, 0]),
+        (["home", "lab"], [0, 30]),
+    ],
+)
+def test_the_first_campaign_trains_where_its_name_or_the_clock_tells(names, days):
+    training, later = split_campaigns(campaigns_of(names, days), None)
+    require_known_first(training, later)
+    assert list(later) == names[1:]
+
+
+@pytest.mark.parametrize(
+    ("names", "days"),
+    [
+        (["before", "after"], None),
+        (["baseline", "12months"], None),
+        (["6weeks", "3months"], None),
+        (["spring", "autumn"], None),
+        (["train", "test"], None),
+        (["lab", "home"], [0, 30]),
+        (["v2", "v1"], [0, 30]),
+    ],
+)
+def test_else_their_order_is_asked_for(names, days):
+    with pytest.raises(InputError, match="campaign_order"):
+        require_known_first(*split_campaigns(campaigns_of(names, days), None))

@@ -12,6 +12,9 @@ _DATES = (
 )
 _MONTHS = "january february march april may june july august september october november december"
 _SEASONS = {"spring": 1, "summer": 2, "autumn": 3, "fall": 3, "winter": 4}
+_FIRST = re.compile(r"base|before|early|first|initial|old|orig|pre|train")
+_COUNTED = re.compile(r"(\D*?)(?:\d|(?<![a-z])[a-z]$)")  # as visit2 or site_b, with its stem
+_UNIT = re.compile(r"\d[\W_]*([hdwmy])(?:r|our|ay|k|eek|o|onth|ear)?s?(?![a-z])")
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -36,6 +39,16 @@ def in_time_order(campaigns: Iterable[str], declared: Sequence[str] = ()) -> lis
             "List them, oldest first, in protocol.campaign_order."
         )
     return first + (list(min(orders)) if orders else _by_period(rest) or rest)
+
+
+def names_tell_the_first(campaigns: Sequence[str]) -> bool:
+    """Whether the first of these, as `in_time_order` gives them, stands there by more than the alphabet."""
+    names = [name.casefold() for name in campaigns]
+    if _FIRST.match(names[0]) or _by_period(names) or any(_by_date(names, form) for form in _DATES):
+        return True
+    stems = {match and match[1] for match in map(_COUNTED.match, names)}
+    units = {unit for name in names for unit in _UNIT.findall(name)}
+    return None not in stems and len(stems) == 1 and len(units) < 2
 
 
 def _by_date(names: list[str], form: str) -> list[str] | None:

@@ -8,11 +8,13 @@ import numpy as np
 from ....common.spellings import folded
 from ...arrays import BoolArray
 from ...errors import InputError, listed
-from ..names import in_time_order
+from ..clocks import DATED
+from ..names import in_time_order, names_tell_the_first
 from ..signals import BLOCK, Samples
 from .folds import Groups
 
 CAMPAIGN = "campaign"
+_DAY = 86_400  # seconds
 
 
 def split_campaigns(
@@ -37,6 +39,28 @@ def split_campaigns(
             f"protocol.holdout.campaign names every campaign of {samples.source}. Leave one to train on."
         )
     return samples.only(~samples.having(CAMPAIGN, held)), by_campaign(samples, held)
+
+
+def require_known_first(training: Samples, later: Mapping[str, Samples]) -> None:
+    """A model that trains on a later campaign has seen the change that it is meant to be tested on."""
+    first = training.groups(CAMPAIGN)[0]
+    remedy = "List the campaigns, oldest first, in protocol.campaign_order."
+    earliest, latest = _dates(training)
+    dates = {name: _dates(samples) for name, samples in later.items()}
+    if older := [name for name, (_, last) in dates.items() if last + _DAY < earliest]:
+        raise InputError(f'Campaign "{first}" is first by name, but "{older[0]}" by the clock. {remedy}')
+    is_confirmed = all(latest < begin for begin, _ in dates.values())
+    if not is_confirmed and not names_tell_the_first([first, *later]):
+        raise InputError(f"Nothing tells which of {listed([first, *later])} came first, and trains. {remedy}")
+
+
+def _dates(samples: Samples) -> tuple[float, float]:
+    """When its first and its last recording began. NaN unless the clock gives dates."""
+    if samples.time is None:
+        return np.nan, np.nan
+    begins = np.fmin.reduceat(samples.time, samples.bounds[:-1])
+    dates = np.where(begins > DATED, begins, np.nan)
+    return float(np.fmin.reduce(dates)), float(np.fmax.reduce(dates))
 
 
 def by_campaign(samples: Samples, names: Sequence[str]) -> dict[str, Samples]:
