@@ -42,6 +42,8 @@ _DOORS = (
     _Door("safetensors.torch", "save_file", "writes", position=1),
     _Door("safetensors.numpy", "save_file", "writes", position=1),
     _Door("torch", "save", "writes", position=1),
+    _Door("os", "rename", "writes", position=1),
+    _Door("os", "replace", "writes", position=1),
     _Door("os", "stat", "looks"),
 )
 
@@ -72,6 +74,7 @@ class Watch:
 
     read: dict[str, tuple[str, str | None]] = field(default_factory=dict)  # path -> name and module
     written: set[str] = field(default_factory=set)
+    created: set[str] = field(default_factory=set)  # those of the written ones that were not there before
     importers: dict[Any, Any] = field(default_factory=dict)
 
     @property
@@ -115,6 +118,8 @@ class _Serving:
         if Path(whole).parent.suffix in (".egg-info", ".dist-info"):
             return
         if writes:
+            if whole not in self.watch.written and not os.path.lexists(whole):
+                self.watch.created.add(whole)
             self.watch.written.add(whole)
         elif self._asked_by_them(sys._getframe()):
             name = os.path.relpath(whole, self.folder if Path(path).is_absolute() else os.curdir)

@@ -4,7 +4,7 @@ docs/methods/leaks.md has the method.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from ...analysis import CONTROL, HELDOUT, Finding
 from ...analysis.store import Scoring, Snapshot, StoredRun
+from ...analysis.store import format as fmt
 from ...trainers import Command, is_text, listed
 from ...trainers.data.splits import Control, ControlFold, Fold
 from ...trainers.recipes import FIXED_SEEDS, INHERITED, OPENED
@@ -34,6 +35,11 @@ _HEED = (
     "rests on a formula or a model that none of these people helped to make, or learns only what is normal, "
     "accept this finding."
 )
+# A cache of features is harmless, and only its name tells it from one of something that was fitted.
+_FITTED = re.compile(
+    r"(?i)model|encod|backbone|pretrain|weight|checkpoint|ckpt|project|select|scaler|classifier|regressor"
+    r"|(?<![a-z])(enc|net|clf|proj|pca|lda|ica|csp)(?![a-z])"
+)
 _TYPED_SEED = re.compile(r"(?i)^[^#\n]*(?:seed!?|rng|random_?state)\s*(?:\(|=|<-)\s*\d", re.MULTILINE)
 
 
@@ -54,7 +60,9 @@ class Controls:
         stages = [stage for stage in reversed(self.search.design.stages) if self.search.run(self.name, stage)]
         skilled = (stage for stage in stages if _best_class(self._screened(stage)) is not None)
         if (stage := next(skilled, None)) is not None:
-            self.findings += [*self._of_split(stage), *self._of_seed(stage, command), *self._of_files(stage)]
+            self.findings += self._of_split(stage)
+            self.findings += self._of_seed(stage, command)
+            self.findings += self._of_files(stage, command)
             fingerprint = self.search.space.dataset.samples.fingerprint
             if text := _stale_files(command, self.search.snapshot, self.name, fingerprint):
                 self.findings.append(Finding("stale_file", text))
@@ -173,7 +181,7 @@ class Controls:
             "do not show the luck of training. Pass it {seed}, and seed everything with that.",
         )
 
-    def _of_files(self, stage: Fold) -> Iterator[Finding]:
+    def _of_files(self, stage: Fold, command: Command) -> Iterator[Finding]:
         """A run that goes on from another's checkpoint has learnt from those whom it is scored on."""
         run = self._run(stage, "fixed_seeds")
         if run and self.search.snapshot.source.artifact(run.run_id, FIXED_SEEDS) is None:
@@ -190,6 +198,26 @@ class Controls:
                 f"The command reads {names}, which other runs write too. If that is a checkpoint, a training "
                 "may have learnt from the people who judge it. Keep it under {output}.",
             )
+        elif left := list(self._models_of_other_runs(command)):
+            yield Finding(
+                "inherits",
+                f"The command reads {listed(left, 3)}, which a run of this study left behind. If that was "
+                "fitted to a training side, other runs may know the people who judge them. Delete it, and "
+                "keep it under {output}.",
+            )
+
+    def _models_of_other_runs(self, command: Command) -> Iterator[str]:
+        """Files that it reads, which are named like a model and were written while the study trained."""
+        snapshot = self.search.snapshot.ever
+        data = self.search.space.dataset.samples.fingerprint
+        declared = [run.start_time for run in snapshot.document_runs(fmt.DECLARATION)]
+        runs = [run for run in snapshot.trainings.values() if run.data == data]
+        for name in opened_files(snapshot, self.name, data):
+            path = command.folder / name
+            if _FITTED.search(path.name) and not is_text(path) and path.is_file():
+                written = path.stat().st_mtime * 1000
+                if any(_began(run, declared) < written < _ended(run) for run in runs):
+                    yield name
 
     def _follows_seed(self, stage: Fold, seeded: bool) -> bool:
         """Whether `{seed}` decides a part of the answers. True until the controls are there to deny it.
@@ -260,6 +288,15 @@ def _stale_files(command: Command, snapshot: Snapshot, config_hash: str, data: s
             "that was a cache, let your script make it again. If not, edit the script to start new runs."
         )
     return None
+
+
+def _began(run: StoredRun, declared: Sequence[int]) -> int:
+    """When its declaration was stored, in ms. A run's own start may be noted late."""
+    return max((time for time in declared if time <= run.start_time), default=run.start_time)
+
+
+def _ended(run: StoredRun) -> float:
+    return run.start_time + 1000 * run.figures.get("train_seconds", 0.0)
 
 
 def _best_class(scoring: Scoring) -> str | None:

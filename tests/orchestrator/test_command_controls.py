@@ -254,6 +254,19 @@ def test_a_best_checkpoint_that_all_runs_share_is_blocked(tmp_path):
 
 
 @slow
+@pytest.mark.parametrize(
+    ("name", "is_older", "found"),
+    [("encoder.bin", False, {"inherits"}), ("encoder.bin", True, set()), ("features.bin", False, set())],
+)
+def test_nor_may_one_run_leave_something_fitted_for_the_others(tmp_path, name, is_older, found):
+    if is_older:
+        (tmp_path / name).write_text("1")
+    cache = f'open("{name}").read() if os.path.exists("{name}") else open("{name}", "w").write("1")'
+    assert blocked_by(tmp_path, begin=cache) == found
+    assert blocked_by(tmp_path, begin=f"{cache}  # edited") - {"stale_file"} == found
+
+
+@slow
 def test_nor_may_they_share_weights_in_hdf5(tmp_path):
     best = 'import h5py\nh5py.File("best.weights.h5", "w").close()\nh5py.File("best.weights.h5").close()'
     assert blocked_by(tmp_path, begin=best) == {"inherits"}

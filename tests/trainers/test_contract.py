@@ -343,3 +343,42 @@ def test_what_a_network_draws_must_be_in_its_state(task):
     assert check(task("saved")) == []
     with pytest.raises(InputError, match="register_buffer"):
         check(task("unsaved"))
+
+
+CACHING = """
+import hashlib, os
+import numpy as np
+from sklearn.naive_bayes import GaussianNB
+
+class Caching(GaussianNB):
+    def fit(self, x, y):
+        name = f"{NAME}.npy"
+        if os.path.exists(name):
+            np.load(name)
+        else:
+            np.save("partial.npy", CONTENT)
+            os.replace("partial.npy", name)
+        return super().fit(x, y)
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "is_refused"),
+    [
+        ("len(x)", "x.T @ y", True),
+        ("'scale'", "x.std(axis=0)", True),
+        ("hashlib.md5(x.tobytes()).hexdigest()", "x.T @ y", False),
+        ("'filters'", "np.eye(3)", False),
+    ],
+)
+def test_a_cache_may_not_carry_one_training_side_to_another(tmp_path, monkeypatch, name, content, is_refused):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "caching.py").write_text(CACHING.replace("NAME", name).replace("CONTENT", content))
+    model = ModelSpec("Mine", {}, UserCode.find("caching.Caching", tmp_path))
+    own = replace(TASK, configuration=small(model))
+    if is_refused:
+        with pytest.raises(InputError, match="from one training side"):
+            tried(own)
+        assert not list(tmp_path.glob("*.npy"))
+    else:
+        assert tried(own)[1].files({}) == tried(own)[1].files({}) != ()

@@ -3,12 +3,15 @@
 import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from ..configuration import AS_GIVEN, Configuration, ModelSpec
 from ..data.signals import Sequences
 from ..devices import computing_on
 from ..errors import InputError, UserCodeError, lacks_memory, listed
-from ..files import Watch
+from ..files import Watch, content_hash
 from ..task import Listener, Member, Result, Task
 from .command import CommandRunner
 from .estimator import EstimatorTrainer
@@ -67,8 +70,10 @@ def tried(task: Task) -> tuple[str | None, Watch]:
     A mistake in the code passes here. `Runner.check` shows it, on the windows of a real split.
     """
     makes, first = _rehearsed(task)
-    if not first.read_back:
+    left = {path for path in first.created if Path(path).is_file()}
+    if not first.read_back and not left:
         return makes, first
+    _refuse_kept_lessons(task, left)
     _, second = _rehearsed(task)  # a cache of constants is now only read, and travels like any other file
     if shared := first.read_back & second.read_back:
         raise UserCodeError(
@@ -85,6 +90,37 @@ def check_features(configuration: Configuration, raw: Sequences) -> None:
 
     if breach := breach_in_features(configuration, raw):
         raise UserCodeError(breach)
+
+
+def _refuse_kept_lessons(task: Task, left: set[str]) -> None:
+    """Refuses a cache that is made from the training side, and read again for another of the same size.
+
+    `left` are the files that a rehearsal of this task has created, so nothing is lost by deleting them.
+    """
+    other = replace(task, train=replace(task.train, starts=np.roll(task.train.starts, 1)))
+    _, watch = _rehearsed(other)
+    reused = sorted(left.intersection(watch.read) - watch.written)
+
+    def contents() -> list[str | None]:
+        return [content_hash(path.read_bytes()) if path.is_file() else None for path in map(Path, reused)]
+
+    def delete() -> None:
+        for path in reused:
+            Path(path).unlink(missing_ok=True)
+
+    def made_anew(lesson: Task) -> list[str | None]:
+        delete()
+        _rehearsed(lesson)
+        return contents()
+
+    # A file that differs each time, as by a date in it, tells nothing.
+    if reused and made_anew(task) == made_anew(task) != made_anew(other):
+        delete()
+        raise UserCodeError(
+            f"{task.configuration.model.name} makes {listed(reused)} from one training side, and reads it "
+            "for another, so it would know those who judge it. Keep that in memory, or name it by a hash of "
+            "the data."
+        )
 
 
 def _rehearsed(task: Task) -> tuple[str | None, Watch]:
