@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_selector
 from sklearn.metrics import make_scorer
 
@@ -260,6 +261,7 @@ class Script:
             raise ConfigError(
                 f"{where} is frozen, and may have learnt from the held-out people. Give it unfitted."
             )
+        _refuse_lost_arguments(estimator, where)
         usual = {name: own.default for name, own in inspect.signature(kind).parameters.items()}
         changed = {}
         for name, value in estimator.get_params(deep=False).items():
@@ -340,3 +342,18 @@ def _require_small(count: int, where: str) -> None:
             "people's. For sizes, give it the arguments channels, length and classes; keep constants in a "
             "file."
         )
+
+
+def _refuse_lost_arguments(estimator: Any, where: str) -> None:
+    """scikit-learn's `get_params` does not give what a constructor took as `**kwargs`."""
+    kind = type(estimator)
+    arguments = inspect.signature(kind).parameters.values()
+    takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
+    if not takes_any or kind.get_params is not BaseEstimator.get_params:
+        return
+    for name, value in vars(kind(**estimator.get_params(deep=False))).items():
+        if repr(getattr(estimator, name, None)) != repr(value) and " at 0x" not in repr(value):
+            raise ConfigError(
+                f"{where} would lose its {name}, since {kind.__name__} takes **kwargs, which cannot be "
+                "cloned. Name each argument in its constructor, or give a function that makes it."
+            )

@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy.stats import loguniform, randint
+from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -1085,3 +1086,14 @@ def test_probabilities_without_named_classes_stand_in_the_order_of_the_labels(ce
     y = np.where(y[kept] == "a", -1, 1)
     study = evaluate(cell(BARE).Bare, x[kept, 0], y, groups[kept], "study", PEOPLE)
     assert answers(study)["predicted"].tolist() == y.astype(str).tolist()
+
+
+class Loose(BaseEstimator):
+    def __init__(self, **settings):
+        self.settings = settings
+
+
+def test_arguments_that_a_clone_would_lose_are_refused():
+    with pytest.raises(ConfigError, match="would lose its settings"):
+        Script().expression(Loose(max_depth=1), "model")
+    assert Script().expression(Loose(), "model").endswith("Loose()")

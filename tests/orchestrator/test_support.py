@@ -363,7 +363,10 @@ import numpy as np
 from trueshift.trainers import Recipe
 
 def nudge(network, support):
-    network.head.bias.data += 0.01 * len(support)
+    network.train().head.bias.data += 0.01 * len(support)
+
+def hooked(network, support):
+    network.register_forward_hook(lambda module, given, logits: -logits)
 
 class Nearest(Recipe):
     def fit(self, train, stopping, run):
@@ -378,8 +381,27 @@ class Nearest(Recipe):
         return {"means": self.means}
     def load_state_dict(self, state):
         self.means = state["means"]
+
+class Forgetful(Nearest):
+    def fit(self, train, stopping, run):
+        super().adapt(train, run)
+        self.first = self.means
+    def load_state_dict(self, state):
+        self.first = self.means = state["means"]
+    def state_dict(self):
+        return {"means": self.first}
 """
 slow = pytest.mark.slow
+
+
+@slow
+@pytest.mark.parametrize("way", [("model._target_=own.Forgetful",), ("model=gru", "train.adapt=own.hooked")])
+def test_an_adaptation_that_is_not_saved_is_refused_and_not_judged(tmp_path, monkeypatch, cli, way):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text(OWN)
+    settings = (*way, "protocol.support={per_class:6}", "protocol.repeats=1")
+    code, _, message = cli("run", *tiny(tmp_path, shifted(), *settings))
+    assert code == 2 and "loses its adaptation" in message
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,9 @@ class ModuleTrainer(Trainer):
         model = self.load_classifier(weights, member.task.classes, "cpu")
         assert isinstance(model, FrozenNetwork)
         tune(model, replace(member, task=member.task.scaled_as(model.normalisation, model.target_scale)))
-        return replace(SavedNetwork.from_bytes(weights), weights=model.network.state_dict()).to_bytes()
+        adapted = replace(SavedNetwork.from_bytes(weights), weights=model.network.state_dict()).to_bytes()
+        self.require_adapted(model, adapted, member.task)
+        return adapted
 
     def result_of(self, task: Task, fit: "Fit") -> Result:
         """What an engine handed back, with its best weights saved."""

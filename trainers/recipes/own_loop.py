@@ -50,7 +50,9 @@ class RecipeTrainer(Trainer):
         fitted = FittedRecipe.from_bytes(self.configuration, member.task.classes, weights, "cpu")
         member = replace(member, task=member.task.scaled_as(fitted.normalisation, fitted.target_scale))
         RecipeRun(member, "cpu", Listener()).adapt(fitted.recipe)
-        return fitted.to_bytes()
+        adapted = fitted.to_bytes()
+        self.require_adapted(fitted, adapted, member.task)
+        return adapted
 
     def _has_adapt(self) -> bool:
         """What a function makes is only known once it is called, so that is taken on trust."""

@@ -142,6 +142,21 @@ class Trainer(Runner):
             self.check_saved(result.weights, task)
         return notes
 
+    def require_adapted(self, adapted: Classifier, weights: bytes, support: Task) -> None:
+        """The user's code may adapt a model in ways that its saved weights do not hold."""
+        from .contract import answer_alike
+
+        part = self.configuration.train.adapt
+        if not (part.code if part else self.configuration.model.code):
+            return
+        unsaved = Predictor(self.configuration, support.classes, adapted)
+        starts = support.train.starts[:_MOST_ASKED]
+        if not answer_alike(unsaved, self.load(weights, support.classes), support.values, starts):
+            raise UserCodeError(
+                f"{self.configuration.model.name} loses its adaptation when it is saved and loaded again. "
+                "All that it learns from a support must be in its state_dict."
+            )
+
     def check_saved(self, weights: bytes, task: Task) -> None:
         """Refuses a model whose answers rest on more than these weights."""
 
