@@ -150,6 +150,14 @@ def test_what_a_command_writes_or_a_library_keeps_is_never_stale_but_what_is_gon
 
 
 @slow
+def test_a_note_that_a_control_happens_to_leave_as_it_was_is_never_stale(tmp_path):
+    (tmp_path / "last.json").write_text("1")
+    begin = 'open("last.json").read(); open("last.json", "w").write(seed)'
+    for _ in range(2):
+        assert blocked_by(tmp_path, begin=begin) == set()
+
+
+@slow
 def test_a_file_whose_date_only_a_library_asks_for_is_never_stale(tmp_path):
     begin = 'import pathlib; [path.is_file() for path in pathlib.Path("parts").iterdir()]'
     (tmp_path / "parts").mkdir()
@@ -264,6 +272,8 @@ def test_nor_may_one_run_leave_something_fitted_for_the_others(tmp_path, name, i
     cache = f'open("{name}").read() if os.path.exists("{name}") else open("{name}", "w").write("1")'
     assert blocked_by(tmp_path, begin=cache) == found
     assert blocked_by(tmp_path, begin=f"{cache}  # edited") - {"stale_file"} == found
+    (tmp_path / name).write_text("made by the user since")
+    assert blocked_by(tmp_path, f"model.depends_on=[{name}]", begin=cache) == set()
 
 
 @slow

@@ -14,6 +14,7 @@ from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.shipping import adapt, export
 from trueshift.orchestrator.study import rescore
 from trueshift.trainers import Configuration, InputError, WindowSpec
+from trueshift.trainers.configuration import SequenceRules
 from trueshift.trainers.data import DataSpec
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.signals import Samples, examples_of, prepare
@@ -302,6 +303,29 @@ def test_an_event_without_a_window_is_a_miss_only_after_the_support(tmp_path, su
     study = run_study(None, [word for word in words if word != "window.step=4"])
     for run in study.runs.query("role == 'rotation'")["run_id"].unique():
         assert study.predictions(run)["start"].isna().sum() == missed
+
+
+def test_a_support_spares_only_its_own_class_in_its_own_recording_and_campaign():
+    def take(name, labels):
+        """An event that is negative here has no window."""
+        frame = pd.DataFrame({"marker": np.kron(np.abs(labels), [1, 0, 0, 0]), "x": 1.0})
+        frame.loc[4 * np.flatnonzero(np.array(labels) < 0) + 1, "x"] = np.nan
+        return frame.assign(time=frame.index / 10, subject="s1", recording=name)
+
+    frame = pd.concat([take("a", [-1, 1, -1, 1]), take("b", [-1, 1, 1, 1, -2, 2, 2])])
+    samples = Samples.of(read_table(DataSpec(channels=("x",), events="marker"), frame=frame))
+    window = WindowSpec(3, before=0)
+    sequences = prepare(samples, Configuration(SequenceRules(max_gap=0.15), window=window))
+    examples = examples_of(samples, sequences, window)
+    missed = examples.missed(np.ones(2, bool))
+    own, earlier = (timelines(examples, ["subject"])[("s1",)] for _ in range(2))
+
+    def spared(first, *size):
+        return Wearer("s1", own, first, False).spared(missed, own.first(*size)).tolist()
+
+    assert spared(own, "per_class", 1) == [True, False, False, True]
+    assert spared(earlier, "per_class", 1) == [False] * 4
+    assert not Wearer("s1", own, own, False).spared(missed, own.windows[np.array([4])])[:2].any()
 
 
 @pytest.mark.parametrize(("with_plenty", "blocked"), [(["s1"], True), (["s1", "s2"], False)])

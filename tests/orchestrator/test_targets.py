@@ -455,6 +455,13 @@ def test_resampling_keeps_every_reading_of_a_slow_reference(rate, phase):
     assert set(sequences.targets[np.isfinite(sequences.targets)]) == set(frame["pulse"].dropna())
 
 
+def test_a_resampled_target_that_stands_in_every_row_is_that_of_the_nearest():
+    frame = pulses(subjects=1, takes=1, length=100).assign(pulse=np.arange(100) + 0.5)
+    samples = Samples.of(read_table(SPEC, frame=frame))
+    sequences = prepare(samples, Configuration(SequenceRules(rate=2), window=WindowSpec(8, 4)))
+    assert sequences.targets.tolist() == frame["pulse"][::5].tolist()
+
+
 def test_the_readings_of_a_slow_reference_are_no_events_that_a_long_step_passes_over():
     frame = pulses(length=100)
     frame["pulse"] = frame["pulse"].where(frame.index % 3 == 0)

@@ -369,6 +369,7 @@ class Caching(GaussianNB):
         ("'scale'", "x.std(axis=0)", True),
         ("hashlib.md5(x.tobytes()).hexdigest()", "x.T @ y", False),
         ("'filters'", "np.eye(3)", False),
+        ("'dated'", "os.times().elapsed + np.random.default_rng().random()", False),
     ],
 )
 def test_a_cache_may_not_carry_one_training_side_to_another(tmp_path, monkeypatch, name, content, is_refused):
@@ -382,3 +383,38 @@ def test_a_cache_may_not_carry_one_training_side_to_another(tmp_path, monkeypatc
         assert not list(tmp_path.glob("*.npy"))
     else:
         assert tried(own)[1].files({}) == tried(own)[1].files({}) != ()
+
+
+def test_a_file_that_was_there_before_is_never_deleted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = CACHING.replace("NAME", "'own'").replace("CONTENT", "x.T @ y").replace("exists", "getsize")
+    (tmp_path / "caching.py").write_text(source)
+    (tmp_path / "own.npy").touch()
+    tried(
+        replace(TASK, configuration=small(ModelSpec("Mine", {}, UserCode.find("caching.Caching", tmp_path))))
+    )
+    assert np.load("own.npy").shape
+
+
+LOADED = """
+import torch
+
+class Loaded(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(3, 3)
+        self.load_state_dict(torch.load("weights.pt"))
+        DRAWS
+
+    def forward(self, windows):
+        return super().forward(windows.mean(1))
+"""
+
+
+@pytest.mark.parametrize(("draws", "is_fixed"), [("", False), ("self.draws = torch.Generator()", True)])
+def test_repeats_may_begin_alike_from_a_file_unless_a_seed_is_named(tmp_path, monkeypatch, draws, is_fixed):
+    monkeypatch.chdir(tmp_path)
+    torch.save(torch.nn.Linear(3, 3).state_dict(), "weights.pt")
+    (tmp_path / "loaded.py").write_text(LOADED.replace("DRAWS", draws))
+    own = replace(TASK, configuration=small(ModelSpec("Mine", {}, UserCode.find("loaded.Loaded", tmp_path))))
+    configuration = own.configuration.with_codes(files=tried(own)[1].files({}))
+    assert trainer_for(configuration).seeds_itself(own) == is_fixed

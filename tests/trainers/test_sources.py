@@ -52,7 +52,7 @@ def test_resampling_neither_drops_nor_repeats_an_event(rate):
     np.testing.assert_allclose(times, frame.query("marker > 0")["time"], atol=0.5 / rate + 1e-9)
 
 
-@pytest.mark.parametrize(("every", "rows", "lost"), [(10, 200, ("b",)), (10, 50, ()), (100, 200, ())])
+@pytest.mark.parametrize(("every", "rows", "lost"), [(10, 120, ("b",)), (10, 50, ()), (100, 200, ())])
 def test_a_recording_without_events_is_lost_if_the_persons_others_have_many(every, rows, lost):
     def recording(subject, name, rows, every):
         marker = (np.arange(rows) % every == 5) * (1 + np.arange(rows) // every % 2)
