@@ -47,9 +47,9 @@ def probe_windows(
         if levels:  # an encoder refuses a category that it has not seen
             values[:, channel] = np.take(levels, (shares[:, channel] * len(levels)).astype(int), mode="clip")
     rows = np.arange(len(shares))
-    whole = Sequences(
-        tuple(channels), values, rows * 0, rows / 1, np.array([0, len(rows)]), rows[:1], np.ones(1), {}
-    )
+    bounds = np.array([0, len(rows)])
+    one = np.ones(1)
+    whole = Sequences(tuple(channels), values, rows * 0, rows / 1, bounds, rows[:1], one, one, {})
     try:
         values = with_features(whole, configuration.features).values
     except UserCodeError:

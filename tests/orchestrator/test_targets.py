@@ -455,6 +455,19 @@ def test_resampling_keeps_every_reading_of_a_slow_reference(rate, phase):
     assert set(sequences.targets[np.isfinite(sequences.targets)]) == set(frame["pulse"].dropna())
 
 
+@pytest.mark.parametrize("rate", [None, 2])
+def test_a_reference_on_rows_of_its_own_is_kept_and_counts_once_for_the_coverage(rate):
+    signals = pulses(subjects=1, takes=1, length=200).drop(columns="pulse")
+    log = signals.iloc[:-1:10].assign(x=np.nan, pulse=np.arange(20) + 60.5).eval("time = time + 0.03")
+    samples = Samples.of(read_table(SPEC, frame=pd.concat([signals, log]).sort_values("time")))
+    window = WindowSpec(4 * (rate or 10), 4 * (rate or 10))
+    examples = examples_of(
+        samples, prepare(samples, Configuration(SequenceRules(rate=rate), window=window)), window
+    )
+    assert examples.every.targets.tolist() == [62, 66, 70, 74, 78]
+    assert examples.reach(examples.every[np.arange(2)], np.ones(1, bool)).coverage == pytest.approx(0.4)
+
+
 def test_a_resampled_target_that_stands_in_every_row_is_that_of_the_nearest():
     frame = pulses(subjects=1, takes=1, length=100).assign(pulse=np.arange(100) + 0.5)
     samples = Samples.of(read_table(SPEC, frame=frame))

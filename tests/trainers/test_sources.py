@@ -137,3 +137,22 @@ def test_what_cannot_be_pooled_is_refused():
     design = design_stages(samples_of(takes()))
     with pytest.raises(InputError, match="segment_f1"):
         partition(cut(design.samples, POOLED), replace(design.stages[-1], continuous=True), None)
+
+
+@pytest.mark.parametrize("order", ["by time", "appended"])
+@pytest.mark.parametrize("rate", [None, 5])
+def test_an_event_on_a_row_of_its_own_takes_the_nearest_sample_but_not_in_a_gap(order, rate):
+    signals = pd.DataFrame({"time": np.r_[0:40, 60:80] / 10, "x": 1, "y": 2, "z": 3})
+    log = pd.DataFrame({"time": [1.04, 2.16, 5.0, 7.0], "marker": [1, 2, 1, 2]})
+    frame = pd.concat([signals, log])
+    frame = frame.sort_values("time") if order == "by time" else frame
+    examples = cut(samples_of(frame, events="marker"), WindowSpec(2, before=0), rate=rate)
+    np.testing.assert_allclose(examples.times(examples.every)[0], [1.0, 2.2, 7.0])
+    assert examples.counts["events of class 1 without a window"] == 1
+
+
+def test_nor_does_it_go_to_another_trial_whose_clock_began_again():
+    trial = pd.DataFrame({"time": np.arange(40) / 10, "x": 1, "y": 2, "z": 3})
+    marked = pd.concat([trial, pd.DataFrame({"time": [1.04, 2.16], "marker": [1, 2]})]).sort_values("time")
+    examples = cut(samples_of(pd.concat([marked, trial]), events="marker"), WindowSpec(2, before=0))
+    assert examples.every.starts.tolist() == [10, 22]

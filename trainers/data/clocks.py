@@ -87,6 +87,13 @@ def interpolated(wanted: FloatArray, time: FloatArray, values: FloatArray) -> Fl
     return np.column_stack([np.interp(wanted, time, channel) for channel in values.T])
 
 
+def nearest_rows(time: FloatArray, known: FloatArray) -> IntArray:
+    """For each time, the index of the nearest in the sorted `known`; the earlier on a tie."""
+    after = np.minimum(np.searchsorted(known, time), len(known) - 1)
+    before = np.maximum(after - 1, 0)
+    return np.where(np.abs(time - known[before]) <= np.abs(known[after] - time), before, after)
+
+
 def _runs_on(times: FloatArray) -> bool:
     """Whether no time is missing or goes back, which is usual and quick to see."""
     return len(times) > 1 and bool((times[1:] >= times[:-1]).all())

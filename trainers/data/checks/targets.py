@@ -148,7 +148,7 @@ def unreached_targets(examples: Examples) -> Iterator[Concern]:
     sequence = sequences.containing(places)
     targets = sequences.targets[places]
     holds_a_window = np.diff(sequences.bounds)[sequence] >= examples.spec.length
-    weights = sequences.density[sequence] * holds_a_window * np.isfinite(targets)
+    weights = sequences.weight[sequence] * holds_a_window * np.isfinite(targets)
     reached = np.bincount(np.searchsorted(edges, np.nan_to_num(targets)), weights, minlength=len(wanted))
 
     is_lost = (wanted >= _FEWEST_ROWS) & (reached * wanted.sum() < _LEAST_REACHED * wanted * reached.sum())

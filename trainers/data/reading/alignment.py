@@ -11,7 +11,7 @@ from ...arrays import FloatArray, IntArray
 from ...errors import InputError
 from .. import table as limits
 from ..angles import Unwrapped
-from ..clocks import interpolated, outside_gaps, usual_gap
+from ..clocks import interpolated, nearest_rows, outside_gaps, usual_gap
 
 Span = tuple[float, float]
 
@@ -139,10 +139,3 @@ def _low_passed(
     sections = butter(8, cutoff, fs=rate, output="sos")
     padding = min(len(even) - 1, int(10 * rate / cutoff))
     return even, sosfiltfilt(sections, interpolated(even, time, values), axis=0, padlen=padding)
-
-
-def nearest_rows(time: FloatArray, known: FloatArray) -> IntArray:
-    """For each time, the index of the nearest in the sorted `known`; the earlier on a tie."""
-    after = np.minimum(np.searchsorted(known, time), len(known) - 1)
-    before = np.maximum(after - 1, 0)
-    return np.where(np.abs(time - known[before]) <= np.abs(known[after] - time), before, after)

@@ -18,9 +18,10 @@ import pyarrow as pa
 from ...arrays import FloatArray
 from ...errors import InputError, Key, listed
 from .. import table as limits
+from ..clocks import nearest_rows
 from ..spec import EVENTS, DataSpec
 from ..table import ROLES
-from .alignment import Sensor, align, nearest_rows
+from .alignment import Sensor, align
 from .events import onsets
 from .files import File, parsing
 from .header import Header, find_roles

@@ -7,9 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
-from ..clocks import as_recorded, usual_gap, usual_step
+from ..clocks import as_recorded, nearest_rows, usual_gap, usual_step
 from ..table import Events
-from .alignment import nearest_rows
 from .numbers import MISSING
 from .sheet import Annotations, combined, joined, matching
 

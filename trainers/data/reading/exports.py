@@ -12,10 +12,10 @@ import pyarrow as pa
 from ....common.spellings import plain
 from ...arrays import FloatArray
 from ...errors import InputError, listed
-from ..clocks import DATED
+from ..clocks import DATED, nearest_rows
 from ..spec import CHANNELS, EVENTS, DataSpec
 from ..table import ROLES
-from .alignment import Sensor, align, nearest_rows, usual_rate
+from .alignment import Sensor, align, usual_rate
 from .files import File
 from .formats import open_sheets
 from .header import Header, find_channels, find_roles

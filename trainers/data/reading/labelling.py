@@ -10,11 +10,10 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import InputError, listed
 from ..cache import cache_of
-from ..clocks import require_one_clock
+from ..clocks import nearest_rows, require_one_clock
 from ..pieces import blank, editable, run_starts
 from ..spec import ALL_CAMPAIGNS, EVENTS, OTHER_LABELS, DataSpec
 from ..table import WALK, Events
-from .alignment import nearest_rows
 from .joining import Rows
 from .journal import Journal
 from .losses import with_blank_events, without_events, without_labels

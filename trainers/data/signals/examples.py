@@ -205,7 +205,7 @@ class Examples:
         runs = sequences.runs
         held = inside.count(runs.starts, runs.sizes) * (sequences.labels[runs.starts] >= 0)
         counts = np.add.reduceat(held, np.searchsorted(runs.starts, sequences.bounds[:-1]))
-        recorded = counts * sequences.density
+        recorded = counts * sequences.weight
         return np.bincount(sequences.recording, recorded, len(self.samples.recordings)).astype(float)
 
     def _step_seconds(self, starts: IntArray) -> float | None:

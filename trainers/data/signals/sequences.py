@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ...configuration import SequenceRules
 from ...errors import InputError
 from ..angles import Unwrapped
 from ..cache import cache_of
-from ..clocks import SHORTEST_GAP, between_resets, interpolated, shared_gap
+from ..clocks import SHORTEST_GAP, between_resets, interpolated, nearest_rows, shared_gap
 from ..pieces import Pile, Ranges, pieces, run_starts, taken
 from ..remembering import Traced, remembered
 from ..table import check_size, too_fine
@@ -32,6 +33,7 @@ class Sequences(Traced):
     bounds: IntArray  # sequence i is bounds[i]:bounds[i + 1]
     recording: IntArray  # [sequences]
     density: FloatArray  # [sequences] how many recorded samples each of its samples stands for
+    weight: FloatArray  # [sequences] the same for its labelled samples, of which a slow reference has few
     counts: Mapping[str, int]  # what was dropped or mended
     events: IntArray | None = None  # [events or cuts] the sample at which each falls; -1 in no sequence
     targets: FloatArray | None = None  # [M]
@@ -70,7 +72,7 @@ def cut_sequences(
     if rules.rate and gaps is not None:
         _require_room(samples, rules.rate, gaps)
     values, recorded, time = (Pile(cache_of(samples.values)) for _ in range(3))
-    bounds, recordings, densities = [0], [], []
+    bounds, recordings, densities, weights = [0], [], [], []
     marks = samples.events
     if marks is None and not rules.rate:  # a resampled window is no longer the one that was cut
         marks = samples.cuts
@@ -80,29 +82,36 @@ def cut_sequences(
         elapsed = None if gaps is None else samples.elapsed(span)
         marked_here = slice(*np.searchsorted(marked, [span.start, span.stop]))
         new_place = np.full(0 if marks is None else span.stop - span.start, -1)
-        for run in _runs(samples, span, timed, elapsed, 0.0 if gaps is None else gaps[recording], counts):
+        runs = list(_runs(samples, span, timed, elapsed, 0.0 if gaps is None else gaps[recording], counts))
+        for run, between in zip(runs, _between(samples, elapsed, runs), strict=True):
             if len(run) < rules.min_length:
                 counts.update({"sequences dropped as too short": 1, "samples in them": len(run)})
                 continue
             index = span.start + run
             signal = samples.values.take(index, axis=0)
             moments = clock[index].astype(np.float64)
-            places = np.arange(len(run))
+            places = np.arange(len(run))  # of each of its rows among its samples
             if rules.rate and elapsed is not None:
                 grid, signal, nearest = resample(elapsed[run], signal, rules.rate, periods, samples.channels)
                 moments = grid - grid[0] + moments[0]
-                places = np.rint((elapsed[run] - grid[0]) * rules.rate).clip(max=len(grid) - 1)
-                if samples.targets is not None:
-                    nearest = _keeping_targets(nearest, places.astype(np.int64), samples.targets[index])
+                places = np.rint((elapsed[run] - grid[0]) * rules.rate).clip(max=len(grid) - 1).astype(int)
                 index = index[nearest]
+            rows = run
+            if len(between) and elapsed is not None:
+                rows = np.append(run, between)
+                places = np.append(places, places[nearest_rows(elapsed[between], elapsed[run])])
+            weight = len(run) / len(index)
+            if samples.targets is not None:
+                index, weight = _keeping_targets(index, span.start + rows, places, samples.targets)
             if marks is not None:
-                new_place[run] = bounds[-1] + places
+                new_place[rows] = bounds[-1] + places
             values.add(signal)
             recorded.add(index)
             time.add(moments)
             bounds.append(bounds[-1] + len(index))
             recordings.append(recording)
             densities.append(len(run) / len(index))
+            weights.append(weight)
         moved[marked_here] = new_place[marked[marked_here] - span.start]
     if not recordings:
         dropped = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)
@@ -123,6 +132,7 @@ def cut_sequences(
         np.array(bounds),
         np.array(recordings),
         np.array(densities),
+        np.array(weights),
         +counts,
         events,
         None if samples.targets is None else taken(samples.targets, sources),
@@ -130,15 +140,38 @@ def cut_sequences(
     )
 
 
-def _keeping_targets(nearest: IntArray, places: IntArray, targets: FloatArray) -> IntArray:
-    """A new sample whose `nearest` old one has no target stands for one at its place that has.
+def _between(samples: Samples, elapsed: FloatArray | None, runs: list[IntArray]) -> list[IntArray]:
+    """For each run, the rows without signals that lie within its time, as those of a joined log do.
 
-    A reference that comes once a second could otherwise fall between the new samples every time.
+    Their events and targets belong to the nearest sample.
     """
-    known = np.flatnonzero(np.isfinite(targets))
-    sources = nearest.copy()
-    sources[places[known]] = known
-    return np.where(np.isfinite(targets[nearest]), nearest, sources)
+    if elapsed is None or (samples.events is None and samples.targets is None):
+        return [np.zeros(0, np.int64)] * len(runs)
+    is_dropped = np.isfinite(elapsed)
+    for run in runs:
+        is_dropped[run] = False
+    dropped = np.flatnonzero(is_dropped)
+    dropped = dropped[np.argsort(elapsed[dropped], kind="stable")]
+    times = elapsed[dropped]
+    restarts = any(elapsed[after[0]] <= elapsed[before[-1]] for before, after in pairwise(runs))
+    between = []
+    for run in runs:
+        first = np.searchsorted(times, elapsed[run[0]])
+        own = dropped[first : np.searchsorted(times, elapsed[run[-1]], side="right")]
+        between.append(own[(own > run.min()) & (own < run.max())] if restarts else own)
+    return between
+
+
+def _keeping_targets(
+    sources: IntArray, rows: IntArray, places: IntArray, targets: FloatArray
+) -> tuple[IntArray, float]:
+    """The row that each sample stands for, and the `Sequences.weight`. One whose source has no target takes
+    another row at its place that has: a reference that comes once a second could fall between them all."""
+    is_known = np.isfinite(targets[rows])
+    others = sources.copy()
+    others[places[is_known]] = rows[is_known]
+    kept = np.where(np.isfinite(targets[sources]), sources, others)
+    return kept, is_known.sum() / max(1, np.isfinite(targets[kept]).sum())
 
 
 @remembered()
