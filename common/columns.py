@@ -26,6 +26,8 @@ _BLANK = frozenset({"", "none", "na", "n/a", "nan", "null", "-"})
 def kind_of_column(name: str) -> Literal["circumstance", "occasion", "outcome"] | None:
     """Whether a word of its name says how a recording was made, or when, or only describes its class."""
     words = plain(name).split("_")
+    if words[-1] in ("idx", "index") and "batch" in words:  # a loader's counter
+        return None
     if any(map(_CIRCUMSTANCES.fullmatch, words)):
         return "circumstance"
     if any(map(_OCCASIONS.fullmatch, words)):

@@ -17,6 +17,7 @@ _MOST_SIDES = 3
 _HOLDER = r"(x|y|set|data|ds|df|dl|loader|gen(erator)?|split|fold|rows|idx|eval|pred(iction)?s|[0-9])"
 _SIDE = rf"({_HOLDER}_?)*({{}})(_?{_HOLDER})*"  # as a variable is named, such as `train_loader`
 _TRAINED_ON = re.compile(_SIDE.format(r"train(ing)?|(trn?|fit)(?!_?[0-9])|stopping|support|in_?sample"))
+_WITH_TRAINING = re.compile(r"(?<![a-z])(?<!no_)(?<!non_)(?<!not_)train|(val|dev|full|all|re)train")
 _TESTED_ON = re.compile(
     _SIDE.format(r"test(ing)?|te(?!_?[0-9])|tst|eval|query|held_?out|hold_?out|out_of_sample")
 )
@@ -55,7 +56,10 @@ def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
     for name, texts in columns.items():
         values = sorted(set(texts))
         trained = [value for value in values if _TRAINED_ON.fullmatch(plain(value))]
-        names_sides = _SIDES.fullmatch(name) or any(_TESTED_ON.fullmatch(plain(value)) for value in values)
+        has_test = any(_TESTED_ON.fullmatch(plain(value)) for value in values)
+        names_sides = _SIDES.fullmatch(name) or has_test
+        if _SPLITS.fullmatch(name) or (has_test and len(values) <= _MOST_SIDES):  # as `trainval` beside it
+            trained += [value for value in values if _WITH_TRAINING.search(plain(value))]
         only_numbers = len(values) > 1 and len({re.sub(r"\d+", "", value) for value in values}) == 1
         is_yes_or_no = {value.casefold() for value in values} <= {*_YES, *_NO, ""}
         if is_yes_or_no and (_IS_TRAINING.fullmatch(name) or _IS_TEST.fullmatch(name)):

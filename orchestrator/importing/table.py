@@ -31,6 +31,7 @@ _BOOKKEEPING = re.compile(
     r"|notes?|comments?|remarks?|host|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?"
     r"|duration|runtime|(error|exception|failure)(_?(message|msg|type|reason))?|traceback|message|state"
     r"|(n|num)_(test|tested|held_?out)|(test|val|valid|validation)_loss|(fit|score)_time"
+    r"|((test|val|eval)_)?(balanced_acc(uracy)?|mcc|(cohens?_)?kappa|(roc_|pr_)?auc|auroc|auprc|specificity)"
 )
 _UNCLEAR_SCORE = re.compile(
     r"((mean|avg|macro|weighted|test|val|valid|validation|eval|metrics)_)*"
@@ -169,8 +170,9 @@ def _run(place: str, cells: dict[str, Any], values: dict[str, Any], remarks: dic
     step = by_plain_name.get("window_step")
     if isinstance(length, int) and isinstance(step, int) and min(length, step) > 0:
         figures.setdefault("overlap", max(0.0, (length - step) / length))
+    not_held_out = ("train",) if cells.get("stage") == RANDOM else ("train", RANDOM)
     for name, value in by_plain_name.items():
-        if (side := _SIDE.fullmatch(name)) and value in ("train", "training"):
+        if (side := _SIDE.fullmatch(name)) and str(value).lower().startswith(not_held_out):
             raise InputError(f'{place}: {side[1]} is "{value}". Keep only held-out scores.')
     if missing := [name for name in ("stage", "classes") if name not in cells]:
         raise InputError(f"{place} has no {missing[0]}. Fill it in, or remove a row that is no run.")

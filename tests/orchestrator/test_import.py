@@ -186,9 +186,22 @@ def repeats(n, **columns):
     return pd.DataFrame({"stage": "cross_a", "precision_macro": scores, "classes": 8, **columns})
 
 
-def test_scores_on_the_training_side_are_refused(tmp_path, capsys):
-    assert run_import(repeats(59, split="train"), tmp_path / "study") != 0
-    assert 'split is "train"' in capsys.readouterr().err
+@pytest.mark.parametrize("split", ["train", "TrainVal", "random"])
+def test_scores_on_the_training_side_are_refused(tmp_path, capsys, split):
+    assert run_import(repeats(59, split=split), tmp_path / "study") != 0
+    assert f'split is "{split}"' in capsys.readouterr().err
+
+
+def test_the_random_stage_may_say_that_its_split_is_random(tmp_path):
+    table = archive().assign(split=lambda rows: rows["stage"])
+    assert run_import(table, tmp_path / "study", "--ignore", "split") == 0
+    assert run_import(table, tmp_path / "other") == 0
+
+
+def test_further_scores_are_no_hyperparameters(tmp_path):
+    table = repeats(59).eval("mcc = precision_macro - 0.1").eval("balanced_accuracy = precision_macro")
+    assert run_import(table, tmp_path / "study") == 0
+    assert Study.open(tmp_path / "study").runs["config_hash"].nunique() == 1
 
 
 def judged(table, study):

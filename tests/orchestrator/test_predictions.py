@@ -795,6 +795,9 @@ def test_the_cells_of_a_confusion_matrix_are_refused():
         ("fold0_train", "fold0_test"),
         ("val_ds", "test_ds"),
         ("support", "query"),
+        ("trainval", "test"),
+        ("Train-Val", "test"),
+        ("full_train_final", "test"),
     ],
 )
 def test_sides_that_are_named_like_variables_are_refused(sides):
@@ -945,3 +948,9 @@ def test_a_noisy_instrument_is_not_taken_for_one_that_was_told_each_persons_leve
 def test_a_count_or_a_flag_names_none_of_the_people_who_bear_numbers():
     numbered = TABLE.assign(subject=TABLE["fold"], train_subjects=16, held_out=1)
     assert assess_predictions(numbered).status == "pass"
+
+
+def test_a_loaders_counter_of_batches_is_no_way_of_recording():
+    number = pd.factorize(TABLE["label"])[0]
+    assert blocks(assess_predictions(TABLE.assign(batch=number))) == {"group_by_class"}
+    assert assess_predictions(TABLE.assign(batch_idx=number)).status == "pass"
