@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from recordings import beats, pulses, tiny, walks
+from torch import nn
 
 from trueshift.analysis.report import render
 from trueshift.orchestrator import ConfigError, develop, run_study
@@ -19,6 +21,7 @@ from trueshift.trainers.data import DataSpec
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.signals import Samples, examples_of, prepare
 from trueshift.trainers.data.splits import timelines, touching
+from trueshift.trainers.engines.tuning import _last_layer
 
 PULSE = (
     "data.columns.target=pulse",
@@ -303,6 +306,22 @@ def test_an_event_without_a_window_is_a_miss_only_after_the_support(tmp_path, su
     study = run_study(None, [word for word in words if word != "window.step=4"])
     for run in study.runs.query("role == 'rotation'")["run_id"].unique():
         assert study.predictions(run)["start"].isna().sum() == missed
+
+
+def test_the_head_is_the_last_layer_on_the_way_to_the_answer_and_no_normalisation():
+    class TwoHeads(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body, self.head, self.domain = (nn.Linear(2, 2) for _ in range(3))
+            self.scale = nn.BatchNorm1d(2)
+
+        def forward(self, windows):
+            hidden = self.body(windows)
+            return (self.scale(self.head(hidden)), self.domain(hidden))[0]
+
+    network = TwoHeads().eval().requires_grad_(False)
+    assert _last_layer(network, torch.ones(1, 2)) is network.head
+    assert not network.domain.weight.requires_grad
 
 
 def test_a_support_spares_only_its_own_class_in_its_own_recording_and_campaign():

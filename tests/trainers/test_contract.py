@@ -13,6 +13,7 @@ from recordings import walks
 from tables import samples_of, small, task_of
 
 from trueshift.trainers import FAMILIES, NO_ANSWER, FeatureSpec, InputError, Member, ModelSpec, UserCode
+from trueshift.trainers.configuration import TrainSpec
 from trueshift.trainers.data.signals import prepare
 from trueshift.trainers.recipes import Place, train_bundle, trainer_for, tried
 from trueshift.trainers.recipes.contract import breach_in_answers, breach_in_features
@@ -418,3 +419,47 @@ def test_repeats_may_begin_alike_from_a_file_unless_a_seed_is_named(tmp_path, mo
     own = replace(TASK, configuration=small(ModelSpec("Mine", {}, UserCode.find("loaded.Loaded", tmp_path))))
     configuration = own.configuration.with_codes(files=tried(own)[1].files({}))
     assert trainer_for(configuration).seeds_itself(own) == is_fixed
+
+
+HOOKED = """
+import lightning, torch
+
+class Hooked(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(3, 3)
+
+    def on_after_batch_transfer(self, batch, index):
+        x, y = batch
+        return PREPARED, y
+
+    def forward(self, x):
+        return self.layer(x.mean(1))
+
+    def training_step(self, batch, index):
+        return torch.nn.functional.cross_entropy(self.forward(batch[0]), batch[1])
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters())
+"""
+
+
+@pytest.mark.parametrize(
+    ("prepared", "is_refused"),
+    [
+        ("x.square()", True),
+        ("x.mul_(2)", True),
+        ("x.float()", False),
+        ("x + torch.randn_like(x)", False),
+        ("x.flip(1) if self.trainer.training else x", False),
+    ],
+)
+def test_a_hook_may_augment_the_windows_but_not_prepare_them_for_forward(tmp_path, prepared, is_refused):
+    (tmp_path / "hooked.py").write_text(HOOKED.replace("PREPARED", prepared))
+    model = ModelSpec("Mine", {}, UserCode.find("hooked.Hooked", tmp_path))
+    own = replace(TASK, configuration=small(model, lr=TrainSpec.lr, max_epochs=1))
+    if is_refused:
+        with pytest.raises(InputError, match="by its forward alone"):
+            check(own)
+    else:
+        assert check(own) == []

@@ -31,7 +31,7 @@ from ..models import (
     unpack,
 )
 from ..randomness import seed_everything, seeding_ignored
-from ..task import Listener, Member
+from ..task import Listener, Member, Task
 from ..usercode import derives_from
 from .parts import Batches
 from .plain import Course, Fit, weights_hash
@@ -84,6 +84,28 @@ def build_set_up(configuration: Configuration, channels: int, classes: int, seed
             module.trainer = None
     size_lazy_layers(module, configuration, channels)
     return module
+
+
+def prepares_in_a_hook(task: Task) -> bool:
+    """Whether its step gives `forward` windows that a hook has changed, and not at random."""
+    configuration = task.configuration
+    module: Any = build_set_up(configuration, task.values.shape[1], task.classes, 0)
+    given = next(Batches(task, Feed.of(task, torch.device("cpu")), 0).epoch(1))
+    asked: list[Tensor] = []
+
+    def hooked() -> Any:
+        batch = given.windows.clone(), given.labels.clone()
+        return module.on_after_batch_transfer(module.on_before_batch_transfer(batch, 0), 0)
+
+    # The step ends at this forward, which gives nothing. A training shows what else is wrong with it.
+    module.forward = lambda windows, *_, **__: asked.append(windows)
+    with training(configuration), _contained() as folder, suppress(Exception):
+        module.trainer = _trainer(module, configuration, torch.device("cpu"), folder)
+        module.eval()
+        for batch in (hooked(), hooked(), (given.windows, given.labels)):
+            with suppress(Exception):
+                module.training_step(batch, 0)
+    return len(asked) == 3 and torch.equal(asked[0], asked[1]) and not torch.equal(asked[0], asked[2])
 
 
 def _library_of(module: nn.Module) -> Any:

@@ -32,8 +32,8 @@ def _take_steps(model: FrozenNetwork, member: Member, part: Part) -> None:
     feed = Feed.of(task, model.device)
     starts = tensor(task.train.starts, model.device)
     lessons = tensor(task.lessons(task.train), model.device)
-    tuned = _last_layer(network, feed(starts[:1])) if part.name == "head" else network
     network.requires_grad_(False)
+    tuned = _last_layer(network, feed(starts[:1])) if part.name == "head" else network
     optimiser = torch.optim.Adam(tuned.requires_grad_().parameters(), settings["lr"])
     for _ in range(int(settings["steps"])):
         rows = torch.randperm(len(starts))[: task.batch_size]
@@ -53,7 +53,8 @@ def _loss(outputs: Tensor, lessons: Tensor, of_support: Tensor) -> Tensor:
 
 
 def _last_layer(network: nn.Module, windows: Tensor) -> nn.Module:
-    """Of the layers that have weights of their own, the last that a window passes."""
+    """The last that a window passes on its way to the answer, of those that have weights and do not only
+    normalise. None of the network's weights may ask for a gradient yet."""
     passed: list[nn.Module] = []
     layers = (layer for layer in network.modules() if list(layer.parameters(recurse=False)))
     hooks = [layer.register_forward_pre_hook(lambda layer, _: passed.append(layer)) for layer in layers]
@@ -61,6 +62,10 @@ def _last_layer(network: nn.Module, windows: Tensor) -> nn.Module:
         network(windows)
     for hook in hooks:
         hook.remove()
-    if not passed:
-        raise InputError("train.adapt=head finds no layer with weights in the model. Take train.adapt=all.")
-    return passed[-1]
+    for layer in reversed(passed):
+        if "Norm" not in type(layer).__name__:
+            layer.requires_grad_()
+            if network(windows).requires_grad:
+                return layer
+            layer.requires_grad_(False)
+    raise InputError("train.adapt=head finds no layer with weights in the model. Take train.adapt=all.")

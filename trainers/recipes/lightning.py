@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..configuration import Configuration, ModelSpec, TrainSpec
-from ..task import Listener, Member, Result
+from ..errors import UserCodeError
+from ..task import Listener, Member, Result, Task
 from ..usercode import derives_from
 from .network import ModuleTrainer
 from .runner import Place
+from .trainer import few_windows
 
 if TYPE_CHECKING:
     from torch import nn
@@ -42,6 +44,18 @@ class LightningTrainer(ModuleTrainer):
         honoured: dict[str, Any] = {key: getattr(configuration.train, key) for key in self.train_keys or ()}
         task = replace(member.task, configuration=replace(configuration, train=TrainSpec(**honoured)))
         return self.result_of(task, fit_module(replace(member, task=task), place.device, listener))
+
+    def check(self, task: Task) -> list[str]:
+        from ..engines.lightning import prepares_in_a_hook
+        from ..randomness import own_randomness
+
+        with own_randomness():
+            if prepares_in_a_hook(few_windows(task).afresh()):
+                raise UserCodeError(
+                    f"{self.configuration.model.name} prepares the windows in a hook such as "
+                    "on_after_batch_transfer, but is judged and shipped by its forward alone. Do that there."
+                )
+        return super().check(task)
 
     def build(self, configuration: Configuration, channels: int, classes: int, seed: int) -> "nn.Module":
         from ..engines.lightning import build_set_up
