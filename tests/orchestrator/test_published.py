@@ -162,6 +162,7 @@ def test_axes_in_their_own_files_point_to_a_loader(capsys):
 
 @pytest.mark.slow
 def test_a_loader_is_hashed_and_runs_only_as_it_was(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))  # other tests trust a copy of this loader
     for person, label in product(PEOPLE, CLASSES):
         har(person, label, "first")
         har(person + 5, label, "later")

@@ -9,6 +9,7 @@ import pytest
 
 from trueshift.trainers.configuration import SequenceRules
 from trueshift.trainers.data.angles import Unwrapped
+from trueshift.trainers.data.checks import lost_labels
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.signals import Samples
 from trueshift.trainers.data.signals.sequences import cut_sequences
@@ -266,3 +267,41 @@ def test_files_of_one_sensor_are_not_aligned_with_those_beside_them(tmp_path):
     (tmp_path / "sit_acc.csv").write_text("time,ax\n0,1\n0.013,2\n")
     (tmp_path / "sit_gyro.csv").write_text("time,gx\n0,1\n0.02,2\n")
     assert read(tmp_path, ("ax",)).time.tolist() == [0, 0.013]
+
+
+def two_sensors(gyro_until=100):
+    """100 s at 10 Hz, of which the last 30 are a walk."""
+    time = np.arange(1000) / 10
+    acc = pd.DataFrame({"time": time, "kind": "acc", "x": np.sin(time)})
+    acc["label"] = np.where(time < 70, "sit", "walk")
+    gyro = acc[time < gyro_until].assign(kind="gyro").eval("time = time + 0.013")
+    return pd.concat([acc, gyro]).sort_values("time")
+
+
+@pytest.mark.parametrize("layout", ["log", "files"])
+@pytest.mark.parametrize(("gyro_until", "blocks"), [(100, False), (90, False), (75, True), (30, True)])
+def test_a_sensor_that_stops_blocks_if_most_of_a_class_is_lost(tmp_path, layout, gyro_until, blocks):
+    log = two_sensors(gyro_until)
+    if layout == "log":
+        log.to_csv(tmp_path / "log.csv", index=False)
+        table = read(tmp_path / "log.csv", columns={"sensor": "kind"})
+    else:
+        for kind, rows in log.groupby("kind"):
+            rows.drop(columns="kind").to_csv(tmp_path / f"take_{kind}.csv", index=False)
+        table = read(tmp_path)
+    assert [concern.code for concern in lost_labels(table)] == ["low_coverage"] * blocks
+
+
+def test_so_does_a_recording_that_lacks_a_sensor(tmp_path):
+    log = pd.concat([two_sensors().assign(recording="a"), two_sensors(0).assign(recording="b")])
+    log.to_csv(tmp_path / "log.csv", index=False)
+    assert list(lost_labels(read(tmp_path / "log.csv", columns={"sensor": "kind"})))
+
+
+def test_a_target_may_stand_on_the_rows_of_a_sensor_that_is_not_read(tmp_path):
+    strap = pd.DataFrame({"time": np.arange(120) + 0.53, "kind": "strap", "hr": np.arange(120) + 60.5})
+    pd.concat([two_sensors().drop(columns="label"), strap]).sort_values("time").to_csv(
+        tmp_path / "log.csv", index=False
+    )
+    table = read(tmp_path / "log.csv", columns={"sensor": "kind", "target": "hr"})
+    assert table.targets[np.isfinite(table.targets)].tolist() == strap["hr"][:100].tolist()

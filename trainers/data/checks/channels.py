@@ -13,7 +13,7 @@ from ..clocks import clock_steps, outside_gaps
 from ..pieces import Ranges
 from ..remembering import remembered
 from ..signals import RATE_RATIO, sensors_of
-from ..table import Concern, Table
+from ..table import CUT_SHORT, Concern, Table
 
 _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
 _ROWS_A_DEVICE = 300_000
@@ -38,7 +38,14 @@ def lost_files(table: Table) -> Iterator[Concern]:
 
 
 def lost_labels(table: Table) -> Iterator[Concern]:
-    """As where one session calls its label column otherwise."""
+    """As where one session calls its label column otherwise, or one of its sensors stopped."""
+    if count := table.counts.get(CUT_SHORT):
+        yield Concern(
+            "low_coverage",
+            f"{count} recordings lose most of their time or of a class, since one of their sensors has no "
+            "samples there; `plan` names the files. Leave that sensor out of data.channels, or accept this.",
+            "sensors",
+        )
     if table.unlabelled:
         yield Concern(
             "unscored_group",

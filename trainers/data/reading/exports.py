@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ....common.spellings import plain
 from ...arrays import FloatArray
 from ...errors import InputError, listed
 from ..clocks import DATED, nearest_rows
 from ..spec import CHANNELS, EVENTS, DataSpec
-from ..table import ROLES
+from ..table import CUT_SHORT, ROLES
 from .alignment import Sensor, align, usual_rate
 from .files import File
 from .formats import open_sheets
@@ -33,6 +35,7 @@ _SENSOR = re.compile(
     r"(watch|wrist|total|linear)?_?(acc|accel|accelerometer|acceleration|gyr|gyro|gyroscope|mag|magnetometer"
     r"|gravity|barometer|pressure|orientation|location|light|proximity|compass|motion)_?(uncalibrated)?"
 )
+_LONG = 10  # seconds
 _NOT_SENSORS = ("metadata", "annotation", "tags", "studymetadata")
 
 
@@ -127,9 +130,8 @@ def open_export(
 
     def cells(chosen: Collection[str]) -> dict[str, pa.ChunkedArray]:
         used = [sensor.only(chosen) for sensor in sensors if sensor.only(chosen).channels]
-        return {
-            key: pa.chunked_array([c]) for key, c in aligned_cells(name, used, files, spec, journal).items()
-        }
+        aligned = aligned_cells(name, used, sensors, files, spec, journal)
+        return {key: pa.chunked_array([column]) for key, column in aligned.items()}
 
     model = metadata.get("deviceModel") or metadata.get("device_name")
     return replace(aligned_sheet(name, sensors, cells, spec), defaults={"device": model} if model else {})
@@ -167,9 +169,14 @@ def aligned_sheet(
 
 
 def aligned_cells(
-    name: str, used: Sequence[SensorFile], files: Sequence[File], spec: DataSpec, journal: Journal
+    name: str,
+    used: Sequence[SensorFile],
+    every: Sequence[SensorFile],
+    files: Sequence[File],
+    spec: DataSpec,
+    journal: Journal,
 ) -> dict[str, pa.Array]:
-    """The columns of these sensors on one clock. `files` may tell of pauses."""
+    """The columns of the `used` sensors on one clock. `every` may hold targets, and `files` pauses."""
     readings = [_read_sensor(file, spec, journal) for file in used]
     sensors = [sensor for sensor, _, _ in readings]
     fastest = usual_rate(max(sensor.rate for sensor in sensors))
@@ -185,6 +192,10 @@ def aligned_cells(
         )
     journal.note(f"sensors aligned to one clock at {rate:g} Hz.", name, "data.align_rate")
     journal.count("sensor samples left out while another sensor had none", aligned.left_out)
+    for sensor, texts, _ in readings:
+        if _is_cut_short(sensor, None if spec.target else texts.get("label"), aligned.time, rate):
+            note_cut_short(name, journal)
+            break
     journal.count("pauses in exports", len(np.unique(aligned.segment)) - 1)
     microseconds = np.round((aligned.time + np.asarray(offsets)[aligned.segment]) * 1e6).astype(np.int64)
     channels = [channel for file in used for channel in file.channels]
@@ -192,8 +203,40 @@ def aligned_cells(
     for sensor, texts, _ in readings:
         for role, values in texts.items():
             cells.setdefault(role, values.take(nearest_rows(aligned.time, sensor.time)))
+    if spec.target and (holders := [file for file in every if "label" in file.roles]):
+        cells["label"] = _targets_at(aligned.time, rate, holders, cells.get("label"), spec)
     elapsed = aligned.time - readings[0][2]
     return cells | {"time": pa.array(microseconds, pa.timestamp("us")), ELAPSED: pa.array(elapsed)}
+
+
+def note_cut_short(name: str, journal: Journal) -> None:
+    """What was never put on the clock cannot count as missed, so this blocks a pass."""
+    journal.count(CUT_SHORT)
+    journal.note("a sensor has no samples for much of a recording.", name)
+
+
+def _is_cut_short(sensor: Sensor, labels: pa.Array | None, ticks: FloatArray, rate: float) -> bool:
+    """Whether most of its samples, or of those of one class, are far from any tick, and for long."""
+    is_lost = pd.Series(np.abs(ticks[nearest_rows(sensor.time, ticks)] - sensor.time) > 1 / rate)
+    classes = np.zeros(len(is_lost)) if labels is None else labels.to_numpy(zero_copy_only=False)
+    lost = is_lost.groupby(classes).agg(["sum", "mean"])
+    return bool(np.any((lost["mean"] > 0.5) & (lost["sum"] > _LONG * sensor.rate)))
+
+
+def _targets_at(
+    ticks: FloatArray, rate: float, holders: Sequence[SensorFile], nearest: pa.Array | None, spec: DataSpec
+) -> pa.Array:
+    """A tick without the `nearest` sample's target takes one that any sensor has within a step of it."""
+    cells = np.full(len(ticks), None, dtype=object)
+    for file in holders:
+        columns = file.sheet.read([file.roles["time"], file.roles["label"]])
+        clock, targets = columns[file.roles["time"]], words(columns[file.roles["label"]])
+        time = seconds(clock, spec, NumberReader([clock], spec, Journal()), Journal())
+        places = nearest_rows(time, ticks)
+        is_near = (targets.codes >= 0) & (np.abs(ticks[places] - time) <= 1 / rate)
+        cells[places[is_near]] = np.asarray(targets, dtype=object)[is_near]
+    found = pa.array(cells, pa.string())
+    return found if nearest is None else pc.coalesce(nearest, found)  # pyright: ignore[reportAttributeAccessIssue]
 
 
 def _read_sensor(

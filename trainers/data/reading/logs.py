@@ -13,7 +13,7 @@ from ...errors import InputError, Key, listed
 from ..clocks import SHORTEST_GAP
 from ..spec import SENSOR, DataSpec
 from ..table import ROLES
-from .exports import SensorFile, aligned_cells, aligned_sheet
+from .exports import SensorFile, aligned_cells, aligned_sheet, note_cut_short
 from .header import find_roles
 from .journal import Ambiguous, Journal
 from .sensors import named_quantity
@@ -109,11 +109,11 @@ def open_log(sheet: Sheet, roles: Sequence[str], spec: DataSpec, journal: Journa
                 files = [
                     replace(used[name], sheet=_rows_of(sheet, columns, by_sensor[name])) for name in used
                 ]
-                pieces.append(aligned_cells(sheet.name, files, (), spec, journal))
-            else:
-                journal.count(
-                    "sensor samples left out while another sensor had none", sum(map(len, by_sensor.values()))
-                )
+                whole = replace(files[0], sheet=_rows_of(sheet, columns, rows))
+                pieces.append(aligned_cells(sheet.name, files, [whole], (), spec, journal))
+            elif left_out := sum(map(len, by_sensor.values())):
+                journal.count("sensor samples left out while another sensor had none", left_out)
+                note_cut_short(sheet.name, journal)
         if not pieces:
             raise InputError(f"No recording of {sheet.name} has all of {listed(used)}. Check data.channels.")
         return {key: pa.chunked_array([piece[key] for piece in pieces]) for key in pieces[0]}
