@@ -39,7 +39,7 @@ def distributions(
         raise AnalysisError(f'The runs have no column "{by}" to group by.')
     scores = matched_scores(rows, measure, stages)
     groups = by_configuration(rows, by or feature_column(rows), scores.index)
-    groups = groups.map(str, na_action="ignore").fillna("not named")
+    groups = groups.map(str, na_action="ignore").astype(object).fillna("not named")
     overlaps = by_configuration(rows, "overlap", scores.index).astype(float)
     results = []
     for group, part in scores.groupby(groups):

@@ -16,11 +16,14 @@ from trueshift.trainers.errors import InputError
 
 FOREST = ["model=forest", "model.trees=5", "protocol.repeats=2"]
 EVENTS = [*FOREST, "model.statistics=samples", "data.events=marker", "window.before=1", "window.length=6"]
+EVENTS.append("data.max_gap=0.15")  # one sample less is a gap
 
 
 def with_holes(frame, subject, label, count):
-    """So many of the person's events of that class lose their sample, and with it their window."""
-    rows = frame.index[(frame["subject"] == subject) & (frame["marker"] == label)][:count]
+    """So many of the person's events of that class fall into a gap: first those in no other's window."""
+    events = frame.query("subject == @subject and marker > 0")
+    events = events.assign(is_close=np.diff(events.index, prepend=0) < 5)
+    rows = events.query("marker == @label").sort_values("is_close", kind="stable").index[:count]
     return frame.assign(x=frame["x"].mask(frame.index.isin(rows)))
 
 
@@ -55,7 +58,7 @@ def test_an_event_without_a_window_counts_as_missed(events):
     assert ranking([scoring], "auroc", "2") <= 1 - 4 / (answers["label"] == "2").sum()
     taken_for_1 = ((answers["predicted"] == "1") & ~right).sum()
     assert scoring.against_the_rest("1")[2] == taken_for_1
-    assert scoring.hours == pytest.approx(np.ptp(held_out["time"]) / 3600)
+    assert scoring.hours == pytest.approx((np.ptp(held_out["time"]) - 4 * 0.2) / 3600)
 
     apart, end = 0, -1
     for start, last in answers.query("label == '1'")[["start", "end"]].to_numpy():
