@@ -256,6 +256,7 @@ def test_the_first_campaign_trains_where_its_name_or_the_clock_tells(names, days
         (["6weeks", "3months"], None),
         (["spring", "autumn"], None),
         (["train", "test"], None),
+        (["previous", "present"], None),
         (["lab", "home"], [0, 30]),
         (["v2", "v1"], [0, 30]),
     ],

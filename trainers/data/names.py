@@ -12,7 +12,7 @@ _DATES = (
 )
 _MONTHS = "january february march april may june july august september october november december"
 _SEASONS = {"spring": 1, "summer": 2, "autumn": 3, "fall": 3, "winter": 4}
-_FIRST = re.compile(r"base|before|early|first|initial|old|orig|pre|train")
+_FIRST = re.compile(r"base|before|early|first|initial|old|orig|pre(?!sent)|train")
 _COUNTED = re.compile(r"(\D*?)(?:\d|(?<![a-z])[a-z]$)")  # as visit2 or site_b, with its stem
 _UNIT = re.compile(r"\d[\W_]*([hdwmy])(?:r|our|ay|k|eek|o|onth|ear)?s?(?![a-z])")
 
