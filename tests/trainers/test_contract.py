@@ -397,6 +397,16 @@ def test_a_file_that_was_there_before_is_never_deleted(tmp_path, monkeypatch):
     assert np.load("own.npy").shape
 
 
+def test_nor_is_one_that_the_code_has_only_renamed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = CACHING.replace("NAME", "'own'").replace('np.save("partial.npy", CONTENT)', "pass")
+    (tmp_path / "caching.py").write_text(source)
+    np.save("partial.npy", np.arange(3))
+    model = ModelSpec("Mine", {}, UserCode.find("caching.Caching", tmp_path))
+    tried(replace(TASK, configuration=small(model)))
+    assert np.load("own.npy").tolist() == [0, 1, 2]
+
+
 LOADED = """
 import torch
 

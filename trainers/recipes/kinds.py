@@ -73,7 +73,8 @@ def tried(task: Task) -> tuple[str | None, Watch]:
     left = {path for path in first.created if Path(path).is_file()}
     if not first.read_back and not left:
         return makes, first
-    _refuse_kept_lessons(task, left)
+    if left:
+        _refuse_kept_lessons(task, left)
     _, second = _rehearsed(task)  # a cache of constants is now only read, and travels like any other file
     if shared := first.read_back & second.read_back:
         raise UserCodeError(
@@ -95,7 +96,7 @@ def check_features(configuration: Configuration, raw: Sequences) -> None:
 def _refuse_kept_lessons(task: Task, left: set[str]) -> None:
     """Refuses a cache that is made from the training side, and read again for another of the same size.
 
-    `left` are the files that a rehearsal of this task has created, so nothing is lost by deleting them.
+    `left` are the files that a rehearsal of this task has created. One that is not made again is put back.
     """
     other = replace(task, train=replace(task.train, starts=np.roll(task.train.starts, 1)))
     _, watch = _rehearsed(other)
@@ -113,8 +114,15 @@ def _refuse_kept_lessons(task: Task, left: set[str]) -> None:
         _rehearsed(lesson)
         return contents()
 
-    # A file that differs each time, as by a date in it, tells nothing.
-    if reused and made_anew(task) == made_anew(task) != made_anew(other):
+    originals = {path: path.read_bytes() for path in map(Path, reused) if path.is_file()}
+    try:
+        # A file that differs each time, as by a date in it, tells nothing.
+        holds_lessons = bool(reused) and made_anew(task) == made_anew(task) != made_anew(other)
+    finally:
+        for path, content in originals.items():
+            if not path.exists():  # the code may only have renamed a file of the user's
+                path.write_bytes(content)
+    if holds_lessons:
         delete()
         raise UserCodeError(
             f"{task.configuration.model.name} makes {listed(reused)} from one training side, and reads it "
