@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import wfdb
 
+from trueshift.trainers.data.checks import lost_labels
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.spec import DataSpec
 from trueshift.trainers.errors import InputError
@@ -188,3 +189,22 @@ def test_a_table_of_events_gets_advice_that_applies(tmp_path, onset):
     path.write_text(f"onset;label\n1;a\n{onset};b\n2;a\n")
     with pytest.raises(InputError, match=rf'row 3: "{onset}" .*\. Write each time as a plain number'):
         read_table(DataSpec(channels="x", events=path), frame=signal())
+
+
+@pytest.mark.parametrize(("belt_until", "blocks"), [(100, False), (90, False), (75, True), (30, True)])
+def test_a_slower_signal_that_stops_blocks_if_most_of_a_class_is_lost(tmp_path, belt_until, blocks):
+    fast, slow = np.arange(4000) / 40, np.arange(1000) / 10
+    wfdb.wrsamp(
+        "a",
+        10,
+        ["mV"] * 3,
+        ["II", "belt", "label"],
+        e_p_signal=[np.sin(fast), np.where(slow < belt_until, np.cos(slow), np.nan), 1.0 + (slow >= 70)],
+        samps_per_frame=[4, 1, 1],
+        fmt=["16"] * 3,
+        adc_gain=[1000] * 3,
+        baseline=[0] * 3,
+        write_dir=str(tmp_path),
+    )
+    table = read_table(DataSpec(tmp_path / "a.hea", channels=("ii", "belt")))
+    assert [concern.code for concern in lost_labels(table)] == ["low_coverage"] * blocks

@@ -6,16 +6,20 @@ from functools import reduce
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError
 from .. import table as limits
 from ..angles import Unwrapped
 from ..clocks import interpolated, nearest_rows, outside_gaps, usual_gap
+from .journal import Journal
 
 Span = tuple[float, float]
 
 _EDGE = 1e-6  # seconds; a tick this close to a sample counts as on it
+_LONG = 10  # seconds
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,23 @@ class Aligned:
     values: FloatArray
     segment: IntArray  # for each row, how many pauses lie before it
     left_out: int  # samples at times when another sensor had none
+    rate: float
+
+    def loses_most_of(self, sensor: Sensor, classes: ArrayLike | None) -> bool:
+        """Whether most of its samples, or of those of one class, are far from any tick, and for long."""
+        nearest_ticks = self.time[nearest_rows(sensor.time, self.time)]
+        is_lost = pd.Series(np.abs(nearest_ticks - sensor.time) > 1 / self.rate)
+        keys = np.zeros(len(is_lost)) if classes is None else np.asarray(classes)
+        lost = is_lost.groupby(keys).agg(["sum", "mean"])
+        return bool(np.any((lost["mean"] > 0.5) & (lost["sum"] > _LONG * sensor.rate)))
+
+
+def note_left_out(name: str, samples: int, is_most: bool, journal: Journal) -> None:
+    """What was never put on the clock cannot count as missed, so to lose most of something blocks a pass."""
+    journal.count("sensor samples left out while another sensor had none", samples)
+    if is_most:
+        journal.count(limits.CUT_SHORT)
+        journal.note("a sensor has no samples for much of a recording.", name)
 
 
 def usual_rate(rate: float) -> float:
@@ -74,7 +95,7 @@ def align(name: str, sensors: Sequence[Sensor], rate: float, pauses: Sequence[fl
         for start, end in _merged(spans, 2 / rate)
     )
     left_out = sum(len(sensor.time) for sensor in sensors) - used
-    return Aligned(time, values, np.repeat(segments, [len(piece) for piece in ticks]), left_out)
+    return Aligned(time, values, np.repeat(segments, [len(piece) for piece in ticks]), left_out, rate)
 
 
 def _runs(sensor: Sensor, pauses: Sequence[float]) -> list[tuple[int, int]]:

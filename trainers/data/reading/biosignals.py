@@ -21,7 +21,7 @@ from .. import table as limits
 from ..clocks import nearest_rows
 from ..spec import EVENTS, DataSpec
 from ..table import ROLES
-from .alignment import Sensor, align
+from .alignment import Sensor, align, note_left_out
 from .events import onsets
 from .files import File, parsing
 from .header import Header, find_roles
@@ -42,6 +42,11 @@ class _Signal:
     unit: str
     rate: float
     load: Callable[[], tuple[FloatArray, FloatArray]]  # seconds since the recording began, and values
+
+    def codes_at(self, time: FloatArray) -> FloatArray:
+        """A code between two others means nothing, so it is never interpolated."""
+        own_time, values = self.load()
+        return values[nearest_rows(time, own_time)].round(6)
 
 
 def _library(name: str, file: File) -> Any:
@@ -214,11 +219,12 @@ def _sheet(
         roles = find_roles(header, dict.fromkeys(["label", *ROLES, *spec.columns]), spec, Journal())
         codes = [index for index in wanted if index in numbered and index in roles.values()]
         channels = [index for index in wanted if index in numbered and index not in codes]
-        time, values = _on_one_clock(name, [numbered[i] for i in channels] or signals[:1], spec, journal)
+        used = [numbered[index] for index in channels] or signals[:1]
+        label = None if spec.target else numbered.get(roles.get("label", 0))
+        time, values = _on_one_clock(name, used, label, spec, journal)
         cells = {index: pa.array(column) for index, column in zip(channels, values, strict=False)}
-        for index in codes:  # a code between two others means nothing, so it is never interpolated
-            code_time, code_values = numbered[index].load()
-            cells[index] = pa.array(code_values[nearest_rows(time, code_time)].round(6))
+        for index in codes:
+            cells[index] = pa.array(numbered[index].codes_at(time))
         cells[0] = pa.array(np.round(time * 1e6).astype(np.int64), pa.duration("us"))
         if len(signals) + 1 in wanted:
             cells[len(signals) + 1] = pa.repeat(patient, len(time))
@@ -237,7 +243,7 @@ def _sheet(
 
 
 def _on_one_clock(
-    name: str, signals: Sequence[_Signal], spec: DataSpec, journal: Journal
+    name: str, signals: Sequence[_Signal], label: _Signal | None, spec: DataSpec, journal: Journal
 ) -> tuple[FloatArray, list[FloatArray]]:
     """Signals of one rate keep their samples. Others are brought to the fastest one's clock."""
     rate = spec.align_rate or max(signal.rate for signal in signals)
@@ -254,5 +260,7 @@ def _on_one_clock(
         sensors.append(Sensor(time[known], values[known, None], [signal.name.lower()]))
     aligned = align(name, sensors, rate)
     journal.note(f"signals aligned to one clock at {rate:g} Hz.", name, Key("data.align_rate"))
-    journal.count("sensor samples left out while another sensor had none", aligned.left_out)
+    if len(aligned.time):  # or the whole file counts as lost
+        classes = [label.codes_at(sensor.time) if label else None for sensor in sensors]
+        note_left_out(name, aligned.left_out, any(map(aligned.loses_most_of, sensors, classes)), journal)
     return aligned.time, list(aligned.values.T)

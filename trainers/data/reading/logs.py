@@ -13,9 +13,10 @@ from ...errors import InputError, Key, listed
 from ..clocks import SHORTEST_GAP
 from ..spec import SENSOR, DataSpec
 from ..table import ROLES
-from .exports import SensorFile, aligned_cells, aligned_sheet, note_cut_short
+from .alignment import note_left_out
 from .header import find_roles
 from .journal import Ambiguous, Journal
+from .sensor_files import SensorFile, Stretches, aligned_cells, aligned_sheet
 from .sensors import named_quantity
 from .sheet import Column, Sheet, combined, words
 from .times import is_numeric
@@ -110,10 +111,9 @@ def open_log(sheet: Sheet, roles: Sequence[str], spec: DataSpec, journal: Journa
                     replace(used[name], sheet=_rows_of(sheet, columns, by_sensor[name])) for name in used
                 ]
                 whole = replace(files[0], sheet=_rows_of(sheet, columns, rows))
-                pieces.append(aligned_cells(sheet.name, files, [whole], (), spec, journal))
+                pieces.append(aligned_cells(sheet.name, files, [whole], Stretches(), spec, journal))
             elif left_out := sum(map(len, by_sensor.values())):
-                journal.count("sensor samples left out while another sensor had none", left_out)
-                note_cut_short(sheet.name, journal)
+                note_left_out(sheet.name, left_out, True, journal)
         if not pieces:
             raise InputError(f"No recording of {sheet.name} has all of {listed(used)}. Check data.channels.")
         return {key: pa.chunked_array([piece[key] for piece in pieces]) for key in pieces[0]}

@@ -16,7 +16,7 @@ from ..room import require_room_for_file
 from ..spec import CHANNELS, EVENTS, SHEET, DataSpec
 from ..table import Events
 from .events import located, marked
-from .exports import ELAPSED, open_export
+from .exports import open_export
 from .files import unpacking
 from .finding import Source
 from .formats import ALL_SHEETS, frame_sheet, open_sheets
@@ -26,6 +26,7 @@ from .journal import Ambiguous, Journal
 from .logs import open_log, refuse_mixed, refuse_turns
 from .net import refuse_preamble, without_cut_word
 from .numbers import NumberReader
+from .sensor_files import ELAPSED
 from .sensors import named_quantity, quantity
 from .sheet import Column, Sheet, repeated, replaced, spelled, words
 from .targets import numerals

@@ -10,13 +10,13 @@ import pyarrow as pa
 from ...errors import InputError
 from ..spec import DataSpec
 from ..table import ROLES
-from .exports import ELAPSED
 from .files import open_archives, unpacking
 from .finding import Source, find_sources
 from .header import SYNONYMS, find_channels, find_roles
 from .journal import Journal
 from .logs import refuse_mixed
 from .parts import sheets_of
+from .sensor_files import ELAPSED
 from .sheet import Column, Sheet
 from .targets import as_labels
 from .times import is_numeric
