@@ -257,6 +257,8 @@ def test_the_first_campaign_trains_where_its_name_or_the_clock_tells(names, days
         (["spring", "autumn"], None),
         (["train", "test"], None),
         (["previous", "present"], None),
+        (["wk51", "wk01"], None),
+        (["Nov", "December", "Jan"], None),
         (["lab", "home"], [0, 30]),
         (["v2", "v1"], [0, 30]),
     ],

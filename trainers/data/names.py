@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from itertools import pairwise
 
 from ..errors import InputError, listed
 
@@ -14,6 +15,7 @@ _MONTHS = "january february march april may june july august september october n
 _SEASONS = {"spring": 1, "summer": 2, "autumn": 3, "fall": 3, "winter": 4}
 _FIRST = re.compile(r"base|before|early|first|initial|old|orig|pre(?!sent)|train")
 _COUNTED = re.compile(r"(\D*?)(?:\d|(?<![a-z])[a-z]$)")  # as visit2 or site_b, with its stem
+_WEEK = re.compile(r"(?:w|wk|week|cw|kw)[\W_]*(0?[1-9]|[1-4]\d|5[0-3])")
 _UNIT = re.compile(r"\d[\W_]*([hdwmy])(?:r|our|ay|k|eek|o|onth|ear)?s?(?![a-z])")
 
 
@@ -44,6 +46,8 @@ def in_time_order(campaigns: Iterable[str], declared: Sequence[str] = ()) -> lis
 def names_tell_the_first(campaigns: Sequence[str]) -> bool:
     """Whether the first of these, as `in_time_order` gives them, stands there by more than the alphabet."""
     names = [name.casefold() for name in campaigns]
+    if _may_span_new_year(names):
+        return False
     if _FIRST.match(names[0]) or _by_period(names) or any(_by_date(names, form) for form in _DATES):
         return True
     stems = {match and match[1] for match in map(_COUNTED.match, names)}
@@ -51,15 +55,30 @@ def names_tell_the_first(campaigns: Sequence[str]) -> bool:
     return None not in stems and len(stems) == 1 and len(units) < 2
 
 
-def _by_date(names: list[str], form: str) -> list[str] | None:
-    def date(name: str) -> datetime:
-        words = re.findall(r"\d+|[^\W\d_]+", name.lower())
-        return datetime.strptime(" ".join(word[:3] if word in _MONTHS else word for word in words), form)
+def _may_span_new_year(names: Sequence[str]) -> bool:
+    """As `dec, jan` or `wk51, wk01`: without a year, they lie closer across its end than within it."""
+    weeks = [_WEEK.fullmatch(name) for name in names]
+    if _by_date(list(names), "%b"):
+        places = [_date(name, "%b").month for name in names]
+        year = 12
+    elif all(weeks):
+        places = [int(week[1]) for week in weeks if week]
+        year = 52
+    else:
+        return False
+    return any(later - earlier > year / 2 for earlier, later in pairwise(places))
 
+
+def _by_date(names: list[str], form: str) -> list[str] | None:
     try:
-        return sorted(names, key=date)
+        return sorted(names, key=lambda name: _date(name, form))
     except ValueError:
         return None
+
+
+def _date(name: str, form: str) -> datetime:
+    words = re.findall(r"\d+|[^\W\d_]+", name.lower())
+    return datetime.strptime(" ".join(word[:3] if word in _MONTHS else word for word in words), form)
 
 
 def _by_period(names: list[str]) -> list[str] | None:
