@@ -441,19 +441,21 @@ class Hooked(lightning.LightningModule):
 
     def on_after_batch_transfer(self, batch, index):
         x, y = batch
-        return PREPARED, y
+        return {"x": IN_HOOK, "y": y}
 
     def forward(self, x):
         return self.layer(x.mean(1))
 
     def training_step(self, batch, index):
-        return torch.nn.functional.cross_entropy(self.forward(batch[0]), batch[1])
+        x = batch["x"]
+        return torch.nn.functional.cross_entropy(self.forward(IN_STEP), batch["y"])
 
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters())
 """
 
 
+@pytest.mark.parametrize("place", ["IN_HOOK", "IN_STEP"])
 @pytest.mark.parametrize(
     ("prepared", "is_refused"),
     [
@@ -462,10 +464,13 @@ class Hooked(lightning.LightningModule):
         ("x.float()", False),
         ("x + torch.randn_like(x)", False),
         ("x.flip(1) if self.trainer.training else x", False),
+        ("-x if torch.rand(()) < 0.7 else x", False),
+        ("x.flip(0)", False),
     ],
 )
-def test_a_hook_may_augment_the_windows_but_not_prepare_them_for_forward(tmp_path, prepared, is_refused):
-    (tmp_path / "hooked.py").write_text(HOOKED.replace("PREPARED", prepared))
+def test_windows_may_be_augmented_but_not_prepared_for_forward(tmp_path, place, prepared, is_refused):
+    source = HOOKED.replace(place, prepared).replace("IN_HOOK", "x").replace("IN_STEP", "x")
+    (tmp_path / "hooked.py").write_text(source)
     model = ModelSpec("Mine", {}, UserCode.find("hooked.Hooked", tmp_path))
     own = replace(TASK, configuration=small(model, lr=TrainSpec.lr, max_epochs=1))
     if is_refused:

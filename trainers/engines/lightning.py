@@ -37,6 +37,7 @@ from .parts import Batches
 from .plain import Course, Fit, weights_hash
 
 _OURS = "trueshift"  # stands for the path of a checkpoint, which is kept in the store
+_TRIED_STEPS = 64  # an augmentation may change most batches alike, and leave the others
 _NO_FILE = "A ModelCheckpoint writes no file here. Do not load one: trueshift restores the best epoch itself."
 
 
@@ -86,26 +87,27 @@ def build_set_up(configuration: Configuration, channels: int, classes: int, seed
     return module
 
 
-def prepares_in_a_hook(task: Task) -> bool:
-    """Whether its step gives `forward` windows that a hook has changed, and not at random."""
+def prepares_outside_forward(task: Task) -> bool:
+    """Whether its hooks or its step change the windows for `forward`, and always alike, unlike augmenting."""
     configuration = task.configuration
     module: Any = build_set_up(configuration, task.values.shape[1], task.classes, 0)
     given = next(Batches(task, Feed.of(task, torch.device("cpu")), 0).epoch(1))
     asked: list[Tensor] = []
-
-    def hooked() -> Any:
-        batch = given.windows.clone(), given.labels.clone()
-        return module.on_after_batch_transfer(module.on_before_batch_transfer(batch, 0), 0)
-
     # The step ends at this forward, which gives nothing. A training shows what else is wrong with it.
     module.forward = lambda windows, *_, **__: asked.append(windows)
     with training(configuration), _contained() as folder, suppress(Exception):
         module.trainer = _trainer(module, configuration, torch.device("cpu"), folder)
         module.eval()
-        for batch in (hooked(), hooked(), (given.windows, given.labels)):
+        for index in range(_TRIED_STEPS):
+            batch = module.on_before_batch_transfer((given.windows.clone(), given.labels.clone()), 0)
+            batch = module.on_after_batch_transfer(batch, 0)
             with suppress(Exception):
-                module.training_step(batch, 0)
-    return len(asked) == 3 and torch.equal(asked[0], asked[1]) and not torch.equal(asked[0], asked[2])
+                module.training_step(batch, index)
+    if not asked or not all(isinstance(one, Tensor) and torch.equal(one, asked[0]) for one in asked):
+        return False
+    # A step may pick some of the windows, or add others to them.
+    rows = {row.numpy().tobytes() for row in given.windows}
+    return rows.isdisjoint(row.detach().float().numpy().tobytes() for row in asked[0])
 
 
 def _library_of(module: nn.Module) -> Any:

@@ -46,14 +46,14 @@ class LightningTrainer(ModuleTrainer):
         return self.result_of(task, fit_module(replace(member, task=task), place.device, listener))
 
     def check(self, task: Task) -> list[str]:
-        from ..engines.lightning import prepares_in_a_hook
+        from ..engines.lightning import prepares_outside_forward
         from ..randomness import own_randomness
 
         with own_randomness():
-            if prepares_in_a_hook(few_windows(task).afresh()):
+            if prepares_outside_forward(few_windows(task).afresh()):
                 raise UserCodeError(
-                    f"{self.configuration.model.name} prepares the windows in a hook such as "
-                    "on_after_batch_transfer, but is judged and shipped by its forward alone. Do that there."
+                    f"{self.configuration.model.name} prepares the windows in training_step or in a hook, "
+                    "but is judged and shipped by its forward alone. Do that there."
                 )
         return super().check(task)
 
