@@ -478,3 +478,47 @@ def test_windows_may_be_augmented_but_not_prepared_for_forward(tmp_path, place, 
             check(own)
     else:
         assert check(own) == []
+
+
+NEAREST = """
+import numpy as np
+
+class Nearest:
+    def __init__(self, step=1, declares=False):
+        self.step, self.declares = step, declares
+
+    def fit(self, X, y):
+        self.order = np.unique(y)[:: self.step]
+        self.means = np.stack([X[y == label].mean(0) for label in self.order])
+        if self.declares:
+            self.classes_ = self.order
+
+    def predict_proba(self, X):
+        nearness = 1 / (1e-3 + ((X[:, None] - self.means) ** 2).sum(-1))
+        return nearness / nearness.sum(1, keepdims=True)
+
+    def predict(self, X):
+        return self.order[self.predict_proba(X).argmax(1)]
+"""
+
+
+@pytest.mark.parametrize(("step", "declares"), [(1, False), (-1, True), (-1, False)])
+def test_probabilities_in_another_order_need_their_classes(tmp_path, step, declares):
+    (tmp_path / "nearest.py").write_text(NEAREST)
+    model = ModelSpec(
+        "Mine", {"step": step, "declares": declares}, UserCode.find("nearest.Nearest", tmp_path)
+    )
+    own = replace(TASK, configuration=small(model))
+    if step == 1 or declares:
+        assert check(own) == []
+    else:
+        with pytest.raises(InputError, match="classes_"):
+            check(own)
+
+
+def test_an_estimator_without_probabilities_is_not_ranked_by_its_answers(tmp_path):
+    model = ModelSpec("Mine", {}, UserCode.find("sklearn.linear_model.RidgeClassifier", tmp_path))
+    own = replace(TASK, configuration=small(model))
+    assert check(own) == []
+    with pytest.raises(InputError, match="needs a predict_proba"):
+        check(replace(own, ranked=True))

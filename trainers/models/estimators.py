@@ -35,6 +35,7 @@ from .statistics import window_statistics
 from .svm import PairwiseSVM
 
 _LEAD = 0.01
+_TRIED_ROWS = 200
 _LABEL_TYPES = {"str": str, "int": int, "bool": lambda name: name == "True"}
 
 
@@ -78,6 +79,21 @@ class FittedEstimator:
         """The class number of each column of its probabilities."""
         known = getattr(self.estimator, "classes_", np.sort(self._labels))
         return self._matches(known).argmax(axis=1)
+
+    def require_sorted_columns(self, rows: FloatArray) -> None:
+        """Without `classes_`, they are taken to be sorted. Then a class is likelier where it is predicted."""
+        if hasattr(self.estimator, "classes_") or not hasattr(self.estimator, "predict_proba"):
+            return
+        with running(self.configuration.model):
+            inputs = _as_given(self.configuration, rows)
+            chances = self._shaped(self.estimator.predict_proba(inputs.copy()), len(rows), self.classes)
+            predicted = self._predicted(inputs)
+        for column, is_answer in zip(np.asarray(chances).T, predicted[:, self.columns].T, strict=True):
+            if 0 < is_answer.mean() < 1 and column[is_answer].max() < column[~is_answer].mean():
+                raise UserCodeError(
+                    f"The columns of predict_proba in {self.configuration.model.name} go against its "
+                    "predict. Give their classes, in order, in the attribute classes_."
+                )
 
     @property
     def _labels(self) -> NDArray[Any]:
@@ -190,7 +206,10 @@ def fit_estimator(task: Task, seed: int) -> FittedEstimator:
     is_own = task.configuration.model.code is not None
     decides = is_own and hasattr(estimator, "predict") and not is_forest(estimator)
     fitted = FittedEstimator(task.configuration, task.classes, estimator, centre, scale, task.target_scale)
-    return replace(fitted, decides=decides, labels=_own_labels(task))
+    fitted = replace(fitted, decides=decides, labels=_own_labels(task))
+    if decides and task.target_scale is None:
+        fitted.require_sorted_columns((inputs[:: len(inputs) // _TRIED_ROWS + 1] - centre) / scale)
+    return fitted
 
 
 def _own_labels(task: Task) -> NDArray[Any] | None:

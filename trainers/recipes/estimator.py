@@ -82,6 +82,11 @@ class EstimatorTrainer(Trainer):
         few = few_windows(task).afresh()
         with own_randomness():
             fitted = fit_estimator(few, 0)
+            if task.ranked and not hasattr(fitted.estimator, "predict_proba"):
+                raise UserCodeError(
+                    f"The rule has a measure of the ranking, so {self.configuration.model.name} needs a "
+                    "predict_proba. sklearn.calibration.CalibratedClassifierCV gives it one."
+                )
             try:
                 loaded = self.load(fitted.to_bytes(), task.classes)
             except InputError as error:
