@@ -9,7 +9,8 @@ from ..errors import ConfigError
 from .environment import SECRET_NAME
 
 VARIABLES = "_variables_"  # among a record's `model` keys
-_READS = re.compile(r"environ|getenv|\bENV\b|env_prefix")
+_READS = re.compile(r"environ|getenv|\bENV\b|env_prefix|BaseSettings")
+_CAPITALISES = re.compile(r"upper(case)?\(|BaseSettings")
 _QUOTED = re.compile(r"""["'](\w+)["'{%]""")
 _EXPANDED = re.compile(r"(?:oc\.env:\s*|\$\{?)([A-Z]\w+)")
 _SET = re.compile(r"""environ\[\s*["'](\w+)["']\s*\]\s*=(?!=)|environ\.setdefault\(\s*["'](\w+)["']""")
@@ -17,7 +18,7 @@ _SET = re.compile(r"""environ\[\s*["'](\w+)["']\s*\]\s*=(?!=)|environ\.setdefaul
 _OF_THE_JOB = re.compile(
     r"(CUDA|CUBLAS|NCCL|SLURM|RAY|OMP|MKL|KMP|MASTER|WANDB|MLFLOW|HF|XDG|TF_CPP|GITHUB|CI)(_\w+)?"
     r"|\w*(TMP|TEMP|SCRATCH|CACHE|HOME|PWD)(_?DIR)?|CONDA\w*|VIRTUAL_ENV|LD_\w+"
-    r"|PYTHON\w*|\w*(RANK|THREADS|WORKERS)|WORLD_SIZE|USER|LOGNAME|HOSTNAME|PATH|TERM|LANG|DISPLAY|_"
+    r"|PYTHON\w*|\w*(RANK|THREADS|WORKERS)|WORLD_SIZE|USER|LOGNAME|HOSTNAME|PATH|SHELL|TERM|LANG|DISPLAY|_"
 )
 
 
@@ -39,10 +40,12 @@ def with_variables(configuration: Configuration, known: dict[str, set[str]]) -> 
 
 
 def _named_in(text: str) -> set[str]:
-    """Those of the environment. A name may pass through a helper, or be put together from a prefix."""
+    """Those of the environment. A name may pass through a helper, have a prefix, or be a key in capitals."""
     words = set(_EXPANDED.findall(text))
     if _READS.search(text):
         words.update(_QUOTED.findall(text))
+        if _CAPITALISES.search(text):
+            words.update(re.findall(r"\b[A-Z]\w*[A-Z\d]\b", text.upper()))
     prefixes = tuple(word for word in words if word.endswith("_") and word.isupper())
     named = {name for name in os.environ if name in words or name.startswith(prefixes)}
     return named - set(map("".join, _SET.findall(text)))

@@ -198,7 +198,9 @@ def test_a_file_that_the_model_opens_is_hashed_and_travels(here, way):
     assert [build_network(one, 3, 3, 0).gain for one in first.values()] == [2, 2]
 
 
-@pytest.mark.parametrize("key", ["'MY_GAIN'", "'MY_' + 'gain'.upper()", "f'MY_{chr(71)}AIN'"])
+@pytest.mark.parametrize(
+    "key", ["'MY_GAIN'", "'MY_' + 'gain'.upper()", "f'MY_{chr(71)}AIN'", "[*dict(my_gain=1)][0].upper()"]
+)
 def test_a_setting_from_the_environment_is_hashed_but_not_one_of_the_job(here, monkeypatch, key):
     others = ("SLURM_JOB_ID", "HUB_TOKEN", "DATA", "OWN")
     top = f"import os\nos.environ['OWN'] = '1'\n{[f'os.getenv({name!r})' for name in others]}"
