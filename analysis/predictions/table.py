@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -38,6 +38,7 @@ _ROLES = {  # each with its names, in order of preference
     "id": ("id",),
 }
 _PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
+_CHANCE = re.compile(r"(^|_)(prob(a|s|ability)?|softmax)(\d*$|_)|^(p|score)(_|\d+$)")
 _MISSING = re.compile(r"|NA|(?i:nan|<na>|#?n/a|#[a-z/0]+[!?])")  # "none" and "null" may be classes
 _MOST_GROUPS = 50  # of a further column, for it to be kept
 _FEW_GRADES = 10
@@ -127,7 +128,6 @@ class PredictionTable:
         refuse_fewer_people(further, names, person, source)
         refuse_counts(further, answers.assign(person=names), source)
         kept = {name: own for name, own in further.items() if name == "recording" or _is_group(name, own)}
-        confidence = next((further[name] for name in _CONFIDENCE if name in further), [])
         table = cls(
             source=source,
             axis=axis,
@@ -135,7 +135,7 @@ class PredictionTable:
             answers=answers if "repeat" in answers else answers.assign(repeat="0"),
             probabilities=_probabilities(frame[chances], set(answers["label"]), source),
             numbers=numbers,
-            confidence=np.asarray(pd.to_numeric(confidence, errors="coerce"), dtype=float),
+            confidence=_confidence(further, set(answers["label"])),
         )
         if not of_numbers:
             table._check_classes()
@@ -352,6 +352,23 @@ def _with_points(column: Any) -> Any:
 
 def _is_group(name: str, texts: NDArray[Any]) -> bool:
     return name not in ("start", "end") and len(set(texts)) <= _MOST_GROUPS and any(texts)
+
+
+def _confidence(further: Mapping[str, Any], labels: set[str]) -> NDArray[np.float64]:
+    """From a column of it, or from probabilities that are not named `p(CLASS)`. Else empty."""
+
+    def numbers(name: str) -> NDArray[np.float64]:
+        return np.asarray(pd.to_numeric(further[name], errors="coerce"), dtype=float)
+
+    if named := [name for name in _CONFIDENCE if name in further]:
+        return numbers(named[0])
+    classes = set(map(_column_name, labels))
+    chances = [numbers(name) for name in further if name in classes or _CHANCE.search(name)]
+    if len(chances) == 1 and len(labels) == 2:
+        chances.append(1 - chances[0])
+    if len(chances) > 1 and np.allclose(np.sum(chances, axis=0), 1, atol=0.02):
+        return np.max(chances, axis=0)
+    return np.empty(0)
 
 
 def _probabilities(columns: Any, labels: set[str], source: str) -> pd.DataFrame:

@@ -31,11 +31,12 @@ _BOOKKEEPING = re.compile(
     r"|notes?|comments?|remarks?|host|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?"
     r"|duration|runtime|(error|exception|failure)(_?(message|msg|type|reason))?|traceback|message|state"
     r"|(n|num)_(test|tested|held_?out)|(test|val|valid|validation)_loss|(fit|score)_time"
-    r"|((test|val|eval)_)?(balanced_acc(uracy)?|mcc|(cohens?_)?kappa|(roc_|pr_)?auc|auroc|auprc|specificity)"
+    r"|((test|val|eval)_)?(bal(anced)?_?acc(uracy)?|mcc|(cohens?_)?kappa|(roc_|pr_)?auc|auroc|auprc|specificity)"
 )
 _UNCLEAR_SCORE = re.compile(
     r"((mean|avg|macro|weighted|test|val|valid|validation|eval|metrics)_)*"
-    r"(?P<measure>recall|sensitivity|tpr|uar|f1)(_(score|macro|weighted|mean|avg|test|val))*"
+    r"(?P<measure>recall|sensitivity|tpr|uar|f1|bal(anced)?_?acc(uracy)?)"
+    r"(_(score|macro|weighted|mean|avg|test|val))*"
 )
 _SIDE = re.compile(r"(?:table_)?(split|side|subset|partition)")
 _RUN_ID = re.compile(r"run_?(id|key|uuid)|uuid")
@@ -124,9 +125,12 @@ def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> li
         name = header.written[at]
         if any(column is taken for taken in (*known.values(), *groups.values())):
             continue
-        if at in places.values() or not name or _BOOKKEEPING.fullmatch(header.names[at]):
+        score = _UNCLEAR_SCORE.fullmatch(header.names[at])
+        is_only_recall = score is not None and "recall_macro" not in known
+        is_bookkeeping = not name or (_BOOKKEEPING.fullmatch(header.names[at]) and not is_only_recall)
+        if at in places.values() or is_bookkeeping:
             remarks[name or header.names[at]] = _texts(column)
-        elif score := _UNCLEAR_SCORE.fullmatch(header.names[at]):
+        elif score:
             measure = "f1" if score["measure"] == "f1" else "recall"
             raise InputError(
                 f"{sheet.name} has the column {name}. If that is the mean over the classes, call it "

@@ -199,7 +199,8 @@ def test_the_random_stage_may_say_that_its_split_is_random(tmp_path):
 
 
 def test_further_scores_are_no_hyperparameters(tmp_path):
-    table = repeats(59).eval("mcc = precision_macro - 0.1").eval("balanced_accuracy = precision_macro")
+    table = repeats(59, recall_macro=0.8).eval("mcc = precision_macro - 0.1")
+    table = table.eval("balanced_accuracy = precision_macro")
     assert run_import(table, tmp_path / "study") == 0
     assert Study.open(tmp_path / "study").runs["config_hash"].nunique() == 1
 
@@ -293,3 +294,9 @@ def test_a_column_that_keeps_the_stages_apart_is_named(tmp_path, capsys, no_repo
     assert run_import(table, tmp_path / "study") == 0
     said = capsys.readouterr().err
     assert "--ignore held_out" in said and "--ignore lr" not in said
+
+
+def test_balanced_accuracy_is_not_passed_over_where_it_is_the_only_recall(tmp_path, capsys):
+    table = repeats(59, balanced_accuracy=0.35)
+    assert run_import(table, tmp_path / "study") == 2
+    assert "call it recall_macro" in capsys.readouterr().err

@@ -954,3 +954,12 @@ def test_a_loaders_counter_of_batches_is_no_way_of_recording():
     number = pd.factorize(TABLE["label"])[0]
     assert blocks(assess_predictions(TABLE.assign(batch=number))) == {"group_by_class"}
     assert assess_predictions(TABLE.assign(batch_idx=number)).status == "pass"
+
+
+@pytest.mark.parametrize("form", ["prob_{}", "{}_proba", "p_{}", "{}"])
+@pytest.mark.parametrize("least", [0, 0.8])
+def test_a_cut_by_confidence_shows_in_probabilities_under_other_names(form, least):
+    chances = np.random.default_rng(0).dirichlet([3, 0.5, 0.5], len(TABLE))
+    table = TABLE.join(pd.DataFrame(chances, columns=[form.format(name) for name in ("sit", "walk", "=run")]))
+    verdict = assess_predictions(table.loc[chances.max(axis=1) >= least])
+    assert ("incomplete_import" in blocks(verdict)) == bool(least)
