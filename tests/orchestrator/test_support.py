@@ -186,6 +186,14 @@ def in_clips(frame):
     return frame.assign(recording=frame["recording"] + clip, time=frame.index / 10 + pauses)
 
 
+def in_clips_named_by_their_start(frame):
+    """Each file's own clock begins at 0."""
+    clips = in_clips(frame)
+    starts = clips.groupby("recording")["time"].transform("min")
+    names = pd.to_datetime(starts + 1.7e9, unit="s").dt.strftime("%Y-%m-%d_%H-%M-%S")
+    return clips.assign(recording=names, time=clips["time"] - starts)
+
+
 def with_rests(frame):
     return frame.assign(label=frame["label"].mask(frame.index % 60 // 12 % 2 == 1, "rest"))
 
@@ -229,6 +237,8 @@ def as_shuffled_rows(frame):
     [
         (in_clips, 1, True),
         (in_clips, 2, False),
+        (in_clips_named_by_their_start, 1, True),
+        (in_clips_named_by_their_start, 2, False),
         (with_rests, 1, True),
         (with_rests, 2, False),
         (with_gaps_in_one_session, 1, True),

@@ -1,6 +1,9 @@
 """The bouts of one person: examples that a model knows for one class once it is told the first of them."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -128,6 +131,18 @@ def _takes(examples: Examples, windows: Windows) -> IntArray:
     clocks = [samples.time[samples.bounds[row] : samples.bounds[row + 1]] for row in recordings]
     begins = np.array([np.fmin.reduce(clock) for clock in clocks])
     ends = np.array([np.fmax.reduce(clock) for clock in clocks])
+    longest = max(_LONGEST_PAUSE, usual_gap(np.diff(clocks[0])))
     pauses = begins[1:] - ends[:-1]
-    follows_on = (pauses >= 0) & (pauses <= max(_LONGEST_PAUSE, usual_gap(np.diff(clocks[0]))))
+    named = np.array([_start_in(str(name)) for name in samples.recordings["recording"].iloc[recordings]])
+    named_pauses = np.diff(named) - (ends - begins)[:-1] + 1  # a name leaves out the part of a second
+    follows_on = ((pauses >= 0) & (pauses <= longest)) | ((named_pauses >= 0) & (named_pauses <= longest))
     return np.cumsum([0, *~follows_on])[numbers]
+
+
+def _start_in(name: str) -> float:
+    """The seconds of a time in a name such as `2023-11-14_22-13-20`, as loggers give their files. Or NaN."""
+    if match := re.search(r"(?<!\d)(\d{4})" + r"\D?(\d\d)" * 5, name):
+        with suppress(ValueError):
+            return datetime.strptime(f"{' '.join(match.groups())} Z", "%Y %m %d %H %M %S %z").timestamp()
+    match = re.search(r"(?<!\d)(1\d{9})(\d{3})?(?!\d)", name)
+    return float(match[1]) if match else np.nan
