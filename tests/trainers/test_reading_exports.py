@@ -305,3 +305,25 @@ def test_a_target_may_stand_on_the_rows_of_a_sensor_that_is_not_read(tmp_path):
     )
     table = read(tmp_path / "log.csv", columns={"sensor": "kind", "target": "hr"})
     assert table.targets[np.isfinite(table.targets)].tolist() == strap["hr"][:100].tolist()
+
+
+@pytest.mark.parametrize("name", ["take_{}_1.csv", "{}.csv"])
+@pytest.mark.parametrize(
+    ("motion", "sensor", "column", "channel"),
+    [
+        (["acc"], "emg", "value", "emg_value"),
+        (["acc", "gyro"], "ppg", "green", "ppg_green"),
+        (["acc"], "heart_rate", "bpm", "heart_rate_bpm"),
+        (["acc", "gyro"], "eda", "eda", "eda"),
+    ],
+)
+def test_files_of_the_bodys_sensors_are_joined_too(tmp_path, name, motion, sensor, column, channel):
+    time = np.arange(100) / 10
+    for kind in motion:
+        pd.DataFrame({"time": time, "x": 1 + time}).to_csv(tmp_path / name.format(kind), index=False)
+    pd.DataFrame({"time": time[::2], column: 2 * time[::2]}).to_csv(
+        tmp_path / name.format(sensor), index=False
+    )
+    table = read(tmp_path, ("acc_x", channel))
+    np.testing.assert_allclose(table.values, np.c_[1 + time, 2 * time][:99], atol=1e-4)
+    assert len(read(tmp_path / name.format("*" + sensor), (column,)).values) == 50

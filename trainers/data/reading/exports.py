@@ -17,7 +17,7 @@ from .formats import open_sheets
 from .header import Header, find_channels, find_roles
 from .journal import Journal
 from .sensor_files import ELAPSED, SensorFile, Stretches, aligned_cells, aligned_sheet
-from .sensors import identify, to_android
+from .sensors import OTHER_SENSOR, identify, to_android
 from .sheet import Column, Sheet, words
 from .sidetables import SideTable
 
@@ -28,7 +28,7 @@ _SENSOR = re.compile(
 _NOT_SENSORS = ("metadata", "annotation", "tags", "studymetadata")
 
 
-def export_folders(files: Sequence[File]) -> dict[str, tuple[File, ...]]:
+def export_folders(files: Sequence[File], channels: Sequence[str]) -> dict[str, tuple[File, ...]]:
     """The folders that are exports, with their tables and those of their `meta` folder."""
     tables: dict[str, list[File]] = defaultdict(list)
     for file in files:
@@ -42,8 +42,15 @@ def export_folders(files: Sequence[File]) -> dict[str, tuple[File, ...]]:
         if meta or (sensors and "metadata" in stems):
             exports[folder] = (*held, *meta)
         elif len(sensors) > 1:
-            exports[folder] = tuple(sensors)
+            others = [file for file in held if file not in sensors and _is_asked_too(_stem(file), channels)]
+            exports[folder] = (*sensors, *others)
     return exports
+
+
+def _is_asked_too(stem: str, channels: Sequence[str]) -> bool:
+    """Whether it names a sensor such as `emg`, and some of the channels are its, though not all."""
+    are_its = {channel.lower().startswith(stem) for channel in channels}
+    return OTHER_SENSOR.fullmatch(stem) is not None and len(are_its) == 2
 
 
 def _stem(file: File) -> str:
@@ -79,6 +86,7 @@ def _sensor_files(
         others = [i for i, name in enumerate(header.names) if i not in roles.values() and name != ELAPSED]
         quantity, names = identify(sensor_words.get(file) or _stem(file), header, metadata)
         namings = [_channel_names(name, header, others) for name in names]
+        namings.append({header.names[i]: i for i in others if header.names[i].startswith(names[0])})
         asked = (named for named in namings if find_channels(Header("", list(named)), spec.channels, ())[0])
         factors = {index: to_android(name, metadata) for name, index in namings[0].items()}
         sensors.append(SensorFile(sheets[0], roles, next(asked, namings[0]), quantity, factors))

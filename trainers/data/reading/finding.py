@@ -153,7 +153,7 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
     files = _without_side_tables(_limited(root, walk(root, folder_filter(pattern))), spec)
     match = matcher(pattern)
     files = _without_excluded(_without_wfdb_parts(files, match), spec, journal)
-    exports = export_folders(files)
+    exports = export_folders(files, spec.channels)
     sources: dict[tuple[str, ...], Source] = {}
     others: list[Source] = []
     for file in files:

@@ -20,6 +20,10 @@ _BY_WORD = {
     "gravity": "gravity",
     "baro|barometer": "pressure",
 }
+OTHER_SENSOR = re.compile(
+    r"s?emg|ecg|ekg|eeg|eog|ppg|bvp|eda|gsr|hr|heart_?rate|spo|resp(iration)?|temp(erature)?|imu|gps|fsr"
+    r"|force|pressure|quat(ernion)?|orientation|light"
+)
 _NAMES = {
     ACCELERATION: "accelerometer",
     LINEAR: "linear_acceleration",
@@ -50,7 +54,9 @@ def named_quantity(name: str) -> str:
 
 def sensor_word(stem: str) -> re.Match[str] | None:
     """The one word that names a sensor in a file name such as `sit_acc_1`."""
-    words = [word for word in re.finditer(r"(?i)(linear[_ -]?)?[a-z]+", stem) if named_quantity(word[0])]
+    every = list(re.finditer(r"(?i)(linear[_ -]?|heart[_ -]?(?=rate))?[a-z]+", stem))
+    words = [word for word in every if named_quantity(word[0])]
+    words = words or [word for word in every if OTHER_SENSOR.fullmatch(plain(word[0]))]
     return words[0] if len(words) == 1 else None
 
 
