@@ -9,6 +9,7 @@ import pytest
 from openpyxl import Workbook
 
 from trueshift.trainers.data import table as limits
+from trueshift.trainers.data.checks import lost_labels
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.spec import DataSpec
 from trueshift.trainers.errors import InputError
@@ -349,3 +350,31 @@ def test_what_pandas_writes(tmp_path):
     frame = pd.DataFrame({"x": [1, 2], "label": pd.cut([1, 2], [0, 1, 2]), "time": None})
     table = read_table(DataSpec(channels=("x",)), frame=frame)
     assert (list(table.label), table.time) == (["(0, 1]", "(1, 2]"], None)
+
+
+@pytest.mark.parametrize(
+    ("role", "empty", "blocks"),
+    [
+        ("site", "subject == 'c'", True),
+        ("site", "subject == 'c' and label == 'fall'", True),
+        ("site", "campaign == 2", True),
+        ("subject", "subject == 'c'", True),
+        ("site", "index % 4 == 0", False),
+        ("subject", "index % 40 == 0", False),
+    ],
+)
+def test_empty_group_cells_block_if_most_of_a_person_campaign_or_class_is_lost(tmp_path, role, empty, blocks):
+    rows = pd.DataFrame({"acc_x": np.arange(120.0), "acc_y": 1, "site": "north"})
+    rows["subject"] = np.repeat(["a", "b", "c"], 40)
+    rows["campaign"] = np.where(rows.index % 40 < 10, 2, 1)
+    rows["label"] = np.where(rows.index < 110, "walk", "fall")
+    rows[role] = rows[role].mask(rows.eval(empty))
+    table = read(tmp_path, rows.to_csv(index=False))
+    assert [concern.case for concern in lost_labels(table)] == ["groups"] * blocks
+
+
+@pytest.mark.parametrize("bound", [">10", "≥ 10", "10+", "<0.5"])
+def test_a_target_that_is_a_bound_is_never_skipped(tmp_path, bound):
+    text = f"acc_x,acc_y,pulse\n1,2,3\n2,3,4\n3,4,{bound}\n"
+    with pytest.raises(InputError, match="is a bound"):
+        read(tmp_path, text, columns={"target": "pulse"}, bad_rows="skip")

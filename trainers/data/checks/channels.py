@@ -13,7 +13,7 @@ from ..clocks import clock_steps, outside_gaps
 from ..pieces import Ranges
 from ..remembering import remembered
 from ..signals import RATE_RATIO, sensors_of
-from ..table import CUT_SHORT, Concern, Table
+from ..table import CUT_SHORT, UNGROUPED, Concern, Table
 
 _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
 _ROWS_A_DEVICE = 300_000
@@ -45,6 +45,14 @@ def lost_labels(table: Table) -> Iterator[Concern]:
             f"{count} recordings lose most of their time or of a class, since one of their sensors has no "
             "samples there; `plan` names the files. Leave that sensor out of data.channels, or accept this.",
             "sensors",
+        )
+    if count := table.counts.get(UNGROUPED):
+        empty = [role for role in table.groups if f"rows without a {role} dropped" in table.counts]
+        yield Concern(
+            "unscored_group",
+            f"{count} people, campaigns, recordings or classes lose most of their rows, which have no "
+            f'{listed(empty)}. Fill that in, or ignore the column, as with data.columns.{empty[0]}="".',
+            "groups",
         )
     if table.unlabelled:
         yield Concern(

@@ -14,7 +14,7 @@ from ...errors import InputError, listed
 from ..cache import Cache, cache_of
 from ..pieces import Listed, Ranges, blank, editable, piled, rows_by_group, taken
 from ..spec import CHANNELS, EXCLUDE, ROW_RATE, DataSpec
-from ..table import Cuts, Events
+from ..table import UNGROUPED, Cuts, Events
 from .events import concatenated
 from .journal import Journal
 from .sensors import ACCELERATION, LINEAR
@@ -22,6 +22,7 @@ from .sheet import at_rows, joined, recoded, spelled, without_unused
 
 MOST_OTHERS = 32
 MOST_OTHER_VALUES = 1000
+_STRAY_ROWS = 2  # as a total or a line that was cut short
 _NO_LINES = range(0)
 _SAME_RECORDING = ("subject", "campaign", "site")
 _CONTINUES_WITHIN = 60.0  # seconds between one file's end and the next one's start
@@ -326,7 +327,24 @@ def _with_groups(rows: Rows, journal: Journal) -> Rows:
             )
         journal.count(f"rows without a {role} dropped", missing.sum())
         keep &= ~missing
-    return rows if keep.all() else rows.take(Ranges.where(keep))
+    if keep.all():
+        return rows
+    journal.count(UNGROUPED, _mostly_dropped(rows, keep))
+    return rows.take(Ranges.where(keep))
+
+
+def _mostly_dropped(rows: Rows, keep: BoolArray) -> int:
+    """How many people, campaigns, recordings and classes lose most of their labelled rows."""
+    counted = rows.label.codes >= 0 if len(rows.label.categories) else np.ones_like(keep)
+    columns = {**rows.groups, "label": rows.label}
+    lost = 0
+    for role in columns.keys() & {"subject", "campaign", "recording", "label"}:
+        codes = columns[role].codes.astype(np.int32) + 1  # 0 is the empty cell
+        sizes = np.bincount(codes[counted], minlength=2)
+        dropped = np.bincount(codes[counted & ~keep], minlength=len(sizes))
+        lost += np.count_nonzero((2 * dropped > sizes)[1:] & (dropped[1:] > _STRAY_ROWS))
+        lost += dropped[0] > max(_STRAY_ROWS, np.median(sizes[1:]) / 2)  # as many as a nameless one's
+    return int(lost)
 
 
 def counted(rows: Rows, rate: float, journal: Journal) -> Rows:

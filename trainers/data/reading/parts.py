@@ -29,7 +29,7 @@ from .numbers import NumberReader
 from .sensor_files import ELAPSED
 from .sensors import named_quantity, quantity
 from .sheet import Column, Sheet, repeated, replaced, spelled, words
-from .targets import numerals
+from .targets import numerals, refuse_bounds
 from .times import seconds
 
 _MOST_FIRST_VALUES = 50  # in a column's first rows; with more it is a measurement
@@ -158,6 +158,7 @@ def _read_part(
     time = None if clock is None else seconds(columns[clock], spec, numbers, journal, day)
     texts = {role: words(columns[index]) for role, index in role_columns.items()}
     if spec.target and "label" in role_columns:
+        refuse_bounds(columns[role_columns["label"]])
         texts["label"] = numerals(numbers.samples(columns[role_columns.pop("label")]))
     for role, index in role_columns.items():
         if index == len(header.names) - 1 and sheet.may_end_early:

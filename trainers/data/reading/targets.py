@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ...arrays import FloatArray
 from ...errors import InputError, listed
 from ..pieces import converted, run_starts
 from ..spec import DataSpec
 from ..table import TARGET, Table, check_classes
-from .sheet import recoded
+from .sheet import Column, matching, recoded
 
 _MANY_VALUES = 20
 
@@ -27,6 +28,18 @@ def as_labels(spec: DataSpec) -> DataSpec:
     if keys := [key for key, value in beside.items() if value]:
         raise InputError(f"data.columns.target is set, so there are no classes. Remove {listed(keys)}.")
     return replace(spec, columns={**spec.columns, "label": spec.columns[TARGET]})
+
+
+def refuse_bounds(column: Column) -> None:
+    """To skip a target such as `>10` would leave out the highest, on which a model is often worst."""
+    if not column.is_text:
+        return
+    is_bound = matching(column.cells.cast(pa.string()), r"\s*[<>≤≥]=?\s*-?[\d.,]+\s*|\s*[\d.,]+\+\s*")
+    if is_bound.any():
+        raise InputError(
+            f"{column.quote(int(is_bound.argmax()))} is a bound and no number. "
+            "Write the number that a model should answer there."
+        )
 
 
 def numerals(values: FloatArray) -> pd.Categorical:
