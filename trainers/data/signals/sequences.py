@@ -116,7 +116,8 @@ def cut_sequences(
     if not recordings:
         dropped = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)
         raise InputError(
-            f"No sequence is left of {samples.source} ({dropped}). Check data.channels and data.min_length."
+            f"No sequence is left of {samples.source} ({dropped}). Check data.channels and data.min_length. "
+            "A row counts only if it has every channel, so sensors with their own times need a file each."
         )
     if samples.events is None:
         counts["unlabelled samples"] = len(samples) - int(samples.class_counts.sum())
