@@ -113,6 +113,19 @@ def test_an_edit_that_the_hash_does_not_see_leaves_no_pass(tmp_path, cli, name, 
 
 
 @slow
+def test_nor_does_a_link_that_the_script_resolved_and_that_now_leads_elsewhere(tmp_path):
+    for version in "12":
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "gain.txt").write_text(version)
+    (tmp_path / "current").symlink_to("1")
+    begin = 'open(os.path.join(os.path.realpath("current"), "gain" + ".txt")).read()'
+    assert blocked_by(tmp_path, begin=begin) == set()
+    (tmp_path / "current").unlink()
+    (tmp_path / "current").symlink_to("2")
+    assert blocked_by(tmp_path, begin=begin) == {"stale_file"}
+
+
+@slow
 @pytest.mark.parametrize(("name", "line"), [(".env", ". ./.env"), ("gain.txt", 'G=$(cat "$PWD/gain.txt")')])
 def test_nor_does_one_of_a_file_that_a_wrapper_reads(tmp_path, name, line):
     (tmp_path / "run.sh").write_text(f'{line}\necho $$ >> log.txt\n{PYTHON} train.py "$@"')

@@ -26,6 +26,8 @@ def describe_inputs(folder: Path, own: Path, began: int, named: Mapping[Path, st
     read there, such as `features/*.npy` or `exports/*/features.npy`.
     """
     seen = {*map(Path, _noted(own / "paths")), *named}
+    for link in set(map(Path, _noted(own / "links"))):
+        seen |= set(_by_way_of(link, seen, folder, own))
     saved = {Path(name): known for known, name in (note.split(" ", 1) for note in _noted(own / "saved"))}
     before = {path: known for path, known in saved.items() if is_data(path)} | dict(named)
     outside = (path for path in seen if not path.is_relative_to(own) and not _is_of_a_tool(path, folder))
@@ -59,6 +61,15 @@ def _noted(notes: Path) -> list[str]:
     """By `opening.py`, if the command runs a Python."""
     paths = notes.read_bytes().split(b"\0")[:-1] if notes.exists() else []
     return [os.fsdecode(path) for path in paths]
+
+
+def _by_way_of(link: Path, paths: set[Path], folder: Path, own: Path) -> Iterator[Path]:
+    """Those that it leads to, by their names through it, which change their content if it is moved."""
+    target = Path(os.path.realpath(link))
+    if not folder.resolve().is_relative_to(target):
+        for path in paths:
+            if path.is_relative_to(target) and not path.is_relative_to(own.resolve()):
+                yield link / path.relative_to(target)
 
 
 def _named(command: Command, arguments: Sequence[str]) -> Iterator[Path]:

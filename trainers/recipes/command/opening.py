@@ -62,6 +62,20 @@ def watch_saving(notes: Path) -> None:
     sys.addaudithook(heard)
 
 
+def watch_links(notes: Path) -> None:
+    """Adds to `notes` each link that is resolved, since the paths that are opened then no longer show it."""
+    read = os.readlink
+
+    def noted(path: Any, **named: Any) -> Any:
+        target = read(path, **named)
+        with notes.open("ab") as file:
+            file.write(os.fsencode(os.path.abspath(path)) + b"\0")  # noqa: PTH100
+        return target
+
+    os.supports_dir_fd.add(noted)
+    os.readlink = noted
+
+
 def announce_dates() -> None:
     """A file counts as read if the user's code asks for its date or size, as to check a cache of it."""
 

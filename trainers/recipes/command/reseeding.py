@@ -143,6 +143,7 @@ def _start() -> None:
     opening = importlib.import_module("trueshift_opening")
     opening.watch(_HERE.parent / "paths")
     opening.watch_saving(_HERE.parent / "saved")
+    opening.watch_links(_HERE.parent / "links")
     opening.announce_dates()
     changes = {**dict.fromkeys(_SEEDING, seeds.wrap_all), "h5py": inheriting.announce_hdf5}
     changes["pyarrow.parquet"] = opening.announce_parquet
