@@ -14,12 +14,12 @@ _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage)|dat
 _SPLITS = re.compile(r"(data_?)?(split|subset|partition)")
 _LOADERS = re.compile(r"(data_?)?loader(_?(idx|index|id|no|number))?")
 _MOST_SIDES = 3
-_HOLDER = r"(x|y|set|data|ds|df|dl|loader|gen(erator)?|split|fold|rows|idx|eval|pred(iction)?s|[0-9])"
+_HOLDER = r"(x|y|set|data|ds|df|dl|loader|gen(erator)?|split|fold|rows|idx|eval|pred(iction)?s|csv|[0-9])"
 _SIDE = rf"({_HOLDER}_?)*({{}})(_?{_HOLDER})*"  # as a variable is named, such as `train_loader`
-_TRAINED_ON = re.compile(_SIDE.format(r"train(ing)?|(trn?|fit)(?!_?[0-9])|stopping|support|in_?sample"))
+_TRAINED_ON = re.compile(_SIDE.format(r"train(ing)?|(trn?|fit)(?!_?[0-9])|stopping|support|in_?sample|seen"))
 _WITH_TRAINING = re.compile(r"(?<![a-z])(?<!no_)(?<!non_)(?<!not_)train|(val|dev|full|all|re)train")
 _TESTED_ON = re.compile(
-    _SIDE.format(r"test(ing)?|te(?!_?[0-9])|tst|eval|query|held_?out|hold_?out|out_of_sample")
+    _SIDE.format(r"test(ing)?|te(?!_?[0-9])|tst|eval|query|held_?out|hold_?out|out_of_sample|unseen")
 )
 _TUNED_ON = re.compile(
     _SIDE.format(

@@ -338,7 +338,8 @@ def _numbers(true: Any, predicted: Any, source: str, wanted: bool) -> pd.DataFra
     # A count or a grade may be right every time, but no model hits so many fractions.
     fractions = numbers[TARGET].loc[numbers[TARGET] % 1 > 0]
     copies = (numbers[TARGET], *(numbers[TARGET].round(decimals) for decimals in range(7)))
-    is_copy = any(np.allclose(numbers["estimate"], copy, rtol=1e-7, atol=0) for copy in copies)
+    rounding = np.minimum(1e-7 * numbers[TARGET].abs(), 1e-4 * np.std(numbers[TARGET]))  # of 32 bits
+    is_copy = any(np.all(np.abs(numbers["estimate"] - copy) <= rounding) for copy in copies)
     if fractions.nunique() > _MOST_GROUPS and len(set(numbers["estimate"])) > _FEW_GRADES and is_copy:
         raise AnalysisError(
             f"In {source}, {predicted.name} is a copy of {true.name}. Give the model's answers."

@@ -369,6 +369,8 @@ def test_no_constant_passes_though_it_beats_the_training_sides(measure):
     assert blocks(verdict) == {"no_better_than_constant"}
     useful = table.assign(predicted=target + generator.normal(0, 1, len(person)))
     assert assess_predictions(useful, ceiling=16, measure=measure).status == "pass"
+    as_times = useful.assign(target=target + 1.7e9, predicted=useful["predicted"] + 1.7e9)
+    assert assess_predictions(as_times, ceiling=16, measure=measure).status == "pass"
     with pytest.raises(AnalysisError, match="is a copy of"):
         assess_predictions(table.assign(predicted=target.round(2)), ceiling=16)
 
@@ -798,6 +800,8 @@ def test_the_cells_of_a_confusion_matrix_are_refused():
         ("trainval", "test"),
         ("Train-Val", "test"),
         ("full_train_final", "test"),
+        ("train.csv", "test.csv"),
+        ("seen", "unseen"),
     ],
 )
 def test_sides_that_are_named_like_variables_are_refused(sides):
