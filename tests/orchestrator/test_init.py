@@ -218,6 +218,8 @@ def test_guessing_a_pattern(names, known, pattern):
         ("anna.csv ben.csv", "a class of its own"),
         ("s1/acc_x.csv s1/acc_y.csv s2/acc_x.csv s2/acc_y.csv", "axes or sensors"),
         ("s1/acc.csv s1/gyro.csv s2/acc.csv s2/gyro.csv", "axes or sensors"),
+        ("anna/s1/walk.csv anna/s2/sit.csv ben/s1/sit.csv ben/s2/walk.csv", "may name the subject"),
+        ("101_S1_walk.csv 101_S2_sit.csv 102_S1_sit.csv 102_S2_walk.csv", "may name the subject"),
         ("S1P1A1.csv S1P2A2.csv S2P1A2.csv S2P2A1.csv", "may name the subject"),
         ("s01walk1.csv s01sit1.csv s02walk1.csv s02sit1.csv", "No pattern parts"),
     ],

@@ -41,6 +41,14 @@ class _Field:
     def is_unique(self) -> bool:
         return len(set(self.values)) == len(self.values)
 
+    def may_be_sessions_of(self, other: "_Field") -> bool:
+        """As s1 to s3 in the folders anna, ben and cleo."""
+        own = len(set(self.values))
+        pairs = len(set(zip(self.values, other.values, strict=True)))
+        names_people = other.is_like(r"\d+") or not other.is_like(_NO_MEANING)
+        is_fewer = own < pairs and own <= len(set(other.values))
+        return self.is_like(r"se?[-_ ]?\d+") and names_people and is_fewer
+
     def repeats(self, other: "_Field") -> bool:
         """Whether it says what the other does, as in anna/walk_anna.csv or Subject1/walk_S1.csv."""
         pairs = set(zip(self.values, other.values, strict=True))
@@ -163,6 +171,11 @@ def _roles(fields: Sequence[_Field], folders: int, known: Collection[str], examp
     ids = [i for i in rest if fields[i].is_unique() and re.search(r"\d", "".join(fields[i].values))]
     if roles and ids:
         roles[ids[-1]] = "recording"
+    for index, role in roles.items():
+        if role == "subject" and role not in known:
+            above = [fields[i] for i in varying if i < index and i not in roles and i not in activities]
+            if any(map(fields[index].may_be_sessions_of, above)):
+                raise Unclear(f"Several parts of {example} may name the subject. {_ASK}")
     if "subject" not in (*roles.values(), *known):
         # A word that is left over may well be a person, who must not stand on both sides of a split.
         people = [index for index in rest if index not in roles and (roles or not fields[index].is_unique())]
