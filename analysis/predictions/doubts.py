@@ -1,7 +1,7 @@
 """What a table of predictions shows against its own scores."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -38,6 +38,7 @@ def doubts(table: PredictionTable) -> list[Finding]:
         *_blank_targets(table),
         *too_exact(table),
         *(missing_folds(table.answers["fold"], table.people) if "fold" in table.answers else ()),
+        *_missing_repeats(table.answers["repeat"].unique()),
         *copied_rows(table),
         *_only_sure_rows(table),
     ]
@@ -93,6 +94,21 @@ def missing_folds(folds: Iterable[str], people: Iterable[str]) -> Iterator[Findi
         yield Finding(
             "incomplete_import",
             f"The folds' numbers skip {some(missing, 6)}. Add those people's results, however bad.",
+        )
+
+
+def _missing_repeats(repeats: Collection[str]) -> Iterator[Finding]:
+    """Numbers that count up but for a few. Seeds such as 0, 1 and 42 do not."""
+    if not all(re.fullmatch("[0-9]{1,9}", repeat) for repeat in repeats):
+        return
+    numbers = set(map(int, repeats))
+    absent = max(numbers) - min(numbers) + 1 - len(numbers)
+    if 0 < 2 * absent < len(numbers):
+        missing = sorted(set(range(min(numbers), max(numbers))) - numbers)
+        yield Finding(
+            "incomplete_import",
+            f"The repeats' numbers skip {some(missing, 6)}. Add those results, however bad.",
+            case="repeats",
         )
 
 

@@ -967,3 +967,9 @@ def test_a_cut_by_confidence_shows_in_probabilities_under_other_names(form, leas
     table = TABLE.join(pd.DataFrame(chances, columns=[form.format(name) for name in ("sit", "walk", "=run")]))
     verdict = assess_predictions(table.loc[chances.max(axis=1) >= least])
     assert ("incomplete_import" in blocks(verdict)) == bool(least)
+
+
+@pytest.mark.parametrize(("seeds", "has_gap"), [((0, 1, 3), True), ((1, 2, 3), False), ((0, 1, 42), False)])
+def test_a_gap_in_the_repeats_of_predictions_blocks(seeds, has_gap):
+    table = pd.concat(predictions(seed=seed).assign(seed=seed) for seed in seeds)
+    assert blocks(assess_predictions(table)) == ({"incomplete_import"} if has_gap else set())
