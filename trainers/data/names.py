@@ -15,6 +15,8 @@ _MONTHS = "january february march april may june july august september october n
 _SEASONS = {"spring": 1, "summer": 2, "autumn": 3, "fall": 3, "winter": 4}
 _FIRST = re.compile(r"base|before|early|first|initial|old|orig|pre(?!sent)|train")
 _COUNTED = re.compile(r"(\D*?)(?:\d|(?<![a-z])[a-z]$)")  # as visit2 or site_b, with its stem
+_EARLIEST_YEAR = 10  # in two digits
+_MOST_YEARS = 10  # between the campaigns of one study
 _WEEK = re.compile(r"(?:w|wk|week|cw|kw)[\W_]*(0?[1-9]|[1-4]\d|5[0-3])")
 _UNIT = re.compile(r"\d[\W_]*([hdwmy])(?:r|our|ay|k|eek|o|onth|ear)?s?(?![a-z])")
 
@@ -46,7 +48,7 @@ def in_time_order(campaigns: Iterable[str], declared: Sequence[str] = ()) -> lis
 def names_tell_the_first(campaigns: Sequence[str]) -> bool:
     """Whether the first of these, as `in_time_order` gives them, stands there by more than the alphabet."""
     names = [name.casefold() for name in campaigns]
-    if _may_span_new_year(names):
+    if _may_span_new_year(names) or _may_end_in_years(names) or _may_begin_with_years(names):
         return False
     if _FIRST.match(names[0]) or _by_period(names) or any(_by_date(names, form) for form in _DATES):
         return True
@@ -67,6 +69,22 @@ def _may_span_new_year(names: Sequence[str]) -> bool:
     else:
         return False
     return any(later - earlier > year / 2 for earlier, later in pairwise(places))
+
+
+def _may_end_in_years(names: Sequence[str]) -> bool:
+    """As `wk02_2024, wk50_2023` or `0224, 1123`, where the first by its numbers is of a later year."""
+    numbers = ["".join(re.findall(r"\d", name)) for name in names]
+    if min(map(len, numbers)) < 3 or all(re.match(r"\D*(19|20)\d\d", name) for name in names):
+        return False
+    years = [int(number[-2:]) for number in numbers]
+    return _EARLIEST_YEAR <= min(years) < years[0] and max(years) - min(years) < _MOST_YEARS
+
+
+def _may_begin_with_years(names: Sequence[str]) -> bool:
+    """As `24-01-10, 23-12-15`, which were taken for days of 2010 and 2015."""
+    is_dashed = all(re.fullmatch(r"\d\d[-_]\d\d[-_]\d\d", name) for name in names)
+    by_years = _by_date(list(names), "%y %m %d")
+    return is_dashed and by_years is not None and by_years[0] != names[0]
 
 
 def _by_date(names: list[str], form: str) -> list[str] | None:
