@@ -390,3 +390,25 @@ def test_a_label_that_is_the_new_name_of_a_class_does_not_fall_under_the_star():
     frame = pd.DataFrame({"x": [1, 5, 2, 4, 3, 6], "label": ["prone", "lie", "walk"] * 2})
     with pytest.raises(InputError, match='"lie", which may be that class'):
         read(frame=frame, label_map={"*": {"prone": "lie", "walk": "walk", "*": ""}})
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "campaign", "is_lost"),
+    [
+        ("watch/walk.csv", "time,ax", 1, True),
+        ("phone/fall.csv", "time,ax", 1, True),
+        ("phone/sit.csv", "time,ax", 2, True),
+        ("phone/walk_gyro.csv", "time,gx", 1, False),
+        ("strap/walk.csv", "time,strap_pulse", 1, False),
+        ("phone/marks.csv", "time,site", 1, False),
+    ],
+)
+def test_a_device_class_or_campaign_with_other_column_names_is_lost(
+    tmp_path, name, columns, campaign, is_lost
+):
+    def rows(header, number):
+        return f"{header},campaign\n" + "".join(f"{row},{row % 7},{number}\n" for row in range(200))
+
+    write(tmp_path, dict.fromkeys(["phone/walk.csv", "phone/sit.tsv"], rows("time,x", 1)))
+    write(tmp_path, {name: rows(columns, campaign)})
+    assert read(tmp_path / "{device}/{label}.*").lost == ((name,) if is_lost else ())

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ....common.spellings import plain
 from ...arrays import IntArray
 from ...errors import InputError
 from ..pieces import run_starts
 from ..spec import OTHER_LABELS, DataSpec
 from ..table import Events
-from .joining import Rows
-from .parts import Reading
+from .joining import Part, Rows
+from .parts import Reading, Stranger
+from .sensors import sensor_word
 from .sheet import spelled
 
 _LONG = 100  # rows
@@ -24,21 +26,38 @@ _KEPT = 0.9  # of the share that the other classes keep
 _BY_CHANCE = 1e-4
 
 
-def lost_recordings(readings: Sequence[Reading]) -> tuple[str, ...]:
-    """Their names. A file is lost if it was all of a person, or one of a few with other columns."""
+def lost_recordings(readings: Sequence[Reading], spec: DataSpec) -> tuple[str, ...]:
+    """Their names. A file is lost if it was all of a group or class, or one of a few with other columns."""
     read = [reading for reading in readings if reading.parts]
     skipped = [reading for reading in readings if not reading.parts]
     people = set(map(_whose, read))
     usual = Counter(map(_pattern, read))
     strange = Counter(_pattern(reading) for reading in skipped if reading.stranger)
 
+    parts = [part for reading in read for part in reading.parts]
+    roles = {"subject", "campaign", "device", "site", *([] if spec.target else ["label"])}
+    known = {role: _names_of(parts, role) for role in roles} if strange else {}
+
+    def is_another_loggers(stranger: Stranger) -> bool:
+        """Not if its new name stands in its columns or is a sensor's: then it measures something else."""
+        new = [name for role, name in stranger.names.items() if known.get(role) and name not in known[role]]
+        columns = " ".join(stranger.header.names)
+        is_other_sensor = any(sensor_word(name) or f"{plain(name)}_" in columns for name in new)
+        return any(new) and not is_other_sensor and stranger.spare_columns >= len(parts[0].channels)
+
     def is_lost(reading: Reading) -> bool:
         pattern = _pattern(reading)
+        if reading.stranger and reading.rows >= _LONG and is_another_loggers(reading.stranger):
+            return True
         if "subject" in reading.given and _whose(reading) not in people:
             return pattern in usual or not reading.stranger or reading.rows >= _LONG
         return reading.stranger is not None and strange[pattern] < usual[pattern]
 
     return tuple(reading.name for reading in skipped if is_lost(reading))
+
+
+def _names_of(parts: Sequence[Part], role: str) -> set[str]:
+    return {name for part in parts if role in part.texts for name in part.texts[role].categories}
 
 
 def _whose(reading: Reading) -> tuple[str | None, str | None]:

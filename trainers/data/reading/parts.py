@@ -14,7 +14,7 @@ from ...errors import InputError, listed
 from .. import table as limits
 from ..room import require_room_for_file
 from ..spec import CHANNELS, EVENTS, SHEET, DataSpec
-from ..table import Events
+from ..table import ROLES, Events
 from .events import located, marked
 from .exports import open_export
 from .files import unpacking
@@ -36,13 +36,29 @@ _MOST_FIRST_VALUES = 50  # in a column's first rows; with more it is a measureme
 
 
 @dataclass(frozen=True)
+class Stranger:
+    """A table that has none of the channels."""
+
+    header: Header
+    names: Mapping[str, str]  # its label and groups, by its path or else its first row
+    spare_columns: int  # those without a role
+
+    @classmethod
+    def of(cls, sheet: Sheet, given: Mapping[str, str], spec: DataSpec) -> "Stranger":
+        roles = find_roles(sheet.header, ["time", "label", *ROLES], spec, Journal())
+        heads = sheet.head(roles.values())
+        names = {role: spelled(heads[index][0]) for role, index in roles.items() if heads.get(index)}
+        return cls(sheet.header, {**names, **given}, len(sheet.header.names) - len(roles))
+
+
+@dataclass(frozen=True)
 class Reading:
     """What one source gave. It depends on no other."""
 
     name: str
     journal: Journal
     parts: tuple[Part, ...] = ()
-    stranger: Header | None = None  # of its first table that has none of the channels
+    stranger: Stranger | None = None  # the first
     fault: InputError | None = None
     given: Mapping[str, str] = field(default_factory=dict)  # the groups that its path tells
     rows: int = 0  # about how many its tables have
@@ -92,11 +108,12 @@ def read_source(
                 raise no_such_channels(sheets[0].header, spec.channels)
             _refuse_several(source, fitting, spec)
             parts = [_read_part(sheet, source.given, spec, roles, journal) for sheet in fitting]
+            strangers = [sheet for sheet in sheets if sheet not in fitting]
+            stranger = Stranger.of(strangers[0], source.given, spec) if strangers else None
     except limits.OverLimit:
         raise
     except InputError as error:  # its traceback would keep the cells in memory
         return Reading(source.name, journal, fault=error.with_traceback(None))
-    strangers = [sheet for sheet in sheets if sheet not in fitting]
     for sheet in strangers:
         journal.count("tables without the channels skipped")
         journal.note("passed over, since it has none of the channels.", sheet.name)
@@ -104,7 +121,6 @@ def read_source(
     if not sheets or len(filled) < len(parts):
         journal.count("empty files skipped")
         journal.note("has no rows of data.", source.name)
-    stranger = strangers[0].header if strangers else None
     rows = sum(sheet.rows for sheet in sheets)
     return Reading(source.name, journal, filled, stranger, given=source.given, rows=rows)
 

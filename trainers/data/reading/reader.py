@@ -68,7 +68,7 @@ def read_table(
             cache = None
 
         def table_of(readings: list[Reading]) -> Table:
-            lost = (*journal.strays, *lost_recordings(readings))
+            lost = (*journal.strays, *lost_recordings(readings, spec))
             parts = _parts(name, readings, spec, journal)
             _check_roles(name, parts, spec, axes, roles, labelled)
             return replace(_table(name, parts, spec, axes, roles, labelled, journal, cache), lost=lost)
@@ -106,7 +106,7 @@ def _parts(name: str, readings: list[Reading], spec: DataSpec, journal: Journal)
     parts = [part for reading in readings for part in reading.parts]
     if not parts:
         if stranger := next((reading.stranger for reading in readings if reading.stranger), None):
-            raise no_such_channels(stranger, spec.channels)
+            raise no_such_channels(stranger.header, spec.channels)
         raise InputError(f"{name} has no rows of data. Export it again, or point ", PATH, " elsewhere.")
     readings.clear()
     limits.check_size("The data", sum(len(part.values) for part in parts), len(parts[0].channels))
