@@ -412,3 +412,8 @@ def test_a_device_class_or_campaign_with_other_column_names_is_lost(
     write(tmp_path, dict.fromkeys(["phone/walk.csv", "phone/sit.tsv"], rows("time,x", 1)))
     write(tmp_path, {name: rows(columns, campaign)})
     assert read(tmp_path / "{device}/{label}.*").lost == ((name,) if is_lost else ())
+
+
+def test_a_table_that_is_skipped_may_have_a_name_twice(tmp_path):
+    write(tmp_path, {"walk.csv": "x,label\n1,a\n", "strap.csv": "time,pulse,time,breath\n0,60,0,12\n"})
+    assert recordings(read(tmp_path)) == ["walk.csv"]

@@ -45,7 +45,9 @@ class Stranger:
 
     @classmethod
     def of(cls, sheet: Sheet, given: Mapping[str, str], spec: DataSpec) -> "Stranger":
-        roles = find_roles(sheet.header, ["time", "label", *ROLES], spec, Journal())
+        roles = {}
+        with suppress(InputError):  # two columns of one name are no fault in a table that is not read
+            roles = find_roles(sheet.header, ["time", "label", *ROLES], spec, Journal())
         heads = sheet.head(roles.values())
         names = {role: spelled(heads[index][0]) for role, index in roles.items() if heads.get(index)}
         return cls(sheet.header, {**names, **given}, len(sheet.header.names) - len(roles))
