@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from importlib.machinery import ModuleSpec
 from importlib.util import decode_source, find_spec, resolve_name
 from pathlib import Path
@@ -104,8 +105,14 @@ def library_version(name: str) -> str:
 def _version(name: str) -> str:
     with suppress(importlib.metadata.PackageNotFoundError):
         return importlib.metadata.version(DISTRIBUTIONS.get(name, name))
-    names = importlib.metadata.packages_distributions().get(name) if _spec(name) else None  # takes seconds
+    names = _distributions_with(name) if _spec(name) else None
     return importlib.metadata.version(names[0]) if names else ""
+
+
+@cache
+def _distributions_with(name: str) -> list[str] | None:
+    """It takes a second, and each loading of a model asks."""
+    return importlib.metadata.packages_distributions().get(name)
 
 
 def installed(path: str) -> bool:

@@ -15,6 +15,7 @@ from trueshift.trainers.data.examples.mine import MineSpec, simulate_mine
 from trueshift.trainers.data.reading import read_table
 
 pytestmark = pytest.mark.slow
+HERE = ["cluster=debug"]  # or each rescore would start a Ray of its own
 
 PEOPLE = ("protocol.population=subject", "protocol.rotate_repeats=1")
 STILL = {
@@ -108,11 +109,11 @@ def test_a_campaign_may_not_hold_an_earlier_one_beside_its_own_recordings(tmp_pa
     files = {"may": may, "inbox": pd.concat([may, june]), "june": june, "part": may.query("device == 'd1'")}
     for name, frame in files.items():
         frame.drop(columns="month").to_csv(tmp_path / f"{name}.csv", index=False)
-    rescore(study, tmp_path / "may.csv")
+    rescore(study, tmp_path / "may.csv", overrides=HERE)
     with pytest.raises(ConfigError, match='"inbox" also holds recordings of campaign may'):
         rescore(study, tmp_path / "inbox.csv")
-    rescore(study, tmp_path / "june.csv")
-    stages = rescore(study, tmp_path / "part.csv").verdict().stages
+    rescore(study, tmp_path / "june.csv", overrides=HERE)
+    stages = rescore(study, tmp_path / "part.csv", overrides=HERE).verdict().stages
     assert {stage.campaign for stage in stages} == {None, "may", "june", "part"}
 
 
@@ -134,7 +135,7 @@ def test_a_campaign_at_another_rate_is_resampled_as_the_shipped_model_does(tmp_p
     study = run_study(None, tiny(tmp_path, first if rescored else pd.concat([first, later]), *words))
     if rescored:
         later.to_csv(tmp_path / "later.csv", index=False)
-        study = rescore(study.folder, tmp_path / "later.csv")
+        study = rescore(study.folder, tmp_path / "later.csv", overrides=HERE)
     campaign = study.verdict().stages[-1]
     assert campaign.campaign == "2"
     assert campaign.median > 0.9
@@ -151,7 +152,7 @@ def test_a_later_clock_is_not_overruled_by_the_rate_at_which_the_study_counted(t
         code, _, message = cli(*command, fast)
         assert code == 2 and "a clock that gives 20 Hz" in message
     assert cli("predict", tmp_path / "model", fast, "data.row_rate=10")[0] == 0
-    assert rescore(study, fast, overrides=["data.row_rate=null"]).verdict().stages[-1].median > 0.9
+    assert rescore(study, fast, overrides=[*HERE, "data.row_rate=null"]).verdict().stages[-1].median > 0.9
 
     model = Model(tmp_path / "model")
     with pytest.raises(ConfigError, match="20 Hz"):
@@ -194,7 +195,10 @@ def test_a_persons_file_that_gives_no_samples_does_not_drop_out(tmp_path, is_emp
     with pytest.raises(ConfigError, match=r"Nothing was read from s2\.csv"):
         rescore(tmp_path / "study", later)
     assert (
-        rescore(tmp_path / "study", later, overrides=["data.exclude=[s2.csv]"]).verdict().stages[-1].campaign
+        rescore(tmp_path / "study", later, overrides=[*HERE, "data.exclude=[s2.csv]"])
+        .verdict()
+        .stages[-1]
+        .campaign
     )
     spoil(tmp_path / "first" / "s4.csv")
     assert "unscored_group/files" in blocking()
@@ -232,7 +236,7 @@ def test_a_later_campaign_whose_truth_is_missing_cannot_pass(tmp_path):
     later.loc[later["recording"] == "s3_1", "pulse"] = np.nan
     later.loc[later["time"] < 1, "pulse"] *= 0
     later.to_csv(tmp_path / "may.csv", index=False)
-    findings = rescore(study, tmp_path / "may.csv", overrides=["cluster=debug"]).verdict().findings
+    findings = rescore(study, tmp_path / "may.csv", overrides=HERE).verdict().findings
     blocking = {finding.key for finding in findings if finding.blocks}
     assert {"unscored_group/subject s2 in may", "unscored_group/labels", "blank_label/0"} <= blocking
 
@@ -271,6 +275,6 @@ def test_a_class_under_a_new_name_does_not_fall_under_the_star_of_a_label_map(tm
     folder = run_study(None, tiny(tmp_path, first, *mapped)).folder
     campaign("2", 1, c="flat").to_parquet(tmp_path / "later.parquet")
     with pytest.raises(ConfigError, match=r"lacks the class lie, .* stands for flat,"):
-        rescore(folder, tmp_path / "later.parquet", overrides=["cluster=debug"])
+        rescore(folder, tmp_path / "later.parquet", overrides=HERE)
     campaign("2", 1).query("label != 'lying'").to_parquet(tmp_path / "later.parquet")
-    assert rescore(folder, tmp_path / "later.parquet", overrides=["cluster=debug"]).declaration.campaigns
+    assert rescore(folder, tmp_path / "later.parquet", overrides=HERE).declaration.campaigns

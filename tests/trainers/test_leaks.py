@@ -144,7 +144,7 @@ def test_rescore_finds_a_copy_without_the_training_data(tmp_path):
     run_study(None, [*tiny(tmp_path, frame)[:5], "cluster=debug", *quick])
     copy_of(frame, CHANGES["rescaled"]).to_parquet(tmp_path / "later.parquet")
     (tmp_path / "walks.parquet").unlink()
-    verdict = rescore(tmp_path / "study", tmp_path / "later.parquet").verdict()
+    verdict = rescore(tmp_path / "study", tmp_path / "later.parquet", overrides=["cluster=debug"]).verdict()
     parts = [*verdict.stages, *verdict.populations]
     assert (
         {one.stage for one in verdict.findings if one.code == "near_copy"}
