@@ -194,12 +194,8 @@ def test_a_persons_file_that_gives_no_samples_does_not_drop_out(tmp_path, is_emp
     spoil(later.with_name("s2.csv"))
     with pytest.raises(ConfigError, match=r"Nothing was read from s2\.csv"):
         rescore(tmp_path / "study", later)
-    assert (
-        rescore(tmp_path / "study", later, overrides=[*HERE, "data.exclude=[s2.csv]"])
-        .verdict()
-        .stages[-1]
-        .campaign
-    )
+    rescored = rescore(tmp_path / "study", later, overrides=[*HERE, "data.exclude=[s2.csv]"])
+    assert rescored.verdict().stages[-1].campaign
     spoil(tmp_path / "first" / "s4.csv")
     assert "unscored_group/files" in blocking()
 
