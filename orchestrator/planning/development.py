@@ -25,7 +25,7 @@ from .controls import refuse_stale_files
 from .declaring import as_findings, rows_are_windows
 from .ensembles import with_members
 from .population import declare_population, held_out_together
-from .rules import neighbours_of, require_known_classes, require_suited_rule, scored_for
+from .rules import neighbours_of, require_known_classes, require_known_hours, require_suited_rule, scored_for
 from .support import Supports, require_supportable
 
 _FEWEST = 2  # one to hold out, and one to train on
@@ -132,6 +132,7 @@ class DevelopmentPlan:
         require_suited_rule(config)
         whole = Dataset.planned(config, load_table(config, frame, readers=readers_for(config.cluster)))
         require_known_classes(config, whole.samples)
+        require_known_hours(config, whole.samples)
         people = development_people(
             config.protocol, whole.samples, study.snapshot() if study else Snapshot(None)
         )

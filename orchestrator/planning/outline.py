@@ -29,7 +29,14 @@ from .campaigns import declare_campaigns
 from .declaring import as_findings, declare_folds, rows_are_windows
 from .development import development_people
 from .population import declare_population, held_out_together, require_two, unscored_people
-from .rules import neighbours_of, require_known_classes, require_suited_rule, rule_for, scored_for
+from .rules import (
+    neighbours_of,
+    require_known_classes,
+    require_known_hours,
+    require_suited_rule,
+    rule_for,
+    scored_for,
+)
 
 _FIFTH_IS_ONE = 10  # of fewer groups, a fifth is a single one
 _UNCHECKED = Finding(
@@ -66,6 +73,7 @@ class Outline:
         design = design_study(config.protocol, dataset.samples, declared, aside)
         dataset = replace(dataset, samples=design.samples, tolerated=neighbours_of(config, dataset.classes))
         require_known_classes(config, design.samples)
+        require_known_hours(config, design.samples)
         space = Space(config, dataset)
         searches = len(list(islice(space, 2))) > 1
         turns = _Turns.of(config.protocol, design, searches or bool(aside), history)

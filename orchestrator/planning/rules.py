@@ -4,11 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ...analysis.stats import Rule
-from ...analysis.store import Groups
+from ...analysis.store import FALSE_ALARMS, Groups
 from ...analysis.verdict import whole_rule
 from ...common.spellings import plain
 from ...trainers import listed
+from ...trainers.data.clocks import DATED
 from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, tolerated_sets
 from ..config import ProtocolSpec, StudyConfig
@@ -84,6 +87,20 @@ def require_known_classes(config: StudyConfig, samples: Samples) -> None:
     if strangers := sorted(named - set(classes)):
         raise ConfigError(
             f"protocol.require names {listed(strangers)}, but the classes are {listed(classes)}."
+        )
+
+
+def require_known_hours(config: StudyConfig, samples: Samples) -> None:
+    """A time column that counts the samples would give too many hours, and so too few alarms in each."""
+    if all(wanted.measure != FALSE_ALARMS for wanted in config.protocol.requirements):
+        return
+    if samples.time is None or config.data.time_unit != "auto" or config.data.row_rate:
+        return
+    times = samples.time[:1000]
+    if times[0] < DATED and not np.any(times % 1) and np.mean(np.diff(times) == 1) > 0.5:
+        raise ConfigError(
+            f"The time of {samples.source} goes up by 1 a row, and {FALSE_ALARMS} needs true hours. If those "
+            "are seconds, set data.time_unit=s. If they number the samples, give their rate in data.row_rate."
         )
 
 

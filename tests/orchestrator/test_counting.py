@@ -281,3 +281,12 @@ def test_people_who_return_under_their_bare_numbers_are_no_newcomers(run, prefix
 def test_a_newcomer_may_bear_the_number_of_someone_who_returned_too(run):
     later = people(7, seed=1, campaign="2026").replace({"subject": {"s7": "1"}})
     assert blocking(run(pd.concat([people(6, campaign="2025"), later])).verdict()) == set()
+
+
+def test_hours_are_not_taken_from_a_time_that_may_count_the_samples(run):
+    frame = people(3)
+    frame["time"] = frame.groupby("recording").cumcount()
+    rule = require(measure="false_alarms_per_hour", max=60, **{"class": "b"})
+    with pytest.raises(ConfigError, match="goes up by 1 a row"):
+        run(frame, rule)
+    assert run(frame, rule, "data.row_rate=10").verdict().population.requirements[0].pooled == 0
