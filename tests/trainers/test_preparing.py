@@ -56,3 +56,15 @@ def test_only_what_goes_by_the_class_blocks(way):
         frame["recording"] = 3 * PERSON + LABEL
     samples = Samples.of(read_table(DataSpec(channels=("x",)), frame=frame))
     assert [one.case for one in cue_concerns(samples, False) if one.code == "label_in_channel"] == cases
+
+
+@pytest.mark.parametrize(
+    ("value", "motion", "cases"),
+    [(1.0, 1, ["frozen"]), (1.0, 0.05, []), (-9.0, 1, [])],
+    ids=["switched off", "at rest", "without a load"],
+)
+def test_a_channel_that_is_frozen_in_one_class_blocks_while_the_others_move(value, motion, cases):
+    other = np.random.default_rng(1).standard_normal(600) * np.where(LABEL == 1, motion, 1)
+    frame = pd.DataFrame({"x": WHOLE.mask(LABEL == 1, value), "y": other, "label": LABEL, "subject": PERSON})
+    samples = Samples.of(read_table(DataSpec(channels=("x", "y")), frame=frame))
+    assert [concern.case for concern in cue_concerns(samples, False)] == cases

@@ -21,6 +21,8 @@ _EXACT = 1e-3  # the same, for one person's class
 _FEWEST_COPIES = 3
 _FEWEST_REPEATED = 0.02  # of all values
 _SELDOM = 0.95  # of the values are distinct
+_FROZEN = 0.95  # of the steps change nothing
+_LIVELY = 0.05
 _ROUNDING = 1e-5
 
 
@@ -49,6 +51,13 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
             found["clipped"].append(name)
         if _share_a_scale(by_class, whose):
             found["scaled"].append(name)
+    if frozen := _frozen(samples.values[rows], classes, recordings):
+        yield Concern(
+            "label_in_channel",
+            f"The channels {listed([samples.channels[place] for place in frozen], 4)} stand still in one "
+            "class while the others move, as if that sensor was off. That tells the label. Leave them out.",
+            "frozen",
+        )
     for way, names in found.items():
         if names:
             yield Concern(
@@ -57,6 +66,28 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
                 "label. Treat all classes alike, within the model's own training.",
                 way,
             )
+
+
+def _frozen(values: FloatArray, classes: list[IntArray], recordings: IntArray) -> list[int]:
+    """The channels that hardly ever change in one class, though its other channels move as in any class.
+
+    One that rests at the end of its range, as a force does without a load, is not among them.
+    """
+    steps = [np.diff(values[own], axis=0)[np.diff(recordings[own]) == 0] for own in classes]
+    if min(map(len, steps)) < _FEWEST_ROWS:
+        return []
+    stillness = np.array([np.mean(own == 0, axis=0) for own in steps])  # [classes, channels]
+    motion = np.array([np.nan_to_num(np.abs(own)).mean(axis=0) for own in steps])
+    frozen = []
+    for channel in np.flatnonzero((stillness.max(axis=0) > _FROZEN) & (stillness.min(axis=0) < _LIVELY)):
+        still, lively = stillness[:, channel].argmax(), stillness[:, channel].argmin()
+        others = stillness[still] < _FROZEN
+        is_as_usual = 2 * motion[still, others] > np.median(motion[:, others], axis=0)
+        moves = 2 * is_as_usual.sum() > len(is_as_usual)
+        low, high = np.nanquantile(values[classes[lively], channel], [0.05, 0.95])
+        if moves and low < np.nanmedian(values[classes[still], channel]) < high:
+            frozen.append(int(channel))
+    return frozen
 
 
 def _filling(values: FloatArray, people: IntArray) -> float | None:
