@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from trueshift.trainers.data.checks import table_concerns
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.spec import DataSpec
 from trueshift.trainers.errors import InputError
@@ -417,3 +418,50 @@ def test_a_device_class_or_campaign_with_other_column_names_is_lost(
 def test_a_table_that_is_skipped_may_have_a_name_twice(tmp_path):
     write(tmp_path, {"walk.csv": "x,label\n1,a\n", "strap.csv": "time,pulse,time,breath\n0,60,0,12\n"})
     assert recordings(read(tmp_path)) == ["walk.csv"]
+
+
+@pytest.mark.parametrize(
+    ("hours", "origin", "is_refused"),
+    [
+        (("23", "02"), "auto", True),
+        (("02",), "auto", True),
+        (("02",), "recording", False),
+        (("02", "06"), "auto", False),
+    ],
+)
+def test_times_of_day_in_a_night_are_not_taken_for_a_stopwatch(tmp_path, hours, origin, is_refused):
+    night = pd.DataFrame(
+        {"time": pd.date_range("2024-03-13 23:00", "2024-03-14 05:50", freq="min"), "x": 1.0}
+    )
+    rows = "".join(f"{hour}:10:00,{hour}:20:00,left\n" for hour in hours)
+    write(tmp_path, {"labels.csv": "start,end,label\n" + rows})
+    settings = {"frame": night, "intervals": tmp_path / "labels.csv", "interval_origin": origin}
+    if is_refused:
+        with pytest.raises(InputError, match="seem to be times of day"):
+            read(**settings)
+    else:
+        assert labels(read(**settings)).index("left") == 130
+
+
+@pytest.mark.parametrize(
+    ("title", "more", "is_lost"), [("p4", {}, True), ("dan", {"subject": "dan"}, True), ("plots", {}, False)]
+)
+def test_a_persons_sheet_with_other_column_names_is_lost(tmp_path, title, more, is_lost):
+    rows = pd.DataFrame({"time": np.arange(200) / 10, "label": "walk", "x": 1.5})
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        for name in ("p1", "p2"):
+            rows.assign(subject=name).to_excel(book, sheet_name=name, index=False)
+        rows.rename(columns={"x": "ax"}).assign(**more).to_excel(book, sheet_name=title, index=False)
+    assert read(tmp_path / "book.xlsx", sheet="*").lost == ((f"book.xlsx/{title}",) if is_lost else ())
+
+
+@pytest.mark.parametrize(
+    ("of_limps", "of_walks", "blocks"),
+    [("g g", "m/s^2 m/s^2", True), ("g m/s^2", "m/s^2 g", False), ("m/s² m/s²", "m/s^2 m/s^2", False)],
+)
+def test_units_that_go_with_the_class_block(tmp_path, of_limps, of_walks, blocks):
+    for label, units in (("limp", of_limps), ("walk", of_walks)):
+        for number, unit in enumerate(units.split()):
+            write(tmp_path, {f"{label}_{number}.csv": f"time,x ({unit})\n0,1\n0.1,2\n"})
+    concerns = table_concerns(read(tmp_path / "{label}_{recording}.csv"))
+    assert [concern.code for concern in concerns] == ["label_in_channel"] * blocks

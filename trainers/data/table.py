@@ -19,6 +19,7 @@ WALK = "walk"  # the column that ties together what several sensors recorded at 
 TARGET = "target"  # where a number is predicted: the one class of all the rows that have it
 CUT_SHORT = "recordings that lost most of their time, or of a class, while a sensor had no samples"  # a count
 UNGROUPED = "people, campaigns, recordings or classes that lost most of their rows to an empty group cell"
+UNITS_BY_CLASS = "channels whose unit goes with the class"
 MAX_FILES = 500_000
 MAX_BYTES = 100 * 10**9  # of all files, with zips unpacked
 MAX_SAMPLES = 250_000_000

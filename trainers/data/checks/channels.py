@@ -13,7 +13,7 @@ from ..clocks import clock_steps, outside_gaps
 from ..pieces import Ranges
 from ..remembering import remembered
 from ..signals import RATE_RATIO, sensors_of
-from ..table import CUT_SHORT, UNGROUPED, Concern, Table
+from ..table import CUT_SHORT, UNGROUPED, UNITS_BY_CLASS, Concern, Table
 
 _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
 _ROWS_A_DEVICE = 300_000
@@ -71,6 +71,13 @@ def _sample(table: Table) -> IntArray:
 
 
 def _scales(table: Table) -> Iterator[Concern]:
+    if UNITS_BY_CLASS in table.counts:
+        yield Concern(
+            "label_in_channel",
+            "By their headers, the files of some classes are in other units, which tells the label. `plan` "
+            "names the channels. Convert them.",
+            "units",
+        )
     rows = _sample(table)
     sensors = sensors_of(table.channels)
     squares = pd.DataFrame(table.values[rows].astype(np.float64) ** 2)

@@ -1,5 +1,7 @@
 """The parts as one set of rows."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +16,7 @@ from ...errors import InputError, listed
 from ..cache import Cache, cache_of
 from ..pieces import Listed, Ranges, blank, editable, piled, rows_by_group, taken
 from ..spec import CHANNELS, EXCLUDE, ROW_RATE, DataSpec
-from ..table import UNGROUPED, Cuts, Events
+from ..table import UNGROUPED, UNITS_BY_CLASS, Cuts, Events
 from .events import concatenated
 from .journal import Journal
 from .sensors import ACCELERATION, LINEAR
@@ -91,7 +93,7 @@ class Rows:
 def join(
     parts: Sequence[Part], spec: DataSpec, roles: Sequence[str], journal: Journal, cache: Cache | None
 ) -> Rows:
-    channels = _shared_channels(parts, journal)
+    channels = _shared_channels(parts, spec, journal)
     _refuse_other_sensors(parts)
     present = [r for r in roles if r != "label" and any(_has(part, r) for part in parts)]
     for role in roles:
@@ -171,7 +173,7 @@ def _names(parts: Sequence[Part]) -> str:
     return listed((part.name for part in parts), most=100)
 
 
-def _shared_channels(parts: Sequence[Part], journal: Journal) -> tuple[str, ...]:
+def _shared_channels(parts: Sequence[Part], spec: DataSpec, journal: Journal) -> tuple[str, ...]:
     first = parts[0]
     units: dict[str, set[str]] = defaultdict(set)
     if others := [part for part in parts if set(part.channels) != set(first.channels)]:
@@ -188,7 +190,27 @@ def _shared_channels(parts: Sequence[Part], journal: Journal) -> tuple[str, ...]
     for channel, stated in units.items():
         if len(stated) > 1:
             journal.note(f"The headers give {channel} in {listed(sorted(stated))}; nothing was converted.")
+            journal.count(UNITS_BY_CLASS, not spec.target and _units_tell_the_class(parts, channel))
     return first.channels
+
+
+def _units_tell_the_class(parts: Sequence[Part], channel: str) -> bool:
+    """Whether one of its units is far commoner among the files of one class than among those of another."""
+    pairs = [
+        (label, _spelt_alike(part.units[part.channels.index(channel)]))
+        for part in parts
+        if _has(part, "label") and len(part.texts["label"].categories) <= MOST_OTHER_VALUES
+        for label in part.texts["label"].categories
+    ]
+    stated = pd.DataFrame(pairs, columns=["label", "unit"]).query("unit != ''")
+    shares = pd.crosstab(stated["label"], stated["unit"], normalize="index").to_numpy()
+    return len(shares) > 1 and bool(np.ptp(shares, axis=0).max() > 0.5)
+
+
+def _spelt_alike(unit: str) -> str:
+    """`m/s²` is `m/s^2`, `µV` is `uV`, and `°/s` is `deg/s`."""
+    unit = unicodedata.normalize("NFKC", unit).replace("μ", "u").replace("°", "deg").replace("dps", "degs")
+    return re.sub(r"\W", "", unit.replace("sec", "s"))
 
 
 def _refuse_other_sensors(parts: Sequence[Part]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,33 +27,49 @@ _BY_CHANCE = 1e-4
 
 
 def lost_recordings(readings: Sequence[Reading], spec: DataSpec) -> tuple[str, ...]:
-    """Their names. A file is lost if it was all of a group or class, or one of a few with other columns."""
+    """Their names. A table is lost if it was all of a group or class, or one of a few with other columns."""
+    parts = [part for reading in readings for part in reading.parts]
+    lost = [*_lost_files(readings), *_lost_sheets(readings)]
+    strangers = [one for reading in readings for one in reading.strangers if one.rows >= _LONG]
+    if parts and strangers:
+        roles = ["subject", "campaign", "device", "site", *([] if spec.target else ["label"])]
+        known = {role: _names_of(parts, role) for role in roles}
+        wide = [one for one in strangers if one.spare_columns >= len(parts[0].channels)]
+        lost += [one.name for one in wide if _has_a_new_name(one, known)]
+    return tuple(dict.fromkeys(lost))
+
+
+def _lost_files(readings: Sequence[Reading]) -> list[str]:
     read = [reading for reading in readings if reading.parts]
     skipped = [reading for reading in readings if not reading.parts]
     people = set(map(_whose, read))
-    usual = Counter(map(_pattern, read))
-    strange = Counter(_pattern(reading) for reading in skipped if reading.stranger)
-
-    parts = [part for reading in read for part in reading.parts]
-    roles = {"subject", "campaign", "device", "site", *([] if spec.target else ["label"])}
-    known = {role: _names_of(parts, role) for role in roles} if strange else {}
-
-    def is_another_loggers(stranger: Stranger) -> bool:
-        """Not if its new name stands in its columns or is a sensor's: then it measures something else."""
-        new = [name for role, name in stranger.names.items() if known.get(role) and name not in known[role]]
-        columns = " ".join(stranger.header.names)
-        is_other_sensor = any(sensor_word(name) or f"{plain(name)}_" in columns for name in new)
-        return any(new) and not is_other_sensor and stranger.spare_columns >= len(parts[0].channels)
+    usual = Counter(_pattern(reading.name) for reading in read)
+    strange = Counter(_pattern(reading.name) for reading in skipped if reading.strangers)
 
     def is_lost(reading: Reading) -> bool:
-        pattern = _pattern(reading)
-        if reading.stranger and reading.rows >= _LONG and is_another_loggers(reading.stranger):
-            return True
+        pattern = _pattern(reading.name)
         if "subject" in reading.given and _whose(reading) not in people:
-            return pattern in usual or not reading.stranger or reading.rows >= _LONG
-        return reading.stranger is not None and strange[pattern] < usual[pattern]
+            return pattern in usual or not reading.strangers or reading.rows >= _LONG
+        return bool(reading.strangers) and strange[pattern] < usual[pattern]
 
-    return tuple(reading.name for reading in skipped if is_lost(reading))
+    return [reading.name for reading in skipped if is_lost(reading)]
+
+
+def _lost_sheets(readings: Sequence[Reading]) -> Iterator[str]:
+    """The few in a workbook that are named like those which are read."""
+    for reading in readings:
+        if reading.strangers:
+            usual = Counter(_pattern(part.name) for part in reading.parts)
+            strange = Counter(_pattern(one.name) for one in reading.strangers)
+            few = {pattern for pattern, count in strange.items() if count < usual[pattern]}
+            yield from (one.name for one in reading.strangers if _pattern(one.name) in few)
+
+
+def _has_a_new_name(stranger: Stranger, known: Mapping[str, set[str]]) -> bool:
+    """Unless that stands in its columns or is a sensor's: then the table measures something else."""
+    new = [name for role, name in stranger.names.items() if known.get(role) and name not in known[role]]
+    columns = " ".join(stranger.header.names)
+    return any(new) and not any(sensor_word(name) or f"{plain(name)}_" in columns for name in new)
 
 
 def _names_of(parts: Sequence[Part], role: str) -> set[str]:
@@ -64,9 +80,9 @@ def _whose(reading: Reading) -> tuple[str | None, str | None]:
     return reading.given.get("subject"), reading.given.get("campaign")
 
 
-def _pattern(reading: Reading) -> str:
+def _pattern(name: str) -> str:
     """The name without its numbers."""
-    return re.sub(r"\d+", "#", reading.name)
+    return re.sub(r"\d+", "#", name)
 
 
 def without_labels(rows: Rows, label: pd.Categorical) -> list[str]:

@@ -40,6 +40,8 @@ class Stranger:
     """A table that has none of the channels."""
 
     header: Header
+    name: str
+    rows: int
     names: Mapping[str, str]  # its label and groups, by its path or else its first row
     spare_columns: int  # those without a role
 
@@ -50,7 +52,8 @@ class Stranger:
             roles = find_roles(sheet.header, ["time", "label", *ROLES], spec, Journal())
         heads = sheet.head(roles.values())
         names = {role: spelled(heads[index][0]) for role, index in roles.items() if heads.get(index)}
-        return cls(sheet.header, {**names, **given}, len(sheet.header.names) - len(roles))
+        spare_columns = len(sheet.header.names) - len(roles)
+        return cls(sheet.header, sheet.name, sheet.rows, {**names, **given}, spare_columns)
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Reading:
     name: str
     journal: Journal
     parts: tuple[Part, ...] = ()
-    stranger: Stranger | None = None  # the first
+    strangers: tuple[Stranger, ...] = ()
     fault: InputError | None = None
     given: Mapping[str, str] = field(default_factory=dict)  # the groups that its path tells
     rows: int = 0  # about how many its tables have
@@ -110,13 +113,13 @@ def read_source(
                 raise no_such_channels(sheets[0].header, spec.channels)
             _refuse_several(source, fitting, spec)
             parts = [_read_part(sheet, source.given, spec, roles, journal) for sheet in fitting]
-            strangers = [sheet for sheet in sheets if sheet not in fitting]
-            stranger = Stranger.of(strangers[0], source.given, spec) if strangers else None
+            others = [sheet for sheet in sheets if sheet not in fitting]
+            strangers = tuple(Stranger.of(sheet, source.given, spec) for sheet in others)
     except limits.OverLimit:
         raise
     except InputError as error:  # its traceback would keep the cells in memory
         return Reading(source.name, journal, fault=error.with_traceback(None))
-    for sheet in strangers:
+    for sheet in others:
         journal.count("tables without the channels skipped")
         journal.note("passed over, since it has none of the channels.", sheet.name)
     filled = tuple(part for part in parts if len(part.values))
@@ -124,7 +127,7 @@ def read_source(
         journal.count("empty files skipped")
         journal.note("has no rows of data.", source.name)
     rows = sum(sheet.rows for sheet in sheets)
-    return Reading(source.name, journal, filled, stranger, given=source.given, rows=rows)
+    return Reading(source.name, journal, filled, strangers, given=source.given, rows=rows)
 
 
 def _refuse_several(source: Source, sheets: Sequence[Sheet], spec: DataSpec) -> None:

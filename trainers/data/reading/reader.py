@@ -105,7 +105,7 @@ def _parts(name: str, readings: list[Reading], spec: DataSpec, journal: Journal)
         journal.add(reading.journal)
     parts = [part for reading in readings for part in reading.parts]
     if not parts:
-        if stranger := next((reading.stranger for reading in readings if reading.stranger), None):
+        if stranger := next((one for reading in readings for one in reading.strangers), None):
             raise no_such_channels(stranger.header, spec.channels)
         raise InputError(f"{name} has no rows of data. Export it again, or point ", PATH, " elsewhere.")
     readings.clear()

@@ -25,8 +25,10 @@ from .losses import refuse_lost_class
 from .misnaming import Strangers
 from .sheet import Annotations, Column, recoded
 from .sidetables import SideTable
+from .times import is_numeric
 
 _EDGE = 1e-6  # seconds; a sample this close to a bound counts as on it
+_DAY = 86400  # seconds
 _VISITS = re.compile(r"campaign|session|visit|day|night")
 
 
@@ -39,6 +41,7 @@ class _Entry:
     label: str
     row: int
     people: Mapping[str, str]  # by the columns that name people, and no group of the recordings
+    is_spelt: bool  # as 02:13:00, and not as a number
 
 
 Entries = dict[tuple[str, ...], list[_Entry]]  # by their values in the columns that name a recording
@@ -198,8 +201,27 @@ def _read(
     _refuse_other_visits(path.name, matched, rows)
     for members, _ in matched:
         require_one_clock(rows.time[members], str(rows.recording[members[0]]), key)
+    if spec.interval_origin != "recording":
+        _refuse_times_of_day(path.name, matched, rows.time)
     since_start = _since_start(rows, rows.time, matched)
     return entries, matched, {"clock": rows.time, "recording": since_start}
+
+
+def _refuse_times_of_day(name: str, matched: Matched, time: FloatArray) -> None:
+    """In a night's recording, 02:13:00 fits as the time since its start too, and would shift the labels."""
+    by_day = []
+    by_stopwatch = []
+    for members, entries in matched:
+        starts = np.array([entry.start for entry in entries if entry.is_spelt and entry.start < _DAY])
+        begin, end = np.fmin.reduce(time[members]), np.fmax.reduce(time[members])
+        if begin > DATED and begin % _DAY >= 1 and end - begin < _DAY:
+            by_day += list((starts - begin) % _DAY <= end - begin)
+            by_stopwatch += list(starts <= end - begin)
+    if by_day and (all(by_day) or np.any(np.greater(by_day, by_stopwatch))):
+        raise InputError(
+            f"The times in {name} seem to be times of day, but the recordings have dates. Write the date "
+            "before each. If they count from each recording's start, set data.interval_origin=recording."
+        )
 
 
 def _strangers(entries: Entries, matched: Matched) -> list[tuple[str, ...]]:
@@ -275,7 +297,8 @@ def _entries(
         raise InputError(f"{first.quote(int(wrong.argmax()))} is not a time. Correct it.")
     if (wrong := ~(starts <= ends)).any():
         raise InputError(
-            f"{last.quote(int(wrong.argmax()))} is not a time at or after its start. Correct it."
+            f"{last.quote(int(wrong.argmax()))} is not a time at or after its start. Correct it, or "
+            "write the dates too if it passes midnight."
         )
     columns = {role: column.texts() for role in (*rows.groups, "file") if (column := side.find(role))}
     keys = [side.find(role) for role in columns]
@@ -288,11 +311,13 @@ def _entries(
     for name, column in further:
         if _VISITS.fullmatch(name) and (starts < DATED).all():
             _refuse_mixed_visits(path.name, name, column.texts(), columns, starts)
+    is_spelt = not is_numeric(first)
     entries: Entries = defaultdict(list)
     for index, name in enumerate(label.texts() if label else [""] * len(starts)):
         values = tuple(_as_mapped(role, texts[index], rows, spec) for role, texts in columns.items())
         whose = {column: texts[index] for column, texts in people.items()}
-        entries[values].append(_Entry(starts[index], ends[index], name, int(first.rows[index]), whose))
+        line = int(first.rows[index])
+        entries[values].append(_Entry(starts[index], ends[index], name, line, whose, is_spelt))
     if not columns and len(rows.recording.categories) > 1 and not (starts > DATED).all():
         raise InputError(f'{path.name} does not say which recording a row is of. Add a column "recording".')
     return list(columns), entries
