@@ -104,7 +104,9 @@ def make_optimiser(spec: TrainSpec, parameters: Iterable[Tensor]) -> Optimizer:
     if spec.optimiser == "sgd":
         return torch.optim.SGD(parameters, spec.lr, spec.momentum, weight_decay=spec.weight_decay)
     kind = torch.optim.Adam if spec.optimiser == "adam" else torch.optim.AdamW
-    return kind(parameters, spec.lr, weight_decay=spec.weight_decay, fused=True)
+    parameters = list(parameters)
+    are_real = not any(parameter.is_complex() for parameter in parameters)
+    return kind(parameters, spec.lr, weight_decay=spec.weight_decay, fused=are_real)
 
 
 class Schedule:
