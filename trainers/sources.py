@@ -24,9 +24,13 @@ _INSTALLED = {"site-packages", "dist-packages"}
 _LIBRARY_FOLDERS = (f"{Path(os.__file__).parent}{os.sep}", f"{Path(numpy.__file__).parents[1]}{os.sep}")
 # CatBoost always draws from a default seed, and other boosted trees do when they take samples.
 _SEED = re.compile(
-    r"seed|rng|random_?state|(Random|Generator)\(|catboost"
+    r"(?<!un)seed|rng|random_?state|(Random|Generator)\(|catboost"
     r"|(xgboost|lightgbm).*(subsample|colsample|(bagging|feature)_fraction)",
     re.IGNORECASE | re.DOTALL,
+)
+# How an estimator keeps the `random_state` that each run sets, and hands it on.
+_HANDED_ON = re.compile(
+    r"(?m)random_state(: [^=]+)?=None|self\.random_state = random_state$|random_state=self\.random_state\b"
 )
 
 
@@ -74,9 +78,15 @@ def names_a_seed(text: str, reseeded: Collection[str]) -> bool:
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and _called(node) in reseeded:
             node.keywords = [keyword for keyword in node.keywords if keyword.arg != "random_state"]
+        elif isinstance(node, ast.Call):
+            node.keywords = [keyword for keyword in node.keywords if "run.seed" not in ast.unparse(keyword)]
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):  # a docstring
             node.value.value = None
-    return bool(_SEED.search(ast.unparse(tree)))
+    texts = [
+        _HANDED_ON.sub("", ast.unparse(node)) if getattr(node, "name", "") in reseeded else ast.unparse(node)
+        for node in tree.body
+    ]
+    return bool(_SEED.search("\n".join(texts)))
 
 
 def _is_idle(statement: ast.stmt) -> bool:

@@ -17,6 +17,7 @@ from trueshift.trainers.configuration import TrainSpec
 from trueshift.trainers.data.signals import prepare
 from trueshift.trainers.recipes import Place, train_bundle, trainer_for, tried
 from trueshift.trainers.recipes.contract import breach_in_answers, breach_in_features
+from trueshift.trainers.sources import names_a_seed
 
 # The same linear model as each kind. Its `habit` acts on its logits, or on where its weights come from.
 OWN = """
@@ -522,3 +523,39 @@ def test_an_estimator_without_probabilities_is_not_ranked_by_its_answers(tmp_pat
     assert check(own) == []
     with pytest.raises(InputError, match="needs a predict_proba"):
         check(replace(own, ranked=True))
+
+
+@pytest.mark.parametrize(
+    ("begin", "given", "is_fixed"),
+    [
+        ("self.random_state = random_state", "self.random_state", False),
+        ("self.random_state = random_state or 7", "self.random_state", True),
+        ("self.random_state = random_state", "7", True),
+        ("self.random_state = random_state", "run.seed % 2**31", False),
+    ],
+)
+def test_to_hand_on_the_runs_seed_is_not_to_fix_one(begin, given, is_fixed):
+    source = (
+        f"class Unseeded:\n def __init__(self, random_state=None):\n  {begin}\n"
+        f" def fit(self, X, y):\n  self.inner = Inner(random_state={given}).fit(X, y)\n"
+    )
+    assert names_a_seed(source, {"Unseeded"}) == is_fixed
+
+
+SPECTRAL = """
+import torch
+
+class Spectral(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weights = torch.nn.Parameter(torch.randn(3, 3, dtype=torch.cfloat))
+
+    def forward(self, windows):
+        return (torch.fft.rfft(windows, dim=1, norm="forward")[:, 0] @ self.weights).real
+"""
+
+
+def test_complex_weights_train(tmp_path):
+    (tmp_path / "spectral.py").write_text(SPECTRAL)
+    model = ModelSpec("Mine", {}, UserCode.find("spectral.Spectral", tmp_path))
+    assert train(replace(TASK, configuration=small(model)), 1)[0].outcome == "ok"
