@@ -1,5 +1,6 @@
 """The predictor: all that lies between a recording and an answer. It both scores and ships."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,6 +10,7 @@ import pandas as pd
 from .arrays import FloatArray, IntArray
 from .configuration import Configuration
 from .data.signals import Examples, Samples, Windows, examples_of, prepare
+from .errors import UserCodeError
 from .task import NO_ANSWER, Predictions, TargetScale
 
 
@@ -116,3 +118,14 @@ class Predictor:
         records = self.decoder.records(examples, windows, predictions)
         groups = examples.samples.recordings.iloc[records["recording"]].reset_index(drop=True)
         return pd.concat([groups, records.loc[:, ["label", "start", "end"]]], axis=1)
+
+    def probed(self, values: FloatArray, starts: IntArray) -> FloatArray:
+        """The `probabilities` of made-up windows. A model may refuse some, such as a flat one."""
+        with suppress(UserCodeError):
+            return self.probabilities(values, starts)
+        is_target = self.classifier is not None and self.classifier.target_scale is not None
+        probabilities = np.zeros((len(starts), 2 if is_target else self.classes), np.float32)
+        for place in range(len(starts)):
+            with suppress(UserCodeError):
+                probabilities[place] = self.probabilities(values, starts[place : place + 1])
+        return probabilities

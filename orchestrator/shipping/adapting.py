@@ -72,7 +72,7 @@ def adapt(
         remember_content([about.weights])
     if about.probe and (windows := probe_windows(about.probe, configuration, about.channels)):
         predictor = trainer_for(configuration).load(weights, len(about.classes))
-        probed = [predictor.probabilities(*windows) for _ in range(2)]
+        probed = [predictor.probed(*windows) for _ in range(2)]
         about = replace(about, probe=answered(about.probe, probed, configuration, "cpu"))
     _write(Path(model), out, about, weights_file(configuration), weights)
     return about

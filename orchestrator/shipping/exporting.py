@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from os import PathLike
@@ -28,7 +29,16 @@ from ...analysis.store import (
 from ...analysis.store import format as fmt
 from ...analysis.verdict import binding_measure, find_members
 from ...analysis.writing import aside
-from ...trainers import BY_GROUP, Configuration, FloatArray, InputError, Predictor, UserCode, listed
+from ...trainers import (
+    BY_GROUP,
+    Configuration,
+    FloatArray,
+    InputError,
+    Predictor,
+    UserCode,
+    UserCodeError,
+    listed,
+)
 from ...trainers.data.signals import Profile, gather, sensors_of
 from ...trainers.recipes import adaptable, needs_memory, trainer_for
 from ..config import FILES, StudyConfig, make_configuration
@@ -306,7 +316,7 @@ def _new_probe(
             raise InputError(changed_answers(differing, len(stored)))
     probe = _plain_probe(record.channels)
     windows = probe_windows(probe, configuration, record.channels)
-    probed = [predictor.probabilities(*windows) for _ in range(2)] if windows else []
+    probed = [predictor.probed(*windows) for _ in range(2)] if windows else []
     return answered(probe, probed, configuration, "cpu")
 
 
@@ -349,8 +359,8 @@ def _seconds(predictor: Predictor, model: Description) -> float | None:
     if (windows := probe_windows(probe, predictor.configuration, model.channels)) is None:
         return None
     values, starts = windows
-    with limited_threads(1):
-        return seconds_for(lambda: predictor.answer(values, starts[:1]))
+    with limited_threads(1), suppress(UserCodeError):  # it may refuse a made-up window; the first is flat
+        return seconds_for(lambda: predictor.answer(values, starts[-1:]))
 
 
 def _signature(model: Description, example: FloatArray) -> Any:

@@ -93,7 +93,7 @@ def load_judged(
         return predictor
     chances = np.zeros(_WINDOWS)
     if windows := probe_windows(probe, configuration, channels):
-        chances = predictor.probabilities(*windows)[np.arange(_WINDOWS), probe.answers]
+        chances = predictor.probed(*windows)[np.arange(_WINDOWS), probe.answers]
     if differing := int((np.abs(chances - probe.chances) > probe.tolerance).sum()):
         raise InputError(changed_answers(differing, _WINDOWS))
     return predictor

@@ -151,3 +151,19 @@ def test_a_file_is_blocked_only_for_a_seed_that_no_run_replaces(tmp_path, cli, i
     settings = ["data.path=walks.csv", "data.channels=[x,y,z]", "window.length=8", "model._target_=own.make"]
     code, printed, _ = cli("plan", *settings)
     assert (code, "identical_members" in printed) == (0, is_fixed)
+
+
+def log_spread(windows):
+    with np.errstate(divide="ignore"):
+        return np.log(np.ptp(windows, axis=1))
+
+
+def test_a_model_that_cannot_take_a_flat_window_is_judged_and_shipped(cli):
+    x, y, groups = examples()
+    windows = np.random.default_rng(0).normal(size=(300, 20, 1)).astype(np.float32) * np.exp(x[:, None] / 2)
+    model = make_pipeline(FunctionTransformer(log_spread), GaussianNB())
+    study = evaluate(model, windows, y, groups, "study", PEOPLE)
+    chances = np.array(study.record(members(study)["run_id"].iloc[0]).probe.chances)
+    assert (chances > 0).tolist() == [False, True, True, True] * 8
+    assert cli("export", "study", "model", "--allow-failed")[0] == 0
+    assert np.mean(Model("model").predict(windows)["predicted"] == y.astype(str)) > 0.6

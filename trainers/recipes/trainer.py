@@ -226,7 +226,7 @@ class Trainer(Runner):
         }
         result = replace(result, predictions=predictions)
         if result.weights is not None:
-            probed = tuple(predictor.probabilities(*task.probe) for _ in range(2)) if task.probe else ()
+            probed = tuple(predictor.probed(*task.probe) for _ in range(2)) if task.probe else ()
             held_out = next(iter(task.scored.values()), task.train.starts)
             breach = self.breach(result.weights, task.classes, task.values, held_out, device)
             result = replace(result, probed=probed, breach=breach)
