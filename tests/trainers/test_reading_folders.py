@@ -239,6 +239,11 @@ def test_notes_beside_the_recordings_are_passed_over(tmp_path):
         ("s2/run-1.csv", ROWS, True),
         ("s3/export/walk_1.csv", ROWS, True),
         ("s2/old/walk_1.csv", ROWS, False),
+        ("s2/later/walk_2.csv", ROWS, True),
+        ("s2/day2/walk_1.csv", ROWS, True),
+        ("s2/walk_2.txt", ROWS, True),
+        ("s2/walk_1.txt", ROWS, False),
+        ("s3_walk_1.csv", ROWS, True),
         ("s2/notes.csv", "when,what\n1,rain\n", False),
         ("results/plots/loss_1.csv", "epoch,loss\n1,2\n", False),
         ("all.csv", ROWS, False),
@@ -465,3 +470,28 @@ def test_units_that_go_with_the_class_block(tmp_path, of_limps, of_walks, blocks
             write(tmp_path, {f"{label}_{number}.csv": f"time,x ({unit})\n0,1\n0.1,2\n"})
     concerns = table_concerns(read(tmp_path / "{label}_{recording}.csv"))
     assert [concern.code for concern in concerns] == ["label_in_channel"] * blocks
+
+
+@pytest.mark.parametrize(
+    ("columns", "is_refused"), [(["start", "end", "label"], True), (["label", "meaning"], False)]
+)
+def test_no_sheet_of_intervals_is_passed_over(tmp_path, columns, is_refused):
+    with pd.ExcelWriter(tmp_path / "labels.xlsx") as book:
+        pd.DataFrame({"start": [0], "end": 1, "label": "sit"}).to_excel(
+            book, sheet_name="indoor", index=False
+        )
+        pd.DataFrame(dict.fromkeys(columns, (2,))).to_excel(book, sheet_name="other", index=False)
+    settings = {"frame": pd.DataFrame({"time": [0, 0.5, 1], "x": 1}), "intervals": tmp_path / "labels.xlsx"}
+    if is_refused:
+        with pytest.raises(InputError, match="only one sheet is read"):
+            read(**settings)
+    else:
+        assert labels(read(**settings)) == ["sit", "sit", None]
+
+
+def test_a_target_in_two_units_is_refused(tmp_path):
+    write(tmp_path, {"a.csv": "x,speed (m/s)\n1,2\n", "b.csv": "x,speed [m/sec]\n2,3\n"})
+    assert read(tmp_path, columns={"target": "speed"}).targets.tolist() == [2, 3]
+    write(tmp_path, {"c.csv": "x,speed (km/h)\n3,9\n"})
+    with pytest.raises(InputError, match=r"km/h in c\.csv"):
+        read(tmp_path, columns={"target": "speed"})

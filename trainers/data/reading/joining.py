@@ -49,6 +49,7 @@ class Part:
     columns: str = ""  # for messages
     lines: range | IntArray = _NO_LINES  # each row's number in its file
     is_cut: bool = False
+    target_unit: str = ""
     events: Events | None = None
 
 
@@ -95,6 +96,7 @@ def join(
 ) -> Rows:
     channels = _shared_channels(parts, spec, journal)
     _refuse_other_sensors(parts)
+    _refuse_other_target_units(parts)
     present = [r for r in roles if r != "label" and any(_has(part, r) for part in parts)]
     for role in roles:
         if role not in present and role != "label" and any(role in part.texts for part in parts):
@@ -230,6 +232,13 @@ def _refuse_other_sensors(parts: Sequence[Part]) -> None:
                 EXCLUDE,
                 ".",
             )
+
+
+def _refuse_other_target_units(parts: Sequence[Part]) -> None:
+    stated = {_spelt_alike(part.target_unit): part for part in parts if part.target_unit}
+    if len(stated) > 1:
+        units = listed(f"{part.target_unit} in {part.name}" for part in stated.values())
+        raise InputError(f"The headers give the target in several units: {units}. Convert it to one.")
 
 
 def _in_order(part: Part, channels: tuple[str, ...]) -> FloatArray:

@@ -178,7 +178,9 @@ def _read_part(
     day = None if date is None or date == clock else columns[date]
     time = None if clock is None else seconds(columns[clock], spec, numbers, journal, day)
     texts = {role: words(columns[index]) for role, index in role_columns.items()}
+    target_unit = ""
     if spec.target and "label" in role_columns:
+        target_unit = header.units[role_columns["label"]]
         refuse_bounds(columns[role_columns["label"]])
         texts["label"] = numerals(numbers.samples(columns[role_columns.pop("label")]))
     for role, index in role_columns.items():
@@ -205,6 +207,7 @@ def _read_part(
         lines=lines,
         peaks=peaks,
         is_cut=sheet.is_cut,
+        target_unit=target_unit,
         others=others | _other_columns(sheet, unused.difference(people), len(values), journal),
         events=_events(sheet, [words(columns[i].without(spec.missing)) for i in markers], time, texts, spec),
     )

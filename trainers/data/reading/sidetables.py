@@ -69,7 +69,13 @@ class SideTable:
     def of(cls, file: File, spec: DataSpec, journal: Journal) -> "SideTable | None":
         """The recordings' separator, header row and sheet do not apply: another program wrote this file."""
         sheets = open_sheets(file, DataSpec(encoding=spec.encoding), journal)
-        if len(sheets) > 1:
+        for other in sheets[1:]:
+            first = set(sheets[0].header.names)
+            if 2 * len(first.intersection(other.header.names)) > len(first):
+                raise InputError(
+                    f"{other.name} has the columns of {sheets[0].name}, and only one sheet is read. Put "
+                    "their rows in one, or delete the other."
+                )
             journal.note("read only the first sheet.", file.name)
         return cls(sheets[0], spec, journal) if sheets else None
 

@@ -1,5 +1,7 @@
 """Recordings that a pattern just misses. Those who save their files otherwise may differ in more."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -13,13 +15,38 @@ from .journal import Journal
 from .patterns import folder_filter, loosened, matcher, up_to_person
 
 _MOST_TRIED = 50  # files, so that a folder of something else costs little
+_SESSION = re.compile(r"(?i)(day|session|visit|week|night|take|s|d)?[\W_]*\d[\d\W_]*")
 
 
 def misnamed(pattern: str, files: Iterable[File], read: Sequence[File]) -> Iterator[File]:
-    """The unread files that would fit with other signs between their words."""
-    fits = matcher(loosened(pattern))
+    """The unread files that would fit with other signs between their words, or with another suffix."""
+    ways = [matcher(loosened(pattern)), matcher(pattern.replace("/", "_"))]
+    suffix = pattern.removeprefix(_bare(pattern))
+    names = {_bare(file.name) for file in read}  # a twin in another format is no loss
+    for file in files:
+        bare = _bare(file.name)
+        if bare not in names and any(fits(bare + suffix) is not None for fits in ways):
+            yield file
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"\.[A-Za-z]\w*(\.gz)?$", "", name)
+
+
+def in_subfolders(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:
+    """Files a folder below those that are read, if their names are new or the folder is a session's."""
+    fits = matcher(pattern)
     names = {file.name for file in read}
-    return (file for file in files if file.name not in names and fits(file.name) is not None)
+    homes = {name.rpartition("/")[0] for name in names} - {""}
+    for home in sorted(home for home in homes if (root / home).is_dir()):
+        _, folders, _ = next(os.walk(root / home))
+        for folder in sorted(folders):
+            for file in islice(walk(root / home / folder, lambda _: False), _MOST_TRIED):
+                name = f"{home}/{folder}/{file.name}"
+                lifted = f"{home}/{file.name}"
+                is_new = lifted not in names or _SESSION.fullmatch(folder)
+                if name not in names and is_new and fits(lifted) is not None and not folder.startswith("."):
+                    yield replace(file, name=name)
 
 
 def of_unread_people(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:

@@ -319,7 +319,9 @@ def _entries(
         line = int(first.rows[index])
         entries[values].append(_Entry(starts[index], ends[index], name, line, whose, is_spelt))
     if not columns and len(rows.recording.categories) > 1 and not (starts > DATED).all():
-        raise InputError(f'{path.name} does not say which recording a row is of. Add a column "recording".')
+        raise InputError(
+            f'{path.name} does not say which recording a row is of. Add a column "recording" or "subject".'
+        )
     return list(columns), entries
 
 
