@@ -8,7 +8,9 @@ import dataclasses
 import enum
 import functools
 import inspect
+import logging
 import math
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Mapping
@@ -226,6 +228,10 @@ class Script:
         if isinstance(value, PurePath | torch.device | np.dtype):
             maker = next((own for own in (torch.device, np.dtype) if isinstance(value, own)), kind)
             return self._call(maker, where, [str(value)])
+        if isinstance(value, logging.Logger):
+            return self._call(logging.getLogger, where, [value.name])
+        if kind is re.Pattern:
+            return self._call(re.compile, where, [value.pattern, value.flags])
         if kind is functools.partial:
             unseeded = {name: own for name, own in value.keywords.items() if name != "random_state"}
             is_sklearns = str(getattr(value.func, "__module__", "")).startswith("sklearn.")

@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import importlib
 import json
+import logging
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -176,6 +178,12 @@ def test_an_instance_of_a_class_of_settings_is_written_as_it_is_now():
     for other in (Scaler(0.1), np.random.default_rng(), json.JSONDecoder()):
         with pytest.raises(ConfigError, match="cannot be written out"):
             rebuilt(other)
+
+
+def test_a_logger_and_a_pattern_are_written_out():
+    log = logging.getLogger("features")
+    names = re.compile("acc", re.IGNORECASE)
+    assert rebuilt(lambda: (log, names))() == (log, names)
 
 
 @pytest.fixture
@@ -878,6 +886,7 @@ KEEPING = """
 import collections, functools
 import enum
 import logging
+import re
 import joblib
 import numpy as np
 import pandas as pd
