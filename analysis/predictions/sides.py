@@ -23,7 +23,7 @@ _TESTED_ON = re.compile(
 )
 _TUNED_ON = re.compile(
     _SIDE.format(
-        r"val|valid(ation)?|dev(elopment)?(?!_?[0-9])|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?"
+        r"val|valid(ation)?|dev(elopment)?(?!_?[0-9])|calib(ration)?|(fine_?)?tun(e|ing)|adapt(ation)?|inner"
     )
 )
 _IS_TRAINING = re.compile(r"(is_|in_)?train(ing|ed)?(_?set|_on)?|(is_)?(in_sample|seen)")
