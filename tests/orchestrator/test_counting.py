@@ -289,4 +289,4 @@ def test_hours_are_not_taken_from_a_time_that_may_count_the_samples(run):
     rule = require(measure="false_alarms_per_hour", max=60, **{"class": "b"})
     with pytest.raises(ConfigError, match="goes up by 1 a row"):
         run(frame, rule)
-    assert run(frame, rule, "data.row_rate=10").verdict().population.requirements[0].pooled == 0
+    assert run(frame, rule, "data.time_unit=s").verdict().population.requirements[0].pooled == 0

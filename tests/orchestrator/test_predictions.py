@@ -973,3 +973,15 @@ def test_a_cut_by_confidence_shows_in_probabilities_under_other_names(form, leas
 def test_a_gap_in_the_repeats_of_predictions_blocks(seeds, has_gap):
     table = pd.concat(predictions(seed=seed).assign(seed=seed) for seed in seeds)
     assert blocks(assess_predictions(table)) == ({"incomplete_import"} if has_gap else set())
+
+
+def test_the_inner_rows_of_a_nested_validation_are_refused():
+    with pytest.raises(AnalysisError, match='whose split is "inner"'):
+        assess_predictions(TABLE.assign(split=np.where(TABLE.index % 2, "inner", "outer")))
+
+
+@pytest.mark.parametrize("least", [0, 0.8])
+def test_and_in_the_one_probability_of_two_classes(least):
+    table = TABLE.replace({"=run": "walk"}).assign(y_prob=np.random.default_rng(0).beta(0.5, 0.5, len(TABLE)))
+    verdict = assess_predictions(table.query("y_prob >= @least or y_prob <= 1 - @least"))
+    assert ("incomplete_import" in blocks(verdict)) == bool(least)

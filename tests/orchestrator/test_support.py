@@ -194,6 +194,12 @@ def in_clips_named_by_their_start(frame):
     return clips.assign(recording=names, time=clips["time"] - starts)
 
 
+def in_clips_named_by_milliseconds(frame):
+    clips = in_clips_named_by_their_start(frame)
+    starts = pd.to_datetime(clips["recording"], format="%Y-%m-%d_%H-%M-%S").dt.as_unit("ms")
+    return clips.assign(recording="log_" + starts.astype("int64").astype(str))
+
+
 def with_rests(frame):
     return frame.assign(label=frame["label"].mask(frame.index % 60 // 12 % 2 == 1, "rest"))
 
@@ -239,6 +245,7 @@ def as_shuffled_rows(frame):
         (in_clips, 2, False),
         (in_clips_named_by_their_start, 1, True),
         (in_clips_named_by_their_start, 2, False),
+        (in_clips_named_by_milliseconds, 1, True),
         (with_rests, 1, True),
         (with_rests, 2, False),
         (with_gaps_in_one_session, 1, True),

@@ -358,7 +358,8 @@ def test_what_pandas_writes(tmp_path):
         ("site", "subject == 'c'", True),
         ("site", "subject == 'c' and label == 'fall'", True),
         ("site", "campaign == 2", True),
-        ("subject", "subject == 'c'", True),
+        ("subject", "subject == 'b'", True),
+        ("site", "subject == 'a' and campaign == 1", False),
         ("site", "index % 4 == 0", False),
         ("subject", "index % 40 == 0", False),
     ],
@@ -368,6 +369,7 @@ def test_empty_group_cells_block_if_most_of_a_person_campaign_or_class_is_lost(t
     rows["subject"] = np.repeat(["a", "b", "c"], 40)
     rows["campaign"] = np.where(rows.index % 40 < 10, 2, 1)
     rows["label"] = np.where(rows.index < 110, "walk", "fall")
+    rows.loc[10:39, "label"] = None
     rows[role] = rows[role].mask(rows.eval(empty))
     table = read(tmp_path, rows.to_csv(index=False))
     assert [concern.case for concern in lost_labels(table)] == ["groups"] * blocks

@@ -430,6 +430,7 @@ def test_a_table_that_is_skipped_may_have_a_name_twice(tmp_path):
     [
         (("23", "02"), "auto", True),
         (("02",), "auto", True),
+        (("23", "02", "06"), "auto", True),
         (("02",), "recording", False),
         (("02", "06"), "auto", False),
     ],
@@ -495,3 +496,22 @@ def test_a_target_in_two_units_is_refused(tmp_path):
     write(tmp_path, {"c.csv": "x,speed (km/h)\n3,9\n"})
     with pytest.raises(InputError, match=r"km/h in c\.csv"):
         read(tmp_path, columns={"target": "speed"})
+
+
+@pytest.mark.parametrize(("start", "bounds"), [("00:00", "01:00:00,01:10:00"), ("00:05", "3600,4200")])
+def test_but_plain_seconds_are_and_so_are_times_beside_a_made_up_date(tmp_path, start, bounds):
+    rows = pd.DataFrame({"time": pd.date_range(f"2020-01-01 {start}", periods=100, freq="min"), "x": 1.0})
+    write(tmp_path, {"labels.csv": f"start,end,label\n{bounds},left\n"})
+    assert labels(read(frame=rows, intervals=tmp_path / "labels.csv")).index("left") == 60
+
+
+def test_as_many_sheets_of_another_sensor_are_not_lost(tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        for title, channel in (("unit1", "x"), ("unit2", "pulse")):
+            pd.DataFrame({"label": ["walk"], channel: 1.5}).to_excel(book, sheet_name=title, index=False)
+    assert read(tmp_path / "book.xlsx").lost == ()
+
+
+def test_a_folder_of_later_recordings_beside_the_files_is_not_lost(tmp_path):
+    write(tmp_path, dict.fromkeys(["walk_1.csv", "2027/walk_2.csv"], ROWS))
+    assert read(tmp_path / "{label}_{recording}.csv").lost == ()

@@ -236,6 +236,7 @@ def campaigns_of(names, days=None):
         (["visit2", "Visit10"], None),
         (["6 weeks", "12 weeks"], None),
         (["site_a", "site_b"], None),
+        (["April", "September"], None),
         (["20231215", "20240110"], None),
         (["15.12.23", "20.01.24"], None),
         (["days01-10", "days11-20"], None),
