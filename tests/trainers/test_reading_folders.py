@@ -445,6 +445,8 @@ def test_times_of_day_in_a_night_are_not_taken_for_a_stopwatch(tmp_path, hours, 
     if is_refused:
         with pytest.raises(InputError, match="seem to be times of day"):
             read(**settings)
+        write(tmp_path, {"labels.csv": "date,start,end,label\n2024-03-14,02:10:00,02:20:00,left\n"})
+        assert labels(read(**settings)).index("left") == 190
     else:
         assert labels(read(**settings)).index("left") == 130
 

@@ -219,8 +219,8 @@ def _refuse_times_of_day(name: str, matched: Matched, time: FloatArray) -> None:
             by_stopwatch += list(starts <= end - begin)
     if by_day and (all(by_day) or np.any(np.greater(by_day, by_stopwatch))):
         raise InputError(
-            f"The times in {name} seem to be times of day, but the recordings have dates. Write the date "
-            "before each. If they count from each recording's start, set data.interval_origin=recording."
+            f"The times in {name} seem to be times of day, but the recordings have dates. Add a column "
+            "`date`. If they count from each recording's start, set data.interval_origin=recording."
         )
 
 
