@@ -76,7 +76,7 @@ def names_a_seed(text: str, reseeded: Collection[str]) -> bool:
     tree = ast.parse(text)
     tree.body = [node for node in tree.body if not _is_idle(node)]
     for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and _called(node) in reseeded:
+        if isinstance(node, ast.Call) and (_called(node) in reseeded or _draws_nothing(node)):
             node.keywords = [keyword for keyword in node.keywords if keyword.arg != "random_state"]
         elif isinstance(node, ast.Call):
             node.keywords = [keyword for keyword in node.keywords if "run.seed" not in ast.unparse(keyword)]
@@ -94,6 +94,12 @@ def _is_idle(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
         return _called(statement.value) in ("seed", "manual_seed", "seed_everything")
     return isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant)
+
+
+def _draws_nothing(call: ast.Call) -> bool:
+    """These take a `random_state`, but use it only with another solver or for probabilities."""
+    is_plain = not call.args and {None, "solver", "probability"}.isdisjoint(key.arg for key in call.keywords)
+    return is_plain and _called(call) in ("LogisticRegression", "SVC", "NuSVC", "Ridge", "RidgeClassifier")
 
 
 def _called(call: ast.Call) -> str:

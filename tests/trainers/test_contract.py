@@ -12,7 +12,16 @@ import torch
 from recordings import walks
 from tables import samples_of, small, task_of
 
-from trueshift.trainers import FAMILIES, NO_ANSWER, FeatureSpec, InputError, Member, ModelSpec, UserCode
+from trueshift.trainers import (
+    FAMILIES,
+    NO_ANSWER,
+    FeatureSpec,
+    InputError,
+    Member,
+    ModelSpec,
+    Predictor,
+    UserCode,
+)
 from trueshift.trainers.configuration import TrainSpec
 from trueshift.trainers.data.signals import prepare
 from trueshift.trainers.recipes import Place, train_bundle, trainer_for, tried
@@ -559,3 +568,32 @@ def test_complex_weights_train(tmp_path):
     (tmp_path / "spectral.py").write_text(SPECTRAL)
     model = ModelSpec("Mine", {}, UserCode.find("spectral.Spectral", tmp_path))
     assert train(replace(TASK, configuration=small(model)), 1)[0].outcome == "ok"
+
+
+@pytest.mark.parametrize(
+    ("made", "is_fixed"),
+    [
+        ("LogisticRegression(random_state=42)", False),
+        ("LogisticRegression(solver='saga', random_state=42)", True),
+        ("SVC(random_state=42, **settings)", True),
+        ("RandomForestClassifier(random_state=42)", True),
+    ],
+)
+def test_nor_is_a_seed_that_the_solver_never_uses(made, is_fixed):
+    assert names_a_seed(f"def fit(X, y):\n return {made}.fit(X, y)", ()) == is_fixed
+
+
+@pytest.mark.parametrize(("habit", "breaches"), [("alone", False), ("draws", False), ("recentres", True)])
+def test_bare_answers_show_a_statistic_over_the_call_that_changes_few_of_them(habit, breaches):
+    class Bare:
+        target_scale = None
+
+        def outputs(self, values, starts):
+            x = values[starts, 0]
+            x = x - x.mean() if habit == "recentres" and len(x) >= 30 else x
+            x = x + np.random.standard_normal(len(x)) if habit == "draws" else x
+            return np.eye(2, dtype=np.float32)[(x > 0).astype(int)]
+
+    values = np.random.default_rng(0).normal(0.15, 1, (300, 1))
+    breach = breach_in_answers(lambda: Predictor(small(), 2, Bare()), values, np.arange(300))
+    assert (breach is not None) == breaches

@@ -28,6 +28,7 @@ Asking = Callable[[int], FloatArray]  # from a seed to the answers on some windo
 _CROWD = 1024  # windows: the largest call that a network or a recipe gets
 _SPREAD = 16  # windows that are asked about, from all over the crowd
 _DOUBTFUL = 8  # and those of which the model is least sure, since certainty hides a change
+_MANY = 256  # windows that are asked about where the answers have no probabilities
 _FLOOR = 1e-4  # is added to each probability before its logarithm is taken
 # Differences between such logarithms that rounding can make.
 _SAME_CALL = 0.005  # where both calls have the same shape
@@ -40,8 +41,8 @@ _STANDS_OUT = 3  # the square of a mean difference over its variance, which is 1
 
 _DEPENDS = "{name}'s answer for a window depends on {cause}, so in use it would not answer as it was judged. "
 _EVAL = (
-    "Switch batch normalisation off with .eval() before predicting, give recurrent and attention layers "
-    "batch_first=True, and take no statistic over the first axis."
+    "Take no statistic over the first axis. In PyTorch, switch batch normalisation off with .eval() before "
+    "predicting, and give recurrent and attention layers batch_first=True."
 )
 _BY_PLACE = "Index nothing by the first axis, which is the batch, and make no seeded generator in each call."
 _STATELESS = "Let predicting change nothing in the model: keep no hidden state and fit nothing there."
@@ -66,6 +67,8 @@ def breach_in_answers(load: Callable[[], Predictor], values: FloatArray, starts:
             (calls.together, calls.backwards, _OTHER_CALL, "its place in the call", _BY_PLACE),
             (calls.in_crowd, calls.alone, _OTHER_CALL, "the number of windows in its call", _EVAL),
         ]
+        if np.isin(calls.crowd_answers(0), (0, 1)).all():  # only a changed answer shows, and few change
+            trials.append((calls.many, calls.many_by_eights, _OTHER_CALL, "the rest of its call", _EVAL))
         for one_way, other_way, tolerance, cause, remedy in trials:
             if differ(one_way, other_way, roughness * tolerance):
                 return _DEPENDS.format(name=name, cause=cause) + remedy
@@ -173,6 +176,8 @@ class _Calls:
         self.load = load
         self.values = values
         crowd = starts[_evenly(len(starts), _CROWD)]
+        self.crowd = crowd
+        self.rows_of_many = _evenly(len(crowd), _MANY)
         self.crowd_answers = cache(lambda seed: self._ask(crowd, seed))
         doubtful = np.argsort(self.crowd_answers(0).max(axis=1), kind="stable")[:_DOUBTFUL]
         self.rows = np.union1d(_evenly(len(crowd), _SPREAD), doubtful)
@@ -203,6 +208,13 @@ class _Calls:
 
     def alone(self, seed: int) -> FloatArray:
         return np.concatenate([self._ask(self.few[[row]], seed) for row in self.singled_out])
+
+    def many(self, seed: int) -> FloatArray:
+        return self.crowd_answers(seed)[self.rows_of_many]
+
+    def many_by_eights(self, seed: int) -> FloatArray:
+        starts = self.crowd[self.rows_of_many]
+        return np.concatenate([self._ask(starts[at : at + 8], seed + at) for at in range(0, len(starts), 8)])
 
     def _after(self, start: int, seed: int) -> FloatArray:
         predictor = self.load()
