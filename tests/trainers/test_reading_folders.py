@@ -517,3 +517,25 @@ def test_as_many_sheets_of_another_sensor_are_not_lost(tmp_path):
 def test_a_folder_of_later_recordings_beside_the_files_is_not_lost(tmp_path):
     write(tmp_path, dict.fromkeys(["walk_1.csv", "2027/walk_2.csv"], ROWS))
     assert read(tmp_path / "{label}_{recording}.csv").lost == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "is_lost"),
+    [
+        ("s1/stairs/up/1.csv", True),
+        ("s1/stairs.csv", True),
+        ("s1/walk.csv", False),
+        ("s1/old/walk/1.csv", False),
+    ],
+)
+def test_a_class_that_lies_a_folder_deeper_or_higher_is_lost(tmp_path, name, is_lost):
+    write(tmp_path, {"s1/walk/1.csv": ROWS, name: ROWS})
+    assert read(tmp_path / "{subject}/{label}/{recording}.csv").lost == ((name,) if is_lost else ())
+
+
+@pytest.mark.parametrize(("member", "is_lost"), [("stairs_1.csv", True), ("walk_1.csv", False)])
+def test_so_is_one_that_is_still_zipped(tmp_path, member, is_lost):
+    write(tmp_path, {"data/s1/walk_1.csv": ROWS, f"packed/{member}": ROWS, "data/s1/broken.zip": "no zip"})
+    shutil.make_archive(str(tmp_path / "data" / "s1" / "more"), "zip", tmp_path / "packed")
+    lost = read(tmp_path / "data" / "{subject}/{label}_{recording}.csv").lost
+    assert lost == ((f"s1/more.zip/{member}",) if is_lost else ())

@@ -1,7 +1,7 @@
 """Fits the names of files to a pattern such as `{subject}/{label}.csv`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ...errors import InputError
 from ..spec import PATH
@@ -98,12 +98,11 @@ def loosened(pattern: str) -> str:
     return folders + slash + "".join(tokens)
 
 
-def up_to_person(pattern: str) -> str | None:
-    """The start of the pattern that each person's folder fits, if they have folders at one depth."""
+def up_to_groups(pattern: str) -> Iterator[str]:
+    """Each start of the pattern that ends in the folder of a class, or of a group such as a person."""
     folders = pattern.split("/")[:-1]
     for depth, folder in enumerate(folders, start=1):
         if folder == "**":
             break
-        if any(token[0] == "{" and role_named(token) == "subject" for token in WILDCARD.findall(folder)):
-            return "/".join(folders[:depth])
-    return None
+        if any(token[0] == "{" and role_named(token) != "recording" for token in WILDCARD.findall(folder)):
+            yield "/".join(folders[:depth])

@@ -3,26 +3,32 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ...errors import InputError
 from ..spec import DataSpec
 from .files import File, unpacking, walk
 from .formats import open_sheets
 from .journal import Journal
-from .patterns import folder_filter, loosened, matcher, up_to_person
+from .patterns import folder_filter, loosened, matcher, up_to_groups
 
 _MOST_TRIED = 50  # files, so that a folder of something else costs little
+_SPARE = re.compile(r"(?i)old|backups?|archive|trash")
 _SESSION = re.compile(r"(?i)(day|session|visit|week|night|take|s|d)?[\W_]*\d[\d\W_]*")
 
 
 def misnamed(pattern: str, files: Iterable[File], read: Sequence[File]) -> Iterator[File]:
-    """The unread files that would fit with other signs between their words, or with another suffix."""
-    ways = [matcher(loosened(pattern)), matcher(pattern.replace("/", "_"))]
+    """The unread files that would fit with other signs between their words, with another suffix, or if
+    they were a folder."""
     suffix = pattern.removeprefix(_bare(pattern))
-    names = {_bare(file.name) for file in read}  # a twin in another format is no loss
+    ways = [matcher(loosened(pattern)), matcher(pattern.replace("/", "_"))]
+    if (folders := pattern.rpartition("/")[0]).count("{") > 1:
+        ways.append(matcher(folders + suffix))
+    # A twin in another format is no loss, nor is a file that joins those of a folder.
+    names = {name for file in read for name in (_bare(file.name), file.name.rpartition("/")[0])}
     for file in files:
         bare = _bare(file.name)
         if bare not in names and any(fits(bare + suffix) is not None for fits in ways):
@@ -33,12 +39,30 @@ def _bare(name: str) -> str:
     return re.sub(r"\.[A-Za-z]\w*(\.gz)?$", "", name)
 
 
+def in_zips(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:
+    """The members of each zip that would fit if it were unpacked where it lies."""
+    fits = matcher(pattern)
+    names = {file.name for file in read}
+    for home in _homes(root, names):
+        for archive in sorted((root / home).glob("*.zip")):
+            with suppress(InputError):  # nobody asked for this one
+                for file in walk(archive):
+                    name = str(PurePosixPath(home, archive.name, file.name))
+                    lifted = str(PurePosixPath(home, PurePosixPath(file.name).name))
+                    if names.isdisjoint((name, lifted)) and fits(lifted) is not None:
+                        yield replace(file, name=name)
+
+
+def _homes(root: Path, names: Iterable[str]) -> list[str]:
+    """The folders that hold these files."""
+    return sorted(home for home in {name.rpartition("/")[0] for name in names} if (root / home).is_dir())
+
+
 def in_subfolders(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:
     """Files a folder below those that are read, if their names are new or the folder is a session's."""
     fits = matcher(pattern)
     names = {file.name for file in read}
-    homes = {name.rpartition("/")[0] for name in names} - {""}
-    for home in sorted(home for home in homes if (root / home).is_dir()):
+    for home in filter(None, _homes(root, names)):
         _, folders, _ = next(os.walk(root / home))
         for folder in sorted(folders):
             for file in islice(walk(root / home / folder, lambda _: False), _MOST_TRIED):
@@ -49,11 +73,14 @@ def in_subfolders(root: Path, pattern: str, read: Sequence[File]) -> Iterator[Fi
                     yield replace(file, name=name)
 
 
-def of_unread_people(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:
-    """Some files of each folder that stands where a person's does, and of which nothing is read."""
-    start = up_to_person(pattern)
-    if start is None or not root.is_dir():
-        return
+def in_unread_folders(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:
+    """Some files of each folder that stands where a group's or a class's does, and of which none is read."""
+    if root.is_dir():
+        for start in up_to_groups(pattern):
+            yield from _in_unread(root, start, read)
+
+
+def _in_unread(root: Path, start: str, read: Sequence[File]) -> Iterator[File]:
     depth = start.count("/") + 1
     fits = folder_filter(start)
     with_files = {tuple(file.name.split("/")[:depth]) for file in read}
@@ -67,7 +94,7 @@ def of_unread_people(root: Path, pattern: str, read: Sequence[File]) -> Iterator
 
     list(walk(root, enters))
     for folder in unread:
-        if (root / folder).is_dir():
+        if (root / folder).is_dir() and not _SPARE.fullmatch(folder.rpartition("/")[2]):
             for file in islice(walk(root / folder), _MOST_TRIED):
                 yield replace(file, name=f"{folder}/{file.name}")
 
