@@ -38,7 +38,7 @@ def doubts(table: PredictionTable) -> list[Finding]:
         *_blank_targets(table),
         *too_exact(table),
         *(missing_folds(table.answers["fold"], table.people) if "fold" in table.answers else ()),
-        *_missing_repeats(table.answers["repeat"].unique()),
+        *_missing_repeats(list(table.answers["repeat"].unique())),
         *copied_rows(table),
         *_only_sure_rows(table),
     ]
