@@ -403,6 +403,7 @@ def test_a_label_that_is_the_new_name_of_a_class_does_not_fall_under_the_star():
     [
         ("watch/walk.csv", "time,ax", 1, True),
         ("phone/fall.csv", "time,ax", 1, True),
+        ("phone/light.csv", "time,ax", 1, True),
         ("phone/sit.csv", "time,ax", 2, True),
         ("phone/walk_gyro.csv", "time,gx", 1, False),
         ("strap/walk.csv", "time,strap_pulse", 1, False),
@@ -539,3 +540,21 @@ def test_so_is_one_that_is_still_zipped(tmp_path, member, is_lost):
     shutil.make_archive(str(tmp_path / "data" / "s1" / "more"), "zip", tmp_path / "packed")
     lost = read(tmp_path / "data" / "{subject}/{label}_{recording}.csv").lost
     assert lost == ((f"s1/more.zip/{member}",) if is_lost else ())
+
+
+def test_many_side_files_hide_no_lost_recording(tmp_path):
+    notes = {f"s1/notes_{number}.tsv": "when\twhat\n1\train\n" for number in range(60)}
+    write(tmp_path, {"s1/walk_1.csv": ROWS, "s2/export/walk_1.csv": ROWS, **notes})
+    assert read(tmp_path / "{subject}/{label}_{recording}.csv").lost == ("s2/export/walk_1.csv",)
+
+
+def test_files_without_labels_may_state_other_units(tmp_path):
+    write(tmp_path, {"a.csv": "time,x (g)\n0,1\n0.1,2\n", "b.csv": "time,x (m/s^2)\n0,3\n0.1,4\n"})
+    assert table_concerns(read_table(DataSpec(tmp_path, channels=("x",)), labelled=False)) == []
+
+
+def test_rows_without_a_walk_are_named_as_such():
+    laps = {"a": "1", "b": ""}
+    frame = pd.concat(walk("phone", np.arange(n) / 10, c, lap=laps[c]) for c, n in (("a", 9), ("b", 5)))
+    (concern,) = table_concerns(read(frame=frame, primary_device="phone", columns={"walk": "lap"}))
+    assert "which have no walk" in concern.text

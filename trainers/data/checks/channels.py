@@ -13,7 +13,7 @@ from ..clocks import clock_steps, outside_gaps
 from ..pieces import Ranges
 from ..remembering import remembered
 from ..signals import RATE_RATIO, sensors_of
-from ..table import CUT_SHORT, UNGROUPED, UNITS_BY_CLASS, Concern, Table
+from ..table import CUT_SHORT, UNGROUPED, UNITS_BY_CLASS, WALK, Concern, Table
 
 _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
 _ROWS_A_DEVICE = 300_000
@@ -47,7 +47,7 @@ def lost_labels(table: Table) -> Iterator[Concern]:
             "sensors",
         )
     if count := table.counts.get(UNGROUPED):
-        empty = [role for role in table.groups if f"rows without a {role} dropped" in table.counts]
+        empty = [role for role in (*table.groups, WALK) if f"rows without a {role} dropped" in table.counts]
         yield Concern(
             "unscored_group",
             f"{count} people, campaigns, recordings or classes lose most of their rows, which have no "

@@ -22,7 +22,7 @@ _BY_WORD = {
 }
 OTHER_SENSOR = re.compile(
     r"s?emg|ecg|ekg|eeg|eog|ppg|bvp|eda|gsr|hr|heart_?rate|spo|resp(iration)?|temp(erature)?|imu|gps|fsr"
-    r"|force|pressure|quat(ernion)?|orientation|light"
+    r"|force|pressure|quat(ernion)?|orientation"
 )
 _NAMES = {
     ACCELERATION: "accelerometer",

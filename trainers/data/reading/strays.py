@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -64,7 +65,7 @@ def in_subfolders(root: Path, pattern: str, read: Sequence[File]) -> Iterator[Fi
     names = {file.name for file in read}
     for home in filter(None, _homes(root, names)):
         _, folders, _ = next(os.walk(root / home))
-        for folder in sorted(folders):
+        for folder in sorted(one for one in folders if os.access(root / home / one, os.R_OK | os.X_OK)):
             for file in islice(walk(root / home / folder, lambda _: False), _MOST_TRIED):
                 name = f"{home}/{folder}/{file.name}"
                 lifted = f"{home}/{file.name}"
@@ -101,7 +102,11 @@ def _in_unread(root: Path, start: str, read: Sequence[File]) -> Iterator[File]:
 
 def with_columns_of(read: Sequence[File], strays: Iterable[File], spec: DataSpec) -> list[str]:
     """The names of the strays that have the very columns of a file that is read."""
-    tables = [file for file in strays if file.is_table][:_MOST_TRIED]
+    by_kind = defaultdict(list)  # so that many notes of one kind hide no recording of another
+    for file in strays:
+        if file.is_table:
+            by_kind[file.name.count("/"), file.suffix].append(file)
+    tables = [file for files in by_kind.values() for file in files[:_MOST_TRIED]]
     if not tables:
         return []
     known = {_columns(file, spec) for file in read[:: len(read) // _MOST_TRIED + 1] if file.is_table}
