@@ -81,7 +81,7 @@ def _may_end_in_years(names: Sequence[str]) -> bool:
 
 
 def _may_begin_with_years(names: Sequence[str]) -> bool:
-    """As `24-01-10, 23-12-15`, which were taken for days of 2010 and 2015."""
+    """As `24-01-10, 23-12-15`, which also read as days of 2010 and 2015."""
     is_dashed = all(re.fullmatch(r"\d\d[-_]\d\d[-_]\d\d", name) for name in names)
     by_years = _by_date(list(names), "%y %m %d")
     return is_dashed and by_years is not None and by_years[0] != names[0]

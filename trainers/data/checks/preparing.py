@@ -38,7 +38,8 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
     if len(classes) < 2:
         return
     found: dict[str, list[str]] = {"filled in": [], "clipped": [], "scaled": []}
-    for name, channel in zip(samples.channels, samples.values[rows].T, strict=True):
+    values = samples.values[rows]
+    for name, channel in zip(samples.channels, values.T, strict=True):
         known = [own[np.isfinite(channel[own])] for own in classes]
         if min(map(len, known)) < _FEWEST_ROWS:
             continue
@@ -51,7 +52,7 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
             found["clipped"].append(name)
         if _share_a_scale(by_class, whose):
             found["scaled"].append(name)
-    if frozen := _frozen(samples.values[rows], classes, recordings):
+    if frozen := _frozen(values, classes, recordings):
         yield Concern(
             "label_in_channel",
             f"The channels {listed([samples.channels[place] for place in frozen], 4)} stand still in one "

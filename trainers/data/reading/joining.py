@@ -366,13 +366,13 @@ def _with_groups(rows: Rows, journal: Journal) -> Rows:
 
 def _mostly_dropped(rows: Rows, keep: BoolArray) -> int:
     """How many people, campaigns, recordings and classes lose most of their labelled rows."""
-    counted = rows.label.codes >= 0 if len(rows.label.categories) else np.ones_like(keep)
+    labelled = rows.label.codes >= 0 if len(rows.label.categories) else np.ones_like(keep)
     columns = {**rows.groups, "label": rows.label}
     lost = 0
     for role in columns.keys() & {"subject", "campaign", "recording", "label"}:
         codes = columns[role].codes.astype(np.int32) + 1  # 0 is the empty cell
-        sizes = np.bincount(codes[counted], minlength=2)
-        dropped = np.bincount(codes[counted & ~keep], minlength=len(sizes))
+        sizes = np.bincount(codes[labelled], minlength=2)
+        dropped = np.bincount(codes[labelled & ~keep], minlength=len(sizes))
         lost += np.count_nonzero((2 * dropped > sizes)[1:] & (dropped[1:] > _STRAY_ROWS))
         lost += dropped[0] > max(_STRAY_ROWS, np.median(sizes[1:]) / 2)  # as many as a nameless one's
     return int(lost)
