@@ -19,7 +19,9 @@ _SIDE = rf"({_HOLDER}_?)*({{}})(_?{_HOLDER})*"  # as a variable is named, such a
 _TRAINED_ON = re.compile(_SIDE.format(r"train(ing)?|(trn?|fit)(?!_?[0-9])|stopping|support|in_?sample|seen"))
 _WITH_TRAINING = re.compile(r"(?<![a-z])(?<!no_)(?<!non_)(?<!not_)train|(val|dev|full|all|re)train")
 _TESTED_ON = re.compile(
-    _SIDE.format(r"test(ing)?|te(?!_?[0-9])|tst|eval|query|held_?out|hold_?out|out_of_sample|unseen")
+    _SIDE.format(
+        r"test(ing)?|te(?!_?[0-9])|tst|eval|query|held_?out|hold_?out|out_of_sample|unseen|predict|infer(ence)?"
+    )
 )
 _TUNED_ON = re.compile(
     _SIDE.format(

@@ -798,6 +798,7 @@ def test_the_cells_of_a_confusion_matrix_are_refused():
         ("val_ds", "test_ds"),
         ("support", "query"),
         ("trainval", "test"),
+        ("fit", "predict"),
         ("Train-Val", "test"),
         ("full_train_final", "test"),
         ("train.csv", "test.csv"),

@@ -68,3 +68,16 @@ def test_a_channel_that_is_frozen_in_one_class_blocks_while_the_others_move(valu
     frame = pd.DataFrame({"x": WHOLE.mask(LABEL == 1, value), "y": other, "label": LABEL, "subject": PERSON})
     samples = Samples.of(read_table(DataSpec(channels=("x", "y")), frame=frame))
     assert [concern.case for concern in cue_concerns(samples, False)] == cases
+
+
+@pytest.mark.parametrize(
+    ("is_off", "blocks"),
+    [((LABEL == 1) & (PERSON < 2), True), ((LABEL == 1) & (PERSON < 1), False), (PERSON < 2, False)],
+    ids=["much of a class", "one recording", "all classes of some people"],
+)
+def test_so_does_one_that_is_frozen_in_much_of_a_class(is_off, blocks):
+    other = np.random.default_rng(1).standard_normal(600)
+    frame = pd.DataFrame({"x": WHOLE.mask(is_off, 1.0), "y": other, "label": LABEL, "subject": PERSON})
+    samples = Samples.of(read_table(DataSpec(channels=("x", "y")), frame=frame))
+    texts = [concern.text for concern in cue_concerns(samples, False) if concern.case == "frozen"]
+    assert ["stand still in 1 " in text for text in texts] == [True] * blocks

@@ -558,3 +558,38 @@ def test_rows_without_a_walk_are_named_as_such():
     frame = pd.concat(walk("phone", np.arange(n) / 10, c, lap=laps[c]) for c, n in (("a", 9), ("b", 5)))
     (concern,) = table_concerns(read(frame=frame, primary_device="phone", columns={"walk": "lap"}))
     assert "which have no walk" in concern.text
+
+
+@pytest.mark.parametrize(
+    ("pattern", "usual", "name", "is_lost"),
+    [
+        ("S{subject}/{label}.csv", "S01/walk.csv", "P06/walk.csv", True),
+        ("S{subject}/{label}.csv", "S01/walk.csv", "06/walk.csv", True),
+        ("S{subject}/{label}.csv", "S01/walk.csv", "P01/walk.csv", False),
+        ("S{subject}/{label}.csv", "S01/walk.csv", "pilot6/walk.csv", False),
+        ("S{subject}/{label}", "S01/walk.csv", "2027/S06/walk.csv", False),
+        ("subject_{subject}/{label}.csv", "subject_01/walk.csv", "subject06/walk.csv", True),
+        ("{label}_sub{subject}.csv", "walk_sub1.csv", "walk_participant-2.csv", True),
+        ("{subject}/{label}_take{recording}.csv", "a/walk_take1.csv", "a/walk_trial2.csv", True),
+        ("train_{subject}.csv", "train_1.csv", "test_2.csv", False),
+        ("patient_{subject}.csv", "patient_1.csv", "control_2.csv", False),
+    ],
+)
+def test_a_person_or_take_with_another_word_before_it_is_lost(
+    tmp_path, pattern, usual, name, is_lost
+):
+    write(tmp_path, dict.fromkeys([usual, name], "time,x,label\n0,1,walk\n0.1,2,walk\n"))
+    assert read(tmp_path / pattern).lost == ((name,) if is_lost else ())
+    assert read(tmp_path / pattern, exclude=(name,)).lost == ()
+
+
+@pytest.mark.parametrize(("last", "is_refused"), [("22", True), ("25", False)])
+def test_times_of_day_are_no_stopwatch_in_a_recording_of_over_a_day(tmp_path, last, is_refused):
+    day = pd.DataFrame({"time": pd.date_range("2024-03-13 09:00", periods=26 * 60, freq="min"), "x": 1.0})
+    rows = "".join(f"{hour}:10:00,{hour}:20:00,left\n" for hour in ("10", last))
+    write(tmp_path, {"labels.csv": "start,end,label\n" + rows})
+    if is_refused:
+        with pytest.raises(InputError, match="seem to be times of day"):
+            read(frame=day, intervals=tmp_path / "labels.csv")
+    else:
+        assert labels(read(frame=day, intervals=tmp_path / "labels.csv")).index("left") == 610

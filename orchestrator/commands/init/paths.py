@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from ....trainers import InputError, listed
 from ....trainers.data import naturally
-from ....trainers.data.reading import matcher, named_quantity
+from ....trainers.data.reading import ENDING, matcher, named_quantity
 
-_SUFFIX = re.compile(r"\.[A-Za-z]\w*(\.gz)?$")
 _LOOKS = {
     "subject": r"(s|p|u|sa|se|sub|subj|subject|user|person|participant|volunteer)[-_ ]?\d+",
     "device": r".*(phone|watch|pixel|galaxy|nexus|samsung|android|xiaomi|ipad|tablet|device).*|sp|sw|ios",
@@ -68,7 +67,7 @@ def guess_pattern(names: Sequence[str], known: Collection[str]) -> str | None:
     # What a zip holds is no part of its name.
     trimmed = [re.sub(r"(?i)(?<=\.zip)/.*", "", name) for name in names]
     paths = [
-        _SUFFIX.sub("", name).split("/") for name in (trimmed if len(set(trimmed)) == len(names) else names)
+        ENDING.sub("", name).split("/") for name in (trimmed if len(set(trimmed)) == len(names) else names)
     ]
     if len({len(path) for path in paths}) > 1 or any("=" in name for name in names):
         return None
@@ -80,7 +79,7 @@ def guess_pattern(names: Sequence[str], known: Collection[str]) -> str | None:
     roles = _roles(fields, len(folders), known, names[0])
     if not roles:
         return None
-    suffixes = {found[0].lower() if (found := _SUFFIX.search(name)) else "" for name in trimmed}
+    suffixes = {found[0].lower() if (found := ENDING.search(name)) else "" for name in trimmed}
     suffix = suffixes.pop() if len(suffixes) == 1 and len(set(trimmed)) == len(names) else ""
     parts = (
         field.before + field.code + (f"{{{roles[index]}}}" if index in roles else field.blank)

@@ -22,6 +22,7 @@ _FEWEST_COPIES = 3
 _FEWEST_REPEATED = 0.02  # of all values
 _SELDOM = 0.95  # of the values are distinct
 _FROZEN = 0.95  # of the steps change nothing
+_MUCH = 0.25  # of a class
 _LIVELY = 0.05
 _ROUNDING = 1e-5
 
@@ -52,11 +53,13 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
             found["clipped"].append(name)
         if _share_a_scale(by_class, whose):
             found["scaled"].append(name)
-    if frozen := _frozen(values, classes, recordings):
+    if frozen := dict(_frozen(values, classes, recordings)):
+        whose = dict.fromkeys(samples.classes[labels[own[0]]] for own in frozen.values())
         yield Concern(
             "label_in_channel",
-            f"The channels {listed([samples.channels[place] for place in frozen], 4)} stand still in one "
-            "class while the others move, as if that sensor was off. That tells the label. Leave them out.",
+            f"The channels {listed([samples.channels[place] for place in frozen], 4)} stand still in "
+            f"{listed(whose, 4)} while the others move, as if that sensor was off. That tells the label. "
+            "Leave them out.",
             "frozen",
         )
     for way, names in found.items():
@@ -69,26 +72,37 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
             )
 
 
-def _frozen(values: FloatArray, classes: list[IntArray], recordings: IntArray) -> list[int]:
-    """The channels that hardly ever change in one class, though its other channels move as in any class.
+def _frozen(
+    values: FloatArray, classes: list[IntArray], recordings: IntArray
+) -> Iterator[tuple[int, IntArray]]:
+    """Each channel that hardly ever changes in much of one class, though the other channels move there as in
+    any class. It comes with the rows in which it does not.
 
     One that rests at the end of its range, as a force does without a load, is not among them.
     """
+    followed = [own[:-1][np.diff(recordings[own]) == 0] for own in classes]
     steps = [np.diff(values[own], axis=0)[np.diff(recordings[own]) == 0] for own in classes]
     if min(map(len, steps)) < _FEWEST_ROWS:
-        return []
+        return
     stillness = np.array([np.mean(own == 0, axis=0) for own in steps])  # [classes, channels]
-    motion = np.array([np.nan_to_num(np.abs(own)).mean(axis=0) for own in steps])
-    frozen = []
-    for channel in np.flatnonzero((stillness.max(axis=0) > _FROZEN) & (stillness.min(axis=0) < _LIVELY)):
+    usual_motion = np.median([_motion(own) for own in steps], axis=0)
+    for channel in np.flatnonzero((stillness.max(axis=0) > _MUCH) & (stillness.min(axis=0) < _LIVELY)):
         still, lively = stillness[:, channel].argmax(), stillness[:, channel].argmin()
-        others = stillness[still] < _FROZEN
-        is_as_usual = 2 * motion[still, others] > np.median(motion[:, others], axis=0)
+        by_recording = pd.Series(steps[still][:, channel] == 0).groupby(recordings[followed[still]])
+        is_frozen = np.asarray(by_recording.transform("mean") > _FROZEN)
+        if is_frozen.mean() < _MUCH or is_frozen.sum() < _FEWEST_ROWS:
+            continue
+        rows = followed[still][is_frozen]
+        others = np.mean(steps[still][is_frozen] == 0, axis=0) < _FROZEN
+        is_as_usual = 2 * _motion(steps[still][is_frozen])[others] > usual_motion[others]
         moves = 2 * is_as_usual.sum() > len(is_as_usual)
         low, high = np.nanquantile(values[classes[lively], channel], [0.05, 0.95])
-        if moves and low < np.nanmedian(values[classes[still], channel]) < high:
-            frozen.append(int(channel))
-    return frozen
+        if moves and low < np.nanmedian(values[rows, channel]) < high:
+            yield int(channel), rows
+
+
+def _motion(steps: FloatArray) -> FloatArray:
+    return np.nan_to_num(np.abs(steps)).mean(axis=0)
 
 
 def _filling(values: FloatArray, people: IntArray) -> float | None:

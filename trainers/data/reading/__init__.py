@@ -10,7 +10,7 @@ from .keeping import Errand, Fetch, Readers, size_of
 from .net import clock_channels, refuse_clocks
 from .numbers import NumberReader
 from .parts import Reading
-from .patterns import matcher
+from .patterns import ENDING, matcher
 from .reader import clock_rate, read_table
 from .sensors import named_quantity
 from .sheet import Column, words
@@ -18,8 +18,8 @@ from .sidetables import SideTable
 from .survey import Survey, survey
 
 __all__ = [
-    "PERSON", "Ambiguous", "Arrays", "Column", "Errand", "Fetch", "Journal", "NumberReader", "Readers",
-    "Reading", "SideTable", "Survey", "clock_channels", "clock_rate", "filled", "is_manifest",
+    "ENDING", "PERSON", "Ambiguous", "Arrays", "Column", "Errand", "Fetch", "Journal", "NumberReader",
+    "Readers", "Reading", "SideTable", "Survey", "clock_channels", "clock_rate", "filled", "is_manifest",
     "matcher", "named_quantity", "open_archives", "people_in_paths", "read_index", "read_table", "read_text",
     "refuse_clocks", "size_of", "split_pattern", "survey", "unique_ids", "usual_rate", "words",
 ]  # fmt: skip

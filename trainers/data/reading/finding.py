@@ -33,7 +33,7 @@ from .patterns import WILDCARD, folder_filter, folders_above, matcher
 from .sensors import sensor_word
 from .sheet import spelled, words
 from .sidetables import FILE_NAMES, SideTable
-from .strays import in_subfolders, in_unread_folders, in_zips, misnamed, with_columns_of
+from .strays import in_subfolders, in_unread_folders, in_zips, misnamed, numbered_otherwise, with_columns_of
 
 _CELLS_AT_ONCE = 2**23
 
@@ -181,7 +181,7 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
         raise InputError(PATH, _nothing_found(root, pattern, files))
     if "{" in pattern:
         read = [file for source in recordings for file in source.files]
-        places = (in_unread_folders, in_subfolders, in_zips)
+        places = (in_unread_folders, in_subfolders, in_zips, numbered_otherwise)
         deeper = [file for look in places for file in look(root, pattern, read)]
         deeper = _without_side_tables(deeper, spec)
         strays = [*misnamed(pattern, files, read), *_without_excluded(deeper, spec, Journal())]

@@ -13,6 +13,11 @@ WILDCARD = re.compile(r"(\{[^{}/]+\}|\*|\?|\[[^\]/]+\])")
 _SUFFIX = "|".join(
     re.escape(suffix) for suffix in (*TABLE_SUFFIXES, *ARRAY_SUFFIXES, *SIGNAL_SUFFIXES, ".zip")
 )
+ENDING = re.compile(r"\.[A-Za-z]\w*(\.gz)?$")  # any suffix
+_BEFORE_NUMBERS = {
+    "subject": r"s|p|u|v|id|vp|pt|su\w*?|pa\w*?|pro\w*?|person|user|vol(unteer)?",
+    "recording": r"t|r|take|trial|run|rep\w*?|rec\w*?|ses\w*?",
+}
 
 
 def folders_above(name: str) -> list[str]:
@@ -96,6 +101,23 @@ def loosened(pattern: str) -> str:
     tokens = WILDCARD.split(name)  # every second one is a wildcard
     tokens[::2] = [re.sub(r"[-_ ]+", "*", text) for text in tokens[::2]]
     return folders + slash + "".join(tokens)
+
+
+def reworded(pattern: str) -> Callable[[str], list[str]] | None:
+    """Spells a name's people or takes as the pattern does: `P06` or `06` as `S06`, if that has `S{subject}`.
+
+    None if the pattern has no such word.
+    """
+    swaps = []
+    for word, token in re.findall(r"([^\W\d_]+[-_ ]*)(\{[^{}/]+\})", pattern):
+        if others := _BEFORE_NUMBERS.get(role_named(token)):
+            swaps.append((re.compile(rf"(?i)(?<![^\W_])(({others})[-_ ]*)?(?=\d)"), word))
+
+    def names_for(name: str) -> list[str]:
+        found = ((spot, word) for spots, word in swaps for spot in spots.finditer(name))
+        return [name[: spot.start()] + word + name[spot.end() :] for spot, word in found]
+
+    return names_for if swaps else None
 
 
 def up_to_groups(pattern: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from ..spec import DataSpec
 from .files import File, unpacking, walk
 from .formats import open_sheets
 from .journal import Journal
-from .patterns import folder_filter, loosened, matcher, up_to_groups
+from .patterns import ENDING, folder_filter, loosened, matcher, reworded, up_to_groups
 
 _MOST_TRIED = 50  # files, so that a folder of something else costs little
 _SPARE = re.compile(r"(?i)old|backups?|archive|trash")
@@ -37,7 +37,23 @@ def misnamed(pattern: str, files: Iterable[File], read: Sequence[File]) -> Itera
 
 
 def _bare(name: str) -> str:
-    return re.sub(r"\.[A-Za-z]\w*(\.gz)?$", "", name)
+    return ENDING.sub("", name)
+
+
+def numbered_otherwise(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:
+    """The files with new numbers that would fit with the pattern's word before those, as `P06` and `S06`."""
+    if not (names_for := reworded(pattern)):
+        return
+    may_hold = folder_filter(pattern)
+    fits = matcher(pattern)
+    names = {file.name for file in read}
+    depths = {name.count("/") for name in names}
+    with suppress(InputError, OSError):  # nobody asked for these
+        for file in walk(root, lambda folder: any(map(may_hold, (folder, *names_for(folder))))):
+            if file.name not in names and file.name.count("/") in depths and fits(file.name) is None:
+                fitting = [name for name in names_for(file.name) if fits(name) is not None]
+                if fitting and names.isdisjoint(fitting):
+                    yield file
 
 
 def in_zips(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:

@@ -214,7 +214,8 @@ def _refuse_times_of_day(name: str, matched: Matched, time: FloatArray) -> None:
     for members, entries in matched:
         starts = np.array([entry.start for entry in entries if entry.is_spelt and entry.start < _DAY])
         begin, end = np.fmin.reduce(time[members]), np.fmax.reduce(time[members])
-        if begin > DATED and begin % _DAY >= 1 and end - begin < _DAY:
+        counts_on = end - begin >= _DAY and len(starts) < len(entries)  # as to 25:10:00
+        if begin > DATED and begin % _DAY >= 1 and not counts_on:
             by_day += list((starts - begin) % _DAY <= end - begin)
             by_stopwatch += list(starts <= end - begin)
     if by_day and (all(by_day) or np.any(np.greater(by_day, by_stopwatch))):
