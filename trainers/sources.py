@@ -3,7 +3,6 @@
 import ast
 import importlib.metadata
 import os
-import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -22,16 +21,6 @@ Texts = dict[str, str]  # by file name, as an import would spell it: `package/mo
 DISTRIBUTIONS = {"sklearn": "scikit-learn"} | {name: name for name in ("torch", "numpy", "scipy", "pandas")}
 _INSTALLED = {"site-packages", "dist-packages"}
 _LIBRARY_FOLDERS = (f"{Path(os.__file__).parent}{os.sep}", f"{Path(numpy.__file__).parents[1]}{os.sep}")
-# CatBoost always draws from a default seed, and other boosted trees do when they take samples.
-_SEED = re.compile(
-    r"(?<!un)seed|rng|random_?state|(Random|Generator)\(|catboost"
-    r"|(xgboost|lightgbm).*(subsample|colsample|(bagging|feature)_fraction)",
-    re.IGNORECASE | re.DOTALL,
-)
-# How an estimator keeps the `random_state` that each run sets, and hands it on.
-_HANDED_ON = re.compile(
-    r"(?m)random_state(: [^=]+)?=None|self\.random_state = random_state$|random_state=self\.random_state\b"
-)
 
 
 def beside(target: str, folder: Path) -> Texts:
@@ -69,41 +58,6 @@ def defined_names(text: str) -> set[str]:
         elif isinstance(node, ast.Assign):
             names.update(target.id for target in node.targets if isinstance(target, ast.Name))
     return names
-
-
-def names_a_seed(text: str, reseeded: Collection[str]) -> bool:
-    """Whether the file may fix a seed. Each run sets the `random_state` of the `reseeded` classes itself."""
-    tree = ast.parse(text)
-    tree.body = [node for node in tree.body if not _is_idle(node)]
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and (_called(node) in reseeded or _draws_nothing(node)):
-            node.keywords = [keyword for keyword in node.keywords if keyword.arg != "random_state"]
-        elif isinstance(node, ast.Call):
-            node.keywords = [keyword for keyword in node.keywords if "run.seed" not in ast.unparse(keyword)]
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):  # a docstring
-            node.value.value = None
-    texts = [
-        _HANDED_ON.sub("", ast.unparse(node)) if getattr(node, "name", "") in reseeded else ast.unparse(node)
-        for node in tree.body
-    ]
-    return bool(_SEED.search("\n".join(texts)))
-
-
-def _is_idle(statement: ast.stmt) -> bool:
-    """At the top level, a constant counts where it is used, and each run undoes `np.random.seed(0)`."""
-    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-        return _called(statement.value) in ("seed", "manual_seed", "seed_everything")
-    return isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant)
-
-
-def _draws_nothing(call: ast.Call) -> bool:
-    """These take a `random_state`, but use it only with another solver or for probabilities."""
-    is_plain = not call.args and {None, "solver", "probability"}.isdisjoint(key.arg for key in call.keywords)
-    return is_plain and _called(call) in ("LogisticRegression", "SVC", "NuSVC", "Ridge", "RidgeClassifier")
-
-
-def _called(call: ast.Call) -> str:
-    return ast.unparse(call.func).rpartition(".")[2]
 
 
 def libraries(target: str, texts: Texts) -> dict[str, str]:

@@ -22,6 +22,7 @@ from typing import Any
 from .devices import only_own_cards
 from .errors import InputError, UserCodeError, lacks_memory
 from .files import CarriedFile, Watch, serving
+from .fixed_seeds import names_a_seed
 from .secrets import without_secrets
 from .sources import (
     DISTRIBUTIONS,
@@ -32,7 +33,6 @@ from .sources import (
     installed_version,
     libraries,
     library_version,
-    names_a_seed,
     roots,
 )
 

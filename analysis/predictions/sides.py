@@ -20,7 +20,8 @@ _TRAINED_ON = re.compile(_SIDE.format(r"train(ing)?|(trn?|fit)(?!_?[0-9])|stoppi
 _WITH_TRAINING = re.compile(r"(?<![a-z])(?<!no_)(?<!non_)(?<!not_)train|(val|dev|full|all|re)train")
 _TESTED_ON = re.compile(
     _SIDE.format(
-        r"test(ing)?|te(?!_?[0-9])|tst|eval|query|held_?out|hold_?out|out_of_sample|unseen|predict|infer(ence)?"
+        r"test(ing)?|te(?!_?[0-9])|tst|eval(uat(e|ion))?|query|held_?out|hold_?out|left_?out|out_of_sample"
+        r"|oo[fs]|unseen|predict|infer(ence)?"
     )
 )
 _TUNED_ON = re.compile(
@@ -59,7 +60,8 @@ def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
         values = sorted(set(texts))
         trained = [value for value in values if _TRAINED_ON.fullmatch(plain(value))]
         has_test = any(_TESTED_ON.fullmatch(plain(value)) for value in values)
-        names_sides = _SIDES.fullmatch(name) or has_test
+        has_tuning = any(_TUNED_ON.fullmatch(plain(value)) for value in values)
+        names_sides = _SIDES.fullmatch(name) or has_test or (trained and has_tuning)
         if _SPLITS.fullmatch(name) or (has_test and len(values) <= _MOST_SIDES):  # as `trainval` beside it
             trained += [value for value in values if _WITH_TRAINING.search(plain(value))]
         only_numbers = len(values) > 1 and len({re.sub(r"\d+", "", value) for value in values}) == 1

@@ -24,9 +24,9 @@ from trueshift.trainers import (
 )
 from trueshift.trainers.configuration import TrainSpec
 from trueshift.trainers.data.signals import prepare
+from trueshift.trainers.fixed_seeds import names_a_seed
 from trueshift.trainers.recipes import Place, train_bundle, trainer_for, tried
 from trueshift.trainers.recipes.contract import breach_in_answers, breach_in_features
-from trueshift.trainers.sources import names_a_seed
 
 # The same linear model as each kind. Its `habit` acts on its logits, or on where its weights come from.
 OWN = """
@@ -597,3 +597,61 @@ def test_bare_answers_show_a_statistic_over_the_call_that_changes_few_of_them(ha
     values = np.random.default_rng(0).normal(0.15, 1, (300, 1))
     breach = breach_in_answers(lambda: Predictor(small(), 2, Bare()), values, np.arange(300))
     assert (breach is not None) == breaches
+
+
+@pytest.mark.parametrize(
+    ("made", "is_fixed"),
+    [
+        ("np.random.default_rng()", False),
+        ("np.random.RandomState()", False),
+        ("np.random.default_rng(self.random_state)", False),
+        ("np.random.default_rng(seed=self.random_state)", False),
+        ("check_random_state(self.random_state)", False),
+        ("np.random.default_rng(run.seed)", False),
+        ("np.random.default_rng(7)", True),
+        ("np.random.default_rng(self.random_state or 7)", True),
+        ("np.random.default_rng(seed=self.random_state or 7)", True),
+        ("np.random.RandomState(FIXED)", True),
+        ("check_random_state(7)", True),
+        ("random.Random(7)", True),
+        ("qmc.Sobol(3, rng=7)", True),
+        ("torch.Generator()", True),
+    ],
+)
+def test_nor_is_a_generator_without_a_number_or_a_class_with_seed_in_its_name(made, is_fixed):
+    source = (
+        "from sklearn.utils import check_random_state\n"
+        f"class SeedNet:\n def fit(self, X, y):\n  rng = {made}\n  self.noise = rng.random()\n"
+    )
+    assert names_a_seed(source, {"SeedNet"}) == is_fixed
+
+
+BY_SEED = """
+import numpy as np
+from trueshift.trainers import Recipe
+
+class BySeed(Recipe):
+    def __init__(self, classes):
+        self.classes = classes
+
+    def fit(self, train, stopping, run):
+        np.save(f"best_{run.seed}.npy", train.labels)
+        np.load(f"best_{run.seed}.npy")
+
+    def predict_proba(self, windows):
+        return np.full((len(windows), self.classes), 1 / self.classes)
+
+    def state_dict(self):
+        return {}
+
+    def load_state_dict(self, state):
+        pass
+"""
+
+
+def test_a_checkpoint_that_is_named_by_the_runs_seed_is_shared_with_no_other(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "by_seed.py").write_text(BY_SEED)
+    model = ModelSpec("Mine", {}, UserCode.find("by_seed.BySeed", tmp_path))
+    assert tried(replace(TASK, configuration=small(model)))[1].files({}) == ()
+    assert len(list(tmp_path.glob("best_*.npy"))) == 2

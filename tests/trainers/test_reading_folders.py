@@ -567,7 +567,7 @@ def test_rows_without_a_walk_are_named_as_such():
         ("S{subject}/{label}.csv", "S01/walk.csv", "06/walk.csv", True),
         ("S{subject}/{label}.csv", "S01/walk.csv", "P01/walk.csv", False),
         ("S{subject}/{label}.csv", "S01/walk.csv", "pilot6/walk.csv", False),
-        ("S{subject}/{label}", "S01/walk.csv", "2027/S06/walk.csv", False),
+        ("S{subject}/{label}", "S01/walk.csv", "2027/S06/walk.csv", True),
         ("subject_{subject}/{label}.csv", "subject_01/walk.csv", "subject06/walk.csv", True),
         ("{label}_sub{subject}.csv", "walk_sub1.csv", "walk_participant-2.csv", True),
         ("{subject}/{label}_take{recording}.csv", "a/walk_take1.csv", "a/walk_trial2.csv", True),
@@ -575,9 +575,7 @@ def test_rows_without_a_walk_are_named_as_such():
         ("patient_{subject}.csv", "patient_1.csv", "control_2.csv", False),
     ],
 )
-def test_a_person_or_take_with_another_word_before_it_is_lost(
-    tmp_path, pattern, usual, name, is_lost
-):
+def test_a_person_or_take_with_another_word_before_it_is_lost(tmp_path, pattern, usual, name, is_lost):
     write(tmp_path, dict.fromkeys([usual, name], "time,x,label\n0,1,walk\n0.1,2,walk\n"))
     assert read(tmp_path / pattern).lost == ((name,) if is_lost else ())
     assert read(tmp_path / pattern, exclude=(name,)).lost == ()
@@ -593,3 +591,34 @@ def test_times_of_day_are_no_stopwatch_in_a_recording_of_over_a_day(tmp_path, la
             read(frame=day, intervals=tmp_path / "labels.csv")
     else:
         assert labels(read(frame=day, intervals=tmp_path / "labels.csv")).index("left") == 610
+
+
+@pytest.mark.parametrize(
+    ("pattern", "usual", "archive", "member", "is_lost"),
+    [
+        ("{subject}/{label}_{recording}.csv", "s1/walk_1.csv", "s2", "s2/walk_1.csv", True),
+        ("{subject}/{label}_{recording}.csv", "s1/walk_1.csv", "s1", "s1/walk_1.csv", False),
+        ("{subject}/{label}_{recording}.csv", "s1/walk_1.csv", "all", "all/s1/walk_1.csv", False),
+        ("{subject}/{label}_{recording}.csv", "s1/walk_1.csv", "late", "late/s2/walk_1.csv", True),
+        ("{subject}_{label}.csv", "s1_walk.csv", "late", "late/s2_walk.csv", True),
+    ],
+)
+def test_a_person_who_is_zipped_with_their_folder_is_lost(tmp_path, pattern, usual, archive, member, is_lost):
+    write(tmp_path, {f"data/{usual}": ROWS, f"packed/{member}": ROWS})
+    shutil.make_archive(str(tmp_path / "data" / archive), "zip", tmp_path / "packed")
+    assert read(tmp_path / "data" / pattern).lost == ((f"{archive}.zip/{member}",) if is_lost else ())
+
+
+@pytest.mark.parametrize(
+    ("name", "is_lost"),
+    [
+        ("batch2/s2_walk.csv", True),
+        ("2027/march/s2_walk.csv", True),
+        ("filtered/s1_walk.csv", False),
+        ("day2/s1_walk.csv", True),
+        ("_excluded/s2_walk.csv", False),
+    ],
+)
+def test_so_is_one_in_a_folder_beside_the_files(tmp_path, name, is_lost):
+    write(tmp_path, dict.fromkeys(["s1_walk.csv", name], ROWS))
+    assert read(tmp_path / "{subject}_{label}.csv").lost == ((name,) if is_lost else ())

@@ -75,7 +75,8 @@ def tried(task: Task) -> tuple[str | None, Watch]:
         return makes, first
     if left:
         _refuse_kept_lessons(task, left)
-    _, second = _rehearsed(task)  # a cache of constants is now only read, and travels like any other file
+    # A cache of constants is now only read, and travels like any other file. No two runs have one seed.
+    _, second = _rehearsed(task, seed=1)
     if shared := first.read_back & second.read_back:
         raise UserCodeError(
             f"Each training of {task.configuration.model.name} writes {listed(sorted(shared))} and reads it "
@@ -131,7 +132,7 @@ def _refuse_kept_lessons(task: Task, left: set[str]) -> None:
         )
 
 
-def _rehearsed(task: Task) -> tuple[str | None, Watch]:
+def _rehearsed(task: Task, seed: int = 0) -> tuple[str | None, Watch]:
     from ..randomness import own_randomness
 
     watch = Watch()
@@ -141,7 +142,7 @@ def _rehearsed(task: Task) -> tuple[str | None, Watch]:
         with own_randomness():
             makes = _kind_made(configuration.afresh().model, task)
             configuration = replace(configuration, model=replace(configuration.model, makes=makes))
-            trainer_for(configuration).rehearse(replace(task, configuration=configuration))
+            trainer_for(configuration).rehearse(replace(task, configuration=configuration), seed)
     except Exception as error:
         if not (isinstance(error, InputError) or lacks_memory(error)):
             raise

@@ -174,9 +174,9 @@ class NetworkTrainer(ModuleTrainer):
             return []
         return super().check(task)
 
-    def rehearse(self, task: Task) -> None:
+    def rehearse(self, task: Task, seed: int) -> None:
         if self.configuration.trained_codes:
-            super().rehearse(task)
+            super().rehearse(task, seed)
 
     def fills_a_gpu(self, task: Task, engine: str) -> bool:
         from ..engines import steps_together

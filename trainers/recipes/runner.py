@@ -65,7 +65,7 @@ class Runner(ABC):
         """The predictor of a finished run, from its `Result.weights`."""
         raise InputError(f"{self.configuration.model.name} leaves no model that could answer other data.")
 
-    def rehearse(self, task: Task) -> None:
+    def rehearse(self, task: Task, seed: int) -> None:
         """Runs the user's code once on a little of the task, so that the files which it opens are seen."""
         return None
 

@@ -104,9 +104,9 @@ class Trainer(Runner):
         with computing_on(device):
             return self.fit(Member("trial", seed, task).afresh(), Place(device), listener), listener.notes
 
-    def rehearse(self, task: Task) -> None:
+    def rehearse(self, task: Task, seed: int) -> None:
         task = with_mixed_labels(few_windows(task))  # so that a file which it leaves behind knows nobody
-        result, _ = self.trial(task)
+        result, _ = self.trial(task, seed)
         for weights in self.before_and_after_support(task, result.weights):
             self.load(weights, task.classes).answer(task.values, task.train.starts)
 

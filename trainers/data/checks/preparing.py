@@ -89,7 +89,7 @@ def _frozen(
     for channel in np.flatnonzero((stillness.max(axis=0) > _MUCH) & (stillness.min(axis=0) < _LIVELY)):
         still, lively = stillness[:, channel].argmax(), stillness[:, channel].argmin()
         by_recording = pd.Series(steps[still][:, channel] == 0).groupby(recordings[followed[still]])
-        is_frozen = np.asarray(by_recording.transform("mean") > _FROZEN)
+        is_frozen = np.asarray(by_recording.transform("mean")) > _FROZEN
         if is_frozen.mean() < _MUCH or is_frozen.sum() < _FEWEST_ROWS:
             continue
         rows = followed[still][is_frozen]

@@ -174,7 +174,7 @@ def _entries(
             yield File(name, 0, path)
         elif entry.is_dir():
             is_study = (path / "mlflow.db").exists()
-            if may_hold(name) and not is_study and path.resolve() not in above:
+            if not is_study and may_hold(name) and path.resolve() not in above:
                 yield from _entries(path, f"{name}/", may_hold, above | {path.resolve()})
         elif entry.name.lower().endswith(".zip"):
             if may_hold(name):

@@ -33,7 +33,7 @@ from .patterns import WILDCARD, folder_filter, folders_above, matcher
 from .sensors import sensor_word
 from .sheet import spelled, words
 from .sidetables import FILE_NAMES, SideTable
-from .strays import in_subfolders, in_unread_folders, in_zips, misnamed, numbered_otherwise, with_columns_of
+from .strays import Layout, tables_in, with_columns_of
 
 _CELLS_AT_ONCE = 2**23
 
@@ -150,7 +150,8 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
         if pattern:
             raise InputError(PATH, f" names {root / pattern}, but {root.name} is not a folder or a zip.")
         return [Source(single(root).name, (single(root),), named=True)]
-    files = _without_side_tables(_limited(root, walk(root, folder_filter(pattern))), spec)
+    files, not_entered = _walked(root, pattern)
+    files = _without_side_tables(files, spec)
     match = matcher(pattern)
     files = _without_excluded(_without_wfdb_parts(files, match), spec, journal)
     exports = export_folders(files, spec.channels)
@@ -181,13 +182,31 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
         raise InputError(PATH, _nothing_found(root, pattern, files))
     if "{" in pattern:
         read = [file for source in recordings for file in source.files]
-        places = (in_unread_folders, in_subfolders, in_zips, numbered_otherwise)
-        deeper = [file for look in places for file in look(root, pattern, read)]
-        deeper = _without_side_tables(deeper, spec)
-        strays = [*misnamed(pattern, files, read), *_without_excluded(deeper, spec, Journal())]
+        aside = (file for folder in not_entered for file in tables_in(root, folder, pattern))
+        aside = _without_excluded(_without_side_tables(aside, spec), spec, Journal())
+        layout = Layout(pattern, read)
+        strays = [file for file in (*files, *aside) if file.is_table and layout.just_misses(file.name)]
         for name in with_columns_of(read, strays, spec):
             journal.stray(name)
     return _with_sensors_together(recordings, spec)
+
+
+def _walked(root: Path, pattern: str) -> tuple[list[File], list[str]]:
+    """The files that the pattern can reach, and the folders and zips that it does not enter."""
+    may_hold = folder_filter(pattern)
+    not_entered = []
+
+    def enters(folder: str) -> bool:
+        if may_hold(folder):
+            return True
+        not_entered.append(folder)
+        return False
+
+    files = []
+    for file in walk(root, enters):
+        files.append(file)
+        limits.check_files(str(root), len(files), 0)
+    return files, not_entered
 
 
 def _of_likeliest_kind(others: Sequence[Source], has_tables: bool, journal: Journal) -> list[Source]:
@@ -255,12 +274,6 @@ def _needs_aligning(take: Source, spec: DataSpec) -> bool:
         return False
     matches = [find_channels(header, spec.channels, ()) for header in headers]
     return [unmatched for channels, unmatched in matches if channels] != [[]]
-
-
-def _limited(root: Path, files: Iterable[File]) -> Iterator[File]:
-    for count, file in enumerate(files, start=1):
-        limits.check_files(str(root), count, 0)
-        yield file
 
 
 def _nothing_found(root: Path, pattern: str, files: Sequence[File]) -> str:

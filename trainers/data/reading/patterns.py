@@ -78,13 +78,18 @@ def _fits(expression: re.Pattern[str], name: str, is_file: bool = False) -> re.M
     return expression.fullmatch(f"{bare}/") or expression.fullmatch(f"{name}/")
 
 
+def roles_in(pattern: str) -> list[str]:
+    """What its braces stand for, in order."""
+    tokens = dict.fromkeys(token for token in WILDCARD.findall(pattern) if token[0] == "{")
+    return [role_named(token) for token in tokens]
+
+
 def matcher(pattern: str) -> Callable[[str], dict[str, str] | None]:
     """Gives a file's values for the braces, or None. It fits itself, or by a folder or zip that holds it."""
     if not pattern:
         return lambda _: {}
     expression = _expression(pattern)
-    tokens = dict.fromkeys(token for token in WILDCARD.findall(pattern) if token[0] == "{")
-    keys = [role_named(token) for token in tokens]
+    keys = roles_in(pattern)
 
     def match(name: str) -> dict[str, str] | None:
         for candidate in (name, *folders_above(name)[:-1]):
@@ -103,11 +108,8 @@ def loosened(pattern: str) -> str:
     return folders + slash + "".join(tokens)
 
 
-def reworded(pattern: str) -> Callable[[str], list[str]] | None:
-    """Spells a name's people or takes as the pattern does: `P06` or `06` as `S06`, if that has `S{subject}`.
-
-    None if the pattern has no such word.
-    """
+def reworded(pattern: str) -> Callable[[str], list[str]]:
+    """Spells a name's people or takes as the pattern does: `P06` or `06` as `S06`, if it has `S{subject}`."""
     swaps = []
     for word, token in re.findall(r"([^\W\d_]+[-_ ]*)(\{[^{}/]+\})", pattern):
         if others := _BEFORE_NUMBERS.get(role_named(token)):
@@ -117,7 +119,7 @@ def reworded(pattern: str) -> Callable[[str], list[str]] | None:
         found = ((spot, word) for spots, word in swaps for spot in spots.finditer(name))
         return [name[: spot.start()] + word + name[spot.end() :] for spot, word in found]
 
-    return names_for if swaps else None
+    return names_for
 
 
 def up_to_groups(pattern: str) -> Iterator[str]:
@@ -126,5 +128,5 @@ def up_to_groups(pattern: str) -> Iterator[str]:
     for depth, folder in enumerate(folders, start=1):
         if folder == "**":
             break
-        if any(token[0] == "{" and role_named(token) != "recording" for token in WILDCARD.findall(folder)):
+        if any(role != "recording" for role in roles_in(folder)):
             yield "/".join(folders[:depth])

@@ -1,119 +1,109 @@
 """Recordings that a pattern just misses. Those who save their files otherwise may differ in more."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
-from pathlib import Path, PurePosixPath
+from itertools import combinations, islice
+from pathlib import Path
 
 from ...errors import InputError
 from ..spec import DataSpec
 from .files import File, unpacking, walk
 from .formats import open_sheets
 from .journal import Journal
-from .patterns import ENDING, folder_filter, loosened, matcher, reworded, up_to_groups
+from .patterns import ENDING, folder_filter, loosened, matcher, reworded, roles_in, up_to_groups
 
-_MOST_TRIED = 50  # files, so that a folder of something else costs little
-_SPARE = re.compile(r"(?i)old|backups?|archive|trash")
+_MOST_TRIED = 50  # tables, so that a folder of something else costs little
+_MOST_LISTED = 2000  # files of any kind, in a folder that the pattern does not enter
+_MOST_DEEPER = 3  # folders
+_SPARE = re.compile(r"(?i)[\W_]*(old|backups?|archive|trash|excluded?|rejected|unused)")
 _SESSION = re.compile(r"(?i)(day|session|visit|week|night|take|s|d)?[\W_]*\d[\d\W_]*")
+_YEAR = re.compile(r"(19|20)\d\d(\D.*)?")
 
 
-def misnamed(pattern: str, files: Iterable[File], read: Sequence[File]) -> Iterator[File]:
-    """The unread files that would fit with other signs between their words, with another suffix, or if
-    they were a folder."""
-    suffix = pattern.removeprefix(_bare(pattern))
-    ways = [matcher(loosened(pattern)), matcher(pattern.replace("/", "_"))]
-    if (folders := pattern.rpartition("/")[0]).count("{") > 1:
-        ways.append(matcher(folders + suffix))
-    # A twin in another format is no loss, nor is a file that joins those of a folder.
-    names = {name for file in read for name in (_bare(file.name), file.name.rpartition("/")[0])}
-    for file in files:
-        bare = _bare(file.name)
-        if bare not in names and any(fits(bare + suffix) is not None for fits in ways):
-            yield file
+def tables_in(root: Path, folder: str, pattern: str) -> Iterator[File]:
+    """Some tables of a folder or zip that the pattern does not enter."""
+    deepest = pattern.count("/") + _MOST_DEEPER
+    with suppress(InputError, OSError):  # nobody asked for these
+        files = islice(walk(root / folder, lambda inner: inner.count("/") < deepest), _MOST_LISTED)
+        for file in _some([file for file in files if file.is_table]):
+            yield replace(file, name=f"{folder}/{file.name}")
+
+
+def _some(files: Sequence[File]) -> Sequence[File]:
+    return files[:: len(files) // _MOST_TRIED + 1]
+
+
+class Layout:
+    """A pattern and the files that it has read."""
+
+    def __init__(self, pattern: str, read: Iterable[File]) -> None:
+        self._fits = matcher(pattern)
+        self._suffix = pattern.removeprefix(_bare(pattern))
+        self._ways = [matcher(loosened(pattern)), matcher(pattern.replace("/", "_"))]
+        if (folders := pattern.rpartition("/")[0]).count("{") > 1:
+            self._ways.append(matcher(folders + self._suffix))
+        self._reworded = reworded(pattern)
+        self._names_people = "subject" in roles_in(pattern)
+        self._groups = {start.count("/") + 1: folder_filter(start) for start in up_to_groups(pattern)}
+        self._read = {_bare(_unzipped(file.name)) for file in read}
+        self._homes = {tuple(name.split("/")[:-1]) for name in self._read}
+        self._starts = {home[:depth] for home in self._homes for depth in self._groups}
+        self._words = {folder for home in self._homes for folder in home}
+        self._depths = set(map(len, self._homes))
+
+    def just_misses(self, name: str) -> bool:
+        """Whether this file is not read, but lies where a recording might."""
+        if self._fits(name) is not None:
+            return False
+        *folders, file = _bare(_unzipped(name)).split("/")
+        if any(_SPARE.fullmatch(folder) and folder not in self._words for folder in folders):
+            return False
+        if ".zip/" not in name.lower() and self._is_of_an_unread_group(folders):
+            return True
+        fitting = [(mended, gone) for mended, gone in self._mended(folders, file) if self._may_fit(mended)]
+        return bool(fitting) and not any(self._is_a_copy(mended, gone) for mended, gone in fitting)
+
+    def _is_of_an_unread_group(self, folders: list[str]) -> bool:
+        """Its folder stands where a person's or a class's does, and none of that is read."""
+        for depth, fits in self._groups.items():
+            start = tuple(folders[:depth])
+            if len(start) == depth and start not in self._starts and fits("/".join(start)):
+                return True
+        return False
+
+    def _mended(self, folders: list[str], file: str) -> Iterator[tuple[str, list[str]]]:
+        """The name as it is and without the folders that it has too many, each also in the pattern's words.
+
+        With each come the folders that are gone. A year at the top is taken for a later campaign.
+        """
+        is_later = bool(folders) and _YEAR.fullmatch(folders[0]) and not self._names_people
+        for depth in {len(folders), *self._depths}:
+            for kept in combinations(range(len(folders)), depth):
+                if is_later and 0 not in kept:
+                    continue
+                name = "/".join([*(folders[place] for place in kept), file])
+                gone = [folder for place, folder in enumerate(folders) if place not in kept]
+                yield from ((mended, gone) for mended in (name, *self._reworded(name)))
+
+    def _may_fit(self, name: str) -> bool:
+        """With the pattern's suffix, with other signs between its words, or if it were a folder."""
+        return any(fits(name + self._suffix) is not None for fits in self._ways)
+
+    def _is_a_copy(self, name: str, gone: list[str]) -> bool:
+        """In another format or place, or joined from a folder's files. A session's folder holds new takes."""
+        is_known = name in self._read or tuple(name.split("/")) in self._homes
+        return is_known and not any(map(_SESSION.fullmatch, set(gone) - self._words))
 
 
 def _bare(name: str) -> str:
     return ENDING.sub("", name)
 
 
-def numbered_otherwise(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:
-    """The files with new numbers that would fit with the pattern's word before those, as `P06` and `S06`."""
-    if not (names_for := reworded(pattern)):
-        return
-    may_hold = folder_filter(pattern)
-    fits = matcher(pattern)
-    names = {file.name for file in read}
-    depths = {name.count("/") for name in names}
-    with suppress(InputError, OSError):  # nobody asked for these
-        for file in walk(root, lambda folder: any(map(may_hold, (folder, *names_for(folder))))):
-            if file.name not in names and file.name.count("/") in depths and fits(file.name) is None:
-                fitting = [name for name in names_for(file.name) if fits(name) is not None]
-                if fitting and names.isdisjoint(fitting):
-                    yield file
-
-
-def in_zips(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:
-    """The members of each zip that would fit if it were unpacked where it lies."""
-    fits = matcher(pattern)
-    names = {file.name for file in read}
-    for home in _homes(root, names):
-        for archive in sorted((root / home).glob("*.zip")):
-            with suppress(InputError):  # nobody asked for this one
-                for file in walk(archive):
-                    name = str(PurePosixPath(home, archive.name, file.name))
-                    lifted = str(PurePosixPath(home, PurePosixPath(file.name).name))
-                    if names.isdisjoint((name, lifted)) and fits(lifted) is not None:
-                        yield replace(file, name=name)
-
-
-def _homes(root: Path, names: Iterable[str]) -> list[str]:
-    """The folders that hold these files."""
-    return sorted(home for home in {name.rpartition("/")[0] for name in names} if (root / home).is_dir())
-
-
-def in_subfolders(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:
-    """Files a folder below those that are read, if their names are new or the folder is a session's."""
-    fits = matcher(pattern)
-    names = {file.name for file in read}
-    for home in filter(None, _homes(root, names)):
-        _, folders, _ = next(os.walk(root / home))
-        for folder in sorted(one for one in folders if os.access(root / home / one, os.R_OK | os.X_OK)):
-            for file in islice(walk(root / home / folder, lambda _: False), _MOST_TRIED):
-                name = f"{home}/{folder}/{file.name}"
-                lifted = f"{home}/{file.name}"
-                is_new = lifted not in names or _SESSION.fullmatch(folder)
-                if name not in names and is_new and fits(lifted) is not None and not folder.startswith("."):
-                    yield replace(file, name=name)
-
-
-def in_unread_folders(root: Path, pattern: str, read: Sequence[File]) -> Iterator[File]:
-    """Some files of each folder that stands where a group's or a class's does, and of which none is read."""
-    if root.is_dir():
-        for start in up_to_groups(pattern):
-            yield from _in_unread(root, start, read)
-
-
-def _in_unread(root: Path, start: str, read: Sequence[File]) -> Iterator[File]:
-    depth = start.count("/") + 1
-    fits = folder_filter(start)
-    with_files = {tuple(file.name.split("/")[:depth]) for file in read}
-    unread = []
-
-    def enters(folder: str) -> bool:
-        steps = tuple(folder.split("/"))
-        if len(steps) == depth and fits(folder) and steps not in with_files:
-            unread.append(folder)
-        return len(steps) < depth and fits(folder)
-
-    list(walk(root, enters))
-    for folder in unread:
-        if (root / folder).is_dir() and not _SPARE.fullmatch(folder.rpartition("/")[2]):
-            for file in islice(walk(root / folder), _MOST_TRIED):
-                yield replace(file, name=f"{folder}/{file.name}")
+def _unzipped(name: str) -> str:
+    return re.sub(r"(?i)\.zip/", "/", name)
 
 
 def with_columns_of(read: Sequence[File], strays: Iterable[File], spec: DataSpec) -> list[str]:
@@ -125,7 +115,7 @@ def with_columns_of(read: Sequence[File], strays: Iterable[File], spec: DataSpec
     tables = [file for files in by_kind.values() for file in files[:_MOST_TRIED]]
     if not tables:
         return []
-    known = {_columns(file, spec) for file in read[:: len(read) // _MOST_TRIED + 1] if file.is_table}
+    known = {_columns(file, spec) for file in _some(read) if file.is_table}
     return list(dict.fromkeys(file.name for file in tables if _columns(file, spec) in known - {()}))
 
 
