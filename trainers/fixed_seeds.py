@@ -13,8 +13,9 @@ _SEED = re.compile(
 )
 # How an estimator keeps the `random_state` that each run sets, and hands it on.
 _HANDED_ON = re.compile(
-    r"(?m)random_state(: [^=]+)?=None|self\.random_state = random_state$|\w+=self\.random_state(?=[,)])"
-    r"|(?<=\()self\.random_state(?=\))"
+    r"(?m)random_state(: [^=]+)?=None"
+    r"|self\.random_state(, self\.\w+)* = \(?(\w+, )*random_state(, \w+)*\)?$"
+    r"|\w+=self\.random_state(?=[,)])|(?<=\()self\.random_state(?=\))"
 )
 _RUNS_OWN = re.compile(r"\brun\.seed\b")
 

@@ -538,6 +538,8 @@ def test_an_estimator_without_probabilities_is_not_ranked_by_its_answers(tmp_pat
     ("begin", "given", "is_fixed"),
     [
         ("self.random_state = random_state", "self.random_state", False),
+        ("self.noise, self.random_state, self.cap = noise, random_state, cap", "self.random_state", False),
+        ("self.noise, self.random_state = noise, 7", "self.random_state", True),
         ("self.random_state = random_state or 7", "self.random_state", True),
         ("self.random_state = random_state", "7", True),
         ("self.random_state = random_state", "run.seed % 2**31", False),
