@@ -13,6 +13,7 @@ from trueshift.trainers import InputError
 from trueshift.trainers.data import DataSpec
 from trueshift.trainers.data.examples.mine import MineSpec, simulate_mine
 from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.table import Flaw
 
 pytestmark = pytest.mark.slow
 HERE = ["cluster=debug"]  # or each rescore would start a Ray of its own
@@ -242,9 +243,9 @@ def test_one_log_of_many_that_has_other_columns_does_not_drop_out(tmp_path):
         own.to_csv(tmp_path / f"log{number}.csv", index=False)
         own.rename(columns=str.upper).add_prefix("gyro_").to_csv(tmp_path / f"gyro{number}.csv", index=False)
     spec = DataSpec(path=tmp_path, channels=("x", "y", "z"))
-    assert read_table(spec).lost == ()
+    assert read_table(spec).having(Flaw.UNREAD) == ()
     (tmp_path / "gyro0.csv").rename(tmp_path / "log3.csv")
-    assert read_table(spec).lost == ("log3.csv",)
+    assert read_table(spec).having(Flaw.UNREAD) == ("log3.csv",)
 
 
 def test_a_campaign_of_development_people_is_shown_and_passes_nothing(tmp_path):

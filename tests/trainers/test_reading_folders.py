@@ -10,6 +10,7 @@ import pytest
 from trueshift.trainers.data.checks import table_concerns
 from trueshift.trainers.data.reading import read_table
 from trueshift.trainers.data.spec import DataSpec
+from trueshift.trainers.data.table import Flaw
 from trueshift.trainers.errors import InputError
 
 HAPT = Path(__file__).parents[3] / "shared" / "data" / "hapt"
@@ -24,6 +25,10 @@ def write(root, files):
 
 def read(path=None, frame=None, **settings):
     return read_table(DataSpec(path, channels=("x",), **settings), frame=frame)
+
+
+def lost(path, **settings):
+    return read(path, **settings).having(Flaw.UNREAD)
 
 
 def labels(table):
@@ -252,13 +257,13 @@ def test_notes_beside_the_recordings_are_passed_over(tmp_path):
 def test_a_recording_that_the_pattern_just_misses_is_lost(tmp_path, name, text, is_lost):
     write(tmp_path, {"s1/walk_1.csv": ROWS, "s2/walk_1.csv": ROWS, name: text})
     pattern = tmp_path / "{subject}/{label}_{recording}.csv"
-    assert read(pattern).lost == ((name,) if is_lost else ())
-    assert read(pattern, exclude=(name,)).lost == ()
+    assert lost(pattern) == ((name,) if is_lost else ())
+    assert lost(pattern, exclude=(name,)) == ()
 
 
 def test_files_that_the_pattern_leaves_out_by_a_word_are_not_lost(tmp_path):
     write(tmp_path, dict.fromkeys(["s1/phone_walk.csv", "s1/watch_walk.csv"], ROWS))
-    assert read(tmp_path / "{subject}/phone_{label}.csv").lost == ()
+    assert lost(tmp_path / "{subject}/phone_{label}.csv") == ()
 
 
 def test_a_recording_whose_labels_stand_under_another_name_is_known(tmp_path):
@@ -267,13 +272,14 @@ def test_a_recording_whose_labels_stand_under_another_name_is_known(tmp_path):
     write(tmp_path, {"s1/a.csv": text, "s1/b.csv": other, "s1/c.csv": text.replace("sit", "lie")})
     write(tmp_path, {"s2/a.csv": other})
     table = read(tmp_path / "{subject}/*.csv", label_map={"*": {"lie": ""}})
-    assert table.unlabelled == ("s1/b.csv",)
+    assert table.having(Flaw.UNLABELLED) == ("s1/b.csv",)
 
 
 def test_a_recording_whose_events_have_no_labels_is_known(tmp_path):
     write(tmp_path, dict.fromkeys(["data/a.csv", "data/b.csv", "data/c.csv"], ROWS))
     write(tmp_path, {"events.csv": "recording,onset,label\na,0,up\na,0.1,\nb,0,\n"})
-    assert read(tmp_path / "data/{recording}.csv", events=tmp_path / "events.csv").unlabelled == ("b",)
+    table = read(tmp_path / "data/{recording}.csv", events=tmp_path / "events.csv")
+    assert table.having(Flaw.UNLABELLED) == ("b",)
 
 
 def test_people_who_are_merged_in_a_chain_are_refused():
@@ -418,7 +424,7 @@ def test_a_device_class_or_campaign_with_other_column_names_is_lost(
 
     write(tmp_path, dict.fromkeys(["phone/walk.csv", "phone/sit.tsv"], rows("time,x", 1)))
     write(tmp_path, {name: rows(columns, campaign)})
-    assert read(tmp_path / "{device}/{label}.*").lost == ((name,) if is_lost else ())
+    assert lost(tmp_path / "{device}/{label}.*") == ((name,) if is_lost else ())
 
 
 def test_a_table_that_is_skipped_may_have_a_name_twice(tmp_path):
@@ -461,7 +467,7 @@ def test_a_persons_sheet_with_other_column_names_is_lost(tmp_path, title, more, 
         for name in ("p1", "p2"):
             rows.assign(subject=name).to_excel(book, sheet_name=name, index=False)
         rows.rename(columns={"x": "ax"}).assign(**more).to_excel(book, sheet_name=title, index=False)
-    assert read(tmp_path / "book.xlsx", sheet="*").lost == ((f"book.xlsx/{title}",) if is_lost else ())
+    assert lost(tmp_path / "book.xlsx", sheet="*") == ((f"book.xlsx/{title}",) if is_lost else ())
 
 
 @pytest.mark.parametrize(
@@ -512,12 +518,12 @@ def test_as_many_sheets_of_another_sensor_are_not_lost(tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         for title, channel in (("unit1", "x"), ("unit2", "pulse")):
             pd.DataFrame({"label": ["walk"], channel: 1.5}).to_excel(book, sheet_name=title, index=False)
-    assert read(tmp_path / "book.xlsx").lost == ()
+    assert lost(tmp_path / "book.xlsx") == ()
 
 
 def test_a_folder_of_later_recordings_beside_the_files_is_not_lost(tmp_path):
     write(tmp_path, dict.fromkeys(["walk_1.csv", "2027/walk_2.csv"], ROWS))
-    assert read(tmp_path / "{label}_{recording}.csv").lost == ()
+    assert lost(tmp_path / "{label}_{recording}.csv") == ()
 
 
 @pytest.mark.parametrize(
@@ -531,21 +537,21 @@ def test_a_folder_of_later_recordings_beside_the_files_is_not_lost(tmp_path):
 )
 def test_a_class_that_lies_a_folder_deeper_or_higher_is_lost(tmp_path, name, is_lost):
     write(tmp_path, {"s1/walk/1.csv": ROWS, name: ROWS})
-    assert read(tmp_path / "{subject}/{label}/{recording}.csv").lost == ((name,) if is_lost else ())
+    assert lost(tmp_path / "{subject}/{label}/{recording}.csv") == ((name,) if is_lost else ())
 
 
 @pytest.mark.parametrize(("member", "is_lost"), [("stairs_1.csv", True), ("walk_1.csv", False)])
 def test_so_is_one_that_is_still_zipped(tmp_path, member, is_lost):
     write(tmp_path, {"data/s1/walk_1.csv": ROWS, f"packed/{member}": ROWS, "data/s1/broken.zip": "no zip"})
     shutil.make_archive(str(tmp_path / "data" / "s1" / "more"), "zip", tmp_path / "packed")
-    lost = read(tmp_path / "data" / "{subject}/{label}_{recording}.csv").lost
-    assert lost == ((f"s1/more.zip/{member}",) if is_lost else ())
+    found = lost(tmp_path / "data" / "{subject}/{label}_{recording}.csv")
+    assert found == ((f"s1/more.zip/{member}",) if is_lost else ())
 
 
 def test_many_side_files_hide_no_lost_recording(tmp_path):
     notes = {f"s1/notes_{number}.tsv": "when\twhat\n1\train\n" for number in range(60)}
     write(tmp_path, {"s1/walk_1.csv": ROWS, "s2/export/walk_1.csv": ROWS, **notes})
-    assert read(tmp_path / "{subject}/{label}_{recording}.csv").lost == ("s2/export/walk_1.csv",)
+    assert lost(tmp_path / "{subject}/{label}_{recording}.csv") == ("s2/export/walk_1.csv",)
 
 
 def test_files_without_labels_may_state_other_units(tmp_path):
@@ -557,7 +563,8 @@ def test_rows_without_a_walk_are_named_as_such():
     laps = {"a": "1", "b": ""}
     frame = pd.concat(walk("phone", np.arange(n) / 10, c, lap=laps[c]) for c, n in (("a", 9), ("b", 5)))
     (concern,) = table_concerns(read(frame=frame, primary_device="phone", columns={"walk": "lap"}))
-    assert "which have no walk" in concern.text
+    assert "Most rows of label b" in concern.text
+    assert "they have no walk" in concern.text
 
 
 @pytest.mark.parametrize(
@@ -577,8 +584,8 @@ def test_rows_without_a_walk_are_named_as_such():
 )
 def test_a_person_or_take_with_another_word_before_it_is_lost(tmp_path, pattern, usual, name, is_lost):
     write(tmp_path, dict.fromkeys([usual, name], "time,x,label\n0,1,walk\n0.1,2,walk\n"))
-    assert read(tmp_path / pattern).lost == ((name,) if is_lost else ())
-    assert read(tmp_path / pattern, exclude=(name,)).lost == ()
+    assert lost(tmp_path / pattern) == ((name,) if is_lost else ())
+    assert lost(tmp_path / pattern, exclude=(name,)) == ()
 
 
 @pytest.mark.parametrize(("last", "is_refused"), [("22", True), ("25", False)])
@@ -606,7 +613,7 @@ def test_times_of_day_are_no_stopwatch_in_a_recording_of_over_a_day(tmp_path, la
 def test_a_person_who_is_zipped_with_their_folder_is_lost(tmp_path, pattern, usual, archive, member, is_lost):
     write(tmp_path, {f"data/{usual}": ROWS, f"packed/{member}": ROWS})
     shutil.make_archive(str(tmp_path / "data" / archive), "zip", tmp_path / "packed")
-    assert read(tmp_path / "data" / pattern).lost == ((f"{archive}.zip/{member}",) if is_lost else ())
+    assert lost(tmp_path / "data" / pattern) == ((f"{archive}.zip/{member}",) if is_lost else ())
 
 
 @pytest.mark.parametrize(
@@ -621,4 +628,4 @@ def test_a_person_who_is_zipped_with_their_folder_is_lost(tmp_path, pattern, usu
 )
 def test_so_is_one_in_a_folder_beside_the_files(tmp_path, name, is_lost):
     write(tmp_path, dict.fromkeys(["s1_walk.csv", name], ROWS))
-    assert read(tmp_path / "{subject}_{label}.csv").lost == ((name,) if is_lost else ())
+    assert lost(tmp_path / "{subject}_{label}.csv") == ((name,) if is_lost else ())

@@ -13,6 +13,7 @@ from trueshift.trainers.data.signals import Samples, examples_of, gather, prepar
 from trueshift.trainers.data.spec import DataSpec
 from trueshift.trainers.data.splits.design import design_stages
 from trueshift.trainers.data.splits.partition import partition
+from trueshift.trainers.data.table import Flaw
 from trueshift.trainers.errors import InputError
 
 AROUND = WindowSpec(8, before=3)
@@ -61,7 +62,10 @@ def test_a_recording_without_events_is_lost_if_the_persons_others_have_many(ever
 
     parts = [recording("s1", "a", 200, every), recording("s1", "b", rows, 1), recording("s2", "c", 200, 10)]
     frame = pd.concat(parts).sort_values("time", kind="stable")
-    assert read_table(DataSpec(channels=("x", "y", "z"), events="marker"), frame=frame).unlabelled == lost
+    assert (
+        read_table(DataSpec(channels=("x", "y", "z"), events="marker"), frame=frame).having(Flaw.UNLABELLED)
+        == lost
+    )
 
 
 def test_events_without_a_window_are_counted_and_listed():

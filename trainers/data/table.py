@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Self
 
 import numpy as np
@@ -17,9 +18,6 @@ from .spec import CHANNELS, PATH
 ROLES = ("recording", "device", "subject", "campaign", "site")
 WALK = "walk"  # the column that ties together what several sensors recorded at once
 TARGET = "target"  # where a number is predicted: the one class of all the rows that have it
-CUT_SHORT = "recordings that lost most of their time, or of a class, while a sensor had no samples"  # a count
-UNGROUPED = "people, campaigns, recordings or classes that lost most of their rows to an empty group cell"
-UNITS_BY_CLASS = "channels whose unit goes with the class"
 MAX_FILES = 500_000
 MAX_BYTES = 100 * 10**9  # of all files, with zips unpacked
 MAX_SAMPLES = 250_000_000
@@ -28,6 +26,16 @@ MAX_CHANNELS = 10_000
 MOST_FINER = 20  # resampling may make so many times as many samples,
 FEW_VALUES = 30_000_000  # or so many values in all
 MAX_CLASSES = 5_000  # every scoring stores a confusion matrix
+
+
+class Flaw(Enum):
+    """What only the reader can see, and blocks a pass."""
+
+    UNREAD = auto()  # files that seem to be recordings, but gave no samples
+    UNLABELLED = auto()  # recordings without a label, of people who have some
+    CUT_SHORT = auto()  # recordings that lost most of their time, or of a class, to a sensor without samples
+    UNGROUPED = auto()  # people, campaigns, recordings or classes that lost most rows to an empty group cell
+    UNITS = auto()  # channels whose unit goes with the class
 
 
 @dataclass(frozen=True)
@@ -81,8 +89,7 @@ class Table(Traced):
     groups: pd.DataFrame  # [N] categorical text, none missing: `recording`, and each role or axis found
     counts: Mapping[str, int] = field(default_factory=dict)  # what the reader skipped or mended, for `plan`
     notes: tuple[str, ...] = ()  # what the reader assumed, for `plan`
-    lost: tuple[str, ...] = ()  # files that seem to be recordings, but gave no samples
-    unlabelled: tuple[str, ...] = ()  # recordings without a label, of people who have some
+    flaws: Mapping[Flaw, tuple[str, ...]] = field(default_factory=dict)  # the names of what has each
     other_labels: tuple[str, ...] = ()  # those that "*" stood for in data.label_map
     simulated: bool = False
     others: Mapping[str, pd.Categorical] = field(default_factory=dict)  # [N] further columns with few values
@@ -90,6 +97,10 @@ class Table(Traced):
     ids: NDArray[np.object_] | None = None  # [N] with `data.examples`; then there are no channels
     cuts: Cuts | None = None
     targets: FloatArray | None = None  # [N] float64, with `data.columns.target`; NaN where missing
+
+    def having(self, flaw: Flaw) -> tuple[str, ...]:
+        """The names of the files, groups or channels that have this flaw."""
+        return self.flaws.get(flaw, ())
 
     def recordings(self) -> Listed:
         """The rows of each recording: of all that agree on every group."""

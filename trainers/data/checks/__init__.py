@@ -1,6 +1,6 @@
 """What in the data, or in a fold of them, would fool a user."""
 
-from .channels import device_rates, lost_files, lost_labels, repeated_share, respelt_labels, table_concerns
+from .channels import device_rates, repeated_share, respelt_labels, table_concerns
 from .copies import (
     Sketch,
     Stretches,
@@ -15,6 +15,7 @@ from .copies import (
     sorted_content,
 )
 from .cues import cue_concerns, example_measures, give_aways, is_bookkeeping
+from .flaws import lost_files, lost_labels
 from .oversampling import oversampled_classes
 from .people import renamed_people, spelt_anew, unread_people, unused_people
 from .rates import length_by_class

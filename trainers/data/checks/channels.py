@@ -13,7 +13,8 @@ from ..clocks import clock_steps, outside_gaps
 from ..pieces import Ranges
 from ..remembering import remembered
 from ..signals import RATE_RATIO, sensors_of
-from ..table import CUT_SHORT, UNGROUPED, UNITS_BY_CLASS, WALK, Concern, Table
+from ..table import Concern, Table
+from .flaws import lost_files, lost_labels, telling_units
 
 _SCALE_RATIOS = {"device": 4.0, "campaign": 7.0}  # g against m/s² is 9.8
 _ROWS_A_DEVICE = 300_000
@@ -22,46 +23,8 @@ _ROWS_A_DEVICE = 300_000
 @remembered()
 def table_concerns(table: Table) -> list[Concern]:
     """Lost files, and odd units, rates and spellings."""
-    return [*lost_files(table), *lost_labels(table), *_scales(table), *_rates(table), *_spellings(table)]
-
-
-def lost_files(table: Table) -> Iterator[Concern]:
-    """A file that another logger wrote is the likeliest to have shifted."""
-    if table.lost:
-        yield Concern(
-            "unscored_group",
-            f"Nothing was read from {listed(table.lost, 4)}: there are no rows or none of the channels, or "
-            "the name does not fit data.path. If the columns have other names, set data.rename. If the files "
-            "may go, list them in data.exclude.",
-            "files",
-        )
-
-
-def lost_labels(table: Table) -> Iterator[Concern]:
-    """As where one session calls its label column otherwise, or one of its sensors stopped."""
-    if count := table.counts.get(CUT_SHORT):
-        yield Concern(
-            "low_coverage",
-            f"{count} recordings lose most of their time or of a class, since one of their sensors has no "
-            "samples there; `plan` names the files. Leave that sensor out of data.channels, or accept this.",
-            "sensors",
-        )
-    if count := table.counts.get(UNGROUPED):
-        empty = [role for role in (*table.groups, WALK) if f"rows without a {role} dropped" in table.counts]
-        yield Concern(
-            "unscored_group",
-            f"{count} people, campaigns, recordings or classes lose most of their rows, which have no "
-            f'{listed(empty)}. Fill that in, or ignore the column, as with data.columns.{empty[0]}="".',
-            "groups",
-        )
-    if table.unlabelled:
-        yield Concern(
-            "unscored_group",
-            f"Nothing in the recordings {listed(table.unlabelled, 4)} has a label, so they are not scored. "
-            "If their labels stand under another name, set data.rename. Look for rows that a table of labels "
-            "or events lacks. If they have none, accept this.",
-            "labels",
-        )
+    checks = (lost_files, lost_labels, telling_units, _scales, _rates, _spellings)
+    return [concern for check in checks for concern in check(table)]
 
 
 def _sample(table: Table) -> IntArray:
@@ -71,13 +34,6 @@ def _sample(table: Table) -> IntArray:
 
 
 def _scales(table: Table) -> Iterator[Concern]:
-    if UNITS_BY_CLASS in table.counts:
-        yield Concern(
-            "label_in_channel",
-            "By their headers, the files of some classes are in other units, which tells the label. `plan` "
-            "names the channels. Convert them.",
-            "units",
-        )
     rows = _sample(table)
     sensors = sensors_of(table.channels)
     squares = pd.DataFrame(table.values[rows].astype(np.float64) ** 2)

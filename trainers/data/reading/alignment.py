@@ -60,7 +60,7 @@ def note_left_out(name: str, samples: int, is_most: bool, journal: Journal) -> N
     """What was never put on the clock cannot count as missed, so to lose most of something blocks a pass."""
     journal.count("sensor samples left out while another sensor had none", samples)
     if is_most:
-        journal.count(limits.CUT_SHORT)
+        journal.flag(limits.Flaw.CUT_SHORT, [name])
         journal.note("a sensor has no samples for much of a recording.", name)
 
 

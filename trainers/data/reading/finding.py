@@ -187,7 +187,8 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
         layout = Layout(pattern, read)
         strays = [file for file in (*files, *aside) if file.is_table and layout.just_misses(file.name)]
         for name in with_columns_of(read, strays, spec):
-            journal.stray(name)
+            journal.flag(limits.Flaw.UNREAD, [name])
+            journal.note("it has the columns of a recording, but is not read.", name, PATH)
     return _with_sensors_together(recordings, spec)
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -16,7 +16,7 @@ from ...errors import InputError, listed
 from ..cache import Cache, cache_of
 from ..pieces import Listed, Ranges, blank, editable, piled, rows_by_group, taken
 from ..spec import CHANNELS, EXCLUDE, ROW_RATE, DataSpec
-from ..table import UNGROUPED, UNITS_BY_CLASS, Cuts, Events
+from ..table import Cuts, Events, Flaw
 from .events import concatenated
 from .journal import Journal
 from .sensors import ACCELERATION, LINEAR
@@ -192,7 +192,8 @@ def _shared_channels(parts: Sequence[Part], spec: DataSpec, journal: Journal) ->
     for channel, stated in units.items():
         if len(stated) > 1:
             journal.note(f"The headers give {channel} in {listed(sorted(stated))}; nothing was converted.")
-            journal.count(UNITS_BY_CLASS, not spec.target and _units_tell_the_class(parts, channel))
+            if not spec.target and _units_tell_the_class(parts, channel):
+                journal.flag(Flaw.UNITS, [channel])
     return first.channels
 
 
@@ -360,22 +361,22 @@ def _with_groups(rows: Rows, journal: Journal) -> Rows:
         keep &= ~missing
     if keep.all():
         return rows
-    journal.count(UNGROUPED, _mostly_dropped(rows, keep))
+    journal.flag(Flaw.UNGROUPED, _mostly_dropped(rows, keep))
     return rows.take(Ranges.where(keep))
 
 
-def _mostly_dropped(rows: Rows, keep: BoolArray) -> int:
-    """How many people, campaigns, recordings and classes lose most of their labelled rows."""
+def _mostly_dropped(rows: Rows, keep: BoolArray) -> Iterator[str]:
+    """The people, campaigns, recordings and classes that lose most of their labelled rows."""
     labelled = rows.label.codes >= 0 if len(rows.label.categories) else np.ones_like(keep)
     columns = {**rows.groups, "label": rows.label}
-    lost = 0
-    for role in columns.keys() & {"subject", "campaign", "recording", "label"}:
+    for role in filter(columns.__contains__, ("subject", "campaign", "label", "recording")):
         codes = columns[role].codes.astype(np.int32) + 1  # 0 is the empty cell
         sizes = np.bincount(codes[labelled], minlength=2)
         dropped = np.bincount(codes[labelled & ~keep], minlength=len(sizes))
-        lost += np.count_nonzero((2 * dropped > sizes)[1:] & (dropped[1:] > _STRAY_ROWS))
-        lost += dropped[0] > max(_STRAY_ROWS, np.median(sizes[1:]) / 2)  # as many as a nameless one's
-    return int(lost)
+        for place in np.flatnonzero((2 * dropped > sizes)[1:] & (dropped[1:] > _STRAY_ROWS)):
+            yield f"{role} {columns[role].categories[place]}"
+        if dropped[0] > max(_STRAY_ROWS, np.median(sizes[1:]) / 2):
+            yield f"a nameless {role}"
 
 
 def counted(rows: Rows, rate: float, journal: Journal) -> Rows:

@@ -1,10 +1,11 @@
 """What the reader skipped, mended, assumed, or could not decide."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ...errors import InputError, Key, listed
-from ..spec import EXCLUDE, PATH
+from ..spec import EXCLUDE
+from ..table import Flaw
 
 _MOST_SHOWN = 12
 
@@ -54,8 +55,7 @@ class Journal:
 
     def __init__(self, flags: Mapping[str, str] | None = None) -> None:
         self.counts: Counter[str] = Counter()
-        self.strays: list[str] = []
-        self.unlabelled: list[str] = []  # recordings, before data.label_map
+        self.flaws: dict[Flaw, list[str]] = defaultdict(list)
         self.other_labels: set[str] = set()  # those that "*" stood for in data.label_map
         self._flags = flags
         self._files_by_note: dict[str, dict[str, None]] = {}
@@ -72,18 +72,19 @@ class Journal:
         if file is not None:
             files[file] = None
 
-    def stray(self, file: str) -> None:
-        """A file that seems to be a recording, and that the pattern just misses."""
-        self.strays.append(file)
-        self.note("it has the columns of a recording, but is not read.", file, PATH)
+    def flag(self, flaw: Flaw, names: Iterable[str]) -> None:
+        """Notes the files, groups or channels that have this flaw."""
+        self.flaws[flaw] += names
 
     def fresh(self) -> "Journal":
         """An empty one with the same flags."""
         return Journal(self._flags)
 
     def add(self, other: "Journal") -> None:
-        """Takes in the other's counts and notes."""
+        """Takes in the other's counts, notes and flaws."""
         self.counts.update(other.counts)
+        for flaw, names in other.flaws.items():
+            self.flag(flaw, names)
         for text, files in other._files_by_note.items():
             self._files_by_note.setdefault(text, {}).update(files)
 

@@ -13,7 +13,7 @@ from ..cache import cache_of
 from ..clocks import nearest_rows, require_one_clock
 from ..pieces import blank, editable, run_starts
 from ..spec import ALL_CAMPAIGNS, EVENTS, OTHER_LABELS, DataSpec
-from ..table import WALK, Events
+from ..table import WALK, Events, Flaw
 from .joining import Rows
 from .journal import Journal
 from .losses import with_blank_events, without_events, without_labels
@@ -24,7 +24,7 @@ from .synonyms import check_other_labels
 def final_labels(rows: Rows, spec: DataSpec, journal: Journal) -> pd.Categorical:
     label = rows.label
     if not spec.primary_device:
-        journal.unlabelled += without_labels(rows, label)
+        journal.flag(Flaw.UNLABELLED, without_labels(rows, label))
     if not spec.background and not spec.primary_device:
         return without_unused(_mapped(label, rows.groups, spec, journal))
     annotated = _in_annotated_recordings(rows, label)
@@ -61,8 +61,8 @@ def with_events(rows: Rows, label_in_path: bool, spec: DataSpec, journal: Journa
         label = rows.label[events.rows]
         if len(rows.label.categories):
             journal.note("Each event has the label of the sample at which it falls.")
-    journal.unlabelled += with_blank_events(rows, replace(events, label=label))
-    journal.unlabelled += without_events(rows, events)
+    journal.flag(Flaw.UNLABELLED, with_blank_events(rows, replace(events, label=label)))
+    journal.flag(Flaw.UNLABELLED, without_events(rows, events))
     groups = {role: group[events.rows] for role, group in rows.groups.items()}
     label = without_unused(_mapped(label, groups, spec, journal))
     events = replace(events, label=label)

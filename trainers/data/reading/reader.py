@@ -15,7 +15,7 @@ from .. import table as limits
 from ..cache import Cache
 from ..remembering import recalled
 from ..spec import EVENTS, HEADER_ROW, PATH, SKIP_ROWS, DataSpec
-from ..table import ROLES, WALK, Table
+from ..table import ROLES, WALK, Flaw, Table
 from .files import open_archives
 from .finding import Source, find_sources
 from .header import check_role_keys, no_such_channels
@@ -68,10 +68,10 @@ def read_table(
             cache = None
 
         def table_of(readings: list[Reading]) -> Table:
-            lost = (*journal.strays, *lost_recordings(readings, spec))
+            journal.flag(Flaw.UNREAD, lost_recordings(readings, spec))
             parts = _parts(name, readings, spec, journal)
             _check_roles(name, parts, spec, axes, roles, labelled)
-            return replace(_table(name, parts, spec, axes, roles, labelled, journal, cache), lost=lost)
+            return _table(name, parts, spec, axes, roles, labelled, journal, cache)
 
         if cache is not None and is_alone and isinstance(sources, list) and is_large(sources):
             keeper = Keeper(sources, spec, roles, cache, readers or Readers())
@@ -160,7 +160,7 @@ def _table(
         pd.DataFrame(columns, copy=False),
         counts,
         journal.notes,
-        unlabelled=tuple(journal.unlabelled),
+        flaws={flaw: tuple(dict.fromkeys(names)) for flaw, names in journal.flaws.items()},
         other_labels=tuple(sorted(journal.other_labels)),
         others=_with_walks(rows),
         events=rows.events,
