@@ -3,11 +3,12 @@
 from .campaigns import declare_campaigns, scored_recordings, with_campaigns
 from .checks import check_campaigns, check_windows
 from .conformal import ConformalPlan
-from .controls import Controls, opened_files, refuse_stale_files
+from .controls import Controls
 from .declaring import declare
 from .development import DevelopmentPlan
 from .foresight import PlannedPopulation
 from .later_people import with_later_people
+from .opened import opened_files, refuse_stale_files
 from .outline import Outline, design_study
 from .overview import NO_WARNING, Overview, overview
 from .plan import Plan, refuse_imported, trained_declaration

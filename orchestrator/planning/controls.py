@@ -4,22 +4,20 @@ docs/methods/leaks.md has the method.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 
 from ...analysis import CONTROL, HELDOUT, Finding
-from ...analysis.store import Scoring, Snapshot, StoredRun
-from ...analysis.store import format as fmt
+from ...analysis.store import Scoring, StoredRun
 from ...trainers import Command, is_text, listed
 from ...trainers.data.splits import Control, ControlFold, Fold
-from ...trainers.recipes import FIXED_SEEDS, INHERITED, OPENED
-from ...trainers.recipes.command import changed_inputs, missing_inputs, read_inputs
-from ..errors import ConfigError
+from ...trainers.recipes import FIXED_SEEDS, INHERITED
 from ..search import Search
 from ..work import PlannedRun, plan_runs
+from .opened import left_behind, stale_files
 
 _LEAST_SKILL = 0.1  # of the stage's own run. With less, a control has nothing to lose
 _KEPT = 0.5  # a control that keeps more of that skill did not heed its split
@@ -34,11 +32,6 @@ _HEED = (
     "Train only on the rows of {split} whose side is train or stopping, and reuse no earlier model. If it "
     "rests on a formula or a model that none of these people helped to make, or learns only what is normal, "
     "accept this finding."
-)
-# A cache of features is harmless, and only its name tells it from one of something that was fitted.
-_FITTED = re.compile(
-    r"(?i)model|encod|backbone|pretrain|weight|checkpoint|ckpt|project|select|scaler|classifier|regressor"
-    r"|(?<![a-z])(enc|net|clf|proj|pca|lda|ica|csp)(?![a-z])"
 )
 _TYPED_SEED = re.compile(r"(?i)^[^#\n]*(?:seed!?|rng|random_?state)\s*(?:\(|=|<-)\s*\d", re.MULTILINE)
 
@@ -63,9 +56,6 @@ class Controls:
             self.findings += self._of_split(stage)
             self.findings += self._of_seed(stage, command)
             self.findings += self._of_files(stage, command)
-            fingerprint = self.search.space.dataset.samples.fingerprint
-            if text := _stale_files(command, self.search.snapshot, self.name, fingerprint):
-                self.findings.append(Finding("stale_file", text))
         elif stages:
             text = "The command does no better than chance, so no control can show that it heeds its split."
             self.findings.append(Finding("split_not_shown", text))
@@ -198,26 +188,11 @@ class Controls:
                 f"The command reads {names}, which other runs write too. If that is a checkpoint, a training "
                 "may have learnt from the people who judge it. Keep it under {output}.",
             )
-        elif left := list(self._models_of_other_runs(command)):
-            yield Finding(
-                "inherits",
-                f"The command reads {listed(left, 3)}, which a run of this study left behind. If that was "
-                "fitted to a training side, other runs may know the people who judge them. Delete it, and "
-                "keep it under {output}.",
-            )
-
-    def _models_of_other_runs(self, command: Command) -> Iterator[str]:
-        """Files that it reads, which are named like a model and were written while the study trained."""
-        snapshot = self.search.snapshot.ever
         data = self.search.space.dataset.samples.fingerprint
-        declared = [run.start_time for run in snapshot.document_runs(fmt.DECLARATION)]
-        runs = [run for run in snapshot.trainings.values() if run.data == data]
-        for name in opened_files(snapshot, self.name, data):
-            path = command.folder / name
-            if _FITTED.search(path.name) and not is_text(path) and path.is_file():
-                written = path.stat().st_mtime * 1000
-                if any(_began(run, declared) < written < _ended(run) for run in runs):
-                    yield name
+        if not noted:
+            yield from left_behind(command, self.search.snapshot.ever, self.name, data)
+        if text := stale_files(command, self.search.snapshot, self.name, data):
+            yield Finding("stale_file", text)
 
     def _follows_seed(self, stage: Fold, seeded: bool) -> bool:
         """Whether `{seed}` decides a part of the answers. True until the controls are there to deny it.
@@ -258,45 +233,6 @@ class Controls:
     def _scoring(self, run: StoredRun) -> Scoring | None:
         """None if the command failed."""
         return self.search.snapshot.kept_scoring(run.run_id, HELDOUT) if run.has(HELDOUT) else None
-
-
-def refuse_stale_files(command: Command, snapshot: Snapshot, config_hash: str, data: str) -> None:
-    """For work that gives no verdict, and so cannot be blocked."""
-    if text := _stale_files(command, snapshot, config_hash, data):
-        raise ConfigError(text)
-
-
-def opened_files(snapshot: Snapshot, config_hash: str, data: str) -> dict[str, str]:
-    """The hash of each file that the command read in its controls, by its path from the command's folder."""
-    runs = (run for run in snapshot.trainings.values() if run.role == CONTROL)
-    own = (run for run in runs if (run.config_hash, run.data) == (config_hash, data))
-    notes = b"\n".join(snapshot.source.artifact(run.run_id, OPENED) or b"" for run in own)
-    return read_inputs(notes.decode(errors="replace"))
-
-
-def _stale_files(command: Command, snapshot: Snapshot, config_hash: str, data: str) -> str | None:
-    """What to say if a file that it read has changed, which started no new runs."""
-    opened = opened_files(snapshot, config_hash, data)
-    if changed := changed_inputs(opened, command.folder):
-        return (
-            f"The command reads {listed(changed, 3)}, which changed after it was trained, so the scores are "
-            "of the older version. List that in model.depends_on, which starts new runs."
-        )
-    if missing := missing_inputs(opened, command.folder):
-        return (
-            f"The command read {listed(missing, 3)}, which is gone, so it may now train another model. If "
-            "that was a cache, let your script make it again. If not, edit the script to start new runs."
-        )
-    return None
-
-
-def _began(run: StoredRun, declared: Sequence[int]) -> int:
-    """When its declaration was stored, in ms. A run's own start may be noted late."""
-    return max((time for time in declared if time <= run.start_time), default=run.start_time)
-
-
-def _ended(run: StoredRun) -> float:
-    return run.start_time + 1000 * run.figures.get("train_seconds", 0.0)
 
 
 def _best_class(scoring: Scoring) -> str | None:

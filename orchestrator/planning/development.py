@@ -21,9 +21,9 @@ from ..errors import ConfigError
 from ..search import Space
 from ..work import Dataset, PlannedRun, load_table, plan_runs
 from .checks import check_runs, require_few_runs
-from .controls import refuse_stale_files
 from .declaring import as_findings, rows_are_windows
 from .ensembles import with_members
+from .opened import refuse_stale_files
 from .population import declare_population, held_out_together
 from .rules import neighbours_of, require_known_classes, require_known_hours, require_suited_rule, scored_for
 from .support import Supports, require_supportable

@@ -405,3 +405,12 @@ def test_a_script_in_r(tmp_path, seed, train, expected):
     (tmp_path / "train.R").write_text(R.format(seed=seed, train=train))
     command = "Rscript train.R {split} {output} {seed}"
     assert blocked_by(tmp_path, data=(index, points), command=command) == expected
+
+
+@slow
+def test_an_edited_script_does_not_pass_on_the_cache_of_its_earlier_version(tmp_path):
+    cache = 'open("features.bin").read() if os.path.exists("features.bin") else open("features.bin", "w")'
+    assert blocked_by(tmp_path, begin=cache) == set()
+    assert blocked_by(tmp_path, begin=f"{cache}  # edited") == {"stale_file"}
+    (tmp_path / "features.bin").unlink()
+    assert blocked_by(tmp_path, begin=f"{cache}  # edited again") == set()

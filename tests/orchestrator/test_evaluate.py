@@ -655,6 +655,13 @@ def test_each_run_seeds_an_inner_splitter():
     assert model.cv.random_state == 7
 
 
+def test_without_a_folder_dropping_examples_of_everyone_gains_nothing():
+    x, y, groups = examples(people=6, spread=0.4)
+    first = evaluate(GaussianNB(), x, y, groups, overrides=PEOPLE)
+    kept = np.arange(len(y)) % 4 > 0
+    assert evaluate(GaussianNB(), x[kept], y[kept], groups[kept], overrides=PEOPLE).folder == first.folder
+
+
 def test_without_a_folder_leaving_out_those_who_did_badly_gains_nothing():
     x, y, groups = examples(people=5, spread=0.5)
     x[groups == 4] *= -1

@@ -204,6 +204,8 @@ def test_folders_get_a_pattern_and_a_manifest_is_recognised(tmp_path):
         ("walk/anna_1.csv sit/anna_1.csv walk/ben_1.csv sit/ben_2.csv", (), "{label}/{subject}_*.csv"),
         ("up/anna.csv up/ben.csv down/cleo.csv", (), "{label}/{subject}.csv"),
         ("anna_1.csv anna_2.csv ben_1.csv", ("label",), "{subject}_*.csv"),
+        ("2023/p1.csv 2023/p2.csv 2024/p1.csv", ("label",), "{campaign}/{subject}.csv"),
+        ("2023/p1.csv 2024/p1.csv 2024/p2.csv 2024/p3.csv 2024/p4.csv", ("label",), "*/{subject}.csv"),
         ("monday.csv tuesday.csv", ("label",), None),
         ("train/1.csv test/2.csv", (), None),
     ],
@@ -320,3 +322,18 @@ def test_a_column_of_patients_names_the_people():
 def test_a_second_marker_is_left_out_of_the_channels_of_events():
     beats().assign(aux=lambda frame: 10 * frame["marker"]).to_csv("beats.csv", index=False)
     assert run("beats.csv", "data.events=marker")["data"]["channels"] == ["x", "y", "z"]
+
+
+@pytest.mark.parametrize("notes", ["notes.txt", "info.csv"])
+def test_notes_among_many_recordings_do_not_spoil_the_pattern(tmp_path, notes):
+    noise = np.random.default_rng(0)
+    for person in range(18):
+        folder = tmp_path / "data" / f"p{person}"
+        folder.mkdir(parents=True)
+        for take in ("walk_1", "walk_2", "sit_1", "sit_2"):
+            frame = pd.DataFrame({"time": np.arange(60) / 10, "acc_x": noise.normal(size=60)})
+            frame.to_csv(folder / f"{take}.csv", index=False)
+        if person % 4 == 0:
+            (folder / notes).write_text("age,remark\n31,tired\n")
+    run("data")
+    assert "data/{subject}/{label}_*.csv" in (tmp_path / "study.yaml").read_text()

@@ -629,3 +629,22 @@ def test_a_person_who_is_zipped_with_their_folder_is_lost(tmp_path, pattern, usu
 def test_so_is_one_in_a_folder_beside_the_files(tmp_path, name, is_lost):
     write(tmp_path, dict.fromkeys(["s1_walk.csv", name], ROWS))
     assert lost(tmp_path / "{subject}_{label}.csv") == ((name,) if is_lost else ())
+
+
+@pytest.mark.parametrize("pattern", ["", "{subject}/{label}_{recording}.csv"])
+@pytest.mark.parametrize(
+    ("name", "is_lost"),
+    [
+        ("s2/walk_1.json", True),
+        ("s2/walk_1.feather", True),
+        ("s2.tgz", True),
+        ("s1/walk_1.json", False),
+        ("s1.tgz", False),
+        ("s1/walk_2.mp4", False),
+        ("s1/settings.json", False),
+    ],
+)
+def test_so_is_one_whose_files_have_another_format(tmp_path, pattern, name, is_lost):
+    write(tmp_path, {"s1/walk_1.csv": "time,x,label\n0,1,walk\n0.1,2,walk\n", name: "\0"})
+    assert lost(tmp_path / pattern) == ((name,) if is_lost else ())
+    assert lost(tmp_path / pattern, exclude=(name,)) == ()

@@ -18,6 +18,7 @@ _NO_MEANING = (
     r"|(rec|recording|run|trial|take|part|day|exp|session|rep|r|t)[-_ ]?\d+"
 )
 _ACTIVITY = re.compile(r"(?i)(walk|run|jog|sit|stand|rest|idle|jump|fall|lying|sleep)(\w?ing)?")
+_MOST_YEARS = 4
 _ASK = "Put {subject} and {label} in data.path where they stand, or list the files in data.manifest."
 
 
@@ -47,6 +48,11 @@ class _Field:
         names_people = other.is_like(r"\d+") or not other.is_like(_NO_MEANING)
         is_fewer = own < pairs and own <= len(set(other.values))
         return self.is_like(r"se?[-_ ]?\d+") and names_people and is_fewer
+
+    def may_be_campaigns(self) -> bool:
+        """A few years, of which the first has enough files to train on."""
+        in_first = self.values.count(min(self.values))
+        return self.is_like(r"20[0-4]\d") and _MOST_YEARS * in_first >= len(self.values)
 
     def repeats(self, other: "_Field") -> bool:
         """Whether it says what the other does, as in anna/walk_anna.csv or Subject1/walk_S1.csv."""
@@ -183,6 +189,9 @@ def _roles(fields: Sequence[_Field], folders: int, known: Collection[str], examp
         if "label" not in known:
             people += [index for index in varying if index < folders and fields[index].is_like(r"\d+")]
         roles |= dict.fromkeys(people[:1], "subject")
+    if "subject" in (*roles.values(), *known):
+        years = [index for index in varying if index not in roles and fields[index].may_be_campaigns()]
+        roles |= dict.fromkeys(years[:1], "campaign")
     return {index: role for index, role in roles.items() if role not in known}
 
 

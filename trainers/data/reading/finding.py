@@ -33,7 +33,7 @@ from .patterns import WILDCARD, folder_filter, folders_above, matcher
 from .sensors import sensor_word
 from .sheet import spelled, words
 from .sidetables import FILE_NAMES, SideTable
-from .strays import Layout, tables_in, with_columns_of
+from .strays import Layout, in_other_formats, tables_in, with_columns_of
 
 _CELLS_AT_ONCE = 2**23
 
@@ -150,8 +150,8 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
         if pattern:
             raise InputError(PATH, f" names {root / pattern}, but {root.name} is not a folder or a zip.")
         return [Source(single(root).name, (single(root),), named=True)]
-    files, not_entered = _walked(root, pattern)
-    files = _without_side_tables(files, spec)
+    reached, not_entered = _walked(root, pattern)
+    files = _without_side_tables(reached, spec)
     match = matcher(pattern)
     files = _without_excluded(_without_wfdb_parts(files, match), spec, journal)
     exports = export_folders(files, spec.channels)
@@ -180,8 +180,12 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
     recordings = [*sources.values(), *_of_likeliest_kind(others, bool(sources), journal)]
     if not recordings:
         raise InputError(PATH, _nothing_found(root, pattern, files))
+    read = [file for source in recordings for file in source.files]
+    if "{" in pattern or not pattern:
+        for file in _without_excluded(list(in_other_formats(reached, read)), spec, Journal()):
+            journal.flag(limits.Flaw.UNREAD, [file.name])
+            journal.note("it is named like a recording, but has another format.", file.name)
     if "{" in pattern:
-        read = [file for source in recordings for file in source.files]
         aside = (file for folder in not_entered for file in tables_in(root, folder, pattern))
         aside = _without_excluded(_without_side_tables(aside, spec), spec, Journal())
         layout = Layout(pattern, read)

@@ -100,9 +100,10 @@ class Arrays:
 
     @property
     def person_digests(self) -> set[str]:
-        """Two for each person: of their examples, and of their name with the order of their labels.
+        """Three for each person: of their examples, and of their name with the order of their labels, and
+        with one example.
 
-        Other features or units leave the second as it is.
+        Other features or units leave the second as it is, and dropping a few examples mostly the third.
         """
         people, names = pd.factorize(self.groups[PERSON])
         numbers = np.asarray(pd.to_numeric(self.labels, errors="coerce"), dtype=float)
@@ -112,6 +113,9 @@ class Arrays:
             ranks = np.unique(labels[rows], return_inverse=True)[1]
             digests.add(hashlib.sha256(self.values[rows].data).hexdigest())
             digests.add(hashlib.sha256(str(name).encode() + ranks.tobytes()).hexdigest())
+            sums = self.values[rows].sum(axis=(1, 2), dtype=np.float64)
+            example = rows[np.argmin(pd.util.hash_array(sums))]
+            digests.add(hashlib.sha256(str(name).encode() + self.values[example].tobytes()).hexdigest())
         return digests
 
     @property

@@ -1,6 +1,5 @@
 """Recordings and classes that would drop out of a verdict unseen: they gave no samples, or no labels."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -16,6 +15,7 @@ from ..spec import OTHER_LABELS, DataSpec
 from ..table import Events
 from .joining import Part, Rows
 from .parts import Reading, Stranger
+from .patterns import numberless
 from .sensors import sensor_word
 from .sheet import spelled
 
@@ -43,11 +43,11 @@ def _lost_files(readings: Sequence[Reading]) -> list[str]:
     read = [reading for reading in readings if reading.parts]
     skipped = [reading for reading in readings if not reading.parts]
     people = set(map(_whose, read))
-    usual = Counter(_pattern(reading.name) for reading in read)
-    strange = Counter(_pattern(reading.name) for reading in skipped if reading.strangers)
+    usual = Counter(numberless(reading.name) for reading in read)
+    strange = Counter(numberless(reading.name) for reading in skipped if reading.strangers)
 
     def is_lost(reading: Reading) -> bool:
-        pattern = _pattern(reading.name)
+        pattern = numberless(reading.name)
         if "subject" in reading.given and _whose(reading) not in people:
             return pattern in usual or not reading.strangers or reading.rows >= _LONG
         return bool(reading.strangers) and strange[pattern] < usual[pattern]
@@ -59,10 +59,10 @@ def _lost_sheets(readings: Sequence[Reading]) -> Iterator[str]:
     """The few in a workbook that are named like those which are read."""
     for reading in readings:
         if reading.strangers:
-            usual = Counter(_pattern(part.name) for part in reading.parts)
-            strange = Counter(_pattern(one.name) for one in reading.strangers)
+            usual = Counter(numberless(part.name) for part in reading.parts)
+            strange = Counter(numberless(one.name) for one in reading.strangers)
             few = {pattern for pattern, count in strange.items() if count < usual[pattern]}
-            yield from (one.name for one in reading.strangers if _pattern(one.name) in few)
+            yield from (one.name for one in reading.strangers if numberless(one.name) in few)
 
 
 def _has_a_new_name(stranger: Stranger, known: Mapping[str, set[str]]) -> bool:
@@ -78,11 +78,6 @@ def _names_of(parts: Sequence[Part], role: str) -> set[str]:
 
 def _whose(reading: Reading) -> tuple[str | None, str | None]:
     return reading.given.get("subject"), reading.given.get("campaign")
-
-
-def _pattern(name: str) -> str:
-    """The name without its numbers."""
-    return re.sub(r"\d+", "#", name)
 
 
 def without_labels(rows: Rows, label: pd.Categorical) -> list[str]:

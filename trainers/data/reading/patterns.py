@@ -26,6 +26,11 @@ def folders_above(name: str) -> list[str]:
     return ["/".join(steps[:depth]) for depth in range(len(steps) - 1, -1, -1)]
 
 
+def numberless(name: str) -> str:
+    """What `s1/walk_2` shares with `s10/walk_1`."""
+    return re.sub(r"\d+", "#", name)
+
+
 def _expression(pattern: str) -> re.Pattern[str]:
     seen: dict[str, int] = {}
 

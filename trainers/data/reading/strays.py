@@ -13,13 +13,27 @@ from ..spec import DataSpec
 from .files import File, unpacking, walk
 from .formats import open_sheets
 from .journal import Journal
-from .patterns import ENDING, folder_filter, loosened, matcher, reworded, roles_in, up_to_groups
+from .patterns import (
+    ENDING,
+    folder_filter,
+    folders_above,
+    loosened,
+    matcher,
+    numberless,
+    reworded,
+    roles_in,
+    up_to_groups,
+)
 
 _MOST_TRIED = 50  # tables, so that a folder of something else costs little
 _MOST_LISTED = 2000  # files of any kind, in a folder that the pattern does not enter
 _MOST_DEEPER = 3  # folders
 _SPARE = re.compile(r"(?i)[\W_]*(old|backups?|archive|trash|excluded?|rejected|unused)")
 _SESSION = re.compile(r"(?i)(day|session|visit|week|night|take|s|d)?[\W_]*\d[\d\W_]*")
+_FOREIGN = re.compile(
+    r"(?i)\.(jsonl?|feather|arrow|pkl|pickle|mat|np[yz]|h(df)?5|[eb]df|bin|cwa|gt3x|ods|tar|tgz|7z|rar)"
+    r"(\.(gz|bz2|xz|zst))?$"
+)
 _YEAR = re.compile(r"(19|20)\d\d(\D.*)?")
 
 
@@ -104,6 +118,25 @@ def _bare(name: str) -> str:
 
 def _unzipped(name: str) -> str:
     return re.sub(r"(?i)\.zip/", "/", name)
+
+
+def in_other_formats(files: Sequence[File], read: Sequence[File]) -> Iterator[File]:
+    """Data and archives that are named like what is read but for their numbers, and stand beside no twin."""
+    foreign = [file for file in files if _FOREIGN.search(file.name)]
+    if not foreign:
+        return
+    usual = {numberless(name) for file in read for name in _places(file)}
+    known = {name for file in (*read, *(file for file in files if file.is_table)) for name in _places(file)}
+    for file in foreign:
+        name = _FOREIGN.sub("", _unzipped(file.name))
+        if name not in known and numberless(name) in usual:
+            yield file
+
+
+def _places(file: File) -> list[str]:
+    """Its name without the suffix, and the folders above it."""
+    name = _unzipped(file.name)
+    return [_bare(name), *folders_above(name)]
 
 
 def with_columns_of(read: Sequence[File], strays: Iterable[File], spec: DataSpec) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import pyarrow as pa
 
@@ -54,7 +55,7 @@ def survey(spec: DataSpec) -> Survey:
     name, sources = find_sources(spec, Journal())
     sources = list(sources)
     looks: list[tuple[Source, Sheet]] = []
-    for source in sources[:: len(sources) // _MOST_SOURCES + 1]:
+    for source in _sample(sources):
         with unpacking(source.name):
             looks += [(source, sheet) for sheet in sheets_of(source, spec, _ROLES, Journal())]
     if not looks:
@@ -82,6 +83,8 @@ def survey(spec: DataSpec) -> Survey:
         first_cells = sheet.head([index for index, name in rest.items() if name not in numeric])
     heads = {rest[index]: cells[:20] for index, cells in first_cells.items() if cells}
     strangers = {s.name for s, _ in looks} - {s.name for s, _ in others}
+    strange_kinds = set(map(_kind, strangers)) - {_kind(s.name) for s, _ in others}
+    strangers |= {s.name for s in sources if _kind(s.name) in strange_kinds}
     return Survey(
         sources=tuple(s.name for s in sources if s.name not in strangers),
         is_export=is_export,
@@ -97,6 +100,20 @@ def survey(spec: DataSpec) -> Survey:
         annotators=sheet.annotators,
         renames=_renames([sheet.header.names for _, sheet in looks]),
     )
+
+
+def _sample(sources: Sequence[Source]) -> list[Source]:
+    """Some at even steps, and one of each further kind of name, which may be notes."""
+    stepped = sources[:: len(sources) // _MOST_SOURCES + 1]
+    further = {_kind(source.name): source for source in sources}
+    for source in stepped:
+        further.pop(_kind(source.name), None)
+    return [*stepped, *islice(further.values(), _MOST_SOURCES)]
+
+
+def _kind(name: str) -> tuple[str, ...]:
+    """The last word and the suffix, which `walk_1.csv` shares with `s2_walk_2.csv`."""
+    return tuple(re.findall(r"[^\W\d_]+", name.lower())[-2:])
 
 
 def _renames(headers: Sequence[Sequence[str]]) -> dict[str, str]:
