@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.util import hash_array
 
 from ....common.columns import holds_people
 from ....common.spellings import names_people, plain
@@ -114,7 +115,7 @@ class Arrays:
             digests.add(hashlib.sha256(self.values[rows].data).hexdigest())
             digests.add(hashlib.sha256(str(name).encode() + ranks.tobytes()).hexdigest())
             sums = self.values[rows].sum(axis=(1, 2), dtype=np.float64)
-            example = rows[np.argmin(pd.util.hash_array(sums))]
+            example = rows[np.argmin(hash_array(sums))]
             digests.add(hashlib.sha256(str(name).encode() + self.values[example].tobytes()).hexdigest())
         return digests
 
