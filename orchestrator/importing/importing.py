@@ -1,7 +1,5 @@
 """Takes runs made elsewhere into a study. All is checked before the first write."""
 
-import math
-import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,11 +15,11 @@ from ..errors import ConfigError
 from ..study import publish_report
 from ..tracking import Writer, existing_study, writing
 from .choices import Choices, Imported, latest_import
+from .doubts import doubts
 from .people import over_people, stage_of_people
 from .table import ImportedRun
 
 _FIRST_STAGES = (RANDOM, "cross_device", "cross_subject")
-_SEED = re.compile(r"(random_)?seed")
 
 
 def import_runs(
@@ -165,7 +163,7 @@ def _stage(
         name=name,
         split=fmt.IMPORTED,
         rule=_rule(name, judged, choices),
-        findings=(*_doubts(members, runs), *(Finding("note", note) for note in notes)),
+        findings=(*doubts(members, runs), *(Finding("note", note) for note in notes)),
         ensemble=Ensemble(run_keys=keys, seeds=(None,) * len(keys)) if keys else None,
     )
 
@@ -246,68 +244,3 @@ def _from_store(run: StoredRun) -> ImportedRun:
         run_key=run.run_key,
         place=f"the stored run {run.run_id}",
     )
-
-
-def _doubts(members: list[ImportedRun], runs: list[ImportedRun]) -> Iterator[Finding]:
-    """What shows that an ensemble is not whole, or its members not independent.
-
-    `members` are the candidate's scored repeats in one stage, and `runs` are all, the pruned ones too.
-    """
-    if not members:
-        return
-    first = members[0]
-    others = [run for run in runs if run.stage == first.stage and run.role == "repeat"]
-    if pruned := sum(run.outcome == "pruned" and run.values == first.values for run in others):
-        yield Finding("incomplete_import", f"{pruned} repeats were pruned, so the others are no fair sample.")
-    elif absent := _absent([run.repeat for run in members], [run.repeat for run in runs]):
-        yield Finding("incomplete_import", f"The repeats' numbers skip {absent}. Add those runs.")
-    elif absent := _absent_seeds(members, runs):
-        yield Finding("incomplete_import", f"The seeds count up, but skip {absent}. Add those runs.")
-    if key := _parting_column(members, others):
-        yield Finding(
-            "incomplete_import",
-            f'The column "{key}" sets further repeats apart as another configuration. If it is no '
-            "hyperparameter, import into a new study with --ignore.",
-        )
-    seeds = [seed for run in members if (seed := run.remark(_SEED))]
-    if copies := len(seeds) - len(set(seeds)):
-        yield Finding(
-            "identical_members",
-            f"{copies} repeats have the seed of another, so they do not show the luck of training. If that "
-            "is only the split's seed, accept this finding.",
-        )
-
-
-def _absent(of_members: Sequence[int | None], of_table: Sequence[int | None]) -> int:
-    """Numbers begin with 0 or the first step. They may go up in steps, or count through the whole table."""
-    numbers = {n for n in of_members if n is not None}
-    everyone = [n for n in of_table if n is not None]
-    if len(numbers) < 2:
-        return 0
-    high = max(numbers)
-    step = math.gcd(*(high - number for number in numbers))
-    low = min(*numbers, high % step or step)
-    taken = set(everyone) if len(set(everyone)) == len(everyone) else numbers
-    return (high - low) // step + 1 - sum(low <= n <= high and (n - low) % step == 0 for n in taken)
-
-
-def _absent_seeds(members: list[ImportedRun], runs: list[ImportedRun]) -> int:
-    """Seeds such as 42, 43, 45 number the runs, from whichever is the first. Drawn ones lie far apart."""
-    seeds = _seeds(members)
-    first = min(seeds, default=0)
-    absent = _absent([seed - first for seed in seeds], [seed - first for seed in _seeds(runs)])
-    return absent if absent <= len(set(seeds)) else 0
-
-
-def _seeds(runs: list[ImportedRun]) -> list[int]:
-    return [int(seed) for run in runs if (seed := run.remark(_SEED) or "").isdecimal()]
-
-
-def _parting_column(members: list[ImportedRun], others: list[ImportedRun]) -> str | None:
-    """One that only some rows fill, as with an error's text, while the repeats' numbers run on."""
-    values = members[0].values
-    numbers = {run.repeat for run in members}
-    wider = [run for run in others if run.values.items() > values.items()]
-    if wider and not any(run.repeat in numbers for run in wider):
-        return min(wider[0].values.keys() - values.keys())
-    return None

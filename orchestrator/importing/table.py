@@ -39,6 +39,7 @@ _UNCLEAR_SCORE = re.compile(
     r"(_(score|macro|weighted|mean|avg|test|val))*"
 )
 _SIDE = re.compile(r"(?:table_)?(split|side|subset|partition)")
+_TESTED = re.compile(r"^(test(ed)?|held_?out|hold_?out|left_?out|eval)_")
 _RUN_ID = re.compile(r"run_?(id|key|uuid)|uuid")
 
 
@@ -156,6 +157,7 @@ def _groups(sheet: SideTable, taken: Collection[int | None]) -> dict[str, Column
     """The column of people, and with it that of their folds. Neither is a hyperparameter."""
     free = {name: sheet.columns[at] for at, name in enumerate(sheet.header.names) if at not in taken}
     people = [name for name in free if names_people(name)]
+    people = people or [name for name in free if names_people(_TESTED.sub("", name))]
     if len(people) > 1:
         raise InputError(
             f"{sheet.name} has several columns of people: {', '.join(people)}. --ignore all but one."

@@ -229,6 +229,11 @@ def judged(table, study):
             "best of 2",
         ),
         (repeats(60, repeat=range(60), crash=[""] * 59 + ["NaN loss"]), "provisional", '"crash"'),
+        (pd.concat([repeats(20), repeats(45)]), "provisional", "stand twice"),
+        (repeats(59, seed=range(59)).assign(precision_macro=0.9), "provisional", "very same scores"),
+        (repeats(59, seed=range(59)).assign(precision_macro=1.0), "pass", ""),
+        (repeats(60).assign(precision_macro=[0.9, 0.95] * 30), "pass", ""),
+        (repeats(59, epochs=range(1, 60)), "provisional", "log of one training"),
         (repeats(59, stop_on="heldout"), "provisional", "stopped on the held-out"),
         (repeats(59, **{"train.stop_on": "Held-out"}), "provisional", "stopped on the held-out"),
     ],
@@ -245,6 +250,11 @@ def judged(table, study):
         "unequal",
         "best by score",
         "set apart",
+        "exported twice",
+        "equal scores",
+        "perfect",
+        "coarse",
+        "epochs",
         "stopped",
         "spelt otherwise",
     ],
@@ -300,3 +310,14 @@ def test_balanced_accuracy_is_not_passed_over_where_it_is_the_only_recall(tmp_pa
     table = repeats(59, balanced_accuracy=0.35)
     assert run_import(table, tmp_path / "study") == 2
     assert "call it recall_macro" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("column", ["test_subject", "left_out_patient"])
+def test_the_people_may_be_named_as_the_tested_ones(tmp_path, no_report, column):
+    table = repeats(20, fold=range(20), **{column: list("abcdefghijklmnopqrst")}).assign(
+        stage="cross_subject"
+    )
+    assert run_import(table, tmp_path / "study") == 0
+    verdict = Study.open(tmp_path / "study").verdict()
+    assert verdict.status == "pass"
+    assert verdict.population is not None

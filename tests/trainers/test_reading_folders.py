@@ -648,3 +648,35 @@ def test_so_is_one_whose_files_have_another_format(tmp_path, pattern, name, is_l
     write(tmp_path, {"s1/walk_1.csv": "time,x,label\n0,1,walk\n0.1,2,walk\n", name: "\0"})
     assert lost(tmp_path / pattern) == ((name,) if is_lost else ())
     assert lost(tmp_path / pattern, exclude=(name,)) == ()
+
+
+def test_a_label_where_a_campaign_belongs_is_refused():
+    frame = pd.DataFrame({"x": [1, 2], "label": ["sync", "walk"]})
+    with pytest.raises(InputError, match='takes "sync" for a campaign'):
+        read(frame=frame, label_map={"sync": {}})
+    assert labels(read(frame=frame, label_map={"2027": {}})) == ["sync", "walk"]
+
+
+def dated(hour):
+    return "time,x\n" + "".join(f"2026-03-01 {hour}:00:0{second},1\n" for second in range(4))
+
+
+def test_the_events_of_another_year_are_not_missed_in_this_one(tmp_path):
+    onsets = ["2026-03-01 10:00:01", "2026-03-01 11:00:01", "2025-03-01 10:00:01"]
+    log = "subject,onset,label\n" + "".join(f"a,{onset},up\n" for onset in onsets)
+    write(tmp_path, {"data/a/1.csv": dated(10), "events.csv": log})
+    table = read(tmp_path / "data/{subject}/{recording}.csv", events=tmp_path / "events.csv")
+    assert table.events.recorded.tolist() == [True, False]
+    assert table.counts["events of recordings that were not read"] == 1
+
+
+def test_nor_are_those_of_an_excluded_file(tmp_path):
+    onsets = ["2026-03-01 10:00:01", "2026-03-01 11:00:01"]
+    log = pd.DataFrame({"subject": "a", "onset": onsets, "label": "up"})
+    write(tmp_path, {"data/a/1.csv": dated(10), "data/a/2.csv": dated(11), "events.csv": log.to_csv()})
+    pattern = tmp_path / "data/{subject}/{recording}.csv"
+    settings = {"events": tmp_path / "events.csv", "exclude": ("2.csv",)}
+    with pytest.raises(InputError, match="outside all the recordings that were read, as in row 3"):
+        read(pattern, **settings)
+    write(tmp_path, {"events.csv": log.assign(recording=[1, 2]).to_csv()})
+    assert read(pattern, **settings).events.recorded.tolist() == [True]

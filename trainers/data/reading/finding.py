@@ -28,7 +28,7 @@ from .files import (
 )
 from .formats import open_sheets
 from .header import find_channels, find_roles, role_named
-from .journal import Journal
+from .journal import EXCLUDED, Journal
 from .patterns import WILDCARD, folder_filter, folders_above, matcher
 from .sensors import sensor_word
 from .sheet import spelled, words
@@ -125,7 +125,7 @@ def _without_excluded(files: Sequence[Named], spec: DataSpec, journal: Journal) 
         anchored = glob if "/" in glob.rstrip("/") else f"**/{glob}"
         match = matcher(spelled(anchored).removeprefix("./").rstrip("/"))
         kept = [file for file in files if match(file.name) is None]
-        journal.count("files excluded", len(files) - len(kept))
+        journal.count(EXCLUDED, len(files) - len(kept))
         if len(kept) == len(files):
             journal.note(f'No file fits "{glob}".', key=EXCLUDE)
         files = kept

@@ -15,7 +15,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.util import hash_array
 
 from ....common.columns import holds_people
 from ....common.spellings import names_people, plain
@@ -28,6 +27,7 @@ from .overlaps import overlapping_windows
 from .targets import with_truth
 
 PERSON = "subject"
+_PRIME = 1_000_003
 _NO_AXES = ("", "time", "label", "block")
 _OCCASIONS = re.compile(
     r"(recording|session|visit|trial|take|run|file|segment|bout|window|day|night|fold)_?(id|no|nr|number|name)?"
@@ -115,7 +115,7 @@ class Arrays:
             digests.add(hashlib.sha256(self.values[rows].data).hexdigest())
             digests.add(hashlib.sha256(str(name).encode() + ranks.tobytes()).hexdigest())
             sums = self.values[rows].sum(axis=(1, 2), dtype=np.float64)
-            example = rows[np.argmin(hash_array(sums))]
+            example = rows[np.argmin(sums.view(np.uint64) % _PRIME)]  # as if at random
             digests.add(hashlib.sha256(str(name).encode() + self.values[example].tobytes()).hexdigest())
         return digests
 

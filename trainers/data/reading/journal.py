@@ -7,6 +7,7 @@ from ...errors import InputError, Key, listed
 from ..spec import EXCLUDE
 from ..table import Flaw
 
+EXCLUDED = "files excluded"  # a count
 _MOST_SHOWN = 12
 
 

@@ -100,6 +100,11 @@ def _mapped(
     for key, renames in maps.items():
         if key != ALL_CAMPAIGNS:
             if campaign is None or key not in campaign.categories:
+                if key in old_names and not renames:
+                    raise InputError(
+                        f'data.label_map takes "{key}" for a campaign, but it is a label. To drop it, write '
+                        f'data.label_map: {{"*": {{"{key}": ""}}}}.'
+                    )
                 journal.note(f'data.label_map has the campaign "{key}", which this data has not.')
                 continue
             is_own = np.asarray(campaign == key) & (label.codes >= 0)

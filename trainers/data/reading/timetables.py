@@ -20,7 +20,7 @@ from ..spec import DECIMAL, EVENTS, TIME_FORMAT, DataSpec
 from ..table import Events
 from .events import concatenated, located
 from .joining import Rows
-from .journal import Ambiguous, Journal
+from .journal import EXCLUDED, Ambiguous, Journal
 from .losses import refuse_lost_class
 from .misnaming import Strangers
 from .sheet import Annotations, Column, recoded
@@ -29,6 +29,8 @@ from .times import is_numeric
 
 _EDGE = 1e-6  # seconds; a sample this close to a bound counts as on it
 _DAY = 86400  # seconds
+_FAR = 60  # seconds from any sample
+_OF_UNREAD = "events of recordings that were not read"
 _VISITS = re.compile(r"campaign|session|visit|day|night")
 
 
@@ -52,6 +54,7 @@ class Matched:
     """Gives the rows of each recording that has entries, with those entries in their order."""
 
     recordings: list[tuple[Ranges, list[_Entry]]]
+    names_recordings: bool  # by a column of the table
 
     def __iter__(self) -> Iterator[tuple[IntArray, list[_Entry]]]:
         return ((rows[:], entries) for rows, entries in self.recordings)
@@ -131,13 +134,27 @@ def with_listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal)
     events = concatenated(found)
     lines = np.array([entry.row for _, its_entries in matched for entry in its_entries])
     if strangers := _strangers(entries, matched):
-        journal.count("events of recordings that were not read", sum(len(entries[key]) for key in strangers))
+        journal.count(_OF_UNREAD, sum(len(entries[key]) for key in strangers))
         journal.note(f"has events of {listed(map('/'.join, strangers), 4)}, which match no data.", path.name)
     lag = events.time - time[events.rows]
     is_dated = events.time > DATED
     events = replace(events, time=clocks["clock"][events.rows] + lag)
-    events = events[_in_one_recording(path.name, events, lines, is_dated, np.abs(lag), rows)]
-    return _with_people(replace(rows, events=events), whose)
+    chosen = _in_one_recording(path.name, events, lines, is_dated, np.abs(lag), rows)
+    is_of_another_day = (is_dated & (np.abs(lag) > _DAY))[chosen]
+    journal.count(_OF_UNREAD, is_of_another_day.sum())
+    chosen = chosen[~is_of_another_day]
+    if journal.counts[EXCLUDED] and not matched.names_recordings:
+        _refuse_events_of_excluded(path.name, lines[chosen][np.abs(lag[chosen]) > _FAR])
+    return _with_people(replace(rows, events=events[chosen]), whose)
+
+
+def _refuse_events_of_excluded(name: str, lines: IntArray) -> None:
+    """`lines` are those of the events that lie far from any sample."""
+    if len(lines):
+        raise InputError(
+            f"{name} has events outside all the recordings that were read, as in row {lines[0]}. They would "
+            'count as missed, but may be of the files in data.exclude. Add a column "recording".'
+        )
 
 
 def _with_people(rows: Rows, whose: Sequence[tuple[IntArray, Mapping[str, str]]]) -> Rows:
@@ -178,7 +195,7 @@ def _read(
     columns, entries = _entries(path, key, rows, np.fmax.reduce(rows.time) > DATED, spec, journal)
     if not entries:
         raise InputError(f"{key} names {path.name}, which has no rows below its header.")
-    matched = Matched([])
+    matched = Matched([], "recording" in columns or "file" in columns)
     unlisted = []  # the first row of each recording that has no entry
     told_apart_by = (rows.recording, *rows.groups.values(), *rows.unmapped.values())
     for members in rows_by_group(*(column.codes for column in told_apart_by)):
