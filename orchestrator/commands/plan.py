@@ -92,7 +92,8 @@ def _print_remarks(plan: Overview) -> None:
     told = tuple(finding.text for finding in plan.findings)
     noted = note_texts(finding for finding in plan.findings if finding.code not in NO_WARNING)
     print_notes("Warnings", [*noted, *(warning for warning in plan.warnings if not warning.endswith(told))])
-    print_notes("History", [finding.text for finding in plan.findings if finding.code == "history"])
+    history = dict.fromkeys(finding.text for finding in plan.findings if finding.code == "history")
+    print_notes("History", list(history))
     print_notes("Notes", list(plan.notes))
 
     if plan.population:
