@@ -680,3 +680,10 @@ def test_nor_are_those_of_an_excluded_file(tmp_path):
         read(pattern, **settings)
     write(tmp_path, {"events.csv": log.assign(recording=[1, 2]).to_csv()})
     assert read(pattern, **settings).events.recorded.tolist() == [True]
+
+
+def test_arrays_that_the_pattern_leaves_out_by_a_number_are_not_lost(tmp_path):
+    for exercise in (1, 2):
+        np.savez(tmp_path / f"S1_E{exercise}.npz", x=np.arange(9.0), label=np.ones(9, int))
+        write(tmp_path, {f"S1_E{exercise}.json": "{}"})
+    assert lost(tmp_path / "S{subject}_E1.npz") == ()

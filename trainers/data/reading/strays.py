@@ -122,11 +122,13 @@ def _unzipped(name: str) -> str:
 
 def in_other_formats(files: Sequence[File], read: Sequence[File]) -> Iterator[File]:
     """Data and archives that are named like what is read but for their numbers, and stand beside no twin."""
-    foreign = [file for file in files if _FOREIGN.search(file.name)]
+    suffixes = {file.suffix for file in read}
+    foreign = [file for file in files if file.suffix not in suffixes and _FOREIGN.search(file.name)]
     if not foreign:
         return
     usual = {numberless(name) for file in read for name in _places(file)}
-    known = {name for file in (*read, *(file for file in files if file.is_table)) for name in _places(file)}
+    readable = (file for file in files if file.is_table or file.suffix in suffixes)
+    known = {name for file in readable for name in _places(file)}
     for file in foreign:
         name = _FOREIGN.sub("", _unzipped(file.name))
         if name not in known and numberless(name) in usual:
