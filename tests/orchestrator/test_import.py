@@ -233,7 +233,7 @@ def judged(table, study):
         (repeats(59, seed=range(59)).assign(precision_macro=0.9), "provisional", "very same scores"),
         (repeats(59, seed=range(59)).assign(precision_macro=1.0), "pass", ""),
         (repeats(60).assign(precision_macro=[0.9, 0.95] * 30), "pass", ""),
-        (repeats(59, epochs=range(1, 60)), "provisional", "log of one training"),
+        (repeats(59, epochs=range(1, 60)), "provisional", "one training's log"),
         (repeats(59, stop_on="heldout"), "provisional", "stopped on the held-out"),
         (repeats(59, **{"train.stop_on": "Held-out"}), "provisional", "stopped on the held-out"),
     ],
