@@ -15,6 +15,7 @@ from trueshift.trainers.errors import InputError
 
 HAPT = Path(__file__).parents[3] / "shared" / "data" / "hapt"
 ROWS = "time,x\n0,1\n0.1,2\n"
+OTHER_ROWS = "time,x\n0,3\n0.1,4\n"
 
 
 def write(root, files):
@@ -245,7 +246,12 @@ def test_notes_beside_the_recordings_are_passed_over(tmp_path):
         ("s3/export/walk_1.csv", ROWS, True),
         ("s2/old/walk_1.csv", ROWS, False),
         ("s2/later/walk_2.csv", ROWS, True),
-        ("s2/day2/walk_1.csv", ROWS, True),
+        ("s2/day2/walk_1.csv", OTHER_ROWS, True),
+        ("s2/outdoor/walk_1.csv", OTHER_ROWS, True),
+        ("s2/outdoor/walk_1.csv", ROWS, False),
+        ("site2/s2/walk_1.csv", OTHER_ROWS, True),
+        ("processed/s2/walk_1.csv", OTHER_ROWS, False),
+        ("processed/s3/walk_1.csv", OTHER_ROWS, True),
         ("s2/walk_2.txt", ROWS, True),
         ("s2/walk_1.txt", ROWS, False),
         ("s3_walk_1.csv", ROWS, True),
@@ -627,7 +633,7 @@ def test_a_person_who_is_zipped_with_their_folder_is_lost(tmp_path, pattern, usu
     ],
 )
 def test_so_is_one_in_a_folder_beside_the_files(tmp_path, name, is_lost):
-    write(tmp_path, dict.fromkeys(["s1_walk.csv", name], ROWS))
+    write(tmp_path, {"s1_walk.csv": ROWS, name: OTHER_ROWS})
     assert lost(tmp_path / "{subject}_{label}.csv") == ((name,) if is_lost else ())
 
 
@@ -680,6 +686,8 @@ def test_nor_are_those_of_an_excluded_file(tmp_path):
         read(pattern, **settings)
     write(tmp_path, {"events.csv": log.assign(recording=[1, 2]).to_csv()})
     assert read(pattern, **settings).events.recorded.tolist() == [True]
+    write(tmp_path, {"events.csv": log.assign(recording=1).to_csv()})
+    assert read(pattern, **settings).events.recorded.tolist() == [True, False]
 
 
 def test_arrays_that_the_pattern_leaves_out_by_a_number_are_not_lost(tmp_path):
@@ -687,3 +695,42 @@ def test_arrays_that_the_pattern_leaves_out_by_a_number_are_not_lost(tmp_path):
         np.savez(tmp_path / f"S1_E{exercise}.npz", x=np.arange(9.0), label=np.ones(9, int))
         write(tmp_path, {f"S1_E{exercise}.json": "{}"})
     assert lost(tmp_path / "S{subject}_E1.npz") == ()
+
+
+def test_a_class_called_old_is_no_spare_folder(tmp_path):
+    write(tmp_path, dict.fromkeys(["old/s1.csv", "young/s2.csv", "old/late/s3.csv"], ROWS))
+    assert lost(tmp_path / "{label}/{subject}.csv") == ("old/late/s3.csv",)
+
+
+def test_a_persons_folder_within_itself_holds_no_new_takes(tmp_path):
+    write(tmp_path, {"s1/walk.csv": ROWS, "s1/s1/walk.csv": OTHER_ROWS})
+    assert lost(tmp_path / "{subject}/{label}.csv") == ()
+
+
+def test_an_event_without_a_date_is_missed_however_late(tmp_path):
+    write(tmp_path, {"a.csv": ROWS, "events.csv": "onset,label\n0.1,up\n100000,up\n"})
+    assert read(tmp_path / "a.csv", events=tmp_path / "events.csv").events.recorded.tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_lost"),
+    [("s1/walk_1_gyro.csv", False), ("results/history_lstm.csv", False), ("anna/history_lstm.csv", True)],
+)
+def test_long_tables_of_other_things_are_no_lost_class_or_person(tmp_path, name, is_lost):
+    write(tmp_path, {"s1/walk_1.csv": ROWS, name: "time,other\n" + "0,1\n" * 200})
+    assert lost(tmp_path / "{subject}/{label}_{recording}.csv") == ((name,) if is_lost else ())
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(60, 0), (1, 0), (60, 20)])
+def test_one_recordings_intervals_in_minutes_are_refused(tmp_path, unit, offset):
+    take = pd.DataFrame({"time": np.arange(1500) / 50, "x": 1})
+    frame = pd.concat(take.assign(recording=name) for name in "abc")
+    table = pd.DataFrame({"recording": list("aaabbbccc"), "start": [0.0, 10, 20] * 3, "label": "sit"})
+    table["end"] = table["start"] + 10
+    table.loc[6:, ["start", "end"]] = table.loc[6:, ["start", "end"]] / unit + offset
+    table.to_csv(tmp_path / "intervals.csv", index=False)
+    if (unit, offset) == (60, 0):
+        with pytest.raises(InputError, match="from row 8 on are far shorter"):
+            read(frame=frame, intervals=tmp_path / "intervals.csv")
+    else:
+        assert "sit" in labels(read(frame=frame, intervals=tmp_path / "intervals.csv"))[3000:]

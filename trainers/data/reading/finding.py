@@ -189,7 +189,7 @@ def _under(root: Path, pattern: str, spec: DataSpec, journal: Journal) -> list[S
         aside = (file for folder in not_entered for file in tables_in(root, folder, pattern))
         aside = _without_excluded(_without_side_tables(aside, spec), spec, Journal())
         layout = Layout(pattern, read)
-        strays = [file for file in (*files, *aside) if file.is_table and layout.just_misses(file.name)]
+        strays = [file for file in (*files, *aside) if file.is_table and layout.just_misses(file)]
         for name in with_columns_of(read, strays, spec):
             journal.flag(limits.Flaw.UNREAD, [name])
             journal.note("it has the columns of a recording, but is not read.", name, PATH)

@@ -1,5 +1,6 @@
 """Recordings and classes that would drop out of a verdict unseen: they gave no samples, or no labels."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from ..spec import OTHER_LABELS, DataSpec
 from ..table import Events
 from .joining import Part, Rows
 from .parts import Reading, Stranger
-from .patterns import numberless
+from .patterns import ENDING, numberless
 from .sensors import sensor_word
 from .sheet import spelled
 
@@ -24,6 +25,10 @@ _FEWEST_INTERVALS = 3
 _MANY_EVENTS = 10  # a recording may well lack a rare one, such as a fall
 _KEPT = 0.9  # of the share that the other classes keep
 _BY_CHANCE = 1e-4
+_SHRUNK = 0.05  # minutes are a sixtieth
+_NO_PERSON = re.compile(
+    r"(?i)(result|output|plot|fig(ure)?|log|model|report|prediction|label|annotation|feature|doc)s?|meta(data)?"
+)
 
 
 def lost_recordings(readings: Sequence[Reading], spec: DataSpec) -> tuple[str, ...]:
@@ -34,8 +39,9 @@ def lost_recordings(readings: Sequence[Reading], spec: DataSpec) -> tuple[str, .
     if parts and strangers:
         roles = ["subject", "campaign", "device", "site", *([] if spec.target else ["label"])]
         known = {role: _names_of(parts, role) for role in roles}
+        stems = {ENDING.sub("", reading.name.rpartition("/")[2]) for reading in readings if reading.parts}
         wide = [one for one in strangers if one.spare_columns >= len(parts[0].channels)]
-        lost += [one.name for one in wide if _has_a_new_name(one, known)]
+        lost += [one.name for one in wide if _has_a_new_name(one, known, stems)]
     return tuple(dict.fromkeys(lost))
 
 
@@ -49,7 +55,8 @@ def _lost_files(readings: Sequence[Reading]) -> list[str]:
     def is_lost(reading: Reading) -> bool:
         pattern = numberless(reading.name)
         if "subject" in reading.given and _whose(reading) not in people:
-            return pattern in usual or not reading.strangers or reading.rows >= _LONG
+            is_long = reading.rows >= _LONG and not _NO_PERSON.fullmatch(reading.given["subject"])
+            return pattern in usual or not reading.strangers or is_long
         return bool(reading.strangers) and strange[pattern] < usual[pattern]
 
     return [reading.name for reading in skipped if is_lost(reading)]
@@ -65,9 +72,14 @@ def _lost_sheets(readings: Sequence[Reading]) -> Iterator[str]:
             yield from (one.name for one in reading.strangers if numberless(one.name) in few)
 
 
-def _has_a_new_name(stranger: Stranger, known: Mapping[str, set[str]]) -> bool:
-    """Unless that stands in its columns or is a sensor's: then the table measures something else."""
+def _has_a_new_name(stranger: Stranger, known: Mapping[str, set[str]], stems: set[str]) -> bool:
+    """Unless that stands in its columns or is a sensor's: then the table measures something else.
+
+    Nor is the name of a file that is read, among the `stems`, a class: `walk_1_gyro` is of `walk_1`.
+    """
     new = [name for role, name in stranger.names.items() if known.get(role) and name not in known[role]]
+    if stranger.names.get("label") in stems.intersection(new) or any(map(_NO_PERSON.fullmatch, new)):
+        return False
     columns = " ".join(stranger.header.names)
     return any(new) and not any(sensor_word(name) or f"{plain(name)}_" in columns for name in new)
 
@@ -142,6 +154,22 @@ def refuse_lost_class(name: str, intervals: pd.DataFrame, spec: DataSpec) -> Non
                 "recordings, unlike the others, and would drop out of the verdict. Correct their times. "
                 f"If they are right, {remedy}."
             )
+
+
+def refuse_other_units(name: str, recordings: pd.DataFrame) -> None:
+    """Minutes among seconds leave a recording too few labels for any window.
+
+    For each of the `recordings`: its first `row`, its `intervals`, their median `length`, and their `reach`,
+    which is the share of its samples up to the last that they hold.
+    """
+    is_short = recordings["length"] < _SHRUNK * recordings["length"].median()
+    ends_early = recordings["reach"].between(0, _SHRUNK * recordings["reach"].median(), inclusive="neither")
+    shrunk = recordings.loc[is_short & ends_early & (recordings["intervals"] >= _FEWEST_INTERVALS), "row"]
+    if len(shrunk):
+        raise InputError(
+            f"{name}: the intervals from row {shrunk.iloc[0]} on are far shorter than the others, and end as "
+            "their recording begins, so it would drop out of the verdict. Write them in seconds."
+        )
 
 
 def _quarters(labels: Any) -> Any:

@@ -29,7 +29,9 @@ _MOST_TRIED = 50  # tables, so that a folder of something else costs little
 _MOST_LISTED = 2000  # files of any kind, in a folder that the pattern does not enter
 _MOST_DEEPER = 3  # folders
 _SPARE = re.compile(r"(?i)[\W_]*(old|backups?|archive|trash|excluded?|rejected|unused)")
-_SESSION = re.compile(r"(?i)(day|session|visit|week|night|take|s|d)?[\W_]*\d[\d\W_]*")
+_DERIVED = re.compile(
+    r"(?i)raw|orig|filt|proc|prep|clean|sampl|smooth|norm|trim|crop|calib|convert|cop(y|ies)|csv"
+)
 _FOREIGN = re.compile(
     r"(?i)\.(jsonl?|feather|arrow|pkl|pickle|mat|np[yz]|h(df)?5|[eb]df|bin|cwa|gt3x|ods|tar|tgz|7z|rar)"
     r"(\.(gz|bz2|xz|zst))?$"
@@ -62,23 +64,23 @@ class Layout:
         self._reworded = reworded(pattern)
         self._names_people = "subject" in roles_in(pattern)
         self._groups = {start.count("/") + 1: folder_filter(start) for start in up_to_groups(pattern)}
-        self._read = {_bare(_unzipped(file.name)) for file in read}
+        self._read = {_bare(_unzipped(file.name)): file for file in read}
         self._homes = {tuple(name.split("/")[:-1]) for name in self._read}
         self._starts = {home[:depth] for home in self._homes for depth in self._groups}
         self._words = {folder for home in self._homes for folder in home}
         self._depths = set(map(len, self._homes))
 
-    def just_misses(self, name: str) -> bool:
+    def just_misses(self, file: File) -> bool:
         """Whether this file is not read, but lies where a recording might."""
-        if self._fits(name) is not None:
+        if self._fits(file.name) is not None:
             return False
-        *folders, file = _bare(_unzipped(name)).split("/")
+        *folders, stem = _bare(_unzipped(file.name)).split("/")
         if any(_SPARE.fullmatch(folder) and folder not in self._words for folder in folders):
             return False
-        if ".zip/" not in name.lower() and self._is_of_an_unread_group(folders):
-            return True
-        fitting = [(mended, gone) for mended, gone in self._mended(folders, file) if self._may_fit(mended)]
-        return bool(fitting) and not any(self._is_a_copy(mended, gone) for mended, gone in fitting)
+        fitting = [(mended, gone) for mended, gone in self._mended(folders, stem) if self._may_fit(mended)]
+        if any(self._is_a_copy(file, mended, gone) for mended, gone in fitting):
+            return False
+        return bool(fitting) or (not file.members and self._is_of_an_unread_group(folders))
 
     def _is_of_an_unread_group(self, folders: list[str]) -> bool:
         """Its folder stands where a person's or a class's does, and none of that is read."""
@@ -88,7 +90,7 @@ class Layout:
                 return True
         return False
 
-    def _mended(self, folders: list[str], file: str) -> Iterator[tuple[str, list[str]]]:
+    def _mended(self, folders: list[str], stem: str) -> Iterator[tuple[str, list[str]]]:
         """The name as it is and without the folders that it has too many, each also in the pattern's words.
 
         With each come the folders that are gone. A year at the top is taken for a later campaign.
@@ -98,7 +100,7 @@ class Layout:
             for kept in combinations(range(len(folders)), depth):
                 if is_later and 0 not in kept:
                     continue
-                name = "/".join([*(folders[place] for place in kept), file])
+                name = "/".join([*(folders[place] for place in kept), stem])
                 gone = [folder for place, folder in enumerate(folders) if place not in kept]
                 yield from ((mended, gone) for mended in (name, *self._reworded(name)))
 
@@ -106,10 +108,19 @@ class Layout:
         """With the pattern's suffix, with other signs between its words, or if it were a folder."""
         return any(fits(name + self._suffix) is not None for fits in self._ways)
 
-    def _is_a_copy(self, name: str, gone: list[str]) -> bool:
-        """In another format or place, or joined from a folder's files. A session's folder holds new takes."""
-        is_known = name in self._read or tuple(name.split("/")) in self._homes
-        return is_known and not any(map(_SESSION.fullmatch, set(gone) - self._words))
+    def _is_a_copy(self, file: File, mended: str, gone: list[str]) -> bool:
+        """In another format or place, or joined from a folder's files. New takes may have the old names."""
+        twin = self._read.get(mended)
+        if twin is None:
+            return tuple(mended.split("/")) in self._homes
+        further = set(gone) - self._words
+        return not further or any(map(_DERIVED.search, further)) or _begin_alike(file, twin)
+
+
+def _begin_alike(first: File, second: File) -> bool:
+    with suppress(InputError, OSError), unpacking(first.name), first.open() as one, second.open() as other:
+        return first.size == second.size and one.read(1 << 14) == other.read(1 << 14)
+    return False
 
 
 def _bare(name: str) -> str:

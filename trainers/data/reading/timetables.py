@@ -21,7 +21,7 @@ from ..table import Events
 from .events import concatenated, located
 from .joining import Rows
 from .journal import EXCLUDED, Ambiguous, Journal
-from .losses import refuse_lost_class
+from .losses import refuse_lost_class, refuse_other_units
 from .misnaming import Strangers
 from .sheet import Annotations, Column, recoded
 from .sidetables import SideTable
@@ -72,20 +72,35 @@ def with_intervals(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> 
     names = list(rows.label.categories)
     used: set[int] = set()
     whose = []
+    extents = []
     for members, intervals in matched:
         _refuse_overlaps(path.name, intervals, str(rows.recording[members[0]]))
         _refuse_blank(path.name, intervals, "target" if spec.target else "label")
-        for interval, inside in zip(intervals, _inside(time, members, intervals), strict=True):
+        held = _inside(time, members, intervals)
+        extents.append(_extent(members, intervals, held))
+        for interval, inside in zip(intervals, held, strict=True):
             codes[inside] = len(names)
             names.append(interval.label)
             if len(inside):
                 used.add(interval.row)
             if interval.people:
                 whose.append((inside, interval.people))
+    refuse_other_units(path.name, pd.DataFrame(extents))
     refuse_lost_class(path.name, _holding(matched, used), spec)
     _refuse_all_outside(path.name, entries, used, matched, rows)
     journal.count("intervals that hold no sample", sum(map(len, entries.values())) - len(used))
     return _with_people(replace(rows, label=recoded(codes, names)), whose)
+
+
+def _extent(members: IntArray, intervals: Sequence[_Entry], held: Sequence[IntArray]) -> dict[str, float]:
+    """Of one recording's intervals, as `refuse_other_units` takes it."""
+    last = max((inside.max() for inside in held if len(inside)), default=members[0])
+    return {
+        "row": intervals[0].row,
+        "intervals": len(intervals),
+        "length": float(np.median([interval.end - interval.start for interval in intervals])),
+        "reach": float(np.mean(members < last)),
+    }
 
 
 def _holding(matched: Matched, used: set[int]) -> pd.DataFrame:
