@@ -269,8 +269,9 @@ def test_a_script_that_goes_on_from_another_runs_checkpoint_is_blocked(tmp_path,
 
 
 @slow
-def test_a_best_checkpoint_that_all_runs_share_is_blocked(tmp_path):
-    best = 'json.dump(train, open("best.pt", "w"))\ntrain = json.load(open("best.pt"))'
+@pytest.mark.parametrize("name", ["best.pt", "best.npy"])
+def test_a_best_checkpoint_that_all_runs_share_is_blocked(tmp_path, name):
+    best = f'json.dump(train, open("{name}", "w"))\ntrain = json.load(open("{name}"))'
     assert blocked_by(tmp_path, begin=best) == {"inherits"}
 
 
