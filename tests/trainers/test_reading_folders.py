@@ -416,6 +416,7 @@ def test_a_label_that_is_the_new_name_of_a_class_does_not_fall_under_the_star():
         ("watch/walk.csv", "time,ax", 1, True),
         ("phone/fall.csv", "time,ax", 1, True),
         ("phone/light.csv", "time,ax", 1, True),
+        ("phone/log.csv", "time,ax", 1, True),
         ("phone/sit.csv", "time,ax", 2, True),
         ("phone/walk_gyro.csv", "time,gx", 1, False),
         ("strap/walk.csv", "time,strap_pulse", 1, False),

@@ -54,12 +54,12 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
         if _share_a_scale(by_class, whose):
             found["scaled"].append(name)
     if frozen := dict(_frozen(values, classes, recordings)):
-        whose = dict.fromkeys(samples.classes[labels[own[0]]] for own in frozen.values())
+        still_classes = dict.fromkeys(samples.classes[labels[own[0]]] for own in frozen.values())
         yield Concern(
             "label_in_channel",
             f"The channels {listed([samples.channels[place] for place in frozen], 4)} stand still in "
-            f"{listed(whose, 4)} while the others move, as if that sensor was off. That tells the label. "
-            "Leave them out.",
+            f"{listed(still_classes, 4)} while the others move, as if that sensor was off. That tells the "
+            "label. Leave them out.",
             "frozen",
         )
     for way, names in found.items():
@@ -93,8 +93,9 @@ def _frozen(
         if is_frozen.mean() < _MUCH or is_frozen.sum() < _FEWEST_ROWS:
             continue
         rows = followed[still][is_frozen]
-        others = np.mean(steps[still][is_frozen] == 0, axis=0) < _FROZEN
-        is_as_usual = 2 * _motion(steps[still][is_frozen])[others] > usual_motion[others]
+        frozen_steps = steps[still][is_frozen]
+        others = np.mean(frozen_steps == 0, axis=0) < _FROZEN
+        is_as_usual = 2 * _motion(frozen_steps)[others] > usual_motion[others]
         moves = 2 * is_as_usual.sum() > len(is_as_usual)
         low, high = np.nanquantile(values[classes[lively], channel], [0.05, 0.95])
         if moves and low < np.nanmedian(values[rows, channel]) < high:

@@ -78,7 +78,8 @@ def _has_a_new_name(stranger: Stranger, known: Mapping[str, set[str]], stems: se
     Nor is the name of a file that is read, among the `stems`, a class: `walk_1_gyro` is of `walk_1`.
     """
     new = [name for role, name in stranger.names.items() if known.get(role) and name not in known[role]]
-    if stranger.names.get("label") in stems.intersection(new) or any(map(_NO_PERSON.fullmatch, new)):
+    is_of_no_person = _NO_PERSON.fullmatch(stranger.names.get("subject", ""))
+    if is_of_no_person or stranger.names.get("label") in stems.intersection(new):
         return False
     columns = " ".join(stranger.header.names)
     return any(new) and not any(sensor_word(name) or f"{plain(name)}_" in columns for name in new)
