@@ -30,7 +30,9 @@ _MOST_LISTED = 2000  # files of any kind, in a folder that the pattern does not 
 _MOST_DEEPER = 3  # folders
 _SPARE = re.compile(r"(?i)[\W_]*(old|backups?|archive|trash|excluded?|rejected|unused)")
 _DERIVED = re.compile(
-    r"(?i)raw|orig|filt|proc|prep|clean|sampl|smooth|norm|trim|crop|calib|convert|cop(y|ies)|csv"
+    r"(?i)(?<![a-z])(pre|post|un|re|up|down)?"
+    r"(raw|orig(inals?)?|filt(ered)?|proc(essed)?|prep(ared)?|clean(ed)?|sampled|smoothed|normali[sz]ed"
+    r"|trimmed|cropped|calibrated|converted|cop(y|ies)|csvs?)(_?data)?(?![a-z])"
 )
 _FOREIGN = re.compile(
     r"(?i)\.(jsonl?|feather|arrow|pkl|pickle|mat|np[yz]|h(df)?5|[eb]df|bin|cwa|gt3x|ods|tar|tgz|7z|rar)"
