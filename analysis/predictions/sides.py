@@ -1,4 +1,4 @@
-"""Refuses a table of predictions whose further columns say that some rows or people were trained on."""
+"""Refuses a table of predictions whose further columns say that some rows were trained on or made up."""
 
 import re
 from collections.abc import Mapping
@@ -37,6 +37,7 @@ _IS_TAUGHT = re.compile(
     r"(is_|in_|used_(for|in)_)?(support|calib(ration)?|adapt(ation)?|(fine_?)?tun(e|ing)|stopping|train(ing)?)"
     r"(_?(set|row))?"
 )
+_MADE_UP = re.compile(r"(is_)?(aug(mented|mentation)?|synth(etic)?|smote|over_?sampled)")
 _YES = ("true", "1", "yes")
 _NO = ("false", "0", "no")
 _SCHEMES = re.compile(
@@ -93,6 +94,20 @@ def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
             raise AnalysisError(
                 f'{source} has rows whose {name} is "{trained[0]}". Keep only those that no model trained '
                 "on, stopped on or was chosen by. If the column means something else, rename it."
+            )
+
+
+def refuse_made_up_rows(columns: Mapping[str, NDArray[Any]], source: str) -> None:
+    """Copies and blends of examples count as further evidence, and can be easier than what was recorded."""
+    for name, texts in columns.items():
+        values = set(texts)
+        marks = [value for value in values if _MADE_UP.fullmatch(plain(value))]
+        if _MADE_UP.fullmatch(name):
+            marks += [value for value in values if value.casefold() in _YES]
+        if marks and len(values) > 1:
+            raise AnalysisError(
+                f'{source} has rows whose {name} is "{min(marks)}". Keep only the examples that were '
+                "recorded. If the column means something else, rename it."
             )
 
 

@@ -21,7 +21,7 @@ from .further import (
     refuse_rivals,
     refuse_several_models,
 )
-from .sides import refuse_known_people, refuse_random_splits, refuse_strangers
+from .sides import refuse_known_people, refuse_made_up_rows, refuse_random_splits, refuse_strangers
 from .trainings import FOLDS, Answers, named_folds
 
 SUBJECT = "subject"
@@ -121,6 +121,7 @@ class PredictionTable:
             taken.add("label")
         further = {name: _texts(others[name]) for name in others if name not in taken}
         refuse_strangers(further | named_folds(answers), source)
+        refuse_made_up_rows(further, source)
         refuse_several_models(further, answers, source)
         names = _filled(others[person], source)
         refuse_random_splits(further | named_folds(answers), source)

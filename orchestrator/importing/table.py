@@ -28,7 +28,8 @@ _WORDS = {"role": ("screening", "repeat"), "outcome": ("ok", "collapsed", "diver
 # These differ from run to run, and as hyperparameters would leave no two runs of one configuration.
 _BOOKKEEPING = re.compile(
     r"(run_?)?(id|key|name|no|number|uuid)|run|index|row|unnamed_\d+|index_level_\d+|(random_)?seed|status"
-    r"|notes?|comments?|remarks?|host|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?"
+    r"|notes?|comments?|remarks?|date|time|timestamp|(start|end)_time|(created|started|finished)(_at)?"
+    r"|(host|gpu|(slurm_)?job)(_?(id|name|index))?"
     r"|duration|runtime|(error|exception|failure)(_?(message|msg|type|reason))?|traceback|message|state"
     r"|(n|num)_(test|tested|held_?out)|(test|val|valid|validation)_loss|(fit|score)_time"
     r"|((test|val|eval)_)?(bal(anced)?_?acc(uracy)?|mcc|(cohens?_)?kappa|(roc_|pr_)?auc|auroc|auprc|specificity)"

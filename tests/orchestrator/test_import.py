@@ -321,3 +321,11 @@ def test_the_people_may_be_named_as_the_tested_ones(tmp_path, no_report, column)
     verdict = Study.open(tmp_path / "study").verdict()
     assert verdict.status == "pass"
     assert verdict.population is not None
+
+
+@pytest.mark.parametrize("column", ["gpu", "hostname", "slurm_job_id"])
+def test_where_a_run_trained_is_no_hyperparameter(tmp_path, column):
+    table = archive()
+    table.assign(**{column: table.index % 2}).to_csv(tmp_path / "runs.csv", index=False)
+    runs = read_runs(tmp_path / "runs.csv", DataSpec(), Journal())
+    assert len({run.config_hash for run in runs}) == 4

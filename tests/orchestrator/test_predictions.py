@@ -989,3 +989,12 @@ def test_and_in_the_one_probability_of_two_classes(least):
     table = TABLE.replace({"=run": "walk"}).assign(y_prob=np.random.default_rng(0).beta(0.5, 0.5, len(TABLE)))
     verdict = assess_predictions(table.query("y_prob >= @least or y_prob <= 1 - @least"))
     assert ("incomplete_import" in blocks(verdict)) == bool(least)
+
+
+def test_examples_that_were_made_up_are_refused():
+    is_copy = TABLE.index % 3 == 0
+    with pytest.raises(AnalysisError, match='whose is_augmented is "True"'):
+        assess_predictions(TABLE.assign(is_augmented=is_copy))
+    with pytest.raises(AnalysisError, match='whose origin is "SMOTE"'):
+        assess_predictions(TABLE.assign(origin=np.where(is_copy, "SMOTE", "real")))
+    assert assess_predictions(TABLE.assign(augmentation=True)).status == "pass"  # how the model trained

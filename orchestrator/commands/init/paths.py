@@ -99,7 +99,7 @@ def guess_pattern(names: Sequence[str], known: Collection[str]) -> str | None:
     return pattern
 
 
-def roles_in(pattern: str, names: Sequence[str]) -> str:
+def what_it_takes(pattern: str, names: Sequence[str]) -> str:
     """What the pattern takes from these names, for the user to check."""
     match = matcher(pattern)
     values = defaultdict(list)

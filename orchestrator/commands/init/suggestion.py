@@ -22,7 +22,7 @@ from ....trainers.data.checks import (
 from ....trainers.data.reading import Ambiguous, Survey, clock_channels, read_table, survey, usual_rate
 from ....trainers.data.signals import Samples
 from ....trainers.data.spec import CHANNELS, TRUST
-from .paths import Unclear, guess_pattern, roles_in
+from .paths import Unclear, guess_pattern, what_it_takes
 from .timing import Timing, marks_moments, packet_rates, suggest_event_timing, suggest_timing
 
 _COUNTERS = re.compile(
@@ -153,7 +153,7 @@ def _with_layout(spec: DataSpec, guesses: dict[str, str]) -> tuple[DataSpec, Sur
             known.add("label")
         try:
             if pattern := guess_pattern(found.sources, known):
-                guesses["path"] = f"Are these right? {roles_in(pattern, found.sources)}"
+                guesses["path"] = f"Are these right? {what_it_takes(pattern, found.sources)}"
                 spec = replace(spec, path=spec.path / pattern)
                 found = survey(spec)
         except Unclear as question:
