@@ -112,6 +112,14 @@ class UserCode:
         text = self.sources.get(f"{stem}.py") or self.sources.get(f"{stem}/__init__.py", "")
         return short in defined_names(text)
 
+    def functions_at(self, module: str, line: int, name: str) -> list[CodeType]:
+        """The code of those with this name that begin there, as two lambdas may. None of a library's."""
+        stem = module.replace(".", "/")
+        texts = self._importer().texts
+        path, text = texts.get(f"{stem}.py") or texts.get(f"{stem}/__init__.py", ("", ""))
+        bodies = _within(_compiled(text, path))
+        return [body for body in bodies if (body.co_firstlineno, body.co_name) == (line, name)]
+
     @property
     def texts(self) -> list[str]:
         """Those of its sources and its packages."""
@@ -287,6 +295,13 @@ class _Importer(MetaPathFinder, Loader):
 @lru_cache(4096)  # each training imports the same texts again
 def _compiled(text: str, path: str) -> CodeType:
     return compile(text, path, "exec")
+
+
+def _within(outer: CodeType) -> Iterator[CodeType]:
+    for inner in outer.co_consts:
+        if isinstance(inner, CodeType):
+            yield inner
+            yield from _within(inner)
 
 
 _importers: dict[Any, _Importer] = {}

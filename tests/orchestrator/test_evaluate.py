@@ -972,6 +972,54 @@ def test_a_fitted_estimator_may_hold_frames_tensors_and_any_keys(cell):
     assert ours["predicted"].tolist() == plain.astype(str).tolist()
 
 
+LOCAL = """
+import dataclasses
+import re
+import numpy as np
+import torch
+from scipy import interpolate, spatial, stats
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import RandomizedSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+@dataclasses.dataclass(slots=True)
+class Gain:
+    value: float
+
+class Nearest(ClassifierMixin, BaseEstimator):
+    def __init__(self, gain=1):
+        self.gain = gain
+
+    def fit(self, X, y):
+        self.classes_, self.codes_ = np.unique(y, return_inverse=True)
+        self.gain_ = Gain(self.gain)
+        self.kinds_ = re.compile("a", re.I), torch.float64
+        self.curve_ = interpolate.interp1d([-99, 99], [-99, 99])
+        self.scaled_ = lambda rows: self.curve_(rows) * self.gain_.value
+        self.tree_ = spatial.KDTree(self.scaled_(X))
+        return self
+
+    def predict(self, X):
+        assert self.kinds_[0].match("A") and self.kinds_[1] is torch.float64
+        return self.classes_[self.codes_[self.tree_.query(self.scaled_(X))[1]]]
+
+def build():
+    import numpy
+    steps = [lambda X, by=3: X / by, lambda X, *, power=3: numpy.power(X, power)]
+    search = RandomizedSearchCV(Nearest(), {"gain": stats.randint(2, 4)}, n_iter=1, cv=2)
+    return make_pipeline(*map(FunctionTransformer, steps), search)
+"""
+
+
+def test_a_fitted_estimator_may_hold_lambdas_distributions_and_itself(cell):
+    x, y, groups = examples()
+    build = cell(LOCAL).build
+    plain = cross_val_predict(build(), x[:, 0], y, groups=groups, cv=LeaveOneGroupOut())
+    ours = answers(evaluate(build, x[:, 0], y, groups, "study", PEOPLE))
+    assert ours["predicted"].tolist() == plain.tolist()
+
+
 @pytest.mark.parametrize(
     ("name", "cause"), [("Forgetful", "once it is saved"), ("Closure", "write a Recipe")]
 )

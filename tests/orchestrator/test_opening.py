@@ -177,3 +177,19 @@ def test_each_of_scikit_learns_classifiers_holds_only_safe_parts():
     assert [name for name in parts if not is_safe_part(name, None)] == [], (
         "Mend trainers/models/safe_parts.py."
     )
+
+
+@pytest.mark.parametrize(
+    "stand_in",
+    [("named", "this"), ("function", ("functools", 1, "wrapper"), 0, None, None, {})],
+)
+def test_a_stand_in_reaches_no_code_of_the_senders_choice(project, tmp_path, monkeypatch, cli, stand_in):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(project / "new.csv", tmp_path)
+    model = shutil.copytree(project / "own.model", tmp_path / "model")
+    path = model / "data/model/estimator.skops"
+    parts = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    parts["estimator"].extra_ = ("trueshift stand-in", *stand_in)
+    skops.io.dump(parts | {"stand_ins": True}, path)
+    edit(model, weights=hashlib.sha256(path.read_bytes()).hexdigest())
+    assert_refused(cli, model, "is not safe")

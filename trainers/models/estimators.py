@@ -128,8 +128,8 @@ class FittedEstimator:
 
     def to_bytes(self) -> bytes:
         with running(self.configuration.model):
-            is_own = self.configuration.model.code is not None
-            storable = with_stand_ins(self.estimator) if is_own else self.estimator
+            code = self.configuration.model.code
+            storable = self.estimator if code is None else with_stand_ins(self.estimator, code)
             parts = {"estimator": storable, "centre": self.centre, "scale": self.scale}
             if storable is not self.estimator:
                 parts["stand_ins"] = True
@@ -160,10 +160,10 @@ class FittedEstimator:
                     f"The stored estimator holds {listed(refused)}, which is not safe to load.{remedy}"
                 )
             parts = skops.io.loads(data, trusted=unknown)
+            estimator = unpacked_forest(parts["forest"]) if "forest" in parts else parts["estimator"]
+            if code is not None and "stand_ins" in parts:
+                estimator = without_stand_ins(estimator, code)
         target = TargetScale(*parts["target"]) if "target" in parts else None
-        estimator = unpacked_forest(parts["forest"]) if "forest" in parts else parts["estimator"]
-        if "stand_ins" in parts:
-            estimator = without_stand_ins(estimator)
         normalisation = (parts["centre"], parts["scale"])
         labels = parts.get("labels")
         return cls(configuration, classes, estimator, *normalisation, target, "decides" in parts, labels)

@@ -1,35 +1,96 @@
 """Plain values that stand in for what a fitted estimator may hold, and skops cannot store."""
 
+import importlib
 import inspect
 import logging
 import operator
+import pkgutil
+import re
 import sys
 from collections import deque
 from collections.abc import Callable
 from copy import copy
 from enum import Enum
-from types import ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import spatial, stats
+
+from ..errors import InputError
+from ..usercode import UserCode
+from .safe_parts import is_safe_part
 
 _MARK = "trueshift stand-in"  # the first item of a tuple, before its kind and its parts
 _KEPT_KEYS = (str, int, np.str_, np.int64)  # skops writes a key as text, and reads "false" as True
 
 
-def with_stand_ins(estimator: Any) -> Any:
+def with_stand_ins(estimator: Any, code: UserCode) -> Any:
     """A copy, or the estimator itself if it needs none."""
-    return _Rebuilding(before=_stand_in)(estimator)
+    done: dict[int, tuple[Any, Any]] = {}  # each value is kept, so that its id stays its own
+    holds_itself: dict[int, bool] = {}  # for each object that is being walked
+
+    def stored(value: Any) -> Any:
+        key = id(value)
+        if key in holds_itself:
+            holds_itself[key] = True
+            return _MARK, "holder", key
+        if key not in done:
+            done[key] = value, value
+            plain = _stand_in(value, code)
+            if plain is value and hasattr(value, "__dict__"):
+                holds_itself[key] = False
+            plain = _with_parts(plain, stored, copy)
+            if holds_itself.pop(key, False):
+                plain = _MARK, "held", key, plain
+            done[key] = value, plain
+        return done[key][1]
+
+    return stored(estimator)
 
 
-def without_stand_ins(estimator: Any) -> Any:
-    """The estimator that `with_stand_ins` was given."""
-    return _Rebuilding(after=_original)(estimator)
+def without_stand_ins(estimator: Any, code: UserCode) -> Any:
+    """The estimator that `with_stand_ins` was given. Its objects are changed in place."""
+    done: dict[int, tuple[Any, Any]] = {}
+    holders: dict[int, Any] = {}
+
+    def restored(value: Any) -> Any:
+        if id(value) not in done:
+            done[id(value)] = value, value
+            done[id(value)] = value, made(value)
+        return done[id(value)][1]
+
+    def made(value: Any) -> Any:
+        match _marked(value):
+            case "held", key, holder:
+                holders[key] = holder
+                return restored(holder)
+            case "holder", key:
+                return holders[key]
+        return _original(_with_parts(value, restored, lambda same: same), code)
+
+    return restored(estimator)
 
 
-def _stand_in(value: Any) -> Any:
+def _with_parts(value: Any, changing: Callable[[Any], Any], copying: Callable[[Any], Any]) -> Any:
+    """With each item or attribute changed. It is copied only if one of them then differs."""
+    if type(value) in (list, tuple):
+        items = [*map(changing, value)]
+        return value if all(map(operator.is_, items, value)) else type(value)(items)
+    if isinstance(value, type | ModuleType | FunctionType) or _is_decorated(value):
+        return value
+    parts = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    changed = {key: new for key, part in parts.items() if (new := changing(part)) is not part}
+    if not changed:
+        return value
+    other = copying(value)
+    (other if isinstance(other, dict) else vars(other)).update(changed)
+    return other
+
+
+def _stand_in(value: Any, code: UserCode) -> Any:
     if isinstance(value, pd.Index):
         return _MARK, "index", value.tolist(), list(value.names)
     if isinstance(value, pd.Series):
@@ -51,6 +112,18 @@ def _stand_in(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         is_parameter = isinstance(value, torch.nn.Parameter)
         return _MARK, "tensor", value.detach().cpu().numpy(), is_parameter, value.requires_grad
+    if isinstance(value, torch.dtype):
+        return _MARK, "dtype", str(value).removeprefix("torch.")
+    if isinstance(value, re.Pattern):
+        return _MARK, "pattern", value.pattern, value.flags
+    if isinstance(value, ModuleType):
+        return _MARK, "named", value.__name__
+    if isinstance(value, spatial.cKDTree) or _has_bare_slots(type(value)):
+        return _MARK, "state", type(value), value.__getstate__()
+    if _is_distribution(value):
+        return _MARK, "distribution", value.dist.name, value.args, value.kwds
+    if isinstance(value, FunctionType) and not _is_named(value):
+        return _local_function(value, code)
     if callable(value) and _is_decorated(value):  # a function is stored by its name, which gives this back
         return inspect.unwrap(value)
     return value
@@ -60,13 +133,49 @@ def _is_decorated(value: Any) -> bool:
     """Whether it is an object in the place of a module's function, as Numba makes one."""
     if inspect.isfunction(value) or not inspect.isfunction(getattr(value, "__wrapped__", None)):
         return False
-    return getattr(sys.modules.get(value.__module__), value.__name__, None) is value
+    return _is_named(value)
 
 
-def _original(value: Any) -> Any:
-    if type(value) is not tuple or not value or not isinstance(value[0], str) or value[0] != _MARK:
-        return value
-    match value[1:]:
+def _is_named(function: Any) -> bool:
+    return getattr(sys.modules.get(function.__module__), function.__name__, None) is function
+
+
+def _has_bare_slots(kind: type) -> bool:
+    """Whether it has slots, and leaves it to Python how they are stored."""
+    if kind.__reduce__ is not object.__reduce__ or kind.__getstate__ is not object.__getstate__:
+        return False
+    return any(vars(base).get("__slots__") for base in kind.__mro__)
+
+
+def _is_distribution(value: Any) -> bool:
+    """Whether it is one of SciPy's with its parameters, as `randint(3, 8)` is."""
+    if not isinstance(value, stats.distributions.rv_frozen):
+        return False
+    return type(value.dist) is type(getattr(stats, value.dist.name, None))
+
+
+def _local_function(function: FunctionType, code: UserCode) -> Any:
+    """A lambda or an inner function is stored as its place in the user's file, and what it holds."""
+    body = function.__code__
+    line = function.__globals__["__name__"], body.co_firstlineno, body.co_name
+    bodies = code.functions_at(*line)
+    if body not in bodies and "<" in function.__qualname__:
+        return function  # a library's own, which its holder may leave out when it is stored
+    if body not in bodies:  # a method of a library's class
+        return _MARK, "named", f"{function.__module__}.{function.__qualname__}"
+    held = inspect.getclosurevars(function).nonlocals
+    return _MARK, "function", line, bodies.index(body), function.__defaults__, function.__kwdefaults__, held
+
+
+def _marked(value: Any) -> tuple[Any, ...]:
+    """The kind and the parts of a stand-in. Anything else has none."""
+    if type(value) is tuple and value and isinstance(value[0], str) and value[0] == _MARK:
+        return value[1:]
+    return ()
+
+
+def _original(value: Any, code: UserCode) -> Any:
+    match _marked(value):
         case "index", items, names:
             return pd.Index(items).set_names(names)
         case "series", values, index, name:
@@ -89,40 +198,36 @@ def _original(value: Any) -> Any:
         case "tensor", values, is_parameter, learns:
             tensor = torch.tensor(values)
             return torch.nn.Parameter(tensor, learns) if is_parameter else tensor.requires_grad_(learns)
+        case "dtype", name if isinstance(vars(torch).get(name), torch.dtype):
+            return vars(torch)[name]
+        case "pattern", text, flags:
+            return re.compile(text, flags)
+        case "named", name:
+            if not is_safe_part(name, code):
+                raise InputError(f"The stored estimator holds {name}, which is not safe to load.")
+            return pkgutil.resolve_name(name)
+        case "state", type() as kind, state:
+            return _with_state(kind.__new__(kind), state)
+        case "distribution", name, given, named:
+            if isinstance(family := vars(stats).get(name), stats.rv_continuous | stats.rv_discrete):
+                return family(*given, **named)
+        case "function", (module, *line), number, defaults, named, held:
+            bodies = code.functions_at(module, *line)
+            if not bodies:
+                raise InputError(f"The stored estimator holds a part of {module} that is not safe to load.")
+            body = bodies[number]
+            cells = tuple(CellType(held[name]) for name in body.co_freevars)
+            function = FunctionType(body, vars(importlib.import_module(module)), None, defaults, cells)
+            function.__kwdefaults__ = named
+            return function
     return value
 
 
-def _same(value: Any) -> Any:
-    return value
-
-
-class _Rebuilding:
-    """Changes each value within containers and objects, before or after its own parts. It copies only what
-    holds a change, and what was shared stays shared."""
-
-    def __init__(self, before: Callable[[Any], Any] = _same, after: Callable[[Any], Any] = _same) -> None:
-        self._before = before
-        self._after = after
-        self._done: dict[int, tuple[Any, Any]] = {}  # each value is kept, so that its id stays its own
-
-    def __call__(self, value: Any) -> Any:
-        if id(value) not in self._done:
-            self._done[id(value)] = value, value  # in case it holds itself
-            self._done[id(value)] = value, self._after(self._with_parts(self._before(value)))
-        return self._done[id(value)][1]
-
-    def _with_parts(self, value: Any) -> Any:
-        if type(value) in (list, tuple):
-            items = [*map(self, value)]
-            return value if all(map(operator.is_, items, value)) else type(value)(items)
-        if isinstance(value, type | ModuleType) or _is_decorated(value):
-            return value
-        parts = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-        changed = {key: new for key, part in parts.items() if (new := self(part)) is not part}
-        if not changed:
-            return value
-        other = copy(value)
-        if other is value:  # a function
-            return value
-        (other if isinstance(other, dict) else vars(other)).update(changed)
-        return other
+def _with_state(empty: Any, state: Any) -> Any:
+    if hasattr(empty, "__setstate__"):
+        empty.__setstate__(state)
+        return empty
+    for attributes in state if isinstance(state, tuple) else [state]:  # those of its dict, and of its slots
+        for name, part in (attributes or {}).items():
+            object.__setattr__(empty, name, part)
+    return empty

@@ -18,8 +18,8 @@ from .trainer import Trainer, few_windows
 
 _MOST_REUSED = 3  # results are kept to stand for repeats. Some hold their training data
 _STORED = (
-    "A fitted estimator is stored without pickle. It may hold numbers, text, arrays, frames, tensors and "
-    "objects that hold those, as attributes. For anything else, write a Recipe."
+    "A fitted estimator is stored without pickle. It may hold numbers, text, arrays, frames, tensors, your "
+    "functions, and objects that hold those. For anything else, write a Recipe."
 )
 
 
