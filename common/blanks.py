@@ -1,11 +1,13 @@
-"""Numbers that stand for "no reading" among targets. A model gains by recognising them."""
+"""What stands for "no reading" among targets or labels. A model gains by recognising it."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 _CODES = (0, -1, -9, -99, -999, -9999, -32768, 255, 999, 9999, 32767, 65535)
+_NO_CLASS = re.compile(r"(?i)nan|null|#?n/?a|-(100|99+)(\.0)?|[<\[_]*(pad(ding)?|ignored?(_index)?)[>\]_]*")
 _APART = 0.4  # of the range of the other targets
 _STRAYS = 0.01  # of the targets may be faulty readings
 _FEWEST_VALUES = 10
@@ -33,3 +35,8 @@ def codes_among(values: NDArray[Any], counts: NDArray[Any]) -> list[Code]:
         is_apart = code in ends and max(low - code, code - high) > _APART * (high - low)
         codes.append(Code(code, others if is_apart else None))
     return codes
+
+
+def names_no_class(label: str) -> bool:
+    """Whether it is what programs write for a missing label, or pad a sequence with."""
+    return bool(_NO_CLASS.fullmatch(label))

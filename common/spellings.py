@@ -11,9 +11,11 @@ _PEOPLE = re.compile(
     r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
 )
 _VISIT = r"(ses|session|visit|day|night|week|trial|run|take|rec|recording|exp|experiment)[\W_]*\d+"
+_DATE = r"(20\d\d[\W_]?[01]\d[\W_]?[0-3]\d|[0-3]\d[\W_][0-3]\d[\W_]20\d\d)"
+_TIME = r"[0-2]\d([\W_h]?[0-5]\d){1,2}Z?"
 _OCCASION = (
     r"(left|right|pre|post|(smart)?(phone|watch)|wrist|hip|waist|chest|thigh|ankle"
-    r"|20\d\d[-_]?[01]\d[-_]?[0-3]\d)"
+    rf"|{_DATE}([\W_T]?{_TIME})?|1\d{{9}}(\d{{3}})?)"  # the last are seconds or milliseconds since 1970
 )
 _SESSION = re.compile(  # the part of a person's name that differs between their sessions
     rf"(?<=[^\W_])([\W_]*{_VISIT}|[\W_]+{_OCCASION}|(?<=\d)[\W_]*([trv]\d+|[lrabte]))$"

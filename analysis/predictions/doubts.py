@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...common.blanks import codes_among
+from ...common.blanks import codes_among, names_no_class
 from ...common.columns import are_names, kind_of_column, spell_classes
 from ...common.people import one_class_each
 from ...common.spellings import alike
@@ -26,6 +26,8 @@ _MOST_LEAVES = 20
 _FEWEST_STEPS = 3
 _FEWEST_AT_EDGE = 15
 _ABOVE_TIE = 0.04
+_PADDING = ("-1", "255")
+_MOST_SIGNS = 3  # classes, which may be called -1, 0 and 1
 _NUMBERED_FOLD = re.compile(r"((fold|split|resample|cv)[\W_]*)?(?P<number>[0-9]{1,4})", re.IGNORECASE)
 
 
@@ -35,6 +37,7 @@ def doubts(table: PredictionTable) -> list[Finding]:
         *sessions_as_people(table.people.unique()),
         *_misplaced_people(table),
         *_confounded_columns(table),
+        *_blank_labels(table),
         *_blank_targets(table),
         *too_exact(table),
         *(missing_folds(table.answers["fold"], table.people) if "fold" in table.answers else ()),
@@ -148,6 +151,20 @@ def _step_of(confidence: NDArray[np.float64]) -> float | None:
     if len(gaps) >= _MANY_CONFIDENCES:
         return 0.0
     return float(gaps.max()) if gaps.max() < 1.6 * gaps.min() else None
+
+
+def _blank_labels(table: PredictionTable) -> Iterator[Finding]:
+    """Padding is a class that is never missed. Only that tells -1 or 255 from a real class."""
+    labels = table.answers["label"]
+    answers = table.answers["predicted"]
+    for name in table.classes:
+        may_pad = name in _PADDING and len(table.classes) > _MOST_SIGNS
+        if names_no_class(name) or (may_pad and ((labels == name) == (answers == name)).all()):
+            yield Finding(
+                "blank_label",
+                f'The label "{name}" counts as a class. If it is padding or means no label, remove its rows.',
+                case=name,
+            )
 
 
 def _blank_targets(table: PredictionTable) -> Iterator[Finding]:

@@ -998,3 +998,30 @@ def test_examples_that_were_made_up_are_refused():
     with pytest.raises(AnalysisError, match='whose origin is "SMOTE"'):
         assess_predictions(TABLE.assign(origin=np.where(is_copy, "SMOTE", "real")))
     assert assess_predictions(TABLE.assign(augmentation=True)).status == "pass"  # how the model trained
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{0}_202403{1}_09{1}14",
+        "{0}-2024-03-{1}_10-{1}-00",
+        "202403{1}_10{1}_{0}",
+        "{0}_17092{1}000",
+        "{0} {1}.03.2024",
+    ],
+)
+def test_a_person_is_known_beside_the_date_and_time_of_a_session(form):
+    people = ["anna", "ben", "cleo"] * 2
+    assert len(alike([form.format(name, 10 + day) for day, name in enumerate(people)], people=True)) == 3
+
+
+@pytest.mark.parametrize("padding", ["-100", "<pad>", "-1"])
+def test_padding_is_no_class_that_lifts_the_score(padding):
+    padded = TABLE.iloc[::3].assign(label=padding, predicted=padding)
+    assert blocks(assess_predictions(pd.concat([TABLE, padded]))) == {"blank_label"}
+
+
+def test_a_class_called_minus_one_is_a_class_if_it_is_ever_missed():
+    further = TABLE.iloc[::3].assign(label="-1", predicted="-1")
+    further.loc[further.index[0], "predicted"] = "sit"
+    assert assess_predictions(pd.concat([TABLE, further])).status == "pass"

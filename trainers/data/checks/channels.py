@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
+from ....common.blanks import names_no_class
 from ....common.spellings import alike
 from ...arrays import FloatArray, IntArray
 from ...errors import listed
@@ -121,7 +122,7 @@ def respelt_labels(labels: Iterable[str]) -> Iterator[Concern]:
 def _spellings(table: Table) -> Iterator[Concern]:
     yield from respelt_labels(table.label.categories)
     for name in table.label.categories:
-        if name.lower() in ("nan", "null", "n/a", "na", "#n/a"):
+        if names_no_class(name):
             yield Concern(
                 "blank_label",
                 f'The label "{name}" counts as a class. '
