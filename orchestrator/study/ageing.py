@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import product
+from itertools import dropwhile, product
 from os import PathLike
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from ...analysis.segments import Decoder
 from ...analysis.store import Declaration, DeclaredCampaign, Scoring, Snapshot, StoredRun
 from ...analysis.store import format as fmt
 from ...analysis.verdict import claims_of, find_members
-from ...trainers import Configuration, Predictions, listed
+from ...trainers import Configuration, InputError, Predictions, listed
 from ...trainers.data import DataSpec, Table, in_time_order, naturally
 from ...trainers.data.checks import Stretches, lost_files, lost_labels, refuse_trained
 from ...trainers.data.reading import people_in_paths, split_pattern
@@ -280,7 +280,15 @@ def _later_table(config: StudyConfig, declaration: Declaration, campaign: str | 
     assert config.data.path is not None
     constants = {**config.data.constants, CAMPAIGN: campaign or split_pattern(config.data.path)[0].stem}
     config = replace(config, data=replace(config.data, constants=constants))
-    table = load_like(config, declaration.channels)
+    try:
+        table = load_like(config, declaration.channels)
+    except InputError as error:
+        parts = Path(str(declaration.config.get("data.path"))).parts
+        pattern = "/".join(dropwhile(lambda part: "{" not in part, parts))
+        if not pattern or not config.data.path.is_dir():
+            raise
+        advice = f"If these files are named like the study's, give '{config.data.path / pattern}'."
+        raise InputError(f"{error} {advice}") from error
     for concern in lost_files(table):
         raise ConfigError(concern.text)
     for note in table.notes:

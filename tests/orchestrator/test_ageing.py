@@ -275,3 +275,15 @@ def test_a_class_under_a_new_name_does_not_fall_under_the_star_of_a_label_map(tm
         rescore(folder, tmp_path / "later.parquet", overrides=HERE)
     campaign("2", 1).query("label != 'lying'").to_parquet(tmp_path / "later.parquet")
     assert rescore(folder, tmp_path / "later.parquet", overrides=HERE).declaration.campaigns
+
+
+def test_a_bare_folder_is_refused_with_the_studys_pattern(tmp_path, cli):
+    for seed, top in enumerate(["first", "later"]):
+        for (person, label), rows in hums(10, seed).groupby(["subject", "label"]):
+            (tmp_path / top / person).mkdir(parents=True, exist_ok=True)
+            rows[["time", "x", "y", "z"]].to_csv(tmp_path / top / person / f"{label}.csv", index=False)
+    path = f"data.path='{tmp_path}/first/{{subject}}/{{label}}.csv'"
+    study = run_study(None, [*tiny(tmp_path, None, "protocol.axes=[subject]", "window.length=20"), path])
+    pattern = f"{tmp_path}/later/{{subject}}/{{label}}.csv"
+    assert f"give '{pattern}'" in cli("rescore", study.folder, tmp_path / "later", *HERE)[2]
+    assert rescore(study.folder, pattern, overrides=HERE).verdict().stages[-1].campaign == "later"
