@@ -15,7 +15,7 @@ _DATE = r"(20\d\d[\W_]?[01]\d[\W_]?[0-3]\d|[0-3]\d[\W_][0-3]\d[\W_]20\d\d)"
 _TIME = r"[0-2]\d([\W_h]?[0-5]\d){1,2}Z?"
 _OCCASION = (
     r"(left|right|pre|post|(smart)?(phone|watch)|wrist|hip|waist|chest|thigh|ankle"
-    rf"|{_DATE}([\W_T]?{_TIME})?|1\d{{9}}(\d{{3}})?)"  # the last are seconds or milliseconds since 1970
+    rf"|{_DATE}([\W_T]?{_TIME})?)"
 )
 _SESSION = re.compile(  # the part of a person's name that differs between their sessions
     rf"(?<=[^\W_])([\W_]*{_VISIT}|[\W_]+{_OCCASION}|(?<=\d)[\W_]*([trv]\d+|[lrabte]))$"
@@ -35,6 +35,7 @@ _PARTED = {
     re.compile(rf"((?:.*[\W_])??{_PERSON}){_THEN}(.+)", re.IGNORECASE): 0,  # s01_walk_2
     re.compile(rf"(?!{_GATHERING})([a-z]{{3,}}\d\d)[\W_](\d\d)", re.IGNORECASE): 0,  # chb01_02
     re.compile(r"((?:SC4|ST7)\d\d)(\d[A-Z]\w.*)"): 0,  # SC4011E0, a night of Sleep-EDF
+    re.compile(r"(.*[^\W_])[\W_]+(1\d{9}|1\d{12})"): 0,  # anna_1709280000, the seconds since 1970
     re.compile(rf"(.+?){_THEN}([^\W\d_].*)", re.IGNORECASE): 2,  # anna_indoors
     re.compile(rf"(?!.*{_WORD}[\W_]?\d$)(.*\D)([1-9])", re.IGNORECASE): 1,  # anna_1, but not s_1
 }

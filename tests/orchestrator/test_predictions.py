@@ -1025,3 +1025,7 @@ def test_a_class_called_minus_one_is_a_class_if_it_is_ever_missed():
     further = TABLE.iloc[::3].assign(label="-1", predicted="-1")
     further.loc[further.index[0], "predicted"] = "sit"
     assert assess_predictions(pd.concat([TABLE, further])).status == "pass"
+
+
+def test_long_numbers_of_patients_are_no_times():
+    assert not alike([f"mrn_17092800{number}" for number in range(10, 30)], people=True)

@@ -27,7 +27,7 @@ _ROTATION = 4  # the fewest that tell what to expect for the next one
 _NO_LABEL = (
     "These recordings have no labels yet. Name their column in data.columns.label, or a number to predict "
     "in data.columns.target; put {label} in data.path, "
-    "or give a table of start, end and label in data.intervals."
+    "or give a table of start, end and label in data.intervals, or events in data.events."
 )
 
 
