@@ -196,6 +196,5 @@ def _across(study: Study) -> Iterator[str]:
         if math.isnan(rank["rho"]):
             yield f"{name}: {rank['reason']}"
         else:
-            yield (
-                f"{name}: ρ = {rank['rho']:+.2f} (p = {number(rank['p'], '.2g')}, {rank['n']} configurations)"
-            )
+            chance = "p < 1e-99" if rank["p"] < 1e-99 else f"p = {number(rank['p'], '.2g')}"
+            yield f"{name}: ρ = {rank['rho']:+.2f} ({chance}, {rank['n']} configurations)"

@@ -22,6 +22,7 @@ from ..errors import ConfigError
 from .table import ImportedRun
 
 _SUMMARY = re.compile(r"mean|median|average|avg|all|overall|total|std|sd|min|max", re.IGNORECASE)
+_SEVERAL = re.compile(r"[,;+|&]|\d +\w?\d")  # `s1,s2`, or `[3 7]`
 
 
 def stage_of_people(runs: Sequence[ImportedRun]) -> str | None:
@@ -44,6 +45,11 @@ def stage_of_people(runs: Sequence[ImportedRun]) -> str | None:
         if run.stage in stages and _SUMMARY.fullmatch(run.person or "all"):
             raise ConfigError(
                 f"{run.place} names no person, as the other rows do. Remove a row that sums up."
+            )
+        if run.stage in stages and _SEVERAL.search(run.person or ""):
+            raise ConfigError(
+                f'{run.place}: "{run.person}" seems to name several people, whose joint score hides the '
+                "worst. Give each person a row, under a plain name."
             )
     return next(iter(stages), None)
 

@@ -41,6 +41,7 @@ _UNCLEAR_SCORE = re.compile(
 )
 _SIDE = re.compile(r"(?:table_)?(split|side|subset|partition)")
 _TESTED = re.compile(r"^(test(ed)?|held_?out|hold_?out|left_?out|eval)_")
+_HELD_OUT = re.compile(r"(held|hold|left)_?out(_(group|id))?|test_group")
 _RUN_ID = re.compile(r"run_?(id|key|uuid)|uuid")
 
 
@@ -119,7 +120,7 @@ def _of_sheet(sheet: SideTable, ignore: Collection[str], journal: Journal) -> li
     if not {"stage", "classes"} <= set(known) or not {"precision_macro", "precision_present"} & set(known):
         raise InputError("--ignore cannot leave out stage, classes or the score.")
     cells = {name: _known(name, column, sheet) for name, column in known.items()}
-    groups = _groups(sheet, places.values())
+    groups = _groups(sheet, places.values(), cells["stage"])
     cells |= {role: _texts(column) for role, column in groups.items()}
     settings = {}
     remarks = {}
@@ -154,11 +155,12 @@ def _row(columns: Mapping[str, Sequence[Any]], at: int) -> dict[str, Any]:
     return {name: cells[at] for name, cells in columns.items() if cells[at] is not None}
 
 
-def _groups(sheet: SideTable, taken: Collection[int | None]) -> dict[str, Column]:
+def _groups(sheet: SideTable, taken: Collection[int | None], stages: Sequence[Any]) -> dict[str, Column]:
     """The column of people, and with it that of their folds. Neither is a hyperparameter."""
     free = {name: sheet.columns[at] for at, name in enumerate(sheet.header.names) if at not in taken}
     people = [name for name in free if names_people(name)]
-    people = people or [name for name in free if names_people(_TESTED.sub("", name))]
+    if not people:
+        people = [name for name in free if _names_tested_people(name, free[name], stages)]
     if len(people) > 1:
         raise InputError(
             f"{sheet.name} has several columns of people: {', '.join(people)}. --ignore all but one."
@@ -166,6 +168,14 @@ def _groups(sheet: SideTable, taken: Collection[int | None]) -> dict[str, Column
     if not people:
         return {}
     return {"person": free[people[0]]} | ({"fold": free["fold"]} if "fold" in free else {})
+
+
+def _names_tested_people(name: str, column: Column, stages: Sequence[Any]) -> bool:
+    """As `test_subject` does, or a bare `held_out` with several values in the stage that holds out people."""
+    if not _HELD_OUT.fullmatch(name):
+        return names_people(_TESTED.sub("", name))
+    cells = zip(_texts(column), stages, strict=True)
+    return len({text for text, stage in cells if names_people(str(stage).removeprefix("cross_"))}) > 1
 
 
 def _run(place: str, cells: dict[str, Any], values: dict[str, Any], remarks: dict[str, str]) -> ImportedRun:

@@ -312,7 +312,7 @@ def test_balanced_accuracy_is_not_passed_over_where_it_is_the_only_recall(tmp_pa
     assert "call it recall_macro" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("column", ["test_subject", "left_out_patient"])
+@pytest.mark.parametrize("column", ["test_subject", "left_out_patient", "held_out", "test_group"])
 def test_the_people_may_be_named_as_the_tested_ones(tmp_path, no_report, column):
     table = repeats(20, fold=range(20), **{column: list("abcdefghijklmnopqrst")}).assign(
         stage="cross_subject"
@@ -321,6 +321,14 @@ def test_the_people_may_be_named_as_the_tested_ones(tmp_path, no_report, column)
     verdict = Study.open(tmp_path / "study").verdict()
     assert verdict.status == "pass"
     assert verdict.population is not None
+
+
+@pytest.mark.parametrize("form", ["s{},s{}", "['s{}', 's{}']", "[{} {}]", "s{} s{}", "s{}+s{}"])
+def test_a_pair_of_people_is_not_counted_as_one(tmp_path, capsys, form):
+    pairs = [form.format(number, number + 1) for number in range(20)]
+    table = repeats(20, fold=range(20), held_out=pairs).assign(stage="cross_subject")
+    assert run_import(table, tmp_path / "study") == 2
+    assert "seems to name several people" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("column", ["gpu", "hostname", "slurm_job_id"])
