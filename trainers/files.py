@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -46,6 +46,20 @@ _DOORS = (
     _Door("os", "replace", "writes", position=1),
     _Door("os", "stat", "looks"),
 )
+# These libraries do too, and count for code that imports them.
+_FURTHER_DOORS = {
+    "catboost": (
+        _Door("catboost:CatBoost", "load_model", position=1),
+        _Door("catboost:CatBoost", "save_model", "writes", position=1),
+    ),
+    "h5py": (_Door("h5py:File", "__init__", position=1),),
+    "onnxruntime": (_Door("onnxruntime:InferenceSession", "__init__", position=1),),
+    "xgboost": (
+        _Door("xgboost:Booster", "load_model", position=1),
+        _Door("xgboost:Booster", "save_model", "writes", position=1),
+    ),
+}
+_PATH_KEYS = ("file", "filename", "fname", "name", "path", "path_or_bytes", "f", "source")
 
 
 @dataclass(frozen=True)
@@ -142,16 +156,23 @@ _serving: list[_Serving] = []
 
 @contextmanager
 def serving(
-    files: Sequence[CarriedFile], folder: Path, watch: Watch | None, is_theirs: Callable[[str], bool]
+    files: Sequence[CarriedFile],
+    folder: Path,
+    watch: Watch | None,
+    is_theirs: Callable[[str], bool],
+    libraries: Iterable[str],
 ) -> Iterator[None]:
     """Whoever opens one of these files gets a copy of what was hashed, wherever the file is by now.
 
-    A `watch` hears of the files that are opened by code in whose file name `is_theirs`.
+    A `watch` hears of the files that are opened by code in whose file name `is_theirs`. That code imports
+    these `libraries`.
     """
     with ExitStack() as stack:
         if files or watch:
             if not _serving:
-                owners = {door: resolve_name(door.owner) for door in _DOORS}  # all are imported first
+                further = [door for name in libraries for door in _FURTHER_DOORS.get(name, ())]
+                # All are imported first.
+                owners = {door: resolve_name(door.owner) for door in (*_DOORS, *further)}
                 for door, owner in owners.items():
                     stack.enter_context(replaced(owner, door.name, _served(door, owner)))
             _serving.append(_Serving(files, folder, watch, is_theirs, stack))
@@ -163,7 +184,7 @@ def _served(door: _Door, owner: object) -> object:
     original = getattr(owner, door.name)
 
     def call(*given: Any, **named: Any) -> Any:
-        key = next((key for key in ("file", "filename", "path", "f", "source") if key in named), None)
+        key = next((key for key in _PATH_KEYS if key in named), None)
         by_position = len(given) > door.position
         path = given[door.position] if by_position else named.get(key or "")
         if not _serving or not isinstance(path, str | os.PathLike) or not (path := os.fsdecode(path)):

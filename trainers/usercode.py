@@ -133,7 +133,7 @@ class UserCode:
     def running(self) -> Iterator[None]:
         """Serves this version of the user's code and files, and shows a failure as their traceback."""
         importer = self._importer()
-        served = serving(self.files, self.folder, self.watch, importer.owns)
+        served = serving(self.files, self.folder, self.watch, importer.owns, self.libraries)
         with only_own_cards(), self.blamed(), importer.active(), served:
             yield
 

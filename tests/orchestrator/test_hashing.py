@@ -6,10 +6,13 @@ import re
 import sys
 from pathlib import Path
 
+import catboost
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+import xgboost
 from recordings import pulses, tiny, walks
 from safetensors.torch import save_file
 
@@ -165,6 +168,13 @@ OPENED = {
         "importlib.import_module('ga' + 'in').G",
     ),
     "parquet": ("gain.parquet", "import pandas", "pandas.read_parquet('gain.parquet')['g'][0]"),
+    "h5py": ("gain.h5", "import h5py", "h5py.File('gain.h5')['g'][()]"),
+    "xgboost": ("gain.ubj", "import xgboost", "xgboost.Booster(model_file='gain.ubj').num_boosted_rounds()"),
+    "catboost": (
+        "gain.cbm",
+        "import catboost",
+        "catboost.CatBoost().load_model('gain.cbm').tree_count_",
+    ),
     "beside": ("lib/gain.py", "", "importlib.import_module('li' + 'b.gain').G"),
     "at the top": ("lib/gain.py", "G = importlib.import_module('li' + 'b.gain').G", "G"),
     "sys.path": ("lib/gain.py", "sys.path.append(str(HERE / 'lib')); import gain", "gain.G"),
@@ -182,6 +192,13 @@ def test_a_file_that_the_model_opens_is_hashed_and_travels(here, way):
             (torch.save if name.endswith(".pt") else save_file)({"g": torch.tensor(value)}, name)
         elif name.endswith(".parquet"):
             pd.DataFrame({"g": [value]}).to_parquet(name)
+        elif way == "h5py":
+            with h5py.File(name, "w") as file:
+                file["g"] = value
+        elif way == "xgboost":
+            xgboost.XGBRegressor(n_estimators=value).fit([[0], [1]], [0, 1]).save_model(name)
+        elif way == "catboost":
+            catboost.CatBoostRegressor(value, verbose=0).fit([[0], [1]], [0, 1]).save_model(name)
         else:
             (here / name).write_text(f"{'G = ' * name.endswith('.py')}{value}")
 
