@@ -736,7 +736,33 @@ def test_one_recordings_intervals_in_minutes_are_refused(tmp_path, unit, offset)
     table.loc[6:, ["start", "end"]] = table.loc[6:, ["start", "end"]] / unit + offset
     table.to_csv(tmp_path / "intervals.csv", index=False)
     if (unit, offset) == (60, 0):
-        with pytest.raises(InputError, match="from row 8 on are far shorter"):
+        with pytest.raises(InputError, match="from row 8 on lie far closer"):
             read(frame=frame, intervals=tmp_path / "intervals.csv")
     else:
         assert "sit" in labels(read(frame=frame, intervals=tmp_path / "intervals.csv"))[3000:]
+
+
+def read_events(tmp_path, onsets):
+    """Three recordings of a minute, whose events lie at these times."""
+    take = pd.DataFrame({"time": np.arange(1500) / 25, "x": 1})
+    frame = pd.concat(take.assign(recording=name) for name in "abc")
+    table = pd.concat(
+        pd.DataFrame({"recording": name, "onset": onsets[name], "label": "up"}) for name in "abc"
+    )
+    table.to_csv(tmp_path / "events.csv", index=False)
+    return read(frame=frame, events=tmp_path / "events.csv").events
+
+
+ONSETS = dict.fromkeys("abc", np.arange(1, 60, 3))
+
+
+def test_one_recordings_events_in_minutes_are_refused_but_not_a_few_early_ones(tmp_path):
+    with pytest.raises(InputError, match="the events from row 42 on lie far closer"):
+        read_events(tmp_path, ONSETS | {"c": ONSETS["c"] / 60})
+    assert len(read_events(tmp_path, ONSETS | {"c": [0.1, 0.2, 0.3, 0.4]})) == 44
+
+
+def test_events_as_numbers_of_samples_are_refused_but_not_those_after_a_sensor_stopped(tmp_path):
+    with pytest.raises(InputError, match="57 of 60 events lie after the end of their recording"):
+        read_events(tmp_path, dict.fromkeys("abc", ONSETS["a"] * 25))
+    assert read_events(tmp_path, ONSETS | {"c": ONSETS["c"] + 45}).recorded.sum() == 45

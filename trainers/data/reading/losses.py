@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ....common.spellings import plain
-from ...arrays import IntArray
+from ...arrays import BoolArray, IntArray
 from ...errors import InputError
 from ..pieces import run_starts
 from ..spec import OTHER_LABELS, DataSpec
@@ -157,19 +157,29 @@ def refuse_lost_class(name: str, intervals: pd.DataFrame, spec: DataSpec) -> Non
             )
 
 
-def refuse_other_units(name: str, recordings: pd.DataFrame) -> None:
-    """Minutes among seconds leave a recording too few labels for any window.
+def refuse_other_units(name: str, what: str, recordings: pd.DataFrame) -> None:
+    """Minutes among seconds crowd a recording's intervals or events at its start.
 
-    For each of the `recordings`: its first `row`, its `intervals`, their median `length`, and their `reach`,
-    which is the share of its samples up to the last that they hold.
+    For each of the `recordings`: its first `row`, the `count` of them, their median `length` or spacing, and
+    their `reach`, which is the share of its samples up to the last that they hold.
     """
+    fewest = _MANY_EVENTS if what == "events" else _FEWEST_INTERVALS
     is_short = recordings["length"] < _SHRUNK * recordings["length"].median()
     ends_early = recordings["reach"].between(0, _SHRUNK * recordings["reach"].median(), inclusive="neither")
-    shrunk = recordings.loc[is_short & ends_early & (recordings["intervals"] >= _FEWEST_INTERVALS), "row"]
+    shrunk = recordings.loc[is_short & ends_early & (recordings["count"] >= fewest), "row"]
     if len(shrunk):
         raise InputError(
-            f"{name}: the intervals from row {shrunk.iloc[0]} on are far shorter than the others, and end as "
-            "their recording begins, so it would drop out of the verdict. Write them in seconds."
+            f"{name}: the {what} from row {shrunk.iloc[0]} on lie far closer than the others, and end as "
+            "their recording begins. Write them in seconds."
+        )
+
+
+def refuse_late_events(name: str, lines: IntArray, is_late: BoolArray) -> None:
+    """They would count as missed, as where their times are the numbers of samples."""
+    if is_late.sum() > max(_MANY_EVENTS, len(is_late) / 2):
+        raise InputError(
+            f"{name}: {is_late.sum():,} of {len(is_late):,} events lie after the end of their recording, as "
+            f"in row {lines[is_late][0]}. Write their times in seconds. If they are, remove those rows."
         )
 
 

@@ -21,7 +21,7 @@ from ..table import Events
 from .events import concatenated, located
 from .joining import Rows
 from .journal import EXCLUDED, Ambiguous, Journal
-from .losses import refuse_lost_class, refuse_other_units
+from .losses import refuse_late_events, refuse_lost_class, refuse_other_units
 from .misnaming import Strangers
 from .sheet import Annotations, Column, recoded
 from .sidetables import SideTable
@@ -77,7 +77,8 @@ def with_intervals(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> 
         _refuse_overlaps(path.name, intervals, str(rows.recording[members[0]]))
         _refuse_blank(path.name, intervals, "target" if spec.target else "label")
         held = _inside(time, members, intervals)
-        extents.append(_extent(members, intervals, held))
+        lengths = [interval.end - interval.start for interval in intervals]
+        extents.append(_extent(members, intervals[0].row, lengths, np.concatenate(held)))
         for interval, inside in zip(intervals, held, strict=True):
             codes[inside] = len(names)
             names.append(interval.label)
@@ -85,21 +86,20 @@ def with_intervals(rows: Rows, path: Path, spec: DataSpec, journal: Journal) -> 
                 used.add(interval.row)
             if interval.people:
                 whose.append((inside, interval.people))
-    refuse_other_units(path.name, pd.DataFrame(extents))
+    refuse_other_units(path.name, "intervals", pd.DataFrame(extents))
     refuse_lost_class(path.name, _holding(matched, used), spec)
     _refuse_all_outside(path.name, entries, used, matched, rows)
     journal.count("intervals that hold no sample", sum(map(len, entries.values())) - len(used))
     return _with_people(replace(rows, label=recoded(codes, names)), whose)
 
 
-def _extent(members: IntArray, intervals: Sequence[_Entry], held: Sequence[IntArray]) -> dict[str, float]:
-    """Of one recording's intervals, as `refuse_other_units` takes it."""
-    last = max((inside.max() for inside in held if len(inside)), default=members[0])
+def _extent(members: IntArray, line: int, lengths: Sequence[float], held: IntArray) -> dict[str, float]:
+    """Of one recording's intervals or events, as `refuse_other_units` takes it."""
     return {
-        "row": intervals[0].row,
-        "intervals": len(intervals),
-        "length": float(np.median([interval.end - interval.start for interval in intervals])),
-        "reach": float(np.mean(members < last)),
+        "row": line,
+        "count": len(lengths),
+        "length": float(np.median(lengths)),
+        "reach": float(np.mean(members < held.max(initial=members[0]))),
     }
 
 
@@ -140,13 +140,20 @@ def with_listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal)
     time = clocks[_origin(path.name, "event", clocks, fits, matched, spec, journal)]
     found = []
     whose = []
+    extents = []
+    ends = []
     for members, its_entries in matched:
         found.append(own := on(time, members, its_entries))
+        spacings = np.diff(own.time, prepend=np.fmin.reduce(time[members])).tolist()
+        extents.append(_extent(members, its_entries[0].row, spacings, own.rows))
+        ends += [np.fmax.reduce(time[members])] * len(own)
         if its_entries[0].people:  # each event speaks for the rows up to the next
             stretches = np.split(members, np.searchsorted(members, own.rows[own.recorded])[1:])
             people = [entry.people for entry in compress(its_entries, own.recorded)]
             whose += zip(stretches, people, strict=False)
+    refuse_other_units(path.name, "events", pd.DataFrame(extents))
     events = concatenated(found)
+    is_late = ~events.recorded & (events.time > ends)
     lines = np.array([entry.row for _, its_entries in matched for entry in its_entries])
     if strangers := _strangers(entries, matched):
         journal.count(_OF_UNREAD, sum(len(entries[key]) for key in strangers))
@@ -160,6 +167,7 @@ def with_listed_events(rows: Rows, path: Path, spec: DataSpec, journal: Journal)
     chosen = chosen[~is_of_another_day]
     if journal.counts[EXCLUDED] and not matched.names_recordings:
         _refuse_events_of_excluded(path.name, lines[chosen][np.abs(lag[chosen]) > _FAR])
+    refuse_late_events(path.name, lines[chosen], is_late[chosen])
     return _with_people(replace(rows, events=events[chosen]), whose)
 
 
