@@ -148,7 +148,7 @@ class PeopleClaim(Claim):
     def scope(self, verdict: PopulationVerdict) -> Iterator[Finding]:
         if self.choosers:
             who = describe_groups({self.axis: self.choosers})
-            yield Finding("selection", f"These chose the candidate, and are not counted: {who}.")
+            yield Finding("selection", f"These served to choose the model, and are not counted: {who}.")
         folds = len({cell.fold.split for cell in self.cells})
         if folds < verdict.counted:
             yield Finding(

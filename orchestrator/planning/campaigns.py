@@ -15,6 +15,8 @@ from ...trainers.data.checks import (
     Sketch,
     Stretches,
     blank_targets,
+    copied_groups,
+    counted_twice,
     renamed_people,
     respelt_labels,
     sorted_content,
@@ -170,10 +172,12 @@ def _everyone(declaration: Declaration) -> Groups:
 
 
 def _departures(name: str, samples: Samples, declaration: Declaration) -> list[Finding]:
-    """What would pass for ageing, and is only another rate, unit or spelling; and truth that is missing."""
+    """What would pass for ageing, and is only another rate, unit or spelling; truth that is missing; and
+    people who would count twice."""
     trained_on = Profile(declaration.rates, declaration.sizes)
     later = Profile.of(samples)
-    as_recorded = not declaration.config.get("data.rate") and declaration.config.get("window.length") != 1
+    of_rows = declaration.config.get("window.length") == 1
+    as_recorded = not declaration.config.get("data.rate") and not of_rows
     findings = []
     if as_recorded and (note := trained_on.other_rate(later)):
         findings.append(Finding("other_rate", note))
@@ -186,6 +190,10 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
     if population and samples.groups(population.axis):
         unscored = unscored_people(samples, population.axis)
         findings += [replace(finding, case=f"{finding.case} in {name}") for finding in unscored]
+        known = _everyone(declaration).get(population.axis, ())
+        findings += as_findings(counted_twice(samples, population.axis, known))
+        if samples.channels:
+            findings += as_findings(copied_groups(samples, population.axis, of_rows))
     return [replace(finding, text=f"Campaign {name}: {finding.text}") for finding in findings]
 
 
@@ -205,7 +213,7 @@ def _declared(
 ) -> DeclaredCampaign:
     recordings, all_rows = scored_recordings(samples, stage)
     labelled = samples.labelled(recordings)
-    findings = [*of_campaign, *as_findings(spelt_anew(name, samples, recordings, stage.seen))]
+    findings = [*dict.fromkeys(of_campaign), *as_findings(spelt_anew(name, samples, recordings, stage.seen))]
     if all_rows:
         text = (
             f"Campaign {name} has no rows known to be new on {listed(stage.held_out)}, so all its rows are "

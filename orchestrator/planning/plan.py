@@ -185,8 +185,8 @@ class Plan:
             yield Finding(
                 "inherits",
                 f"{configuration.model.name} reads {opened}, and finds the true labels before it is "
-                "taught them. If that was trained on people of this study, they judge a model that "
-                "knows them. Start it afresh, or accept this if they were other people.",
+                "taught them. If that comes from people of this study, they judge a model that "
+                "knows them. Do without it, or accept this if they were other people.",
             )
         else:
             yield Finding("note", f"The code reads {opened}, which is trusted to know no one who judges it.")

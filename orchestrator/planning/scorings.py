@@ -9,7 +9,7 @@ import numpy as np
 from ...analysis import HELDOUT, Finding
 from ...analysis.store import Counts, Declaration, DeclaredFold, DeclaredSet
 from ...trainers import BoolArray, IntArray
-from ...trainers.data.checks import unreached_targets
+from ...trainers.data.checks import oversampled_classes, unreached_targets
 from ...trainers.data.signals import BLOCK, Examples, Samples
 from ...trainers.data.splits import ScoredSet
 from .declaring import as_findings
@@ -63,14 +63,14 @@ def with_examples(
     """Notes on each test set what the candidate's examples make of it: whether some mix labels, and which
     events none bears. Activity records are judged on every event anyway."""
     noted = {}
-    unreached = cache(_unreached)  # a campaign is a test set of each fold
+    of_campaign = cache(_of_campaign)  # a campaign is a test set of each fold
     for target in at_hand:
         if target.fold.decodes:
             continue
         examples = examples_of(target.samples)
         events, unscored = examples.stretches
         counted = _of_scored_groups(target, examples)
-        findings = [*target.data.findings, *unreached(target.data.campaign, examples)]
+        findings = [*target.data.findings, *of_campaign(target.data.campaign, examples)]
         noted[id(target.data)] = replace(
             target.data,
             mixed=target.fold.ensemble is not None
@@ -82,13 +82,13 @@ def with_examples(
     return declaration.with_sets(lambda data: noted.get(id(data), data))
 
 
-def _unreached(campaign: str | None, examples: Examples) -> list[Finding]:
+def _of_campaign(campaign: str | None, examples: Examples) -> list[Finding]:
     """In a later campaign. The training campaigns are checked once, and not for each fold."""
     if campaign is None:
         return []
     return [
         replace(finding, text=f"Campaign {campaign}: {finding.text}", case=f"{finding.case} in {campaign}")
-        for finding in as_findings(unreached_targets(examples))
+        for finding in as_findings([*unreached_targets(examples), *oversampled_classes(examples)])
     ]
 
 

@@ -126,6 +126,42 @@ def test_a_copy_in_a_later_campaign(change, settings):
     assert blocks(pd.concat([first, copy_of(first, change, campaign="2")]), *settings) == {"near_copy"}
 
 
+def _with_newcomers(later, *settings):
+    frame = pd.concat([people(campaign="1"), later.assign(campaign="2")])
+    return blocks(frame, "protocol.population=subject", *settings)
+
+
+@pytest.mark.parametrize(
+    ("names", "found"),
+    [
+        (["n1", "n2", "n3"], set()),
+        (["S01", "s2", "n3"], set()),
+        (["n1_day1", "n1_day2", "n3"], {"two_spellings"}),
+        (["Anna", "anna", "n3"], {"two_spellings"}),
+        *(([f"s{known}_day2", "n5", "n6"], {"two_spellings"}) for known in (1, 2, 3)),
+    ],
+)
+def test_a_later_campaign_counts_each_person_once(names, found):
+    later = people(seed=1)
+    renamed = dict(zip(["s1", "s2", "s3"], names, strict=True))
+    assert _with_newcomers(later.replace({"subject": renamed})) == found
+
+
+def test_a_newcomer_is_not_counted_again_as_a_copy_or_a_visit():
+    later = people(subjects=4, seed=1)
+    assert _with_newcomers(pd.concat([later, copy_of(later, CHANGES["rounded"])])) == {"near_copy"}
+    visits = later["subject"].map({"s1": "a", "s2": "b", "s3": "c", "s4": "c"})
+    assert _with_newcomers(later.assign(patient=visits)) == {"unused_people"}
+    assert not _with_newcomers(later.assign(patient=later["subject"]))
+
+
+def test_a_class_that_was_oversampled_in_a_later_campaign():
+    later = people(seed=1)
+    again = later[later["label"] == later["label"].min()]
+    later = pd.concat([later, again.assign(time=again["time"] + 100)])
+    assert _with_newcomers(later, "window.length=1", "window.step=1") == {"oversampled"}
+
+
 def test_the_stored_sketch_knows_a_copy_and_not_a_new_person():
     later = {name: copy_of(people(), CHANGES[name]) for name in MILD} | {"new": people(1, seed=1)}
     declared = declare_campaigns(outline(people()).declaration, {n: samples_of(f) for n, f in later.items()})

@@ -154,7 +154,8 @@ class Trainer(Runner):
         if not answer_alike(unsaved, self.load(weights, support.classes), support.values, starts):
             raise UserCodeError(
                 f"{self.configuration.model.name} loses its adaptation when it is saved and loaded again. "
-                "All that it learns from a support must be in its state_dict."
+                "All that it learns from a support must be in its state_dict, and it must answer in eval "
+                "mode."
             )
 
     def check_saved(self, weights: bytes, task: Task) -> None:

@@ -1,6 +1,6 @@
 """One person on both sides of a split: under two spellings, or because no split goes by people."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -103,6 +103,28 @@ def spelt_anew(campaign: str, later: Samples, scored: BoolArray, seen: Groups) -
         yield from _two_spellings(axis, spellings, groups, seen[axis], where)
 
 
+def counted_twice(later: Samples, axis: str, known: Sequence[str]) -> Iterator[Concern]:
+    """A later campaign's groups that seem to be one person, or one of the `known` under another name."""
+    groups = later.groups(axis)
+    returned = {folded(name, zeros=True) for name in groups}
+    absent = [name for name in known if folded(name, zeros=True) not in returned]
+    for names in alike(dict.fromkeys([*groups, *absent]), people=names_people(axis)):
+        if not set(names).isdisjoint(groups):
+            yield _one_group(axis, names, "count as several")
+    for name, column in later.others.items():
+        if not holds_people(name, column.categories):
+            continue
+        recording, person = _who_is_where(later, column)
+        groups_of_each = later.recordings[axis].iloc[recording].groupby(person).nunique()
+        if len(groups_of_each) > 1 and groups_of_each.max() > 1:
+            yield Concern(
+                "unused_people",
+                f"The column {name} names {len(groups_of_each)} people, and some are counted as several. "
+                f"Set data.columns.{axis}={name}.",
+                name,
+            )
+
+
 def renamed_people(campaign: str, later: Samples, known: Groups) -> Iterator[Concern]:
     """Newcomers who bear the number of someone who did not return, as `1` or `subj1` does of `s01`."""
     for axis in filter(names_people, known):
@@ -138,11 +160,14 @@ def _two_spellings(
     for spelt in spellings:
         here, there = (side.intersection(spelt) for side in sides)
         if here and there:
-            names = naturally(here | there)
-            quoted = listed((f'"{name}"' for name in names), most=4)
-            yield Concern(
-                "two_spellings",
-                f"The {axis} values {quoted} {where}, and look like one {axis}. "
-                "Spell them the same, as with data.group_map, or clearly apart.",
-                " and ".join(sorted(names)),
-            )
+            yield _one_group(axis, here | there, where)
+
+
+def _one_group(axis: str, names: Collection[str], where: str) -> Concern:
+    quoted = listed((f'"{name}"' for name in naturally(names)), most=4)
+    return Concern(
+        "two_spellings",
+        f"The {axis} values {quoted} {where}, and look like one {axis}. "
+        "Spell them the same, as with data.group_map, or clearly apart.",
+        " and ".join(sorted(names)),
+    )

@@ -4,13 +4,13 @@
 with the `sketch` that a study stores. `stretches`, `shapes` and `rows` are the three ways to know a copy.
 """
 
-from .index import copy_concerns, refuse_excerpts
+from .index import copied_groups, copy_concerns, refuse_excerpts
 from .later import later_copies
 from .outlines import outlines, own_outlines
 from .sketch import Sketch
 from .stretches import Stretches, content_hashes, recordings_by_hash, refuse_trained, sorted_content
 
 __all__ = [
-    "Sketch", "Stretches", "content_hashes", "copy_concerns", "later_copies", "outlines", "own_outlines",
-    "recordings_by_hash", "refuse_excerpts", "refuse_trained", "sorted_content",
+    "Sketch", "Stretches", "content_hashes", "copied_groups", "copy_concerns", "later_copies", "outlines",
+    "own_outlines", "recordings_by_hash", "refuse_excerpts", "refuse_trained", "sorted_content",
 ]  # fmt: skip

@@ -53,11 +53,24 @@ def copy_concerns(samples: Samples, fold: Fold, of_rows: bool) -> list[Concern]:
     for sides in facing(fold):
         if sides.other is fold.training:
             sides = sides._replace(side=sides.side & ~reported)
-        links = _near_stretches(samples).across(sides.side, sides.other)
-        near += _linked(samples, sides, links)
-        if of_rows:
-            near += _twinned(samples, sides, links)
+        near += _near_copies(samples, sides, of_rows)
     return few_cases(copied) + few_cases(near)
+
+
+def copied_groups(samples: Samples, axis: str, of_rows: bool) -> list[Concern]:
+    """Near copies between any two of these groups, which a bound would count as two."""
+    near: list[Concern] = []
+    for name in samples.groups(axis):
+        own = samples.having(axis, [name])
+        near += _near_copies(samples, Facing("first person's", own, "second person's", ~own), of_rows)
+    return few_cases(near)
+
+
+def _near_copies(samples: Samples, sides: Facing, of_rows: bool) -> Iterator[Concern]:
+    links = _near_stretches(samples).across(sides.side, sides.other)
+    yield from _linked(samples, sides, links)
+    if of_rows:
+        yield from _twinned(samples, sides, links)
 
 
 @dataclass(frozen=True)
