@@ -109,7 +109,8 @@ def counted_twice(later: Samples, axis: str, known: Sequence[str]) -> Iterator[C
     returned = {folded(name, zeros=True) for name in groups}
     absent = [name for name in known if folded(name, zeros=True) not in returned]
     for names in alike(dict.fromkeys([*groups, *absent]), people=names_people(axis)):
-        if not set(names).isdisjoint(groups):
+        is_renumbered = len({name.isdecimal() for name in names}) > 1  # `renamed_people` judges those
+        if not set(names).isdisjoint(groups) and not is_renumbered:
             yield _one_group(axis, names, "count as several")
     for name, column in later.others.items():
         if not holds_people(name, column.categories):
