@@ -22,8 +22,8 @@ _SESSION = re.compile(  # the part of a person's name that differs between their
     rf"|^({_VISIT}|{_OCCASION})[\W_]+(?=[^\W_])",
     re.IGNORECASE,
 )
-_WORD = r"(?:sub|subj|subject|participant|patient|person|user)"
-_PERSON = rf"(?:s|p|u|pt|{_WORD})[\W_]?\d{{1,3}}"
+PERSON_WORD = r"(?:sub|subj|subject|participant|patient|person|user|volunteer|speaker)"
+_PERSON = rf"(?:s|p|u|pt|{PERSON_WORD})[\W_]?\d{{1,3}}"
 _COHORT = r"(?:m|f|male|female|young|old|control|healthy|hc|patient|pd|case|(?:site|group|cohort)\w{1,3})"
 _THEN = rf"[\W_]+(?!(?:{_PERSON}|\d{{3,}}|{_COHORT})$)"  # but not what tells two people apart
 _PERSON_WITHIN = re.compile(rf"(?<![^\W_]){_PERSON}(?![^\W_])", re.IGNORECASE)
@@ -37,7 +37,7 @@ _PARTED = {
     re.compile(r"((?:SC4|ST7)\d\d)(\d[A-Z]\w.*)"): 0,  # SC4011E0, a night of Sleep-EDF
     re.compile(r"(.*[^\W_])[\W_]+(1\d{9}|1\d{12})"): 0,  # anna_1709280000, the seconds since 1970
     re.compile(rf"(.+?){_THEN}([^\W\d_].*)", re.IGNORECASE): 2,  # anna_indoors
-    re.compile(rf"(?!.*{_WORD}[\W_]?\d$)(.*\D)([1-9])", re.IGNORECASE): 1,  # anna_1, but not s_1
+    re.compile(rf"(?!.*{PERSON_WORD}[\W_]?\d$)(.*\D)([1-9])", re.IGNORECASE): 1,  # anna_1, but not s_1
 }
 
 

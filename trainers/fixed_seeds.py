@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Collection
 
+BOOSTED = ("xgboost", "lightgbm", "catboost")  # the libraries of boosted trees
 # CatBoost always draws from a default seed, and other boosted trees do when they take samples. A generator
 # that is given nothing draws afresh, except PyTorch's.
 _SEED = re.compile(

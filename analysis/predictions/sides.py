@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...common.spellings import folded, names_people, plain
+from ...common.spellings import PERSON_WORD, folded, names_people, plain
 from ..errors import AnalysisError, some
 
 _SIDES = re.compile(r"(data_?)?(side|split|set|subset|partition|phase|stage)|dataset|fold")
@@ -47,12 +47,11 @@ _SCHEMES = re.compile(
 _AT_RANDOM = re.compile(
     r"(repeated_?)?(stratified_?)?(random|shuffled?|k_?fold|\d+_?fold)(_?(split|cv|k_?fold))?"
 )
-_WHO = r"(subject|person|patient|user|participant|speaker)"
 _WITHIN_PEOPLE = re.compile(
-    rf"(within|intra)_?{_WHO}|{_WHO}_?(dependent|specific)|(record|sample|window)_?wise"
+    rf"(within|intra)_?{PERSON_WORD}|{PERSON_WORD}_?(dependent|specific)|(record|sample|window)_?wise"
 )
 _HELD_OUT = re.compile(r"(?:held_?out|hold_?out|left_?out|test(?=_))(?:_(.+))?")
-_TRAINED_PEOPLE = re.compile(rf"train(ing|ed)?_(on|ids|people|groups|{_WHO}s)")
+_TRAINED_PEOPLE = re.compile(rf"train(ing|ed)?_(on|ids|people|groups|{PERSON_WORD}s)")
 
 
 def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:

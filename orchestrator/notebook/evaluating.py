@@ -23,6 +23,7 @@ from ...analysis.stats import people_needed
 from ...analysis.store import format as fmt
 from ...trainers import FAMILIES, Recipe, listed
 from ...trainers.data.reading import PERSON, Arrays
+from ...trainers.fixed_seeds import BOOSTED
 from ...trainers.randomness import own_randomness
 from ..config import OwnCode, ProtocolSpec, StudyConfig, compose, split_override
 from ..console import say
@@ -35,8 +36,8 @@ from .writing import Script
 _MODULE = "evaluated"  # the file that holds the model's source
 _FRAMED = "framed"  # the function in it that `model._framed_` calls
 _DECIDED = ("study", "example", "data", "window", "features._target_", "model._target_", "model.name")
-_LIKE_SKLEARN = ("sklearn", "xgboost", "lightgbm", "catboost", "imblearn")
-_READS_TYPES = re.compile(r"dtype|get_dummies|\.cat\.|HistGradientBoosting|xgboost|lightgbm|catboost")
+_LIKE_SKLEARN = ("sklearn", "imblearn", *BOOSTED)
+_READS_TYPES = re.compile("|".join(["dtype", "get_dummies", r"\.cat\.", "HistGradientBoosting", *BOOSTED]))
 _FOLDERS: dict[str, Path] = {}  # the temporary study of each person, by their digests
 _NO_AXES = (PERSON, "recording", "campaign")
 

@@ -1,6 +1,5 @@
 """The files that a command was seen to read: whether they have changed since, and which run wrote them."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from ...analysis import CONTROL, Finding
@@ -8,14 +7,8 @@ from ...analysis.store import Snapshot, StoredRun
 from ...analysis.store import format as fmt
 from ...trainers import Command, is_text, listed
 from ...trainers.recipes import OPENED
-from ...trainers.recipes.command import changed_inputs, missing_inputs, read_inputs
+from ...trainers.recipes.command import FITTED, changed_inputs, missing_inputs, read_inputs
 from ..errors import ConfigError
-
-# Only its name tells a cache of features from one of something that was fitted.
-_FITTED = re.compile(
-    r"(?i)model|encod|backbone|pretrain|weight|checkpoint|ckpt|project|select|scaler|classifier|regressor"
-    r"|(?<![a-z])(enc|net|clf|proj|pca|lda|ica|csp)(?![a-z])"
-)
 
 
 def refuse_stale_files(command: Command, snapshot: Snapshot, config_hash: str, data: str) -> None:
@@ -61,7 +54,7 @@ def left_behind(command: Command, snapshot: Snapshot, config_hash: str, data: st
         written = path.stat().st_mtime * 1000
         writers = [run for run in runs if _began(run, declared) < written < _ended(run)]
         versions = {run.hyperparameters.get("model._source_") for run in writers}
-        if writers and _FITTED.search(path.name) and not is_text(path):
+        if writers and FITTED.search(path.name) and not is_text(path):
             fitted.append(name)
         elif writers and command.digest not in versions and name not in command.files:
             outdated.append(name)

@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
-_BOOSTED = ("xgboost", "lightgbm", "catboost")
-_LIBRARIES = ("sklearn", "numpy", "pandas", *_BOOSTED)
+from ..fixed_seeds import BOOSTED
+
+_LIBRARIES = ("sklearn", "numpy", "pandas", *BOOSTED)
 _UNREACHED = ("param_grid", "param_distributions", "kw_args")
 
 
@@ -48,7 +49,7 @@ def parts_of(estimator: Any) -> list[Any]:
 
 
 def _is_boosted(part: Any) -> bool:
-    return hasattr(part, "fit") and any(kind.__module__.startswith(_BOOSTED) for kind in type(part).__mro__)
+    return hasattr(part, "fit") and any(kind.__module__.startswith(BOOSTED) for kind in type(part).__mro__)
 
 
 def _acts(part: Any) -> bool:

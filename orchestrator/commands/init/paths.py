@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from ....common.spellings import PERSON_WORD
 from ....trainers import InputError, listed
 from ....trainers.data import naturally
 from ....trainers.data.reading import ENDING, matcher, named_quantity
 
 _LOOKS = {
-    "subject": r"(s|p|u|sa|se|sub|subj|subject|user|person|participant|volunteer)[-_ ]?\d+",
+    "subject": rf"(s|p|u|sa|se|{PERSON_WORD})[-_ ]?\d+",
     "device": r".*(phone|watch|pixel|galaxy|nexus|samsung|android|xiaomi|ipad|tablet|device).*|sp|sw|ios",
 }
 _NO_MEANING = (

@@ -17,7 +17,11 @@ from typing import Any
 # A log or a table of results is read and added to, and holds no model.
 _NO_MODELS = (".py", ".pyc", ".log", ".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".lock")
 _CHECKPOINTS = (".pt", ".pth", ".ckpt", ".pkl", ".joblib", ".keras", ".h5", ".hdf5")
-_OF_A_MODEL = re.compile(r"(?i)best|ckpt|checkpoint|model|weights")
+# Only its name tells a cache of features from one of something that was fitted.
+FITTED = re.compile(
+    r"(?i)best|model|encod|backbone|pretrain|weight|checkpoint|ckpt|project|select|scaler|classifier|regressor"
+    r"|(?<![a-z])(enc|net|clf|proj|pca|lda|ica|csp)(?![a-z])"
+)
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/run/")
 
 
@@ -25,7 +29,7 @@ def watch(notes: Path, own: Path) -> None:
     """Writes a line for each such file to `notes` when the process ends. The folder `own` is this run's."""
     began = (own / "split.csv").stat().st_mtime_ns  # by the disk's own clock
     nearby = (path for pattern in ("*", "*/*", "*/*/*") for path in Path.cwd().glob(pattern))
-    checkpoints = {path for path in nearby if path.suffix in _CHECKPOINTS or _OF_A_MODEL.search(path.name)}
+    checkpoints = {path for path in nearby if path.suffix in _CHECKPOINTS or FITTED.search(path.name)}
     taken_over: set[Path] = set()
 
     def opened(event: str, arguments: Any) -> None:
