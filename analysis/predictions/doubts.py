@@ -159,7 +159,7 @@ def _blank_labels(table: PredictionTable) -> Iterator[Finding]:
     answers = table.answers["predicted"]
     for name in table.classes:
         may_pad = name in _PADDING and len(table.classes) > _MOST_SIGNS
-        if names_no_class(name) or (may_pad and ((labels == name) == (answers == name)).all()):
+        if names_no_class(name) or (may_pad and (labels == name).equals(answers == name)):
             yield Finding(
                 "blank_label",
                 f'The label "{name}" counts as a class. If it is padding or means no label, remove its rows.',

@@ -277,17 +277,18 @@ def _refuse_renamed(declaration: Declaration, campaigns: Sequence[DeclaredCampai
 
 
 def _later_table(config: StudyConfig, declaration: Declaration, campaign: str | None) -> Table:
-    assert config.data.path is not None
-    constants = {**config.data.constants, CAMPAIGN: campaign or split_pattern(config.data.path)[0].stem}
+    path = config.data.path
+    assert path is not None
+    constants = {**config.data.constants, CAMPAIGN: campaign or split_pattern(path)[0].stem}
     config = replace(config, data=replace(config.data, constants=constants))
     try:
         table = load_like(config, declaration.channels)
     except InputError as error:
         parts = Path(str(declaration.config.get("data.path"))).parts
         pattern = "/".join(dropwhile(lambda part: "{" not in part, parts))
-        if not pattern or not config.data.path.is_dir():
+        if not pattern or not path.is_dir():
             raise
-        advice = f"If these files are named like the study's, give '{config.data.path / pattern}'."
+        advice = f"If these files are named like the study's, give '{path / pattern}'."
         raise InputError(f"{error} {advice}") from error
     for concern in lost_files(table):
         raise ConfigError(concern.text)

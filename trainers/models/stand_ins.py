@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy import spatial, stats
+from scipy import stats
+from scipy.spatial import cKDTree  # pyright: ignore[reportAttributeAccessIssue]
 
 from ..errors import InputError
 from ..usercode import UserCode
@@ -118,10 +119,10 @@ def _stand_in(value: Any, code: UserCode) -> Any:
         return _MARK, "pattern", value.pattern, value.flags
     if isinstance(value, ModuleType):
         return _MARK, "named", value.__name__
-    if isinstance(value, spatial.cKDTree) or _has_bare_slots(type(value)):
+    if isinstance(value, cKDTree) or _has_bare_slots(type(value)):
         return _MARK, "state", type(value), value.__getstate__()
     if _is_distribution(value):
-        return _MARK, "distribution", value.dist.name, value.args, value.kwds
+        return _distribution(value)
     if isinstance(value, FunctionType) and not _is_named(value):
         return _local_function(value, code)
     if callable(value) and _is_decorated(value):  # a function is stored by its name, which gives this back
@@ -152,6 +153,10 @@ def _is_distribution(value: Any) -> bool:
     if not isinstance(value, stats.distributions.rv_frozen):
         return False
     return type(value.dist) is type(getattr(stats, value.dist.name, None))
+
+
+def _distribution(frozen: Any) -> Any:
+    return _MARK, "distribution", frozen.dist.name, frozen.args, frozen.kwds
 
 
 def _local_function(function: FunctionType, code: UserCode) -> Any:
@@ -207,7 +212,7 @@ def _original(value: Any, code: UserCode) -> Any:
                 raise InputError(f"The stored estimator holds {name}, which is not safe to load.")
             return pkgutil.resolve_name(name)
         case "state", type() as kind, state:
-            return _with_state(kind.__new__(kind), state)
+            return _with_state(kind, state)
         case "distribution", name, given, named:
             if isinstance(family := vars(stats).get(name), stats.rv_continuous | stats.rv_discrete):
                 return family(*given, **named)
@@ -223,7 +228,8 @@ def _original(value: Any, code: UserCode) -> Any:
     return value
 
 
-def _with_state(empty: Any, state: Any) -> Any:
+def _with_state(kind: Any, state: Any) -> Any:
+    empty = kind.__new__(kind)
     if hasattr(empty, "__setstate__"):
         empty.__setstate__(state)
         return empty
