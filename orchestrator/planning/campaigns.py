@@ -190,8 +190,7 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
     if population and samples.groups(population.axis):
         unscored = unscored_people(samples, population.axis)
         findings += [replace(finding, case=f"{finding.case} in {name}") for finding in unscored]
-        known = _everyone(declaration).get(population.axis, ())
-        findings += as_findings(counted_twice(samples, population.axis, known))
+        findings += as_findings(counted_twice(samples, population.axis))
         if samples.channels:
             findings += as_findings(copied_groups(samples, population.axis, of_rows))
     return [replace(finding, text=f"Campaign {name}: {finding.text}") for finding in findings]

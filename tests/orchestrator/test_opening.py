@@ -180,10 +180,15 @@ def test_each_of_scikit_learns_classifiers_holds_only_safe_parts():
 
 
 @pytest.mark.parametrize(
-    "stand_in",
-    [("named", "this"), ("function", ("functools", 1, "wrapper"), 0, None, None, {})],
+    ("stand_in", "words"),
+    [
+        (("named", "this"), "holds this,"),
+        (("function", ("functools", 1, "wrapper"), 0, None, None, {}), "holds a part of functools"),
+    ],
 )
-def test_a_stand_in_reaches_no_code_of_the_senders_choice(project, tmp_path, monkeypatch, cli, stand_in):
+def test_a_stand_in_reaches_no_code_of_the_senders_choice(
+    project, tmp_path, monkeypatch, cli, stand_in, words
+):
     monkeypatch.chdir(tmp_path)
     shutil.copy(project / "new.csv", tmp_path)
     model = shutil.copytree(project / "own.model", tmp_path / "model")
@@ -192,4 +197,6 @@ def test_a_stand_in_reaches_no_code_of_the_senders_choice(project, tmp_path, mon
     parts["estimator"].extra_ = ("trueshift stand-in", *stand_in)
     skops.io.dump(parts | {"stand_ins": True}, path)
     edit(model, weights=hashlib.sha256(path.read_bytes()).hexdigest())
-    assert_refused(cli, model, "is not safe")
+    code, out, message = cli("predict", model, "new.csv", "--code", project)
+    assert (code, out) == (2, "")
+    assert words in message

@@ -1027,5 +1027,12 @@ def test_a_class_called_minus_one_is_a_class_if_it_is_ever_missed():
     assert assess_predictions(pd.concat([TABLE, further])).status == "pass"
 
 
+def test_minus_one_among_three_signs_is_a_class_that_may_be_never_missed():
+    signs = predictions(right=1).replace({"sit": "-1", "walk": "0", "=run": "1"})
+    assert "blank_label" not in blocks(assess_predictions(signs))
+
+
 def test_long_numbers_of_patients_are_no_times():
     assert not alike([f"mrn_17092800{number}" for number in range(10, 30)], people=True)
+    clinics = ["bonn", "lyon", "oslo"] * 7
+    assert not alike([f"{clinic}_40092800{10 + at}" for at, clinic in enumerate(clinics)], people=True)

@@ -104,6 +104,17 @@ def test_a_person_twice_in_a_table_of_features(name):
     assert not blocks(frame, *settings) and blocks(twice, *settings) == {"near_copy"}
 
 
+def test_a_newcomer_twice_in_a_later_table_of_features():
+    columns, random = [f"f{n}" for n in range(8)], np.random.default_rng(0)
+    frame = pd.concat([people(campaign="1"), people(campaign="2")], ignore_index=True)
+    frame = frame[["subject", "recording", "label", "campaign"]].copy()
+    frame[columns] = random.normal(0, 3, (len(frame), 8))
+    settings = ["data.channels=[f*]", "window.length=1", "window.step=1", "protocol.population=subject"]
+    copy = copy_of(frame[frame["campaign"] == "2"], CHANGES["rounded"], columns[:3])
+    twice = pd.concat([frame, copy]).sample(frac=1, random_state=0)
+    assert not blocks(frame, *settings) and blocks(twice, *settings) == {"near_copy"}
+
+
 def test_fingerprints_with_unheard_stations_are_no_copies():
     columns, random = [f"f{n}" for n in range(24)], np.random.default_rng(0)
     frame = people()[["subject", "recording", "label"]].copy()

@@ -103,14 +103,11 @@ def spelt_anew(campaign: str, later: Samples, scored: BoolArray, seen: Groups) -
         yield from _two_spellings(axis, spellings, groups, seen[axis], where)
 
 
-def counted_twice(later: Samples, axis: str, known: Sequence[str]) -> Iterator[Concern]:
-    """A later campaign's groups that seem to be one person, or one of the `known` under another name."""
-    groups = later.groups(axis)
-    returned = {folded(name, zeros=True) for name in groups}
-    absent = [name for name in known if folded(name, zeros=True) not in returned]
-    for names in alike(dict.fromkeys([*groups, *absent]), people=names_people(axis)):
+def counted_twice(later: Samples, axis: str) -> Iterator[Concern]:
+    """A later campaign's groups that seem to be one person."""
+    for names in _spellings(later).get(axis, ()):
         is_renumbered = len({name.isdecimal() for name in names}) > 1  # `renamed_people` judges those
-        if not set(names).isdisjoint(groups) and not is_renumbered:
+        if not is_renumbered:
             yield _one_group(axis, names, "count as several")
     for name, column in later.others.items():
         if not holds_people(name, column.categories):
