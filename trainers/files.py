@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -90,6 +90,7 @@ class Watch:
     written: set[str] = field(default_factory=set)
     created: set[str] = field(default_factory=set)  # those of the written ones that were not there before
     importers: dict[Any, Any] = field(default_factory=dict)
+    moved: Mapping[str, Path] = field(default_factory=dict)  # where it reads and writes in a path's place
 
     @property
     def read_back(self) -> set[str]:
@@ -114,8 +115,12 @@ class _Serving:
     cleanup: ExitStack
     copies: dict[CarriedFile, str] = field(default_factory=dict)
 
-    def copy_of(self, path: str) -> str | None:
+    def in_place_of(self, path: str, writes: bool) -> str | None:
         whole = os.path.abspath(path)  # noqa: PTH100 (resolving would call the `stat` that is being served)
+        if self.watch and whole in self.watch.moved:
+            return str(self.watch.moved[whole])
+        if writes:
+            return None
         names = {os.path.relpath(whole, start) for start in (self.folder, os.curdir)}
         file = next((file for file in self.files if file.path == whole or file.name in names), None)
         if file is not None and file not in self.copies:
@@ -194,7 +199,7 @@ def _served(door: _Door, owner: object) -> object:
         for served in _serving:
             if door.action != "looks":
                 served.note(path, writes)
-            if not writes and (copy := served.copy_of(path)):
+            if copy := served.in_place_of(path, writes):
                 named.pop(key or "", None)
                 return original(*given[: door.position], copy, *rest, **named)
         return original(*given, **named)

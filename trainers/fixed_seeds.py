@@ -1,8 +1,9 @@
-"""Whether a user's file may fix a seed. If it names none and always answers alike, it draws nothing."""
+"""Whether a user's code may fix a seed. If it names none and always answers alike, it draws nothing."""
 
 import ast
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 
 BOOSTED = ("xgboost", "lightgbm", "catboost")  # the libraries of boosted trees
 # CatBoost always draws from a default seed, and other boosted trees do when they take samples. A generator
@@ -18,13 +19,28 @@ _HANDED_ON = re.compile(
     r"|self\.random_state(, self\.\w+)* = \(?(\w+, )*random_state(, \w+)*\)?$"
     r"|\w+=self\.random_state(?=[,)])|(?<=\()self\.random_state(?=\))"
 )
+_ASIDE = re.compile(r"_?(main|(self|smoke)?_?test|demo|debug|plot|show|visuali[sz]e|explain)(_\w+)?")
 _RUNS_OWN = re.compile(r"\brun\.seed\b")
 
 
-def names_a_seed(text: str, reseeded: Collection[str]) -> bool:
-    """Whether the file may fix a seed. Each run sets the `random_state` of the `reseeded` classes itself."""
-    tree = ast.parse(text)
-    tree.body = [node for node in tree.body if not _is_idle(node)]
+def names_a_seed(texts: Iterable[str], target: str, reseeded: Collection[str]) -> bool:
+    """Whether the files may fix a seed. Each run sets the `random_state` of the `reseeded` classes itself."""
+    trees = [ast.parse(text) for text in texts]
+    for tree in trees:
+        tree.body = [node for node in tree.body if not _is_idle(node)]
+    mentions = Counter(re.findall(r"\w+", " ".join([target, *map(ast.unparse, trees)])))
+    return any(_names_one(_without_asides(tree, mentions), reseeded) for tree in trees)
+
+
+def _without_asides(tree: ast.Module, mentions: Mapping[str, int]) -> ast.Module:
+    """Without the tests and plots that nothing calls. A library may call a method of any other name."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and _ASIDE.fullmatch(node.name) and mentions[node.name] == 1:
+            node.body = [ast.Pass()]
+    return tree
+
+
+def _names_one(tree: ast.Module, reseeded: Collection[str]) -> bool:
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and (_called(node) in reseeded or _draws_nothing(node)):
             node.keywords = [keyword for keyword in node.keywords if keyword.arg != "random_state"]
@@ -43,6 +59,8 @@ def names_a_seed(text: str, reseeded: Collection[str]) -> bool:
 
 def _is_idle(statement: ast.stmt) -> bool:
     """At the top level, a constant counts where it is used, and each run undoes `np.random.seed(0)`."""
+    if isinstance(statement, ast.If):
+        return ast.unparse(statement.test) == "__name__ == '__main__'" and not statement.orelse
     if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
         return _called(statement.value) in ("seed", "manual_seed", "seed_everything")
     return isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant)

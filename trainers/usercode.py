@@ -19,6 +19,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from .caches import without_joblib_memory
 from .devices import only_own_cards
 from .errors import InputError, UserCodeError, lacks_memory
 from .files import CarriedFile, Watch, serving
@@ -127,14 +128,14 @@ class UserCode:
 
     def names_a_seed(self, reseeded: Collection[str] = ()) -> bool:
         """Whether its text speaks of a seed at all. Code that draws nothing is the same under any."""
-        return any(names_a_seed(text, reseeded) for text in self.texts)
+        return names_a_seed(self.texts, self.target, reseeded)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Serves this version of the user's code and files, and shows a failure as their traceback."""
         importer = self._importer()
         served = serving(self.files, self.folder, self.watch, importer.owns, self.libraries)
-        with only_own_cards(), self.blamed(), importer.active(), served:
+        with only_own_cards(), self.blamed(), without_joblib_memory(), importer.active(), served:
             yield
 
     @contextmanager

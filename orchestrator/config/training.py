@@ -218,6 +218,7 @@ def _part(key: str, entry: Mapping[str, Any], code: OwnCode) -> Part:
     if not source.sources and not (base and source.derives_from("torch", base)):
         also = f", or be a PyTorch {base}" if base else ""
         raise ConfigError(f"train.{key} is {target}, but must be in a file beside the config{also}.")
+    _refuse_lost_name(f"train.{key}", entry, source, next(iter(PARTS[key]), ""))
     return Part(_name(entry), arguments, source)
 
 
@@ -278,10 +279,22 @@ def _arguments(keys: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if key not in _NOT_ARGUMENTS}
 
 
-def _own(keys: Mapping[str, Any], code: OwnCode) -> tuple[str, dict[str, Any], UserCode]:
-    target = keys["_target_"]
-    name = keys.get("name") or target.rpartition(".")[2]
-    return name, _arguments(keys), code.find(target, keys.get("_source_"))
+def _own(section: str, keys: Mapping[str, Any], code: OwnCode) -> tuple[str, dict[str, Any], UserCode]:
+    source = code.find(keys["_target_"], keys.get("_source_"))
+    _refuse_lost_name(section, keys, source, _name(keys))
+    return keys.get("name") or _name(keys), _arguments(keys), source
+
+
+def _refuse_lost_name(section: str, keys: Mapping[str, Any], source: UserCode, default: str) -> None:
+    """The code would keep the default of its own argument `name`, and be judged under the given one."""
+    if "_source_" in keys or keys.get("name") in (None, "", default):
+        return
+    maker = source.load()
+    if callable(maker) and "name" in inspect.signature(maker).parameters:
+        raise ConfigError(
+            f"{section}.name is only a label, and does not reach the argument name of {source.target}. "
+            "Call that argument something else, such as kind."
+        )
 
 
 def _model(keys: Mapping[str, Any], code: OwnCode) -> ModelSpec:
@@ -289,7 +302,7 @@ def _model(keys: Mapping[str, Any], code: OwnCode) -> ModelSpec:
     if "_source_" not in keys and is_target(name):  # as a `_target_`, it is the same model with the same hash
         keys = {**keys, "name": None, "_target_": name}
     if "_source_" in keys or (keys.get("_target_") and name not in FAMILIES):
-        return ModelSpec(*_own(keys, code), keys.get("_makes_"))
+        return ModelSpec(*_own("model", keys, code), keys.get("_makes_"))
     return ModelSpec(name, {key: keys[key] for key in FAMILIES.get(name, ()) if key in keys})
 
 
@@ -314,7 +327,7 @@ def _features(keys: Mapping[str, Any], code: OwnCode) -> FeatureSpec:
 
 def _own_features(keys: Mapping[str, Any], code: OwnCode) -> FeatureSpec:
     """Keys that the built-in sets have too, such as `angles`, go to a function that names them."""
-    name, arguments, source = _own(keys, code)
+    name, arguments, source = _own("features", keys, code)
     if not source.sources:  # else a stranger's study could name any installed function, with its arguments
         raise ConfigError(f"features._target_ is {source.target}, but must be in a file beside the config.")
     shared = {key: arguments.pop(key) for key in list(arguments) if f"features.{key}" in KEYS}

@@ -922,12 +922,14 @@ class Nearest(ClassifierMixin, BaseEstimator):
         self.layer_(torch.ones(2)).sum().backward()
         self.optimiser_.step()
         self.counts_ = (collections.Counter(y), collections.Counter("aab"), collections.deque([1], 3))
+        self.seen_ = [collections.defaultdict(list, {1: [2]}), collections.defaultdict(lambda: 3)]
         self.log_ = logging.getLogger("nearest")
         self.twice_ = twice
         return self
 
     def predict(self, X):
         assert self.counts_[0][True] > 1 and self.counts_[1]["a"] == 2 and self.counts_[2].maxlen == 3
+        assert self.seen_[0][1] == [2] and self.seen_[0][0] == [] and self.seen_[1]["new"] == 3
         self.log_.debug("predicting")
         assert self.twice_(1) == 2 and self.twice_.cache_info().currsize
         centred = torch.tensor((X[self.columns_] - self.mean_).to_numpy())

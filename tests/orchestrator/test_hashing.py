@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 import catboost
@@ -17,7 +18,7 @@ from recordings import pulses, tiny, walks
 from safetensors.torch import save_file
 
 from trueshift.analysis import Study
-from trueshift.orchestrator.config import as_searched, compose, make_configuration
+from trueshift.orchestrator.config import OwnCode, as_searched, compose, make_configuration
 from trueshift.orchestrator.errors import ConfigError
 from trueshift.orchestrator.planning import overview
 from trueshift.orchestrator.search import Space
@@ -433,3 +434,11 @@ def test_nor_can_one_that_loads_them_otherwise(here, source, words):
     torch.save({"weight": torch.tensor([[-9.0, 0, -9], [0, 0, 9], [9, 0, -9]])}, "best.pt")
     findings = overview(compose(None, tiny(here, walks(), *words))).findings
     assert [one.code for one in findings if "best.pt" in one.text] == ["inherits"]
+
+
+@pytest.mark.parametrize("section", ["model", "features", "train.loss"])
+def test_a_name_that_would_not_reach_the_codes_own_argument_is_refused(here, section):
+    (here / "named.py").write_text("def make(given=None, name='acc'): ...")
+    config = partial(compose, None, [f"{section}._target_=named.make", f"{section}.name=mag"])
+    with pytest.raises(ConfigError, match=f"{section}.name is only a label"):
+        make_configuration(config().values, OwnCode((here,)))

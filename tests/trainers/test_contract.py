@@ -25,7 +25,7 @@ from trueshift.trainers import (
 from trueshift.trainers.configuration import TrainSpec
 from trueshift.trainers.data.signals import prepare
 from trueshift.trainers.fixed_seeds import names_a_seed
-from trueshift.trainers.recipes import Place, train_bundle, trainer_for, tried
+from trueshift.trainers.recipes import Place, check_features, train_bundle, trainer_for, tried
 from trueshift.trainers.recipes.contract import breach_in_answers, breach_in_features
 
 # The same linear model as each kind. Its `habit` acts on its logits, or on where its weights come from.
@@ -550,7 +550,7 @@ def test_to_hand_on_the_runs_seed_is_not_to_fix_one(begin, given, is_fixed):
         f"class Unseeded:\n def __init__(self, random_state=None):\n  {begin}\n"
         f" def fit(self, X, y):\n  self.inner = Inner(random_state={given}).fit(X, y)\n"
     )
-    assert names_a_seed(source, {"Unseeded"}) == is_fixed
+    assert names_a_seed([source], "mine.Unseeded", {"Unseeded"}) == is_fixed
 
 
 SPECTRAL = """
@@ -582,7 +582,7 @@ def test_complex_weights_train(tmp_path):
     ],
 )
 def test_nor_is_a_seed_that_the_solver_never_uses(made, is_fixed):
-    assert names_a_seed(f"def fit(X, y):\n return {made}.fit(X, y)", ()) == is_fixed
+    assert names_a_seed([f"def fit(X, y):\n return {made}.fit(X, y)"], "mine.fit", ()) == is_fixed
 
 
 @pytest.mark.parametrize(("habit", "breaches"), [("alone", False), ("draws", False), ("recentres", True)])
@@ -625,7 +625,7 @@ def test_nor_is_a_generator_without_a_number_or_a_class_with_seed_in_its_name(ma
         "from sklearn.utils import check_random_state\n"
         f"class SeedNet:\n def fit(self, X, y):\n  rng = {made}\n  self.noise = rng.random()\n"
     )
-    assert names_a_seed(source, {"SeedNet"}) == is_fixed
+    assert names_a_seed([source], "mine.SeedNet", {"SeedNet"}) == is_fixed
 
 
 BY_SEED = """
@@ -657,3 +657,88 @@ def test_a_checkpoint_that_is_named_by_the_runs_seed_is_shared_with_no_other(tmp
     model = ModelSpec("Mine", {}, UserCode.find("by_seed.BySeed", tmp_path))
     assert tried(replace(TASK, configuration=small(model)))[1].files({}) == ()
     assert len(list(tmp_path.glob("best_*.npy"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("sources", "target", "is_fixed"),
+    [
+        (["if __name__ == '__main__':\n default_rng(0)"], "make", False),
+        (["def main():\n default_rng(0)\nif __name__ == '__main__':\n main()"], "make", False),
+        (["class Mine:\n def explain(self):\n  TSNE(random_state=0)"], "Mine", False),
+        (["def main():\n default_rng(0)"], "main", True),
+        (["def test_rows():\n default_rng(0)", "def make():\n helpers.test_rows()"], "make", True),
+        (["class Mine:\n def fit_resample(self):\n  default_rng(0)"], "Mine", True),
+        (["if SMALL:\n RNG = default_rng(0)"], "make", True),
+    ],
+)
+def test_nor_is_a_seed_in_a_test_or_a_plot_that_nothing_calls(sources, target, is_fixed):
+    assert names_a_seed(sources, f"mine.{target}", ()) == is_fixed
+
+
+BY_DATA = """
+import hashlib, os
+import joblib, numpy as np
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+def by_hand(x):
+    name = f"cache/{hashlib.md5(np.asarray(x).tobytes()).hexdigest()}.npy"
+    if not os.path.exists(name):
+        np.save("cache/partial.npy", GAIN * np.asarray(x))
+        os.replace("cache/partial.npy", name)
+    return np.load(name)
+
+@joblib.Memory("cache", verbose=0).cache
+def by_joblib(x):
+    return GAIN * np.asarray(x)
+
+def model():
+    return make_pipeline(FunctionTransformer(by_hand), GaussianNB())
+"""
+
+
+@pytest.fixture
+def edition(tmp_path, monkeypatch):
+    """Gives a target of a file that caches by the data, once it ends with these lines."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cache").mkdir()
+
+    def edited(target, ending):
+        (tmp_path / "by_data.py").write_text(BY_DATA + ending)
+        return UserCode.find(f"by_data.{target}", tmp_path)
+
+    return edited
+
+
+@pytest.mark.parametrize("section", ["model", "features"])
+def test_a_cache_of_an_earlier_version_is_refused_if_the_edit_changes_it(tmp_path, edition, section):
+    def try_out(ending):
+        if section == "model":
+            tried(replace(TASK, configuration=small(ModelSpec("Mine", {}, edition("model", ending)))))
+        else:
+            own = replace(small(), features=FeatureSpec("mine", {}, edition("by_hand", ending)))
+            check_features(own, prepare(samples_of(walks()), small()))
+
+    try_out("GAIN = 1")
+    try_out("GAIN = 1  # the same")
+    before = {path: path.read_bytes() for path in tmp_path.glob("cache/*.npy")}
+    with pytest.raises(InputError, match="Delete that whole cache"):
+        try_out("GAIN = 2")
+    assert before.items() <= {path: path.read_bytes() for path in tmp_path.glob("cache/*.npy")}.items()
+
+
+def test_joblib_keeps_nothing_of_an_earlier_version(edition):
+    def values(ending):
+        own = replace(small(), features=FeatureSpec("mine", {}, edition("by_joblib", ending)))
+        return prepare(samples_of(walks()), own).values
+
+    assert np.array_equal(2 * values("GAIN = 1"), values("GAIN = 2"))
+
+
+def test_a_file_that_is_read_for_any_data_is_never_made_anew(tmp_path, edition):
+    np.save(tmp_path / "weights.npy", 1)
+    ending = "if not os.path.exists('weights.npy'): open('fetched', 'w')\nGAIN = np.load('weights.npy')"
+    for _ in range(2):
+        tried(replace(TASK, configuration=small(ModelSpec("Mine", {}, edition("model", ending)))))
+    assert not (tmp_path / "fetched").exists()

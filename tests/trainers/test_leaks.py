@@ -699,3 +699,10 @@ def test_real_heartbeats_are_no_copies_and_their_intervals_no_cue():
 def test_a_real_patient_under_another_name_is_one_case():
     twice = pd.concat([heartbeats(), copy_of(heartbeats(), CHANGES["rescaled"], ["ecg"])])
     assert blocking_keys(twice, *BEATS) == {"near_copy/100 and twin"}
+
+
+def test_features_of_fewer_columns_than_the_table_are_checked_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fewer.py").write_text("def first(samples):\n    return samples[['x']]")
+    frame = people().drop(columns="time")
+    assert not blocks(frame, "window.length=1", "window.step=1", "features._target_=fewer.first")

@@ -7,7 +7,7 @@ import operator
 import pkgutil
 import re
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from copy import copy
 from enum import Enum
@@ -98,6 +98,8 @@ def _stand_in(value: Any, code: UserCode) -> Any:
         return _MARK, "series", value.to_numpy(), value.index, value.name
     if isinstance(value, pd.DataFrame):
         return _MARK, "frame", [column.to_numpy() for _, column in value.items()], value.index, value.columns
+    if type(value) is defaultdict:
+        return _MARK, "defaults", value.default_factory, list(value.items())
     if isinstance(value, dict) and any(type(key) not in _KEPT_KEYS for key in value):
         empty = copy(value)
         empty.clear()
@@ -190,6 +192,8 @@ def _original(value: Any, code: UserCode) -> Any:
         case "pairs", dict() as empty, pairs:
             empty.update(dict(pairs))
             return empty
+        case "defaults", factory, pairs:
+            return defaultdict(factory, pairs)
         case "deque", items, most:
             return deque(items, most)
         case "logger", name:

@@ -2,13 +2,17 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from ..arrays import FloatArray
+from ..caches import refuse_stale_cache
 from ..configuration import AS_GIVEN, Configuration, ModelSpec
-from ..data.signals import Sequences
+from ..data.signals import Sequences, with_features
 from ..devices import computing_on
 from ..errors import InputError, UserCodeError, lacks_memory, listed
 from ..files import Watch, content_hash
@@ -70,6 +74,12 @@ def tried(task: Task) -> tuple[str | None, Watch]:
     A mistake in the code passes here. `Runner.check` shows it, on the windows of a real split.
     """
     makes, first = _rehearsed(task)
+    refuse_stale_cache(
+        task.configuration.model.name,
+        first,
+        lambda watch: _rehearsed(task, watch=watch),
+        lambda watch: _rehearsed(_on_other_values(task), watch=watch),
+    )
     left = {path for path in first.created if Path(path).is_file()}
     if not first.read_back and not left:
         return makes, first
@@ -87,9 +97,19 @@ def tried(task: Task) -> tuple[str | None, Watch]:
 
 
 def check_features(configuration: Configuration, raw: Sequences) -> None:
-    """Refuses a feature function of the user's that carries something from one recording to the next."""
+    """Refuses a feature function of the user's that carries something from one recording to the next, or
+    from an earlier version of itself."""
     from .contract import breach_in_features
 
+    def attempt(values: FloatArray, watch: Watch) -> None:
+        one = replace(raw, values=values, bounds=np.array([0, len(values)]))
+        with suppress(InputError):  # it may look its recordings up, and know no other
+            with_features(one, configuration.with_codes(watch=watch).features)
+
+    first = raw.values[raw.bounds[0] : raw.bounds[1]]
+    other = np.concatenate([raw.values[-1:], first[:-1]])
+    attempt(first, seen := Watch())
+    refuse_stale_cache(configuration.features.name, seen, partial(attempt, first), partial(attempt, other))
     if breach := breach_in_features(configuration, raw):
         raise UserCodeError(breach)
 
@@ -132,10 +152,16 @@ def _refuse_kept_lessons(task: Task, left: set[str]) -> None:
         )
 
 
-def _rehearsed(task: Task, seed: int = 0) -> tuple[str | None, Watch]:
+def _on_other_values(task: Task) -> Task:
+    """Each window begins a sample earlier. The values are not copied, since they may fill the memory."""
+    earlier = replace(task.train, starts=np.maximum(task.train.starts - 1, 0))
+    return replace(task, train=earlier)
+
+
+def _rehearsed(task: Task, seed: int = 0, watch: Watch | None = None) -> tuple[str | None, Watch]:
     from ..randomness import own_randomness
 
-    watch = Watch()
+    watch = watch or Watch()
     makes = None
     configuration = task.configuration.with_codes(watch=watch)
     try:

@@ -49,9 +49,8 @@ def _summaries(examples: Examples, windows: Windows) -> pd.DataFrame:
     """[windows, summaries]: the level and the spread of some channels, and the truth. None is constant."""
     length = examples.spec.length
     places = np.unique(np.linspace(0, length - 1, 10, dtype=int))
-    channels = np.unique(
-        np.linspace(0, len(examples.samples.channels) - 1, _MOST_VALUES // len(places), dtype=int)
-    )
+    last = len(examples.sequences.channels) - 1
+    channels = np.unique(np.linspace(0, last, _MOST_VALUES // len(places), dtype=int))
     values = examples.sequences.values[(windows.starts[:, None] + places)[:, :, None], channels]
     truth = pd.get_dummies(windows.labels) if windows.targets is None else windows.targets
     summaries = pd.DataFrame(np.column_stack([values.mean(axis=1), values.std(axis=1), truth]), dtype=float)
