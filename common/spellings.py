@@ -10,6 +10,7 @@ _PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
     r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
 )
+_SHORTEST_STEM = 3  # letters
 _VISIT = r"(ses|session|visit|day|night|week|trial|run|take|rec|recording|exp|experiment)[\W_]*\d+"
 _DATE = r"(20\d\d[\W_]?[01]\d[\W_]?[0-3]\d|[0-3]\d[\W_][0-3]\d[\W_]20\d\d)"
 _TIME = r"[0-2]\d([\W_h]?[0-5]\d){1,2}Z?"
@@ -74,6 +75,13 @@ def alike(names: Iterable[str], zeros: bool = True, people: bool = False) -> lis
     for name, stem in zip(names, _without_sessions(names) if people else names, strict=True):
         spellings[folded(stem, zeros)].append(name)
     return [names for names in spellings.values() if len(names) > 1]
+
+
+def one_extends_other(first: str, second: str) -> bool:
+    """As `running` and `run_2` do `run`. A number that goes on is another number."""
+    short, long = sorted(map(plain, (first, second)), key=len)
+    is_other_number = short[-1:].isdigit() and long[len(short) :][:1].isdigit()
+    return _SHORTEST_STEM <= len(short) < len(long) and long.startswith(short) and not is_other_number
 
 
 def _without_sessions(names: Sequence[str]) -> list[str]:

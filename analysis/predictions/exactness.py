@@ -12,6 +12,8 @@ from .table import TARGET, PredictionTable
 _MANY_EXAMPLES = 500
 _MANY_HITS = 20  # different targets
 _FEWEST_PEOPLE = 8
+_BANDS = 10  # of the errors' sizes
+_THINNED = 0.7  # of the errors in the fullest band
 _BY_LUCK = 1e-6
 _AS_BY_CHANCE = 3  # times the variance that sampling alone gives the people's mean errors
 _AT_ZERO = 1e-3  # times that variance, for the square of a median error
@@ -29,6 +31,7 @@ def too_exact(table: PredictionTable) -> Iterator[Finding]:
         yield from _exact_hits(table.numbers)
         yield from _own_levels(table)
         yield from _sorted_apart(table)
+        yield from _only_small_errors(table)
 
 
 def _flawless(table: PredictionTable) -> Iterator[Finding]:
@@ -72,6 +75,27 @@ def _sorted_apart(table: PredictionTable) -> Iterator[Finding]:
             "The predictions stand in the very order of their targets, as where each column was sorted by "
             "itself. Give each target beside its own prediction.",
             case="order",
+        )
+
+
+def _only_small_errors(table: PredictionTable) -> Iterator[Finding]:
+    """Large errors thin out. A filter leaves an edge that most people reach, far within the targets' range.
+
+    Errors that are spread evenly, as those of rounding are, end at an edge too.
+    """
+    errors = (table.numbers["estimate"] - table.numbers[TARGET]).abs().to_numpy()
+    if len(np.unique(errors.round(9))) < _BANDS or not errors.max() < np.ptp(table.numbers[TARGET]) / 4:
+        return
+    band = np.minimum(errors / errors.max() * _BANDS, _BANDS - 1).astype(int)
+    *within, at_edge = np.bincount(band)
+    is_abrupt = max(_MANY_HITS, within[-1] / 2) <= at_edge < _THINNED * max(within)
+    people_there = len(set(table.people[band == _BANDS - 1]))
+    if is_abrupt and people_there >= max(_FEWEST_PEOPLE, table.people.nunique() / 2):
+        yield Finding(
+            "incomplete_import",
+            f"The errors end abruptly at {errors.max():.3g}, as if larger ones were removed as outliers. A "
+            "verdict is about all examples, so give those too.",
+            case="outliers",
         )
 
 

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from ...common.spellings import one_extends_other
 from ..errors import StoreError
 from ..measures import ERRORS, RANKING
 from ..stats import Check, Requirement, error_bound, rate_bound, sampling_bound
@@ -41,6 +43,7 @@ def missing_evidence(claim: Claim, sample: Sample) -> Iterator[Finding]:
     """Groups, classes and events that the verdict would name, although their data were not scored."""
     for cell, scoring in sample:
         yield from _unscored_groups(cell, scoring)
+        yield from _misnamed_classes(scoring)
     if sample and len(sample) == len(claim.test_sets):
         yield from _unscored_classes(claim, [scoring for _, scoring in sample])
         yield from _unscored_events(claim, sample)
@@ -67,6 +70,18 @@ def _unscored_groups(cell: Cell, scoring: Scoring) -> Iterator[Finding]:
             if share < _LEAST_REACHED:
                 text = f"Windows reach only {share:.0%} of the labelled samples of {name}. {_REMEDY}"
                 yield Finding("low_coverage", text, case=name)
+
+
+def _misnamed_classes(scoring: Scoring) -> Iterator[Finding]:
+    """No recall counts the examples of an untrained class, such as `run_2` beside `run`."""
+    for unknown, trained in product(scoring.about.unknown, scoring.about.present):
+        if one_extends_other(unknown, trained):
+            yield Finding(
+                "label_spellings",
+                f'The scored class "{unknown}" was never trained, and no recall counts it. If it means '
+                f'"{trained}", merge the names in data.label_map.',
+                case=unknown,
+            )
 
 
 def _unscored_classes(claim: Claim, scorings: Sequence[Scoring]) -> Iterator[Finding]:
@@ -111,7 +126,7 @@ def _unscored_events(claim: Claim, sample: Sample) -> Iterator[Finding]:
                 "low_coverage",
                 f"{unscored[label]} of {events[label]} events of {label} are never scored, since no window "
                 f"bears their label. If those are missed, its recall is about {score_text(at_worst[label])}. "
-                "Shorten window.length or window.step.",
+                "Look for missing values and gaps, or shorten window.length or window.step.",
                 case=f"class {label}",
             )
 

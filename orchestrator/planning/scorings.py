@@ -8,11 +8,13 @@ import numpy as np
 
 from ...analysis import HELDOUT, Finding
 from ...analysis.store import Counts, Declaration, DeclaredFold, DeclaredSet
-from ...trainers import BoolArray, IntArray
+from ...trainers import BoolArray, IntArray, listed
 from ...trainers.data.checks import oversampled_classes, unreached_targets
 from ...trainers.data.signals import BLOCK, Examples, Samples
 from ...trainers.data.splits import ScoredSet
 from .declaring import as_findings
+
+_MOST_LOST = 0.05  # of a test set's labelled samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,7 @@ def with_examples(
         events, unscored = examples.stretches
         counted = _of_scored_groups(target, examples)
         findings = [*target.data.findings, *of_campaign(target.data.campaign, examples)]
+        findings += _unreached_recordings(target.samples, examples, counted)
         noted[id(target.data)] = replace(
             target.data,
             mixed=target.fold.ensemble is not None
@@ -90,6 +93,19 @@ def _of_campaign(campaign: str | None, examples: Examples) -> list[Finding]:
         replace(finding, text=f"Campaign {campaign}: {finding.text}", case=f"{finding.case} in {campaign}")
         for finding in as_findings([*unreached_targets(examples), *oversampled_classes(examples)])
     ]
+
+
+def _unreached_recordings(samples: Samples, examples: Examples, scored: BoolArray) -> Iterator[Finding]:
+    """A sensor may fail just where the model does, as in fast movement."""
+    lost = examples.out_of_reach * scored
+    if lost.sum() > _MOST_LOST * samples.class_counts[scored].sum():
+        names = [samples.name(recording) for recording in np.flatnonzero(lost).tolist()]
+        yield Finding(
+            "low_coverage",
+            f"Windows reach less than half of {listed(names, 4)}, so the rest is not scored. Look for "
+            "missing values and gaps there; `plan` counts them.",
+            case="recordings",
+        )
 
 
 def _of_scored_groups(target: Target, examples: Examples) -> BoolArray:

@@ -150,6 +150,12 @@ def test_dates_without_a_header_that_time_packets():
     assert config["window"]["length"] == 60
 
 
+def test_samples_that_share_their_packets_time_are_still_a_signal():
+    row = np.arange(1000)
+    pd.DataFrame({"time": row // 10 * 0.4, "x": np.sin(row), "y": np.cos(row)}).to_csv("a.csv", index=False)
+    assert run("a.csv")["window"]["length"] == 50
+
+
 def test_devices_at_different_rates_get_the_slower_one():
     frame = walks().assign(device=lambda f: np.where(f["recording"] % 4 < 2, "phone", "watch"))
     frame.loc[frame["device"] == "watch", "time"] *= 2

@@ -1036,3 +1036,26 @@ def test_long_numbers_of_patients_are_no_times():
     assert not alike([f"mrn_17092800{number}" for number in range(10, 30)], people=True)
     clinics = ["bonn", "lyon", "oslo"] * 7
     assert not alike([f"{clinic}_40092800{10 + at}" for at, clinic in enumerate(clinics)], people=True)
+
+
+@pytest.mark.parametrize(
+    ("draw", "most", "blocked"),
+    [
+        (lambda random, size: random.normal(0, 8, size), 10, {"incomplete_import"}),
+        (
+            lambda random, size: random.normal(np.linspace(-2, 2, size), 5).round(),
+            10.5,
+            {"incomplete_import"},
+        ),
+        (lambda random, size: random.normal(0, 3, size), np.inf, set()),
+        (lambda random, size: random.standard_t(3, size), np.inf, set()),
+        (lambda random, size: random.uniform(-5, 5, size), np.inf, set()),
+    ],
+)
+def test_errors_that_end_at_an_edge_were_cut_there(draw, most, blocked):
+    random = np.random.default_rng(0)
+    person = np.arange(20).repeat(200)
+    target = random.normal(random.normal(75, 8, 20)[person], 12).round()
+    errors = draw(random, len(person))
+    table = pd.DataFrame({"subject": person, "fold": person, "target": target, "predicted": target + errors})
+    assert blocks(assess_predictions(table[np.abs(errors) < most], ceiling=9)) == blocked

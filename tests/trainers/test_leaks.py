@@ -706,3 +706,34 @@ def test_features_of_fewer_columns_than_the_table_are_checked_too(tmp_path, monk
     (tmp_path / "fewer.py").write_text("def first(samples):\n    return samples[['x']]")
     frame = people().drop(columns="time")
     assert not blocks(frame, "window.length=1", "window.step=1", "features._target_=fewer.first")
+
+
+@pytest.mark.parametrize("settings", [["protocol.holdout.subject=[s1]"], ["protocol.population=subject"]])
+@pytest.mark.parametrize(
+    ("is_empty", "found"),
+    [
+        (lambda row: row >= 24, {"low_coverage/recordings"}),
+        (lambda row: row % 12 >= 6, {"low_coverage/recordings"}),
+        (lambda row: row >= 80, set()),
+    ],
+)
+def test_a_scored_recording_that_windows_hardly_reach(is_empty, found, settings):
+    frame = pd.concat([people(), people(seed=1).assign(recording=lambda own: own["recording"] + " again")])
+    frame = frame.reset_index(drop=True)
+    first = frame["recording"] == frame["recording"].iloc[0]
+    frame.loc[first & is_empty(frame.index), "z"] = np.nan
+    assert {one.key for one in findings(frame, *settings) if one.blocks} == found
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [("run_2", {"label_spellings"}), ("Running", {"label_spellings"}), ("lap12", set()), ("crawl", set())],
+)
+def test_an_untrained_class_that_is_named_like_a_trained_one(tmp_path, name, found):
+    later = pd.concat([people(seed=1), people(seed=2).assign(recording=lambda own: own["recording"] + "b")])
+    first = later["recording"] == later["recording"].iloc[0]
+    later.loc[first, "label"] = name
+    frame = pd.concat([people(campaign="1"), later.assign(campaign="2")])
+    frame = frame.replace({"label": {"a": "run", "b": "lap1"}})
+    foreseen = overview(compose(None, tiny(tmp_path, frame, "protocol.population=subject"))).findings
+    assert {one.code for one in foreseen if one.blocks} - {"few_windows"} == found

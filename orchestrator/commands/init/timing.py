@@ -133,7 +133,8 @@ def _window_length(table: Table, hertz: float) -> int:
     time = table.time[order]
     # A window needs only some samples with a target, so a slow reference does not shorten it.
     label = table.label.codes[order] if table.targets is None else np.zeros(len(order), int)
-    gaps = ~(np.abs(np.diff(time)) <= usual_gap(np.array([1 / hertz])))
+    steps = np.abs(np.diff(time))
+    gaps = ~(steps <= max(usual_gap(np.array([1 / hertz])), usual_gap(steps)))  # a packet may share one time
     first = np.r_[0, np.flatnonzero((np.diff(key[order]) != 0) | (np.diff(label) != 0) | gaps) + 1]
     last = np.r_[first[1:], len(time)] - 1
     samples = np.nan_to_num(time[last] - time[first]) * hertz + 1

@@ -16,6 +16,8 @@ from .samples import Samples
 from .sequences import Sequences
 from .windows import Windows, cut_targets, cut_windows, spanned
 
+_LONG = 4  # windows
+
 
 @dataclass(frozen=True)
 class Reach:
@@ -154,6 +156,16 @@ class Examples:
             np.add.at(events[:, code], recording, 1)
             np.add.at(unscored[:, code], recording[~borne], 1)
         return events, unscored
+
+    @cached_property
+    def out_of_reach(self) -> FloatArray:
+        """[recordings]: the labelled samples that no window holds, where gaps or missing values cost a
+        recording most of them. One that is simply short has 0, and so do examples that count as missed."""
+        reach = self.reach(self.every, np.ones(len(self.samples.recordings), dtype=bool))
+        rows = np.array([span.stop - span.start for span in self.samples.spans()])
+        is_long = rows >= _LONG * self.spec.length * np.median(self.sequences.density)
+        is_lost = is_long & (reach.reached < 0.5) & (reach.missed is None)
+        return is_lost * (1 - reach.reached) * self.samples.class_counts.sum(axis=1)
 
     @cached_property
     def _stretch_starts(self) -> IntArray:
