@@ -100,11 +100,14 @@ class PeopleClaim(Claim):
         verdict = self._opening(results)
         planned = len(self.run_keys)
         missing = {key for cell, members in scored for key in _lacking(cell, members)}
-        if planned and not missing:
+        if not planned:
+            text = f"No {self.axis} can be counted: each served to choose the model, or has no labels."
+            return replace(verdict, reasons=(text,))
+        if not missing:
             return self._bounded(self._described(verdict, scored), scored, results)
         if not self.certain_to_fail([members.measured(cell.rule) for cell, members in scored]):
             text = f"{len(missing)} of {planned} trainings are not scored yet."
-            return replace(verdict, reasons=(text if planned else f"No {self.axis} is scored yet.",))
+            return replace(verdict, reasons=(text,))
         misses = sum(result.cleared.count(False) for result in results)
         at_best = self._assessments([1 - result.cleared.count(False) / result.planned for result in results])
         upper = min(assessed.upper for assessed in at_best.values())

@@ -255,6 +255,7 @@ def test_a_campaign_of_development_people_is_shown_and_passes_nothing(tmp_path):
     walks(1, devices=1, seed=1).to_csv(tmp_path / "later.csv", index=False)
     verdict = rescore(study, tmp_path / "later.csv").verdict()
     assert [later.status for later in verdict.later_populations] == ["provisional"]
+    assert "served to choose the model" in verdict.later_populations[0].reasons[0]
     with pytest.raises(AnalysisError, match="no subject is scored"):
         plots.claims(verdict.later_populations)
 
