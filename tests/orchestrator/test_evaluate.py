@@ -1022,6 +1022,44 @@ def test_a_fitted_estimator_may_hold_lambdas_distributions_and_itself(cell):
     assert ours["predicted"].tolist() == plain.tolist()
 
 
+DATED = """
+import argparse, datetime, decimal, fractions, functools, operator, pathlib, types, uuid
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.naive_bayes import GaussianNB
+
+def values():
+    noon = datetime.datetime(2020, 1, 1, 12, tzinfo=datetime.UTC)
+    times = [noon, noon.time(), noon - noon]
+    numbers = [decimal.Decimal("0.1"), fractions.Fraction(1, 3), range(3), frozenset([1]), uuid.UUID(int=7)]
+    return argparse.Namespace(times=times, more=types.SimpleNamespace(numbers=numbers, to=pathlib.Path("a")))
+
+class Dated(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.values_, self.first_ = values(), operator.itemgetter(0)
+        labels = pd.Series(y, dtype="category")
+        self.labels_, self.classes_ = labels[:1], labels.cat.categories.to_numpy()
+        self.times_ = pd.Timestamp("2020-01-01 12:00+02:00"), pd.Timedelta("2h"), datetime.date(2020, 1, 1)
+        self.turned_ = functools.partial(lambda rows, by: (rows * by).imag, by=2j)
+        self.model_ = GaussianNB().fit(self.turned_(X), labels.cat.codes)
+        return self
+
+    def predict(self, X):
+        assert self.first_([self.values_]) == values()
+        start, length, day = self.times_
+        assert start + length == pd.Timestamp(day, tz="UTC").replace(hour=12)
+        return self.labels_.cat.categories[self.model_.predict(self.turned_(X))].to_numpy()
+"""
+
+
+def test_a_fitted_estimator_may_hold_times_categories_and_partial_functions(cell):
+    x, y, groups = examples()
+    model = cell(DATED).Dated()
+    plain = cross_val_predict(model, x[:, 0], y, groups=groups, cv=LeaveOneGroupOut())
+    ours = answers(evaluate(model, x[:, 0], y, groups, "study", PEOPLE))
+    assert ours["predicted"].tolist() == plain.tolist()
+
+
 @pytest.mark.parametrize(
     ("name", "cause"), [("Forgetful", "once it is saved"), ("Closure", "write a Recipe")]
 )

@@ -38,6 +38,26 @@ _PLAIN = frozenset(
         "sklearn.tree._tree.Tree",
     }
 )
+# Values of Python's own library, which only the user's code puts into an estimator.
+_USERS_VALUES = frozenset(
+    {
+        "argparse.Namespace",
+        "builtins.frozenset",
+        "builtins.range",
+        "datetime.date",
+        "datetime.datetime",
+        "datetime.time",
+        "datetime.timedelta",
+        "datetime.timezone",
+        "decimal.Decimal",
+        "fractions.Fraction",
+        "functools.partial",
+        "operator.itemgetter",
+        "pathlib.PosixPath",
+        "types.SimpleNamespace",
+        "uuid.UUID",
+    }
+)
 
 
 def is_safe_part(name: str, code: UserCode | None) -> bool:
@@ -53,4 +73,4 @@ def is_safe_part(name: str, code: UserCode | None) -> bool:
         target = code.load()
         return code.defines(name) or name == f"{target.__module__}.{getattr(target, '__name__', '')}"
     own = {*roots([*code.sources, *code.packages]), *code.libraries, code.target.split(".")[0]}
-    return name == "functools.partial" or name.split(".")[0] in {*own, "sklearn", "numpy", "scipy"}
+    return name in _USERS_VALUES or name.split(".")[0] in {*own, "sklearn", "numpy", "scipy"}

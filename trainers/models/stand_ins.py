@@ -11,6 +11,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from copy import copy
 from enum import Enum
+from functools import partial
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -95,9 +96,19 @@ def _stand_in(value: Any, code: UserCode) -> Any:
     if isinstance(value, pd.Index):
         return _MARK, "index", value.tolist(), list(value.names)
     if isinstance(value, pd.Series):
-        return _MARK, "series", value.to_numpy(), value.index, value.name
+        return _MARK, "series", _values(value), value.index, value.name
     if isinstance(value, pd.DataFrame):
-        return _MARK, "frame", [column.to_numpy() for _, column in value.items()], value.index, value.columns
+        return _MARK, "frame", [_values(column) for _, column in value.items()], value.index, value.columns
+    if isinstance(value, pd.Categorical):
+        return _MARK, "categorical", value.codes, value.categories, value.ordered
+    if isinstance(value, pd.Timestamp):
+        return _MARK, "moment", value.isoformat()
+    if isinstance(value, pd.Timedelta):
+        return _MARK, "duration", value.to_timedelta64()
+    if type(value) is complex:
+        return _MARK, "complex", value.real, value.imag
+    if type(value) is partial:
+        return _MARK, "partial", value.func, value.args, value.keywords
     if type(value) is defaultdict:
         return _MARK, "defaults", value.default_factory, list(value.items())
     if isinstance(value, dict) and any(type(key) not in _KEPT_KEYS for key in value):
@@ -130,6 +141,10 @@ def _stand_in(value: Any, code: UserCode) -> Any:
     if callable(value) and _is_decorated(value):  # a function is stored by its name, which gives this back
         return inspect.unwrap(value)
     return value
+
+
+def _values(column: pd.Series) -> Any:
+    return column.array if isinstance(column.dtype, pd.CategoricalDtype) else column.to_numpy()
 
 
 def _is_decorated(value: Any) -> bool:
@@ -189,6 +204,16 @@ def _original(value: Any, code: UserCode) -> Any:
             return pd.Series(values, index, name=name)
         case "frame", values, index, columns:
             return pd.DataFrame(dict(enumerate(values)), index).set_axis(columns, axis=1)
+        case "categorical", codes, categories, ordered:
+            return pd.Categorical.from_codes(codes, categories, ordered)
+        case "moment", text:
+            return pd.Timestamp(text)
+        case "duration", length:
+            return pd.Timedelta(length)
+        case "complex", real, imaginary:
+            return complex(real, imaginary)
+        case "partial", function, given, named:
+            return _named("functools.partial", code)(function, *given, **named)
         case "pairs", dict() as empty, pairs:
             empty.update(dict(pairs))
             return empty
@@ -212,9 +237,7 @@ def _original(value: Any, code: UserCode) -> Any:
         case "pattern", text, flags:
             return re.compile(text, flags)
         case "named", name:
-            if not is_safe_part(name, code):
-                raise InputError(f"The stored estimator holds {name}, which is not safe to load.")
-            return pkgutil.resolve_name(name)
+            return _named(name, code)
         case "state", type() as kind, state:
             return _with_state(kind, state)
         case "distribution", name, given, named:
@@ -230,6 +253,12 @@ def _original(value: Any, code: UserCode) -> Any:
             function.__kwdefaults__ = named
             return function
     return value
+
+
+def _named(name: str, code: UserCode) -> Any:
+    if not is_safe_part(name, code):
+        raise InputError(f"The stored estimator holds {name}, which is not safe to load.")
+    return pkgutil.resolve_name(name)
 
 
 def _with_state(kind: Any, state: Any) -> Any:
