@@ -106,6 +106,8 @@ class PredictionTable:
         else:
             refuse_rivals(others, roles["label"], _TRUTHS, source, of_numbers)
         refuse_rivals(others, roles["predicted"], PREDICTED, source, of_numbers)
+        if "id" in roles and _is_of_people(others["id"], others[person], others[roles["label"]]):
+            del roles["id"]
         splits = set(_texts(others["split"])) if "split" in others else set()
         if splits and splits != {"0", "1"} and all(text.isdecimal() for text in splits):
             roles.setdefault("fold", "split")
@@ -228,7 +230,8 @@ class PredictionTable:
             for row in np.flatnonzero(named.duplicated()):
                 raise AnalysisError(
                     f'{self.source}, row {rows[row]} answers the id "{named["id"][row]}" again. '
-                    "Remove it, or number the trainings in a `repeat` column."
+                    "Remove it, or number the trainings in a `repeat` column. If `id` does not name single "
+                    "examples, rename that column."
                 )
             # Ids that only number the rows stand once, and those of examples in every repeat.
             times = self.answers["repeat"].groupby([self.people, self.answers["id"]]).nunique()
@@ -242,6 +245,13 @@ class PredictionTable:
 def _column_name(header: object) -> str:
     """`isTrain` and `Is train` are both `is_train`."""
     return plain(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(header)))
+
+
+def _is_of_people(ids: Any, people: Any, truths: Any) -> bool:
+    """Whether a column `id` names people. An example has one truth, and a person may have several."""
+    if ids.name == people.name:
+        return True
+    return ids.groupby(people).nunique().max() == 1 and truths.groupby(people).nunique().max() > 1
 
 
 def _people_column(columns: list[str], named: str | None, source: str) -> str:

@@ -518,6 +518,11 @@ def stacked_splits():
     return pd.concat(rows.assign(run=number) for number, rows in enumerate(tested))
 
 
+def test_a_column_id_may_name_the_people():
+    assert assess_predictions(TABLE.rename(columns={"subject": "ID"}), people="ID").status == "pass"
+    assert assess_predictions(TABLE.assign(id=TABLE["fold"] + 100)).status == "pass"
+
+
 def test_stacked_random_splits_are_refused():
     with pytest.raises(AnalysisError, match="as the folds of a random split"):
         assess_predictions(stacked_splits().drop(columns="id"))

@@ -288,6 +288,15 @@ def test_a_rate_that_differs_by_class_blocks_and_one_by_device_does_not():
     assert not blocks(by_device)
 
 
+def test_still_rows_that_share_a_packets_time_are_no_slower():
+    frame = people()
+    frame["time"] = frame["time"].to_numpy()[np.arange(len(frame)) // 4 * 4]
+    frame.loc[frame["label"] == "a", XYZ] = (frame[XYZ] / 4).round()
+    assert "rate_by_class" not in blocks(frame, "data.max_gap=1")
+    faster = frame.assign(time=frame["time"] / np.where(frame["label"] == "a", 2, 1))
+    assert "rate_by_class" in blocks(faster, "data.max_gap=1")
+
+
 def test_a_device_for_each_class():
     assert blocks(people().assign(device=lambda frame: frame["label"] + " phone")) == {"device_by_class"}
 

@@ -358,6 +358,7 @@ def test_what_pandas_writes(tmp_path):
         ("site", "subject == 'c'", True),
         ("site", "subject == 'c' and label == 'fall'", True),
         ("site", "campaign == 2", True),
+        ("site", "subject == 'c' and label == 'walk' and index > 92", True),
         ("subject", "subject == 'b'", True),
         ("site", "subject == 'a' and campaign == 1", False),
         ("site", "index % 4 == 0", False),

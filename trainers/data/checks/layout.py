@@ -20,6 +20,7 @@ T = TypeVar("T")
 _GOLDEN = (5**0.5 - 1) / 2
 _SCATTERED = np.arange(1, 16) * _GOLDEN % 1
 _BATCH = 2**19  # samples
+_FEW_TIES = 0.05  # of the rows with one time, the share that differ under a clock that jitters
 SHORTEST_RUN = 10  # samples, for a run to show a rate or a constant
 MOST_PEOPLE = 200  # are examined one by one
 
@@ -125,9 +126,7 @@ def _time_steps(samples: Samples, batch: Batch) -> FloatArray:
         return np.full(batch.bounds[-1], np.nan, dtype=np.float32)
     steps = np.diff(samples.time[batch.rows], prepend=np.nan).astype(np.float32)
     steps[batch.bounds[:-1]] = np.nan
-    still = np.flatnonzero(steps == 0)
-    values = samples.values[batch.rows, :3]
-    steps[still[(values[still] == values[still - 1]).all(axis=1)]] = np.nan
+    steps[_repeated_rows(samples, batch, np.flatnonzero(steps == 0))] = np.nan
     # Each recording's usual step, from a few of them: a median of all would take too long.
     sizes = np.diff(batch.bounds)
     some = steps[batch.bounds[:-1, None] + (sizes[:, None] * _SCATTERED).astype(np.int64)]
@@ -135,6 +134,16 @@ def _time_steps(samples: Samples, batch: Batch) -> FloatArray:
     gaps = np.maximum(SHORTEST_GAP, GAP_IN_SPACINGS * usual).astype(np.float32)
     steps[(steps < 0) | (steps > np.repeat(gaps, sizes))] = np.nan
     return steps
+
+
+def _repeated_rows(samples: Samples, batch: Batch, tied: IntArray) -> IntArray:
+    """Of the rows that have the time of the one before, those that repeat it. Where a packet of samples has
+    one time, the rows of someone who keeps still are alike by chance, and are samples all the same."""
+    values = samples.values[batch.rows, :3]
+    is_alike = (values[tied] == values[tied - 1]).all(axis=1)
+    recording = recording_of(batch.bounds, tied)
+    has_packets = np.bincount(recording, ~is_alike) > _FEW_TIES * np.bincount(recording)
+    return tied[is_alike & ~has_packets[recording]]
 
 
 @once

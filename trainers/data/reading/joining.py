@@ -366,17 +366,30 @@ def _with_groups(rows: Rows, journal: Journal) -> Rows:
 
 
 def _mostly_dropped(rows: Rows, keep: BoolArray) -> Iterator[str]:
-    """The people, campaigns, recordings and classes that lose most of their labelled rows."""
+    """The people, campaigns, recordings and classes that lose most of their labelled rows, and the people
+    and campaigns that lose most of a class."""
     labelled = rows.label.codes >= 0 if len(rows.label.categories) else np.ones_like(keep)
     columns = {**rows.groups, "label": rows.label}
     for role in filter(columns.__contains__, ("subject", "campaign", "label", "recording")):
-        codes = columns[role].codes.astype(np.int32) + 1  # 0 is the empty cell
-        sizes = np.bincount(codes[labelled], minlength=2)
-        dropped = np.bincount(codes[labelled & ~keep], minlength=len(sizes))
-        for place in np.flatnonzero((2 * dropped > sizes)[1:] & (dropped[1:] > _STRAY_ROWS)):
-            yield f"{role} {columns[role].categories[place]}"
-        if dropped[0] > max(_STRAY_ROWS, np.median(sizes[1:]) / 2):
-            yield f"a nameless {role}"
+        whole = _losing(role, columns[role], labelled, keep)
+        yield from whole
+        if role in ("subject", "campaign"):
+            for code in np.unique(rows.label.codes[(rows.label.codes >= 0) & ~keep]):
+                losing = _losing(role, columns[role], rows.label.codes == code, keep)
+                yield from (f"{rows.label.categories[code]} of {who}" for who in losing if who not in whole)
+
+
+def _losing(role: str, column: pd.Categorical, among: BoolArray, keep: BoolArray) -> list[str]:
+    """The groups of this column that lose most of these rows."""
+    codes = column.codes[among].astype(np.int32) + 1  # 0 is the empty cell
+    sizes = np.bincount(codes, minlength=2)
+    dropped = np.bincount(codes[~keep[among]], minlength=len(sizes))
+    places = np.flatnonzero((2 * dropped > sizes)[1:] & (dropped[1:] > _STRAY_ROWS))
+    names = [f"{role} {column.categories[place]}" for place in places]
+    usual = np.median(sizes[1:][sizes[1:] > 0]) if sizes[1:].any() else 0
+    if dropped[0] > max(_STRAY_ROWS, usual / 2):
+        names.append(f"a nameless {role}")
+    return names
 
 
 def counted(rows: Rows, rate: float, journal: Journal) -> Rows:
