@@ -23,19 +23,18 @@ def without_joblib_memory() -> AbstractContextManager[None]:
     return replaced(MemorizedFunc, "__call__", lambda self, /, *given, **named: self.func(*given, **named))
 
 
-def refuse_stale_cache(name: str, seen: Watch, attempt: Attempt, on_other_data: Attempt) -> None:
-    """Refuses code that would now write something else than it reads from its cache.
+def refuse_stale_cache(name: str, seen: Watch, attempt: Attempt, on_other_data: Attempt) -> set[str]:
+    """Refuses code that would now write something else than it reads from its cache, and gives those files.
 
     `seen` watched the `attempt`. What is read for any data, as pretrained weights are, is no such cache.
     """
-    read = {path for path, (_, module) in seen.read.items() if not module and Path(path).is_file()}
-    read -= seen.written
+    read = {path for path, (_, module) in seen.only_read.items() if not module and Path(path).is_file()}
     if not read:
-        return
+        return set()
     on_other_data(other := Watch())
     cached = [path for path in read - other.read.keys() if os.access(Path(path).parent, os.W_OK)]
     if not cached:
-        return
+        return set()
     made = _made_anew(cached, attempt)
     stale = [path for path in made if made[path] != content_hash(Path(path).read_bytes())]
     if stale and made == _made_anew(cached, attempt):  # a file with a date in it differs each time
@@ -43,6 +42,23 @@ def refuse_stale_cache(name: str, seen: Watch, attempt: Attempt, on_other_data: 
             f"{name} reads {listed(sorted(stale), 2)} from a cache, but would now write something else "
             "there. So an earlier version of it would be judged. Delete that whole cache."
         )
+    return set(made)
+
+
+def inputs_among(whole: Watch, again: Watch, cached: Collection[str]) -> Watch:
+    """What the code reads, whether or not it has run before.
+
+    `whole` watched it on all data, and `again` afterwards on a part, of which it has `cached` these files.
+    A cache of the data is left out. One of constants counts, also if it was only just written.
+    """
+    kinds = set(map(_kind, cached))
+    read = {path: named for watch in (whole, again) for path, named in watch.only_read.items()}
+    constants = again.read.keys() - cached
+    return Watch({path: read[path] for path in read if path in constants or _kind(path) not in kinds})
+
+
+def _kind(path: str) -> tuple[Path, str]:
+    return Path(path).parent, Path(path).suffix
 
 
 def _made_anew(paths: Collection[str], attempt: Attempt) -> dict[str, str]:

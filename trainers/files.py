@@ -97,10 +97,15 @@ class Watch:
         """The paths that it both wrote and read."""
         return self.written & self.read.keys()
 
+    @property
+    def only_read(self) -> dict[str, tuple[str, str | None]]:
+        """Those that it read and did not write."""
+        return {path: named for path, named in self.read.items() if path not in self.written}
+
     def files(self, known: dict[str, CarriedFile]) -> tuple[CarriedFile, ...]:
         """Those that it only read. `known` keeps each by path, so that an edit in a study changes nothing."""
-        for path, (name, module) in self.read.items():
-            if path not in known and path not in self.written and Path(path).is_file():
+        for path, (name, module) in self.only_read.items():
+            if path not in known and Path(path).is_file():
                 content = Path(path).read_bytes()
                 known[path] = CarriedFile(name, path, content_hash(content), module, content)
         return tuple(known[path] for path in self.read if path in known)

@@ -76,7 +76,7 @@ def foreseen_findings(plan: Plan, first: Configuration) -> tuple[Finding, ...]:
 def _with_search(plan: Plan, declaration: Declaration) -> Declaration:
     """With all that is known against any configuration that may become the candidate."""
     tried = {plan.outline.dataset.config_hash(one): one for one in plan.samples_of_search()}
-    models = {repr((one.model, one.trained_codes)): one for one in tried.values()}
+    models = {repr((one.model, one.trained_codes, one.features.code)): one for one in tried.values()}
     of_models = [
         finding for one in islice(models.values(), _MOST_MODELS_TRIED) for finding in plan.of_model(one)
     ]

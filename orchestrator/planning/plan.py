@@ -11,7 +11,13 @@ from pathlib import Path
 from ...analysis import LEARNING, REPEAT, Finding, Study
 from ...analysis.store import Declaration, Snapshot, describe_groups, require_own
 from ...trainers import Configuration, InputError, listed
-from ...trainers.data.checks import length_by_class, oversampled_classes, people_alike, unreached_targets
+from ...trainers.data.checks import (
+    counting_features,
+    length_by_class,
+    oversampled_classes,
+    people_alike,
+    unreached_targets,
+)
 from ...trainers.recipes import trainer_for
 from ..config import MOST_RUNS, StudyConfig, recordable
 from ..errors import ConfigError
@@ -166,9 +172,12 @@ class Plan:
 
     def of_model(self, configuration: Configuration) -> Iterator[Finding]:
         """What trying the user's own code shows."""
+        dataset = self.outline.dataset
+        if configuration.features.code is not None:
+            yield from as_findings(counting_features(dataset.samples, dataset.sequences(configuration)))
         if not configuration.trained_codes:
             return
-        task = prepare_fold(self.outline.dataset, configuration, self.search.selecting).task
+        task = prepare_fold(dataset, configuration, self.search.selecting).task
         trainer = trainer_for(configuration)
         if trainer.seeds_itself(task):
             yield Finding(

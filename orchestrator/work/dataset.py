@@ -160,10 +160,10 @@ class Dataset:
         if key not in self._opened:
             watch = Watch()
             self._sequences[self.samples, key] = prepare(self.samples, configuration.with_codes(watch=watch))
-            self._opened[key] = watch.files(self._files)
             if configuration.features.code is not None:
                 raw = Configuration(configuration.rules, window=configuration.window)
-                check_features(configuration, self.sequences(raw))
+                watch = check_features(configuration, self.sequences(raw), watch)
+            self._opened[key] = watch.files(self._files)
         return key
 
     def _try_model(self, configuration: Configuration, features: str) -> str:

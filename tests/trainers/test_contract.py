@@ -24,6 +24,7 @@ from trueshift.trainers import (
 )
 from trueshift.trainers.configuration import TrainSpec
 from trueshift.trainers.data.signals import prepare
+from trueshift.trainers.files import Watch
 from trueshift.trainers.fixed_seeds import names_a_seed
 from trueshift.trainers.recipes import Place, check_features, train_bundle, trainer_for, tried
 from trueshift.trainers.recipes.contract import breach_in_answers, breach_in_features
@@ -718,7 +719,7 @@ def test_a_cache_of_an_earlier_version_is_refused_if_the_edit_changes_it(tmp_pat
             tried(replace(TASK, configuration=small(ModelSpec("Mine", {}, edition("model", ending)))))
         else:
             own = replace(small(), features=FeatureSpec("mine", {}, edition("by_hand", ending)))
-            check_features(own, prepare(samples_of(walks()), small()))
+            check_features(own, prepare(samples_of(walks()), small()), Watch())
 
     try_out("GAIN = 1")
     try_out("GAIN = 1  # the same")

@@ -746,3 +746,48 @@ def test_an_untrained_class_that_is_named_like_a_trained_one(tmp_path, name, fou
     frame = frame.replace({"label": {"a": "run", "b": "lap1"}})
     foreseen = overview(compose(None, tiny(tmp_path, frame, "protocol.population=subject"))).findings
     assert {one.code for one in foreseen if one.blocks} - {"few_windows"} == found
+
+
+OWN_FEATURES = """
+import hashlib, os
+import numpy as np
+
+def speed(samples):
+    return (samples + 9.8).cumsum()
+
+def smooth(samples):
+    return samples.rolling(3, min_periods=1).mean()
+
+def cached(samples):
+    if not os.path.exists("taps.npy"):
+        np.save("taps.npy", 2)
+    name = hashlib.md5(samples.to_numpy().tobytes()).hexdigest() + ".npy"
+    if not os.path.exists(name):
+        np.save(name, samples)
+    return np.load(name) * np.load("taps.npy")
+"""
+
+
+@pytest.fixture
+def own_features(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text(OWN_FEATURES)
+
+
+def test_a_feature_that_runs_like_a_clock_blocks_where_the_classes_have_one_order(own_features):
+    apart = people(6)
+    in_order = apart.assign(recording=apart["subject"], time=apart.groupby("subject").cumcount() / 50)
+    in_order = in_order.assign(label=np.where(in_order["time"] < in_order["time"].median(), "a", "b"))
+    assert blocks(in_order, "features._target_=own.speed") == {"label_in_channel"}
+    assert not blocks(in_order, "features._target_=own.smooth")
+    assert not blocks(apart, "features._target_=own.speed")
+
+
+def test_a_feature_function_is_the_same_once_it_has_filled_its_cache(own_features):
+    def carried():
+        ((_, configuration),) = outline(people(), "features._target_=own.cached").space
+        return configuration.features.code.files
+
+    first = carried()
+    assert [file.name for file in first] == ["taps.npy"]
+    assert carried() == first

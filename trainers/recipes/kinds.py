@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import FloatArray
-from ..caches import refuse_stale_cache
+from ..caches import inputs_among, refuse_stale_cache
 from ..configuration import AS_GIVEN, Configuration, ModelSpec
 from ..data.signals import Sequences, with_features
 from ..devices import computing_on
@@ -96,9 +96,9 @@ def tried(task: Task) -> tuple[str | None, Watch]:
     return makes, second
 
 
-def check_features(configuration: Configuration, raw: Sequences) -> None:
+def check_features(configuration: Configuration, raw: Sequences, whole: Watch) -> Watch:
     """Refuses a feature function of the user's that carries something from one recording to the next, or
-    from an earlier version of itself."""
+    from an earlier version of itself. It gives what it reads, given its trial on the `whole` data."""
     from .contract import breach_in_features
 
     def attempt(values: FloatArray, watch: Watch) -> None:
@@ -109,9 +109,11 @@ def check_features(configuration: Configuration, raw: Sequences) -> None:
     first = raw.values[raw.bounds[0] : raw.bounds[1]]
     other = np.concatenate([raw.values[-1:], first[:-1]])
     attempt(first, seen := Watch())
-    refuse_stale_cache(configuration.features.name, seen, partial(attempt, first), partial(attempt, other))
+    name = configuration.features.name
+    cached = refuse_stale_cache(name, seen, partial(attempt, first), partial(attempt, other))
     if breach := breach_in_features(configuration, raw):
         raise UserCodeError(breach)
+    return inputs_among(whole, seen, cached)
 
 
 def _refuse_kept_lessons(task: Task, left: set[str]) -> None:

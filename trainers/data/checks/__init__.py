@@ -15,7 +15,7 @@ from .copies import (
     refuse_trained,
     sorted_content,
 )
-from .cues import cue_concerns, example_measures, give_aways, is_bookkeeping
+from .cues import counting_features, cue_concerns, example_measures, give_aways, is_bookkeeping
 from .flaws import lost_files, lost_labels
 from .oversampling import oversampled_classes
 from .people import counted_twice, renamed_people, spelt_anew, unread_people, unused_people
@@ -26,9 +26,9 @@ from .targets import blank_targets, closeness_to_target, unreached_targets
 
 __all__ = [
     "Sketch", "Stretches", "blank_targets", "closeness_to_target", "content_hashes", "copied_groups",
-    "copy_concerns", "counted_twice", "cue_concerns", "device_rates", "example_measures", "fold_concerns",
-    "give_aways", "is_bookkeeping", "later_copies", "length_by_class", "lost_files", "lost_labels",
-    "outlines", "oversampled_classes", "own_outlines", "people_alike", "recordings_by_hash",
+    "copy_concerns", "counted_twice", "counting_features", "cue_concerns", "device_rates", "example_measures",
+    "fold_concerns", "give_aways", "is_bookkeeping", "later_copies", "length_by_class", "lost_files",
+    "lost_labels", "outlines", "oversampled_classes", "own_outlines", "people_alike", "recordings_by_hash",
     "refuse_excerpts", "refuse_trained", "renamed_people", "repeated_share", "respelt_labels",
     "sorted_content", "spelt_anew", "table_concerns", "unreached_targets", "unread_people", "unused_people",
 ]  # fmt: skip

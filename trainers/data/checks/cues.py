@@ -13,7 +13,7 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import listed
 from ..remembering import remembered
-from ..signals import Samples
+from ..signals import Samples, Sequences
 from ..table import Concern
 from .encodings import means_of_truth
 from .layout import (
@@ -108,6 +108,36 @@ def give_aways(samples: Samples) -> dict[str, GiveAway]:
         if name not in found or not found[name].blocks:
             found[name] = GiveAway(reason, blocks=True)
     return found
+
+
+def counting_features(samples: Samples, sequences: Sequences) -> Iterator[Concern]:
+    """Features that run on like a clock, as an integral of gravity does, where that tells the label."""
+    made = replace(
+        samples,
+        channels=sequences.channels,
+        values=sequences.values,
+        time=None,
+        labels=sequences.labels,
+        targets=sequences.targets,
+        recordings=samples.recordings.iloc[sequences.recording].reset_index(drop=True),
+        bounds=sequences.bounds,
+        events=None,
+        cuts=None,
+    )
+    made = in_classes(made)
+    labelled = np.flatnonzero(label_runs(made).label >= 0)
+    everyone = _Part.of(made, labelled, np.arange(len(made.channels)), 50_000)
+    if everyone is None:
+        return
+    for column in np.flatnonzero(everyone.one_way).tolist():
+        name = made.channels[column]
+        if reason := everyone.channel(column).as_counter():
+            yield Concern(
+                "label_in_channel",
+                f"The feature {name} gives the label away: {reason}. A model would learn when each class "
+                "was recorded. Make it from a few seconds of signal, or leave it out.",
+                name,
+            )
 
 
 def example_measures(samples: Samples) -> list[str]:
@@ -302,7 +332,7 @@ class _Channel:
         if len(self.values) < _FEWEST_ROWS or np.ptp(self.values) == 0:
             return None
         within = self._read(None)
-        if reason := self._as_counter(within) or self.as_code() or self._as_constant():
+        if reason := self.as_counter() or self.as_code() or self._as_constant():
             return GiveAway(reason, blocks=True)
         if is_bookkeeping(name) and within.skill > 0.05:
             blocks = within.skill >= _SKILL["named"] and not _MAY_BE_SENSED.fullmatch(name)
@@ -323,10 +353,11 @@ class _Channel:
             return None
         return f"it is a code of {len(np.unique(self.values))} values, and {reading.finds}"
 
-    def _as_counter(self, within: "_Reading") -> str | None:
+    def as_counter(self) -> str | None:
         one_way = self.part.one_way[self.column]
         told = None
         if self.part.row_number[self.column] or (one_way and self.owner is None):
+            within = self._read(None)
             if within.skill >= _SKILL["counter"] and within.luck(len(self.values)) < 1e-6:
                 told = within.finds
         elif one_way and self.owner is not None:
