@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -96,15 +97,14 @@ def _cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
 
 def give_aways(samples: Samples) -> dict[str, GiveAway]:
     """The channels from which the label can be read, in all the data or in some people's."""
-    labelled = np.flatnonzero(label_runs(samples).label >= 0)
-    everyone = _Part.of(samples, labelled, np.arange(len(samples.channels)), 50_000)
+    everyone = _everyone(samples)
     if everyone is None:
         return {}
     found = {}
     for column, name in enumerate(samples.channels):
         if give_away := everyone.channel(column).judge(name):
             found[name] = give_away
-    for name, reason in (*_for_some_people(samples, labelled), *_triggers(samples)):
+    for name, reason in (*_for_some_people(samples), *_triggers(samples)):
         if name not in found or not found[name].blocks:
             found[name] = GiveAway(reason, blocks=True)
     return found
@@ -124,9 +124,7 @@ def counting_features(samples: Samples, sequences: Sequences) -> Iterator[Concer
         events=None,
         cuts=None,
     )
-    made = in_classes(made)
-    labelled = np.flatnonzero(label_runs(made).label >= 0)
-    everyone = _Part.of(made, labelled, np.arange(len(made.channels)), 50_000)
+    everyone = _everyone(in_classes(made))
     if everyone is None:
         return
     for column in np.flatnonzero(everyone.one_way).tolist():
@@ -142,20 +140,28 @@ def counting_features(samples: Samples, sequences: Sequences) -> Iterator[Concer
 
 def example_measures(samples: Samples) -> list[str]:
     """The channels that measure each of a person's many examples once, as the time between two heartbeats."""
-    labelled = np.flatnonzero(label_runs(samples).label >= 0)
-    everyone = _Part.of(samples, labelled, np.arange(len(samples.channels)), 50_000)
+    everyone = _everyone(samples)
     if everyone is None or everyone.owner is None or everyone.runs_each < _MANY_RUNS:
         return []
     distinct = pd.DataFrame(everyone.values).groupby(everyone.owner).nunique().median().to_numpy()
     return list(compress(samples.channels, everyone.steady & (distinct >= _MANY_VALUES)))
 
 
-def _for_some_people(samples: Samples, labelled: IntArray) -> Iterator[tuple[str, str]]:
+def _labelled_runs(samples: Samples) -> IntArray:
+    return np.flatnonzero(label_runs(samples).label >= 0)
+
+
+def _everyone(samples: Samples) -> "_Part | None":
+    return _Part.of(samples, _labelled_runs(samples), np.arange(len(samples.channels)), 50_000)
+
+
+def _for_some_people(samples: Samples) -> Iterator[tuple[str, str]]:
     """The name of each channel that is a cue for some people, if not in all the data, and the reason."""
     axis, people = people_of(samples)
     if axis != "subject":
         return
     recording = label_runs(samples).recording
+    labelled = _labelled_runs(samples)
     each = rows_by_key(people[recording[labelled]])
     examined = [labelled[own] for own in each[:: len(each) // MOST_PEOPLE + 1]]
     suspects: dict[int, dict[str, IntArray]] = defaultdict(dict)  # by channel and person: their runs
@@ -216,7 +222,7 @@ def _triggers(samples: Samples) -> Iterator[tuple[str, str]]:
         events=None,
         cuts=None,
     )
-    part = _Part.of(of_runs, np.flatnonzero(label_runs(of_runs).label >= 0), np.arange(len(columns)), 50_000)
+    part = _everyone(of_runs)
     for column, name in enumerate(of_runs.channels):
         if part and (reason := part.channel(column).as_code()):
             yield name, f"it rests between pulses, like a trigger. By their height, {reason}"
@@ -331,7 +337,7 @@ class _Channel:
         """A cue must hold for other people too, since any slow drift tells one person's labels."""
         if len(self.values) < _FEWEST_ROWS or np.ptp(self.values) == 0:
             return None
-        within = self._read(None)
+        within = self._within
         if reason := self.as_counter() or self.as_code() or self._as_constant():
             return GiveAway(reason, blocks=True)
         if is_bookkeeping(name) and within.skill > 0.05:
@@ -348,7 +354,7 @@ class _Channel:
         """For one person's runs."""
         if len(self.values) < _FEWEST_ROWS or not self._is_code():
             return None
-        reading = self._read(None)
+        reading = self._within
         if reading.skill < _SKILL["personal code"] or reading.luck(self._runs) * self.part.tries >= _LUCK:
             return None
         return f"it is a code of {len(np.unique(self.values))} values, and {reading.finds}"
@@ -357,7 +363,7 @@ class _Channel:
         one_way = self.part.one_way[self.column]
         told = None
         if self.part.row_number[self.column] or (one_way and self.owner is None):
-            within = self._read(None)
+            within = self._within
             if within.skill >= _SKILL["counter"] and within.luck(len(self.values)) < 1e-6:
                 told = within.finds
         elif one_way and self.owner is not None:
@@ -406,6 +412,10 @@ class _Channel:
         return _Reading.of(
             self.values, self.labels, len(self.part.classes), halves if owner is None else owner
         )
+
+    @cached_property
+    def _within(self) -> "_Reading":
+        return self._read(None)
 
     @property
     def _runs(self) -> int:
