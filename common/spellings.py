@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from statistics import median
 
 _PEOPLE = re.compile(
     r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
@@ -40,6 +41,7 @@ _PARTED = {
     re.compile(rf"(.+?){_THEN}([^\W\d_].*)", re.IGNORECASE): 2,  # anna_indoors
     re.compile(rf"(?!.*{PERSON_WORD}[\W_]?\d$)(.*\D)([1-9])", re.IGNORECASE): 1,  # anna_1, but not s_1
 }
+_NUMBERED = re.compile(r"\d{1,3}[\W_]+([^\W\d_]\D*)|(\D*[^\W\d_])[\W_]*\d{1,3}")  # 01_anna, anna_01
 
 
 def names_people(column: str) -> bool:
@@ -86,7 +88,7 @@ def one_extends_other(first: str, second: str) -> bool:
 
 def _without_sessions(names: Sequence[str]) -> list[str]:
     """Each name without what tells one person's sessions or devices apart."""
-    names = [_SESSION.sub("", name) for name in _without_counters(names)]
+    names = [_SESSION.sub("", name) for name in _without_numbers(_without_counters(names))]
     for pattern, times in _PARTED.items():
         parts = [match.groups() for name in names if (match := pattern.fullmatch(name))]
         stems = {stem for stem, _ in parts}
@@ -109,4 +111,16 @@ def _without_counters(names: Sequence[str]) -> Sequence[str]:
     rests = {_PERSON_WITHIN.sub("", name) for name in names}
     if all(len(own) == 1 for own in people) and len(rests) == len(names):
         return [person for (person,) in people]
+    return names
+
+
+def _without_numbers(names: Sequence[str]) -> Sequence[str]:
+    """Only the word, where most words stand with a few numbers each, as in `01_anna` and `02_anna`.
+
+    A site or a diagnosis would stand with many, and initials mostly with one.
+    """
+    words = {name: match[1] or match[2] for name in names if (match := _NUMBERED.fullmatch(name))}
+    times = Counter(word for word in words.values() if not re.match(_GATHERING, word, re.IGNORECASE))
+    if len(times) > max([2, *times.values()]) and median(times.values()) >= 2:
+        return [words.get(name, name) for name in names]
     return names

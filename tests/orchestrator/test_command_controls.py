@@ -2,10 +2,10 @@
 
 import compileall
 
-import pandas as pd
 import pytest
 from commands import NO_CHANCES, PYTHON, examples, starts, write_script, write_study
 from drivers import needs
+from gains import COMPILED, write_gain
 
 from trueshift.orchestrator import run_study
 
@@ -135,10 +135,12 @@ def test_nor_does_one_of_a_file_that_a_wrapper_reads(tmp_path, name, line):
 
 
 @slow
-def test_nor_does_one_of_a_parquet_file(tmp_path):
-    begin = 'import pandas; pandas.read_parquet("gain" + ".parquet")'
+@pytest.mark.parametrize("way", COMPILED)
+def test_nor_does_one_of_a_file_that_compiled_code_reads(tmp_path, way):
+    name, top, read = COMPILED[way]
+    begin = f"{top}; {read}".replace("'gain.", "'gain' + '.")
     for gain, found in ((1, set()), (2, {"stale_file"})):
-        pd.DataFrame({"gain": [gain]}).to_parquet(tmp_path / "gain.parquet")
+        write_gain(tmp_path / name, gain)
         assert blocked_by(tmp_path, begin=begin) == found
 
 

@@ -7,15 +7,11 @@ import sys
 from functools import partial
 from pathlib import Path
 
-import catboost
-import h5py
 import numpy as np
-import pandas as pd
 import pytest
 import torch
-import xgboost
+from gains import COMPILED, write_gain
 from recordings import pulses, tiny, walks
-from safetensors.torch import save_file
 
 from trueshift.analysis import Study
 from trueshift.orchestrator.config import OwnCode, as_searched, compose, make_configuration
@@ -162,20 +158,12 @@ OPENED = {
     "on import": ("gain.txt", "G = (HERE / 'gain.txt').read_text()", "G"),
     "cached": ("gain.txt", "g = functools.cache(lambda: open('gain.txt').read())", "g()"),
     "if there": ("gain.pt", "", "torch.load(HERE / 'gain.pt')['g'] if (HERE / 'gain.pt').exists() else 0"),
-    "safetensors": ("gain.st", "", "safetensors.torch.load_file(str(HERE / 'gain.st'))['g']"),
     "computed": (
         "lib/gain.py",
         "sys.path.append(str(HERE / 'lib'))",
         "importlib.import_module('ga' + 'in').G",
     ),
-    "parquet": ("gain.parquet", "import pandas", "pandas.read_parquet('gain.parquet')['g'][0]"),
-    "h5py": ("gain.h5", "import h5py", "h5py.File('gain.h5')['g'][()]"),
-    "xgboost": ("gain.ubj", "import xgboost", "xgboost.Booster(model_file='gain.ubj').num_boosted_rounds()"),
-    "catboost": (
-        "gain.cbm",
-        "import catboost",
-        "catboost.CatBoost().load_model('gain.cbm').tree_count_",
-    ),
+    **COMPILED,
     "beside": ("lib/gain.py", "", "importlib.import_module('li' + 'b.gain').G"),
     "at the top": ("lib/gain.py", "G = importlib.import_module('li' + 'b.gain').G", "G"),
     "sys.path": ("lib/gain.py", "sys.path.append(str(HERE / 'lib')); import gain", "gain.G"),
@@ -188,26 +176,11 @@ def test_a_file_that_the_model_opens_is_hashed_and_travels(here, way):
     (here / "mine.py").write_text(NET.format(top=top, gain=gain))
     (here / "lib").mkdir()
 
-    def write(value):
-        if name.endswith((".pt", ".st")):
-            (torch.save if name.endswith(".pt") else save_file)({"g": torch.tensor(value)}, name)
-        elif name.endswith(".parquet"):
-            pd.DataFrame({"g": [value]}).to_parquet(name)
-        elif way == "h5py":
-            with h5py.File(name, "w") as file:
-                file["g"] = value
-        elif way == "xgboost":
-            xgboost.XGBRegressor(n_estimators=value).fit([[0], [1]], [0, 1]).save_model(name)
-        elif way == "catboost":
-            catboost.CatBoostRegressor(value, verbose=0).fit([[0], [1]], [0, 1]).save_model(name)
-        else:
-            (here / name).write_text(f"{'G = ' * name.endswith('.py')}{value}")
-
-    write(2)
+    write_gain(name, 2)
     settings = ("model._target_=mine.Net", "search.space.model.spare=[0,1]")
     first = dict(space(*settings))
     assert list(first) == hashes(*settings)
-    write(3)
+    write_gain(name, 3)
     assert not set(first) & set(hashes(*settings))
     for configuration in first.values():
         with pytest.raises(ConfigError, match=f"{name}, which has changed"):

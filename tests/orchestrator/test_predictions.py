@@ -225,6 +225,22 @@ def test_a_digit_numbers_sessions_only_where_many_names_share_it(form, firsts, e
     assert len(alike(people, people=True)) == found
 
 
+@pytest.mark.parametrize("form", ["{1:02}_{0}", "{0}_{1:02}", "{0}{1:03}", "{1}-{0}"])
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [
+        ("anna anna ben ben cleo cleo dan", 3),
+        ("anna ben cleo dan " * 3, 4),
+        ("JS AB JS KL MN", 0),
+        ("rome oslo bern " * 6, 0),
+        ("siteA siteB siteC " * 2, 0),
+    ],
+)
+def test_a_number_beside_a_name_may_count_the_sessions_of_all(form, words, found):
+    people = [form.format(word, number) for number, word in enumerate(words.split(), 1)]
+    assert len(alike(people, people=True)) == found
+
+
 @pytest.mark.parametrize(
     ("form", "endings", "found"),
     [

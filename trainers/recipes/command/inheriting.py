@@ -54,18 +54,6 @@ def watch(notes: Path, own: Path) -> None:
     atexit.register(note)
 
 
-def announce_hdf5(h5py: Any) -> None:
-    """Makes h5py, by which Keras loads its weights, say what it reads. Python does not see it otherwise."""
-    start = h5py.File.__init__
-
-    def announced(self: Any, name: Any, mode: str = "r", *given: Any, **named: Any) -> None:
-        if mode == "r":
-            sys.audit("open", name, mode, os.O_RDONLY)
-        start(self, name, mode, *given, **named)
-
-    h5py.File.__init__ = announced
-
-
 def _is_renewed(path: Path, began: int) -> bool:
     """Whether the run has written it anew, or its successor, such as `epoch_20.pt` for `epoch_10.pt`."""
     top = Path.cwd() if Path.cwd() in path.parents else path.parent

@@ -8,6 +8,7 @@ import hashlib
 import os
 import sys
 import sysconfig
+from functools import reduce
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,18 @@ from typing import Any
 _HERE = str(Path(__file__).parent)
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/run/", "/etc/", "/usr/share/", sysconfig.get_path("stdlib"), "<")
 _DATES = ((os, "stat"), (Path, "stat"), (os.path, "getmtime"), (os.path, "getctime"), (os.path, "getsize"))
+# By module: a function whose first text is a path, which compiled code reads.
+COMPILED_READERS = {
+    "catboost": "CatBoost.load_model",
+    "h5py": "File.__init__",
+    "onnxruntime": "InferenceSession.__init__",
+    "pyarrow.parquet": "read_table",
+    "safetensors": "safe_open",
+    "torch.export": "load",
+    "torch.jit": "load",
+    "xgboost": "Booster.load_model",
+}
+_WRITING = {"w", "w-", "x", "a", "r+"}  # the modes of h5py
 
 
 def watch(notes: Path) -> None:
@@ -95,17 +108,20 @@ def announce_dates() -> None:
         setattr(owner, name, announcing(getattr(owner, name)))
 
 
-def announce_parquet(parquet: Any) -> None:
-    """Makes Arrow, by which pandas reads Parquet, say what it reads. Python does not see it otherwise."""
-    read = parquet.read_table
+def announce_reads(module: Any) -> None:
+    """Makes one of the `COMPILED_READERS` say what it reads. Python does not see that otherwise."""
+    *classes, name = COMPILED_READERS[module.__name__].split(".")
+    owner = reduce(getattr, classes, module)
+    read = getattr(owner, name)
 
-    def announced(source: Any, *given: Any, **named: Any) -> Any:
-        if isinstance(source, (str, os.PathLike)):
-            for path in (Path(source), *Path(source).rglob("*")):
+    def announced(*given: Any, **named: Any) -> Any:
+        texts = [value for value in (*given, *named.values()) if isinstance(value, (str, os.PathLike))]
+        if texts and not _WRITING.intersection(texts[1:]):
+            for path in (Path(texts[0]), *Path(texts[0]).rglob("*")):
                 sys.audit("open", path, "r", os.O_RDONLY)
-        return read(source, *given, **named)
+        return read(*given, **named)
 
-    parquet.read_table = announced
+    setattr(owner, name, announced)
 
 
 def _hash(path: Path) -> str:

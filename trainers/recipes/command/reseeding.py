@@ -145,8 +145,8 @@ def _start() -> None:
     opening.watch_saving(_HERE.parent / "saved")
     opening.watch_links(_HERE.parent / "links")
     opening.announce_dates()
-    changes = {**dict.fromkeys(_SEEDING, seeds.wrap_all), "h5py": inheriting.announce_hdf5}
-    changes["pyarrow.parquet"] = opening.announce_parquet
+    changes = dict.fromkeys(_SEEDING, seeds.wrap_all)
+    changes.update(dict.fromkeys(opening.COMPILED_READERS, opening.announce_reads))
     sys.meta_path.insert(0, _AfterImport(changes))
     # The environment may have a module of this name too.
     sys.path[:] = [entry for entry in sys.path if entry != os.fspath(_HERE)]
