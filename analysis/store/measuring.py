@@ -53,9 +53,7 @@ def _majority(scorings: Sequence[Scoring], _: None) -> float:
 
 
 def _of_class(name: str, scorings: Sequence[Scoring], label: str) -> float | None:
-    hits, misses, false, rejected = sum(scoring.against_the_rest(label) for scoring in scorings)  # pyright: ignore
-    if name == "specificity":
-        return float(rejected / (rejected + false)) if rejected + false else None
+    hits, misses, false = np.sum([scoring.outcomes(label) for scoring in scorings], axis=0)
     if not (hits + misses or any(label in scoring.about.present for scoring in scorings)):
         return None
     part, whole = {
@@ -64,6 +62,11 @@ def _of_class(name: str, scorings: Sequence[Scoring], label: str) -> float | Non
         "f1": (2 * hits, 2 * hits + misses + false),
     }[name]
     return float(part / max(1, whole))
+
+
+def _specificity(scorings: Sequence[Scoring], label: str) -> float | None:
+    *_, false, rejected = np.sum([scoring.against_the_rest(label) for scoring in scorings], axis=0)
+    return float(rejected / (rejected + false)) if rejected + false else None
 
 
 def _false_alarms(scorings: Sequence[Scoring], label: str) -> float | None:
@@ -83,8 +86,9 @@ def _of_errors(name: str, scorings: Sequence[Scoring], _: None) -> float | None:
 
 
 def _all_measures() -> Iterator[Measure]:
-    for name in ("precision", "recall", "f1", "specificity"):
+    for name in ("precision", "recall", "f1"):
         yield Measure(name, partial(_of_class, name), takes_class="always")
+    yield Measure("specificity", _specificity, takes_class="always")
     yield Measure(FALSE_ALARMS, _false_alarms, lower_is_better=True, takes_class="always", is_share=False)
     for name in ("precision_present", "precision_macro", "recall_macro", "f1_macro", "accuracy"):
         yield Measure(name, partial(_of_matrix, name), is_metric=True, binds=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..errors import AnalysisError
 from ..measures import RANKING, error_measures, measures, ranking_measures
-from ..segments import SegmentScores, count_segments, score_segments
+from ..segments import SegmentCounts, SegmentScores, Spans, count_spans, score_segments
 from .declaration import Groups
 from .format import from_json, pack_arrays, to_json, unpack_arrays
 
@@ -157,7 +157,7 @@ class Scoring:
         """Those that exist, from the stored matrix."""
         values = self.window_measures()
         if self.about.decoder is not None:
-            values["segment_f1"] = _segment_f1(self)
+            values["segment_f1"] = _count_records(self).micro_f1 or 0.0
         if self.about.ranked:
             values |= {name: ranking([self], name) for name in RANKING}
         return {name: value for name, value in values.items() if value is not None}
@@ -246,6 +246,17 @@ class Scoring:
         cases = (has & given, has & ~given, lacks & ~rejected, lacks & rejected)
         return np.array([np.count_nonzero(case) for case in cases])
 
+    def in_records(self, label: str) -> bool:
+        """Whether the class is shipped as activity records, so that those count and not its windows."""
+        return self.about.decoder is not None and label != self.about.decoder.get("background")
+
+    def outcomes(self, label: str) -> NDArray[np.int64]:
+        """Of one class: its hits, its misses and its false answers."""
+        if self.in_records(label):
+            counts = _count_records(self, label)
+            return np.array([counts.tp, counts.fn, counts.fp])
+        return self.against_the_rest(label)[:3]
+
     def examples(self) -> dict[str, int]:
         """Of each class that has any: its windows that share no sample, or else its true activity records."""
         if self.about.decoder is not None:
@@ -260,9 +271,8 @@ class Scoring:
 
     def false_alarms(self, label: str) -> int:
         """Wrong answers whose windows overlap count once. With activity records, the false ones count."""
-        if self.about.decoder is not None:
-            predicted, reference = (frame.loc[frame["label"] == label] for frame in _frames(self)[:2])
-            return count_segments(predicted, reference).fp
+        if self.in_records(label):
+            return _count_records(self, label).fp
         if label not in self.about.trained:
             return 0
         code = self.about.trained.index(label)
@@ -427,8 +437,15 @@ def record_arrays(
     return arrays
 
 
-def _segment_f1(scoring: Scoring) -> float:
-    return count_segments(*_frames(scoring)[:2]).micro_f1 or 0.0
+def _count_records(scoring: Scoring, label: str | None = None) -> SegmentCounts:
+    """Of one class, or of all."""
+    classes = np.array([*scoring.about.trained, *scoring.about.unknown], dtype=object)
+    sides = []
+    for side in _SIDES:
+        recording, code, start, end = scoring.arrays[side].T
+        spans = Spans(recording.astype(np.int64), code.astype(np.int64), start, end)
+        sides.append(spans if label is None else spans.take(classes[spans.label] == label))
+    return count_spans(*sides)
 
 
 def segment_scores(scoring: Scoring) -> SegmentScores:

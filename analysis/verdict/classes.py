@@ -14,6 +14,7 @@ from .columns import Column
 
 Scored = Sequence[tuple[Cell, Members]]
 _NEARLY = 1e-9  # a limit of 0 or 1 is taken as this much within, since no bound reaches those
+GUESSED_RECORDS = 0.1  # stands for chance, which activity records do not have
 
 
 @dataclass(frozen=True)
@@ -71,19 +72,19 @@ def fold_means(values: Iterable[tuple[Cell, float]]) -> list[float]:
 def class_table(scored: Scored, attempt: int) -> tuple[ClassResult, ...]:
     """A row for each class that somebody has."""
     labels = dict.fromkeys(label for cell, _ in scored for label in cell.classes)
-    counts: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(4))
+    counts: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
     recalls: defaultdict[str, list[tuple[Cell, float]]] = defaultdict(list)
     for cell, members in scored:
         scorings = [members.scoring(run) for run in members.runs]
         for label in labels:
-            mean = np.mean([scoring.against_the_rest(label) for scoring in scorings], axis=0)
+            mean = np.mean([scoring.outcomes(label) for scoring in scorings], axis=0)
             counts[label] += mean
             if label in cell.classes:
                 hits, misses = mean[:2]
                 recalls[label].append((cell, hits / max(1, hits + misses)))
     rows = []
     for label in labels:
-        hits, misses, false, _ = counts[label]
+        hits, misses, false = counts[label]
         of_folds = fold_means(recalls[label])
         rows.append(
             ClassResult(
@@ -99,15 +100,15 @@ def class_table(scored: Scored, attempt: int) -> tuple[ClassResult, ...]:
     return tuple(rows)
 
 
-def guessed_classes(rows: Sequence[ClassResult], trained: int, whom: str) -> Iterator[Finding]:
+def guessed_classes(rows: Sequence[ClassResult], chance: float, whom: str) -> Iterator[Finding]:
     """A model that never gives a class can still clear the rule for all the people who lack it."""
     for row in rows:
-        if row.mean_recall <= 1 / trained + 1e-12:
+        if row.mean_recall <= chance + 1e-12:
             yield Finding(
                 "missed_on_class",
                 f"The class {row.label} is found no more often than by guessing: its mean recall is "
                 f"{score_text(row.mean_recall)} over the {whom} who have it ({row.people}), against "
-                f"{score_text(1 / trained)}.",
+                f"{score_text(chance)}.",
                 case=row.label,
             )
 

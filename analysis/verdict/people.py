@@ -28,7 +28,7 @@ from ..tables import share_text
 from .attempts import count_attempts
 from .cells import Cell, CellResult, Figures, Members
 from .claim import Claim, Look
-from .classes import Scored, class_table, guessed_classes, judge_requirement
+from .classes import GUESSED_RECORDS, Scored, class_table, guessed_classes, judge_requirement
 from .people_verdict import PopulationVerdict, plural
 
 _ROUNDING = 1e-9
@@ -285,7 +285,8 @@ class PeopleClaim(Claim):
         with suppress(StoreError):  # a pass is confirmed from the same files, which names a damaged one
             classes = class_table(scored, self.attempt)
             trained = max(len(cell.fold.trained) for cell in self.cells)
-            guessed = guessed_classes(classes, trained, plural(self.axis))
+            chance = GUESSED_RECORDS if self.measure == "segment_f1" else 1 / trained
+            guessed = guessed_classes(classes, chance, plural(self.axis))
             verdict = replace(verdict, classes=classes, findings=tuple(guessed))
         return verdict
 

@@ -290,3 +290,50 @@ def test_hours_are_not_taken_from_a_time_that_may_count_the_samples(run):
     with pytest.raises(ConfigError, match="goes up by 1 a row"):
         run(frame, rule)
     assert run(frame, rule, "data.time_unit=s").verdict().population.requirements[0].pooled == 0
+
+
+FEW_ALARMS = require(measure="false_alarms_per_hour", max=400, **{"class": "b"})
+
+
+def beats(gaps):
+    """Five people with an event after each of these gaps, in samples. Every fifth `a` looks like a `b`."""
+    random = np.random.default_rng(0)
+    places = np.cumsum(gaps)
+    number = np.arange(len(places))
+    frames = []
+    for subject in range(5):
+        frame = pd.DataFrame(random.normal(0, 0.1, (places[-1] + 10, 3)), columns=CHANNELS)
+        frame.loc[places, "marker"] = np.where(number % 2, "b", "a")
+        frame.loc[places[(number % 2 == 1) | (number % 10 == 0)], "x"] += 5
+        frames.append(frame.assign(time=frame.index / 10, subject=f"s{subject}", recording="take"))
+    return pd.concat(frames, ignore_index=True)
+
+
+def events_verdict(run, frame):
+    return run(frame, "data.events=marker", "window.before=2", "protocol.floor=0.6", FEW_ALARMS).verdict()
+
+
+def test_time_in_which_nobody_marked_the_beats_does_not_thin_out_false_alarms(run):
+    frame = beats([5] * 400)
+    verdict = events_verdict(run, frame.assign(marker=frame["marker"].where(frame["time"] < 50)))
+    assert (verdict.status, blocking(verdict)) == ("provisional", {"low_coverage/hours"})
+
+
+def test_but_events_may_come_in_bursts(run):
+    assert events_verdict(run, beats([5, 9, 5, 150, 6] * 20)).status == "pass"
+
+
+def test_events_without_a_label_do_not_thin_them_out_either(run):
+    frame = beats([5] * 400)
+    frame.loc[frame["marker"].notna() & (frame["time"] % 10 >= 5), "marker"] = "q"
+    rule = ("data.events=marker", "window.before=2", "protocol.floor=0.6", FEW_ALARMS)
+    verdict = run(frame, *rule, "data.label_map={'*':{q:''}}").verdict()
+    assert (verdict.status, verdict.population.requirements[0].pooled) == ("fail", pytest.approx(720, 0.02))
+
+
+def test_clips_of_one_window_each_have_hours(run):
+    frame = people(8)
+    odd = (frame["subject"] == "s1") & (frame["label"] == "a") & (frame["time"] < 0.8)
+    frame.loc[odd, CHANNELS] += [2, -2, 2]
+    frame["recording"] = frame.index // 4
+    assert run(frame, FEW_ALARMS).verdict().population.requirements[0].pooled == pytest.approx(2 * 3600 / 96)

@@ -186,3 +186,23 @@ def test_a_blank_row_parts_no_true_record(tmp_path, cli, label):
     ]
     scores, _ = judged_and_shipped(tmp_path, cli, frame)
     assert (scores.tp, scores.fp, scores.fn) == (8, 0, 0)
+
+
+def test_a_class_is_judged_by_the_records_that_ship_and_not_by_its_windows(tmp_path):
+    """The decoder drops all brief records, since most of those that look like a fall are none."""
+    frame = sessions("1", 0, noise=0.1)
+    sample = (frame["time"] * 10).round()
+    is_brief = (frame["label"] == "rest") & (sample % 100).between(16, 23)
+    frame.loc[is_brief, ["x", "y"]] += 3
+    frame.loc[is_brief & (sample < 100), "label"] = "fall"
+    rule = ("protocol.population=subject", "protocol.share=0.3", "protocol.rotate_repeats=1")
+    words = tiny(tmp_path, frame, *RECORDS, *rule, "model=naive_bayes", "window.length=2")
+    study = run_study(None, words)
+    verdict = study.verdict()
+    answers = study.predictions(verdict.population.people[0].run_ids[0]).query("label == 'fall'")
+    assert (answers["predicted"] == "fall").mean() > 0.9
+    recalls = {row.label: row.recall for row in verdict.population.classes}
+    assert (recalls["a"], recalls["fall"]) == (1, 0) and recalls["rest"] > 0.5
+    assert "missed_on_class/fall" in {finding.key for finding in verdict.findings if finding.blocks}
+    verdict = run_study(None, [*words, "protocol.require=[{measure:recall,class:fall,min:0.8}]"]).verdict()
+    assert (verdict.status, verdict.population.requirements[0].pooled) == ("fail", 0)

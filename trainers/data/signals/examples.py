@@ -29,7 +29,7 @@ class Reach:
     step_seconds: float | None  # from one example to the next
     # Where the data say which examples there are, and these come in no steps:
     missed: IntArray | None = None  # [recordings, classes] those that have no window, and so no answer
-    seconds: FloatArray | None = None  # [recordings] how long each lasts
+    seconds: FloatArray | None = None  # [recordings] how long the labelled part of each lasts
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,6 +223,9 @@ class Examples:
     def _step_seconds(self, starts: IntArray) -> float | None:
         neighbours = (np.diff(starts) == self.spec.step) & (np.diff(self.sequences.containing(starts)) == 0)
         steps = np.diff(self.sequences.time[starts])[neighbours]
+        if not len(steps) and self.spec.length > 1:  # each window stands alone, as in short clips
+            spans = self.sequences.time[starts + self.spec.length - 1] - self.sequences.time[starts]
+            steps = spans / (self.spec.length - 1) * min(self.spec.step, self.spec.length)
         if self.samples.time is None or not len(steps):
             return None
         # The rows of a table have no rule on gaps, so a mean would count the pauses between them.

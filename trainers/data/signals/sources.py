@@ -86,6 +86,8 @@ class _GivenExamples(Examples):
         sequences = self.sequences
         seconds = sequences.time[sequences.bounds[1:] - 1] - sequences.time[sequences.bounds[:-1]]
         seconds = np.bincount(sequences.recording, seconds, len(given)).astype(float)
+        unlabelled = np.bincount(recording[labels < 0], minlength=len(given))
+        seconds *= 1 - unlabelled / np.maximum(1, unlabelled + given.sum(axis=1))  # those can raise no alarm
         sharing = np.searchsorted(heads.starts, heads.starts + self.spec.length) - np.arange(len(heads))
         return Reach(
             coverage=float(held.sum() / max(1, given[recordings].sum())),
