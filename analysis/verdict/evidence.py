@@ -46,7 +46,7 @@ def missing_evidence(claim: Claim, sample: Sample) -> Iterator[Finding]:
     for cell, scoring in sample:
         yield from _unscored_groups(cell, scoring)
         yield from _misnamed_classes(scoring)
-        yield from _unmarked_hours(claim, cell, scoring)
+    yield from _unmarked_hours(claim, sample)
     if sample and len(sample) == len(claim.test_sets):
         yield from _unscored_classes(claim, [scoring for _, scoring in sample])
         yield from _unscored_events(claim, sample)
@@ -87,10 +87,10 @@ def _misnamed_classes(scoring: Scoring) -> Iterator[Finding]:
             )
 
 
-def _unmarked_hours(claim: Claim, cell: Cell, scoring: Scoring) -> Iterator[Finding]:
+def _unmarked_hours(claim: Claim, sample: Sample) -> Iterator[Finding]:
     """No false alarm is scored where nobody marked the events, but that time counts among the hours."""
     rates = [one for one in claim.usual_requirements if one.measure == FALSE_ALARMS and not one.group]
-    for wanted in rates:
+    for wanted, (cell, scoring) in product(rates, sample):
         rate = figure_for(wanted, [scoring])
         share = _marked_share(scoring)
         if rate and share < 0.9 and wanted.met(rate) and not wanted.met(rate / share):
@@ -102,6 +102,7 @@ def _unmarked_hours(claim: Claim, cell: Cell, scoring: Scoring) -> Iterator[Find
                 "events, accept this.",
                 case="hours",
             )
+            return
 
 
 def _marked_share(scoring: Scoring) -> float:
