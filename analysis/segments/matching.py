@@ -44,6 +44,7 @@ def count_segments(predicted: pd.DataFrame, reference: pd.DataFrame) -> SegmentC
 
 
 def count_spans(predicted: Spans, reference: Spans) -> SegmentCounts:
+    """The same for records that are checked and coded already."""
     tp = len(_matches(_overlaps(predicted, reference)))
     return SegmentCounts(tp, len(predicted.start) - tp, len(reference.start) - tp)
 

@@ -65,6 +65,7 @@ def _is_same(earlier: Claim, claim: Claim) -> bool:
 
 def _is_same_candidate(earlier: Declaration, later: Declaration) -> bool:
     """Recordings that were prepared otherwise make another candidate, and so does another support. Those that
-    were added do not."""
-    same_data = earlier.recording_hashes.keys() <= later.recording_hashes.keys()
+    were added or withdrawn do not."""
+    fewer, more = sorted((earlier.recording_hashes.keys(), later.recording_hashes.keys()), key=len)
+    same_data = fewer <= more
     return (earlier.candidate, earlier.support) == (later.candidate, later.support) and same_data

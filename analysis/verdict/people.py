@@ -169,7 +169,10 @@ class PeopleClaim(Claim):
             return False
         if self.axis not in earlier.axes:
             return True  # it scored whoever had the groups that it held out
-        return any(name in self.people for cell in earlier.cells for name in cell.groups.get(self.axis, ()))
+        names = {name for cell in earlier.cells for name in cell.groups.get(self.axis, ())}
+        if names.isdisjoint((*self.people, *self.choosers)):  # they were replaced, or only renamed
+            return 2 * len(earlier.recordings & self.recordings) > len(earlier.recordings)
+        return not names.isdisjoint(self.people)
 
     def succeeds(self, earlier: Claim) -> bool:
         return (earlier.axes, earlier.campaign) == (self.axes, self.campaign)
@@ -285,7 +288,7 @@ class PeopleClaim(Claim):
         with suppress(StoreError):  # a pass is confirmed from the same files, which names a damaged one
             classes = class_table(scored, self.attempt)
             trained = max(len(cell.fold.trained) for cell in self.cells)
-            chance = GUESSED_RECORDS if self.measure == "segment_f1" else 1 / trained
+            chance = GUESSED_RECORDS if self.measure == "segment_f1" else 1 / max(1, trained)
             guessed = guessed_classes(classes, chance, plural(self.axis))
             verdict = replace(verdict, classes=classes, findings=tuple(guessed))
         return verdict

@@ -43,6 +43,7 @@ class Adaptation:
 
     support: Support
     alone: bool  # it is trained on the support alone
+    decides: bool  # or else its size is only a point of the curve
     data: dict[str, tuple[Any, IntArray]]  # as a `ScoreJob` has them
 
 

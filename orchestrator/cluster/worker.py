@@ -19,6 +19,9 @@ from ...trainers import (
     FloatArray,
     InputError,
     Listener,
+    Predictions,
+    Predictor,
+    UserCodeError,
     computing_on,
     lacks_memory,
     without_secrets,
@@ -27,6 +30,7 @@ from ...trainers.models import describe_environment, limited_threads
 from ...trainers.recipes import Place, adapt, fit_alone, train_bundle, trainer_for
 from ..work import load_judged
 from .messages import (
+    Adaptation,
     AdaptJob,
     Checking,
     Checkpointed,
@@ -109,23 +113,33 @@ def _score(job: ScoreJob, channel: Channel, device: str) -> None:
 
 def _adapt(job: AdaptJob, channel: Channel) -> None:
     record = job.record
-    classes = len(record.classes)
-    seed = record.seed or 0
-    trained = load_judged(job.configuration, job.weights, classes, record.channels, record.probe)
+    trained = load_judged(job.configuration, job.weights, len(record.classes), record.channels, record.probe)
     predictions = {}
     for adaptation in job.adaptations:
-        predictor = trained
-        if adaptation.alone:
-            predictor = fit_alone(job.configuration, classes, adaptation.support, seed)
-        elif job.weights is not None:
-            weights, adjustment = adapt(
-                job.configuration, job.weights, classes, adaptation.support, seed, job.memory
-            )
-            predictor = replace(trainer_for(job.configuration).load(weights, classes), adjustment=adjustment)
-        if predictor is not None:
-            for name, (values, starts) in adaptation.data.items():
-                predictions[name] = predictor.answer(channel.fetch(values), starts)
+        try:
+            predictions |= _answers(_adapted(job, adaptation, trained), adaptation, channel)
+        except UserCodeError:  # it need not cope with a size that the user never asked for
+            if adaptation.decides:
+                raise
     channel.send(Scored(record.run_key, predictions))
+
+
+def _adapted(job: AdaptJob, adaptation: Adaptation, trained: Predictor) -> Predictor | None:
+    classes = len(job.record.classes)
+    seed = job.record.seed or 0
+    if adaptation.alone:
+        return fit_alone(job.configuration, classes, adaptation.support, seed)
+    if job.weights is None:
+        return trained
+    weights, adjustment = adapt(job.configuration, job.weights, classes, adaptation.support, seed, job.memory)
+    return replace(trainer_for(job.configuration).load(weights, classes), adjustment=adjustment)
+
+
+def _answers(predictor: Predictor | None, adaptation: Adaptation, channel: Channel) -> dict[str, Predictions]:
+    if predictor is None:
+        return {}
+    data = adaptation.data.items()
+    return {name: predictor.answer(channel.fetch(values), starts) for name, (values, starts) in data}
 
 
 class _Reporter(Listener):

@@ -95,11 +95,12 @@ def _require_same_people(samples: Samples, stored: Groups, snapshot: Snapshot) -
     is_counted = ~samples.having(axis, people)
     found = [marks.intersection(outlines(samples, number)) for number in range(len(is_counted))]
     in_place = {mark for own in compress(found, ~is_counted) for mark in own}
-    moved = [number for digest, number in recordings_by_hash(samples).items() if digest in tried]
-    moved += [number for number, own in enumerate(found) if own - in_place]
-    moved = [number for number in moved if is_counted[number]]
+    unchanged = [number for digest, number in recordings_by_hash(samples).items() if digest in tried]
+    similar = [number for number, own in enumerate(found) if own - in_place]
+    moved = [number for number in (*unchanged, *similar) if is_counted[number]]
+    would_be_known = bool(in_place or unchanged)
     absent = [name for name in people if name not in samples.groups(axis)]
-    if absent and (moved or not in_place or len(people) - len(absent) < _FEWEST):
+    if absent and (moved or not would_be_known or len(people) - len(absent) < _FEWEST):
         raise ConfigError(
             f"This study has set {describe_groups(stored, len(people))} aside for development, but "
             f"{samples.source} lacks {listed(absent)}. Under another name they would be counted, so keep "

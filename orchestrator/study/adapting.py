@@ -73,10 +73,15 @@ class _Assembly:
     """A scoring, which is put together from one model's answers for each person."""
 
     scorer: Scorer
+    kind: str
     taken: BoolArray  # [windows] by the supports
     spared: BoolArray  # [examples without a window] that lie within the supports
     rows: dict[str, BoolArray] = field(default_factory=dict)  # by part: the windows that it answers
     supports: dict[str, Support] = field(default_factory=dict)
+
+    def is_answered(self, answers: Mapping[str, Predictions]) -> bool:
+        """A size to which the model could not be adapted gets no scoring, since it may be declared later."""
+        return self.kind != fmt.ADAPTED or self.rows.keys() <= answers.keys()
 
     def scoring(self, answers: Mapping[str, Predictions]) -> Scoring:
         """A part without answers gets its support's usual one."""
@@ -123,7 +128,7 @@ class _AdaptedModel(Work):
             examples = scorer.examples
             windows = scorer.data.windows
             assembly = _Assembly(
-                scorer, np.zeros(len(windows), bool), np.zeros(len(scorer.missed.rows), bool)
+                scorer, wanted.kind, np.zeros(len(windows), bool), np.zeros(len(scorer.missed.rows), bool)
             )
             self._assemblies[wanted.key(declared)] = assembly
             for wearer in self.supports.wearers(wanted.target):
@@ -138,7 +143,7 @@ class _AdaptedModel(Work):
                 assembly.rows[name] = rows
                 assembly.supports[name] = support
                 if wanted.kind != fmt.USUAL:
-                    fresh = Adaptation(support, wanted.kind == fmt.ALONE, {})
+                    fresh = Adaptation(support, wanted.kind == fmt.ALONE, wanted.size == declared.size, {})
                     adaptation = adaptations.setdefault((wearer.first, wanted.kind, wanted.size), fresh)
                     adaptation.data[name] = (executor.share(examples.sequences.values), windows.starts[rows])
         record = self.snapshot.record(self.run.run_id)
@@ -151,7 +156,11 @@ class _AdaptedModel(Work):
     def handle(self, event: Event, decide: Callable[[str, bool], None]) -> str | None:
         if not isinstance(event, Scored):
             return None
-        scorings = {key: assembly.scoring(event.predictions) for key, assembly in self._assemblies.items()}
+        scorings = {
+            key: assembly.scoring(event.predictions)
+            for key, assembly in self._assemblies.items()
+            if assembly.is_answered(event.predictions)
+        }
         self.writer.add_scorings(self.run.run_id, scorings)
         self._assemblies = {}
         return event.key

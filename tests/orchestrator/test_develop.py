@@ -39,9 +39,10 @@ def test_development_people_are_not_counted_under_other_names(tmp_path):
         run_study(None, words(tmp_path, "data.channels=[x]", frame=swapped))
 
 
-def test_a_development_person_may_withdraw(tmp_path):
-    develop(None, words(tmp_path, "protocol.develop_on=[s2,s3,s4]"))
-    rest = people().query("subject != 's3'")
+@pytest.mark.parametrize("length", [40, 24])
+def test_a_development_person_may_withdraw(tmp_path, length):
+    develop(None, words(tmp_path, "protocol.develop_on=[s2,s3,s4]", frame=people(length=length)))
+    rest = people(length=length).query("subject != 's3'")
     study = run_study(None, words(tmp_path, frame=rest))
     counted = {person.name for person in study.verdict().population.people}
     assert counted == set(rest["subject"]) - {"s2", "s4"}

@@ -580,3 +580,30 @@ def test_recordings_whose_names_are_not_in_the_order_of_their_date_give_no_suppo
     words = tiny(tmp_path, frame, *OFFSET[:-1], "protocol.support={recordings:1}", *rows)
     findings = overview(compose(None, words)).findings
     assert ("no_new_recording/test_day" in {finding.key for finding in findings}) == blocks
+
+
+def test_a_model_need_not_cope_with_the_sizes_of_the_curve_or_with_its_support_alone(tmp_path):
+    """Five neighbours are more than the smaller supports hold."""
+    own = ("model._target_=sklearn.neighbors.KNeighborsClassifier", "train.adapt=refit")
+    frame = walks(subjects=4, devices=1, takes=3, length=40)
+    study = run_study(None, tiny(tmp_path, frame, *OVER_PEOPLE, *own, "protocol.support={per_class:1}"))
+    assert study.verdict().status == "pass"
+    assert study.verdict().baselines["support_only"] < 0.5
+
+
+def test_a_function_that_adapts_must_cope_with_the_declared_size_alone(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text("def again(model, rows, labels):\n    model.fit(rows, labels)\n")
+    own = ("model._target_=sklearn.linear_model.LogisticRegression", "train.adapt=own.again")
+    frame = walks(subjects=4, devices=1, takes=3, length=40)
+    frame["recording"] = frame["recording"].str[-1] + frame["label"]  # the classes take turns
+    words = tiny(tmp_path, frame, *OVER_PEOPLE, *own)
+    study = run_study(None, [*words, "protocol.support={recordings:3}"])
+    assert study.verdict().status == "pass"
+    curve = study.support_curve().set_index("size")["adapted"]
+    assert curve.isna().tolist() == [False, True, False, False, False]
+    assert "nan" not in cli("verdict", study.folder)[1].split()
+    assert ">nan<" not in render(study)
+    assert run_study(None, [*words, "protocol.support={recordings:3}"]).verdict().status == "pass"
+    with pytest.raises(InputError, match=r"own\.again failed"):
+        run_study(None, [*words, "protocol.support={recordings:1}"])

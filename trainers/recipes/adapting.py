@@ -85,7 +85,9 @@ def fit_alone(configuration: Configuration, classes: int, support: Support, seed
     trainer = adaptable(task.configuration)
     with suppress(InputError, ValueError):  # as for a method that needs several people, or more neighbours
         result = trainer.fit(Member("alone", seed, task).afresh(), Place(), Listener())
-        return replace(trainer.load(result.weights, classes), adjustment=adjustment)
+        predictor = replace(trainer.load(result.weights, classes), adjustment=adjustment)
+        predictor.answer(support.values, support.windows.starts)  # some fail only now
+        return predictor
     return None
 
 
