@@ -102,7 +102,6 @@ class Claim(ABC):
     attempt: int = 1
     decides: bool = True  # False for a rotation, which is only looked at
     support: DeclaredSupport | None = None  # its models are adapted to so much of each person
-    recordings: frozenset[str] = frozenset()  # the hashes of all the study's
 
     UNSAID: ClassVar[tuple[str, ...]] = ()  # the codes of its cells' findings that it does not repeat
 
@@ -219,13 +218,12 @@ class Claim(ABC):
         """Of each cell."""
         return [Members.of(snapshot, cell).having(self.measure_of(cell)) for cell in self.cells]
 
-    def within(self, declaration: Declaration) -> Self:
-        """The same, with its recordings, and on the scorings of the models that its support has adapted."""
-        support = declaration.support
-        cells = (replace(cell, key=support.key(cell.key)) if support else cell for cell in self.cells)
-        return replace(
-            self, cells=tuple(cells), support=support, recordings=frozenset(declaration.recording_hashes)
-        )
+    def after_support(self, support: DeclaredSupport | None) -> Self:
+        """The same, on the scorings of the models that were adapted to this support."""
+        if support is None:
+            return self
+        cells = tuple(replace(cell, key=support.key(cell.key)) for cell in self.cells)
+        return replace(self, cells=cells, support=support)
 
     def on_all_windows(self) -> Self:
         """The same, on all the windows that `predict` answers."""

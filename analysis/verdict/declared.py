@@ -18,7 +18,7 @@ _USUAL_SHARE = 0.8  # of a rotation, which claims none
 def claims_of(declaration: Declaration) -> list[Claim]:
     """All that its verdict judges: over people and then by stage, each before its later campaigns."""
     claims = (*_over_people(declaration), *_of_stages(declaration))
-    return [claim.within(declaration) for claim in claims]
+    return [claim.after_support(declaration.support) for claim in claims]
 
 
 def rotations_of(declaration: Declaration) -> list[Claim]:
@@ -46,7 +46,7 @@ def rotations_of(declaration: Declaration) -> list[Claim]:
             axis=axis,
             share=_USUAL_SHARE,
             choosers=choosers.get(axis, ()),
-        ).within(declaration)
+        ).after_support(declaration.support)
         for axis, own in cells.items()
     ]
 

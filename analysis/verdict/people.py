@@ -170,9 +170,8 @@ class PeopleClaim(Claim):
         if self.axis not in earlier.axes:
             return True  # it scored whoever had the groups that it held out
         names = {name for cell in earlier.cells for name in cell.groups.get(self.axis, ())}
-        if names.isdisjoint((*self.people, *self.choosers)):  # they were replaced, or only renamed
-            return 2 * len(earlier.recordings & self.recordings) > len(earlier.recordings)
-        return not names.isdisjoint(self.people)
+        may_be_renamed = names.isdisjoint((*self.people, *self.choosers))
+        return may_be_renamed or not names.isdisjoint(self.people)
 
     def succeeds(self, earlier: Claim) -> bool:
         return (earlier.axes, earlier.campaign) == (self.axes, self.campaign)

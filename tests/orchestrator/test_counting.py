@@ -240,12 +240,11 @@ def test_one_who_withdraws_after_a_pass_costs_no_attempt(run):
     assert run(people(6).query("subject != 's2'")).verdict().population.attempt == 1
 
 
-@pytest.mark.parametrize(("seed", "attempt"), [(0, 2), (1, 1)], ids=["renamed", "replaced"])
-def test_people_under_new_names_have_still_judged_the_earlier_candidates(run, seed, attempt):
-    run(people(5, seed=0), "model.statistics=triaxial")
-    frame = people(5, seed=seed)
-    claim = run(frame.assign(subject=frame["subject"].str.replace("s", "P"))).verdict().population
-    assert claim.attempt == attempt
+def test_people_under_new_names_have_still_judged_the_earlier_candidates(run):
+    frame = people(5)
+    run(frame, "data.channels=[x]")
+    renamed = frame.assign(subject=frame["subject"].str.replace("s", "P"))
+    assert run(renamed).verdict().population.attempt == 2
 
 
 def test_rankings_and_specificity_are_those_of_scikit_learn(run):
