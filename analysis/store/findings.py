@@ -14,7 +14,7 @@ NOTES = frozenset(
     {"note", "scope", "history", "members", "selection", "simulated", "imported", "coupling", "same_walk"}
     | {"axis_dropped", "group_without_rows", "class_absent", "class_untrained", "known_groups"}
     | {"telling_channel", "other_units", "other_rate", "coarse_times", "group_spellings", "unchecked"}
-    | {"given_models"}
+    | {"given_models", "partly_trained"}
 )
 _OF_ANY_KIND = ("note", "scope", "history", "members", "selection")  # their texts say different things
 # Those that `protocol.accept` can lift. No reason makes up for scores that are not in the store.

@@ -75,6 +75,9 @@ class History:
                     f"{self._worst(looks)}."
                 )
                 yield self._finding("campaign_replaced", looks, text, name)
+            elif any(finding.key == f"partly_trained/{name}" for finding in self.declaration.findings):
+                text = f"Only a part of campaign {name} is trained on now. Before: {self._worst(looks)}."
+                yield self._finding("campaign_replaced", looks, text, name)
             else:
                 text = f"The later campaign {name} is trained on now. The models that it judged before: "
                 yield Finding("history", f"{text}{self._worst(looks)}.")

@@ -170,7 +170,7 @@ class PeopleClaim(Claim):
         if self.axis not in earlier.axes:
             return True  # it scored whoever had the groups that it held out
         names = {name for cell in earlier.cells for name in cell.groups.get(self.axis, ())}
-        may_be_renamed = names.isdisjoint((*self.people, *self.choosers))
+        may_be_renamed = bool(self.cells) and names.isdisjoint((*self.people, *self.choosers))
         return may_be_renamed or not names.isdisjoint(self.people)
 
     def succeeds(self, earlier: Claim) -> bool:

@@ -83,7 +83,9 @@ def with_campaigns(
     or its data were changed.
     """
     stages = {stage.split: stage for stage in declaration.stages}
-    earlier = _not_trained_on(declaration, history)
+    shares = _trained_shares(declaration, history)
+    earlier = [old for old, share in shares if share <= 0.5]
+    in_part = [_partly_trained(old.campaign) for old, share in shares if 0.5 < share < 1]
     latest_keys = {old.campaign: old.key for old in earlier}
     standing = [old for old in earlier if old.key == latest_keys[old.campaign]]
     _refuse_cumulative(declaration.campaigns, standing)
@@ -104,7 +106,8 @@ def with_campaigns(
         for split, stage in stages.items():
             if campaign := known.get((name, split)):
                 ruled.append(_ruled(campaign, stage, protocol, rules.get((campaign.key, campaign.present))))
-    return replace(declaration, campaigns=tuple(ruled))
+    findings = tuple(dict.fromkeys((*declaration.findings, *in_part)))
+    return replace(declaration, campaigns=tuple(ruled), findings=findings)
 
 
 def scored_recordings(samples: Samples, stage: DeclaredFold) -> tuple[BoolArray, bool]:
@@ -126,20 +129,26 @@ def _refuse_cumulative(at_hand: Sequence[DeclaredCampaign], standing: Sequence[D
             )
 
 
-def _not_trained_on(declaration: Declaration, history: Sequence[Declaration]) -> list[DeclaredCampaign]:
-    """By their content. Only recordings too short to tell by go by their campaign's name."""
+def _trained_shares(
+    declaration: Declaration, history: Sequence[Declaration]
+) -> list[tuple[DeclaredCampaign, float]]:
+    """Each earlier campaign, and how much of it is trained on now. Only recordings too short to tell by their
+    content go by their campaign's name."""
     training = Stretches.from_text(declaration.stretches)
 
-    def trained_on(old: DeclaredCampaign) -> bool:
-        held = training.hold(Stretches.from_text(old.stretches))
-        return old.campaign in declaration.training_campaigns if held is None else held
+    def share_of(old: DeclaredCampaign) -> float:
+        share = training.share_of(Stretches.from_text(old.stretches))
+        return float(old.campaign in declaration.training_campaigns) if share is None else share
 
     return [
-        old
+        (old, 0.0 if before.data == declaration.data else share_of(old))
         for before in history
         for old in before.campaigns
-        if before.data == declaration.data or not trained_on(old)
     ]
+
+
+def _partly_trained(name: str) -> Finding:
+    return Finding("partly_trained", f"A part of campaign {name} is no longer in the study.", case=name)
 
 
 def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredFold) -> DeclaredCampaign:

@@ -28,7 +28,7 @@ from ..work import Dataset
 from .campaigns import declare_campaigns
 from .declaring import as_findings, declare_folds, rows_are_windows
 from .development import development_people
-from .population import declare_population, held_out_together, require_two, unscored_people
+from .population import declare_population, earlier_choosers, held_out_together, require_two, unscored_people
 from .rules import (
     neighbours_of,
     require_known_classes,
@@ -71,6 +71,9 @@ class Outline:
         dataset = Dataset.planned(config, table)
         aside = development_people(config.protocol, dataset.samples, snapshot)
         design = design_study(config.protocol, dataset.samples, declared, aside)
+        choosers = earlier_choosers(config.protocol, dataset.samples, history)
+        if choosers and not aside and design.stage(design.select_on).selection != choosers:
+            design = design_study(config.protocol, dataset.samples, declared, choosers)
         dataset = replace(dataset, samples=design.samples, tolerated=neighbours_of(config, dataset.classes))
         require_known_classes(config, design.samples)
         require_known_hours(config, design.samples)
@@ -191,7 +194,7 @@ def design_study(
 ) -> Design:
     """The stages that the protocol asks for, over the training campaigns. `declared` splits stand.
 
-    The people who are set `aside` for development select in every stage, and so are judged in none.
+    The people who are set `aside`, as for development, select in every stage, and so are judged in none.
     """
     everyone = samples
     for axis, names in (aside or {}).items():

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ...analysis.measures import RANKING
-from ...analysis.store import Declaration, DeclaredFold, DeclaredPerson, DeclaredPopulation, Finding
+from ...analysis.store import Declaration, DeclaredFold, DeclaredPerson, DeclaredPopulation, Finding, Groups
 from ...analysis.verdict import is_diagnosis, person_rule
 from ...trainers import listed
 from ...trainers.data.signals import Samples
@@ -124,6 +124,18 @@ def _refuse_vain_measures(protocol: ProtocolSpec, axis: str) -> None:
         )
 
 
+def earlier_choosers(protocol: ProtocolSpec, samples: Samples, history: Sequence[Declaration]) -> Groups:
+    """Those who chose in the last search go on choosing. Others could be people who have missed the rule."""
+    axis = protocol.population or ""
+    searches = [old for old in history if old.population and len(old.configurations) > 1]
+    selecting = searches[-1].stage(searches[-1].select_on or "") if searches else None
+    if selecting is None:
+        return {}
+    free = set(samples.groups(axis)) - set(protocol.holdout.get(axis, ()))
+    names = tuple(name for name in selecting.selection.get(axis, ()) if name in free)
+    return {axis: names} if names else {}
+
+
 def without_choosers(
     declaration: Declaration, history: Sequence[Declaration], searching: bool
 ) -> Declaration:
@@ -136,6 +148,13 @@ def without_choosers(
         return declaration
     axis = population.axis
     choosers = _choosers(declaration, history, searching, population)
+    if choosers and choosers.isdisjoint((*population.names, *population.choosers)):
+        lost = Finding(
+            "chosen_on_heldout",
+            f"The candidate was chosen on {axis} {listed(sorted(choosers))}, whom the data lack. Under other "
+            "names they would now judge it. Restore their names, or search again.",
+        )
+        declaration = replace(declaration, findings=(*declaration.findings, lost))
     choosers.update(declaration.developed_on.get(axis, ()))
     if choosers >= set(population.names):
         raise ConfigError(

@@ -349,3 +349,38 @@ def test_clips_of_one_window_each_have_hours(run):
     frame.loc[odd, CHANNELS] += [2, -2, 2]
     frame["recording"] = frame.index // 4
     assert run(frame, FEW_ALARMS).verdict().population.requirements[0].pooled == pytest.approx(2 * 3600 / 96)
+
+
+SEARCH = "search.space.model.statistics=[full,triaxial]"
+
+
+def test_people_who_missed_the_rule_do_not_become_choosers_when_others_join(run):
+    frame = confused(people(10), ["s3"])
+    first = run(frame[frame["subject"].isin(["s1", "s2", "s3", "s4", "s5"])], SEARCH).verdict().population
+    grown = run(frame, SEARCH).verdict().population
+    assert first.not_counted == grown.not_counted == ("s2",)
+    assert first.missed == grown.missed == ("s3",)
+
+
+def test_the_people_who_chose_the_candidate_do_not_judge_it_under_new_names(run):
+    frame = people(6)
+    winner = run(frame, SEARCH).declaration.candidate_values["model.statistics"]
+    renamed = frame.assign(subject=frame["subject"].str.replace("s", "P"))
+    assert blocking(run(renamed, f"model.statistics={winner}").verdict()) == {"chosen_on_heldout"}
+    assert blocking(run(renamed, SEARCH).verdict()) == set()
+
+
+def test_a_campaign_that_is_not_at_hand_is_awaited_when_a_person_joins(run):
+    run(pd.concat([people(5, campaign="2025"), people(5, seed=1, campaign="2026")]))
+    assert run(people(6, campaign="2025")).verdict().status == "provisional"
+
+
+@pytest.mark.parametrize(("missed", "blocked"), [(["s1", "s2"], {"campaign_replaced/2026"}), ([], set())])
+def test_a_missed_campaign_is_not_cleared_by_training_on_its_other_people(run, missed, blocked):
+    later = confused(people(7, seed=1, campaign="2026", length=80), missed)
+    frame = pd.concat([people(7, campaign="2025"), later])
+    run(frame, "protocol.each_group=true")
+    part = frame[(frame["campaign"] == "2025") | (frame["subject"] > "s2")]
+    assert (
+        blocking(run(part, "protocol.each_group=true", "protocol.holdout.campaign=[]").verdict()) == blocked
+    )

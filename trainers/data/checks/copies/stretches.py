@@ -52,10 +52,10 @@ class Stretches:
         hashes = np.frombuffer(base64.b64decode(text), "<u8")
         return cls(hashes, int(hashes[-1])) if len(hashes) == most else cls(hashes)
 
-    def hold(self, other: "Stretches") -> bool | None:
-        """Whether most of the other's are among these. None if there is nothing to tell by."""
+    def share_of(self, other: "Stretches") -> float | None:
+        """The share of the other's that are among these. None if there is nothing to tell by."""
         compared = other.hashes[other.hashes <= np.uint64(self.limit)]
-        return bool(np.isin(compared, self.hashes).mean() > 0.5) if len(compared) else None
+        return float(np.isin(compared, self.hashes).mean()) if len(compared) else None
 
     def beside_others(self, other: "Stretches") -> int:
         """How many of these are the other's too. It is 0 if all are, as for a part of the other."""
