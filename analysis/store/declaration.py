@@ -145,6 +145,7 @@ class DeclaredSupport:
     size: float  # that the verdict is about
     sizes: tuple[float, ...] = field(default=(), compare=False)  # that the curve shows
     labelled: bool = field(default=True, compare=False)  # the model learns from its labels or targets
+    classes: int = field(default=0, compare=False)  # the fewest that a judged support held
 
     def describe(self, size: float | None = None) -> str:
         """`2 recordings`, or `1 example of each class`."""

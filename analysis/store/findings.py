@@ -25,7 +25,7 @@ ACCEPTABLE = frozenset(
     | {"unscored_class", "low_coverage", "few_windows", "campaign_not_judged", "identical_members"}
     | {"incomplete_import", "topped_up", "missed_on_selection", "missed_on_all_windows", "rule_relaxed"}
     | {"split_changed", "stage_dropped", "campaign_replaced", "runs_deleted", "missed_on_class"}
-    | {"ignores_split", "split_not_shown", "inherits", "stale_file", "people_alike"}
+    | {"ignores_split", "split_not_shown", "inherits", "stale_file", "people_alike", "cut_records"}
     | {"uncounted_attempts", "no_new_recording", "length_by_class", "oversampled", "too_exact"}
 )
 

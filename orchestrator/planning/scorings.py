@@ -67,11 +67,14 @@ def with_examples(
     noted = {}
     of_campaign = cache(_of_campaign)  # a campaign is a test set of each fold
     for target in at_hand:
-        if target.fold.decodes:
-            continue
         examples = examples_of(target.samples)
-        events, unscored = examples.stretches
         counted = _of_scored_groups(target, examples)
+        if target.fold.decodes:
+            cut = _cut_records(examples, counted, declaration.config.get("protocol.background"))
+            findings = dict.fromkeys((*target.data.findings, *cut))
+            noted[id(target.data)] = replace(target.data, findings=tuple(findings))
+            continue
+        events, unscored = examples.stretches
         findings = [*target.data.findings, *of_campaign(target.data.campaign, examples)]
         findings += _unreached_recordings(target.samples, examples, counted)
         noted[id(target.data)] = replace(
@@ -83,6 +86,18 @@ def with_examples(
             findings=tuple(dict.fromkeys(findings)),
         )
     return declaration.with_sets(lambda data: noted.get(id(data), data))
+
+
+def _cut_records(examples: Examples, scored: BoolArray, background: str | None) -> Iterator[Finding]:
+    """A record that fills its recording needs no boundary found."""
+    is_activity = np.array(examples.samples.classes) != background
+    events = examples.stretches[0][scored][:, is_activity].sum()
+    if examples.cut_out[scored][:, is_activity].sum() > events / 2:
+        yield Finding(
+            "cut_records",
+            "Most activities begin and end with their recording or at a gap, so the decoder is given the "
+            "boundaries that segment_f1 is to judge. Give it uncut recordings, or choose another measure.",
+        )
 
 
 def _of_campaign(campaign: str | None, examples: Examples) -> list[Finding]:

@@ -156,7 +156,12 @@ class Supports:
             )
         sizes = {size * factor if unit == "seconds" else math.ceil(size * factor) for factor in _FACTORS}
         first = [wearer for target, own in wearers.items() if not target.data.campaign for wearer in own]
-        support = replace(support, sizes=tuple(sorted(n for n in sizes if not _short_of(first, unit, n))))
+        supports = (wearer.first.first(unit, size) for wearer in everyone)
+        support = replace(
+            support,
+            sizes=tuple(sorted(n for n in sizes if not _short_of(first, unit, n))),
+            classes=min((windows.class_count for windows in supports if windows), default=0),
+        )
         left = {
             id(target.data): self._ruled(declaration, target, wearers[target], support) for target in at_hand
         }

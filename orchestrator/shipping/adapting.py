@@ -93,6 +93,12 @@ def _first_windows(examples: Examples, about: Description) -> Windows:
         raise InputError(
             f"The verdict is about a support of {about.support.describe()}. {samples.source} has less."
         )
+    if 0 < windows.class_count < about.support.classes:
+        raise InputError(
+            f"Each support that was judged held at least {about.support.classes} classes, but the first "
+            f"{about.support.describe()} of {samples.source} hold {windows.class_count}. Record the classes "
+            "in turn, as in the study."
+        )
     if len(windows) < len(timeline.windows):
         say(f"note: as in the study, only the first {about.support.describe()} adapt the model.")
     return windows

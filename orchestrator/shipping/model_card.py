@@ -104,6 +104,8 @@ def _input(model: Description) -> Iterator[str]:
             f"- **It answers only once it is adapted to a person**, on {model.support.describe()} of theirs: "
             "`trueshift adapt THIS_FOLDER DATA -o OUT`."
         )
+        if model.support.classes > 1:
+            yield f"- That support must hold at least {model.support.classes} classes, as in the study."
     if (sets := model.conformal) is not None:
         yield (
             f"- Prediction sets at confidence {sets['confidence']}, calibrated on {sets['n']} windows: "

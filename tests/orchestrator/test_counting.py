@@ -384,3 +384,14 @@ def test_a_missed_campaign_is_not_cleared_by_training_on_its_other_people(run, m
     assert (
         blocking(run(part, "protocol.each_group=true", "protocol.holdout.campaign=[]").verdict()) == blocked
     )
+
+
+@pytest.mark.parametrize(("least", "blocked"), [(0.9, {"low_coverage/class b"}), (0.6, set())])
+def test_bouts_whose_channel_is_empty_count_against_a_recall(run, least, blocked):
+    frame = people(5, takes=4)
+    frame.loc[frame["recording"].str.endswith("b_0"), "x"] = np.nan
+    frame["recording"] = frame["subject"]
+    frame = frame.iloc[np.lexsort((frame.index // 40 % 4, frame["subject"]))]  # the classes take turns
+    frame["time"] = frame.groupby("subject").cumcount() / 10
+    rule = require(measure="recall", min=least, **{"class": "b"})
+    assert blocking(run(frame, rule).verdict()) == blocked

@@ -206,3 +206,18 @@ def test_a_class_is_judged_by_the_records_that_ship_and_not_by_its_windows(tmp_p
     assert "missed_on_class/fall" in {finding.key for finding in verdict.findings if finding.blocks}
     verdict = run_study(None, [*words, "protocol.require=[{measure:recall,class:fall,min:0.8}]"]).verdict()
     assert (verdict.status, verdict.population.requirements[0].pooled) == ("fail", 0)
+
+
+@pytest.mark.parametrize(("cut", "blocked"), [("files", True), ("gaps", True), ("dropouts", False)])
+def test_bouts_that_are_cut_out_already_do_not_show_that_records_are_found(tmp_path, cut, blocked):
+    frame = sessions("1", 0)
+    bout = (frame["label"] != frame["label"].shift()).cumsum()
+    frame = {
+        "files": frame.assign(recording=frame["recording"] + "_" + bout.astype(str)),
+        "gaps": frame.assign(time=frame["time"] + 10 * bout),
+        "dropouts": frame[(frame.index + 5) % 20 < 14],
+    }[cut]
+    words = tiny(tmp_path, frame, *RECORDS, "model=naive_bayes", "protocol.repeats=1")
+    assert (
+        "cut_records" in {finding.code for finding in run_study(None, words).verdict().findings}
+    ) == blocked

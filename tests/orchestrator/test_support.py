@@ -607,3 +607,16 @@ def test_a_function_that_adapts_must_cope_with_the_declared_size_alone(tmp_path,
     assert run_study(None, [*words, "protocol.support={recordings:3}"]).verdict().status == "pass"
     with pytest.raises(InputError, match=r"own\.again failed"):
         run_study(None, [*words, "protocol.support={recordings:1}"])
+
+
+@slow
+def test_an_export_is_not_adapted_to_fewer_classes_than_any_judged_support_held(tmp_path):
+    by_class = shifted(subjects=4)
+    in_turn = by_class.assign(recording=by_class["recording"].str[-1] + by_class["label"])
+    settings = ("model=naive_bayes", "train.normalisation=subject", "protocol.support={recordings:3}")
+    study = run_study(None, tiny(tmp_path, in_turn, *OVER_PEOPLE, *settings))
+    export(study.folder, tmp_path / "model", allow_failed=True)
+    assert "at least 3 classes" in (tmp_path / "model/MODEL_CARD.md").read_text()
+    with pytest.raises(InputError, match=r"at least 3 classes, but the first 3 recordings .* hold 1"):
+        adapt(tmp_path / "model", by_class.query("subject == 's1'"), tmp_path / "own")
+    adapt(tmp_path / "model", in_turn.query("subject == 's1'"), tmp_path / "own")

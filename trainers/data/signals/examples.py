@@ -10,7 +10,7 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...configuration import WindowSpec
 from ...errors import InputError
-from ..pieces import run_starts
+from ..pieces import pieces, run_starts
 from .cover import Cover
 from .samples import Samples
 from .sequences import Sequences
@@ -145,7 +145,7 @@ class Examples:
         ends = np.append(starts[1:], len(sequences.labels))
         # A recording that left no sequence has lost at least one event of each of its classes.
         lost = ~np.isin(np.arange(len(samples.recordings)), sequences.recording)
-        events = ((samples.class_counts > 0) & lost[:, None]).astype(np.int64)
+        events = np.maximum((samples.class_counts > 0) & lost[:, None], self._dropped_stretches())
         unscored = events.copy()
         for code in range(len(samples.classes)):
             of_class = sequences.labels[starts] == code
@@ -156,6 +156,29 @@ class Examples:
             np.add.at(events[:, code], recording, 1)
             np.add.at(unscored[:, code], recording[~borne], 1)
         return events, unscored
+
+    def _dropped_stretches(self) -> IntArray:
+        """[recordings, classes]: those that could have filled half a window, and of which no row is left."""
+        samples, sequences = self.samples, self.sequences
+        kept = round(float(sequences.density @ np.diff(sequences.bounds)))
+        if kept >= len(samples) or self.spec.length == 1 or sequences.recorded is None:
+            return np.zeros_like(samples.class_counts)
+        starts = np.union1d(run_starts(samples.labels), samples.bounds[:-1])
+        is_dropped = (
+            np.diff(starts, append=len(samples)) >= self.spec.length * np.median(sequences.density) / 2
+        )
+        for piece in pieces(len(sequences.recorded)):
+            is_dropped[np.searchsorted(starts, sequences.recorded[piece], side="right") - 1] = False
+        return samples.tally(samples.recording_at(starts[is_dropped]), samples.labels[starts[is_dropped]])
+
+    @cached_property
+    def cut_out(self) -> IntArray:
+        """[recordings, classes]: the `stretches` that begin and end where the signal does."""
+        sequences = self.sequences
+        starts = self._stretch_starts
+        ends = np.append(starts[1:], len(sequences.labels))
+        starts = starts[np.isin(starts, sequences.bounds) & np.isin(ends, sequences.bounds)]
+        return self.samples.tally(sequences.recording_at(starts), sequences.labels[starts])
 
     @cached_property
     def out_of_reach(self) -> FloatArray:

@@ -26,6 +26,11 @@ class Windows:
         targets = None if self.targets is None else self.targets[chosen]
         return Windows(self.starts[chosen], self.labels[chosen], targets)
 
+    @property
+    def class_count(self) -> int:
+        """How many classes the labelled ones have."""
+        return len(np.unique(self.labels[self.labels >= 0]))
+
 
 def cut_windows(bounds: IntArray, labels: IntArray, spec: WindowSpec) -> Windows:
     """Every window of the sequences `bounds[i]:bounds[i + 1]`, labelled by the spec's rule or else -1."""
