@@ -34,6 +34,7 @@ _GATHERING = (
 )
 # Names as a stem and an ending. The stems are people if there are so many times as many as endings.
 _PARTED = {
+    re.compile(r"(sub-[^\W_]+)_([a-z]+-.+)"): 0,  # sub-pd3_ses-on, as BIDS has it
     re.compile(rf"((?:.*[\W_])??{_PERSON}){_THEN}(.+)", re.IGNORECASE): 0,  # s01_walk_2
     re.compile(rf"(?!{_GATHERING})([a-z]{{3,}}\d\d)[\W_](\d\d)", re.IGNORECASE): 0,  # chb01_02
     re.compile(r"((?:SC4|ST7)\d\d)(\d[A-Z]\w.*)"): 0,  # SC4011E0, a night of Sleep-EDF

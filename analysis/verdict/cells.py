@@ -38,6 +38,7 @@ class Cell:
     unknown: tuple[str, ...]
     recordings: int | None
     labelled: Counts
+    hashes: tuple[str, ...]  # of its recordings, in the training campaigns
     label: str | None = None  # where each class of a person is judged by itself
 
     @classmethod
@@ -54,6 +55,7 @@ class Cell:
             unknown=data.unknown,
             recordings=data.recordings,
             labelled=data.labelled,
+            hashes=fold.hashes if data is fold else (),
         )
 
     @property

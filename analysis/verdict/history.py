@@ -202,10 +202,21 @@ class History:
         now = sum((Counter(person.labelled) for person in people), Counter())
         if not now or look.declaration.data == self.declaration.data:
             return False
+        if self._lacks_a_recording(look, cell, people):
+            return True
         scale = self._resampled(look.declaration)
         if any(count * scale > now[label] for label, count in cell.labelled.items() if label in now):
             return True
         return self._labelled_samples(look, cell) * scale > now.total()
+
+    def _lacks_a_recording(self, look: Look, cell: Cell, successors: Iterable[Cell]) -> bool:
+        """New ones may hide that. One that keeps its name was corrected, and one that keeps its content was
+        renamed. Where none keeps either, all were prepared anew."""
+        before, now = look.declaration.recording_hashes, self.declaration.recording_hashes
+        if before.keys().isdisjoint(now) and set(before.values()).isdisjoint(now.values()):
+            return False
+        names = {now.get(digest) for successor in successors for digest in successor.hashes}
+        return any(digest not in now and before.get(digest) not in names for digest in cell.hashes)
 
     def _has_other_targets(self, look: Look, cell: Cell, claim: Claim) -> bool:
         """As after clipping or rescaling them. Other windows give other means, but much the same range."""

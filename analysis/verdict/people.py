@@ -102,6 +102,8 @@ class PeopleClaim(Claim):
         missing = {key for cell, members in scored for key in _lacking(cell, members)}
         if not planned:
             text = f"No {self.axis} can be counted: each served to choose the model, or has no labels."
+            if self.campaign is not None:
+                text = f"No {self.axis} of campaign {self.campaign} is scored yet. See `trueshift rescore`."
             return replace(verdict, reasons=(text,))
         if not missing:
             return self._bounded(self._described(verdict, scored), scored, results)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...analysis import DEVELOPMENT, HELDOUT, SELECTION, AnalysisError, Finding
 from ...analysis.stats import Rule
-from ...analysis.store import Declaration, DeclaredCampaign, DeclaredFold, Groups
+from ...analysis.store import Counts, Declaration, DeclaredCampaign, DeclaredFold, Groups
 from ...analysis.store import format as fmt
 from ...trainers import BoolArray, listed
 from ...trainers.data import Concern, in_time_order
@@ -34,6 +34,7 @@ from .rules import rule_for
 
 _MARKS = 32  # hashes of stretches, for each campaign
 _SHARED_MARKS = 4
+_A_PART = 0.75  # any share between a half and all
 
 
 def declare_campaigns(
@@ -132,19 +133,27 @@ def _refuse_cumulative(at_hand: Sequence[DeclaredCampaign], standing: Sequence[D
 def _trained_shares(
     declaration: Declaration, history: Sequence[Declaration]
 ) -> list[tuple[DeclaredCampaign, float]]:
-    """Each earlier campaign, and how much of it is trained on now. Only recordings too short to tell by their
-    content go by their campaign's name."""
-    training = Stretches.from_text(declaration.stretches)
+    """Each earlier campaign, and how much of it is trained on now."""
+    last_with = {one.channels: one for one in (*history, declaration)}
+    training = {channels: Stretches.from_text(one.stretches) for channels, one in last_with.items()}
 
-    def share_of(old: DeclaredCampaign) -> float:
-        share = training.share_of(Stretches.from_text(old.stretches))
-        return float(old.campaign in declaration.training_campaigns) if share is None else share
+    def share_of(old: DeclaredCampaign, before: Declaration) -> float:
+        is_named = old.campaign in declaration.training_campaigns
+        if is_named and before.channels != declaration.channels:  # its content no longer compares
+            added = _size(declaration.stages[0].labelled) - _size(before.stages[0].labelled)
+            return 1.0 if added >= _size(old.labelled) else _A_PART
+        share = training[before.channels].share_of(Stretches.from_text(old.stretches))
+        return float(is_named) if share is None else share  # None: its recordings are too short to tell by
 
     return [
-        (old, 0.0 if before.data == declaration.data else share_of(old))
+        (old, 0.0 if before.data == declaration.data else share_of(old, before))
         for before in history
         for old in before.campaigns
     ]
+
+
+def _size(labelled: Counts) -> int:
+    return sum(labelled.values())
 
 
 def _partly_trained(name: str) -> Finding:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from ...analysis.measures import RANKING
 from ...analysis.store import Declaration, DeclaredFold, DeclaredPerson, DeclaredPopulation, Finding, Groups
@@ -11,7 +12,7 @@ from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, deal, has_class
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
-from .declaring import declare_folds
+from .declaring import declare_folds, hashes_of
 
 
 def require_two(samples: Samples, axis: str, key: str) -> list[str]:
@@ -90,6 +91,7 @@ def declare_population(
             unknown=tuple(label for label in labelled if label not in trained),
             recordings=int(recordings.sum()),
             labelled=labelled,
+            hashes=hashes_of(samples, recordings),
             rule=person_rule(protocol.limits, present, trained, by_label),
         )
 
@@ -148,6 +150,7 @@ def without_choosers(
         return declaration
     axis = population.axis
     choosers = _choosers(declaration, history, searching, population)
+    choosers |= _forerunners(declaration, history, axis)
     if choosers and choosers.isdisjoint((*population.names, *population.choosers)):
         lost = Finding(
             "chosen_on_heldout",
@@ -192,3 +195,9 @@ def _choosers(
         sides += [stage.held_out if stage else {} for stage in selecting]
     # Groups of another axis have everybody's rows.
     return {name for side in sides for name in side.get(population.axis, population.names)}
+
+
+def _forerunners(declaration: Declaration, history: Sequence[Declaration], axis: str) -> set[str]:
+    """Those who chose in a search before the candidate was first declared. It may be that winner, changed."""
+    before = takewhile(lambda old: declaration.candidate not in old.configurations, history)
+    return {name for old in before if len(old.configurations) > 1 for name in old.chosen_on.get(axis, ())}

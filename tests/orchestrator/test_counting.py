@@ -395,3 +395,28 @@ def test_bouts_whose_channel_is_empty_count_against_a_recall(run, least, blocked
     frame["time"] = frame.groupby("subject").cumcount() / 10
     rule = require(measure="recall", min=least, **{"class": "b"})
     assert blocking(run(frame, rule).verdict()) == blocked
+
+
+def test_who_chose_a_winner_does_not_judge_it_with_one_key_changed(run):
+    choosers = run(people(6), SEARCH).verdict().population.not_counted
+    assert run(people(6), "window.step=3").verdict().population.not_counted == choosers != ()
+
+
+@pytest.mark.parametrize(("suffix", "blocked"), [("_again", {"split_changed"}), ("", set())])
+def test_a_missed_recording_may_be_corrected_but_not_swapped_for_a_new_one(run, suffix, blocked):
+    frame = people(6)
+    is_hard = frame["recording"] == "s1_d1_a_0"
+    run(frame.assign(x=frame["x"] + 4 * is_hard, y=frame["y"] - 4 * is_hard), "protocol.each_group=true")
+    frame.loc[is_hard, "recording"] += suffix
+    assert blocking(run(frame, "protocol.each_group=true").verdict()) == blocked
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_campaign_that_is_trained_on_does_not_come_back_with_other_channels(run, is_named):
+    frame = pd.concat([people(6, campaign="2025"), people(6, seed=1, campaign="2026")])
+    run(frame)
+    merged = "protocol.holdout.campaign=[]"
+    if not is_named:
+        frame = frame.drop(columns="campaign")
+        run(frame, merged)
+    assert run(frame, merged, "data.channels=[x,y]").verdict().status == "pass"

@@ -248,6 +248,7 @@ def test_a_number_beside_a_name_may_count_the_sessions_of_all(form, words, found
         ("{1}_s{0:02}", ["phone", "watch"], 6),
         ("s{:02}_{}", [f"{take:02}_sp" for take in range(20)], 6),
         ("lab_sub-{}_{}", [f"{take:02}" for take in range(20)], 6),
+        ("sub-pd{}_{}", ["ses-on", "ses-off", "ses-on_task-rest", "task-walk"], 6),
         ("{:03}-{}", ["indoors", "outdoors"], 6),
         ("{1}_user{0:02}", ["exp1", "exp2"], 6),
         ("site{}_{}", ["p01", "p02"], 0),

@@ -81,3 +81,22 @@ def test_so_does_one_that_is_frozen_in_much_of_a_class(is_off, blocks):
     samples = Samples.of(read_table(DataSpec(channels=("x", "y")), frame=frame))
     texts = [concern.text for concern in cue_concerns(samples, False) if concern.case == "frozen"]
     assert ["stand still in 1 " in text for text in texts] == [True] * blocks
+
+
+@pytest.mark.parametrize(
+    ("sensor", "factor", "blocks"),
+    [
+        ("acc", np.where(LABEL == 1, 9.81, 1), True),
+        ("acc", np.where((LABEL == 1) & (PERSON > 0), 1000, 9.81), True),
+        ("acc", np.where(PERSON > 2, 9.81, 1), False),
+        ("acc", np.where(LABEL == 1, 2, 1), False),
+        ("gyro", np.where(LABEL == 1, 9.81, 1), False),
+    ],
+    ids=["one class", "most of one class", "some people", "more vigorous", "no gravity"],
+)
+def test_gravity_in_another_unit_blocks_where_it_goes_with_the_class(sensor, factor, blocks):
+    axes = (np.random.default_rng(1).normal([0, 0, 1], 0.1, (600, 3))) * factor[:, None]
+    channels = tuple(f"{sensor}_{axis}" for axis in "xyz")
+    frame = pd.DataFrame(axes, columns=channels).assign(label=LABEL, subject=PERSON)
+    samples = Samples.of(read_table(DataSpec(channels=channels), frame=frame))
+    assert ("units" in [concern.case for concern in cue_concerns(samples, False)]) == blocks

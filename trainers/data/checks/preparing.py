@@ -1,13 +1,14 @@
 """Channels that were filled in, clipped or scaled class by class. A new example has no class to go by."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ...arrays import FloatArray, IntArray, rows_by_key
 from ...errors import listed
-from ..signals import Samples
+from ..signals import Samples, sensors_of
 from ..table import Concern
 from .layout import people_of, some_labelled_rows
 
@@ -25,6 +26,11 @@ _FROZEN = 0.95  # of the steps change nothing
 _MUCH = 0.25  # of a class
 _LIVELY = 0.05
 _ROUNDING = 1e-5
+_GRAVITY = (1.0, 9.81)
+_WITHOUT_GRAVITY = re.compile("gyr|mag|rot|pos|vel")
+_ABOUT = 0.1  # of gravity
+_STEADY = 0.5  # the interquartile range, as a share of the median
+_OTHER_UNIT = 5  # times as large
 
 
 def prepared_by_class(samples: Samples) -> Iterator[Concern]:
@@ -62,6 +68,7 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
             "label. Leave them out.",
             "frozen",
         )
+    yield from _units_by_class(samples.channels, values, labels, recordings)
     for way, names in found.items():
         if names:
             yield Concern(
@@ -70,6 +77,38 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
                 "label. Treat all classes alike, within the model's own training.",
                 way,
             )
+
+
+def _units_by_class(
+    channels: Sequence[str], values: FloatArray, labels: IntArray, recordings: IntArray
+) -> Iterator[Concern]:
+    sensors = np.array(sensors_of(channels))
+    for sensor in dict.fromkeys(sensors):
+        axes = values[:, sensors == sensor]
+        if axes.shape[1] != 3 or _WITHOUT_GRAVITY.search(sensor):
+            continue
+        rows = pd.DataFrame({"label": labels, "recording": recordings, "size": np.linalg.norm(axes, axis=1)})
+        if _gravity_goes_with_class(rows):
+            yield Concern(
+                "label_in_channel",
+                f"Gravity in {sensor} has another size in some classes, as if their files had another unit. "
+                "That tells the label. Convert them.",
+                "units",
+            )
+
+
+def _gravity_goes_with_class(rows: pd.DataFrame) -> bool:
+    """`rows` have the `size` of a sensor's vector. Where that is steady, it may be gravity."""
+    sizes = rows.dropna().groupby(["label", "recording"])["size"]
+    level = pd.Series(sizes.median())
+    level = level.loc[sizes.quantile(0.75) - sizes.quantile(0.25) < _STEADY * level]
+    for gravity in _GRAVITY:
+        if ((level / gravity - 1).abs() < _ABOUT).sum() >= _FEWEST_PEOPLE:
+            is_other = (level > _OTHER_UNIT * gravity) | (level < gravity / _OTHER_UNIT)
+            by_class = is_other.groupby("label").agg(["mean", "size"]).query(f"size >= {_FEWEST_PEOPLE}")
+            if by_class["mean"].max() - by_class["mean"].min() > 0.5:
+                return True
+    return False
 
 
 def _frozen(
