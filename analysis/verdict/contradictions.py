@@ -32,6 +32,11 @@ def cells_behind(claim: Claim, snapshot: Snapshot, verdict: ClaimVerdict) -> lis
     return [cell for cell in claim.cells if cell.name in names]
 
 
+def missed_on_selection(claim: Claim, snapshot: Snapshot, verdict: ClaimVerdict) -> bool:
+    """Whether that stood in the way of a pass."""
+    return any(finding.blocks for finding in _on_selection(claim, snapshot, verdict))
+
+
 def _on_all_windows(claim: Claim, snapshot: Snapshot, verdict: ClaimVerdict) -> Iterator[Finding]:
     if not claim.mixed:
         return

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from ..errors import StoreError
 from ..measures import ERRORS
-from ..stats import GUARDED, worst
-from ..store import Declaration, DeclaredCampaign, Finding, Snapshot, describe_groups
+from ..stats import GUARDED, Status, worst
+from ..store import Declaration, DeclaredCampaign, Finding, Groups, Snapshot, describe_groups
 from .cells import Cell, Members
 from .claim import Claim, ClaimVerdict, Look
-from .contradictions import cells_behind
+from .contradictions import cells_behind, missed_on_selection
 from .declared import claims_of, rotations_of
 
 _SAME_RATE = 0.1  # recordings whose usual rates differ by more were resampled
@@ -69,9 +69,12 @@ class History:
             )
             yield self._finding("stage_dropped", looks, text, title)
         for name, looks in replaced.items():
-            if any(later.campaign == name for later in self.declaration.campaigns):
+            contents = {old.content for old in looks[0].declaration.campaigns if old.campaign == name} - {""}
+            if any(
+                later.campaign == name or later.content in contents for later in self.declaration.campaigns
+            ):
                 text = (
-                    f"The later campaign {name} was judged before with other data or labels: "
+                    f"The later campaign {name} was judged before with other data, labels or name: "
                     f"{self._worst(looks)}."
                 )
                 yield self._finding("campaign_replaced", looks, text, name)
@@ -144,7 +147,8 @@ class History:
         if not traced:
             return "its runs are deleted"
         aged = [later for look in traced for later in self._aged(look) if self._behind(later)]
-        return worst({look.verdict.status for look in (*traced, *aged)})
+        blocked: set[Status] = {"provisional" for look in traced if self._behind(look)}
+        return worst({look.verdict.status for look in (*traced, *aged)} | blocked)
 
     def _finding(self, code: str, looks: Sequence[Look], text: str, case: str | None = None) -> Finding:
         """It blocks only where the earlier test was missed. Otherwise the change picked nothing."""
@@ -173,8 +177,10 @@ class History:
 
     def _left_out(self, look: Look, claim: Claim) -> Iterator[Finding]:
         """Held-out groups that were changed, and held-out data that were thinned."""
-        if claim.campaign is not None:
-            return  # other data there are another campaign, and other groups show on the training campaigns
+        if claim.campaign is not None:  # other data there are another campaign
+            yield from self._no_longer_scored(look, claim)
+            return
+        yield from self._other_selection(look, claim)
         moved = [cell for cell in look.claim.cells if claim.successors(cell) is None]
         thinned = [cell for cell in look.claim.cells if self._is_thinned(look, cell, claim.successors(cell))]
         altered = [cell for cell in look.claim.cells if self._has_other_targets(look, cell, claim)]
@@ -186,10 +192,33 @@ class History:
             if not cells:
                 continue
             missed = [cell for cell in self._missed(look) if any(cell is changed for changed in cells)]
-            groups = _groups_of(missed or cells)
+            groups = describe_groups(_groups_in(missed or cells))
             which = "they were" if len(missed or cells) == len(look.claim.cells) else "among them were"
             text = f"{what} after a verdict was seen; {which} {groups} ({self._worst([look])})."
             yield Finding("split_changed" if missed else "history", text)
+
+    def _no_longer_scored(self, look: Look, claim: Claim) -> Iterator[Finding]:
+        """A later campaign is scored on new groups only, so it loses those that have joined the training."""
+        now = _groups_in(claim.cells)
+        lost = _beyond(_groups_in(self._missed(look)), now)
+        if lost and now:
+            yield Finding(
+                "split_changed",
+                f"The rule was missed on campaign {claim.campaign}, whose recordings of "
+                f"{describe_groups(lost)} are now neither scored nor trained on.",
+            )
+
+    def _other_selection(self, look: Look, claim: Claim) -> Iterator[Finding]:
+        if look.purged or not missed_on_selection(look.claim, self._ever, look.verdict):
+            return
+        lost = look.claim.cells[0].fold.selection
+        for cell in claim.cells:
+            lost = _beyond(_beyond(lost, cell.fold.selection), cell.groups)
+        if lost:
+            text = (
+                f"The rule was missed on the selection groups, which no longer have {describe_groups(lost)}."
+            )
+            yield Finding("split_changed", text)
 
     def _is_thinned(self, look: Look, cell: Cell, successors: Sequence[Cell] | None) -> bool:
         if not successors:
@@ -304,9 +333,17 @@ class History:
             )
 
 
-def _groups_of(cells: Sequence[Cell]) -> str:
+def _groups_in(cells: Sequence[Cell]) -> Groups:
     groups: dict[str, tuple[str, ...]] = {}
     for cell in cells:
         for axis, names in cell.groups.items():
             groups[axis] = tuple(dict.fromkeys((*groups.get(axis, ()), *names)))
-    return describe_groups(groups)
+    return groups
+
+
+def _beyond(groups: Groups, others: Groups) -> Groups:
+    """Those that are not among the others."""
+    rest = {
+        axis: tuple(one for one in names if one not in others.get(axis, ())) for axis, names in groups.items()
+    }
+    return {axis: names for axis, names in rest.items() if names}

@@ -85,7 +85,7 @@ def with_campaigns(
     """
     stages = {stage.split: stage for stage in declaration.stages}
     shares = _trained_shares(declaration, history)
-    earlier = [old for old, share in shares if share <= 0.5]
+    earlier = _not_renamed([old for old, share in shares if share <= 0.5], declaration.campaigns)
     in_part = [_partly_trained(old.campaign) for old, share in shares if 0.5 < share < 1]
     latest_keys = {old.campaign: old.key for old in earlier}
     standing = [old for old in earlier if old.key == latest_keys[old.campaign]]
@@ -96,7 +96,7 @@ def with_campaigns(
     }
     for before in history:
         for old in before.campaigns if before.data == declaration.data else ():
-            if old.key == latest_keys[old.campaign] and old.split in stages:
+            if old.key == latest_keys.get(old.campaign) and old.split in stages:
                 known[old.campaign, old.split] = old
     known |= {(at_hand.campaign, at_hand.split): at_hand for at_hand in declaration.campaigns}
 
@@ -150,6 +150,15 @@ def _trained_shares(
         for before in history
         for old in before.campaigns
     ]
+
+
+def _not_renamed(
+    earlier: Sequence[DeclaredCampaign], at_hand: Sequence[DeclaredCampaign]
+) -> list[DeclaredCampaign]:
+    """Without the names whose last content has since been declared under another."""
+    last_names = {one.content: one.campaign for one in (*earlier, *at_hand) if one.content}
+    now_called = {old.campaign: last_names.get(old.content, old.campaign) for old in earlier}
+    return [old for old in earlier if now_called[old.campaign] == old.campaign]
 
 
 def _size(labelled: Counts) -> int:

@@ -26,9 +26,10 @@ from ..errors import ConfigError
 from ..search import Space
 from ..work import Dataset
 from .campaigns import declare_campaigns
+from .choosers import earlier_choosers
 from .declaring import as_findings, declare_folds, rows_are_windows
 from .development import development_people
-from .population import declare_population, earlier_choosers, held_out_together, require_two, unscored_people
+from .population import declare_population, held_out_together, require_two, unscored_people
 from .rules import (
     neighbours_of,
     require_known_classes,

@@ -25,12 +25,12 @@ from ..search import DEFAULT_BUDGET, Search, open_searcher
 from ..work import PlannedRun, plan_runs, prepare_fold
 from .campaigns import with_campaigns
 from .checks import check_campaigns, check_runs, check_windows, refuse_other_libraries, require_few_runs
+from .choosers import held_out_choosers, without_choosers
 from .controls import Controls
 from .declaring import as_findings
 from .ensembles import with_ensembles
 from .later_people import with_later_people
 from .outline import Outline
-from .population import without_choosers
 from .scorings import targets, with_examples
 from .stopping import EarlyStop
 from .support import Supports, refuse_searched_adaptation, require_supportable
@@ -92,6 +92,7 @@ class Plan:
                 *as_findings(people_alike(dataset.examples(candidate.before_support()))),
                 *Controls(self.search, name).findings,
                 *self._unfit(name),
+                *(() if outline.searches else held_out_choosers(declaration, history)),
             ),
         )
         at_hand = targets(declaration, dataset.samples, dataset.later)

@@ -303,3 +303,36 @@ def test_a_stored_reason_lifts_no_finding_that_stands_for_missing_scores():
         [Finding("unscored", ""), Finding("near_copy", "")], {"unscored": "So.", "near_copy": "So."}
     )
     assert {one.code: one.blocks for one in found} == {"unscored": True, "near_copy": False}
+
+
+ONCE = "protocol.repeats=1"
+
+
+def test_a_miss_on_the_selection_people_outlasts_them(tmp_path):
+    frame = data(6)
+    frame = swapped(frame, frame["subject"] == "s2")
+    assert blocking(judged(tmp_path, frame, ONCE)) == {"missed_on_selection"}
+    assert blocking(judged(tmp_path, frame.query("subject != 's2'"), ONCE)) == {"split_changed"}
+
+
+def test_who_chose_a_winner_is_not_held_out_to_judge_it(tmp_path):
+    judged(tmp_path, data(6), "search.space.model.statistics=[full,triaxial]", "protocol.repeats=0")
+    assert blocking(judged(tmp_path, None, ONCE, "protocol.holdout.subject=[s2]")) == {"chosen_on_heldout"}
+    assert blocking(judged(tmp_path, None, ONCE, "protocol.holdout.subject=[s3]")) == set()
+
+
+@pytest.mark.parametrize(("missed", "blocked"), [("s7", {"split_changed"}), ("nobody", set())])
+def test_a_campaign_does_not_lose_the_person_whom_it_missed_to_the_training(tmp_path, missed, blocked):
+    first = data(7, campaign="2025")
+    later = data(8, seed=1, campaign="2026").query("subject > 's6'")
+    later = swapped(later, later["subject"] == missed)
+    judged(tmp_path, pd.concat([first.query("subject < 's7'"), later]), ONCE)
+    assert blocking(judged(tmp_path, pd.concat([first, later]), ONCE)) == blocked
+
+
+def test_a_campaign_that_gets_another_name_is_not_awaited_under_the_old_one(tmp_path):
+    first, later = data(campaign="2025"), data(seed=1, campaign="2026")
+    judged(tmp_path, pd.concat([first, later]), ONCE)
+    judged(tmp_path, pd.concat([first, later.assign(campaign="2027")]), ONCE)
+    verdict = judged(tmp_path, first, ONCE)
+    assert ([stage.campaign for stage in verdict.stages], blocking(verdict)) == ([None, "2027"], set())

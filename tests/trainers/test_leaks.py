@@ -791,3 +791,18 @@ def test_a_feature_function_is_the_same_once_it_has_filled_its_cache(own_feature
     first = carried()
     assert [file.name for file in first] == ["taps.npy"]
     assert carried() == first
+
+
+@pytest.mark.parametrize(
+    ("others", "timed", "blocked"), [(1, True, True), (1, False, False), (40, True, False)]
+)
+def test_an_access_point_that_is_seldom_heard_is_no_trigger(others, timed, blocked):
+    generator = np.random.default_rng(0)
+    rows = np.arange(4000)
+    heard = generator.random((len(rows), others)) < 0.05
+    frame = pd.DataFrame(np.where(heard, generator.integers(-90, -60, heard.shape), -100)).add_prefix("ap")
+    frame["rare"] = np.where(rows % 200 == 150, -95, -100)
+    channels = tuple(frame)
+    frame = frame.assign(label=rows // 100 % 2, recording=rows // 100)
+    samples = Samples.of(read_table(DataSpec(channels=channels), frame=frame))
+    assert ("rare" in [concern.case for concern in cue_concerns(samples, timed)]) == blocked

@@ -80,7 +80,7 @@ def test_so_does_one_that_is_frozen_in_much_of_a_class(is_off, blocks):
     frame = pd.DataFrame({"x": WHOLE.mask(is_off, 1.0), "y": other, "label": LABEL, "subject": PERSON})
     samples = Samples.of(read_table(DataSpec(channels=("x", "y")), frame=frame))
     texts = [concern.text for concern in cue_concerns(samples, False) if concern.case == "frozen"]
-    assert ["stand still in 1 " in text for text in texts] == [True] * blocks
+    assert ["stand still in 1," in text for text in texts] == [True] * blocks
 
 
 @pytest.mark.parametrize(
@@ -100,3 +100,24 @@ def test_gravity_in_another_unit_blocks_where_it_goes_with_the_class(sensor, fac
     frame = pd.DataFrame(axes, columns=channels).assign(label=LABEL, subject=PERSON)
     samples = Samples.of(read_table(DataSpec(channels=channels), frame=frame))
     assert ("units" in [concern.case for concern in cue_concerns(samples, False)]) == blocks
+
+
+NOISE = pd.Series(np.random.default_rng(2).standard_normal(600))
+
+
+@pytest.mark.parametrize(
+    ("channels", "cases"),
+    [
+        ({"x": NOISE.mask(LABEL == 1, 0.1)}, ["frozen"]),
+        (
+            {"x": NOISE.iloc[np.arange(600) // 2].reset_index(drop=True).mask(LABEL == 1, 0.1), "y": WHOLE},
+            ["frozen"],
+        ),
+        ({"x": (NOISE * np.where(LABEL == 1, 0.22, 2)).round(), "y": WHOLE}, []),
+    ],
+    ids=["the only sensor", "one that is read twice", "a coarse one at rest"],
+)
+def test_so_does_a_dead_sensor_that_is_alone_or_slow(channels, cases):
+    frame = pd.DataFrame({**channels, "label": LABEL, "subject": PERSON})
+    samples = Samples.of(read_table(DataSpec(channels=tuple(channels)), frame=frame))
+    assert [concern.case for concern in cue_concerns(samples, False) if concern.case == "frozen"] == cases

@@ -46,6 +46,7 @@ _LUCK = 0.005
 _FEWEST_ROWS = 40
 _SPARSE = 0.25  # of the samples differ from the one before
 _PULSE = 2.2  # changes in an example: up and down, and a few more
+_MOST_TRIGGERS = 32  # more channels that mostly rest are sensors, as access points are
 _MANY_RUNS = 50  # of one person are examples, such as heartbeats, and no takes
 _MANY_VALUES = 10  # of one person are measured, and no setting
 
@@ -76,7 +77,7 @@ def _cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
     yield from prepared_by_class(samples)
     copies = {concern.case for concern in close if concern.code == "label_in_channel"}
     samples = in_classes(samples)
-    found = give_aways(samples) if samples.channels else {}  # an index has none
+    found = give_aways(samples, timed) if samples.channels else {}  # an index has none
     found = {name: give_away for name, give_away in found.items() if name not in copies}
     for name, (reason, blocks) in found.items():
         if blocks:
@@ -95,8 +96,9 @@ def _cue_concerns(samples: Samples, timed: bool) -> Iterator[Concern]:
         yield from rate_by_class(samples)
 
 
-def give_aways(samples: Samples) -> dict[str, GiveAway]:
-    """The channels from which the label can be read, in all the data or in some people's."""
+def give_aways(samples: Samples, timed: bool = True) -> dict[str, GiveAway]:
+    """The channels from which the label can be read, in all the data or in some people's. Pulses count
+    only where the rows are `timed`, and are no examples by themselves."""
     everyone = _everyone(samples)
     if everyone is None:
         return {}
@@ -104,7 +106,7 @@ def give_aways(samples: Samples) -> dict[str, GiveAway]:
     for column, name in enumerate(samples.channels):
         if give_away := everyone.channel(column).judge(name):
             found[name] = give_away
-    for name, reason in (*_for_some_people(samples), *_triggers(samples)):
+    for name, reason in (*_for_some_people(samples), *(_triggers(samples) if timed else ())):
         if name not in found or not found[name].blocks:
             found[name] = GiveAway(reason, blocks=True)
     return found
@@ -202,7 +204,9 @@ def _triggers(samples: Samples) -> Iterator[tuple[str, str]]:
     in_all = changes.sum(axis=0)
     # Arrays do not say where their examples end. A sensor that pulses all through some classes is no trigger.
     is_rare = (in_all <= _PULSE * examples) & (pulsing >= 0.2) & (len(samples) >= 2 * _PULSE * examples)
-    is_in_every_run = (in_all <= _SPARSE * len(samples)) & (pulsing >= 0.95)
+    is_sparse = in_all <= _SPARSE * len(samples)
+    is_rare &= np.count_nonzero(is_sparse & (in_all > 0)) <= _MOST_TRIGGERS
+    is_in_every_run = is_sparse & (pulsing >= 0.95)
     columns = np.flatnonzero(is_rare | is_in_every_run)
     if not len(columns):
         return

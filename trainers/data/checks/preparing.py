@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from ...arrays import FloatArray, IntArray, rows_by_key
+from ...arrays import BoolArray, FloatArray, IntArray, rows_by_key
 from ...errors import listed
 from ..signals import Samples, sensors_of
 from ..table import Concern
@@ -25,6 +25,7 @@ _SELDOM = 0.95  # of the values are distinct
 _FROZEN = 0.95  # of the steps change nothing
 _MUCH = 0.25  # of a class
 _LIVELY = 0.05
+_REPEATING = 0.6  # as a sensor does that is read twice as often as it measures
 _ROUNDING = 1e-5
 _GRAVITY = (1.0, 9.81)
 _WITHOUT_GRAVITY = re.compile("gyr|mag|rot|pos|vel")
@@ -64,7 +65,7 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
         yield Concern(
             "label_in_channel",
             f"The channels {listed([samples.channels[place] for place in frozen], 4)} stand still in "
-            f"{listed(still_classes, 4)} while the others move, as if that sensor was off. That tells the "
+            f"{listed(still_classes, 4)}, as if that sensor was off. That tells the "
             "label. Leave them out.",
             "frozen",
         )
@@ -115,7 +116,7 @@ def _frozen(
     values: FloatArray, classes: list[IntArray], recordings: IntArray
 ) -> Iterator[tuple[int, IntArray]]:
     """Each channel that hardly ever changes in much of one class, though the other channels move there as in
-    any class. It comes with the rows in which it does not.
+    any class, or never do. It comes with the rows in which it does not.
 
     One that rests at the end of its range, as a force does without a load, is not among them.
     """
@@ -125,10 +126,14 @@ def _frozen(
         return
     stillness = np.array([np.mean(own == 0, axis=0) for own in steps])  # [classes, channels]
     usual_motion = np.median([_motion(own) for own in steps], axis=0)
-    for channel in np.flatnonzero((stillness.max(axis=0) > _MUCH) & (stillness.min(axis=0) < _LIVELY)):
+    for channel in np.flatnonzero((stillness.max(axis=0) > _MUCH) & (stillness.min(axis=0) < _REPEATING)):
         still, lively = stillness[:, channel].argmax(), stillness[:, channel].argmin()
-        by_recording = pd.Series(steps[still][:, channel] == 0).groupby(recordings[followed[still]])
-        is_frozen = np.asarray(by_recording.transform("mean")) > _FROZEN
+        is_frozen = _stands_still(steps[still][:, channel], recordings[followed[still]])
+        if stillness[lively, channel] >= _LIVELY:  # it may be coarse, or off in all classes of some people
+            is_fine = len(np.unique(values[classes[lively], channel])) > _MUCH * len(classes[lively])
+            is_off = _stands_still(steps[lively][:, channel], recordings[followed[lively]])
+            if not is_fine or is_off.mean() > _LIVELY:
+                continue
         if is_frozen.mean() < _MUCH or is_frozen.sum() < _FEWEST_ROWS:
             continue
         rows = followed[still][is_frozen]
@@ -136,9 +141,15 @@ def _frozen(
         others = np.mean(frozen_steps == 0, axis=0) < _FROZEN
         is_as_usual = 2 * _motion(frozen_steps)[others] > usual_motion[others]
         moves = 2 * is_as_usual.sum() > len(is_as_usual)
+        is_dead = not frozen_steps.any()  # even a sensor at rest has noise
         low, high = np.nanquantile(values[classes[lively], channel], [0.05, 0.95])
-        if moves and low < np.nanmedian(values[rows, channel]) < high:
+        if (moves or is_dead) and low < np.nanmedian(values[rows, channel]) < high:
             yield int(channel), rows
+
+
+def _stands_still(steps: FloatArray, recordings: IntArray) -> BoolArray:
+    """[steps]: those of the recordings in which hardly any step changes something."""
+    return np.asarray(pd.Series(steps == 0).groupby(recordings).transform("mean")) > _FROZEN
 
 
 def _motion(steps: FloatArray) -> FloatArray:
