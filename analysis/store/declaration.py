@@ -34,7 +34,7 @@ class DeclaredPerson:
     recordings: int | None
     labelled: Counts
     rule: Rule
-    hashes: tuple[str, ...] = ()  # as of a fold
+    usable: Counts = field(default_factory=dict)  # as of a fold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class DeclaredFold:
     unknown: tuple[str, ...] = ()
     recordings: int | None = None  # how many are scored
     labelled: Counts = field(default_factory=dict)  # their samples; empty before format 3
-    hashes: tuple[str, ...] = ()  # of their content, as in `Declaration.recording_hashes`
+    usable: Counts = field(default_factory=dict)  # those with every channel, by each recording's hash
     rule: Rule | None = None  # None for `random`, which gets no verdict
     findings: tuple[Finding, ...] = ()
     ensemble: Ensemble | None = None  # once there is a candidate

@@ -283,7 +283,10 @@ class Scoring:
     def hours(self) -> float:
         """How long the scored data last; 0 where they have no times."""
         if self.about.decoder is not None:
-            return float(self.arrays["seconds"].sum()) / 3600
+            recorded = self.arrays["seconds"]
+            steps = len(self.arrays["truth"]) + np.count_nonzero(recorded) * (self.about.overlapping or 1)
+            answered = steps * (self.about.step_seconds or np.inf)  # no alarm is raised where no window fits
+            return float(min(recorded.sum(), answered)) / 3600 if steps else 0.0
         if self.about.seconds:
             return sum(self.about.seconds) / 3600
         return int((self.arrays["truth"] >= 0).sum()) * (self.about.step_seconds or 0) / 3600

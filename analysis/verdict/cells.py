@@ -38,7 +38,7 @@ class Cell:
     unknown: tuple[str, ...]
     recordings: int | None
     labelled: Counts
-    hashes: tuple[str, ...]  # of its recordings, in the training campaigns
+    usable: Counts  # by the hash of each of its recordings, in the training campaigns
     label: str | None = None  # where each class of a person is judged by itself
 
     @classmethod
@@ -55,7 +55,7 @@ class Cell:
             unknown=data.unknown,
             recordings=data.recordings,
             labelled=data.labelled,
-            hashes=fold.hashes if data is fold else (),
+            usable=fold.usable if data is fold else {},
         )
 
     @property

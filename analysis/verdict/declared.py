@@ -128,7 +128,7 @@ def _sharing(fold: DeclaredFold, axis: str) -> Iterator[Cell]:
             unknown=person.unknown,
             recordings=person.recordings,
             labelled=person.labelled,
-            hashes=person.hashes,
+            usable=person.usable,
         )
 
 

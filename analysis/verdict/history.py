@@ -1,26 +1,16 @@
 """What earlier declarations of a study were judged to be. Making a missed test easier blocks a pass."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ..errors import StoreError
-from ..measures import ERRORS
 from ..stats import GUARDED, Status, worst
-from ..store import Declaration, DeclaredCampaign, Finding, Groups, Snapshot, describe_groups
+from ..store import Counts, Declaration, DeclaredCampaign, Finding, Groups, Snapshot, describe_groups
 from .cells import Cell, Members
 from .claim import Claim, ClaimVerdict, Look
 from .contradictions import cells_behind, missed_on_selection
 from .declared import claims_of, rotations_of
-
-_SAME_RATE = 0.1  # recordings whose usual rates differ by more were resampled
-_RESAMPLING_LOSS = 0.02
-_SAME_TARGET = 1e-3  # of the largest, as after saving them with fewer digits
-_NARROWER = 0.75
+from .losses import Losses
 
 
 class History:
@@ -74,8 +64,8 @@ class History:
                 later.campaign == name or later.content in contents for later in self.declaration.campaigns
             ):
                 text = (
-                    f"The later campaign {name} was judged before with other data, labels or name: "
-                    f"{self._worst(looks)}."
+                    f"The later campaign {name} was judged before by another name, or with other data or "
+                    f"labels: {self._worst(looks)}."
                 )
                 yield self._finding("campaign_replaced", looks, text, name)
             elif any(finding.key == f"partly_trained/{name}" for finding in self.declaration.findings):
@@ -117,7 +107,20 @@ class History:
     def _stands(self, look: Look) -> bool:
         """Whether its data are still part of the study, where they are a later campaign."""
         data = look.claim.cells[0].data
-        return not isinstance(data, DeclaredCampaign) or (data.campaign, data.fingerprint) in self._standing
+        if not isinstance(data, DeclaredCampaign) or (data.campaign, data.fingerprint) in self._standing:
+            return True
+        if look.declaration.channels == self.declaration.channels:
+            return False
+        today = (fingerprint for name, fingerprint in self._standing if name == data.campaign)
+        return self._extent(data.fingerprint) in map(self._extent, today)
+
+    def _extent(self, fingerprint: str) -> tuple[int | None, Counts]:
+        """What shows a campaign to be the same under other channels. Its first entry is about all of it."""
+        everything = (*self._ever.declarations.values(), self.declaration)
+        first = next(
+            later for old in everything for later in old.campaigns if later.fingerprint == fingerprint
+        )
+        return first.recordings, first.labelled
 
     def _cells_behind(self, look: Look) -> list[Cell]:
         if look.purged:
@@ -181,9 +184,11 @@ class History:
             yield from self._no_longer_scored(look, claim)
             return
         yield from self._other_selection(look, claim)
+        yield from self._misses_that_choose(look, claim)
         moved = [cell for cell in look.claim.cells if claim.successors(cell) is None]
-        thinned = [cell for cell in look.claim.cells if self._is_thinned(look, cell, claim.successors(cell))]
-        altered = [cell for cell in look.claim.cells if self._has_other_targets(look, cell, claim)]
+        losses = Losses(look, self.declaration)
+        thinned = [cell for cell in look.claim.cells if losses.is_thinned(cell, claim.successors(cell))]
+        altered = [cell for cell in look.claim.cells if losses.has_other_targets(cell, claim)]
         for cells, what in (
             (moved, "The held-out groups were changed"),
             (altered, "The held-out targets were changed"),
@@ -220,74 +225,17 @@ class History:
             )
             yield Finding("split_changed", text)
 
-    def _is_thinned(self, look: Look, cell: Cell, successors: Sequence[Cell] | None) -> bool:
-        if not successors:
-            return False
-        people = {successor.name: successor for successor in successors}.values()
-        classes = {label for successor in successors for label in successor.present}
-        recordings = sum(person.recordings or 0 for person in people)
-        if len(cell.present) > len(classes) or (cell.recordings or 0) > recordings:
-            return True
-        now = sum((Counter(person.labelled) for person in people), Counter())
-        if not now or look.declaration.data == self.declaration.data:
-            return False
-        if self._lacks_a_recording(look, cell, people):
-            return True
-        scale = self._resampled(look.declaration)
-        if any(count * scale > now[label] for label, count in cell.labelled.items() if label in now):
-            return True
-        return self._labelled_samples(look, cell) * scale > now.total()
-
-    def _lacks_a_recording(self, look: Look, cell: Cell, successors: Iterable[Cell]) -> bool:
-        """New ones may hide that. One that keeps its name was corrected, and one that keeps its content was
-        renamed. Where none keeps either, all were prepared anew."""
-        before, now = look.declaration.recording_hashes, self.declaration.recording_hashes
-        if before.keys().isdisjoint(now) and set(before.values()).isdisjoint(now.values()):
-            return False
-        names = {now.get(digest) for successor in successors for digest in successor.hashes}
-        return any(digest not in now and before.get(digest) not in names for digest in cell.hashes)
-
-    def _has_other_targets(self, look: Look, cell: Cell, claim: Claim) -> bool:
-        """As after clipping or rescaling them. Other windows give other means, but much the same range."""
-        is_same_data = look.declaration.data == self.declaration.data and not self.declaration.imported
-        if claim.measure not in ERRORS or look.claim.measure not in ERRORS or is_same_data:
-            return False
-        successors = {successor.name: successor for successor in claim.successors(cell) or ()}
-        before = self._targets([cell])
-        now = self._targets(successors.values())
-        if before is None or now is None:
-            return False
-        if len(before) == len(now):
-            return not np.allclose(before, now, rtol=0, atol=_SAME_TARGET * np.abs(before).max())
-        return bool(np.ptp(now) < _NARROWER * np.ptp(before))
-
-    def _targets(self, cells: Iterable[Cell]) -> NDArray[np.float64] | None:
-        """All that the cells have, their supports' too, sorted. None until each has a scoring."""
-        targets = []
-        for cell in cells:
-            members = Members.of(self._ever, replace(cell, key=cell.data.key))
-            try:
-                arrays = members.scoring(members.runs[0]).arrays if members.runs else {}
-            except StoreError:  # a pass is confirmed from the same files, which names a damaged one
-                return None
-            if "target" not in arrays:
-                return None
-            targets.append(arrays["target"][arrays["truth"] >= 0])
-        return np.sort(np.concatenate(targets)) if sum(map(len, targets)) else None
-
-    def _labelled_samples(self, look: Look, cell: Cell) -> int:
-        """Before format 3, only the scorings counted them."""
-        if cell.labelled or look.declaration.imported:
-            return sum(cell.labelled.values())
-        members = Members.of(self._ever, cell)
-        return sum(members.scoring(members.runs[0]).about.labelled) if members.runs else 0
-
-    def _resampled(self, old: Declaration) -> float:
-        """How many of today's samples one of that declaration's stands for, at the least."""
-        if not (old.rates and self.declaration.rates):
-            return 1.0
-        ratio = self.declaration.rates[1] / old.rates[1]
-        return 1.0 if abs(ratio - 1) < _SAME_RATE else ratio * (1 - _RESAMPLING_LOSS)
+    def _misses_that_choose(self, look: Look, claim: Claim) -> Iterator[Finding]:
+        """A search takes a fifth of the people, and so may take a batch on which the rule was missed."""
+        missed = {cell.name for cell in self._missed(look)}
+        choosing = [cell for cell in self._missed(look) if claim.successors(cell) == ()]
+        if len({cell.name for cell in choosing}) > max(1, len(missed) / 2):
+            yield Finding(
+                "split_changed",
+                f"Most of those on whom the rule was missed now choose the model, and are not counted: "
+                f"{describe_groups(_groups_in(choosing))}. Name them in protocol.holdout, so that others "
+                "choose.",
+            )
 
     def _eased(self, look: Look, claim: Claim, verdict: ClaimVerdict) -> Iterator[Finding]:
         """A rule that was eased after a miss still binds: it is no longer in the way once it is met."""

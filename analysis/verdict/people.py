@@ -103,7 +103,7 @@ class PeopleClaim(Claim):
         if not planned:
             text = f"No {self.axis} can be counted: each served to choose the model, or has no labels."
             if self.campaign is not None:
-                text = f"No {self.axis} of campaign {self.campaign} is scored yet. See `trueshift rescore`."
+                text += " Or the campaign is yet to be scored again, with `trueshift rescore`."
             return replace(verdict, reasons=(text,))
         if not missing:
             return self._bounded(self._described(verdict, scored), scored, results)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...analysis import Finding
-from ...analysis.store import Declaration, DeclaredFold, describe_groups
+from ...analysis.store import Counts, Declaration, DeclaredFold, describe_groups
 from ...analysis.store import format as fmt
 from ...trainers import BoolArray
 from ...trainers.data import Concern
 from ...trainers.data.checks import fold_concerns, recordings_by_hash, refuse_excerpts
-from ...trainers.data.signals import Samples
+from ...trainers.data.signals import BLOCK, Samples
 from ...trainers.data.splits import Fold, groups_in
 from ..config import StudyConfig
 from ..tracking import Writer
@@ -58,15 +58,20 @@ def declare_folds(
             unknown=tuple(name for name in labelled if name not in fold.trained),
             recordings=int(fold.scored.sum()),
             labelled=labelled,
-            hashes=hashes_of(samples, fold.scored),
+            usable=usable_samples(samples, fold.scored),
             findings=findings,
             continuous=fold.continuous,
         )
 
 
-def hashes_of(samples: Samples, recordings: BoolArray) -> tuple[str, ...]:
-    """Of those of these [recordings] that are long enough to have one."""
-    return tuple(digest for digest, number in recordings_by_hash(samples).items() if recordings[number])
+def usable_samples(samples: Samples, recordings: BoolArray) -> Counts:
+    """By the hash of each of these [recordings] that is long enough to have one. A block has none."""
+    if BLOCK in samples.recordings:
+        return {}
+    chosen = (
+        (digest, number) for digest, number in recordings_by_hash(samples).items() if recordings[number]
+    )
+    return {digest: int(samples.usable_counts[number]) for digest, number in chosen}
 
 
 def declare(writer: Writer, declaration: Declaration) -> int:

@@ -11,7 +11,7 @@ from ...trainers.data.signals import Samples
 from ...trainers.data.splits import Fold, deal, has_class
 from ..config import ProtocolSpec, StudyConfig
 from ..errors import ConfigError
-from .declaring import declare_folds, hashes_of
+from .declaring import declare_folds, usable_samples
 
 
 def require_two(samples: Samples, axis: str, key: str) -> list[str]:
@@ -90,7 +90,7 @@ def declare_population(
             unknown=tuple(label for label in labelled if label not in trained),
             recordings=int(recordings.sum()),
             labelled=labelled,
-            hashes=hashes_of(samples, recordings),
+            usable=usable_samples(samples, recordings),
             rule=person_rule(protocol.limits, present, trained, by_label),
         )
 

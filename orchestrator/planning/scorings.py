@@ -89,7 +89,7 @@ def with_examples(
 
 
 def _cut_records(examples: Examples, scored: BoolArray, background: str | None) -> Iterator[Finding]:
-    """A record that fills its recording needs no boundary found."""
+    """A record that fills its recording needs no boundary found, and one in pieces counts several times."""
     is_activity = np.array(examples.samples.classes) != background
     events = examples.stretches[0][scored][:, is_activity].sum()
     if examples.cut_out[scored][:, is_activity].sum() > events / 2:
@@ -97,6 +97,12 @@ def _cut_records(examples: Examples, scored: BoolArray, background: str | None) 
             "cut_records",
             "Most activities begin and end with their recording or at a gap, so the decoder is given the "
             "boundaries that segment_f1 is to judge. Give it uncut recordings, or choose another measure.",
+        )
+    elif examples.continued[scored][:, is_activity].sum() > _MOST_LOST * events:
+        yield Finding(
+            "cut_records",
+            "Activities go on from one file into the next, so each piece would count as a record. Give such "
+            "files one name as their recording, as with data.constants.recording.",
         )
 
 

@@ -8,6 +8,7 @@ from itertools import dropwhile, product
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from cachetools import LRUCache, cached
 
 from ...analysis import HELDOUT, SCREENING, Study
@@ -162,12 +163,12 @@ def rescore(
     table = _later_table(config, before, campaign)
     later = _later_campaigns(table, before, campaign)
     _refuse_swallowed_classes(before, table, later)
-    if not replacing:
-        _refuse_taken_names(before, later)
     snapshot = opened.snapshot()
     protocol = config.protocol
     candidate = make_configuration(before.candidate_values, config.code)
     history = list(snapshot.declarations.values())
+    if not replacing:
+        _refuse_taken_names(before, later, history)
     check_campaigns(later, candidate)
     campaigns = declare_campaigns(before, later, of_reading=list(lost_labels(table)))
     declaration = replace(before, accepted=protocol.accept, campaigns=campaigns)
@@ -242,10 +243,25 @@ def _refuse_excluded_people(spec: DataSpec, declaration: Declaration) -> None:
         )
 
 
-def _refuse_taken_names(declaration: Declaration, later: dict[str, Samples]) -> None:
-    """2026/data.csv and 2027/data.csv have one name, and the second would hide the verdict on the first."""
+def _refuse_taken_names(
+    declaration: Declaration, later: dict[str, Samples], history: Sequence[Declaration]
+) -> None:
+    """2026/data.csv and 2027/data.csv have one name, and the second would hide the verdict on the first.
+
+    One that was read with other channels can be known only by its labels.
+    """
     for old in declaration.campaigns:
-        if old.rule and old.campaign in later and later[old.campaign].fingerprint != old.fingerprint:
+        samples = later.get(old.campaign)
+        if not old.rule or samples is None or samples.fingerprint == old.fingerprint:
+            continue
+        channels, labelled = next(
+            (then.channels, first.labelled)
+            for then in history
+            for first in then.campaigns
+            if first.fingerprint == old.fingerprint
+        )
+        everything = np.ones(len(samples.recordings), dtype=bool)
+        if channels == samples.channels or labelled != samples.labelled(everything):
             raise ConfigError(
                 f'The study has a campaign "{old.campaign}" already, with other recordings or labels. '
                 "Give these their own name with --campaign or in their campaign column, or add --replace "

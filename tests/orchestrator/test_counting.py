@@ -420,3 +420,29 @@ def test_a_campaign_that_is_trained_on_does_not_come_back_with_other_channels(ru
         frame = frame.drop(columns="campaign")
         run(frame, merged)
     assert run(frame, merged, "data.channels=[x,y]").verdict().status == "pass"
+
+
+@pytest.mark.parametrize("way", ["trimmed", "emptied", "untouched"])
+def test_neither_new_recordings_nor_a_new_channel_hide_that_a_missed_one_lost_samples(run, way):
+    frame = people(6).assign(w=lambda frame: np.random.default_rng(0).normal(size=len(frame)))
+    is_hard = (frame["recording"] == "s1_d1_a_0") & (frame["time"] < 1.6)
+    frame.loc[is_hard, ["x", "y"]] += [4, -4]
+    rule = ("protocol.each_group=true", "protocol.floor=0.95")
+    assert run(frame, *rule).verdict().status == "fail"
+    more = people(6, seed=1).assign(w=frame["w"] / 2, recording=frame["recording"] + "_again")
+    frame = {
+        "trimmed": pd.concat([frame[~is_hard], more]),
+        "emptied": frame.assign(w=frame["w"].mask(is_hard)),
+        "untouched": pd.concat([frame, more]),
+    }[way]
+    verdict = run(frame, *rule, "data.channels=[x,y,z,w]").verdict()
+    assert ("split_changed" in blocking(verdict)) == (way != "untouched")
+
+
+@pytest.mark.parametrize(("missed", "blocked"), [(["s3", "s4"], True), (["s4", "s9"], False)])
+def test_a_search_does_not_uncount_most_of_those_who_missed(run, missed, blocked):
+    frame = confused(people(10), missed)
+    run(frame, "protocol.share=0.8")
+    verdict = run(frame, "protocol.share=0.8", "search.space.window.step=[2,3]").verdict()
+    assert verdict.population.not_counted == ("s3", "s4")
+    assert ("split_changed" in blocking(verdict)) == blocked

@@ -336,3 +336,24 @@ def test_a_campaign_that_gets_another_name_is_not_awaited_under_the_old_one(tmp_
     judged(tmp_path, pd.concat([first, later.assign(campaign="2027")]), ONCE)
     verdict = judged(tmp_path, first, ONCE)
     assert ([stage.campaign for stage in verdict.stages], blocking(verdict)) == ([None, "2027"], set())
+
+
+def test_a_missed_campaign_is_scored_again_with_other_channels(tmp_path):
+    later = data(seed=1).assign(x=lambda frame: frame["x"] + 50)
+    later.to_parquet(tmp_path / "later.parquet")
+    command = ["rescore", str(tmp_path / "study"), str(tmp_path / "later.parquet"), "cluster=debug"]
+    judged(tmp_path, data(), ONCE)
+    assert main(command) == 0 and Study.open(tmp_path / "study").verdict().stages[1].median < 0.5
+    judged(tmp_path, None, ONCE, "data.channels=[y,z]")
+    later.query("time < 7").to_parquet(tmp_path / "later.parquet")
+    assert main(command) == 2
+    later.to_parquet(tmp_path / "later.parquet")
+    assert main(command) == 0
+    verdict = Study.open(tmp_path / "study").verdict()
+    assert (verdict.stages[1].median, blocking(verdict)) == (1, set())
+
+
+def test_a_study_of_blocks_is_judged_again_on_changed_data(tmp_path):
+    frame = data(1, length=400)
+    judged(tmp_path, frame, ONCE, "protocol.axes=[block]")
+    assert blocking(judged(tmp_path, frame.assign(x=2 * frame["x"]), ONCE, "protocol.axes=[block]")) == set()

@@ -221,3 +221,24 @@ def test_bouts_that_are_cut_out_already_do_not_show_that_records_are_found(tmp_p
     assert (
         "cut_records" in {finding.code for finding in run_study(None, words).verdict().findings}
     ) == blocked
+
+
+def test_files_that_split_the_bouts_do_not_multiply_the_records(tmp_path):
+    frame = sessions("1", 0)
+    frame["recording"] += "_" + ((frame["time"] + 3) // 20).astype(str)
+    verdict = run_study(
+        None, tiny(tmp_path, frame, *RECORDS, "model=naive_bayes", "protocol.repeats=1")
+    ).verdict()
+    assert any(
+        "from one file into the next" in finding.text for finding in verdict.findings if finding.blocks
+    )
+
+
+@pytest.mark.parametrize(("stutters", "seconds"), [(False, 88), (True, 60)])
+def test_scraps_that_no_window_fits_are_no_hours_without_an_alarm(tmp_path, stutters, seconds):
+    frame = sessions("1", 0)
+    frame.loc[frame["time"] < 3, "label"] = None
+    frame = frame[~(stutters & (frame["time"] >= 30) & (frame.index % 10 >= 6))]
+    settings = ("model=naive_bayes", "protocol.repeats=1", "window.length=8", "data.max_gap=0.2")
+    study = run_study(None, tiny(tmp_path, frame, *RECORDS, *settings))
+    assert study.scoring(study.verdict().stages[0].run_ids[0]).hours * 3600 == pytest.approx(seconds, abs=2)

@@ -17,6 +17,7 @@ from .sequences import Sequences
 from .windows import Windows, cut_targets, cut_windows, spanned
 
 _LONG = 4  # windows
+_AT_ONCE = 2.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -179,6 +180,22 @@ class Examples:
         ends = np.append(starts[1:], len(sequences.labels))
         starts = starts[np.isin(starts, sequences.bounds) & np.isin(ends, sequences.bounds)]
         return self.samples.tally(sequences.recording_at(starts), sequences.labels[starts])
+
+    @cached_property
+    def continued(self) -> IntArray:
+        """[recordings, classes]: 1 where a stretch goes on at once in the same groups' next recording."""
+        samples, sequences = self.samples, self.sequences
+        is_first = np.diff(sequences.recording, prepend=-1) > 0
+        first = sequences.bounds[:-1][is_first]
+        last = np.append(first[1:], len(sequences.labels)) - 1
+        recording = sequences.recording[is_first]
+        groups = pd.factorize(pd.MultiIndex.from_frame(samples.recordings.assign(recording="")))[0][recording]
+        order = np.lexsort((sequences.time[first], groups))
+        before, after = order[:-1], order[1:]
+        pause = sequences.time[first[after]] - sequences.time[last[before]]
+        goes_on = (groups[before] == groups[after]) & (pause > 0) & (pause <= _AT_ONCE)
+        goes_on &= sequences.labels[last[before]] == sequences.labels[first[after]]
+        return samples.tally(recording[before[goes_on]], sequences.labels[last[before[goes_on]]])
 
     @cached_property
     def out_of_reach(self) -> FloatArray:

@@ -112,6 +112,17 @@ class Samples(Traced):
         return self.tally(self.recording_at(starts), self.labels[starts], np.diff(starts, append=len(self)))
 
     @cached_property
+    def usable_counts(self) -> IntArray:
+        """[recordings]: the samples that have every channel, and a label unless the events have those."""
+        counts = np.zeros(len(self.recordings), dtype=np.int64)
+        for piece in pieces(len(self)):
+            is_usable = np.isfinite(self.values[piece]).all(axis=1)
+            if self.events is None:
+                is_usable &= self.labels[piece] >= 0
+            counts += np.diff(np.searchsorted(piece.start + np.flatnonzero(is_usable), self.bounds))
+        return counts
+
+    @cached_property
     def event_labels(self) -> IntArray:
         """[events] into `classes`; -1 where unlabelled."""
         assert self.events is not None
