@@ -60,9 +60,8 @@ class History:
             yield self._finding("stage_dropped", looks, text, title)
         for name, looks in replaced.items():
             contents = {old.content for old in looks[0].declaration.campaigns if old.campaign == name} - {""}
-            if any(
-                later.campaign == name or later.content in contents for later in self.declaration.campaigns
-            ):
+            today = self.declaration.campaigns
+            if any(later.campaign == name or later.content in contents for later in today):
                 text = (
                     f"The later campaign {name} was judged before by another name, or with other data or "
                     f"labels: {self._worst(looks)}."
@@ -180,11 +179,11 @@ class History:
 
     def _left_out(self, look: Look, claim: Claim) -> Iterator[Finding]:
         """Held-out groups that were changed, and held-out data that were thinned."""
+        yield from self._misses_that_choose(look, claim)
         if claim.campaign is not None:  # other data there are another campaign
             yield from self._no_longer_scored(look, claim)
             return
         yield from self._other_selection(look, claim)
-        yield from self._misses_that_choose(look, claim)
         moved = [cell for cell in look.claim.cells if claim.successors(cell) is None]
         losses = Losses(look, self.declaration)
         thinned = [cell for cell in look.claim.cells if losses.is_thinned(cell, claim.successors(cell))]
@@ -205,7 +204,8 @@ class History:
     def _no_longer_scored(self, look: Look, claim: Claim) -> Iterator[Finding]:
         """A later campaign is scored on new groups only, so it loses those that have joined the training."""
         now = _groups_in(claim.cells)
-        lost = _beyond(_groups_in(self._missed(look)), now)
+        missed = [cell for cell in self._missed(look) if claim.successors(cell) != ()]  # less who now choose
+        lost = _beyond(_groups_in(missed), now)
         if lost and now:
             yield Finding(
                 "split_changed",
@@ -233,8 +233,8 @@ class History:
             yield Finding(
                 "split_changed",
                 f"Most of those on whom the rule was missed now choose the model, and are not counted: "
-                f"{describe_groups(_groups_in(choosing))}. Name them in protocol.holdout, so that others "
-                "choose.",
+                f"{describe_groups(_groups_in(choosing))}. Search in a new study, with them in "
+                "protocol.holdout, and with protocol.earlier_attempts.",
             )
 
     def _eased(self, look: Look, claim: Claim, verdict: ClaimVerdict) -> Iterator[Finding]:

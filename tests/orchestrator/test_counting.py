@@ -446,3 +446,11 @@ def test_a_search_does_not_uncount_most_of_those_who_missed(run, missed, blocked
     verdict = run(frame, "protocol.share=0.8", "search.space.window.step=[2,3]").verdict()
     assert verdict.population.not_counted == ("s3", "s4")
     assert ("split_changed" in blocking(verdict)) == blocked
+
+
+@pytest.mark.parametrize(("missed", "blocked"), [(["s3", "s4"], True), (["s4", "s9"], False)])
+def test_nor_most_of_those_who_missed_in_a_later_campaign(run, missed, blocked):
+    frame = pd.concat([people(10, campaign="2025"), confused(people(10, seed=1, campaign="2026"), missed)])
+    run(frame, "protocol.share=0.8")
+    verdict = run(frame, "protocol.share=0.8", "search.space.window.step=[2,3]").verdict()
+    assert ("split_changed" in blocking(verdict)) == blocked

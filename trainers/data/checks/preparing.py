@@ -65,8 +65,8 @@ def prepared_by_class(samples: Samples) -> Iterator[Concern]:
         yield Concern(
             "label_in_channel",
             f"The channels {listed([samples.channels[place] for place in frozen], 4)} stand still in "
-            f"{listed(still_classes, 4)}, as if that sensor was off. That tells the "
-            "label. Leave them out.",
+            f"{listed(still_classes, 4)}, as if that sensor was off. That tells the label. "
+            "Leave them out.",
             "frozen",
         )
     yield from _units_by_class(samples.channels, values, labels, recordings)
