@@ -17,6 +17,7 @@ from .declaration import (
     RunRecord,
     describe_configuration,
     describe_groups,
+    first_declared,
 )
 from .disks import on_shared_disk
 from .findings import ACCEPTABLE, Finding, FindingLine, finding_lines, gravest_first, note_texts, settled
@@ -60,8 +61,9 @@ __all__ = [
     "FindingLine", "Groups", "LocalSource", "Measure", "Pointer", "Probe", "RunRecord", "SampledData",
     "ScoredData", "Scoring", "ServerSource", "Signals", "Snapshot", "Source", "StoredRun", "TargetRange",
     "Verification", "active_workspace", "added", "artifact_folder", "cause_of", "confusion_page",
-    "describe_configuration", "describe_groups", "encode_value", "figure_for", "finding_lines", "from_json",
-    "gravest_first", "http_status", "imported_tags", "mlflow_client", "note_texts", "on_shared_disk",
+    "describe_configuration", "describe_groups", "encode_value", "figure_for", "finding_lines",
+    "first_declared", "from_json", "gravest_first",
+    "http_status", "imported_tags", "mlflow_client", "note_texts", "on_shared_disk",
     "open_source", "pack_known", "paged", "place_arrays", "quieten_mlflow", "reaching", "read_pointer",
     "record_arrays", "record_tags", "require_own", "rounded_probabilities", "run_name", "segment_scores",
     "settled", "summary_tag", "to_json", "undelivered", "unpack_known", "verify", "waiting_changes",

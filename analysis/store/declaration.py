@@ -359,3 +359,10 @@ def describe_configuration(config_hash: str, values: Mapping[str, Any], searched
         value = f"{values[key]:.4g}" if isinstance(values[key], float) else fmt.encode_value(values[key])[:40]
         words.append(f"{name if short.count(name) == 1 else key}={value}")
     return f"{' '.join(words)[:160]} ({config_hash[:8]})" if words else config_hash[:8]
+
+
+def first_declared(history: Iterable[Declaration], fingerprint: str) -> tuple[Declaration, DeclaredCampaign]:
+    """Where the later campaign with this fingerprint first stands. That entry is about all of it."""
+    return next(
+        (old, later) for old in history for later in old.campaigns if later.fingerprint == fingerprint
+    )

@@ -5,7 +5,16 @@ from dataclasses import replace
 from functools import cache
 
 from ..stats import GUARDED, Status, worst
-from ..store import Counts, Declaration, DeclaredCampaign, Finding, Groups, Snapshot, describe_groups
+from ..store import (
+    Counts,
+    Declaration,
+    DeclaredCampaign,
+    Finding,
+    Groups,
+    Snapshot,
+    describe_groups,
+    first_declared,
+)
 from .cells import Cell, Members
 from .claim import Claim, ClaimVerdict, Look
 from .contradictions import cells_behind, missed_on_selection
@@ -114,11 +123,8 @@ class History:
         return self._extent(data.fingerprint) in map(self._extent, today)
 
     def _extent(self, fingerprint: str) -> tuple[int | None, Counts]:
-        """What shows a campaign to be the same under other channels. Its first entry is about all of it."""
-        everything = (*self._ever.declarations.values(), self.declaration)
-        first = next(
-            later for old in everything for later in old.campaigns if later.fingerprint == fingerprint
-        )
+        """What shows a campaign to be the same under other channels."""
+        _, first = first_declared((*self._ever.declarations.values(), self.declaration), fingerprint)
         return first.recordings, first.labelled
 
     def _cells_behind(self, look: Look) -> list[Cell]:
@@ -214,7 +220,11 @@ class History:
             )
 
     def _other_selection(self, look: Look, claim: Claim) -> Iterator[Finding]:
-        if look.purged or not missed_on_selection(look.claim, self._ever, look.verdict):
+        if (
+            look.purged
+            or not self._behind(look)
+            or not missed_on_selection(look.claim, self._ever, look.verdict)
+        ):
             return
         lost = look.claim.cells[0].fold.selection
         for cell in claim.cells:
@@ -227,9 +237,9 @@ class History:
 
     def _misses_that_choose(self, look: Look, claim: Claim) -> Iterator[Finding]:
         """A search takes a fifth of the people, and so may take a batch on which the rule was missed."""
-        missed = {cell.name for cell in self._missed(look)}
-        choosing = [cell for cell in self._missed(look) if claim.successors(cell) == ()]
-        if len({cell.name for cell in choosing}) > max(1, len(missed) / 2):
+        missed = {cell.name: cell for cell in self._missed(look)}
+        choosing = [cell for cell in missed.values() if claim.successors(cell) == ()]
+        if len(choosing) > max(1, len(missed) / 2):
             yield Finding(
                 "split_changed",
                 f"Most of those on whom the rule was missed now choose the model, and are not counted: "

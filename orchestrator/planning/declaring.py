@@ -7,7 +7,7 @@ from ...analysis.store import Counts, Declaration, DeclaredFold, describe_groups
 from ...analysis.store import format as fmt
 from ...trainers import BoolArray
 from ...trainers.data import Concern
-from ...trainers.data.checks import fold_concerns, recordings_by_hash, refuse_excerpts
+from ...trainers.data.checks import fold_concerns, refuse_excerpts, usable_by_hash
 from ...trainers.data.signals import BLOCK, Samples
 from ...trainers.data.splits import Fold, groups_in
 from ..config import StudyConfig
@@ -65,13 +65,10 @@ def declare_folds(
 
 
 def usable_samples(samples: Samples, recordings: BoolArray) -> Counts:
-    """By the hash of each of these [recordings] that is long enough to have one. A block has none."""
+    """By the hash of each of these [recordings]. A block is only a part of one, and has none."""
     if BLOCK in samples.recordings:
         return {}
-    chosen = (
-        (digest, number) for digest, number in recordings_by_hash(samples).items() if recordings[number]
-    )
-    return {digest: int(samples.usable_counts[number]) for digest, number in chosen}
+    return usable_by_hash(samples, recordings)
 
 
 def declare(writer: Writer, declaration: Declaration) -> int:

@@ -15,6 +15,7 @@ from ...trainers.data.splits import ScoredSet
 from .declaring import as_findings
 
 _MOST_LOST = 0.05  # of a test set's labelled samples
+_MOST_CONTINUED = 0.05  # of its activity records
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ def _cut_records(examples: Examples, scored: BoolArray, background: str | None) 
             "Most activities begin and end with their recording or at a gap, so the decoder is given the "
             "boundaries that segment_f1 is to judge. Give it uncut recordings, or choose another measure.",
         )
-    elif examples.continued[scored][:, is_activity].sum() > _MOST_LOST * events:
+    elif examples.continued[scored][:, is_activity].sum() > _MOST_CONTINUED * events:
         yield Finding(
             "cut_records",
             "Activities go on from one file into the next, so each piece would count as a record. Give such "

@@ -14,7 +14,7 @@ from cachetools import LRUCache, cached
 from ...analysis import HELDOUT, SCREENING, Study
 from ...analysis.measures import RANKING
 from ...analysis.segments import Decoder
-from ...analysis.store import Declaration, DeclaredCampaign, Scoring, Snapshot, StoredRun
+from ...analysis.store import Declaration, DeclaredCampaign, Scoring, Snapshot, StoredRun, first_declared
 from ...analysis.store import format as fmt
 from ...analysis.verdict import claims_of, find_members
 from ...trainers import Configuration, InputError, Predictions, listed
@@ -254,14 +254,9 @@ def _refuse_taken_names(
         samples = later.get(old.campaign)
         if not old.rule or samples is None or samples.fingerprint == old.fingerprint:
             continue
-        channels, labelled = next(
-            (then.channels, first.labelled)
-            for then in history
-            for first in then.campaigns
-            if first.fingerprint == old.fingerprint
-        )
+        then, first = first_declared(history, old.fingerprint)
         everything = np.ones(len(samples.recordings), dtype=bool)
-        if channels == samples.channels or labelled != samples.labelled(everything):
+        if then.channels == samples.channels or first.labelled != samples.labelled(everything):
             raise ConfigError(
                 f'The study has a campaign "{old.campaign}" already, with other recordings or labels. '
                 "Give these their own name with --campaign or in their campaign column, or add --replace "

@@ -14,6 +14,7 @@ from .copies import (
     refuse_excerpts,
     refuse_trained,
     sorted_content,
+    usable_by_hash,
 )
 from .cues import counting_features, cue_concerns, example_measures, give_aways, is_bookkeeping
 from .flaws import lost_files, lost_labels
@@ -31,4 +32,5 @@ __all__ = [
     "lost_labels", "outlines", "oversampled_classes", "own_outlines", "people_alike", "recordings_by_hash",
     "refuse_excerpts", "refuse_trained", "renamed_people", "repeated_share", "respelt_labels",
     "sorted_content", "spelt_anew", "table_concerns", "unreached_targets", "unread_people", "unused_people",
+    "usable_by_hash",
 ]  # fmt: skip

@@ -164,7 +164,7 @@ class Examples:
         kept = round(float(sequences.density @ np.diff(sequences.bounds)))
         if kept >= len(samples) or self.spec.length == 1 or sequences.recorded is None:
             return np.zeros_like(samples.class_counts)
-        starts = np.union1d(run_starts(samples.labels), samples.bounds[:-1])
+        starts = samples.label_starts()
         is_dropped = (
             np.diff(starts, append=len(samples)) >= self.spec.length * np.median(sequences.density) / 2
         )

@@ -108,19 +108,12 @@ class Samples(Traced):
         windows."""
         if self.events is not None:
             return self.tally(self.recording_at(self.events.rows), self.event_labels)
-        starts = np.union1d(run_starts(self.labels), self.bounds[:-1])
+        starts = self.label_starts()
         return self.tally(self.recording_at(starts), self.labels[starts], np.diff(starts, append=len(self)))
 
-    @cached_property
-    def usable_counts(self) -> IntArray:
-        """[recordings]: the samples that have every channel, and a label unless the events have those."""
-        counts = np.zeros(len(self.recordings), dtype=np.int64)
-        for piece in pieces(len(self)):
-            is_usable = np.isfinite(self.values[piece]).all(axis=1)
-            if self.events is None:
-                is_usable &= self.labels[piece] >= 0
-            counts += np.diff(np.searchsorted(piece.start + np.flatnonzero(is_usable), self.bounds))
-        return counts
+    def label_starts(self) -> IntArray:
+        """The first sample of each run of one label within a recording."""
+        return np.union1d(run_starts(self.labels), self.bounds[:-1])
 
     @cached_property
     def event_labels(self) -> IntArray:

@@ -8,9 +8,17 @@ from .index import copied_groups, copy_concerns, refuse_excerpts
 from .later import later_copies
 from .outlines import outlines, own_outlines
 from .sketch import Sketch
-from .stretches import Stretches, content_hashes, recordings_by_hash, refuse_trained, sorted_content
+from .stretches import (
+    Stretches,
+    content_hashes,
+    recordings_by_hash,
+    refuse_trained,
+    sorted_content,
+    usable_by_hash,
+)
 
 __all__ = [
     "Sketch", "Stretches", "content_hashes", "copied_groups", "copy_concerns", "later_copies", "outlines",
     "own_outlines", "recordings_by_hash", "refuse_excerpts", "refuse_trained", "sorted_content",
+    "usable_by_hash",
 ]  # fmt: skip

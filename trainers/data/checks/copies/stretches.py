@@ -84,6 +84,30 @@ def recordings_by_hash(samples: Samples) -> dict[str, int]:
     return {digest: first for digest, (first,) in by_content.items()}
 
 
+def usable_by_hash(samples: Samples, recordings: BoolArray) -> dict[str, int]:
+    """The usable samples of each of these [recordings] that is long enough to have a hash."""
+    hashes, counts = _hash_of_each(samples), _usable_counts(samples)
+    return {hashes[own]: int(counts[own]) for own in np.flatnonzero(recordings).tolist() if own in hashes}
+
+
+@once
+def _hash_of_each(samples: Samples) -> dict[int, str]:
+    return {number: digest for digest, number in recordings_by_hash(samples).items()}
+
+
+@once
+@remembered()
+def _usable_counts(samples: Samples) -> IntArray:
+    """[recordings]: the samples that have every channel, and a label unless the events have those."""
+    counts = np.zeros(len(samples.recordings), dtype=np.int64)
+    for piece in pieces(len(samples)):
+        is_usable = np.isfinite(samples.values[piece]).all(axis=1)
+        if samples.events is None:
+            is_usable &= samples.labels[piece] >= 0
+        counts += np.diff(np.searchsorted(piece.start + np.flatnonzero(is_usable), samples.bounds))
+    return counts
+
+
 def _identical(samples: Samples, copies: Sequence[Sequence[int]]) -> InputError:
     """Lists every set of identical recordings, under the advice that applies to it."""
     spans = list(samples.spans())
