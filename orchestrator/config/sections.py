@@ -18,6 +18,7 @@ from ..errors import ConfigError
 
 MOST_RUNS = 200_000
 _OF_A_POPULATION = ("share", "learning_curve", "folds", "develop_on")
+_OVER_CLASSES = ("precision_present", "precision_macro", "recall_macro", "f1_macro")
 _NO_REASONS = ("true", "false", "yes", "no", "null", "none", "on")
 
 
@@ -160,14 +161,20 @@ class ProtocolSpec:
             )
 
     def _check_records(self) -> None:
-        if self.measure == "segment_f1" and (self.floor is None or self.k or self.recall_floor):
+        if self.measure != "segment_f1":
+            if self.background is not None:
+                raise ConfigError("protocol.background has no effect without protocol.measure=segment_f1.")
+            return
+        if self.floor is None or self.k or self.recall_floor:
             raise ConfigError(
                 "segment_f1 has no chance level. Declare protocol.floor, and neither k nor recall_floor."
             )
-        if self.measure == "segment_f1":
-            require(0 < (self.floor or 0) < 1, "protocol.floor", self.floor, "between 0 and 1")
-        elif self.background is not None:
-            raise ConfigError("protocol.background has no effect without protocol.measure=segment_f1.")
+        require(0 < self.floor < 1, "protocol.floor", self.floor, "between 0 and 1")
+        if means := [wanted.measure for wanted in self.requirements if wanted.measure in _OVER_CLASSES]:
+            raise ConfigError(
+                f"{listed(means)} in protocol.require would count windows, and miss a class that the decoder "
+                "drops. With segment_f1, require the precision, recall or f1 of each class."
+            )
 
     def _check_axes(self) -> None:
         if self.axes is None:

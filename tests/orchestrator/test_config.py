@@ -198,3 +198,12 @@ def test_a_stored_config_comes_back():
         config.protocol,
         config.simulation,
     )
+
+
+@pytest.mark.parametrize("mean", ["precision_present", "precision_macro", "recall_macro", "f1_macro"])
+def test_no_mean_over_windows_stands_in_for_the_classes_of_activity_records(mean):
+    records = ["protocol.measure=segment_f1", "protocol.floor=0.6"]
+    of_class = compose(None, [*records, "protocol.require=[{measure:recall,class:fall,min:0.9}]"])
+    assert [wanted.label for wanted in of_class.protocol.requirements] == ["fall"]
+    with pytest.raises(ConfigError, match=f"{mean} in protocol.require would count windows"):
+        compose(None, [*records, f"protocol.require=[{{measure:{mean},min:0.9}}]"])
