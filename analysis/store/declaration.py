@@ -25,6 +25,15 @@ class Ensemble:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Unheld:
+    """What no example of the candidate holds of some scored recordings. The fields are those of a fold."""
+
+    events: Counts = field(default_factory=dict)
+    unscored_events: Counts = field(default_factory=dict)
+    windowless: float | None = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
 class DeclaredPerson:
     """One of those whom a fold of a population holds out. The fields are those of a fold."""
 
@@ -59,6 +68,8 @@ class DeclaredFold:
     continuous: bool = False  # its models have a decoder, even if this person's rule cannot use it
     events: Counts = field(default_factory=dict)  # unbroken stretches of each class in the scored data
     unscored_events: Counts = field(default_factory=dict)  # those that no example of the candidate bears
+    windowless: float | None = None  # the share of the labelled samples in pieces that give it no example
+    unheld: Mapping[str, Mapping[str, Unheld]] = field(default_factory=dict)  # by axis and group, where any
     people: tuple[DeclaredPerson, ...] = ()  # where it holds out several of a population, in place of `rule`
 
     # As a test set, it answers to the names of a `DeclaredCampaign`.
@@ -95,10 +106,12 @@ class DeclaredCampaign:
     all_rows: bool = False  # it has no rows of unseen groups, so known ones are scored
     rule: Rule | None = None
     not_judged: str | None = None  # why a structural stage has no rule here
-    mixed: bool = False  # this and the next three: as of a fold
+    mixed: bool = False  # this and the next five: as of a fold
     labelled: Counts = field(default_factory=dict)
     events: Counts = field(default_factory=dict)
     unscored_events: Counts = field(default_factory=dict)
+    windowless: float | None = None
+    unheld: Mapping[str, Mapping[str, Unheld]] = field(default_factory=dict)
     newcomer: bool | None = None  # over people: whether this one has no fold. None before format 3
     findings: tuple[Finding, ...] = ()
 

@@ -16,12 +16,14 @@ from ..store import (
     Scoring,
     Snapshot,
     StoredRun,
+    Unheld,
     describe_groups,
     figure_for,
 )
 from ..tables import HELDOUT
 
 Figures = dict[str, float | None]  # one training's, by the names of the requirements
+Part = tuple[str, str] | None  # of a cell: an axis and one of its groups, or the whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,23 @@ class Cell:
         if self.label is not None and self._is_one_class_of_several:
             scoring = scoring.of_class(self.label)
         return scoring
+
+    @property
+    def parts(self) -> list[Part]:
+        """Those that its rule judges."""
+        return list(dict.fromkeys(wanted.group for wanted in self.rule.requirements))
+
+    def unheld(self, part: Part = None) -> Unheld:
+        """What no example holds of its data, or of one of its groups."""
+        data = self.data
+        if self.groups != data.groups:
+            ((axis, (group,)),) = self.groups.items()
+            part = (axis, group)
+        if part is None or data.windowless is None:
+            return Unheld(
+                events=data.events, unscored_events=data.unscored_events, windowless=data.windowless
+            )
+        return data.unheld.get(part[0], {}).get(part[1], Unheld())
 
     def figures(self, scoring: Scoring) -> Figures:
         """Those of a member's scoring that the rule asks for."""

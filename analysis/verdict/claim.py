@@ -210,6 +210,10 @@ class Claim(ABC):
         """Whether it has enough people to spend an attempt of a claim over people."""
         return False
 
+    def passes_without(self, doubted: Sequence[Cell], verdict: Any) -> bool:
+        """Whether its pass would stand if these cells had missed their rule."""
+        return not doubted
+
     def measure_of(self, cell: Cell) -> str:
         """That of a cell's scores."""
         return self.measure

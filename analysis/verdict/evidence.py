@@ -13,11 +13,12 @@ from ...common.spellings import one_extends_other
 from ..errors import StoreError
 from ..measures import ERRORS, RANKING
 from ..stats import Check, Requirement, error_bound, rate_bound, sampling_bound
-from ..store import FALSE_ALARMS, MAJORITY, Finding, Scoring, Snapshot, added, describe_groups, figure_for
+from ..store import FALSE_ALARMS, MAJORITY, Finding, Scoring, Snapshot, describe_groups, figure_for
 from ..store import format as fmt
 from ..tables import HELDOUT, SELECTION, score_text
 from .cells import Cell, Members
-from .claim import Claim
+from .claim import Claim, ClaimVerdict
+from .events import unscored_events
 
 Sample = Sequence[tuple[Cell, Scoring]]  # one training's scoring of each of a claim's test sets
 
@@ -41,7 +42,7 @@ def first_scorings(claim: Claim, snapshot: Snapshot, all_windows: bool = False) 
     return sample
 
 
-def missing_evidence(claim: Claim, sample: Sample) -> Iterator[Finding]:
+def missing_evidence(claim: Claim, sample: Sample, verdict: ClaimVerdict | None = None) -> Iterator[Finding]:
     """Groups, classes and events that the verdict would name, although their data were not scored."""
     for cell, scoring in sample:
         yield from _unscored_groups(cell, scoring)
@@ -49,7 +50,7 @@ def missing_evidence(claim: Claim, sample: Sample) -> Iterator[Finding]:
     yield from _unmarked_hours(claim, sample)
     if sample and len(sample) == len(claim.test_sets):
         yield from _unscored_classes(claim, [scoring for _, scoring in sample])
-        yield from _unscored_events(claim, sample)
+        yield from unscored_events(claim, sample, verdict)
         yield from _without_windows([scoring for _, scoring in sample])
 
 
@@ -134,39 +135,6 @@ def _unscored_classes(claim: Claim, scorings: Sequence[Scoring]) -> Iterator[Fin
             where = describe_groups(claim.cells[0].groups) if len(claim.cells) == 1 else ""
             text = f"There is no {wanted.name}: {where or 'the scored data'} has no {lacks} to measure it on."
             yield Finding("unscored_class", text, case=wanted.label)
-
-
-def _unscored_events(claim: Claim, sample: Sample) -> Iterator[Finding]:
-    """An event that no window bears is never scored, and may never be found. So it must not be what a
-    recall needs to reach its limit."""
-    events = sum((Counter(cell.data.events) for cell, _ in sample), Counter())
-    unscored = sum((Counter(cell.data.unscored_events) for cell, _ in sample), Counter())
-    if not unscored:
-        return
-    scorings = [scoring for _, scoring in sample]
-    present = added(scorings).about.present
-    recalls = {label: figure_for(Requirement("recall", 0, label=label), scorings) or 0.0 for label in present}
-    at_worst = {
-        label: recall * (1 - unscored[label] / max(1, events[label])) for label, recall in recalls.items()
-    }
-
-    def decides(wanted: Requirement, label: str) -> bool:
-        if wanted.measure in ("recall", "f1") and wanted.label == label:
-            return wanted.met(recalls[label]) and not wanted.met(at_worst[label])
-        if wanted.measure == "recall_macro":
-            return wanted.met(np.mean([*recalls.values()])) and not wanted.met(np.mean([*at_worst.values()]))
-        return False
-
-    for label in (label for label in present if unscored[label]):
-        most = unscored[label] > (1 - _LEAST_REACHED) * events[label]
-        if most or any(decides(wanted, label) for wanted in claim.usual_requirements):
-            yield Finding(
-                "low_coverage",
-                f"{unscored[label]} of {events[label]} events of {label} are never scored, since no window "
-                f"bears their label. If those are missed, its recall is about {score_text(at_worst[label])}. "
-                "Look for missing values and gaps, or shorten window.length or window.step.",
-                case=f"class {label}",
-            )
 
 
 def _without_windows(scorings: Sequence[Scoring]) -> Iterator[Finding]:

@@ -186,26 +186,32 @@ class History:
     def _left_out(self, look: Look, claim: Claim) -> Iterator[Finding]:
         """Held-out groups that were changed, and held-out data that were thinned."""
         yield from self._misses_that_choose(look, claim)
+        losses = Losses(look, self.declaration)
+        cells = look.claim.cells
+        unreached = [cell for cell in cells if losses.lost_windows(cell, claim)]
+        yield from self._changed(
+            look, unreached, "Scored pieces of the held-out data were left without a window"
+        )
         if claim.campaign is not None:  # other data there are another campaign
             yield from self._no_longer_scored(look, claim)
             return
         yield from self._other_selection(look, claim)
-        moved = [cell for cell in look.claim.cells if claim.successors(cell) is None]
-        losses = Losses(look, self.declaration)
-        thinned = [cell for cell in look.claim.cells if losses.is_thinned(cell, claim.successors(cell))]
-        altered = [cell for cell in look.claim.cells if losses.has_other_targets(cell, claim)]
-        for cells, what in (
-            (moved, "The held-out groups were changed"),
-            (altered, "The held-out targets were changed"),
-            (thinned, "The held-out data lost recordings, classes or samples"),
-        ):
-            if not cells:
-                continue
-            missed = [cell for cell in self._missed(look) if any(cell is changed for changed in cells)]
-            groups = describe_groups(_groups_in(missed or cells))
-            which = "they were" if len(missed or cells) == len(look.claim.cells) else "among them were"
-            text = f"{what} after a verdict was seen; {which} {groups} ({self._worst([look])})."
-            yield Finding("split_changed" if missed else "history", text)
+        moved = [cell for cell in cells if claim.successors(cell) is None]
+        yield from self._changed(look, moved, "The held-out groups were changed")
+        altered = [cell for cell in cells if losses.has_other_targets(cell, claim)]
+        yield from self._changed(look, altered, "The held-out targets were changed")
+        thinned = [cell for cell in cells if losses.is_thinned(cell, claim.successors(cell))]
+        yield from self._changed(look, thinned, "The held-out data lost recordings, classes or samples")
+
+    def _changed(self, look: Look, cells: Sequence[Cell], what: str) -> Iterator[Finding]:
+        """It blocks if the rule was missed on one of these cells."""
+        if not cells:
+            return
+        missed = [cell for cell in self._missed(look) if any(cell is changed for changed in cells)]
+        groups = describe_groups(_groups_in(missed or cells))
+        which = "they were" if len(missed or cells) == len(look.claim.cells) else "among them were"
+        text = f"{what} after a verdict was seen; {which} {groups} ({self._worst([look])})."
+        yield Finding("split_changed" if missed else "history", text)
 
     def _no_longer_scored(self, look: Look, claim: Claim) -> Iterator[Finding]:
         """A later campaign is scored on new groups only, so it loses those that have joined the training."""

@@ -111,7 +111,8 @@ def _findings(
         return  # all that follows needs predictions
     yield from breaches(claim, snapshot)
     yield from Baselines(claim, snapshot, candidate.declaration).findings()
-    yield from evidence.missing_evidence(claim, evidence.first_scorings(claim, snapshot, all_windows=True))
+    sample = evidence.first_scorings(claim, snapshot, all_windows=True)
+    yield from evidence.missing_evidence(claim, sample, verdict)
     yield from contradictions(claim, snapshot, verdict)
     if verdict.status != "pass":
         return

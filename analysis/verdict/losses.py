@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,6 +64,14 @@ class Losses:
         scale = self._resampled()
         lost = sum(max(0, count - has[name] / scale) for name, count in had.items())
         return not had.keys() <= has.keys() or lost > _MOST_LOST * had.total()
+
+    def lost_windows(self, cell: Cell, claim: Claim) -> bool:
+        """Whether pieces that were scored now give no example, as under a longer window or more channels."""
+        for successor, part in product(claim.successors(cell) or (), cell.parts):
+            before, now = cell.unheld(part).windowless, successor.unheld(part).windowless
+            if before is not None and now is not None and now - before > _MOST_LOST:
+                return True
+        return False
 
     def has_other_targets(self, cell: Cell, claim: Claim) -> bool:
         """As after clipping or rescaling them. Other windows give other means, but much the same range."""

@@ -82,6 +82,12 @@ class PeopleClaim(Claim):
     def could_pass(self, attempt: int) -> bool:
         return self.fewest_folds >= people_needed(self.share, attempt)
 
+    def passes_without(self, doubted: Sequence[Cell], verdict: PopulationVerdict) -> bool:
+        shares = {(person.name, person.label): person.share for person in verdict.people}
+        shares |= {(cell.name, cell.label): 0.0 for cell in doubted}
+        assessed = self._assessments([shares[cell.name, cell.label] for cell in self.cells])
+        return not (doubted and self.each_group) and all(own.status == "pass" for own in assessed.values())
+
     def measure_of(self, cell: Cell) -> str:
         """A person with one class is scored by recall, as their rule is: any answer on it is precise, and
         there is nothing to rank."""

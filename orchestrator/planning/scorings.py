@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from ...analysis import HELDOUT, Finding
-from ...analysis.store import Counts, Declaration, DeclaredFold, DeclaredSet
+from ...analysis.store import Counts, Declaration, DeclaredFold, DeclaredSet, Groups, Unheld
 from ...trainers import BoolArray, IntArray, listed
 from ...trainers.data.checks import oversampled_classes, unreached_targets
 from ...trainers.data.signals import BLOCK, Examples, Samples
@@ -75,18 +75,39 @@ def with_examples(
             findings = dict.fromkeys((*target.data.findings, *cut))
             noted[id(target.data)] = replace(target.data, findings=tuple(findings))
             continue
-        events, unscored = examples.stretches
         findings = [*target.data.findings, *of_campaign(target.data.campaign, examples)]
         findings += _unreached_recordings(target.samples, examples, counted)
         noted[id(target.data)] = replace(
             target.data,
             mixed=target.fold.ensemble is not None
             and bool(examples.mixed_recordings[target.recordings].any()),
-            events=_by_class(events[counted], target.samples),
-            unscored_events=_by_class(unscored[counted], target.samples),
+            **vars(_unheld(examples, counted)),
+            unheld=_unheld_by_group(target.data.groups, examples, counted),
             findings=tuple(dict.fromkeys(findings)),
         )
     return declaration.with_sets(lambda data: noted.get(id(data), data))
+
+
+def _unheld(examples: Examples, recordings: BoolArray) -> Unheld:
+    samples = examples.samples
+    events, unscored = examples.stretches
+    labelled = max(1, samples.class_counts[recordings].sum())
+    return Unheld(
+        events=_by_class(events[recordings], samples),
+        unscored_events=_by_class(unscored[recordings], samples),
+        windowless=round(float(examples.windowless[recordings].sum() / labelled), 3),
+    )
+
+
+def _unheld_by_group(groups: Groups, examples: Examples, scored: BoolArray) -> dict[str, dict[str, Unheld]]:
+    """A rule may apply to each of a test set's groups alone."""
+    by_axis: dict[str, dict[str, Unheld]] = {}
+    for axis, names in groups.items():
+        for name in names if len(names) > 1 and axis != BLOCK else ():
+            own = _unheld(examples, scored & examples.samples.having(axis, [name]))
+            if own.unscored_events or own.windowless:
+                by_axis.setdefault(axis, {})[name] = own
+    return by_axis
 
 
 def _cut_records(examples: Examples, scored: BoolArray, background: str | None) -> Iterator[Finding]:

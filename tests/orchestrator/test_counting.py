@@ -454,3 +454,53 @@ def test_nor_most_of_those_who_missed_in_a_later_campaign(run, missed, blocked):
     run(frame, "protocol.share=0.8")
     verdict = run(frame, "protocol.share=0.8", "search.space.window.step=[2,3]").verdict()
     assert ("split_changed" in blocking(verdict)) == blocked
+
+
+def with_short_bouts(who, count=6, apart=True, **more):
+    """Two of five bouts of these people are brief, and look like another class."""
+    frame = people(count, takes=5, **more)
+    take = frame["recording"].str.extract(r"_[abc]_(\d)")[0].astype(int)
+    is_hard = frame["subject"].isin(who) & (take < 2)
+    frame.loc[is_hard, CHANNELS] = frame.loc[is_hard, CHANNELS] * -1 + [4, -4, 1]
+    frame = frame.assign(w=frame["z"].mask(is_hard))
+    frame = frame[~is_hard | (frame["time"] < 1.85)]
+    if apart:
+        return frame
+    return frame.assign(time=frame["time"] + 20 * take, recording=frame["subject"] + frame["label"])
+
+
+@pytest.mark.parametrize("folds", [6, 3])
+@pytest.mark.parametrize(("who", "blocked"), [(["s1", "s2", "s3"], True), (["s1"], False)])
+def test_unscored_events_block_where_the_pass_needs_the_people_who_have_them(run, who, blocked, folds):
+    share = f"protocol.share={0.3 if folds == 6 else 0.2}"
+    frame = with_short_bouts(who)
+    verdict = run(frame, "window.length=20", "protocol.floor=0.7", share, f"protocol.folds={folds}").verdict()
+    assert ("low_coverage/class a" in blocking(verdict), verdict.status == "pass") == (blocked, not blocked)
+
+
+@pytest.mark.parametrize("each", [True, False])
+def test_unscored_events_count_in_each_group_that_is_judged_alone(run, each):
+    split = ["protocol.holdout.subject=[s1,s2,s3]", f"protocol.each_group={each}", "protocol.floor=0.7"]
+    verdict = run(with_short_bouts(["s1"]), "window.length=20", over=split).verdict()
+    assert ("low_coverage/class a" in blocking(verdict)) == each
+
+
+@pytest.mark.parametrize(
+    ("change", "blocked"),
+    [("window.length=20", True), ("data.min_length=25", True), ("window.length=15", False)],
+)
+def test_the_pieces_on_which_the_rule_was_missed_must_keep_their_windows(run, change, blocked):
+    frame = with_short_bouts(["s1"], apart=False)
+    rule = ("protocol.floor=0.9", "protocol.each_group=true", "protocol.folds=3", "protocol.share=0.2")
+    assert run(frame, *rule).verdict().status == "fail"
+    assert ("split_changed" in blocking(run(frame, *rule, change).verdict())) == blocked
+
+
+@pytest.mark.parametrize(("channels", "blocked"), [("[x,y,z,w]", True), ("[x,y]", False)])
+def test_nor_may_a_new_channel_empty_them_in_a_later_campaign(run, channels, blocked):
+    later = with_short_bouts(["s1"], apart=False, seed=1, campaign="2026")
+    frame = pd.concat([with_short_bouts([], campaign="2025"), later])
+    frame["w"] += np.random.default_rng(0).normal(size=len(frame))
+    rule = ("protocol.floor=0.9", "protocol.each_group=true")
+    assert run(frame, *rule).verdict().status == "fail"
+    assert ("split_changed" in blocking(run(frame, *rule, f"data.channels={channels}").verdict())) == blocked

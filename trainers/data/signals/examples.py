@@ -208,6 +208,14 @@ class Examples:
         return is_lost * (1 - reach.reached) * self.samples.class_counts.sum(axis=1)
 
     @cached_property
+    def windowless(self) -> FloatArray:
+        """[recordings]: the labelled samples that were dropped, or whose sequence no window fits."""
+        starts, sizes = self.sequences.bounds[:-1], np.diff(self.sequences.bounds)
+        fits = sizes >= self.spec.length
+        held = self._labelled_in(Cover.of(starts[fits], sizes[fits]))
+        return (self.samples.class_counts.sum(axis=1) - held).clip(min=0)
+
+    @cached_property
     def _stretch_starts(self) -> IntArray:
         runs = self.sequences.runs.starts
         return runs[run_starts(self.sequences.labels[runs], self.sequences.recording_at(runs))]

@@ -116,6 +116,11 @@ class _GivenExamples(Examples):
         none = np.zeros_like(self.samples.class_counts)
         return none, none
 
+    @cached_property
+    def windowless(self) -> FloatArray:
+        """None, for the same reason."""
+        return np.zeros(len(self.samples.recordings))
+
     def listing(self, answers: pd.DataFrame) -> pd.DataFrame:
         """Those without a window have a row too, with no answer."""
         table = self._with_truth(self._given_table(), self._given[1], self._targets)

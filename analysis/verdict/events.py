@@ -1,0 +1,89 @@
+"""Events that no window bears. They are never scored, and may never be found."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..stats import Requirement
+from ..store import Finding, Scoring, Unheld, added, describe_groups, figure_for
+from ..tables import score_text
+from .cells import Cell
+from .claim import Claim, ClaimVerdict
+
+_MOST_UNSCORED = 0.5  # of a class's events
+
+
+@dataclass(frozen=True)
+class _Recalls:
+    """Of each class in some scorings: as it was measured, and if all its unscored events are missed."""
+
+    unheld: Unheld
+    measured: dict[str, float]
+    at_worst: dict[str, float]
+
+    @classmethod
+    def of(cls, unheld: Unheld, scorings: Sequence[Scoring]) -> "_Recalls":
+        measured, at_worst = {}, {}
+        for label in added(scorings).about.present:
+            measured[label] = figure_for(Requirement("recall", 0, label=label), scorings) or 0.0
+            unscored = unheld.unscored_events.get(label, 0) / unheld.events.get(label, 1)
+            at_worst[label] = measured[label] * (1 - unscored)
+        return cls(unheld, measured, at_worst)
+
+    def at_stake(self, requirements: Iterable[Requirement]) -> list[str]:
+        """The classes whose unscored events one of the requirements needs."""
+        requirements = list(requirements)
+        unscored = [label for label in self.measured if label in self.unheld.unscored_events]
+        return [label for label in unscored if any(self._decide(wanted, label) for wanted in requirements)]
+
+    def finding(self, label: str, whose: str = "") -> Finding:
+        unscored, events = self.unheld.unscored_events[label], self.unheld.events[label]
+        return Finding(
+            "low_coverage",
+            f"{unscored} of {events} events of {label}{whose} are never scored, since no window bears their "
+            f"label. If those are missed, its recall is about {score_text(self.at_worst[label])}. Look for "
+            "missing values and gaps, or shorten window.length or window.step.",
+            case=f"class {label}",
+        )
+
+    def _decide(self, wanted: Requirement, label: str) -> bool:
+        if wanted.measure in ("recall", "f1") and wanted.label == label:
+            return wanted.met(self.measured[label]) and not wanted.met(self.at_worst[label])
+        if wanted.measure == "recall_macro":
+            measured, at_worst = (np.mean([*own.values()]) for own in (self.measured, self.at_worst))
+            return wanted.met(measured) and not wanted.met(at_worst)
+        return False
+
+
+def unscored_events(
+    claim: Claim, sample: Sequence[tuple[Cell, Scoring]], verdict: ClaimVerdict | None
+) -> Iterator[Finding]:
+    """No recall may need them to reach its limit: neither over all, nor in groups that a pass needs."""
+    events = sum((Counter(cell.data.events) for cell, _ in sample), Counter())
+    unscored = sum((Counter(cell.data.unscored_events) for cell, _ in sample), Counter())
+    if not unscored:
+        return
+    pooled = _Recalls.of(Unheld(events=events, unscored_events=unscored), [one for _, one in sample])
+    most = [label for label in pooled.measured if unscored[label] > _MOST_UNSCORED * events[label]]
+    findings = {label: pooled.finding(label) for label in (*most, *pooled.at_stake(claim.usual_requirements))}
+    if not findings and verdict is not None and verdict.status == "pass":
+        doubts = list(_doubts(claim, sample))
+        if not claim.passes_without([cell for cell, _, _ in doubts], verdict):
+            findings = {label: finding for _, label, finding in reversed(doubts)}
+    yield from findings.values()
+
+
+def _doubts(claim: Claim, sample: Sequence[tuple[Cell, Scoring]]) -> Iterator[tuple[Cell, str, Finding]]:
+    """Each cell and class for which the cell's rule is met only if unscored events are found."""
+    scorings = {(cell.fold.split, cell.data.key): scoring for cell, scoring in sample}
+    for cell in claim.cells:
+        for part in cell.parts:
+            if not cell.unheld(part).unscored_events:
+                continue
+            scoring = cell.narrowed(scorings[cell.fold.split, cell.data.key])
+            recalls = _Recalls.of(cell.unheld(part), [scoring.only(*part) if part else scoring])
+            whose = " ".join(part) if part else describe_groups(cell.groups)
+            for label in recalls.at_stake(one for one in cell.rule.requirements if one.group == part):
+                yield cell, label, recalls.finding(label, f" in {whose}")
