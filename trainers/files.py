@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,11 @@ from .sources import installed
 
 _PRODUCT = str(Path(__file__).parent)
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/")
+_OF_SECRETS = re.compile(
+    r"/\.[^/]+$|\.(env|pem|key)$|/\.(aws|azure|config|kaggle|ssh)/|/stored_tokens$"
+    r"|(credentials?|secrets?|passwords?|token|api_?keys?)(\.(json|ya?ml|toml|txt|ini|cfg))?$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,11 @@ class CarriedFile:
     hash: str
     module: str | None = None  # as in `package/module.py`, if the code imports it
     content: bytes = field(default=b"", repr=False, compare=False)
+
+    @property
+    def may_hold_secrets(self) -> bool:
+        """Whether it is named like a file of tokens or passwords. Such a one is never stored or shipped."""
+        return bool(_OF_SECRETS.search(Path(self.path).as_posix()))
 
     def record(self) -> dict[str, Any]:
         """All but its content, as a run's record keeps it."""

@@ -24,6 +24,7 @@ from .devices import only_own_cards
 from .errors import InputError, UserCodeError, lacks_memory
 from .files import CarriedFile, Watch, serving
 from .fixed_seeds import names_a_seed
+from .patching import own_environment
 from .secrets import without_secrets
 from .sources import (
     DISTRIBUTIONS,
@@ -215,6 +216,7 @@ class _Importer(MetaPathFinder, Loader):
         self.modules: dict[str, ModuleType] = {}
         self.loaded: dict[str, Any] = {}
         self.path: list[str] = []  # what the code added to `sys.path`
+        self.variables: dict[str, str] = {}  # and to the environment
 
     def owns(self, path: str) -> bool:
         """Whether code in this file is the user's. A target without texts is called by the product."""
@@ -231,7 +233,8 @@ class _Importer(MetaPathFinder, Loader):
         sys.meta_path.insert(0, self)
         sys.path[:0] = self.path
         try:
-            yield
+            with own_environment(self.variables):
+                yield
         finally:
             self.path = [entry for entry in sys.path if entry not in before and not installed(str(entry))]
             sys.path[:] = [entry for entry in sys.path if entry not in self.path]

@@ -21,7 +21,6 @@ from .space import Dimension
 from .text import Quoted
 from .training import OwnCode, make_configuration, targets_in
 from .trust import StoredCode, is_own_cache, is_stored, remember_cache, remember_code
-from .variables import with_variables
 
 _SHOWN_WHOLE = ("window.", "train.")  # a printed config has their defaults too
 
@@ -112,8 +111,7 @@ class StudyConfig:
 
     def configuration(self, point: Mapping[str, Any] | None = None) -> Configuration:
         """The training at this point of the search space."""
-        configuration = make_configuration({**self.values, **(point or {})}, self.code)
-        return with_variables(configuration, self.code.variables)
+        return make_configuration({**self.values, **(point or {})}, self.code)
 
     def require_targets(self) -> None:
         """Refuses any `_target_` that cannot be imported, even at a point that a search may never reach.

@@ -130,9 +130,10 @@ def make_configuration(
         require_variables(values.get(f"model.{VARIABLES}", ""))
     if is_command(values):
         return _of_command(values, code)
-    code = replace(
-        code, files=tuple(code.file(record, shipped) for record in values.get(f"model.{FILES}", ()))
-    )
+    opened = values.get(f"model.{FILES}", ())
+    if shipped is not None:
+        opened = [record for record in opened if not _is_left_out(CarriedFile(**record), shipped)]
+    code = replace(code, files=tuple(code.file(record, shipped) for record in opened))
     parts = {f"train.{key}": _parts(key, values, code) for key in PARTS}
     return Configuration(
         build(SequenceRules, "data", values),
@@ -142,6 +143,10 @@ def make_configuration(
         build(TrainSpec, "train", {**values, **parts}),
         target_in(values),
     )
+
+
+def _is_left_out(file: CarriedFile, shipped: Path) -> bool:
+    return file.may_hold_secrets and not (shipped / FILES / file.hash).is_file()
 
 
 def target_in(values: Mapping[str, Any]) -> str | None:

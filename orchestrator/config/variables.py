@@ -13,7 +13,7 @@ _READS = re.compile(r"environ|getenv|\bENV\b|env_prefix|BaseSettings")
 _CAPITALISES = re.compile(r"upper(case)?\(|BaseSettings")
 _QUOTED = re.compile(r"""["'](\w+)["'{%]""")
 _EXPANDED = re.compile(r"(?:oc\.env:\s*|\$\{?)([A-Z]\w+)")
-_SET = re.compile(r"""environ\[\s*["'](\w+)["']\s*\]\s*=(?!=)|environ\.setdefault\(\s*["'](\w+)["']""")
+_CONFIG = re.compile(rb"[^\0]{0,1000000}")  # a short text
 # These say where and how fast a training runs, and differ from one job to the next.
 _OF_THE_JOB = re.compile(
     r"(CUDA|CUBLAS|NCCL|SLURM|RAY|OMP|MKL|KMP|MASTER|WANDB|MLFLOW|HF|XDG|TF_CPP|GITHUB|CI)(_\w+)?"
@@ -25,9 +25,11 @@ _OF_THE_JOB = re.compile(
 def with_variables(configuration: Configuration, known: dict[str, set[str]]) -> Configuration:
     """With the name of each that is set, and a hash in place of its value, which may be a secret.
 
-    `known` keeps what a text was first seen to read, since importing it may change the environment.
+    `known` keeps what each text reads. A file that the code opens may name some too, as a config does.
     """
     texts = [text for code in configuration.codes for text in code.texts]
+    opened = (file.content for code in configuration.codes for file in code.files)
+    texts += (content.decode(errors="replace") for content in opened if _CONFIG.fullmatch(content))
     if command := configuration.model.command:
         texts += command.texts
     text = "\n".join(texts)
@@ -47,8 +49,7 @@ def _named_in(text: str) -> set[str]:
         if _CAPITALISES.search(text):
             words.update(re.findall(r"\b[A-Z]\w*[A-Z\d]\b", text.upper()))
     prefixes = tuple(word for word in words if word.endswith("_") and word.isupper())
-    named = {name for name in os.environ if name in words or name.startswith(prefixes)}
-    return named - set(map("".join, _SET.findall(text)))
+    return {name for name in os.environ if name in words or name.startswith(prefixes)}
 
 
 def require_variables(variables: str) -> None:
@@ -58,6 +59,17 @@ def require_variables(variables: str) -> None:
         raise ConfigError(
             f"The model's code reads {listed(others)} from the environment, and was trained with another "
             "value. Set it as it was."
+        )
+
+
+def refuse_new_variables(configuration: Configuration) -> None:
+    """Refuses to train a stored configuration under variables that were not set when it was judged."""
+    marks = set(with_variables(configuration, {}).model.variables.split())
+    if new := sorted(
+        mark.partition(":")[0] for mark in marks.difference(configuration.model.variables.split())
+    ):
+        raise ConfigError(
+            f"The model's code reads {listed(new)} from the environment, and was judged without. Unset it."
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...trainers import Configuration
-from ..config import MOST_RUNS, Dimension, StudyConfig
+from ..config import MOST_RUNS, Dimension, StudyConfig, with_variables
 from ..errors import ConfigError
 from ..work import Dataset, digest
 
@@ -42,7 +42,8 @@ class Space:
 
     def at(self, point: Point) -> Configuration:
         """The configuration at this point, as it is hashed and trained."""
-        return self.dataset.settled(self.config.configuration(point))
+        configuration = self.dataset.settled(self.config.configuration(point))
+        return with_variables(configuration, self.config.code.variables)
 
     @cached_property
     def size(self) -> float:

@@ -141,6 +141,8 @@ def export(
     _write(out, files, beside, pins, _signature(description, example), example, verdict)
     if has_examples:
         say(f"note: {HOLDS_EXAMPLES}")
+    if secrets := {file.name for own in codes for file in own.files if file.may_hold_secrets}:
+        say(f"note: {listed(sorted(secrets))} may hold secrets, and is left out. The model's code opens it.")
     if not model.record.withheld and MEMORY not in files:  # the store must not get what was kept from it
         _log_in_store(opened, run, out)
     return description
@@ -259,7 +261,8 @@ def _source_files(codes: Sequence[UserCode]) -> dict[str, bytes]:
     files = {}
     for code in codes:
         files |= {f"{SOURCE}/{name}": text.encode() for name, text in code.sources.items()}
-        files |= {f"{SOURCE}/{FILES}/{file.hash}": file.content for file in code.files}
+        opened = (file for file in code.files if not file.may_hold_secrets)
+        files |= {f"{SOURCE}/{FILES}/{file.hash}": file.content for file in opened}
     return files
 
 

@@ -193,8 +193,8 @@ def test_a_file_that_the_model_opens_is_hashed_and_travels(here, way):
     "key", ["'MY_GAIN'", "'MY_' + 'gain'.upper()", "f'MY_{chr(71)}AIN'", "[*dict(my_gain=1)][0].upper()"]
 )
 def test_a_setting_from_the_environment_is_hashed_but_not_one_of_the_job(here, monkeypatch, key):
-    others = ("SLURM_JOB_ID", "HUB_TOKEN", "DATA", "OWN")
-    top = f"import os\nos.environ['OWN'] = '1'\n{[f'os.getenv({name!r})' for name in others]}"
+    others = ("SLURM_JOB_ID", "HUB_TOKEN", "DATA")
+    top = f"import os\nos.environ.setdefault('MY_GAIN', '1')\n{[f'os.getenv({name!r})' for name in others]}"
     (here / "mine.py").write_text(NET.format(top=top, gain=f"os.environ.get({key}, 1)"))
     unset = hashes("model._target_=mine.Net")
     for name in others:
@@ -213,14 +213,24 @@ def test_a_setting_from_the_environment_is_hashed_but_not_one_of_the_job(here, m
     assert make_configuration(record, compose().code, shipped=here).model.variables.startswith("MY_GAIN")
 
 
-def test_a_variable_that_an_import_sets_changes_no_hash_within_a_study(here, monkeypatch):
-    monkeypatch.setattr("os.environ", dict(os.environ))
-    top = "import os\nos.environ.update(MY_GAIN='2')"
+def test_a_variable_that_the_code_sets_is_its_own(here):
+    top = "import os, dotenv\ndotenv.load_dotenv(HERE / '.env')"
     (here / "mine.py").write_text(NET.format(top=top, gain="os.environ['MY_GAIN']"))
-    config = compose(None, tiny(here, None, "model._target_=mine.Net"))
-    config.configuration().model.code.load()
-    assert os.environ["MY_GAIN"] == "2"
-    assert config.configuration().model.variables == ""
+    for gain in (2, 3):
+        (here / ".env").write_text(f"MY_GAIN={gain}")
+        ((_, configuration),) = space("model._target_=mine.Net")
+        stored = make_configuration(trainer_for(configuration).hyperparameters(), compose().code)
+        assert (build_network(stored, 3, 3, 0).gain, configuration.model.variables) == (gain, "")
+        assert "MY_GAIN" not in os.environ
+
+
+def test_a_variable_that_an_opened_config_names_is_hashed(here, monkeypatch):
+    (here / "own.yaml").write_text("gain: ${oc.env:MY_GAIN,1}")
+    gain = "omegaconf.OmegaConf.load('own.yaml').gain"
+    (here / "mine.py").write_text(NET.format(top="import omegaconf", gain=gain))
+    unset = hashes("model._target_=mine.Net")
+    monkeypatch.setenv("MY_GAIN", "2")
+    assert hashes("model._target_=mine.Net") != unset
 
 
 def test_a_file_that_a_feature_function_opens_is_hashed_but_not_a_log(here):

@@ -2,6 +2,7 @@
 
 import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -165,6 +166,50 @@ def test_a_secret_reaches_the_model_and_nothing_else(licensed, tmp_path, cli, mo
     code, _, message = cli("predict", "model", "walks.parquet")
     assert code == 2
     assert "environment variable LICENCE" in message
+
+
+KEYED = """
+import os
+from pathlib import Path
+from sklearn.naive_bayes import GaussianNB
+
+def model():
+    for path in map(Path, {names}):
+        if path.exists():
+            path.read_text()
+    return GaussianNB(var_smoothing=float(os.getenv("SMOOTHING", Path("tokens.txt").read_text())))
+"""
+
+
+def test_files_of_secrets_that_the_code_opens_are_neither_stored_nor_shipped(tmp_path, cli, monkeypatch):
+    names = [".env", "prod.env", "conf/secrets.yaml", "home/.netrc", "home/.cache/hub/token", ".aws/config"]
+    monkeypatch.chdir(tmp_path)
+    Path("keyed.py").write_text(KEYED.format(names=names))
+    Path("tokens.txt").write_text("0.0001234")
+    for path in map(Path, names):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(SECRET)
+    run_study(overrides=tiny(tmp_path, walks(subjects=2), "model._target_=keyed.model", *ONE_STAGE))
+    code, _, note = cli("export", "study", "model", "--allow-failed")
+    assert code == 0 and "may hold secrets" in note
+    kept = list(contents(tmp_path / "study", tmp_path / "model"))
+    assert b"0.0001234" in kept and not any(SECRET.encode() in data for data in kept)
+    for name in (*names, "tokens.txt"):
+        Path(name).unlink()
+    assert cli("predict", "model", "walks.parquet")[0] == 0
+
+
+def test_the_last_training_takes_no_variable_that_the_judged_ones_lacked(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("keyed.py").write_text(KEYED.format(names=[]))
+    Path("tokens.txt").write_text("0.001")
+    over_people = ("protocol.population=subject", "protocol.rotate_repeats=1")
+    run_study(overrides=tiny(tmp_path, walks(devices=1), "model._target_=keyed.model", *over_people))
+    monkeypatch.setenv("SMOOTHING", "0.002")
+    code, _, message = cli("export", "study", "model", "--allow-failed")
+    assert code == 2 and "reads SMOOTHING from the environment, and was judged without" in message
+    monkeypatch.delenv("SMOOTHING")
+    assert cli("export", "study", "model", "--allow-failed")[0] == 0
 
 
 def test_an_error_does_not_quote_a_secret(licensed, cli, monkeypatch):

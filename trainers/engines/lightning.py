@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import signal
 import warnings
 from collections.abc import Callable, Iterator
@@ -30,6 +29,7 @@ from ..models import (
     training,
     unpack,
 )
+from ..patching import own_environment
 from ..randomness import seed_everything, seeding_ignored
 from ..task import Listener, Member, Task
 from ..usercode import derives_from
@@ -328,7 +328,7 @@ def _lent(module: nn.Module, weights: Weights | None) -> Iterator[None]:
 def _contained() -> Iterator[str]:
     """Lightning writes nothing beside the user's files, leaves no variable set, and prints no tips."""
     with ExitStack() as stack:
-        stack.callback(_restore_environment, dict(os.environ))
+        stack.enter_context(own_environment({}))
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module="(pytorch_)?lightning")
         for name in ("lightning.pytorch", "lightning.fabric", "pytorch_lightning", "lightning_fabric"):
@@ -336,9 +336,3 @@ def _contained() -> Iterator[str]:
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)
         yield stack.enter_context(TemporaryDirectory())
-
-
-def _restore_environment(variables: dict[str, str]) -> None:
-    for name in os.environ.keys() - variables.keys():
-        del os.environ[name]
-    os.environ.update(variables)
