@@ -1,7 +1,9 @@
 """Declares later campaigns: the rows that each stage's models are scored on, and the rule for them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -34,7 +36,8 @@ from .rules import rule_for
 
 _MARKS = 32  # hashes of stretches, for each campaign
 _SHARED_MARKS = 4
-_A_PART = 0.75  # any share between a half and all
+
+_Trained = Literal["hardly", "in part", "wholly"]  # how much of an earlier campaign is trained on now
 
 
 def declare_campaigns(
@@ -84,9 +87,9 @@ def with_campaigns(
     or its data were changed.
     """
     stages = {stage.split: stage for stage in declaration.stages}
-    shares = _trained_shares(declaration, history)
-    earlier = _not_renamed([old for old, share in shares if share <= 0.5], declaration.campaigns)
-    in_part = [_partly_trained(old.campaign) for old, share in shares if 0.5 < share < 1]
+    trained = _by_training(declaration, history)
+    earlier = _not_renamed(trained["hardly"], declaration.campaigns)
+    in_part = [_partly_trained(old.campaign) for old in trained["in part"]]
     latest_keys = {old.campaign: old.key for old in earlier}
     standing = [old for old in earlier if old.key == latest_keys[old.campaign]]
     _refuse_cumulative(declaration.campaigns, standing)
@@ -130,26 +133,32 @@ def _refuse_cumulative(at_hand: Sequence[DeclaredCampaign], standing: Sequence[D
             )
 
 
-def _trained_shares(
+def _by_training(
     declaration: Declaration, history: Sequence[Declaration]
-) -> list[tuple[DeclaredCampaign, float]]:
-    """Each earlier campaign, and how much of it is trained on now."""
+) -> Mapping[_Trained, list[DeclaredCampaign]]:
+    """The earlier campaigns, by how much of each is trained on now."""
     last_with = {one.channels: one for one in (*history, declaration)}
     training = {channels: Stretches.from_text(one.stretches) for channels, one in last_with.items()}
 
-    def share_of(old: DeclaredCampaign, before: Declaration) -> float:
+    def trained(old: DeclaredCampaign, before: Declaration) -> _Trained:
+        if before.data == declaration.data:
+            return "hardly"
         is_named = old.campaign in declaration.training_campaigns
         if is_named and before.channels != declaration.channels:  # its content no longer compares
             added = _size(declaration.stages[0].labelled) - _size(before.stages[0].labelled)
-            return 1.0 if added >= _size(old.labelled) else _A_PART
+            return "wholly" if added >= _size(old.labelled) else "in part"
         share = training[before.channels].share_of(Stretches.from_text(old.stretches))
-        return float(is_named) if share is None else share  # None: its recordings are too short to tell by
+        if share is None:  # its recordings are too short to tell by
+            return "wholly" if is_named else "hardly"
+        if share <= 0.5:
+            return "hardly"
+        return "in part" if share < 1 else "wholly"
 
-    return [
-        (old, 0.0 if before.data == declaration.data else share_of(old, before))
-        for before in history
-        for old in before.campaigns
-    ]
+    campaigns: defaultdict[_Trained, list[DeclaredCampaign]] = defaultdict(list)
+    for before in history:
+        for old in before.campaigns:
+            campaigns[trained(old, before)].append(old)
+    return campaigns
 
 
 def _not_renamed(
