@@ -13,6 +13,9 @@ _CIRCUMSTANCES = re.compile(
     r"|sfreq|srate|fs"
 )
 _OCCASIONS = re.compile(r"date|day|week|month|year")
+_CLOCK = re.compile(
+    r"((test|visit|study|start|session|record|recording|measurement)_?)?(time|timestamp|date|days?|week|month)|visit"
+)
 _OUTCOMES = re.compile(
     r"label.*|class.*|target|category|type|code|name|activity|diagnos.*|dx|icd\d*|condition|status|state"
     r"|group|cohort|arm|case|control|patient|healthy|is|has|outcome|result|disease|disorder|patholog.*|stage"
@@ -33,6 +36,11 @@ def kind_of_column(name: str) -> Literal["circumstance", "occasion", "outcome"] 
     if any(map(_OCCASIONS.fullmatch, words)):
         return "occasion"
     return "outcome" if any(map(_OUTCOMES.fullmatch, words)) else None
+
+
+def names_a_clock(name: str) -> bool:
+    """Whether it may say when each row was taken, as `test_time` or `date` does."""
+    return bool(_CLOCK.fullmatch(plain(name)))
 
 
 def spell_classes(values: Iterable[object], classes: Iterable[str]) -> bool:

@@ -68,7 +68,8 @@ class DeclaredFold:
     continuous: bool = False  # its models have a decoder, even if this person's rule cannot use it
     events: Counts = field(default_factory=dict)  # unbroken stretches of each class in the scored data
     unscored_events: Counts = field(default_factory=dict)  # those that no example of the candidate bears
-    windowless: float | None = None  # the share of the labelled samples in pieces that give it no example
+    windowless: float | None = None  # the share of the labelled samples that lie far from any example
+    selection_samples: int | None = None  # the selection groups' labelled samples, less those
     unheld: Mapping[str, Mapping[str, Unheld]] = field(default_factory=dict)  # by axis and group, where any
     people: tuple[DeclaredPerson, ...] = ()  # where it holds out several of a population, in place of `rule`
 

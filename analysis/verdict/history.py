@@ -190,7 +190,7 @@ class History:
         cells = look.claim.cells
         unreached = [cell for cell in cells if losses.lost_windows(cell, claim)]
         yield from self._changed(
-            look, unreached, "Scored pieces of the held-out data were left without a window"
+            look, unreached, "Parts of the held-out data lost their windows, as to a longer window or step,"
         )
         if claim.campaign is not None:  # other data there are another campaign
             yield from self._no_longer_scored(look, claim)
@@ -232,7 +232,11 @@ class History:
             or not missed_on_selection(look.claim, self._ever, look.verdict)
         ):
             return
-        lost = look.claim.cells[0].fold.selection
+        earlier = look.claim.cells[0]
+        if any(Losses(look, self.declaration).thinned_selection(earlier, cell) for cell in claim.cells):
+            text = "The rule was missed on the selection groups, and now less of their data is scored."
+            yield Finding("split_changed", text)
+        lost = earlier.fold.selection
         for cell in claim.cells:
             lost = _beyond(_beyond(lost, cell.fold.selection), cell.groups)
         if lost:

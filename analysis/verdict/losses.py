@@ -73,6 +73,13 @@ class Losses:
                 return True
         return False
 
+    def thinned_selection(self, cell: Cell, successor: Cell) -> bool:
+        """Whether the same selection groups have fewer samples within the reach of a window."""
+        before, now = cell.fold.selection_samples, successor.fold.selection_samples
+        if before is None or now is None or cell.fold.selection != successor.fold.selection:
+            return False
+        return now < (1 - _MOST_LOST) * before * self._resampled()
+
     def has_other_targets(self, cell: Cell, claim: Claim) -> bool:
         """As after clipping or rescaling them. Other windows give other means, but much the same range."""
         is_same_data = self.look.declaration.data == self.declaration.data and not self.declaration.imported

@@ -11,7 +11,7 @@ from ...analysis.store import Counts, Declaration, DeclaredFold, DeclaredSet, Gr
 from ...trainers import BoolArray, IntArray, listed
 from ...trainers.data.checks import oversampled_classes, unreached_targets
 from ...trainers.data.signals import BLOCK, Examples, Samples
-from ...trainers.data.splits import ScoredSet
+from ...trainers.data.splits import ScoredSet, group_fold
 from .declaring import as_findings
 
 _MOST_LOST = 0.05  # of a test set's labelled samples
@@ -85,7 +85,18 @@ def with_examples(
             unheld=_unheld_by_group(target.data.groups, examples, counted),
             findings=tuple(dict.fromkeys(findings)),
         )
+        if target.data is target.fold and target.fold.selection:
+            held = _selection_samples(target.fold, examples)
+            noted[id(target.data)] = replace(noted[id(target.data)], selection_samples=held)
     return declaration.with_sets(lambda data: noted.get(id(data), data))
+
+
+def _selection_samples(fold: DeclaredFold, examples: Examples) -> int | None:
+    samples = examples.samples
+    selecting = group_fold(samples, fold.held_out, fold.selection, seed=0).selecting
+    if selecting is None:
+        return None
+    return round(samples.class_counts[selecting].sum() - examples.windowless[selecting].sum())
 
 
 def _unheld(examples: Examples, recordings: BoolArray) -> Unheld:

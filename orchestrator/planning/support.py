@@ -1,9 +1,8 @@
 """Declares a study's support sets: whose they are, which sizes are tried, and what they leave to judge."""
 
 import math
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -14,6 +13,7 @@ import numpy as np
 from ...analysis import AnalysisError, Finding
 from ...analysis.store import Declaration, DeclaredFold, DeclaredSupport, Groups, describe_groups
 from ...analysis.verdict import person_rule
+from ...common.columns import names_a_clock
 from ...common.spellings import folded
 from ...trainers import BoolArray, Configuration, listed
 from ...trainers.data.checks import copy_concerns, refuse_excerpts
@@ -36,9 +36,6 @@ from .rules import rule_for
 from .scorings import Target, target_of, targets
 
 _FACTORS = (0.25, 0.5, 1, 2)  # of the declared size, on the curve
-_CLOCK = re.compile(
-    r"((test|visit|study|start|session|record|recording|measurement)_?)?(time|timestamp|date|days?|week|month)|visit"
-)
 _SIDE = "support"  # the axis on which the guards see a support and the rest
 
 
@@ -166,7 +163,7 @@ class Supports:
             id(target.data): self._ruled(declaration, target, wearers[target], support) for target in at_hand
         }
         leaks = list(self._leaks(everyone, support))
-        leaks += _unordered({wearer.first for wearer in everyone}, support)
+        leaks += _unordered({wearer.first for wearer in everyone}, support, self.dataset.other_clocks)
         for judged in _by_claim(wearers):
             leaks += [*_within_bouts(judged, support), *_lost(judged, support)]
         declaration = declaration.with_sets(lambda data: left.get(id(data), data))
@@ -281,8 +278,17 @@ def _by_claim(wearers: dict[Target, list[Wearer]]) -> list[list[Wearer]]:
     return list(claims.values())
 
 
-def _unordered(people: Iterable[Timeline], support: DeclaredSupport) -> Iterator[Finding]:
+def _unordered(
+    people: Collection[Timeline], support: DeclaredSupport, other_clocks: Sequence[str]
+) -> Iterator[Finding]:
     """Rows without a clock are taken in their order. A support from all over the time flatters the scores."""
+    if support.labelled and sum(own.is_named_out_of_order for own in people) > len(people) / 2:
+        yield Finding(
+            "no_new_recording",
+            "The recordings have no common clock, so a support goes by their names. But their rows stand in "
+            "another order. Name a clock in data.columns.time, or number the recordings by their time.",
+            case="names",
+        )
     untimed = [own for own in people if own.examples.samples.time is None and own.examples.spec.length == 1]
     if not untimed:
         return
@@ -290,16 +296,19 @@ def _unordered(people: Iterable[Timeline], support: DeclaredSupport) -> Iterator
     if by_rows:
         text = "The rows have no time, so each person's first rows are taken for their earliest."
         yield Finding("note", text)
+    if not support.labelled:
+        return
+    contradicting = list(other_clocks) if by_rows else []
     for column, name in enumerate(untimed[0].examples.samples.channels):
-        if not (support.labelled and _CLOCK.fullmatch(name.lower())):
-            continue
-        if np.mean([_steps_back(own, column, by_rows) for own in untimed]) > 0.5:
-            yield Finding(
-                "no_new_recording",
-                f"The rows are not in the order of {name}, so a support reaches into the time that it is "
-                "judged on. Sort them by it, or name it in data.columns.time.",
-                case=name,
-            )
+        if names_a_clock(name) and np.mean([_steps_back(own, column, by_rows) for own in untimed]) > 0.5:
+            contradicting.append(name)
+    for name in contradicting:
+        yield Finding(
+            "no_new_recording",
+            f"The rows are not in the order of {name}, so a support reaches into the time that it is "
+            "judged on. Sort them by it, or name it in data.columns.time.",
+            case=name,
+        )
 
 
 def _steps_back(timeline: Timeline, column: int, by_rows: bool) -> bool:

@@ -51,6 +51,7 @@ from ...trainers.data.splits import (
     require_known_first,
     split_campaigns,
 )
+from ...trainers.data.table import Flaw
 from ...trainers.recipes import check_features, trainer_for, tried
 from ..config import ProtocolSpec, StudyConfig, remember_content
 from ..errors import ConfigError
@@ -76,6 +77,7 @@ class Dataset:
     recording_hashes: Mapping[str, str]
     stretches: Stretches
     simulated: bool
+    other_clocks: tuple[str, ...]  # unread columns such as `date`, in whose order the rows do not stand
     tolerated: Groups | None = None  # class -> its neighbours
     # They are large, and a search comes back to them.
     _sequences: LRUCache[Any, Sequences] = field(default_factory=lambda: LRUCache(8), init=False)
@@ -122,7 +124,8 @@ class Dataset:
         rules = config.data.label_rules(training.groups(CAMPAIGN))
         if config.loader:
             rules |= {"loader": [config.loader.target, config.loader.digest]}
-        return cls(training, later, everything.classes, rules, hashes, stretches, table.simulated)
+        clocks = table.having(Flaw.UNORDERED)
+        return cls(training, later, everything.classes, rules, hashes, stretches, table.simulated, clocks)
 
     @cached_property
     def probe(self) -> Probe:

@@ -504,3 +504,23 @@ def test_nor_may_a_new_channel_empty_them_in_a_later_campaign(run, channels, blo
     rule = ("protocol.floor=0.9", "protocol.each_group=true")
     assert run(frame, *rule).verdict().status == "fail"
     assert ("split_changed" in blocking(run(frame, *rule, f"data.channels={channels}").verdict())) == blocked
+
+
+@pytest.mark.parametrize(("step", "blocked"), [(21, True), (14, False)])
+def test_nor_may_a_larger_step_pass_over_the_hard_end_of_each_clip(run, step, blocked):
+    frame = people(4, takes=3)
+    is_hard = (frame["subject"] == "s1") & (frame["time"] > 2.05)
+    frame.loc[is_hard, CHANNELS] = frame.loc[is_hard, CHANNELS] * -1 + [4, -4, 1]
+    rule = ("protocol.floor=0.9", "protocol.each_group=true", "window.length=20")
+    assert run(frame, *rule, "window.step=2").verdict().status == "fail"
+    assert ("split_changed" in blocking(run(frame, *rule, f"window.step={step}").verdict())) == blocked
+
+
+@pytest.mark.parametrize("way", ["longer window", "deleted", "untouched"])
+def test_the_selection_groups_keep_the_pieces_on_which_they_missed(run, way):
+    frame = with_short_bouts(["s3", "s4"], count=10, apart=False)
+    split = ["protocol.floor=0.9", SEARCH]
+    assert "missed_on_selection" in blocking(run(frame, over=split).verdict())
+    frame = frame.dropna(subset="w") if way == "deleted" else frame
+    verdict = run(frame, f"window.length={20 if way == 'longer window' else 5}", over=split).verdict()
+    assert ("split_changed" in blocking(verdict)) == (way != "untouched")

@@ -425,3 +425,13 @@ def test_a_name_that_would_not_reach_the_codes_own_argument_is_refused(here, sec
     config = partial(compose, None, [f"{section}._target_=named.make", f"{section}.name=mag"])
     with pytest.raises(ConfigError, match=f"{section}.name is only a label"):
         make_configuration(config().values, OwnCode((here,)))
+
+
+def test_a_feature_function_that_fails_on_a_scrap_says_how_to_drop_it(here):
+    (here / "feature.py").write_text("def f(rows):\n    return rows - 0 * rows.iloc[20]")
+    frame = walks(devices=1)
+    frame.loc[55:59, "time"] += 100
+    frame.to_parquet(here / "walks.parquet")
+    with pytest.raises(InputError, match=r"only 5 samples\. data\.min_length"):
+        hashes("features._target_=feature.f")
+    assert hashes("features._target_=feature.f", "data.min_length=30")

@@ -1,5 +1,7 @@
 """Support sets: each person's first examples adapt the model, and the rest judge it."""
 
+import zlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -569,6 +571,35 @@ def test_rows_that_are_not_in_the_order_of_their_date_give_no_support(tmp_path, 
     words = tiny(tmp_path, frame, *OFFSET[:-1], "protocol.support={examples:9}", *rows)
     findings = overview(compose(None, words)).findings
     assert ("no_new_recording/test_day" in {finding.key for finding in findings}) != is_sorted
+
+
+@pytest.mark.parametrize("way", ["sorted", "by day", "shuffled", "newest first"])
+def test_nor_do_they_where_that_date_is_no_channel(tmp_path, way):
+    frame = pulses(takes=1).drop(columns="time")
+    frame["date"] = pd.date_range("2026-01-01", periods=60).astype(str)[frame.index % 60]
+    frame = {
+        "sorted": frame,
+        "by day": frame.sort_values("date"),
+        "shuffled": frame.sample(frac=1, random_state=0),
+        "newest first": frame[::-1],
+    }[way]
+    words = tiny(tmp_path, frame, *OFFSET[:-1], "protocol.support={examples:9}", "window.length=1")
+    keys = {finding.key for finding in overview(compose(None, words)).findings}
+    assert ("no_new_recording/date" in keys) == (way in ("shuffled", "newest first"))
+
+
+@pytest.mark.parametrize(("clock", "blocks"), [("none", True), ("own", True), ("common", False)])
+@pytest.mark.parametrize("is_random", [True, False])
+def test_random_names_do_not_put_recordings_in_the_order_of_time(tmp_path, clock, blocks, is_random):
+    frame = pulses(takes=12, length=20)
+    if is_random:
+        frame["recording"] = frame["recording"].map(lambda name: f"{zlib.crc32(name.encode()):x}")
+    frame["time"] = frame["time"] % 100 if clock == "own" else frame["time"]
+    rows = ["window.length=1"] if clock == "none" else []
+    frame = frame.drop(columns=["time"] if clock == "none" else [])
+    words = tiny(tmp_path, frame, *OFFSET[:-1], "protocol.support={recordings:2}", *rows)
+    keys = {finding.key for finding in overview(compose(None, words)).findings}
+    assert ("no_new_recording/names" in keys) == (blocks and is_random)
 
 
 @pytest.mark.parametrize(("days", "blocks"), [([0, 1, 2], False), ([0, 0, 0], False), ([2, 0, 1], True)])

@@ -236,6 +236,15 @@ def test_a_copy_of_the_target_blocks_in_spite_of_dropouts(tmp_path):
     assert "label_in_channel/z" in codes_of(tmp_path, frame)
 
 
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_copy_of_the_target_that_is_scaled_for_each_person_blocks(tmp_path, noise):
+    frame = pulses(offset=20)
+    own = frame.groupby("subject")["pulse"]
+    frame["z"] = (frame["pulse"] - own.transform("first")) / own.transform("std")
+    frame["z"] += np.random.default_rng(0).normal(0, noise, len(frame))
+    assert ("label_in_channel/z" in codes_of(tmp_path, frame)) == (not noise)
+
+
 def test_a_good_sensor_of_a_rounded_target_does_not_block(tmp_path):
     frame = pulses()
     frame = frame.assign(z=frame["pulse"] + np.random.default_rng(1).normal(0, 1, len(frame)))

@@ -36,6 +36,7 @@ class Flaw(Enum):
     CUT_SHORT = auto()  # recordings that lost most of their time, or of a class, to a sensor without samples
     UNGROUPED = auto()  # people, campaigns, recordings or classes that lost most rows to an empty group cell
     UNITS = auto()  # channels whose unit goes with the class
+    UNORDERED = auto()  # unread columns such as `date`, in whose order rows without a time do not stand
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The checks that go by classes, for a number to predict: its quartiles stand in for them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,10 +13,11 @@ from ..pieces import Tally, converted, pieces
 from ..remembering import remembered
 from ..signals import Examples, Samples
 from ..table import Concern
-from .layout import once, some_labelled_rows
+from .layout import once, people_of, recording_of, some_labelled_rows
 
 _MOST_ROWS = 200_000
 _FEWEST_ROWS = 20
+_MOST_PEOPLE = 30
 _RESTS = 0.75  # of the rows
 _CLOSE = 0.9
 _SAME = 0.9999  # a correlation that only rounding keeps from 1
@@ -52,7 +54,25 @@ def closeness_to_target(samples: Samples) -> dict[str, float]:
             close[str(name)] = 1.0
         elif size > _CLOSE:
             close[str(name)] = float(size)
-    return close
+    return close | dict.fromkeys(_copied_for_each_person(samples, rows, varied, targets), 1.0)
+
+
+def _copied_for_each_person(
+    samples: Samples, rows: IntArray, channels: pd.DataFrame, targets: pd.Series
+) -> list[str]:
+    """The channels that are the target, shifted or scaled for each person, as its change since baseline."""
+    person = people_of(samples)[1][recording_of(samples.bounds, rows)]
+    has_many = targets.groupby(person).nunique() >= _FEWEST_VALUES
+    if has_many.sum() < 2:
+        return []
+    copies: Counter[str] = Counter()
+    examined = has_many.index[has_many][:_MOST_PEOPLE]
+    for own in (person == one for one in examined):
+        varied = channels.loc[own, channels[own].nunique() > 1]
+        sizes = varied.corrwith(targets[own]).abs()
+        for name in sizes.index[sizes > _CLOSE]:
+            copies[name] += _in_one_order(varied[name].to_numpy(float), targets[own].to_numpy())
+    return [name for name, people in copies.items() if people > _MOSTLY * len(examined)]
 
 
 def _mostly_on_a_line(channel: FloatArray, targets: FloatArray) -> bool:

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from pyarrow.types import is_nested
 
+from ....common.columns import names_a_clock
 from ....common.spellings import names_people, plain
 from ...arrays import FloatArray, IntArray
 from ...errors import InputError, listed
 from .. import table as limits
 from ..room import require_room_for_file
 from ..spec import CHANNELS, EVENTS, SHEET, DataSpec
-from ..table import ROLES, Events
+from ..table import ROLES, Events, Flaw
 from .events import located, marked
 from .exports import open_export
 from .files import unpacking
@@ -169,6 +170,8 @@ def _read_part(
         i for i, name in enumerate(header.names) if names_people(name) and i not in role_columns.values()
     ]
     clocks = [index for index in (clock, date, elapsed) if index is not None]
+    if clock is None and not spec.row_rate:
+        clocks += [index for index in sorted(unused) if names_a_clock(header.names[index])]
     markers = [] if sheet.events else markers
     columns = sheet.read({*channels.values(), *role_columns.values(), *people, *clocks, *markers})
     # Parquet's columns are not read yet, and have no text to judge.
@@ -188,6 +191,10 @@ def _read_part(
             texts[role] = without_cut_word(texts[role], journal)
     if time is not None and len(time) > 1 and all(_seldom_changes(texts[role]) for role in role_columns):
         refuse_turns(sheet, unused, time, spec)
+    if time is None:
+        groups = [values for role, values in texts.items() if role != "label"]
+        contradicting = [index for index in clocks if _often_steps_back(columns[index], groups, spec)]
+        journal.flag(Flaw.UNORDERED, [header.names[index] for index in contradicting])
     others = {name: repeated(value, len(values)) for name, value in given.items() if name not in roles}
     others |= {header.names[i]: words(columns[i]) for i in people if not is_nested(columns[i].cells.type)}
     if "subject" in texts and given.get("subject") and "subject" not in spec.columns:
@@ -293,6 +300,17 @@ def _other_columns(
         for name, values in others.items()
         if len(values) == rows and len(values.categories) <= MOST_OTHER_VALUES
     }
+
+
+def _often_steps_back(clock: Column, groups: Sequence[pd.Categorical], spec: DataSpec) -> bool:
+    """Between neighbouring rows of the same groups. A column that cannot be read as times does not."""
+    try:
+        steps = np.diff(seconds(clock, spec, NumberReader([clock], spec, Journal()), Journal()))
+    except InputError:
+        return False
+    for values in groups:
+        steps[np.diff(values.codes) != 0] = 0
+    return bool((steps < 0).sum() > (steps > 0).sum() / 3)
 
 
 def _seldom_changes(values: pd.Categorical) -> bool:

@@ -17,6 +17,7 @@ from .sequences import Sequences
 from .windows import Windows, cut_targets, cut_windows, spanned
 
 _LONG = 4  # windows
+_USUAL_TAIL = 0.2  # of a sequence may lie beyond its last window
 _AT_ONCE = 2.0  # seconds
 
 
@@ -209,10 +210,13 @@ class Examples:
 
     @cached_property
     def windowless(self) -> FloatArray:
-        """[recordings]: the labelled samples that were dropped, or whose sequence no window fits."""
+        """[recordings]: the labelled samples that were dropped, or whose sequence no window fits, or that
+        lie far beyond their sequence's last window."""
         starts, sizes = self.sequences.bounds[:-1], np.diff(self.sequences.bounds)
         fits = sizes >= self.spec.length
-        held = self._labelled_in(Cover.of(starts[fits], sizes[fits]))
+        tails = (sizes - self.spec.length) % self.spec.step
+        reached = sizes - (tails - (_USUAL_TAIL * sizes).astype(int)).clip(min=0)
+        held = self._labelled_in(Cover.of(starts[fits], reached[fits]))
         return (self.samples.class_counts.sum(axis=1) - held).clip(min=0)
 
     @cached_property

@@ -144,7 +144,12 @@ def _by_user_function(sequences: Sequences, spec: FeatureSpec) -> Sequences:
     channels: tuple[str, ...] = ()
     for start, end in pairwise(sequences.bounds):
         frame = pd.DataFrame(sequences.values[start:end], columns=pd.Index(sequences.channels), copy=True)
-        made = pd.DataFrame(function(frame, **spec.params)).astype(np.float32)
+        try:
+            made = pd.DataFrame(function(frame, **spec.params)).astype(np.float32)
+        except Exception as error:
+            if end - start < np.diff(sequences.bounds).max() / 2:
+                error.add_note(f"It got only {end - start} samples. data.min_length drops shorter sequences.")
+            raise
         channels = channels or tuple(map(str, made.columns))
         if made.shape != (end - start, max(1, len(channels))):
             raise UserCodeError(

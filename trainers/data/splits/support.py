@@ -9,6 +9,7 @@ import pandas as pd
 
 from ...arrays import BoolArray, IntArray, rows_by_key
 from ...errors import InputError
+from ..clocks import DATED
 from ..names import in_time_order
 from ..signals import Cover, Examples, Samples, Windows
 from .bouts import Clock, bouts_of, shared_clock
@@ -16,6 +17,7 @@ from .campaigns import CAMPAIGN
 
 SUPPORT_UNITS = ("recordings", "seconds", "examples", "per_class")
 _NEARLY_ALL = 0.9
+_MOST_STEPS_BACK = 0.25  # a shuffle has half
 Person = tuple[str, ...]  # their group on each axis that tells people and their devices apart
 
 
@@ -33,6 +35,16 @@ class Timeline:
         if chosen is None or not chosen.any():
             return None
         return self.windows[np.flatnonzero(chosen)[np.argsort(self.windows.starts[chosen], kind="stable")]]
+
+    @property
+    def is_named_out_of_order(self) -> bool:
+        """Whether its recordings go by their names, and one table has them in quite another order."""
+        samples = self.examples.samples
+        recordings = pd.unique(self.examples.recording(self.windows))
+        is_dated = samples.time is not None and samples.time[samples.bounds[recordings[0]]] >= DATED
+        if len(recordings) < 2 or is_dated or _order_by_clock(samples, recordings) is not None:
+            return False
+        return bool(np.mean(np.diff(samples.rows[samples.bounds[recordings]]) < 0) > _MOST_STEPS_BACK)
 
     @cached_property
     def with_one_bout(self) -> set[int]:
@@ -168,10 +180,16 @@ def _in_time_order(samples: Samples, recordings: IntArray, declared: Sequence[st
 
 
 def _by_clock(samples: Samples, recordings: IntArray) -> IntArray:
+    order = _order_by_clock(samples, recordings)
+    return recordings if order is None else recordings[order]
+
+
+def _order_by_clock(samples: Samples, recordings: IntArray) -> IntArray | None:
+    """None where they have none in common."""
     if samples.time is None:
-        return recordings
+        return None
     times = [samples.time[samples.bounds[number] : samples.bounds[number + 1]] for number in recordings]
     first, last = (np.array([end.reduce(time) for time in times]) for end in (np.fmin, np.fmax))
     order = np.argsort(first, kind="stable")
     restarts = first[order][1:] < ((first + last) / 2)[order][:-1]
-    return recordings if 2 * restarts.sum() > len(restarts) else recordings[order]
+    return None if 2 * restarts.sum() > len(restarts) else order
