@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ....common.blanks import codes_among
-from ...arrays import FloatArray, IntArray
+from ...arrays import FloatArray, IntArray, rows_by_key
 from ..pieces import Tally, converted, pieces
 from ..remembering import remembered
 from ..signals import Examples, Samples
@@ -54,25 +54,22 @@ def closeness_to_target(samples: Samples) -> dict[str, float]:
             close[str(name)] = 1.0
         elif size > _CLOSE:
             close[str(name)] = float(size)
-    return close | dict.fromkeys(_copied_for_each_person(samples, rows, varied, targets), 1.0)
-
-
-def _copied_for_each_person(
-    samples: Samples, rows: IntArray, channels: pd.DataFrame, targets: pd.Series
-) -> list[str]:
-    """The channels that are the target, shifted or scaled for each person, as its change since baseline."""
     person = people_of(samples)[1][recording_of(samples.bounds, rows)]
-    has_many = targets.groupby(person).nunique() >= _FEWEST_VALUES
-    if has_many.sum() < 2:
-        return []
+    return close | dict.fromkeys(_copied_for_each_person(person, varied, np.asarray(targets)), 1.0)
+
+
+def _copied_for_each_person(person: IntArray, channels: pd.DataFrame, targets: FloatArray) -> list[str]:
+    """The channels that are the target, shifted or scaled for each person, as its change since baseline."""
+    people = [own for own in rows_by_key(person) if len(np.unique(targets[own])) >= _FEWEST_VALUES]
+    people = people[:_MOST_PEOPLE]
     copies: Counter[str] = Counter()
-    examined = has_many.index[has_many][:_MOST_PEOPLE]
-    for own in (person == one for one in examined):
-        varied = channels.loc[own, channels[own].nunique() > 1]
-        sizes = varied.corrwith(targets[own]).abs()
-        for name in sizes.index[sizes > _CLOSE]:
-            copies[name] += _in_one_order(varied[name].to_numpy(float), targets[own].to_numpy())
-    return [name for name, people in copies.items() if people > _MOSTLY * len(examined)]
+    for own in people:
+        theirs = channels.iloc[own]
+        sizes = theirs.loc[:, theirs.nunique() > 1].corrwith(pd.Series(targets)).abs()
+        for name, size in sizes.items():
+            if size > _CLOSE and _in_one_order(np.asarray(theirs[name], dtype=float), targets[own]):
+                copies[str(name)] += 1
+    return [name for name, count in copies.items() if count > max(1, _MOSTLY * len(people))]
 
 
 def _mostly_on_a_line(channel: FloatArray, targets: FloatArray) -> bool:
