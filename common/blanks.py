@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_CODES = (0, -1, -9, -99, -999, -9999, -32768, 255, 999, 9999, 32767, 65535)
+_CODES = (0, -1, -9, -99, -100, -999, -9999, -32768, 255, 999, 9999, 32767, 65535)
 _NO_CLASS = re.compile(r"(?i)nan|null|#?n/?a|-(100|99+)(\.0)?|[<\[_]*(pad(ding)?|ignored?(_index)?)[>\]_]*")
 _APART = 0.4  # of the range of the other targets
 _STRAYS = 0.01  # of the targets may be faulty readings

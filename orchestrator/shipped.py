@@ -40,7 +40,7 @@ from ..trainers.data.signals import (
     selected_channels,
 )
 from ..trainers.recipes import trainer_for
-from .config import PART_KEYS, StudyConfig, for_other_data, make_configuration
+from .config import PART_KEYS, StudyConfig, for_other_data, make_configuration, refuse_new_variables
 from .errors import ConfigError
 from .work import TunedDecoder, load_judged, load_like, raw_sequences, recording_rates
 
@@ -177,7 +177,11 @@ class Model:
         spent = set(PART_KEYS) - {"train.adapt"} if to_adapt else PART_KEYS
         values = {key: value for key, value in about.hyperparameters.items() if key not in spent}
         with _pointing_to(self._source):
-            self.configuration = make_configuration(values, user_code, self._source)
+            self.configuration = make_configuration(
+                values, user_code, self._source, only_answers=not to_adapt
+            )
+        if to_adapt:
+            refuse_new_variables(self.configuration)
         weights = (content / weights_file(self.configuration)).read_bytes()
         if fmt.file_hash(weights) != about.weights:
             raise ConfigError(

@@ -13,11 +13,37 @@ from .table import PredictionTable
 _FEWEST_ANSWERS = 4  # that differ, for their counts to share a factor by no chance
 _FEWEST_MATRICES = 10  # that differ, for nearly all to have a factor by no chance
 _FEWEST_ERRORS = 3  # for two people's answers to begin alike by no chance
+_SATURATED = 1e-4  # probabilities nearer to 0 or 1 fall together
+_SPARSE = 100  # of the finest steps lie around a probability that no other meets by chance
+_FEWEST_REPEATED = 10
+_MANY, _FEW = 0.25, 0.05  # of a class's distinct probabilities are repeated
 
 
 def copied_rows(table: PredictionTable) -> Iterator[Finding]:
     """One finding at most."""
     return islice((*_multiplied_rows(table), *_handed_on(table), *_of_others(table)), 1)
+
+
+def oversampled_classes(table: PredictionTable) -> Iterator[Finding]:
+    """A class whose rows repeat their probabilities, where another's do not. That flatters its precision."""
+    if table.probabilities.empty:
+        return
+    rows = table.answers[["repeat", "label"]].assign(person=table.people, p=table.probabilities.max(axis=1))
+    rows = rows.loc[rows["p"] < 1 - _SATURATED]
+    finest = np.diff(np.unique(rows["p"].round(12))).min(initial=1)
+    distinct = rows.value_counts().sort_index().reset_index(name="times")
+    gaps = distinct.groupby(["repeat", "label", "person"])["p"].diff()
+    is_repeated = (distinct["times"] > 1) & (gaps > _SPARSE * finest)
+    by_class = is_repeated.groupby(distinct["label"]).agg(["mean", "sum"])
+    if by_class["mean"].min() >= _FEW:
+        return
+    for label in by_class.index[(by_class["mean"] > _MANY) & (by_class["sum"] >= _FEWEST_REPEATED)]:
+        yield Finding(
+            "oversampled",
+            f"Many rows of {label} repeat the same probability, as after oversampling. That flatters the "
+            "scores. Give each real example once, and balance only the training side.",
+            case=str(label),
+        )
 
 
 def _multiplied_rows(table: PredictionTable) -> Iterator[Finding]:

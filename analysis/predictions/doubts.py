@@ -14,7 +14,7 @@ from ...common.people import one_class_each
 from ...common.spellings import alike
 from ..errors import some
 from ..store import Finding
-from .copies import copied_rows
+from .copies import copied_rows, oversampled_classes
 from .exactness import too_exact
 from .table import PredictionTable
 
@@ -27,6 +27,7 @@ _FEWEST_STEPS = 3
 _FEWEST_AT_EDGE = 15
 _ABOVE_TIE = 0.04
 _PADDING = ("-1", "255")
+_FEWEST_PADDED = 20  # rows
 _MOST_SIGNS = 3  # classes, which may be called -1, 0 and 1
 _NUMBERED_FOLD = re.compile(r"((fold|split|resample|cv)[\W_]*)?(?P<number>[0-9]{1,4})", re.IGNORECASE)
 
@@ -43,6 +44,7 @@ def doubts(table: PredictionTable) -> list[Finding]:
         *(missing_folds(table.answers["fold"], table.people) if "fold" in table.answers else ()),
         *_missing_repeats(list(table.answers["repeat"].unique())),
         *copied_rows(table),
+        *oversampled_classes(table),
         *_only_sure_rows(table),
     ]
 
@@ -172,13 +174,28 @@ def _blank_targets(table: PredictionTable) -> Iterator[Finding]:
     if table.numbers.empty:
         return
     targets = table.numbers["target"].to_numpy()
-    for code, apart in codes_among(*np.unique(targets, return_counts=True)):
+    codes = dict(codes_among(*np.unique(targets, return_counts=True)))
+    if (padding := _padding(targets, table.numbers["estimate"].to_numpy())) is not None:
+        codes[padding] = "exactly those are predicted so, as padding is"
+    for code, apart in codes.items():
         if apart:
             yield Finding(
                 "blank_label",
                 f"Some targets are {code:g}, and {apart}. If that means no reading, remove those rows.",
                 case=f"{code:g}",
             )
+
+
+def _padding(targets: NDArray[np.float64], estimates: NDArray[np.float64]) -> float | None:
+    """The one value that is always hit and never predicted wrongly, where others are seldom hit."""
+    values, counts = np.unique(targets[targets == estimates], return_counts=True)
+    if counts.max(initial=0) < _FEWEST_PADDED:
+        return None
+    value = values[counts.argmax()]
+    is_value = targets == value
+    if is_value.all() or not np.array_equal(is_value, estimates == value):
+        return None
+    return float(value) if np.mean((targets == estimates)[~is_value]) < 0.5 else None
 
 
 def _confounded_columns(table: PredictionTable) -> Iterator[Finding]:

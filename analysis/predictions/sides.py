@@ -16,7 +16,11 @@ _LOADERS = re.compile(r"(data_?)?loader(_?(idx|index|id|no|number))?")
 _MOST_SIDES = 3
 _HOLDER = r"(x|y|set|data|ds|df|dl|loader|gen(erator)?|split|fold|rows|idx|eval|pred(iction)?s|csv|[0-9])"
 _SIDE = rf"({_HOLDER}_?)*({{}})(_?{_HOLDER})*"  # as a variable is named, such as `train_loader`
-_TRAINED_ON = re.compile(_SIDE.format(r"train(ing)?|(trn?|fit)(?!_?[0-9])|stopping|support|in_?sample|seen"))
+_IN_SAMPLE = r"in_?sample|resub(stitution)?"
+_TRAINED_ON = re.compile(
+    _SIDE.format(r"train(ing)?|(trn?|fit)(?!_?[0-9])|stopping|support|seen|" + _IN_SAMPLE)
+)
+_SURELY_TRAINED_ON = re.compile(_IN_SAMPLE)  # in a column of any name
 _WITH_TRAINING = re.compile(r"(?<![a-z])(?<!no_)(?<!non_)(?<!not_)train|(val|dev|full|all|re)train")
 _TESTED_ON = re.compile(
     _SIDE.format(
@@ -72,7 +76,7 @@ def refuse_strangers(columns: Mapping[str, NDArray[Any]], source: str) -> None:
         elif is_yes_or_no and len(values) > 1 and _IS_TAUGHT.fullmatch(name):
             trained = [value for value in values if value.casefold() in _YES]
         elif not names_sides:
-            trained = []
+            trained = [value for value in values if _SURELY_TRAINED_ON.fullmatch(plain(value))]
         elif only_numbers:  # folds may be called `val_1` or `training_1`, but not `fold1_train`
             trained = [value for value in trained if not value[-1].isdecimal()]
         elif len(values) > 1:  # alone, "validation" is a common name for the held-out side

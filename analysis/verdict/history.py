@@ -6,6 +6,7 @@ from functools import cache
 
 from ..stats import GUARDED, Status, worst
 from ..store import (
+    KNOWN_MEASURES,
     Counts,
     Declaration,
     DeclaredCampaign,
@@ -48,6 +49,7 @@ class History:
                 yield from self._left_out(look, claim)
                 yield from self._eased(look, claim, verdict)
                 yield from self._topped_up(look, claim)
+                yield from self._no_longer_measured(look, claim)
         if self._ever is not self.snapshot and any(cell.scores for cell in verdict.cells):
             yield from self._deleted(claim, verdict)
 
@@ -270,6 +272,16 @@ class History:
             yield Finding("rule_relaxed", text)
         else:
             yield Finding("history", text)
+
+    def _no_longer_measured(self, look: Look, claim: Claim) -> Iterator[Finding]:
+        """Imported scores are not held to a measure that their table lacks."""
+        if not self.declaration.scores_only or not self._missed(look):
+            return
+        ensembles = claim.members(self.snapshot)
+        for name in dict.fromkeys(name for cell in look.verdict.cells for name in cell.missed_on):
+            if name in KNOWN_MEASURES and not any(members.values(name) for members in ensembles):
+                text = f"The rule was missed on {name} before, and this candidate's runs lack it. Add it."
+                yield Finding("rule_relaxed", text, case=name)
 
     def _meets(self, stricter: Claim | None, verdict: ClaimVerdict) -> bool:
         """Whether today's members do as well under an earlier rule as under today's."""

@@ -119,19 +119,22 @@ class OwnCode:
 
 
 def make_configuration(
-    values: Mapping[str, Any], code: OwnCode, shipped: Path | None = None
+    values: Mapping[str, Any], code: OwnCode, shipped: Path | None = None, *, only_answers: bool = False
 ) -> Configuration:
-    """`values` are a config's, or a record's hyperparameters. `shipped` is an export's source folder."""
+    """`values` are a config's, or a record's hyperparameters. `shipped` is an export's source folder.
+
+    An export that `only_answers` is held to its stored answers, and not to its variables and secret files.
+    """
     for name in ARGUMENT_SECTIONS:
         section = section_of(name, values)
         arguments = revealed(section, partial(code.secret, section=section))
         values = {**values, **{f"{name}.{key}": value for key, value in arguments.items()}}
-    if shipped is None:  # an export is held to its stored answers instead
+    if not only_answers:
         require_variables(values.get(f"model.{VARIABLES}", ""))
     if is_command(values):
         return _of_command(values, code)
     opened = values.get(f"model.{FILES}", ())
-    if shipped is not None:
+    if shipped is not None and only_answers:
         opened = [record for record in opened if not _is_left_out(CarriedFile(**record), shipped)]
     code = replace(code, files=tuple(code.file(record, shipped) for record in opened))
     parts = {f"train.{key}": _parts(key, values, code) for key in PARTS}

@@ -210,7 +210,8 @@ def test_a_setting_from_the_environment_is_hashed_but_not_one_of_the_job(here, m
     assert len({*unset, name, *hashes("model._target_=mine.Net")}) == 3
     with pytest.raises(ConfigError, match="reads MY_GAIN from the environment"):
         make_configuration(record, compose().code)
-    assert make_configuration(record, compose().code, shipped=here).model.variables.startswith("MY_GAIN")
+    shipped = make_configuration(record, compose().code, here, only_answers=True)
+    assert shipped.model.variables.startswith("MY_GAIN")
 
 
 def test_a_variable_that_the_code_sets_is_its_own(here):

@@ -337,3 +337,17 @@ def test_where_a_run_trained_is_no_hyperparameter(tmp_path, column):
     table.assign(**{column: table.index % 2}).to_csv(tmp_path / "runs.csv", index=False)
     runs = read_runs(tmp_path / "runs.csv", DataSpec(), Journal())
     assert len({run.config_hash for run in runs}) == 4
+
+
+@pytest.mark.parametrize("has_recall", [True, False])
+def test_a_candidate_without_the_recall_on_which_the_last_one_missed_does_not_pass(
+    tmp_path, no_report, has_recall
+):
+    first = repeats(30, fold=range(30), subject=range(30), recall_macro=0.3, lr=0.01)
+    first = first.assign(stage="cross_subject")
+    assert run_import(first, tmp_path / "study") == 0
+    second = first.assign(lr=0.02, recall_macro=0.8).eval("precision_macro = precision_macro - 0.01")
+    second = second if has_recall else second.drop(columns="recall_macro")
+    assert run_import(second, tmp_path / "study", "--candidate", "lr=0.02") == 0
+    blocking = {one.key for one in Study.open(tmp_path / "study").verdict().findings if one.blocks}
+    assert blocking == (set() if has_recall else {"rule_relaxed/recall_macro"})

@@ -1081,3 +1081,45 @@ def test_errors_that_end_at_an_edge_were_cut_there(draw, most, blocked):
     errors = draw(random, len(person))
     table = pd.DataFrame({"subject": person, "fold": person, "target": target, "predicted": target + errors})
     assert blocks(assess_predictions(table[np.abs(errors) < most], ceiling=9)) == blocked
+
+
+@pytest.mark.parametrize(("way", "blocked"), [("padded", {"blank_label"}), ("clipped", set())])
+def test_padded_targets_block_but_real_zeros_do_not(way, blocked):
+    random = np.random.default_rng(0)
+    person = np.arange(20).repeat(100)
+    target = random.normal(10, 8, len(person))
+    estimate = target + random.normal(0, 2, len(person)) + random.normal(0, 1, 20)[person]
+    table = pd.DataFrame({"subject": person, "fold": person, "target": target, "predicted": estimate})
+    numbers = ["target", "predicted"]
+    if way == "padded":
+        table.loc[table.index % 100 > 70 + person, numbers] = 0
+    else:
+        table[numbers] = table[numbers].clip(lower=0)
+    assert blocks(assess_predictions(table, ceiling=9)) == blocked
+
+
+@pytest.mark.parametrize(
+    ("saved", "times", "blocked"),
+    [
+        (np.float64, 3, True),
+        (np.float32, 1, False),
+        (lambda chances: chances.round(2), 1, False),
+        (lambda chances: chances.round(4), 1, False),
+        (lambda chances: chances.round(6), 1, False),
+    ],
+)
+def test_an_oversampled_class_shows_in_its_probabilities(saved, times, blocked):
+    random = np.random.default_rng(0)
+    person = np.arange(20).repeat(640)
+    is_rare = np.arange(len(person)) % 16 == 0
+    chances = saved(1 / (1 + np.exp(-3 * random.normal(4 * is_rare - 2.0))))
+    answers = {"label": np.where(is_rare, "V", "N"), "predicted": np.where(chances > 0.5, "V", "N")}
+    table = pd.DataFrame({"subject": person, "fold": person, **answers, "p(V)": chances})
+    table = pd.concat([table, table[is_rare].sample(frac=times - 1, replace=True, random_state=0)])
+    assert ("oversampled" in blocks(assess_predictions(table, floor=0.6))) == blocked
+
+
+@pytest.mark.parametrize("word", ["resub", "insample", "In-Sample"])
+def test_answers_on_the_training_rows_are_refused_under_any_header(word):
+    with pytest.raises(AnalysisError, match=word):
+        assess_predictions(TABLE.assign(kind=np.where(TABLE.index % 2, word, "loso")))

@@ -14,6 +14,7 @@ from trueshift.orchestrator import ConfigError, develop, run_study
 from trueshift.orchestrator.config import compose
 from trueshift.orchestrator.planning import overview
 from trueshift.orchestrator.planning.support import Wearer
+from trueshift.orchestrator.process import environment
 from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.shipping import adapt, export
 from trueshift.orchestrator.study import rescore
@@ -651,3 +652,30 @@ def test_an_export_is_not_adapted_to_fewer_classes_than_any_judged_support_held(
     with pytest.raises(InputError, match=r"at least 3 classes, but the first 3 recordings .* hold 1"):
         adapt(tmp_path / "model", by_class.query("subject == 's1'"), tmp_path / "own")
     adapt(tmp_path / "model", in_turn.query("subject == 's1'"), tmp_path / "own")
+
+
+TUNING = """
+import os, dotenv
+dotenv.load_dotenv(".env")
+def tune(estimator, X, y):
+    estimator.theta_ += float(os.environ["RATE"]) * float(os.getenv("BLEND", 1))
+"""
+
+
+@pytest.mark.parametrize("judged_with", [{}, {"BLEND": "0.5"}])
+def test_an_export_is_adapted_only_under_the_settings_that_were_judged(tmp_path, monkeypatch, judged_with):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tuning.py").write_text(TUNING)
+    (tmp_path / ".env").write_text("RATE=0.1")
+    frame = shifted()
+    own = frame.query("subject == 's1'")
+    way = ("model=naive_bayes", "train.adapt=tuning.tune", "protocol.support={per_class:6}")
+    with environment(judged_with):
+        study = run_study(None, tiny(tmp_path, frame, *way, "protocol.repeats=1"))
+        export(study.folder, "model", allow_failed=True)
+        assert adapt("model", own, "own").adapted_to
+    with environment({} if judged_with else {"BLEND": "0.5"}), pytest.raises(ConfigError, match="BLEND"):
+        adapt("model", own, "other")
+    (tmp_path / ".env").write_text("RATE=0.2")
+    with environment(judged_with), pytest.raises(ConfigError, match=r"\.env, which has changed"):
+        adapt("model", own, "other")

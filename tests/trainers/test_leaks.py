@@ -806,3 +806,15 @@ def test_an_access_point_that_is_seldom_heard_is_no_trigger(others, timed, block
     frame = frame.assign(label=rows // 100 % 2, recording=rows // 100)
     samples = Samples.of(read_table(DataSpec(channels=channels), frame=frame))
     assert ("rare" in [concern.case for concern in cue_concerns(samples, timed)]) == blocked
+
+
+@pytest.mark.parametrize("is_copied", [True, False])
+def test_beside_constant_channels_a_copy_shows_in_the_signal_and_not_in_a_shared_schedule(is_copied):
+    frame = people(6)
+    random = np.random.default_rng(0)
+    schedule = random.normal(size=120)[frame.index % 120] + random.normal(0, 1e-4, len(frame))
+    frame = frame.assign(age=frame["subject"].str[1:].astype(int), size=1.0, test_time=schedule)
+    if is_copied:
+        frame.loc[frame["subject"] == "s1", "x"] = 2 * frame.loc[frame["subject"] == "s6", "x"].to_numpy()
+    channels = ("data.channels=[age,x,test_time,size]", "data.trust=[test_time]")
+    assert ("near_copy" in blocks(frame, *channels)) == is_copied

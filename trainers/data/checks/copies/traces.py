@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .....common.columns import names_a_clock
 from ....arrays import FloatArray, IntArray
 from ...signals import RATE_RATIO, Samples
 from ..layout import Batch, batches, counting, spacings
@@ -51,8 +52,9 @@ def lively_channels(samples: Samples) -> IntArray:
     """A few of those that change most often, from all along the list."""
     rows = np.arange(0, len(samples) - 1, len(samples) // 2_000 + 1)
     changing = (np.abs(samples.values[rows + 1] - samples.values[rows]) > 0).sum(axis=0)
+    changing[list(map(names_a_clock, samples.channels))] = 0  # people may share a schedule
     third = np.sort(changing)[-CHANNELS:][0]
-    lively = np.flatnonzero(changing >= third / 2)
+    lively = np.flatnonzero(changing >= max(third / 2, changing.max() / 20))
     return lively[np.unique(np.linspace(0, len(lively) - 1, CHANNELS).round().astype(int))]
 
 
