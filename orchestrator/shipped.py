@@ -40,7 +40,7 @@ from ..trainers.data.signals import (
     selected_channels,
 )
 from ..trainers.recipes import trainer_for
-from .config import PART_KEYS, StudyConfig, for_other_data, make_configuration, refuse_new_variables
+from .config import PART_KEYS, StudyConfig, for_other_data, make_configuration, require_judged_variables
 from .errors import ConfigError
 from .work import TunedDecoder, load_judged, load_like, raw_sequences, recording_rates
 
@@ -181,7 +181,7 @@ class Model:
                 values, user_code, self._source, only_answers=not to_adapt
             )
         if to_adapt:
-            refuse_new_variables(self.configuration)
+            require_judged_variables(self.configuration)
         weights = (content / weights_file(self.configuration)).read_bytes()
         if fmt.file_hash(weights) != about.weights:
             raise ConfigError(

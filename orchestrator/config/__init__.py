@@ -18,12 +18,12 @@ from .sections import (
 from .space import Dimension
 from .training import FILES, OwnCode, as_searched, make_configuration
 from .trust import recordable, remember_content, vouched_for
-from .variables import refuse_new_variables, with_variables
+from .variables import require_judged_variables, with_variables
 
 __all__ = [
     "FILES", "KEYS", "MOST_RUNS", "PART_KEYS", "ClusterSpec", "ConfigSource", "Dimension", "OwnCode",
     "ProtocolSpec", "SearchSpec", "SlurmSpec", "StudyConfig", "TrackingSpec", "as_searched", "as_trained",
     "check_accepted", "compose", "escaped", "for_other_data", "make_configuration", "options",
-    "packaged_groups", "recordable", "refuse_new_variables", "remember_content", "split_override",
+    "packaged_groups", "recordable", "remember_content", "require_judged_variables", "split_override",
     "vouched_for", "with_variables",
 ]  # fmt: skip

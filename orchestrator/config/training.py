@@ -123,13 +123,13 @@ def make_configuration(
 ) -> Configuration:
     """`values` are a config's, or a record's hyperparameters. `shipped` is an export's source folder.
 
-    An export that `only_answers` is held to its stored answers, and not to its variables and secret files.
+    An export that `only_answers` is held to its stored answers, and so needs no files of secrets.
     """
     for name in ARGUMENT_SECTIONS:
         section = section_of(name, values)
         arguments = revealed(section, partial(code.secret, section=section))
         values = {**values, **{f"{name}.{key}": value for key, value in arguments.items()}}
-    if not only_answers:
+    if shipped is None:  # an export needs them only to adapt
         require_variables(values.get(f"model.{VARIABLES}", ""))
     if is_command(values):
         return _of_command(values, code)

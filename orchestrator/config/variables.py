@@ -62,8 +62,9 @@ def require_variables(variables: str) -> None:
         )
 
 
-def refuse_new_variables(configuration: Configuration) -> None:
-    """Refuses to train a stored configuration under variables that were not set when it was judged."""
+def require_judged_variables(configuration: Configuration) -> None:
+    """Before a stored configuration trains again. None may be set that was not when it was judged."""
+    require_variables(configuration.model.variables)
     marks = set(with_variables(configuration, {}).model.variables.split())
     if new := sorted(
         mark.partition(":")[0] for mark in marks.difference(configuration.model.variables.split())

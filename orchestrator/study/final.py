@@ -10,7 +10,7 @@ from ...analysis.store import Declaration, StoredRun
 from ...trainers import Command, Configuration
 from ...trainers.data.splits import TRAINED_ON, last_fold
 from ..cluster import Training, first_gpus, local_resources
-from ..config import ClusterSpec, StudyConfig, make_configuration, refuse_new_variables
+from ..config import ClusterSpec, StudyConfig, make_configuration, require_judged_variables
 from ..errors import ConfigError
 from ..planning import refuse_stale_files
 from ..work import Dataset, PlannedRun, plan_runs, require_trained, salted_seed
@@ -99,7 +99,7 @@ def _as_judged(
     require_trained(dataset.samples, declaration.data)
     candidate = make_configuration(declaration.candidate_values, config.code)
     if declaration.format > 2:  # no variables were recorded before
-        refuse_new_variables(candidate)
+        require_judged_variables(candidate)
     return replace(config, study=study.folder), dataset, candidate
 
 
