@@ -8,12 +8,16 @@ from functools import lru_cache
 from statistics import median
 
 _PEOPLE = re.compile(
-    r"(subject|subj|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
+    r"(subject|subj|sub|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
     r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
 )
 _SHORTEST_STEM = 3  # letters
 _VISIT = r"(ses|session|visit|day|night|week|trial|run|take|rec|recording|exp|experiment)[\W_]*\d+"
-_DATE = r"(20\d\d[\W_]?[01]\d[\W_]?[0-3]\d|[0-3]\d[\W_][0-3]\d[\W_]20\d\d)"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|ember|ober)?"
+_DATE = (
+    r"(20\d\d[\W_]?[01]\d[\W_]?[0-3]\d|[0-3]\d[\W_][0-3]\d[\W_]20\d\d|[0-3]?\d[./][0-3]?\d[./](20)?\d\d"
+    rf"|[0-3]?\d[\W_]*{_MONTH}([\W_]*(20)?\d\d)?|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?)(day)?|sunday)"
+)
 _TIME = r"[0-2]\d([\W_h]?[0-5]\d){1,2}Z?"
 _OCCASION = (
     r"(left|right|pre|post|(smart)?(phone|watch)|wrist|hip|waist|chest|thigh|ankle"
@@ -48,6 +52,11 @@ _NUMBERED = re.compile(r"\d{1,3}[\W_]+([^\W\d_]\D*)|(\D*[^\W\d_])[\W_]*\d{1,3}")
 def names_people(column: str) -> bool:
     """Whether a column's name, in lower case, plainly says that it tells who was recorded."""
     return bool(_PEOPLE.fullmatch(column))
+
+
+def numbers_a_person(name: str) -> bool:
+    """As `P01` and `subject 7` do."""
+    return bool(_PERSON_WITHIN.fullmatch(name))
 
 
 def caseless(name: str) -> str:

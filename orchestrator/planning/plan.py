@@ -31,7 +31,7 @@ from .declaring import as_findings
 from .ensembles import with_ensembles
 from .later_people import with_later_people
 from .outline import Outline
-from .scorings import targets, with_examples
+from .scorings import opened_examples, targets, with_examples
 from .stopping import EarlyStop
 from .support import Supports, refuse_searched_adaptation, require_supportable
 
@@ -79,6 +79,7 @@ class Plan:
             return declaration
         candidate = self.search.configurations[name]
         declaration = with_ensembles(declaration, self.snapshot, protocol.rotate_repeats)
+        at_hand = list(targets(declaration, dataset.samples, dataset.later))
         declaration = replace(
             declaration,
             choice=self.search.choice() if outline.searches else None,
@@ -86,6 +87,7 @@ class Plan:
             findings=(
                 *declaration.findings,
                 *self.of_model(candidate),
+                *opened_examples(candidate.codes[0].files if candidate.codes else (), at_hand),
                 *as_findings(length_by_class(dataset.samples, candidate)),
                 *as_findings(oversampled_classes(dataset.examples(candidate))),
                 *as_findings(unreached_targets(dataset.examples(candidate))),
@@ -95,7 +97,6 @@ class Plan:
                 *(() if outline.searches else held_out_choosers(declaration, history)),
             ),
         )
-        at_hand = targets(declaration, dataset.samples, dataset.later)
         declaration = with_examples(declaration, at_hand, partial(dataset.examples, candidate))
         return Supports(protocol, dataset, candidate).declared(declaration)
 

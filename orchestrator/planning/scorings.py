@@ -1,6 +1,6 @@
 """The test sets that a declaration's stored models are scored on, with their recordings."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from ...analysis import HELDOUT, Finding
 from ...analysis.store import Counts, Declaration, DeclaredFold, DeclaredSet, Groups, Unheld
-from ...trainers import BoolArray, IntArray, listed
-from ...trainers.data.checks import oversampled_classes, unreached_targets
+from ...trainers import BoolArray, CarriedFile, IntArray, listed
+from ...trainers.data.checks import oversampled_classes, recordings_in, unreached_targets
 from ...trainers.data.signals import BLOCK, Examples, Samples
 from ...trainers.data.splits import ScoredSet, group_fold
 from .declaring import as_findings
@@ -89,6 +89,25 @@ def with_examples(
             held = _selection_samples(target.fold, examples)
             noted[id(target.data)] = replace(noted[id(target.data)], selection_samples=held)
     return declaration.with_sets(lambda data: noted.get(id(data), data))
+
+
+def opened_examples(files: Iterable[CarriedFile], at_hand: Sequence[Target]) -> Iterator[Finding]:
+    """Files of the user's code that hold what it is scored on, as a bank of a rare class's examples may."""
+    judged = [target for target in at_hand if target.fold.held_out and target.samples.channels]
+    for file in files:
+        held = {samples: recordings_in(file.content, samples) for samples in {one.samples for one in judged}}
+        names = [
+            target.samples.name(recording)
+            for target in judged
+            for recording in np.flatnonzero(held[target.samples] & target.recordings).tolist()
+        ]
+        if names:
+            yield Finding(
+                "inherits",
+                f"The code reads {file.name}, which holds samples that judge it: those of "
+                f"{listed(dict.fromkeys(names), 3)}. Take only what each training is given.",
+                case=file.name,
+            )
 
 
 def _selection_samples(fold: DeclaredFold, examples: Examples) -> int | None:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from gains import COMPILED, write_gain
@@ -20,6 +21,8 @@ from trueshift.orchestrator.planning import overview
 from trueshift.orchestrator.search import Space
 from trueshift.orchestrator.work import Dataset, load_table
 from trueshift.trainers import InputError, UserCode
+from trueshift.trainers.configuration import Part
+from trueshift.trainers.engines.parts import _user_part
 from trueshift.trainers.models import build_network
 from trueshift.trainers.recipes import trainer_for
 
@@ -436,3 +439,54 @@ def test_a_feature_function_that_fails_on_a_scrap_says_how_to_drop_it(here):
     with pytest.raises(InputError, match=r"only 5 samples\. data\.min_length"):
         hashes("features._target_=feature.f")
     assert hashes("features._target_=feature.f", "data.min_length=30")
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "load"),
+    [
+        ("extra.npy", np.save, "np.load('extra.npy')"),
+        (
+            "extra.npz",
+            lambda path, bank: np.savez_compressed(path, bank.astype("f4")),
+            "np.load('extra.npz')",
+        ),
+        (
+            "extra.pt",
+            lambda path, bank: torch.save(torch.tensor(bank).mT.contiguous(), path),
+            "torch.load('extra.pt')",
+        ),
+    ],
+)
+@pytest.mark.parametrize(("whose", "blocked"), [("s1", True), ("s2", False)])
+def test_an_opened_file_may_hold_no_sample_that_judges_the_model(here, name, save, load, whose, blocked):
+    rows = pd.read_parquet("walks.parquet").query("subject == @whose and label == 'b'")
+    save(name, rows[["x", "y", "z"]].to_numpy().reshape(-1, 20, 3).copy())
+    (here / "mine.py").write_text(NET.format(top=load, gain=1))
+    settings = ("model._target_=mine.Net", "protocol.holdout.subject=[s1]")
+    findings = overview(compose(None, tiny(here, None, *settings))).findings
+    assert (f"inherits/{name}" in {finding.key for finding in findings}) == blocked
+
+
+WEIGHTED = """
+import torch
+
+class AtEachCall(torch.nn.Module):
+    def forward(self, logits, labels, weight=None):
+        return weight.sum()
+
+class Once(torch.nn.Module):
+    def __init__(self, weight):
+        super().__init__()
+        self.weight = weight
+
+    def forward(self, logits, labels, weight=None):
+        return self.weight.sum()
+"""
+
+
+@pytest.mark.parametrize("name", ["AtEachCall", "Once"])
+def test_a_loss_gets_the_class_weights_where_it_names_them(here, name):
+    (here / "weighted.py").write_text(WEIGHTED)
+    part = Part(name, {"weight": torch.tensor([1.0, 2.0])}, UserCode.find(f"weighted.{name}", here))
+    loss = _user_part(part, lambda value, _: value)
+    assert loss(torch.zeros(1, 2), torch.zeros(1)) == 3

@@ -1123,3 +1123,12 @@ def test_an_oversampled_class_shows_in_its_probabilities(saved, times, blocked):
 def test_answers_on_the_training_rows_are_refused_under_any_header(word):
     with pytest.raises(AnalysisError, match=word):
         assess_predictions(TABLE.assign(kind=np.where(TABLE.index % 2, word, "loso")))
+
+
+@pytest.mark.parametrize(
+    "visits",
+    [(" 1.3.24", " 15.3.24"), ("_01Mar2024", "_15Mar2024"), (" 1 March", " 2 April"), ("_tue", "_Friday")],
+)
+def test_a_person_is_known_beside_a_date_as_people_write_it(visits):
+    assert alike([f"anna{visit}" for visit in visits], people=True)
+    assert not alike(["anna_may", "anna_sun", "anna_marchetti", "anna_monti"], people=True)

@@ -818,3 +818,20 @@ def test_beside_constant_channels_a_copy_shows_in_the_signal_and_not_in_a_shared
         frame.loc[frame["subject"] == "s1", "x"] = 2 * frame.loc[frame["subject"] == "s6", "x"].to_numpy()
     channels = ("data.channels=[age,x,test_time,size]", "data.trust=[test_time]")
     assert ("near_copy" in blocks(frame, *channels)) == is_copied
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "blocked"),
+    [
+        ("name", ["anna", "ben", "cleo", "dan"] * 2, True),
+        ("name", ["anna", "ben", "cleo", "dan", "eve", "fay", "gus", "hal"], False),
+        ("name", ["north", "south"] * 4, False),
+        ("ID", ["P01", "P02", "P03", "P04"] * 2, True),
+        ("ID", ["a7f", "b81", "c90", "d11"] * 2, False),
+        ("sub", ["1", "2", "3", "4"] * 2, True),
+    ],
+)
+def test_a_column_with_a_vague_name_may_show_that_people_came_twice(column, values, blocked):
+    frame = people(8)
+    frame[column] = np.take(values, pd.factorize(frame["subject"])[0])
+    assert ("unused_people" in blocks(frame, "protocol.population=subject")) == blocked

@@ -100,6 +100,7 @@ def test_a_manifest(tmp_path):
         ["raw/b.csv", "NA", "right"],
     ]
     assert labels(table) == ["walk", "walk", "sit", "sit"]
+    assert "list.csv does not list raw/unlisted.csv, so that is not read." in table.notes
     for row, message in (
         ("raw/c.csv", r'row 4: "raw/c\.csv" names no table'),
         ("./raw/a.csv", "rows 2 and 4"),

@@ -153,20 +153,33 @@ def _made(part: Part, kind: type, *given: Any, **named: Any) -> Any:
 def _user_part(
     part: Part, checked: Callable[..., Any], holder: nn.Module | None = None
 ) -> Callable[..., Any]:
-    """A class is made once with the arguments, and then called. A function gets them at each call."""
+    """A class is made once with the arguments, and then called. A function gets them at each call, and so
+    does a module whose `forward` alone names them."""
     code = part.code
     assert code is not None
     with code.blamed(), seeding_ignored():
         target = code.load()
-        function: Any = target(**part.params) if inspect.isclass(target) else partial(target, **part.params)
+        function: Any = target
+        at_each_call = part.params
+        if inspect.isclass(target):
+            at_each_call = {
+                name: value for name, value in part.params.items() if _only_forward_takes(target, name)
+            }
+            function = target(**{name: part.params[name] for name in part.params.keys() - at_each_call})
     if holder is not None and isinstance(function, nn.Module):
         holder.add_module("held", function)
 
     def call(*given: Any) -> Any:
         with code.blamed():
-            return checked(function(*given), given[0])
+            return checked(function(*given, **at_each_call), given[0])
 
     return call
+
+
+def _only_forward_takes(kind: type, name: str) -> bool:
+    if not issubclass(kind, nn.Module) or name in inspect.signature(kind).parameters:
+        return False
+    return name in inspect.signature(kind.forward).parameters
 
 
 def _described(value: Any) -> str:

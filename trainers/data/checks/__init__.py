@@ -11,6 +11,7 @@ from .copies import (
     outlines,
     own_outlines,
     recordings_by_hash,
+    recordings_in,
     refuse_excerpts,
     refuse_trained,
     sorted_content,
@@ -30,7 +31,7 @@ __all__ = [
     "copy_concerns", "counted_twice", "counting_features", "cue_concerns", "device_rates", "example_measures",
     "fold_concerns", "give_aways", "is_bookkeeping", "later_copies", "length_by_class", "lost_files",
     "lost_labels", "outlines", "oversampled_classes", "own_outlines", "people_alike", "recordings_by_hash",
-    "refuse_excerpts", "refuse_trained", "renamed_people", "repeated_share", "respelt_labels",
-    "sorted_content", "spelt_anew", "table_concerns", "unreached_targets", "unread_people", "unused_people",
-    "usable_by_hash",
+    "recordings_in", "refuse_excerpts", "refuse_trained", "renamed_people", "repeated_share",
+    "respelt_labels", "sorted_content", "spelt_anew", "table_concerns", "unreached_targets", "unread_people",
+    "unused_people", "usable_by_hash",
 ]  # fmt: skip

@@ -1,12 +1,13 @@
 """One person on both sides of a split: under two spellings, or because no split goes by people."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ....common.columns import holds_people
-from ....common.spellings import alike, folded, names_people
+from ....common.spellings import alike, folded, names_people, numbers_a_person
 from ...arrays import BoolArray, IntArray
 from ...errors import listed
 from ..names import naturally
@@ -16,6 +17,8 @@ from ..splits import Fold, Groups, groups_in
 from ..table import Concern, Table
 from .layout import facing, once, recording_of
 
+_NAME = re.compile(r"((first|last|full|sur|nick)_?)?name|initials|who")
+
 
 def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold]]) -> Iterator[Concern]:
     """Columns that name people, whom no split keeps apart. A split is a stage, or a population's folds."""
@@ -23,7 +26,7 @@ def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold
     groups = [axis for axis in samples.recordings.columns if names_people(axis) and axis not in axes]
     columns = {**table.others, **{axis: table.group(axis) for axis in groups}}
     for name, column in columns.items():
-        if not holds_people(name, column.categories):
+        if not _are_people(name, column, samples):
             continue
         recording, person = _who_is_where(samples, column)
         people = len(np.unique(person))
@@ -49,13 +52,30 @@ def unread_people(later: Samples, known: Groups) -> Iterator[Concern]:
         if not names_people(axis) or later.groups(axis):
             continue
         for name, column in later.others.items():
-            if holds_people(name, column.categories):
+            if _are_people(name, column, later):
                 yield Concern(
                     "unused_people",
                     f"The column {name} names people, but is not read as the {axis}. So models are scored on "
                     f"people whom they trained on. Set data.columns.{axis}={name}.",
                     name,
                 )
+
+
+def _are_people(name: str, column: pd.Categorical, samples: Samples) -> bool:
+    """A column `id` or `name` may stand for anything, so its values must show it."""
+    values = [str(value) for value in column.categories]
+    if name == "id":
+        return all(map(numbers_a_person, values))
+    if not _NAME.fullmatch(name):
+        return holds_people(name, values)
+    are_words = all(re.fullmatch(r"\D+", value) for value in values)
+    if not are_words or len(values) <= max(2, len(samples.classes)):  # fewer may describe the classes
+        return False
+    if len(samples.groups("subject")) < 2:
+        return True
+    recording, person = _who_is_where(samples, column)
+    subjects = samples.recordings["subject"].to_numpy()[recording]
+    return len(set(zip(subjects, person, strict=True))) == len(set(subjects))
 
 
 def _who_is_where(samples: Samples, column: pd.Categorical) -> tuple[IntArray, IntArray]:
@@ -110,7 +130,7 @@ def counted_twice(later: Samples, axis: str) -> Iterator[Concern]:
         if not is_renumbered:
             yield _one_group(axis, names, "count as several")
     for name, column in later.others.items():
-        if not holds_people(name, column.categories):
+        if not _are_people(name, column, later):
             continue
         recording, person = _who_is_where(later, column)
         groups_of_each = later.recordings[axis].iloc[recording].groupby(person).nunique()

@@ -328,7 +328,17 @@ def _from_manifest(manifest: Path, spec: DataSpec, journal: Journal) -> list[Sou
                 raise InputError(f"{manifest.name} lists {source.name} in rows {listed(rows)}. Keep one.")
     if not sources:
         raise InputError(f"{manifest.name} lists no files.")
+    if unlisted := _unlisted([source.files[0].path for source in sources], base, manifest):
+        journal.note(f"{manifest.name} does not list {listed(unlisted, 3)}, so that is not read.")
     return sources
+
+
+def _unlisted(files: Sequence[Path], base: Path, manifest: Path) -> list[str]:
+    """The files of the same kind that lie as deep below `base`, as those of people who came later."""
+    within = [file.relative_to(base) for file in files if file.is_relative_to(base)]
+    patterns = {"*/" * (len(file.parts) - 1) + f"*{file.suffix}" for file in within if file.suffix}
+    found = {file for pattern in patterns for file in base.glob(pattern)} - {*files, manifest}
+    return sorted(file.relative_to(base).as_posix() for file in found)
 
 
 def _listed(base: Path, written: str, cell: str, spec: DataSpec) -> list[Source]:

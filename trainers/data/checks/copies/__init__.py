@@ -6,6 +6,7 @@ with the `sketch` that a study stores. `stretches`, `shapes` and `rows` are the 
 
 from .index import copied_groups, copy_concerns, refuse_excerpts
 from .later import later_copies
+from .opened import recordings_in
 from .outlines import outlines, own_outlines
 from .sketch import Sketch
 from .stretches import (
@@ -19,6 +20,6 @@ from .stretches import (
 
 __all__ = [
     "Sketch", "Stretches", "content_hashes", "copied_groups", "copy_concerns", "later_copies", "outlines",
-    "own_outlines", "recordings_by_hash", "refuse_excerpts", "refuse_trained", "sorted_content",
-    "usable_by_hash",
+    "own_outlines", "recordings_by_hash", "recordings_in", "refuse_excerpts", "refuse_trained",
+    "sorted_content", "usable_by_hash",
 ]  # fmt: skip
