@@ -91,6 +91,16 @@ def test_files_share_a_recording_only_if_one_continues_the_other(tmp_path, start
     assert recordings(read(tmp_path)) == expected
 
 
+@pytest.mark.parametrize("form", ["d/{}/walk_{}.csv", "{}_walk_{}.csv"])
+def test_a_manifest_may_choose_among_its_peoples_files_but_not_forget_a_person(tmp_path, form):
+    rows = [f"{form.format(person, 1)},{person},walk" for person in ("s1", "s2")]
+    files = {form.format(person, take): ROWS for person in ("s1", "s2", "s12") for take in (1, 2)}
+    write(tmp_path, files | {"list.csv": "\n".join(["file,subject,label", *rows]), "labels.csv": ROWS})
+    forgotten = read(manifest=tmp_path / "list.csv").having(Flaw.UNREAD)
+    assert forgotten == (form.format("s12", 1), form.format("s12", 2))
+    assert not read(manifest=tmp_path / "list.csv", exclude=("s12*",)).having(Flaw.UNREAD)
+
+
 def test_a_manifest(tmp_path):
     manifest = "File;Participant;Activity;side\nraw\\a.csv;007;walk;left\nraw/b.csv;NA;sit;right\n"
     write(tmp_path, {"raw/a.csv": ROWS, "raw/b.csv": ROWS, "raw/unlisted.csv": ROWS, "list.csv": manifest})

@@ -12,8 +12,8 @@ def lost_files(table: Table) -> Iterator[Concern]:
         yield Concern(
             "unscored_group",
             f"Nothing was read from {listed(files, 4)}: there are no rows or none of the channels, or "
-            "the name or the format does not fit data.path. If the columns have other names, set "
-            "data.rename. If the files may go, list them in data.exclude.",
+            "the name or the format does not fit data.path or the manifest. If the columns have other names, "
+            "set data.rename. If the files may go, list them in data.exclude.",
             "files",
         )
 

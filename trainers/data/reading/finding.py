@@ -33,7 +33,7 @@ from .patterns import WILDCARD, folder_filter, folders_above, matcher
 from .sensors import sensor_word
 from .sheet import spelled, words
 from .sidetables import FILE_NAMES, SideTable
-from .strays import Layout, in_other_formats, tables_in, with_columns_of
+from .strays import Layout, in_other_formats, of_other_people, tables_in, unlisted_files, with_columns_of
 
 _CELLS_AT_ONCE = 2**23
 
@@ -62,8 +62,7 @@ def find_sources(
         return _loaded(loader or UserCode.find(spec._target_, Path.cwd()), spec)
     if spec.manifest is not None:
         name = spec.manifest.name
-        sources = _from_manifest(spec.manifest, replace(spec, exclude=()), journal)
-        sources = _without_excluded(sources, spec, journal)
+        sources = _from_manifest(spec.manifest, spec, journal)
     elif spec.path is not None:
         root, pattern = split_pattern(spec.path)
         name = "/".join(filter(None, [root.resolve().name, pattern]))
@@ -320,7 +319,7 @@ def _from_manifest(manifest: Path, spec: DataSpec, journal: Journal) -> list[Sou
     rows_by_file: dict[object, list[int]] = defaultdict(list)
     for row, written in enumerate(paths.texts()):
         given = {roles.get(name, name): cells[row] for name, cells in values.items()}
-        for source in _listed(base, written, paths.quote(row), spec):
+        for source in _listed(base, written, paths.quote(row), replace(spec, exclude=())):
             sources.append(replace(source, given={**source.given, **given}))
             rows = rows_by_file[source.files[0].path.resolve(), source.files[0].members]
             rows.append(paths.rows[row])
@@ -328,17 +327,14 @@ def _from_manifest(manifest: Path, spec: DataSpec, journal: Journal) -> list[Sou
                 raise InputError(f"{manifest.name} lists {source.name} in rows {listed(rows)}. Keep one.")
     if not sources:
         raise InputError(f"{manifest.name} lists no files.")
-    if unlisted := _unlisted([source.files[0].path for source in sources], base, manifest):
-        journal.note(f"{manifest.name} does not list {listed(unlisted, 3)}, so that is not read.")
-    return sources
-
-
-def _unlisted(files: Sequence[Path], base: Path, manifest: Path) -> list[str]:
-    """The files of the same kind that lie as deep below `base`, as those of people who came later."""
-    within = [file.relative_to(base) for file in files if file.is_relative_to(base)]
-    patterns = {"*/" * (len(file.parts) - 1) + f"*{file.suffix}" for file in within if file.suffix}
-    found = {file for pattern in patterns for file in base.glob(pattern)} - {*files, manifest}
-    return sorted(file.relative_to(base).as_posix() for file in found)
+    beside = unlisted_files([source.files[0].path for source in sources], base)
+    unlisted = [Source(name, ()) for name in beside if base / name != manifest]
+    kept = _without_excluded([*sources, *unlisted], spec, journal)
+    if unread := [source.name for source in kept if not source.files]:
+        journal.note(f"{manifest.name} does not list {listed(unread, 3)}, so that is not read.")
+        people = {source.name: source.given.get("subject", "") for source in sources}
+        journal.flag(limits.Flaw.UNREAD, of_other_people(unread, people))
+    return [source for source in kept if source.files]
 
 
 def _listed(base: Path, written: str, cell: str, spec: DataSpec) -> list[Source]:

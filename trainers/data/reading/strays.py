@@ -1,13 +1,14 @@
-"""Recordings that a pattern just misses. Those who save their files otherwise may differ in more."""
+"""Recordings that a pattern or a manifest misses. Those who save their files otherwise may differ in more."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, islice
 from pathlib import Path
 
+from ....common.spellings import plain
 from ...errors import InputError
 from ..spec import DataSpec
 from .files import File, unpacking, walk
@@ -52,6 +53,31 @@ def tables_in(root: Path, folder: str, pattern: str) -> Iterator[File]:
 
 def _some(files: Sequence[File]) -> Sequence[File]:
     return files[:: len(files) // _MOST_TRIED + 1]
+
+
+def unlisted_files(listed: Sequence[Path], base: Path) -> list[str]:
+    """The others of the same kind that lie as deep below `base`."""
+    within = [file.relative_to(base) for file in listed if file.is_relative_to(base)]
+    patterns = {"*/" * (len(file.parts) - 1) + f"*{file.suffix}" for file in within if file.suffix}
+    found = {file for pattern in patterns for file in base.glob(pattern)}
+    return sorted(file.relative_to(base).as_posix() for file in found.difference(listed))
+
+
+def of_other_people(unlisted: Iterable[str], people: Mapping[str, str]) -> list[str]:
+    """Those that are named like the listed files, but bear none of their people's names, where these all do.
+
+    `people` gives the person of each listed file.
+    """
+    if not all(_bears(name, person) for name, person in people.items()):
+        return []
+    usual = {numberless(Path(name).name) for name in people}
+    known = set(people.values())
+    alike = (name for name in unlisted if numberless(Path(name).name) in usual)
+    return [name for name in alike if not any(_bears(name, person) for person in known)]
+
+
+def _bears(path: str, person: str) -> bool:
+    return f"_{plain(person)}_" in f"_{plain(path)}_"
 
 
 class Layout:
