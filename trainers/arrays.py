@@ -19,8 +19,10 @@ def rows_by_key(key: IntArray) -> list[IntArray]:
 
 
 def seem_shuffled(labels: IntArray) -> bool:
-    """Whether the label changes from row to row at least half as often as it would by chance."""
+    """Whether the label changes from row to row nearly as often as by chance; among few, half as often."""
     if len(labels) < 2:
         return False
     shares = np.bincount(labels) / len(labels)
-    return bool((np.diff(labels) != 0).mean() > (1 - shares @ shares) / 2)
+    chance = 1 - shares @ shares
+    luck = 3 * np.sqrt(chance * (1 - chance) / len(labels))
+    return bool((np.diff(labels) != 0).mean() > np.clip(chance - luck, chance / 2, 0.75 * chance))

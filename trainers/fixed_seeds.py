@@ -9,8 +9,8 @@ BOOSTED = ("xgboost", "lightgbm", "catboost")  # the libraries of boosted trees
 # CatBoost always draws from a default seed, and other boosted trees do when they take samples. A generator
 # that is given nothing draws afresh, except PyTorch's.
 _SEED = re.compile(
-    r"(?<!un)seed|(?<!check_)random_?state(?!\(\))|(rng|Random|check_random_state)\((?!\))|rng=|prng|Generator\("
-    r"|catboost|(xgboost|lightgbm).*(subsample|colsample|(bagging|feature)_fraction)",
+    r"(?<!un)(?<!PYTHONHASH)seed|(?<!check_)random_?state(?!\(\))|(rng|Random|check_random_state)\((?!\))"
+    r"|rng=|prng|Generator\(|catboost|(xgboost|lightgbm).*(subsample|colsample|(bagging|feature)_fraction)",
     re.IGNORECASE | re.DOTALL,
 )
 # How an estimator keeps the `random_state` that each run sets, and hands it on.

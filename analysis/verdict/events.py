@@ -1,18 +1,23 @@
-"""Events that no window bears. They are never scored, and may never be found."""
+"""Events that are never scored, since no window bears them or nobody marked them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..stats import Requirement
-from ..store import Finding, Scoring, Unheld, added, describe_groups, figure_for
+from ..store import FALSE_ALARMS, Finding, Scoring, Snapshot, Unheld, added, describe_groups, figure_for
 from ..tables import score_text
-from .cells import Cell
+from .cells import Cell, Members
 from .claim import Claim, ClaimVerdict
 
 _MOST_UNSCORED = 0.5  # of a class's events
+_BEATS = 20  # gaps in a row
+_UNEVEN = 4  # times the shortest of them
+_LONGEST_GAP = 3  # usual ones
 
 
 @dataclass(frozen=True)
@@ -87,3 +92,45 @@ def _doubts(claim: Claim, sample: Sequence[tuple[Cell, Scoring]]) -> Iterator[tu
             whose = " ".join(part) if part else describe_groups(cell.groups)
             for label in recalls.at_stake(one for one in cell.rule.requirements if one.group == part):
                 yield cell, label, recalls.finding(label, f" in {whose}")
+
+
+def unmarked_hours(
+    claim: Claim, sample: Sequence[tuple[Cell, Scoring]], snapshot: Snapshot
+) -> Iterator[Finding]:
+    """No false alarm is scored where nobody marked the events, but that time counts among the hours."""
+    limits = [one for one in claim.usual_requirements if one.measure == FALSE_ALARMS and not one.group]
+    for wanted, (cell, scoring) in product(limits, sample):
+        share = _marked_share(scoring)
+        if share >= 0.9:
+            continue
+        members = Members.of(snapshot, cell)
+        rates = (members.figure(run, wanted) for run in members.runs)
+        highest = max((rate for rate in rates if rate and wanted.met(rate)), default=0)
+        if not wanted.met(highest / share):
+            whom = describe_groups(cell.groups) or "the scored data"
+            yield Finding(
+                "low_coverage",
+                f"Labelled events fill only {share:.0%} of the time of {whom}. In that time, the "
+                f"{wanted.name} reaches {highest / share:.3g}. Cut off what nobody marked. If the rest has "
+                "no events, accept this.",
+                case="hours",
+            )
+            return
+
+
+def _marked_share(scoring: Scoring) -> float:
+    """Of the hours. Only events that come like a beat for a while show where they are missing."""
+    if not scoring.about.seconds or scoring.places is None:
+        return 1.0
+    is_scored = scoring.has_window & (scoring.arrays["truth"] >= 0)
+    recording = scoring.arrays["recording"][is_scored]
+    gaps = np.diff(scoring.places[1][is_scored])[np.diff(recording) == 0]
+    if len(gaps) < _BEATS:
+        return 1.0
+    in_a_row = sliding_window_view(gaps, _BEATS)
+    is_even = in_a_row.max(axis=1) < _UNEVEN * in_a_row.min(axis=1)
+    if is_even.mean() < 0.1:
+        return 1.0
+    longest = _LONGEST_GAP * np.median(in_a_row[is_even, 0])
+    marked = gaps.clip(0, longest).sum() + longest * len(np.unique(recording))
+    return float(marked / max(marked, 3600 * scoring.hours))

@@ -25,8 +25,6 @@ Sample = Sequence[tuple[Cell, Scoring]]  # one training's scoring of each of a c
 _LEAST_REACHED = 0.5  # of a held-out group's labelled samples, and of a class's events
 _NO_GROUP = ("recording", "block")  # a short recording without a window is common, and names nobody
 _STARTS_COMPARED = 8
-_LONGEST_PAUSE = 10  # usual gaps, between two events that come like a beat
-_FEWEST_BEATS = 20
 _REMEDY = "Look for missing values, missing labels and sequences shorter than a window; `plan` counts them."
 
 
@@ -47,7 +45,6 @@ def missing_evidence(claim: Claim, sample: Sample, verdict: ClaimVerdict | None 
     for cell, scoring in sample:
         yield from _unscored_groups(cell, scoring)
         yield from _misnamed_classes(scoring)
-    yield from _unmarked_hours(claim, sample)
     if sample and len(sample) == len(claim.test_sets):
         yield from _unscored_classes(claim, [scoring for _, scoring in sample])
         yield from unscored_events(claim, sample, verdict)
@@ -86,41 +83,6 @@ def _misnamed_classes(scoring: Scoring) -> Iterator[Finding]:
                 f'"{trained}", merge the names in data.label_map.',
                 case=unknown,
             )
-
-
-def _unmarked_hours(claim: Claim, sample: Sample) -> Iterator[Finding]:
-    """No false alarm is scored where nobody marked the events, but that time counts among the hours."""
-    rates = [one for one in claim.usual_requirements if one.measure == FALSE_ALARMS and not one.group]
-    for wanted, (cell, scoring) in product(rates, sample):
-        rate = figure_for(wanted, [scoring])
-        share = _marked_share(scoring)
-        if rate and share < 0.9 and wanted.met(rate) and not wanted.met(rate / share):
-            whom = describe_groups(cell.groups) or "the scored data"
-            yield Finding(
-                "low_coverage",
-                f"Labelled events fill only {share:.0%} of the time of {whom}. In that time, the "
-                f"{wanted.name} is {rate / share:.3g}. Cut off what nobody marked. If the rest has no "
-                "events, accept this.",
-                case="hours",
-            )
-            return
-
-
-def _marked_share(scoring: Scoring) -> float:
-    """Of the hours. Only events that come like a beat show where they are missing."""
-    if not scoring.about.seconds or scoring.places is None:
-        return 1.0
-    is_scored = scoring.has_window & (scoring.arrays["truth"] >= 0)
-    recording = scoring.arrays["recording"][is_scored]
-    gaps = np.diff(scoring.places[1][is_scored])[np.diff(recording) == 0]
-    if len(gaps) < _FEWEST_BEATS:
-        return 1.0
-    short, usual, long = np.quantile(gaps, [0.1, 0.5, 0.9])
-    if not 0 < long < 4 * short:
-        return 1.0
-    pause = _LONGEST_PAUSE * usual
-    marked = gaps.clip(0, pause).sum() + pause * len(np.unique(recording))
-    return float(marked / max(marked, 3600 * scoring.hours))
 
 
 def _unscored_classes(claim: Claim, scorings: Sequence[Scoring]) -> Iterator[Finding]:

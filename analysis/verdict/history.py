@@ -287,6 +287,9 @@ class History:
         """Whether today's members do as well under an earlier rule as under today's."""
         if stricter is None:
             return False
+        ensembles = zip(stricter.cells, stricter.members(self.snapshot), strict=True)
+        if not all(members.values(cell.rule.measure) for cell, members in ensembles):
+            return False  # as where they have no activity records
         again = stricter.assess(self.snapshot)
         whole = all(len(cell.scores) == cell.planned > 0 for cell in again.cells)
         no_worse = worst([again.status, verdict.status]) == verdict.status

@@ -15,6 +15,7 @@ from .cells import Members
 from .claim import Claim, ClaimVerdict
 from .contradictions import contradictions
 from .design import of_design
+from .events import unmarked_hours
 from .history import History
 from .result import UpperBound, Verdict
 
@@ -113,6 +114,7 @@ def _findings(
     yield from Baselines(claim, snapshot, candidate.declaration).findings()
     sample = evidence.first_scorings(claim, snapshot, all_windows=True)
     yield from evidence.missing_evidence(claim, sample, verdict)
+    yield from unmarked_hours(claim, sample, snapshot)
     yield from contradictions(claim, snapshot, verdict)
     if verdict.status != "pass":
         return

@@ -331,6 +331,13 @@ def test_time_in_which_nobody_marked_the_beats_does_not_thin_out_false_alarms(ru
     assert (verdict.status, blocking(verdict)) == ("provisional", {"low_coverage/hours"})
 
 
+def test_nor_does_time_in_which_only_a_few_of_them_were_marked(run):
+    frame = beats([5] * 400)
+    is_marked = (frame["time"] < 40) | (frame["marker"].notna().cumsum() % 16 == 1)
+    verdict = events_verdict(run, frame.assign(marker=frame["marker"].where(is_marked)))
+    assert (verdict.status, blocking(verdict)) == ("provisional", {"low_coverage/hours"})
+
+
 def test_but_events_may_come_in_bursts(run):
     assert events_verdict(run, beats([5, 9, 5, 150, 6] * 20)).status == "pass"
 

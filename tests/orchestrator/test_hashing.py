@@ -490,3 +490,9 @@ def test_a_loss_gets_the_class_weights_where_it_names_them(here, name):
     part = Part(name, {"weight": torch.tensor([1.0, 2.0])}, UserCode.find(f"weighted.{name}", here))
     loss = _user_part(part, lambda value, _: value)
     assert loss(torch.zeros(1, 2), torch.zeros(1)) == 3
+
+
+@pytest.mark.parametrize(("name", "is_named"), [("PYTHONHASHSEED", False), ("MY_SEED", True)])
+def test_the_seed_of_pythons_hashes_is_none_of_a_model(here, name, is_named):
+    (here / "plain.py").write_text(f"import os\ndef model():\n    os.environ['{name}'] = '0'")
+    assert UserCode.find("plain.model", here).names_a_seed() == is_named

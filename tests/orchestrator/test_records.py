@@ -242,3 +242,13 @@ def test_scraps_that_no_window_fits_are_no_hours_without_an_alarm(tmp_path, stut
     settings = ("model=naive_bayes", "protocol.repeats=1", "window.length=8", "data.max_gap=0.2")
     study = run_study(None, tiny(tmp_path, frame, *RECORDS, *settings))
     assert study.scoring(study.verdict().stages[0].run_ids[0]).hours * 3600 == pytest.approx(seconds, abs=2)
+
+
+@pytest.mark.parametrize("over", [(), ("protocol.population=subject", "protocol.rotate_repeats=1")])
+def test_windows_do_not_make_up_for_records_that_were_missed(tmp_path, over):
+    frame = sessions("1", 0)
+    frame["label"] = frame["label"].mask(frame.index % 20 == 0, "rest")
+    settings = tiny(tmp_path, frame, "model=naive_bayes", "protocol.repeats=1", *over)
+    assert run_study(None, [*settings, *RECORDS, "protocol.floor=0.99"]).verdict().status == "fail"
+    findings = run_study(None, settings).verdict().findings
+    assert "rule_relaxed" in {finding.code for finding in findings if finding.blocks}

@@ -19,6 +19,7 @@ from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.shipping import adapt, export
 from trueshift.orchestrator.study import rescore
 from trueshift.trainers import Configuration, InputError, WindowSpec
+from trueshift.trainers.arrays import seem_shuffled
 from trueshift.trainers.configuration import SequenceRules
 from trueshift.trainers.data import DataSpec
 from trueshift.trainers.data.reading import read_table
@@ -679,3 +680,10 @@ def test_an_export_is_adapted_only_under_the_settings_that_were_judged(tmp_path,
     (tmp_path / ".env").write_text("RATE=0.2")
     with environment(judged_with), pytest.raises(ConfigError, match=r"\.env, which has changed"):
         adapt("model", own, "other")
+
+
+@pytest.mark.parametrize("is_shuffled", [True, False])
+def test_short_bouts_in_their_order_are_no_shuffle(is_shuffled):
+    random = np.random.default_rng(0)
+    labels = np.tile([0, 1, 2], 30).repeat(random.integers(1, 5, 90))
+    assert seem_shuffled(random.permutation(labels) if is_shuffled else labels) == is_shuffled

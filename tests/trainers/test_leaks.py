@@ -824,7 +824,7 @@ def test_beside_constant_channels_a_copy_shows_in_the_signal_and_not_in_a_shared
     ("column", "values", "blocked"),
     [
         ("name", ["anna", "ben", "cleo", "dan"] * 2, True),
-        ("name", ["anna", "ben", "cleo", "dan", "eve", "fay", "gus", "hal"], False),
+        ("name", ["anna", "ben", "cleo", "dan", "eve", "fay", "gus", "anna"], False),
         ("name", ["north", "south"] * 4, False),
         ("ID", ["P01", "P02", "P03", "P04"] * 2, True),
         ("ID", ["a7f", "b81", "c90", "d11"] * 2, False),

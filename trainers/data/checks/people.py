@@ -18,6 +18,7 @@ from ..table import Concern, Table
 from .layout import facing, once, recording_of
 
 _NAME = re.compile(r"((first|last|full|sur|nick)_?)?name|initials|who")
+_NAMESAKES = 0.75  # of the subjects have different names, even if some share a first name
 
 
 def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold]]) -> Iterator[Concern]:
@@ -75,7 +76,8 @@ def _are_people(name: str, column: pd.Categorical, samples: Samples) -> bool:
         return True
     recording, person = _who_is_where(samples, column)
     subjects = samples.recordings["subject"].to_numpy()[recording]
-    return len(set(zip(subjects, person, strict=True))) == len(set(subjects))
+    has_one_each = len(set(zip(subjects, person, strict=True))) == len(set(subjects))
+    return has_one_each and len(values) <= _NAMESAKES * len(set(subjects))
 
 
 def _who_is_where(samples: Samples, column: pd.Categorical) -> tuple[IntArray, IntArray]:
