@@ -67,11 +67,16 @@ class Losses:
 
     def lost_windows(self, cell: Cell, claim: Claim) -> bool:
         """Whether pieces that were scored now give no example, as under a longer window or more channels."""
-        for successor, part in product(claim.successors(cell) or (), cell.parts):
-            before, now = cell.unheld(part).windowless, successor.unheld(part).windowless
-            if before is not None and now is not None and now - before > _MOST_LOST:
-                return True
-        return False
+        successors = claim.successors(cell) or ()
+        if len({successor.name for successor in successors}) > 1:  # its people have a cell each now
+            pairs = [(cell.unheld((claim.axes[0], own.name)), own.unheld()) for own in successors]
+        else:
+            pairs = [(cell.unheld(part), own.unheld(part)) for own, part in product(successors, cell.parts)]
+        return any(
+            now.windowless - before.windowless > _MOST_LOST
+            for before, now in pairs
+            if before.windowless is not None and now.windowless is not None
+        )
 
     def thinned_selection(self, cell: Cell, successor: Cell) -> bool:
         """Whether the same selection groups have fewer samples within the reach of a window."""

@@ -65,10 +65,9 @@ def require_variables(variables: str) -> None:
 def require_judged_variables(configuration: Configuration) -> None:
     """Before a stored configuration trains again. None may be set that was not when it was judged."""
     require_variables(configuration.model.variables)
-    marks = set(with_variables(configuration, {}).model.variables.split())
-    if new := sorted(
-        mark.partition(":")[0] for mark in marks.difference(configuration.model.variables.split())
-    ):
+    judged = configuration.model.variables.split()
+    today = with_variables(configuration, {}).model.variables.split()
+    if new := [mark.partition(":")[0] for mark in today if mark not in judged]:
         raise ConfigError(
             f"The model's code reads {listed(new)} from the environment, and was judged without. Unset it."
         )

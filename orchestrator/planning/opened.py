@@ -1,14 +1,18 @@
-"""The files that a command was seen to read: whether they have changed since, and which run wrote them."""
+"""The files that the user's code was seen to read: what they hold, whether they changed, who wrote them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
 
 from ...analysis import CONTROL, Finding
 from ...analysis.store import Snapshot, StoredRun
 from ...analysis.store import format as fmt
-from ...trainers import Command, is_text, listed
+from ...trainers import CarriedFile, Command, is_text, listed
+from ...trainers.data.checks import recordings_in
 from ...trainers.recipes import OPENED
 from ...trainers.recipes.command import FITTED, changed_inputs, missing_inputs, read_inputs
 from ..errors import ConfigError
+from .scorings import Target
 
 
 def refuse_stale_files(command: Command, snapshot: Snapshot, config_hash: str, data: str) -> None:
@@ -73,6 +77,25 @@ def left_behind(command: Command, snapshot: Snapshot, config_hash: str, data: st
             "accept this.",
             case="cache",
         )
+
+
+def opened_examples(files: Iterable[CarriedFile], at_hand: Sequence[Target]) -> Iterator[Finding]:
+    """Files of the user's code that hold what it is scored on, as a bank of a rare class's examples may."""
+    judged = [target for target in at_hand if target.fold.held_out and target.samples.channels]
+    for file in files:
+        held = {samples: recordings_in(file.content, samples) for samples in {one.samples for one in judged}}
+        names = [
+            target.samples.name(recording)
+            for target in judged
+            for recording in np.flatnonzero(held[target.samples] & target.recordings).tolist()
+        ]
+        if names:
+            yield Finding(
+                "inherits",
+                f"The code reads {file.name}, which holds samples that judge it: those of "
+                f"{listed(dict.fromkeys(names), 3)}. Take only what each training is given.",
+                case=file.name,
+            )
 
 
 def _began(run: StoredRun, declared: Sequence[int]) -> int:

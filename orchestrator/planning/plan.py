@@ -30,8 +30,9 @@ from .controls import Controls
 from .declaring import as_findings
 from .ensembles import with_ensembles
 from .later_people import with_later_people
+from .opened import opened_examples
 from .outline import Outline
-from .scorings import opened_examples, targets, with_examples
+from .scorings import targets, with_examples
 from .stopping import EarlyStop
 from .support import Supports, refuse_searched_adaptation, require_supportable
 

@@ -1,6 +1,6 @@
 """The test sets that a declaration's stored models are scored on, with their recordings."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -8,14 +8,15 @@ import numpy as np
 
 from ...analysis import HELDOUT, Finding
 from ...analysis.store import Counts, Declaration, DeclaredFold, DeclaredSet, Groups, Unheld
-from ...trainers import BoolArray, CarriedFile, IntArray, listed
-from ...trainers.data.checks import oversampled_classes, recordings_in, unreached_targets
+from ...trainers import BoolArray, IntArray, listed
+from ...trainers.data.checks import oversampled_classes, unreached_targets
 from ...trainers.data.signals import BLOCK, Examples, Samples
 from ...trainers.data.splits import ScoredSet, group_fold
 from .declaring import as_findings
 
 _MOST_LOST = 0.05  # of a test set's labelled samples
 _MOST_CONTINUED = 0.05  # of its activity records
+_MOST_GROUPS = 500  # of one axis are counted one by one
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,25 +92,6 @@ def with_examples(
     return declaration.with_sets(lambda data: noted.get(id(data), data))
 
 
-def opened_examples(files: Iterable[CarriedFile], at_hand: Sequence[Target]) -> Iterator[Finding]:
-    """Files of the user's code that hold what it is scored on, as a bank of a rare class's examples may."""
-    judged = [target for target in at_hand if target.fold.held_out and target.samples.channels]
-    for file in files:
-        held = {samples: recordings_in(file.content, samples) for samples in {one.samples for one in judged}}
-        names = [
-            target.samples.name(recording)
-            for target in judged
-            for recording in np.flatnonzero(held[target.samples] & target.recordings).tolist()
-        ]
-        if names:
-            yield Finding(
-                "inherits",
-                f"The code reads {file.name}, which holds samples that judge it: those of "
-                f"{listed(dict.fromkeys(names), 3)}. Take only what each training is given.",
-                case=file.name,
-            )
-
-
 def _selection_samples(fold: DeclaredFold, examples: Examples) -> int | None:
     samples = examples.samples
     selecting = group_fold(samples, fold.held_out, fold.selection, seed=0).selecting
@@ -133,7 +115,9 @@ def _unheld_by_group(groups: Groups, examples: Examples, scored: BoolArray) -> d
     """A rule may apply to each of a test set's groups alone."""
     by_axis: dict[str, dict[str, Unheld]] = {}
     for axis, names in groups.items():
-        for name in names if len(names) > 1 and axis != BLOCK else ():
+        if axis == BLOCK or not 1 < len(names) <= _MOST_GROUPS:
+            continue
+        for name in names:
             own = _unheld(examples, scored & examples.samples.having(axis, [name]))
             if own.unscored_events or own.windowless:
                 by_axis.setdefault(axis, {})[name] = own

@@ -531,3 +531,13 @@ def test_the_selection_groups_keep_the_pieces_on_which_they_missed(run, way):
     frame = frame.dropna(subset="w") if way == "deleted" else frame
     verdict = run(frame, f"window.length={20 if way == 'longer window' else 5}", over=split).verdict()
     assert ("split_changed" in blocking(verdict)) == (way != "untouched")
+
+
+@pytest.mark.parametrize(("length", "blocked"), [(20, False), (30, True)])
+def test_people_who_shared_a_split_are_each_held_to_their_own_windows(run, length, blocked):
+    frame = with_short_bouts(["s1"], apart=False)
+    frame = frame[(frame["subject"] != "s2") | (frame["time"] % 100 < 82.45)]
+    split = ["protocol.holdout.subject=[s1,s2]", "protocol.repeats=1", "protocol.floor=0.9"]
+    assert run(confused(frame, ["s2"]), "window.length=20", over=split).verdict().status == "fail"
+    verdict = run(confused(frame, ["s2"]), f"window.length={length}", "protocol.floor=0.9").verdict()
+    assert any("lost their windows" in one.text and one.blocks for one in verdict.findings) == blocked
