@@ -541,3 +541,44 @@ def test_people_who_shared_a_split_are_each_held_to_their_own_windows(run, lengt
     assert run(confused(frame, ["s2"]), "window.length=20", over=split).verdict().status == "fail"
     verdict = run(confused(frame, ["s2"]), f"window.length={length}", "protocol.floor=0.9").verdict()
     assert any("lost their windows" in one.text and one.blocks for one in verdict.findings) == blocked
+
+
+def test_where_nobody_may_miss_one_persons_unscored_events_block(run):
+    rule = ("window.length=20", "protocol.floor=0.7", "protocol.each_group=true")
+    assert "low_coverage/class a" in blocking(run(with_short_bouts(["s1"]), *rule).verdict())
+
+
+def test_selection_groups_that_missed_may_be_held_out_beside_smaller_ones(run):
+    frame = with_short_bouts(["s3", "s4"], count=10, apart=False)
+    frame = frame[frame["subject"].isin(["s3", "s4"]) | (frame["time"] < 50)]
+    split = ["protocol.floor=0.9", SEARCH]
+    assert "missed_on_selection" in blocking(run(frame, over=split).verdict())
+    verdict = run(frame, "protocol.holdout.subject=[s1,s2,s3,s4]", over=split).verdict()
+    assert not any("less of their data" in finding.text for finding in verdict.findings)
+
+
+MOODY = """
+import numpy as np
+from sklearn.base import BaseEstimator
+
+class Moody(BaseEstimator):
+    def fit(self, windows, labels):
+        self.classes_ = np.unique(labels)
+        self.is_wary_ = np.random.random() < 0.5
+        return self
+
+    def predict(self, windows):
+        x, y, _ = windows.max(axis=1).T
+        return self.classes_[((x > 2.5) & ~(self.is_wary_ & (y > 2.5))).astype(int)]
+"""
+
+
+def test_unmarked_time_is_held_against_the_training_with_the_most_alarms(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "moody.py").write_text(MOODY)
+    frame = beats([5] * 400)
+    frame.loc[(frame["marker"] == "a") & (frame["time"] > 2), "y"] += 5  # a wary one raises one alarm
+    frame["marker"] = frame["marker"].where(frame["time"] < 50)
+    model = ("model._target_=moody.Moody", "model.statistics=windows", "train.normalisation=none")
+    rule = ("data.events=marker", "window.before=2", "protocol.floor=0.6", FEW_ALARMS)
+    assert "low_coverage/hours" in blocking(run(frame, *rule, *model, over=[]).verdict())

@@ -496,3 +496,21 @@ def test_a_loss_gets_the_class_weights_where_it_names_them(here, name):
 def test_the_seed_of_pythons_hashes_is_none_of_a_model(here, name, is_named):
     (here / "plain.py").write_text(f"import os\ndef model():\n    os.environ['{name}'] = '0'")
     assert UserCode.find("plain.model", here).names_a_seed() == is_named
+
+
+def test_a_resting_sensor_is_no_trace_of_a_recording_in_a_file(here):
+    frame = walks(devices=1)
+    frame.loc[(frame["label"] == "a") & (frame["time"] > 2), ["x", "y", "z"]] = 0.0
+    frame.to_parquet("walks.parquet")
+    np.save("extra.npy", np.zeros(100))
+    (here / "mine.py").write_text(NET.format(top="np.load('extra.npy')", gain=1))
+    findings = overview(compose(None, tiny(here, None, "model._target_=mine.Net"))).findings
+    assert "inherits/extra.npy" not in {finding.key for finding in findings}
+
+
+def test_a_variable_that_the_code_overwrites_is_put_back(here, monkeypatch):
+    monkeypatch.setenv("MY_GAIN", "1")
+    top = "import os\nos.environ['MY_GAIN'] = '2'"
+    (here / "mine.py").write_text(NET.format(top=top, gain="os.environ['MY_GAIN']"))
+    ((_, configuration),) = space("model._target_=mine.Net")
+    assert (build_network(configuration, 3, 3, 0).gain, os.environ["MY_GAIN"]) == (2, "1")

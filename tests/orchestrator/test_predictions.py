@@ -1112,7 +1112,7 @@ def test_an_oversampled_class_shows_in_its_probabilities(saved, times, blocked):
     random = np.random.default_rng(0)
     person = np.arange(20).repeat(640)
     is_rare = np.arange(len(person)) % 16 == 0
-    chances = saved(1 / (1 + np.exp(-3 * random.normal(4 * is_rare - 2.0))))
+    chances = saved(1 / (1 + np.exp(-3 * random.normal(2.3 * is_rare - 2.0, 0.5))))
     answers = {"label": np.where(is_rare, "V", "N"), "predicted": np.where(chances > 0.5, "V", "N")}
     table = pd.DataFrame({"subject": person, "fold": person, **answers, "p(V)": chances})
     table = pd.concat([table, table[is_rare].sample(frac=times - 1, replace=True, random_state=0)])

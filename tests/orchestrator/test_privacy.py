@@ -16,6 +16,7 @@ from trueshift.orchestrator import ConfigError, run_study
 from trueshift.orchestrator.config import compose
 from trueshift.orchestrator.shipped import Model
 from trueshift.orchestrator.shipping import export
+from trueshift.trainers import CarriedFile
 
 ONE_STAGE = ("protocol.repeats=1", "protocol.axes=[device]", "protocol.holdout.device=[d2]")
 OTHER_KEEPERS = ("model=svm", "model._target_=own.Nearest")
@@ -197,6 +198,19 @@ def test_files_of_secrets_that_the_code_opens_are_neither_stored_nor_shipped(tmp
     for name in (*names, "tokens.txt"):
         Path(name).unlink()
     assert cli("predict", "model", "walks.parquet")[0] == 0
+
+
+def test_an_export_that_holds_such_a_file_still_reads_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("keyed.py").write_text(KEYED.format(names=[]).replace("tokens.txt", ".smoothing"))
+    Path(".smoothing").write_text("0.001")
+    run_study(overrides=tiny(tmp_path, walks(subjects=2), "model._target_=keyed.model", *ONE_STAGE))
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(CarriedFile, "may_hold_secrets", False)
+        export("study", "model", allow_failed=True)
+    Path(".smoothing").unlink()
+    (file,) = Model("model").configuration.model.code.files
+    assert file.content == b"0.001"
 
 
 def test_the_last_training_takes_no_variable_that_the_judged_ones_lacked(tmp_path, cli, monkeypatch):

@@ -101,6 +101,12 @@ def test_a_manifest_may_choose_among_its_peoples_files_but_not_forget_a_person(t
     assert not read(manifest=tmp_path / "list.csv", exclude=("s12*",)).having(Flaw.UNREAD)
 
 
+def test_files_that_bear_nobodys_name_may_be_left_out_of_a_manifest(tmp_path):
+    manifest = "file,subject,label\ntake1.csv,anna,walk\ntake2.csv,ben,walk"
+    write(tmp_path, {"take1.csv": ROWS, "take2.csv": ROWS, "take3.csv": ROWS, "list.csv": manifest})
+    assert not read(manifest=tmp_path / "list.csv").having(Flaw.UNREAD)
+
+
 def test_a_manifest(tmp_path):
     manifest = "File;Participant;Activity;side\nraw\\a.csv;007;walk;left\nraw/b.csv;NA;sit;right\n"
     write(tmp_path, {"raw/a.csv": ROWS, "raw/b.csv": ROWS, "raw/unlisted.csv": ROWS, "list.csv": manifest})
