@@ -15,7 +15,7 @@ from .cells import Cell, Members
 from .claim import Claim, ClaimVerdict
 
 _MOST_UNSCORED = 0.5  # of a class's events
-_BEATS = 20  # gaps in a row
+_BEATS = 8  # gaps in a row
 _UNEVEN = 4  # times the shortest of them
 _LONGEST_GAP = 3  # usual ones
 

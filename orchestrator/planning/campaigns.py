@@ -1,7 +1,7 @@
 """Declares later campaigns: the rows that each stage's models are scored on, and the rule for them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -222,6 +222,7 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
     findings += as_findings(respelt_labels([*declaration.stages[0].trained, *samples.classes]))
     findings += as_findings(blank_targets(samples))
     findings += as_findings(unread_people(samples, _everyone(declaration)))
+    findings += _unnamed_people(name, samples, declaration)
     population = declaration.population
     if population and samples.groups(population.axis):
         unscored = unscored_people(samples, population.axis)
@@ -230,6 +231,19 @@ def _departures(name: str, samples: Samples, declaration: Declaration) -> list[F
         if samples.channels:
             findings += as_findings(copied_groups(samples, population.axis, of_rows))
     return [replace(finding, text=f"Campaign {name}: {finding.text}") for finding in findings]
+
+
+def _unnamed_people(name: str, samples: Samples, declaration: Declaration) -> Iterator[Finding]:
+    """A pattern or a manifest told the study's people, and none was given with the later recordings."""
+    config = declaration.config
+    was_told = config.get("data.manifest") or "{subject}" in str(config.get("data.path"))
+    if was_told and "subject" in _everyone(declaration) and not samples.groups("subject"):
+        yield Finding(
+            "unused_people",
+            "Its recordings name no subject, so models may be scored on people whom they trained on. Give a "
+            "pattern with {subject}, or data.manifest. If all its people are new, accept this.",
+            case=name,
+        )
 
 
 def _sketched(name: str, samples: Samples, declaration: Declaration) -> Sequence[Finding]:

@@ -12,6 +12,7 @@ from trueshift.analysis import Study
 from trueshift.analysis.report import render
 from trueshift.orchestrator import run_study
 from trueshift.orchestrator.errors import ConfigError
+from trueshift.orchestrator.study import rescore
 
 CHANNELS = ["x", "y", "z"]
 FIXED = ["data.channels=[x,y,z]", "window.length=4", "window.step=4", "model=naive_bayes", "cluster=debug"]
@@ -582,3 +583,21 @@ def test_unmarked_time_is_held_against_the_training_with_the_most_alarms(run, tm
     model = ("model._target_=moody.Moody", "model.statistics=windows", "train.normalisation=none")
     rule = ("data.events=marker", "window.before=2", "protocol.floor=0.6", FEW_ALARMS)
     assert "low_coverage/hours" in blocking(run(frame, *rule, *model, over=[]).verdict())
+
+
+def test_beats_that_are_marked_in_short_strips_do_not_thin_out_false_alarms(run):
+    frame = beats([5] * 600)
+    verdict = events_verdict(run, frame.assign(marker=frame["marker"].where(frame["time"] % 30 < 5.6)))
+    assert (verdict.status, blocking(verdict)) == ("provisional", {"low_coverage/hours"})
+
+
+@pytest.mark.parametrize(("pattern", "blocked"), [("", {"unused_people/2027"}), ("/{subject}/*.csv", set())])
+def test_a_later_folder_needs_the_pattern_that_named_the_people(tmp_path, pattern, blocked):
+    for year, seed in (("2026", 0), ("2027", 1)):
+        for (person, name), rows in people(4, seed=seed).groupby(["subject", "recording"]):
+            (tmp_path / year / person).mkdir(parents=True, exist_ok=True)
+            rows[[*CHANNELS, "time", "label"]].to_csv(tmp_path / year / person / f"{name}.csv", index=False)
+    study = tmp_path / "study"
+    run_study(None, [f"study={study}", f"data.path='{tmp_path}/2026/{{subject}}/*.csv'", *FIXED])
+    rescore(study, f"{tmp_path}/2027{pattern}", campaign="2027", overrides=["cluster=debug"])
+    assert blocking(Study.open(study).verdict()) == blocked

@@ -93,7 +93,7 @@ def test_files_share_a_recording_only_if_one_continues_the_other(tmp_path, start
 
 @pytest.mark.parametrize("form", ["d/{}/walk_{}.csv", "{}_walk_{}.csv"])
 def test_a_manifest_may_choose_among_its_peoples_files_but_not_forget_a_person(tmp_path, form):
-    rows = [f"{form.format(person, 1)},{person},walk" for person in ("s1", "s2")]
+    rows = [f"{form.format(person, 1)},{number},walk" for person, number in (("s1", 7), ("s2", 8))]
     files = {form.format(person, take): ROWS for person in ("s1", "s2", "s12") for take in (1, 2)}
     write(tmp_path, files | {"list.csv": "\n".join(["file,subject,label", *rows]), "labels.csv": ROWS})
     forgotten = read(manifest=tmp_path / "list.csv").having(Flaw.UNREAD)
@@ -102,8 +102,8 @@ def test_a_manifest_may_choose_among_its_peoples_files_but_not_forget_a_person(t
 
 
 def test_files_that_bear_nobodys_name_may_be_left_out_of_a_manifest(tmp_path):
-    manifest = "file,subject,label\ntake1.csv,anna,walk\ntake2.csv,ben,walk"
-    write(tmp_path, {"take1.csv": ROWS, "take2.csv": ROWS, "take3.csv": ROWS, "list.csv": manifest})
+    manifest = "file,subject,label\ntake1.csv,anna,walk\ntake2.csv,ben,walk\ntake3.csv,ben,walk"
+    write(tmp_path, {f"take{number}.csv": ROWS for number in range(5)} | {"list.csv": manifest})
     assert not read(manifest=tmp_path / "list.csv").having(Flaw.UNREAD)
 
 

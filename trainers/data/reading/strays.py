@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import combinations, islice
 from pathlib import Path
 
-from ....common.spellings import plain
 from ...errors import InputError
 from ..spec import DataSpec
 from .files import File, unpacking, walk
@@ -64,20 +63,23 @@ def unlisted_files(listed: Sequence[Path], base: Path) -> list[str]:
 
 
 def of_other_people(unlisted: Iterable[str], people: Mapping[str, str]) -> list[str]:
-    """Those that are named like the listed files, but bear none of their people's names, where these all do.
+    """Those that are named like the listed files, but have a new word where the paths tell the people apart.
 
     `people` gives the person of each listed file.
     """
-    if not all(_bears(name, person) for name, person in people.items()):
-        return []
     usual = {numberless(Path(name).name) for name in people}
-    known = set(people.values())
-    alike = (name for name in unlisted if numberless(Path(name).name) in usual)
-    return [name for name in alike if not any(_bears(name, person) for person in known)]
-
-
-def _bears(path: str, person: str) -> bool:
-    return f"_{plain(person)}_" in f"_{plain(path)}_"
+    alike = [name for name in unlisted if numberless(Path(name).name) in usual]
+    everyone = len(set(people.values()))
+    if not alike or everyone < 2:
+        return []
+    for signs in ("/", r"[\W_]+"):
+        words = {name: re.split(signs, name) for name in (*people, *alike)}
+        for place in range(min(map(len, words.values()))):
+            whose = {(words[name][place], person) for name, person in people.items()}
+            known = {word for word, _ in whose}
+            if len(whose) == len(known) == everyone:
+                return [name for name in alike if words[name][place] not in known]
+    return []
 
 
 class Layout:
