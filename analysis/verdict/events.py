@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..stats import Requirement
+from ..stats import Requirement, rate_bound
 from ..store import FALSE_ALARMS, Finding, Scoring, Snapshot, Unheld, added, describe_groups, figure_for
 from ..tables import score_text
 from .cells import Cell, Members
@@ -99,19 +99,23 @@ def unmarked_hours(
 ) -> Iterator[Finding]:
     """No false alarm is scored where nobody marked the events, but that time counts among the hours."""
     limits = [one for one in claim.usual_requirements if one.measure == FALSE_ALARMS and not one.group]
-    for wanted, (cell, scoring) in product(limits, sample):
-        share = _marked_share(scoring)
+    if not limits:
+        return
+    shares = [_marked_share(scoring) for _, scoring in sample]
+    hours = sum(share * scoring.hours for share, (_, scoring) in zip(shares, sample, strict=True))
+    for wanted, ((cell, _), share) in product(limits, zip(sample, shares, strict=True)):
         if share >= 0.9:
             continue
         members = Members.of(snapshot, cell)
         rates = (members.figure(run, wanted) for run in members.runs)
         highest = max((rate for rate in rates if rate and wanted.met(rate)), default=0)
-        if not wanted.met(highest / share):
+        bound = rate_bound(highest / share, hours)
+        if not wanted.met(bound):
             whom = describe_groups(cell.groups) or "the scored data"
             yield Finding(
                 "low_coverage",
                 f"Labelled events fill only {share:.0%} of the time of {whom}. In that time, the "
-                f"{wanted.name} reaches {highest / share:.3g}. Cut off what nobody marked. If the rest has "
+                f"{wanted.name} could be {bound:.3g}. Cut off what nobody marked. If the rest has "
                 "no events, accept this.",
                 case="hours",
             )

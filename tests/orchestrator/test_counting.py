@@ -601,3 +601,12 @@ def test_a_later_folder_needs_the_pattern_that_named_the_people(tmp_path, patter
     run_study(None, [f"study={study}", f"data.path='{tmp_path}/2026/{{subject}}/*.csv'", *FIXED])
     rescore(study, f"{tmp_path}/2027{pattern}", campaign="2027", overrides=["cluster=debug"])
     assert blocking(Study.open(study).verdict()) == blocked
+
+
+@pytest.mark.parametrize(("most", "blocked"), [(30, {"low_coverage/hours"}), (60, set())])
+def test_only_the_marked_time_shows_that_alarms_are_rare(run, most, blocked):
+    frame = beats([5] * 400)
+    frame.loc[frame["marker"] == "a", "x"] %= 1
+    frame["marker"] = frame["marker"].where(frame["time"] < 50)
+    rule = require(measure="false_alarms_per_hour", max=most, **{"class": "b"})
+    assert blocking(run(frame, "data.events=marker", "window.before=2", rule).verdict()) == blocked

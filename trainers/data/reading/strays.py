@@ -72,7 +72,7 @@ def of_other_people(unlisted: Iterable[str], people: Mapping[str, str]) -> list[
     everyone = len(set(people.values()))
     if not alike or everyone < 2:
         return []
-    for signs in ("/", r"[\W_]+"):
+    for signs in (r"[\W_]+", "/"):
         words = {name: re.split(signs, name) for name in (*people, *alike)}
         for place in range(min(map(len, words.values()))):
             whose = {(words[name][place], person) for name, person in people.items()}
