@@ -486,6 +486,7 @@ def test_unscored_events_block_where_the_pass_needs_the_people_who_have_them(run
     assert ("low_coverage/class a" in blocking(verdict), verdict.status == "pass") == (blocked, not blocked)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("each", [True, False])
 def test_unscored_events_count_in_each_group_that_is_judged_alone(run, each):
     split = ["protocol.holdout.subject=[s1,s2,s3]", f"protocol.each_group={each}", "protocol.floor=0.7"]
@@ -524,6 +525,7 @@ def test_nor_may_a_larger_step_pass_over_the_hard_end_of_each_clip(run, step, bl
     assert ("split_changed" in blocking(run(frame, *rule, f"window.step={step}").verdict())) == blocked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["longer window", "deleted", "untouched"])
 def test_the_selection_groups_keep_the_pieces_on_which_they_missed(run, way):
     frame = with_short_bouts(["s3", "s4"], count=10, apart=False)
@@ -549,6 +551,7 @@ def test_where_nobody_may_miss_one_persons_unscored_events_block(run):
     assert "low_coverage/class a" in blocking(run(with_short_bouts(["s1"]), *rule).verdict())
 
 
+@pytest.mark.slow
 def test_selection_groups_that_missed_may_be_held_out_beside_smaller_ones(run):
     frame = with_short_bouts(["s3", "s4"], count=10, apart=False)
     frame = frame[frame["subject"].isin(["s3", "s4"]) | (frame["time"] < 50)]
@@ -574,6 +577,7 @@ class Moody(BaseEstimator):
 """
 
 
+@pytest.mark.slow
 def test_unmarked_time_is_held_against_the_training_with_the_most_alarms(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "moody.py").write_text(MOODY)
@@ -591,6 +595,7 @@ def test_beats_that_are_marked_in_short_strips_do_not_thin_out_false_alarms(run)
     assert (verdict.status, blocking(verdict)) == ("provisional", {"low_coverage/hours"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pattern", "blocked"), [("", {"unused_people/2027"}), ("/{subject}/*.csv", set())])
 def test_a_later_folder_needs_the_pattern_that_named_the_people(tmp_path, pattern, blocked):
     for year, seed in (("2026", 0), ("2027", 1)):

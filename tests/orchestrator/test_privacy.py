@@ -200,6 +200,7 @@ def test_files_of_secrets_that_the_code_opens_are_neither_stored_nor_shipped(tmp
     assert cli("predict", "model", "walks.parquet")[0] == 0
 
 
+@pytest.mark.slow
 def test_an_export_that_holds_such_a_file_still_reads_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("keyed.py").write_text(KEYED.format(names=[]).replace("tokens.txt", ".smoothing"))
@@ -213,6 +214,7 @@ def test_an_export_that_holds_such_a_file_still_reads_it(tmp_path, monkeypatch):
     assert file.content == b"0.001"
 
 
+@pytest.mark.slow
 def test_the_last_training_takes_no_variable_that_the_judged_ones_lacked(tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("keyed.py").write_text(KEYED.format(names=[]))

@@ -663,6 +663,7 @@ def tune(estimator, X, y):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("judged_with", [{}, {"BLEND": "0.5"}])
 def test_an_export_is_adapted_only_under_the_settings_that_were_judged(tmp_path, monkeypatch, judged_with):
     monkeypatch.chdir(tmp_path)
