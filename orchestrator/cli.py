@@ -16,7 +16,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from .process import stopping_on
+from .process import stop_if_asked, stopping_on
 
 COMMANDS = {
     "init": "look at the recordings and write a commented config",
@@ -114,6 +114,7 @@ def _run(name: str, words: list[str]) -> int:
         sys.stdout.flush()  # or a full disk would show only once the exit code is settled
         return code
     except (ConfigError, InputError, AnalysisError, RunsLost) as error:
+        stop_if_asked()
         print(f"error: {without_secrets(str(error))}", file=sys.stderr)
         return 1 if isinstance(error, RunsLost) else 2
     except MemoryError as error:

@@ -21,6 +21,9 @@ def stopping_on(*signals: int) -> Iterator[None]:
     before = {number: signal.signal(number, _stop) for number in heeded}
     try:
         yield
+    except Exception:
+        stop_if_asked()  # a library that is interrupted halfway may fail as it cleans up
+        raise
     finally:
         received_signals[:] = [number for number in received_signals if number not in heeded]
         for number, handler in before.items():
