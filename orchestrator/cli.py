@@ -114,8 +114,8 @@ def _run(name: str, words: list[str]) -> int:
         sys.stdout.flush()  # or a full disk would show only once the exit code is settled
         return code
     except (ConfigError, InputError, AnalysisError, RunsLost) as error:
-        stop_if_asked()
         print(f"error: {without_secrets(str(error))}", file=sys.stderr)
+        stop_if_asked()
         return 1 if isinstance(error, RunsLost) else 2
     except MemoryError as error:
         cause = f" ({error})" if str(error) else ""

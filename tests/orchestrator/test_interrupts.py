@@ -39,4 +39,4 @@ def test_an_interrupt_that_a_library_turns_into_an_error_is_still_an_interrupt(c
 
     monkeypatch.setattr("trueshift.orchestrator.commands.run.composed", cleans_up_badly)
     code, _, message = cli("run")
-    assert (code, "interrupted." in message, "half made" in message) == (130, True, False)
+    assert (code, "interrupted." in message, "half made" in message) == (130, True, error is ConfigError)
