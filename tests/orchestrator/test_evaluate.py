@@ -474,7 +474,8 @@ rng = np.random.default_rng(0)
 y = np.arange(120) % 2
 X = rng.normal(size=(120, 4, 2)) + y[:, None, None]
 people = np.array(["<i>ann", "bo", "cy"]).repeat(40)
-quick = ["protocol.population=subject", "train.max_epochs=2"]
+# A kernel draws its seeds at random, so the network must learn enough to ship under any of them.
+quick = ["protocol.population=subject", "train.max_epochs=2", "train.lr=0.1", "train.batch_size=16"]
 HIDDEN = 3
 """
 NET = """
