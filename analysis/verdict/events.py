@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +14,7 @@ from .cells import Cell, Members
 from .claim import Claim, ClaimVerdict
 
 _MOST_UNSCORED = 0.5  # of a class's events
+_MARKED = 0.9  # of the hours count as all
 _BEATS = 8  # gaps in a row
 _UNEVEN = 4  # times the shortest of them
 _LONGEST_GAP = 3  # usual ones
@@ -98,28 +98,28 @@ def unmarked_hours(
     claim: Claim, sample: Sequence[tuple[Cell, Scoring]], snapshot: Snapshot
 ) -> Iterator[Finding]:
     """No false alarm is scored where nobody marked the events, but that time counts among the hours."""
-    limits = [one for one in claim.usual_requirements if one.measure == FALSE_ALARMS and not one.group]
-    if not limits:
-        return
-    shares = [_marked_share(scoring) for _, scoring in sample]
-    hours = sum(share * scoring.hours for share, (_, scoring) in zip(shares, sample, strict=True))
-    for wanted, ((cell, _), share) in product(limits, zip(sample, shares, strict=True)):
-        if share >= 0.9:
-            continue
-        members = Members.of(snapshot, cell)
-        rates = (members.figure(run, wanted) for run in members.runs)
-        highest = max((rate for rate in rates if rate and wanted.met(rate)), default=0)
-        bound = rate_bound(highest / share, hours)
-        if not wanted.met(bound):
-            whom = describe_groups(cell.groups) or "the scored data"
-            yield Finding(
-                "low_coverage",
-                f"Labelled events fill only {share:.0%} of the time of {whom}. In that time, the "
-                f"{wanted.name} could be {bound:.3g}. Cut off what nobody marked. If the rest has "
-                "no events, accept this.",
-                case="hours",
-            )
-            return
+    limits = [one for one in claim.usual_requirements if one.measure == FALSE_ALARMS]
+    for wanted in limits:
+        scorings = [scoring.only(*wanted.group) if wanted.group else scoring for _, scoring in sample]
+        shares = [_marked_share(scoring) for scoring in scorings]
+        hours = sum(share * scoring.hours for share, scoring in zip(shares, scorings, strict=True))
+        for (cell, _), share in zip(sample, shares, strict=True):
+            if share >= _MARKED:
+                continue
+            members = Members.of(snapshot, cell)
+            rates = (members.figure(run, wanted) for run in members.runs)
+            highest = max((rate for rate in rates if rate and wanted.met(rate)), default=0)
+            bound = rate_bound(highest / share, hours)
+            if not wanted.met(bound):
+                whom = " ".join(wanted.group or ()) or describe_groups(cell.groups) or "the scored data"
+                yield Finding(
+                    "low_coverage",
+                    f"Labelled events fill only {share:.0%} of the time of {whom}. In that time, the "
+                    f"{wanted.name} could be {bound:.3g}. Cut off what nobody marked. If the rest has "
+                    "no events, accept this.",
+                    case="hours",
+                )
+                return
 
 
 def _marked_share(scoring: Scoring) -> float:

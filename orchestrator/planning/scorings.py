@@ -16,7 +16,7 @@ from .declaring import as_findings
 
 _MOST_LOST = 0.05  # of a test set's labelled samples
 _MOST_CONTINUED = 0.05  # of its activity records
-_MOST_GROUPS = 500  # of one axis are counted one by one
+_MOST_RECORDINGS = 500  # are counted one by one, where they are the groups that are held out
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ def _selection_samples(fold: DeclaredFold, examples: Examples) -> int | None:
     return round(samples.class_counts[selecting].sum() - examples.windowless[selecting].sum())
 
 
-def _unheld(examples: Examples, recordings: BoolArray) -> Unheld:
+def _unheld(examples: Examples, recordings: BoolArray | IntArray) -> Unheld:
     samples = examples.samples
     events, unscored = examples.stretches
     labelled = max(1, samples.class_counts[recordings].sum())
@@ -114,13 +114,14 @@ def _unheld(examples: Examples, recordings: BoolArray) -> Unheld:
 def _unheld_by_group(groups: Groups, examples: Examples, scored: BoolArray) -> dict[str, dict[str, Unheld]]:
     """A rule may apply to each of a test set's groups alone."""
     by_axis: dict[str, dict[str, Unheld]] = {}
+    recordings = np.flatnonzero(scored)
     for axis, names in groups.items():
-        if axis == BLOCK or not 1 < len(names) <= _MOST_GROUPS:
+        if axis == BLOCK or len(names) < 2 or (axis == "recording" and len(names) > _MOST_RECORDINGS):
             continue
-        for name in names:
-            own = _unheld(examples, scored & examples.samples.having(axis, [name]))
+        for name, places in examples.samples.recordings.iloc[recordings].groupby(axis).indices.items():
+            own = _unheld(examples, recordings[places])
             if own.unscored_events or own.windowless:
-                by_axis.setdefault(axis, {})[name] = own
+                by_axis.setdefault(axis, {})[str(name)] = own
     return by_axis
 
 

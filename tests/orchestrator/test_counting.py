@@ -615,3 +615,23 @@ def test_only_the_marked_time_shows_that_alarms_are_rare(run, most, blocked):
     frame["marker"] = frame["marker"].where(frame["time"] < 50)
     rule = require(measure="false_alarms_per_hour", max=most, **{"class": "b"})
     assert blocking(run(frame, "data.events=marker", "window.before=2", rule).verdict()) == blocked
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("each", [True, False])
+def test_unmarked_time_counts_in_each_group_that_is_judged_alone(run, each):
+    frame = beats([5] * 1200)
+    frame.loc[(frame["marker"] == "a") & (frame["subject"] != "s0"), "x"] %= 1
+    frame["marker"] = frame["marker"].mask((frame["subject"] == "s0") & (frame["time"] > 150))
+    split = ["protocol.holdout.subject=[s0,s1,s2]", f"protocol.each_group={each}", "protocol.floor=0.6"]
+    verdict = run(frame, "data.events=marker", "window.before=2", FEW_ALARMS, over=split).verdict()
+    assert blocking(verdict) == ({"low_coverage/hours"} if each else set())
+
+
+def test_what_no_window_holds_is_counted_for_each_of_many_people(run):
+    frame = people(506, length=24)
+    is_short = (frame["subject"] == "s7") & (frame["label"] == "a") & (frame["time"] % 100 > 0.25)
+    held = ",".join(f"s{number}" for number in range(1, 503))
+    study = run(frame[~is_short], f"protocol.holdout.subject=[{held}]", "protocol.repeats=1", over=[])
+    unheld = study.declaration.stages[-1].unheld["subject"]
+    assert {name: own.unscored_events for name, own in unheld.items()} == {"s7": {"a": 1}}
