@@ -39,7 +39,7 @@ _ROLES = {  # each with its names, in order of preference
 }
 _PROBABILITY = re.compile(r"\s*p\s*[(\uff08](.*)[)\uff09]\s*", re.DOTALL | re.IGNORECASE)
 _CHANCE = re.compile(r"(^|_)(prob(a|s|ability)?|softmax)(\d*$|_)|^(p|score)(_|\d+$)")
-_MISSING = re.compile(r"|NA|(?i:nan|<na>|#?n/a|#[a-z/0]+[!?])")  # "none" and "null" may be classes
+_MISSING = re.compile(r"|NA|nan|NaN|NAN|(?i:<na>|#?n/a|#[a-z/0]+[!?])")  # "Nan" and "null" may be names
 _MOST_GROUPS = 50  # of a further column, for it to be kept
 _FEW_GRADES = 10
 _MOST_CLASSES = 1000

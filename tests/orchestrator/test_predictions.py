@@ -194,6 +194,10 @@ def test_two_sessions_of_one_person_block_until_that_is_accepted(two):
     assert assess_predictions(table, accept={"two_spellings": "They are twins."}).status == "pass"
 
 
+def test_a_person_may_be_called_nan():
+    assert assess_predictions(TABLE.replace("s3", "Nan")).status == "pass"
+
+
 def test_columns_that_only_sound_like_sides_are_kept():
     assert (
         assess_predictions(TABLE.assign(mode=["bus", "train"] * 510, test=TABLE.index % 3)).status == "pass"
