@@ -83,7 +83,7 @@ def opened_examples(files: Iterable[CarriedFile], at_hand: Sequence[Target]) -> 
     """Files of the user's code that hold what it is scored on, as a bank of a rare class's examples may."""
     judged = [target for target in at_hand if target.fold.held_out and target.samples.channels]
     for file in files:
-        held = {samples: recordings_in(file.content, samples) for samples in {one.samples for one in judged}}
+        held = {samples: recordings_in(file, samples) for samples in {one.samples for one in judged}}
         names = [
             target.samples.name(recording)
             for target in judged
@@ -93,7 +93,8 @@ def opened_examples(files: Iterable[CarriedFile], at_hand: Sequence[Target]) -> 
             yield Finding(
                 "inherits",
                 f"The code reads {file.name}, which holds samples that judge it: those of "
-                f"{listed(dict.fromkeys(names), 3)}. Take only what each training is given.",
+                f"{listed(dict.fromkeys(names), 3)}. Take only what each training is given. If the model "
+                "does not need the file, read it under `if __name__ == '__main__'`.",
                 case=file.name,
             )
 

@@ -7,6 +7,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -441,6 +442,10 @@ def test_a_feature_function_that_fails_on_a_scrap_says_how_to_drop_it(here):
     assert hashes("features._target_=feature.f", "data.min_length=30")
 
 
+def as_table(bank):
+    return pd.DataFrame(bank.reshape(-1, 3), columns=["x", "y", "z"]).assign(label="b", take=1)
+
+
 @pytest.mark.parametrize(
     ("name", "save", "load"),
     [
@@ -455,6 +460,11 @@ def test_a_feature_function_that_fails_on_a_scrap_says_how_to_drop_it(here):
             lambda path, bank: torch.save(torch.tensor(bank).mT.contiguous(), path),
             "torch.load('extra.pt')",
         ),
+        ("extra.csv", lambda path, bank: as_table(bank).to_csv(path), "open('extra.csv').read()"),
+        ("extra.txt", lambda path, bank: np.savetxt(path, bank.reshape(-1, 60)), "np.loadtxt('extra.txt')"),
+        ("extra.parquet", lambda path, bank: as_table(bank).to_parquet(path), "open('extra.parquet')"),
+        ("extra.pkl", lambda path, bank: pd.to_pickle({"b": list(bank)}, path), "open('extra.pkl')"),
+        ("extra.joblib", lambda path, bank: joblib.dump({"b": bank}, path), "open('extra.joblib')"),
     ],
 )
 @pytest.mark.parametrize(("whose", "blocked"), [("s1", True), ("s2", False)])
@@ -506,6 +516,16 @@ def test_a_resting_sensor_is_no_trace_of_a_recording_in_a_file(here):
     (here / "mine.py").write_text(NET.format(top="np.load('extra.npy')", gain=1))
     findings = overview(compose(None, tiny(here, None, "model._target_=mine.Net"))).findings
     assert "inherits/extra.npy" not in {finding.key for finding in findings}
+
+
+def test_nor_is_a_channel_that_rises_like_the_numbers_of_a_tables_rows(here):
+    frame = walks(devices=1)
+    frame["z"] = frame.groupby("recording").cumcount().astype(float)
+    frame.to_parquet("walks.parquet")
+    pd.DataFrame({"gain": np.ones(100)}).to_csv("extra.csv")
+    (here / "mine.py").write_text(NET.format(top="open('extra.csv').read()", gain=1))
+    findings = overview(compose(None, tiny(here, None, "model._target_=mine.Net", "data.trust=[z]"))).findings
+    assert "inherits/extra.csv" not in {finding.key for finding in findings}
 
 
 def test_a_variable_that_the_code_overwrites_is_put_back(here, monkeypatch):

@@ -1,15 +1,19 @@
-"""Finds samples of the recordings in a file of arrays that a user's code opens, such as extra examples."""
+"""Finds samples of the recordings in a file that a user's code opens, such as extra examples."""
 
 import io
+import pickle
+import pickletools
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ....arrays import BoolArray, FloatArray, IntArray
+from ....files import CarriedFile
 from ...signals import Samples
 from ..layout import label_runs, once, recording_of
 
@@ -18,17 +22,21 @@ _DISTINCT = 6  # of them; with fewer, the signals of other people may have the s
 _PLACES = 20_000  # in the data, and as many of its runs
 _CHANNELS = 8
 _MOST_BYTES = 2**25  # of a file are searched
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": r"\s+"}
 _FACTORS = np.random.default_rng(0).integers(2**64, size=_VALUES, dtype=np.uint64)
 
 
-def recordings_in(content: bytes, samples: Samples) -> BoolArray:
+def recordings_in(file: CarriedFile, samples: Samples) -> BoolArray:
     """[recordings]: those of which the file holds a stretch unchanged, row by row or channel by channel."""
     recording, sought = _sought(samples)
     found = np.zeros(len(samples.recordings), dtype=bool)
-    for values in _arrays_in(content):
-        held = _hashes_along(values)
-        shared = held[pd.Index(held).isin(sought)]
-        found[recording[np.isin(sought, shared)]] = True
+    with np.errstate(all="ignore"):  # any bytes are read as numbers
+        held = [_hashes_along(values) for values in _arrays_in(file)]
+    if not held:
+        return found
+    hashes = np.concatenate(held)
+    shared = hashes[pd.Index(hashes).isin(sought)]
+    found[recording[np.isin(sought, shared)]] = True
     return found
 
 
@@ -45,24 +53,52 @@ def _sought(samples: Samples) -> tuple[IntArray, NDArray[np.uint64]]:
     layouts += [samples.values[starts[:, None] + places, channel] for channel in range(min(width, _CHANNELS))]
     stretches = np.concatenate(layouts)
     is_varied = (np.diff(np.sort(stretches)) > 0).sum(axis=1) >= _DISTINCT
+    is_varied &= (np.diff(stretches) < 0).any(axis=1)  # any table may count its rows as a channel does
     recording = np.tile(recording_of(samples.bounds, starts), len(layouts))
     return recording[is_varied], _bits(stretches[is_varied]) @ _FACTORS
 
 
-def _arrays_in(content: bytes) -> Iterator[FloatArray]:
-    """Its bytes as numbers of either width. NumPy's and PyTorch's archives are zips of such bytes."""
-    parts = [content[:_MOST_BYTES]]
+def _arrays_in(file: CarriedFile) -> Iterator[FloatArray]:
+    """Its numbers, in each order and width that they may have."""
+    table = _table_in(file)
+    if table is not None:
+        numbers = table.apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all").to_numpy(np.float32)
+        yield numbers.ravel()
+        yield numbers.T.ravel()
+        return
+    for part in _bytes_in(file.content):
+        yield np.frombuffer(part, np.float32, len(part) // 4)
+        yield np.frombuffer(part, np.float64, len(part) // 8).astype(np.float32)
+
+
+def _table_in(file: CarriedFile) -> pd.DataFrame | None:
+    suffix = Path(file.name).suffix.lower()
+    with suppress(ValueError):
+        if suffix == ".parquet":
+            return pd.read_parquet(io.BytesIO(file.content))
+        if suffix in _SEPARATORS:
+            text = io.BytesIO(file.content[:_MOST_BYTES])
+            return pd.read_csv(text, sep=_SEPARATORS[suffix], on_bad_lines="skip", low_memory=False)
+    return None
+
+
+def _bytes_in(content: bytes) -> list[bytes]:
+    """NumPy's and PyTorch's archives are zips of plain bytes, and a pickle holds them between its steps."""
+    parts: list[bytes] = []
     if content.startswith(b"PK"):
-        parts = []
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
             for member in archive.infolist():
                 with archive.open(member) as file:
                     parts.append(file.read(_MOST_BYTES - sum(map(len, parts))))
-    for part in parts:
-        yield np.frombuffer(part, np.float32, len(part) // 4)
-        with np.errstate(all="ignore"):
-            narrowed = np.frombuffer(part, np.float64, len(part) // 8).astype(np.float32)
-        yield narrowed
+        return parts
+    if content.startswith(pickle.PROTO):
+        with suppress(ValueError):  # joblib writes its arrays into the stream as they are
+            for _, argument, position in pickletools.genops(content):
+                if (position or 0) > _MOST_BYTES:
+                    break
+                if isinstance(argument, bytes | bytearray) and len(argument) >= 4 * _VALUES:
+                    parts.append(bytes(argument[:_MOST_BYTES]))
+    return [*parts, content[:_MOST_BYTES]]
 
 
 def _hashes_along(values: FloatArray) -> NDArray[np.uint64]:
