@@ -20,7 +20,7 @@ _DATE = (
 )
 _TIME = r"[0-2]\d([\W_h]?[0-5]\d){1,2}Z?"
 _OCCASION = (
-    r"(left|right|pre|post|(smart)?(phone|watch)|wrist|hip|waist|chest|thigh|ankle"
+    r"(left|right|pre|post|morning|afternoon|evening|(smart)?(phone|watch)|wrist|hip|waist|chest|thigh|ankle"
     rf"|{_DATE}([\W_T]?{_TIME})?)"
 )
 _SESSION = re.compile(  # the part of a person's name that differs between their sessions
@@ -36,6 +36,9 @@ _PERSON_WITHIN = re.compile(rf"(?<![^\W_]){_PERSON}(?![^\W_])", re.IGNORECASE)
 _GATHERING = (
     r"(?:site|group|grp|cohort|cent|clinic|hosp|lab|ward|team|class|school|farm|study|batch|wave|arm|exp)"
 )
+_KIND = rf"(?:{_GATHERING}|(?:{_COHORT}|mrs?|ms|dr)[\W_])"  # of person, at the start of a name
+_WORD = r"[^\W\d_]{3,}"
+_SECOND_FOLDER = re.compile(r"(.*?\S)(?: ?\(\d\)|[ _-]+copy(?: \(?\d\)?)?)", re.IGNORECASE)  # of that name
 # Names as a stem and an ending. The stems are people if there are so many times as many as endings.
 _PARTED = {
     re.compile(r"(sub-[^\W_]+)_([a-z]+-.+)"): 0,  # sub-pd3_ses-on, as BIDS has it
@@ -45,6 +48,8 @@ _PARTED = {
     re.compile(r"(.*[^\W_])[\W_]+(1\d{9}|1\d{12})"): 0,  # anna_1709280000, the seconds since 1970
     re.compile(rf"(.+?){_THEN}([^\W\d_].*)", re.IGNORECASE): 2,  # anna_indoors
     re.compile(rf"(?!.*{PERSON_WORD}[\W_]?\d$)(.*\D)([1-9])", re.IGNORECASE): 1,  # anna_1, but not s_1
+    re.compile(r"(.*\S) ?\(([1-9])\)"): 1,  # anna (1)
+    re.compile(rf"(?!{_KIND})(?=[^\W_]+[\W_]+({_WORD})$)([^\W\d_]+).*", re.IGNORECASE): 2,  # am_anna
 }
 _NUMBERED = re.compile(r"\d{1,3}[\W_]+([^\W\d_]\D*)|(\D*[^\W\d_])[\W_]*\d{1,3}")  # 01_anna, anna_01
 
@@ -98,7 +103,8 @@ def one_extends_other(first: str, second: str) -> bool:
 
 def _without_sessions(names: Sequence[str]) -> list[str]:
     """Each name without what tells one person's sessions or devices apart."""
-    names = [_SESSION.sub("", name) for name in _without_numbers(_without_counters(names))]
+    names = _without_numbers(_without_counters(_as_first_folders(names)))
+    names = [_SESSION.sub("", name) for name in names]
     for pattern, times in _PARTED.items():
         parts = [match.groups() for name in names if (match := pattern.fullmatch(name))]
         stems = {stem for stem, _ in parts}
@@ -110,6 +116,13 @@ def _without_sessions(names: Sequence[str]) -> list[str]:
         (prefix,) = prefixes
         names = [prefix + name if name.isdecimal() else name for name in names]
     return names
+
+
+def _as_first_folders(names: Sequence[str]) -> list[str]:
+    """`anna` for `anna (2)`, if there is an `anna` too."""
+    given = set(names)
+    matches = ((name, _SECOND_FOLDER.fullmatch(name)) for name in names)
+    return [match[1] if match and match[1] in given else name for name, match in matches]
 
 
 def _without_counters(names: Sequence[str]) -> Sequence[str]:

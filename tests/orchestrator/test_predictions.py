@@ -1136,3 +1136,24 @@ def test_answers_on_the_training_rows_are_refused_under_any_header(word):
 def test_a_person_is_known_beside_a_date_as_people_write_it(visits):
     assert alike([f"anna{visit}" for visit in visits], people=True)
     assert not alike(["anna_may", "anna_sun", "anna_marchetti", "anna_monti"], people=True)
+
+
+FIRST_NAMES = ["anna", "ben", "cleo", "dan", "eva"]
+
+
+@pytest.mark.parametrize(
+    "forms", ["{};{} (2)", "{} (1);{} (2)", "{};{} - Copy", "am_{};pm_{}", "sit {};run {}"]
+)
+def test_a_person_is_known_in_a_second_folder_and_after_an_occasion(forms):
+    pairs = [[form.format(name) for form in forms.split(";")] for name in FIRST_NAMES]
+    assert alike(np.ravel(pairs), people=True) == pairs
+
+
+def test_also_if_only_one_came_twice():
+    assert alike([*FIRST_NAMES, "ben (2)"], people=True) == [["ben", "ben (2)"]]
+
+
+@pytest.mark.parametrize("forms", ["mr_{};mrs_{}", "siteA_{};siteB_{}", "control_{};stroke_{}"])
+def test_but_namesakes_of_two_kinds_are_two(forms):
+    assert not alike([form.format(name) for form in forms.split(";") for name in FIRST_NAMES], people=True)
+    assert not alike([f"subject ({number})" for number in range(1, 9)], people=True)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ....common.columns import holds_people
 from ....common.spellings import alike, folded, names_people, numbers_a_person
@@ -45,6 +46,46 @@ def unused_people(table: Table, samples: Samples, splits: Sequence[Sequence[Fold
                 f"can pass by knowing them. {remedy}",
                 name,
             )
+    yield from _misfiled_people(samples, splits)
+
+
+def _misfiled_people(samples: Samples, splits: Sequence[Sequence[Fold]]) -> Iterator[Concern]:
+    """Recordings that bear one subject's name and are given to several, as by a slip in a manifest."""
+    over_people = [split for split in splits if "subject" in split[0].held_out]
+    if not over_people:
+        return
+    subjects = samples.recordings["subject"].to_numpy()
+    for names in _subjects_in_names(samples):
+        recording = np.flatnonzero(pd.notna(names))
+        person, _ = pd.factorize(names[recording])
+        if any(_mixes(split, recording, person) for split in over_people):
+            whose = pd.Series(subjects).groupby(names).unique()
+            name = max(whose.index, key=lambda own: len(whose[own]))
+            yield Concern(
+                "unused_people",
+                f"The recordings that are named after {name} are given to the subjects "
+                f"{listed(naturally(whose[name]), 4)}, so a model can pass by knowing that person. Correct "
+                "the manifest, or the column of subjects.",
+                "recording",
+            )
+            return
+
+
+def _subjects_in_names(samples: Samples) -> Iterator[NDArray[np.object_]]:
+    """[recordings], for each place at which most of their names have a subject's: that one, or None.
+
+    A trial's number may be spelt like a subject, but goes with most subjects. A site's is one of few.
+    """
+    subjects = samples.recordings["subject"]
+    known = {folded(name, zeros=True): name for name in samples.groups("subject")}
+    few = (len(known) + 1) // 2
+    words = samples.recordings["recording"].astype(str).str.split(r"[\W_]+", regex=True, expand=True)
+    for _, column in words.items():
+        names = column.map({word: known.get(folded(word, zeros=True)) for word in column.dropna().unique()})
+        if np.mean(pd.notna(names)) <= 0.5 or np.max(subjects.groupby(names).nunique()) > few:
+            continue
+        if names.nunique() == len(known) or not names.dropna().str.isdecimal().any():
+            yield names.to_numpy(object)
 
 
 def unread_people(later: Samples, known: Groups) -> Iterator[Concern]:
