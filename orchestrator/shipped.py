@@ -240,6 +240,8 @@ class Model:
         else:
             combined = examples.combined(examples.every, predictions.predicted, predictions.probabilities)
             answer = examples.listing(self._columns(Predictions(*combined)))
+            if isinstance(data, pd.DataFrame) and examples.are_rows and len(data) == len(table.values):
+                answer.index = data.index.take(answer.index.to_numpy())
             if predictor.decoder is not None:
                 notes.append(
                     "The verdict is about activity records, not these windows. --records gives them."

@@ -31,9 +31,13 @@ class Origins:
     recording: IntArray  # [sequences] the row in `recordings`
     recordings: pd.DataFrame  # a column of text for each group
 
+    def recordings_at(self, starts: IntArray) -> IntArray:
+        """Each window's row in `recordings`."""
+        return self.recording[np.searchsorted(self.bounds, starts, side="right") - 1]
+
     def groups(self, starts: IntArray) -> dict[str, NDArray[np.str_]]:
         """Each window's subject, device and so on."""
-        rows = self.recording[np.searchsorted(self.bounds, starts, side="right") - 1]
+        rows = self.recordings_at(starts)
         return {
             str(axis): column.to_numpy(object).astype(str)[rows] for axis, column in self.recordings.items()
         }

@@ -14,6 +14,7 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import PurePath
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -206,6 +207,10 @@ class Script:
             _require_small(value.size, where)
             array = self._call(np.array, where, [value.tolist(), value.dtype.str])
             return array if isinstance(value, np.ndarray) else f"{array}[()]"
+        if isinstance(value, pd.Index):
+            return self._call(pd.Index, where, [value.tolist()])
+        if isinstance(value, pd.Series):
+            return self._call(pd.Series, where, [value.tolist(), value.index])
         if kind is torch.Tensor:
             _require_small(value.numel(), where)
             return self._call(torch.tensor, where, [value.tolist()], {"dtype": value.dtype})
@@ -219,10 +224,7 @@ class Script:
         """Objects that their constructor's arguments describe."""
         kind = type(value)
         if isinstance(value, torch.nn.Module):
-            raise ConfigError(
-                f"{where} is a {kind.__name__} with weights, but each training must begin afresh. Give its "
-                "class, or a function that makes it. Load pretrained weights from a file, in the constructor."
-            )
+            return self._call(kind, where, (), _arguments_of_layer(value, where))
         if isinstance(value, enum.Enum):
             return f"{self.expression(kind, where)}[{value.name!r}]"
         if isinstance(value, PurePath | torch.device | np.dtype):
@@ -300,6 +302,21 @@ def _can_be_written(value: Any) -> bool:
     except (ConfigError, RecursionError):
         return False
     return True
+
+
+def _arguments_of_layer(layer: torch.nn.Module, where: str) -> dict[str, Any]:
+    """Those that make it again. Only one without weights, such as an activation, has them."""
+    kind = type(layer)
+    names = inspect.signature(kind).parameters
+    arguments = {name: value for name, value in vars(layer).items() if name in names}
+    if not [*layer.parameters(), *layer.buffers()]:
+        with suppress(TypeError, ValueError, RuntimeError):
+            if vars(kind(**arguments)) == vars(layer):
+                return arguments
+    raise ConfigError(
+        f"{where} is a {kind.__name__} that is made already, but each training must begin afresh. Give its "
+        "class, or a function that makes it. Load pretrained weights from a file, in the constructor."
+    )
 
 
 def _holds_settings(value: Any) -> bool:

@@ -42,7 +42,7 @@ from trueshift.orchestrator import ConfigError, evaluate, run_study
 from trueshift.orchestrator.notebook.modules import own_modules, refuse_changed_constants
 from trueshift.orchestrator.notebook.writing import Script
 from trueshift.orchestrator.shipped import Model
-from trueshift.trainers import InputError
+from trueshift.trainers import InputError, UserCodeError
 from trueshift.trainers.data.reading import Arrays
 from trueshift.trainers.models.seeds import set_random_state
 
@@ -456,8 +456,8 @@ def test_windows_that_overlap_in_a_file_are_scored_and_predicted_one_by_one(cli)
     assert sorted(found) == sorted(map(list, zip(people.astype(str), labels, expected, strict=True)))
 
     assert cli("export", "study", "model", "--allow-failed")[0] == 0
-    predicted = Model("model").predict("beats.npz").set_index("window")
-    predicted = predicted.loc[[f"beats.npz/{number + 1}" for number in range(len(windows))]]
+    predicted = Model("model").predict("beats.npz")
+    assert predicted["window"].tolist() == [f"beats.npz/{number + 1}" for number in range(len(windows))]
     apart = np.diff(starts) > 10  # the others share six samples or more, and were joined for the splits
     assert predicted["recording"].nunique() == 3 * (1 + apart.sum())
     assert predicted["label"].tolist() == labels.tolist()
@@ -1202,3 +1202,51 @@ def test_arguments_that_a_clone_would_lose_are_refused():
     with pytest.raises(ConfigError, match="would lose its settings"):
         Script().expression(Loose(max_depth=1), "model")
     assert Script().expression(Loose(), "model").endswith("Loose()")
+
+
+@pytest.mark.slow
+def test_the_answers_to_a_frames_rows_keep_their_order_and_index(cli):
+    windows, labels, people = examples(spread=0.1)
+    frame = pd.DataFrame(windows[:, 0], columns=["u", "v"])
+    evaluate(GaussianNB(), frame, labels, people, "study", PEOPLE)
+    assert cli("export", "study", "model", "--allow-failed")[0] == 0
+    model = Model("model")
+    named = frame.assign(subject=people).set_axis([f"row{number}" for number in range(len(frame))])
+    assert model.predict(named)["predicted"].equals(pd.Series(labels, named.index, name="predicted"))
+    named.loc["row3", "u"] = np.nan
+    assert model.predict(named).index.tolist() == named.index.drop("row3").tolist()
+
+
+@pytest.mark.parametrize("layer", [torch.nn.ReLU(), torch.nn.GELU("tanh"), torch.nn.Dropout(0.2)])
+def test_a_layer_without_weights_is_rebuilt(layer):
+    assert repr(rebuilt(layer)) == repr(layer)
+
+
+def test_but_none_that_its_arguments_do_not_make_again():
+    hooked = torch.nn.ReLU()
+    hooked.register_forward_hook(print)
+    for layer in (hooked, torch.nn.Sequential(torch.nn.ReLU()), torch.nn.BatchNorm1d(2, affine=False)):
+        with pytest.raises(ConfigError, match="begin afresh"):
+            rebuilt(layer)
+
+
+def test_columns_that_were_chosen_from_a_frame_are_written_out():
+    frame = pd.DataFrame({"u": [0.5], "site": ["x"]})
+    for chosen in (frame.select_dtypes("number").columns, frame.dtypes.eq(float)):
+        assert rebuilt(chosen).equals(chosen)
+
+
+def test_inner_folds_by_groups_are_given_the_people():
+    def apart(fitted, rows, labels):
+        if set(rows[:, 0]) & set(fitted[0].categories_[0]):
+            raise ValueError("An inner fold knows those whom it is scored on.")
+        return 1.0
+
+    windows, labels, people = examples()
+    steps = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    search = GridSearchCV(steps, {}, scoring=apart, cv=LeaveOneGroupOut(), error_score="raise")
+    rows = np.column_stack([people, windows[:, 0]])
+    study = evaluate(make_pipeline(search), rows, labels, people, "study", PEOPLE)
+    assert len(answers(study)) == len(rows)
+    with pytest.raises(UserCodeError, match="An inner fold knows"):
+        evaluate(search.set_params(cv=KFold(3)), rows, labels, people, "other", PEOPLE)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import skops.io
 from numpy.typing import NDArray
+from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.naive_bayes import GaussianNB
@@ -18,6 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVR
 from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from ..arrays import BoolArray, FloatArray, IntArray
@@ -199,10 +201,10 @@ def _with_texts(data: bytes, change: Callable[[str], str]) -> bytes:
 
 def fit_estimator(task: Task, seed: int) -> FittedEstimator:
     """The configuration's estimator, fitted on the training windows."""
-    inputs, labels = training_rows(task).values()
+    inputs, labels, people = training_rows(task).values()
     rows = inputs.reshape(-1, inputs.shape[-1])
     centre, scale = fit_normalisation(rows, task.configuration.train.normalisation)
-    estimator = _fitted(task, seed, (inputs - centre) / scale, labels)
+    estimator = _fitted(task, seed, (inputs - centre) / scale, labels, people)
     is_own = task.configuration.model.code is not None
     decides = is_own and hasattr(estimator, "predict") and not is_forest(estimator)
     fitted = FittedEstimator(task.configuration, task.classes, estimator, centre, scale, task.target_scale)
@@ -236,12 +238,24 @@ def _as_taught(task: Task, lessons: NDArray[Any]) -> NDArray[Any]:
 
 
 def training_rows(task: Task) -> dict[str, FloatArray]:
-    """The statistics of the training windows, and what is to be given for each."""
+    """The statistics of the training windows, what is to be given for each, and whose it is."""
     inputs = _statistics(task.configuration, task.values, task.train.starts)
-    targets: Any = task.train.targets
-    if targets is not None and takes_own_units(task.configuration):
-        return {"inputs": inputs, "labels": targets}
-    return {"inputs": inputs, "labels": task.lessons(task.train)}
+    labels: Any = task.train.targets
+    if labels is None or not takes_own_units(task.configuration):
+        labels = task.lessons(task.train)
+    return {"inputs": inputs, "labels": labels, "people": _people(task)}
+
+
+def _people(task: Task) -> NDArray[Any]:
+    """A number for the person of each training window. With only one person, for its recording."""
+    origins = task.origins
+    if origins is None:
+        return np.zeros(len(task.train), np.int64)
+    recordings = origins.recordings_at(task.train.starts)
+    if "subject" not in origins.recordings:
+        return recordings
+    people = pd.factorize(origins.recordings["subject"])[0][recordings]
+    return people if len(np.unique(people)) > 1 else recordings
 
 
 def takes_own_units(configuration: Configuration) -> bool:
@@ -256,7 +270,7 @@ def adapt_estimator(
     """Fitted again on its `training_rows` and the support's, or changed by the user's function."""
     part = support.configuration.train.adapt
     scaled = support.scaled_as((fitted.centre, fitted.scale), fitted.target_scale)
-    inputs, labels = training_rows(scaled).values()
+    inputs, labels, _ = training_rows(scaled).values()
     if part is not None and part.code is not None:
         seed_everything(seed, 0)
         with training(support.configuration), part.code.blamed():
@@ -267,12 +281,14 @@ def adapt_estimator(
         raise InputError(
             "train.adapt=refit needs the training side, which this export has lost. Export it again."
         )
-    inputs = np.concatenate([memory["inputs"], inputs])
+    known = memory.get("people", np.zeros(len(memory["labels"])))  # an earlier export does not say
+    people = np.concatenate([known, np.full(len(labels), -1)])
+    inputs = (np.concatenate([memory["inputs"], inputs]) - fitted.centre) / fitted.scale
     labels = np.concatenate([memory["labels"], labels])
-    return replace(fitted, estimator=_fitted(support, seed, (inputs - fitted.centre) / fitted.scale, labels))
+    return replace(fitted, estimator=_fitted(support, seed, inputs, labels, people))
 
 
-def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray) -> Any:
+def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray, people: NDArray[Any]) -> Any:
     configuration = task.configuration
     labels = _as_taught(task, labels)
     with running(configuration.model):
@@ -280,10 +296,20 @@ def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray) -> An
         _require_right_kind(estimator, configuration)
         seed_everything(seed, 0)
         set_random_state(estimator, epoch_seed(seed, 0))
+        rows = _as_given(configuration, inputs)
         weights = _sample_weights(estimator, configuration, labels)
-        estimator.fit(_as_given(configuration, inputs), labels, **weights)
+        if any(map(_splits_by_groups, parts_of(estimator))):
+            with config_context(enable_metadata_routing=True):
+                estimator.fit(rows, labels, groups=people, **weights)
+        else:
+            estimator.fit(rows, labels, **weights)
     _require_scored_search(estimator, configuration)
     return estimator
+
+
+def _splits_by_groups(part: Any) -> bool:
+    """As `GroupKFold` does."""
+    return hasattr(part, "get_n_splits") and bool(get_routing_for_object(part).consumes("split", ["groups"]))
 
 
 def _require_scored_search(estimator: Any, configuration: Configuration) -> None:

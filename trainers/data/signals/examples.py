@@ -106,8 +106,20 @@ class Examples:
         return f"windows of {self.spec.length} samples, one every {self.spec.step}"
 
     def listing(self, answers: pd.DataFrame) -> pd.DataFrame:
-        """The table of all examples, as `predict` gives it. `answers` has a row for each head of `every`."""
-        return pd.concat([self.table(self.heads(self.every)), answers], axis=1)
+        """The table of all examples, as `predict` gives it. `answers` has a row for each head of `every`.
+
+        Examples that `are_rows` keep the order and the numbers of those.
+        """
+        table = pd.concat([self.table(self.heads(self.every)), answers], axis=1)
+        if not self.are_rows or self.sequences.recorded is None:
+            return table
+        rows = self.samples.rows[self.sequences.recorded[self.every.starts]]
+        return table.set_axis(rows).sort_index(kind="stable")
+
+    @property
+    def are_rows(self) -> bool:
+        """Whether each is one row of the table."""
+        return self.spec.length == 1
 
     def require_suited(self, continuous: bool) -> None:
         """Refuses data that cannot be trained on so. With `continuous`, activity records are decoded."""

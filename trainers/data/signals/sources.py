@@ -11,6 +11,7 @@ import pandas as pd
 from ...arrays import BoolArray, FloatArray, IntArray
 from ...configuration import WindowSpec
 from ...errors import InputError, listed
+from ..names import naturally
 from ..pieces import pieces
 from ..table import Cuts, Events
 from .examples import Examples, Missed, Reach
@@ -120,6 +121,11 @@ class _GivenExamples(Examples):
     def windowless(self) -> FloatArray:
         """None, for the same reason."""
         return np.zeros(len(self.samples.recordings))
+
+    @property
+    def are_rows(self) -> bool:
+        """No, however short their windows are."""
+        return False
 
     def listing(self, answers: pd.DataFrame) -> pd.DataFrame:
         """Those without a window have a row too, with no answer."""
@@ -235,6 +241,14 @@ class CutExamples(EventExamples):
     def counts(self) -> Mapping[str, int]:
         """With those that have a missing value or a gap, by class."""
         return {**self.sequences.counts, **self._missed_counts("examples")}
+
+    def listing(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """In the order of the windows' numbers, as an array has them."""
+        table = super().listing(answers)
+        if not table["window"].is_unique:
+            return table
+        order = pd.Index(table["window"]).get_indexer(naturally(table["window"]))
+        return table.iloc[order].reset_index(drop=True)
 
     @property
     def _events(self) -> Cuts:
