@@ -651,6 +651,13 @@ def test_files_under_one_persons_name_may_not_go_to_several(form, subject_of, bl
     assert ("unused_people" in blocks(frame, "protocol.population=subject")) == blocked
 
 
+def test_two_people_may_share_a_first_name():
+    frame = people(4)
+    frame["subject"] = frame["subject"].map({"s1": "anna", "s2": "anna_k", "s3": "ben", "s4": "cleo"})
+    frame["recording"] = frame["subject"] + "/" + frame["recording"].str[-3:]
+    assert blocks(frame, "protocol.population=subject") == set()
+
+
 @pytest.mark.parametrize(("count", "per_site"), [(2, 1), (6, 2)])
 def test_the_number_of_a_trial_or_a_site_is_no_persons(count, per_site):
     frame = people(count, takes=2)

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ....common.columns import holds_people
-from ....common.spellings import alike, folded, names_people, numbers_a_person
+from ....common.spellings import alike, folded, names_people, numbers_a_person, plain
 from ...arrays import BoolArray, IntArray
 from ...errors import listed
 from ..names import naturally
@@ -79,13 +79,16 @@ def _subjects_in_names(samples: Samples) -> Iterator[NDArray[np.object_]]:
     subjects = samples.recordings["subject"]
     known = {folded(name, zeros=True): name for name in samples.groups("subject")}
     few = (len(known) + 1) // 2
-    words = samples.recordings["recording"].astype(str).str.split(r"[\W_]+", regex=True, expand=True)
+    paths = samples.recordings["recording"].astype(str)
+    words = paths.str.split(r"[\W_]+", regex=True, expand=True)
     for _, column in words.items():
         names = column.map({word: known.get(folded(word, zeros=True)) for word in column.dropna().unique()})
         if np.mean(pd.notna(names)) <= 0.5 or np.max(subjects.groupby(names).nunique()) > few:
             continue
         if names.nunique() == len(known) or not names.dropna().str.isdecimal().any():
-            yield names.to_numpy(object)
+            pairs = zip(subjects, paths, strict=True)
+            is_own = [f"_{plain(subject)}_" in f"_{plain(path)}_" for subject, path in pairs]
+            yield np.where(is_own, subjects, names.to_numpy(object))  # `anna k` is not `anna`
 
 
 def unread_people(later: Samples, known: Groups) -> Iterator[Concern]:
