@@ -196,8 +196,8 @@ class Plan:
         if trainer.knows_untaught(task):
             yield Finding(
                 "inherits",
-                f"{configuration.model.name} reads {opened}, and finds the true labels before it is "
-                "taught them. If that comes from people of this study, they judge a model that "
+                f"{configuration.model.name} reads {opened}, and can answer before it is "
+                "taught. If that comes from people of this study, they judge a model that "
                 "knows them. Do without it, or accept this if they were other people.",
             )
         else:

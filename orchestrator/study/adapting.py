@@ -11,7 +11,7 @@ from ...analysis import HELDOUT
 from ...analysis.store import Declaration, DeclaredSupport, Scoring, Snapshot, StoredRun
 from ...analysis.store import format as fmt
 from ...analysis.verdict import find_members
-from ...trainers import NO_ANSWER, BoolArray, Configuration, Predictions, Task
+from ...trainers import NO_ANSWER, BoolArray, Configuration, Predictions
 from ...trainers.data.splits import group_fold, recoded
 from ...trainers.recipes import Memory, Support, adaptable, needs_memory
 from ..cluster import Adaptation, AdaptJob, Dispatcher, Event, Executor, Scored, Work
@@ -193,5 +193,4 @@ def _memory(
         return None
     examples = dataset.examples(configuration)
     train = recoded(examples.within(examples.labelled, training), examples.samples.classes, trained)
-    task = Task(configuration, examples.sequences.values, len(trained), train, train, {})
-    return adaptable(configuration).memory(task)
+    return adaptable(configuration).memory(dataset.task(configuration, trained, train, train, {}))

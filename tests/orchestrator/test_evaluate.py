@@ -19,6 +19,7 @@ import pytest
 import torch
 from scipy.stats import loguniform, randint
 from sklearn.base import BaseEstimator
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -29,6 +30,7 @@ from sklearn.metrics import fbeta_score, make_scorer, recall_score, roc_auc_scor
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
+    GroupKFold,
     KFold,
     LeaveOneGroupOut,
     cross_val_predict,
@@ -1250,3 +1252,18 @@ def test_inner_folds_by_groups_are_given_the_people():
     assert len(answers(study)) == len(rows)
     with pytest.raises(UserCodeError, match="An inner fold knows"):
         evaluate(search.set_params(cv=KFold(3)), rows, labels, people, "other", PEOPLE)
+
+
+@pytest.mark.slow
+def test_so_are_they_when_a_support_is_added_but_they_take_no_class_weights():
+    windows, labels, people = examples(people=5)
+    people.sort()
+    search = GridSearchCV(GaussianNB(), {}, cv=GroupKFold(3))
+    support = ["protocol.support={per_class:2}", "train.adapt=refit"]
+    study = evaluate(search, windows[:, 0], labels, people, "study", [*PEOPLE, *support])
+    assert len(study.verdict().population.people) == 5
+    calibrated = CalibratedClassifierCV(GaussianNB(), cv=GroupKFold(3))
+    with pytest.raises(InputError, match='take class_weight="balanced"'):
+        evaluate(
+            calibrated, windows[:, 0], labels, people, "other", [*PEOPLE, "train.class_weights=balanced"]
+        )

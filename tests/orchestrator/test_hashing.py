@@ -14,6 +14,9 @@ import pytest
 import torch
 from gains import COMPILED, write_gain
 from recordings import pulses, tiny, walks
+from scipy.io import savemat
+from sklearn.decomposition import PCA
+from sklearn.naive_bayes import GaussianNB
 
 from trueshift.analysis import Study
 from trueshift.orchestrator.config import OwnCode, as_searched, compose, make_configuration
@@ -326,6 +329,36 @@ def test_a_model_that_starts_from_weights_which_know_the_labels_cannot_pass(here
     assert about_it == ["inherits" if knows else "note"]
 
 
+KEPT = """
+import joblib
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import StackingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+
+def calibrated():
+    return CalibratedClassifierCV(FrozenEstimator(joblib.load("old.joblib")[0]))
+
+def stacked():
+    return StackingClassifier([("old", joblib.load("old.joblib")[0])], cv="prefit")
+
+def projected():
+    return make_pipeline(FrozenEstimator(joblib.load("old.joblib")[1]), GaussianNB())
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "code"), [("calibrated", "inherits"), ("stacked", "inherits"), ("projected", "note")]
+)
+def test_nor_can_one_that_keeps_a_fitted_classifier_as_it_is(here, name, code):
+    (here / "mine.py").write_text(KEPT)
+    rows = np.random.default_rng(0).normal(size=(30, 3))
+    joblib.dump([GaussianNB().fit(rows, np.arange(30) % 3), PCA(2).fit(rows)], "old.joblib")
+    words = tiny(here, None, f"model._target_=mine.{name}", "window.length=1")
+    assert [one.code for one in overview(compose(None, words)).findings if "old.joblib" in one.text] == [code]
+
+
 OWN_RATE = (
     RESUMED
     + """
@@ -464,7 +497,17 @@ def as_table(bank):
         ("extra.txt", lambda path, bank: np.savetxt(path, bank.reshape(-1, 60)), "np.loadtxt('extra.txt')"),
         ("extra.parquet", lambda path, bank: as_table(bank).to_parquet(path), "open('extra.parquet')"),
         ("extra.pkl", lambda path, bank: pd.to_pickle({"b": list(bank)}, path), "open('extra.pkl')"),
-        ("extra.joblib", lambda path, bank: joblib.dump({"b": bank}, path), "open('extra.joblib')"),
+        (
+            "extra.joblib",
+            lambda path, bank: joblib.dump({"b": bank}, path, compress=3),
+            "open('extra.joblib')",
+        ),
+        ("extra.csv.gz", lambda path, bank: as_table(bank).to_csv(path), "open('extra.csv.gz')"),
+        (
+            "extra.mat",
+            lambda path, bank: savemat(path, {"b": bank}, do_compression=True),
+            "open('extra.mat')",
+        ),
     ],
 )
 @pytest.mark.parametrize(("whose", "blocked"), [("s1", True), ("s2", False)])

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline
@@ -298,18 +299,19 @@ def _fitted(task: Task, seed: int, inputs: FloatArray, labels: FloatArray, peopl
         set_random_state(estimator, epoch_seed(seed, 0))
         rows = _as_given(configuration, inputs)
         weights = _sample_weights(estimator, configuration, labels)
-        if any(map(_splits_by_groups, parts_of(estimator))):
+        if _takes_groups(estimator):
             with config_context(enable_metadata_routing=True):
-                estimator.fit(rows, labels, groups=people, **weights)
+                estimator.fit(rows, labels, groups=people)
         else:
             estimator.fit(rows, labels, **weights)
     _require_scored_search(estimator, configuration)
     return estimator
 
 
-def _splits_by_groups(part: Any) -> bool:
-    """As `GroupKFold` does."""
-    return hasattr(part, "get_n_splits") and bool(get_routing_for_object(part).consumes("split", ["groups"]))
+def _takes_groups(estimator: Any) -> bool:
+    """Whether it has inner folds such as those of `GroupKFold`."""
+    splitters = (part for part in parts_of(estimator) if hasattr(part, "get_n_splits"))
+    return any(get_routing_for_object(part).consumes("split", ["groups"]) for part in splitters)
 
 
 def _require_scored_search(estimator: Any, configuration: Configuration) -> None:
@@ -326,12 +328,16 @@ def _sample_weights(estimator: Any, configuration: Configuration, labels: FloatA
     """The arguments of `fit` that `train.class_weights` asks for."""
     if configuration.train.class_weights != "balanced":
         return {}
+    is_routed = _takes_groups(estimator)  # then each step would have to ask for the weights
     prefix = ""
     while isinstance(estimator, Pipeline):
         step, estimator = estimator.steps[-1]
         prefix += f"{step}__"
-    if not has_fit_parameter(estimator, "sample_weight"):
-        raise InputError(f"{configuration.model.name} takes no weights. Set train.class_weights=none.")
+    if is_routed or not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(
+            f"{configuration.model.name} takes no weights. Set train.class_weights=none. Its classifier may "
+            'take class_weight="balanced" instead.'
+        )
     return {f"{prefix}sample_weight": compute_sample_weight("balanced", labels)}
 
 
@@ -349,6 +355,15 @@ def unfitted(task: Task) -> Any:
     """The configuration's estimator, as it is made."""
     with running(task.configuration.model):
         return _make(task, 0, 1)
+
+
+def keeps_a_fitted_model(task: Task) -> bool:
+    """Whether a part that gives answers stays as it was loaded. What follows it can read the labels off."""
+    for part in parts_of(unfitted(task)):
+        is_frozen = isinstance(part, FrozenEstimator) and (is_classifier(part) or is_regressor(part))
+        if is_frozen or getattr(part, "cv", None) == "prefit":
+            return True
+    return False
 
 
 def draws_nothing(task: Task) -> bool:

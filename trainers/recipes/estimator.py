@@ -98,6 +98,11 @@ class EstimatorTrainer(Trainer):
                 raise UserCodeError(f"{name} answers otherwise once it is saved and loaded again. {_STORED}")
         return notes
 
+    def knows_untaught(self, task: Task) -> bool:
+        from ..models.estimators import keeps_a_fitted_model
+
+        return keeps_a_fitted_model(task) or super().knows_untaught(task)
+
     def load_classifier(self, weights: bytes, classes: int, device: str) -> Classifier:
         from ..models.estimators import FittedEstimator
 

@@ -86,9 +86,9 @@ def _subjects_in_names(samples: Samples) -> Iterator[NDArray[np.object_]]:
         if np.mean(pd.notna(names)) <= 0.5 or np.max(subjects.groupby(names).nunique()) > few:
             continue
         if names.nunique() == len(known) or not names.dropna().str.isdecimal().any():
-            pairs = zip(subjects, paths, strict=True)
-            is_own = [f"_{plain(subject)}_" in f"_{plain(path)}_" for subject, path in pairs]
-            yield np.where(is_own, subjects, names.to_numpy(object))  # `anna k` is not `anna`
+            pairs = zip(map(plain, subjects), map(plain, paths), strict=True)
+            is_longer = ["_" in subject and f"_{subject}_" in f"_{path}_" for subject, path in pairs]
+            yield np.where(is_longer, subjects, names.to_numpy(object))  # `anna k` is not `anna`
 
 
 def unread_people(later: Samples, known: Groups) -> Iterator[Concern]:

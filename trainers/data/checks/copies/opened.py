@@ -1,12 +1,17 @@
 """Finds samples of the recordings in a file that a user's code opens, such as extra examples."""
 
+import bz2
 import io
+import lzma
 import pickle
 import pickletools
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +27,16 @@ _DISTINCT = 6  # of them; with fewer, the signals of other people may have the s
 _PLACES = 20_000  # in the data, and as many of its runs
 _CHANNELS = 8
 _MOST_BYTES = 2**25  # of a file are searched
-_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": r"\s+"}
+_ZLIB_OR_GZIP = 47  # as zlib's `wbits`
+_TEXT = partial(pd.read_csv, on_bad_lines="skip", low_memory=False, nrows=200_000)
+_TABLES: dict[str, Callable[[io.BytesIO], Any]] = {
+    ".csv": _TEXT,
+    ".tsv": partial(_TEXT, sep="\t"),
+    ".txt": partial(_TEXT, sep=r"\s+"),
+    ".parquet": pd.read_parquet,
+    ".feather": pd.read_feather,
+    ".xlsx": pd.read_excel,
+}
 _FACTORS = np.random.default_rng(0).integers(2**64, size=_VALUES, dtype=np.uint64)
 
 
@@ -60,26 +74,35 @@ def _sought(samples: Samples) -> tuple[IntArray, NDArray[np.uint64]]:
 
 def _arrays_in(file: CarriedFile) -> Iterator[FloatArray]:
     """Its numbers, in each order and width that they may have."""
-    table = _table_in(file)
-    if table is not None:
-        numbers = table.apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all").to_numpy(np.float32)
-        yield numbers.ravel()
-        yield numbers.T.ravel()
-        return
-    for part in _bytes_in(file.content):
+    content = _unpacked(file.content)
+    for array in _tables_in(file.name, content):
+        yield array.astype(np.float32).ravel()
+        yield array.astype(np.float32).ravel("F")
+    for part in _bytes_in(content):
         yield np.frombuffer(part, np.float32, len(part) // 4)
         yield np.frombuffer(part, np.float64, len(part) // 8).astype(np.float32)
 
 
-def _table_in(file: CarriedFile) -> pd.DataFrame | None:
-    suffix = Path(file.name).suffix.lower()
-    with suppress(ValueError):
-        if suffix == ".parquet":
-            return pd.read_parquet(io.BytesIO(file.content))
-        if suffix in _SEPARATORS:
-            text = io.BytesIO(file.content[:_MOST_BYTES])
-            return pd.read_csv(text, sep=_SEPARATORS[suffix], on_bad_lines="skip", low_memory=False)
-    return None
+def _unpacked(content: bytes) -> bytes:
+    for unpacker in (zlib.decompressobj(_ZLIB_OR_GZIP), bz2.BZ2Decompressor(), lzma.LZMADecompressor()):
+        with suppress(zlib.error, OSError, lzma.LZMAError):
+            return unpacker.decompress(content, _MOST_BYTES) or content
+    return content
+
+
+def _tables_in(name: str, content: bytes) -> list[NDArray[Any]]:
+    """Those of a format that does not hold its numbers as plain bytes."""
+    suffixes = Path(name.lower()).suffixes[-2:]
+    with suppress(Exception):  # the user's code reads it, in whatever way
+        if ".mat" in suffixes:
+            from scipy.io import loadmat
+
+            arrays = map(np.asarray, loadmat(io.BytesIO(content)).values())
+            return [array for array in arrays if array.dtype.kind in "fiu"]
+        for suffix in _TABLES.keys() & suffixes:
+            numbers = _TABLES[suffix](io.BytesIO(content)).apply(pd.to_numeric, errors="coerce")
+            return [numbers.dropna(axis=1, how="all").to_numpy(np.float32)]
+    return []
 
 
 def _bytes_in(content: bytes) -> list[bytes]:
