@@ -7,10 +7,12 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from statistics import median
 
-_PEOPLE = re.compile(
-    r"(subject|subj|sub|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
-    r"|worker|student|individual|animal|cow|dog|horse)(_?(id|no|nr|num|number|name|code))?|pid"
+_WHO = (
+    r"subject|subj|sub|participant|user|person|patient|volunteer|wearer|proband|athlete|player|speaker|driver"
+    r"|worker|student|individual|animal|cow|dog|horse"
 )
+_PEOPLE = re.compile(rf"({_WHO})(_?(id|no|nr|num|number|name|code))?|pid")
+_MEMBER = rf"(?<![a-z])(?:{_WHO}|member|resident|child|infant|pupil|twin|mouse|rat|pig|sheep|goat|calf|bird)"
 _SHORTEST_STEM = 3  # letters
 _VISIT = r"(ses|session|visit|day|night|week|trial|run|take|rec|recording|exp|experiment)[\W_]*\d+"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|ember|ober)?"
@@ -47,7 +49,7 @@ _PARTED = {
     re.compile(r"((?:SC4|ST7)\d\d)(\d[A-Z]\w.*)"): 0,  # SC4011E0, a night of Sleep-EDF
     re.compile(r"(.*[^\W_])[\W_]+(1\d{9}|1\d{12})"): 0,  # anna_1709280000, the seconds since 1970
     re.compile(rf"(.+?){_THEN}([^\W\d_].*)", re.IGNORECASE): 2,  # anna_indoors
-    re.compile(rf"(?!.*{PERSON_WORD}[\W_]?\d$)(.*\D)([1-9])", re.IGNORECASE): 1,  # anna_1, but not s_1
+    re.compile(rf"(?!.*(?:{PERSON_WORD}|{_MEMBER})[\W_]?\d$)(.*\D)([1-9])", re.IGNORECASE): 1,  # anna_1
     re.compile(r"(.*\S) ?\(([1-9])\)"): 1,  # anna (1)
     re.compile(rf"(?!{_KIND})(?=[^\W_]+[\W_]+({_WORD})$)([^\W\d_]+).*", re.IGNORECASE): 2,  # am_anna
 }
@@ -128,11 +130,11 @@ def _as_first_folders(names: Sequence[str]) -> list[str]:
 def _without_counters(names: Sequence[str]) -> Sequence[str]:
     """Only the person, where the rest of each name counts all files, as in `acc_41_user20.txt`.
 
-    A site or a family would stand in several names.
+    A site or a family would stand in several names. What all names have in common is no person.
     """
     people = [_PERSON_WITHIN.findall(name) for name in names]
     rests = {_PERSON_WITHIN.sub("", name) for name in names}
-    if all(len(own) == 1 for own in people) and len(rests) == len(names):
+    if all(len(own) == 1 for own in people) and len(rests) == len(names) and len(set(map(tuple, people))) > 1:
         return [person for (person,) in people]
     return names
 

@@ -1157,3 +1157,8 @@ def test_also_if_only_one_came_twice():
 def test_but_namesakes_of_two_kinds_are_two(forms):
     assert not alike([form.format(name) for form in forms.split(";") for name in FIRST_NAMES], people=True)
     assert not alike([f"subject ({number})" for number in range(1, 9)], people=True)
+
+
+@pytest.mark.parametrize("form", ["cage{}_mouse{}", "team{}_player{}", "school{}-child{}", "S01-0{}{}"])
+def test_and_so_are_those_who_are_numbered_within_a_group(form):
+    assert not alike([form.format(group, one) for group in range(1, 6) for one in range(1, 5)], people=True)

@@ -633,7 +633,7 @@ def test_plan_shows_people_in_a_manifest_and_a_reason_lifts_it(tmp_path, cli):
     assert shown() == [True] and shown("protocol.accept.unused_people=Only these three wear it") == [False]
 
 
-@pytest.mark.parametrize("form", ["s{:02}", "{}"])
+@pytest.mark.parametrize(("folder", "form"), [("s{:02}", "s{:02}"), ("{}", "{}"), ("subject{}", "V10{}")])
 @pytest.mark.parametrize(
     ("subject_of", "blocked"),
     [
@@ -642,11 +642,11 @@ def test_plan_shows_people_in_a_manifest_and_a_reason_lifts_it(tmp_path, cli):
         (lambda person, take: (person + 6 * take + 1) // 2, True),
     ],
 )
-def test_files_under_one_persons_name_may_not_go_to_several(form, subject_of, blocked):
+def test_files_under_one_persons_name_may_not_go_to_several(folder, form, subject_of, blocked):
     frame = people(6, takes=2)
     person = frame["subject"].str[1:].astype(int)
     take = frame["recording"].str[-1].astype(int)
-    frame["recording"] = person.map(form.format) + "/" + frame["label"] + "_" + (take + 1).astype(str)
+    frame["recording"] = person.map(folder.format) + "/" + frame["label"] + "_" + (take + 1).astype(str)
     frame["subject"] = subject_of(person, take).map(form.format)
     assert ("unused_people" in blocks(frame, "protocol.population=subject")) == blocked
 
@@ -658,12 +658,13 @@ def test_two_people_may_share_a_first_name():
     assert blocks(frame, "protocol.population=subject") == set()
 
 
-@pytest.mark.parametrize(("count", "per_site"), [(2, 1), (6, 2)])
-def test_the_number_of_a_trial_or_a_site_is_no_persons(count, per_site):
+@pytest.mark.parametrize(("count", "per_site", "site"), [(2, 1, ""), (6, 2, ""), (6, 2, "S")])
+def test_the_number_of_a_trial_or_a_site_is_no_persons(count, per_site, site):
     frame = people(count, takes=2)
     person = frame["subject"].str[1:].astype(int) - 1
     take = frame["recording"].str[-1].astype(int) + 1
-    frame["recording"] = (person // per_site + 1).astype(str) + "/" + frame["label"] + "_" + take.astype(str)
+    folder = site + (person // per_site + 1).astype(str)
+    frame["recording"] = folder + "/" + frame["label"] + "_" + take.astype(str)
     frame["subject"] = (person + 1).astype(str)
     assert "unused_people" not in blocks(frame, "protocol.population=subject")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,10 +56,9 @@ def _misfiled_people(samples: Samples, splits: Sequence[Sequence[Fold]]) -> Iter
     if not over_people:
         return
     subjects = samples.recordings["subject"].to_numpy()
-    for names in _subjects_in_names(samples):
-        recording = np.flatnonzero(pd.notna(names))
-        person, _ = pd.factorize(names[recording])
-        if any(_mixes(split, recording, person) for split in over_people):
+    for names in _people_in_names(samples):
+        person, _ = pd.factorize(names)
+        if any(_mixes(split, np.arange(len(names)), person) for split in over_people):
             whose = pd.Series(subjects).groupby(names).unique()
             name = max(whose.index, key=lambda own: len(whose[own]))
             yield Concern(
@@ -71,24 +71,27 @@ def _misfiled_people(samples: Samples, splits: Sequence[Sequence[Fold]]) -> Iter
             return
 
 
-def _subjects_in_names(samples: Samples) -> Iterator[NDArray[np.object_]]:
-    """[recordings], for each place at which most of their names have a subject's: that one, or None.
-
-    A trial's number may be spelt like a subject, but goes with most subjects. A site's is one of few.
-    """
+def _people_in_names(samples: Samples) -> Iterator[NDArray[np.object_]]:
+    """[recordings], for each place at which their names tell a person: that one."""
     subjects = samples.recordings["subject"]
-    known = {folded(name, zeros=True): name for name in samples.groups("subject")}
-    few = (len(known) + 1) // 2
+    known = {folded(name, zeros=True) for name in samples.groups("subject")}
     paths = samples.recordings["recording"].astype(str)
-    words = paths.str.split(r"[\W_]+", regex=True, expand=True)
-    for _, column in words.items():
-        names = column.map({word: known.get(folded(word, zeros=True)) for word in column.dropna().unique()})
-        if np.mean(pd.notna(names)) <= 0.5 or np.max(subjects.groupby(names).nunique()) > few:
-            continue
-        if names.nunique() == len(known) or not names.dropna().str.isdecimal().any():
-            pairs = zip(map(plain, subjects), map(plain, paths), strict=True)
-            is_longer = ["_" in subject and f"_{subject}_" in f"_{path}_" for subject, path in pairs]
-            yield np.where(is_longer, subjects, names.to_numpy(object))  # `anna k` is not `anna`
+    pairs = zip(map(plain, subjects), map(plain, paths), strict=True)
+    is_longer = ["_" in subject and f"_{subject}_" in f"_{path}_" for subject, path in pairs]
+    for _, words in paths.str.split(r"[\W_]+", regex=True, expand=True).items():
+        if _tell_people(words, subjects, known):
+            yield np.where(is_longer, subjects, words.to_numpy(object))  # `anna k` is not `anna`
+
+
+def _tell_people(words: Any, subjects: Any, known: set[str]) -> bool:
+    """A trial's number may be spelt like a subject, but goes with most subjects. A site's is one of few."""
+    subjects_of_each = subjects.groupby(words).nunique()
+    if words.isna().any() or subjects_of_each.max() > (len(known) + 1) // 2:
+        return False
+    names = {folded(word, zeros=True) for word in subjects_of_each.index}
+    if all(map(numbers_a_person, names)) and len(names) > 2 * subjects_of_each.median():
+        return True
+    return names == known if any(map(str.isdecimal, names)) else 2 * len(names & known) > len(names)
 
 
 def unread_people(later: Samples, known: Groups) -> Iterator[Concern]:
