@@ -33,7 +33,8 @@ _SESSION = re.compile(  # the part of a person's name that differs between their
 PERSON_WORD = r"(?:sub|subj|subject|participant|patient|person|user|volunteer|speaker)"
 _PERSON = rf"(?:s|p|u|pt|{PERSON_WORD})[\W_]?\d{{1,3}}"
 _COHORT = r"(?:m|f|male|female|young|old|control|healthy|hc|patient|pd|case|(?:site|group|cohort)\w{1,3})"
-_THEN = rf"[\W_]+(?!(?:{_PERSON}|\d{{3,}}|{_COHORT})$)"  # but not what tells two people apart
+# But not what tells two people apart:
+_THEN = rf"[\W_]+(?!(?:{_PERSON}|{_MEMBER}[\W_]?\d+|\d{{3,}}|{_COHORT})$)"
 _PERSON_WITHIN = re.compile(rf"(?<![^\W_]){_PERSON}(?![^\W_])", re.IGNORECASE)
 _GATHERING = (
     r"(?:site|group|grp|cohort|cent|clinic|hosp|lab|ward|team|class|school|farm|study|batch|wave|arm|exp)"
@@ -53,6 +54,7 @@ _PARTED = {
     re.compile(r"(.*\S) ?\(([1-9])\)"): 1,  # anna (1)
     re.compile(rf"(?!{_KIND})(?=[^\W_]+[\W_]+({_WORD})$)([^\W\d_]+).*", re.IGNORECASE): 2,  # am_anna
 }
+_OF_SEVERAL = re.compile(rf"^{_GATHERING}|{_MEMBER}$", re.IGNORECASE)
 _NUMBERED = re.compile(r"\d{1,3}[\W_]+([^\W\d_]\D*)|(\D*[^\W\d_])[\W_]*\d{1,3}")  # 01_anna, anna_01
 
 
@@ -145,7 +147,7 @@ def _without_numbers(names: Sequence[str]) -> Sequence[str]:
     A site or a diagnosis would stand with many, and initials mostly with one.
     """
     words = {name: match[1] or match[2] for name in names if (match := _NUMBERED.fullmatch(name))}
-    times = Counter(word for word in words.values() if not re.match(_GATHERING, word, re.IGNORECASE))
+    times = Counter(word for word in words.values() if not _OF_SEVERAL.search(word))
     if len(times) > max([2, *times.values()]) and median(times.values()) >= 2:
         return [words.get(name, name) for name in names]
     return names

@@ -494,7 +494,11 @@ def as_table(bank):
             "torch.load('extra.pt')",
         ),
         ("extra.csv", lambda path, bank: as_table(bank).to_csv(path), "open('extra.csv').read()"),
-        ("extra.txt", lambda path, bank: np.savetxt(path, bank.reshape(-1, 60)), "np.loadtxt('extra.txt')"),
+        (
+            "extra.txt",
+            lambda path, bank: np.savetxt(path, bank.reshape(-1, 60), "%.5f"),
+            "np.loadtxt('extra.txt')",
+        ),
         ("extra.parquet", lambda path, bank: as_table(bank).to_parquet(path), "open('extra.parquet')"),
         ("extra.pkl", lambda path, bank: pd.to_pickle({"b": list(bank)}, path), "open('extra.pkl')"),
         (

@@ -1159,6 +1159,7 @@ def test_but_namesakes_of_two_kinds_are_two(forms):
     assert not alike([f"subject ({number})" for number in range(1, 9)], people=True)
 
 
-@pytest.mark.parametrize("form", ["cage{}_mouse{}", "team{}_player{}", "school{}-child{}", "S01-0{}{}"])
+@pytest.mark.parametrize("form", ["cage{}_mouse{}", "team{}_player{}", "school{}-child{}", "S01-00{}{}"])
 def test_and_so_are_those_who_are_numbered_within_a_group(form):
-    assert not alike([form.format(group, one) for group in range(1, 6) for one in range(1, 5)], people=True)
+    for groups, members in (("12345", "1234"), ("ABCDE", "12")):
+        assert not alike([form.format(group, one) for group in groups for one in members], people=True)

@@ -41,7 +41,7 @@ _FACTORS = np.random.default_rng(0).integers(2**64, size=_VALUES, dtype=np.uint6
 
 
 def recordings_in(file: CarriedFile, samples: Samples) -> BoolArray:
-    """[recordings]: those of which the file holds a stretch unchanged, row by row or channel by channel."""
+    """[recordings]: those of which the file holds a stretch, row by row or channel by channel."""
     recording, sought = _sought(samples)
     found = np.zeros(len(samples.recordings), dtype=bool)
     with np.errstate(all="ignore"):  # any bytes are read as numbers
@@ -65,6 +65,7 @@ def _sought(samples: Samples) -> tuple[IntArray, NDArray[np.uint64]]:
     width = len(samples.channels)
     layouts = [samples.values[starts[:, None] + places // width, places % width]]
     layouts += [samples.values[starts[:, None] + places, channel] for channel in range(min(width, _CHANNELS))]
+    layouts += [_rounded(layout) for layout in layouts]
     stretches = np.concatenate(layouts)
     is_varied = (np.diff(np.sort(stretches)) > 0).sum(axis=1) >= _DISTINCT
     is_varied &= (np.diff(stretches) < 0).any(axis=1)  # any table may count its rows as a channel does
@@ -75,12 +76,18 @@ def _sought(samples: Samples) -> tuple[IntArray, NDArray[np.uint64]]:
 def _arrays_in(file: CarriedFile) -> Iterator[FloatArray]:
     """Its numbers, in each order and width that they may have."""
     content = _unpacked(file.content)
-    for array in _tables_in(file.name, content):
-        yield array.astype(np.float32).ravel()
-        yield array.astype(np.float32).ravel("F")
+    for table in _tables_in(file.name, content):
+        for array in (table.astype(np.float32), _rounded(table)):
+            yield array.ravel()
+            yield array.ravel("F")
     for part in _bytes_in(content):
         yield np.frombuffer(part, np.float32, len(part) // 4)
         yield np.frombuffer(part, np.float64, len(part) // 8).astype(np.float32)
+
+
+def _rounded(values: NDArray[Any]) -> FloatArray:
+    """A table is often written with fewer decimals."""
+    return values.astype(np.float32).round(3) + np.float32(0)  # so that -0.0 is 0.0
 
 
 def _unpacked(content: bytes) -> bytes:
