@@ -27,7 +27,7 @@ _OCCASION = (
 )
 _SESSION = re.compile(  # the part of a person's name that differs between their sessions
     rf"(?<=[^\W_])([\W_]*{_VISIT}|[\W_]+{_OCCASION}|(?<=\d)[\W_]*([trv]\d+|[lrabte]))$"
-    rf"|^({_VISIT}|{_OCCASION})[\W_]+(?=[^\W_])",
+    rf"|^({_VISIT}|{_OCCASION}|on|off)[\W_]+(?=[^\W_])",
     re.IGNORECASE,
 )
 PERSON_WORD = r"(?:sub|subj|subject|participant|patient|person|user|volunteer|speaker)"

@@ -21,6 +21,7 @@ _FOLLOWS = 0.4  # a correlation of estimate and target within people
 _STEEP = 0.5  # a slope of the one on the other
 _ERRORS = 2  # standard errors
 _LEVELS_DIFFER = 25  # times that variance, for their mean targets
+_UNEXPLAINED = 0.05  # of the variance of those means, as after scaling by each person's range
 
 
 def too_exact(table: PredictionTable) -> Iterator[Finding]:
@@ -86,17 +87,25 @@ def _only_small_errors(table: PredictionTable) -> Iterator[Finding]:
     errors = (table.numbers["estimate"] - table.numbers[TARGET]).abs().to_numpy()
     if len(np.unique(errors.round(9))) < _BANDS or not errors.max() < np.ptp(table.numbers[TARGET]) / 4:
         return
+    targets = table.numbers[TARGET].to_numpy()
+    sizes = {"": errors, "% of the target": 100 * errors / targets} if targets.min() > 0 else {"": errors}
+    for unit, size in sizes.items():
+        if _ends_abruptly(size, table.people):
+            yield Finding(
+                "incomplete_import",
+                f"The errors end abruptly at {size.max():.3g}{unit}, as if larger ones were removed as "
+                "outliers. A verdict is about all examples, so give those too.",
+                case="outliers",
+            )
+            return
+
+
+def _ends_abruptly(errors: NDArray[np.float64], people: pd.Series) -> bool:
     band = np.minimum(errors / errors.max() * _BANDS, _BANDS - 1).astype(int)
     *within, at_edge = np.bincount(band)
     is_abrupt = max(_MANY_HITS, within[-1] / 2) <= at_edge < _THINNED * max(within)
-    people_there = len(set(table.people[band == _BANDS - 1]))
-    if is_abrupt and people_there >= max(_FEWEST_PEOPLE, table.people.nunique() / 2):
-        yield Finding(
-            "incomplete_import",
-            f"The errors end abruptly at {errors.max():.3g}, as if larger ones were removed as outliers. A "
-            "verdict is about all examples, so give those too.",
-            case="outliers",
-        )
+    people_there = len(set(people[band == _BANDS - 1]))
+    return is_abrupt and people_there >= max(_FEWEST_PEOPLE, people.nunique() / 2)
 
 
 def _own_levels(table: PredictionTable) -> Iterator[Finding]:
@@ -132,10 +141,12 @@ def _are_centred(rows: pd.DataFrame) -> bool:
 def _know_only_levels(rows: pd.DataFrame) -> bool:
     """Whether the estimates find levels that lie far apart, and hardly follow the target within a person."""
     by_sampling = _sampling_variance(rows)
-    if np.mean(_of_each(rows, "error", "mean") ** 2 / by_sampling) >= _AS_BY_CHANCE:
-        return False
-    least = max(_LEVELS_DIFFER * by_sampling.mean(), _of_each(rows, TARGET, "var").mean() / 2)
-    if _of_each(rows, TARGET, "mean").var() <= least:
+    misses = _of_each(rows, "error", "mean") ** 2
+    between = _of_each(rows, TARGET, "mean").var()
+    of_one = _of_each(rows, TARGET, "var").mean()
+    is_by_mean = np.mean(misses / by_sampling) < _AS_BY_CHANCE
+    is_by_range = misses.mean() < min(of_one, _UNEXPLAINED * between)
+    if not (is_by_mean or is_by_range) or between <= max(_LEVELS_DIFFER * by_sampling.mean(), of_one / 2):
         return False
     pair = pd.DataFrame(rows[[TARGET, "estimate"]])
     within = pair - pair.groupby(rows["person"]).transform("mean")

@@ -14,7 +14,7 @@ from ..errors import AnalysisError
 
 FOLDS = re.compile(
     r"(?!(inner|n|num)_)(\w+_|cv|outer|test|val)?k?fold(_?(id|idx|index|no|nr|num|number))?"
-    r"|cv|cv\w*split\w*|split_?(id|idx|index|no|num|number)"
+    r"|cv|outer|cv\w*(split|iter)\w*|split_?(id|idx|index|no|num|number)"
 )
 _FOLD_NAME = re.compile(r"(fold|resample|split)[\W_]*\d", re.IGNORECASE)  # as in Fold1, or preds_fold1.csv
 _MAY_BE_TRAININGS = re.compile(

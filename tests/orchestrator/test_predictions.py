@@ -139,6 +139,7 @@ def test_a_class_that_is_never_found_blocks_and_a_diagnosis_has_a_bound_for_each
         (TABLE.drop(columns="fold").assign(split=TABLE.index % 5), "s0 stands in 5 folds"),
         (TABLE.drop(columns="fold").assign(outer_fold=TABLE.index % 5), "s0 stands in 5 folds"),
         (TABLE.drop(columns="fold").assign(split_idx=TABLE.index % 5), "s0 stands in 5 folds"),
+        (TABLE.drop(columns="fold").assign(cv_iter=TABLE.index % 5), "s0 stands in 5 folds"),
         (TABLE.assign(in_sample=TABLE.index % 5 > 0), 'in_sample is "True"'),
         (TABLE.assign(heldout=TABLE.index % 5 == 0), 'heldout is "False"'),
         (TABLE.assign(type=["train_set", "test_set"] * 510), 'type is "train_set"'),
@@ -664,11 +665,14 @@ def told_of_targets():
     target = pd.Series(level + generator.normal(0, 3, len(person)))
     noise = generator.normal(0, 1, len(person))
     honest = target + offset + noise
+    mid_range = (target.groupby(person).transform("min") + target.groupby(person).transform("max")) / 2
     ways = {
         "honest": (target, honest, []),
         "follows closely": (target, target + noise, []),
         "whole numbers": (target.round(), honest.round(), []),
         "own mean": (target, target.groupby(person).transform("mean") + noise, ["levels"]),
+        "own range": (target, mid_range + noise, ["levels"]),
+        "a trait with noisy readings": (target, level + offset + noise, []),
         "own bias": (target, honest - (honest - target).groupby(person).transform("mean"), ["levels"]),
         "own median": (target, honest - (honest - target).groupby(person).transform("median"), ["levels"]),
         "filled in": (target, honest.mask(noise > 1, target), ["hits"]),
@@ -782,6 +786,15 @@ def test_columns_that_were_each_sorted_by_themselves_do_not_pass(within):
         table[name] = table.groupby(within or np.zeros(len(table)))[name].transform(np.sort)
     findings = assess_predictions(table, ceiling=5).findings
     assert any(one.blocks and "very order" in one.text for one in findings)
+
+
+@pytest.mark.parametrize(("most", "blocked"), [(0.2, {"incomplete_import"}), (np.inf, set())])
+def test_errors_may_not_end_at_a_share_of_the_target(most, blocked):
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame({"subject": np.arange(20).repeat(200), "target": generator.normal(90, 20, 4000)})
+    error = generator.normal(size=4000) * generator.choice([2.5, 35], 4000, p=[0.85, 0.15])
+    table["predicted"] = table["target"] + error
+    assert blocks(assess_predictions(table[abs(error) < most * table["target"]], ceiling=9)) == blocked
 
 
 def test_a_table_of_numbers_keeps_its_classes_as_a_group():
@@ -1151,6 +1164,7 @@ def test_a_person_is_known_in_a_second_folder_and_after_an_occasion(forms):
 
 def test_also_if_only_one_came_twice():
     assert alike([*FIRST_NAMES, "ben (2)"], people=True) == [["ben", "ben (2)"]]
+    assert alike(["on_1", "on_2", "off_1"], people=True) == [["on_1", "off_1"]]
 
 
 @pytest.mark.parametrize("forms", ["mr_{};mrs_{}", "siteA_{};siteB_{}", "control_{};stroke_{}"])
@@ -1159,7 +1173,8 @@ def test_but_namesakes_of_two_kinds_are_two(forms):
     assert not alike([f"subject ({number})" for number in range(1, 9)], people=True)
 
 
-@pytest.mark.parametrize("form", ["cage{}_mouse{}", "team{}_player{}", "school{}-child{}", "S01-00{}{}"])
+@pytest.mark.parametrize("form", ["cage{}_mouse{}", "team{}_player{}", "school{}-child{}"])
 def test_and_so_are_those_who_are_numbered_within_a_group(form):
     for groups, members in (("12345", "1234"), ("ABCDE", "12")):
         assert not alike([form.format(group, one) for group in groups for one in members], people=True)
+    assert not alike([f"S01-{number:03}" for number in range(20)], people=True)
