@@ -143,6 +143,15 @@ def takes_windows(configuration: Configuration) -> bool:
     return configuration.features.code is None and configuration.train.normalisation not in BY_GROUP
 
 
+def _under_index(answer: pd.DataFrame, index: pd.Index, table: Table) -> pd.DataFrame:
+    """`answer` is numbered by the rows of the table, which was read from a frame with this index."""
+    if table.ungrouped is not None:
+        index = index.delete(table.ungrouped)
+    if len(index) != len(table.values):  # as in a log with a row for each sensor
+        return answer.reset_index(drop=True)
+    return answer.set_axis(index.take(answer.index.to_numpy()))
+
+
 @contextmanager
 def _pointing_to(source: Path) -> Iterator[None]:
     """Where code is not found or not trusted, it says where the export keeps its copy."""
@@ -240,8 +249,8 @@ class Model:
         else:
             combined = examples.combined(examples.every, predictions.predicted, predictions.probabilities)
             answer = examples.listing(self._columns(Predictions(*combined)))
-            if isinstance(data, pd.DataFrame) and examples.are_rows and len(data) == len(table.values):
-                answer.index = data.index.take(answer.index.to_numpy())
+            if isinstance(data, pd.DataFrame) and examples.are_rows:
+                answer = _under_index(answer, data.index, table)
             if predictor.decoder is not None:
                 notes.append(
                     "The verdict is about activity records, not these windows. --records gives them."

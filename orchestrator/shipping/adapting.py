@@ -54,7 +54,8 @@ def adapt(
     support = Support.of(examples, _first_windows(examples, about), about.classes)
     if adaptable(loaded.configuration).learns_from_support and not len(support.windows):
         raise InputError(
-            f"The model learns from labels, and the support in {samples.source} has none of its own."
+            f"The model learns from labels, and the support in {samples.source} has none of its own. Name "
+            f"their column in data.columns.{'target' if about.target else 'label'}."
         )
 
     content = Path(model, CONTENT)

@@ -1216,7 +1216,11 @@ def test_the_answers_to_a_frames_rows_keep_their_order_and_index(cli):
     named = frame.assign(subject=people).set_axis([f"row{number}" for number in range(len(frame))])
     assert model.predict(named)["predicted"].equals(pd.Series(labels, named.index, name="predicted"))
     named.loc["row3", "u"] = np.nan
-    assert model.predict(named).index.tolist() == named.index.drop("row3").tolist()
+    named.loc["row1", "subject"] = np.nan
+    named.loc["row7"] = np.nan
+    expected = pd.Series(labels, named.index, name="predicted")
+    assert model.predict(named)["predicted"].equals(expected.drop(["row1", "row3", "row7"]))
+    assert model.predict(named[["u", "v"]])["predicted"].equals(expected.drop(["row3", "row7"]))
 
 
 @pytest.mark.parametrize("layer", [torch.nn.ReLU(), torch.nn.GELU("tanh"), torch.nn.Dropout(0.2)])

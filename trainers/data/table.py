@@ -98,6 +98,7 @@ class Table(Traced):
     ids: NDArray[np.object_] | None = None  # [N] with `data.examples`; then there are no channels
     cuts: Cuts | None = None
     targets: FloatArray | None = None  # [N] float64, with `data.columns.target`; NaN where missing
+    ungrouped: IntArray | None = None  # where the rows stood that were dropped for an empty group
 
     def having(self, flaw: Flaw) -> tuple[str, ...]:
         """The names of the files, groups or channels that have this flaw."""

@@ -69,6 +69,7 @@ class Rows:
     events: Events | None
     cuts: Cuts | None = None
     unmapped: Mapping[str, pd.Categorical] = field(default_factory=dict)  # the groups before data.group_map
+    ungrouped: IntArray | None = None  # where the rows stood that were dropped for an empty group
 
     def recordings(self) -> Listed:
         """The rows of each recording on each device."""
@@ -362,7 +363,7 @@ def _with_groups(rows: Rows, journal: Journal) -> Rows:
     if keep.all():
         return rows
     journal.flag(Flaw.UNGROUPED, _mostly_dropped(rows, keep))
-    return rows.take(Ranges.where(keep))
+    return replace(rows.take(Ranges.where(keep)), ungrouped=np.flatnonzero(~keep))
 
 
 def _mostly_dropped(rows: Rows, keep: BoolArray) -> Iterator[str]:

@@ -165,6 +165,7 @@ def _table(
         others=_with_walks(rows),
         events=rows.events,
         cuts=rows.cuts,
+        ungrouped=rows.ungrouped,
     )
     return with_truth(table, spec)
 
