@@ -79,7 +79,7 @@ class History:
                 )
                 yield self._finding("campaign_replaced", looks, text, name)
             elif any(finding.key == f"partly_trained/{name}" for finding in self.declaration.findings):
-                text = f"Only a part of campaign {name} is trained on now. Before: {self._worst(looks)}."
+                text = f"Campaign {name} is pooled, but not all trained on. Before: {self._worst(looks)}."
                 yield self._finding("campaign_replaced", looks, text, name)
             else:
                 text = f"The later campaign {name} is trained on now. The models that it judged before: "

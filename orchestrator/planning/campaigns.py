@@ -36,6 +36,7 @@ from .rules import rule_for
 
 _MARKS = 32  # hashes of stretches, for each campaign
 _SHARED_MARKS = 4
+_NEARLY_ALL = 0.9  # of a campaign's labelled samples
 
 _Trained = Literal["hardly", "in part", "wholly"]  # how much of an earlier campaign is trained on now
 
@@ -157,8 +158,21 @@ def _by_training(
     campaigns: defaultdict[_Trained, list[DeclaredCampaign]] = defaultdict(list)
     for before in history:
         for old in before.campaigns:
-            campaigns[trained(old, before)].append(old)
+            how = trained(old, before)
+            if how == "wholly" and _is_only_held_out(old, before, declaration):
+                how = "in part"
+            campaigns[how].append(old)
     return campaigns
+
+
+def _is_only_held_out(old: DeclaredCampaign, before: Declaration, declaration: Declaration) -> bool:
+    """Whether nearly all of it is of groups that its stage still holds out. Then pooling only dilutes it."""
+    whole = max(_size(one.labelled) for one in before.campaigns if one.key == old.key)
+    if old.all_rows or _size(old.labelled) <= _NEARLY_ALL * whole or declaration.population:
+        return False
+    stages = (stage for stage in declaration.structural if stage.name == old.trained_under)
+    held_out = next((stage.held_out for stage in stages), {})
+    return any(set(groups) <= set(held_out.get(axis, ())) for axis, groups in old.groups.items())
 
 
 def _not_renamed(
@@ -175,7 +189,7 @@ def _size(labelled: Counts) -> int:
 
 
 def _partly_trained(name: str) -> Finding:
-    return Finding("partly_trained", f"A part of campaign {name} is no longer in the study.", case=name)
+    return Finding("partly_trained", f"Not all of campaign {name} is trained on.", case=name)
 
 
 def _awaited(name: str, earlier: Sequence[DeclaredCampaign], stage: DeclaredFold) -> DeclaredCampaign:

@@ -635,3 +635,13 @@ def test_what_no_window_holds_is_counted_for_each_of_many_people(run):
     study = run(frame[~is_short], f"protocol.holdout.subject=[{held}]", "protocol.repeats=1", over=[])
     unheld = study.declaration.stages[-1].unheld["subject"]
     assert {name: own.unscored_events for name, own in unheld.items()} == {"s7": {"a": 1}}
+
+
+@pytest.mark.parametrize(("who", "blocked"), [(["s1"], True), (["s1", "s2", "s3"], False)])
+def test_a_missed_campaign_of_only_the_held_out_people_is_not_trained_on_by_pooling(run, who, blocked):
+    later = people(4, seed=1, campaign="2026").query("subject in @who")
+    frame = pd.concat([people(4, takes=4, campaign="2025"), confused(later, ["s1"])])
+    split = ["protocol.holdout.subject=[s1]", "protocol.floor=0.7"]
+    assert run(frame, over=split).verdict().status == "fail"
+    verdict = run(frame, "protocol.holdout.campaign=[]", "protocol.repeats=94", over=split).verdict()
+    assert ("campaign_replaced/2026" in blocking(verdict), verdict.status == "pass") == (blocked, not blocked)
