@@ -15,6 +15,8 @@ _CIRCUMSTANCES = re.compile(
 _OCCASIONS = re.compile(r"date|day|week|month|year")
 _CLOCK = re.compile(
     r"((test|visit|study|start|session|record|recording|measurement)_?)?(time|timestamp|date|days?|week|month)|visit"
+    r"|[a-z]+(ed|en)_(at|on)|(\w+_)?(date|date_?time|timestamp)"
+    r"|(hours|days|weeks|months)_(since|from|after)_(baseline|start|enrol+ment|inclusion|diagnosis|surgery)"
 )
 _OUTCOMES = re.compile(
     r"label.*|class.*|target|category|type|code|name|activity|diagnos.*|dx|icd\d*|condition|status|state"

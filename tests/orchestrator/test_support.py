@@ -575,8 +575,14 @@ def test_rows_that_are_not_in_the_order_of_their_date_give_no_support(tmp_path, 
     assert ("no_new_recording/test_day" in {finding.key for finding in findings}) != is_sorted
 
 
-@pytest.mark.parametrize("way", ["sorted", "by day", "shuffled", "newest first"])
-def test_nor_do_they_where_that_date_is_no_channel(tmp_path, way):
+@pytest.mark.parametrize(
+    ("way", "name"),
+    [
+        *((way, "date") for way in ("sorted", "by day", "shuffled", "newest first")),
+        *(("shuffled", name) for name in ("measured_at", "days_since_baseline", "exam_date")),
+    ],
+)
+def test_nor_do_they_where_that_date_is_no_channel(tmp_path, way, name):
     frame = pulses(takes=1).drop(columns="time")
     frame["date"] = pd.date_range("2026-01-01", periods=60).astype(str)[frame.index % 60]
     frame = {
@@ -584,10 +590,10 @@ def test_nor_do_they_where_that_date_is_no_channel(tmp_path, way):
         "by day": frame.sort_values("date"),
         "shuffled": frame.sample(frac=1, random_state=0),
         "newest first": frame[::-1],
-    }[way]
+    }[way].rename(columns={"date": name})
     words = tiny(tmp_path, frame, *OFFSET[:-1], "protocol.support={examples:9}", "window.length=1")
     keys = {finding.key for finding in overview(compose(None, words)).findings}
-    assert ("no_new_recording/date" in keys) == (way in ("shuffled", "newest first"))
+    assert (f"no_new_recording/{name}" in keys) == (way in ("shuffled", "newest first"))
 
 
 @pytest.mark.parametrize(("clock", "blocks"), [("none", True), ("own", True), ("common", False)])
