@@ -74,7 +74,8 @@ def _sorted_apart(table: PredictionTable) -> Iterator[Finding]:
         yield Finding(
             "too_exact",
             "The predictions stand in the very order of their targets, as where each column was sorted by "
-            "itself. Give each target beside its own prediction.",
+            "itself. Give each target beside its own prediction. Accept this if the target only rises or "
+            "only falls, as a battery's charge does.",
             case="order",
         )
 
@@ -130,6 +131,8 @@ def _are_centred(rows: pd.DataFrame) -> bool:
     from scipy.special import chdtr
 
     by_sampling = _sampling_variance(rows)
+    if np.mean(_of_each(rows, TARGET, "mean") ** 2) < _AS_BY_CHANCE * by_sampling.mean():
+        return False  # as of a flow that swings around 0: there is no level to know
     squares = _of_each(rows, "error", "mean") ** 2 / by_sampling
     if chdtr(len(squares), squares.sum()) < _BY_LUCK:
         return True

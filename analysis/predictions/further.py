@@ -8,9 +8,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...common.columns import holds_people
+from ...common.spellings import plain
 from ..errors import AnalysisError, some
 
 _COUNTS = ("count", "counts", "n", "size", "freq", "frequency", "0")  # pandas names a Series 0
+_QUANTITIES = re.compile(
+    r"(output|variable|quantity|measure|parameter|outcome|analyte)(_?name)?|target_?name"
+)
+_PRESSURES = {"sbp", "dbp", "map", "sys", "dia", "systolic", "diastolic"}
 _MODELS = re.compile(
     r"(model|config|configuration|method|algorithm|classifier|candidate|checkpoint|ckpt)(_?(name|hash|id|path))?"
 )
@@ -29,6 +34,19 @@ def refuse_several_models(columns: Mapping[str, NDArray[Any]], answers: pd.DataF
                 f"{source} has the {name} {some(values, 5)}, but a verdict is about one. Give each a table "
                 "of its own. If they are trainings of one, call the column `fold` or `repeat`. If they "
                 "are devices, call it `device`."
+            )
+
+
+def refuse_several_quantities(columns: Mapping[str, NDArray[Any]], source: str) -> None:
+    """In a long table, the errors of one would hide those of another, and a constant would miss them all."""
+    for name, texts in columns.items():
+        values = sorted(set(texts))
+        are_words = all(value[:1].isalpha() for value in values)
+        are_pressures = {plain(value) for value in values} <= _PRESSURES
+        if len(values) > 1 and are_words and (_QUANTITIES.fullmatch(name) or are_pressures):
+            raise AnalysisError(
+                f"{source} has the {name} {some(values, 5)}, but a verdict is about one quantity. Give each "
+                "a table of its own. If they are one, rename the column."
             )
 
 

@@ -20,6 +20,7 @@ from .further import (
     refuse_fewer_people,
     refuse_rivals,
     refuse_several_models,
+    refuse_several_quantities,
 )
 from .sides import refuse_known_people, refuse_made_up_rows, refuse_random_splits, refuse_strangers
 from .trainings import FOLDS, Answers, named_folds
@@ -125,6 +126,8 @@ class PredictionTable:
         refuse_strangers(further | named_folds(answers), source)
         refuse_made_up_rows(further, source)
         refuse_several_models(further, answers, source)
+        if of_numbers:
+            refuse_several_quantities(further, source)
         names = _filled(others[person], source)
         refuse_random_splits(further | named_folds(answers), source)
         refuse_known_people(further, names, source)

@@ -665,12 +665,16 @@ def told_of_targets():
     target = pd.Series(level + generator.normal(0, 3, len(person)))
     noise = generator.normal(0, 1, len(person))
     honest = target + offset + noise
+    swing = pd.Series(9 * np.sin(np.arange(len(person)) * np.pi / 10))
+    centred = noise - pd.Series(noise).groupby(person).transform("mean")
     mid_range = (target.groupby(person).transform("min") + target.groupby(person).transform("max")) / 2
     ways = {
         "honest": (target, honest, []),
         "follows closely": (target, target + noise, []),
         "whole numbers": (target.round(), honest.round(), []),
         "own mean": (target, target.groupby(person).transform("mean") + noise, ["levels"]),
+        "around 0": (swing, swing + centred, []),
+        "own bias under one protocol": (swing + 50, swing + 50 + centred, ["levels"]),
         "own range": (target, mid_range + noise, ["levels"]),
         "a trait with noisy readings": (target, level + offset + noise, []),
         "own bias": (target, honest - (honest - target).groupby(person).transform("mean"), ["levels"]),
@@ -795,6 +799,14 @@ def test_errors_may_not_end_at_a_share_of_the_target(most, blocked):
     error = generator.normal(size=4000) * generator.choice([2.5, 35], 4000, p=[0.85, 0.15])
     table["predicted"] = table["target"] + error
     assert blocks(assess_predictions(table[abs(error) < most * table["target"]], ceiling=9)) == blocked
+
+
+@pytest.mark.parametrize(("name", "values"), [("variable", ["pulse", "breaths"]), ("type", ["SBP", "DBP"])])
+def test_two_quantities_are_not_judged_as_one(name, values):
+    table = pulse_table()
+    assert assess_predictions(table.assign(**{name: values[0]}), ceiling=5).status == "pass"
+    with pytest.raises(AnalysisError, match="about one quantity"):
+        assess_predictions(table.assign(**{name: np.resize(values, len(table))}), ceiling=5)
 
 
 def test_a_table_of_numbers_keeps_its_classes_as_a_group():
