@@ -22,7 +22,7 @@ def count_attempts(
         for look in before
         if claim.shares_data_with(look.claim)
     }
-    true = 1 + elsewhere + _spent(list(distinct.values()), declaration)
+    true = 1 + elsewhere + _spent(list(distinct.values()), declaration, before)
     if first is None or first.declaration.format > 2:
         return true, true
     declared = 1 + elsewhere
@@ -32,7 +32,7 @@ def count_attempts(
     return declared, true
 
 
-def _spent(looks: Sequence[Look], declaration: Declaration) -> int:
+def _spent(looks: Sequence[Look], declaration: Declaration, all_looks: Sequence[Look]) -> int:
     """Every other candidate is an attempt, also in a pilot or a rotation. So is each look that could have
     passed and did not. After its own pass, a candidate keeps its α against whatever else is tried."""
     others: list[Declaration] = []
@@ -42,6 +42,7 @@ def _spent(looks: Sequence[Look], declaration: Declaration) -> int:
     for look in looks:
         could_pass = look.claim.could_pass(look.claim.attempt)
         passed = could_pass and not look.purged and look.verdict.status == "pass"
+        passed = passed and not _failed_later(look, all_looks)
         if _is_same_candidate(look.declaration, declaration):
             own_misses += could_pass and not passed
             has_passed = has_passed or passed
@@ -52,6 +53,12 @@ def _spent(looks: Sequence[Look], declaration: Declaration) -> int:
                 others.append(look.declaration)
             misses_of_others[place] += could_pass and not passed
     return own_misses + sum(max(1, misses_of_others[place]) for place in range(len(others)))
+
+
+def _failed_later(look: Look, looks: Sequence[Look]) -> bool:
+    """Whether its models failed on a later campaign."""
+    later = (one for one in looks if one.claim.campaign and one.claim.run_keys <= look.claim.run_keys)
+    return any(one.verdict.status == "fail" for one in later)
 
 
 def _is_same(earlier: Claim, claim: Claim) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -26,7 +27,7 @@ from ...trainers.data.checks import (
     unread_people,
 )
 from ...trainers.data.signals import BLOCK, Profile, Samples
-from ...trainers.data.splits import groups_in, unseen_recordings
+from ...trainers.data.splits import group_fold, groups_in, unseen_recordings
 from ..config import ProtocolSpec
 from ..errors import ConfigError
 from ..work import digest
@@ -36,7 +37,7 @@ from .rules import rule_for
 
 _MARKS = 32  # hashes of stretches, for each campaign
 _SHARED_MARKS = 4
-_NEARLY_ALL = 0.9  # of a campaign's labelled samples
+_HARDLY = 0.1  # of a campaign's stretches
 
 _Trained = Literal["hardly", "in part", "wholly"]  # how much of an earlier campaign is trained on now
 
@@ -80,15 +81,18 @@ def declare_campaigns(
 
 
 def with_campaigns(
-    declaration: Declaration, protocol: ProtocolSpec, history: Sequence[Declaration]
+    declaration: Declaration,
+    protocol: ProtocolSpec,
+    history: Sequence[Declaration],
+    training: Samples | None = None,
 ) -> Declaration:
     """Gives the campaigns their rules. Those of earlier declarations stay until they are trained on.
 
     So a study does not pass again because a campaign that it failed is no longer named, or because its split
-    or its data were changed.
+    or its data were changed. `training` are the training campaigns, unless they are as last declared.
     """
     stages = {stage.split: stage for stage in declaration.stages}
-    trained = _by_training(declaration, history)
+    trained = _by_training(declaration, history, cache(partial(_training_sides, declaration, training)))
     earlier = _not_renamed(trained["hardly"], declaration.campaigns)
     in_part = [_partly_trained(old.campaign) for old in trained["in part"]]
     latest_keys = {old.campaign: old.key for old in earlier}
@@ -135,7 +139,7 @@ def _refuse_cumulative(at_hand: Sequence[DeclaredCampaign], standing: Sequence[D
 
 
 def _by_training(
-    declaration: Declaration, history: Sequence[Declaration]
+    declaration: Declaration, history: Sequence[Declaration], sides: Callable[[], Sequence[Stretches]]
 ) -> Mapping[_Trained, list[DeclaredCampaign]]:
     """The earlier campaigns, by how much of each is trained on now."""
     last_with = {one.channels: one for one in (*history, declaration)}
@@ -153,26 +157,30 @@ def _by_training(
             return "wholly" if is_named else "hardly"
         if share <= 0.5:
             return "hardly"
-        return "in part" if share < 1 else "wholly"
+        if share < 1 or (before.channels == declaration.channels and is_kept_out(old)):
+            return "in part"
+        return "wholly"
+
+    def is_kept_out(old: DeclaredCampaign) -> bool:
+        """Where its groups are held out or select, pooling trains on none of it, and dilutes its scores."""
+        shares = (side.share_of(Stretches.from_text(old.stretches)) for side in sides())
+        return any(share is not None and share < _HARDLY for share in shares)
 
     campaigns: defaultdict[_Trained, list[DeclaredCampaign]] = defaultdict(list)
     for before in history:
         for old in before.campaigns:
-            how = trained(old, before)
-            if how == "wholly" and _is_only_held_out(old, before, declaration):
-                how = "in part"
-            campaigns[how].append(old)
+            campaigns[trained(old, before)].append(old)
     return campaigns
 
 
-def _is_only_held_out(old: DeclaredCampaign, before: Declaration, declaration: Declaration) -> bool:
-    """Whether nearly all of it is of groups that its stage still holds out. Then pooling only dilutes it."""
-    whole = max(_size(one.labelled) for one in before.campaigns if one.key == old.key)
-    if old.all_rows or _size(old.labelled) <= _NEARLY_ALL * whole or declaration.population:
-        return False
-    stages = (stage for stage in declaration.structural if stage.name == old.trained_under)
-    held_out = next((stage.held_out for stage in stages), {})
-    return any(set(groups) <= set(held_out.get(axis, ())) for axis, groups in old.groups.items())
+def _training_sides(declaration: Declaration, training: Samples | None) -> list[Stretches]:
+    """What each stage with a verdict trains on. Over people, the model that ships trains on everyone."""
+    if training is None or declaration.population:
+        return []
+    folds = (
+        group_fold(training, stage.held_out, stage.selection, seed=0) for stage in declaration.structural
+    )
+    return [Stretches.of(training.only(fold.training)) for fold in folds]
 
 
 def _not_renamed(

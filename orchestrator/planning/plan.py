@@ -58,7 +58,7 @@ class Plan:
         if outline.choosing and _chosen_as_it_stands(search, outline.declaration, history):
             search = searching(None)
         screening = replace(
-            with_campaigns(outline.declaration, config.protocol, history),
+            with_campaigns(outline.declaration, config.protocol, history, outline.dataset.samples),
             choosers=search.choosing.selection if search.choosing else {},
             salt=history[-1].salt if history else secrets.randbits(63),
             configurations=tuple(search.configurations),

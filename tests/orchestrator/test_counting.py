@@ -637,11 +637,25 @@ def test_what_no_window_holds_is_counted_for_each_of_many_people(run):
     assert {name: own.unscored_events for name, own in unheld.items()} == {"s7": {"a": 1}}
 
 
-@pytest.mark.parametrize(("who", "blocked"), [(["s1"], True), (["s1", "s2", "s3"], False)])
-def test_a_missed_campaign_of_only_the_held_out_people_is_not_trained_on_by_pooling(run, who, blocked):
-    later = people(4, seed=1, campaign="2026").query("subject in @who")
-    frame = pd.concat([people(4, takes=4, campaign="2025"), confused(later, ["s1"])])
+@pytest.mark.slow
+@pytest.mark.parametrize(("sides", "blocked"), [(1, True), (2, True), (3, False)])
+def test_a_missed_campaign_of_those_who_never_train_is_not_trained_on_by_pooling(run, sides, blocked):
+    first = people(6, takes=4, campaign="2025")
     split = ["protocol.holdout.subject=[s1]", "protocol.floor=0.7"]
+    stage = run(first, over=split).declaration.stages[-1]
+    who = [stage.held_out, stage.selection, stage.seen][:sides]
+    later = people(6, seed=1, campaign="2026")
+    later = later[later["subject"].isin([name for side in who for name in side["subject"]])]
+    frame = pd.concat([first, confused(later, ["s1"])])
     assert run(frame, over=split).verdict().status == "fail"
     verdict = run(frame, "protocol.holdout.campaign=[]", "protocol.repeats=94", over=split).verdict()
     assert ("campaign_replaced/2026" in blocking(verdict), verdict.status == "pass") == (blocked, not blocked)
+
+
+@pytest.mark.parametrize(("wrong", "attempt"), [(True, 2), (False, 1)])
+def test_pooling_a_campaign_that_failed_is_another_attempt(run, wrong, attempt):
+    later = people(4, seed=1, campaign="2026")
+    later = confused(later, set(later["subject"]) if wrong else [])
+    frame = pd.concat([people(4, takes=4, campaign="2025"), later])
+    assert run(frame).verdict().status == ("fail" if wrong else "pass")
+    assert run(frame, "protocol.holdout.campaign=[]").verdict().population.attempt == attempt
