@@ -109,6 +109,12 @@ def test_intervals_are_on_the_apps_own_clock(tmp_path):
     assert (experiment_time.min(), experiment_time.max()) == pytest.approx((3, 3.5), abs=0.011)
 
 
+def test_and_so_are_events(tmp_path):
+    (tmp_path / "jumps.csv").write_text("onset,label\n1,hop\n3,jump\n")
+    table = read(phyphox(tmp_path / "walk", pause_at=2.005), events=tmp_path / "jumps.csv")
+    assert table.values[table.events.rows, 0] == pytest.approx([1, 3], abs=0.011)
+
+
 @pytest.mark.parametrize("pattern", ["{subject}/{label}_{recording}", "{subject}/{label}_{recording}/*.csv"])
 def test_exports_as_folders_and_zips_under_a_pattern(tmp_path, pattern):
     phyphox(tmp_path / "data/anna/walk_1")

@@ -416,11 +416,14 @@ def test_a_dated_row_needs_no_campaign(tmp_path):
     assert read(frame=frame, events=tmp_path / "table.csv").events.rows.tolist() == [0, 2]
 
 
-def test_events_of_a_session_that_was_not_read_are_refused(tmp_path):
-    frame = pd.DataFrame({"x": 1.0, "time": np.arange(9) / 10, "subject": "s1"})
-    table = "subject,session,onset,label\ns1,1,0.1,a\ns1,1,0.3,b\ns1,2,{},a\ns1,2,0.7,b\n"
+@pytest.mark.parametrize(
+    ("known", "other"), [("subject", "session"), ("subject", "run"), ("device", "subject")]
+)
+def test_events_of_a_session_that_was_not_read_are_refused(tmp_path, known, other):
+    frame = pd.DataFrame({"x": 1.0, "time": np.arange(9) / 10, known: "s1"})
+    table = f"{known},{other},onset,label\n" + "s1,1,0.1,a\ns1,1,0.3,b\ns1,2,{},a\ns1,2,0.7,b\n"
     write(tmp_path, {"table.csv": table.format(0.2)})
-    with pytest.raises(InputError, match="more than one session"):
+    with pytest.raises(InputError, match=f"more than one {other}"):
         read(frame=frame, events=tmp_path / "table.csv")
     write(tmp_path, {"table.csv": table.format(0.5)})
     assert read(frame=frame, events=tmp_path / "table.csv").events.rows.tolist() == [1, 3, 5, 7]

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -162,7 +163,7 @@ def _read_part(
             f'data.columns.time names "{spec.columns["time"]}", but {sheet.name} has {header.describe()}.'
         )
     date = None if clock is None else header.find("date")
-    elapsed = header.find(ELAPSED) if spec.intervals else None
+    elapsed = header.find(ELAPSED) if spec.intervals or isinstance(spec.events, Path) else None
     unused = set(range(len(header.names))).difference(channels.values(), role_columns.values(), markers)
     refuse_mixed(sheet, unused, spec)
     role_columns.pop("time", None)

@@ -350,7 +350,8 @@ def _entries(
     ]
     people = {name: column.texts() for name, column in further if names_people(name)}
     for name, column in further:
-        if _VISITS.fullmatch(name) and (starts < DATED).all():
+        names_recordings = _VISITS.fullmatch(name) or name in ("run", "take", *people)
+        if names_recordings and (starts < DATED).all():
             _refuse_mixed_visits(path.name, name, column.texts(), columns, starts)
     is_spelt = not is_numeric(first)
     entries: Entries = defaultdict(list)
@@ -378,7 +379,7 @@ def _refuse_mixed_visits(
     if overlaps.any():
         raise InputError(
             f"{name} gives one recording the rows of more than one {role}, whose times overlap. Keep only "
-            f"the rows of the {role} that was read, or make that column a group, in protocol.axes."
+            f"the rows of the {role} that was read, or make that a group, in data.path and protocol.axes."
         )
 
 
