@@ -631,7 +631,7 @@ def test_unmarked_time_counts_in_each_group_that_is_judged_alone(run, each):
 def test_what_no_window_holds_is_counted_for_each_of_many_people(run):
     frame = people(506, length=24)
     is_short = (frame["subject"] == "s7") & (frame["label"] == "a") & (frame["time"] % 100 > 0.25)
-    held = ",".join(f"s{number}" for number in range(1, 503))
+    held = ",".join(f"s{number}" for number in range(5, 507))
     study = run(frame[~is_short], f"protocol.holdout.subject=[{held}]", "protocol.repeats=1", over=[])
     unheld = study.declaration.stages[-1].unheld["subject"]
     assert {name: own.unscored_events for name, own in unheld.items()} == {"s7": {"a": 1}}

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from recordings import walks
 from scipy.stats import loguniform, randint
 from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
@@ -39,6 +40,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from tables import small, task_of
 
 from trueshift.orchestrator import ConfigError, evaluate, run_study
 from trueshift.orchestrator.notebook.modules import own_modules, refuse_changed_constants
@@ -46,6 +48,7 @@ from trueshift.orchestrator.notebook.writing import Script
 from trueshift.orchestrator.shipped import Model
 from trueshift.trainers import InputError, UserCodeError
 from trueshift.trainers.data.reading import Arrays
+from trueshift.trainers.models.estimators import training_rows
 from trueshift.trainers.models.seeds import set_random_state
 
 PEOPLE = ["cluster=debug", "protocol.population=subject"]
@@ -1271,3 +1274,10 @@ def test_so_are_they_when_a_support_is_added_but_they_take_no_class_weights():
         evaluate(
             calibrated, windows[:, 0], labels, people, "other", [*PEOPLE, "train.class_weights=balanced"]
         )
+
+
+def test_with_one_person_they_are_given_the_recordings():
+    task = task_of(walks(subjects=1, takes=3), small("naive_bayes"))[0]
+    recordings = task.origins.recordings_at(task.train.starts)
+    assert pd.factorize(training_rows(task)["people"])[0].tolist() == pd.factorize(recordings)[0].tolist()
+    assert len(set(recordings)) > 1

@@ -677,6 +677,11 @@ def told_of_targets():
         "own bias under one protocol": (swing + 50, swing + 50 + centred, ["levels"]),
         "own range": (target, mid_range + noise, ["levels"]),
         "a trait with noisy readings": (target, level + offset + noise, []),
+        "a trait that hardly varies": (
+            pd.Series(level + noise / 10),
+            level + offset / 3 + np.roll(noise, 1),
+            [],
+        ),
         "own bias": (target, honest - (honest - target).groupby(person).transform("mean"), ["levels"]),
         "own median": (target, honest - (honest - target).groupby(person).transform("median"), ["levels"]),
         "filled in": (target, honest.mask(noise > 1, target), ["hits"]),
@@ -805,6 +810,7 @@ def test_errors_may_not_end_at_a_share_of_the_target(most, blocked):
 def test_two_quantities_are_not_judged_as_one(name, values):
     table = pulse_table()
     assert assess_predictions(table.assign(**{name: values[0]}), ceiling=5).status == "pass"
+    assert assess_predictions(table.assign(**{name: table["predicted"] / 10}), ceiling=5).status == "pass"
     with pytest.raises(AnalysisError, match="about one quantity"):
         assess_predictions(table.assign(**{name: np.resize(values, len(table))}), ceiling=5)
 
