@@ -9,6 +9,7 @@ import pytest
 
 from trueshift.trainers.data.checks import table_concerns
 from trueshift.trainers.data.reading import read_table
+from trueshift.trainers.data.reading.strays import of_other_people
 from trueshift.trainers.data.spec import DataSpec
 from trueshift.trainers.data.table import Flaw
 from trueshift.trainers.errors import InputError
@@ -786,3 +787,30 @@ def test_events_as_numbers_of_samples_are_refused_but_not_those_after_a_sensor_s
     with pytest.raises(InputError, match="57 of 60 events lie after the end of their recording"):
         read_events(tmp_path, dict.fromkeys("abc", ONSETS["a"] * 25))
     assert read_events(tmp_path, ONSETS | {"c": ONSETS["c"] + 45}).recorded.sum() == 45
+
+
+@pytest.mark.parametrize(("column", "people"), [("name", ["ann", "bo"]), ("ID", ["1", "2"])])
+def test_a_table_that_heads_its_subjects_otherwise_is_refused(tmp_path, column, people):
+    frame = pd.DataFrame({"x": 1.0, "time": [0, 0.1] * 2, "subject": np.repeat(people, 2), "recording": "r"})
+    rows = "{},recording,onset,label\n{},r,0,a\n{},r,0.1,b\n"
+    write(tmp_path, {"table.csv": rows.format(column, *people)})
+    with pytest.raises(InputError, match="seems to name the subjects"):
+        read(frame=frame, events=tmp_path / "table.csv")
+    write(tmp_path, {"table.csv": rows.format("trial", 1, 2)})
+    assert read(frame=frame, events=tmp_path / "table.csv").events.rows.tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "patients/1/walk_1.csv controls/1/walk_1.csv controls/2/walk_1.csv patients/2/walk_1.csv",
+        "ann_walk_1.csv bo_walk_1.csv bo_sit_1.csv zoe_walk_2.csv",
+        "S01A01.csv S02A01.csv S02A02.csv S03A02.csv",
+    ],
+)
+def test_a_forgotten_person_is_known_by_their_place_in_the_paths(files):
+    *listed, forgotten = files.split()
+    people = dict(zip(listed, "abc" if "/" in files else "abb", strict=True))
+    another_take = listed[0].replace("1.csv", "2.csv")
+    assert of_other_people([forgotten, another_take, "notes.csv"], people) == [forgotten]
+    assert of_other_people(["notes.csv"], {"ann.csv": "a", "bo.csv": "b"}) == []

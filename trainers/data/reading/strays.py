@@ -38,6 +38,7 @@ _FOREIGN = re.compile(
     r"(?i)\.(jsonl?|feather|arrow|pkl|pickle|mat|np[yz]|h(df)?5|[eb]df|bin|cwa|gt3x|ods|tar|tgz|7z|rar)"
     r"(\.(gz|bz2|xz|zst))?$"
 )
+_PIECES = (r"[^\W_]+", r"[^/]+", r"\d+")  # of a path: its words, its folders, its numbers
 _YEAR = re.compile(r"(19|20)\d\d(\D.*)?")
 
 
@@ -62,24 +63,38 @@ def unlisted_files(listed: Sequence[Path], base: Path) -> list[str]:
     return sorted(file.relative_to(base).as_posix() for file in found.difference(listed))
 
 
-def of_other_people(unlisted: Iterable[str], people: Mapping[str, str]) -> list[str]:
+def of_other_people(unlisted: Sequence[str], people: Mapping[str, str]) -> list[str]:
     """Those that are named like the listed files, but have a new word where the paths tell the people apart.
 
     `people` gives the person of each listed file.
     """
-    usual = {numberless(Path(name).name) for name in people}
-    alike = [name for name in unlisted if numberless(Path(name).name) in usual]
     everyone = len(set(people.values()))
-    if not alike or everyone < 2:
+    if everyone < 2:
         return []
-    for signs in (r"[\W_]+", "/"):
-        words = {name: re.split(signs, name) for name in (*people, *alike)}
-        for place in range(min(map(len, words.values()))):
-            whose = {(words[name][place], person) for name, person in people.items()}
-            known = {word for word, _ in whose}
-            if len(whose) == len(known) == everyone:
-                return [name for name in alike if words[name][place] not in known]
+    cuts = {name: _cuts(name) for name in people}
+    for place in next(iter(cuts.values())):
+        if not all(place in own for own in cuts.values()):
+            continue
+        whose = {(cuts[name][place][0], person) for name, person in people.items()}
+        known = {word for word, _ in whose}
+        if len(whose) == len(known) == everyone:
+            usual = {own[place][1] for own in cuts.values()}
+            others = ((name, _cuts(name).get(place)) for name in unlisted)
+            return [name for name, cut in others if cut and cut[0] not in known and cut[1] in usual]
     return []
+
+
+def _cuts(name: str) -> dict[tuple[int, int], tuple[str, str]]:
+    """By its place, each piece of a path that may be a person. With it, how the file is named without it."""
+    spans = [[word.span() for word in re.finditer(pattern, name)] for pattern in _PIECES]
+    spans.append([(0, slash.start()) for slash in re.finditer("/", name)])  # as `patients/12`
+    cuts = {}
+    for kind, of_kind in enumerate(spans):
+        for place, (start, end) in enumerate(of_kind):
+            rest = Path(f"{name[:start]}*{name[end:]}")
+            is_whole = rest.stem == "*"  # then any table would be named alike
+            cuts[kind, place] = (name[start:end], numberless(Path(name).name if is_whole else rest.name))
+    return cuts
 
 
 class Layout:

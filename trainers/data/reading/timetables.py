@@ -350,6 +350,8 @@ def _entries(
     ]
     people = {name: column.texts() for name, column in further if names_people(name)}
     for name, column in further:
+        if "subject" in rows.groups and "subject" not in columns:
+            _refuse_unread_subjects(path.name, name, set(column.texts()), rows)
         names_recordings = _VISITS.fullmatch(name) or name in ("run", "take", *people)
         if names_recordings and (starts < DATED).all():
             _refuse_mixed_visits(path.name, name, column.texts(), columns, starts)
@@ -365,6 +367,14 @@ def _entries(
             f'{path.name} does not say which recording a row is of. Add a column "recording" or "subject".'
         )
     return list(columns), entries
+
+
+def _refuse_unread_subjects(name: str, column: str, values: set[str], rows: Rows) -> None:
+    """Everybody's rows would be laid on each person. A trial's number may be a subject's too."""
+    subjects = values.intersection(rows.groups["subject"].categories)
+    is_telling = column == "id" or not all(map(str.isdecimal, subjects))
+    if is_telling and len(subjects) > max(1, len(values) / 2):
+        raise InputError(f'In {name}, the column "{column}" seems to name the subjects. Call it "subject".')
 
 
 def _refuse_mixed_visits(
