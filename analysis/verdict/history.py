@@ -144,10 +144,14 @@ class History:
 
     def _aged(self, look: Look) -> list[Look]:
         """The looks at its models on the later campaigns that still stand."""
+        return [later for later in self._later(look) if self._stands(later)]
+
+    def _later(self, look: Look) -> list[Look]:
+        """The looks at its models on any later campaign."""
         if look.claim.campaign is not None:
             return []
         keys = look.claim.run_keys
-        later = (other for other in self.looks if other.claim.campaign is not None and self._stands(other))
+        later = (other for other in self.looks if other.claim.campaign is not None)
         return [
             other for other in later if other.claim.name == look.claim.name and other.claim.run_keys <= keys
         ]
@@ -200,6 +204,7 @@ class History:
         yield from self._other_selection(look, claim)
         moved = [cell for cell in cells if claim.successors(cell) is None]
         yield from self._changed(look, moved, "The held-out groups were changed")
+        yield from self._moved_since_pooling(look, moved, claim)
         altered = [cell for cell in cells if losses.has_other_targets(cell, claim)]
         yield from self._changed(look, altered, "The held-out targets were changed")
         thinned = [cell for cell in cells if losses.is_thinned(cell, claim.successors(cell))]
@@ -214,6 +219,21 @@ class History:
         which = "they were" if len(missed or cells) == len(look.claim.cells) else "among them were"
         text = f"{what} after a verdict was seen; {which} {groups} ({self._worst([look])})."
         yield Finding("split_changed" if missed else "history", text)
+
+    def _moved_since_pooling(self, look: Look, moved: Sequence[Cell], claim: Claim) -> Iterator[Finding]:
+        """A campaign may be trained on after a miss, but the held-out groups that missed stay held out."""
+        gone = _beyond(_groups_in(moved), _groups_in(claim.cells))
+        today = {later.campaign for later in self.declaration.campaigns}
+        for later in self._later(look) if gone else ():
+            if later.claim.campaign in today:
+                continue
+            missed = _groups_in(self._behind(later))
+            if lost := _beyond(missed, _beyond(missed, gone)):
+                yield Finding(
+                    "split_changed",
+                    f"The rule was missed on {describe_groups(lost)} in campaign {later.claim.campaign}, and "
+                    "now others are held out. Name those in protocol.holdout again.",
+                )
 
     def _no_longer_scored(self, look: Look, claim: Claim) -> Iterator[Finding]:
         """A later campaign is scored on new groups only, so it loses those that have joined the training."""

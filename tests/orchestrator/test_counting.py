@@ -659,3 +659,13 @@ def test_pooling_a_campaign_that_failed_is_another_attempt(run, wrong, attempt):
     frame = pd.concat([people(4, takes=4, campaign="2025"), later])
     assert run(frame).verdict().status == ("fail" if wrong else "pass")
     assert run(frame, "protocol.holdout.campaign=[]").verdict().population.attempt == attempt
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("who", "blocked"), [("s1", True), ("s7", False)])
+def test_a_held_out_person_who_missed_in_a_pooled_campaign_stays_held_out(run, who, blocked):
+    later = people(7, seed=1, campaign="2026").query("subject in [@who, 's3', 's4']")
+    frame = pd.concat([people(6, takes=4, campaign="2025"), confused(later, [who])])
+    assert run(frame, "protocol.holdout.subject=[s1]", over=["protocol.floor=0.7"]).verdict().status == "fail"
+    pooled = run(frame, "protocol.holdout={campaign:[],subject:[s2]}", over=["protocol.floor=0.7"])
+    assert ("split_changed" in blocking(pooled.verdict())) == blocked
