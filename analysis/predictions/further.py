@@ -40,13 +40,13 @@ def refuse_several_models(columns: Mapping[str, NDArray[Any]], answers: pd.DataF
 def refuse_several_quantities(columns: Mapping[str, NDArray[Any]], source: str) -> None:
     """In a long table, the errors of one would hide those of another, and a constant would miss them all."""
     for name, texts in columns.items():
-        values = sorted(set(texts))
-        are_words = all(value[:1].isalpha() for value in values)
-        are_pressures = {plain(value) for value in values} <= _PRESSURES
-        if len(values) > 1 and are_words and (_QUANTITIES.fullmatch(name) or are_pressures):
+        values = set(texts)
+        if len(values) < 2 or not all(value[:1].isalpha() for value in values):
+            continue
+        if _QUANTITIES.fullmatch(name) or all(plain(value) in _PRESSURES for value in values):
             raise AnalysisError(
-                f"{source} has the {name} {some(values, 5)}, but a verdict is about one quantity. Give each "
-                "a table of its own. If they are one, rename the column."
+                f"{source} has the {name} {some(sorted(values), 5)}, but a verdict is about one quantity. "
+                "Give each a table of its own. If they are one, rename the column."
             )
 
 

@@ -42,7 +42,7 @@ def _spent(looks: Sequence[Look], declaration: Declaration, all_looks: Sequence[
     for look in looks:
         could_pass = look.claim.could_pass(look.claim.attempt)
         passed = could_pass and not look.purged and look.verdict.status == "pass"
-        passed = passed and not _failed_later(look, all_looks)
+        passed = passed and all(later.verdict.status != "fail" for later in look.later(all_looks))
         if _is_same_candidate(look.declaration, declaration):
             own_misses += could_pass and not passed
             has_passed = has_passed or passed
@@ -53,12 +53,6 @@ def _spent(looks: Sequence[Look], declaration: Declaration, all_looks: Sequence[
                 others.append(look.declaration)
             misses_of_others[place] += could_pass and not passed
     return own_misses + sum(max(1, misses_of_others[place]) for place in range(len(others)))
-
-
-def _failed_later(look: Look, looks: Sequence[Look]) -> bool:
-    """Whether its models failed on a later campaign."""
-    later = (one for one in looks if one.claim.campaign and one.claim.run_keys <= look.claim.run_keys)
-    return any(one.verdict.status == "fail" for one in later)
 
 
 def _is_same(earlier: Claim, claim: Claim) -> bool:

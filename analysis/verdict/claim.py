@@ -269,6 +269,11 @@ class Look:
         """What its scores showed."""
         return self.claim.assess(self.snapshot)
 
+    def later(self, looks: Sequence["Look"]) -> list["Look"]:
+        """Those of the looks that scored its models on a later campaign."""
+        keys = self.claim.run_keys
+        return [one for one in looks if one.claim.campaign is not None and one.claim.run_keys <= keys]
+
 
 def by_kind(verdicts: Sequence[ClaimVerdict]) -> Mapping[type[ClaimVerdict], list[ClaimVerdict]]:
     """The verdicts that share one table, in their order."""

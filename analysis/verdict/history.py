@@ -150,11 +150,7 @@ class History:
         """The looks at its models on any later campaign."""
         if look.claim.campaign is not None:
             return []
-        keys = look.claim.run_keys
-        later = (other for other in self.looks if other.claim.campaign is not None)
-        return [
-            other for other in later if other.claim.name == look.claim.name and other.claim.run_keys <= keys
-        ]
+        return [later for later in look.later(self.looks) if later.claim.name == look.claim.name]
 
     def _worst(self, looks: Sequence[Look]) -> str:
         traced = [look for look in looks if not look.purged]

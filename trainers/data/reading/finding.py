@@ -315,11 +315,12 @@ def _from_manifest(manifest: Path, spec: DataSpec, journal: Journal) -> list[Sou
     base = spec.path or manifest.parent
     if not base.is_dir() and base.suffix.lower() != ".zip":
         raise InputError(f"With data.manifest, data.path is the folder of its files; {base} is no folder.")
+    excluding_none = replace(spec, exclude=())
     sources: list[Source] = []
     rows_by_file: dict[object, list[int]] = defaultdict(list)
     for row, written in enumerate(paths.texts()):
         given = {roles.get(name, name): cells[row] for name, cells in values.items()}
-        for source in _listed(base, written, paths.quote(row), replace(spec, exclude=())):
+        for source in _listed(base, written, paths.quote(row), excluding_none):
             sources.append(replace(source, given={**source.given, **given}))
             rows = rows_by_file[source.files[0].path.resolve(), source.files[0].members]
             rows.append(paths.rows[row])

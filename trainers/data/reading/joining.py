@@ -44,9 +44,7 @@ class Part:
     quantities: tuple[str, ...] = ()  # what each channel measures; empty where nothing says
     peaks: tuple[float, ...] = ()  # the largest size in each channel
     time: FloatArray | None = None
-    elapsed: FloatArray | None = (
-        None  # an app's own clock, where a table of intervals or events may refer to it
-    )
+    elapsed: FloatArray | None = None  # an app's own clock, where intervals or events may refer to it
     given: Mapping[str, str] = field(default_factory=dict)  # by the path or the manifest
     columns: str = ""  # for messages
     lines: range | IntArray = _NO_LINES  # each row's number in its file

@@ -43,15 +43,14 @@ _FACTORS = np.random.default_rng(0).integers(2**64, size=_VALUES, dtype=np.uint6
 def recordings_in(file: CarriedFile, samples: Samples) -> BoolArray:
     """[recordings]: those of which the file holds a stretch, row by row or channel by channel."""
     recording, sought = _sought(samples)
-    found = np.zeros(len(samples.recordings), dtype=bool)
+    places, distinct = pd.factorize(sought)
+    known = pd.Index(distinct)
+    is_held = np.zeros(len(known), dtype=bool)
     with np.errstate(all="ignore"):  # any bytes are read as numbers
-        held = [_hashes_along(values) for values in _arrays_in(file)]
-    if not held:
-        return found
-    hashes = np.concatenate(held)
-    shared = hashes[pd.Index(hashes).isin(sought)]
-    found[recording[np.isin(sought, shared)]] = True
-    return found
+        for values in _arrays_in(file):
+            hits = known.get_indexer(_hashes_along(values))
+            is_held[hits[hits >= 0]] = True
+    return np.isin(np.arange(len(samples.recordings)), recording[is_held[places]])
 
 
 @once
